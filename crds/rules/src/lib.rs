@@ -1,0 +1,19 @@
+//! Cadre's rules, as functions of the resources in one namespace.
+//!
+//! The controller reports them as conditions and the gateway enforces them, each on its own cache,
+//! so the two agree without calling each other. Nothing here does I/O or reads a clock.
+
+pub mod builtin;
+pub mod models;
+pub mod org;
+pub mod reset;
+pub mod routing;
+pub mod secrets;
+pub mod settings;
+pub mod tools;
+mod view;
+
+pub use view::{CompanyView, Objects, Unavailable};
+
+#[cfg(test)]
+mod testing;

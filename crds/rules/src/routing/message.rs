@@ -1,0 +1,125 @@
+//! A message's address, and the spellings that mean the same.
+
+use serde::{Deserialize, Deserializer};
+
+/// Where a message came from.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub channel: String,
+    pub account_id: Option<String>,
+    pub peer: Option<Peer>,
+    /// For a thread or forum topic, the conversation that it is in.
+    pub parent_peer: Option<Peer>,
+    #[serde(default, deserialize_with = "optional_id")]
+    pub guild_id: Option<String>,
+    #[serde(default, deserialize_with = "optional_id")]
+    pub team_id: Option<String>,
+    #[serde(default, deserialize_with = "optional_id")]
+    pub thread_id: Option<String>,
+    #[serde(default, deserialize_with = "ids")]
+    pub member_role_ids: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Peer {
+    pub kind: PeerKind,
+    #[serde(deserialize_with = "id")]
+    pub id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "lowercase")]
+pub enum PeerKind {
+    Direct,
+    Group,
+    Channel,
+}
+
+impl TryFrom<String> for PeerKind {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "direct" | "dm" => Ok(Self::Direct),
+            "group" => Ok(Self::Group),
+            "channel" => Ok(Self::Channel),
+            _ => Err(format!("peer kind {text:?} is not direct, dm, group or channel")),
+        }
+    }
+}
+
+impl Message {
+    pub(super) fn normalised(&self) -> Self {
+        let peer = |peer: &Option<Peer>| peer.as_ref().map(|p| Peer { kind: p.kind, id: p.id.trim().into() });
+        Self {
+            channel: normal_channel(&self.channel),
+            account_id: Some(normal_account(self.account_id.as_deref())),
+            peer: peer(&self.peer),
+            parent_peer: peer(&self.parent_peer),
+            guild_id: normal_id(self.guild_id.as_deref()),
+            team_id: normal_id(self.team_id.as_deref()),
+            thread_id: normal_id(self.thread_id.as_deref()),
+            member_role_ids: normal_ids(&self.member_role_ids),
+        }
+    }
+}
+
+pub(super) fn normal_channel(channel: &str) -> String {
+    channel.trim().to_lowercase()
+}
+
+/// A platform's id keeps its case. A blank one is no id.
+pub(super) fn normal_id(id: Option<&str>) -> Option<String> {
+    id.map(str::trim).filter(|id| !id.is_empty()).map(str::to_owned)
+}
+
+pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
+    ids.iter().filter_map(|id| normal_id(Some(id))).collect()
+}
+
+/// OpenClaw's account id: lower case, with each run of other characters as one dash.
+pub(super) fn normal_account(account: Option<&str>) -> String {
+    let lower = account.unwrap_or_default().trim().to_lowercase();
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if lower.len() <= 64 && lower.starts_with(|c: char| c.is_ascii_alphanumeric()) && lower.chars().all(plain) {
+        return lower;
+    }
+    let words: Vec<_> = lower.split(|c| !plain(c)).filter(|word| !word.is_empty()).collect();
+    match words.join("-").trim_matches('-') {
+        "" => "default".into(),
+        slug => slug.chars().take(64).collect(),
+    }
+}
+
+/// Platforms send some ids as JSON numbers. One too large for 64 bits has lost digits already.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an id is a string or a whole number")]
+enum Id {
+    Text(String),
+    Signed(i64),
+    Unsigned(u64),
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        match id {
+            Id::Text(text) => text,
+            Id::Signed(number) => number.to_string(),
+            Id::Unsigned(number) => number.to_string(),
+        }
+    }
+}
+
+fn id<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    Id::deserialize(input).map(Into::into)
+}
+
+fn optional_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Id>::deserialize(input)?.map(Into::into))
+}
+
+fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    Ok(Option::<Vec<Id>>::deserialize(input)?.into_iter().flatten().map(Into::into).collect())
+}

@@ -1,0 +1,183 @@
+//! Which agent, and which of its sessions, a message goes to.
+
+mod message;
+mod rule;
+mod session_key;
+
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+
+use cadre_crds::{Binding, Channel, ChannelType, SessionSettings, Unmatched};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use self::{
+    message::normal_account,
+    rule::{Rule, Slot},
+    session_key::Keys,
+};
+pub use self::{
+    message::{Message, Peer, PeerKind},
+    rule::Tier,
+    session_key::{caller_session_key, one_off_session_key},
+};
+use crate::CompanyView;
+
+/// Where a message goes, and which rule said so.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub agent_id: String,
+    pub matched_by: Tier,
+    pub session_key: String,
+    pub binding: Option<String>,
+    /// Why the message is given to nobody for now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
+    /// Whether anyone may be listening, so that private memory must stay out of the prompt.
+    #[serde(skip)]
+    pub shared_audience: bool,
+}
+
+/// Why a Binding can deliver nothing. The variant's name is the condition's reason.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+pub enum BindingProblem {
+    #[error(
+        "agent {0} does not exist in this namespace, so this Binding's messages are held; create it or change spec.agent"
+    )]
+    AgentNotFound(String),
+    #[error("no Channel has {wanted}; {advice}")]
+    AccountNotFound { wanted: String, advice: String },
+    #[error("its peer has a blank id or a kind other than direct, dm, group and channel, so it matches nothing")]
+    PeerInvalid,
+}
+
+/// What there is to say about a Binding.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BindingVerdict {
+    pub tier: Option<Tier>,
+    pub problem: Option<BindingProblem>,
+    /// A Binding that is tried first and takes every message that this one would.
+    pub shadowed_by: Option<String>,
+}
+
+/// A namespace's Bindings and Channels, indexed.
+pub struct Router {
+    /// By channel and slot, each list in the order in which it is tried.
+    rules: HashMap<(String, Slot), Vec<Rule>>,
+    /// By channel and account. The oldest Channel has the account.
+    accounts: HashMap<(String, String), Arc<Channel>>,
+    fallback: String,
+    keys: Keys,
+}
+
+impl Router {
+    pub(crate) fn new(
+        bindings: &[Arc<Binding>],
+        mut channels: Vec<Arc<Channel>>,
+        fallback: String,
+        session: Option<&SessionSettings>,
+    ) -> Self {
+        let mut rules: HashMap<_, Vec<Rule>> = HashMap::new();
+        for rule in bindings.iter().filter_map(|binding| Rule::of(binding)) {
+            rules.entry((rule.channel.clone(), rule.slot())).or_default().push(rule);
+        }
+        for list in rules.values_mut() {
+            list.sort_by_cached_key(|rule| (Reverse(rule.priority), rule.name.clone()));
+        }
+        channels.sort_by_cached_key(|channel| Reverse((channel.creation_timestamp(), channel.name_any())));
+        let accounts = channels.into_iter().map(|channel| (account_of(&channel), channel)).collect();
+        Self { rules, accounts, fallback, keys: Keys::new(session) }
+    }
+
+    /// The Channels that own their account.
+    pub fn channels(&self) -> impl Iterator<Item = &Arc<Channel>> {
+        self.accounts.values()
+    }
+
+    /// The older Channel that has this one's account.
+    pub fn duplicate_of(&self, channel: &Channel) -> Option<String> {
+        let owner = self.accounts.get(&account_of(channel))?.name_any();
+        (owner != channel.name_any()).then_some(owner)
+    }
+
+    fn winner(&self, message: &Message) -> Option<(Tier, &Rule)> {
+        Slot::candidates(message).into_iter().find_map(|(tier, slot)| {
+            let list = self.rules.get(&(message.channel.clone(), slot))?;
+            Some((tier, list.iter().find(|rule| rule.holds(message))?))
+        })
+    }
+
+    fn missing_account(&self, rule: &Rule) -> Option<BindingProblem> {
+        let on_channel = self.accounts.keys().filter(|(channel, _)| *channel == rule.channel);
+        let mut present: Vec<_> = on_channel.map(|(_, account)| account.as_str()).collect();
+        if present.iter().any(|account| rule.takes_account(account)) {
+            return None;
+        }
+        present.sort_unstable();
+        present.truncate(10);
+        let (channel, account) = (&rule.channel, rule.account.as_deref().unwrap_or("*"));
+        let (wanted, advice) = if present.is_empty() {
+            (format!("type {channel}"), "create one or change match.channel".to_owned())
+        } else {
+            let advice = format!("set match.accountId to \"*\" or one of: {}", present.join(", "));
+            (format!("type {channel} and account {account}"), advice)
+        };
+        Some(BindingProblem::AccountNotFound { wanted, advice })
+    }
+
+    fn shadow(&self, rule: &Rule) -> Option<String> {
+        let list = self.rules.get(&(rule.channel.clone(), rule.slot()))?;
+        let mut earlier = list.iter().take_while(|other| other.name != rule.name);
+        earlier.find(|other| other.covers(rule)).map(|other| other.name.clone())
+    }
+}
+
+fn account_of(channel: &Channel) -> (String, String) {
+    (channel.spec.type_.as_str().into(), normal_account(channel.spec.account_id.as_deref()))
+}
+
+impl CompanyView {
+    pub fn route(&self, message: &Message) -> Route {
+        let router = &self.router;
+        let message = message.normalised();
+        let account = message.account_id.clone().unwrap_or_default();
+        let channel = router.accounts.get(&(message.channel.clone(), account));
+        let winner = router.winner(&message);
+        let agent = winner.map_or(&router.fallback, |(_, rule)| &rule.agent);
+        let holding = channel.filter(|c| winner.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
+        let held = match holding {
+            Some(channel) => {
+                Some(format!("no Binding takes this message, and Channel {} has unmatched: hold", channel.name_any()))
+            }
+            None if self.agents.contains_key(agent) => None,
+            None => Some(format!("agent {agent} does not exist")),
+        };
+        // Whoever has an api Channel's token may claim to be any sender.
+        let admits_anyone = channel.is_some_and(|c| c.spec.type_ == ChannelType::Api);
+        Route {
+            agent_id: agent.clone(),
+            matched_by: winner.map_or(Tier::Default, |(tier, _)| tier),
+            session_key: router.keys.key(agent, &message, admits_anyone),
+            binding: winner.map(|(_, rule)| rule.name.clone()),
+            held,
+            shared_audience: admits_anyone || message.peer.is_none_or(|peer| peer.kind != PeerKind::Direct),
+        }
+    }
+
+    pub fn judge_binding(&self, binding: &Binding) -> BindingVerdict {
+        let Some(rule) = Rule::of(binding) else {
+            return BindingVerdict { tier: None, problem: Some(BindingProblem::PeerInvalid), shadowed_by: None };
+        };
+        let missing_agent = !self.agents.contains_key(&rule.agent);
+        BindingVerdict {
+            tier: Some(rule.slot().tier()),
+            problem: missing_agent
+                .then(|| BindingProblem::AgentNotFound(rule.agent.clone()))
+                .or_else(|| self.router.missing_account(&rule)),
+            shadowed_by: self.router.shadow(&rule),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

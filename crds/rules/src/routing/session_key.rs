@@ -1,0 +1,86 @@
+//! Session keys. They are OpenClaw's, except that ids keep their case. A key only names a
+//! conversation: nothing is ever parsed back out of one.
+
+use std::collections::{HashMap, HashSet};
+
+use cadre_crds::{DmScope, SessionSettings};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::message::{Message, PeerKind};
+
+const SEPARATORS: &AsciiSet = &CONTROLS.add(b':').add(b'%');
+
+/// The session that a Kubernetes user picks with `user`. Two callers never share one.
+pub fn caller_session_key(agent: &str, caller: &str, user: &str) -> String {
+    format!("agent:{agent}:caller:{}:{user}", utf8_percent_encode(caller, SEPARATORS))
+}
+
+/// The session of a message that continues nothing.
+pub fn one_off_session_key(agent: &str, id: impl std::fmt::Display) -> String {
+    format!("agent:{agent}:once:{id}")
+}
+
+pub(super) struct Keys {
+    dm_scope: Option<DmScope>,
+    main_key: String,
+    /// From a lower-cased entry to its link's position and name.
+    links: HashMap<String, (usize, String)>,
+    link_names: HashSet<String>,
+}
+
+impl Keys {
+    pub(super) fn new(session: Option<&SessionSettings>) -> Self {
+        let lower = |text: &str| text.trim().to_lowercase();
+        let mut links = HashMap::new();
+        for (position, link) in session.iter().flat_map(|s| s.identity_links.iter().flatten()).enumerate() {
+            for id in link.ids.iter().filter(|_| !link.name.trim().is_empty()) {
+                links.entry(lower(id)).or_insert_with(|| (position, lower(&link.name)));
+            }
+        }
+        let main_key = session.and_then(|s| s.main_key.as_deref()).map(lower);
+        Self {
+            dm_scope: session.and_then(|s| s.dm_scope),
+            main_key: main_key.filter(|key| !key.is_empty()).unwrap_or_else(|| "main".into()),
+            link_names: links.values().map(|(_, name)| name.clone()).collect(),
+            links,
+        }
+    }
+
+    /// The key for a normalised message.
+    pub(super) fn key(&self, agent: &str, message: &Message, admits_anyone: bool) -> String {
+        let channel = &message.channel;
+        let unset = if admits_anyone { DmScope::PerAccountChannelPeer } else { DmScope::Main };
+        let conversation = match &message.peer {
+            Some(peer) if peer.kind != PeerKind::Direct => {
+                let id = if peer.id.is_empty() { "unknown" } else { &peer.id };
+                format!("{channel}:{}:{id}", peer.kind)
+            }
+            Some(peer) if !peer.id.is_empty() => {
+                let person = self.person(channel, &peer.id);
+                let account = message.account_id.as_deref().unwrap_or("default");
+                match self.dm_scope.unwrap_or(unset) {
+                    DmScope::Main => self.main_key.clone(),
+                    DmScope::PerPeer => format!("direct:{person}"),
+                    DmScope::PerChannelPeer => format!("{channel}:direct:{person}"),
+                    _ => format!("{channel}:{account}:direct:{person}"),
+                }
+            }
+            _ => self.main_key.clone(),
+        };
+        match &message.thread_id {
+            Some(thread) => format!("agent:{agent}:{conversation}:thread:{thread}"),
+            None => format!("agent:{agent}:{conversation}"),
+        }
+    }
+
+    fn person(&self, channel: &str, id: &str) -> String {
+        let lower = id.to_lowercase();
+        let entries = [self.links.get(&format!("{channel}:{lower}")), self.links.get(&lower)];
+        match entries.into_iter().flatten().min() {
+            Some((_, name)) => name.clone(),
+            // A stranger who takes a link's name as their nick must not land in that person's session.
+            None if self.link_names.contains(id) => format!("{id}:unlinked"),
+            None => id.to_owned(),
+        }
+    }
+}

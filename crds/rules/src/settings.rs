@@ -1,0 +1,125 @@
+//! An agent's settings in force: its own, else the Company's defaults, else the built-in values.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use cadre_crds::{AgentSettings, Egress, Files, Workspace};
+
+use crate::tools::ToolPolicy;
+
+const SLEEP_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub model: Option<String>,
+    pub max_output_tokens: u32,
+    pub max_concurrent: u32,
+    /// Files that the manifest owns. `instructions` is among them, as `AGENTS.md`.
+    pub files: BTreeMap<String, String>,
+    pub seed: BTreeMap<String, String>,
+    pub tools: ToolPolicy,
+    pub egress: Egress,
+    /// `None` is never.
+    pub sleep_after: Option<Duration>,
+    pub storage: Volume,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Volume {
+    pub size: String,
+    pub class: Option<String>,
+    pub retain: bool,
+}
+
+/// The Agent's settings, then the Company's.
+struct Layers<'a>(Vec<&'a AgentSettings>);
+
+impl<'a> Layers<'a> {
+    fn first<T>(&self, field: impl Fn(&'a AgentSettings) -> Option<T>) -> Option<T> {
+        self.0.iter().find_map(|layer| field(layer))
+    }
+}
+
+impl Settings {
+    pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
+        let layers = Layers([own].into_iter().chain(defaults).collect());
+        let (mut files, mut seed) = (BTreeMap::new(), BTreeMap::new());
+        for layer in layers.0.iter().rev() {
+            let part = |pick: fn(&Workspace) -> &Option<Files>| {
+                layer.workspace.as_ref().and_then(|w| pick(w).clone()).unwrap_or_default().0
+            };
+            files.extend(part(|w| &w.files));
+            files.extend(layer.instructions.clone().map(|text| ("AGENTS.md".into(), text)));
+            seed.extend(part(|w| &w.seed));
+        }
+        Self {
+            model: layers.first(|s| s.model.clone()),
+            max_output_tokens: layers.first(|s| s.max_output_tokens).map_or(8192, i32::unsigned_abs),
+            max_concurrent: layers.first(|s| s.max_concurrent).map_or(4, i32::unsigned_abs),
+            files,
+            seed,
+            tools: ToolPolicy {
+                profile: layers.first(|s| s.tools.as_ref()?.profile).unwrap_or_default(),
+                allow: layers.first(|s| s.tools.as_ref()?.allow.clone()).unwrap_or_default(),
+                deny: layers.0.iter().filter_map(|s| s.tools.as_ref()?.deny.clone()).flatten().collect(),
+            },
+            egress: layers.first(|s| s.egress).unwrap_or_default(),
+            sleep_after: match layers.first(|s| s.sleep_after.as_deref()) {
+                Some("never") => None,
+                text => Some(duration_or(text, SLEEP_AFTER)),
+            },
+            storage: Volume {
+                size: layers.first(|s| s.storage.as_ref()?.size.clone()).unwrap_or_else(|| "1Gi".into()),
+                class: layers.first(|s| s.storage.as_ref()?.storage_class_name.clone()),
+                retain: layers.first(|s| s.storage.as_ref()?.retain).unwrap_or(true),
+            },
+        }
+    }
+}
+
+/// The schemas admit only durations that parse.
+pub(crate) fn duration_or(text: Option<&str>, default: Duration) -> Duration {
+    text.and_then(|text| humantime::parse_duration(text).ok()).unwrap_or(default)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::parse;
+
+    fn resolve(own: Value, defaults: Value) -> Settings {
+        Settings::resolve(&parse(own), Some(&parse(defaults)))
+    }
+
+    #[test]
+    fn objects_merge_lists_replace_and_deny_accumulates() {
+        let settings = resolve(
+            json!({"storage": {"size": "5Gi"}, "tools": {"allow": [], "deny": ["exec"]},
+                   "workspace": {"files": {"SOUL.md": "mine"}}}),
+            json!({"model": "a/b", "storage": {"size": "2Gi", "retain": false},
+                   "tools": {"allow": ["read"], "deny": ["write"]},
+                   "workspace": {"files": {"SOUL.md": "ours", "USER.md": "Sam"}}}),
+        );
+        assert_eq!(settings.model.as_deref(), Some("a/b"));
+        assert_eq!(settings.storage, Volume { size: "5Gi".into(), class: None, retain: false });
+        assert!(settings.tools.allow.is_empty());
+        assert_eq!(settings.tools.deny, ["exec", "write"]);
+        assert_eq!((&*settings.files["SOUL.md"], &*settings.files["USER.md"]), ("mine", "Sam"));
+    }
+
+    #[test]
+    fn an_agents_own_file_beats_the_companys_instructions() {
+        let own = json!({"workspace": {"files": {"AGENTS.md": "mine"}}});
+        assert_eq!(resolve(own, json!({"instructions": "ours"})).files["AGENTS.md"], "mine");
+    }
+
+    #[test]
+    fn sleep_after_reads_every_spelling() {
+        let seconds = |text: Value| resolve(json!({"sleepAfter": text}), json!({})).sleep_after.map(|d| d.as_secs());
+        assert_eq!(seconds(json!(null)), Some(300));
+        assert_eq!(seconds(json!("never")), None);
+        assert_eq!(seconds(json!("0s")), Some(0));
+        assert_eq!(seconds(json!("1d1h30m5s")), Some(91_805));
+    }
+}

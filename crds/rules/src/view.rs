@@ -1,0 +1,90 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use cadre_crds::{Agent, AgentState, Binding, Channel, Company, Provider, SessionSettings};
+use kube::ResourceExt;
+
+use crate::{
+    org::{self, Org},
+    routing::Router,
+    settings::Settings,
+};
+
+/// The resources of one namespace, in any order.
+#[derive(Default)]
+pub struct Objects {
+    pub company: Option<Arc<Company>>,
+    pub agents: Vec<Arc<Agent>>,
+    pub bindings: Vec<Arc<Binding>>,
+    pub channels: Vec<Arc<Channel>>,
+    pub providers: Vec<Arc<Provider>>,
+}
+
+/// One namespace at one moment, indexed so that a message costs no scan.
+pub struct CompanyView {
+    pub company: Option<Arc<Company>>,
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    pub providers: BTreeMap<String, Arc<Provider>>,
+    pub org: Org,
+    pub router: Router,
+}
+
+/// Why an agent takes no work.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+pub enum Unavailable {
+    #[error("agent {0} does not exist in this company; `kubectl get agents` lists those that do")]
+    AgentNotFound(String),
+    #[error("agent {0} is terminated")]
+    AgentTerminated(String),
+    #[error("agent {0} is paused; set its spec.state to active to resume it")]
+    AgentPaused(String),
+    #[error("agent {0} is not ready: {1}")]
+    AgentInvalid(String, org::Fault),
+}
+
+impl CompanyView {
+    pub fn new(objects: Objects) -> Self {
+        let agents = by_name(objects.agents);
+        let org = Org::new(agents.values().map(|agent| org::Member::of(agent)));
+        let company = objects.company;
+        let fallback = company
+            .as_ref()
+            .and_then(|company| company.spec.default_agent.clone())
+            .unwrap_or_else(|| implicit_default(&agents, &org));
+        let session = company.as_ref().and_then(|c| c.spec.session.as_ref());
+        let router = Router::new(&objects.bindings, objects.channels, fallback, session);
+        Self { company, agents, providers: by_name(objects.providers), org, router }
+    }
+
+    pub fn settings(&self, agent: &Agent) -> Settings {
+        let defaults = self.company.as_ref().and_then(|c| c.spec.agent_defaults.as_ref());
+        Settings::resolve(&agent.spec.settings, defaults)
+    }
+
+    pub fn session(&self) -> Option<&SessionSettings> {
+        self.company.as_ref()?.spec.session.as_ref()
+    }
+
+    /// The agent, if it may start a run or call a model now.
+    pub fn available(&self, name: &str) -> Result<&Arc<Agent>, Unavailable> {
+        let agent = self.agents.get(name).ok_or_else(|| Unavailable::AgentNotFound(name.into()))?;
+        match (agent.spec.state, self.org.fault(name)) {
+            (Some(AgentState::Terminated), _) => Err(Unavailable::AgentTerminated(name.into())),
+            (_, Some(fault)) => Err(Unavailable::AgentInvalid(name.into(), fault.clone())),
+            (Some(AgentState::Paused), _) => Err(Unavailable::AgentPaused(name.into())),
+            _ => Ok(agent),
+        }
+    }
+}
+
+fn by_name<K: ResourceExt>(objects: Vec<Arc<K>>) -> BTreeMap<String, Arc<K>> {
+    objects.into_iter().map(|object| (object.name_any(), object)).collect()
+}
+
+fn implicit_default(agents: &BTreeMap<String, Arc<Agent>>, org: &Org) -> String {
+    let mut living = agents
+        .iter()
+        .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated))
+        .map(|(name, _)| name.as_str());
+    let main = living.clone().find(|name| *name == "main");
+    main.or(org.ceo()).or(living.next()).unwrap_or("main").to_owned()
+}

@@ -1,0 +1,137 @@
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{AgentSettings, DNS_LABEL, NOT_BLANK, Status};
+
+/// What holds for every agent in the namespace.
+#[skip_serializing_none]
+#[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "cadre.dev",
+    version = "v1alpha1",
+    kind = "Company",
+    plural = "companies",
+    namespaced,
+    category = "cadre",
+    status = "Status",
+    derive = "PartialEq",
+    doc = "Settings for a whole namespace. It is optional, and always named `default`.",
+    validation = Rule::new("self.metadata.name == 'default'")
+        .message("a namespace is one company; name this object `default`"),
+    printcolumn(name = "Display Name", type_ = "string", json_path = ".spec.displayName"),
+    printcolumn(name = "Default Agent", type_ = "string", json_path = ".spec.defaultAgent"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CompanySpec {
+    /// The company's name, told to its agents.
+    #[schemars(length(max = 128))]
+    pub display_name: Option<String>,
+    /// Gets the messages that no Binding takes. Left out, the Agent `main`, else the CEO, else the
+    /// first by name. Until it exists, `Ready` is False with reason `AgentNotFound`.
+    #[schemars(length(max = 40), pattern(DNS_LABEL))]
+    pub default_agent: Option<String>,
+    /// Settings for Agents that leave them out. Objects merge, lists replace, and `tools.deny`
+    /// accumulates.
+    pub agent_defaults: Option<AgentSettings>,
+    /// Which messages share a conversation, and when one starts afresh.
+    pub session: Option<SessionSettings>,
+}
+
+/// Which messages share a conversation, and when one starts afresh.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionSettings {
+    /// Which direct chats share a session: all of an agent's (`main`), or those of one sender
+    /// (`per-peer`) on one platform (`per-channel-peer`) and account (`per-account-channel-peer`).
+    /// Left out, `main`, except on accounts that admit anyone, where each sender has their own.
+    pub dm_scope: Option<DmScope>,
+    /// The name of the shared session. Left out, `main`.
+    #[schemars(length(max = 64), pattern("^[^:]*$"))]
+    pub main_key: Option<String>,
+    /// People with several ids. Their direct chats are keyed by the name given here.
+    #[schemars(length(max = 1024))]
+    pub identity_links: Option<Vec<IdentityLink>>,
+    /// When a session starts afresh. Left out, daily at 04:00.
+    pub reset: Option<ResetPolicy>,
+    /// Overrides `reset`, field by field, for one kind of conversation.
+    pub reset_by_type: Option<ResetByType>,
+    /// Replaces `reset` and `resetByType` for a channel type, such as `api`.
+    #[schemars(extend("maxProperties" = 64))]
+    pub reset_by_channel: Option<BTreeMap<String, ResetPolicy>>,
+    /// The IANA time zone of `atHour`, such as `Asia/Seoul`. Left out, UTC. An unknown one makes
+    /// `Ready` False with reason `UnknownTimeZone`.
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum DmScope {
+    Main,
+    PerPeer,
+    PerChannelPeer,
+    PerAccountChannelPeer,
+}
+
+/// One person's ids.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct IdentityLink {
+    /// Stands for the ids in session keys. If two links list one id, the first wins.
+    #[schemars(length(max = 64), pattern(NOT_BLANK))]
+    pub name: String,
+    /// Each is `<channel>:<id>`, or `<id>` for any channel. Case is ignored.
+    #[schemars(length(max = 32), inner(length(max = 320)))]
+    pub ids: Vec<String>,
+}
+
+/// When a session starts afresh, decided as a message arrives. The old transcript is kept.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ResetPolicy {
+    /// `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+    /// `idleMinutes`; `none` never.
+    pub mode: Option<ResetMode>,
+    /// The hour of the daily reset. Left out, 4.
+    #[schemars(range(min = 0, max = 23))]
+    pub at_hour: Option<i32>,
+    /// Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+    #[schemars(range(min = 0, max = 5_256_000))]
+    pub idle_minutes: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ResetMode {
+    #[default]
+    Daily,
+    Idle,
+    None,
+}
+
+/// Reset policies by kind of conversation.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ResetByType {
+    /// For direct chats.
+    pub direct: Option<ResetPolicy>,
+    /// For groups and channels.
+    pub group: Option<ResetPolicy>,
+    /// For threads and forum topics.
+    pub thread: Option<ResetPolicy>,
+}

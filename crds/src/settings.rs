@@ -1,0 +1,119 @@
+//! What an Agent may inherit from its Company. None of it has a schema default, which would hide
+//! the Company's value.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::OBJECT_NAME;
+
+/// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
+/// lists replace, and `tools.deny` accumulates.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentSettings {
+    /// `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
+    /// names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+    #[schemars(length(min = 1, max = 256), pattern(r"^\S+$"))]
+    pub model: Option<String>,
+    /// The most tokens that one model call may produce. Left out, 8192.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub max_output_tokens: Option<i32>,
+    /// How many conversations the agent works on at once. Left out, 4.
+    #[schemars(range(min = 1, max = 64))]
+    pub max_concurrent: Option<i32>,
+    /// Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
+    #[schemars(length(max = 65_536))]
+    pub instructions: Option<String>,
+    /// Files to put in the agent's workspace.
+    pub workspace: Option<Workspace>,
+    /// Which tools the agent may use. Left out, all.
+    pub tools: Option<Tools>,
+    /// What the agent's tools may reach: `public` addresses (the default) or `none`.
+    pub egress: Option<Egress>,
+    /// How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
+    /// it up. Left out, 5m.
+    #[schemars(length(max = 24), pattern("^(never|([0-9]{1,5}[smhd])+)$"))]
+    pub sleep_after: Option<String>,
+    /// The volume that holds the workspace and transcripts.
+    pub storage: Option<Storage>,
+}
+
+/// Files to put in a workspace, each under a relative path such as `notes/plan.md`.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Workspace {
+    /// Files that the manifest owns: read-only to the agent, and updated before its next run.
+    pub files: Option<Files>,
+    /// Files written once. From then on they are the agent's, to change or delete.
+    pub seed: Option<Files>,
+}
+
+/// File contents by relative path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend(
+    "maxProperties" = 64,
+    "additionalProperties" = {"type": "string", "maxLength": 262_144},
+    "x-kubernetes-validations" = [{
+        "rule": "self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))",
+        "message": "a path is relative, has no empty, . or .. part, and is at most 200 characters"
+    }]
+))]
+pub struct Files(pub BTreeMap<String, String>);
+
+/// A tool must pass the profile, then `allow`, then `deny`. Names ignore case and may hold `*`.
+/// `group:fs` is read, write and edit; `group:runtime` and `bash` are exec.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Tools {
+    /// `full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.
+    pub profile: Option<ToolProfile>,
+    /// Only these tools. Left out or empty, all that the profile has.
+    #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
+    pub allow: Option<Vec<String>>,
+    /// Never these tools. An Agent's list adds to the Company's.
+    #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
+    pub deny: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ToolProfile {
+    Minimal,
+    Coding,
+    #[default]
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Egress {
+    #[default]
+    Public,
+    None,
+}
+
+/// An agent's volume.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Storage {
+    /// The size to claim, such as `500Mi` or `10Gi`. Left out, 1Gi. A claim may grow if its storage
+    /// class allows; it never shrinks.
+    #[schemars(length(max = 12), pattern(r"^[1-9][0-9]{0,5}(\.[0-9]{1,3})?[MGT]i?$"))]
+    pub size: Option<String>,
+    /// The storage class of a new claim. Left out, the cluster's default.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub storage_class_name: Option<String>,
+    /// Whether the volume outlives the Agent. Left out, true.
+    pub retain: Option<bool>,
+}
