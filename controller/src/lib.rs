@@ -1,1 +1,110 @@
+//! The controller: it reports the rules as conditions and keeps each agent's workload in place.
+//!
+//! It talks to the API server only. Every replica watches; the one that holds the Lease writes.
+//! A reconcile observes the caches, plans without I/O, applies what differs and publishes status.
 
+mod agent;
+mod children;
+mod kinds;
+mod reconcile;
+mod secrets;
+mod status;
+mod triggers;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use cadre_crds::{Agent, Binding, Channel, Company, Provider};
+use cadre_service::Readiness;
+use cadre_watch::Directory;
+use kube::{Client, runtime::events::Recorder};
+use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
+use prometheus_client::registry::Registry;
+use tokio_util::sync::CancellationToken;
+
+use crate::{agent::Workloads, reconcile::Metrics, secrets::Secrets, triggers::Triggers};
+
+/// The name of the Lease, the field manager and the reporter of Events.
+const NAME: &str = "cadre-controller";
+
+pub struct Options {
+    /// Where Cadre itself is installed.
+    pub namespace: String,
+    /// Tells this replica from the others. One that restarts under its old name leads again at once.
+    pub identity: String,
+    pub image: String,
+    /// The gateway's address, as an agent's pod reaches it.
+    pub gateway_url: String,
+    pub metrics_address: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Listen(#[from] cadre_service::ListenError),
+    #[error("cannot take part in the election; check this account's rights to Leases: {0}")]
+    Lease(#[from] LeaseManagerError),
+    #[error("another replica took the Lease, so this one stops")]
+    Deposed,
+}
+
+/// What every reconciler can see.
+struct Context {
+    client: Client,
+    options: Options,
+    directory: Directory,
+    secrets: Secrets,
+    workloads: Workloads,
+    recorder: Recorder,
+    metrics: Metrics,
+}
+
+/// Runs until `shutdown`, then gives up the Lease.
+pub async fn run(client: Client, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+    let (mut registry, readiness) = (Registry::with_prefix("cadre_controller"), Readiness::default());
+    let metrics = Metrics::register(&mut registry);
+    let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
+    cadre_service::serve_metrics(listener, registry, &readiness);
+
+    let triggers = Triggers::default();
+    let (directory, edits) = Directory::start(&client);
+    let context = Arc::new(Context {
+        directory,
+        secrets: Secrets::watch(&client, &triggers),
+        workloads: Workloads::watch(&client, &triggers),
+        recorder: Recorder::new(client.clone(), NAME.into()),
+        client: client.clone(),
+        options,
+        metrics,
+    });
+    tokio::spawn(triggers.clone().follow(edits));
+
+    let lease = LeaseManagerBuilder::new(client, NAME)
+        .with_namespace(&context.options.namespace)
+        .with_identity(&context.options.identity)
+        .with_duration(15)
+        .with_grace(5);
+    let (mut leading, election) = lease.build().await?.watch().await;
+    let work = async {
+        tokio::join!(context.directory.synced(), context.secrets.synced(), context.workloads.synced());
+        readiness.set(true);
+        if leading.wait_for(|leading| *leading).await.is_err() {
+            return;
+        }
+        tracing::info!(identity = context.options.identity, "leading");
+        context.metrics.leading.set(1);
+        tokio::select! {
+            _ = leading.wait_for(|leading| !*leading) => (),
+            () = triggers.sweep(&context) => (),
+            () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
+            () = reconcile::all::<Binding>(&context, &triggers.bindings) => (),
+            () = reconcile::all::<Channel>(&context, &triggers.channels) => (),
+            () = reconcile::all::<Company>(&context, &triggers.companies) => (),
+            () = reconcile::all::<Provider>(&context, &triggers.providers) => (),
+        }
+    };
+    let deposed = shutdown.run_until_cancelled(work).await.is_some();
+    // Closing the channel releases the Lease, so the next leader need not wait for it to run out.
+    drop(leading);
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(3), election).await;
+    if deposed { Err(Error::Deposed) } else { Ok(()) }
+}

@@ -4,6 +4,9 @@
 //! add fields and variants, so every type is `#[non_exhaustive]`: start from `Default` or
 //! deserialize, then set what you need.
 
+// Both lints misread the derives: printer columns repeat their type, and `KubeSchema` copies the struct.
+#![allow(clippy::duplicated_attributes, unreachable_pub)]
+
 mod agent;
 mod binding;
 mod channel;

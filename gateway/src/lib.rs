@@ -1,1 +1,158 @@
+//! The gateway: it takes messages in, stores them, hands them to agents and carries their model calls.
+//!
+//! ```text
+//! chat ──► inbox ──► dispatch ──► agent ──► proxy ──► provider
+//!   ▲                   │
+//!   └────── outbox ◄────┘          publisher ──► status.runtime ──► the controller wakes the pod
+//! ```
+//!
+//! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
+mod auth;
+mod bus;
+mod chat;
+mod cluster;
+mod dispatch;
+mod error;
+mod housekeeping;
+mod messages;
+mod metrics;
+mod proxy;
+mod publisher;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::StatusCode,
+    middleware,
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use cadre_service::Readiness;
+use cadre_store::Store;
+use prometheus_client::registry::Registry;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    auth::Reviewer, bus::Bus, cluster::Cluster, error::ApiError, housekeeping::Membership, metrics::Metrics,
+    publisher::Agenda,
+};
+
+pub struct Options {
+    pub address: SocketAddr,
+    pub metrics_address: SocketAddr,
+    pub database_uri: String,
+    /// Tells this replica from the others. One that restarts under its old name recovers at once.
+    pub identity: String,
+    /// How long runs in progress may take to finish when the gateway stops.
+    pub drain: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Listen(#[from] cadre_service::ListenError),
+    #[error(transparent)]
+    Store(#[from] cadre_store::Error),
+    #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
+    Http(#[from] reqwest::Error),
+}
+
+/// What every part of the gateway can see.
+struct Gateway {
+    options: Options,
+    cluster: Cluster,
+    store: Store,
+    bus: Arc<Bus>,
+    agenda: Arc<Agenda>,
+    membership: Membership,
+    reviewer: Reviewer,
+    providers: reqwest::Client,
+    metrics: Metrics,
+    /// Agents' connections.
+    links: TaskTracker,
+    /// No new work is taken.
+    draining: CancellationToken,
+    /// Callers who still wait are told to come back.
+    stopped: CancellationToken,
+}
+
+/// Serves until `shutdown`, then lets runs in progress finish.
+pub async fn run(client: kube::Client, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+    let (mut registry, readiness) = (Registry::with_prefix("cadre_gateway"), Readiness::default());
+    let metrics = Metrics::register(&mut registry);
+    let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
+    cadre_service::serve_metrics(listener, registry, &readiness);
+
+    let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
+    let (cluster, edits) = Cluster::watch(client.clone(), store.clone());
+    let prepare = async {
+        housekeeping::migrate(&store).await?;
+        cluster.synced().await;
+        Ok::<_, Error>(())
+    };
+    let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else { return Ok(()) };
+    let gateway = Arc::new(Gateway {
+        bus: Bus::start(store.clone(), agenda.clone()),
+        membership: Membership::default(),
+        reviewer: Reviewer::new(client),
+        providers: proxy::client()?,
+        links: TaskTracker::new(),
+        draining: shutdown,
+        stopped: CancellationToken::new(),
+        options,
+        cluster,
+        store,
+        agenda,
+        metrics,
+    });
+    tokio::spawn(cluster::follow(gateway.clone(), edits));
+    let housekeeping = tokio::spawn(housekeeping::run(gateway.clone()));
+    if gateway.draining.run_until_cancelled(gateway.membership.joined()).await.is_none() {
+        return Ok(());
+    }
+
+    let listener = cadre_service::listen(gateway.options.address, "--address").await?;
+    // A reply's pieces are small, and Nagle's algorithm would hold each back for 40 ms.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server = axum::serve(listener, routes(&gateway, &readiness));
+    let server = tokio::spawn(server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned()).into_future());
+    readiness.set(true);
+    tracing::info!(address = %gateway.options.address, identity = gateway.options.identity, "serving");
+
+    gateway.draining.cancelled().await;
+    tracing::info!("draining");
+    readiness.set(false);
+    // The listener stays open meanwhile, because those runs still call models.
+    gateway.links.close();
+    let _ = tokio::time::timeout(gateway.options.drain + LAST_WORDS, gateway.links.wait()).await;
+    gateway.stopped.cancel();
+    let _ = tokio::time::timeout(LAST_WORDS, async { tokio::join!(server, housekeeping) }).await;
+    Ok(())
+}
+
+/// How long the last writes may take, if PostgreSQL or a caller is slow.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
+    let no_route = async || {
+        let message = "there is no such route; the base URL for chat is /companies/{namespace}/v1";
+        ApiError::new(StatusCode::NOT_FOUND, "RouteNotFound", message)
+    };
+    let wrong_method = async || {
+        ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "use a method that the Allow header lists")
+    };
+    Router::new()
+        .route("/companies/{namespace}/v1/chat/completions", post(chat::create))
+        .route("/companies/{namespace}/v1/chat/completions/{id}", get(chat::retrieve))
+        .route("/companies/{namespace}/v1/models", get(chat::models))
+        .route("/companies/{namespace}/v1/messages", get(messages::list))
+        .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
+        .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(no_route)
+        .layer(middleware::from_fn_with_state(gateway.clone(), metrics::count_request))
+        .with_state(gateway.clone())
+        .merge(readiness.probes())
+}

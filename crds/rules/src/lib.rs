@@ -12,6 +12,7 @@ pub mod secrets;
 pub mod settings;
 pub mod tools;
 mod view;
+pub mod workload;
 
 pub use view::{CompanyView, Objects, Unavailable};
 

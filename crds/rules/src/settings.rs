@@ -10,7 +10,6 @@ const SLEEP_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    pub model: Option<String>,
     pub max_output_tokens: u32,
     pub max_concurrent: u32,
     /// Files that the manifest owns. `instructions` is among them, as `AGENTS.md`.
@@ -52,7 +51,6 @@ impl Settings {
             seed.extend(part(|w| &w.seed));
         }
         Self {
-            model: layers.first(|s| s.model.clone()),
             max_output_tokens: layers.first(|s| s.max_output_tokens).map_or(8192, i32::unsigned_abs),
             max_concurrent: layers.first(|s| s.max_concurrent).map_or(4, i32::unsigned_abs),
             files,
@@ -97,11 +95,11 @@ mod tests {
         let settings = resolve(
             json!({"storage": {"size": "5Gi"}, "tools": {"allow": [], "deny": ["exec"]},
                    "workspace": {"files": {"SOUL.md": "mine"}}}),
-            json!({"model": "a/b", "storage": {"size": "2Gi", "retain": false},
+            json!({"maxConcurrent": 7, "storage": {"size": "2Gi", "retain": false},
                    "tools": {"allow": ["read"], "deny": ["write"]},
                    "workspace": {"files": {"SOUL.md": "ours", "USER.md": "Sam"}}}),
         );
-        assert_eq!(settings.model.as_deref(), Some("a/b"));
+        assert_eq!(settings.max_concurrent, 7);
         assert_eq!(settings.storage, Volume { size: "5Gi".into(), class: None, retain: false });
         assert!(settings.tools.allow.is_empty());
         assert_eq!(settings.tools.deny, ["exec", "write"]);

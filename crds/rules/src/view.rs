@@ -60,6 +60,12 @@ impl CompanyView {
         Settings::resolve(&agent.spec.settings, defaults)
     }
 
+    /// The agent's own model ref, else the Company's.
+    pub fn model_of<'a>(&'a self, agent: &'a Agent) -> Option<&'a str> {
+        let inherited = || self.company.as_ref()?.spec.agent_defaults.as_ref()?.model.as_deref();
+        agent.spec.settings.model.as_deref().or_else(inherited)
+    }
+
     pub fn session(&self) -> Option<&SessionSettings> {
         self.company.as_ref()?.spec.session.as_ref()
     }

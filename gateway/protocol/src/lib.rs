@@ -1,1 +1,187 @@
+//! What the gateway and an agent say to each other: JSON text frames on a WebSocket that the agent
+//! opens, and model calls over HTTP.
+//!
+//! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Where an agent dials in, with its projected token as the bearer.
+pub const CONNECT_PATH: &str = "/agent/v1/connect";
+
+/// The gateway pings this often. Either side hangs up after three silent intervals.
+pub const PING_SECONDS: u64 = 10;
+
+/// The longest reply. An agent ends a turn that would say more.
+pub const REPLY_BYTES: usize = 1 << 20;
+
+/// `false` on an error that another try will not mend. The OpenAI and Anthropic SDKs obey it too.
+pub const RETRY_HEADER: &str = "x-should-retry";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToAgent {
+    Run(Box<Run>),
+    /// The gateway has ended this run already.
+    Cancel {
+        run: Uuid,
+    },
+    /// Answers [`ToGateway::Draining`]: no further run will come.
+    Drained,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToGateway {
+    /// The next piece of the reply.
+    Text {
+        run: Uuid,
+        text: String,
+    },
+    Ended {
+        run: Uuid,
+        outcome: Outcome,
+    },
+    /// The agent is stopping. It finishes the runs that it has and wants no more.
+    Draining,
+    #[serde(other)]
+    Unknown,
+}
+
+/// One try at answering one message, with all the settings that it needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub id: Uuid,
+    /// The same on every try, so that a rerun can pick up from the transcript.
+    pub message_id: Uuid,
+    pub session_id: Uuid,
+    pub input: Input,
+    pub persona: Persona,
+    pub model: Model,
+    pub workspace: Workspace,
+    pub tools: Vec<String>,
+    /// Whether tools may open network connections.
+    pub network: bool,
+}
+
+/// What a sender said. The inbox stores it in this form, so its fields are only ever added to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Input {
+    pub text: String,
+    /// The sender's own system messages.
+    pub instructions: Vec<String>,
+    /// Earlier turns that the sender brought along. They open a session that has none.
+    pub history: Vec<Utterance>,
+    /// Whether anyone may be listening, so that private memory stays out of the prompt.
+    pub shared_audience: bool,
+    pub max_output_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub stop: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Utterance {
+    pub by_agent: bool,
+    pub text: String,
+}
+
+/// Who the agent is, for its prompt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Persona {
+    pub name: String,
+    pub emoji: Option<String>,
+    /// Its title, else its role.
+    pub position: Option<String>,
+    pub capabilities: Option<String>,
+    pub company: Option<String>,
+    pub manager: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    pub api: Api,
+    /// The base path on the gateway for this run's calls. It holds the run's id and fence.
+    pub path: String,
+    /// `provider/model`.
+    pub reference: String,
+    pub context_window: u32,
+    pub max_output_tokens: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    OpenaiCompletions,
+    AnthropicMessages,
+}
+
+/// Contents by relative path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Workspace {
+    /// Owned by the manifest.
+    pub files: BTreeMap<String, String>,
+    /// Written once.
+    pub seed: BTreeMap<String, String>,
+}
+
+/// How a run ended. The outbox stores it in this form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Reply(Reply),
+    Failure(Failure),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reply {
+    /// All that the agent said in the turn, which is its [`ToGateway::Text`] pieces joined.
+    pub text: String,
+    /// Whether a cap cut it short.
+    pub truncated: bool,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// One CamelCase word for the kind of failure.
+    pub code: String,
+    /// What happened, and the fix.
+    pub message: String,
+    /// If another run may succeed, how many seconds to wait for it at least.
+    pub retry_after: Option<u32>,
+}
+
+impl Failure {
+    pub fn permanent(code: &str, message: impl ToString) -> Self {
+        Self { code: code.into(), message: message.to_string(), retry_after: None }
+    }
+
+    pub fn transient(code: &str, message: impl ToString) -> Self {
+        Self { retry_after: Some(0), ..Self::permanent(code, message) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_of_a_later_release_are_skipped() {
+        assert!(matches!(serde_json::from_str(r#"{"type":"steer","text":"x"}"#), Ok(ToAgent::Unknown)));
+        assert!(matches!(serde_json::from_str(r#"{"type":"draining","why":1}"#), Ok(ToGateway::Draining)));
+    }
+}

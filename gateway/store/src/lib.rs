@@ -1,1 +1,135 @@
+//! The gateway's state in PostgreSQL.
+//!
+//! [`Store`] has what concerns the installation: leases, notifications and the list of tenants.
+//! All else goes through a [`Tenant`], which can reach one company's rows and no others. Each step
+//! of a turn is a single statement, so nothing ever waits inside a transaction.
 
+mod activity;
+mod inbox;
+mod leases;
+mod runs;
+
+use std::time::Duration;
+
+pub use activity::Activity;
+pub use inbox::{Accepted, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
+pub use leases::Lease;
+pub use runs::{ATTEMPTS, Claim, Ending, Link};
+use sqlx::{
+    PgPool,
+    migrate::MigrateError,
+    postgres::{PgConnectOptions, PgListener, PgPoolOptions},
+};
+
+const CHANNEL: &str = "cadre";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The URI holds a password, and a parser's complaint may quote it.
+    #[error("the database URI is malformed; write it as postgres://user:password@host:5432/database")]
+    Uri,
+    #[error("PostgreSQL: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("cannot migrate the database: {0}")]
+    Migration(#[from] MigrateError),
+    #[error("a stored row cannot be read: {0}")]
+    Corrupt(#[from] serde_json::Error),
+}
+
+impl Error {
+    /// Whether PostgreSQL could not be reached, as opposed to refusing.
+    pub fn is_outage(&self) -> bool {
+        matches!(
+            self,
+            Self::Database(cause) | Self::Migration(MigrateError::Execute(cause))
+                if matches!(cause, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)
+        )
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+}
+
+/// The store, bound to one company.
+#[derive(Clone)]
+pub struct Tenant {
+    pool: PgPool,
+    id: i64,
+}
+
+/// Hears what any replica passes to [`Store::notify`].
+pub struct Listener(PgListener);
+
+impl Store {
+    /// Connects when first used.
+    pub fn new(uri: &str) -> Result<Self> {
+        let options: PgConnectOptions = uri.trim().parse().map_err(|_| Error::Uri)?;
+        let pool = PgPoolOptions::new()
+            .max_connections(16)
+            .acquire_timeout(Duration::from_secs(5))
+            // A ping before every statement would double a turn's round trips.
+            .test_before_acquire(false)
+            .before_acquire(|connection, usage| {
+                Box::pin(async move {
+                    if usage.idle_for > Duration::from_millis(500) {
+                        sqlx::Connection::ping(connection).await?;
+                    }
+                    Ok(true)
+                })
+            })
+            .connect_lazy_with(options.application_name("cadre-gateway"));
+        Ok(Self { pool })
+    }
+
+    pub async fn migrate(&self) -> Result<()> {
+        let mut migrator = sqlx::migrate!();
+        // In a rollout the old release restarts against the new one's schema.
+        migrator.set_ignore_missing(true);
+        Ok(migrator.run(&self.pool).await?)
+    }
+
+    /// The agents that messages wait for, by namespace, whether or not they still exist.
+    pub async fn awaited_agents(&self) -> Result<Vec<(String, String)>> {
+        let query = sqlx::query_as(
+            "select distinct t.namespace, i.agent from inbox i join tenants t on t.id = i.tenant
+             where i.state in ('queued', 'running')",
+        );
+        Ok(query.fetch_all(&self.pool).await?)
+    }
+
+    pub async fn tenant(&self, namespace: &str, uid: &str) -> Result<Tenant> {
+        let id = sqlx::query_scalar(
+            "insert into tenants (namespace_uid, namespace) values ($1, $2)
+             on conflict (namespace_uid) do update set namespace = excluded.namespace returning id",
+        );
+        Ok(self.bind(id.bind(uid).bind(namespace).fetch_one(&self.pool).await?))
+    }
+
+    fn bind(&self, id: i64) -> Tenant {
+        Tenant { pool: self.pool.clone(), id }
+    }
+
+    /// Each payload is shorter than 8000 bytes.
+    pub async fn notify(&self, payloads: &[String]) -> Result<()> {
+        let query = sqlx::query("select pg_notify($1, payload) from unnest($2::text[]) payload");
+        query.bind(CHANNEL).bind(payloads).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn listen(&self) -> Result<Listener> {
+        let mut listener = PgListener::connect_with(&self.pool).await?;
+        listener.listen(CHANNEL).await?;
+        Ok(Listener(listener))
+    }
+}
+
+impl Listener {
+    /// The next payload, or `None` after a lost connection, when some may have been missed.
+    pub async fn next(&mut self) -> Result<Option<String>> {
+        Ok(self.0.try_recv().await?.map(|notification| notification.payload().to_owned()))
+    }
+}

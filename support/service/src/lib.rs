@@ -1,1 +1,89 @@
+//! What Cadre's long-running processes share: logs, signals, probes and metrics.
 
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Logs to standard error, one JSON object a line. `CADRE_LOG` takes a `tracing` filter.
+pub fn init_logs() {
+    let filter = EnvFilter::try_from_env("CADRE_LOG").unwrap_or_else(|_| "warn,cadre=info".into());
+    tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).with_writer(io::stderr).init();
+}
+
+/// A token that SIGTERM, SIGINT or SIGHUP cancels.
+pub fn shutdown_signal() -> io::Result<CancellationToken> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+        let (mut signal, token) = (signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(token)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {cause}; free that port or change {flag}")]
+pub struct ListenError {
+    address: SocketAddr,
+    flag: &'static str,
+    cause: io::Error,
+}
+
+/// Listens on the address that `flag` gave.
+pub async fn listen(address: SocketAddr, flag: &'static str) -> Result<TcpListener, ListenError> {
+    TcpListener::bind(address).await.map_err(|cause| ListenError { address, flag, cause })
+}
+
+/// Whether this process should get traffic. It starts out false.
+#[derive(Clone, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn set(&self, ready: bool) {
+        self.0.store(ready, Ordering::Relaxed);
+    }
+
+    /// `/healthz` and `/readyz`.
+    pub fn probes(&self) -> Router {
+        let ready = self.0.clone();
+        let readyz = async move || match ready.load(Ordering::Relaxed) {
+            true => (StatusCode::OK, "ok\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+        };
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readyz))
+    }
+}
+
+/// Serves `/metrics` and the probes until the process ends.
+pub fn serve_metrics(listener: TcpListener, registry: Registry, readiness: &Readiness) {
+    let registry = Arc::new(registry);
+    let metrics = async move || {
+        let mut text = String::new();
+        let encoded = encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        encoded.map(|()| ([(CONTENT_TYPE, OPEN_METRICS)], text))
+    };
+    let routes = readiness.probes().route("/metrics", get(metrics));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+}

@@ -1,1 +1,7 @@
+//! Watch caches. The controller and the gateway each keep their own.
 
+mod cache;
+mod directory;
+
+pub use cache::{Cache, Change, Watched};
+pub use directory::{Directory, Edit, Kind};

@@ -1,0 +1,127 @@
+//! The connection to the gateway. Runs belong to it: when it ends, the gateway has fenced them
+//! out, so they are dropped and come again on the next one.
+
+use std::{collections::HashMap, time::Duration};
+
+use cadre_protocol::{CONNECT_PATH, Outcome, PING_SECONDS, Run, ToAgent, ToGateway};
+use futures::{
+    SinkExt, StreamExt,
+    future::{AbortHandle, abortable},
+    stream::FuturesUnordered,
+};
+use serde_json::json;
+use tokio::{
+    net::TcpStream,
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_tungstenite::{
+    MaybeTlsStream, WebSocketStream, connect_async_with_config,
+    tungstenite::{ClientRequestBuilder, Message, http::Uri, protocol::WebSocketConfig},
+};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::{Agent, Error, turn};
+
+const SILENCE: Duration = Duration::from_secs(3 * PING_SECONDS);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(2);
+
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+type Broken = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) async fn keep(agent: &Agent, shutdown: &CancellationToken) -> Result<(), Error> {
+    let url = &agent.options.gateway_url;
+    let uri = url
+        .strip_prefix("http://")
+        .and_then(|rest| format!("ws://{}{CONNECT_PATH}", rest.trim_end_matches('/')).parse().ok());
+    let uri: Uri = uri.ok_or_else(|| Error::GatewayUrl(url.clone()))?;
+    let mut retry = FIRST_RETRY;
+    while let Some(dialled) = shutdown.run_until_cancelled(dial(agent, uri.clone())).await {
+        let began = Instant::now();
+        let ended = match dialled {
+            Ok(socket) => serve(agent, socket, shutdown).await,
+            Err(error) => Err(error),
+        };
+        let Err(error) = ended else { break };
+        tracing::warn!(%error, "no connection to the gateway; dialling again");
+        retry = if began.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
+        // A restarted gateway should not be dialled by every agent in the same instant.
+        shutdown.run_until_cancelled(sleep(retry.mul_f64(rand::random_range(0.5..1.0)))).await;
+    }
+    Ok(())
+}
+
+async fn dial(agent: &Agent, uri: Uri) -> Result<Socket, Broken> {
+    let request = ClientRequestBuilder::new(uri).with_header("authorization", format!("Bearer {}", agent.token()?));
+    let config = WebSocketConfig::default().read_buffer_size(8 << 10).max_frame_size(None);
+    let (socket, _) =
+        timeout(Duration::from_secs(10), connect_async_with_config(request, Some(config), true)).await??;
+    tracing::info!("connected to the gateway");
+    Ok(socket)
+}
+
+/// Returns `Ok` once it has drained.
+async fn serve(agent: &Agent, mut socket: Socket, shutdown: &CancellationToken) -> Result<(), Broken> {
+    let (outgoing, mut to_send) = mpsc::unbounded_channel();
+    // Runs are polled here rather than spawned, so one that is dropped has stopped for good.
+    let mut runs = FuturesUnordered::new();
+    let mut handles: HashMap<Uuid, AbortHandle> = HashMap::new();
+    let (mut heard, mut draining, mut drained) = (Instant::now(), false, false);
+    while !(drained && runs.is_empty()) {
+        tokio::select! {
+            frame = socket.next() => {
+                heard = Instant::now();
+                let Message::Text(text) = frame.ok_or("the gateway hung up")?? else { continue };
+                match serde_json::from_str(&text)? {
+                    ToAgent::Run(run) => {
+                        let id = run.id;
+                        let (work, handle) = abortable(work(agent, run, &outgoing));
+                        handles.insert(id, handle);
+                        runs.push(work);
+                    }
+                    ToAgent::Cancel { run } => handles.remove(&run).iter().for_each(AbortHandle::abort),
+                    ToAgent::Drained => drained = true,
+                    ToAgent::Unknown => (),
+                }
+            }
+            Some(ended) = runs.next() => if let Ok(id) = ended {
+                handles.remove(&id);
+            },
+            () = shutdown.cancelled(), if !draining => {
+                draining = true;
+                outgoing.send(ToGateway::Draining)?;
+            }
+            Some(frame) = to_send.recv() => socket.feed(encode(&frame)).await?,
+            () = sleep_until(heard + SILENCE) => return Err("the gateway fell silent".into()),
+        }
+        let flush = async {
+            while let Ok(frame) = to_send.try_recv() {
+                socket.feed(encode(&frame)).await?;
+            }
+            socket.flush().await
+        };
+        timeout(SILENCE, flush).await??;
+    }
+    Ok(socket.close(None).await?)
+}
+
+fn encode(frame: &ToGateway) -> Message {
+    Message::text(json!(frame).to_string())
+}
+
+async fn work(agent: &Agent, run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
+    // The receiver outlives every run.
+    let send = |frame| drop(outgoing.send(frame));
+    let outcome = match turn::answer(agent, &run, |text| send(ToGateway::Text { run: run.id, text: text.into() })).await
+    {
+        Ok(reply) => Outcome::Reply(reply),
+        Err(failure) => {
+            tracing::warn!(run = %run.id, code = failure.code, "a run failed");
+            Outcome::Failure(failure)
+        }
+    };
+    send(ToGateway::Ended { run: run.id, outcome });
+    run.id
+}

@@ -1,0 +1,180 @@
+//! `read`, `write` and `edit`. They reach the workspace and nothing else, so that an agent without
+//! `exec` can read neither its token nor other people's transcripts.
+
+use std::{
+    io::{Error, ErrorKind, Result},
+    os::unix::fs::PermissionsExt,
+    path::{Component, Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use crate::{volume::replace, workspace};
+
+#[derive(Deserialize)]
+pub(super) struct Read {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Write {
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Edit {
+    path: String,
+    edits: Vec<Replacement>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Replacement {
+    old_text: String,
+    new_text: String,
+}
+
+pub(super) struct Files {
+    /// Free of symbolic links.
+    pub(super) root: PathBuf,
+    /// The paths that the manifest owns.
+    pub(super) owned: Vec<String>,
+}
+
+impl Files {
+    /// Where `path` really leads, whether or not it exists yet.
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        let full = self.root.join(path);
+        let existing = full.ancestors().find(|part| part.symlink_metadata().is_ok()).ok_or(ErrorKind::NotFound)?;
+        let rest = full.strip_prefix(existing).map_err(Error::other)?;
+        let mut real = existing.canonicalize()?;
+        real.extend(rest);
+        if !real.starts_with(&self.root) || rest.components().any(|part| part == Component::ParentDir) {
+            return Err(Error::other(format!("{path} is outside the workspace")));
+        }
+        Ok(real)
+    }
+
+    fn text(&self, path: &str) -> Result<String> {
+        let bytes = workspace::read(&self.resolve(path)?)
+            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))?;
+        String::from_utf8(bytes).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
+    }
+
+    fn save(&self, path: &str, text: &str) -> Result<()> {
+        let real = self.resolve(path)?;
+        if self.owned.iter().any(|owned| real == self.root.join(Path::new(owned))) {
+            return Err(Error::other(format!("{path} comes from the Agent's manifest and is read-only")));
+        }
+        let mode = real.metadata().map_or(0o644, |facts| facts.permissions().mode());
+        replace(&real, text.as_bytes(), mode).map_err(|error| Error::other(format!("cannot write {path}: {error}")))
+    }
+
+    pub(super) fn read(&self, Read { path, offset, limit }: Read, bytes: usize) -> Result<String> {
+        let text = self.text(&path)?;
+        let lines: Vec<_> = text.trim_start_matches('\u{feff}').split_inclusive('\n').collect();
+        let first = offset.unwrap_or(1).max(1) - 1;
+        if first >= lines.len() {
+            return Ok(format!("[{path} has {} lines]", lines.len()));
+        }
+        let (mut shown, mut next) = (String::new(), first);
+        for line in lines[first..].iter().take(limit.unwrap_or(usize::MAX)) {
+            if shown.len() + line.len() > bytes && next > first {
+                break;
+            }
+            shown += &crate::prompt::shorten(line, bytes);
+            next += 1;
+        }
+        if next < lines.len() {
+            shown += &format!("\n[{} more lines; go on with offset {}]", lines.len() - next, next + 1);
+        }
+        Ok(shown)
+    }
+
+    pub(super) fn write(&self, Write { path, content }: Write) -> Result<String> {
+        self.save(&path, &content)?;
+        Ok(format!("Wrote {} bytes to {path}.", content.len()))
+    }
+
+    pub(super) fn edit(&self, Edit { path, edits }: Edit) -> Result<String> {
+        let mut text = self.text(&path)?;
+        // Models write `\n` whatever the file has.
+        let windows = text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
+        let as_saved =
+            |text: &str| if windows { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.into() };
+        for (index, Replacement { old_text, new_text }) in edits.iter().enumerate() {
+            let old = as_saved(old_text);
+            let problem = match (text.find(&old), text.rfind(&old)) {
+                (None, _) => "does not occur",
+                (first, last) if first != last => "occurs more than once",
+                _ => {
+                    text = text.replacen(&old, &as_saved(new_text), 1);
+                    continue;
+                }
+            };
+            return Err(Error::other(format!(
+                "oldText of edit {} {problem} in {path}; nothing was changed",
+                index + 1
+            )));
+        }
+        self.save(&path, &text)?;
+        Ok(format!("Edited {path}."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn workspace() -> (tempfile::TempDir, Files) {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap().join("workspace");
+        fs::create_dir(&root).unwrap();
+        (folder, Files { root, owned: vec!["AGENTS.md".into()] })
+    }
+
+    #[test]
+    fn no_spelling_of_a_path_leaves_the_workspace_or_changes_an_owned_file() {
+        let (folder, files) = workspace();
+        fs::write(files.root.join("AGENTS.md"), "owned").unwrap();
+        symlink(folder.path(), files.root.join("out")).unwrap();
+        symlink(folder.path().join("absent"), files.root.join("dangling")).unwrap();
+        symlink("AGENTS.md", files.root.join("alias")).unwrap();
+        let absolute = folder.path().join("x").display().to_string();
+        for path in ["../x", "new/../../x", "out/x", "dangling", "./AGENTS.md", "alias", "", &absolute] {
+            assert!(files.write(Write { path: path.into(), content: "x".into() }).is_err(), "{path}");
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+        assert_eq!(files.text("alias").unwrap(), "owned");
+    }
+
+    #[test]
+    fn edits_apply_together_or_not_at_all_and_keep_line_endings() {
+        let (_folder, files) = workspace();
+        fs::write(files.root.join("f"), "\u{feff}one\r\ntwo\r\naaa\r\n").unwrap();
+        let edit = |edits: Value| files.edit(from_value(json!({"path": "f", "edits": edits})).unwrap());
+        let good = json!({"oldText": "one\ntwo", "newText": "1\n2"});
+        for bad in ["aa", "", "three"] {
+            assert!(edit(json!([good, {"oldText": bad, "newText": ""}])).unwrap_err().to_string().contains("edit 2"));
+        }
+        edit(json!([good])).unwrap();
+        assert_eq!(files.text("f").unwrap(), "\u{feff}1\r\n2\r\naaa\r\n");
+    }
+
+    #[test]
+    fn a_long_file_is_read_in_parts() {
+        let (_folder, files) = workspace();
+        files.write(Write { path: "a/b".into(), content: "1\n2\n3\n4\n".into() }).unwrap();
+        let read = |offset, limit, bytes| files.read(Read { path: "a/b".into(), offset, limit }, bytes).unwrap();
+        assert_eq!(read(Some(2), Some(1), 100), "2\n\n[2 more lines; go on with offset 3]");
+        assert_eq!(read(None, None, 6), "1\n2\n3\n\n[1 more lines; go on with offset 4]");
+        assert_eq!(read(Some(9), None, 100), "[a/b has 4 lines]");
+    }
+}

@@ -1,0 +1,151 @@
+//! A session's transcript: JSON lines in OpenClaw's layout, only ever appended to.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum Message {
+    User { content: Vec<Block> },
+    Assistant(Answer),
+    ToolResult { tool_call_id: String, tool_name: String, content: Vec<Block>, is_error: bool },
+}
+
+/// What one model call produced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Answer {
+    pub(crate) content: Vec<Block>,
+    pub(crate) model: String,
+    pub(crate) usage: Usage,
+    /// `stop`, `toolUse` or `length`.
+    pub(crate) stop_reason: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Usage {
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(crate) enum Block {
+    Text {
+        text: String,
+    },
+    ToolCall(Call),
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Call {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) arguments: Value,
+}
+
+pub(crate) fn blocks(text: impl Into<String>) -> Vec<Block> {
+    vec![Block::Text { text: text.into() }]
+}
+
+pub(crate) fn text_of(blocks: &[Block]) -> String {
+    blocks
+        .iter()
+        .filter_map(|block| if let Block::Text { text } = block { Some(text.as_str()) } else { None })
+        .collect()
+}
+
+impl Answer {
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.content.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
+    }
+}
+
+#[derive(Deserialize)]
+struct Line {
+    id: String,
+    message: Message,
+}
+
+pub(crate) struct Transcript {
+    file: File,
+    /// Must come before the next line: the header of a new file, or the end of a torn line.
+    lead_in: String,
+    ids: Vec<String>,
+    pub(crate) messages: Vec<Message>,
+}
+
+impl Transcript {
+    /// A line that cannot be read, such as one torn by a crash, costs only itself.
+    pub(crate) fn open(path: PathBuf, session: Uuid, workspace: &Path) -> io::Result<Self> {
+        let mut file = File::options().read(true).append(true).create(true).open(path)?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+        let (ids, messages) = lines.map(|line| (line.id, line.message)).unzip();
+        let lead_in = match bytes.last() {
+            None => {
+                format!("{}\n", json!({"type": "session", "id": session, "cwd": workspace, "timestamp": Utc::now()}))
+            }
+            Some(b'\n') => String::new(),
+            Some(_) => "\n".into(),
+        };
+        Ok(Self { file, lead_in, ids, messages })
+    }
+
+    /// Where the message with this id is.
+    pub(crate) fn position(&self, id: Uuid) -> Option<usize> {
+        let id = id.to_string();
+        self.ids.iter().rposition(|other| *other == id)
+    }
+
+    /// One blocking write, so that a run which is cancelled cannot write after its successor.
+    pub(crate) fn append(&mut self, entries: impl IntoIterator<Item = (Uuid, Message)>) -> io::Result<()> {
+        let mut lines = std::mem::take(&mut self.lead_in);
+        for (id, message) in entries {
+            let line = json!({"type": "message", "id": id, "parentId": self.ids.last(), "timestamp": Utc::now(), "message": message});
+            lines += &format!("{line}\n");
+            self.ids.push(id.to_string());
+            self.messages.push(message);
+        }
+        self.file.write_all(lines.as_bytes())
+    }
+
+    /// A reply is reported only once it would survive a power cut.
+    pub(crate) async fn sync(self) -> io::Result<()> {
+        tokio::task::spawn_blocking(move || self.file.sync_data()).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_at_any_byte_costs_only_the_line_that_it_tore() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("session.jsonl");
+        let open = || Transcript::open(path.clone(), Uuid::nil(), folder.path()).unwrap();
+        let said = |text: &str| Message::User { content: blocks(text) };
+        open().append([(Uuid::new_v4(), said("first"))]).unwrap();
+        let whole_lines = std::fs::read(&path).unwrap().len();
+        open().append([(Uuid::new_v4(), said("둘째\n\0"))]).unwrap();
+        let bytes = std::fs::read(&path).unwrap();
+        for cut in whole_lines..bytes.len() - 1 {
+            std::fs::write(&path, &bytes[..cut]).unwrap();
+            open().append([(Uuid::new_v4(), said("third"))]).unwrap();
+            assert_eq!(open().messages, [said("first"), said("third")]);
+        }
+    }
+}

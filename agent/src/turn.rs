@@ -1,0 +1,141 @@
+//! One run: the loop of model calls and tools that answers a message.
+//!
+//! Each step is in the transcript before the next begins. So a rerun goes on from where its
+//! predecessor died, and one that finds the reply there calls no model at all.
+
+use std::io;
+
+use cadre_protocol::{Failure, REPLY_BYTES, Reply, Run};
+use uuid::Uuid;
+
+use crate::{
+    Agent, context,
+    model::Request,
+    prompt,
+    tools::{self, Toolbox},
+    transcript::{Answer, Message, Transcript, blocks, text_of},
+};
+
+/// The most model calls for one message.
+const STEPS: usize = 100;
+
+/// The reply so far: the text of each step, with a blank line between steps.
+struct Speech<F> {
+    reply: Reply,
+    step_has_text: bool,
+    send: F,
+}
+
+impl<F: Fn(&str)> Speech<F> {
+    fn say(&mut self, text: &str) -> Result<(), Failure> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        let from = self.reply.text.len();
+        if !std::mem::replace(&mut self.step_has_text, true) && from > 0 {
+            self.reply.text.push_str("\n\n");
+        }
+        self.reply.text.push_str(text);
+        if self.reply.text.len() > REPLY_BYTES {
+            return Err(Failure::permanent(
+                "ReplyTooLong",
+                "the reply passed 1 MiB; ask for it as a file in the workspace",
+            ));
+        }
+        (self.send)(&self.reply.text[from..]);
+        Ok(())
+    }
+
+    /// Returns whether that was the last step.
+    fn end_step(&mut self, answer: &Answer) -> bool {
+        self.step_has_text = false;
+        self.reply.input_tokens += answer.usage.input;
+        self.reply.output_tokens += answer.usage.output;
+        self.reply.truncated = answer.stop_reason == "length";
+        answer.calls().next().is_none()
+    }
+}
+
+fn volume_failure(error: io::Error) -> Failure {
+    Failure::permanent(
+        "VolumeError",
+        format!("the agent cannot use its volume: {error}; free some space or raise storage.size"),
+    )
+}
+
+pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Result<Reply, Failure> {
+    let (path, workspace, session) =
+        (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
+    let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
+    let (transcript, system) = tokio::join!(open, system_prompt(agent, run));
+    let (mut transcript, system) = (transcript.map_err(volume_failure)?, system?);
+    let question = match transcript.position(run.message_id) {
+        Some(position) => position,
+        None => begin(&mut transcript, run).map_err(volume_failure)?,
+    };
+
+    let mut speech = Speech { reply: Reply::default(), step_has_text: false, send };
+    let (mut steps, mut done) = (0, false);
+    for message in &transcript.messages[question..] {
+        if let Message::Assistant(answer) = message {
+            speech.say(&text_of(&answer.content))?;
+            (steps, done) = (steps + 1, speech.end_step(answer));
+        }
+    }
+
+    let tools = tools::definitions(&run.tools);
+    let max_output_tokens = run.model.max_output_tokens.min(run.model.context_window / 2);
+    let fixed = context::tokens(&system) + tools.iter().map(|tool| tool.size() / 3).sum::<usize>();
+    let budget = ((run.model.context_window - max_output_tokens) as usize).saturating_sub(fixed);
+    while !done {
+        if steps >= STEPS {
+            return Err(Failure::permanent(
+                "StepLimit",
+                format!("the agent stopped after {STEPS} steps; tell it to go on"),
+            ));
+        }
+        let token = agent.token().map_err(|error| Failure::transient("TokenUnreadable", error))?;
+        let turns = context::assemble(&transcript.messages, budget, !tools.is_empty());
+        let request = Request { run, token, system: &system, turns, tools: &tools, max_output_tokens };
+        let answer = agent.models.call(request, |text| speech.say(text)).await?;
+        (steps, done) = (steps + 1, speech.end_step(&answer));
+        let calls: Vec<_> = answer.calls().cloned().collect();
+        transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)?;
+        for call in calls {
+            let (is_error, text) = match (Toolbox { agent, run }).call(&call).await {
+                Ok(output) => (false, output),
+                Err(error) => (true, format!("Error: {error}")),
+            };
+            let result =
+                Message::ToolResult { tool_call_id: call.id, tool_name: call.name, content: blocks(text), is_error };
+            transcript.append([(Uuid::new_v4(), result)]).map_err(volume_failure)?;
+        }
+    }
+    transcript.sync().await.map_err(volume_failure)?;
+    Ok(speech.reply)
+}
+
+async fn system_prompt(agent: &Agent, run: &Run) -> Result<String, Failure> {
+    let failed =
+        |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
+    agent.placer.place(&run.workspace, &agent.sandbox).await.map_err(failed)?;
+    let (root, shared) = (agent.volume.workspace.clone(), run.input.shared_audience);
+    let files = agent.sandbox.run(true, move || Ok(prompt::read_files(&root, shared))).await.map_err(volume_failure)?;
+    Ok(prompt::system(run, &files))
+}
+
+/// Writes the new message, after the history that its sender brought. Returns where it is.
+fn begin(transcript: &mut Transcript, run: &Run) -> io::Result<usize> {
+    let brought = run.input.history.iter().skip(transcript.messages.len()).map(|said| {
+        let content = blocks(&said.text);
+        let message = match said.by_agent {
+            true => Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() }),
+            false => Message::User { content },
+        };
+        (Uuid::new_v4(), message)
+    });
+    let entries: Vec<_> =
+        brought.chain([(run.message_id, Message::User { content: blocks(&run.input.text) })]).collect();
+    transcript.append(entries)?;
+    Ok(transcript.messages.len() - 1)
+}

@@ -1,0 +1,66 @@
+//! The agent's volume, held by one process at a time.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use uuid::Uuid;
+
+pub(crate) struct Volume {
+    pub(crate) root: PathBuf,
+    pub(crate) workspace: PathBuf,
+    pub(crate) home: PathBuf,
+    pub(crate) tmp: PathBuf,
+    _lock: File,
+}
+
+impl Volume {
+    /// Waits for an earlier process that is still on its way out.
+    pub(crate) async fn open(root: &Path) -> io::Result<Self> {
+        fs::create_dir_all(root.join("sessions"))?;
+        let root = root.canonicalize()?;
+        let lock = File::create(root.join("lock"))?;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        let volume = Self {
+            workspace: root.join("workspace"),
+            home: root.join("home"),
+            tmp: root.join("tmp"),
+            root,
+            _lock: lock,
+        };
+        // Leftovers that cannot be removed do no harm.
+        let _ = fs::remove_dir_all(&volume.tmp);
+        volume.writable().iter().try_for_each(fs::create_dir_all)?;
+        Ok(volume)
+    }
+
+    /// The folders that tools may change.
+    pub(crate) fn writable(&self) -> Vec<PathBuf> {
+        vec![self.workspace.clone(), self.home.clone(), self.tmp.clone()]
+    }
+
+    pub(crate) fn transcript(&self, session: Uuid) -> PathBuf {
+        self.root.join(format!("sessions/{session}.jsonl"))
+    }
+}
+
+/// Replaces a file whole, so that a full disk or a crash leaves the old contents.
+pub(crate) fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    file.write_all(contents)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}

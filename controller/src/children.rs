@@ -1,0 +1,105 @@
+//! Objects that the controller keeps in place for one of Cadre's resources.
+
+use cadre_watch::{Cache, Watched};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Resource,
+    api::{Patch, PatchParams},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{Context, NAME};
+
+/// Marks what the controller made. It touches no other object.
+pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", NAME);
+
+/// Comparing fields shows what someone changed; only a digest shows that a field is no longer wanted.
+const DIGEST: &str = "cadre.dev/digest";
+
+/// The variant's name is the condition's reason.
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+pub(crate) enum ChildError {
+    #[error("{kind} {name} exists and is not Cadre's; delete it, or give this object another name")]
+    WorkloadConflict { kind: String, name: String },
+    #[error("the API server refused {kind} {name}: {message}")]
+    WorkloadRefused { kind: String, name: String, message: String },
+    #[error("its volume keeps its old size: {0}; set storage.size back, or let the storage class expand")]
+    ResizeRefused(String),
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+}
+
+impl ChildError {
+    /// Whether it says something about the object, rather than about the API server's day.
+    pub(crate) fn is_reported(&self) -> bool {
+        !matches!(self, Self::Api(_))
+    }
+}
+
+/// Applies `wanted`, a manifest without its kind, unless the cached object already says all that it does.
+pub(crate) async fn keep<K>(context: &Context, cache: &Cache<K>, mut wanted: Value) -> Result<(), ChildError>
+where
+    K: Watched + Resource<Scope = NamespaceResourceScope> + Serialize,
+{
+    let text = |field: &str| wanted["metadata"][field].as_str().unwrap_or_default().to_owned();
+    let (namespace, name, kind) = (text("namespace"), text("name"), K::kind(&()).into_owned());
+    wanted["apiVersion"] = json!(K::api_version(&()));
+    wanted["kind"] = json!(kind);
+    wanted["metadata"]["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
+    let digest: String = Sha256::digest(wanted.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    wanted["metadata"]["annotations"][DIGEST] = json!(digest);
+
+    let api = Api::<K>::namespaced(context.client.clone(), &namespace);
+    let live = match cache.get(&namespace, &name) {
+        Some(cached) => Some(json!(cached)),
+        // The cache holds only what carries the label, and may be a moment behind.
+        None => api.get_opt(&name).await?.map(|live| json!(live)),
+    };
+    if let Some(live) = live {
+        // Its deletion will bring another reconcile.
+        if covers(&live, &wanted) || !live["metadata"]["deletionTimestamp"].is_null() {
+            return Ok(());
+        }
+        let metadata = &live["metadata"];
+        if metadata["labels"][MANAGED_BY.0] != MANAGED_BY.1 && metadata["annotations"][DIGEST].is_null() {
+            return Err(ChildError::WorkloadConflict { kind, name });
+        }
+    }
+    context.metrics.writes.inc();
+    match api.patch_metadata(&name, &PatchParams::apply(NAME).force(), &Patch::Apply(wanted)).await {
+        Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
+            Err(ChildError::WorkloadRefused { kind, name, message: status.message })
+        }
+        other => Ok(other.map(drop)?),
+    }
+}
+
+/// Whether `live` has every field of `wanted`. The API server and others may add their own.
+fn covers(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Null) => true,
+        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| covers(&live[name], wanted)),
+        (Value::Null, Value::Array(items)) => items.is_empty(),
+        (Value::Array(live), Value::Array(wanted)) => {
+            wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
+                && (live.is_empty() || !wanted.is_empty())
+        }
+        _ => live == wanted,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn additions_are_not_drift_but_changes_and_removals_are() {
+        let wanted = json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [], "class": null});
+        assert!(covers(&json!({"replicas": 1, "env": [{"name": "B"}, {"name": "A", "x": 1}], "class": "a"}), &wanted));
+        assert!(!covers(&json!({"replicas": 2, "env": [{"name": "A"}]}), &wanted));
+        assert!(!covers(&json!({"replicas": 1}), &wanted));
+        assert!(!covers(&json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [{}]}), &wanted));
+    }
+}

@@ -1,0 +1,128 @@
+//! The verdicts on the kinds that own no other objects.
+
+use cadre_crds::{Binding, Channel, Company, Provider, Status};
+use cadre_rules::{
+    CompanyView,
+    models::{Endpoint, ModelProblem},
+    reset,
+    routing::BindingProblem,
+    secrets::TOKEN_KEY,
+};
+use cadre_watch::{Cache, Directory};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::{Context, reconcile::Reconciled, status::Report};
+
+impl Reconciled for Binding {
+    fn cache(directory: &Directory) -> &Cache<Self> {
+        &directory.bindings
+    }
+
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+
+    fn field(&self, name: &str) -> Option<Value> {
+        json!(self.status).get(name).cloned()
+    }
+
+    fn report(&self, view: &CompanyView, _: &Context) -> Report {
+        let verdict = view.judge_binding(self);
+        let report = match &verdict.shadowed_by {
+            None => Report::ready("Reconciled", format_args!("its messages go to {}", self.spec.agent)).condition(
+                "Shadowed",
+                false,
+                "Reachable",
+                "no other Binding takes all of its messages",
+            ),
+            Some(winner) => {
+                let message = format!(
+                    "Binding {winner} takes all of its messages; raise spec.priority here or delete one of them"
+                );
+                Report::ready("Shadowed", &message).condition("Shadowed", true, "Shadowed", message)
+            }
+        };
+        match &verdict.problem {
+            Some(problem) => report.not_ready(problem.into(), problem, *problem == BindingProblem::PeerInvalid),
+            None => report,
+        }
+        .field("tier", verdict.tier)
+    }
+}
+
+impl Reconciled for Channel {
+    fn cache(directory: &Directory) -> &Cache<Self> {
+        &directory.channels
+    }
+
+    fn common(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+
+    fn report(&self, view: &CompanyView, context: &Context) -> Report {
+        let report = Report::ready("Reconciled", "the chat route takes its token");
+        if let Some(owner) = view.router.duplicate_of(self) {
+            let message = format!("Channel {owner} already has this type and account; change spec.accountId");
+            return report.not_ready("DuplicateAccount", message, true);
+        }
+        let namespace = self.namespace().unwrap_or_default();
+        match self.spec.secret_ref.as_ref().map(|secret| context.secrets.check(&namespace, &secret.name, TOKEN_KEY)) {
+            Some(Err(problem)) => report.not_ready((&problem).into(), problem, false),
+            _ => report,
+        }
+    }
+}
+
+impl Reconciled for Company {
+    fn cache(directory: &Directory) -> &Cache<Self> {
+        &directory.companies
+    }
+
+    fn common(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+
+    fn report(&self, view: &CompanyView, _: &Context) -> Report {
+        let report = Report::ready("Reconciled", "its settings are in force");
+        if let Some(Err(unknown)) = self.spec.session.as_ref().map(reset::time_zone) {
+            return report.not_ready("UnknownTimeZone", unknown, true);
+        }
+        match &self.spec.default_agent {
+            Some(name) if !view.agents.contains_key(name) => {
+                let message =
+                    format!("agent {name} does not exist in this namespace; create it or change defaultAgent");
+                report.not_ready("AgentNotFound", message, false)
+            }
+            _ => report,
+        }
+    }
+}
+
+impl Reconciled for Provider {
+    fn cache(directory: &Directory) -> &Cache<Self> {
+        &directory.providers
+    }
+
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+
+    fn field(&self, name: &str) -> Option<Value> {
+        json!(self.status).get(name).cloned()
+    }
+
+    fn report(&self, _: &CompanyView, context: &Context) -> Report {
+        let (endpoint, namespace) = (Endpoint::of(self), self.namespace().unwrap_or_default());
+        let report = Report::ready("Reconciled", "its address is known and its credentials can be read")
+            .field("api", endpoint.as_ref().ok().map(|endpoint| endpoint.api))
+            .field("baseUrl", endpoint.as_ref().ok().map(|endpoint| &endpoint.base_url));
+        let mut keys = self.spec.credentials.iter().flatten().map(|credential| &credential.secret_key_ref);
+        let unreadable = keys.find_map(|key| context.secrets.check(&namespace, &key.name, &key.key).err());
+        match (endpoint.err(), unreadable) {
+            (Some(problem), _) => report.not_ready(ModelProblem::reason(&problem), problem, true),
+            (_, Some(problem)) => report.not_ready((&problem).into(), problem, false),
+            _ => report,
+        }
+    }
+}

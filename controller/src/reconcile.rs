@@ -1,0 +1,108 @@
+//! The loop that every kind goes through.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use cadre_crds::Status;
+use cadre_rules::CompanyView;
+use cadre_watch::{Cache, Directory, Watched};
+use futures::{FutureExt, StreamExt, stream};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    ResourceExt,
+    runtime::{
+        applier,
+        controller::{Action, Config},
+        reflector::ObjectRef,
+    },
+};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use serde_json::Value;
+
+use crate::{
+    Context,
+    children::ChildError,
+    status::{self, Report},
+    triggers::{Due, Key},
+};
+
+const CONCURRENCY: u16 = 32;
+const RETRY: Duration = Duration::from_secs(5);
+
+/// A kind that the controller reports on.
+pub(crate) trait Reconciled: Watched + kube::Resource<Scope = NamespaceResourceScope> {
+    fn cache(directory: &Directory) -> &Cache<Self>;
+
+    /// The part of the published status that all kinds share.
+    fn common(&self) -> Option<&Status>;
+
+    /// One of the other fields of the published status.
+    fn field(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    /// The status that the object should have, from the caches alone.
+    fn report(&self, view: &CompanyView, context: &Context) -> Report;
+
+    /// Brings the objects that it owns in line.
+    fn apply(&self, _: &CompanyView, _: &Context) -> impl Future<Output = Result<(), ChildError>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Amends the report after `apply` failed.
+    fn report_failure(&self, report: Report, error: &ChildError) -> Report {
+        report.not_ready(error.into(), error, false)
+    }
+}
+
+type Labels = [(&'static str, String); 2];
+
+pub(crate) struct Metrics {
+    reconciles: Family<Labels, Counter>,
+    pub(crate) writes: Counter,
+    pub(crate) leading: Gauge,
+}
+
+impl Metrics {
+    pub(crate) fn register(registry: &mut Registry) -> Self {
+        let metrics = Self { reconciles: Family::default(), writes: Counter::default(), leading: Gauge::default() };
+        registry.register("reconciles", "Reconciles by kind and result", metrics.reconciles.clone());
+        registry.register("writes", "Writes to statuses and workloads", metrics.writes.clone());
+        registry.register("leading", "1 while this replica holds the Lease", metrics.leading.clone());
+        metrics
+    }
+}
+
+/// Reconciles each object that falls due, one at a time for each object.
+pub(crate) async fn all<K: Reconciled>(context: &Arc<Context>, due: &Due<Key>) {
+    let queue = stream::repeat(due).then(Due::take).flat_map(stream::iter);
+    let queue = queue.map(|(namespace, name)| Ok::<_, Infallible>(ObjectRef::<K>::new(&name).within(&namespace)));
+    let store = K::cache(&context.directory).store().clone();
+    let reconcile = |object, context| one::<K>(object, context).boxed();
+    let retry = |_, _: &_, _| Action::requeue(RETRY);
+    let config = Config::default().concurrency(CONCURRENCY);
+    applier(reconcile, retry, context.clone(), store, queue, config).for_each(async |_| ()).await;
+}
+
+async fn one<K: Reconciled>(object: Arc<K>, context: Arc<Context>) -> Result<Action, ChildError> {
+    if object.meta().deletion_timestamp.is_some() {
+        return Ok(Action::await_change());
+    }
+    let view = context.directory.view(&object.namespace().unwrap_or_default());
+    let applied = object.apply(&view, &context).await;
+    let report = match &applied {
+        Err(error) if error.is_reported() => object.report_failure(object.report(&view, &context), error),
+        _ => object.report(&view, &context),
+    };
+    // Status goes out even when the apply failed: that is when people look at it.
+    let published = status::publish(&*object, &report, &context).await;
+    let result = applied.and(published.map_err(ChildError::Api));
+    let (kind, outcome) = (K::kind(&()).into_owned(), if result.is_ok() { "ok" } else { "error" });
+    if let Err(error) = &result {
+        tracing::warn!(kind, namespace = object.namespace(), name = object.name_any(), %error, "cannot reconcile");
+    }
+    context.metrics.reconciles.get_or_create(&[("kind", kind), ("result", outcome.into())]).inc();
+    result.map(|()| Action::await_change())
+}

@@ -1,0 +1,165 @@
+//! From a verdict to a status, written only when it says something new.
+
+use std::fmt::Display;
+
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+    runtime::events::{Event, EventType},
+};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{Context, NAME, reconcile::Reconciled};
+
+/// The API server refuses an Event whose note is longer than 1 KiB.
+const MESSAGE_BYTES: usize = 1000;
+
+/// A condition without its timestamps.
+#[derive(Debug)]
+struct Finding {
+    type_: &'static str,
+    holds: bool,
+    reason: &'static str,
+    message: String,
+}
+
+impl Finding {
+    fn status(&self) -> &'static str {
+        if self.holds { "True" } else { "False" }
+    }
+
+    fn is_trouble(&self) -> bool {
+        self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused")
+    }
+}
+
+/// The status that an object should have.
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    findings: Vec<Finding>,
+    fields: Vec<(&'static str, Option<Value>)>,
+}
+
+impl Report {
+    pub(crate) fn ready(reason: &'static str, message: impl Display) -> Self {
+        Self::default().condition("Ready", true, reason, message).condition("Stalled", false, reason, "")
+    }
+
+    /// `stalled` says that only an edit will help.
+    pub(crate) fn not_ready(self, reason: &'static str, message: impl Display, stalled: bool) -> Self {
+        let stalled_by = if stalled { message.to_string() } else { String::new() };
+        self.condition("Ready", false, reason, message).condition("Stalled", stalled, reason, stalled_by)
+    }
+
+    pub(crate) fn condition(
+        mut self,
+        type_: &'static str,
+        holds: bool,
+        reason: &'static str,
+        message: impl Display,
+    ) -> Self {
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
+        let finding = Finding { type_, holds, reason, message };
+        match self.findings.iter_mut().find(|other| other.type_ == type_) {
+            Some(other) => *other = finding,
+            None => self.findings.push(finding),
+        }
+        self
+    }
+
+    pub(crate) fn field(mut self, name: &'static str, value: Option<impl Serialize>) -> Self {
+        self.fields.retain(|(other, _)| *other != name);
+        self.fields.push((name, value.map(|value| json!(value))));
+        self
+    }
+
+    /// The status to publish, unless the object has it already.
+    pub(crate) fn news<K: Reconciled>(&self, object: &K) -> Option<Map<String, Value>> {
+        let generation = object.meta().generation;
+        let said = |finding: &Finding| {
+            published(object, finding).is_some_and(|c| {
+                c.status == finding.status() && c.reason == finding.reason && c.message == finding.message
+            })
+        };
+        if object.common().is_some_and(|status| {
+            status.observed_generation == generation && status.conditions.len() == self.findings.len()
+        }) && self.findings.iter().all(said)
+            && self.fields.iter().all(|(name, value)| object.field(name) == *value)
+        {
+            return None;
+        }
+        let condition = |finding: &Finding| Condition {
+            type_: finding.type_.into(),
+            status: finding.status().into(),
+            reason: finding.reason.into(),
+            message: finding.message.clone(),
+            observed_generation: generation,
+            last_transition_time: published(object, finding)
+                .filter(|old| old.status == finding.status())
+                .map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+        };
+        let mut status: Map<_, _> =
+            self.fields.iter().filter_map(|(name, value)| Some(((*name).to_owned(), value.clone()?))).collect();
+        status.insert("observedGeneration".into(), json!(generation));
+        status.insert("conditions".into(), json!(self.findings.iter().map(condition).collect::<Vec<_>>()));
+        Some(status)
+    }
+
+    /// An Event for each trouble that begins or ends. An object that starts out well gets none.
+    fn events<K: Reconciled>(&self, object: &K) -> Vec<Event> {
+        let mut events: Vec<Event> = Vec::new();
+        for finding in self.findings.iter().filter(|finding| finding.type_ != "Stalled") {
+            let changed = match published(object, finding) {
+                None => finding.is_trouble(),
+                Some(old) => old.status != finding.status() || (old.reason != finding.reason && finding.is_trouble()),
+            };
+            let terminated = finding.reason == "Terminated"
+                && published(object, finding).is_none_or(|old| old.reason != finding.reason);
+            if (changed || terminated) && events.iter().all(|event| event.reason != finding.reason) {
+                let warning = finding.is_trouble() && finding.type_ != "Paused";
+                events.push(Event {
+                    type_: if warning { EventType::Warning } else { EventType::Normal },
+                    reason: finding.reason.into(),
+                    note: Some(finding.message.clone()),
+                    action: "Reconcile".into(),
+                    secondary: None,
+                });
+            }
+        }
+        events
+    }
+}
+
+fn published<'a, K: Reconciled>(object: &'a K, finding: &Finding) -> Option<&'a Condition> {
+    object.common()?.conditions.iter().find(|condition| condition.type_ == finding.type_)
+}
+
+pub(crate) async fn publish<K: Reconciled>(object: &K, report: &Report, context: &Context) -> kube::Result<()> {
+    let Some(status) = report.news(object) else { return Ok(()) };
+    // With the version as a precondition, a transition is published, and announced, exactly once.
+    let patch = json!({
+        "apiVersion": K::api_version(&()),
+        "kind": K::kind(&()),
+        "metadata": {"resourceVersion": object.resource_version()},
+        "status": status,
+    });
+    let api = Api::<K>::namespaced(context.client.clone(), &object.namespace().unwrap_or_default());
+    context.metrics.writes.inc();
+    match api.patch_status(&object.name_any(), &PatchParams::apply(NAME).force(), &Patch::Apply(patch)).await {
+        // The watch is about to bring the newer object, or its deletion.
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => return Ok(()),
+        other => other?,
+    };
+    for event in report.events(object) {
+        if let Err(error) = context.recorder.publish(&event, &object.object_ref(&())).await {
+            tracing::warn!(%error, reason = event.reason, "cannot record an Event");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! Who is calling, and what they may do. The API server decides both; answers are kept briefly.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use cadre_crds::{Channel, ChannelType};
+use cadre_rules::{CompanyView, secrets::TOKEN_KEY, workload};
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use kube::{Api, Client, ResourceExt, api::PostParams};
+use moka::future::Cache;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::{Gateway, bus::AgentId, error::ApiError};
+
+/// How long a revoked token or right may go on working.
+const REMEMBERED: Duration = Duration::from_secs(10);
+const REVIEW_TIME: Duration = Duration::from_secs(10);
+const TOKEN_BYTES: usize = 16 << 10;
+
+type Fingerprint = [u8; 32];
+
+/// Someone whom the API server knows.
+pub(crate) struct User {
+    info: UserInfo,
+    token: Fingerprint,
+}
+
+impl User {
+    pub(crate) fn name(&self) -> &str {
+        self.info.username.as_deref().unwrap_or_default()
+    }
+}
+
+/// Someone on the chat routes whose token has been checked.
+pub(crate) enum Caller {
+    User(Arc<User>),
+    /// They have this `api` Channel's token.
+    Channel(Arc<Channel>),
+}
+
+impl Caller {
+    /// Stands for the caller in the inbox.
+    pub(crate) fn sender(&self) -> String {
+        match self {
+            Self::User(user) => format!("user:{}", user.name()),
+            Self::Channel(channel) => format!("channel:{}", channel.name_any()),
+        }
+    }
+}
+
+/// A right to Agents, in RBAC's terms.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Right {
+    Chat,
+    List,
+}
+
+pub(crate) struct Reviewer {
+    client: Client,
+    /// By token and audience. Only tokens that passed are kept.
+    users: Cache<(Fingerprint, Option<&'static str>), Arc<User>>,
+    /// By token, right, namespace and agent. Only grants are kept, so a new one works at once.
+    grants: Cache<(Fingerprint, Right, String, Option<String>), ()>,
+}
+
+fn unauthenticated(message: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", message)
+}
+
+/// Anthropic's SDKs send their key in a header of their own.
+fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
+    let token = token.or_else(|| text("x-api-key")).map(str::trim);
+    token
+        .filter(|token| (1..=TOKEN_BYTES).contains(&token.len()))
+        .ok_or_else(|| unauthenticated("send a token in the header `Authorization: Bearer TOKEN`"))
+}
+
+async fn reviewed<T>(review: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let cause = match tokio::time::timeout(REVIEW_TIME, review).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => error.to_string(),
+        Err(elapsed) => elapsed.to_string(),
+    };
+    tracing::error!(cause, "the API server did not answer a review");
+    Err(ApiError::unavailable("ApiServerUnavailable", "the API server cannot check the token now; try again"))
+}
+
+impl Reviewer {
+    pub(crate) fn new(client: Client) -> Self {
+        Self {
+            client,
+            users: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
+            grants: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
+        }
+    }
+
+    /// With no `audience`, the token must be one that the API server itself would take.
+    async fn user(&self, token: &str, audience: Option<&'static str>) -> Result<Arc<User>, ApiError> {
+        let fingerprint: Fingerprint = Sha256::digest(token).into();
+        let review = async {
+            let spec = TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|name| vec![name.into()]) };
+            let (api, review) = (Api::all(self.client.clone()), TokenReview { spec, ..Default::default() });
+            let status = reviewed(api.create(&PostParams::default(), &review)).await?.status.unwrap_or_default();
+            let meant = audience.is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
+            match status.user.filter(|_| status.authenticated == Some(true) && meant) {
+                Some(info) => Ok(Arc::new(User { info, token: fingerprint })),
+                None if audience.is_some() => Err(unauthenticated("this route takes an agent's projected token")),
+                None => {
+                    Err(unauthenticated("the token is neither a Kubernetes token nor an api Channel's of this company"))
+                }
+            }
+        };
+        self.users.try_get_with((fingerprint, audience), review).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// With no `agent`, the right must hold for all in the namespace.
+    pub(crate) async fn require(
+        &self,
+        user: &User,
+        right: Right,
+        namespace: &str,
+        agent: Option<&str>,
+    ) -> Result<(), ApiError> {
+        let review = async {
+            let (verb, subresource) = match right {
+                Right::Chat => ("create", Some("chat")),
+                Right::List => ("list", None),
+            };
+            let UserInfo { username, uid, groups, extra } = user.info.clone();
+            let resource_attributes = Some(ResourceAttributes {
+                group: Some("cadre.dev".into()),
+                resource: Some("agents".into()),
+                subresource: subresource.map(Into::into),
+                verb: Some(verb.into()),
+                namespace: Some(namespace.into()),
+                name: agent.map(Into::into),
+                ..Default::default()
+            });
+            let spec = SubjectAccessReviewSpec {
+                user: username,
+                uid,
+                groups,
+                extra,
+                resource_attributes,
+                ..Default::default()
+            };
+            let (api, review) = (Api::all(self.client.clone()), SubjectAccessReview { spec, ..Default::default() });
+            if reviewed(api.create(&PostParams::default(), &review)).await?.status.is_some_and(|status| status.allowed)
+            {
+                return Ok(());
+            }
+            let resource = subresource.map_or("agents".into(), |part| format!("agents/{part}"));
+            let message = format!(
+                "{} may not {verb} {resource} in namespace {namespace}; grant that in a Role, API group cadre.dev",
+                user.name()
+            );
+            Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", message))
+        };
+        let key = (user.token, right, namespace.to_owned(), agent.map(str::to_owned));
+        self.grants.try_get_with(key, review).await.map_err(Arc::unwrap_or_clone)
+    }
+}
+
+impl Gateway {
+    pub(crate) async fn caller(
+        &self,
+        headers: &HeaderMap,
+        namespace: &str,
+        view: &CompanyView,
+    ) -> Result<Caller, ApiError> {
+        let token = bearer(headers)?;
+        let opens = |channel: &&Arc<Channel>| {
+            let secret = channel.spec.secret_ref.as_ref().filter(|_| channel.spec.type_ == ChannelType::Api);
+            let expected = secret.and_then(|secret| self.cluster.secret(namespace, &secret.name, TOKEN_KEY).ok());
+            expected.is_some_and(|expected| expected.0.ct_eq(token.as_bytes()).into())
+        };
+        match view.router.channels().filter(opens).min_by_key(|channel| channel.name_any()) {
+            Some(channel) => Ok(Caller::Channel(channel.clone())),
+            None => self.reviewer.user(token, None).await.map(Caller::User),
+        }
+    }
+
+    /// The agent whose pod holds this token.
+    pub(crate) async fn agent(&self, headers: &HeaderMap) -> Result<AgentId, ApiError> {
+        let user = self.reviewer.user(bearer(headers)?, Some(workload::AUDIENCE)).await?;
+        let Some((namespace, name)) = workload::agent_of(user.name()) else {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this token is not an agent's"));
+        };
+        Ok(AgentId { namespace: namespace.into(), name: name.into() })
+    }
+}

@@ -1,0 +1,213 @@
+//! News between the parts of a replica, and through PostgreSQL between replicas.
+//!
+//! News is only a hint to look at the database. It goes out after the commit that it tells of, and
+//! whenever some may have been lost, everyone is told to look again.
+
+use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
+
+use cadre_store::Store;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use crate::publisher::Agenda;
+
+/// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
+const PIECE_BYTES: usize = 1200;
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct AgentId {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum News {
+    /// A message waits for the agent.
+    Work(AgentId),
+    /// The agent's connection changed hands, or ended.
+    Linked(AgentId),
+    /// These messages have their outcome.
+    Settled(AgentId, Vec<Uuid>),
+    /// A piece of a reply, `offset` bytes into its run's text.
+    Text { message: Uuid, offset: usize, text: String },
+    /// Some news may have been lost.
+    Resync,
+}
+
+/// What an agent's connection hears.
+#[derive(Clone, Copy)]
+pub(crate) enum Nudge {
+    Work,
+    /// It may no longer be the agent's current connection.
+    Doubt,
+}
+
+/// What a caller who waits for a reply hears.
+#[derive(Clone)]
+pub(crate) enum Progress {
+    Text { offset: usize, text: String },
+    Look,
+}
+
+pub(crate) struct Bus {
+    pub(crate) agents: Topics<AgentId, Nudge>,
+    pub(crate) messages: Topics<Uuid, Progress>,
+    /// By namespace: its view changed. Every replica has its own watch, so this never leaves one.
+    pub(crate) companies: Topics<String, ()>,
+    agenda: Arc<Agenda>,
+    outgoing: mpsc::UnboundedSender<News>,
+}
+
+impl Bus {
+    pub(crate) fn start(store: Store, agenda: Arc<Agenda>) -> Arc<Self> {
+        let (outgoing, queue) = mpsc::unbounded_channel();
+        let (agents, messages, companies) = Default::default();
+        let (bus, origin) = (Arc::new(Self { agents, messages, companies, agenda, outgoing }), Uuid::new_v4());
+        tokio::spawn(send(store.clone(), origin, queue));
+        tokio::spawn(receive(store, origin, bus.clone()));
+        bus
+    }
+
+    pub(crate) fn publish(&self, news: News) {
+        self.deliver(news.clone());
+        // `send` ends only with the process.
+        let _ = self.outgoing.send(news);
+    }
+
+    /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
+    pub(crate) fn text(&self, message: Uuid, mut offset: usize, mut text: &str) {
+        if self.messages.send(&message, Progress::Text { offset, text: text.into() }) {
+            return;
+        }
+        while !text.is_empty() {
+            let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+            let _ = self.outgoing.send(News::Text { message, offset, text: piece.into() });
+            (offset, text) = (offset + piece.len(), rest);
+        }
+    }
+
+    fn deliver(&self, news: News) {
+        match news {
+            News::Work(agent) => {
+                self.agents.send(&agent, Nudge::Work);
+                self.agenda.has_work(agent);
+            }
+            News::Linked(agent) => {
+                self.agents.send(&agent, Nudge::Doubt);
+                self.agenda.changed(agent);
+            }
+            News::Settled(agent, messages) => {
+                for message in &messages {
+                    self.messages.send(message, Progress::Look);
+                }
+                self.agenda.changed(agent);
+            }
+            News::Text { message, offset, text } => drop(self.messages.send(&message, Progress::Text { offset, text })),
+            News::Resync => {
+                self.agents.send_all(Nudge::Doubt);
+                self.messages.send_all(Progress::Look);
+                self.agenda.all_changed();
+            }
+        }
+    }
+
+    pub(crate) fn settled(&self, agent: &AgentId, messages: &[Uuid]) {
+        for some in messages.chunks(100) {
+            self.publish(News::Settled(agent.clone(), some.to_vec()));
+        }
+    }
+}
+
+/// Notifying takes a lock on the whole database, so it happens in batches and outside the turn.
+async fn send(store: Store, origin: Uuid, mut queue: mpsc::UnboundedReceiver<News>) {
+    let mut batch = Vec::new();
+    while !batch.is_empty() || queue.recv_many(&mut batch, 1000).await > 0 {
+        let payloads: Vec<_> = batch.drain(..).map(|news| serde_json::json!([origin, news]).to_string()).collect();
+        if let Err(error) = store.notify(&payloads).await {
+            tracing::warn!(%error, "cannot notify other replicas; trying again");
+            tokio::time::sleep(RETRY).await;
+            while queue.try_recv().is_ok() {}
+            batch.push(News::Resync);
+        }
+    }
+}
+
+async fn receive(store: Store, origin: Uuid, bus: Arc<Bus>) {
+    loop {
+        let listen = async {
+            let mut listener = store.listen().await?;
+            bus.deliver(News::Resync);
+            while let Some(payload) = listener.next().await? {
+                match serde_json::from_str::<(Uuid, News)>(&payload) {
+                    Ok((from, news)) if from != origin => bus.deliver(news),
+                    // Our own, or a later release's.
+                    _ => (),
+                }
+            }
+            Ok::<_, cadre_store::Error>(())
+        };
+        if let Err(error) = listen.await {
+            tracing::warn!(%error, "cannot hear other replicas; trying again");
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+type Subscribers<K, V> = Arc<Mutex<HashMap<K, Vec<mpsc::UnboundedSender<V>>>>>;
+
+pub(crate) struct Topics<K, V>(Subscribers<K, V>);
+
+/// Leaves its topic when dropped.
+pub(crate) struct Subscription<K: Eq + Hash, V> {
+    receiver: mpsc::UnboundedReceiver<V>,
+    key: K,
+    all: Subscribers<K, V>,
+}
+
+impl<K, V> Default for Topics<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
+    pub(crate) fn subscribe(&self, key: K) -> Subscription<K, V> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.lock().entry(key.clone()).or_default().push(sender);
+        Subscription { receiver, key, all: self.0.clone() }
+    }
+
+    /// Whether anyone heard.
+    pub(crate) fn send(&self, key: &K, value: V) -> bool {
+        self.0.lock().get(key).into_iter().flatten().filter(|to| to.send(value.clone()).is_ok()).count() > 0
+    }
+
+    fn send_all(&self, value: V) {
+        self.0.lock().values().flatten().for_each(|to| drop(to.send(value.clone())));
+    }
+}
+
+impl<K: Eq + Hash, V> Subscription<K, V> {
+    /// All that has come since the last call, and at least one.
+    pub(crate) async fn next(&mut self) -> Vec<V> {
+        let mut values = Vec::new();
+        self.receiver.recv_many(&mut values, usize::MAX).await;
+        values
+    }
+}
+
+impl<K: Eq + Hash, V> Drop for Subscription<K, V> {
+    fn drop(&mut self) {
+        self.receiver.close();
+        let mut all = self.all.lock();
+        if let Some(others) = all.get_mut(&self.key) {
+            others.retain(|to| !to.is_closed());
+            if others.is_empty() {
+                all.remove(&self.key);
+            }
+        }
+    }
+}

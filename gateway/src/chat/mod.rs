@@ -1,0 +1,211 @@
+//! The OpenAI-compatible routes, where `model` is an agent.
+
+mod relay;
+mod request;
+mod respond;
+mod wait;
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+};
+use cadre_protocol::Outcome;
+use cadre_rules::{
+    CompanyView,
+    reset::{self, Conversation, ResetCommand},
+    routing::{self, Message, Peer, PeerKind},
+};
+use cadre_store::{Accepted, Continuation, Incoming, QUEUE_LIMIT};
+use chrono::Utc;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use self::{request::Chat, respond::Head, wait::Waiter};
+use crate::{
+    Gateway,
+    auth::{Caller, Right},
+    bus::{AgentId, News},
+    error::{ApiError, read_body},
+};
+
+const BODY_MEBIBYTES: usize = 4;
+const CHANNEL: &str = "api";
+const ID_PREFIX: &str = "chatcmpl-";
+/// What the agent is asked after a bare `/new` or `/reset`.
+const GREETING: &str = "A new conversation has begun. Greet me in one sentence.";
+
+pub(crate) fn completion_id(message: Uuid) -> String {
+    format!("{ID_PREFIX}{message}")
+}
+
+/// Who gets a message that its sender may send.
+struct Destination {
+    agent: String,
+    /// The session that it continues, if any.
+    session_key: Option<String>,
+    shared_audience: bool,
+}
+
+fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> Message {
+    let peer = user.map(|id| Peer { kind: PeerKind::Direct, id: id.into() });
+    Message { channel: CHANNEL.into(), account_id: channel.spec.account_id.clone(), peer, ..Message::default() }
+}
+
+async fn destination(
+    gateway: &Gateway,
+    namespace: &str,
+    view: &CompanyView,
+    caller: &Caller,
+    chat: &Chat,
+) -> Result<Destination, ApiError> {
+    match caller {
+        Caller::User(user) => {
+            let agent = chat.agent.clone().ok_or_else(|| ApiError::invalid("model must name an agent"))?;
+            gateway.reviewer.require(user, Right::Chat, namespace, Some(&agent)).await?;
+            let session_key = chat.user.as_ref().map(|picked| routing::caller_session_key(&agent, user.name(), picked));
+            Ok(Destination { agent, session_key, shared_audience: false })
+        }
+        Caller::Channel(channel) => {
+            let route = view.route(&channel_message(channel, chat.user.as_deref()));
+            if let Some(why) = route.held {
+                return Err(ApiError::new(
+                    StatusCode::CONFLICT,
+                    "Held",
+                    format!("{why}; `kubectl get bind` lists the Bindings"),
+                ));
+            }
+            let session_key = chat.user.is_some().then_some(route.session_key);
+            Ok(Destination { agent: route.agent_id, session_key, shared_audience: route.shared_audience })
+        }
+    }
+}
+
+/// A refusal comes before the message is stored. From then on it is answered, or visibly failed,
+/// whether or not the caller stays.
+pub(crate) async fn create(
+    State(gateway): State<Arc<Gateway>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
+    let mut chat = Chat::parse(&read_body(body, BODY_MEBIBYTES).await?)?;
+    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    let key = request::name("Idempotency-Key", key)?;
+    let view = gateway.cluster.view(&namespace);
+    let to = destination(&gateway, &namespace, &view, &caller, &chat).await?;
+    let own_model = view.model_of(view.available(&to.agent)?);
+    let agent = AgentId { namespace, name: to.agent };
+
+    // Strangers do not get to pick a dearer model.
+    let is_model = |word: &str| !to.shared_audience && view.model(Some(word)).is_ok();
+    let command = ResetCommand::parse(&chat.input.text, is_model).filter(|_| to.session_key.is_some());
+    let (reset, chosen) = (command.is_some(), command.as_ref().and_then(|command| command.model));
+    // A run that could only fail is refused here, which wakes nobody.
+    let (usable, _) = gateway.cluster.model(&view, &agent, chosen.or(own_model))?;
+    let model = chosen.map(|_| usable.reference());
+    if let Some(ResetCommand { text, .. }) = command {
+        chat.input.text = if text.is_empty() { GREETING } else { text }.to_owned();
+    }
+    if to.session_key.is_some() {
+        // The session has its own history, and a reset must not be undone by the caller's copy.
+        chat.input.history.clear();
+    }
+    chat.input.shared_audience = to.shared_audience;
+
+    let tenant = gateway.cluster.tenant(&agent.namespace).await?;
+    if gateway.stopped.is_cancelled() {
+        return Err(ApiError::draining());
+    }
+    let (id, now, sender) = (Uuid::now_v7(), Utc::now(), caller.sender());
+    let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
+    let stale_before = reset::stale_before(view.session(), CHANNEL, Conversation::Direct, now);
+    let Chat { stream, include_usage, input, .. } = chat;
+    // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
+    let accept = tokio::spawn(async move {
+        let message = Incoming {
+            id,
+            agent: &agent.name,
+            continuation: to.session_key.is_some().then_some(Continuation {
+                reset,
+                stale_before,
+                model: model.as_deref(),
+            }),
+            session_key: &to.session_key.unwrap_or_else(|| routing::one_off_session_key(&agent.name, id)),
+            sender: &sender,
+            dedupe_key: key.as_deref(),
+            streamed: stream,
+            input: &input,
+        };
+        let accepted = tenant.accept(&message).await;
+        if matches!(accepted, Ok(Accepted::Stored)) {
+            gateway.metrics.messages.inc();
+        }
+        // After an error too, for the commit may have gone through.
+        gateway.bus.publish(News::Work(agent));
+        accepted
+    });
+    match accept.await.map_err(|_| ApiError::draining())?? {
+        Accepted::Stored => (),
+        Accepted::Duplicate(first) => waiter.join(first),
+        Accepted::QueueFull => {
+            let message = format!("{QUEUE_LIMIT} messages wait for this agent already; try again later");
+            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10));
+        }
+    }
+    let head = Head { id: waiter.id, agent: waiter.agent.name.clone(), created: now.timestamp() };
+    if stream { respond::streamed(head, waiter, include_usage).await } else { respond::whole(head, waiter).await }
+}
+
+/// The reply to one of the caller's own messages, or 202 while there is none.
+pub(crate) async fn retrieve(
+    State(gateway): State<Arc<Gateway>>,
+    Path((namespace, id)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
+    let missing =
+        || ApiError::new(StatusCode::NOT_FOUND, "MessageNotFound", "you sent this company no message with that id");
+    let id = id.trim_start_matches(ID_PREFIX).parse().map_err(|_| missing())?;
+    let tenant = gateway.cluster.tenant(&namespace).await;
+    let tenant = tenant.map_err(|error| if error.status == StatusCode::NOT_FOUND { missing() } else { error })?;
+    let stored = tenant.message(id, &caller.sender()).await?.ok_or_else(missing)?;
+    if let Caller::User(user) = &caller {
+        gateway.reviewer.require(user, Right::Chat, &namespace, Some(&stored.agent)).await?;
+    }
+    let head = Head { id, agent: stored.agent, created: stored.received_at.timestamp() };
+    match stored.outcome {
+        Some(Outcome::Reply(reply)) => Ok(head.completion(&reply).into_response()),
+        Some(Outcome::Failure(failure)) => Err(wait::failed(failure)),
+        None => {
+            Ok((StatusCode::ACCEPTED, Json(json!({"id": completion_id(id), "state": stored.state}))).into_response())
+        }
+    }
+}
+
+/// The agents that the caller may chat with, for clients that offer a choice of models.
+pub(crate) async fn models(
+    State(gateway): State<Arc<Gateway>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, ApiError> {
+    let view = gateway.cluster.view(&namespace);
+    let mut names = match gateway.caller(&headers, &namespace, &view).await? {
+        Caller::Channel(channel) => {
+            let route = view.route(&channel_message(&channel, None));
+            Vec::from_iter(route.held.is_none().then_some(route.agent_id))
+        }
+        Caller::User(user) => {
+            gateway.reviewer.require(&user, Right::Chat, &namespace, None).await?;
+            view.agents.keys().cloned().collect()
+        }
+    };
+    names.retain(|name| view.available(name).is_ok());
+    let model = |name: &String| json!({"id": name, "object": "model", "created": 0, "owned_by": namespace});
+    Ok(Json(json!({"object": "list", "data": names.iter().map(model).collect::<Vec<_>>()})))
+}

@@ -1,0 +1,181 @@
+//! OpenAI's chat request, as far as it applies to an agent.
+
+use cadre_protocol::{Input, Utterance};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::ApiError;
+
+const NAME_BYTES: usize = 256;
+
+/// A request that has passed every check that needs no cluster.
+#[derive(Debug)]
+pub(super) struct Chat {
+    pub(super) agent: Option<String>,
+    pub(super) user: Option<String>,
+    pub(super) stream: bool,
+    pub(super) include_usage: bool,
+    pub(super) input: Input,
+}
+
+/// Fields that are not here, such as `seed`, are hints that an agent can do without.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `model` and `messages`")]
+struct Wire {
+    model: Option<String>,
+    messages: Vec<Message>,
+    user: Option<String>,
+    stream: Option<bool>,
+    stream_options: Option<StreamOptions>,
+    max_tokens: Option<u32>,
+    max_completion_tokens: Option<u32>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    stop: Option<Stop>,
+    n: Option<u32>,
+    tools: Option<Vec<Value>>,
+    functions: Option<Vec<Value>>,
+    response_format: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct StreamOptions {
+    include_usage: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a string or a list of strings")]
+enum Stop {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `role` and `content`")]
+struct Message {
+    role: Role,
+    content: Option<Content>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a string, or a list of parts that each have a `type`")]
+enum Content {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+struct Part {
+    #[serde(rename = "type")]
+    kind: String,
+    text: Option<String>,
+}
+
+fn check(holds: bool, otherwise: &str) -> Result<(), ApiError> {
+    if holds { Ok(()) } else { Err(ApiError::invalid(otherwise)) }
+}
+
+/// A name goes into keys and logs, so it is short and printable. An empty one is none.
+pub(super) fn name(field: &str, value: Option<String>) -> Result<Option<String>, ApiError> {
+    let value = value.filter(|value| !value.trim().is_empty());
+    let fits = value.as_ref().is_none_or(|value| value.len() <= NAME_BYTES && !value.contains(char::is_control));
+    check(fits, &format!("{field} is at most {NAME_BYTES} bytes, with no control characters"))?;
+    Ok(value)
+}
+
+impl Chat {
+    pub(super) fn parse(body: &[u8]) -> Result<Self, ApiError> {
+        // Windows PowerShell saves files with a byte order mark.
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let json: Value = serde_json::from_slice(body)
+            .map_err(|error| ApiError::invalid(format!("the body is not JSON: {error}")))?;
+        check(json.is_object(), "the body must be an object with `model` and `messages`")?;
+        let wire: Wire = serde_path_to_error::deserialize(json).map_err(|error| {
+            // The parser quotes the offending value, which may be megabytes long.
+            ApiError::invalid(error.to_string().chars().take(300).collect::<String>())
+        })?;
+        check(wire.n.is_none_or(|n| n == 1), "n must be 1: an agent answers once")?;
+        let tools = [&wire.tools, &wire.functions].into_iter().flatten().flatten();
+        check(tools.count() == 0, "tools cannot be passed in: an agent has its own, set in its spec.tools")?;
+        check(wire.response_format.is_none_or(|format| format["type"] == "text"), "response_format must be text")?;
+        check(wire.temperature.is_none_or(|t| (0.0..=2.0).contains(&t)), "temperature must be from 0 to 2")?;
+        check(wire.top_p.is_none_or(|p| (0.0..=1.0).contains(&p)), "top_p must be from 0 to 1")?;
+        let max_output_tokens = wire.max_completion_tokens.or(wire.max_tokens);
+        check(max_output_tokens != Some(0), "max_tokens must be at least 1")?;
+        let stop = match wire.stop {
+            None => Vec::new(),
+            Some(Stop::One(text)) => vec![text],
+            Some(Stop::Many(texts)) => texts,
+        };
+        check(stop.len() <= 4, "stop takes at most 4 strings")?;
+
+        let (temperature, top_p) = (wire.temperature, wire.top_p);
+        let mut input = Input { max_output_tokens, temperature, top_p, stop, ..Input::default() };
+        for (index, Message { role, content }) in wire.messages.into_iter().enumerate() {
+            let text = text(index, content)?;
+            match role {
+                Role::System | Role::Developer => input.instructions.push(text),
+                Role::User | Role::Assistant => {
+                    input.history.push(Utterance { by_agent: role == Role::Assistant, text })
+                }
+            }
+        }
+        // All that the user said since the agent last spoke is the new message.
+        let new = input.history.iter().rposition(|said| said.by_agent).map_or(0, |index| index + 1);
+        input.text = input.history.split_off(new).into_iter().map(|said| said.text).collect::<Vec<_>>().join("\n\n");
+        check(!input.text.trim().is_empty(), "messages must end with a user message that has some text")?;
+        input.history.retain(|said| !said.text.trim().is_empty());
+        Ok(Self {
+            agent: name("model", wire.model)?,
+            user: name("user", wire.user)?,
+            stream: wire.stream.unwrap_or(false),
+            include_usage: wire.stream_options.and_then(|options| options.include_usage).unwrap_or(false),
+            input,
+        })
+    }
+}
+
+fn text(index: usize, content: Option<Content>) -> Result<String, ApiError> {
+    let text = |part: Part| {
+        let refusal = || ApiError::invalid(format!("messages[{index}].content: only parts of type text are supported"));
+        part.text.filter(|_| part.kind == "text").ok_or_else(refusal)
+    };
+    match content {
+        None => Ok(String::new()),
+        Some(Content::Text(text)) => Ok(text),
+        Some(Content::Parts(parts)) => Ok(parts.into_iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_conversation_splits_into_instructions_history_and_the_new_message() {
+        let body = json!({"model": "ceo", "user": " ", "seed": 1, "stop": "x", "messages": [
+            {"role": "developer", "content": "Be brief."},
+            {"role": "user", "content": "One"},
+            {"role": "assistant", "content": "Two"},
+            {"role": "user", "content": [{"type": "text", "text": "Three"}]},
+            {"role": "user", "content": "Four"},
+        ]});
+        let chat = Chat::parse(format!("\u{feff}{body}\r\n").as_bytes()).unwrap();
+        assert_eq!((chat.agent.as_deref(), chat.user), (Some("ceo"), None));
+        assert_eq!(chat.input.instructions, ["Be brief."]);
+        let history: Vec<_> = chat.input.history.iter().map(|said| (said.by_agent, said.text.as_str())).collect();
+        assert_eq!(history, [(false, "One"), (true, "Two")]);
+        assert_eq!((chat.input.text.as_str(), &chat.input.stop[..]), ("Three\n\nFour", &["x".to_owned()][..]));
+    }
+}

@@ -1,0 +1,110 @@
+//! A reply in OpenAI's shapes, whole or as server-sent events.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    Json,
+    response::{
+        IntoResponse, Response, Sse,
+        sse::{Event, KeepAlive},
+    },
+};
+use cadre_protocol::Reply;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{
+    completion_id,
+    relay::Relay,
+    wait::{Step, Waiter},
+};
+use crate::error::ApiError;
+
+/// A stream's headers wait this long for its first word, so that a quick failure has a status code.
+const HEADERS_WAIT: Duration = Duration::from_secs(3);
+
+/// What every object of one completion begins with.
+pub(super) struct Head {
+    pub(super) id: Uuid,
+    pub(super) agent: String,
+    pub(super) created: i64,
+}
+
+impl Head {
+    fn object(&self, kind: &str, choices: Value) -> Value {
+        json!({"id": completion_id(self.id), "object": kind, "created": self.created, "model": self.agent, "choices": choices})
+    }
+
+    pub(super) fn completion(&self, reply: &Reply) -> Json<Value> {
+        let message = json!({"role": "assistant", "content": reply.text, "refusal": null});
+        let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(reply), "logprobs": null});
+        let mut completion = self.object("chat.completion", json!([choice]));
+        completion["usage"] = usage(reply);
+        Json(completion)
+    }
+
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> String {
+        let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
+        self.object("chat.completion.chunk", json!([choice])).to_string()
+    }
+
+    fn text(&self, text: String) -> Option<String> {
+        (!text.is_empty()).then(|| self.chunk(json!({"content": text}), None))
+    }
+
+    fn closing(&self, relay: Relay, reply: &Reply, include_usage: bool) -> Vec<String> {
+        let mut events = Vec::from_iter(self.text(relay.finish(&reply.text)));
+        events.push(self.chunk(json!({}), Some(finish_reason(reply))));
+        if include_usage {
+            let mut chunk = self.object("chat.completion.chunk", json!([]));
+            chunk["usage"] = usage(reply);
+            events.push(chunk.to_string());
+        }
+        events.push("[DONE]".into());
+        events
+    }
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    if reply.truncated { "length" } else { "stop" }
+}
+
+fn usage(&Reply { input_tokens, output_tokens, .. }: &Reply) -> Value {
+    json!({"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens)})
+}
+
+pub(super) async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
+    loop {
+        if let Step::Done(result) = waiter.next().await {
+            return Ok(head.completion(&result?).into_response());
+        }
+    }
+}
+
+pub(super) async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result<Response, ApiError> {
+    let first = match tokio::time::timeout(HEADERS_WAIT, waiter.next()).await {
+        Ok(Step::Done(Err(error))) => return Err(error),
+        first => first.ok(),
+    };
+    let opening = head.chunk(json!({"role": "assistant", "content": ""}), None);
+    let rest = stream::unfold(Some((head, waiter, Relay::default(), first)), move |state| async move {
+        let (head, mut waiter, mut relay, first) = state?;
+        let step = match first {
+            Some(step) => step,
+            None => waiter.next().await,
+        };
+        Some(match step {
+            Step::Text(pieces) => {
+                let text = pieces.iter().map(|(offset, text)| relay.piece(*offset, text)).collect();
+                (Vec::from_iter(head.text(text)), Some((head, waiter, relay, None)))
+            }
+            Step::Done(Ok(reply)) => (head.closing(relay, &reply, include_usage), None),
+            Step::Done(Err(error)) => (vec![error.body().to_string()], None),
+        })
+    });
+    let events = stream::iter([opening]).chain(rest.flat_map(stream::iter));
+    let events = events.map(|data| Ok::<_, Infallible>(Event::default().data(data)));
+    // The header keeps nginx from holding the stream back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+}

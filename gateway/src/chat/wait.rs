@@ -1,0 +1,145 @@
+//! Waiting for a stored message's reply.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use cadre_protocol::{Failure, Outcome, Reply};
+use cadre_store::{MessageState, Stored, Tenant};
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use crate::{
+    Gateway,
+    bus::{AgentId, Progress, Subscription},
+    error::ApiError,
+};
+
+/// How long a caller waits for an agent that has no connection.
+const START_TIME: Duration = Duration::from_secs(120);
+/// How long they wait for the database to come back.
+const OUTAGE_TIME: Duration = Duration::from_secs(30);
+
+pub(super) enum Step {
+    /// Pieces of the reply, each with its offset.
+    Text(Vec<(usize, String)>),
+    Done(Result<Reply, ApiError>),
+}
+
+pub(super) struct Waiter {
+    gateway: Arc<Gateway>,
+    tenant: Tenant,
+    pub(super) agent: AgentId,
+    pub(super) id: Uuid,
+    sender: String,
+    progress: Subscription<Uuid, Progress>,
+    edits: Subscription<String, ()>,
+    /// When to look at the database without being told to.
+    look_at: Instant,
+    check_start_at: Instant,
+    outage_since: Option<Instant>,
+}
+
+pub(super) fn failed(failure: Failure) -> ApiError {
+    let status = if failure.code == "AgentTerminated" { StatusCode::CONFLICT } else { StatusCode::BAD_GATEWAY };
+    ApiError::new(status, &failure.code, failure.message)
+}
+
+impl Waiter {
+    /// Made before the message is stored, so that it misses nothing.
+    pub(super) fn new(gateway: &Arc<Gateway>, tenant: Tenant, agent: AgentId, id: Uuid, sender: String) -> Self {
+        let progress = gateway.bus.messages.subscribe(id);
+        let edits = gateway.bus.companies.subscribe(agent.namespace.clone());
+        let look_at = Instant::now() + START_TIME;
+        Self {
+            gateway: gateway.clone(),
+            tenant,
+            agent,
+            id,
+            sender,
+            progress,
+            edits,
+            look_at,
+            check_start_at: look_at,
+            outage_since: None,
+        }
+    }
+
+    /// Waits for the earlier message `id` instead, which may have its reply already.
+    pub(super) fn join(&mut self, id: Uuid) {
+        (self.id, self.progress, self.look_at) = (id, self.gateway.bus.messages.subscribe(id), Instant::now());
+    }
+
+    /// Dropping this before it returns loses nothing.
+    pub(super) async fn next(&mut self) -> Step {
+        loop {
+            if self.look_at <= Instant::now()
+                && let Some(result) = self.look().await
+            {
+                return Step::Done(result);
+            }
+            tokio::select! {
+                progress = self.progress.next() => {
+                    let mut pieces = Vec::new();
+                    for progress in progress {
+                        match progress {
+                            Progress::Text { offset, text } => pieces.push((offset, text)),
+                            Progress::Look => self.look_at = Instant::now(),
+                        }
+                    }
+                    if !pieces.is_empty() {
+                        return Step::Text(pieces);
+                    }
+                }
+                _ = self.edits.next() => if self.available().is_err() {
+                    self.look_at = Instant::now();
+                },
+                () = self.gateway.stopped.cancelled() => self.look_at = Instant::now(),
+                () = sleep_until(self.look_at) => (),
+            }
+        }
+    }
+
+    fn available(&self) -> Result<(), ApiError> {
+        Ok(self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name).map(drop)?)
+    }
+
+    /// The outcome, or a reason to wait no longer, if there is either.
+    async fn look(&mut self) -> Option<Result<Reply, ApiError>> {
+        let impatient = match self.tenant.message(self.id, &self.sender).await {
+            Ok(Some(Stored { outcome: Some(Outcome::Reply(reply)), .. })) => return Some(Ok(reply)),
+            Ok(Some(Stored { outcome: Some(Outcome::Failure(failure)), .. })) => return Some(Err(failed(failure))),
+            Ok(stored) => self.reason_to_leave(stored.map(|stored| stored.state)).await,
+            Err(error) => {
+                self.look_at = Instant::now() + Duration::from_secs(1);
+                (self.outage_since.get_or_insert_with(Instant::now).elapsed() > OUTAGE_TIME).then(|| error.into())
+            }
+        };
+        let stopped = || self.gateway.stopped.is_cancelled().then(ApiError::draining);
+        let error = impatient.or_else(stopped)?;
+        if error.code == "AgentTerminated" {
+            return Some(Err(error));
+        }
+        let path = format!("/companies/{}/v1/chat/completions/{}", self.agent.namespace, super::completion_id(self.id));
+        let message = format!("{}. The message is stored, and its reply will be at {path}", error.message);
+        // Sending it again would have it answered twice.
+        Some(Err(ApiError { message, retry_after: None, ..error }))
+    }
+
+    async fn reason_to_leave(&mut self, state: Option<MessageState>) -> Option<ApiError> {
+        self.outage_since = None;
+        if let Err(unavailable) = self.available() {
+            return Some(unavailable);
+        }
+        if self.check_start_at <= Instant::now() {
+            let name = &self.agent.name;
+            let activity = self.tenant.activity(std::slice::from_ref(name)).await.unwrap_or_default();
+            if state == Some(MessageState::Queued) && activity.iter().any(|activity| !activity.connected) {
+                let message = format!("agent {name} has not started; `kubectl describe agent {name}` says why");
+                return Some(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "AgentNotStarted", message));
+            }
+            self.check_start_at = Instant::now() + START_TIME;
+        }
+        self.look_at = self.check_start_at;
+        None
+    }
+}

@@ -1,0 +1,104 @@
+//! What the gateway knows of the cluster, all from watch caches.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use cadre_crds::CREDENTIAL_LABEL;
+use cadre_rules::{
+    CompanyView,
+    models::{ModelProblem, ResolvedModel},
+    secrets::SecretProblem,
+};
+use cadre_store::{Store, Tenant};
+use cadre_watch::{Cache, Directory, Edit, Kind};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::{Client, ResourceExt, core::PartialObjectMeta};
+use tokio::sync::mpsc;
+
+use crate::{Gateway, bus::AgentId, error::ApiError};
+
+pub(crate) struct Cluster {
+    pub(crate) client: Client,
+    pub(crate) directory: Directory,
+    namespaces: Cache<PartialObjectMeta<Namespace>>,
+    secrets: Cache<Secret>,
+    store: Store,
+    /// By namespace UID.
+    tenants: moka::future::Cache<String, Tenant>,
+}
+
+/// A key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
+pub(crate) struct Credential(pub(crate) Vec<u8>);
+
+impl Cluster {
+    pub(crate) fn watch(client: Client, store: Store) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+        let (directory, edits) = Directory::start(&client);
+        let cluster = Self {
+            directory,
+            namespaces: Cache::start(&client, "", drop),
+            secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), drop),
+            tenants: moka::future::Cache::new(100_000),
+            client,
+            store,
+        };
+        (cluster, edits)
+    }
+
+    pub(crate) async fn synced(&self) {
+        tokio::join!(self.directory.synced(), self.namespaces.synced(), self.secrets.synced());
+    }
+
+    pub(crate) fn view(&self, namespace: &str) -> Arc<CompanyView> {
+        self.directory.view(namespace)
+    }
+
+    /// The rows of the namespace that has this name now.
+    pub(crate) async fn tenant(&self, namespace: &str) -> Result<Tenant, ApiError> {
+        let Some(uid) = self.namespaces.get("", namespace).and_then(|namespace| namespace.uid()) else {
+            let message = format!("namespace {namespace} does not exist");
+            return Err(ApiError::new(StatusCode::NOT_FOUND, "CompanyNotFound", message));
+        };
+        if let Some(tenant) = self.tenants.get(&uid).await {
+            return Ok(tenant);
+        }
+        let tenant = self.store.tenant(namespace, &uid).await?;
+        self.tenants.insert(uid, tenant.clone()).await;
+        Ok(tenant)
+    }
+
+    pub(crate) fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<Credential, SecretProblem> {
+        let unreadable = || SecretProblem::SecretNotReadable { namespace: namespace.into(), name: name.into() };
+        let secret = self.secrets.get(namespace, name).ok_or_else(unreadable)?;
+        // `echo` and editors end a value with a newline, and some editors begin it with a byte order mark.
+        let value = secret.data.as_ref().and_then(|data| data.get(key)).map(|value| value.0.as_slice());
+        match value.map(|value| value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value).trim_ascii()) {
+            Some(value) if !value.is_empty() => Ok(Credential(value.to_vec())),
+            _ => Err(SecretProblem::SecretKeyNotFound { name: name.into(), key: key.into() }),
+        }
+    }
+
+    /// The model that `reference` names, and the key with which `agent` calls it.
+    pub(crate) fn model(
+        &self,
+        view: &CompanyView,
+        agent: &AgentId,
+        reference: Option<&str>,
+    ) -> Result<(ResolvedModel, Option<Credential>), ModelProblem> {
+        let model = view.model(reference)?;
+        let key = model.credential(&agent.name, |key| self.secret(&agent.namespace, &key.name, &key.key))?;
+        Ok((model, key))
+    }
+}
+
+/// Tells this replica's connections, callers and publisher of edits.
+pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedReceiver<Edit>) {
+    while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
+        if changes_view {
+            gateway.bus.companies.send(&namespace, ());
+            gateway.agenda.company_changed(&namespace);
+        }
+        if kind == Kind::Agent {
+            gateway.agenda.changed(AgentId { namespace, name });
+        }
+    }
+}

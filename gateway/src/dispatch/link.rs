@@ -1,0 +1,282 @@
+//! One agent's connection: runs out, replies in. Whatever the agent sends is a stranger's word.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use axum::extract::ws::{Message, WebSocket};
+use cadre_protocol::{Failure, Outcome, PING_SECONDS, REPLY_BYTES, ToAgent, ToGateway};
+use cadre_store::{ATTEMPTS, Ending, Lease, Link, MessageState, Tenant};
+use serde_json::json;
+use tokio::time::{Instant, interval, sleep_until, timeout};
+use uuid::Uuid;
+
+use super::brief::brief;
+use crate::{
+    Gateway,
+    bus::{AgentId, News, Nudge},
+};
+
+const PING: Duration = Duration::from_secs(PING_SECONDS);
+const RUN_TIME: Duration = Duration::from_secs(3600);
+/// The longest pause between two runs of a message, whatever the provider asks for.
+const BACKOFF_SECONDS: u32 = 30;
+const FAILURE_BYTES: usize = 2000;
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+enum Hangup {
+    #[error("the agent hung up")]
+    Closed,
+    #[error("the agent fell silent")]
+    Silent,
+    #[error("the connection is no longer this replica's")]
+    Fenced,
+    #[error("the gateway is stopping")]
+    Draining,
+    #[error("the agent sent a malformed frame")]
+    Malformed,
+    #[error(transparent)]
+    Socket(#[from] axum::Error),
+    // Which runs began or ended is unknown then. The next connection starts from what is stored.
+    #[error(transparent)]
+    Store(#[from] cadre_store::Error),
+}
+
+struct LiveRun {
+    message: Uuid,
+    streamed: bool,
+    failures: i32,
+    began: Instant,
+    /// Bytes of text so far.
+    said: usize,
+    /// A failure that is committed at `until`. The run stays open meanwhile, which spaces the
+    /// attempts out and keeps its session's later messages behind it.
+    backing_off: Option<Failure>,
+    until: Instant,
+}
+
+struct Connection {
+    gateway: Arc<Gateway>,
+    agent: AgentId,
+    link: Link,
+    socket: WebSocket,
+    runs: HashMap<Uuid, LiveRun>,
+    agent_draining: bool,
+}
+
+pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant, lease: Lease, socket: WebSocket) {
+    let AgentId { namespace, name } = &agent;
+    let link = match tenant.connect(name, &lease).await {
+        Ok((link, dead)) => {
+            gateway.bus.settled(&agent, &dead);
+            link
+        }
+        Err(error) => return tracing::warn!(namespace, agent = name, %error, "cannot take an agent's connection"),
+    };
+    tracing::info!(namespace, agent = name, fence = link.fence(), "agent connected");
+    gateway.metrics.agents.inc();
+    let runs = HashMap::new();
+    let mut connection =
+        Connection { gateway: gateway.clone(), agent: agent.clone(), link, socket, runs, agent_draining: false };
+    let Err(why) = connection.run(&lease).await;
+    tracing::info!(namespace, agent = name, %why, "agent disconnected");
+    gateway.metrics.agents.dec();
+
+    let Connection { link, socket, .. } = connection;
+    drop(socket);
+    // Until this commits the agent counts as connected. A lost lease leaves that to the publisher.
+    while gateway.membership.lease().as_ref() == Some(&lease) {
+        match link.disconnect().await {
+            Ok(dead) => {
+                gateway.bus.settled(&agent, &dead);
+                return gateway.bus.publish(News::Linked(agent));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+impl Connection {
+    async fn run(&mut self, lease: &Lease) -> Result<std::convert::Infallible, Hangup> {
+        let gateway = self.gateway.clone();
+        let mut nudges = gateway.bus.agents.subscribe(self.agent.clone());
+        let mut edits = gateway.bus.companies.subscribe(self.agent.namespace.clone());
+        // This connection hears it too, and so looks for work.
+        gateway.bus.publish(News::Linked(self.agent.clone()));
+        let (mut pings, mut heard, mut drain_until) = (interval(PING), Instant::now(), None);
+        loop {
+            let next_timer = self.runs.values().map(|run| run.until).chain(drain_until).min();
+            tokio::select! {
+                frame = self.socket.recv() => {
+                    heard = Instant::now();
+                    match frame.ok_or(Hangup::Closed)?? {
+                        Message::Text(text) => self.hear(serde_json::from_str(&text).map_err(|_| Hangup::Malformed)?).await?,
+                        Message::Close(_) => return Err(Hangup::Closed),
+                        _ => (),
+                    }
+                }
+                nudges = nudges.next() => {
+                    if nudges.iter().any(|nudge| matches!(nudge, Nudge::Doubt)) && !self.link.is_current().await? {
+                        return Err(Hangup::Fenced);
+                    }
+                    self.begin_runs().await?;
+                }
+                _ = edits.next() => match gateway.cluster.view(&self.agent.namespace).available(&self.agent.name) {
+                    Ok(_) => self.begin_runs().await?,
+                    Err(_) => self.interrupt().await?,
+                },
+                _ = pings.tick() => {
+                    if heard.elapsed() > 3 * PING {
+                        return Err(Hangup::Silent);
+                    }
+                    self.send(Message::Ping(Default::default())).await?;
+                }
+                () = sleep_until(next_timer.unwrap_or(heard)), if next_timer.is_some() => self.end_overdue().await?,
+                () = gateway.draining.cancelled(), if drain_until.is_none() => {
+                    drain_until = Some(Instant::now() + gateway.options.drain);
+                }
+                () = gateway.membership.lost(lease) => return Err(Hangup::Fenced),
+            }
+            if drain_until.is_some_and(|until| self.runs.is_empty() || until <= Instant::now()) {
+                self.interrupt().await?;
+                return Err(Hangup::Draining);
+            }
+        }
+    }
+
+    async fn send(&mut self, message: Message) -> Result<(), Hangup> {
+        Ok(timeout(3 * PING, self.socket.send(message)).await.map_err(|_| Hangup::Silent)??)
+    }
+
+    async fn tell(&mut self, frame: ToAgent) -> Result<(), Hangup> {
+        self.send(Message::text(json!(frame).to_string())).await
+    }
+
+    async fn begin_runs(&mut self) -> Result<(), Hangup> {
+        while !self.agent_draining && !self.gateway.draining.is_cancelled() {
+            let view = self.gateway.cluster.view(&self.agent.namespace);
+            let Ok(agent) = view.available(&self.agent.name) else { break };
+            let room = (view.settings(agent).max_concurrent as usize).saturating_sub(self.runs.len());
+            if room == 0 {
+                break;
+            }
+            // An alias is resolved now, so that a run keeps its model whatever is edited under it.
+            let own = view.model_of(agent);
+            let own = view.model(own).map_or_else(|_| own.unwrap_or_default().to_owned(), |model| model.reference());
+            let mut ended_some = false;
+            for claim in self.link.claim(room, &own).await? {
+                let (id, began) = (claim.run, Instant::now());
+                let (message, streamed, failures) = (claim.message, claim.streamed, claim.failures);
+                let run =
+                    LiveRun { message, streamed, failures, began, said: 0, backing_off: None, until: began + RUN_TIME };
+                self.runs.insert(id, run);
+                let reference = Some(claim.model.as_str()).filter(|model| !model.is_empty());
+                match view.model(reference) {
+                    Ok(model) => {
+                        self.tell(ToAgent::Run(Box::new(brief(claim, self.link.fence(), agent, &model, &view))))
+                            .await?;
+                    }
+                    Err(problem) => {
+                        let failure = Outcome::Failure(Failure::permanent(problem.reason(), problem));
+                        self.end(id, Ending::Ended(&failure)).await?;
+                        ended_some = true;
+                    }
+                }
+            }
+            if !ended_some {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn hear(&mut self, frame: ToGateway) -> Result<(), Hangup> {
+        match frame {
+            ToGateway::Text { run, text } => {
+                if let Some(run) =
+                    self.runs.get_mut(&run).filter(|run| run.streamed && run.said + text.len() <= REPLY_BYTES)
+                {
+                    self.gateway.bus.text(run.message, run.said, &text);
+                    run.said += text.len();
+                }
+            }
+            ToGateway::Ended { run: id, outcome } => {
+                let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
+                match bounded(outcome) {
+                    Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS => {
+                        let seconds = failure.retry_after.unwrap_or(0).clamp(1 << run.failures, BACKOFF_SECONDS);
+                        run.until = Instant::now() + Duration::from_secs(seconds.into());
+                        run.backing_off = Some(failure);
+                    }
+                    outcome => {
+                        self.end(id, Ending::Ended(&outcome)).await?;
+                        self.begin_runs().await?;
+                    }
+                }
+            }
+            ToGateway::Draining => {
+                self.agent_draining = true;
+                self.tell(ToAgent::Drained).await?;
+            }
+            ToGateway::Unknown => (),
+        }
+        Ok(())
+    }
+
+    async fn end_overdue(&mut self) -> Result<(), Hangup> {
+        let overdue = self.runs.iter_mut().filter(|(_, run)| run.until <= Instant::now());
+        for (id, failure) in overdue.map(|(id, run)| (*id, run.backing_off.take())).collect::<Vec<_>>() {
+            let failure =
+                failure.unwrap_or_else(|| Failure::permanent("DeadlineExceeded", "the run was stopped after an hour"));
+            self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
+            self.tell(ToAgent::Cancel { run: id }).await?;
+        }
+        self.begin_runs().await
+    }
+
+    /// Stops every run and holds its message.
+    async fn interrupt(&mut self) -> Result<(), Hangup> {
+        let runs: Vec<_> = self.runs.keys().copied().collect();
+        for run in &runs {
+            self.end(*run, Ending::Interrupted).await?;
+        }
+        for run in runs {
+            self.tell(ToAgent::Cancel { run }).await?;
+        }
+        Ok(())
+    }
+
+    async fn end(&mut self, id: Uuid, ending: Ending<'_>) -> Result<(), Hangup> {
+        let Some(run) = self.runs.remove(&id) else { return Ok(()) };
+        let failure = match ending {
+            Ending::Ended(Outcome::Failure(failure)) => Some(failure.code.as_str()),
+            _ => None,
+        };
+        let state = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
+        let Gateway { bus, metrics, .. } = &*self.gateway;
+        match state {
+            MessageState::Queued => bus.publish(News::Work(self.agent.clone())),
+            _ => bus.settled(&self.agent, &[run.message]),
+        }
+        let (result, seconds) = (<&str>::from(state), run.began.elapsed().as_secs_f64());
+        metrics.runs.get_or_create(&[("result", result)]).inc();
+        metrics.run_seconds.observe(seconds);
+        let AgentId { namespace, name } = &self.agent;
+        tracing::info!(namespace, agent = name, run = %id, message_id = %run.message, result, failure, seconds, "run ended");
+        Ok(())
+    }
+}
+
+/// Cuts an outcome to size. A failure's code goes on to status and logs, so it must be one word.
+fn bounded(mut outcome: Outcome) -> Outcome {
+    match &mut outcome {
+        Outcome::Reply(reply) => {
+            reply.truncated |= reply.text.len() > REPLY_BYTES;
+            reply.text.truncate(reply.text.floor_char_boundary(REPLY_BYTES));
+        }
+        Outcome::Failure(failure) => {
+            failure.code = failure.code.chars().filter(char::is_ascii_alphabetic).take(40).collect();
+            failure.message.truncate(failure.message.floor_char_boundary(FAILURE_BYTES));
+        }
+    }
+    outcome
+}

@@ -1,0 +1,108 @@
+//! This replica's leases, and clearing up after replicas that lost theirs.
+
+use std::{sync::Arc, time::Duration};
+
+use cadre_store::{Error, Lease, Store};
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::{
+    Gateway,
+    bus::{AgentId, News},
+    publisher,
+};
+
+/// A replica that has been silent this long is taken for dead.
+const TERM: Duration = Duration::from_secs(10);
+const BEAT: Duration = Duration::from_secs(2);
+const REPLICA: &str = "replica/";
+
+/// The lease under which this replica holds agents' connections.
+#[derive(Default)]
+pub(crate) struct Membership(watch::Sender<Option<Lease>>);
+
+impl Membership {
+    pub(crate) fn lease(&self) -> Option<Lease> {
+        self.0.borrow().clone()
+    }
+
+    pub(crate) async fn joined(&self) {
+        // The sender is `self`.
+        let _ = self.0.subscribe().wait_for(Option::is_some).await;
+    }
+
+    pub(crate) async fn lost(&self, lease: &Lease) {
+        let _ = self.0.subscribe().wait_for(|now| now.as_ref() != Some(lease)).await;
+    }
+}
+
+/// Waits for a database that is still starting, since nothing orders the pods of a release.
+pub(crate) async fn migrate(store: &Store) -> Result<(), Error> {
+    loop {
+        match store.migrate().await {
+            Err(error) if error.is_outage() => tracing::warn!(%error, "waiting for the database"),
+            other => return other,
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Runs until the gateway has stopped, then gives the leases up.
+pub(crate) async fn run(gateway: Arc<Gateway>) {
+    let mut keeper = Keeper { gateway: &gateway, publishing: None, publisher: JoinSet::new() };
+    while !gateway.stopped.is_cancelled() {
+        if let Err(error) = keeper.beat().await {
+            tracing::warn!(%error, "cannot keep this replica's leases");
+        }
+        gateway.stopped.run_until_cancelled(tokio::time::sleep(BEAT)).await;
+    }
+    for lease in [keeper.publishing, gateway.membership.lease()].iter().flatten() {
+        // Failing that, it runs out.
+        let _ = gateway.store.renew(lease, Duration::ZERO).await;
+    }
+}
+
+struct Keeper<'a> {
+    gateway: &'a Arc<Gateway>,
+    publishing: Option<Lease>,
+    publisher: JoinSet<()>,
+}
+
+impl Keeper<'_> {
+    async fn hold(&self, name: &str, held: Option<Lease>) -> Result<Option<Lease>, Error> {
+        let store = &self.gateway.store;
+        match held {
+            Some(lease) if store.renew(&lease, TERM).await? => Ok(Some(lease)),
+            _ => store.acquire(name, &self.gateway.options.identity, TERM).await,
+        }
+    }
+
+    async fn beat(&mut self) -> Result<(), Error> {
+        let Gateway { membership, store, bus, options, .. } = &**self.gateway;
+        let lease = self.hold(&format!("{REPLICA}{}", options.identity), membership.lease()).await?;
+        // Its former self may have died between a commit and the news of it.
+        let mut news_lost = lease != membership.lease();
+        membership.0.send_replace(lease);
+
+        let publishing = self.hold("publisher", self.publishing.clone()).await?;
+        if publishing != self.publishing {
+            self.publisher.shutdown().await;
+            if publishing.is_some() {
+                tracing::info!("publishing status");
+                self.publisher.spawn(publisher::run(self.gateway.clone()));
+            }
+            self.publishing = publishing;
+        }
+        if self.publishing.is_some() {
+            for (namespace, link) in store.orphans().await? {
+                let agent = AgentId { namespace, name: link.agent().into() };
+                bus.settled(&agent, &link.disconnect().await?);
+                bus.publish(News::Linked(agent));
+            }
+            news_lost |= store.forget_expired(REPLICA).await?;
+        }
+        if news_lost {
+            bus.publish(News::Resync);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Prometheus metrics. No label holds a name that a tenant chose, so their number is bounded.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{MatchedPath, Request, State},
+    middleware::Next,
+    response::Response,
+};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::Gateway;
+
+type ByResult = Family<[(&'static str, &'static str); 1], Counter>;
+
+pub(crate) struct Metrics {
+    requests: Family<[(&'static str, String); 2], Counter>,
+    pub(crate) messages: Counter,
+    pub(crate) runs: ByResult,
+    pub(crate) run_seconds: Histogram,
+    pub(crate) model_calls: ByResult,
+    pub(crate) agents: Gauge,
+    pub(crate) status_writes: Counter,
+}
+
+impl Metrics {
+    pub(crate) fn register(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            requests: Family::default(),
+            messages: Counter::default(),
+            runs: Family::default(),
+            run_seconds: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
+            model_calls: Family::default(),
+            agents: Gauge::default(),
+            status_writes: Counter::default(),
+        };
+        registry.register("requests", "HTTP requests by route and status", metrics.requests.clone());
+        registry.register("messages", "Messages stored", metrics.messages.clone());
+        registry.register("runs", "Runs ended, by what became of the message", metrics.runs.clone());
+        registry.register("run_seconds", "How long runs took", metrics.run_seconds.clone());
+        registry.register("model_calls", "Calls to providers, by how they began", metrics.model_calls.clone());
+        registry.register("agents_connected", "Agents connected to this replica", metrics.agents.clone());
+        registry.register("status_writes", "Writes to status.runtime", metrics.status_writes.clone());
+        metrics
+    }
+}
+
+pub(crate) async fn count_request(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_owned();
+    let response = next.run(request).await;
+    let labels = [("route", route), ("status", response.status().as_str().to_owned())];
+    gateway.metrics.requests.get_or_create(&labels).inc();
+    response
+}

@@ -1,0 +1,275 @@
+//! Mirrors the database into each Agent's `status.runtime`, which is also what wakes and sleeps it.
+//!
+//! One replica does this, under a lease. It compares rather than remembers, so a lost write, a
+//! restore or a deposed publisher's last word is mended by the next look.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::http::StatusCode;
+use cadre_crds::{Agent, AgentRuntime};
+use cadre_protocol::Failure;
+use cadre_rules::{CompanyView, Unavailable};
+use cadre_store::{Activity, Tenant};
+use futures::{StreamExt, stream};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::{Gateway, bus::AgentId, error::ApiError};
+
+/// Changes to one agent within this time make one write.
+const COALESCE: Duration = Duration::from_millis(400);
+/// The pause after each write that wakes nobody: at most 50 of them a second.
+const WRITE_SPACING: Duration = Duration::from_millis(20);
+const RETRY: Duration = Duration::from_secs(1);
+/// How long a message is held for an agent that takes no work.
+const HELD_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Whom the publisher should look at, and when. Each agent stands once in each lane.
+#[derive(Default)]
+pub(crate) struct Agenda {
+    lanes: Mutex<Lanes>,
+    wake_lane: Notify,
+    slow_lane: Notify,
+}
+
+#[derive(Default)]
+struct Lanes {
+    wakes: HashSet<AgentId>,
+    due: HashMap<AgentId, Instant>,
+    queue: BTreeSet<(Instant, AgentId)>,
+    companies: HashSet<String>,
+    all: bool,
+}
+
+impl Agenda {
+    pub(crate) fn has_work(&self, agent: AgentId) {
+        self.lanes.lock().wakes.insert(agent.clone());
+        self.wake_lane.notify_one();
+        self.changed(agent);
+    }
+
+    pub(crate) fn changed(&self, agent: AgentId) {
+        self.look_in(COALESCE, agent);
+    }
+
+    pub(crate) fn company_changed(&self, namespace: &str) {
+        self.lanes.lock().companies.insert(namespace.to_owned());
+        self.slow_lane.notify_one();
+    }
+
+    pub(crate) fn all_changed(&self) {
+        self.lanes.lock().all = true;
+        self.slow_lane.notify_one();
+    }
+
+    fn look_in(&self, delay: Duration, agent: AgentId) {
+        let (lanes, when) = (&mut *self.lanes.lock(), Instant::now() + delay);
+        if lanes.due.get(&agent).is_some_and(|sooner| *sooner <= when) {
+            return;
+        }
+        if let Some(later) = lanes.due.insert(agent.clone(), when) {
+            lanes.queue.remove(&(later, agent.clone()));
+        }
+        lanes.queue.insert((when, agent));
+        self.slow_lane.notify_one();
+    }
+
+    /// The agents that are due now, by namespace, and when the next one is.
+    fn take_due(&self) -> (BTreeMap<String, Vec<String>>, Option<Instant>) {
+        let (lanes, now) = (&mut *self.lanes.lock(), Instant::now());
+        let mut due: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (_, agent) in std::iter::from_fn(|| {
+            lanes.queue.first().filter(|(when, _)| *when <= now)?;
+            lanes.queue.pop_first()
+        }) {
+            lanes.due.remove(&agent);
+            due.entry(agent.namespace).or_default().push(agent.name);
+        }
+        (due, lanes.queue.first().map(|(when, _)| *when))
+    }
+}
+
+pub(crate) async fn run(gateway: Arc<Gateway>) {
+    gateway.agenda.all_changed();
+    let publisher = Publisher(&gateway);
+    tokio::join!(publisher.wake_lane(), publisher.slow_lane());
+}
+
+struct Publisher<'a>(&'a Gateway);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Wake,
+    Slow,
+}
+
+impl Publisher<'_> {
+    fn published(&self, namespace: &str, name: &str) -> Option<AgentRuntime> {
+        let agent = self.0.cluster.directory.agents.get(namespace, name)?;
+        Some(agent.status.as_ref().and_then(|status| status.runtime.clone()).unwrap_or_default())
+    }
+
+    async fn wake_lane(&self) {
+        let agenda = &self.0.agenda;
+        loop {
+            agenda.wake_lane.notified().await;
+            let wakes = std::mem::take(&mut agenda.lanes.lock().wakes);
+            let wake = |AgentId { namespace, name }| async move {
+                if self.published(&namespace, &name).is_some_and(|runtime| !runtime.wants_to_run) {
+                    self.look(&namespace, vec![name], Lane::Wake).await;
+                }
+            };
+            stream::iter(wakes).for_each_concurrent(16, wake).await;
+        }
+    }
+
+    async fn slow_lane(&self) {
+        let agenda = &self.0.agenda;
+        loop {
+            self.widen().await;
+            let (due, next) = agenda.take_due();
+            for (namespace, names) in due {
+                self.look(&namespace, names, Lane::Slow).await;
+            }
+            tokio::select! {
+                () = agenda.slow_lane.notified() => (),
+                () = sleep_until(next.unwrap_or_else(|| Instant::now() + HELD_FOR)) => (),
+            }
+        }
+    }
+
+    /// Turns "this company" and "everyone" into the agents that they may concern.
+    async fn widen(&self) {
+        let Gateway { agenda, cluster, store, .. } = self.0;
+        let (all, companies) = {
+            let lanes = &mut *agenda.lanes.lock();
+            (std::mem::take(&mut lanes.all), std::mem::take(&mut lanes.companies))
+        };
+        let id = |agent: &Agent| AgentId { namespace: agent.namespace().unwrap_or_default(), name: agent.name_any() };
+        for agent in companies.iter().flat_map(|namespace| cluster.directory.agents.within(namespace)) {
+            match agent.status.as_ref().and_then(|status| status.runtime.as_ref()) {
+                Some(runtime) if runtime.queued > 0 => agenda.has_work(id(&agent)),
+                Some(runtime) if runtime.wants_to_run => agenda.changed(id(&agent)),
+                _ => (),
+            }
+        }
+        if all {
+            cluster.directory.agents.store().state().iter().for_each(|agent| agenda.changed(id(agent)));
+            match store.awaited_agents().await {
+                Ok(agents) => {
+                    agents.into_iter().for_each(|(namespace, name)| agenda.has_work(AgentId { namespace, name }))
+                }
+                Err(_) => {
+                    sleep(RETRY).await;
+                    agenda.all_changed();
+                }
+            }
+        }
+    }
+
+    async fn look(&self, namespace: &str, names: Vec<String>, lane: Lane) {
+        let id = |name: &str| AgentId { namespace: namespace.into(), name: name.into() };
+        let read = async {
+            let tenant = self.0.cluster.tenant(namespace).await?;
+            Ok::<_, ApiError>((tenant.activity(&names).await?, tenant))
+        };
+        let (activities, tenant) = match read.await {
+            Ok(found) => found,
+            // The namespace is gone, and its agents with it.
+            Err(error) if error.status == StatusCode::NOT_FOUND && self.0.cluster.view(namespace).agents.is_empty() => {
+                return;
+            }
+            Err(_) => return names.iter().for_each(|name| self.0.agenda.look_in(RETRY, id(name))),
+        };
+        for activity in activities {
+            let agent = id(&activity.agent);
+            let plan = Plan::of(&activity, &self.0.cluster.view(namespace));
+            let again = match self.carry_out(&tenant, &agent, &plan, lane).await {
+                Ok(()) => plan.look_again,
+                Err(error) => {
+                    tracing::warn!(namespace, agent = agent.name, %error, "cannot publish status; trying again");
+                    Some(RETRY)
+                }
+            };
+            if let Some(delay) = again {
+                self.0.agenda.look_in(delay, agent);
+            }
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        tenant: &Tenant,
+        agent: &AgentId,
+        plan: &Plan,
+        lane: Lane,
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        if let Some((age, why)) = plan.abandon.clone() {
+            self.0.bus.settled(agent, &tenant.abandon(&agent.name, age, why).await?);
+            self.0.agenda.changed(agent.clone());
+        }
+        if self.published(&agent.namespace, &agent.name).is_none_or(|published| published == plan.runtime) {
+            return Ok(());
+        }
+        let patch = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": "Agent", "status": {"runtime": plan.runtime}});
+        let api = Api::<Agent>::namespaced(self.0.cluster.client.clone(), &agent.namespace);
+        self.0.metrics.status_writes.inc();
+        match api.patch_status(&agent.name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch)).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => (),
+            other => drop(other?),
+        }
+        if lane == Lane::Slow {
+            sleep(WRITE_SPACING).await;
+        }
+        Ok(())
+    }
+}
+
+/// What to do about one agent.
+struct Plan {
+    runtime: AgentRuntime,
+    /// Give up on the messages that have waited this long.
+    abandon: Option<(Duration, Failure)>,
+    /// When time alone will change the plan.
+    look_again: Option<Duration>,
+}
+
+impl Plan {
+    fn of(activity: &Activity, view: &CompanyView) -> Self {
+        let agent = view.available(&activity.agent);
+        let busy = activity.queued + activity.running > 0;
+        let sleep_after = agent.as_ref().ok().and_then(|agent| view.settings(agent).sleep_after);
+        let lingers_for = sleep_after.zip(activity.idle_for()).and_then(|(after, idle)| after.checked_sub(idle));
+        let mut runtime = AgentRuntime::default();
+        runtime.wants_to_run = agent.is_ok() && (busy || lingers_for.is_some());
+        runtime.connected = activity.connected;
+        runtime.running = activity.running > 0;
+        runtime.queued = activity.queued;
+        runtime.dead_letters = activity.dead_letters;
+        runtime.last_failure = activity.last_failure.clone();
+
+        let expires_in = activity.longest_wait().map(|waited| HELD_FOR.saturating_sub(waited));
+        let abandon = match (&agent, expires_in) {
+            (Err(why @ Unavailable::AgentTerminated(_)), Some(_)) => {
+                Some((Duration::ZERO, Failure::permanent(why.into(), why)))
+            }
+            (_, Some(Duration::ZERO)) => {
+                Some((HELD_FOR, Failure::permanent("Expired", "no agent took this message in 7 days")))
+            }
+            _ => None,
+        };
+        Self { runtime, abandon, look_again: expires_in.or(lingers_for.filter(|_| !busy)) }
+    }
+}

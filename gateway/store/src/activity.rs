@@ -1,0 +1,54 @@
+//! What each agent is doing, from which its `status.runtime` is derived.
+
+use std::time::Duration;
+
+use crate::{Result, Tenant};
+
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct Activity {
+    pub agent: String,
+    pub connected: bool,
+    pub queued: i64,
+    pub running: i64,
+    pub dead_letters: i64,
+    pub last_failure: Option<String>,
+    idle_seconds: Option<f64>,
+    waited_seconds: Option<f64>,
+}
+
+impl Activity {
+    /// The time since its last run ended.
+    pub fn idle_for(&self) -> Option<Duration> {
+        self.idle_seconds.map(duration)
+    }
+
+    /// How long its oldest queued message has waited.
+    pub fn longest_wait(&self) -> Option<Duration> {
+        self.waited_seconds.map(duration)
+    }
+}
+
+/// A row may have committed after the statement read its clock.
+fn duration(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds.max(0.0))
+}
+
+impl Tenant {
+    /// One entry for each of `agents`, even one that has no rows.
+    pub async fn activity(&self, agents: &[String]) -> Result<Vec<Activity>> {
+        let query = sqlx::query_as(
+            "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure,
+                    (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
+                    extract(epoch from now() - a.last_active)::float8 as idle_seconds,
+                    extract(epoch from now() - o.oldest)::float8 as waited_seconds
+             from unnest($2::text[]) n(agent)
+             left join agents a on a.tenant = $1 and a.name = n.agent
+             cross join lateral (
+                 select count(*) filter (where state = 'queued') as queued,
+                        count(*) filter (where state = 'running') as running,
+                        min(received_at) filter (where state = 'queued') as oldest
+                 from inbox where tenant = $1 and agent = n.agent and state in ('queued', 'running')) o",
+        );
+        Ok(query.bind(self.id).bind(agents).fetch_all(&self.pool).await?)
+    }
+}

@@ -1,0 +1,185 @@
+//! Messages: storing one, reading it back with its reply, and giving up on those that cannot run.
+
+use std::time::Duration;
+
+use cadre_protocol::{Failure, Input, Outcome};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Result, Tenant};
+
+/// How many messages may wait for one agent.
+pub const QUEUE_LIMIT: i64 = 1000;
+
+pub struct Incoming<'a> {
+    pub id: Uuid,
+    pub agent: &'a str,
+    pub session_key: &'a str,
+    /// `None` for a message that is a session of its own.
+    pub continuation: Option<Continuation<'a>>,
+    /// Who may read the reply.
+    pub sender: &'a str,
+    /// Of one sender's messages with the same key, only the first is stored.
+    pub dedupe_key: Option<&'a str>,
+    /// Whether someone wants the reply piece by piece.
+    pub streamed: bool,
+    pub input: &'a Input,
+}
+
+/// When the session starts afresh instead of going on.
+pub struct Continuation<'a> {
+    pub reset: bool,
+    pub stale_before: Option<DateTime<Utc>>,
+    /// The model of the session, if it does start afresh.
+    pub model: Option<&'a str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Accepted {
+    Stored,
+    /// The message that has this key already.
+    Duplicate(Uuid),
+    QueueFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum MessageState {
+    Queued,
+    Running,
+    Answered,
+    /// It failed in a way that another run would not mend.
+    Failed,
+    /// It was given up on, after its last attempt or too long a wait.
+    Dead,
+}
+
+/// A message, as its sender may see it.
+pub struct Stored {
+    pub agent: String,
+    pub state: MessageState,
+    pub received_at: DateTime<Utc>,
+    pub outcome: Option<Outcome>,
+}
+
+/// A message without its text or its reply.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub id: Uuid,
+    pub agent: String,
+    pub sender: String,
+    pub state: MessageState,
+    pub runs: i64,
+    pub received_at: DateTime<Utc>,
+    #[serde(skip)]
+    body: Option<String>,
+    #[sqlx(skip)]
+    pub failure: Option<Failure>,
+}
+
+impl Tenant {
+    /// Stores the message and settles which session it belongs to, in one commit.
+    pub async fn accept(&self, message: &Incoming<'_>) -> Result<Accepted> {
+        match self.try_accept(message).await {
+            // Its twin committed while this statement ran.
+            Err(crate::Error::Database(sqlx::Error::Database(error))) if error.is_unique_violation() => {
+                self.try_accept(message).await
+            }
+            other => other,
+        }
+    }
+
+    async fn try_accept(&self, message: &Incoming<'_>) -> Result<Accepted> {
+        let continuation = message.continuation.as_ref();
+        let (prior, stored): (Option<Uuid>, bool) = sqlx::query_as(
+            "with prior as (
+                 select id from inbox where tenant = $1 and sender = $5 and dedupe_key = $6
+             ), room as (
+                 select where not exists (select from prior) and $13 > (
+                     select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running'))
+             ), session as (
+                 insert into sessions as s select $1, $3, $4, $2, $12, now() from room where $9
+                 on conflict (tenant, agent, key) do update set
+                     id = case when $10 or s.last_used < $11 then excluded.id else s.id end,
+                     model = case when $10 or s.last_used < $11 then excluded.model else s.model end,
+                     last_used = now()
+                 returning id, model
+             ), stored as (
+                 insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body)
+                 select $2, $1, $3, $4, coalesce((select id from session), $2), (select model from session), $5, $6, $7, $8
+                 from room returning id
+             )
+             select (select id from prior), exists (select from stored)",
+        )
+        .bind(self.id)
+        .bind(message.id)
+        .bind(message.agent)
+        .bind(message.session_key)
+        .bind(message.sender)
+        .bind(message.dedupe_key)
+        .bind(message.streamed)
+        .bind(serde_json::to_string(message.input)?)
+        .bind(continuation.is_some())
+        .bind(continuation.is_some_and(|c| c.reset))
+        .bind(continuation.and_then(|c| c.stale_before))
+        .bind(continuation.and_then(|c| c.model))
+        .bind(QUEUE_LIMIT)
+        .fetch_one(&self.pool)
+        .await?;
+        Ok(match prior {
+            Some(id) => Accepted::Duplicate(id),
+            None if stored => Accepted::Stored,
+            None => Accepted::QueueFull,
+        })
+    }
+
+    pub async fn message(&self, id: Uuid, sender: &str) -> Result<Option<Stored>> {
+        let query = sqlx::query_as(
+            "select i.agent, i.state, i.received_at, o.body from inbox i left join outbox o on o.message = i.id
+             where i.id = $2 and i.tenant = $1 and i.sender = $3",
+        );
+        let row = query.bind(self.id).bind(id).bind(sender).fetch_optional(&self.pool).await?;
+        let Some((agent, state, received_at, body)) = row else { return Ok(None) };
+        Ok(Some(Stored { agent, state, received_at, outcome: outcome(body)? }))
+    }
+
+    /// The newest messages first.
+    pub async fn messages(&self, agent: Option<&str>, state: Option<MessageState>, limit: u16) -> Result<Vec<Summary>> {
+        let query = sqlx::query_as(
+            "select i.id, i.agent, i.sender, i.state, i.received_at, o.body,
+                    (select count(*) from runs r where r.message = i.id) as runs
+             from inbox i left join outbox o on o.message = i.id and i.state <> 'answered'
+             where i.tenant = $1 and ($2::text is null or i.agent = $2) and ($3::text is null or i.state = $3)
+             order by i.seq desc limit $4",
+        );
+        let query = query.bind(self.id).bind(agent).bind(state).bind(i64::from(limit));
+        let mut summaries: Vec<Summary> = query.fetch_all(&self.pool).await?;
+        for summary in &mut summaries {
+            if let Some(Outcome::Failure(failure)) = outcome(summary.body.take())? {
+                summary.failure = Some(failure);
+            }
+        }
+        Ok(summaries)
+    }
+
+    /// Dead-letters the agent's messages that have waited for `age`, and says which.
+    pub async fn abandon(&self, agent: &str, age: Duration, why: Failure) -> Result<Vec<Uuid>> {
+        let query = sqlx::query_scalar(
+            "with dead as (
+                 update inbox set state = 'dead'
+                 where tenant = $1 and agent = $2 and state = 'queued' and received_at <= now() - $3 returning id
+             )
+             insert into outbox (message, tenant, body) select id, $1, $4 from dead returning message",
+        );
+        let body = serde_json::to_string(&Outcome::Failure(why))?;
+        Ok(query.bind(self.id).bind(agent).bind(age).bind(body).fetch_all(&self.pool).await?)
+    }
+}
+
+fn outcome(body: Option<String>) -> Result<Option<Outcome>> {
+    Ok(body.as_deref().map(serde_json::from_str).transpose()?)
+}

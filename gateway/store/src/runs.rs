@@ -1,0 +1,176 @@
+//! An agent's connection and its runs. Every write here is fenced: once the connection has changed
+//! hands, its former holder can start, use and end nothing.
+
+use cadre_protocol::{Failure, Input, Outcome};
+use uuid::Uuid;
+
+use crate::{Lease, MessageState, Result, Tenant};
+
+/// A message is dead-lettered when this many of its runs have failed.
+pub const ATTEMPTS: i32 = 3;
+
+/// The right to run one agent's messages.
+#[derive(Clone)]
+pub struct Link {
+    pub(crate) tenant: Tenant,
+    pub(crate) agent: String,
+    pub(crate) fence: i64,
+}
+
+/// A run that has just begun.
+pub struct Claim {
+    pub run: Uuid,
+    pub message: Uuid,
+    pub session: Uuid,
+    pub model: String,
+    pub streamed: bool,
+    /// How many earlier runs of the message failed.
+    pub failures: i32,
+    pub input: Input,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending<'a> {
+    Ended(&'a Outcome),
+    /// Stopped through no fault of the message, so it waits again and no attempt is counted.
+    Interrupted,
+}
+
+impl Tenant {
+    /// Takes the agent's connection from whoever had it, and puts their runs' messages back.
+    /// Also returns the messages for which that was the last attempt.
+    pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(Link, Vec<Uuid>)> {
+        let query = sqlx::query_scalar(
+            "insert into agents as a (tenant, name, fence, lease, lease_fence) values ($1, $2, 1, $3, $4)
+             on conflict (tenant, name) do update set fence = a.fence + 1, lease = $3, lease_fence = $4
+             returning fence",
+        );
+        let query = query.bind(self.id).bind(agent).bind(&replica.name).bind(replica.fence);
+        let link = Link { tenant: self.clone(), agent: agent.into(), fence: query.fetch_one(&self.pool).await? };
+        let dead = link.end_lost(link.fence - 1).await?;
+        Ok((link, dead))
+    }
+
+    /// The model of a run that is still going on.
+    pub async fn live_run(&self, agent: &str, run: Uuid, fence: i64) -> Result<Option<String>> {
+        let query = sqlx::query_scalar(
+            "select r.model from runs r join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
+             where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = $4
+                 and r.ended_at is null and a.lease is not null",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(run).bind(fence).fetch_optional(&self.pool).await?)
+    }
+}
+
+impl Link {
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    pub fn fence(&self) -> i64 {
+        self.fence
+    }
+
+    /// Begins up to `room` runs, each for the oldest message of a session that has none going.
+    /// `model` is for sessions that have not chosen one.
+    pub async fn claim(&self, room: usize, model: &str) -> Result<Vec<Claim>> {
+        type Row = (Uuid, Uuid, Uuid, String, bool, i32, String);
+        // The share lock makes a takeover wait for this commit, and so see these runs.
+        let query = sqlx::query_as(
+            "with held as (
+                 select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
+             ), heads as (
+                 select distinct on (session_key) id, seq, state from inbox
+                 where tenant = $1 and agent = $2 and state in ('queued', 'running')
+                 order by session_key, state desc, seq
+             ), taken as (
+                 update inbox set state = 'running'
+                 where id = any (array(select id from heads, held where state = 'queued' order by seq limit $4))
+                     and state = 'queued'
+                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, body
+             ), begun as (
+                 insert into runs (id, tenant, agent, message, fence, model) select run, $1, $2, id, $3, model from taken
+             )
+             select run, id, session_id, model, streamed, failures, body from taken order by seq",
+        );
+        let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
+        let rows: Vec<Row> = query.fetch_all(&self.tenant.pool).await?;
+        let claim = |(run, message, session, model, streamed, failures, body): Row| {
+            Ok(Claim { run, message, session, model, streamed, failures, input: serde_json::from_str(&body)? })
+        };
+        rows.into_iter().map(claim).collect()
+    }
+
+    /// Whether the connection is still this link's.
+    pub async fn is_current(&self) -> Result<bool> {
+        let query = sqlx::query_scalar(
+            "select exists (select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null)",
+        );
+        Ok(query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).fetch_one(&self.tenant.pool).await?)
+    }
+
+    /// Ends a run, and with it stores the reply or puts the message back. Returns what became of
+    /// the message, or `None` if the run had ended already.
+    pub async fn end(&self, run: Uuid, ending: Ending<'_>) -> Result<Option<MessageState>> {
+        Ok(self.end_runs(Some(run), self.fence, ending).await?.first().map(|(_, state)| *state))
+    }
+
+    /// Gives the connection up. Its runs count as failed. Returns the messages for which that was
+    /// the last attempt.
+    pub async fn disconnect(&self) -> Result<Vec<Uuid>> {
+        let query = sqlx::query(
+            "update agents set lease = null, lease_fence = null where tenant = $1 and name = $2 and fence = $3",
+        );
+        query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).execute(&self.tenant.pool).await?;
+        // After a crash here the messages still count as work, so the agent wakes and `connect` does this.
+        self.end_lost(self.fence).await
+    }
+
+    async fn end_lost(&self, up_to_fence: i64) -> Result<Vec<Uuid>> {
+        let message = "the agent's connection was lost in mid-run; its pod's log and restart reason say why";
+        let lost = Outcome::Failure(Failure::transient("AgentLost", message));
+        let ended = self.end_runs(None, up_to_fence, Ending::Ended(&lost)).await?;
+        Ok(ended.into_iter().filter(|(_, state)| *state == MessageState::Dead).map(|(id, _)| id).collect())
+    }
+
+    async fn end_runs(
+        &self,
+        run: Option<Uuid>,
+        up_to_fence: i64,
+        ending: Ending<'_>,
+    ) -> Result<Vec<(Uuid, MessageState)>> {
+        let (state, failure, body) = match ending {
+            Ending::Interrupted => (MessageState::Queued, None, None),
+            Ending::Ended(outcome) => {
+                let (state, failure) = match outcome {
+                    Outcome::Reply(_) => (MessageState::Answered, None),
+                    Outcome::Failure(failure) if failure.retry_after.is_some() => {
+                        (MessageState::Queued, Some(&failure.code))
+                    }
+                    Outcome::Failure(failure) => (MessageState::Failed, Some(&failure.code)),
+                };
+                (state, failure, Some(serde_json::to_string(outcome)?))
+            }
+        };
+        let query = sqlx::query_as(
+            "with ended as (
+                 update runs set ended_at = now(), failure = case when $7::text is null then 'Interrupted' else $6 end
+                 where tenant = $1 and agent = $2 and ended_at is null and fence <= $3 and ($4::uuid is null or id = $4)
+                 returning message
+             ), moved as (
+                 update inbox set
+                     failures = failures + ($6 is not null)::int,
+                     state = case when $5 = 'queued' and $6 is not null and failures + 1 >= $8 then 'dead' else $5 end
+                 where id = any (array(select message from ended)) returning id, state
+             ), replied as (
+                 insert into outbox (message, tenant, body) select id, $1, $7 from moved where state <> 'queued'
+             ), touched as (
+                 update agents set last_active = now(), last_failure = $6
+                 where tenant = $1 and name = $2 and exists (select from ended)
+             )
+             select id, state from moved",
+        );
+        let query = query.bind(self.tenant.id).bind(&self.agent).bind(up_to_fence).bind(run);
+        Ok(query.bind(state).bind(failure).bind(body).bind(ATTEMPTS).fetch_all(&self.tenant.pool).await?)
+    }
+}

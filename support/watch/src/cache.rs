@@ -1,0 +1,178 @@
+//! All objects of one kind, indexed by namespace, with a callback for each change.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Debug,
+    pin::pin,
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    core::DeserializeGuard,
+    runtime::{
+        WatchStreamExt,
+        reflector::{ObjectRef, Store, store::Writer},
+        watcher::{self, Event},
+    },
+};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+/// A kind that can be cached.
+pub trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
+
+/// An object was created, changed or deleted. The cache already shows it.
+pub struct Change<K> {
+    /// The object as it is, or as it last was.
+    pub object: Arc<K>,
+    /// What it replaced, if it neither came nor went.
+    pub before: Option<Arc<K>>,
+}
+
+/// By namespace (empty for cluster-scoped kinds), then name.
+type Index<K> = HashMap<String, BTreeMap<String, Arc<K>>>;
+
+#[derive(Clone)]
+pub struct Cache<K: Watched> {
+    store: Store<K>,
+    index: Arc<RwLock<Index<K>>>,
+    synced: watch::Receiver<bool>,
+}
+
+impl<K: Watched> Cache<K> {
+    /// Watches the objects that match the label `selector`, in every namespace.
+    pub fn start(client: &Client, selector: &str, on_change: impl Fn(Change<K>) + Send + 'static) -> Self {
+        Self::start_trimmed(client, selector, |_| (), on_change)
+    }
+
+    /// As [`Self::start`], with `trim` dropping from each object what must not be kept.
+    pub fn start_trimmed(
+        client: &Client,
+        selector: &str,
+        trim: fn(&mut K),
+        on_change: impl Fn(Change<K>) + Send + 'static,
+    ) -> Self {
+        let mut writer = Writer::default();
+        let (announce, synced) = watch::channel(false);
+        let cache = Self { store: writer.as_reader(), index: Arc::default(), synced };
+        let api = Api::<DeserializeGuard<K>>::all(client.clone());
+        let config = watcher::Config::default();
+        let config = if selector.is_empty() { config } else { config.labels(selector) };
+        let this = cache.clone();
+        tokio::spawn(async move {
+            let mut events = pin!(watcher::watcher(api, config).default_backoff());
+            while let Some(event) = events.next().await {
+                let event = match event {
+                    Ok(event) => readable(event, trim),
+                    Err(error) => {
+                        tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; trying again");
+                        continue;
+                    }
+                };
+                let Some(event) = event else { continue };
+                writer.apply_watcher_event(&event);
+                this.reindex(&event).into_iter().for_each(&on_change);
+                if matches!(event, Event::InitDone) {
+                    announce.send_replace(true);
+                }
+            }
+        });
+        cache
+    }
+
+    /// Waits until the first list is in.
+    pub async fn synced(&self) {
+        // The sender lives as long as the process.
+        let _ = self.synced.clone().wait_for(|synced| *synced).await;
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
+        self.index.read().get(namespace)?.get(name).cloned()
+    }
+
+    pub fn within(&self, namespace: &str) -> Vec<Arc<K>> {
+        self.index.read().get(namespace).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
+    }
+
+    pub(crate) fn has_any(&self, namespace: &str) -> bool {
+        self.index.read().contains_key(namespace)
+    }
+
+    pub fn store(&self) -> &Store<K> {
+        &self.store
+    }
+
+    fn reindex(&self, event: &Event<K>) -> Vec<Change<K>> {
+        let index = &mut *self.index.write();
+        match event {
+            Event::Apply(object) => {
+                self.store.get(&ObjectRef::from_obj(object)).map(|object| insert(index, object)).into_iter().collect()
+            }
+            Event::Delete(object) => remove(index, object).map(gone).into_iter().collect(),
+            Event::InitDone => {
+                let mut old = std::mem::take(index);
+                let mut changes = Vec::new();
+                for object in self.store.state() {
+                    let before = remove(&mut old, &object);
+                    let change = Change { before, ..insert(index, object) };
+                    let version = &change.object.meta().resource_version;
+                    if change.before.as_ref().is_none_or(|before| before.meta().resource_version != *version) {
+                        changes.push(change);
+                    }
+                }
+                changes.extend(old.into_values().flat_map(BTreeMap::into_values).map(gone));
+                changes
+            }
+            Event::Init | Event::InitApply(_) => Vec::new(),
+        }
+    }
+}
+
+fn gone<K>(object: Arc<K>) -> Change<K> {
+    Change { object, before: None }
+}
+
+fn insert<K: Watched>(index: &mut Index<K>, object: Arc<K>) -> Change<K> {
+    let before =
+        index.entry(object.namespace().unwrap_or_default()).or_default().insert(object.name_any(), object.clone());
+    Change { object, before }
+}
+
+fn remove<K: Watched>(index: &mut Index<K>, object: &K) -> Option<Arc<K>> {
+    let namespace = object.namespace().unwrap_or_default();
+    let objects = index.get_mut(&namespace)?;
+    let removed = objects.remove(&object.name_any());
+    if objects.is_empty() {
+        index.remove(&namespace);
+    }
+    removed
+}
+
+/// Passes over an object that this version cannot read, so that it stops the watch for nobody else.
+fn readable<K: Watched>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> Option<Event<K>> {
+    let open = |guard: DeserializeGuard<K>| match guard.0 {
+        Ok(mut object) => {
+            object.meta_mut().managed_fields = None;
+            // It repeats the whole object, a Secret's values included.
+            object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+            trim(&mut object);
+            Some(object)
+        }
+        Err(invalid) => {
+            let (namespace, name) = (invalid.metadata.namespace, invalid.metadata.name);
+            tracing::error!(kind = %K::kind(&()), namespace, name, error = invalid.error, "cannot read an object");
+            None
+        }
+    };
+    match event {
+        Event::Apply(guard) => open(guard).map(Event::Apply),
+        Event::Delete(guard) => open(guard).map(Event::Delete),
+        Event::InitApply(guard) => open(guard).map(Event::InitApply),
+        Event::Init => Some(Event::Init),
+        Event::InitDone => Some(Event::InitDone),
+    }
+}

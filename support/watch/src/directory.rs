@@ -1,0 +1,116 @@
+//! Cadre's own resources, and the view of each company that the rules make of them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use cadre_crds::{Agent, Binding, Channel, Company, Provider};
+use cadre_rules::{CompanyView, Objects};
+use kube::{Client, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::{Cache, Change, Watched};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Agent,
+    Binding,
+    Channel,
+    Company,
+    Provider,
+}
+
+/// One of Cadre's resources was created, changed or deleted.
+#[derive(Debug)]
+pub struct Edit {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    /// Whether the company's view changed with it. A write to status leaves the view alone.
+    pub changes_view: bool,
+}
+
+/// A view is built when it is first asked for, outside the lock. An edit drops the whole cell, so
+/// one that was being built from older objects is never handed out again.
+type Views = Arc<Mutex<HashMap<String, Arc<OnceLock<Arc<CompanyView>>>>>>;
+
+pub struct Directory {
+    pub agents: Cache<Agent>,
+    pub bindings: Cache<Binding>,
+    pub channels: Cache<Channel>,
+    pub companies: Cache<Company>,
+    pub providers: Cache<Provider>,
+    views: Views,
+}
+
+struct Feed<'a> {
+    client: &'a Client,
+    views: Views,
+    edits: mpsc::UnboundedSender<Edit>,
+}
+
+impl Feed<'_> {
+    /// `in_status` picks what the rules read besides the spec.
+    fn watch<K: Watched>(&self, kind: Kind, in_status: fn(&K) -> Option<&String>) -> Cache<K> {
+        let (views, edits) = (self.views.clone(), self.edits.clone());
+        Cache::start(self.client, "", move |Change { object, before }: Change<K>| {
+            let namespace = object.namespace().unwrap_or_default();
+            let changes_view = before.is_none_or(|before| {
+                let (old, new) = (before.meta(), object.meta());
+                (&old.uid, old.generation, in_status(&before)) != (&new.uid, new.generation, in_status(&object))
+            });
+            if changes_view {
+                views.lock().remove(&namespace);
+            }
+            // Nobody listens once the process is stopping.
+            let _ = edits.send(Edit { kind, namespace, name: object.name_any(), changes_view });
+        })
+    }
+}
+
+impl Directory {
+    pub fn start(client: &Client) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+        let (edits, receiver) = mpsc::unbounded_channel();
+        let feed = Feed { client, views: Views::default(), edits };
+        let directory = Self {
+            agents: feed.watch(Kind::Agent, |agent: &Agent| agent.status.as_ref()?.first_seen_version.as_ref()),
+            bindings: feed.watch(Kind::Binding, |_| None),
+            channels: feed.watch(Kind::Channel, |_| None),
+            companies: feed.watch(Kind::Company, |_| None),
+            providers: feed.watch(Kind::Provider, |_| None),
+            views: feed.views,
+        };
+        (directory, receiver)
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(
+            self.agents.synced(),
+            self.bindings.synced(),
+            self.channels.synced(),
+            self.companies.synced(),
+            self.providers.synced()
+        );
+    }
+
+    /// The company as it is now. The statuses in it may be old; the caches have the current ones.
+    pub fn view(&self, namespace: &str) -> Arc<CompanyView> {
+        let build = || {
+            Arc::new(CompanyView::new(Objects {
+                company: self.companies.get(namespace, "default"),
+                agents: self.agents.within(namespace),
+                bindings: self.bindings.within(namespace),
+                channels: self.channels.within(namespace),
+                providers: self.providers.within(namespace),
+            }))
+        };
+        // Anyone can put a made-up namespace in a URL, and that must cost no memory.
+        if !self.agents.has_any(namespace) && !self.bindings.has_any(namespace) && !self.channels.has_any(namespace) {
+            return build();
+        }
+        let cell = self.views.lock().entry(namespace.to_owned()).or_default().clone();
+        cell.get_or_init(build).clone()
+    }
+}
