@@ -1,1 +1,97 @@
-fn main() {}
+//! The one binary.
+
+mod chat;
+mod connect;
+mod crds;
+mod files;
+mod messages;
+mod output;
+mod route;
+mod serve;
+#[cfg(feature = "up")]
+mod up;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// Runs a company of AI agents on Kubernetes.
+#[derive(Parser)]
+#[command(name = "cadre", version)]
+enum Command {
+    /// Run the whole system on this machine, in the foreground.
+    #[cfg(feature = "up")]
+    Up(up::Args),
+    /// Talk to an agent.
+    Chat(chat::Args),
+    /// List what became of recent messages, dead letters included.
+    Messages(messages::Args),
+    /// Say which agent and session a message would go to.
+    Route(route::Args),
+    /// Print the CustomResourceDefinitions.
+    Crds,
+    #[command(flatten)]
+    Serve(Component),
+}
+
+#[derive(Subcommand)]
+enum Component {
+    /// Run the controller.
+    Controller(serve::Controller),
+    /// Run a gateway replica.
+    Gateway(serve::Gateway),
+    /// Run an agent. This is the command of its pod.
+    Agent(serve::Agent),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            #[cfg(feature = "up")]
+            Self::Up(args) => args.run().await,
+            Self::Chat(args) => args.run().await,
+            Self::Messages(args) => args.run().await,
+            Self::Route(args) => args.run().await,
+            Self::Crds => crds::print(),
+            Self::Serve(component) => {
+                cadre_service::init_logs();
+                let shutdown = cadre_service::shutdown_signal()?;
+                match component {
+                    Component::Controller(args) => args.run(shutdown).await,
+                    Component::Gateway(args) => args.run(shutdown).await,
+                    Component::Agent(args) => args.run(shutdown).await,
+                }
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    // Two TLS providers are linked in, and rustls will not choose. This fails only if one is set.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let mut runtime = match command {
+        // There may be thousands of agents, and each mostly waits.
+        Command::Serve(Component::Agent(_)) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let run = |runtime: tokio::runtime::Runtime| {
+        let result = runtime.block_on(command.run());
+        // A thread may still be reading standard input or unpacking a download.
+        runtime.shutdown_background();
+        result
+    };
+    match runtime.enable_all().build().map_err(Into::into).and_then(run) {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `cadre crds | head`.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("cadre: {}", output::explain(&error));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,1 +1,114 @@
+//! `cadre up`: the whole system on one machine, on loopback, in the foreground.
+//!
+//! All of it is real but the kubelet, for which [`node`] stands in.
 
+mod cadre;
+mod control_plane;
+mod folder;
+mod install;
+mod manifests;
+mod node;
+mod pki;
+mod postgres;
+mod quickstart;
+mod servers;
+mod starter;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    control_plane::ControlPlane, folder::Folder, install::Programs, postgres::Postgres, quickstart::Quickstart,
+    servers::Servers, starter::Starter,
+};
+
+pub struct Options {
+    pub dir: PathBuf,
+    pub port: u16,
+    pub contents: Contents,
+    /// Stop once everything that a start would download is in the cache.
+    pub install_only: bool,
+}
+
+/// What to apply once the API server is up.
+pub enum Contents {
+    Quickstart {
+        model: Option<String>,
+    },
+    /// There may be none.
+    Files(Vec<PathBuf>),
+}
+
+/// Runs until `shutdown`, then stops all that it started, newest first.
+pub async fn up(options: Options, shutdown: CancellationToken) -> Result<()> {
+    if let Contents::Files(paths) = &options.contents {
+        for path in paths {
+            ensure!(path.exists(), "{} does not exist; -f takes a manifest or a folder of them", path.display());
+        }
+    }
+    let mut folder = Folder::open(&options.dir, (!options.install_only).then_some(options.port)).await?;
+    let mut servers = Servers::new(folder.path("logs"));
+    let started = shutdown.run_until_cancelled(start(&options, &mut folder, &mut servers)).await;
+    if matches!(started, Some(Ok(()))) && !options.install_only {
+        shutdown.cancelled().await;
+        eprintln!("\nStopping. Everything is kept in {}.", folder.root.display());
+    }
+    servers.stop().await;
+    started.unwrap_or(Ok(()))
+}
+
+async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) -> Result<()> {
+    let quickstart = match &options.contents {
+        Contents::Quickstart { model } => Some(Quickstart::from_environment(model.as_deref(), &folder.state)?),
+        Contents::Files(_) => None,
+    };
+    let programs = Programs::new()?;
+    let (control_plane, postgres) = (ControlPlane::find(&programs).await?, Postgres::find(&programs, folder).await?);
+    let model = quickstart.as_ref().map(|quickstart| &quickstart.model).or(folder.state.model.as_ref());
+    let starter = match model.is_some_and(|model| model == starter::MODEL) {
+        true => Some(Starter::find(&programs).await?),
+        false => None,
+    };
+    if options.install_only {
+        eprintln!("Everything is installed.");
+        return Ok(());
+    }
+
+    eprintln!("Starting etcd, the Kubernetes API server and PostgreSQL.");
+    let database = postgres.start(folder, servers).await?;
+    let client = control_plane.start(folder, servers).await?;
+    if let Some(starter) = &starter {
+        starter.start(folder, servers, &programs, &client).await?;
+    }
+    if let Some(quickstart) = &quickstart {
+        quickstart.apply(&client, folder).await?;
+    }
+    if let Contents::Files(paths) = &options.contents {
+        control_plane.apply(folder, paths).await?;
+    }
+    eprintln!("Starting the controller and the gateway.");
+    let executable = std::env::current_exe()?;
+    cadre::start_controller(&executable, folder, servers).await?;
+    servers.add(|stop| node::run(client, executable.clone(), folder.root.clone(), stop));
+    let shell_file = folder.write_shell_file(&executable, &control_plane.kubectl)?;
+    // Last, so that its `/readyz` speaks for everything.
+    cadre::start_gateway(&executable, folder, servers, &database).await?;
+
+    println!(
+        "\nCadre is up at {}. Ctrl-C stops it; logs are in {}.",
+        folder.gateway_url(),
+        folder.path("logs").display()
+    );
+    if let Some(quickstart) = &quickstart {
+        println!("{}", quickstart.summary());
+    }
+    if let Some(gap) = cadre_agent::confinement_gap(&folder.root) {
+        println!("Note: {gap}.");
+    }
+    println!("\nIn another terminal:\n\n    . {shell_file}    # sets KUBECONFIG, and puts kubectl and cadre on PATH");
+    println!("    kubectl get agents");
+    println!("    cadre chat {}\n", if quickstart.is_some() { "ceo" } else { "AGENT" });
+    Ok(())
+}

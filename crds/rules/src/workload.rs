@@ -1,4 +1,4 @@
-//! What the controller, the gateway and a node must agree on about an agent's pod.
+//! The names on which Cadre's processes must agree.
 
 /// The audience of an agent's token. The API server accepts no token made out to it.
 pub const AUDIENCE: &str = "cadre";
@@ -6,6 +6,8 @@ pub const AUDIENCE: &str = "cadre";
 pub const DATA_PATH: &str = "/data";
 /// The folder that holds the projected token.
 pub const TOKEN_PATH: &str = "/var/run/cadre";
+/// The extension of a kubeconfig's cluster whose `url` is the gateway's.
+pub const GATEWAY_EXTENSION: &str = "cadre.dev/gateway";
 
 const PREFIX: &str = "cadre-";
 

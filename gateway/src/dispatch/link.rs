@@ -201,7 +201,10 @@ impl Connection {
             }
             ToGateway::Ended { run: id, outcome } => {
                 let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
+                let available = self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name).is_ok();
                 match bounded(outcome) {
+                    // The proxy saw the pause first.
+                    Outcome::Failure(_) if !available => self.end(id, Ending::Interrupted).await?,
                     Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS => {
                         let seconds = failure.retry_after.unwrap_or(0).clamp(1 << run.failures, BACKOFF_SECONDS);
                         run.until = Instant::now() + Duration::from_secs(seconds.into());

@@ -43,10 +43,12 @@ pub(crate) async fn call(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let agent = gateway.agent(&headers).await?;
+    // A pod that was deleted or an agent that was paused says nothing against the message.
+    let for_now = |error: ApiError| error.retry_after(1);
+    let agent = gateway.agent(&headers).await.map_err(for_now)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
     let view = gateway.cluster.view(&agent.namespace);
-    let cap = view.settings(view.available(&agent.name)?).max_output_tokens;
+    let cap = view.settings(view.available(&agent.name).map_err(|why| for_now(why.into()))?).max_output_tokens;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
     let reference = match (run.parse::<Uuid>(), fence.parse()) {
         (Ok(run), Ok(fence)) => tenant.live_run(&agent.name, run, fence).await?,

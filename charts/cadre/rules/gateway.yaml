@@ -1,0 +1,17 @@
+# What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
+- apiGroups: [cadre.dev]
+  resources: [agents, bindings, channels, companies, providers]
+  verbs: [list, watch]
+- apiGroups: [cadre.dev]
+  resources: [agents/status]
+  verbs: [patch]
+# RBAC cannot select by label. The gateway asks only for Secrets labelled cadre.dev/credential=true.
+- apiGroups: [""]
+  resources: [namespaces, secrets]
+  verbs: [list, watch]
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]

@@ -1,0 +1,148 @@
+//! Finding the cluster and its gateway.
+
+use std::{net::IpAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use cadre_rules::workload::GATEWAY_EXTENSION;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+/// Where `cadre up` keeps its state unless told otherwise.
+pub(crate) fn default_dir() -> Option<PathBuf> {
+    Some(dirs::data_dir()?.join("cadre"))
+}
+
+fn is_loopback(host: Option<&str>) -> bool {
+    host.is_some_and(|host| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+/// As in kubectl, a proxy is never used for loopback.
+pub(crate) fn client(mut config: Config) -> Result<Client> {
+    if is_loopback(config.cluster_url.host()) {
+        config.proxy_url = None;
+    }
+    Ok(config.try_into()?)
+}
+
+/// A component's client: from `KUBECONFIG`, else from its pod.
+pub(crate) async fn own_client() -> Result<Client> {
+    client(Config::infer().await?)
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Cluster {
+    /// The company [default: the context's namespace]
+    #[arg(short, long)]
+    pub(crate) namespace: Option<String>,
+    /// [default: KUBECONFIG, else ~/.kube/config, else that of `cadre up`]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use.
+    #[arg(long)]
+    context: Option<String>,
+}
+
+impl Cluster {
+    fn kubeconfig(&self) -> Result<Kubeconfig> {
+        let has_own = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || dirs::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let local = default_dir().map(|dir| dir.join("kubeconfig")).filter(|path| !has_own && path.exists());
+        let read = self.kubeconfig.clone().or(local).map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        // The parser's own words may quote a token.
+        read.ok().context("cannot read a kubeconfig; run `cadre up` and follow what it prints, or set KUBECONFIG")
+    }
+
+    /// The configuration, with the namespace in force as its default.
+    pub(crate) async fn config(&self) -> Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = Config::from_custom_kubeconfig(self.kubeconfig()?, &options).await?;
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
+        Ok(config)
+    }
+
+    fn gateway_url(&self) -> Option<Url> {
+        let kubeconfig = self.kubeconfig().ok()?;
+        let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
+        let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+        let extension = cluster.extensions.iter().flatten().find(|extension| extension.name == GATEWAY_EXTENSION)?;
+        extension.extension["url"].as_str()?.parse().ok()
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "CADRE_TOKEN, if set, is sent instead of the kubeconfig's token.")]
+pub(crate) struct Target {
+    /// The gateway's URL [default: that of `cadre up`, from its kubeconfig]
+    #[arg(long, env = "CADRE_GATEWAY", value_name = "URL")]
+    gateway: Option<Url>,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+/// One company's routes on a gateway.
+pub(crate) struct Company {
+    http: reqwest::Client,
+    pub(crate) gateway: Url,
+    namespace: String,
+    token: String,
+}
+
+impl Target {
+    pub(crate) async fn company(&self) -> Result<Company> {
+        let given = std::env::var("CADRE_TOKEN").ok().filter(|token| !token.trim().is_empty());
+        let config = match self.cluster.config().await {
+            Err(error) if given.is_none() || self.gateway.is_none() => return Err(error),
+            config => config.ok(),
+        };
+        let gateway = self.gateway.clone().or_else(|| self.cluster.gateway_url()).context(
+            "this kubeconfig names no gateway; pass --gateway URL, or for `cadre up` run the line that it printed",
+        )?;
+        let own = config.as_ref().and_then(|config| Some(config.auth_info.token.as_ref()?.expose_secret().to_owned()));
+        let token = given
+            .or(own)
+            .context("this kubeconfig holds no token; set CADRE_TOKEN to one from `kubectl create token`")?;
+        let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        let http = if is_loopback(gateway.host_str()) { http.no_proxy() } else { http }.build()?;
+        let namespace = self.cluster.namespace.clone().or(config.map(|config| config.default_namespace));
+        Ok(Company {
+            http,
+            gateway,
+            namespace: namespace.unwrap_or_else(|| "default".into()),
+            token: token.trim().into(),
+        })
+    }
+}
+
+impl Company {
+    pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.gateway.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["companies", &self.namespace, "v1"]).extend(path);
+        }
+        self.http.request(method, url).bearer_auth(&self.token)
+    }
+
+    pub(crate) fn unreachable(&self) -> String {
+        format!("cannot reach the gateway at {}; is `cadre up` running?", self.gateway)
+    }
+}
+
+/// Turns a refusal into an error in the gateway's own words.
+pub(crate) async fn accepted(response: Response) -> Result<Response> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    match response.json::<Value>().await.unwrap_or_default()["error"]["message"].as_str() {
+        Some(message) => bail!("{message}"),
+        None => bail!("the gateway answered {status}; check that the URL is Cadre's"),
+    }
+}

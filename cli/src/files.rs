@@ -1,0 +1,123 @@
+//! Reading a company from manifests, with no cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cadre_rules::Objects;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+const FILE_BYTES: u64 = 64 << 20;
+
+/// The objects of one namespace. Those that name none belong to it too, as with `kubectl apply -n`.
+pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects> {
+    let mut manifests = Vec::new();
+    for file in paths.iter().map(|path| files(path)).collect::<Result<Vec<_>>>()?.concat() {
+        let documents = documents(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let ours = documents.into_iter().filter(|document| text(&document["apiVersion"]).starts_with("cadre.dev/"));
+        manifests.extend(ours.map(|manifest| (file.clone(), manifest)));
+    }
+    let namespace_of = |manifest: &Value| manifest["metadata"]["namespace"].as_str().map(str::to_owned);
+    let named: BTreeSet<_> = manifests.iter().filter_map(|(_, manifest)| namespace_of(manifest)).collect();
+    ensure!(
+        namespace.is_some() || named.len() <= 1,
+        "the manifests hold several companies; choose one of {named:?} with -n"
+    );
+    manifests.retain(|(_, manifest)| namespace.zip(namespace_of(manifest)).is_none_or(|(wanted, has)| wanted == has));
+
+    // As in an apply, the later of two objects with one name stands.
+    let by_name = manifests
+        .into_iter()
+        .map(|(file, manifest)| ((text(&manifest["kind"]), text(&manifest["metadata"]["name"])), (file, manifest)));
+    let mut objects = Objects::default();
+    for ((kind, name), (file, manifest)) in by_name.collect::<BTreeMap<_, _>>() {
+        let added = match kind.as_str() {
+            _ if name.is_empty() => Err(anyhow::anyhow!("metadata.name is missing, or is not text")),
+            "Agent" => typed(manifest).map(|agent| objects.agents.push(agent)),
+            "Binding" => typed(manifest).map(|binding| objects.bindings.push(binding)),
+            "Channel" => typed(manifest).map(|channel| objects.channels.push(channel)),
+            "Company" if name == "default" => typed(manifest).map(|company| objects.company = Some(company)),
+            "Company" => Err(anyhow::anyhow!("a Company is named default")),
+            _ => Ok(()),
+        };
+        added.with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
+    }
+    Ok(objects)
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible);
+    let mut files = entries.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| {
+        file.is_file() && file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+    });
+    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
+    Ok(files)
+}
+
+fn documents(file: &Path) -> Result<Vec<Value>> {
+    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed, "it is not UTF-8 text; save it as UTF-8");
+    let mut documents = Vec::new();
+    for document in serde_yaml::Deserializer::from_str(&text) {
+        let mut document = serde_yaml::Value::deserialize(document)?;
+        document.apply_merge()?;
+        match serde_json::to_value(document)? {
+            Value::Null => (),
+            // As `kubectl get -o yaml` prints them.
+            ref list if let Some(items) = list["items"].as_array() => documents.extend_from_slice(items),
+            manifest if manifest["kind"].is_string() && manifest["apiVersion"].is_string() => documents.push(manifest),
+            _ if file.file_stem().is_some_and(|name| name == "kustomization") => (),
+            _ => bail!("a document in it has no apiVersion and kind"),
+        }
+    }
+    Ok(documents)
+}
+
+/// A misspelt field would change the route without a word, so it is refused, as kubectl does.
+fn typed<K: DeserializeOwned + Serialize>(mut manifest: Value) -> Result<Arc<K>> {
+    manifest["status"] = Value::Null;
+    let object: K = serde_path_to_error::deserialize(&manifest).map_err(|error| {
+        let hint = if error.to_string().contains("expected a string") { "; put it in quotes" } else { "" };
+        anyhow::anyhow!("{error}{hint}")
+    })?;
+    match dropped(&manifest["spec"], &json!(object)["spec"]) {
+        Some(path) => bail!("spec{path} is not a known field"),
+        None => Ok(Arc::new(object)),
+    }
+}
+
+/// The path of a field that was written and not read.
+fn dropped(written: &Value, read: &Value) -> Option<String> {
+    match written {
+        Value::Null => None,
+        _ if read.is_null() => Some(String::new()),
+        Value::Object(fields) => {
+            fields.iter().find_map(|(name, field)| Some(format!(".{name}{}", dropped(field, &read[name])?)))
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| Some(format!("[{index}]{}", dropped(item, &read[index])?))),
+        _ => None,
+    }
+}

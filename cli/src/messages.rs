@@ -1,0 +1,45 @@
+//! `cadre messages`.
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{
+    connect::{Target, accepted},
+    output::Format,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this Agent's.
+    agent: Option<String>,
+    /// Only those in this state.
+    #[arg(long, value_parser = ["queued", "running", "answered", "failed", "dead"])]
+    state: Option<String>,
+    /// How many, newest first; at most 1000.
+    #[arg(long, default_value_t = 50)]
+    limit: u16,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let company = self.target.company().await?;
+        let filter = [("agent", self.agent), ("state", self.state), ("limit", Some(self.limit.to_string()))];
+        let response = company.request(Method::GET, &["messages"]).query(&filter).send().await;
+        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let row = |message: &Value| {
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let received = format!("{:.19}Z", text(&message["receivedAt"]));
+            let [id, agent, state] = ["id", "agent", "state"].map(|field| text(&message[field]));
+            vec![id, received, agent, state, message["runs"].to_string(), text(&message["failure"]["message"])]
+        };
+        self.output.print(&list["data"], || {
+            let head = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"].map(String::from).to_vec();
+            [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Printing for people and for programs.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// `rows` is the table that people get.
+    pub(crate) fn print(self, value: &impl Serialize, rows: impl FnOnce() -> Vec<Vec<String>>) -> Result<()> {
+        let text = match self {
+            Self::Text => table(&rows()),
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => serde_yaml::to_string(value)?,
+        };
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+}
+
+fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        format!("{}\n", harmless(cells.replace('\n', " ").trim_end()))
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Text from a model or a stranger must not steer the terminal.
+pub(crate) fn harmless(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+}
+
+/// The error, and its causes where they add something.
+pub(crate) fn explain(error: &anyhow::Error) -> String {
+    let mut text = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text += &format!("\n  because: {cause}");
+        }
+    }
+    harmless(&text)
+}

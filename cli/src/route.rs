@@ -1,0 +1,85 @@
+//! `cadre route`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use cadre_crds::Company;
+use cadre_rules::{CompanyView, Objects, routing::Message};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Client, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::{
+    connect::{self, Cluster},
+    files,
+    output::Format,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Read this manifest, this folder of them or `-`, and ask no cluster. May be repeated.
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// For example {"channel":"discord","accountId":"ops","guildId":"1","peer":{"kind":"channel","id":"2"}}
+    #[arg(long, value_name = "JSON")]
+    message: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let message = parse(&self.message).context("--message is not a message's address")?;
+        let objects = match self.files.is_empty() {
+            true => from_cluster(connect::client(self.cluster.config().await?)?)
+                .await
+                .context("cannot read the company from the cluster")?,
+            false => files::read(&self.files, self.cluster.namespace.as_deref())?,
+        };
+        let route = CompanyView::new(objects).route(&message);
+        self.output.print(&route, || {
+            let rows = [
+                ("Agent:", Some(route.agent_id.clone())),
+                ("Matched by:", json!(route.matched_by).as_str().map(Into::into)),
+                ("Binding:", route.binding.clone()),
+                ("Session:", Some(route.session_key.clone())),
+                ("Held:", route.held.clone()),
+            ];
+            rows.into_iter().filter_map(|(label, value)| Some(vec![label.into(), value?])).collect()
+        })
+    }
+}
+
+fn parse(text: &str) -> Result<Message> {
+    let mut unknown = Vec::new();
+    let json: serde_json::Value = serde_json::from_str(text)?;
+    let message: Message =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(json, &mut |path: serde_ignored::Path| {
+            unknown.push(path.to_string())
+        }))?;
+    ensure!(!message.channel.trim().is_empty(), "its channel is blank");
+    for field in unknown {
+        eprintln!("cadre: the message's field {field} plays no part in routing");
+    }
+    Ok(message)
+}
+
+async fn from_cluster(client: Client) -> Result<Objects> {
+    async fn all<K>(client: &Client) -> kube::Result<Vec<Arc<K>>>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + DeserializeOwned + std::fmt::Debug,
+    {
+        Ok(Api::<K>::default_namespaced(client.clone())
+            .list(&ListParams::default())
+            .await?
+            .into_iter()
+            .map(Arc::new)
+            .collect())
+    }
+    let (mut companies, agents, bindings, channels) =
+        tokio::try_join!(all::<Company>(&client), all(&client), all(&client), all(&client))?;
+    Ok(Objects { company: companies.pop(), agents, bindings, channels, providers: Vec::new() })
+}

@@ -1,0 +1,101 @@
+//! The flags of the long-running components.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::connect;
+
+#[derive(clap::Args)]
+struct Replica {
+    /// Tells this replica from the others, so no two may share it [default: a random one]
+    #[arg(long, env = "CADRE_IDENTITY")]
+    identity: Option<String>,
+    /// Serves /metrics, /healthz and /readyz.
+    #[arg(long, default_value = "0.0.0.0:9090")]
+    metrics_address: SocketAddr,
+}
+
+impl Replica {
+    fn identity(&self) -> String {
+        self.identity.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string())
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Controller {
+    /// The namespace in which Cadre is installed.
+    #[arg(long, env = "CADRE_NAMESPACE")]
+    namespace: String,
+    /// The image of Cadre that pods run.
+    #[arg(long)]
+    image: String,
+    /// The gateway, as an agent's pod reaches it [default: the Service cadre-gateway]
+    #[arg(long)]
+    gateway_url: Option<String>,
+    #[command(flatten)]
+    replica: Replica,
+}
+
+impl Controller {
+    pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
+        let Self { namespace, image, gateway_url, replica } = self;
+        let options = cadre_controller::Options {
+            gateway_url: gateway_url.unwrap_or_else(|| format!("http://cadre-gateway.{namespace}.svc:8080")),
+            identity: replica.identity(),
+            metrics_address: replica.metrics_address,
+            namespace,
+            image,
+        };
+        Ok(cadre_controller::run(connect::own_client().await?, options, shutdown).await?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "CADRE_DATABASE_URI names the database: postgres://user:password@host:5432/database")]
+pub(crate) struct Gateway {
+    /// Serves chat and agents.
+    #[arg(long, default_value = "0.0.0.0:8080")]
+    address: SocketAddr,
+    /// How long runs in progress get to finish after SIGTERM.
+    #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
+    drain: Duration,
+    #[command(flatten)]
+    replica: Replica,
+}
+
+impl Gateway {
+    pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
+        let Self { address, drain, replica } = self;
+        // Not a flag, because every user of a machine can read a command line.
+        let database_uri =
+            std::env::var("CADRE_DATABASE_URI").ok().context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
+        let (identity, metrics_address) = (replica.identity(), replica.metrics_address);
+        let options = cadre_gateway::Options { address, metrics_address, database_uri, identity, drain };
+        Ok(cadre_gateway::run(connect::own_client().await?, options, shutdown).await?)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Agent {
+    /// The gateway's URL.
+    #[arg(long, env = "CADRE_GATEWAY")]
+    gateway: String,
+    /// Holds a token of the agent's ServiceAccount, with the audience `cadre`.
+    #[arg(long, env = "CADRE_TOKEN_FILE")]
+    token_file: PathBuf,
+    /// The agent's volume.
+    #[arg(long, env = "CADRE_DATA")]
+    data: PathBuf,
+    /// Confine tools with Landlock, where no pod does.
+    #[arg(long)]
+    confine: bool,
+}
+
+impl Agent {
+    pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
+        let Self { gateway, token_file, data, confine } = self;
+        Ok(cadre_agent::run(cadre_agent::Options { gateway_url: gateway, token_file, data, confine }, shutdown).await?)
+    }
+}
