@@ -23,6 +23,9 @@ pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects
         let ours = documents.into_iter().filter(|document| text(&document["apiVersion"]).starts_with("cadre.dev/"));
         manifests.extend(ours.map(|manifest| (file.clone(), manifest)));
     }
+    if manifests.is_empty() {
+        eprintln!("cadre: the files hold no cadre.dev object, so this is an empty company");
+    }
     let namespace_of = |manifest: &Value| manifest["metadata"]["namespace"].as_str().map(str::to_owned);
     let named: BTreeSet<_> = manifests.iter().filter_map(|(_, manifest)| namespace_of(manifest)).collect();
     ensure!(
@@ -66,7 +69,6 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     files.retain(|file| {
         file.is_file() && file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
     });
-    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
     Ok(files)
 }
 
@@ -79,7 +81,7 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
     ensure!(!malformed, "it is not UTF-8 text; save it as UTF-8");
     let mut documents = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&text) {
-        let mut document = serde_yaml::Value::deserialize(document)?;
+        let mut document = serde_yaml::Value::deserialize(document).with_context(|| likely_cause(&text))?;
         document.apply_merge()?;
         match serde_json::to_value(document)? {
             Value::Null => (),
@@ -91,6 +93,20 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
         }
     }
     Ok(documents)
+}
+
+/// What pasting from a page or a chat leaves behind, which the parser's words do not name.
+fn likely_cause(text: &str) -> String {
+    let flaw = |(index, line): (usize, &str)| {
+        let flaw = match line {
+            _ if line.starts_with("```") => "is a Markdown fence",
+            _ if line.trim_start_matches(' ').starts_with('\t') => "is indented with a tab",
+            _ if line.contains(":\u{a0}") => "has a non-breaking space",
+            _ => return None,
+        };
+        Some(format!("it is not YAML; line {} {flaw}", index + 1))
+    };
+    text.lines().enumerate().find_map(flaw).unwrap_or_else(|| "it is not YAML".into())
 }
 
 /// A misspelt field would change the route without a word, so it is refused, as kubectl does.

@@ -76,15 +76,20 @@ where
     }
 }
 
+/// Fields that an apply replaces whole, so that an addition to one is drift too.
+const WHOLE: [&str; 6] = ["command", "egress", "ingress", "podSelector", "policyTypes", "selector"];
+
 /// Whether `live` has every field of `wanted`. The API server and others may add their own.
 fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
-        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| covers(&live[name], wanted)),
+        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match &live[name] {
+            live if WHOLE.contains(&name.as_str()) && !live.is_null() => live == wanted,
+            live => covers(live, wanted),
+        }),
         (Value::Null, Value::Array(items)) => items.is_empty(),
         (Value::Array(live), Value::Array(wanted)) => {
             wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
-                && (live.is_empty() || !wanted.is_empty())
         }
         _ => live == wanted,
     }
@@ -95,7 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn additions_are_not_drift_but_changes_and_removals_are() {
+    fn changes_and_removals_are_drift_and_additions_only_to_a_whole_field() {
         let wanted = json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [], "class": null});
         assert!(covers(&json!({"replicas": 1, "env": [{"name": "B"}, {"name": "A", "x": 1}], "class": "a"}), &wanted));
         assert!(!covers(&json!({"replicas": 2, "env": [{"name": "A"}]}), &wanted));

@@ -1,1 +1,18 @@
+//! End-to-end tests of the `cadre` binary, on a real API server and PostgreSQL.
+//!
+//! Most share one `cadre up` and have a namespace each. Those that kill servers start their own.
+//! State and logs stay under `target/tmp` until the next run.
 
+mod chat;
+mod cli;
+mod crashes;
+mod harness;
+mod org;
+mod outside;
+mod providers;
+mod refusals;
+mod resources;
+mod store;
+mod tools;
+mod up;
+mod workloads;

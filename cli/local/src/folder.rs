@@ -61,16 +61,16 @@ pub(crate) struct Ports {
 impl Ports {
     /// Keeps each port that is still free. New ones lie below the range that the kernel hands to
     /// outgoing connections, so none is taken between now and its server's start.
-    fn choose(&mut self, gateway: u16) -> Result<()> {
+    async fn choose(&mut self, gateway: u16) -> Result<()> {
         let Self { gateway: first, gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama } =
             self;
         *first = gateway;
         let mut held = Vec::new();
         for port in [gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama] {
+            let old = if [0, gateway].contains(port) { None } else { patiently(|| bind(*port)).await.ok() };
             let others = std::iter::repeat_with(|| rand::random_range(20_000..32_000)).take(1000);
-            let candidates = [*port].into_iter().chain(others).filter(|port| ![0, gateway].contains(port));
-            let listener =
-                candidates.filter_map(|port| bind(port).ok()).next().context("no port on loopback is free")?;
+            let new = || others.filter(|port| *port != gateway).find_map(|port| bind(port).ok());
+            let listener = old.or_else(new).context("no port on loopback is free")?;
             *port = listener.local_addr()?.port();
             held.push(listener);
         }
@@ -84,7 +84,7 @@ fn bind(port: u16) -> io::Result<TcpListener> {
 
 /// The children of a `cadre up` that was just killed take a moment to let go.
 async fn patiently<T, E>(attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
-    for _ in 0..20 {
+    for _ in 0..40 {
         if let Ok(value) = attempt() {
             return Ok(value);
         }
@@ -135,7 +135,7 @@ impl Folder {
         if let Some(port) = port {
             let taken = || format!("cannot listen on port {port}; free it, or choose another with --port");
             drop(patiently(|| bind(port)).await.with_context(taken)?);
-            folder.state.ports.choose(port)?;
+            folder.state.ports.choose(port).await?;
             folder.save()?;
         }
         Ok(folder)

@@ -41,6 +41,12 @@ pub enum Contents {
     Files(Vec<PathBuf>),
 }
 
+/// The program `name` of a conda-forge `package`, installed into the shared cache if need be.
+pub async fn install(name: &str, package: &str) -> Result<PathBuf> {
+    let [program] = Programs::new()?.install([name], package).await?;
+    Ok(program)
+}
+
 /// Runs until `shutdown`, then stops all that it started, newest first.
 pub async fn up(options: Options, shutdown: CancellationToken) -> Result<()> {
     if let Contents::Files(paths) = &options.contents {

@@ -1,0 +1,277 @@
+//! A namespace of one test's own.
+
+use std::{path::PathBuf, pin::Pin};
+
+use eventsource_stream::Eventsource;
+use futures::StreamExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::{Instance, KEY, Model, PATIENCE, cadre, run, until};
+
+pub(super) fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+}
+
+pub(crate) struct Company<'a> {
+    pub(crate) up: &'a Instance,
+    pub(crate) name: String,
+    client: kube::Client,
+}
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    pub(crate) body: Value,
+}
+
+impl Answer {
+    pub(crate) async fn of(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        Self { status: response.status().as_u16(), body: response.json().await.unwrap() }
+    }
+
+    #[track_caller]
+    pub(crate) fn text(&self) -> String {
+        self.body["choices"][0]["message"]["content"].as_str().unwrap_or_else(|| panic!("no reply in {self:?}")).into()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_error(&self, status: u16, code: &str, part: &str) {
+        assert_eq!((self.status, self.body["error"]["code"].as_str()), (status, Some(code)), "{self:?}");
+        super::assert_has(self.body["error"]["message"].as_str().unwrap(), part);
+    }
+}
+
+/// A streamed reply.
+pub(crate) struct Stream {
+    events: Pin<Box<dyn futures::Stream<Item = String>>>,
+    pub(crate) id: String,
+    pub(crate) text: String,
+}
+
+impl Stream {
+    pub(crate) async fn of(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap().error_for_status().unwrap();
+        let events = response.bytes_stream().eventsource().map(|event| event.unwrap().data);
+        Self { events: Box::pin(events), id: String::new(), text: String::new() }
+    }
+
+    /// Reads on until the text so far ends with `end`, or with none until `[DONE]`.
+    pub(crate) async fn read_to(&mut self, end: Option<&str>) -> Result<&str, Value> {
+        while !end.is_some_and(|end| self.text.ends_with(end)) {
+            let data = self.events.next().await.expect("the stream broke off");
+            if data == "[DONE]" {
+                break;
+            }
+            let chunk: Value = serde_json::from_str(&data).unwrap();
+            self.id = chunk["id"].as_str().ok_or_else(|| chunk["error"].clone())?.into();
+            self.text += chunk["choices"][0]["delta"]["content"].as_str().unwrap_or_default();
+        }
+        Ok(&self.text)
+    }
+}
+
+impl Company<'static> {
+    pub(crate) async fn new() -> Self {
+        Self::on(Instance::shared()).await
+    }
+
+    /// With an agent `main` on a fake model that speaks `api`.
+    pub(crate) async fn staffed(api: &str, main: Value) -> (Self, Model) {
+        let company = Self::new().await;
+        let model = company.staff(api, main).await;
+        (company, model)
+    }
+}
+
+impl<'a> Company<'a> {
+    /// Pods that do not meet restricted Pod Security are refused in it.
+    pub(crate) async fn on(up: &'a Instance) -> Self {
+        let company = Self::existing(up, &format!("t{:08x}", rand::random::<u32>())).await;
+        company.create_namespace().await;
+        company
+    }
+
+    pub(crate) async fn create_namespace(&self) {
+        let metadata = json!({"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string()).await;
+    }
+
+    pub(crate) async fn existing(up: &'a Instance, name: &str) -> Self {
+        let kubeconfig = Kubeconfig::read_from(up.dir.join("kubeconfig")).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+        config.proxy_url = None;
+        Self { up, name: name.into(), client: config.try_into().unwrap() }
+    }
+
+    pub(crate) async fn staff(&self, api: &str, main: Value) -> Model {
+        let model = Model::start().await;
+        self.secret("key", json!({"apiKey": KEY})).await;
+        let credentials = json!([{"secretKeyRef": {"name": "key", "key": "apiKey"}}]);
+        self.put(&[
+            ("Provider", "fake", json!({"api": api, "baseUrl": model.url, "credentials": credentials})),
+            (
+                "Company",
+                "default",
+                json!({"agentDefaults": {"model": "fake/small"}, "session": {"reset": {"mode": "none"}}}),
+            ),
+            ("Agent", "main", main),
+        ])
+        .await;
+        self.await_condition("agents/main", "ModelReady", "True Resolved").await;
+        model
+    }
+
+    pub(crate) async fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+        self.up.kubectl(&[&["-n", &self.name], arguments].concat(), "").await
+    }
+
+    pub(crate) async fn try_apply(&self, manifests: &str) -> Result<String, String> {
+        self.up.kubectl(&["-n", &self.name, "apply", "-f", "-"], manifests).await
+    }
+
+    pub(crate) async fn apply(&self, manifests: &str) {
+        self.try_apply(manifests).await.unwrap();
+    }
+
+    pub(crate) fn manifest(kind: &str, name: &str, spec: &Value) -> String {
+        let manifest =
+            json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        format!("---\n{manifest}\n")
+    }
+
+    /// Applies each kind, name and spec in turn.
+    pub(crate) async fn put(&self, objects: &[(&str, &str, Value)]) {
+        self.apply(&objects.iter().map(|(kind, name, spec)| Self::manifest(kind, name, spec)).collect::<String>())
+            .await;
+    }
+
+    pub(crate) async fn secret(&self, name: &str, data: Value) {
+        let metadata = json!({"name": name, "labels": {"cadre.dev/credential": "true"}});
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string(),
+        )
+        .await;
+    }
+
+    /// Returns once the controller has seen the change, and so in practice the gateway too.
+    pub(crate) async fn patch(&self, object: &str, spec: Value) {
+        self.kubectl(&["patch", object, "--type=merge", "-p", &json!({"spec": spec}).to_string()]).await.unwrap();
+        let generation = self.get(object).await["metadata"]["generation"].clone();
+        self.await_field(object, "/status/observedGeneration", generation).await;
+    }
+
+    /// `plural/name` or `plural`. What does not exist is null.
+    pub(crate) async fn get(&self, object: &str) -> Value {
+        let object = object.replace(".cadre.dev", "");
+        let group = match object.split('/').next().unwrap() {
+            "pods" | "persistentvolumeclaims" | "serviceaccounts" | "events" | "secrets" => "api/v1",
+            "statefulsets" => "apis/apps/v1",
+            "networkpolicies" => "apis/networking.k8s.io/v1",
+            _ => "apis/cadre.dev/v1alpha1",
+        };
+        let request = axum::http::Request::get(format!("/{group}/namespaces/{}/{object}", self.name)).body(Vec::new());
+        match self.client.request(request.unwrap()).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Value::Null,
+            found => found.unwrap(),
+        }
+    }
+
+    pub(crate) async fn await_field(&self, object: &str, pointer: &str, wanted: impl Into<Value>) {
+        let observe = async || self.get(object).await.pointer(pointer).cloned().unwrap_or_default();
+        until(&format!("{}/{object}{pointer}", self.name), wanted.into(), observe).await;
+    }
+
+    async fn condition(&self, object: &str, kind: &str) -> [String; 2] {
+        let object = self.get(object).await;
+        let found =
+            object["status"]["conditions"].as_array().into_iter().flatten().find(|condition| condition["type"] == kind);
+        let text = |field: &str| found.and_then(|condition| condition[field].as_str()).unwrap_or_default();
+        [format!("{} {}", text("status"), text("reason")), text("message").into()]
+    }
+
+    /// `wanted` is a status and a reason. Returns the condition's message.
+    pub(crate) async fn await_condition(&self, object: &str, kind: &str, wanted: &str) -> String {
+        until(&format!("{}/{object} {kind}", self.name), wanted, async || {
+            self.condition(object, kind).await[0].clone()
+        })
+        .await;
+        self.condition(object, kind).await[1].clone()
+    }
+
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
+    }
+
+    pub(crate) fn http(&self) -> reqwest::Client {
+        http()
+    }
+
+    pub(crate) fn post_as(&self, token: &str, body: &Value) -> RequestBuilder {
+        http().post(self.url("chat/completions")).bearer_auth(token).json(body)
+    }
+
+    pub(crate) fn post(&self, body: &Value) -> RequestBuilder {
+        self.post_as(&self.up.admin_token(), body)
+    }
+
+    /// A request to `agent` in the session `sam`.
+    pub(crate) fn body(agent: &str, text: &str) -> Value {
+        json!({"model": agent, "user": "sam", "messages": [{"role": "user", "content": text}]})
+    }
+
+    pub(crate) async fn ask(&self, agent: &str, text: &str) -> Answer {
+        Answer::of(self.post(&Self::body(agent, text))).await
+    }
+
+    pub(crate) async fn say(&self, text: &str) -> String {
+        self.ask("main", text).await.text()
+    }
+
+    pub(crate) async fn stream(&self, text: &str) -> Stream {
+        let mut body = Self::body("main", text);
+        body["stream"] = json!(true);
+        Stream::of(self.post(&body)).await
+    }
+
+    /// Waits for the stored outcome of a message, through any outage.
+    pub(crate) async fn outcome(&self, id: &str) -> Answer {
+        let request = || http().get(self.url(&format!("chat/completions/{id}"))).bearer_auth(self.up.admin_token());
+        let settled =
+            async || request().send().await.is_ok_and(|response| ![202, 503].contains(&response.status().as_u16()));
+        until("whether the message is settled", true, settled).await;
+        Answer::of(request()).await
+    }
+
+    pub(crate) async fn cadre(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        run(cadre(arguments).args(["-n", &self.name]).env("KUBECONFIG", self.up.dir.join("kubeconfig")), input).await
+    }
+
+    /// Newest first.
+    pub(crate) async fn messages(&self) -> Vec<Value> {
+        serde_json::from_str(&self.cadre(&["messages", "-o", "json"], "").await.unwrap()).unwrap()
+    }
+
+    pub(crate) async fn volume(&self, agent: &str) -> PathBuf {
+        let claim = self.get(&format!("persistentvolumeclaims/cadre-{agent}")).await;
+        self.up.dir.join(format!(
+            "volumes/{}/cadre-{agent}.{:.8}",
+            self.name,
+            claim["metadata"]["uid"].as_str().unwrap()
+        ))
+    }
+
+    pub(crate) fn kill_agent(&self, agent: &str) {
+        let volume = format!("volumes/{}/cadre-{agent}.", self.name);
+        self.up.kill(&["agent --confine", &volume], rustix::process::Signal::KILL);
+    }
+
+    /// How many writes the API server's audit log has from `user` in this namespace.
+    pub(crate) fn writes_by(&self, user: &str) -> usize {
+        let (log, user, namespace) =
+            (self.up.log("audit"), format!("\"username\":\"{user}\""), format!("/namespaces/{}/", self.name));
+        log.lines().filter(|line| line.contains(&user) && line.contains(&namespace)).count()
+    }
+}

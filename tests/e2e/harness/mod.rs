@@ -1,0 +1,50 @@
+mod company;
+mod instance;
+mod model;
+pub(crate) mod programs;
+
+use std::{fmt::Debug, time::Duration};
+
+pub(crate) use company::{Answer, Company, Stream};
+pub(crate) use instance::{Instance, Process, cadre, free_port, scratch};
+pub(crate) use model::{Act, KEY, Model};
+
+/// Only a bound on hangs. No test asserts how fast anything is.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Waits until `observe` gives `wanted`.
+pub(crate) async fn until<T: PartialEq<W> + Debug, W: Debug>(what: &str, wanted: W, observe: impl AsyncFn() -> T) {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    loop {
+        let seen = observe().await;
+        if seen == wanted {
+            return;
+        }
+        assert!(tokio::time::Instant::now() < deadline, "{what} is {seen:?}, and never became {wanted:?}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+/// What a finished command printed: its output if it succeeded, else its errors.
+pub(crate) async fn run(command: &mut tokio::process::Command, input: impl AsRef<[u8]>) -> Result<String, String> {
+    use std::process::Stdio;
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    // A command may end without reading it.
+    let write = async move { drop(tokio::io::AsyncWriteExt::write_all(&mut stdin, input.as_ref()).await) };
+    let ((), output) = tokio::join!(write, tokio::time::timeout(5 * PATIENCE, child.wait_with_output()));
+    let output = output.expect("the command hung").unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}

@@ -1,0 +1,99 @@
+//! Leases, fences and queue limits, on a database of each test's own.
+
+use std::time::Duration;
+
+use cadre_protocol::{Failure, Input, Outcome, Reply};
+use cadre_store::{Accepted, Ending, Incoming, MessageState, QUEUE_LIMIT, Store, Tenant};
+use uuid::Uuid;
+
+use crate::harness::Instance;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+async fn store() -> Store {
+    let (up, name) = (Instance::shared(), format!("t{}", Uuid::new_v4().simple()));
+    let admin = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
+    sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}"))).execute(&admin).await.unwrap();
+    let store = Store::new(&up.database_uri(&name)).unwrap();
+    // Replicas start together.
+    tokio::try_join!(store.migrate(), store.migrate()).unwrap();
+    store
+}
+
+async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
+    let (id, input) = (Uuid::now_v7(), &Input::default());
+    let message = Incoming {
+        id,
+        agent,
+        session_key: "s",
+        continuation: None,
+        sender: "u",
+        dedupe_key: None,
+        streamed: false,
+        input,
+    };
+    (id, tenant.accept(&message).await.unwrap())
+}
+
+#[tokio::test]
+async fn a_lease_has_one_holder_and_an_old_fence_is_worthless() {
+    let store = store().await;
+    let first = store.acquire("x", "a", MINUTE).await.unwrap().unwrap();
+    assert_eq!(store.acquire("x", "b", MINUTE).await.unwrap(), None);
+    let restarted = store.acquire("x", "a", MINUTE).await.unwrap().unwrap();
+    assert!(!store.renew(&first, MINUTE).await.unwrap());
+    assert!(store.renew(&restarted, Duration::ZERO).await.unwrap());
+    assert!(store.acquire("x", "b", MINUTE).await.unwrap().is_some());
+    assert!(!store.renew(&restarted, MINUTE).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
+    let store = store().await;
+    let (tenant, lease) =
+        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let (id, _) = send(&tenant, "x").await;
+    let (old, _) = tenant.connect("x", &lease).await.unwrap();
+    let run = old.claim(4, "m").await.unwrap()[0].run;
+    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap().as_deref(), Some("m"));
+    assert_eq!(store.tenant("a", "another uid").await.unwrap().live_run("x", run, old.fence()).await.unwrap(), None);
+
+    let (new, _) = tenant.connect("x", &lease).await.unwrap();
+    let reply = |text: &str| Outcome::Reply(Reply { text: text.into(), ..Reply::default() });
+    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap(), None);
+    assert!(old.claim(4, "m").await.unwrap().is_empty());
+    let rerun = new.claim(4, "m").await.unwrap().remove(0);
+    for run in [run, rerun.run] {
+        assert_eq!(old.end(run, Ending::Ended(&reply("stale"))).await.unwrap(), None);
+    }
+    old.disconnect().await.unwrap();
+    assert_eq!(new.end(rerun.run, Ending::Ended(&reply("fresh"))).await.unwrap(), Some(MessageState::Answered));
+    assert_eq!((rerun.failures, tenant.message(id, "u").await.unwrap().unwrap().outcome), (1, Some(reply("fresh"))));
+    assert!(new.is_current().await.unwrap());
+}
+
+#[tokio::test]
+async fn interruptions_cost_no_attempt() {
+    let store = store().await;
+    let (tenant, lease) =
+        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    send(&tenant, "x").await;
+    let (link, _) = tenant.connect("x", &lease).await.unwrap();
+    let (failed, mut states) = (Outcome::Failure(Failure::transient("X", "x")), Vec::new());
+    for ending in [Ending::Interrupted, Ending::Ended(&failed)].repeat(3) {
+        states.push(link.end(link.claim(1, "m").await.unwrap()[0].run, ending).await.unwrap().unwrap());
+    }
+    assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_for_that_agent_alone_until_messages_expire() {
+    let tenant = store().await.tenant("a", "uid").await.unwrap();
+    for _ in 0..QUEUE_LIMIT {
+        assert_eq!(send(&tenant, "x").await.1, Accepted::Stored);
+    }
+    assert_eq!([send(&tenant, "x").await.1, send(&tenant, "y").await.1], [Accepted::QueueFull, Accepted::Stored]);
+    let abandon = async |age| tenant.abandon("x", age, Failure::permanent("Expired", "")).await.unwrap().len() as i64;
+    assert_eq!([abandon(60 * MINUTE).await, abandon(Duration::ZERO).await], [0, QUEUE_LIMIT]);
+    assert_eq!(send(&tenant, "x").await.1, Accepted::Stored);
+}
