@@ -1,6 +1,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: agents.cadre.dev
 spec:
   group: cadre.dev
@@ -98,6 +100,138 @@ spec:
                 nullable: true
                 pattern: ^\S+$
                 type: string
+              pod:
+                description: The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
+                nullable: true
+                properties:
+                  env:
+                    description: Variables for the agent's tools. Assume that the model reads them.
+                    items:
+                      description: An environment variable.
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        value:
+                          description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                          maxLength: 8192
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Where the value is. It is read when the pod starts.
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              description: A ConfigMap's key.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              description: |-
+                                For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                                labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set one of secretKeyRef and configMapKeyRef
+                            rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: names that begin with CADRE_ are Cadre's own
+                        rule: '!self.name.startsWith(''CADRE_'')'
+                      - message: set value or valueFrom, not both
+                        rule: '!(has(self.value) && has(self.valueFrom))'
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  image:
+                    description: |-
+                      Any image that has `/bin/sh`. Cadre's binary is copied in, and runs as user 65532. Left out,
+                      Cadre's own image.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
+                  imagePullSecrets:
+                    description: Secrets in this namespace with which the kubelet pulls the images. The agent cannot read them.
+                    items:
+                      description: A Secret of type `kubernetes.io/dockerconfigjson`.
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    nullable: true
+                    type: array
+                  resources:
+                    description: Left out, requests of 10m `cpu` and 32Mi `memory`, and no limits.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                          x-kubernetes-int-or-string: true
+                        description: 'The most that it may use, such as `memory: 1Gi`.'
+                        maxProperties: 16
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                          x-kubernetes-int-or-string: true
+                        description: 'What is set aside for it, such as `cpu: 500m`.'
+                        maxProperties: 16
+                        nullable: true
+                        type: object
+                    type: object
+                  runtimeClassName:
+                    description: A RuntimeClass, such as one for gVisor.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                type: object
               reportsTo:
                 description: |-
                   The Agent in this namespace that this one answers to. Until that Agent exists, `Ready` is
@@ -114,6 +248,19 @@ spec:
                 nullable: true
                 pattern: \S
                 type: string
+              sandbox:
+                description: How the place where tools run is prepared.
+                nullable: true
+                properties:
+                  setupCommand:
+                    description: |-
+                      A shell command that runs in the workspace each time the pod starts, before any message, for
+                      at most 10 minutes. `$HOME` is on the volume, so what it installs there is kept. While it
+                      fails, `Ready` is False with reason `SetupFailed`.
+                    maxLength: 16384
+                    nullable: true
+                    type: string
+                type: object
               sleepAfter:
                 description: |-
                   How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
@@ -356,6 +503,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: bindings.cadre.dev
 spec:
   group: cadre.dev
@@ -540,6 +689,258 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: cadregateways.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    kind: CadreGateway
+    plural: cadregateways
+    singular: cadregateway
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.availableReplicas
+      name: Available
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The gateway that all companies share. The chart makes this object, and the controller runs a Deployment, a Service and a PodDisruptionBudget named cadre-gateway from it, in the namespace where Cadre is installed.
+        properties:
+          spec:
+            description: How the gateway runs.
+            properties:
+              database:
+                description: The PostgreSQL database, of version 14 or later.
+                properties:
+                  bundled:
+                    description: |-
+                      If true and the Secret is missing, the controller creates it for the chart's own PostgreSQL,
+                      with a random `password`. It never changes or deletes it.
+                    nullable: true
+                    type: boolean
+                  secretKeyRef:
+                    description: |-
+                      Holds the database's URI, in the namespace where Cadre is installed. It needs no label. A
+                      change to it replaces the pods. Until it exists, `Ready` is False with reason `SecretNotFound`.
+                    properties:
+                      key:
+                        description: The key that holds the value.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
+              env:
+                description: Variables for the gateway, such as `HTTPS_PROXY`.
+                items:
+                  description: An environment variable.
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 128
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    value:
+                      description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                      maxLength: 8192
+                      nullable: true
+                      type: string
+                    valueFrom:
+                      description: Where the value is. It is read when the pod starts.
+                      nullable: true
+                      properties:
+                        configMapKeyRef:
+                          description: A ConfigMap's key.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: |-
+                            For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                            labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of secretKeyRef and configMapKeyRef
+                        rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: names that begin with CADRE_ are Cadre's own
+                    rule: '!self.name.startsWith(''CADRE_'')'
+                  - message: set value or valueFrom, not both
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                maxItems: 64
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Labels that a node must have.
+                maxProperties: 16
+                nullable: true
+                type: object
+              replicas:
+                description: How many pods. Each opens up to 16 database connections. Left out, 2.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              resources:
+                description: Left out, requests of 50m `cpu` and 64Mi `memory`, and no limits.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'The most that it may use, such as `memory: 1Gi`.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'What is set aside for it, such as `cpu: 500m`.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                type: object
+            required:
+            - database
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: '`Ready` is True once every pod has the current spec and at least one serves.'
+            nullable: true
+            properties:
+              availableReplicas:
+                description: How many pods serve.
+                format: int32
+                nullable: true
+                type: integer
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CadreGateway
+        type: object
+        x-kubernetes-validations:
+        - message: a cluster has one gateway; name this object `default`
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: channels.cadre.dev
 spec:
   group: cadre.dev
@@ -679,6 +1080,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: companies.cadre.dev
 spec:
   group: cadre.dev
@@ -756,6 +1159,151 @@ spec:
                     nullable: true
                     pattern: ^\S+$
                     type: string
+                  pod:
+                    description: The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
+                    nullable: true
+                    properties:
+                      env:
+                        description: Variables for the agent's tools. Assume that the model reads them.
+                        items:
+                          description: An environment variable.
+                          properties:
+                            name:
+                              description: The variable's name.
+                              maxLength: 128
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                              type: string
+                            value:
+                              description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                              maxLength: 8192
+                              nullable: true
+                              type: string
+                            valueFrom:
+                              description: Where the value is. It is read when the pod starts.
+                              nullable: true
+                              properties:
+                                configMapKeyRef:
+                                  description: A ConfigMap's key.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                secretKeyRef:
+                                  description: |-
+                                    For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                                    labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set one of secretKeyRef and configMapKeyRef
+                                rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: names that begin with CADRE_ are Cadre's own
+                            rule: '!self.name.startsWith(''CADRE_'')'
+                          - message: set value or valueFrom, not both
+                            rule: '!(has(self.value) && has(self.valueFrom))'
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      image:
+                        description: |-
+                          Any image that has `/bin/sh`. Cadre's binary is copied in, and runs as user 65532. Left out,
+                          Cadre's own image.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        pattern: ^\S+$
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets in this namespace with which the kubelet pulls the images. The agent cannot read them.
+                        items:
+                          description: A Secret of type `kubernetes.io/dockerconfigjson`.
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 8
+                        nullable: true
+                        type: array
+                      resources:
+                        description: Left out, requests of 10m `cpu` and 32Mi `memory`, and no limits.
+                        nullable: true
+                        properties:
+                          limits:
+                            additionalProperties:
+                              pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                              x-kubernetes-int-or-string: true
+                            description: 'The most that it may use, such as `memory: 1Gi`.'
+                            maxProperties: 16
+                            nullable: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                              x-kubernetes-int-or-string: true
+                            description: 'What is set aside for it, such as `cpu: 500m`.'
+                            maxProperties: 16
+                            nullable: true
+                            type: object
+                        type: object
+                      runtimeClassName:
+                        description: A RuntimeClass, such as one for gVisor.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  sandbox:
+                    description: How the place where tools run is prepared.
+                    nullable: true
+                    properties:
+                      setupCommand:
+                        description: |-
+                          A shell command that runs in the workspace each time the pod starts, before any message, for
+                          at most 10 minutes. `$HOME` is on the volume, so what it installs there is kept. While it
+                          fails, `Ready` is False with reason `SetupFailed`.
+                        maxLength: 16384
+                        nullable: true
+                        type: string
+                    type: object
                   sleepAfter:
                     description: |-
                       How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
@@ -1141,6 +1689,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: providers.cadre.dev
 spec:
   group: cadre.dev

@@ -14,6 +14,7 @@ mod context;
 mod model;
 mod prompt;
 mod sandbox;
+mod shell;
 mod tools;
 mod transcript;
 mod turn;
@@ -34,6 +35,9 @@ pub struct Options {
     pub data: PathBuf,
     /// Confines tools with Landlock, for where no pod does.
     pub confine: bool,
+    pub setup_command: Option<String>,
+    /// Under confinement, keeps the setup command off the network.
+    pub setup_offline: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +46,8 @@ pub enum Error {
     Volume(PathBuf, io::Error),
     #[error("the gateway's URL must be http://HOST:PORT, not {0}")]
     GatewayUrl(String),
+    #[error("sandbox.setupCommand failed: {0}")]
+    Setup(io::Error),
     #[error("cannot set up the model client: {0}")]
     Client(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -72,5 +78,8 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         volume,
         options,
     };
+    if let Some(command) = &agent.options.setup_command {
+        shutdown.run_until_cancelled(shell::set_up(&agent, command)).await.transpose().map_err(Error::Setup)?;
+    }
     connection::keep(&agent, &shutdown).await
 }

@@ -2,6 +2,7 @@
 
 mod chat;
 mod connect;
+mod copy;
 mod crds;
 mod files;
 mod messages;
@@ -29,7 +30,9 @@ enum Command {
     /// Say which agent and session a message would go to.
     Route(route::Args),
     /// Print the CustomResourceDefinitions.
-    Crds,
+    Crds(crds::Args),
+    /// Copy this program into a folder, so that it runs in any image. Agents' init containers do this.
+    CopyTo { folder: std::path::PathBuf },
     #[command(flatten)]
     Serve(Component),
 }
@@ -52,7 +55,8 @@ impl Command {
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
             Self::Route(args) => args.run().await,
-            Self::Crds => crds::print(),
+            Self::Crds(args) => args.run(),
+            Self::CopyTo { folder } => copy::to(&folder),
             Self::Serve(component) => {
                 cadre_service::init_logs();
                 let shutdown = cadre_service::shutdown_signal()?;
@@ -91,7 +95,8 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("cadre: {}", output::explain(&error));
-            ExitCode::FAILURE
+            let setup = matches!(error.downcast_ref(), Some(cadre_agent::Error::Setup(_)));
+            if setup { cadre_rules::workload::SETUP_FAILED.into() } else { ExitCode::FAILURE }
         }
     }
 }

@@ -31,6 +31,15 @@ pub(crate) struct Controller {
     /// The image of Cadre that pods run.
     #[arg(long)]
     image: String,
+    /// When nodes pull that image [default: Kubernetes' own]
+    #[arg(long, value_parser = ["Always", "IfNotPresent", "Never"])]
+    image_pull_policy: Option<String>,
+    /// A Secret with which the gateway's pods pull it. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Vec<String>,
+    /// Bring the definition of CadreGateway up to date, which Helm cannot.
+    #[arg(long)]
+    upgrade_definition: bool,
     /// The gateway, as an agent's pod reaches it [default: the Service cadre-gateway]
     #[arg(long)]
     gateway_url: Option<String>,
@@ -40,13 +49,17 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { namespace, image, gateway_url, replica } = self;
+        let Self { namespace, image, image_pull_policy, image_pull_secret, upgrade_definition, gateway_url, replica } =
+            self;
         let options = cadre_controller::Options {
             gateway_url: gateway_url.unwrap_or_else(|| format!("http://cadre-gateway.{namespace}.svc:8080")),
             identity: replica.identity(),
             metrics_address: replica.metrics_address,
             namespace,
             image,
+            image_pull_policy,
+            image_pull_secrets: image_pull_secret,
+            upgrade_definition,
         };
         Ok(cadre_controller::run(connect::own_client().await?, options, shutdown).await?)
     }
@@ -91,11 +104,19 @@ pub(crate) struct Agent {
     /// Confine tools with Landlock, where no pod does.
     #[arg(long)]
     confine: bool,
+    /// A shell command to run before taking any message.
+    #[arg(long, env = "CADRE_SETUP_COMMAND", hide_env_values = true)]
+    setup_command: Option<String>,
+    /// With --confine, keep that command off the network.
+    #[arg(long, env = "CADRE_SETUP_OFFLINE")]
+    setup_offline: bool,
 }
 
 impl Agent {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { gateway, token_file, data, confine } = self;
-        Ok(cadre_agent::run(cadre_agent::Options { gateway_url: gateway, token_file, data, confine }, shutdown).await?)
+        let Self { gateway, token_file, data, confine, setup_command, setup_offline } = self;
+        let options =
+            cadre_agent::Options { gateway_url: gateway, token_file, data, confine, setup_command, setup_offline };
+        Ok(cadre_agent::run(options, shutdown).await?)
     }
 }

@@ -1,5 +1,6 @@
 //! Objects that the controller keeps in place for one of Cadre's resources.
 
+use cadre_rules::quantity::thousandths;
 use cadre_watch::{Cache, Watched};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
@@ -27,6 +28,8 @@ pub(crate) enum ChildError {
     WorkloadRefused { kind: String, name: String, message: String },
     #[error("its volume keeps its old size: {0}; set storage.size back, or let the storage class expand")]
     ResizeRefused(String),
+    #[error("Kubernetes refuses its pod: {0}")]
+    PodRefused(String),
     #[error(transparent)]
     Api(#[from] kube::Error),
 }
@@ -38,6 +41,29 @@ impl ChildError {
     }
 }
 
+pub(crate) fn digest(value: &Value) -> String {
+    Sha256::digest(value.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn owner(object: &impl Resource<DynamicType = ()>) -> Value {
+    let mut owner = json!(object.controller_owner_ref(&()));
+    // Blocking would take a right to the owner's finalizers on some clusters.
+    owner["blockOwnerDeletion"] = Value::Null;
+    owner
+}
+
+/// Drops null fields, which stand for settings that nobody made.
+fn prune(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(prune);
+        }
+        Value::Array(items) => items.iter_mut().for_each(prune),
+        _ => (),
+    }
+}
+
 /// Applies `wanted`, a manifest without its kind, unless the cached object already says all that it does.
 pub(crate) async fn keep<K>(context: &Context, cache: &Cache<K>, mut wanted: Value) -> Result<(), ChildError>
 where
@@ -45,11 +71,11 @@ where
 {
     let text = |field: &str| wanted["metadata"][field].as_str().unwrap_or_default().to_owned();
     let (namespace, name, kind) = (text("namespace"), text("name"), K::kind(&()).into_owned());
+    prune(&mut wanted);
     wanted["apiVersion"] = json!(K::api_version(&()));
     wanted["kind"] = json!(kind);
     wanted["metadata"]["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
-    let digest: String = Sha256::digest(wanted.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    wanted["metadata"]["annotations"][DIGEST] = json!(digest);
+    wanted["metadata"]["annotations"][DIGEST] = json!(digest(&wanted));
 
     let api = Api::<K>::namespaced(context.client.clone(), &namespace);
     let live = match cache.get(&namespace, &name) {
@@ -85,6 +111,10 @@ fn covers(live: &Value, wanted: &Value) -> bool {
         (_, Value::Null) => true,
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match &live[name] {
             live if WHOLE.contains(&name.as_str()) && !live.is_null() => live == wanted,
+            live if let ("requests" | "limits", Some(amounts)) = (name.as_str(), wanted.as_object()) => {
+                let amount = |value: &Value| thousandths(value.to_string().trim_matches('"'));
+                amounts.iter().all(|(resource, wanted)| amount(&live[resource]) == amount(wanted))
+            }
             live => covers(live, wanted),
         }),
         (Value::Null, Value::Array(items)) => items.is_empty(),
@@ -98,6 +128,13 @@ fn covers(live: &Value, wanted: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_respelt_quantity_is_no_drift() {
+        let wanted = json!({"limits": {"cpu": 2, "memory": "1.5Gi"}});
+        assert!(covers(&json!({"limits": {"cpu": "2", "memory": "1536Mi"}}), &wanted));
+        assert!(!covers(&json!({"limits": {"cpu": "2m", "memory": "1536Mi"}}), &wanted));
+    }
 
     #[test]
     fn changes_and_removals_are_drift_and_additions_only_to_a_whole_field() {

@@ -8,15 +8,15 @@ use cadre_rules::{
     routing::BindingProblem,
     secrets::TOKEN_KEY,
 };
-use cadre_watch::{Cache, Directory};
+use cadre_watch::Cache;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{Context, reconcile::Reconciled, status::Report};
 
 impl Reconciled for Binding {
-    fn cache(directory: &Directory) -> &Cache<Self> {
-        &directory.bindings
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.bindings
     }
 
     fn common(&self) -> Option<&Status> {
@@ -52,8 +52,8 @@ impl Reconciled for Binding {
 }
 
 impl Reconciled for Channel {
-    fn cache(directory: &Directory) -> &Cache<Self> {
-        &directory.channels
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.channels
     }
 
     fn common(&self) -> Option<&Status> {
@@ -75,8 +75,8 @@ impl Reconciled for Channel {
 }
 
 impl Reconciled for Company {
-    fn cache(directory: &Directory) -> &Cache<Self> {
-        &directory.companies
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.companies
     }
 
     fn common(&self) -> Option<&Status> {
@@ -100,8 +100,8 @@ impl Reconciled for Company {
 }
 
 impl Reconciled for Provider {
-    fn cache(directory: &Directory) -> &Cache<Self> {
-        &directory.providers
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.providers
     }
 
     fn common(&self) -> Option<&Status> {

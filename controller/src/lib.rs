@@ -5,7 +5,9 @@
 
 mod agent;
 mod children;
+mod gateway;
 mod kinds;
+mod pods;
 mod reconcile;
 mod secrets;
 mod status;
@@ -13,7 +15,7 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Binding, Channel, Company, Provider};
+use cadre_crds::{Agent, Binding, CadreGateway, Channel, Company, Provider};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -21,7 +23,7 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-use crate::{agent::Workloads, reconcile::Metrics, secrets::Secrets, triggers::Triggers};
+use crate::{agent::Workloads, gateway::Gateways, reconcile::Metrics, secrets::Secrets, triggers::Triggers};
 
 /// The name of the Lease, the field manager and the reporter of Events.
 const NAME: &str = "cadre-controller";
@@ -32,6 +34,11 @@ pub struct Options {
     /// Tells this replica from the others. One that restarts under its old name leads again at once.
     pub identity: String,
     pub image: String,
+    pub image_pull_policy: Option<String>,
+    /// For the gateway's pods.
+    pub image_pull_secrets: Vec<String>,
+    /// Whether to bring the definition of CadreGateway up to date.
+    pub upgrade_definition: bool,
     /// The gateway's address, as an agent's pod reaches it.
     pub gateway_url: String,
     pub metrics_address: SocketAddr,
@@ -43,6 +50,8 @@ pub enum Error {
     Listen(#[from] cadre_service::ListenError),
     #[error("cannot take part in the election; check this account's rights to Leases: {0}")]
     Lease(#[from] LeaseManagerError),
+    #[error("cannot upgrade the definition of CadreGateway; check this account's right to patch it: {0}")]
+    Definition(kube::Error),
     #[error("another replica took the Lease, so this one stops")]
     Deposed,
 }
@@ -54,6 +63,7 @@ struct Context {
     directory: Directory,
     secrets: Secrets,
     workloads: Workloads,
+    gateways: Gateways,
     recorder: Recorder,
     metrics: Metrics,
 }
@@ -65,11 +75,15 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
     let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
     cadre_service::serve_metrics(listener, registry, &readiness);
 
+    if options.upgrade_definition {
+        gateway::upgrade_definition(&client).await.map_err(Error::Definition)?;
+    }
     let triggers = Triggers::default();
     let (directory, edits) = Directory::start(&client);
     let context = Arc::new(Context {
         directory,
-        secrets: Secrets::watch(&client, &triggers),
+        secrets: Secrets::watch(&client, &options.namespace, &triggers),
+        gateways: Gateways::watch(&client, &options.namespace, &triggers),
         workloads: Workloads::watch(&client, &triggers),
         recorder: Recorder::new(client.clone(), NAME.into()),
         client: client.clone(),
@@ -85,7 +99,12 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
         .with_grace(5);
     let (mut leading, election) = lease.build().await?.watch().await;
     let work = async {
-        tokio::join!(context.directory.synced(), context.secrets.synced(), context.workloads.synced());
+        tokio::join!(
+            context.directory.synced(),
+            context.secrets.synced(),
+            context.workloads.synced(),
+            context.gateways.synced()
+        );
         readiness.set(true);
         if leading.wait_for(|leading| *leading).await.is_err() {
             return;
@@ -97,6 +116,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
             () = triggers.sweep(&context) => (),
             () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
             () = reconcile::all::<Binding>(&context, &triggers.bindings) => (),
+            () = reconcile::all::<CadreGateway>(&context, &triggers.gateways) => (),
             () = reconcile::all::<Channel>(&context, &triggers.channels) => (),
             () = reconcile::all::<Company>(&context, &triggers.companies) => (),
             () = reconcile::all::<Provider>(&context, &triggers.providers) => (),

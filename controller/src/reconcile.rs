@@ -4,9 +4,8 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use cadre_crds::Status;
 use cadre_rules::CompanyView;
-use cadre_watch::{Cache, Directory, Watched};
+use cadre_watch::{Cache, Watched};
 use futures::{FutureExt, StreamExt, stream};
-use k8s_openapi::NamespaceResourceScope;
 use kube::{
     ResourceExt,
     runtime::{
@@ -32,8 +31,8 @@ const CONCURRENCY: u16 = 32;
 const RETRY: Duration = Duration::from_secs(5);
 
 /// A kind that the controller reports on.
-pub(crate) trait Reconciled: Watched + kube::Resource<Scope = NamespaceResourceScope> {
-    fn cache(directory: &Directory) -> &Cache<Self>;
+pub(crate) trait Reconciled: Watched {
+    fn cache(context: &Context) -> &Cache<Self>;
 
     /// The part of the published status that all kinds share.
     fn common(&self) -> Option<&Status>;
@@ -46,9 +45,9 @@ pub(crate) trait Reconciled: Watched + kube::Resource<Scope = NamespaceResourceS
     /// The status that the object should have, from the caches alone.
     fn report(&self, view: &CompanyView, context: &Context) -> Report;
 
-    /// Brings the objects that it owns in line.
-    fn apply(&self, _: &CompanyView, _: &Context) -> impl Future<Output = Result<(), ChildError>> + Send {
-        async { Ok(()) }
+    /// Brings the objects that it owns in line. Returns when to look again, even if nothing changes.
+    fn apply(&self, _: &CompanyView, _: &Context) -> impl Future<Output = Result<Option<Duration>, ChildError>> + Send {
+        async { Ok(None) }
     }
 
     /// Amends the report after `apply` failed.
@@ -78,8 +77,12 @@ impl Metrics {
 /// Reconciles each object that falls due, one at a time for each object.
 pub(crate) async fn all<K: Reconciled>(context: &Arc<Context>, due: &Due<Key>) {
     let queue = stream::repeat(due).then(Due::take).flat_map(stream::iter);
-    let queue = queue.map(|(namespace, name)| Ok::<_, Infallible>(ObjectRef::<K>::new(&name).within(&namespace)));
-    let store = K::cache(&context.directory).store().clone();
+    let queue = queue.map(|(namespace, name)| {
+        let mut object = ObjectRef::<K>::new(&name);
+        object.namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+        Ok::<_, Infallible>(object)
+    });
+    let store = K::cache(context).store().clone();
     let reconcile = |object, context| one::<K>(object, context).boxed();
     let retry = |_, _: &_, _| Action::requeue(RETRY);
     let config = Config::default().concurrency(CONCURRENCY);
@@ -98,11 +101,11 @@ async fn one<K: Reconciled>(object: Arc<K>, context: Arc<Context>) -> Result<Act
     };
     // Status goes out even when the apply failed: that is when people look at it.
     let published = status::publish(&*object, &report, &context).await;
-    let result = applied.and(published.map_err(ChildError::Api));
+    let result = published.map_err(ChildError::Api).and(applied);
     let (kind, outcome) = (K::kind(&()).into_owned(), if result.is_ok() { "ok" } else { "error" });
     if let Err(error) = &result {
         tracing::warn!(kind, namespace = object.namespace(), name = object.name_any(), %error, "cannot reconcile");
     }
     context.metrics.reconciles.get_or_create(&[("kind", kind), ("result", outcome.into())]).inc();
-    result.map(|()| Action::await_change())
+    result.map(|again| again.map_or_else(Action::await_change, Action::requeue))
 }

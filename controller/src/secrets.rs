@@ -1,10 +1,10 @@
 //! Which Secrets exist and which keys the labelled ones have. No value is kept.
 
-use cadre_crds::CREDENTIAL_LABEL;
-use cadre_rules::secrets::SecretProblem;
+use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL};
+use cadre_rules::secrets::{SecretProblem, Withheld};
 use cadre_watch::{Cache, Change, Watched};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Client, ResourceExt, core::PartialObjectMeta};
+use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 
 use crate::triggers::Triggers;
 
@@ -14,10 +14,16 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
-    pub(crate) fn watch(client: &Client, triggers: &Triggers) -> Self {
-        fn sweep<K: Watched>(triggers: &Triggers) -> impl Fn(Change<K>) + Send + use<K> {
-            let due = triggers.namespaces.clone();
-            move |change| due.add(change.object.namespace().unwrap_or_default())
+    pub(crate) fn watch(client: &Client, home: &str, triggers: &Triggers) -> Self {
+        fn sweep<K: Watched>(triggers: &Triggers, home: &str) -> impl Fn(Change<K>) + Send + use<K> {
+            let (triggers, home) = (triggers.clone(), home.to_owned());
+            move |change| {
+                let namespace = change.object.namespace().unwrap_or_default();
+                if namespace == home {
+                    triggers.gateway_changed();
+                }
+                triggers.namespaces.add(namespace);
+            }
         }
         let keep_name = |secret: &mut PartialObjectMeta<Secret>| secret.metadata.annotations = None;
         let keep_keys = |secret: &mut Secret| {
@@ -25,8 +31,13 @@ impl Secrets {
             data.retain(|_, value| !std::mem::take(&mut value.0).trim_ascii().is_empty());
         };
         Self {
-            names: Cache::start_trimmed(client, "", keep_name, sweep(triggers)),
-            labelled: Cache::start_trimmed(client, &format!("{CREDENTIAL_LABEL}=true"), keep_keys, sweep(triggers)),
+            names: Cache::start_on(Api::all(client.clone()), "", keep_name, sweep(triggers, home)),
+            labelled: Cache::start_on(
+                Api::all(client.clone()),
+                &format!("{CREDENTIAL_LABEL}=true"),
+                keep_keys,
+                sweep(triggers, home),
+            ),
         }
     }
 
@@ -34,14 +45,25 @@ impl Secrets {
         tokio::join!(self.names.synced(), self.labelled.synced());
     }
 
+    pub(crate) fn version(&self, namespace: &str, name: &str) -> Option<String> {
+        self.names.get(namespace, name)?.resource_version()
+    }
+
+    /// Whether an agent's pod may have this Secret.
+    pub(crate) fn check_visible(&self, namespace: &str, name: &str) -> Result<(), Withheld> {
+        match self.names.get(namespace, name) {
+            None => Err(Withheld::SecretNotFound(name.into())),
+            Some(secret) if has(&secret, CREDENTIAL_LABEL) => Err(Withheld::SecretIsCredential(name.into())),
+            Some(secret) if has(&secret, AGENT_VISIBLE_LABEL) => Ok(()),
+            Some(_) => Err(Withheld::SecretNotAgentVisible { namespace: namespace.into(), name: name.into() }),
+        }
+    }
+
     /// Whether the gateway can read this key.
     pub(crate) fn check(&self, namespace: &str, name: &str, key: &str) -> Result<(), SecretProblem> {
         let secret = self.labelled.get(namespace, name);
         // The two watches may be a moment apart, so the label decides rather than the other cache.
-        let unlabelled = self
-            .names
-            .get(namespace, name)
-            .is_some_and(|secret| secret.labels().get(CREDENTIAL_LABEL).is_none_or(|value| value != "true"));
+        let unlabelled = self.names.get(namespace, name).is_some_and(|secret| !has(&secret, CREDENTIAL_LABEL));
         let (namespace, name, key) = (namespace.to_owned(), name.to_owned(), key.to_owned());
         match secret {
             Some(secret) if secret.data.as_ref().is_some_and(|data| data.contains_key(&key)) => Ok(()),
@@ -50,4 +72,8 @@ impl Secrets {
             None => Err(SecretProblem::SecretNotFound { namespace, name, key }),
         }
     }
+}
+
+fn has(secret: &PartialObjectMeta<Secret>, label: &str) -> bool {
+    secret.labels().get(label).is_some_and(|value| value == "true")
 }

@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
     runtime::events::{Event, EventType},
 };
 use serde::Serialize;
@@ -149,7 +149,11 @@ pub(crate) async fn publish<K: Reconciled>(object: &K, report: &Report, context:
         "metadata": {"resourceVersion": object.resource_version()},
         "status": status,
     });
-    let api = Api::<K>::namespaced(context.client.clone(), &object.namespace().unwrap_or_default());
+    let (client, resource) = (context.client.clone(), ApiResource::erase::<K>(&()));
+    let api: Api<DynamicObject> = match object.namespace() {
+        Some(namespace) => Api::namespaced_with(client, &namespace, &resource),
+        None => Api::all_with(client, &resource),
+    };
     context.metrics.writes.inc();
     match api.patch_status(&object.name_any(), &PatchParams::apply(NAME).force(), &Patch::Apply(patch)).await {
         // The watch is about to bring the newer object, or its deletion.

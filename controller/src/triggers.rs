@@ -40,7 +40,7 @@ impl<T: Eq + Hash> Due<T> {
     }
 }
 
-/// Namespace and name.
+/// Namespace, empty for a cluster-scoped kind, and name.
 pub(crate) type Key = (String, String);
 
 #[derive(Clone, Default)]
@@ -50,6 +50,7 @@ pub(crate) struct Triggers {
     pub(crate) channels: Due<Key>,
     pub(crate) companies: Due<Key>,
     pub(crate) providers: Due<Key>,
+    pub(crate) gateways: Due<Key>,
     /// Namespaces in which the verdict on any object may have changed.
     pub(crate) namespaces: Due<String>,
     /// Namespaces whose Company, and so every agent's defaults, changed.
@@ -57,6 +58,10 @@ pub(crate) struct Triggers {
 }
 
 impl Triggers {
+    pub(crate) fn gateway_changed(&self) {
+        self.gateways.add((String::new(), "default".into()));
+    }
+
     pub(crate) async fn follow(self, mut edits: mpsc::UnboundedReceiver<Edit>) {
         while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
             if changes_view {
@@ -101,7 +106,7 @@ impl Triggers {
 
 fn outdated<K: Reconciled>(context: &Context, namespace: &str, due: &Due<Key>) {
     let view = context.directory.view(namespace);
-    for object in K::cache(&context.directory).within(namespace) {
+    for object in K::cache(context).within(namespace) {
         if object.report(&view, context).news(&*object).is_some() {
             due.add((namespace.to_owned(), object.name_any()));
         }

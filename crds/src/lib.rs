@@ -11,6 +11,8 @@ mod agent;
 mod binding;
 mod channel;
 mod company;
+mod gateway;
+mod pod;
 mod provider;
 mod settings;
 mod shared;
@@ -19,20 +21,31 @@ pub use agent::*;
 pub use binding::*;
 pub use channel::*;
 pub use company::*;
+pub use gateway::*;
+pub use pod::*;
 pub use provider::*;
 pub use settings::*;
 pub use shared::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
 
 /// The label, set to `"true"`, without which the gateway does not read a Secret.
 pub const CREDENTIAL_LABEL: &str = "cadre.dev/credential";
+
+/// The label, set to `"true"`, without which a Secret is not given to an agent's pod.
+pub const AGENT_VISIBLE_LABEL: &str = "cadre.dev/agent-visible";
 
 /// The label that names the Agent on each object of its workload.
 pub const AGENT_LABEL: &str = "cadre.dev/agent";
 
 /// The definition of every kind, in name order.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![Agent::crd(), Binding::crd(), Channel::crd(), Company::crd(), Provider::crd()]
+    let mut all =
+        vec![Agent::crd(), Binding::crd(), CadreGateway::crd(), Channel::crd(), Company::crd(), Provider::crd()];
+    for definition in &mut all {
+        // Deleting a definition deletes every object of its kind. Helm and Argo CD both obey this.
+        definition.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());
+    }
+    all
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::OBJECT_NAME;
+use crate::{OBJECT_NAME, PodSettings, Sandbox};
 
 /// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
 /// lists replace, and `tools.deny` accumulates.
@@ -41,6 +41,10 @@ pub struct AgentSettings {
     pub sleep_after: Option<String>,
     /// The volume that holds the workspace and transcripts.
     pub storage: Option<Storage>,
+    /// The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
+    pub pod: Option<PodSettings>,
+    /// How the place where tools run is prepared.
+    pub sandbox: Option<Sandbox>,
 }
 
 /// Files to put in a workspace, each under a relative path such as `notes/plan.md`.

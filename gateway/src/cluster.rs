@@ -8,6 +8,7 @@ use cadre_rules::{
     CompanyView,
     models::{ModelProblem, ResolvedModel},
     secrets::SecretProblem,
+    workload,
 };
 use cadre_store::{Store, Tenant};
 use cadre_watch::{Cache, Directory, Edit, Kind};
@@ -52,6 +53,16 @@ impl Cluster {
         self.directory.view(namespace)
     }
 
+    /// Spares a caller the wait for a pod that is known not to come.
+    pub(crate) fn can_start(&self, AgentId { namespace, name }: &AgentId) -> Result<(), ApiError> {
+        match self.directory.agents.get(namespace, name).as_deref().and_then(workload::fault) {
+            Some(why) => {
+                Err(ApiError::new(StatusCode::CONFLICT, "AgentInvalid", format!("agent {name} is not ready: {why}")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The rows of the namespace that has this name now.
     pub(crate) async fn tenant(&self, namespace: &str) -> Result<Tenant, ApiError> {
         let Some(uid) = self.namespaces.get("", namespace).and_then(|namespace| namespace.uid()) else {
@@ -93,12 +104,15 @@ impl Cluster {
 /// Tells this replica's connections, callers and publisher of edits.
 pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedReceiver<Edit>) {
     while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
-        if changes_view {
+        let agent = (kind == Kind::Agent).then(|| AgentId { namespace: namespace.clone(), name });
+        if changes_view || agent.as_ref().is_some_and(|agent| gateway.cluster.can_start(agent).is_err()) {
             gateway.bus.companies.send(&namespace, ());
+        }
+        if changes_view {
             gateway.agenda.company_changed(&namespace);
         }
-        if kind == Kind::Agent {
-            gateway.agenda.changed(AgentId { namespace, name });
+        if let Some(agent) = agent {
+            gateway.agenda.changed(agent);
         }
     }
 }

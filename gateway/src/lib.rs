@@ -70,8 +70,8 @@ struct Gateway {
     reviewer: Reviewer,
     providers: reqwest::Client,
     metrics: Metrics,
-    /// Agents' connections.
-    links: TaskTracker,
+    /// What a drain waits for: agents' connections, model calls, and callers who await a reply.
+    work: TaskTracker,
     /// No new work is taken.
     draining: CancellationToken,
     /// Callers who still wait are told to come back.
@@ -98,7 +98,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: CancellationT
         membership: Membership::default(),
         reviewer: Reviewer::new(client),
         providers: proxy::client()?,
-        links: TaskTracker::new(),
+        work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
         options,
@@ -125,8 +125,8 @@ pub async fn run(client: kube::Client, options: Options, shutdown: CancellationT
     tracing::info!("draining");
     readiness.set(false);
     // The listener stays open meanwhile, because those runs still call models.
-    gateway.links.close();
-    let _ = tokio::time::timeout(gateway.options.drain + LAST_WORDS, gateway.links.wait()).await;
+    gateway.work.close();
+    let _ = tokio::time::timeout(gateway.options.drain + LAST_WORDS, gateway.work.wait()).await;
     gateway.stopped.cancel();
     let _ = tokio::time::timeout(LAST_WORDS, async { tokio::join!(server, housekeeping) }).await;
     Ok(())

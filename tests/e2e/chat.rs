@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::harness::{Act, Answer, Company, Stream, assert_has, until};
+use cadre_harness::{Act, Answer, Company, Stream, assert_has, until};
 
 pub(crate) const APIS: [&str; 2] = ["openai-completions", "anthropic-messages"];
 

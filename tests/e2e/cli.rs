@@ -5,13 +5,22 @@ use std::fs;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{Act, Company, assert_has, cadre, repository, run, scratch};
+use cadre_harness::{Act, Company, assert_has, cadre, repository, run, scratch};
 
 #[tokio::test]
 async fn the_committed_definitions_are_current_and_document_every_field() {
     let printed = run(&mut cadre(&["crds"]), "").await.unwrap();
-    let committed = fs::read_to_string(repository().join("crds/crds.yaml")).unwrap();
-    assert!(printed == committed.trim_end(), "run: cargo run -- crds > crds/crds.yaml");
+    let gateway = run(&mut cadre(&["crds", "cadregateway"]), "").await.unwrap();
+    for (file, wanted) in [
+        ("crds/crds.yaml", &printed),
+        ("charts/cadre/definitions.yaml", &printed),
+        ("charts/cadre/crds/cadregateway.yaml", &gateway),
+    ] {
+        assert!(
+            fs::read_to_string(repository().join(file)).unwrap().trim_end() == wanted,
+            "{file} is out of date; run scripts/generate-crds"
+        );
+    }
 
     fn check(path: &str, schema: &Value) {
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
@@ -24,7 +33,7 @@ async fn the_committed_definitions_are_current_and_document_every_field() {
     for document in serde_yaml::Deserializer::from_str(&printed) {
         let spec = &Value::deserialize(document).unwrap()["spec"];
         check(spec["names"]["kind"].as_str().unwrap(), &spec["versions"][0]["schema"]["openAPIV3Schema"]);
-        assert_eq!(spec["names"]["categories"], json!(["cadre"]));
+        assert!(spec["scope"] == "Cluster" || spec["names"]["categories"] == json!(["cadre"]));
     }
 }
 
@@ -118,7 +127,7 @@ async fn chat_takes_words_or_standard_input_and_goes_on_with_its_session() {
     assert_has(company.cadre(&["chat", "nobody", "hi"], "").await.unwrap_err(), "agent nobody does not exist");
     model.will([Act::Refuse(402, json!({"message": "Pay\u{1b}[2J up"}))]);
     assert_has(company.cadre(&["chat", "main", "hi"], "").await.unwrap_err(), "Pay[2J up");
-    let nowhere = format!("--gateway=http://127.0.0.1:{}", crate::harness::free_port());
+    let nowhere = format!("--gateway=http://127.0.0.1:{}", cadre_harness::free_port());
     assert_has(company.cadre(&["chat", "main", "hi", &nowhere], "").await.unwrap_err(), "cannot reach the gateway");
     assert_has(run(&mut cadre(&["chat", "main", "hi"]), "").await.unwrap_err(), "run `cadre up`");
 }

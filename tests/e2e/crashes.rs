@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Act, Answer, Company, Instance, Model, Process, Stream, assert_has, cadre, scratch, until};
+use cadre_harness::{Act, Answer, Company, Instance, Model, Process, Stream, assert_has, cadre, scratch, until};
 
 const GATEWAY: &[&str] = &["gateway --identity=cadre-up"];
 

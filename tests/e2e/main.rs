@@ -5,8 +5,8 @@
 
 mod chat;
 mod cli;
+mod cluster;
 mod crashes;
-mod harness;
 mod org;
 mod outside;
 mod providers;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Act, Company, assert_has, until};
+use cadre_harness::{Act, Company, assert_has, until};
 
 fn under(manager: &str) -> Value {
     json!({"role": "staff", "reportsTo": manager})

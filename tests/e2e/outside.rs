@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::harness::{Answer, Company, Instance, assert_has, programs, repository, run};
+use cadre_harness::{Answer, Company, Instance, assert_has, programs, repository, run};
 
 #[tokio::test]
 async fn the_openai_sdk_talks_to_an_agent() {
@@ -43,4 +43,12 @@ async fn with_no_key_the_quickstart_answers_through_ollama_over_both_protocols()
 
     company.patch("providers/messages", json!({"models": null})).await;
     company.ask("cto", "Hello").await.assert_error(502, "ProviderRefused", "tools: false");
+}
+
+#[tokio::test]
+async fn downloads_are_in_place() {
+    programs::servers(true);
+    assert!(programs::cache().join("smollm2/model.safetensors").exists());
+    let mut python = Command::new(programs::python().await);
+    assert_eq!(run(python.args(["-c", "import openai; print(1)"]).env_clear(), "").await.unwrap(), "1");
 }

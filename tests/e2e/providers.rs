@@ -2,10 +2,8 @@
 
 use serde_json::json;
 
-use crate::{
-    chat::APIS,
-    harness::{Act, Company, KEY, assert_has, free_port},
-};
+use crate::chat::APIS;
+use cadre_harness::{Act, Company, KEY, assert_has, free_port};
 
 #[tokio::test]
 async fn a_missing_or_unlabelled_secret_names_the_command_and_heals() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error};
 
-use crate::harness::{Act, Answer, Company, assert_has, until};
+use cadre_harness::{Act, Answer, Company, assert_has, until};
 
 async fn token(company: &Company<'_>, account: &str, audience: Option<&str>) -> String {
     let audience = audience.map(|audience| format!("--audience={audience}"));

@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use serde_json::{Value, json};
 
-use crate::harness::{Company, assert_has, repository, until};
+use cadre_harness::{Company, assert_has, repository, until};
 
 const KINDS: [&str; 5] = ["agents", "bindings", "channels", "companies", "providers"];
 
@@ -25,6 +25,10 @@ async fn the_api_server_refuses_invalid_specs_and_says_why() {
         ("Agent", "a", json!({"workspace": {"files": {"../x": ""}}}), "a path is relative"),
         ("Agent", "a", json!({"workspace": {"seed": {"/etc/x": ""}}}), "a path is relative"),
         ("Agent", "a", json!({"modle": "x"}), "unknown field"),
+        ("Agent", "a", json!({"pod": {"env": [{"name": "CADRE_GATEWAY", "value": "x"}]}}), "Cadre's own"),
+        ("Agent", "a", json!({"pod": {"env": [{"name": "A", "valueFrom": {}}]}}), "set one of"),
+        ("Agent", "a", json!({"pod": {"resources": {"limits": {"memory": "1GB"}}}}), "limits.memory"),
+        ("CadreGateway", "other", json!({"database": {"secretKeyRef": {"name": "a", "key": "b"}}}), "one gateway"),
         ("Binding", "a", json!({"agent": "a", "match": {"channel": "x", "guildId": 5}}), "must be of type string"),
         (
             "Binding",

@@ -6,7 +6,7 @@ use cadre_protocol::{Failure, Input, Outcome, Reply};
 use cadre_store::{Accepted, Ending, Incoming, MessageState, QUEUE_LIMIT, Store, Tenant};
 use uuid::Uuid;
 
-use crate::harness::Instance;
+use cadre_harness::Instance;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -1,20 +1,25 @@
 //! The tool loop, and what confines it under `cadre up`.
 
+use std::ops::Deref;
+
 use serde_json::{Value, json};
 
-use crate::{
-    chat::APIS,
-    harness::{Act, Company, Model, assert_has},
-};
+use crate::chat::APIS;
+use cadre_harness::{Act, Company, Model, Site, assert_has};
 
 /// Has the model call one tool, and returns its result.
-async fn call(company: &Company<'_>, model: &Model, tool: &'static str, arguments: Value) -> String {
+async fn call(
+    company: &Company<'_, impl Deref<Target = Site>>,
+    model: &Model,
+    tool: &'static str,
+    arguments: Value,
+) -> String {
     model.will([Act::Call("", vec![(tool, arguments)]), Act::Say("Done.")]);
     company.say("/new go").await;
     model.last().messages.pop().unwrap().strip_prefix("tool: ").unwrap().into()
 }
 
-async fn sh(company: &Company<'_>, model: &Model, command: &str) -> String {
+pub(crate) async fn sh(company: &Company<'_, impl Deref<Target = Site>>, model: &Model, command: &str) -> String {
     call(company, model, "exec", json!({"command": command})).await
 }
 

@@ -5,7 +5,7 @@ use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, path::Path};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{
+use cadre_harness::{
     Company, Instance, KEY, Model, assert_has, cadre, free_port, programs, repository, run, scratch, until,
 };
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Act, Company, assert_has, until};
+use cadre_harness::{Act, Company, assert_has, until};
+
+use crate::tools::sh;
 
 #[tokio::test]
 async fn an_idle_agent_has_no_pod_and_wakes_with_its_history() {
@@ -96,4 +98,35 @@ async fn an_object_of_someone_else_is_not_taken_over() {
     assert_eq!(company.get("statefulsets/cadre-taken").await, Value::Null);
     company.kubectl(&["delete", "serviceaccount", "cadre-taken"]).await.unwrap();
     company.await_field("agents/taken", "/status/phase", "active").await;
+}
+
+#[tokio::test]
+async fn a_pod_gets_only_secrets_that_are_labelled_for_agents_and_are_no_credential() {
+    let env = json!([{"name": "PLAIN", "value": "$$ $(HOME)"}, {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "tools", "key": "t"}}}]);
+    let (company, model) = Company::staffed("openai-completions", json!({"pod": {"env": env}})).await;
+    company.await_condition("agents/main", "Ready", "False SecretNotFound").await;
+    company.kubectl(&["create", "secret", "generic", "tools", "--from-literal=t=for-tools"]).await.unwrap();
+    company.await_condition("agents/main", "Ready", "False SecretNotAgentVisible").await;
+    company.ask("main", "hi").await.assert_error(409, "AgentInvalid", "cadre.dev/agent-visible=true");
+
+    company.kubectl(&["label", "secret", "tools", "cadre.dev/agent-visible=true"]).await.unwrap();
+    company.await_condition("agents/main", "Ready", "True Reconciled").await;
+    assert_eq!(sh(&company, &model, r#"echo "$PLAIN $TOKEN""#).await, "$$ $(HOME) for-tools\n");
+
+    company.kubectl(&["label", "secret", "tools", "cadre.dev/credential=true"]).await.unwrap();
+    company.await_condition("agents/main", "Ready", "False SecretIsCredential").await;
+    company.await_field("pods/cadre-main-0", "", Value::Null).await;
+    assert!(!company.get("statefulsets/cadre-main").await.to_string().contains("secretKeyRef"));
+}
+
+#[tokio::test]
+async fn a_failing_setup_command_holds_the_message_until_it_is_mended() {
+    let (company, model) = Company::staffed("openai-completions", json!({"sandbox": {"setupCommand": "exit 3"}})).await;
+    company.ask("main", "held").await.assert_error(409, "AgentInvalid", "sandbox.setupCommand fails");
+    company.await_condition("agents/main", "Ready", "False SetupFailed").await;
+    let install = "mkdir -p ~/.local/bin; echo 'echo ready' >~/.local/bin/tool; chmod +x ~/.local/bin/tool";
+    company.patch("agents/main", json!({"sandbox": {"setupCommand": install}})).await;
+    assert_eq!(company.outcome(company.messages().await[0]["id"].as_str().unwrap()).await.text(), "echo: held");
+    company.await_condition("agents/main", "Ready", "True Reconciled").await;
+    assert_eq!(sh(&company, &model, "tool").await, "ready\n");
 }

@@ -1,12 +1,12 @@
 //! `exec`: a shell command, bounded in time and output.
 
-use std::{collections::VecDeque, io, process::Stdio, time::Duration};
+use std::{collections::VecDeque, io, time::Duration};
 
 use cadre_process::Group;
 use serde::Deserialize;
-use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command, time::timeout};
+use tokio::{io::AsyncReadExt, net::unix::pipe, time::timeout};
 
-use crate::Agent;
+use crate::{Agent, shell};
 
 const SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 1800;
@@ -23,11 +23,9 @@ pub(super) struct Exec {
 }
 
 pub(super) async fn run(agent: &Agent, exec: Exec, network: bool, limit: usize) -> io::Result<String> {
-    let (volume, (reader, writer)) = (&agent.volume, io::pipe()?);
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(exec.command).current_dir(volume.workspace.join(exec.workdir.unwrap_or_default()));
-    command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp);
-    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let ((reader, writer), mut command) = (io::pipe()?, shell::command(&agent.volume, &exec.command));
+    command.current_dir(agent.volume.workspace.join(exec.workdir.unwrap_or_default()));
+    command.stdout(writer.try_clone()?).stderr(writer);
     let mut group = agent.sandbox.run(network, move || Group::spawn(&mut command)).await?;
 
     let seconds = exec.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(SECONDS).min(MOST_SECONDS);

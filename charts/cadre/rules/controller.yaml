@@ -1,9 +1,9 @@
 # What the controller may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, bindings, channels, companies, providers]
+  resources: [agents, bindings, cadregateways, channels, companies, providers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, bindings/status, channels/status, companies/status, providers/status]
+  resources: [agents/status, bindings/status, cadregateways/status, channels/status, companies/status, providers/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [serviceaccounts, persistentvolumeclaims]
@@ -14,6 +14,13 @@
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, list, watch, create, patch]
+# It reads why a pod fails or is refused, and replaces one that is out of date.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
 # RBAC cannot select by label. The controller keeps only names, labels and key names.
 - apiGroups: [""]
   resources: [secrets]

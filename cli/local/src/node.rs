@@ -5,6 +5,8 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsString,
+    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -16,7 +18,9 @@ use cadre_process::{Group, Signal};
 use cadre_rules::workload::AUDIENCE;
 use cadre_watch::{Cache, Change};
 use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod, ServiceAccount},
+    api::core::v1::{
+        ConfigMap, ConfigMapKeySelector, EnvVar, PersistentVolumeClaim, Pod, Secret, SecretKeySelector, ServiceAccount,
+    },
     jiff::Timestamp,
 };
 use kube::{
@@ -119,12 +123,22 @@ impl Node {
             }
         };
         let grace = tokio::select! {
-            () = restart => 0,
-            () = deleted.cancelled() => 30,
-            () = stop.cancelled() => 1,
+            () = restart => Some(0),
+            () = deleted.cancelled() => None,
+            () = stop.cancelled() => Some(1),
         };
+        let asked = async || {
+            self.api::<Pod>(&*pod)
+                .get(&pod.name_any())
+                .await
+                .ok()
+                .filter(|now| now.uid() == pod.uid())?
+                .metadata
+                .deletion_grace_period_seconds
+        };
+        let grace = if grace.is_none() { asked().await } else { grace };
         if let Some(process) = process {
-            let grace = Duration::from_secs(grace);
+            let grace = Duration::from_secs(grace.unwrap_or(1).unsigned_abs());
             tokio::select! {
                 () = Group::stop(process, Signal::TERM, grace) => (),
                 () = stop.cancelled(), if deleted.is_cancelled() => (),
@@ -161,15 +175,31 @@ impl Node {
         let mut renew_at = self.issue_token(pod, token_file).await?;
 
         let mut agent = command(&self.executable);
-        let variables = spec.containers.iter().flat_map(|container| container.env.iter().flatten());
-        agent.envs(variables.filter_map(|variable| Some((&variable.name, variable.value.as_ref()?))));
+        for variable in spec.containers.iter().flat_map(|container| container.env.iter().flatten()) {
+            match self.value(pod, variable).await {
+                Ok(value) => agent.env(&variable.name, value),
+                Err(error) => {
+                    let waiting =
+                        json!({"waiting": {"reason": "CreateContainerConfigError", "message": error.to_string()}});
+                    self.report(pod, restarts, waiting).await?;
+                    return Err(error);
+                }
+            };
+        }
+        if restarts == 0 && (spec.init_containers.is_some() || spec.runtime_class_name.is_some()) {
+            eprintln!("pod {name} runs on this machine's programs: `cadre up` has no images or runtime classes");
+        }
         agent.args(["agent", "--confine"]).env("CADRE_DATA", &volume).env("CADRE_TOKEN_FILE", token_file);
         let log = self.root.join(format!("logs/{}.{name}.log", pod.namespace().unwrap_or_default()));
         let process = process.insert(spawn_logged(&mut agent, &log)?);
-        self.report_running(pod, restarts).await?;
+        self.report(pod, restarts, json!({"running": {"startedAt": Timestamp::now()}})).await?;
         loop {
             tokio::select! {
-                status = process.child.wait() => anyhow::bail!("ended with {} and is restarted; see {}", status?, log.display()),
+                status = process.child.wait() => {
+                    let status = status?;
+                    self.report(pod, restarts, json!({"terminated": {"exitCode": status.code().unwrap_or(137)}})).await?;
+                    anyhow::bail!("ended with {status} and is restarted; see {}", log.display());
+                }
                 () = sleep(TOKEN_CHECK) => if Timestamp::now() > renew_at {
                     renew_at = self.issue_token(pod, token_file).await.unwrap_or(renew_at);
                 },
@@ -190,15 +220,26 @@ impl Node {
         Ok(Timestamp::now() + TOKEN_LIFE / 2)
     }
 
-    async fn report_running(&self, pod: &Pod, restarts: u32) -> Result<()> {
-        let now = Timestamp::now();
+    async fn value(&self, pod: &Pod, variable: &EnvVar) -> Result<OsString> {
+        let source = variable.value_from.clone().unwrap_or_default();
+        let missing = |name: &str, key: &str| format!("{name} does not exist, or has no key {key}");
+        if let Some(SecretKeySelector { name, key, .. }) = source.secret_key_ref {
+            let value = self.api::<Secret>(pod).get_opt(&name).await?.and_then(|secret| secret.data?.remove(&key));
+            return Ok(OsString::from_vec(value.with_context(|| missing(&name, &key))?.0));
+        }
+        if let Some(ConfigMapKeySelector { name, key, .. }) = source.config_map_key_ref {
+            let value = self.api::<ConfigMap>(pod).get_opt(&name).await?.and_then(|map| map.data?.remove(&key));
+            return Ok(value.with_context(|| missing(&name, &key))?.into());
+        }
+        Ok(variable.value.clone().unwrap_or_default().replace("$$", "$").into())
+    }
+
+    async fn report(&self, pod: &Pod, restarts: u32, state: Value) -> Result<()> {
+        let ready = !state["running"].is_null();
         let status = json!({"status": {
             "phase": "Running",
-            "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}],
-            "containerStatuses": [{
-                "name": "agent", "image": "cadre", "imageID": "", "ready": true, "restartCount": restarts,
-                "state": {"running": {"startedAt": now}},
-            }],
+            "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": Timestamp::now()}],
+            "containerStatuses": [{"name": "agent", "image": "cadre", "imageID": "", "ready": ready, "restartCount": restarts, "state": state}],
         }});
         self.api::<Pod>(pod).patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(status)).await?;
         Ok(())

@@ -1,23 +1,27 @@
 //! The Agent reconciler.
 
+mod pod;
 mod verdict;
 mod workload;
 
+use std::{sync::Arc, time::Duration};
+
 use cadre_crds::{AGENT_LABEL, Agent, AgentPhase, Status};
-use cadre_rules::CompanyView;
-use cadre_watch::{Cache, Change, Directory, Watched};
+use cadre_rules::{CompanyView, secrets::Withheld};
+use cadre_watch::{Cache, Change, Watched};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{PersistentVolumeClaim, ServiceAccount},
+    core::v1::{PersistentVolumeClaim, Pod, ServiceAccount},
     networking::v1::NetworkPolicy,
 };
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use self::workload::Workload;
+use self::{pod::Absences, workload::Workload};
 use crate::{
     Context,
     children::{ChildError, keep},
+    pods::{self, PodFault},
     reconcile::Reconciled,
     status::Report,
     triggers::Triggers,
@@ -29,6 +33,8 @@ pub(crate) struct Workloads {
     policies: Cache<NetworkPolicy>,
     claims: Cache<PersistentVolumeClaim>,
     sets: Cache<StatefulSet>,
+    pods: Cache<Pod>,
+    absences: Absences,
 }
 
 impl Workloads {
@@ -45,17 +51,39 @@ impl Workloads {
             policies: cache(client, triggers),
             claims: cache(client, triggers),
             sets: cache(client, triggers),
+            pods: cache(client, triggers),
+            absences: Absences::default(),
         }
     }
 
     pub(crate) async fn synced(&self) {
-        tokio::join!(self.accounts.synced(), self.policies.synced(), self.claims.synced(), self.sets.synced());
+        tokio::join!(
+            self.accounts.synced(),
+            self.policies.synced(),
+            self.claims.synced(),
+            self.sets.synced(),
+            self.pods.synced()
+        );
+    }
+
+    fn pod(&self, workload: &Workload) -> Option<Arc<Pod>> {
+        self.pods.get(&workload.agent.namespace()?, &format!("{}-0", workload.name()))
     }
 }
 
+/// The workload, and why it may not run. A Secret that is withheld never gets into its template.
+fn plan<'a>(agent: &'a Agent, view: &CompanyView, context: &'a Context) -> (Workload<'a>, Option<Withheld>) {
+    let (mut settings, namespace) = (view.settings(agent), agent.namespace().unwrap_or_default());
+    let mut secrets =
+        settings.pod.env.iter().flatten().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
+    let withheld = secrets.find_map(|secret| context.secrets.check_visible(&namespace, &secret.name).err());
+    settings.pod.env.take_if(|_| withheld.is_some());
+    (Workload { agent, settings, options: &context.options }, withheld)
+}
+
 impl Reconciled for Agent {
-    fn cache(directory: &Directory) -> &Cache<Self> {
-        &directory.agents
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.agents
     }
 
     fn common(&self) -> Option<&Status> {
@@ -76,13 +104,29 @@ impl Reconciled for Agent {
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
         let namespace = self.namespace().unwrap_or_default();
-        verdict::report(self, view, |key| context.secrets.check(&namespace, &key.name, &key.key))
+        let report = verdict::report(self, view, |key| context.secrets.check(&namespace, &key.name, &key.key));
+        if view.available(&self.name_any()).is_err() {
+            return report;
+        }
+        let (workload, withheld) = plan(self, view, context);
+        // What is wrong with a pod of an earlier spec may have been put right.
+        let pod = context.workloads.pod(&workload).filter(|pod| pods::is_from(pod, &workload.template()));
+        let connected = verdict::runtime(self).is_some_and(|runtime| runtime.connected);
+        if let Some(withheld) = withheld {
+            invalid(report, (&withheld).into(), withheld)
+        } else if let Some(fault) = pod.as_ref().and_then(|pod| PodFault::of(pod, connected)) {
+            invalid(report, (&fault).into(), fault)
+        } else if let Some(why) = pod.as_deref().and_then(pods::unschedulable) {
+            report.condition("Scheduled", false, "Unschedulable", why)
+        } else {
+            report
+        }
     }
 
-    async fn apply(&self, view: &CompanyView, context: &Context) -> Result<(), ChildError> {
-        let (caches, settings) = (&context.workloads, view.settings(self));
-        let workload = Workload { agent: self, settings: &settings, options: &context.options };
-        let claim = caches.claims.get(&self.namespace().unwrap_or_default(), &workload.name());
+    async fn apply(&self, view: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
+        let (caches, namespace) = (&context.workloads, self.namespace().unwrap_or_default());
+        let (workload, withheld) = plan(self, view, context);
+        let claim = caches.claims.get(&namespace, &workload.name());
         // The pod comes last, so that it never runs without its NetworkPolicy.
         let (account, policy, claimed) = tokio::join!(
             keep(context, &caches.accounts, workload.account()),
@@ -96,18 +140,43 @@ impl Reconciled for Agent {
             other => (other, Ok(())),
         };
         let prepared = account.and(policy).and(claimed);
-        let awake = verdict::should_run(self, view, &settings);
+        let awake = withheld.is_none() && verdict::should_run(self, view, &workload.settings);
+        let (set, pod) = (caches.sets.get(&namespace, &workload.name()), caches.pod(&workload));
+        let absent_for = caches.absences.note((namespace, self.name_any()), awake && pod.is_none());
         // Whatever else is wrong, an agent that should stop does.
-        if prepared.is_ok() || !awake {
-            keep(context, &caches.sets, workload.stateful_set(awake)).await?;
+        if prepared.is_ok() || (!awake && set.is_some()) {
+            keep(context, &caches.sets, workload.stateful_set(awake, absent_for.and_then(pod::poke))).await?;
         }
-        prepared.and(resized)
+        prepared?;
+
+        let template = workload.template();
+        let is_current = |set: &Arc<StatefulSet>| {
+            pods::digest_of(&json!(set.spec)["template"]) == pods::digest_of(&template)
+                && set.status.as_ref().is_some_and(|status| status.observed_generation == set.metadata.generation)
+        };
+        match (set, pod) {
+            (Some(set), Some(pod))
+                if awake
+                    && !pods::is_from(&pod, &template)
+                    && pod.metadata.deletion_timestamp.is_none()
+                    && is_current(&set) =>
+            {
+                pod::replace(context, &pod).await?;
+            }
+            (Some(set), None) if absent_for >= Some(pod::CREATION_TIME) => pod::check_refusal(context, &set).await?,
+            _ => (),
+        }
+        resized.map(|()| absent_for.map(|_| pod::CREATION_TIME))
     }
 
     fn report_failure(&self, report: Report, error: &ChildError) -> Report {
         match error {
             ChildError::ResizeRefused(_) => report.condition("Resized", false, error.into(), error),
-            _ => report.not_ready(error.into(), error, false).field("phase", Some(AgentPhase::Invalid)),
+            _ => invalid(report, error.into(), error),
         }
     }
+}
+
+fn invalid(report: Report, reason: &'static str, message: impl std::fmt::Display) -> Report {
+    report.not_ready(reason, message, false).field("phase", Some(AgentPhase::Invalid))
 }

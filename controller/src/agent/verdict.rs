@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use crate::status::Report;
 
-fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
+pub(super) fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
     agent.status.as_ref()?.runtime.as_ref()
 }
 

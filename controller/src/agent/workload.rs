@@ -5,14 +5,19 @@
 
 use cadre_crds::{AGENT_LABEL, Agent, Egress};
 use cadre_rules::{
+    quantity::thousandths,
     settings::Settings,
     workload::{self, AUDIENCE, DATA_PATH, TOKEN_PATH},
 };
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::Options;
+use crate::{
+    Options,
+    children::owner,
+    pods::{self, GATEWAY_LABEL},
+};
 
 /// Private, shared, link-local (cloud metadata), benchmarking, multicast and reserved ranges.
 const NOT_PUBLIC_V4: [&str; 9] = [
@@ -26,11 +31,12 @@ const NOT_PUBLIC_V4: [&str; 9] = [
     "198.18.0.0/15",
     "224.0.0.0/3",
 ];
-const USER: i64 = 65532;
+/// Where the binary is copied to, in an image that is not Cadre's.
+const COPY_PATH: &str = "/.cadre";
 
 pub(super) struct Workload<'a> {
     pub(super) agent: &'a Agent,
-    pub(super) settings: &'a Settings,
+    pub(super) settings: Settings,
     pub(super) options: &'a Options,
 }
 
@@ -45,10 +51,8 @@ impl Workload<'_> {
 
     fn metadata(&self, owned: bool) -> Value {
         let mut metadata = json!({"name": self.name(), "namespace": self.agent.namespace(), "labels": self.labels()});
-        if let Some(mut owner) = self.agent.controller_owner_ref(&()).filter(|_| owned) {
-            // Blocking would take a right to the Agent's finalizers on some clusters.
-            owner.block_owner_deletion = None;
-            metadata["ownerReferences"] = json!([owner]);
+        if owned {
+            metadata["ownerReferences"] = json!([owner(self.agent)]);
         }
         metadata
     }
@@ -61,7 +65,7 @@ impl Workload<'_> {
         let mut egress = vec![
             json!({"to": [{
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.options.namespace}},
-                "podSelector": {"matchLabels": {"app.kubernetes.io/name": "cadre-gateway"}},
+                "podSelector": {"matchLabels": {GATEWAY_LABEL.0: GATEWAY_LABEL.1}},
             }]}),
             // Name servers run in the cluster or on a link-local address of the node.
             json!({
@@ -87,7 +91,7 @@ impl Workload<'_> {
     pub(super) fn claim(&self, live: Option<&PersistentVolumeClaim>) -> Value {
         let (volume, live) = (&self.settings.storage, json!(live));
         let size = match live["spec"]["resources"]["requests"]["storage"].as_str() {
-            Some(has) if live["status"]["phase"] != "Bound" || bytes(has) >= bytes(&volume.size) => has,
+            Some(has) if live["status"]["phase"] != "Bound" || thousandths(has) >= thousandths(&volume.size) => has,
             _ => &volume.size,
         };
         let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
@@ -98,79 +102,71 @@ impl Workload<'_> {
         json!({"metadata": self.metadata(!volume.retain), "spec": spec})
     }
 
-    pub(super) fn stateful_set(&self, awake: bool) -> Value {
-        json!({"metadata": self.metadata(true), "spec": {
+    pub(super) fn stateful_set(&self, awake: bool, poke: Option<u64>) -> Value {
+        let mut metadata = self.metadata(true);
+        metadata["annotations"]["cadre.dev/retry"] = json!(poke.map(|count| count.to_string()));
+        json!({"metadata": metadata, "spec": {
             "replicas": i32::from(awake),
-            // An ordered set waits for a pod that never starts before it takes a corrected template.
+            // An ordered set does not replace a pod that never starts.
             "podManagementPolicy": "Parallel",
+            // A rolling update would give a run in progress only the pod's own short grace.
+            "updateStrategy": {"type": "OnDelete"},
             "revisionHistoryLimit": 1,
             "selector": {"matchLabels": self.labels()},
-            "template": {"metadata": {"labels": self.labels()}, "spec": self.pod()},
+            "template": self.template(),
         }})
     }
 
-    fn pod(&self) -> Value {
-        json!({
+    fn variables(&self) -> Value {
+        let mut variables = vec![
+            pods::literal("CADRE_GATEWAY", &self.options.gateway_url),
+            pods::literal("CADRE_DATA", DATA_PATH),
+            pods::literal("CADRE_TOKEN_FILE", &format!("{TOKEN_PATH}/token")),
+        ];
+        if let Some(command) = &self.settings.setup_command {
+            variables.push(pods::literal("CADRE_SETUP_COMMAND", command));
+            variables.push(pods::literal("CADRE_SETUP_OFFLINE", &(self.settings.egress == Egress::None).to_string()));
+        }
+        variables.into_iter().chain(self.settings.pod.env.iter().flatten().map(pods::variable)).collect()
+    }
+
+    pub(super) fn template(&self) -> Value {
+        let settings = &self.settings.pod;
+        let mut mounts = vec![
+            json!({"name": "data", "mountPath": DATA_PATH}),
+            json!({"name": "token", "mountPath": TOKEN_PATH, "readOnly": true}),
+        ];
+        let token = json!({"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}});
+        let mut volumes = vec![
+            json!({"name": "data", "persistentVolumeClaim": {"claimName": self.name()}}),
+            json!({"name": "token", "projected": {"sources": [token]}}),
+        ];
+        let mut agent = pods::container("agent", &["agent"], self.options);
+        agent["env"] = self.variables();
+        agent["resources"] = pods::resources(settings.resources.as_ref(), "10m", "32Mi");
+        let copy = settings.image.as_ref().map(|image| {
+            let mut copy = pods::container("copy-cadre", &["copy-to", COPY_PATH], self.options);
+            copy["volumeMounts"] = json!([{"name": "cadre", "mountPath": COPY_PATH}]);
+            copy["resources"] = agent["resources"].clone();
+            volumes.push(json!({"name": "cadre", "emptyDir": {}}));
+            mounts.push(json!({"name": "cadre", "mountPath": COPY_PATH, "readOnly": true}));
+            agent["command"][0] = json!(format!("{COPY_PATH}/cadre"));
+            (agent["image"], agent["imagePullPolicy"]) = (json!(image), Value::Null);
+            [copy]
+        });
+        agent["volumeMounts"] = json!(mounts);
+        let pod = json!({
             "serviceAccountName": self.name(),
             "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
+            // The pause container is then process 1, and reaps what tools leave behind.
+            "shareProcessNamespace": true,
             "terminationGracePeriodSeconds": 30,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "containers": [{
-                "name": "agent",
-                "image": self.options.image,
-                "command": ["/usr/local/bin/cadre", "agent"],
-                "env": [
-                    {"name": "CADRE_GATEWAY", "value": self.options.gateway_url},
-                    {"name": "CADRE_DATA", "value": DATA_PATH},
-                    {"name": "CADRE_TOKEN_FILE", "value": format!("{TOKEN_PATH}/token")},
-                ],
-                "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
-                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-                "volumeMounts": [
-                    {"name": "data", "mountPath": DATA_PATH},
-                    {"name": "token", "mountPath": TOKEN_PATH, "readOnly": true},
-                ],
-            }],
-            "volumes": [
-                {"name": "data", "persistentVolumeClaim": {"claimName": self.name()}},
-                {"name": "token", "projected": {"sources": [
-                    {"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}},
-                ]}},
-            ],
-        })
-    }
-}
-
-/// The size that a Kubernetes quantity such as `1.5Gi` stands for.
-fn bytes(quantity: &str) -> f64 {
-    let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
-    let power = unit.chars().next().and_then(|prefix| "KMGTPE".find(prefix.to_ascii_uppercase()));
-    let scale = match (unit, power) {
-        ("m", _) => 1e-3,
-        (_, Some(power)) => if unit.ends_with('i') { 1024f64 } else { 1000f64 }.powi(power as i32 + 1),
-        _ => 1.0,
-    };
-    (number.parse::<f64>().unwrap_or_default() * scale).round()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::bytes;
-
-    #[test]
-    fn quantities_compare_by_value_however_the_api_server_rewrites_them() {
-        assert_eq!(bytes("1.5Gi"), bytes("1536Mi"));
-        assert_eq!(bytes("1.1Gi"), bytes("1181116006400m"));
-        assert_eq!(bytes("1000M"), bytes("1G"));
-        assert_eq!(bytes("1.001M"), bytes("1001k"));
-        assert!(bytes("1Gi") > bytes("1G"));
+            "runtimeClassName": settings.runtime_class_name,
+            "imagePullSecrets": settings.image_pull_secrets,
+            "initContainers": copy,
+            "containers": [agent],
+            "volumes": volumes,
+        });
+        pods::template(self.labels(), pod, Value::Null)
     }
 }

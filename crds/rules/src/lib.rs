@@ -6,6 +6,7 @@
 pub mod builtin;
 pub mod models;
 pub mod org;
+pub mod quantity;
 pub mod reset;
 pub mod routing;
 pub mod secrets;

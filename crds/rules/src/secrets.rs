@@ -1,6 +1,6 @@
 //! Why a referenced Secret cannot be used.
 
-use cadre_crds::CREDENTIAL_LABEL;
+use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL};
 
 /// The key of a Channel's Secret that holds its token.
 pub const TOKEN_KEY: &str = "token";
@@ -25,4 +25,18 @@ pub enum SecretProblem {
     SecretNotReadable { namespace: String, name: String },
     #[error("Secret {name} has no value under the key {key}; add one")]
     SecretKeyNotFound { name: String, key: String },
+}
+
+/// Why a Secret is not given to an agent's pod. The variant's name is the condition's reason.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+pub enum Withheld {
+    #[error("Secret {0} of pod.env does not exist; create it with the label {AGENT_VISIBLE_LABEL}=true")]
+    SecretNotFound(String),
+    #[error(
+        "Secret {name} of pod.env is not labelled for agents; if the model may read it, run: \
+         kubectl -n {namespace} label --overwrite secret {name} {AGENT_VISIBLE_LABEL}=true"
+    )]
+    SecretNotAgentVisible { namespace: String, name: String },
+    #[error("Secret {0} of pod.env is labelled {CREDENTIAL_LABEL}, and no agent gets a credential; use another Secret")]
+    SecretIsCredential(String),
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cadre_crds::{AgentSettings, Egress, Files, Workspace};
+use cadre_crds::{AgentSettings, Amounts, Egress, Files, PodSettings, Resources, Workspace};
 
 use crate::tools::ToolPolicy;
 
@@ -20,6 +20,8 @@ pub struct Settings {
     /// `None` is never.
     pub sleep_after: Option<Duration>,
     pub storage: Volume,
+    pub pod: PodSettings,
+    pub setup_command: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +37,21 @@ struct Layers<'a>(Vec<&'a AgentSettings>);
 impl<'a> Layers<'a> {
     fn first<T>(&self, field: impl Fn(&'a AgentSettings) -> Option<T>) -> Option<T> {
         self.0.iter().find_map(|layer| field(layer))
+    }
+
+    fn pod(&self) -> PodSettings {
+        let amounts = |pick: fn(&Resources) -> &Option<Amounts>| {
+            let layers = self.0.iter().rev().filter_map(|s| pick(s.pod.as_ref()?.resources.as_ref()?).clone());
+            layers.reduce(|under, over| Amounts(under.0.into_iter().chain(over.0).collect()))
+        };
+        let (mut pod, mut resources) = (PodSettings::default(), Resources::default());
+        (resources.requests, resources.limits) = (amounts(|r| &r.requests), amounts(|r| &r.limits));
+        pod.resources = Some(resources);
+        pod.image = self.first(|s| s.pod.as_ref()?.image.clone());
+        pod.image_pull_secrets = self.first(|s| s.pod.as_ref()?.image_pull_secrets.clone());
+        pod.runtime_class_name = self.first(|s| s.pod.as_ref()?.runtime_class_name.clone());
+        pod.env = self.first(|s| s.pod.as_ref()?.env.clone());
+        pod
     }
 }
 
@@ -65,6 +82,10 @@ impl Settings {
                 Some("never") => None,
                 text => Some(duration_or(text, SLEEP_AFTER)),
             },
+            pod: layers.pod(),
+            setup_command: layers
+                .first(|s| s.sandbox.as_ref()?.setup_command.clone())
+                .filter(|text| !text.trim().is_empty()),
             storage: Volume {
                 size: layers.first(|s| s.storage.as_ref()?.size.clone()).unwrap_or_else(|| "1Gi".into()),
                 class: layers.first(|s| s.storage.as_ref()?.storage_class_name.clone()),
@@ -119,5 +140,13 @@ mod tests {
         assert_eq!(seconds(json!("never")), None);
         assert_eq!(seconds(json!("0s")), Some(0));
         assert_eq!(seconds(json!("1d1h30m5s")), Some(91_805));
+    }
+
+    #[test]
+    fn pod_resources_merge_by_name_and_env_replaces() {
+        let own = json!({"pod": {"resources": {"limits": {"cpu": 2}}, "env": []}});
+        let defaults = json!({"pod": {"image": "a", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}, "env": [{"name": "A"}]}});
+        let pod = Settings::resolve(&parse(own), Some(&parse(defaults))).pod;
+        assert_eq!(json!(pod), json!({"image": "a", "resources": {"limits": {"cpu": 2, "memory": "1Gi"}}, "env": []}));
     }
 }

@@ -1,11 +1,16 @@
 //! The names on which Cadre's processes must agree.
 
+use cadre_crds::Agent;
+
 /// The audience of an agent's token. The API server accepts no token made out to it.
 pub const AUDIENCE: &str = "cadre";
 /// Where the volume is mounted.
 pub const DATA_PATH: &str = "/data";
 /// The folder that holds the projected token.
 pub const TOKEN_PATH: &str = "/var/run/cadre";
+/// The exit code of an agent whose `sandbox.setupCommand` failed.
+pub const SETUP_FAILED: u8 = 78;
+
 /// The extension of a kubeconfig's cluster whose `url` is the gateway's.
 pub const GATEWAY_EXTENSION: &str = "cadre.dev/gateway";
 
@@ -20,4 +25,13 @@ pub fn name(agent: &str) -> String {
 pub fn agent_of(user: &str) -> Option<(&str, &str)> {
     let (namespace, account) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
     Some((namespace, account.strip_prefix(PREFIX)?))
+}
+
+/// Why the agent cannot get a working pod, as the controller last reported. Only it sees pods.
+pub fn fault(agent: &Agent) -> Option<&str> {
+    let status =
+        agent.status.as_ref().filter(|status| status.common.observed_generation == agent.metadata.generation)?;
+    let failing = |kind: &str| status.common.conditions.iter().find(|c| c.type_ == kind && c.status == "False");
+    let connected = status.runtime.as_ref().is_some_and(|runtime| runtime.connected);
+    failing("Ready").filter(|_| !connected && failing("OrgValid").is_none()).map(|ready| ready.message.as_str())
 }

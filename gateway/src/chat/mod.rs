@@ -101,6 +101,7 @@ pub(crate) async fn create(
     let to = destination(&gateway, &namespace, &view, &caller, &chat).await?;
     let own_model = view.model_of(view.available(&to.agent)?);
     let agent = AgentId { namespace, name: to.agent };
+    gateway.cluster.can_start(&agent)?;
 
     // Strangers do not get to pick a dearer model.
     let is_model = |word: &str| !to.shared_audience && view.model(Some(word)).is_ok();

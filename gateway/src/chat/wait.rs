@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use cadre_protocol::{Failure, Outcome, Reply};
 use cadre_store::{MessageState, Stored, Tenant};
 use tokio::time::{Instant, sleep_until};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use crate::{
@@ -37,6 +38,7 @@ pub(super) struct Waiter {
     look_at: Instant,
     check_start_at: Instant,
     outage_since: Option<Instant>,
+    _work: TaskTrackerToken,
 }
 
 pub(super) fn failed(failure: Failure) -> ApiError {
@@ -61,6 +63,7 @@ impl Waiter {
             look_at,
             check_start_at: look_at,
             outage_since: None,
+            _work: gateway.work.token(),
         }
     }
 
@@ -100,7 +103,8 @@ impl Waiter {
     }
 
     fn available(&self) -> Result<(), ApiError> {
-        Ok(self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name).map(drop)?)
+        self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name)?;
+        self.gateway.cluster.can_start(&self.agent)
     }
 
     /// The outcome, or a reason to wait no longer, if there is either.

@@ -205,6 +205,10 @@ impl Connection {
                 match bounded(outcome) {
                     // The proxy saw the pause first.
                     Outcome::Failure(_) if !available => self.end(id, Ending::Interrupted).await?,
+                    // With this replica out of the Service, the agent may have found no proxy.
+                    Outcome::Failure(Failure { retry_after: Some(_), .. }) if self.gateway.draining.is_cancelled() => {
+                        self.end(id, Ending::Interrupted).await?;
+                    }
                     Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS => {
                         let seconds = failure.retry_after.unwrap_or(0).clamp(1 << run.failures, BACKOFF_SECONDS);
                         run.until = Instant::now() + Duration::from_secs(seconds.into());

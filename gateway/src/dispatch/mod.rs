@@ -28,6 +28,6 @@ pub(crate) async fn connect(
     let lease =
         gateway.membership.lease().filter(|_| !gateway.draining.is_cancelled()).ok_or_else(ApiError::draining)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
-    let serve = move |socket| gateway.links.clone().track_future(link::serve(gateway, agent, tenant, lease, socket));
+    let serve = move |socket| gateway.work.clone().track_future(link::serve(gateway, agent, tenant, lease, socket));
     Ok(upgrade.on_upgrade(serve))
 }

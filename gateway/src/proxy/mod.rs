@@ -58,7 +58,7 @@ pub(crate) async fn call(
     let (model, key) = gateway.cluster.model(&view, &agent, Some(&reference.ok_or_else(no_run)?))?;
     let body = request::rewrite(&path, &body, &model.endpoint, &model.id, cap)?;
 
-    let answer = forward(&gateway.providers, &model, key.as_ref(), body).await;
+    let answer = forward(&gateway, &model, key.as_ref(), body).await;
     let result = match &answer {
         Ok(_) => "answered",
         Err(error) => {
@@ -73,13 +73,16 @@ pub(crate) async fn call(
 
 /// Sends none of the agent's headers on, and none of the provider's back but the content type.
 async fn forward(
-    client: &reqwest::Client,
+    gateway: &Gateway,
     model: &ResolvedModel,
     key: Option<&Credential>,
     body: String,
 ) -> Result<Response, ApiError> {
     let (provider, patience) = (model.provider_name(), model.endpoint.timeout);
-    let mut request = client.post(model.endpoint.url()).header(header::CONTENT_TYPE, "application/json").body(body);
+    // The run may be on another replica, so only this tells a drain to wait.
+    let work = gateway.work.token();
+    let mut request =
+        gateway.providers.post(model.endpoint.url()).header(header::CONTENT_TYPE, "application/json").body(body);
     let (key_header, scheme) = match model.endpoint.api {
         ProviderApi::AnthropicMessages => {
             request = request.header("anthropic-version", "2023-06-01");
@@ -111,10 +114,10 @@ async fn forward(
     }
 
     let kind = answer.headers().get(header::CONTENT_TYPE).cloned().map(|kind| [(header::CONTENT_TYPE, kind)]);
-    let pieces = stream::unfold(Some(answer), move |answer| async move {
-        let mut answer = answer?;
+    let pieces = stream::unfold(Some((answer, work)), move |answer| async move {
+        let (mut answer, work) = answer?;
         match timeout(patience, answer.chunk()).await {
-            Ok(Ok(piece)) => Some((Ok(piece?), Some(answer))),
+            Ok(Ok(piece)) => Some((Ok(piece?), Some((answer, work)))),
             // Breaking the connection tells the agent that the answer is incomplete.
             _ => Some((Err(std::io::Error::other("the provider's answer broke off")), None)),
         }

@@ -46,12 +46,12 @@ pub struct Cache<K: Watched> {
 impl<K: Watched> Cache<K> {
     /// Watches the objects that match the label `selector`, in every namespace.
     pub fn start(client: &Client, selector: &str, on_change: impl Fn(Change<K>) + Send + 'static) -> Self {
-        Self::start_trimmed(client, selector, |_| (), on_change)
+        Self::start_on(Api::all(client.clone()), selector, |_| (), on_change)
     }
 
-    /// As [`Self::start`], with `trim` dropping from each object what must not be kept.
-    pub fn start_trimmed(
-        client: &Client,
+    /// Watches through `api`, with `trim` dropping from each object what must not be kept.
+    pub fn start_on(
+        api: Api<DeserializeGuard<K>>,
         selector: &str,
         trim: fn(&mut K),
         on_change: impl Fn(Change<K>) + Send + 'static,
@@ -59,7 +59,6 @@ impl<K: Watched> Cache<K> {
         let mut writer = Writer::default();
         let (announce, synced) = watch::channel(false);
         let cache = Self { store: writer.as_reader(), index: Arc::default(), synced };
-        let api = Api::<DeserializeGuard<K>>::all(client.clone());
         let config = watcher::Config::default();
         let config = if selector.is_empty() { config } else { config.labels(selector) };
         let this = cache.clone();

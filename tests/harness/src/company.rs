@@ -1,6 +1,6 @@
 //! A namespace of one test's own.
 
-use std::{path::PathBuf, pin::Pin};
+use std::{ops::Deref, path::PathBuf, pin::Pin};
 
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
@@ -8,58 +8,58 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Instance, KEY, Model, PATIENCE, cadre, run, until};
+use super::{Instance, KEY, Model, PATIENCE, Site, cadre, run, until};
 
-pub(super) fn http() -> reqwest::Client {
+pub(crate) fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }
 
-pub(crate) struct Company<'a> {
-    pub(crate) up: &'a Instance,
-    pub(crate) name: String,
+pub struct Company<'a, S = Instance> {
+    pub up: &'a S,
+    pub name: String,
     client: kube::Client,
 }
 
 #[derive(Debug)]
-pub(crate) struct Answer {
-    pub(crate) status: u16,
-    pub(crate) body: Value,
+pub struct Answer {
+    pub status: u16,
+    pub body: Value,
 }
 
 impl Answer {
-    pub(crate) async fn of(request: RequestBuilder) -> Self {
+    pub async fn of(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap();
         Self { status: response.status().as_u16(), body: response.json().await.unwrap() }
     }
 
     #[track_caller]
-    pub(crate) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         self.body["choices"][0]["message"]["content"].as_str().unwrap_or_else(|| panic!("no reply in {self:?}")).into()
     }
 
     #[track_caller]
-    pub(crate) fn assert_error(&self, status: u16, code: &str, part: &str) {
+    pub fn assert_error(&self, status: u16, code: &str, part: &str) {
         assert_eq!((self.status, self.body["error"]["code"].as_str()), (status, Some(code)), "{self:?}");
         super::assert_has(self.body["error"]["message"].as_str().unwrap(), part);
     }
 }
 
 /// A streamed reply.
-pub(crate) struct Stream {
+pub struct Stream {
     events: Pin<Box<dyn futures::Stream<Item = String>>>,
-    pub(crate) id: String,
-    pub(crate) text: String,
+    pub id: String,
+    pub text: String,
 }
 
 impl Stream {
-    pub(crate) async fn of(request: RequestBuilder) -> Self {
+    pub async fn of(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap().error_for_status().unwrap();
         let events = response.bytes_stream().eventsource().map(|event| event.unwrap().data);
         Self { events: Box::pin(events), id: String::new(), text: String::new() }
     }
 
     /// Reads on until the text so far ends with `end`, or with none until `[DONE]`.
-    pub(crate) async fn read_to(&mut self, end: Option<&str>) -> Result<&str, Value> {
+    pub async fn read_to(&mut self, end: Option<&str>) -> Result<&str, Value> {
         while !end.is_some_and(|end| self.text.ends_with(end)) {
             let data = self.events.next().await.expect("the stream broke off");
             if data == "[DONE]" {
@@ -74,40 +74,41 @@ impl Stream {
 }
 
 impl Company<'static> {
-    pub(crate) async fn new() -> Self {
+    pub async fn new() -> Self {
         Self::on(Instance::shared()).await
     }
 
     /// With an agent `main` on a fake model that speaks `api`.
-    pub(crate) async fn staffed(api: &str, main: Value) -> (Self, Model) {
+    pub async fn staffed(api: &str, main: Value) -> (Self, Model) {
         let company = Self::new().await;
         let model = company.staff(api, main).await;
         (company, model)
     }
 }
 
-impl<'a> Company<'a> {
+impl<'a, S: Deref<Target = Site>> Company<'a, S> {
     /// Pods that do not meet restricted Pod Security are refused in it.
-    pub(crate) async fn on(up: &'a Instance) -> Self {
+    pub async fn on(up: &'a S) -> Self {
         let company = Self::existing(up, &format!("t{:08x}", rand::random::<u32>())).await;
         company.create_namespace().await;
         company
     }
 
-    pub(crate) async fn create_namespace(&self) {
+    pub async fn create_namespace(&self) {
         let metadata = json!({"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string()).await;
     }
 
-    pub(crate) async fn existing(up: &'a Instance, name: &str) -> Self {
+    pub async fn existing(up: &'a S, name: &str) -> Self {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let kubeconfig = Kubeconfig::read_from(up.dir.join("kubeconfig")).unwrap();
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
         config.proxy_url = None;
         Self { up, name: name.into(), client: config.try_into().unwrap() }
     }
 
-    pub(crate) async fn staff(&self, api: &str, main: Value) -> Model {
-        let model = Model::start().await;
+    pub async fn staff(&self, api: &str, main: Value) -> Model {
+        let model = Model::start_on(self.up.host).await;
         self.secret("key", json!({"apiKey": KEY})).await;
         let credentials = json!([{"secretKeyRef": {"name": "key", "key": "apiKey"}}]);
         self.put(&[
@@ -124,31 +125,25 @@ impl<'a> Company<'a> {
         model
     }
 
-    pub(crate) async fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
         self.up.kubectl(&[&["-n", &self.name], arguments].concat(), "").await
     }
 
-    pub(crate) async fn try_apply(&self, manifests: &str) -> Result<String, String> {
+    pub async fn try_apply(&self, manifests: &str) -> Result<String, String> {
         self.up.kubectl(&["-n", &self.name, "apply", "-f", "-"], manifests).await
     }
 
-    pub(crate) async fn apply(&self, manifests: &str) {
+    pub async fn apply(&self, manifests: &str) {
         self.try_apply(manifests).await.unwrap();
     }
 
-    pub(crate) fn manifest(kind: &str, name: &str, spec: &Value) -> String {
-        let manifest =
-            json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        format!("---\n{manifest}\n")
-    }
-
     /// Applies each kind, name and spec in turn.
-    pub(crate) async fn put(&self, objects: &[(&str, &str, Value)]) {
-        self.apply(&objects.iter().map(|(kind, name, spec)| Self::manifest(kind, name, spec)).collect::<String>())
+    pub async fn put(&self, objects: &[(&str, &str, Value)]) {
+        self.apply(&objects.iter().map(|(kind, name, spec)| Company::manifest(kind, name, spec)).collect::<String>())
             .await;
     }
 
-    pub(crate) async fn secret(&self, name: &str, data: Value) {
+    pub async fn secret(&self, name: &str, data: Value) {
         let metadata = json!({"name": name, "labels": {"cadre.dev/credential": "true"}});
         self.apply(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string(),
@@ -157,29 +152,32 @@ impl<'a> Company<'a> {
     }
 
     /// Returns once the controller has seen the change, and so in practice the gateway too.
-    pub(crate) async fn patch(&self, object: &str, spec: Value) {
+    pub async fn patch(&self, object: &str, spec: Value) {
         self.kubectl(&["patch", object, "--type=merge", "-p", &json!({"spec": spec}).to_string()]).await.unwrap();
         let generation = self.get(object).await["metadata"]["generation"].clone();
         self.await_field(object, "/status/observedGeneration", generation).await;
     }
 
     /// `plural/name` or `plural`. What does not exist is null.
-    pub(crate) async fn get(&self, object: &str) -> Value {
+    pub async fn get(&self, object: &str) -> Value {
         let object = object.replace(".cadre.dev", "");
         let group = match object.split('/').next().unwrap() {
-            "pods" | "persistentvolumeclaims" | "serviceaccounts" | "events" | "secrets" => "api/v1",
-            "statefulsets" => "apis/apps/v1",
+            "pods" | "services" | "persistentvolumeclaims" | "serviceaccounts" | "events" | "secrets" => "api/v1",
+            "poddisruptionbudgets" => "apis/policy/v1",
+            "statefulsets" | "deployments" => "apis/apps/v1",
             "networkpolicies" => "apis/networking.k8s.io/v1",
             _ => "apis/cadre.dev/v1alpha1",
         };
-        let request = axum::http::Request::get(format!("/{group}/namespaces/{}/{object}", self.name)).body(Vec::new());
+        let scope =
+            if object.starts_with("cadregateways") { String::new() } else { format!("/namespaces/{}", self.name) };
+        let request = axum::http::Request::get(format!("/{group}{scope}/{object}")).body(Vec::new());
         match self.client.request(request.unwrap()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Value::Null,
             found => found.unwrap(),
         }
     }
 
-    pub(crate) async fn await_field(&self, object: &str, pointer: &str, wanted: impl Into<Value>) {
+    pub async fn await_field(&self, object: &str, pointer: &str, wanted: impl Into<Value>) {
         let observe = async || self.get(object).await.pointer(pointer).cloned().unwrap_or_default();
         until(&format!("{}/{object}{pointer}", self.name), wanted.into(), observe).await;
     }
@@ -193,7 +191,7 @@ impl<'a> Company<'a> {
     }
 
     /// `wanted` is a status and a reason. Returns the condition's message.
-    pub(crate) async fn await_condition(&self, object: &str, kind: &str, wanted: &str) -> String {
+    pub async fn await_condition(&self, object: &str, kind: &str, wanted: &str) -> String {
         until(&format!("{}/{object} {kind}", self.name), wanted, async || {
             self.condition(object, kind).await[0].clone()
         })
@@ -201,43 +199,42 @@ impl<'a> Company<'a> {
         self.condition(object, kind).await[1].clone()
     }
 
-    pub(crate) fn url(&self, path: &str) -> String {
+    pub fn url(&self, path: &str) -> String {
         format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
     }
 
-    pub(crate) fn http(&self) -> reqwest::Client {
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub fn http(&self) -> reqwest::Client {
         http()
     }
 
-    pub(crate) fn post_as(&self, token: &str, body: &Value) -> RequestBuilder {
+    pub fn post_as(&self, token: &str, body: &Value) -> RequestBuilder {
         http().post(self.url("chat/completions")).bearer_auth(token).json(body)
     }
 
-    pub(crate) fn post(&self, body: &Value) -> RequestBuilder {
+    pub fn post(&self, body: &Value) -> RequestBuilder {
         self.post_as(&self.up.admin_token(), body)
     }
 
-    /// A request to `agent` in the session `sam`.
-    pub(crate) fn body(agent: &str, text: &str) -> Value {
-        json!({"model": agent, "user": "sam", "messages": [{"role": "user", "content": text}]})
+    pub async fn ask(&self, agent: &str, text: &str) -> Answer {
+        Answer::of(self.post(&Company::body(agent, text))).await
     }
 
-    pub(crate) async fn ask(&self, agent: &str, text: &str) -> Answer {
-        Answer::of(self.post(&Self::body(agent, text))).await
-    }
-
-    pub(crate) async fn say(&self, text: &str) -> String {
+    pub async fn say(&self, text: &str) -> String {
         self.ask("main", text).await.text()
     }
 
-    pub(crate) async fn stream(&self, text: &str) -> Stream {
-        let mut body = Self::body("main", text);
+    pub async fn stream(&self, text: &str) -> Stream {
+        let mut body = Company::body("main", text);
         body["stream"] = json!(true);
         Stream::of(self.post(&body)).await
     }
 
     /// Waits for the stored outcome of a message, through any outage.
-    pub(crate) async fn outcome(&self, id: &str) -> Answer {
+    pub async fn outcome(&self, id: &str) -> Answer {
         let request = || http().get(self.url(&format!("chat/completions/{id}"))).bearer_auth(self.up.admin_token());
         let settled =
             async || request().send().await.is_ok_and(|response| ![202, 503].contains(&response.status().as_u16()));
@@ -245,16 +242,32 @@ impl<'a> Company<'a> {
         Answer::of(request()).await
     }
 
-    pub(crate) async fn cadre(&self, arguments: &[&str], input: &str) -> Result<String, String> {
-        run(cadre(arguments).args(["-n", &self.name]).env("KUBECONFIG", self.up.dir.join("kubeconfig")), input).await
+    pub async fn cadre(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        let mut command = cadre(arguments);
+        command.args(["-n", &self.name]).env("KUBECONFIG", self.up.dir.join("kubeconfig"));
+        // The kubeconfig of `cadre up` names its gateway.
+        run(command.envs((!self.up.host.is_loopback()).then_some(("CADRE_GATEWAY", &self.up.url))), input).await
     }
 
     /// Newest first.
-    pub(crate) async fn messages(&self) -> Vec<Value> {
+    pub async fn messages(&self) -> Vec<Value> {
         serde_json::from_str(&self.cadre(&["messages", "-o", "json"], "").await.unwrap()).unwrap()
     }
+}
 
-    pub(crate) async fn volume(&self, agent: &str) -> PathBuf {
+impl Company<'_> {
+    pub fn manifest(kind: &str, name: &str, spec: &Value) -> String {
+        let manifest =
+            json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        format!("---\n{manifest}\n")
+    }
+
+    /// A request to `agent` in the session `sam`.
+    pub fn body(agent: &str, text: &str) -> Value {
+        json!({"model": agent, "user": "sam", "messages": [{"role": "user", "content": text}]})
+    }
+
+    pub async fn volume(&self, agent: &str) -> PathBuf {
         let claim = self.get(&format!("persistentvolumeclaims/cadre-{agent}")).await;
         self.up.dir.join(format!(
             "volumes/{}/cadre-{agent}.{:.8}",
@@ -263,13 +276,13 @@ impl<'a> Company<'a> {
         ))
     }
 
-    pub(crate) fn kill_agent(&self, agent: &str) {
+    pub fn kill_agent(&self, agent: &str) {
         let volume = format!("volumes/{}/cadre-{agent}.", self.name);
         self.up.kill(&["agent --confine", &volume], rustix::process::Signal::KILL);
     }
 
     /// How many writes the API server's audit log has from `user` in this namespace.
-    pub(crate) fn writes_by(&self, user: &str) -> usize {
+    pub fn writes_by(&self, user: &str) -> usize {
         let (log, user, namespace) =
             (self.up.log("audit"), format!("\"username\":\"{user}\""), format!("/namespaces/{}/", self.name));
         log.lines().filter(|line| line.contains(&user) && line.contains(&namespace)).count()

@@ -1,23 +1,39 @@
+//! What the end-to-end tests and the benchmarks share.
+
+mod cluster;
 mod company;
 mod instance;
 mod model;
-pub(crate) mod programs;
+pub mod programs;
+mod site;
 
 use std::{fmt::Debug, time::Duration};
 
-pub(crate) use company::{Answer, Company, Stream};
-pub(crate) use instance::{Instance, Process, cadre, free_port, scratch};
-pub(crate) use model::{Act, KEY, Model};
+pub use cluster::{Cluster, HOME};
+pub use company::{Answer, Company, Stream};
+pub use instance::{Instance, Process, cadre, free_port, scratch};
+pub use model::{Act, KEY, Model, Seen};
+pub use site::Site;
 
 /// Only a bound on hangs. No test asserts how fast anything is.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
-pub(crate) fn repository() -> &'static std::path::Path {
-    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+pub fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// The `cadre` that Cargo built along with this test or benchmark.
+pub fn binary() -> std::path::PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("cadre")
+}
+
+/// `target/tmp`.
+fn kept() -> std::path::PathBuf {
+    binary().ancestors().nth(2).unwrap().join("tmp")
 }
 
 /// Waits until `observe` gives `wanted`.
-pub(crate) async fn until<T: PartialEq<W> + Debug, W: Debug>(what: &str, wanted: W, observe: impl AsyncFn() -> T) {
+pub async fn until<T: PartialEq<W> + Debug, W: Debug>(what: &str, wanted: W, observe: impl AsyncFn() -> T) {
     let deadline = tokio::time::Instant::now() + PATIENCE;
     loop {
         let seen = observe().await;
@@ -30,13 +46,13 @@ pub(crate) async fn until<T: PartialEq<W> + Debug, W: Debug>(what: &str, wanted:
 }
 
 #[track_caller]
-pub(crate) fn assert_has(text: impl ToString, part: &str) {
+pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
 
 /// What a finished command printed: its output if it succeeded, else its errors.
-pub(crate) async fn run(command: &mut tokio::process::Command, input: impl AsRef<[u8]>) -> Result<String, String> {
+pub async fn run(command: &mut tokio::process::Command, input: impl AsRef<[u8]>) -> Result<String, String> {
     use std::process::Stdio;
     let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().unwrap();

@@ -17,11 +17,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) const KEY: &str = "sk-fake-0123456789abcdef";
+pub const KEY: &str = "sk-fake-0123456789abcdef";
 
 /// What to do with the next call. With none queued, it echoes the last message.
 #[derive(Clone)]
-pub(crate) enum Act {
+pub enum Act {
     Say(&'static str),
     /// Some text, then calls of these tools.
     Call(&'static str, Vec<(&'static str, Value)>),
@@ -37,12 +37,12 @@ pub(crate) enum Act {
 
 /// A request in neither protocol's shape.
 #[derive(Clone, Debug)]
-pub(crate) struct Seen {
-    pub(crate) system: String,
+pub struct Seen {
+    pub system: String,
     /// Each as `role: text`. A call is `call: name`, and its result has the role `tool`.
-    pub(crate) messages: Vec<String>,
-    pub(crate) tools: Vec<String>,
-    pub(crate) body: Value,
+    pub messages: Vec<String>,
+    pub tools: Vec<String>,
+    pub body: Value,
 }
 
 #[derive(Default)]
@@ -52,15 +52,19 @@ struct Shared {
     released: CancellationToken,
 }
 
-pub(crate) struct Model {
-    pub(crate) url: String,
+pub struct Model {
+    pub url: String,
     shared: Arc<Shared>,
 }
 
 impl Model {
+    pub async fn start() -> Self {
+        Self::start_on([127, 0, 0, 1].into()).await
+    }
+
     /// On a thread of its own, so that it answers while a test blocks.
-    pub(crate) async fn start() -> Self {
-        let (listener, shared) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Shared>::default());
+    pub(crate) async fn start_on(host: std::net::Ipv4Addr) -> Self {
+        let (listener, shared) = (std::net::TcpListener::bind((host, 0)).unwrap(), Arc::<Shared>::default());
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let routes = Router::new().route("/v1/chat/completions", post(answer)).route("/v1/messages", post(answer));
@@ -74,20 +78,20 @@ impl Model {
         Self { url, shared }
     }
 
-    pub(crate) fn will(&self, acts: impl IntoIterator<Item = Act>) {
+    pub fn will(&self, acts: impl IntoIterator<Item = Act>) {
         self.shared.script.lock().extend(acts);
     }
 
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         self.shared.released.cancel();
     }
 
     /// The calls that it accepted.
-    pub(crate) fn seen(&self) -> Vec<Seen> {
+    pub fn seen(&self) -> Vec<Seen> {
         self.shared.seen.lock().clone()
     }
 
-    pub(crate) fn last(&self) -> Seen {
+    pub fn last(&self) -> Seen {
         self.seen().pop().unwrap()
     }
 }

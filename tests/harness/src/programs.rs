@@ -8,7 +8,7 @@ use tokio::{process::Command, sync::OnceCell};
 use super::{repository, run, scratch};
 
 /// Where `cadre up` would keep downloads for this user. Tests run it with another home.
-pub(crate) fn cache() -> PathBuf {
+pub fn cache() -> PathBuf {
     let usual = || match rustix::process::geteuid().is_root() {
         true => "/var/cache/cadre".into(),
         false => dirs::cache_dir().unwrap().join("cadre"),
@@ -17,8 +17,8 @@ pub(crate) fn cache() -> PathBuf {
 }
 
 /// Installs the servers, and Ollama with its model if `starter`.
-pub(crate) fn servers(starter: bool) {
-    let mut install = std::process::Command::new(env!("CARGO_BIN_EXE_cadre"));
+pub fn servers(starter: bool) {
+    let mut install = std::process::Command::new(crate::binary());
     install.args(["up", "--install-only", "--dir"]).arg(scratch("install")).args((!starter).then_some("--empty"));
     for name in cadre_rules::builtin::BUILTINS.iter().flat_map(|builtin| builtin.key_variables) {
         install.env_remove(name);
@@ -28,12 +28,11 @@ pub(crate) fn servers(starter: bool) {
 }
 
 /// A Python that has the SDKs in `tests/sdk/requirements.txt`.
-pub(crate) async fn python() -> &'static Path {
+pub async fn python() -> &'static Path {
     static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (wanted, venv) =
-            (repository().join("tests/sdk/requirements.txt"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("venv"));
+        let (wanted, venv) = (repository().join("tests/sdk/requirements.txt"), crate::kept().join("venv"));
         let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));
         if !python.exists() || std::fs::read(&installed).ok() != std::fs::read(&wanted).ok() {
             let base = cadre_local::install("python", "python 3.13.*").await.unwrap();
@@ -46,14 +45,4 @@ pub(crate) async fn python() -> &'static Path {
         python
     };
     PYTHON.get_or_init(install).await
-}
-
-#[tokio::test]
-async fn downloads_are_in_place() {
-    servers(true);
-    assert!(cache().join("smollm2/model.safetensors").exists());
-    assert_eq!(
-        run(Command::new(python().await).args(["-c", "import openai; print(1)"]).env_clear(), "").await.unwrap(),
-        "1"
-    );
 }

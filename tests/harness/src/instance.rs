@@ -15,15 +15,15 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{PATIENCE, programs, run};
+use super::{PATIENCE, Site, programs};
 
-pub(super) const PATH: &str = "/usr/bin:/bin";
+pub(crate) const PATH: &str = "/usr/bin:/bin";
 
 /// A new empty folder. Those of runs that have ended are removed.
-pub(crate) fn scratch(name: &str) -> PathBuf {
+pub fn scratch(name: &str) -> PathBuf {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let runs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("e2e");
+        let runs = crate::kept().join("e2e");
         for run in fs::read_dir(&runs).into_iter().flatten().flatten() {
             if !Path::new("/proc").join(run.file_name()).exists() {
                 let _ = fs::remove_dir_all(run.path());
@@ -37,29 +37,29 @@ pub(crate) fn scratch(name: &str) -> PathBuf {
 }
 
 /// Below the kernel's own range and below `cadre up`'s, so that it stays free.
-pub(crate) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     std::iter::repeat_with(|| rand::random_range(10_000..20_000))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
 
 /// The binary, with an empty environment and home.
-pub(crate) fn cadre(arguments: &[&str]) -> tokio::process::Command {
+pub fn cadre(arguments: &[&str]) -> tokio::process::Command {
     static HOME: LazyLock<PathBuf> = LazyLock::new(|| scratch("home"));
-    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_cadre"));
+    let mut command = tokio::process::Command::new(crate::binary());
     command.args(arguments).env_clear().env("PATH", PATH).env("HOME", &*HOME).env("CADRE_CACHE", programs::cache());
     command
 }
 
 /// A child that gets SIGTERM when this is dropped, or when the tests end in any way.
-pub(crate) struct Process {
+pub struct Process {
     child: Child,
     guard: Child,
-    pub(crate) log: PathBuf,
+    pub log: PathBuf,
 }
 
 impl Process {
-    pub(crate) fn spawn(command: &mut tokio::process::Command, log: PathBuf) -> Self {
+    pub fn spawn(command: &mut tokio::process::Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
         let child =
             command.as_std_mut().stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
@@ -73,11 +73,11 @@ impl Process {
         Self { child, guard: guard.spawn().unwrap(), log }
     }
 
-    pub(crate) fn printed(&self) -> String {
+    pub fn printed(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    pub(crate) fn await_line(&mut self, part: &str) {
+    pub fn await_line(&mut self, part: &str) {
         let deadline = Instant::now() + PATIENCE;
         while !self.printed().contains(part) {
             assert!(
@@ -89,13 +89,13 @@ impl Process {
         }
     }
 
-    pub(crate) fn signal(&mut self, signal: Signal) {
+    pub fn signal(&mut self, signal: Signal) {
         if self.child.try_wait().unwrap().is_none() {
             kill_process(Pid::from_child(&self.child), signal).unwrap();
         }
     }
 
-    pub(crate) fn end(&mut self, signal: Signal) -> ExitStatus {
+    pub fn end(&mut self, signal: Signal) -> ExitStatus {
         self.guard.kill().unwrap();
         self.guard.wait().unwrap();
         self.signal(signal);
@@ -103,7 +103,7 @@ impl Process {
     }
 
     /// Each live descendant's id, and its command line and environment.
-    pub(crate) fn descendants(&self) -> Vec<(Pid, String)> {
+    pub fn descendants(&self) -> Vec<(Pid, String)> {
         let parent_of = |entry: fs::DirEntry| {
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
             Some((
@@ -134,20 +134,27 @@ impl Drop for Process {
     }
 }
 
-pub(crate) struct Instance {
-    pub(crate) process: parking_lot::Mutex<Process>,
-    pub(crate) dir: PathBuf,
-    pub(crate) url: String,
+pub struct Instance {
+    pub process: parking_lot::Mutex<Process>,
+    site: Site,
     command: parking_lot::Mutex<tokio::process::Command>,
 }
 
+impl std::ops::Deref for Instance {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.site
+    }
+}
+
 impl Instance {
-    pub(crate) fn shared() -> &'static Self {
+    pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Instance> = LazyLock::new(|| Instance::start(&["--empty"], &[]));
         &SHARED
     }
 
-    pub(crate) fn start(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
+    pub fn start(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         programs::servers(arguments.is_empty() && environment.is_empty());
         Self::start_with(
             cadre(&["up"]).args(arguments).envs(environment.iter().copied()),
@@ -155,12 +162,13 @@ impl Instance {
         )
     }
 
-    pub(crate) fn start_with(command: &mut tokio::process::Command, dir: PathBuf) -> Self {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    pub fn start_with(command: &mut tokio::process::Command, dir: PathBuf) -> Self {
         let (port, mut command) = (free_port(), std::mem::replace(command, cadre(&[])));
         command.args(["--port", &port.to_string(), "--dir"]).arg(&dir);
         let process = Self::launch(&mut command, &dir).into();
-        Self { process, dir, url: format!("http://127.0.0.1:{port}"), command: command.into() }
+        let site =
+            Site { tools: dir.join("bin"), dir, url: format!("http://127.0.0.1:{port}"), host: [127, 0, 0, 1].into() };
+        Self { process, site, command: command.into() }
     }
 
     fn launch(command: &mut tokio::process::Command, dir: &Path) -> Process {
@@ -170,30 +178,25 @@ impl Instance {
     }
 
     /// Ends it with `signal`, and starts it again as before.
-    pub(crate) fn restart(&self, signal: Signal) {
+    pub fn restart(&self, signal: Signal) {
         let mut process = self.process.lock();
         process.end(signal);
         *process = Self::launch(&mut self.command.lock(), &self.dir);
     }
 
     /// Signals the one descendant whose command line and environment have all of `parts`.
-    pub(crate) fn kill(&self, parts: &[&str], signal: Signal) {
+    pub fn kill(&self, parts: &[&str], signal: Signal) {
         let mut found = self.process.lock().descendants();
         found.retain(|(_, about)| parts.iter().all(|part| about.contains(part)));
         assert_eq!(found.len(), 1, "processes with {parts:?}");
         kill_process(found[0].0, signal).unwrap();
     }
 
-    pub(crate) fn state(&self) -> Value {
+    pub fn state(&self) -> Value {
         serde_json::from_slice(&fs::read(self.dir.join("state.json")).unwrap()).unwrap()
     }
 
-    pub(crate) fn admin_token(&self) -> String {
-        let config: Value = serde_yaml::from_slice(&fs::read(self.dir.join("kubeconfig")).unwrap()).unwrap();
-        config["users"][0]["user"]["token"].as_str().unwrap().into()
-    }
-
-    pub(crate) fn database_uri(&self, database: &str) -> String {
+    pub fn database_uri(&self, database: &str) -> String {
         let state = self.state();
         format!(
             "postgres://cadre:{}@127.0.0.1:{}/{database}",
@@ -202,27 +205,18 @@ impl Instance {
         )
     }
 
-    pub(crate) fn log(&self, name: &str) -> String {
+    pub fn log(&self, name: &str) -> String {
         fs::read_to_string(self.dir.join(format!("logs/{name}.log"))).unwrap()
     }
 
-    pub(crate) async fn metrics(&self, port_name: &str) -> String {
+    pub async fn metrics(&self, port_name: &str) -> String {
         let url = format!("http://127.0.0.1:{}/metrics", self.state()["ports"][port_name]);
         let Ok(response) = super::company::http().get(url).send().await else { return String::new() };
         response.text().await.unwrap()
     }
 
-    pub(crate) async fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
-        let mut kubectl = tokio::process::Command::new(self.dir.join("bin/kubectl"));
-        run(
-            kubectl.args(arguments).env_clear().env("HOME", &self.dir).env("KUBECONFIG", self.dir.join("kubeconfig")),
-            input,
-        )
-        .await
-    }
-
     /// A second gateway replica, and its URL.
-    pub(crate) fn another_gateway(&self) -> (Process, String) {
+    pub fn another_gateway(&self) -> (Process, String) {
         let address = format!("127.0.0.1:{}", free_port());
         let mut command = cadre(&["gateway", "--address", &address, "--metrics-address=127.0.0.1:0"]);
         command

@@ -1,0 +1,31 @@
+//! The shell that `exec` and `sandbox.setupCommand` share.
+
+use std::{env, io, process::Stdio, time::Duration};
+
+use cadre_process::Group;
+use tokio::{process::Command, time::timeout};
+
+use crate::{Agent, volume::Volume};
+
+const SETUP_MINUTES: u64 = 10;
+
+pub(crate) fn command(volume: &Volume, script: &str) -> Command {
+    // `pip install --user` and its like put programs there.
+    let mut path = volume.home.join(".local/bin:").into_os_string();
+    path.push(env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()));
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script]).current_dir(&volume.workspace).stdin(Stdio::null());
+    command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp).env("PATH", path);
+    command
+}
+
+/// Its output goes to the pod's log.
+pub(crate) async fn set_up(agent: &Agent, script: &str) -> io::Result<()> {
+    let mut command = command(&agent.volume, script);
+    let mut group = agent.sandbox.run(!agent.options.setup_offline, move || Group::spawn(&mut command)).await?;
+    match timeout(Duration::from_secs(60 * SETUP_MINUTES), group.child.wait()).await {
+        Ok(Ok(status)) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        Ok(status) => status.map(drop),
+        Err(_) => Err(io::Error::other(format!("it was killed after {SETUP_MINUTES} minutes"))),
+    }
+}

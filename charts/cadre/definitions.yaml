@@ -1,0 +1,1910 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: agents.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Agent
+    plural: agents
+    singular: agent
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.role
+      name: Role
+      type: string
+    - jsonPath: .spec.reportsTo
+      name: Reports To
+      type: string
+    - jsonPath: .status.model
+      name: Model
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'An AI agent: a workload that sleeps until a message wakes it, with a volume of its own and a place in the company''s org tree.'
+        properties:
+          spec:
+            description: Who the agent is and how it runs. Every field is optional.
+            properties:
+              capabilities:
+                description: What this agent is good for, told to the model.
+                maxLength: 4096
+                nullable: true
+                type: string
+              egress:
+                description: 'What the agent''s tools may reach: `public` addresses (the default) or `none`.'
+                enum:
+                - public
+                - none
+                - null
+                nullable: true
+                type: string
+              identity:
+                description: How the agent presents itself.
+                nullable: true
+                properties:
+                  emoji:
+                    description: Its emoji.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                  name:
+                    description: The name it goes by. Left out, the Agent's name.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                type: object
+              instructions:
+                description: Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
+                maxLength: 65536
+                nullable: true
+                type: string
+              maxConcurrent:
+                description: How many conversations the agent works on at once. Left out, 4.
+                format: int32
+                maximum: 64.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              maxOutputTokens:
+                description: The most tokens that one model call may produce. Left out, 8192.
+                format: int32
+                maximum: 1000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              model:
+                description: |-
+                  `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
+                  names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+                maxLength: 256
+                minLength: 1
+                nullable: true
+                pattern: ^\S+$
+                type: string
+              pod:
+                description: The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
+                nullable: true
+                properties:
+                  env:
+                    description: Variables for the agent's tools. Assume that the model reads them.
+                    items:
+                      description: An environment variable.
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        value:
+                          description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                          maxLength: 8192
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Where the value is. It is read when the pod starts.
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              description: A ConfigMap's key.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              description: |-
+                                For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                                labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set one of secretKeyRef and configMapKeyRef
+                            rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: names that begin with CADRE_ are Cadre's own
+                        rule: '!self.name.startsWith(''CADRE_'')'
+                      - message: set value or valueFrom, not both
+                        rule: '!(has(self.value) && has(self.valueFrom))'
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  image:
+                    description: |-
+                      Any image that has `/bin/sh`. Cadre's binary is copied in, and runs as user 65532. Left out,
+                      Cadre's own image.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
+                  imagePullSecrets:
+                    description: Secrets in this namespace with which the kubelet pulls the images. The agent cannot read them.
+                    items:
+                      description: A Secret of type `kubernetes.io/dockerconfigjson`.
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    nullable: true
+                    type: array
+                  resources:
+                    description: Left out, requests of 10m `cpu` and 32Mi `memory`, and no limits.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                          x-kubernetes-int-or-string: true
+                        description: 'The most that it may use, such as `memory: 1Gi`.'
+                        maxProperties: 16
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                          x-kubernetes-int-or-string: true
+                        description: 'What is set aside for it, such as `cpu: 500m`.'
+                        maxProperties: 16
+                        nullable: true
+                        type: object
+                    type: object
+                  runtimeClassName:
+                    description: A RuntimeClass, such as one for gVisor.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                type: object
+              reportsTo:
+                description: |-
+                  The Agent in this namespace that this one answers to. Until that Agent exists, `Ready` is
+                  False with reason `ManagerNotFound`.
+                maxLength: 40
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              role:
+                description: |-
+                  Free text. `ceo` is the root of the org tree; every other role needs `reportsTo`. An agent
+                  with neither is a standalone assistant.
+                maxLength: 64
+                nullable: true
+                pattern: \S
+                type: string
+              sandbox:
+                description: How the place where tools run is prepared.
+                nullable: true
+                properties:
+                  setupCommand:
+                    description: |-
+                      A shell command that runs in the workspace each time the pod starts, before any message, for
+                      at most 10 minutes. `$HOME` is on the volume, so what it installs there is kept. While it
+                      fails, `Ready` is False with reason `SetupFailed`.
+                    maxLength: 16384
+                    nullable: true
+                    type: string
+                type: object
+              sleepAfter:
+                description: |-
+                  How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
+                  it up. Left out, 5m.
+                maxLength: 24
+                nullable: true
+                pattern: ^(never|([0-9]{1,5}[smhd])+)$
+                type: string
+              state:
+                description: |-
+                  `active` (the default), `paused` or `terminated`. Pausing stops runs in progress and holds
+                  their messages. Termination cannot be undone.
+                enum:
+                - active
+                - paused
+                - terminated
+                - null
+                nullable: true
+                type: string
+              storage:
+                description: The volume that holds the workspace and transcripts.
+                nullable: true
+                properties:
+                  retain:
+                    description: Whether the volume outlives the Agent. Left out, true.
+                    nullable: true
+                    type: boolean
+                  size:
+                    description: |-
+                      The size to claim, such as `500Mi` or `10Gi`. Left out, 1Gi. A claim may grow if its storage
+                      class allows; it never shrinks.
+                    maxLength: 12
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?[MGT]i?$
+                    type: string
+                  storageClassName:
+                    description: The storage class of a new claim. Left out, the cluster's default.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                type: object
+              title:
+                description: The job title, told to the model.
+                maxLength: 128
+                nullable: true
+                type: string
+              tools:
+                description: Which tools the agent may use. Left out, all.
+                nullable: true
+                properties:
+                  allow:
+                    description: Only these tools. Left out or empty, all that the profile has.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 128
+                    nullable: true
+                    type: array
+                  deny:
+                    description: Never these tools. An Agent's list adds to the Company's.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 128
+                    nullable: true
+                    type: array
+                  profile:
+                    description: '`full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.'
+                    enum:
+                    - minimal
+                    - coding
+                    - full
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              workspace:
+                description: Files to put in the agent's workspace.
+                nullable: true
+                properties:
+                  files:
+                    additionalProperties:
+                      maxLength: 262144
+                      type: string
+                    description: 'Files that the manifest owns: read-only to the agent, and updated before its next run.'
+                    maxProperties: 64
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
+                      rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                  seed:
+                    additionalProperties:
+                      maxLength: 262144
+                      type: string
+                    description: Files written once. From then on they are the agent's, to change or delete.
+                    maxProperties: 64
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
+                      rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: termination cannot be undone; delete this Agent and create it again
+              rule: '!has(oldSelf.state) || oldSelf.state != ''terminated'' || (has(self.state) && self.state == ''terminated'')'
+            - message: a ceo has no manager; remove reportsTo or change the role
+              rule: '!has(self.role) || self.role.lowerAscii() != ''ceo'' || !has(self.reportsTo)'
+            - message: every role but ceo needs a manager; set reportsTo, or remove role for a standalone assistant
+              rule: '!has(self.role) || self.role.lowerAscii() == ''ceo'' || has(self.reportsTo)'
+          status:
+            default:
+              observedGeneration: -1
+            description: The controller writes all of this but `runtime`.
+            nullable: true
+            properties:
+              chainOfCommand:
+                description: The agent's managers, nearest first. Empty at the top of the tree and below a fault.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              firstSeenVersion:
+                description: |-
+                  The resource version at which the controller first saw this Agent. It says which of two
+                  CEOs created in the same second is the older.
+                nullable: true
+                type: string
+              model:
+                description: The model in force as `provider/model`, after defaults and aliases.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: |-
+                  `idle` (asleep), `active` (pod up), `running` (in a run), `error` (the last run failed; it
+                  still takes work), `paused`, `terminated`, or `invalid` (`Ready` is False).
+                enum:
+                - idle
+                - active
+                - running
+                - error
+                - paused
+                - terminated
+                - invalid
+                - null
+                nullable: true
+                type: string
+              runtime:
+                description: What the gateway knows of this agent, mirrored from its database.
+                nullable: true
+                properties:
+                  connected:
+                    description: Its pod has dialled in.
+                    type: boolean
+                  deadLetters:
+                    description: Messages given up on. `cadre messages` lists them.
+                    format: int64
+                    type: integer
+                  lastFailure:
+                    description: The kind of failure that ended the last run, if one did. `cadre messages` has the details.
+                    nullable: true
+                    type: string
+                  queued:
+                    description: Stored messages that wait for a run.
+                    format: int64
+                    type: integer
+                  running:
+                    description: A run is in progress.
+                    type: boolean
+                  wantsToRun:
+                    description: The agent has work, or had some within `sleepAfter`. The controller scales its pod by this.
+                    type: boolean
+                required:
+                - connected
+                - deadLetters
+                - queued
+                - running
+                - wantsToRun
+                type: object
+            type: object
+        required:
+        - spec
+        title: Agent
+        type: object
+        x-kubernetes-validations:
+        - message: an Agent's name is a DNS label of at most 40 characters
+          rule: size(self.metadata.name) <= 40 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: bindings.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Binding
+    plural: bindings
+    shortNames:
+    - bind
+    singular: binding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.agent
+      name: Agent
+      type: string
+    - jsonPath: .spec.match.channel
+      name: Channel
+      type: string
+    - jsonPath: .status.tier
+      name: Tier
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Sends a channel''s messages to an Agent. The most specific Binding wins: peer, parent peer, any peer, guild and roles, guild, team, account, channel. Core Kubernetes owns the word `bindings`, so use `kubectl get bind`.'
+        properties:
+          spec:
+            description: Which messages go to which agent.
+            properties:
+              agent:
+                description: |-
+                  The Agent in this namespace that gets the messages. Until it exists, `Ready` is False with
+                  reason `AgentNotFound`, and the messages go to nobody else.
+                maxLength: 40
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              match:
+                description: |-
+                  Every field set here must hold. If an earlier Binding takes all the same messages,
+                  `Shadowed` is True and names it.
+                properties:
+                  accountId:
+                    description: |-
+                      A Channel's `accountId`, or `"*"` for all of them. Left out, only the account `default`. If
+                      no Channel fits, `Ready` is False with reason `AccountNotFound`.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                  channel:
+                    description: A Channel's `type`, such as `api`. Case is ignored.
+                    maxLength: 64
+                    pattern: \S
+                    type: string
+                  guildId:
+                    description: A Discord server's id, in quotes.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                  peer:
+                    description: One conversation, or all of one kind.
+                    nullable: true
+                    properties:
+                      id:
+                        description: The platform's id, in quotes and in its exact case, or `"*"` for any.
+                        maxLength: 256
+                        pattern: \S
+                        type: string
+                      kind:
+                        description: '`direct` (or `dm`), `group` or `channel`. The last two match each other.'
+                        enum:
+                        - direct
+                        - dm
+                        - group
+                        - channel
+                        type: string
+                    required:
+                    - id
+                    - kind
+                    type: object
+                  roles:
+                    description: Role ids, of which the sender must have one. Empty is the same as left out.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                  teamId:
+                    description: A Slack workspace's id.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                required:
+                - channel
+                type: object
+              priority:
+                description: Among equally specific Bindings the higher priority wins, then the first name. Left out, 0.
+                format: int32
+                maximum: 1000000.0
+                minimum: -1000000.0
+                nullable: true
+                type: integer
+            required:
+            - agent
+            - match
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether the Binding can take any message.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              tier:
+                description: How specific the Binding is, as `cadre route` reports it in `matchedBy`.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Binding
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: cadregateways.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    kind: CadreGateway
+    plural: cadregateways
+    singular: cadregateway
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.availableReplicas
+      name: Available
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The gateway that all companies share. The chart makes this object, and the controller runs a Deployment, a Service and a PodDisruptionBudget named cadre-gateway from it, in the namespace where Cadre is installed.
+        properties:
+          spec:
+            description: How the gateway runs.
+            properties:
+              database:
+                description: The PostgreSQL database, of version 14 or later.
+                properties:
+                  bundled:
+                    description: |-
+                      If true and the Secret is missing, the controller creates it for the chart's own PostgreSQL,
+                      with a random `password`. It never changes or deletes it.
+                    nullable: true
+                    type: boolean
+                  secretKeyRef:
+                    description: |-
+                      Holds the database's URI, in the namespace where Cadre is installed. It needs no label. A
+                      change to it replaces the pods. Until it exists, `Ready` is False with reason `SecretNotFound`.
+                    properties:
+                      key:
+                        description: The key that holds the value.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
+              env:
+                description: Variables for the gateway, such as `HTTPS_PROXY`.
+                items:
+                  description: An environment variable.
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 128
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    value:
+                      description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                      maxLength: 8192
+                      nullable: true
+                      type: string
+                    valueFrom:
+                      description: Where the value is. It is read when the pod starts.
+                      nullable: true
+                      properties:
+                        configMapKeyRef:
+                          description: A ConfigMap's key.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: |-
+                            For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                            labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of secretKeyRef and configMapKeyRef
+                        rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: names that begin with CADRE_ are Cadre's own
+                    rule: '!self.name.startsWith(''CADRE_'')'
+                  - message: set value or valueFrom, not both
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                maxItems: 64
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Labels that a node must have.
+                maxProperties: 16
+                nullable: true
+                type: object
+              replicas:
+                description: How many pods. Each opens up to 16 database connections. Left out, 2.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              resources:
+                description: Left out, requests of 50m `cpu` and 64Mi `memory`, and no limits.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'The most that it may use, such as `memory: 1Gi`.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'What is set aside for it, such as `cpu: 500m`.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                type: object
+            required:
+            - database
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: '`Ready` is True once every pod has the current spec and at least one serves.'
+            nullable: true
+            properties:
+              availableReplicas:
+                description: How many pods serve.
+                format: int32
+                nullable: true
+                type: integer
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CadreGateway
+        type: object
+        x-kubernetes-validations:
+        - message: a cluster has one gateway; name this object `default`
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: channels.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Channel
+    plural: channels
+    singular: channel
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.accountId
+      name: Account
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One account on one platform, through which people reach agents. Bindings choose the agent.
+        properties:
+          spec:
+            description: The account, and how to sign in to it.
+            properties:
+              accountId:
+                description: |-
+                  The name by which Bindings choose this account. Left out, `default`. Of two Channels with
+                  one type and account, the newer has `Ready` False with reason `DuplicateAccount`.
+                maxLength: 64
+                nullable: true
+                pattern: \S
+                type: string
+              secretRef:
+                description: The Secret whose key `token` belongs to this account.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              type:
+                description: '`api` opens the OpenAI-compatible chat route to whoever has the Secret''s `token`.'
+                enum:
+                - api
+                type: string
+              unmatched:
+                description: |-
+                  What becomes of a message that no Binding takes: it goes to the company's `defaultAgent`
+                  (the default), or with `hold` to nobody.
+                enum:
+                - defaultAgent
+                - hold
+                - null
+                nullable: true
+                type: string
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: 'an api Channel needs secretRef: a Secret whose key `token` callers present'
+              rule: self.type != 'api' || has(self.secretRef)
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last made of this object.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Channel
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: companies.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Company
+    plural: companies
+    singular: company
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.displayName
+      name: Display Name
+      type: string
+    - jsonPath: .spec.defaultAgent
+      name: Default Agent
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Settings for a whole namespace. It is optional, and always named `default`.
+        properties:
+          spec:
+            description: What holds for every agent in the namespace.
+            properties:
+              agentDefaults:
+                description: |-
+                  Settings for Agents that leave them out. Objects merge, lists replace, and `tools.deny`
+                  accumulates.
+                nullable: true
+                properties:
+                  egress:
+                    description: 'What the agent''s tools may reach: `public` addresses (the default) or `none`.'
+                    enum:
+                    - public
+                    - none
+                    - null
+                    nullable: true
+                    type: string
+                  instructions:
+                    description: Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  maxConcurrent:
+                    description: How many conversations the agent works on at once. Left out, 4.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxOutputTokens:
+                    description: The most tokens that one model call may produce. Left out, 8192.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  model:
+                    description: |-
+                      `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
+                      names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
+                  pod:
+                    description: The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
+                    nullable: true
+                    properties:
+                      env:
+                        description: Variables for the agent's tools. Assume that the model reads them.
+                        items:
+                          description: An environment variable.
+                          properties:
+                            name:
+                              description: The variable's name.
+                              maxLength: 128
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                              type: string
+                            value:
+                              description: 'Taken as it is: `$(OTHER)` is not expanded.'
+                              maxLength: 8192
+                              nullable: true
+                              type: string
+                            valueFrom:
+                              description: Where the value is. It is read when the pod starts.
+                              nullable: true
+                              properties:
+                                configMapKeyRef:
+                                  description: A ConfigMap's key.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                secretKeyRef:
+                                  description: |-
+                                    For an agent, the Secret must be labelled `cadre.dev/agent-visible=true` and must not be
+                                    labelled `cadre.dev/credential=true`. Otherwise `Ready` is False and the agent has no pod.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set one of secretKeyRef and configMapKeyRef
+                                rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: names that begin with CADRE_ are Cadre's own
+                            rule: '!self.name.startsWith(''CADRE_'')'
+                          - message: set value or valueFrom, not both
+                            rule: '!(has(self.value) && has(self.valueFrom))'
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      image:
+                        description: |-
+                          Any image that has `/bin/sh`. Cadre's binary is copied in, and runs as user 65532. Left out,
+                          Cadre's own image.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        pattern: ^\S+$
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets in this namespace with which the kubelet pulls the images. The agent cannot read them.
+                        items:
+                          description: A Secret of type `kubernetes.io/dockerconfigjson`.
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 8
+                        nullable: true
+                        type: array
+                      resources:
+                        description: Left out, requests of 10m `cpu` and 32Mi `memory`, and no limits.
+                        nullable: true
+                        properties:
+                          limits:
+                            additionalProperties:
+                              pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                              x-kubernetes-int-or-string: true
+                            description: 'The most that it may use, such as `memory: 1Gi`.'
+                            maxProperties: 16
+                            nullable: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?([KMGT]i|[mkMGT])?$
+                              x-kubernetes-int-or-string: true
+                            description: 'What is set aside for it, such as `cpu: 500m`.'
+                            maxProperties: 16
+                            nullable: true
+                            type: object
+                        type: object
+                      runtimeClassName:
+                        description: A RuntimeClass, such as one for gVisor.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  sandbox:
+                    description: How the place where tools run is prepared.
+                    nullable: true
+                    properties:
+                      setupCommand:
+                        description: |-
+                          A shell command that runs in the workspace each time the pod starts, before any message, for
+                          at most 10 minutes. `$HOME` is on the volume, so what it installs there is kept. While it
+                          fails, `Ready` is False with reason `SetupFailed`.
+                        maxLength: 16384
+                        nullable: true
+                        type: string
+                    type: object
+                  sleepAfter:
+                    description: |-
+                      How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
+                      it up. Left out, 5m.
+                    maxLength: 24
+                    nullable: true
+                    pattern: ^(never|([0-9]{1,5}[smhd])+)$
+                    type: string
+                  storage:
+                    description: The volume that holds the workspace and transcripts.
+                    nullable: true
+                    properties:
+                      retain:
+                        description: Whether the volume outlives the Agent. Left out, true.
+                        nullable: true
+                        type: boolean
+                      size:
+                        description: |-
+                          The size to claim, such as `500Mi` or `10Gi`. Left out, 1Gi. A claim may grow if its storage
+                          class allows; it never shrinks.
+                        maxLength: 12
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?[MGT]i?$
+                        type: string
+                      storageClassName:
+                        description: The storage class of a new claim. Left out, the cluster's default.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  tools:
+                    description: Which tools the agent may use. Left out, all.
+                    nullable: true
+                    properties:
+                      allow:
+                        description: Only these tools. Left out or empty, all that the profile has.
+                        items:
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                        maxItems: 128
+                        nullable: true
+                        type: array
+                      deny:
+                        description: Never these tools. An Agent's list adds to the Company's.
+                        items:
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                        maxItems: 128
+                        nullable: true
+                        type: array
+                      profile:
+                        description: '`full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.'
+                        enum:
+                        - minimal
+                        - coding
+                        - full
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                  workspace:
+                    description: Files to put in the agent's workspace.
+                    nullable: true
+                    properties:
+                      files:
+                        additionalProperties:
+                          maxLength: 262144
+                          type: string
+                        description: 'Files that the manifest owns: read-only to the agent, and updated before its next run.'
+                        maxProperties: 64
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
+                          rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                      seed:
+                        additionalProperties:
+                          maxLength: 262144
+                          type: string
+                        description: Files written once. From then on they are the agent's, to change or delete.
+                        maxProperties: 64
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
+                          rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                    type: object
+                type: object
+              defaultAgent:
+                description: |-
+                  Gets the messages that no Binding takes. Left out, the Agent `main`, else the CEO, else the
+                  first by name. Until it exists, `Ready` is False with reason `AgentNotFound`.
+                maxLength: 40
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              displayName:
+                description: The company's name, told to its agents.
+                maxLength: 128
+                nullable: true
+                type: string
+              session:
+                description: Which messages share a conversation, and when one starts afresh.
+                nullable: true
+                properties:
+                  dmScope:
+                    description: |-
+                      Which direct chats share a session: all of an agent's (`main`), or those of one sender
+                      (`per-peer`) on one platform (`per-channel-peer`) and account (`per-account-channel-peer`).
+                      Left out, `main`, except on accounts that admit anyone, where each sender has their own.
+                    enum:
+                    - main
+                    - per-peer
+                    - per-channel-peer
+                    - per-account-channel-peer
+                    - null
+                    nullable: true
+                    type: string
+                  identityLinks:
+                    description: People with several ids. Their direct chats are keyed by the name given here.
+                    items:
+                      description: One person's ids.
+                      properties:
+                        ids:
+                          description: Each is `<channel>:<id>`, or `<id>` for any channel. Case is ignored.
+                          items:
+                            maxLength: 320
+                            type: string
+                          maxItems: 32
+                          type: array
+                        name:
+                          description: Stands for the ids in session keys. If two links list one id, the first wins.
+                          maxLength: 64
+                          pattern: \S
+                          type: string
+                      required:
+                      - ids
+                      - name
+                      type: object
+                    maxItems: 1024
+                    nullable: true
+                    type: array
+                  mainKey:
+                    description: The name of the shared session. Left out, `main`.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[^:]*$
+                    type: string
+                  reset:
+                    description: When a session starts afresh. Left out, daily at 04:00.
+                    nullable: true
+                    properties:
+                      atHour:
+                        description: The hour of the daily reset. Left out, 4.
+                        format: int32
+                        maximum: 23.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      idleMinutes:
+                        description: Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+                        format: int32
+                        maximum: 5256000.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      mode:
+                        description: |-
+                          `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+                          `idleMinutes`; `none` never.
+                        enum:
+                        - daily
+                        - idle
+                        - none
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                  resetByChannel:
+                    additionalProperties:
+                      description: When a session starts afresh, decided as a message arrives. The old transcript is kept.
+                      properties:
+                        atHour:
+                          description: The hour of the daily reset. Left out, 4.
+                          format: int32
+                          maximum: 23.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        idleMinutes:
+                          description: Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+                          format: int32
+                          maximum: 5256000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        mode:
+                          description: |-
+                            `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+                            `idleMinutes`; `none` never.
+                          enum:
+                          - daily
+                          - idle
+                          - none
+                          - null
+                          nullable: true
+                          type: string
+                      type: object
+                    description: Replaces `reset` and `resetByType` for a channel type, such as `api`.
+                    maxProperties: 64
+                    nullable: true
+                    type: object
+                  resetByType:
+                    description: Overrides `reset`, field by field, for one kind of conversation.
+                    nullable: true
+                    properties:
+                      direct:
+                        description: For direct chats.
+                        nullable: true
+                        properties:
+                          atHour:
+                            description: The hour of the daily reset. Left out, 4.
+                            format: int32
+                            maximum: 23.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          idleMinutes:
+                            description: Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+                            format: int32
+                            maximum: 5256000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          mode:
+                            description: |-
+                              `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+                              `idleMinutes`; `none` never.
+                            enum:
+                            - daily
+                            - idle
+                            - none
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
+                      group:
+                        description: For groups and channels.
+                        nullable: true
+                        properties:
+                          atHour:
+                            description: The hour of the daily reset. Left out, 4.
+                            format: int32
+                            maximum: 23.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          idleMinutes:
+                            description: Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+                            format: int32
+                            maximum: 5256000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          mode:
+                            description: |-
+                              `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+                              `idleMinutes`; `none` never.
+                            enum:
+                            - daily
+                            - idle
+                            - none
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
+                      thread:
+                        description: For threads and forum topics.
+                        nullable: true
+                        properties:
+                          atHour:
+                            description: The hour of the daily reset. Left out, 4.
+                            format: int32
+                            maximum: 23.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          idleMinutes:
+                            description: Resets a session unused for this long; 0 does not. Left out, 60 in mode `idle`, else 0.
+                            format: int32
+                            maximum: 5256000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          mode:
+                            description: |-
+                              `daily` (the default) resets at `atHour` and after `idleMinutes`; `idle` only after
+                              `idleMinutes`; `none` never.
+                            enum:
+                            - daily
+                            - idle
+                            - none
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
+                    type: object
+                  timeZone:
+                    description: |-
+                      The IANA time zone of `atHour`, such as `Asia/Seoul`. Left out, UTC. An unknown one makes
+                      `Ready` False with reason `UnknownTimeZone`.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last made of this object.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Company
+        type: object
+        x-kubernetes-validations:
+        - message: a namespace is one company; name this object `default`
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: providers.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Provider
+    plural: providers
+    singular: provider
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.api
+      name: API
+      type: string
+    - jsonPath: .status.baseUrl
+      name: URL
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A model service. Its name is the prefix in model refs. One named anthropic, openai, google, openrouter, mistral or groq needs only credentials. Only the gateway reads them.
+        properties:
+          spec:
+            description: Where the models are, and the keys to them.
+            properties:
+              api:
+                description: The wire protocol. Left out, the built-in provider's, else `openai-completions`.
+                enum:
+                - openai-completions
+                - anthropic-messages
+                - null
+                nullable: true
+                type: string
+              baseUrl:
+                description: Where the service is, such as `http://vllm:8000/v1`. A built-in provider has its own.
+                maxLength: 2048
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: baseUrl is an http or https URL with no user, password, query or fragment; put keys in credentials
+                  rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$') && isURL(self)
+              credentials:
+                description: |-
+                  A call uses the first of these that applies to its agent and can be read. Leave it out for
+                  a server that needs no key.
+                items:
+                  description: An API key, and who spends on it.
+                  properties:
+                    agents:
+                      description: The Agents whose calls use this key. Left out, every Agent in the namespace.
+                      items:
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                    secretKeyRef:
+                      description: |-
+                        Where the key is. Until it can be read, `Ready` is False with reason `SecretNotFound`,
+                        `SecretNotLabelled` or `SecretKeyNotFound`.
+                      properties:
+                        key:
+                          description: The key that holds the value.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                  required:
+                  - secretKeyRef
+                  type: object
+                maxItems: 64
+                nullable: true
+                type: array
+              maxTokensField:
+                description: |-
+                  The field in which an `openai-completions` service expects the output cap. Left out, the
+                  built-in provider's, else `max_tokens`.
+                enum:
+                - max_tokens
+                - max_completion_tokens
+                - null
+                nullable: true
+                type: string
+              models:
+                description: What Cadre should know of particular models. Others may be used too.
+                items:
+                  description: Facts about one model.
+                  properties:
+                    alias:
+                      description: A short name that Agents may give as their `model`.
+                      maxLength: 64
+                      nullable: true
+                      pattern: ^[^/\s]+$
+                      type: string
+                    contextWindow:
+                      description: How many tokens the model takes in. The oldest turns are left out to fit. Left out, 128000.
+                      format: int32
+                      maximum: 100000000.0
+                      minimum: 512.0
+                      nullable: true
+                      type: integer
+                    id:
+                      description: The service's own name for the model.
+                      maxLength: 200
+                      minLength: 1
+                      pattern: ^\S+$
+                      type: string
+                    tools:
+                      description: Whether the model can call tools. If false it is offered none. Left out, true.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - id
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
+              timeout:
+                description: How long the service may stay silent, before or within an answer. Left out, 2m.
+                maxLength: 12
+                nullable: true
+                pattern: ^([1-9][0-9]{0,3}[sm])+$
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether the Provider can be called. The controller does not contact the service.
+            nullable: true
+            properties:
+              api:
+                description: The protocol in force.
+                enum:
+                - openai-completions
+                - anthropic-messages
+                - null
+                nullable: true
+                type: string
+              baseUrl:
+                description: The address in force.
+                nullable: true
+                type: string
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Provider
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,19 @@
+{{- with .Values.httpRoute }}
+{{- if .enabled }}
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {{- include "cadre.metadata" (dict "root" $ "name" "cadre-gateway") | nindent 2 }}
+spec:
+  parentRefs: {{ toJson .parentRefs }}
+  {{- with .hostnames }}
+  hostnames: {{ toJson . }}
+  {{- end }}
+  rules:
+  - matches:
+    - path: {type: PathPrefix, value: /companies}
+    # A turn may take many minutes.
+    timeouts: {request: 0s}
+    backendRefs:
+    - {name: cadre-gateway, port: 8080}
+{{- end }}
+{{- end }}

@@ -1,0 +1,26 @@
+{{- with .Values.ingress }}
+{{- if .enabled }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "cadre.metadata" (dict "root" $ "name" "cadre-gateway") | nindent 2 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- if .tlsSecretName }}
+  tls:
+  - {hosts: [{{ quote .host }}], secretName: {{ quote .tlsSecretName }} }
+  {{- end }}
+  rules:
+  - host: {{ quote .host }}
+    http:
+      paths:
+      - path: /companies
+        pathType: Prefix
+        backend: {service: {name: cadre-gateway, port: {name: http}}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,77 @@
+//! An agent's pod, which the StatefulSet makes: replacing one that is out of date, and finding out
+//! why there is none.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{Event, Pod},
+};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Preconditions},
+};
+use parking_lot::Mutex;
+
+use crate::{Context, children::ChildError, triggers::Key};
+
+/// A pod is usually made well within this.
+pub(super) const CREATION_TIME: Duration = Duration::from_secs(2);
+const POKE_SECONDS: u64 = 15;
+/// Longer than any run. The agent leaves as soon as its runs have ended.
+const DRAIN_SECONDS: u32 = 3660;
+
+/// Since when each agent that should have a pod has had none.
+#[derive(Default)]
+pub(super) struct Absences(Mutex<HashMap<Key, Instant>>);
+
+impl Absences {
+    /// For how long, if `absent`.
+    pub(super) fn note(&self, agent: Key, absent: bool) -> Option<Duration> {
+        let mut all = self.0.lock();
+        if absent {
+            return Some(all.entry(agent).or_insert_with(Instant::now).elapsed());
+        }
+        all.remove(&agent);
+        None
+    }
+}
+
+/// Changes now and then while a pod is absent. Kubernetes backs off for up to a quarter of an hour
+/// after a refusal, but tries at once when the StatefulSet changes.
+pub(super) fn poke(absent_for: Duration) -> Option<u64> {
+    Some(absent_for.as_secs() / POKE_SECONDS).filter(|count| *count > 0)
+}
+
+/// A StatefulSet tells of a refusal, by a quota or by Pod Security, only in an Event.
+pub(super) async fn check_refusal(context: &Context, set: &StatefulSet) -> Result<(), ChildError> {
+    let api = Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
+    let fields = format!("reason=FailedCreate,involvedObject.uid={}", set.uid().unwrap_or_default());
+    let newest = api
+        .list(&ListParams::default().fields(&fields))
+        .await?
+        .into_iter()
+        .max_by_key(|event| event.last_timestamp.clone());
+    match newest.and_then(|event| event.message) {
+        Some(message) => {
+            Err(ChildError::PodRefused(message.rsplit("failed error: ").next().unwrap_or_default().into()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The long grace is given here and not in the pod's spec, where it would also slow a node's drain
+/// and make a namespace's deletion wait for half of it.
+pub(super) async fn replace(context: &Context, pod: &Pod) -> Result<(), ChildError> {
+    let api = Api::<Pod>::namespaced(context.client.clone(), &pod.namespace().unwrap_or_default());
+    let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
+    let params = DeleteParams { grace_period_seconds: Some(DRAIN_SECONDS), preconditions, ..DeleteParams::default() };
+    context.metrics.writes.inc();
+    match api.delete(&pod.name_any(), &params).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
+}

@@ -1,0 +1,172 @@
+//! The CadreGateway reconciler.
+
+mod workload;
+
+use std::time::Duration;
+
+use cadre_crds::{CadreGateway, Status};
+use cadre_rules::CompanyView;
+use cadre_watch::{Cache, Watched};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Pod, Secret, Service},
+        policy::v1::PodDisruptionBudget,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, Client, CustomResourceExt, Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::{Value, json};
+
+use self::workload::{NAME, Workload};
+use crate::{
+    Context,
+    children::{ChildError, keep},
+    pods::{self, GATEWAY_LABEL, PodFault},
+    reconcile::Reconciled,
+    status::Report,
+    triggers::Triggers,
+};
+
+/// The CadreGateway, and the objects that run it.
+pub(crate) struct Gateways {
+    all: Cache<CadreGateway>,
+    deployments: Cache<Deployment>,
+    services: Cache<Service>,
+    budgets: Cache<PodDisruptionBudget>,
+    pods: Cache<Pod>,
+}
+
+impl Gateways {
+    pub(crate) fn watch(client: &Client, home: &str, triggers: &Triggers) -> Self {
+        fn cache<K: Watched + Resource<Scope = NamespaceResourceScope>>(
+            client: &Client,
+            home: &str,
+            triggers: &Triggers,
+        ) -> Cache<K> {
+            let (selector, triggers) = (format!("{}={}", GATEWAY_LABEL.0, GATEWAY_LABEL.1), triggers.clone());
+            Cache::start_on(
+                Api::namespaced(client.clone(), home),
+                &selector,
+                |_| (),
+                move |_| triggers.gateway_changed(),
+            )
+        }
+        let own = triggers.clone();
+        Self {
+            all: Cache::start(client, "", move |_| own.gateway_changed()),
+            deployments: cache(client, home, triggers),
+            services: cache(client, home, triggers),
+            budgets: cache(client, home, triggers),
+            pods: cache(client, home, triggers),
+        }
+    }
+
+    pub(crate) async fn synced(&self) {
+        tokio::join!(
+            self.all.synced(),
+            self.deployments.synced(),
+            self.services.synced(),
+            self.budgets.synced(),
+            self.pods.synced()
+        );
+    }
+}
+
+/// Helm cannot create a definition and an object of it from one release's templates, and never
+/// upgrades a definition from `crds/`. So this one is installed from there, and upgraded here.
+pub(crate) async fn upgrade_definition(client: &Client) -> kube::Result<()> {
+    // Under Helm's own name, so that a later `helm install` finds no conflict.
+    let (api, params) = (Api::<CustomResourceDefinition>::all(client.clone()), PatchParams::apply("helm").force());
+    let name = CadreGateway::crd_name();
+    let definition = cadre_crds::definitions().into_iter().find(|definition| definition.name_any() == name);
+    api.patch_metadata(name, &params, &Patch::Apply(definition)).await.map(drop)
+}
+
+/// `None` while the database's Secret is missing.
+fn workload<'a>(gateway: &'a CadreGateway, context: &'a Context) -> Option<Workload<'a>> {
+    let secret_version =
+        context.secrets.version(&context.options.namespace, &gateway.spec.database.secret_key_ref.name)?;
+    Some(Workload { gateway, options: &context.options, secret_version })
+}
+
+impl Reconciled for CadreGateway {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.gateways.all
+    }
+
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+
+    fn field(&self, name: &str) -> Option<Value> {
+        json!(self.status).get(name).cloned()
+    }
+
+    fn report(&self, _: &CompanyView, context: &Context) -> Report {
+        let (home, caches) = (&context.options.namespace, &context.gateways);
+        let live = json!(caches.deployments.get(home, NAME));
+        let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
+        let report = Report::ready("Reconciled", "its pods have the current spec")
+            .field("availableReplicas", Some(count("availableReplicas")));
+        let Some(workload) = workload(self, context) else {
+            let secret = &self.spec.database.secret_key_ref;
+            let message = format!(
+                "Secret {} does not exist; run: kubectl -n {home} create secret generic {0} --from-literal={}=postgres://...",
+                secret.name, secret.key
+            );
+            return report.not_ready("SecretNotFound", message, false);
+        };
+        let (template, replicas) = (workload.template(), i64::from(workload.replicas()));
+        let current = pods::digest_of(&live["spec"]["template"]) == pods::digest_of(&template)
+            && live["status"]["observedGeneration"] == live["metadata"]["generation"];
+        let rolled_out = current && count("updatedReplicas") == replicas && count("replicas") == replicas;
+        if rolled_out && count("availableReplicas") >= replicas.min(1) {
+            return report;
+        }
+        let mut pods = caches.pods.within(home);
+        pods.retain(|pod| pods::is_from(pod, &template));
+        let refusal = live["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|condition| condition["type"] == "ReplicaFailure");
+        if let Some(fault) = pods.iter().find_map(|pod| PodFault::of(pod, true)) {
+            report.not_ready((&fault).into(), fault, false)
+        } else if let Some(message) = refusal.and_then(|condition| condition["message"].as_str()) {
+            report.not_ready("PodRefused", message, false)
+        } else if let Some(message) = pods.iter().find_map(|pod| pods::unschedulable(pod)) {
+            report.not_ready("Unschedulable", message, false)
+        } else {
+            let message =
+                format!("its pods are starting or wait for the database; see `kubectl -n {home} logs deploy/{NAME}`");
+            report.not_ready("Progressing", message, false)
+        }
+    }
+
+    async fn apply(&self, _: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
+        let caches = &context.gateways;
+        match workload(self, context) {
+            Some(workload) => {
+                keep(context, &caches.services, workload.service()).await?;
+                keep(context, &caches.budgets, workload.disruption_budget()).await?;
+                keep(context, &caches.deployments, workload.deployment()).await?;
+            }
+            // Made here rather than by the chart, where every `helm template` would draw a new password.
+            None if self.spec.database.bundled == Some(true) => {
+                let secret = workload::database_secret(&self.spec.database.secret_key_ref, &context.options.namespace);
+                let api = Api::<Secret>::namespaced(context.client.clone(), &context.options.namespace);
+                match api.create(&PostParams::default(), &secret).await {
+                    Err(kube::Error::Api(status)) if status.is_already_exists() => (),
+                    created => tracing::info!(name = created?.name_any(), "created the database's Secret"),
+                }
+            }
+            None => (),
+        }
+        Ok(None)
+    }
+}

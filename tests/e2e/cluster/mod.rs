@@ -1,0 +1,6 @@
+//! Tests on a real kubelet. They share one release of the chart, so they run one at a time.
+
+mod chart;
+mod gitops;
+mod pods;
+mod traffic;

@@ -1,0 +1,68 @@
+//! The cluster of `tests/cluster/run`, with the chart installed.
+
+use std::{
+    env,
+    net::Ipv4Addr,
+    ops::Deref,
+    path::{Path, PathBuf},
+};
+
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use crate::{Company, Site};
+
+/// The namespace in which Cadre is installed.
+pub const HOME: &str = "cadre-system";
+
+pub struct Cluster(Site);
+
+impl Deref for Cluster {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.0
+    }
+}
+
+impl Cluster {
+    /// As it is, with or without Cadre.
+    pub fn bare() -> Self {
+        let tools = PathBuf::from(env::var_os("CLUSTER_TOOLS").expect("run this through tests/cluster/run"));
+        let dir = Path::new(&env::var_os("KUBECONFIG").unwrap()).parent().unwrap().into();
+        Self(Site { dir, tools, url: String::new(), host: Ipv4Addr::new(10, 88, 0, 1) })
+    }
+
+    pub async fn installed() -> Self {
+        static INSTALL: OnceCell<()> = OnceCell::const_new();
+        let mut cluster = Self::bare();
+        let install = async || {
+            Company::existing(&cluster, HOME).await.create_namespace().await;
+            cluster.install(&[]).await;
+        };
+        INSTALL.get_or_init(install).await;
+        let service = Company::existing(&cluster, HOME).await.get("services/cadre-gateway").await;
+        cluster.0.url = format!("http://{}:8080", service["spec"]["clusterIP"].as_str().unwrap());
+        cluster
+    }
+
+    /// The flags that point the chart at this cluster's images.
+    pub fn values() -> Vec<String> {
+        let values =
+            json!({"image": {"tag": "1"}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
+        vec![format!("--namespace={HOME}"), format!("--set-json={values}")]
+    }
+
+    pub async fn helm(&self, arguments: &[&str]) -> Result<String, String> {
+        let values = Self::values();
+        self.tool("helm", &arguments.iter().copied().chain(values.iter().map(String::as_str)).collect::<Vec<_>>(), "")
+            .await
+    }
+
+    /// Installs or upgrades, and waits until the gateway's pods have the result.
+    pub async fn install(&self, flags: &[&str]) {
+        self.helm(&[&["upgrade", "--install", "cadre", "charts/cadre", "--wait", "--timeout=4m"], flags].concat())
+            .await
+            .unwrap();
+    }
+}
