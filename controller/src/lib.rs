@@ -50,8 +50,8 @@ pub enum Error {
     Listen(#[from] cadre_service::ListenError),
     #[error("cannot take part in the election; check this account's rights to Leases: {0}")]
     Lease(#[from] LeaseManagerError),
-    #[error("cannot upgrade the definition of CadreGateway; check this account's right to patch it: {0}")]
-    Definition(kube::Error),
+    #[error("cannot upgrade the definition of CadreGateway; check this account's right to patch it")]
+    Definition(#[source] kube::Error),
     #[error("another replica took the Lease, so this one stops")]
     Deposed,
 }

@@ -33,5 +33,7 @@ pub fn fault(agent: &Agent) -> Option<&str> {
         agent.status.as_ref().filter(|status| status.common.observed_generation == agent.metadata.generation)?;
     let failing = |kind: &str| status.common.conditions.iter().find(|c| c.type_ == kind && c.status == "False");
     let connected = status.runtime.as_ref().is_some_and(|runtime| runtime.connected);
-    failing("Ready").filter(|_| !connected && failing("OrgValid").is_none()).map(|ready| ready.message.as_str())
+    // The kubelet starts a dead container again, and that may well work.
+    let lasting = failing("Ready").filter(|ready| !matches!(ready.reason.as_str(), "CrashLoop" | "OutOfMemory"));
+    lasting.filter(|_| !connected && failing("OrgValid").is_none()).map(|ready| ready.message.as_str())
 }

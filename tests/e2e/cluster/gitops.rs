@@ -145,6 +145,11 @@ async fn syncing_the_same_manifests_again_changes_and_restarts_nothing() {
     for _ in 0..3 {
         sync().await;
     }
+    assert_eq!(versions().await, before);
+
+    // The first upgrade puts back the annotations that Helm adds to what it renders.
+    cluster.install(&[]).await;
+    let before = versions().await;
     cluster.install(&[]).await;
     assert_eq!(versions().await, before);
 }

@@ -34,13 +34,13 @@ impl Cluster {
     }
 
     pub async fn installed() -> Self {
-        static INSTALL: OnceCell<()> = OnceCell::const_new();
+        static INSTALL: OnceCell<Result<String, String>> = OnceCell::const_new();
         let mut cluster = Self::bare();
         let install = async || {
             Company::existing(&cluster, HOME).await.create_namespace().await;
-            cluster.install(&[]).await;
+            cluster.try_install(&[]).await
         };
-        INSTALL.get_or_init(install).await;
+        INSTALL.get_or_init(install).await.as_ref().unwrap();
         let service = Company::existing(&cluster, HOME).await.get("services/cadre-gateway").await;
         cluster.0.url = format!("http://{}:8080", service["spec"]["clusterIP"].as_str().unwrap());
         cluster
@@ -61,8 +61,10 @@ impl Cluster {
 
     /// Installs or upgrades, and waits until the gateway's pods have the result.
     pub async fn install(&self, flags: &[&str]) {
-        self.helm(&[&["upgrade", "--install", "cadre", "charts/cadre", "--wait", "--timeout=4m"], flags].concat())
-            .await
-            .unwrap();
+        self.try_install(flags).await.unwrap();
+    }
+
+    async fn try_install(&self, flags: &[&str]) -> Result<String, String> {
+        self.helm(&[&["upgrade", "--install", "cadre", "charts/cadre", "--wait", "--timeout=4m"], flags].concat()).await
     }
 }
