@@ -57,6 +57,16 @@ spec:
                 - null
                 nullable: true
                 type: string
+              fallbacks:
+                description: Models to try, in order, when the one before fails. Each is written as `model` is.
+                items:
+                  maxLength: 256
+                  minLength: 1
+                  pattern: ^\S+$
+                  type: string
+                maxItems: 8
+                nullable: true
+                type: array
               identity:
                 description: How the agent presents itself.
                 nullable: true
@@ -93,8 +103,9 @@ spec:
                 type: integer
               model:
                 description: |-
-                  `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
-                  names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+                  `provider/model`, split at the first slash. A bare name is an alias from a Provider's
+                  `models`, else a model of the default provider. Until it names a usable Provider,
+                  `ModelReady` is False with the reason.
                 maxLength: 256
                 minLength: 1
                 nullable: true
@@ -691,6 +702,244 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  name: budgets.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Budget
+    plural: budgets
+    singular: budget
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.scope
+      name: Scope
+      type: string
+    - jsonPath: .status.spentCents
+      name: Spent Cents
+      type: integer
+    - jsonPath: .spec.limitCents
+      name: Limit Cents
+      type: integer
+    - jsonPath: .status.spentTokens
+      name: Spent Tokens
+      priority: 1
+      type: integer
+    - jsonPath: .spec.limitTokens
+      name: Limit Tokens
+      priority: 1
+      type: integer
+    - jsonPath: .status.resetsAt
+      name: Resets
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].status
+      name: Warning
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Exhausted")].status
+      name: Exhausted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A hard limit on model spend. No model call starts unless its worst case fits every Budget that covers it. Spend is counted whether or not a Budget exists, so deleting one resets nothing.
+        properties:
+          spec:
+            description: What may be spent, by whom, and over what time.
+            properties:
+              limitCents:
+                description: |-
+                  The most US cents that may be spent in a period; 0 is nothing. Under this limit, a model
+                  with no known price cannot be called.
+                format: int64
+                maximum: 100000000000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              limitTokens:
+                description: 'The most tokens that may be used in a period: input, cached or not, and output.'
+                format: int64
+                maximum: 1000000000000000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              period:
+                description: '`month` (the default) or `day`, by the calendar in UTC, or `lifetime`.'
+                enum:
+                - month
+                - day
+                - lifetime
+                - null
+                nullable: true
+                type: string
+              scope:
+                description: Whose calls count. Left out, the whole company's.
+                nullable: true
+                properties:
+                  agent:
+                    description: One Agent.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  project:
+                    description: Work on one of the Company's `projects`, whoever does it.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  team:
+                    description: An Agent and all below it in the org tree.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: a scope is one of agent, team and project; write a Budget for each
+                  rule: '[has(self.agent), has(self.team), has(self.project)].filter(given, given).size() <= 1'
+              warnPercent:
+                description: |-
+                  At this share of a limit, `Warning` turns True and agents are told to put important work
+                  first. Left out, 80.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: set limitCents, limitTokens or both
+              rule: has(self.limitCents) || has(self.limitTokens)
+          status:
+            default:
+              observedGeneration: -1
+            description: |-
+              `Warning` is True from `warnPercent` on, and `Exhausted` while the Budget stops any work. The
+              controller writes all of this but `runtime`.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              resetsAt:
+                description: When the next period begins. A lifetime Budget has none.
+                nullable: true
+                type: string
+              runtime:
+                description: What the gateway knows of this Budget, mirrored from its database.
+                nullable: true
+                properties:
+                  period:
+                    description: The kind of period that they are of.
+                    enum:
+                    - month
+                    - day
+                    - lifetime
+                    type: string
+                  refused:
+                    description: The Agents whose next call did not fit.
+                    items:
+                      type: string
+                    type: array
+                  resetsAt:
+                    description: When the next period begins.
+                    nullable: true
+                    type: string
+                  scope:
+                    description: The scope that these figures are of.
+                    type: string
+                  spentNanodollars:
+                    description: Spent, in billionths of a US dollar.
+                    format: int64
+                    type: integer
+                  spentTokens:
+                    description: Tokens used.
+                    format: int64
+                    type: integer
+                required:
+                - period
+                - scope
+                - spentNanodollars
+                - spentTokens
+                type: object
+              scope:
+                description: '`company`, `team/NAME`, `agent/NAME` or `project/NAME`.'
+                nullable: true
+                type: string
+              spentCents:
+                description: Spent in this period, rounded up.
+                format: int64
+                nullable: true
+                type: integer
+              spentTokens:
+                description: Tokens used in this period.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Budget
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: cadregateways.cadre.dev
 spec:
   group: cadre.dev
@@ -1131,6 +1380,16 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  fallbacks:
+                    description: Models to try, in order, when the one before fails. Each is written as `model` is.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      pattern: ^\S+$
+                      type: string
+                    maxItems: 8
+                    nullable: true
+                    type: array
                   instructions:
                     description: Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
                     maxLength: 65536
@@ -1152,8 +1411,9 @@ spec:
                     type: integer
                   model:
                     description: |-
-                      `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
-                      names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+                      `provider/model`, split at the first slash. A bare name is an alias from a Provider's
+                      `models`, else a model of the default provider. Until it names a usable Provider,
+                      `ModelReady` is False with the reason.
                     maxLength: 256
                     minLength: 1
                     nullable: true
@@ -1403,11 +1663,42 @@ spec:
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              defaultProvider:
+                description: |-
+                  The Provider of models that are named with no provider and are no alias. Left out, the one
+                  Provider that is known to have the model.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               displayName:
                 description: The company's name, told to its agents.
                 maxLength: 128
                 nullable: true
                 type: string
+              projects:
+                description: What work may be booked to. Costs are kept by project, and a Budget may cover one.
+                items:
+                  description: A body of work.
+                  properties:
+                    name:
+                      description: How messages and Budgets refer to it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 1024
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              requireBudget:
+                description: Pauses each agent that no company, team or agent Budget covers. Left out, false.
+                nullable: true
+                type: boolean
               session:
                 description: Which messages share a conversation, and when one starts afresh.
                 nullable: true
@@ -1721,7 +2012,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A model service. Its name is the prefix in model refs. One named anthropic, openai, google, openrouter, mistral or groq needs only credentials. Only the gateway reads them.
+        description: A model service. Its name is the prefix in model refs. One with a built-in name, such as anthropic, openai, google, opencode, openrouter, mistral or groq, needs only credentials. Only the gateway reads them.
         properties:
           spec:
             description: Where the models are, and the keys to them.
@@ -1730,7 +2021,9 @@ spec:
                 description: The wire protocol. Left out, the built-in provider's, else `openai-completions`.
                 enum:
                 - openai-completions
+                - openai-responses
                 - anthropic-messages
+                - google-generative-ai
                 - null
                 nullable: true
                 type: string
@@ -1744,8 +2037,8 @@ spec:
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$') && isURL(self)
               credentials:
                 description: |-
-                  A call uses the first of these that applies to its agent and can be read. Leave it out for
-                  a server that needs no key.
+                  A call tries those that apply to its agent, in order. One that the service refuses or
+                  limits goes last for a while. Leave it out for a server that needs no key.
                 items:
                   description: An API key, and who spends on it.
                   properties:
@@ -1783,6 +2076,75 @@ spec:
                 maxItems: 64
                 nullable: true
                 type: array
+              defaultPrice:
+                description: |-
+                  The price of models that have none here or in the built-in table. Left out, they are
+                  unpriced, and cannot be called under a Budget with `limitCents`.
+                nullable: true
+                properties:
+                  cacheRead:
+                    description: For input that is read from the provider's cache. Left out, as `input`.
+                    format: double
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  cacheWrite:
+                    description: For input that is written to that cache. Left out, as `input`.
+                    format: double
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  cacheWriteHour:
+                    description: For input that is written to it for an hour. Left out, as `cacheWrite`.
+                    format: double
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  input:
+                    description: For input.
+                    format: double
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    type: number
+                  output:
+                    description: For output, reasoning included.
+                    format: double
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    type: number
+                required:
+                - input
+                - output
+                type: object
+              headers:
+                additionalProperties:
+                  maxLength: 1024
+                  pattern: ^[ -~]*$
+                  type: string
+                description: |-
+                  Further headers for each call, such as `anthropic-version`. They are not secret, and must
+                  not turn on anything that changes the price.
+                maxProperties: 16
+                nullable: true
+                type: object
+                x-kubernetes-validations:
+                - message: a header's name has letters, digits and dashes, and is none that carries a key or frames the request; put keys in credentials
+                  rule: self.all(name, name.matches('^[-A-Za-z0-9]{1,64}$') && !name.matches('(?i)^(host|connection|upgrade|.*authorization|.*api-key|content-.*|.*-encoding)$'))
+              keyHeader:
+                description: |-
+                  The header that carries the key; `authorization` sends it as a bearer token. Left out, the
+                  protocol's own.
+                enum:
+                - authorization
+                - api-key
+                - x-api-key
+                - x-goog-api-key
+                - null
+                nullable: true
+                type: string
               maxTokensField:
                 description: |-
                   The field in which an `openai-completions` service expects the output cap. Left out, the
@@ -1805,7 +2167,9 @@ spec:
                       pattern: ^[^/\s]+$
                       type: string
                     contextWindow:
-                      description: How many tokens the model takes in. The oldest turns are left out to fit. Left out, 128000.
+                      description: |-
+                        How many tokens the model takes in. The oldest turns are left out to fit. Left out, the
+                        built-in table's figure up to 200000, else 128000.
                       format: int32
                       maximum: 100000000.0
                       minimum: 512.0
@@ -1817,6 +2181,55 @@ spec:
                       minLength: 1
                       pattern: ^\S+$
                       type: string
+                    images:
+                      description: Whether the model can see images. If false it gets a note in place of each. Left out, true.
+                      nullable: true
+                      type: boolean
+                    price:
+                      description: Replaces the built-in table's price.
+                      nullable: true
+                      properties:
+                        cacheRead:
+                          description: For input that is read from the provider's cache. Left out, as `input`.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: number
+                        cacheWrite:
+                          description: For input that is written to that cache. Left out, as `input`.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: number
+                        cacheWriteHour:
+                          description: For input that is written to it for an hour. Left out, as `cacheWrite`.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: number
+                        input:
+                          description: For input.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          type: number
+                        output:
+                          description: For output, reasoning included.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          type: number
+                      required:
+                      - input
+                      - output
+                      type: object
+                    streaming:
+                      description: Whether agents ask for its answers piece by piece. Left out, true.
+                      nullable: true
+                      type: boolean
                     tools:
                       description: Whether the model can call tools. If false it is offered none. Left out, true.
                       nullable: true
@@ -1847,7 +2260,9 @@ spec:
                 description: The protocol in force.
                 enum:
                 - openai-completions
+                - openai-responses
                 - anthropic-messages
+                - google-generative-ai
                 - null
                 nullable: true
                 type: string

@@ -54,3 +54,17 @@ spec:
   storage: {size: 1.5Gi}
   workspace:
     seed: {MEMORY.md: Nothing to remember yet.}
+---
+apiVersion: cadre.dev/v1alpha1
+kind: Budget
+metadata: {name: company}
+spec:
+  limitCents: 20000
+---
+apiVersion: cadre.dev/v1alpha1
+kind: Budget
+metadata: {name: engineering}
+spec:
+  scope: {team: cto}
+  period: day
+  limitCents: 1000

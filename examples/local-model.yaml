@@ -4,6 +4,7 @@ kind: Provider
 metadata: {name: ollama}
 spec:
   baseUrl: http://127.0.0.1:11434/v1   # as the gateway reaches it
+  defaultPrice: {input: 0, output: 0}
   models:
   - {id: "qwen3:8b", alias: qwen, contextWindow: 4096}
 ---

@@ -114,8 +114,7 @@ fn encode(frame: &ToGateway) -> Message {
 async fn work(agent: &Agent, run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
     // The receiver outlives every run.
     let send = |frame| drop(outgoing.send(frame));
-    let outcome = match turn::answer(agent, &run, |text| send(ToGateway::Text { run: run.id, text: text.into() })).await
-    {
+    let outcome = match turn::answer(agent, &run, send).await {
         Ok(reply) => Outcome::Reply(reply),
         Err(failure) => {
             tracing::warn!(run = %run.id, code = failure.code, "a run failed");

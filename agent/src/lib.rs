@@ -49,7 +49,7 @@ pub enum Error {
     #[error("sandbox.setupCommand failed: {0}")]
     Setup(io::Error),
     #[error("cannot set up the model client: {0}")]
-    Client(Box<dyn std::error::Error + Send + Sync>),
+    Client(reqwest::Error),
 }
 
 /// What all runs share.

@@ -34,7 +34,7 @@ pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
         part(". You report to ", manager),
         part("\nWhat you are good for: ", capabilities),
     );
-    if !run.tools.is_empty() {
+    if run.model.tools && !run.tools.is_empty() {
         prompt += "\nYour tools work in a workspace folder that is kept between conversations.";
     }
     for (name, text) in files {
@@ -44,6 +44,12 @@ pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
     }
     for text in run.input.instructions.iter().filter(|text| !text.trim().is_empty()) {
         prompt += &format!("\n\n## From the sender of this message\n\n{text}");
+    }
+    if let Some(budget) = &run.low_budget {
+        prompt += &format!(
+            "\n\n## Budget\n\nThe budget {budget} is nearly spent, and your work stops when it is. \
+             Put the most important work first, and keep it short."
+        );
     }
     prompt
 }

@@ -6,9 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use cadre_protocol::{Api, Image};
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,10 @@ pub(crate) enum Message {
 pub(crate) struct Answer {
     pub(crate) content: Vec<Block>,
     pub(crate) model: String,
+    pub(crate) api: Option<Api>,
+    /// A digest of all that the model had been sent, where its reasoning is valid only after that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) after: Option<String>,
     pub(crate) usage: Usage,
     /// `stop`, `toolUse` or `length`.
     pub(crate) stop_reason: String,
@@ -37,39 +42,48 @@ pub(crate) struct Usage {
     pub(crate) output: u64,
 }
 
+/// Fields that a model wants back with a block. They mean nothing to any other model.
+pub(crate) type State = Map<String, Value>;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub(crate) enum Block {
     Text {
         text: String,
+        #[serde(default, skip_serializing_if = "Map::is_empty")]
+        state: State,
+    },
+    Image(Image),
+    Reasoning {
+        state: State,
     },
     ToolCall(Call),
     #[serde(other)]
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) arguments: Value,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) state: State,
 }
 
 pub(crate) fn blocks(text: impl Into<String>) -> Vec<Block> {
-    vec![Block::Text { text: text.into() }]
+    vec![Block::Text { text: text.into(), state: State::new() }]
 }
 
 pub(crate) fn text_of(blocks: &[Block]) -> String {
     blocks
         .iter()
-        .filter_map(|block| if let Block::Text { text } = block { Some(text.as_str()) } else { None })
+        .filter_map(|block| if let Block::Text { text, .. } = block { Some(text.as_str()) } else { None })
         .collect()
 }
 
-impl Answer {
-    pub(crate) fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.content.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
-    }
+pub(crate) fn calls_of(blocks: &[Block]) -> impl Iterator<Item = &Call> {
+    blocks.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
 }
 
 #[derive(Deserialize)]

@@ -5,15 +5,17 @@
 
 use std::io;
 
-use cadre_protocol::{Failure, REPLY_BYTES, Reply, Run};
+use cadre_protocol::{Api, Failure, Image, REPLY_BYTES, Reply, Run, ToGateway};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    Agent, context,
-    model::Request,
+    Agent,
+    context::{self, Room},
+    model::{Chain, Request},
     prompt,
     tools::{self, Toolbox},
-    transcript::{Answer, Message, Transcript, blocks, text_of},
+    transcript::{Answer, Block, Message, Transcript, blocks, calls_of, text_of},
 };
 
 /// The most model calls for one message.
@@ -23,10 +25,11 @@ const STEPS: usize = 100;
 struct Speech<F> {
     reply: Reply,
     step_has_text: bool,
+    run: Uuid,
     send: F,
 }
 
-impl<F: Fn(&str)> Speech<F> {
+impl<F: Fn(ToGateway)> Speech<F> {
     fn say(&mut self, text: &str) -> Result<(), Failure> {
         if text.is_empty() {
             return Ok(());
@@ -42,8 +45,17 @@ impl<F: Fn(&str)> Speech<F> {
                 "the reply passed 1 MiB; ask for it as a file in the workspace",
             ));
         }
-        (self.send)(&self.reply.text[from..]);
+        (self.send)(ToGateway::Text { run: self.run, text: self.reply.text[from..].into() });
         Ok(())
+    }
+
+    /// Forgets what a call that failed had said.
+    fn take_back(&mut self, to: usize) {
+        if std::mem::take(&mut self.step_has_text) {
+            self.reply.text.truncate(to);
+            (self.send)(ToGateway::Restart { run: self.run });
+            (self.send)(ToGateway::Text { run: self.run, text: self.reply.text.clone() });
+        }
     }
 
     /// Returns whether that was the last step.
@@ -52,7 +64,7 @@ impl<F: Fn(&str)> Speech<F> {
         self.reply.input_tokens += answer.usage.input;
         self.reply.output_tokens += answer.usage.output;
         self.reply.truncated = answer.stop_reason == "length";
-        answer.calls().next().is_none()
+        calls_of(&answer.content).next().is_none()
     }
 }
 
@@ -63,7 +75,7 @@ fn volume_failure(error: io::Error) -> Failure {
     )
 }
 
-pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Result<Reply, Failure> {
+pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -> Result<Reply, Failure> {
     let (path, workspace, session) =
         (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
@@ -74,7 +86,7 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Res
         None => begin(&mut transcript, run).map_err(volume_failure)?,
     };
 
-    let mut speech = Speech { reply: Reply::default(), step_has_text: false, send };
+    let mut speech = Speech { reply: Reply::default(), step_has_text: false, run: run.id, send };
     let (mut steps, mut done) = (0, false);
     for message in &transcript.messages[question..] {
         if let Message::Assistant(answer) = message {
@@ -83,10 +95,7 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Res
         }
     }
 
-    let tools = tools::definitions(&run.tools);
-    let max_output_tokens = run.model.max_output_tokens.min(run.model.context_window / 2);
-    let fixed = context::tokens(&system) + tools.iter().map(|tool| tool.size() / 3).sum::<usize>();
-    let budget = ((run.model.context_window - max_output_tokens) as usize).saturating_sub(fixed);
+    let mut chain = Chain::of(run);
     while !done {
         if steps >= STEPS {
             return Err(Failure::permanent(
@@ -94,12 +103,20 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Res
                 format!("the agent stopped after {STEPS} steps; tell it to go on"),
             ));
         }
-        let token = agent.token().map_err(|error| Failure::transient("TokenUnreadable", error))?;
-        let turns = context::assemble(&transcript.messages, budget, !tools.is_empty());
-        let request = Request { run, token, system: &system, turns, tools: &tools, max_output_tokens };
-        let answer = agent.models.call(request, |text| speech.say(text)).await?;
-        (steps, done) = (steps + 1, speech.end_step(&answer));
-        let calls: Vec<_> = answer.calls().cloned().collect();
+        let said = speech.reply.text.len();
+        let answer = match ask(agent, run, &chain, &system, &transcript.messages, |text| speech.say(text)).await {
+            Ok(answer) => answer,
+            Err(failure) => {
+                chain.fail(failure)?;
+                speech.take_back(said);
+                continue;
+            }
+        };
+        steps += 1;
+        // The next try is refused, and so the message waits for the Budget instead of getting a blank.
+        let Some(answer) = answer else { continue };
+        done = speech.end_step(&answer);
+        let calls: Vec<_> = calls_of(&answer.content).cloned().collect();
         transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)?;
         for call in calls {
             let (is_error, text) = match (Toolbox { agent, run }).call(&call).await {
@@ -115,6 +132,27 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(&str)) -> Res
     Ok(speech.reply)
 }
 
+/// One call of the chain's current model, with as much of the conversation as that one takes.
+async fn ask(
+    agent: &Agent,
+    run: &Run,
+    &Chain { model, reasoning, .. }: &Chain<'_>,
+    system: &str,
+    messages: &[Message],
+    say: impl FnMut(&str) -> Result<(), Failure>,
+) -> Result<Option<Answer>, Failure> {
+    let tools = tools::definitions(if model.tools { &run.tools } else { &[] });
+    let opening = format!("{system}{}", json!(tools));
+    let max_output_tokens = model.max_output_tokens.min(model.context_window / 2);
+    let tokens = ((model.context_window - max_output_tokens) as usize).saturating_sub(context::tokens(&opening));
+    let mut turns = context::assemble(messages, Room { model, tokens, tools: !tools.is_empty(), reasoning });
+    let after = (model.api == Api::AnthropicMessages).then(|| context::seal(&opening, &mut turns));
+    let token = agent.token().map_err(|error| Failure::transient("TokenUnreadable", error))?;
+    let (input, session) = (&run.input, run.session_id);
+    let request = Request { model, input, session, system, turns, tools: &tools, max_output_tokens, reasoning };
+    Ok(agent.models.call(request, &token, say).await?.map(|answer| Answer { after, ..answer }))
+}
+
 async fn system_prompt(agent: &Agent, run: &Run) -> Result<String, Failure> {
     let failed =
         |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
@@ -126,16 +164,18 @@ async fn system_prompt(agent: &Agent, run: &Run) -> Result<String, Failure> {
 
 /// Writes the new message, after the history that its sender brought. Returns where it is.
 fn begin(transcript: &mut Transcript, run: &Run) -> io::Result<usize> {
+    let shown = |text: &str, images: &[Image]| images.iter().cloned().map(Block::Image).chain(blocks(text)).collect();
     let brought = run.input.history.iter().skip(transcript.messages.len()).map(|said| {
-        let content = blocks(&said.text);
+        let content = shown(&said.text, &said.images);
         let message = match said.by_agent {
             true => Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() }),
             false => Message::User { content },
         };
         (Uuid::new_v4(), message)
     });
-    let entries: Vec<_> =
-        brought.chain([(run.message_id, Message::User { content: blocks(&run.input.text) })]).collect();
+    let entries: Vec<_> = brought
+        .chain([(run.message_id, Message::User { content: shown(&run.input.text, &run.input.images) })])
+        .collect();
     transcript.append(entries)?;
     Ok(transcript.messages.len() - 1)
 }

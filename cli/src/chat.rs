@@ -29,6 +29,9 @@ pub(crate) struct Args {
     /// The conversation to go on with. `/new` as a message starts it afresh.
     #[arg(long, default_value = "cli")]
     session: String,
+    /// The Company's project to book the cost to.
+    #[arg(long)]
+    project: Option<String>,
     #[command(flatten)]
     target: Target,
 }
@@ -65,7 +68,7 @@ impl Args {
     }
 
     async fn turn(&self, company: &Company, message: &str) -> Result<()> {
-        let body = json!({"model": self.agent, "user": self.session, "stream": true, "messages": [{"role": "user", "content": message}]});
+        let body = json!({"model": self.agent, "user": self.session, "stream": true, "metadata": {"project": self.project}, "messages": [{"role": "user", "content": message}]});
         let mut turn =
             Turn { company, body, key: uuid::Uuid::new_v4().to_string(), shown: String::new(), may_be_stored: false };
         let mut lost_at = None;

@@ -3,7 +3,9 @@
 mod chat;
 mod connect;
 mod copy;
+mod costs;
 mod crds;
+mod credential;
 mod files;
 mod messages;
 mod output;
@@ -27,6 +29,11 @@ enum Command {
     Chat(chat::Args),
     /// List what became of recent messages, dead letters included.
     Messages(messages::Args),
+    /// Show what model calls have cost.
+    Costs(costs::Args),
+    /// Manage the Secrets that hold providers' keys and channels' tokens.
+    #[command(subcommand)]
+    Credential(credential::Command),
     /// Say which agent and session a message would go to.
     Route(route::Args),
     /// Print the CustomResourceDefinitions.
@@ -54,6 +61,8 @@ impl Command {
             Self::Up(args) => args.run().await,
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
+            Self::Costs(args) => args.run().await,
+            Self::Credential(command) => command.run().await,
             Self::Route(args) => args.run().await,
             Self::Crds(args) => args.run(),
             Self::CopyTo { folder } => copy::to(&folder),

@@ -81,5 +81,5 @@ async fn from_cluster(client: Client) -> Result<Objects> {
     }
     let (mut companies, agents, bindings, channels) =
         tokio::try_join!(all::<Company>(&client), all(&client), all(&client), all(&client))?;
-    Ok(Objects { company: companies.pop(), agents, bindings, channels, providers: Vec::new() })
+    Ok(Objects { company: companies.pop(), agents, bindings, channels, ..Objects::default() })
 }

@@ -2,11 +2,7 @@
 
 use cadre_crds::{Binding, Channel, Company, Provider, Status};
 use cadre_rules::{
-    CompanyView,
-    models::{Endpoint, ModelProblem},
-    reset,
-    routing::BindingProblem,
-    secrets::TOKEN_KEY,
+    CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routing::BindingProblem, secrets::TOKEN_KEY,
 };
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -113,7 +109,7 @@ impl Reconciled for Provider {
     }
 
     fn report(&self, _: &CompanyView, context: &Context) -> Report {
-        let (endpoint, namespace) = (Endpoint::of(self), self.namespace().unwrap_or_default());
+        let (endpoint, namespace) = (Endpoint::of(self, ""), self.namespace().unwrap_or_default());
         let report = Report::ready("Reconciled", "its address is known and its credentials can be read")
             .field("api", endpoint.as_ref().ok().map(|endpoint| endpoint.api))
             .field("baseUrl", endpoint.as_ref().ok().map(|endpoint| &endpoint.base_url));

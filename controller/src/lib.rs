@@ -4,6 +4,7 @@
 //! A reconcile observes the caches, plans without I/O, applies what differs and publishes status.
 
 mod agent;
+mod budget;
 mod children;
 mod gateway;
 mod kinds;
@@ -15,7 +16,7 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Binding, CadreGateway, Channel, Company, Provider};
+use cadre_crds::{Agent, Binding, Budget, CadreGateway, Channel, Company, Provider};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -116,6 +117,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
             () = triggers.sweep(&context) => (),
             () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
             () = reconcile::all::<Binding>(&context, &triggers.bindings) => (),
+            () = reconcile::all::<Budget>(&context, &triggers.budgets) => (),
             () = reconcile::all::<CadreGateway>(&context, &triggers.gateways) => (),
             () = reconcile::all::<Channel>(&context, &triggers.channels) => (),
             () = reconcile::all::<Company>(&context, &triggers.companies) => (),

@@ -34,7 +34,7 @@ impl Finding {
     }
 
     fn is_trouble(&self) -> bool {
-        self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused")
+        self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted")
     }
 }
 
@@ -122,7 +122,7 @@ impl Report {
             let terminated = finding.reason == "Terminated"
                 && published(object, finding).is_none_or(|old| old.reason != finding.reason);
             if (changed || terminated) && events.iter().all(|event| event.reason != finding.reason) {
-                let warning = finding.is_trouble() && finding.type_ != "Paused";
+                let warning = finding.is_trouble() && finding.reason != "Manual";
                 events.push(Event {
                     type_: if warning { EventType::Warning } else { EventType::Normal },
                     reason: finding.reason.into(),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
 
-use cadre_crds::{Agent, Binding, Channel, Company, Provider};
+use cadre_crds::{Agent, Binding, Budget, Channel, Company, Provider};
 use cadre_watch::{Edit, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -47,6 +47,7 @@ pub(crate) type Key = (String, String);
 pub(crate) struct Triggers {
     pub(crate) agents: Due<Key>,
     pub(crate) bindings: Due<Key>,
+    pub(crate) budgets: Due<Key>,
     pub(crate) channels: Due<Key>,
     pub(crate) companies: Due<Key>,
     pub(crate) providers: Due<Key>,
@@ -73,6 +74,7 @@ impl Triggers {
             let due = match kind {
                 Kind::Agent => &self.agents,
                 Kind::Binding => &self.bindings,
+                Kind::Budget => &self.budgets,
                 Kind::Channel => &self.channels,
                 Kind::Company => &self.companies,
                 Kind::Provider => &self.providers,
@@ -89,6 +91,7 @@ impl Triggers {
                 namespaces = self.namespaces.take() => for namespace in &namespaces {
                     outdated::<Agent>(context, namespace, &self.agents);
                     outdated::<Binding>(context, namespace, &self.bindings);
+                    outdated::<Budget>(context, namespace, &self.budgets);
                     outdated::<Channel>(context, namespace, &self.channels);
                     outdated::<Company>(context, namespace, &self.companies);
                     outdated::<Provider>(context, namespace, &self.providers);

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{AgentSettings, DNS_LABEL, NOT_BLANK, Status};
+use crate::{AgentSettings, DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
 
 /// What holds for every agent in the namespace.
 #[skip_serializing_none]
@@ -43,6 +43,24 @@ pub struct CompanySpec {
     pub agent_defaults: Option<AgentSettings>,
     /// Which messages share a conversation, and when one starts afresh.
     pub session: Option<SessionSettings>,
+    /// The Provider of models that are named with no provider and are no alias. Left out, the one
+    /// Provider that is known to have the model.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub default_provider: Option<String>,
+    /// What work may be booked to. Costs are kept by project, and a Budget may cover one.
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub projects: Option<Vec<Project>>,
+    /// Pauses each agent that no company, team or agent Budget covers. Left out, false.
+    pub require_budget: Option<bool>,
+}
+
+/// A body of work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Project {
+    /// How messages and Budgets refer to it.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub name: String,
 }
 
 /// Which messages share a conversation, and when one starts afresh.

@@ -9,6 +9,7 @@
 
 mod agent;
 mod binding;
+mod budget;
 mod channel;
 mod company;
 mod gateway;
@@ -19,6 +20,7 @@ mod shared;
 
 pub use agent::*;
 pub use binding::*;
+pub use budget::*;
 pub use channel::*;
 pub use company::*;
 pub use gateway::*;
@@ -41,8 +43,15 @@ pub const AGENT_LABEL: &str = "cadre.dev/agent";
 
 /// The definition of every kind, in name order.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    let mut all =
-        vec![Agent::crd(), Binding::crd(), CadreGateway::crd(), Channel::crd(), Company::crd(), Provider::crd()];
+    let mut all = vec![
+        Agent::crd(),
+        Binding::crd(),
+        Budget::crd(),
+        CadreGateway::crd(),
+        Channel::crd(),
+        Company::crd(),
+        Provider::crd(),
+    ];
     for definition in &mut all {
         // Deleting a definition deletes every object of its kind. Helm and Argo CD both obey this.
         definition.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());

@@ -16,10 +16,14 @@ use crate::{OBJECT_NAME, PodSettings, Sandbox};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AgentSettings {
-    /// `provider/model`, split at the first slash, or an alias from a Provider's `models`. Until it
-    /// names a usable Provider, `ModelReady` is False and chats are refused with the reason.
+    /// `provider/model`, split at the first slash. A bare name is an alias from a Provider's
+    /// `models`, else a model of the default provider. Until it names a usable Provider,
+    /// `ModelReady` is False with the reason.
     #[schemars(length(min = 1, max = 256), pattern(r"^\S+$"))]
     pub model: Option<String>,
+    /// Models to try, in order, when the one before fails. Each is written as `model` is.
+    #[schemars(length(max = 8), inner(length(min = 1, max = 256), pattern(r"^\S+$")))]
+    pub fallbacks: Option<Vec<String>>,
     /// The most tokens that one model call may produce. Left out, 8192.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub max_output_tokens: Option<i32>,

@@ -52,11 +52,12 @@ impl Caller {
     }
 }
 
-/// A right to Agents, in RBAC's terms.
+/// A right in RBAC's terms.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Right {
     Chat,
     List,
+    Costs,
 }
 
 pub(crate) struct Reviewer {
@@ -71,12 +72,12 @@ fn unauthenticated(message: &str) -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", message)
 }
 
-/// Anthropic's SDKs send their key in a header of their own.
+/// Anthropic's and Google's SDKs send their key in a header of their own.
 fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
-    let token = token.or_else(|| text("x-api-key")).map(str::trim);
+    let token = token.or_else(|| text("x-api-key")).or_else(|| text("x-goog-api-key")).map(str::trim);
     token
         .filter(|token| (1..=TOKEN_BYTES).contains(&token.len()))
         .ok_or_else(|| unauthenticated("send a token in the header `Authorization: Bearer TOKEN`"))
@@ -129,14 +130,15 @@ impl Reviewer {
         agent: Option<&str>,
     ) -> Result<(), ApiError> {
         let review = async {
-            let (verb, subresource) = match right {
-                Right::Chat => ("create", Some("chat")),
-                Right::List => ("list", None),
+            let (verb, resource, subresource) = match right {
+                Right::Chat => ("create", "agents", Some("chat")),
+                Right::List => ("list", "agents", None),
+                Right::Costs => ("list", "budgets", None),
             };
             let UserInfo { username, uid, groups, extra } = user.info.clone();
             let resource_attributes = Some(ResourceAttributes {
                 group: Some("cadre.dev".into()),
-                resource: Some("agents".into()),
+                resource: Some(resource.into()),
                 subresource: subresource.map(Into::into),
                 verb: Some(verb.into()),
                 namespace: Some(namespace.into()),
@@ -156,7 +158,7 @@ impl Reviewer {
             {
                 return Ok(());
             }
-            let resource = subresource.map_or("agents".into(), |part| format!("agents/{part}"));
+            let resource = subresource.map_or(resource.into(), |part| format!("{resource}/{part}"));
             let message = format!(
                 "{} may not {verb} {resource} in namespace {namespace}; grant that in a Role, API group cadre.dev",
                 user.name()
@@ -185,6 +187,14 @@ impl Gateway {
             Some(channel) => Ok(Caller::Channel(channel.clone())),
             None => self.reviewer.user(token, None).await.map(Caller::User),
         }
+    }
+
+    /// For routes that take only a Kubernetes token, with `right` in the whole namespace.
+    pub(crate) async fn authorize(&self, headers: &HeaderMap, namespace: &str, right: Right) -> Result<(), ApiError> {
+        let Caller::User(user) = self.caller(headers, namespace, &self.cluster.view(namespace)).await? else {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
+        };
+        self.reviewer.require(&user, right, namespace, None).await
     }
 
     /// The agent whose pod holds this token.

@@ -29,11 +29,15 @@ pub(crate) enum News {
     Work(AgentId),
     /// The agent's connection changed hands, or ended.
     Linked(AgentId),
-    /// These messages have their outcome.
+    /// These messages have their outcome, or wait again.
     Settled(AgentId, Vec<Uuid>),
     /// A piece of a reply, `offset` bytes into its run's text.
     Text { message: Uuid, offset: usize, text: String },
-    /// Some news may have been lost.
+    /// A model call of this namespace was settled.
+    Spent(String),
+    /// A Budget refused an agent of this namespace.
+    Refused(String),
+    /// Some news may have been lost, or a new day has begun.
     Resync,
 }
 
@@ -55,8 +59,10 @@ pub(crate) enum Progress {
 pub(crate) struct Bus {
     pub(crate) agents: Topics<AgentId, Nudge>,
     pub(crate) messages: Topics<Uuid, Progress>,
-    /// By namespace: its view changed. Every replica has its own watch, so this never leaves one.
+    /// By namespace: who may take work there may have changed.
     pub(crate) companies: Topics<String, ()>,
+    /// By namespace: a reservation has ended.
+    pub(crate) ledgers: Topics<String, ()>,
     agenda: Arc<Agenda>,
     outgoing: mpsc::UnboundedSender<News>,
 }
@@ -64,8 +70,8 @@ pub(crate) struct Bus {
 impl Bus {
     pub(crate) fn start(store: Store, agenda: Arc<Agenda>) -> Arc<Self> {
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let (agents, messages, companies) = Default::default();
-        let (bus, origin) = (Arc::new(Self { agents, messages, companies, agenda, outgoing }), Uuid::new_v4());
+        let (agents, messages, companies, ledgers) = Default::default();
+        let (bus, origin) = (Arc::new(Self { agents, messages, companies, ledgers, agenda, outgoing }), Uuid::new_v4());
         tokio::spawn(send(store.clone(), origin, queue));
         tokio::spawn(receive(store, origin, bus.clone()));
         bus
@@ -106,6 +112,14 @@ impl Bus {
                 self.agenda.changed(agent);
             }
             News::Text { message, offset, text } => drop(self.messages.send(&message, Progress::Text { offset, text })),
+            News::Spent(namespace) => {
+                self.ledgers.send(&namespace, ());
+                self.agenda.spent(&namespace);
+            }
+            News::Refused(namespace) => {
+                self.companies.send(&namespace, ());
+                self.agenda.spent(&namespace);
+            }
             News::Resync => {
                 self.agents.send_all(Nudge::Doubt);
                 self.messages.send_all(Progress::Look);

@@ -88,16 +88,16 @@ impl Cluster {
         }
     }
 
-    /// The model that `reference` names, and the key with which `agent` calls it.
+    /// The model that `reference` names, and the keys with which `agent` may call it.
     pub(crate) fn model(
         &self,
         view: &CompanyView,
         agent: &AgentId,
         reference: Option<&str>,
-    ) -> Result<(ResolvedModel, Option<Credential>), ModelProblem> {
+    ) -> Result<(ResolvedModel, Vec<Credential>), ModelProblem> {
         let model = view.model(reference)?;
-        let key = model.credential(&agent.name, |key| self.secret(&agent.namespace, &key.name, &key.key))?;
-        Ok((model, key))
+        let keys = model.credentials(&agent.name, |key| self.secret(&agent.namespace, &key.name, &key.key))?;
+        Ok((model, keys))
     }
 }
 
@@ -110,6 +110,9 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedRece
         }
         if changes_view {
             gateway.agenda.company_changed(&namespace);
+        }
+        if kind == Kind::Budget {
+            gateway.agenda.spent(&namespace);
         }
         if let Some(agent) = agent {
             gateway.agenda.changed(agent);

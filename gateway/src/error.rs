@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use cadre_protocol::RETRY_HEADER;
-use cadre_rules::{Unavailable, models::ModelProblem};
+use cadre_rules::{Unavailable, budget::Stop, models::ModelProblem};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
@@ -47,6 +47,7 @@ impl ApiError {
     pub(crate) fn body(&self) -> Value {
         let kind = match self.status.as_u16() {
             401 => "authentication_error",
+            402 => "billing_error",
             403 => "permission_error",
             404 => "not_found_error",
             429 => "rate_limit_error",
@@ -80,8 +81,18 @@ impl From<cadre_store::Error> for ApiError {
 
 impl From<Unavailable> for ApiError {
     fn from(why: Unavailable) -> Self {
-        let missing = matches!(why, Unavailable::AgentNotFound(_));
-        Self::new(if missing { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT }, (&why).into(), why)
+        let status = match why {
+            Unavailable::AgentNotFound(_) => StatusCode::NOT_FOUND,
+            Unavailable::BudgetRequired(_) => StatusCode::PAYMENT_REQUIRED,
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, (&why).into(), why)
+    }
+}
+
+impl From<Stop> for ApiError {
+    fn from(stop: Stop) -> Self {
+        Self::new(StatusCode::PAYMENT_REQUIRED, Stop::REASON, stop)
     }
 }
 

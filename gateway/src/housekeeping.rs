@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cadre_store::{Error, Lease, Store};
+use chrono::NaiveDate;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
@@ -48,7 +49,7 @@ pub(crate) async fn migrate(store: &Store) -> Result<(), Error> {
 
 /// Runs until the gateway has stopped, then gives the leases up.
 pub(crate) async fn run(gateway: Arc<Gateway>) {
-    let mut keeper = Keeper { gateway: &gateway, publishing: None, publisher: JoinSet::new() };
+    let mut keeper = Keeper { gateway: &gateway, publishing: None, publisher: JoinSet::new(), today: None };
     while !gateway.stopped.is_cancelled() {
         if let Err(error) = keeper.beat().await {
             tracing::warn!(%error, "cannot keep this replica's leases");
@@ -65,6 +66,7 @@ struct Keeper<'a> {
     gateway: &'a Arc<Gateway>,
     publishing: Option<Lease>,
     publisher: JoinSet<()>,
+    today: Option<NaiveDate>,
 }
 
 impl Keeper<'_> {
@@ -98,7 +100,11 @@ impl Keeper<'_> {
                 bus.settled(&agent, &link.disconnect().await?);
                 bus.publish(News::Linked(agent));
             }
+            store.expire_calls().await?.into_iter().for_each(|namespace| bus.publish(News::Spent(namespace)));
             news_lost |= store.forget_expired(REPLICA).await?;
+            // Budgets begin new periods, which resumes the agents that they paused.
+            let today = Some(store.today().await?);
+            news_lost |= std::mem::replace(&mut self.today, today) != today;
         }
         if news_lost {
             bus.publish(News::Resync);

@@ -12,6 +12,7 @@ mod auth;
 mod bus;
 mod chat;
 mod cluster;
+mod costs;
 mod dispatch;
 mod error;
 mod housekeeping;
@@ -36,7 +37,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     auth::Reviewer, bus::Bus, cluster::Cluster, error::ApiError, housekeeping::Membership, metrics::Metrics,
-    publisher::Agenda,
+    proxy::Proxy, publisher::Agenda,
 };
 
 pub struct Options {
@@ -68,7 +69,7 @@ struct Gateway {
     agenda: Arc<Agenda>,
     membership: Membership,
     reviewer: Reviewer,
-    providers: reqwest::Client,
+    proxy: Proxy,
     metrics: Metrics,
     /// What a drain waits for: agents' connections, model calls, and callers who await a reply.
     work: TaskTracker,
@@ -97,7 +98,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: CancellationT
         bus: Bus::start(store.clone(), agenda.clone()),
         membership: Membership::default(),
         reviewer: Reviewer::new(client),
-        providers: proxy::client()?,
+        proxy: Proxy::new()?,
         work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
@@ -148,8 +149,11 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/companies/{namespace}/v1/chat/completions/{id}", get(chat::retrieve))
         .route("/companies/{namespace}/v1/models", get(chat::models))
         .route("/companies/{namespace}/v1/messages", get(messages::list))
+        .route("/companies/{namespace}/v1/costs", get(costs::totals))
+        .route("/companies/{namespace}/v1/calls", get(costs::calls))
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
         .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
+        .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(middleware::from_fn_with_state(gateway.clone(), metrics::count_request))

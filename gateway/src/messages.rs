@@ -5,17 +5,13 @@ use std::sync::Arc;
 use axum::{
     Json,
     extract::{Path, Query, State, rejection::QueryRejection},
-    http::{HeaderMap, StatusCode},
+    http::HeaderMap,
 };
 use cadre_store::MessageState;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    Gateway,
-    auth::{Caller, Right},
-    error::ApiError,
-};
+use crate::{Gateway, auth::Right, error::ApiError};
 
 const MOST: u16 = 1000;
 
@@ -32,10 +28,7 @@ pub(crate) async fn list(
     headers: HeaderMap,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    let Caller::User(user) = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await? else {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
-    };
-    gateway.reviewer.require(&user, Right::List, &namespace, None).await?;
+    gateway.authorize(&headers, &namespace, Right::List).await?;
     let Query(Filter { agent, state, limit }) = filter.map_err(ApiError::invalid)?;
     let limit = limit.unwrap_or(50);
     if limit > MOST || agent.as_ref().is_some_and(|agent| agent.contains(char::is_control)) {

@@ -27,6 +27,8 @@ pub(crate) struct Metrics {
     pub(crate) runs: ByResult,
     pub(crate) run_seconds: Histogram,
     pub(crate) model_calls: ByResult,
+    pub(crate) charges: ByResult,
+    pub(crate) nanodollars: Counter,
     pub(crate) agents: Gauge,
     pub(crate) status_writes: Counter,
 }
@@ -39,6 +41,8 @@ impl Metrics {
             runs: Family::default(),
             run_seconds: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
             model_calls: Family::default(),
+            charges: Family::default(),
+            nanodollars: Counter::default(),
             agents: Gauge::default(),
             status_writes: Counter::default(),
         };
@@ -47,6 +51,8 @@ impl Metrics {
         registry.register("runs", "Runs ended, by what became of the message", metrics.runs.clone());
         registry.register("run_seconds", "How long runs took", metrics.run_seconds.clone());
         registry.register("model_calls", "Calls to providers, by how they began", metrics.model_calls.clone());
+        registry.register("charges", "Calls settled here or refused by a Budget, by how", metrics.charges.clone());
+        registry.register("nanodollars", "The cost of the calls settled here", metrics.nanodollars.clone());
         registry.register("agents_connected", "Agents connected to this replica", metrics.agents.clone());
         registry.register("status_writes", "Writes to status.runtime", metrics.status_writes.clone());
         metrics

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use cadre_harness::{Act, Answer, Company, Stream, assert_has, until};
 
-pub(crate) const APIS: [&str; 2] = ["openai-completions", "anthropic-messages"];
+pub(crate) const APIS: [&str; 4] =
+    ["openai-completions", "anthropic-messages", "openai-responses", "google-generative-ai"];
 
 fn from(user: Option<&str>, text: &str) -> Value {
     json!({"model": "main", "user": user, "messages": [{"role": "user", "content": text}]})

@@ -3,12 +3,15 @@
 //! Most share one `cadre up` and have a namespace each. Those that kill servers start their own.
 //! State and logs stay under `target/tmp` until the next run.
 
+mod budgets;
 mod chat;
 mod cli;
 mod cluster;
 mod crashes;
+mod failover;
 mod org;
 mod outside;
+mod protocols;
 mod providers;
 mod refusals;
 mod resources;

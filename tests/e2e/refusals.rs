@@ -104,7 +104,7 @@ async fn a_bad_body_is_refused_with_its_cause_and_stores_nothing() {
         (with("messages", json!([{"role": "assistant", "content": "x"}])), "end with a user message"),
         (with("messages", json!([{"role": "robot", "content": "x"}])), "messages[0].role"),
         (with("messages", json!([{"role": "user", "content": 5}])), "messages[0].content"),
-        (with("messages", image), "only parts of type text"),
+        (with("messages", image), "data:image/png;base64,"),
         (with("stream", json!("yes")), "stream: invalid type"),
         (with("user", json!("a\0b")), "control characters"),
         (with("user", json!("u".repeat(257))), "at most 256"),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use cadre_harness::{Company, assert_has, repository, until};
 
-const KINDS: [&str; 5] = ["agents", "bindings", "channels", "companies", "providers"];
+const KINDS: [&str; 6] = ["agents", "bindings", "budgets", "channels", "companies", "providers"];
 
 #[tokio::test]
 async fn the_api_server_refuses_invalid_specs_and_says_why() {
@@ -63,9 +63,13 @@ async fn unsettled(company: &Company<'_>) -> Vec<String> {
             let status = &object["status"];
             let good = |condition: &Value| {
                 (condition["status"] == "True")
-                    != matches!(condition["type"].as_str(), Some("Stalled" | "Paused" | "Shadowed"))
+                    != matches!(
+                        condition["type"].as_str(),
+                        Some("Stalled" | "Paused" | "Shadowed" | "Warning" | "Exhausted")
+                    )
             };
             if status["observedGeneration"] != object["metadata"]["generation"]
+                || (kind == "budgets" && status["spentCents"].is_null())
                 || !status["conditions"].as_array().unwrap().iter().all(good)
             {
                 unsettled.push(format!("{kind}/{}: {status}", object["metadata"]["name"]));
@@ -100,7 +104,8 @@ async fn examples_settle_in_any_order_and_then_nothing_is_written() {
             .collect::<Vec<_>>()
     };
     let before = writes();
-    assert!(before.iter().all(|(controller, gateway)| *controller > 0 && *gateway == 0), "{before:?}");
+    // The gateway writes only the two Budgets, each perhaps again before its cache shows that.
+    assert!(before.iter().all(|(controller, gateway)| *controller > 0 && *gateway <= 4), "{before:?}");
     for (company, documents) in companies.iter().zip(&orders) {
         // Each of these makes the controller reconcile every object again.
         company.apply(&documents.join("\n---\n")).await;

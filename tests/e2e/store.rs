@@ -10,7 +10,7 @@ use cadre_harness::Instance;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-async fn store() -> Store {
+pub(crate) async fn store() -> Store {
     let (up, name) = (Instance::shared(), format!("t{}", Uuid::new_v4().simple()));
     let admin = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
     sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}"))).execute(&admin).await.unwrap();
@@ -31,6 +31,7 @@ async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
         dedupe_key: None,
         streamed: false,
         input,
+        booking: &Default::default(),
     };
     (id, tenant.accept(&message).await.unwrap())
 }
@@ -54,15 +55,15 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
         (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
     let (id, _) = send(&tenant, "x").await;
     let (old, _) = tenant.connect("x", &lease).await.unwrap();
-    let run = old.claim(4, "m").await.unwrap()[0].run;
-    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap().as_deref(), Some("m"));
-    assert_eq!(store.tenant("a", "another uid").await.unwrap().live_run("x", run, old.fence()).await.unwrap(), None);
+    let run = old.claim(4, "m", &[], &[]).await.unwrap()[0].run;
+    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap().unwrap().model, "m");
+    assert!(store.tenant("a", "another uid").await.unwrap().live_run("x", run, old.fence()).await.unwrap().is_none());
 
     let (new, _) = tenant.connect("x", &lease).await.unwrap();
     let reply = |text: &str| Outcome::Reply(Reply { text: text.into(), ..Reply::default() });
-    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap(), None);
-    assert!(old.claim(4, "m").await.unwrap().is_empty());
-    let rerun = new.claim(4, "m").await.unwrap().remove(0);
+    assert!(tenant.live_run("x", run, old.fence()).await.unwrap().is_none());
+    assert!(old.claim(4, "m", &[], &[]).await.unwrap().is_empty());
+    let rerun = new.claim(4, "m", &[], &[]).await.unwrap().remove(0);
     for run in [run, rerun.run] {
         assert_eq!(old.end(run, Ending::Ended(&reply("stale"))).await.unwrap(), None);
     }
@@ -81,7 +82,7 @@ async fn interruptions_cost_no_attempt() {
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
     let (failed, mut states) = (Outcome::Failure(Failure::transient("X", "x")), Vec::new());
     for ending in [Ending::Interrupted, Ending::Ended(&failed)].repeat(3) {
-        states.push(link.end(link.claim(1, "m").await.unwrap()[0].run, ending).await.unwrap().unwrap());
+        states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap());
     }
     assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
 }

@@ -24,7 +24,7 @@ pub(crate) async fn sh(company: &Company<'_, impl Deref<Target = Site>>, model: 
 }
 
 #[tokio::test]
-async fn the_four_tools_work_together_over_both_protocols() {
+async fn the_four_tools_work_together_over_every_protocol() {
     for api in APIS {
         let (company, model) = Company::staffed(api, json!({})).await;
         let edits = json!([{"oldText": "wrold", "newText": "wörld"}]);

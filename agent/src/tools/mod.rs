@@ -6,7 +6,6 @@ mod files;
 use std::io;
 
 use cadre_protocol::Run;
-use genai::chat::Tool;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -14,6 +13,13 @@ use crate::{Agent, transcript::Call};
 
 /// The most output that one call returns, if the model's window has room for it.
 const OUTPUT_BYTES: usize = 50_000;
+
+#[derive(serde::Serialize)]
+pub(crate) struct Tool {
+    pub(crate) name: String,
+    pub(crate) description: &'static str,
+    pub(crate) schema: Value,
+}
 
 /// The tools that `names` has, as the model is told of them.
 pub(crate) fn definitions(names: &[String]) -> Vec<Tool> {
@@ -50,7 +56,7 @@ pub(crate) fn definitions(names: &[String]) -> Vec<Tool> {
             ),
             _ => return None,
         };
-        Some(Tool::new(name.as_str()).with_description(description).with_schema(schema))
+        Some(Tool { name: name.clone(), description, schema })
     };
     names.iter().filter_map(define).collect()
 }

@@ -1,9 +1,9 @@
 # What the controller may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, bindings, cadregateways, channels, companies, providers]
+  resources: [agents, bindings, budgets, cadregateways, channels, companies, providers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, bindings/status, cadregateways/status, channels/status, companies/status, providers/status]
+  resources: [agents/status, bindings/status, budgets/status, cadregateways/status, channels/status, companies/status, providers/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [serviceaccounts, persistentvolumeclaims]

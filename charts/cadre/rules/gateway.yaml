@@ -1,9 +1,9 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, bindings, channels, companies, providers]
+  resources: [agents, bindings, budgets, channels, companies, providers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status]
+  resources: [agents/status, budgets/status]
   verbs: [patch]
 # RBAC cannot select by label. The gateway asks only for Secrets labelled cadre.dev/credential=true.
 - apiGroups: [""]

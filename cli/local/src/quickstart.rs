@@ -34,7 +34,7 @@ impl Quickstart {
             |builtin: &'static Builtin| Some((builtin, builtin.key_variables.iter().find_map(|name| variable(name))?));
         let keys: Vec<_> = BUILTINS.iter().filter_map(key).collect();
         let provider = |model: &str| model.split_once('/').map(|(provider, _)| provider.to_owned());
-        let has_key = |model: &str| keys.iter().any(|(builtin, _)| provider(model).as_deref() == Some(builtin.name));
+        let has_key = |model: &str| keys.iter().any(|(builtin, _)| provider(model).as_deref() == Some(&*builtin.name));
         ensure!(asked.is_none_or(|model| provider(model).is_some()), "--model is written provider/model");
         let last = state.model.as_deref().filter(|model| keys.is_empty() || has_key(model));
         let first = keys.first().map(|(builtin, _)| format!("{}/{}", builtin.name, builtin.quickstart_model));
@@ -74,14 +74,15 @@ impl Quickstart {
 
     pub(crate) fn summary(&self) -> String {
         if self.model == starter::MODEL {
-            let variables: Vec<_> = BUILTINS.iter().map(|builtin| builtin.key_variables[0]).collect();
+            let variables: Vec<_> =
+                BUILTINS.iter().filter_map(|builtin| builtin.key_variables.first().cloned()).collect();
             return format!(
                 "The agents use a tiny starter model on this machine. It can chat, but it cannot use tools.\n\
                  For a capable one, start again with one of these set:\n{}",
                 variables.join(", ")
             );
         }
-        let providers: Vec<_> = self.keys.iter().map(|(builtin, _)| builtin.name).collect();
+        let providers: Vec<_> = self.keys.iter().map(|(builtin, _)| &*builtin.name).collect();
         let found = if providers.is_empty() { "none".into() } else { providers.join(", ") };
         format!("The quickstart's model is {}. Providers from keys in the environment: {found}.", self.model)
     }

@@ -96,7 +96,7 @@ impl Starter {
                 .map(drop)
         };
         programs.once(&self.models.join(".created"), create).await?;
-        let models = json!([{"id": NAME, "contextWindow": CONTEXT_WINDOW, "tools": false}]);
+        let models = json!([{"id": NAME, "contextWindow": CONTEXT_WINDOW, "tools": false, "images": false, "price": {"input": 0, "output": 0}}]);
         Ok(apply(
             client,
             resource("Provider", "starter", json!({"baseUrl": format!("{url}/v1"), "models": models})),

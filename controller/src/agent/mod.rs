@@ -105,7 +105,7 @@ impl Reconciled for Agent {
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
         let namespace = self.namespace().unwrap_or_default();
         let report = verdict::report(self, view, |key| context.secrets.check(&namespace, &key.name, &key.key));
-        if view.available(&self.name_any()).is_err() {
+        if view.available(&self.name_any()).is_err() || view.published_stop(&self.name_any()).is_some() {
             return report;
         }
         let (workload, withheld) = plan(self, view, context);

@@ -1,7 +1,10 @@
 //! An Agent's conditions and phase.
 
 use cadre_crds::{Agent, AgentPhase, AgentRuntime, AgentState, SecretKeyRef};
-use cadre_rules::{CompanyView, secrets::SecretProblem, settings::Settings};
+use cadre_rules::{
+    CompanyView, Unavailable, budget::Stop, builtin::BUILTINS, models::ModelProblem, secrets::SecretProblem,
+    settings::Settings,
+};
 use kube::ResourceExt;
 
 use crate::status::Report;
@@ -13,7 +16,8 @@ pub(super) fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
 /// Whether the agent should have a pod.
 pub(super) fn should_run(agent: &Agent, view: &CompanyView, settings: &Settings) -> bool {
     let wanted = settings.sleep_after.is_none() || runtime(agent).is_some_and(|runtime| runtime.wants_to_run);
-    wanted && view.available(&agent.name_any()).is_ok()
+    let name = agent.name_any();
+    wanted && view.available(&name).is_ok() && view.published_stop(&name).is_none()
 }
 
 pub(super) fn report(
@@ -33,31 +37,55 @@ pub(super) fn report(
         }
         None => report.condition("OrgValid", true, "Valid", "its place in the org tree is sound"),
     };
-    let report = match state {
-        AgentState::Paused => report.condition("Paused", true, "Manual", "set spec.state to active to resume it"),
-        _ => report.condition("Paused", false, "NotPaused", "nothing pauses it"),
+    let pause = match (state, view.available(&name)) {
+        (AgentState::Paused, _) => Some(("Manual", "set spec.state to active to resume it".to_owned())),
+        (_, Err(why @ Unavailable::BudgetRequired(_))) => Some(((&why).into(), why.to_string())),
+        (_, Ok(_)) => view.published_stop(&name).map(|stop| (Stop::REASON, stop.to_string())),
+        _ => None,
+    };
+    let report = match &pause {
+        Some((reason, message)) => report.condition("Paused", true, reason, message),
+        None => report.condition("Paused", false, "NotPaused", "nothing pauses it"),
     };
 
-    let model = view.model(view.model_of(agent));
-    let usable = model.as_ref().map_err(Clone::clone).and_then(|model| model.credential(&name, &check_secret));
+    let (model, limits) = (view.model(view.model_of(agent)), view.limits(&name, None));
+    let fallbacks = view.fallbacks_of(agent).iter().map(|reference| view.model(Some(reference)));
+    let usable = [model.clone()].into_iter().chain(fallbacks).try_for_each(|model| -> Result<(), ModelProblem> {
+        let model = model?;
+        model.credentials(&name, &check_secret)?;
+        model.check_priced(&limits)
+    });
     let report = match usable {
-        Ok(_) => report.condition("ModelReady", true, "Resolved", "its model has a usable Provider"),
+        Ok(()) => report.condition("ModelReady", true, "Resolved", "its models have usable Providers"),
         Err(problem) => report.condition("ModelReady", false, problem.reason(), problem),
+    };
+    let report = match own_key(&view.settings(agent)) {
+        Some(variable) => {
+            let message = format!("what it spends with {variable} passes no Budget; take that out of pod.env");
+            report.condition("Metered", false, "OwnKey", message)
+        }
+        None => report.condition("Metered", true, "Proxied", "its model calls go through the gateway"),
     };
 
     let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
     report
-        .field("phase", Some(phase(state, fault.is_some(), runtime(agent))))
+        .field("phase", Some(phase(state, fault.is_some(), pause.is_some(), runtime(agent))))
         .field("chainOfCommand", Some(view.org.chain_of_command(&name)).filter(|chain| !chain.is_empty()))
         .field("model", model.ok().map(|model| model.reference()))
         .field("firstSeenVersion", first_seen.or_else(|| agent.resource_version()))
 }
 
-fn phase(state: AgentState, faulty: bool, runtime: Option<&AgentRuntime>) -> AgentPhase {
+/// A variable of the pod in which a provider's SDK would find a key.
+fn own_key(settings: &Settings) -> Option<&str> {
+    let mut names = settings.pod.env.iter().flatten().map(|variable| &variable.name);
+    names.find(|name| BUILTINS.iter().any(|builtin| builtin.key_variables.contains(name))).map(String::as_str)
+}
+
+fn phase(state: AgentState, faulty: bool, paused: bool, runtime: Option<&AgentRuntime>) -> AgentPhase {
     match (state, runtime) {
         (AgentState::Terminated, _) => AgentPhase::Terminated,
         _ if faulty => AgentPhase::Invalid,
-        (AgentState::Paused, _) => AgentPhase::Paused,
+        _ if paused => AgentPhase::Paused,
         (_, Some(runtime)) if runtime.running => AgentPhase::Running,
         (_, Some(runtime)) if runtime.last_failure.is_some() => AgentPhase::Error,
         (_, Some(runtime)) if runtime.connected => AgentPhase::Active,

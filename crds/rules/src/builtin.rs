@@ -1,82 +1,64 @@
 //! The providers that need only a credential.
 
-use cadre_crds::{
-    MaxTokensField::{self, MaxCompletionTokens, MaxTokens},
-    ProviderApi::{self, AnthropicMessages, OpenaiCompletions},
-};
+use std::sync::LazyLock;
 
-#[derive(Debug)]
+use cadre_crds::{MaxTokensField, ProviderApi};
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Builtin {
-    pub name: &'static str,
-    pub api: ProviderApi,
-    pub base_url: &'static str,
-    pub max_tokens_field: MaxTokensField,
-    /// Whether it accepts `stream_options`. Mistral refuses fields that it does not know.
-    pub stream_options: bool,
+    pub name: String,
+    pub base_url: String,
+    pub(crate) api: ProviderApi,
+    pub(crate) max_tokens_field: MaxTokensField,
+    pub(crate) refuses_stream_options: bool,
+    /// Models whose id begins with this cache only the prompts that are marked for it.
+    pub(crate) cache_marks: Option<String>,
+    resells: Vec<Resale>,
     /// Where its own SDK looks for the key.
-    pub key_variables: &'static [&'static str],
+    pub key_variables: Vec<String>,
     /// The model that the quickstart gives its agents.
-    pub quickstart_model: &'static str,
+    pub quickstart_model: String,
 }
 
-/// In the order in which the quickstart prefers them.
-pub const BUILTINS: &[Builtin] = &[
-    Builtin {
-        name: "anthropic",
-        api: AnthropicMessages,
-        base_url: "https://api.anthropic.com",
-        max_tokens_field: MaxTokens,
-        stream_options: false,
-        key_variables: &["ANTHROPIC_API_KEY"],
-        quickstart_model: "claude-sonnet-4-6",
-    },
-    Builtin {
-        name: "openai",
-        api: OpenaiCompletions,
-        base_url: "https://api.openai.com/v1",
-        max_tokens_field: MaxCompletionTokens,
-        stream_options: true,
-        key_variables: &["OPENAI_API_KEY"],
-        quickstart_model: "gpt-5.4",
-    },
-    Builtin {
-        name: "google",
-        api: OpenaiCompletions,
-        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
-        max_tokens_field: MaxTokens,
-        stream_options: true,
-        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        quickstart_model: "gemini-2.5-flash",
-    },
-    Builtin {
-        name: "openrouter",
-        api: OpenaiCompletions,
-        base_url: "https://openrouter.ai/api/v1",
-        max_tokens_field: MaxCompletionTokens,
-        stream_options: true,
-        key_variables: &["OPENROUTER_API_KEY"],
-        quickstart_model: "anthropic/claude-sonnet-4.6",
-    },
-    Builtin {
-        name: "mistral",
-        api: OpenaiCompletions,
-        base_url: "https://api.mistral.ai/v1",
-        max_tokens_field: MaxTokens,
-        stream_options: false,
-        key_variables: &["MISTRAL_API_KEY"],
-        quickstart_model: "mistral-medium-latest",
-    },
-    Builtin {
-        name: "groq",
-        api: OpenaiCompletions,
-        base_url: "https://api.groq.com/openai/v1",
-        max_tokens_field: MaxCompletionTokens,
-        stream_options: true,
-        key_variables: &["GROQ_API_KEY"],
-        quickstart_model: "openai/gpt-oss-120b",
-    },
-];
+/// Models that keep their maker's protocol and list price.
+#[derive(Debug, Deserialize)]
+struct Resale {
+    prefix: String,
+    of: String,
+}
 
-pub(crate) fn named(name: &str) -> Option<&'static Builtin> {
+pub static BUILTINS: LazyLock<Vec<Builtin>> =
+    LazyLock::new(|| serde_yaml::from_str(include_str!("builtin.yaml")).expect("the tests read this file"));
+
+pub fn named(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
+}
+
+impl Builtin {
+    /// The provider whose protocol and price `model` has here.
+    pub(crate) fn maker(&self, model: &str) -> &Self {
+        let resale = self.resells.iter().find(|resale| model.starts_with(&resale.prefix));
+        resale.and_then(|resale| named(&resale.of)).unwrap_or(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::prices::Listing;
+
+    #[test]
+    fn every_row_is_distinct_and_every_quickstart_model_is_priced() {
+        assert!(BUILTINS.len() >= 35);
+        assert_eq!(BUILTINS.iter().map(|row| &row.name).collect::<HashSet<_>>().len(), BUILTINS.len());
+        assert!(BUILTINS.iter().all(|row| row.base_url.starts_with("https://") && !row.base_url.ends_with('/')));
+        for row in BUILTINS.iter().filter(|row| !row.key_variables.is_empty()) {
+            let model = &row.quickstart_model;
+            assert!(Listing::find(&row.maker(model).base_url, model).is_some(), "{}/{model}", row.name);
+        }
+    }
 }

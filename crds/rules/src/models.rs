@@ -1,23 +1,35 @@
 //! From a model ref to a service, a model id and a credential.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use cadre_crds::{MaxTokensField, Provider, ProviderApi, SecretKeyRef};
+use cadre_crds::{Model, Provider, SecretKeyRef};
 use kube::ResourceExt;
 
-use crate::{CompanyView, builtin, secrets::SecretProblem, settings::duration_or};
+use crate::{
+    CompanyView,
+    budget::Limit,
+    builtin,
+    endpoint::Endpoint,
+    prices::{Listing, Tariff},
+    secrets::SecretProblem,
+};
 
 const CONTEXT_WINDOW: u32 = 128_000;
-const TIMEOUT: Duration = Duration::from_secs(120);
+/// Unless told to, an agent fills no more of a window than this: each step pays for all of it.
+const THRIFTY_WINDOW: u32 = 200_000;
+/// Stands for the window of a model whose own is not known.
+const LARGEST_WINDOW: u32 = 2 << 20;
 
 /// Why no model can be called.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum ModelProblem {
     #[error("no model is set; set spec.model on the Agent, or spec.agentDefaults.model on the Company")]
     ModelNotSet,
-    #[error("model {0} is unknown; write it as provider/model, or give a Provider's model that alias")]
+    #[error(
+        "model {0} is unknown; write it as provider/model, give a Provider's model that alias, or set the Company's defaultProvider"
+    )]
     ModelNotFound(String),
-    #[error("alias {alias} stands for both {first} and {second}; use one of those, or rename an alias")]
+    #[error("{alias} stands for both {first} and {second}; write one of those instead")]
     AliasAmbiguous { alias: String, first: String, second: String },
     #[error("model {model} needs a Provider named {provider} in this namespace; create it or change the model")]
     ProviderNotFound { model: String, provider: String },
@@ -27,6 +39,10 @@ pub enum ModelProblem {
     CredentialMissing(String),
     #[error("no credential of Provider {provider} is for agent {agent}; add the agent to one")]
     CredentialNotGranted { provider: String, agent: String },
+    #[error(
+        "model {model} has no known price, and Budget {budget} limits money; set its price, or defaultPrice, in the Provider"
+    )]
+    PriceUnknown { model: String, budget: String },
     #[error("Provider {0}: {1}")]
     Secret(String, SecretProblem),
 }
@@ -41,55 +57,20 @@ impl ModelProblem {
     }
 }
 
-/// How to reach a Provider, with the built-in values filled in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Endpoint {
-    pub api: ProviderApi,
-    pub base_url: String,
-    pub max_tokens_field: MaxTokensField,
-    pub stream_options: bool,
-    pub timeout: Duration,
-}
-
-impl Endpoint {
-    pub fn of(provider: &Provider) -> Result<Self, ModelProblem> {
-        let (name, spec) = (provider.name_any(), &provider.spec);
-        let builtin = builtin::named(&name);
-        let base_url = match (&spec.base_url, builtin) {
-            (Some(url), _) => url.trim_end_matches('/'),
-            (None, None) => return Err(ModelProblem::BaseUrlMissing(name)),
-            (None, Some(_)) if spec.credentials.as_deref().unwrap_or_default().is_empty() => {
-                return Err(ModelProblem::CredentialMissing(name));
-            }
-            (None, Some(builtin)) => builtin.base_url,
-        };
-        Ok(Self {
-            api: spec.api.or(builtin.map(|b| b.api)).unwrap_or_default(),
-            base_url: base_url.to_owned(),
-            max_tokens_field: spec.max_tokens_field.or(builtin.map(|b| b.max_tokens_field)).unwrap_or_default(),
-            stream_options: builtin.is_none_or(|b| b.stream_options),
-            timeout: duration_or(spec.timeout.as_deref(), TIMEOUT),
-        })
-    }
-
-    /// The one URL that the proxy calls.
-    pub fn url(&self) -> String {
-        match self.api {
-            // Anthropic's SDKs take the base without `/v1`, and many guides write it with.
-            ProviderApi::AnthropicMessages => format!("{}/v1/messages", self.base_url.trim_end_matches("/v1")),
-            _ => format!("{}/chat/completions", self.base_url),
-        }
-    }
-}
-
 /// A model whose Provider exists and has an address.
 #[derive(Clone, Debug)]
 pub struct ResolvedModel {
     provider: Arc<Provider>,
     pub endpoint: Endpoint,
     pub id: String,
+    /// How many tokens an agent fills.
     pub context_window: u32,
+    /// The most tokens that the model may accept.
+    pub max_input: u32,
     pub tools: bool,
+    pub images: bool,
+    pub streaming: bool,
+    pub tariff: Option<Tariff>,
 }
 
 impl ResolvedModel {
@@ -102,35 +83,54 @@ impl ResolvedModel {
         format!("{}/{}", self.provider_name(), self.id)
     }
 
-    /// The first credential for `agent` that `read` can read, or `None` if the Provider has none.
-    pub fn credential<T>(
+    /// The credentials for `agent` that `read` can read, in order. None, if the Provider has none.
+    pub fn credentials<T>(
         &self,
         agent: &str,
         read: impl Fn(&SecretKeyRef) -> Result<T, SecretProblem>,
-    ) -> Result<Option<T>, ModelProblem> {
+    ) -> Result<Vec<T>, ModelProblem> {
         let all = self.provider.spec.credentials.as_deref().unwrap_or_default();
         let granted = all.iter().filter(|c| c.agents.as_ref().is_none_or(|names| names.iter().any(|n| n == agent)));
-        let mut first_problem = None;
+        let (mut readable, mut first_problem) = (Vec::new(), None);
         for credential in granted {
             match read(&credential.secret_key_ref) {
-                Ok(value) => return Ok(Some(value)),
+                Ok(value) => readable.push(value),
                 Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
         }
         match first_problem {
+            _ if all.is_empty() || !readable.is_empty() => Ok(readable),
             Some(problem) => Err(ModelProblem::Secret(self.provider_name(), problem)),
-            None if all.is_empty() => Ok(None),
             None => Err(ModelProblem::CredentialNotGranted { provider: self.provider_name(), agent: agent.into() }),
+        }
+    }
+
+    /// An unknown price is never taken for zero.
+    pub fn check_priced(&self, limits: &[&Limit]) -> Result<(), ModelProblem> {
+        match limits.iter().find(|limit| limit.ceiling.nanos.is_some()).filter(|_| self.tariff.is_none()) {
+            Some(limit) => Err(ModelProblem::PriceUnknown { model: self.reference(), budget: limit.name.clone() }),
+            None => Ok(()),
         }
     }
 }
 
+fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
+    provider.spec.models.iter().flatten().find(|model| model.id == id)
+}
+
+/// A built-in provider keeps its prices behind a relay.
+fn listing(provider: &Provider, id: &str) -> Option<Listing> {
+    let own = builtin::named(&provider.name_any()).map(|builtin| &builtin.maker(id).base_url);
+    Listing::find(own.or(provider.spec.base_url.as_ref())?, id.trim_start_matches("models/"))
+}
+
 impl CompanyView {
-    /// Splits `reference` at its first slash; a bare name is an alias.
+    /// Splits `reference` at its first slash. A bare name is an alias, else a model of the default
+    /// provider, else of the one Provider that is known to have it.
     pub fn model(&self, reference: Option<&str>) -> Result<ResolvedModel, ModelProblem> {
         let reference = reference.ok_or(ModelProblem::ModelNotSet)?;
         let (name, id) = match reference.split_once('/') {
-            None => self.alias(reference)?,
+            None => self.bare(reference)?,
             Some(("", _) | (_, "")) => return Err(ModelProblem::ModelNotFound(reference.into())),
             Some(parts) => parts,
         };
@@ -138,26 +138,49 @@ impl CompanyView {
             .providers
             .get(name)
             .ok_or_else(|| ModelProblem::ProviderNotFound { model: reference.into(), provider: name.into() })?;
-        let facts = provider.spec.models.iter().flatten().find(|model| model.id == id);
+        let (facts, listing) = (facts(provider, id).cloned().unwrap_or_default(), listing(provider, id));
+        let (own_window, listed_window) =
+            (facts.context_window.map(i32::unsigned_abs), listing.as_ref().and_then(|listing| listing.context_window));
+        let default_price = provider.spec.default_price.map(Tariff::Own);
         Ok(ResolvedModel {
-            endpoint: Endpoint::of(provider)?,
+            endpoint: Endpoint::of(provider, id)?,
             provider: provider.clone(),
             id: id.to_owned(),
-            context_window: facts.and_then(|m| m.context_window).map_or(CONTEXT_WINDOW, i32::unsigned_abs),
-            tools: facts.and_then(|m| m.tools).unwrap_or(true),
+            context_window: own_window.or(listed_window.map(|w| w.min(THRIFTY_WINDOW))).unwrap_or(CONTEXT_WINDOW),
+            max_input: own_window.max(listed_window).unwrap_or(LARGEST_WINDOW),
+            tools: facts.tools.unwrap_or(true),
+            images: facts.images.unwrap_or(true),
+            streaming: facts.streaming.unwrap_or(true),
+            tariff: facts.price.map(Tariff::Own).or(listing.map(Tariff::Listed)).or(default_price),
         })
     }
 
-    fn alias(&self, alias: &str) -> Result<(&str, &str), ModelProblem> {
-        let mut found = self.providers.iter().flat_map(|(name, provider)| {
+    /// Whether a word in a message is meant as a model. The default provider would take any word.
+    pub fn names_model(&self, word: &str) -> bool {
+        (word.contains('/') || self.aliased(word).next().is_some()) && self.model(Some(word)).is_ok()
+    }
+
+    fn aliased<'a>(&'a self, alias: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.providers.iter().flat_map(move |(name, provider)| {
             let models = provider.spec.models.iter().flatten();
-            models.filter(|m| m.alias.as_deref() == Some(alias)).map(|m| (name.as_str(), m.id.as_str()))
-        });
-        match (found.next(), found.next()) {
-            (None, _) => Err(ModelProblem::ModelNotFound(alias.into())),
-            (Some(only), None) => Ok(only),
-            (Some(first), Some(second)) => Err(ModelProblem::AliasAmbiguous {
-                alias: alias.into(),
+            models.filter(move |m| m.alias.as_deref() == Some(alias)).map(|m| (name.as_str(), m.id.as_str()))
+        })
+    }
+
+    fn bare<'a>(&'a self, word: &'a str) -> Result<(&'a str, &'a str), ModelProblem> {
+        let mut found: Vec<_> = self.aliased(word).collect();
+        if found.is_empty() {
+            let has_it = |provider: &Provider| facts(provider, word).is_some() || listing(provider, word).is_some();
+            found = match self.company.as_ref().and_then(|company| company.spec.default_provider.as_deref()) {
+                Some(default) => vec![(default, word)],
+                None => self.providers.iter().filter(|(_, p)| has_it(p)).map(|(name, _)| (&**name, word)).collect(),
+            };
+        }
+        match found[..] {
+            [] => Err(ModelProblem::ModelNotFound(word.into())),
+            [only] => Ok(only),
+            [first, second, ..] => Err(ModelProblem::AliasAmbiguous {
+                alias: word.into(),
                 first: format!("{}/{}", first.0, first.1),
                 second: format!("{}/{}", second.0, second.1),
             }),
@@ -197,11 +220,11 @@ mod tests {
     fn a_ref_splits_at_its_first_slash_and_a_bare_name_is_an_alias() {
         let model = view().model(Some("openrouter/moonshotai/kimi-k2")).unwrap();
         assert_eq!(model.id, "moonshotai/kimi-k2");
-        assert_eq!(model.endpoint.url(), "https://openrouter.ai/api/v1/chat/completions");
+        assert_eq!(model.endpoint.url("", false), "https://openrouter.ai/api/v1/chat/completions");
 
         let model = view().model(Some("big")).unwrap();
         assert_eq!((model.reference().as_str(), model.context_window, model.tools), ("local/org/big", 8192, false));
-        assert_eq!(model.endpoint.url(), "http://box/v1/messages");
+        assert_eq!(model.endpoint.url("", false), "http://box/v1/messages");
     }
 
     #[test]
@@ -217,15 +240,41 @@ mod tests {
     }
 
     #[test]
-    fn an_agent_gets_the_first_readable_credential_granted_to_it() {
+    fn an_agent_gets_the_readable_credentials_granted_to_it() {
         let read = |key: &SecretKeyRef| match key.name.as_str() {
             "gone" => Err(SecretProblem::SecretKeyNotFound { name: key.name.clone(), key: key.key.clone() }),
             name => Ok(name.to_owned()),
         };
         let model = view().model(Some("openrouter/x")).unwrap();
-        assert_eq!(model.credential("cto", read), Ok(Some("spare".into())));
-        assert_eq!(model.credential("dev", read).unwrap_err().reason(), "SecretKeyNotFound");
-        assert_eq!(model.credential("intern", read).unwrap_err().reason(), "CredentialNotGranted");
-        assert_eq!(view().model(Some("big")).unwrap().credential("intern", read), Ok(None));
+        assert_eq!(model.credentials("cto", read), Ok(vec!["spare".to_owned()]));
+        assert_eq!(model.credentials("dev", read).unwrap_err().reason(), "SecretKeyNotFound");
+        assert_eq!(model.credentials("intern", read).unwrap_err().reason(), "CredentialNotGranted");
+        assert_eq!(view().model(Some("big")).unwrap().credentials("intern", read), Ok(Vec::new()));
+    }
+
+    #[test]
+    fn a_bare_name_goes_to_the_default_provider_else_to_the_one_that_has_it() {
+        let view = |company| {
+            let providers = ["anthropic", "local"].map(|name| object(name, json!({"baseUrl": "http://relay"}))).into();
+            CompanyView::new(Objects { providers, company: Some(object("default", company)), ..Objects::default() })
+        };
+        assert_eq!(
+            view(json!({})).model(Some("claude-sonnet-4-6")).unwrap().reference(),
+            "anthropic/claude-sonnet-4-6"
+        );
+        assert_eq!(view(json!({})).model(Some("hello")).unwrap_err().reason(), "ModelNotFound");
+        let view = view(json!({"defaultProvider": "local"}));
+        assert_eq!(view.model(Some("hello")).unwrap().reference(), "local/hello");
+        assert!(!view.names_model("hello") && view.names_model("local/hello"));
+    }
+
+    #[test]
+    fn a_models_own_price_beats_the_table_which_beats_the_default() {
+        let price = |output: u32| json!({"input": 0, "output": output});
+        let spec = json!({"baseUrl": "http://relay", "defaultPrice": price(1), "models": [{"id": "claude-haiku-4-5", "price": price(2)}]});
+        let view = CompanyView::new(Objects { providers: vec![object("anthropic", spec)], ..Objects::default() });
+        let rate = |id| view.model(Some(id)).unwrap().tariff.unwrap().worst(0, 1, false, Default::default()).unwrap();
+        let rates = ["anthropic/claude-haiku-4-5", "anthropic/claude-sonnet-4-6", "anthropic/new"].map(rate);
+        assert_eq!(rates, [2000, 15_000, 1000]);
     }
 }

@@ -1,9 +1,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use cadre_crds::{Agent, AgentState, Binding, Channel, Company, Provider, SessionSettings};
+use cadre_crds::{Agent, AgentState, Binding, Budget, Channel, Company, Provider, SessionSettings};
 use kube::ResourceExt;
 
 use crate::{
+    budget::Budgets,
     org::{self, Org},
     routing::Router,
     settings::Settings,
@@ -15,6 +16,7 @@ pub struct Objects {
     pub company: Option<Arc<Company>>,
     pub agents: Vec<Arc<Agent>>,
     pub bindings: Vec<Arc<Binding>>,
+    pub budgets: Vec<Arc<Budget>>,
     pub channels: Vec<Arc<Channel>>,
     pub providers: Vec<Arc<Provider>>,
 }
@@ -26,6 +28,7 @@ pub struct CompanyView {
     pub providers: BTreeMap<String, Arc<Provider>>,
     pub org: Org,
     pub router: Router,
+    pub(crate) budgets: Budgets,
 }
 
 /// Why an agent takes no work.
@@ -37,6 +40,10 @@ pub enum Unavailable {
     AgentTerminated(String),
     #[error("agent {0} is paused; set its spec.state to active to resume it")]
     AgentPaused(String),
+    #[error(
+        "no Budget covers agent {0}, and the Company has requireBudget; create one for it, its team or the company"
+    )]
+    BudgetRequired(String),
     #[error("agent {0} is not ready: {1}")]
     AgentInvalid(String, org::Fault),
 }
@@ -52,7 +59,14 @@ impl CompanyView {
             .unwrap_or_else(|| implicit_default(&agents, &org));
         let session = company.as_ref().and_then(|c| c.spec.session.as_ref());
         let router = Router::new(&objects.bindings, objects.channels, fallback, session);
-        Self { company, agents, providers: by_name(objects.providers), org, router }
+        Self {
+            company,
+            agents,
+            providers: by_name(objects.providers),
+            org,
+            router,
+            budgets: Budgets::new(objects.budgets),
+        }
     }
 
     pub fn settings(&self, agent: &Agent) -> Settings {
@@ -66,19 +80,31 @@ impl CompanyView {
         agent.spec.settings.model.as_deref().or_else(inherited)
     }
 
+    /// The refs to try when that model fails.
+    pub fn fallbacks_of<'a>(&'a self, agent: &'a Agent) -> &'a [String] {
+        let inherited = || self.company.as_ref()?.spec.agent_defaults.as_ref()?.fallbacks.as_deref();
+        agent.spec.settings.fallbacks.as_deref().or_else(inherited).unwrap_or_default()
+    }
+
     pub fn session(&self) -> Option<&SessionSettings> {
         self.company.as_ref()?.spec.session.as_ref()
     }
 
-    /// The agent, if it may start a run or call a model now.
+    /// The agent, if no spec keeps it from starting a run or calling a model.
     pub fn available(&self, name: &str) -> Result<&Arc<Agent>, Unavailable> {
         let agent = self.agents.get(name).ok_or_else(|| Unavailable::AgentNotFound(name.into()))?;
         match (agent.spec.state, self.org.fault(name)) {
             (Some(AgentState::Terminated), _) => Err(Unavailable::AgentTerminated(name.into())),
             (_, Some(fault)) => Err(Unavailable::AgentInvalid(name.into(), fault.clone())),
             (Some(AgentState::Paused), _) => Err(Unavailable::AgentPaused(name.into())),
+            _ if self.lacks_budget(name) => Err(Unavailable::BudgetRequired(name.into())),
             _ => Ok(agent),
         }
+    }
+
+    fn lacks_budget(&self, agent: &str) -> bool {
+        self.company.as_ref().is_some_and(|company| company.spec.require_budget == Some(true))
+            && self.limits(agent, None).is_empty()
     }
 }
 

@@ -24,7 +24,7 @@ data:
     -- These may be waiting for an object that comes later in the same sync.
     local waiting = {
       AccountNotFound = true, AgentNotFound = true, BrokenChain = true, ManagerNotFound = true,
-      Progressing = true, SecretNotFound = true, Unschedulable = true,
+      Progressing = true, ProjectNotFound = true, SecretNotFound = true, Unschedulable = true,
     }
     if is("Stalled", "True") then
       return verdict("Degraded", "Stalled")
@@ -39,6 +39,7 @@ data:
     end
     return verdict("Healthy", "Ready")
   resource.customizations.health.cadre.dev_Binding: *health
+  resource.customizations.health.cadre.dev_Budget: *health
   resource.customizations.health.cadre.dev_CadreGateway: *health
   resource.customizations.health.cadre.dev_Channel: *health
   resource.customizations.health.cadre.dev_Company: *health

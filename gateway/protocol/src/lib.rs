@@ -20,6 +20,9 @@ pub const REPLY_BYTES: usize = 1 << 20;
 /// `false` on an error that another try will not mend. The OpenAI and Anthropic SDKs obey it too.
 pub const RETRY_HEADER: &str = "x-should-retry";
 
+/// On an answer whose output cap a Budget lowered.
+pub const LOWERED_HEADER: &str = "cadre-cap-lowered";
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToAgent {
@@ -42,6 +45,10 @@ pub enum ToGateway {
         run: Uuid,
         text: String,
     },
+    /// The reply so far is taken back, and its pieces begin again.
+    Restart {
+        run: Uuid,
+    },
     Ended {
         run: Uuid,
         outcome: Outcome,
@@ -63,6 +70,11 @@ pub struct Run {
     pub input: Input,
     pub persona: Persona,
     pub model: Model,
+    #[serde(default)]
+    pub fallbacks: Vec<Model>,
+    /// A Budget over this run that is nearly spent.
+    #[serde(default)]
+    pub low_budget: Option<String>,
     pub workspace: Workspace,
     pub tools: Vec<String>,
     /// Whether tools may open network connections.
@@ -74,6 +86,7 @@ pub struct Run {
 #[serde(default, rename_all = "camelCase")]
 pub struct Input {
     pub text: String,
+    pub images: Vec<Image>,
     /// The sender's own system messages.
     pub instructions: Vec<String>,
     /// Earlier turns that the sender brought along. They open a session that has none.
@@ -91,6 +104,16 @@ pub struct Input {
 pub struct Utterance {
     pub by_agent: bool,
     pub text: String,
+    #[serde(default)]
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub mime_type: String,
+    /// In base64.
+    pub data: String,
 }
 
 /// Who the agent is, for its prompt.
@@ -110,19 +133,26 @@ pub struct Persona {
 #[serde(rename_all = "camelCase")]
 pub struct Model {
     pub api: Api,
-    /// The base path on the gateway for this run's calls. It holds the run's id and fence.
+    /// The path on the gateway that stands for the provider's host. It holds the run's id and fence.
     pub path: String,
     /// `provider/model`.
     pub reference: String,
     pub context_window: u32,
     pub max_output_tokens: u32,
+    pub tools: bool,
+    pub images: bool,
+    pub streaming: bool,
+    /// Whether the provider caches only what is marked for it.
+    pub cache_marks: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     OpenaiCompletions,
+    OpenaiResponses,
     AnthropicMessages,
+    GoogleGenerativeAi,
 }
 
 /// Contents by relative path.

@@ -20,12 +20,16 @@ use cadre_rules::{
     reset::{self, Conversation, ResetCommand},
     routing::{self, Message, Peer, PeerKind},
 };
-use cadre_store::{Accepted, Continuation, Incoming, QUEUE_LIMIT};
+use cadre_store::{Accepted, Booking, Continuation, Incoming, QUEUE_LIMIT};
 use chrono::Utc;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use self::{request::Chat, respond::Head, wait::Waiter};
+use self::{
+    request::{BODY_MEBIBYTES, Chat},
+    respond::Head,
+    wait::Waiter,
+};
 use crate::{
     Gateway,
     auth::{Caller, Right},
@@ -33,7 +37,6 @@ use crate::{
     error::{ApiError, read_body},
 };
 
-const BODY_MEBIBYTES: usize = 4;
 const CHANNEL: &str = "api";
 const ID_PREFIX: &str = "chatcmpl-";
 /// What the agent is asked after a bare `/new` or `/reset`.
@@ -61,16 +64,22 @@ async fn destination(
     namespace: &str,
     view: &CompanyView,
     caller: &Caller,
-    chat: &Chat,
+    chat: &mut Chat,
 ) -> Result<Destination, ApiError> {
     match caller {
         Caller::User(user) => {
             let agent = chat.agent.clone().ok_or_else(|| ApiError::invalid("model must name an agent"))?;
             gateway.reviewer.require(user, Right::Chat, namespace, Some(&agent)).await?;
+            if let Some(project) = chat.booking.project.as_ref().filter(|project| !view.has_project(project)) {
+                let message = format!("the Company has no project {project}; add it to its spec.projects");
+                return Err(ApiError::new(StatusCode::NOT_FOUND, "ProjectNotFound", message));
+            }
             let session_key = chat.user.as_ref().map(|picked| routing::caller_session_key(&agent, user.name(), picked));
             Ok(Destination { agent, session_key, shared_audience: false })
         }
         Caller::Channel(channel) => {
+            // A stranger does not choose whose Budget pays.
+            chat.booking = Booking::default();
             let route = view.route(&channel_message(channel, chat.user.as_deref()));
             if let Some(why) = route.held {
                 return Err(ApiError::new(
@@ -94,22 +103,30 @@ pub(crate) async fn create(
     body: Body,
 ) -> Result<Response, ApiError> {
     let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
-    let mut chat = Chat::parse(&read_body(body, BODY_MEBIBYTES).await?)?;
+    let body = read_body(body, BODY_MEBIBYTES).await;
+    let mut chat =
+        Chat::parse(&body.map_err(|error| {
+            if error.status == StatusCode::PAYLOAD_TOO_LARGE { request::too_large() } else { error }
+        })?)?;
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
     let key = request::name("Idempotency-Key", key)?;
     let view = gateway.cluster.view(&namespace);
-    let to = destination(&gateway, &namespace, &view, &caller, &chat).await?;
-    let own_model = view.model_of(view.available(&to.agent)?);
+    let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
+    let spec = view.available(&to.agent)?;
     let agent = AgentId { namespace, name: to.agent };
     gateway.cluster.can_start(&agent)?;
 
     // Strangers do not get to pick a dearer model.
-    let is_model = |word: &str| !to.shared_audience && view.model(Some(word)).is_ok();
+    let is_model = |word: &str| !to.shared_audience && view.names_model(word);
     let command = ResetCommand::parse(&chat.input.text, is_model).filter(|_| to.session_key.is_some());
     let (reset, chosen) = (command.is_some(), command.as_ref().and_then(|command| command.model));
+    let model = chosen.and_then(|word| view.model(Some(word)).ok()).map(|model| model.reference());
     // A run that could only fail is refused here, which wakes nobody.
-    let (usable, _) = gateway.cluster.model(&view, &agent, chosen.or(own_model))?;
-    let model = chosen.map(|_| usable.reference());
+    let limits = view.limits(&agent.name, chat.booking.project.as_deref());
+    let usable = |reference: Option<&str>| gateway.cluster.model(&view, &agent, reference)?.0.check_priced(&limits);
+    if !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok()) {
+        usable(chosen.or(view.model_of(spec)))?;
+    }
     if let Some(ResetCommand { text, .. }) = command {
         chat.input.text = if text.is_empty() { GREETING } else { text }.to_owned();
     }
@@ -125,8 +142,14 @@ pub(crate) async fn create(
     }
     let (id, now, sender) = (Uuid::now_v7(), Utc::now(), caller.sender());
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
+    if let Some(stop) = tenant.books(&limits).await?.stop(&limits, &agent.name) {
+        // A message that is stored under this key is held or answered, and its sender is to know which.
+        let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else { return Err(stop.into()) };
+        waiter.join(first);
+        return respond::to(waiter, now, chat.stream, chat.include_usage).await;
+    }
     let stale_before = reset::stale_before(view.session(), CHANNEL, Conversation::Direct, now);
-    let Chat { stream, include_usage, input, .. } = chat;
+    let Chat { stream, include_usage, input, booking, .. } = chat;
     // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
     let accept = tokio::spawn(async move {
         let message = Incoming {
@@ -142,6 +165,7 @@ pub(crate) async fn create(
             dedupe_key: key.as_deref(),
             streamed: stream,
             input: &input,
+            booking: &booking,
         };
         let accepted = tenant.accept(&message).await;
         if matches!(accepted, Ok(Accepted::Stored)) {
@@ -159,8 +183,7 @@ pub(crate) async fn create(
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10));
         }
     }
-    let head = Head { id: waiter.id, agent: waiter.agent.name.clone(), created: now.timestamp() };
-    if stream { respond::streamed(head, waiter, include_usage).await } else { respond::whole(head, waiter).await }
+    respond::to(waiter, now, stream, include_usage).await
 }
 
 /// The reply to one of the caller's own messages, or 202 while there is none.

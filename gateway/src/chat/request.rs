@@ -1,12 +1,19 @@
 //! OpenAI's chat request, as far as it applies to an agent.
 
-use cadre_protocol::{Input, Utterance};
+use axum::http::StatusCode;
+use base64::prelude::*;
+use cadre_protocol::{Image, Input, Utterance};
+use cadre_store::Booking;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::ApiError;
 
 const NAME_BYTES: usize = 256;
+pub(super) const BODY_MEBIBYTES: usize = 16;
+const TEXT_MEBIBYTES: usize = 4;
+const IMAGES: usize = 64;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
 /// A request that has passed every check that needs no cluster.
 #[derive(Debug)]
@@ -16,6 +23,7 @@ pub(super) struct Chat {
     pub(super) stream: bool,
     pub(super) include_usage: bool,
     pub(super) input: Input,
+    pub(super) booking: Booking,
 }
 
 /// Fields that are not here, such as `seed`, are hints that an agent can do without.
@@ -36,6 +44,13 @@ struct Wire {
     tools: Option<Vec<Value>>,
     functions: Option<Vec<Value>>,
     response_format: Option<Value>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    project: Option<String>,
+    issue: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +93,14 @@ struct Part {
     #[serde(rename = "type")]
     kind: String,
     text: Option<String>,
+    image_url: Option<Value>,
+}
+
+pub(super) fn too_large() -> ApiError {
+    let message = format!(
+        "the request's body is too large; the limit is {TEXT_MEBIBYTES} MiB, or {BODY_MEBIBYTES} MiB with images"
+    );
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "BodyTooLarge", message)
 }
 
 fn check(holds: bool, otherwise: &str) -> Result<(), ApiError> {
@@ -121,39 +144,68 @@ impl Chat {
         let (temperature, top_p) = (wire.temperature, wire.top_p);
         let mut input = Input { max_output_tokens, temperature, top_p, stop, ..Input::default() };
         for (index, Message { role, content }) in wire.messages.into_iter().enumerate() {
-            let text = text(index, content)?;
+            let (text, images) = parts(index, content)?;
+            check(images.is_empty() || role == Role::User, "only a user's message may have images")?;
             match role {
                 Role::System | Role::Developer => input.instructions.push(text),
                 Role::User | Role::Assistant => {
-                    input.history.push(Utterance { by_agent: role == Role::Assistant, text })
+                    input.history.push(Utterance { by_agent: role == Role::Assistant, text, images })
                 }
             }
         }
+        let images: Vec<_> = input.history.iter().flat_map(|said| &said.images).collect();
+        check(images.len() <= IMAGES, &format!("a request has at most {IMAGES} images"))?;
+        if body.len() > (TEXT_MEBIBYTES << 20) + images.iter().map(|image| image.data.len()).sum::<usize>() {
+            return Err(too_large());
+        }
         // All that the user said since the agent last spoke is the new message.
         let new = input.history.iter().rposition(|said| said.by_agent).map_or(0, |index| index + 1);
-        input.text = input.history.split_off(new).into_iter().map(|said| said.text).collect::<Vec<_>>().join("\n\n");
-        check(!input.text.trim().is_empty(), "messages must end with a user message that has some text")?;
-        input.history.retain(|said| !said.text.trim().is_empty());
+        let (texts, images): (Vec<_>, Vec<_>) = input.history.drain(new..).map(|said| (said.text, said.images)).unzip();
+        (input.text, input.images) = (texts.join("\n\n"), images.concat());
+        let said_something = !input.text.trim().is_empty() || !input.images.is_empty();
+        check(said_something, "messages must end with a user message that has some text or an image")?;
+        input.history.retain(|said| !said.text.trim().is_empty() || !said.images.is_empty());
+        let Metadata { project, issue } = wire.metadata.unwrap_or_default();
         Ok(Self {
             agent: name("model", wire.model)?,
             user: name("user", wire.user)?,
             stream: wire.stream.unwrap_or(false),
             include_usage: wire.stream_options.and_then(|options| options.include_usage).unwrap_or(false),
             input,
+            booking: Booking { project: name("metadata.project", project)?, issue: name("metadata.issue", issue)? },
         })
     }
 }
 
-fn text(index: usize, content: Option<Content>) -> Result<String, ApiError> {
-    let text = |part: Part| {
-        let refusal = || ApiError::invalid(format!("messages[{index}].content: only parts of type text are supported"));
-        part.text.filter(|_| part.kind == "text").ok_or_else(refusal)
+fn parts(index: usize, content: Option<Content>) -> Result<(String, Vec<Image>), ApiError> {
+    let parts = match content {
+        None => Vec::new(),
+        Some(Content::Text(text)) => return Ok((text, Vec::new())),
+        Some(Content::Parts(parts)) => parts,
     };
-    match content {
-        None => Ok(String::new()),
-        Some(Content::Text(text)) => Ok(text),
-        Some(Content::Parts(parts)) => Ok(parts.into_iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n")),
+    let refusal = |why: &str| ApiError::invalid(format!("messages[{index}].content: {why}"));
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for part in parts {
+        match (part.kind.as_str(), part.text, part.image_url) {
+            ("text", Some(text), _) => texts.push(text),
+            ("image_url", _, Some(url)) => images.push(image(&url).ok_or_else(|| {
+                refusal("an image is a PNG, JPEG, WebP or GIF in a URL such as data:image/png;base64,...")
+            })?),
+            _ => return Err(refusal("only parts of type text and image_url are supported")),
+        }
     }
+    Ok((texts.join("\n"), images))
+}
+
+/// No other URL is taken: a model server inside the cluster would fetch it for a stranger.
+fn image(url: &Value) -> Option<Image> {
+    let (kind, data) = url.get("url").unwrap_or(url).as_str()?.strip_prefix("data:")?.split_once(";base64,")?;
+    let mime_type = kind.to_lowercase().replace("/jpg", "/jpeg");
+    // The `base64` command wraps its lines.
+    let data: String = data.split_ascii_whitespace().collect();
+    let sound =
+        IMAGE_TYPES.contains(&mime_type.as_str()) && BASE64_STANDARD.decode(&data).is_ok_and(|bytes| !bytes.is_empty());
+    sound.then_some(Image { mime_type, data })
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use axum::{
     },
 };
 use cadre_protocol::Reply;
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -74,7 +75,17 @@ fn usage(&Reply { input_tokens, output_tokens, .. }: &Reply) -> Value {
     json!({"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens)})
 }
 
-pub(super) async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
+pub(super) async fn to(
+    waiter: Waiter,
+    now: DateTime<Utc>,
+    stream: bool,
+    include_usage: bool,
+) -> Result<Response, ApiError> {
+    let head = Head { id: waiter.id, agent: waiter.agent.name.clone(), created: now.timestamp() };
+    if stream { streamed(head, waiter, include_usage).await } else { whole(head, waiter).await }
+}
+
+async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
     loop {
         if let Step::Done(result) = waiter.next().await {
             return Ok(head.completion(&result?).into_response());
@@ -82,7 +93,7 @@ pub(super) async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, Ap
     }
 }
 
-pub(super) async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result<Response, ApiError> {
+async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result<Response, ApiError> {
     let first = match tokio::time::timeout(HEADERS_WAIT, waiter.next()).await {
         Ok(Step::Done(Err(error))) => return Err(error),
         first => first.ok(),

@@ -20,6 +20,9 @@ const START_TIME: Duration = Duration::from_secs(120);
 /// How long they wait for the database to come back.
 const OUTAGE_TIME: Duration = Duration::from_secs(30);
 
+/// When a Budget runs out, refusals come in a burst.
+const COALESCE: Duration = Duration::from_millis(200);
+
 pub(super) enum Step {
     /// Pieces of the reply, each with its offset.
     Text(Vec<(usize, String)>),
@@ -42,7 +45,11 @@ pub(super) struct Waiter {
 }
 
 pub(super) fn failed(failure: Failure) -> ApiError {
-    let status = if failure.code == "AgentTerminated" { StatusCode::CONFLICT } else { StatusCode::BAD_GATEWAY };
+    let status = match failure.code.as_str() {
+        "AgentTerminated" => StatusCode::CONFLICT,
+        "InputTooDear" => StatusCode::PAYMENT_REQUIRED,
+        _ => StatusCode::BAD_GATEWAY,
+    };
     ApiError::new(status, &failure.code, failure.message)
 }
 
@@ -95,6 +102,8 @@ impl Waiter {
                 }
                 _ = self.edits.next() => if self.available().is_err() {
                     self.look_at = Instant::now();
+                } else if self.gateway.cluster.view(&self.agent.namespace).has_budgets() {
+                    self.look_at = self.look_at.min(Instant::now() + COALESCE);
                 },
                 () = self.gateway.stopped.cancelled() => self.look_at = Instant::now(),
                 () = sleep_until(self.look_at) => (),
@@ -109,10 +118,17 @@ impl Waiter {
 
     /// The outcome, or a reason to wait no longer, if there is either.
     async fn look(&mut self) -> Option<Result<Reply, ApiError>> {
-        let impatient = match self.tenant.message(self.id, &self.sender).await {
+        let looked = match self.tenant.message(self.id, &self.sender).await {
             Ok(Some(Stored { outcome: Some(Outcome::Reply(reply)), .. })) => return Some(Ok(reply)),
             Ok(Some(Stored { outcome: Some(Outcome::Failure(failure)), .. })) => return Some(Err(failed(failure))),
-            Ok(stored) => self.reason_to_leave(stored.map(|stored| stored.state)).await,
+            Ok(stored) => self.reason_to_leave(stored).await,
+            Err(error) => Err(error),
+        };
+        let impatient = match looked {
+            Ok(reason) => {
+                self.outage_since = None;
+                reason
+            }
             Err(error) => {
                 self.look_at = Instant::now() + Duration::from_secs(1);
                 (self.outage_since.get_or_insert_with(Instant::now).elapsed() > OUTAGE_TIME).then(|| error.into())
@@ -129,21 +145,26 @@ impl Waiter {
         Some(Err(ApiError { message, retry_after: None, ..error }))
     }
 
-    async fn reason_to_leave(&mut self, state: Option<MessageState>) -> Option<ApiError> {
-        self.outage_since = None;
+    async fn reason_to_leave(&mut self, stored: Option<Stored>) -> cadre_store::Result<Option<ApiError>> {
         if let Err(unavailable) = self.available() {
-            return Some(unavailable);
+            return Ok(Some(unavailable));
+        }
+        let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
+        // A run in progress may need no further call.
+        let queued = stored.filter(|stored| stored.state == MessageState::Queued);
+        let limits = queued.as_ref().map(|stored| view.limits(name, stored.project.as_deref())).unwrap_or_default();
+        if let Some(stop) = self.tenant.books(&limits).await?.stop(&limits, name) {
+            return Ok(Some(stop.into()));
         }
         if self.check_start_at <= Instant::now() {
-            let name = &self.agent.name;
-            let activity = self.tenant.activity(std::slice::from_ref(name)).await.unwrap_or_default();
-            if state == Some(MessageState::Queued) && activity.iter().any(|activity| !activity.connected) {
+            let activity = self.tenant.activity(std::slice::from_ref(name)).await?;
+            if queued.is_some() && activity.iter().any(|activity| !activity.connected) {
                 let message = format!("agent {name} has not started; `kubectl describe agent {name}` says why");
-                return Some(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "AgentNotStarted", message));
+                return Ok(Some(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "AgentNotStarted", message)));
             }
             self.check_start_at = Instant::now() + START_TIME;
         }
         self.look_at = self.check_start_at;
-        None
+        Ok(None)
     }
 }

@@ -2,14 +2,49 @@
 
 use cadre_crds::{Agent, Egress, ProviderApi};
 use cadre_protocol::{Api, Model, Persona, Run, Workspace};
-use cadre_rules::{CompanyView, models::ResolvedModel};
-use cadre_store::Claim;
+use cadre_rules::{
+    CompanyView,
+    models::{ModelProblem, ResolvedModel},
+};
+use cadre_store::{Books, Claim};
 use kube::ResourceExt;
 
-pub(super) fn brief(claim: Claim, fence: i64, agent: &Agent, model: &ResolvedModel, view: &CompanyView) -> Run {
+/// Models that cannot be resolved are left out. With none left, the first one's problem is returned.
+pub(super) fn brief(
+    claim: Claim,
+    fence: i64,
+    agent: &Agent,
+    fallbacks: &[String],
+    view: &CompanyView,
+    books: &Books,
+) -> Result<Run, ModelProblem> {
     let (settings, spec) = (view.settings(agent), &agent.spec);
     let identity = spec.identity.clone().unwrap_or_default();
-    Run {
+    let describe = |model: ResolvedModel, place: String| Model {
+        api: match model.endpoint.api {
+            ProviderApi::AnthropicMessages => Api::AnthropicMessages,
+            ProviderApi::OpenaiResponses => Api::OpenaiResponses,
+            ProviderApi::GoogleGenerativeAi => Api::GoogleGenerativeAi,
+            _ => Api::OpenaiCompletions,
+        },
+        path: format!("/agent/v1/runs/{}/{fence}/{place}", claim.run),
+        reference: model.reference(),
+        context_window: model.context_window,
+        max_output_tokens: settings.max_output_tokens.min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
+        tools: model.tools,
+        images: model.images,
+        streaming: model.streaming,
+        cache_marks: model.endpoint.cache_marks,
+    };
+    let mut others = fallbacks.iter().enumerate().filter_map(|(number, reference)| {
+        Some(describe(view.model(Some(reference)).ok()?, format!("fallbacks/{number}")))
+    });
+    let model = match view.model(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
+        Ok(model) => describe(model, "model".into()),
+        Err(problem) => others.next().ok_or(problem)?,
+    };
+    let limits = view.limits(&agent.name_any(), claim.project.as_deref());
+    Ok(Run {
         id: claim.run,
         message_id: claim.message,
         session_id: claim.session,
@@ -21,19 +56,12 @@ pub(super) fn brief(claim: Claim, fence: i64, agent: &Agent, model: &ResolvedMod
             company: view.company.as_ref().and_then(|company| company.spec.display_name.clone()),
             manager: spec.reports_to.clone(),
         },
-        model: Model {
-            api: match model.endpoint.api {
-                ProviderApi::AnthropicMessages => Api::AnthropicMessages,
-                _ => Api::OpenaiCompletions,
-            },
-            path: format!("/agent/v1/runs/{}/{fence}/model/v1/", claim.run),
-            reference: model.reference(),
-            context_window: model.context_window,
-            max_output_tokens: settings.max_output_tokens.min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
-        },
-        tools: settings.tools.permitted().into_iter().filter(|_| model.tools).map(Into::into).collect(),
+        fallbacks: others.filter(|other| other.reference != model.reference).collect(),
+        model,
+        low_budget: limits.iter().find(|limit| limit.warns(&books.of(limit))).map(|limit| limit.name.clone()),
+        tools: settings.tools.permitted().into_iter().map(Into::into).collect(),
         network: settings.egress == Egress::Public,
         workspace: Workspace { files: settings.files, seed: settings.seed },
         input: claim.input,
-    }
+    })
 }

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
 use cadre_protocol::{Failure, Outcome, PING_SECONDS, REPLY_BYTES, ToAgent, ToGateway};
+use cadre_rules::budget::{Scope, Stop};
 use cadre_store::{ATTEMPTS, Ending, Lease, Link, MessageState, Tenant};
 use serde_json::json;
 use tokio::time::{Instant, interval, sleep_until, timeout};
@@ -45,6 +46,7 @@ struct LiveRun {
     message: Uuid,
     streamed: bool,
     failures: i32,
+    project: Option<String>,
     began: Instant,
     /// Bytes of text so far.
     said: usize,
@@ -57,6 +59,7 @@ struct LiveRun {
 struct Connection {
     gateway: Arc<Gateway>,
     agent: AgentId,
+    tenant: Tenant,
     link: Link,
     socket: WebSocket,
     runs: HashMap<Uuid, LiveRun>,
@@ -75,19 +78,27 @@ pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant,
     tracing::info!(namespace, agent = name, fence = link.fence(), "agent connected");
     gateway.metrics.agents.inc();
     let runs = HashMap::new();
-    let mut connection =
-        Connection { gateway: gateway.clone(), agent: agent.clone(), link, socket, runs, agent_draining: false };
+    let mut connection = Connection {
+        gateway: gateway.clone(),
+        agent: agent.clone(),
+        tenant,
+        link,
+        socket,
+        runs,
+        agent_draining: false,
+    };
     let Err(why) = connection.run(&lease).await;
     tracing::info!(namespace, agent = name, %why, "agent disconnected");
     gateway.metrics.agents.dec();
 
-    let Connection { link, socket, .. } = connection;
+    let Connection { link, socket, runs, .. } = connection;
     drop(socket);
     // Until this commits the agent counts as connected. A lost lease leaves that to the publisher.
     while gateway.membership.lease().as_ref() == Some(&lease) {
         match link.disconnect().await {
-            Ok(dead) => {
-                gateway.bus.settled(&agent, &dead);
+            Ok(mut ended) => {
+                ended.extend(runs.values().map(|run| run.message));
+                gateway.bus.settled(&agent, &ended);
                 return gateway.bus.publish(News::Linked(agent));
             }
             Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
@@ -159,22 +170,35 @@ impl Connection {
             if room == 0 {
                 break;
             }
-            // An alias is resolved now, so that a run keeps its model whatever is edited under it.
-            let own = view.model_of(agent);
-            let own = view.model(own).map_or_else(|_| own.unwrap_or_default().to_owned(), |model| model.reference());
+            let name = &self.agent.name;
+            let own_limits = view.limits(name, None);
+            let projects = view.all_limits().filter_map(|limit| match &limit.scope {
+                Scope::Project(project) => Some((project.as_str(), limit)),
+                _ => None,
+            });
+            let (mut projects, project_limits): (Vec<_>, Vec<_>) = projects.unzip();
+            let books = self.tenant.books(&[&own_limits[..], &project_limits].concat()).await?;
+            if books.stop(&own_limits, name).is_some() {
+                break;
+            }
+            let mut project_limits = project_limits.into_iter();
+            projects.retain(|_| books.stop(project_limits.next().as_slice(), name).is_some());
+            // Aliases are resolved now, so that a run keeps its models whatever is edited under it.
+            let resolve =
+                |name: &str| view.model(Some(name)).map_or_else(|_| name.to_owned(), |model| model.reference());
+            let own = view.model_of(agent).map(resolve).unwrap_or_default();
+            let fallbacks: Vec<_> = view.fallbacks_of(agent).iter().map(|name| resolve(name)).collect();
             let mut ended_some = false;
-            for claim in self.link.claim(room, &own).await? {
-                let (id, began) = (claim.run, Instant::now());
-                let (message, streamed, failures) = (claim.message, claim.streamed, claim.failures);
-                let run =
-                    LiveRun { message, streamed, failures, began, said: 0, backing_off: None, until: began + RUN_TIME };
-                self.runs.insert(id, run);
-                let reference = Some(claim.model.as_str()).filter(|model| !model.is_empty());
-                match view.model(reference) {
-                    Ok(model) => {
-                        self.tell(ToAgent::Run(Box::new(brief(claim, self.link.fence(), agent, &model, &view))))
-                            .await?;
-                    }
+            for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
+                let (id, began, project) = (claim.run, Instant::now(), claim.project.clone());
+                let (message, streamed, failures, until) =
+                    (claim.message, claim.streamed, claim.failures, began + RUN_TIME);
+                self.runs.insert(
+                    id,
+                    LiveRun { message, streamed, failures, project, began, said: 0, backing_off: None, until },
+                );
+                match brief(claim, self.link.fence(), agent, &fallbacks, &view, &books) {
+                    Ok(run) => self.tell(ToAgent::Run(Box::new(run))).await?,
                     Err(problem) => {
                         let failure = Outcome::Failure(Failure::permanent(problem.reason(), problem));
                         self.end(id, Ending::Ended(&failure)).await?;
@@ -199,12 +223,17 @@ impl Connection {
                     run.said += text.len();
                 }
             }
+            ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
             ToGateway::Ended { run: id, outcome } => {
                 let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
-                let available = self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name).is_ok();
+                let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
+                let blames_budget = matches!(&outcome, Outcome::Failure(failure) if failure.code == Stop::REASON);
+                let limits = if blames_budget { view.limits(name, run.project.as_deref()) } else { Vec::new() };
+                let paused =
+                    view.available(name).is_err() || self.tenant.books(&limits).await?.stop(&limits, name).is_some();
                 match bounded(outcome) {
                     // The proxy saw the pause first.
-                    Outcome::Failure(_) if !available => self.end(id, Ending::Interrupted).await?,
+                    Outcome::Failure(_) if paused => self.end(id, Ending::Interrupted).await?,
                     // With this replica out of the Service, the agent may have found no proxy.
                     Outcome::Failure(Failure { retry_after: Some(_), .. }) if self.gateway.draining.is_cancelled() => {
                         self.end(id, Ending::Interrupted).await?;
@@ -260,9 +289,9 @@ impl Connection {
         };
         let state = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
-        match state {
-            MessageState::Queued => bus.publish(News::Work(self.agent.clone())),
-            _ => bus.settled(&self.agent, &[run.message]),
+        bus.settled(&self.agent, &[run.message]);
+        if state == MessageState::Queued {
+            bus.publish(News::Work(self.agent.clone()));
         }
         let (result, seconds) = (<&str>::from(state), run.began.elapsed().as_secs_f64());
         metrics.runs.get_or_create(&[("result", result)]).inc();

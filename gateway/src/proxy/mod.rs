@@ -1,126 +1,157 @@
 //! The model proxy. An agent holds no key: it calls here for a run that is going on, and the
 //! gateway calls that run's model in the provider's own protocol.
+//!
+//! ```text
+//! request: what may be asked, and its worst case
+//!   └─ for each key ─► reserve ─► upstream ─► usage ─► settle
+//! ```
 
+mod content;
+mod keys;
 mod refusal;
 mod request;
+mod reserve;
+mod upstream;
+mod usage;
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
     extract::{Path, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    http::{HeaderMap, StatusCode},
+    response::Response,
 };
-use cadre_crds::ProviderApi;
-use cadre_rules::models::ResolvedModel;
-use futures::{StreamExt, stream};
-use tokio::time::timeout;
+use cadre_rules::{CompanyView, models::ResolvedModel};
+use cadre_store::{RunInProgress, Tenant};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use self::{keys::Cooldowns, request::Request, reserve::Queues};
 use crate::{
     Gateway,
+    bus::AgentId,
     cluster::Credential,
     error::{ApiError, read_body},
 };
 
 const BODY_MEBIBYTES: usize = 32;
-/// As much of a refusal as is read.
-const REFUSAL_BYTES: usize = 16 << 10;
+/// The longest that one attempt may take, from its reservation to the end of its answer.
+const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
-pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder()
-        .user_agent(concat!("cadre/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
-        // A redirect would take the key to a host that nobody configured.
-        .redirect(reqwest::redirect::Policy::none())
-        .build()
+pub(crate) struct Proxy {
+    http: reqwest::Client,
+    cooldowns: Cooldowns,
+    queues: Queues,
+}
+
+impl Proxy {
+    pub(crate) fn new() -> reqwest::Result<Self> {
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("cadre/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(10))
+            .timeout(CALL_TIME)
+            // A redirect would take the key to a host that nobody configured.
+            .redirect(reqwest::redirect::Policy::none())
+            // Each attempt needs a reservation of its own.
+            .retry(reqwest::retry::never());
+        Ok(Self { http: http.build()?, cooldowns: Cooldowns::default(), queues: Queues::default() })
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Route {
+    run: String,
+    fence: String,
+    fallback: Option<String>,
+    path: String,
+}
+
+/// The agent and run that a call is made for.
+struct Caller {
+    gateway: Arc<Gateway>,
+    tenant: Tenant,
+    agent: AgentId,
+    run: Uuid,
+    fence: i64,
+    /// The agent no longer waits for the answer.
+    gone: CancellationToken,
+}
+
+/// A request that may go out if it fits its Budgets.
+struct Call {
+    caller: Caller,
+    run: RunInProgress,
+    model: ResolvedModel,
+    request: Request,
+}
+
+fn no_run() -> ApiError {
+    ApiError::new(StatusCode::FORBIDDEN, "RunNotLive", "this agent has no such run in progress")
+}
+
+/// A pod that was deleted or an agent that was paused says nothing against the message.
+fn for_now(error: impl Into<ApiError>) -> ApiError {
+    error.into().retry_after(1)
+}
+
+impl Caller {
+    async fn check(&self) -> Result<(Arc<CompanyView>, RunInProgress), ApiError> {
+        let run = self.tenant.live_run(&self.agent.name, self.run, self.fence).await?;
+        let view = self.gateway.cluster.view(&self.agent.namespace);
+        view.available(&self.agent.name).map_err(for_now)?;
+        Ok((view, run.ok_or_else(no_run)?))
+    }
 }
 
 pub(crate) async fn call(
     State(gateway): State<Arc<Gateway>>,
-    Path((run, fence, path)): Path<(String, String, String)>,
+    Path(route): Path<Route>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    // A pod that was deleted or an agent that was paused says nothing against the message.
-    let for_now = |error: ApiError| error.retry_after(1);
     let agent = gateway.agent(&headers).await.map_err(for_now)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
-    let view = gateway.cluster.view(&agent.namespace);
-    let cap = view.settings(view.available(&agent.name).map_err(|why| for_now(why.into()))?).max_output_tokens;
+    let (run, fence) = route.run.parse().ok().zip(route.fence.parse().ok()).ok_or_else(no_run)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
-    let reference = match (run.parse::<Uuid>(), fence.parse()) {
-        (Ok(run), Ok(fence)) => tenant.live_run(&agent.name, run, fence).await?,
-        _ => None,
+    let caller = Caller { gateway: gateway.clone(), tenant, agent, run, fence, gone: CancellationToken::new() };
+    let (view, run) = caller.check().await?;
+    let reference = match route.fallback {
+        None => &run.model,
+        Some(number) => number.parse().ok().and_then(|number: usize| run.fallbacks.get(number)).ok_or_else(no_run)?,
     };
-    let no_run = || ApiError::new(StatusCode::FORBIDDEN, "RunNotLive", "this agent has no such run in progress");
-    let (model, key) = gateway.cluster.model(&view, &agent, Some(&reference.ok_or_else(no_run)?))?;
-    let body = request::rewrite(&path, &body, &model.endpoint, &model.id, cap)?;
+    let (model, keys) = gateway.cluster.model(&view, &caller.agent, Some(reference))?;
+    let cap = view.settings(view.available(&caller.agent.name)?).max_output_tokens;
+    let request = Request::check(&route.path, &body, &model, cap)?;
 
-    let answer = forward(&gateway, &model, key.as_ref(), body).await;
-    let result = match &answer {
-        Ok(_) => "answered",
-        Err(error) => {
-            let (provider, code) = (model.provider_name(), error.code.as_str());
-            tracing::warn!(namespace = agent.namespace, agent = agent.name, provider, code, "a model call failed");
-            "failed"
-        }
-    };
-    gateway.metrics.model_calls.get_or_create(&[("result", result)]).inc();
-    answer
+    // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
+    let _leaving = caller.gone.clone().drop_guard();
+    let answer = gateway.work.spawn(Call { caller, run, model, request }.make(keys));
+    answer.await.map_err(|_| ApiError::draining())?
 }
 
-/// Sends none of the agent's headers on, and none of the provider's back but the content type.
-async fn forward(
-    gateway: &Gateway,
-    model: &ResolvedModel,
-    key: Option<&Credential>,
-    body: String,
-) -> Result<Response, ApiError> {
-    let (provider, patience) = (model.provider_name(), model.endpoint.timeout);
-    // The run may be on another replica, so only this tells a drain to wait.
-    let work = gateway.work.token();
-    let mut request =
-        gateway.providers.post(model.endpoint.url()).header(header::CONTENT_TYPE, "application/json").body(body);
-    let (key_header, scheme) = match model.endpoint.api {
-        ProviderApi::AnthropicMessages => {
-            request = request.header("anthropic-version", "2023-06-01");
-            ("x-api-key", "")
+impl Call {
+    /// Goes on to the next key when the provider's refusal is about the key.
+    async fn make(self, keys: Vec<Credential>) -> Result<Response, ApiError> {
+        let Caller { gateway, agent, .. } = &self.caller;
+        let cooldowns = gateway.proxy.cooldowns.of(&agent.namespace, &self.model);
+        let (mut keys, mut failure) = (cooldowns.order(keys).await?.into_iter(), None::<ApiError>);
+        let mut key = keys.next();
+        loop {
+            let answer = upstream::send(&self, key.as_ref(), self.reserve().await?).await;
+            let result = if answer.is_ok() { "answered" } else { "failed" };
+            gateway.metrics.model_calls.get_or_create(&[("result", result)]).inc();
+            let key_is_at_fault = cooldowns.note(key.as_ref(), answer.as_ref().err()).await;
+            let Err(error) = answer else { return answer };
+            let (provider, code) = (self.model.provider_name(), error.code.as_str());
+            tracing::warn!(namespace = agent.namespace, agent = agent.name, provider, code, "a model call failed");
+            // If any key may work later, that is what the agent needs to know.
+            let error = failure.filter(|earlier| earlier.retry_after.is_some()).unwrap_or(error);
+            (key, failure) = match keys.next().filter(|_| key_is_at_fault) {
+                Some(next) => (Some(next), Some(error)),
+                None => return Err(error),
+            };
         }
-        _ => ("authorization", "Bearer "),
-    };
-    if let Some(key) = key {
-        let value = HeaderValue::from_bytes(&[scheme.as_bytes(), &key.0].concat());
-        let mut value = value.map_err(|_| refusal::malformed_key(&provider))?;
-        value.set_sensitive(true);
-        request = request.header(key_header, value);
     }
-    let mut answer = match timeout(patience, request.send()).await {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(error)) => return Err(refusal::unreachable(&provider, &model.endpoint.base_url, &error)),
-        Err(_) => return Err(refusal::silent(&provider, patience)),
-    };
-    if !answer.status().is_success() {
-        let mut body = Vec::new();
-        let read = async {
-            while let (true, Ok(Some(piece))) = (body.len() < REFUSAL_BYTES, answer.chunk().await) {
-                body.extend(piece);
-            }
-        };
-        // The status says enough if the rest never comes.
-        let _ = timeout(patience.min(Duration::from_secs(5)), read).await;
-        return Err(refusal::refused(model, answer.status(), answer.headers(), &body, key));
-    }
-
-    let kind = answer.headers().get(header::CONTENT_TYPE).cloned().map(|kind| [(header::CONTENT_TYPE, kind)]);
-    let pieces = stream::unfold(Some((answer, work)), move |answer| async move {
-        let (mut answer, work) = answer?;
-        match timeout(patience, answer.chunk()).await {
-            Ok(Ok(piece)) => Some((Ok(piece?), Some((answer, work)))),
-            // Breaking the connection tells the agent that the answer is incomplete.
-            _ => Some((Err(std::io::Error::other("the provider's answer broke off")), None)),
-        }
-    });
-    Ok((kind, Body::from_stream(pieces.fuse())).into_response())
 }

@@ -12,6 +12,8 @@ pub struct Activity {
     pub running: i64,
     pub dead_letters: i64,
     pub last_failure: Option<String>,
+    /// The projects of the messages that are next in their sessions.
+    pub next_projects: Vec<Option<String>>,
     idle_seconds: Option<f64>,
     waited_seconds: Option<f64>,
 }
@@ -39,6 +41,10 @@ impl Tenant {
         let query = sqlx::query_as(
             "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure,
                     (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
+                    array(select distinct project from (
+                        select distinct on (session_key) project from inbox
+                        where tenant = $1 and agent = n.agent and state = 'queued' order by session_key, seq) heads
+                    ) as next_projects,
                     extract(epoch from now() - a.last_active)::float8 as idle_seconds,
                     extract(epoch from now() - o.oldest)::float8 as waited_seconds
              from unnest($2::text[]) n(agent)

@@ -25,6 +25,14 @@ pub struct Incoming<'a> {
     /// Whether someone wants the reply piece by piece.
     pub streamed: bool,
     pub input: &'a Input,
+    pub booking: &'a Booking,
+}
+
+/// What a message's model calls are booked to.
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub struct Booking {
+    pub project: Option<String>,
+    pub issue: Option<String>,
 }
 
 /// When the session starts afresh instead of going on.
@@ -62,6 +70,7 @@ pub struct Stored {
     pub agent: String,
     pub state: MessageState,
     pub received_at: DateTime<Utc>,
+    pub project: Option<String>,
     pub outcome: Option<Outcome>,
 }
 
@@ -109,8 +118,8 @@ impl Tenant {
                      last_used = now()
                  returning id, model
              ), stored as (
-                 insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body)
-                 select $2, $1, $3, $4, coalesce((select id from session), $2), (select model from session), $5, $6, $7, $8
+                 insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body, project, issue)
+                 select $2, $1, $3, $4, coalesce((select id from session), $2), (select model from session), $5, $6, $7, $8, $14, $15
                  from room returning id
              )
              select (select id from prior), exists (select from stored)",
@@ -128,6 +137,8 @@ impl Tenant {
         .bind(continuation.and_then(|c| c.stale_before))
         .bind(continuation.and_then(|c| c.model))
         .bind(QUEUE_LIMIT)
+        .bind(&message.booking.project)
+        .bind(&message.booking.issue)
         .fetch_one(&self.pool)
         .await?;
         Ok(match prior {
@@ -137,14 +148,20 @@ impl Tenant {
         })
     }
 
+    /// The sender's message that has this key.
+    pub async fn find_message(&self, sender: &str, dedupe_key: Option<&str>) -> Result<Option<Uuid>> {
+        let query = sqlx::query_scalar("select id from inbox where tenant = $1 and sender = $2 and dedupe_key = $3");
+        Ok(query.bind(self.id).bind(sender).bind(dedupe_key).fetch_optional(&self.pool).await?)
+    }
+
     pub async fn message(&self, id: Uuid, sender: &str) -> Result<Option<Stored>> {
         let query = sqlx::query_as(
-            "select i.agent, i.state, i.received_at, o.body from inbox i left join outbox o on o.message = i.id
+            "select i.agent, i.state, i.received_at, i.project, o.body from inbox i left join outbox o on o.message = i.id
              where i.id = $2 and i.tenant = $1 and i.sender = $3",
         );
         let row = query.bind(self.id).bind(id).bind(sender).fetch_optional(&self.pool).await?;
-        let Some((agent, state, received_at, body)) = row else { return Ok(None) };
-        Ok(Some(Stored { agent, state, received_at, outcome: outcome(body)? }))
+        let Some((agent, state, received_at, project, body)) = row else { return Ok(None) };
+        Ok(Some(Stored { agent, state, received_at, project, outcome: outcome(body)? }))
     }
 
     /// The newest messages first.

@@ -5,21 +5,26 @@
 //! of a turn is a single statement, so nothing ever waits inside a transaction.
 
 mod activity;
+mod costs;
 mod inbox;
 mod leases;
+mod ledger;
 mod runs;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use activity::Activity;
-pub use inbox::{Accepted, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
+pub use costs::{Counts, Days, Entry, Grouping, Total};
+pub use inbox::{Accepted, Booking, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
 pub use leases::Lease;
-pub use runs::{ATTEMPTS, Claim, Ending, Link};
+pub use ledger::{Books, Call, Charge};
+pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress};
 use sqlx::{
     PgPool,
     migrate::MigrateError,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
+use tokio::sync::Semaphore;
 
 const CHANNEL: &str = "cadre";
 
@@ -59,6 +64,9 @@ pub struct Store {
 pub struct Tenant {
     pool: PgPool,
     id: i64,
+    /// Its ledger writes wait for each other in the database, so only a few get a connection at once.
+    reserving: Arc<Semaphore>,
+    settling: Arc<Semaphore>,
 }
 
 /// Hears what any replica passes to [`Store::notify`].
@@ -110,7 +118,8 @@ impl Store {
     }
 
     fn bind(&self, id: i64) -> Tenant {
-        Tenant { pool: self.pool.clone(), id }
+        let few = || Arc::new(Semaphore::new(2));
+        Tenant { pool: self.pool.clone(), id, reserving: few(), settling: few() }
     }
 
     /// Each payload is shorter than 8000 bytes.

@@ -4,7 +4,7 @@
 use cadre_protocol::{Failure, Input, Outcome};
 use uuid::Uuid;
 
-use crate::{Lease, MessageState, Result, Tenant};
+use crate::{Booking, Lease, MessageState, Result, Tenant};
 
 /// A message is dead-lettered when this many of its runs have failed.
 pub const ATTEMPTS: i32 = 3;
@@ -26,7 +26,17 @@ pub struct Claim {
     pub streamed: bool,
     /// How many earlier runs of the message failed.
     pub failures: i32,
+    pub project: Option<String>,
     pub input: Input,
+}
+
+/// What a run may call, and on whose account.
+#[derive(Debug, sqlx::FromRow)]
+pub struct RunInProgress {
+    pub model: String,
+    pub fallbacks: Vec<String>,
+    #[sqlx(flatten)]
+    pub booking: Booking,
 }
 
 #[derive(Clone, Copy)]
@@ -51,10 +61,10 @@ impl Tenant {
         Ok((link, dead))
     }
 
-    /// The model of a run that is still going on.
-    pub async fn live_run(&self, agent: &str, run: Uuid, fence: i64) -> Result<Option<String>> {
-        let query = sqlx::query_scalar(
-            "select r.model from runs r join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
+    pub async fn live_run(&self, agent: &str, run: Uuid, fence: i64) -> Result<Option<RunInProgress>> {
+        let query = sqlx::query_as(
+            "select r.model, r.fallbacks, i.project, i.issue from runs r join inbox i on i.id = r.message
+             join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
              where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = $4
                  and r.ended_at is null and a.lease is not null",
         );
@@ -72,31 +82,41 @@ impl Link {
     }
 
     /// Begins up to `room` runs, each for the oldest message of a session that has none going.
-    /// `model` is for sessions that have not chosen one.
-    pub async fn claim(&self, room: usize, model: &str) -> Result<Vec<Claim>> {
-        type Row = (Uuid, Uuid, Uuid, String, bool, i32, String);
+    /// `model` is for sessions that have not chosen one. Messages for `held_projects` wait, and so
+    /// do those behind them.
+    pub async fn claim(
+        &self,
+        room: usize,
+        model: &str,
+        fallbacks: &[String],
+        held_projects: &[&str],
+    ) -> Result<Vec<Claim>> {
+        type Row = (Uuid, Uuid, Uuid, String, bool, i32, Option<String>, String);
         // The share lock makes a takeover wait for this commit, and so see these runs.
         let query = sqlx::query_as(
             "with held as (
                  select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
              ), heads as (
-                 select distinct on (session_key) id, seq, state from inbox
+                 select distinct on (session_key) id, seq, state, project from inbox
                  where tenant = $1 and agent = $2 and state in ('queued', 'running')
                  order by session_key, state desc, seq
              ), taken as (
                  update inbox set state = 'running'
-                 where id = any (array(select id from heads, held where state = 'queued' order by seq limit $4))
+                 where id = any (array(
+                         select id from heads, held where state = 'queued' and (project = any ($7)) is not true
+                         order by seq limit $4))
                      and state = 'queued'
-                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, body
+                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, project, body
              ), begun as (
-                 insert into runs (id, tenant, agent, message, fence, model) select run, $1, $2, id, $3, model from taken
+                 insert into runs (id, tenant, agent, message, fence, model, fallbacks)
+                 select run, $1, $2, id, $3, model, $6 from taken
              )
-             select run, id, session_id, model, streamed, failures, body from taken order by seq",
+             select run, id, session_id, model, streamed, failures, project, body from taken order by seq",
         );
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
-        let rows: Vec<Row> = query.fetch_all(&self.tenant.pool).await?;
-        let claim = |(run, message, session, model, streamed, failures, body): Row| {
-            Ok(Claim { run, message, session, model, streamed, failures, input: serde_json::from_str(&body)? })
+        let rows: Vec<Row> = query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?;
+        let claim = |(run, message, session, model, streamed, failures, project, body): Row| {
+            Ok(Claim { run, message, session, model, streamed, failures, project, input: serde_json::from_str(&body)? })
         };
         rows.into_iter().map(claim).collect()
     }

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Binding, Channel, Company, Provider};
-use cadre_rules::{CompanyView, Objects};
+use cadre_crds::{Agent, Binding, Budget, Channel, Company, Provider};
+use cadre_rules::{CompanyView, Objects, budget};
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -17,6 +17,7 @@ use crate::{Cache, Change, Watched};
 pub enum Kind {
     Agent,
     Binding,
+    Budget,
     Channel,
     Company,
     Provider,
@@ -28,7 +29,7 @@ pub struct Edit {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
-    /// Whether the company's view changed with it. A write to status leaves the view alone.
+    /// Whether the company's view changed with it. Most writes to status leave the view alone.
     pub changes_view: bool,
 }
 
@@ -39,6 +40,7 @@ type Views = Arc<Mutex<HashMap<String, Arc<OnceLock<Arc<CompanyView>>>>>>;
 pub struct Directory {
     pub agents: Cache<Agent>,
     pub bindings: Cache<Binding>,
+    pub budgets: Cache<Budget>,
     pub channels: Cache<Channel>,
     pub companies: Cache<Company>,
     pub providers: Cache<Provider>,
@@ -53,7 +55,7 @@ struct Feed<'a> {
 
 impl Feed<'_> {
     /// `in_status` picks what the rules read besides the spec.
-    fn watch<K: Watched>(&self, kind: Kind, in_status: fn(&K) -> Option<&String>) -> Cache<K> {
+    fn watch<K: Watched, T: PartialEq + 'static>(&self, kind: Kind, in_status: fn(&K) -> T) -> Cache<K> {
         let (views, edits) = (self.views.clone(), self.edits.clone());
         Cache::start(self.client, "", move |Change { object, before }: Change<K>| {
             let namespace = object.namespace().unwrap_or_default();
@@ -75,11 +77,12 @@ impl Directory {
         let (edits, receiver) = mpsc::unbounded_channel();
         let feed = Feed { client, views: Views::default(), edits };
         let directory = Self {
-            agents: feed.watch(Kind::Agent, |agent: &Agent| agent.status.as_ref()?.first_seen_version.as_ref()),
-            bindings: feed.watch(Kind::Binding, |_| None),
-            channels: feed.watch(Kind::Channel, |_| None),
-            companies: feed.watch(Kind::Company, |_| None),
-            providers: feed.watch(Kind::Provider, |_| None),
+            agents: feed.watch(Kind::Agent, |agent: &Agent| agent.status.as_ref()?.first_seen_version.clone()),
+            bindings: feed.watch(Kind::Binding, |_| ()),
+            budgets: feed.watch(Kind::Budget, budget::pauses),
+            channels: feed.watch(Kind::Channel, |_| ()),
+            companies: feed.watch(Kind::Company, |_| ()),
+            providers: feed.watch(Kind::Provider, |_| ()),
             views: feed.views,
         };
         (directory, receiver)
@@ -89,6 +92,7 @@ impl Directory {
         tokio::join!(
             self.agents.synced(),
             self.bindings.synced(),
+            self.budgets.synced(),
             self.channels.synced(),
             self.companies.synced(),
             self.providers.synced()
@@ -102,6 +106,7 @@ impl Directory {
                 company: self.companies.get(namespace, "default"),
                 agents: self.agents.within(namespace),
                 bindings: self.bindings.within(namespace),
+                budgets: self.budgets.within(namespace),
                 channels: self.channels.within(namespace),
                 providers: self.providers.within(namespace),
             }))

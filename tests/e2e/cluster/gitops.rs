@@ -28,6 +28,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         .put(&[
             ("Channel", "web", channel),
             ("Binding", "web", json!({"agent": "main", "match": {"channel": "api"}})),
+            ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
             ("Agent", "early", json!({"reportsTo": "late"})),
@@ -41,6 +42,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         ("agents/early", "False ManagerNotFound", "Progressing"),
         ("agents/cycle", "False Cycle", "Degraded"),
         ("bindings/web", "True Reconciled", "Healthy"),
+        ("budgets/all", "True Reconciled", "Healthy"),
         ("cadregateways/default", "True Reconciled", "Healthy"),
         ("channels/web", "True Reconciled", "Healthy"),
         ("companies/default", "True Reconciled", "Healthy"),

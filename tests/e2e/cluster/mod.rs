@@ -3,4 +3,5 @@
 mod chart;
 mod gitops;
 mod pods;
+mod race;
 mod traffic;

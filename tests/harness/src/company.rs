@@ -199,6 +199,19 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         self.condition(object, kind).await[1].clone()
     }
 
+    /// Waits for an Event with this reason about an object of this name.
+    pub async fn await_event(&self, name: &str, reason: &str) {
+        let happened = async || {
+            let events = self.get("events").await;
+            events["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|event| event["involvedObject"]["name"] == name && event["reason"] == reason)
+        };
+        until(&format!("whether {name} has an Event {reason}"), true, happened).await;
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
     }
@@ -247,6 +260,14 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         command.args(["-n", &self.name]).env("KUBECONFIG", self.up.dir.join("kubeconfig"));
         // The kubeconfig of `cadre up` names its gateway.
         run(command.envs((!self.up.host.is_loopback()).then_some(("CADRE_GATEWAY", &self.up.url))), input).await
+    }
+
+    /// The ledger, oldest call first.
+    pub async fn calls(&self) -> Vec<Value> {
+        let calls =
+            Answer::of(http().get(self.url("calls?limit=10000&from=2000-01-01")).bearer_auth(self.up.admin_token()))
+                .await;
+        calls.body["data"].as_array().unwrap().iter().rev().cloned().collect()
     }
 
     /// Newest first.

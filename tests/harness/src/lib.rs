@@ -12,7 +12,7 @@ use std::{fmt::Debug, time::Duration};
 pub use cluster::{Cluster, HOME};
 pub use company::{Answer, Company, Stream};
 pub use instance::{Instance, Process, cadre, free_port, scratch};
-pub use model::{Act, KEY, Model, Seen};
+pub use model::{Act, Bill, KEY, Model, Seen};
 pub use site::Site;
 
 /// Only a bound on hangs. No test asserts how fast anything is.

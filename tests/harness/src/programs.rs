@@ -20,7 +20,7 @@ pub fn cache() -> PathBuf {
 pub fn servers(starter: bool) {
     let mut install = std::process::Command::new(crate::binary());
     install.args(["up", "--install-only", "--dir"]).arg(scratch("install")).args((!starter).then_some("--empty"));
-    for name in cadre_rules::builtin::BUILTINS.iter().flat_map(|builtin| builtin.key_variables) {
+    for name in cadre_rules::builtin::BUILTINS.iter().flat_map(|builtin| &builtin.key_variables) {
         install.env_remove(name);
     }
     let output = install.env("PATH", super::instance::PATH).output().unwrap();

@@ -15,7 +15,7 @@ fn view(company: Value, matches: &[Value], channels: &[Value]) -> CompanyView {
         agents: vec![object("bound", json!({})), object("main", json!({}))],
         bindings: matches.iter().enumerate().map(binding).collect(),
         channels: channels.iter().enumerate().map(|(n, spec)| object(&format!("c{n}"), spec.clone())).collect(),
-        providers: vec![],
+        ..Objects::default()
     })
 }
 

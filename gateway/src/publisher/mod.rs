@@ -1,113 +1,46 @@
-//! Mirrors the database into each Agent's `status.runtime`, which is also what wakes and sleeps it.
+//! Mirrors the database into `status.runtime`, which is also what wakes, sleeps and pauses agents.
 //!
 //! One replica does this, under a lease. It compares rather than remembers, so a lost write, a
 //! restore or a deposed publisher's last word is mended by the next look.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+mod agenda;
+mod budgets;
+
+use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use cadre_crds::{Agent, AgentRuntime};
 use cadre_protocol::Failure;
 use cadre_rules::{CompanyView, Unavailable};
-use cadre_store::{Activity, Tenant};
+use cadre_store::{Activity, Books, Tenant};
 use futures::{StreamExt, stream};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams},
 };
-use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
-    sync::Notify,
+    sync::Mutex,
     time::{Instant, sleep, sleep_until},
 };
 
+pub(crate) use self::agenda::Agenda;
 use crate::{Gateway, bus::AgentId, error::ApiError};
 
-/// Changes to one agent within this time make one write.
-const COALESCE: Duration = Duration::from_millis(400);
 /// The pause after each write that wakes nobody: at most 50 of them a second.
 const WRITE_SPACING: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_secs(1);
 /// How long a message is held for an agent that takes no work.
 const HELD_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Whom the publisher should look at, and when. Each agent stands once in each lane.
-#[derive(Default)]
-pub(crate) struct Agenda {
-    lanes: Mutex<Lanes>,
-    wake_lane: Notify,
-    slow_lane: Notify,
-}
-
-#[derive(Default)]
-struct Lanes {
-    wakes: HashSet<AgentId>,
-    due: HashMap<AgentId, Instant>,
-    queue: BTreeSet<(Instant, AgentId)>,
-    companies: HashSet<String>,
-    all: bool,
-}
-
-impl Agenda {
-    pub(crate) fn has_work(&self, agent: AgentId) {
-        self.lanes.lock().wakes.insert(agent.clone());
-        self.wake_lane.notify_one();
-        self.changed(agent);
-    }
-
-    pub(crate) fn changed(&self, agent: AgentId) {
-        self.look_in(COALESCE, agent);
-    }
-
-    pub(crate) fn company_changed(&self, namespace: &str) {
-        self.lanes.lock().companies.insert(namespace.to_owned());
-        self.slow_lane.notify_one();
-    }
-
-    pub(crate) fn all_changed(&self) {
-        self.lanes.lock().all = true;
-        self.slow_lane.notify_one();
-    }
-
-    fn look_in(&self, delay: Duration, agent: AgentId) {
-        let (lanes, when) = (&mut *self.lanes.lock(), Instant::now() + delay);
-        if lanes.due.get(&agent).is_some_and(|sooner| *sooner <= when) {
-            return;
-        }
-        if let Some(later) = lanes.due.insert(agent.clone(), when) {
-            lanes.queue.remove(&(later, agent.clone()));
-        }
-        lanes.queue.insert((when, agent));
-        self.slow_lane.notify_one();
-    }
-
-    /// The agents that are due now, by namespace, and when the next one is.
-    fn take_due(&self) -> (BTreeMap<String, Vec<String>>, Option<Instant>) {
-        let (lanes, now) = (&mut *self.lanes.lock(), Instant::now());
-        let mut due: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (_, agent) in std::iter::from_fn(|| {
-            lanes.queue.first().filter(|(when, _)| *when <= now)?;
-            lanes.queue.pop_first()
-        }) {
-            lanes.due.remove(&agent);
-            due.entry(agent.namespace).or_default().push(agent.name);
-        }
-        (due, lanes.queue.first().map(|(when, _)| *when))
-    }
-}
-
 pub(crate) async fn run(gateway: Arc<Gateway>) {
     gateway.agenda.all_changed();
-    let publisher = Publisher(&gateway);
-    tokio::join!(publisher.wake_lane(), publisher.slow_lane());
+    let publisher = Publisher(&gateway, Mutex::default());
+    tokio::join!(publisher.wake_lane(), publisher.slow_lane(), publisher.budget_lane());
 }
 
-struct Publisher<'a>(&'a Gateway);
+/// The lanes that wake nobody take turns at the mutex.
+struct Publisher<'a>(&'a Gateway, Mutex<()>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Lane {
@@ -119,6 +52,11 @@ impl Publisher<'_> {
     fn published(&self, namespace: &str, name: &str) -> Option<AgentRuntime> {
         let agent = self.0.cluster.directory.agents.get(namespace, name)?;
         Some(agent.status.as_ref().and_then(|status| status.runtime.clone()).unwrap_or_default())
+    }
+
+    async fn pace(&self) {
+        let _turn = self.1.lock().await;
+        sleep(WRITE_SPACING).await;
     }
 
     async fn wake_lane(&self) {
@@ -167,6 +105,9 @@ impl Publisher<'_> {
         }
         if all {
             cluster.directory.agents.store().state().iter().for_each(|agent| agenda.changed(id(agent)));
+            for budget in cluster.directory.budgets.store().state() {
+                agenda.spent(&budget.namespace().unwrap_or_default());
+            }
             match store.awaited_agents().await {
                 Ok(agents) => {
                     agents.into_iter().for_each(|(namespace, name)| agenda.has_work(AgentId { namespace, name }))
@@ -181,21 +122,30 @@ impl Publisher<'_> {
 
     async fn look(&self, namespace: &str, names: Vec<String>, lane: Lane) {
         let id = |name: &str| AgentId { namespace: namespace.into(), name: name.into() };
+        let view = self.0.cluster.view(namespace);
         let read = async {
             let tenant = self.0.cluster.tenant(namespace).await?;
-            Ok::<_, ApiError>((tenant.activity(&names).await?, tenant))
+            let activities = tenant.activity(&names).await?;
+            let mut limits = Vec::new();
+            for Activity { agent, next_projects, .. } in &activities {
+                let projects = next_projects.iter().map(Option::as_deref).chain([None]);
+                limits.extend(projects.flat_map(|project| view.limits(agent, project)));
+            }
+            limits.sort_by_key(|limit| &limit.name);
+            limits.dedup();
+            Ok::<_, ApiError>((tenant.books(&limits).await?, activities, tenant))
         };
-        let (activities, tenant) = match read.await {
+        let (books, activities, tenant) = match read.await {
             Ok(found) => found,
             // The namespace is gone, and its agents with it.
-            Err(error) if error.status == StatusCode::NOT_FOUND && self.0.cluster.view(namespace).agents.is_empty() => {
+            Err(error) if error.status == StatusCode::NOT_FOUND && view.agents.is_empty() => {
                 return;
             }
             Err(_) => return names.iter().for_each(|name| self.0.agenda.look_in(RETRY, id(name))),
         };
         for activity in activities {
             let agent = id(&activity.agent);
-            let plan = Plan::of(&activity, &self.0.cluster.view(namespace));
+            let plan = Plan::of(&activity, &books, &view);
             let again = match self.carry_out(&tenant, &agent, &plan, lane).await {
                 Ok(()) => plan.look_again,
                 Err(error) => {
@@ -231,7 +181,7 @@ impl Publisher<'_> {
             other => drop(other?),
         }
         if lane == Lane::Slow {
-            sleep(WRITE_SPACING).await;
+            self.pace().await;
         }
         Ok(())
     }
@@ -247,13 +197,15 @@ struct Plan {
 }
 
 impl Plan {
-    fn of(activity: &Activity, view: &CompanyView) -> Self {
+    fn of(activity: &Activity, books: &Books, view: &CompanyView) -> Self {
         let agent = view.available(&activity.agent);
-        let busy = activity.queued + activity.running > 0;
+        let affords =
+            |project: Option<&str>| books.stop(&view.limits(&activity.agent, project), &activity.agent).is_none();
+        let busy = activity.running > 0 || activity.next_projects.iter().map(Option::as_deref).any(affords);
         let sleep_after = agent.as_ref().ok().and_then(|agent| view.settings(agent).sleep_after);
         let lingers_for = sleep_after.zip(activity.idle_for()).and_then(|(after, idle)| after.checked_sub(idle));
         let mut runtime = AgentRuntime::default();
-        runtime.wants_to_run = agent.is_ok() && (busy || lingers_for.is_some());
+        runtime.wants_to_run = agent.is_ok() && affords(None) && (busy || lingers_for.is_some());
         runtime.connected = activity.connected;
         runtime.running = activity.running > 0;
         runtime.queued = activity.queued;
@@ -270,6 +222,6 @@ impl Plan {
             }
             _ => None,
         };
-        Self { runtime, abandon, look_again: expires_in.or(lingers_for.filter(|_| !busy)) }
+        Self { runtime, abandon, look_again: expires_in.into_iter().chain(lingers_for.filter(|_| !busy)).min() }
     }
 }

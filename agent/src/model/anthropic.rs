@@ -1,0 +1,118 @@
+//! Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Heard, Reader, Request, arguments, count, extend, list, question, text};
+use crate::transcript::{Block, Call, State, Usage, blocks};
+
+pub(super) fn body(request: &Request) -> Value {
+    let mut messages = Vec::new();
+    for turn in &request.turns {
+        let parts = question(
+            turn,
+            |image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.data}}),
+            |text| json!({"type": "text", "text": text}),
+        );
+        messages.push(json!({"role": "user", "content": parts}));
+        for step in &turn.steps {
+            messages
+                .push(json!({"role": "assistant", "content": Vec::from_iter(step.content.iter().filter_map(block))}));
+            let results = step
+                .calls()
+                .map(|(call, result)| json!({"type": "tool_result", "tool_use_id": call.id, "content": result}));
+            let results = Some(Vec::from_iter(results)).filter(|results| !results.is_empty());
+            messages.extend(results.map(|results| json!({"role": "user", "content": results})));
+        }
+    }
+    // One mark serves all of the agent's sessions, and the other this session's next call.
+    let mark = json!({"type": "ephemeral"});
+    if let Some(last) = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut()) {
+        last["cache_control"] = mark.clone();
+    }
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
+    json!({
+        "system": [{"type": "text", "text": request.system, "cache_control": mark}],
+        "messages": messages,
+        "tools": Vec::from_iter(tools),
+        "max_tokens": request.max_output_tokens,
+        "stream": request.model.streaming,
+        // Its scale ends at 1, where OpenAI's ends at 2.
+        "temperature": request.input.temperature.map(|temperature| temperature.min(1.0)),
+        // Recent models refuse the two together.
+        "top_p": request.input.top_p.filter(|_| request.input.temperature.is_none()),
+        "stop_sequences": request.input.stop,
+    })
+}
+
+fn block(block: &Block) -> Option<Value> {
+    match block {
+        Block::Text { text, .. } => Some(json!({"type": "text", "text": text})),
+        Block::Reasoning { state } => Some(json!(state)),
+        Block::ToolCall(call) => {
+            Some(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}))
+        }
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Message {
+    blocks: BTreeMap<u64, State>,
+    usage: State,
+    stop: Option<String>,
+}
+
+impl Reader for Message {
+    fn take(&mut self, event: &Value) -> String {
+        let (delta, index) = (&event["delta"], count(&event["index"]));
+        let object = |value: &Value| value.as_object().cloned().unwrap_or_default();
+        self.blocks.extend((0..).zip(list(&event["content"]).iter().map(object)));
+        let usage = [&event["message"]["usage"], &event["usage"]].into_iter().flat_map(object);
+        self.usage.extend(usage.filter(|(_, count)| !count.is_null()));
+        self.stop =
+            delta["stop_reason"].as_str().or(event["stop_reason"].as_str()).map(Into::into).or(self.stop.take());
+        match text(&event["type"]) {
+            "content_block_start" => {
+                self.blocks.insert(index, object(&event["content_block"]));
+                text(&event["content_block"]["text"]).into()
+            }
+            "content_block_delta" => {
+                let block = self.blocks.entry(index).or_default();
+                for name in
+                    ["text", "thinking", "signature", "partial_json"].into_iter().filter(|name| delta[name].is_string())
+                {
+                    extend(block.entry(name).or_insert(Value::Null), &delta[name]);
+                }
+                text(&delta["text"]).into()
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Heard {
+        let read = |state: State| {
+            let block = json!(state);
+            match text(&block["type"]) {
+                "text" => blocks(text(&block["text"])).pop(),
+                "thinking" | "redacted_thinking" => Some(Block::Reasoning { state }),
+                "tool_use" => Some(Block::ToolCall(Call {
+                    id: text(&block["id"]).into(),
+                    name: text(&block["name"]).into(),
+                    arguments: block["partial_json"].as_str().map_or_else(|| block["input"].clone(), arguments),
+                    state: State::new(),
+                })),
+                _ => None,
+            }
+        };
+        let usage = Value::Object(self.usage);
+        let input =
+            ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| count(&usage[name]));
+        let usage = Usage { input: input.iter().sum(), output: count(&usage["output_tokens"]) };
+        Heard { content: self.blocks.into_values().filter_map(read).collect(), stop: self.stop, usage }
+    }
+}

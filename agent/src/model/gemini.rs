@@ -1,0 +1,114 @@
+//! Google's Gemini API. It caches prompts by itself.
+
+use cadre_protocol::Model;
+use serde_json::{Value, json};
+
+use super::{Heard, Reader, Request, count, list, question, state, text, with_state};
+use crate::transcript::{Block, Call, Usage};
+
+const SIGNATURE: &str = "thoughtSignature";
+/// What Google takes for the signature of a call that another model made.
+const FOREIGN: &str = "skip_thought_signature_validator";
+
+pub(super) fn route(model: &Model) -> &'static str {
+    if model.streaming {
+        "v1beta/models/model:streamGenerateContent?alt=sse"
+    } else {
+        "v1beta/models/model:generateContent"
+    }
+}
+
+pub(super) fn body(request: &Request) -> Value {
+    let mut contents = Vec::new();
+    for turn in &request.turns {
+        let parts = question(
+            turn,
+            |image| json!({"inlineData": {"mimeType": image.mime_type, "data": image.data}}),
+            |text| json!({"text": text}),
+        );
+        contents.push(json!({"role": "user", "parts": parts}));
+        for step in &turn.steps {
+            let mut parts: Vec<_> = step.content.iter().filter_map(part).collect();
+            if let Some(first) = parts.iter_mut().find(|part| !step.own && part.get("functionCall").is_some()) {
+                first[SIGNATURE] = FOREIGN.into();
+            }
+            contents.push(json!({"role": "model", "parts": parts}));
+            let results = step.calls().map(|(call, result)| {
+                json!({"functionResponse": {"id": call.id, "name": call.name, "response": {"output": result}}})
+            });
+            let results = Some(Vec::from_iter(results)).filter(|results| !results.is_empty());
+            contents.extend(results.map(|results| json!({"role": "user", "parts": results})));
+        }
+    }
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema}));
+    json!({
+        "systemInstruction": {"parts": [{"text": request.system}]},
+        "contents": contents,
+        "tools": (!request.tools.is_empty()).then(|| json!([{"functionDeclarations": Vec::from_iter(tools)}])),
+        "generationConfig": {
+            "maxOutputTokens": request.max_output_tokens,
+            "temperature": request.input.temperature,
+            "topP": request.input.top_p,
+            "stopSequences": Some(&request.input.stop).filter(|stops| !stops.is_empty()),
+        },
+    })
+}
+
+fn part(block: &Block) -> Option<Value> {
+    match block {
+        Block::Text { text, state } => Some(with_state(json!({"text": text}), state)),
+        Block::Reasoning { state } => Some(json!(state)),
+        Block::ToolCall(call) => Some(with_state(
+            json!({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}}),
+            &call.state,
+        )),
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Candidate(Heard);
+
+impl Reader for Candidate {
+    fn take(&mut self, event: &Value) -> String {
+        let (Self(heard), candidate, mut said) = (self, &event["candidates"][0], String::new());
+        for part in list(&candidate["content"]["parts"]) {
+            let (signed, call, piece) = (state(part, &[SIGNATURE]), &part["functionCall"], text(&part["text"]));
+            if call.is_object() {
+                let arguments = call.get("args").cloned().unwrap_or_else(|| json!({}));
+                heard.content.push(Block::ToolCall(Call {
+                    id: text(&call["id"]).into(),
+                    name: text(&call["name"]).into(),
+                    arguments,
+                    state: signed,
+                }));
+            } else if part["thought"] == true {
+                heard.content.extend(
+                    (!signed.is_empty())
+                        .then(|| Block::Reasoning { state: state(part, &["text", "thought", SIGNATURE]) }),
+                );
+            } else {
+                said += piece;
+                match heard.content.last_mut() {
+                    // A signature stays on the part that it came with.
+                    Some(Block::Text { text, state }) if state.is_empty() && signed.is_empty() => text.push_str(piece),
+                    _ => heard.content.push(Block::Text { text: piece.into(), state: signed }),
+                }
+            }
+        }
+        if let Some(usage) = event.get("usageMetadata") {
+            let output = count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]);
+            heard.usage = Usage { input: count(&usage["promptTokenCount"]), output };
+        }
+        let stop = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str());
+        heard.stop = stop.map(Into::into).or(heard.stop.take());
+        said
+    }
+
+    fn finish(self: Box<Self>) -> Heard {
+        self.0
+    }
+}

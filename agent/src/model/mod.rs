@@ -1,0 +1,216 @@
+//! Model calls, through the gateway's proxy. Each protocol is a module that only translates.
+//!
+//! They are written here because a model's reasoning state must go back exactly as it came, and
+//! the common client libraries keep only part of it.
+
+mod anthropic;
+mod chain;
+mod chat;
+mod gemini;
+mod responses;
+
+use std::pin::pin;
+
+use cadre_protocol::{Api, Failure, Image, Input, LOWERED_HEADER, Model, RETRY_HEADER};
+pub(crate) use chain::Chain;
+use eventsource_stream::Eventsource;
+use futures::StreamExt;
+use reqwest::{Response, header};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{
+    context::Turn,
+    tools::Tool,
+    transcript::{Answer, Block, State, Usage, calls_of, text_of},
+};
+
+/// The gateway's word for a call that a Budget refused.
+const BUDGET_STOP: &str = "BudgetExhausted";
+
+pub(crate) struct Models {
+    http: reqwest::Client,
+    gateway_url: String,
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) input: &'a Input,
+    pub(crate) session: Uuid,
+    pub(crate) system: &'a str,
+    pub(crate) turns: Vec<Turn>,
+    pub(crate) tools: &'a [Tool],
+    pub(crate) max_output_tokens: u32,
+    /// Whether to ask for reasoning state.
+    pub(crate) reasoning: bool,
+}
+
+/// Puts an answer together.
+trait Reader {
+    /// Takes an event, or a whole answer. Returns the text that may be passed on now.
+    fn take(&mut self, event: &Value) -> String;
+
+    fn finish(self: Box<Self>) -> Heard;
+}
+
+#[derive(Default)]
+struct Heard {
+    content: Vec<Block>,
+    /// In the provider's own word. `None` if the answer never came to its end.
+    stop: Option<String>,
+    usage: Usage,
+}
+
+impl Models {
+    pub(crate) fn new(gateway_url: &str) -> reqwest::Result<Self> {
+        // The gateway is plain HTTP inside the cluster, so an image needs no certificates for it.
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(Self { http, gateway_url: gateway_url.trim_end_matches('/').into() })
+    }
+
+    /// Passes each piece of text to `say` as it comes. `None` if what a Budget had left was used up
+    /// before the model said anything.
+    pub(crate) async fn call(
+        &self,
+        request: Request<'_>,
+        token: &str,
+        mut say: impl FnMut(&str) -> Result<(), Failure>,
+    ) -> Result<Option<Answer>, Failure> {
+        let model = request.model;
+        // The proxy fills in the model's id.
+        let (route, mut body, mut reader): (_, _, Box<dyn Reader + Send>) = match model.api {
+            Api::AnthropicMessages => ("v1/messages", anthropic::body(&request), Box::<anthropic::Message>::default()),
+            Api::OpenaiCompletions => ("v1/chat/completions", chat::body(&request), Box::<chat::Completion>::default()),
+            Api::OpenaiResponses => ("v1/responses", responses::body(&request), Box::<responses::Output>::default()),
+            Api::GoogleGenerativeAi => {
+                (gemini::route(model), gemini::body(&request), Box::<gemini::Candidate>::default())
+            }
+        };
+        drop(request);
+        // Providers refuse an empty list of tools or stops. The proxy drops a null.
+        body.as_object_mut()
+            .into_iter()
+            .for_each(|body| body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty())));
+        let post = self.http.post(format!("{}{}/{route}", self.gateway_url, model.path)).bearer_auth(token).json(&body);
+        drop(body);
+        let response = post.send().await.map_err(|_| lost())?;
+        if !response.status().is_success() {
+            return Err(refusal(response).await);
+        }
+
+        let (lowered, mut said) = (response.headers().contains_key(LOWERED_HEADER), String::new());
+        if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json") {
+            reader.take(&response.json().await.map_err(|_| lost())?);
+        } else {
+            let mut events = pin!(response.bytes_stream().eventsource());
+            while let Some(event) = events.next().await {
+                let data = event.map_err(|_| lost())?.data;
+                let event = serde_json::from_str(&data).unwrap_or_else(|_| Value::from(data.trim()));
+                if !event["error"].is_null() {
+                    return Err(failure(&event, event["error"]["retry_after"].as_u64().map(|wait| wait as u32)));
+                }
+                let text = reader.take(&event);
+                say(&text)?;
+                said += &text;
+            }
+        }
+        let answer = answer(reader.finish(), model)?;
+        let text = text_of(&answer.content);
+        say(text.strip_prefix(&said).unwrap_or_default())?;
+        Ok(Some(answer).filter(|answer| !(lowered && answer.stop_reason == "length" && text.trim().is_empty())))
+    }
+}
+
+fn answer(Heard { mut content, stop, usage }: Heard, model: &Model) -> Result<Answer, Failure> {
+    let stop = stop.ok_or_else(lost)?.to_lowercase();
+    let stop_reason = match stop.as_str() {
+        "length" | "model_length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
+            // A call that the cap cut off must never run.
+            content.retain(|block| !matches!(block, Block::ToolCall(_)));
+            "length"
+        }
+        _ if calls_of(&content).next().is_some() => "toolUse",
+        "stop" | "end_turn" | "stop_sequence" | "completed" => "stop",
+        _ if text_of(&content).is_empty() => {
+            let message =
+                format!("model {} gave no answer, for the reason {stop:.60}; put it another way", model.reference);
+            return Err(Failure::permanent("ProviderDeclined", message));
+        }
+        _ => "stop",
+    };
+    Ok(Answer {
+        content,
+        model: model.reference.clone(),
+        api: Some(model.api),
+        after: None,
+        usage,
+        stop_reason: stop_reason.into(),
+    })
+}
+
+fn lost() -> Failure {
+    Failure::transient("GatewayLost", "the gateway could not be reached for a model call, or broke off its answer")
+}
+
+/// The proxy has classed the provider's refusals, and taken the key out of their words.
+fn failure(body: &Value, retry_after: Option<u32>) -> Failure {
+    let code = body["error"]["code"].as_str().unwrap_or("GatewayError");
+    let message = body["error"]["message"].as_str().unwrap_or("the gateway refused a model call").into();
+    // The gateway holds the message then, unless the Budget has been raised already.
+    Failure { code: code.into(), message, retry_after: retry_after.or((code == BUDGET_STOP).then_some(0)) }
+}
+
+async fn refusal(response: Response) -> Failure {
+    let headers = response.headers();
+    let wait = headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+    let retry_after = headers.get(RETRY_HEADER).is_none_or(|retry| retry != "false").then(|| wait.unwrap_or(0));
+    failure(&response.json().await.unwrap_or_default(), retry_after)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0).min(u32::MAX.into())
+}
+
+/// Those of the object's fields that are among `names`.
+fn state(object: &Value, names: &[&str]) -> State {
+    names.iter().filter(|name| !object[name].is_null()).map(|name| ((*name).to_owned(), object[name].clone())).collect()
+}
+
+fn with_state(mut object: Value, state: &State) -> Value {
+    state.iter().for_each(|(name, value)| object[name] = value.clone());
+    object
+}
+
+/// Joins a streamed piece to the text in `field`.
+fn extend(field: &mut Value, piece: &Value) {
+    match field {
+        Value::String(so_far) => so_far.push_str(text(piece)),
+        _ => *field = piece.clone(),
+    }
+}
+
+/// What does not parse is kept as text, for the tool to refuse.
+fn arguments(json: &str) -> Value {
+    serde_json::from_str(if json.trim().is_empty() { "{}" } else { json }).unwrap_or_else(|_| json.into())
+}
+
+fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.mime_type, image.data)
+}
+
+/// A user's message as parts: its images, then its text if it has any.
+fn question(turn: &Turn, image: impl Fn(&Image) -> Value, text: impl Fn(&str) -> Value) -> Vec<Value> {
+    turn.images
+        .iter()
+        .map(image)
+        .chain(Some(turn.question.as_str()).filter(|said| !said.trim().is_empty()).map(text))
+        .collect()
+}

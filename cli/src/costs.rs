@@ -1,0 +1,148 @@
+//! `cadre costs`.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use cadre_rules::budget::NANOS_A_CENT;
+use chrono::NaiveDate;
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{
+    connect::{Target, accepted},
+    output::{self, Format},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to add up by; `call` lists the ledger itself, newest first.
+    #[arg(long, default_value = "agent", value_parser = ["agent", "model", "project", "day", "call"])]
+    by: String,
+    /// The first day, in UTC [default: with no --to, the first of this month]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    from: Option<NaiveDate>,
+    /// The last day [default: today]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    to: Option<NaiveDate>,
+    /// With --by call, how many; at most 10000.
+    #[arg(long, default_value_t = 100)]
+    limit: u16,
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Yaml,
+    Csv,
+}
+
+/// A field of the gateway's rows, and its heading in a table.
+type Column<'a> = (&'a str, &'a str);
+
+const COST: &str = "nanodollars";
+const COUNTS: [Column; 6] = [
+    ("inputTokens", "INPUT"),
+    ("cacheReadTokens", "CACHE READ"),
+    ("cacheWriteTokens", "CACHE WRITE"),
+    ("outputTokens", "OUTPUT"),
+    ("reasoningTokens", "REASONING"),
+    (COST, "USD"),
+];
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (company, by, each_call) = (self.target.company().await?, self.by.as_str(), self.by == "call");
+        let request = match each_call {
+            true => company.request(Method::GET, &["calls"]).query(&[("limit", self.limit)]),
+            false => company.request(Method::GET, &["costs"]).query(&[("by", by)]),
+        };
+        let response = request.query(&[("from", self.from), ("to", self.to)]).send().await;
+        let mut list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let mut rows: Vec<Value> = serde_json::from_value(list["data"].take())?;
+        for row in rows.iter_mut().filter_map(Value::as_object_mut) {
+            let key = row.remove("key");
+            row.extend(key.map(|key| (by.to_owned(), key)));
+        }
+        let columns: Vec<Column> = if each_call {
+            let names = ["state", "agent", "run", "project", "issue", "provider", "model"].map(|name| (name, name));
+            [&[("startedAt", "STARTED")][..], &names, &COUNTS].concat()
+        } else {
+            [&[(by, by), ("calls", "CALLS")][..], &COUNTS, &[("estimated", "ESTIMATED"), ("unpriced", "UNPRICED")]]
+                .concat()
+        };
+        match self.output {
+            Output::Json => Format::Json.print(&rows, Vec::new),
+            Output::Yaml => Format::Yaml.print(&rows, Vec::new),
+            Output::Csv => Ok(io::stdout().write_all(&csv(&columns, &rows)?)?),
+            Output::Text => {
+                if !each_call && rows.len() > 1 {
+                    rows.push(total(&columns, &rows));
+                }
+                let head = columns.iter().map(|(_, heading)| heading.to_uppercase()).collect();
+                let cells = |row: &Value| {
+                    columns.iter().map(|(name, _)| cell(name, &row[name], 6).unwrap_or("-".into())).collect()
+                };
+                let table: Vec<_> = [head].into_iter().chain(rows.iter().map(cells)).collect();
+                Ok(io::stdout().write_all(output::table(&table).as_bytes())?)
+            }
+        }
+    }
+}
+
+fn total(columns: &[Column], rows: &[Value]) -> Value {
+    let sum = |name: &str| rows.iter().filter_map(|row| row[name].as_i64()).reduce(i64::saturating_add);
+    let mut total: Value = columns.iter().map(|(name, _)| (*name, sum(name))).collect();
+    total[columns[0].0] = "TOTAL".into();
+    total
+}
+
+/// Dollars are rounded up to `decimals` places; nine are exact.
+fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        _ if name == COST => {
+            let (unit, dollar) = (10u64.pow(9 - decimals), 100 * NANOS_A_CENT.unsigned_abs());
+            let nanos = value.as_u64()?.next_multiple_of(unit);
+            Some(format!("{}.{:0width$}", nanos / dollar, nanos % dollar / unit, width = decimals as usize))
+        }
+        _ => Some(value.to_string()),
+    }
+}
+
+fn csv(columns: &[Column], rows: &[Value]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(columns.iter().map(|(name, _)| if *name == COST { "usd" } else { name }))?;
+    for row in rows {
+        writer.write_record(columns.iter().map(|(name, _)| {
+            let text = output::harmless(&cell(name, &row[name], 9).unwrap_or_default());
+            // A spreadsheet would run it as a formula.
+            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+        }))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn csv_has_exact_dollars_and_no_formula() {
+        let rows = [json!({"model": "=1+1,\"x\"", COST: 12_000_000_001u64}), json!({"model": "@cf/llama", COST: null})];
+        let written = csv(&[("model", ""), (COST, "")], &rows).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), "model,usd\n\"'=1+1,\"\"x\"\"\",12.000000001\n'@cf/llama,\n");
+        assert_eq!(
+            [0, 1, 999_999_001].map(|nanos| cell(COST, &json!(nanos), 6).unwrap()),
+            ["0.000000", "0.000001", "1.000000"]
+        );
+    }
+}

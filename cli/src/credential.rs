@@ -1,0 +1,106 @@
+//! `cadre credential`. A value is never an argument, which every user of the machine could read.
+
+use std::io::{self, IsTerminal, Read, Write};
+
+use anyhow::{Context, Result, ensure};
+use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL, Provider};
+use cadre_rules::builtin;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+
+use crate::connect::{self, Cluster};
+
+const VALUE_BYTES: usize = 16 << 10;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Put a key in a Secret that is labelled for the gateway, or replace it there.
+    Set(Set),
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub(crate) struct Set {
+    /// The Secret's name.
+    name: String,
+    /// The environment variable that holds the value.
+    #[arg(long, value_name = "VAR", group = "source")]
+    from_env: Option<String>,
+    /// Read the value from a pipe.
+    #[arg(long, group = "source")]
+    from_stdin: bool,
+    /// The key within the Secret; a Channel reads `token`. Its other keys are kept.
+    #[arg(long, default_value = "apiKey")]
+    key: String,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        let Self::Set(set) = self;
+        set.run().await
+    }
+}
+
+impl Set {
+    fn value(&self) -> Result<String> {
+        let value = match &self.from_env {
+            // What was given may be the key itself, so it is not repeated.
+            Some(name) => {
+                std::env::var(name).ok().context("--from-env takes the name of an exported variable, without the $")?
+            }
+            None => {
+                ensure!(!io::stdin().is_terminal(), "--from-stdin reads a pipe, so that the value is not shown");
+                io::read_to_string(io::stdin().take(2 * VALUE_BYTES as u64))
+                    .context("standard input is not UTF-8 text")?
+            }
+        };
+        let value = value.trim_start_matches('\u{feff}').trim();
+        ensure!(!value.is_empty(), "the value is empty");
+        ensure!(value.len() <= VALUE_BYTES, "a value is at most 16 KiB");
+        ensure!(
+            !value.contains(char::is_control),
+            "the value spans several lines or has control characters; give the key alone"
+        );
+        Ok(value.into())
+    }
+
+    async fn run(self) -> Result<()> {
+        let (name, key, value) = (&self.name, &self.key, ByteString(self.value()?.into()));
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        ensure!(
+            !name.is_empty() && name.chars().all(plain),
+            "a Secret's name has only lower-case letters, digits, dashes and dots"
+        );
+        let client = connect::client(self.cluster.config().await?)?;
+        let (secrets, namespace) = (Api::<Secret>::default_namespaced(client.clone()), client.default_namespace());
+        let wanted = json!({"metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}}, "data": {key: value}});
+        let done = match secrets.get_metadata_opt(name).await? {
+            None => secrets.create(&PostParams::default(), &serde_json::from_value(wanted)?).await.map(|_| "created"),
+            Some(secret) => {
+                let visible = secret.labels().get(AGENT_VISIBLE_LABEL).is_some_and(|value| value == "true");
+                ensure!(
+                    !visible,
+                    "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a credential; choose another name"
+                );
+                secrets.patch(name, &PatchParams::default(), &Patch::Merge(wanted)).await.map(|_| "updated")
+            }
+        }?;
+        writeln!(io::stdout(), "secret/{name} {done} in namespace {namespace}, with the key {key}")?;
+
+        let providers = Api::<Provider>::default_namespaced(client.clone());
+        if builtin::named(name).is_some() && matches!(providers.get_metadata_opt(name).await, Ok(None)) {
+            eprintln!(
+                "To use it, apply this Provider:\n\n\
+                 apiVersion: cadre.dev/v1alpha1\nkind: Provider\nmetadata: {{name: {name}, namespace: \"{namespace}\"}}\n\
+                 spec: {{credentials: [{{secretKeyRef: {{name: {name}, key: \"{key}\"}}}}]}}"
+            );
+        }
+        Ok(())
+    }
+}

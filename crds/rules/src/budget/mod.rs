@@ -1,0 +1,257 @@
+//! Which Budgets cover a call, and what a Budget's spend means for the agents under it.
+
+mod fit;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use cadre_crds::{Budget, BudgetPeriod, BudgetRuntime, BudgetScope};
+use chrono::{Datelike, Months, NaiveDate};
+pub use fit::{Fit, Patience, fit};
+use kube::ResourceExt;
+
+use crate::CompanyView;
+
+pub const NANOS_A_CENT: i64 = 10_000_000;
+
+/// Money in billionths of a US dollar, and tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub nanos: i64,
+    pub tokens: i64,
+}
+
+impl Amount {
+    /// Rounded up.
+    pub fn cents(self) -> i64 {
+        self.nanos.saturating_add(NANOS_A_CENT - 1) / NANOS_A_CENT
+    }
+}
+
+impl std::ops::Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { nanos: self.nanos.saturating_add(other.nanos), tokens: self.tokens.saturating_add(other.tokens) }
+    }
+}
+
+/// Limits on either or both parts of an [`Amount`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ceiling {
+    pub nanos: Option<i64>,
+    pub tokens: Option<i64>,
+}
+
+impl Ceiling {
+    /// Those of the limits for which `test(amount, limit)` holds, if any.
+    fn which(self, amount: Amount, test: impl Fn(i128, i128) -> bool) -> Option<Self> {
+        let pick = |limit: Option<i64>, amount: i64| limit.filter(|limit| test(amount.into(), (*limit).into()));
+        let picked = Self { nanos: pick(self.nanos, amount.nanos), tokens: pick(self.tokens, amount.tokens) };
+        (picked != Self::default()).then_some(picked)
+    }
+
+    fn passed_by(self, amount: Amount) -> Option<Self> {
+        self.which(amount, |amount, limit| amount > limit)
+    }
+}
+
+/// Whose spend a counter adds up. Its text is the counter's key in the database.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Company,
+    Team(String),
+    Agent(String),
+    Project(String),
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Company => write!(f, "company"),
+            Self::Team(name) => write!(f, "team/{name}"),
+            Self::Agent(name) => write!(f, "agent/{name}"),
+            Self::Project(name) => write!(f, "project/{name}"),
+        }
+    }
+}
+
+/// A Budget's spec, with its defaults.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    pub name: String,
+    pub scope: Scope,
+    pub period: BudgetPeriod,
+    pub ceiling: Ceiling,
+    pub warn_percent: i32,
+}
+
+/// How a Budget stands in its current period.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub spent: Amount,
+    /// The worst cases of the calls in progress.
+    pub held: Amount,
+    /// The agents that were refused under this limit, or under one no lower.
+    pub refused: Vec<String>,
+}
+
+/// Why a Budget stops work.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{cause}; raise its {field}{or_wait}")]
+pub struct Stop {
+    cause: String,
+    field: &'static str,
+    or_wait: &'static str,
+}
+
+impl Stop {
+    pub const REASON: &str = "BudgetExhausted";
+}
+
+impl Limit {
+    pub fn of(budget: &Budget) -> Self {
+        let spec = &budget.spec;
+        let BudgetScope { agent, team, project, .. } = spec.scope.clone().unwrap_or_default();
+        let scope = agent.map(Scope::Agent).or(team.map(Scope::Team)).or(project.map(Scope::Project));
+        let nanos = spec.limit_cents.map(|cents| cents.saturating_mul(NANOS_A_CENT));
+        Self {
+            name: budget.name_any(),
+            scope: scope.unwrap_or(Scope::Company),
+            period: spec.period.unwrap_or_default(),
+            ceiling: Ceiling { nanos, tokens: spec.limit_tokens },
+            warn_percent: spec.warn_percent.unwrap_or(80),
+        }
+    }
+
+    pub fn is_reached(&self, standing: &Standing) -> bool {
+        self.ceiling.which(standing.spent, |spent, limit| spent >= limit).is_some()
+    }
+
+    pub fn warns(&self, standing: &Standing) -> bool {
+        self.ceiling
+            .which(standing.spent, |spent, limit| spent * 100 >= limit * i128::from(self.warn_percent))
+            .is_some()
+    }
+
+    /// Spend at the limit stops all whom it covers. Short of that, it stops those whom it refused.
+    pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
+        match self.ceiling.which(standing.spent, |spent, limit| spent >= limit) {
+            Some(reached) => Some(self.stop_at(reached, format!("Budget {} is spent", self.name))),
+            None => standing.refused.iter().any(|name| name == agent).then(|| self.refusal(agent)),
+        }
+    }
+
+    pub fn refusal(&self, agent: &str) -> Stop {
+        let cause = format!("Budget {} has too little left for the next model call of agent {agent}", self.name);
+        self.stop_at(self.ceiling, cause)
+    }
+
+    fn stop_at(&self, ceiling: Ceiling, cause: String) -> Stop {
+        let field = match (ceiling.nanos, ceiling.tokens) {
+            (Some(_), Some(_)) => "limitCents and limitTokens",
+            (Some(_), None) => "limitCents",
+            (None, _) => "limitTokens",
+        };
+        let or_wait = match self.period {
+            BudgetPeriod::Month => ", or wait for the next month (UTC)",
+            BudgetPeriod::Day => ", or wait for the next day (UTC)",
+            _ => "",
+        };
+        Stop { cause, field, or_wait }
+    }
+
+    /// What the gateway publishes.
+    pub fn runtime(&self, standing: &Standing, today: NaiveDate) -> BudgetRuntime {
+        let next = match self.period {
+            BudgetPeriod::Month => today.with_day(1).and_then(|first| first.checked_add_months(Months::new(1))),
+            BudgetPeriod::Day => today.succ_opt(),
+            _ => None,
+        };
+        let mut runtime = BudgetRuntime::default();
+        (runtime.scope, runtime.period) = (self.scope.to_string(), self.period);
+        (runtime.spent_nanodollars, runtime.spent_tokens) = (standing.spent.nanos, standing.spent.tokens);
+        runtime.resets_at = next.map(|day| format!("{day}T00:00:00Z"));
+        runtime.refused.clone_from(&standing.refused);
+        runtime
+    }
+
+    /// What it last published, unless that was for another scope or period.
+    pub fn published<'a>(&self, budget: &'a Budget) -> Option<&'a BudgetRuntime> {
+        let runtime = budget.status.as_ref()?.runtime.as_ref();
+        runtime.filter(|runtime| runtime.period == self.period && runtime.scope == self.scope.to_string())
+    }
+
+    pub fn published_standing(&self, budget: &Budget) -> Standing {
+        let runtime = self.published(budget).cloned().unwrap_or_default();
+        let spent = Amount { nanos: runtime.spent_nanodollars, tokens: runtime.spent_tokens };
+        Standing { spent, held: Amount::default(), refused: runtime.refused }
+    }
+}
+
+/// As much of a Budget's status as decides whom it pauses. A view is out of date when this changes.
+pub fn pauses(budget: &Budget) -> (bool, Vec<String>) {
+    let limit = Limit::of(budget);
+    let standing = limit.published_standing(budget);
+    (limit.is_reached(&standing), standing.refused)
+}
+
+/// A namespace's Budgets, by scope and then name, each as its status had it.
+pub(crate) struct Budgets(HashMap<Scope, Vec<(Limit, Standing)>>);
+
+impl Budgets {
+    pub(crate) fn new(mut budgets: Vec<Arc<Budget>>) -> Self {
+        budgets.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let mut by_scope: HashMap<_, Vec<_>> = HashMap::new();
+        for budget in budgets {
+            let limit = Limit::of(&budget);
+            let standing = limit.published_standing(&budget);
+            by_scope.entry(limit.scope.clone()).or_default().push((limit, standing));
+        }
+        Self(by_scope)
+    }
+}
+
+impl CompanyView {
+    /// The counters that a call adds to, narrowest first.
+    pub fn scopes(&self, agent: &str, project: Option<&str>) -> Vec<Scope> {
+        let managers = self.org.chain_of_command(agent);
+        let teams = [agent].into_iter().chain(managers.iter().map(AsRef::as_ref)).map(|name| Scope::Team(name.into()));
+        let project = project.map(|name| Scope::Project(name.into()));
+        [Scope::Agent(agent.into())].into_iter().chain(teams).chain([Scope::Company]).chain(project).collect()
+    }
+
+    fn covering(&self, agent: &str, project: Option<&str>) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {
+        let scopes = if self.has_budgets() { self.scopes(agent, project) } else { Vec::new() };
+        scopes.into_iter().filter_map(|scope| self.budgets.0.get(&scope)).flatten()
+    }
+
+    /// The Budgets that cover the agent's calls for `project`.
+    pub fn limits(&self, agent: &str, project: Option<&str>) -> Vec<&Limit> {
+        self.covering(agent, project).map(|(limit, _)| limit).collect()
+    }
+
+    pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
+        self.budgets.0.values().flatten().map(|(limit, _)| limit)
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        !self.budgets.0.is_empty()
+    }
+
+    pub fn has_project(&self, name: &str) -> bool {
+        self.company.iter().flat_map(|company| company.spec.projects.iter().flatten()).any(|p| p.name == name)
+    }
+
+    /// What pauses the agent, by the Budgets' statuses. The gateway asks its database instead.
+    pub fn published_stop(&self, agent: &str) -> Option<Stop> {
+        self.covering(agent, None).find_map(|(limit, standing)| limit.stop(standing, agent))
+    }
+
+    /// Whether any of the agent's work may fall under this Budget.
+    pub fn may_cover(&self, limit: &Limit, agent: &str) -> bool {
+        self.agents.contains_key(agent)
+            && (matches!(limit.scope, Scope::Project(_)) || self.scopes(agent, None).contains(&limit.scope))
+    }
+}

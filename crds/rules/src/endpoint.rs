@@ -1,0 +1,101 @@
+//! How to reach a Provider, with the built-in values filled in.
+
+use std::time::Duration;
+
+use cadre_crds::{KeyHeader, MaxTokensField, Provider, ProviderApi};
+use kube::ResourceExt;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{builtin, models::ModelProblem, settings::duration_or};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub api: ProviderApi,
+    pub base_url: String,
+    pub key_header: KeyHeader,
+    pub headers: Vec<(String, String)>,
+    pub max_tokens_field: MaxTokensField,
+    pub stream_options: bool,
+    /// Whether prompts are cached only where they are marked.
+    pub cache_marks: bool,
+    pub timeout: Duration,
+}
+
+impl Endpoint {
+    /// The protocol may depend on the `model`.
+    pub fn of(provider: &Provider, model: &str) -> Result<Self, ModelProblem> {
+        let (name, spec) = (provider.name_any(), &provider.spec);
+        let builtin = builtin::named(&name);
+        let base_url = match (&spec.base_url, builtin) {
+            (Some(url), _) => url.trim_end_matches('/'),
+            (None, None) => return Err(ModelProblem::BaseUrlMissing(name)),
+            (None, Some(_)) if spec.credentials.as_deref().unwrap_or_default().is_empty() => {
+                return Err(ModelProblem::CredentialMissing(name));
+            }
+            (None, Some(builtin)) => &builtin.base_url,
+        };
+        let api = spec.api.or(builtin.map(|b| b.maker(model).api)).unwrap_or_default();
+        let marked = builtin.and_then(|b| b.cache_marks.as_ref()).is_some_and(|prefix| model.starts_with(prefix));
+        Ok(Self {
+            api,
+            base_url: base_url.to_owned(),
+            key_header: spec.key_header.unwrap_or(match api {
+                ProviderApi::AnthropicMessages => KeyHeader::XApiKey,
+                ProviderApi::GoogleGenerativeAi => KeyHeader::XGoogApiKey,
+                _ => KeyHeader::Authorization,
+            }),
+            headers: spec.headers.clone().into_iter().flatten().collect(),
+            max_tokens_field: spec.max_tokens_field.or(builtin.map(|b| b.max_tokens_field)).unwrap_or_default(),
+            stream_options: builtin.is_none_or(|b| !b.refuses_stream_options),
+            cache_marks: marked || api == ProviderApi::AnthropicMessages,
+            timeout: duration_or(spec.timeout.as_deref(), TIMEOUT),
+        })
+    }
+
+    /// Anthropic's and Google's SDKs take a base with no version, and many guides write it with.
+    pub fn url(&self, model: &str, streamed: bool) -> String {
+        let base = self.base_url.as_str();
+        match self.api {
+            ProviderApi::AnthropicMessages => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            ProviderApi::OpenaiResponses => format!("{base}/responses"),
+            ProviderApi::GoogleGenerativeAi => {
+                let versioned = ["/v1", "/v1beta", "/v1alpha"].iter().any(|version| base.ends_with(version));
+                let version = if versioned { "" } else { "/v1beta" };
+                let model = utf8_percent_encode(model.trim_start_matches("models/"), SEGMENT);
+                let method = if streamed { "streamGenerateContent?alt=sse" } else { "generateContent" };
+                format!("{base}{version}/models/{model}:{method}")
+            }
+            _ => format!("{base}/chat/completions"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn a_credential_is_all_that_a_built_in_provider_needs() {
+        let url = |name: &str, model: &str| {
+            let provider = object(name, json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]}));
+            Endpoint::of(&provider, model).unwrap().url(model, false)
+        };
+        assert_eq!(url("anthropic", "m"), "https://api.anthropic.com/v1/messages");
+        assert_eq!(url("openai", "m"), "https://api.openai.com/v1/responses");
+        assert_eq!(url("groq", "m"), "https://api.groq.com/openai/v1/chat/completions");
+        assert_eq!(url("opencode", "claude-x"), "https://opencode.ai/zen/v1/messages");
+        assert_eq!(url("opencode", "gpt-x"), "https://opencode.ai/zen/v1/responses");
+        assert_eq!(url("opencode", "gemini-x"), "https://opencode.ai/zen/v1/models/gemini-x:generateContent");
+        assert_eq!(url("opencode", "kimi"), "https://opencode.ai/zen/v1/chat/completions");
+        assert_eq!(
+            url("google", "../files?x"),
+            "https://generativelanguage.googleapis.com/v1beta/models/..%2Ffiles%3Fx:generateContent"
+        );
+    }
+}

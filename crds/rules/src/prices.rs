@@ -1,0 +1,203 @@
+//! What tokens cost, in nanodollars: from the `genai-prices` table, or at a Provider's own rates.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use chrono::{DateTime, Utc};
+use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
+
+/// A count beyond any model's reach. Larger ones are taken as this, so that sums cannot overflow.
+const MOST_TOKENS: i64 = 100_000_000;
+const NANOS_A_DOLLAR: f64 = 1e9;
+
+/// What one call used.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tokens {
+    /// All input, cached or not.
+    pub input: i64,
+    pub cache_read: i64,
+    pub cache_write: i64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_hour: i64,
+    /// All output, reasoning included.
+    pub output: i64,
+    pub reasoning: i64,
+}
+
+impl Tokens {
+    /// With no count out of range, and no part larger than its whole.
+    pub fn consistent(self) -> Self {
+        let (input, output) = (self.input.clamp(0, MOST_TOKENS), self.output.clamp(0, MOST_TOKENS));
+        let cache_write = self.cache_write.clamp(0, input);
+        Self {
+            input,
+            output,
+            cache_write,
+            cache_read: self.cache_read.clamp(0, input - cache_write),
+            cache_write_hour: self.cache_write_hour.clamp(0, cache_write),
+            reasoning: self.reasoning.clamp(0, output),
+        }
+    }
+
+    pub fn total(&self) -> i64 {
+        self.input + self.output
+    }
+}
+
+/// A model that the table prices.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    provider: &'static str,
+    model: String,
+    pub(crate) context_window: Option<u32>,
+}
+
+impl Listing {
+    pub(crate) fn find(base_url: &str, model: &str) -> Option<Self> {
+        static WINDOWS: LazyLock<HashMap<(&str, &str), u64>> = LazyLock::new(|| {
+            let models = Calculator::bundled().providers().flat_map(|p| p.models().map(move |m| (p.id(), m)));
+            models.filter_map(|(provider, model)| Some(((provider, model.id()), model.context_window()?))).collect()
+        });
+        let provider = Calculator::bundled().find_provider(None, Some(base_url)).ok()??.id();
+        let listing = Self { provider, model: model.into(), context_window: None };
+        let sample = listing.calculate(&Tokens { input: 1, output: 1, ..Tokens::default() }, DateTime::UNIX_EPOCH)?;
+        // The table leaves a rate out both where it is nothing and where it is not known.
+        let known = (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
+        let window = WINDOWS.get(&(provider, sample.model_id.as_str()));
+        known.then_some(Self { context_window: window.and_then(|window| (*window).try_into().ok()), ..listing })
+    }
+
+    fn calculate(&self, tokens: &Tokens, at: DateTime<Utc>) -> Option<PriceCalculation> {
+        let counts = [
+            (UsageKey::INPUT_TOKENS, tokens.input),
+            (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
+            (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
+            (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_hour),
+            (UsageKey::OUTPUT_TOKENS, tokens.output),
+            (UsageKey::OUTPUT_REASONING_TOKENS, tokens.reasoning),
+        ];
+        let usage = Usage::from(counts.map(|(key, count)| (key, count as f64)));
+        let request = PriceRequest::new(&self.model, &usage).with_provider_id(self.provider).with_timestamp(at);
+        Calculator::bundled().calculate(&request).ok()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Tariff {
+    Own(cadre_crds::Price),
+    Listed(Listing),
+}
+
+impl Tariff {
+    /// For a call that began `at`. `None` if the table cannot price it.
+    pub fn cost(&self, tokens: Tokens, at: DateTime<Utc>) -> Option<i64> {
+        let tokens = tokens.consistent();
+        let price = match self {
+            Self::Own(price) => price,
+            Self::Listed(listing) => return Some(nanos(listing.calculate(&tokens, at)?.total_price)),
+        };
+        let cache_write = price.cache_write.unwrap_or(price.input);
+        let items = [
+            (tokens.input - tokens.cache_read - tokens.cache_write, price.input),
+            (tokens.cache_read, price.cache_read.unwrap_or(price.input)),
+            (tokens.cache_write - tokens.cache_write_hour, cache_write),
+            (tokens.cache_write_hour, price.cache_write_hour.unwrap_or(cache_write)),
+            (tokens.output, price.output),
+        ];
+        let millionths: u128 = items.iter().map(|(count, rate)| *count as u128 * nanos(*rate) as u128).sum();
+        millionths.div_ceil(1_000_000).try_into().ok()
+    }
+
+    /// The most that up to so many tokens can cost, however the provider classes them.
+    pub fn worst(&self, input: i64, output: i64, hour_cache: bool, at: DateTime<Utc>) -> Option<i64> {
+        let plain = Tokens { input, output, ..Tokens::default() };
+        let written = Tokens { cache_write: input, ..plain };
+        let shapes = [
+            plain,
+            Tokens { reasoning: output, ..plain },
+            Tokens { cache_read: input, ..plain },
+            written,
+            Tokens { cache_write_hour: if hour_cache { input } else { 0 }, ..written },
+        ];
+        shapes.into_iter().try_fold(0, |most, tokens| Some(self.cost(tokens, at)?.max(most)))
+    }
+}
+
+fn nanos(dollars: f64) -> i64 {
+    (dollars * NANOS_A_DOLLAR).round() as i64
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{array::uniform6, prelude::*};
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        builtin::BUILTINS,
+        testing::{parse, seeded},
+    };
+
+    fn at() -> DateTime<Utc> {
+        "2026-12-01T12:00:00Z".parse().unwrap()
+    }
+
+    fn listed(url: &str, model: &str) -> Tariff {
+        Tariff::Listed(Listing::find(url, model).unwrap())
+    }
+
+    #[test]
+    fn each_class_of_token_has_its_own_rate() {
+        let tokens = Tokens {
+            input: 10_000,
+            cache_read: 4000,
+            cache_write: 3000,
+            cache_write_hour: 1000,
+            output: 500,
+            reasoning: 100,
+        };
+        // At $3, $0.30, $3.75, $6 and $15 a million.
+        let expected = 3000 * 3000 + 4000 * 300 + 2000 * 3750 + 1000 * 6000 + 500 * 15_000;
+        assert_eq!(listed("https://api.anthropic.com", "claude-sonnet-4-6").cost(tokens, at()), Some(expected));
+        let own = json!({"input": 3, "cacheRead": 0.3, "cacheWrite": 3.75, "cacheWriteHour": 6, "output": 15});
+        assert_eq!(Tariff::Own(parse(own)).cost(tokens, at()), Some(expected));
+    }
+
+    #[test]
+    fn a_long_prompt_is_bounded_at_its_dearer_tier() {
+        let tariff = listed("https://api.openai.com/v1", "gpt-5.4");
+        assert_eq!(tariff.worst(272_000, 10, false, at()), Some(272_000 * 2500 + 10 * 15_000));
+        assert_eq!(tariff.worst(272_001, 10, false, at()), Some(272_001 * 5000 + 10 * 22_500));
+    }
+
+    #[test]
+    fn a_missing_rate_is_not_a_free_one() {
+        assert!(Listing::find("https://generativelanguage.googleapis.com/v1beta", "gemma-3").is_none());
+        assert!(Listing::find("https://openrouter.ai/api/v1", "openrouter/auto").is_none());
+        assert!(Listing::find("http://vllm:8000/v1", "gpt-5.4").is_none());
+        assert_eq!(listed("https://openrouter.ai/api/v1", "deepseek-r1:free").worst(9, 9, true, at()), Some(0));
+    }
+
+    static TARIFFS: LazyLock<Vec<Tariff>> = LazyLock::new(|| {
+        let of = |url: &'static str| {
+            let provider = Calculator::bundled().find_provider(None, Some(url)).unwrap();
+            provider.into_iter().flat_map(|p| p.models()).filter_map(move |model| Listing::find(url, model.id()))
+        };
+        let own = Tariff::Own(parse(json!({"input": 0.0001, "cacheRead": 7, "output": 1_000_000})));
+        BUILTINS.iter().flat_map(|row| of(&row.base_url)).map(Tariff::Listed).chain([own]).collect()
+    });
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_use_within_the_bounds_costs_more_than_the_worst_case(
+            which: prop::sample::Index, counts in uniform6(0..400_000i64), spare in (0..300_000i64, 0..9i64),
+        ) {
+            let [input, cache_read, cache_write, cache_write_hour, output, reasoning] = counts;
+            let tariff = which.get(&TARIFFS);
+            let cost = tariff.cost(Tokens { input, cache_read, cache_write, cache_write_hour, output, reasoning }, at());
+            let worst = tariff.worst(input + spare.0, output + spare.1, true, at());
+            prop_assert!(cost.is_some() && cost <= worst, "{tariff:?}: {cost:?} > {worst:?}");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a request's conversation holds besides text, whose tokens its bytes would bound.
+
+use serde_json::Value;
+
+/// Kinds of part that are text, or that only hold further parts.
+const TEXTUAL: [&str; 15] = [
+    "text",
+    "input_text",
+    "output_text",
+    "refusal",
+    "message",
+    "thinking",
+    "redacted_thinking",
+    "reasoning",
+    "reasoning_text",
+    "tool_use",
+    "tool_result",
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
+];
+/// Gemini's parts have no type, only these fields.
+const GEMINI_TEXTUAL: [&str; 7] =
+    ["role", "parts", "text", "thought", "thoughtSignature", "functionCall", "functionResponse"];
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Media {
+    /// Images that are in the request, and how many of its bytes they take.
+    pub(super) images: usize,
+    pub(super) image_bytes: usize,
+    /// It has a document, or something that the provider fetches.
+    pub(super) unbounded: bool,
+}
+
+/// Google takes each field in camel case and in snake case.
+pub(super) fn same_name(a: &str, b: &str) -> bool {
+    let letters = |name: &str| name.replace('_', "").to_lowercase();
+    a == b || letters(a) == letters(b)
+}
+
+pub(super) fn each(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn fields<'a>(object: &'a Value, name: &'a str) -> impl Iterator<Item = &'a Value> {
+    object.as_object().into_iter().flatten().filter(move |(key, _)| same_name(key, name)).map(|(_, value)| value)
+}
+
+impl Media {
+    fn image(&mut self, data: Option<&str>) {
+        match data {
+            Some(data) => (self.images, self.image_bytes) = (self.images + 1, self.image_bytes + data.len()),
+            None => self.unbounded = true,
+        }
+    }
+
+    /// For Anthropic's and OpenAI's messages. An error names a kind of part that has no price.
+    pub(super) fn scan(&mut self, parts: &Value) -> Result<(), String> {
+        for part in each(parts).iter().filter(|part| !part.is_string() && !part.is_null()) {
+            let source = &part["source"];
+            match part["type"].as_str().or(part.get("role").map(|_| "message")).unwrap_or("untyped") {
+                "image" => self.image(source["data"].as_str().filter(|_| source["type"] == "base64")),
+                "image_url" | "input_image" => {
+                    let url = part["image_url"].get("url").unwrap_or(&part["image_url"]).as_str();
+                    self.image(url.filter(|url| url.starts_with("data:image/") && part["file_id"].is_null()));
+                }
+                "document" | "file" | "input_file" => self.unbounded = true,
+                "message" if !part["audio"].is_null() => return Err("audio".into()),
+                kind if TEXTUAL.contains(&kind) => {
+                    [&part["content"], &part["output"]].into_iter().try_for_each(|inner| self.scan(inner))?
+                }
+                kind => return Err(format!("content of type {kind:.40}")),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn scan_gemini(&mut self, parts: &Value) -> Result<(), String> {
+        for (key, value) in
+            each(parts).iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null())
+        {
+            let is = |name| same_name(key, name);
+            if is("inlineData") || is("fileData") {
+                let kinds: Vec<_> = fields(value, "mimeType").filter_map(Value::as_str).collect();
+                match kinds[..] {
+                    [kind] if kind.starts_with("image/") => {
+                        self.image(value["data"].as_str().filter(|_| is("inlineData")))
+                    }
+                    [kind] if kind == "application/pdf" || kind.starts_with("text/") => self.unbounded = true,
+                    _ => return Err("media other than images, PDF and text".into()),
+                }
+            } else if is("parts") {
+                self.scan_gemini(value)?;
+            } else if is("functionResponse") {
+                fields(value, "parts").try_for_each(|inner| self.scan_gemini(inner))?;
+            } else if !GEMINI_TEXTUAL.into_iter().any(is) {
+                return Err(format!("content of type {key:.40}"));
+            }
+        }
+        Ok(())
+    }
+}

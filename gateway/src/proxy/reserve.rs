@@ -1,0 +1,236 @@
+//! A call's worst case is reserved before it goes out, and settled after.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use cadre_rules::{
+    budget::{Amount, Fit, Limit, Patience, fit},
+    prices::{Tariff, Tokens},
+};
+use cadre_store::{Charge, Tenant};
+use chrono::{DateTime, Utc};
+use moka::future::Cache;
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::{Instant, sleep, timeout, timeout_at},
+};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use uuid::Uuid;
+
+use super::{CALL_TIME, Call, Caller, no_run};
+use crate::{Gateway, bus::News, error::ApiError};
+
+/// How long a call waits for its whole output cap before it takes a lower one.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long it waits in all.
+const WAIT_TIME: Duration = Duration::from_secs(10 * 60);
+/// Edits and lost news are noticed this soon.
+const POLL: Duration = Duration::from_secs(1);
+
+/// By namespace and Budget. Of the calls that wait, only the first asks the database again.
+pub(super) struct Queues(Cache<(String, String), Arc<Mutex<()>>>);
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self(Cache::builder().time_to_idle(WAIT_TIME).build())
+    }
+}
+
+/// An open call in the ledger. One that is never settled is charged in full by housekeeping.
+#[must_use]
+pub(super) struct Reservation {
+    gateway: Arc<Gateway>,
+    tenant: Tenant,
+    namespace: String,
+    id: Uuid,
+    tariff: Option<Tariff>,
+    began: DateTime<Utc>,
+    worst: Amount,
+    pub(super) cap: u32,
+    /// The run may be on another replica, so only this tells a drain to wait.
+    _work: TaskTrackerToken,
+}
+
+impl Call {
+    fn worst(&self, cap: u32, now: DateTime<Utc>) -> (i64, Option<i64>) {
+        let (input, hour_cache) = (self.request.worst_input, self.request.hour_cache);
+        // Some rates change with the time of day.
+        let at = |time| self.model.tariff.as_ref()?.worst(input, cap.into(), hour_cache, time);
+        (input + i64::from(cap), at(now).max(at(now + CALL_TIME)))
+    }
+
+    pub(super) async fn reserve(&self) -> Result<Reservation, ApiError> {
+        let Caller { gateway, tenant, agent, gone, .. } = &self.caller;
+        let mut settled = gateway.bus.ledgers.subscribe(agent.namespace.clone());
+        let (began, mut view) = (Instant::now(), gateway.cluster.view(&agent.namespace));
+        let (mut cap, mut turn) = (Some(self.request.cap), None::<(String, OwnedMutexGuard<()>)>);
+        while began.elapsed() < WAIT_TIME && !gone.is_cancelled() {
+            let project = self.run.booking.project.as_deref();
+            let limits = view.limits(&agent.name, project);
+            self.model.check_priced(&limits)?;
+            if let Some(cap) = cap.take()
+                && let Some(reservation) = self.open(cap, &view.scopes(&agent.name, project), &limits).await?
+            {
+                return Ok(reservation);
+            }
+            let patience = if began.elapsed() < PATIENCE { Patience::Waits } else { Patience::Spent };
+            let budget = match self.judge(tenant, &limits, patience).await? {
+                Ok(fitting) => {
+                    cap = Some(fitting);
+                    continue;
+                }
+                Err(budget) => budget,
+            };
+            if turn.as_ref().is_some_and(|(name, _)| *name == budget) {
+                gone.run_until_cancelled(timeout(POLL, settled.next())).await;
+            } else {
+                // It holds one turn at a time, so that two calls cannot wait for each other's.
+                drop(turn.take());
+                let key = (agent.namespace.clone(), budget.clone());
+                let queue = gateway.proxy.queues.0.get_with(key, async { Arc::default() }).await;
+                let first = gone.run_until_cancelled(timeout_at(began + WAIT_TIME, queue.lock_owned())).await;
+                turn = first.and_then(Result::ok).map(|guard| (budget, guard));
+            }
+            (view, _) = self.caller.check().await?;
+        }
+        if gone.is_cancelled() {
+            return Err(no_run());
+        }
+        let message = "calls in progress have held what is left of a Budget for 10 minutes; raise it, or try again";
+        Err(ApiError::unavailable("BudgetBusy", message))
+    }
+
+    /// The output cap that fits, or the Budget to wait for.
+    async fn judge(
+        &self,
+        tenant: &Tenant,
+        limits: &[&Limit],
+        patience: Patience,
+    ) -> Result<Result<u32, String>, ApiError> {
+        let Caller { gateway, agent, .. } = &self.caller;
+        let (books, now) = (tenant.books(limits).await?, Utc::now());
+        let refused = |error: ApiError| {
+            gateway.metrics.charges.get_or_create(&[("result", "refused")]).inc();
+            Err(error)
+        };
+        if let Some(stop) = books.stop(limits, &agent.name) {
+            return refused(stop.into());
+        }
+        let budgets: Vec<_> = limits.iter().map(|limit| (*limit, books.of(limit))).collect();
+        let worst = |cap| {
+            let (tokens, nanos) = self.worst(cap, now);
+            Amount { tokens, nanos: nanos.unwrap_or(0) }
+        };
+        match (fit(&budgets, self.request.cap, self.request.least_cap, patience, worst), self.request.unusual) {
+            (Fit::Go(cap), _) => Ok(Ok(cap)),
+            (Fit::Wait(limit), _) => Ok(Err(limit.name.clone())),
+            // One odd request says nothing about the agent's other work.
+            (Fit::Refuse(too_low), Some(why)) => {
+                let (tokens, budget) = (self.request.worst_input, &too_low[0].0.name);
+                let message = format!(
+                    "this call {why}, so it may be billed {tokens} tokens of input, which is more than Budget {budget} \
+                     has left; leave that out, start afresh with /new, or raise the Budget"
+                );
+                refused(ApiError::new(StatusCode::PAYMENT_REQUIRED, "InputTooDear", message))
+            }
+            (Fit::Refuse(too_low), None) => {
+                tenant.refuse(&agent.name, &too_low, books.today).await?;
+                gateway.bus.publish(News::Refused(agent.namespace.clone()));
+                refused(too_low[0].0.refusal(&agent.name).into())
+            }
+        }
+    }
+
+    async fn open(
+        &self,
+        cap: u32,
+        scopes: &[cadre_rules::budget::Scope],
+        limits: &[&Limit],
+    ) -> Result<Option<Reservation>, ApiError> {
+        let Caller { gateway, tenant, agent, run, .. } = &self.caller;
+        let replica = gateway.membership.lease().ok_or_else(ApiError::draining)?;
+        let (id, began) = (Uuid::now_v7(), Utc::now());
+        let (tokens, worst_nanos) = self.worst(cap, began);
+        let call = cadre_store::Call {
+            id,
+            agent: &agent.name,
+            run: *run,
+            project: self.run.booking.project.as_deref(),
+            issue: self.run.booking.issue.as_deref(),
+            provider: &self.model.provider_name(),
+            model: &self.model.id,
+            scopes,
+            replica: &replica,
+            time: CALL_TIME + Duration::from_secs(60),
+            worst_input: self.request.worst_input,
+            worst_output: cap.into(),
+            worst_nanos,
+        };
+        let reservation = Reservation {
+            gateway: gateway.clone(),
+            tenant: tenant.clone(),
+            namespace: agent.namespace.clone(),
+            tariff: self.model.tariff.clone(),
+            worst: Amount { tokens, nanos: worst_nanos.unwrap_or(0) },
+            _work: gateway.work.token(),
+            id,
+            began,
+            cap,
+        };
+        match tenant.reserve(&call, limits).await {
+            Ok(opened) => Ok(opened.then_some(reservation)),
+            Err(error) => {
+                // The commit may have gone through.
+                tokio::spawn(reservation.release());
+                Err(error.into())
+            }
+        }
+    }
+}
+
+impl Reservation {
+    /// The provider did not take the call.
+    pub(super) async fn release(self) {
+        self.close(Charge::Failed, "failed", 0).await;
+    }
+
+    /// With no `usage`, the call costs its worst case.
+    pub(super) async fn settle(self, usage: Option<Tokens>) {
+        let charge = usage.and_then(|tokens| match &self.tariff {
+            Some(tariff) => Some((tokens, Some(tariff.cost(tokens, self.began)?))),
+            None => Some((tokens, None)),
+        });
+        let worst = self.worst;
+        let Some((tokens, nanos)) = charge else {
+            return self.close(Charge::Estimated, "estimated", worst.nanos).await;
+        };
+        let overran = nanos > Some(worst.nanos) || tokens.total() > worst.tokens;
+        if overran {
+            tracing::warn!(namespace = self.namespace, call = %self.id, "a provider billed more than the call's worst case");
+        }
+        self.close(Charge::Metered(tokens, nanos), if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
+            .await;
+    }
+
+    /// The answer does not wait for a database that is away: the reservation covers it meanwhile.
+    async fn close(self, charge: Charge, result: &'static str, nanos: i64) {
+        let metrics = &self.gateway.metrics;
+        metrics.charges.get_or_create(&[("result", result)]).inc();
+        metrics.nanodollars.inc_by(nanos.unsigned_abs());
+        if !self.write(charge).await {
+            tokio::spawn(timeout(CALL_TIME, async move {
+                while !self.write(charge).await {
+                    sleep(POLL).await;
+                }
+            }));
+        }
+    }
+
+    async fn write(&self, charge: Charge) -> bool {
+        let written = self.tenant.settle(self.id, charge).await.is_ok();
+        if written {
+            self.gateway.bus.publish(News::Spent(self.namespace.clone()));
+        }
+        written
+    }
+}

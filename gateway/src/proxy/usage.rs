@@ -1,0 +1,173 @@
+//! Reads what a call used off its answer.
+
+use cadre_crds::ProviderApi;
+use cadre_rules::prices::Tokens;
+use serde_json::{Map, Value};
+
+pub(super) struct Meter {
+    api: ProviderApi,
+    usage: Map<String, Value>,
+    /// Whether the answer has come to its proper end.
+    pub(super) closed: bool,
+    /// Whether `usage` came with or after that. Earlier counts are running totals.
+    is_final: bool,
+}
+
+impl Meter {
+    pub(super) fn new(api: ProviderApi) -> Self {
+        Self { api, usage: Map::new(), closed: false, is_final: false }
+    }
+
+    /// For an answer that was not streamed.
+    pub(super) fn whole(api: ProviderApi, answer: &Value) -> Option<Tokens> {
+        let mut meter = Self { closed: true, ..Self::new(api) };
+        meter.observe(answer);
+        meter.tokens()
+    }
+
+    pub(super) fn observe(&mut self, event: &Value) {
+        let (kind, given) = (event["type"].as_str().unwrap_or_default(), |value: &Value| {
+            value.as_str().is_some_and(|text| !text.is_empty())
+        });
+        let (closes, places) = match self.api {
+            ProviderApi::AnthropicMessages => (
+                kind == "message_stop" || given(&event["delta"]["stop_reason"]),
+                [&event["usage"], &event["message"]["usage"]],
+            ),
+            ProviderApi::OpenaiResponses => (
+                matches!(kind, "response.completed" | "response.incomplete" | "response.failed"),
+                [&event["usage"], &event["response"]["usage"]],
+            ),
+            ProviderApi::GoogleGenerativeAi => (
+                given(&event["candidates"][0]["finishReason"]) || given(&event["promptFeedback"]["blockReason"]),
+                [&event["usageMetadata"], &Value::Null],
+            ),
+            _ => (
+                event == "[DONE]" || given(&event["choices"][0]["finish_reason"]),
+                [&event["usage"], &event["x_groq"]["usage"]],
+            ),
+        };
+        self.closed |= closes;
+        if let Some(usage) = places.into_iter().find_map(Value::as_object) {
+            // Anthropic's last event may have only the counts that changed.
+            self.is_final =
+                self.closed && (self.api != ProviderApi::AnthropicMessages || usage.contains_key("output_tokens"));
+            self.usage.extend(usage.clone().into_iter().filter(|(_, count)| !count.is_null()));
+        }
+    }
+
+    /// `None` unless the counts are final and believable: no call has no input.
+    pub(super) fn tokens(self) -> Option<Tokens> {
+        let usage = Value::Object(self.usage);
+        let given = |pointer: &str| {
+            usage.pointer(pointer)?.as_f64().filter(|count| *count >= 0.0).map(|count| count.min(1e12) as i64)
+        };
+        let count = |pointer: &str| given(pointer).unwrap_or(0);
+        let openai = |input: &str, output: &str| {
+            let (prompt, said) = (given(&format!("/{input}_tokens"))?, given(&format!("/{output}_tokens"))?);
+            Some(Tokens {
+                input: prompt,
+                cache_read: count(&format!("/{input}_tokens_details/cached_tokens"))
+                    .max(count("/prompt_cache_hit_tokens")),
+                cache_write: count(&format!("/{input}_tokens_details/cache_write_tokens")),
+                cache_write_hour: 0,
+                // Some compatible services leave reasoning out of all but the total.
+                output: said.max(count("/total_tokens") - prompt),
+                reasoning: count(&format!("/{output}_tokens_details/reasoning_tokens")),
+            })
+        };
+        let tokens = match self.api {
+            ProviderApi::AnthropicMessages => {
+                let (cache_read, cache_write) =
+                    (count("/cache_read_input_tokens"), count("/cache_creation_input_tokens"));
+                Tokens {
+                    input: given("/input_tokens")? + cache_read + cache_write,
+                    cache_write_hour: count("/cache_creation/ephemeral_1h_input_tokens"),
+                    output: given("/output_tokens")?,
+                    reasoning: count("/output_tokens_details/thinking_tokens"),
+                    cache_read,
+                    cache_write,
+                }
+            }
+            ProviderApi::GoogleGenerativeAi => Tokens {
+                input: given("/promptTokenCount")? + count("/toolUsePromptTokenCount"),
+                cache_read: count("/cachedContentTokenCount"),
+                output: count("/candidatesTokenCount") + count("/thoughtsTokenCount"),
+                reasoning: count("/thoughtsTokenCount"),
+                ..Tokens::default()
+            },
+            ProviderApi::OpenaiResponses => openai("input", "output")?,
+            _ => openai("prompt", "completion")?,
+        };
+        (self.is_final && tokens.input > 0).then(|| tokens.consistent())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(api: ProviderApi, events: &[Value]) -> Option<[i64; 5]> {
+        let mut meter = Meter::new(api);
+        events.iter().for_each(|event| meter.observe(event));
+        meter.tokens().map(|t| [t.input, t.cache_read, t.cache_write, t.output, t.reasoning])
+    }
+
+    #[test]
+    fn each_protocols_counts_come_to_the_same_thing_and_none_is_taken_before_its_end() {
+        let streams = [
+            (
+                ProviderApi::AnthropicMessages,
+                [100, 30, 20, 9, 0],
+                vec![
+                    json!({"type": "message_start", "message": {"usage": {"input_tokens": 50, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20, "output_tokens": 1}}}),
+                    json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": null, "output_tokens": 9}}),
+                ],
+            ),
+            (
+                ProviderApi::OpenaiCompletions,
+                [100, 30, 0, 9, 4],
+                vec![
+                    json!({"choices": [{"finish_reason": null}], "usage": {"prompt_tokens": 100, "completion_tokens": 1}}),
+                    json!({"choices": [{"finish_reason": "stop"}], "usage": null}),
+                    json!({"choices": [], "x_groq": {"usage": {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 109,
+                    "prompt_tokens_details": {"cached_tokens": 30}, "completion_tokens_details": {"reasoning_tokens": 4}}}}),
+                ],
+            ),
+            (
+                ProviderApi::OpenaiResponses,
+                [100, 30, 20, 9, 4],
+                vec![
+                    json!({"type": "response.incomplete", "response": {"usage": {"input_tokens": 100, "output_tokens": 9,
+                    "input_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 20}, "output_tokens_details": {"reasoning_tokens": 4}}}}),
+                ],
+            ),
+            (
+                ProviderApi::GoogleGenerativeAi,
+                [100, 30, 0, 9, 4],
+                vec![
+                    json!({"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 1}}),
+                    json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 100, "cachedContentTokenCount": 30, "candidatesTokenCount": 5, "thoughtsTokenCount": 4}}),
+                ],
+            ),
+        ];
+        for (api, expected, events) in streams {
+            assert_eq!(read(api, &events), Some(expected), "{api:?}");
+            assert_eq!(read(api, &events[..events.len() - 1]), None, "{api:?}");
+        }
+    }
+
+    #[test]
+    fn counts_that_cannot_be_true_are_no_counts() {
+        for usage in [
+            json!({}),
+            json!({"prompt_tokens": 0, "completion_tokens": 0}),
+            json!({"prompt_tokens": 5}),
+            json!({"prompt_tokens": 5, "completion_tokens": -1}),
+        ] {
+            assert_eq!(Meter::whole(ProviderApi::OpenaiCompletions, &json!({"usage": usage})), None, "{usage}");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Each Budget's spend, and whom it has refused.
+
+use std::{error::Error, time::Duration};
+
+use cadre_crds::Budget;
+use cadre_rules::budget::Limit;
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::Publisher;
+
+/// However many calls settle, a Budget is written at most once in this time.
+const ROUND: Duration = Duration::from_millis(500);
+
+impl Publisher<'_> {
+    pub(super) async fn budget_lane(&self) {
+        let agenda = &self.0.agenda;
+        loop {
+            agenda.budget_lane.notified().await;
+            let namespaces = std::mem::take(&mut agenda.lanes.lock().ledgers);
+            for namespace in namespaces {
+                if let Err(error) = self.publish_budgets(&namespace).await {
+                    tracing::warn!(namespace, %error, "cannot publish spend; trying again");
+                    agenda.spent(&namespace);
+                }
+            }
+            sleep(ROUND).await;
+        }
+    }
+
+    async fn publish_budgets(&self, namespace: &str) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let cluster = &self.0.cluster;
+        let budgets = cluster.directory.budgets.within(namespace);
+        if budgets.is_empty() {
+            return Ok(());
+        }
+        let limits: Vec<_> = budgets.iter().map(|budget| Limit::of(budget)).collect();
+        let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+        let books = tenant.books(&Vec::from_iter(&limits)).await?;
+        let api = Api::<Budget>::namespaced(cluster.client.clone(), namespace);
+        for (budget, limit) in budgets.iter().zip(&limits) {
+            let runtime = limit.runtime(&books.of(limit), books.today);
+            if limit.published(budget) == Some(&runtime) {
+                continue;
+            }
+            let patch = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": "Budget", "status": {"runtime": runtime}});
+            self.0.metrics.status_writes.inc();
+            match api
+                .patch_status(&limit.name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch))
+                .await
+            {
+                Err(kube::Error::Api(status)) if status.is_not_found() => (),
+                other => drop(other?),
+            }
+            self.pace().await;
+        }
+        Ok(())
+    }
+}

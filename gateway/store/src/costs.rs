@@ -1,0 +1,107 @@
+//! Reading the ledger.
+
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Result, Tenant};
+
+/// Days in UTC, both ends included. With neither end, this month.
+#[derive(Clone, Copy, Default)]
+pub struct Days {
+    pub from: Option<NaiveDate>,
+    pub to: Option<NaiveDate>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Grouping {
+    #[default]
+    Agent,
+    Model,
+    Project,
+    Day,
+}
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub input_tokens: i64,
+    pub cache_read_tokens: i64,
+    pub cache_write_tokens: i64,
+    pub output_tokens: i64,
+    pub reasoning_tokens: i64,
+    /// `None` if no price is known.
+    pub nanodollars: Option<i64>,
+}
+
+/// The settled calls of one group.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Total {
+    pub key: Option<String>,
+    pub calls: i64,
+    pub estimated: i64,
+    pub unpriced: i64,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub id: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub state: String,
+    pub agent: String,
+    pub run: Uuid,
+    pub project: Option<String>,
+    pub issue: Option<String>,
+    pub provider: String,
+    pub model: String,
+    pub reserved_nanodollars: Option<i64>,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub counts: Counts,
+}
+
+/// The tenant `$1`, from `$2` to `$3`.
+macro_rules! in_range {
+    () => {
+        "from calls where tenant = $1 and day <= coalesce($3::date, 'infinity') and day >= coalesce($2::date,
+             case when $3 is null then date_trunc('month', ledger_today()::timestamp)::date else '-infinity' end)"
+    };
+}
+
+impl Tenant {
+    /// Days in order; other groups dearest first.
+    pub async fn totals(&self, by: Grouping, days: Days) -> Result<Vec<Total>> {
+        let query = sqlx::query_as(concat!(
+            "select case $4 when 'agent' then agent when 'model' then provider || '/' || model
+                            when 'project' then project else ledger_period('day', day) end as key,
+                    count(*) as calls, count(*) filter (where state = 'estimated') as estimated,
+                    count(*) filter (where nanos is null) as unpriced, sum(nanos)::bigint as nanodollars,
+                    sum(input_tokens)::bigint as input_tokens, sum(cache_read_tokens)::bigint as cache_read_tokens,
+                    sum(cache_write_tokens)::bigint as cache_write_tokens, sum(output_tokens)::bigint as output_tokens,
+                    sum(reasoning_tokens)::bigint as reasoning_tokens ",
+            in_range!(),
+            " and state not in ('open', 'failed')
+             group by 1 order by case when $4 <> 'day' then sum(nanos) end desc nulls last, 1"
+        ));
+        Ok(query.bind(self.id).bind(days.from).bind(days.to).bind(<&str>::from(by)).fetch_all(&self.pool).await?)
+    }
+
+    /// The newest calls first.
+    pub async fn entries(&self, days: Days, limit: u16) -> Result<Vec<Entry>> {
+        let query = sqlx::query_as(concat!(
+            "select id, started_at, state, agent, run, project, issue, provider, model,
+                    reserved_nanos as reserved_nanodollars, nanos as nanodollars,
+                    input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens ",
+            in_range!(),
+            " order by day desc, started_at desc, id desc limit $4"
+        ));
+        Ok(query.bind(self.id).bind(days.from).bind(days.to).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+    }
+}

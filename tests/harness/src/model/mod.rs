@@ -1,0 +1,259 @@
+//! Stands in for the hosted model services, in four protocols. It refuses what they refuse: a wrong
+//! key or model, an unknown field, a missing or excessive output cap, empty text, tool calls without
+//! results, and reasoning state that is not its own. It keeps its own account of what it bills.
+//!
+//! Its models are `small` and `large`, and `thinker` and `ponderer`, which reason and use a cache.
+
+mod anthropic;
+mod chat;
+mod check;
+mod gemini;
+mod responses;
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
+    routing::post,
+    serve::ListenerExt,
+};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use self::check::{Asked, Refusal};
+
+/// Any key that begins with this is valid.
+pub const KEY: &str = "sk-fake-0123456789abcdef";
+
+/// What to do with the next call. With none queued, it echoes the last message.
+#[derive(Clone)]
+pub enum Act {
+    Echo,
+    Say(&'static str),
+    /// Some text, then calls of these tools.
+    Call(&'static str, Vec<(&'static str, Value)>),
+    /// As `Call`, but ending at the output cap.
+    CutOff(&'static str, Vec<(&'static str, Value)>),
+    /// Echoes, but waits for [`Model::release`] after the first word.
+    Pause,
+    /// Echoes, and reports no usage.
+    Unmetered,
+    /// Drops the connection after this text.
+    Break(&'static str),
+    /// Sends this error inside the stream, after this text.
+    Fail(&'static str, Value),
+    Refuse(u16, Value),
+    /// Refuses with 429 and this `Retry-After`.
+    Limit(u32),
+    Hang,
+}
+
+/// A request in no protocol's shape.
+#[derive(Clone, Debug, Default)]
+pub struct Seen {
+    pub model: String,
+    pub key: String,
+    pub headers: HeaderMap,
+    pub cap: u64,
+    pub system: String,
+    /// Each as `role: text`. Besides those there are `call: name`, `tool: result`, `image: type`
+    /// and `thought: model`.
+    pub messages: Vec<String>,
+    pub tools: Vec<String>,
+    pub body: Value,
+    pub bill: Bill,
+}
+
+/// The parts are within `input` and `output`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bill {
+    pub input: i64,
+    pub cache_read: i64,
+    pub cache_write: i64,
+    pub output: i64,
+    pub reasoning: i64,
+}
+
+/// An answer in no protocol's shape.
+struct Said<'a> {
+    model: &'a str,
+    /// The signature of its reasoning.
+    thought: Option<String>,
+    words: Vec<&'a str>,
+    calls: Vec<(&'static str, Value)>,
+    cut_off: bool,
+    bill: Option<Bill>,
+}
+
+/// A whole answer and the events of a streamed one.
+type Written = (Value, Vec<Value>);
+
+#[derive(Default)]
+struct Shared {
+    script: Mutex<VecDeque<Act>>,
+    seen: Mutex<Vec<Seen>>,
+    released: CancellationToken,
+    greedy: AtomicBool,
+}
+
+pub struct Model {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+impl Model {
+    pub async fn start() -> Self {
+        Self::start_on([127, 0, 0, 1].into()).await
+    }
+
+    /// On a thread of its own, so that it answers while a test blocks.
+    pub(crate) async fn start_on(host: std::net::Ipv4Addr) -> Self {
+        let (listener, shared) = (std::net::TcpListener::bind((host, 0)).unwrap(), Arc::<Shared>::default());
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let paths = ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/v1/models/{model}"];
+        let routes = paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, post(answer)));
+        let routes = routes.layer(DefaultBodyLimit::max(32 << 20)).with_state(shared.clone());
+        std::thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).await
+            })
+        });
+        Self { url, shared }
+    }
+
+    pub fn will(&self, acts: impl IntoIterator<Item = Act>) {
+        self.shared.script.lock().extend(acts);
+    }
+
+    /// From now on: a token for each byte of the request and 1000 for its own framing, all written
+    /// to the cache where that costs extra, and the whole output cap.
+    pub fn bill_the_most(&self) {
+        self.shared.greedy.store(true, Ordering::Relaxed);
+    }
+
+    pub fn release(&self) {
+        self.shared.released.cancel();
+    }
+
+    /// The calls that were well-formed.
+    pub fn seen(&self) -> Vec<Seen> {
+        self.shared.seen.lock().clone()
+    }
+
+    pub fn last(&self) -> Seen {
+        self.seen().pop().unwrap()
+    }
+}
+
+fn refuse(status: u16, error: Value) -> Response {
+    (StatusCode::from_u16(status).unwrap(), Json(json!({"error": error}))).into_response()
+}
+
+async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response {
+    type Protocol = (fn(&Uri, &HeaderMap, &Value) -> Result<Asked, Refusal>, fn(&Said, &Value) -> Written);
+    let (read, write): Protocol = match uri.path() {
+        "/v1/messages" => (anthropic::read, anthropic::write),
+        "/v1/chat/completions" => (chat::read, chat::write),
+        "/v1/responses" => (responses::read, responses::write),
+        _ => (gemini::read, gemini::write),
+    };
+    let body: Value = serde_json::from_slice(&bytes).unwrap();
+    let (streamed, mut seen) = match read(&uri, &headers, &body)
+        .and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)))
+    {
+        Ok(checked) => checked,
+        Err((status, message)) => return refuse(status, json!({"type": "invalid_request_error", "message": message})),
+    };
+    let (act, thinks) = (shared.script.lock().pop_front().unwrap_or(Act::Echo), check::thinks(&seen.model));
+    let writes = i64::from(!uri.path().starts_with("/v1/models"));
+    seen.bill = match act {
+        Act::Refuse(..) | Act::Limit(_) => Bill::default(),
+        _ if shared.greedy.load(Ordering::Relaxed) => {
+            let input = bytes.len() as i64 + 1000;
+            Bill { input, cache_write: writes * input, output: seen.cap as i64, ..Bill::default() }
+        }
+        _ if thinks => Bill { input: 100, cache_read: 30, cache_write: writes * 20, output: 9, reasoning: 4 },
+        _ => Bill { input: 10, output: 5, ..Bill::default() },
+    };
+    (seen.headers, seen.body) = (headers, body);
+    shared.seen.lock().push(seen.clone());
+    let (text, calls) = match act.clone() {
+        Act::Refuse(status, error) => return refuse(status, error),
+        Act::Limit(seconds) => {
+            return ([("retry-after", seconds.to_string())], refuse(429, json!({"message": "Slow down"})))
+                .into_response();
+        }
+        Act::Hang => std::future::pending().await,
+        Act::Say(text) | Act::Break(text) | Act::Fail(text, _) => (text.into(), Vec::new()),
+        Act::Call(text, calls) | Act::CutOff(text, calls) => (text.into(), calls),
+        Act::Echo | Act::Pause | Act::Unmetered => {
+            (format!("echo: {}", seen.messages.last().unwrap().split_once(": ").unwrap().1), Vec::new())
+        }
+    };
+    let said = Said {
+        model: &seen.model,
+        thought: thinks.then(|| check::signature(&seen.model, &seen.key)),
+        words: text.split_inclusive(' ').collect(),
+        calls,
+        cut_off: matches!(act, Act::CutOff(..)),
+        bill: Some(seen.bill).filter(|_| !matches!(act, Act::Unmetered)),
+    };
+    let (whole, mut events) = write(&said, &seen.body);
+    if !streamed {
+        return Json(whole).into_response();
+    }
+    let after = |word: Option<&&str>| {
+        let carries = |event: &Value| word.is_some_and(|word| event.to_string().contains(&format!(":{}", json!(word))));
+        events.iter().position(carries).map_or(1, |index| index + 1)
+    };
+    let (opening, spoken) = (after(said.words.first()), after(said.words.last()));
+    match &act {
+        Act::Break(_) => events.truncate(spoken),
+        Act::Fail(_, error) => drop(events.splice(spoken.., [json!({"type": "error", "error": error})])),
+        _ => (),
+    }
+    let (pause, named) = (matches!(act, Act::Pause), ["/v1/messages", "/v1/responses"].contains(&uri.path()));
+    let events = stream::iter(events).enumerate().then(move |(index, event)| {
+        let released = shared.released.clone();
+        async move {
+            if pause && index >= opening {
+                released.cancelled().await;
+            }
+            let name = if named { format!("event: {}\n", event["type"].as_str().unwrap()) } else { String::new() };
+            Ok::<_, io::Error>(format!(
+                "{name}data: {}\n\n",
+                event.as_str().map_or_else(|| event.to_string(), Into::into)
+            ))
+        }
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+}
+
+impl Said<'_> {
+    /// Picks the protocol's word for a plain end, for tool calls, or for the output cap.
+    fn ending(&self, words: [&'static str; 3]) -> &'static str {
+        words[if self.cut_off { 2 } else { usize::from(!self.calls.is_empty()) }]
+    }
+
+    /// A call's arguments in pieces. At the cap they stop in mid-JSON.
+    fn pieces(&self, arguments: &Value) -> Vec<String> {
+        let text = arguments.to_string();
+        let halves = <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)));
+        halves.into_iter().take(if self.cut_off { 1 } else { 2 }).map(Into::into).collect()
+    }
+}
