@@ -45,11 +45,7 @@ async fn a_limited_key_goes_last_but_a_malformed_request_cools_none_down() {
 
 #[tokio::test]
 async fn a_run_falls_back_across_protocols_and_keeps_what_it_has_done() {
-    let (company, first) = Company::staffed(
-        "anthropic-messages",
-        json!({"model": "fake/thinker"}),
-    )
-    .await;
+    let (company, first) = Company::staffed("anthropic-messages", json!({"model": "fake/thinker"})).await;
     let second = Model::start().await;
     let spec = json!({"api": "google-generative-ai", "baseUrl": second.url, "credentials": [credential("apiKey", Value::Null)], "models": [{"id": "ponderer", "alias": "spare"}]});
     company.put(&[("Provider", "second", spec)]).await;

@@ -87,8 +87,11 @@ impl Request {
             (_, MaxTokensField::MaxCompletionTokens) => ("v1/chat/completions", CHAT, &["max_completion_tokens"]),
             _ => ("v1/chat/completions", CHAT, &["max_tokens"]),
         };
-        let method =
-            path.strip_prefix("v1beta/models/").and_then(|rest| rest.rsplit_once(':')).map(|(_, method)| method);
+        let method = ["v1/models/", "v1beta/models/"]
+            .iter()
+            .find_map(|start| path.strip_prefix(start))
+            .and_then(|rest| rest.rsplit_once(':'))
+            .map(|(_, method)| method);
         if !(if gemini { matches!(method, Some("generateContent" | "streamGenerateContent")) } else { path == route }) {
             return Err(ApiError::new(
                 StatusCode::NOT_FOUND,

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use cadre_rules::{
-    budget::{Amount, Fit, Limit, Patience, fit},
+    budget::{Amount, Fit, Limit, Patience, Scope, fit},
     prices::{Tariff, Tokens},
 };
 use cadre_store::{Charge, Tenant};
@@ -119,7 +119,7 @@ impl Call {
         let budgets: Vec<_> = limits.iter().map(|limit| (*limit, books.of(limit))).collect();
         let worst = |cap| {
             let (tokens, nanos) = self.worst(cap, now);
-            Amount { tokens, nanos: nanos.unwrap_or(0) }
+            Amount { tokens, nanos: nanos.unwrap_or(i64::MAX) }
         };
         match (fit(&budgets, self.request.cap, self.request.least_cap, patience, worst), self.request.unusual) {
             (Fit::Go(cap), _) => Ok(Ok(cap)),
@@ -141,12 +141,7 @@ impl Call {
         }
     }
 
-    async fn open(
-        &self,
-        cap: u32,
-        scopes: &[cadre_rules::budget::Scope],
-        limits: &[&Limit],
-    ) -> Result<Option<Reservation>, ApiError> {
+    async fn open(&self, cap: u32, scopes: &[Scope], limits: &[&Limit]) -> Result<Option<Reservation>, ApiError> {
         let Caller { gateway, tenant, agent, run, .. } = &self.caller;
         let replica = gateway.membership.lease().ok_or_else(ApiError::draining)?;
         let (id, began) = (Uuid::now_v7(), Utc::now());

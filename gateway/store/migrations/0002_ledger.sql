@@ -99,7 +99,8 @@ begin
     perform pg_advisory_xact_lock(of_tenant);
     if exists (
         select from standings(of_tenant, of_scopes, kinds, most_nanos, most_tokens) s
-        where s.spent_nanos + s.held_nanos + greatest(worst_nanos, 0) > most_nanos[s.place]
+        where s.spent_nanos + s.held_nanos + worst_nanos > most_nanos[s.place]
+            or (worst_nanos is null and most_nanos[s.place] is not null)
             or s.spent_tokens + s.held_tokens + worst_tokens > most_tokens[s.place]
             or s.spent_nanos >= most_nanos[s.place] or caller = any (s.refused)
     ) then

@@ -26,6 +26,7 @@ use sqlx::{
 };
 use tokio::sync::Semaphore;
 
+const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";
 
 #[derive(Debug, thiserror::Error)]
@@ -73,11 +74,15 @@ pub struct Tenant {
 pub struct Listener(PgListener);
 
 impl Store {
-    /// Connects when first used.
+    /// Connects in the background.
     pub fn new(uri: &str) -> Result<Self> {
         let options: PgConnectOptions = uri.trim().parse().map_err(|_| Error::Uri)?;
         let pool = PgPoolOptions::new()
-            .max_connections(16)
+            .max_connections(CONNECTIONS)
+            // Logging in yields hundreds of times, so in a burst it would take longer than a request may wait.
+            .min_connections(CONNECTIONS)
+            .idle_timeout(None)
+            .max_lifetime(None)
             .acquire_timeout(Duration::from_secs(5))
             // A ping before every statement would double a turn's round trips.
             .test_before_acquire(false)

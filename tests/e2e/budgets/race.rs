@@ -93,6 +93,10 @@ async fn the_cap_holds_through_missing_usage_broken_streams_retries_and_fallback
     let faults =
         [Act::Unmetered, Act::Refuse(529, overloaded.clone()), Act::Break("Half "), Act::Fail("Half ", overloaded)];
     model.will(faults.iter().cycle().take(40).flat_map(|fault| [fault.clone(), Act::Echo]));
+    // In the race, a fallback may wait its turn until nothing is left.
+    for _ in 0..4 {
+        company.ask("racer0", "Warm up").await.text();
+    }
     turns(&company, &[&company.up.url]).await;
 
     let (booked, billed, calls) = (booked(&company).await, billed(&model), company.calls().await);
