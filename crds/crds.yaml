@@ -516,6 +516,312 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  name: approvals.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Approval
+    plural: approvals
+    singular: approval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.requestedBy
+      name: Requested By
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.decidedBy
+      name: Decided By
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Something that waits for the board''s consent: a hire, more budget, or any other request. Decide with `cadre approve`, or by patching spec.decision. Keep Approvals out of Git, where a sync would undo the decision.'
+        properties:
+          spec:
+            description: |-
+              A proposal, and the board's decision on it. The proposal is frozen from the start, except that
+              it may be resubmitted after `revision_requested`. Changing a decision field takes the RBAC verb
+              `approve`.
+            properties:
+              decidedBy:
+                description: Who decided. It must be the caller's own user name, unless the caller may impersonate.
+                maxLength: 320
+                nullable: true
+                type: string
+              decidedRevision:
+                description: The revision that was decided on. It is needed once `revision` is above 1.
+                format: int32
+                maximum: 50.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              decision:
+                description: '`approved` and `rejected` are final. `revision_requested` sends the proposal back.'
+                enum:
+                - approved
+                - rejected
+                - revision_requested
+                - null
+                nullable: true
+                type: string
+              decisionNote:
+                description: What the board has to say.
+                maxLength: 2048
+                nullable: true
+                type: string
+              hire:
+                description: Whom to hire.
+                nullable: true
+                properties:
+                  budgetMonthlyCents:
+                    description: The limit of a monthly Budget of its own, named `agent-NAME`. Left out or 0, it gets none.
+                    format: int64
+                    maximum: 100000000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  capabilities:
+                    description: What it is good for.
+                    maxLength: 4096
+                    nullable: true
+                    type: string
+                  instructions:
+                    description: Its standing instructions.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  like:
+                    description: The requester or an agent below it, whose `pod`, `sandbox` and `storage` it gets.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  model:
+                    description: Its model. Left out, the Company's default, else its manager's.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
+                  name:
+                    description: |-
+                      The Agent's name. `Ready` is False with reason `NameTaken` if it is `main`, exists, is
+                      referred to, or has a retained volume.
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  reportsTo:
+                    description: 'Its manager: the requester, which is the default, or an agent below the requester.'
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  role:
+                    description: Its role; not `ceo`.
+                    maxLength: 64
+                    nullable: true
+                    pattern: \S
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a hire cannot be the ceo
+                      rule: self.lowerAscii() != 'ceo'
+                  title:
+                    description: Its job title.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+              override:
+                description: What to add to a Budget.
+                nullable: true
+                properties:
+                  budget:
+                    description: A Budget in this namespace that has `limitCents`.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  extraCents:
+                    description: US cents to add to its limit.
+                    format: int64
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - budget
+                - extraCents
+                type: object
+              rationale:
+                description: Why.
+                maxLength: 16384
+                nullable: true
+                type: string
+              requestedBy:
+                description: The Agent on whose behalf this is asked. Left out, the board's own.
+                maxLength: 40
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              revision:
+                description: Which version of the proposal this is. Left out, 1.
+                format: int32
+                maximum: 50.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              type:
+                description: |-
+                  What approving does: `hire_agent` creates the Agent of `hire`, `budget_override` adds
+                  `override` to a Budget, and `request_board_approval` only records the decision.
+                enum:
+                - hire_agent
+                - budget_override
+                - request_board_approval
+                type: string
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: an Approval has `hire` if, and only if, its type is hire_agent
+              rule: has(self.hire) == (self.type == 'hire_agent')
+            - message: an Approval has `override` if, and only if, its type is budget_override
+              rule: has(self.override) == (self.type == 'budget_override')
+            - message: decidedBy, decidedRevision and decisionNote need a decision
+              rule: has(self.decision) || !(has(self.decidedBy) || has(self.decidedRevision) || has(self.decisionNote))
+            - message: decidedRevision must equal revision; read the proposal as it is now, and name that revision
+              rule: '!has(self.decision) || self.?decidedRevision.orValue(1) == self.?revision.orValue(1)'
+            - message: an approved or rejected Approval is final; create another
+              rule: '!(oldSelf.?decision.orValue('''') in [''approved'', ''rejected'']) || self == oldSelf'
+            - message: type and requestedBy cannot change
+              rule: 'self.type == oldSelf.type && (has(self.requestedBy) ? has(oldSelf.requestedBy) && self.requestedBy == oldSelf.requestedBy : !has(oldSelf.requestedBy))'
+            - message: the proposal is frozen; after revision_requested, resubmit it with a higher revision and no decision fields
+              rule: 'self.?revision.orValue(1) != oldSelf.?revision.orValue(1) || ((has(self.decision) || !has(oldSelf.decision)) && (has(self.rationale) ? has(oldSelf.rationale) && self.rationale == oldSelf.rationale : !has(oldSelf.rationale)) && (has(self.hire) ? has(oldSelf.hire) && self.hire == oldSelf.hire : !has(oldSelf.hire)) && (has(self.override) ? has(oldSelf.override) && self.override == oldSelf.override : !has(oldSelf.override)))'
+            - message: revision rises only in a resubmission, which follows revision_requested and clears the decision fields
+              rule: self.?revision.orValue(1) == oldSelf.?revision.orValue(1) || (self.?revision.orValue(1) > oldSelf.?revision.orValue(1) && oldSelf.?decision.orValue('') == 'revision_requested' && !has(self.decision))
+          status:
+            default:
+              observedGeneration: -1
+            description: '`Ready` is False while the proposal could not be carried out.'
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              history:
+                description: Each step so far, oldest first.
+                items:
+                  description: One step of an Approval.
+                  properties:
+                    at:
+                      description: When the controller saw it.
+                      type: string
+                    by:
+                      description: The requester, or who decided.
+                      nullable: true
+                      type: string
+                    note:
+                      description: The decision's note.
+                      nullable: true
+                      type: string
+                    revision:
+                      description: The revision that it concerned.
+                      format: int32
+                      type: integer
+                    step:
+                      description: '`submitted`, `resubmitted`, or the decision.'
+                      type: string
+                  required:
+                  - at
+                  - revision
+                  - step
+                  type: object
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: '`pending`, `revision_requested`, `approved` or `rejected`.'
+                enum:
+                - pending
+                - revision_requested
+                - approved
+                - rejected
+                - null
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Approval
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: bindings.cadre.dev
 spec:
   group: cadre.dev
@@ -723,6 +1029,9 @@ spec:
     - jsonPath: .spec.limitCents
       name: Limit Cents
       type: integer
+    - jsonPath: .status.extraCents
+      name: Extra Cents
+      type: integer
     - jsonPath: .status.spentTokens
       name: Spent Tokens
       priority: 1
@@ -865,6 +1174,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              extraCents:
+                description: What approved overrides add to `limitCents` in this period.
+                format: int64
+                nullable: true
+                type: integer
               observedGeneration:
                 description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
                 format: int64
@@ -878,6 +1192,11 @@ spec:
                 description: What the gateway knows of this Budget, mirrored from its database.
                 nullable: true
                 properties:
+                  extraNanodollars:
+                    default: 0
+                    description: What overrides add to the limit, in the same unit.
+                    format: int64
+                    type: integer
                   period:
                     description: The kind of period that they are of.
                     enum:
@@ -1658,7 +1977,7 @@ spec:
               defaultAgent:
                 description: |-
                   Gets the messages that no Binding takes. Left out, the Agent `main`, else the CEO, else the
-                  first by name. Until it exists, `Ready` is False with reason `AgentNotFound`.
+                  first by name, but never a hire. Until it exists, `Ready` is False with reason `AgentNotFound`.
                 maxLength: 40
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

@@ -1,15 +1,17 @@
 //! Finding the cluster and its gateway.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+use std::{fmt::Debug, net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use cadre_rules::workload::GATEWAY_EXTENSION;
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
-    Client, Config,
+    Api, Client, Config, Resource,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use reqwest::{Method, RequestBuilder, Response, Url};
 use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// Where `cadre up` keeps its state unless told otherwise.
@@ -67,6 +69,10 @@ impl Cluster {
         Ok(config)
     }
 
+    pub(crate) async fn client(&self) -> Result<Client> {
+        client(self.config().await?)
+    }
+
     fn gateway_url(&self) -> Option<Url> {
         let kubeconfig = self.kubeconfig().ok()?;
         let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
@@ -84,7 +90,7 @@ pub(crate) struct Target {
     #[arg(long, env = "CADRE_GATEWAY", value_name = "URL")]
     gateway: Option<Url>,
     #[command(flatten)]
-    cluster: Cluster,
+    pub(crate) cluster: Cluster,
 }
 
 /// One company's routes on a gateway.
@@ -133,6 +139,26 @@ impl Company {
     pub(crate) fn unreachable(&self) -> String {
         format!("cannot reach the gateway at {}; is `cadre up` running?", self.gateway)
     }
+}
+
+/// The named object of the client's namespace.
+pub(crate) async fn fetch<K>(client: &Client, name: &str) -> Result<(Api<K>, K)>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+{
+    let (api, kind, namespace) =
+        (Api::<K>::default_namespaced(client.clone()), K::kind(&()), client.default_namespace());
+    // As kubectl prints it, a name has its kind in front.
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let found = if is_name(name) { api.get_opt(name).await? } else { None };
+    let missing = || format!("namespace {namespace} has no {kind} {name}; `kubectl get {}` lists them", K::plural(&()));
+    Ok((api, found.with_context(missing)?))
+}
+
+/// Whether it could name an object, and so is safe in a path.
+pub(crate) fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
 }
 
 /// Turns a refusal into an error in the gateway's own words.

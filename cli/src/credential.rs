@@ -72,12 +72,8 @@ impl Set {
 
     async fn run(self) -> Result<()> {
         let (name, key, value) = (&self.name, &self.key, ByteString(self.value()?.into()));
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-        ensure!(
-            !name.is_empty() && name.chars().all(plain),
-            "a Secret's name has only lower-case letters, digits, dashes and dots"
-        );
-        let client = connect::client(self.cluster.config().await?)?;
+        ensure!(connect::is_name(name), "a Secret's name has only lower-case letters, digits, dashes and dots");
+        let client = self.cluster.client().await?;
         let (secrets, namespace) = (Api::<Secret>::default_namespaced(client.clone()), client.default_namespace());
         let wanted = json!({"metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}}, "data": {key: value}});
         let done = match secrets.get_metadata_opt(name).await? {

@@ -1,13 +1,16 @@
 //! The one binary.
 
+mod agents;
 mod chat;
 mod connect;
 mod copy;
 mod costs;
 mod crds;
 mod credential;
+mod decide;
 mod files;
 mod messages;
+mod org;
 mod output;
 mod route;
 mod serve;
@@ -16,6 +19,7 @@ mod up;
 
 use std::{io, process::ExitCode};
 
+use cadre_crds::{AgentState, Decision};
 use clap::{Parser, Subcommand};
 
 /// Runs a company of AI agents on Kubernetes.
@@ -29,6 +33,21 @@ enum Command {
     Chat(chat::Args),
     /// List what became of recent messages, dead letters included.
     Messages(messages::Args),
+    /// Show the org tree, with each agent's phase and spend.
+    Org(org::Args),
+    /// Approve an Approval.
+    Approve(decide::Args),
+    /// Reject an Approval.
+    Reject(decide::Args),
+    /// Send an Approval back for revision.
+    Revise(decide::Args),
+    /// Stop an agent's runs, and hold its messages.
+    Pause(agents::Named),
+    /// Let a paused agent work again.
+    Resume(agents::Named),
+    /// Print manifests, to keep in Git.
+    #[command(subcommand)]
+    Export(agents::Export),
     /// Show what model calls have cost.
     Costs(costs::Args),
     /// Manage the Secrets that hold providers' keys and channels' tokens.
@@ -61,6 +80,13 @@ impl Command {
             Self::Up(args) => args.run().await,
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
+            Self::Org(args) => args.run().await,
+            Self::Approve(args) => args.run(Decision::Approved).await,
+            Self::Reject(args) => args.run(Decision::Rejected).await,
+            Self::Revise(args) => args.run(Decision::RevisionRequested).await,
+            Self::Pause(agent) => agent.set_state(AgentState::Paused).await,
+            Self::Resume(agent) => agent.set_state(AgentState::Active).await,
+            Self::Export(command) => command.run().await,
             Self::Costs(args) => args.run().await,
             Self::Credential(command) => command.run().await,
             Self::Route(args) => args.run().await,

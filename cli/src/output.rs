@@ -20,10 +20,15 @@ impl Format {
         let text = match self {
             Self::Text => table(&rows()),
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
-            Self::Yaml => serde_yaml::to_string(value)?,
+            Self::Yaml => yaml(value)?,
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
+}
+
+/// kubectl reads YAML 1.1, where a bare `no` or `on` is a boolean. This writer quotes those.
+pub(crate) fn yaml(value: &impl Serialize) -> Result<String> {
+    Ok(serde_saphyr::to_string(value)?)
 }
 
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
@@ -43,6 +48,9 @@ pub(crate) fn harmless(text: &str) -> String {
 
 /// The error, and its causes where they add something.
 pub(crate) fn explain(error: &anyhow::Error) -> String {
+    if let Some(kube::Error::Api(status)) = error.chain().next().and_then(|error| error.downcast_ref()) {
+        return harmless(&status.message);
+    }
     let mut text = error.to_string();
     for cause in error.chain().skip(1).map(ToString::to_string) {
         if !text.contains(&cause) {

@@ -3,7 +3,7 @@
 use cadre_crds::{Budget, Status};
 use cadre_rules::{
     CompanyView,
-    budget::{Limit, Scope, Stop},
+    budget::{Limit, NANOS_A_CENT, Scope, Stop},
 };
 use cadre_watch::Cache;
 use serde_json::{Value, json};
@@ -54,6 +54,7 @@ impl Reconciled for Budget {
         report
             .field("scope", Some(limit.scope.to_string()))
             .field("spentCents", published.map(|_| standing.spent.cents()))
+            .field("extraCents", Some(standing.extra_nanos / NANOS_A_CENT).filter(|cents| *cents > 0))
             .field("spentTokens", published.map(|_| standing.spent.tokens))
             .field("resetsAt", published.and_then(|runtime| runtime.resets_at.as_ref()))
     }

@@ -4,6 +4,7 @@
 //! A reconcile observes the caches, plans without I/O, applies what differs and publishes status.
 
 mod agent;
+mod approval;
 mod budget;
 mod children;
 mod gateway;
@@ -16,7 +17,7 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Binding, Budget, CadreGateway, Channel, Company, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Provider};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -116,6 +117,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
             _ = leading.wait_for(|leading| !*leading) => (),
             () = triggers.sweep(&context) => (),
             () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
+            () = reconcile::all::<Approval>(&context, &triggers.approvals) => (),
             () = reconcile::all::<Binding>(&context, &triggers.bindings) => (),
             () = reconcile::all::<Budget>(&context, &triggers.budgets) => (),
             () = reconcile::all::<CadreGateway>(&context, &triggers.gateways) => (),

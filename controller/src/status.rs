@@ -19,6 +19,8 @@ use crate::{Context, NAME, reconcile::Reconciled};
 /// The API server refuses an Event whose note is longer than 1 KiB.
 const MESSAGE_BYTES: usize = 1000;
 
+const MILESTONES: [&str; 5] = ["Terminated", "AwaitingDecision", "RevisionRequested", "Approved", "Rejected"];
+
 /// A condition without its timestamps.
 #[derive(Debug)]
 struct Finding {
@@ -111,7 +113,7 @@ impl Report {
         Some(status)
     }
 
-    /// An Event for each trouble that begins or ends. An object that starts out well gets none.
+    /// An Event for each trouble that begins or ends, and each milestone. Otherwise an object that starts out well gets none.
     fn events<K: Reconciled>(&self, object: &K) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for finding in self.findings.iter().filter(|finding| finding.type_ != "Stalled") {
@@ -119,9 +121,9 @@ impl Report {
                 None => finding.is_trouble(),
                 Some(old) => old.status != finding.status() || (old.reason != finding.reason && finding.is_trouble()),
             };
-            let terminated = finding.reason == "Terminated"
+            let milestone = MILESTONES.contains(&finding.reason)
                 && published(object, finding).is_none_or(|old| old.reason != finding.reason);
-            if (changed || terminated) && events.iter().all(|event| event.reason != finding.reason) {
+            if (changed || milestone) && events.iter().all(|event| event.reason != finding.reason) {
                 let warning = finding.is_trouble() && finding.reason != "Manual";
                 events.push(Event {
                     type_: if warning { EventType::Warning } else { EventType::Normal },

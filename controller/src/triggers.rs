@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
 
-use cadre_crds::{Agent, Binding, Budget, Channel, Company, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Provider};
 use cadre_watch::{Edit, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -46,6 +46,7 @@ pub(crate) type Key = (String, String);
 #[derive(Clone, Default)]
 pub(crate) struct Triggers {
     pub(crate) agents: Due<Key>,
+    pub(crate) approvals: Due<Key>,
     pub(crate) bindings: Due<Key>,
     pub(crate) budgets: Due<Key>,
     pub(crate) channels: Due<Key>,
@@ -73,6 +74,7 @@ impl Triggers {
             }
             let due = match kind {
                 Kind::Agent => &self.agents,
+                Kind::Approval => &self.approvals,
                 Kind::Binding => &self.bindings,
                 Kind::Budget => &self.budgets,
                 Kind::Channel => &self.channels,
@@ -90,6 +92,7 @@ impl Triggers {
             tokio::select! {
                 namespaces = self.namespaces.take() => for namespace in &namespaces {
                     outdated::<Agent>(context, namespace, &self.agents);
+                    outdated::<Approval>(context, namespace, &self.approvals);
                     outdated::<Binding>(context, namespace, &self.bindings);
                     outdated::<Budget>(context, namespace, &self.budgets);
                     outdated::<Channel>(context, namespace, &self.channels);

@@ -20,6 +20,7 @@ use crate::{DNS_LABEL, Status};
     printcolumn(name = "Scope", type_ = "string", json_path = ".status.scope"),
     printcolumn(name = "Spent Cents", type_ = "integer", json_path = ".status.spentCents"),
     printcolumn(name = "Limit Cents", type_ = "integer", json_path = ".spec.limitCents"),
+    printcolumn(name = "Extra Cents", type_ = "integer", json_path = ".status.extraCents"),
     printcolumn(name = "Spent Tokens", type_ = "integer", json_path = ".status.spentTokens", priority = 1),
     printcolumn(name = "Limit Tokens", type_ = "integer", json_path = ".spec.limitTokens", priority = 1),
     printcolumn(name = "Resets", type_ = "string", json_path = ".status.resetsAt"),
@@ -101,6 +102,8 @@ pub struct BudgetStatus {
     pub scope: Option<String>,
     /// Spent in this period, rounded up.
     pub spent_cents: Option<i64>,
+    /// What approved overrides add to `limitCents` in this period.
+    pub extra_cents: Option<i64>,
     /// Tokens used in this period.
     pub spent_tokens: Option<i64>,
     /// When the next period begins. A lifetime Budget has none.
@@ -121,6 +124,9 @@ pub struct BudgetRuntime {
     pub period: BudgetPeriod,
     /// Spent, in billionths of a US dollar.
     pub spent_nanodollars: i64,
+    /// What overrides add to the limit, in the same unit.
+    #[serde(default)]
+    pub extra_nanodollars: i64,
     /// Tokens used.
     pub spent_tokens: i64,
     /// When the next period begins.

@@ -35,7 +35,7 @@ pub struct CompanySpec {
     #[schemars(length(max = 128))]
     pub display_name: Option<String>,
     /// Gets the messages that no Binding takes. Left out, the Agent `main`, else the CEO, else the
-    /// first by name. Until it exists, `Ready` is False with reason `AgentNotFound`.
+    /// first by name, but never a hire. Until it exists, `Ready` is False with reason `AgentNotFound`.
     #[schemars(length(max = 40), pattern(DNS_LABEL))]
     pub default_agent: Option<String>,
     /// Settings for Agents that leave them out. Objects merge, lists replace, and `tools.deny`

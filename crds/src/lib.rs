@@ -8,6 +8,7 @@
 #![allow(clippy::duplicated_attributes, unreachable_pub)]
 
 mod agent;
+mod approval;
 mod binding;
 mod budget;
 mod channel;
@@ -19,6 +20,7 @@ mod settings;
 mod shared;
 
 pub use agent::*;
+pub use approval::*;
 pub use binding::*;
 pub use budget::*;
 pub use channel::*;
@@ -41,10 +43,18 @@ pub const AGENT_VISIBLE_LABEL: &str = "cadre.dev/agent-visible";
 /// The label that names the Agent on each object of its workload.
 pub const AGENT_LABEL: &str = "cadre.dev/agent";
 
+/// The label on an Agent that an Approval hired. Its value is the requester, if there was one.
+pub const HIRED_BY_LABEL: &str = "cadre.dev/hired-by";
+
+/// The annotation that an Approval gets once it has been carried out, and that is on what it made.
+/// Its value is the Approval's UID at that time, and so outlives a restore.
+pub const CARRIED_OUT_ANNOTATION: &str = "cadre.dev/carried-out";
+
 /// The definition of every kind, in name order.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     let mut all = vec![
         Agent::crd(),
+        Approval::crd(),
         Binding::crd(),
         Budget::crd(),
         CadreGateway::crd(),

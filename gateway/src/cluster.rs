@@ -111,7 +111,7 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedRece
         if changes_view {
             gateway.agenda.company_changed(&namespace);
         }
-        if kind == Kind::Budget {
+        if matches!(kind, Kind::Approval | Kind::Budget) {
             gateway.agenda.spent(&namespace);
         }
         if let Some(agent) = agent {

@@ -1,6 +1,6 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, bindings, budgets, channels, companies, providers]
+  resources: [agents, approvals, bindings, budgets, channels, companies, providers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
   resources: [agents/status, budgets/status]

@@ -9,6 +9,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
     runtime::{conditions::is_crd_established, wait::await_condition},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub(crate) const NAMESPACE: &str = "cadre-system";
@@ -30,6 +31,9 @@ pub(crate) async fn apply(client: &Client, manifest: Value, force: bool) -> kube
 pub(crate) async fn install(client: &Client) -> Result<()> {
     let definitions = cadre_crds::definitions();
     let mut manifests: Vec<_> = definitions.iter().map(|definition| json!(definition)).collect();
+    for document in serde_yaml::Deserializer::from_str(include_str!("../../../charts/cadre/admission.yaml")) {
+        manifests.push(Value::deserialize(document)?);
+    }
     for name in [NAMESPACE, "default"] {
         manifests.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }

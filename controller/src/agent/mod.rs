@@ -66,6 +66,10 @@ impl Workloads {
         );
     }
 
+    pub(crate) fn has_volume(&self, namespace: &str, agent: &str) -> bool {
+        self.claims.get(namespace, &cadre_rules::workload::name(agent)).is_some()
+    }
+
     fn pod(&self, workload: &Workload) -> Option<Arc<Pod>> {
         self.pods.get(&workload.agent.namespace()?, &format!("{}-0", workload.name()))
     }

@@ -3,9 +3,11 @@
 //! The controller reports them as conditions and the gateway enforces them, each on its own cache,
 //! so the two agree without calling each other. Nothing here does I/O or reads a clock.
 
+pub mod approvals;
 pub mod budget;
 pub mod builtin;
 pub mod endpoint;
+pub mod hiring;
 pub mod models;
 pub mod org;
 pub mod prices;

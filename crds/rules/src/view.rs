@@ -5,6 +5,7 @@ use kube::ResourceExt;
 
 use crate::{
     budget::Budgets,
+    hiring::hired_by,
     org::{self, Org},
     routing::Router,
     settings::Settings,
@@ -115,8 +116,8 @@ fn by_name<K: ResourceExt>(objects: Vec<Arc<K>>) -> BTreeMap<String, Arc<K>> {
 fn implicit_default(agents: &BTreeMap<String, Arc<Agent>>, org: &Org) -> String {
     let mut living = agents
         .iter()
-        .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated))
+        .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated) && hired_by(agent).is_none())
         .map(|(name, _)| name.as_str());
     let main = living.clone().find(|name| *name == "main");
-    main.or(org.ceo()).or(living.next()).unwrap_or("main").to_owned()
+    main.or(living.clone().find(|name| Some(*name) == org.ceo())).or(living.next()).unwrap_or("main").to_owned()
 }

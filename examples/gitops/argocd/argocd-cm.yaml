@@ -38,6 +38,7 @@ data:
       return verdict("Progressing", "ModelReady")
     end
     return verdict("Healthy", "Ready")
+  resource.customizations.health.cadre.dev_Approval: *health
   resource.customizations.health.cadre.dev_Binding: *health
   resource.customizations.health.cadre.dev_Budget: *health
   resource.customizations.health.cadre.dev_CadreGateway: *health

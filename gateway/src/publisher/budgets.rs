@@ -1,9 +1,12 @@
-//! Each Budget's spend, and whom it has refused.
+//! Each Budget's spend, its overrides, and whom it has refused.
 
 use std::{error::Error, time::Duration};
 
-use cadre_crds::Budget;
-use cadre_rules::budget::Limit;
+use cadre_crds::{ApprovalPhase, Budget};
+use cadre_rules::{
+    approvals,
+    budget::{Limit, NANOS_A_CENT},
+};
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -40,6 +43,14 @@ impl Publisher<'_> {
         }
         let limits: Vec<_> = budgets.iter().map(|budget| Limit::of(budget)).collect();
         let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+        let all = cluster.directory.approvals.within(namespace);
+        let approved = all.iter().filter(|approval| approvals::phase(approval) == ApprovalPhase::Approved);
+        let overrides = approved.filter_map(|approval| {
+            let extra = approval.spec.override_.as_ref()?;
+            let limit = limits.iter().find(|limit| limit.name == extra.budget)?;
+            Some((approvals::mark(&**approval)?, limit, extra.extra_cents * NANOS_A_CENT))
+        });
+        tenant.grant(&Vec::from_iter(overrides)).await?;
         let books = tenant.books(&Vec::from_iter(&limits)).await?;
         let api = Api::<Budget>::namespaced(cluster.client.clone(), namespace);
         for (budget, limit) in budgets.iter().zip(&limits) {

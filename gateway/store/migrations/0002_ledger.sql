@@ -65,16 +65,31 @@ create table refusals (
     primary key (tenant, scope, period, agent)
 );
 
+-- What an approved override adds to a Budget, in the period in which it was first seen.
+create table grants (
+    tenant bigint not null references tenants,
+    approval text not null,
+    budget text not null,
+    period text not null,
+    nanos bigint not null,
+    primary key (tenant, approval)
+);
+create index grants_in_force on grants (tenant, budget, period);
+
 -- How each of some limits stands now. The arrays run in parallel.
-create function standings(of_tenant bigint, of_scopes text[], kinds text[], most_nanos bigint[], most_tokens bigint[])
-returns table (place bigint, spent_nanos bigint, spent_tokens bigint, held_nanos bigint, held_tokens bigint, refused text[])
+create function standings(of_tenant bigint, of_scopes text[], kinds text[], most_nanos bigint[], most_tokens bigint[], names text[])
+returns table (
+    place bigint, spent_nanos bigint, spent_tokens bigint, held_nanos bigint, held_tokens bigint, extra_nanos bigint, refused text[])
 language sql stable as $$
-    select l.place, coalesce(c.nanos, 0), coalesce(c.tokens, 0), h.nanos, h.tokens, array(
+    select l.place, coalesce(c.nanos, 0), coalesce(c.tokens, 0), h.nanos, h.tokens, e.nanos, array(
         select r.agent from refusals r
-        where (r.tenant, r.scope, r.period) = (of_tenant, l.scope, p.name) and (l.nanos <= r.nanos or l.tokens <= r.tokens)
+        where (r.tenant, r.scope, r.period) = (of_tenant, l.scope, p.name) and (l.nanos + e.nanos <= r.nanos or l.tokens <= r.tokens)
         order by r.agent)
-    from unnest(of_scopes, kinds, most_nanos, most_tokens) with ordinality l(scope, kind, nanos, tokens, place)
+    from unnest(of_scopes, kinds, most_nanos, most_tokens, names) with ordinality l(scope, kind, nanos, tokens, name, place)
     cross join lateral (select ledger_period(l.kind, ledger_today()) as name) p
+    cross join lateral (
+        select coalesce(sum(g.nanos), 0)::bigint as nanos from grants g
+        where (g.tenant, g.budget, g.period) = (of_tenant, l.name, p.name)) e
     left join counters c on (c.tenant, c.scope, c.period) = (of_tenant, l.scope, p.name)
     cross join lateral (
         select coalesce(sum(o.nanos), 0)::bigint as nanos, coalesce(sum(o.input_tokens + o.output_tokens), 0)::bigint as tokens
@@ -86,7 +101,7 @@ $$;
 -- committed that call, and the check here sees all that was committed before the lock was had.
 -- Settling needs no lock: it moves an amount from held to spent in one commit, and does not raise it.
 create function admit(
-    of_tenant bigint, of_scopes text[], kinds text[], most_nanos bigint[], most_tokens bigint[],
+    of_tenant bigint, of_scopes text[], kinds text[], most_nanos bigint[], most_tokens bigint[], names text[],
     caller text, worst_nanos bigint, worst_tokens bigint
 ) returns boolean language plpgsql volatile as $$
 begin
@@ -98,11 +113,11 @@ begin
     end if;
     perform pg_advisory_xact_lock(of_tenant);
     if exists (
-        select from standings(of_tenant, of_scopes, kinds, most_nanos, most_tokens) s
-        where s.spent_nanos + s.held_nanos + worst_nanos > most_nanos[s.place]
+        select from standings(of_tenant, of_scopes, kinds, most_nanos, most_tokens, names) s
+        where s.spent_nanos + s.held_nanos + worst_nanos > most_nanos[s.place] + s.extra_nanos
             or (worst_nanos is null and most_nanos[s.place] is not null)
             or s.spent_tokens + s.held_tokens + worst_tokens > most_tokens[s.place]
-            or s.spent_nanos >= most_nanos[s.place] or caller = any (s.refused)
+            or s.spent_nanos >= most_nanos[s.place] + s.extra_nanos or caller = any (s.refused)
     ) then
         return false;
     end if;

@@ -62,11 +62,6 @@ impl Books {
 impl Tenant {
     /// `$1` to `$5`: the tenant, and the scopes, kinds of period and ceilings of some limits.
     fn limit_arguments(&self, limits: &[(&Limit, Ceiling)]) -> Result<PgArguments> {
-        let kind = |limit: &Limit| match limit.period {
-            BudgetPeriod::Day => "day",
-            BudgetPeriod::Month => "month",
-            _ => "lifetime",
-        };
         let (scopes, kinds, nanos, tokens): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = limits
             .iter()
             .map(|(limit, most)| (limit.scope.to_string(), kind(limit), most.nanos, most.tokens))
@@ -89,14 +84,15 @@ impl Tenant {
             return Ok(books);
         }
         let query = sqlx::query_as_with(
-            "select ledger_today(), spent_nanos, spent_tokens, held_nanos, held_tokens, refused
-             from standings($1, $2, $3, $4, $5) order by place",
+            "select ledger_today(), spent_nanos, spent_tokens, held_nanos, held_tokens, extra_nanos, refused
+             from standings($1, $2, $3, $4, $5, $6) order by place",
             self.limit_arguments(&whole(limits))?,
         );
-        let rows: Vec<(NaiveDate, i64, i64, i64, i64, Vec<String>)> = query.fetch_all(&self.pool).await?;
-        for (limit, (today, nanos, tokens, held_nanos, held_tokens, refused)) in limits.iter().zip(rows) {
+        let rows: Vec<(NaiveDate, i64, i64, i64, i64, i64, Vec<String>)> =
+            query.bind(names(limits)).fetch_all(&self.pool).await?;
+        for (limit, (today, nanos, tokens, held_nanos, held_tokens, extra_nanos, refused)) in limits.iter().zip(rows) {
             let (spent, held) = (Amount { nanos, tokens }, Amount { nanos: held_nanos, tokens: held_tokens });
-            books.standings.insert(limit.name.clone(), Standing { spent, held, refused });
+            books.standings.insert(limit.name.clone(), Standing { spent, held, extra_nanos, refused });
             books.today = today;
         }
         Ok(books)
@@ -108,14 +104,14 @@ impl Tenant {
             "insert into calls (tenant, agent, nanos, reserved_nanos, input_tokens, output_tokens,
                                 id, run, project, issue, provider, model, scopes, lease, lease_fence, deadline)
              select $1, $6, $7, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, ledger_now() + $19
-             where admit($1, $2, $3, $4, $5, $6, $7, $8 + $9)",
+             where admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9)",
             self.limit_arguments(&whole(limits))?,
         );
         let query = query.bind(call.agent).bind(call.worst_nanos).bind(call.worst_input).bind(call.worst_output);
         let query = query.bind(call.id).bind(call.run).bind(call.project).bind(call.issue);
         let query =
             query.bind(call.provider).bind(call.model).bind(Vec::from_iter(call.scopes.iter().map(Scope::to_string)));
-        let query = query.bind(&call.replica.name).bind(call.replica.fence).bind(call.time);
+        let query = query.bind(&call.replica.name).bind(call.replica.fence).bind(call.time).bind(names(limits));
         let _turn = if limits.is_empty() { None } else { Some(self.reserving.acquire().await) };
         Ok(query.execute(&self.pool).await?.rows_affected() == 1)
     }
@@ -152,6 +148,23 @@ impl Tenant {
         Ok(())
     }
 
+    /// Adds each override, named by its Approval's mark, to its Budget's current period. One that was
+    /// added before, in whatever period, is passed over.
+    pub async fn grant(&self, overrides: &[(&str, &Limit, i64)]) -> Result<()> {
+        if overrides.is_empty() {
+            return Ok(());
+        }
+        let (marks, budgets, kinds, nanos): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            overrides.iter().map(|(mark, limit, nanos)| (*mark, limit.name.as_str(), kind(limit), *nanos)).collect();
+        let query = sqlx::query(
+            "insert into grants select $1, approval, budget, ledger_period(kind, ledger_today()), nanos
+             from unnest($2::text[], $3::text[], $4::text[], $5::bigint[]) o(approval, budget, kind, nanos)
+             on conflict do nothing",
+        );
+        query.bind(self.id).bind(marks).bind(budgets).bind(kinds).bind(nanos).execute(&self.pool).await?;
+        Ok(())
+    }
+
     /// Notes which limits were too low for the agent's call on `day`, which pauses it.
     pub async fn refuse(&self, agent: &str, too_low: &[(&Limit, Ceiling)], day: NaiveDate) -> Result<()> {
         let query = sqlx::query_with(
@@ -166,6 +179,18 @@ impl Tenant {
         query.bind(agent).bind(day).execute(&self.pool).await?;
         Ok(())
     }
+}
+
+fn kind(limit: &Limit) -> &'static str {
+    match limit.period {
+        BudgetPeriod::Day => "day",
+        BudgetPeriod::Month => "month",
+        _ => "lifetime",
+    }
+}
+
+fn names<'a>(limits: &[&'a Limit]) -> Vec<&'a str> {
+    limits.iter().map(|limit| limit.name.as_str()).collect()
 }
 
 fn whole<'a>(limits: &[&'a Limit]) -> Vec<(&'a Limit, Ceiling)> {

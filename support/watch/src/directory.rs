@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Binding, Budget, Channel, Company, Provider};
-use cadre_rules::{CompanyView, Objects, budget};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Provider};
+use cadre_rules::{CompanyView, Objects, approvals, budget, hiring};
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -16,6 +16,7 @@ use crate::{Cache, Change, Watched};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Agent,
+    Approval,
     Binding,
     Budget,
     Channel,
@@ -39,6 +40,7 @@ type Views = Arc<Mutex<HashMap<String, Arc<OnceLock<Arc<CompanyView>>>>>>;
 
 pub struct Directory {
     pub agents: Cache<Agent>,
+    pub approvals: Cache<Approval>,
     pub bindings: Cache<Binding>,
     pub budgets: Cache<Budget>,
     pub channels: Cache<Channel>,
@@ -54,14 +56,14 @@ struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// `in_status` picks what the rules read besides the spec.
-    fn watch<K: Watched, T: PartialEq + 'static>(&self, kind: Kind, in_status: fn(&K) -> T) -> Cache<K> {
+    /// `besides` picks what the rules read besides the spec.
+    fn watch<K: Watched, T: PartialEq + 'static>(&self, kind: Kind, besides: fn(&K) -> T) -> Cache<K> {
         let (views, edits) = (self.views.clone(), self.edits.clone());
         Cache::start(self.client, "", move |Change { object, before }: Change<K>| {
             let namespace = object.namespace().unwrap_or_default();
             let changes_view = before.is_none_or(|before| {
                 let (old, new) = (before.meta(), object.meta());
-                (&old.uid, old.generation, in_status(&before)) != (&new.uid, new.generation, in_status(&object))
+                (&old.uid, old.generation, besides(&before)) != (&new.uid, new.generation, besides(&object))
             });
             if changes_view {
                 views.lock().remove(&namespace);
@@ -77,7 +79,11 @@ impl Directory {
         let (edits, receiver) = mpsc::unbounded_channel();
         let feed = Feed { client, views: Views::default(), edits };
         let directory = Self {
-            agents: feed.watch(Kind::Agent, |agent: &Agent| agent.status.as_ref()?.first_seen_version.clone()),
+            agents: feed.watch(Kind::Agent, |agent: &Agent| {
+                let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
+                (first_seen, hiring::hired_by(agent).map(str::to_owned))
+            }),
+            approvals: feed.watch(Kind::Approval, |approval: &Approval| approvals::mark(approval).is_some()),
             bindings: feed.watch(Kind::Binding, |_| ()),
             budgets: feed.watch(Kind::Budget, budget::pauses),
             channels: feed.watch(Kind::Channel, |_| ()),
@@ -91,6 +97,7 @@ impl Directory {
     pub async fn synced(&self) {
         tokio::join!(
             self.agents.synced(),
+            self.approvals.synced(),
             self.bindings.synced(),
             self.budgets.synced(),
             self.channels.synced(),

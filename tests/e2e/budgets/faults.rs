@@ -89,6 +89,10 @@ async fn a_new_month_resumes_by_itself_and_a_call_across_midnight_stays_in_the_o
     budget(&company, "month", json!({"scope": {"agent": "main"}, "limitCents": 15})).await;
     budget(&company, "day", json!({"scope": {"agent": "owl"}, "limitCents": 15, "period": "day"})).await;
     budget(&company, "ever", json!({"limitCents": 1000, "period": "lifetime"})).await;
+    let extra =
+        json!({"type": "budget_override", "override": {"budget": "month", "extraCents": 1}, "decision": "approved"});
+    company.put(&[("Approval", "more", extra)]).await;
+    company.await_field("budgets/month", "/status/extraCents", 1).await;
     company.say("1").await;
     company.ask("main", "held").await.assert_error(402, "BudgetExhausted", "next month");
     let held = company.messages().await[0]["id"].clone();
@@ -102,6 +106,7 @@ async fn a_new_month_resumes_by_itself_and_a_call_across_midnight_stays_in_the_o
     assert_eq!(company.outcome(held.as_str().unwrap()).await.text(), "echo: held");
     company.await_condition("agents/main", "Paused", "False NotPaused").await;
     company.await_field("budgets/month", "/status/resetsAt", "2031-03-01T00:00:00Z").await;
+    assert_eq!(company.get("budgets/month").await["status"]["extraCents"], Value::Null);
     model.release();
     late.await.unwrap().text();
     company.await_field("budgets/ever", "/status/runtime/spentNanodollars", billed(&model)).await;

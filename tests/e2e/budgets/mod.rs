@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 const CENT: i64 = 10_000_000;
 
 /// A call's worst case is about 11 cents, 10 of them for its output.
-fn frugal() -> Value {
+pub(crate) fn frugal() -> Value {
     json!({"maxOutputTokens": 100, "tools": {"profile": "minimal"}})
 }
 
@@ -24,7 +24,7 @@ async fn price(company: &Company<'_, impl Deref<Target = Site>>) {
     company.patch("providers/fake", json!({"defaultPrice": {"input": 10, "cacheWrite": 12.5, "output": 1000}})).await;
 }
 
-async fn priced(api: &str, main: Value) -> (Company<'static>, Model) {
+pub(crate) async fn priced(api: &str, main: Value) -> (Company<'static>, Model) {
     let (company, model) = Company::staffed(api, main).await;
     price(&company).await;
     (company, model)
@@ -48,7 +48,7 @@ async fn booked(company: &Company<'_, impl Deref<Target = Site>>) -> i64 {
 }
 
 /// Returns once the gateway has seen it.
-async fn budget(company: &Company<'_, impl Deref<Target = Site>>, name: &str, spec: Value) {
+pub(crate) async fn budget(company: &Company<'_, impl Deref<Target = Site>>, name: &str, spec: Value) {
     company.put(&[("Budget", name, spec)]).await;
     let published = async || company.get(&format!("budgets/{name}")).await["status"]["spentCents"].is_number();
     until("whether the Budget's spend is published", true, published).await;

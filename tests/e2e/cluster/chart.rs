@@ -55,8 +55,9 @@ async fn roles_grant_what_they_say_and_no_more() {
         ("patch", "cadre.dev", "agents", "", "-EAB---"),
         ("create", "cadre.dev", "agents", "chat", "-EAB---"),
         ("patch", "cadre.dev", "agents", "status", "----CG-"),
-        ("create", "cadre.dev", "budgets", "", "---B---"),
-        ("patch", "cadre.dev", "approvals", "", "---B---"),
+        ("create", "cadre.dev", "budgets", "", "---BC--"),
+        ("patch", "cadre.dev", "budgets", "", "---B---"),
+        ("patch", "cadre.dev", "approvals", "", "---BC--"),
         ("approve", "cadre.dev", "approvals", "", "---B---"),
         ("patch", "cadre.dev", "cadregateways", "", "-------"),
         ("create", "", "secrets", "", "--A----"),
@@ -75,6 +76,23 @@ async fn roles_grant_what_they_say_and_no_more() {
         }
         assert_eq!(found, allowed, "{verb} {resource}/{subresource}");
     }
+
+    company.put(&[("Approval", "ask", json!({"type": "request_board_approval"}))]).await;
+    let approve = async |user: &str| {
+        company
+            .kubectl(&[
+                "patch",
+                "approval/ask",
+                "--as",
+                user,
+                "--type=merge",
+                r#"-p={"spec": {"decision": "approved"}}"#,
+            ])
+            .await
+    };
+    assert_has(approve(&controller).await.unwrap_err(), "verb approve");
+    approve("cadre-board").await.unwrap();
+    company.await_condition("approvals/ask", "Ready", "True Approved").await;
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         .put(&[
             ("Channel", "web", channel),
             ("Binding", "web", json!({"agent": "main", "match": {"channel": "api"}})),
+            ("Approval", "ask", json!({"type": "request_board_approval"})),
             ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
@@ -41,6 +42,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         ("agents/paused", "True Reconciled", "Suspended"),
         ("agents/early", "False ManagerNotFound", "Progressing"),
         ("agents/cycle", "False Cycle", "Degraded"),
+        ("approvals/ask", "True AwaitingDecision", "Healthy"),
         ("bindings/web", "True Reconciled", "Healthy"),
         ("budgets/all", "True Reconciled", "Healthy"),
         ("cadregateways/default", "True Reconciled", "Healthy"),

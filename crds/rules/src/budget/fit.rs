@@ -33,15 +33,16 @@ pub fn fit<'a>(
 ) -> Fit<'a> {
     let floor = least.max(LEAST_OUTPUT).min(asked);
     let smallest = worst(floor);
-    let too_low =
-        |(limit, standing): &(&'a Limit, Standing)| Some((*limit, limit.ceiling.passed_by(standing.spent + smallest)?));
+    let too_low = |(limit, standing): &(&'a Limit, Standing)| {
+        Some((*limit, limit.in_force(standing).passed_by(standing.spent + smallest)?))
+    };
     let refusing: Vec<_> = budgets.iter().filter_map(too_low).collect();
     if !refusing.is_empty() {
         return Fit::Refuse(refusing);
     }
     let blocking = |cap: u32| {
         let amount = worst(cap);
-        budgets.iter().filter(move |(limit, s)| limit.ceiling.passed_by(s.spent + s.held + amount).is_some())
+        budgets.iter().filter(move |(limit, s)| limit.in_force(s).passed_by(s.spent + s.held + amount).is_some())
     };
     let worth_waiting_for = if patience == Patience::Waits { asked } else { floor };
     if let Some((limit, _)) = blocking(worth_waiting_for).find(|(_, standing)| standing.held != Amount::default()) {

@@ -4,14 +4,18 @@ mod fit;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    sync::Arc,
+};
 
 use cadre_crds::{Budget, BudgetPeriod, BudgetRuntime, BudgetScope};
 use chrono::{Datelike, Months, NaiveDate};
 pub use fit::{Fit, Patience, fit};
 use kube::ResourceExt;
 
-use crate::CompanyView;
+use crate::{CompanyView, hiring::hired_by};
 
 pub const NANOS_A_CENT: i64 = 10_000_000;
 
@@ -66,6 +70,13 @@ pub enum Scope {
     Project(String),
 }
 
+impl Scope {
+    /// The agent that it names.
+    pub fn agent(&self) -> Option<&str> {
+        if let Self::Agent(name) | Self::Team(name) = self { Some(name) } else { None }
+    }
+}
+
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -93,6 +104,8 @@ pub struct Standing {
     pub spent: Amount,
     /// The worst cases of the calls in progress.
     pub held: Amount,
+    /// What approved overrides add to the limit on money.
+    pub extra_nanos: i64,
     /// The agents that were refused under this limit, or under one no lower.
     pub refused: Vec<String>,
 }
@@ -125,19 +138,23 @@ impl Limit {
         }
     }
 
+    fn in_force(&self, standing: &Standing) -> Ceiling {
+        Ceiling { nanos: self.ceiling.nanos.map(|nanos| nanos.saturating_add(standing.extra_nanos)), ..self.ceiling }
+    }
+
     pub fn is_reached(&self, standing: &Standing) -> bool {
-        self.ceiling.which(standing.spent, |spent, limit| spent >= limit).is_some()
+        self.in_force(standing).which(standing.spent, |spent, limit| spent >= limit).is_some()
     }
 
     pub fn warns(&self, standing: &Standing) -> bool {
-        self.ceiling
+        self.in_force(standing)
             .which(standing.spent, |spent, limit| spent * 100 >= limit * i128::from(self.warn_percent))
             .is_some()
     }
 
     /// Spend at the limit stops all whom it covers. Short of that, it stops those whom it refused.
     pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
-        match self.ceiling.which(standing.spent, |spent, limit| spent >= limit) {
+        match self.in_force(standing).which(standing.spent, |spent, limit| spent >= limit) {
             Some(reached) => Some(self.stop_at(reached, format!("Budget {} is spent", self.name))),
             None => standing.refused.iter().any(|name| name == agent).then(|| self.refusal(agent)),
         }
@@ -172,6 +189,7 @@ impl Limit {
         let mut runtime = BudgetRuntime::default();
         (runtime.scope, runtime.period) = (self.scope.to_string(), self.period);
         (runtime.spent_nanodollars, runtime.spent_tokens) = (standing.spent.nanos, standing.spent.tokens);
+        runtime.extra_nanodollars = standing.extra_nanos;
         runtime.resets_at = next.map(|day| format!("{day}T00:00:00Z"));
         runtime.refused.clone_from(&standing.refused);
         runtime
@@ -186,15 +204,15 @@ impl Limit {
     pub fn published_standing(&self, budget: &Budget) -> Standing {
         let runtime = self.published(budget).cloned().unwrap_or_default();
         let spent = Amount { nanos: runtime.spent_nanodollars, tokens: runtime.spent_tokens };
-        Standing { spent, held: Amount::default(), refused: runtime.refused }
+        Standing { spent, held: Amount::default(), extra_nanos: runtime.extra_nanodollars, refused: runtime.refused }
     }
 }
 
 /// As much of a Budget's status as decides whom it pauses. A view is out of date when this changes.
-pub fn pauses(budget: &Budget) -> (bool, Vec<String>) {
+pub fn pauses(budget: &Budget) -> (bool, i64, Vec<String>) {
     let limit = Limit::of(budget);
     let standing = limit.published_standing(budget);
-    (limit.is_reached(&standing), standing.refused)
+    (limit.is_reached(&standing), standing.extra_nanos, standing.refused)
 }
 
 /// A namespace's Budgets, by scope and then name, each as its status had it.
@@ -214,12 +232,18 @@ impl Budgets {
 }
 
 impl CompanyView {
-    /// The counters that a call adds to, narrowest first.
+    /// The counters that a call adds to, narrowest first. A hire's calls also count as its requester's.
     pub fn scopes(&self, agent: &str, project: Option<&str>) -> Vec<Scope> {
-        let managers = self.org.chain_of_command(agent);
-        let teams = [agent].into_iter().chain(managers.iter().map(AsRef::as_ref)).map(|name| Scope::Team(name.into()));
-        let project = project.map(|name| Scope::Project(name.into()));
-        [Scope::Agent(agent.into())].into_iter().chain(teams).chain([Scope::Company]).chain(project).collect()
+        let (mut scopes, mut seen, mut payer) = (Vec::new(), HashSet::new(), Some(agent));
+        while let Some(name) = payer.filter(|name| !name.is_empty() && seen.insert(Scope::Agent((*name).into()))) {
+            scopes.push(Scope::Agent(name.into()));
+            let teams = [name.to_owned()].into_iter().chain(self.org.chain_of_command(name)).map(Scope::Team);
+            scopes.extend(teams.filter(|team| seen.insert(team.clone())));
+            payer = self.agents.get(name).and_then(|agent| hired_by(agent));
+        }
+        scopes.push(Scope::Company);
+        scopes.extend(project.map(|name| Scope::Project(name.into())));
+        scopes
     }
 
     fn covering(&self, agent: &str, project: Option<&str>) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {

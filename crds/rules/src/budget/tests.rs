@@ -16,7 +16,7 @@ fn tokens(tokens: i64) -> Amount {
 }
 
 fn standing(spent: i64, held: i64) -> Standing {
-    Standing { spent: tokens(spent), held: tokens(held), refused: Vec::new() }
+    Standing { spent: tokens(spent), held: tokens(held), ..Standing::default() }
 }
 
 fn view(budgets: &[(&str, Value)]) -> CompanyView {
@@ -89,7 +89,7 @@ proptest! {
     ) {
         let of = |tokens: i64| Amount { nanos: 3 * tokens, tokens };
         let limits: Vec<_> = budgets.iter().map(|&(nanos, tokens, ..)| Limit { ceiling: Ceiling { nanos, tokens }, ..limit(json!({})) }).collect();
-        let budgets: Vec<_> = limits.iter().zip(budgets).map(|(limit, (.., spent, held))| (limit, Standing { spent: of(spent), held: of(held), refused: Vec::new() })).collect();
+        let budgets: Vec<_> = limits.iter().zip(budgets).map(|(limit, (.., spent, held))| (limit, Standing { spent: of(spent), held: of(held), ..Standing::default() })).collect();
         let fits = |cap: u32| budgets.iter().all(|(limit, s)| {
             let total = s.spent.tokens + s.held.tokens + 50 + i64::from(cap);
             limit.ceiling.tokens.is_none_or(|most| total <= most) && limit.ceiling.nanos.is_none_or(|most| 3 * total <= most)

@@ -1,0 +1,76 @@
+//! `cadre pause`, `resume` and `export agent`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use cadre_crds::{Agent, AgentState, Budget};
+use cadre_rules::budget::{Limit, Scope};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    connect::{Cluster, fetch},
+    output,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Named {
+    /// The Agent's name.
+    agent: String,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Export {
+    /// An Agent, such as a hire, and the Budgets that cover it alone.
+    Agent(Named),
+}
+
+impl Named {
+    pub(crate) async fn set_state(self, state: AgentState) -> Result<()> {
+        let (api, agent) = fetch::<Agent>(&self.cluster.client().await?, &self.agent).await?;
+        let name = agent.name_any();
+        if agent.spec.state.unwrap_or_default() != state {
+            api.patch(&name, &PatchParams::default(), &Patch::Merge(json!({"spec": {"state": state}}))).await?;
+        }
+        writeln!(
+            io::stdout(),
+            "agent/{name} has the state {}",
+            if state == AgentState::Paused { "paused" } else { "active" }
+        )?;
+        let mut conditions = agent.status.iter().flat_map(|status| &status.common.conditions);
+        let by_budget = conditions.find(|c| c.type_ == "Paused" && c.status == "True" && c.reason != "Manual");
+        if let Some(pause) = by_budget.filter(|_| state == AgentState::Active) {
+            eprintln!("It stays paused: {}", pause.message);
+        }
+        Ok(())
+    }
+}
+
+impl Export {
+    pub(crate) async fn run(self) -> Result<()> {
+        let Self::Agent(Named { agent, cluster }) = self;
+        let client = cluster.client().await?;
+        let (_, agent) = fetch::<Agent>(&client, &agent).await?;
+        let budgets = Api::<Budget>::default_namespaced(client).list(&ListParams::default()).await?;
+        let own = budgets.iter().filter(|budget| Limit::of(budget).scope == Scope::Agent(agent.name_any()));
+        let documents = [json!(agent)].into_iter().chain(own.map(|budget| json!(budget))).map(manifest);
+        let documents: Result<Vec<_>> = documents.map(|document| output::yaml(&document)).collect();
+        Ok(io::stdout().write_all(documents?.join("---\n").as_bytes())?)
+    }
+}
+
+/// Of its labels only Cadre's own are kept, because GitOps tools track objects by theirs.
+fn manifest(mut object: Value) -> Value {
+    let mut metadata = json!({"name": object["metadata"]["name"]});
+    for (name, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
+        if name.starts_with("cadre.dev/") {
+            metadata["labels"][name] = value.clone();
+        }
+    }
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"].take()})
+}

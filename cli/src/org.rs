@@ -1,0 +1,133 @@
+//! `cadre org`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result};
+use cadre_crds::{Agent, AgentPhase};
+use cadre_rules::budget::Amount;
+use kube::{Api, ResourceExt, api::ListParams};
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    connect::{Target, accepted},
+    output::{Format, explain},
+};
+
+/// Deeper levels are not indented further, so that a long chain prints in linear space.
+const INDENTED_LEVELS: usize = 24;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    name: String,
+    role: Option<String>,
+    reports_to: Option<String>,
+    phase: Option<AgentPhase>,
+    /// Why it is paused or not ready.
+    reason: Option<String>,
+    /// This month, rounded up.
+    spent_cents: Option<i64>,
+    #[serde(skip)]
+    branch: String,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let agents =
+            Api::<Agent>::default_namespaced(self.target.cluster.client().await?).list(&ListParams::default()).await?;
+        let spend = self.spend().await.inspect_err(|error| eprintln!("Spend is left out: {}", explain(error))).ok();
+        let row = |(agent, branch): (&Agent, String)| {
+            let (name, status) = (agent.name_any(), agent.status.clone().unwrap_or_default());
+            let mut conditions = status.common.conditions.into_iter();
+            Row {
+                reason: conditions
+                    .find(|c| matches!((&*c.type_, &*c.status), ("Ready", "False") | ("Paused", "True")))
+                    .map(|c| c.reason),
+                spent_cents: spend.as_ref().map(|spend| spend.get(&name).copied().unwrap_or(0)),
+                role: agent.spec.role.clone(),
+                reports_to: agent.spec.reports_to.clone(),
+                phase: status.phase,
+                name,
+                branch,
+            }
+        };
+        let rows: Vec<_> = tree(&agents.items).into_iter().map(row).collect();
+        let cells = |row: &Row| {
+            let phase = json!(row.phase).as_str().unwrap_or("-").to_owned();
+            vec![
+                format!("{}{}", row.branch, row.name),
+                row.role.clone().unwrap_or("-".into()),
+                row.reason.as_ref().map(|reason| format!("{phase} ({reason})")).unwrap_or(phase),
+                row.spent_cents.map_or("-".into(), |cents| format!("${}.{:02}", cents / 100, cents % 100)),
+            ]
+        };
+        let head = ["AGENT", "ROLE", "PHASE", "THIS MONTH"].map(String::from).to_vec();
+        self.output.print(&rows, || [head].into_iter().chain(rows.iter().map(cells)).collect())
+    }
+
+    /// Cents by agent.
+    async fn spend(&self) -> Result<HashMap<String, i64>> {
+        let company = self.target.company().await?;
+        let response = company.request(Method::GET, &["costs"]).send().await;
+        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let cents = |row: &Value| {
+            Some((row["key"].as_str()?.into(), Amount { nanos: row["nanodollars"].as_i64()?, tokens: 0 }.cents()))
+        };
+        Ok(list["data"].as_array().into_iter().flatten().filter_map(cents).collect())
+    }
+}
+
+/// Each agent once, after its manager, with the lines that lead to it. Those in a cycle come last.
+fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
+    let mut unplaced: BTreeMap<_, _> = agents.iter().map(|agent| (agent.name_any(), agent)).collect();
+    let mut reports: HashMap<Option<String>, Vec<&Agent>> = HashMap::new();
+    for agent in unplaced.values() {
+        let manager = agent.spec.reports_to.clone().filter(|name| unplaced.contains_key(name));
+        reports.entry(manager).or_default().push(agent);
+    }
+    let (mut rows, tops) = (Vec::new(), reports.remove(&None).unwrap_or_default());
+    for top in tops.into_iter().chain(agents) {
+        let mut next = vec![(top, String::new(), String::new())];
+        while let Some((agent, branch, stem)) = next.pop() {
+            let Some((name, _)) = unplaced.remove_entry(&agent.name_any()) else { continue };
+            rows.push((agent, branch));
+            let below = reports
+                .get(&Some(name))
+                .into_iter()
+                .flatten()
+                .filter(|report| unplaced.contains_key(&report.name_any()));
+            for (from_last, report) in below.rev().enumerate() {
+                let (twig, onward) = if from_last == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+                let onward = if stem.chars().count() < 3 * INDENTED_LEVELS { onward } else { "" };
+                next.push((report, format!("{stem}{twig}"), format!("{stem}{onward}")));
+            }
+        }
+    }
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_agent_is_drawn_once_even_in_a_cycle() {
+        let agents = [("a", "b"), ("b", "a"), ("ceo", "gone"), ("cfo", "ceo"), ("clerk", "cfo"), ("cto", "ceo")].map(
+            |(name, manager)| {
+                serde_json::from_value(json!({"metadata": {"name": name}, "spec": {"reportsTo": manager}})).unwrap()
+            },
+        );
+        let lines: Vec<_> = tree(&agents).into_iter().map(|(agent, branch)| branch + &agent.name_any()).collect();
+        assert_eq!(lines, ["ceo", "├─ cfo", "│  └─ clerk", "└─ cto", "a", "└─ b"]);
+    }
+}

@@ -1,0 +1,129 @@
+//! The Approval reconciler. It carries an approved proposal out once, and marks the Approval.
+
+use std::time::Duration;
+
+use cadre_crds::{Agent, Approval, ApprovalPhase, Budget, CARRIED_OUT_ANNOTATION, Status};
+use cadre_rules::{
+    CompanyView,
+    approvals::{history, mark, phase},
+    hiring::{Obstacle, Surroundings},
+};
+use cadre_watch::{Cache, Watched};
+use k8s_openapi::{NamespaceResourceScope, jiff::Timestamp};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Context, NAME, children::ChildError, reconcile::Reconciled, status::Report};
+
+/// No edit to Cadre's resources says that a volume is gone.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// What approving would create.
+fn plan(
+    approval: &Approval,
+    view: &CompanyView,
+    context: &Context,
+) -> Result<Option<(Agent, Option<Budget>)>, Obstacle> {
+    let (directory, spec, namespace) = (&context.directory, &approval.spec, approval.namespace().unwrap_or_default());
+    if let Some(name) = spec.override_.as_ref().map(|extra| &extra.budget) {
+        let cents = directory.budgets.get(&namespace, name).and_then(|budget| budget.spec.limit_cents);
+        cents.ok_or_else(|| Obstacle::BudgetNotFound(name.clone()))?;
+    }
+    let Some(hire) = &spec.hire else { return Ok(None) };
+    let around = Surroundings {
+        bindings: &directory.bindings.within(&namespace),
+        budgets: &directory.budgets.within(&namespace),
+        has_volume: context.workloads.has_volume(&namespace, &hire.name),
+    };
+    view.hire(hire, spec.requested_by.as_deref(), &approval.uid().unwrap_or_default(), &around).map(Some)
+}
+
+/// Whether an object with this one's name and mark exists now.
+async fn create<K>(context: &Context, cache: &Cache<K>, namespace: &str, object: &K) -> Result<bool, ChildError>
+where
+    K: Watched + Resource<Scope = NamespaceResourceScope> + Serialize,
+{
+    if let Some(existing) = cache.get(namespace, &object.name_any()) {
+        return Ok(mark(&*existing) == mark(object));
+    }
+    let params = PostParams { field_manager: Some(NAME.into()), ..PostParams::default() };
+    context.metrics.writes.inc();
+    match Api::<K>::namespaced(context.client.clone(), namespace).create(&params, object).await {
+        // The watch is about to say whose it is.
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
+        Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
+            Err(ChildError::WorkloadRefused {
+                kind: K::kind(&()).into(),
+                name: object.name_any(),
+                message: status.message,
+            })
+        }
+        other => Ok(other.map(|_| true)?),
+    }
+}
+
+impl Reconciled for Approval {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.approvals
+    }
+
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+
+    fn field(&self, name: &str) -> Option<Value> {
+        json!(self.status).get(name).cloned()
+    }
+
+    fn report(&self, view: &CompanyView, context: &Context) -> Report {
+        let (phase, name) = (phase(self), self.name_any());
+        let done = phase == ApprovalPhase::Rejected || (phase == ApprovalPhase::Approved && mark(self).is_some());
+        let report = match phase {
+            ApprovalPhase::Approved if done => Report::ready("Approved", "it is approved, and has been carried out"),
+            ApprovalPhase::Approved => Report::default().not_ready("Progressing", "it is being carried out", false),
+            ApprovalPhase::Rejected => Report::ready("Rejected", "it is rejected"),
+            ApprovalPhase::RevisionRequested => Report::ready("RevisionRequested", "it waits to be resubmitted"),
+            _ => Report::ready("AwaitingDecision", format!("decide with `cadre approve {name}`, `reject` or `revise`")),
+        };
+        let report = match (!done).then(|| plan(self, view, context)) {
+            Some(Err(obstacle)) => report.not_ready((&obstacle).into(), obstacle, false),
+            _ => report,
+        };
+        report.field("phase", Some(phase)).field("history", Some(history(self, &format!("{:.0}", Timestamp::now()))))
+    }
+
+    async fn apply(&self, view: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
+        let (phase, name, namespace) = (phase(self), self.name_any(), self.namespace().unwrap_or_default());
+        if phase == ApprovalPhase::Rejected || mark(self).is_some() {
+            return Ok(None);
+        }
+        let Ok(made) = plan(self, view, context) else { return Ok(Some(RECHECK)) };
+        if phase != ApprovalPhase::Approved {
+            return Ok(None);
+        }
+        // The cache may not show the mark yet, while the hire has been made and deleted already.
+        let api = Api::<Self>::namespaced(context.client.clone(), &namespace);
+        if api.get_opt(&name).await?.is_none_or(|live| live.uid() != self.uid() || mark(&live).is_some()) {
+            return Ok(None);
+        }
+        if let Some((agent, budget)) = made {
+            // The Budget comes first, so that the hire never works without it.
+            let funded = match &budget {
+                Some(budget) => create(context, &context.directory.budgets, &namespace, budget).await?,
+                None => true,
+            };
+            if !funded || !create(context, &context.directory.agents, &namespace, &agent).await? {
+                return Ok(Some(Duration::from_secs(1)));
+            }
+        }
+        let marked = json!({"metadata": {"uid": self.uid(), "annotations": {CARRIED_OUT_ANNOTATION: self.uid()}}});
+        let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+        context.metrics.writes.inc();
+        api.patch(&name, &params, &Patch::Merge(marked)).await?;
+        Ok(None)
+    }
+}

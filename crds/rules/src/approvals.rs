@@ -1,0 +1,78 @@
+//! Where an Approval stands, and how it got there.
+
+use cadre_crds::{Approval, ApprovalPhase, ApprovalStep, CARRIED_OUT_ANNOTATION, Decision};
+use kube::ResourceExt;
+
+const REVISION_REQUESTED: &str = "revision_requested";
+
+pub fn phase(approval: &Approval) -> ApprovalPhase {
+    match approval.spec.decision {
+        Some(Decision::Approved) => ApprovalPhase::Approved,
+        Some(Decision::Rejected) => ApprovalPhase::Rejected,
+        Some(Decision::RevisionRequested) => ApprovalPhase::RevisionRequested,
+        _ => ApprovalPhase::Pending,
+    }
+}
+
+/// The mark on an approved Approval that has been carried out, or on an object that one made.
+pub fn mark(object: &impl ResourceExt) -> Option<&str> {
+    object.annotations().get(CARRIED_OUT_ANNOTATION).map(String::as_str)
+}
+
+/// The published history, and whatever must have happened since for the spec to be as it is.
+pub fn history(approval: &Approval, now: &str) -> Vec<ApprovalStep> {
+    let (spec, mut history) = (&approval.spec, approval.status.clone().unwrap_or_default().history);
+    let mut add = |name: &str, revision, by: &Option<String>, note: &Option<String>| {
+        let known = history.iter().position(|step| step.step == name && step.revision == revision);
+        let mut step = known.map(|index| history[index].clone()).unwrap_or_default();
+        if known.is_none() {
+            (step.step, step.revision, step.at) = (name.into(), revision, now.into());
+        }
+        (step.by, step.note) = (by.clone().or(step.by), note.clone().or(step.note));
+        match known {
+            Some(index) => history[index] = step,
+            None => history.push(step),
+        }
+    };
+    let revision = spec.revision.unwrap_or(1);
+    let last_seen = approval.status.as_ref().and_then(|status| status.history.last()).map_or(1, |step| step.revision);
+    add("submitted", 1, &spec.requested_by, &None);
+    if revision > last_seen {
+        // Edits may come faster than reconciles, but a resubmission always follows this decision.
+        add(REVISION_REQUESTED, last_seen, &None, &None);
+        add("resubmitted", revision, &spec.requested_by, &None);
+    }
+    let decision = match phase(approval) {
+        ApprovalPhase::Approved => "approved",
+        ApprovalPhase::Rejected => "rejected",
+        ApprovalPhase::RevisionRequested => REVISION_REQUESTED,
+        _ => return history,
+    };
+    add(decision, revision, &spec.decided_by, &spec.decision_note);
+    history
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::parse;
+
+    #[test]
+    fn the_history_is_the_same_whichever_edits_the_controller_saw() {
+        let specs = [(1, None), (1, Some(REVISION_REQUESTED)), (2, None), (2, Some("approved"))];
+        for seen in 8..16 {
+            let mut steps = Vec::new();
+            for (_, (revision, decision)) in specs.iter().enumerate().filter(|(index, _)| seen >> index & 1 == 1) {
+                let spec = json!({"type": "hire_agent", "revision": revision, "decision": decision});
+                let approval =
+                    |steps: &[ApprovalStep]| parse(json!({"metadata": {}, "spec": spec, "status": {"history": steps}}));
+                steps = history(&approval(&steps), "then");
+                assert_eq!(history(&approval(&steps), "later"), steps);
+            }
+            let steps: Vec<_> = steps.iter().map(|step| format!("{} {}", step.step, step.revision)).collect();
+            assert_eq!(steps, ["submitted 1", "revision_requested 1", "resubmitted 2", "approved 2"]);
+        }
+    }
+}
