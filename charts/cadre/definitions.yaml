@@ -67,6 +67,19 @@ spec:
                 maxItems: 8
                 nullable: true
                 type: array
+              heartbeat:
+                description: A timer, besides the events that wake it.
+                nullable: true
+                properties:
+                  every:
+                    description: |-
+                      Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
+                      out or `never`, there is no timer.
+                    maxLength: 24
+                    nullable: true
+                    pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
+                    type: string
+                type: object
               identity:
                 description: How the agent presents itself.
                 nullable: true
@@ -650,6 +663,14 @@ spec:
                 required:
                 - name
                 type: object
+              issues:
+                description: The Issues that wait for the decision. The requester is told of it on the first that is open.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 16
+                nullable: true
+                type: array
               override:
                 description: What to add to a Budget.
                 nullable: true
@@ -690,9 +711,11 @@ spec:
               type:
                 description: |-
                   What approving does: `hire_agent` creates the Agent of `hire`, `budget_override` adds
-                  `override` to a Budget, and `request_board_approval` only records the decision.
+                  `override` to a Budget, `approve_ceo_strategy` lets the Issues that agents filed start, and
+                  `request_board_approval` only records the decision.
                 enum:
                 - hire_agent
+                - approve_ceo_strategy
                 - budget_override
                 - request_board_approval
                 type: string
@@ -713,7 +736,7 @@ spec:
             - message: type and requestedBy cannot change
               rule: 'self.type == oldSelf.type && (has(self.requestedBy) ? has(oldSelf.requestedBy) && self.requestedBy == oldSelf.requestedBy : !has(oldSelf.requestedBy))'
             - message: the proposal is frozen; after revision_requested, resubmit it with a higher revision and no decision fields
-              rule: 'self.?revision.orValue(1) != oldSelf.?revision.orValue(1) || ((has(self.decision) || !has(oldSelf.decision)) && (has(self.rationale) ? has(oldSelf.rationale) && self.rationale == oldSelf.rationale : !has(oldSelf.rationale)) && (has(self.hire) ? has(oldSelf.hire) && self.hire == oldSelf.hire : !has(oldSelf.hire)) && (has(self.override) ? has(oldSelf.override) && self.override == oldSelf.override : !has(oldSelf.override)))'
+              rule: 'self.?revision.orValue(1) != oldSelf.?revision.orValue(1) || ((has(self.decision) || !has(oldSelf.decision)) && (has(self.rationale) ? has(oldSelf.rationale) && self.rationale == oldSelf.rationale : !has(oldSelf.rationale)) && (has(self.issues) ? has(oldSelf.issues) && self.issues == oldSelf.issues : !has(oldSelf.issues)) && (has(self.hire) ? has(oldSelf.hire) && self.hire == oldSelf.hire : !has(oldSelf.hire)) && (has(self.override) ? has(oldSelf.override) && self.override == oldSelf.override : !has(oldSelf.override)))'
             - message: revision rises only in a resubmission, which follows revision_requested and clears the decision fields
               rule: self.?revision.orValue(1) == oldSelf.?revision.orValue(1) || (self.?revision.orValue(1) > oldSelf.?revision.orValue(1) && oldSelf.?decision.orValue('') == 'revision_requested' && !has(self.decision))
           status:
@@ -1709,6 +1732,19 @@ spec:
                     maxItems: 8
                     nullable: true
                     type: array
+                  heartbeat:
+                    description: A timer, besides the events that wake it.
+                    nullable: true
+                    properties:
+                      every:
+                        description: |-
+                          Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
+                          out or `never`, there is no timer.
+                        maxLength: 24
+                        nullable: true
+                        pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
+                        type: string
+                    type: object
                   instructions:
                     description: Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
                     maxLength: 65536
@@ -1995,11 +2031,53 @@ spec:
                 maxLength: 128
                 nullable: true
                 type: string
+              goals:
+                description: What the company works toward.
+                items:
+                  description: Something that the company works toward.
+                  properties:
+                    description:
+                      description: The rest, in Markdown.
+                      maxLength: 16384
+                      nullable: true
+                      type: string
+                    name:
+                      description: How projects and Issues refer to it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    owner:
+                      description: The Agent that gets the Issue `plan-NAME`, once, to plan for it.
+                      maxLength: 40
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    title:
+                      description: One line.
+                      maxLength: 200
+                      pattern: \S
+                      type: string
+                  required:
+                  - name
+                  - title
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               projects:
                 description: What work may be booked to. Costs are kept by project, and a Budget may cover one.
                 items:
                   description: A body of work.
                   properties:
+                    goal:
+                      description: The goal that its Issues serve.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
                     name:
                       description: How messages and Budgets refer to it.
                       maxLength: 63
@@ -2016,6 +2094,12 @@ spec:
                 x-kubernetes-list-type: map
               requireBudget:
                 description: Pauses each agent that no company, team or agent Budget covers. Left out, false.
+                nullable: true
+                type: boolean
+              requireStrategyApproval:
+                description: |-
+                  Holds back the Issues that agents file until an Approval of type `approve_ceo_strategy` is
+                  approved. Left out, true.
                 nullable: true
                 type: boolean
               session:
@@ -2291,6 +2375,251 @@ spec:
         x-kubernetes-validations:
         - message: a namespace is one company; name this object `default`
           rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: issues.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Issue
+    plural: issues
+    singular: issue
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.title
+      name: Title
+      type: string
+    - jsonPath: .status.assignee
+      name: Assignee
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Workable")].reason
+      name: Work
+      type: string
+    - jsonPath: .status.spentCents
+      name: Cents
+      type: integer
+    - jsonPath: .spec.priority
+      name: Priority
+      priority: 1
+      type: string
+    - jsonPath: .status.goal
+      name: Goal
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A piece of work for an agent. Its progress is kept by name, so applying a finished Issue again never reruns it.
+        properties:
+          spec:
+            description: What is to be done, and by whom. Progress is in status, and never changes this.
+            properties:
+              assignee:
+                description: |-
+                  The Agent that does it. With one, it starts as `todo`, else as `backlog`. Changing this
+                  reassigns it; an agent's own handover shows in status only.
+                maxLength: 40
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              backlog:
+                description: True keeps it from starting.
+                nullable: true
+                type: boolean
+              blockedBy:
+                description: Issues that must be `done` first. One that is cancelled or missing still blocks.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                nullable: true
+                type: array
+              cancelled:
+                description: True cancels it, and stops its run.
+                nullable: true
+                type: boolean
+              description:
+                description: The rest, in Markdown.
+                maxLength: 65536
+                nullable: true
+                type: string
+              goal:
+                description: The Company's goal that it serves. Left out, its project's, else its parent's.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              parent:
+                description: The Issue that this is part of. That one's assignee is woken when all its parts are closed.
+                maxLength: 253
+                nullable: true
+                type: string
+              priority:
+                description: |-
+                  `critical`, `high`, `medium` (the default) or `low`. Of the Issues that can start at one
+                  moment, the higher goes first.
+                enum:
+                - critical
+                - high
+                - medium
+                - low
+                - null
+                nullable: true
+                type: string
+              project:
+                description: The Company's project to book it to. Left out, its parent's.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              reviewer:
+                description: The Agent that gets it, `in_review`, when its assignee has finished.
+                maxLength: 40
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              title:
+                description: One line.
+                maxLength: 256
+                pattern: \S
+                type: string
+            required:
+            - title
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: |-
+              `Workable` is False, with the cause, while an open Issue cannot go on. The controller writes all
+              of this but `runtime`.
+            nullable: true
+            properties:
+              assignee:
+                description: Who has it now.
+                nullable: true
+                type: string
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              goal:
+                description: The goal that it serves, through its project and parents.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: '`backlog`, `todo`, `in_progress`, `in_review`, `done`, `blocked` or `cancelled`.'
+                enum:
+                - backlog
+                - todo
+                - in_progress
+                - in_review
+                - done
+                - blocked
+                - cancelled
+                - null
+                nullable: true
+                type: string
+              runtime:
+                description: What the gateway knows of this Issue, mirrored from its database.
+                nullable: true
+                properties:
+                  assignee:
+                    description: Who has it now.
+                    nullable: true
+                    type: string
+                  halt:
+                    description: 'Why it waits for a person, if it does: `Question`, `NoProgress` or `HopLimit`.'
+                    nullable: true
+                    type: string
+                  phase:
+                    description: Its phase.
+                    enum:
+                    - backlog
+                    - todo
+                    - in_progress
+                    - in_review
+                    - done
+                    - blocked
+                    - cancelled
+                    type: string
+                  spentNanodollars:
+                    description: Its cost, in billionths of a US dollar.
+                    format: int64
+                    type: integer
+                required:
+                - phase
+                - spentNanodollars
+                type: object
+              spentCents:
+                description: What its own runs have cost, rounded up.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Issue
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.assignee
     served: true
     storage: true
     subresources:

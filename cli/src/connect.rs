@@ -97,7 +97,7 @@ pub(crate) struct Target {
 pub(crate) struct Company {
     http: reqwest::Client,
     pub(crate) gateway: Url,
-    namespace: String,
+    pub(crate) namespace: String,
     token: String,
 }
 
@@ -129,11 +129,28 @@ impl Target {
 
 impl Company {
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.request_at(method, &[&["companies", &self.namespace, "v1"], path].concat())
+    }
+
+    fn request_at(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.gateway.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["companies", &self.namespace, "v1"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         self.http.request(method, url).bearer_auth(&self.token)
+    }
+
+    /// An object's id in the company API, from its name, `kind/name` or that id.
+    pub(crate) fn id(&self, name: &str) -> String {
+        let (prefix, name) = (format!("{}.", self.namespace), name.rsplit('/').next().unwrap_or(name));
+        format!("{prefix}{}", name.strip_prefix(&prefix).unwrap_or(name))
+    }
+
+    /// Calls the company API. A GET's `fields` are its query.
+    pub(crate) async fn api(&self, method: Method, path: &[&str], fields: Value) -> Result<Value> {
+        let request = self.request_at(method.clone(), &[&["api"], path].concat());
+        let request = if method == Method::GET { request.query(&fields) } else { request.json(&fields) };
+        Ok(accepted(request.send().await.with_context(|| self.unreachable())?).await?.json().await?)
     }
 
     pub(crate) fn unreachable(&self) -> String {
@@ -167,7 +184,8 @@ pub(crate) async fn accepted(response: Response) -> Result<Response> {
     if status.is_success() {
         return Ok(response);
     }
-    match response.json::<Value>().await.unwrap_or_default()["error"]["message"].as_str() {
+    let error = response.json::<Value>().await.unwrap_or_default()["error"].take();
+    match error.get("message").unwrap_or(&error).as_str() {
         Some(message) => bail!("{message}"),
         None => bail!("the gateway answered {status}; check that the URL is Cadre's"),
     }

@@ -9,10 +9,12 @@ mod crds;
 mod credential;
 mod decide;
 mod files;
+mod issue;
 mod messages;
 mod org;
 mod output;
 mod route;
+mod runs;
 mod serve;
 #[cfg(feature = "up")]
 mod up;
@@ -35,6 +37,13 @@ enum Command {
     Messages(messages::Args),
     /// Show the org tree, with each agent's phase and spend.
     Org(org::Args),
+    /// File, read and steer Issues.
+    #[command(subcommand)]
+    Issue(issue::Command),
+    /// List recent runs, or cancel one.
+    Runs(runs::List),
+    /// Wake an agent for its most urgent open Issue.
+    Wake(runs::Wake),
     /// Approve an Approval.
     Approve(decide::Args),
     /// Reject an Approval.
@@ -81,6 +90,9 @@ impl Command {
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
             Self::Org(args) => args.run().await,
+            Self::Issue(command) => command.run().await,
+            Self::Runs(args) => args.run().await,
+            Self::Wake(args) => args.run().await,
             Self::Approve(args) => args.run(Decision::Approved).await,
             Self::Reject(args) => args.run(Decision::Rejected).await,
             Self::Revise(args) => args.run(Decision::RevisionRequested).await,

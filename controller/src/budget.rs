@@ -41,7 +41,7 @@ impl Reconciled for Budget {
         let percent = limit.warn_percent;
         let report = match limit.warns(&standing) {
             true => {
-                let message = format!("{percent}% of it is spent; raise its limit, or work will stop there");
+                let message = format!("at least {percent}% of it is spent; raise its limit, or work will stop there");
                 report.condition("Warning", true, "BudgetWarning", message)
             }
             false => report.condition("Warning", false, "BelowWarning", format!("less than {percent}% of it is spent")),

@@ -8,6 +8,7 @@ mod approval;
 mod budget;
 mod children;
 mod gateway;
+mod issue;
 mod kinds;
 mod pods;
 mod reconcile;
@@ -17,7 +18,7 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -123,6 +124,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
             () = reconcile::all::<CadreGateway>(&context, &triggers.gateways) => (),
             () = reconcile::all::<Channel>(&context, &triggers.channels) => (),
             () = reconcile::all::<Company>(&context, &triggers.companies) => (),
+            () = reconcile::all::<Issue>(&context, &triggers.issues) => (),
             () = reconcile::all::<Provider>(&context, &triggers.providers) => (),
         }
     };

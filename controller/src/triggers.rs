@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider};
 use cadre_watch::{Edit, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -51,6 +51,7 @@ pub(crate) struct Triggers {
     pub(crate) budgets: Due<Key>,
     pub(crate) channels: Due<Key>,
     pub(crate) companies: Due<Key>,
+    pub(crate) issues: Due<Key>,
     pub(crate) providers: Due<Key>,
     pub(crate) gateways: Due<Key>,
     /// Namespaces in which the verdict on any object may have changed.
@@ -79,6 +80,7 @@ impl Triggers {
                 Kind::Budget => &self.budgets,
                 Kind::Channel => &self.channels,
                 Kind::Company => &self.companies,
+                Kind::Issue => &self.issues,
                 Kind::Provider => &self.providers,
             };
             due.add((namespace, name));
@@ -97,6 +99,7 @@ impl Triggers {
                     outdated::<Budget>(context, namespace, &self.budgets);
                     outdated::<Channel>(context, namespace, &self.channels);
                     outdated::<Company>(context, namespace, &self.companies);
+                    outdated::<Issue>(context, namespace, &self.issues);
                     outdated::<Provider>(context, namespace, &self.providers);
                 },
                 namespaces = self.defaults.take() => for namespace in namespaces {

@@ -44,6 +44,7 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
     validation = Rule::new(
         "self.?revision.orValue(1) != oldSelf.?revision.orValue(1) || ((has(self.decision) || !has(oldSelf.decision)) \
          && (has(self.rationale) ? has(oldSelf.rationale) && self.rationale == oldSelf.rationale : !has(oldSelf.rationale)) \
+         && (has(self.issues) ? has(oldSelf.issues) && self.issues == oldSelf.issues : !has(oldSelf.issues)) \
          && (has(self.hire) ? has(oldSelf.hire) && self.hire == oldSelf.hire : !has(oldSelf.hire)) \
          && (has(self.override) ? has(oldSelf.override) && self.override == oldSelf.override : !has(oldSelf.override)))"
     ).message("the proposal is frozen; after revision_requested, resubmit it with a higher revision and no decision fields"),
@@ -56,7 +57,8 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
 #[non_exhaustive]
 pub struct ApprovalSpec {
     /// What approving does: `hire_agent` creates the Agent of `hire`, `budget_override` adds
-    /// `override` to a Budget, and `request_board_approval` only records the decision.
+    /// `override` to a Budget, `approve_ceo_strategy` lets the Issues that agents filed start, and
+    /// `request_board_approval` only records the decision.
     #[serde(rename = "type")]
     pub type_: ApprovalType,
     /// The Agent on whose behalf this is asked. Left out, the board's own.
@@ -65,6 +67,9 @@ pub struct ApprovalSpec {
     /// Why.
     #[schemars(length(max = 16_384))]
     pub rationale: Option<String>,
+    /// The Issues that wait for the decision. The requester is told of it on the first that is open.
+    #[schemars(length(max = 16), inner(length(max = 253)))]
+    pub issues: Option<Vec<String>>,
     /// Which version of the proposal this is. Left out, 1.
     #[schemars(range(min = 1, max = 50))]
     pub revision: Option<i32>,
@@ -91,6 +96,7 @@ pub struct ApprovalSpec {
 #[non_exhaustive]
 pub enum ApprovalType {
     HireAgent,
+    ApproveCeoStrategy,
     BudgetOverride,
     #[default]
     RequestBoardApproval,

@@ -50,17 +50,46 @@ pub struct CompanySpec {
     /// What work may be booked to. Costs are kept by project, and a Budget may cover one.
     #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub projects: Option<Vec<Project>>,
+    /// What the company works toward.
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub goals: Option<Vec<Goal>>,
+    /// Holds back the Issues that agents file until an Approval of type `approve_ceo_strategy` is
+    /// approved. Left out, true.
+    pub require_strategy_approval: Option<bool>,
     /// Pauses each agent that no company, team or agent Budget covers. Left out, false.
     pub require_budget: Option<bool>,
 }
 
 /// A body of work.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Project {
     /// How messages and Budgets refer to it.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
+    /// The goal that its Issues serve.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub goal: Option<String>,
+}
+
+/// Something that the company works toward.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Goal {
+    /// How projects and Issues refer to it.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub name: String,
+    /// One line.
+    #[schemars(length(max = 200), pattern(NOT_BLANK))]
+    pub title: String,
+    /// The rest, in Markdown.
+    #[schemars(length(max = 16_384))]
+    pub description: Option<String>,
+    /// The Agent that gets the Issue `plan-NAME`, once, to plan for it.
+    #[schemars(length(max = 40), pattern(DNS_LABEL))]
+    pub owner: Option<String>,
 }
 
 /// Which messages share a conversation, and when one starts afresh.

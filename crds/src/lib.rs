@@ -14,6 +14,7 @@ mod budget;
 mod channel;
 mod company;
 mod gateway;
+mod issue;
 mod pod;
 mod provider;
 mod settings;
@@ -26,6 +27,7 @@ pub use budget::*;
 pub use channel::*;
 pub use company::*;
 pub use gateway::*;
+pub use issue::*;
 pub use pod::*;
 pub use provider::*;
 pub use settings::*;
@@ -46,6 +48,9 @@ pub const AGENT_LABEL: &str = "cadre.dev/agent";
 /// The label on an Agent that an Approval hired. Its value is the requester, if there was one.
 pub const HIRED_BY_LABEL: &str = "cadre.dev/hired-by";
 
+/// The label on an Issue that an agent filed. Its value is that agent.
+pub const FILED_BY_LABEL: &str = "cadre.dev/filed-by";
+
 /// The annotation that an Approval gets once it has been carried out, and that is on what it made.
 /// Its value is the Approval's UID at that time, and so outlives a restore.
 pub const CARRIED_OUT_ANNOTATION: &str = "cadre.dev/carried-out";
@@ -60,6 +65,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         CadreGateway::crd(),
         Channel::crd(),
         Company::crd(),
+        Issue::crd(),
         Provider::crd(),
     ];
     for definition in &mut all {

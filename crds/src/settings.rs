@@ -43,12 +43,25 @@ pub struct AgentSettings {
     /// it up. Left out, 5m.
     #[schemars(length(max = 24), pattern("^(never|([0-9]{1,5}[smhd])+)$"))]
     pub sleep_after: Option<String>,
+    /// A timer, besides the events that wake it.
+    pub heartbeat: Option<Heartbeat>,
     /// The volume that holds the workspace and transcripts.
     pub storage: Option<Storage>,
     /// The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
     pub pod: Option<PodSettings>,
     /// How the place where tools run is prepared.
     pub sandbox: Option<Sandbox>,
+}
+
+/// A timer. An agent with no open Issue is not woken by it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Heartbeat {
+    /// Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
+    /// out or `never`, there is no timer.
+    #[schemars(length(max = 24), pattern("^(never|([1-9][0-9]{0,4}[smhd])+)$"))]
+    pub every: Option<String>,
 }
 
 /// Files to put in a workspace, each under a relative path such as `notes/plan.md`.
@@ -75,7 +88,8 @@ pub struct Workspace {
 pub struct Files(pub BTreeMap<String, String>);
 
 /// A tool must pass the profile, then `allow`, then `deny`. Names ignore case and may hold `*`.
-/// `group:fs` is read, write and edit; `group:runtime` and `bash` are exec.
+/// `group:fs` is read, write and edit; `group:runtime` and `bash` are exec; `group:company` is
+/// the tools for Issues and Approvals, which only `deny` takes from a run for an Issue.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -47,9 +47,16 @@ impl Caller {
     pub(crate) fn sender(&self) -> String {
         match self {
             Self::User(user) => format!("user:{}", user.name()),
-            Self::Channel(channel) => format!("channel:{}", channel.name_any()),
+            Self::Channel(channel) => format!("{CHANNEL_SENDER}{}", channel.name_any()),
         }
     }
+}
+
+const CHANNEL_SENDER: &str = "channel:";
+
+/// Whether a message with this sender came from outside the cluster's own users.
+pub(crate) fn is_from_channel(sender: &str) -> bool {
+    sender.starts_with(CHANNEL_SENDER)
 }
 
 /// A right in RBAC's terms.
@@ -58,6 +65,10 @@ pub(crate) enum Right {
     Chat,
     List,
     Costs,
+    ReadIssues,
+    EditIssues,
+    EditAgents,
+    ReadApprovals,
 }
 
 pub(crate) struct Reviewer {
@@ -134,6 +145,10 @@ impl Reviewer {
                 Right::Chat => ("create", "agents", Some("chat")),
                 Right::List => ("list", "agents", None),
                 Right::Costs => ("list", "budgets", None),
+                Right::ReadIssues => ("list", "issues", None),
+                Right::EditIssues => ("patch", "issues", None),
+                Right::ReadApprovals => ("list", "approvals", None),
+                Right::EditAgents => ("patch", "agents", None),
             };
             let UserInfo { username, uid, groups, extra } = user.info.clone();
             let resource_attributes = Some(ResourceAttributes {

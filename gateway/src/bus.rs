@@ -37,6 +37,10 @@ pub(crate) enum News {
     Spent(String),
     /// A Budget refused an agent of this namespace.
     Refused(String),
+    /// An Issue of this namespace was changed.
+    Issues(String),
+    /// This run is to stop.
+    Cancel(AgentId, Uuid),
     /// Some news may have been lost, or a new day has begun.
     Resync,
 }
@@ -47,6 +51,7 @@ pub(crate) enum Nudge {
     Work,
     /// It may no longer be the agent's current connection.
     Doubt,
+    Cancel(Uuid),
 }
 
 /// What a caller who waits for a reply hears.
@@ -109,8 +114,11 @@ impl Bus {
                 for message in &messages {
                     self.messages.send(message, Progress::Look);
                 }
+                self.agenda.work_may_be_due(&agent.namespace);
                 self.agenda.changed(agent);
             }
+            News::Issues(namespace) => self.agenda.issues_changed(&namespace),
+            News::Cancel(agent, run) => drop(self.agents.send(&agent, Nudge::Cancel(run))),
             News::Text { message, offset, text } => drop(self.messages.send(&message, Progress::Text { offset, text })),
             News::Spent(namespace) => {
                 self.ledgers.send(&namespace, ());

@@ -104,12 +104,17 @@ impl Cluster {
 /// Tells this replica's connections, callers and publisher of edits.
 pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedReceiver<Edit>) {
     while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
+        if kind == Kind::Issue {
+            gateway.agenda.issues_changed(&namespace);
+            continue;
+        }
         let agent = (kind == Kind::Agent).then(|| AgentId { namespace: namespace.clone(), name });
         if changes_view || agent.as_ref().is_some_and(|agent| gateway.cluster.can_start(agent).is_err()) {
             gateway.bus.companies.send(&namespace, ());
         }
         if changes_view {
             gateway.agenda.company_changed(&namespace);
+            gateway.agenda.work_may_be_due(&namespace);
         }
         if matches!(kind, Kind::Approval | Kind::Budget) {
             gateway.agenda.spent(&namespace);

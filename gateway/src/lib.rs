@@ -8,6 +8,7 @@
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
+mod api;
 mod auth;
 mod bus;
 mod chat;
@@ -20,6 +21,7 @@ mod messages;
 mod metrics;
 mod proxy;
 mod publisher;
+mod work;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -154,6 +156,7 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
         .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
         .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))
+        .merge(api::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(middleware::from_fn_with_state(gateway.clone(), metrics::count_request))

@@ -67,7 +67,8 @@ async fn only_those_who_may_approve_decide_and_only_in_their_own_name() {
 
 #[tokio::test]
 async fn a_hire_is_sent_back_approved_as_seen_made_once_and_stays_deleted() {
-    let (company, model) = priced(API, json!({"role": "ceo", "tools": {"deny": ["exec"]}})).await;
+    let (company, model) =
+        priced(API, json!({"role": "ceo", "model": "fake/large", "tools": {"deny": ["exec", "group:company"]}})).await;
     seat_the_board(&company).await;
     let hire = json!({"name": "reviewer", "role": "engineer", "title": "no", "capabilities": "1_000", "budgetMonthlyCents": 90_000});
     company.put(&[("Approval", "hire", json!({"type": "hire_agent", "requestedBy": "main", "hire": hire}))]).await;
@@ -97,11 +98,17 @@ async fn a_hire_is_sent_back_approved_as_seen_made_once_and_stays_deleted() {
     assert_has(company.cadre(&["approve", "approval/hire"], "").await.unwrap(), "already");
     assert_has(company.cadre(&["reject", "hire"], "").await.unwrap_err(), "final");
 
+    // The requester is told of both decisions.
+    until("answered messages", 2, async || {
+        company.messages().await.iter().filter(|message| message["state"] == "answered").count()
+    })
+    .await;
+    assert_has(&model.last().messages[0], "revision_requested. The board says: Too dear.");
     budget(&company, "boss", json!({"scope": {"agent": "main"}, "limitTokens": 100_000})).await;
     assert_eq!(company.ask("reviewer", "hi").await.text(), "echo: hi");
     assert_eq!(model.last().tools, ["read", "write", "edit"]);
-    for name in ["budgets/boss", "budgets/agent-reviewer"] {
-        company.await_field(name, "/status/spentTokens", 15).await;
+    for (name, tokens) in [("budgets/boss", 45), ("budgets/agent-reviewer", 15)] {
+        company.await_field(name, "/status/spentTokens", tokens).await;
     }
     let made = company.get("agents/reviewer").await;
     assert_eq!((&made["metadata"]["ownerReferences"], &made["spec"]["reportsTo"]), (&Value::Null, &json!("main")));

@@ -10,6 +10,7 @@ mod cli;
 mod cluster;
 mod crashes;
 mod failover;
+mod issues;
 mod org;
 mod outside;
 mod protocols;

@@ -29,7 +29,7 @@ use crate::{
 const BUDGET_STOP: &str = "BudgetExhausted";
 
 pub(crate) struct Models {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     gateway_url: String,
 }
 

@@ -1,5 +1,6 @@
 //! The built-in tools. A tool's failure is a result for the model to read, never the end of the run.
 
+mod company;
 mod exec;
 mod files;
 
@@ -54,7 +55,7 @@ pub(crate) fn definitions(names: &[String]) -> Vec<Tool> {
                     &["command"],
                 ),
             ),
-            _ => return None,
+            other => company::define(other)?,
         };
         Some(Tool { name: name.clone(), description, schema })
     };
@@ -88,7 +89,8 @@ impl Toolbox<'_> {
                 sandbox.run(true, move || files.edit(edit)).await
             }
             Some("exec") => exec::run(agent, arguments(call)?, run.network, limit).await,
-            _ => Err(io::Error::other(format!("you have no tool named {name}"))),
+            Some(name) => company::call(agent, run, name, &Value::Object(arguments(call)?), limit).await,
+            None => Err(io::Error::other(format!("you have no tool named {name}"))),
         }
     }
 }

@@ -1,10 +1,17 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, approvals, bindings, budgets, channels, companies, providers]
+  resources: [agents, approvals, bindings, budgets, channels, companies, issues, providers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, budgets/status]
+  resources: [agents/status, budgets/status, issues/status]
   verbs: [patch]
+# For what agents file and resubmit. It has no `approve`, and deletes only Issues that agents filed.
+- apiGroups: [cadre.dev]
+  resources: [issues]
+  verbs: [create, delete]
+- apiGroups: [cadre.dev]
+  resources: [approvals]
+  verbs: [create, patch]
 # RBAC cannot select by label. The gateway asks only for Secrets labelled cadre.dev/credential=true.
 - apiGroups: [""]
   resources: [namespaces, secrets]

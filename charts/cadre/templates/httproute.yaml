@@ -11,6 +11,7 @@ spec:
   rules:
   - matches:
     - path: {type: PathPrefix, value: /companies}
+    - path: {type: PathPrefix, value: /api}
     # A turn may take many minutes.
     timeouts: {request: 0s}
     backendRefs:

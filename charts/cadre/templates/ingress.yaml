@@ -19,8 +19,10 @@ spec:
   - host: {{ quote .host }}
     http:
       paths:
-      - path: /companies
+      {{- range list "/companies" "/api" }}
+      - path: {{ . }}
         pathType: Prefix
         backend: {service: {name: cadre-gateway, port: {name: http}}}
+      {{- end }}
 {{- end }}
 {{- end }}

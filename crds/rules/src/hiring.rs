@@ -54,9 +54,7 @@ impl CompanyView {
             let Some(name) = name else { return Ok(None) };
             let living = self.agents.get(name).filter(|agent| agent.spec.state != Some(AgentState::Terminated));
             let agent = living.ok_or_else(|| Obstacle::AgentNotFound { field, name: name.into() })?;
-            match requester
-                .is_none_or(|top| top == name || self.org.chain_of_command(name).iter().any(|above| above == top))
-            {
+            match requester.is_none_or(|top| self.is_under(name, top)) {
                 true => Ok(Some(agent)),
                 false => Err(Obstacle::OutsideLine { field, name: name.into() }),
             }

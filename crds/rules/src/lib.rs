@@ -8,6 +8,7 @@ pub mod budget;
 pub mod builtin;
 pub mod endpoint;
 pub mod hiring;
+pub mod issues;
 pub mod models;
 pub mod org;
 pub mod prices;

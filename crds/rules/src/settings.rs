@@ -19,6 +19,7 @@ pub struct Settings {
     pub egress: Egress,
     /// `None` is never.
     pub sleep_after: Option<Duration>,
+    pub heartbeat: Option<Duration>,
     pub storage: Volume,
     pub pod: PodSettings,
     pub setup_command: Option<String>,
@@ -82,6 +83,9 @@ impl Settings {
                 Some("never") => None,
                 text => Some(duration_or(text, SLEEP_AFTER)),
             },
+            heartbeat: layers
+                .first(|s| s.heartbeat.as_ref()?.every.as_deref())
+                .and_then(|text| humantime::parse_duration(text).ok()),
             pod: layers.pod(),
             setup_command: layers
                 .first(|s| s.sandbox.as_ref()?.setup_command.clone())

@@ -7,6 +7,22 @@ use wildmatch::WildMatch;
 const CATALOGUE: &[(&str, &[&str])] =
     &[("read", &["group:fs"]), ("write", &["group:fs"]), ("edit", &["group:fs"]), ("exec", &["group:runtime", "bash"])];
 
+const COMPANY_TOOLS: [&str; 8] = [
+    "org_chart",
+    "issue_list",
+    "issue_get",
+    "issue_create",
+    "issue_update",
+    "issue_plan",
+    "ask_board",
+    "request_approval",
+];
+
+fn listed(list: &[String], tool: &str, aliases: &[&str]) -> bool {
+    let mut entries = list.iter().map(|entry| entry.trim().to_lowercase());
+    entries.any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolPolicy {
     pub(crate) profile: ToolProfile,
@@ -15,16 +31,23 @@ pub struct ToolPolicy {
 }
 
 impl ToolPolicy {
+    /// The tools for Issues and Approvals. A run `at_work` cannot end well without them, so there
+    /// only `deny` applies.
+    pub fn company_tools(&self, at_work: bool) -> Vec<&'static str> {
+        let group = &["group:company"];
+        let allowed =
+            |tool| self.profile != ToolProfile::Minimal && (self.allow.is_empty() || listed(&self.allow, tool, group));
+        COMPANY_TOOLS
+            .into_iter()
+            .filter(|tool| (at_work || allowed(tool)) && !listed(&self.deny, tool, group))
+            .collect()
+    }
+
     /// The tools that pass the profile, `allow` and `deny`.
     pub fn permitted(&self) -> Vec<&'static str> {
         if self.profile == ToolProfile::Minimal {
             return Vec::new();
         }
-        let listed = |list: &[String], tool: &str, aliases: &[&str]| {
-            list.iter()
-                .map(|entry| entry.trim().to_lowercase())
-                .any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
-        };
         CATALOGUE
             .iter()
             .filter(|(tool, aliases)| self.allow.is_empty() || listed(&self.allow, tool, aliases))

@@ -1,11 +1,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use cadre_crds::{Agent, AgentState, Binding, Budget, Channel, Company, Provider, SessionSettings};
+use cadre_crds::{Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider, SessionSettings};
 use kube::ResourceExt;
 
 use crate::{
     budget::Budgets,
     hiring::hired_by,
+    issues::Issues,
     org::{self, Org},
     routing::Router,
     settings::Settings,
@@ -16,6 +17,8 @@ use crate::{
 pub struct Objects {
     pub company: Option<Arc<Company>>,
     pub agents: Vec<Arc<Agent>>,
+    pub approvals: Vec<Arc<Approval>>,
+    pub issues: Vec<Arc<Issue>>,
     pub bindings: Vec<Arc<Binding>>,
     pub budgets: Vec<Arc<Budget>>,
     pub channels: Vec<Arc<Channel>>,
@@ -28,6 +31,7 @@ pub struct CompanyView {
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub providers: BTreeMap<String, Arc<Provider>>,
     pub org: Org,
+    pub issues: Issues,
     pub router: Router,
     pub(crate) budgets: Budgets,
 }
@@ -66,6 +70,7 @@ impl CompanyView {
             providers: by_name(objects.providers),
             org,
             router,
+            issues: Issues::new(objects.issues, &objects.approvals),
             budgets: Budgets::new(objects.budgets),
         }
     }
@@ -85,6 +90,11 @@ impl CompanyView {
     pub fn fallbacks_of<'a>(&'a self, agent: &'a Agent) -> &'a [String] {
         let inherited = || self.company.as_ref()?.spec.agent_defaults.as_ref()?.fallbacks.as_deref();
         agent.spec.settings.fallbacks.as_deref().or_else(inherited).unwrap_or_default()
+    }
+
+    /// Whether `agent` is `top` or below it.
+    pub fn is_under(&self, agent: &str, top: &str) -> bool {
+        agent == top || self.org.chain_of_command(agent).iter().any(|above| above == top)
     }
 
     pub fn session(&self) -> Option<&SessionSettings> {

@@ -44,4 +44,5 @@ data:
   resource.customizations.health.cadre.dev_CadreGateway: *health
   resource.customizations.health.cadre.dev_Channel: *health
   resource.customizations.health.cadre.dev_Company: *health
+  resource.customizations.health.cadre.dev_Issue: *health
   resource.customizations.health.cadre.dev_Provider: *health

@@ -69,6 +69,12 @@ pub struct Run {
     pub session_id: Uuid,
     pub input: Input,
     pub persona: Persona,
+    /// The company's id in the API.
+    #[serde(default)]
+    pub company: String,
+    /// The Issue that it is for.
+    #[serde(default)]
+    pub issue: Option<String>,
     pub model: Model,
     #[serde(default)]
     pub fallbacks: Vec<Model>,

@@ -6,8 +6,10 @@ use cadre_rules::{
     CompanyView,
     models::{ModelProblem, ResolvedModel},
 };
-use cadre_store::{Books, Claim};
+use cadre_store::{Books, CADRE, Claim};
 use kube::ResourceExt;
+
+use crate::auth::is_from_channel;
 
 /// Models that cannot be resolved are left out. With none left, the first one's problem is returned.
 pub(super) fn brief(
@@ -44,7 +46,13 @@ pub(super) fn brief(
         Err(problem) => others.next().ok_or(problem)?,
     };
     let limits = view.limits(&agent.name_any(), claim.project.as_deref());
+    let at_work = claim.sender == CADRE;
+    // A standalone assistant has no company to run, and a stranger does not get to run one.
+    let in_company = at_work || (spec.role.is_some() && !is_from_channel(&claim.sender));
+    let company_tools = settings.tools.company_tools(at_work).into_iter().filter(|_| in_company);
     Ok(Run {
+        company: agent.namespace().unwrap_or_default(),
+        issue: claim.issue.filter(|_| at_work),
         id: claim.run,
         message_id: claim.message,
         session_id: claim.session,
@@ -59,7 +67,7 @@ pub(super) fn brief(
         fallbacks: others.filter(|other| other.reference != model.reference).collect(),
         model,
         low_budget: limits.iter().find(|limit| limit.warns(&books.of(limit))).map(|limit| limit.name.clone()),
-        tools: settings.tools.permitted().into_iter().map(Into::into).collect(),
+        tools: settings.tools.permitted().into_iter().chain(company_tools).map(Into::into).collect(),
         network: settings.egress == Egress::Public,
         workspace: Workspace { files: settings.files, seed: settings.seed },
         input: claim.input,

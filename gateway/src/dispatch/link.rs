@@ -14,6 +14,7 @@ use super::brief::brief;
 use crate::{
     Gateway,
     bus::{AgentId, News, Nudge},
+    work,
 };
 
 const PING: Duration = Duration::from_secs(PING_SECONDS);
@@ -129,6 +130,11 @@ impl Connection {
                     if nudges.iter().any(|nudge| matches!(nudge, Nudge::Doubt)) && !self.link.is_current().await? {
                         return Err(Hangup::Fenced);
                     }
+                    for nudge in nudges {
+                        if let Nudge::Cancel(run) = nudge {
+                            self.stop(run, Failure::permanent("Cancelled", "the run was cancelled")).await?;
+                        }
+                    }
                     self.begin_runs().await?;
                 }
                 _ = edits.next() => match gateway.cluster.view(&self.agent.namespace).available(&self.agent.name) {
@@ -197,6 +203,12 @@ impl Connection {
                     id,
                     LiveRun { message, streamed, failures, project, began, said: 0, backing_off: None, until },
                 );
+                if !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
+                    let withdrawn = Outcome::Failure(work::recalled());
+                    self.end(id, Ending::Ended(&withdrawn)).await?;
+                    ended_some = true;
+                    continue;
+                }
                 match brief(claim, self.link.fence(), agent, &fallbacks, &view, &books) {
                     Ok(run) => self.tell(ToAgent::Run(Box::new(run))).await?,
                     Err(problem) => {
@@ -263,10 +275,14 @@ impl Connection {
         for (id, failure) in overdue.map(|(id, run)| (*id, run.backing_off.take())).collect::<Vec<_>>() {
             let failure =
                 failure.unwrap_or_else(|| Failure::permanent("DeadlineExceeded", "the run was stopped after an hour"));
-            self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
-            self.tell(ToAgent::Cancel { run: id }).await?;
+            self.stop(id, failure).await?;
         }
         self.begin_runs().await
+    }
+
+    async fn stop(&mut self, run: Uuid, failure: Failure) -> Result<(), Hangup> {
+        self.end(run, Ending::Ended(&Outcome::Failure(failure))).await?;
+        self.tell(ToAgent::Cancel { run }).await
     }
 
     /// Stops every run and holds its message.

@@ -154,7 +154,7 @@ impl Call {
             issue: self.run.booking.issue.as_deref(),
             provider: &self.model.provider_name(),
             model: &self.model.id,
-            scopes,
+            scopes: &scopes.iter().cloned().chain(self.run.booking.issue.clone().map(Scope::Issue)).collect::<Vec<_>>(),
             replica: &replica,
             time: CALL_TIME + Duration::from_secs(60),
             worst_input: self.request.worst_input,

@@ -20,6 +20,8 @@ pub(crate) struct Agenda {
     pub(super) wake_lane: Notify,
     pub(super) slow_lane: Notify,
     pub(super) budget_lane: Notify,
+    pub(super) work_lane: Notify,
+    pub(super) issue_lane: Notify,
 }
 
 #[derive(Default)]
@@ -30,6 +32,10 @@ pub(super) struct Lanes {
     pub(super) companies: HashSet<String>,
     /// The namespaces whose Budgets to look at.
     pub(super) ledgers: HashSet<String>,
+    /// The namespaces in which work may be due, and whether to look even if they have no Issue.
+    pub(super) work: HashMap<String, bool>,
+    /// The namespaces whose Issues' statuses to look at.
+    pub(super) issues: HashSet<String>,
     pub(super) all: bool,
 }
 
@@ -52,6 +58,16 @@ impl Agenda {
     pub(crate) fn spent(&self, namespace: &str) {
         self.lanes.lock().ledgers.insert(namespace.to_owned());
         self.budget_lane.notify_one();
+    }
+
+    pub(crate) fn issues_changed(&self, namespace: &str) {
+        self.lanes.lock().work.insert(namespace.to_owned(), true);
+        self.work_lane.notify_one();
+    }
+
+    pub(crate) fn work_may_be_due(&self, namespace: &str) {
+        self.lanes.lock().work.entry(namespace.to_owned()).or_default();
+        self.work_lane.notify_one();
     }
 
     pub(crate) fn all_changed(&self) {

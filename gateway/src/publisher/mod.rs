@@ -5,6 +5,7 @@
 
 mod agenda;
 mod budgets;
+mod issues;
 
 use std::{sync::Arc, time::Duration};
 
@@ -36,7 +37,14 @@ const HELD_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 pub(crate) async fn run(gateway: Arc<Gateway>) {
     gateway.agenda.all_changed();
     let publisher = Publisher(&gateway, Mutex::default());
-    tokio::join!(publisher.wake_lane(), publisher.slow_lane(), publisher.budget_lane());
+    tokio::join!(
+        publisher.wake_lane(),
+        publisher.slow_lane(),
+        publisher.budget_lane(),
+        publisher.work_lane(),
+        publisher.issue_lane(),
+        publisher.timers()
+    );
 }
 
 /// The lanes that wake nobody take turns at the mutex.
@@ -105,6 +113,7 @@ impl Publisher<'_> {
         }
         if all {
             cluster.directory.agents.store().state().iter().for_each(|agent| agenda.changed(id(agent)));
+            self.namespaces().iter().for_each(|namespace| agenda.work_may_be_due(namespace));
             for budget in cluster.directory.budgets.store().state() {
                 agenda.spent(&budget.namespace().unwrap_or_default());
             }

@@ -183,6 +183,21 @@ impl Tenant {
         Ok(summaries)
     }
 
+    /// Fails a message that waits and is no longer wanted.
+    pub async fn withdraw(&self, message: Uuid, why: Failure) -> Result<()> {
+        let query = sqlx::query(
+            "with failed as (update inbox set state = 'failed' where tenant = $1 and id = $2 and state = 'queued' returning id)
+             insert into outbox (message, tenant, body) select id, $1, $3 from failed",
+        );
+        query
+            .bind(self.id)
+            .bind(message)
+            .bind(serde_json::to_string(&Outcome::Failure(why))?)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
     /// Dead-letters the agent's messages that have waited for `age`, and says which.
     pub async fn abandon(&self, agent: &str, age: Duration, why: Failure) -> Result<Vec<Uuid>> {
         let query = sqlx::query_scalar(

@@ -79,6 +79,7 @@ impl Tenant {
     }
 
     pub async fn books(&self, limits: &[&Limit]) -> Result<Books> {
+        type Row = (NaiveDate, i64, i64, i64, i64, i64, Vec<String>);
         let mut books = Books::default();
         if limits.is_empty() {
             return Ok(books);
@@ -88,8 +89,7 @@ impl Tenant {
              from standings($1, $2, $3, $4, $5, $6) order by place",
             self.limit_arguments(&whole(limits))?,
         );
-        let rows: Vec<(NaiveDate, i64, i64, i64, i64, i64, Vec<String>)> =
-            query.bind(names(limits)).fetch_all(&self.pool).await?;
+        let rows: Vec<Row> = query.bind(names(limits)).fetch_all(&self.pool).await?;
         for (limit, (today, nanos, tokens, held_nanos, held_tokens, extra_nanos, refused)) in limits.iter().zip(rows) {
             let (spent, held) = (Amount { nanos, tokens }, Amount { nanos: held_nanos, tokens: held_tokens });
             books.standings.insert(limit.name.clone(), Standing { spent, held, extra_nanos, refused });

@@ -7,6 +7,7 @@
 mod activity;
 mod costs;
 mod inbox;
+mod issues;
 mod leases;
 mod ledger;
 mod runs;
@@ -16,9 +17,10 @@ use std::{sync::Arc, time::Duration};
 pub use activity::Activity;
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{Accepted, Booking, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
+pub use issues::{CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
-pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress};
+pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
 use sqlx::{
     PgPool,
     migrate::MigrateError,

@@ -2,6 +2,7 @@
 //! hands, its former holder can start, use and end nothing.
 
 use cadre_protocol::{Failure, Input, Outcome};
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::{Booking, Lease, MessageState, Result, Tenant};
@@ -26,7 +27,9 @@ pub struct Claim {
     pub streamed: bool,
     /// How many earlier runs of the message failed.
     pub failures: i32,
+    pub sender: String,
     pub project: Option<String>,
+    pub issue: Option<String>,
     pub input: Input,
 }
 
@@ -35,8 +38,20 @@ pub struct Claim {
 pub struct RunInProgress {
     pub model: String,
     pub fallbacks: Vec<String>,
+    pub sender: String,
     #[sqlx(flatten)]
     pub booking: Booking,
+}
+
+#[derive(Debug, sqlx::FromRow)]
+pub struct RunSummary {
+    pub id: Uuid,
+    pub agent: String,
+    pub sender: String,
+    pub issue: Option<String>,
+    pub started_at: DateTime<Utc>,
+    pub ended_at: Option<DateTime<Utc>>,
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +62,16 @@ pub enum Ending<'a> {
 }
 
 impl Tenant {
+    /// The newest 200 first, of all agents or one. With `only`, that run alone.
+    pub async fn runs(&self, agent: Option<&str>, only: Option<Uuid>) -> Result<Vec<RunSummary>> {
+        let query = sqlx::query_as(
+            "select r.id, r.agent, i.sender, i.issue, r.started_at, r.ended_at, r.failure from runs r join inbox i on i.id = r.message
+             where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
+             order by r.started_at desc limit 200",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(only).fetch_all(&self.pool).await?)
+    }
+
     /// Takes the agent's connection from whoever had it, and puts their runs' messages back.
     /// Also returns the messages for which that was the last attempt.
     pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(Link, Vec<Uuid>)> {
@@ -61,14 +86,20 @@ impl Tenant {
         Ok((link, dead))
     }
 
-    pub async fn live_run(&self, agent: &str, run: Uuid, fence: i64) -> Result<Option<RunInProgress>> {
+    /// With no `fence`, the run's own must be the current one all the same.
+    pub async fn live_run(
+        &self,
+        agent: &str,
+        run: Uuid,
+        fence: impl Into<Option<i64>>,
+    ) -> Result<Option<RunInProgress>> {
         let query = sqlx::query_as(
-            "select r.model, r.fallbacks, i.project, i.issue from runs r join inbox i on i.id = r.message
+            "select r.model, r.fallbacks, i.sender, i.project, i.issue from runs r join inbox i on i.id = r.message
              join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
-             where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = $4
+             where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)
                  and r.ended_at is null and a.lease is not null",
         );
-        Ok(query.bind(self.id).bind(agent).bind(run).bind(fence).fetch_optional(&self.pool).await?)
+        Ok(query.bind(self.id).bind(agent).bind(run).bind(fence.into()).fetch_optional(&self.pool).await?)
     }
 }
 
@@ -91,7 +122,7 @@ impl Link {
         fallbacks: &[String],
         held_projects: &[&str],
     ) -> Result<Vec<Claim>> {
-        type Row = (Uuid, Uuid, Uuid, String, bool, i32, Option<String>, String);
+        type Row = (Uuid, Uuid, Uuid, String, bool, i32, String, Option<String>, Option<String>, String);
         // The share lock makes a takeover wait for this commit, and so see these runs.
         let query = sqlx::query_as(
             "with held as (
@@ -106,17 +137,28 @@ impl Link {
                          select id from heads, held where state = 'queued' and (project = any ($7)) is not true
                          order by seq limit $4))
                      and state = 'queued'
-                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, project, body
+                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, sender, project, issue, body
              ), begun as (
                  insert into runs (id, tenant, agent, message, fence, model, fallbacks)
                  select run, $1, $2, id, $3, model, $6 from taken
              )
-             select run, id, session_id, model, streamed, failures, project, body from taken order by seq",
+             select run, id, session_id, model, streamed, failures, sender, project, issue, body from taken order by seq",
         );
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
         let rows: Vec<Row> = query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?;
-        let claim = |(run, message, session, model, streamed, failures, project, body): Row| {
-            Ok(Claim { run, message, session, model, streamed, failures, project, input: serde_json::from_str(&body)? })
+        let claim = |(run, message, session, model, streamed, failures, sender, project, issue, body): Row| {
+            Ok(Claim {
+                run,
+                message,
+                session,
+                model,
+                streamed,
+                failures,
+                sender,
+                project,
+                issue,
+                input: serde_json::from_str(&body)?,
+            })
         };
         rows.into_iter().map(claim).collect()
     }

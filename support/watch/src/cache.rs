@@ -97,7 +97,12 @@ impl<K: Watched> Cache<K> {
         self.index.read().get(namespace).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
     }
 
-    pub(crate) fn has_any(&self, namespace: &str) -> bool {
+    /// Those that have any.
+    pub fn namespaces(&self) -> Vec<String> {
+        self.index.read().keys().cloned().collect()
+    }
+
+    pub fn has_any(&self, namespace: &str) -> bool {
         self.index.read().contains_key(namespace)
     }
 

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Provider};
-use cadre_rules::{CompanyView, Objects, approvals, budget, hiring};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider};
+use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, issues};
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -21,6 +21,7 @@ pub enum Kind {
     Budget,
     Channel,
     Company,
+    Issue,
     Provider,
 }
 
@@ -45,6 +46,7 @@ pub struct Directory {
     pub budgets: Cache<Budget>,
     pub channels: Cache<Channel>,
     pub companies: Cache<Company>,
+    pub issues: Cache<Issue>,
     pub providers: Cache<Provider>,
     views: Views,
 }
@@ -88,6 +90,9 @@ impl Directory {
             budgets: feed.watch(Kind::Budget, budget::pauses),
             channels: feed.watch(Kind::Channel, |_| ()),
             companies: feed.watch(Kind::Company, |_| ()),
+            issues: feed.watch(Kind::Issue, |issue: &Issue| {
+                (issues::published_phase(issue), issues::filed_by(issue).is_some())
+            }),
             providers: feed.watch(Kind::Provider, |_| ()),
             views: feed.views,
         };
@@ -102,6 +107,7 @@ impl Directory {
             self.budgets.synced(),
             self.channels.synced(),
             self.companies.synced(),
+            self.issues.synced(),
             self.providers.synced()
         );
     }
@@ -115,6 +121,8 @@ impl Directory {
                 bindings: self.bindings.within(namespace),
                 budgets: self.budgets.within(namespace),
                 channels: self.channels.within(namespace),
+                approvals: self.approvals.within(namespace),
+                issues: self.issues.within(namespace),
                 providers: self.providers.within(namespace),
             }))
         };

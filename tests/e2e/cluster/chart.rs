@@ -57,7 +57,7 @@ async fn roles_grant_what_they_say_and_no_more() {
         ("patch", "cadre.dev", "agents", "status", "----CG-"),
         ("create", "cadre.dev", "budgets", "", "---BC--"),
         ("patch", "cadre.dev", "budgets", "", "---B---"),
-        ("patch", "cadre.dev", "approvals", "", "---BC--"),
+        ("patch", "cadre.dev", "approvals", "", "---BCG-"),
         ("approve", "cadre.dev", "approvals", "", "---B---"),
         ("patch", "cadre.dev", "cadregateways", "", "-------"),
         ("create", "", "secrets", "", "--A----"),

@@ -29,6 +29,7 @@ async fn argo_cd_judges_every_kind_and_state() {
             ("Channel", "web", channel),
             ("Binding", "web", json!({"agent": "main", "match": {"channel": "api"}})),
             ("Approval", "ask", json!({"type": "request_board_approval"})),
+            ("Issue", "later", json!({"title": "Later"})),
             ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
@@ -48,6 +49,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         ("cadregateways/default", "True Reconciled", "Healthy"),
         ("channels/web", "True Reconciled", "Healthy"),
         ("companies/default", "True Reconciled", "Healthy"),
+        ("issues/later", "True Reconciled", "Healthy"),
         ("providers/fake", "True Reconciled", "Healthy"),
         ("providers/nowhere", "False BaseUrlMissing", "Degraded"),
     ] {

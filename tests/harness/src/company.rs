@@ -216,6 +216,13 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
     }
 
+    /// A request to the company API, as the admin. A `~` in the path is the company's id.
+    pub fn api(&self, method: reqwest::Method, path: &str) -> RequestBuilder {
+        http()
+            .request(method, format!("{}/api/{}", self.up.url, path.replace('~', &self.name)))
+            .bearer_auth(self.up.admin_token())
+    }
+
     pub fn client(&self) -> kube::Client {
         self.client.clone()
     }

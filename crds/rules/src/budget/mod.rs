@@ -68,6 +68,8 @@ pub enum Scope {
     Team(String),
     Agent(String),
     Project(String),
+    /// No Budget has this scope.
+    Issue(String),
 }
 
 impl Scope {
@@ -83,6 +85,7 @@ impl fmt::Display for Scope {
             Self::Company => write!(f, "company"),
             Self::Team(name) => write!(f, "team/{name}"),
             Self::Agent(name) => write!(f, "agent/{name}"),
+            Self::Issue(name) => write!(f, "issue/{name}"),
             Self::Project(name) => write!(f, "project/{name}"),
         }
     }

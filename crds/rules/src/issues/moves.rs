@@ -1,0 +1,287 @@
+//! What an agent or the board may do to an Issue: the transition table and the chain of command.
+
+use std::collections::BTreeSet;
+
+use cadre_crds::{
+    IssuePhase::{self, Backlog, Blocked, Cancelled, Done, InProgress, InReview, Todo},
+    IssueSpec,
+};
+
+use super::{
+    Halt, Hindrance, Progress, is_closed,
+    progress::{ASSIGNED, STATUS_CHANGED},
+};
+use crate::CompanyView;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Actor<'a> {
+    Board,
+    Agent { name: &'a str, run: &'a str },
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Denial {
+    /// The chain of command does not allow it.
+    #[error("{0}")]
+    Forbidden(&'static str),
+    /// Someone else has the Issue, or it is not in the phase that was expected.
+    #[error("{0}")]
+    Conflict(&'static str),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// An Issue, as someone acts on it.
+pub struct Case<'a> {
+    pub view: &'a CompanyView,
+    pub spec: &'a IssueSpec,
+    pub filed_by: Option<&'a str>,
+    pub hindrance: Option<Hindrance>,
+    pub actor: Actor<'a>,
+    pub progress: &'a mut Progress,
+}
+
+fn may_follow(from: IssuePhase, to: IssuePhase) -> bool {
+    matches!(
+        (from, to),
+        (Backlog | InProgress | InReview | Blocked | Done | Cancelled, Todo)
+            | (Todo, Backlog)
+            | (Todo | InReview | Blocked, InProgress)
+            | (InProgress, InReview)
+            | (InProgress | InReview, Done)
+            | (Todo | InProgress, Blocked)
+            | (Backlog | Todo | InProgress | InReview | Blocked, Cancelled)
+    )
+}
+
+fn word(phase: IssuePhase) -> String {
+    serde_json::json!(phase).to_string()
+}
+
+/// The names after `@`, and those in links of the form `agent://NAMESPACE.NAME`.
+pub fn mentions(text: &str) -> BTreeSet<String> {
+    let name = |rest: &str| {
+        rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('-')
+            .to_lowercase()
+    };
+    let bare = text
+        .match_indices('@')
+        .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()))
+        .map(|(at, _)| name(&text[at + 1..]));
+    let links =
+        text.split("agent://").skip(1).filter_map(|rest| Some(name(rest.split(')').next()?.rsplit('.').next()?)));
+    bare.chain(links).collect()
+}
+
+impl Case<'_> {
+    fn directs(&self, agent: Option<&str>) -> bool {
+        match self.actor {
+            Actor::Board => true,
+            Actor::Agent { name, .. } => agent.is_some_and(|agent| self.view.is_under(agent, name)),
+        }
+    }
+
+    fn manager_of(&self, agent: &str) -> Option<String> {
+        self.view.org.chain_of_command(agent).into_iter().next()
+    }
+
+    /// One's own work and one's reports', work that nobody has, and what one was woken for.
+    pub fn is_visible(&self) -> bool {
+        let Progress { assignee, author, turn, .. } = &*self.progress;
+        let involved =
+            [assignee.as_deref(), author.as_deref(), self.filed_by, self.spec.reviewer.as_deref(), Some(&turn.agent)];
+        assignee.is_none() || involved.into_iter().any(|agent| self.directs(agent))
+    }
+
+    /// Also stops the turn of an agent other than the one who acts.
+    fn take_control(&mut self) -> Result<(), Denial> {
+        let assignee = self.progress.assignee.clone();
+        let owner = assignee.as_deref().or(self.filed_by);
+        if !self.directs(owner) {
+            return Err(Denial::Forbidden(
+                "only its assignee, those above the assignee and the board may change this issue; comment instead",
+            ));
+        }
+        let progress = &mut *self.progress;
+        match self.actor {
+            Actor::Board => progress.heard_from_a_person(),
+            Actor::Agent { name, run }
+                if owner == Some(name) && progress.holder.as_ref().is_some_and(|holder| holder != run) =>
+            {
+                return Err(Denial::Conflict("another of your runs has this issue checked out"));
+            }
+            Actor::Agent { .. } => (),
+        }
+        progress.turn.recalled |= !matches!(self.actor, Actor::Agent { name, .. } if name == progress.turn.agent);
+        Ok(())
+    }
+
+    fn check_workable(&self) -> Result<(), Denial> {
+        let unassigned = self.progress.assignee.is_none().then_some(Hindrance::Unassigned);
+        self.hindrance
+            .clone()
+            .or(unassigned)
+            .map_or(Ok(()), |why| Err(Denial::Invalid(format!("it cannot start: {why}"))))
+    }
+
+    pub fn check_out(&mut self, expected: &[IssuePhase]) -> Result<(), Denial> {
+        let Actor::Agent { name, run } = self.actor else {
+            return Err(Denial::Forbidden("only an agent's run checks an issue out"));
+        };
+        let progress = &mut *self.progress;
+        if progress.holder.as_deref() == Some(run) && progress.phase == InProgress {
+            return Ok(());
+        }
+        let parked = self.spec.backlog == Some(true)
+            || progress.halt.is_some()
+            || is_closed(progress.phase)
+            || progress.phase == InReview;
+        if progress.holder.is_some() || progress.assignee.as_ref().is_some_and(|agent| agent != name) {
+            return Err(Denial::Conflict("another agent or run has this issue; do not try again"));
+        }
+        if parked || !expected.contains(&progress.phase) {
+            return Err(Denial::Conflict("the issue is not in a status from which you expected to take it"));
+        }
+        progress.assignee = Some(name.into());
+        self.check_workable()?;
+        (self.progress.phase, self.progress.holder) = (InProgress, Some(run.into()));
+        Ok(())
+    }
+
+    pub fn release(&mut self) -> Result<(), Denial> {
+        self.take_control().map_err(|_| Denial::Conflict("another agent or run has this issue"))?;
+        let progress = &mut *self.progress;
+        (progress.assignee, progress.holder) = (None, None);
+        if matches!(progress.phase, InProgress | InReview) {
+            progress.phase = Todo;
+        }
+        Ok(())
+    }
+
+    /// Down the line, or up to one's own manager.
+    pub fn hand_to(&mut self, agent: &str) -> Result<(), Denial> {
+        if self.progress.assignee.as_deref() == Some(agent) {
+            return Ok(());
+        }
+        self.take_control()?;
+        let upward = matches!(self.actor, Actor::Agent { name, .. } if self.manager_of(name).as_deref() == Some(agent));
+        if let Some(missing @ Hindrance::AgentNotFound(_)) = self.view.absence(Some(agent)) {
+            return Err(Denial::Invalid(missing.to_string()));
+        }
+        if !upward && !self.directs(Some(agent)) {
+            return Err(Denial::Forbidden("work goes to yourself, to those below you, or to your own manager"));
+        }
+        if is_closed(self.progress.phase) {
+            return Err(Denial::Invalid("the issue is closed; the board can reopen it".into()));
+        }
+        let progress = &mut *self.progress;
+        progress.phase = if self.spec.backlog == Some(true) { Backlog } else { Todo };
+        (progress.assignee, progress.author, progress.holder) = (Some(agent.into()), None, None);
+        progress.halt.take_if(|halt| *halt == Halt::Question);
+        progress.reason = Some(ASSIGNED.into());
+        Ok(())
+    }
+
+    fn check_move(&self, to: IssuePhase) -> Result<(), Denial> {
+        let from = self.progress.phase;
+        let pinned = self.spec.cancelled == Some(true) || (self.spec.backlog == Some(true) && to != Cancelled);
+        if pinned {
+            return Err(Denial::Invalid("its spec says cancelled or backlog; change that first".into()));
+        }
+        if !may_follow(from, to) {
+            return Err(Denial::Invalid(format!("an issue cannot go from {} to {}", word(from), word(to))));
+        }
+        let Actor::Agent { name, .. } = self.actor else { return Ok(()) };
+        let in_line =
+            self.filed_by.is_some_and(|filer| self.view.is_under(filer, name) || self.view.is_under(name, filer));
+        match to {
+            _ if is_closed(from) => Err(Denial::Forbidden("only the board reopens an issue")),
+            _ if self.progress.halt == Some(Halt::Question) => {
+                Err(Denial::Forbidden("it waits for the board's answer"))
+            }
+            Cancelled if !in_line => {
+                Err(Denial::Forbidden("work from outside your line cannot be cancelled; pass it to your manager"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn move_to(&mut self, to: IssuePhase) -> Result<(), Denial> {
+        let from = self.progress.phase;
+        if from == to {
+            return Ok(());
+        }
+        self.check_move(to)?;
+        self.take_control()?;
+        if to == InProgress && from != InReview {
+            self.check_workable()?;
+        }
+        let assignee = self.progress.assignee.clone();
+        let manager = assignee.as_deref().and_then(|agent| self.manager_of(agent));
+        let reviewer = self.spec.reviewer.clone().filter(|reviewer| Some(reviewer) != assignee.as_ref());
+        let (progress, by_agent) = (&mut *self.progress, matches!(self.actor, Actor::Agent { .. }));
+        (progress.phase, progress.holder, progress.reason) = (to, None, Some(STATUS_CHANGED.into()));
+        match (from, to, self.actor) {
+            (InProgress, ..) if to == InReview || (to == Done && by_agent && reviewer.is_some()) => {
+                let reviewer = reviewer
+                    .or(manager)
+                    .ok_or_else(|| Denial::Invalid("it has no reviewer, and its assignee no manager".into()))?;
+                (progress.phase, progress.author, progress.assignee) = (InReview, assignee, Some(reviewer));
+                progress.reason = Some("execution_review_requested".into());
+            }
+            (InReview, ..) => {
+                progress.assignee = progress.author.take().or(assignee);
+                if !is_closed(to) {
+                    (progress.phase, progress.reason) = (Todo, Some("execution_changes_requested".into()));
+                }
+            }
+            (_, Blocked, Actor::Agent { name, .. }) if assignee.as_deref() == Some(name) => {
+                manager.iter().for_each(|manager| progress.wake(manager, "issue_blocked"));
+            }
+            (_, InProgress, Actor::Agent { name, run }) if assignee.as_deref() == Some(name) => {
+                progress.holder = Some(run.into())
+            }
+            _ => (),
+        }
+        Ok(())
+    }
+
+    /// For a run that the board cancels. The Issue stays blocked until someone moves it on.
+    pub fn stop(&mut self) {
+        let progress = &mut *self.progress;
+        progress.turn.recalled = true;
+        if matches!(progress.phase, Todo | InProgress) && progress.assignee.as_ref() == Some(&progress.turn.agent) {
+            (progress.phase, progress.holder) = (Blocked, None);
+        }
+    }
+
+    /// Blocks the Issue until a person comments.
+    pub fn ask_board(&mut self) -> Result<(), Denial> {
+        self.take_control()?;
+        if !matches!(self.progress.phase, Todo | InProgress | Blocked) {
+            return Err(Denial::Invalid(format!("an issue that is {} takes no question", word(self.progress.phase))));
+        }
+        (self.progress.phase, self.progress.halt, self.progress.holder) = (Blocked, Some(Halt::Question), None);
+        Ok(())
+    }
+
+    pub fn comment(&mut self, text: &str) {
+        let (progress, own) =
+            (&mut *self.progress, if let Actor::Agent { name, .. } = self.actor { Some(name) } else { None });
+        if own.is_none() {
+            progress.heard_from_a_person();
+        }
+        let open = !is_closed(progress.phase) && progress.phase != Backlog;
+        if let Some(assignee) = progress.assignee.clone().filter(|agent| open && Some(agent.as_str()) != own) {
+            progress.wake(&assignee, "issue_commented");
+        }
+        for agent in
+            mentions(text).iter().filter(|agent| self.view.agents.contains_key(*agent) && Some(agent.as_str()) != own)
+        {
+            progress.wake(agent, "issue_comment_mentioned");
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! From Issues to runs. The rules say whose turn it is; a turn is a message in that agent's inbox,
+//! so it is as durable as any, and is held and resumed by Budgets like any.
+
+mod outcomes;
+mod wake;
+
+use std::collections::HashMap;
+
+use cadre_crds::{Issue, IssuePhase, IssueSpec};
+use cadre_protocol::Failure;
+use cadre_rules::{
+    CompanyView,
+    issues::{Actor, Case, Hindrance, Outlook, filed_by, is_closed},
+};
+use cadre_store::{CADRE, Claim, Event, IssueRow, MessageState, Tenant, Which};
+use chrono::Utc;
+use kube::{Api, ResourceExt, api::PostParams};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{
+    Gateway,
+    bus::{AgentId, News},
+    error::ApiError,
+};
+
+/// On an Issue that an agent filed: how many turns led to it.
+pub(crate) const HOPS_ANNOTATION: &str = "cadre.dev/hops";
+
+// The actions whose entries make an Issue's thread and documents.
+pub(crate) const COMMENT: &str = "issue.comment_added";
+pub(crate) const QUESTION: &str = "issue.question_asked";
+pub(crate) const DOCUMENT: &str = "issue.document_updated";
+
+/// An entry about an Issue, by Cadre itself.
+pub(crate) fn event(issue: &str, action: &str, details: Value) -> Event {
+    let [entity_type, entity, action, actor_type, actor] = ["issue", issue, action, "system", CADRE].map(String::from);
+    Event {
+        id: Uuid::now_v7(),
+        entity_type,
+        entity,
+        action,
+        actor_type,
+        actor,
+        run: None,
+        details,
+        once: None,
+        created_at: Utc::now(),
+    }
+}
+
+pub(crate) fn recalled() -> Failure {
+    Failure::permanent("Cancelled", "its Issue was changed, cancelled or deleted")
+}
+
+/// Brings a row in line with its resource.
+pub(crate) fn follow(row: &mut IssueRow, issue: &Issue) {
+    if row.name.is_empty() {
+        row.name = issue.name_any();
+        row.progress.hops = issue.annotations().get(HOPS_ANNOTATION).and_then(|hops| hops.parse().ok()).unwrap_or(0);
+    }
+    let hops = row.progress.hops;
+    row.progress.follow(&issue.spec);
+    if row.progress.turn.number == 0 {
+        row.progress.hops = hops;
+    }
+    (row.spec, row.filed_by, row.listed) = (issue.spec.clone(), filed_by(issue).map(Into::into), true);
+}
+
+pub(crate) async fn hindrance(
+    tenant: &Tenant,
+    view: &CompanyView,
+    row: &IssueRow,
+) -> cadre_store::Result<Option<Hindrance>> {
+    let blockers = match row.spec.blocked_by.as_deref().unwrap_or_default() {
+        [] => Vec::new(),
+        names => tenant.issues(Which::Named(names)).await?,
+    };
+    Ok(view
+        .hindrance(&row.name, |name| Some(blockers.iter().find(|row| row.listed && row.name == name)?.progress.phase)))
+}
+
+/// Checks the Issue of a run that begins out to it. Returns false if the run is no longer wanted.
+pub(crate) async fn begin(
+    gateway: &Gateway,
+    tenant: &Tenant,
+    agent: &AgentId,
+    claim: &Claim,
+) -> cadre_store::Result<bool> {
+    let Some(name) = claim.issue.as_ref().filter(|_| claim.sender == CADRE) else { return Ok(true) };
+    let (view, run) = (gateway.cluster.view(&agent.namespace), claim.run.to_string());
+    loop {
+        let row = tenant.issues(Which::Named(std::slice::from_ref(name))).await?.pop();
+        let Some(mut row) = row.filter(|row| row.listed && !row.progress.turn.recalled) else { return Ok(false) };
+        let (hindrance, own) =
+            (hindrance(tenant, &view, &row).await?, row.progress.assignee.as_ref() == Some(&agent.name));
+        let (actor, filed_by) = (Actor::Agent { name: &agent.name, run: &run }, row.filed_by.as_deref());
+        let mut case = Case { view: &view, spec: &row.spec, filed_by, hindrance, actor, progress: &mut row.progress };
+        // A reviewer, a manager or an agent who was mentioned only looks.
+        if !own || case.check_out(&[IssuePhase::Todo, IssuePhase::InProgress]).is_err() {
+            return Ok(true);
+        }
+        let by_agent = Event {
+            actor_type: "agent".into(),
+            actor: agent.name.clone(),
+            run: Some(claim.run),
+            ..event(name, "issue.checked_out", json!({}))
+        };
+        if tenant.save_issue(&row, &[by_agent]).await? {
+            gateway.bus.publish(News::Issues(agent.namespace.clone()));
+            return Ok(true);
+        }
+    }
+}
+
+/// Looks at all of a company's Issues, and gives out each turn that is due.
+pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), ApiError> {
+    let (view, tenant) = (gateway.cluster.view(namespace), gateway.cluster.tenant(namespace).await?);
+    let plans = view.goals().map(|goal| format!("plan-{}", goal.name));
+    let names: Vec<_> = view.issues.all.keys().cloned().chain(plans).collect();
+    let stored: HashMap<_, _> =
+        tenant.issues(Which::Listed(&names)).await?.into_iter().map(|row| (row.name.clone(), row)).collect();
+    let mut rows = stored.clone();
+    rows.values_mut().for_each(|row| row.listed = false);
+    for (name, issue) in &view.issues.all {
+        follow(rows.entry(name.clone()).or_default(), issue);
+    }
+    let mut events = outcomes::tell(gateway, &tenant, namespace, &mut rows).await?;
+    let phases: HashMap<_, _> =
+        rows.values().filter(|row| row.listed).map(|row| (row.name.clone(), row.progress.phase)).collect();
+
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by_key(|row| {
+        (
+            row.spec.priority.unwrap_or_default(),
+            view.issues.all.get(&row.name).and_then(|issue| issue.creation_timestamp()),
+        )
+    });
+    for mut row in rows {
+        let (mut events, turn) = (events.remove(&row.name).unwrap_or_default(), row.progress.turn.number);
+        let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
+        // The publisher died between giving out this turn and storing its message.
+        let unsent = turn > 0 && row.seen.message.is_none() && !row.progress.turn.recalled;
+        if row.listed && !going && !unsent && row.progress.holder.is_none() {
+            let (outlook, halt) = (outlook(&view, &row, &phases), row.progress.halt);
+            row.progress.advance(&outlook, |agent| view.absence(Some(agent)).is_none());
+            events.extend(
+                row.progress
+                    .halt
+                    .filter(|_| halt != row.progress.halt)
+                    .map(|halt| event(&row.name, "issue.halted", json!({"reason": halt}))),
+            );
+        }
+        let before = stored.get(&row.name);
+        if before.is_none_or(|before| before.spec != row.spec) {
+            let action = if before.is_none() { "issue.created" } else { "issue.updated" };
+            events.insert(
+                0,
+                event(
+                    &row.name,
+                    action,
+                    json!({"title": row.spec.title, "assignee": row.spec.assignee, "filedBy": row.filed_by}),
+                ),
+            );
+        }
+        // Whoever changed it meanwhile has asked for another look.
+        if (before != Some(&row) || !events.is_empty()) && !tenant.save_issue(&row, &events).await? {
+            continue;
+        }
+        let agent = AgentId { namespace: namespace.into(), name: row.progress.turn.agent.clone() };
+        match (row.seen.message, row.seen.live_run) {
+            _ if row.listed && (unsent || row.progress.turn.number > turn) => {
+                wake::for_issue(gateway, &tenant, &view, agent, &row).await?
+            }
+            _ if !going || (row.listed && !row.progress.turn.recalled) => (),
+            (_, Some(run)) => gateway.bus.publish(News::Cancel(agent, run)),
+            (message, None) => {
+                tenant.withdraw(message.unwrap_or_default(), recalled()).await?;
+                gateway.bus.settled(&agent, message.as_slice());
+            }
+        }
+    }
+    plan_goals(gateway, &view, namespace, |name| stored.contains_key(name)).await;
+    Ok(())
+}
+
+fn outlook(view: &CompanyView, row: &IssueRow, phases: &HashMap<String, IssuePhase>) -> Outlook {
+    let assignee = row
+        .progress
+        .assignee
+        .as_ref()
+        .and_then(|name| view.agents.get(name))
+        .filter(|_| !is_closed(row.progress.phase));
+    let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
+    Outlook {
+        hindrance: view.hindrance(&row.name, |name| phases.get(name).copied()),
+        open_children: view
+            .issues
+            .children(&row.name)
+            .iter()
+            .any(|child| !phases.get(child).copied().is_some_and(is_closed)),
+        awaits_approval: view.issues.awaits_approval(&row.name),
+        timer_due: timer.is_some_and(|every| row.seen.quiet_seconds >= every.as_secs_f64()),
+    }
+}
+
+/// Each goal that has an owner gets one Issue, ever: its row outlives it.
+async fn plan_goals(gateway: &Gateway, view: &CompanyView, namespace: &str, is_known: impl Fn(&str) -> bool) {
+    for goal in view.goals().filter(|goal| goal.owner.is_some()) {
+        let name = format!("plan-{}", goal.name);
+        if is_known(&name) || view.issues.all.contains_key(&name) {
+            continue;
+        }
+        let mut spec = IssueSpec::default();
+        (spec.title, spec.assignee, spec.goal) =
+            (format!("Plan and reach the goal: {}", goal.title), goal.owner.clone(), Some(goal.name.clone()));
+        spec.description = goal.description.clone();
+        match Api::<Issue>::namespaced(gateway.cluster.client.clone(), namespace)
+            .create(&PostParams::default(), &Issue::new(&name, spec))
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => (),
+            Err(error) => tracing::warn!(namespace, issue = name, %error, "cannot create a goal's Issue"),
+            Ok(_) => (),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Issues' progress, and the log of who did what.
+
+use cadre_crds::IssueSpec;
+use cadre_rules::issues::Progress;
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use crate::{MessageState, Result, Tenant};
+
+/// The sender of the messages that wake agents for work. No caller's name has this form.
+pub const CADRE: &str = "cadre";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct IssueRow {
+    pub name: String,
+    pub spec: IssueSpec,
+    pub filed_by: Option<String>,
+    /// Its `holder` is a run that was still going on when this was read.
+    pub progress: Progress,
+    /// Whether the resource exists.
+    pub listed: bool,
+    pub seen: Seen,
+}
+
+/// What was read with an Issue's progress, and is not saved with it.
+#[derive(Clone, Debug, Default, PartialEq, sqlx::FromRow)]
+pub struct Seen {
+    /// 0 for a row that does not exist yet.
+    version: i64,
+    /// The message of its last turn, if that has been stored.
+    pub message: Option<Uuid>,
+    pub message_state: Option<MessageState>,
+    pub live_run: Option<Uuid>,
+    pub nanos: i64,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    /// Since it was saved or a run for it ended, by the database's clock.
+    pub quiet_seconds: f64,
+}
+
+impl IssueRow {
+    /// The key under which its last turn is in the inbox.
+    pub fn turn_key(&self) -> String {
+        format!("issue/{}/{}", self.name, self.progress.turn.number)
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct Stored {
+    name: String,
+    spec: String,
+    filed_by: Option<String>,
+    progress: String,
+    listed: bool,
+    held: bool,
+    #[sqlx(flatten)]
+    seen: Seen,
+}
+
+/// An entry of the log.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Event {
+    pub id: Uuid,
+    pub entity_type: String,
+    pub entity: String,
+    pub action: String,
+    pub actor_type: String,
+    pub actor: String,
+    pub run: Option<Uuid>,
+    #[sqlx(try_from = "JsonText")]
+    pub details: Value,
+    pub once: Option<String>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(sqlx::Type)]
+#[sqlx(transparent)]
+struct JsonText(String);
+
+impl TryFrom<JsonText> for Value {
+    type Error = serde_json::Error;
+
+    fn try_from(text: JsonText) -> serde_json::Result<Self> {
+        serde_json::from_str(&text.0)
+    }
+}
+
+/// Which Issues to read.
+pub enum Which<'a> {
+    Named(&'a [String]),
+    /// Those, and all whose resource was last known to exist.
+    Listed(&'a [String]),
+    /// The 5000 that changed last.
+    Recent,
+}
+
+/// Writes the events of `$2`, once for each row of `saved`.
+macro_rules! log_events {
+    () => {
+        "insert into activity (id, tenant, entity_type, entity, action, actor_type, actor, run, details, once)
+         select (e ->> 0)::uuid, $1, e ->> 1, e ->> 2, e ->> 3, e ->> 4, e ->> 5, (e ->> 6)::uuid, e ->> 7, e ->> 8
+         from saved, jsonb_array_elements($2) with ordinality l(e, place) order by place on conflict do nothing"
+    };
+}
+
+fn packed(events: &[Event]) -> Json<Vec<Value>> {
+    let pack = |e: &Event| {
+        serde_json::json!([
+            e.id,
+            e.entity_type,
+            e.entity,
+            e.action,
+            e.actor_type,
+            e.actor,
+            e.run,
+            e.details.to_string(),
+            e.once
+        ])
+    };
+    Json(events.iter().map(pack).collect())
+}
+
+impl Tenant {
+    pub async fn issues(&self, which: Which<'_>) -> Result<Vec<IssueRow>> {
+        macro_rules! select {
+            ($which:literal) => {
+                concat!(
+                    "select i.name, i.spec, i.filed_by, i.progress, i.listed, i.version, i.created_at, i.updated_at,
+                            exists (select from runs h where h.id = i.holder and h.ended_at is null) as held,
+                            m.id as message, m.state as message_state, coalesce(c.nanos, 0) as nanos,
+                            (select id from runs r where r.message = m.id and r.ended_at is null) as live_run,
+                            extract(epoch from now() - greatest(i.updated_at, o.created_at))::float8 as quiet_seconds
+                     from issues i
+                     left join inbox m on (m.tenant, m.sender, m.dedupe_key) = ($1, $2, i.turn)
+                     left join outbox o on o.message = m.id
+                     left join counters c on (c.tenant, c.scope, c.period) = ($1, 'issue/' || i.name, 'lifetime')
+                     where i.tenant = $1 and ",
+                    $which
+                )
+            };
+        }
+        let (sql, names) = match which {
+            Which::Named(names) => (select!("i.name = any ($3)"), names),
+            Which::Listed(names) => (select!("(i.listed or i.name = any ($3))"), names),
+            Which::Recent => (select!("i.name <> all ($3) order by i.updated_at desc limit 5000"), &[][..]),
+        };
+        let rows: Vec<Stored> = sqlx::query_as(sql).bind(self.id).bind(CADRE).bind(names).fetch_all(&self.pool).await?;
+        let read = |Stored { name, spec, filed_by, progress, listed, held, seen }| {
+            let mut progress: Progress = serde_json::from_str(&progress)?;
+            progress.holder.take_if(|_| !held);
+            Ok(IssueRow { name, spec: serde_json::from_str(&spec)?, filed_by, progress, listed, seen })
+        };
+        rows.into_iter().map(read).collect()
+    }
+
+    /// Saves the row and its events together, unless it has changed since it was read.
+    pub async fn save_issue(&self, row: &IssueRow, events: &[Event]) -> Result<bool> {
+        let query = sqlx::query_scalar(concat!(
+            "with saved as (
+                 insert into issues as i (tenant, name, version, spec, filed_by, progress, listed, holder, turn)
+                 values ($1, $3, 1, $5, $6, $7, $8, $9::uuid, $10)
+                 on conflict (tenant, name) do update set version = i.version + 1, spec = $5, filed_by = $6, progress = $7,
+                     listed = $8, holder = $9::uuid, turn = $10, updated_at = now()
+                 where i.version = $4 returning 1
+             ), logged as (",
+            log_events!(),
+            ") select exists (select from saved)"
+        ));
+        let query = query.bind(self.id).bind(packed(events)).bind(&row.name).bind(row.seen.version);
+        let query = query
+            .bind(serde_json::to_string(&row.spec)?)
+            .bind(&row.filed_by)
+            .bind(serde_json::to_string(&row.progress)?);
+        Ok(query.bind(row.listed).bind(&row.progress.holder).bind(row.turn_key()).fetch_one(&self.pool).await?)
+    }
+
+    pub async fn log(&self, events: &[Event]) -> Result<()> {
+        let query = sqlx::query(concat!("with saved as (select) ", log_events!()));
+        query.bind(self.id).bind(packed(events)).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Those of the keys that an entry has.
+    pub async fn logged(&self, once: &[String]) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar("select once from activity where tenant = $1 and once = any ($2)");
+        Ok(query.bind(self.id).bind(once).fetch_all(&self.pool).await?)
+    }
+
+    /// The newest entries first: all the company's, or an Issue's with one of some actions.
+    pub async fn events(&self, of: Option<(&str, &[&str])>, limit: u16) -> Result<Vec<Event>> {
+        let query = sqlx::query_as(
+            "select * from activity
+             where tenant = $1 and ($2::text is null or (entity_type = 'issue' and entity = $2 and action = any ($3)))
+             order by seq desc limit $4",
+        );
+        let (issue, actions) = of.unzip();
+        Ok(query.bind(self.id).bind(issue).bind(actions).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+    }
+}
