@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use crate::{Company, Site};
+use crate::{Company, Site, company::http, until};
 
 /// The namespace in which Cadre is installed.
 pub const HOME: &str = "cadre-system";
@@ -43,6 +43,10 @@ impl Cluster {
         INSTALL.get_or_init(install).await.as_ref().unwrap();
         let service = Company::existing(&cluster, HOME).await.get("services/cadre-gateway").await;
         cluster.0.url = format!("http://{}:8080", service["spec"]["clusterIP"].as_str().unwrap());
+        // kube-proxy may route to a pod up to a second after it is ready.
+        let answers =
+            async || http().get(format!("{}/readyz", cluster.url)).send().await.is_ok_and(|r| r.status() == 200);
+        until("whether the gateway's Service answers", true, answers).await;
         cluster
     }
 
