@@ -2971,3 +2971,263 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: routines.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Routine
+    plural: routines
+    singular: routine
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.timeZone
+      name: Time Zone
+      type: string
+    - jsonPath: .status.runtime.lastScheduleTime
+      name: Last
+      type: date
+    - jsonPath: .status.runtime.nextScheduleTime
+      name: Next
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A schedule that files an Issue or sends a prompt, once for each of its times.
+        properties:
+          spec:
+            description: When, and what.
+            properties:
+              catchUpPolicy:
+                description: |-
+                  After the gateway was down, `skip_missed` (the default) drops times that are over 10 minutes
+                  past, and `enqueue_missed_with_cap` makes up the latest 25.
+                enum:
+                - skip_missed
+                - enqueue_missed_with_cap
+                - null
+                nullable: true
+                type: string
+              concurrencyPolicy:
+                description: |-
+                  While the last Issue is open, `coalesce_if_active` (the default) wakes its assignee on that
+                  one, `skip_if_active` does nothing, and `always_enqueue` files another. The first two send
+                  no prompt while the last is unanswered.
+                enum:
+                - coalesce_if_active
+                - skip_if_active
+                - always_enqueue
+                - null
+                nullable: true
+                type: string
+              issue:
+                description: The Issue to file. Its name is the Routine's, with the date and time in UTC.
+                nullable: true
+                properties:
+                  assignee:
+                    description: |-
+                      The Agent that does it. With one, it starts as `todo`, else as `backlog`. Changing this
+                      reassigns it; an agent's own handover shows in status only.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  backlog:
+                    description: True keeps it from starting.
+                    nullable: true
+                    type: boolean
+                  blockedBy:
+                    description: Issues that must be `done` first. One that is cancelled or missing still blocks.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                  cancelled:
+                    description: True cancels it, and stops its run.
+                    nullable: true
+                    type: boolean
+                  description:
+                    description: The rest, in Markdown.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  goal:
+                    description: The Company's goal that it serves. Left out, its project's, else its parent's.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  parent:
+                    description: The Issue that this is part of. That one's assignee is woken when all its parts are closed.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  priority:
+                    description: |-
+                      `critical`, `high`, `medium` (the default) or `low`. Of the Issues that can start at one
+                      moment, the higher goes first.
+                    enum:
+                    - critical
+                    - high
+                    - medium
+                    - low
+                    - null
+                    nullable: true
+                    type: string
+                  project:
+                    description: The Company's project to book it to. Left out, its parent's.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  reviewer:
+                    description: The Agent that gets it, `in_review`, when its assignee has finished.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  title:
+                    description: One line.
+                    maxLength: 256
+                    pattern: \S
+                    type: string
+                required:
+                - title
+                type: object
+              prompt:
+                description: The message to send instead.
+                nullable: true
+                properties:
+                  agent:
+                    description: The Agent that gets it.
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  text:
+                    description: What it is told.
+                    maxLength: 65536
+                    pattern: \S
+                    type: string
+                required:
+                - agent
+                - text
+                type: object
+              schedule:
+                description: |-
+                  Cron's five fields, such as `0 9 * * 1`, or a word such as `@daily`. One that does not parse
+                  makes `Ready` False with reason `ScheduleInvalid`.
+                maxLength: 256
+                pattern: \S
+                type: string
+              suspend:
+                description: True stops it. Times that pass meanwhile are never made up.
+                nullable: true
+                type: boolean
+              timeZone:
+                description: The IANA time zone of the schedule, such as `Asia/Seoul`. Left out, UTC.
+                maxLength: 64
+                nullable: true
+                type: string
+            required:
+            - schedule
+            type: object
+            x-kubernetes-validations:
+            - message: set either issue or prompt
+              rule: has(self.issue) != has(self.prompt)
+          status:
+            default:
+              observedGeneration: -1
+            description: The controller writes all of this but `runtime`.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              runtime:
+                description: What the gateway knows of this Routine, mirrored from its database.
+                nullable: true
+                properties:
+                  lastScheduleTime:
+                    description: The last of its times for which it filed an Issue or sent its prompt.
+                    nullable: true
+                    type: string
+                  nextScheduleTime:
+                    description: The next of its times.
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: Routine
+        type: object
+        x-kubernetes-validations:
+        - message: a Routine's name has at most 49 characters
+          rule: size(self.metadata.name) <= 49
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,8 +1,9 @@
 //! The verdicts on the kinds that own no other objects.
 
-use cadre_crds::{Binding, Channel, Company, Provider, Status};
+use cadre_crds::{Binding, Channel, Company, Provider, Routine, Status};
 use cadre_rules::{
-    CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routing::BindingProblem, secrets::TOKEN_KEY,
+    CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routines::Schedule, routing::BindingProblem,
+    secrets::TOKEN_KEY,
 };
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -118,6 +119,34 @@ impl Reconciled for Provider {
         match (endpoint.err(), unreadable) {
             (Some(problem), _) => report.not_ready(ModelProblem::reason(&problem), problem, true),
             (_, Some(problem)) => report.not_ready((&problem).into(), problem, false),
+            _ => report,
+        }
+    }
+}
+
+impl Reconciled for Routine {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.routines
+    }
+
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+
+    fn report(&self, view: &CompanyView, _: &Context) -> Report {
+        let report = match self.spec.suspend {
+            Some(true) => Report::ready("Suspended", "set spec.suspend to false to start it again"),
+            _ => Report::ready("Reconciled", "its schedule is in force"),
+        };
+        let assignee = self.spec.issue.as_ref().and_then(|issue| issue.assignee.as_ref());
+        let agent = assignee.or(self.spec.prompt.as_ref().map(|prompt| &prompt.agent));
+        match (Schedule::of(&self.spec), agent.filter(|name| !view.agents.contains_key(*name))) {
+            (Err(problem), _) => report.not_ready((&problem).into(), problem, true),
+            (_, Some(name)) => report.not_ready(
+                "AgentNotFound",
+                format!("agent {name} does not exist in this namespace; create it or name another"),
+                false,
+            ),
             _ => report,
         }
     }

@@ -18,7 +18,7 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -126,6 +126,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
             () = reconcile::all::<Company>(&context, &triggers.companies) => (),
             () = reconcile::all::<Issue>(&context, &triggers.issues) => (),
             () = reconcile::all::<Provider>(&context, &triggers.providers) => (),
+            () = reconcile::all::<Routine>(&context, &triggers.routines) => (),
         }
     };
     let deposed = shutdown.run_until_cancelled(work).await.is_some();

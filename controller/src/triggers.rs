@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Routine};
 use cadre_watch::{Edit, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -53,6 +53,7 @@ pub(crate) struct Triggers {
     pub(crate) companies: Due<Key>,
     pub(crate) issues: Due<Key>,
     pub(crate) providers: Due<Key>,
+    pub(crate) routines: Due<Key>,
     pub(crate) gateways: Due<Key>,
     /// Namespaces in which the verdict on any object may have changed.
     pub(crate) namespaces: Due<String>,
@@ -82,6 +83,7 @@ impl Triggers {
                 Kind::Company => &self.companies,
                 Kind::Issue => &self.issues,
                 Kind::Provider => &self.providers,
+                Kind::Routine => &self.routines,
             };
             due.add((namespace, name));
         }
@@ -101,6 +103,7 @@ impl Triggers {
                     outdated::<Company>(context, namespace, &self.companies);
                     outdated::<Issue>(context, namespace, &self.issues);
                     outdated::<Provider>(context, namespace, &self.providers);
+                    outdated::<Routine>(context, namespace, &self.routines);
                 },
                 namespaces = self.defaults.take() => for namespace in namespaces {
                     for agent in context.directory.agents.within(&namespace) {

@@ -17,6 +17,7 @@ mod gateway;
 mod issue;
 mod pod;
 mod provider;
+mod routine;
 mod settings;
 mod shared;
 
@@ -30,6 +31,7 @@ pub use gateway::*;
 pub use issue::*;
 pub use pod::*;
 pub use provider::*;
+pub use routine::*;
 pub use settings::*;
 pub use shared::*;
 
@@ -51,6 +53,9 @@ pub const HIRED_BY_LABEL: &str = "cadre.dev/hired-by";
 /// The label on an Issue that an agent filed. Its value is that agent.
 pub const FILED_BY_LABEL: &str = "cadre.dev/filed-by";
 
+/// The label on an Issue that a Routine filed. Its value is that Routine.
+pub const ROUTINE_LABEL: &str = "cadre.dev/routine";
+
 /// The annotation that an Approval gets once it has been carried out, and that is on what it made.
 /// Its value is the Approval's UID at that time, and so outlives a restore.
 pub const CARRIED_OUT_ANNOTATION: &str = "cadre.dev/carried-out";
@@ -67,6 +72,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Company::crd(),
         Issue::crd(),
         Provider::crd(),
+        Routine::crd(),
     ];
     for definition in &mut all {
         // Deleting a definition deletes every object of its kind. Helm and Argo CD both obey this.

@@ -1,11 +1,11 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, approvals, bindings, budgets, channels, companies, issues, providers]
+  resources: [agents, approvals, bindings, budgets, channels, companies, issues, providers, routines]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, budgets/status, issues/status]
+  resources: [agents/status, budgets/status, issues/status, routines/status]
   verbs: [patch]
-# For what agents file and resubmit. It has no `approve`, and deletes only Issues that agents filed.
+# For what agents file and resubmit. It has no `approve`, and deletes only Issues that agents or Routines filed.
 - apiGroups: [cadre.dev]
   resources: [issues]
   verbs: [create, delete]

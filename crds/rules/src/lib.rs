@@ -14,6 +14,7 @@ pub mod org;
 pub mod prices;
 pub mod quantity;
 pub mod reset;
+pub mod routines;
 pub mod routing;
 pub mod secrets;
 pub mod settings;

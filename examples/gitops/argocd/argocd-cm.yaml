@@ -46,3 +46,4 @@ data:
   resource.customizations.health.cadre.dev_Company: *health
   resource.customizations.health.cadre.dev_Issue: *health
   resource.customizations.health.cadre.dev_Provider: *health
+  resource.customizations.health.cadre.dev_Routine: *health

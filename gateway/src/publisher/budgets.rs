@@ -7,11 +7,6 @@ use cadre_rules::{
     approvals,
     budget::{Limit, NANOS_A_CENT},
 };
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
-use serde_json::json;
 use tokio::time::sleep;
 
 use super::Publisher;
@@ -52,21 +47,12 @@ impl Publisher<'_> {
         });
         tenant.grant(&Vec::from_iter(overrides)).await?;
         let books = tenant.books(&Vec::from_iter(&limits)).await?;
-        let api = Api::<Budget>::namespaced(cluster.client.clone(), namespace);
         for (budget, limit) in budgets.iter().zip(&limits) {
             let runtime = limit.runtime(&books.of(limit), books.today);
             if limit.published(budget) == Some(&runtime) {
                 continue;
             }
-            let patch = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": "Budget", "status": {"runtime": runtime}});
-            self.0.metrics.status_writes.inc();
-            match api
-                .patch_status(&limit.name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch))
-                .await
-            {
-                Err(kube::Error::Api(status)) if status.is_not_found() => (),
-                other => drop(other?),
-            }
+            self.write::<Budget>(namespace, &limit.name, &runtime).await?;
             self.pace().await;
         }
         Ok(())

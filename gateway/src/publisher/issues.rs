@@ -2,15 +2,14 @@
 
 use std::{collections::HashSet, error::Error, time::Duration};
 
-use cadre_crds::{Issue, IssueRuntime};
+use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL};
 use cadre_rules::issues::{filed_by, is_closed, published_phase};
 use cadre_store::Which;
 use futures::{StreamExt, stream};
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, Preconditions},
 };
-use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Publisher, RETRY};
@@ -21,7 +20,7 @@ const ROUND: Duration = Duration::from_millis(200);
 const TICK: Duration = Duration::from_secs(5);
 /// Every company is looked at once in this many ticks, for what time alone changes.
 const TICKS_A_SWEEP: usize = 720;
-/// How long a closed Issue that an agent filed stays a resource.
+/// How long a closed Issue that an agent or a Routine filed stays a resource.
 const KEPT_SECONDS: f64 = 24.0 * 3600.0;
 
 impl Publisher<'_> {
@@ -110,22 +109,16 @@ impl Publisher<'_> {
                 (row.seen.nanos, row.progress.halt.map(|halt| <&str>::from(halt).into()));
             let stale =
                 is_closed(runtime.phase) && row.seen.quiet_seconds > KEPT_SECONDS && !needed.contains(&row.name);
-            let written = if stale && filed_by(&issue).is_some() {
+            if stale && (filed_by(&issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
                 let preconditions = Some(Preconditions { uid: issue.uid(), resource_version: None });
-                api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await.map(drop)
+                match api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
+                    Err(kube::Error::Api(status)) if status.is_not_found() => (),
+                    other => drop(other?),
+                }
             } else if issue.status.as_ref().and_then(|status| status.runtime.as_ref()) != Some(&runtime) {
-                let patch =
-                    json!({"apiVersion": "cadre.dev/v1alpha1", "kind": "Issue", "status": {"runtime": runtime}});
-                api.patch_status(&row.name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch))
-                    .await
-                    .map(drop)
+                self.write::<Issue>(namespace, &row.name, &runtime).await?;
             } else {
                 continue;
-            };
-            self.0.metrics.status_writes.inc();
-            match written {
-                Err(kube::Error::Api(status)) if status.is_not_found() => (),
-                other => other?,
             }
             self.pace().await;
         }

@@ -6,6 +6,7 @@
 mod agenda;
 mod budgets;
 mod issues;
+mod routines;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,11 +15,14 @@ use cadre_crds::{Agent, AgentRuntime};
 use cadre_protocol::Failure;
 use cadre_rules::{CompanyView, Unavailable};
 use cadre_store::{Activity, Books, Tenant};
+use cadre_watch::Watched;
 use futures::{StreamExt, stream};
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{Patch, PatchParams},
 };
+use serde::Serialize;
 use serde_json::json;
 use tokio::{
     sync::Mutex,
@@ -43,7 +47,8 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
         publisher.budget_lane(),
         publisher.work_lane(),
         publisher.issue_lane(),
-        publisher.timers()
+        publisher.timers(),
+        publisher.routine_lane()
     );
 }
 
@@ -60,6 +65,20 @@ impl Publisher<'_> {
     fn published(&self, namespace: &str, name: &str) -> Option<AgentRuntime> {
         let agent = self.0.cluster.directory.agents.get(namespace, name)?;
         Some(agent.status.as_ref().and_then(|status| status.runtime.clone()).unwrap_or_default())
+    }
+
+    /// An object that is gone needs no status.
+    async fn write<K>(&self, namespace: &str, name: &str, runtime: &impl Serialize) -> kube::Result<()>
+    where
+        K: Watched + Resource<Scope = NamespaceResourceScope>,
+    {
+        let patch = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "status": {"runtime": runtime}});
+        let api = Api::<K>::namespaced(self.0.cluster.client.clone(), namespace);
+        self.0.metrics.status_writes.inc();
+        match api.patch_status(name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch)).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     async fn pace(&self) {
@@ -182,13 +201,7 @@ impl Publisher<'_> {
         if self.published(&agent.namespace, &agent.name).is_none_or(|published| published == plan.runtime) {
             return Ok(());
         }
-        let patch = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": "Agent", "status": {"runtime": plan.runtime}});
-        let api = Api::<Agent>::namespaced(self.0.cluster.client.clone(), &agent.namespace);
-        self.0.metrics.status_writes.inc();
-        match api.patch_status(&agent.name, &PatchParams::apply("cadre-gateway").force(), &Patch::Apply(patch)).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => (),
-            other => drop(other?),
-        }
+        self.write::<Agent>(&agent.namespace, &agent.name, &plan.runtime).await?;
         if lane == Lane::Slow {
             self.pace().await;
         }

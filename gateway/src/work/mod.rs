@@ -2,6 +2,7 @@
 //! so it is as durable as any, and is held and resumed by Budgets like any.
 
 mod outcomes;
+pub(crate) mod routines;
 mod wake;
 
 use std::collections::HashMap;

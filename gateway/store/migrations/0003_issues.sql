@@ -38,4 +38,15 @@ create index activity_of_entity on activity (tenant, entity_type, entity, seq);
 create index activity_recent on activity (tenant, seq);
 create unique index activity_once on activity (tenant, once) where once is not null;
 
+-- How far a Routine has been dealt with. That starts afresh when `terms`, its schedule and what
+-- goes with it, change. `fired_at` is the last of its times for which it made something.
+create table routines (
+    tenant bigint not null references tenants,
+    name text not null,
+    terms text not null,
+    seen_until timestamptz not null,
+    fired_at timestamptz,
+    primary key (tenant, name)
+);
+
 create index runs_recent on runs (tenant, started_at);

@@ -10,6 +10,7 @@ mod inbox;
 mod issues;
 mod leases;
 mod ledger;
+mod routines;
 mod runs;
 
 use std::{sync::Arc, time::Duration};
@@ -20,6 +21,7 @@ pub use inbox::{Accepted, Booking, Continuation, Incoming, MessageState, QUEUE_L
 pub use issues::{CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
+pub use routines::RoutineRow;
 pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
 use sqlx::{
     PgPool,

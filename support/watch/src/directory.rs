@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider};
+use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Routine};
 use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, issues};
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
@@ -23,6 +23,7 @@ pub enum Kind {
     Company,
     Issue,
     Provider,
+    Routine,
 }
 
 /// One of Cadre's resources was created, changed or deleted.
@@ -48,6 +49,7 @@ pub struct Directory {
     pub companies: Cache<Company>,
     pub issues: Cache<Issue>,
     pub providers: Cache<Provider>,
+    pub routines: Cache<Routine>,
     views: Views,
 }
 
@@ -94,6 +96,7 @@ impl Directory {
                 (issues::published_phase(issue), issues::filed_by(issue).is_some())
             }),
             providers: feed.watch(Kind::Provider, |_| ()),
+            routines: feed.watch(Kind::Routine, |_| ()),
             views: feed.views,
         };
         (directory, receiver)
@@ -108,7 +111,8 @@ impl Directory {
             self.channels.synced(),
             self.companies.synced(),
             self.issues.synced(),
-            self.providers.synced()
+            self.providers.synced(),
+            self.routines.synced()
         );
     }
 

@@ -72,15 +72,8 @@ async fn a_killed_gateway_is_charged_its_open_call_and_with_no_database_none_goe
 #[tokio::test]
 async fn a_new_month_resumes_by_itself_and_a_call_across_midnight_stays_in_the_old_one() {
     let up = Instance::start(&["--empty"], &[]);
-    let database = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
-    let set_clock = async |time: &str| {
-        let clock = format!(
-            "create or replace function ledger_now() returns timestamptz language sql stable as $$ select timestamptz '{time}' $$"
-        );
-        sqlx::query(sqlx::AssertSqlSafe(clock)).execute(&database).await.unwrap();
-    };
     // It is February already where this is written.
-    set_clock("2031-02-01 08:59:00+09").await;
+    up.set_clock("2031-02-01 08:59:00+09").await;
     let company = Company::on(&up).await;
     let model = company.staff(API, frugal()).await;
     price(&company).await;
@@ -102,7 +95,7 @@ async fn a_new_month_resumes_by_itself_and_a_call_across_midnight_stays_in_the_o
     let late = tokio::spawn(cadre_harness::Answer::of(company.post(&Company::body("owl", "late"))));
     until("model calls", 2, async || model.seen().len()).await;
 
-    set_clock("2031-02-01 00:00:01Z").await;
+    up.set_clock("2031-02-01 00:00:01Z").await;
     assert_eq!(company.outcome(held.as_str().unwrap()).await.text(), "echo: held");
     company.await_condition("agents/main", "Paused", "False NotPaused").await;
     company.await_field("budgets/month", "/status/resetsAt", "2031-03-01T00:00:00Z").await;

@@ -30,6 +30,7 @@ async fn argo_cd_judges_every_kind_and_state() {
             ("Binding", "web", json!({"agent": "main", "match": {"channel": "api"}})),
             ("Approval", "ask", json!({"type": "request_board_approval"})),
             ("Issue", "later", json!({"title": "Later"})),
+            ("Routine", "yearly", json!({"schedule": "@yearly", "issue": {"title": "Review"}})),
             ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
@@ -50,6 +51,7 @@ async fn argo_cd_judges_every_kind_and_state() {
         ("channels/web", "True Reconciled", "Healthy"),
         ("companies/default", "True Reconciled", "Healthy"),
         ("issues/later", "True Reconciled", "Healthy"),
+        ("routines/yearly", "True Reconciled", "Healthy"),
         ("providers/fake", "True Reconciled", "Healthy"),
         ("providers/nowhere", "False BaseUrlMissing", "Degraded"),
     ] {

@@ -1,6 +1,7 @@
 //! Issues, and the wakes that they cause.
 
 mod api;
+mod routines;
 mod story;
 mod wakes;
 

@@ -205,6 +205,15 @@ impl Instance {
         )
     }
 
+    /// Stops the clock of Budgets and Routines at `time`.
+    pub async fn set_clock(&self, time: &str) {
+        let database = sqlx::PgPool::connect(&self.database_uri("postgres")).await.unwrap();
+        let clock = format!(
+            "create or replace function ledger_now() returns timestamptz language sql stable as $$ select timestamptz '{time}' $$"
+        );
+        sqlx::query(sqlx::AssertSqlSafe(clock)).execute(&database).await.unwrap();
+    }
+
     pub fn log(&self, name: &str) -> String {
         fs::read_to_string(self.dir.join(format!("logs/{name}.log"))).unwrap()
     }
