@@ -44,6 +44,71 @@ spec:
           spec:
             description: Who the agent is and how it runs. Every field is optional.
             properties:
+              adapter:
+                description: What does the work. Left out, Cadre's own tool loop.
+                nullable: true
+                properties:
+                  command:
+                    description: The program and its arguments, with no shell. For `claude` and `codex`, left out, that name.
+                    items:
+                      maxLength: 16384
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  cwd:
+                    description: The folder that the program runs in, from the workspace. It is made if it is missing.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  headers:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: Headers of that request. `{{env.NAME}}` stands for a variable of `pod.env`, such as a token.
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                  promptTemplate:
+                    description: |-
+                      What the program is told, with fields of the wake envelope such as `{{agent.name}}` and
+                      `{{context.issueId}}`. Left out, `{{context.prompt}}`.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: The deadline of each run, of any type, such as `10m`. Left out, 1h; at most 24h counts.
+                    maxLength: 24
+                    nullable: true
+                    pattern: ^([1-9][0-9]{0,4}[smh])+$
+                    type: string
+                  type:
+                    description: |-
+                      `builtin` (the default) is Cadre's own tool loop. `process` runs `command`, and `http` posts
+                      to `url`. `claude` and `codex` run Claude Code and Codex, on the agent's model.
+                    enum:
+                    - builtin
+                    - process
+                    - http
+                    - claude
+                    - codex
+                    - null
+                    nullable: true
+                    type: string
+                  url:
+                    description: 'Where `http` posts the wake envelope: a public address, or a Service in this namespace.'
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^https?://[^\s/@]+(/\S*)?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: an adapter of type process needs a command
+                  rule: '!has(self.type) || self.type != ''process'' || has(self.command)'
+                - message: an adapter of type http needs a url
+                  rule: '!has(self.type) || self.type != ''http'' || has(self.url)'
               capabilities:
                 description: What this agent is good for, told to the model.
                 maxLength: 4096
@@ -621,7 +686,7 @@ spec:
                     nullable: true
                     type: string
                   like:
-                    description: The requester or an agent below it, whose `pod`, `sandbox` and `storage` it gets.
+                    description: The requester or an agent below it, whose `adapter`, `pod`, `sandbox` and `storage` it gets.
                     maxLength: 40
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1714,6 +1779,71 @@ spec:
                   accumulates.
                 nullable: true
                 properties:
+                  adapter:
+                    description: What does the work. Left out, Cadre's own tool loop.
+                    nullable: true
+                    properties:
+                      command:
+                        description: The program and its arguments, with no shell. For `claude` and `codex`, left out, that name.
+                        items:
+                          maxLength: 16384
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      cwd:
+                        description: The folder that the program runs in, from the workspace. It is made if it is missing.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      headers:
+                        additionalProperties:
+                          maxLength: 4096
+                          type: string
+                        description: Headers of that request. `{{env.NAME}}` stands for a variable of `pod.env`, such as a token.
+                        maxProperties: 16
+                        nullable: true
+                        type: object
+                      promptTemplate:
+                        description: |-
+                          What the program is told, with fields of the wake envelope such as `{{agent.name}}` and
+                          `{{context.issueId}}`. Left out, `{{context.prompt}}`.
+                        maxLength: 65536
+                        nullable: true
+                        type: string
+                      timeout:
+                        description: The deadline of each run, of any type, such as `10m`. Left out, 1h; at most 24h counts.
+                        maxLength: 24
+                        nullable: true
+                        pattern: ^([1-9][0-9]{0,4}[smh])+$
+                        type: string
+                      type:
+                        description: |-
+                          `builtin` (the default) is Cadre's own tool loop. `process` runs `command`, and `http` posts
+                          to `url`. `claude` and `codex` run Claude Code and Codex, on the agent's model.
+                        enum:
+                        - builtin
+                        - process
+                        - http
+                        - claude
+                        - codex
+                        - null
+                        nullable: true
+                        type: string
+                      url:
+                        description: 'Where `http` posts the wake envelope: a public address, or a Service in this namespace.'
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^https?://[^\s/@]+(/\S*)?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: an adapter of type process needs a command
+                      rule: '!has(self.type) || self.type != ''process'' || has(self.command)'
+                    - message: an adapter of type http needs a url
+                      rule: '!has(self.type) || self.type != ''http'' || has(self.url)'
                   egress:
                     description: 'What the agent''s tools may reach: `public` addresses (the default) or `none`.'
                     enum:

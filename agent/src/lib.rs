@@ -9,21 +9,25 @@
 //! | `home/`, `tmp/` | `HOME` and `TMPDIR` of its shell |
 //! | `placed.json` | which workspace files came from the manifest |
 
+mod adapter;
 mod connection;
 mod context;
 mod model;
+mod output;
 mod prompt;
 mod sandbox;
 mod shell;
+mod speech;
 mod tools;
 mod transcript;
 mod turn;
 mod volume;
 mod workspace;
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, sync::Arc};
 
 pub use sandbox::confinement_gap;
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use crate::{model::Models, sandbox::Sandbox, volume::Volume, workspace::Placer};
@@ -59,6 +63,8 @@ struct Agent {
     sandbox: Sandbox,
     placer: Placer,
     models: Models,
+    /// Read while a program whose run was cancelled is on its way out.
+    stopping: Arc<RwLock<()>>,
 }
 
 impl Agent {
@@ -75,6 +81,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         sandbox: Sandbox::new(options.confine.then(|| volume.writable())),
         placer: Placer::new(&volume),
         models: Models::new(&options.gateway_url).map_err(Error::Client)?,
+        stopping: Arc::default(),
         volume,
         options,
     };

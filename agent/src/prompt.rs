@@ -34,7 +34,7 @@ pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
         part(". You report to ", manager),
         part("\nWhat you are good for: ", capabilities),
     );
-    if run.model.tools && !run.tools.is_empty() {
+    if run.model.as_ref().is_some_and(|model| model.tools) && !run.tools.is_empty() {
         prompt += "\nYour tools work in a workspace folder that is kept between conversations.";
     }
     for (name, text) in files {

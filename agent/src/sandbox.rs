@@ -9,8 +9,8 @@ use std::{
 };
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, RestrictionStatus, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, NetPort, RestrictionStatus, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
@@ -46,6 +46,20 @@ const READABLE: &[&str] = &[
 ];
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
+/// Where confined work may connect to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Anywhere,
+    Port(u16),
+    Nowhere,
+}
+
+impl From<bool> for Reach {
+    fn from(network: bool) -> Self {
+        if network { Self::Anywhere } else { Self::Nowhere }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Sandbox {
     /// `None` confines nothing.
@@ -59,9 +73,10 @@ impl Sandbox {
 
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        network: bool,
+        network: impl Into<Reach>,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
+        let network = network.into();
         let Some(writable) = self.writable.clone() else { return tokio::task::spawn_blocking(work).await? };
         let (runtime, (done, result)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
         std::thread::Builder::new().spawn(move || {
@@ -73,15 +88,18 @@ impl Sandbox {
     }
 }
 
-fn confine(writable: &[PathBuf], network: bool) -> io::Result<RestrictionStatus> {
+fn confine(writable: &[PathBuf], network: Reach) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     let restrict = || -> Result<_, RulesetError> {
         let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
-        let ruleset = if network { ruleset } else { ruleset.handle_access(AccessNet::from_all(NEWEST))? };
+        let ruleset =
+            if network == Reach::Anywhere { ruleset } else { ruleset.handle_access(AccessNet::from_all(NEWEST))? };
+        let port = if let Reach::Port(port) = network { Some(NetPort::new(port, AccessNet::ConnectTcp)) } else { None };
         ruleset
             .create()?
+            .add_rules(port.map(Ok::<_, RulesetError>))?
             .add_rules(path_beneath_rules(READABLE, AccessFs::from_read(NEWEST)))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(NEWEST)))?
             .add_rules(path_beneath_rules(writable, AccessFs::from_all(NEWEST)))?
@@ -92,7 +110,7 @@ fn confine(writable: &[PathBuf], network: bool) -> io::Result<RestrictionStatus>
 
 /// What confinement lacks on this machine, for agents whose volumes and secrets are under `state`.
 pub fn confinement_gap(state: &Path) -> Option<String> {
-    let status = std::thread::spawn(|| confine(&[], false)).join().ok().and_then(Result::ok);
+    let status = std::thread::spawn(|| confine(&[], Reach::Nowhere)).join().ok().and_then(Result::ok);
     match status.map(|status| status.ruleset) {
         None | Some(RulesetStatus::NotEnforced) => {
             Some("this kernel has no Landlock, so agents' tools can do all that you can".into())

@@ -1,6 +1,6 @@
-//! The shell that `exec` and `sandbox.setupCommand` share.
+//! How tools, adapters and `sandbox.setupCommand` start programs.
 
-use std::{env, io, process::Stdio, time::Duration};
+use std::{env, ffi::OsStr, io, process::Stdio, time::Duration};
 
 use cadre_process::Group;
 use tokio::{process::Command, time::timeout};
@@ -10,11 +10,16 @@ use crate::{Agent, volume::Volume};
 const SETUP_MINUTES: u64 = 10;
 
 pub(crate) fn command(volume: &Volume, script: &str) -> Command {
+    program(volume, "/bin/sh", ["-c", script])
+}
+
+/// In the workspace, with its home on the volume.
+pub(crate) fn program(volume: &Volume, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     // `pip install --user` and its like put programs there.
     let mut path = volume.home.join(".local/bin:").into_os_string();
     path.push(env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()));
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", script]).current_dir(&volume.workspace).stdin(Stdio::null());
+    let mut command = Command::new(name);
+    command.args(arguments).current_dir(&volume.workspace).stdin(Stdio::null());
     command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp).env("PATH", path);
     command
 }

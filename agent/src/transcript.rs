@@ -87,9 +87,10 @@ pub(crate) fn calls_of(blocks: &[Block]) -> impl Iterator<Item = &Call> {
 }
 
 #[derive(Deserialize)]
-struct Line {
-    id: String,
-    message: Message,
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Line {
+    Message { id: String, message: Message },
+    Custom { custom_type: String, data: Value },
 }
 
 pub(crate) struct Transcript {
@@ -98,6 +99,8 @@ pub(crate) struct Transcript {
     lead_in: String,
     ids: Vec<String>,
     pub(crate) messages: Vec<Message>,
+    /// The latest note of each kind. No model sees these.
+    pub(crate) notes: Map<String, Value>,
 }
 
 impl Transcript {
@@ -107,7 +110,16 @@ impl Transcript {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-        let (ids, messages) = lines.map(|line| (line.id, line.message)).unzip();
+        let (mut ids, mut messages, mut notes) = (Vec::new(), Vec::new(), Map::new());
+        for line in lines {
+            match line {
+                Line::Message { id, message } => {
+                    ids.push(id);
+                    messages.push(message);
+                }
+                Line::Custom { custom_type, data } => drop(notes.insert(custom_type, data)),
+            }
+        }
         let lead_in = match bytes.last() {
             None => {
                 format!("{}\n", json!({"type": "session", "id": session, "cwd": workspace, "timestamp": Utc::now()}))
@@ -115,7 +127,7 @@ impl Transcript {
             Some(b'\n') => String::new(),
             Some(_) => "\n".into(),
         };
-        Ok(Self { file, lead_in, ids, messages })
+        Ok(Self { file, lead_in, ids, messages, notes })
     }
 
     /// Where the message with this id is.
@@ -134,6 +146,12 @@ impl Transcript {
             self.messages.push(message);
         }
         self.file.write_all(lines.as_bytes())
+    }
+
+    pub(crate) fn note(&mut self, kind: &str, data: Value) -> io::Result<()> {
+        let line = json!({"type": "custom", "id": Uuid::new_v4(), "parentId": self.ids.last(), "timestamp": Utc::now(), "customType": kind, "data": data});
+        self.notes.insert(kind.into(), data);
+        self.file.write_all(format!("{}{line}\n", std::mem::take(&mut self.lead_in)).as_bytes())
     }
 
     /// A reply is reported only once it would survive a power cut.

@@ -5,15 +5,16 @@
 
 use std::io;
 
-use cadre_protocol::{Api, Failure, Image, REPLY_BYTES, Reply, Run, ToGateway};
+use cadre_protocol::{Api, Failure, Image, Reply, Run, ToGateway};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    Agent,
+    Agent, adapter,
     context::{self, Room},
     model::{Chain, Request},
     prompt,
+    speech::Speech,
     tools::{self, Toolbox},
     transcript::{Answer, Block, Message, Transcript, blocks, calls_of, text_of},
 };
@@ -21,54 +22,7 @@ use crate::{
 /// The most model calls for one message.
 const STEPS: usize = 100;
 
-/// The reply so far: the text of each step, with a blank line between steps.
-struct Speech<F> {
-    reply: Reply,
-    step_has_text: bool,
-    run: Uuid,
-    send: F,
-}
-
-impl<F: Fn(ToGateway)> Speech<F> {
-    fn say(&mut self, text: &str) -> Result<(), Failure> {
-        if text.is_empty() {
-            return Ok(());
-        }
-        let from = self.reply.text.len();
-        if !std::mem::replace(&mut self.step_has_text, true) && from > 0 {
-            self.reply.text.push_str("\n\n");
-        }
-        self.reply.text.push_str(text);
-        if self.reply.text.len() > REPLY_BYTES {
-            return Err(Failure::permanent(
-                "ReplyTooLong",
-                "the reply passed 1 MiB; ask for it as a file in the workspace",
-            ));
-        }
-        (self.send)(ToGateway::Text { run: self.run, text: self.reply.text[from..].into() });
-        Ok(())
-    }
-
-    /// Forgets what a call that failed had said.
-    fn take_back(&mut self, to: usize) {
-        if std::mem::take(&mut self.step_has_text) {
-            self.reply.text.truncate(to);
-            (self.send)(ToGateway::Restart { run: self.run });
-            (self.send)(ToGateway::Text { run: self.run, text: self.reply.text.clone() });
-        }
-    }
-
-    /// Returns whether that was the last step.
-    fn end_step(&mut self, answer: &Answer) -> bool {
-        self.step_has_text = false;
-        self.reply.input_tokens += answer.usage.input;
-        self.reply.output_tokens += answer.usage.output;
-        self.reply.truncated = answer.stop_reason == "length";
-        calls_of(&answer.content).next().is_none()
-    }
-}
-
-fn volume_failure(error: io::Error) -> Failure {
+pub(crate) fn volume_failure(error: io::Error) -> Failure {
     Failure::permanent(
         "VolumeError",
         format!("the agent cannot use its volume: {error}; free some space or raise storage.size"),
@@ -81,12 +35,13 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
     let (transcript, system) = tokio::join!(open, system_prompt(agent, run));
     let (mut transcript, system) = (transcript.map_err(volume_failure)?, system?);
-    let question = match transcript.position(run.message_id) {
+    let earlier = transcript.position(run.message_id);
+    let question = match earlier {
         Some(position) => position,
         None => begin(&mut transcript, run).map_err(volume_failure)?,
     };
 
-    let mut speech = Speech { reply: Reply::default(), step_has_text: false, run: run.id, send };
+    let mut speech = Speech::new(run.id, send);
     let (mut steps, mut done) = (0, false);
     for message in &transcript.messages[question..] {
         if let Message::Assistant(answer) = message {
@@ -95,7 +50,13 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
         }
     }
 
-    let mut chain = Chain::of(run);
+    if let Some(adapter) = run.adapter.as_ref().filter(|_| !done) {
+        let job = adapter::Job { agent, run, adapter, system: &system, is_rerun: earlier.is_some() };
+        job.work(&mut transcript, &mut speech).await?;
+        transcript.sync().await.map_err(volume_failure)?;
+        return Ok(speech.reply);
+    }
+    let Some(mut chain) = Chain::of(run) else { return Ok(speech.reply) };
     while !done {
         if steps >= STEPS {
             return Err(Failure::permanent(
@@ -119,7 +80,7 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
         let calls: Vec<_> = calls_of(&answer.content).cloned().collect();
         transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)?;
         for call in calls {
-            let (is_error, text) = match (Toolbox { agent, run }).call(&call).await {
+            let (is_error, text) = match (Toolbox { agent, run, model: chain.model }).call(&call).await {
                 Ok(output) => (false, output),
                 Err(error) => (true, format!("Error: {error}")),
             };

@@ -26,16 +26,20 @@ fn is_loopback(host: Option<&str>) -> bool {
 }
 
 /// As in kubectl, a proxy is never used for loopback.
-pub(crate) fn client(mut config: Config) -> Result<Client> {
+fn direct(mut config: Config) -> Config {
     if is_loopback(config.cluster_url.host()) {
         config.proxy_url = None;
     }
-    Ok(config.try_into()?)
+    config
 }
 
-/// A component's client: from `KUBECONFIG`, else from its pod.
-pub(crate) async fn own_client() -> Result<Client> {
-    client(Config::infer().await?)
+pub(crate) fn client(config: Config) -> Result<Client> {
+    Ok(direct(config).try_into()?)
+}
+
+/// A component's: from `KUBECONFIG`, else from its pod.
+pub(crate) async fn own_config() -> Result<Config> {
+    Ok(direct(Config::infer().await?))
 }
 
 #[derive(clap::Args)]

@@ -61,7 +61,7 @@ impl Controller {
             image_pull_secrets: image_pull_secret,
             upgrade_definition,
         };
-        Ok(cadre_controller::run(connect::own_client().await?, options, shutdown).await?)
+        Ok(cadre_controller::run(connect::own_config().await?.try_into()?, options, shutdown).await?)
     }
 }
 
@@ -86,7 +86,7 @@ impl Gateway {
             std::env::var("CADRE_DATABASE_URI").ok().context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
         let (identity, metrics_address) = (replica.identity(), replica.metrics_address);
         let options = cadre_gateway::Options { address, metrics_address, database_uri, identity, drain };
-        Ok(cadre_gateway::run(connect::own_client().await?, options, shutdown).await?)
+        Ok(cadre_gateway::run(connect::own_config().await?, options, shutdown).await?)
     }
 }
 

@@ -142,7 +142,7 @@ pub struct Hire {
     /// Its model. Left out, the Company's default, else its manager's.
     #[schemars(length(min = 1, max = 256), pattern(r"^\S+$"))]
     pub model: Option<String>,
-    /// The requester or an agent below it, whose `pod`, `sandbox` and `storage` it gets.
+    /// The requester or an agent below it, whose `adapter`, `pod`, `sandbox` and `storage` it gets.
     #[schemars(length(max = 40), pattern(DNS_LABEL))]
     pub like: Option<String>,
     /// The limit of a monthly Budget of its own, named `agent-NAME`. Left out or 0, it gets none.

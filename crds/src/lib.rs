@@ -7,6 +7,7 @@
 // Both lints misread the derives: printer columns repeat their type, and `KubeSchema` copies the struct.
 #![allow(clippy::duplicated_attributes, unreachable_pub)]
 
+mod adapter;
 mod agent;
 mod approval;
 mod binding;
@@ -21,6 +22,7 @@ mod routine;
 mod settings;
 mod shared;
 
+pub use adapter::*;
 pub use agent::*;
 pub use approval::*;
 pub use binding::*;
@@ -50,7 +52,7 @@ pub const AGENT_LABEL: &str = "cadre.dev/agent";
 /// The label on an Agent that an Approval hired. Its value is the requester, if there was one.
 pub const HIRED_BY_LABEL: &str = "cadre.dev/hired-by";
 
-/// The label on an Issue that an agent filed. Its value is that agent.
+/// The label on an Issue or Routine that an agent filed. Its value is that agent.
 pub const FILED_BY_LABEL: &str = "cadre.dev/filed-by";
 
 /// The label on an Issue that a Routine filed. Its value is that Routine.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{OBJECT_NAME, PodSettings, Sandbox};
+use crate::{Adapter, OBJECT_NAME, PodSettings, Sandbox};
 
 /// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
 /// lists replace, and `tools.deny` accumulates.
@@ -45,6 +45,8 @@ pub struct AgentSettings {
     pub sleep_after: Option<String>,
     /// A timer, besides the events that wake it.
     pub heartbeat: Option<Heartbeat>,
+    /// What does the work. Left out, Cadre's own tool loop.
+    pub adapter: Option<Adapter>,
     /// The volume that holds the workspace and transcripts.
     pub storage: Option<Storage>,
     /// The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.

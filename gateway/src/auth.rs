@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 use moka::future::Cache;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use uuid::Uuid;
 
 use crate::{Gateway, bus::AgentId, error::ApiError};
 
@@ -59,16 +60,29 @@ pub(crate) fn is_from_channel(sender: &str) -> bool {
     sender.starts_with(CHANNEL_SENDER)
 }
 
-/// A right in RBAC's terms.
+/// A right in RBAC's terms: a verb, and one of Cadre's resources.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Right {
-    Chat,
-    List,
-    Costs,
-    ReadIssues,
-    EditIssues,
-    EditAgents,
-    ReadApprovals,
+pub(crate) struct Right(pub(crate) &'static str, pub(crate) &'static str);
+
+impl Right {
+    pub(crate) const CHAT: Self = Self("create", "agents/chat");
+}
+
+/// An agent, as its pod's token or a run's key shows it.
+pub(crate) struct Worker {
+    pub(crate) agent: AgentId,
+    /// The one run that the credential is good for, if it is a run's key.
+    pub(crate) run: Option<Uuid>,
+}
+
+const RUN_KEY: &str = "cadre-run.";
+
+pub(crate) fn run_key(namespace: &str, run: Uuid, secret: Uuid) -> String {
+    format!("{RUN_KEY}{namespace}.{}.{}", run.simple(), secret.simple())
+}
+
+pub(crate) fn has_run_key(headers: &HeaderMap) -> bool {
+    bearer(headers).is_ok_and(|token| token.starts_with(RUN_KEY))
 }
 
 pub(crate) struct Reviewer {
@@ -84,7 +98,7 @@ fn unauthenticated(message: &str) -> ApiError {
 }
 
 /// Anthropic's and Google's SDKs send their key in a header of their own.
-fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
+pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
@@ -141,15 +155,9 @@ impl Reviewer {
         agent: Option<&str>,
     ) -> Result<(), ApiError> {
         let review = async {
-            let (verb, resource, subresource) = match right {
-                Right::Chat => ("create", "agents", Some("chat")),
-                Right::List => ("list", "agents", None),
-                Right::Costs => ("list", "budgets", None),
-                Right::ReadIssues => ("list", "issues", None),
-                Right::EditIssues => ("patch", "issues", None),
-                Right::ReadApprovals => ("list", "approvals", None),
-                Right::EditAgents => ("patch", "agents", None),
-            };
+            let Right(verb, whole) = right;
+            let (resource, subresource) =
+                whole.split_once('/').map_or((whole, None), |(kind, part)| (kind, Some(part)));
             let UserInfo { username, uid, groups, extra } = user.info.clone();
             let resource_attributes = Some(ResourceAttributes {
                 group: Some("cadre.dev".into()),
@@ -173,9 +181,8 @@ impl Reviewer {
             {
                 return Ok(());
             }
-            let resource = subresource.map_or(resource.into(), |part| format!("{resource}/{part}"));
             let message = format!(
-                "{} may not {verb} {resource} in namespace {namespace}; grant that in a Role, API group cadre.dev",
+                "{} may not {verb} {whole} in namespace {namespace}; grant that in a Role, API group cadre.dev",
                 user.name()
             );
             Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", message))
@@ -205,11 +212,30 @@ impl Gateway {
     }
 
     /// For routes that take only a Kubernetes token, with `right` in the whole namespace.
-    pub(crate) async fn authorize(&self, headers: &HeaderMap, namespace: &str, right: Right) -> Result<(), ApiError> {
+    pub(crate) async fn authorize(
+        &self,
+        headers: &HeaderMap,
+        namespace: &str,
+        right: Right,
+    ) -> Result<Arc<User>, ApiError> {
         let Caller::User(user) = self.caller(headers, namespace, &self.cluster.view(namespace)).await? else {
             return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
         };
-        self.reviewer.require(&user, right, namespace, None).await
+        self.reviewer.require(&user, right, namespace, None).await?;
+        Ok(user)
+    }
+
+    pub(crate) async fn worker(&self, headers: &HeaderMap) -> Result<Worker, ApiError> {
+        let Some(key) = bearer(headers)?.strip_prefix(RUN_KEY) else {
+            return Ok(Worker { agent: self.agent(headers).await?, run: None });
+        };
+        let void = || unauthenticated("this key is not that of a run in progress");
+        let [namespace, run, secret] = Vec::from_iter(key.split('.'))[..] else { return Err(void()) };
+        let (run, secret) = run.parse().ok().zip(secret.parse().ok()).ok_or_else(void)?;
+        let tenant = self.cluster.tenant(namespace).await;
+        let tenant = tenant.map_err(|error| if error.status == StatusCode::NOT_FOUND { void() } else { error })?;
+        let name = tenant.holder_of(run, secret).await?.ok_or_else(void)?;
+        Ok(Worker { agent: AgentId { namespace: namespace.into(), name }, run: Some(run) })
     }
 
     /// The agent whose pod holds this token.

@@ -13,13 +13,14 @@ use cadre_rules::{
 use cadre_store::{Store, Tenant};
 use cadre_watch::{Cache, Directory, Edit, Kind};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::{Client, ResourceExt, core::PartialObjectMeta};
+use kube::{Client, Config, ResourceExt, config::AuthInfo, core::PartialObjectMeta};
 use tokio::sync::mpsc;
 
 use crate::{Gateway, bus::AgentId, error::ApiError};
 
 pub(crate) struct Cluster {
     pub(crate) client: Client,
+    config: Config,
     pub(crate) directory: Directory,
     namespaces: Cache<PartialObjectMeta<Namespace>>,
     secrets: Cache<Secret>,
@@ -32,7 +33,7 @@ pub(crate) struct Cluster {
 pub(crate) struct Credential(pub(crate) Vec<u8>);
 
 impl Cluster {
-    pub(crate) fn watch(client: Client, store: Store) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+    pub(crate) fn watch(client: Client, config: Config, store: Store) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (directory, edits) = Directory::start(&client);
         let cluster = Self {
             directory,
@@ -40,6 +41,7 @@ impl Cluster {
             secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), drop),
             tenants: moka::future::Cache::new(100_000),
             client,
+            config,
             store,
         };
         (cluster, edits)
@@ -47,6 +49,13 @@ impl Cluster {
 
     pub(crate) async fn synced(&self) {
         tokio::join!(self.directory.synced(), self.namespaces.synced(), self.secrets.synced());
+    }
+
+    /// A client with a person's own token, and none of the gateway's rights.
+    pub(crate) fn client_of(&self, token: &str) -> kube::Result<Client> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        config.try_into()
     }
 
     pub(crate) fn view(&self, namespace: &str) -> Arc<CompanyView> {

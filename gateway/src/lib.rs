@@ -58,6 +58,8 @@ pub enum Error {
     Listen(#[from] cadre_service::ListenError),
     #[error(transparent)]
     Store(#[from] cadre_store::Error),
+    #[error("cannot set up a client of the API server: {0}")]
+    Cluster(#[from] Box<kube::Error>),
     #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
     Http(#[from] reqwest::Error),
 }
@@ -82,14 +84,15 @@ struct Gateway {
 }
 
 /// Serves until `shutdown`, then lets runs in progress finish.
-pub async fn run(client: kube::Client, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+pub async fn run(config: kube::Config, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+    let client = kube::Client::try_from(config.clone()).map_err(Box::new)?;
     let (mut registry, readiness) = (Registry::with_prefix("cadre_gateway"), Readiness::default());
     let metrics = Metrics::register(&mut registry);
     let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
     cadre_service::serve_metrics(listener, registry, &readiness);
 
     let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
-    let (cluster, edits) = Cluster::watch(client.clone(), store.clone());
+    let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone());
     let prepare = async {
         housekeeping::migrate(&store).await?;
         cluster.synced().await;

@@ -28,7 +28,7 @@ pub(crate) async fn list(
     headers: HeaderMap,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right::List).await?;
+    gateway.authorize(&headers, &namespace, Right("list", "agents")).await?;
     let Query(Filter { agent, state, limit }) = filter.map_err(ApiError::invalid)?;
     let limit = limit.unwrap_or(50);
     if limit > MOST || agent.as_ref().is_some_and(|agent| agent.contains(char::is_control)) {

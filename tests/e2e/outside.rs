@@ -73,6 +73,7 @@ async fn with_no_key_the_quickstart_answers_through_ollama_over_three_protocols(
 async fn downloads_are_in_place() {
     programs::servers(true);
     assert!(programs::cache().join("smollm2/model.safetensors").exists());
+    assert!(programs::node_packages().await.join("bin/codex").exists());
     let mut python = Command::new(programs::python().await);
     assert_eq!(
         run(python.args(["-c", "import anthropic, google.genai, openai; print(1)"]).env_clear(), "").await.unwrap(),

@@ -17,8 +17,8 @@ pub(crate) struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub(crate) fn of(run: &'a Run) -> Self {
-        Self { model: &run.model, reasoning: true, untried: run.fallbacks.iter(), failures: Vec::new() }
+    pub(crate) fn of(run: &'a Run) -> Option<Self> {
+        Some(Self { model: run.model.as_ref()?, reasoning: true, untried: run.fallbacks.iter(), failures: Vec::new() })
     }
 
     /// Moves on to what to try next, or gives the run's failure.

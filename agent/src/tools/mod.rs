@@ -6,7 +6,7 @@ mod files;
 
 use std::io;
 
-use cadre_protocol::Run;
+use cadre_protocol::{Model, Run};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -65,13 +65,14 @@ pub(crate) fn definitions(names: &[String]) -> Vec<Tool> {
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
+    pub(crate) model: &'a Model,
 }
 
 impl Toolbox<'_> {
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
-        let (&Self { agent, run }, name) = (self, call.name.as_str());
+        let (&Self { agent, run, model }, name) = (self, call.name.as_str());
         // About an eighth of the window.
-        let limit = OUTPUT_BYTES.min(run.model.context_window as usize / 3);
+        let limit = OUTPUT_BYTES.min(model.context_window as usize / 3);
         let files =
             files::Files { root: agent.volume.workspace.clone(), owned: run.workspace.files.keys().cloned().collect() };
         let sandbox = &agent.sandbox;
@@ -88,7 +89,7 @@ impl Toolbox<'_> {
                 let (edit, _writing) = (arguments(call)?, agent.placer.writing.lock().await);
                 sandbox.run(true, move || files.edit(edit)).await
             }
-            Some("exec") => exec::run(agent, arguments(call)?, run.network, limit).await,
+            Some("exec") => exec::run(agent, run, arguments(call)?, limit).await,
             Some(name) => company::call(agent, run, name, &Value::Object(arguments(call)?), limit).await,
             None => Err(io::Error::other(format!("you have no tool named {name}"))),
         }

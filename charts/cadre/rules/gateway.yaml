@@ -5,10 +5,10 @@
 - apiGroups: [cadre.dev]
   resources: [agents/status, budgets/status, issues/status, routines/status]
   verbs: [patch]
-# For what agents file and resubmit. It has no `approve`, and deletes only Issues that agents or Routines filed.
+# For what agents file and resubmit. It has no `approve`, and changes only what agents or Routines filed.
 - apiGroups: [cadre.dev]
-  resources: [issues]
-  verbs: [create, delete]
+  resources: [issues, routines]
+  verbs: [create, patch, delete]
 - apiGroups: [cadre.dev]
   resources: [approvals]
   verbs: [create, patch]

@@ -49,20 +49,29 @@ pub(super) fn report(
     };
 
     let (model, limits) = (view.model(view.model_of(agent)), view.limits(&name, None));
+    let settings = view.settings(agent);
     let fallbacks = view.fallbacks_of(agent).iter().map(|reference| view.model(Some(reference)));
     let usable = [model.clone()].into_iter().chain(fallbacks).try_for_each(|model| -> Result<(), ModelProblem> {
         let model = model?;
         model.credentials(&name, &check_secret)?;
         model.check_priced(&limits)
     });
-    let report = match usable {
+    let report = match usable.and_then(|()| settings.check_adapter(model.as_ref().map_err(Clone::clone)?)) {
         Ok(()) => report.condition("ModelReady", true, "Resolved", "its models have usable Providers"),
+        Err(ModelProblem::ModelNotSet) if settings.adapter.is_foreign() => {
+            report.condition("ModelReady", true, "NotNeeded", "its adapter needs no model")
+        }
         Err(problem) => report.condition("ModelReady", false, problem.reason(), problem),
     };
-    let report = match own_key(&view.settings(agent)) {
+    let report = match own_key(&settings) {
         Some(variable) => {
             let message = format!("what it spends with {variable} passes no Budget; take that out of pod.env");
             report.condition("Metered", false, "OwnKey", message)
+        }
+        None if settings.adapter.is_foreign() => {
+            let message =
+                "its program may spend where no Budget sees it; have it call the proxy, or post its cost events";
+            report.condition("Metered", false, "OwnProgram", message)
         }
         None => report.condition("Metered", true, "Proxied", "its model calls go through the gateway"),
     };

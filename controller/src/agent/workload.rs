@@ -79,6 +79,9 @@ impl Workload<'_> {
                 {"ipBlock": {"cidr": "2000::/3"}},
             ]}));
         }
+        if self.settings.adapter.posts_within(&self.agent.namespace().unwrap_or_default()) {
+            egress.push(json!({"to": [{"podSelector": {}}]}));
+        }
         json!({"metadata": self.metadata(true), "spec": {
             "podSelector": {"matchLabels": self.labels()},
             "policyTypes": ["Ingress", "Egress"],

@@ -86,6 +86,7 @@ impl CompanyView {
         if let Some(own) = like.map(|like| &like.spec.settings) {
             (settings.pod, settings.sandbox, settings.storage) =
                 (own.pod.clone(), own.sandbox.clone(), own.storage.clone());
+            settings.adapter.clone_from(&own.adapter);
         }
         let mut agent = Agent::new(&hire.name, spec);
         agent.labels_mut().insert(HIRED_BY_LABEL.into(), requester.unwrap_or_default().into());

@@ -43,6 +43,10 @@ pub enum ModelProblem {
         "model {model} has no known price, and Budget {budget} limits money; set its price, or defaultPrice, in the Provider"
     )]
     PriceUnknown { model: String, budget: String },
+    #[error("the adapter {adapter} speaks only {needed}, and model {model} does not; choose a model that does")]
+    ProtocolMismatch { adapter: &'static str, needed: &'static str, model: String },
+    #[error("the adapter {0} has a shell, and spec.tools does not allow exec; allow it, or use the builtin adapter")]
+    ShellDenied(&'static str),
     #[error("Provider {0}: {1}")]
     Secret(String, SecretProblem),
 }

@@ -11,6 +11,8 @@ use croner::{
 /// A time that is further past than this was missed.
 const GRACE: TimeDelta = TimeDelta::minutes(10);
 const MADE_UP: usize = 25;
+/// How many Routines one agent may have made.
+pub const ROUTINES_AN_AGENT: usize = 20;
 
 /// The variant's name is the condition's reason.
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]

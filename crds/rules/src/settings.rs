@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cadre_crds::{AgentSettings, Amounts, Egress, Files, PodSettings, Resources, Workspace};
+use cadre_crds::{Adapter, AgentSettings, Amounts, Egress, Files, PodSettings, Resources, Workspace};
 
-use crate::tools::ToolPolicy;
+use crate::{adapter::Runner, tools::ToolPolicy};
 
 const SLEEP_AFTER: Duration = Duration::from_secs(300);
 
@@ -20,6 +20,7 @@ pub struct Settings {
     /// `None` is never.
     pub sleep_after: Option<Duration>,
     pub heartbeat: Option<Duration>,
+    pub adapter: Runner,
     pub storage: Volume,
     pub pod: PodSettings,
     pub setup_command: Option<String>,
@@ -38,6 +39,13 @@ struct Layers<'a>(Vec<&'a AgentSettings>);
 impl<'a> Layers<'a> {
     fn first<T>(&self, field: impl Fn(&'a AgentSettings) -> Option<T>) -> Option<T> {
         self.0.iter().find_map(|layer| field(layer))
+    }
+
+    fn adapter(&self) -> Runner {
+        let kind = self.first(|s| s.adapter.as_ref()?.type_).unwrap_or_default();
+        // One program's command makes no sense for another.
+        let alike = |adapter: &&Adapter| adapter.type_.is_none_or(|other| other == kind);
+        Runner::of(kind, &Vec::from_iter(self.0.iter().filter_map(|s| s.adapter.as_ref()).filter(alike)))
     }
 
     fn pod(&self) -> PodSettings {
@@ -86,6 +94,7 @@ impl Settings {
             heartbeat: layers
                 .first(|s| s.heartbeat.as_ref()?.every.as_deref())
                 .and_then(|text| humantime::parse_duration(text).ok()),
+            adapter: layers.adapter(),
             pod: layers.pod(),
             setup_command: layers
                 .first(|s| s.sandbox.as_ref()?.setup_command.clone())
@@ -135,6 +144,17 @@ mod tests {
     fn an_agents_own_file_beats_the_companys_instructions() {
         let own = json!({"workspace": {"files": {"AGENTS.md": "mine"}}});
         assert_eq!(resolve(own, json!({"instructions": "ours"})).files["AGENTS.md"], "mine");
+    }
+
+    #[test]
+    fn an_adapter_inherits_only_from_one_of_its_own_type() {
+        let adapter = |own: Value| {
+            let defaults = json!({"adapter": {"type": "process", "command": ["work"], "timeout": "99h"}});
+            let adapter = resolve(json!({"adapter": own}), defaults).adapter;
+            (adapter.command, adapter.timeout.as_secs() / 3600)
+        };
+        assert_eq!(adapter(json!({"cwd": "repo"})), (vec!["work".into()], 24));
+        assert_eq!(adapter(json!({"type": "claude"})), (vec!["claude".into()], 1));
     }
 
     #[test]

@@ -23,6 +23,9 @@ pub const RETRY_HEADER: &str = "x-should-retry";
 /// On an answer whose output cap a Budget lowered.
 pub const LOWERED_HEADER: &str = "cadre-cap-lowered";
 
+/// The code of a failure of another program, which may have met a Budget's refusal.
+pub const ADAPTER_FAILED: &str = "AdapterFailed";
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToAgent {
@@ -69,13 +72,23 @@ pub struct Run {
     pub session_id: Uuid,
     pub input: Input,
     pub persona: Persona,
+    /// The Agent's name.
+    #[serde(default)]
+    pub agent: String,
+    /// Opens the company API and the proxy for this run alone, and only while it lasts.
+    #[serde(default)]
+    pub key: String,
+    /// `None` for the built-in tool loop.
+    #[serde(default)]
+    pub adapter: Option<Adapter>,
     /// The company's id in the API.
     #[serde(default)]
     pub company: String,
     /// The Issue that it is for.
     #[serde(default)]
     pub issue: Option<String>,
-    pub model: Model,
+    /// An adapter may do without.
+    pub model: Option<Model>,
     #[serde(default)]
     pub fallbacks: Vec<Model>,
     /// A Budget over this run that is nearly spent.
@@ -103,6 +116,42 @@ pub struct Input {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub stop: Vec<String>,
+    /// Why Cadre itself sent this.
+    pub wake: Option<Wake>,
+}
+
+/// What woke an agent, for programs. Ids are the company API's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wake {
+    pub reasons: Vec<String>,
+    pub comment_id: Option<Uuid>,
+    pub approval_id: Option<String>,
+    pub approval_status: Option<String>,
+    pub linked_issue_ids: Vec<String>,
+    /// The Issue and its latest comments, in short.
+    pub payload: serde_json::Value,
+}
+
+/// Another program, which does the run's work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Adapter {
+    pub kind: AdapterKind,
+    pub command: Vec<String>,
+    pub cwd: Option<String>,
+    pub prompt_template: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AdapterKind {
+    Process,
+    Http,
+    Claude,
+    Codex,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,175 +1,154 @@
-//! Agents, their runs, and the log.
+//! Reading agents and their tree.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use axum::{
-    Json,
-    extract::{Path, Query, State, rejection::QueryRejection},
-    http::{HeaderMap, StatusCode},
-};
-use cadre_crds::{AgentState, IssuePhase};
-use cadre_rules::issues::{Denial, is_closed};
-use cadre_store::{CADRE, Event, RunSummary, Which};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use cadre_crds::{AdapterType, Agent, AgentPhase, AgentState, Approval, ApprovalPhase, Hire};
+use cadre_rules::{approvals, budget::Scope};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
 
-use super::{Reply, desk::Desk, missing, ok, refuse};
-use crate::{
-    Gateway,
-    auth::Right,
-    bus::{AgentId, News},
-    error::ApiError,
-};
+use super::{Nothing, Reply, budgets::Money, desk::Desk, missing};
 
 /// Agents below this depth are listed as roots of their own, so that any JSON reader takes the tree.
 const ORG_DEPTH: usize = 50;
 
-fn describe(desk: &Desk, name: &str) -> Option<Value> {
-    let agent = desk.gateway.cluster.directory.agents.get(&desk.namespace, name)?;
-    let (spec, phase) = (&agent.spec, agent.status.as_ref().and_then(|status| status.phase));
-    Some(json!({
-        "id": desk.id(name), "companyId": desk.namespace, "name": name, "urlKey": name, "role": spec.role, "title": spec.title,
-        "reportsTo": spec.reports_to.as_deref().map(|manager| desk.id(manager)), "capabilities": spec.capabilities, "status": phase,
-    }))
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Member {
+    id: String,
+    company_id: String,
+    name: String,
+    url_key: String,
+    role: Option<String>,
+    title: Option<String>,
+    reports_to: Option<String>,
+    capabilities: Option<String>,
+    /// An Agent's phase, or `pending_approval`.
+    pub(super) status: String,
 }
 
-pub(super) async fn get(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::List).await?;
-    let name = if id == "me" { &desk.caller } else { &name };
-    let mut agent = describe(&desk, name).ok_or_else(|| missing("agent"))?;
-    agent["chainOfCommand"] = desk
-        .view
-        .org
-        .chain_of_command(name)
-        .iter()
-        .take(ORG_DEPTH)
-        .filter_map(|above| describe(&desk, above))
-        .collect();
-    ok(agent)
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Agent")]
+pub(super) struct Whole {
+    #[serde(flatten)]
+    member: Member,
+    adapter_type: &'static str,
+    /// `manual` or `budget`.
+    pause_reason: Option<&'static str>,
+    #[serde(flatten)]
+    month: super::budgets::Month,
+    /// Nearest manager first.
+    chain_of_command: Vec<Member>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct OrgNode {
+    #[serde(flatten)]
+    member: Member,
+    reports: Vec<OrgNode>,
+}
+
+/// Paperclip's names for the adapters.
+pub(super) const ADAPTERS: [(&str, AdapterType); 5] = [
+    ("builtin", AdapterType::Builtin),
+    ("process", AdapterType::Process),
+    ("http", AdapterType::Http),
+    ("claude_local", AdapterType::Claude),
+    ("codex_local", AdapterType::Codex),
+];
+
+pub(super) fn adapter_name(desk: &Desk, agent: &Agent) -> &'static str {
+    let kind = desk.view.settings(agent).adapter.kind;
+    ADAPTERS.iter().find(|(_, other)| *other == kind).map_or("builtin", |(name, _)| name)
+}
+
+pub(super) fn member(desk: &Desk, agent: &Agent) -> Member {
+    let (name, spec) = (agent.name_any(), agent.spec.clone());
+    // The controller may not have seen an edit yet.
+    let published = desk.find::<Agent>(&name).and_then(|agent| agent.status.as_ref()?.phase);
+    let phase = match (spec.state, published) {
+        (Some(AgentState::Terminated), _) => AgentPhase::Terminated,
+        (Some(AgentState::Paused), _) => AgentPhase::Paused,
+        (_, Some(AgentPhase::Paused)) if desk.view.absence(Some(&name)).is_none() => AgentPhase::Idle,
+        (_, phase) => phase.unwrap_or(AgentPhase::Idle),
+    };
+    Member {
+        id: desk.id(&name),
+        company_id: desk.namespace.clone(),
+        url_key: name.clone(),
+        name,
+        role: spec.role,
+        title: spec.title,
+        reports_to: desk.id_of(spec.reports_to),
+        capabilities: spec.capabilities,
+        status: json!(phase).as_str().unwrap_or_default().into(),
+    }
+}
+
+fn describe(desk: &Desk, money: &Money, agent: &Agent) -> Whole {
+    let (name, member) = (agent.name_any(), member(desk, agent));
+    let above = desk.view.org.chain_of_command(&name).into_iter().take(ORG_DEPTH);
+    let by_hand = agent.spec.state == Some(AgentState::Paused);
+    Whole {
+        adapter_type: adapter_name(desk, agent),
+        pause_reason: (member.status == "paused").then_some(if by_hand { "manual" } else { "budget" }),
+        month: if desk.oversees(&name) { money.month(desk, &Scope::Agent(name)) } else { Default::default() },
+        chain_of_command: above.filter_map(|name| Some(self::member(desk, desk.view.agents.get(&name)?))).collect(),
+        member,
+    }
+}
+
+/// The agent that an undecided Approval would hire.
+pub(super) fn candidate(desk: &Desk, approval: &Approval) -> Option<Whole> {
+    let undecided = matches!(approvals::phase(approval), ApprovalPhase::Pending | ApprovalPhase::RevisionRequested);
+    let Hire { name, role, title, reports_to, capabilities, like, .. } =
+        approval.spec.hire.clone().filter(|_| undecided)?;
+    let mut agent = Agent::new(&name, Default::default());
+    let spec = &mut agent.spec;
+    (spec.role, spec.title, spec.capabilities) = (role, title, capabilities);
+    spec.reports_to = reports_to.or(approval.spec.requested_by.clone());
+    spec.settings.adapter = like.and_then(|like| desk.view.agents.get(&like)?.spec.settings.adapter.clone());
+    let mut whole = describe(desk, &Money::default(), &agent);
+    whole.member.status = "pending_approval".into();
+    Some(whole)
+}
+
+fn candidates(desk: &Desk) -> impl Iterator<Item = Whole> {
+    let all = desk.all::<Approval>().into_iter().filter(|approval| super::approvals::is_visible(desk, approval));
+    all.filter_map(|approval| candidate(desk, &approval))
+        .filter(|hire| !desk.view.agents.contains_key(&hire.member.name))
+}
+
+pub(super) async fn named(desk: &Desk, name: &str) -> Reply<Whole> {
+    match desk.view.agents.get(name) {
+        Some(agent) => Ok(describe(desk, &Money::read(desk).await?, agent)),
+        None => candidates(desk).find(|hire| hire.member.name == name).ok_or_else(|| missing("agent")),
+    }
+}
+
+pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
+    named(&desk, if desk.subject == "me" && desk.run.is_some() { &desk.caller } else { &desk.subject }).await
+}
+
+pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
+    let money = Money::read(&desk).await?;
+    Ok(desk.view.agents.values().map(|agent| describe(&desk, &money, agent)).chain(candidates(&desk)).collect())
 }
 
 /// An agent whose place in the tree is not sound is a root.
-pub(super) async fn org(State(gateway): State<Arc<Gateway>>, Path(company): Path<String>, headers: HeaderMap) -> Reply {
-    let desk = Desk::open(gateway, &headers, Some(&company), Right::List).await?;
+pub(super) async fn org(desk: Desk, _: Nothing) -> Reply<Vec<OrgNode>> {
     let living = desk.view.agents.iter().filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated));
-    let mut deepest_first: Vec<_> = living
-        .map(|(name, agent)| (desk.view.org.chain_of_command(name).len(), name, &agent.spec.reports_to))
-        .collect();
+    let mut deepest_first =
+        Vec::from_iter(living.map(|(name, agent)| (desk.view.org.chain_of_command(name).len(), name, agent)));
     deepest_first.sort_by_key(|(depth, ..)| std::cmp::Reverse(*depth));
-    let mut reports: HashMap<Option<&String>, Vec<Value>> = HashMap::new();
-    for (depth, name, manager) in deepest_first {
-        let mut node = describe(&desk, name).unwrap_or_default();
-        node["reports"] = reports.remove(&Some(name)).unwrap_or_default().into();
-        reports.entry(manager.as_ref().filter(|_| depth % ORG_DEPTH > 0)).or_default().push(node);
+    let mut reports: HashMap<Option<&String>, Vec<OrgNode>> = HashMap::new();
+    for (depth, name, agent) in deepest_first {
+        let node = OrgNode { member: member(&desk, agent), reports: reports.remove(&Some(name)).unwrap_or_default() };
+        reports.entry(agent.spec.reports_to.as_ref().filter(|_| depth % ORG_DEPTH > 0)).or_default().push(node);
     }
-    ok(reports.remove(&None).unwrap_or_default().into())
-}
-
-/// Wakes it for its most urgent open Issue. With none, there is nothing to wake it for.
-pub(super) async fn wake(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::EditIssues).await?;
-    if desk.run.is_some() {
-        return Err(Denial::Forbidden("an agent wakes another with a comment").into());
-    }
-    desk.view.agents.get(&name).ok_or_else(|| missing("agent"))?;
-    if let Some(why) = desk.view.absence(Some(&name)) {
-        return Err(refuse(StatusCode::CONFLICT, why));
-    }
-    let rows = desk.tenant.issues(Which::Listed(&[])).await?;
-    let open = rows.iter().filter(|row| {
-        row.progress.assignee.as_ref() == Some(&name)
-            && !is_closed(row.progress.phase)
-            && row.progress.phase != IssuePhase::Backlog
-    });
-    let Some(row) = open.min_by_key(|row| (row.spec.priority.unwrap_or_default(), row.seen.created_at)) else {
-        return Ok((StatusCode::ACCEPTED, Json(json!({"status": "skipped"}))));
-    };
-    let edit = desk.edit(&row.name, |case| {
-        case.progress.heard_of_a_decision();
-        case.progress.wake(&name, "on_demand");
-        Ok(vec![desk.event(&row.name, "issue.woken", json!({"agent": name}))])
-    });
-    edit.await?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"status": "queued", "issueId": desk.id(&row.name)}))))
-}
-
-fn describe_run(desk: &Desk, run: &RunSummary) -> Value {
-    let status = match (run.ended_at, run.failure.as_deref()) {
-        (None, _) => "running",
-        (_, None) => "succeeded",
-        (_, Some("Cancelled")) => "cancelled",
-        (_, Some("Interrupted")) => "interrupted",
-        (_, Some("DeadlineExceeded")) => "timed_out",
-        _ => "failed",
-    };
-    json!({
-        "id": desk.id(&run.id.to_string()), "agentId": desk.id(&run.agent), "status": status, "errorCode": run.failure,
-        "invocationSource": if run.sender == CADRE { "automation" } else { "on_demand" },
-        "issueId": run.issue.as_deref().map(|issue| desk.id(issue)), "startedAt": run.started_at, "finishedAt": run.ended_at,
-    })
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Filter {
-    agent_id: Option<String>,
-}
-
-pub(super) async fn runs(
-    State(gateway): State<Arc<Gateway>>,
-    Path(company): Path<String>,
-    headers: HeaderMap,
-    filter: Result<Query<Filter>, QueryRejection>,
-) -> Reply {
-    let desk = Desk::open(gateway, &headers, Some(&company), Right::List).await?;
-    let agent = filter.map_err(ApiError::invalid)?.0.agent_id.map(|id| desk.name(&id).replace(char::is_control, " "));
-    let mut runs = desk.tenant.runs(agent.as_deref(), None).await?;
-    runs.retain(|run| desk.run.is_none() || desk.view.is_under(&run.agent, &desk.caller));
-    ok(runs.iter().map(|run| describe_run(&desk, run)).collect())
-}
-
-pub(super) async fn cancel(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::EditAgents).await?;
-    if desk.run.is_some() {
-        return Err(Denial::Forbidden("only the board cancels runs").into());
-    }
-    let run =
-        desk.tenant.runs(None, Some(name.parse().unwrap_or_default())).await?.pop().ok_or_else(|| missing("run"))?;
-    if run.ended_at.is_none() {
-        // Else the Issue would be due again at once.
-        if let Some(issue) = run.issue.as_deref().filter(|_| run.sender == CADRE) {
-            desk.edit(issue, |case| {
-                case.stop();
-                Ok(Vec::new())
-            })
-            .await?;
-        }
-        desk.tenant
-            .log(&[Event { entity_type: "run".into(), ..desk.event(&name, "run.cancelled", json!({})) }])
-            .await?;
-        desk.gateway
-            .bus
-            .publish(News::Cancel(AgentId { namespace: desk.namespace.clone(), name: run.agent.clone() }, run.id));
-    }
-    ok(describe_run(&desk, &run))
-}
-
-pub(super) async fn activity(
-    State(gateway): State<Arc<Gateway>>,
-    Path(company): Path<String>,
-    headers: HeaderMap,
-) -> Reply {
-    let desk = Desk::open(gateway, &headers, Some(&company), Right::ReadIssues).await?;
-    if desk.run.is_some() {
-        return Err(Denial::Forbidden("only the board reads the log").into());
-    }
-    let describe = |event: &Event| {
-        let agent = (event.actor_type == "agent").then(|| desk.id(&event.actor));
-        json!({
-            "id": event.id, "actorType": event.actor_type, "actorId": agent.as_ref().unwrap_or(&event.actor), "agentId": agent,
-            "action": event.action, "entityType": event.entity_type, "entityId": desk.id(&event.entity),
-            "runId": event.run.map(|run| desk.id(&run.to_string())), "details": event.details, "createdAt": event.created_at,
-        })
-    };
-    ok(desk.tenant.events(None, 200).await?.iter().map(describe).collect())
+    Ok(reports.remove(&None).unwrap_or_default())
 }

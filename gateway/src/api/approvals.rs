@@ -1,75 +1,90 @@
-//! Agents' requests to the board. The gateway files and resubmits them, and has no right to decide.
+//! Requests to the board. The gateway files and resubmits agents', and has no right to decide.
 
 use std::sync::Arc;
 
-use axum::{
-    body::Body,
-    extract::{Path, State},
-    http::{HeaderMap, StatusCode},
-};
-use cadre_crds::{Approval, ApprovalPhase, ApprovalSpec, ApprovalType, Hire};
+use axum::http::StatusCode;
+use cadre_crds::{Approval, ApprovalPhase, ApprovalSpec, ApprovalType, Decision, Hire};
 use cadre_rules::{approvals::phase, hiring::Surroundings, issues::Denial};
-use cadre_store::Event;
-use kube::{
-    Api, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
-};
-use serde::{Deserialize, de::DeserializeOwned};
+use cadre_store::About;
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Refusal, Reply, created, desk::Desk, issues::slug, missing, ok, parse, refuse};
-use crate::{Gateway, auth::Right};
+use super::{
+    Nothing, Reply,
+    desk::Desk,
+    invalid, issues, missing, refuse,
+    table::typed,
+    thread::{self, Comment},
+    writes::{named_after, replacing},
+};
 
 /// How many of one agent's requests may be undecided.
 const OPEN: usize = 20;
 
-fn describe(desk: &Desk, approval: &Approval) -> Value {
-    let spec = &approval.spec;
-    let mut payload = spec
-        .hire
-        .as_ref()
-        .map(|hire| json!(hire))
-        .or(spec.override_.as_ref().map(|extra| json!(extra)))
-        .unwrap_or(json!({}));
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Approval")]
+pub(super) struct Request {
+    id: String,
+    company_id: String,
+    #[serde(rename = "type")]
+    type_: ApprovalType,
+    status: ApprovalPhase,
+    payload: Value,
+    requested_by_agent_id: Option<String>,
+    revision: i32,
+    decision_note: Option<String>,
+    decided_by_user_id: Option<String>,
+    decided_at: Option<String>,
+}
+
+pub(super) fn describe(desk: &Desk, approval: &Approval) -> Request {
+    let spec = approval.spec.clone();
+    let mut payload =
+        spec.hire.as_ref().map(|hire| json!(hire)).or(spec.override_.map(|extra| json!(extra))).unwrap_or(json!({}));
     payload["rationale"] = json!(spec.rationale);
-    json!({
-        "id": desk.id(&approval.name_any()), "type": spec.type_, "status": phase(approval), "payload": payload,
-        "requestedByAgentId": spec.requested_by.as_deref().map(|name| desk.id(name)), "revision": spec.revision.unwrap_or(1),
-        "decisionNote": spec.decision_note, "decidedByUserId": spec.decided_by,
-    })
+    spec.hire.iter().for_each(|hire| payload["agentId"] = json!(desk.id(&hire.name)));
+    let step = approval
+        .status
+        .as_ref()
+        .and_then(|status| status.history.last())
+        .filter(|step| json!(spec.decision) == step.step);
+    Request {
+        id: desk.id(&approval.name_any()),
+        company_id: desk.namespace.clone(),
+        type_: spec.type_,
+        status: phase(approval),
+        payload,
+        requested_by_agent_id: desk.id_of(spec.requested_by),
+        revision: spec.revision.unwrap_or(1),
+        decision_note: spec.decision_note,
+        decided_by_user_id: spec.decided_by,
+        decided_at: step.map(|step| step.at.clone()),
+    }
 }
 
-fn typed<T: DeserializeOwned>(payload: &Value) -> Result<T, Refusal> {
-    serde_path_to_error::deserialize(payload)
-        .map_err(|error| refuse(StatusCode::BAD_REQUEST, format!("payload: {:.300}", error.to_string())))
-}
-
-/// Puts `payload` into the proposal. What could not be carried out is refused now, while the agent can mend it.
-fn propose(desk: &Desk, spec: &mut ApprovalSpec, payload: &Value) -> Result<(), Refusal> {
-    let said = ["title", "rationale", "summary", "plan", "recommendedAction"]
-        .iter()
-        .filter_map(|field| payload[field].as_str());
-    spec.rationale = Some(
-        said.skip(usize::from(spec.type_ == ApprovalType::HireAgent && payload["title"].is_string()))
-            .collect::<Vec<_>>()
-            .join("\n\n"),
-    );
+/// Puts `payload` into the proposal. What could not be carried out is refused now, while it can be mended.
+fn propose(desk: &Desk, spec: &mut ApprovalSpec, payload: &Value) -> Reply<()> {
+    // A hire's `title` is its job title.
+    let fields = &["title", "rationale", "summary", "plan", "recommendedAction"]
+        [usize::from(spec.type_ == ApprovalType::HireAgent)..];
+    let risks =
+        payload["risks"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|risk| format!("Risk: {risk}"));
+    let said = fields.iter().filter_map(|field| payload[field].as_str()).map(String::from).chain(risks);
+    spec.rationale = Some(Vec::from_iter(said).join("\n\n"));
     match spec.type_ {
         ApprovalType::HireAgent => {
             let mut hire: Hire = typed(payload)?;
-            for agent in hire.reports_to.iter_mut().chain(&mut hire.like) {
-                *agent = desk.name(agent).to_owned();
-            }
-            let directory = &desk.gateway.cluster.directory;
-            let (bindings, budgets) =
-                (&directory.bindings.within(&desk.namespace), &directory.budgets.within(&desk.namespace));
-            let planned =
-                desk.view.hire(&hire, Some(&desk.caller), "", &Surroundings { bindings, budgets, has_volume: false });
-            planned.map_err(|obstacle| Denial::Invalid(obstacle.to_string()))?;
+            (hire.reports_to, hire.like) = (desk.name_in(hire.reports_to), desk.name_in(hire.like));
+            let bindings = &desk.gateway.cluster.directory.bindings.within(&desk.namespace);
+            let around = Surroundings { bindings, budgets: &desk.all(), has_volume: false };
+            desk.view.hire(&hire, spec.requested_by.as_deref(), "", &around).map_err(invalid)?;
             spec.hire = Some(hire);
         }
         ApprovalType::BudgetOverride => spec.override_ = Some(typed(payload)?),
-        ApprovalType::ApproveCeoStrategy if desk.view.org.ceo().is_some_and(|ceo| ceo != desk.caller) => {
+        ApprovalType::ApproveCeoStrategy if desk.view.org.ceo().is_some_and(|ceo| !desk.oversees(ceo)) => {
             return Err(Denial::Forbidden("only the CEO proposes the strategy").into());
         }
         _ => (),
@@ -77,105 +92,140 @@ fn propose(desk: &Desk, spec: &mut ApprovalSpec, payload: &Value) -> Result<(), 
     Ok(())
 }
 
-async fn log(desk: &Desk, approval: &Approval, action: &str) -> Result<(), Refusal> {
-    let event = desk.event(&approval.name_any(), action, json!({"type": approval.spec.type_}));
-    Ok(desk.tenant.log(&[Event { entity_type: "approval".into(), ..event }]).await?)
-}
-
-fn api(desk: &Desk) -> Api<Approval> {
-    Api::namespaced(desk.gateway.cluster.client.clone(), &desk.namespace)
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct New {
-    #[serde(rename = "type")]
+pub(super) async fn file(
+    desk: &mut Desk,
     type_: ApprovalType,
-    payload: Value,
+    payload: &Value,
     issue_ids: Option<Vec<String>>,
-}
-
-pub(super) async fn create(
-    State(gateway): State<Arc<Gateway>>,
-    Path(company): Path<String>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let desk = Desk::open(gateway, &headers, Some(&company), Right::ReadApprovals).await?;
-    let (run, New { type_, payload, issue_ids }) = (desk.agents_run()?, parse(body).await?);
-    let all = desk.gateway.cluster.directory.approvals.within(&desk.namespace);
-    let own = all.iter().filter(|approval| approval.spec.requested_by.as_ref() == Some(&desk.caller));
-    if own
-        .filter(|approval| matches!(phase(approval), ApprovalPhase::Pending | ApprovalPhase::RevisionRequested))
-        .count()
-        >= OPEN
-    {
+) -> Reply<Approval> {
+    let mut spec = ApprovalSpec::default();
+    (spec.type_, spec.requested_by) = (type_, desk.run.is_some().then(|| desk.caller.clone()));
+    let undecided = |approval: &&Arc<Approval>| {
+        matches!(phase(approval), ApprovalPhase::Pending | ApprovalPhase::RevisionRequested)
+    };
+    let own = desk
+        .all::<Approval>()
+        .iter()
+        .filter(undecided)
+        .filter(|other| other.spec.requested_by == spec.requested_by)
+        .count();
+    if desk.run.is_some() && own >= OPEN {
         return Err(refuse(
             StatusCode::TOO_MANY_REQUESTS,
             format!("{OPEN} of your requests are undecided; wait for the board"),
         ));
     }
-    let issues = issue_ids.map_or_else(
-        || Vec::from_iter(run.booking.issue.clone()),
-        |ids| ids.iter().map(|id| desk.name(id).to_owned()).collect(),
-    );
-    for issue in issues.iter().take(16) {
+    let at_hand = || desk.run.as_ref()?.booking.issue.clone().map(|issue| vec![issue]);
+    spec.issues = desk.names_in(issue_ids).or_else(at_hand).filter(|issues| !issues.is_empty());
+    for issue in spec.issues.iter().flatten().take(16) {
         desk.issue(issue).await?;
     }
-    let mut spec = ApprovalSpec::default();
-    (spec.type_, spec.requested_by, spec.issues) =
-        (type_, Some(desk.caller.clone()), Some(issues).filter(|issues| !issues.is_empty()));
-    propose(&desk, &mut spec, &payload)?;
-    let mut approval = Approval::new("", spec);
-    (approval.metadata.name, approval.metadata.generate_name) = (None, Some(slug(&json!(type_).to_string())));
-    let approval = api(&desk).create(&PostParams::default(), &approval).await?;
-    log(&desk, &approval, "approval.created").await?;
-    created(describe(&desk, &approval))
+    propose(desk, &mut spec, payload)?;
+    let approval = desk.create(&named_after(&json!(type_).to_string(), Approval::new("", spec))).await?;
+    desk.log("approval", &approval.name_any(), "created", json!({"type": type_})).await?;
+    Ok(approval)
 }
 
-/// One that the caller or an agent below it asked for.
-fn visible(desk: &Desk, name: &str) -> Result<Arc<Approval>, Refusal> {
-    let in_line = |approval: &Arc<Approval>| {
-        approval.spec.requested_by.as_ref().is_some_and(|agent| desk.view.is_under(agent, &desk.caller))
-    };
-    let approval = desk.gateway.cluster.directory.approvals.get(&desk.namespace, name);
-    approval.filter(|approval| desk.run.is_none() || in_line(approval)).ok_or_else(|| missing("approval"))
+/// The requester is the caller, whatever `requestedByAgentId` says.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct New {
+    #[serde(rename = "type")]
+    type_: ApprovalType,
+    payload: Value,
+    /// Left out, the Issue that the run is for.
+    issue_ids: Option<Vec<String>>,
 }
 
-pub(super) async fn get(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::ReadApprovals).await?;
-    ok(describe(&desk, &*visible(&desk, &name)?))
+pub(super) async fn create(mut desk: Desk, New { type_, payload, issue_ids }: New) -> Reply<Request> {
+    let approval = file(&mut desk, type_, &payload, issue_ids).await?;
+    Ok(describe(&desk, &approval))
 }
 
-#[derive(Deserialize)]
-struct Resubmission {
+/// An agent sees those that it or an agent below it asked for.
+pub(super) fn is_visible(desk: &Desk, approval: &Approval) -> bool {
+    desk.oversees(approval.spec.requested_by.as_deref().unwrap_or_default())
+}
+
+fn subject(desk: &Desk) -> Reply<Arc<Approval>> {
+    desk.find(&desk.subject).filter(|approval| is_visible(desk, approval)).ok_or_else(|| missing("approval"))
+}
+
+pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Request> {
+    Ok(describe(&desk, &*subject(&desk)?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Filter {
+    status: Option<ApprovalPhase>,
+}
+
+pub(super) async fn list(desk: Desk, Filter { status }: Filter) -> Reply<Vec<Request>> {
+    let wanted =
+        |approval: &Arc<Approval>| is_visible(&desk, approval) && status.is_none_or(|status| status == phase(approval));
+    Ok(desk.all().into_iter().filter(wanted).map(|approval| describe(&desk, &approval)).collect())
+}
+
+pub(super) async fn issues(desk: Desk, _: Nothing) -> Reply<Vec<issues::Summary>> {
+    let names = subject(&desk)?.spec.issues.clone().unwrap_or_default();
+    let mut rows = desk.tenant.issues(cadre_store::Which::Named(&names)).await?;
+    rows.retain_mut(|row| desk.case(row).is_visible());
+    Ok(rows.iter().map(|row| issues::summary(&desk, row)).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Resubmission {
     payload: Option<Value>,
 }
 
-pub(super) async fn resubmit(
-    State(gateway): State<Arc<Gateway>>,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::ReadApprovals).await?;
-    desk.agents_run()?;
-    let (before, Resubmission { payload }) = (visible(&desk, &name)?, parse(body).await?);
-    if before.spec.requested_by.as_ref() != Some(&desk.caller) {
+pub(super) async fn resubmit(mut desk: Desk, Resubmission { payload }: Resubmission) -> Reply<Request> {
+    let before = subject(&desk)?;
+    if desk.run.is_some() && before.spec.requested_by.as_ref() != Some(&desk.caller) {
         return Err(Denial::Forbidden("only its requester resubmits an approval").into());
     }
     let mut spec = before.spec.clone();
     payload.map_or(Ok(()), |payload| propose(&desk, &mut spec, &payload))?;
     (spec.decision, spec.decided_by, spec.decided_revision, spec.decision_note) = (None, None, None, None);
     spec.revision = Some(spec.revision.unwrap_or(1) + 1);
-    // In a merge patch, what the old spec had and the new one lacks must be null.
-    let mut patch = json!({"spec": spec});
-    for (old, new) in [(json!(before.spec), "/spec"), (json!(before.spec.hire), "/spec/hire")] {
-        if let Some(new) = patch.pointer_mut(new).and_then(Value::as_object_mut) {
-            old.as_object().into_iter().flatten().for_each(|(field, _)| _ = new.entry(field).or_insert(Value::Null));
-        }
+    let approval = desk.patch(&*before, replacing(&json!(before.spec), json!(spec))).await?;
+    desk.log("approval", &desk.subject, "resubmitted", json!({"type": spec.type_})).await?;
+    Ok(describe(&desk, &approval))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Verdict {
+    decision_note: Option<String>,
+    /// The revision that was read. It is needed once a proposal has been resubmitted.
+    decided_revision: Option<i32>,
+}
+
+pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision) -> Reply<Request> {
+    let before = subject(&desk)?;
+    if before.spec.decision == Some(decision) {
+        return Ok(describe(&desk, &before));
     }
-    let approval = api(&desk).patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-    log(&desk, &approval, "approval.resubmitted").await?;
-    ok(describe(&desk, &approval))
+    let decided = json!({"decision": decision, "decidedBy": desk.caller, "decidedRevision": verdict.decided_revision, "decisionNote": verdict.decision_note});
+    let approval = desk.patch(&*before, decided).await?;
+    Ok(describe(&desk, &approval))
+}
+
+pub(super) async fn comments(desk: Desk, _: Nothing) -> Reply<Vec<Comment>> {
+    subject(&desk)?;
+    let about = About { entity: Some(("approval", &desk.subject)), actions: &["approval.comment_added"], key: None };
+    Ok(desk.tenant.events(about, thread::COMMENTS).await?.iter().rev().map(|said| Comment::of(&desk, said)).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Remark {
+    body: String,
+}
+
+pub(super) async fn comment(desk: Desk, Remark { body }: Remark) -> Reply<Comment> {
+    subject(&desk)?;
+    thread::check_text(&body, thread::COMMENT_BYTES)?;
+    Ok(Comment::of(&desk, &desk.log("approval", &desk.subject, "comment_added", json!({"body": body})).await?))
 }

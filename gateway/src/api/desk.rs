@@ -1,6 +1,6 @@
 //! Who is calling the company API, and the one way in which they change an Issue.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode};
 use cadre_rules::{
@@ -10,15 +10,23 @@ use cadre_rules::{
 use cadre_store::{Booking, CADRE, Event, IssueRow, Tenant, Which};
 use serde_json::{Value, json};
 
-use super::{Refusal, missing, refuse};
+use super::{Refusal, invalid, missing, refuse};
 use crate::{
     Gateway,
-    auth::{Caller, Right, is_from_channel},
+    auth::{Right, User, Worker, bearer, has_run_key, is_from_channel},
     bus::News,
     work,
 };
 
 const RUN_HEADER: &str = "x-paperclip-run-id";
+
+/// Whom a route is for. A person needs the right in the whole company.
+#[derive(Clone, Copy)]
+pub(super) enum Who {
+    Anyone(Right),
+    People(Right),
+    Agents,
+}
 
 /// A run that is going on.
 pub(super) struct Run {
@@ -36,65 +44,106 @@ pub(super) struct Desk {
     pub(super) view: Arc<CompanyView>,
     /// An agent's name, or a user's.
     pub(super) caller: String,
-    /// `None` for a user.
+    /// `None` for a person.
     pub(super) run: Option<Run>,
+    /// With their token. `None` for an agent.
+    pub(super) person: Option<(Arc<User>, String)>,
+    /// The name in the path's `id`, and the path's `key`.
+    pub(super) subject: String,
+    pub(super) key: String,
 }
 
 impl Desk {
-    /// A user needs `right` in the whole company. With no `company`, the caller must be an agent.
     pub(super) async fn open(
         gateway: Arc<Gateway>,
         headers: &HeaderMap,
-        company: Option<&str>,
-        right: Right,
+        path: HashMap<String, String>,
+        who: Who,
     ) -> Result<Self, Refusal> {
-        let Some(run) = headers.get(RUN_HEADER) else {
+        // PostgreSQL's text holds no NUL.
+        let part = |name: &str| path.get(name).map(|part| part.replace('\0', " "));
+        let (id, key) = (part("id").unwrap_or_default(), part("key").unwrap_or_default());
+        let (company, subject) =
+            id.split_once('.').map_or((part("company"), &*id), |(company, name)| (Some(company.into()), name));
+        let (subject, named) = (subject.to_owned(), headers.get(RUN_HEADER));
+        if named.is_none() && !has_run_key(headers) {
             let namespace = company.ok_or_else(|| {
-                refuse(StatusCode::UNAUTHORIZED, "an id is NAMESPACE.NAME, and an agent sends X-Paperclip-Run-Id")
+                refuse(StatusCode::UNAUTHORIZED, "an id is NAMESPACE.NAME, and an agent sends its run's key")
             })?;
-            let view = gateway.cluster.view(namespace);
-            let Caller::User(user) = gateway.caller(headers, namespace, &view).await? else {
-                return Err(refuse(StatusCode::FORBIDDEN, "this route takes a Kubernetes token"));
+            let (Who::Anyone(right) | Who::People(right)) = who else {
+                gateway.caller(headers, &namespace, &gateway.cluster.view(&namespace)).await?;
+                return Err(refuse(StatusCode::FORBIDDEN, "this route is for agents"));
             };
-            gateway.reviewer.require(&user, right, namespace, None).await?;
-            let tenant = gateway.cluster.tenant(namespace).await?;
-            return Ok(Self {
-                gateway,
-                namespace: namespace.into(),
-                tenant,
-                view,
-                caller: user.name().into(),
-                run: None,
-            });
-        };
-        let agent = gateway.agent(headers).await?;
+            let user = gateway.authorize(headers, &namespace, right).await?;
+            let (tenant, view) = (gateway.cluster.tenant(&namespace).await?, gateway.cluster.view(&namespace));
+            let (caller, person) = (user.name().into(), Some((user, bearer(headers)?.into())));
+            return Ok(Self { gateway, namespace, tenant, view, caller, run: None, person, subject, key });
+        }
+
+        let Worker { agent, run } = gateway.worker(headers).await?;
         if company.is_some_and(|company| company != agent.namespace) {
             return Err(missing("company"));
         }
+        let named = named.map(|id| {
+            id.to_str().ok().and_then(|id| id.rsplit('.').next()?.parse::<uuid::Uuid>().ok()).unwrap_or_default()
+        });
+        if run.zip(named).is_some_and(|(own, named)| own != named) {
+            return Err(invalid("X-Paperclip-Run-Id is not the run that the key is for"));
+        }
         let (tenant, view) = (gateway.cluster.tenant(&agent.namespace).await?, gateway.cluster.view(&agent.namespace));
-        let id = run.to_str().ok().and_then(|id| id.parse::<uuid::Uuid>().ok()).unwrap_or_default();
+        let id = run.or(named).unwrap_or_default();
         let live = tenant.live_run(&agent.name, id, None).await?.filter(|_| view.available(&agent.name).is_ok());
         let live = live.ok_or_else(|| refuse(StatusCode::FORBIDDEN, "this agent has no such run in progress"))?;
         if is_from_channel(&live.sender) {
             return Err(refuse(StatusCode::FORBIDDEN, "a run for a message from a Channel cannot act in the company"));
         }
+        if matches!(who, Who::People(_)) {
+            return Err(refuse(StatusCode::FORBIDDEN, "only the board may do this; ask it with an Approval"));
+        }
         let booking = Booking { issue: live.booking.issue.filter(|_| live.sender == CADRE), ..live.booking };
         let hops =
             tenant.issues(Which::Named(booking.issue.as_slice())).await?.pop().map_or(0, |row| row.progress.hops);
         let run = Some(Run { id: id.to_string(), booking, hops });
-        Ok(Self { gateway, namespace: agent.namespace, tenant, view, caller: agent.name, run })
+        Ok(Self {
+            gateway,
+            namespace: agent.namespace,
+            tenant,
+            view,
+            caller: agent.name,
+            run,
+            person: None,
+            subject,
+            key,
+        })
     }
 
-    /// Also returns the name in `id`.
-    pub(super) async fn at(
-        gateway: Arc<Gateway>,
-        headers: &HeaderMap,
-        id: &str,
-        right: Right,
-    ) -> Result<(Self, String), Refusal> {
-        let (company, name) = id.split_once('.').map_or((None, id), |(company, name)| (Some(company), name));
-        let desk = Self::open(gateway, headers, company, right).await?;
-        Ok((desk, name.into()))
+    /// A further right that a person needs.
+    pub(super) async fn require(&self, verb: &'static str, resource: &'static str) -> Result<(), Refusal> {
+        let Some((user, _)) = &self.person else { return Ok(()) };
+        Ok(self.gateway.reviewer.require(user, Right(verb, resource), &self.namespace, None).await?)
+    }
+
+    /// Whether the caller is the board, that agent, or above it.
+    pub(super) fn oversees(&self, agent: &str) -> bool {
+        self.run.is_none() || self.view.is_under(agent, &self.caller)
+    }
+
+    pub(super) fn id_of(&self, name: Option<impl AsRef<str>>) -> Option<String> {
+        name.map(|name| self.id(name.as_ref()))
+    }
+
+    pub(super) fn name_in(&self, id: Option<String>) -> Option<String> {
+        id.map(|id| self.name(&id).to_owned())
+    }
+
+    pub(super) fn names_in(&self, ids: Option<Vec<String>>) -> Option<Vec<String>> {
+        ids.map(|ids| ids.iter().map(|id| self.name(id).to_owned()).collect())
+    }
+
+    pub(super) async fn log(&self, kind: &str, name: &str, action: &str, details: Value) -> Result<Event, Refusal> {
+        let event = Event { entity_type: kind.into(), ..self.event(name, &format!("{kind}.{action}"), details) };
+        self.tenant.log(std::slice::from_ref(&event)).await?;
+        Ok(event)
     }
 
     pub(super) fn id(&self, name: &str) -> String {
@@ -103,13 +152,6 @@ impl Desk {
 
     pub(super) fn name<'a>(&self, id: &'a str) -> &'a str {
         id.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix('.')).unwrap_or(id)
-    }
-
-    /// For what only an agent does here. A person writes resources with their own token.
-    pub(super) fn agents_run(&self) -> Result<&Run, Refusal> {
-        self.run
-            .as_ref()
-            .ok_or_else(|| refuse(StatusCode::FORBIDDEN, "this route is for agents; use kubectl or the cadre command"))
     }
 
     /// An entry whose actor is the credential's, whatever the request says.

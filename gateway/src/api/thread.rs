@@ -1,169 +1,118 @@
-//! What is written on an Issue: comments, questions to the board, and documents.
+//! An Issue's comments.
 
-use std::sync::Arc;
-
-use axum::{
-    body::Body,
-    extract::{Path, State},
-    http::{HeaderMap, StatusCode},
-};
 use cadre_crds::IssuePhase;
 use cadre_rules::issues::{Case, Denial, is_closed};
 use cadre_store::Event;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
 
-use super::{Refusal, Reply, created, desk::Desk, missing, ok, parse, refuse};
-use crate::{
-    Gateway,
-    auth::Right,
-    work::{COMMENT, DOCUMENT, QUESTION},
-};
+use super::{Nothing, Reply, desk::Desk, missing};
+use crate::work::{COMMENT, QUESTION, thread_of};
 
-const COMMENT_BYTES: usize = 32 << 10;
-const DOCUMENT_BYTES: usize = 256 << 10;
-const COMMENTS: u16 = 1000;
-/// An Issue's documents are looked for among this many of their latest revisions.
-const REVISIONS: u16 = 200;
+pub(super) const COMMENT_BYTES: usize = 32 << 10;
+pub(super) const COMMENTS: u16 = 1000;
 
-fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
+pub(super) fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
     let fits = !text.trim().is_empty() && text.len() <= bytes;
     if fits { Ok(()) } else { Err(Denial::Invalid(format!("the text is empty, or longer than {} KiB", bytes >> 10))) }
 }
 
-pub(super) fn say(desk: &Desk, issue: &str, case: &mut Case, text: &str) -> Result<Event, Denial> {
+pub(super) fn say(desk: &Desk, case: &mut Case, text: &str) -> Result<Event, Denial> {
     check_text(text, COMMENT_BYTES)?;
     case.comment(text);
-    Ok(desk.event(issue, COMMENT, json!({"body": text})))
+    Ok(desk.event(&desk.subject, COMMENT, json!({"body": text})))
 }
 
-fn as_comment(desk: &Desk, said: &Event) -> Value {
-    json!({
-        "id": said.id, "issueId": desk.id(&said.entity), "body": said.details["body"], "createdAt": said.created_at,
-        "authorAgentId": (said.actor_type == "agent").then(|| desk.id(&said.actor)),
-        "authorUserId": (said.actor_type == "user").then_some(&said.actor),
-        "question": said.action == QUESTION,
-    })
-}
-
-/// Newest first.
-pub(super) async fn comments(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::ReadIssues).await?;
-    desk.issue(&name).await?;
-    let thread = desk.tenant.events(Some((&name, &[COMMENT, QUESTION])), COMMENTS).await?;
-    ok(thread.iter().map(|said| as_comment(&desk, said)).collect())
-}
-
-#[derive(Deserialize)]
-struct Comment {
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Comment {
+    id: Uuid,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    issue_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_id: Option<String>,
     body: String,
+    author_agent_id: Option<String>,
+    author_user_id: Option<String>,
+    /// Whether it is a question to the board.
+    question: bool,
+    created_at: DateTime<Utc>,
+}
+
+impl Comment {
+    pub(super) fn of(desk: &Desk, said: &Event) -> Self {
+        let on = |kind: &str| (said.entity_type == kind).then(|| desk.id(&said.entity));
+        Self {
+            id: said.id,
+            issue_id: on("issue"),
+            approval_id: on("approval"),
+            body: said.details["body"].as_str().unwrap_or_default().into(),
+            author_agent_id: (said.actor_type == "agent").then(|| desk.id(&said.actor)),
+            author_user_id: (said.actor_type == "user").then(|| said.actor.clone()),
+            question: said.action == QUESTION,
+            created_at: said.created_at,
+        }
+    }
+}
+
+/// The comments and questions on the path's Issue, newest first.
+pub(super) async fn read(desk: &Desk) -> Reply<Vec<Event>> {
+    desk.issue(&desk.subject).await?;
+    Ok(desk.tenant.events(thread_of(&desk.subject), COMMENTS).await?)
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Order {
+    Asc,
+    Desc,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Page {
+    /// Only those that follow this one, in the order asked for.
+    #[serde(alias = "afterCommentId")]
+    after: Option<Uuid>,
+    /// Left out, `desc`: newest first.
+    order: Option<Order>,
+    limit: Option<usize>,
+}
+
+pub(super) async fn comments(desk: Desk, Page { after, order, limit }: Page) -> Reply<Vec<Comment>> {
+    let mut thread = read(&desk).await?;
+    if order == Some(Order::Asc) {
+        thread.reverse();
+    }
+    let place = |id| thread.iter().position(|said| said.id == id).ok_or_else(|| missing("comment"));
+    let first = after.map(place).transpose()?.map_or(0, |place| place + 1);
+    Ok(thread[first..].iter().take(limit.unwrap_or(usize::MAX)).map(|said| Comment::of(&desk, said)).collect())
+}
+
+pub(super) async fn one(desk: Desk, _: Nothing) -> Reply<Comment> {
+    let said = read(&desk).await?.into_iter().find(|said| desk.key.parse() == Ok(said.id));
+    Ok(Comment::of(&desk, &said.ok_or_else(|| missing("comment"))?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct New {
+    body: String,
+    /// Left out, a person's comment reopens a closed Issue and an agent's does not.
     reopen: Option<bool>,
 }
 
-pub(super) async fn comment(
-    State(gateway): State<Arc<Gateway>>,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::EditIssues).await?;
-    let Comment { body, reopen } = parse(body).await?;
-    let edit = desk.edit(&name, |case| {
+pub(super) async fn comment(desk: Desk, New { body, reopen }: New) -> Reply<Comment> {
+    let edit = desk.edit(&desk.subject, |case| {
         let (phase, by_person) = (case.progress.phase, desk.run.is_none());
         let reopens = is_closed(phase) && reopen.unwrap_or(by_person && case.spec.cancelled != Some(true));
         if reopens || (by_person && phase == IssuePhase::Blocked) {
             case.move_to(IssuePhase::Todo)?;
         }
-        Ok(vec![say(&desk, &name, case, &body)?])
+        Ok(vec![say(&desk, case, &body)?])
     });
-    created(as_comment(&desk, &edit.await?.1[0]))
-}
-
-#[derive(Deserialize)]
-struct Interaction {
-    kind: String,
-    payload: Value,
-}
-
-/// Both kinds are answered by a person's comment.
-pub(super) async fn ask(
-    State(gateway): State<Arc<Gateway>>,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::EditIssues).await?;
-    desk.agents_run()?;
-    let Interaction { kind, payload } = parse(body).await?;
-    if !["ask_user_questions", "request_confirmation"].contains(&kind.as_str()) {
-        return Err(refuse(StatusCode::BAD_REQUEST, "kind is ask_user_questions or request_confirmation"));
-    }
-    let questions = payload["questions"].as_array().into_iter().flatten().chain([&payload]);
-    let text = questions.filter_map(|question| question["prompt"].as_str()).collect::<Vec<_>>().join("\n");
-    check_text(&text, COMMENT_BYTES)?;
-    let (_, events) = desk
-        .edit(&name, |case| case.ask_board().map(|()| vec![desk.event(&name, QUESTION, json!({"body": text}))]))
-        .await?;
-    created(json!({"id": events[0].id, "issueId": desk.id(&name), "kind": kind, "status": "pending"}))
-}
-
-async fn latest(desk: &Desk, issue: &str, key: &str) -> Result<Option<Event>, Refusal> {
-    Ok(desk
-        .tenant
-        .events(Some((issue, &[DOCUMENT])), REVISIONS)
-        .await?
-        .into_iter()
-        .find(|revision| revision.details["key"] == key))
-}
-
-fn as_document(revision: &Event) -> Reply {
-    let mut document = revision.details.clone();
-    (document["format"], document["latestRevisionId"]) = (json!("markdown"), json!(revision.id));
-    ok(document)
-}
-
-pub(super) async fn document(
-    State(gateway): State<Arc<Gateway>>,
-    Path((id, key)): Path<(String, String)>,
-    headers: HeaderMap,
-) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::ReadIssues).await?;
-    desk.issue(&name).await?;
-    as_document(&latest(&desk, &name, &key).await?.ok_or_else(|| missing("document"))?)
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Document {
-    title: Option<String>,
-    body: String,
-    base_revision_id: Option<uuid::Uuid>,
-}
-
-pub(super) async fn put_document(
-    State(gateway): State<Arc<Gateway>>,
-    Path((id, key)): Path<(String, String)>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let (desk, name) = Desk::at(gateway, &headers, &id, Right::EditIssues).await?;
-    let Document { title, body, base_revision_id } = parse(body).await?;
-    check_text(&body, DOCUMENT_BYTES)?;
-    if key.len() > 64 || title.as_ref().is_some_and(|title| title.len() > 1024) {
-        return Err(refuse(StatusCode::BAD_REQUEST, "a key is at most 64 bytes, and a title 1024"));
-    }
-    loop {
-        // In this order, a revision that comes between the two reads fails the save.
-        let row = desk.issue(&name).await?;
-        if latest(&desk, &name, &key).await?.map(|revision| revision.id) != base_revision_id {
-            return Err(Denial::Conflict("baseRevisionId is not the latest revision; read the document again").into());
-        }
-        let revise = |case: &mut Case| {
-            case.progress.made_headway();
-            Ok(vec![desk.event(&name, DOCUMENT, json!({"key": key, "title": title, "body": body}))])
-        };
-        if let Some((_, events)) = desk.try_edit(row, revise).await? {
-            return as_document(&events[0]);
-        }
-    }
+    Ok(Comment::of(&desk, &edit.await?.1[0]))
 }

@@ -69,7 +69,7 @@ async fn destination(
     match caller {
         Caller::User(user) => {
             let agent = chat.agent.clone().ok_or_else(|| ApiError::invalid("model must name an agent"))?;
-            gateway.reviewer.require(user, Right::Chat, namespace, Some(&agent)).await?;
+            gateway.reviewer.require(user, Right::CHAT, namespace, Some(&agent)).await?;
             if let Some(project) = chat.booking.project.as_ref().filter(|project| !view.has_project(project)) {
                 let message = format!("the Company has no project {project}; add it to its spec.projects");
                 return Err(ApiError::new(StatusCode::NOT_FOUND, "ProjectNotFound", message));
@@ -124,7 +124,9 @@ pub(crate) async fn create(
     // A run that could only fail is refused here, which wakes nobody.
     let limits = view.limits(&agent.name, chat.booking.project.as_deref());
     let usable = |reference: Option<&str>| gateway.cluster.model(&view, &agent, reference)?.0.check_priced(&limits);
-    if !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok()) {
+    if !view.settings(spec).adapter.is_foreign()
+        && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
+    {
         usable(chosen.or(view.model_of(spec)))?;
     }
     if let Some(ResetCommand { text, .. }) = command {
@@ -200,7 +202,7 @@ pub(crate) async fn retrieve(
     let tenant = tenant.map_err(|error| if error.status == StatusCode::NOT_FOUND { missing() } else { error })?;
     let stored = tenant.message(id, &caller.sender()).await?.ok_or_else(missing)?;
     if let Caller::User(user) = &caller {
-        gateway.reviewer.require(user, Right::Chat, &namespace, Some(&stored.agent)).await?;
+        gateway.reviewer.require(user, Right::CHAT, &namespace, Some(&stored.agent)).await?;
     }
     let head = Head { id, agent: stored.agent, created: stored.received_at.timestamp() };
     match stored.outcome {
@@ -225,7 +227,7 @@ pub(crate) async fn models(
             Vec::from_iter(route.held.is_none().then_some(route.agent_id))
         }
         Caller::User(user) => {
-            gateway.reviewer.require(&user, Right::Chat, &namespace, None).await?;
+            gateway.reviewer.require(&user, Right::CHAT, &namespace, None).await?;
             view.agents.keys().cloned().collect()
         }
     };

@@ -1,15 +1,27 @@
 //! What an agent is told for one run.
 
-use cadre_crds::{Agent, Egress, ProviderApi};
-use cadre_protocol::{Api, Model, Persona, Run, Workspace};
+use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
+use cadre_protocol::{Adapter, AdapterKind, Api, Model, Persona, Run, Workspace};
 use cadre_rules::{
     CompanyView,
+    adapter::Runner,
     models::{ModelProblem, ResolvedModel},
 };
 use cadre_store::{Books, CADRE, Claim};
 use kube::ResourceExt;
 
-use crate::auth::is_from_channel;
+use crate::auth::{is_from_channel, run_key};
+
+fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Runner) -> Option<Adapter> {
+    let kind = match kind {
+        AdapterType::Process => AdapterKind::Process,
+        AdapterType::Http => AdapterKind::Http,
+        AdapterType::Claude => AdapterKind::Claude,
+        AdapterType::Codex => AdapterKind::Codex,
+        _ => return None,
+    };
+    Some(Adapter { kind, command, cwd, prompt_template, url, headers })
+}
 
 /// Models that cannot be resolved are left out. With none left, the first one's problem is returned.
 pub(super) fn brief(
@@ -38,20 +50,28 @@ pub(super) fn brief(
         streaming: model.streaming,
         cache_marks: model.endpoint.cache_marks,
     };
-    let mut others = fallbacks.iter().enumerate().filter_map(|(number, reference)| {
-        Some(describe(view.model(Some(reference)).ok()?, format!("fallbacks/{number}")))
-    });
-    let model = match view.model(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
-        Ok(model) => describe(model, "model".into()),
-        Err(problem) => others.next().ok_or(problem)?,
+    let usable = |reference: Option<&str>| {
+        view.model(reference).and_then(|model| settings.check_adapter(&model).map(|()| model))
     };
+    let mut others = fallbacks
+        .iter()
+        .enumerate()
+        .filter_map(|(number, reference)| Some(describe(usable(Some(reference)).ok()?, format!("fallbacks/{number}"))));
+    let model = match usable(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
+        Ok(model) => Some(describe(model, "model".into())),
+        Err(_) if settings.adapter.is_foreign() => None,
+        Err(problem) => Some(others.next().ok_or(problem)?),
+    };
+    let namespace = agent.namespace().unwrap_or_default();
     let limits = view.limits(&agent.name_any(), claim.project.as_deref());
     let at_work = claim.sender == CADRE;
     // A standalone assistant has no company to run, and a stranger does not get to run one.
     let in_company = at_work || (spec.role.is_some() && !is_from_channel(&claim.sender));
     let company_tools = settings.tools.company_tools(at_work).into_iter().filter(|_| in_company);
     Ok(Run {
-        company: agent.namespace().unwrap_or_default(),
+        agent: agent.name_any(),
+        key: run_key(&namespace, claim.run, claim.secret),
+        company: namespace,
         issue: claim.issue.filter(|_| at_work),
         id: claim.run,
         message_id: claim.message,
@@ -64,11 +84,14 @@ pub(super) fn brief(
             company: view.company.as_ref().and_then(|company| company.spec.display_name.clone()),
             manager: spec.reports_to.clone(),
         },
-        fallbacks: others.filter(|other| other.reference != model.reference).collect(),
+        fallbacks: others
+            .filter(|other| model.as_ref().is_some_and(|model| other.reference != model.reference))
+            .collect(),
         model,
         low_budget: limits.iter().find(|limit| limit.warns(&books.of(limit))).map(|limit| limit.name.clone()),
         tools: settings.tools.permitted().into_iter().chain(company_tools).map(Into::into).collect(),
         network: settings.egress == Egress::Public,
+        adapter: adapter(settings.adapter),
         workspace: Workspace { files: settings.files, seed: settings.seed },
         input: claim.input,
     })

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
-use cadre_protocol::{Failure, Outcome, PING_SECONDS, REPLY_BYTES, ToAgent, ToGateway};
+use cadre_protocol::{ADAPTER_FAILED, Failure, Outcome, PING_SECONDS, REPLY_BYTES, ToAgent, ToGateway};
 use cadre_rules::budget::{Scope, Stop};
 use cadre_store::{ATTEMPTS, Ending, Lease, Link, MessageState, Tenant};
 use serde_json::json;
@@ -18,7 +18,6 @@ use crate::{
 };
 
 const PING: Duration = Duration::from_secs(PING_SECONDS);
-const RUN_TIME: Duration = Duration::from_secs(3600);
 /// The longest pause between two runs of a message, whatever the provider asks for.
 const BACKOFF_SECONDS: u32 = 30;
 const FAILURE_BYTES: usize = 2000;
@@ -172,7 +171,8 @@ impl Connection {
         while !self.agent_draining && !self.gateway.draining.is_cancelled() {
             let view = self.gateway.cluster.view(&self.agent.namespace);
             let Ok(agent) = view.available(&self.agent.name) else { break };
-            let room = (view.settings(agent).max_concurrent as usize).saturating_sub(self.runs.len());
+            let settings = view.settings(agent);
+            let room = (settings.max_concurrent as usize).saturating_sub(self.runs.len());
             if room == 0 {
                 break;
             }
@@ -198,7 +198,7 @@ impl Connection {
             for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
                 let (id, began, project) = (claim.run, Instant::now(), claim.project.clone());
                 let (message, streamed, failures, until) =
-                    (claim.message, claim.streamed, claim.failures, began + RUN_TIME);
+                    (claim.message, claim.streamed, claim.failures, began + settings.adapter.timeout);
                 self.runs.insert(
                     id,
                     LiveRun { message, streamed, failures, project, began, said: 0, backing_off: None, until },
@@ -239,7 +239,7 @@ impl Connection {
             ToGateway::Ended { run: id, outcome } => {
                 let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
                 let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
-                let blames_budget = matches!(&outcome, Outcome::Failure(failure) if failure.code == Stop::REASON);
+                let blames_budget = matches!(&outcome, Outcome::Failure(failure) if [Stop::REASON, ADAPTER_FAILED].contains(&&*failure.code));
                 let limits = if blames_budget { view.limits(name, run.project.as_deref()) } else { Vec::new() };
                 let paused =
                     view.available(name).is_err() || self.tenant.books(&limits).await?.stop(&limits, name).is_some();
@@ -273,8 +273,9 @@ impl Connection {
     async fn end_overdue(&mut self) -> Result<(), Hangup> {
         let overdue = self.runs.iter_mut().filter(|(_, run)| run.until <= Instant::now());
         for (id, failure) in overdue.map(|(id, run)| (*id, run.backing_off.take())).collect::<Vec<_>>() {
-            let failure =
-                failure.unwrap_or_else(|| Failure::permanent("DeadlineExceeded", "the run was stopped after an hour"));
+            let failure = failure.unwrap_or_else(|| {
+                Failure::permanent("DeadlineExceeded", "the run was stopped at its deadline; raise adapter.timeout")
+            });
             self.stop(id, failure).await?;
         }
         self.begin_runs().await

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Kinds of part that are text, or that only hold further parts.
-const TEXTUAL: [&str; 15] = [
+const TEXTUAL: [&str; 16] = [
     "text",
     "input_text",
     "output_text",
@@ -19,6 +19,7 @@ const TEXTUAL: [&str; 15] = [
     "function_call_output",
     "custom_tool_call",
     "custom_tool_call_output",
+    "tool_search_call",
 ];
 /// Gemini's parts have no type, only these fields.
 const GEMINI_TEXTUAL: [&str; 7] =
@@ -47,6 +48,17 @@ fn fields<'a>(object: &'a Value, name: &'a str) -> impl Iterator<Item = &'a Valu
     object.as_object().into_iter().flatten().filter(move |(key, _)| same_name(key, name)).map(|(_, value)| value)
 }
 
+/// Only tools that the caller runs are allowed.
+pub(super) fn check_tools(tools: &Value) -> Result<(), String> {
+    each(tools).iter().try_for_each(|tool| match tool["type"].as_str() {
+        Some("function" | "custom") => Ok(()),
+        Some("namespace") => check_tools(&tool["tools"]),
+        Some("tool_search") if tool["execution"] == "client" => Ok(()),
+        None if tool["type"].is_null() => Ok(()),
+        _ => Err("a tool that the provider runs".into()),
+    })
+}
+
 impl Media {
     fn image(&mut self, data: Option<&str>) {
         match data {
@@ -66,6 +78,7 @@ impl Media {
                     self.image(url.filter(|url| url.starts_with("data:image/") && part["file_id"].is_null()));
                 }
                 "document" | "file" | "input_file" => self.unbounded = true,
+                "additional_tools" | "tool_search_output" => check_tools(&part["tools"])?,
                 "message" if !part["audio"].is_null() => return Err("audio".into()),
                 kind if TEXTUAL.contains(&kind) => {
                     [&part["content"], &part["output"]].into_iter().try_for_each(|inner| self.scan(inner))?

@@ -31,12 +31,15 @@ use uuid::Uuid;
 use self::{keys::Cooldowns, request::Request, reserve::Queues};
 use crate::{
     Gateway,
+    auth::Worker,
     bus::AgentId,
     cluster::Credential,
     error::{ApiError, read_body},
 };
 
 const BODY_MEBIBYTES: usize = 32;
+/// The step cap of programs that have none of their own.
+const CALLS_A_RUN: i64 = 1000;
 /// The longest that one attempt may take, from its reservation to the end of its answer.
 const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
@@ -85,6 +88,8 @@ struct Call {
     run: RunInProgress,
     model: ResolvedModel,
     request: Request,
+    /// Those of the agent's that the provider gets.
+    headers: HeaderMap,
 }
 
 fn no_run() -> ApiError {
@@ -111,12 +116,18 @@ pub(crate) async fn call(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let agent = gateway.agent(&headers).await.map_err(for_now)?;
+    let Worker { agent, run: only } = gateway.worker(&headers).await.map_err(for_now)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
-    let (run, fence) = route.run.parse().ok().zip(route.fence.parse().ok()).ok_or_else(no_run)?;
+    let run = route.run.parse().ok().filter(|run| only.is_none_or(|only| only == *run));
+    let (run, fence) = run.zip(route.fence.parse().ok()).ok_or_else(no_run)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
     let caller = Caller { gateway: gateway.clone(), tenant, agent, run, fence, gone: CancellationToken::new() };
     let (view, run) = caller.check().await?;
+    if run.calls >= CALLS_A_RUN {
+        let message =
+            format!("this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on");
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "StepLimit", message));
+    }
     let reference = match route.fallback {
         None => &run.model,
         Some(number) => number.parse().ok().and_then(|number: usize| run.fallbacks.get(number)).ok_or_else(no_run)?,
@@ -127,7 +138,8 @@ pub(crate) async fn call(
 
     // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
     let _leaving = caller.gone.clone().drop_guard();
-    let answer = gateway.work.spawn(Call { caller, run, model, request }.make(keys));
+    let answer =
+        gateway.work.spawn(Call { caller, run, model, request, headers: upstream::passed_on(&headers) }.make(keys));
     answer.await.map_err(|_| ApiError::draining())?
 }
 

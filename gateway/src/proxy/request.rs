@@ -5,7 +5,7 @@ use cadre_crds::{MaxTokensField, ProviderApi};
 use cadre_rules::models::ResolvedModel;
 use serde_json::{Map, Value, json};
 
-use super::content::{Media, each, same_name};
+use super::content::{Media, check_tools, each, same_name};
 use crate::error::ApiError;
 
 /// What a provider adds to a prompt: its chat template, and its own words on how to call tools.
@@ -20,7 +20,7 @@ const CHAT: &str = "model messages max_tokens max_completion_tokens stream strea
     top_logprobs reasoning_effort verbosity user safety_identifier prompt_cache_key n store modalities service_tier";
 const RESPONSES: &str = "model input instructions max_output_tokens stream temperature top_p top_logprobs tools \
     tool_choice parallel_tool_calls text reasoning include truncation user safety_identifier prompt_cache_key metadata \
-    store background service_tier";
+    store background service_tier client_metadata";
 const GEMINI: &str = "contents systemInstruction generationConfig tools toolConfig safetySettings";
 const GENERATION: &str = "maxOutputTokens temperature topP topK stopSequences seed presencePenalty frequencyPenalty \
     responseMimeType responseSchema responseJsonSchema thinkingConfig candidateCount responseModalities";
@@ -113,11 +113,8 @@ impl Request {
                 .map_err(unpriced)?;
             vec![take(&mut fields["generationConfig"], "maxOutputTokens")]
         } else {
-            let mut kinds = each(&fields["tools"]).iter().map(|tool| &tool["type"]);
-            if kinds.any(|kind| !kind.is_null() && kind != "function" && kind != "custom") {
-                return Err(unpriced("a tool that the provider runs"));
-            }
-            known(fields["reasoning"].clone(), "effort summary")?;
+            check_tools(&fields["tools"]).map_err(unpriced)?;
+            known(fields["reasoning"].clone(), "effort summary context")?;
             let conversation = ["messages", "system", "input", "instructions"];
             conversation.iter().try_for_each(|name| media.scan(&fields[name])).map_err(unpriced)?;
             fields["model"] = json!(model.id);
@@ -126,6 +123,8 @@ impl Request {
         // What a provider stores, a later call could bring back in without paying for its bytes.
         take(&mut fields, "store");
         take(&mut fields, "stream_options");
+        // Codex's notes on its own session, which compatible services do not know.
+        take(&mut fields, "client_metadata");
         let mut least_cap = 1;
         match endpoint.api {
             ProviderApi::OpenaiCompletions if streamed && endpoint.stream_options => {
@@ -238,6 +237,9 @@ mod tests {
             ("openai", json!({"background": true})),
             ("openai", json!({"reasoning": {"mode": "pro"}})),
             ("openai", json!({"tools": [{"type": "web_search"}]})),
+            ("openai", json!({"tools": [{"type": "namespace", "tools": [{"type": "web_search"}]}]})),
+            ("openai", json!({"tools": [{"type": "tool_search"}]})),
+            ("openai", json!({"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]})),
             ("anthropic", json!({"speed": "fast"})),
             ("anthropic", json!({"tools": [{"type": "web_search_20250305"}]})),
             ("google", json!({"cachedContent": "c"})),

@@ -1,4 +1,4 @@
-//! One attempt at a provider. None of the agent's headers go on, and none of the provider's come back.
+//! One attempt at a provider. Few of the agent's headers go on, and none of the provider's come back.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -23,8 +23,24 @@ const WHOLE_ANSWER_BYTES: usize = 32 << 20;
 /// As much of a refusal as is read.
 const REFUSAL_BYTES: usize = 16 << 10;
 
-fn headers(model: &ResolvedModel, key: Option<&Credential>) -> Option<HeaderMap> {
-    let mut headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+/// How the values begin that Claude Code and Codex need, and that change no price.
+const PASSED_ON: [(&str, &[&str]); 2] = [
+    ("anthropic-beta", &["claude-code-", "interleaved-thinking-", "effort-", "fine-grained-tool-streaming-"]),
+    ("x-openai-internal-codex-responses-lite", &["true"]),
+];
+
+pub(super) fn passed_on(asked: &HeaderMap) -> HeaderMap {
+    let keep = |(name, starts): (&'static str, &[&str])| {
+        let values = asked.get(name)?.to_str().ok()?.split(',').map(str::trim);
+        let kept = Vec::from_iter(values.filter(|value| starts.iter().any(|start| value.starts_with(start)))).join(",");
+        Some((HeaderName::from_static(name), Some(kept).filter(|kept| !kept.is_empty())?.parse().ok()?))
+    };
+    PASSED_ON.into_iter().filter_map(keep).collect()
+}
+
+fn headers(Call { model, headers, .. }: &Call, key: Option<&Credential>) -> Option<HeaderMap> {
+    let mut headers = headers.clone();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if model.endpoint.api == ProviderApi::AnthropicMessages {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
@@ -54,7 +70,7 @@ pub(super) async fn send(
 ) -> Result<Response, ApiError> {
     let Call { model, request, .. } = call;
     let (provider, patience) = (model.provider_name(), model.endpoint.timeout);
-    let Some(headers) = headers(model, key) else {
+    let Some(headers) = headers(call, key) else {
         reservation.release().await;
         return Err(refusal::malformed_key(&provider));
     };

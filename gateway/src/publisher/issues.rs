@@ -109,7 +109,7 @@ impl Publisher<'_> {
                 (row.seen.nanos, row.progress.halt.map(|halt| <&str>::from(halt).into()));
             let stale =
                 is_closed(runtime.phase) && row.seen.quiet_seconds > KEPT_SECONDS && !needed.contains(&row.name);
-            if stale && (filed_by(&issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
+            if stale && (filed_by(&*issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
                 let preconditions = Some(Preconditions { uid: issue.uid(), resource_version: None });
                 match api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
                     Err(kube::Error::Api(status)) if status.is_not_found() => (),

@@ -13,7 +13,7 @@ use cadre_rules::{
     CompanyView,
     issues::{Actor, Case, Hindrance, Outlook, filed_by, is_closed},
 };
-use cadre_store::{CADRE, Claim, Event, IssueRow, MessageState, Tenant, Which};
+use cadre_store::{About, CADRE, Claim, Event, IssueRow, MessageState, Tenant, Which};
 use chrono::Utc;
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
@@ -32,6 +32,10 @@ pub(crate) const HOPS_ANNOTATION: &str = "cadre.dev/hops";
 pub(crate) const COMMENT: &str = "issue.comment_added";
 pub(crate) const QUESTION: &str = "issue.question_asked";
 pub(crate) const DOCUMENT: &str = "issue.document_updated";
+
+pub(crate) fn thread_of(issue: &str) -> About<'_> {
+    About { entity: Some(("issue", issue)), actions: &[COMMENT, QUESTION], key: None }
+}
 
 /// An entry about an Issue, by Cadre itself.
 pub(crate) fn event(issue: &str, action: &str, details: Value) -> Event {
@@ -56,14 +60,10 @@ pub(crate) fn recalled() -> Failure {
 
 /// Brings a row in line with its resource.
 pub(crate) fn follow(row: &mut IssueRow, issue: &Issue) {
+    row.progress.follow(&issue.spec);
     if row.name.is_empty() {
         row.name = issue.name_any();
         row.progress.hops = issue.annotations().get(HOPS_ANNOTATION).and_then(|hops| hops.parse().ok()).unwrap_or(0);
-    }
-    let hops = row.progress.hops;
-    row.progress.follow(&issue.spec);
-    if row.progress.turn.number == 0 {
-        row.progress.hops = hops;
     }
     (row.spec, row.filed_by, row.listed) = (issue.spec.clone(), filed_by(issue).map(Into::into), true);
 }
@@ -142,6 +142,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
         // The publisher died between giving out this turn and storing its message.
         let unsent = turn > 0 && row.seen.message.is_none() && !row.progress.turn.recalled;
+        row.progress.forget_blockers(|name| phases.get(name) == Some(&IssuePhase::Done));
         if row.listed && !going && !unsent && row.progress.holder.is_none() {
             let (outlook, halt) = (outlook(&view, &row, &phases), row.progress.halt);
             row.progress.advance(&outlook, |agent| view.absence(Some(agent)).is_none());
@@ -216,13 +217,16 @@ async fn plan_goals(gateway: &Gateway, view: &CompanyView, namespace: &str, is_k
         (spec.title, spec.assignee, spec.goal) =
             (format!("Plan and reach the goal: {}", goal.title), goal.owner.clone(), Some(goal.name.clone()));
         spec.description = goal.description.clone();
-        match Api::<Issue>::namespaced(gateway.cluster.client.clone(), namespace)
-            .create(&PostParams::default(), &Issue::new(&name, spec))
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => (),
-            Err(error) => tracing::warn!(namespace, issue = name, %error, "cannot create a goal's Issue"),
-            Ok(_) => (),
+        if let Err(error) = file_once(gateway, namespace, &Issue::new(&name, spec)).await {
+            tracing::warn!(namespace, issue = name, %error, "cannot create a goal's Issue");
         }
+    }
+}
+
+/// One of that name that exists is as good.
+async fn file_once(gateway: &Gateway, namespace: &str, issue: &Issue) -> kube::Result<()> {
+    match Api::namespaced(gateway.cluster.client.clone(), namespace).create(&PostParams::default(), issue).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+        other => other.map(drop),
     }
 }

@@ -60,14 +60,24 @@ pub(super) async fn tell(
             (Some(row), Some(requester)) => {
                 row.progress.heard_of_a_decision();
                 row.progress.wake(requester, &format!("approval_{outcome}"));
-                events
-                    .entry(row.name.clone())
-                    .or_default()
-                    .extend([entry, event(&row.name, COMMENT, json!({"body": text}))]);
+                events.entry(row.name.clone()).or_default().extend([
+                    entry,
+                    event(&row.name, COMMENT, json!({"body": text, "approval": name, "outcome": outcome})),
+                ]);
             }
             (None, Some(requester)) => {
                 let agent = AgentId { namespace: namespace.into(), name: requester.clone() };
-                if wake::send(gateway, tenant, agent, &key, text, Booking::default()).await? {
+                if wake::send(
+                    gateway,
+                    tenant,
+                    agent,
+                    &key,
+                    text,
+                    wake::of_approval(approval, outcome),
+                    Booking::default(),
+                )
+                .await?
+                {
                     tenant.log(&[entry]).await?;
                 }
             }

@@ -2,14 +2,18 @@
 
 use std::error::Error;
 
-use cadre_crds::{ConcurrencyPolicy, Issue, ROUTINE_LABEL, Routine};
-use cadre_rules::{issues::is_closed, routines::firing};
+use cadre_crds::{ConcurrencyPolicy, FILED_BY_LABEL, Issue, ROUTINE_LABEL, Routine};
+use cadre_protocol::Wake;
+use cadre_rules::{
+    issues::{FILED, filed_by, is_closed},
+    routines::firing,
+};
 use cadre_store::{Booking, CADRE, Event, Tenant, Which};
 use chrono::{DateTime, Utc};
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::ResourceExt;
 use serde_json::json;
 
-use super::{COMMENT, event, follow, wake};
+use super::{COMMENT, event, file_once, follow, wake};
 use crate::{
     Gateway,
     bus::{AgentId, News},
@@ -40,8 +44,9 @@ pub(crate) async fn fire(
             None => false,
         };
         let agent = AgentId { namespace, name: prompt.agent.clone() };
+        let why = Wake { reasons: vec!["routine".into()], ..Wake::default() };
         made = !unanswered
-            && wake::send(gateway, tenant, agent, &key(&firing), prompt.text.clone(), Booking::default()).await?;
+            && wake::send(gateway, tenant, agent, &key(&firing), prompt.text.clone(), why, Booking::default()).await?;
     } else if let Some(mut open) = tenant
         .issues(Which::Named(earlier.as_slice()))
         .await?
@@ -58,16 +63,12 @@ pub(crate) async fn fire(
             }
             gateway.bus.publish(News::Issues(namespace));
         }
-    } else {
+    } else if filed_by(routine).is_none() || gateway.cluster.view(&namespace).issues.filed() < FILED {
         let mut issue = Issue::new(&firing, spec.issue.clone().unwrap_or_default());
         issue.labels_mut().insert(ROUTINE_LABEL.into(), name.clone());
-        match Api::<Issue>::namespaced(gateway.cluster.client.clone(), &namespace)
-            .create(&PostParams::default(), &issue)
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => (),
-            other => drop(other?),
-        }
+        // What an agent's Routine files is that agent's filing, and passes the same gate.
+        issue.labels_mut().extend(filed_by(routine).map(|agent| (FILED_BY_LABEL.into(), agent.into())));
+        file_once(gateway, &namespace, &issue).await?;
         // The next of several missed times must find this one open, before any watch has shown it.
         let mut row = Default::default();
         follow(&mut row, &issue);

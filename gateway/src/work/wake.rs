@@ -1,19 +1,22 @@
 //! The message with which an agent is woken.
 
-use cadre_protocol::Input;
+use cadre_crds::Approval;
+use cadre_protocol::{Input, Wake};
 use cadre_rules::CompanyView;
-use cadre_store::{Accepted, Booking, CADRE, Continuation, Incoming, IssueRow, Tenant};
+use cadre_store::{Accepted, Booking, CADRE, Continuation, Event, Incoming, IssueRow, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{COMMENT, QUESTION};
+use super::thread_of;
 use crate::{
     Gateway,
     bus::{AgentId, News},
 };
 
 const COMMENTS: u16 = 8;
+/// Even with each character escaped, a payload of such texts fits one environment variable.
+const EXCERPT_CHARS: usize = 2000;
 
 const AS_ASSIGNEE: &str = "This issue is yours. Before you end your turn, do one of these: finish it and set it to done, \
     with a comment; split it into parts for those below you with issue_create, and you are woken when they are closed; \
@@ -34,7 +37,9 @@ pub(super) async fn for_issue(
     row: &IssueRow,
 ) -> cadre_store::Result<()> {
     let IssueRow { name, spec, progress, .. } = row;
-    let thread = tenant.events(Some((name, &[COMMENT, QUESTION])), COMMENTS).await?;
+    let thread = tenant.events(thread_of(name), COMMENTS + 1).await?;
+    let wake = for_programs(gateway, &agent.namespace, row, &thread);
+    let thread = &thread[..thread.len().min(COMMENTS.into())];
     let parts = view.issues.children(name);
     let project = view.issues.project(name);
     let facts = json!({
@@ -55,7 +60,46 @@ pub(super) async fn for_issue(
     // As JSON, nobody's text can pass for the lines around it.
     let text = format!("You are woken for: {}.\n\n{facts:#}\n\n{role} {strategy}", progress.turn.reasons.join(", "));
     let booking = Booking { project: project.map(Into::into), issue: Some(name.clone()) };
-    send(gateway, tenant, agent, &row.turn_key(), text, booking).await.map(drop)
+    send(gateway, tenant, agent, &row.turn_key(), text, wake, booking).await.map(drop)
+}
+
+/// The part of a wake that tells of a decision.
+pub(super) fn of_approval(approval: &Approval, outcome: &str) -> Wake {
+    let id = |name: &str| format!("{}.{name}", approval.namespace().unwrap_or_default());
+    Wake {
+        reasons: vec![format!("approval_{outcome}")],
+        approval_id: Some(id(&approval.name_any())),
+        approval_status: Some(outcome.into()),
+        linked_issue_ids: approval.spec.issues.iter().flatten().map(|issue| id(issue)).collect(),
+        ..Wake::default()
+    }
+}
+
+/// `thread` has the newest first.
+fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[Event]) -> Wake {
+    let (reasons, spec) = (&row.progress.turn.reasons, &row.spec);
+    let because = |part: &str| reasons.iter().any(|reason| reason.contains(part));
+    let decision = thread.iter().filter(|_| because("approval_")).find_map(|said| {
+        let approval = gateway.cluster.directory.approvals.get(namespace, said.details["approval"].as_str()?)?;
+        Some(of_approval(&approval, said.details["outcome"].as_str()?))
+    });
+    let mut cut = thread.len() > COMMENTS.into();
+    let mut excerpt = |text: Option<&str>| {
+        cut |= text.is_some_and(|text| text.chars().count() > EXCERPT_CHARS);
+        text.map(|text| format!("{text:.EXCERPT_CHARS$}"))
+    };
+    let issue = json!({"id": format!("{namespace}.{}", row.name), "identifier": row.name, "title": spec.title, "status": row.progress.phase,
+        "priority": spec.priority.unwrap_or_default(), "description": excerpt(spec.description.as_deref())});
+    let comments = Vec::from_iter(thread.iter().take(COMMENTS.into()).rev().map(|said| {
+        let author = json!({"type": said.actor_type, "id": said.actor});
+        json!({"id": said.id, "body": excerpt(said.details["body"].as_str()), "author": author, "createdAt": said.created_at})
+    }));
+    Wake {
+        reasons: reasons.clone(),
+        comment_id: thread.first().filter(|_| because("comment")).map(|said| said.id),
+        payload: json!({"reason": reasons.first(), "issue": issue, "comments": comments, "fallbackFetchNeeded": cut}),
+        ..decision.unwrap_or_default()
+    }
 }
 
 /// Returns whether the message is stored. Sending one `key` twice stores one.
@@ -65,6 +109,7 @@ pub(super) async fn send(
     agent: AgentId,
     key: &str,
     text: String,
+    wake: Wake,
     booking: Booking,
 ) -> cadre_store::Result<bool> {
     let message = Incoming {
@@ -76,7 +121,7 @@ pub(super) async fn send(
         sender: CADRE,
         dedupe_key: Some(key),
         streamed: false,
-        input: &Input { text: text.trim_end().into(), ..Input::default() },
+        input: &Input { text: text.trim_end().into(), wake: Some(wake), ..Input::default() },
         booking: &booking,
     };
     let accepted = tenant.accept(&message).await?;

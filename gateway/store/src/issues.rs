@@ -1,13 +1,13 @@
 //! Issues' progress, and the log of who did what.
 
-use cadre_crds::IssueSpec;
-use cadre_rules::issues::Progress;
+use cadre_crds::{IssuePhase, IssueSpec};
+use cadre_rules::issues::{Progress, is_closed};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use sqlx::types::Json;
 use uuid::Uuid;
 
-use crate::{MessageState, Result, Tenant};
+use crate::{JsonText, MessageState, Result, Tenant};
 
 /// The sender of the messages that wake agents for work. No caller's name has this form.
 pub const CADRE: &str = "cadre";
@@ -36,6 +36,8 @@ pub struct Seen {
     pub nanos: i64,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub closed_at: Option<DateTime<Utc>>,
     /// Since it was saved or a run for it ended, by the database's clock.
     pub quiet_seconds: f64,
 }
@@ -75,16 +77,15 @@ pub struct Event {
     pub created_at: DateTime<Utc>,
 }
 
-#[derive(sqlx::Type)]
-#[sqlx(transparent)]
-struct JsonText(String);
-
-impl TryFrom<JsonText> for Value {
-    type Error = serde_json::Error;
-
-    fn try_from(text: JsonText) -> serde_json::Result<Self> {
-        serde_json::from_str(&text.0)
-    }
+/// Which entries of the log to read. The default is all.
+#[derive(Clone, Copy, Default)]
+pub struct About<'a> {
+    /// A kind of object, and its name.
+    pub entity: Option<(&'a str, &'a str)>,
+    /// Any of these, or with none, any action.
+    pub actions: &'a [&'a str],
+    /// The `key` in their details.
+    pub key: Option<&'a str>,
 }
 
 /// Which Issues to read.
@@ -127,7 +128,7 @@ impl Tenant {
         macro_rules! select {
             ($which:literal) => {
                 concat!(
-                    "select i.name, i.spec, i.filed_by, i.progress, i.listed, i.version, i.created_at, i.updated_at,
+                    "select i.name, i.spec, i.filed_by, i.progress, i.listed, i.version, i.created_at, i.updated_at, i.started_at, i.closed_at,
                             exists (select from runs h where h.id = i.holder and h.ended_at is null) as held,
                             m.id as message, m.state as message_state, coalesce(c.nanos, 0) as nanos,
                             (select id from runs r where r.message = m.id and r.ended_at is null) as live_run,
@@ -159,10 +160,11 @@ impl Tenant {
     pub async fn save_issue(&self, row: &IssueRow, events: &[Event]) -> Result<bool> {
         let query = sqlx::query_scalar(concat!(
             "with saved as (
-                 insert into issues as i (tenant, name, version, spec, filed_by, progress, listed, holder, turn)
-                 values ($1, $3, 1, $5, $6, $7, $8, $9::uuid, $10)
+                 insert into issues as i (tenant, name, version, spec, filed_by, progress, listed, holder, turn, started_at, closed_at)
+                 values ($1, $3, 1, $5, $6, $7, $8, $9::uuid, $10, case when $11 then now() end, case when $12 then now() end)
                  on conflict (tenant, name) do update set version = i.version + 1, spec = $5, filed_by = $6, progress = $7,
-                     listed = $8, holder = $9::uuid, turn = $10, updated_at = now()
+                     listed = $8, holder = $9::uuid, turn = $10, updated_at = now(), started_at = coalesce(i.started_at, excluded.started_at),
+                     closed_at = case when $12 then coalesce(i.closed_at, now()) end
                  where i.version = $4 returning 1
              ), logged as (",
             log_events!(),
@@ -173,7 +175,9 @@ impl Tenant {
             .bind(serde_json::to_string(&row.spec)?)
             .bind(&row.filed_by)
             .bind(serde_json::to_string(&row.progress)?);
-        Ok(query.bind(row.listed).bind(&row.progress.holder).bind(row.turn_key()).fetch_one(&self.pool).await?)
+        let (query, phase) =
+            (query.bind(row.listed).bind(&row.progress.holder).bind(row.turn_key()), row.progress.phase);
+        Ok(query.bind(phase == IssuePhase::InProgress).bind(is_closed(phase)).fetch_one(&self.pool).await?)
     }
 
     pub async fn log(&self, events: &[Event]) -> Result<()> {
@@ -188,14 +192,18 @@ impl Tenant {
         Ok(query.bind(self.id).bind(once).fetch_all(&self.pool).await?)
     }
 
-    /// The newest entries first: all the company's, or an Issue's with one of some actions.
-    pub async fn events(&self, of: Option<(&str, &[&str])>, limit: u16) -> Result<Vec<Event>> {
+    /// The newest entries first.
+    pub async fn events(&self, about: About<'_>, limit: u16) -> Result<Vec<Event>> {
+        // Details may hold `\u0000`, which PostgreSQL's JSON functions refuse. Inside a string, these quotes would be escaped.
+        let key = about.key.map(|key| format!("\"key\":{}", Value::from(key)));
         let query = sqlx::query_as(
             "select * from activity
-             where tenant = $1 and ($2::text is null or (entity_type = 'issue' and entity = $2 and action = any ($3)))
-             order by seq desc limit $4",
+             where tenant = $1 and ($2::text is null or (entity_type = $2 and entity = $3))
+                 and (cardinality($4::text[]) = 0 or action = any ($4)) and ($5::text is null or strpos(details, $5) > 0)
+             order by seq desc limit $6",
         );
-        let (issue, actions) = of.unzip();
-        Ok(query.bind(self.id).bind(issue).bind(actions).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+        let (kind, name) = about.entity.unzip();
+        let query = query.bind(self.id).bind(kind).bind(name).bind(about.actions).bind(key);
+        Ok(query.bind(i64::from(limit)).fetch_all(&self.pool).await?)
     }
 }

@@ -36,6 +36,8 @@ pub struct Call<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Charge {
     Metered(Tokens, Option<i64>),
+    /// It was made outside the proxy, and this is its caller's word.
+    Reported(Tokens, i64),
     /// Its usage is not known, so it costs its worst case.
     Estimated,
     /// The provider refused it or never got it.
@@ -98,6 +100,14 @@ impl Tenant {
         Ok(books)
     }
 
+    /// This month's nanodollars, by scope.
+    pub async fn spent_this_month(&self) -> Result<HashMap<String, i64>> {
+        let query = sqlx::query_as(
+            "select scope, nanos from counters where tenant = $1 and period = ledger_period('month', ledger_today())",
+        );
+        Ok(query.bind(self.id).fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
     /// Opens the call if its worst case fits all of `limits` and none of them has stopped its agent.
     pub async fn reserve(&self, call: &Call<'_>, limits: &[&Limit]) -> Result<bool> {
         let query = sqlx::query_with(
@@ -120,6 +130,7 @@ impl Tenant {
     pub async fn settle(&self, call: Uuid, charge: Charge) -> Result<()> {
         let (state, tokens, nanos) = match charge {
             Charge::Metered(tokens, nanos) => ("metered", Some(tokens.consistent()), nanos),
+            Charge::Reported(tokens, nanos) => ("reported", Some(tokens.consistent()), Some(nanos)),
             Charge::Estimated => ("estimated", None, None),
             Charge::Failed => ("failed", Some(Tokens::default()), Some(0)),
         };

@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 pub use activity::Activity;
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{Accepted, Booking, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
-pub use issues::{CADRE, Event, IssueRow, Seen, Which};
+pub use issues::{About, CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
 pub use routines::RoutineRow;
@@ -58,6 +58,27 @@ impl Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// JSON is kept as text, because jsonb cannot hold every string that people send.
+#[derive(sqlx::Type)]
+#[sqlx(transparent)]
+struct JsonText(String);
+
+impl TryFrom<JsonText> for serde_json::Value {
+    type Error = serde_json::Error;
+
+    fn try_from(text: JsonText) -> serde_json::Result<Self> {
+        serde_json::from_str(&text.0)
+    }
+}
+
+impl TryFrom<JsonText> for cadre_protocol::Input {
+    type Error = serde_json::Error;
+
+    fn try_from(text: JsonText) -> serde_json::Result<Self> {
+        serde_json::from_str(&text.0)
+    }
+}
 
 #[derive(Clone)]
 pub struct Store {

@@ -5,7 +5,7 @@ use cadre_protocol::{Failure, Input, Outcome};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use crate::{Booking, Lease, MessageState, Result, Tenant};
+use crate::{Booking, JsonText, Lease, MessageState, Result, Tenant};
 
 /// A message is dead-lettered when this many of its runs have failed.
 pub const ATTEMPTS: i32 = 3;
@@ -19,8 +19,11 @@ pub struct Link {
 }
 
 /// A run that has just begun.
+#[derive(sqlx::FromRow)]
 pub struct Claim {
     pub run: Uuid,
+    /// Only its digest is stored.
+    pub secret: Uuid,
     pub message: Uuid,
     pub session: Uuid,
     pub model: String,
@@ -30,6 +33,7 @@ pub struct Claim {
     pub sender: String,
     pub project: Option<String>,
     pub issue: Option<String>,
+    #[sqlx(try_from = "JsonText")]
     pub input: Input,
 }
 
@@ -39,6 +43,8 @@ pub struct RunInProgress {
     pub model: String,
     pub fallbacks: Vec<String>,
     pub sender: String,
+    /// How many model calls it has made.
+    pub calls: i64,
     #[sqlx(flatten)]
     pub booking: Booking,
 }
@@ -86,6 +92,14 @@ impl Tenant {
         Ok((link, dead))
     }
 
+    /// The agent whose run has this secret, while that run lasts.
+    pub async fn holder_of(&self, run: Uuid, secret: Uuid) -> Result<Option<String>> {
+        let query = sqlx::query_scalar(
+            "select agent from runs where id = $2 and tenant = $1 and ended_at is null and key_hash = sha256(uuid_send($3))",
+        );
+        Ok(query.bind(self.id).bind(run).bind(secret).fetch_optional(&self.pool).await?)
+    }
+
     /// With no `fence`, the run's own must be the current one all the same.
     pub async fn live_run(
         &self,
@@ -94,7 +108,8 @@ impl Tenant {
         fence: impl Into<Option<i64>>,
     ) -> Result<Option<RunInProgress>> {
         let query = sqlx::query_as(
-            "select r.model, r.fallbacks, i.sender, i.project, i.issue from runs r join inbox i on i.id = r.message
+            "select r.model, r.fallbacks, i.sender, i.project, i.issue, (select count(*) from calls c where c.run = r.id) as calls
+             from runs r join inbox i on i.id = r.message
              join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
              where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)
                  and r.ended_at is null and a.lease is not null",
@@ -122,7 +137,6 @@ impl Link {
         fallbacks: &[String],
         held_projects: &[&str],
     ) -> Result<Vec<Claim>> {
-        type Row = (Uuid, Uuid, Uuid, String, bool, i32, String, Option<String>, Option<String>, String);
         // The share lock makes a takeover wait for this commit, and so see these runs.
         let query = sqlx::query_as(
             "with held as (
@@ -137,30 +151,16 @@ impl Link {
                          select id from heads, held where state = 'queued' and (project = any ($7)) is not true
                          order by seq limit $4))
                      and state = 'queued'
-                 returning gen_random_uuid() as run, id, seq, session_id, coalesce(model, $5) as model, streamed, failures, sender, project, issue, body
+                 returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session,
+                     coalesce(model, $5) as model, streamed, failures, sender, project, issue, body as input
              ), begun as (
-                 insert into runs (id, tenant, agent, message, fence, model, fallbacks)
-                 select run, $1, $2, id, $3, model, $6 from taken
+                 insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
+                 select run, $1, $2, message, $3, model, $6, sha256(uuid_send(secret)) from taken
              )
-             select run, id, session_id, model, streamed, failures, sender, project, issue, body from taken order by seq",
+             select * from taken order by seq",
         );
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
-        let rows: Vec<Row> = query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?;
-        let claim = |(run, message, session, model, streamed, failures, sender, project, issue, body): Row| {
-            Ok(Claim {
-                run,
-                message,
-                session,
-                model,
-                streamed,
-                failures,
-                sender,
-                project,
-                issue,
-                input: serde_json::from_str(&body)?,
-            })
-        };
-        rows.into_iter().map(claim).collect()
+        Ok(query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?)
     }
 
     /// Whether the connection is still this link's.

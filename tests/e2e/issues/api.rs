@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use super::{await_phase, employ};
 
 /// An agent's token, and runs that stay open.
-struct Hands<'a> {
+pub(super) struct Hands<'a> {
     company: &'a Company<'a>,
     token: String,
     runs: Vec<String>,
 }
 
 impl<'a> Hands<'a> {
-    async fn of(company: &'a Company<'a>, model: &cadre_harness::Model, agent: &str, count: usize) -> Self {
+    pub(super) async fn of(company: &'a Company<'a>, model: &cadre_harness::Model, agent: &str, count: usize) -> Self {
         model.will(vec![Act::Hang; count]);
         for _ in 0..count {
             tokio::spawn(
@@ -39,7 +39,7 @@ impl<'a> Hands<'a> {
         Self { company, token, runs }
     }
 
-    async fn call(&self, run: usize, method: Method, path: &str, body: Value) -> Answer {
+    pub(super) async fn call(&self, run: usize, method: Method, path: &str, body: Value) -> Answer {
         let url = format!("{}/api/{}", self.company.up.url, path.replace('~', &self.company.name));
         Answer::of(
             self.company
@@ -163,4 +163,43 @@ async fn a_stranger_cannot_have_an_agent_act_in_the_company() {
     assert_eq!(model.last().tools, ["read", "write", "edit", "exec"]);
     let refused = Hands::over(&company, "main").await.call(0, Method::GET, "companies/~/issues", json!({})).await;
     assert_has(refused.body, "from a Channel");
+}
+
+#[tokio::test]
+async fn agents_file_at_most_500_issues_and_a_document_outlives_any_number_of_others() {
+    let (company, model) = Company::staffed("openai-completions", json!({})).await;
+    let hands = Hands::of(&company, &model, "main", 1).await;
+    let filed = |number| {
+        let metadata = json!({"name": format!("n{number}"), "labels": {"cadre.dev/filed-by": "main"}});
+        serde_json::from_value::<cadre_crds::Issue>(json!({"metadata": metadata, "spec": {"title": "t"}})).unwrap()
+    };
+    let api = kube::Api::namespaced(company.client(), &company.name);
+    for number in 0..499 {
+        api.create(&Default::default(), &filed(number)).await.unwrap();
+    }
+    for status in [201, 429] {
+        assert_eq!(hands.call(0, Method::POST, "companies/~/issues", json!({"title": "More"})).await.status, status);
+    }
+    company
+        .kubectl(&["delete", "--raw", &format!("/apis/cadre.dev/v1alpha1/namespaces/{}/issues", company.name)])
+        .await
+        .unwrap();
+
+    company.put(&[("Issue", "long", json!({"title": "Long"}))]).await;
+    await_phase(&company, "long", "backlog").await;
+    for key in 0..202 {
+        let written = hands
+            .call(
+                0,
+                Method::PUT,
+                &format!("issues/long/documents/{key}"),
+                json!({"body": format!("\0\"key\":\"0\" {key}")}),
+            )
+            .await;
+        assert_eq!(written.status, 200, "{written:?}");
+    }
+    assert_eq!(
+        hands.call(0, Method::GET, "issues/long/documents/0", json!({})).await.body["body"],
+        "\0\"key\":\"0\" 0"
+    );
 }

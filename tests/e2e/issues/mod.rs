@@ -1,6 +1,8 @@
 //! Issues, and the wakes that they cause.
 
+mod adapters;
 mod api;
+mod paperclip;
 mod routines;
 mod story;
 mod wakes;

@@ -1,10 +1,10 @@
-//! From a goal to its end, with scripted models.
+//! `examples/company`, from its goal to its end, with scripted models.
 
-use cadre_harness::{Answer, Company, Model, assert_has, until};
+use cadre_harness::{Answer, Company, Model, assert_has, repository, until};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{await_phase, cast, employ, set, turn, wake};
+use super::{await_phase, cast, set, turn, wake};
 use crate::budgets::{budget, priced};
 
 /// The name of the object whose name begins so, once there is one and its maker's run has ended.
@@ -26,8 +26,7 @@ async fn made(company: &Company<'_>, kind: &str, start: &str, maker: &Model) -> 
 #[tokio::test]
 async fn a_goal_is_planned_approved_delegated_staffed_unblocked_funded_and_reached() {
     let (company, _unused) = priced("openai-completions", json!({})).await;
-    let ceo = employ(&company, "ceo", json!({"role": "ceo"})).await;
-    let cto = employ(&company, "cto", json!({"role": "cto", "reportsTo": "ceo", "maxConcurrent": 1})).await;
+    let ((ceo, ceos_model), (cto, ctos_model)) = (cast(&company, "ceo").await, cast(&company, "cto").await);
     let (dev, devs_model) = cast(&company, "dev").await;
     let approve = async |name: &str, spec: Value| {
         company
@@ -41,8 +40,13 @@ async fn a_goal_is_planned_approved_delegated_staffed_unblocked_funded_and_reach
         ("issue_create", json!({"title": "Build the site", "assignee": "cto", "project": "site"})),
         ("request_approval", json!({"type": "approve_ceo_strategy", "rationale": "Sites sell."})),
     ]));
-    let goals = json!([{"name": "launch", "title": "Launch", "owner": "ceo"}]);
-    company.patch("companies/default", json!({"goals": goals, "projects": [{"name": "site", "goal": "launch"}]})).await;
+    // The goal comes last, once the agents have their fakes.
+    let example = |file: &str| format!("{}/examples/company/{file}", repository().display());
+    company.kubectl(&["apply", "-f", &example("agents.yaml"), "-f", &example("money.yaml")]).await.unwrap();
+    company.patch("agents/ceo", json!({"model": ceos_model})).await;
+    company.patch("agents/cto", json!({"model": ctos_model})).await;
+    company.patch("budgets/company", json!({"limitCents": 100_000})).await;
+    company.kubectl(&["apply", "-f", &example("company.yaml")]).await.unwrap();
     let strategy = made(&company, "approvals", "approve-ceo-strategy-", &ceo).await;
     let build = made(&company, "issues", "build-the-site-", &ceo).await;
     company.await_condition(&format!("issues/{build}"), "Workable", "False StrategyNotApproved").await;

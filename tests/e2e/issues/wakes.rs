@@ -123,3 +123,20 @@ async fn an_issue_goes_on_after_its_agent_is_killed_and_after_a_pause() {
     await_phase(&company, "long", "done").await;
     assert_eq!(company.messages().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_budget_stop_ends_an_agents_heartbeats() {
+    let (company, model) =
+        crate::budgets::priced("openai-completions", json!({"heartbeat": {"every": "1s"}, "maxOutputTokens": 100}))
+            .await;
+    model.will(turn(&[set("blocked")]));
+    company.put(&[("Issue", "waiting", json!({"title": "Waiting", "assignee": "main"}))]).await;
+    cadre_harness::until("whether a timer has fired", true, async || model.seen().len() > 2).await;
+    crate::budgets::budget(&company, "cap", json!({"limitCents": 0})).await;
+    company.await_condition("agents/main", "Paused", "True BudgetExhausted").await;
+    company.await_field("pods", "/items", json!([])).await;
+    let before = (company.messages().await.len(), model.seen().len());
+    // Two ticks of the timer.
+    tokio::time::sleep(std::time::Duration::from_secs(11)).await;
+    assert_eq!((company.messages().await.len(), model.seen().len()), before);
+}

@@ -304,6 +304,15 @@ impl Company<'_> {
         ))
     }
 
+    /// Puts the programs from npm on the agent's PATH, as its `setupCommand` would have.
+    pub async fn install_node_packages(&self, agent: &str) {
+        self.await_condition(&format!("agents/{agent}"), "Ready", "True Reconciled").await;
+        let home = self.volume(agent).await.join("home");
+        std::fs::create_dir_all(&home).unwrap();
+        let mut link = tokio::process::Command::new("cp");
+        run(link.arg("-al").arg(crate::programs::node_packages().await).arg(home.join(".local")), "").await.unwrap();
+    }
+
     pub fn kill_agent(&self, agent: &str) {
         let volume = format!("volumes/{}/cadre-{agent}.", self.name);
         self.up.kill(&["agent --confine", &volume], rustix::process::Signal::KILL);

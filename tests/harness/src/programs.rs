@@ -46,3 +46,29 @@ pub async fn python() -> &'static Path {
     };
     PYTHON.get_or_init(install).await
 }
+
+/// A folder with `bin/node`, and with the packages of `tests/npm` and their commands.
+pub async fn node_packages() -> &'static Path {
+    static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
+    let install = async || {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let (wanted, folder) = (repository().join("tests/npm"), crate::kept().join("npm"));
+        let lock = std::fs::read(wanted.join("package-lock.json")).unwrap();
+        if std::fs::read(folder.join("installed")).ok().as_ref() != Some(&lock) {
+            let node = cadre_local::install("node", "nodejs 24.*").await.unwrap();
+            let script = r#"rm -rf "$3" && cp -a "$1" "$3" && cp "$2"/package*.json "$3" && cd "$3" && PATH=$3/bin:$PATH &&
+                npm ci --ignore-scripts --no-audit --no-fund && node node_modules/@anthropic-ai/claude-code/install.cjs &&
+                cd bin && ln -s ../node_modules/.bin/claude ../node_modules/.bin/codex ../node_modules/.bin/mcp-server-everything ."#;
+            let paths = [node.ancestors().nth(2).unwrap(), &wanted, &folder];
+            run(Command::new("sh").args(["-c", script, "sh"]).args(paths), "").await.unwrap();
+            std::fs::write(folder.join("installed"), lock).unwrap();
+        }
+        folder
+    };
+    FOLDER.get_or_init(install).await
+}
+
+/// For `pod.env`. That Node would read its settings from the cache, which Landlock hides.
+pub fn node_variable() -> serde_json::Value {
+    serde_json::json!({"name": "OPENSSL_CONF", "value": "/dev/null"})
+}

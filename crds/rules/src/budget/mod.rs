@@ -259,6 +259,11 @@ impl CompanyView {
         self.covering(agent, project).map(|(limit, _)| limit).collect()
     }
 
+    /// The Budgets that have this very scope.
+    pub fn limits_of(&self, scope: &Scope) -> impl Iterator<Item = &Limit> + use<'_> {
+        self.budgets.0.get(scope).into_iter().flatten().map(|(limit, _)| limit)
+    }
+
     pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
         self.budgets.0.values().flatten().map(|(limit, _)| limit)
     }

@@ -39,7 +39,10 @@ pub enum Hindrance {
     AssigneePaused(String),
 }
 
-pub fn filed_by(issue: &Issue) -> Option<&str> {
+/// How many Issues that agents filed a company may have as resources, open or lately closed.
+pub const FILED: usize = 500;
+
+pub fn filed_by(issue: &impl ResourceExt) -> Option<&str> {
     issue.labels().get(FILED_BY_LABEL).map(String::as_str)
 }
 
@@ -95,12 +98,28 @@ impl Issues {
         }
     }
 
+    /// How many were filed by agents.
+    pub fn filed(&self) -> usize {
+        self.all.values().filter(|issue| filed_by(&***issue).is_some()).count()
+    }
+
     pub fn children(&self, name: &str) -> &[String] {
         self.children.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub fn cycle(&self, name: &str) -> Option<Hindrance> {
         self.cycles.get(name).cloned().map(Hindrance::Cycle)
+    }
+
+    /// Whether `from` is `to`, or waits for it through parts, blockers and those that `besides` adds.
+    pub fn waits_for<'a>(&'a self, from: &'a str, to: &str, besides: impl Fn(&str) -> &'a [String]) -> bool {
+        let (mut seen, mut next) = (HashSet::from([from]), vec![from]);
+        while let Some(name) = next.pop() {
+            let blockers = self.all.get(name).and_then(|issue| issue.spec.blocked_by.as_deref()).unwrap_or_default();
+            let awaited = [blockers, self.children(name), besides(name)].into_iter().flatten().map(String::as_str);
+            next.extend(awaited.filter(|other| seen.insert(other)));
+        }
+        seen.contains(to)
     }
 
     pub fn awaits_approval(&self, name: &str) -> bool {
@@ -146,7 +165,7 @@ impl CompanyView {
         let project = self.issues.project(name).filter(|project| !self.has_project(project));
         let blocker =
             issue.spec.blocked_by.iter().flatten().find(|blocker| phase_of(blocker) != Some(IssuePhase::Done));
-        let gated = filed_by(issue).is_some() && self.holds_filed_issues();
+        let gated = filed_by(&**issue).is_some() && self.holds_filed_issues();
         (self.issues.cycle(name))
             .or(project.map(|project| Hindrance::ProjectNotFound(project.into())))
             .or(blocker.cloned().map(Hindrance::BlockedBy))

@@ -249,6 +249,26 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// Blocks the Issue until these are done, without a change to its spec. None of them may wait for it.
+    pub fn wait_for(&mut self, blockers: &[String]) -> Result<(), Denial> {
+        self.take_control()?;
+        if !blockers.is_empty() && self.progress.phase != Blocked {
+            self.check_move(Blocked)?;
+            (self.progress.phase, self.progress.holder) = (Blocked, None);
+        }
+        if blockers.is_empty() {
+            self.progress.forget_blockers(|_| true);
+        }
+        self.progress.waits_for = blockers.into();
+        Ok(())
+    }
+
+    /// Whether the actor may reword it. Git may own any Issue that no agent filed.
+    pub fn may_edit_spec(&self) -> bool {
+        self.filed_by.is_some()
+            && [self.progress.assignee.as_deref(), self.filed_by].into_iter().any(|agent| self.directs(agent))
+    }
+
     /// For a run that the board cancels. The Issue stays blocked until someone moves it on.
     pub fn stop(&mut self) {
         let progress = &mut *self.progress;

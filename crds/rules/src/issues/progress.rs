@@ -34,6 +34,8 @@ pub struct Progress {
     /// The last turn that was given out.
     pub turn: Turn,
     pub hops: u32,
+    /// Issues that an agent has said it waits for. They count while it is blocked.
+    pub waits_for: Vec<String>,
     pub(super) idle_runs: u32,
     /// Why its assignee's next turn will be due.
     pub(super) reason: Option<String>,
@@ -126,6 +128,15 @@ impl Progress {
     /// Something was made, so the run that did it was not idle.
     pub fn made_headway(&mut self) {
         self.reason.get_or_insert_with(|| CONTINUATION.into());
+    }
+
+    /// Unblocks it once all that its agent waits for is done.
+    pub fn forget_blockers(&mut self, is_done: impl Fn(&str) -> bool) {
+        let (waited, blocked) = (!self.waits_for.is_empty(), self.phase == IssuePhase::Blocked);
+        self.waits_for.retain(|name| blocked && !is_done(name));
+        if waited && blocked && self.waits_for.is_empty() && self.halt.is_none() {
+            (self.phase, self.reason) = (IssuePhase::Todo, Some(BLOCKERS_RESOLVED.into()));
+        }
     }
 
     pub fn wake(&mut self, agent: &str, reason: &str) {

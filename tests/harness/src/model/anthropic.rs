@@ -7,7 +7,10 @@ use super::{
 };
 
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(body, "model messages system stream tools max_tokens temperature top_p stop_sequences")?;
+    only(
+        body,
+        "model messages system stream tools max_tokens temperature top_p stop_sequences metadata thinking output_config",
+    )?;
     let key = match header(headers, "anthropic-version").as_str() {
         "2023-06-01" => header(headers, "x-api-key"),
         "2026-10-21" => header(headers, "authorization"),
@@ -18,6 +21,9 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     let mut items = Vec::new();
     for message in list(&body["messages"]) {
         let (role, content) = (text(&message["role"]), &message["content"]);
+        if role == "system" && !items.is_empty() {
+            continue;
+        }
         require(["user", "assistant"].contains(&role.as_str()), "role must be user or assistant")?;
         items.extend(list(content).is_empty().then(|| Item::Text(role.clone(), text(content))));
         for block in list(content) {

@@ -9,7 +9,8 @@ use super::{
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
     only(
         body,
-        "model input instructions stream tools max_output_tokens temperature top_p store include prompt_cache_key",
+        "model input instructions stream tools max_output_tokens temperature top_p store include prompt_cache_key \
+         tool_choice parallel_tool_calls reasoning text",
     )?;
     let cap = body["max_output_tokens"].as_u64();
     require(cap.is_none_or(|cap| cap >= 16), "max_output_tokens must be at least 16")?;

@@ -1,0 +1,105 @@
+//! Starting and stopping an adapter's program. The `process` adapter is no more than that.
+
+use std::{io, process::Stdio, sync::Arc, time::Duration};
+
+use cadre_process::{Group, Signal};
+use cadre_protocol::{Failure, REPLY_BYTES};
+use tokio::{
+    io::AsyncWriteExt,
+    process::{ChildStdout, Command},
+    sync::RwLock,
+    time::timeout,
+};
+
+use super::{Job, envelope::Envelope};
+use crate::{output::Output, sandbox::Reach, shell};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(15);
+/// How long to read on after the program has ended. A daemon that it left may hold its pipes open.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// A run that is dropped asks its program to stop.
+struct Running(Option<Group>, Arc<RwLock<()>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(group) = self.0.take() {
+            let on_its_way_out = self.1.clone().try_read_owned();
+            tokio::spawn(async move {
+                group.stop(Signal::TERM, GRACE).await;
+                drop(on_its_way_out);
+            });
+        }
+    }
+}
+
+pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
+    let (name, arguments) = job.adapter.command.split_first().map_or(("", &[][..]), |(name, rest)| (name, rest));
+    let mut command = shell::program(&job.agent.volume, name, arguments);
+    command.envs(&envelope.variables).current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
+    command
+}
+
+/// Gives it `input`, and `read` what it prints.
+pub(super) async fn run(
+    job: &Job<'_>,
+    mut command: Command,
+    input: &str,
+    read: impl AsyncFnOnce(ChildStdout) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let (agent, name) = (job.agent, job.adapter.command.first().cloned().unwrap_or_default());
+    // Two programs must not work on one session.
+    drop(agent.stopping.write().await);
+    let gateway = agent.options.gateway_url.parse::<reqwest::Url>().ok().and_then(|url| url.port_or_known_default());
+    let reach = gateway.filter(|_| !job.run.network).map_or(Reach::Anywhere, Reach::Port);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let start = agent.sandbox.run(reach, move || {
+        command.as_std().get_current_dir().map_or(Ok(()), std::fs::create_dir_all)?;
+        Group::spawn(&mut command)
+    });
+    let not_started = |error: io::Error| {
+        let message =
+            format!("{name} cannot be started: {error}; put it in pod.image, or install it with sandbox.setupCommand");
+        Failure::permanent("AdapterNotStarted", message)
+    };
+    let mut running = Running(None, agent.stopping.clone());
+    let child = &mut running.0.insert(start.await.map_err(not_started)?).child;
+    let ((mut stdin, stdout), mut stderr) = (child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()))
+        .ok_or_else(|| not_started(io::ErrorKind::BrokenPipe.into()))?;
+
+    let mut complaints = Output::new(64 << 10);
+    let status = {
+        // It need not read its input.
+        let write = async move { drop(stdin.write_all(input.as_bytes()).await) };
+        let listen =
+            async { tokio::try_join!(read(stdout), async { Ok(tokio::join!(write, complaints.fill(&mut stderr))) }) };
+        let mut listen = std::pin::pin!(listen);
+        tokio::select! {
+            heard = &mut listen => {
+                heard?;
+                child.wait().await
+            }
+            status = child.wait() => {
+                running.0 = None;
+                timeout(LINGER, listen).await.map_or(Ok(()), |heard| heard.map(drop))?;
+                status
+            }
+        }
+    };
+    match status.map_err(not_started)? {
+        status if status.success() => Ok(()),
+        status => Err(job.failure(format_args!("{name} ended with {status}"), &complaints.into_text())),
+    }
+}
+
+pub(super) async fn run_to_its_end(job: &Job<'_>, envelope: &Envelope) -> Result<String, Failure> {
+    // Bytes that are not UTF-8 grow threefold.
+    let mut printed = Output::new(REPLY_BYTES / 4);
+    let read = async |mut stdout: ChildStdout| {
+        printed.fill(&mut stdout).await;
+        Ok(())
+    };
+    run(job, command(job, envelope), &envelope.prompt, read).await?;
+    Ok(printed.into_text())
+}

@@ -1,0 +1,305 @@
+//! Budgets, as Paperclip's monthly limits, policies and incidents. In all of these, 0 is no limit.
+
+use std::collections::HashMap;
+
+use cadre_crds::{Budget, BudgetPeriod};
+use cadre_rules::budget::{Amount, Limit, NANOS_A_CENT, Scope};
+use cadre_store::{Books, Event};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    Nothing, Reply, agents, company,
+    desk::Desk,
+    invalid, missing,
+    table::typed,
+    writes::{given, named_after},
+};
+
+pub(super) fn cents(nanos: i64) -> i64 {
+    Amount { nanos, tokens: 0 }.cents()
+}
+
+pub(super) fn percent(spent: Option<i64>, limit: Option<i64>) -> f64 {
+    spent
+        .zip(limit.filter(|limit| *limit > 0))
+        .map_or(0.0, |(spent, limit)| (spent as f64 * 10_000.0 / limit as f64).round() / 100.0)
+}
+
+/// Both are null for a caller who may not see them.
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Month {
+    pub(super) budget_monthly_cents: Option<i64>,
+    pub(super) spent_monthly_cents: Option<i64>,
+}
+
+/// This month's spend by scope, if the caller may see it.
+#[derive(Default)]
+pub(super) struct Money(Option<HashMap<String, i64>>);
+
+fn limits_of<'a>(desk: &'a Desk, scope: &'a Scope, period: BudgetPeriod) -> impl Iterator<Item = &'a Limit> {
+    desk.view.limits_of(scope).filter(move |limit| limit.period == period)
+}
+
+impl Money {
+    pub(super) async fn read(desk: &Desk) -> Reply<Self> {
+        Ok(Self(if desk.require("list", "budgets").await.is_ok() {
+            Some(desk.tenant.spent_this_month().await?)
+        } else {
+            None
+        }))
+    }
+
+    pub(super) fn month(&self, desk: &Desk, scope: &Scope) -> Month {
+        let Some(spent) = &self.0 else { return Month::default() };
+        let lowest = limits_of(desk, scope, BudgetPeriod::Month).filter_map(|limit| limit.ceiling.nanos).min();
+        let spent = spent.get(&scope.to_string()).copied();
+        Month {
+            budget_monthly_cents: Some(cents(lowest.unwrap_or(0))),
+            spent_monthly_cents: Some(cents(spent.unwrap_or(0))),
+        }
+    }
+}
+
+/// Changes each Budget of this scope and period, or makes one.
+async fn set(desk: &mut Desk, scope: Scope, period: BudgetPeriod, amount: u32, warn_percent: Option<u8>) -> Reply<()> {
+    let existing = Vec::from_iter(limits_of(desk, &scope, period).filter_map(|limit| desk.find::<Budget>(&limit.name)));
+    let (limit, text) = (Some(amount).filter(|cents| *cents > 0), scope.to_string());
+    let mut fields = given(json!({"warnPercent": warn_percent}));
+    fields["limitCents"] = json!(limit);
+    let mut names = Vec::from_iter(existing.iter().map(|budget| budget.name_any()));
+    for budget in &existing {
+        match (limit, budget.spec.limit_tokens) {
+            (None, None) => desk.delete(&**budget).await?,
+            _ => drop(desk.patch(&**budget, fields.clone()).await?),
+        }
+    }
+    if existing.is_empty() && limit.is_some() {
+        (fields["scope"], fields["period"]) =
+            (json!(text.split_once('/').map(|(kind, name)| json!({kind: name}))), json!(period));
+        // A hire's Budget is named like this too.
+        let budget = Budget::new(&text.replace('/', "-"), typed(&fields)?);
+        let is_taken = desk.find::<Budget>(&budget.name_any()).is_some();
+        names.push(desk.create(&if is_taken { named_after(&text, budget) } else { budget }).await?.name_any());
+    }
+    for name in names {
+        desk.log("budget", &name, "updated", json!({"limitCents": limit})).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn set_monthly(desk: &mut Desk, scope: Scope, amount: Option<u32>) -> Reply<()> {
+    let Some(amount) = amount else { return Ok(()) };
+    set(desk, scope, BudgetPeriod::Month, amount, None).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Monthly {
+    budget_monthly_cents: u32,
+}
+
+pub(super) async fn set_for_company(mut desk: Desk, monthly: Monthly) -> Reply<company::Whole> {
+    set_monthly(&mut desk, Scope::Company, Some(monthly.budget_monthly_cents)).await?;
+    company::get(desk, Nothing {}).await
+}
+
+pub(super) async fn set_for_agent(mut desk: Desk, monthly: Monthly) -> Reply<agents::Whole> {
+    let name = desk.subject.clone();
+    desk.view.agents.get(&name).ok_or_else(|| missing("agent"))?;
+    set_monthly(&mut desk, Scope::Agent(name.clone()), Some(monthly.budget_monthly_cents)).await?;
+    agents::named(&desk, &name).await
+}
+
+const WINDOWS: [(&str, BudgetPeriod); 3] = [
+    ("calendar_month_utc", BudgetPeriod::Month),
+    ("calendar_day_utc", BudgetPeriod::Day),
+    ("lifetime", BudgetPeriod::Lifetime),
+];
+
+#[derive(Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Policy {
+    /// The Budget's id.
+    policy_id: String,
+    scope_type: String,
+    scope_id: String,
+    metric: &'static str,
+    window_kind: &'static str,
+    /// With what approved overrides add.
+    amount: i64,
+    observed_amount: i64,
+    utilization_percent: f64,
+    warn_percent: i32,
+    hard_stop_enabled: bool,
+    /// `ok`, `warning` or `hard_stop`.
+    status: &'static str,
+}
+
+fn policy(desk: &Desk, limit: &Limit, books: &Books) -> Policy {
+    let (standing, text) = (books.of(limit), limit.scope.to_string());
+    let (kind, scope_id) =
+        text.split_once('/').map_or((&*text, desk.namespace.clone()), |(kind, name)| (kind, desk.id(name)));
+    let amount = limit.ceiling.nanos.map_or(0, |nanos| nanos.saturating_add(standing.extra_nanos) / NANOS_A_CENT);
+    let stops = limit.is_reached(&standing) || !standing.refused.is_empty();
+    Policy {
+        policy_id: desk.id(&limit.name),
+        scope_type: kind.into(),
+        scope_id,
+        metric: "billed_cents",
+        window_kind: WINDOWS.iter().find(|(_, period)| *period == limit.period).map_or("lifetime", |(name, _)| name),
+        amount,
+        observed_amount: standing.spent.cents(),
+        utilization_percent: percent(Some(standing.spent.cents()), Some(amount)),
+        warn_percent: limit.warn_percent,
+        hard_stop_enabled: true,
+        status: if stops {
+            "hard_stop"
+        } else if limit.warns(&standing) {
+            "warning"
+        } else {
+            "ok"
+        },
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NewPolicy {
+    /// `company`, `agent`, `team` or `project`.
+    scope_type: String,
+    scope_id: String,
+    /// `calendar_month_utc`, `calendar_day_utc` or `lifetime`. Left out, a project's is `lifetime`.
+    window_kind: Option<String>,
+    amount: u32,
+    warn_percent: Option<u8>,
+    /// A Budget always stops work, so false is refused.
+    hard_stop_enabled: Option<bool>,
+}
+
+/// Null if the amount was 0, and so no Budget is left.
+pub(super) async fn set_policy(mut desk: Desk, new: NewPolicy) -> Reply<Option<Policy>> {
+    let name = desk.name(&new.scope_id).to_owned();
+    let scope = match new.scope_type.as_str() {
+        "company" if name == desk.namespace => Scope::Company,
+        "agent" if desk.view.agents.contains_key(&name) => Scope::Agent(name),
+        "team" if desk.view.agents.contains_key(&name) => Scope::Team(name),
+        "project" if desk.view.has_project(&name) => Scope::Project(name),
+        _ => return Err(missing("scope")),
+    };
+    let window = new.window_kind.as_deref().unwrap_or(WINDOWS[if new.scope_type == "project" { 2 } else { 0 }].0);
+    let (_, period) =
+        WINDOWS.into_iter().find(|(name, _)| *name == window).ok_or_else(|| invalid("windowKind is unknown"))?;
+    if new.hard_stop_enabled == Some(false) {
+        return Err(invalid(
+            "a Budget always stops work at its limit; for a warning alone, set a high amount and a low warnPercent",
+        ));
+    }
+    set(&mut desk, scope.clone(), period, new.amount, new.warn_percent).await?;
+    let Some(limit) = limits_of(&desk, &scope, period).next() else { return Ok(None) };
+    Ok(Some(policy(&desk, limit, &desk.tenant.books(&[limit]).await?)))
+}
+
+/// A Budget that warns or stops work.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Incident {
+    id: String,
+    #[serde(flatten)]
+    policy: Policy,
+    /// `soft` or `hard`.
+    threshold_type: &'static str,
+    amount_limit: i64,
+    amount_observed: i64,
+}
+
+impl Incident {
+    fn of(policy: Policy, status: &'static str) -> Self {
+        Self {
+            id: policy.policy_id.clone(),
+            threshold_type: if policy.status == "hard_stop" { "hard" } else { "soft" },
+            amount_limit: policy.amount,
+            amount_observed: policy.observed_amount,
+            policy: Policy { status, ..policy },
+        }
+    }
+}
+
+/// What the log has once the board has let a Budget be, at this limit and in this period.
+fn dismissal(limit: &Limit, books: &Books, policy: &Policy) -> String {
+    let resets = limit.runtime(&books.of(limit), books.today).resets_at.unwrap_or_default();
+    format!("budget/{}/{resets}/{}/{}", limit.name, policy.amount, policy.status)
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct BudgetOverview {
+    policies: Vec<Policy>,
+    pub(super) active_incidents: Vec<Incident>,
+}
+
+pub(super) async fn standing(desk: &Desk) -> Reply<BudgetOverview> {
+    let concerns = |limit: &&Limit| {
+        limit.scope.agent().is_none_or(|agent| desk.oversees(agent) || desk.view.may_cover(limit, &desk.caller))
+    };
+    let mut limits = Vec::from_iter(desk.view.all_limits().filter(concerns));
+    limits.sort_by_key(|limit| &limit.name);
+    let books = desk.tenant.books(&limits).await?;
+    let policies = Vec::from_iter(limits.iter().map(|limit| policy(desk, limit, &books)));
+    let keys = Vec::from_iter(limits.iter().zip(&policies).map(|(limit, policy)| dismissal(limit, &books, policy)));
+    let dismissed = desk.tenant.logged(&keys).await?;
+    let open = policies.iter().zip(&keys).filter(|(policy, key)| policy.status != "ok" && !dismissed.contains(key));
+    Ok(BudgetOverview {
+        active_incidents: open.map(|(policy, _)| Incident::of(policy.clone(), "open")).collect(),
+        policies,
+    })
+}
+
+pub(super) async fn overview(desk: Desk, _: Nothing) -> Reply<BudgetOverview> {
+    standing(&desk).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    RaiseBudgetAndResume,
+    KeepPaused,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Resolution {
+    action: Action,
+    /// The new limit, above what is spent.
+    amount: Option<u32>,
+    decision_note: Option<String>,
+}
+
+pub(super) async fn resolve(
+    mut desk: Desk,
+    Resolution { action, amount, decision_note }: Resolution,
+) -> Reply<Incident> {
+    let budget = desk.find::<Budget>(desk.name(&desk.key)).ok_or_else(|| missing("incident"))?;
+    let limit = Limit::of(&budget);
+    let books = desk.tenant.books(&[&limit]).await?;
+    let policy = Some(policy(&desk, &limit, &books))
+        .filter(|policy| policy.status != "ok")
+        .ok_or_else(|| missing("incident"))?;
+    let details = json!({"note": decision_note.map(|note| format!("{note:.2048}")), "limitCents": amount});
+    if let Action::KeepPaused = action {
+        let event = desk.event(&limit.name, "budget.incident_dismissed", details);
+        desk.tenant
+            .log(&[Event { entity_type: "budget".into(), once: Some(dismissal(&limit, &books, &policy)), ..event }])
+            .await?;
+        return Ok(Incident::of(policy, "dismissed"));
+    }
+    let amount = amount.filter(|cents| i64::from(*cents) > policy.observed_amount);
+    let amount = amount
+        .ok_or_else(|| invalid(format!("amount must be above the {} cents that are spent", policy.observed_amount)))?;
+    desk.patch(&*budget, json!({"limitCents": amount})).await?;
+    desk.log("budget", &limit.name, "incident_resolved", details).await?;
+    Ok(Incident::of(policy, "resolved"))
+}
