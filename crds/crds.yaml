@@ -109,6 +109,46 @@ spec:
                   rule: '!has(self.type) || self.type != ''process'' || has(self.command)'
                 - message: an adapter of type http needs a url
                   rule: '!has(self.type) || self.type != ''http'' || has(self.url)'
+              blockStreaming:
+                description: Whether a reply is sent in blocks.
+                nullable: true
+                properties:
+                  break:
+                    description: '`text_end` (the default) sends each block when it is whole, and `message_end` all at the end.'
+                    enum:
+                    - text_end
+                    - message_end
+                    - null
+                    nullable: true
+                    type: string
+                  coalesceMs:
+                    description: |-
+                      Short blocks are merged, up to `maxChars`, until it has been quiet this long and they have
+                      `minChars`. 0 merges none. Left out, 1000.
+                    format: int32
+                    maximum: 60000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  enabled:
+                    description: Left out, false.
+                    nullable: true
+                    type: boolean
+                  maxChars:
+                    description: Left out, 1200.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 40.0
+                    nullable: true
+                    type: integer
+                  minChars:
+                    description: No block is cut shorter than this. Left out, 800.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
               capabilities:
                 description: What this agent is good for, told to the model.
                 maxLength: 4096
@@ -138,8 +178,8 @@ spec:
                 properties:
                   every:
                     description: |-
-                      Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
-                      out or `never`, there is no timer.
+                      Wakes the agent for each of its Issues that has been waiting this long, such as `30m`, and
+                      this often for `HEARTBEAT.md`. Left out or `never`, there is no timer.
                     maxLength: 24
                     nullable: true
                     pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
@@ -179,6 +219,126 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              mcpServers:
+                description: Servers whose tools it gets.
+                items:
+                  description: |-
+                    An MCP server, whose tools are named `NAME__TOOL`. It is connected when a run first needs it.
+                    While that fails, `McpReady` is False and runs go on without it.
+                  properties:
+                    command:
+                      description: A program that speaks over standard input and output, and its arguments. It runs in the pod.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    name:
+                      description: What its tools' names begin with.
+                      maxLength: 24
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    secretRef:
+                      description: A Secret whose key `token` the gateway sends as the bearer token.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    url:
+                      description: The address of a Streamable HTTP server. The gateway calls it.
+                      maxLength: 2048
+                      nullable: true
+                      pattern: ^https?://[^\s/@]+(/\S*)?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either url or command
+                    rule: has(self.url) != has(self.command)
+                  - message: secretRef is for a url; a command reads pod.env
+                    rule: has(self.url) || !has(self.secretRef)
+                maxItems: 16
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              memory:
+                description: What its memory tools search.
+                nullable: true
+                properties:
+                  collections:
+                    description: Further things to search.
+                    items:
+                      description: A folder of the workspace, or an agent's conversations.
+                      properties:
+                        agent:
+                          description: An Agent. Until its `memory.shareWith` lists this one, `MemoryReady` is False.
+                          maxLength: 40
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        name:
+                          description: How results refer to it.
+                          maxLength: 40
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        path:
+                          description: A folder, from the workspace.
+                          maxLength: 200
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        pattern:
+                          description: Which of the folder's files, with `*` for any text. Left out, `*.md`.
+                          maxLength: 200
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either path or agent
+                        rule: has(self.path) != has(self.agent)
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  embeddingModel:
+                    description: |-
+                      An embedding model of a Provider that speaks one of OpenAI's protocols, written as `model` is.
+                      Its calls are metered like any. Left out, search goes by keywords alone.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
+                  flush:
+                    description: Whether the agent is asked to save notes before old history is summarised. Left out, true.
+                    nullable: true
+                    type: boolean
+                  shareWith:
+                    description: The Agents that may search this one's conversations.
+                    items:
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                type: object
               model:
                 description: |-
                   `provider/model`, split at the first slash. A bare name is an alias from a Provider's
@@ -321,6 +481,49 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                 type: object
+              queue:
+                description: What becomes of messages that arrive during a run.
+                nullable: true
+                properties:
+                  cap:
+                    description: How many may wait in one session. Left out, 20.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  debounceMs:
+                    description: How long it must be quiet before they begin a turn. Left out, 1000.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  drop:
+                    description: |-
+                      Past the cap, `old` fails the oldest, `summarize` (the default) also tells the agent how it
+                      began, and `new` refuses the newcomer.
+                    enum:
+                    - summarize
+                    - old
+                    - new
+                    - null
+                    nullable: true
+                    type: string
+                  mode:
+                    description: |-
+                      `collect` merges them into one later turn, `steer` puts them into the run after its next tool
+                      call, `followup` gives each a turn, and `interrupt` stops the run for the newest. Left out,
+                      `collect`. With no field of `queue` set, each request on the chat route gets a turn of its own.
+                    enum:
+                    - collect
+                    - steer
+                    - followup
+                    - interrupt
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               reportsTo:
                 description: |-
                   The Agent in this namespace that this one answers to. Until that Agent exists, `Ready` is
@@ -338,9 +541,33 @@ spec:
                 pattern: \S
                 type: string
               sandbox:
-                description: How the place where tools run is prepared.
+                description: Where tools run.
                 nullable: true
                 properties:
+                  mode:
+                    description: |-
+                      Which sessions' tools Landlock confines: `none` (the default), `non-main`, which is all but
+                      the agent's main session, or `all`. Where the node has no Landlock, their commands are refused.
+                    enum:
+                    - none
+                    - non-main
+                    - all
+                    - null
+                    nullable: true
+                    type: string
+                  network:
+                    description: True lets its commands make connections, as far as `egress` allows.
+                    nullable: true
+                    type: boolean
+                  scope:
+                    description: 'Whose folder a sandbox is: one `session`''s, or the `agent`''s (the default). `shared` is `agent`.'
+                    enum:
+                    - session
+                    - agent
+                    - shared
+                    - null
+                    nullable: true
+                    type: string
                   setupCommand:
                     description: |-
                       A shell command that runs in the workspace each time the pod starts, before any message, for
@@ -349,7 +576,25 @@ spec:
                     maxLength: 16384
                     nullable: true
                     type: string
+                  workspaceAccess:
+                    description: 'What it sees of the workspace: `none` (the default), `ro`, or `rw`, which works there.'
+                    enum:
+                    - none
+                    - ro
+                    - rw
+                    - null
+                    nullable: true
+                    type: string
                 type: object
+              skills:
+                description: The skills that the agent gets. Left out, all; `[]` is none.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 150
+                nullable: true
+                type: array
               sleepAfter:
                 description: |-
                   How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
@@ -419,16 +664,122 @@ spec:
                     maxItems: 128
                     nullable: true
                     type: array
+                  elevated:
+                    description: Who may have a command run outside the sandbox.
+                    nullable: true
+                    properties:
+                      allowFrom:
+                        description: Senders, as `/whoami` gives them, such as `user:sam`. They may hold `*`. Left out, nobody.
+                        items:
+                          maxLength: 320
+                          minLength: 1
+                          type: string
+                        maxItems: 128
+                        nullable: true
+                        type: array
+                      enabled:
+                        description: Left out, false.
+                        nullable: true
+                        type: boolean
+                    type: object
+                  exec:
+                    description: Settings of the coding tools.
+                    nullable: true
+                    properties:
+                      applyPatch:
+                        description: True adds the tool `apply_patch`, wherever `write` is allowed.
+                        nullable: true
+                        type: boolean
+                    type: object
                   profile:
-                    description: '`full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.'
+                    description: |-
+                      `full` (the default) has every tool, and `coding` all but `message`. `messaging` has `message`
+                      and the tools that read and write to sessions. `minimal` has only `session_status`.
                     enum:
                     - minimal
                     - coding
                     - full
+                    - messaging
                     - null
                     nullable: true
                     type: string
+                  sessions:
+                    description: Settings of the session tools.
+                    nullable: true
+                    properties:
+                      visibility:
+                        description: |-
+                          Which sessions they reach: `self`, `tree` (the default: also those that it spawned), `agent`,
+                          or `all`, which adds the agents that the Company's `agentToAgent` allows.
+                        enum:
+                        - self
+                        - tree
+                        - agent
+                        - all
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                  web:
+                    description: Settings of `web_fetch` and `web_search`.
+                    nullable: true
+                    properties:
+                      allowedHosts:
+                        description: Hosts that `web_fetch` may reach although their addresses are not public.
+                        items:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                      search:
+                        description: The search service. Without one there is no `web_search`.
+                        nullable: true
+                        properties:
+                          baseUrl:
+                            description: Its address. Left out, the hosted service's.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^https?://[^\s/@?#]+(/[^\s?#]*)?$
+                            type: string
+                          provider:
+                            description: '`brave`, `tavily` or `searxng`.'
+                            enum:
+                            - brave
+                            - tavily
+                            - searxng
+                            type: string
+                          secretKeyRef:
+                            description: Its API key.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - provider
+                        type: object
+                        x-kubernetes-validations:
+                        - message: searxng needs a baseUrl, and the others a secretKeyRef
+                          rule: 'self.provider == ''searxng'' ? has(self.baseUrl) : has(self.secretKeyRef)'
+                    type: object
                 type: object
+              verbose:
+                description: True puts a line for each tool call into replies, though never for a shared audience.
+                nullable: true
+                type: boolean
               workspace:
                 description: Files to put in the agent's workspace.
                 nullable: true
@@ -455,6 +806,10 @@ spec:
                     x-kubernetes-validations:
                     - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
                       rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                  skipBootstrap:
+                    description: True keeps Cadre's templates and `BOOTSTRAP.md` out of a new workspace.
+                    nullable: true
+                    type: boolean
                 type: object
             type: object
             x-kubernetes-validations:
@@ -559,6 +914,11 @@ spec:
                     description: The kind of failure that ended the last run, if one did. `cadre messages` has the details.
                     nullable: true
                     type: string
+                  problems:
+                    additionalProperties:
+                      type: string
+                    description: What its last run could not use, such as `mcp/docs`, and one word for why.
+                    type: object
                   queued:
                     description: Stored messages that wait for a run.
                     format: int64
@@ -1844,6 +2204,46 @@ spec:
                       rule: '!has(self.type) || self.type != ''process'' || has(self.command)'
                     - message: an adapter of type http needs a url
                       rule: '!has(self.type) || self.type != ''http'' || has(self.url)'
+                  blockStreaming:
+                    description: Whether a reply is sent in blocks.
+                    nullable: true
+                    properties:
+                      break:
+                        description: '`text_end` (the default) sends each block when it is whole, and `message_end` all at the end.'
+                        enum:
+                        - text_end
+                        - message_end
+                        - null
+                        nullable: true
+                        type: string
+                      coalesceMs:
+                        description: |-
+                          Short blocks are merged, up to `maxChars`, until it has been quiet this long and they have
+                          `minChars`. 0 merges none. Left out, 1000.
+                        format: int32
+                        maximum: 60000.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      enabled:
+                        description: Left out, false.
+                        nullable: true
+                        type: boolean
+                      maxChars:
+                        description: Left out, 1200.
+                        format: int32
+                        maximum: 100000.0
+                        minimum: 40.0
+                        nullable: true
+                        type: integer
+                      minChars:
+                        description: No block is cut shorter than this. Left out, 800.
+                        format: int32
+                        maximum: 100000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    type: object
                   egress:
                     description: 'What the agent''s tools may reach: `public` addresses (the default) or `none`.'
                     enum:
@@ -1868,8 +2268,8 @@ spec:
                     properties:
                       every:
                         description: |-
-                          Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
-                          out or `never`, there is no timer.
+                          Wakes the agent for each of its Issues that has been waiting this long, such as `30m`, and
+                          this often for `HEARTBEAT.md`. Left out or `never`, there is no timer.
                         maxLength: 24
                         nullable: true
                         pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
@@ -1894,6 +2294,126 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  mcpServers:
+                    description: Servers whose tools it gets.
+                    items:
+                      description: |-
+                        An MCP server, whose tools are named `NAME__TOOL`. It is connected when a run first needs it.
+                        While that fails, `McpReady` is False and runs go on without it.
+                      properties:
+                        command:
+                          description: A program that speaks over standard input and output, and its arguments. It runs in the pod.
+                          items:
+                            maxLength: 4096
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        name:
+                          description: What its tools' names begin with.
+                          maxLength: 24
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        secretRef:
+                          description: A Secret whose key `token` the gateway sends as the bearer token.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        url:
+                          description: The address of a Streamable HTTP server. The gateway calls it.
+                          maxLength: 2048
+                          nullable: true
+                          pattern: ^https?://[^\s/@]+(/\S*)?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either url or command
+                        rule: has(self.url) != has(self.command)
+                      - message: secretRef is for a url; a command reads pod.env
+                        rule: has(self.url) || !has(self.secretRef)
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  memory:
+                    description: What its memory tools search.
+                    nullable: true
+                    properties:
+                      collections:
+                        description: Further things to search.
+                        items:
+                          description: A folder of the workspace, or an agent's conversations.
+                          properties:
+                            agent:
+                              description: An Agent. Until its `memory.shareWith` lists this one, `MemoryReady` is False.
+                              maxLength: 40
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            name:
+                              description: How results refer to it.
+                              maxLength: 40
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            path:
+                              description: A folder, from the workspace.
+                              maxLength: 200
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            pattern:
+                              description: Which of the folder's files, with `*` for any text. Left out, `*.md`.
+                              maxLength: 200
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set either path or agent
+                            rule: has(self.path) != has(self.agent)
+                        maxItems: 16
+                        nullable: true
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      embeddingModel:
+                        description: |-
+                          An embedding model of a Provider that speaks one of OpenAI's protocols, written as `model` is.
+                          Its calls are metered like any. Left out, search goes by keywords alone.
+                        maxLength: 256
+                        minLength: 1
+                        nullable: true
+                        pattern: ^\S+$
+                        type: string
+                      flush:
+                        description: Whether the agent is asked to save notes before old history is summarised. Left out, true.
+                        nullable: true
+                        type: boolean
+                      shareWith:
+                        description: The Agents that may search this one's conversations.
+                        items:
+                          maxLength: 40
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                    type: object
                   model:
                     description: |-
                       `provider/model`, split at the first slash. A bare name is an alias from a Provider's
@@ -2036,10 +2556,77 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                     type: object
-                  sandbox:
-                    description: How the place where tools run is prepared.
+                  queue:
+                    description: What becomes of messages that arrive during a run.
                     nullable: true
                     properties:
+                      cap:
+                        description: How many may wait in one session. Left out, 20.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      debounceMs:
+                        description: How long it must be quiet before they begin a turn. Left out, 1000.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      drop:
+                        description: |-
+                          Past the cap, `old` fails the oldest, `summarize` (the default) also tells the agent how it
+                          began, and `new` refuses the newcomer.
+                        enum:
+                        - summarize
+                        - old
+                        - new
+                        - null
+                        nullable: true
+                        type: string
+                      mode:
+                        description: |-
+                          `collect` merges them into one later turn, `steer` puts them into the run after its next tool
+                          call, `followup` gives each a turn, and `interrupt` stops the run for the newest. Left out,
+                          `collect`. With no field of `queue` set, each request on the chat route gets a turn of its own.
+                        enum:
+                        - collect
+                        - steer
+                        - followup
+                        - interrupt
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                  sandbox:
+                    description: Where tools run.
+                    nullable: true
+                    properties:
+                      mode:
+                        description: |-
+                          Which sessions' tools Landlock confines: `none` (the default), `non-main`, which is all but
+                          the agent's main session, or `all`. Where the node has no Landlock, their commands are refused.
+                        enum:
+                        - none
+                        - non-main
+                        - all
+                        - null
+                        nullable: true
+                        type: string
+                      network:
+                        description: True lets its commands make connections, as far as `egress` allows.
+                        nullable: true
+                        type: boolean
+                      scope:
+                        description: 'Whose folder a sandbox is: one `session`''s, or the `agent`''s (the default). `shared` is `agent`.'
+                        enum:
+                        - session
+                        - agent
+                        - shared
+                        - null
+                        nullable: true
+                        type: string
                       setupCommand:
                         description: |-
                           A shell command that runs in the workspace each time the pod starts, before any message, for
@@ -2048,7 +2635,25 @@ spec:
                         maxLength: 16384
                         nullable: true
                         type: string
+                      workspaceAccess:
+                        description: 'What it sees of the workspace: `none` (the default), `ro`, or `rw`, which works there.'
+                        enum:
+                        - none
+                        - ro
+                        - rw
+                        - null
+                        nullable: true
+                        type: string
                     type: object
+                  skills:
+                    description: The skills that the agent gets. Left out, all; `[]` is none.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 150
+                    nullable: true
+                    type: array
                   sleepAfter:
                     description: |-
                       How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
@@ -2102,16 +2707,122 @@ spec:
                         maxItems: 128
                         nullable: true
                         type: array
+                      elevated:
+                        description: Who may have a command run outside the sandbox.
+                        nullable: true
+                        properties:
+                          allowFrom:
+                            description: Senders, as `/whoami` gives them, such as `user:sam`. They may hold `*`. Left out, nobody.
+                            items:
+                              maxLength: 320
+                              minLength: 1
+                              type: string
+                            maxItems: 128
+                            nullable: true
+                            type: array
+                          enabled:
+                            description: Left out, false.
+                            nullable: true
+                            type: boolean
+                        type: object
+                      exec:
+                        description: Settings of the coding tools.
+                        nullable: true
+                        properties:
+                          applyPatch:
+                            description: True adds the tool `apply_patch`, wherever `write` is allowed.
+                            nullable: true
+                            type: boolean
+                        type: object
                       profile:
-                        description: '`full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.'
+                        description: |-
+                          `full` (the default) has every tool, and `coding` all but `message`. `messaging` has `message`
+                          and the tools that read and write to sessions. `minimal` has only `session_status`.
                         enum:
                         - minimal
                         - coding
                         - full
+                        - messaging
                         - null
                         nullable: true
                         type: string
+                      sessions:
+                        description: Settings of the session tools.
+                        nullable: true
+                        properties:
+                          visibility:
+                            description: |-
+                              Which sessions they reach: `self`, `tree` (the default: also those that it spawned), `agent`,
+                              or `all`, which adds the agents that the Company's `agentToAgent` allows.
+                            enum:
+                            - self
+                            - tree
+                            - agent
+                            - all
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
+                      web:
+                        description: Settings of `web_fetch` and `web_search`.
+                        nullable: true
+                        properties:
+                          allowedHosts:
+                            description: Hosts that `web_fetch` may reach although their addresses are not public.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          search:
+                            description: The search service. Without one there is no `web_search`.
+                            nullable: true
+                            properties:
+                              baseUrl:
+                                description: Its address. Left out, the hosted service's.
+                                maxLength: 2048
+                                nullable: true
+                                pattern: ^https?://[^\s/@?#]+(/[^\s?#]*)?$
+                                type: string
+                              provider:
+                                description: '`brave`, `tavily` or `searxng`.'
+                                enum:
+                                - brave
+                                - tavily
+                                - searxng
+                                type: string
+                              secretKeyRef:
+                                description: Its API key.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key that holds the value.
+                                    maxLength: 253
+                                    pattern: ^[-._a-zA-Z0-9]+$
+                                    type: string
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - provider
+                            type: object
+                            x-kubernetes-validations:
+                            - message: searxng needs a baseUrl, and the others a secretKeyRef
+                              rule: 'self.provider == ''searxng'' ? has(self.baseUrl) : has(self.secretKeyRef)'
+                        type: object
                     type: object
+                  verbose:
+                    description: True puts a line for each tool call into replies, though never for a shared audience.
+                    nullable: true
+                    type: boolean
                   workspace:
                     description: Files to put in the agent's workspace.
                     nullable: true
@@ -2138,7 +2849,29 @@ spec:
                         x-kubernetes-validations:
                         - message: a path is relative, has no empty, . or .. part, and is at most 200 characters
                           rule: self.all(path, size(path) <= 200 && path.matches('^[^/]+(/[^/]+)*$') && !path.matches('(^|/)[.][.]?(/|$)'))
+                      skipBootstrap:
+                        description: True keeps Cadre's templates and `BOOTSTRAP.md` out of a new workspace.
+                        nullable: true
+                        type: boolean
                     type: object
+                type: object
+              agentToAgent:
+                description: Which agents may message each other. Left out, none.
+                nullable: true
+                properties:
+                  allow:
+                    description: Both agents must be listed. Names may hold `*`.
+                    items:
+                      maxLength: 40
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                  enabled:
+                    description: Left out, false.
+                    nullable: true
+                    type: boolean
                 type: object
               defaultAgent:
                 description: |-
@@ -2446,6 +3179,57 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              skills:
+                description: Skills for its agents. They replace bundled ones of the same name, and a workspace's replace them.
+                items:
+                  description: A skill for the company's agents, or settings for a bundled or workspace skill of that name.
+                  properties:
+                    config:
+                      additionalProperties:
+                        maxLength: 4096
+                        type: string
+                      description: Values that the skill's `requires.config` may name.
+                      maxProperties: 32
+                      nullable: true
+                      type: object
+                    configMapRef:
+                      description: A ConfigMap whose keys are the skill's files, `SKILL.md` among them.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    enabled:
+                      description: False hides it from every agent.
+                      nullable: true
+                      type: boolean
+                    env:
+                      additionalProperties:
+                        maxLength: 4096
+                        type: string
+                      description: Variables for the commands of agents that have it. Secrets go in `pod.env` instead.
+                      maxProperties: 32
+                      nullable: true
+                      type: object
+                    name:
+                      description: The skill's name.
+                      maxLength: 64
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 150
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
           status:
             default:

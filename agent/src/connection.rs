@@ -121,6 +121,7 @@ async fn work(agent: &Agent, run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToG
             Outcome::Failure(failure)
         }
     };
+    send(ToGateway::Found(agent.findings()));
     send(ToGateway::Ended { run: run.id, outcome });
     run.id
 }

@@ -7,30 +7,50 @@
 //! | `workspace/` | the files that its tools work on |
 //! | `sessions/<id>.jsonl` | one transcript a session |
 //! | `home/`, `tmp/` | `HOME` and `TMPDIR` of its shell |
+//! | `skills/` | the bundled and the company's skills |
+//! | `sandboxes/` | the folders of sandboxed sessions |
+//! | `index/` | what memory search has derived, which may be deleted |
 //! | `placed.json` | which workspace files came from the manifest |
 
 mod adapter;
+mod cell;
 mod connection;
 mod context;
+mod mcp;
+mod memory;
 mod model;
 mod output;
+pub mod parcels;
 mod prompt;
 mod sandbox;
 mod shell;
+mod skills;
 mod speech;
+mod steps;
+mod text;
 mod tools;
 mod transcript;
 mod turn;
 mod volume;
 mod workspace;
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
+use cadre_protocol::{ASK_PATH, Ask, Findings, Run, has_tasks};
+use parking_lot::Mutex;
+pub use prompt::preview;
 pub use sandbox::confinement_gap;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::{model::Models, sandbox::Sandbox, volume::Volume, workspace::Placer};
+use crate::{
+    model::Models,
+    sandbox::{Sandbox, Walls},
+    volume::Volume,
+    workspace::Placer,
+};
 
 pub struct Options {
     pub gateway_url: String,
@@ -63,6 +83,12 @@ struct Agent {
     sandbox: Sandbox,
     placer: Placer,
     models: Models,
+    servers: mcp::Servers,
+    processes: tools::Processes,
+    /// Held while the memory index changes.
+    indexing: Arc<tokio::sync::Mutex<()>>,
+    /// The files and skills that the last run could not read.
+    faults: Mutex<BTreeMap<String, String>>,
     /// Read while a program whose run was cancelled is on its way out.
     stopping: Arc<RwLock<()>>,
 }
@@ -71,6 +97,27 @@ impl Agent {
     fn token(&self) -> io::Result<String> {
         Ok(std::fs::read_to_string(&self.options.token_file)?.trim().to_owned())
     }
+
+    async fn ask<T: DeserializeOwned>(&self, run: &Run, ask: &Ask) -> io::Result<T> {
+        self.post(run, ASK_PATH, ask).await
+    }
+
+    /// Posts to the gateway for `run`. A refusal is an error in its words.
+    async fn post<T: DeserializeOwned>(&self, run: &Run, path: &str, body: &impl serde::Serialize) -> io::Result<T> {
+        let request =
+            self.models.http.post(format!("{}{path}", self.models.gateway_url)).bearer_auth(&run.key).json(body);
+        let response = request.send().await.map_err(|_| io::Error::other("the gateway cannot be reached"))?;
+        if response.status().is_success() {
+            return response.json().await.map_err(|_| io::Error::other("the gateway's answer broke off"));
+        }
+        let refusal: Value = response.json().await.unwrap_or_default();
+        Err(io::Error::other(refusal["error"]["message"].as_str().unwrap_or("the gateway refused").to_owned()))
+    }
+
+    fn findings(&self) -> Findings {
+        let has_tasks = text::read(&self.volume.workspace.join("HEARTBEAT.md")).is_ok_and(|text| has_tasks(&text));
+        Findings { has_tasks, problems: self.faults.lock().clone().into_iter().chain(self.servers.faults()).collect() }
+    }
 }
 
 /// Works until `shutdown`, then finishes the runs that it has.
@@ -78,7 +125,18 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let Some(volume) = shutdown.run_until_cancelled(Volume::open(&options.data)).await else { return Ok(()) };
     let volume = volume.map_err(|error| Error::Volume(options.data.clone(), error))?;
     let agent = Agent {
-        sandbox: Sandbox::new(options.confine.then(|| volume.writable())),
+        sandbox: match options.confine {
+            true => Sandbox::new(Walls {
+                readable: vec![volume.skills.clone()],
+                writable: volume.writable(),
+                ..Walls::default()
+            }),
+            false => Sandbox::default(),
+        },
+        servers: Default::default(),
+        processes: Default::default(),
+        indexing: Arc::default(),
+        faults: Mutex::default(),
         placer: Placer::new(&volume),
         models: Models::new(&options.gateway_url).map_err(Error::Client)?,
         stopping: Arc::default(),

@@ -1,28 +1,90 @@
-//! The system prompt. It holds no clock, so that a provider can cache it.
+//! The system prompt. It holds the date and no clock, so that a provider can cache it.
 
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 use cadre_protocol::{Persona, Run};
 
-use crate::workspace;
+use crate::{
+    cell::private_paths,
+    skills::{self, Skill},
+    text::{self, shorten},
+    workspace::BOOTSTRAP,
+};
 
-const FILES: [&str; 5] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "TOOLS.md"];
-const PRIVATE_FILES: [&str; 1] = ["MEMORY.md"];
-const FILE_BYTES: usize = 20_000;
+/// A missing one of these is marked.
+pub(crate) const FILES: [&str; 5] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "TOOLS.md"];
+const FILE_CHARS: usize = 20_000;
+const ALL_CHARS: usize = 60_000;
 
-/// The workspace files that go into the prompt. Missing and blank ones are left out.
-pub(crate) fn read_files(root: &Path, shared_audience: bool) -> Vec<(&'static str, String)> {
-    let names = FILES.into_iter().chain(PRIVATE_FILES.into_iter().filter(|_| !shared_audience));
-    let read = |name| {
-        let bytes = workspace::read(&root.join(name)).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
-        (!text.is_empty()).then_some((name, text))
-    };
-    names.filter_map(read).collect()
+pub(crate) type Files = Vec<(String, io::Result<String>)>;
+
+/// The workspace files that this run's prompt has, in their order.
+pub(crate) fn file_names(run: &Run) -> Vec<String> {
+    let (input, setup, has) = (&run.input, &run.setup, |tool: &str| run.tools.iter().any(|name| name == tool));
+    let is_private = !input.shared_audience && !input.subagent;
+    let can_write = run.model.as_ref().is_some_and(|model| model.tools)
+        && has("write")
+        && setup.sandbox.as_ref().is_none_or(|sandbox| sandbox.writes_workspace);
+    let optional = [
+        (is_private && can_write && input.wake.is_none() && input.hops == 0, BOOTSTRAP.into()),
+        (input.heartbeat, "HEARTBEAT.md".into()),
+        (is_private, "MEMORY.md".into()),
+        (is_private, format!("memory/{}.md", setup.yesterday)),
+        (is_private, format!("memory/{}.md", setup.today)),
+    ];
+    FILES
+        .map(String::from)
+        .into_iter()
+        .chain(optional.into_iter().filter(|(wanted, _)| *wanted).map(|(_, name)| name))
+        .collect()
 }
 
-pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
+pub(crate) fn read_files(root: &Path, names: Vec<String>, shared_audience: bool) -> Files {
+    let hidden = if shared_audience { private_paths(root) } else { Vec::new() };
+    let read = |name: &str| match root.join(name).canonicalize()? {
+        real if hidden.iter().any(|hidden| real.starts_with(hidden)) => Err(ErrorKind::PermissionDenied.into()),
+        real => text::read(&real),
+    };
+    names.into_iter().map(|name| (name.clone(), read(&name))).collect()
+}
+
+/// `room` is how many bytes all may take. What a manifest owns is bounded by its schema, and meant whole.
+pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: usize) -> String {
+    let (mut sections, mut chars_left, mut bytes_left) = (String::new(), ALL_CHARS, room);
+    for (place, (name, read)) in files.iter().enumerate() {
+        let text = match read.as_deref().map(str::trim) {
+            Ok("") => continue,
+            Ok(text) => text,
+            Err(error) => {
+                sections += &match error.kind() {
+                    ErrorKind::NotFound if FILES.contains(&name.as_str()) => format!("\n\n[MISSING] {name}"),
+                    ErrorKind::NotFound => continue,
+                    _ => format!("\n\n[UNREADABLE] {name}: {error}"),
+                };
+                continue;
+            }
+        };
+        // The later files keep a share.
+        let later =
+            files[place + 1..].iter().filter_map(|(_, read)| read.as_ref().ok()).map(String::len).sum::<usize>();
+        let by_chars = text.char_indices().nth(FILE_CHARS.min(chars_left)).map_or(text.len(), |(at, _)| at);
+        let text = if owned.contains_key(name) {
+            text.into()
+        } else {
+            shorten(text, by_chars.min(bytes_left - later.min(bytes_left / 2)))
+        };
+        (chars_left, bytes_left) =
+            (chars_left.saturating_sub(text.chars().count()), bytes_left.saturating_sub(text.len()));
+        sections += &format!("\n\n## {name}\n\n{text}");
+    }
+    sections
+}
+
+pub(crate) fn system(run: &Run, workspace: &Path, files: &Files, skills: &[Skill]) -> String {
     let Persona { name, emoji, position, capabilities, company, manager } = &run.persona;
     let part =
         |before: &str, text: &Option<String>| text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default();
@@ -34,13 +96,34 @@ pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
         part(". You report to ", manager),
         part("\nWhat you are good for: ", capabilities),
     );
-    if run.model.as_ref().is_some_and(|model| model.tools) && !run.tools.is_empty() {
-        prompt += "\nYour tools work in a workspace folder that is kept between conversations.";
+    let has =
+        |tool: &str| run.model.as_ref().is_some_and(|model| model.tools) && run.tools.iter().any(|name| name == tool);
+    match run.setup.sandbox.as_ref().filter(|sandbox| !sandbox.writes_workspace) {
+        _ if !has("read") && !has("exec") => (),
+        Some(sandbox) if sandbox.reads_workspace => {
+            prompt +=
+                &format!("\nYour tools work in a sandbox. They can read your workspace at {}.", workspace.display())
+        }
+        Some(_) => prompt += "\nYour tools work in a sandbox, apart from your workspace.",
+        None => prompt += "\nYour tools work in a workspace folder that is kept between conversations.",
     }
-    for (name, text) in files {
-        // What a manifest says is bounded by its schema, and is meant whole.
-        let text = if run.workspace.files.contains_key(*name) { text.into() } else { shorten(text, FILE_BYTES) };
-        prompt += &format!("\n\n## {name}\n\n{text}");
+    if run.adapter.is_none() && has("memory_search") && !run.input.shared_audience {
+        prompt += &format!(
+            "\nKeep what lasts in MEMORY.md, and today's notes in memory/{}.md. Search your memory before you say that you do not know.",
+            run.setup.today
+        );
+    }
+    if run.input.subagent {
+        prompt +=
+            "\nYou are a sub-agent. Do the one task, and reply with its result, which goes to the agent that sent you.";
+    } else if run.input.shared_audience {
+        prompt += "\nIf a message needs no answer from you, reply NO_REPLY and nothing else.";
+    }
+    // A quarter of the window, at three bytes a token.
+    let room = run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
+    prompt += &sections(files, &run.workspace.files, room);
+    if has("read") {
+        prompt += &skills::listing(skills, room / 3);
     }
     for text in run.input.instructions.iter().filter(|text| !text.trim().is_empty()) {
         prompt += &format!("\n\n## From the sender of this message\n\n{text}");
@@ -54,11 +137,47 @@ pub(crate) fn system(run: &Run, files: &[(&str, String)]) -> String {
     prompt
 }
 
-/// Keeps the start and the end of a text that is longer than `bytes`.
-pub(crate) fn shorten(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.into();
+/// What a model would be told of this workspace, and what is wrong with it. Skills are not gated.
+pub fn preview(root: &Path) -> (String, Vec<String>) {
+    let names = FILES.into_iter().chain([BOOTSTRAP, "HEARTBEAT.md", "MEMORY.md"]).map(String::from).collect();
+    let files = read_files(root, names, false);
+    let unread = files.iter().filter_map(|(name, read)| {
+        Some((name, read.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound)?))
+    });
+    let mut faults = Vec::from_iter(unread.map(|(name, error)| format!("{name}: {error}")));
+    let mut found = Vec::new();
+    for (folder, skill) in skills::FOLDERS.iter().flat_map(|folder| skills::scan(&root.join(folder))) {
+        match skill {
+            Ok(skill) => found
+                .push(Skill { location: skill.location.strip_prefix(root).unwrap_or(&skill.location).into(), ..skill }),
+            Err(fault) => faults.push(format!("skill {folder}: {fault}")),
+        }
     }
-    let (head, tail) = (text.floor_char_boundary(bytes * 3 / 4), text.ceil_char_boundary(text.len() - bytes / 4));
-    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+    (
+        format!("{}{}", sections(&files, &BTreeMap::new(), usize::MAX), skills::listing(&found, usize::MAX))
+            .trim()
+            .into(),
+        faults,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blank_files_are_skipped_missing_ones_marked_and_large_ones_trimmed() {
+        let folder = tempfile::tempdir().unwrap();
+        let utf16 = Vec::from_iter("\u{feff}Call me\r\n샘".encode_utf16().flat_map(u16::to_le_bytes));
+        let long = format!("start{}end", "가".repeat(30_000));
+        for (name, bytes) in
+            [("AGENTS.md", &b" \r\n"[..]), ("SOUL.md", long.as_bytes()), ("USER.md", &utf16), ("TOOLS.md", b"caf\xe9")]
+        {
+            std::fs::write(folder.path().join(name), bytes).unwrap();
+        }
+        let (text, faults) = preview(folder.path());
+        assert!(text.starts_with("## SOUL.md\n\nstart가") && (20_000..20_300).contains(&text.chars().count()));
+        assert!(text.contains("가end\n\n[MISSING] IDENTITY.md\n\n## USER.md\n\nCall me\n샘\n\n[UNREADABLE] TOOLS.md"));
+        assert_eq!(faults, ["TOOLS.md: it is not UTF-8 text; save it as that"]);
+    }
 }

@@ -1,11 +1,11 @@
-//! Where tools run. In a pod, the pod confines them. Under `cadre up`, Landlock does.
+//! Landlock. It confines all tools under `cadre up`, and in a pod those of sandboxed and shared sessions.
 //!
 //! Landlock binds a thread and the processes that it starts, so each piece of work gets a thread.
 
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use landlock::{
@@ -60,15 +60,24 @@ impl From<bool> for Reach {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Sandbox {
-    /// `None` confines nothing.
-    writable: Option<Arc<[PathBuf]>>,
+/// What confined work may open.
+#[derive(Default)]
+pub(crate) struct Walls {
+    /// In a pod, all of the image may be read but these. `None` under `cadre up`.
+    pub(crate) image_but: Option<Vec<PathBuf>>,
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
+    /// Exceptions to those two.
+    pub(crate) hidden: Vec<PathBuf>,
 }
 
+/// The default confines nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Sandbox(Option<Arc<Walls>>);
+
 impl Sandbox {
-    pub(crate) fn new(writable: Option<Vec<PathBuf>>) -> Self {
-        Self { writable: writable.map(Into::into) }
+    pub(crate) fn new(walls: Walls) -> Self {
+        Self(Some(walls.into()))
     }
 
     pub(crate) async fn run<T: Send + 'static>(
@@ -77,21 +86,50 @@ impl Sandbox {
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let network = network.into();
-        let Some(writable) = self.writable.clone() else { return tokio::task::spawn_blocking(work).await? };
+        let Some(walls) = self.0.clone() else { return tokio::task::spawn_blocking(work).await? };
         let (runtime, (done, result)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
         std::thread::Builder::new().spawn(move || {
             let _entered = runtime.enter();
             // The run may have been cancelled.
-            let _ = done.send(confine(&writable, network).and_then(|_| work()));
+            let _ = done.send(confine(&walls, network).and_then(|_| work()));
         })?;
         result.await.map_err(io::Error::other)?
     }
 }
 
-fn confine(writable: &[PathBuf], network: Reach) -> io::Result<RestrictionStatus> {
+/// Landlock only allows, so a folder with something to hide is allowed entry by entry. A link is
+/// left out, since allowing it would allow its target.
+fn all_but(path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    if hidden.iter().any(|hidden| path.starts_with(hidden)) {
+        return Vec::new();
+    }
+    if !hidden.iter().any(|hidden| hidden.starts_with(&path)) {
+        return vec![path];
+    }
+    let entries = path
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    entries.flat_map(|entry| all_but(entry.path(), hidden)).collect()
+}
+
+fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    let system = walls
+        .image_but
+        .as_ref()
+        .map_or_else(|| READABLE.iter().map(Into::into).collect(), |hidden| all_but("/".into(), hidden));
+    let hidden = Vec::from_iter(walls.hidden.iter().filter_map(|path| path.canonicalize().ok()));
+    // The agent may have put a link where a folder was.
+    let real = |paths: &[PathBuf]| {
+        Vec::from_iter(paths.iter().filter(|path| path.canonicalize().is_ok_and(|real| real == **path)).cloned())
+    };
+    let (readable, writable) = (real(&walls.readable), real(&walls.writable));
+    let open = |paths: &[PathBuf]| Vec::from_iter(paths.iter().flat_map(|path| all_but(path.clone(), &hidden)));
     let restrict = || -> Result<_, RulesetError> {
         let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
         let ruleset =
@@ -100,18 +138,27 @@ fn confine(writable: &[PathBuf], network: Reach) -> io::Result<RestrictionStatus
         ruleset
             .create()?
             .add_rules(port.map(Ok::<_, RulesetError>))?
-            .add_rules(path_beneath_rules(READABLE, AccessFs::from_read(NEWEST)))?
+            .add_rules(path_beneath_rules(system.iter().chain(&open(&readable)), AccessFs::from_read(NEWEST)))?
+            .add_rules(path_beneath_rules(readable.iter().chain(&writable), AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(NEWEST)))?
-            .add_rules(path_beneath_rules(writable, AccessFs::from_all(NEWEST)))?
+            .add_rules(path_beneath_rules(open(&writable), AccessFs::from_all(NEWEST)))?
             .restrict_self()
     };
     restrict().map_err(io::Error::other)
 }
 
+fn status() -> Option<RulesetStatus> {
+    Some(std::thread::spawn(|| confine(&Walls::default(), Reach::Nowhere)).join().ok()?.ok()?.ruleset)
+}
+
+pub(crate) fn has_landlock() -> bool {
+    static HAS: LazyLock<bool> = LazyLock::new(|| !matches!(status(), None | Some(RulesetStatus::NotEnforced)));
+    *HAS
+}
+
 /// What confinement lacks on this machine, for agents whose volumes and secrets are under `state`.
 pub fn confinement_gap(state: &Path) -> Option<String> {
-    let status = std::thread::spawn(|| confine(&[], Reach::Nowhere)).join().ok().and_then(Result::ok);
-    match status.map(|status| status.ruleset) {
+    match status() {
         None | Some(RulesetStatus::NotEnforced) => {
             Some("this kernel has no Landlock, so agents' tools can do all that you can".into())
         }

@@ -9,24 +9,24 @@ use crate::{Agent, volume::Volume};
 
 const SETUP_MINUTES: u64 = 10;
 
-pub(crate) fn command(volume: &Volume, script: &str) -> Command {
-    program(volume, "/bin/sh", ["-c", script])
+pub(crate) fn path(volume: &Volume) -> std::ffi::OsString {
+    // `pip install --user` and its like put programs there.
+    let mut path = volume.home.join(".local/bin:").into_os_string();
+    path.push(env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()));
+    path
 }
 
 /// In the workspace, with its home on the volume.
 pub(crate) fn program(volume: &Volume, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-    // `pip install --user` and its like put programs there.
-    let mut path = volume.home.join(".local/bin:").into_os_string();
-    path.push(env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()));
     let mut command = Command::new(name);
     command.args(arguments).current_dir(&volume.workspace).stdin(Stdio::null());
-    command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp).env("PATH", path);
+    command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp).env("PATH", path(volume));
     command
 }
 
 /// Its output goes to the pod's log.
 pub(crate) async fn set_up(agent: &Agent, script: &str) -> io::Result<()> {
-    let mut command = command(&agent.volume, script);
+    let mut command = program(&agent.volume, "/bin/sh", ["-c", script]);
     let mut group = agent.sandbox.run(!agent.options.setup_offline, move || Group::spawn(&mut command)).await?;
     match timeout(Duration::from_secs(60 * SETUP_MINUTES), group.child.wait()).await {
         Ok(Ok(status)) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),

@@ -15,9 +15,19 @@ use uuid::Uuid;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum Message {
-    User { content: Vec<Block> },
+    User {
+        content: Vec<Block>,
+        /// It is one turn with the message before it, if that is a user's too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        joined: bool,
+    },
     Assistant(Answer),
-    ToolResult { tool_call_id: String, tool_name: String, content: Vec<Block>, is_error: bool },
+    ToolResult {
+        tool_call_id: String,
+        tool_name: String,
+        content: Vec<Block>,
+        is_error: bool,
+    },
 }
 
 /// What one model call produced.
@@ -91,6 +101,7 @@ pub(crate) fn calls_of(blocks: &[Block]) -> impl Iterator<Item = &Call> {
 enum Line {
     Message { id: String, message: Message },
     Custom { custom_type: String, data: Value },
+    Compaction { summary: String, first_kept_entry_id: String },
 }
 
 pub(crate) struct Transcript {
@@ -99,6 +110,9 @@ pub(crate) struct Transcript {
     lead_in: String,
     ids: Vec<String>,
     pub(crate) messages: Vec<Message>,
+    /// It stands for the messages before `first_kept`.
+    pub(crate) summary: String,
+    pub(crate) first_kept: usize,
     /// The latest note of each kind. No model sees these.
     pub(crate) notes: Map<String, Value>,
 }
@@ -111,11 +125,17 @@ impl Transcript {
         file.read_to_end(&mut bytes)?;
         let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
         let (mut ids, mut messages, mut notes) = (Vec::new(), Vec::new(), Map::new());
+        let (mut summary, mut first_kept) = (String::new(), 0);
         for line in lines {
             match line {
                 Line::Message { id, message } => {
                     ids.push(id);
                     messages.push(message);
+                }
+                Line::Compaction { summary: newer, first_kept_entry_id } => {
+                    if let Some(place) = ids.iter().rposition(|id| *id == first_kept_entry_id) {
+                        (summary, first_kept) = (newer, place);
+                    }
                 }
                 Line::Custom { custom_type, data } => drop(notes.insert(custom_type, data)),
             }
@@ -127,7 +147,7 @@ impl Transcript {
             Some(b'\n') => String::new(),
             Some(_) => "\n".into(),
         };
-        Ok(Self { file, lead_in, ids, messages, notes })
+        Ok(Self { file, lead_in, ids, messages, summary, first_kept, notes })
     }
 
     /// Where the message with this id is.
@@ -148,10 +168,23 @@ impl Transcript {
         self.file.write_all(lines.as_bytes())
     }
 
-    pub(crate) fn note(&mut self, kind: &str, data: Value) -> io::Result<()> {
-        let line = json!({"type": "custom", "id": Uuid::new_v4(), "parentId": self.ids.last(), "timestamp": Utc::now(), "customType": kind, "data": data});
-        self.notes.insert(kind.into(), data);
+    fn write_entry(&mut self, mut line: Value) -> io::Result<()> {
+        (line["id"], line["parentId"], line["timestamp"]) =
+            (json!(Uuid::new_v4()), json!(self.ids.last()), json!(Utc::now()));
         self.file.write_all(format!("{}{line}\n", std::mem::take(&mut self.lead_in)).as_bytes())
+    }
+
+    pub(crate) fn note(&mut self, kind: &str, data: Value) -> io::Result<()> {
+        self.write_entry(json!({"type": "custom", "customType": kind, "data": data}))?;
+        self.notes.insert(kind.into(), data);
+        Ok(())
+    }
+
+    /// From now on `summary` stands for the messages before `first_kept`. They stay in the file.
+    pub(crate) fn summarise(&mut self, summary: String, first_kept: usize, tokens_before: usize) -> io::Result<()> {
+        self.write_entry(json!({"type": "compaction", "summary": summary, "firstKeptEntryId": self.ids[first_kept], "tokensBefore": tokens_before}))?;
+        (self.summary, self.first_kept) = (summary, first_kept);
+        Ok(())
     }
 
     /// A reply is reported only once it would survive a power cut.
@@ -169,7 +202,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session.jsonl");
         let open = || Transcript::open(path.clone(), Uuid::nil(), folder.path()).unwrap();
-        let said = |text: &str| Message::User { content: blocks(text) };
+        let said = |text: &str| Message::User { content: blocks(text), joined: false };
         open().append([(Uuid::new_v4(), said("first"))]).unwrap();
         let whole_lines = std::fs::read(&path).unwrap().len();
         open().append([(Uuid::new_v4(), said("둘째\n\0"))]).unwrap();

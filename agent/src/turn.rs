@@ -1,26 +1,26 @@
-//! One run: the loop of model calls and tools that answers a message.
+//! One run, from its message to its reply.
 //!
 //! Each step is in the transcript before the next begins. So a rerun goes on from where its
 //! predecessor died, and one that finds the reply there calls no model at all.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Api, Failure, Image, Reply, Run, ToGateway};
+use cadre_protocol::{Command, Failure, Image, Input, Reply, Run, ToGateway};
 use serde_json::json;
+use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::{
     Agent, adapter,
-    context::{self, Room},
-    model::{Chain, Request},
-    prompt,
-    speech::Speech,
-    tools::{self, Toolbox},
-    transcript::{Answer, Block, Message, Transcript, blocks, calls_of, text_of},
+    cell::Cell,
+    context::Engine,
+    parcels, prompt,
+    skills::{self, Places, Skill},
+    speech::{self, Speech},
+    steps::Steps,
+    tools::Toolbox,
+    transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of, text_of},
 };
-
-/// The most model calls for one message.
-const STEPS: usize = 100;
 
 pub(crate) fn volume_failure(error: io::Error) -> Failure {
     Failure::permanent(
@@ -30,113 +30,147 @@ pub(crate) fn volume_failure(error: io::Error) -> Failure {
 }
 
 pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -> Result<Reply, Failure> {
+    if run.input.is_transfer() {
+        return transfer(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error));
+    }
+    let (pieces, heard) = mpsc::unbounded_channel();
+    let work = async {
+        let mut speech = Speech::new(pieces);
+        converse(agent, run, &mut speech).await?;
+        Ok((speech.usage, speech.truncated, run.input.heartbeat.then(|| speech.alert())))
+    };
+    let frame = |text: Option<String>| {
+        send(text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text { run: run.id, text }))
+    };
+    let (worked, text) = tokio::join!(work, speech::pass_on(run.setup.blocks.as_ref(), heard, frame));
+    worked.map(|(usage, truncated, alert)| Reply {
+        text: alert.unwrap_or(text),
+        truncated,
+        input_tokens: usage.input,
+        output_tokens: usage.output,
+    })
+}
+
+async fn transfer(agent: &Agent, run: &Run) -> io::Result<Reply> {
+    let (root, command, _writing) =
+        (agent.volume.workspace.clone(), run.input.command.clone(), agent.placer.writing.lock().await);
+    let owned = run.workspace.files.clone();
+    let work = move || match command {
+        Some(Command::Pull { path, offset }) => parcels::pack(&root, &path, offset),
+        Some(Command::Push(mut parcel)) => {
+            let refused =
+                parcel.pieces.extract_if(.., |piece| owned.contains_key(&piece.path)).map(|piece| piece.path).collect();
+            parcels::unpack(&root, &parcel).map(|()| cadre_protocol::Parcel { pieces: Vec::new(), skipped: refused })
+        }
+        _ => Ok(Default::default()),
+    };
+    Ok(Reply { text: json!(agent.sandbox.run(true, work).await?).to_string(), ..Reply::default() })
+}
+
+/// Brings the volume in line with the manifest. Returns the system prompt and the run's skills.
+async fn prepare(agent: &Agent, run: &Run) -> Result<(String, Vec<Skill>), Failure> {
+    let failed =
+        |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
+    let (volume, templates) = (&agent.volume, !run.setup.skip_bootstrap && run.adapter.is_none());
+    agent.placer.place(&run.workspace, templates, &agent.sandbox).await.map_err(failed)?;
+    skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
+    let (root, names, shared) = (volume.workspace.clone(), prompt::file_names(run), run.input.shared_audience);
+    let (places, settings) = (Places::of(volume), run.setup.skills.clone());
+    let read = move || Ok((prompt::read_files(&root, names, shared), places.load(&settings)));
+    let (files, (skills, mut faults)) = agent.sandbox.run(true, read).await.map_err(volume_failure)?;
+    let unread =
+        files.iter().filter(|(_, read)| read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData));
+    faults.extend(unread.map(|(name, _)| (format!("file/{name}"), "NotUtf8".into())));
+    *agent.faults.lock() = faults;
+    Ok((prompt::system(run, &volume.workspace, &files, &skills), skills))
+}
+
+async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), Failure> {
+    let (system, skills) = prepare(agent, run).await?;
     let (path, workspace, session) =
         (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
-    let (transcript, system) = tokio::join!(open, system_prompt(agent, run));
-    let (mut transcript, system) = (transcript.map_err(volume_failure)?, system?);
-    let earlier = transcript.position(run.message_id);
-    let question = match earlier {
-        Some(position) => position,
-        None => begin(&mut transcript, run).map_err(volume_failure)?,
-    };
+    let mut transcript = open.await.map_err(volume_failure)?;
+    let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
+    let variables =
+        skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name)).flat_map(|entry| entry.env.clone());
+    let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables)).await;
 
-    let mut speech = Speech::new(run.id, send);
-    let (mut steps, mut done) = (0, false);
+    let mut input = run.input.clone();
+    match &run.input.command {
+        Some(Command::Compact { hint }) if let Some(mut steps) = Steps::new(&toolbox, &system) => {
+            return speech.paragraph(steps.compact_on_demand(&mut transcript, hint).await?);
+        }
+        Some(Command::Skill { name, input: given }) => {
+            let usable = || skills.iter().filter(|skill| skill.is_for_users);
+            let Some(skill) = usable().find(|skill| skill.name == *name) else {
+                return speech.paragraph(&format!(
+                    "There is no such skill. These are mine: {}.",
+                    Vec::from_iter(usable().map(|skill| &*skill.name)).join(", ")
+                ));
+            };
+            if let Some(tool) = &skill.tool {
+                let call = Call { name: tool.clone(), arguments: json!({"command": given}), ..Call::default() };
+                return speech.paragraph(&toolbox.call(&call).await.unwrap_or_else(|error| format!("Error: {error}")));
+            }
+            input.text = format!("Use this skill.\n\n<skill>\n{}\n</skill>\n\n{given}", skill.body);
+        }
+        _ => (),
+    }
+
+    let earlier = transcript.position(run.message_id);
+    let question = earlier.unwrap_or(transcript.messages.len().max(input.history.len()));
+    let brought = input.history.iter().skip(transcript.messages.len()).filter(|_| earlier.is_none()).map(|said| {
+        let content = shown(&said.text, &said.images);
+        let answer = |content| Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() });
+        (Uuid::new_v4(), if said.by_agent { answer(content) } else { Message::User { content, joined: false } })
+    });
+    let own = earlier.is_none().then(|| (run.message_id, as_message(&input, false)));
+    let entries = brought.chain(own).chain(news(&transcript, &run.followers)).collect();
+    transcript.ingest(entries).map_err(volume_failure)?;
+
+    let mut taken = 0;
     for message in &transcript.messages[question..] {
         if let Message::Assistant(answer) = message {
             speech.say(&text_of(&answer.content))?;
-            (steps, done) = (steps + 1, speech.end_step(answer));
+            speech.end_step(answer);
+            calls_of(&answer.content).filter(|_| run.setup.verbose).try_for_each(|call| speech.mention(call))?;
+            taken += 1;
         }
     }
-
-    if let Some(adapter) = run.adapter.as_ref().filter(|_| !done) {
-        let job = adapter::Job { agent, run, adapter, system: &system, is_rerun: earlier.is_some() };
-        job.work(&mut transcript, &mut speech).await?;
-        transcript.sync().await.map_err(volume_failure)?;
-        return Ok(speech.reply);
-    }
-    let Some(mut chain) = Chain::of(run) else { return Ok(speech.reply) };
-    while !done {
-        if steps >= STEPS {
-            return Err(Failure::permanent(
-                "StepLimit",
-                format!("the agent stopped after {STEPS} steps; tell it to go on"),
-            ));
+    let is_done = matches!(transcript.messages.last(), Some(Message::Assistant(answer)) if calls_of(&answer.content).next().is_none());
+    match (&run.adapter, Steps::new(&toolbox, &system)) {
+        _ if is_done => (),
+        (Some(adapter), _) => {
+            let job =
+                adapter::Job { agent, run, adapter, cell: &toolbox.cell, system: &system, is_rerun: earlier.is_some() };
+            job.work(&mut transcript, speech).await?
         }
-        let said = speech.reply.text.len();
-        let answer = match ask(agent, run, &chain, &system, &transcript.messages, |text| speech.say(text)).await {
-            Ok(answer) => answer,
-            Err(failure) => {
-                chain.fail(failure)?;
-                speech.take_back(said);
-                continue;
-            }
-        };
-        steps += 1;
-        // The next try is refused, and so the message waits for the Budget instead of getting a blank.
-        let Some(answer) = answer else { continue };
-        done = speech.end_step(&answer);
-        let calls: Vec<_> = calls_of(&answer.content).cloned().collect();
-        transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)?;
-        for call in calls {
-            let (is_error, text) = match (Toolbox { agent, run, model: chain.model }).call(&call).await {
-                Ok(output) => (false, output),
-                Err(error) => (true, format!("Error: {error}")),
-            };
-            let result =
-                Message::ToolResult { tool_call_id: call.id, tool_name: call.name, content: blocks(text), is_error };
-            transcript.append([(Uuid::new_v4(), result)]).map_err(volume_failure)?;
+        (None, Some(mut steps)) => {
+            let worked = steps.work(&mut transcript, speech, taken).await;
+            toolbox.mcp.close().await;
+            worked?
         }
+        (None, None) => return Err(Failure::permanent("ModelNotSet", "set the agent's model")),
     }
-    transcript.sync().await.map_err(volume_failure)?;
-    Ok(speech.reply)
+    transcript.after_turn().await.map_err(volume_failure)
 }
 
-/// One call of the chain's current model, with as much of the conversation as that one takes.
-async fn ask(
-    agent: &Agent,
-    run: &Run,
-    &Chain { model, reasoning, .. }: &Chain<'_>,
-    system: &str,
-    messages: &[Message],
-    say: impl FnMut(&str) -> Result<(), Failure>,
-) -> Result<Option<Answer>, Failure> {
-    let tools = tools::definitions(if model.tools { &run.tools } else { &[] });
-    let opening = format!("{system}{}", json!(tools));
-    let max_output_tokens = model.max_output_tokens.min(model.context_window / 2);
-    let tokens = ((model.context_window - max_output_tokens) as usize).saturating_sub(context::tokens(&opening));
-    let mut turns = context::assemble(messages, Room { model, tokens, tools: !tools.is_empty(), reasoning });
-    let after = (model.api == Api::AnthropicMessages).then(|| context::seal(&opening, &mut turns));
-    let token = agent.token().map_err(|error| Failure::transient("TokenUnreadable", error))?;
-    let (input, session) = (&run.input, run.session_id);
-    let request = Request { model, input, session, system, turns, tools: &tools, max_output_tokens, reasoning };
-    Ok(agent.models.call(request, &token, say).await?.map(|answer| Answer { after, ..answer }))
+fn shown(text: &str, images: &[Image]) -> Vec<Block> {
+    images.iter().cloned().map(Block::Image).chain(blocks(text)).collect()
 }
 
-async fn system_prompt(agent: &Agent, run: &Run) -> Result<String, Failure> {
-    let failed =
-        |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
-    agent.placer.place(&run.workspace, &agent.sandbox).await.map_err(failed)?;
-    let (root, shared) = (agent.volume.workspace.clone(), run.input.shared_audience);
-    let files = agent.sandbox.run(true, move || Ok(prompt::read_files(&root, shared))).await.map_err(volume_failure)?;
-    Ok(prompt::system(run, &files))
-}
-
-/// Writes the new message, after the history that its sender brought. Returns where it is.
-fn begin(transcript: &mut Transcript, run: &Run) -> io::Result<usize> {
-    let shown = |text: &str, images: &[Image]| images.iter().cloned().map(Block::Image).chain(blocks(text)).collect();
-    let brought = run.input.history.iter().skip(transcript.messages.len()).map(|said| {
-        let content = shown(&said.text, &said.images);
-        let message = match said.by_agent {
-            true => Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() }),
-            false => Message::User { content },
-        };
-        (Uuid::new_v4(), message)
-    });
-    let entries: Vec<_> = brought
-        .chain([(run.message_id, Message::User { content: shown(&run.input.text, &run.input.images) })])
+fn as_message(input: &Input, joined: bool) -> Message {
+    let dropped: String = input
+        .dropped
+        .iter()
+        .map(|start| format!("[A full queue dropped an earlier message, which began: {start}]\n"))
         .collect();
-    transcript.append(entries)?;
-    Ok(transcript.messages.len() - 1)
+    Message::User { content: shown(&(dropped + &input.text), &input.images), joined }
+}
+
+/// Those of the followers that the transcript does not have yet.
+pub(crate) fn news(transcript: &Transcript, followers: &[cadre_protocol::Follower]) -> Vec<(Uuid, Message)> {
+    let new = followers.iter().filter(|follower| transcript.position(follower.id).is_none());
+    new.map(|follower| (follower.id, as_message(&follower.input, true))).collect()
 }

@@ -10,11 +10,16 @@ use std::{
 
 use uuid::Uuid;
 
+/// How long the sandbox of a session is kept after its last use.
+const SANDBOX_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+
 pub(crate) struct Volume {
     pub(crate) root: PathBuf,
     pub(crate) workspace: PathBuf,
     pub(crate) home: PathBuf,
     pub(crate) tmp: PathBuf,
+    pub(crate) skills: PathBuf,
+    pub(crate) sandboxes: PathBuf,
     _lock: File,
 }
 
@@ -35,12 +40,20 @@ impl Volume {
             workspace: root.join("workspace"),
             home: root.join("home"),
             tmp: root.join("tmp"),
+            skills: root.join("skills"),
+            sandboxes: root.join("sandboxes"),
             root,
             _lock: lock,
         };
         // Leftovers that cannot be removed do no harm.
         let _ = fs::remove_dir_all(&volume.tmp);
-        volume.writable().iter().try_for_each(fs::create_dir_all)?;
+        for folder in
+            volume.sandboxes.read_dir().into_iter().flatten().flatten().filter(|folder| folder.file_name() != "agent")
+        {
+            let unused_for = || folder.path().join("used").metadata().ok()?.modified().ok()?.elapsed().ok();
+            let _ = (unused_for() > Some(SANDBOX_LIFE)).then(|| fs::remove_dir_all(folder.path()));
+        }
+        volume.writable().iter().chain([&volume.skills]).try_for_each(fs::create_dir_all)?;
         Ok(volume)
     }
 

@@ -51,7 +51,7 @@ impl Args {
             ensure!(!message.is_empty(), "standard input is empty; give the message there or after the agent's name");
             return self.turn(&company, message).await;
         }
-        eprintln!("Talking to {}. /new starts afresh, and Ctrl-D leaves.", self.agent);
+        eprintln!("Talking to {}. /help lists commands, and Ctrl-D leaves.", self.agent);
         loop {
             eprint!("\n> ");
             let mut line = String::new();

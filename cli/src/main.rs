@@ -11,6 +11,7 @@ mod decide;
 mod files;
 mod issue;
 mod messages;
+mod notices;
 mod org;
 mod output;
 mod route;
@@ -18,6 +19,7 @@ mod runs;
 mod serve;
 #[cfg(feature = "up")]
 mod up;
+mod workspace;
 
 use std::{io, process::ExitCode};
 
@@ -35,6 +37,11 @@ enum Command {
     Chat(chat::Args),
     /// List what became of recent messages, dead letters included.
     Messages(messages::Args),
+    /// List what an agent has said unprompted: heartbeats, jobs and sub-agents' results.
+    Notices(notices::Args),
+    /// Copy files to or from an agent's workspace.
+    #[command(subcommand)]
+    Workspace(workspace::Command),
     /// Show the org tree, with each agent's phase and spend.
     Org(org::Args),
     /// File, read and steer Issues.
@@ -89,6 +96,8 @@ impl Command {
             Self::Up(args) => args.run().await,
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
+            Self::Notices(args) => args.run().await,
+            Self::Workspace(command) => command.run().await,
             Self::Org(args) => args.run().await,
             Self::Issue(command) => command.run().await,
             Self::Runs(args) => args.run().await,

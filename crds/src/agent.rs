@@ -139,4 +139,7 @@ pub struct AgentRuntime {
     pub dead_letters: i64,
     /// The kind of failure that ended the last run, if one did. `cadre messages` has the details.
     pub last_failure: Option<String>,
+    /// What its last run could not use, such as `mcp/docs`, and one word for why.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub problems: std::collections::BTreeMap<String, String>,
 }

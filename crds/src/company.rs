@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{AgentSettings, DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
+use crate::{AgentSettings, AgentToAgent, DNS_LABEL, NOT_BLANK, OBJECT_NAME, Skill, Status};
 
 /// What holds for every agent in the namespace.
 #[skip_serializing_none]
@@ -43,6 +43,11 @@ pub struct CompanySpec {
     pub agent_defaults: Option<AgentSettings>,
     /// Which messages share a conversation, and when one starts afresh.
     pub session: Option<SessionSettings>,
+    /// Which agents may message each other. Left out, none.
+    pub agent_to_agent: Option<AgentToAgent>,
+    /// Skills for its agents. They replace bundled ones of the same name, and a workspace's replace them.
+    #[schemars(length(max = 150), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub skills: Option<Vec<Skill>>,
     /// The Provider of models that are named with no provider and are no alias. Left out, the one
     /// Provider that is known to have the model.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]

@@ -19,8 +19,10 @@ mod issue;
 mod pod;
 mod provider;
 mod routine;
+mod runtime;
 mod settings;
 mod shared;
+mod tools;
 
 pub use adapter::*;
 pub use agent::*;
@@ -34,8 +36,10 @@ pub use issue::*;
 pub use pod::*;
 pub use provider::*;
 pub use routine::*;
+pub use runtime::*;
 pub use settings::*;
 pub use shared::*;
+pub use tools::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};

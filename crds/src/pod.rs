@@ -111,7 +111,7 @@ pub struct KeyRef {
     pub key: String,
 }
 
-/// How the place where tools run is prepared.
+/// Where tools run.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -122,4 +122,43 @@ pub struct Sandbox {
     /// fails, `Ready` is False with reason `SetupFailed`.
     #[schemars(length(max = 16_384))]
     pub setup_command: Option<String>,
+    /// Which sessions' tools Landlock confines: `none` (the default), `non-main`, which is all but
+    /// the agent's main session, or `all`. Where the node has no Landlock, their commands are refused.
+    pub mode: Option<SandboxMode>,
+    /// Whose folder a sandbox is: one `session`'s, or the `agent`'s (the default). `shared` is `agent`.
+    pub scope: Option<SandboxScope>,
+    /// What it sees of the workspace: `none` (the default), `ro`, or `rw`, which works there.
+    pub workspace_access: Option<WorkspaceAccess>,
+    /// True lets its commands make connections, as far as `egress` allows.
+    pub network: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SandboxMode {
+    #[default]
+    None,
+    NonMain,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SandboxScope {
+    Session,
+    #[default]
+    Agent,
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum WorkspaceAccess {
+    #[default]
+    None,
+    Ro,
+    Rw,
 }

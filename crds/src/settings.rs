@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Adapter, OBJECT_NAME, PodSettings, Sandbox};
+use crate::{Adapter, BlockStreaming, McpServer, Memory, OBJECT_NAME, PodSettings, Queue, Sandbox, Tools};
 
 /// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
 /// lists replace, and `tools.deny` accumulates.
@@ -37,6 +37,20 @@ pub struct AgentSettings {
     pub workspace: Option<Workspace>,
     /// Which tools the agent may use. Left out, all.
     pub tools: Option<Tools>,
+    /// The skills that the agent gets. Left out, all; `[]` is none.
+    #[schemars(length(max = 150), inner(length(min = 1, max = 64)))]
+    pub skills: Option<Vec<String>>,
+    /// What its memory tools search.
+    pub memory: Option<Memory>,
+    /// Servers whose tools it gets.
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub mcp_servers: Option<Vec<McpServer>>,
+    /// What becomes of messages that arrive during a run.
+    pub queue: Option<Queue>,
+    /// Whether a reply is sent in blocks.
+    pub block_streaming: Option<BlockStreaming>,
+    /// True puts a line for each tool call into replies, though never for a shared audience.
+    pub verbose: Option<bool>,
     /// What the agent's tools may reach: `public` addresses (the default) or `none`.
     pub egress: Option<Egress>,
     /// How long an agent with no work keeps its pod, such as `90s` or `1h30m`, or `never` to keep
@@ -51,17 +65,17 @@ pub struct AgentSettings {
     pub storage: Option<Storage>,
     /// The agent's pod. After a change, a pod that is up finishes its runs and is then replaced.
     pub pod: Option<PodSettings>,
-    /// How the place where tools run is prepared.
+    /// Where tools run.
     pub sandbox: Option<Sandbox>,
 }
 
-/// A timer. An agent with no open Issue is not woken by it.
+/// A timer. An agent with no open Issue and no task in `HEARTBEAT.md` is not woken by it.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Heartbeat {
-    /// Wakes the agent for each of its Issues that has been waiting this long, such as `30m`. Left
-    /// out or `never`, there is no timer.
+    /// Wakes the agent for each of its Issues that has been waiting this long, such as `30m`, and
+    /// this often for `HEARTBEAT.md`. Left out or `never`, there is no timer.
     #[schemars(length(max = 24), pattern("^(never|([1-9][0-9]{0,4}[smhd])+)$"))]
     pub every: Option<String>,
 }
@@ -69,12 +83,15 @@ pub struct Heartbeat {
 /// Files to put in a workspace, each under a relative path such as `notes/plan.md`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Workspace {
     /// Files that the manifest owns: read-only to the agent, and updated before its next run.
     pub files: Option<Files>,
     /// Files written once. From then on they are the agent's, to change or delete.
     pub seed: Option<Files>,
+    /// True keeps Cadre's templates and `BOOTSTRAP.md` out of a new workspace.
+    pub skip_bootstrap: Option<bool>,
 }
 
 /// File contents by relative path.
@@ -88,33 +105,6 @@ pub struct Workspace {
     }]
 ))]
 pub struct Files(pub BTreeMap<String, String>);
-
-/// A tool must pass the profile, then `allow`, then `deny`. Names ignore case and may hold `*`.
-/// `group:fs` is read, write and edit; `group:runtime` and `bash` are exec; `group:company` is
-/// the tools for Issues and Approvals, which only `deny` takes from a run for an Issue.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Tools {
-    /// `full` (the default) and `coding` have the file and shell tools; `minimal` has none of them.
-    pub profile: Option<ToolProfile>,
-    /// Only these tools. Left out or empty, all that the profile has.
-    #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
-    pub allow: Option<Vec<String>>,
-    /// Never these tools. An Agent's list adds to the Company's.
-    #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
-    pub deny: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum ToolProfile {
-    Minimal,
-    Coding,
-    #[default]
-    Full,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

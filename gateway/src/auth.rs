@@ -53,7 +53,11 @@ impl Caller {
     }
 }
 
-const CHANNEL_SENDER: &str = "channel:";
+pub(crate) const CHANNEL_SENDER: &str = "channel:";
+
+pub(crate) fn is_from_person(sender: &str) -> bool {
+    sender.starts_with("user:") || is_from_channel(sender)
+}
 
 /// Whether a message with this sender came from outside the cluster's own users.
 pub(crate) fn is_from_channel(sender: &str) -> bool {

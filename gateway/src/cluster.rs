@@ -1,6 +1,6 @@
 //! What the gateway knows of the cluster, all from watch caches.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use cadre_crds::CREDENTIAL_LABEL;
@@ -12,7 +12,7 @@ use cadre_rules::{
 };
 use cadre_store::{Store, Tenant};
 use cadre_watch::{Cache, Directory, Edit, Kind};
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{Client, Config, ResourceExt, config::AuthInfo, core::PartialObjectMeta};
 use tokio::sync::mpsc;
 
@@ -27,6 +27,8 @@ pub(crate) struct Cluster {
     store: Store,
     /// By namespace UID.
     tenants: moka::future::Cache<String, Tenant>,
+    /// By namespace and name. A watch would hold every ConfigMap of the cluster.
+    config_maps: moka::future::Cache<(String, String), BTreeMap<String, String>>,
 }
 
 /// A key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
@@ -40,6 +42,7 @@ impl Cluster {
             namespaces: Cache::start(&client, "", drop),
             secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), drop),
             tenants: moka::future::Cache::new(100_000),
+            config_maps: moka::future::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(5)).build(),
             client,
             config,
             store,
@@ -84,6 +87,15 @@ impl Cluster {
         let tenant = self.store.tenant(namespace, &uid).await?;
         self.tenants.insert(uid, tenant.clone()).await;
         Ok(tenant)
+    }
+
+    /// Empty if it cannot be read.
+    pub(crate) async fn config_map(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
+        let read = async {
+            let api = kube::Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+            tokio::time::timeout(Duration::from_secs(2), api.get(name)).await.ok()?.ok()?.data
+        };
+        self.config_maps.get_with((namespace.into(), name.into()), async { read.await.unwrap_or_default() }).await
     }
 
     pub(crate) fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<Credential, SecretProblem> {

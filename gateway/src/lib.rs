@@ -9,6 +9,7 @@
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
 mod api;
+mod asks;
 mod auth;
 mod bus;
 mod chat;
@@ -19,6 +20,7 @@ mod error;
 mod housekeeping;
 mod messages;
 mod metrics;
+mod post;
 mod proxy;
 mod publisher;
 mod work;
@@ -156,6 +158,10 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/companies/{namespace}/v1/messages", get(messages::list))
         .route("/companies/{namespace}/v1/costs", get(costs::totals))
         .route("/companies/{namespace}/v1/calls", get(costs::calls))
+        .route("/companies/{namespace}/v1/notices", get(chat::notices))
+        .route("/companies/{namespace}/v1/workspaces/{agent}", post(chat::workspace::transfer))
+        .route(cadre_protocol::ASK_PATH, post(asks::answer))
+        .route(&format!("{}/{{name}}", cadre_protocol::MCP_PATH), post(asks::mcp::relay).delete(asks::mcp::relay))
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
         .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
         .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))

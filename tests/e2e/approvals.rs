@@ -106,7 +106,8 @@ async fn a_hire_is_sent_back_approved_as_seen_made_once_and_stays_deleted() {
     assert_has(&model.last().messages[0], "revision_requested. The board says: Too dear.");
     budget(&company, "boss", json!({"scope": {"agent": "main"}, "limitTokens": 100_000})).await;
     assert_eq!(company.ask("reviewer", "hi").await.text(), "echo: hi");
-    assert_eq!(model.last().tools, ["read", "write", "edit"]);
+    let has = |name: &str| model.last().tools.iter().any(|tool| tool == name);
+    assert_eq!(["read", "write", "exec", "process"].map(has), [true, true, false, false]);
     for (name, tokens) in [("budgets/boss", 45), ("budgets/agent-reviewer", 15)] {
         company.await_field(name, "/status/spentTokens", tokens).await;
     }

@@ -150,7 +150,8 @@ async fn identity_links_and_dm_scope_join_sessions() {
 
 #[tokio::test]
 async fn the_prompt_is_built_from_the_spec_and_the_workspace() {
-    let workspace = json!({"files": {"SOUL.md": "Kind.", "TOOLS.md": " "}, "seed": {"USER.md": "Call me Sam."}});
+    let workspace =
+        json!({"files": {"SOUL.md": "Kind.", "TOOLS.md": " ", "IDENTITY.md": ""}, "seed": {"USER.md": "Call me Sam."}});
     let spec = json!({"role": "ceo", "title": "Chief", "instructions": "Be brief.", "workspace": workspace, "tools": {"profile": "minimal"}});
     let (company, model) = Company::staffed("openai-completions", spec).await;
     company.say("1").await;
@@ -171,5 +172,7 @@ async fn old_turns_give_way_to_a_small_context_window() {
         company.say(&letter.repeat(250)).await;
     }
     let seen = model.last();
-    assert_eq!((seen.messages.len(), &seen.messages[0][..7], &seen.body["max_tokens"]), (5, "user: b", &json!(500)));
+    assert!(seen.messages[0].starts_with("user: [A summary"), "{:?}", seen.messages);
+    assert!(seen.messages.last().unwrap().ends_with(&"d".repeat(250)));
+    assert!(seen.body["max_tokens"].as_u64().unwrap() <= 500);
 }

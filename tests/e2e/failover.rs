@@ -64,7 +64,7 @@ async fn a_run_falls_back_across_protocols_and_keeps_what_it_has_done() {
     assert_eq!(company.messages().await[0]["runs"], 1);
 
     first.will([Act::Refuse(400, json!({"message": "prompt is too long"}))]);
-    company.ask("main", "long").await.assert_error(502, "ContextOverflow", "/new");
+    assert_has(company.ask("main", "long").await.text(), "[End of the summary]\n\nlong");
     assert_eq!(second.seen().len(), 1);
 
     first.will(vec![Act::Fail("", overloaded); 3]);

@@ -17,6 +17,7 @@ mod protocols;
 mod providers;
 mod refusals;
 mod resources;
+mod runtime;
 mod store;
 mod tools;
 mod up;

@@ -10,11 +10,15 @@ use cadre_harness::Instance;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn store() -> Store {
+async fn database() -> String {
     let (up, name) = (Instance::shared(), format!("t{}", Uuid::new_v4().simple()));
     let admin = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
     sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}"))).execute(&admin).await.unwrap();
-    let store = Store::new(&up.database_uri(&name)).unwrap();
+    up.database_uri(&name)
+}
+
+pub(crate) async fn store() -> Store {
+    let store = Store::new(&database().await).unwrap();
     // Replicas start together.
     tokio::try_join!(store.migrate(), store.migrate()).unwrap();
     store
@@ -32,6 +36,7 @@ async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
         streamed: false,
         input,
         booking: &Default::default(),
+        handling: Default::default(),
     };
     (id, tenant.accept(&message).await.unwrap())
 }
@@ -97,4 +102,31 @@ async fn a_full_queue_refuses_for_that_agent_alone_until_messages_expire() {
     let abandon = async |age| tenant.abandon("x", age, Failure::permanent("Expired", "")).await.unwrap().len() as i64;
     assert_eq!([abandon(60 * MINUTE).await, abandon(Duration::ZERO).await], [0, QUEUE_LIMIT]);
     assert_eq!(send(&tenant, "x").await.1, Accepted::Stored);
+}
+
+#[tokio::test]
+async fn what_the_third_schema_stored_opens_whole() {
+    let uri = database().await;
+    let pool = sqlx::PgPool::connect(&uri).await.unwrap();
+    let folder = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../gateway/store/migrations"));
+    sqlx::migrate::Migrator::new(folder).await.unwrap().run_to(3, &pool).await.unwrap();
+    let rows = r#"
+        insert into tenants (namespace_uid, namespace) values ('uid', 'a');
+        insert into sessions values (1, 'x', 's', gen_random_uuid(), 'fake/big', now());
+        insert into inbox (id, tenant, agent, session_key, session_id, sender, streamed, body, state)
+            select gen_random_uuid(), 1, 'x', 's', id, 'user:sam', false, body, state
+            from sessions, (values ('{"text":"old"}', 'answered'), ('{"text":"waits"}', 'queued')) as m (body, state);
+        insert into outbox (message, tenant, body) select id, 1, '{"reply":{"text":"said"}}' from inbox where state = 'answered'"#;
+    sqlx::raw_sql(rows).execute(&pool).await.unwrap();
+
+    let store = Store::new(&uri).unwrap();
+    store.migrate().await.unwrap();
+    let (tenant, lease) =
+        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let session = tenant.session("x", "s").await.unwrap().unwrap();
+    assert_eq!((session.model.as_deref(), session.shared), (Some("fake/big"), true));
+    let past = tenant.exchanges(cadre_store::Talk::Agent("x", 0), 10).await.unwrap();
+    assert_eq!(Vec::from_iter(past.iter().map(|past| (&*past.asked, &*past.answered))), [("old", "said")]);
+    let claims = tenant.connect("x", &lease).await.unwrap().0.claim(4, "m", &[], &[]).await.unwrap();
+    assert_eq!(Vec::from_iter(claims.iter().map(|claim| &*claim.input.text)), ["waits"]);
 }

@@ -8,7 +8,7 @@ use crate::chat::APIS;
 use cadre_harness::{Act, Company, Model, Site, assert_has};
 
 /// Has the model call one tool, and returns its result.
-async fn call(
+pub(crate) async fn call(
     company: &Company<'_, impl Deref<Target = Site>>,
     model: &Model,
     tool: &'static str,
@@ -46,7 +46,7 @@ async fn the_four_tools_work_together_over_every_protocol() {
             Act::Say("All done."),
         ]);
         assert_eq!(company.stream("go").await.read_to(None).await.unwrap(), "Writing.\n\nAll done.");
-        assert_eq!(model.last().tools, ["read", "write", "edit", "exec"]);
+        assert_eq!(model.last().tools[..4], ["read", "write", "edit", "exec"]);
         assert_eq!(
             model.last().messages[8..],
             ["tool: hello wörld\n", "tool: Error: the command ended with exit status: 3\n13\noops\n"]

@@ -3,14 +3,18 @@
 
 use std::{io::Write, path::Path};
 
-use cadre_protocol::{Failure, Model, ToGateway};
+use cadre_protocol::{Failure, Model};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::process::{ChildStdout, Command};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::{Job, envelope::Envelope, program};
-use crate::{speech::Speech, transcript::Transcript, turn::volume_failure};
+use crate::{
+    speech::Speech,
+    transcript::{Transcript, Usage},
+    turn::volume_failure,
+};
 
 const API_GUIDE: &str = include_str!("guide.md");
 const RERUN: &str = "Your last turn was cut short. Go on from where it stopped. It was about this:";
@@ -75,7 +79,7 @@ pub(super) const CLAUDE: Program = Program {
                 .map(|name| (name, "1")),
         );
         // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up` may.
-        command.env("IS_SANDBOX", "1").env("CLAUDE_CODE_TMPDIR", &job.agent.volume.tmp);
+        command.env("IS_SANDBOX", "1").env("CLAUDE_CODE_TMPDIR", &job.cell.tmp);
     },
     read: |line| match line["type"].as_str() {
         Some("system") if line["subtype"] == "init" => vec![Event::Session(text(&line["session_id"]))],
@@ -142,12 +146,12 @@ pub(super) async fn converse(
     program: &Program,
     envelope: &Envelope,
     transcript: &mut Transcript,
-    speech: &mut Speech<impl Fn(ToGateway)>,
+    speech: &mut Speech,
 ) -> Result<(), Failure> {
     let model = job.run.model.as_ref().ok_or_else(|| Failure::permanent("ModelNotSet", "set the agent's model"))?;
     let guide = if job.run.tools.iter().any(|tool| tool.starts_with("issue_")) { API_GUIDE } else { "" };
     let standing = format!("{}\n\n{guide}", job.system);
-    let mut file = tempfile::NamedTempFile::new_in(&job.agent.volume.tmp).map_err(volume_failure)?;
+    let mut file = tempfile::NamedTempFile::new_in(&job.cell.tmp).map_err(volume_failure)?;
     file.write_all(standing.as_bytes()).map_err(volume_failure)?;
 
     let mut session = transcript.notes.get(program.note).map(text);
@@ -174,9 +178,7 @@ pub(super) async fn converse(
                             transcript.note(program.note, id.into()).map_err(volume_failure)?;
                         }
                         Event::Said(text) => speech.paragraph(&text)?,
-                        Event::Used { input, output } => {
-                            (speech.reply.input_tokens, speech.reply.output_tokens) = (input, output)
-                        }
+                        Event::Used { input, output } => speech.usage = Usage { input, output },
                         Event::Failed(why) => failure = Some(why),
                     }
                 }

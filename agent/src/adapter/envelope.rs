@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cadre_protocol::{Api, Model, Run};
 use serde_json::{Value, json};
 
-use crate::Agent;
+use crate::{Agent, cell::Cell};
 
 pub(crate) struct Envelope {
     pub(super) fields: Value,
@@ -14,7 +14,7 @@ pub(crate) struct Envelope {
 }
 
 impl Envelope {
-    pub(crate) fn of(agent: &Agent, run: &Run) -> Self {
+    pub(crate) fn of(agent: &Agent, run: &Run, cell: &Cell) -> Self {
         let adapter = run.adapter.as_ref();
         let (id, wake) = (|name: &str| format!("{}.{name}", run.company), run.input.wake.clone().unwrap_or_default());
         let (issue, reason) =
@@ -24,7 +24,10 @@ impl Envelope {
             .history
             .iter()
             .map(|said| format!("{}: {}\n\n", if said.by_agent { "You" } else { "User" }, said.text));
-        let message: String = earlier.chain([run.input.text.clone()]).collect();
+        let message: String = earlier
+            .chain([run.input.text.clone()])
+            .chain(run.followers.iter().map(|next| format!("\n\n{}", next.input.text)))
+            .collect();
         let mut fields = json!({
             "agentId": id(&run.agent), "companyId": run.company, "runId": run.id,
             "agent": {"id": id(&run.agent), "name": run.persona.name, "companyId": run.company},
@@ -55,9 +58,7 @@ impl Envelope {
             ("PAPERCLIP_WAKE_PAYLOAD_JSON", text(&context["paperclipWake"])),
             (
                 "PAPERCLIP_WORKSPACE_CWD",
-                agent
-                    .volume
-                    .workspace
+                cell.root
                     .join(adapter.and_then(|adapter| adapter.cwd.as_deref()).unwrap_or_default())
                     .components()
                     .as_path()

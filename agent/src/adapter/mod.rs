@@ -5,14 +5,15 @@ mod envelope;
 mod http;
 mod program;
 
-use cadre_protocol::{ADAPTER_FAILED, Adapter, AdapterKind, Failure, Run, ToGateway};
+use cadre_protocol::{ADAPTER_FAILED, Adapter, AdapterKind, Failure, Run};
 use uuid::Uuid;
 
 pub(crate) use self::envelope::Envelope;
 use crate::{
     Agent,
+    cell::Cell,
     speech::Speech,
-    transcript::{Answer, Message, Transcript, Usage, blocks},
+    transcript::{Answer, Message, Transcript, blocks},
     turn::volume_failure,
 };
 
@@ -20,33 +21,33 @@ pub(crate) struct Job<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
     pub(crate) adapter: &'a Adapter,
+    pub(crate) cell: &'a Cell,
     pub(crate) system: &'a str,
     /// An earlier run of this message was cut short.
     pub(crate) is_rerun: bool,
 }
 
 impl Job<'_> {
-    pub(crate) async fn work(
-        &self,
-        transcript: &mut Transcript,
-        speech: &mut Speech<impl Fn(ToGateway)>,
-    ) -> Result<(), Failure> {
+    pub(crate) async fn work(&self, transcript: &mut Transcript, speech: &mut Speech) -> Result<(), Failure> {
         if !self.run.input.images.is_empty() {
             return Err(Failure::permanent(
                 "ImagesNotTaken",
                 "this agent's adapter takes text alone; leave the images out",
             ));
         }
-        let envelope = Envelope::of(self.agent, self.run);
+        let envelope = Envelope::of(self.agent, self.run, self.cell);
         match self.adapter.kind {
             AdapterKind::Http => speech.paragraph(http::post(self, &envelope).await?.trim_end())?,
             AdapterKind::Process => speech.paragraph(program::run_to_its_end(self, &envelope).await?.trim_end())?,
             AdapterKind::Claude => coding::converse(self, &coding::CLAUDE, &envelope, transcript, speech).await?,
             AdapterKind::Codex => coding::converse(self, &coding::CODEX, &envelope, transcript, speech).await?,
         }
-        let usage = Usage { input: speech.reply.input_tokens, output: speech.reply.output_tokens };
-        let answer =
-            Answer { content: blocks(&speech.reply.text), usage, stop_reason: "stop".into(), ..Answer::default() };
+        let answer = Answer {
+            content: blocks(speech.text()),
+            usage: speech.usage,
+            stop_reason: "stop".into(),
+            ..Answer::default()
+        };
         transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)
     }
 
@@ -59,7 +60,7 @@ impl Job<'_> {
             .fold(said.trim().to_owned(), |said, value| said.replace(&value, "[hidden]"));
         let message = match hidden.is_empty() || self.run.input.shared_audience {
             true => what.to_string(),
-            false => format!("{what}: {}", crate::prompt::shorten(&hidden, 1500)),
+            false => format!("{what}: {}", crate::text::shorten(&hidden, 1500)),
         };
         Failure::permanent(ADAPTER_FAILED, message)
     }

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{Job, envelope::Envelope};
-use crate::{output::Output, sandbox::Reach, shell};
+use crate::{output::Output, sandbox::Reach};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(15);
@@ -36,7 +36,7 @@ impl Drop for Running {
 
 pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
     let (name, arguments) = job.adapter.command.split_first().map_or(("", &[][..]), |(name, rest)| (name, rest));
-    let mut command = shell::program(&job.agent.volume, name, arguments);
+    let mut command = job.cell.program(job.agent, name, arguments);
     command.envs(&envelope.variables).current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
     command
 }
@@ -52,12 +52,13 @@ pub(super) async fn run(
     // Two programs must not work on one session.
     drop(agent.stopping.write().await);
     let gateway = agent.options.gateway_url.parse::<reqwest::Url>().ok().and_then(|url| url.port_or_known_default());
-    let reach = gateway.filter(|_| !job.run.network).map_or(Reach::Anywhere, Reach::Port);
+    let reach = gateway.filter(|_| !job.cell.network).map_or(Reach::Anywhere, Reach::Port);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let start = agent.sandbox.run(reach, move || {
-        command.as_std().get_current_dir().map_or(Ok(()), std::fs::create_dir_all)?;
-        Group::spawn(&mut command)
-    });
+    let folder = command.as_std().get_current_dir().map(std::path::Path::to_owned);
+    let start = async {
+        job.cell.sandbox.run(true, move || folder.map_or(Ok(()), std::fs::create_dir_all)).await?;
+        job.cell.spawn(reach, command).await
+    };
     let not_started = |error: io::Error| {
         let message =
             format!("{name} cannot be started: {error}; put it in pod.image, or install it with sandbox.setupCommand");

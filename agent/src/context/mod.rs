@@ -1,223 +1,180 @@
-//! From a transcript to the messages of one model call: well-formed, and within the model's window.
+//! What a model is sent of a session.
 
-#[cfg(test)]
-mod tests;
+mod assemble;
 
-use std::collections::HashSet;
+use std::io;
 
-use cadre_protocol::{Image, Model};
+pub(crate) use assemble::{Room, Turn, seal, tokens};
+use cadre_protocol::Failure;
 use serde_json::json;
-use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
-use crate::transcript::{Answer, Block, Call, Message, blocks, calls_of, text_of};
+use self::assemble::turns_of;
+use crate::{
+    text::shorten,
+    transcript::{Message, Transcript, calls_of, text_of},
+    turn::volume_failure,
+};
 
-const NO_RESULT: &str = "Error: the run was interrupted. This call may or may not have taken effect.";
-const NO_REPLY: &str = "[This turn ended without a reply.]";
-const DROPPED: &str = "[This output was dropped to make room.]";
-const NO_IMAGE: &str = "\n[An image was left out here.]";
-/// About what a photograph takes.
-const IMAGE_TOKENS: usize = 1600;
-/// Older messages keep their images until there are this many, or this many bytes of them.
-const IMAGES: usize = 8;
-const IMAGE_BYTES: usize = 16 << 20;
+/// How much recent history stays as it was said, at most.
+const KEPT_TOKENS: usize = 20_000;
+/// Compaction comes this far before the window is full, so that the notes are taken with all in view.
+const MARGIN_TOKENS: usize = 4000;
+/// One compaction makes at most this many summaries. A longer history takes several turns.
+const PIECES: usize = 8;
+const ATTEMPTS: usize = 2;
+/// The note that says for which summary the memory flush was last done.
+const FLUSHED: &str = "memoryFlush";
 
-/// What a request may hold.
-#[derive(Clone, Copy)]
-pub(crate) struct Room<'a> {
-    pub(crate) model: &'a Model,
-    pub(crate) tokens: usize,
-    pub(crate) tools: bool,
-    /// Whether the model gets its own reasoning state back.
-    pub(crate) reasoning: bool,
+/// The model calls that compaction needs.
+pub(crate) trait Scribe {
+    /// Lets the agent save notes while it can still see these turns.
+    async fn take_notes(&self, turns: Vec<Turn>) -> Result<(), Failure>;
+
+    async fn summarise(&self, request: String, most_tokens: u32) -> Result<String, Failure>;
 }
 
-/// A user's message and all that followed from it.
-#[derive(Debug, Default)]
-pub(crate) struct Turn {
-    pub(crate) question: String,
-    pub(crate) images: Vec<Image>,
-    pub(crate) steps: Vec<Step>,
+/// A session's history, and how it is kept within a model's window.
+pub(crate) trait Engine {
+    fn ingest(&mut self, entries: Vec<(Uuid, Message)>) -> io::Result<()>;
+
+    /// Always has the newest message, and never parts a call from its result.
+    fn assemble(&self, room: Room) -> Vec<Turn>;
+
+    fn is_full(&self, room: Room) -> bool;
+
+    /// Replaces old turns by a summary, keeping about `keep` tokens of the newest. Returns whether it
+    /// replaced any. What it fails on stays as it is.
+    async fn compact(
+        &mut self,
+        room: Room<'_>,
+        keep: Option<usize>,
+        hint: &str,
+        scribe: &impl Scribe,
+    ) -> Result<bool, Failure>;
+
+    /// A reply is reported only after this.
+    async fn after_turn(self) -> io::Result<()>;
 }
 
-/// An answer and the results of its calls. They are one value, so no cut can part them.
-#[derive(Debug, Default)]
-pub(crate) struct Step {
-    pub(crate) content: Vec<Block>,
-    results: Vec<String>,
-    /// Whether it is the called model's own, with its state.
-    pub(crate) own: bool,
-    after: Option<String>,
-}
+impl Transcript {
+    fn kept(&self) -> &[Message] {
+        &self.messages[self.first_kept..]
+    }
 
-/// Tokenizers differ, and three bytes a token errs on the safe side for prose, code and CJK alike.
-pub(crate) fn tokens(text: &str) -> usize {
-    text.len() / 3 + 4
-}
-
-impl Step {
-    fn of(answer: &Answer, room: Room) -> Self {
-        let own = room.reasoning && answer.model == room.model.reference && answer.api == Some(room.model.api);
-        let mut content = answer.content.clone();
-        content.retain_mut(|block| match block {
-            Block::Text { text, state } => {
-                state.retain(|_, _| own);
-                !text.trim().is_empty() || !state.is_empty()
-            }
-            Block::ToolCall(call) => {
-                call.state.retain(|_, _| own);
-                room.tools
-            }
-            Block::Reasoning { .. } => own,
-            Block::Image(_) | Block::Unknown => false,
-        });
-        Self {
-            results: calls_of(&content).map(|_| NO_RESULT.into()).collect(),
-            content,
-            own,
-            after: answer.after.clone(),
+    fn preface(&self) -> String {
+        if self.summary.is_empty() {
+            String::new()
+        } else {
+            format!("[A summary of the conversation so far]\n{}\n[End of the summary]\n\n", self.summary)
         }
     }
 
-    /// Each with its result.
-    pub(crate) fn calls(&self) -> impl Iterator<Item = (&Call, &String)> {
-        calls_of(&self.content).zip(&self.results)
+    fn size(&self, room: Room) -> usize {
+        tokens(&self.preface()) + turns_of(self.kept()).map(|turn| Turn::of(turn, room).tokens()).sum::<usize>()
     }
 
-    fn tokens(&self) -> usize {
-        let block = |block: &Block| match block {
-            Block::Text { text, .. } => tokens(text),
-            Block::ToolCall(call) => tokens(&call.arguments.to_string()),
-            other => tokens(&json!(other).to_string()),
-        };
-        self.content.iter().map(block).chain(self.results.iter().map(|result| tokens(result))).sum()
+    /// Where the turns begin that stay. The newest always does.
+    fn cut(&self, room: Room, keep: usize) -> usize {
+        let (mut cut, mut size) = (self.messages.len(), 0);
+        for turn in turns_of(self.kept()).rev() {
+            size += Turn::of(turn, room).tokens();
+            if size > keep && cut < self.messages.len() {
+                break;
+            }
+            cut -= turn.len();
+        }
+        cut
     }
 }
 
-impl Turn {
-    fn of(messages: &[Message], room: Room) -> Self {
-        let mut turn = Self::default();
-        for message in messages {
-            match message {
-                Message::User { content } => {
-                    let image =
-                        |block: &Block| if let Block::Image(image) = block { Some(image.clone()) } else { None };
-                    (turn.question, turn.images) = (text_of(content), content.iter().filter_map(image).collect());
+fn as_text(turn: &[Message]) -> String {
+    let line = |message: &Message| match message {
+        Message::User { content, .. } => format!("User: {}\n", text_of(content)),
+        Message::Assistant(answer) => {
+            let calls: String = calls_of(&answer.content)
+                .map(|call| format!(" [{} {}]", call.name, shorten(&call.arguments.to_string(), 300)))
+                .collect();
+            format!("You: {}{calls}\n", text_of(&answer.content))
+        }
+        Message::ToolResult { tool_name, content, .. } => {
+            format!("{tool_name} gave: {}\n", shorten(&text_of(content), 1000))
+        }
+    };
+    turn.iter().map(line).collect()
+}
+
+impl Engine for Transcript {
+    fn ingest(&mut self, entries: Vec<(Uuid, Message)>) -> io::Result<()> {
+        self.append(entries)
+    }
+
+    fn assemble(&self, room: Room) -> Vec<Turn> {
+        let preface = self.preface();
+        let mut turns = assemble::assemble(
+            self.kept(),
+            Room { tokens: room.tokens.saturating_sub(tokens(&preface) - tokens("")), ..room },
+        );
+        turns[0].question.insert_str(0, &preface);
+        turns
+    }
+
+    fn is_full(&self, room: Room) -> bool {
+        self.size(room) > room.tokens - MARGIN_TOKENS.min(room.tokens / 6)
+    }
+
+    async fn compact(
+        &mut self,
+        room: Room<'_>,
+        keep: Option<usize>,
+        hint: &str,
+        scribe: &impl Scribe,
+    ) -> Result<bool, Failure> {
+        let (cut, before) = (self.cut(room, keep.unwrap_or(KEPT_TOKENS.min(room.tokens / 4))), self.size(room));
+        if cut == self.first_kept {
+            return Ok(false);
+        }
+        if self.notes.get(FLUSHED) != Some(&json!(self.first_kept)) {
+            scribe.take_notes(self.assemble(room)).await?;
+            self.note(FLUSHED, json!(self.first_kept)).map_err(volume_failure)?;
+        }
+        let window = room.model.context_window as usize;
+        let (most_tokens, piece_bytes) =
+            ((room.tokens / 5).clamp(200, 4000), window.min(2 * room.tokens).max(2000) * 3 / 2);
+        for _ in 0..PIECES {
+            let (mut piece, mut end) = (String::new(), self.first_kept);
+            for turn in turns_of(&self.messages[end..cut]) {
+                let text = shorten(&as_text(turn), piece_bytes);
+                if !piece.is_empty() && piece.len() + text.len() > piece_bytes {
+                    break;
                 }
-                Message::Assistant(answer) => turn.steps.push(Step::of(answer, room)),
-                Message::ToolResult { tool_call_id, content, .. } => {
-                    let mut calls = turn
-                        .steps
-                        .last_mut()
-                        .into_iter()
-                        .flat_map(|step| calls_of(&step.content).zip(&mut step.results));
-                    if let Some((_, result)) =
-                        calls.find(|(call, result)| call.id == *tool_call_id && *result == NO_RESULT)
-                    {
-                        *result = text_of(content);
-                    }
+                (piece, end) = (piece + &text, end + turn.len());
+            }
+            if piece.is_empty() {
+                break;
+            }
+            let request = format!(
+                "<summary>\n{}\n</summary>\n<conversation>\n{piece}</conversation>\nWrite one summary of both, in at most {} words. Keep every \
+                 name, number, decision, promise and open task. {hint:.500}",
+                self.summary,
+                most_tokens / 2
+            );
+            let mut summary = Err(Failure::permanent("SummaryFailed", "the model gave an empty summary"));
+            for _ in 0..ATTEMPTS {
+                match scribe.summarise(request.clone(), most_tokens as u32).await {
+                    Ok(text) if text.trim().is_empty() => continue,
+                    other => summary = other,
+                }
+                if summary.as_ref().map_or_else(|failure| failure.retry_after.is_none(), |_| true) {
+                    break;
                 }
             }
+            self.summarise(shorten(summary?.trim(), 5 * most_tokens), end, before).map_err(volume_failure)?;
         }
-        if !room.model.images {
-            turn.drop_images();
-        }
-        turn
+        Ok(true)
     }
 
-    fn tokens(&self) -> usize {
-        tokens(&self.question) + self.images.len() * IMAGE_TOKENS + self.steps.iter().map(Step::tokens).sum::<usize>()
+    async fn after_turn(self) -> io::Result<()> {
+        self.sync().await
     }
-
-    fn drop_images(&mut self) {
-        self.question += &NO_IMAGE.repeat(std::mem::take(&mut self.images).len());
-    }
-
-    /// Providers refuse an empty message.
-    fn drop_empty_steps(&mut self) {
-        self.steps.retain(|step| !text_of(&step.content).trim().is_empty() || !step.results.is_empty());
-    }
-
-    /// Drops tool output, oldest first, but never the newest step's.
-    fn shrink(&mut self, budget: usize) {
-        let mut size = self.tokens();
-        let older = self.steps.len().saturating_sub(1);
-        for result in self.steps[..older].iter_mut().flat_map(|step| &mut step.results) {
-            if size > budget && result.len() > DROPPED.len() {
-                size -= tokens(result) - tokens(DROPPED);
-                *result = DROPPED.into();
-            }
-        }
-    }
-}
-
-/// The last turn, and before it as many of the newest as there is room for.
-pub(crate) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
-    let newest_first = messages.chunk_by(|_, next| !matches!(next, Message::User { .. })).rev();
-    let mut newest_first = newest_first.map(|messages| Turn::of(messages, room));
-    let mut current = newest_first.next().unwrap_or_default();
-    current.drop_empty_steps();
-    if !room.tools {
-        // All that is left of these steps is talk of calls, and a request must not end with it.
-        current.steps.clear();
-    }
-    current.shrink(room.tokens);
-    let mut left = room.tokens.saturating_sub(current.tokens());
-    let mut image_sizes: Vec<_> = current.images.iter().map(|image| image.data.len()).collect();
-    let mut turns = vec![current];
-    // A message that got no answer at all may be the very thing that the provider refuses.
-    let answered =
-        |turn: &Turn| !turn.steps.is_empty() && (!turn.question.trim().is_empty() || !turn.images.is_empty());
-    for mut turn in newest_first.filter(answered) {
-        turn.drop_empty_steps();
-        if turn.steps.last().is_none_or(|step| !step.results.is_empty()) {
-            turn.steps.push(Step { content: blocks(NO_REPLY), ..Step::default() });
-        }
-        image_sizes.extend(turn.images.iter().map(|image| image.data.len()));
-        if !turn.images.is_empty() && (image_sizes.len() > IMAGES || image_sizes.iter().sum::<usize>() > IMAGE_BYTES) {
-            turn.drop_images();
-        }
-        turn.shrink(left);
-        let Some(rest) = left.checked_sub(turn.tokens()) else { break };
-        left = rest;
-        turns.push(turn);
-    }
-    turns.reverse();
-    mend_calls(&mut turns);
-    turns
-}
-
-/// A model gets its own ids back, because its reasoning may refer to them. Any other call gets
-/// nine letters and digits, an id that every provider takes.
-fn mend_calls(turns: &mut [Turn]) {
-    let (mut used, mut fresh) = (HashSet::new(), (0..).map(|number| format!("call{number:05}")));
-    for step in turns.iter_mut().flat_map(|turn| &mut turn.steps) {
-        for block in &mut step.content {
-            let Block::ToolCall(call) = block else { continue };
-            if !step.own || call.id.is_empty() || used.contains(&call.id) {
-                call.id = fresh.find(|id| !used.contains(id)).unwrap_or_default();
-            }
-            used.insert(call.id.clone());
-            if !call.arguments.is_object() {
-                call.arguments = json!({});
-            }
-        }
-    }
-}
-
-/// For models whose reasoning is signed together with all that came before it. Drops the reasoning
-/// whose past has changed since, and returns the digest for the next answer.
-pub(crate) fn seal(opening: &str, turns: &mut [Turn]) -> String {
-    let hex =
-        |past: &Sha256| past.clone().finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let mut past = Sha256::new().chain_update(opening);
-    for turn in turns {
-        past.update(json!([turn.question, turn.images.len()]).to_string());
-        for step in &mut turn.steps {
-            if step.after != Some(hex(&past)) {
-                step.content.retain(|block| !matches!(block, Block::Reasoning { .. }));
-            }
-            past.update(json!([step.content, step.results]).to_string());
-        }
-    }
-    hex(&past)
 }

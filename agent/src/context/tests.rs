@@ -18,7 +18,7 @@ fn fit(messages: &[Message], reference: &str, tokens: usize, tools: bool) -> Vec
 }
 
 fn user(text: &str) -> Message {
-    Message::User { content: blocks(text) }
+    Message::User { content: blocks(text), joined: false }
 }
 
 fn answer_after(after: Option<String>, text: &str, ids: &[u8]) -> Message {
@@ -88,7 +88,7 @@ fn reasoning_goes_back_only_to_its_own_model_and_after_the_same_past() {
 #[test]
 fn only_the_newest_images_are_sent() {
     let image = Block::Image(Image { mime_type: "image/png".into(), data: "AA==".into() });
-    let shown = Message::User { content: vec![image; 3] };
+    let shown = Message::User { content: vec![image; 3], joined: false };
     let turns = fit(&[shown.clone(), answer("1", &[]), shown.clone(), answer("2", &[]), shown], "own", 99_999, true);
     assert_eq!(turns.iter().map(|turn| turn.images.len()).collect::<Vec<_>>(), [0, 3, 3]);
     assert_eq!(turns[0].question, NO_IMAGE.repeat(3));
@@ -104,6 +104,18 @@ fn any_message() -> impl Strategy<Value = Message> {
 
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::with_cases(1000) })]
+
+    #[test]
+    fn a_turn_in_progress_keeps_its_question_and_its_newest_step_within_the_budget(outputs in vec(vec(0..9000usize, 1..4), 1..30), budget in 500..3000usize) {
+        let mut messages = vec![user("new")];
+        for sizes in &outputs {
+            messages.push(answer("", &[0, 1, 2][..sizes.len()]));
+            messages.extend(sizes.iter().zip(0..).map(|(size, id)| result(id, &"é".repeat(*size))));
+        }
+        let turn = fit(&messages, "own", budget, true).remove(0);
+        prop_assert!(turn.tokens() <= budget && turn.question == "new");
+        prop_assert_eq!(turn.steps.last().unwrap().calls().count(), outputs.last().unwrap().len());
+    }
 
     #[test]
     fn any_transcript_gives_a_request_that_providers_take(mut messages in vec(any_message(), 0..30), budget in 5..400usize, with_tools: bool, reference in "own|other") {

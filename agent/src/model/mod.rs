@@ -26,11 +26,11 @@ use crate::{
 };
 
 /// The gateway's word for a call that a Budget refused.
-const BUDGET_STOP: &str = "BudgetExhausted";
+pub(crate) const BUDGET_STOP: &str = "BudgetExhausted";
 
 pub(crate) struct Models {
     pub(crate) http: reqwest::Client,
-    gateway_url: String,
+    pub(crate) gateway_url: String,
 }
 
 pub(crate) struct Request<'a> {

@@ -6,7 +6,7 @@ use cadre_protocol::Run;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use crate::{Agent, prompt::shorten};
+use crate::Agent;
 
 /// A tool's description and the schema of its arguments.
 pub(super) fn define(name: &str) -> Option<(&'static str, Value)> {
@@ -89,7 +89,7 @@ impl Api<'_> {
     }
 }
 
-pub(super) async fn call(agent: &Agent, run: &Run, name: &str, arguments: &Value, limit: usize) -> io::Result<String> {
+pub(super) async fn call(agent: &Agent, run: &Run, name: &str, arguments: &Value) -> io::Result<String> {
     let (api, company) = (Api { agent, run }, run.company.as_str());
     let given = |field: &str| arguments[field].as_str().filter(|text| !text.is_empty());
     let issue = || given("issue").or(run.issue.as_deref()).ok_or_else(|| io::Error::other("name the issue"));
@@ -145,5 +145,5 @@ pub(super) async fn call(agent: &Agent, run: &Run, name: &str, arguments: &Value
             }
         },
     };
-    Ok(shorten(&answer.to_string(), limit))
+    Ok(answer.to_string())
 }

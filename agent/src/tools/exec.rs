@@ -1,54 +1,69 @@
 //! `exec`: a shell command, bounded in time and output.
 
-use std::{io, time::Duration};
+use std::{collections::BTreeMap, io, process::Stdio, time::Duration};
 
-use cadre_process::Group;
-use cadre_protocol::Run;
 use serde::Deserialize;
-use tokio::{net::unix::pipe, time::timeout};
+use tokio::time::timeout;
 
-use crate::{Agent, adapter::Envelope, output::Output, shell};
+use super::{Toolbox, process::Job};
+use crate::{adapter::Envelope, cell::Cell};
 
 const SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 1800;
-/// How long to read on after the command has ended. A daemon that it left may hold the pipe open.
-const LINGER: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Exec {
     command: String,
     workdir: Option<String>,
+    env: Option<BTreeMap<String, String>>,
     #[serde(alias = "timeout")]
     timeout_seconds: Option<u64>,
+    background: Option<bool>,
+    yield_ms: Option<u64>,
+    elevated: Option<bool>,
 }
 
-pub(super) async fn run(agent: &Agent, run: &Run, exec: Exec, limit: usize) -> io::Result<String> {
-    let ((reader, writer), mut command) = (io::pipe()?, shell::command(&agent.volume, &exec.command));
-    command.current_dir(agent.volume.workspace.join(exec.workdir.unwrap_or_default()));
-    if run.input.wake.is_some() {
-        command.envs(Envelope::of(agent, run).variables);
-    }
-    command.stdout(writer.try_clone()?).stderr(writer);
-    let mut group = agent.sandbox.run(run.network, move || Group::spawn(&mut command)).await?;
+pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String> {
+    let Toolbox { agent, run, .. } = *toolbox;
+    let cell = match &run.setup.sandbox {
+        Some(sandbox) if exec.elevated == Some(true) && !sandbox.may_elevate => {
+            return Err(io::Error::other(
+                "this sender is not in tools.elevated.allowFrom, so commands stay in the sandbox",
+            ));
+        }
+        Some(sandbox) if exec.elevated.unwrap_or(sandbox.elevated) => &Cell::of(agent, run, true)?,
+        _ => &toolbox.cell,
+    };
+    // Without `process` it could never be looked at again.
+    let patience = if exec.background == Some(true) { Some(0) } else { exec.yield_ms.filter(|millis| *millis > 0) };
+    let patience = patience.filter(|_| run.tools.iter().any(|tool| tool == "process")).map(Duration::from_millis);
+    patience.map_or(Ok(()), |_| agent.processes.check_room())?;
 
-    let seconds = exec.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(SECONDS).min(MOST_SECONDS);
-    let (mut reader, mut output) = (pipe::Receiver::from_owned_fd(reader.into())?, Output::new(limit));
-    let ended = timeout(Duration::from_secs(seconds), async {
-        tokio::select! {
-            status = group.child.wait() => status,
-            () = output.fill(&mut reader) => group.child.wait().await,
+    let ((reader, writer), mut command) = (io::pipe()?, cell.program(agent, "/bin/sh", ["-c", &exec.command]));
+    command
+        .current_dir(cell.root.join(exec.workdir.unwrap_or_default()))
+        .envs(&toolbox.variables)
+        .envs(exec.env.unwrap_or_default());
+    if run.input.wake.is_some() {
+        command.envs(Envelope::of(agent, run, cell).variables);
+    }
+    command.stdin(patience.map_or_else(Stdio::null, |_| Stdio::piped())).stdout(writer.try_clone()?).stderr(writer);
+    let seconds = exec
+        .timeout_seconds
+        .filter(|seconds| *seconds > 0)
+        .unwrap_or(patience.map_or(SECONDS, |_| MOST_SECONDS))
+        .min(MOST_SECONDS);
+    let mut job = Job::start(cell.spawn(cell.network.into(), command).await?, reader, seconds, toolbox.limit())?;
+    match timeout(patience.unwrap_or(Duration::MAX), job.ending()).await {
+        Ok(Ok(())) => Ok(Some(job.news()).filter(|output| !output.trim().is_empty()).unwrap_or("[no output]".into())),
+        Ok(Err(why)) => Err(io::Error::other(format!("{why}\n{}", job.news()))),
+        Err(_) => {
+            let output = job.news();
+            Ok(format!(
+                "{output}[It goes on in the background, with the sessionId {}.]",
+                agent.processes.keep(run.session_id, &exec.command, job)
+            ))
         }
-    });
-    let ended = ended.await;
-    drop(group);
-    let _ = timeout(LINGER, output.fill(&mut reader)).await;
-    let output = output.into_text();
-    match ended {
-        Err(_) => Err(io::Error::other(format!("the command was killed after {seconds} seconds\n{output}"))),
-        Ok(Ok(status)) if !status.success() => {
-            Err(io::Error::other(format!("the command ended with {status}\n{output}")))
-        }
-        Ok(status) => status.map(|_| if output.trim().is_empty() { "[no output]".into() } else { output }),
     }
 }

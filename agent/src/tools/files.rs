@@ -1,21 +1,23 @@
-//! `read`, `write` and `edit`. They reach the workspace and nothing else, so that an agent without
+//! `read`, `write` and `edit`. They reach the working folder and skills and nothing else, so that an agent without
 //! `exec` can read neither its token nor other people's transcripts.
 
 use std::{
     io::{Error, ErrorKind, Result},
     os::unix::fs::PermissionsExt,
-    path::{Component, Path, PathBuf},
+    path::{Component, PathBuf},
 };
 
 use serde::Deserialize;
 
-use crate::{volume::replace, workspace};
+use crate::{text, volume::replace};
 
 #[derive(Deserialize)]
-pub(super) struct Read {
-    path: String,
-    offset: Option<usize>,
-    limit: Option<usize>,
+pub(crate) struct Read {
+    pub(crate) path: String,
+    #[serde(alias = "from")]
+    pub(crate) offset: Option<usize>,
+    #[serde(alias = "lines")]
+    pub(crate) limit: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -37,45 +39,61 @@ struct Replacement {
     new_text: String,
 }
 
-pub(super) struct Files {
+#[derive(Default)]
+pub(crate) struct Files {
     /// Free of symbolic links.
-    pub(super) root: PathBuf,
-    /// The paths that the manifest owns.
-    pub(super) owned: Vec<String>,
+    pub(crate) root: PathBuf,
+    /// What may be read besides.
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) hidden: Vec<PathBuf>,
+    /// The files that the manifest owns.
+    pub(crate) owned: Vec<PathBuf>,
 }
 
 impl Files {
     /// Where `path` really leads, whether or not it exists yet.
-    fn resolve(&self, path: &str) -> Result<PathBuf> {
+    fn resolve(&self, path: &str, besides: &[PathBuf]) -> Result<PathBuf> {
         let full = self.root.join(path);
         let existing = full.ancestors().find(|part| part.symlink_metadata().is_ok()).ok_or(ErrorKind::NotFound)?;
         let rest = full.strip_prefix(existing).map_err(Error::other)?;
         let mut real = existing.canonicalize()?;
         real.extend(rest);
-        if !real.starts_with(&self.root) || rest.components().any(|part| part == Component::ParentDir) {
+        if !besides.iter().chain([&self.root]).any(|root| real.starts_with(root))
+            || rest.components().any(|part| part == Component::ParentDir)
+        {
             return Err(Error::other(format!("{path} is outside the workspace")));
+        }
+        if self.hidden.iter().any(|hidden| real.starts_with(hidden)) {
+            return Err(Error::other(format!("{path} is private, and others may be listening here")));
         }
         Ok(real)
     }
 
-    fn text(&self, path: &str) -> Result<String> {
-        let bytes = workspace::read(&self.resolve(path)?)
+    /// As it is saved, so that an edit changes nothing else.
+    pub(super) fn text(&self, path: &str) -> Result<String> {
+        let bytes = text::read_bytes(&self.resolve(path, &self.readable)?)
             .map_err(|error| Error::other(format!("cannot read {path}: {error}")))?;
         String::from_utf8(bytes).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
     }
 
-    fn save(&self, path: &str, text: &str) -> Result<()> {
-        let real = self.resolve(path)?;
-        if self.owned.iter().any(|owned| real == self.root.join(Path::new(owned))) {
-            return Err(Error::other(format!("{path} comes from the Agent's manifest and is read-only")));
+    pub(crate) fn writable(&self, path: &str) -> Result<PathBuf> {
+        let real = self.resolve(path, &[])?;
+        match self.owned.contains(&real) {
+            true => Err(Error::other(format!("{path} comes from the Agent's manifest and is read-only"))),
+            false => Ok(real),
         }
+    }
+
+    pub(super) fn save(&self, path: &str, text: &str) -> Result<()> {
+        let real = self.writable(path)?;
         let mode = real.metadata().map_or(0o644, |facts| facts.permissions().mode());
         replace(&real, text.as_bytes(), mode).map_err(|error| Error::other(format!("cannot write {path}: {error}")))
     }
 
-    pub(super) fn read(&self, Read { path, offset, limit }: Read, bytes: usize) -> Result<String> {
-        let text = self.text(&path)?;
-        let lines: Vec<_> = text.trim_start_matches('\u{feff}').split_inclusive('\n').collect();
+    pub(crate) fn read(&self, Read { path, offset, limit }: Read, bytes: usize) -> Result<String> {
+        let text = text::read(&self.resolve(&path, &self.readable)?)
+            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))?;
+        let lines: Vec<_> = text.split_inclusive('\n').collect();
         let first = offset.unwrap_or(1).max(1) - 1;
         if first >= lines.len() {
             return Ok(format!("[{path} has {} lines]", lines.len()));
@@ -85,7 +103,7 @@ impl Files {
             if shown.len() + line.len() > bytes && next > first {
                 break;
             }
-            shown += &crate::prompt::shorten(line, bytes);
+            shown += &text::shorten(line, bytes);
             next += 1;
         }
         if next < lines.len() {
@@ -137,7 +155,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&root).unwrap();
-        (folder, Files { root, owned: vec!["AGENTS.md".into()] })
+        (folder, Files { owned: vec![root.join("AGENTS.md")], root, ..Files::default() })
     }
 
     #[test]

@@ -1,98 +1,92 @@
-//! The built-in tools. A tool's failure is a result for the model to read, never the end of the run.
+//! A run's tools. A tool's failure is a result for the model to read, never the end of the run.
 
+mod catalogue;
 mod company;
 mod exec;
 mod files;
+mod history;
+mod patch;
+mod process;
+mod web;
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Model, Run};
+use cadre_protocol::{Ask, Run};
+pub(crate) use catalogue::{Tool, note_taking};
+pub(crate) use files::{Files, Read};
+pub(crate) use process::Processes;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Agent, transcript::Call};
+use crate::{Agent, cell::Cell, mcp, memory, text::shorten, transcript::Call};
 
 /// The most output that one call returns, if the model's window has room for it.
 const OUTPUT_BYTES: usize = 50_000;
 
-#[derive(serde::Serialize)]
-pub(crate) struct Tool {
-    pub(crate) name: String,
-    pub(crate) description: &'static str,
-    pub(crate) schema: Value,
-}
-
-/// The tools that `names` has, as the model is told of them.
-pub(crate) fn definitions(names: &[String]) -> Vec<Tool> {
-    let object = |properties: Value, required: &[&str]| json!({"type": "object", "properties": properties, "required": required});
-    let of = |kind: &str, description: &str| json!({"type": kind, "description": description});
-    let path = || of("string", "Relative to the workspace");
-    let define = |name: &String| {
-        let (description, schema) = match name.as_str() {
-            "read" => (
-                "Read a text file.",
-                object(
-                    json!({"path": path(), "offset": of("integer", "First line, from 1"), "limit": of("integer", "How many lines")}),
-                    &["path"],
-                ),
-            ),
-            "write" => (
-                "Create or replace a file, and the folders above it.",
-                object(json!({"path": path(), "content": {"type": "string"}}), &["path", "content"]),
-            ),
-            "edit" => {
-                let edit = json!({"oldText": of("string", "Must occur exactly once"), "newText": {"type": "string"}});
-                let edits = json!({"type": "array", "items": object(edit, &["oldText", "newText"])});
-                (
-                    "Replace text in a file. All edits apply, in order, or none does.",
-                    object(json!({"path": path(), "edits": edits}), &["path", "edits"]),
-                )
-            }
-            "exec" => (
-                "Run a shell command and get its output. Whatever it starts ends with it.",
-                object(
-                    json!({"command": {"type": "string"}, "workdir": path(), "timeoutSeconds": of("integer", "120 unless given; at most 1800")}),
-                    &["command"],
-                ),
-            ),
-            other => company::define(other)?,
-        };
-        Some(Tool { name: name.clone(), description, schema })
-    };
-    names.iter().filter_map(define).collect()
-}
-
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
-    pub(crate) model: &'a Model,
+    pub(crate) cell: Cell,
+    pub(crate) definitions: Vec<Tool>,
+    /// What its skills add to commands.
+    variables: BTreeMap<String, String>,
+    pub(crate) mcp: mcp::Offer<'a>,
 }
 
-impl Toolbox<'_> {
+impl<'a> Toolbox<'a> {
+    pub(crate) async fn open(agent: &'a Agent, run: &'a Run, cell: Cell, variables: BTreeMap<String, String>) -> Self {
+        let (mcp, may_elevate) =
+            (mcp::Offer::of(agent, run).await, run.setup.sandbox.as_ref().is_some_and(|sandbox| sandbox.may_elevate));
+        let definitions =
+            run.tools.iter().filter_map(|name| catalogue::define(name, may_elevate)).chain(mcp.definitions()).collect();
+        Self { agent, run, cell, definitions, variables, mcp }
+    }
+
+    /// About an eighth of the window.
+    fn limit(&self) -> usize {
+        OUTPUT_BYTES.min(self.run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize / 3))
+    }
+
+    async fn with_files<T: DeserializeOwned + Send + 'static>(
+        &self,
+        call: &Call,
+        work: impl FnOnce(Files, T) -> io::Result<String> + Send + 'static,
+    ) -> io::Result<String> {
+        let Cell { root, readable, hidden, .. } = self.cell.clone();
+        let owned = self.run.workspace.files.keys().map(|name| self.agent.volume.workspace.join(name)).collect();
+        let (arguments, _writing) = (arguments(call)?, self.agent.placer.writing.lock().await);
+        self.cell.sandbox.run(true, move || work(Files { root, readable, hidden, owned }, arguments)).await
+    }
+
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
-        let (&Self { agent, run, model }, name) = (self, call.name.as_str());
-        // About an eighth of the window.
-        let limit = OUTPUT_BYTES.min(model.context_window as usize / 3);
-        let files =
-            files::Files { root: agent.volume.workspace.clone(), owned: run.workspace.files.keys().cloned().collect() };
-        let sandbox = &agent.sandbox;
-        match Some(name).filter(|_| run.tools.contains(&call.name)) {
-            Some("read") => {
-                let read = arguments(call)?;
-                sandbox.run(true, move || files.read(read, limit)).await
-            }
-            Some("write") => {
-                let (write, _writing) = (arguments(call)?, agent.placer.writing.lock().await);
-                sandbox.run(true, move || files.write(write)).await
-            }
-            Some("edit") => {
-                let (edit, _writing) = (arguments(call)?, agent.placer.writing.lock().await);
-                sandbox.run(true, move || files.edit(edit)).await
-            }
-            Some("exec") => exec::run(agent, run, arguments(call)?, limit).await,
-            Some(name) => company::call(agent, run, name, &Value::Object(arguments(call)?), limit).await,
-            None => Err(io::Error::other(format!("you have no tool named {name}"))),
+        let (&Self { agent, run, .. }, name, limit) = (self, call.name.as_str(), self.limit());
+        if !self.definitions.iter().any(|tool| tool.name == name) {
+            return Err(io::Error::other(format!("you have no tool named {name}")));
         }
+        let fields = || arguments(call).map(Value::Object);
+        let output = match name {
+            "read" => return self.with_files(call, move |files, read| files.read(read, limit)).await,
+            "write" => self.with_files(call, |files, write| files.write(write)).await?,
+            "edit" => self.with_files(call, |files, edit| files.edit(edit)).await?,
+            "apply_patch" => self.with_files(call, |files, patch| patch::apply(&files, patch)).await?,
+            "exec" => return exec::run(self, arguments(call)?).await,
+            "process" => return agent.processes.act(run.session_id, arguments(call)?).await,
+            "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
+            "memory_search" => memory::search(agent, run, arguments(call)?).await?,
+            "memory_get" => return memory::get(agent, run, arguments(call)?, limit).await,
+            "sessions_history" => return history::read(agent, run, fields()?, limit).await,
+            "cron" | "message" | "web_search" | "session_status" | "sessions_list" | "sessions_send"
+            | "sessions_spawn" => {
+                agent.ask::<Value>(run, &Ask::Tool { name: name.into(), arguments: fields()? }).await?.to_string()
+            }
+            _ if name.contains("__") => self
+                .mcp
+                .call(name, arguments(call)?)
+                .await
+                .map_err(|error| io::Error::other(shorten(&error.to_string(), limit)))?,
+            _ => company::call(agent, run, name, &fields()?).await?,
+        };
+        Ok(shorten(&output, limit))
     }
 }
 

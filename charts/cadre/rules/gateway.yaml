@@ -22,3 +22,7 @@
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
+# For the skills that a Company names.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]

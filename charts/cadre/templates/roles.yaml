@@ -8,7 +8,7 @@
   resources: [agents, bindings, channels, companies, issues, providers, routines]
   verbs: [create, update, patch, delete, deletecollection]
 - apiGroups: [cadre.dev]
-  resources: [agents/chat]
+  resources: [agents/chat, agents/workspace]
   verbs: [create]` }}
 {{- $board := print $editor `
 - apiGroups: [cadre.dev]

@@ -1,5 +1,6 @@
 //! The Agent reconciler.
 
+mod extras;
 mod pod;
 mod verdict;
 mod workload;

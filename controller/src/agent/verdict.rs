@@ -76,6 +76,7 @@ pub(super) fn report(
         None => report.condition("Metered", true, "Proxied", "its model calls go through the gateway"),
     };
 
+    let report = super::extras::add(report, agent, view, &settings, check_secret);
     let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
     report
         .field("phase", Some(phase(state, fault.is_some(), pause.is_some(), runtime(agent))))

@@ -55,6 +55,10 @@ impl Endpoint {
         })
     }
 
+    pub fn embeds(&self) -> bool {
+        matches!(self.api, ProviderApi::OpenaiCompletions | ProviderApi::OpenaiResponses)
+    }
+
     /// Anthropic's and Google's SDKs take a base with no version, and many guides write it with.
     pub fn url(&self, model: &str, streamed: bool) -> String {
         let base = self.base_url.as_str();

@@ -79,14 +79,18 @@ impl CompanyView {
         let managers_model =
             manager.filter(|_| default_model.is_none()).and_then(|manager| manager.spec.settings.model.clone());
         (settings.model, settings.instructions) = (hire.model.clone().or(managers_model), hire.instructions.clone());
-        // The Company's defaults apply to both alike, so the two have the same policy.
-        if let Some(own) = asker.map(|asker| &asker.spec.settings) {
-            (settings.tools, settings.egress) = (own.tools.clone(), own.egress);
-        }
         if let Some(own) = like.map(|like| &like.spec.settings) {
             (settings.pod, settings.sandbox, settings.storage) =
                 (own.pod.clone(), own.sandbox.clone(), own.storage.clone());
             settings.adapter.clone_from(&own.adapter);
+        }
+        // The Company's defaults apply to both alike, so the two have the same policy.
+        if let Some(own) = asker.map(|asker| &asker.spec.settings) {
+            (settings.tools, settings.egress) = (own.tools.clone(), own.egress);
+            (settings.skills, settings.mcp_servers) = (own.skills.clone(), own.mcp_servers.clone());
+            let mut sandbox = own.sandbox.clone().unwrap_or_default();
+            sandbox.setup_command = settings.sandbox.take().and_then(|alike| alike.setup_command);
+            settings.sandbox = Some(sandbox).filter(|sandbox| *sandbox != Default::default());
         }
         let mut agent = Agent::new(&hire.name, spec);
         agent.labels_mut().insert(HIRED_BY_LABEL.into(), requester.unwrap_or_default().into());

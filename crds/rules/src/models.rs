@@ -47,6 +47,10 @@ pub enum ModelProblem {
     ProtocolMismatch { adapter: &'static str, needed: &'static str, model: String },
     #[error("the adapter {0} has a shell, and spec.tools does not allow exec; allow it, or use the builtin adapter")]
     ShellDenied(&'static str),
+    #[error(
+        "model {0} cannot embed, since its Provider speaks none of OpenAI's protocols; change memory.embeddingModel"
+    )]
+    EmbeddingUnsupported(String),
     #[error("Provider {0}: {1}")]
     Secret(String, SecretProblem),
 }
@@ -157,6 +161,11 @@ impl CompanyView {
             streaming: facts.streaming.unwrap_or(true),
             tariff: facts.price.map(Tariff::Own).or(listing.map(Tariff::Listed)).or(default_price),
         })
+    }
+
+    pub fn embedding_model(&self, reference: &str) -> Result<ResolvedModel, ModelProblem> {
+        let model = self.model(Some(reference))?;
+        if model.endpoint.embeds() { Ok(model) } else { Err(ModelProblem::EmbeddingUnsupported(reference.into())) }
     }
 
     /// Whether a word in a message is meant as a model. The default provider would take any word.

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cadre_crds::{Adapter, AgentSettings, Amounts, Egress, Files, PodSettings, Resources, Workspace};
+use cadre_crds::{
+    Adapter, AgentSettings, Amounts, BlockStreaming, Egress, Files, McpServer, Memory, PodSettings, Queue, Resources,
+    Sandbox, Tools, Workspace,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 use crate::{adapter::Runner, tools::ToolPolicy};
 
@@ -15,7 +20,16 @@ pub struct Settings {
     /// Files that the manifest owns. `instructions` is among them, as `AGENTS.md`.
     pub files: BTreeMap<String, String>,
     pub seed: BTreeMap<String, String>,
+    pub skip_bootstrap: bool,
     pub tools: ToolPolicy,
+    /// `None` is all.
+    pub skills: Option<Vec<String>>,
+    pub memory: Memory,
+    pub mcp_servers: Vec<McpServer>,
+    pub queue: Queue,
+    pub block_streaming: BlockStreaming,
+    pub verbose: bool,
+    pub sandbox: Sandbox,
     pub egress: Egress,
     /// `None` is never.
     pub sleep_after: Option<Duration>,
@@ -41,6 +55,23 @@ impl<'a> Layers<'a> {
         self.0.iter().find_map(|layer| field(layer))
     }
 
+    /// Objects merge, and all else replaces.
+    fn merged<T: Default + Serialize + DeserializeOwned>(&self, field: fn(&AgentSettings) -> &Option<T>) -> T {
+        let layers = self.0.iter().rev().filter_map(|layer| field(layer).as_ref()).map(|part| json!(part));
+        layers.reduce(overlay).and_then(|merged| serde_json::from_value(merged).ok()).unwrap_or_default()
+    }
+
+    fn tools(&self) -> Tools {
+        let mut tools = self.merged(|s| &s.tools);
+        tools.deny = Some(self.0.iter().filter_map(|s| s.tools.as_ref()?.deny.clone()).flatten().collect());
+        // One service's key must never go to another's address.
+        tools
+            .web
+            .iter_mut()
+            .for_each(|web| web.search = self.first(|s| s.tools.as_ref()?.web.as_ref()?.search.clone()));
+        tools
+    }
+
     fn adapter(&self) -> Runner {
         let kind = self.first(|s| s.adapter.as_ref()?.type_).unwrap_or_default();
         // One program's command makes no sense for another.
@@ -64,6 +95,16 @@ impl<'a> Layers<'a> {
     }
 }
 
+fn overlay(mut under: Value, over: Value) -> Value {
+    match over {
+        Value::Object(fields) if under.is_object() => {
+            fields.into_iter().for_each(|(name, value)| under[&name] = overlay(under[&name].take(), value));
+            under
+        }
+        over => over,
+    }
+}
+
 impl Settings {
     pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
         let layers = Layers([own].into_iter().chain(defaults).collect());
@@ -81,11 +122,15 @@ impl Settings {
             max_concurrent: layers.first(|s| s.max_concurrent).map_or(4, i32::unsigned_abs),
             files,
             seed,
-            tools: ToolPolicy {
-                profile: layers.first(|s| s.tools.as_ref()?.profile).unwrap_or_default(),
-                allow: layers.first(|s| s.tools.as_ref()?.allow.clone()).unwrap_or_default(),
-                deny: layers.0.iter().filter_map(|s| s.tools.as_ref()?.deny.clone()).flatten().collect(),
-            },
+            skip_bootstrap: layers.first(|s| s.workspace.as_ref()?.skip_bootstrap).unwrap_or(false),
+            tools: ToolPolicy { spec: layers.tools(), network: layers.first(|s| s.egress) != Some(Egress::None) },
+            skills: layers.first(|s| s.skills.clone()),
+            memory: layers.merged(|s| &s.memory),
+            mcp_servers: layers.first(|s| s.mcp_servers.clone()).unwrap_or_default(),
+            queue: layers.merged(|s| &s.queue),
+            block_streaming: layers.merged(|s| &s.block_streaming),
+            verbose: layers.first(|s| s.verbose).unwrap_or(false),
+            sandbox: layers.merged(|s| &s.sandbox),
             egress: layers.first(|s| s.egress).unwrap_or_default(),
             sleep_after: match layers.first(|s| s.sleep_after.as_deref()) {
                 Some("never") => None,
@@ -115,8 +160,6 @@ pub(crate) fn duration_or(text: Option<&str>, default: Duration) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
     use crate::testing::parse;
 
@@ -135,8 +178,8 @@ mod tests {
         );
         assert_eq!(settings.max_concurrent, 7);
         assert_eq!(settings.storage, Volume { size: "5Gi".into(), class: None, retain: false });
-        assert!(settings.tools.allow.is_empty());
-        assert_eq!(settings.tools.deny, ["exec", "write"]);
+        assert!(settings.tools.spec.allow.unwrap().is_empty());
+        assert_eq!(settings.tools.spec.deny.unwrap(), ["exec", "write"]);
         assert_eq!((&*settings.files["SOUL.md"], &*settings.files["USER.md"]), ("mine", "Sam"));
     }
 

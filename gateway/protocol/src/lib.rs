@@ -3,9 +3,14 @@
 //!
 //! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
 
+mod asks;
+mod setup;
+
 use std::collections::BTreeMap;
 
+pub use asks::*;
 use serde::{Deserialize, Serialize};
+pub use setup::*;
 use uuid::Uuid;
 
 /// Where an agent dials in, with its projected token as the bearer.
@@ -56,6 +61,7 @@ pub enum ToGateway {
         run: Uuid,
         outcome: Outcome,
     },
+    Found(Findings),
     /// The agent is stopping. It finishes the runs that it has and wants no more.
     Draining,
     #[serde(other)]
@@ -70,7 +76,13 @@ pub struct Run {
     /// The same on every try, so that a rerun can pick up from the transcript.
     pub message_id: Uuid,
     pub session_id: Uuid,
+    #[serde(default)]
+    pub session_key: String,
     pub input: Input,
+    #[serde(default)]
+    pub followers: Vec<Follower>,
+    #[serde(default)]
+    pub setup: Setup,
     pub persona: Persona,
     /// The Agent's name.
     #[serde(default)]
@@ -118,6 +130,27 @@ pub struct Input {
     pub stop: Vec<String>,
     /// Why Cadre itself sent this.
     pub wake: Option<Wake>,
+    pub command: Option<Command>,
+    /// How earlier messages began that a full queue dropped.
+    pub dropped: Vec<String>,
+    /// What the sender's directives ask for.
+    pub verbose: Option<bool>,
+    pub elevated: bool,
+    /// Whether later messages join this one's run, rather than only its start.
+    pub steer: bool,
+    /// It is a timer's call to follow `HEARTBEAT.md`.
+    pub heartbeat: bool,
+    pub subagent: bool,
+    pub relay: Option<Relay>,
+    /// How many agents' messages led to it.
+    pub hops: u32,
+    pub timeout_seconds: Option<u32>,
+}
+
+impl Input {
+    pub fn is_transfer(&self) -> bool {
+        matches!(self.command, Some(Command::Pull { .. } | Command::Push(_)))
+    }
 }
 
 /// What woke an agent, for programs. Ids are the company API's.

@@ -11,7 +11,11 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Nothing, Reply, desk::Desk, missing, refuse};
-use crate::bus::{AgentId, News};
+use crate::{
+    auth::is_from_person,
+    bus::{AgentId, News},
+    post::{CRON, TIMER},
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -88,7 +92,11 @@ fn describe(desk: &Desk, run: RunSummary) -> Run {
         agent_id: desk.id(&run.agent),
         status,
         error_code: run.failure,
-        invocation_source: if run.sender == CADRE { "automation" } else { "on_demand" },
+        invocation_source: match run.sender.as_str() {
+            TIMER | CRON => "timer",
+            sender if is_from_person(sender) => "on_demand",
+            _ => "automation",
+        },
         issue_id: desk.id_of(run.issue),
         started_at: run.started_at,
         finished_at: run.ended_at,

@@ -49,7 +49,7 @@ pub(super) fn given(fields: Value) -> Value {
 }
 
 /// The merge patch that makes `new` of `old`.
-pub(super) fn replacing(old: &Value, mut new: Value) -> Value {
+pub(crate) fn replacing(old: &Value, mut new: Value) -> Value {
     for (name, before) in old.as_object().filter(|_| new.is_object()).into_iter().flatten() {
         new[name] = replacing(before, new[name].take());
     }
@@ -57,7 +57,7 @@ pub(super) fn replacing(old: &Value, mut new: Value) -> Value {
 }
 
 /// Gives a watch or the publisher up to two seconds.
-pub(super) async fn soon<F: Future<Output = bool>>(holds: impl Fn() -> F) {
+pub(crate) async fn soon<F: Future<Output = bool>>(holds: impl Fn() -> F) {
     for _ in 0..200 {
         tokio::time::sleep(Duration::from_millis(10)).await;
         if holds().await {

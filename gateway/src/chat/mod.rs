@@ -1,16 +1,19 @@
 //! The OpenAI-compatible routes, where `model` is an agent.
 
+mod commands;
+mod queue;
 mod relay;
 mod request;
 mod respond;
 mod wait;
+pub(crate) mod workspace;
 
 use std::sync::Arc;
 
 use axum::{
     Json,
     body::Body,
-    extract::{Path, State},
+    extract::{Path, Query, State, rejection::QueryRejection},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
@@ -20,12 +23,13 @@ use cadre_rules::{
     reset::{self, Conversation, ResetCommand},
     routing::{self, Message, Peer, PeerKind},
 };
-use cadre_store::{Accepted, Booking, Continuation, Incoming, QUEUE_LIMIT};
-use chrono::Utc;
+use cadre_store::{Accepted, Booking, Continuation, Handling, Incoming, QUEUE_LIMIT};
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::{
+    commands::{Conversation as Session, Heard},
     request::{BODY_MEBIBYTES, Chat},
     respond::Head,
     wait::Waiter,
@@ -35,6 +39,7 @@ use crate::{
     auth::{Caller, Right},
     bus::{AgentId, News},
     error::{ApiError, read_body},
+    post::board_session,
 };
 
 const CHANNEL: &str = "api";
@@ -44,6 +49,11 @@ const GREETING: &str = "A new conversation has begun. Greet me in one sentence."
 
 pub(crate) fn completion_id(message: Uuid) -> String {
     format!("{ID_PREFIX}{message}")
+}
+
+fn queue_full() -> ApiError {
+    let message = format!("{QUEUE_LIMIT} messages wait for this agent already; try again later");
+    ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10)
 }
 
 /// Who gets a message that its sender may send.
@@ -114,6 +124,16 @@ pub(crate) async fn create(
     let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
     let spec = view.available(&to.agent)?;
     let agent = AgentId { namespace, name: to.agent };
+    let (tenant, sender) = (gateway.cluster.tenant(&agent.namespace).await?, caller.sender());
+    chat.input.shared_audience = to.shared_audience;
+    let (mut queue, mut just_once) = Default::default();
+    if let Some(key) = &to.session_key {
+        let session = Session { gateway: &gateway, tenant: &tenant, view: &view, agent: &agent, key, sender: &sender };
+        match session.hear(&mut chat.input).await? {
+            Heard::Answered(text) => return Ok(respond::at_once(agent.name, text, chat.stream, chat.include_usage)),
+            Heard::Message(settings, model) => (queue, just_once) = (settings, model),
+        }
+    }
     gateway.cluster.can_start(&agent)?;
 
     // Strangers do not get to pick a dearer model.
@@ -127,7 +147,7 @@ pub(crate) async fn create(
     if !view.settings(spec).adapter.is_foreign()
         && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
     {
-        usable(chosen.or(view.model_of(spec)))?;
+        usable(just_once.as_deref().or(chosen).or(view.model_of(spec)))?;
     }
     if let Some(ResetCommand { text, .. }) = command {
         chat.input.text = if text.is_empty() { GREETING } else { text }.to_owned();
@@ -136,13 +156,11 @@ pub(crate) async fn create(
         // The session has its own history, and a reset must not be undone by the caller's copy.
         chat.input.history.clear();
     }
-    chat.input.shared_audience = to.shared_audience;
 
-    let tenant = gateway.cluster.tenant(&agent.namespace).await?;
     if gateway.stopped.is_cancelled() {
         return Err(ApiError::draining());
     }
-    let (id, now, sender) = (Uuid::now_v7(), Utc::now(), caller.sender());
+    let (id, now) = (Uuid::now_v7(), Utc::now());
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
     if let Some(stop) = tenant.books(&limits).await?.stop(&limits, &agent.name) {
         // A message that is stored under this key is held or answered, and its sender is to know which.
@@ -168,8 +186,9 @@ pub(crate) async fn create(
             streamed: stream,
             input: &input,
             booking: &booking,
+            handling: Handling { model: just_once.as_deref(), ..Handling::default() },
         };
-        let accepted = tenant.accept(&message).await;
+        let accepted = queue::accept(&gateway, &tenant, &agent, message, &queue).await;
         if matches!(accepted, Ok(Accepted::Stored)) {
             gateway.metrics.messages.inc();
         }
@@ -180,10 +199,7 @@ pub(crate) async fn create(
     match accept.await.map_err(|_| ApiError::draining())?? {
         Accepted::Stored => (),
         Accepted::Duplicate(first) => waiter.join(first),
-        Accepted::QueueFull => {
-            let message = format!("{QUEUE_LIMIT} messages wait for this agent already; try again later");
-            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10));
-        }
+        Accepted::QueueFull => return Err(queue_full()),
     }
     respond::to(waiter, now, stream, include_usage).await
 }
@@ -212,6 +228,33 @@ pub(crate) async fn retrieve(
             Ok((StatusCode::ACCEPTED, Json(json!({"id": completion_id(id), "state": stored.state}))).into_response())
         }
     }
+}
+
+#[derive(serde::Deserialize)]
+pub(crate) struct Listener {
+    model: Option<String>,
+    user: Option<String>,
+    after: Option<DateTime<Utc>>,
+}
+
+/// What an agent has said unprompted in a session of the caller's. A Kubernetes user also gets what it told the board.
+pub(crate) async fn notices(
+    State(gateway): State<Arc<Gateway>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    listener: Result<Query<Listener>, QueryRejection>,
+) -> Result<Json<Value>, ApiError> {
+    let view = gateway.cluster.view(&namespace);
+    let caller = gateway.caller(&headers, &namespace, &view).await?;
+    let Listener { model, user, after } = listener.map_err(ApiError::invalid)?.0;
+    let mut chat =
+        Chat { agent: request::name("model", model)?, user: request::name("user", user)?, ..Chat::default() };
+    let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
+    let keys = Vec::from_iter(
+        to.session_key.into_iter().chain(matches!(caller, Caller::User(_)).then(|| board_session(&to.agent))),
+    );
+    let notices = gateway.cluster.tenant(&namespace).await?.notices(&to.agent, &keys, after).await?;
+    Ok(Json(json!({"object": "list", "data": notices})))
 }
 
 /// The agents that the caller may chat with, for clients that offer a choice of models.

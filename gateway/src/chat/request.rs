@@ -16,7 +16,7 @@ const IMAGES: usize = 64;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
 /// A request that has passed every check that needs no cluster.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Chat {
     pub(super) agent: Option<String>,
     pub(super) user: Option<String>,

@@ -50,6 +50,10 @@ impl Head {
         self.object("chat.completion.chunk", json!([choice])).to_string()
     }
 
+    fn opening(&self) -> String {
+        self.chunk(json!({"role": "assistant", "content": ""}), None)
+    }
+
     fn text(&self, text: String) -> Option<String> {
         (!text.is_empty()).then(|| self.chunk(json!({"content": text}), None))
     }
@@ -85,6 +89,17 @@ pub(super) async fn to(
     if stream { streamed(head, waiter, include_usage).await } else { whole(head, waiter).await }
 }
 
+/// The gateway's own answer to a command.
+pub(super) fn at_once(agent: String, text: String, stream: bool, include_usage: bool) -> Response {
+    let (head, reply) =
+        (Head { id: Uuid::now_v7(), agent, created: Utc::now().timestamp() }, Reply { text, ..Reply::default() });
+    if !stream {
+        return head.completion(&reply).into_response();
+    }
+    let events = [head.opening()].into_iter().chain(head.closing(Relay::default(), &reply, include_usage));
+    Sse::new(stream::iter(events.map(|data| Ok::<_, Infallible>(Event::default().data(data))))).into_response()
+}
+
 async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
     loop {
         if let Step::Done(result) = waiter.next().await {
@@ -98,7 +113,7 @@ async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result
         Ok(Step::Done(Err(error))) => return Err(error),
         first => first.ok(),
     };
-    let opening = head.chunk(json!({"role": "assistant", "content": ""}), None);
+    let opening = head.opening();
     let rest = stream::unfold(Some((head, waiter, Relay::default(), first)), move |state| async move {
         let (head, mut waiter, mut relay, first) = state?;
         let step = match first {
@@ -107,8 +122,8 @@ async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result
         };
         Some(match step {
             Step::Text(pieces) => {
-                let text = pieces.iter().map(|(offset, text)| relay.piece(*offset, text)).collect();
-                (Vec::from_iter(head.text(text)), Some((head, waiter, relay, None)))
+                let events = pieces.iter().filter_map(|(offset, text)| head.text(relay.piece(*offset, text))).collect();
+                (events, Some((head, waiter, relay, None)))
             }
             Step::Done(Ok(reply)) => (head.closing(relay, &reply, include_usage), None),
             Step::Done(Err(error)) => (vec![error.body().to_string()], None),

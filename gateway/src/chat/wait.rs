@@ -36,6 +36,7 @@ pub(super) struct Waiter {
     pub(super) id: Uuid,
     sender: String,
     progress: Subscription<Uuid, Progress>,
+    merged_into: Option<Uuid>,
     edits: Subscription<String, ()>,
     /// When to look at the database without being told to.
     look_at: Instant,
@@ -47,6 +48,7 @@ pub(super) struct Waiter {
 pub(super) fn failed(failure: Failure) -> ApiError {
     let status = match failure.code.as_str() {
         "AgentTerminated" => StatusCode::CONFLICT,
+        "Dropped" => StatusCode::TOO_MANY_REQUESTS,
         "InputTooDear" => StatusCode::PAYMENT_REQUIRED,
         _ => StatusCode::BAD_GATEWAY,
     };
@@ -66,6 +68,7 @@ impl Waiter {
             id,
             sender,
             progress,
+            merged_into: None,
             edits,
             look_at,
             check_start_at: look_at,
@@ -121,6 +124,11 @@ impl Waiter {
         let looked = match self.tenant.message(self.id, &self.sender).await {
             Ok(Some(Stored { outcome: Some(Outcome::Reply(reply)), .. })) => return Some(Ok(reply)),
             Ok(Some(Stored { outcome: Some(Outcome::Failure(failure)), .. })) => return Some(Err(failed(failure))),
+            // It looks again at once, since that one may have ended before this subscription.
+            Ok(Some(Stored { merged_into: Some(head), .. })) if self.merged_into.is_none() => {
+                (self.merged_into, self.progress) = (Some(head), self.gateway.bus.messages.subscribe(head));
+                return None;
+            }
             Ok(stored) => self.reason_to_leave(stored).await,
             Err(error) => Err(error),
         };

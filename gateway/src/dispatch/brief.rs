@@ -10,7 +10,8 @@ use cadre_rules::{
 use cadre_store::{Books, CADRE, Claim};
 use kube::ResourceExt;
 
-use crate::auth::{is_from_channel, run_key};
+use super::setup::Occasion;
+use crate::{Gateway, auth::run_key};
 
 fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Runner) -> Option<Adapter> {
     let kind = match kind {
@@ -24,7 +25,8 @@ fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Run
 }
 
 /// Models that cannot be resolved are left out. With none left, the first one's problem is returned.
-pub(super) fn brief(
+pub(super) async fn brief(
+    gateway: &Gateway,
     claim: Claim,
     fence: i64,
     agent: &Agent,
@@ -59,15 +61,21 @@ pub(super) fn brief(
         .filter_map(|(number, reference)| Some(describe(usable(Some(reference)).ok()?, format!("fallbacks/{number}"))));
     let model = match usable(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
         Ok(model) => Some(describe(model, "model".into())),
-        Err(_) if settings.adapter.is_foreign() => None,
+        Err(_) if settings.adapter.is_foreign() || claim.input.is_transfer() => None,
         Err(problem) => Some(others.next().ok_or(problem)?),
     };
     let namespace = agent.namespace().unwrap_or_default();
     let limits = view.limits(&agent.name_any(), claim.project.as_deref());
     let at_work = claim.sender == CADRE;
-    // A standalone assistant has no company to run, and a stranger does not get to run one.
-    let in_company = at_work || (spec.role.is_some() && !is_from_channel(&claim.sender));
-    let company_tools = settings.tools.company_tools(at_work).into_iter().filter(|_| in_company);
+    let occasion = Occasion {
+        view,
+        agent,
+        settings: &settings,
+        session_key: &claim.session_key,
+        sender: &claim.sender,
+        input: &claim.input,
+    };
+    let (tools, setup) = (occasion.tools(), occasion.setup(gateway, &claim, fence).await);
     Ok(Run {
         agent: agent.name_any(),
         key: run_key(&namespace, claim.run, claim.secret),
@@ -89,7 +97,10 @@ pub(super) fn brief(
             .collect(),
         model,
         low_budget: limits.iter().find(|limit| limit.warns(&books.of(limit))).map(|limit| limit.name.clone()),
-        tools: settings.tools.permitted().into_iter().chain(company_tools).map(Into::into).collect(),
+        tools: tools.into_iter().map(Into::into).collect(),
+        setup,
+        followers: Vec::new(),
+        session_key: claim.session_key,
         network: settings.egress == Egress::Public,
         adapter: adapter(settings.adapter),
         workspace: Workspace { files: settings.files, seed: settings.seed },

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
-use cadre_protocol::{ADAPTER_FAILED, Failure, Outcome, PING_SECONDS, REPLY_BYTES, ToAgent, ToGateway};
+use cadre_protocol::{ADAPTER_FAILED, Failure, Findings, Outcome, PING_SECONDS, REPLY_BYTES, Run, ToAgent, ToGateway};
 use cadre_rules::budget::{Scope, Stop};
 use cadre_store::{ATTEMPTS, Ending, Lease, Link, MessageState, Tenant};
 use serde_json::json;
@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::brief::brief;
 use crate::{
     Gateway,
+    asks::Relayed,
     bus::{AgentId, News, Nudge},
     work,
 };
@@ -47,6 +48,8 @@ struct LiveRun {
     streamed: bool,
     failures: i32,
     project: Option<String>,
+    /// Set if its outcome goes on to another session.
+    relay: Option<Relayed>,
     began: Instant,
     /// Bytes of text so far.
     said: usize,
@@ -64,6 +67,7 @@ struct Connection {
     socket: WebSocket,
     runs: HashMap<Uuid, LiveRun>,
     agent_draining: bool,
+    findings: Option<Findings>,
 }
 
 pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant, lease: Lease, socket: WebSocket) {
@@ -86,6 +90,7 @@ pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant,
         socket,
         runs,
         agent_draining: false,
+        findings: None,
     };
     let Err(why) = connection.run(&lease).await;
     tracing::info!(namespace, agent = name, %why, "agent disconnected");
@@ -197,11 +202,14 @@ impl Connection {
             let mut ended_some = false;
             for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
                 let (id, began, project) = (claim.run, Instant::now(), claim.project.clone());
-                let (message, streamed, failures, until) =
-                    (claim.message, claim.streamed, claim.failures, began + settings.adapter.timeout);
+                let asked =
+                    claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+                let (message, failures, until) =
+                    (claim.message, claim.failures, began + settings.adapter.timeout.min(asked));
+                let (streamed, relay) = (claim.streamed, Relayed::of(&claim));
                 self.runs.insert(
                     id,
-                    LiveRun { message, streamed, failures, project, began, said: 0, backing_off: None, until },
+                    LiveRun { message, streamed, failures, project, relay, began, said: 0, backing_off: None, until },
                 );
                 if !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
                     let withdrawn = Outcome::Failure(work::recalled());
@@ -209,8 +217,13 @@ impl Connection {
                     ended_some = true;
                     continue;
                 }
-                match brief(claim, self.link.fence(), agent, &fallbacks, &view, &books) {
-                    Ok(run) => self.tell(ToAgent::Run(Box::new(run))).await?,
+                let followers = if claim.mergeable {
+                    self.gateway.gather(&self.tenant, &self.agent, message).await?
+                } else {
+                    Vec::new()
+                };
+                match brief(&self.gateway, claim, self.link.fence(), agent, &fallbacks, &view, &books).await {
+                    Ok(run) => self.tell(ToAgent::Run(Box::new(Run { followers, ..run }))).await?,
                     Err(problem) => {
                         let failure = Outcome::Failure(Failure::permanent(problem.reason(), problem));
                         self.end(id, Ending::Ended(&failure)).await?;
@@ -261,6 +274,17 @@ impl Connection {
                     }
                 }
             }
+            ToGateway::Found(mut findings) => {
+                // They go on to status, so they are few and plain.
+                let plain = |text: String| {
+                    format!("{:.80}", text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c), "?"))
+                };
+                findings.problems =
+                    findings.problems.into_iter().take(32).map(|(what, why)| (plain(what), plain(why))).collect();
+                if self.findings.replace(findings.clone()).as_ref() != Some(&findings) {
+                    self.link.record(&findings).await?;
+                }
+            }
             ToGateway::Draining => {
                 self.agent_draining = true;
                 self.tell(ToAgent::Drained).await?;
@@ -304,6 +328,12 @@ impl Connection {
             Ending::Ended(Outcome::Failure(failure)) => Some(failure.code.as_str()),
             _ => None,
         };
+        // It is sent first and only once, so a crash between the two loses nothing.
+        if let (Some(relay), Ending::Ended(outcome)) = (&run.relay, ending)
+            && !matches!(outcome, Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS)
+        {
+            relay.pass_on(&self.gateway, &self.tenant, &self.agent, outcome).await?;
+        }
         let state = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
         bus.settled(&self.agent, &[run.message]);

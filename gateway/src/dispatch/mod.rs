@@ -2,6 +2,7 @@
 
 mod brief;
 mod link;
+pub(crate) mod setup;
 
 use std::sync::Arc;
 

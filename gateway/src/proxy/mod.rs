@@ -44,7 +44,7 @@ const CALLS_A_RUN: i64 = 1000;
 const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
 pub(crate) struct Proxy {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     cooldowns: Cooldowns,
     queues: Queues,
 }
@@ -128,13 +128,21 @@ pub(crate) async fn call(
             format!("this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on");
         return Err(ApiError::new(StatusCode::FORBIDDEN, "StepLimit", message));
     }
+    let (settings, embeds) = (view.settings(view.available(&caller.agent.name)?), route.path == "v1/embeddings");
+    let no_model = || ApiError::new(StatusCode::NOT_FOUND, "ModelNotSet", "set the agent's memory.embeddingModel");
     let reference = match route.fallback {
+        _ if embeds => {
+            &view.embedding_model(settings.memory.embedding_model.as_ref().ok_or_else(no_model)?)?.reference()
+        }
         None => &run.model,
         Some(number) => number.parse().ok().and_then(|number: usize| run.fallbacks.get(number)).ok_or_else(no_run)?,
     };
     let (model, keys) = gateway.cluster.model(&view, &caller.agent, Some(reference))?;
-    let cap = view.settings(view.available(&caller.agent.name)?).max_output_tokens;
-    let request = Request::check(&route.path, &body, &model, cap)?;
+    let request = if embeds {
+        Request::embedding(&body, &model)
+    } else {
+        Request::check(&route.path, &body, &model, settings.max_output_tokens)
+    }?;
 
     // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
     let _leaving = caller.gone.clone().drop_guard();

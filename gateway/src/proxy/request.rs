@@ -159,6 +159,35 @@ impl Request {
         Ok(Self { fields, bytes: text.into(), cap_at, streamed, cap, least_cap, worst_input, hour_cache, unusual })
     }
 
+    /// A request for the embeddings of some texts. It has no output, and so no cap.
+    pub(super) fn embedding(body: &[u8], model: &ResolvedModel) -> Result<Self, ApiError> {
+        let mut fields =
+            known(serde_json::from_slice(body).map_err(ApiError::invalid)?, "model input encoding_format dimensions")?;
+        let texts = each(&fields["input"]);
+        if !texts.iter().all(Value::is_string) {
+            return Err(unpriced("input other than text"));
+        }
+        let framing = FRAMING_TOKENS + 8 * texts.len() as i64;
+        fields["model"] = json!(model.id);
+        let bytes = Bytes::from(fields.to_string());
+        let (worst_input, unusual) = (bytes.len() as i64 + framing, Some("embeds notes"));
+        Ok(Self {
+            fields,
+            bytes,
+            cap_at: &[],
+            streamed: false,
+            cap: 0,
+            least_cap: 0,
+            worst_input,
+            hour_cache: false,
+            unusual,
+        })
+    }
+
+    pub(super) fn embeds(&self) -> bool {
+        self.cap_at.is_empty()
+    }
+
     pub(super) fn body(&self, cap: u32) -> Bytes {
         if cap == self.cap { self.bytes.clone() } else { with_cap(&mut self.fields.clone(), self.cap_at, cap).into() }
     }

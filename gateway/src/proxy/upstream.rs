@@ -74,7 +74,12 @@ pub(super) async fn send(
         reservation.release().await;
         return Err(refusal::malformed_key(&provider));
     };
-    let post = call.caller.gateway.proxy.http.post(model.endpoint.url(&model.id, request.streamed));
+    let url = if request.embeds() {
+        format!("{}/embeddings", model.endpoint.base_url)
+    } else {
+        model.endpoint.url(&model.id, request.streamed)
+    };
+    let post = call.caller.gateway.proxy.http.post(url);
     let answer = match timeout(patience, post.headers(headers).body(request.body(reservation.cap)).send()).await {
         Ok(Ok(answer)) => answer,
         Ok(Err(error)) => {
@@ -115,7 +120,8 @@ pub(super) async fn send(
     }
     let (body, complete) = read(pieces(answer, patience, WHOLE_ANSWER_BYTES)).await;
     let json = serde_json::from_slice::<Value>(&body).ok().filter(|json| complete && json.is_object());
-    reservation.settle(json.as_ref().and_then(|json| Meter::whole(model.endpoint.api, json))).await;
+    let used = |json| if request.embeds() { Meter::embedding(json) } else { Meter::whole(model.endpoint.api, json) };
+    reservation.settle(json.as_ref().and_then(used)).await;
     match json {
         None => Err(refusal::incomplete(&provider)),
         Some(json) if refusal::within(&json).is_some() => Err(refusal::in_answer(model, &json, key)),

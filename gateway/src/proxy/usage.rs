@@ -25,6 +25,12 @@ impl Meter {
         meter.tokens()
     }
 
+    pub(super) fn embedding(answer: &Value) -> Option<Tokens> {
+        let usage = &answer["usage"];
+        let input = usage["prompt_tokens"].as_i64().or(usage["total_tokens"].as_i64()).filter(|count| *count > 0)?;
+        Some(Tokens { input, ..Tokens::default() }.consistent())
+    }
+
     pub(super) fn observe(&mut self, event: &Value) {
         let (kind, given) = (event["type"].as_str().unwrap_or_default(), |value: &Value| {
             value.as_str().is_some_and(|text| !text.is_empty())

@@ -34,10 +34,7 @@ impl Publisher<'_> {
         for tick in 1.. {
             sleep(TICK).await;
             for namespace in cluster.directory.issues.namespaces() {
-                let view = cluster.view(&namespace);
-                let defaults = view.company.iter().filter_map(|company| company.spec.agent_defaults.as_ref());
-                let mut settings = defaults.chain(view.agents.values().map(|agent| &agent.spec.settings));
-                if tick % TICKS_A_SWEEP == 0 || settings.any(|settings| settings.heartbeat.is_some()) {
+                if tick % TICKS_A_SWEEP == 0 || super::heartbeats::has_timers(&cluster.view(&namespace)) {
                     self.0.agenda.work_may_be_due(&namespace);
                 }
             }

@@ -5,6 +5,7 @@
 
 mod agenda;
 mod budgets;
+mod heartbeats;
 mod issues;
 mod routines;
 
@@ -48,6 +49,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
         publisher.work_lane(),
         publisher.issue_lane(),
         publisher.timers(),
+        publisher.heartbeat_lane(),
         publisher.routine_lane()
     );
 }
@@ -233,6 +235,7 @@ impl Plan {
         runtime.queued = activity.queued;
         runtime.dead_letters = activity.dead_letters;
         runtime.last_failure = activity.last_failure.clone();
+        runtime.problems = activity.findings().unwrap_or_default().problems;
 
         let expires_in = activity.longest_wait().map(|waited| HELD_FOR.saturating_sub(waited));
         let abandon = match (&agent, expires_in) {

@@ -3,14 +3,14 @@
 use std::{error::Error, time::Duration};
 
 use cadre_crds::{Routine, RoutineRuntime};
-use cadre_rules::routines::Schedule;
+use cadre_rules::{issues::filed_by, routines::Schedule};
 use chrono::{DateTime, SecondsFormat, Utc};
-use kube::ResourceExt;
+use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::Publisher;
-use crate::work::routines::fire;
+use crate::work::routines::{ONCE_ANNOTATION, fire};
 
 /// Routines are this exact.
 const TICK: Duration = Duration::from_secs(2);
@@ -51,6 +51,15 @@ impl Publisher<'_> {
                     }
                     row.seen_until = time;
                     tenant.save_routine(&row).await?;
+                }
+                if row.fired_at.is_some()
+                    && routine.annotations().contains_key(ONCE_ANNOTATION)
+                    && filed_by(&**routine).is_some()
+                {
+                    Api::<Routine>::namespaced(cluster.client.clone(), namespace)
+                        .delete(&row.name, &Default::default())
+                        .await?;
+                    return Ok(());
                 }
                 let (text, mut runtime) =
                     (|time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true), RoutineRuntime::default());

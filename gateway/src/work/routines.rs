@@ -3,12 +3,12 @@
 use std::error::Error;
 
 use cadre_crds::{ConcurrencyPolicy, FILED_BY_LABEL, Issue, ROUTINE_LABEL, Routine};
-use cadre_protocol::Wake;
+use cadre_protocol::{Input, Wake};
 use cadre_rules::{
     issues::{FILED, filed_by, is_closed},
     routines::firing,
 };
-use cadre_store::{Booking, CADRE, Event, Tenant, Which};
+use cadre_store::{Booking, CADRE, Event, Handling, Tenant, Which};
 use chrono::{DateTime, Utc};
 use kube::ResourceExt;
 use serde_json::json;
@@ -17,7 +17,39 @@ use super::{COMMENT, event, file_once, follow, wake};
 use crate::{
     Gateway,
     bus::{AgentId, News},
+    post::{CRON, Letter},
 };
+
+/// On a Routine that the `cron` tool made: the session that hears its replies, the project that
+/// pays, and whether it is deleted after its first time.
+pub(crate) const SESSION_ANNOTATION: &str = "cadre.dev/session";
+pub(crate) const PROJECT_ANNOTATION: &str = "cadre.dev/project";
+pub(crate) const ONCE_ANNOTATION: &str = "cadre.dev/once";
+
+/// Sends a Routine's prompt. Returns whether it is stored.
+pub(crate) async fn prompt_for(
+    gateway: &Gateway,
+    tenant: &Tenant,
+    routine: &Routine,
+    to: AgentId,
+    key: &str,
+) -> cadre_store::Result<bool> {
+    let text = routine.spec.prompt.clone().unwrap_or_default().text;
+    let (why, noted) = (Wake { reasons: vec!["routine".into()], ..Wake::default() }, routine.annotations());
+    let Some(listener) = noted.get(SESSION_ANNOTATION) else {
+        return wake::send(gateway, tenant, to, key, text, why, Booking::default()).await;
+    };
+    let letter = Letter {
+        session_key: &format!("agent:{}:cron:{}", to.name, routine.name_any()),
+        to,
+        sender: CRON,
+        once: Some(key),
+        input: Input { text, ..Input::default() },
+        booking: Booking { project: noted.get(PROJECT_ANNOTATION).cloned(), issue: None },
+        handling: Handling { announce_to: Some(listener), ..Handling::default() },
+    };
+    Ok(letter.post(gateway, tenant).await?.is_some())
+}
 
 /// Returns whether it made something. `last` is the time for which it last did.
 pub(crate) async fn fire(
@@ -39,14 +71,13 @@ pub(crate) async fn fire(
 
     let mut made = false;
     if let Some(prompt) = &spec.prompt {
-        let unanswered = match tenant.find_message(CADRE, earlier.as_deref().map(key).as_deref()).await? {
-            Some(message) => tenant.message(message, CADRE).await?.is_some_and(|stored| stored.outcome.is_none()),
+        let sender = if routine.annotations().contains_key(SESSION_ANNOTATION) { CRON } else { CADRE };
+        let unanswered = match tenant.find_message(sender, earlier.as_deref().map(key).as_deref()).await? {
+            Some(message) => tenant.message(message, sender).await?.is_some_and(|stored| stored.outcome.is_none()),
             None => false,
         };
         let agent = AgentId { namespace, name: prompt.agent.clone() };
-        let why = Wake { reasons: vec!["routine".into()], ..Wake::default() };
-        made = !unanswered
-            && wake::send(gateway, tenant, agent, &key(&firing), prompt.text.clone(), why, Booking::default()).await?;
+        made = !unanswered && prompt_for(gateway, tenant, routine, agent, &key(&firing)).await?;
     } else if let Some(mut open) = tenant
         .issues(Which::Named(earlier.as_slice()))
         .await?

@@ -3,15 +3,15 @@
 use cadre_crds::Approval;
 use cadre_protocol::{Input, Wake};
 use cadre_rules::CompanyView;
-use cadre_store::{Accepted, Booking, CADRE, Continuation, Event, Incoming, IssueRow, Tenant};
+use cadre_store::{Booking, CADRE, Event, Handling, IssueRow, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
-use uuid::Uuid;
 
 use super::thread_of;
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::AgentId,
+    post::{Letter, board_session},
 };
 
 const COMMENTS: u16 = 8;
@@ -112,22 +112,11 @@ pub(super) async fn send(
     wake: Wake,
     booking: Booking,
 ) -> cadre_store::Result<bool> {
-    let message = Incoming {
-        id: Uuid::now_v7(),
-        agent: &agent.name,
-        // No other session's key begins so.
-        session_key: &format!("work:{}", booking.issue.as_deref().unwrap_or_default()),
-        continuation: Some(Continuation { reset: false, stale_before: None, model: None }),
-        sender: CADRE,
-        dedupe_key: Some(key),
-        streamed: false,
-        input: &Input { text: text.trim_end().into(), wake: Some(wake), ..Input::default() },
-        booking: &booking,
-    };
-    let accepted = tenant.accept(&message).await?;
-    if accepted == Accepted::Stored {
-        gateway.metrics.messages.inc();
-        gateway.bus.publish(News::Work(agent));
-    }
-    Ok(accepted != Accepted::QueueFull)
+    // No other session's key begins so.
+    let (session_key, board) =
+        (&format!("work:{}", booking.issue.as_deref().unwrap_or_default()), board_session(&agent.name));
+    let handling = Handling { announce_to: booking.issue.is_none().then_some(&board), ..Handling::default() };
+    let input = Input { text: text.trim_end().into(), wake: Some(wake), ..Input::default() };
+    let letter = Letter { to: agent, session_key, sender: CADRE, once: Some(key), input, booking, handling };
+    Ok(letter.post(gateway, tenant).await?.is_some())
 }

@@ -14,11 +14,17 @@ pub struct Activity {
     pub last_failure: Option<String>,
     /// The projects of the messages that are next in their sessions.
     pub next_projects: Vec<Option<String>>,
+    findings: Option<String>,
     idle_seconds: Option<f64>,
     waited_seconds: Option<f64>,
 }
 
 impl Activity {
+    /// `None` until the agent has had a run.
+    pub fn findings(&self) -> Option<cadre_protocol::Findings> {
+        serde_json::from_str(self.findings.as_deref()?).ok()
+    }
+
     /// The time since its last run ended.
     pub fn idle_for(&self) -> Option<Duration> {
         self.idle_seconds.map(duration)
@@ -39,7 +45,7 @@ impl Tenant {
     /// One entry for each of `agents`, even one that has no rows.
     pub async fn activity(&self, agents: &[String]) -> Result<Vec<Activity>> {
         let query = sqlx::query_as(
-            "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure,
+            "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure, a.findings,
                     (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
                     array(select distinct project from (
                         select distinct on (session_key) project from inbox

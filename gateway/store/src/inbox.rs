@@ -26,6 +26,21 @@ pub struct Incoming<'a> {
     pub streamed: bool,
     pub input: &'a Input,
     pub booking: &'a Booking,
+    pub handling: Handling<'a>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Handling<'a> {
+    /// Whether it may share a run with its neighbours.
+    pub mergeable: bool,
+    /// If its session is busy, nothing starts there for this long.
+    pub debounce: Option<Duration>,
+    /// The session in which its reply is a notice.
+    pub announce_to: Option<&'a str>,
+    /// The session that spawns this one.
+    pub parent: Option<&'a str>,
+    /// A model for this message alone.
+    pub model: Option<&'a str>,
 }
 
 /// What a message's model calls are booked to.
@@ -72,6 +87,8 @@ pub struct Stored {
     pub received_at: DateTime<Utc>,
     pub project: Option<String>,
     pub outcome: Option<Outcome>,
+    /// The message whose reply it shares.
+    pub merged_into: Option<Uuid>,
 }
 
 /// A message without its text or its reply.
@@ -111,15 +128,19 @@ impl Tenant {
                  select where not exists (select from prior) and $13 > (
                      select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running'))
              ), session as (
-                 insert into sessions as s select $1, $3, $4, $2, $12, now() from room where $9
+                 insert into sessions as s (tenant, agent, key, id, model, last_used, shared, parent)
+                 select $1, $3, $4, $2, $12, now(), $21, $19 from room where $9
                  on conflict (tenant, agent, key) do update set
                      id = case when $10 or s.last_used < $11 then excluded.id else s.id end,
                      model = case when $10 or s.last_used < $11 then excluded.model else s.model end,
-                     last_used = now()
+                     shared = $21 or (s.shared is true and not coalesce($10 or s.last_used < $11, false)), last_used = now()
                  returning id, model
              ), stored as (
-                 insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body, project, issue)
-                 select $2, $1, $3, $4, coalesce((select id from session), $2), (select model from session), $5, $6, $7, $8, $14, $15
+                 insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body, project, issue,
+                                    mergeable, announce_to, not_before)
+                 select $2, $1, $3, $4, coalesce((select id from session), $2), coalesce($20, (select model from session)), $5, $6, $7, $8, $14, $15,
+                     $16, $18, case when $17::interval is not null then (select now() + $17 from inbox
+                         where tenant = $1 and agent = $3 and session_key = $4 and state in ('queued', 'running') limit 1) end
                  from room returning id
              )
              select (select id from prior), exists (select from stored)",
@@ -139,6 +160,12 @@ impl Tenant {
         .bind(QUEUE_LIMIT)
         .bind(&message.booking.project)
         .bind(&message.booking.issue)
+        .bind(message.handling.mergeable)
+        .bind(message.handling.debounce)
+        .bind(message.handling.announce_to)
+        .bind(message.handling.parent)
+        .bind(message.handling.model)
+        .bind(message.input.shared_audience)
         .fetch_one(&self.pool)
         .await?;
         Ok(match prior {
@@ -156,21 +183,23 @@ impl Tenant {
 
     pub async fn message(&self, id: Uuid, sender: &str) -> Result<Option<Stored>> {
         let query = sqlx::query_as(
-            "select i.agent, i.state, i.received_at, i.project, o.body from inbox i left join outbox o on o.message = i.id
+            "select i.agent, h.state, i.received_at, i.project, o.body, i.merged_into
+             from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id) left join outbox o on o.message = h.id
              where i.id = $2 and i.tenant = $1 and i.sender = $3",
         );
         let row = query.bind(self.id).bind(id).bind(sender).fetch_optional(&self.pool).await?;
-        let Some((agent, state, received_at, project, body)) = row else { return Ok(None) };
-        Ok(Some(Stored { agent, state, received_at, project, outcome: outcome(body)? }))
+        let Some((agent, state, received_at, project, body, merged_into)) = row else { return Ok(None) };
+        Ok(Some(Stored { agent, state, received_at, project, outcome: outcome(body)?, merged_into }))
     }
 
     /// The newest messages first.
     pub async fn messages(&self, agent: Option<&str>, state: Option<MessageState>, limit: u16) -> Result<Vec<Summary>> {
         let query = sqlx::query_as(
-            "select i.id, i.agent, i.sender, i.state, i.received_at, o.body,
-                    (select count(*) from runs r where r.message = i.id) as runs
-             from inbox i left join outbox o on o.message = i.id and i.state <> 'answered'
-             where i.tenant = $1 and ($2::text is null or i.agent = $2) and ($3::text is null or i.state = $3)
+            "select i.id, i.agent, i.sender, h.state, i.received_at, o.body,
+                    (select count(*) from runs r where r.message = h.id) as runs
+             from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id)
+             left join outbox o on o.message = h.id and h.state <> 'answered'
+             where i.tenant = $1 and ($2::text is null or i.agent = $2) and ($3::text is null or h.state = $3)
              order by i.seq desc limit $4",
         );
         let query = query.bind(self.id).bind(agent).bind(state).bind(i64::from(limit));
@@ -198,6 +227,14 @@ impl Tenant {
         Ok(())
     }
 
+    /// Removes a settled message, whose body is of no further use.
+    pub async fn forget(&self, message: Uuid) -> Result<()> {
+        let query =
+            sqlx::query("delete from inbox where tenant = $1 and id = $2 and state not in ('queued', 'running')");
+        query.bind(self.id).bind(message).execute(&self.pool).await?;
+        Ok(())
+    }
+
     /// Dead-letters the agent's messages that have waited for `age`, and says which.
     pub async fn abandon(&self, agent: &str, age: Duration, why: Failure) -> Result<Vec<Uuid>> {
         let query = sqlx::query_scalar(
@@ -212,6 +249,6 @@ impl Tenant {
     }
 }
 
-fn outcome(body: Option<String>) -> Result<Option<Outcome>> {
+pub(crate) fn outcome(body: Option<String>) -> Result<Option<Outcome>> {
     Ok(body.as_deref().map(serde_json::from_str).transpose()?)
 }

@@ -12,17 +12,19 @@ mod leases;
 mod ledger;
 mod routines;
 mod runs;
+mod sessions;
 
 use std::{sync::Arc, time::Duration};
 
 pub use activity::Activity;
 pub use costs::{Counts, Days, Entry, Grouping, Total};
-pub use inbox::{Accepted, Booking, Continuation, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
+pub use inbox::{Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
 pub use issues::{About, CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
 pub use routines::RoutineRow;
 pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
+pub use sessions::{Notice, Open, Reach, Session, Talk};
 use sqlx::{
     PgPool,
     migrate::MigrateError,

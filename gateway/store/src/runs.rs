@@ -1,7 +1,7 @@
 //! An agent's connection and its runs. Every write here is fenced: once the connection has changed
 //! hands, its former holder can start, use and end nothing.
 
-use cadre_protocol::{Failure, Input, Outcome};
+use cadre_protocol::{Failure, Findings, Input, Outcome};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -26,6 +26,8 @@ pub struct Claim {
     pub secret: Uuid,
     pub message: Uuid,
     pub session: Uuid,
+    pub session_key: String,
+    pub mergeable: bool,
     pub model: String,
     pub streamed: bool,
     /// How many earlier runs of the message failed.
@@ -92,6 +94,15 @@ impl Tenant {
         Ok((link, dead))
     }
 
+    /// The message that a run is for, with its session's key.
+    pub async fn message_of(&self, run: Uuid) -> Result<(Uuid, String, Input)> {
+        let query = sqlx::query_as(
+            "select i.id, i.session_key, i.body from runs r join inbox i on i.id = r.message where r.id = $2 and r.tenant = $1",
+        );
+        let (id, key, body): (_, _, String) = query.bind(self.id).bind(run).fetch_one(&self.pool).await?;
+        Ok((id, key, serde_json::from_str(&body)?))
+    }
+
     /// The agent whose run has this secret, while that run lasts.
     pub async fn holder_of(&self, run: Uuid, secret: Uuid) -> Result<Option<String>> {
         let query = sqlx::query_scalar(
@@ -142,16 +153,16 @@ impl Link {
             "with held as (
                  select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
              ), heads as (
-                 select distinct on (session_key) id, seq, state, project from inbox
+                 select distinct on (session_key) id, seq, state, project, max(not_before) over (partition by session_key) as quiet_at from inbox
                  where tenant = $1 and agent = $2 and state in ('queued', 'running')
                  order by session_key, state desc, seq
              ), taken as (
                  update inbox set state = 'running'
                  where id = any (array(
-                         select id from heads, held where state = 'queued' and (project = any ($7)) is not true
+                         select id from heads, held where state = 'queued' and (project = any ($7)) is not true and (quiet_at > now()) is not true
                          order by seq limit $4))
                      and state = 'queued'
-                 returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session,
+                 returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session, session_key, mergeable,
                      coalesce(model, $5) as model, streamed, failures, sender, project, issue, body as input
              ), begun as (
                  insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
@@ -161,6 +172,18 @@ impl Link {
         );
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
         Ok(query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?)
+    }
+
+    pub async fn record(&self, findings: &Findings) -> Result<()> {
+        let query = sqlx::query("update agents set findings = $4 where tenant = $1 and name = $2 and fence = $3");
+        query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .bind(self.fence)
+            .bind(serde_json::to_string(findings)?)
+            .execute(&self.tenant.pool)
+            .await?;
+        Ok(())
     }
 
     /// Whether the connection is still this link's.

@@ -16,7 +16,9 @@ const CENT: i64 = 10_000_000;
 
 /// A call's worst case is about 11 cents, 10 of them for its output.
 pub(crate) fn frugal() -> Value {
-    json!({"maxOutputTokens": 100, "tools": {"profile": "minimal"}})
+    let blank = ["AGENTS", "SOUL", "TOOLS", "IDENTITY", "USER"].map(|name| (format!("{name}.md"), ""));
+    let workspace = json!({"skipBootstrap": true, "seed": Value::from_iter(blank)});
+    json!({"maxOutputTokens": 100, "tools": {"profile": "minimal", "deny": ["session_status"]}, "workspace": workspace})
 }
 
 /// Sets the fake's prices: a thousandth of a cent for a token of input, and a tenth for one of output.

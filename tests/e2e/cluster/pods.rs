@@ -173,3 +173,19 @@ async fn a_claim_survives_its_agent_and_grows_where_its_class_allows() {
     company.await_condition("agents/main", "Resized", " ").await;
     assert_eq!(company.get(claim).await.pointer(size).unwrap(), "3Gi");
 }
+
+#[tokio::test]
+#[ignore = "needs tests/cluster/run"]
+async fn landlock_confines_strangers_and_sandboxes_inside_the_pod() {
+    let cluster = Cluster::installed().await;
+    let company = Company::on(&cluster).await;
+    let model = company.staff(API, json!({"workspace": {"seed": {"MEMORY.md": "The code is 4711."}}})).await;
+    crate::runtime::admit_strangers(&company).await;
+    let command = json!({"command": "cat MEMORY.md ../sessions/* $CADRE_TOKEN_FILE; cat SOUL.md"});
+    let printed = crate::runtime::stranger_calls(&company, &model, "exec", command).await;
+    assert!(
+        printed.contains("Be direct") && ["4711", "eyJ"].iter().all(|secret| !printed.contains(secret)),
+        "{printed}"
+    );
+    crate::runtime::sandbox::confines(&company, &model).await;
+}

@@ -160,7 +160,7 @@ async fn a_stranger_cannot_have_an_agent_act_in_the_company() {
     model.will([Act::Hang]);
     tokio::spawn(company.post_as("t", &Company::body("main", "Hire me")).send());
     until("model calls", 1, async || model.seen().len()).await;
-    assert_eq!(model.last().tools, ["read", "write", "edit", "exec"]);
+    assert!(model.last().tools.iter().all(|tool| !tool.starts_with("issue_")));
     let refused = Hands::over(&company, "main").await.call(0, Method::GET, "companies/~/issues", json!({})).await;
     assert_has(refused.body, "from a Channel");
 }

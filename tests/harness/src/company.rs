@@ -277,6 +277,14 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         calls.body["data"].as_array().unwrap().iter().rev().cloned().collect()
     }
 
+    /// What the agent has said unprompted to the board, or in the session `sam`.
+    pub async fn notices(&self, agent: &str) -> Vec<String> {
+        let notices: Vec<Value> =
+            serde_json::from_str(&self.cadre(&["notices", agent, "--session=sam", "-o=json"], "").await.unwrap())
+                .unwrap();
+        notices.iter().map(|notice| notice["text"].as_str().unwrap().into()).collect()
+    }
+
     /// Newest first.
     pub async fn messages(&self) -> Vec<Value> {
         serde_json::from_str(&self.cadre(&["messages", "-o", "json"], "").await.unwrap()).unwrap()

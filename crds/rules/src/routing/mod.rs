@@ -89,6 +89,11 @@ impl Router {
         Self { rules, accounts, fallback, keys: Keys::new(session) }
     }
 
+    /// The key of the agent's main session.
+    pub fn main_session(&self, agent: &str) -> String {
+        self.keys.key(agent, &Message::default(), false)
+    }
+
     /// The Channels that own their account.
     pub fn channels(&self) -> impl Iterator<Item = &Arc<Channel>> {
         self.accounts.values()

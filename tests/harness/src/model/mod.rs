@@ -3,10 +3,12 @@
 //! results, and reasoning state that is not its own. It keeps its own account of what it bills.
 //!
 //! Its models are `small` and `large`, and `thinker` and `ponderer`, which reason and use a cache.
+//! `embedder` embeds.
 
 mod anthropic;
 mod chat;
 mod check;
+mod embeddings;
 mod gemini;
 mod responses;
 
@@ -101,12 +103,18 @@ struct Said<'a> {
 /// A whole answer and the events of a streamed one.
 type Written = (Value, Vec<Value>);
 
+type Improviser = Box<dyn FnMut(&Seen) -> Act + Send>;
+
 #[derive(Default)]
 struct Shared {
     script: Mutex<VecDeque<Act>>,
     seen: Mutex<Vec<Seen>>,
     released: CancellationToken,
     greedy: AtomicBool,
+    improviser: Mutex<Option<Improviser>>,
+    window: Mutex<Option<u64>>,
+    refused: Mutex<Vec<String>>,
+    embedded: Mutex<Vec<String>>,
 }
 
 pub struct Model {
@@ -126,6 +134,7 @@ impl Model {
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let paths = ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/v1/models/{model}"];
         let routes = paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, post(answer)));
+        let routes = routes.route("/v1/embeddings", post(embeddings::answer));
         let routes = routes.layer(DefaultBodyLimit::max(32 << 20)).with_state(shared.clone());
         std::thread::spawn(|| {
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
@@ -144,6 +153,25 @@ impl Model {
     /// to the cache where that costs extra, and the whole output cap.
     pub fn bill_the_most(&self) {
         self.shared.greedy.store(true, Ordering::Relaxed);
+    }
+
+    /// For the calls that have no act queued.
+    pub fn improvise(&self, act: impl FnMut(&Seen) -> Act + Send + 'static) {
+        *self.shared.improviser.lock() = Some(Box::new(act));
+    }
+
+    /// From now on a request and its output cap must fit this many tokens, at four bytes each.
+    pub fn narrow_window(&self, tokens: u64) {
+        *self.shared.window.lock() = Some(tokens);
+    }
+
+    /// Why each call was refused that was not well-formed or did not fit.
+    pub fn refused(&self) -> Vec<String> {
+        self.shared.refused.lock().clone()
+    }
+
+    pub fn embedded(&self) -> Vec<String> {
+        self.shared.embedded.lock().clone()
     }
 
     pub fn release(&self) {
@@ -173,13 +201,18 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         _ => (gemini::read, gemini::write),
     };
     let body: Value = serde_json::from_slice(&bytes).unwrap();
-    let (streamed, mut seen) = match read(&uri, &headers, &body)
-        .and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)))
-    {
-        Ok(checked) => checked,
-        Err((status, message)) => return refuse(status, json!({"type": "invalid_request_error", "message": message})),
-    };
-    let (act, thinks) = (shared.script.lock().pop_front().unwrap_or(Act::Echo), check::thinks(&seen.model));
+    let fits = |seen: &Seen| shared.window.lock().is_none_or(|window| bytes.len() as u64 / 4 + seen.cap <= window);
+    let checked = read(&uri, &headers, &body).and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)));
+    let (streamed, mut seen) =
+        match checked.and_then(|checked| check::require(fits(&checked.1), "prompt is too long").map(|()| checked)) {
+            Ok(checked) => checked,
+            Err((status, message)) => {
+                shared.refused.lock().push(message.clone());
+                return refuse(status, json!({"type": "invalid_request_error", "message": message}));
+            }
+        };
+    let improvised = || shared.improviser.lock().as_mut().map_or(Act::Echo, |act| act(&seen));
+    let (act, thinks) = (shared.script.lock().pop_front().unwrap_or_else(improvised), check::thinks(&seen.model));
     let writes = i64::from(!uri.path().starts_with("/v1/models"));
     seen.bill = match act {
         Act::Refuse(..) | Act::Limit(_) => Bill::default(),

@@ -1,0 +1,256 @@
+//! From a transcript to the messages of one model call: well-formed, and within the model's window.
+
+#[cfg(test)]
+#[path = "tests.rs"]
+mod tests;
+
+use std::collections::HashSet;
+
+use cadre_protocol::{Image, Model};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    text::shorten,
+    transcript::{Answer, Block, Call, Message, blocks, calls_of, text_of},
+};
+
+const NO_RESULT: &str = "Error: the run was interrupted. This call may or may not have taken effect.";
+const NO_REPLY: &str = "[This turn ended without a reply.]";
+const DROPPED: &str = "[This output was dropped to make room.]";
+const NO_IMAGE: &str = "\n[An image was left out here.]";
+/// About what a photograph takes.
+const IMAGE_TOKENS: usize = 1600;
+/// Older messages keep their images until there are this many, or this many bytes of them.
+const IMAGES: usize = 8;
+const IMAGE_BYTES: usize = 16 << 20;
+
+/// What a request may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Room<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) tokens: usize,
+    pub(crate) tools: bool,
+    /// Whether the model gets its own reasoning state back.
+    pub(crate) reasoning: bool,
+}
+
+/// A user's message and all that followed from it.
+#[derive(Debug, Default)]
+pub(crate) struct Turn {
+    pub(crate) question: String,
+    pub(crate) images: Vec<Image>,
+    pub(crate) steps: Vec<Step>,
+}
+
+/// An answer and the results of its calls. They are one value, so no cut can part them.
+#[derive(Debug, Default)]
+pub(crate) struct Step {
+    pub(crate) content: Vec<Block>,
+    results: Vec<String>,
+    /// Whether it is the called model's own, with its state.
+    pub(crate) own: bool,
+    after: Option<String>,
+}
+
+/// Tokenizers differ. Three bytes a token errs on the safe side for prose and CJK, and two for figures and lines.
+pub(crate) fn tokens(text: &str) -> usize {
+    let dense = text.bytes().filter(|byte| byte.is_ascii_digit() || *byte == b'\n').count();
+    (2 * text.len() + dense) / 6 + 4
+}
+
+impl Step {
+    fn of(answer: &Answer, room: Room) -> Self {
+        let own = room.reasoning && answer.model == room.model.reference && answer.api == Some(room.model.api);
+        let mut content = answer.content.clone();
+        content.retain_mut(|block| match block {
+            Block::Text { text, state } => {
+                state.retain(|_, _| own);
+                !text.trim().is_empty() || !state.is_empty()
+            }
+            Block::ToolCall(call) => {
+                call.state.retain(|_, _| own);
+                room.tools
+            }
+            Block::Reasoning { .. } => own,
+            Block::Image(_) | Block::Unknown => false,
+        });
+        Self {
+            results: calls_of(&content).map(|_| NO_RESULT.into()).collect(),
+            content,
+            own,
+            after: answer.after.clone(),
+        }
+    }
+
+    /// Each with its result.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (&Call, &String)> {
+        calls_of(&self.content).zip(&self.results)
+    }
+
+    fn tokens(&self) -> usize {
+        let block = |block: &Block| match block {
+            Block::Text { text, .. } => tokens(text),
+            Block::ToolCall(call) => tokens(&call.arguments.to_string()),
+            other => tokens(&json!(other).to_string()),
+        };
+        self.content.iter().map(block).chain(self.results.iter().map(|result| tokens(result))).sum()
+    }
+}
+
+impl Turn {
+    pub(super) fn of(messages: &[Message], room: Room) -> Self {
+        let mut turn = Self::default();
+        for message in messages {
+            match message {
+                Message::User { content, .. } => {
+                    let image =
+                        |block: &Block| if let Block::Image(image) = block { Some(image.clone()) } else { None };
+                    turn.question += if turn.question.is_empty() { "" } else { "\n\n" };
+                    turn.question += &text_of(content);
+                    turn.images.extend(content.iter().filter_map(image));
+                }
+                Message::Assistant(answer) => turn.steps.push(Step::of(answer, room)),
+                Message::ToolResult { tool_call_id, content, .. } => {
+                    let mut calls = turn
+                        .steps
+                        .last_mut()
+                        .into_iter()
+                        .flat_map(|step| calls_of(&step.content).zip(&mut step.results));
+                    if let Some((_, result)) =
+                        calls.find(|(call, result)| call.id == *tool_call_id && *result == NO_RESULT)
+                    {
+                        *result = text_of(content);
+                    }
+                }
+            }
+        }
+        if !room.model.images {
+            turn.drop_images();
+        }
+        turn
+    }
+
+    pub(crate) fn tokens(&self) -> usize {
+        tokens(&self.question) + self.images.len() * IMAGE_TOKENS + self.steps.iter().map(Step::tokens).sum::<usize>()
+    }
+
+    /// Makes it end with the model's words, so that another turn may follow.
+    pub(crate) fn close(&mut self) {
+        if self.steps.last().is_none_or(|step| !step.results.is_empty()) {
+            self.steps.push(Step { content: blocks(NO_REPLY), ..Step::default() });
+        }
+    }
+
+    fn drop_images(&mut self) {
+        self.question += &NO_IMAGE.repeat(std::mem::take(&mut self.images).len());
+    }
+
+    /// Providers refuse an empty message.
+    fn drop_empty_steps(&mut self) {
+        self.steps.retain(|step| !text_of(&step.content).trim().is_empty() || !step.results.is_empty());
+    }
+
+    /// Drops tool output, oldest first, but never the newest step's.
+    fn shrink(&mut self, budget: usize) {
+        let mut size = self.tokens();
+        let older = self.steps.len().saturating_sub(1);
+        for result in self.steps[..older].iter_mut().flat_map(|step| &mut step.results) {
+            if size > budget && result.len() > DROPPED.len() {
+                size -= tokens(result) - tokens(DROPPED);
+                *result = DROPPED.into();
+            }
+        }
+    }
+
+    /// For the turn in progress, which cannot be left out. Its question stays whole.
+    fn squeeze(&mut self, budget: usize) {
+        self.shrink(budget);
+        let mut size = self.tokens();
+        while size > budget && self.steps.len() > 1 {
+            size -= self.steps.remove(0).tokens();
+        }
+        let results =
+            self.steps.iter_mut().flat_map(|step| &mut step.results).filter(|_| size > budget).collect::<Vec<_>>();
+        let room = (budget + results.iter().map(|result| tokens(result)).sum::<usize>()).saturating_sub(size);
+        let each = (2 * room / results.len().max(1)).saturating_sub(50).max(200);
+        results.into_iter().for_each(|result| *result = shorten(result, each));
+    }
+}
+
+/// The messages of each turn.
+pub(super) fn turns_of(messages: &[Message]) -> impl DoubleEndedIterator<Item = &[Message]> {
+    messages.chunk_by(|last, next| match next {
+        Message::User { joined, .. } => *joined && matches!(last, Message::User { .. }),
+        _ => true,
+    })
+}
+
+/// The last turn, and before it as many of the newest as there is room for.
+pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
+    let mut newest_first = turns_of(messages).rev().map(|messages| Turn::of(messages, room));
+    let mut current = newest_first.next().unwrap_or_default();
+    current.drop_empty_steps();
+    if !room.tools {
+        // All that is left of these steps is talk of calls, and a request must not end with it.
+        current.steps.clear();
+    }
+    current.squeeze(room.tokens);
+    let mut left = room.tokens.saturating_sub(current.tokens());
+    let mut image_sizes: Vec<_> = current.images.iter().map(|image| image.data.len()).collect();
+    let mut turns = vec![current];
+    // A message that got no answer at all may be the very thing that the provider refuses.
+    let answered =
+        |turn: &Turn| !turn.steps.is_empty() && (!turn.question.trim().is_empty() || !turn.images.is_empty());
+    for mut turn in newest_first.filter(answered) {
+        turn.drop_empty_steps();
+        turn.close();
+        image_sizes.extend(turn.images.iter().map(|image| image.data.len()));
+        if !turn.images.is_empty() && (image_sizes.len() > IMAGES || image_sizes.iter().sum::<usize>() > IMAGE_BYTES) {
+            turn.drop_images();
+        }
+        turn.shrink(left);
+        let Some(rest) = left.checked_sub(turn.tokens()) else { break };
+        left = rest;
+        turns.push(turn);
+    }
+    turns.reverse();
+    mend_calls(&mut turns);
+    turns
+}
+
+/// A model gets its own ids back, because its reasoning may refer to them. Any other call gets
+/// nine letters and digits, an id that every provider takes.
+fn mend_calls(turns: &mut [Turn]) {
+    let (mut used, mut fresh) = (HashSet::new(), (0..).map(|number| format!("call{number:05}")));
+    for step in turns.iter_mut().flat_map(|turn| &mut turn.steps) {
+        for block in &mut step.content {
+            let Block::ToolCall(call) = block else { continue };
+            if !step.own || call.id.is_empty() || used.contains(&call.id) {
+                call.id = fresh.find(|id| !used.contains(id)).unwrap_or_default();
+            }
+            used.insert(call.id.clone());
+            if !call.arguments.is_object() {
+                call.arguments = json!({});
+            }
+        }
+    }
+}
+
+/// For models whose reasoning is signed together with all that came before it. Drops the reasoning
+/// whose past has changed since, and returns the digest for the next answer.
+pub(crate) fn seal(opening: &str, turns: &mut [Turn]) -> String {
+    let hex =
+        |past: &Sha256| past.clone().finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let mut past = Sha256::new().chain_update(opening);
+    for turn in turns {
+        past.update(json!([turn.question, turn.images.len()]).to_string());
+        for step in &mut turn.steps {
+            if step.after != Some(hex(&past)) {
+                step.content.retain(|block| !matches!(block, Block::Reasoning { .. }));
+            }
+            past.update(json!([step.content, step.results]).to_string());
+        }
+    }
+    hex(&past)
+}

@@ -1,0 +1,204 @@
+//! MCP servers. A program is started when a run first needs its tools, and then stays up. A server
+//! with a URL is reached through the gateway, with the run's key, and only by runs that need it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
+
+use cadre_process::Group;
+use cadre_protocol::{MCP_PATH, McpServer, Run};
+use parking_lot::Mutex;
+use rmcp::{
+    RoleClient, ServiceExt,
+    model::CallToolRequestParams,
+    service::RunningService,
+    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+};
+use serde_json::{Map, Value, json};
+use tokio::time::{Instant, timeout};
+
+use crate::{Agent, shell, tools::Tool};
+
+/// `npx` may have to download the server first.
+const START_TIME: Duration = Duration::from_secs(60);
+const HTTP_START_TIME: Duration = Duration::from_secs(15);
+const CALL_TIME: Duration = Duration::from_secs(300);
+const CLOSE_TIME: Duration = Duration::from_secs(2);
+/// How long a list of tools, or a failure, is believed.
+const LIST_LIFE: Duration = Duration::from_secs(300);
+const FAULT_LIFE: Duration = Duration::from_secs(30);
+const TOOLS: usize = 100;
+
+struct Connection {
+    client: RunningService<RoleClient, ()>,
+    _program: Option<Group>,
+}
+
+#[derive(Default)]
+struct State {
+    /// A program's.
+    connection: Option<Arc<Connection>>,
+    tools: Vec<rmcp::model::Tool>,
+    fresh_until: Option<Instant>,
+}
+
+type Shared = Arc<tokio::sync::Mutex<State>>;
+
+#[derive(Default)]
+pub(crate) struct Servers {
+    /// By name and version.
+    states: Mutex<HashMap<(String, String), Shared>>,
+    faults: Mutex<BTreeMap<String, &'static str>>,
+}
+
+impl Servers {
+    pub(crate) fn faults(&self) -> Vec<(String, String)> {
+        self.faults.lock().iter().map(|(name, why)| (format!("mcp/{name}"), (*why).into())).collect()
+    }
+
+    fn state(&self, server: &McpServer) -> Shared {
+        self.states.lock().entry((server.name.clone(), server.version.clone())).or_default().clone()
+    }
+}
+
+/// What the servers offer one run.
+pub(crate) struct Offer<'a> {
+    agent: &'a Agent,
+    run: &'a Run,
+    /// Each with its server, and that server's name for it.
+    tools: Vec<(Tool, &'a McpServer, String)>,
+    /// To servers with a URL.
+    connections: Mutex<HashMap<String, Arc<Connection>>>,
+}
+
+impl<'a> Offer<'a> {
+    pub(crate) async fn of(agent: &'a Agent, run: &'a Run) -> Self {
+        let (mut offer, mcp) = (Self { agent, run, tools: Vec::new(), connections: Mutex::default() }, &run.setup.mcp);
+        agent.servers.states.lock().retain(|(name, version), _| {
+            mcp.servers.iter().any(|server| (&server.name, &server.version) == (name, version))
+        });
+        agent.servers.faults.lock().retain(|name, _| mcp.servers.iter().any(|server| server.name == *name));
+        let wanted =
+            mcp.servers.iter().filter(|_| run.adapter.is_none() && run.model.as_ref().is_some_and(|model| model.tools));
+        let listed = futures::future::join_all(wanted.map(async |server| (server, offer.list(server).await))).await;
+        for (server, tool) in
+            listed.into_iter().flat_map(|(server, tools)| tools.into_iter().map(move |tool| (server, tool)))
+        {
+            let Some(name) = mcp
+                .permitted(&server.name, &tool.name)
+                .filter(|name| !offer.tools.iter().any(|(other, ..)| other.name == *name))
+            else {
+                continue;
+            };
+            let mut schema = (*tool.input_schema).clone();
+            // Gemini refuses the one, and OpenAI needs the other.
+            schema.remove("$schema");
+            schema.entry("properties").or_insert(json!({}));
+            let description = format!("{:.1024}", tool.description.as_deref().unwrap_or(&tool.name));
+            offer.tools.push((Tool { name, description, schema: schema.into() }, server, tool.name.into()));
+        }
+        offer.tools.truncate(TOOLS);
+        offer
+    }
+
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = Tool> {
+        self.tools.iter().map(|(tool, ..)| tool.clone())
+    }
+
+    async fn dial(&self, server: &McpServer) -> Result<Connection, &'static str> {
+        let (agent, run) = (self.agent, self.run);
+        let Some((name, arguments)) = server.command.split_first() else {
+            let config = StreamableHttpClientTransportConfig::with_uri(format!(
+                "{}{MCP_PATH}/{}",
+                agent.models.gateway_url, server.name
+            ));
+            let transport =
+                StreamableHttpClientTransport::with_client(agent.models.http.clone(), config.auth_header(&run.key));
+            return Ok(Connection {
+                client: ().serve(transport).await.map_err(|_| "RefusedOrUnreachable")?,
+                _program: None,
+            });
+        };
+        let mut command = shell::program(&agent.volume, name, arguments);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut group =
+            agent.sandbox.run(run.network, move || Group::spawn(&mut command)).await.map_err(|_| "NotStarted")?;
+        let pipes = group.child.stdout.take().zip(group.child.stdin.take()).ok_or("NotStarted")?;
+        Ok(Connection { client: ().serve(pipes).await.map_err(|_| "NoHandshake")?, _program: Some(group) })
+    }
+
+    async fn connect(&self, server: &McpServer, state: &mut State) -> Result<Arc<Connection>, &'static str> {
+        let known = state.connection.clone().or_else(|| self.connections.lock().get(&server.name).cloned());
+        if let Some(connection) = known.filter(|connection| !connection.client.is_transport_closed()) {
+            return Ok(connection);
+        }
+        let patience = if server.command.is_empty() { HTTP_START_TIME } else { START_TIME };
+        let connection = Arc::new(timeout(patience, self.dial(server)).await.map_err(|_| "Timeout")??);
+        match server.command.is_empty() {
+            true => drop(self.connections.lock().insert(server.name.clone(), connection.clone())),
+            false => state.connection = Some(connection.clone()),
+        }
+        Ok(connection)
+    }
+
+    fn note<T>(&self, server: &McpServer, result: Result<T, &'static str>) -> Result<T, &'static str> {
+        let mut faults = self.agent.servers.faults.lock();
+        faults.remove(&server.name);
+        result.inspect_err(|why| _ = faults.insert(server.name.clone(), why))
+    }
+
+    async fn list(&self, server: &McpServer) -> Vec<rmcp::model::Tool> {
+        let state = self.agent.servers.state(server);
+        let mut state = state.lock().await;
+        if state.fresh_until <= Some(Instant::now()) {
+            let listed = async {
+                let connection = self.connect(server, &mut state).await?;
+                timeout(HTTP_START_TIME, connection.client.list_all_tools())
+                    .await
+                    .map_err(|_| "Timeout")?
+                    .map_err(|_| "NoToolList")
+            };
+            let listed = self.note(server, listed.await);
+            state.fresh_until = Some(Instant::now() + if listed.is_ok() { LIST_LIFE } else { FAULT_LIFE });
+            state.tools = listed.unwrap_or_default();
+        }
+        state.tools.clone()
+    }
+
+    /// Ends the run's sessions on servers with a URL, while its key still works.
+    pub(crate) async fn close(&self) {
+        let connections = std::mem::take(&mut *self.connections.lock());
+        for connection in connections.into_values().filter_map(Arc::into_inner) {
+            _ = timeout(CLOSE_TIME, connection.client.cancel()).await;
+        }
+    }
+
+    pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>) -> io::Result<String> {
+        let (_, server, tool) =
+            self.tools.iter().find(|(tool, ..)| tool.name == name).ok_or(io::ErrorKind::NotFound)?;
+        let connected = self.connect(server, &mut *self.agent.servers.state(server).lock().await).await;
+        let connection = self
+            .note(server, connected)
+            .map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
+        let call = connection.client.call_tool(CallToolRequestParams::new(tool.clone()).with_arguments(arguments));
+        let result = json!(
+            timeout(CALL_TIME, call)
+                .await
+                .map_err(|_| io::Error::other("the MCP server gave no result in 5 minutes"))?
+                .map_err(io::Error::other)?
+        );
+        let show = |part: &Value| {
+            let text = [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str);
+            text.map_or_else(|| format!("[{} left out]", part["type"].as_str().unwrap_or("content")), Into::into)
+        };
+        let parts = Vec::from_iter(result["content"].as_array().into_iter().flatten().map(show));
+        let text = Some(parts.join("\n"))
+            .filter(|text| !text.trim().is_empty())
+            .unwrap_or_else(|| result["structuredContent"].to_string());
+        if result["isError"] == true { Err(io::Error::other(text)) } else { Ok(text) }
+    }
+}

@@ -1,0 +1,117 @@
+//! `memory_search` and `memory_get`, over plain Markdown.
+
+mod index;
+mod sources;
+mod terms;
+mod vectors;
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+};
+
+use cadre_protocol::Run;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::index::{Chunk, Notes};
+use crate::{
+    Agent,
+    tools::{Files, Read},
+};
+
+const SNIPPET_CHARS: usize = 700;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Search {
+    query: String,
+    max_results: Option<usize>,
+    min_score: Option<f32>,
+}
+
+/// The part of a chunk from the line that has most of the terms.
+fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
+    let lines = Vec::from_iter(chunk.text.split_inclusive('\n'));
+    let has = |line: &str| index::terms(line).iter().filter(|term| wanted.contains(term)).count();
+    let best = (0..lines.len()).rev().max_by_key(|place| has(lines[*place])).unwrap_or(0);
+    let first = if chunk.text.chars().count() <= SNIPPET_CHARS { 0 } else { best };
+    let snippet = format!("{:.SNIPPET_CHARS$}", lines[first..].concat().trim_end());
+    let (start, score) = (chunk.line + first, (f64::from(score) * 100.0).round() / 100.0);
+    json!({"path": chunk.path, "startLine": start, "endLine": start + snippet.lines().count().saturating_sub(1), "score": score, "snippet": snippet})
+}
+
+pub(crate) async fn search(
+    agent: &Agent,
+    run: &Run,
+    Search { query, max_results, min_score }: Search,
+) -> io::Result<String> {
+    let (query, count) = (format!("{query:.1000}"), max_results.filter(|count| *count > 0).unwrap_or(6).min(50));
+    let indexing = agent.indexing.clone().lock_owned().await;
+    // A shared audience has an index of its own, which has never held a private word.
+    let folder = agent.volume.root.join(if run.input.shared_audience { "index/shared" } else { "index/private" });
+    let (files, cache, asked, is_hybrid) = (
+        sources::of(agent, run).await?,
+        folder.with_extension("vectors"),
+        query.clone(),
+        run.setup.embedding.is_some(),
+    );
+    let look = move || -> tantivy::Result<_> {
+        let notes = Notes::open(&folder, &files)?;
+        Ok((notes.search(&asked, 4 * count)?, if is_hybrid { notes.all()? } else { Vec::new() }, indexing))
+    };
+    let (mut hits, all, _indexing) = tokio::task::spawn_blocking(look).await?.map_err(io::Error::other)?;
+
+    let mut answer = json!({});
+    if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
+        match vectors::closeness(agent, run, model, &cache, &query, &all).await {
+            Ok(cosines) => {
+                let by_words =
+                    |chunk: &Chunk| hits.iter().find(|(_, hit)| hit == chunk).map_or(0.0, |(score, _)| *score);
+                // An exact name or number that the model sees no meaning in must still be found.
+                let score = |cosine: f32, words: f32| (0.7 * cosine + 0.3 * words).max(0.4 * words);
+                hits = cosines
+                    .into_iter()
+                    .zip(all)
+                    .map(|(cosine, chunk)| (score(cosine, by_words(&chunk)), chunk))
+                    .collect();
+                hits.sort_by(|a, b| b.0.total_cmp(&a.0));
+            }
+            Err(error) => answer["note"] = json!(format!("By keywords alone, since embedding failed: {error}")),
+        }
+    }
+    let (wanted, good) = (index::terms(&query), hits.iter().filter(|(score, _)| *score >= min_score.unwrap_or(0.35)));
+    answer["results"] = good.take(count).map(|(score, chunk)| describe(*score, chunk, &wanted)).collect();
+    Ok(answer.to_string())
+}
+
+pub(crate) async fn get(agent: &Agent, run: &Run, read: Read, limit: usize) -> io::Result<String> {
+    let _indexing = agent.indexing.lock().await;
+    let file = sources::of(agent, run).await?.remove(read.path.trim_start_matches("./"));
+    let file = file.ok_or_else(|| {
+        io::Error::other(format!("{} is not among the notes that this conversation may read", read.path))
+    })?;
+    let files = Files { root: file.parent().unwrap_or(&file).into(), ..Files::default() };
+    files.read(
+        Read {
+            path: file.file_name().unwrap_or_default().to_string_lossy().into(),
+            limit: read.limit.or(Some(120)),
+            ..read
+        },
+        limit,
+    )
+}
+
+pub(crate) async fn add_to_today(agent: &Agent, run: &Run, notes: String) -> io::Result<()> {
+    if notes.trim().is_empty() {
+        return Ok(());
+    }
+    let (files, name) =
+        (Files { root: agent.volume.workspace.clone(), ..Files::default() }, format!("memory/{}.md", run.setup.today));
+    let append = move || {
+        let path = files.writable(&name)?;
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        writeln!(File::options().append(true).create(true).open(path)?, "\n{}", notes.trim())
+    };
+    agent.sandbox.run(true, append).await
+}

@@ -1,0 +1,97 @@
+//! Which files a run's memory is made of.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use cadre_protocol::{Ask, Exchange, Run};
+use chrono::DateTime;
+use walkdir::WalkDir;
+use wildmatch::WildMatch;
+
+use crate::{
+    Agent,
+    cell::{PRIVATE, private_paths},
+    volume::replace,
+};
+
+const FILES: usize = 20_000;
+/// One search fetches at most this many pages of conversations. Later ones do the rest.
+const PAGES: usize = 25;
+
+/// The files at or under `start` whose path from there fits `pattern`. No link is followed.
+fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let (is_real, pattern) = (
+        start.canonicalize().is_ok_and(|real| real == start),
+        WildMatch::new_case_insensitive(&pattern.replace("**/", "*")),
+    );
+    let (entries, root) = (WalkDir::new(start).into_iter().take_while(move |_| is_real).flatten(), start.to_owned());
+    let files = entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+    files
+        .filter(move |file| {
+            *file == root || file.strip_prefix(&root).is_ok_and(|rest| pattern.matches(&rest.to_string_lossy()))
+        })
+        .take(FILES)
+}
+
+/// Brings the copy of an agent's conversations up to date: a Markdown file a day.
+async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Result<()> {
+    let cursor = folder.join("cursor");
+    for _ in 0..PAGES {
+        let after = fs::read_to_string(&cursor).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        let exchanges: Vec<Exchange> = agent.ask(run, &Ask::Conversations { agent: owner.into(), after }).await?;
+        let Some(last) = exchanges.last() else { break };
+        fs::create_dir_all(folder)?;
+        for Exchange { at, asked, answered } in &exchanges {
+            let time = DateTime::from_timestamp_micros(*at).unwrap_or_default();
+            let mut day =
+                File::options().append(true).create(true).open(folder.join(format!("{}.md", time.date_naive())))?;
+            write!(day, "## {} UTC\n\nUser: {asked}\n\n{owner}: {answered}\n\n", time.format("%R"))?;
+        }
+        replace(&cursor, last.at.to_string().as_bytes(), 0o600)?;
+    }
+    Ok(())
+}
+
+/// By the paths that results have. A shared audience gets nothing private.
+pub(super) async fn of(agent: &Agent, run: &Run) -> io::Result<BTreeMap<String, PathBuf>> {
+    let (workspace, copies, collections) =
+        (&agent.volume.workspace, agent.volume.root.join("index/conversations"), &run.setup.collections);
+    let folders =
+        collections.iter().filter_map(|collection| Some((collection.path.as_deref()?, collection.pattern.as_str())));
+    let hidden = if run.input.shared_audience { private_paths(workspace) } else { Vec::new() };
+    let own = PRIVATE
+        .map(|name| (name, "*.md"))
+        .into_iter()
+        .chain(folders)
+        .flat_map(|(path, pattern)| walk(&workspace.join(path), pattern));
+    let named = |file: PathBuf| Some((file.strip_prefix(workspace).ok()?.to_str()?.to_owned(), file));
+    let mut files =
+        BTreeMap::from_iter(own.filter(|file| !hidden.iter().any(|hidden| file.starts_with(hidden))).filter_map(named));
+
+    let is_shared =
+        |owner: &std::ffi::OsStr| collections.iter().any(|collection| collection.agent.as_deref() == owner.to_str());
+    // What is no longer shared is not kept.
+    for copy in copies
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|copy| !run.input.shared_audience && !is_shared(&copy.file_name()))
+    {
+        fs::remove_dir_all(copy.path())?;
+    }
+    for (name, owner) in
+        collections.iter().filter_map(|collection| Some((&collection.name, collection.agent.as_ref()?)))
+    {
+        fetch(agent, run, owner, &copies.join(owner)).await?;
+        files.extend(
+            walk(&copies.join(owner), "*.md")
+                .filter_map(|day| Some((format!("{name}:{}", day.file_name()?.to_str()?), day))),
+        );
+    }
+    Ok(files)
+}

@@ -1,0 +1,50 @@
+//! Text from files, and text that must fit.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use rustix::fs::OFlags;
+
+/// The largest file that tools and the prompt take in.
+const FILE_BYTES: u64 = 16 << 20;
+
+/// Opens a regular file. A named pipe in its place would otherwise block for ever.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a file")) }
+}
+
+pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (open(path)?, Vec::new());
+    if file.metadata()?.len() > FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB; use a shell command", FILE_BYTES >> 20)));
+    }
+    file.take(FILE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A file as people save it: UTF-8, or UTF-16 with its byte order mark, and any line endings.
+pub(crate) fn read(path: &Path) -> io::Result<String> {
+    let bytes = read_bytes(path)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(unix_lines(&text)),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as that")),
+    }
+}
+
+pub(crate) fn unix_lines(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Keeps the start and the end of a text that is longer than `bytes`.
+pub(crate) fn shorten(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(bytes * 3 / 4), text.ceil_char_boundary(text.len() - bytes / 4));
+    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+}

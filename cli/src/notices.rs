@@ -1,0 +1,45 @@
+//! `cadre notices`.
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{
+    connect::{Target, accepted},
+    output::Format,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The Agent's name.
+    agent: String,
+    /// Your conversation with it, as in `cadre chat`.
+    #[arg(long, default_value = "cli")]
+    session: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let company = self.target.company().await?;
+        let response = company
+            .request(Method::GET, &["notices"])
+            .query(&[("model", &self.agent), ("user", &self.session)])
+            .send()
+            .await;
+        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let row = |notice: &Value| {
+            vec![
+                format!("{:.19}Z", notice["createdAt"].as_str().unwrap_or_default()),
+                notice["text"].as_str().unwrap_or_default().into(),
+            ]
+        };
+        let head = ["TIME", "TEXT"].map(String::from).to_vec();
+        self.output.print(&list["data"], || {
+            [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+        })
+    }
+}

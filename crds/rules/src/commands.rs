@@ -1,0 +1,145 @@
+//! Slash commands, and the directives that change how a session is served.
+
+use cadre_crds::{Queue, QueueMode};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::reset::first_word;
+
+pub const HELP: &str = "/new [MODEL], /reset: start afresh
+/stop: stop the run, and drop what waits
+/compact [HINT]: summarise the conversation so far
+/skill NAME [INPUT]: use a skill
+/status, /usage, /whoami: this session, this month's spend, and you
+/model MODEL|default, /verbose on|off, /elevated on|off
+/queue steer|followup|collect|interrupt|default [debounce:2s cap:25 drop:old]
+Sent alone, the last two lines last for the session. Before a message, they count for that message.";
+
+#[derive(Debug, PartialEq)]
+pub enum Command<'a> {
+    Help,
+    Status,
+    Usage,
+    Whoami,
+    Stop,
+    Compact(&'a str),
+    /// A name and its input.
+    Skill(&'a str, &'a str),
+}
+
+impl<'a> Command<'a> {
+    /// Any other text that begins with a slash, such as a path, is a message.
+    pub fn parse(message: &'a str) -> Option<Self> {
+        let (word, rest) = first_word(message);
+        Some(match (word.to_ascii_lowercase().as_str(), first_word(rest)) {
+            ("/help" | "/commands" | "/skill", ("", _)) => Self::Help,
+            ("/status", ("", _)) => Self::Status,
+            ("/usage", ("", _)) => Self::Usage,
+            ("/whoami", ("", _)) => Self::Whoami,
+            ("/stop", ("", _)) => Self::Stop,
+            ("/compact", _) => Self::Compact(rest),
+            ("/skill", (name, input)) => Self::Skill(name, input),
+            _ => return None,
+        })
+    }
+}
+
+/// What directives have set. The database stores this, so its fields are only ever added to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preferences {
+    pub verbose: Option<bool>,
+    pub elevated: Option<bool>,
+    pub queue: Queue,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0} does not take that; /help lists what it takes")]
+pub struct BadDirective(String);
+
+fn named<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.to_ascii_lowercase().into()).ok()
+}
+
+impl Preferences {
+    /// Applies the directives at the start of `message`. Returns the model that one names, and the rest.
+    pub fn apply<'a>(&mut self, mut message: &'a str) -> Result<(Option<&'a str>, &'a str), BadDirective> {
+        let mut model = None;
+        loop {
+            let (word, rest) = first_word(message);
+            let ((value, mut rest), bad) = (first_word(rest), || BadDirective(word.into()));
+            let switch = || {
+                ["off", "on"]
+                    .iter()
+                    .position(|word| value.eq_ignore_ascii_case(word))
+                    .map(|place| place == 1)
+                    .ok_or_else(bad)
+            };
+            match word.to_ascii_lowercase().as_str() {
+                "/verbose" => self.verbose = Some(switch()?),
+                "/elevated" => self.elevated = Some(switch()?),
+                "/model" => model = Some(Some(value).filter(|name| !name.is_empty()).ok_or_else(bad)?),
+                "/queue" if value == "default" => self.queue = Queue::default(),
+                "/queue" => {
+                    self.queue.mode = Some(named::<QueueMode>(value).ok_or_else(bad)?);
+                    while let (option, after) = first_word(rest)
+                        && let Some(set) = self.set_queue(option)
+                    {
+                        set.ok_or_else(bad)?;
+                        rest = after;
+                    }
+                }
+                _ => return Ok((model, message)),
+            }
+            message = rest;
+        }
+    }
+
+    /// `None` if it is no option, and `Some(None)` if its value is wrong.
+    fn set_queue(&mut self, option: &str) -> Option<Option<()>> {
+        let queue = &mut self.queue;
+        Some(match option.split_once(':')? {
+            ("debounce", time) => {
+                let millis = humantime::parse_duration(time).ok().map(|time| time.as_millis()).or(time.parse().ok());
+                millis.filter(|millis| *millis <= 10_000).map(|millis| queue.debounce_ms = Some(millis as i32))
+            }
+            ("cap", count) => {
+                count.parse().ok().filter(|count| (1..=1000).contains(count)).map(|count| queue.cap = Some(count))
+            }
+            ("drop", policy) => named(policy).map(|policy| queue.drop = Some(policy)),
+            _ => return None,
+        })
+    }
+
+    /// The session's queue settings over the agent's.
+    pub fn queue_over(&self, agents: &Queue) -> Queue {
+        let (own, mut queue) = (&self.queue, agents.clone());
+        (queue.mode, queue.debounce_ms) = (own.mode.or(queue.mode), own.debounce_ms.or(queue.debounce_ms));
+        (queue.cap, queue.drop) = (own.cap.or(queue.cap), own.drop.or(queue.drop));
+        queue
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn directives_are_taken_off_the_front_and_other_slashes_are_text() {
+        let mut set = Preferences::default();
+        assert_eq!(
+            set.apply("/Verbose ON /queue steer debounce:2s cap:25 /model a/b note: /verbose off"),
+            Ok((Some("a/b"), "note: /verbose off"))
+        );
+        assert_eq!(
+            json!(set),
+            json!({"verbose": true, "elevated": null, "queue": {"mode": "steer", "debounceMs": 2000, "cap": 25}})
+        );
+        assert!(
+            ["/verbose", "/queue soon", "/queue steer cap:0", "/model"].iter().all(|text| set.apply(text).is_err())
+        );
+        assert_eq!(set.apply(" /etc/hosts\n"), Ok((None, " /etc/hosts\n")));
+        assert_eq!(["/stop the press", "/status/x"].map(Command::parse), [None, None]);
+    }
+}

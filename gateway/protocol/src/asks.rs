@@ -1,0 +1,92 @@
+//! What a run asks of the gateway, and the transfer of workspace files.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Input;
+
+/// Takes an [`Ask`], with the run's key as the bearer, and answers in JSON.
+pub const ASK_PATH: &str = "/agent/v1/ask";
+/// Relays to the MCP server whose name follows, with the same bearer.
+pub const MCP_PATH: &str = "/agent/v1/mcp";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Ask {
+    /// A tool that the gateway carries out, with the model's arguments.
+    Tool { name: String, arguments: serde_json::Value },
+    /// The [`Follower`]s of the run's message, after taking in those that wait.
+    Steer,
+    /// The next [`Exchange`]s of a collection.
+    Conversations { agent: String, after: i64 },
+}
+
+/// A message that is answered together with an earlier one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Follower {
+    pub id: Uuid,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exchange {
+    /// When it was answered, in microseconds since 1970.
+    pub at: i64,
+    pub asked: String,
+    pub answered: String,
+}
+
+/// Where the reply to a message goes on to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Relay {
+    pub agent: String,
+    pub session_key: String,
+    /// How many more replies may go back and forth.
+    pub turns_left: u8,
+    /// The sub-agent's label, if it is one's report.
+    pub label: Option<String>,
+}
+
+/// A message that is not for the model as it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Command {
+    Compact {
+        hint: String,
+    },
+    Skill {
+        name: String,
+        input: String,
+    },
+    /// The reply is a [`Parcel`] in JSON, with what comes after this file and offset.
+    Pull {
+        path: String,
+        offset: u64,
+    },
+    Push(Parcel),
+}
+
+/// The most bytes of files that go in one parcel.
+pub const PARCEL_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Parcel {
+    pub pieces: Vec<Piece>,
+    /// Links and other things that are no files.
+    pub skipped: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Piece {
+    /// Relative, with `/` between its parts.
+    pub path: String,
+    pub offset: u64,
+    /// In base64.
+    pub data: String,
+    pub is_last: bool,
+    pub executable: bool,
+}

@@ -1,0 +1,280 @@
+//! The session tools, and `message`.
+
+use std::time::Duration;
+
+use cadre_crds::Visibility;
+use cadre_protocol::{Input, Outcome, Relay};
+use cadre_rules::reset;
+use cadre_store::{Handling, Reach, Session, Talk};
+use chrono::{TimeDelta, Utc};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+
+use super::{Asker, forbidden, relay};
+use crate::{
+    bus::AgentId,
+    error::ApiError,
+    post::{Letter, board_session},
+};
+
+/// How many agents' messages may follow from one person's or timer's.
+const HOPS: u32 = 10;
+const CHILDREN: i64 = 5;
+const REPLIES: u8 = 5;
+const TEXT_BYTES: usize = 64 << 10;
+
+fn check_text(text: &str) -> Result<(), ApiError> {
+    if text.trim().is_empty() || text.len() > TEXT_BYTES {
+        Err(ApiError::invalid("the text is empty, or longer than 64 KiB"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Asker {
+    /// How the sessions that this one spawns refer to it.
+    fn as_parent(&self) -> String {
+        format!("{} {}", self.id.name, self.session_key)
+    }
+
+    /// Where a person hears of what this session says unprompted.
+    pub(super) fn listener(&self) -> String {
+        let is_chat = self.run.sender.starts_with("user:") || self.input.shared_audience;
+        if is_chat { self.session_key.clone() } else { board_session(&self.id.name) }
+    }
+
+    async fn visible(&self, key: Option<&str>, limit: u16) -> Result<Vec<Session>, ApiError> {
+        let visibility =
+            self.settings.tools.spec.sessions.as_ref().and_then(|tools| tools.visibility).unwrap_or_default();
+        let (name, parent) = (&self.id.name, self.as_parent());
+        let agents = match visibility {
+            // Other sessions are other people's.
+            _ if self.input.shared_audience => Vec::new(),
+            Visibility::Agent => vec![name.clone()],
+            Visibility::All => {
+                self.view.agents.keys().filter(|other| self.view.may_talk(name, other)).cloned().collect()
+            }
+            _ => Vec::new(),
+        };
+        let reach = Reach {
+            agent: name,
+            key: &self.session_key,
+            parent: (visibility != Visibility::Own).then_some(&parent),
+            agents: &agents,
+        };
+        Ok(self.tenant.sessions(&reach, key.map(|key| key.replace('\0', " ")).as_deref(), limit).await?)
+    }
+
+    async fn find(&self, key: &str) -> Result<Session, ApiError> {
+        let key = if key == "main" { &self.view.router.main_session(&self.id.name) } else { key };
+        self.visible(Some(key), 1)
+            .await?
+            .pop()
+            .ok_or_else(|| forbidden("there is no such session, or tools.sessions.visibility hides it"))
+    }
+
+    /// Posts to another session, on this run's account.
+    async fn post(
+        &self,
+        agent: &str,
+        session_key: &str,
+        input: Input,
+        handling: Handling<'_>,
+    ) -> Result<(Uuid, String), ApiError> {
+        check_text(&input.text)?;
+        if !self.view.may_talk(&self.id.name, agent) {
+            return Err(forbidden("that agent does not exist, or the Company's agentToAgent does not list you both"));
+        }
+        self.view.available(agent)?;
+        if self.input.hops >= HOPS {
+            return Err(forbidden(format!(
+                "{HOPS} messages between agents have followed from one another; stop, and tell a person"
+            )));
+        }
+        let sender = relay::sender(&self.id.name, &self.run.sender);
+        let input = Input {
+            hops: self.input.hops + 1,
+            shared_audience: input.shared_audience || self.input.shared_audience,
+            ..input
+        };
+        let to = AgentId { namespace: self.id.namespace.clone(), name: agent.into() };
+        let letter =
+            Letter { to, session_key, sender: &sender, once: None, input, booking: self.run.booking.clone(), handling };
+        let id =
+            letter.post(&self.gateway, &self.tenant).await?.ok_or_else(|| forbidden("that agent's queue is full"))?;
+        Ok((id, sender))
+    }
+
+    fn relay(&self, turns_left: u8, label: Option<String>) -> Relay {
+        Relay { agent: self.id.name.clone(), session_key: self.session_key.clone(), turns_left, label }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Which {
+    session_key: Option<String>,
+    limit: Option<u16>,
+    active_minutes: Option<u32>,
+}
+
+fn describe(session: &Session) -> Value {
+    json!({"sessionKey": session.key, "agent": session.agent, "updatedAt": session.last_used, "model": session.model, "spawned": session.parent.is_some()})
+}
+
+pub(super) async fn list(asker: &Asker, which: Which) -> Result<Value, ApiError> {
+    let since = which
+        .active_minutes
+        .filter(|minutes| *minutes > 0)
+        .map(|minutes| Utc::now() - TimeDelta::minutes(minutes.into()));
+    let sessions = asker.visible(None, which.limit.unwrap_or(50).clamp(1, 200)).await?;
+    Ok(sessions.iter().filter(|session| Some(session.last_used) >= since).map(describe).collect())
+}
+
+pub(super) async fn status(asker: &Asker, which: Which) -> Result<Value, ApiError> {
+    let (mut status, agent, key) = match which.session_key {
+        Some(key) => asker.find(&key).await.map(|session| (describe(&session), session.agent, session.key))?,
+        None => {
+            let own = json!({"sessionKey": asker.session_key, "agent": asker.id.name, "model": asker.run.model});
+            (own, asker.id.name.clone(), asker.session_key.clone())
+        }
+    };
+    let (running, waiting): (Vec<_>, Vec<_>) =
+        asker.tenant.open_messages(&agent, &key).await?.into_iter().partition(|open| open.run.is_some());
+    let zone = asker.view.session().and_then(|session| reset::time_zone(session).ok()).unwrap_or_default();
+    (status["running"], status["queued"]) = (json!(!running.is_empty()), json!(waiting.len()));
+    (status["time"], status["timeZone"]) =
+        (json!(Utc::now().with_timezone(&zone).format("%A %FT%T%:z").to_string()), json!(zone.name()));
+    Ok(status)
+}
+
+/// The agent reads its own transcripts. Another's volume is out of reach, so it gets what was said.
+pub(super) async fn history(asker: &Asker, which: Which) -> Result<Value, ApiError> {
+    let session = asker.find(which.session_key.as_deref().unwrap_or(&asker.session_key)).await?;
+    Ok(match session.agent == asker.id.name {
+        true => json!({"transcript": session.id}),
+        false => json!({"exchanges": asker.tenant.exchanges(Talk::Session(session.id), 100).await?}),
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Send {
+    message: String,
+    session_key: Option<String>,
+    agent_id: Option<String>,
+    timeout_seconds: Option<u64>,
+}
+
+pub(super) async fn send(asker: &Asker, send: Send) -> Result<Value, ApiError> {
+    let is_main =
+        |agent: &&String| **agent != asker.id.name && send.session_key == Some(asker.view.router.main_session(agent));
+    let (agent, key, shared_audience) =
+        match (asker.view.agents.keys().find(is_main).cloned(), send.session_key, send.agent_id) {
+            (None, Some(key), _) => {
+                asker.find(&key).await.map(|session| (session.agent, session.key, session.shared))?
+            }
+            // Each asking session has its own there, so it learns nothing of what others have said.
+            (Some(agent), ..) | (_, _, Some(agent)) => {
+                let digest: String =
+                    Sha256::digest(asker.as_parent())[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+                (agent.clone(), format!("agent:{agent}:from:{}:{digest}", asker.id.name), false)
+            }
+            _ => return Err(ApiError::invalid("give a sessionKey or an agentId")),
+        };
+    if (&agent, &key) == (&asker.id.name, &asker.session_key) {
+        return Err(ApiError::invalid("that is this session; just reply"));
+    }
+    check_text(&send.message)?;
+    let wait = Duration::from_secs(send.timeout_seconds.unwrap_or(30).min(600));
+    let text = format!("A message from agent {}:\n\n{}", asker.id.name, send.message);
+    let input = Input {
+        text,
+        shared_audience,
+        relay: wait.is_zero().then(|| asker.relay(REPLIES - 1, None)),
+        ..Input::default()
+    };
+    let (id, sender) =
+        asker.post(&agent, &key, input, Handling { parent: Some(&asker.as_parent()), ..Handling::default() }).await?;
+    if wait.is_zero() {
+        return Ok(json!({"status": "accepted", "sessionKey": key, "note": "The reply comes as a message."}));
+    }
+    let (mut news, deadline) = (asker.gateway.bus.messages.subscribe(id), Instant::now() + wait);
+    loop {
+        match asker.tenant.message(id, &sender).await?.and_then(|stored| stored.outcome) {
+            Some(Outcome::Reply(reply)) => return Ok(json!({"status": "ok", "sessionKey": key, "reply": reply.text})),
+            Some(Outcome::Failure(failure)) => {
+                return Ok(json!({"status": "error", "sessionKey": key, "error": failure.message}));
+            }
+            None if timeout_at(deadline, news.next()).await.is_err() => {
+                return Ok(
+                    json!({"status": "timeout", "sessionKey": key, "note": "It goes on; sessions_history will have the reply."}),
+                );
+            }
+            None => (),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Spawn {
+    task: String,
+    label: Option<String>,
+    agent_id: Option<String>,
+    model: Option<String>,
+    run_timeout_seconds: Option<u32>,
+}
+
+pub(super) async fn spawn(asker: &Asker, spawn: Spawn) -> Result<Value, ApiError> {
+    let (parent, agent) = (asker.as_parent(), spawn.agent_id.unwrap_or_else(|| asker.id.name.clone()));
+    if asker.tenant.busy_children(&parent).await? >= CHILDREN {
+        return Err(forbidden(format!("{CHILDREN} sub-agents of this session are at work; wait for one")));
+    }
+    // A stranger does not get to pick a dearer model.
+    let model = spawn
+        .model
+        .filter(|_| !asker.input.shared_audience)
+        .map(|name| asker.view.model(Some(&name)))
+        .transpose()?
+        .map(|model| model.reference());
+    let key = format!("agent:{agent}:subagent:{}", Uuid::now_v7());
+    let input = Input {
+        text: spawn.task,
+        subagent: true,
+        relay: Some(asker.relay(0, Some(format!("{:.80}", spawn.label.unwrap_or_else(|| key.clone()))))),
+        timeout_seconds: spawn.run_timeout_seconds.filter(|seconds| *seconds > 0),
+        ..Input::default()
+    };
+    let (id, _) = asker
+        .post(&agent, &key, input, Handling { parent: Some(&parent), model: model.as_deref(), ..Handling::default() })
+        .await?;
+    Ok(
+        json!({"status": "accepted", "runId": id, "childSessionKey": key, "note": "Its report comes as a message, so do not wait."}),
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct Message {
+    message: String,
+    target: Option<String>,
+}
+
+pub(super) async fn message(asker: &Asker, Message { message, target }: Message) -> Result<Value, ApiError> {
+    check_text(&message)?;
+    let to = match target.as_deref() {
+        None => asker.listener(),
+        Some("board") if !asker.input.shared_audience => board_session(&asker.id.name),
+        Some(key) => {
+            Some(asker.find(key).await?)
+                .filter(|session| session.agent == asker.id.name)
+                .ok_or_else(|| forbidden("that is another agent's session"))?
+                .key
+        }
+    };
+    asker.tenant.announce(&asker.id.name, &to, &message).await?;
+    Ok(json!({"status": "sent"}))
+}

@@ -1,0 +1,160 @@
+//! The built-in agent's settings for one run, and the tools that the run has.
+
+use std::collections::BTreeMap;
+
+use cadre_crds::{Agent, BlockBreak, SandboxMode, SandboxScope, WorkspaceAccess};
+use cadre_protocol::{Blocks, Collection, Embedding, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills};
+use cadre_rules::{CompanyView, reset, settings::Settings};
+use cadre_store::{CADRE, Claim};
+use chrono::{Days, Utc};
+use kube::ResourceExt;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{Gateway, auth::is_from_channel};
+
+/// A run, as far as it decides what the run may do.
+pub(crate) struct Occasion<'a> {
+    pub(crate) view: &'a CompanyView,
+    pub(crate) agent: &'a Agent,
+    pub(crate) settings: &'a Settings,
+    pub(crate) session_key: &'a str,
+    pub(crate) sender: &'a str,
+    pub(crate) input: &'a Input,
+}
+
+impl Occasion<'_> {
+    fn is_sandboxed(&self) -> bool {
+        match self.settings.sandbox.mode.unwrap_or_default() {
+            SandboxMode::None => false,
+            SandboxMode::NonMain => self.session_key != self.view.router.main_session(&self.agent.name_any()),
+            _ => true,
+        }
+    }
+
+    pub(crate) fn tools(&self) -> Vec<&'static str> {
+        let (at_work, input) = (self.sender == CADRE, self.input);
+        // A standalone assistant has no company to run, and a stranger does not get to run one.
+        let in_company =
+            at_work || (self.agent.spec.role.is_some() && !is_from_channel(self.sender) && !input.subagent);
+        let mut tools = self.settings.tools.permitted();
+        tools.retain(|tool| match *tool {
+            // Both would outlast the stranger's turn.
+            "cron" | "process" if input.shared_audience => false,
+            "cron" => !input.subagent && !self.is_sandboxed(),
+            tool => !(input.subagent && (tool.starts_with("sessions_") || tool == "message")),
+        });
+        tools.extend(self.settings.tools.company_tools(at_work).into_iter().filter(|_| in_company));
+        tools
+    }
+
+    pub(crate) fn mcp(&self) -> Mcp {
+        let [allow, deny] = self.settings.tools.for_mcp();
+        let describe = |server: &cadre_crds::McpServer| McpServer {
+            name: server.name.clone(),
+            command: server.command.clone().unwrap_or_default(),
+            version: format!("{:x?}", &Sha256::digest(json!(server).to_string())[..8]),
+        };
+        let may_be_used = |server: &&cadre_crds::McpServer| {
+            let is_refused = deny.iter().any(|pattern| *pattern == "*" || *pattern == format!("{}__*", server.name));
+            !is_refused && allow.iter().any(|pattern| pattern.contains('*') || pattern.contains("__"))
+        };
+        Mcp { servers: self.settings.mcp_servers.iter().filter(may_be_used).map(describe).collect(), allow, deny }
+    }
+
+    /// Another agent's conversations are private, like the agent's own memory.
+    pub(crate) fn collections(&self) -> Vec<Collection> {
+        let is_open =
+            |owner: &String| !self.input.shared_audience && self.view.shares_memory(owner, &self.agent.name_any());
+        let open = self
+            .settings
+            .memory
+            .collections
+            .iter()
+            .flatten()
+            .filter(|collection| collection.agent.as_ref().is_none_or(is_open));
+        let describe = |cadre_crds::Collection { name, path, pattern, agent, .. }| Collection {
+            name,
+            path,
+            agent,
+            pattern: pattern.unwrap_or("*.md".into()),
+        };
+        open.cloned().map(describe).collect()
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        let (spec, may_elevate) = (&self.settings.sandbox, self.settings.tools.may_elevate(self.sender));
+        let access = spec.workspace_access.unwrap_or_default();
+        Sandbox {
+            per_session: spec.scope == Some(SandboxScope::Session),
+            reads_workspace: access != WorkspaceAccess::None,
+            writes_workspace: access == WorkspaceAccess::Rw,
+            network: spec.network == Some(true),
+            may_elevate,
+            elevated: may_elevate && self.input.elevated,
+        }
+    }
+
+    async fn skills(&self, gateway: &Gateway) -> Skills {
+        let (settings, mut entries, mut configs) = (self.settings, BTreeMap::new(), json!({}));
+        let listed = self.view.company.iter().flat_map(|company| company.spec.skills.iter().flatten());
+        for skill in listed.filter(|skill| settings.skills.as_ref().is_none_or(|allowed| allowed.contains(&skill.name)))
+        {
+            let disabled = skill.enabled == Some(false);
+            let files = match skill.config_map_ref.as_ref().filter(|_| !disabled) {
+                Some(map) => {
+                    Some(gateway.cluster.config_map(&self.agent.namespace().unwrap_or_default(), &map.name).await)
+                }
+                None => None,
+            };
+            configs[&skill.name] = json!({"config": skill.config});
+            entries
+                .insert(skill.name.clone(), SkillEntry { files, disabled, env: skill.env.clone().unwrap_or_default() });
+        }
+        let config = json!({"tools": settings.tools.spec, "memory": settings.memory, "sandbox": {"mode": settings.sandbox.mode}, "skills": {"entries": configs}});
+        Skills { allowed: settings.skills.clone(), entries, config }
+    }
+
+    pub(super) async fn setup(&self, gateway: &Gateway, claim: &Claim, fence: i64) -> Setup {
+        let (settings, input, streaming) = (self.settings, self.input, &self.settings.block_streaming);
+        let size = |chars: Option<i32>, usual| chars.map_or(usual, |chars| chars.unsigned_abs() as usize);
+        let max_chars = size(streaming.max_chars, 1200);
+        let blocks = Blocks {
+            at_message_end: streaming.break_ == Some(BlockBreak::MessageEnd),
+            min_chars: size(streaming.min_chars, (max_chars * 2 / 3).min(800)).min(max_chars),
+            max_chars,
+            coalesce_ms: size(streaming.coalesce_ms, 1000) as u64,
+        };
+        let embedding =
+            settings.memory.embedding_model.as_ref().and_then(|reference| self.view.embedding_model(reference).ok());
+        let zone = self.view.session().and_then(|session| reset::time_zone(session).ok()).unwrap_or_default();
+        let today = Utc::now().with_timezone(&zone).date_naive();
+        Setup {
+            skip_bootstrap: settings.skip_bootstrap,
+            steer: claim.mergeable && input.steer,
+            verbose: input.verbose.unwrap_or(settings.verbose)
+                && !input.shared_audience
+                && !input.heartbeat
+                && input.hops == 0,
+            blocks: (streaming.enabled == Some(true) && claim.streamed).then_some(blocks),
+            sandbox: self.is_sandboxed().then(|| self.sandbox()),
+            allowed_hosts: settings
+                .tools
+                .spec
+                .web
+                .as_ref()
+                .and_then(|web| web.allowed_hosts.clone())
+                .unwrap_or_default(),
+            collections: self.collections(),
+            embedding: embedding.map(|model| Embedding {
+                reference: model.reference(),
+                path: format!("/agent/v1/runs/{}/{fence}/model/v1/embeddings", claim.run),
+            }),
+            memory_flush: settings.memory.flush != Some(false),
+            skills: self.skills(gateway).await,
+            mcp: self.mcp(),
+            today: today.to_string(),
+            yesterday: (today - Days::new(1)).to_string(),
+        }
+    }
+}

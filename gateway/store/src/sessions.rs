@@ -1,0 +1,209 @@
+//! Sessions: their settings, what waits in them, and what was said.
+
+use cadre_protocol::{Exchange, Follower, Input, Outcome, Reply};
+use cadre_rules::commands::Preferences;
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use crate::{JsonText, Result, Tenant, inbox::outcome};
+
+#[derive(Clone, sqlx::FromRow)]
+pub struct Session {
+    pub agent: String,
+    pub key: String,
+    pub id: Uuid,
+    pub model: Option<String>,
+    pub last_used: DateTime<Utc>,
+    pub shared: bool,
+    pub parent: Option<String>,
+    preferences: Option<String>,
+}
+
+impl Session {
+    pub fn preferences(&self) -> Result<Preferences> {
+        Ok(self.preferences.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
+    }
+}
+
+/// Some sessions: one, those that it spawned, and all of some agents'.
+pub struct Reach<'a> {
+    pub agent: &'a str,
+    pub key: &'a str,
+    pub parent: Option<&'a str>,
+    pub agents: &'a [String],
+}
+
+/// A message that is not settled.
+#[derive(sqlx::FromRow)]
+pub struct Open {
+    pub id: Uuid,
+    /// `None` while it waits.
+    pub run: Option<Uuid>,
+    #[sqlx(try_from = "JsonText")]
+    pub input: Input,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    pub id: Uuid,
+    pub text: String,
+    pub created_at: DateTime<Utc>,
+}
+
+/// Whose exchanges to read.
+pub enum Talk<'a> {
+    /// The newest of one session.
+    Session(Uuid),
+    /// The oldest of an agent's that were answered after this many microseconds since 1970.
+    Agent(&'a str, i64),
+}
+
+impl Tenant {
+    /// The most recently used first. With `key`, only those that have it.
+    pub async fn sessions(&self, reach: &Reach<'_>, key: Option<&str>, limit: u16) -> Result<Vec<Session>> {
+        let query = sqlx::query_as(
+            "select agent, key, id, model, last_used, shared is not false as shared, parent, preferences from sessions
+             where tenant = $1 and ((agent, key) = ($2, $3) or parent = $4 or agent = any ($5)) and ($6::text is null or key = $6)
+             order by $6 is not null and agent = $2 desc, last_used desc limit $7",
+        );
+        let query = query.bind(self.id).bind(reach.agent).bind(reach.key).bind(reach.parent).bind(reach.agents);
+        Ok(query.bind(key).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn session(&self, agent: &str, key: &str) -> Result<Option<Session>> {
+        let query = sqlx::query_as(
+            "select agent, key, id, model, last_used, shared is not false as shared, parent, preferences from sessions
+             where tenant = $1 and agent = $2 and key = $3",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(key).fetch_optional(&self.pool).await?)
+    }
+
+    /// `model` is `Some(None)` to go back to the agent's own.
+    pub async fn prefer(
+        &self,
+        agent: &str,
+        key: &str,
+        preferences: &Preferences,
+        model: Option<Option<&str>>,
+    ) -> Result<()> {
+        let query = sqlx::query(
+            "insert into sessions as s (tenant, agent, key, id, model, last_used, preferences)
+             values ($1, $2, $3, gen_random_uuid(), $6, now(), $4)
+             on conflict (tenant, agent, key) do update set preferences = $4, model = case when $5 then $6 else s.model end",
+        );
+        let query = query.bind(self.id).bind(agent).bind(key).bind(serde_json::to_string(preferences)?);
+        query.bind(model.is_some()).bind(model.flatten()).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub async fn open_messages(&self, agent: &str, key: &str) -> Result<Vec<Open>> {
+        let query = sqlx::query_as(
+            "select i.id, r.id as run, i.body as input from inbox i left join runs r on r.message = i.id and r.ended_at is null
+             where i.tenant = $1 and i.agent = $2 and i.session_key = $3 and i.state in ('queued', 'running') order by i.seq",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(key).fetch_all(&self.pool).await?)
+    }
+
+    /// How many sessions that `parent` spawned still have work.
+    pub async fn busy_children(&self, parent: &str) -> Result<i64> {
+        let query = sqlx::query_scalar(
+            "select count(distinct s.key) from inbox i join sessions s on (s.tenant, s.agent, s.key) = (i.tenant, i.agent, i.session_key)
+             where i.tenant = $1 and i.state in ('queued', 'running') and s.parent = $2",
+        );
+        Ok(query.bind(self.id).bind(parent).fetch_one(&self.pool).await?)
+    }
+
+    /// Merges into a running message those that wait right behind it and are the same sender's.
+    /// Returns all that it has by now.
+    pub async fn gather(&self, head: Uuid) -> Result<Vec<Follower>> {
+        let query = sqlx::query_as(
+            "with head as (
+                 select * from inbox where tenant = $1 and id = $2 and state = 'running' and mergeable for share
+             ), waiting as (
+                 select w.id, bool_and(w.mergeable and (w.sender, w.session_id, w.project, w.model) is not distinct from
+                                       (h.sender, h.session_id, h.project, h.model)) over (order by w.seq) as fits
+                 from inbox w, head h where (w.tenant, w.agent, w.session_key) = ($1, h.agent, h.session_key) and w.state = 'queued'
+             ), merged as (
+                 update inbox set state = 'answered', merged_into = $2
+                 where id = any (array(select id from waiting where fits)) and state = 'queued' returning id, body, seq
+             )
+             select id, body, seq from merged union all select id, body, seq from inbox where tenant = $1 and merged_into = $2 order by seq",
+        );
+        let rows: Vec<(Uuid, String)> = query.bind(self.id).bind(head).fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(id, body)| Ok(Follower { id, input: serde_json::from_str(&body)? })).collect()
+    }
+
+    /// Stores what an agent says unprompted, as a message that has its reply already.
+    pub async fn announce(&self, agent: &str, to: &str, text: &str) -> Result<()> {
+        let query = sqlx::query(
+            "with stored as (
+                 insert into inbox (id, tenant, agent, session_key, session_id, sender, streamed, body, state, announce_to)
+                 values ($2, $1, $3, $4, $2, 'agent:' || $3, false, '{}', 'answered', $4)
+             )
+             insert into outbox (message, tenant, body) values ($2, $1, $5)",
+        );
+        let reply = serde_json::to_string(&Outcome::Reply(Reply { text: text.into(), ..Reply::default() }))?;
+        query.bind(self.id).bind(Uuid::now_v7()).bind(agent).bind(to).bind(reply).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// The newest 100 in these sessions, oldest first. A silent reply is none, and a failure is one.
+    pub async fn notices(&self, agent: &str, keys: &[String], after: Option<DateTime<Utc>>) -> Result<Vec<Notice>> {
+        let query = sqlx::query_as(
+            r#"select i.id, o.body, o.created_at from inbox i join outbox o on o.message = i.id
+               where i.tenant = $1 and i.agent = $2 and i.announce_to = any ($3) and o.created_at > coalesce($4, '-infinity')
+                   and strpos(o.body, '{"reply":{"text":""') <> 1
+               order by o.created_at desc limit 100"#,
+        );
+        let rows: Vec<(Uuid, String, DateTime<Utc>)> =
+            query.bind(self.id).bind(agent).bind(keys).bind(after).fetch_all(&self.pool).await?;
+        rows.into_iter().rev().map(|(id, body, created_at)| Ok(Notice { id, text: said(body)?, created_at })).collect()
+    }
+
+    /// Oldest first, with each text cut to 8000 characters. An agent's are those with people.
+    pub async fn exchanges(&self, talk: Talk<'_>, limit: u16) -> Result<Vec<Exchange>> {
+        macro_rules! select {
+            ($which:literal) => {
+                concat!(
+                    "select (extract(epoch from o.created_at) * 1e6)::bigint, i.body, o.body,
+                            array(select f.body from inbox f where f.merged_into = i.id order by f.seq)
+                     from outbox o join inbox i on i.id = o.message where o.tenant = $1 and i.tenant = $1 and i.state = 'answered' and ",
+                    $which, " limit $2"
+                )
+            };
+        }
+        let start = |sql| sqlx::query_as(sql).bind(self.id).bind(i64::from(limit));
+        let query = match talk {
+            Talk::Session(id) => start(select!("i.session_id = $3 order by i.seq desc")).bind(id),
+            Talk::Agent(agent, after) => {
+                let query = start(select!(
+                    "i.agent = $3 and o.created_at > $4 and i.sender ~ '^(user|channel):' order by o.created_at"
+                ));
+                query.bind(agent).bind(DateTime::from_timestamp_micros(after))
+            }
+        };
+        let mut rows: Vec<(i64, String, String, Vec<String>)> = query.fetch_all(&self.pool).await?;
+        rows.sort_by_key(|(at, ..)| *at);
+        let read = |(at, first, reply, rest): (i64, String, String, Vec<String>)| {
+            let inputs: Vec<Input> = [first]
+                .into_iter()
+                .chain(rest)
+                .map(|body| serde_json::from_str(&body))
+                .collect::<serde_json::Result<_>>()?;
+            let asked = Vec::from_iter(inputs.iter().map(|input| input.text.as_str())).join("\n\n");
+            let answered = if inputs[0].is_transfer() { String::new() } else { said(reply)? };
+            Ok(Exchange { at, asked: format!("{asked:.8000}"), answered: format!("{answered:.8000}") })
+        };
+        rows.into_iter().map(read).collect()
+    }
+}
+
+fn said(body: String) -> Result<String> {
+    Ok(match outcome(Some(body))? {
+        Some(Outcome::Reply(reply)) => reply.text,
+        Some(Outcome::Failure(failure)) => format!("A run failed: {}", failure.message),
+        None => String::new(),
+    })
+}
