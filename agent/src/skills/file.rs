@@ -85,8 +85,10 @@ impl Skill {
             LazyLock::new(|| Regex::new(r#"(?m)^description:[ \t]+([^"'|>\n])"#).expect("it is constant"));
         let parts = PARTS.captures(file).filter(|parts| parts[1].len() <= FRONT_BYTES).ok_or(Fault::NoFrontMatter)?;
         let yaml = |text: &str| serde_yaml::from_str::<Value>(text).map_err(|error| Fault::NotYaml(error.to_string()));
-        let fields = yaml(&parts[1])
-            .or_else(|fault| yaml(&PLAIN.replace(&parts[1], "description: >-\n $1")).map_err(|_| fault))?;
+        // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+        let front = parts[1].replace(['\u{a0}', '\u{202f}'], " ");
+        let fields =
+            yaml(&front).or_else(|fault| yaml(&PLAIN.replace(&front, "description: >-\n $1")).map_err(|_| fault))?;
         let metadata = fields["metadata"].as_str().map_or_else(|| Ok(fields["metadata"].clone()), yaml)?;
         let (own, base) =
             (&metadata["openclaw"], location.parent().unwrap_or(&location).to_string_lossy().into_owned());
@@ -118,6 +120,7 @@ mod tests {
         let clean = parse("---\nname: tide\ndescription: 'Tides: when'\nuser-invocable: false\nmetadata: {openclaw: {requires: {bins: [jq]}}}\n---\nRun {baseDir}/t\n").unwrap();
         let typed = "\n--- \ndescription: Tides: when\nuser-invocable: No\nmetadata: '{\"openclaw\": {\"requires\": {\"bins\": \"jq\"}}}'\n---\t\n\nRun {baseDir}/t";
         assert_eq!((parse(typed).as_ref(), &*clean.body, &*clean.gates.bins[0]), (Ok(&clean), "Run /s/tide/t", "jq"));
+        assert_eq!(parse(&typed.replace(": ", ":\u{a0}")), Ok(clean));
         assert_eq!(
             [parse("# Tide"), parse("---\nname: x\n---\n")],
             [Err(Fault::NoFrontMatter), Err(Fault::NoDescription)]
