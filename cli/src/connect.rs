@@ -154,6 +154,11 @@ impl Company {
     pub(crate) async fn api(&self, method: Method, path: &[&str], fields: Value) -> Result<Value> {
         let request = self.request_at(method.clone(), &[&["api"], path].concat());
         let request = if method == Method::GET { request.query(&fields) } else { request.json(&fields) };
+        self.json(request).await
+    }
+
+    /// Sends a request to the gateway, and reads its answer.
+    pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         Ok(accepted(request.send().await.with_context(|| self.unreachable())?).await?.json().await?)
     }
 

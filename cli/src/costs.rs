@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cadre_rules::budget::NANOS_A_CENT;
 use chrono::NaiveDate;
 use reqwest::Method;
 use serde_json::Value;
 
 use crate::{
-    connect::{Target, accepted},
+    connect::Target,
     output::{self, Format},
 };
 
@@ -62,8 +62,8 @@ impl Args {
             true => company.request(Method::GET, &["calls"]).query(&[("limit", self.limit)]),
             false => company.request(Method::GET, &["costs"]).query(&[("by", by)]),
         };
-        let response = request.query(&[("from", self.from), ("to", self.to)]).send().await;
-        let mut list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let request = request.query(&[("from", self.from), ("to", self.to)]);
+        let mut list: Value = company.json(request).await?;
         let mut rows: Vec<Value> = serde_json::from_value(list["data"].take())?;
         for row in rows.iter_mut().filter_map(Value::as_object_mut) {
             let key = row.remove("key");

@@ -1,13 +1,10 @@
 //! `cadre messages`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{
-    connect::{Target, accepted},
-    output::Format,
-};
+use crate::{connect::Target, output::Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,8 +26,8 @@ impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
         let filter = [("agent", self.agent), ("state", self.state), ("limit", Some(self.limit.to_string()))];
-        let response = company.request(Method::GET, &["messages"]).query(&filter).send().await;
-        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let request = company.request(Method::GET, &["messages"]).query(&filter);
+        let list: Value = company.json(request).await?;
         let row = |message: &Value| {
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
             let received = format!("{:.19}Z", text(&message["receivedAt"]));

@@ -1,13 +1,10 @@
 //! `cadre notices`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{
-    connect::{Target, accepted},
-    output::Format,
-};
+use crate::{connect::Target, output::Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,12 +22,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
-        let response = company
-            .request(Method::GET, &["notices"])
-            .query(&[("model", &self.agent), ("user", &self.session)])
-            .send()
-            .await;
-        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let request =
+            company.request(Method::GET, &["notices"]).query(&[("model", &self.agent), ("user", &self.session)]);
+        let list: Value = company.json(request).await?;
         let row = |notice: &Value| {
             vec![
                 format!("{:.19}Z", notice["createdAt"].as_str().unwrap_or_default()),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cadre_crds::{Agent, AgentPhase};
 use cadre_rules::budget::Amount;
 use kube::{Api, ResourceExt, api::ListParams};
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    connect::{Target, accepted},
+    connect::Target,
     output::{Format, explain},
 };
 
@@ -78,8 +78,8 @@ impl Args {
     /// Cents by agent.
     async fn spend(&self) -> Result<HashMap<String, i64>> {
         let company = self.target.company().await?;
-        let response = company.request(Method::GET, &["costs"]).send().await;
-        let list: Value = accepted(response.with_context(|| company.unreachable())?).await?.json().await?;
+        let request = company.request(Method::GET, &["costs"]);
+        let list: Value = company.json(request).await?;
         let cents = |row: &Value| {
             Some((row["key"].as_str()?.into(), Amount { nanos: row["nanodollars"].as_i64()?, tokens: 0 }.cents()))
         };

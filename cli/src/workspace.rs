@@ -6,13 +6,13 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use cadre_agent::parcels;
 use cadre_protocol::{Command as Order, Parcel};
 use reqwest::Method;
 
 use crate::{
-    connect::{Company, Target, accepted},
+    connect::{Company, Target},
     output::harmless,
 };
 
@@ -37,8 +37,8 @@ pub(crate) struct Copy {
 
 impl Copy {
     async fn ask(&self, company: &Company, order: Order) -> Result<Parcel> {
-        let response = company.request(Method::POST, &["workspaces", &self.agent]).json(&order).send().await;
-        Ok(accepted(response.with_context(|| company.unreachable())?).await?.json().await?)
+        let request = company.request(Method::POST, &["workspaces", &self.agent]).json(&order);
+        company.json(request).await
     }
 
     async fn run(self, is_push: bool) -> Result<()> {
