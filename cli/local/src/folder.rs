@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    net::{Ipv4Addr, TcpListener},
+    net::{Ipv4Addr, TcpListener, UdpSocket},
     os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
     time::Duration,
@@ -60,26 +60,32 @@ pub(crate) struct Ports {
 
 impl Ports {
     /// Keeps each port that is still free. New ones lie below the range that the kernel hands to
-    /// outgoing connections, so none is taken between now and its server's start.
-    async fn choose(&mut self, gateway: u16) -> Result<()> {
+    /// outgoing connections, so none is taken between now and its server's start. Another
+    /// `cadre up` keeps off them while the returned claims are held.
+    async fn choose(&mut self, gateway: u16) -> Result<Vec<UdpSocket>> {
         let Self { gateway: first, gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama } =
             self;
         *first = gateway;
         let mut held = Vec::new();
         for port in [gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama] {
-            let old = if [0, gateway].contains(port) { None } else { patiently(|| bind(*port)).await.ok() };
+            let old = if [0, gateway].contains(port) { None } else { patiently(|| claim(*port)).await.ok() };
             let others = std::iter::repeat_with(|| rand::random_range(20_000..32_000)).take(1000);
-            let new = || others.filter(|port| *port != gateway).find_map(|port| bind(port).ok());
-            let listener = old.or_else(new).context("no port on loopback is free")?;
-            *port = listener.local_addr()?.port();
-            held.push(listener);
+            let new = || others.filter(|port| *port != gateway).find_map(|port| claim(port).ok());
+            let claim = old.or_else(new).context("no port on loopback is free")?;
+            *port = claim.local_addr()?.port();
+            held.push(claim);
         }
-        Ok(())
+        Ok(held)
     }
 }
 
 fn bind(port: u16) -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}
+
+/// The UDP port of the same number stands for a TCP port that a server has yet to open.
+fn claim(port: u16) -> io::Result<UdpSocket> {
+    bind(port).and_then(|_| UdpSocket::bind((Ipv4Addr::LOCALHOST, port)))
 }
 
 /// The children of a `cadre up` that was just killed take a moment to let go.
@@ -114,6 +120,7 @@ pub(crate) struct Folder {
     pub(crate) root: PathBuf,
     pub(crate) state: State,
     _lock: File,
+    _claims: Vec<UdpSocket>,
 }
 
 impl Folder {
@@ -131,11 +138,11 @@ impl Folder {
                 serde_json::from_slice(&bytes?).with_context(|| format!("{STATE} in {} is damaged", root.display()))?
             }
         };
-        let mut folder = Self { root, state, _lock: lock };
+        let mut folder = Self { root, state, _lock: lock, _claims: Vec::new() };
         if let Some(port) = port {
             let taken = || format!("cannot listen on port {port}; free it, or choose another with --port");
             drop(patiently(|| bind(port)).await.with_context(taken)?);
-            folder.state.ports.choose(port).await?;
+            folder._claims = folder.state.ports.choose(port).await?;
             folder.save()?;
         }
         Ok(folder)
@@ -188,4 +195,13 @@ impl Folder {
         write_private(&self.path("env.sh"), exports)?;
         Ok(quoted("env.sh")?)
     }
+}
+
+#[tokio::test]
+async fn two_that_start_at_once_never_choose_one_port() {
+    let mut first = Ports::default();
+    let _claims = first.choose(0).await.unwrap();
+    let mut second = Ports { etcd: first.postgres, ..Ports::default() };
+    second.choose(0).await.unwrap();
+    assert_ne!(second.etcd, first.postgres);
 }

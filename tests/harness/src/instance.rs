@@ -1,6 +1,7 @@
 //! A running `cadre up`.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     net::TcpListener,
     path::{Path, PathBuf},
@@ -38,8 +39,9 @@ pub fn scratch(name: &str) -> PathBuf {
 
 /// Below the kernel's own range and below `cadre up`'s, so that it stays free.
 pub fn free_port() -> u16 {
+    static GIVEN: parking_lot::Mutex<BTreeSet<u16>> = parking_lot::Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..20_000))
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
 
