@@ -90,15 +90,27 @@ async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), F
     let (path, workspace, session) =
         (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
-    let mut transcript = open.await.map_err(volume_failure)?;
+    let transcript = open.await.map_err(volume_failure)?;
     let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
     let variables =
         skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name)).flat_map(|entry| entry.env.clone());
     let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables)).await;
+    let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
+    toolbox.mcp.close().await;
+    outcome
+}
 
+async fn take_turn(
+    toolbox: &Toolbox<'_>,
+    system: &str,
+    skills: &[Skill],
+    mut transcript: Transcript,
+    speech: &mut Speech,
+) -> Result<(), Failure> {
+    let Toolbox { agent, run, .. } = *toolbox;
     let mut input = run.input.clone();
     match &run.input.command {
-        Some(Command::Compact { hint }) if let Some(mut steps) = Steps::new(&toolbox, &system) => {
+        Some(Command::Compact { hint }) if let Some(mut steps) = Steps::new(toolbox, system) => {
             return speech.paragraph(steps.compact_on_demand(&mut transcript, hint).await?);
         }
         Some(Command::Skill { name, input: given }) => {
@@ -139,18 +151,13 @@ async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), F
         }
     }
     let is_done = matches!(transcript.messages.last(), Some(Message::Assistant(answer)) if calls_of(&answer.content).next().is_none());
-    match (&run.adapter, Steps::new(&toolbox, &system)) {
+    match (&run.adapter, Steps::new(toolbox, system)) {
         _ if is_done => (),
         (Some(adapter), _) => {
-            let job =
-                adapter::Job { agent, run, adapter, cell: &toolbox.cell, system: &system, is_rerun: earlier.is_some() };
+            let job = adapter::Job { agent, run, adapter, cell: &toolbox.cell, system, is_rerun: earlier.is_some() };
             job.work(&mut transcript, speech).await?
         }
-        (None, Some(mut steps)) => {
-            let worked = steps.work(&mut transcript, speech, taken).await;
-            toolbox.mcp.close().await;
-            worked?
-        }
+        (None, Some(mut steps)) => steps.work(&mut transcript, speech, taken).await?,
         (None, None) => return Err(Failure::permanent("ModelNotSet", "set the agent's model")),
     }
     transcript.after_turn().await.map_err(volume_failure)

@@ -37,6 +37,7 @@ async fn each_mode_deals_with_messages_that_arrive_in_mid_run() {
     for (queue, expected) in [
         (json!({"mode": "followup", "debounceMs": 0}), ["echo: first", "echo: a", "echo: b"]),
         (json!({"mode": "collect"}), merged),
+        (json!({"cap": 5}), merged),
         (json!({"mode": "steer", "debounceMs": 10}), merged),
         (json!({"mode": "collect", "cap": 1, "drop": "new"}), ["echo: first", "echo: a", "QueueFull"]),
         (json!({"mode": "collect", "cap": 1, "drop": "old"}), ["echo: first", "Dropped", "echo: b"]),

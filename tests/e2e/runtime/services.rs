@@ -1,6 +1,9 @@
 //! The web, search services and MCP servers. The last is the real one from npm.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicI32, Ordering},
+};
 
 use axum::{
     Json, Router,
@@ -105,11 +108,14 @@ async fn a_real_mcp_server_works_over_stdio_and_http_and_a_broken_one_fails_alon
     server.arg("streamableHttp").env_clear().env("PATH", &programs).env("PORT", port.to_string());
     let mut server = Process::spawn(&mut server, scratch("mcp").join("log"));
     server.await_line("listening");
+    static SESSIONS: AtomicI32 = AtomicI32::new(0);
     let guard = async move |request: Request| {
         let (parts, body) = request.into_parts();
         if parts.headers.get("authorization").is_none_or(|given| given != "Bearer sesame") {
             return StatusCode::UNAUTHORIZED.into_response();
         }
+        let (begins, ends) = (!parts.headers.contains_key("mcp-session-id"), parts.method == "DELETE");
+        SESSIONS.fetch_add(i32::from(begins) - i32::from(ends), Ordering::Relaxed);
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let request = client.request(parts.method, format!("http://127.0.0.1:{port}/mcp")).headers(parts.headers);
         let response = request.body(axum::body::to_bytes(body, 1 << 20).await.unwrap()).send().await.unwrap();
@@ -133,6 +139,10 @@ async fn a_real_mcp_server_works_over_stdio_and_http_and_a_broken_one_fails_alon
     }
     assert_has(call(&company, &model, "near__get-sum", json!({"a": "x"})).await, "Error");
     assert_has(call(&company, &model, "far__get-env", json!({})).await, "no tool named");
+    let skill = "---\nname: say\ndescription: Echo\ncommand-dispatch: tool\ncommand-tool: far__echo\n---\n";
+    call(&company, &model, "write", json!({"path": "skills/say/SKILL.md", "content": skill})).await;
+    assert_has(company.say("/skill say hi").await, "MCP error");
+    assert_eq!(SESSIONS.load(Ordering::Relaxed), 0, "each run ends its sessions");
     assert_has(company.await_condition("agents/main", "McpReady", "False ConnectionFailed").await, "server broken");
     company.patch("agents/main", servers(&[])).await;
     company.await_condition("agents/main", "McpReady", "True NoFault").await;

@@ -103,9 +103,12 @@ async fn a_job_is_a_routine_whose_reply_goes_to_whoever_asked_and_a_single_one_f
     assert_has(cron(json!({"action": "add", "text": "Never", "cron": "often"})).await, "schedule is not valid");
     let id = cron(json!({"action": "add", "text": "Stretch", "cron": "0 0 29 2 *"})).await.parse::<Value>().unwrap()["jobId"].take();
     assert_has(cron(json!({"action": "update", "jobId": id, "text": "Walk"})).await, "\"Walk\"");
-    model.will([Act::Call("", vec![("cron", json!({"action": "run", "jobId": id}))])]);
-    company.say("Run it").await;
-    until("the notices", ["echo: Walk"], async || company.notices("main").await).await;
+    for times in [1, 2] {
+        model.will([Act::Call("", vec![("cron", json!({"action": "run", "jobId": id}))])]);
+        company.say("Run it").await;
+        until("the notices", vec!["echo: Walk"; times], async || company.notices("main").await).await;
+    }
+    assert_eq!(model.seen().iter().filter(|seen| seen.messages == ["user: Walk"]).count(), 2, "each starts afresh");
     cron(json!({"action": "remove", "jobId": id})).await;
 
     let job: Value = cron(json!({"action": "add", "text": "Tea", "at": "2h"})).await.parse().unwrap();
@@ -118,5 +121,5 @@ async fn a_job_is_a_routine_whose_reply_goes_to_whoever_asked_and_a_single_one_f
         .await;
     up.set_clock(job["next"].as_str().unwrap()).await;
     company.await_field("routines", "/items", json!([])).await;
-    until("the notices", ["echo: Walk", "echo: Tea"], async || company.notices("main").await).await;
+    until("the notices", ["echo: Walk", "echo: Walk", "echo: Tea"], async || company.notices("main").await).await;
 }

@@ -126,5 +126,6 @@ async fn a_heartbeat_follows_its_file_and_is_silent_when_all_is_well() {
     })
     .await;
     assert_has(&model.seen()[2].system, "## HEARTBEAT.md\n\n- Check the disk");
+    assert_eq!(model.seen()[3].messages.len(), 1, "each beat starts afresh");
     assert_eq!(company.notices("main").await, ["The disk is full."]);
 }
