@@ -15,8 +15,9 @@ impl Store {
     /// Takes the lease if it is free or has run out. A process that restarts under its old
     /// `holder` name takes over from its former self.
     pub async fn acquire(&self, name: &str, holder: &str, term: Duration) -> Result<Option<Lease>> {
+        // A fence begins at the time, so that a lease that was forgotten never comes back as the same one.
         let query = sqlx::query_scalar(
-            "insert into leases values ($1, $2, 1, now() + $3)
+            "insert into leases values ($1, $2, (extract(epoch from now()) * 1e6)::bigint, now() + $3)
              on conflict (name) do update set holder = $2, fence = leases.fence + 1, expires_at = now() + $3
              where leases.holder = $2 or leases.expires_at <= now()
              returning fence",
