@@ -172,6 +172,22 @@ spec:
                 maxItems: 8
                 nullable: true
                 type: array
+              groupChat:
+                description: What counts as a mention in a group.
+                nullable: true
+                properties:
+                  mentionPatterns:
+                    description: |-
+                      Regular expressions, with case ignored. One that is not valid is taken as plain text. Left
+                      out, the name and emoji of the agent's `identity`.
+                    items:
+                      maxLength: 256
+                      pattern: \S
+                      type: string
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                type: object
               heartbeat:
                 description: A timer, besides the events that wake it.
                 nullable: true
@@ -184,7 +200,24 @@ spec:
                     nullable: true
                     pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
                     type: string
+                  target:
+                    description: |-
+                      The Channel, or type of Channel, through which its alerts go out. The agent must be bound to
+                      it, or `HeartbeatReady` is False. Left out, they are only notices.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  to:
+                    description: The id of the person or group that gets them, in quotes.
+                    maxLength: 320
+                    nullable: true
+                    pattern: \S
+                    type: string
                 type: object
+                x-kubernetes-validations:
+                - message: target and to go together
+                  rule: has(self.target) == has(self.to)
               identity:
                 description: How the agent presents itself.
                 nullable: true
@@ -486,7 +519,7 @@ spec:
                 nullable: true
                 properties:
                   cap:
-                    description: How many may wait in one session. Left out, 20.
+                    description: How many may wait in one session. Left out, 20; with no field of `queue` set, all do.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
@@ -1978,6 +2011,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Connected")].status
+      name: Connected
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
@@ -2000,8 +2036,122 @@ spec:
                 nullable: true
                 pattern: \S
                 type: string
+              allowFrom:
+                description: Senders' ids, in quotes, with or without a prefix such as `tg:` or `user:`. `"*"` is anyone.
+                items:
+                  maxLength: 320
+                  pattern: \S
+                  type: string
+                maxItems: 1024
+                nullable: true
+                type: array
+              baseUrl:
+                description: |-
+                  The platform's address, such as `https://matrix.example.org` or `ircs://irc.libera.chat`.
+                  Left out, the hosted service's.
+                maxLength: 1024
+                nullable: true
+                pattern: ^(https?|ircs?)://[^/@?#\s]+(/[^?#\s]*)?$
+                type: string
+              defaultAccount:
+                description: |-
+                  True makes it the account that is meant where a sender names only the platform. With none
+                  marked, that is the account `default`, else the first by name.
+                nullable: true
+                type: boolean
+              dmPolicy:
+                description: |-
+                  Who may write in private: `pairing` (the default) admits `allowFrom` and those whom
+                  `cadre pairing approve` has let in, `allowlist` only the first, `open` anyone, `disabled` nobody.
+                enum:
+                - pairing
+                - allowlist
+                - open
+                - disabled
+                - null
+                nullable: true
+                type: string
+              groupAllowFrom:
+                description: Who is heard in groups. Left out, `allowFrom` under `allowlist`, and with neither any member.
+                items:
+                  maxLength: 320
+                  pattern: \S
+                  type: string
+                maxItems: 1024
+                nullable: true
+                type: array
+              groupPolicy:
+                description: 'Which groups are heard: those in `groups` (`allowlist`, the default), all (`open`) or none (`disabled`).'
+                enum:
+                - allowlist
+                - open
+                - disabled
+                - null
+                nullable: true
+                type: string
+              groups:
+                description: Groups, channels and rooms. The most specific entry counts. On IRC, these are joined.
+                items:
+                  description: One group, or several, with their threads and topics.
+                  properties:
+                    allow:
+                      description: False shuts it out, under any policy. Left out, true.
+                      nullable: true
+                      type: boolean
+                    guildId:
+                      description: Only in this Discord server.
+                      maxLength: 256
+                      nullable: true
+                      pattern: \S
+                      type: string
+                    id:
+                      description: The platform's id, in quotes, or `"*"` for any.
+                      maxLength: 256
+                      nullable: true
+                      pattern: \S
+                      type: string
+                    requireMention:
+                      description: Whether a message must mention the agent, or reply to it, to be answered. Left out, true.
+                      nullable: true
+                      type: boolean
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give an id, or a guildId; the id "*" is every group
+                    rule: has(self.id) || has(self.guildId)
+                maxItems: 256
+                nullable: true
+                type: array
+              historyLimit:
+                description: How many messages that did not mention the agent are shown to it with the next that does. Left out, 50.
+                format: int32
+                maximum: 200.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              mediaMaxMb:
+                description: The largest file that is taken in or sent, in MiB. Left out, 10; with 0, none.
+                format: int32
+                maximum: 16.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              nick:
+                description: The bot's IRC nick.
+                maxLength: 30
+                nullable: true
+                pattern: ^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$
+                type: string
+              phoneNumberId:
+                description: The id that Meta gives a WhatsApp number, in quotes. It is not the number.
+                maxLength: 32
+                nullable: true
+                pattern: ^[0-9]+$
+                type: string
               secretRef:
-                description: The Secret whose key `token` belongs to this account.
+                description: |-
+                  The Secret whose key `token` belongs to this account. With `signingSecret`, Telegram, Slack
+                  and WhatsApp post to `/hooks/NAMESPACE/NAME`. WhatsApp also needs `verifyToken`, and Slack's
+                  Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the nick's.
                 nullable: true
                 properties:
                   name:
@@ -2012,10 +2162,23 @@ spec:
                 required:
                 - name
                 type: object
+              sendsPerMinute:
+                description: How fast the account sends, for a server with limits of its own. Left out, as the platform asks.
+                format: int32
+                maximum: 60000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               type:
-                description: '`api` opens the OpenAI-compatible chat route to whoever has the Secret''s `token`.'
+                description: The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`.
                 enum:
                 - api
+                - telegram
+                - slack
+                - discord
+                - whatsapp
+                - matrix
+                - irc
                 type: string
               unmatched:
                 description: |-
@@ -2027,16 +2190,36 @@ spec:
                 - null
                 nullable: true
                 type: string
+              webhookUrl:
+                description: The public address of `/hooks/NAMESPACE/NAME`, which the gateway registers with Telegram.
+                maxLength: 1024
+                nullable: true
+                pattern: ^https?://[^/@\s]+/\S*$
+                type: string
             required:
             - type
             type: object
             x-kubernetes-validations:
             - message: 'an api Channel needs secretRef: a Secret whose key `token` callers present'
               rule: self.type != 'api' || has(self.secretRef)
+            - message: 'this type needs secretRef: a Secret whose key `token` is the bot''s token'
+              rule: self.type in ['api', 'irc'] || has(self.secretRef)
+            - message: 'this type needs baseUrl: the address of its server'
+              rule: '!(self.type in [''matrix'', ''irc'']) || has(self.baseUrl)'
+            - message: baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others
+              rule: '!has(self.baseUrl) || self.baseUrl.startsWith(''irc'') == (self.type == ''irc'')'
+            - message: type irc needs nick, and no other type has one
+              rule: has(self.nick) == (self.type == 'irc')
+            - message: type whatsapp needs phoneNumberId, and no other type has one
+              rule: has(self.phoneNumberId) == (self.type == 'whatsapp')
+            - message: only Telegram is told its webhookUrl; give the others theirs in the platform's own settings
+              rule: '!has(self.webhookUrl) || self.type == ''telegram'''
+            - message: an api Channel admits whoever has its token, so it takes no policy or list of senders
+              rule: self.type != 'api' || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))
           status:
             default:
               observedGeneration: -1
-            description: What the controller last made of this object.
+            description: Whether the account works.
             nullable: true
             properties:
               conditions:
@@ -2083,6 +2266,38 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              runtime:
+                description: What the gateway knows of this Channel, mirrored from its database.
+                nullable: true
+                properties:
+                  connectedAs:
+                    description: Who the platform says that the account is, while it is connected.
+                    nullable: true
+                    type: string
+                  denied:
+                    description: Whether the platform refused its credentials.
+                    nullable: true
+                    type: boolean
+                  error:
+                    description: Why it is not connected, in the platform's words.
+                    nullable: true
+                    type: string
+                  paired:
+                    description: How many senders have been let in by pairing.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  sendFailure:
+                    description: Why the latest send that was given up on failed, for an hour after.
+                    nullable: true
+                    type: string
+                  unreadable:
+                    additionalProperties:
+                      type: string
+                    description: The rooms whose messages do not arrive, each with why.
+                    nullable: true
+                    type: object
+                type: object
             type: object
         required:
         - spec
@@ -2262,6 +2477,22 @@ spec:
                     maxItems: 8
                     nullable: true
                     type: array
+                  groupChat:
+                    description: What counts as a mention in a group.
+                    nullable: true
+                    properties:
+                      mentionPatterns:
+                        description: |-
+                          Regular expressions, with case ignored. One that is not valid is taken as plain text. Left
+                          out, the name and emoji of the agent's `identity`.
+                        items:
+                          maxLength: 256
+                          pattern: \S
+                          type: string
+                        maxItems: 16
+                        nullable: true
+                        type: array
+                    type: object
                   heartbeat:
                     description: A timer, besides the events that wake it.
                     nullable: true
@@ -2274,7 +2505,24 @@ spec:
                         nullable: true
                         pattern: ^(never|([1-9][0-9]{0,4}[smhd])+)$
                         type: string
+                      target:
+                        description: |-
+                          The Channel, or type of Channel, through which its alerts go out. The agent must be bound to
+                          it, or `HeartbeatReady` is False. Left out, they are only notices.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      to:
+                        description: The id of the person or group that gets them, in quotes.
+                        maxLength: 320
+                        nullable: true
+                        pattern: \S
+                        type: string
                     type: object
+                    x-kubernetes-validations:
+                    - message: target and to go together
+                      rule: has(self.target) == has(self.to)
                   instructions:
                     description: Standing instructions. They become `AGENTS.md` in the workspace, read-only to the agent.
                     maxLength: 65536
@@ -2561,7 +2809,7 @@ spec:
                     nullable: true
                     properties:
                       cap:
-                        description: How many may wait in one session. Left out, 20.
+                        description: How many may wait in one session. Left out, 20; with no field of `queue` set, all do.
                         format: int32
                         maximum: 1000.0
                         minimum: 1.0
@@ -2873,6 +3121,47 @@ spec:
                     nullable: true
                     type: boolean
                 type: object
+              broadcast:
+                description: Conversations that several agents answer, each in a session of its own. They replace Bindings.
+                items:
+                  description: A conversation whose messages go to several agents.
+                  properties:
+                    agents:
+                      description: The Agents. Until all exist, the messages are held.
+                      items:
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    channel:
+                      description: A Channel's `type`. Left out, any but `api`.
+                      maxLength: 64
+                      nullable: true
+                      pattern: \S
+                      type: string
+                    peerId:
+                      description: The id of the group or person, in quotes.
+                      maxLength: 256
+                      pattern: \S
+                      type: string
+                    strategy:
+                      description: With `sequential`, each begins when the one before has answered. Left out, `parallel`.
+                      enum:
+                      - parallel
+                      - sequential
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - agents
+                  - peerId
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
               defaultAgent:
                 description: |-
                   Gets the messages that no Binding takes. Left out, the Agent `main`, else the CEO, else the
@@ -2930,6 +3219,43 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              notify:
+                description: |-
+                  Whom to tell of what waits for a person. Until each Channel exists, `Ready` is False with
+                  reason `ChannelNotFound`.
+                items:
+                  description: One person or group to tell.
+                  properties:
+                    channel:
+                      description: A Channel's name, or a type for its default account.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    events:
+                      description: |-
+                        `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
+                        warns, or stops work. Left out, all.
+                      items:
+                        enum:
+                        - approval
+                        - question
+                        - budget
+                        type: string
+                      maxItems: 8
+                      nullable: true
+                      type: array
+                    to:
+                      description: The platform's id of a person or a group, in quotes. `user:` or `group:` before it says which.
+                      maxLength: 320
+                      pattern: \S
+                      type: string
+                  required:
+                  - channel
+                  - to
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
               projects:
                 description: What work may be booked to. Costs are kept by project, and a Budget may cover one.
                 items:

@@ -11,7 +11,7 @@ use cadre_protocol::Run;
 use tokio::process::Command;
 
 use crate::{
-    Agent,
+    Agent, attachments,
     sandbox::{Reach, Sandbox, Walls, has_landlock},
     shell, skills,
 };
@@ -36,7 +36,7 @@ pub(crate) struct Cell {
 
 /// What a run with a shared audience must not see.
 pub(crate) fn private_paths(workspace: &Path) -> Vec<PathBuf> {
-    let paths = PRIVATE.map(|name| workspace.join(name));
+    let paths = Vec::from_iter(PRIVATE.into_iter().chain([attachments::PRIVATE]).map(|name| workspace.join(name)));
     paths.iter().filter_map(|path| path.canonicalize().ok()).chain(paths.clone()).collect()
 }
 

@@ -13,6 +13,7 @@
 //! | `placed.json` | which workspace files came from the manifest |
 
 mod adapter;
+mod attachments;
 mod cell;
 mod connection;
 mod context;

@@ -5,6 +5,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
+    attachments,
     context::{self, Engine, Room, Scribe, Turn},
     memory,
     model::{BUDGET_STOP, Chain, Request},
@@ -178,8 +179,10 @@ impl<'a> Steps<'a> {
             transcript.ingest(vec![(Uuid::new_v4(), result)]).map_err(volume_failure)?;
             if run.setup.steer && arrived.is_empty() {
                 // The gateway may have merged some, so this run must not end without having seen them.
-                let followers: Vec<Follower> =
+                let mut followers: Vec<Follower> =
                     agent.ask(run, &Ask::Steer).await.map_err(|error| Failure::transient("GatewayLost", error))?;
+                followers.retain(|follower| transcript.position(follower.id).is_none());
+                attachments::receive_all(agent, run, &mut followers).await?;
                 arrived = news(transcript, &followers);
             }
         }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::{
-    Agent, adapter,
+    Agent, adapter, attachments,
     cell::Cell,
     context::Engine,
     parcels, prompt,
@@ -87,6 +87,7 @@ async fn prepare(agent: &Agent, run: &Run) -> Result<(String, Vec<Skill>), Failu
 
 async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), Failure> {
     let (system, skills) = prepare(agent, run).await?;
+    let run = &*attachments::receive(agent, run).await?;
     let (path, workspace, session) =
         (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };

@@ -1,6 +1,7 @@
 //! The one binary.
 
 mod agents;
+mod channels;
 mod chat;
 mod connect;
 mod copy;
@@ -14,6 +15,7 @@ mod messages;
 mod notices;
 mod org;
 mod output;
+mod pairing;
 mod route;
 mod runs;
 mod serve;
@@ -39,6 +41,12 @@ enum Command {
     Messages(messages::Args),
     /// List what an agent has said unprompted: heartbeats, jobs and sub-agents' results.
     Notices(notices::Args),
+    /// See how the accounts on chat platforms fare.
+    #[command(subcommand)]
+    Channels(channels::Command),
+    /// Let in strangers who have written to a Channel.
+    #[command(subcommand)]
+    Pairing(pairing::Command),
     /// Copy files to or from an agent's workspace.
     #[command(subcommand)]
     Workspace(workspace::Command),
@@ -97,6 +105,8 @@ impl Command {
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
             Self::Notices(args) => args.run().await,
+            Self::Channels(command) => command.run().await,
+            Self::Pairing(command) => command.run().await,
             Self::Workspace(command) => command.run().await,
             Self::Org(args) => args.run().await,
             Self::Issue(command) => command.run().await,

@@ -4,7 +4,10 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{connect::Target, output::Format};
+use crate::{
+    connect::Target,
+    output::{Format, cell},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,10 +32,9 @@ impl Args {
         let request = company.request(Method::GET, &["messages"]).query(&filter);
         let list: Value = company.json(request).await?;
         let row = |message: &Value| {
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let received = format!("{:.19}Z", text(&message["receivedAt"]));
-            let [id, agent, state] = ["id", "agent", "state"].map(|field| text(&message[field]));
-            vec![id, received, agent, state, message["runs"].to_string(), text(&message["failure"]["message"])]
+            let received = format!("{:.19}Z", cell(&message["receivedAt"]));
+            let [id, agent, state] = ["id", "agent", "state"].map(|field| cell(&message[field]));
+            vec![id, received, agent, state, message["runs"].to_string(), cell(&message["failure"]["message"])]
         };
         self.output.print(&list["data"], || {
             let head = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"].map(String::from).to_vec();

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum Format {
@@ -29,6 +30,15 @@ impl Format {
 /// kubectl reads YAML 1.1, where a bare `no` or `on` is a boolean. This writer quotes those.
 pub(crate) fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(serde_saphyr::to_string(value)?)
+}
+
+/// A value of the gateway's as a table shows it.
+pub(crate) fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 pub(crate) fn table(rows: &[Vec<String>]) -> String {

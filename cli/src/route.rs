@@ -30,6 +30,16 @@ pub(crate) struct Args {
     cluster: Cluster,
 }
 
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Routed {
+    #[serde(flatten)]
+    route: cadre_rules::routing::Route,
+    /// The other agents of a broadcast.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    also_to: Vec<String>,
+}
+
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let message = parse(&self.message).context("--message is not a message's address")?;
@@ -39,10 +49,15 @@ impl Args {
                 .context("cannot read the company from the cluster")?,
             false => files::read(&self.files, self.cluster.namespace.as_deref())?,
         };
-        let route = CompanyView::new(objects).route(&message);
+        let mut routes = CompanyView::new(objects).routes(&message).into_iter();
+        let route = routes.next().context("its broadcast names no agent")?;
+        let others = Vec::from_iter(routes.map(|route| route.agent_id));
+        let route = Routed { route, also_to: others };
         self.output.print(&route, || {
+            let Routed { route, also_to } = &route;
             let rows = [
                 ("Agent:", Some(route.agent_id.clone())),
+                ("Also to:", Some(also_to.join(", ")).filter(|others| !others.is_empty())),
                 ("Matched by:", json!(route.matched_by).as_str().map(Into::into)),
                 ("Binding:", route.binding.clone()),
                 ("Session:", Some(route.session_key.clone())),

@@ -1,9 +1,8 @@
 //! The verdicts on the kinds that own no other objects.
 
-use cadre_crds::{Binding, Channel, Company, Provider, Routine, Status};
+use cadre_crds::{Binding, Company, Provider, Routine, Status};
 use cadre_rules::{
     CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routines::Schedule, routing::BindingProblem,
-    secrets::TOKEN_KEY,
 };
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -40,34 +39,16 @@ impl Reconciled for Binding {
                 Report::ready("Shadowed", &message).condition("Shadowed", true, "Shadowed", message)
             }
         };
+        let report = match view.admission_of(self) {
+            Some(Ok(())) => report.condition("Admitted", true, "GroupAdmitted", "its Channel lets its group in"),
+            Some(Err(why)) => report.condition("Admitted", false, "GroupNotAdmitted", why),
+            None => report,
+        };
         match &verdict.problem {
             Some(problem) => report.not_ready(problem.into(), problem, *problem == BindingProblem::PeerInvalid),
             None => report,
         }
         .field("tier", verdict.tier)
-    }
-}
-
-impl Reconciled for Channel {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.channels
-    }
-
-    fn common(&self) -> Option<&Status> {
-        self.status.as_ref()
-    }
-
-    fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let report = Report::ready("Reconciled", "the chat route takes its token");
-        if let Some(owner) = view.router.duplicate_of(self) {
-            let message = format!("Channel {owner} already has this type and account; change spec.accountId");
-            return report.not_ready("DuplicateAccount", message, true);
-        }
-        let namespace = self.namespace().unwrap_or_default();
-        match self.spec.secret_ref.as_ref().map(|secret| context.secrets.check(&namespace, &secret.name, TOKEN_KEY)) {
-            Some(Err(problem)) => report.not_ready((&problem).into(), problem, false),
-            _ => report,
-        }
     }
 }
 
@@ -85,13 +66,16 @@ impl Reconciled for Company {
         if let Some(Err(unknown)) = self.spec.session.as_ref().map(reset::time_zone) {
             return report.not_ready("UnknownTimeZone", unknown, true);
         }
-        match &self.spec.default_agent {
-            Some(name) if !view.agents.contains_key(name) => {
-                let message =
-                    format!("agent {name} does not exist in this namespace; create it or change defaultAgent");
-                report.not_ready("AgentNotFound", message, false)
-            }
-            _ => report,
+        let broadcast =
+            self.spec.broadcast.iter().flatten().flat_map(|all| &all.agents).map(|name| (name, "broadcast"));
+        let mut named = self.spec.default_agent.iter().map(|name| (name, "defaultAgent")).chain(broadcast);
+        if let Some((name, field)) = named.find(|(name, _)| !view.agents.contains_key(*name)) {
+            let message = format!("agent {name} does not exist in this namespace; create it or change {field}");
+            return report.not_ready("AgentNotFound", message, false);
+        }
+        match self.spec.notify.iter().flatten().find_map(|notify| view.channel(&notify.channel, None).err()) {
+            Some(problem) => report.not_ready((&problem).into(), problem, false),
+            None => report,
         }
     }
 }

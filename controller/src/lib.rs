@@ -6,6 +6,7 @@
 mod agent;
 mod approval;
 mod budget;
+mod channel;
 mod children;
 mod gateway;
 mod issue;

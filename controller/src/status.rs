@@ -36,7 +36,8 @@ impl Finding {
     }
 
     fn is_trouble(&self) -> bool {
-        self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted")
+        self.reason != "Connecting"
+            && self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted")
     }
 }
 

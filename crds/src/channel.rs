@@ -1,5 +1,7 @@
+use std::{borrow::Cow, collections::BTreeMap};
+
 use kube::{CustomResource, KubeSchema};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -16,30 +18,90 @@ use crate::{NOT_BLANK, SecretRef, Status};
     category = "cadre",
     status = "Status",
     derive = "PartialEq",
-    doc = "One account on one platform, through which people reach agents. Bindings choose the agent.",
+    schema = "manual",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
     printcolumn(name = "Account", type_ = "string", json_path = ".spec.accountId"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(
+        name = "Connected",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Connected\")].status"
+    ),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[x_kube(validation = Rule::new("self.type != 'api' || has(self.secretRef)")
     .message("an api Channel needs secretRef: a Secret whose key `token` callers present"))]
+#[x_kube(validation = Rule::new("self.type in ['api', 'irc'] || has(self.secretRef)")
+    .message("this type needs secretRef: a Secret whose key `token` is the bot's token"))]
+#[x_kube(validation = Rule::new("!(self.type in ['matrix', 'irc']) || has(self.baseUrl)")
+    .message("this type needs baseUrl: the address of its server"))]
+#[x_kube(validation = Rule::new("!has(self.baseUrl) || self.baseUrl.startsWith('irc') == (self.type == 'irc')")
+    .message("baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others"))]
+#[x_kube(validation = Rule::new("has(self.nick) == (self.type == 'irc')")
+    .message("type irc needs nick, and no other type has one"))]
+#[x_kube(validation = Rule::new("has(self.phoneNumberId) == (self.type == 'whatsapp')")
+    .message("type whatsapp needs phoneNumberId, and no other type has one"))]
+#[x_kube(validation = Rule::new("!has(self.webhookUrl) || self.type == 'telegram'")
+    .message("only Telegram is told its webhookUrl; give the others theirs in the platform's own settings"))]
+#[x_kube(validation = Rule::new("self.type != 'api' || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
+    .message("an api Channel admits whoever has its token, so it takes no policy or list of senders"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ChannelSpec {
-    /// `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`.
+    /// The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`.
     #[serde(rename = "type")]
     pub type_: ChannelType,
     /// The name by which Bindings choose this account. Left out, `default`. Of two Channels with
     /// one type and account, the newer has `Ready` False with reason `DuplicateAccount`.
     #[schemars(length(max = 64), pattern(NOT_BLANK))]
     pub account_id: Option<String>,
-    /// The Secret whose key `token` belongs to this account.
+    /// True makes it the account that is meant where a sender names only the platform. With none
+    /// marked, that is the account `default`, else the first by name.
+    pub default_account: Option<bool>,
+    /// The Secret whose key `token` belongs to this account. With `signingSecret`, Telegram, Slack
+    /// and WhatsApp post to `/hooks/NAMESPACE/NAME`. WhatsApp also needs `verifyToken`, and Slack's
+    /// Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the nick's.
     pub secret_ref: Option<SecretRef>,
     /// What becomes of a message that no Binding takes: it goes to the company's `defaultAgent`
     /// (the default), or with `hold` to nobody.
     pub unmatched: Option<Unmatched>,
+    /// The platform's address, such as `https://matrix.example.org` or `ircs://irc.libera.chat`.
+    /// Left out, the hosted service's.
+    #[schemars(length(max = 1024), pattern(r"^(https?|ircs?)://[^/@?#\s]+(/[^?#\s]*)?$"))]
+    pub base_url: Option<String>,
+    /// Who may write in private: `pairing` (the default) admits `allowFrom` and those whom
+    /// `cadre pairing approve` has let in, `allowlist` only the first, `open` anyone, `disabled` nobody.
+    pub dm_policy: Option<DmPolicy>,
+    /// Senders' ids, in quotes, with or without a prefix such as `tg:` or `user:`. `"*"` is anyone.
+    #[schemars(length(max = 1024), inner(length(max = 320), pattern(NOT_BLANK)))]
+    pub allow_from: Option<Vec<String>>,
+    /// Which groups are heard: those in `groups` (`allowlist`, the default), all (`open`) or none (`disabled`).
+    pub group_policy: Option<GroupPolicy>,
+    /// Groups, channels and rooms. The most specific entry counts. On IRC, these are joined.
+    #[schemars(length(max = 256))]
+    pub groups: Option<Vec<Group>>,
+    /// Who is heard in groups. Left out, `allowFrom` under `allowlist`, and with neither any member.
+    #[schemars(length(max = 1024), inner(length(max = 320), pattern(NOT_BLANK)))]
+    pub group_allow_from: Option<Vec<String>>,
+    /// How many messages that did not mention the agent are shown to it with the next that does. Left out, 50.
+    #[schemars(range(min = 0, max = 200))]
+    pub history_limit: Option<i32>,
+    /// The largest file that is taken in or sent, in MiB. Left out, 10; with 0, none.
+    #[schemars(range(min = 0, max = 16))]
+    pub media_max_mb: Option<i32>,
+    /// How fast the account sends, for a server with limits of its own. Left out, as the platform asks.
+    #[schemars(range(min = 1, max = 60_000))]
+    pub sends_per_minute: Option<i32>,
+    /// The public address of `/hooks/NAMESPACE/NAME`, which the gateway registers with Telegram.
+    #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
+    pub webhook_url: Option<String>,
+    /// The id that Meta gives a WhatsApp number, in quotes. It is not the number.
+    #[schemars(length(max = 32), pattern("^[0-9]+$"))]
+    pub phone_number_id: Option<String>,
+    /// The bot's IRC nick.
+    #[schemars(length(max = 30), pattern(r"^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$"))]
+    pub nick: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +110,12 @@ pub struct ChannelSpec {
 pub enum ChannelType {
     #[default]
     Api,
+    Telegram,
+    Slack,
+    Discord,
+    Whatsapp,
+    Matrix,
+    Irc,
 }
 
 impl ChannelType {
@@ -55,6 +123,12 @@ impl ChannelType {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Api => "api",
+            Self::Telegram => "telegram",
+            Self::Slack => "slack",
+            Self::Discord => "discord",
+            Self::Whatsapp => "whatsapp",
+            Self::Matrix => "matrix",
+            Self::Irc => "irc",
         }
     }
 }
@@ -66,4 +140,97 @@ pub enum Unmatched {
     #[default]
     DefaultAgent,
     Hold,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DmPolicy {
+    #[default]
+    Pairing,
+    Allowlist,
+    Open,
+    Disabled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum GroupPolicy {
+    #[default]
+    Allowlist,
+    Open,
+    Disabled,
+}
+
+/// One group, or several, with their threads and topics.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.id) || has(self.guildId)", "message": "give an id, or a guildId; the id \"*\" is every group"
+}]))]
+#[non_exhaustive]
+pub struct Group {
+    /// The platform's id, in quotes, or `"*"` for any.
+    #[schemars(length(max = 256), pattern(NOT_BLANK))]
+    pub id: Option<String>,
+    /// Only in this Discord server.
+    #[schemars(length(max = 256), pattern(NOT_BLANK))]
+    pub guild_id: Option<String>,
+    /// False shuts it out, under any policy. Left out, true.
+    pub allow: Option<bool>,
+    /// Whether a message must mention the agent, or reply to it, to be answered. Left out, true.
+    pub require_mention: Option<bool>,
+}
+
+/// The gateway's part of a Channel's status.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChannelRuntime {
+    /// Who the platform says that the account is, while it is connected.
+    pub connected_as: Option<String>,
+    /// Why it is not connected, in the platform's words.
+    pub error: Option<String>,
+    /// Whether the platform refused its credentials.
+    pub denied: Option<bool>,
+    /// Why the latest send that was given up on failed, for an hour after.
+    pub send_failure: Option<String>,
+    /// The rooms whose messages do not arrive, each with why.
+    pub unreadable: Option<BTreeMap<String, String>>,
+    /// How many senders have been let in by pairing.
+    pub paired: Option<i64>,
+}
+
+/// One account on one platform, through which people reach agents. Bindings choose the agent.
+// A Channel's status has the type that other kinds' have, and so needs a schema of its own.
+#[derive(JsonSchema)]
+#[schemars(rename = "Channel")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Described {
+    spec: ChannelSpec,
+    status: Option<DescribedStatus>,
+}
+
+/// Whether the account works.
+#[derive(JsonSchema)]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
+#[expect(dead_code, reason = "only its schema is used")]
+struct DescribedStatus {
+    #[serde(flatten)]
+    common: Status,
+    /// What the gateway knows of this Channel, mirrored from its database.
+    runtime: Option<ChannelRuntime>,
+}
+
+impl JsonSchema for Channel {
+    fn schema_name() -> Cow<'static, str> {
+        Described::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Described::json_schema(generator)
+    }
 }

@@ -63,6 +63,67 @@ pub struct CompanySpec {
     pub require_strategy_approval: Option<bool>,
     /// Pauses each agent that no company, team or agent Budget covers. Left out, false.
     pub require_budget: Option<bool>,
+    /// Whom to tell of what waits for a person. Until each Channel exists, `Ready` is False with
+    /// reason `ChannelNotFound`.
+    #[schemars(length(max = 32))]
+    pub notify: Option<Vec<Notify>>,
+    /// Conversations that several agents answer, each in a session of its own. They replace Bindings.
+    #[schemars(length(max = 256))]
+    pub broadcast: Option<Vec<Broadcast>>,
+}
+
+/// One person or group to tell.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Notify {
+    /// `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
+    /// warns, or stops work. Left out, all.
+    #[schemars(length(max = 8))]
+    pub events: Option<Vec<NotifyEvent>>,
+    /// A Channel's name, or a type for its default account.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub channel: String,
+    /// The platform's id of a person or a group, in quotes. `user:` or `group:` before it says which.
+    #[schemars(length(max = 320), pattern(NOT_BLANK))]
+    pub to: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NotifyEvent {
+    Approval,
+    Question,
+    Budget,
+}
+
+/// A conversation whose messages go to several agents.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Broadcast {
+    /// A Channel's `type`. Left out, any but `api`.
+    #[schemars(length(max = 64), pattern(NOT_BLANK))]
+    pub channel: Option<String>,
+    /// The id of the group or person, in quotes.
+    #[schemars(length(max = 256), pattern(NOT_BLANK))]
+    pub peer_id: String,
+    /// The Agents. Until all exist, the messages are held.
+    #[schemars(length(min = 1, max = 16), inner(length(max = 40), pattern(DNS_LABEL)), extend("x-kubernetes-list-type" = "set"))]
+    pub agents: Vec<String>,
+    /// With `sequential`, each begins when the one before has answered. Left out, `parallel`.
+    pub strategy: Option<BroadcastStrategy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BroadcastStrategy {
+    #[default]
+    Parallel,
+    Sequential,
 }
 
 /// A body of work.

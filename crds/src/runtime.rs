@@ -62,7 +62,7 @@ pub struct Queue {
     /// How long it must be quiet before they begin a turn. Left out, 1000.
     #[schemars(range(min = 0, max = 10_000))]
     pub debounce_ms: Option<i32>,
-    /// How many may wait in one session. Left out, 20.
+    /// How many may wait in one session. Left out, 20; with no field of `queue` set, all do.
     #[schemars(range(min = 1, max = 1000))]
     pub cap: Option<i32>,
     /// Past the cap, `old` fails the oldest, `summarize` (the default) also tells the agent how it

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Adapter, BlockStreaming, McpServer, Memory, OBJECT_NAME, PodSettings, Queue, Sandbox, Tools};
+use crate::{Adapter, BlockStreaming, McpServer, Memory, NOT_BLANK, OBJECT_NAME, PodSettings, Queue, Sandbox, Tools};
 
 /// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
 /// lists replace, and `tools.deny` accumulates.
@@ -47,6 +47,8 @@ pub struct AgentSettings {
     pub mcp_servers: Option<Vec<McpServer>>,
     /// What becomes of messages that arrive during a run.
     pub queue: Option<Queue>,
+    /// What counts as a mention in a group.
+    pub group_chat: Option<GroupChat>,
     /// Whether a reply is sent in blocks.
     pub block_streaming: Option<BlockStreaming>,
     /// True puts a line for each tool call into replies, though never for a shared audience.
@@ -72,12 +74,34 @@ pub struct AgentSettings {
 /// A timer. An agent with no open Issue and no task in `HEARTBEAT.md` is not woken by it.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.target) == has(self.to)", "message": "target and to go together"
+}]))]
 #[non_exhaustive]
 pub struct Heartbeat {
     /// Wakes the agent for each of its Issues that has been waiting this long, such as `30m`, and
     /// this often for `HEARTBEAT.md`. Left out or `never`, there is no timer.
     #[schemars(length(max = 24), pattern("^(never|([1-9][0-9]{0,4}[smhd])+)$"))]
     pub every: Option<String>,
+    /// The Channel, or type of Channel, through which its alerts go out. The agent must be bound to
+    /// it, or `HeartbeatReady` is False. Left out, they are only notices.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub target: Option<String>,
+    /// The id of the person or group that gets them, in quotes.
+    #[schemars(length(max = 320), pattern(NOT_BLANK))]
+    pub to: Option<String>,
+}
+
+/// What counts as a mention, besides the platform's own kind and a reply.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupChat {
+    /// Regular expressions, with case ignored. One that is not valid is taken as plain text. Left
+    /// out, the name and emoji of the agent's `identity`.
+    #[schemars(length(max = 16), inner(length(max = 256), pattern(NOT_BLANK)))]
+    pub mention_patterns: Option<Vec<String>>,
 }
 
 /// Files to put in a workspace, each under a relative path such as `notes/plan.md`.

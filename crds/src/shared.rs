@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ChannelRuntime;
+
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 pub(crate) const NOT_BLANK: &str = r"\S";
@@ -23,6 +25,10 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// A Channel's `runtime`. No other kind has it here.
+    #[serde(default, rename = "runtime", skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub channel_runtime: Option<ChannelRuntime>,
 }
 
 /// A Secret in this namespace, labelled `cadre.dev/credential=true`.

@@ -53,13 +53,16 @@ impl Caller {
     }
 }
 
+/// Begins the name of a sender who may be anyone, or is in a group.
 pub(crate) const CHANNEL_SENDER: &str = "channel:";
+/// Begins that of one who is admitted by name, in a direct chat.
+pub(crate) const PEER_SENDER: &str = "peer:";
 
 pub(crate) fn is_from_person(sender: &str) -> bool {
-    sender.starts_with("user:") || is_from_channel(sender)
+    sender.starts_with("user:") || sender.starts_with(PEER_SENDER) || is_from_channel(sender)
 }
 
-/// Whether a message with this sender came from outside the cluster's own users.
+/// Whether a message with this sender may have come from a stranger.
 pub(crate) fn is_from_channel(sender: &str) -> bool {
     sender.starts_with(CHANNEL_SENDER)
 }

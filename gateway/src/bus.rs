@@ -5,10 +5,10 @@
 
 use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
-use cadre_store::Store;
+use cadre_store::{Store, Way};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
 use crate::publisher::Agenda;
@@ -41,6 +41,10 @@ pub(crate) enum News {
     Issues(String),
     /// This run is to stop.
     Cancel(AgentId, Uuid),
+    /// Something waits in a queue of one of this namespace's accounts.
+    Traffic(String, Way),
+    /// An account has been given up.
+    Vacated,
     /// Some news may have been lost, or a new day has begun.
     Resync,
 }
@@ -68,6 +72,10 @@ pub(crate) struct Bus {
     pub(crate) companies: Topics<String, ()>,
     /// By namespace: a reservation has ended.
     pub(crate) ledgers: Topics<String, ()>,
+    /// By namespace and queue.
+    pub(crate) traffic: Topics<(String, Way), ()>,
+    /// Which accounts this replica should own may have changed.
+    pub(crate) accounts: Notify,
     agenda: Arc<Agenda>,
     outgoing: mpsc::UnboundedSender<News>,
 }
@@ -75,8 +83,11 @@ pub(crate) struct Bus {
 impl Bus {
     pub(crate) fn start(store: Store, agenda: Arc<Agenda>) -> Arc<Self> {
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let (agents, messages, companies, ledgers) = Default::default();
-        let (bus, origin) = (Arc::new(Self { agents, messages, companies, ledgers, agenda, outgoing }), Uuid::new_v4());
+        let (agents, messages, companies, ledgers, traffic, accounts) = Default::default();
+        let (bus, origin) = (
+            Arc::new(Self { agents, messages, companies, ledgers, traffic, accounts, agenda, outgoing }),
+            Uuid::new_v4(),
+        );
         tokio::spawn(send(store.clone(), origin, queue));
         tokio::spawn(receive(store, origin, bus.clone()));
         bus
@@ -114,6 +125,7 @@ impl Bus {
                 for message in &messages {
                     self.messages.send(message, Progress::Look);
                 }
+                self.traffic.send(&(agent.namespace.clone(), Way::Out), ());
                 self.agenda.work_may_be_due(&agent.namespace);
                 self.agenda.changed(agent);
             }
@@ -128,7 +140,10 @@ impl Bus {
                 self.companies.send(&namespace, ());
                 self.agenda.spent(&namespace);
             }
+            News::Traffic(namespace, way) => drop(self.traffic.send(&(namespace, way), ())),
+            News::Vacated => self.accounts.notify_one(),
             News::Resync => {
+                self.traffic.send_all(());
                 self.agents.send_all(Nudge::Doubt);
                 self.messages.send_all(Progress::Look);
                 self.agenda.all_changed();

@@ -129,6 +129,9 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedRece
             gateway.agenda.issues_changed(&namespace);
             continue;
         }
+        if kind == Kind::Channel && changes_view {
+            gateway.bus.accounts.notify_one();
+        }
         let agent = (kind == Kind::Agent).then(|| AgentId { namespace: namespace.clone(), name });
         if changes_view || agent.as_ref().is_some_and(|agent| gateway.cluster.can_start(agent).is_err()) {
             gateway.bus.companies.send(&namespace, ());

@@ -15,6 +15,7 @@ use crate::{
 /// A replica that has been silent this long is taken for dead.
 const TERM: Duration = Duration::from_secs(10);
 const BEAT: Duration = Duration::from_secs(2);
+const SWEEP: Duration = Duration::from_secs(60);
 const REPLICA: &str = "replica/";
 
 /// The lease under which this replica holds agents' connections.
@@ -62,6 +63,15 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
     }
 }
 
+async fn sweep(store: Store) {
+    loop {
+        if let Err(error) = store.sweep_traffic().await {
+            tracing::warn!(%error, "cannot clear out old traffic");
+        }
+        tokio::time::sleep(SWEEP).await;
+    }
+}
+
 struct Keeper<'a> {
     gateway: &'a Arc<Gateway>,
     publishing: Option<Lease>,
@@ -91,6 +101,7 @@ impl Keeper<'_> {
             if publishing.is_some() {
                 tracing::info!("publishing status");
                 self.publisher.spawn(publisher::run(self.gateway.clone()));
+                self.publisher.spawn(sweep(store.clone()));
             }
             self.publishing = publishing;
         }

@@ -1,9 +1,9 @@
 //! The gateway: it takes messages in, stores them, hands them to agents and carries their model calls.
 //!
 //! ```text
-//! chat ──► inbox ──► dispatch ──► agent ──► proxy ──► provider
-//!   ▲                   │
-//!   └────── outbox ◄────┘          publisher ──► status.runtime ──► the controller wakes the pod
+//! chat, channels ──► inbox ──► dispatch ──► agent ──► proxy ──► provider
+//!       ▲                         │
+//!       └──────── outbox ◄────────┘          publisher ──► status.runtime ──► the controller wakes the pod
 //! ```
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
@@ -12,6 +12,7 @@ mod api;
 mod asks;
 mod auth;
 mod bus;
+mod channels;
 mod chat;
 mod cluster;
 mod costs;
@@ -40,8 +41,8 @@ use prometheus_client::registry::Registry;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    auth::Reviewer, bus::Bus, cluster::Cluster, error::ApiError, housekeeping::Membership, metrics::Metrics,
-    proxy::Proxy, publisher::Agenda,
+    auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError, housekeeping::Membership,
+    metrics::Metrics, proxy::Proxy, publisher::Agenda,
 };
 
 pub struct Options {
@@ -76,8 +77,9 @@ struct Gateway {
     membership: Membership,
     reviewer: Reviewer,
     proxy: Proxy,
+    accounts: Accounts,
     metrics: Metrics,
-    /// What a drain waits for: agents' connections, model calls, and callers who await a reply.
+    /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
     work: TaskTracker,
     /// No new work is taken.
     draining: CancellationToken,
@@ -106,6 +108,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         membership: Membership::default(),
         reviewer: Reviewer::new(client),
         proxy: Proxy::new()?,
+        accounts: Accounts::new()?,
         work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
@@ -126,6 +129,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let server = axum::serve(listener, routes(&gateway, &readiness));
     let server = tokio::spawn(server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned()).into_future());
+    tokio::spawn(channels::supervise(gateway.clone()));
     readiness.set(true);
     tracing::info!(address = %gateway.options.address, identity = gateway.options.identity, "serving");
 
@@ -160,6 +164,11 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/companies/{namespace}/v1/calls", get(costs::calls))
         .route("/companies/{namespace}/v1/notices", get(chat::notices))
         .route("/companies/{namespace}/v1/workspaces/{agent}", post(chat::workspace::transfer))
+        .route("/companies/{namespace}/v1/channels", get(channels::status::list))
+        .route("/companies/{namespace}/v1/pairings", get(channels::pairing::list))
+        .route("/companies/{namespace}/v1/pairings/approve", post(channels::pairing::approve))
+        .route("/companies/{namespace}/v1/pairings/revoke", post(channels::pairing::revoke))
+        .route("/hooks/{namespace}/{channel}", get(channels::hooks::take).post(channels::hooks::take))
         .route(cadre_protocol::ASK_PATH, post(asks::answer))
         .route(&format!("{}/{{name}}", cadre_protocol::MCP_PATH), post(asks::mcp::relay).delete(asks::mcp::relay))
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))

@@ -21,6 +21,8 @@ use crate::Gateway;
 
 type ByResult = Family<[(&'static str, &'static str); 1], Counter>;
 
+type ByPlatform = Family<[(&'static str, &'static str); 2], Counter>;
+
 pub(crate) struct Metrics {
     requests: Family<[(&'static str, String); 2], Counter>,
     pub(crate) messages: Counter,
@@ -31,6 +33,9 @@ pub(crate) struct Metrics {
     pub(crate) nanodollars: Counter,
     pub(crate) agents: Gauge,
     pub(crate) status_writes: Counter,
+    pub(crate) accounts: Gauge,
+    pub(crate) arrivals: ByPlatform,
+    pub(crate) sends: ByPlatform,
 }
 
 impl Metrics {
@@ -45,6 +50,9 @@ impl Metrics {
             nanodollars: Counter::default(),
             agents: Gauge::default(),
             status_writes: Counter::default(),
+            accounts: Gauge::default(),
+            arrivals: Family::default(),
+            sends: Family::default(),
         };
         registry.register("requests", "HTTP requests by route and status", metrics.requests.clone());
         registry.register("messages", "Messages stored", metrics.messages.clone());
@@ -55,6 +63,13 @@ impl Metrics {
         registry.register("nanodollars", "The cost of the calls settled here", metrics.nanodollars.clone());
         registry.register("agents_connected", "Agents connected to this replica", metrics.agents.clone());
         registry.register("status_writes", "Writes to status.runtime", metrics.status_writes.clone());
+        registry.register(
+            "accounts_owned",
+            "Channels that this replica listens and sends for",
+            metrics.accounts.clone(),
+        );
+        registry.register("arrivals", "Messages from platforms, by what became of them", metrics.arrivals.clone());
+        registry.register("sends", "Requests to send to platforms, by result", metrics.sends.clone());
         metrics
     }
 }

@@ -5,6 +5,7 @@
 
 mod approvals;
 mod budgets;
+mod channels;
 mod chat;
 mod cli;
 mod cluster;

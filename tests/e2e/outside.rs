@@ -76,7 +76,14 @@ async fn downloads_are_in_place() {
     assert!(programs::node_packages().await.join("bin/codex").exists());
     let mut python = Command::new(programs::python().await);
     assert_eq!(
-        run(python.args(["-c", "import anthropic, google.genai, openai; print(1)"]).env_clear(), "").await.unwrap(),
+        run(
+            python
+                .args(["-c", "import anthropic, google.genai, openai, pywa, slack_sdk, synapse; print(1)"])
+                .env_clear(),
+            ""
+        )
+        .await
+        .unwrap(),
         "1"
     );
 }

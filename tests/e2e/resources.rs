@@ -56,7 +56,7 @@ fn examples() -> Vec<Vec<String>> {
 }
 
 /// The objects that are not yet Ready, or whose status is behind their spec.
-async fn unsettled(company: &Company<'_>) -> Vec<String> {
+pub(crate) async fn unsettled(company: &Company<'_>) -> Vec<String> {
     let mut unsettled = Vec::new();
     for kind in KINDS {
         for object in company.get(kind).await["items"].as_array().unwrap() {

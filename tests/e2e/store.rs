@@ -10,7 +10,7 @@ use cadre_harness::Instance;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-async fn database() -> String {
+pub(crate) async fn database() -> String {
     let (up, name) = (Instance::shared(), format!("t{}", Uuid::new_v4().simple()));
     let admin = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
     sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}"))).execute(&admin).await.unwrap();
@@ -90,6 +90,14 @@ async fn interruptions_cost_no_attempt() {
         states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap());
     }
     assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
+}
+
+#[tokio::test]
+async fn a_lease_that_was_forgotten_does_not_come_back() {
+    let store = store().await;
+    let first = store.acquire("r", "r", Duration::ZERO).await.unwrap().unwrap();
+    assert!(store.forget_expired("r").await.unwrap());
+    assert_ne!(store.acquire("r", "r", MINUTE).await.unwrap().unwrap(), first);
 }
 
 #[tokio::test]

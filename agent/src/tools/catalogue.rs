@@ -72,7 +72,13 @@ pub(super) fn define(name: &str, may_elevate: bool) -> Option<Tool> {
         "memory_get" => ("Read lines of a search result.", &["path!", "from:integer", "lines:integer"]),
         "message" => (
             "Send a message now, besides your reply.",
-            &["message!", "target:string A session key or board; default: here"],
+            &[
+                "message",
+                "path:string A file to send",
+                "emoji:string React to their message",
+                "channel:string A chat platform or account; default: here",
+                "target:string With channel, a person's or group's id; else a session key or board",
+            ],
         ),
         "cron" => (
             "Schedule a prompt to yourself. Its reply is sent here.",

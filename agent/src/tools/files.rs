@@ -7,6 +7,7 @@ use std::{
     path::{Component, PathBuf},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 
 use crate::{text, volume::replace};
@@ -69,11 +70,19 @@ impl Files {
         Ok(real)
     }
 
+    fn bytes(&self, path: &str) -> Result<Vec<u8>> {
+        text::read_bytes(&self.resolve(path, &self.readable)?)
+            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))
+    }
+
+    /// In base64, to send.
+    pub(super) fn encoded(&self, Read { path, .. }: Read) -> Result<String> {
+        Ok(BASE64_STANDARD.encode(self.bytes(&path)?))
+    }
+
     /// As it is saved, so that an edit changes nothing else.
     pub(super) fn text(&self, path: &str) -> Result<String> {
-        let bytes = text::read_bytes(&self.resolve(path, &self.readable)?)
-            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))?;
-        String::from_utf8(bytes).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
+        String::from_utf8(self.bytes(path)?).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
     }
 
     pub(crate) fn writable(&self, path: &str) -> Result<PathBuf> {

@@ -16,7 +16,7 @@ pub(crate) use catalogue::{Tool, note_taking};
 pub(crate) use files::{Files, Read};
 pub(crate) use process::Processes;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Agent, cell::Cell, mcp, memory, text::shorten, transcript::Call};
 
@@ -75,8 +75,18 @@ impl<'a> Toolbox<'a> {
             "memory_search" => memory::search(agent, run, arguments(call)?).await?,
             "memory_get" => return memory::get(agent, run, arguments(call)?, limit).await,
             "sessions_history" => return history::read(agent, run, fields()?, limit).await,
-            "cron" | "message" | "web_search" | "session_status" | "sessions_list" | "sessions_send"
-            | "sessions_spawn" => {
+            "message" => {
+                let mut arguments = fields()?;
+                arguments["file"] = match arguments["path"].take().as_str().filter(|path| !path.is_empty()) {
+                    Some(path) => {
+                        let data = self.with_files(call, |files, read| files.encoded(read)).await?;
+                        json!({"name": path, "data": data})
+                    }
+                    None => Value::Null,
+                };
+                agent.ask::<Value>(run, &Ask::Tool { name: name.into(), arguments }).await?.to_string()
+            }
+            "cron" | "web_search" | "session_status" | "sessions_list" | "sessions_send" | "sessions_spawn" => {
                 agent.ask::<Value>(run, &Ask::Tool { name: name.into(), arguments: fields()? }).await?.to_string()
             }
             _ if name.contains("__") => self

@@ -3,7 +3,7 @@
   resources: [agents, approvals, bindings, budgets, channels, companies, issues, providers, routines]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, budgets/status, issues/status, routines/status]
+  resources: [agents/status, budgets/status, channels/status, issues/status, routines/status]
   verbs: [patch]
 # For what agents file and resubmit. It has no `approve`, and changes only what agents or Routines filed.
 - apiGroups: [cadre.dev]

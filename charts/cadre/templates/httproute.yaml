@@ -12,6 +12,7 @@ spec:
   - matches:
     - path: {type: PathPrefix, value: /companies}
     - path: {type: PathPrefix, value: /api}
+    - path: {type: PathPrefix, value: /hooks}
     # A turn may take many minutes.
     timeouts: {request: 0s}
     backendRefs:

@@ -66,7 +66,13 @@ pub(super) fn add(
             format!("{what} was left out of the last run ({why}); mend it, and check with `cadre workspace show`"),
         )
     });
+    let alerts = settings.heartbeat_to.as_ref().and_then(|(channel, _)| view.channel(channel, Some(&name)).err());
     for (kind, applies, verdict) in [
+        (
+            "HeartbeatReady",
+            settings.heartbeat_to.is_some(),
+            alerts.map_or(Ok(()), |problem| Err(((&problem).into(), problem.to_string()))),
+        ),
         ("McpReady", !settings.mcp_servers.is_empty(), mcp),
         ("MemoryReady", settings.memory.collections.is_some() || settings.memory.embedding_model.is_some(), memory),
         (

@@ -7,6 +7,7 @@ pub mod adapter;
 pub mod approvals;
 pub mod budget;
 pub mod builtin;
+pub mod channels;
 pub mod commands;
 pub mod endpoint;
 pub mod hiring;

@@ -1,9 +1,40 @@
 //! Why a referenced Secret cannot be used.
 
-use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL};
+use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL, ChannelSpec, ChannelType, SecretRef};
 
 /// The key of a Channel's Secret that holds its token.
 pub const TOKEN_KEY: &str = "token";
+/// The one that webhooks are checked with.
+pub const SIGNING_KEY: &str = "signingSecret";
+pub const APP_TOKEN_KEY: &str = "appToken";
+pub const VERIFY_KEY: &str = "verifyToken";
+pub const SASL_KEY: &str = "saslPassword";
+
+/// The keys that a Channel's Secret must have. Of each list one will do.
+fn needed_keys(spec: &ChannelSpec) -> &'static [&'static [&'static str]] {
+    match spec.type_ {
+        ChannelType::Telegram if spec.webhook_url.is_some() => &[&[TOKEN_KEY], &[SIGNING_KEY]],
+        ChannelType::Slack => &[&[TOKEN_KEY], &[APP_TOKEN_KEY, SIGNING_KEY]],
+        ChannelType::Whatsapp => &[&[TOKEN_KEY], &[SIGNING_KEY], &[VERIFY_KEY]],
+        ChannelType::Irc => &[&[TOKEN_KEY, SASL_KEY]],
+        _ => &[&[TOKEN_KEY]],
+    }
+}
+
+/// `check` says whether the Secret of that name has that key.
+pub fn check_keys(
+    spec: &ChannelSpec,
+    check: impl Fn(&str, &str) -> Result<(), SecretProblem>,
+) -> Result<(), SecretProblem> {
+    let Some(SecretRef { name, .. }) = &spec.secret_ref else { return Ok(()) };
+    let lacking = needed_keys(spec).iter().find(|keys| keys.iter().all(|key| check(name, key).is_err()));
+    lacking.map_or(Ok(()), |keys| match check(name, keys[0]) {
+        Err(SecretProblem::SecretKeyNotFound { name, .. }) => {
+            Err(SecretProblem::SecretKeyNotFound { name, key: keys.join(" or ") })
+        }
+        other => other,
+    })
+}
 
 /// The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]

@@ -27,6 +27,8 @@ pub struct Settings {
     pub memory: Memory,
     pub mcp_servers: Vec<McpServer>,
     pub queue: Queue,
+    /// `None` is those of the agent's identity.
+    pub mention_patterns: Option<Vec<String>>,
     pub block_streaming: BlockStreaming,
     pub verbose: bool,
     pub sandbox: Sandbox,
@@ -34,6 +36,8 @@ pub struct Settings {
     /// `None` is never.
     pub sleep_after: Option<Duration>,
     pub heartbeat: Option<Duration>,
+    /// A Channel, and who gets the heartbeat's alerts there.
+    pub heartbeat_to: Option<(String, String)>,
     pub adapter: Runner,
     pub storage: Volume,
     pub pod: PodSettings,
@@ -128,6 +132,7 @@ impl Settings {
             memory: layers.merged(|s| &s.memory),
             mcp_servers: layers.first(|s| s.mcp_servers.clone()).unwrap_or_default(),
             queue: layers.merged(|s| &s.queue),
+            mention_patterns: layers.first(|s| s.group_chat.as_ref()?.mention_patterns.clone()),
             block_streaming: layers.merged(|s| &s.block_streaming),
             verbose: layers.first(|s| s.verbose).unwrap_or(false),
             sandbox: layers.merged(|s| &s.sandbox),
@@ -139,6 +144,7 @@ impl Settings {
             heartbeat: layers
                 .first(|s| s.heartbeat.as_ref()?.every.as_deref())
                 .and_then(|text| humantime::parse_duration(text).ok()),
+            heartbeat_to: layers.first(|s| s.heartbeat.clone().and_then(|beat| beat.target.zip(beat.to))),
             adapter: layers.adapter(),
             pod: layers.pod(),
             setup_command: layers

@@ -113,6 +113,11 @@ impl CompanyView {
         }
     }
 
+    /// Whether neither its spec nor a Budget, as last published, keeps the agent from working.
+    pub fn takes_work(&self, name: &str) -> bool {
+        self.available(name).is_ok() && self.published_stop(name).is_none()
+    }
+
     fn lacks_budget(&self, agent: &str) -> bool {
         self.company.as_ref().is_some_and(|company| company.spec.require_budget == Some(true))
             && self.limits(agent, None).is_empty()

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Input;
+use crate::{Address, Input};
 
 /// Takes an [`Ask`], with the run's key as the bearer, and answers in JSON.
 pub const ASK_PATH: &str = "/agent/v1/ask";
@@ -19,6 +19,8 @@ pub enum Ask {
     Steer,
     /// The next [`Exchange`]s of a collection.
     Conversations { agent: String, after: i64 },
+    /// The content of a [`crate::File`] in base64, or null if it is no longer kept.
+    File { id: Uuid },
 }
 
 /// A message that is answered together with an earlier one.
@@ -47,6 +49,8 @@ pub struct Relay {
     pub turns_left: u8,
     /// The sub-agent's label, if it is one's report.
     pub label: Option<String>,
+    /// The chat of that session's people.
+    pub address: Option<Address>,
 }
 
 /// A message that is not for the model as it stands.

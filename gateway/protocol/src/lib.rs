@@ -4,11 +4,13 @@
 //! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
 
 mod asks;
+mod chats;
 mod setup;
 
 use std::collections::BTreeMap;
 
 pub use asks::*;
+pub use chats::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
 use uuid::Uuid;
@@ -145,6 +147,9 @@ pub struct Input {
     /// How many agents' messages led to it.
     pub hops: u32,
     pub timeout_seconds: Option<u32>,
+    /// The chat whose people it comes from or is for. The reply goes there, unless it is relayed.
+    pub address: Option<Address>,
+    pub files: Vec<File>,
 }
 
 impl Input {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Asker, forbidden};
 use crate::{
     error::ApiError,
-    work::routines::{ONCE_ANNOTATION, PROJECT_ANNOTATION, SESSION_ANNOTATION, prompt_for},
+    work::routines::{ADDRESS_ANNOTATION, ONCE_ANNOTATION, PROJECT_ANNOTATION, SESSION_ANNOTATION, prompt_for},
 };
 
 #[derive(Deserialize)]
@@ -111,6 +111,8 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
             routine
                 .annotations_mut()
                 .extend(asker.run.booking.project.clone().map(|project| (PROJECT_ANNOTATION.into(), project)));
+            let address = asker.input.address.clone().map(|address| json!(address.unprompted()).to_string());
+            routine.annotations_mut().extend(address.map(|address| (ADDRESS_ANNOTATION.into(), address)));
             job.apply(asker, &mut routine)?;
             api.create(&PostParams::default(), &routine).await.map_err(refused)?
         }

@@ -2,6 +2,7 @@
 
 mod cron;
 pub(crate) mod mcp;
+mod message;
 mod relay;
 mod search;
 mod sessions;
@@ -14,6 +15,7 @@ use axum::{
     extract::State,
     http::{HeaderMap, StatusCode},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_crds::Agent;
 use cadre_protocol::{Ask, Follower, Input};
 use cadre_rules::{CompanyView, settings::Settings};
@@ -30,6 +32,9 @@ use crate::{
     dispatch::setup::Occasion,
     error::{ApiError, read_body},
 };
+
+/// Room for a file in base64.
+const BODY_MEBIBYTES: usize = 24;
 
 /// A run in progress, whose key has been checked.
 struct Asker {
@@ -94,7 +99,7 @@ impl Asker {
         self.require(name)?;
         match name {
             "cron" => cron::act(self, typed(arguments)?).await,
-            "message" => sessions::message(self, typed(arguments)?).await,
+            "message" => message::send(self, typed(arguments)?).await,
             "session_status" => sessions::status(self, typed(arguments)?).await,
             "sessions_history" => sessions::history(self, typed(arguments)?).await,
             "sessions_list" => sessions::list(self, typed(arguments)?).await,
@@ -126,10 +131,12 @@ pub(crate) async fn answer(
     body: Body,
 ) -> Result<Json<Value>, ApiError> {
     let asker = Asker::check(gateway, &headers).await?;
-    let ask = serde_json::from_slice(&read_body(body, 1).await?)
+    let ask = serde_json::from_slice(&read_body(body, BODY_MEBIBYTES).await?)
         .map_err(|_| ApiError::invalid("this gateway does not know that request"))?;
     Ok(Json(match ask {
         Ask::Tool { name, arguments } => asker.use_tool(&name, arguments).await?,
+        // Its id is known only to the agent that it was sent to.
+        Ask::File { id } => json!(asker.tenant.file(id).await?.map(|bytes| BASE64_STANDARD.encode(bytes))),
         Ask::Steer => json!(asker.gateway.gather(&asker.tenant, &asker.id, asker.message).await?),
         Ask::Conversations { agent, after } => {
             asker.require("memory_search").or_else(|_| asker.require("memory_get"))?;

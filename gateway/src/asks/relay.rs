@@ -1,6 +1,6 @@
 //! A sub-agent's report, and replies between agents, as messages to the session that is owed them.
 
-use cadre_protocol::{Input, Outcome, Relay};
+use cadre_protocol::{Address, Input, Outcome, Relay};
 use cadre_store::{Booking, Claim, Handling, Tenant};
 use uuid::Uuid;
 
@@ -24,6 +24,7 @@ pub(crate) struct Relayed {
     sender: String,
     shared_audience: bool,
     hops: u32,
+    address: Option<Address>,
     booking: Booking,
 }
 
@@ -36,6 +37,7 @@ impl Relayed {
             sender: claim.sender.clone(),
             shared_audience: claim.input.shared_audience,
             hops: claim.input.hops,
+            address: claim.input.address.clone(),
             booking: Booking { project: claim.project.clone(), issue: claim.issue.clone() },
         })
     }
@@ -47,7 +49,7 @@ impl Relayed {
         from: &AgentId,
         outcome: &Outcome,
     ) -> cadre_store::Result<()> {
-        let Relay { agent, session_key, turns_left, label } = &self.to;
+        let Relay { agent, session_key, turns_left, label, address } = &self.to;
         let said = match outcome {
             Outcome::Reply(reply) => format!("{:.32000}", reply.text.trim()),
             Outcome::Failure(failure) => format!("It failed: {}", failure.message),
@@ -71,6 +73,7 @@ impl Relayed {
             session_key: self.session_key.clone(),
             turns_left: turns_left.saturating_sub(1),
             label: None,
+            address: self.address.clone(),
         };
         let shared_audience =
             self.shared_audience || tenant.session(agent, session_key).await?.is_some_and(|session| session.shared);
@@ -84,6 +87,7 @@ impl Relayed {
                 shared_audience,
                 hops: self.hops + 1,
                 relay: goes_back.then_some(back),
+                address: address.clone(),
                 ..Input::default()
             },
             booking: self.booking.clone(),

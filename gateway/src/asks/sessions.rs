@@ -1,4 +1,4 @@
-//! The session tools, and `message`.
+//! The session tools.
 
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::{Asker, forbidden, relay};
 use crate::{
+    auth::is_from_person,
     bus::AgentId,
     error::ApiError,
     post::{Letter, board_session},
@@ -26,7 +27,7 @@ const CHILDREN: i64 = 5;
 const REPLIES: u8 = 5;
 const TEXT_BYTES: usize = 64 << 10;
 
-fn check_text(text: &str) -> Result<(), ApiError> {
+pub(super) fn check_text(text: &str) -> Result<(), ApiError> {
     if text.trim().is_empty() || text.len() > TEXT_BYTES {
         Err(ApiError::invalid("the text is empty, or longer than 64 KiB"))
     } else {
@@ -42,7 +43,7 @@ impl Asker {
 
     /// Where a person hears of what this session says unprompted.
     pub(super) fn listener(&self) -> String {
-        let is_chat = self.run.sender.starts_with("user:") || self.input.shared_audience;
+        let is_chat = is_from_person(&self.run.sender) || self.input.shared_audience;
         if is_chat { self.session_key.clone() } else { board_session(&self.id.name) }
     }
 
@@ -68,7 +69,7 @@ impl Asker {
         Ok(self.tenant.sessions(&reach, key.map(|key| key.replace('\0', " ")).as_deref(), limit).await?)
     }
 
-    async fn find(&self, key: &str) -> Result<Session, ApiError> {
+    pub(super) async fn find(&self, key: &str) -> Result<Session, ApiError> {
         let key = if key == "main" { &self.view.router.main_session(&self.id.name) } else { key };
         self.visible(Some(key), 1)
             .await?
@@ -109,7 +110,13 @@ impl Asker {
     }
 
     fn relay(&self, turns_left: u8, label: Option<String>) -> Relay {
-        Relay { agent: self.id.name.clone(), session_key: self.session_key.clone(), turns_left, label }
+        Relay {
+            agent: self.id.name.clone(),
+            session_key: self.session_key.clone(),
+            turns_left,
+            label,
+            address: self.input.address.clone(),
+        }
     }
 }
 
@@ -255,26 +262,4 @@ pub(super) async fn spawn(asker: &Asker, spawn: Spawn) -> Result<Value, ApiError
     Ok(
         json!({"status": "accepted", "runId": id, "childSessionKey": key, "note": "Its report comes as a message, so do not wait."}),
     )
-}
-
-#[derive(Deserialize)]
-pub(super) struct Message {
-    message: String,
-    target: Option<String>,
-}
-
-pub(super) async fn message(asker: &Asker, Message { message, target }: Message) -> Result<Value, ApiError> {
-    check_text(&message)?;
-    let to = match target.as_deref() {
-        None => asker.listener(),
-        Some("board") if !asker.input.shared_audience => board_session(&asker.id.name),
-        Some(key) => {
-            Some(asker.find(key).await?)
-                .filter(|session| session.agent == asker.id.name)
-                .ok_or_else(|| forbidden("that is another agent's session"))?
-                .key
-        }
-    };
-    asker.tenant.announce(&asker.id.name, &to, &message).await?;
-    Ok(json!({"status": "sent"}))
 }

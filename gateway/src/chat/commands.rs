@@ -3,9 +3,10 @@
 use cadre_crds::Queue;
 use cadre_protocol::{Command as ForAgent, Failure, Input};
 use cadre_rules::{
-    CompanyView,
+    CompanyView, Unavailable,
     budget::{Amount, Scope},
     commands::{Command, HELP, Preferences},
+    reset::ResetCommand,
 };
 use cadre_store::Tenant;
 use serde_json::json;
@@ -13,16 +14,45 @@ use serde_json::json;
 use super::queue;
 use crate::{Gateway, bus::AgentId, error::ApiError};
 
-pub(super) struct Conversation<'a> {
-    pub(super) gateway: &'a Gateway,
-    pub(super) tenant: &'a Tenant,
-    pub(super) view: &'a CompanyView,
-    pub(super) agent: &'a AgentId,
-    pub(super) key: &'a str,
-    pub(super) sender: &'a str,
+/// What the agent is asked after a bare `/new` or `/reset`.
+const GREETING: &str = "A new conversation has begun. Greet me in one sentence.";
+
+pub(crate) struct Conversation<'a> {
+    pub(crate) gateway: &'a Gateway,
+    pub(crate) tenant: &'a Tenant,
+    pub(crate) view: &'a CompanyView,
+    pub(crate) agent: &'a AgentId,
+    pub(crate) key: &'a str,
+    pub(crate) sender: &'a str,
+    /// In force if the agent sets no field of `queue`.
+    pub(crate) usual_queue: &'a Queue,
 }
 
-pub(super) enum Heard {
+/// What `/new` or `/reset` asks for.
+#[derive(Default)]
+pub(crate) struct Restart {
+    pub(crate) reset: bool,
+    /// The new session's model as it was named, and as it resolves.
+    pub(crate) chosen: Option<String>,
+    pub(crate) model: Option<String>,
+}
+
+impl Restart {
+    /// Takes the command off the message.
+    pub(crate) fn take(view: &CompanyView, input: &mut Input) -> Self {
+        // Strangers do not get to pick a dearer model.
+        let is_model = |word: &str| !input.shared_audience && view.names_model(word);
+        let Some(ResetCommand { model, text }) = ResetCommand::parse(&input.text, is_model) else {
+            return Self::default();
+        };
+        let resolved = model.and_then(|word| view.model(Some(word)).ok()).map(|model| model.reference());
+        let restart = Self { reset: true, chosen: model.map(Into::into), model: resolved };
+        input.text = if text.is_empty() { GREETING } else { text }.to_owned();
+        restart
+    }
+}
+
+pub(crate) enum Heard {
     Answered(String),
     /// It goes to the agent, with this queue and maybe a model for it alone.
     Message(Queue, Option<String>),
@@ -30,10 +60,11 @@ pub(super) enum Heard {
 
 impl Conversation<'_> {
     /// A stranger has only `/stop` and `/help`. Their other slashes are text.
-    pub(super) async fn hear(&self, input: &mut Input) -> Result<Heard, ApiError> {
-        let Self { gateway, tenant, view, agent, key, sender } = *self;
-        let spec = view.available(&agent.name)?;
+    pub(crate) async fn hear(&self, input: &mut Input) -> Result<Heard, ApiError> {
+        let Self { gateway, tenant, view, agent, key, sender, usual_queue } = *self;
+        let spec = view.agents.get(&agent.name).ok_or_else(|| Unavailable::AgentNotFound(agent.name.clone()))?;
         let (session, settings) = (tenant.session(&agent.name, key).await?, view.settings(spec));
+        let own_queue = if settings.queue == Queue::default() { usual_queue } else { &settings.queue };
         let before = session.as_ref().map(|session| session.preferences()).transpose()?.unwrap_or_default();
         let (mut wanted, text) = (before.clone(), input.text.clone());
         let (model, text) =
@@ -49,7 +80,7 @@ impl Conversation<'_> {
         let own_model = || session.as_ref().and_then(|session| session.model.clone());
         let describe = |model: Option<String>, set: &Preferences| {
             let switch = |on: bool| if on { "on" } else { "off" };
-            let queue = super::queue::mode_of(&set.queue_over(&settings.queue));
+            let queue = super::queue::mode_of(&set.queue_over(own_queue));
             let model = model.or(view.model_of(spec).map(Into::into)).unwrap_or("none".into());
             let (verbose, elevated) =
                 (switch(set.verbose.unwrap_or(settings.verbose)), switch(set.elevated == Some(true)));
@@ -110,6 +141,6 @@ impl Conversation<'_> {
         };
         (input.text, input.verbose, input.elevated) = (text.into(), wanted.verbose, wanted.elevated == Some(true));
         let model = model.and_then(|model| model.or(view.model_of(spec).map(Into::into)));
-        Ok(answer.map_or_else(|| Heard::Message(wanted.queue_over(&settings.queue), model), Heard::Answered))
+        Ok(answer.map_or_else(|| Heard::Message(wanted.queue_over(own_queue), model), Heard::Answered))
     }
 }

@@ -1,7 +1,7 @@
 //! The OpenAI-compatible routes, where `model` is an agent.
 
-mod commands;
-mod queue;
+pub(crate) mod commands;
+pub(crate) mod queue;
 mod relay;
 mod request;
 mod respond;
@@ -20,7 +20,7 @@ use axum::{
 use cadre_protocol::Outcome;
 use cadre_rules::{
     CompanyView,
-    reset::{self, Conversation, ResetCommand},
+    reset::{self, Conversation},
     routing::{self, Message, Peer, PeerKind},
 };
 use cadre_store::{Accepted, Booking, Continuation, Handling, Incoming, QUEUE_LIMIT};
@@ -29,7 +29,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::{
-    commands::{Conversation as Session, Heard},
+    commands::{Conversation as Session, Heard, Restart},
     request::{BODY_MEBIBYTES, Chat},
     respond::Head,
     wait::Waiter,
@@ -44,8 +44,6 @@ use crate::{
 
 const CHANNEL: &str = "api";
 const ID_PREFIX: &str = "chatcmpl-";
-/// What the agent is asked after a bare `/new` or `/reset`.
-const GREETING: &str = "A new conversation has begun. Greet me in one sentence.";
 
 pub(crate) fn completion_id(message: Uuid) -> String {
     format!("{ID_PREFIX}{message}")
@@ -128,7 +126,15 @@ pub(crate) async fn create(
     chat.input.shared_audience = to.shared_audience;
     let (mut queue, mut just_once) = Default::default();
     if let Some(key) = &to.session_key {
-        let session = Session { gateway: &gateway, tenant: &tenant, view: &view, agent: &agent, key, sender: &sender };
+        let session = Session {
+            gateway: &gateway,
+            tenant: &tenant,
+            view: &view,
+            agent: &agent,
+            key,
+            sender: &sender,
+            usual_queue: &queue,
+        };
         match session.hear(&mut chat.input).await? {
             Heard::Answered(text) => return Ok(respond::at_once(agent.name, text, chat.stream, chat.include_usage)),
             Heard::Message(settings, model) => (queue, just_once) = (settings, model),
@@ -136,21 +142,15 @@ pub(crate) async fn create(
     }
     gateway.cluster.can_start(&agent)?;
 
-    // Strangers do not get to pick a dearer model.
-    let is_model = |word: &str| !to.shared_audience && view.names_model(word);
-    let command = ResetCommand::parse(&chat.input.text, is_model).filter(|_| to.session_key.is_some());
-    let (reset, chosen) = (command.is_some(), command.as_ref().and_then(|command| command.model));
-    let model = chosen.and_then(|word| view.model(Some(word)).ok()).map(|model| model.reference());
+    let Restart { reset, chosen, model } =
+        if to.session_key.is_some() { Restart::take(&view, &mut chat.input) } else { Restart::default() };
     // A run that could only fail is refused here, which wakes nobody.
     let limits = view.limits(&agent.name, chat.booking.project.as_deref());
     let usable = |reference: Option<&str>| gateway.cluster.model(&view, &agent, reference)?.0.check_priced(&limits);
     if !view.settings(spec).adapter.is_foreign()
         && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
     {
-        usable(just_once.as_deref().or(chosen).or(view.model_of(spec)))?;
-    }
-    if let Some(ResetCommand { text, .. }) = command {
-        chat.input.text = if text.is_empty() { GREETING } else { text }.to_owned();
+        usable(just_once.as_deref().or(chosen.as_deref()).or(view.model_of(spec)))?;
     }
     if to.session_key.is_some() {
         // The session has its own history, and a reset must not be undone by the caller's copy.

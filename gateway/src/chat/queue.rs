@@ -50,7 +50,7 @@ pub(super) fn mode_of(queue: &Queue) -> Option<QueueMode> {
 }
 
 /// With no queue settings, each message has a turn of its own, and only the agent's whole queue is capped.
-pub(super) async fn accept(
+pub(crate) async fn accept(
     gateway: &Arc<Gateway>,
     tenant: &Tenant,
     agent: &AgentId,

@@ -15,6 +15,7 @@ use crate::{
     Gateway,
     asks::Relayed,
     bus::{AgentId, News, Nudge},
+    channels::Blocks,
     work,
 };
 
@@ -50,6 +51,8 @@ struct LiveRun {
     project: Option<String>,
     /// Set if its outcome goes on to another session.
     relay: Option<Relayed>,
+    /// Set if its reply goes to a chat in blocks.
+    blocks: Option<Blocks>,
     began: Instant,
     /// Bytes of text so far.
     said: usize,
@@ -206,10 +209,21 @@ impl Connection {
                     claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
                 let (message, failures, until) =
                     (claim.message, claim.failures, began + settings.adapter.timeout.min(asked));
-                let (streamed, relay) = (claim.streamed, Relayed::of(&claim));
+                let (streamed, relay, blocks) = (claim.streamed, Relayed::of(&claim), Blocks::of(&claim, &settings)?);
                 self.runs.insert(
                     id,
-                    LiveRun { message, streamed, failures, project, relay, began, said: 0, backing_off: None, until },
+                    LiveRun {
+                        message,
+                        streamed,
+                        failures,
+                        project,
+                        relay,
+                        blocks,
+                        began,
+                        said: 0,
+                        backing_off: None,
+                        until,
+                    },
                 );
                 if !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
                     let withdrawn = Outcome::Failure(work::recalled());
@@ -240,13 +254,16 @@ impl Connection {
 
     async fn hear(&mut self, frame: ToGateway) -> Result<(), Hangup> {
         match frame {
-            ToGateway::Text { run, text } => {
-                if let Some(run) =
-                    self.runs.get_mut(&run).filter(|run| run.streamed && run.said + text.len() <= REPLY_BYTES)
-                {
-                    self.gateway.bus.text(run.message, run.said, &text);
-                    run.said += text.len();
+            ToGateway::Text { run: id, text } => {
+                let run = self.runs.get_mut(&id).filter(|run| run.streamed && run.said + text.len() <= REPLY_BYTES);
+                let Some(run) = run else { return Ok(()) };
+                match &mut run.blocks {
+                    Some(blocks) => {
+                        blocks.pass_on(&self.gateway, &self.tenant, &self.agent, id, run.said, &text).await?
+                    }
+                    None => self.gateway.bus.text(run.message, run.said, &text),
                 }
+                run.said += text.len();
             }
             ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
             ToGateway::Ended { run: id, outcome } => {

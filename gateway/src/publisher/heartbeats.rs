@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use cadre_protocol::{Input, Wake, has_tasks};
-use cadre_rules::{CompanyView, settings::Settings};
+use cadre_rules::{CompanyView, channels::Target, settings::Settings};
 use cadre_store::{Booking, Handling};
 use chrono::Utc;
 use tokio::time::sleep;
@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::Publisher;
 use crate::{
     bus::AgentId,
+    channels,
     error::ApiError,
     post::{Letter, TIMER, board_session},
 };
@@ -61,12 +62,19 @@ impl Publisher<'_> {
         }
         let wake = Some(Wake { reasons: vec!["heartbeat_timer".into()], ..Wake::default() });
         let (once, board) = (format!("heartbeat/{name}/{slot}"), board_session(name));
+        let view = self.0.cluster.view(&agent.namespace);
+        let chat = settings.heartbeat_to.as_ref().and_then(|(channel, to)| {
+            let channel = view.channel(channel, Some(name)).ok()?;
+            let target = Target::parse(&channel.spec, to);
+            Some((channels::address(channel, &target).ok()?, view.route(&target.origin(&channel.spec)).shared_audience))
+        });
+        let (address, shared_audience) = chat.map_or((None, false), |(address, is_shared)| (Some(address), is_shared));
         let letter = Letter {
             to: agent.clone(),
             session_key,
             sender: TIMER,
             once: Some(&once),
-            input: Input { text: PROMPT.into(), heartbeat: true, wake, ..Input::default() },
+            input: Input { text: PROMPT.into(), heartbeat: true, wake, address, shared_audience, ..Input::default() },
             booking: Booking::default(),
             handling: Handling { announce_to: Some(&board), ..Handling::default() },
         };

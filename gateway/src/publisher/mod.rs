@@ -5,8 +5,10 @@
 
 mod agenda;
 mod budgets;
+mod channels;
 mod heartbeats;
 mod issues;
+mod notify;
 mod routines;
 
 use std::{sync::Arc, time::Duration};
@@ -50,7 +52,9 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
         publisher.issue_lane(),
         publisher.timers(),
         publisher.heartbeat_lane(),
-        publisher.routine_lane()
+        publisher.routine_lane(),
+        publisher.channel_lane(),
+        publisher.notify_lane()
     );
 }
 

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use cadre_crds::{ConcurrencyPolicy, FILED_BY_LABEL, Issue, ROUTINE_LABEL, Routine};
-use cadre_protocol::{Input, Wake};
+use cadre_protocol::{Address, Input, Wake};
 use cadre_rules::{
     issues::{FILED, filed_by, is_closed},
     routines::firing,
@@ -17,12 +17,14 @@ use super::{COMMENT, event, file_once, follow, wake};
 use crate::{
     Gateway,
     bus::{AgentId, News},
+    channels::is_sound,
     post::{CRON, Letter},
 };
 
-/// On a Routine that the `cron` tool made: the session that hears its replies, the project that
-/// pays, and whether it is deleted after its first time.
+/// On a Routine that the `cron` tool made: the session and the chat that hear its replies, the
+/// project that pays, and whether it is deleted after its first time.
 pub(crate) const SESSION_ANNOTATION: &str = "cadre.dev/session";
+pub(crate) const ADDRESS_ANNOTATION: &str = "cadre.dev/address";
 pub(crate) const PROJECT_ANNOTATION: &str = "cadre.dev/project";
 pub(crate) const ONCE_ANNOTATION: &str = "cadre.dev/once";
 
@@ -39,12 +41,16 @@ pub(crate) async fn prompt_for(
     let Some(listener) = noted.get(SESSION_ANNOTATION) else {
         return wake::send(gateway, tenant, to, key, text, why, Booking::default()).await;
     };
+    let address = noted.get(ADDRESS_ANNOTATION).and_then(|json| serde_json::from_str::<Address>(json).ok());
+    // It may have lost its Binding since.
+    let view = gateway.cluster.view(&to.namespace);
+    let address = address.filter(|address| is_sound(address) && view.channel(&address.channel, Some(&to.name)).is_ok());
     let letter = Letter {
         session_key: &format!("agent:{}:cron:{}", to.name, routine.name_any()),
         to,
         sender: CRON,
         once: Some(key),
-        input: Input { text, ..Input::default() },
+        input: Input { text, address, ..Input::default() },
         booking: Booking { project: noted.get(PROJECT_ANNOTATION).cloned(), issue: None },
         handling: Handling { announce_to: Some(listener), ..Handling::default() },
     };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cadre_protocol::{Failure, Input, Outcome};
+use cadre_protocol::{Address, Failure, Input, Outcome};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -121,6 +121,7 @@ impl Tenant {
 
     async fn try_accept(&self, message: &Incoming<'_>) -> Result<Accepted> {
         let continuation = message.continuation.as_ref();
+        let address = message.input.address.as_ref().filter(|_| message.input.relay.is_none());
         let (prior, stored): (Option<Uuid>, bool) = sqlx::query_as(
             "with prior as (
                  select id from inbox where tenant = $1 and sender = $5 and dedupe_key = $6
@@ -137,9 +138,9 @@ impl Tenant {
                  returning id, model
              ), stored as (
                  insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body, project, issue,
-                                    mergeable, announce_to, not_before)
+                                    mergeable, announce_to, channel, lane, address, not_before)
                  select $2, $1, $3, $4, coalesce((select id from session), $2), coalesce($20, (select model from session)), $5, $6, $7, $8, $14, $15,
-                     $16, $18, case when $17::interval is not null then (select now() + $17 from inbox
+                     $16, $18, $22, $23, $24, case when $17::interval is not null then (select now() + $17 from inbox
                          where tenant = $1 and agent = $3 and session_key = $4 and state in ('queued', 'running') limit 1) end
                  from room returning id
              )
@@ -166,6 +167,9 @@ impl Tenant {
         .bind(message.handling.parent)
         .bind(message.handling.model)
         .bind(message.input.shared_audience)
+        .bind(address.map(|address| &address.channel))
+        .bind(address.map(Address::lane))
+        .bind(address.map(serde_json::to_string).transpose()?)
         .fetch_one(&self.pool)
         .await?;
         Ok(match prior {

@@ -4,24 +4,31 @@
 //! All else goes through a [`Tenant`], which can reach one company's rows and no others. Each step
 //! of a turn is a single statement, so nothing ever waits inside a transaction.
 
+mod accounts;
 mod activity;
 mod costs;
 mod inbox;
 mod issues;
 mod leases;
 mod ledger;
+mod media;
+mod pairings;
 mod routines;
 mod runs;
 mod sessions;
+mod traffic;
 
 use std::{sync::Arc, time::Duration};
 
+pub use accounts::{AccountState, Backlog, Loss, Tenure};
 pub use activity::Activity;
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
 pub use issues::{About, CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
+pub use media::MEDIA_MEBIBYTES;
+pub use pairings::{PENDING_PAIRINGS, Pairing};
 pub use routines::RoutineRow;
 pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
 pub use sessions::{Notice, Open, Reach, Session, Talk};
@@ -31,6 +38,7 @@ use sqlx::{
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
 use tokio::sync::Semaphore;
+pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, WAITING_LIMIT, Way};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";

@@ -35,8 +35,16 @@ pub struct Claim {
     pub sender: String,
     pub project: Option<String>,
     pub issue: Option<String>,
+    /// What earlier runs have sent ahead to its chat, as a JSON string.
+    told: Option<String>,
     #[sqlx(try_from = "JsonText")]
     pub input: Input,
+}
+
+impl Claim {
+    pub fn told(&self) -> Result<String> {
+        crate::traffic::told(self.told.as_deref())
+    }
 }
 
 /// What a run may call, and on whose account.
@@ -163,7 +171,7 @@ impl Link {
                          order by seq limit $4))
                      and state = 'queued'
                  returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session, session_key, mergeable,
-                     coalesce(model, $5) as model, streamed, failures, sender, project, issue, body as input
+                     coalesce(model, $5) as model, streamed, failures, sender, project, issue, told, body as input
              ), begun as (
                  insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
                  select run, $1, $2, message, $3, model, $6, sha256(uuid_send(secret)) from taken

@@ -115,15 +115,15 @@ impl Tenant {
         Ok(query.bind(self.id).bind(parent).fetch_one(&self.pool).await?)
     }
 
-    /// Merges into a running message those that wait right behind it and are the same sender's.
+    /// Merges into a running message those that wait right behind it and are the same sender's, in the same chat.
     /// Returns all that it has by now.
     pub async fn gather(&self, head: Uuid) -> Result<Vec<Follower>> {
         let query = sqlx::query_as(
             "with head as (
                  select * from inbox where tenant = $1 and id = $2 and state = 'running' and mergeable for share
              ), waiting as (
-                 select w.id, bool_and(w.mergeable and (w.sender, w.session_id, w.project, w.model) is not distinct from
-                                       (h.sender, h.session_id, h.project, h.model)) over (order by w.seq) as fits
+                 select w.id, bool_and(w.mergeable and (w.sender, w.session_id, w.project, w.model, w.lane) is not distinct from
+                                       (h.sender, h.session_id, h.project, h.model, h.lane)) over (order by w.seq) as fits
                  from inbox w, head h where (w.tenant, w.agent, w.session_key) = ($1, h.agent, h.session_key) and w.state = 'queued'
              ), merged as (
                  update inbox set state = 'answered', merged_into = $2
@@ -179,7 +179,7 @@ impl Tenant {
             Talk::Session(id) => start(select!("i.session_id = $3 order by i.seq desc")).bind(id),
             Talk::Agent(agent, after) => {
                 let query = start(select!(
-                    "i.agent = $3 and o.created_at > $4 and i.sender ~ '^(user|channel):' order by o.created_at"
+                    "i.agent = $3 and o.created_at > $4 and i.sender ~ '^(user|channel|peer):' order by o.created_at"
                 ));
                 query.bind(agent).bind(DateTime::from_timestamp_micros(after))
             }

@@ -228,7 +228,11 @@ impl Instance {
 
     /// A second gateway replica, and its URL.
     pub fn another_gateway(&self) -> (Process, String) {
-        let address = format!("127.0.0.1:{}", free_port());
+        self.another_gateway_on(free_port())
+    }
+
+    pub fn another_gateway_on(&self, port: u16) -> (Process, String) {
+        let address = format!("127.0.0.1:{port}");
         let mut command = cadre(&["gateway", "--address", &address, "--metrics-address=127.0.0.1:0"]);
         command
             .env("KUBECONFIG", self.dir.join("pki/gateway.kubeconfig"))

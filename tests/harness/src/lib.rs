@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share.
 
+pub mod chats;
 mod cluster;
 mod company;
 mod instance;

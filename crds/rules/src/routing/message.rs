@@ -1,9 +1,10 @@
 //! A message's address, and the spellings that mean the same.
 
-use serde::{Deserialize, Deserializer};
+use cadre_crds::ChannelSpec;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Where a message came from.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
     pub channel: String,
@@ -21,15 +22,15 @@ pub struct Message {
     pub member_role_ids: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Peer {
     pub kind: PeerKind,
     #[serde(deserialize_with = "id")]
     pub id: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(try_from = "String", rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum PeerKind {
     Direct,
@@ -51,6 +52,19 @@ impl TryFrom<String> for PeerKind {
 }
 
 impl Message {
+    /// One that is in this conversation, on no account yet.
+    pub fn with(kind: PeerKind, id: impl ToString) -> Self {
+        Self { peer: Some(Peer { kind, id: id.to_string() }), ..Self::default() }
+    }
+
+    pub fn on(self, channel: &ChannelSpec) -> Self {
+        Self { channel: channel.type_.as_str().into(), account_id: channel.account_id.clone(), ..self }
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.peer.as_ref().is_some_and(|peer| peer.kind == PeerKind::Direct)
+    }
+
     pub(super) fn normalised(&self) -> Self {
         let peer = |peer: &Option<Peer>| peer.as_ref().map(|p| Peer { kind: p.kind, id: p.id.trim().into() });
         Self {
@@ -66,7 +80,19 @@ impl Message {
     }
 }
 
-pub(super) fn normal_channel(channel: &str) -> String {
+/// The one form of a peer's id in which ids are compared.
+pub(crate) fn comparable(channel: &str, id: &str) -> String {
+    let id = id.trim();
+    match channel {
+        "irc" => id.to_ascii_lowercase(),
+        "whatsapp" if id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) => {
+            id.matches(|c: char| c.is_ascii_digit()).collect()
+        }
+        _ => id.into(),
+    }
+}
+
+pub(crate) fn normal_channel(channel: &str) -> String {
     channel.trim().to_lowercase()
 }
 
@@ -80,7 +106,7 @@ pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
 }
 
 /// OpenClaw's account id: lower case, with each run of other characters as one dash.
-pub(super) fn normal_account(account: Option<&str>) -> String {
+pub(crate) fn normal_account(account: Option<&str>) -> String {
     let lower = account.unwrap_or_default().trim().to_lowercase();
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if lower.len() <= 64 && lower.starts_with(|c: char| c.is_ascii_alphanumeric()) && lower.chars().all(plain) {

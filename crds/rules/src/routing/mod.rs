@@ -6,21 +6,21 @@ mod session_key;
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
-use cadre_crds::{Binding, Channel, ChannelType, SessionSettings, Unmatched};
+use cadre_crds::{Binding, Channel, SessionSettings, Unmatched};
 use kube::ResourceExt;
 use serde::Serialize;
 
-use self::{
-    message::normal_account,
-    rule::{Rule, Slot},
-    session_key::Keys,
-};
+pub(crate) use self::message::{comparable, normal_account, normal_channel};
 pub use self::{
     message::{Message, Peer, PeerKind},
     rule::Tier,
     session_key::{caller_session_key, one_off_session_key},
 };
-use crate::CompanyView;
+use self::{
+    rule::{Rule, Slot},
+    session_key::Keys,
+};
+use crate::{CompanyView, channels::admits_anyone};
 
 /// Where a message goes, and which rule said so.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -105,6 +105,26 @@ impl Router {
         (owner != channel.name_any()).then_some(owner)
     }
 
+    /// Whether a Binding gives the agent some of this account's messages.
+    pub(crate) fn binds(&self, agent: &str, channel: &Channel) -> bool {
+        let (platform, account) = account_of(channel);
+        let mut rules = self.rules.values().flatten();
+        rules.any(|rule| rule.agent == agent && rule.channel == platform && rule.takes_account(&account))
+    }
+
+    /// The Channels whose messages a Binding may take.
+    pub(crate) fn taken_by(&self, binding: &Binding) -> Vec<&Arc<Channel>> {
+        let Some(rule) = Rule::of(binding) else { return Vec::new() };
+        let taken =
+            self.accounts.iter().filter(|((on, account), _)| *on == rule.channel && rule.takes_account(account));
+        taken.map(|(_, channel)| channel).collect()
+    }
+
+    /// The name of a sender's identity link, else their id.
+    pub(crate) fn person(&self, channel: &str, id: &str) -> String {
+        self.keys.person(channel, id)
+    }
+
     fn winner(&self, message: &Message) -> Option<(Tier, &Rule)> {
         Slot::candidates(message).into_iter().find_map(|(tier, slot)| {
             let list = self.rules.get(&(message.channel.clone(), slot))?;
@@ -143,13 +163,26 @@ fn account_of(channel: &Channel) -> (String, String) {
 
 impl CompanyView {
     pub fn route(&self, message: &Message) -> Route {
+        self.route_for(message, None)
+    }
+
+    /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
+    pub fn routes(&self, message: &Message) -> Vec<Route> {
+        match self.broadcast_of(message) {
+            Some(broadcast) => broadcast.agents.iter().map(|agent| self.route_for(message, Some(agent))).collect(),
+            None => vec![self.route(message)],
+        }
+    }
+
+    fn route_for(&self, message: &Message, chosen: Option<&String>) -> Route {
         let router = &self.router;
         let message = message.normalised();
         let account = message.account_id.clone().unwrap_or_default();
         let channel = router.accounts.get(&(message.channel.clone(), account));
-        let winner = router.winner(&message);
-        let agent = winner.map_or(&router.fallback, |(_, rule)| &rule.agent);
-        let holding = channel.filter(|c| winner.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
+        let winner = router.winner(&message).filter(|_| chosen.is_none());
+        let matched = chosen.map(|agent| (Tier::Broadcast, agent)).or(winner.map(|(tier, rule)| (tier, &rule.agent)));
+        let (tier, agent) = matched.unwrap_or((Tier::Default, &router.fallback));
+        let holding = channel.filter(|c| matched.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
         let held = match holding {
             Some(channel) => {
                 Some(format!("no Binding takes this message, and Channel {} has unmatched: hold", channel.name_any()))
@@ -157,15 +190,14 @@ impl CompanyView {
             None if self.agents.contains_key(agent) => None,
             None => Some(format!("agent {agent} does not exist")),
         };
-        // Whoever has an api Channel's token may claim to be any sender.
-        let admits_anyone = channel.is_some_and(|c| c.spec.type_ == ChannelType::Api);
+        let admits_anyone = channel.is_some_and(|channel| admits_anyone(&channel.spec));
         Route {
             agent_id: agent.clone(),
-            matched_by: winner.map_or(Tier::Default, |(tier, _)| tier),
+            matched_by: tier,
             session_key: router.keys.key(agent, &message, admits_anyone),
             binding: winner.map(|(_, rule)| rule.name.clone()),
             held,
-            shared_audience: admits_anyone || message.peer.is_none_or(|peer| peer.kind != PeerKind::Direct),
+            shared_audience: admits_anyone || !message.is_direct(),
         }
     }
 

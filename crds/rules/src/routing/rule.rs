@@ -4,12 +4,14 @@ use cadre_crds::Binding;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::message::{Message, Peer, PeerKind, normal_account, normal_channel, normal_id, normal_ids};
+use super::message::{Message, Peer, PeerKind, comparable, normal_account, normal_channel, normal_id, normal_ids};
 
 /// The kinds of match, most specific first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(into = "String")]
 pub enum Tier {
+    #[strum(to_string = "broadcast")]
+    Broadcast,
     #[strum(to_string = "binding.peer")]
     Peer,
     #[strum(to_string = "binding.peer.parent")]
@@ -65,7 +67,7 @@ impl Slot {
     /// The slots to look in for a normalised message, in order.
     pub(super) fn candidates(message: &Message) -> Vec<(Tier, Self)> {
         let direct = |peer: &Peer| peer.kind == PeerKind::Direct;
-        let exact = |peer: &Peer| Self::Peer { direct: direct(peer), id: peer.id.clone() };
+        let exact = |peer: &Peer| Self::Peer { direct: direct(peer), id: comparable(&message.channel, &peer.id) };
         let own = |slot: Self| (slot.tier(), slot);
         [
             message.peer.as_ref().map(exact).map(own),
@@ -123,7 +125,11 @@ impl Rule {
     pub(super) fn slot(&self) -> Slot {
         if let Some(Peer { kind, id }) = &self.peer {
             let direct = *kind == PeerKind::Direct;
-            return if id == "*" { Slot::AnyPeer { direct } } else { Slot::Peer { direct, id: id.clone() } };
+            return if id == "*" {
+                Slot::AnyPeer { direct }
+            } else {
+                Slot::Peer { direct, id: comparable(&self.channel, id) }
+            };
         }
         match (self.guild.clone(), self.team.clone()) {
             (Some(guild), _) if self.roles.is_empty() => Slot::Guild(guild),

@@ -73,7 +73,7 @@ impl Keys {
         }
     }
 
-    fn person(&self, channel: &str, id: &str) -> String {
+    pub(super) fn person(&self, channel: &str, id: &str) -> String {
         let lower = id.to_lowercase();
         let entries = [self.links.get(&format!("{channel}:{lower}")), self.links.get(&lower)];
         match entries.into_iter().flatten().min() {

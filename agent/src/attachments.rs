@@ -1,0 +1,70 @@
+//! Files that come with a message. All are saved where the run works, and pictures are also shown to the model.
+
+use std::{borrow::Cow, io};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use cadre_protocol::{Ask, Failure, File, Follower, Image, Input, Run};
+
+use crate::{Agent, cell::Cell, tools::Files, turn::volume_failure, volume::replace};
+
+/// No shared audience gets at the second.
+const SHARED: &str = "media";
+pub(crate) const PRIVATE: &str = "private-media";
+/// In base64 this is still below the 5 MB that every provider takes.
+const IMAGE_BYTES: usize = 3_500_000;
+/// Of one message's pictures together.
+const ALL_IMAGE_BYTES: usize = 8 << 20;
+
+/// By its first bytes, since a provider refuses the whole session for one picture that is not what it claims.
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+/// The run, with the files of all its messages taken in.
+pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, Run>, Failure> {
+    if run.input.files.is_empty() && run.followers.iter().all(|follower| follower.input.files.is_empty()) {
+        return Ok(Cow::Borrowed(run));
+    }
+    let mut full = run.clone();
+    take_in(agent, run, &mut full.input).await?;
+    receive_all(agent, run, &mut full.followers).await?;
+    Ok(Cow::Owned(full))
+}
+
+pub(crate) async fn receive_all(agent: &Agent, run: &Run, followers: &mut [Follower]) -> Result<(), Failure> {
+    for follower in followers {
+        take_in(agent, run, &mut follower.input).await?;
+    }
+    Ok(())
+}
+
+async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Failure> {
+    let (lost, mut shown) = (|error| Failure::transient("GatewayLost", error), 0);
+    for File { id, name } in std::mem::take(&mut input.files) {
+        let Some(data) = agent.ask::<Option<String>>(run, &Ask::File { id }).await.map_err(lost)? else {
+            input.text += &format!("\n[The file {name} is no longer kept.]");
+            continue;
+        };
+        let bytes = BASE64_STANDARD.decode(&data).map_err(|error| lost(io::Error::other(error)))?;
+        let fits = bytes.len() <= IMAGE_BYTES && shown + bytes.len() <= ALL_IMAGE_BYTES && run.adapter.is_none();
+        if let Some(mime_type) = image_type(&bytes).filter(|_| fits) {
+            shown += bytes.len();
+            input.images.push(Image { mime_type: mime_type.into(), data });
+        }
+        let path = format!("{}/{:.8}-{name}", if run.input.shared_audience { SHARED } else { PRIVATE }, id.to_string());
+        let (root, place) = (Cell::of(agent, run, false).map_err(volume_failure)?.root, path.clone());
+        let save = move || replace(&Files { root, ..Files::default() }.writable(&place)?, &bytes, 0o644);
+        input.text += &match agent.sandbox.run(true, save).await {
+            Ok(()) => format!("\n[They sent a file, which is saved as {path}]"),
+            Err(error) => format!("\n[They sent the file {name}, which cannot be saved: {error}]"),
+        };
+    }
+    input.text = input.text.trim_start().into();
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `cadre pairing`.
+
+use anyhow::Result;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    connect::Target,
+    output::{Format, cell, harmless},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the requests that wait, and the senders who were let in.
+    List {
+        /// Only those of the Channel of this name, or of this type.
+        channel: Option<String>,
+        #[arg(short, long, value_enum, default_value_t)]
+        output: Format,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Let in the sender who was given this code.
+    Approve(Decision),
+    /// Take a pairing back, or drop a request. Name its code or its sender.
+    Revoke(Decision),
+}
+
+#[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
+pub(crate) struct Decision {
+    /// The Channel's name or type.
+    channel: Option<String>,
+    code: String,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Approve(decision) => decision.send("approve", "may now write to").await,
+            Self::Revoke(decision) => decision.send("revoke", "is no longer paired with").await,
+            Self::List { channel, output, target } => {
+                let company = target.company().await?;
+                let list: Value =
+                    company.json(company.request(Method::GET, &["pairings"]).query(&[("channel", channel)])).await?;
+                let row = |pairing: &Value| {
+                    let [channel, code, sender, name] =
+                        ["channel", "code", "sender", "name"].map(|field| cell(&pairing[field]));
+                    let state =
+                        pairing["approvedBy"].as_str().map_or("pending".into(), |user| format!("approved by {user}"));
+                    vec![channel, code, sender, name, format!("{:.19}Z", cell(&pairing["requestedAt"])), state]
+                };
+                output.print(&list["data"], || {
+                    let head = ["CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "STATE"].map(String::from).to_vec();
+                    [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+                })
+            }
+        }
+    }
+}
+
+impl Decision {
+    async fn send(self, verb: &str, outcome: &str) -> Result<()> {
+        let company = self.target.company().await?;
+        let request = company
+            .request(Method::POST, &["pairings", verb])
+            .json(&json!({"channel": self.channel, "code": self.code}));
+        for pairing in company.json::<Value>(request).await?["data"].as_array().into_iter().flatten() {
+            println!("{} {outcome} {}", harmless(&cell(&pairing["sender"])), cell(&pairing["channel"]));
+        }
+        Ok(())
+    }
+}

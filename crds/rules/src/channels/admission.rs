@@ -1,0 +1,114 @@
+//! Whether a Channel hears a sender in a conversation.
+
+use cadre_crds::{ChannelSpec, ChannelType, DmPolicy, Group, GroupPolicy};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::ids::plain;
+use crate::routing::{Message, Peer};
+
+/// Who wrote a message, as the platform has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sender {
+    pub id: String,
+    /// They chose it, so it decides nothing.
+    pub name: String,
+    /// IRC's `nick!user@host`, which is harder to take than a nick.
+    pub mask: Option<String>,
+}
+
+impl Sender {
+    /// What a pairing is for.
+    pub fn proof(&self) -> &str {
+        self.mask.as_ref().unwrap_or(&self.id)
+    }
+
+    fn is_in(&self, platform: ChannelType, list: &[String]) -> bool {
+        let id = plain(platform, &self.id);
+        list.iter().map(|entry| plain(platform, entry)).any(|entry| match &self.mask {
+            Some(mask) if entry.contains('!') => WildMatch::new_case_insensitive(&entry).matches(mask),
+            _ => entry == "*" || entry == id,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Admission {
+    Admitted,
+    IfPaired,
+    /// Else it is only context for a later message.
+    IfMentioned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("dmPolicy is disabled")]
+    NoDirectChats,
+    #[error("the sender is not in allowFrom")]
+    SenderNotListed,
+    #[error("groupPolicy is disabled")]
+    NoGroups,
+    #[error("the group is not in groups")]
+    GroupNotListed,
+    #[error("the group's entry in groups has allow: false")]
+    GroupShutOut,
+    #[error("the sender is not in groupAllowFrom, which is allowFrom if left out")]
+    MemberNotListed,
+}
+
+/// Whether a sender may be anyone: on `api` and IRC, because they may claim any name.
+pub fn admits_anyone(spec: &ChannelSpec) -> bool {
+    let is_starred = || spec.allow_from.iter().flatten().any(|entry| plain(spec.type_, entry) == "*");
+    matches!(spec.type_, ChannelType::Api | ChannelType::Irc) || spec.dm_policy == Some(DmPolicy::Open) || is_starred()
+}
+
+/// The entries of `groups` that cover a message, the most specific first.
+fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a Group> {
+    let rank = |group: &Group| {
+        let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
+        let names = |peer: &Option<Peer>| peer.as_ref().is_some_and(|peer| plain(spec.type_, &peer.id) == id);
+        let guild = group.guild_id.as_deref().map(str::trim).filter(|guild| *guild != "*");
+        // A conversation's id says enough where its guild is not known.
+        let is_elsewhere = guild.zip(message.guild_id.as_deref()).is_some_and(|(wanted, found)| wanted != found);
+        let is_in_guild = guild.is_some() && message.guild_id.is_some();
+        let ranks =
+            [names(&message.peer), names(&message.parent_peer), id == "*" && is_in_guild, id == "*" && guild.is_none()];
+        ranks.iter().position(|fits| *fits && !is_elsewhere)
+    };
+    let mut ranked = Vec::from_iter(spec.groups.iter().flatten().filter_map(|group| Some((rank(group)?, group))));
+    // Of two that are as specific, the one that shuts out wins.
+    ranked.sort_by_key(|(rank, group)| (*rank, group.allow != Some(false)));
+    ranked.into_iter().map(|(_, group)| group).collect()
+}
+
+/// Whether anyone is heard in the message's group.
+pub fn admits_room(spec: &ChannelSpec, message: &Message) -> Result<Admission, Refusal> {
+    let entries = entries(spec, message);
+    match (spec.group_policy.unwrap_or_default(), entries.first()) {
+        (GroupPolicy::Disabled, _) => Err(Refusal::NoGroups),
+        (_, Some(group)) if group.allow == Some(false) => Err(Refusal::GroupShutOut),
+        (GroupPolicy::Allowlist, None) => Err(Refusal::GroupNotListed),
+        _ if entries.iter().find_map(|group| group.require_mention) == Some(false) => Ok(Admission::Admitted),
+        _ => Ok(Admission::IfMentioned),
+    }
+}
+
+pub fn admit(spec: &ChannelSpec, message: &Message, sender: &Sender) -> Result<Admission, Refusal> {
+    if message.is_direct() {
+        return match spec.dm_policy.unwrap_or_default() {
+            DmPolicy::Disabled => Err(Refusal::NoDirectChats),
+            DmPolicy::Open => Ok(Admission::Admitted),
+            _ if sender.is_in(spec.type_, spec.allow_from.as_deref().unwrap_or_default()) => Ok(Admission::Admitted),
+            DmPolicy::Pairing => Ok(Admission::IfPaired),
+            _ => Err(Refusal::SenderNotListed),
+        };
+    }
+    let admission = admits_room(spec, message)?;
+    let inherited =
+        spec.allow_from.as_ref().filter(|list| !list.is_empty() && spec.group_policy != Some(GroupPolicy::Open));
+    match spec.group_allow_from.as_ref().or(inherited) {
+        Some(members) if !sender.is_in(spec.type_, members) => Err(Refusal::MemberNotListed),
+        _ => Ok(admission),
+    }
+}

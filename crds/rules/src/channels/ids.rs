@@ -1,0 +1,78 @@
+//! The ways in which people write ids.
+
+use cadre_crds::{ChannelSpec, ChannelType};
+
+use crate::routing::{Message, Peer, PeerKind, comparable};
+
+/// What follows one of these words and a colon, in any case.
+fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
+    let (word, rest) = text.split_once(':')?;
+    words.iter().any(|known| word.trim().eq_ignore_ascii_case(known)).then_some(rest.trim())
+}
+
+/// An id without its prefixes and a pasted mention's brackets, and whether those say that it is a person's.
+fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
+    let short = if platform == ChannelType::Telegram { "tg" } else { platform.as_str() };
+    let text = after(text, &[platform.as_str(), short]).unwrap_or(text).trim();
+    let pasted = |opening| text.strip_prefix(opening)?.strip_suffix('>')?.trim_start_matches('!').split('|').next();
+    let person = after(text, &["user", "dm", "direct"]).or_else(|| pasted("<@")).map(|id| (id, Some(true)));
+    let group = || after(text, &["group", "channel", "room"]).or_else(|| pasted("<#")).map(|id| (id, Some(false)));
+    person.or_else(group).unwrap_or((text, None))
+}
+
+/// In the form in which ids are compared.
+pub(super) fn plain(platform: ChannelType, text: &str) -> String {
+    let id = bare(platform, text).0;
+    comparable(platform.as_str(), id.strip_suffix("@s.whatsapp.net").unwrap_or(id))
+}
+
+/// An entry of `groups`, as the platform spells it.
+pub fn group_id(platform: ChannelType, text: &str) -> &str {
+    bare(platform, text).0
+}
+
+/// Someone, or some group, to write to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub is_person: bool,
+    /// As the platform's messages have it.
+    pub id: String,
+    /// A Telegram forum's topic.
+    pub topic: Option<String>,
+}
+
+impl Target {
+    pub fn parse(spec: &ChannelSpec, text: &str) -> Self {
+        let (platform, id) = (spec.type_, plain(spec.type_, text));
+        let is_number = id.bytes().all(|byte| byte.is_ascii_digit());
+        let is_person = bare(platform, text).1.unwrap_or_else(|| match platform {
+            ChannelType::Telegram => is_number,
+            // A business-scoped id begins with its country, as in `US.1349`.
+            ChannelType::Whatsapp => is_number || id.get(2..3) == Some("."),
+            ChannelType::Slack => id.starts_with(['U', 'W']),
+            ChannelType::Matrix => id.starts_with('@'),
+            ChannelType::Irc => !id.starts_with(['#', '&', '+', '!']),
+            // People and channels have ids of one form.
+            _ => spec.allow_from.iter().flatten().any(|entry| plain(platform, entry) == id),
+        });
+        match id.split_once(":topic:") {
+            Some((chat, topic)) => Self { is_person: false, id: chat.into(), topic: Some(topic.into()) },
+            None if platform == ChannelType::Whatsapp && is_person && is_number => {
+                Self { is_person, id: format!("+{id}"), topic: None }
+            }
+            None => Self { is_person, id, topic: None },
+        }
+    }
+
+    /// A message from there.
+    pub fn origin(&self, spec: &ChannelSpec) -> Message {
+        let message = match &self.topic {
+            Some(topic) => Message {
+                parent_peer: Some(Peer { kind: PeerKind::Group, id: self.id.clone() }),
+                ..Message::with(PeerKind::Group, format_args!("{}:topic:{topic}", self.id))
+            },
+            None => Message::with(if self.is_person { PeerKind::Direct } else { PeerKind::Group }, &self.id),
+        };
+        message.on(spec)
+    }
+}

@@ -1,0 +1,17 @@
+//! Chat channels: who is heard, what is meant for an agent, and where an agent may send.
+
+mod admission;
+mod ids;
+mod mentions;
+mod reach;
+mod warnings;
+
+pub use admission::{Admission, Refusal, Sender, admit, admits_anyone, admits_room};
+pub use ids::{Target, group_id};
+pub use reach::Unreachable;
+
+/// Why a room is listed as unreadable, if it is for this.
+pub const ENCRYPTED: &str = "it is encrypted, and Cadre reads only plain rooms; make one without encryption";
+
+#[cfg(test)]
+mod tests;

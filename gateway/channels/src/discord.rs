@@ -1,0 +1,312 @@
+//! Discord: its Gateway through twilight, and its REST API.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{Message, PeerKind},
+    secrets::TOKEN_KEY,
+};
+use futures::StreamExt;
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use twilight_gateway::{ConfigBuilder, Intents, Message as Frame, Session, Shard, ShardId, ShardState};
+
+use crate::{
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Item, Manner, Pace, Platform, Remedy, Web,
+    markup::{self, Style, between},
+    web::{Answer, Api, Fields, download, take_mention, without_nulls},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, is_code| {
+        if is_code { text.into() } else { text.split_inclusive(char::is_whitespace).map(escape).collect() }
+    },
+    wrap: |style, inner| match style {
+        Style::Bold => between("**", &inner),
+        Style::Italic => between("*", &inner),
+        Style::Strike => between("~~", &inner),
+        Style::Code if inner.contains('`') => format!("`` {} ``", inner.replace("``", "`\u{200b}`\u{200b}")),
+        Style::Code => between("`", &inner),
+        Style::Block(language) => markup::fenced(language, &inner),
+        // Discord shows no link whose label is an address.
+        Style::Link(url) if inner == *url => inner,
+        Style::Link(url) => format!("[{inner}](<{url}>)"),
+    },
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 2000,
+};
+const INTENTS: Intents = Intents::GUILD_MESSAGES
+    .union(Intents::GUILD_MESSAGE_REACTIONS)
+    .union(Intents::DIRECT_MESSAGES)
+    .union(Intents::DIRECT_MESSAGE_REACTIONS)
+    .union(Intents::MESSAGE_CONTENT);
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+/// Discord resets the token of a bot that uses up its 1000 sessions a day.
+const SPARE_SESSIONS: u64 = 50;
+
+/// A backslash would break an address, and `_` within a word means nothing.
+fn escape(word: &str) -> String {
+    let is_letter = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
+    let is_mark = |at: usize, c: char| match c {
+        '_' => !is_letter(word[..at].chars().next_back()) || !is_letter(word[at + 1..].chars().next()),
+        ']' => word[at..].starts_with("]("),
+        '|' => word[at..].starts_with("||"),
+        _ => r"\*~`".contains(c),
+    };
+    let address = word.find("https://").or(word.find("http://")).unwrap_or(word.len());
+    word.char_indices()
+        .flat_map(|(at, c)| (at < address && is_mark(at, c)).then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
+pub(crate) struct Discord {
+    api: Api,
+    token: String,
+    /// By channel: its parent, if it is a thread.
+    parents: Cache<String, Option<String>>,
+}
+
+/// With this, the next owner gets what came in between.
+#[derive(Serialize, Deserialize)]
+struct Cursor {
+    bot: String,
+    session: String,
+    sequence: u64,
+    url: String,
+}
+
+impl Discord {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let token = account.needed(TOKEN_KEY)?;
+        Ok(Self {
+            api: Api::new(web, account.base("https://discord.com/api/v10")?),
+            token: format!("Bot {}", token.trim_start_matches("Bot ")),
+            parents: Cache::new(10_000),
+        })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let agent = concat!("DiscordBot (https://cadre.dev, ", env!("CARGO_PKG_VERSION"), ")");
+        self.api.request(method, path).header("authorization", &self.token).header("user-agent", agent)
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
+        result(self.request(Method::GET, path)).await
+    }
+
+    async fn shard(&self, cursor: Option<Cursor>) -> Result<Shard, Fault> {
+        let gateway = self.get(&["gateway", "bot"]).await?;
+        let limit = &gateway["session_start_limit"];
+        if cursor.is_none() && limit["remaining"].as_u64().is_some_and(|left| left < SPARE_SESSIONS) {
+            let wait = Remedy::Wait(Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(0).min(86_400_000)));
+            return Err(Fault::new(
+                wait,
+                "the bot has nearly used up today's sessions; stop whatever else has its token",
+            ));
+        }
+        let config =
+            ConfigBuilder::new(self.token.clone(), INTENTS).proxy_url(gateway["url"].text().unwrap_or_default());
+        let config = match cursor {
+            Some(cursor) => config.session(Session::new(cursor.sequence, cursor.session)).resume_url(cursor.url),
+            None => config,
+        };
+        Ok(Shard::with_config(ShardId::ONE, config.build()))
+    }
+
+    async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
+        let ask = async {
+            match self.get(&["channels", channel]).await {
+                Ok(found) => Ok(found["parent_id"].text().filter(|_| matches!(found["type"].as_u64(), Some(10..=12)))),
+                // It has been deleted since.
+                Err(fault) if fault.remedy == Remedy::None => Ok(None),
+                Err(fault) => Err(fault),
+            }
+        };
+        self.parents.try_get_with(channel.into(), ask).await.map_err(std::sync::Arc::unwrap_or_clone)
+    }
+
+    async fn arrival(&self, event: &Value, me: &str) -> Result<Option<Arrival>, Fault> {
+        let Some(mut arrival) = arrival(event, me) else { return Ok(None) };
+        if arrival.origin.guild_id.is_some() {
+            let parent = self.parent_of(&arrival.address.chat).await?;
+            arrival.origin.parent_peer = parent.and_then(|parent| Message::with(PeerKind::Channel, parent).peer);
+        }
+        Ok(Some(arrival))
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let answer = Answer::to(request).await?;
+    match answer.status.is_success() {
+        true => Ok(answer.body),
+        false => Err(answer.fault(answer.remedy(answer.body["retry_after"].as_f64()), &answer.body["message"])),
+    }
+}
+
+fn closed(code: u16, reason: &str) -> Fault {
+    match code {
+        4014 => Fault::denied("Discord refused an intent (4014); turn on Message Content in the bot's settings"),
+        4004 | 4010..=4013 => Fault::denied(format_args!("{reason} ({code})")),
+        _ => Fault::passing(format_args!("Discord closed the connection: {reason} ({code})")),
+    }
+}
+
+fn arrival(event: &Value, me: &str) -> Option<Arrival> {
+    let message = &event["d"];
+    let is_reaction = match event["t"].as_str()? {
+        "MESSAGE_CREATE" if matches!(message["type"].as_u64(), None | Some(0 | 19)) => false,
+        "MESSAGE_REACTION_ADD" => true,
+        _ => return None,
+    };
+    let author = Some(if is_reaction { &message["member"]["user"] } else { &message["author"] })
+        .filter(|author| author["bot"] != true)?;
+    let sender = author["id"].text().or(message["user_id"].text()).filter(|id| id != me)?;
+    let (chat, guild_id) = (message["channel_id"].text()?, message["guild_id"].text());
+    let (id, emoji) = (message["id"].text().or(message["message_id"].text())?, message["emoji"]["name"].text());
+    let origin = if guild_id.is_some() {
+        Message::with(PeerKind::Channel, &chat)
+    } else {
+        Message::with(PeerKind::Direct, &sender)
+    };
+    let content = message["content"].as_str().unwrap_or_default().replace("<@!", "<@");
+    let (text, replied) = (take_mention(&content, &format!("<@{me}>")).0, &message["referenced_message"]);
+    let name =
+        [&message["member"]["nick"], &author["global_name"], &author["username"]].into_iter().find_map(Fields::text);
+    let attached = |file: &Value| {
+        Some(Attachment {
+            reference: file["url"].text()?,
+            name: file["filename"].text(),
+            mime: file["content_type"].text(),
+        })
+    };
+    Some(Arrival {
+        key: emoji.as_ref().map_or_else(|| id.clone(), |emoji| format!("{id}/{sender}/{emoji}")),
+        address: Address { chat, message: Some(id), quotes: guild_id.is_some(), ..Address::default() },
+        origin: Message {
+            guild_id,
+            member_role_ids: message["member"]["roles"].each().filter_map(Fields::text).collect(),
+            ..origin
+        },
+        sender: Sender { id: sender, name: name.unwrap_or_default(), mask: None },
+        text: emoji.unwrap_or(text),
+        is_mention: message["mentions"].each().chain([&replied["author"]]).any(|user| user["id"] == me),
+        quoted: replied["content"].text(),
+        attachments: message["attachments"].each().filter_map(attached).collect(),
+        is_reaction,
+    })
+}
+
+#[async_trait]
+impl Platform for Discord {
+    fn manner(&self) -> Manner {
+        Manner {
+            dialect: &DIALECT,
+            in_one_chat: Pace { burst: 2, millis: 1300 },
+            in_all: Pace { burst: 10, millis: 30 },
+            typing: Some(Duration::from_secs(8)),
+            has_files: true,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        Ok(self.get(&["users", "@me"]).await?["username"].text().unwrap_or_default())
+    }
+
+    /// It returns at each close, so that the gateway's backoff and the count of sessions apply.
+    async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
+        let me = self.get(&["users", "@me"]).await?;
+        let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());
+        let saved = desk.cursor().await.and_then(|text| serde_json::from_str::<Cursor>(&text).ok());
+        let saved = saved.filter(|cursor| cursor.bot == bot);
+        let (mut shard, mut is_open) = (self.shard(saved).await?, false);
+        let cursor = |shard: &Shard| {
+            let cursor = shard.session().zip(shard.resume_url()).map(|(session, url)| Cursor {
+                bot: bot.clone(),
+                session: session.id().into(),
+                sequence: session.sequence(),
+                url: url.into(),
+            });
+            Some(json!(cursor).to_string())
+        };
+        loop {
+            match shard.next().await.ok_or_else(Fault::silent)? {
+                Ok(Frame::Text(text)) => {
+                    let event: Value = serde_json::from_str(&text).unwrap_or_default();
+                    let (begins, arrival) =
+                        (matches!(event["t"].as_str(), Some("READY" | "RESUMED")), self.arrival(&event, &bot).await?);
+                    if begins || arrival.is_some() {
+                        desk.receive(Vec::from_iter(arrival), cursor(&shard)).await;
+                    }
+                    if begins {
+                        is_open = true;
+                        desk.connected(&name).await;
+                    }
+                }
+                Ok(Frame::Close(frame)) => {
+                    desk.receive(Vec::new(), cursor(&shard)).await;
+                    let fault = frame.map_or_else(|| closed(1005, ""), |frame| closed(frame.code, &frame.reason));
+                    // Discord moves sessions between its servers several times a day.
+                    return if is_open && fault.remedy == Remedy::Retry { Ok(()) } else { Err(fault) };
+                }
+                // The server that had the session may be gone, and twilight then tries the main one.
+                Err(_) if matches!(shard.state(), ShardState::Disconnected { reconnect_attempts: 1 }) => (),
+                Err(error) => return Err(Fault::unreachable(&error)),
+            }
+        }
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Result<(), Fault> {
+        let open = || {
+            result(self.request(Method::POST, &["users", "@me", "channels"]).json(&json!({"recipient_id": to.chat})))
+        };
+        let chat = if to.is_person { open().await?["id"].text().unwrap_or_default() } else { to.chat.clone() };
+        let reference =
+            to.message.as_ref().filter(|_| to.quotes).map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
+        let mut fields = without_nulls(json!({
+            "nonce": key, "enforce_nonce": true, "flags": SUPPRESS_EMBEDS, "allowed_mentions": {"parse": []}, "message_reference": reference,
+        }));
+        let post = self.request(Method::POST, &["channels", &chat, "messages"]);
+        let request = match item {
+            Item::Marked { text, .. } | Item::Plain(text) => {
+                fields["content"] = text.into();
+                post.json(&fields)
+            }
+            Item::File(file) => {
+                post.multipart(Form::new().text("payload_json", fields.to_string()).part("files[0]", file.part()?))
+            }
+            Item::Reaction(emoji) => {
+                let path = [
+                    "channels",
+                    &chat,
+                    "messages",
+                    to.message.as_deref().unwrap_or_default(),
+                    "reactions",
+                    emoji,
+                    "@me",
+                ];
+                self.request(Method::PUT, &path).header("content-length", 0)
+            }
+        };
+        result(request).await.map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        result(self.request(Method::POST, &["channels", &to.chat, "typing"]).header("content-length", 0))
+            .await
+            .map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(self.api.file(Method::GET, &file.reference, &["discordapp.com", "discordapp.net"])?, most_bytes).await
+    }
+}

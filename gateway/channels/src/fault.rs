@@ -1,0 +1,65 @@
+//! What went wrong, in terms of what to do about it.
+
+use std::{error::Error, fmt::Display, time::Duration};
+
+/// Its words may quote a secret, so they are read through [`crate::Account::explain`] alone.
+#[derive(Clone)]
+pub struct Fault {
+    pub remedy: Remedy,
+    pub(crate) why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remedy {
+    /// The platform has said how long.
+    Wait(Duration),
+    Retry,
+    /// Only other credentials will help.
+    Credentials,
+    /// The same request will always be refused.
+    None,
+}
+
+impl Fault {
+    pub(crate) fn new(remedy: Remedy, why: impl Display) -> Self {
+        Self { remedy, why: why.to_string() }
+    }
+
+    pub(crate) fn passing(why: impl Display) -> Self {
+        Self::new(Remedy::Retry, why)
+    }
+
+    pub fn denied(why: impl Display) -> Self {
+        Self::new(Remedy::Credentials, why)
+    }
+
+    pub fn refused(why: impl Display) -> Self {
+        Self::new(Remedy::None, why)
+    }
+
+    /// A failure of the network, by its deepest cause, which is the one that says something.
+    pub(crate) fn unreachable(error: &(dyn Error + 'static)) -> Self {
+        let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        Self::passing(format_args!("the connection failed: {cause}"))
+    }
+
+    pub(crate) fn silent() -> Self {
+        Self::passing("the server fell silent")
+    }
+
+    pub(crate) fn forged() -> Self {
+        Self::denied("the request is not signed with this Channel's signingSecret")
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        Self::unreachable(&error.without_url())
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::unreachable(&error)
+    }
+}

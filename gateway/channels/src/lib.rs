@@ -1,0 +1,216 @@
+//! The chat platforms. Each is one module that only translates: between its wire format and
+//! [`Arrival`], [`Item`] and [`Fault`]. Admission, storage, order, retries and pacing are the gateway's.
+
+mod account;
+mod discord;
+mod fault;
+mod irc;
+mod markup;
+mod matrix;
+mod slack;
+mod telegram;
+mod web;
+mod whatsapp;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+pub use account::Account;
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_crds::ChannelType;
+use cadre_protocol::Address;
+use cadre_rules::{channels::Sender, routing::Message};
+pub use fault::{Fault, Remedy};
+pub use markup::{Dialect, Part};
+use serde::{Deserialize, Serialize};
+pub use web::Web;
+
+/// How often an account that only takes webhooks has its credentials checked.
+const CHECK: Duration = Duration::from_secs(600);
+
+/// Fails if the account lacks what its platform needs. Nothing is sent yet.
+pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
+    if let Some(problem) = &account.problem {
+        return Err(Fault::denied(problem));
+    }
+    Ok(match account.platform {
+        ChannelType::Telegram => Arc::new(telegram::Telegram::new(account, web)?),
+        ChannelType::Slack => Arc::new(slack::Slack::new(account, web)?),
+        ChannelType::Discord => Arc::new(discord::Discord::new(account, web)?),
+        ChannelType::Whatsapp => Arc::new(whatsapp::WhatsApp::new(account, web)?),
+        ChannelType::Matrix => Arc::new(matrix::Matrix::new(account, web)?),
+        ChannelType::Irc => Arc::new(irc::Irc::new(account)?),
+        _ => return Err(Fault::denied("this gateway does not know the Channel's type; upgrade it")),
+    })
+}
+
+/// One account on one platform.
+#[async_trait]
+pub trait Platform: Send + Sync {
+    fn manner(&self) -> Manner;
+
+    /// Asks the platform, now, who the account is. Any replica may.
+    async fn identify(&self) -> Result<String, Fault>;
+
+    /// Takes messages in until the connection ends. Only the account's owner does.
+    async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
+        watch(self, desk).await
+    }
+
+    /// Reads a webhook, on any replica. One that is not the platform's is [`Remedy::Credentials`].
+    async fn hook(&self, _: &Hook) -> Result<Hooked, Fault> {
+        Err(Fault::refused("this platform sends no webhooks"))
+    }
+
+    /// `key` is the same on each try, and has 25 letters and digits. Links get no preview, for which
+    /// the platform would fetch any address that a model was talked into writing.
+    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Result<(), Fault>;
+
+    /// It is called only if the manner has `typing`.
+    async fn show_typing(&self, _: &Address) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn fetch(&self, _: &Attachment, _most_bytes: usize) -> Result<Bytes, Fault> {
+        Err(Fault::refused("this platform has no files"))
+    }
+
+    /// For platforms whose messages do not name their sender.
+    async fn name_of(&self, _id: &str) -> Option<String> {
+        None
+    }
+}
+
+/// All that there is to listening, where messages come by webhook.
+async fn watch(platform: &(impl Platform + ?Sized), desk: &dyn Desk) -> Result<(), Fault> {
+    loop {
+        desk.connected(&platform.identify().await?).await;
+        tokio::time::sleep(CHECK).await;
+    }
+}
+
+/// The gateway, as a listener sees it. Each call returns once what it was given is stored.
+#[async_trait]
+pub trait Desk: Send + Sync {
+    async fn connected(&self, name: &str);
+
+    /// Where listening last stood, on whichever replica.
+    async fn cursor(&self) -> Option<String>;
+
+    /// Acknowledge them only after this. One that comes twice is kept once.
+    async fn receive(&self, arrivals: Vec<Arrival>, cursor: Option<String>);
+
+    /// All the rooms whose messages do not arrive, each with why.
+    async fn unreadable(&self, rooms: BTreeMap<String, String>);
+
+    /// Whether an invitation by this sender to this conversation is worth taking.
+    fn welcomes(&self, origin: Message, sender: &Sender) -> bool;
+}
+
+/// What the gateway must know of a platform to send there.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub dialect: &'static Dialect,
+    pub in_one_chat: Pace,
+    pub in_all: Pace,
+    /// How often the typing indicator must be renewed, if there is one.
+    pub typing: Option<Duration>,
+    pub has_files: bool,
+    pub has_reactions: bool,
+    /// Whether one webhook carries the messages of several accounts.
+    pub shares_hooks: bool,
+}
+
+/// `burst` sends at once, and then one in each `millis`.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub burst: u32,
+    pub millis: u64,
+}
+
+/// Something that a person wrote. It is stored in this form, so its fields are only ever added to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Arrival {
+    /// The same each time that it is delivered.
+    pub key: String,
+    /// The gateway adds the Channel to these two.
+    pub address: Address,
+    pub origin: Message,
+    pub sender: Sender,
+    /// Without the platform's own mentions of the bot.
+    pub text: String,
+    /// Whether it had one, or replies to the bot.
+    pub is_mention: bool,
+    /// The text that it replies to.
+    pub quoted: Option<String>,
+    pub attachments: Vec<Attachment>,
+    /// Whether `text` is only an emoji that was put on a message.
+    pub is_reaction: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    /// What the platform needs to fetch it.
+    pub reference: String,
+    pub name: Option<String>,
+    pub mime: Option<String>,
+}
+
+/// One thing to send.
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    /// In the platform's markup, and within its limit. `plain` says the same with none.
+    Marked {
+        text: &'a str,
+        plain: &'a str,
+    },
+    Plain(&'a str),
+    File(Upload<'a>),
+    /// An emoji, on the address's message.
+    Reaction(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub struct Upload<'a> {
+    pub name: &'a str,
+    pub mime: &'a str,
+    pub bytes: &'a Bytes,
+}
+
+impl Upload<'_> {
+    /// Whether every platform shows it as a picture.
+    fn is_photo(&self) -> bool {
+        matches!(self.mime, "image/png" | "image/jpeg") && self.bytes.len() <= 5_000_000
+    }
+
+    fn part(&self) -> Result<reqwest::multipart::Part, Fault> {
+        let part = reqwest::multipart::Part::stream_with_length(self.bytes.clone(), self.bytes.len() as u64);
+        part.file_name(self.name.to_owned()).mime_str(self.mime).map_err(Fault::refused)
+    }
+}
+
+/// A request to `/hooks`, which anyone may have sent.
+pub struct Hook {
+    pub is_get: bool,
+    pub query: BTreeMap<String, String>,
+    pub headers: http::HeaderMap,
+    pub body: Bytes,
+}
+
+/// What a genuine one held.
+#[derive(Default)]
+pub struct Hooked {
+    pub arrivals: Vec<Arrival>,
+    /// Sends that the platform took, and has since given up on.
+    pub bounces: Vec<Bounce>,
+    /// The body to acknowledge it with.
+    pub answer: String,
+}
+
+pub struct Bounce {
+    pub key: String,
+    pub chat: String,
+    pub fault: Fault,
+}

@@ -1,0 +1,148 @@
+//! From a model's Markdown to messages that a platform takes: its markup, within its limit.
+//!
+//! Text is cut before it is marked up, so no cut falls inside a tag, and a style that a cut divides
+//! is closed and opened again.
+
+mod document;
+
+use std::ops::Range;
+
+use unicode_segmentation::GraphemeCursor;
+
+use self::document::Document;
+pub(crate) use self::document::Style;
+
+/// The most messages that one text becomes.
+const PARTS: usize = 50;
+const CUT_OFF: &str = "[The rest is too long to send.]";
+
+/// A platform's markup and limit.
+pub struct Dialect {
+    /// Makes text stay text. The flag says that it is code.
+    pub(crate) escape: fn(&str, bool) -> String,
+    /// Puts a style around what is marked up already.
+    pub(crate) wrap: fn(&Style, String) -> String,
+    /// Without them, an address follows its label in brackets.
+    pub(crate) has_links: bool,
+    /// Whether each line is a message.
+    pub(crate) by_lines: bool,
+    pub(crate) size: fn(&str) -> usize,
+    pub(crate) limit: usize,
+}
+
+/// One message, with and without markup. Both fit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub marked: String,
+    pub plain: String,
+}
+
+pub(crate) fn utf16(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+pub(crate) fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// The tags that Telegram and Matrix share.
+pub(crate) fn wrap_html(style: &Style, inner: String) -> String {
+    match style {
+        Style::Bold => format!("<b>{inner}</b>"),
+        Style::Italic => format!("<i>{inner}</i>"),
+        Style::Strike => format!("<s>{inner}</s>"),
+        Style::Code => format!("<code>{inner}</code>"),
+        Style::Block(language) if language.is_empty() => format!("<pre>{inner}</pre>"),
+        Style::Block(language) => format!("<pre><code class=\"language-{language}\">{inner}</code></pre>"),
+        Style::Link(url) => format!("<a href=\"{}\">{inner}</a>", escape_html(url)),
+    }
+}
+
+/// Marks count only next to a letter, and on one line.
+pub(crate) fn between(mark: &str, inner: &str) -> String {
+    let marked = |line: &str| match line.trim() {
+        "" => line.to_owned(),
+        words => line.replacen(words, &format!("{mark}{words}{mark}"), 1),
+    };
+    inner.split_inclusive('\n').map(marked).collect()
+}
+
+/// A zero-width space keeps backticks in the code from ending it.
+pub(crate) fn fenced(language: &str, code: &str) -> String {
+    format!("```{language}\n{}\n```", code.replace("``", "`\u{200b}`\u{200b}"))
+}
+
+/// The marks that Slack and WhatsApp share.
+pub(crate) fn wrap_marks(style: &Style, inner: String) -> String {
+    match style {
+        Style::Bold => between("*", &inner),
+        Style::Italic => between("_", &inner),
+        Style::Strike => between("~", &inner),
+        Style::Code if !inner.contains('`') => between("`", &inner),
+        Style::Block(_) => fenced("", &inner),
+        Style::Code | Style::Link(_) => inner,
+    }
+}
+
+impl Dialect {
+    /// Blank text makes no message.
+    pub fn split(&self, markdown: &str) -> Vec<Part> {
+        let document = Document::parse(markdown, self.has_links);
+        let (text, mut parts, mut start) = (&document.text, Vec::new(), 0);
+        while let Some(first) = text[start..].find(|c: char| !c.is_whitespace()) {
+            // A line keeps its indentation.
+            start += text[start..start + first].rfind('\n').map_or(0, |end| end + 1).max(first.saturating_sub(64));
+            start = text.ceil_char_boundary(start);
+            if parts.len() == PARTS {
+                parts[PARTS - 1] = Part { marked: (self.escape)(CUT_OFF, false), plain: CUT_OFF.into() };
+                break;
+            }
+            let end = self.cut(&document, start);
+            parts.push(self.part(&document, start..end));
+            start = end;
+        }
+        parts.retain(|part| !part.plain.is_empty());
+        parts
+    }
+
+    fn part(&self, document: &Document, range: Range<usize>) -> Part {
+        let range = range.start..range.start + document.text[range].trim_end().len();
+        let spelt_out =
+            |style: &Style, inner| if let Style::Link(url) = style { format!("{inner} ({url})") } else { inner };
+        Part {
+            marked: document.render(range.clone(), self.escape, self.wrap),
+            plain: document.render(range, |text, _| text.into(), spelt_out),
+        }
+    }
+
+    /// Where the message that begins at `start` ends.
+    fn cut(&self, document: &Document, start: usize) -> usize {
+        let text = &document.text;
+        let fits = |end: usize| {
+            let Part { marked, plain } = self.part(document, start..end);
+            (self.size)(&marked).max((self.size)(&plain)) <= self.limit
+        };
+        // No unit is worth more than four bytes.
+        let window = &text[start..text.floor_char_boundary(start + 4 * self.limit)];
+        let last = start + window.find('\n').filter(|_| self.by_lines).unwrap_or(window.len());
+        if (last == text.len() || text[last..].starts_with('\n')) && fits(last) {
+            return last;
+        }
+        let (mut good, mut bad) = (text.ceil_char_boundary(start + 1), last);
+        while let middle = text.ceil_char_boundary((good + bad).div_ceil(2))
+            && good < middle
+            && middle < bad
+        {
+            if fits(middle) { good = middle } else { bad = middle }
+        }
+        let half = text.floor_char_boundary((start + good) / 2).max(start);
+        let breaks = ["\n\n", "\n", ". ", "。", " "]
+            .into_iter()
+            .filter_map(|gap| Some(half + text[half..good].rfind(gap)? + gap.len()));
+        let whole = GraphemeCursor::new(text.ceil_char_boundary(good + 1), text.len(), true).prev_boundary(text, 0);
+        breaks.chain(whole.ok().flatten()).find(|end| *end > start && fits(*end)).unwrap_or(good)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,269 @@
+//! Slack, by Socket Mode or the Events API.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{Message, PeerKind},
+    secrets::{APP_TOKEN_KEY, SIGNING_KEY, TOKEN_KEY},
+};
+use futures::{SinkExt, StreamExt};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::{sync::OnceCell, time::timeout};
+use tokio_tungstenite::tungstenite::Message as Frame;
+
+use crate::{
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Upload,
+    Web,
+    markup::{self, Style, escape_html},
+    web::{Answer, Api, Fields, download, take_mention, without_nulls},
+};
+
+/// Escaping is also what disarms `<!channel>`.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| escape_html(text),
+    wrap: |style, inner| match style {
+        Style::Link(url) => format!("<{}|{inner}>", escape_html(url)),
+        _ => markup::wrap_marks(style, inner),
+    },
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 4000,
+};
+const DOMAINS: [&str; 2] = ["slack.com", "slack-gov.com"];
+const SKEW_SECONDS: u64 = 300;
+/// After this much silence the socket is pinged, and after as much again given up on.
+const QUIET: Duration = Duration::from_secs(30);
+
+pub(crate) struct Slack {
+    api: Api,
+    token: String,
+    app_token: Option<String>,
+    signing_secret: Option<String>,
+    me: OnceCell<String>,
+    names: Cache<String, Option<String>>,
+}
+
+impl Slack {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://slack.com/api")?),
+            token: account.needed(TOKEN_KEY)?,
+            app_token: account.secret(APP_TOKEN_KEY)?,
+            signing_secret: account.secret(SIGNING_KEY)?,
+            me: OnceCell::new(),
+            names: Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(3600)).build(),
+        })
+    }
+
+    fn post(&self, method: &str) -> RequestBuilder {
+        self.api.request(Method::POST, &[method]).bearer_auth(&self.token)
+    }
+
+    async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
+        result(self.post(method).json(&without_nulls(fields))).await
+    }
+
+    async fn arrivals(&self, envelope: &Value) -> Result<Vec<Arrival>, Fault> {
+        let ask = async || Ok(self.call("auth.test", json!({})).await?["user_id"].text().unwrap_or_default());
+        let me = self.me.get_or_try_init(ask).await.map_err(|fault: Fault| Fault { remedy: Remedy::Retry, ..fault })?;
+        Ok(Vec::from_iter(arrival(envelope, me)))
+    }
+
+    async fn open_socket(&self, app_token: &str, desk: &dyn Desk) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        let opened = result(self.api.request(Method::POST, &["apps.connections.open"]).bearer_auth(app_token)).await?;
+        let broken = |error| Fault::unreachable(&error);
+        let connect = timeout(QUIET, tokio_tungstenite::connect_async(opened["url"].text().unwrap_or_default()));
+        let (mut socket, mut is_pinged) = (connect.await.map_err(|_| Fault::silent())?.map_err(broken)?.0, false);
+        loop {
+            let Ok(frame) = timeout(QUIET, socket.next()).await else {
+                if std::mem::replace(&mut is_pinged, true) {
+                    return Err(Fault::silent());
+                }
+                socket.send(Frame::Ping(Bytes::new())).await.map_err(broken)?;
+                continue;
+            };
+            is_pinged = false;
+            let frame = frame.ok_or_else(|| Fault::passing("Slack closed the socket"))?.map_err(broken)?;
+            let frame: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
+            match frame["type"].as_str() {
+                Some("hello") => desk.connected(&name).await,
+                Some("disconnect") if frame["reason"] == "link_disabled" => {
+                    return Err(Fault::denied("Socket Mode is turned off in the app's settings"));
+                }
+                // Slack renews sockets every few hours.
+                Some("disconnect") => return Ok(()),
+                Some("events_api") => desk.receive(self.arrivals(&frame["payload"]).await?, None).await,
+                _ => (),
+            }
+            if let Some(id) = frame["envelope_id"].text() {
+                socket.send(Frame::text(json!({"envelope_id": id}).to_string())).await.map_err(broken)?;
+            }
+        }
+    }
+
+    async fn upload(&self, to: &Address, file: Upload<'_>) -> Result<Value, Fault> {
+        let channel = match to.is_person {
+            true => self.call("conversations.open", json!({"users": to.chat})).await?["channel"]["id"].take(),
+            false => to.chat.as_str().into(),
+        };
+        let about = [("filename", file.name), ("length", &file.bytes.len().to_string())];
+        let place = result(self.post("files.getUploadURLExternal").form(&about)).await?;
+        let put = self.api.file(Method::POST, place["upload_url"].as_str().unwrap_or_default(), &DOMAINS)?;
+        download(put.body(file.bytes.clone()), 1 << 20).await?;
+        let shared = json!({"files": [{"id": place["file_id"]}], "channel_id": channel, "thread_ts": to.thread});
+        self.call("files.completeUploadExternal", shared).await
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let answer = Answer::to(request).await?;
+    let remedy = match answer.body["error"].as_str() {
+        _ if answer.body["ok"] == true => return Ok(answer.body),
+        Some("already_reacted") => return Ok(answer.body),
+        Some("ratelimited" | "rate_limited") => answer.wait(None),
+        Some(
+            "invalid_auth"
+            | "not_authed"
+            | "account_inactive"
+            | "token_revoked"
+            | "token_expired"
+            | "not_allowed_token_type",
+        ) => Remedy::Credentials,
+        Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => Remedy::Retry,
+        Some(_) => Remedy::None,
+        None => answer.remedy(None),
+    };
+    let needed = answer.body["needed"].text().map(|scope| format!("missing_scope: give the app {scope}").into());
+    Err(answer.fault(remedy, needed.as_ref().unwrap_or(&answer.body["error"])))
+}
+
+/// Slack's own encoding of links and of `<`, `>` and `&`, undone.
+fn decode(text: &str) -> String {
+    let link = |piece: &str| match piece.split_once('>') {
+        Some((inner, rest)) => match inner.split_once('|') {
+            Some((url, label)) if url.contains(':') && !url.ends_with(label) => format!("{label} ({url}){rest}"),
+            Some((_, label)) => format!("{label}{rest}"),
+            None => format!("{inner}{rest}"),
+        },
+        None => piece.into(),
+    };
+    text.split('<').map(link).collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
+    let event = &envelope["event"];
+    let is_reaction = match (event["type"].as_str()?, event["subtype"].as_str()) {
+        ("message" | "app_mention", None | Some("file_share" | "thread_broadcast" | "me_message")) => false,
+        ("reaction_added", _) => true,
+        _ => return None,
+    };
+    let sender = event["user"].text().filter(|user| user != me && event["bot_id"].is_null())?;
+    let place = if is_reaction { &event["item"] } else { event };
+    let (chat, id, thread) = (place["channel"].text()?, place["ts"].text()?, event["thread_ts"].text());
+    let origin = match chat.starts_with('D') || event["channel_type"] == "im" {
+        true => Message::with(PeerKind::Direct, &sender),
+        false => Message::with(PeerKind::Channel, &chat),
+    };
+    let emoji = event["reaction"]
+        .text()
+        .map(|name| emojis::get_by_shortcode(&name).map_or(format!(":{name}:"), ToString::to_string));
+    let (text, is_named) = take_mention(event["text"].as_str().unwrap_or_default(), &format!("<@{me}>"));
+    let attached = |file: &Value| {
+        let reference = file["url_private_download"].text().or(file["url_private"].text()).unwrap_or_default();
+        Attachment { reference, name: file["name"].text(), mime: file["mimetype"].text() }
+    };
+    Some(Arrival {
+        // A mention comes as two events, which differ in all but these.
+        key: format!("{chat}/{}", if is_reaction { event["event_ts"].text()? } else { id.clone() }),
+        origin: Message { team_id: envelope["team_id"].text(), thread_id: thread.clone(), ..origin },
+        address: Address { chat, thread, message: Some(id), ..Address::default() },
+        sender: Sender { id: sender, ..Sender::default() },
+        text: emoji.unwrap_or_else(|| decode(&text)),
+        is_mention: is_named || event["type"] == "app_mention" || event["parent_user_id"] == me,
+        quoted: None,
+        attachments: event["files"].each().map(attached).collect(),
+        is_reaction,
+    })
+}
+
+#[async_trait]
+impl Platform for Slack {
+    fn manner(&self) -> Manner {
+        Manner {
+            dialect: &DIALECT,
+            in_one_chat: Pace { burst: 3, millis: 1000 },
+            in_all: Pace { burst: 20, millis: 200 },
+            typing: None,
+            has_files: true,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let me = self.call("auth.test", json!({})).await?;
+        let [user, team] = ["user", "team"].map(|field| me[field].text().unwrap_or_default());
+        Ok(format!("@{user} in {team}"))
+    }
+
+    async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
+        match &self.app_token {
+            Some(app_token) => self.open_socket(app_token, desk).await,
+            None => crate::watch(self, desk).await,
+        }
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let (sent, now) =
+            (hook.header("x-slack-request-timestamp"), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let is_fresh = sent.parse().is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
+        let secret = self.signing_secret.as_ref().filter(|_| is_fresh).ok_or_else(Fault::forged)?;
+        hook.verify(secret, &format!("v0:{sent}:"), hook.header("x-slack-signature").strip_prefix("v0="))?;
+        let envelope = hook.json()?;
+        Ok(match envelope["challenge"].text() {
+            Some(answer) => Hooked { answer, ..Hooked::default() },
+            None => Hooked { arrivals: self.arrivals(&envelope).await?, ..Hooked::default() },
+        })
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: &str) -> Result<(), Fault> {
+        let (text, mrkdwn) = match item {
+            Item::Marked { text, .. } => (text.to_owned(), true),
+            Item::Plain(text) => (escape_html(text), false),
+            Item::File(file) => return self.upload(to, file).await.map(drop),
+            Item::Reaction(emoji) => {
+                let name = emojis::get(emoji).and_then(|emoji| emoji.shortcode()).unwrap_or(emoji.trim_matches(':'));
+                let fields = json!({"channel": to.chat, "timestamp": to.message, "name": name});
+                return self.call("reactions.add", fields).await.map(drop);
+            }
+        };
+        let fields = json!({"channel": to.chat, "thread_ts": to.thread, "text": text, "mrkdwn": mrkdwn, "unfurl_links": false, "unfurl_media": false});
+        self.call("chat.postMessage", fields).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(self.api.file(Method::GET, &file.reference, &DOMAINS)?.bearer_auth(&self.token), most_bytes).await
+    }
+
+    async fn name_of(&self, id: &str) -> Option<String> {
+        let ask =
+            async { result(self.post("users.info").form(&[("user", id)])).await.ok()?["user"]["real_name"].text() };
+        self.names.get_with(id.into(), ask).await
+    }
+}
+
+#[test]
+fn slacks_encoding_is_undone() {
+    assert_eq!(
+        decode("1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> <#C1|all> <@U2>"),
+        "1 < 2 &lt; here (https://a.example) b.example all @U2"
+    );
+}

@@ -1,0 +1,239 @@
+//! HTTP, as all the platforms speak it.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
+use serde_json::Value;
+use sha2::Sha256;
+use subtle::ConstantTimeEq;
+
+use crate::{Fault, Hook, Remedy};
+
+/// How long a long poll waits for news.
+pub(crate) const POLL_SECONDS: u64 = 25;
+const ANSWER_BYTES: usize = 32 << 20;
+const LONGEST_WAIT: f64 = 3600.0;
+
+/// The clients that all accounts share.
+#[derive(Clone)]
+pub struct Web {
+    /// A redirect would take a token to a host that nobody configured.
+    calls: Client,
+    /// Files move to other hosts, and the token is dropped on the way.
+    files: Client,
+}
+
+impl Web {
+    pub fn new() -> reqwest::Result<Self> {
+        let client = |redirects| {
+            let builder = Client::builder().user_agent(concat!("cadre/", env!("CARGO_PKG_VERSION"))).referer(false);
+            builder
+                .connect_timeout(Duration::from_secs(10))
+                .timeout(Duration::from_secs(60))
+                .redirect(redirects)
+                .build()
+        };
+        Ok(Self { calls: client(Policy::none())?, files: client(Policy::limited(3))? })
+    }
+}
+
+/// One platform's API.
+pub(crate) struct Api {
+    web: Web,
+    base: Url,
+}
+
+impl Api {
+    pub(crate) fn new(web: &Web, base: Url) -> Self {
+        Self { web: web.clone(), base }
+    }
+
+    /// Each of `path` is one segment, whatever it holds.
+    pub(crate) fn url(&self, path: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        url
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.web.calls.request(method, self.url(path))
+    }
+
+    /// A request for a file at an address that a message gave. It must be the API's own, or under one of `domains`.
+    pub(crate) fn file(&self, method: Method, url: &str, domains: &[&str]) -> Result<RequestBuilder, Fault> {
+        match Url::parse(url).ok().filter(|url| is_platforms(url, &self.base, domains)) {
+            Some(url) => Ok(self.web.files.request(method, url)),
+            None => Err(Fault::refused("it is not on the platform's own servers")),
+        }
+    }
+}
+
+fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
+    let is_under = |domain: &&str| url.domain().is_some_and(|host| format!(".{host}").ends_with(&format!(".{domain}")));
+    url.origin() == base.origin() || (url.scheme() == "https" && domains.iter().any(is_under))
+}
+
+pub(crate) struct Answer {
+    pub(crate) status: StatusCode,
+    retry_after: Option<f64>,
+    /// Null if it is not JSON, as from a proxy.
+    pub(crate) body: Value,
+}
+
+impl Answer {
+    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
+        Self::of(request.send().await?).await
+    }
+
+    async fn of(response: Response) -> Result<Self, Fault> {
+        let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let (status, bytes) = (response.status(), read(response, ANSWER_BYTES).await?);
+        Ok(Self { status, retry_after, body: serde_json::from_slice(&bytes).unwrap_or_default() })
+    }
+
+    /// `seconds` is what the body says, if it does.
+    pub(crate) fn wait(&self, seconds: Option<f64>) -> Remedy {
+        let seconds = [seconds, self.retry_after].into_iter().flatten().filter(|seconds| seconds.is_finite());
+        Remedy::Wait(Duration::from_secs_f64(seconds.reduce(f64::max).unwrap_or(5.0).clamp(0.05, LONGEST_WAIT)))
+    }
+
+    /// What the status alone calls for.
+    pub(crate) fn remedy(&self, seconds: Option<f64>) -> Remedy {
+        match self.status.as_u16() {
+            429 => self.wait(seconds),
+            401 => Remedy::Credentials,
+            408 | 409 => Remedy::Retry,
+            400..500 => Remedy::None,
+            _ => Remedy::Retry,
+        }
+    }
+
+    /// `words` are the platform's own.
+    pub(crate) fn fault(&self, remedy: Remedy, words: &Value) -> Fault {
+        let words = words.as_str().unwrap_or("that is no answer of this platform; check baseUrl");
+        Fault::new(remedy, format_args!("{words} (HTTP {})", self.status.as_u16()))
+    }
+}
+
+async fn read(mut response: Response, most_bytes: usize) -> Result<Bytes, Fault> {
+    let mut bytes = BytesMut::new();
+    let fits = |length: usize| match length <= most_bytes {
+        true => Ok(()),
+        false => Err(Fault::refused(format_args!("it is larger than {} MiB", most_bytes >> 20))),
+    };
+    fits(response.content_length().unwrap_or(0) as usize)?;
+    while let Some(piece) = response.chunk().await? {
+        fits(bytes.len() + piece.len())?;
+        bytes.extend(piece);
+    }
+    Ok(bytes.freeze())
+}
+
+pub(crate) async fn download(request: RequestBuilder, most_bytes: usize) -> Result<Bytes, Fault> {
+    let response = request.send().await?;
+    if response.status().is_success() {
+        return read(response, most_bytes).await;
+    }
+    let answer = Answer::of(response).await?;
+    Err(answer.fault(answer.remedy(None), &"the platform did not hand it over".into()))
+}
+
+impl Hook {
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// Passes if `signature` is the hex HMAC-SHA256 of `prefix` and the body.
+    pub(crate) fn verify(&self, secret: &str, prefix: &str, signature: Option<&str>) -> Result<(), Fault> {
+        let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| Fault::forged())?;
+        let signature = signature.and_then(|text| hex::decode(text).ok()).ok_or_else(Fault::forged)?;
+        mac.chain_update(prefix).chain_update(&self.body).verify_slice(&signature).map_err(|_| Fault::forged())
+    }
+
+    pub(crate) fn json(&self) -> Result<Value, Fault> {
+        serde_json::from_slice(&self.body).map_err(|_| Fault::refused("the body is not JSON"))
+    }
+}
+
+pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
+    given.as_bytes().ct_eq(secret.as_bytes()).into()
+}
+
+/// Reading JSON whose fields may all be missing.
+pub(crate) trait Fields {
+    /// A string that is not empty, or a number in digits.
+    fn text(&self) -> Option<String>;
+    fn each(&self) -> std::slice::Iter<'_, Value>;
+}
+
+impl Fields for Value {
+    fn text(&self) -> Option<String> {
+        match self {
+            Self::String(text) if !text.is_empty() => Some(text.clone()),
+            Self::Number(number) => Some(number.to_string()),
+            _ => None,
+        }
+    }
+
+    fn each(&self) -> std::slice::Iter<'_, Value> {
+        self.as_array().map(|items| items.iter()).unwrap_or_default()
+    }
+}
+
+/// Platforms refuse a null where they take a missing field.
+pub(crate) fn without_nulls(mut value: Value) -> Value {
+    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    value
+}
+
+/// The text without `mention`, and whether it had it as a whole word. Case is ignored.
+pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
+    let (lower, mention) = (text.to_ascii_lowercase(), mention.to_ascii_lowercase());
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let goes_on = |end: usize| mention.ends_with(is_word) && text[end..].starts_with(is_word);
+    let (mut rest, mut from) = (String::new(), 0);
+    for (start, _) in lower.match_indices(&mention).filter(|(start, _)| !goes_on(start + mention.len())) {
+        rest += &text[from..start];
+        from = start + mention.len();
+    }
+    let rest = rest + &text[from..];
+    let opening = if lower.starts_with(&mention) && from > 0 { &[':', ','][..] } else { &[] };
+    (rest.trim_start_matches(opening).trim().into(), from > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_fetched_only_from_its_platform() {
+        let base = "http://127.0.0.1:81/api".parse().unwrap();
+        let is_taken = |url: &str| is_platforms(&url.parse().unwrap(), &base, &["slack.com"]);
+        assert!(
+            ["http://127.0.0.1:81/f", "https://files.slack.com/f", "https://slack.com/f"].into_iter().all(is_taken)
+        );
+        let others = [
+            "http://127.0.0.1:82/f",
+            "http://files.slack.com/f",
+            "https://notslack.com/f",
+            "https://slack.com@a.example/f",
+        ];
+        assert!(!others.into_iter().any(is_taken));
+    }
+
+    #[test]
+    fn a_mention_is_a_whole_word_in_any_case() {
+        for (text, rest, found) in [
+            ("@Bot, hi", "hi", true),
+            ("/new@bot", "/new", true),
+            ("@bot_2 한", "@bot_2 한", false),
+            (":)", ":)", false),
+        ] {
+            assert_eq!(take_mention(text, "@bot"), (rest.into(), found));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The `message` tool: text, a file or a reaction, now and besides the reply.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use cadre_protocol::Address;
+use cadre_rules::channels::{Admission, Sender, Target, admit, admits_room};
+use cadre_store::{MEDIA_MEBIBYTES, WAITING_LIMIT};
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Asker, forbidden, sessions::check_text};
+use crate::{
+    channels::{self, Content},
+    error::ApiError,
+    post::board_session,
+};
+
+const EMOJI_BYTES: usize = 64;
+
+#[derive(Deserialize)]
+pub(super) struct Message {
+    message: Option<String>,
+    channel: Option<String>,
+    target: Option<String>,
+    emoji: Option<String>,
+    /// The agent puts it in the place of the model's `path`.
+    file: Option<File>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    name: String,
+    /// In base64.
+    data: String,
+}
+
+pub(super) async fn send(asker: &Asker, message: Message) -> Result<Value, ApiError> {
+    if message.message.is_some() || (message.emoji.is_none() && message.file.is_none()) {
+        check_text(message.message.as_deref().unwrap_or_default())?;
+    }
+    match (&message.channel, &message.target, &asker.input.address) {
+        (Some(channel), Some(target), _) => to_chat(asker, &elsewhere(asker, channel, target).await?, message).await,
+        (Some(_), None, None) => Err(ApiError::invalid("with a channel, give a target: the id of a person or group")),
+        (None, None, Some(here)) => to_chat(asker, here, message).await,
+        (Some(name), None, Some(here)) => {
+            let own = asker.view.channel(&here.channel, None).map_err(forbidden)?;
+            match [&own.name_any(), own.spec.type_.as_str()].contains(&name.as_str()) {
+                true => to_chat(asker, here, message).await,
+                false => Err(ApiError::invalid("with another channel, give a target: the id of a person or group")),
+            }
+        }
+        _ => as_notice(asker, message).await,
+    }
+}
+
+/// Only through an account that the agent is bound to, and to those whom that account would hear.
+async fn elsewhere(asker: &Asker, channel: &str, target: &str) -> Result<Address, ApiError> {
+    if asker.input.shared_audience {
+        return Err(forbidden(
+            "others may be listening here, so you may write only here; leave out channel and target",
+        ));
+    }
+    let channel = asker.view.channel(channel, Some(&asker.id.name)).map_err(forbidden)?;
+    let (spec, target) = (&channel.spec, Target::parse(&channel.spec, target));
+    let (to, sender) = (channels::address(channel, &target)?, Sender { id: target.id.clone(), ..Sender::default() });
+    let origin = target.origin(spec);
+    let is_heard = match if target.is_person { admit(spec, &origin, &sender) } else { admits_room(spec, &origin) } {
+        Ok(Admission::IfPaired) => channels::pairing::is_paired(&asker.tenant, channel, &sender).await?,
+        verdict => verdict.is_ok(),
+    };
+    let why = "that channel does not admit that target; user: or group: before an id says which it is";
+    if is_heard { Ok(to) } else { Err(forbidden(why)) }
+}
+
+async fn to_chat(
+    asker: &Asker,
+    to: &Address,
+    Message { message, emoji, file, .. }: Message,
+) -> Result<Value, ApiError> {
+    let Asker { gateway, tenant, id, .. } = asker;
+    let channel = asker.view.channel(&to.channel, None).map_err(forbidden)?;
+    let (_, platform) = gateway.accounts.open(gateway, channel);
+    let manner = platform.map_err(|_| forbidden("that channel is not ready"))?.manner();
+    if emoji.as_ref().is_some_and(|emoji| !manner.has_reactions || to.message.is_none() || emoji.len() > EMOJI_BYTES) {
+        return Err(ApiError::invalid(
+            "emoji is one emoji, for the message that you answer, on a platform that has reactions",
+        ));
+    }
+    let mut contents = Vec::from_iter(emoji.map(Content::Reaction).into_iter().chain(message.map(Content::Text)));
+    if let Some(File { name, data }) = file {
+        let bytes = BASE64_STANDARD.decode(data).map_err(|_| ApiError::invalid("the file is not in base64"))?;
+        let most = if manner.has_files { channels::media_bytes(&channel.spec) } else { 0 };
+        if bytes.len() > most || bytes.is_empty() {
+            return Err(ApiError::invalid(format!(
+                "the file is empty, or larger than the {} MiB that this channel takes",
+                most >> 20
+            )));
+        }
+        let (owner, full) =
+            (Uuid::now_v7(), || forbidden(format!("{MEDIA_MEBIBYTES} MiB of files are on their way already")));
+        let id = tenant.keep_file(owner, &bytes).await?.ok_or_else(full)?;
+        contents.push(Content::File { id, owner, name: channels::file_name(Some(&name), None) });
+    }
+    for content in contents {
+        if !content.send(gateway, tenant, &id.namespace, &format!("tool/{}", Uuid::now_v7()), to).await? {
+            return Err(forbidden(format!("{WAITING_LIMIT} messages wait to be sent on that channel already")));
+        }
+    }
+    Ok(json!({"status": "queued"}))
+}
+
+async fn as_notice(asker: &Asker, Message { message, target, emoji, file, .. }: Message) -> Result<Value, ApiError> {
+    let Some(message) = message.filter(|_| emoji.is_none() && file.is_none()) else {
+        return Err(ApiError::invalid("files and reactions go only to a chat platform"));
+    };
+    let to = match target.as_deref() {
+        None => asker.listener(),
+        Some("board") if !asker.input.shared_audience => board_session(&asker.id.name),
+        Some(key) => {
+            let own = Some(asker.find(key).await?).filter(|session| session.agent == asker.id.name);
+            own.ok_or_else(|| forbidden("that is another agent's session"))?.key
+        }
+    };
+    asker.tenant.announce(&asker.id.name, &to, &message).await?;
+    Ok(json!({"status": "sent"}))
+}

@@ -1,0 +1,140 @@
+//! Sending: in parts, at the platform's pace, and again until it is taken or cannot be.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use cadre_channels::{Fault, Item, Manner, Pace, Remedy, Upload};
+use cadre_protocol::Address;
+use cadre_store::{Fate, Head};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use sha2::{Digest, Sha256};
+
+use super::{Content, content::rest_of, owner::Owner, persist, wording};
+
+/// With pauses that double up to the longest, about an hour.
+const ATTEMPTS: i32 = 20;
+const LONGEST_PAUSE: u64 = 300;
+/// However often the platform says to wait.
+const OLDEST_SECONDS: f64 = 24.0 * 3600.0;
+
+pub(super) struct Pacer {
+    in_one_chat: DefaultKeyedRateLimiter<String>,
+    in_all: DefaultDirectRateLimiter,
+}
+
+impl Pacer {
+    pub(super) fn new(manner: &Manner, per_minute: Option<u32>) -> Self {
+        let quota = |usual: Pace| {
+            let Pace { burst, millis } =
+                per_minute.map_or(usual, |sends| Pace { burst: sends / 60, millis: 60_000 / u64::from(sends.max(1)) });
+            let quota = Quota::with_period(Duration::from_millis(millis)).unwrap_or(Quota::per_second(NonZeroU32::MIN));
+            quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN))
+        };
+        Self {
+            in_one_chat: RateLimiter::keyed(quota(manner.in_one_chat)),
+            in_all: RateLimiter::direct(quota(manner.in_all)),
+        }
+    }
+
+    async fn turn(&self, chat: &String) {
+        if self.in_one_chat.len() > 1000 {
+            self.in_one_chat.retain_recent();
+        }
+        self.in_one_chat.until_key_ready(chat).await;
+        self.in_all.until_ready().await;
+    }
+}
+
+pub(super) async fn carry(owner: &Owner, head: &Head) {
+    let read = (
+        serde_json::from_str::<Address>(head.address.as_deref().unwrap_or_default()),
+        serde_json::from_str(&head.body),
+        head.told(),
+    );
+    let fate = match read {
+        (Ok(to), Ok(content), Ok(told)) => Errand { owner, head, to }.run(content, &told).await,
+        _ => Some(Fate::Failed("it cannot be read".into())),
+    };
+    if let Some(fate) = fate {
+        owner.settle(head, fate).await;
+    }
+}
+
+struct Errand<'a> {
+    owner: &'a Owner,
+    head: &'a Head,
+    to: Address,
+}
+
+impl Errand<'_> {
+    /// `None` if the account has passed on.
+    async fn run(mut self, content: Content, told: &str) -> Option<Fate> {
+        self.to.quotes &= told.is_empty();
+        let text = match content {
+            Content::Reply(reply) => rest_of(told, &reply.text),
+            Content::Failure(failure) => wording::failure(&failure).unwrap_or_default(),
+            Content::Text(text) => text,
+            Content::Reaction(emoji) => return self.deliver(&[Item::Reaction(&emoji)]).await,
+            Content::File { id, name, .. } => {
+                let _turn = self.owner.gateway.accounts.transfers.acquire().await;
+                let Some(bytes) = persist(|| self.owner.tenant().file(id)).await else {
+                    return Some(Fate::Failed("its file is no longer kept".into()));
+                };
+                let mime = mime_guess::from_path(&name).first_raw().unwrap_or("application/octet-stream");
+                return self.deliver(&[Item::File(Upload { name: &name, mime, bytes: &bytes.into() })]).await;
+            }
+        };
+        let parts = self.owner.manner.dialect.split(&text);
+        self.deliver(&Vec::from_iter(parts.iter().map(|part| Item::Marked { text: &part.marked, plain: &part.plain })))
+            .await
+    }
+
+    async fn deliver(&self, items: &[Item<'_>]) -> Option<Fate> {
+        let Self { owner, head, to } = self;
+        let mut attempts = head.attempts;
+        for (place, item) in items.iter().enumerate().skip(head.parts as usize) {
+            let to = Address { quotes: to.quotes && place == 0, ..to.clone() };
+            // Two companies may share a bot, and the same key then.
+            let digest = Sha256::digest(format!("{}/{}/{}/{place}", owner.id.namespace, owner.id.name, head.key));
+            let key = format!("{:.25}", digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+            let sent = match (self.send(&to, *item, &key).await?, item) {
+                // It may be the markup that was refused.
+                (Err(fault), Item::Marked { plain, .. }) if fault.remedy == Remedy::None => {
+                    self.send(&to, Item::Plain(plain), &key).await?
+                }
+                (sent, _) => sent,
+            };
+            if let Err(fault) = sent {
+                return Some(self.after(&fault, attempts));
+            }
+            attempts = 0;
+            if place + 1 < items.len() && !owner.settle(head, Fate::Sent(place + 1)).await {
+                return None;
+            }
+        }
+        Some(Fate::Done)
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Option<Result<(), Fault>> {
+        let owner = self.owner;
+        owner.stop.run_until_cancelled(owner.pacer.turn(&to.chat)).await?;
+        let sent = owner.platform.send(to, item, key).await;
+        let result = match sent.as_ref().map_err(|fault| fault.remedy) {
+            Ok(()) => "sent",
+            Err(Remedy::Wait(_)) => "limited",
+            Err(Remedy::None) => "refused",
+            Err(_) => "failed",
+        };
+        owner.gateway.metrics.sends.get_or_create(&owner.labels(result)).inc();
+        Some(sent)
+    }
+
+    fn after(&self, fault: &Fault, attempts: i32) -> Fate {
+        match fault.remedy {
+            Remedy::Wait(wait) if self.head.age_seconds < OLDEST_SECONDS => Fate::Later(wait, false),
+            Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => {
+                Fate::Later(Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)), true)
+            }
+            _ => Fate::Failed(self.owner.account.explain(fault)),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! `/hooks/{namespace}/{channel}`. Nothing is stored or asked for a request until its signature has passed.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    body::Body,
+    extract::{Path, Query, State, rejection::QueryRejection},
+    http::{HeaderMap, Method, StatusCode, header},
+    response::IntoResponse,
+};
+use cadre_channels::{Hook, Remedy};
+use cadre_crds::Channel;
+use cadre_store::WAITING_LIMIT;
+use kube::ResourceExt;
+
+use super::{ChannelId, intake, is_id};
+use crate::{
+    Gateway,
+    error::{ApiError, read_body},
+};
+
+/// WhatsApp sends up to 3 MB.
+const BODY_MEBIBYTES: usize = 4;
+
+pub(crate) async fn take(
+    State(gateway): State<Arc<Gateway>>,
+    Path((namespace, name)): Path<(String, String)>,
+    query: Result<Query<BTreeMap<String, String>>, QueryRejection>,
+    method: Method,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, ApiError> {
+    let view = gateway.cluster.view(&namespace);
+    let missing =
+        || ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", "that namespace has no chat Channel of that name");
+    let channel = view.chat_channels().find(|channel| channel.name_any() == name).ok_or_else(missing)?;
+    let (query, body) = (query.map_err(ApiError::invalid)?.0, read_body(body, BODY_MEBIBYTES).await?);
+    let hook = Hook { is_get: method != Method::POST, query, headers, body };
+    let answer = deliver(&gateway, channel, &hook).await?;
+    if !hook.is_get && gateway.accounts.open(&gateway, channel).1.is_ok_and(|platform| platform.manner().shares_hooks) {
+        let is_sibling = |other: &&Arc<Channel>| other.spec.type_ == channel.spec.type_ && other.name_any() != name;
+        // Each checks the signature with its own secret, and takes only its own messages.
+        for other in Vec::from_iter(view.chat_channels().filter(is_sibling)) {
+            match deliver(&gateway, other, &hook).await {
+                Err(error) if error.retry_after.is_some() && error.code != NOT_READY => return Err(error),
+                _ => (),
+            }
+        }
+    }
+    // A challenge is echoed, so no browser may take it for a page.
+    Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], answer))
+}
+
+const NOT_READY: &str = "ChannelNotReady";
+
+async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<String, ApiError> {
+    let (id, (account, platform)) = (ChannelId::of(channel), gateway.accounts.open(gateway, channel));
+    let platform =
+        platform.map_err(|_| ApiError::unavailable(NOT_READY, "the Channel is not ready; its conditions say why"))?;
+    let hooked = platform.hook(hook).await.map_err(|fault| match fault.remedy {
+        Remedy::Credentials => ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", account.explain(&fault)),
+        Remedy::None => ApiError::invalid(account.explain(&fault)),
+        _ => ApiError::unavailable("PlatformUnavailable", account.explain(&fault)),
+    })?;
+    let tenant = gateway.cluster.tenant(&id.namespace).await?;
+    for bounce in hooked.bounces.iter().filter(|bounce| is_id(&bounce.key) && is_id(&bounce.chat)) {
+        tenant.bounce(&id.name, &bounce.key, &bounce.chat, &account.explain(&bounce.fault)).await?;
+    }
+    match intake::store(gateway, &tenant, &id, &intake::prepare(hooked.arrivals)).await? {
+        true => Ok(hooked.answer),
+        false => {
+            Err(ApiError::unavailable("QueueFull", format!("{WAITING_LIMIT} messages wait on this Channel already")))
+        }
+    }
+}

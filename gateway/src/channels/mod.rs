@@ -1,0 +1,183 @@
+//! Everything about chat platforms that is the same for all of them.
+//!
+//! ```text
+//! listener, hooks ──► traffic in ──► sorter ──► inbox ──► … ──► outbox ──► traffic out ──► courier
+//! ```
+//!
+//! A message is stored before it is acknowledged, and judged after. Any replica takes webhooks. All
+//! else is done by the one that owns the account, a lane for each chat.
+
+mod content;
+mod courier;
+pub(crate) mod hooks;
+mod intake;
+mod listener;
+mod owner;
+pub(crate) mod pairing;
+mod presence;
+mod sorter;
+pub(crate) mod status;
+mod wording;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use cadre_channels::{Account, Fault, Platform, Web};
+use cadre_crds::{Channel, ChannelSpec};
+use cadre_protocol::Address;
+use cadre_rules::channels::Target;
+use cadre_store::Tenant;
+pub(crate) use content::{Blocks, Content};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, task::JoinHandle, time::timeout};
+use tokio_util::sync::CancellationToken;
+pub(crate) use wording::file_name;
+
+use crate::{Gateway, error::ApiError};
+
+/// A new Secret, or an account whose owner has died, is noticed within this time.
+const TICK: Duration = Duration::from_secs(2);
+const ID_BYTES: usize = 512;
+/// How many files a replica holds in memory at once.
+const TRANSFERS: usize = 4;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ChannelId {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl ChannelId {
+    fn of(channel: &Channel) -> Self {
+        Self { namespace: channel.namespace().unwrap_or_default(), name: channel.name_any() }
+    }
+}
+
+/// An account, and its platform or why it has none.
+pub(crate) type Opened = (Account, Result<Arc<dyn Platform>, Fault>);
+
+/// The platforms that this replica has opened.
+pub(crate) struct Accounts {
+    web: Web,
+    opened: Mutex<HashMap<ChannelId, Opened>>,
+    transfers: Semaphore,
+}
+
+impl Accounts {
+    pub(crate) fn new() -> reqwest::Result<Self> {
+        Ok(Self { web: Web::new()?, opened: Mutex::default(), transfers: Semaphore::new(TRANSFERS) })
+    }
+
+    /// The same platform each time, until the account changes.
+    pub(crate) fn open(&self, gateway: &Gateway, channel: &Channel) -> Opened {
+        let id = ChannelId::of(channel);
+        let read = |name: &str, key: &str| {
+            Ok(String::from_utf8_lossy(&gateway.cluster.secret(&id.namespace, name, key)?.0).into())
+        };
+        let (account, mut opened) = (Account::of(&channel.spec, read), self.opened.lock());
+        if let Some(known) = opened.get(&id).filter(|(known, _)| *known == account) {
+            return known.clone();
+        }
+        let platform = cadre_channels::open(&account, &self.web);
+        opened.entry(id).insert_entry((account, platform)).get().clone()
+    }
+}
+
+pub(crate) struct Found {
+    pub(crate) id: ChannelId,
+    pub(crate) tenant: Tenant,
+    channel: Arc<Channel>,
+}
+
+/// Every company's chat Channels. One whose rows cannot be reached now is left out.
+pub(crate) async fn all(gateway: &Gateway) -> Vec<Found> {
+    let mut all = Vec::new();
+    for namespace in gateway.cluster.directory.channels.namespaces() {
+        let channels = Vec::from_iter(gateway.cluster.view(&namespace).chat_channels().cloned());
+        if !channels.is_empty()
+            && let Ok(tenant) = gateway.cluster.tenant(&namespace).await
+        {
+            all.extend(channels.into_iter().map(|channel| Found {
+                id: ChannelId::of(&channel),
+                tenant: tenant.clone(),
+                channel,
+            }));
+        }
+    }
+    all
+}
+
+/// An owner at work, and what it was started for.
+struct Owning {
+    terms: (Option<String>, Account, cadre_store::Lease),
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+/// Owns each account that no other replica does, until this one drains.
+pub(crate) async fn supervise(gateway: Arc<Gateway>) {
+    let mut owning: HashMap<ChannelId, Owning> = HashMap::new();
+    while !gateway.draining.is_cancelled() {
+        owning.retain(|_, owner| !owner.task.is_finished());
+        let (all, lease) = (all(&gateway).await, gateway.membership.lease());
+        let terms = |found: &Found| {
+            Some((found.channel.uid(), gateway.accounts.open(&gateway, &found.channel).0, lease.clone()?))
+        };
+        let wanted: HashMap<_, _> = all.iter().filter_map(|found| Some((&found.id, terms(found)?))).collect();
+        gateway.accounts.opened.lock().retain(|id, _| wanted.contains_key(id));
+        owning
+            .iter()
+            .filter(|(id, owner)| wanted.get(id) != Some(&owner.terms))
+            .for_each(|(_, owner)| owner.stop.cancel());
+
+        let free = Vec::from_iter(all.iter().filter(|found| !owning.contains_key(&found.id)));
+        if let Some(lease) = lease.as_ref().filter(|_| !free.is_empty()) {
+            let accounts = Vec::from_iter(free.iter().map(|found| (&found.tenant, &*found.id.name)));
+            // The housekeeper reports an outage.
+            let taken = gateway.store.take_accounts(&accounts, lease).await.unwrap_or_default();
+            for (found, tenure) in free.into_iter().zip(taken).filter_map(|(found, tenure)| Some((found, tenure?))) {
+                let (stop, terms) = (gateway.draining.child_token(), wanted[&found.id].clone());
+                let task = gateway.work.spawn(owner::run(gateway.clone(), found.channel.clone(), tenure, stop.clone()));
+                owning.insert(found.id.clone(), Owning { terms, stop, task });
+            }
+        }
+        gateway.metrics.accounts.set(owning.len() as i64);
+        let is_changing = owning.values().any(|owner| owner.stop.is_cancelled());
+        let _ = timeout(if is_changing { TICK / 20 } else { TICK }, gateway.bus.accounts.notified()).await;
+    }
+}
+
+/// Whether an id from outside can be stored, and put in a path or a line.
+fn is_id(id: &str) -> bool {
+    (1..=ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
+}
+
+pub(crate) fn is_sound(address: &Address) -> bool {
+    [&address.chat].into_iter().chain(&address.thread).chain(&address.message).all(|id| is_id(id))
+}
+
+pub(crate) fn address(channel: &Channel, Target { is_person, id, topic }: &Target) -> Result<Address, ApiError> {
+    let to = Address {
+        channel: channel.name_any(),
+        chat: id.clone(),
+        is_person: *is_person,
+        thread: topic.clone(),
+        ..Address::default()
+    };
+    Some(to).filter(is_sound).ok_or_else(|| ApiError::invalid("that is no id of a person or a group"))
+}
+
+pub(crate) fn media_bytes(spec: &ChannelSpec) -> usize {
+    (spec.media_max_mb.map_or(10, i32::unsigned_abs) as usize) << 20
+}
+
+/// Tries until the database takes it.
+async fn persist<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() -> F) -> T {
+    loop {
+        match work().await {
+            Ok(done) => return done,
+            Err(error) => tracing::warn!(%error, "the database failed a Channel; trying again"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,144 @@
+//! One account, on the replica that owns it.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use cadre_channels::{Account, Manner, Platform};
+use cadre_crds::{Channel, ChannelSpec};
+use cadre_rules::CompanyView;
+use cadre_store::{Fate, Head, Tenant, Tenure, Way};
+use kube::ResourceExt;
+use tokio::{
+    sync::{Mutex, Notify},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{ChannelId, courier, listener, persist, presence, sorter};
+use crate::{Gateway, bus::News};
+
+/// How many chats are dealt with at once, each way.
+const LANES: usize = 32;
+/// Lost news holds a queue back no longer than this.
+const IDLE: Duration = Duration::from_secs(30);
+/// How long the sends under way may take when the account passes on.
+const HANDOVER: Duration = Duration::from_secs(10);
+
+pub(super) struct Owner {
+    pub(super) gateway: Arc<Gateway>,
+    pub(super) id: ChannelId,
+    /// As it was when the account was taken.
+    first: Arc<Channel>,
+    pub(super) tenure: Tenure,
+    pub(super) account: Account,
+    pub(super) platform: Arc<dyn Platform>,
+    pub(super) manner: Manner,
+    pub(super) pacer: courier::Pacer,
+    /// A message has reached the inbox.
+    pub(super) awaited: Notify,
+    pub(super) pairing: Mutex<()>,
+    pub(super) stop: CancellationToken,
+}
+
+pub(super) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Tenure, stop: CancellationToken) {
+    let (id, (account, platform)) = (ChannelId::of(&channel), gateway.accounts.open(&gateway, &channel));
+    tracing::info!(namespace = id.namespace, channel = id.name, "took an account");
+    match platform {
+        Ok(platform) => {
+            let manner = platform.manner();
+            let owner = Arc::new(Owner {
+                gateway: gateway.clone(),
+                first: channel,
+                tenure: tenure.clone(),
+                pacer: courier::Pacer::new(&manner, account.sends_per_minute),
+                awaited: Notify::new(),
+                pairing: Mutex::default(),
+                id,
+                account,
+                platform,
+                manner,
+                stop,
+            });
+            // Some platforms send through the listener's connection, so it outlasts the lanes.
+            tokio::select! {
+                _ = async { tokio::join!(owner.drive(Way::In), owner.drive(Way::Out)) } => (),
+                _ = async { tokio::join!(listener::run(&owner), presence::run(&owner), sorter::release_held(&owner)) } => (),
+                () = async { owner.stop.cancelled().await; sleep(HANDOVER).await } => (),
+            }
+        }
+        Err(fault) => {
+            let report = async {
+                listener::Health::failed(channel.uid(), &account, &fault).save(&tenure).await;
+                std::future::pending::<()>().await
+            };
+            stop.run_until_cancelled(report).await;
+        }
+    }
+    // Failing that, it is taken again here, or passes on with this replica's lease.
+    if tenure.release().await.is_ok() {
+        gateway.bus.publish(News::Vacated);
+    }
+}
+
+impl Owner {
+    pub(super) fn tenant(&self) -> &Tenant {
+        self.tenure.tenant()
+    }
+
+    /// The company and the Channel, as they are now.
+    pub(super) fn now(&self) -> (Arc<CompanyView>, Arc<Channel>) {
+        let view = self.gateway.cluster.view(&self.id.namespace);
+        let is_own = |channel: &&Arc<Channel>| {
+            channel.metadata.uid == self.first.metadata.uid && channel.spec.type_ == self.first.spec.type_
+        };
+        let channel = view.chat_channels().find(is_own).unwrap_or(&self.first).clone();
+        (view, channel)
+    }
+
+    pub(super) fn labels(&self, result: &'static str) -> [(&'static str, &'static str); 2] {
+        let ChannelSpec { type_, .. } = self.first.spec;
+        [("platform", type_.as_str()), ("result", result)]
+    }
+
+    /// Returns whether the account is still this replica's.
+    pub(super) async fn settle(&self, head: &Head, fate: Fate) -> bool {
+        if let Fate::Failed(why) = &fate {
+            tracing::warn!(namespace = self.id.namespace, channel = self.id.name, why, "gave up on a message");
+        }
+        persist(|| self.tenure.settle(head, &fate)).await
+    }
+
+    /// Deals with the head of each lane, until told to stop.
+    async fn drive(self: &Arc<Self>, way: Way) {
+        let mut news = self.gateway.bus.traffic.subscribe((self.id.namespace.clone(), way));
+        let (mut running, mut busy) = (JoinSet::new(), HashMap::<_, String>::new());
+        while !self.stop.is_cancelled() {
+            let lanes = Vec::from_iter(busy.values().map(String::as_str));
+            let heads = persist(|| self.tenure.heads(way, &lanes, LANES - lanes.len())).await;
+            let (due, later): (Vec<_>, Vec<_>) = heads.into_iter().partition(|head| head.wait_seconds <= 0.0);
+            for head in due {
+                let (owner, lane) = (self.clone(), head.lane.clone());
+                let task = running.spawn(async move {
+                    match way {
+                        Way::In => sorter::sort(&owner, &head).await,
+                        Way::Out => courier::carry(&owner, &head).await,
+                    }
+                });
+                busy.insert(task.id(), lane);
+            }
+            let wait = later.first().map_or(IDLE, |head| Duration::from_secs_f64(head.wait_seconds).min(IDLE));
+            let mut ended = tokio::select! {
+                Some(ended) = running.join_next_with_id() => Some(ended),
+                _ = timeout(wait, news.next()) => None,
+                () = self.stop.cancelled() => None,
+            };
+            while let Some(task) = ended.take().or_else(|| running.try_join_next_with_id()) {
+                busy.remove(&task.as_ref().map_or_else(|panic| panic.id(), |(id, ())| *id));
+                if task.is_err() {
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+        while running.join_next().await.is_some() {}
+    }
+}

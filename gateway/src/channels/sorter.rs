@@ -1,0 +1,272 @@
+//! What becomes of a stored message: it is refused, kept as context, held, or given to its agents.
+//!
+//! Each step is keyed by the message, so one that is taken again after a crash does nothing twice.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use cadre_channels::{Arrival, Remedy};
+use cadre_crds::{BroadcastStrategy, Channel, Queue, QueueMode};
+use cadre_protocol::{File, Input};
+use cadre_rules::{
+    CompanyView,
+    channels::{Admission, admit},
+    reset::{self, Conversation as Kind},
+    routing::Route,
+};
+use cadre_store::{Accepted, Booking, Continuation, Fate, HELD_LIMIT, Handling, Head, Incoming, QUEUE_LIMIT, Way};
+use chrono::Utc;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Content, intake::ATTACHMENTS, media_bytes, owner::Owner, pairing, persist, wording};
+use crate::{
+    auth::{CHANNEL_SENDER, PEER_SENDER},
+    bus::{AgentId, News},
+    chat::{
+        commands::{Conversation, Heard, Restart},
+        queue,
+    },
+    error::ApiError,
+};
+
+/// How often a file is tried for, before its message goes on without it.
+const FETCHES: i32 = 3;
+
+pub(super) async fn sort(owner: &Owner, head: &Head) {
+    let (view, channel) = owner.now();
+    let Ok(mut arrival) = serde_json::from_str::<Arrival>(&head.body) else {
+        owner.settle(head, Fate::Failed("it cannot be read".into())).await;
+        return;
+    };
+    (arrival.origin, arrival.address.channel) = (arrival.origin.on(&channel.spec), owner.id.name.clone());
+    let (fate, result) = match (Sorting { owner, head, view: &view, channel: &channel, arrival }).judge().await {
+        Ok(outcome) => outcome,
+        Err(error) => (Fate::Later(Duration::from_secs(error.retry_after.unwrap_or(1).into()), true), "retried"),
+    };
+    owner.gateway.metrics.arrivals.get_or_create(&owner.labels(result)).inc();
+    // The edit that would free it may have been dealt with while it was judged.
+    if owner.settle(head, fate.clone()).await && fate == Fate::Held && !Arc::ptr_eq(&view, &owner.now().0) {
+        persist(|| owner.tenure.release_held(std::slice::from_ref(&head.seq))).await;
+    }
+}
+
+/// After each edit to the company, puts back the held messages that now have somewhere to go.
+pub(super) async fn release_held(owner: &Owner) {
+    let mut edits = owner.gateway.bus.companies.subscribe(owner.id.namespace.clone());
+    loop {
+        let (held, (view, channel)) = (persist(|| owner.tenure.held()).await, owner.now());
+        let is_free = |body: &str| {
+            let routes =
+                serde_json::from_str(body).map(|arrival: Arrival| view.routes(&arrival.origin.on(&channel.spec)));
+            routes.unwrap_or_default().iter().all(|route| route.held.is_none())
+        };
+        let free = Vec::from_iter(held.iter().filter(|(_, body)| is_free(body)).map(|(seq, _)| *seq));
+        if !free.is_empty() {
+            persist(|| owner.tenure.release_held(&free)).await;
+            owner.gateway.bus.traffic.send(&(owner.id.namespace.clone(), Way::In), ());
+        }
+        edits.next().await;
+    }
+}
+
+struct Sorting<'a> {
+    owner: &'a Owner,
+    head: &'a Head,
+    view: &'a CompanyView,
+    channel: &'a Channel,
+    arrival: Arrival,
+}
+
+impl Sorting<'_> {
+    fn history_limit(&self) -> u32 {
+        self.channel.spec.history_limit.map_or(50, i32::unsigned_abs)
+    }
+
+    /// With a word for the metrics. After an error it is tried again.
+    async fn judge(&self) -> Result<(Fate, &'static str), ApiError> {
+        let Self { owner, view, channel, arrival, .. } = self;
+        let admission = match admit(&channel.spec, &arrival.origin, &arrival.sender) {
+            Ok(Admission::IfPaired) if !pairing::is_paired(owner.tenant(), channel, &arrival.sender).await? => {
+                let why = if arrival.is_reaction {
+                    "the sender is not paired"
+                } else {
+                    pairing::request(owner, channel, arrival).await?
+                };
+                return self.refuse(why).await;
+            }
+            Ok(admission) => admission,
+            Err(why) => return self.refuse(&why.to_string()).await,
+        };
+        let routes = view.routes(&arrival.origin);
+        let is_called =
+            || arrival.is_mention || routes.iter().any(|route| view.is_mentioned(&route.agent_id, &arrival.text));
+        if arrival.is_reaction || (admission == Admission::IfMentioned && !is_called()) {
+            return Ok((
+                if self.history_limit() == 0 { Fate::Done } else { Fate::Context(self.history_limit()) },
+                "context",
+            ));
+        }
+        if let Some(why) = routes.iter().find_map(|route| route.held.as_ref()) {
+            return Ok(match owner.tenure.has_room_to_hold().await? {
+                true => (Fate::Held, "held"),
+                false => (Fate::Failed(format!("{why}, and {HELD_LIMIT} messages are held already")), "failed"),
+            });
+        }
+        let takes_turns =
+            view.broadcast_of(&arrival.origin).is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
+        let mut fate = Fate::Done;
+        for (place, route) in routes.iter().enumerate() {
+            let Some((message, sender)) = self.give(route).await? else { continue };
+            fate = Fate::Answered;
+            // One who takes no work holds no other back.
+            if takes_turns
+                && place + 1 < routes.len()
+                && view.takes_work(&route.agent_id)
+                && owner.tenant().message(message, &sender).await?.is_some_and(|stored| stored.outcome.is_none())
+            {
+                return Ok((Fate::Later(Duration::from_millis(500), false), "retried"));
+            }
+        }
+        Ok((fate, "accepted"))
+    }
+
+    /// It is kept for `cadre channels status`, which is how people find the ids to list.
+    async fn refuse(&self, why: &str) -> Result<(Fate, &'static str), ApiError> {
+        let Arrival { origin, sender, .. } = &self.arrival;
+        let group = origin.peer.as_ref().filter(|_| !origin.is_direct()).map(|peer| &peer.id);
+        let refusal =
+            json!({"at": Utc::now(), "sender": sender.proof(), "group": group, "guild": origin.guild_id, "why": why});
+        self.owner.tenure.set_last_refusal(&refusal.to_string()).await?;
+        Ok((Fate::Done, "refused"))
+    }
+
+    /// Returns the message in the inbox and its sender, unless the gateway has answered it.
+    async fn give(&self, route: &Route) -> Result<Option<(Uuid, String)>, ApiError> {
+        let (Self { owner, arrival, .. }, kind) =
+            (self, if route.shared_audience { CHANNEL_SENDER } else { PEER_SENDER });
+        let (sender, key) =
+            (format!("{kind}{}:{}", owner.id.name, arrival.sender.id), format!("{}/{}", arrival.key, route.agent_id));
+        let given = match owner.tenant().find_message(&sender, Some(&key)).await? {
+            Some(first) => Ok(Ok(first)),
+            None => self.accept(route, &sender, &key).await,
+        };
+        let answer = match given {
+            Ok(Ok(message)) => return Ok(Some((message, sender))),
+            Ok(Err(answer)) => answer,
+            Err(error) if error.status == StatusCode::TOO_MANY_REQUESTS => wording::TOO_MANY.into(),
+            Err(error) if error.retry_after.is_none() => error.message,
+            Err(error) => return Err(error),
+        };
+        let answer = Content::Text(answer);
+        answer
+            .send(&owner.gateway, owner.tenant(), &owner.id.namespace, &format!("answer/{key}"), &arrival.address)
+            .await?;
+        Ok(None)
+    }
+
+    /// The inner error is the gateway's own answer to a command.
+    async fn accept(&self, route: &Route, sender: &str, key: &str) -> Result<Result<Uuid, String>, ApiError> {
+        let (Self { owner, view, arrival, .. }, id) = (self, Uuid::now_v7());
+        let (gateway, tenant, origin) = (&owner.gateway, owner.tenant(), &arrival.origin);
+        let agent = &AgentId { namespace: owner.id.namespace.clone(), name: route.agent_id.clone() };
+        let mut input = Input {
+            text: arrival.text.clone(),
+            instructions: vec![wording::setting(origin)],
+            shared_audience: route.shared_audience,
+            address: Some(arrival.address.clone()),
+            ..Input::default()
+        };
+        // People write in bursts, and none of it is dropped unless the agent's settings say so.
+        let mut usual_queue = Queue::default();
+        (usual_queue.mode, usual_queue.cap) = (Some(QueueMode::Collect), Some(QUEUE_LIMIT as i32));
+        let conversation =
+            Conversation { gateway, tenant, view, agent, key: &route.session_key, sender, usual_queue: &usual_queue };
+        let (queue, just_once) = match conversation.hear(&mut input).await? {
+            Heard::Answered(text) => return Ok(Err(text)),
+            Heard::Message(queue, model) => (queue, model),
+        };
+        let Restart { reset, model, .. } = Restart::take(view, &mut input);
+        self.attach(id, &mut input).await?;
+        input.text = self.in_context(&input.text).await?;
+
+        let kind = match origin.thread_id.is_some() || origin.parent_peer.is_some() {
+            true => Kind::Thread,
+            false if origin.is_direct() => Kind::Direct,
+            false => Kind::Group,
+        };
+        let stale_before = reset::stale_before(view.session(), &origin.channel, kind, Utc::now());
+        let message = Incoming {
+            id,
+            agent: &agent.name,
+            session_key: &route.session_key,
+            continuation: Some(Continuation { reset, stale_before, model: model.as_deref() }),
+            sender,
+            dedupe_key: Some(key),
+            streamed: view
+                .agents
+                .get(&agent.name)
+                .is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true)),
+            input: &input,
+            booking: &Booking::default(),
+            handling: Handling { model: just_once.as_deref(), ..Handling::default() },
+        };
+        let accepted = queue::accept(gateway, tenant, agent, message, &queue).await;
+        gateway.bus.publish(News::Work(agent.clone()));
+        owner.awaited.notify_one();
+        match accepted? {
+            Accepted::Stored => {
+                gateway.metrics.messages.inc();
+                Ok(Ok(id))
+            }
+            Accepted::Duplicate(first) => Ok(Ok(first)),
+            // It waits here instead.
+            Accepted::QueueFull => Err(ApiError::unavailable("QueueFull", "").retry_after(5)),
+        }
+    }
+
+    /// A file that cannot be had becomes a line that says why.
+    async fn attach(&self, message: Uuid, input: &mut Input) -> Result<(), ApiError> {
+        let (Self { owner, head, arrival, .. }, most_bytes) = (self, media_bytes(&self.channel.spec));
+        for (place, file) in arrival.attachments.iter().enumerate().take(ATTACHMENTS + 1) {
+            let (name, _turn) = (
+                wording::file_name(file.name.as_deref(), file.mime.as_deref()),
+                owner.gateway.accounts.transfers.acquire().await,
+            );
+            let why = match place {
+                _ if most_bytes == 0 => "this channel takes no files".into(),
+                ATTACHMENTS => format!("a message brings at most {ATTACHMENTS}"),
+                _ => match owner.platform.fetch(file, most_bytes).await {
+                    Ok(bytes) => match owner.tenant().keep_file(message, &bytes).await? {
+                        Some(id) => {
+                            input.files.push(File { id, name });
+                            continue;
+                        }
+                        None => "too many files are on their way".into(),
+                    },
+                    Err(fault) if fault.remedy == Remedy::None || head.attempts + 1 >= FETCHES => {
+                        owner.account.explain(&fault)
+                    }
+                    Err(fault) => {
+                        let wait = if let Remedy::Wait(wait) = fault.remedy { wait.as_secs() as u32 } else { 1 };
+                        return Err(ApiError::unavailable("PlatformUnavailable", "").retry_after(wait + 1));
+                    }
+                },
+            };
+            input.text += &format!("\n[The file {name} was not taken: {why}.]");
+        }
+        Ok(())
+    }
+
+    async fn in_context(&self, text: &str) -> Result<String, ApiError> {
+        let bodies = self.owner.tenure.context(self.head, self.history_limit()).await?;
+        let mut all: Vec<Arrival> = bodies.iter().filter_map(|body| serde_json::from_str(body).ok()).collect();
+        all.push(Arrival { text: text.into(), ..self.arrival.clone() });
+        for Arrival { sender, .. } in
+            all.iter_mut().filter(|arrival| arrival.sender.name.is_empty() && !arrival.origin.is_direct())
+        {
+            sender.name = self.owner.platform.name_of(&sender.id).await.unwrap_or_default();
+        }
+        Ok(wording::message(&all))
+    }
+}

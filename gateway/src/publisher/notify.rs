@@ -1,0 +1,139 @@
+//! `Company.spec.notify`: telling people, once each, of what waits for them.
+
+use std::{collections::HashSet, time::Duration};
+
+use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
+use cadre_rules::{approvals, budget::Limit, channels::Target};
+use cadre_store::{About, Tenant};
+use chrono::Utc;
+use kube::ResourceExt;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::Publisher;
+use crate::{
+    channels::{self, Content},
+    error::ApiError,
+    work::QUESTION,
+};
+
+const TICK: Duration = Duration::from_secs(2);
+
+/// Something that waits for a person.
+struct Matter {
+    event: NotifyEvent,
+    /// It is told of again when this changes.
+    key: String,
+    text: String,
+    /// The Issue whose latest question is to be added to both.
+    asking: Option<String>,
+}
+
+/// Others' words, set apart from Cadre's own.
+fn quoted(text: &str) -> String {
+    format!("{:.1500}", text.trim()).lines().map(|line| format!("\n> {line}")).collect()
+}
+
+impl Matter {
+    fn of_approval(approval: &Approval, namespace: &str) -> Option<Self> {
+        let (name, spec) = (approval.name_any(), &approval.spec);
+        let kind = json!(spec.type_).as_str()?.replace('_', " ");
+        let about = spec.hire.as_ref().map(|hire| format!(" {}", hire.name)).unwrap_or_default();
+        let from = spec.requested_by.as_ref().map(|agent| format!(", from {agent}")).unwrap_or_default();
+        let why = quoted(spec.rationale.as_deref().unwrap_or_default());
+        (approvals::phase(approval) == ApprovalPhase::Pending).then_some(Self {
+            event: NotifyEvent::Approval,
+            key: format!("approval/{}/{}", approval.uid()?, spec.revision.unwrap_or(1)),
+            text: format!("**Approval {name}** awaits a decision: {kind}{about}{from}.\n\n`cadre approve {name} -n {namespace}`\n{why}"),
+            asking: None,
+        })
+    }
+
+    fn of_issue(issue: &Issue, namespace: &str) -> Option<Self> {
+        let (name, runtime) = (issue.name_any(), issue.status.as_ref()?.runtime.as_ref()?);
+        let (halt, who) = (runtime.halt.as_deref()?, runtime.assignee.as_deref().unwrap_or("its agent"));
+        let (is_question, how) = (halt == "Question", format!("`cadre issue comment {name} TEXT -n {namespace}`"));
+        let (what, time) = match is_question {
+            true => (format!("has a question from {who}"), String::new()),
+            false => (format!("has stopped until a person comments ({halt})"), runtime.spent_nanodollars.to_string()),
+        };
+        Some(Self {
+            event: NotifyEvent::Question,
+            key: format!("issue/{}/{halt}/{time}", issue.uid()?),
+            text: format!("**Issue {name}** {what}.\n\n{how}\n"),
+            asking: is_question.then_some(name),
+        })
+    }
+
+    fn of_budget(budget: &Budget) -> Option<Self> {
+        let limit = Limit::of(budget);
+        let (standing, period) = (limit.published_standing(budget), limit.published(budget)?.resets_at.clone());
+        let (level, text) = match limit.stop(&standing, standing.refused.first().map_or("", String::as_str)) {
+            Some(stop) => ("stop", format!("**Work has stopped**: {stop}.")),
+            None if limit.warns(&standing) => {
+                ("warning", format!("**Budget {}** is at least {}% spent.", limit.name, limit.warn_percent))
+            }
+            None => return None,
+        };
+        let terms = json!([period, limit.ceiling.nanos, limit.ceiling.tokens, standing.extra_nanos]);
+        Some(Self {
+            event: NotifyEvent::Budget,
+            key: format!("budget/{}/{level}/{terms}", budget.uid()?),
+            text,
+            asking: None,
+        })
+    }
+}
+
+impl Publisher<'_> {
+    pub(super) async fn notify_lane(&self) {
+        let (directory, mut told) = (&self.0.cluster.directory, HashSet::new());
+        loop {
+            sleep(TICK).await;
+            // The database knows who was told. This only spares it the question.
+            let before = std::mem::take(&mut told);
+            for company in directory.companies.store().state() {
+                let (Some(list), Some(namespace)) = (&company.spec.notify, company.namespace()) else { continue };
+                let (approvals, issues) = (directory.approvals.within(&namespace), directory.issues.within(&namespace));
+                let mut matters =
+                    Vec::from_iter(approvals.iter().filter_map(|approval| Matter::of_approval(approval, &namespace)));
+                matters.extend(issues.iter().filter_map(|issue| Matter::of_issue(issue, &namespace)));
+                matters
+                    .extend(directory.budgets.within(&namespace).iter().filter_map(|budget| Matter::of_budget(budget)));
+                for matter in &matters {
+                    // One question may follow another with no status in between.
+                    let round = matter.asking.as_ref().map(|_| Utc::now().timestamp() / 30);
+                    for notify in list
+                        .iter()
+                        .filter(|notify| notify.events.as_ref().is_none_or(|events| events.contains(&matter.event)))
+                    {
+                        let mark = (matter.key.clone(), round, notify.channel.clone(), notify.to.clone());
+                        if before.contains(&mark) || self.tell(&namespace, notify, matter).await.unwrap_or(false) {
+                            told.insert(mark);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns whether it is on its way.
+    async fn tell(&self, namespace: &str, notify: &Notify, matter: &Matter) -> Result<bool, ApiError> {
+        let view = self.0.cluster.view(namespace);
+        let Ok(channel) = view.channel(&notify.channel, None) else { return Ok(false) };
+        let (to, tenant) = (
+            channels::address(channel, &Target::parse(&channel.spec, &notify.to))?,
+            self.0.cluster.tenant(namespace).await?,
+        );
+        let (id, question) = question(&tenant, matter).await?.unwrap_or_default();
+        let key = format!("notify/{}{id}/{}", matter.key, to.lane());
+        Ok(Content::Text(format!("{}{question}", matter.text)).send(self.0, &tenant, namespace, &key, &to).await?)
+    }
+}
+
+async fn question(tenant: &Tenant, matter: &Matter) -> cadre_store::Result<Option<(String, String)>> {
+    let Some(issue) = &matter.asking else { return Ok(None) };
+    let asked =
+        tenant.events(About { entity: Some(("issue", issue)), actions: &[QUESTION], key: None }, 1).await?.pop();
+    Ok(asked.map(|asked| (asked.id.to_string(), quoted(asked.details["body"].as_str().unwrap_or_default()))))
+}

@@ -1,0 +1,96 @@
+//! Chat platforms.
+
+mod agents;
+mod conformance;
+mod examples;
+mod platforms;
+mod queues;
+mod replicas;
+mod routing;
+
+use std::sync::Arc;
+
+use cadre_harness::{
+    Company, Model,
+    chats::{Kind, Platform, Post, Said},
+    until,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+const API: &str = "anthropic-messages";
+
+/// A platform, and the Channel that stands for it.
+struct Bot {
+    name: &'static str,
+    platform: Arc<dyn Platform>,
+    /// The posts that the test has looked at.
+    read: Mutex<Vec<String>>,
+}
+
+impl std::ops::Deref for Bot {
+    type Target = dyn Platform;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.platform
+    }
+}
+
+impl Bot {
+    async fn new(company: &Company<'_>, kind: Kind, name: &'static str) -> Self {
+        let platform = kind.start().await;
+        platform.stage().post_to(vec![format!("{}/hooks/{}/{name}", company.up.url, company.name)]);
+        company.secret(name, platform.account().1).await;
+        Self { name, platform, read: Mutex::default() }
+    }
+
+    /// Applies its Channel, with `more` in the spec.
+    async fn apply(&self, company: &Company<'_>, more: Value) {
+        let mut spec = self.account().0;
+        spec["secretRef"] = json!({"name": self.name});
+        spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        company.put(&[("Channel", self.name, spec)]).await;
+    }
+
+    async fn connect(&self, company: &Company<'_>, more: Value) {
+        self.apply(company, more).await;
+        company.await_condition(&format!("channels/{}", self.name), "Connected", "True Connected").await;
+    }
+
+    /// The first post that the test has not looked at.
+    async fn next(&self) -> Post {
+        let unread = async || self.posts().await.into_iter().find(|post| !self.read.lock().contains(&post.id));
+        until("whether the bot has posted", true, async || unread().await.is_some()).await;
+        let post = unread().await.unwrap();
+        self.read.lock().push(post.id.clone());
+        post
+    }
+
+    async fn answer(&self, said: Said) -> Post {
+        self.say(said).await;
+        self.next().await
+    }
+
+    /// Its entry in `cadre channels status`.
+    async fn status(&self, company: &Company<'_>) -> Value {
+        company.cadre(&["channels", "status", self.name, "-o=json"], "").await.unwrap().parse::<Value>().unwrap()[0]
+            .take()
+    }
+
+    /// Says something that the Channel refuses, and waits until it has.
+    async fn is_refused(&self, company: &Company<'_>, said: Said, why: &str) {
+        let before = self.status(company).await["lastRefusal"].take();
+        self.say(said).await;
+        let refusal = async || Some(self.status(company).await["lastRefusal"].take()).filter(|now| *now != before);
+        until("the refusal", Some(json!(why)), async || refusal().await.map(|mut refusal| refusal["why"].take())).await;
+    }
+}
+
+/// A company whose agent `main` has these settings, with a Telegram bot that admits the first person, and the first group.
+async fn on_telegram(main: Value) -> (Company<'static>, Model, Bot) {
+    let (company, model) = Company::staffed(API, main).await;
+    let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
+    let groups = json!([{"id": bot.group(1).await}]);
+    bot.connect(&company, json!({"allowFrom": [bot.person(1)], "groups": groups, "groupAllowFrom": ["*"]})).await;
+    (company, model, bot)
+}

@@ -1,0 +1,166 @@
+//! What is particular to one platform.
+
+use cadre_harness::{
+    Company, Instance, assert_has,
+    chats::{Kind, Ngircd, SIGNING_SECRET, Said, TOKEN},
+    programs, repository, run, until,
+};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use super::{API, Bot};
+
+#[tokio::test]
+async fn webhooks_are_taken_exactly_when_the_vendors_sdks_take_them() {
+    let (company, _model) = Company::staffed(API, json!({})).await;
+    for (kind, name) in [(Kind::SlackEvents, "slack"), (Kind::WhatsApp, "whatsapp")] {
+        let bot = Bot::new(&company, kind, name).await;
+        bot.connect(&company, json!({"allowFrom": ["*"]})).await;
+        bot.answer(Said::by(1, "é 한 \\u00e9")).await;
+        let (headers, body) = bot.stage().last_hook();
+        let given = json!({"platform": name, "secret": SIGNING_SECRET, "headers": headers, "body": body});
+        let mut python = tokio::process::Command::new(programs::python().await);
+        let cases =
+            run(python.arg(repository().join("tests/sdk/webhooks.py")).env_clear(), given.to_string()).await.unwrap();
+        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+        for case in cases.lines().map(|line| line.parse::<Value>().unwrap()) {
+            let request = company.http().post(format!("{}/hooks/{}/{name}", company.up.url, company.name));
+            let headers = case["headers"].as_object().unwrap().iter();
+            let request = headers.fold(request, |request, (name, value)| request.header(name, value.as_str().unwrap()));
+            ours.push(request.body(case["body"].as_str().unwrap().to_owned()).send().await.unwrap().status() == 200);
+            theirs.push(case["valid"] == true);
+        }
+        assert!(ours == theirs && ours[0] && ours.contains(&false), "{name}: {ours:?}, and the SDK {theirs:?}");
+    }
+    let handshake = async |token: &str| {
+        let query = [("hub.mode", "subscribe"), ("hub.verify_token", token), ("hub.challenge", "<b>7")];
+        let response = company
+            .http()
+            .get(format!("{}/hooks/{}/whatsapp", company.up.url, company.name))
+            .query(&query)
+            .send()
+            .await
+            .unwrap();
+        (
+            response.status().as_u16(),
+            response.headers()["content-type"].to_str().unwrap().to_owned(),
+            response.text().await.unwrap(),
+        )
+    };
+    assert_eq!(handshake("fake-verify-token").await, (200, "text/plain; charset=utf-8".into(), "<b>7".into()));
+    assert_eq!(handshake("guess").await.0, 401);
+}
+
+#[tokio::test]
+async fn one_whatsapp_webhook_serves_each_number_of_its_app() {
+    let (company, _model) = Company::staffed(API, json!({})).await;
+    let bot = Bot::new(&company, Kind::WhatsApp, "first").await;
+    bot.apply(&company, json!({"phoneNumberId": "1", "accountId": "first", "dmPolicy": "open"})).await;
+    let second = Bot { name: "second", platform: bot.platform.clone(), read: Default::default() };
+    second.connect(&company, json!({"secretRef": {"name": "first"}, "dmPolicy": "open"})).await;
+    assert_eq!(bot.answer(Said::by(1, "hi")).await.text, "echo: hi");
+    assert_eq!(
+        Vec::from_iter(company.messages().await.iter().map(|message| &message["sender"])),
+        ["channel:second:+15555550101"]
+    );
+}
+
+#[tokio::test]
+async fn discord_routes_by_role_and_a_thread_follows_its_channel() {
+    let (company, _model) = Company::staffed(API, json!({})).await;
+    let (bot, guild) = (Bot::new(&company, Kind::Discord, "bot").await, "333333333333333333");
+    company
+        .put(&[
+            ("Agent", "staff", json!({})),
+            ("Agent", "room", json!({})),
+            ("Binding", "staff", json!({"agent": "staff", "match": {"channel": "discord", "guildId": guild, "roles": ["444444444444444444"]}})),
+            ("Binding", "room", json!({"agent": "room", "match": {"channel": "discord", "peer": {"kind": "channel", "id": bot.group(2).await}}})),
+        ])
+        .await;
+    bot.connect(&company, json!({"groups": [{"guildId": guild, "requireMention": false}]})).await;
+    for (person, group, thread, agent) in
+        [(1, 1, None, "staff"), (2, 1, None, "main"), (1, 2, Some("7".to_owned()), "room")]
+    {
+        assert_eq!(
+            bot.answer(Said { thread: thread.clone(), ..Said::by(person, "hi").in_group(group) }).await.thread,
+            thread
+        );
+        assert_eq!(company.messages().await[0]["agent"], agent);
+    }
+}
+
+#[tokio::test]
+async fn matrix_answers_no_history_fills_a_gap_and_names_an_encrypted_room() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    let bot = Bot::new(&company, Kind::Matrix, "bot").await;
+    bot.say(Said::by(1, "long ago").in_group(1).to_the_bot()).await;
+    bot.connect(&company, json!({"groups": []})).await;
+    let spec = json!({"groups": [{"id": bot.group(1).await}, {"id": bot.group(8).await}], "historyLimit": 200});
+    bot.connect(&company, spec.clone()).await;
+    assert_has(company.await_condition("channels/bot", "Readable", "False EncryptedRoom").await, &bot.group(8).await);
+    assert!(bot.answer(Said::by(1, "now").in_group(1).to_the_bot()).await.text.ends_with(": now"));
+
+    company.kubectl(&["delete", "channel", "bot"]).await.unwrap();
+    until("the bot's connections", 0, async || bot.stage().listeners()).await;
+    for number in 0..120 {
+        bot.say(Said::by(1 + number % 3, format!("line {number}")).in_group(1)).await;
+    }
+    bot.say(Said::by(1, "sum up").in_group(1).to_the_bot()).await;
+    bot.connect(&company, spec).await;
+    bot.next().await;
+    let asked = model.last().messages.pop().unwrap();
+    let numbers = asked.lines().filter_map(|line| line.split_once(": line ")?.1.parse::<u32>().ok());
+    assert_eq!((Vec::from_iter(numbers), model.seen().len()), (Vec::from_iter(0..120), 2));
+}
+
+#[tokio::test]
+async fn irc_checks_the_certificate_and_names_a_room_that_it_cannot_join() {
+    let server = Ngircd::start().await;
+    let up = Instance::start(&["--empty"], &[("SSL_CERT_FILE", server.authority.to_str().unwrap())]);
+    let company = Company::on(&up).await;
+    company.secret("irc", json!({"token": TOKEN})).await;
+    let url = |host: &str| format!("ircs://{host}:{}", server.tls_port);
+    let spec = json!({"type": "irc", "baseUrl": url("127.0.0.1"), "nick": "Cadre", "secretRef": {"name": "irc"}, "groups": [{"id": "#Locked"}]});
+    company.put(&[("Channel", "irc", spec)]).await;
+    assert_has(company.await_condition("channels/irc", "Connected", "False ConnectionFailed").await, "certificate");
+    company.patch("channels/irc", json!({"baseUrl": url("localhost")})).await;
+    company.await_condition("channels/irc", "Connected", "True Connected").await;
+    assert_has(
+        company.await_condition("channels/irc", "Readable", "False JoinRefused").await,
+        "#Locked: Cannot join channel (+i)",
+    );
+    company.secret("irc", json!({"token": TOKEN, "saslPassword": "secret"})).await;
+    assert_has(company.await_condition("channels/irc", "Connected", "False Denied").await, "no SASL");
+}
+
+/// ngircd has no SASL, so this server is a script.
+#[tokio::test]
+async fn irc_signs_in_by_sasl() {
+    let (company, listener) = (Company::new().await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    company.secret("irc", json!({"saslPassword": "secret"})).await;
+    let url = format!("irc://{}", listener.local_addr().unwrap());
+    company
+        .put(&[(
+            "Channel",
+            "irc",
+            json!({"type": "irc", "baseUrl": url, "nick": "Cadre", "secretRef": {"name": "irc"}}),
+        )])
+        .await;
+    let (lines, mut socket) = listener.accept().await.unwrap().0.into_split();
+    let mut lines = BufReader::new(lines).lines();
+    for (expected, answer) in [
+        ("CAP REQ :sasl", ""),
+        ("NICK Cadre", ""),
+        ("USER cadre 0 * :Cadre", ":s CAP * ACK :sasl\r\n"),
+        ("AUTHENTICATE PLAIN", "AUTHENTICATE +\r\n"),
+        ("AUTHENTICATE AENhZHJlAHNlY3JldA==", ":s 903 Cadre :SASL authentication successful\r\n"),
+        ("CAP END", ":s 001 Cadre :Welcome\r\n"),
+        ("PING :tick", ":s PONG s :tick\r\nPING :42\r\n"),
+        ("PONG :42", ""),
+    ] {
+        assert_eq!(lines.next_line().await.unwrap().unwrap(), expected);
+        socket.write_all(answer.as_bytes()).await.unwrap();
+    }
+    company.await_condition("channels/irc", "Connected", "True Connected").await;
+    company.kubectl(&["delete", "channel", "irc"]).await.unwrap();
+}

@@ -1,0 +1,249 @@
+//! Discord's REST API and Gateway.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::{
+        State, WebSocketUpgrade,
+        ws::{CloseFrame, Message, WebSocket},
+    },
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Features, Platform, Post, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text},
+    stage::utf16,
+};
+
+/// The ids of people, of their chats with the bot, and of a guild's channels begin with these.
+const PERSON: &str = "11111111111111111";
+const DIRECT: &str = "55555555555555555";
+const CHANNEL: &str = "22222222222222222";
+const GUILD: &str = "333333333333333333";
+const ROLE: &str = "444444444444444444";
+const MESSAGE_CONTENT: u64 = 1 << 15;
+
+struct Discord {
+    stage: Stage,
+}
+
+pub(super) fn start() -> Arc<dyn Platform> {
+    let link = async |State(fake): Fake<Discord>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+    };
+    serve::<Discord>(Router::new().route("/gateway/", get(link)).fallback(handle), |url| Discord {
+        stage: Stage::new(url, 5, 1000),
+    })
+}
+
+fn bot() -> Value {
+    json!({"id": "4242", "username": "cadre", "bot": true})
+}
+
+fn refuse(status: u16, code: u32, message: &str) -> Response {
+    answer(status, json!({"code": code, "message": message}))
+}
+
+/// A channel's id as the id of a person or a group, and of a thread in that.
+fn place(channel: &str) -> (String, Option<String>) {
+    let (chat, thread) = channel.split_at(channel.len().min(18));
+    (chat.replace(DIRECT, PERSON), Some(thread.to_owned()).filter(|thread| !thread.is_empty()))
+}
+
+impl Discord {
+    fn gateway_url(&self) -> String {
+        format!("{}/gateway", self.stage.url.replace("http", "ws"))
+    }
+
+    /// A session gets what happens from its start on, and its id says where that was.
+    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+        let (mut cuts, mut events, mut next) = (self.stage.cuts.subscribe(), self.stage.events.subscribe(), None);
+        let frame = |value: Value| Message::text(value.to_string());
+        let close = |code, reason: &str| Message::Close(Some(CloseFrame { code, reason: reason.into() }));
+        socket.send(frame(json!({"op": 10, "d": {"heartbeat_interval": 41_250}}))).await?;
+        loop {
+            if let Some((start, next)) = &mut next {
+                let due = Vec::from_iter(events.borrow_and_update().iter().skip(*next).cloned());
+                for mut event in due {
+                    *next += 1;
+                    event["s"] = json!(*next - *start + 1);
+                    socket.send(frame(event)).await?;
+                }
+            }
+            let command = tokio::select! {
+                _ = events.changed() => continue,
+                _ = cuts.changed() => return socket.send(close(4000, "Unknown error")).await,
+                command = socket.recv() => command.transpose()?,
+            };
+            let Some(command) = command else { return Ok(()) };
+            let command: Value = serde_json::from_slice(&command.into_data()).unwrap_or_default();
+            let data = &command["d"];
+            let answer = match command["op"].as_u64() {
+                Some(1) => json!({"op": 11}),
+                Some(2 | 6) if data["token"].as_str().unwrap().trim_start_matches("Bot ") != TOKEN => {
+                    return socket.send(close(4004, "Authentication failed.")).await;
+                }
+                Some(2) => {
+                    (data["intents"].as_u64().unwrap() & MESSAGE_CONTENT == 0)
+                        .then(|| self.stage.breach("it did not ask for text"));
+                    self.stage.log_in();
+                    let start = events.borrow().len();
+                    next = Some((start, start));
+                    json!({"op": 0, "t": "READY", "s": 1, "d": {"user": bot(), "session_id": start.to_string(), "resume_gateway_url": self.gateway_url()}})
+                }
+                Some(6) => {
+                    let start: usize = text(&data["session_id"]).unwrap().parse().unwrap();
+                    next = Some((start, start + data["seq"].as_u64().unwrap() as usize - 1));
+                    json!({"op": 0, "t": "RESUMED", "s": data["seq"], "d": {}})
+                }
+                _ => continue,
+            };
+            socket.send(frame(answer)).await?;
+        }
+    }
+
+    fn take(&self, post: Post, key: Option<String>) -> Response {
+        match self.stage.take(post, key) {
+            Ok(id) => answer(200, json!({"id": id})),
+            Err(Trouble::Limit(seconds)) => answer(
+                429,
+                json!({"message": "You are being rate limited.", "retry_after": seconds as f64, "global": false}),
+            ),
+            Err(Trouble::Markup) => refuse(400, 50035, "Invalid Form Body"),
+            Err(_) => bad_gateway(),
+        }
+    }
+
+    fn send(&self, channel: &str, call: Call) -> Response {
+        let (fields, (to, thread)) = (call.fields.get("payload_json").unwrap_or(&call.fields), place(channel));
+        let (content, nonce) = (text(&fields["content"]).unwrap_or_default(), text(&fields["nonce"]));
+        (fields["allowed_mentions"] != json!({"parse": []})).then(|| self.stage.breach("it may have pinged everyone"));
+        if utf16(&content) > 2000
+            || nonce.as_ref().is_some_and(|nonce| nonce.len() > 25)
+            || (content.is_empty() && call.file.is_none())
+        {
+            self.stage.breach("Invalid Form Body");
+            return refuse(400, 50035, "Invalid Form Body");
+        }
+        if to == self.nobody() {
+            return refuse(403, 50007, "Cannot send messages to this user");
+        }
+        let (about, is_marked) = (text(&fields["message_reference"]["message_id"]), content.contains('*'));
+        let key = nonce.filter(|_| fields["enforce_nonce"] == true);
+        self.take(Post { to, thread, about, text: content, is_marked, file: call.file, ..Post::default() }, key)
+    }
+}
+
+async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
+    let (stage, path, method) = (&fake.stage, call.path.clone(), call.method.clone());
+    let path = Vec::from_iter(path.trim_start_matches("api/v10/").split('/'));
+    let result = match (method.as_str(), &path[..]) {
+        (_, ["attachments", id]) if call.header("authorization").is_empty() => return stage.file(id).1.into_response(),
+        _ if !call.header("user-agent").starts_with("DiscordBot (") => {
+            return refuse(403, 40333, "internal network error");
+        }
+        _ if call.header("authorization") != format!("Bot {TOKEN}") => return refuse(401, 0, "401: Unauthorized"),
+        ("GET", ["users", "@me"]) => bot(),
+        ("GET", ["gateway", "bot"]) => {
+            json!({"url": fake.gateway_url(), "session_start_limit": {"remaining": 1000 - stage.logins(), "reset_after": 86_400_000}})
+        }
+        ("GET", ["channels", id]) => match place(id) {
+            (parent, Some(_)) => json!({"id": id, "type": 11, "parent_id": parent}),
+            _ => json!({"id": id, "type": 0, "parent_id": "666666666666666666"}),
+        },
+        ("POST", ["users", "@me", "channels"]) => {
+            json!({"id": text(&call.fields["recipient_id"]).unwrap().replace(PERSON, DIRECT)})
+        }
+        ("POST", ["channels", id, "typing"]) => json!(stage.types_in(place(id).0)),
+        ("POST", ["channels", id, "messages"]) => return fake.send(id, call),
+        ("PUT", ["channels", id, "messages", message, "reactions", emoji, "@me"]) => {
+            let post = Post {
+                to: place(id).0,
+                about: Some((*message).into()),
+                text: (*emoji).into(),
+                is_reaction: true,
+                ..Post::default()
+            };
+            return fake.take(post, None);
+        }
+        _ => return refuse(404, 0, "404: Not Found"),
+    };
+    answer(200, result)
+}
+
+#[async_trait]
+impl Platform for Discord {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            files: true,
+            reactions: true,
+            threads: true,
+            typing: true,
+            quotes: true,
+            replies: true,
+            send_key: true,
+            webhooks: false,
+            troubles: true,
+            bold: "**b**",
+            limit: 2000,
+        }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        (json!({"type": "discord", "baseUrl": self.stage.url}), json!({"token": TOKEN}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("{PERSON}{number}")
+    }
+
+    fn nobody(&self) -> String {
+        "404".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("{CHANNEL}{number}")
+    }
+
+    /// Only the first person has a role.
+    async fn say(&self, said: Said) -> String {
+        let (id, author) = (
+            self.stage.id().to_string(),
+            json!({"id": self.person(said.from), "username": format!("Person{}", said.from)}),
+        );
+        let channel = said.group.map_or(format!("{DIRECT}{}", said.from), |group| format!("{CHANNEL}{group}"))
+            + &said.thread.unwrap_or_default();
+        let url = |name, bytes| format!("{}/attachments/{}", self.stage.url, self.stage.keep(name, bytes));
+        let (kind, mut data) = match said.reaction_to {
+            Some(target) => (
+                "MESSAGE_REACTION_ADD",
+                json!({"user_id": author["id"], "message_id": target, "emoji": {"id": null, "name": said.text}}),
+            ),
+            None => (
+                "MESSAGE_CREATE",
+                json!({
+                    "id": id, "type": if said.reply_to.is_some() { 19 } else { 0 }, "author": author,
+                    "content": format!("{}{}", if said.mention { "<@4242> " } else { "" }, said.text), "mentions": Vec::from_iter(said.mention.then(bot)),
+                    "referenced_message": said.reply_to.map(|id| json!({"id": id, "author": bot(), "content": "Earlier"})),
+                    "attachments": Vec::from_iter(said.file.map(|(name, bytes)| json!({"filename": name, "url": url(name, bytes)}))),
+                }),
+            ),
+        };
+        data["channel_id"] = json!(channel);
+        if said.group.is_some() {
+            (data["guild_id"], data["member"]) =
+                (json!(GUILD), json!({"roles": Vec::from_iter((said.from == 1).then_some(ROLE))}));
+        }
+        self.stage.push(vec![json!({"op": 0, "t": kind, "d": data}); 2]);
+        id
+    }
+}

@@ -1,0 +1,185 @@
+//! A real ngircd, with a client for each person.
+
+use std::{collections::HashMap, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{TcpStream, tcp::OwnedWriteHalf},
+    process::Command,
+    sync::{Mutex, mpsc},
+};
+
+use super::{Features, Platform, Post, Said, Stage, TOKEN};
+use crate::{PATIENCE, Process, free_port, run, scratch};
+
+pub struct Ngircd {
+    pub port: u16,
+    pub tls_port: u16,
+    /// Signs the certificate of `localhost`.
+    pub authority: std::path::PathBuf,
+    _process: Process,
+}
+
+impl Ngircd {
+    /// Its password is [`TOKEN`]. `#locked` is for the invited alone.
+    pub async fn start() -> Self {
+        let (folder, port, tls_port) = (scratch("ngircd"), free_port(), free_port());
+        let keys = "k='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes' && openssl req -x509 $k -subj /CN=ca -keyout ca.key -out ca.crt &&
+            openssl req -x509 $k -subj /CN=localhost -CA ca.crt -CAkey ca.key -keyout tls.key -out tls.crt \
+                -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+        run(Command::new("/bin/sh").args(["-c", keys]).current_dir(&folder).env_clear(), "").await.unwrap();
+        let config = format!(
+            "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\nPassword = {TOKEN}\nMotdPhrase = Hello\n\
+             [Limits]\nMaxConnectionsIP = 0\nMaxNickLength = 30\nMaxPenaltyTime = 0\n\
+             [Options]\nDNS = no\nIdent = no\nPAM = no\nIncludeDir = {0}/none\n\
+             [SSL]\nPorts = {tls_port}\nCertFile = {0}/tls.crt\nKeyFile = {0}/tls.key\n\
+             [Operator]\nName = root\nPassword = root\n[Channel]\nName = #locked\nModes = +i\n",
+            folder.display()
+        );
+        std::fs::create_dir(folder.join("none")).unwrap();
+        std::fs::write(folder.join("config"), config).unwrap();
+        assert!(std::fs::exists("/usr/sbin/ngircd").unwrap(), "these tests need ngircd; run: apt-get install ngircd");
+        let mut command = Command::new("/usr/sbin/ngircd");
+        let mut process = Process::spawn(
+            command.args(["--nodaemon", "--passive", "--config"]).arg(folder.join("config")).env_clear(),
+            folder.join("log"),
+        );
+        process.await_line("ready");
+        Self { port, tls_port, authority: folder.join("ca.crt"), _process: process }
+    }
+}
+
+struct Client {
+    socket: OwnedWriteHalf,
+    pongs: mpsc::UnboundedReceiver<()>,
+}
+
+impl Client {
+    /// Returns once the server has dealt with it.
+    async fn write(&mut self, lines: &str) {
+        self.socket.write_all(format!("{lines}\r\nPING :done\r\n").as_bytes()).await.unwrap();
+        self.pongs.recv().await.unwrap();
+    }
+}
+
+struct Irc {
+    server: Ngircd,
+    stage: Arc<Stage>,
+    clients: Mutex<HashMap<u32, Client>>,
+}
+
+/// Three people are there, in the first three groups.
+pub(super) async fn start() -> Arc<dyn Platform> {
+    let irc = Irc {
+        server: Ngircd::start().await,
+        stage: Arc::new(Stage::new(String::new(), 1000, 1)),
+        clients: Mutex::default(),
+    };
+    for number in 1..=3 {
+        let (lines, socket) = TcpStream::connect(("127.0.0.1", irc.server.port)).await.unwrap().into_split();
+        let ((ponged, pongs), stage, mut lines) =
+            (mpsc::unbounded_channel(), irc.stage.clone(), BufReader::new(lines).lines());
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                let (head, text) = line.split_once(" :").unwrap_or_default();
+                match Vec::from_iter(head.split(' '))[..] {
+                    [_, "PONG", ..] => ponged.send(()).unwrap(),
+                    [source, "PRIVMSG", to]
+                        if source.starts_with(":Cadre!") && (number == 1 || !to.starts_with('#')) =>
+                    {
+                        text.ends_with("[CUT]").then(|| stage.breach("the server cut a line"));
+                        stage
+                            .take(
+                                Post { to: to.to_lowercase(), text: text.into(), is_marked: true, ..Post::default() },
+                                None,
+                            )
+                            .unwrap();
+                    }
+                    [source, "JOIN"]
+                        if source.starts_with(":Cadre!") && number == 1 && text.eq_ignore_ascii_case("#group1") =>
+                    {
+                        stage.log_in()
+                    }
+                    _ => (),
+                }
+            }
+        });
+        let mut client = Client { socket, pongs };
+        client
+            .write(&format!("PASS {TOKEN}\r\nNICK Person{number}\r\nUSER p 0 * :P\r\nJOIN #Group1,#Group2,#Group3"))
+            .await;
+        irc.clients.lock().await.insert(number, client);
+    }
+    Arc::new(irc)
+}
+
+#[async_trait]
+impl Platform for Irc {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            files: false,
+            reactions: false,
+            threads: false,
+            typing: false,
+            quotes: false,
+            replies: false,
+            send_key: false,
+            webhooks: false,
+            troubles: false,
+            bold: "\x02b\x02",
+            limit: 512,
+        }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        let url = format!("irc://127.0.0.1:{}", self.server.port);
+        (json!({"type": "irc", "baseUrl": url, "nick": "Cadre", "sendsPerMinute": 300}), json!({"token": TOKEN}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("person{number}")
+    }
+
+    fn nobody(&self) -> String {
+        "nobody".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("#group{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (to, name) = (
+            said.group.map_or("cadre".into(), |group| format!("#GROUP{group}")),
+            if said.mention { "cadre: " } else { "" },
+        );
+        self.clients
+            .lock()
+            .await
+            .get_mut(&said.from)
+            .unwrap()
+            .write(&format!("PRIVMSG {to} :{name}{}", said.text))
+            .await;
+        String::new()
+    }
+
+    /// Returns once the bot is back in the first group, since IRC keeps nothing for it.
+    async fn cut(&self) {
+        let mut clients = self.clients.lock().await;
+        let operator = clients.get_mut(&1).unwrap();
+        let before = self.stage.logins();
+        operator.write("OPER root root\r\nKILL Cadre :Test").await;
+        let rejoined = async {
+            while self.stage.logins() == before {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, rejoined).await.expect("the bot did not come back");
+    }
+}

@@ -1,0 +1,206 @@
+//! Slack's Web API, Events API and Socket Mode.
+
+use std::{collections::HashSet, sync::Arc, time::SystemTime};
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::{
+        State, WebSocketUpgrade,
+        ws::{Message, WebSocket},
+    },
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text},
+    stage::{hmac, utf16},
+};
+
+const APP_TOKEN: &str = "xapp-fake-0123456789";
+
+struct Slack {
+    stage: Stage,
+    by_webhook: bool,
+    /// The name of each upload that has begun, and then the file's id.
+    uploads: Mutex<Vec<String>>,
+}
+
+pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
+    let link = async |State(fake): Fake<Slack>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+    };
+    let routes = Router::new().route("/link", get(link)).fallback(handle);
+    serve::<Slack>(routes, |url| Slack { stage: Stage::new(url, 5, 1000), by_webhook, uploads: Mutex::default() })
+}
+
+fn refuse(error: &str) -> Response {
+    answer(200, json!({"ok": false, "error": error}))
+}
+
+impl Slack {
+    /// What is not acknowledged comes again on the next socket.
+    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+        let (mut cuts, mut events, mut sent) =
+            (self.stage.cuts.subscribe(), self.stage.events.subscribe(), HashSet::new());
+        socket.send(Message::text(json!({"type": "hello"}).to_string())).await?;
+        loop {
+            let due = events.borrow_and_update().clone();
+            for envelope in due.iter().filter(|envelope| sent.insert(envelope["envelope_id"].clone())) {
+                socket.send(Message::text(envelope.to_string())).await?;
+            }
+            tokio::select! {
+                _ = events.changed() => (),
+                _ = cuts.changed() => return socket.send(Message::text(json!({"type": "disconnect", "reason": "refresh_requested"}).to_string())).await,
+                frame = socket.recv() => {
+                    let Some(frame) = frame.transpose()? else { return Ok(()) };
+                    let ack: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
+                    self.stage.events.send_modify(|all| all.retain(|envelope| envelope["envelope_id"] != ack["envelope_id"]));
+                }
+            }
+        }
+    }
+
+    fn send(&self, fields: &Value) -> Response {
+        let upload = |id: String| self.stage.file(&self.uploads.lock()[id.parse::<usize>().unwrap()]);
+        let post = Post {
+            to: text(&fields["channel"]).or(text(&fields["channel_id"])).unwrap().replace("D0", "U0"),
+            thread: text(&fields["thread_ts"]),
+            about: text(&fields["timestamp"]),
+            text: text(&fields["text"]).or((fields["name"] == "+1").then(|| "👍".into())).unwrap_or_default(),
+            is_marked: fields["text"].is_string() && fields["mrkdwn"] != false,
+            file: text(&fields["files"][0]["id"]).map(upload),
+            is_reaction: fields["name"].is_string(),
+            ..Post::default()
+        };
+        let pings = post.text.contains("<!") || fields["link_names"] == true;
+        pings.then(|| self.stage.breach("it pinged everyone"));
+        (utf16(&post.text) > 4000).then(|| self.stage.breach("Slack had to split a message"));
+        match () {
+            () if post.to == self.nobody() => return refuse("channel_not_found"),
+            () if post.text.is_empty() && post.file.is_none() => return refuse("no_text"),
+            () => (),
+        }
+        match self.stage.take(post, None) {
+            Ok(id) => answer(200, json!({"ok": true, "ts": id})),
+            Err(Trouble::Limit(seconds)) => {
+                ([("retry-after", seconds.to_string())], answer(429, json!({"ok": false, "error": "ratelimited"})))
+                    .into_response()
+            }
+            Err(Trouble::Markup) => refuse("invalid_arguments"),
+            Err(_) => bad_gateway(),
+        }
+    }
+}
+
+async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
+    let (stage, fields, is_form) = (&fake.stage, &call.fields, call.header("content-type").contains("form"));
+    let token = if call.path == "api/apps.connections.open" { APP_TOKEN } else { TOKEN };
+    let mut result = match call.path.split_once('/').unwrap() {
+        ("upload", id) => {
+            let name = &mut fake.uploads.lock()[id.parse::<usize>().unwrap()];
+            *name = stage.keep(name, call.file.unwrap().1).to_string();
+            return "OK".into_response();
+        }
+        _ if call.header("authorization") != format!("Bearer {token}") => return refuse("invalid_auth"),
+        ("files", id) => return stage.file(id).1.into_response(),
+        (_, "auth.test") => json!({"user_id": "UBOT", "user": "cadre", "team": "Acme", "team_id": "T01"}),
+        (_, "apps.connections.open") => json!({"url": format!("{}/link", stage.url.replace("http", "ws"))}),
+        (_, "conversations.open") => json!({"channel": {"id": text(&fields["users"]).unwrap().replace("U0", "D0")}}),
+        // These two take no JSON.
+        (_, "users.info") if is_form => {
+            json!({"user": {"real_name": text(&fields["user"]).unwrap().replace("U0", "Person")}})
+        }
+        (_, "files.getUploadURLExternal") if is_form => {
+            let mut uploads = fake.uploads.lock();
+            uploads.push(text(&fields["filename"]).unwrap());
+            json!({"upload_url": format!("{}/upload/{}", stage.url, uploads.len() - 1), "file_id": (uploads.len() - 1).to_string()})
+        }
+        (_, "chat.postMessage" | "reactions.add" | "files.completeUploadExternal") => return fake.send(fields),
+        _ => return refuse("unknown_method"),
+    };
+    result["ok"] = json!(true);
+    answer(200, result)
+}
+
+#[async_trait]
+impl Platform for Slack {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            files: true,
+            reactions: true,
+            threads: true,
+            typing: false,
+            quotes: false,
+            replies: true,
+            send_key: false,
+            webhooks: self.by_webhook,
+            troubles: true,
+            bold: "*b*",
+            limit: 4000,
+        }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        let (key, value) = if self.by_webhook { ("signingSecret", SIGNING_SECRET) } else { ("appToken", APP_TOKEN) };
+        (json!({"type": "slack", "baseUrl": self.stage.url}), json!({"token": TOKEN, key: value}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("U0{number}")
+    }
+
+    fn nobody(&self) -> String {
+        "U404".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("C0{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (ts, user) = (format!("1700000000.{:06}", self.stage.id()), self.person(said.from));
+        let channel = said.group.map_or(format!("D0{}", said.from), |group| format!("C0{group}"));
+        let text = said.text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let mut event = json!({
+            "type": "message", "user": user, "channel": channel, "channel_type": if said.group.is_some() { "channel" } else { "im" },
+            "ts": ts, "text": format!("{}{text}", if said.mention { "<@UBOT> " } else { "" }),
+            "thread_ts": said.thread.or(said.reply_to.clone()), "parent_user_id": said.reply_to.map(|_| "UBOT"),
+        });
+        if let Some((name, bytes)) = said.file {
+            let url = format!("{}/files/{}", self.stage.url, self.stage.keep(name, bytes));
+            (event["subtype"], event["files"]) =
+                (json!("file_share"), json!([{"name": name, "url_private_download": url}]));
+        }
+        if let Some(target) = said.reaction_to {
+            event = json!({"type": "reaction_added", "user": user, "reaction": "+1", "item": {"channel": channel, "ts": target}, "event_ts": ts});
+        }
+        let mut twin = event.clone();
+        if said.mention {
+            (twin["type"], twin["channel_type"]) = (json!("app_mention"), Value::Null);
+        }
+        for event in [twin, event] {
+            let payload = json!({"type": "event_callback", "team_id": "T01", "event_id": self.stage.id().to_string(), "event": event});
+            if self.by_webhook {
+                let (now, body) =
+                    (SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string(), payload.to_string());
+                let signature = format!("v0={}", hmac(&format!("v0:{now}:{body}")));
+                self.stage
+                    .deliver((vec![("x-slack-request-timestamp", now), ("x-slack-signature", signature)], body))
+                    .await;
+            } else {
+                self.stage
+                    .push([json!({"type": "events_api", "envelope_id": payload["event_id"], "payload": payload})]);
+            }
+        }
+        ts
+    }
+}

@@ -1,0 +1,228 @@
+//! What all the fakes keep: the bot's posts, rate limits, staged troubles, and events to deliver.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{Post, SIGNING_SECRET};
+use crate::{PATIENCE, company::http};
+
+/// What befalls a send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    /// It is refused for this many seconds.
+    Limit(u64),
+    /// A 502, and it is not taken.
+    Outage,
+    /// A 502, though it is taken.
+    LostAnswer,
+    /// Its markup is refused.
+    Markup,
+}
+
+/// A webhook's headers and body.
+pub type Signed = (Vec<(&'static str, String)>, String);
+
+#[derive(Default)]
+struct Inner {
+    posts: Vec<Post>,
+    keys: HashMap<String, String>,
+    troubles: VecDeque<Trouble>,
+    chaos: Option<StdRng>,
+    not_before: HashMap<String, Instant>,
+    /// By chat: when its allowance is whole again.
+    refilled_at: HashMap<String, Instant>,
+    breaches: Vec<String>,
+    limited: usize,
+    typing: Vec<String>,
+    files: Vec<(String, Vec<u8>)>,
+    hooks: Vec<String>,
+    last_hook: Option<Signed>,
+    ids: u64,
+    logins: usize,
+}
+
+pub struct Stage {
+    pub url: String,
+    /// So many sends at once in a chat, and then one in this time.
+    allowance: (u32, Duration),
+    inner: Mutex<Inner>,
+    pub(super) events: watch::Sender<Vec<Value>>,
+    /// Each listener of the bot's holds a receiver.
+    pub(super) cuts: watch::Sender<()>,
+}
+
+impl Stage {
+    pub(super) fn new(url: String, burst: u32, millis: u64) -> Self {
+        Self {
+            url,
+            allowance: (burst, Duration::from_millis(millis)),
+            inner: Mutex::default(),
+            events: Default::default(),
+            cuts: Default::default(),
+        }
+    }
+
+    pub fn will(&self, troubles: impl IntoIterator<Item = Trouble>) {
+        self.inner.lock().troubles.extend(troubles);
+    }
+
+    /// From now on, one send in ten meets a trouble.
+    pub fn misbehave(&self, seed: u64) {
+        self.inner.lock().chaos = Some(StdRng::seed_from_u64(seed));
+    }
+
+    /// Each time that the bot broke one of the platform's rules.
+    pub fn breaches(&self) -> Vec<String> {
+        self.inner.lock().breaches.clone()
+    }
+
+    /// How many sends were refused for their rate.
+    pub fn limited(&self) -> usize {
+        self.inner.lock().limited
+    }
+
+    /// Where the bot has been shown to type.
+    pub fn typing(&self) -> Vec<String> {
+        self.inner.lock().typing.clone()
+    }
+
+    /// How many connections or long polls the bot has open.
+    pub fn listeners(&self) -> usize {
+        self.cuts.receiver_count()
+    }
+
+    /// How many sessions it has begun, as opposed to resumed.
+    pub fn logins(&self) -> usize {
+        self.inner.lock().logins
+    }
+
+    /// Webhooks go to these in turn.
+    pub fn post_to(&self, urls: Vec<String>) {
+        self.inner.lock().hooks = urls;
+    }
+
+    pub fn last_hook(&self) -> Signed {
+        self.inner.lock().last_hook.clone().unwrap()
+    }
+
+    pub(super) fn posts(&self) -> Vec<Post> {
+        self.inner.lock().posts.clone()
+    }
+
+    pub(super) fn cut(&self) {
+        self.cuts.send_replace(());
+    }
+
+    pub(super) fn log_in(&self) {
+        self.inner.lock().logins += 1;
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        let mut inner = self.inner.lock();
+        inner.ids += 1;
+        inner.ids
+    }
+
+    pub(super) fn breach(&self, rule: impl ToString) {
+        self.inner.lock().breaches.push(rule.to_string());
+    }
+
+    pub(super) fn types_in(&self, chat: String) {
+        self.inner.lock().typing.push(chat);
+    }
+
+    pub(super) fn keep(&self, name: &str, bytes: Vec<u8>) -> usize {
+        let files = &mut self.inner.lock().files;
+        files.push((name.into(), bytes));
+        files.len() - 1
+    }
+
+    pub(super) fn file(&self, id: &str) -> (String, Vec<u8>) {
+        self.inner.lock().files[id.parse::<usize>().unwrap()].clone()
+    }
+
+    /// What befalls the next send to this chat.
+    pub(super) fn trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
+        let (inner, now, (burst, each)) = (&mut *self.inner.lock(), Instant::now(), self.allowance);
+        let refilled_at = inner.refilled_at.get(chat).map_or(now, |time| now.max(*time)) + each;
+        let breach = match inner.not_before.get(chat) {
+            Some(time) if now < *time => Some("it did not wait as it was told"),
+            _ => (refilled_at > now + each * burst).then_some("it sent too fast"),
+        };
+        inner.breaches.extend(breach.map(Into::into));
+        let random = |chaos: &mut StdRng| {
+            [Trouble::Limit(1), Trouble::Outage, Trouble::LostAnswer].get(chaos.random_range(0..30)).copied()
+        };
+        let trouble = match breach {
+            Some(_) => Some(Trouble::Limit(each.as_secs().max(1))),
+            None => inner.troubles.pop_front().or_else(|| random(inner.chaos.as_mut()?)),
+        };
+        match trouble {
+            Some(Trouble::Limit(seconds)) => {
+                inner.limited += 1;
+                inner.not_before.insert(chat.into(), now + Duration::from_secs(seconds));
+            }
+            _ => drop(inner.refilled_at.insert(chat.into(), refilled_at)),
+        }
+        trouble.filter(|trouble| is_marked || *trouble != Trouble::Markup)
+    }
+
+    /// Takes a post unless a trouble befalls it, and returns its id. One `key` is taken once.
+    pub(super) fn take(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
+        let (trouble, id) = (self.trouble(&post.to, post.is_marked), self.id().to_string());
+        if let Some(trouble) = trouble.filter(|trouble| *trouble != Trouble::LostAnswer) {
+            return Err(trouble);
+        }
+        let inner = &mut *self.inner.lock();
+        let first = key.map_or(id.clone(), |key| inner.keys.entry(key).or_insert(id.clone()).clone());
+        inner.posts.extend((first == id).then_some(Post { id, ..post }));
+        trouble.map_or(Ok(first), Err)
+    }
+
+    pub(super) fn push(&self, events: impl IntoIterator<Item = Value>) {
+        self.events.send_modify(|all| all.extend(events));
+    }
+
+    /// Posts a webhook until it is acknowledged.
+    pub(super) async fn deliver(&self, signed: Signed) {
+        let (deadline, client) = (Instant::now() + PATIENCE, http());
+        self.inner.lock().last_hook = Some(signed.clone());
+        loop {
+            let url = {
+                let hooks = &mut self.inner.lock().hooks;
+                hooks.rotate_left(1);
+                hooks[0].clone()
+            };
+            let request = client.post(url).header("content-type", "application/json").body(signed.1.clone());
+            let response =
+                signed.0.iter().fold(request, |request, (name, value)| request.header(*name, value)).send().await;
+            if response.as_ref().is_ok_and(|response| response.status() == 200) {
+                return;
+            }
+            assert!(Instant::now() < deadline, "a webhook is not taken: {response:?}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+pub(super) fn hmac(text: &str) -> String {
+    hex::encode(
+        Hmac::<sha2::Sha256>::new_from_slice(SIGNING_SECRET.as_bytes())
+            .unwrap()
+            .chain_update(text)
+            .finalize()
+            .into_bytes(),
+    )
+}
+
+pub(super) fn utf16(text: &str) -> usize {
+    text.encode_utf16().count()
+}

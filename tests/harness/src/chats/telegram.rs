@@ -1,0 +1,244 @@
+//! Telegram's Bot API.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use parking_lot::Mutex;
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{
+    Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text},
+    stage::utf16,
+};
+
+struct Telegram {
+    stage: Stage,
+    by_webhook: bool,
+    /// Its address and secret. An earlier program has left one behind.
+    webhook: Mutex<Option<(String, String)>>,
+}
+
+pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
+    let webhook = Some(("https://old.example/hook".into(), String::new())).into();
+    serve::<Telegram>(Router::new().fallback(handle), |url| Telegram {
+        stage: Stage::new(url, 5, 1000),
+        by_webhook,
+        webhook,
+    })
+}
+
+fn refuse(status: u16, description: &str) -> Response {
+    answer(status, json!({"ok": false, "error_code": status, "description": description}))
+}
+
+fn bot() -> Value {
+    json!({"id": 4242, "is_bot": true, "first_name": "Cadre", "username": "cadre_bot"})
+}
+
+/// What people would see, unless a tag is unknown or unclosed, or a `<` or `&` is bare.
+fn parse_html(html: &str) -> Option<String> {
+    let tag = Regex::new(r#"<(/?)(b|i|s|u|a|code|pre|blockquote)(?: (?:href|class)="[^"<>]*")?>"#).unwrap();
+    let mut open = Vec::new();
+    for (_, [closes, name]) in tag.captures_iter(html).map(|found| found.extract()) {
+        match closes {
+            "" => open.push(name),
+            _ => drop(open.pop().filter(|last| *last == name)?),
+        }
+    }
+    let plain = Regex::new("&(lt|gt|amp|quot);").unwrap().replace_all(&tag.replace_all(html, ""), "?").into_owned();
+    (open.is_empty() && !plain.contains(['<', '>', '&'])).then_some(plain)
+}
+
+impl Telegram {
+    async fn updates(&self, fields: &Value) -> Response {
+        if self.webhook.lock().is_some() {
+            return refuse(
+                409,
+                "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
+            );
+        }
+        self.stage.cut();
+        let (mut ended, mut events) = (self.stage.cuts.subscribe(), self.stage.events.subscribe());
+        let offset = fields["offset"].as_u64().unwrap_or(0);
+        self.stage.events.send_modify(|all| all.retain(|update| update["update_id"].as_u64() >= Some(offset)));
+        tokio::select! {
+            biased;
+            _ = events.wait_for(|all| !all.is_empty()) => (),
+            _ = ended.changed() => return refuse(409, "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"),
+            () = tokio::time::sleep(Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0))) => (),
+        }
+        answer(200, json!({"ok": true, "result": Vec::from_iter(self.stage.events.borrow().iter().take(100))}))
+    }
+
+    fn send(&self, call: Call, method: &str) -> Response {
+        let fields = &call.fields;
+        let post = Post {
+            to: text(&fields["chat_id"]).unwrap(),
+            thread: text(&fields["message_thread_id"]),
+            about: text(&fields["reply_parameters"]["message_id"]).or(text(&fields["message_id"])),
+            text: text(&fields["text"]).or(text(&fields["reaction"][0]["emoji"])).unwrap_or_default(),
+            is_marked: fields["parse_mode"] == "HTML",
+            file: call.file,
+            is_reaction: method == "setMessageReaction",
+            ..Post::default()
+        };
+        let shown = if post.is_marked { parse_html(&post.text) } else { Some(post.text.clone()) };
+        let fault = match shown.filter(|_| !post.text.contains("href=\"tg:")) {
+            _ if post.to == self.nobody() => {
+                return refuse(403, "Forbidden: bot can't initiate conversation with a user");
+            }
+            None => Some("Bad Request: can't parse entities"),
+            Some(shown) if utf16(&shown) > 4096 => Some("Bad Request: message is too long"),
+            Some(shown) => {
+                (shown.trim().is_empty() && post.file.is_none()).then_some("Bad Request: message text is empty")
+            }
+        };
+        if let Some(fault) = fault {
+            self.stage.breach(fault);
+            return refuse(400, fault);
+        }
+        match self.stage.take(post, None) {
+            Ok(id) => answer(200, json!({"ok": true, "result": {"message_id": id.parse::<u64>().unwrap()}})),
+            Err(Trouble::Limit(seconds)) => answer(
+                429,
+                json!({"ok": false, "error_code": 429, "description": "Too Many Requests", "parameters": {"retry_after": seconds}}),
+            ),
+            Err(Trouble::Markup) => refuse(400, "Bad Request: can't parse entities"),
+            Err(_) => bad_gateway(),
+        }
+    }
+}
+
+async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
+    let (stage, fields) = (&fake.stage, &call.fields);
+    if let Some(id) = call.path.strip_prefix(&format!("file/bot{TOKEN}/documents/")) {
+        return stage.file(id).1.into_response();
+    }
+    let result = match call.path.clone().strip_prefix(&format!("bot{TOKEN}/")) {
+        // Proxies quote the address, and so the token.
+        None => return refuse(401, &format!("Unauthorized: /{}", call.path)),
+        Some("getMe") => bot(),
+        Some("getUpdates") => return fake.updates(fields).await,
+        Some("setWebhook") => json!(
+            fake.webhook
+                .lock()
+                .replace((text(&fields["url"]).unwrap(), text(&fields["secret_token"]).unwrap()))
+                .is_some()
+        ),
+        Some("deleteWebhook") => json!(fake.webhook.lock().take().is_some()),
+        Some("getWebhookInfo") => {
+            json!({"url": fake.webhook.lock().as_ref().map(|(url, _)| url), "pending_update_count": 0})
+        }
+        Some("getFile") => json!({"file_path": format!("documents/{}", text(&fields["file_id"]).unwrap())}),
+        Some("sendChatAction") => json!(stage.types_in(text(&fields["chat_id"]).unwrap())),
+        Some(method @ ("sendMessage" | "sendPhoto" | "sendDocument" | "setMessageReaction")) => {
+            return fake.send(call, method);
+        }
+        Some(_) => return refuse(404, "Not Found"),
+    };
+    answer(200, json!({"ok": true, "result": result}))
+}
+
+#[async_trait]
+impl Platform for Telegram {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            files: true,
+            reactions: true,
+            threads: true,
+            typing: true,
+            quotes: true,
+            replies: true,
+            send_key: false,
+            webhooks: self.by_webhook,
+            troubles: true,
+            bold: "<b>b</b>",
+            limit: 4096,
+        }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        let (mut spec, mut secret) = (json!({"type": "telegram", "baseUrl": self.stage.url}), json!({"token": TOKEN}));
+        if self.by_webhook {
+            (spec["webhookUrl"], secret["signingSecret"]) =
+                (json!("https://cadre.example/hooks/here"), json!(SIGNING_SECRET));
+        }
+        (spec, secret)
+    }
+
+    fn person(&self, number: u32) -> String {
+        (123_456_780 + number).to_string()
+    }
+
+    fn nobody(&self) -> String {
+        "404".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("-100123456789{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (id, number) = (self.stage.id(), |id: &String| id.parse::<i64>().unwrap());
+        let from = json!({"id": number(&self.person(said.from)), "is_bot": false, "first_name": format!("Person{}", said.from)});
+        let chat = match said.group {
+            Some(group) => json!({"id": number(&self.group(group).await), "type": "supergroup", "is_forum": true}),
+            None => json!({"id": from["id"], "type": "private"}),
+        };
+        let mut message = json!({"message_id": id, "date": 1_700_000_000 + id, "chat": chat, "from": from});
+        message[if said.file.is_some() { "caption" } else { "text" }] =
+            json!(format!("{}{}", if said.mention { "@Cadre_Bot " } else { "" }, said.text));
+        if let Some(topic) = &said.thread {
+            (message["message_thread_id"], message["is_topic_message"]) = (json!(number(topic)), json!(true));
+            message["reply_to_message"] =
+                json!({"message_id": number(topic), "from": bot(), "forum_topic_created": {"name": "Topic"}});
+        }
+        if let Some(replied) = &said.reply_to {
+            message["reply_to_message"] = json!({"message_id": number(replied), "from": bot(), "text": "Earlier"});
+        }
+        if let Some((name, bytes)) = said.file {
+            let file = json!({"file_id": self.stage.keep(name, bytes).to_string(), "file_name": name});
+            let (field, value) = if name.ends_with(".png") {
+                ("photo", json!([{"file_id": "thumbnail"}, file]))
+            } else {
+                ("document", file)
+            };
+            message[field] = value;
+        }
+        let (field, content) = match &said.reaction_to {
+            Some(target) => {
+                let emoji = [json!({"type": "emoji", "emoji": said.text})];
+                (
+                    "message_reaction",
+                    json!({"chat": chat, "message_id": number(target), "user": from, "date": id, "new_reaction": emoji}),
+                )
+            }
+            None => ("message", message),
+        };
+        for _ in 0..2 {
+            if self.by_webhook {
+                let secret = self.webhook.lock().clone().unwrap().1;
+                self.stage
+                    .deliver((
+                        vec![("x-telegram-bot-api-secret-token", secret)],
+                        json!({"update_id": id, field: content}).to_string(),
+                    ))
+                    .await;
+            } else {
+                self.stage.events.send_modify(|all| all.push(json!({"update_id": self.stage.id(), field: content})));
+            }
+        }
+        id.to_string()
+    }
+}
