@@ -1188,7 +1188,7 @@ spec:
             - message: decidedBy, decidedRevision and decisionNote need a decision
               rule: has(self.decision) || !(has(self.decidedBy) || has(self.decidedRevision) || has(self.decisionNote))
             - message: decidedRevision must equal revision; read the proposal as it is now, and name that revision
-              rule: '!has(self.decision) || self.?decidedRevision.orValue(1) == self.?revision.orValue(1)'
+              rule: '!has(self.decision) || (has(self.decidedRevision) ? self.decidedRevision : 1) == (has(self.revision) ? self.revision : 1)'
             - message: an approved or rejected Approval is final; create another
               rule: '!(oldSelf.?decision.orValue('''') in [''approved'', ''rejected'']) || self == oldSelf'
             - message: type and requestedBy cannot change
@@ -1967,6 +1967,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              namespace:
+                description: Where Cadre is installed, which is how `cadre` finds the gateway.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
                 format: int64
@@ -2043,6 +2047,16 @@ spec:
                   pattern: \S
                   type: string
                 maxItems: 1024
+                nullable: true
+                type: array
+              allowedOrigins:
+                description: The sites that may show the webchat widget, such as `https://shop.example` or `https://*.shop.example`.
+                items:
+                  maxLength: 256
+                  pattern: ^https?://(\*\.)?[-A-Za-z0-9.]+(:[0-9]{1,5})?/?$
+                  type: string
+                maxItems: 32
+                minItems: 1
                 nullable: true
                 type: array
               baseUrl:
@@ -2135,6 +2149,13 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              messagesPerMinute:
+                description: How many it takes from all of them together. Left out, 60.
+                format: int32
+                maximum: 100000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               nick:
                 description: The bot's IRC nick.
                 maxLength: 30
@@ -2170,7 +2191,9 @@ spec:
                 nullable: true
                 type: integer
               type:
-                description: The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`.
+                description: |-
+                  The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`,
+                  and `webchat` is a widget for a web site.
                 enum:
                 - api
                 - telegram
@@ -2179,6 +2202,7 @@ spec:
                 - whatsapp
                 - matrix
                 - irc
+                - webchat
                 type: string
               unmatched:
                 description: |-
@@ -2190,6 +2214,13 @@ spec:
                 - null
                 nullable: true
                 type: string
+              visitorMessagesPerMinute:
+                description: How many messages a minute each gateway replica takes from one webchat visitor. Left out, 10.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               webhookUrl:
                 description: The public address of `/hooks/NAMESPACE/NAME`, which the gateway registers with Telegram.
                 maxLength: 1024
@@ -2203,19 +2234,21 @@ spec:
             - message: 'an api Channel needs secretRef: a Secret whose key `token` callers present'
               rule: self.type != 'api' || has(self.secretRef)
             - message: 'this type needs secretRef: a Secret whose key `token` is the bot''s token'
-              rule: self.type in ['api', 'irc'] || has(self.secretRef)
+              rule: self.type in ['api', 'webchat', 'irc'] || has(self.secretRef)
             - message: 'this type needs baseUrl: the address of its server'
               rule: '!(self.type in [''matrix'', ''irc'']) || has(self.baseUrl)'
             - message: baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others
               rule: '!has(self.baseUrl) || self.baseUrl.startsWith(''irc'') == (self.type == ''irc'')'
+            - message: type webchat needs allowedOrigins, such as https://shop.example, and no other type has them
+              rule: has(self.allowedOrigins) == (self.type == 'webchat')
             - message: type irc needs nick, and no other type has one
               rule: has(self.nick) == (self.type == 'irc')
             - message: type whatsapp needs phoneNumberId, and no other type has one
               rule: has(self.phoneNumberId) == (self.type == 'whatsapp')
             - message: only Telegram is told its webhookUrl; give the others theirs in the platform's own settings
               rule: '!has(self.webhookUrl) || self.type == ''telegram'''
-            - message: an api Channel admits whoever has its token, so it takes no policy or list of senders
-              rule: self.type != 'api' || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))
+            - message: an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders
+              rule: '!(self.type in [''api'', ''webchat'']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))'
           status:
             default:
               observedGeneration: -1
@@ -3137,7 +3170,7 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     channel:
-                      description: A Channel's `type`. Left out, any but `api`.
+                      description: A Channel's `type`. Left out, any but `api` and `webchat`.
                       maxLength: 64
                       nullable: true
                       pattern: \S

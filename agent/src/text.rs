@@ -40,6 +40,13 @@ pub(crate) fn unix_lines(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Without the run's key and the values of the pod's own variables.
+pub(crate) fn hide_variables(text: &str, run_key: &str) -> String {
+    let values = std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CADRE_"));
+    let secrets = values.filter_map(|(_, value)| value.into_string().ok()).chain([run_key.into()]);
+    secrets.filter(|value| value.len() >= 8).fold(text.into(), |text: String, value| text.replace(&value, "[hidden]"))
+}
+
 /// Keeps the start and the end of a text that is longer than `bytes`.
 pub(crate) fn shorten(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {

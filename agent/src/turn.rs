@@ -18,7 +18,7 @@ use crate::{
     skills::{self, Places, Skill},
     speech::{self, Speech},
     steps::Steps,
-    tools::Toolbox,
+    tools::{Toolbox, Watch},
     transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of, text_of},
 };
 
@@ -33,16 +33,21 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
     if run.input.is_transfer() {
         return transfer(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error));
     }
-    let (pieces, heard) = mpsc::unbounded_channel();
+    let ((pieces, heard), (watch, mut lines)) = (mpsc::unbounded_channel(), Watch::new(&run.key));
     let work = async {
         let mut speech = Speech::new(pieces);
-        converse(agent, run, &mut speech).await?;
+        converse(agent, run, &mut speech, watch).await?;
         Ok((speech.usage, speech.truncated, run.input.heartbeat.then(|| speech.alert())))
     };
     let frame = |text: Option<String>| {
         send(text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text { run: run.id, text }))
     };
-    let (worked, text) = tokio::join!(work, speech::pass_on(run.setup.blocks.as_ref(), heard, frame));
+    let show = async {
+        while let Some(text) = lines.recv().await {
+            send(ToGateway::Output { run: run.id, text });
+        }
+    };
+    let (worked, (), text) = tokio::join!(work, show, speech::pass_on(run.setup.blocks.as_ref(), heard, frame));
     worked.map(|(usage, truncated, alert)| Reply {
         text: alert.unwrap_or(text),
         truncated,
@@ -54,13 +59,22 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
 async fn transfer(agent: &Agent, run: &Run) -> io::Result<Reply> {
     let (root, command, _writing) =
         (agent.volume.workspace.clone(), run.input.command.clone(), agent.placer.writing.lock().await);
+    if let Some(Command::Push(parcel)) = &command
+        && parcel.are_transcripts
+    {
+        // One that exists may have gone on here, and is not the sender's to replace.
+        let (folder, mut parcel) = (agent.volume.root.join("sessions"), parcel.clone());
+        parcel.pieces.retain(|piece| !folder.join(&piece.path).exists());
+        parcels::unpack(&folder, &parcel)?;
+        return Ok(Reply { text: "{}".into(), ..Reply::default() });
+    }
     let owned = run.workspace.files.clone();
     let work = move || match command {
         Some(Command::Pull { path, offset }) => parcels::pack(&root, &path, offset),
         Some(Command::Push(mut parcel)) => {
             let refused =
                 parcel.pieces.extract_if(.., |piece| owned.contains_key(&piece.path)).map(|piece| piece.path).collect();
-            parcels::unpack(&root, &parcel).map(|()| cadre_protocol::Parcel { pieces: Vec::new(), skipped: refused })
+            parcels::unpack(&root, &parcel).map(|()| cadre_protocol::Parcel { skipped: refused, ..Default::default() })
         }
         _ => Ok(Default::default()),
     };
@@ -85,7 +99,7 @@ async fn prepare(agent: &Agent, run: &Run) -> Result<(String, Vec<Skill>), Failu
     Ok((prompt::system(run, &volume.workspace, &files, &skills), skills))
 }
 
-async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), Failure> {
+async fn converse(agent: &Agent, run: &Run, speech: &mut Speech, watch: Watch) -> Result<(), Failure> {
     let (system, skills) = prepare(agent, run).await?;
     let run = &*attachments::receive(agent, run).await?;
     let (path, workspace, session) =
@@ -95,7 +109,7 @@ async fn converse(agent: &Agent, run: &Run, speech: &mut Speech) -> Result<(), F
     let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
     let variables =
         skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name)).flat_map(|entry| entry.env.clone());
-    let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables)).await;
+    let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables), watch).await;
     let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
     toolbox.mcp.close().await;
     outcome

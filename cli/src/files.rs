@@ -15,43 +15,82 @@ use serde_json::{Value, json};
 
 const FILE_BYTES: u64 = 64 << 20;
 
-/// The objects of one namespace. Those that name none belong to it too, as with `kubectl apply -n`.
-pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects> {
+/// A manifest of one of Cadre's kinds, and the file that it is in.
+pub(crate) type Sourced = (PathBuf, Value);
+
+pub(crate) fn manifests(paths: &[PathBuf]) -> Result<Vec<Sourced>> {
     let mut manifests = Vec::new();
     for file in paths.iter().map(|path| files(path)).collect::<Result<Vec<_>>>()?.concat() {
         let documents = documents(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let ours = documents.into_iter().filter(|document| text(&document["apiVersion"]).starts_with("cadre.dev/"));
+        let ours =
+            documents.into_iter().filter(|document| text(&document["apiVersion"]).to_lowercase().contains("cadre.dev"));
         manifests.extend(ours.map(|manifest| (file.clone(), manifest)));
     }
-    if manifests.is_empty() {
-        eprintln!("cadre: the files hold no cadre.dev object, so this is an empty company");
-    }
+    Ok(manifests)
+}
+
+/// By namespace. Those that name none belong to `namespace` as with `kubectl apply -n`, else to the only one that is named.
+pub(crate) fn companies(manifests: Vec<Sourced>, namespace: Option<&str>) -> BTreeMap<String, Vec<Sourced>> {
     let namespace_of = |manifest: &Value| manifest["metadata"]["namespace"].as_str().map(str::to_owned);
     let named: BTreeSet<_> = manifests.iter().filter_map(|(_, manifest)| namespace_of(manifest)).collect();
-    ensure!(
-        namespace.is_some() || named.len() <= 1,
-        "the manifests hold several companies; choose one of {named:?} with -n"
-    );
-    manifests.retain(|(_, manifest)| namespace.zip(namespace_of(manifest)).is_none_or(|(wanted, has)| wanted == has));
+    let usual = namespace.or(named.first().filter(|_| named.len() == 1).map(String::as_str)).unwrap_or("default");
+    let mut companies = BTreeMap::<_, Vec<_>>::new();
+    for (file, manifest) in manifests {
+        companies.entry(namespace_of(&manifest).unwrap_or(usual.into())).or_default().push((file, manifest));
+    }
+    companies.retain(|name, _| namespace.is_none_or(|wanted| wanted == name));
+    companies
+}
 
+/// The objects of one namespace that routing depends on.
+pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects> {
+    let mut companies = companies(manifests(paths)?, namespace);
+    ensure!(companies.len() <= 1, "the manifests hold several companies; choose one of {:?} with -n", companies.keys());
+    if companies.is_empty() {
+        eprintln!("cadre: the files hold no cadre.dev object, so this is an empty company");
+    }
     // As in an apply, the later of two objects with one name stands.
+    let manifests = companies.pop_first().unwrap_or_default().1.into_iter();
     let by_name = manifests
-        .into_iter()
         .map(|(file, manifest)| ((text(&manifest["kind"]), text(&manifest["metadata"]["name"])), (file, manifest)));
     let mut objects = Objects::default();
     for ((kind, name), (file, manifest)) in by_name.collect::<BTreeMap<_, _>>() {
-        let added = match kind.as_str() {
-            _ if name.is_empty() => Err(anyhow::anyhow!("metadata.name is missing, or is not text")),
-            "Agent" => typed(manifest).map(|agent| objects.agents.push(agent)),
-            "Binding" => typed(manifest).map(|binding| objects.bindings.push(binding)),
-            "Channel" => typed(manifest).map(|channel| objects.channels.push(channel)),
-            "Company" if name == "default" => typed(manifest).map(|company| objects.company = Some(company)),
-            "Company" => Err(anyhow::anyhow!("a Company is named default")),
-            _ => Ok(()),
-        };
-        added.with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
+        if ["Agent", "Binding", "Channel", "Company"].contains(&&*kind) {
+            add(&mut objects, manifest).with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
+        }
     }
     Ok(objects)
+}
+
+/// Fails if it does not have its kind's fields.
+pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
+    let name = text(&manifest["metadata"]["name"]);
+    match text(&manifest["kind"]).as_str() {
+        _ if name.is_empty() => bail!("metadata.name is missing, or is not text"),
+        "Agent" => objects.agents.push(typed(manifest)?),
+        "Approval" => objects.approvals.push(typed(manifest)?),
+        "Binding" => objects.bindings.push(typed(manifest)?),
+        "Budget" => objects.budgets.push(typed(manifest)?),
+        "Channel" => objects.channels.push(typed(manifest)?),
+        "Company" if name == "default" => objects.company = Some(typed(manifest)?),
+        "Company" => bail!("a Company is named default"),
+        "Issue" => objects.issues.push(typed(manifest)?),
+        "Provider" => objects.providers.push(typed(manifest)?),
+        "Routine" => drop(typed::<cadre_crds::Routine>(manifest)?),
+        _ => drop(typed::<cadre_crds::CadreGateway>(manifest)?),
+    }
+    Ok(())
+}
+
+/// A file as people save it: UTF-8, or UTF-16 with its byte order mark. `-` is standard input.
+pub(crate) fn read_text(file: &Path) -> Result<String> {
+    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed && !text.contains('\0'), "it is not UTF-8 text; save it as UTF-8");
+    Ok(text.into())
 }
 
 fn text(value: &Value) -> String {
@@ -73,13 +112,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn documents(file: &Path) -> Result<Vec<Value>> {
-    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let mut bytes = Vec::new();
-    source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "it is not UTF-8 text; save it as UTF-8");
-    let mut documents = Vec::new();
+    let (text, mut documents) = (read_text(file)?, Vec::new());
     for document in serde_yaml::Deserializer::from_str(&text) {
         let mut document = serde_yaml::Value::deserialize(document).with_context(|| likely_cause(&text))?;
         document.apply_merge()?;
@@ -96,7 +129,7 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
 }
 
 /// What pasting from a page or a chat leaves behind, which the parser's words do not name.
-fn likely_cause(text: &str) -> String {
+pub(crate) fn likely_cause(text: &str) -> String {
     let flaw = |(index, line): (usize, &str)| {
         let flaw = match line {
             _ if line.starts_with("```") => "is a Markdown fence",
@@ -116,6 +149,10 @@ fn typed<K: DeserializeOwned + Serialize>(mut manifest: Value) -> Result<Arc<K>>
         let hint = if error.to_string().contains("expected a string") { "; put it in quotes" } else { "" };
         anyhow::anyhow!("{error}{hint}")
     })?;
+    let is_stray = |field: &&String| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
+    if let Some(field) = manifest.as_object().and_then(|fields| fields.keys().find(is_stray)) {
+        bail!("{field} is not a known field; if it belongs to spec, indent it");
+    }
     match dropped(&manifest["spec"], &json!(object)["spec"]) {
         Some(path) => bail!("spec{path} is not a known field"),
         None => Ok(Arc::new(object)),

@@ -4,13 +4,17 @@ mod agents;
 mod channels;
 mod chat;
 mod connect;
+mod console;
 mod copy;
 mod costs;
 mod crds;
 mod credential;
 mod decide;
+mod doctor;
 mod files;
+mod import;
 mod issue;
+mod manifest;
 mod messages;
 mod notices;
 mod org;
@@ -21,12 +25,13 @@ mod runs;
 mod serve;
 #[cfg(feature = "up")]
 mod up;
+mod validate;
 mod workspace;
 
-use std::{io, process::ExitCode};
+use std::{ffi::OsString, io, process::ExitCode};
 
 use cadre_crds::{AgentState, Decision};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs a company of AI agents on Kubernetes.
 #[derive(Parser)]
@@ -35,6 +40,11 @@ enum Command {
     /// Run the whole system on this machine, in the foreground.
     #[cfg(feature = "up")]
     Up(up::Args),
+    /// Print a link that signs you in to the console, once.
+    Console(console::Args),
+    /// Add, bind and list Agents.
+    #[command(subcommand)]
+    Agents(agents::Command),
     /// Talk to an agent.
     Chat(chat::Args),
     /// List what became of recent messages, dead letters included.
@@ -79,6 +89,15 @@ enum Command {
     Credential(credential::Command),
     /// Say which agent and session a message would go to.
     Route(route::Args),
+    /// Check manifests with no cluster: schemas, references and cycles.
+    Validate(validate::Args),
+    /// Check the cluster, the gateway and a company, and say what to mend.
+    Doctor(doctor::Args),
+    /// Turn another system's set-up into manifests.
+    #[command(subcommand)]
+    Import(import::Command),
+    /// Print a shell's completion script.
+    Completion { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
     /// Copy this program into a folder, so that it runs in any image. Agents' init containers do this.
@@ -102,6 +121,16 @@ impl Command {
         match self {
             #[cfg(feature = "up")]
             Self::Up(args) => args.run().await,
+            Self::Console(args) => args.run().await,
+            Self::Agents(command) => command.run().await,
+            Self::Validate(args) => args.run(),
+            Self::Doctor(args) => args.run().await,
+            Self::Import(command) => command.run().await,
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "cadre", &mut script);
+                Ok(io::Write::write_all(&mut io::stdout(), &script)?)
+            }
             Self::Chat(args) => args.run().await,
             Self::Messages(args) => args.run().await,
             Self::Notices(args) => args.run().await,
@@ -136,8 +165,25 @@ impl Command {
     }
 }
 
+/// As with kubectl, `-n` and its like may come before the command. As its plugin, the help says `kubectl cadre`.
+fn arguments() -> Vec<OsString> {
+    let (mut all, mut moved) = (Vec::from_iter(std::env::args_os()), Vec::new());
+    while let Some(flag) = all.get(1).and_then(|flag| flag.to_str()) {
+        let flags = ["-n", "--namespace", "--context", "--kubeconfig", "--gateway", "-o", "--output"];
+        let Some(known) = flags.iter().find(|known| flag.starts_with(*known)) else { break };
+        let end = all.len().min(if flag == *known { 3 } else { 2 });
+        moved.extend(all.drain(1..end));
+    }
+    let end = all.iter().position(|argument| argument == "--").unwrap_or(all.len());
+    all.splice(end..end, moved);
+    if let Some(program) = all.first_mut().filter(|program| program.as_encoded_bytes().ends_with(b"kubectl-cadre")) {
+        *program = "kubectl cadre".into();
+    }
+    all
+}
+
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = Command::parse_from(arguments());
     // Two TLS providers are linked in, and rustls will not choose. This fails only if one is set.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut runtime = match command {

@@ -1,16 +1,15 @@
 //! `cadre route`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cadre_crds::Company;
 use cadre_rules::{CompanyView, Objects, routing::Message};
-use k8s_openapi::NamespaceResourceScope;
-use kube::{Api, Client, Resource, api::ListParams};
-use serde::de::DeserializeOwned;
+use kube::Client;
 use serde_json::json;
 
 use crate::{
+    connect::all,
     connect::{self, Cluster},
     files,
     output::Format,
@@ -83,17 +82,6 @@ fn parse(text: &str) -> Result<Message> {
 }
 
 async fn from_cluster(client: Client) -> Result<Objects> {
-    async fn all<K>(client: &Client) -> kube::Result<Vec<Arc<K>>>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + DeserializeOwned + std::fmt::Debug,
-    {
-        Ok(Api::<K>::default_namespaced(client.clone())
-            .list(&ListParams::default())
-            .await?
-            .into_iter()
-            .map(Arc::new)
-            .collect())
-    }
     let (mut companies, agents, bindings, channels) =
         tokio::try_join!(all::<Company>(&client), all(&client), all(&client), all(&client))?;
     Ok(Objects { company: companies.pop(), agents, bindings, channels, ..Objects::default() })

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
@@ -35,42 +35,53 @@ pub(crate) struct Copy {
     target: Target,
 }
 
-impl Copy {
-    async fn ask(&self, company: &Company, order: Order) -> Result<Parcel> {
-        let request = company.request(Method::POST, &["workspaces", &self.agent]).json(&order);
-        company.json(request).await
-    }
+async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
+    company.json(company.request(Method::POST, &["workspaces", agent]).json(&order)).await
+}
 
-    async fn run(self, is_push: bool) -> Result<()> {
-        ensure!(!is_push || self.folder.is_dir(), "{} is not a folder", self.folder.display());
-        let (company, mut next) = (self.target.company().await?, Some((String::new(), 0)));
-        let (mut copied, mut skipped) = (BTreeSet::new(), BTreeSet::new());
-        while let Some((path, offset)) = next {
-            let parcel = match is_push {
-                true => parcels::pack(&self.folder, &path, offset)?,
-                false => self.ask(&company, Order::Pull { path, offset }).await?,
-            };
-            if !is_push {
-                parcels::unpack(&self.folder, &parcel)?;
-            } else if !parcel.pieces.is_empty() {
-                skipped.extend(self.ask(&company, Order::Push(parcel.clone())).await?.skipped);
-            }
-            next = parcels::resume_after(&parcel);
-            copied.extend(parcel.pieces.into_iter().map(|piece| piece.path));
-            skipped.extend(parcel.skipped);
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Way {
+    Pull,
+    Push,
+    PushTranscripts,
+}
+
+/// Returns how many files were copied.
+pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way) -> Result<usize> {
+    let (mut next, mut copied, mut skipped) = (Some((String::new(), 0)), BTreeSet::new(), BTreeSet::new());
+    while let Some((path, offset)) = next {
+        let parcel = match way {
+            Way::Pull => ask(company, agent, Order::Pull { path, offset }).await?,
+            _ => Parcel { are_transcripts: way == Way::PushTranscripts, ..parcels::pack(folder, &path, offset)? },
+        };
+        if way == Way::Pull {
+            parcels::unpack(folder, &parcel)?;
+        } else if !parcel.pieces.is_empty() {
+            skipped.extend(ask(company, agent, Order::Push(parcel.clone())).await?.skipped);
         }
-        for path in &skipped {
-            eprintln!("left out {}, which is no plain file or is the manifest's", harmless(path));
-        }
-        Ok(writeln!(io::stdout(), "{} files copied", copied.difference(&skipped).count())?)
+        next = parcels::resume_after(&parcel);
+        copied.extend(parcel.pieces.into_iter().map(|piece| piece.path));
+        skipped.extend(parcel.skipped);
+    }
+    for path in &skipped {
+        eprintln!("left out {}, which is no plain file or is the manifest's", harmless(path));
+    }
+    Ok(copied.difference(&skipped).count())
+}
+
+impl Copy {
+    async fn run(self, way: Way) -> Result<()> {
+        ensure!(way == Way::Pull || self.folder.is_dir(), "{} is not a folder", self.folder.display());
+        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way).await?;
+        Ok(writeln!(io::stdout(), "{copied} files copied")?)
     }
 }
 
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Push(copy) => copy.run(true).await,
-            Self::Pull(copy) => copy.run(false).await,
+            Self::Push(copy) => copy.run(Way::Push).await,
+            Self::Pull(copy) => copy.run(Way::Pull).await,
             Self::Show { folder } => {
                 ensure!(folder.is_dir(), "{} is not a folder", folder.display());
                 let (text, faults) = cadre_agent::preview(&folder);

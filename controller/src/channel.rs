@@ -17,8 +17,11 @@ impl Reconciled for Channel {
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let is_api = self.spec.type_ == ChannelType::Api;
-        let message = if is_api { "the chat route takes its token" } else { "its credentials can be read" };
+        let message = match self.spec.type_ {
+            ChannelType::Api => "the chat route takes its token",
+            ChannelType::Webchat => "its widget is served",
+            _ => "its credentials can be read",
+        };
         let report = Report::ready("Reconciled", message);
         if let Some(owner) = view.router.duplicate_of(self) {
             let message = format!("Channel {owner} already has this type and account; change spec.accountId");
@@ -29,7 +32,7 @@ impl Reconciled for Channel {
             Err(problem) => report.not_ready((&problem).into(), problem, false),
             Ok(()) => report,
         };
-        if is_api {
+        if !self.spec.type_.is_platform() {
             return report;
         }
         let runtime = self.status.as_ref().and_then(|status| status.channel_runtime.clone()).unwrap_or_default();

@@ -36,8 +36,7 @@ impl Finding {
     }
 
     fn is_trouble(&self) -> bool {
-        self.reason != "Connecting"
-            && self.holds == matches!(self.type_, "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted")
+        self.reason != "Connecting" && cadre_rules::conditions::is_trouble(self.type_, self.holds)
     }
 }
 

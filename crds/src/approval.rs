@@ -35,7 +35,7 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
         .message("an Approval has `override` if, and only if, its type is budget_override"),
     validation = Rule::new("has(self.decision) || !(has(self.decidedBy) || has(self.decidedRevision) || has(self.decisionNote))")
         .message("decidedBy, decidedRevision and decisionNote need a decision"),
-    validation = Rule::new("!has(self.decision) || self.?decidedRevision.orValue(1) == self.?revision.orValue(1)")
+    validation = Rule::new("!has(self.decision) || (has(self.decidedRevision) ? self.decidedRevision : 1) == (has(self.revision) ? self.revision : 1)")
         .message("decidedRevision must equal revision; read the proposal as it is now, and name that revision"),
     validation = Rule::new("!(oldSelf.?decision.orValue('') in ['approved', 'rejected']) || self == oldSelf")
         .message("an approved or rejected Approval is final; create another"),

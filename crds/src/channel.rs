@@ -32,24 +32,27 @@ use crate::{NOT_BLANK, SecretRef, Status};
 )]
 #[x_kube(validation = Rule::new("self.type != 'api' || has(self.secretRef)")
     .message("an api Channel needs secretRef: a Secret whose key `token` callers present"))]
-#[x_kube(validation = Rule::new("self.type in ['api', 'irc'] || has(self.secretRef)")
+#[x_kube(validation = Rule::new("self.type in ['api', 'webchat', 'irc'] || has(self.secretRef)")
     .message("this type needs secretRef: a Secret whose key `token` is the bot's token"))]
 #[x_kube(validation = Rule::new("!(self.type in ['matrix', 'irc']) || has(self.baseUrl)")
     .message("this type needs baseUrl: the address of its server"))]
 #[x_kube(validation = Rule::new("!has(self.baseUrl) || self.baseUrl.startsWith('irc') == (self.type == 'irc')")
     .message("baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others"))]
+#[x_kube(validation = Rule::new("has(self.allowedOrigins) == (self.type == 'webchat')")
+    .message("type webchat needs allowedOrigins, such as https://shop.example, and no other type has them"))]
 #[x_kube(validation = Rule::new("has(self.nick) == (self.type == 'irc')")
     .message("type irc needs nick, and no other type has one"))]
 #[x_kube(validation = Rule::new("has(self.phoneNumberId) == (self.type == 'whatsapp')")
     .message("type whatsapp needs phoneNumberId, and no other type has one"))]
 #[x_kube(validation = Rule::new("!has(self.webhookUrl) || self.type == 'telegram'")
     .message("only Telegram is told its webhookUrl; give the others theirs in the platform's own settings"))]
-#[x_kube(validation = Rule::new("self.type != 'api' || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
-    .message("an api Channel admits whoever has its token, so it takes no policy or list of senders"))]
+#[x_kube(validation = Rule::new("!(self.type in ['api', 'webchat']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
+    .message("an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ChannelSpec {
-    /// The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`.
+    /// The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`,
+    /// and `webchat` is a widget for a web site.
     #[serde(rename = "type")]
     pub type_: ChannelType,
     /// The name by which Bindings choose this account. Left out, `default`. Of two Channels with
@@ -102,6 +105,18 @@ pub struct ChannelSpec {
     /// The bot's IRC nick.
     #[schemars(length(max = 30), pattern(r"^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$"))]
     pub nick: Option<String>,
+    /// The sites that may show the webchat widget, such as `https://shop.example` or `https://*.shop.example`.
+    #[schemars(
+        length(min = 1, max = 32),
+        inner(length(max = 256), pattern(r"^https?://(\*\.)?[-A-Za-z0-9.]+(:[0-9]{1,5})?/?$"))
+    )]
+    pub allowed_origins: Option<Vec<String>>,
+    /// How many messages a minute each gateway replica takes from one webchat visitor. Left out, 10.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub visitor_messages_per_minute: Option<i32>,
+    /// How many it takes from all of them together. Left out, 60.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub messages_per_minute: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -116,6 +131,7 @@ pub enum ChannelType {
     Whatsapp,
     Matrix,
     Irc,
+    Webchat,
 }
 
 impl ChannelType {
@@ -129,7 +145,13 @@ impl ChannelType {
             Self::Whatsapp => "whatsapp",
             Self::Matrix => "matrix",
             Self::Irc => "irc",
+            Self::Webchat => "webchat",
         }
+    }
+
+    /// Whether it is an account on a chat platform, rather than a route of the gateway's own.
+    pub fn is_platform(self) -> bool {
+        !matches!(self, Self::Api | Self::Webchat)
     }
 }
 

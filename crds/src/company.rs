@@ -104,7 +104,7 @@ pub enum NotifyEvent {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Broadcast {
-    /// A Channel's `type`. Left out, any but `api`.
+    /// A Channel's `type`. Left out, any but `api` and `webchat`.
     #[schemars(length(max = 64), pattern(NOT_BLANK))]
     pub channel: Option<String>,
     /// The id of the group or person, in quotes.

@@ -68,4 +68,6 @@ pub struct CadreGatewayStatus {
     pub common: Status,
     /// How many pods serve.
     pub available_replicas: Option<i32>,
+    /// Where Cadre is installed, which is how `cadre` finds the gateway.
+    pub namespace: Option<String>,
 }

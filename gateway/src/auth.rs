@@ -41,6 +41,8 @@ pub(crate) enum Caller {
     User(Arc<User>),
     /// They have this `api` Channel's token.
     Channel(Arc<Channel>),
+    /// Anyone at all, in this `webchat` Channel's widget and under this id.
+    Visitor(Arc<Channel>, String),
 }
 
 impl Caller {
@@ -49,6 +51,7 @@ impl Caller {
         match self {
             Self::User(user) => format!("user:{}", user.name()),
             Self::Channel(channel) => format!("{CHANNEL_SENDER}{}", channel.name_any()),
+            Self::Visitor(channel, id) => format!("{CHANNEL_SENDER}{}:{id}", channel.name_any()),
         }
     }
 }
@@ -73,6 +76,7 @@ pub(crate) struct Right(pub(crate) &'static str, pub(crate) &'static str);
 
 impl Right {
     pub(crate) const CHAT: Self = Self("create", "agents/chat");
+    pub(crate) const WORKSPACE: Self = Self("create", "agents/workspace");
 }
 
 /// An agent, as its pod's token or a run's key shows it.
@@ -135,7 +139,7 @@ impl Reviewer {
     }
 
     /// With no `audience`, the token must be one that the API server itself would take.
-    async fn user(&self, token: &str, audience: Option<&'static str>) -> Result<Arc<User>, ApiError> {
+    pub(crate) async fn user(&self, token: &str, audience: Option<&'static str>) -> Result<Arc<User>, ApiError> {
         let fingerprint: Fingerprint = Sha256::digest(token).into();
         let review = async {
             let spec = TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|name| vec![name.into()]) };

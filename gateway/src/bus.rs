@@ -43,6 +43,8 @@ pub(crate) enum News {
     Cancel(AgentId, Uuid),
     /// Something waits in a queue of one of this namespace's accounts.
     Traffic(String, Way),
+    /// The tools of a run of this namespace have printed something.
+    Output(String),
     /// An account has been given up.
     Vacated,
     /// Some news may have been lost, or a new day has begun.
@@ -72,6 +74,8 @@ pub(crate) struct Bus {
     pub(crate) companies: Topics<String, ()>,
     /// By namespace: a reservation has ended.
     pub(crate) ledgers: Topics<String, ()>,
+    /// By namespace: something that the console shows may have changed.
+    pub(crate) watchers: Topics<String, ()>,
     /// By namespace and queue.
     pub(crate) traffic: Topics<(String, Way), ()>,
     /// Which accounts this replica should own may have changed.
@@ -83,9 +87,9 @@ pub(crate) struct Bus {
 impl Bus {
     pub(crate) fn start(store: Store, agenda: Arc<Agenda>) -> Arc<Self> {
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let (agents, messages, companies, ledgers, traffic, accounts) = Default::default();
+        let (agents, messages, companies, ledgers, watchers, traffic, accounts) = Default::default();
         let (bus, origin) = (
-            Arc::new(Self { agents, messages, companies, ledgers, traffic, accounts, agenda, outgoing }),
+            Arc::new(Self { agents, messages, companies, ledgers, watchers, traffic, accounts, agenda, outgoing }),
             Uuid::new_v4(),
         );
         tokio::spawn(send(store.clone(), origin, queue));
@@ -112,7 +116,17 @@ impl Bus {
     }
 
     fn deliver(&self, news: News) {
+        if let News::Work(AgentId { namespace, .. })
+        | News::Settled(AgentId { namespace, .. }, _)
+        | News::Spent(namespace)
+        | News::Issues(namespace)
+        | News::Traffic(namespace, _)
+        | News::Output(namespace) = &news
+        {
+            self.watchers.send(namespace, ());
+        }
         match news {
+            News::Output(_) => (),
             News::Work(agent) => {
                 self.agents.send(&agent, Nudge::Work);
                 self.agenda.has_work(agent);

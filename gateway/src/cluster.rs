@@ -125,6 +125,7 @@ impl Cluster {
 /// Tells this replica's connections, callers and publisher of edits.
 pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedReceiver<Edit>) {
     while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
+        gateway.bus.watchers.send(&namespace, ());
         if kind == Kind::Issue {
             gateway.agenda.issues_changed(&namespace);
             continue;

@@ -65,8 +65,8 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
 
 async fn sweep(store: Store) {
     loop {
-        if let Err(error) = store.sweep_traffic().await {
-            tracing::warn!(%error, "cannot clear out old traffic");
+        if let Err(error) = store.sweep_traffic().await.and(store.sweep_console().await) {
+            tracing::warn!(%error, "cannot clear out old rows");
         }
         tokio::time::sleep(SWEEP).await;
     }

@@ -15,6 +15,7 @@ mod bus;
 mod channels;
 mod chat;
 mod cluster;
+mod console;
 mod costs;
 mod dispatch;
 mod error;
@@ -78,6 +79,7 @@ struct Gateway {
     reviewer: Reviewer,
     proxy: Proxy,
     accounts: Accounts,
+    visitors: chat::widget::Limits,
     metrics: Metrics,
     /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
     work: TaskTracker,
@@ -109,6 +111,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         reviewer: Reviewer::new(client),
         proxy: Proxy::new()?,
         accounts: Accounts::new()?,
+        visitors: Default::default(),
         work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
@@ -164,6 +167,7 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/companies/{namespace}/v1/calls", get(costs::calls))
         .route("/companies/{namespace}/v1/notices", get(chat::notices))
         .route("/companies/{namespace}/v1/workspaces/{agent}", post(chat::workspace::transfer))
+        .route("/companies/{namespace}/v1/workspaces/{agent}/sessions", post(chat::workspace::adopt))
         .route("/companies/{namespace}/v1/channels", get(channels::status::list))
         .route("/companies/{namespace}/v1/pairings", get(channels::pairing::list))
         .route("/companies/{namespace}/v1/pairings/approve", post(channels::pairing::approve))
@@ -175,6 +179,8 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
         .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))
         .merge(api::routes())
+        .layer(middleware::from_fn_with_state(gateway.clone(), console::session::lend_token))
+        .merge(console::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(middleware::from_fn_with_state(gateway.clone(), metrics::count_request))

@@ -37,40 +37,23 @@ async fn the_committed_definitions_are_current_and_document_every_field() {
     }
 }
 
-async fn route(manifests: impl AsRef<[u8]>, message: &Value) -> Result<Value, String> {
+pub(crate) async fn route(manifests: impl AsRef<[u8]>, message: &Value) -> Result<Value, String> {
     let printed =
         run(&mut cadre(&["route", "-f", "-", "-o", "json", "--message", &message.to_string()]), manifests).await?;
     Ok(printed.parse().unwrap())
 }
 
-/// An OpenClaw configuration as manifests. Its order becomes priority, its default agent is named,
-/// and a binding to an agent that it lacks goes to that one.
-fn manifests(config: &Value) -> String {
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let agents = list(&config["agents"]["list"]);
-    let default = agents.iter().find(|agent| agent["default"] == true).or(agents.first()).map(|agent| &agent["id"]);
-    let mut session = config["session"].clone();
-    if let Some(links) = session["identityLinks"].as_object() {
-        session["identityLinks"] = links.iter().map(|(name, ids)| json!({"name": name, "ids": ids})).collect();
-    }
-    let mut text = Company::manifest("Company", "default", &json!({"defaultAgent": default, "session": session}));
-    text.extend(agents.iter().map(|agent| Company::manifest("Agent", agent["id"].as_str().unwrap(), &json!({}))));
-    for (index, binding) in list(&config["bindings"]).iter().enumerate() {
-        let agent = default
-            .filter(|_| agents.iter().all(|agent| agent["id"] != binding["agentId"]))
-            .unwrap_or(&binding["agentId"]);
-        let spec = json!({"agent": agent, "priority": -(index as i64), "match": binding["match"]});
-        text += &Company::manifest("Binding", &format!("b{}", 99 - index), &spec);
-    }
-    text
-}
-
 #[tokio::test]
-async fn routing_agrees_with_openclaw_in_every_case() {
+async fn routing_agrees_with_openclaw_in_every_case_after_import() {
     let cases: Vec<Value> = serde_json::from_str(include_str!("../cases/routing.json")).unwrap();
     assert_eq!(cases.len(), 36);
     for case in cases {
-        let route = route(manifests(&case["config"]), &case["message"]).await.unwrap();
+        let route = route(
+            run(&mut cadre(&["import", "openclaw", "-"]), case["config"].to_string()).await.unwrap(),
+            &case["message"],
+        )
+        .await
+        .unwrap();
         let key = route["sessionKey"].as_str().unwrap().to_lowercase();
         assert_eq!(
             json!({"agentId": route["agentId"], "matchedBy": route["matchedBy"], "sessionKey": key}),

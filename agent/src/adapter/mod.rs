@@ -53,11 +53,7 @@ impl Job<'_> {
 
     /// `said` is the program's own words. Strangers get none of them, and nobody a variable's value.
     fn failure(&self, what: impl std::fmt::Display, said: &str) -> Failure {
-        let values = std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CADRE_"));
-        let secrets = values.filter_map(|(_, value)| value.into_string().ok()).chain([self.run.key.clone()]);
-        let hidden = secrets
-            .filter(|value| value.len() >= 8)
-            .fold(said.trim().to_owned(), |said, value| said.replace(&value, "[hidden]"));
+        let hidden = crate::text::hide_variables(said.trim(), &self.run.key);
         let message = match hidden.is_empty() || self.run.input.shared_audience {
             true => what.to_string(),
             false => format!("{what}: {}", crate::text::shorten(&hidden, 1500)),

@@ -45,6 +45,10 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&forms.join("|")).expect("it is constant")
 });
 
+pub(super) fn redact(text: &str) -> String {
+    CREDENTIALS.replace_all(text, "${name}[redacted]").into_owned()
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Source {
@@ -73,7 +77,7 @@ fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
     let (mut cut, mut redacted, mut kept, mut bytes) = (false, false, Vec::new(), 0);
     for (role, text) in rows.iter().rev() {
         let plain = if *role == "assistant" { SCAFFOLDING.replace_all(text, "") } else { text.into() };
-        let safe = CREDENTIALS.replace_all(&plain, "${name}[redacted]");
+        let safe = redact(&plain);
         let mut row = json!({"role": role, "text": format!("{:.TEXT_CHARS$}", safe.trim())});
         if kept.is_empty() && row.to_string().len() > most_bytes {
             row["text"] = json!("[This message is too large to show.]");

@@ -7,6 +7,7 @@ mod files;
 mod history;
 mod patch;
 mod process;
+mod watch;
 mod web;
 
 use std::{collections::BTreeMap, io};
@@ -17,11 +18,14 @@ pub(crate) use files::{Files, Read};
 pub(crate) use process::Processes;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+pub(crate) use watch::Watch;
 
 use crate::{Agent, cell::Cell, mcp, memory, text::shorten, transcript::Call};
 
 /// The most output that one call returns, if the model's window has room for it.
 const OUTPUT_BYTES: usize = 50_000;
+/// How much of one result people are shown.
+const WATCHED_BYTES: usize = 4000;
 
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
@@ -31,15 +35,22 @@ pub(crate) struct Toolbox<'a> {
     /// What its skills add to commands.
     variables: BTreeMap<String, String>,
     pub(crate) mcp: mcp::Offer<'a>,
+    watch: Watch,
 }
 
 impl<'a> Toolbox<'a> {
-    pub(crate) async fn open(agent: &'a Agent, run: &'a Run, cell: Cell, variables: BTreeMap<String, String>) -> Self {
+    pub(crate) async fn open(
+        agent: &'a Agent,
+        run: &'a Run,
+        cell: Cell,
+        variables: BTreeMap<String, String>,
+        watch: Watch,
+    ) -> Self {
         let (mcp, may_elevate) =
             (mcp::Offer::of(agent, run).await, run.setup.sandbox.as_ref().is_some_and(|sandbox| sandbox.may_elevate));
         let definitions =
             run.tools.iter().filter_map(|name| catalogue::define(name, may_elevate)).chain(mcp.definitions()).collect();
-        Self { agent, run, cell, definitions, variables, mcp }
+        Self { agent, run, cell, definitions, variables, mcp, watch }
     }
 
     /// About an eighth of the window.
@@ -59,6 +70,19 @@ impl<'a> Toolbox<'a> {
     }
 
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
+        self.watch.show(&format!("▸ {:.64} {}\n", call.name, shorten(&call.arguments.to_string(), 600)));
+        let result = self.dispatch(call).await;
+        // A command's output has been shown as it came.
+        let shown = match (&result, call.name == "exec") {
+            (Ok(_), true) => String::new(),
+            (Ok(output), false) => shorten(output, WATCHED_BYTES),
+            (Err(error), _) => format!("Error: {:.500}", error.to_string().lines().next().unwrap_or_default()),
+        };
+        self.watch.show(&format!("{shown}\n"));
+        result
+    }
+
+    async fn dispatch(&self, call: &Call) -> io::Result<String> {
         let (&Self { agent, run, .. }, name, limit) = (self, call.name.as_str(), self.limit());
         if !self.definitions.iter().any(|tool| tool.name == name) {
             return Err(io::Error::other(format!("you have no tool named {name}")));

@@ -24,12 +24,14 @@ const LINGER: Duration = Duration::from_millis(500);
 /// How long `poll`, `kill` and `write` wait.
 const MOMENT: Duration = Duration::from_secs(2);
 
+const GLANCE: Duration = Duration::from_millis(300);
+
 type Ending = Result<(), String>;
 
 /// Dropping it kills the command.
 pub(super) struct Job {
-    /// All of it, and what has not been given out.
-    output: Arc<Mutex<[Output; 2]>>,
+    /// All of it, what has not been given out, and what has not been shown to those who watch.
+    output: Arc<Mutex<[Output; 3]>>,
     ending: watch::Receiver<Option<Ending>>,
     input: Option<ChildStdin>,
     alive: Option<DropGuard>,
@@ -43,7 +45,7 @@ impl Job {
     pub(super) fn start(mut group: Group, reader: io::PipeReader, seconds: u64, limit: usize) -> io::Result<Self> {
         let (mut reader, input) = (pipe::Receiver::from_owned_fd(reader.into())?, group.child.stdin.take());
         let (output, (done, ending), killed) =
-            (Arc::new(Mutex::new([limit; 2].map(Output::new))), watch::channel(None), CancellationToken::new());
+            (Arc::new(Mutex::new([limit; 3].map(Output::new))), watch::channel(None), CancellationToken::new());
         let job = Self { output: output.clone(), ending, input, alive: Some(killed.clone().drop_guard()) };
         tokio::spawn(async move {
             let mut read = std::pin::pin!(futures::future::maybe_done(drain(&mut reader, |bytes| output
@@ -73,6 +75,17 @@ impl Job {
 
     pub(super) fn news(&self) -> String {
         self.output.lock()[1].take_text()
+    }
+
+    /// As [`Self::ending`], and meanwhile shows what it prints.
+    pub(super) async fn watched(&mut self, watch: &super::Watch) -> Ending {
+        loop {
+            let ending = timeout(GLANCE, self.ending()).await;
+            watch.show(&self.output.lock()[2].take_text());
+            if let Ok(ending) = ending {
+                return ending;
+            }
+        }
     }
 
     fn state(&self) -> String {

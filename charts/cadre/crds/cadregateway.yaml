@@ -230,6 +230,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              namespace:
+                description: Where Cadre is installed, which is how `cadre` finds the gateway.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
                 format: int64

@@ -19,10 +19,13 @@ spec:
   - host: {{ quote .host }}
     http:
       paths:
-      {{- range list "/companies" "/api" "/hooks" }}
+      {{- range list "/companies" "/api" "/hooks" "/console" "/webchat" }}
       - path: {{ . }}
         pathType: Prefix
         backend: {service: {name: cadre-gateway, port: {name: http}}}
       {{- end }}
+      - path: /
+        pathType: Exact
+        backend: {service: {name: cadre-gateway, port: {name: http}}}
 {{- end }}
 {{- end }}

@@ -50,3 +50,10 @@ pub(crate) async fn start_gateway(
     let probe = format!("{}/readyz", folder.gateway_url());
     servers.start(server, async || answers_ok(&probe).await).await
 }
+
+pub(crate) async fn console_link(folder: &Folder) -> Result<String> {
+    let (url, client) = (folder.gateway_url(), reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?);
+    let response = client.post(format!("{url}/console/_/links")).bearer_auth(&folder.state.admin_token).send().await?;
+    let made: serde_json::Value = response.error_for_status()?.json().await?;
+    Ok(format!("{url}{}", made["path"].as_str().unwrap_or_default()))
+}

@@ -180,7 +180,7 @@ impl Folder {
     /// Writes the file that points a shell at this instance. Returns its path, quoted for that shell.
     pub(crate) fn write_shell_file(&self, cadre: &Path, kubectl: &Path) -> Result<String> {
         private_folder(&self.path("bin"))?;
-        for (name, target) in [("bin/cadre", cadre), ("bin/kubectl", kubectl)] {
+        for (name, target) in [("bin/cadre", cadre), ("bin/kubectl-cadre", cadre), ("bin/kubectl", kubectl)] {
             let (link, target) = (self.path(name), target.canonicalize()?);
             if link.is_symlink() {
                 fs::remove_file(&link)?;

@@ -107,6 +107,7 @@ async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) ->
         folder.gateway_url(),
         folder.path("logs").display()
     );
+    println!("This link signs you in to the console, once: {}", cadre::console_link(folder).await?);
     if let Some(quickstart) = &quickstart {
         println!("{}", quickstart.summary());
     }

@@ -112,7 +112,8 @@ impl Reconciled for CadreGateway {
         let live = json!(caches.deployments.get(home, NAME));
         let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
         let report = Report::ready("Reconciled", "its pods have the current spec")
-            .field("availableReplicas", Some(count("availableReplicas")));
+            .field("availableReplicas", Some(count("availableReplicas")))
+            .field("namespace", Some(home));
         let Some(workload) = workload(self, context) else {
             let secret = &self.spec.database.secret_key_ref;
             let message = format!(

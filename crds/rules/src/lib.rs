@@ -9,6 +9,7 @@ pub mod budget;
 pub mod builtin;
 pub mod channels;
 pub mod commands;
+pub mod conditions;
 pub mod endpoint;
 pub mod hiring;
 pub mod issues;

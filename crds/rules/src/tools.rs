@@ -43,6 +43,12 @@ fn listed(list: &[String], tool: &str, aliases: &[&str]) -> bool {
     entries(list).any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
 }
 
+/// The built-in tools that both lists name.
+pub fn in_both(one: &[String], other: &[String]) -> Vec<&'static str> {
+    let both = CATALOGUE.iter().filter(|(tool, aliases)| listed(one, tool, aliases) && listed(other, tool, aliases));
+    both.map(|(tool, _)| *tool).collect()
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolPolicy {
     /// All layers merged, with `deny` accumulated.

@@ -81,6 +81,8 @@ pub struct Parcel {
     pub pieces: Vec<Piece>,
     /// Links and other things that are no files.
     pub skipped: Vec<String>,
+    /// Whether they go among the transcripts, rather than into the workspace.
+    pub are_transcripts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -24,6 +24,9 @@ pub const PING_SECONDS: u64 = 10;
 /// The longest reply. An agent ends a turn that would say more.
 pub const REPLY_BYTES: usize = 1 << 20;
 
+/// How much of a run's tool output is kept for people to watch.
+pub const OUTPUT_BYTES: usize = 128 << 10;
+
 /// `false` on an error that another try will not mend. The OpenAI and Anthropic SDKs obey it too.
 pub const RETRY_HEADER: &str = "x-should-retry";
 
@@ -62,6 +65,11 @@ pub enum ToGateway {
     Ended {
         run: Uuid,
         outcome: Outcome,
+    },
+    /// The next lines of what the run's tools do and print, for people to watch.
+    Output {
+        run: Uuid,
+        text: String,
     },
     Found(Findings),
     /// The agent is stopping. It finishes the runs that it has and wants no more.
@@ -153,6 +161,12 @@ pub struct Input {
 }
 
 impl Input {
+    /// Its text, and the names of its files.
+    pub fn shown(&self) -> String {
+        let lines = [self.text.clone()].into_iter().chain(self.files.iter().map(|file| format!("📎 {}", file.name)));
+        Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
+    }
+
     pub fn is_transfer(&self) -> bool {
         matches!(self.command, Some(Command::Pull { .. } | Command::Push(_)))
     }

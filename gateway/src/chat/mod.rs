@@ -6,6 +6,7 @@ mod relay;
 mod request;
 mod respond;
 mod wait;
+pub(crate) mod widget;
 pub(crate) mod workspace;
 
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use cadre_protocol::Outcome;
+use cadre_crds::ChannelType;
+use cadre_protocol::{File, Outcome};
 use cadre_rules::{
     CompanyView,
     reset::{self, Conversation},
@@ -42,7 +44,6 @@ use crate::{
     post::board_session,
 };
 
-const CHANNEL: &str = "api";
 const ID_PREFIX: &str = "chatcmpl-";
 
 pub(crate) fn completion_id(message: Uuid) -> String {
@@ -64,7 +65,7 @@ struct Destination {
 
 fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> Message {
     let peer = user.map(|id| Peer { kind: PeerKind::Direct, id: id.into() });
-    Message { channel: CHANNEL.into(), account_id: channel.spec.account_id.clone(), peer, ..Message::default() }
+    Message { peer, ..Message::default() }.on(&channel.spec)
 }
 
 async fn destination(
@@ -85,7 +86,7 @@ async fn destination(
             let session_key = chat.user.as_ref().map(|picked| routing::caller_session_key(&agent, user.name(), picked));
             Ok(Destination { agent, session_key, shared_audience: false })
         }
-        Caller::Channel(channel) => {
+        Caller::Channel(channel) | Caller::Visitor(channel, _) => {
             // A stranger does not choose whose Budget pays.
             chat.booking = Booking::default();
             let route = view.route(&channel_message(channel, chat.user.as_deref()));
@@ -112,12 +113,21 @@ pub(crate) async fn create(
 ) -> Result<Response, ApiError> {
     let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
     let body = read_body(body, BODY_MEBIBYTES).await;
-    let mut chat =
+    let chat =
         Chat::parse(&body.map_err(|error| {
             if error.status == StatusCode::PAYLOAD_TOO_LARGE { request::too_large() } else { error }
         })?)?;
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    let key = request::name("Idempotency-Key", key)?;
+    answer(gateway, namespace, caller, chat, request::name("Idempotency-Key", key)?).await
+}
+
+async fn answer(
+    gateway: Arc<Gateway>,
+    namespace: String,
+    caller: Caller,
+    mut chat: Chat,
+    key: Option<String>,
+) -> Result<Response, ApiError> {
     let view = gateway.cluster.view(&namespace);
     let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
     let spec = view.available(&to.agent)?;
@@ -162,13 +172,26 @@ pub(crate) async fn create(
     }
     let (id, now) = (Uuid::now_v7(), Utc::now());
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
+    waiter.is_discreet = matches!(caller, Caller::Visitor(..));
     if let Some(stop) = tenant.books(&limits).await?.stop(&limits, &agent.name) {
         // A message that is stored under this key is held or answered, and its sender is to know which.
         let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else { return Err(stop.into()) };
         waiter.join(first);
         return respond::to(waiter, now, chat.stream, chat.include_usage).await;
     }
-    let stale_before = reset::stale_before(view.session(), CHANNEL, Conversation::Direct, now);
+    let kind = if waiter.is_discreet { ChannelType::Webchat } else { ChannelType::Api };
+    let stale_before = reset::stale_before(view.session(), kind.as_str(), Conversation::Direct, now);
+    for (name, bytes) in std::mem::take(&mut chat.files) {
+        let full = || {
+            ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "QueueFull",
+                "too many files are on their way; try again later",
+            )
+        };
+        let id = tenant.keep_file(id, &bytes).await?.ok_or_else(|| full().retry_after(60))?;
+        chat.input.files.push(File { id, name });
+    }
     let Chat { stream, include_usage, input, booking, .. } = chat;
     // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
     let accept = tokio::spawn(async move {
@@ -265,7 +288,7 @@ pub(crate) async fn models(
 ) -> Result<Json<Value>, ApiError> {
     let view = gateway.cluster.view(&namespace);
     let mut names = match gateway.caller(&headers, &namespace, &view).await? {
-        Caller::Channel(channel) => {
+        Caller::Channel(channel) | Caller::Visitor(channel, _) => {
             let route = view.route(&channel_message(&channel, None));
             Vec::from_iter(route.held.is_none().then_some(route.agent_id))
         }

@@ -13,6 +13,7 @@ const NAME_BYTES: usize = 256;
 pub(super) const BODY_MEBIBYTES: usize = 16;
 const TEXT_MEBIBYTES: usize = 4;
 const IMAGES: usize = 64;
+const FILES: usize = 10;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
 /// A request that has passed every check that needs no cluster.
@@ -23,6 +24,8 @@ pub(super) struct Chat {
     pub(super) stream: bool,
     pub(super) include_usage: bool,
     pub(super) input: Input,
+    /// Each with its name.
+    pub(super) files: Vec<(String, Vec<u8>)>,
     pub(super) booking: Booking,
 }
 
@@ -94,6 +97,7 @@ struct Part {
     kind: String,
     text: Option<String>,
     image_url: Option<Value>,
+    file: Option<Value>,
 }
 
 pub(super) fn too_large() -> ApiError {
@@ -143,8 +147,14 @@ impl Chat {
 
         let (temperature, top_p) = (wire.temperature, wire.top_p);
         let mut input = Input { max_output_tokens, temperature, top_p, stop, ..Input::default() };
+        let (mut files, mut file_bytes) = (Vec::new(), 0);
         for (index, Message { role, content }) in wire.messages.into_iter().enumerate() {
-            let (text, images) = parts(index, content)?;
+            let (text, images) = parts(index, content, &mut files)?;
+            file_bytes = file_bytes.max(files.iter().map(|(_, bytes)| bytes.len().div_ceil(3) * 4).sum());
+            if role == Role::Assistant {
+                // The agent has had those of earlier turns.
+                files.clear();
+            }
             check(images.is_empty() || role == Role::User, "only a user's message may have images")?;
             match role {
                 Role::System | Role::Developer => input.instructions.push(text),
@@ -155,14 +165,16 @@ impl Chat {
         }
         let images: Vec<_> = input.history.iter().flat_map(|said| &said.images).collect();
         check(images.len() <= IMAGES, &format!("a request has at most {IMAGES} images"))?;
-        if body.len() > (TEXT_MEBIBYTES << 20) + images.iter().map(|image| image.data.len()).sum::<usize>() {
+        check(files.len() <= FILES, &format!("a message has at most {FILES} files"))?;
+        if body.len() > (TEXT_MEBIBYTES << 20) + file_bytes + images.iter().map(|image| image.data.len()).sum::<usize>()
+        {
             return Err(too_large());
         }
         // All that the user said since the agent last spoke is the new message.
         let new = input.history.iter().rposition(|said| said.by_agent).map_or(0, |index| index + 1);
         let (texts, images): (Vec<_>, Vec<_>) = input.history.drain(new..).map(|said| (said.text, said.images)).unzip();
         (input.text, input.images) = (texts.join("\n\n"), images.concat());
-        let said_something = !input.text.trim().is_empty() || !input.images.is_empty();
+        let said_something = !input.text.trim().is_empty() || !input.images.is_empty() || !files.is_empty();
         check(said_something, "messages must end with a user message that has some text or an image")?;
         input.history.retain(|said| !said.text.trim().is_empty() || !said.images.is_empty());
         let Metadata { project, issue } = wire.metadata.unwrap_or_default();
@@ -172,12 +184,17 @@ impl Chat {
             stream: wire.stream.unwrap_or(false),
             include_usage: wire.stream_options.and_then(|options| options.include_usage).unwrap_or(false),
             input,
+            files,
             booking: Booking { project: name("metadata.project", project)?, issue: name("metadata.issue", issue)? },
         })
     }
 }
 
-fn parts(index: usize, content: Option<Content>) -> Result<(String, Vec<Image>), ApiError> {
+fn parts(
+    index: usize,
+    content: Option<Content>,
+    files: &mut Vec<(String, Vec<u8>)>,
+) -> Result<(String, Vec<Image>), ApiError> {
     let parts = match content {
         None => Vec::new(),
         Some(Content::Text(text)) => return Ok((text, Vec::new())),
@@ -191,10 +208,22 @@ fn parts(index: usize, content: Option<Content>) -> Result<(String, Vec<Image>),
             ("image_url", _, Some(url)) => images.push(image(&url).ok_or_else(|| {
                 refusal("an image is a PNG, JPEG, WebP or GIF in a URL such as data:image/png;base64,...")
             })?),
-            _ => return Err(refusal("only parts of type text and image_url are supported")),
+            ("file", ..) => files.push(
+                part.file
+                    .as_ref()
+                    .and_then(file)
+                    .ok_or_else(|| refusal("a file has a filename, and file_data in base64"))?,
+            ),
+            _ => return Err(refusal("only parts of type text, image_url and file are supported")),
         }
     }
     Ok((texts.join("\n"), images))
+}
+
+fn file(file: &Value) -> Option<(String, Vec<u8>)> {
+    let data = file["file_data"].as_str()?;
+    let data: String = data.rsplit(',').next()?.split_ascii_whitespace().collect();
+    Some((crate::channels::file_name(file["filename"].as_str(), None), BASE64_STANDARD.decode(data).ok()?))
 }
 
 /// No other URL is taken: a model server inside the cluster would fetch it for a stranger.

@@ -34,6 +34,8 @@ pub(super) struct Waiter {
     tenant: Tenant,
     pub(super) agent: AgentId,
     pub(super) id: Uuid,
+    /// Whether the caller is to be told no more of a failure than that there was one.
+    pub(super) is_discreet: bool,
     sender: String,
     progress: Subscription<Uuid, Progress>,
     merged_into: Option<Uuid>,
@@ -66,6 +68,7 @@ impl Waiter {
             tenant,
             agent,
             id,
+            is_discreet: false,
             sender,
             progress,
             merged_into: None,
@@ -88,7 +91,9 @@ impl Waiter {
             if self.look_at <= Instant::now()
                 && let Some(result) = self.look().await
             {
-                return Step::Done(result);
+                return Step::Done(
+                    result.map_err(|error| if self.is_discreet { super::widget::discreet(error) } else { error }),
+                );
             }
             tokio::select! {
                 progress = self.progress.next() => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
+    Json,
     body::Body,
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
@@ -10,6 +11,9 @@ use axum::{
 };
 use cadre_protocol::Input;
 use cadre_store::{Booking, Handling};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::wait::{Step, Waiter};
@@ -21,6 +25,42 @@ use crate::{
     post::Letter,
 };
 
+async fn authorize(gateway: &Gateway, headers: &HeaderMap, namespace: &str, agent: &str) -> Result<Caller, ApiError> {
+    let caller = gateway.caller(headers, namespace, &gateway.cluster.view(namespace)).await?;
+    let Caller::User(user) = &caller else {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
+    };
+    gateway.reviewer.require(user, Right::WORKSPACE, namespace, Some(agent)).await?;
+    Ok(caller)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Adopted {
+    key: String,
+    id: Uuid,
+    last_used: DateTime<Utc>,
+}
+
+/// Continues a session from a transcript that has been pushed.
+pub(crate) async fn adopt(
+    State(gateway): State<Arc<Gateway>>,
+    Path((namespace, name)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>, ApiError> {
+    authorize(&gateway, &headers, &namespace, &name).await?;
+    gateway.cluster.view(&namespace).available(&name)?;
+    let is_sound = |Adopted { key, .. }: &Adopted| {
+        key.starts_with(&format!("agent:{name}:")) && key.len() <= 1024 && !key.contains(char::is_control)
+    };
+    let session = serde_json::from_slice(&read_body(body, 1).await?).ok().filter(is_sound);
+    let Adopted { key, id, last_used } =
+        session.ok_or_else(|| ApiError::invalid("send one of this agent's keys, an id and lastUsed"))?;
+    let tenant = gateway.cluster.tenant(&namespace).await?;
+    Ok(Json(json!({"adopted": tenant.adopt_session(&name, &key, id, last_used.max(DateTime::UNIX_EPOCH)).await?})))
+}
+
 pub(crate) async fn transfer(
     State(gateway): State<Arc<Gateway>>,
     Path((namespace, name)): Path<(String, String)>,
@@ -28,11 +68,7 @@ pub(crate) async fn transfer(
     body: Body,
 ) -> Result<impl IntoResponse, ApiError> {
     let view = gateway.cluster.view(&namespace);
-    let caller = gateway.caller(&headers, &namespace, &view).await?;
-    let Caller::User(user) = &caller else {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
-    };
-    gateway.reviewer.require(user, Right("create", "agents/workspace"), &namespace, Some(&name)).await?;
+    let caller = authorize(&gateway, &headers, &namespace, &name).await?;
     let input = Input { command: serde_json::from_slice(&read_body(body, 2).await?).ok(), ..Input::default() };
     if !input.is_transfer() {
         return Err(ApiError::invalid("the body is a pull or a push, as `cadre workspace` sends it"));

@@ -3,7 +3,9 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
-use cadre_protocol::{ADAPTER_FAILED, Failure, Findings, Outcome, PING_SECONDS, REPLY_BYTES, Run, ToAgent, ToGateway};
+use cadre_protocol::{
+    ADAPTER_FAILED, Failure, Findings, OUTPUT_BYTES, Outcome, PING_SECONDS, REPLY_BYTES, Run, ToAgent, ToGateway,
+};
 use cadre_rules::budget::{Scope, Stop};
 use cadre_store::{ATTEMPTS, Ending, Lease, Link, MessageState, Tenant};
 use serde_json::json;
@@ -56,6 +58,8 @@ struct LiveRun {
     began: Instant,
     /// Bytes of text so far.
     said: usize,
+    /// Bytes of tool output so far.
+    shown: usize,
     /// A failure that is committed at `until`. The run stays open meanwhile, which spaces the
     /// attempts out and keeps its session's later messages behind it.
     backing_off: Option<Failure>,
@@ -221,6 +225,7 @@ impl Connection {
                         blocks,
                         began,
                         said: 0,
+                        shown: 0,
                         backing_off: None,
                         until,
                     },
@@ -264,6 +269,13 @@ impl Connection {
                     None => self.gateway.bus.text(run.message, run.said, &text),
                 }
                 run.said += text.len();
+            }
+            ToGateway::Output { run: id, text } => {
+                if let Some(run) = self.runs.get_mut(&id).filter(|run| run.shown + text.len() <= OUTPUT_BYTES) {
+                    run.shown += text.len().max(1);
+                    self.tenant.add_output(id, &text).await?;
+                    self.gateway.bus.publish(News::Output(self.agent.namespace.clone()));
+                }
             }
             ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
             ToGateway::Ended { run: id, outcome } => {

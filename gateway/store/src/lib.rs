@@ -11,6 +11,7 @@ mod inbox;
 mod issues;
 mod leases;
 mod ledger;
+mod logins;
 mod media;
 mod pairings;
 mod routines;

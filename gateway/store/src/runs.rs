@@ -88,6 +88,21 @@ impl Tenant {
         Ok(query.bind(self.id).bind(agent).bind(only).fetch_all(&self.pool).await?)
     }
 
+    pub async fn add_output(&self, run: Uuid, text: &str) -> Result<()> {
+        let query =
+            sqlx::query("insert into run_output (run, text) select id, $3 from runs where id = $2 and tenant = $1");
+        Ok(query.bind(self.id).bind(run).bind(text.replace('\0', "\u{fffd}")).execute(&self.pool).await.map(drop)?)
+    }
+
+    /// What the run's tools have done and printed.
+    pub async fn output(&self, run: Uuid) -> Result<String> {
+        let query = sqlx::query_scalar(
+            "select coalesce(string_agg(text, '' order by seq), '') from run_output o join runs r on r.id = o.run
+             where r.id = $2 and r.tenant = $1",
+        );
+        Ok(query.bind(self.id).bind(run).fetch_one(&self.pool).await?)
+    }
+
     /// Takes the agent's connection from whoever had it, and puts their runs' messages back.
     /// Also returns the messages for which that was the last attempt.
     pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(Link, Vec<Uuid>)> {

@@ -97,6 +97,21 @@ impl Tenant {
         Ok(())
     }
 
+    /// Gives a key a transcript that came from elsewhere. Returns false if the key has another.
+    pub async fn adopt_session(&self, agent: &str, key: &str, id: Uuid, last_used: DateTime<Utc>) -> Result<bool> {
+        // A transcript belongs to one key, so that nobody reads another's by naming it.
+        let query = sqlx::query_scalar(
+            "with adopted as (
+                 insert into sessions (tenant, agent, key, id, last_used) select $1, $2, $3, $4, least($5, now())
+                 where not exists (select from sessions where tenant = $1 and id = $4)
+                     and not exists (select from inbox where tenant = $1 and session_id = $4)
+                 on conflict do nothing returning id
+             )
+             select exists (select from adopted) or exists (select from sessions where (tenant, agent, key, id) = ($1, $2, $3, $4))",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(key).bind(id).bind(last_used).fetch_one(&self.pool).await?)
+    }
+
     /// Oldest first.
     pub async fn open_messages(&self, agent: &str, key: &str) -> Result<Vec<Open>> {
         let query = sqlx::query_as(
@@ -192,7 +207,7 @@ impl Tenant {
                 .chain(rest)
                 .map(|body| serde_json::from_str(&body))
                 .collect::<serde_json::Result<_>>()?;
-            let asked = Vec::from_iter(inputs.iter().map(|input| input.text.as_str())).join("\n\n");
+            let asked = Vec::from_iter(inputs.iter().map(Input::shown)).join("\n\n");
             let answered = if inputs[0].is_transfer() { String::new() } else { said(reply)? };
             Ok(Exchange { at, asked: format!("{asked:.8000}"), answered: format!("{answered:.8000}") })
         };

@@ -1,6 +1,7 @@
 //! Tests on a real kubelet. They share one release of the chart, so they run one at a time.
 
 mod chart;
+mod cli;
 mod gitops;
 mod pods;
 mod race;

@@ -35,7 +35,7 @@ pub(crate) async fn stranger_calls(
 }
 
 /// Serves these routes on loopback, and returns their URL.
-async fn serve(routes: axum::Router) -> String {
+pub(crate) async fn serve(routes: axum::Router) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, routes).into_future());

@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share.
 
+mod browser;
 pub mod chats;
 mod cluster;
 mod company;
@@ -10,6 +11,7 @@ mod site;
 
 use std::{fmt::Debug, time::Duration};
 
+pub use browser::Browser;
 pub use cluster::{Cluster, HOME};
 pub use company::{Answer, Company, Stream};
 pub use instance::{Instance, Process, cadre, free_port, scratch};

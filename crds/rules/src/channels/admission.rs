@@ -57,10 +57,13 @@ pub enum Refusal {
     MemberNotListed,
 }
 
-/// Whether a sender may be anyone: on `api` and IRC, because they may claim any name.
+/// Whether a sender may be anyone: on `api`, `webchat` and IRC, because they may claim any name.
 pub fn admits_anyone(spec: &ChannelSpec) -> bool {
     let is_starred = || spec.allow_from.iter().flatten().any(|entry| plain(spec.type_, entry) == "*");
-    matches!(spec.type_, ChannelType::Api | ChannelType::Irc) || spec.dm_policy == Some(DmPolicy::Open) || is_starred()
+    !spec.type_.is_platform()
+        || spec.type_ == ChannelType::Irc
+        || spec.dm_policy == Some(DmPolicy::Open)
+        || is_starred()
 }
 
 /// The entries of `groups` that cover a message, the most specific first.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cadre_crds::{Broadcast, Channel, ChannelType};
+use cadre_crds::{Broadcast, Channel};
 use kube::ResourceExt;
 
 use crate::{
@@ -22,7 +22,7 @@ pub enum Unreachable {
 impl CompanyView {
     /// The Channels that stand for an account on a chat platform.
     pub fn chat_channels(&self) -> impl Iterator<Item = &Arc<Channel>> {
-        self.router.channels().filter(|channel| channel.spec.type_ != ChannelType::Api)
+        self.router.channels().filter(|channel| channel.spec.type_.is_platform())
     }
 
     /// The Channel of this name, else the default account of this type. With `agent`, only one that it is bound to.
@@ -53,7 +53,8 @@ impl CompanyView {
         let (platform, all) =
             (normal_channel(platform), self.company.iter().flat_map(|c| c.spec.broadcast.iter().flatten()));
         all.filter(move |broadcast| {
-            platform != "api" && broadcast.channel.as_ref().is_none_or(|only| normal_channel(only) == platform)
+            !matches!(&*platform, "api" | "webchat")
+                && broadcast.channel.as_ref().is_none_or(|only| normal_channel(only) == platform)
         })
     }
 

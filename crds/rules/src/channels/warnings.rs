@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use cadre_crds::{Binding, Channel, ChannelType, DmPolicy};
+use cadre_crds::{Binding, Channel, DmPolicy};
 use kube::ResourceExt;
 
 use super::{Target, admits_room};
@@ -65,7 +65,7 @@ impl CompanyView {
             })
         };
         let mut channels = self.router.taken_by(binding);
-        channels.retain(|channel| channel.spec.type_ != ChannelType::Api);
+        channels.retain(|channel| channel.spec.type_.is_platform());
         channels.sort_by_cached_key(|channel| channel.name_any());
         channels.iter().map(judge).reduce(Result::or)
     }

@@ -106,7 +106,7 @@ pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
 }
 
 /// OpenClaw's account id: lower case, with each run of other characters as one dash.
-pub(crate) fn normal_account(account: Option<&str>) -> String {
+pub fn normal_account(account: Option<&str>) -> String {
     let lower = account.unwrap_or_default().trim().to_lowercase();
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if lower.len() <= 64 && lower.starts_with(|c: char| c.is_ascii_alphanumeric()) && lower.chars().all(plain) {

@@ -10,9 +10,9 @@ use cadre_crds::{Binding, Channel, SessionSettings, Unmatched};
 use kube::ResourceExt;
 use serde::Serialize;
 
-pub(crate) use self::message::{comparable, normal_account, normal_channel};
+pub(crate) use self::message::{comparable, normal_channel};
 pub use self::{
-    message::{Message, Peer, PeerKind},
+    message::{Message, Peer, PeerKind, normal_account},
     rule::Tier,
     session_key::{caller_session_key, one_off_session_key},
 };

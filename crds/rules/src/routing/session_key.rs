@@ -58,7 +58,8 @@ impl Keys {
             Some(peer) if !peer.id.is_empty() => {
                 let person = self.person(channel, &peer.id);
                 let account = message.account_id.as_deref().unwrap_or("default");
-                match self.dm_scope.unwrap_or(unset) {
+                // A visitor reads their session's past, so no setting may give two the same one.
+                match self.dm_scope.filter(|_| channel != "webchat").unwrap_or(unset) {
                     DmScope::Main => self.main_key.clone(),
                     DmScope::PerPeer => format!("direct:{person}"),
                     DmScope::PerChannelPeer => format!("{channel}:direct:{person}"),

@@ -1,4 +1,8 @@
-//! `cadre pause`, `resume` and `export agent`.
+//! `cadre agents`, and `pause`, `resume` and `export agent`.
+
+mod add;
+mod bind;
+mod list;
 
 use std::io::{self, Write};
 
@@ -13,8 +17,28 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::{Cluster, fetch},
-    output,
+    output::Format,
 };
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Create an Agent. At a terminal and with no name, it asks.
+    Add(Box<add::Args>),
+    /// Send a channel's messages to an Agent.
+    Bind(bind::Args),
+    /// List the Agents.
+    List(list::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Add(args) => args.run().await,
+            Self::Bind(args) => args.run().await,
+            Self::List(args) => args.run().await,
+        }
+    }
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Named {
@@ -27,7 +51,12 @@ pub(crate) struct Named {
 #[derive(clap::Subcommand)]
 pub(crate) enum Export {
     /// An Agent, such as a hire, and the Budgets that cover it alone.
-    Agent(Named),
+    Agent {
+        #[command(flatten)]
+        named: Named,
+        #[arg(short, long, value_enum, default_value = "yaml")]
+        output: Format,
+    },
 }
 
 impl Named {
@@ -53,14 +82,13 @@ impl Named {
 
 impl Export {
     pub(crate) async fn run(self) -> Result<()> {
-        let Self::Agent(Named { agent, cluster }) = self;
+        let Self::Agent { named: Named { agent, cluster }, output } = self;
         let client = cluster.client().await?;
         let (_, agent) = fetch::<Agent>(&client, &agent).await?;
         let budgets = Api::<Budget>::default_namespaced(client).list(&ListParams::default()).await?;
         let own = budgets.iter().filter(|budget| Limit::of(budget).scope == Scope::Agent(agent.name_any()));
         let documents = [json!(agent)].into_iter().chain(own.map(|budget| json!(budget))).map(manifest);
-        let documents: Result<Vec<_>> = documents.map(|document| output::yaml(&document)).collect();
-        Ok(io::stdout().write_all(documents?.join("---\n").as_bytes())?)
+        crate::manifest::print(&Vec::from_iter(documents), output)
     }
 }
 

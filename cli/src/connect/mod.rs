@@ -1,6 +1,9 @@
 //! Finding the cluster and its gateway.
 
-use std::{fmt::Debug, net::IpAddr, path::PathBuf, time::Duration};
+mod token;
+mod tunnel;
+
+use std::{fmt::Debug, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use cadre_rules::workload::GATEWAY_EXTENSION;
@@ -10,7 +13,6 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use reqwest::{Method, RequestBuilder, Response, Url};
-use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -90,7 +92,7 @@ impl Cluster {
 #[derive(clap::Args)]
 #[command(after_help = "CADRE_TOKEN, if set, is sent instead of the kubeconfig's token.")]
 pub(crate) struct Target {
-    /// The gateway's URL [default: that of `cadre up`, from its kubeconfig]
+    /// The gateway's URL [default: that of `cadre up`, else a port-forward to the cluster's]
     #[arg(long, env = "CADRE_GATEWAY", value_name = "URL")]
     gateway: Option<Url>,
     #[command(flatten)]
@@ -101,6 +103,8 @@ pub(crate) struct Target {
 pub(crate) struct Company {
     http: reqwest::Client,
     pub(crate) gateway: Url,
+    /// Whether that address is a port-forward of this process.
+    pub(crate) is_tunnelled: bool,
     pub(crate) namespace: String,
     token: String,
 }
@@ -112,19 +116,22 @@ impl Target {
             Err(error) if given.is_none() || self.gateway.is_none() => return Err(error),
             config => config.ok(),
         };
-        let gateway = self.gateway.clone().or_else(|| self.cluster.gateway_url()).context(
-            "this kubeconfig names no gateway; pass --gateway URL, or for `cadre up` run the line that it printed",
-        )?;
-        let own = config.as_ref().and_then(|config| Some(config.auth_info.token.as_ref()?.expose_secret().to_owned()));
-        let token = given
-            .or(own)
-            .context("this kubeconfig holds no token; set CADRE_TOKEN to one from `kubectl create token`")?;
+        let known = self.gateway.clone().or_else(|| self.cluster.gateway_url());
+        let gateway = match (known.clone(), &config) {
+            (Some(url), _) => url,
+            (None, config) => tunnel::open(client(config.clone().context("pass --gateway URL")?)?).await?,
+        };
+        let token = match given {
+            Some(token) => token,
+            None => token::of(config.as_ref().context("set CADRE_TOKEN")?).await?,
+        };
         let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
         let http = if is_loopback(gateway.host_str()) { http.no_proxy() } else { http }.build()?;
         let namespace = self.cluster.namespace.clone().or(config.map(|config| config.default_namespace));
         Ok(Company {
             http,
             gateway,
+            is_tunnelled: known.is_none(),
             namespace: namespace.unwrap_or_else(|| "default".into()),
             token: token.trim().into(),
         })
@@ -136,7 +143,7 @@ impl Company {
         self.request_at(method, &[&["companies", &self.namespace, "v1"], path].concat())
     }
 
-    fn request_at(&self, method: Method, path: &[&str]) -> RequestBuilder {
+    pub(crate) fn request_at(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.gateway.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -165,6 +172,19 @@ impl Company {
     pub(crate) fn unreachable(&self) -> String {
         format!("cannot reach the gateway at {}; is `cadre up` running?", self.gateway)
     }
+}
+
+/// All of one kind in the client's namespace.
+pub(crate) async fn all<K>(client: &Client) -> kube::Result<Vec<Arc<K>>>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+{
+    Ok(Api::<K>::default_namespaced(client.clone())
+        .list(&Default::default())
+        .await?
+        .into_iter()
+        .map(Arc::new)
+        .collect())
 }
 
 /// The named object of the client's namespace.

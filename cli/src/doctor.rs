@@ -1,0 +1,174 @@
+//! `cadre doctor`: from the kubeconfig to the last condition, what works and what to do about the rest.
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, ensure};
+use cadre_crds::Status;
+use cadre_rules::conditions::troubles;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    connect::Target,
+    output::{Format, cell, explain, harmless},
+};
+
+/// An object that the controller has not seen in this long is not about to be.
+const UNSEEN_SECONDS: i64 = 15;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Check {
+    level: Level,
+    subject: String,
+    message: String,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn add(&mut self, level: Level, subject: impl ToString, message: impl ToString) {
+        self.0.push(Check { level, subject: subject.to_string(), message: message.to_string() });
+    }
+
+    async fn objects(&mut self, client: &Client) {
+        let (mut count, mut unseen, before) = (0, None, self.0.len());
+        for definition in cadre_crds::definitions() {
+            let names = &definition.spec.names;
+            let resource = ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk("cadre.dev", "v1alpha1", &names.kind),
+                &names.plural,
+            );
+            let api: Api<DynamicObject> = match definition.spec.scope == "Cluster" {
+                true => Api::all_with(client.clone(), &resource),
+                false => Api::default_namespaced_with(client.clone(), &resource),
+            };
+            let objects = match api.list(&Default::default()).await {
+                Ok(objects) => objects.items,
+                Err(kube::Error::Api(status)) if status.is_not_found() => {
+                    return self.add(
+                        Level::Failed,
+                        "Definitions",
+                        format_args!("the cluster has no kind {}; install or upgrade the chart", names.kind),
+                    );
+                }
+                // A tenant does not see the installation.
+                Err(_) if definition.spec.scope == "Cluster" => continue,
+                Err(error) => {
+                    self.add(Level::Warning, &names.kind, explain(&error.into()));
+                    continue;
+                }
+            };
+            match (&*names.kind, objects.is_empty()) {
+                ("Agent", true) => self.add(
+                    Level::Warning,
+                    "Company",
+                    "this namespace has no Agent; run `cadre agents add`, or choose another with -n",
+                ),
+                ("Budget", true) => self.add(Level::Warning, "Company", "no Budget limits what it spends"),
+                _ => (),
+            }
+            for object in objects {
+                let (subject, status) = (
+                    format!("{} {}", names.kind, object.name_any()),
+                    Status::deserialize(&object.data["status"]).unwrap_or_default(),
+                );
+                let edits = object
+                    .managed_fields()
+                    .iter()
+                    .filter(|edit| edit.subresource.is_none())
+                    .filter_map(|edit| edit.time.as_ref());
+                let is_old = edits
+                    .map(|time| time.0.as_second())
+                    .max()
+                    .is_none_or(|edited| chrono::Utc::now().timestamp() - edited > UNSEEN_SECONDS);
+                unseen = unseen
+                    .or((status.observed_generation != object.metadata.generation && is_old).then(|| subject.clone()));
+                for trouble in troubles(&status) {
+                    let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_);
+                    self.add(if is_fault { Level::Failed } else { Level::Warning }, &subject, &trouble.message);
+                }
+                if let Some(dead @ 1..) = object.data["status"]["runtime"]["deadLetters"].as_i64() {
+                    self.add(
+                        Level::Warning,
+                        &subject,
+                        format_args!("{dead} of its messages were given up on; see `cadre messages --state dead`"),
+                    );
+                }
+                count += 1;
+            }
+        }
+        if let Some(subject) = unseen {
+            self.add(
+                Level::Failed,
+                "Controller",
+                format_args!("it has not seen the last edit of {subject}; check that its pod runs"),
+            );
+        }
+        if self.0[before..].iter().all(|check| check.level != Level::Failed) {
+            self.add(
+                Level::Ok,
+                "Objects",
+                format_args!("{count} in namespace {}, and all are ready", client.default_namespace()),
+            );
+        }
+    }
+}
+
+impl Args {
+    async fn check(&self, checks: &mut Checks) -> Result<()> {
+        let client = self.target.cluster.client().await?;
+        checks.add(Level::Ok, "Cluster", format_args!("Kubernetes {}", client.apiserver_version().await?.git_version));
+        let gateway = async {
+            let company = self.target.company().await?;
+            let request = company
+                .request(Method::GET, &["messages"])
+                .query(&[("limit", 1)])
+                .timeout(std::time::Duration::from_secs(20));
+            company.json::<Value>(request).await
+        };
+        match gateway.await {
+            Ok(_) => checks.add(Level::Ok, "Gateway", "it takes your token, and reaches its database"),
+            Err(error) => checks.add(Level::Failed, "Gateway", explain(&error)),
+        }
+        checks.objects(&client).await;
+        Ok(())
+    }
+
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut checks = Checks::default();
+        if let Err(error) = self.check(&mut checks).await {
+            checks.add(Level::Failed, "Cluster", explain(&error));
+        }
+        self.output.print(&checks.0, Vec::new)?;
+        for Check { level, subject, message } in checks.0.iter().filter(|_| matches!(self.output, Format::Text)) {
+            let colour = [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red][*level as usize];
+            let (style, word) = (Style::new().fg_color(Some(colour.into())), cell(&serde_json::json!(level)));
+            writeln!(anstream::stdout(), "{style}{word:8}{style:#}{}", harmless(&format!("{subject}: {message}")))?;
+        }
+        ensure!(checks.0.iter().all(|check| check.level != Level::Failed), "some checks failed");
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! `cadre import`. Manifests go to standard output, and never hold a secret's value. What to run, and
+//! what was left behind, goes to standard error.
+
+mod models;
+mod openclaw;
+mod paperclip;
+mod report;
+mod setting;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use self::report::Report;
+use crate::{
+    connect::Target,
+    manifest,
+    output::Format,
+    validate::{self, Schemas},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// From openclaw.json.
+    Openclaw {
+        /// The file, or the state folder that has it.
+        file: PathBuf,
+        /// Once the manifests are applied: copy each agent's workspace and conversations in, and print no manifest.
+        #[arg(long)]
+        push: bool,
+        /// OpenClaw's state folder [default: the one that the file is in]
+        #[arg(long, value_name = "FOLDER")]
+        state: Option<PathBuf>,
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// From a Paperclip company package.
+    Paperclip {
+        /// The folder that has COMPANY.md.
+        folder: PathBuf,
+        #[command(flatten)]
+        options: Options,
+        /// The namespace to put in the manifests.
+        #[arg(short, long)]
+        namespace: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// For the agents that name none.
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Format,
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        let report = Report::default();
+        match self {
+            Self::Openclaw { file, push, state, options, target } => {
+                let imported = openclaw::import(&file, state, options.model, &report)?;
+                match push {
+                    true => openclaw::push(&imported.residents, &target.company().await?).await,
+                    false => finish(imported.manifests, &report, target.cluster.namespace.as_deref(), options.output),
+                }
+            }
+            Self::Paperclip { folder, options, namespace } => finish(
+                paperclip::import(&folder, options.model, &report)?,
+                &report,
+                namespace.as_deref(),
+                options.output,
+            ),
+        }
+    }
+}
+
+/// Manifests that the API server would refuse are printed all the same, to be mended by hand.
+fn finish(mut manifests: Vec<Value>, report: &Report, namespace: Option<&str>, format: Format) -> Result<()> {
+    if let Some(namespace) = namespace {
+        manifests.iter_mut().for_each(|manifest| manifest["metadata"]["namespace"] = namespace.into());
+    }
+    let own = manifests
+        .iter()
+        .filter(|manifest| manifest["apiVersion"] != "v1")
+        .map(|manifest| (PathBuf::new(), manifest.clone()));
+    let faults = validate::faults(&Vec::from_iter(own), &mut Schemas::default(), true);
+    manifest::print(&manifests, format)?;
+    report.print(namespace);
+    let faults =
+        Vec::from_iter(faults.iter().map(|fault| format!("  {} {}: {}", fault.kind, fault.name, fault.message)));
+    ensure!(faults.is_empty(), "mend these before you apply the manifests:\n{}", faults.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,241 @@
+//! `channels`: a Channel for each account.
+
+use cadre_rules::routing::normal_account;
+use serde_json::{Value, json};
+
+use super::{providers::address, routing::channel_type};
+use crate::{
+    import::{report::Secret, setting::Setting},
+    manifest,
+};
+
+const TYPES: [&str; 6] = ["telegram", "slack", "discord", "whatsapp", "matrix", "irc"];
+
+/// An account's settings, over its channel's.
+struct Account {
+    own: Setting,
+    inherited: Setting,
+    platform: String,
+    id: String,
+}
+
+pub(super) fn read(channels: Setting) -> Vec<Value> {
+    let mut accounts = Vec::new();
+    for (platform, mut channel) in channels.entries().into_iter().map(|(name, channel)| (channel_type(&name), channel))
+    {
+        if !TYPES.contains(&&*platform) {
+            channel.leave(match &*platform {
+                "webchat" => "apply a Channel of type webchat, with its allowedOrigins",
+                "zalouser" => "personal Zalo accounts use an unofficial protocol, which Cadre does not speak",
+                "defaults" => "set it on each Channel",
+                _ => "Cadre has no Channel of this type; its Bindings are kept, and wait",
+            });
+            continue;
+        }
+        let (chosen, mut listed) = (channel.take("defaultAccount").text(), channel.take("accounts").entries());
+        let has_token =
+            ["botToken", "token", "tokenFile", "accessToken"].iter().any(|key| !channel.peek(key).is_null());
+        if listed.is_empty() || (has_token && listed.iter().all(|(id, _)| normal_account(Some(id)) != "default")) {
+            listed.insert(0, ("default".into(), channel.take("accounts")));
+        }
+        for (id, own) in listed {
+            let is_chosen =
+                chosen.as_ref().is_some_and(|chosen| normal_account(Some(chosen)) == normal_account(Some(&id)));
+            accounts.push((Account { own, inherited: channel.clone(), platform: platform.clone(), id }, is_chosen));
+        }
+        channel.ignore();
+    }
+    let name = |Account { platform, id, .. }: &Account| {
+        if id == "default" { platform.clone() } else { format!("{platform}-{id}") }
+    };
+    let names = manifest::labels(&Vec::from_iter(accounts.iter().map(|(account, _)| name(account))), "channel", 63);
+    accounts
+        .into_iter()
+        .zip(names)
+        .filter_map(|((account, is_chosen), name)| account.manifest(&name, is_chosen))
+        .collect()
+}
+
+impl Account {
+    fn take(&mut self, name: &str) -> Setting {
+        self.own.take(name).or(self.inherited.take(name))
+    }
+
+    fn manifest(mut self, name: &str, is_chosen: bool) -> Option<Value> {
+        if self.take("enabled").flag() == Some(false) {
+            self.own.report().left(
+                &format!("channels.{} ({})", self.platform, self.id),
+                "it is turned off; enable it and import again if you want it",
+            );
+            self.own.ignore();
+            self.inherited.ignore();
+            return None;
+        }
+        self.take("name").ignore();
+        let mut dm = self.take("dm");
+        let policy = self.take("dmPolicy").or(dm.take("policy")).choice(&["pairing", "allowlist", "open", "disabled"]);
+        let (members, mut groups) =
+            (self.take("groupAllowFrom").texts().filter(|members| !members.is_empty()), self.groups());
+        // A list of senders with no list of groups is those senders in any group.
+        if groups.is_empty() && members.is_some() {
+            groups.push(json!({"id": "*"}));
+        }
+        let mut spec = json!({
+            "type": self.platform,
+            "accountId": Some(&self.id).filter(|id| *id != "default" && !id.trim().is_empty()),
+            "defaultAccount": is_chosen.then_some(true),
+            "secretRef": {"name": name},
+            "dmPolicy": if dm.take("enabled").flag() == Some(false) { Some("disabled") } else { policy },
+            "allowFrom": self.take("allowFrom").or(dm.take("allowFrom")).texts(),
+            "groupPolicy": self.take("groupPolicy").choice(&["allowlist", "open", "disabled"]),
+            "groups": Some(groups).filter(|groups| !groups.is_empty()),
+            "groupAllowFrom": members,
+            "historyLimit": self.take("historyLimit").count(0, 200),
+            "mediaMaxMb": self.take("mediaMaxMb").count(0, 16),
+        });
+        if self.platform == "telegram"
+            && [&spec["allowFrom"], &spec["groupAllowFrom"]].iter().any(|list| list.to_string().contains('@'))
+        {
+            self.own.report().note(format_args!(
+                "Channel {name} lists people by @name, which admits nobody. Put their numbers in its place."
+            ));
+        }
+        self.connection(name, &mut spec);
+        Some(manifest::of("Channel", name, spec))
+    }
+
+    fn connection(&mut self, name: &str, spec: &mut Value) {
+        let (report, platform, is_default) = (self.own.report().clone(), self.platform.clone(), self.id == "default");
+        // One that is not in the file comes from a variable for the default account, and is asked for otherwise.
+        let needed = |key: &str, secret: Option<Secret>, variable: &str| {
+            let usual = if is_default {
+                Secret::Variable(variable.into())
+            } else {
+                Secret::Elsewhere(format!("the account's {key}"))
+            };
+            report.credential(name, key, secret.unwrap_or(usual));
+        };
+        match &*platform {
+            "telegram" | "discord" => {
+                let token = self.own.take("botToken").or(self.own.take("token")).or(self.own.take("tokenFile"));
+                let token = token
+                    .or(self.inherited.take("botToken"))
+                    .or(self.inherited.take("token"))
+                    .or(self.inherited.take("tokenFile"));
+                needed("token", token.secret(), &format!("{}_BOT_TOKEN", platform.to_uppercase()));
+                spec["baseUrl"] = address(self.take("apiRoot")).into();
+                for hook in ["webhookUrl", "webhookSecret", "webhookPath"] {
+                    self.take(hook).leave("the Channel polls; for a webhook, see docs/channels/telegram.md");
+                }
+            }
+            "slack" => {
+                needed("token", self.take("botToken").secret(), "SLACK_BOT_TOKEN");
+                let (app, signing) = (self.take("appToken").secret(), self.take("signingSecret").secret());
+                if self.take("mode").choice(&["socket", "http"]) == Some("http") {
+                    needed("signingSecret", signing, "SLACK_SIGNING_SECRET");
+                    report
+                        .note(format_args!("Set the Slack app's request URL to https://HOST/hooks/NAMESPACE/{name}."));
+                } else {
+                    needed("appToken", app, "SLACK_APP_TOKEN");
+                }
+            }
+            "whatsapp" => {
+                spec["phoneNumberId"] = "0".into();
+                for (key, what) in [
+                    ("token", "a system user's token"),
+                    ("signingSecret", "the Meta app's secret"),
+                    ("verifyToken", "a random word"),
+                ] {
+                    report.credential(name, key, Secret::Elsewhere(what.into()));
+                }
+                report.note(format_args!(
+                    "Channel {name} needs a number on WhatsApp's Cloud API, and that number's phoneNumberId. Login by QR code is unofficial and \
+                     not supported, and groups get new ids there; see docs/channels/whatsapp.md."
+                ));
+            }
+            "matrix" => {
+                self.take("userId").ignore();
+                self.take("password").leave("log in once, and give the Channel the access token");
+                needed("token", self.take("accessToken").secret(), "MATRIX_ACCESS_TOKEN");
+                spec["baseUrl"] = address(self.take("homeserver")).into();
+            }
+            _ => {
+                let scheme = if self.take("tls").flag() == Some(false) { "irc" } else { "ircs" };
+                let port = self.take("port").count(1, 65_535).map(|port| format!(":{port}")).unwrap_or_default();
+                (spec["baseUrl"], spec["nick"]) = (
+                    self.take("host").text().map(|host| format!("{scheme}://{host}{port}")).into(),
+                    self.take("nick").text().into(),
+                );
+                let passwords = [
+                    ("token", self.take("password").secret()),
+                    ("saslPassword", self.take("nickserv").take("password").secret()),
+                ];
+                if passwords.iter().all(|(_, password)| password.is_none()) {
+                    spec["secretRef"] = Value::Null;
+                }
+                passwords
+                    .into_iter()
+                    .filter_map(|(key, password)| Some((key, password?)))
+                    .for_each(|(key, password)| report.credential(name, key, password));
+            }
+        }
+    }
+
+    fn groups(&mut self) -> Vec<Value> {
+        let (mention, mut all) = (self.take("requireMention").flag(), Vec::new());
+        for rooms in ["groups", "rooms", "channels"].map(|name| self.take(name)) {
+            match rooms.is_object() {
+                true => rooms
+                    .entries()
+                    .into_iter()
+                    .for_each(|(id, room)| add(&mut all, json!({"id": id, "requireMention": mention}), room)),
+                false => all
+                    .extend(rooms.texts().into_iter().flatten().map(|id| json!({"id": id, "requireMention": mention}))),
+            }
+        }
+        for (id, guild) in self.take("guilds").entries() {
+            if id != "*" && !id.bytes().all(|byte| byte.is_ascii_digit()) {
+                guild.report().note(format_args!(
+                    "{} is a name, which matches nothing. Put the server's id in its place.",
+                    guild.path
+                ));
+            }
+            add(&mut all, json!({"guildId": id, "requireMention": mention}), guild);
+        }
+        all
+    }
+}
+
+/// Adds a group, or a guild's channels. Each inherits from `entry`, which is what is known from above it.
+fn add(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
+    if !room.is_object() {
+        entry["allow"] = room.flag().filter(|allowed| !allowed).into();
+        return all.push(entry);
+    }
+    room.take("slug").ignore();
+    if [room.take("allow").flag(), room.take("enabled").flag()].contains(&Some(false)) {
+        entry["allow"] = false.into();
+    }
+    if let Some(mention) = room.take("requireMention").flag() {
+        entry["requireMention"] = mention.into();
+    }
+    // Without its list the group would be open to more people than it was.
+    for list in ["users", "roles", "allowFrom"].map(|name| room.take(name)) {
+        let (path, report) = (list.path.clone(), list.report().clone());
+        if list.texts().is_some_and(|list| !list.is_empty() && !list.contains(&"*".into())) {
+            entry["allow"] = false.into();
+            report.left(&path, "a Channel has one list of members for all its groups, so this group is shut; set groupAllowFrom, then take allow: false out");
+        }
+    }
+    let (channels, topics) = (room.take("channels").entries(), room.take("topics").entries());
+    let within = |id: String| {
+        let mut inner = entry.clone();
+        inner["id"] = id.into();
+        inner
+    };
+    all.extend(channels.is_empty().then(|| entry.clone()));
+    channels.into_iter().for_each(|(id, channel)| add(all, within(id), channel));
+    topics.into_iter().for_each(|(id, topic)| {
+        add(all, within(format!("{}:topic:{id}", entry["id"].as_str().unwrap_or_default())), topic)
+    });
+}

@@ -1,0 +1,71 @@
+//! `models.providers`, and aliases.
+
+use serde_json::{Value, json};
+
+use crate::import::{models::Providers, setting::Setting};
+
+const APIS: [&str; 6] = [
+    "openai-completions",
+    "openai-responses",
+    "anthropic-messages",
+    "google-generative-ai",
+    "openai-compatible=openai-completions",
+    "ollama=openai-completions",
+];
+
+/// A password or a query in an address is a secret, and goes no further.
+pub(super) fn address(setting: Setting) -> Option<String> {
+    let (path, report, url) = (setting.path.clone(), setting.report().clone(), setting.text()?);
+    let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
+    let (host, rest) = rest.split(['?', '#']).next()?.split_once('/').unwrap_or((rest.split(['?', '#']).next()?, ""));
+    let plain = format!("{scheme}://{}/{rest}", host.rsplit('@').next()?).trim_end_matches('/').to_owned();
+    if url.contains(['@', '?']) {
+        report.left(&path, "its user, password or query is left out; give the key as a credential");
+    }
+    if ["//localhost", "//127.", "//[::1]"].iter().any(|local| plain.contains(local)) {
+        report.note(format_args!(
+            "{path} is on localhost, which on a cluster is the gateway's own pod. It works under `cadre up`."
+        ));
+    }
+    Some(plain)
+}
+
+fn model(mut model: Setting) -> Option<Value> {
+    if !model.is_object() {
+        return Some(json!({"id": model.text()?}));
+    }
+    ["name", "reasoning"].into_iter().for_each(|name| model.take(name).ignore());
+    model.take("maxTokens").leave("set maxOutputTokens on the agents that use it");
+    let mut cost = model.take("cost");
+    let [input, output, cache_read, cache_write] =
+        ["input", "output", "cacheRead", "cacheWrite"].map(|name| cost.take(name).number());
+    Some(json!({
+        "id": model.take("id").text()?,
+        "contextWindow": model.take("contextWindow").count(1024, 100_000_000),
+        "images": model.take("input").texts().map(|kinds| kinds.iter().any(|kind| kind == "image")),
+        "price": input.zip(output).map(|(input, output)| json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write})),
+    }))
+}
+
+pub(super) fn read(mut models: Setting) -> Providers {
+    let mut providers = Providers::new(models.report());
+    models.take("mode").ignore();
+    for (id, mut provider) in models.take("providers").entries() {
+        let is_ollama = provider.peek("api") == "ollama";
+        let url = address(provider.take("baseUrl"))
+            .map(|url| if is_ollama && !url.ends_with("/v1") { url + "/v1" } else { url });
+        let models = Vec::from_iter(provider.take("models").items().into_iter().filter_map(model));
+        let spec = json!({"api": provider.take("api").or(provider.take("type")).choice(&APIS), "baseUrl": url, "models": Some(models).filter(|models| !models.is_empty())});
+        providers.add(&id, spec, provider.take("apiKey").secret());
+    }
+    providers
+}
+
+pub(super) fn aliases(models: Setting, providers: &mut Providers) {
+    for (reference, mut model) in models.entries() {
+        match model.take("alias").text() {
+            Some(alias) => providers.alias(&reference, alias.trim()),
+            None => drop(providers.model(&reference)),
+        }
+    }
+}

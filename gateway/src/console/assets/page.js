@@ -1,0 +1,82 @@
+// What every page does: keeping its theme, and taking on a newer copy of itself.
+
+/** @param {string} key @param {string} [value] @returns {string | null} */
+export function remembered(key, value) {
+  try {
+    if (value) localStorage.setItem(key, value);
+    return localStorage.getItem(key);
+  } catch {
+    // A browser may give a framed page no storage.
+    return value ?? null;
+  }
+}
+
+document.documentElement.dataset.theme = remembered("cadre-theme") ?? "";
+
+/** @typedef {{createHTML: (text: string) => string}} Policy */
+const types = /** @type {{trustedTypes?: {createPolicy: (name: string, rules: Policy) => Policy}}} */ (globalThis).trustedTypes;
+/** @type {Policy} */
+const asItIs = { createHTML: (text) => text };
+const policy = types?.createPolicy("own-pages", asItIs) ?? asItIs;
+
+/** Only ever given what the gateway has made. @param {Response} response */
+export async function parse(response) {
+  return new DOMParser().parseFromString(policy.createHTML(await response.text()), "text/html");
+}
+
+/** Changes only what differs, so that focus, scrolling and what is being typed stay. @param {Node} old @param {Node} fresh */
+function patch(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep")) return;
+  for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  /** @param {Node} node */
+  const kind = (node) => `${node.nodeName}#${node instanceof Element ? node.id : ""}`;
+  const wanted = [...fresh.childNodes];
+  let next = old.firstChild;
+  for (const child of wanted) {
+    let match = next;
+    // One with an id is looked for, since others may have gone from before it.
+    while (match && kind(match) !== kind(child)) match = child instanceof Element && child.id ? match.nextSibling : null;
+    if (!match) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    while (next && next !== match) next = drop(next);
+    next = match.nextSibling;
+    patch(match, child);
+  }
+  while (next) next = drop(next);
+}
+
+/** @param {ChildNode} node */
+function drop(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+/** Keeps logs at their end through a change, unless the reader has scrolled up. @param {() => void} change */
+export function following(change) {
+  const logs = () => [...document.querySelectorAll("[data-follow]")];
+  const left = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 60);
+  change();
+  for (const log of logs()) if (!left.includes(log)) log.scrollTop = log.scrollHeight;
+}
+
+/** @param {string} id @param {Document} source */
+export function renew(id, source) {
+  const [old, fresh] = [document.getElementById(id), source.getElementById(id)];
+  if (old && fresh) following(() => patch(old, fresh));
+}
+
+/** The gateway's own words for a refusal. @param {Response} response @returns {Promise<string>} */
+export async function complaint(response) {
+  const { error } = await response.json().catch(() => ({}));
+  return error?.message ?? error ?? `The gateway answered ${response.status}.`;
+}
+
+for (const log of document.querySelectorAll("[data-follow]")) log.scrollTop = log.scrollHeight;

@@ -1,0 +1,82 @@
+//! What is around every page.
+
+use axum::response::{Html, IntoResponse, Response};
+use futures::future::join_all;
+use maud::{DOCTYPE, Markup, html};
+
+use super::{
+    approvals,
+    parts::icon,
+    visit::{Page, Visit},
+};
+
+/// Each one's name, path and icon, and the resource that it lists.
+const SECTIONS: [(&str, &str, &str, &str); 8] = [
+    ("Overview", "", "home", "agents"),
+    ("Org chart", "org", "org", "agents"),
+    ("Chat", "chat", "chat", "agents"),
+    ("Issues", "issues", "issue", "issues"),
+    ("Approvals", "approvals", "check", "approvals"),
+    ("Costs", "costs", "chart", "budgets"),
+    ("Channels", "channels", "plug", "channels"),
+    ("Activity", "activity", "clock", "issues"),
+];
+
+pub(super) fn bare(title: &str, script: &str, body: Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · Cadre" }
+                link rel="icon" href="/console/_/assets/icons.svg";
+                link rel="stylesheet" href="/console/_/assets/style.css";
+                script type="module" src={ "/console/_/assets/" (script) } {}
+            }
+            body { (body) }
+        }
+    };
+    Html(page.into_string()).into_response()
+}
+
+impl Visit {
+    pub(super) fn company_name(&self) -> &str {
+        self.view.company.as_ref().and_then(|company| company.spec.display_name.as_deref()).unwrap_or(&self.namespace)
+    }
+
+    /// `section` is the path of the one that it belongs to.
+    pub(super) async fn page(&self, section: &str, title: &str, content: Markup) -> Page {
+        let allowed = join_all(SECTIONS.map(|(.., resource)| self.may("list", resource))).await;
+        let waiting = approvals::pending(self).len();
+        Ok(bare(
+            title,
+            "console.js",
+            html! {
+                a.skip href="#content" { "Skip to the page" }
+                div #app data-csrf=(self.csrf) data-changes=(self.link("changes")) {
+                    aside {
+                        a.brand href="/console?all=1" title="All companies" { (icon("cadre")) span { (self.company_name()) } }
+                        nav aria-label="Sections" {
+                            @for ((name, path, picture, _), allowed) in SECTIONS.iter().zip(allowed) {
+                                @if allowed {
+                                    a href=(self.link(path)) aria-current=[(*path == section).then_some("page")] {
+                                        (icon(picture)) span.name { (name) }
+                                        @if *path == "approvals" && waiting > 0 { span.count { (waiting) } }
+                                    }
+                                }
+                            }
+                        }
+                        footer {
+                            span.user title=(self.user.name()) { (self.user.name().trim_start_matches("system:serviceaccount:")) }
+                            button #theme .plain type="button" title="Light or dark" aria-label="Light or dark" { (icon("moon")) }
+                            button #logout .plain type="button" title="Sign out" aria-label="Sign out" { (icon("exit")) }
+                        }
+                    }
+                    main #content .{ "on-" (section) } tabindex="-1" { (content) }
+                }
+                p #toast role="alert" {}
+            },
+        ))
+    }
+}

@@ -1,0 +1,133 @@
+//! A real Chromium, driven by WebDriver.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{Process, company::http, free_port, scratch, until};
+
+const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+
+pub struct Browser {
+    session: String,
+    _driver: Process,
+}
+
+impl Browser {
+    pub async fn start() -> Self {
+        let program = |name| {
+            which::which(name).expect("these tests need Chromium; run: apt-get install chromium chromium-driver")
+        };
+        let (folder, port) = (scratch("browser"), free_port());
+        let mut driver = tokio::process::Command::new(program("chromedriver"));
+        driver.arg(format!("--port={port}")).env_clear().env("HOME", &folder).env("PATH", crate::instance::PATH);
+        let mut driver = Process::spawn(&mut driver, folder.join("log"));
+        driver.await_line("started successfully");
+        // Over a pipe, the browser ends when its driver does.
+        let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+            --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars --window-size=1280,900";
+        let mut flags = Vec::from_iter(flags.split(' ').map(String::from));
+        flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost".into());
+        flags.push(format!("--user-data-dir={}", folder.join("profile").display()));
+        flags.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
+        let wanted = json!({"goog:chromeOptions": {"binary": program("chromium"), "args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
+        let made = browser.call(Method::POST, "", json!({"capabilities": {"alwaysMatch": wanted}})).await.unwrap();
+        browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
+        browser
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, Value> {
+        let request = http().request(method.clone(), format!("{}{path}", self.session));
+        let response = if method == Method::GET { request } else { request.json(&body) }.send().await.unwrap();
+        let (is_done, value) =
+            (response.status().is_success(), response.json::<Value>().await.unwrap()["value"].take());
+        if is_done { Ok(value) } else { Err(value["message"].clone()) }
+    }
+
+    pub async fn open(&self, url: &str) {
+        self.call(Method::POST, "/url", json!({"url": url})).await.unwrap();
+    }
+
+    /// The value of an expression, or null while the page is being replaced.
+    pub async fn eval(&self, expression: &str) -> Value {
+        self.call(Method::POST, "/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+            .await
+            .unwrap_or_default()
+    }
+
+    /// What people read in all the elements that match.
+    pub async fn text(&self, selector: &str) -> String {
+        let all = self
+            .eval(&format!("[...document.querySelectorAll({})].map(it => it.innerText).join('\\n')", json!(selector)))
+            .await;
+        all.as_str().unwrap_or_default().into()
+    }
+
+    pub async fn sees(&self, selector: &str, part: &str) {
+        until(selector, part, async || {
+            Some(self.text(selector).await).filter(|text| !text.contains(part)).unwrap_or(part.into())
+        })
+        .await;
+    }
+
+    /// Waits until there is such an element and it takes the action.
+    async fn act(&self, using: &str, selector: &str, action: &str, body: Value) {
+        let attempt = async || {
+            let element = self.call(Method::POST, "/element", json!({"using": using, "value": selector})).await?;
+            self.call(Method::POST, &format!("/element/{}/{action}", element[ELEMENT].as_str().unwrap()), body.clone())
+                .await
+        };
+        until(selector, Ok(Value::Null), attempt).await;
+    }
+
+    /// The first link or button with this text.
+    pub async fn click(&self, text: &str) {
+        self.act(
+            "xpath",
+            &format!(
+                "//*[self::a or self::button][normalize-space(.)='{text}' or (text() | span)='{text}' or @aria-label='{text}']"
+            ),
+            "click",
+            json!({}),
+        )
+        .await;
+    }
+
+    /// A line break is the Enter key, and a file input takes a path.
+    pub async fn fill(&self, selector: &str, keys: &str) {
+        self.act("css selector", selector, "value", json!({"text": keys.replace('\n', "\u{e007}")})).await;
+    }
+
+    /// The first frame, or with `false` the page again.
+    pub async fn enter_frame(&self, inside: bool) {
+        self.call(Method::POST, "/frame", json!({"id": inside.then_some(0)})).await.unwrap();
+    }
+
+    pub async fn emulate(&self, width: u32, height: u32, scheme: &str) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600});
+        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        for (command, parameters) in
+            [("Emulation.setDeviceMetricsOverride", size), ("Emulation.setEmulatedMedia", media)]
+        {
+            self.call(Method::POST, "/goog/cdp/execute", json!({"cmd": command, "params": parameters})).await.unwrap();
+        }
+    }
+
+    /// Into `target/tmp/screenshots`.
+    pub async fn screenshot(&self, name: &str) {
+        let (folder, picture) =
+            (crate::kept().join("screenshots"), self.call(Method::GET, "/screenshot", Value::Null).await.unwrap());
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join(format!("{name}.png")), BASE64_STANDARD.decode(picture.as_str().unwrap()).unwrap())
+            .unwrap();
+    }
+
+    /// The errors and policy violations since the last call, but for requests that were refused.
+    pub async fn errors(&self) -> Vec<String> {
+        let log = self.call(Method::POST, "/se/log", json!({"type": "browser"})).await.unwrap();
+        let severe =
+            log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
+        severe.map(|entry| entry["message"].to_string()).collect()
+    }
+}
