@@ -71,6 +71,13 @@ impl Reader {
         self.append(text, true);
     }
 
+    /// Markdown takes the `_a_` of a bare address for italics, and the address would lose its marks.
+    fn is_in_address(&self) -> bool {
+        let text = &self.document.text;
+        let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LINK_BYTES))..];
+        self.gap == 0 && tail.rsplit(char::is_whitespace).next().is_some_and(|word| word.contains("://"))
+    }
+
     fn end_block(&mut self) {
         self.gap = self.gap.max(if self.lists.is_empty() { 2 } else { 1 });
     }
@@ -165,10 +172,16 @@ impl Document {
     /// HTML in it is text. A table stays as it was written.
     pub(super) fn parse(markdown: &str, has_links: bool) -> Self {
         let mut reader = Reader::default();
-        let mut events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).peekable();
-        while let Some(event) = events.next() {
-            let ends_block = matches!(events.peek(), Some(Event::End(TagEnd::CodeBlock | TagEnd::HtmlBlock)));
+        let mut events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).into_offset_iter().peekable();
+        while let Some((event, source)) = events.next() {
+            let ends_block = matches!(events.peek(), Some((Event::End(TagEnd::CodeBlock | TagEnd::HtmlBlock), _)));
             match event {
+                Event::Start(Tag::Emphasis | Tag::Strong | Tag::Strikethrough)
+                    if reader.is_in_address() && !markdown[source.clone()].contains(char::is_whitespace) =>
+                {
+                    reader.write(&markdown[source.clone()]);
+                    while events.next_if(|(_, inner)| source.contains(&inner.start)).is_some() {}
+                }
                 Event::Start(tag) => reader.start(tag, has_links),
                 Event::End(tag) => reader.end(tag),
                 Event::Text(text) | Event::Html(text) if ends_block => reader.write(text.trim_end_matches('\n')),
