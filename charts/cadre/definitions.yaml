@@ -2059,6 +2059,12 @@ spec:
                 minItems: 1
                 nullable: true
                 type: array
+              appId:
+                description: The app's id on Teams or Feishu. For Google Chat, the number of its Cloud project, in quotes.
+                maxLength: 64
+                nullable: true
+                pattern: ^[-_A-Za-z0-9]+$
+                type: string
               baseUrl:
                 description: |-
                   The platform's address, such as `https://matrix.example.org` or `ircs://irc.libera.chat`.
@@ -2142,6 +2148,14 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              keysUrl:
+                description: |-
+                  The key set that the webhooks of Google Chat or Teams are checked with, or an OpenID configuration
+                  that names it. Left out, the platform's.
+                maxLength: 1024
+                nullable: true
+                pattern: ^https?://[^/@\s]+/\S*$
+                type: string
               mediaMaxMb:
                 description: The largest file that is taken in or sent, in MiB. Left out, 10; with 0, none.
                 format: int32
@@ -2162,17 +2176,34 @@ spec:
                 nullable: true
                 pattern: ^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$
                 type: string
+              phoneNumber:
+                description: The number of a Signal account, in quotes, such as `"+15555550199"`.
+                maxLength: 20
+                nullable: true
+                pattern: ^\+[0-9]{5,}$
+                type: string
               phoneNumberId:
                 description: The id that Meta gives a WhatsApp number, in quotes. It is not the number.
                 maxLength: 32
                 nullable: true
                 pattern: ^[0-9]+$
                 type: string
+              relays:
+                description: The Nostr relays on which the bot takes its messages, such as `wss://relay.example`.
+                items:
+                  maxLength: 256
+                  pattern: ^wss?://[^/@?#\s]+(/[^?#\s]*)?$
+                  type: string
+                maxItems: 8
+                minItems: 1
+                nullable: true
+                type: array
               secretRef:
                 description: |-
-                  The Secret whose key `token` belongs to this account. With `signingSecret`, Telegram, Slack
-                  and WhatsApp post to `/hooks/NAMESPACE/NAME`. WhatsApp also needs `verifyToken`, and Slack's
-                  Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the nick's.
+                  The Secret whose key `token` is this account's token, password or private key. Webhooks to
+                  `/hooks/NAMESPACE/NAME` are checked with `signingSecret`. WhatsApp also needs `verifyToken`, and
+                  Slack's Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the
+                  nick's. Google Chat has only `serviceAccount`.
                 nullable: true
                 properties:
                   name:
@@ -2190,6 +2221,18 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              tenantId:
+                description: The Microsoft Entra tenant in which a Teams bot is registered.
+                maxLength: 256
+                nullable: true
+                pattern: ^[-.A-Za-z0-9]+$
+                type: string
+              tokenUrl:
+                description: Where a Teams bot signs in. Left out, its tenant at `login.microsoftonline.com`.
+                maxLength: 1024
+                nullable: true
+                pattern: ^https?://[^/@\s]+/\S*$
+                type: string
               type:
                 description: |-
                   The platform. `api` opens the OpenAI-compatible chat route to whoever has the Secret's `token`,
@@ -2203,6 +2246,16 @@ spec:
                 - matrix
                 - irc
                 - webchat
+                - signal
+                - imessage
+                - googlechat
+                - msteams
+                - line
+                - nostr
+                - mattermost
+                - nextcloud-talk
+                - feishu
+                - zalo
                 type: string
               unmatched:
                 description: |-
@@ -2222,7 +2275,10 @@ spec:
                 nullable: true
                 type: integer
               webhookUrl:
-                description: The public address of `/hooks/NAMESPACE/NAME`, which the gateway registers with Telegram.
+                description: |-
+                  The public address of `/hooks/NAMESPACE/NAME`. The gateway registers it with Telegram and Zalo.
+                  LINE, Teams and Zalo fetch an agent's files from under it. For Google Chat it is the audience
+                  of the webhooks' tokens, which is otherwise `appId`.
                 maxLength: 1024
                 nullable: true
                 pattern: ^https?://[^/@\s]+/\S*$
@@ -2233,10 +2289,10 @@ spec:
             x-kubernetes-validations:
             - message: 'an api Channel needs secretRef: a Secret whose key `token` callers present'
               rule: self.type != 'api' || has(self.secretRef)
-            - message: 'this type needs secretRef: a Secret whose key `token` is the bot''s token'
-              rule: self.type in ['api', 'webchat', 'irc'] || has(self.secretRef)
+            - message: 'this type needs secretRef: a Secret with the bot''s credentials, most often under the key `token`'
+              rule: self.type in ['api', 'webchat', 'irc', 'signal'] || has(self.secretRef)
             - message: 'this type needs baseUrl: the address of its server'
-              rule: '!(self.type in [''matrix'', ''irc'']) || has(self.baseUrl)'
+              rule: '!(self.type in [''matrix'', ''irc'', ''signal'', ''imessage'', ''mattermost'', ''nextcloud-talk'']) || has(self.baseUrl)'
             - message: baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others
               rule: '!has(self.baseUrl) || self.baseUrl.startsWith(''irc'') == (self.type == ''irc'')'
             - message: type webchat needs allowedOrigins, such as https://shop.example, and no other type has them
@@ -2245,8 +2301,18 @@ spec:
               rule: has(self.nick) == (self.type == 'irc')
             - message: type whatsapp needs phoneNumberId, and no other type has one
               rule: has(self.phoneNumberId) == (self.type == 'whatsapp')
-            - message: only Telegram is told its webhookUrl; give the others theirs in the platform's own settings
-              rule: '!has(self.webhookUrl) || self.type == ''telegram'''
+            - message: type signal needs phoneNumber, and no other type has one
+              rule: has(self.phoneNumber) == (self.type == 'signal')
+            - message: types googlechat, msteams and feishu need appId, and no other type has one
+              rule: has(self.appId) == (self.type in ['googlechat', 'msteams', 'feishu'])
+            - message: type msteams needs tenantId, and no other type has that or tokenUrl
+              rule: 'self.type == ''msteams'' ? has(self.tenantId) : !has(self.tenantId) && !has(self.tokenUrl)'
+            - message: only types googlechat and msteams have keysUrl
+              rule: '!has(self.keysUrl) || self.type in [''googlechat'', ''msteams'']'
+            - message: type nostr needs relays and has no baseUrl, and no other type has relays
+              rule: 'self.type == ''nostr'' ? has(self.relays) && !has(self.baseUrl) : !has(self.relays)'
+            - message: this type has no use for webhookUrl; give the address in the platform's own settings
+              rule: '!has(self.webhookUrl) || self.type in [''telegram'', ''zalo'', ''line'', ''msteams'', ''googlechat'']'
             - message: an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders
               rule: '!(self.type in [''api'', ''webchat'']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))'
           status:

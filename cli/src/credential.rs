@@ -62,6 +62,9 @@ impl Set {
         };
         let value = value.trim_start_matches('\u{feff}').trim();
         ensure!(!value.is_empty(), "the value is empty");
+        // As Google's key files are.
+        let one_line = value.parse().ok().filter(serde_json::Value::is_object).map(|file| file.to_string());
+        let value = one_line.as_deref().unwrap_or(value);
         ensure!(value.len() <= VALUE_BYTES, "a value is at most 16 KiB");
         ensure!(
             !value.contains(char::is_control),

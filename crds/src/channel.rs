@@ -32,9 +32,9 @@ use crate::{NOT_BLANK, SecretRef, Status};
 )]
 #[x_kube(validation = Rule::new("self.type != 'api' || has(self.secretRef)")
     .message("an api Channel needs secretRef: a Secret whose key `token` callers present"))]
-#[x_kube(validation = Rule::new("self.type in ['api', 'webchat', 'irc'] || has(self.secretRef)")
-    .message("this type needs secretRef: a Secret whose key `token` is the bot's token"))]
-#[x_kube(validation = Rule::new("!(self.type in ['matrix', 'irc']) || has(self.baseUrl)")
+#[x_kube(validation = Rule::new("self.type in ['api', 'webchat', 'irc', 'signal'] || has(self.secretRef)")
+    .message("this type needs secretRef: a Secret with the bot's credentials, most often under the key `token`"))]
+#[x_kube(validation = Rule::new("!(self.type in ['matrix', 'irc', 'signal', 'imessage', 'mattermost', 'nextcloud-talk']) || has(self.baseUrl)")
     .message("this type needs baseUrl: the address of its server"))]
 #[x_kube(validation = Rule::new("!has(self.baseUrl) || self.baseUrl.startsWith('irc') == (self.type == 'irc')")
     .message("baseUrl begins with ircs:// or irc:// for type irc, and with https:// or http:// for the others"))]
@@ -44,8 +44,18 @@ use crate::{NOT_BLANK, SecretRef, Status};
     .message("type irc needs nick, and no other type has one"))]
 #[x_kube(validation = Rule::new("has(self.phoneNumberId) == (self.type == 'whatsapp')")
     .message("type whatsapp needs phoneNumberId, and no other type has one"))]
-#[x_kube(validation = Rule::new("!has(self.webhookUrl) || self.type == 'telegram'")
-    .message("only Telegram is told its webhookUrl; give the others theirs in the platform's own settings"))]
+#[x_kube(validation = Rule::new("has(self.phoneNumber) == (self.type == 'signal')")
+    .message("type signal needs phoneNumber, and no other type has one"))]
+#[x_kube(validation = Rule::new("has(self.appId) == (self.type in ['googlechat', 'msteams', 'feishu'])")
+    .message("types googlechat, msteams and feishu need appId, and no other type has one"))]
+#[x_kube(validation = Rule::new("self.type == 'msteams' ? has(self.tenantId) : !has(self.tenantId) && !has(self.tokenUrl)")
+    .message("type msteams needs tenantId, and no other type has that or tokenUrl"))]
+#[x_kube(validation = Rule::new("!has(self.keysUrl) || self.type in ['googlechat', 'msteams']")
+    .message("only types googlechat and msteams have keysUrl"))]
+#[x_kube(validation = Rule::new("self.type == 'nostr' ? has(self.relays) && !has(self.baseUrl) : !has(self.relays)")
+    .message("type nostr needs relays and has no baseUrl, and no other type has relays"))]
+#[x_kube(validation = Rule::new("!has(self.webhookUrl) || self.type in ['telegram', 'zalo', 'line', 'msteams', 'googlechat']")
+    .message("this type has no use for webhookUrl; give the address in the platform's own settings"))]
 #[x_kube(validation = Rule::new("!(self.type in ['api', 'webchat']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
     .message("an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders"))]
 #[serde(rename_all = "camelCase")]
@@ -62,9 +72,10 @@ pub struct ChannelSpec {
     /// True makes it the account that is meant where a sender names only the platform. With none
     /// marked, that is the account `default`, else the first by name.
     pub default_account: Option<bool>,
-    /// The Secret whose key `token` belongs to this account. With `signingSecret`, Telegram, Slack
-    /// and WhatsApp post to `/hooks/NAMESPACE/NAME`. WhatsApp also needs `verifyToken`, and Slack's
-    /// Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the nick's.
+    /// The Secret whose key `token` is this account's token, password or private key. Webhooks to
+    /// `/hooks/NAMESPACE/NAME` are checked with `signingSecret`. WhatsApp also needs `verifyToken`, and
+    /// Slack's Socket Mode `appToken`. For IRC, `token` is the server's password and `saslPassword` the
+    /// nick's. Google Chat has only `serviceAccount`.
     pub secret_ref: Option<SecretRef>,
     /// What becomes of a message that no Binding takes: it goes to the company's `defaultAgent`
     /// (the default), or with `hold` to nobody.
@@ -96,12 +107,33 @@ pub struct ChannelSpec {
     /// How fast the account sends, for a server with limits of its own. Left out, as the platform asks.
     #[schemars(range(min = 1, max = 60_000))]
     pub sends_per_minute: Option<i32>,
-    /// The public address of `/hooks/NAMESPACE/NAME`, which the gateway registers with Telegram.
+    /// The public address of `/hooks/NAMESPACE/NAME`. The gateway registers it with Telegram and Zalo.
+    /// LINE, Teams and Zalo fetch an agent's files from under it. For Google Chat it is the audience
+    /// of the webhooks' tokens, which is otherwise `appId`.
     #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
     pub webhook_url: Option<String>,
     /// The id that Meta gives a WhatsApp number, in quotes. It is not the number.
     #[schemars(length(max = 32), pattern("^[0-9]+$"))]
     pub phone_number_id: Option<String>,
+    /// The number of a Signal account, in quotes, such as `"+15555550199"`.
+    #[schemars(length(max = 20), pattern(r"^\+[0-9]{5,}$"))]
+    pub phone_number: Option<String>,
+    /// The app's id on Teams or Feishu. For Google Chat, the number of its Cloud project, in quotes.
+    #[schemars(length(max = 64), pattern("^[-_A-Za-z0-9]+$"))]
+    pub app_id: Option<String>,
+    /// The Microsoft Entra tenant in which a Teams bot is registered.
+    #[schemars(length(max = 256), pattern("^[-.A-Za-z0-9]+$"))]
+    pub tenant_id: Option<String>,
+    /// Where a Teams bot signs in. Left out, its tenant at `login.microsoftonline.com`.
+    #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
+    pub token_url: Option<String>,
+    /// The key set that the webhooks of Google Chat or Teams are checked with, or an OpenID configuration
+    /// that names it. Left out, the platform's.
+    #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
+    pub keys_url: Option<String>,
+    /// The Nostr relays on which the bot takes its messages, such as `wss://relay.example`.
+    #[schemars(length(min = 1, max = 8), inner(length(max = 256), pattern(r"^wss?://[^/@?#\s]+(/[^?#\s]*)?$")))]
+    pub relays: Option<Vec<String>>,
     /// The bot's IRC nick.
     #[schemars(length(max = 30), pattern(r"^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$"))]
     pub nick: Option<String>,
@@ -132,6 +164,16 @@ pub enum ChannelType {
     Matrix,
     Irc,
     Webchat,
+    Signal,
+    Imessage,
+    Googlechat,
+    Msteams,
+    Line,
+    Nostr,
+    Mattermost,
+    NextcloudTalk,
+    Feishu,
+    Zalo,
 }
 
 impl ChannelType {
@@ -146,6 +188,16 @@ impl ChannelType {
             Self::Matrix => "matrix",
             Self::Irc => "irc",
             Self::Webchat => "webchat",
+            Self::Signal => "signal",
+            Self::Imessage => "imessage",
+            Self::Googlechat => "googlechat",
+            Self::Msteams => "msteams",
+            Self::Line => "line",
+            Self::Nostr => "nostr",
+            Self::Mattermost => "mattermost",
+            Self::NextcloudTalk => "nextcloud-talk",
+            Self::Feishu => "feishu",
+            Self::Zalo => "zalo",
         }
     }
 

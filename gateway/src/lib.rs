@@ -173,6 +173,7 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route("/companies/{namespace}/v1/pairings/approve", post(channels::pairing::approve))
         .route("/companies/{namespace}/v1/pairings/revoke", post(channels::pairing::revoke))
         .route("/hooks/{namespace}/{channel}", get(channels::hooks::take).post(channels::hooks::take))
+        .route("/hooks/{namespace}/{channel}/files/{id}/{name}", get(channels::links::serve))
         .route(cadre_protocol::ASK_PATH, post(asks::answer))
         .route(&format!("{}/{{name}}", cadre_protocol::MCP_PATH), post(asks::mcp::relay).delete(asks::mcp::relay))
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))

@@ -86,7 +86,7 @@ async fn credential_set_makes_and_rotates_the_labelled_secret_and_shows_no_value
     for (source, suffix, done) in [("--from-env=MY_KEY", "1", "created"), ("--from-stdin", "2", "updated")] {
         let printed = set(&["key", source], &format!("\u{feff}{KEY}{suffix}\r\n")).await.unwrap();
         assert!(printed.contains(done) && !printed.contains(KEY), "{printed}");
-        set(&["key", source, "--key=token"], "other").await.unwrap();
+        set(&["key", source, "--key=serviceAccount"], "{\r\n  \"private_key\": \"a\\nb\"\r\n}").await.unwrap();
         company.patch("agents/main", json!({"title": suffix})).await;
         company.say("hi").await;
     }

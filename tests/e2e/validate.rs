@@ -66,6 +66,8 @@ async fn offline_it_takes_just_what_the_api_server_takes() {
         ("Budget", "a", json!({"limitCents": 1, "scope": {"team": "a"}})),
         ("Channel", "a", json!({"type": "irc", "baseUrl": "ircs://a.example", "nick": "a[b]"})),
         ("Channel", "a", json!({"type": "matrix", "secretRef": secret})),
+        ("Channel", "a", json!({"type": "msteams", "secretRef": secret, "appId": "a"})),
+        ("Channel", "a", json!({"type": "nostr", "secretRef": secret, "relays": ["wss://a.example"]})),
         ("Channel", "a", json!({"type": "webchat", "allowedOrigins": ["https://a.example; script-src *"]})),
         ("Company", "other", json!({})),
         ("Issue", "a", json!({"title": " "})),
@@ -85,7 +87,7 @@ async fn offline_it_takes_just_what_the_api_server_takes() {
         assert_eq!(ours.is_empty(), theirs.is_ok(), "{manifest}{ours:?}\n{theirs:?}");
         verdicts.push(theirs.is_ok());
     }
-    assert_eq!(verdicts.iter().filter(|taken| **taken).count(), 7);
+    assert_eq!(verdicts.iter().filter(|taken| **taken).count(), 8);
 }
 
 #[tokio::test]

@@ -9,11 +9,15 @@ pub const SIGNING_KEY: &str = "signingSecret";
 pub const APP_TOKEN_KEY: &str = "appToken";
 pub const VERIFY_KEY: &str = "verifyToken";
 pub const SASL_KEY: &str = "saslPassword";
+/// Google's key file, whole.
+pub const SERVICE_ACCOUNT_KEY: &str = "serviceAccount";
 
 /// The keys that a Channel's Secret must have. Of each list one will do.
 fn needed_keys(spec: &ChannelSpec) -> &'static [&'static [&'static str]] {
     match spec.type_ {
         ChannelType::Telegram if spec.webhook_url.is_some() => &[&[TOKEN_KEY], &[SIGNING_KEY]],
+        ChannelType::Line | ChannelType::Feishu => &[&[TOKEN_KEY], &[SIGNING_KEY]],
+        ChannelType::Googlechat => &[&[SERVICE_ACCOUNT_KEY]],
         ChannelType::Slack => &[&[TOKEN_KEY], &[APP_TOKEN_KEY, SIGNING_KEY]],
         ChannelType::Whatsapp => &[&[TOKEN_KEY], &[SIGNING_KEY], &[VERIFY_KEY]],
         ChannelType::Irc => &[&[TOKEN_KEY, SASL_KEY]],

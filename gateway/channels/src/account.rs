@@ -6,7 +6,9 @@ use cadre_crds::{ChannelSpec, ChannelType};
 use cadre_rules::{
     channels::{admits_room, group_id},
     routing::{Message, PeerKind},
-    secrets::{APP_TOKEN_KEY, SASL_KEY, SIGNING_KEY, SecretProblem, TOKEN_KEY, VERIFY_KEY, check_keys},
+    secrets::{
+        APP_TOKEN_KEY, SASL_KEY, SERVICE_ACCOUNT_KEY, SIGNING_KEY, SecretProblem, TOKEN_KEY, VERIFY_KEY, check_keys,
+    },
 };
 use reqwest::Url;
 
@@ -20,10 +22,16 @@ pub struct Account {
     secrets: BTreeMap<&'static str, String>,
     pub(crate) problem: Option<SecretProblem>,
     pub sends_per_minute: Option<u32>,
-    pub(crate) webhook_url: Option<String>,
+    pub webhook_url: Option<String>,
     pub(crate) phone_number_id: String,
+    pub(crate) phone_number: String,
+    pub(crate) app_id: String,
+    pub(crate) tenant_id: String,
+    pub(crate) token_url: Option<String>,
+    pub(crate) keys_url: Option<String>,
+    pub(crate) relays: Vec<String>,
     pub(crate) nick: String,
-    /// Those to join, where a bot joins by itself.
+    /// Those that are listed, where a bot joins or checks them by itself.
     pub(crate) rooms: Vec<String>,
 }
 
@@ -31,8 +39,8 @@ impl Account {
     /// `read` gives one key of a Secret.
     pub fn of(spec: &ChannelSpec, read: impl Fn(&str, &str) -> Result<String, SecretProblem>) -> Self {
         let secret = |key| read(&spec.secret_ref.as_ref()?.name, key).ok();
-        let keys = [TOKEN_KEY, SIGNING_KEY, APP_TOKEN_KEY, VERIFY_KEY, SASL_KEY];
-        let joins = matches!(spec.type_, ChannelType::Irc | ChannelType::Matrix);
+        let keys = [TOKEN_KEY, SIGNING_KEY, APP_TOKEN_KEY, VERIFY_KEY, SASL_KEY, SERVICE_ACCOUNT_KEY];
+        let joins = matches!(spec.type_, ChannelType::Irc | ChannelType::Matrix | ChannelType::NextcloudTalk);
         let rooms = spec.groups.iter().flatten().filter_map(|group| Some(group_id(spec.type_, group.id.as_ref()?)));
         let is_joined =
             |id: &&str| joins && *id != "*" && admits_room(spec, &Message::with(PeerKind::Group, id)).is_ok();
@@ -44,6 +52,12 @@ impl Account {
             sends_per_minute: spec.sends_per_minute.map(i32::unsigned_abs),
             webhook_url: spec.webhook_url.clone(),
             phone_number_id: spec.phone_number_id.clone().unwrap_or_default(),
+            phone_number: spec.phone_number.clone().unwrap_or_default(),
+            app_id: spec.app_id.clone().unwrap_or_default(),
+            tenant_id: spec.tenant_id.clone().unwrap_or_default(),
+            token_url: spec.token_url.clone(),
+            keys_url: spec.keys_url.clone(),
+            relays: spec.relays.clone().unwrap_or_default(),
             nick: spec.nick.clone().unwrap_or_default(),
             rooms: rooms.filter(is_joined).map(Into::into).collect(),
         }
@@ -60,6 +74,11 @@ impl Account {
 
     pub(crate) fn needed(&self, key: &str) -> Result<String, Fault> {
         self.secret(key)?.ok_or_else(|| Fault::denied(format_args!("the Secret has no key {key}; add it")))
+    }
+
+    /// Null if it is missing or no JSON.
+    pub(crate) fn service_account(&self) -> serde_json::Value {
+        self.secrets.get(SERVICE_ACCOUNT_KEY).and_then(|text| text.parse().ok()).unwrap_or_default()
     }
 
     /// `baseUrl`, else `usual`. One with no path gets that of `usual`.

@@ -18,25 +18,18 @@ use serde_json::{Value, json};
 use twilight_gateway::{ConfigBuilder, Intents, Message as Frame, Session, Shard, ShardId, ShardState};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Item, Manner, Pace, Platform, Remedy, Web,
-    markup::{self, Style, between},
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web,
+    markup::{self, Style},
     web::{Answer, Api, Fields, download, take_mention, without_nulls},
 };
 
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: |text, is_code| {
-        if is_code { text.into() } else { text.split_inclusive(char::is_whitespace).map(escape).collect() }
-    },
+    escape: markup::escape_markdown,
     wrap: |style, inner| match style {
-        Style::Bold => between("**", &inner),
-        Style::Italic => between("*", &inner),
-        Style::Strike => between("~~", &inner),
-        Style::Code if inner.contains('`') => format!("`` {} ``", inner.replace("``", "`\u{200b}`\u{200b}")),
-        Style::Code => between("`", &inner),
-        Style::Block(language) => markup::fenced(language, &inner),
         // Discord shows no link whose label is an address.
         Style::Link(url) if inner == *url => inner,
         Style::Link(url) => format!("[{inner}](<{url}>)"),
+        _ => markup::wrap_markdown(style, inner),
     },
     has_links: true,
     by_lines: false,
@@ -51,21 +44,6 @@ const INTENTS: Intents = Intents::GUILD_MESSAGES
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 /// Discord resets the token of a bot that uses up its 1000 sessions a day.
 const SPARE_SESSIONS: u64 = 50;
-
-/// A backslash would break an address, and `_` within a word means nothing.
-fn escape(word: &str) -> String {
-    let is_letter = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
-    let is_mark = |at: usize, c: char| match c {
-        '_' => !is_letter(word[..at].chars().next_back()) || !is_letter(word[at + 1..].chars().next()),
-        ']' => word[at..].starts_with("]("),
-        '|' => word[at..].starts_with("||"),
-        _ => r"\*~`".contains(c),
-    };
-    let address = word.find("https://").or(word.find("http://")).unwrap_or(word.len());
-    word.char_indices()
-        .flat_map(|(at, c)| (at < address && is_mark(at, c)).then_some('\\').into_iter().chain([c]))
-        .collect()
-}
 
 pub(crate) struct Discord {
     api: Api,
@@ -195,7 +173,7 @@ fn arrival(event: &Value, me: &str) -> Option<Arrival> {
             member_role_ids: message["member"]["roles"].each().filter_map(Fields::text).collect(),
             ..origin
         },
-        sender: Sender { id: sender, name: name.unwrap_or_default(), mask: None },
+        sender: Sender { id: sender, name: name.unwrap_or_default(), ..Sender::default() },
         text: emoji.unwrap_or(text),
         is_mention: message["mentions"].each().chain([&replied["author"]]).any(|user| user["id"] == me),
         quoted: replied["content"].text(),
@@ -212,7 +190,7 @@ impl Platform for Discord {
             in_one_chat: Pace { burst: 2, millis: 1300 },
             in_all: Pace { burst: 10, millis: 30 },
             typing: Some(Duration::from_secs(8)),
-            has_files: true,
+            files: Files::Uploaded,
             has_reactions: true,
             shares_hooks: false,
         }
@@ -265,7 +243,7 @@ impl Platform for Discord {
         }
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, Stamp { key, .. }: Stamp<'_>) -> Result<(), Fault> {
         let open = || {
             result(self.request(Method::POST, &["users", "@me", "channels"]).json(&json!({"recipient_id": to.chat})))
         };
@@ -277,7 +255,7 @@ impl Platform for Discord {
         }));
         let post = self.request(Method::POST, &["channels", &chat, "messages"]);
         let request = match item {
-            Item::Marked { text, .. } | Item::Plain(text) => {
+            Item::Marked { text, .. } | Item::Plain(text) | Item::Picture(text) => {
                 fields["content"] = text.into();
                 post.json(&fields)
             }

@@ -47,6 +47,11 @@ impl Fault {
         Self::passing("the server fell silent")
     }
 
+    /// For what fails while a genuine webhook is read: it is to be sent again, and not taken for forged.
+    pub(crate) fn not_the_senders(self) -> Self {
+        Self { remedy: Remedy::Retry, ..self }
+    }
+
     pub(crate) fn forged() -> Self {
         Self::denied("the request is not signed with this Channel's signingSecret")
     }

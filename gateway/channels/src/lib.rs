@@ -4,13 +4,26 @@
 mod account;
 mod discord;
 mod fault;
+mod feishu;
+mod googlechat;
+mod grant;
+mod imessage;
 mod irc;
+mod keys;
+mod line;
 mod markup;
 mod matrix;
+mod mattermost;
+mod msteams;
+mod nextcloud;
+mod nostr;
+mod signal;
 mod slack;
+mod socket;
 mod telegram;
 mod web;
 mod whatsapp;
+mod zalo;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -19,7 +32,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cadre_crds::ChannelType;
 use cadre_protocol::Address;
-use cadre_rules::{channels::Sender, routing::Message};
+use cadre_rules::{
+    channels::Sender,
+    routing::{Message, PeerKind},
+};
 pub use fault::{Fault, Remedy};
 pub use markup::{Dialect, Part};
 use serde::{Deserialize, Serialize};
@@ -40,8 +56,27 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
         ChannelType::Whatsapp => Arc::new(whatsapp::WhatsApp::new(account, web)?),
         ChannelType::Matrix => Arc::new(matrix::Matrix::new(account, web)?),
         ChannelType::Irc => Arc::new(irc::Irc::new(account)?),
+        ChannelType::Feishu => Arc::new(feishu::Feishu::new(account, web)?),
+        ChannelType::Googlechat => Arc::new(googlechat::GoogleChat::new(account, web)?),
+        ChannelType::Imessage => Arc::new(imessage::BlueBubbles::new(account, web)?),
+        ChannelType::Line => Arc::new(line::Line::new(account, web)?),
+        ChannelType::Mattermost => Arc::new(mattermost::Mattermost::new(account, web)?),
+        ChannelType::Msteams => Arc::new(msteams::Teams::new(account, web)?),
+        ChannelType::NextcloudTalk => Arc::new(nextcloud::Talk::new(account, web)?),
+        ChannelType::Signal => Arc::new(signal::Signal::new(account, web)?),
+        ChannelType::Zalo => Arc::new(zalo::Zalo::new(account, web)?),
+        ChannelType::Nostr => Arc::new(nostr::Nostr::new(account)?),
         _ => return Err(Fault::denied("this gateway does not know the Channel's type; upgrade it")),
     })
+}
+
+/// The number that the cursor has for `account`. A Channel keeps its cursor when it is pointed elsewhere.
+async fn position(desk: &dyn Desk, account: &str) -> Option<u64> {
+    desk.cursor().await?.strip_prefix(account)?.strip_prefix(' ')?.parse().ok()
+}
+
+fn cursor(account: &str, position: u64) -> Option<String> {
+    Some(format!("{account} {position}"))
 }
 
 /// One account on one platform.
@@ -62,9 +97,9 @@ pub trait Platform: Send + Sync {
         Err(Fault::refused("this platform sends no webhooks"))
     }
 
-    /// `key` is the same on each try, and has 25 letters and digits. Links get no preview, for which
-    /// the platform would fetch any address that a model was talked into writing.
-    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Result<(), Fault>;
+    /// It gets only the items that its manner allows. Where the platform lets them, links get no preview,
+    /// for which it would fetch any address that a model was talked into writing.
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault>;
 
     /// It is called only if the manner has `typing`.
     async fn show_typing(&self, _: &Address) -> Result<(), Fault> {
@@ -72,7 +107,7 @@ pub trait Platform: Send + Sync {
     }
 
     async fn fetch(&self, _: &Attachment, _most_bytes: usize) -> Result<Bytes, Fault> {
-        Err(Fault::refused("this platform has no files"))
+        Err(Fault::refused("Cadre takes no files from this platform"))
     }
 
     /// For platforms whose messages do not name their sender.
@@ -115,10 +150,31 @@ pub struct Manner {
     pub in_all: Pace,
     /// How often the typing indicator must be renewed, if there is one.
     pub typing: Option<Duration>,
-    pub has_files: bool,
+    pub files: Files,
     pub has_reactions: bool,
     /// Whether one webhook carries the messages of several accounts.
     pub shares_hooks: bool,
+}
+
+/// How a platform takes a file from the bot.
+#[derive(Clone, Copy)]
+pub enum Files {
+    None,
+    /// As [`Item::File`].
+    Uploaded,
+    /// Only as a link to the gateway: an [`Item::Picture`] up to this size, and else text.
+    Linked {
+        picture_bytes: u32,
+    },
+}
+
+/// What stays the same on each try of one send.
+#[derive(Clone, Copy)]
+pub struct Stamp<'a> {
+    /// 25 letters and digits.
+    pub key: &'a str,
+    /// Its Unix time, which is later for each part of a text.
+    pub seconds: u64,
 }
 
 /// `burst` sends at once, and then one in each `millis`.
@@ -149,6 +205,25 @@ pub struct Arrival {
     pub is_reaction: bool,
 }
 
+impl Arrival {
+    /// The message `id`, with nothing in it yet. With no `group` it is answered to its sender.
+    fn new(id: String, sender: Sender, group: Option<String>) -> Self {
+        let (is_person, chat) = (group.is_none(), group.unwrap_or_else(|| sender.id.clone()));
+        Self {
+            key: format!("{chat}/{id}"),
+            origin: Message::with(if is_person { PeerKind::Direct } else { PeerKind::Group }, &chat),
+            address: Address { chat, is_person, message: Some(id), ..Address::default() },
+            sender,
+            ..Self::default()
+        }
+    }
+
+    fn in_thread(mut self, thread: Option<String>) -> Self {
+        (self.origin.thread_id, self.address.thread) = (thread.clone(), thread);
+        self
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attachment {
@@ -168,8 +243,20 @@ pub enum Item<'a> {
     },
     Plain(&'a str),
     File(Upload<'a>),
+    /// The link to a PNG or JPEG.
+    Picture(&'a str),
     /// An emoji, on the address's message.
     Reaction(&'a str),
+}
+
+impl<'a> Item<'a> {
+    /// For a platform that has no markup, or one for which markup needs no flag.
+    fn text(self) -> Result<&'a str, Fault> {
+        match self {
+            Self::Marked { text, .. } | Self::Plain(text) | Self::Picture(text) => Ok(text),
+            Self::File(_) | Self::Reaction(_) => Err(Fault::refused("this platform takes only text")),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -205,8 +292,14 @@ pub struct Hooked {
     pub arrivals: Vec<Arrival>,
     /// Sends that the platform took, and has since given up on.
     pub bounces: Vec<Bounce>,
-    /// The body to acknowledge it with.
-    pub answer: String,
+    /// The body to acknowledge it with: none, text or JSON.
+    pub answer: serde_json::Value,
+}
+
+impl FromIterator<Arrival> for Hooked {
+    fn from_iter<T: IntoIterator<Item = Arrival>>(arrivals: T) -> Self {
+        Self { arrivals: Vec::from_iter(arrivals), ..Self::default() }
+    }
 }
 
 pub struct Bounce {

@@ -1,6 +1,6 @@
 //! Slack, by Socket Mode or the Events API.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,18 +10,17 @@ use cadre_rules::{
     routing::{Message, PeerKind},
     secrets::{APP_TOKEN_KEY, SIGNING_KEY, TOKEN_KEY},
 };
-use futures::{SinkExt, StreamExt};
 use moka::future::Cache;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
-use tokio::{sync::OnceCell, time::timeout};
-use tokio_tungstenite::tungstenite::Message as Frame;
+use tokio::sync::OnceCell;
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Upload,
-    Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
+    Stamp, Upload, Web,
     markup::{self, Style, escape_html},
-    web::{Answer, Api, Fields, download, take_mention, without_nulls},
+    socket::Socket,
+    web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
 };
 
 /// Escaping is also what disarms `<!channel>`.
@@ -38,8 +37,6 @@ pub(crate) static DIALECT: Dialect = Dialect {
 };
 const DOMAINS: [&str; 2] = ["slack.com", "slack-gov.com"];
 const SKEW_SECONDS: u64 = 300;
-/// After this much silence the socket is pinged, and after as much again given up on.
-const QUIET: Duration = Duration::from_secs(30);
 
 pub(crate) struct Slack {
     api: Api,
@@ -58,7 +55,7 @@ impl Slack {
             app_token: account.secret(APP_TOKEN_KEY)?,
             signing_secret: account.secret(SIGNING_KEY)?,
             me: OnceCell::new(),
-            names: Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(3600)).build(),
+            names: for_an_hour(),
         })
     }
 
@@ -72,27 +69,16 @@ impl Slack {
 
     async fn arrivals(&self, envelope: &Value) -> Result<Vec<Arrival>, Fault> {
         let ask = async || Ok(self.call("auth.test", json!({})).await?["user_id"].text().unwrap_or_default());
-        let me = self.me.get_or_try_init(ask).await.map_err(|fault: Fault| Fault { remedy: Remedy::Retry, ..fault })?;
+        let me = self.me.get_or_try_init(ask).await.map_err(Fault::not_the_senders)?;
         Ok(Vec::from_iter(arrival(envelope, me)))
     }
 
     async fn open_socket(&self, app_token: &str, desk: &dyn Desk) -> Result<(), Fault> {
         let name = self.identify().await?;
         let opened = result(self.api.request(Method::POST, &["apps.connections.open"]).bearer_auth(app_token)).await?;
-        let broken = |error| Fault::unreachable(&error);
-        let connect = timeout(QUIET, tokio_tungstenite::connect_async(opened["url"].text().unwrap_or_default()));
-        let (mut socket, mut is_pinged) = (connect.await.map_err(|_| Fault::silent())?.map_err(broken)?.0, false);
+        let mut socket = Socket::open(opened["url"].as_str().unwrap_or_default(), None).await?;
         loop {
-            let Ok(frame) = timeout(QUIET, socket.next()).await else {
-                if std::mem::replace(&mut is_pinged, true) {
-                    return Err(Fault::silent());
-                }
-                socket.send(Frame::Ping(Bytes::new())).await.map_err(broken)?;
-                continue;
-            };
-            is_pinged = false;
-            let frame = frame.ok_or_else(|| Fault::passing("Slack closed the socket"))?.map_err(broken)?;
-            let frame: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
+            let frame = socket.next().await?;
             match frame["type"].as_str() {
                 Some("hello") => desk.connected(&name).await,
                 Some("disconnect") if frame["reason"] == "link_disabled" => {
@@ -104,7 +90,7 @@ impl Slack {
                 _ => (),
             }
             if let Some(id) = frame["envelope_id"].text() {
-                socket.send(Frame::text(json!({"envelope_id": id}).to_string())).await.map_err(broken)?;
+                socket.send(json!({"envelope_id": id})).await?;
             }
         }
     }
@@ -172,9 +158,7 @@ fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
         true => Message::with(PeerKind::Direct, &sender),
         false => Message::with(PeerKind::Channel, &chat),
     };
-    let emoji = event["reaction"]
-        .text()
-        .map(|name| emojis::get_by_shortcode(&name).map_or(format!(":{name}:"), ToString::to_string));
+    let emoji = event["reaction"].as_str().map(markup::emoji_named);
     let (text, is_named) = take_mention(event["text"].as_str().unwrap_or_default(), &format!("<@{me}>"));
     let attached = |file: &Value| {
         let reference = file["url_private_download"].text().or(file["url_private"].text()).unwrap_or_default();
@@ -202,7 +186,7 @@ impl Platform for Slack {
             in_one_chat: Pace { burst: 3, millis: 1000 },
             in_all: Pace { burst: 20, millis: 200 },
             typing: None,
-            has_files: true,
+            files: Files::Uploaded,
             has_reactions: true,
             shares_hooks: false,
         }
@@ -229,19 +213,18 @@ impl Platform for Slack {
         hook.verify(secret, &format!("v0:{sent}:"), hook.header("x-slack-signature").strip_prefix("v0="))?;
         let envelope = hook.json()?;
         Ok(match envelope["challenge"].text() {
-            Some(answer) => Hooked { answer, ..Hooked::default() },
+            Some(answer) => Hooked { answer: answer.into(), ..Hooked::default() },
             None => Hooked { arrivals: self.arrivals(&envelope).await?, ..Hooked::default() },
         })
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, _: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
         let (text, mrkdwn) = match item {
             Item::Marked { text, .. } => (text.to_owned(), true),
-            Item::Plain(text) => (escape_html(text), false),
+            Item::Plain(text) | Item::Picture(text) => (escape_html(text), false),
             Item::File(file) => return self.upload(to, file).await.map(drop),
             Item::Reaction(emoji) => {
-                let name = emojis::get(emoji).and_then(|emoji| emoji.shortcode()).unwrap_or(emoji.trim_matches(':'));
-                let fields = json!({"channel": to.chat, "timestamp": to.message, "name": name});
+                let fields = json!({"channel": to.chat, "timestamp": to.message, "name": markup::emoji_name(emoji)});
                 return self.call("reactions.add", fields).await.map(drop);
             }
         };

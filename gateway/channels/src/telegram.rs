@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::sleep};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Web,
-    markup,
-    web::{Answer, Api, Fields, POLL_SECONDS, download, is_secret, take_mention, without_nulls},
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
+    Stamp, Web, markup,
+    web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
 };
 
 pub(crate) static DIALECT: Dialect = Dialect {
@@ -149,7 +149,7 @@ fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
         key: format!("{}/{chat}/{id}{reaction}", me["id"]),
         address: Address { chat, thread, message: Some(id), quotes: !is_direct, ..Address::default() },
         origin,
-        sender: Sender { id: sender, name: from["first_name"].text().unwrap_or_default(), mask: None },
+        sender: Sender { id: sender, name: from["first_name"].text().unwrap_or_default(), ..Sender::default() },
         text,
         is_mention: is_named || is_reply || is_linked,
         quoted: message["quote"]["text"].text().or_else(|| said(replied)),
@@ -180,7 +180,7 @@ impl Platform for Telegram {
             in_one_chat: Pace { burst: 3, millis: 1000 },
             in_all: Pace { burst: 5, millis: 40 },
             typing: Some(Duration::from_secs(4)),
-            has_files: true,
+            files: Files::Uploaded,
             has_reactions: true,
             shares_hooks: false,
         }
@@ -204,16 +204,16 @@ impl Platform for Telegram {
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         let given = hook.header("x-telegram-bot-api-secret-token");
-        self.signing_secret.as_ref().filter(|secret| is_secret(given, secret)).ok_or_else(Fault::forged)?;
-        let me = self.me().await.map_err(|fault| Fault { remedy: Remedy::Retry, ..fault })?;
-        Ok(Hooked { arrivals: Vec::from_iter(arrival(&hook.json()?, me)), ..Hooked::default() })
+        check_secret(given, self.signing_secret.as_ref())?;
+        let me = self.me().await.map_err(Fault::not_the_senders)?;
+        Ok(Hooked::from_iter(arrival(&hook.json()?, me)))
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, _: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
         let mut fields = destination(to);
         match item {
             Item::Marked { text, .. } => (fields["text"], fields["parse_mode"]) = (text.into(), "HTML".into()),
-            Item::Plain(text) => fields["text"] = text.into(),
+            Item::Plain(text) | Item::Picture(text) => fields["text"] = text.into(),
             Item::Reaction(emoji) => {
                 // Telegram's list has them without the variation selector.
                 let reaction = [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use aws_lc_rs::hmac;
 use bytes::{Bytes, BytesMut};
-use hmac::{Hmac, KeyInit, Mac};
+use moka::future::Cache;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
 use serde_json::Value;
-use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 use crate::{Fault, Hook, Remedy};
@@ -40,6 +40,7 @@ impl Web {
 }
 
 /// One platform's API.
+#[derive(Clone)]
 pub(crate) struct Api {
     web: Web,
     base: Url,
@@ -50,10 +51,16 @@ impl Api {
         Self { web: web.clone(), base }
     }
 
+    /// Another address, which the Channel or a signed request gave.
+    pub(crate) fn at(&self, url: &str) -> Result<Self, Fault> {
+        let base = Url::parse(url).map_err(|error| Fault::denied(format_args!("{url} is no URL: {error}")))?;
+        Ok(Self::new(&self.web, base))
+    }
+
     /// Each of `path` is one segment, whatever it holds.
     pub(crate) fn url(&self, path: &[&str]) -> Url {
         let mut url = self.base.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
+        if let Some(mut segments) = url.path_segments_mut().ok().filter(|_| !path.is_empty()) {
             segments.pop_if_empty().extend(path);
         }
         url
@@ -79,7 +86,7 @@ fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
 
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
-    retry_after: Option<f64>,
+    headers: http::HeaderMap,
     /// Null if it is not JSON, as from a proxy.
     pub(crate) body: Value,
 }
@@ -90,14 +97,22 @@ impl Answer {
     }
 
     async fn of(response: Response) -> Result<Self, Fault> {
-        let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        let (status, bytes) = (response.status(), read(response, ANSWER_BYTES).await?);
-        Ok(Self { status, retry_after, body: serde_json::from_slice(&bytes).unwrap_or_default() })
+        let (status, headers) = (response.status(), response.headers().clone());
+        Ok(Self {
+            status,
+            headers,
+            body: serde_json::from_slice(&read(response, ANSWER_BYTES).await?).unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn seconds(&self, header: &str) -> Option<f64> {
+        self.headers.get(header)?.to_str().ok()?.parse().ok()
     }
 
     /// `seconds` is what the body says, if it does.
     pub(crate) fn wait(&self, seconds: Option<f64>) -> Remedy {
-        let seconds = [seconds, self.retry_after].into_iter().flatten().filter(|seconds| seconds.is_finite());
+        let seconds =
+            [seconds, self.seconds("retry-after")].into_iter().flatten().filter(|seconds| seconds.is_finite());
         Remedy::Wait(Duration::from_secs_f64(seconds.reduce(f64::max).unwrap_or(5.0).clamp(0.05, LONGEST_WAIT)))
     }
 
@@ -112,6 +127,14 @@ impl Answer {
         }
     }
 
+    /// Its body, where the status says how it went. `words` is the JSON pointer to those of a refusal.
+    pub(crate) fn result(self, words: &str) -> Result<Value, Fault> {
+        match self.status.is_success() {
+            true => Ok(self.body),
+            false => Err(self.fault(self.remedy(None), self.body.pointer(words).unwrap_or_default())),
+        }
+    }
+
     /// `words` are the platform's own.
     pub(crate) fn fault(&self, remedy: Remedy, words: &Value) -> Fault {
         let words = words.as_str().unwrap_or("that is no answer of this platform; check baseUrl");
@@ -119,15 +142,18 @@ impl Answer {
     }
 }
 
-async fn read(mut response: Response, most_bytes: usize) -> Result<Bytes, Fault> {
-    let mut bytes = BytesMut::new();
-    let fits = |length: usize| match length <= most_bytes {
+pub(crate) fn fits(length: usize, most_bytes: usize) -> Result<(), Fault> {
+    match length <= most_bytes {
         true => Ok(()),
         false => Err(Fault::refused(format_args!("it is larger than {} MiB", most_bytes >> 20))),
-    };
-    fits(response.content_length().unwrap_or(0) as usize)?;
+    }
+}
+
+async fn read(mut response: Response, most_bytes: usize) -> Result<Bytes, Fault> {
+    let mut bytes = BytesMut::new();
+    fits(response.content_length().unwrap_or(0) as usize, most_bytes)?;
     while let Some(piece) = response.chunk().await? {
-        fits(bytes.len() + piece.len())?;
+        fits(bytes.len() + piece.len(), most_bytes)?;
         bytes.extend(piece);
     }
     Ok(bytes.freeze())
@@ -149,14 +175,30 @@ impl Hook {
 
     /// Passes if `signature` is the hex HMAC-SHA256 of `prefix` and the body.
     pub(crate) fn verify(&self, secret: &str, prefix: &str, signature: Option<&str>) -> Result<(), Fault> {
-        let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| Fault::forged())?;
-        let signature = signature.and_then(|text| hex::decode(text).ok()).ok_or_else(Fault::forged)?;
-        mac.chain_update(prefix).chain_update(&self.body).verify_slice(&signature).map_err(|_| Fault::forged())
+        let expected = hex::encode(hmac(secret, prefix, &self.body));
+        check_secret(&signature.unwrap_or_default().to_ascii_lowercase(), Some(&expected))
     }
 
     pub(crate) fn json(&self) -> Result<Value, Fault> {
         serde_json::from_slice(&self.body).map_err(|_| Fault::refused("the body is not JSON"))
     }
+}
+
+pub(crate) fn hmac(secret: &str, prefix: &str, body: &[u8]) -> Vec<u8> {
+    let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
+    context.update(prefix.as_bytes());
+    context.update(body);
+    context.sign().as_ref().into()
+}
+
+/// With no secret, nothing passes.
+pub(crate) fn check_secret(given: &str, secret: Option<&String>) -> Result<(), Fault> {
+    secret.filter(|secret| is_secret(given, secret)).map(drop).ok_or_else(Fault::forged)
+}
+
+/// For what a platform was asked, and seldom changes.
+pub(crate) fn for_an_hour<T: Clone + Send + Sync + 'static>() -> Cache<String, T> {
+    Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(3600)).build()
 }
 
 pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
@@ -194,7 +236,8 @@ pub(crate) fn without_nulls(mut value: Value) -> Value {
 pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
     let (lower, mention) = (text.to_ascii_lowercase(), mention.to_ascii_lowercase());
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let goes_on = |end: usize| mention.ends_with(is_word) && text[end..].starts_with(is_word);
+    let goes_on =
+        |end: usize| mention.ends_with(is_word) && text[end..].trim_start_matches(['.', '-']).starts_with(is_word);
     let (mut rest, mut from) = (String::new(), 0);
     for (start, _) in lower.match_indices(&mention).filter(|(start, _)| !goes_on(start + mention.len())) {
         rest += &text[from..start];
@@ -231,6 +274,8 @@ mod tests {
             ("@Bot, hi", "hi", true),
             ("/new@bot", "/new", true),
             ("@bot_2 한", "@bot_2 한", false),
+            ("@bot-two", "@bot-two", false),
+            ("thanks @bot.", "thanks .", true),
             (":)", ":)", false),
         ] {
             assert_eq!(take_mention(text, "@bot"), (rest.into(), found));

@@ -14,8 +14,8 @@ use reqwest::{Method, RequestBuilder, multipart::Form};
 use serde_json::{Value, json};
 
 use crate::{
-    Account, Arrival, Attachment, Bounce, Dialect, Fault, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Web,
-    markup,
+    Account, Arrival, Attachment, Bounce, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
+    Stamp, Web, markup,
     web::{Answer, Api, Fields, download, is_secret, take_mention, without_nulls},
 };
 
@@ -109,7 +109,7 @@ fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
             message: Some(id),
             ..Address::default()
         },
-        sender: Sender { id: sender, name: name.unwrap_or_default(), mask: None },
+        sender: Sender { id: sender, name: name.unwrap_or_default(), ..Sender::default() },
         text,
         is_mention: is_named || message["context"]["from"] == me,
         quoted: None,
@@ -135,7 +135,7 @@ impl Platform for WhatsApp {
             in_one_chat: Pace { burst: 40, millis: 6000 },
             in_all: Pace { burst: 10, millis: 15 },
             typing: Some(Duration::from_secs(20)),
-            has_files: true,
+            files: Files::Uploaded,
             has_reactions: true,
             shares_hooks: true,
         }
@@ -150,7 +150,7 @@ impl Platform for WhatsApp {
         if hook.is_get {
             let field = |name: &str| hook.query.get(name).cloned().unwrap_or_default();
             return match field("hub.mode") == "subscribe" && is_secret(&field("hub.verify_token"), &self.verify_token) {
-                true => Ok(Hooked { answer: field("hub.challenge"), ..Hooked::default() }),
+                true => Ok(Hooked { answer: field("hub.challenge").into(), ..Hooked::default() }),
                 false => Err(Fault::denied("hub.verify_token is not this Channel's verifyToken")),
             };
         }
@@ -164,9 +164,9 @@ impl Platform for WhatsApp {
         Ok(hooked)
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, _: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
         let (kind, content) = match item {
-            Item::Marked { text, .. } | Item::Plain(text) => ("text", json!({"body": text})),
+            Item::Marked { text, .. } | Item::Plain(text) | Item::Picture(text) => ("text", json!({"body": text})),
             Item::Reaction(emoji) => ("reaction", json!({"message_id": to.message, "emoji": emoji})),
             Item::File(file) => {
                 let form = Form::new().text("messaging_product", "whatsapp").text("type", file.mime.to_owned());

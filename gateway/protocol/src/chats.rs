@@ -17,6 +17,9 @@ pub struct Address {
     pub message: Option<String>,
     /// Whether a reply points at that message.
     pub quotes: bool,
+    /// What else the platform needs for an answer, such as a reply token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
 }
 
 impl Address {

@@ -5,12 +5,14 @@
 
 mod asks;
 mod chats;
+mod network;
 mod setup;
 
 use std::collections::BTreeMap;
 
 pub use asks::*;
 pub use chats::*;
+pub use network::is_public;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
 use uuid::Uuid;

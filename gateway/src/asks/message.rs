@@ -1,6 +1,7 @@
 //! The `message` tool: text, a file or a reaction, now and besides the reply.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use cadre_channels::Files;
 use cadre_protocol::Address;
 use cadre_rules::channels::{Admission, Sender, Target, admit, admits_room};
 use cadre_store::{MEDIA_MEBIBYTES, WAITING_LIMIT};
@@ -90,7 +91,15 @@ async fn to_chat(
     let mut contents = Vec::from_iter(emoji.map(Content::Reaction).into_iter().chain(message.map(Content::Text)));
     if let Some(File { name, data }) = file {
         let bytes = BASE64_STANDARD.decode(data).map_err(|_| ApiError::invalid("the file is not in base64"))?;
-        let most = if manner.has_files { channels::media_bytes(&channel.spec) } else { 0 };
+        let most = match manner.files {
+            Files::None => return Err(ApiError::invalid("this platform takes no files")),
+            Files::Linked { .. } if channel.spec.webhook_url.is_none() => {
+                return Err(ApiError::invalid(
+                    "this platform takes files only by link, and its Channel has no webhookUrl",
+                ));
+            }
+            _ => channels::media_bytes(&channel.spec),
+        };
         if bytes.len() > most || bytes.is_empty() {
             return Err(ApiError::invalid(format!(
                 "the file is empty, or larger than the {} MiB that this channel takes",

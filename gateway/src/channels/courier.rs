@@ -2,13 +2,14 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use cadre_channels::{Fault, Item, Manner, Pace, Remedy, Upload};
+use cadre_channels::{Fault, Files, Item, Manner, Pace, Remedy, Stamp, Upload};
 use cadre_protocol::Address;
 use cadre_store::{Fate, Head};
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
-use super::{Content, content::rest_of, owner::Owner, persist, wording};
+use super::{Content, content::rest_of, links, owner::Owner, persist, wording};
 
 /// With pauses that double up to the longest, about an hour.
 const ATTEMPTS: i32 = 20;
@@ -74,18 +75,25 @@ impl Errand<'_> {
             Content::Failure(failure) => wording::failure(&failure).unwrap_or_default(),
             Content::Text(text) => text,
             Content::Reaction(emoji) => return self.deliver(&[Item::Reaction(&emoji)]).await,
-            Content::File { id, name, .. } => {
-                let _turn = self.owner.gateway.accounts.transfers.acquire().await;
-                let Some(bytes) = persist(|| self.owner.tenant().file(id)).await else {
-                    return Some(Fate::Failed("its file is no longer kept".into()));
-                };
-                let mime = mime_guess::from_path(&name).first_raw().unwrap_or("application/octet-stream");
-                return self.deliver(&[Item::File(Upload { name: &name, mime, bytes: &bytes.into() })]).await;
-            }
+            Content::File { id, name, .. } => return self.deliver_file(id, &name).await,
         };
         let parts = self.owner.manner.dialect.split(&text);
         self.deliver(&Vec::from_iter(parts.iter().map(|part| Item::Marked { text: &part.marked, plain: &part.plain })))
             .await
+    }
+
+    async fn deliver_file(&self, id: Uuid, name: &str) -> Option<Fate> {
+        let (owner, gone) = (self.owner, Some(Fate::Failed("its file is no longer kept".into())));
+        let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
+        if let (Files::Linked { picture_bytes }, Some(hook)) = (owner.manner.files, &owner.account.webhook_url) {
+            let Some(size) = persist(|| owner.tenant().link_file(id)).await else { return gone };
+            let link = links::address(hook, id, name);
+            let is_shown = links::is_picture(mime) && size.unsigned_abs() <= picture_bytes;
+            return self.deliver(&[if is_shown { Item::Picture(&link) } else { Item::Plain(&link) }]).await;
+        }
+        let _turn = owner.gateway.accounts.transfers.acquire().await;
+        let Some(bytes) = persist(|| owner.tenant().file(id)).await else { return gone };
+        self.deliver(&[Item::File(Upload { name, mime, bytes: &bytes.into() })]).await
     }
 
     async fn deliver(&self, items: &[Item<'_>]) -> Option<Fate> {
@@ -96,10 +104,11 @@ impl Errand<'_> {
             // Two companies may share a bot, and the same key then.
             let digest = Sha256::digest(format!("{}/{}/{}/{place}", owner.id.namespace, owner.id.name, head.key));
             let key = format!("{:.25}", digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
-            let sent = match (self.send(&to, *item, &key).await?, item) {
+            let stamp = Stamp { key: &key, seconds: head.created_at.timestamp().unsigned_abs() + place as u64 };
+            let sent = match (self.send(&to, *item, stamp).await?, item) {
                 // It may be the markup that was refused.
-                (Err(fault), Item::Marked { plain, .. }) if fault.remedy == Remedy::None => {
-                    self.send(&to, Item::Plain(plain), &key).await?
+                (Err(fault), Item::Marked { plain, .. } | Item::Picture(plain)) if fault.remedy == Remedy::None => {
+                    self.send(&to, Item::Plain(plain), stamp).await?
                 }
                 (sent, _) => sent,
             };
@@ -114,10 +123,10 @@ impl Errand<'_> {
         Some(Fate::Done)
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Option<Result<(), Fault>> {
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Option<Result<(), Fault>> {
         let owner = self.owner;
         owner.stop.run_until_cancelled(owner.pacer.turn(&to.chat)).await?;
-        let sent = owner.platform.send(to, item, key).await;
+        let sent = owner.platform.send(to, item, stamp).await;
         let result = match sent.as_ref().map_err(|fault| fault.remedy) {
             Ok(()) => "sent",
             Err(Remedy::Wait(_)) => "limited",

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
+    Json,
     body::Body,
     extract::{Path, Query, State, rejection::QueryRejection},
     http::{HeaderMap, Method, StatusCode, header},
@@ -10,8 +11,10 @@ use axum::{
 };
 use cadre_channels::{Hook, Remedy};
 use cadre_crds::Channel;
+use cadre_rules::CompanyView;
 use cadre_store::WAITING_LIMIT;
 use kube::ResourceExt;
+use serde_json::Value;
 
 use super::{ChannelId, intake, is_id};
 use crate::{
@@ -22,6 +25,12 @@ use crate::{
 /// WhatsApp sends up to 3 MB.
 const BODY_MEBIBYTES: usize = 4;
 
+pub(super) fn chat_channel<'a>(view: &'a CompanyView, name: &str) -> Result<&'a Arc<Channel>, ApiError> {
+    let missing =
+        || ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", "that namespace has no chat Channel of that name");
+    view.chat_channels().find(|channel| channel.name_any() == name).ok_or_else(missing)
+}
+
 pub(crate) async fn take(
     State(gateway): State<Arc<Gateway>>,
     Path((namespace, name)): Path<(String, String)>,
@@ -31,9 +40,7 @@ pub(crate) async fn take(
     body: Body,
 ) -> Result<impl IntoResponse, ApiError> {
     let view = gateway.cluster.view(&namespace);
-    let missing =
-        || ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", "that namespace has no chat Channel of that name");
-    let channel = view.chat_channels().find(|channel| channel.name_any() == name).ok_or_else(missing)?;
+    let channel = chat_channel(&view, &name)?;
     let (query, body) = (query.map_err(ApiError::invalid)?.0, read_body(body, BODY_MEBIBYTES).await?);
     let hook = Hook { is_get: method != Method::POST, query, headers, body };
     let answer = deliver(&gateway, channel, &hook).await?;
@@ -47,13 +54,18 @@ pub(crate) async fn take(
             }
         }
     }
+    let answer = match answer {
+        Value::Null => ().into_response(),
+        Value::String(text) => text.into_response(),
+        other => Json(other).into_response(),
+    };
     // A challenge is echoed, so no browser may take it for a page.
     Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], answer))
 }
 
 const NOT_READY: &str = "ChannelNotReady";
 
-async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<String, ApiError> {
+async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<Value, ApiError> {
     let (id, (account, platform)) = (ChannelId::of(channel), gateway.accounts.open(gateway, channel));
     let platform =
         platform.map_err(|_| ApiError::unavailable(NOT_READY, "the Channel is not ready; its conditions say why"))?;

@@ -17,7 +17,12 @@ pub(super) fn prepare(arrivals: Vec<Arrival>) -> Vec<Entering> {
         arrival.text.truncate(arrival.text.floor_char_boundary(TEXT_BYTES));
         let Arrival { key, address, origin, sender, text, attachments, .. } = &arrival;
         let peers = origin.peer.iter().chain(&origin.parent_peer).map(|peer| &peer.id);
-        let mut ids = [key, &sender.id].into_iter().chain(&sender.mask).chain(&origin.thread_id).chain(peers);
+        let mut ids = [key, &sender.id]
+            .into_iter()
+            .chain(&sender.mask)
+            .chain(&sender.alias)
+            .chain(&origin.thread_id)
+            .chain(peers);
         let says_something = !text.trim().is_empty() || !attachments.is_empty() || arrival.is_mention;
         if !says_something || !is_sound(address) || !ids.all(|id| is_id(id)) {
             return None;

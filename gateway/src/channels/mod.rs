@@ -11,6 +11,7 @@ mod content;
 mod courier;
 pub(crate) mod hooks;
 mod intake;
+pub(crate) mod links;
 mod listener;
 mod owner;
 pub(crate) mod pairing;
@@ -40,6 +41,8 @@ const TICK: Duration = Duration::from_secs(2);
 const ID_BYTES: usize = 512;
 /// How many files a replica holds in memory at once.
 const TRANSFERS: usize = 4;
+/// And how many more for those who follow a link, so that they hold up no message.
+const DOWNLOADS: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ChannelId {
@@ -61,11 +64,17 @@ pub(crate) struct Accounts {
     web: Web,
     opened: Mutex<HashMap<ChannelId, Opened>>,
     transfers: Semaphore,
+    downloads: Arc<Semaphore>,
 }
 
 impl Accounts {
     pub(crate) fn new() -> reqwest::Result<Self> {
-        Ok(Self { web: Web::new()?, opened: Mutex::default(), transfers: Semaphore::new(TRANSFERS) })
+        Ok(Self {
+            web: Web::new()?,
+            opened: Mutex::default(),
+            transfers: Semaphore::new(TRANSFERS),
+            downloads: Semaphore::new(DOWNLOADS).into(),
+        })
     }
 
     /// The same platform each time, until the account changes.
@@ -153,7 +162,7 @@ fn is_id(id: &str) -> bool {
 }
 
 pub(crate) fn is_sound(address: &Address) -> bool {
-    [&address.chat].into_iter().chain(&address.thread).chain(&address.message).all(|id| is_id(id))
+    [&address.chat].into_iter().chain(&address.thread).chain(&address.message).chain(&address.via).all(|id| is_id(id))
 }
 
 pub(crate) fn address(channel: &Channel, Target { is_person, id, topic }: &Target) -> Result<Address, ApiError> {

@@ -21,4 +21,18 @@ impl Tenant {
         let query = sqlx::query_scalar("select bytes from media where tenant = $1 and id = $2");
         Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
     }
+
+    /// Keeps a file for a week, in which [`Self::linked_file`] gives it. Returns its size, if it is still there.
+    pub async fn link_file(&self, id: Uuid) -> Result<Option<i32>> {
+        let query = sqlx::query_scalar(
+            "update media set linked_until = now() + interval '7 days' where tenant = $1 and id = $2 returning octet_length(bytes)",
+        );
+        Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
+    }
+
+    pub async fn linked_file(&self, id: Uuid) -> Result<Option<Vec<u8>>> {
+        let query =
+            sqlx::query_scalar("select bytes from media where tenant = $1 and id = $2 and linked_until > now()");
+        Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
+    }
 }

@@ -45,6 +45,7 @@ pub struct Head {
     pub body: String,
     pub attempts: i32,
     pub parts: i32,
+    pub created_at: chrono::DateTime<chrono::Utc>,
     pub age_seconds: f64,
     /// Until it is due.
     pub wait_seconds: f64,
@@ -96,7 +97,7 @@ impl Store {
             // WhatsApp tries for seven days. What people were told of stays, so that they are told once.
             "delete from traffic where created_at < now() - interval '8 days' and key not like 'notify/%'",
             "delete from pairings where approved_at is null and requested_at < now() - interval '1 hour'",
-            "delete from media m where created_at < now() - interval '10 minutes'
+            "delete from media m where created_at < now() - interval '10 minutes' and coalesce(linked_until < now(), true)
                  and not exists (select from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id)
                                  where i.id = m.message and h.state in ('queued', 'running'))
                  and not exists (select from traffic t where t.tenant = m.tenant and t.state = 'waiting' and t.message = m.message)",
@@ -178,7 +179,7 @@ impl Tenure {
             is_owner!(),
             "    order by lane, seq
              )
-             select t.seq, t.key, t.lane, t.address, t.body, t.attempts, t.parts, i.told,
+             select t.seq, t.key, t.lane, t.address, t.body, t.attempts, t.parts, t.created_at, i.told,
                  extract(epoch from now() - t.created_at)::float8 as age_seconds, extract(epoch from due - now())::float8 as wait_seconds
              from (select * from heads order by due, seq limit $7) h join traffic t using (seq) left join inbox i on i.id = t.message
              order by due, seq"

@@ -2,7 +2,7 @@
 
 use cadre_harness::{
     Act, Company, Model, assert_has,
-    chats::{Features, Kind, SIGNING_SECRET, Said, Trouble},
+    chats::{CALL, Features, Kind, Post, SIGNING_SECRET, Said, Trouble, webhook},
     until,
 };
 use serde_json::{Value, json};
@@ -26,7 +26,18 @@ conformance!(
     discord: Discord,
     whatsapp: WhatsApp,
     matrix: Matrix,
-    irc: Irc
+    irc: Irc,
+    signal: Signal,
+    imessage: ImessageWebhook,
+    googlechat: GoogleChatApp,
+    msteams: Teams,
+    line: Line,
+    nostr: Nostr,
+    mattermost: Mattermost,
+    nextcloud_talk: Nextcloud,
+    feishu: Feishu,
+    zalo_by_polling: ZaloPolling,
+    zalo_by_webhook: ZaloWebhook
 );
 
 const PICTURE: &[u8] = b"\x89PNG\r\n\x1a\n\0\xff";
@@ -36,24 +47,35 @@ struct Suite {
     model: Model,
     bot: Bot,
     has: Features,
+    /// Where the first person is answered.
+    home: String,
 }
 
 async fn conform(kind: Kind) {
-    let (company, model) = Company::staffed(API, json!({"queue": {"debounceMs": 0}})).await;
+    let agent = json!({"queue": {"debounceMs": 0}, "groupChat": {"mentionPatterns": [CALL]}});
+    let (company, model) = Company::staffed(API, agent).await;
     let bot = Bot::new(&company, kind, "bot").await;
-    let groups = json!([{"id": bot.group(1).await}, {"id": bot.group(2).await, "requireMention": false}]);
-    let people = [1, 2].map(|number| bot.person(number));
-    bot.connect(
-        &company,
-        json!({"allowFrom": [people[0], bot.nobody()], "groups": groups, "groupAllowFrom": people, "mediaMaxMb": 1}),
-    )
-    .await;
-    let suite = Suite { has: bot.features(), company, model, bot };
-    suite.direct_chat().await;
-    suite.pairing().await;
-    suite.groups().await;
+    let groups =
+        json!([{"id": bot.group(1).await}, {"id": bot.group(2).await, "requireMention": false}, {"id": bot.nobody()}]);
+    let (people, has) = ([1, 2].map(|number| bot.person(number)), bot.features());
+    let mut spec = json!({"allowFrom": [people[0], bot.nobody()], "groupAllowFrom": people, "mediaMaxMb": 1});
+    spec["groups"] = groups.as_array().unwrap()[..if has.direct_chats { 2 } else { 3 }].into();
+    if has.links {
+        spec["webhookUrl"] = bot.hook(&company).into();
+    }
+    bot.connect(&company, spec).await;
+    let home = if has.direct_chats { bot.person(1) } else { bot.group(2).await };
+    let suite = Suite { company, model, bot, has, home };
+    suite.first_chat().await;
+    if has.direct_chats {
+        suite.pairing().await;
+    }
+    if has.groups {
+        suite.groups().await;
+    }
     suite.markup().await;
-    suite.files_and_reactions().await;
+    suite.files().await;
+    suite.reactions().await;
     suite.troubles().await;
     suite.forgeries().await;
     suite.reconnection().await;
@@ -62,20 +84,32 @@ async fn conform(kind: Kind) {
     suite.wrong_token().await;
 }
 
+fn send(arguments: Value) -> Act {
+    Act::Call("", vec![("message", arguments)])
+}
+
 impl Suite {
     /// What the model was last asked.
     fn asked(&self) -> String {
         self.model.seen().pop().unwrap().messages.into_iter().rfind(|said| said.starts_with("user: ")).unwrap()
     }
 
-    async fn reply(&self, text: &'static str, to: Said) -> cadre_harness::chats::Post {
+    fn echo(&self, text: &str) -> String {
+        if self.has.direct_chats {
+            format!("echo: {text}")
+        } else {
+            format!("echo: Person1 ({}): {text}", self.bot.person(1))
+        }
+    }
+
+    async fn reply(&self, text: &'static str, to: Said) -> Post {
         self.model.will([Act::Say(text)]);
         let post = self.bot.answer(to).await;
         assert_eq!(post.text, text);
         post
     }
 
-    async fn direct_chat(&self) {
+    async fn first_chat(&self) {
         let Self { bot, model, .. } = self;
         model.will([Act::Pause]);
         bot.say(Said::by(1, "안녕 there")).await;
@@ -84,7 +118,8 @@ impl Suite {
         }
         model.release();
         let post = bot.next().await;
-        assert_eq!((post.to, &*post.text, post.about), (bot.person(1), "echo: 안녕 there", None));
+        assert_eq!((&post.to, &post.text), (&self.home, &self.echo("안녕 there")));
+        assert!(post.about.is_none() || !self.has.direct_chats);
         assert_has(self.company.cadre(&["channels", "status", "--probe"], "").await.unwrap(), "ok, ");
     }
 
@@ -116,13 +151,12 @@ impl Suite {
         let (question, post) = (bot.say(Said::by(1, "when?").in_group(1).to_the_bot()).await, bot.next().await);
         assert_eq!((&post.to, &*post.text, post.about), (&group, "Noon", has.quotes.then_some(question)));
         let asked = self.asked().to_lowercase();
-        assert!(
-            asked.contains("person2") && asked.contains(": lunch at <noon>\n") && asked.ends_with(": when?"),
-            "{asked}"
-        );
+        let has_context = asked.contains("person2") && asked.contains(": lunch at <noon>\n");
+        assert!(has_context == has.overhears && asked.contains("person1") && asked.ends_with(" when?"), "{asked}");
         assert!(!asked.contains("paired") && !asked.contains("unlisted"), "{asked}");
 
-        assert_eq!(self.reply("Heard", Said::by(2, "anyone?").in_group(2)).await.to, bot.group(2).await);
+        let unasked = Said { mention: !has.overhears, ..Said::by(2, "anyone?").in_group(2) };
+        assert_eq!(self.reply("Heard", unasked).await.to, bot.group(2).await);
         if has.replies {
             self.reply("Sure", Said { reply_to: Some(post.id), ..Said::by(2, "sure?").in_group(1) }).await;
             assert!(!self.asked().contains("lunch"), "context is shown once");
@@ -132,13 +166,14 @@ impl Suite {
             bot.say(in_thread("aside")).await;
             let post = self.reply("Here", in_thread("where?").to_the_bot()).await;
             assert_eq!((post.to, post.thread, self.model.last().messages.len()), (group, Some(first.clone()), 1));
-            assert_has(self.asked(), ": aside\n");
+            assert_eq!(self.asked().contains(": aside\n"), has.overhears);
         }
     }
 
     async fn markup(&self) {
         let Self { bot, model, has, .. } = self;
-        model.will([Act::Say("**b** <i> & @everyone <!channel> @room [x](tg://user?id=1)")]);
+        let pings = r#"@everyone @all @here <!channel> @room \<users/all> <at user_id="all"></at> [x](tg://user?id=1)"#;
+        model.will([Act::Say(format!("**b** <i> & {pings}").leak())]);
         assert!(bot.answer(Said::by(1, "mark")).await.text.starts_with(has.bold));
 
         let words = Vec::from_iter((0..has.limit / 6).map(|number| format!("{number}한😀&")));
@@ -147,7 +182,7 @@ impl Suite {
         while !parts.last().unwrap().ends_with("end") {
             parts.push(bot.next().await.text);
         }
-        let (opening, all) = (&has.bold[..1], parts.join(" "));
+        let (opening, all) = (&has.bold[..usize::from(has.bold != "b")], parts.join(" "));
         assert!(parts.len() > 1 && parts.iter().all(|part| part.starts_with(opening) || part == "end"), "{parts:?}");
         let numbers = all.split("한😀").map(|piece| piece.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap());
         assert_eq!(
@@ -156,16 +191,35 @@ impl Suite {
         );
     }
 
-    async fn files_and_reactions(&self) {
+    /// The `message` tool is refused, and the model is told.
+    async fn cannot_send(&self, arguments: Value) {
+        self.model.will([send(arguments)]);
+        self.reply("No", Said::by(1, "can you?")).await;
+        assert_has(self.model.last().messages.last().unwrap(), "tool: Error");
+    }
+
+    /// The name and content of the file in a post.
+    async fn file_in(&self, post: Post) -> (String, Vec<u8>) {
+        if !self.has.links {
+            return post.file.unwrap();
+        }
+        let get = async |url: &str| self.company.http().get(url).send().await.unwrap();
+        let (response, (folder, name)) = (get(&post.text).await, post.text.rsplit_once('/').unwrap());
+        assert_eq!(post.is_picture, !name.ends_with(".txt"));
+        assert_eq!(response.headers()["content-disposition"], if post.is_picture { "inline" } else { "attachment" });
+        assert_eq!(get(&format!("{folder}/page.html")).await.headers()["content-type"], "application/octet-stream");
+        assert_eq!(get(&format!("{}000000000000/{name}", &folder[..folder.len() - 12])).await.status(), 404);
+        (name.into(), response.bytes().await.unwrap().into())
+    }
+
+    async fn files(&self) {
         let Self { bot, model, has, .. } = self;
-        let send = |arguments: Value| Act::Call("", vec![("message", arguments)]);
         if !has.files {
-            model.will([send(json!({"path": "AGENTS.md"})), send(json!({"emoji": "👍"}))]);
-            self.reply("No", Said::by(1, "a file?")).await;
-            return assert_eq!(model.last().messages.iter().filter(|said| said.starts_with("tool: Error")).count(), 2);
+            return self.cannot_send(json!({"path": "AGENTS.md"})).await;
         }
         let with = |name, bytes: &[u8]| Said { file: Some((name, bytes.into())), ..Said::by(1, "look") };
-        for (name, bytes) in [("cat.png", PICTURE), ("../notes.txt", b"Notes"), ("fake.png", b"text")] {
+        let files = [("cat.png", PICTURE), ("../notes.txt", b"Notes"), ("fake.png", b"text")];
+        for (name, bytes) in files.into_iter().take(if has.documents { 3 } else { 1 }) {
             self.reply("Seen", with(name, bytes)).await;
             assert_eq!(
                 model.last().messages.iter().filter(|said| *said == "image: image/png").count(),
@@ -176,15 +230,22 @@ impl Suite {
             assert_eq!(std::fs::read(self.company.volume("main").await.join("workspace").join(&path)).unwrap(), bytes);
             if name != "fake.png" {
                 model.will([send(json!({"path": path})), Act::Say("NO_REPLY")]);
-                let (sent, content) = bot.answer(Said::by(1, "back")).await.file.unwrap();
+                let (sent, content) = self.file_in(bot.answer(Said::by(1, "back")).await).await;
                 assert_eq!((&*sent, &*content), (path.rsplit('/').next().unwrap(), bytes));
                 self.settle().await;
             }
         }
-        let last = self.reply("Too big", with("big.bin", &vec![0; (1 << 20) + 1])).await;
-        assert_has(self.asked(), "look\n[The file big.bin was not taken: it is larger than 1 MiB.]");
+        self.reply("Too big", with("big.bin", &vec![0; (1 << 20) + 1])).await;
+        assert_has(self.asked(), if has.captions { "look\n[The file " } else { "[The file " });
+        assert_has(self.asked(), " was not taken: it is larger than 1 MiB.]");
+    }
 
-        assert!(has.reactions);
+    async fn reactions(&self) {
+        let Self { bot, model, has, .. } = self;
+        if !has.reactions {
+            return self.cannot_send(json!({"emoji": "👍"})).await;
+        }
+        let last = self.reply("Done", Said::by(1, "do it")).await;
         bot.say(Said { reaction_to: Some(last.id), ..Said::by(1, "👍") }).await;
         model.will([send(json!({"emoji": "👍"})), Act::Say("NO_REPLY")]);
         let (thanks, post) = (bot.say(Said::by(1, "thanks")).await, bot.next().await);
@@ -208,7 +269,7 @@ impl Suite {
         until("the sends that were limited", 1, async || bot.stage().limited()).await;
         assert_eq!(
             [bot.answer(Said::by(1, "second")).await.text, bot.next().await.text],
-            ["echo: first", "echo: second"]
+            [self.echo("first"), self.echo("second")]
         );
 
         bot.stage().will([Trouble::Markup]);
@@ -225,17 +286,17 @@ impl Suite {
 
     async fn forgeries(&self) {
         let Self { bot, company, has, .. } = self;
-        let post = |headers: &[(&str, String)], body: &str| {
-            let request =
-                company.http().post(format!("{}/hooks/{}/bot", company.up.url, company.name)).body(body.to_owned());
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).send()
-        };
+        let post =
+            |headers: &[(&str, String)], body: &str| webhook(&company.http(), &bot.hook(company), headers, body).send();
         assert!([400, 401].contains(&post(&[], "{}").await.unwrap().status().as_u16()));
         if has.webhooks {
             let (headers, body) = bot.stage().last_hook();
-            let wrong =
-                Vec::from_iter(headers.iter().map(|(name, value)| (*name, value.replace(SIGNING_SECRET, "guess"))));
-            let forged = body.replace("lost", "forged");
+            // A signature covers the body, and a secret or a token does not.
+            let spoil = |value: &str| {
+                value.replace(SIGNING_SECRET, "guess") + if value.starts_with("Bearer") { "AAAA" } else { "" }
+            };
+            let wrong = Vec::from_iter(headers.iter().map(|(name, value)| (*name, spoil(value))));
+            let forged = body.replace("lost", "forged") + " ";
             let statuses = [
                 post(&[], &forged),
                 post(&wrong, &forged),
@@ -265,7 +326,8 @@ impl Suite {
             )
             .await
         };
-        for (prefix, id) in [("", bot.person(1)), ("group:", bot.group(1).await)] {
+        let targets = [(self.has.direct_chats, "", bot.person(1)), (self.has.groups, "group:", bot.group(1).await)];
+        for (_, prefix, id) in targets.into_iter().filter(|(exists, ..)| *exists) {
             assert_has(tell(format!("{prefix}{id}")).await, "queued");
             let post = bot.next().await;
             assert_eq!((post.to, &*post.text), (id, "News"));
@@ -281,9 +343,8 @@ impl Suite {
     }
 
     async fn wrong_token(&self) {
-        let (Self { bot, company, .. }, mut secret) = (self, self.bot.account().1);
-        secret["token"] = json!("4242:wrong-token");
-        company.secret("bot", secret).await;
+        let Self { bot, company, .. } = self;
+        company.secret("bot", bot.wrong_secret()).await;
         let is_connected = async || bot.status(company).await["connected"].take();
         until("whether it is connected", false, is_connected).await;
         let why = company.await_condition("channels/bot", "Connected", "False Denied").await;

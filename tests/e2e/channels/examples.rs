@@ -12,6 +12,22 @@ use serde_json::{Value, json};
 
 use super::{API, Bot};
 
+const KINDS: [(&str, Kind); 13] = [
+    ("telegram", Kind::TelegramPolling),
+    ("discord", Kind::Discord),
+    ("whatsapp", Kind::WhatsApp),
+    ("signal", Kind::Signal),
+    ("imessage", Kind::ImessageWebhook),
+    ("googlechat", Kind::GoogleChatApp),
+    ("msteams", Kind::Teams),
+    ("line", Kind::Line),
+    ("nostr", Kind::Nostr),
+    ("mattermost", Kind::Mattermost),
+    ("nextcloud-talk", Kind::Nextcloud),
+    ("feishu", Kind::Feishu),
+    ("zalo", Kind::ZaloPolling),
+];
+
 /// Returns once every condition is good, with the bots by the names of their Channels.
 async fn apply(file: &str) -> (Company<'static>, Model, BTreeMap<&'static str, Bot>) {
     let (company, model) = Company::staffed(API, json!({"model": "fake/small"})).await;
@@ -22,10 +38,8 @@ async fn apply(file: &str) -> (Company<'static>, Model, BTreeMap<&'static str, B
     for mut object in serde_yaml::Deserializer::from_str(&text).map(|document| Value::deserialize(document).unwrap()) {
         let name = &*object["metadata"]["name"].as_str().unwrap().to_owned().leak();
         if object["kind"] == "Secret" {
-            let kinds = [("telegram", Kind::TelegramPolling), ("discord", Kind::Discord), ("whatsapp", Kind::WhatsApp)];
-            let bot =
-                Bot::new(&company, kinds.iter().find(|(platform, _)| name.starts_with(platform)).unwrap().1, name)
-                    .await;
+            let kind = KINDS.iter().find(|(platform, _)| name.starts_with(platform)).unwrap().1;
+            let bot = Bot::new(&company, kind, name).await;
             object["stringData"]
                 .as_object_mut()
                 .unwrap()
@@ -33,7 +47,10 @@ async fn apply(file: &str) -> (Company<'static>, Model, BTreeMap<&'static str, B
                 .for_each(|(key, value)| *value = bot.account().1[key].take());
             bots.insert(name, bot);
         } else if object["kind"] == "Channel" {
-            object["spec"]["baseUrl"] = bots[name].account().0["baseUrl"].take();
+            let mut fake = bots[name].account().0;
+            for address in ["baseUrl", "keysUrl", "tokenUrl", "relays"] {
+                object["spec"][address] = fake[address].take();
+            }
         }
         manifests += &format!("---\n{object}\n");
     }
@@ -93,4 +110,27 @@ async fn a_family_group() {
     assert_eq!((seen.tools, model.seen().len()), (vec!["read".to_owned(), "session_status".into()], 2));
     assert_has(&seen.messages[0], "We need milk");
     assert_has(seen.messages.last().unwrap(), "no tool named exec");
+}
+
+#[tokio::test]
+async fn each_platforms_own() {
+    for (name, _) in &KINDS[3..] {
+        let (company, _model, bots) = apply(&format!("{name}.yaml")).await;
+        let post = bots[name].answer(Said::by(1, "hi")).await;
+        assert!(post.text.starts_with("echo: ") && post.text.ends_with("hi"), "{name}: {post:?}");
+        company.kubectl(&["delete", "channel", name]).await.unwrap();
+    }
+}
+
+/// Its images are not run.
+#[tokio::test]
+async fn the_signal_daemon_meets_restricted_pod_security() {
+    let (company, file) = (Company::new().await, repository().join("examples/channels/signal-daemon.yaml"));
+    company
+        .kubectl(&["label", "namespace", &company.name, "pod-security.kubernetes.io/warn=restricted"])
+        .await
+        .unwrap();
+    let applied =
+        company.kubectl(&["apply", "--dry-run=server", "--warnings-as-errors", "-f", file.to_str().unwrap()]).await;
+    assert_has(applied.unwrap(), "statefulset.apps/signal-cli created");
 }

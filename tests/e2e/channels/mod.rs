@@ -7,6 +7,7 @@ mod platforms;
 mod queues;
 mod replicas;
 mod routing;
+mod signatures;
 
 use std::sync::Arc;
 
@@ -39,9 +40,14 @@ impl std::ops::Deref for Bot {
 impl Bot {
     async fn new(company: &Company<'_>, kind: Kind, name: &'static str) -> Self {
         let platform = kind.start().await;
-        platform.stage().post_to(vec![format!("{}/hooks/{}/{name}", company.up.url, company.name)]);
-        company.secret(name, platform.account().1).await;
-        Self { name, platform, read: Mutex::default() }
+        let bot = Self { name, platform, read: Mutex::default() };
+        bot.stage().post_to(vec![bot.hook(company)]);
+        company.secret(name, bot.account().1).await;
+        bot
+    }
+
+    fn hook(&self, company: &Company<'_>) -> String {
+        format!("{}/hooks/{}/{}", company.up.url, company.name, self.name)
     }
 
     /// Applies its Channel, with `more` in the spec.

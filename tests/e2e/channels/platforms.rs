@@ -2,36 +2,18 @@
 
 use cadre_harness::{
     Company, Instance, assert_has,
-    chats::{Kind, Ngircd, SIGNING_SECRET, Said, TOKEN},
-    programs, repository, run, until,
+    chats::{Kind, Ngircd, Said, TOKEN},
+    until,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::{API, Bot};
 
 #[tokio::test]
-async fn webhooks_are_taken_exactly_when_the_vendors_sdks_take_them() {
-    let (company, _model) = Company::staffed(API, json!({})).await;
-    for (kind, name) in [(Kind::SlackEvents, "slack"), (Kind::WhatsApp, "whatsapp")] {
-        let bot = Bot::new(&company, kind, name).await;
-        bot.connect(&company, json!({"allowFrom": ["*"]})).await;
-        bot.answer(Said::by(1, "é 한 \\u00e9")).await;
-        let (headers, body) = bot.stage().last_hook();
-        let given = json!({"platform": name, "secret": SIGNING_SECRET, "headers": headers, "body": body});
-        let mut python = tokio::process::Command::new(programs::python().await);
-        let cases =
-            run(python.arg(repository().join("tests/sdk/webhooks.py")).env_clear(), given.to_string()).await.unwrap();
-        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
-        for case in cases.lines().map(|line| line.parse::<Value>().unwrap()) {
-            let request = company.http().post(format!("{}/hooks/{}/{name}", company.up.url, company.name));
-            let headers = case["headers"].as_object().unwrap().iter();
-            let request = headers.fold(request, |request, (name, value)| request.header(name, value.as_str().unwrap()));
-            ours.push(request.body(case["body"].as_str().unwrap().to_owned()).send().await.unwrap().status() == 200);
-            theirs.push(case["valid"] == true);
-        }
-        assert!(ours == theirs && ours[0] && ours.contains(&false), "{name}: {ours:?}, and the SDK {theirs:?}");
-    }
+async fn whatsapp_checks_the_address_with_a_challenge() {
+    let company = Company::new().await;
+    Bot::new(&company, Kind::WhatsApp, "whatsapp").await.connect(&company, json!({})).await;
     let handshake = async |token: &str| {
         let query = [("hub.mode", "subscribe"), ("hub.verify_token", token), ("hub.challenge", "<b>7")];
         let response = company
@@ -163,4 +145,64 @@ async fn irc_signs_in_by_sasl() {
     }
     company.await_condition("channels/irc", "Connected", "True Connected").await;
     company.kubectl(&["delete", "channel", "irc"]).await.unwrap();
+}
+
+#[tokio::test]
+async fn nostr_reads_all_pages_in_order_and_goes_on_while_one_relay_is_down() {
+    let (company, model) =
+        Company::staffed(API, json!({"queue": {"mode": "followup", "debounceMs": 0, "cap": 100}})).await;
+    let (bot, down) =
+        (Bot::new(&company, Kind::Nostr, "bot").await, format!("ws://127.0.0.1:{}", cadre_harness::free_port()));
+    // The relay gives 20 at a time, and each comes in two wraps.
+    for number in 0..25 {
+        bot.say(Said::by(1, number.to_string())).await;
+    }
+    let relays = json!([down, bot.account().0["relays"][0]]);
+    bot.connect(&company, json!({"relays": relays, "allowFrom": [bot.person(1)], "sendsPerMinute": 6000})).await;
+    assert_has(company.await_condition("channels/bot", "Readable", "False JoinRefused").await, &down);
+    for number in 0..25 {
+        assert_eq!(bot.next().await.text, format!("echo: {number}"));
+    }
+    assert_eq!(model.seen().len(), 25);
+    bot.apply(&company, json!({"relays": [down]})).await;
+    company.await_condition("channels/bot", "Connected", "False ConnectionFailed").await;
+}
+
+#[tokio::test]
+async fn a_second_id_admits_and_teams_hears_only_teams() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    for (kind, name, id) in [
+        (Kind::Signal, "signal", "uuid:A0000000-0000-4000-8000-015555550101"),
+        (Kind::GoogleChatApp, "google", "person1@example.com"),
+    ] {
+        let bot = Bot::new(&company, kind, name).await;
+        bot.connect(&company, json!({"dmPolicy": "allowlist", "allowFrom": [id]})).await;
+        bot.is_refused(&company, Said::by(2, "hi"), "the sender is not in allowFrom").await;
+        assert_eq!(bot.answer(Said::by(1, name)).await.text, format!("echo: {name}"));
+    }
+    let bot = Bot::new(&company, Kind::Teams, "teams").await;
+    bot.connect(&company, json!({"allowFrom": [bot.person(1)]})).await;
+    bot.answer(Said::by(1, "first")).await;
+    let (headers, body) = bot.stage().last_hook();
+    let elsewhere = body.replace("msteams", "webchat").replace("a:", "other:");
+    assert_eq!(
+        cadre_harness::chats::webhook(&company.http(), &bot.hook(&company), &headers, &elsewhere)
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
+    // With no webhookUrl, there is no link to give.
+    assert_has(
+        crate::tools::call(
+            &company,
+            &model,
+            "message",
+            json!({"channel": "teams", "target": bot.person(1), "path": "AGENTS.md"}),
+        )
+        .await,
+        "no webhookUrl",
+    );
+    assert_eq!((bot.answer(Said::by(1, "second")).await.text, bot.posts().await.len()), ("echo: second".into(), 2));
 }

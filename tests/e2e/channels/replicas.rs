@@ -8,7 +8,7 @@ use std::{
 
 use cadre_harness::{
     Company, Instance,
-    chats::{Kind, Said},
+    chats::{Kind, Said, Trouble},
     free_port, until,
 };
 use futures::future::join_all;
@@ -54,8 +54,8 @@ async fn an_account_has_one_owner_through_a_freeze_a_rollout_and_a_death() {
     assert_eq!(bot.stage().logins(), 1, "each owner resumes the session");
 }
 
-/// Each message comes twice, and one send in ten is limited, fails, or loses its answer. IRC is
-/// left out, since it keeps nothing for a bot that is away.
+/// Each message comes twice, and one send in ten is limited, fails, or loses its answer. It has each
+/// way of catching up after a loss, and so not IRC or a Zalo that polls, which have none.
 #[tokio::test]
 async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
     const MESSAGES: usize = 1000;
@@ -74,6 +74,11 @@ async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
         Kind::Discord,
         Kind::WhatsApp,
         Kind::Matrix,
+        Kind::Signal,
+        Kind::ImessagePolling,
+        Kind::Mattermost,
+        Kind::Feishu,
+        Kind::Line,
     ]
     .into_iter()
     .enumerate()
@@ -84,6 +89,7 @@ async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
                 .map(|url| format!("{url}/hooks/{}/{}", company.name, bot.name))
                 .into(),
         );
+        bot.stage().will([Trouble::Limit(1)]);
         bot.stage().misbehave(seed as u64);
         bot.apply(&company, json!({"accountId": bot.name, "dmPolicy": "open", "sendsPerMinute": 1200})).await;
         bots.push(bot);

@@ -95,7 +95,7 @@ async fn the_household_sample_keeps_its_collections_and_says_what_cannot_work() 
 #[tokio::test]
 async fn includes_variables_and_the_current_form_are_read() {
     let main = r#"{$include: ["a.json5", "parts/b.json5"], bindings: [{agentId: "Ops_Team", match: {channel: "BlueBubbles", guildId: 18446744073709551615}}],
-        env: {vars: {PEER: "0042"}}, tools: {allow: ["group:fs", "exec"], exec: {security: "allowlist"}}, typo: {secret: "canary"}, channels: {signal: {}}}"#;
+        env: {vars: {PEER: "0042"}}, tools: {allow: ["group:fs", "exec"], exec: {security: "allowlist"}}, typo: {secret: "canary"}, channels: {zalouser: {}}}"#;
     let a = r#"{agents: {entries: {"Ops_Team": {name: "$${KEPT} ${WHO}"}, "ops-team": {tools: {allow: ["read", "cron"]}}, "가게": {}}},
         bindings: [{agentId: "gone", match: {channel: "x", peer: {kind: "dm", id: "${PEER}"}}}, {type: "acp"}]}"#;
     let b = r#"{channels: {discord: {$include: "c.json5", token: {source: "env", id: "BOT"}}}}"#;
@@ -126,7 +126,7 @@ async fn includes_variables_and_the_current_form_are_read() {
         "--from-env BOT",
         "\"gone\", which is not in the list",
         "bindings[1]: Cadre has no ACP",
-        "channels.signal: ",
+        "channels.zalouser: personal Zalo accounts use an unofficial protocol",
         "typo: ",
         "guilds.1.users: ",
         "it is turned off",
@@ -147,6 +147,7 @@ async fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
         ("{\n  token: 'canary' b\n}", "line 2"),
         ("[]", "one object"),
         (&deep, "nests more than"),
+        ("{channels: {telegram: {allowFrom: [NaN]}}}", "NaN or Infinity"),
     ] {
         let imported = of(&[("openclaw.json", text)], &[]).await;
         assert!(
@@ -215,4 +216,34 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
             "a second push undoes nothing"
         );
     }
+}
+
+#[tokio::test]
+async fn each_platform_becomes_a_channel_that_the_api_server_takes() {
+    let main = r#"{channels: {
+        signal: {account: "+15555550199", httpUrl: "http://signal.example:8080", allowFrom: ["uuid:a-b"]},
+        bluebubbles: {serverUrl: "https://mac.example", password: "canary"}, imessage: {cliPath: "imsg"},
+        googlechat: {serviceAccount: {private_key: "canary"}, audienceType: "project-number", audience: "123456789012"},
+        msteams: {appId: "a-1", appPassword: "canary", tenantId: "t-1"}, line: {channelAccessToken: "canary", channelSecret: "${LINE}"},
+        nostr: {privateKey: "canary", relays: ["wss://relay.example"]}, mattermost: {baseUrl: "https://chat.example/", botToken: "canary"},
+        "nextcloud-talk": {baseUrl: "https://cloud.example", botSecret: "canary", rooms: {abc: {requireMention: false}}},
+        feishu: {domain: "lark", accounts: {main: {appId: "cli_1", appSecret: "canary"}}}, zalo: {botToken: "canary"},
+    }}"#;
+    let Imported { specs, report, manifests, .. } = of(&[("openclaw.json", main)], &[]).await;
+    let types = Vec::from_iter(
+        specs.iter().filter(|(name, _)| name.starts_with("Channel/")).map(|(_, spec)| spec["type"].as_str().unwrap()),
+    );
+    assert_eq!(
+        types.join(" "),
+        "feishu googlechat imessage line mattermost msteams nextcloud-talk nostr signal zalo",
+        "{report}"
+    );
+    assert_eq!(specs["Channel/feishu-main"]["baseUrl"], "https://open.larksuite.com");
+    for part in
+        ["line --key signingSecret --from-env LINE", "googlechat --key serviceAccount", "no serverUrl of a BlueBubbles"]
+    {
+        assert_has(&report, part);
+    }
+    assert!(!format!("{report}{manifests}").contains("canary"));
+    cadre_harness::Company::new().await.apply(&manifests).await;
 }

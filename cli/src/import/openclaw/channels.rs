@@ -1,15 +1,13 @@
 //! `channels`: a Channel for each account.
 
+mod connection;
+
+use cadre_crds::ChannelType;
 use cadre_rules::routing::normal_account;
 use serde_json::{Value, json};
 
-use super::{providers::address, routing::channel_type};
-use crate::{
-    import::{report::Secret, setting::Setting},
-    manifest,
-};
-
-const TYPES: [&str; 6] = ["telegram", "slack", "discord", "whatsapp", "matrix", "irc"];
+use super::routing::channel_type;
+use crate::{import::setting::Setting, manifest};
 
 /// An account's settings, over its channel's.
 struct Account {
@@ -23,7 +21,7 @@ pub(super) fn read(channels: Setting) -> Vec<Value> {
     let mut accounts = Vec::new();
     for (platform, mut channel) in channels.entries().into_iter().map(|(name, channel)| (channel_type(&name), channel))
     {
-        if !TYPES.contains(&&*platform) {
+        if !serde_json::from_value(json!(platform)).is_ok_and(ChannelType::is_platform) {
             channel.leave(match &*platform {
                 "webchat" => "apply a Channel of type webchat, with its allowedOrigins",
                 "zalouser" => "personal Zalo accounts use an unofficial protocol, which Cadre does not speak",
@@ -33,8 +31,20 @@ pub(super) fn read(channels: Setting) -> Vec<Value> {
             continue;
         }
         let (chosen, mut listed) = (channel.take("defaultAccount").text(), channel.take("accounts").entries());
-        let has_token =
-            ["botToken", "token", "tokenFile", "accessToken"].iter().any(|key| !channel.peek(key).is_null());
+        let has_token = [
+            "botToken",
+            "token",
+            "tokenFile",
+            "accessToken",
+            "channelAccessToken",
+            "botSecret",
+            "appSecret",
+            "serviceAccount",
+            "account",
+            "serverUrl",
+        ]
+        .iter()
+        .any(|key| !channel.peek(key).is_null());
         if listed.is_empty() || (has_token && listed.iter().all(|(id, _)| normal_account(Some(id)) != "default")) {
             listed.insert(0, ("default".into(), channel.take("accounts")));
         }
@@ -93,92 +103,18 @@ impl Account {
             "historyLimit": self.take("historyLimit").count(0, 200),
             "mediaMaxMb": self.take("mediaMaxMb").count(0, 16),
         });
-        if self.platform == "telegram"
+        if matches!(&*self.platform, "telegram" | "mattermost" | "msteams")
             && [&spec["allowFrom"], &spec["groupAllowFrom"]].iter().any(|list| list.to_string().contains('@'))
         {
             self.own.report().note(format_args!(
-                "Channel {name} lists people by @name, which admits nobody. Put their numbers in its place."
+                "Channel {name} lists people by name or address, which admits nobody. Put their ids in its place."
             ));
         }
-        self.connection(name, &mut spec);
-        Some(manifest::of("Channel", name, spec))
-    }
-
-    fn connection(&mut self, name: &str, spec: &mut Value) {
-        let (report, platform, is_default) = (self.own.report().clone(), self.platform.clone(), self.id == "default");
-        // One that is not in the file comes from a variable for the default account, and is asked for otherwise.
-        let needed = |key: &str, secret: Option<Secret>, variable: &str| {
-            let usual = if is_default {
-                Secret::Variable(variable.into())
-            } else {
-                Secret::Elsewhere(format!("the account's {key}"))
-            };
-            report.credential(name, key, secret.unwrap_or(usual));
-        };
-        match &*platform {
-            "telegram" | "discord" => {
-                let token = self.own.take("botToken").or(self.own.take("token")).or(self.own.take("tokenFile"));
-                let token = token
-                    .or(self.inherited.take("botToken"))
-                    .or(self.inherited.take("token"))
-                    .or(self.inherited.take("tokenFile"));
-                needed("token", token.secret(), &format!("{}_BOT_TOKEN", platform.to_uppercase()));
-                spec["baseUrl"] = address(self.take("apiRoot")).into();
-                for hook in ["webhookUrl", "webhookSecret", "webhookPath"] {
-                    self.take(hook).leave("the Channel polls; for a webhook, see docs/channels/telegram.md");
-                }
-            }
-            "slack" => {
-                needed("token", self.take("botToken").secret(), "SLACK_BOT_TOKEN");
-                let (app, signing) = (self.take("appToken").secret(), self.take("signingSecret").secret());
-                if self.take("mode").choice(&["socket", "http"]) == Some("http") {
-                    needed("signingSecret", signing, "SLACK_SIGNING_SECRET");
-                    report
-                        .note(format_args!("Set the Slack app's request URL to https://HOST/hooks/NAMESPACE/{name}."));
-                } else {
-                    needed("appToken", app, "SLACK_APP_TOKEN");
-                }
-            }
-            "whatsapp" => {
-                spec["phoneNumberId"] = "0".into();
-                for (key, what) in [
-                    ("token", "a system user's token"),
-                    ("signingSecret", "the Meta app's secret"),
-                    ("verifyToken", "a random word"),
-                ] {
-                    report.credential(name, key, Secret::Elsewhere(what.into()));
-                }
-                report.note(format_args!(
-                    "Channel {name} needs a number on WhatsApp's Cloud API, and that number's phoneNumberId. Login by QR code is unofficial and \
-                     not supported, and groups get new ids there; see docs/channels/whatsapp.md."
-                ));
-            }
-            "matrix" => {
-                self.take("userId").ignore();
-                self.take("password").leave("log in once, and give the Channel the access token");
-                needed("token", self.take("accessToken").secret(), "MATRIX_ACCESS_TOKEN");
-                spec["baseUrl"] = address(self.take("homeserver")).into();
-            }
-            _ => {
-                let scheme = if self.take("tls").flag() == Some(false) { "irc" } else { "ircs" };
-                let port = self.take("port").count(1, 65_535).map(|port| format!(":{port}")).unwrap_or_default();
-                (spec["baseUrl"], spec["nick"]) = (
-                    self.take("host").text().map(|host| format!("{scheme}://{host}{port}")).into(),
-                    self.take("nick").text().into(),
-                );
-                let passwords = [
-                    ("token", self.take("password").secret()),
-                    ("saslPassword", self.take("nickserv").take("password").secret()),
-                ];
-                if passwords.iter().all(|(_, password)| password.is_none()) {
-                    spec["secretRef"] = Value::Null;
-                }
-                passwords
-                    .into_iter()
-                    .filter_map(|(key, password)| Some((key, password?)))
-                    .for_each(|(key, password)| report.credential(name, key, password));
-            }
+        if let Err(why) = self.connection(name, &mut spec) {
+            self.own.report().left(&format!("channels.{} ({})", self.platform, self.id), why);
+            return None;
         }
+        Some(manifest::of("Channel", name, spec))
     }
 
     fn groups(&mut self) -> Vec<Value> {

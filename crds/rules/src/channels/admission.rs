@@ -16,6 +16,8 @@ pub struct Sender {
     pub name: String,
     /// IRC's `nick!user@host`, which is harder to take than a nick.
     pub mask: Option<String>,
+    /// A second id that the platform vouches for, by which a list may name them.
+    pub alias: Option<String>,
 }
 
 impl Sender {
@@ -25,10 +27,10 @@ impl Sender {
     }
 
     fn is_in(&self, platform: ChannelType, list: &[String]) -> bool {
-        let id = plain(platform, &self.id);
+        let ids = Vec::from_iter([&self.id].into_iter().chain(&self.alias).map(|id| plain(platform, id)));
         list.iter().map(|entry| plain(platform, entry)).any(|entry| match &self.mask {
             Some(mask) if entry.contains('!') => WildMatch::new_case_insensitive(&entry).matches(mask),
-            _ => entry == "*" || entry == id,
+            _ => entry == "*" || ids.contains(&entry),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use cadre_crds::{ChannelSpec, ChannelType};
 
-use crate::routing::{Message, Peer, PeerKind, comparable};
+use crate::routing::{Message, Peer, PeerKind, SIGNAL_GROUP_BYTES, comparable};
 
 /// What follows one of these words and a colon, in any case.
 fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
@@ -12,11 +12,18 @@ fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
 
 /// An id without its prefixes and a pasted mention's brackets, and whether those say that it is a person's.
 fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
-    let short = if platform == ChannelType::Telegram { "tg" } else { platform.as_str() };
+    let short = match platform {
+        ChannelType::Telegram => "tg",
+        ChannelType::Imessage => "bluebubbles",
+        ChannelType::Msteams => "teams",
+        ChannelType::Feishu => "lark",
+        _ => platform.as_str(),
+    };
     let text = after(text, &[platform.as_str(), short]).unwrap_or(text).trim();
     let pasted = |opening| text.strip_prefix(opening)?.strip_suffix('>')?.trim_start_matches('!').split('|').next();
     let person = after(text, &["user", "dm", "direct"]).or_else(|| pasted("<@")).map(|id| (id, Some(true)));
-    let group = || after(text, &["group", "channel", "room"]).or_else(|| pasted("<#")).map(|id| (id, Some(false)));
+    let group =
+        || after(text, &["group", "channel", "room", "chat_guid"]).or_else(|| pasted("<#")).map(|id| (id, Some(false)));
     person.or_else(group).unwrap_or((text, None))
 }
 
@@ -52,6 +59,14 @@ impl Target {
             ChannelType::Slack => id.starts_with(['U', 'W']),
             ChannelType::Matrix => id.starts_with('@'),
             ChannelType::Irc => !id.starts_with(['#', '&', '+', '!']),
+            ChannelType::Signal => id.len() != SIGNAL_GROUP_BYTES,
+            ChannelType::Imessage => !id.contains(";+;"),
+            ChannelType::Googlechat => !id.starts_with("spaces/"),
+            ChannelType::Msteams => !id.starts_with("19:"),
+            ChannelType::Line => id.starts_with('U'),
+            ChannelType::Feishu => id.starts_with("ou_"),
+            ChannelType::Nostr => true,
+            ChannelType::NextcloudTalk => false,
             // People and channels have ids of one form.
             _ => spec.allow_from.iter().flatten().any(|entry| plain(platform, entry) == id),
         });

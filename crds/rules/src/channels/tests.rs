@@ -173,3 +173,28 @@ fn a_binding_is_warned_only_if_none_of_its_messages_can_get_in() {
         [Some(true); 2]
     );
 }
+
+#[test]
+fn each_platform_tells_a_person_from_a_group_in_any_spelling() {
+    let (group, key) = (
+        "+Ab/9Ab/9Ab/9Ab/9Ab/9Ab/9Ab/9Ab/9Ab/9Ab/9Z1=",
+        "3bf0c63fcb93463407af97a5e5ee64fa883d107ef9e558472c4eb9aaaefa459d",
+    );
+    for (platform, text, id, is_person) in [
+        ("signal", "signal:+1 (555) 555-0101", "+15555550101", true),
+        ("signal", "uuid:A0000000-0000-4000-8000-000000000001", "a0000000-0000-4000-8000-000000000001", true),
+        ("signal", "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000001", true),
+        ("signal", group, group, false),
+        ("imessage", "bluebubbles:Ada@Example.com", "ada@example.com", true),
+        ("imessage", "chat_guid:iMessage;+;chat1", "iMessage;+;chat1", false),
+        ("googlechat", "spaces/AAAA", "spaces/AAAA", false),
+        ("msteams", "teams:19:aB@thread.tacv2", "19:aB@thread.tacv2", false),
+        ("line", "line:user:U1", "U1", true),
+        ("nostr", "nostr:npub180cvv07tjdrrgpa0j7j7tmnyl2yr6yr7l8j4s3evf6u64th6gkwsyjh6w6", key, true),
+        ("feishu", "oc_1", "oc_1", false),
+        ("nextcloud-talk", "n3xt", "n3xt", false),
+    ] {
+        let target = Target::parse(&parse(json!({"type": platform})), text);
+        assert_eq!((&*target.id, target.is_person), (id, is_person), "{text}");
+    }
+}

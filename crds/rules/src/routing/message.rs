@@ -83,11 +83,18 @@ impl Message {
 /// The one form of a peer's id in which ids are compared.
 pub(crate) fn comparable(channel: &str, id: &str) -> String {
     let id = id.trim();
+    let digits = || id.matches(|c: char| c.is_ascii_digit()).collect::<String>();
+    let is_number = id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) && digits().len() <= 15;
     match channel {
+        "whatsapp" if id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) => digits(),
+        "signal" | "imessage" if is_number => format!("+{}", digits()),
+        "signal" if id.len() != SIGNAL_GROUP_BYTES => id.to_ascii_lowercase().trim_start_matches("uuid:").into(),
+        "imessage" | "googlechat" if id.contains('@') => id.to_ascii_lowercase(),
         "irc" => id.to_ascii_lowercase(),
-        "whatsapp" if id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) => {
-            id.matches(|c: char| c.is_ascii_digit()).collect()
-        }
+        "nostr" => match bech32::decode(id) {
+            Ok((kind, key)) if kind.as_str().eq_ignore_ascii_case("npub") => hex::encode(key),
+            _ => id.to_ascii_lowercase(),
+        },
         _ => id.into(),
     }
 }
@@ -149,3 +156,6 @@ fn optional_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D:
 fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     Ok(Option::<Vec<Id>>::deserialize(input)?.into_iter().flatten().map(Into::into).collect())
 }
+
+/// A Signal group's id is 32 bytes in base64, and no person's id is as long.
+pub(crate) const SIGNAL_GROUP_BYTES: usize = 44;

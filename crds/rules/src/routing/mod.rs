@@ -10,7 +10,7 @@ use cadre_crds::{Binding, Channel, SessionSettings, Unmatched};
 use kube::ResourceExt;
 use serde::Serialize;
 
-pub(crate) use self::message::{comparable, normal_channel};
+pub(crate) use self::message::{SIGNAL_GROUP_BYTES, comparable, normal_channel};
 pub use self::{
     message::{Message, Peer, PeerKind, normal_account},
     rule::Tier,

@@ -18,7 +18,7 @@ use tokio::{
 use uuid::Uuid;
 
 use self::wire::{Line, Server, Wire};
-use crate::{Account, Arrival, Desk, Dialect, Fault, Item, Manner, Pace, Platform, markup::Style};
+use crate::{Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Stamp, markup::Style};
 
 /// Of a line's 512 bytes, the rest is for the target and for the prefix that the server adds.
 pub(crate) static DIALECT: Dialect = Dialect {
@@ -104,7 +104,7 @@ impl Irc {
             key: Uuid::now_v7().to_string(),
             origin: Message::with(if is_direct { PeerKind::Direct } else { PeerKind::Channel }, &chat),
             address: Address { chat, is_person: is_direct, ..Address::default() },
-            sender: Sender { id, name: nick.into(), mask: Some(line.source.to_ascii_lowercase()) },
+            sender: Sender { id, name: nick.into(), mask: Some(line.source.to_ascii_lowercase()), alias: None },
             is_mention: text.split(|c: char| !c.is_alphanumeric() && !r"-[]\`_^{|}".contains(c)).any(is_me),
             text: addressed.map_or(&*text, |(_, rest)| rest).trim().into(),
             ..Arrival::default()
@@ -121,7 +121,7 @@ impl Platform for Irc {
             in_one_chat: pace,
             in_all: pace,
             typing: None,
-            has_files: false,
+            files: Files::None,
             has_reactions: false,
             shares_hooks: false,
         }
@@ -187,7 +187,7 @@ impl Platform for Irc {
         }
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, _: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
         let (Item::Marked { text, .. } | Item::Plain(text), true) = (item, is_name(&to.chat)) else {
             return Err(Fault::refused("IRC takes only text, for one nick or channel"));
         };

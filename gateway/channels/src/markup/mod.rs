@@ -4,13 +4,14 @@
 //! is closed and opened again.
 
 mod document;
+mod marks;
 
 use std::ops::Range;
 
 use unicode_segmentation::GraphemeCursor;
 
 use self::document::Document;
-pub(crate) use self::document::Style;
+pub(crate) use self::{document::Style, marks::*};
 
 /// The most messages that one text becomes.
 const PARTS: usize = 50;
@@ -37,54 +38,12 @@ pub struct Part {
     pub plain: String,
 }
 
-pub(crate) fn utf16(text: &str) -> usize {
-    text.encode_utf16().count()
-}
-
-pub(crate) fn escape_html(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
-/// The tags that Telegram and Matrix share.
-pub(crate) fn wrap_html(style: &Style, inner: String) -> String {
-    match style {
-        Style::Bold => format!("<b>{inner}</b>"),
-        Style::Italic => format!("<i>{inner}</i>"),
-        Style::Strike => format!("<s>{inner}</s>"),
-        Style::Code => format!("<code>{inner}</code>"),
-        Style::Block(language) if language.is_empty() => format!("<pre>{inner}</pre>"),
-        Style::Block(language) => format!("<pre><code class=\"language-{language}\">{inner}</code></pre>"),
-        Style::Link(url) => format!("<a href=\"{}\">{inner}</a>", escape_html(url)),
-    }
-}
-
-/// Marks count only next to a letter, and on one line.
-pub(crate) fn between(mark: &str, inner: &str) -> String {
-    let marked = |line: &str| match line.trim() {
-        "" => line.to_owned(),
-        words => line.replacen(words, &format!("{mark}{words}{mark}"), 1),
-    };
-    inner.split_inclusive('\n').map(marked).collect()
-}
-
-/// A zero-width space keeps backticks in the code from ending it.
-pub(crate) fn fenced(language: &str, code: &str) -> String {
-    format!("```{language}\n{}\n```", code.replace("``", "`\u{200b}`\u{200b}"))
-}
-
-/// The marks that Slack and WhatsApp share.
-pub(crate) fn wrap_marks(style: &Style, inner: String) -> String {
-    match style {
-        Style::Bold => between("*", &inner),
-        Style::Italic => between("_", &inner),
-        Style::Strike => between("~", &inner),
-        Style::Code if !inner.contains('`') => between("`", &inner),
-        Style::Block(_) => fenced("", &inner),
-        Style::Code | Style::Link(_) => inner,
-    }
-}
-
 impl Dialect {
+    /// For a platform with no markup.
+    pub(crate) const fn plain(size: fn(&str) -> usize, limit: usize) -> Self {
+        Self { escape: |text, _| text.into(), wrap: |_, inner| inner, has_links: false, by_lines: false, size, limit }
+    }
+
     /// Blank text makes no message.
     pub fn split(&self, markdown: &str) -> Vec<Part> {
         let document = Document::parse(markdown, self.has_links);

@@ -1,10 +1,22 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{discord, irc, matrix, slack, telegram, whatsapp};
+use crate::{discord, feishu, googlechat, irc, line, matrix, mattermost, msteams, signal, slack, telegram, whatsapp};
 
-const ALL: [&Dialect; 6] =
-    [&telegram::DIALECT, &slack::DIALECT, &discord::DIALECT, &whatsapp::DIALECT, &matrix::DIALECT, &irc::DIALECT];
+const ALL: [&Dialect; 12] = [
+    &telegram::DIALECT,
+    &slack::DIALECT,
+    &discord::DIALECT,
+    &whatsapp::DIALECT,
+    &matrix::DIALECT,
+    &irc::DIALECT,
+    &signal::DIALECT,
+    &line::DIALECT,
+    &googlechat::DIALECT,
+    &msteams::DIALECT,
+    &mattermost::DIALECT,
+    &feishu::DIALECT,
+];
 
 fn marked(dialect: &Dialect, markdown: &str) -> String {
     Vec::from_iter(dialect.split(markdown).into_iter().map(|part| part.marked)).join("¶")
@@ -22,6 +34,12 @@ fn each_platform_gets_its_own_markup() {
         "<b>Hi</b><br><br><b>a <i>b</i></b> <s>c</s> <code>&lt;d&gt;</code> <a href=\"https://x.example/?a&amp;b\">e</a><br><br>\
          <pre><code class=\"language-sh\">1 &lt; 2</code></pre>",
         "\x02Hi\x02¶\x02a \x1db\x1d\x02 \x1ec\x1e <d> e (https://x.example/?a&b)¶1 < 2",
+        "\x01Hi\x01\n\n\x01a \x02b\x02\x01 \x03c\x03 \x04<d>\x04 e (https://x.example/?a&b)\n\n\x041 < 2\x04",
+        "Hi\n\na b c <d> e (https://x.example/?a&b)\n\n1 < 2",
+        "*Hi*\n\n*a _b_* ~c~ `<\u{200b}d>` <https://x.example/?a&b|e>\n\n```\n1 < 2\n```",
+        "**Hi**  \n  \n**a *b*** ~~c~~ `<d>` \u{200b}[e](https://x.example/?a&b)  \n  \n```sh\n1 < 2\n```",
+        "**Hi**\n\n**a *b*** ~~c~~ `<d>` \u{200b}[e](https://x.example/?a&b)\n\n```sh\n1 < 2\n```",
+        "**Hi**\n\n**a *b*** ~~c~~ `<\u{200b}d>` \u{200b}[e](https://x.example/?a&b)\n\n```sh\n1 < 2\n```",
     ];
     assert_eq!(ALL.map(|dialect| marked(dialect, markdown)), expected);
 }
@@ -32,6 +50,16 @@ fn what_only_looks_like_markup_stays_text() {
         (&telegram::DIALECT, "<b>x</b> [y](tg://user?id=1)", "&lt;b&gt;x&lt;/b&gt; y (tg://user?id=1)"),
         (&slack::DIALECT, "[all](!here) <!channel> <@U1>", "all (!here) &lt;!channel&gt; &lt;@U1&gt;"),
         (&discord::DIALECT, r"2\*3 a_b \_c https://x.example/_a_/*", r"2\*3 a_b \_c https://x.example/_a_/*"),
+        (
+            &mattermost::DIALECT,
+            "@ALL @team a@b.example `@x @here` https://x.example/@y",
+            "@\u{200b}ALL @\u{200b}team a@b.example `@x @\u{200b}here` https://x.example/@y",
+        ),
+        (&mattermost::DIALECT, r"\![a](https://x.example/(b))", "!\u{200b}[a](https://x.example/%28b%29)"),
+        (&googlechat::DIALECT, r"\<users/all> <", "<\u{200b}users/all> <\u{200b}"),
+        (&feishu::DIALECT, "<at user_id=\"all\"></at>", "<\u{200b}at user_id=\"all\"></at>"),
+        (&msteams::DIALECT, "<img src=x>", "&lt;img src=x>"),
+        (&signal::DIALECT, "\x01a\x01", "a"),
         (&irc::DIALECT, "\x01ACTION\x01\rQUIT", "ACTION¶QUIT"),
         (&whatsapp::DIALECT, "3. a\n4. b\n   - c\n\n> d\n> e\n\n|f|\n|-|", "3. a\n4. b\n  • c\n\n> d\n> e\n\n|f|\n|-|"),
     ] {

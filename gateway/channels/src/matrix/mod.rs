@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    Account, Attachment, Desk, Dialect, Fault, Item, Manner, Pace, Platform, Remedy, Web, markup,
+    Account, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, download, without_nulls},
 };
 
@@ -144,7 +144,7 @@ impl Platform for Matrix {
             in_one_chat: pace,
             in_all: pace,
             typing: Some(Duration::from_secs(4)),
-            has_files: true,
+            files: Files::Uploaded,
             has_reactions: true,
             shares_hooks: false,
         }
@@ -158,7 +158,7 @@ impl Platform for Matrix {
         self.follow(desk).await
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, key: &str) -> Result<(), Fault> {
+    async fn send(&self, to: &Address, item: Item<'_>, Stamp { key, .. }: Stamp<'_>) -> Result<(), Fault> {
         let room = if to.is_person { self.room_of(&to.chat).await? } else { to.chat.clone() };
         if self.encrypted.lock().contains(&room) {
             return Err(Fault::refused(ENCRYPTED));
@@ -170,7 +170,7 @@ impl Platform for Matrix {
             Item::Marked { text, plain } => {
                 json!({"msgtype": "m.text", "body": plain, "format": "org.matrix.custom.html", "formatted_body": text})
             }
-            Item::Plain(text) => json!({"msgtype": "m.text", "body": text}),
+            Item::Plain(text) | Item::Picture(text) => json!({"msgtype": "m.text", "body": text}),
             Item::Reaction(emoji) => {
                 let on = json!({"rel_type": "m.annotation", "event_id": to.message, "key": emoji});
                 return put("m.reaction", json!({"m.relates_to": on, FROM_A_BOT: true})).await.map(drop);

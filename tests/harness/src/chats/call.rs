@@ -17,8 +17,9 @@ pub(super) struct Call {
     /// Without its first slash.
     pub(super) path: String,
     pub(super) headers: HeaderMap,
-    /// Those of the query too.
+    /// Those of the query, if it has no others.
     pub(super) fields: Value,
+    pub(super) query: BTreeMap<String, String>,
     pub(super) file: Option<(String, Vec<u8>)>,
 }
 
@@ -33,6 +34,7 @@ impl<S: Send + Sync> FromRequest<S> for Call {
             path,
             headers: request.headers().clone(),
             fields: json!(query),
+            query,
             file: None,
         };
         match call.header("content-type").split(';').next().unwrap() {
@@ -62,6 +64,10 @@ impl<S: Send + Sync> FromRequest<S> for Call {
 }
 
 impl Call {
+    pub(super) fn route(&self) -> Vec<&str> {
+        self.path.split('/').collect()
+    }
+
     pub(super) fn header(&self, name: &str) -> String {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap()).into()
     }
@@ -74,6 +80,10 @@ pub(super) fn text(value: &Value) -> Option<String> {
 
 pub(super) fn answer(status: u16, body: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
+}
+
+pub(super) fn too_many(header: &'static str, seconds: u64, status: u16, body: Value) -> Response {
+    ([(header, seconds.to_string())], answer(status, body)).into_response()
 }
 
 pub(super) fn bad_gateway() -> Response {

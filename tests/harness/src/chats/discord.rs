@@ -195,6 +195,7 @@ impl Platform for Discord {
             troubles: true,
             bold: "**b**",
             limit: 2000,
+            ..Features::USUAL
         }
     }
 

@@ -134,6 +134,7 @@ impl Platform for Irc {
             troubles: false,
             bold: "\x02b\x02",
             limit: 512,
+            ..Features::USUAL
         }
     }
 

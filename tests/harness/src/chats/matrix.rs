@@ -189,6 +189,7 @@ impl Matrix {
         }
         let is_reaction = event["type"] == "m.reaction";
         Post {
+            is_picture: false,
             id: text(&event["event_id"]).unwrap(),
             to,
             thread: text(&relation["event_id"]).filter(|_| !is_reaction),
@@ -225,6 +226,7 @@ impl Platform for Matrix {
             troubles: true,
             bold: "<b>b</b>",
             limit: 32_768,
+            ..Features::USUAL
         }
     }
 

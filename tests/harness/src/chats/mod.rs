@@ -1,25 +1,38 @@
-//! Chat platforms, as the people on them see them. Matrix and IRC are real servers. The others are
-//! fakes that refuse what the hosted services refuse, and that deliver each message twice.
+//! Chat platforms, as the people on them see them. Matrix, IRC and Nostr are real servers. The
+//! others are fakes that refuse what the hosted services refuse, and that deliver each message twice.
 
 mod call;
 mod discord;
+mod feishu;
+mod googlechat;
+mod imessage;
 mod irc;
+mod issuer;
+mod line;
 mod matrix;
+mod mattermost;
+mod msteams;
+mod nextcloud;
+mod nostr;
+mod signal;
 mod slack;
 mod stage;
 mod telegram;
 mod whatsapp;
+mod zalo;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use irc::Ngircd;
+pub use issuer::PRIVATE_KEY;
 use serde_json::Value;
-pub use stage::{Signed, Stage, Trouble};
+pub use stage::{Signed, Stage, Trouble, webhook};
 
 /// What the fakes take as the bot's token, and sign webhooks with.
 pub const TOKEN: &str = "4242:fake-token-0123456789";
 pub const SIGNING_SECRET: &str = "fake-signing-secret";
+pub const CALL: &str = "@helper";
 
 /// A platform, and the way in which its messages come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +45,19 @@ pub enum Kind {
     WhatsApp,
     Matrix,
     Irc,
+    Signal,
+    ImessagePolling,
+    ImessageWebhook,
+    GoogleChatApp,
+    GoogleChatAddOn,
+    Teams,
+    Line,
+    Nostr,
+    Mattermost,
+    Nextcloud,
+    Feishu,
+    ZaloPolling,
+    ZaloWebhook,
 }
 
 impl Kind {
@@ -43,6 +69,16 @@ impl Kind {
             Self::WhatsApp => whatsapp::start(),
             Self::Matrix => matrix::start().await,
             Self::Irc => irc::start().await,
+            Self::Signal => signal::start(),
+            Self::ImessagePolling | Self::ImessageWebhook => imessage::start(self == Self::ImessageWebhook),
+            Self::GoogleChatApp | Self::GoogleChatAddOn => googlechat::start(self == Self::GoogleChatAddOn),
+            Self::Teams => msteams::start(),
+            Self::Line => line::start(),
+            Self::Nostr => nostr::start().await,
+            Self::Mattermost => mattermost::start(),
+            Self::Nextcloud => nextcloud::start(),
+            Self::Feishu => feishu::start(),
+            Self::ZaloPolling | Self::ZaloWebhook => zalo::start(self == Self::ZaloWebhook),
         }
     }
 }
@@ -50,7 +86,20 @@ impl Kind {
 /// What a platform has, besides text.
 #[derive(Clone, Copy)]
 pub struct Features {
+    /// Without them, what is said in no group is said in the second.
+    pub direct_chats: bool,
+    pub groups: bool,
+    /// Whether a group's message reaches the bot even if it is not meant for it.
+    pub overhears: bool,
+    /// Without them, the bot is called by writing [`CALL`].
+    pub mentions: bool,
     pub files: bool,
+    /// Whether people can send files that are not pictures.
+    pub documents: bool,
+    /// Whether a file can have text with it.
+    pub captions: bool,
+    /// Whether the bot's files go as links to the gateway.
+    pub links: bool,
     pub reactions: bool,
     pub threads: bool,
     pub typing: bool,
@@ -66,6 +115,30 @@ pub struct Features {
     pub bold: &'static str,
     /// The most that one message holds.
     pub limit: usize,
+}
+
+impl Features {
+    /// A hosted service with plain text and little else.
+    const USUAL: Self = Self {
+        direct_chats: true,
+        groups: true,
+        overhears: true,
+        mentions: true,
+        files: true,
+        documents: true,
+        captions: true,
+        links: false,
+        reactions: false,
+        threads: false,
+        typing: false,
+        quotes: false,
+        replies: false,
+        send_key: false,
+        webhooks: true,
+        troubles: true,
+        bold: "b",
+        limit: 4000,
+    };
 }
 
 /// Something that a person does. People and groups have numbers, from 1.
@@ -94,6 +167,15 @@ impl Said {
         Self { group: Some(group), ..self }
     }
 
+    /// Its text, after `mention` if it has one.
+    fn after(&self, mention: &str) -> String {
+        if self.mention { format!("{mention} {}", self.text) } else { self.text.clone() }
+    }
+
+    fn name(&self) -> String {
+        format!("Person{}", self.from)
+    }
+
     pub fn to_the_bot(self) -> Self {
         Self { mention: true, ..self }
     }
@@ -112,6 +194,8 @@ pub struct Post {
     pub text: String,
     pub is_marked: bool,
     pub file: Option<(String, Vec<u8>)>,
+    /// Whether `text` is the link to a picture that is shown in its place.
+    pub is_picture: bool,
     pub is_reaction: bool,
 }
 
@@ -121,6 +205,14 @@ pub trait Platform: Send + Sync {
     fn features(&self) -> Features;
     /// A Channel's spec without its `secretRef`, and the Secret's data.
     fn account(&self) -> (Value, Value);
+
+    /// The Secret's data with credentials that are refused.
+    fn wrong_secret(&self) -> Value {
+        let mut secret = self.account().1;
+        secret["token"] = "4242:wrong-token".into();
+        secret
+    }
+
     fn person(&self, number: u32) -> String;
     /// Someone to whom nothing can be sent.
     fn nobody(&self) -> String;
@@ -133,7 +225,7 @@ pub trait Platform: Send + Sync {
         self.stage().posts()
     }
 
-    /// Drops the bot's connection, if it has one.
+    /// Drops the bot's connection, and ends its short-lived tokens.
     async fn cut(&self) {
         self.stage().cut();
     }

@@ -146,6 +146,7 @@ impl Platform for Slack {
             troubles: true,
             bold: "*b*",
             limit: 4000,
+            ..Features::USUAL
         }
     }
 

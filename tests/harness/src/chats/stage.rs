@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Post, SIGNING_SECRET};
+use super::{Post, SIGNING_SECRET, call::Call};
 use crate::{PATIENCE, company::http};
 
 /// What befalls a send.
@@ -27,7 +27,7 @@ pub enum Trouble {
     Markup,
 }
 
-/// A webhook's headers and body.
+/// A webhook's headers and body. A name that begins with `?` is of its query.
 pub type Signed = (Vec<(&'static str, String)>, String);
 
 #[derive(Default)]
@@ -47,6 +47,7 @@ struct Inner {
     last_hook: Option<Signed>,
     ids: u64,
     logins: usize,
+    grants: Vec<String>,
 }
 
 pub struct Stage {
@@ -118,7 +119,19 @@ impl Stage {
     }
 
     pub(super) fn cut(&self) {
+        self.inner.lock().grants.clear();
         self.cuts.send_replace(());
+    }
+
+    /// A short-lived token.
+    pub(super) fn grant(&self) -> String {
+        let token = format!("granted-{}", self.id());
+        self.inner.lock().grants.push(format!("Bearer {token}"));
+        token
+    }
+
+    pub(super) fn is_granted(&self, call: &Call) -> bool {
+        self.inner.lock().grants.contains(&call.header("authorization"))
     }
 
     pub(super) fn log_in(&self) {
@@ -191,6 +204,11 @@ impl Stage {
         self.events.send_modify(|all| all.extend(events));
     }
 
+    pub(super) async fn deliver_twice(&self, signed: Signed) {
+        self.deliver(signed.clone()).await;
+        self.deliver(signed).await;
+    }
+
     /// Posts a webhook until it is acknowledged.
     pub(super) async fn deliver(&self, signed: Signed) {
         let (deadline, client) = (Instant::now() + PATIENCE, http());
@@ -201,9 +219,7 @@ impl Stage {
                 hooks.rotate_left(1);
                 hooks[0].clone()
             };
-            let request = client.post(url).header("content-type", "application/json").body(signed.1.clone());
-            let response =
-                signed.0.iter().fold(request, |request, (name, value)| request.header(*name, value)).send().await;
+            let response = webhook(&client, &url, &signed.0, &signed.1).send().await;
             if response.as_ref().is_ok_and(|response| response.status() == 200) {
                 return;
             }
@@ -211,6 +227,14 @@ impl Stage {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+}
+
+pub fn webhook(client: &reqwest::Client, url: &str, headers: &[(&str, String)], body: &str) -> reqwest::RequestBuilder {
+    let request = client.post(url).header("content-type", "application/json").body(body.to_owned());
+    headers.iter().fold(request, |request, (name, value)| match name.strip_prefix('?') {
+        Some(name) => request.query(&[(name, value)]),
+        None => request.header(*name, value),
+    })
 }
 
 pub(super) fn hmac(text: &str) -> String {

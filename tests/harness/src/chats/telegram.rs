@@ -165,6 +165,7 @@ impl Platform for Telegram {
             troubles: true,
             bold: "<b>b</b>",
             limit: 4096,
+            ..Features::USUAL
         }
     }
 

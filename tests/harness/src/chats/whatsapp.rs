@@ -37,9 +37,7 @@ impl WhatsApp {
         change["metadata"] = json!({"display_phone_number": NUMBER, "phone_number_id": NUMBER_ID});
         let entry = json!({"id": "1", "changes": [{"field": "messages", "value": change}]});
         let body = json!({"object": "whatsapp_business_account", "entry": [entry]}).to_string();
-        for _ in 0..2 {
-            self.stage.deliver((vec![("x-hub-signature-256", format!("sha256={}", hmac(&body)))], body.clone())).await;
-        }
+        self.stage.deliver_twice((vec![("x-hub-signature-256", format!("sha256={}", hmac(&body)))], body)).await;
     }
 
     fn send(self: Arc<Self>, fields: &Value) -> Response {
@@ -126,6 +124,7 @@ impl Platform for WhatsApp {
             troubles: true,
             bold: "*b*",
             limit: 4096,
+            ..Features::USUAL
         }
     }
 

@@ -1,0 +1,188 @@
+//! How each platform's account signs in.
+
+use serde_json::Value;
+
+use super::Account;
+use crate::import::{openclaw::providers::address, report::Secret, setting::Setting};
+
+impl Account {
+    /// Fails with what to do, if the account cannot become a Channel.
+    pub(super) fn connection(&mut self, name: &str, spec: &mut Value) -> Result<(), String> {
+        let (report, platform, is_default) = (self.own.report().clone(), self.platform.clone(), self.id == "default");
+        // One that is not in the file comes from a variable for the default account, and is asked for otherwise.
+        let needed = |key: &str, secret: Option<Secret>, variable: &str| {
+            let usual = if is_default {
+                Secret::Variable(variable.into())
+            } else {
+                Secret::Elsewhere(format!("the account's {key}"))
+            };
+            report.credential(name, key, secret.unwrap_or(usual));
+        };
+        let ask = |key: &str, secret: Option<Secret>, what: &str| {
+            report.credential(name, key, secret.unwrap_or(Secret::Elsewhere(what.into())));
+        };
+        let new_hook = |place: &str| {
+            report.note(format_args!("In {place}, set the webhook to https://HOST/hooks/NAMESPACE/{name}."))
+        };
+        let lacks = |what: &str| format!("it has no {what}, which Cadre needs; see docs/channels/{platform}.md");
+        match &*platform {
+            "telegram" | "discord" | "zalo" => {
+                let token = self.own.take("botToken").or(self.own.take("token")).or(self.own.take("tokenFile"));
+                let token = token
+                    .or(self.inherited.take("botToken"))
+                    .or(self.inherited.take("token"))
+                    .or(self.inherited.take("tokenFile"));
+                needed("token", token.secret(), &format!("{}_BOT_TOKEN", platform.to_uppercase()));
+                spec["baseUrl"] = address(self.take("apiRoot")).into();
+                for hook in ["webhookUrl", "webhookSecret", "webhookPath"] {
+                    self.take(hook)
+                        .leave(format_args!("the Channel polls; for a webhook, see docs/channels/{platform}.md"));
+                }
+            }
+            "slack" => {
+                needed("token", self.take("botToken").secret(), "SLACK_BOT_TOKEN");
+                let (app, signing) = (self.take("appToken").secret(), self.take("signingSecret").secret());
+                if self.take("mode").choice(&["socket", "http"]) == Some("http") {
+                    needed("signingSecret", signing, "SLACK_SIGNING_SECRET");
+                    report
+                        .note(format_args!("Set the Slack app's request URL to https://HOST/hooks/NAMESPACE/{name}."));
+                } else {
+                    needed("appToken", app, "SLACK_APP_TOKEN");
+                }
+            }
+            "whatsapp" => {
+                spec["phoneNumberId"] = "0".into();
+                for (key, what) in [
+                    ("token", "a system user's token"),
+                    ("signingSecret", "the Meta app's secret"),
+                    ("verifyToken", "a random word"),
+                ] {
+                    report.credential(name, key, Secret::Elsewhere(what.into()));
+                }
+                report.note(format_args!(
+                    "Channel {name} needs a number on WhatsApp's Cloud API, and that number's phoneNumberId. Login by QR code is unofficial and \
+                     not supported, and groups get new ids there; see docs/channels/whatsapp.md."
+                ));
+            }
+            "matrix" => {
+                self.take("userId").ignore();
+                self.take("password").leave("log in once, and give the Channel the access token");
+                needed("token", self.take("accessToken").secret(), "MATRIX_ACCESS_TOKEN");
+                spec["baseUrl"] = address(self.take("homeserver")).into();
+            }
+            "signal" => {
+                spec["phoneNumber"] = self
+                    .take("account")
+                    .text()
+                    .filter(|number| number.starts_with('+'))
+                    .ok_or_else(|| lacks("account with a + and its number"))?
+                    .into();
+                let daemon = address(self.take("httpUrl"));
+                if daemon.is_none() {
+                    report.note(format_args!("Channel {name} needs a signal-cli daemon, and that daemon's baseUrl; see docs/channels/signal.md."));
+                }
+                (spec["baseUrl"], spec["secretRef"]) =
+                    (daemon.unwrap_or("http://signal-cli.invalid".into()).into(), Value::Null);
+            }
+            "imessage" => {
+                spec["baseUrl"] =
+                    address(self.take("serverUrl")).ok_or_else(|| lacks("serverUrl of a BlueBubbles server"))?.into();
+                ask("token", self.take("password").secret(), "the BlueBubbles password");
+                self.take("webhookPath").leave("the Channel polls; for a webhook, see docs/channels/imessage.md");
+            }
+            "googlechat" => {
+                self.take("audienceType").ignore();
+                let (audience, file) = (
+                    self.take("audience").text().unwrap_or_default(),
+                    self.take("serviceAccount").or(self.take("serviceAccountFile")),
+                );
+                needed("serviceAccount", file.secret(), "GOOGLE_CHAT_SERVICE_ACCOUNT");
+                let is_number = !audience.is_empty() && audience.bytes().all(|byte| byte.is_ascii_digit());
+                spec["appId"] = if is_number { audience } else { "0".into() }.into();
+                if !is_number {
+                    report.note(format_args!(
+                        "Channel {name} needs its Cloud project's number as appId, and for a URL audience webhookUrl."
+                    ));
+                }
+                new_hook("the Chat app's configuration");
+            }
+            "msteams" => {
+                for field in ["appId", "tenantId"] {
+                    spec[field] = self.take(field).text().ok_or_else(|| lacks(field))?.into();
+                }
+                needed("token", self.take("appPassword").secret(), "MSTEAMS_APP_PASSWORD");
+                new_hook("the Azure Bot's configuration");
+            }
+            "line" => {
+                needed(
+                    "token",
+                    self.take("channelAccessToken").or(self.take("tokenFile")).secret(),
+                    "LINE_CHANNEL_ACCESS_TOKEN",
+                );
+                needed(
+                    "signingSecret",
+                    self.take("channelSecret").or(self.take("secretFile")).secret(),
+                    "LINE_CHANNEL_SECRET",
+                );
+                new_hook("the LINE Developers console");
+            }
+            "nostr" => {
+                spec["relays"] = self
+                    .take("relays")
+                    .texts()
+                    .filter(|relays| !relays.is_empty())
+                    .ok_or_else(|| lacks("relays"))?
+                    .into();
+                needed("token", self.take("privateKey").secret(), "NOSTR_PRIVATE_KEY");
+                report.note(format_args!("Channel {name} takes NIP-17 messages, and not those of NIP-04, so people need a client that sends them."));
+            }
+            "mattermost" => {
+                spec["baseUrl"] = address(self.take("baseUrl")).ok_or_else(|| lacks("baseUrl"))?.into();
+                needed("token", self.take("botToken").secret(), "MATTERMOST_BOT_TOKEN");
+            }
+            "nextcloud-talk" => {
+                spec["baseUrl"] = address(self.take("baseUrl")).ok_or_else(|| lacks("baseUrl"))?.into();
+                needed(
+                    "token",
+                    self.take("botSecret").or(self.take("botSecretFile")).secret(),
+                    "NEXTCLOUD_TALK_BOT_SECRET",
+                );
+                report.note(format_args!(
+                    "Channel {name} takes every conversation for a group, so list each in its groups."
+                ));
+                new_hook("the bot's installation");
+            }
+            "feishu" => {
+                spec["appId"] = self.take("appId").text().ok_or_else(|| lacks("appId"))?.into();
+                let domain = self.take("domain").text().filter(|domain| domain != "feishu");
+                spec["baseUrl"] = domain
+                    .map(|domain| if domain == "lark" { "https://open.larksuite.com".into() } else { domain })
+                    .into();
+                needed("token", self.take("appSecret").secret(), "FEISHU_APP_SECRET");
+                ask("signingSecret", self.take("encryptKey").secret(), "the app's Encrypt Key");
+                [self.take("connectionMode"), self.take("verificationToken")].into_iter().for_each(Setting::ignore);
+                new_hook("the Feishu app's event settings, with an Encrypt Key");
+            }
+            _ => {
+                let scheme = if self.take("tls").flag() == Some(false) { "irc" } else { "ircs" };
+                let port = self.take("port").count(1, 65_535).map(|port| format!(":{port}")).unwrap_or_default();
+                (spec["baseUrl"], spec["nick"]) = (
+                    self.take("host").text().map(|host| format!("{scheme}://{host}{port}")).into(),
+                    self.take("nick").text().into(),
+                );
+                let passwords = [
+                    ("token", self.take("password").secret()),
+                    ("saslPassword", self.take("nickserv").take("password").secret()),
+                ];
+                if passwords.iter().all(|(_, password)| password.is_none()) {
+                    spec["secretRef"] = Value::Null;
+                }
+                passwords
+                    .into_iter()
+                    .filter_map(|(key, password)| Some((key, password?)))
+                    .for_each(|(key, password)| report.credential(name, key, password));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+# A Google Chat app. See docs/channels/googlechat.md.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: googlechat
+  labels: {cadre.dev/credential: "true"}
+stringData:
+  serviceAccount: replace-me   # the JSON key file
+---
+apiVersion: cadre.dev/v1alpha1
+kind: Channel
+metadata: {name: googlechat}
+spec:
+  type: googlechat
+  secretRef: {name: googlechat}
+  appId: "123456789012"
+  allowFrom: [person1@example.com]

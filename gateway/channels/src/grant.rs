@@ -1,0 +1,64 @@
+//! A short-lived token, for the platforms that give one in exchange for a secret.
+
+use std::time::Duration;
+
+use reqwest::RequestBuilder;
+use serde_json::Value;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    Fault, Remedy,
+    web::{Answer, Fields},
+};
+
+/// Feishu hands out the old token, with what is left of its time, until its last half hour.
+const MARGIN_SECONDS: u64 = 300;
+
+pub(crate) struct Grant {
+    /// Makes the request for a token.
+    ask: Box<dyn Fn() -> Result<RequestBuilder, Fault> + Send + Sync>,
+    held: Mutex<Option<(String, Instant)>>,
+}
+
+impl Grant {
+    pub(crate) fn new(ask: impl Fn() -> Result<RequestBuilder, Fault> + Send + Sync + 'static) -> Self {
+        Self { ask: Box::new(ask), held: Mutex::default() }
+    }
+
+    pub(crate) async fn token(&self) -> Result<String, Fault> {
+        let mut held = self.held.lock().await;
+        if let Some((token, _)) = held.as_ref().filter(|(_, until)| Instant::now() < *until) {
+            return Ok(token.clone());
+        }
+        let answer = Answer::to((self.ask)()?).await?;
+        // OAuth's names, and Feishu's.
+        let field = |names: &[&str]| names.iter().find_map(|name| answer.body[name].text());
+        let Some(token) = field(&["access_token", "tenant_access_token"]) else {
+            let words = field(&["error_description", "error", "msg"]);
+            let is_refused = words.is_some() && [200, 400, 401, 403].contains(&answer.status.as_u16());
+            return Err(answer.fault(if is_refused { Remedy::Credentials } else { answer.remedy(None) }, &words.into()));
+        };
+        let seconds = field(&["expires_in", "expire"]).and_then(|seconds| seconds.parse().ok()).unwrap_or(0u64);
+        let lasts = Duration::from_secs(seconds.min(86_400).saturating_sub(MARGIN_SECONDS));
+        Ok(held.insert((token, Instant::now() + lasts)).0.clone())
+    }
+
+    /// So that the secret is tried now.
+    pub(crate) async fn forget(&self) {
+        *self.held.lock().await = None;
+    }
+
+    /// Sends the request with the token, which is dropped if `read` finds it refused.
+    pub(crate) async fn call(
+        &self,
+        request: RequestBuilder,
+        read: fn(Answer) -> Result<Value, Fault>,
+    ) -> Result<Value, Fault> {
+        let token = self.token().await?;
+        let result = read(Answer::to(request.bearer_auth(&token)).await?);
+        if result.as_ref().is_err_and(|fault| fault.remedy == Remedy::Credentials) {
+            self.forget().await;
+        }
+        result.map_err(|fault| Fault { why: fault.why.replace(&token, "[hidden]"), ..fault })
+    }
+}

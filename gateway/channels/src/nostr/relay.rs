@@ -1,0 +1,112 @@
+//! One connection to a relay, which may ask the bot to sign in (NIP-42).
+
+use std::time::Duration;
+
+use nostr::{
+    event::{Event, EventBuilder, FinalizeEvent, Kind, Tag},
+    key::Keys,
+};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::{Fault, Remedy, socket::Socket};
+
+const ANSWER: Duration = Duration::from_secs(15);
+/// A relay says that it limits, and not for how long.
+const LIMITED: Duration = Duration::from_secs(5);
+/// Of one page of stored events.
+const PAGE_BYTES: usize = 16 << 20;
+
+pub(super) struct Relay<'a> {
+    url: &'a str,
+    keys: &'a Keys,
+    socket: Socket,
+    challenge: Option<String>,
+    /// Events that have come and are not yet taken. None of them is verified.
+    events: Vec<Event>,
+    bytes: usize,
+}
+
+impl<'a> Relay<'a> {
+    pub(super) fn new(url: &'a str, keys: &'a Keys, socket: Socket) -> Self {
+        Self { url, keys, socket, challenge: None, events: Vec::new(), bytes: 0 }
+    }
+
+    async fn frame(&mut self) -> Result<Value, Fault> {
+        let frame = self.socket.next().await?;
+        match frame[0].as_str() {
+            Some("AUTH") => self.challenge = frame[1].as_str().map(Into::into),
+            Some("EVENT") if self.bytes < PAGE_BYTES => {
+                self.bytes += frame[2].to_string().len();
+                self.events.extend(serde_json::from_value(frame[2].clone()).ok());
+            }
+            _ => (),
+        }
+        Ok(frame)
+    }
+
+    fn take(&mut self) -> Vec<Event> {
+        self.bytes = 0;
+        std::mem::take(&mut self.events)
+    }
+
+    /// Sends a request, and returns the relay's words if it refuses the one with this id.
+    async fn exchange(&mut self, request: &Value, id: &str) -> Result<Option<String>, Fault> {
+        self.socket.send(request.clone()).await?;
+        let answer = async {
+            loop {
+                let frame = self.frame().await?;
+                let words = |at: usize| frame[at].as_str().unwrap_or_default().to_owned();
+                match frame[0].as_str().filter(|_| frame[1] == id) {
+                    Some("EOSE") => return Ok(None),
+                    Some("OK") => {
+                        return Ok((frame[2] != true && !words(3).starts_with("duplicate:")).then(|| words(3)));
+                    }
+                    Some("CLOSED") => return Ok(Some(words(2))),
+                    _ => (),
+                }
+            }
+        };
+        timeout(ANSWER, answer).await.map_err(|_| Fault::silent())?
+    }
+
+    async fn ask(&mut self, request: Value, id: &str) -> Result<(), Fault> {
+        let mut refusal = self.exchange(&request, id).await?;
+        if refusal.as_ref().is_some_and(|words| words.contains("auth-required:")) {
+            while self.challenge.is_none() {
+                timeout(ANSWER, self.frame()).await.map_err(|_| Fault::silent())??;
+            }
+            let tags = [Tag::custom("relay", [self.url]), Tag::custom("challenge", self.challenge.clone())];
+            let proof =
+                EventBuilder::new(Kind::Authentication, "").tags(tags).finalize(self.keys).map_err(Fault::refused)?;
+            refusal = match self.exchange(&json!(["AUTH", proof]), &proof.id.to_hex()).await? {
+                None => self.exchange(&request, id).await?,
+                refusal => refusal,
+            };
+        }
+        let Some(words) = refusal else { return Ok(()) };
+        let remedy = match words.split(':').next() {
+            Some("rate-limited") => Remedy::Wait(LIMITED),
+            Some("error") => Remedy::Retry,
+            _ => Remedy::None,
+        };
+        Err(Fault::new(remedy, format_args!("the relay refused it: {words}")))
+    }
+
+    pub(super) async fn publish(&mut self, event: &Event) -> Result<(), Fault> {
+        self.ask(json!(["EVENT", event]), &event.id.to_hex()).await
+    }
+
+    /// What the relay has stored. Later events follow, until `id` is asked with again.
+    pub(super) async fn subscribe(&mut self, id: &str, filter: &Value) -> Result<Vec<Event>, Fault> {
+        self.ask(json!(["REQ", id, filter]), id).await.map(|()| self.take())
+    }
+
+    pub(super) async fn later(&mut self, id: &str) -> Result<Vec<Event>, Fault> {
+        let frame = self.frame().await?;
+        match frame[0] == "CLOSED" && frame[1] == id {
+            true => Err(Fault::passing(format_args!("the relay ended the subscription: {}", frame[2]))),
+            false => Ok(self.take()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A WebSocket that carries JSON.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt};
+use serde_json::Value;
+use tokio::{net::TcpStream, time::timeout};
+use tokio_tungstenite::{
+    MaybeTlsStream, WebSocketStream, client_async_tls_with_config,
+    tungstenite::{self, Message as Frame, client::IntoClientRequest, protocol::WebSocketConfig},
+};
+
+use crate::Fault;
+
+/// After this much silence the socket is pinged, and after as much again given up on.
+const QUIET: Duration = Duration::from_secs(30);
+const OPENING: Duration = Duration::from_secs(10);
+const FRAME_BYTES: usize = 4 << 20;
+
+pub(crate) struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
+
+impl From<tungstenite::Error> for Fault {
+    fn from(error: tungstenite::Error) -> Self {
+        Self::unreachable(&error)
+    }
+}
+
+impl Socket {
+    pub(crate) async fn open(url: &str, bearer: Option<&str>) -> Result<Self, Fault> {
+        Self::open_where(url, bearer, |_| true).await
+    }
+
+    /// The addresses that are checked are the ones that are dialled, so a name cannot change in between.
+    pub(crate) async fn open_where(
+        url: &str,
+        bearer: Option<&str>,
+        may_dial: fn(std::net::IpAddr) -> bool,
+    ) -> Result<Self, Fault> {
+        let mut request = url.into_client_request()?;
+        if let Some(token) = bearer {
+            request.headers_mut().insert("authorization", format!("Bearer {token}").parse().map_err(Fault::denied)?);
+        }
+        let uri = request.uri().clone();
+        let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("wss") { 443 } else { 80 });
+        let open = async {
+            let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+            let addresses = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
+            if !addresses.iter().all(|address| may_dial(address.ip())) {
+                return Err(Fault::refused(format_args!("{host} is not a public address")));
+            }
+            let stream = TcpStream::connect(&addresses[..]).await?;
+            stream.set_nodelay(true)?;
+            let limits = WebSocketConfig::default().max_message_size(Some(FRAME_BYTES)).read_buffer_size(16 << 10);
+            Ok(Self(client_async_tls_with_config(request, stream, Some(limits), None).await?.0))
+        };
+        timeout(OPENING, open).await.map_err(|_| Fault::silent())?
+    }
+
+    pub(crate) async fn send(&mut self, value: Value) -> Result<(), Fault> {
+        Ok(self.0.send(Frame::text(value.to_string())).await?)
+    }
+
+    /// Null for a frame that is no JSON.
+    pub(crate) async fn next(&mut self) -> Result<Value, Fault> {
+        let frame = match timeout(QUIET, self.0.next()).await {
+            Ok(frame) => frame,
+            Err(_) => {
+                self.0.send(Frame::Ping(Bytes::new())).await?;
+                timeout(QUIET, self.0.next()).await.map_err(|_| Fault::silent())?
+            }
+        };
+        let frame = frame.ok_or_else(|| Fault::passing("the server closed the socket"))??;
+        Ok(serde_json::from_slice(&frame.into_data()).unwrap_or_default())
+    }
+}

@@ -1,0 +1,173 @@
+//! Feishu's open platform.
+
+use std::{collections::HashMap, sync::Arc};
+
+use async_trait::async_trait;
+use aws_lc_rs::cipher::{AES_256, PaddedBlockEncryptingKey, UnboundCipherKey};
+use axum::{
+    Router,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text},
+};
+
+const APP: &str = "cli_a1b2c3d4e5f6";
+
+struct Feishu {
+    stage: Stage,
+    /// By message: whom a reply to it goes to.
+    chats: Mutex<HashMap<String, String>>,
+}
+
+pub(super) fn start() -> Arc<dyn Platform> {
+    serve::<Feishu>(Router::new().fallback(handle), |url| Feishu {
+        stage: Stage::new(url, 5, 200),
+        chats: Mutex::default(),
+    })
+}
+
+fn refuse(status: u16, code: u32, message: &str) -> Response {
+    answer(status, json!({"code": code, "msg": message}))
+}
+
+fn encrypted(event: &Value) -> String {
+    let key = UnboundCipherKey::new(&AES_256, &Sha256::digest(SIGNING_SECRET)).unwrap();
+    let mut bytes = event.to_string().into_bytes();
+    let context = PaddedBlockEncryptingKey::cbc_pkcs7(key).unwrap().encrypt(&mut bytes).unwrap();
+    json!({"encrypt": BASE64_STANDARD.encode([<&[u8]>::try_from(&context).unwrap(), &bytes].concat())}).to_string()
+}
+
+impl Feishu {
+    fn send(&self, to: String, replied: Option<&str>, fields: &Value) -> Response {
+        let (content, is_marked) =
+            (text(&fields["content"]).unwrap().parse::<Value>().unwrap(), fields["msg_type"] == "post");
+        let words = text(&content["text"]).or(text(&content["zh_cn"]["content"][0][0]["text"])).unwrap_or_default();
+        words.contains("<at ").then(|| self.stage.breach("it pinged everyone"));
+        match () {
+            () if fields.to_string().len() > if is_marked { 30_000 } else { 150_000 } => {
+                self.stage.breach("its message was too long");
+                return refuse(400, 230_025, "The length of the message content reaches its limit.");
+            }
+            () if to == self.nobody() => return refuse(400, 230_013, "Bot has NO availability to this user."),
+            () => (),
+        }
+        let file = text(&content["image_key"]).or(text(&content["file_key"])).map(|key| self.stage.file(&key));
+        match self.stage.take(
+            Post { to, about: replied.map(Into::into), text: words, is_marked, file, ..Post::default() },
+            text(&fields["uuid"]),
+        ) {
+            Ok(id) => answer(200, json!({"code": 0, "data": {"message_id": id}})),
+            Err(Trouble::Limit(_)) => refuse(400, 230_020, "This operation triggers the frequency limit."),
+            Err(Trouble::Markup) => refuse(400, 230_001, "Your request contains an invalid request parameter."),
+            Err(_) => bad_gateway(),
+        }
+    }
+}
+
+async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
+    let (stage, fields) = (&fake.stage, &call.fields);
+    let stored = |key: &str| {
+        call.file.clone().map(|(name, bytes)| json!({"data": {key: stage.keep(&name, bytes).to_string()}})).unwrap()
+    };
+    let mut result = match call.route()[1..] {
+        ["auth", ..] if fields["app_id"] != APP || fields["app_secret"] != TOKEN => {
+            return refuse(200, 10_014, "app secret invalid");
+        }
+        ["auth", "v3", "tenant_access_token", "internal"] => {
+            json!({"tenant_access_token": stage.grant(), "expire": 7200})
+        }
+        _ if !stage.is_granted(&call) => return refuse(400, 99_991_663, "Invalid access token for authorization."),
+        ["bot", "v3", "info"] => json!({"bot": {"app_name": "Cadre", "open_id": "ou_bot"}}),
+        ["contact", "v3", "users", id] => json!({"data": {"user": {"name": id.replace("ou_", "Person")}}}),
+        ["im", "v1", "images"] if fields["image_type"] == "message" => stored("image_key"),
+        ["im", "v1", "files"] if fields["file_type"] == "stream" => stored("file_key"),
+        ["im", "v1", "messages", _, "resources", key] if call.query.contains_key("type") => {
+            return stage.file(key).1.into_response();
+        }
+        ["im", "v1", "messages", id, "reply"] => return fake.send(fake.chats.lock()[id].clone(), Some(id), fields),
+        ["im", "v1", "messages"] => {
+            let to = text(&fields["receive_id"]).unwrap();
+            return match call.query["receive_id_type"] == if to.starts_with("ou_") { "open_id" } else { "chat_id" } {
+                true => fake.send(to, None, fields),
+                false => refuse(400, 230_034, "The receive_id is invalid."),
+            };
+        }
+        _ => return refuse(400, 234_001, "Invalid request param."),
+    };
+    result["code"] = json!(0);
+    answer(200, result)
+}
+
+#[async_trait]
+impl Platform for Feishu {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features { captions: false, quotes: true, send_key: true, bold: "**b**", limit: 20_000, ..Features::USUAL }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        (
+            json!({"type": "feishu", "baseUrl": self.stage.url, "appId": APP}),
+            json!({"token": TOKEN, "signingSecret": SIGNING_SECRET}),
+        )
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("ou_{number}")
+    }
+
+    fn nobody(&self) -> String {
+        "ou_404".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("oc_{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (id, person) = (format!("om_{}", self.stage.id()), self.person(said.from));
+        let chat = if let Some(group) = said.group { self.group(group).await } else { format!("oc_of_{person}") };
+        self.chats.lock().insert(id.clone(), if said.group.is_some() { chat.clone() } else { person.clone() });
+        let (kind, content) = match said.file.clone() {
+            Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
+                let picture = json!({"tag": "img", "image_key": self.stage.keep(name, bytes).to_string()});
+                ("post", json!({"title": "", "content": [[{"tag": "text", "text": said.text}], [picture]]}))
+            }
+            Some((name, bytes)) => {
+                ("file", json!({"file_name": name, "file_key": self.stage.keep(name, bytes).to_string()}))
+            }
+            None => ("text", json!({"text": said.after("@_user_1")})),
+        };
+        let message = json!({
+            "message_id": id, "chat_id": chat, "chat_type": if said.group.is_some() { "group" } else { "p2p" },
+            "message_type": kind, "content": content.to_string(),
+            "mentions": Vec::from_iter(said.mention.then(|| json!({"key": "@_user_1", "id": {"open_id": "ou_bot"}, "name": "Cadre"}))),
+        });
+        // A redelivery may have another event id.
+        for nonce in [self.stage.id(), self.stage.id()] {
+            let body = encrypted(&json!({
+                "schema": "2.0", "header": {"event_id": nonce.to_string(), "event_type": "im.message.receive_v1", "token": "verify"},
+                "event": {"sender": {"sender_type": "user", "sender_id": {"open_id": person}}, "message": message},
+            }));
+            let signature = hex::encode(Sha256::digest(format!("1700000000{nonce}{SIGNING_SECRET}{body}")));
+            let headers = [
+                ("x-lark-request-timestamp", "1700000000".into()),
+                ("x-lark-request-nonce", nonce.to_string()),
+                ("x-lark-signature", signature),
+            ];
+            self.stage.deliver((headers.into(), body)).await;
+        }
+        id
+    }
+}

@@ -1,0 +1,151 @@
+//! LINE's Messaging API.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text},
+    stage::{hmac, utf16},
+};
+
+struct Line {
+    stage: Stage,
+    /// Each that is still good, with its chat.
+    reply_tokens: Mutex<HashMap<String, String>>,
+    retry_keys: Mutex<HashSet<String>>,
+}
+
+pub(super) fn start() -> Arc<dyn Platform> {
+    let make =
+        |url| Line { stage: Stage::new(url, 2000, 1), reply_tokens: Mutex::default(), retry_keys: Mutex::default() };
+    serve::<Line>(Router::new().fallback(handle), make)
+}
+
+fn refuse(status: u16, message: &str) -> Response {
+    answer(status, json!({"message": message}))
+}
+
+impl Line {
+    fn send(&self, call: &Call) -> Response {
+        let (message, key, token) =
+            (&call.fields["messages"][0], call.header("x-line-retry-key"), text(&call.fields["replyToken"]));
+        let Some(to) =
+            token.as_ref().map_or(text(&call.fields["to"]), |token| self.reply_tokens.lock().get(token).cloned())
+        else {
+            return refuse(400, "Invalid reply token");
+        };
+        let is_first = self.stage.posts().is_empty();
+        (token.is_none() && is_first).then(|| self.stage.breach("it paid for a push where a reply was free"));
+        let words = text(&message["text"]).or(text(&message["originalContentUrl"])).unwrap();
+        match () {
+            () if utf16(&words) > 5000 || key.len() != if token.is_some() { 0 } else { 36 } => {
+                self.stage.breach("its request was not valid");
+                return refuse(400, "The request body has 1 error(s)");
+            }
+            () if to == self.nobody() => return refuse(400, "Failed to send messages"),
+            () if self.retry_keys.lock().contains(&key) => return refuse(409, "The retry key is already accepted"),
+            () => (),
+        }
+        let taken =
+            self.stage.take(Post { to, text: words, is_picture: message["type"] == "image", ..Post::default() }, None);
+        match token.filter(|_| matches!(taken, Ok(_) | Err(Trouble::LostAnswer))) {
+            Some(token) => drop(self.reply_tokens.lock().remove(&token)),
+            None => self.retry_keys.lock().extend(matches!(taken, Ok(_) | Err(Trouble::LostAnswer)).then_some(key)),
+        }
+        match taken {
+            Ok(id) => answer(200, json!({"sentMessages": [{"id": id}]})),
+            Err(Trouble::Limit(_)) => refuse(429, "The API rate limit has been exceeded. Try again later."),
+            Err(_) => bad_gateway(),
+        }
+    }
+}
+
+async fn handle(State(fake): Fake<Line>, call: Call) -> Response {
+    match call.route()[2..] {
+        _ if call.header("authorization") != format!("Bearer {TOKEN}") => refuse(401, "Authentication failed."),
+        ["info"] => answer(200, json!({"userId": "Ubot", "basicId": "@216ruabc"})),
+        ["profile", id] => answer(200, json!({"displayName": format!("Person{}", &id[32..])})),
+        ["message", "reply" | "push"] => fake.send(&call),
+        ["message", id, "content"] => fake.stage.file(id).1.into_response(),
+        ["chat", "loading", "start"] => answer(202, json!(fake.stage.types_in(text(&call.fields["chatId"]).unwrap()))),
+        _ => refuse(404, "Not found"),
+    }
+}
+
+#[async_trait]
+impl Platform for Line {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features { captions: false, links: true, typing: true, limit: 5000, ..Features::USUAL }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        (json!({"type": "line", "baseUrl": self.stage.url}), json!({"token": TOKEN, "signingSecret": SIGNING_SECRET}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("U{number:032}")
+    }
+
+    fn nobody(&self) -> String {
+        self.person(404)
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("C{number:032}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (event, person) = (format!("01EVENT{}", self.stage.id()), self.person(said.from));
+        let group = if let Some(group) = said.group { Some(self.group(group).await) } else { None };
+        let mentionees =
+            Vec::from_iter(said.mention.then(|| json!({"index": 0, "length": 6, "type": "user", "isSelf": true})));
+        let message = match said.file.clone() {
+            Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
+                json!({"type": "image", "id": self.stage.keep(name, bytes).to_string()})
+            }
+            Some((name, bytes)) => {
+                json!({"type": "file", "fileName": name, "id": self.stage.keep(name, bytes).to_string()})
+            }
+            None => {
+                json!({"type": "text", "id": event, "text": said.after("@🤖Bot"), "mention": {"mentionees": mentionees}})
+            }
+        };
+        let (chat, token) = (group.clone().unwrap_or(person.clone()), format!("reply-{event}"));
+        self.reply_tokens.lock().insert(token.clone(), chat);
+        let source =
+            json!({"type": if group.is_some() { "group" } else { "user" }, "userId": person, "groupId": group});
+        for is_again in [false, true] {
+            let one = json!({
+                "type": "message", "mode": "active", "webhookEventId": event, "replyToken": token, "source": source, "message": message,
+                "deliveryContext": {"isRedelivery": is_again},
+            });
+            let body = json!({"destination": "Ubot", "events": [one]}).to_string();
+            self.stage
+                .deliver((vec![("x-line-signature", BASE64_STANDARD.encode(hex::decode(hmac(&body)).unwrap()))], body))
+                .await;
+        }
+        event
+    }
+
+    /// As a minute does.
+    async fn cut(&self) {
+        self.reply_tokens.lock().clear();
+    }
+}

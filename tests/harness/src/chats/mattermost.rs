@@ -1,0 +1,205 @@
+//! A Mattermost server, whose socket repeats nothing.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::{
+        State, WebSocketUpgrade,
+        ws::{Message, WebSocket},
+    },
+    http::HeaderMap,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    Features, Platform, Post, Said, Stage, TOKEN, Trouble,
+    call::{Call, Fake, answer, bad_gateway, serve, text, too_many},
+};
+
+const ME: &str = "bot";
+
+struct Mattermost {
+    stage: Stage,
+    posts: Mutex<Vec<Value>>,
+}
+
+pub(super) fn start() -> Arc<dyn Platform> {
+    let link = async |State(fake): Fake<Mattermost>, headers: HeaderMap, upgrade: WebSocketUpgrade| {
+        assert_eq!(headers["authorization"], format!("Bearer {TOKEN}"));
+        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+    };
+    let routes = Router::new().route("/api/v4/websocket", get(link)).fallback(handle);
+    let fake =
+        serve::<Mattermost>(routes, |url| Mattermost { stage: Stage::new(url, 100, 100), posts: Mutex::default() });
+    fake.write(json!({"id": "old", "user_id": "user1", "channel_id": "direct1", "message": "long ago"}));
+    fake
+}
+
+fn refuse(status: u16, message: &str) -> Response {
+    answer(status, json!({"id": "api.error", "message": message, "status_code": status}))
+}
+
+impl Mattermost {
+    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+        let (mut cuts, mut events) = (self.stage.cuts.subscribe(), self.stage.events.subscribe());
+        let mut next = events.borrow().len();
+        socket.send(Message::text(json!({"event": "hello"}).to_string())).await?;
+        loop {
+            let due = async { events.wait_for(|all| all.len() > next).await.unwrap()[next].to_string() };
+            let event = tokio::select! {
+                biased;
+                _ = cuts.changed() => return Ok(()),
+                None | Some(Err(_)) = socket.recv() => return Ok(()),
+                event = due => event,
+            };
+            socket.send(Message::text(event)).await?;
+            next += 1;
+        }
+    }
+
+    fn write(&self, mut post: Value) {
+        let mut posts = self.posts.lock();
+        (post["create_at"], post["delete_at"]) = (json!(1_700_000_000_000 + posts.len()), json!(0));
+        let event = json!({"event": "posted", "data": {"post": post.to_string()}, "broadcast": {"channel_id": post["channel_id"]}});
+        self.stage.push([event.clone(), event]);
+        posts.push(post);
+    }
+
+    fn send(&self, fields: &Value) -> Response {
+        let about = text(&fields["post_id"]);
+        let reacted =
+            || self.posts.lock().iter().find(|post| post["id"] == fields["post_id"]).unwrap()["channel_id"].clone();
+        let channel = if about.is_some() { reacted() } else { fields["channel_id"].clone() };
+        let words = text(&fields["message"]).or((fields["emoji_name"] == "+1").then(|| "👍".into())).unwrap();
+        ["@all", "@channel", "@here"]
+            .iter()
+            .any(|all| words.contains(all))
+            .then(|| self.stage.breach("it pinged everyone"));
+        if words.chars().count() > 16_383 {
+            self.stage.breach("its post was too long");
+            return refuse(400, "Post Message property is longer than the maximum permitted length.");
+        }
+        let post = Post {
+            to: text(&channel).unwrap().replace("direct", "user"),
+            thread: text(&fields["root_id"]),
+            is_marked: words.contains('*'),
+            file: text(&fields["file_ids"][0]).map(|id| self.stage.file(&id)),
+            is_reaction: about.is_some(),
+            text: words.clone(),
+            about,
+            ..Post::default()
+        };
+        match self.stage.take(post, text(&fields["pending_post_id"])) {
+            Ok(id) => answer(
+                201,
+                json!(self.write(json!({"id": id, "user_id": ME, "channel_id": channel, "message": words}))),
+            ),
+            Err(Trouble::Limit(seconds)) => too_many("x-ratelimit-reset", seconds, 429, json!("limit exceeded")),
+            Err(Trouble::Markup) => refuse(400, "Invalid or missing post in request body."),
+            Err(_) => bad_gateway(),
+        }
+    }
+}
+
+async fn handle(State(fake): Fake<Mattermost>, call: Call) -> Response {
+    let (stage, fields, posts) = (&fake.stage, &call.fields, fake.posts.lock().clone());
+    let result = match call.route()[2..] {
+        _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
+            return refuse(401, "Invalid or expired session, please login again.");
+        }
+        ["users", "me"] => json!({"id": ME, "username": "cadre"}),
+        ["users", "me", "typing"] => {
+            json!(stage.types_in(text(&fields["channel_id"]).unwrap().replace("direct", "user")))
+        }
+        ["users", "me", "channels"] => {
+            let last = std::collections::BTreeMap::from_iter(
+                posts.iter().map(|post| (text(&post["channel_id"]), &post["create_at"])),
+            );
+            last.into_iter().map(|(id, at)| json!({"id": id, "last_post_at": at})).collect()
+        }
+        ["users", id] => json!({"username": id.replace("user", "person")}),
+        ["channels", "direct"] if fields[1] == fake.nobody() => {
+            return refuse(400, "Invalid user ID for direct channel creation.");
+        }
+        ["channels", "direct"] => json!({"id": text(&fields[1]).unwrap().replace("user", "direct")}),
+        ["channels", id] => json!({"type": if id.starts_with("direct") { "D" } else { "O" }}),
+        ["channels", id, "posts"] => {
+            let is_new = |post: &&Value| {
+                post["channel_id"] == id && post["create_at"].as_u64() > call.query["since"].parse().ok()
+            };
+            json!({"posts": Value::from_iter(posts.iter().filter(is_new).rev().map(|post| (text(&post["id"]).unwrap(), post.clone())))})
+        }
+        ["posts" | "reactions"] => return fake.send(fields),
+        ["posts", id] => posts.iter().find(|post| post["id"] == id).unwrap().clone(),
+        ["files"] => call
+            .file
+            .clone()
+            .map(|(name, bytes)| json!({"file_infos": [{"id": stage.keep(&name, bytes).to_string()}]}))
+            .unwrap(),
+        ["files", id] => return stage.file(id).1.into_response(),
+        _ => return refuse(404, "Sorry, we could not find the page."),
+    };
+    answer(200, result)
+}
+
+#[async_trait]
+impl Platform for Mattermost {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            reactions: true,
+            threads: true,
+            typing: true,
+            replies: true,
+            send_key: true,
+            webhooks: false,
+            bold: "**b**",
+            limit: 8000,
+            ..Features::USUAL
+        }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        (json!({"type": "mattermost", "baseUrl": self.stage.url}), json!({"token": TOKEN}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        format!("user{number}")
+    }
+
+    fn nobody(&self) -> String {
+        "user404".into()
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("channel{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        let (id, user) = (self.stage.id().to_string(), self.person(said.from));
+        let channel = said.group.map_or(format!("direct{}", said.from), |group| format!("channel{group}"));
+        if let Some(post) = &said.reaction_to {
+            let reaction = json!({"user_id": user, "post_id": post, "emoji_name": "+1"}).to_string();
+            self.stage.push([json!({"event": "reaction_added", "data": {"reaction": reaction}, "broadcast": {"channel_id": channel}})]);
+            return id;
+        }
+        let files = Vec::from_iter(
+            said.file
+                .clone()
+                .map(|(name, bytes)| json!({"id": self.stage.keep(name, bytes).to_string(), "name": name})),
+        );
+        self.write(json!({
+            "id": id, "user_id": user, "channel_id": channel, "message": said.after("@cadre"), "type": "",
+            "root_id": said.thread.or(said.reply_to).unwrap_or_default(), "metadata": {"files": files},
+        }));
+        id
+    }
+}

@@ -1,0 +1,185 @@
+//! A real Nostr relay. The bot reaches it through a proxy that stages troubles.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::{
+    Router,
+    extract::{
+        State, WebSocketUpgrade,
+        ws::{Message, WebSocket},
+    },
+};
+use futures::{SinkExt, StreamExt};
+use nostr::{
+    event::{Event, EventBuilder, FinalizeEvent, FinalizeUnsignedEvent, Kind, Tag},
+    key::Keys,
+    nips::{
+        nip19::ToBech32,
+        nip59::{GiftWrapBuilder, UnwrappedGift},
+    },
+    types::Timestamp,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio_tungstenite::{connect_async, tungstenite::Message as Frame};
+
+use super::{
+    Features, Platform, Post, Said, Stage, Trouble,
+    call::{Fake, serve},
+};
+use crate::{Process, free_port, programs, repository, scratch};
+
+struct Nostr {
+    stage: Stage,
+    relay: String,
+    began: Timestamp,
+    /// The posts that the relay has taken.
+    posts: Mutex<Vec<Post>>,
+    _process: Mutex<Process>,
+}
+
+/// The bot's number is 0.
+fn keys(number: u32) -> Keys {
+    Keys::parse(&format!("{:064x}", 1000 + number)).unwrap()
+}
+
+pub(super) async fn start() -> Arc<dyn Platform> {
+    let (port, mut python) = (free_port(), Command::new(programs::python().await));
+    python.arg(repository().join("tests/sdk/relay.py")).arg(port.to_string()).env_clear();
+    let mut process = Process::spawn(&mut python, scratch("relay").join("log"));
+    process.await_line("ready");
+    let link = async |State(nostr): Fake<Nostr>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| nostr.link(socket).await.unwrap_or_default())
+    };
+    let (relay, began, _process) = (format!("ws://127.0.0.1:{port}"), Timestamp::now(), process.into());
+    let make = |url| Nostr { stage: Stage::new(url, 1000, 1), relay, began, posts: Mutex::default(), _process };
+    let nostr = serve(Router::new().fallback(link), make);
+    nostr.write(1, "long ago", began - 3600).await;
+    // The third person's list also names a relay that the bot must not dial.
+    let urls = [format!("wss://127.0.0.1:{port}"), nostr.url()].map(|url| Tag::custom("relay", [url]));
+    nostr.publish(EventBuilder::new(Kind::InboxRelays, "").tags(urls).finalize(&keys(3)).unwrap()).await;
+    nostr
+}
+
+/// As its recipient's client reads it.
+fn opened(wrap: &Value) -> Option<Post> {
+    let wrap: Event = serde_json::from_value(wrap.clone()).ok()?;
+    let to = wrap.tags.public_keys().next()?;
+    let reader = (1..10).chain([404]).map(keys).find(|keys| keys.public_key() == to)?;
+    let rumor = UnwrappedGift::from_gift_wrap(&reader, &wrap).unwrap().rumor;
+    assert_eq!((rumor.kind, rumor.pubkey), (Kind::PrivateDirectMessage, keys(0).public_key()));
+    Some(Post { id: rumor.compute_id().to_hex(), to: to.to_hex(), text: rumor.content, ..Post::default() })
+}
+
+impl Nostr {
+    fn url(&self) -> String {
+        self.stage.url.replace("http", "ws")
+    }
+
+    async fn link(&self, mut bot: WebSocket) -> Option<()> {
+        let (mut relay, mut cuts) = (connect_async(&self.relay).await.unwrap().0, self.stage.cuts.subscribe());
+        let (mut awaited, mut proof) = (None, None);
+        loop {
+            tokio::select! {
+                _ = cuts.changed() => return None,
+                frame = bot.recv() => {
+                    let Message::Text(text) = frame?.ok()? else { continue };
+                    let mut frame: Value = text.parse().unwrap();
+                    if frame[0] == "AUTH" {
+                        proof = Some(frame[1]["id"].clone());
+                        frame[1] = self.readdressed(&frame[1]);
+                    }
+                    if let Some(post) = opened(&frame[1]) {
+                        let refusal = |words: &str| Message::text(json!(["OK", frame[1]["id"], false, words]).to_string());
+                        match self.stage.trouble(&post.to, false) {
+                            _ if post.to == self.nobody() => return bot.send(refusal("blocked: that user is not here")).await.ok(),
+                            Some(Trouble::Limit(_)) => return bot.send(refusal("rate-limited: slow down")).await.ok(),
+                            Some(Trouble::Outage) => return None,
+                            trouble => awaited = Some((post, trouble)),
+                        }
+                        (text.len() > 65_536).then(|| self.stage.breach("most relays take no event so large"));
+                    }
+                    relay.send(Frame::text(frame.to_string())).await.ok()?;
+                }
+                frame = relay.next() => {
+                    let Frame::Text(text) = frame?.ok()? else { continue };
+                    let mut frame: Value = text.parse().unwrap();
+                    if let Some(id) = proof.take_if(|_| frame[0] == "OK") {
+                        frame[1] = id;
+                    } else if let Some((post, trouble)) = awaited.take_if(|_| frame[0] == "OK").filter(|_| frame[2] == true) {
+                        let mut posts = self.posts.lock();
+                        let is_new = posts.iter().all(|other| other.id != post.id);
+                        posts.extend(is_new.then_some(post));
+                        trouble.is_none().then_some(())?;
+                    }
+                    bot.send(Message::text(frame.to_string())).await.ok()?;
+                }
+            }
+        }
+    }
+
+    /// The bot signs in to the proxy's address, and the relay wants its own.
+    fn readdressed(&self, proof: &Value) -> Value {
+        let proof: Event = serde_json::from_value(proof.clone()).unwrap();
+        let relay = proof.tags.iter().find(|tag| tag.kind() == "relay").and_then(Tag::content);
+        assert!(proof.verify().is_ok() && relay == Some(&self.url()), "{proof:?}");
+        let tags = [Tag::custom("relay", [&self.relay]), Tag::custom("challenge", proof.tags.challenge())];
+        json!(EventBuilder::new(proof.kind, "").tags(tags).finalize(&keys(0)).unwrap())
+    }
+
+    async fn publish(&self, event: Event) {
+        let mut relay = connect_async(&self.relay).await.unwrap().0;
+        relay.send(Frame::text(json!(["EVENT", event]).to_string())).await.unwrap();
+        let answer: Value = serde_json::from_slice(&relay.next().await.unwrap().unwrap().into_data()).unwrap();
+        assert_eq!(answer[2], true, "{answer}");
+    }
+
+    /// In two wraps.
+    async fn write(&self, from: u32, text: &str, at: Timestamp) -> String {
+        let (bot, writer) = (keys(0).public_key(), keys(from));
+        let rumor = EventBuilder::new(Kind::PrivateDirectMessage, text).tag(Tag::public_key(bot)).custom_created_at(at);
+        let rumor = rumor.finalize_unsigned(writer.public_key());
+        for _ in 0..2 {
+            self.publish(GiftWrapBuilder::new(bot, rumor.clone()).finalize(&writer).unwrap()).await;
+        }
+        rumor.compute_id().to_hex()
+    }
+}
+
+#[async_trait]
+impl Platform for Nostr {
+    fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    fn features(&self) -> Features {
+        Features { groups: false, files: false, send_key: true, webhooks: false, limit: 8000, ..Features::USUAL }
+    }
+
+    fn account(&self) -> (Value, Value) {
+        (json!({"type": "nostr", "relays": [self.url()]}), json!({"token": keys(0).secret_key().to_bech32().unwrap()}))
+    }
+
+    fn person(&self, number: u32) -> String {
+        keys(number).public_key().to_hex()
+    }
+
+    fn nobody(&self) -> String {
+        self.person(404)
+    }
+
+    async fn group(&self, number: u32) -> String {
+        format!("no-group-{number}")
+    }
+
+    async fn say(&self, said: Said) -> String {
+        // A second apart, since their times are all that orders them.
+        self.write(said.from, &said.text, self.began + self.stage.id()).await
+    }
+
+    async fn posts(&self) -> Vec<Post> {
+        self.posts.lock().clone()
+    }
+}
