@@ -18,6 +18,11 @@ gateway:
   resources: {}
   env: []
   nodeSelector: {}
+  # These four are in docs/hosting.md and docs/operations.md.
+  publicUrl: ""
+  allowedNetworks: []
+  plans: []
+  retentionDays: 0         # 0 keeps messages for ever
 
 database:
   # A Secret in this namespace whose key `uri` is postgres://user:password@host:5432/database.
@@ -49,6 +54,8 @@ httpRoute:
 serviceMonitor:
   enabled: false
   labels: {}
+  alerts: false            # a PrometheusRule, with the same labels
+  dashboard: false         # a ConfigMap for Grafana's sidecar
 
 rbac:
   # Adds cadre-viewer to the built-in role `view`, and cadre-editor to `edit` and `admin`.

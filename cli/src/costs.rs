@@ -1,4 +1,4 @@
-//! `cadre costs`.
+//! `cadre costs` and `cadre usage`.
 
 use std::io::{self, Write};
 
@@ -33,6 +33,20 @@ pub(crate) struct Args {
     target: Target,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Usage {
+    /// Every tenant's, also of those whose namespace is gone.
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// In UTC [default: this month]
+    #[arg(long, value_name = "YYYY-MM", num_args = 0..=1)]
+    month: Option<Option<String>>,
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+    #[command(flatten)]
+    target: Target,
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
     #[value(alias = "table")]
@@ -54,6 +68,20 @@ const COUNTS: [Column; 6] = [
     ("reasoningTokens", "REASONING"),
     (COST, "USD"),
 ];
+const SUMS: [Column; 9] = {
+    let [input, read, written, output, reasoning, cost] = COUNTS;
+    [
+        ("calls", "CALLS"),
+        input,
+        read,
+        written,
+        output,
+        reasoning,
+        cost,
+        ("estimated", "ESTIMATED"),
+        ("unpriced", "UNPRICED"),
+    ]
+};
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
@@ -73,16 +101,34 @@ impl Args {
             let names = ["state", "agent", "run", "project", "issue", "provider", "model"].map(|name| (name, name));
             [&[("startedAt", "STARTED")][..], &names, &COUNTS].concat()
         } else {
-            [&[(by, by), ("calls", "CALLS")][..], &COUNTS, &[("estimated", "ESTIMATED"), ("unpriced", "UNPRICED")]]
-                .concat()
+            [&[(by, by)][..], &SUMS].concat()
         };
-        match self.output {
+        self.output.print(&columns, rows, !each_call)
+    }
+}
+
+impl Usage {
+    pub(crate) async fn run(self) -> Result<()> {
+        let company = self.target.company().await?;
+        let request = match self.all_namespaces {
+            true => company.request_at(Method::GET, &["host", "v1", "usage"]),
+            false => company.request(Method::GET, &["usage"]),
+        };
+        let mut list: Value = company.json(request.query(&[("month", self.month.flatten())])).await?;
+        let columns = [&["namespace", "tenant", "model", "payer"].map(|name| (name, name))[..], &SUMS].concat();
+        self.output.print(&columns, serde_json::from_value(list["data"].take())?, true)
+    }
+}
+
+impl Output {
+    fn print(self, columns: &[Column], mut rows: Vec<Value>, adds_up: bool) -> Result<()> {
+        match self {
             Output::Json => Format::Json.print(&rows, Vec::new),
             Output::Yaml => Format::Yaml.print(&rows, Vec::new),
-            Output::Csv => Ok(io::stdout().write_all(&csv(&columns, &rows)?)?),
+            Output::Csv => Ok(io::stdout().write_all(&csv(columns, &rows)?)?),
             Output::Text => {
-                if !each_call && rows.len() > 1 {
-                    rows.push(total(&columns, &rows));
+                if adds_up && rows.len() > 1 {
+                    rows.push(total(columns, &rows));
                 }
                 let head = columns.iter().map(|(_, heading)| heading.to_uppercase()).collect();
                 let cells = |row: &Value| {
@@ -97,13 +143,14 @@ impl Args {
 
 fn total(columns: &[Column], rows: &[Value]) -> Value {
     let sum = |name: &str| rows.iter().filter_map(|row| row[name].as_i64()).reduce(i64::saturating_add);
-    let mut total: Value = columns.iter().map(|(name, _)| (*name, sum(name))).collect();
+    let mut total: Value =
+        columns.iter().filter(|(name, _)| *name != "tenant").map(|(name, _)| (*name, sum(name))).collect();
     total[columns[0].0] = "TOTAL".into();
     total
 }
 
 /// Dollars are rounded up to `decimals` places; nine are exact.
-fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
+pub(crate) fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
     match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),

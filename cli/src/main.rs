@@ -23,6 +23,7 @@ mod pairing;
 mod route;
 mod runs;
 mod serve;
+mod tenant;
 #[cfg(feature = "up")]
 mod up;
 mod validate;
@@ -84,6 +85,11 @@ enum Command {
     Export(agents::Export),
     /// Show what model calls have cost.
     Costs(costs::Args),
+    /// A month's model calls by tenant, model and payer.
+    Usage(costs::Usage),
+    /// For the host: list tenants, bind one to a namespace again, move one or delete one.
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// Manage the Secrets that hold providers' keys and channels' tokens.
     #[command(subcommand)]
     Credential(credential::Command),
@@ -148,6 +154,8 @@ impl Command {
             Self::Resume(agent) => agent.set_state(AgentState::Active).await,
             Self::Export(command) => command.run().await,
             Self::Costs(args) => args.run().await,
+            Self::Usage(args) => args.run().await,
+            Self::Tenant(command) => command.run().await,
             Self::Credential(command) => command.run().await,
             Self::Route(args) => args.run().await,
             Self::Crds(args) => args.run(),

@@ -74,18 +74,22 @@ pub(crate) struct Gateway {
     /// How long runs in progress get to finish after SIGTERM.
     #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
     drain: Duration,
+    /// Private networks that tenants' URLs may reach, besides the CadreGateway's allowedNetworks.
+    #[arg(long, env = "CADRE_ALLOW_NETWORKS", value_name = "CIDR", value_delimiter = ',')]
+    allow_networks: Vec<ipnet::IpNet>,
     #[command(flatten)]
     replica: Replica,
 }
 
 impl Gateway {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { address, drain, replica } = self;
+        let Self { address, drain, allow_networks: allowed_networks, replica } = self;
         // Not a flag, because every user of a machine can read a command line.
         let database_uri =
             std::env::var("CADRE_DATABASE_URI").ok().context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
         let (identity, metrics_address) = (replica.identity(), replica.metrics_address);
-        let options = cadre_gateway::Options { address, metrics_address, database_uri, identity, drain };
+        let options =
+            cadre_gateway::Options { address, metrics_address, database_uri, identity, drain, allowed_networks };
         Ok(cadre_gateway::run(connect::own_config().await?, options, shutdown).await?)
     }
 }

@@ -94,7 +94,7 @@ impl Triggers {
     pub(crate) async fn sweep(&self, context: &Context) {
         loop {
             tokio::select! {
-                namespaces = self.namespaces.take() => for namespace in &namespaces {
+                namespaces = self.namespaces.take() => for namespace in &with_tenants(namespaces, context) {
                     outdated::<Agent>(context, namespace, &self.agents);
                     outdated::<Approval>(context, namespace, &self.approvals);
                     outdated::<Binding>(context, namespace, &self.bindings);
@@ -114,6 +114,14 @@ impl Triggers {
             tokio::time::sleep(SWEEP_SPACING).await;
         }
     }
+}
+
+/// The host's Secrets decide whether tenants can use its Providers.
+fn with_tenants(mut namespaces: HashSet<String>, context: &Context) -> HashSet<String> {
+    if namespaces.contains(&context.options.namespace) {
+        namespaces.extend(context.directory.agents.namespaces());
+    }
+    namespaces
 }
 
 fn outdated<K: Reconciled>(context: &Context, namespace: &str, due: &Due<Key>) {

@@ -142,4 +142,6 @@ pub struct AgentRuntime {
     /// What its last run could not use, such as `mcp/docs`, and one word for why.
     #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
     pub problems: std::collections::BTreeMap<String, String>,
+    /// Why the monthly cap of the host's plan pauses it, if that does.
+    pub plan_stop: Option<String>,
 }

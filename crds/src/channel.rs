@@ -108,8 +108,8 @@ pub struct ChannelSpec {
     #[schemars(range(min = 1, max = 60_000))]
     pub sends_per_minute: Option<i32>,
     /// The public address of `/hooks/NAMESPACE/NAME`. The gateway registers it with Telegram and Zalo.
-    /// LINE, Teams and Zalo fetch an agent's files from under it. For Google Chat it is the audience
-    /// of the webhooks' tokens, which is otherwise `appId`.
+    /// LINE, Teams and Zalo fetch an agent's files from under it, else from under the CadreGateway's
+    /// `publicUrl`. For Google Chat it is the audience of the webhooks' tokens, which is otherwise `appId`.
     #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
     pub webhook_url: Option<String>,
     /// The id that Meta gives a WhatsApp number, in quotes. It is not the number.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{KeyRef, Resources, Status, Variable};
+use crate::{KeyRef, Plan, Resources, Status, Variable};
 
 /// How the gateway runs.
 #[skip_serializing_none]
@@ -41,6 +41,22 @@ pub struct CadreGatewaySpec {
     /// Labels that a node must have.
     #[schemars(extend("maxProperties" = 16))]
     pub node_selector: Option<BTreeMap<String, String>>,
+    /// The gateway's address on the internet. Files that a chat platform takes only by link are served under it.
+    #[schemars(length(max = 512), pattern(r"^https?://[^/@?#\s]+(/[^?#\s]*)?$"))]
+    pub public_url: Option<String>,
+    /// Private networks that every tenant's URLs may reach, such as `10.20.0.0/16`. Besides these, a tenant
+    /// reaches only public addresses and the Services with a selector in its own namespace.
+    #[schemars(length(max = 256), extend("items" = {"type": "string", "format": "cidr", "maxLength": 64}))]
+    pub allowed_networks: Option<Vec<String>>,
+    /// What the host gives to tenants and allows them. The first that selects a namespace applies.
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, a.name == b.name))", "message": "two plans have one name"
+    }]))]
+    pub plans: Option<Vec<Plan>>,
+    /// After how many days a settled message is deleted, with its reply and its runs. Left out, never.
+    /// The ledger is always kept.
+    #[schemars(range(min = 1, max = 36_500))]
+    pub retention_days: Option<i32>,
 }
 
 /// Where the gateway keeps its state.

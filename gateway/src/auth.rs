@@ -193,8 +193,13 @@ impl Reviewer {
                 return Ok(());
             }
             let message = format!(
-                "{} may not {verb} {whole} in namespace {namespace}; grant that in a Role, API group cadre.dev",
-                user.name()
+                "{} may not {verb} {whole} {}, API group cadre.dev",
+                user.name(),
+                if namespace.is_empty() {
+                    "in the cluster; grant that in a ClusterRole".into()
+                } else {
+                    format!("in namespace {namespace}; grant that in a Role")
+                }
             );
             Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", message))
         };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-use crate::publisher::Agenda;
+use crate::{cluster::Tenants, publisher::Agenda};
 
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
@@ -47,7 +47,7 @@ pub(crate) enum News {
     Output(String),
     /// An account has been given up.
     Vacated,
-    /// Some news may have been lost, or a new day has begun.
+    /// Some news may have been lost, a new day has begun, or a namespace has other rows.
     Resync,
 }
 
@@ -81,15 +81,27 @@ pub(crate) struct Bus {
     /// Which accounts this replica should own may have changed.
     pub(crate) accounts: Notify,
     agenda: Arc<Agenda>,
+    tenants: Tenants,
     outgoing: mpsc::UnboundedSender<News>,
 }
 
 impl Bus {
-    pub(crate) fn start(store: Store, agenda: Arc<Agenda>) -> Arc<Self> {
+    pub(crate) fn start(store: Store, agenda: Arc<Agenda>, tenants: Tenants) -> Arc<Self> {
         let (outgoing, queue) = mpsc::unbounded_channel();
         let (agents, messages, companies, ledgers, watchers, traffic, accounts) = Default::default();
         let (bus, origin) = (
-            Arc::new(Self { agents, messages, companies, ledgers, watchers, traffic, accounts, agenda, outgoing }),
+            Arc::new(Self {
+                agents,
+                messages,
+                companies,
+                ledgers,
+                watchers,
+                traffic,
+                accounts,
+                agenda,
+                tenants,
+                outgoing,
+            }),
             Uuid::new_v4(),
         );
         tokio::spawn(send(store.clone(), origin, queue));
@@ -157,6 +169,7 @@ impl Bus {
             News::Traffic(namespace, way) => drop(self.traffic.send(&(namespace, way), ())),
             News::Vacated => self.accounts.notify_one(),
             News::Resync => {
+                self.tenants.invalidate_all();
                 self.traffic.send_all(());
                 self.agents.send_all(Nudge::Doubt);
                 self.messages.send_all(Progress::Look);

@@ -12,21 +12,22 @@ use cadre_rules::{
 };
 use cadre_store::{Store, Tenant};
 use cadre_watch::{Cache, Directory, Edit, Kind};
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use kube::{Client, Config, ResourceExt, config::AuthInfo, core::PartialObjectMeta};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Client, Config, ResourceExt, config::AuthInfo};
 use tokio::sync::mpsc;
 
 use crate::{Gateway, bus::AgentId, error::ApiError};
 
+/// By namespace UID.
+pub(crate) type Tenants = moka::future::Cache<String, Tenant>;
+
 pub(crate) struct Cluster {
     pub(crate) client: Client,
     config: Config,
-    pub(crate) directory: Directory,
-    namespaces: Cache<PartialObjectMeta<Namespace>>,
+    pub(crate) directory: Arc<Directory>,
     secrets: Cache<Secret>,
     store: Store,
-    /// By namespace UID.
-    tenants: moka::future::Cache<String, Tenant>,
+    pub(crate) tenants: Tenants,
     /// By namespace and name. A watch would hold every ConfigMap of the cluster.
     config_maps: moka::future::Cache<(String, String), BTreeMap<String, String>>,
 }
@@ -38,8 +39,7 @@ impl Cluster {
     pub(crate) fn watch(client: Client, config: Config, store: Store) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (directory, edits) = Directory::start(&client);
         let cluster = Self {
-            directory,
-            namespaces: Cache::start(&client, "", drop),
+            directory: directory.into(),
             secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), drop),
             tenants: moka::future::Cache::new(100_000),
             config_maps: moka::future::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(5)).build(),
@@ -51,7 +51,7 @@ impl Cluster {
     }
 
     pub(crate) async fn synced(&self) {
-        tokio::join!(self.directory.synced(), self.namespaces.synced(), self.secrets.synced());
+        tokio::join!(self.directory.synced(), self.secrets.synced());
     }
 
     /// A client with a person's own token, and none of the gateway's rights.
@@ -75,17 +75,19 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn uid_of(&self, namespace: &str) -> Result<String, ApiError> {
+        let missing =
+            || ApiError::new(StatusCode::NOT_FOUND, "CompanyNotFound", format!("namespace {namespace} does not exist"));
+        self.directory.namespaces.get("", namespace).and_then(|namespace| namespace.uid()).ok_or_else(missing)
+    }
+
     /// The rows of the namespace that has this name now.
     pub(crate) async fn tenant(&self, namespace: &str) -> Result<Tenant, ApiError> {
-        let Some(uid) = self.namespaces.get("", namespace).and_then(|namespace| namespace.uid()) else {
-            let message = format!("namespace {namespace} does not exist");
-            return Err(ApiError::new(StatusCode::NOT_FOUND, "CompanyNotFound", message));
-        };
-        if let Some(tenant) = self.tenants.get(&uid).await {
-            return Ok(tenant);
-        }
-        let tenant = self.store.tenant(namespace, &uid).await?;
-        self.tenants.insert(uid, tenant.clone()).await;
+        let uid = self.uid_of(namespace)?;
+        let tenant =
+            self.tenants.try_get_with_by_ref(&uid, async { Ok(self.store.tenant(namespace, &uid).await?) }).await;
+        let tenant = tenant.map_err(Arc::<ApiError>::unwrap_or_clone)?;
+        tenant.limit_inbox(self.view(namespace).terms.max_inbox_bytes);
         Ok(tenant)
     }
 
@@ -117,7 +119,7 @@ impl Cluster {
         reference: Option<&str>,
     ) -> Result<(ResolvedModel, Vec<Credential>), ModelProblem> {
         let model = view.model(reference)?;
-        let keys = model.credentials(&agent.name, |key| self.secret(&agent.namespace, &key.name, &key.key))?;
+        let keys = model.credentials(&agent.name, |namespace, key| self.secret(namespace, &key.name, &key.key))?;
         Ok((model, keys))
     }
 }

@@ -9,7 +9,7 @@ use tokio::{sync::watch, task::JoinSet};
 use crate::{
     Gateway,
     bus::{AgentId, News},
-    publisher,
+    host, publisher,
 };
 
 /// A replica that has been silent this long is taken for dead.
@@ -63,9 +63,20 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
     }
 }
 
-async fn sweep(store: Store) {
+async fn sweep(gateway: Arc<Gateway>) {
+    let Gateway { store, cluster, metrics, .. } = &*gateway;
+    let once = || async {
+        let unbound = store.holdings().await?.iter().filter(|holding| !host::is_bound(&gateway, holding)).count();
+        metrics.unbound_tenants.set(unbound as i64);
+        store.sweep_traffic().await?;
+        store.sweep_console().await?;
+        match cluster.directory.gateway().and_then(|gateway| gateway.spec.retention_days) {
+            Some(days) => store.retain(days).await,
+            None => Ok(()),
+        }
+    };
     loop {
-        if let Err(error) = store.sweep_traffic().await.and(store.sweep_console().await) {
+        if let Err(error) = once().await {
             tracing::warn!(%error, "cannot clear out old rows");
         }
         tokio::time::sleep(SWEEP).await;
@@ -98,10 +109,11 @@ impl Keeper<'_> {
         let publishing = self.hold("publisher", self.publishing.clone()).await?;
         if publishing != self.publishing {
             self.publisher.shutdown().await;
+            self.gateway.metrics.unbound_tenants.set(0);
             if publishing.is_some() {
                 tracing::info!("publishing status");
                 self.publisher.spawn(publisher::run(self.gateway.clone()));
-                self.publisher.spawn(sweep(store.clone()));
+                self.publisher.spawn(sweep(self.gateway.clone()));
             }
             self.publishing = publishing;
         }

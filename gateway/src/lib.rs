@@ -19,12 +19,15 @@ mod console;
 mod costs;
 mod dispatch;
 mod error;
+mod host;
 mod housekeeping;
 mod messages;
 mod metrics;
 mod post;
 mod proxy;
 mod publisher;
+mod reach;
+mod traces;
 mod work;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -43,7 +46,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError, housekeeping::Membership,
-    metrics::Metrics, proxy::Proxy, publisher::Agenda,
+    metrics::Metrics, proxy::Proxy, publisher::Agenda, reach::Reach,
 };
 
 pub struct Options {
@@ -54,6 +57,8 @@ pub struct Options {
     pub identity: String,
     /// How long runs in progress may take to finish when the gateway stops.
     pub drain: Duration,
+    /// What tenants' URLs may reach, besides the CadreGateway's `allowedNetworks`.
+    pub allowed_networks: Vec<ipnet::IpNet>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +70,9 @@ pub enum Error {
     #[error("cannot set up a client of the API server: {0}")]
     Cluster(#[from] Box<kube::Error>),
     #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
-    Http(#[from] reqwest::Error),
+    Http(#[from] cadre_egress::Error),
+    #[error("cannot export traces; check the OTEL_EXPORTER_OTLP variables: {0}")]
+    Traces(#[from] opentelemetry_otlp::ExporterBuildError),
 }
 
 /// What every part of the gateway can see.
@@ -77,10 +84,13 @@ struct Gateway {
     agenda: Arc<Agenda>,
     membership: Membership,
     reviewer: Reviewer,
+    reach: Reach,
     proxy: Proxy,
     accounts: Accounts,
     visitors: chat::widget::Limits,
+    floods: chat::flood::Floods,
     metrics: Metrics,
+    traces: traces::Traces,
     /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
     work: TaskTracker,
     /// No new work is taken.
@@ -99,19 +109,22 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
 
     let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
     let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone());
+    let reach = Reach::new(&client, cluster.directory.clone(), &options.allowed_networks)?;
     let prepare = async {
         housekeeping::migrate(&store).await?;
-        cluster.synced().await;
+        tokio::join!(cluster.synced(), reach.synced());
         Ok::<_, Error>(())
     };
     let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else { return Ok(()) };
     let gateway = Arc::new(Gateway {
-        bus: Bus::start(store.clone(), agenda.clone()),
+        bus: Bus::start(store.clone(), agenda.clone(), cluster.tenants.clone()),
         membership: Membership::default(),
         reviewer: Reviewer::new(client),
-        proxy: Proxy::new()?,
-        accounts: Accounts::new()?,
+        proxy: Proxy::default(),
+        accounts: Accounts::new(),
         visitors: Default::default(),
+        floods: Default::default(),
+        traces: traces::Traces::from_environment()?,
         work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
@@ -119,6 +132,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         cluster,
         store,
         agenda,
+        reach,
         metrics,
     });
     tokio::spawn(cluster::follow(gateway.clone(), edits));
@@ -144,6 +158,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
     let _ = tokio::time::timeout(gateway.options.drain + LAST_WORDS, gateway.work.wait()).await;
     gateway.stopped.cancel();
     let _ = tokio::time::timeout(LAST_WORDS, async { tokio::join!(server, housekeeping) }).await;
+    let _ = tokio::task::spawn_blocking(move || gateway.traces.flush(LAST_WORDS)).await;
     Ok(())
 }
 
@@ -179,6 +194,8 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
         .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
         .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))
+        .route("/companies/{namespace}/v1/usage", get(host::usage_of_one))
+        .merge(host::routes())
         .merge(api::routes())
         .layer(middleware::from_fn_with_state(gateway.clone(), console::session::lend_token))
         .merge(console::routes())

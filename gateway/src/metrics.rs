@@ -34,6 +34,7 @@ pub(crate) struct Metrics {
     pub(crate) agents: Gauge,
     pub(crate) status_writes: Counter,
     pub(crate) accounts: Gauge,
+    pub(crate) unbound_tenants: Gauge,
     pub(crate) arrivals: ByPlatform,
     pub(crate) sends: ByPlatform,
 }
@@ -51,6 +52,7 @@ impl Metrics {
             agents: Gauge::default(),
             status_writes: Counter::default(),
             accounts: Gauge::default(),
+            unbound_tenants: Gauge::default(),
             arrivals: Family::default(),
             sends: Family::default(),
         };
@@ -67,6 +69,11 @@ impl Metrics {
             "accounts_owned",
             "Channels that this replica listens and sends for",
             metrics.accounts.clone(),
+        );
+        registry.register(
+            "unbound_tenants",
+            "Tenants whose namespace is gone, on the replica that publishes",
+            metrics.unbound_tenants.clone(),
         );
         registry.register("arrivals", "Messages from platforms, by what became of them", metrics.arrivals.clone());
         registry.register("sends", "Requests to send to platforms, by result", metrics.sends.clone());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use cadre_harness::{Act, Answer, Company, Instance, Model, Process, Stream, assert_has, cadre, scratch, until};
+use cadre_harness::{Act, Answer, Company, Instance, Model, Stream, assert_has, until};
 
 const GATEWAY: &[&str] = &["gateway --identity=cadre-up"];
 
@@ -141,18 +141,7 @@ async fn replicas_work_as_one_and_take_over_from_each_other() {
 
 async fn a_second_controller_waits_then_leads_and_rewrites_nothing(company: &Company<'_>) {
     let up = company.up;
-    let mut command = cadre(&[
-        "controller",
-        "--namespace=cadre-system",
-        "--image=cadre",
-        "--metrics-address=127.0.0.1:0",
-        "--gateway-url",
-        &up.url,
-    ]);
-    let mut standby = Process::spawn(
-        command.env("KUBECONFIG", up.dir.join("pki/controller.kubeconfig")),
-        scratch("controller").join("log"),
-    );
+    let mut standby = up.another_controller();
     company.await_field("agents/main", "/status/phase", "active").await;
     company.await_field("agents/main", "/status/runtime/queued", 0).await;
     tokio::time::sleep(Duration::from_secs(2)).await;

@@ -12,6 +12,7 @@ mod cluster;
 mod console;
 mod crashes;
 mod failover;
+mod hosting;
 mod imports;
 mod issues;
 mod org;

@@ -36,6 +36,17 @@ spec:
           spec:
             description: How the gateway runs.
             properties:
+              allowedNetworks:
+                description: |-
+                  Private networks that every tenant's URLs may reach, such as `10.20.0.0/16`. Besides these, a tenant
+                  reaches only public addresses and the Services with a selector in its own namespace.
+                items:
+                  format: cidr
+                  maxLength: 64
+                  type: string
+                maxItems: 256
+                nullable: true
+                type: array
               database:
                 description: The PostgreSQL database, of version 14 or later.
                 properties:
@@ -149,6 +160,118 @@ spec:
                 maxProperties: 16
                 nullable: true
                 type: object
+              plans:
+                description: What the host gives to tenants and allows them. The first that selects a namespace applies.
+                items:
+                  description: The terms for some namespaces, which their tenants cannot change.
+                  properties:
+                    maxAgents:
+                      description: How many Agents that are not terminated. Newer ones have `Ready` False with reason `TooManyAgents`. Left out, 2000.
+                      format: int32
+                      maximum: 100000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    maxConcurrentCalls:
+                      description: How many model calls at once, over all replicas. Further ones wait. Left out, 256.
+                      format: int32
+                      maximum: 10000.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    maxInboxBytes:
+                      description: How many bytes of messages may wait for an answer. Further ones are refused. Left out, 256 MiB.
+                      format: int64
+                      maximum: 1099511627776.0
+                      minimum: 1024.0
+                      nullable: true
+                      type: integer
+                    monthlyCents:
+                      description: The most that each tenant may spend on those in a UTC month, in US cents. Left out, there is no cap.
+                      format: int64
+                      maximum: 100000000000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    name:
+                      description: Messages to tenants use it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9][-a-z0-9]*$
+                      type: string
+                    namespaceSelector:
+                      description: By the namespace's labels, which a tenant must not be able to edit. Left out, every namespace.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Further tests of its labels.
+                          items:
+                            description: A test of one label.
+                            properties:
+                              key:
+                                description: The label's name.
+                                maxLength: 317
+                                type: string
+                              operator:
+                                description: What must be true of it.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For `In` and `NotIn`.
+                                items:
+                                  maxLength: 63
+                                  type: string
+                                maxItems: 1024
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          maxItems: 16
+                          nullable: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that it has, with these values.
+                          maxProperties: 16
+                          nullable: true
+                          type: object
+                      type: object
+                    providers:
+                      description: |-
+                        Providers of the namespace where Cadre is installed, which these tenants may call on the host's keys
+                        and at its prices. A tenant's own Provider of the same name replaces one whole.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 64
+                      nullable: true
+                      type: array
+                    runtimeClassName:
+                      description: The RuntimeClass of every agent's pod, whatever the tenant asks for.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                nullable: true
+                type: array
+                x-kubernetes-validations:
+                - message: two plans have one name
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              publicUrl:
+                description: The gateway's address on the internet. Files that a chat platform takes only by link are served under it.
+                maxLength: 512
+                nullable: true
+                pattern: ^https?://[^/@?#\s]+(/[^?#\s]*)?$
+                type: string
               replicas:
                 description: How many pods. Each opens up to 16 database connections. Left out, 2.
                 format: int32
@@ -177,6 +300,15 @@ spec:
                     nullable: true
                     type: object
                 type: object
+              retentionDays:
+                description: |-
+                  After how many days a settled message is deleted, with its reply and its runs. Left out, never.
+                  The ledger is always kept.
+                format: int32
+                maximum: 36500.0
+                minimum: 1.0
+                nullable: true
+                type: integer
             required:
             - database
             type: object

@@ -32,6 +32,10 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [list, watch]
+# Plans select by their labels.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]

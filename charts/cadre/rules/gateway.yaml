@@ -1,6 +1,6 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, approvals, bindings, budgets, channels, companies, issues, providers, routines]
+  resources: [agents, approvals, bindings, budgets, cadregateways, channels, companies, issues, providers, routines]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
   resources: [agents/status, budgets/status, channels/status, issues/status, routines/status]
@@ -15,6 +15,10 @@
 # RBAC cannot select by label. The gateway asks only for Secrets labelled cadre.dev/credential=true.
 - apiGroups: [""]
   resources: [namespaces, secrets]
+  verbs: [list, watch]
+# A tenant's URLs may reach its own.
+- apiGroups: [""]
+  resources: [services]
   verbs: [list, watch]
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

@@ -44,6 +44,8 @@ pub(crate) async fn start_gateway(
     let mut gateway = component(executable, "gateway", &folder.path(GATEWAY_KUBECONFIG), ports.gateway_metrics);
     gateway.args(["--drain=3s", &format!("--address=127.0.0.1:{}", ports.gateway)]).env("CADRE_DATABASE_URI", database);
     gateway.envs(NETWORK_VARIABLES.iter().filter_map(|name| Some((name, variable(name)?))));
+    gateway.env("CADRE_ALLOW_NETWORKS", variable("CADRE_ALLOW_NETWORKS").unwrap_or("127.0.0.0/8,::1/128".into()));
+    gateway.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")));
     let direct = variable("NO_PROXY").or_else(|| variable("no_proxy")).unwrap_or_default();
     gateway.env("NO_PROXY", format!("localhost,127.0.0.0/8,::1,{direct}"));
     let server = Server { stop: (Signal::TERM, Duration::from_secs(8)), ..Server::new("gateway", gateway) };

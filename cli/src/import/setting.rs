@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use super::report::{Report, Secret};
 
+pub(super) type Variables = Box<dyn Fn(&str) -> Option<String>>;
+
 /// What all the settings of one source share.
 pub(super) struct Source {
     pub(super) report: Report,
     /// What to do about the setting with this path, if it is left behind.
     pub(super) advice: fn(&str) -> &'static str,
     /// Gives the value of `${NAME}`, where the source has such a thing.
-    pub(super) variables: Option<Box<dyn Fn(&str) -> Option<String>>>,
+    pub(super) variables: Option<Variables>,
 }
 
 #[derive(Clone)]

@@ -18,11 +18,14 @@ pub(super) fn add(
     agent: &Agent,
     view: &CompanyView,
     settings: &Settings,
-    check_secret: impl Fn(&SecretKeyRef) -> Result<(), SecretProblem>,
+    check_secret: impl Fn(&str, &SecretKeyRef) -> Result<(), SecretProblem>,
 ) -> Report {
     let (name, problems) =
         (agent.name_any(), runtime(agent).map(|runtime| runtime.problems.clone()).unwrap_or_default());
-    let readable = |key: &SecretKeyRef| check_secret(key).map_err(|problem| ((&problem).into(), problem.to_string()));
+    let readable = |key: &SecretKeyRef| {
+        check_secret(&agent.namespace().unwrap_or_default(), key)
+            .map_err(|problem| ((&problem).into(), problem.to_string()))
+    };
 
     let mcp = settings.mcp_servers.iter().try_for_each(|server| -> Verdict {
         let mut key = SecretKeyRef::default();
@@ -53,7 +56,11 @@ pub(super) fn add(
         sources.find(|owner| !view.shares_memory(owner, &name)).map(unshared).map_or(Ok(()), Err).and_then(|()| {
             let Some(reference) = &settings.memory.embedding_model else { return Ok(()) };
             let usable = view.embedding_model(reference).and_then(|model| {
-                model.credentials(&name, &check_secret).and(model.check_priced(&view.limits(&name, None)))
+                model.credentials(&name, &check_secret).and(model.check_priced(&view.limits_on(
+                    model.is_shared,
+                    &name,
+                    None,
+                )))
             });
             usable.map_err(|problem| (problem.reason(), problem.to_string()))
         });

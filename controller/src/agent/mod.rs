@@ -8,7 +8,7 @@ mod workload;
 use std::{sync::Arc, time::Duration};
 
 use cadre_crds::{AGENT_LABEL, Agent, AgentPhase, Status};
-use cadre_rules::{CompanyView, secrets::Withheld};
+use cadre_rules::{CompanyView, Unavailable, secrets::Withheld};
 use cadre_watch::{Cache, Change, Watched};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
@@ -108,8 +108,8 @@ impl Reconciled for Agent {
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let namespace = self.namespace().unwrap_or_default();
-        let report = verdict::report(self, view, |key| context.secrets.check(&namespace, &key.name, &key.key));
+        let report =
+            verdict::report(self, view, |namespace, key| context.secrets.check(namespace, &key.name, &key.key));
         if view.available(&self.name_any()).is_err() || view.published_stop(&self.name_any()).is_some() {
             return report;
         }
@@ -132,6 +132,9 @@ impl Reconciled for Agent {
         let (caches, namespace) = (&context.workloads, self.namespace().unwrap_or_default());
         let (workload, withheld) = plan(self, view, context);
         let claim = caches.claims.get(&namespace, &workload.name());
+        if claim.is_none() && matches!(view.available(&self.name_any()), Err(Unavailable::TooManyAgents(..))) {
+            return Ok(None);
+        }
         // The pod comes last, so that it never runs without its NetworkPolicy.
         let (account, policy, claimed) = tokio::join!(
             keep(context, &caches.accounts, workload.account()),

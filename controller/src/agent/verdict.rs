@@ -17,13 +17,14 @@ pub(super) fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
 pub(super) fn should_run(agent: &Agent, view: &CompanyView, settings: &Settings) -> bool {
     let wanted = settings.sleep_after.is_none() || runtime(agent).is_some_and(|runtime| runtime.wants_to_run);
     let name = agent.name_any();
-    wanted && view.available(&name).is_ok() && view.published_stop(&name).is_none()
+    let is_capped = runtime(agent).is_some_and(|runtime| runtime.plan_stop.is_some());
+    wanted && !is_capped && view.available(&name).is_ok() && view.published_stop(&name).is_none()
 }
 
 pub(super) fn report(
     agent: &Agent,
     view: &CompanyView,
-    check_secret: impl Fn(&SecretKeyRef) -> Result<(), SecretProblem>,
+    check_secret: impl Fn(&str, &SecretKeyRef) -> Result<(), SecretProblem>,
 ) -> Report {
     let (name, state) = (agent.name_any(), agent.spec.state.unwrap_or_default());
     let fault = view.org.fault(&name);
@@ -37,10 +38,15 @@ pub(super) fn report(
         }
         None => report.condition("OrgValid", true, "Valid", "its place in the org tree is sound"),
     };
+    let surplus = view.available(&name).err().filter(|why| matches!(why, Unavailable::TooManyAgents(..)));
+    let report = surplus.iter().fold(report, |report, why| report.not_ready(why.into(), why, false));
     let pause = match (state, view.available(&name)) {
         (AgentState::Paused, _) => Some(("Manual", "set spec.state to active to resume it".to_owned())),
         (_, Err(why @ Unavailable::BudgetRequired(_))) => Some(((&why).into(), why.to_string())),
-        (_, Ok(_)) => view.published_stop(&name).map(|stop| (Stop::REASON, stop.to_string())),
+        (_, Ok(_)) => view
+            .published_stop(&name)
+            .map(|stop| (Stop::REASON, stop.to_string()))
+            .or_else(|| Some(("PlanExhausted", runtime(agent)?.plan_stop.clone()?))),
         _ => None,
     };
     let report = match &pause {
@@ -48,13 +54,13 @@ pub(super) fn report(
         None => report.condition("Paused", false, "NotPaused", "nothing pauses it"),
     };
 
-    let (model, limits) = (view.model(view.model_of(agent)), view.limits(&name, None));
+    let model = view.model(view.model_of(agent));
     let settings = view.settings(agent);
     let fallbacks = view.fallbacks_of(agent).iter().map(|reference| view.model(Some(reference)));
     let usable = [model.clone()].into_iter().chain(fallbacks).try_for_each(|model| -> Result<(), ModelProblem> {
         let model = model?;
         model.credentials(&name, &check_secret)?;
-        model.check_priced(&limits)
+        model.check_priced(&view.limits_on(model.is_shared, &name, None))
     });
     let report = match usable.and_then(|()| settings.check_adapter(model.as_ref().map_err(Clone::clone)?)) {
         Ok(()) => report.condition("ModelReady", true, "Resolved", "its models have usable Providers"),
@@ -79,7 +85,7 @@ pub(super) fn report(
     let report = super::extras::add(report, agent, view, &settings, check_secret);
     let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
     report
-        .field("phase", Some(phase(state, fault.is_some(), pause.is_some(), runtime(agent))))
+        .field("phase", Some(phase(state, fault.is_some() || surplus.is_some(), pause.is_some(), runtime(agent))))
         .field("chainOfCommand", Some(view.org.chain_of_command(&name)).filter(|chain| !chain.is_empty()))
         .field("model", model.ok().map(|model| model.reference()))
         .field("firstSeenVersion", first_seen.or_else(|| agent.resource_version()))

@@ -12,6 +12,7 @@ pub mod commands;
 pub mod conditions;
 pub mod endpoint;
 pub mod hiring;
+pub mod hosting;
 pub mod issues;
 pub mod models;
 pub mod org;

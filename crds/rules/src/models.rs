@@ -40,7 +40,7 @@ pub enum ModelProblem {
     #[error("no credential of Provider {provider} is for agent {agent}; add the agent to one")]
     CredentialNotGranted { provider: String, agent: String },
     #[error(
-        "model {model} has no known price, and Budget {budget} limits money; set its price, or defaultPrice, in the Provider"
+        "model {model} has no known price, and {budget} limits money; set its price, or defaultPrice, in the Provider"
     )]
     PriceUnknown { model: String, budget: String },
     #[error("the adapter {adapter} speaks only {needed}, and model {model} does not; choose a model that does")]
@@ -51,6 +51,8 @@ pub enum ModelProblem {
         "model {0} cannot embed, since its Provider speaks none of OpenAI's protocols; change memory.embeddingModel"
     )]
     EmbeddingUnsupported(String),
+    #[error("the host's Provider {0} has no key that can be read; tell the host, or create a Provider of your own")]
+    HostCredentialMissing(String),
     #[error("Provider {0}: {1}")]
     Secret(String, SecretProblem),
 }
@@ -69,6 +71,8 @@ impl ModelProblem {
 #[derive(Clone, Debug)]
 pub struct ResolvedModel {
     provider: Arc<Provider>,
+    /// Whether that is the host's.
+    pub is_shared: bool,
     pub endpoint: Endpoint,
     pub id: String,
     /// How many tokens an agent fills.
@@ -91,23 +95,26 @@ impl ResolvedModel {
         format!("{}/{}", self.provider_name(), self.id)
     }
 
-    /// The credentials for `agent` that `read` can read, in order. None, if the Provider has none.
+    /// The credentials for `agent` that `read` can read in the Provider's namespace, in order. None, if the Provider has none.
     pub fn credentials<T>(
         &self,
         agent: &str,
-        read: impl Fn(&SecretKeyRef) -> Result<T, SecretProblem>,
+        read: impl Fn(&str, &SecretKeyRef) -> Result<T, SecretProblem>,
     ) -> Result<Vec<T>, ModelProblem> {
         let all = self.provider.spec.credentials.as_deref().unwrap_or_default();
-        let granted = all.iter().filter(|c| c.agents.as_ref().is_none_or(|names| names.iter().any(|n| n == agent)));
+        // A tenant can give an agent any name.
+        let is_named = |names: &Vec<String>| !self.is_shared && names.iter().any(|name| name == agent);
+        let granted = all.iter().filter(|credential| credential.agents.as_ref().is_none_or(is_named));
         let (mut readable, mut first_problem) = (Vec::new(), None);
         for credential in granted {
-            match read(&credential.secret_key_ref) {
+            match read(self.provider.metadata.namespace.as_deref().unwrap_or_default(), &credential.secret_key_ref) {
                 Ok(value) => readable.push(value),
                 Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
         }
         match first_problem {
             _ if all.is_empty() || !readable.is_empty() => Ok(readable),
+            _ if self.is_shared => Err(ModelProblem::HostCredentialMissing(self.provider_name())),
             Some(problem) => Err(ModelProblem::Secret(self.provider_name(), problem)),
             None => Err(ModelProblem::CredentialNotGranted { provider: self.provider_name(), agent: agent.into() }),
         }
@@ -116,7 +123,7 @@ impl ResolvedModel {
     /// An unknown price is never taken for zero.
     pub fn check_priced(&self, limits: &[&Limit]) -> Result<(), ModelProblem> {
         match limits.iter().find(|limit| limit.ceiling.nanos.is_some()).filter(|_| self.tariff.is_none()) {
-            Some(limit) => Err(ModelProblem::PriceUnknown { model: self.reference(), budget: limit.name.clone() }),
+            Some(limit) => Err(ModelProblem::PriceUnknown { model: self.reference(), budget: limit.to_string() }),
             None => Ok(()),
         }
     }
@@ -145,6 +152,7 @@ impl CompanyView {
         let provider = self
             .providers
             .get(name)
+            .or(self.shared.get(name))
             .ok_or_else(|| ModelProblem::ProviderNotFound { model: reference.into(), provider: name.into() })?;
         let (facts, listing) = (facts(provider, id).cloned().unwrap_or_default(), listing(provider, id));
         let (own_window, listed_window) =
@@ -153,6 +161,7 @@ impl CompanyView {
         Ok(ResolvedModel {
             endpoint: Endpoint::of(provider, id)?,
             provider: provider.clone(),
+            is_shared: self.shared.contains_key(name),
             id: id.to_owned(),
             context_window: own_window.or(listed_window.map(|w| w.min(THRIFTY_WINDOW))).unwrap_or(CONTEXT_WINDOW),
             max_input: own_window.max(listed_window).unwrap_or(LARGEST_WINDOW),
@@ -174,7 +183,7 @@ impl CompanyView {
     }
 
     fn aliased<'a>(&'a self, alias: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.providers.iter().flat_map(move |(name, provider)| {
+        self.providers.iter().chain(&self.shared).flat_map(move |(name, provider)| {
             let models = provider.spec.models.iter().flatten();
             models.filter(move |m| m.alias.as_deref() == Some(alias)).map(|m| (name.as_str(), m.id.as_str()))
         })
@@ -186,7 +195,13 @@ impl CompanyView {
             let has_it = |provider: &Provider| facts(provider, word).is_some() || listing(provider, word).is_some();
             found = match self.company.as_ref().and_then(|company| company.spec.default_provider.as_deref()) {
                 Some(default) => vec![(default, word)],
-                None => self.providers.iter().filter(|(_, p)| has_it(p)).map(|(name, _)| (&**name, word)).collect(),
+                None => self
+                    .providers
+                    .iter()
+                    .chain(&self.shared)
+                    .filter(|(_, p)| has_it(p))
+                    .map(|(name, _)| (&**name, word))
+                    .collect(),
             };
         }
         match found[..] {
@@ -254,7 +269,7 @@ mod tests {
 
     #[test]
     fn an_agent_gets_the_readable_credentials_granted_to_it() {
-        let read = |key: &SecretKeyRef| match key.name.as_str() {
+        let read = |_: &str, key: &SecretKeyRef| match key.name.as_str() {
             "gone" => Err(SecretProblem::SecretKeyNotFound { name: key.name.clone(), key: key.key.clone() }),
             name => Ok(name.to_owned()),
         };

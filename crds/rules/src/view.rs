@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use cadre_crds::{Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider, SessionSettings};
 use kube::ResourceExt;
@@ -6,6 +9,7 @@ use kube::ResourceExt;
 use crate::{
     budget::Budgets,
     hiring::hired_by,
+    hosting::Terms,
     issues::Issues,
     org::{self, Org},
     routing::Router,
@@ -23,6 +27,9 @@ pub struct Objects {
     pub budgets: Vec<Arc<Budget>>,
     pub channels: Vec<Arc<Channel>>,
     pub providers: Vec<Arc<Provider>>,
+    pub terms: Terms,
+    /// The host's, which the terms name.
+    pub shared_providers: Vec<Arc<Provider>>,
 }
 
 /// One namespace at one moment, indexed so that a message costs no scan.
@@ -33,7 +40,11 @@ pub struct CompanyView {
     pub org: Org,
     pub issues: Issues,
     pub router: Router,
+    pub terms: Terms,
     pub(crate) budgets: Budgets,
+    /// The host's Providers that the company has not replaced.
+    pub(crate) shared: BTreeMap<String, Arc<Provider>>,
+    surplus: HashSet<String>,
 }
 
 /// Why an agent takes no work.
@@ -51,6 +62,10 @@ pub enum Unavailable {
     BudgetRequired(String),
     #[error("agent {0} is not ready: {1}")]
     AgentInvalid(String, org::Fault),
+    #[error(
+        "agent {0} is past the {1} agents that the host allows this company; terminate one, or ask for a larger plan"
+    )]
+    TooManyAgents(String, usize),
 }
 
 impl CompanyView {
@@ -64,10 +79,15 @@ impl CompanyView {
             .unwrap_or_else(|| implicit_default(&agents, &org));
         let session = company.as_ref().and_then(|c| c.spec.session.as_ref());
         let router = Router::new(&objects.bindings, objects.channels, fallback, session);
+        let (providers, mut shared) = (by_name(objects.providers), by_name(objects.shared_providers));
+        shared.retain(|name, _| !providers.contains_key(name));
         Self {
+            surplus: objects.terms.surplus(&agents),
+            terms: objects.terms,
             company,
             agents,
-            providers: by_name(objects.providers),
+            providers,
+            shared,
             org,
             router,
             issues: Issues::new(objects.issues, &objects.approvals),
@@ -77,7 +97,9 @@ impl CompanyView {
 
     pub fn settings(&self, agent: &Agent) -> Settings {
         let defaults = self.company.as_ref().and_then(|c| c.spec.agent_defaults.as_ref());
-        Settings::resolve(&agent.spec.settings, defaults)
+        let mut settings = Settings::resolve(&agent.spec.settings, defaults);
+        settings.pod.runtime_class_name = self.terms.runtime_class_name.clone().or(settings.pod.runtime_class_name);
+        settings
     }
 
     /// The agent's own model ref, else the Company's.
@@ -106,6 +128,7 @@ impl CompanyView {
         let agent = self.agents.get(name).ok_or_else(|| Unavailable::AgentNotFound(name.into()))?;
         match (agent.spec.state, self.org.fault(name)) {
             (Some(AgentState::Terminated), _) => Err(Unavailable::AgentTerminated(name.into())),
+            _ if self.surplus.contains(name) => Err(Unavailable::TooManyAgents(name.into(), self.terms.max_agents)),
             (_, Some(fault)) => Err(Unavailable::AgentInvalid(name.into(), fault.clone())),
             (Some(AgentState::Paused), _) => Err(Unavailable::AgentPaused(name.into())),
             _ if self.lacks_budget(name) => Err(Unavailable::BudgetRequired(name.into())),
@@ -120,7 +143,7 @@ impl CompanyView {
 
     fn lacks_budget(&self, agent: &str) -> bool {
         self.company.as_ref().is_some_and(|company| company.spec.require_budget == Some(true))
-            && self.limits(agent, None).is_empty()
+            && self.covering(agent, None).next().is_none()
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Account {
     secrets: BTreeMap<&'static str, String>,
     pub(crate) problem: Option<SecretProblem>,
     pub sends_per_minute: Option<u32>,
-    pub webhook_url: Option<String>,
+    pub(crate) webhook_url: Option<String>,
     pub(crate) phone_number_id: String,
     pub(crate) phone_number: String,
     pub(crate) app_id: String,

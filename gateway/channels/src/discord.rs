@@ -90,6 +90,12 @@ impl Discord {
                 "the bot has nearly used up today's sessions; stop whatever else has its token",
             ));
         }
+        self.api.web.check(gateway["url"].as_str().unwrap_or_default()).await?;
+        // A session on a server that is gone, or is not for this tenant to reach, is given up.
+        let cursor = match cursor {
+            Some(cursor) => self.api.web.check(&cursor.url).await.ok().map(|()| cursor),
+            None => None,
+        };
         let config =
             ConfigBuilder::new(self.token.clone(), INTENTS).proxy_url(gateway["url"].text().unwrap_or_default());
         let config = match cursor {

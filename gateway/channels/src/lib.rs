@@ -31,6 +31,7 @@ pub use account::Account;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cadre_crds::ChannelType;
+use cadre_egress::Egress as Web;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -39,7 +40,6 @@ use cadre_rules::{
 pub use fault::{Fault, Remedy};
 pub use markup::{Dialect, Part};
 use serde::{Deserialize, Serialize};
-pub use web::Web;
 
 /// How often an account that only takes webhooks has its credentials checked.
 const CHECK: Duration = Duration::from_secs(600);
@@ -55,7 +55,7 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
         ChannelType::Discord => Arc::new(discord::Discord::new(account, web)?),
         ChannelType::Whatsapp => Arc::new(whatsapp::WhatsApp::new(account, web)?),
         ChannelType::Matrix => Arc::new(matrix::Matrix::new(account, web)?),
-        ChannelType::Irc => Arc::new(irc::Irc::new(account)?),
+        ChannelType::Irc => Arc::new(irc::Irc::new(account, web)?),
         ChannelType::Feishu => Arc::new(feishu::Feishu::new(account, web)?),
         ChannelType::Googlechat => Arc::new(googlechat::GoogleChat::new(account, web)?),
         ChannelType::Imessage => Arc::new(imessage::BlueBubbles::new(account, web)?),
@@ -65,7 +65,7 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
         ChannelType::NextcloudTalk => Arc::new(nextcloud::Talk::new(account, web)?),
         ChannelType::Signal => Arc::new(signal::Signal::new(account, web)?),
         ChannelType::Zalo => Arc::new(zalo::Zalo::new(account, web)?),
-        ChannelType::Nostr => Arc::new(nostr::Nostr::new(account)?),
+        ChannelType::Nostr => Arc::new(nostr::Nostr::new(account, web)?),
         _ => return Err(Fault::denied("this gateway does not know the Channel's type; upgrade it")),
     })
 }

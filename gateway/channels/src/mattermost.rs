@@ -162,7 +162,7 @@ impl Platform for Mattermost {
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         let (name, me) = (self.identify().await?, self.me("id").await?);
         let url = self.api.url(&["api", "v4", "websocket"]).as_str().replacen("http", "ws", 1);
-        let mut socket = Socket::open(&url, Some(&self.token)).await?;
+        let mut socket = Socket::open(&self.api.web, &url, Some(&self.token)).await?;
         while socket.next().await?["event"] != "hello" {}
         let mut latest = self.catch_up(position(desk, me).await, desk).await?;
         desk.receive(Vec::new(), cursor(me, latest)).await;

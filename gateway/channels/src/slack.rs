@@ -76,7 +76,7 @@ impl Slack {
     async fn open_socket(&self, app_token: &str, desk: &dyn Desk) -> Result<(), Fault> {
         let name = self.identify().await?;
         let opened = result(self.api.request(Method::POST, &["apps.connections.open"]).bearer_auth(app_token)).await?;
-        let mut socket = Socket::open(opened["url"].as_str().unwrap_or_default(), None).await?;
+        let mut socket = Socket::open(&self.api.web, opened["url"].as_str().unwrap_or_default(), None).await?;
         loop {
             let frame = socket.next().await?;
             match frame["type"].as_str() {

@@ -11,7 +11,7 @@ use tokio_tungstenite::{
     tungstenite::{self, Message as Frame, client::IntoClientRequest, protocol::WebSocketConfig},
 };
 
-use crate::Fault;
+use crate::{Fault, Web};
 
 /// After this much silence the socket is pinged, and after as much again given up on.
 const QUIET: Duration = Duration::from_secs(30);
@@ -27,16 +27,7 @@ impl From<tungstenite::Error> for Fault {
 }
 
 impl Socket {
-    pub(crate) async fn open(url: &str, bearer: Option<&str>) -> Result<Self, Fault> {
-        Self::open_where(url, bearer, |_| true).await
-    }
-
-    /// The addresses that are checked are the ones that are dialled, so a name cannot change in between.
-    pub(crate) async fn open_where(
-        url: &str,
-        bearer: Option<&str>,
-        may_dial: fn(std::net::IpAddr) -> bool,
-    ) -> Result<Self, Fault> {
+    pub(crate) async fn open(web: &Web, url: &str, bearer: Option<&str>) -> Result<Self, Fault> {
         let mut request = url.into_client_request()?;
         if let Some(token) = bearer {
             request.headers_mut().insert("authorization", format!("Bearer {token}").parse().map_err(Fault::denied)?);
@@ -44,13 +35,7 @@ impl Socket {
         let uri = request.uri().clone();
         let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("wss") { 443 } else { 80 });
         let open = async {
-            let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-            let addresses = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
-            if !addresses.iter().all(|address| may_dial(address.ip())) {
-                return Err(Fault::refused(format_args!("{host} is not a public address")));
-            }
-            let stream = TcpStream::connect(&addresses[..]).await?;
-            stream.set_nodelay(true)?;
+            let stream = web.connect(uri.host().unwrap_or_default(), port).await?;
             let limits = WebSocketConfig::default().max_message_size(Some(FRAME_BYTES)).read_buffer_size(16 << 10);
             Ok(Self(client_async_tls_with_config(request, stream, Some(limits), None).await?.0))
         };

@@ -5,44 +5,22 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use bytes::{Bytes, BytesMut};
 use moka::future::Cache;
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use crate::{Fault, Hook, Remedy};
+use crate::{Fault, Hook, Remedy, Web};
 
 /// How long a long poll waits for news.
 pub(crate) const POLL_SECONDS: u64 = 25;
+const CALL_TIME: Duration = Duration::from_secs(60);
 const ANSWER_BYTES: usize = 32 << 20;
 const LONGEST_WAIT: f64 = 3600.0;
-
-/// The clients that all accounts share.
-#[derive(Clone)]
-pub struct Web {
-    /// A redirect would take a token to a host that nobody configured.
-    calls: Client,
-    /// Files move to other hosts, and the token is dropped on the way.
-    files: Client,
-}
-
-impl Web {
-    pub fn new() -> reqwest::Result<Self> {
-        let client = |redirects| {
-            let builder = Client::builder().user_agent(concat!("cadre/", env!("CARGO_PKG_VERSION"))).referer(false);
-            builder
-                .connect_timeout(Duration::from_secs(10))
-                .timeout(Duration::from_secs(60))
-                .redirect(redirects)
-                .build()
-        };
-        Ok(Self { calls: client(Policy::none())?, files: client(Policy::limited(3))? })
-    }
-}
 
 /// One platform's API.
 #[derive(Clone)]
 pub(crate) struct Api {
-    web: Web,
+    pub(crate) web: Web,
     base: Url,
 }
 
@@ -67,13 +45,13 @@ impl Api {
     }
 
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.web.calls.request(method, self.url(path))
+        self.web.request(method, self.url(path)).timeout(CALL_TIME)
     }
 
     /// A request for a file at an address that a message gave. It must be the API's own, or under one of `domains`.
     pub(crate) fn file(&self, method: Method, url: &str, domains: &[&str]) -> Result<RequestBuilder, Fault> {
         match Url::parse(url).ok().filter(|url| is_platforms(url, &self.base, domains)) {
-            Some(url) => Ok(self.web.files.request(method, url)),
+            Some(url) => Ok(self.web.file(method, url).timeout(CALL_TIME)),
             None => Err(Fault::refused("it is not on the platform's own servers")),
         }
     }

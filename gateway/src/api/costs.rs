@@ -94,6 +94,7 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         time: Duration::from_secs(60),
         worst_input: tokens.input,
         worst_output: tokens.output,
+        most_calls: i64::MAX,
         worst_nanos: Some(nanos),
     };
     // The money is spent already, so no Budget is asked.

@@ -39,7 +39,12 @@ pub(crate) async fn relay(
     let (server, url) = server
         .and_then(|server| Some((server, server.url.as_ref()?)))
         .ok_or_else(|| forbidden("you have no such MCP server"))?;
-    let mut request = gateway.proxy.http.request(method.clone(), url).headers(of_the_protocol(&headers));
+    let mut request = gateway
+        .reach
+        .of(&asker.id.namespace)?
+        .request(method.clone(), url)
+        .timeout(crate::proxy::CALL_TIME)
+        .headers(of_the_protocol(&headers));
     if method == Method::POST {
         // The server gets the very JSON that was checked.
         let message: Value = serde_json::from_slice(&read_body(body, 4).await?).map_err(ApiError::invalid)?;
@@ -62,7 +67,13 @@ pub(crate) async fn relay(
         let token = gateway.cluster.secret(&asker.id.namespace, &secret.name, TOKEN_KEY).map_err(forbidden)?;
         request = request.bearer_auth(String::from_utf8_lossy(&token.0));
     }
-    let unreachable = |_| ApiError::new(StatusCode::BAD_GATEWAY, "McpUnreachable", "the MCP server cannot be reached");
+    let unreachable = |_| {
+        ApiError::new(
+            StatusCode::BAD_GATEWAY,
+            "McpUnreachable",
+            "the MCP server cannot be reached, or is at an address that is not allowed",
+        )
+    };
     let response = request.send().await.map_err(unreachable)?;
     let (status, headers) = (response.status(), of_the_protocol(response.headers()));
     // A refusal may quote the token.

@@ -93,9 +93,9 @@ async fn to_chat(
         let bytes = BASE64_STANDARD.decode(data).map_err(|_| ApiError::invalid("the file is not in base64"))?;
         let most = match manner.files {
             Files::None => return Err(ApiError::invalid("this platform takes no files")),
-            Files::Linked { .. } if channel.spec.webhook_url.is_none() => {
+            Files::Linked { .. } if channels::links::base(gateway, channel).is_none() => {
                 return Err(ApiError::invalid(
-                    "this platform takes files only by link, and its Channel has no webhookUrl",
+                    "this platform takes files only by link, and its Channel has no webhookUrl, nor the gateway a publicUrl",
                 ));
             }
             _ => channels::media_bytes(&channel.spec),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use cadre_crds::SearchProvider;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,23 +31,29 @@ pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Resu
         .transpose()
         .map_err(forbidden)?;
     let key = key.map(|key| String::from_utf8_lossy(&key.0).into_owned());
-    let (http, query, count) = (&asker.gateway.proxy.http, format!("{query:.400}"), count.unwrap_or(5).clamp(1, 10));
+    let (http, query, count) =
+        (asker.gateway.reach.of(&asker.id.namespace)?, format!("{query:.400}"), count.unwrap_or(5).clamp(1, 10));
     let url = |usual: &str, path: &str| {
         format!("{}{path}", service.base_url.as_deref().unwrap_or(usual).trim_end_matches('/'))
     };
     let (request, results, snippet) = match service.provider {
         SearchProvider::Brave => {
             let request = http
-                .get(url("https://api.search.brave.com", "/res/v1/web/search"))
+                .request(Method::GET, url("https://api.search.brave.com", "/res/v1/web/search"))
                 .query(&[("q", query), ("count", count.to_string())]);
             (request.header("x-subscription-token", key.clone().unwrap_or_default()), "/web/results", "description")
         }
         SearchProvider::Tavily => (
-            http.post(url("https://api.tavily.com", "/search")).json(&json!({"query": query, "max_results": count})),
+            http.request(Method::POST, url("https://api.tavily.com", "/search"))
+                .json(&json!({"query": query, "max_results": count})),
             "/results",
             "content",
         ),
-        _ => (http.get(url("", "/search")).query(&[("q", query.as_str()), ("format", "json")]), "/results", "content"),
+        _ => (
+            http.request(Method::GET, url("", "/search")).query(&[("q", query.as_str()), ("format", "json")]),
+            "/results",
+            "content",
+        ),
     };
     let request = key
         .filter(|_| service.provider != SearchProvider::Brave)
@@ -67,7 +73,7 @@ pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Resu
         .timeout(Duration::from_secs(30))
         .send()
         .await
-        .map_err(|_| failed("cannot be reached".into()))?;
+        .map_err(|_| failed("cannot be reached, or is at an address that is not allowed".into()))?;
     if !response.status().is_success() {
         return Err(failed(format!("answered {}", response.status())));
     }

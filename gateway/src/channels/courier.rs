@@ -85,7 +85,9 @@ impl Errand<'_> {
     async fn deliver_file(&self, id: Uuid, name: &str) -> Option<Fate> {
         let (owner, gone) = (self.owner, Some(Fate::Failed("its file is no longer kept".into())));
         let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
-        if let (Files::Linked { picture_bytes }, Some(hook)) = (owner.manner.files, &owner.account.webhook_url) {
+        if let (Files::Linked { picture_bytes }, Some(hook)) =
+            (owner.manner.files, &links::base(&owner.gateway, &owner.now().1))
+        {
             let Some(size) = persist(|| owner.tenant().link_file(id)).await else { return gone };
             let link = links::address(hook, id, name);
             let is_shown = links::is_picture(mime) && size.unsigned_abs() <= picture_bytes;

@@ -80,8 +80,11 @@ async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<Va
     }
     match intake::store(gateway, &tenant, &id, &intake::prepare(hooked.arrivals)).await? {
         true => Ok(hooked.answer),
-        false => {
-            Err(ApiError::unavailable("QueueFull", format!("{WAITING_LIMIT} messages wait on this Channel already")))
-        }
+        false => Err(ApiError::unavailable(
+            "QueueFull",
+            format!(
+                "{WAITING_LIMIT} messages wait on this Channel already, or as many bytes as the company's maxInboxBytes"
+            ),
+        )),
     }
 }

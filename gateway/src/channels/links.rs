@@ -8,7 +8,9 @@ use axum::{
     http::{StatusCode, header},
     response::IntoResponse,
 };
+use cadre_crds::Channel;
 use futures::{StreamExt, stream};
+use kube::ResourceExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
@@ -17,6 +19,14 @@ use crate::{Gateway, error::ApiError};
 
 /// An underscore is encoded too, since chat markup would take two for italics.
 const IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
+
+/// The Channel's public address, if the gateway knows it.
+pub(crate) fn base(gateway: &Gateway, channel: &Channel) -> Option<String> {
+    channel.spec.webhook_url.clone().or_else(|| {
+        let public = gateway.cluster.directory.gateway()?.spec.public_url.clone()?;
+        Some(format!("{}/hooks/{}/{}", public.trim_end_matches('/'), channel.namespace()?, channel.name_any()))
+    })
+}
 
 pub(super) fn address(webhook_url: &str, id: Uuid, name: &str) -> String {
     format!("{}/files/{id}/{}", webhook_url.trim_end_matches('/'), utf8_percent_encode(name, IN_A_NAME))

@@ -22,7 +22,7 @@ mod wording;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadre_channels::{Account, Fault, Platform, Web};
+use cadre_channels::{Account, Fault, Platform};
 use cadre_crds::{Channel, ChannelSpec};
 use cadre_protocol::Address;
 use cadre_rules::channels::Target;
@@ -61,20 +61,18 @@ pub(crate) type Opened = (Account, Result<Arc<dyn Platform>, Fault>);
 
 /// The platforms that this replica has opened.
 pub(crate) struct Accounts {
-    web: Web,
     opened: Mutex<HashMap<ChannelId, Opened>>,
     transfers: Semaphore,
     downloads: Arc<Semaphore>,
 }
 
 impl Accounts {
-    pub(crate) fn new() -> reqwest::Result<Self> {
-        Ok(Self {
-            web: Web::new()?,
+    pub(crate) fn new() -> Self {
+        Self {
             opened: Mutex::default(),
             transfers: Semaphore::new(TRANSFERS),
             downloads: Semaphore::new(DOWNLOADS).into(),
-        })
+        }
     }
 
     /// The same platform each time, until the account changes.
@@ -87,7 +85,8 @@ impl Accounts {
         if let Some(known) = opened.get(&id).filter(|(known, _)| *known == account) {
             return known.clone();
         }
-        let platform = cadre_channels::open(&account, &self.web);
+        let egress = gateway.reach.of(&id.namespace).map_err(|error| Fault::refused(error.message));
+        let platform = egress.and_then(|egress| cadre_channels::open(&account, &egress));
         opened.entry(id).insert_entry((account, platform)).get().clone()
     }
 }
@@ -118,7 +117,7 @@ pub(crate) async fn all(gateway: &Gateway) -> Vec<Found> {
 
 /// An owner at work, and what it was started for.
 struct Owning {
-    terms: (Option<String>, Account, cadre_store::Lease),
+    terms: (Option<String>, i64, Account, cadre_store::Lease),
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -130,7 +129,12 @@ pub(crate) async fn supervise(gateway: Arc<Gateway>) {
         owning.retain(|_, owner| !owner.task.is_finished());
         let (all, lease) = (all(&gateway).await, gateway.membership.lease());
         let terms = |found: &Found| {
-            Some((found.channel.uid(), gateway.accounts.open(&gateway, &found.channel).0, lease.clone()?))
+            Some((
+                found.channel.uid(),
+                found.tenant.id(),
+                gateway.accounts.open(&gateway, &found.channel).0,
+                lease.clone()?,
+            ))
         };
         let wanted: HashMap<_, _> = all.iter().filter_map(|found| Some((&found.id, terms(found)?))).collect();
         gateway.accounts.opened.lock().retain(|id, _| wanted.contains_key(id));

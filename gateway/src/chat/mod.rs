@@ -1,6 +1,7 @@
 //! The OpenAI-compatible routes, where `model` is an agent.
 
 pub(crate) mod commands;
+pub(crate) mod flood;
 pub(crate) mod queue;
 mod relay;
 mod request;
@@ -51,7 +52,9 @@ pub(crate) fn completion_id(message: Uuid) -> String {
 }
 
 fn queue_full() -> ApiError {
-    let message = format!("{QUEUE_LIMIT} messages wait for this agent already; try again later");
+    let message = format!(
+        "{QUEUE_LIMIT} messages wait for this agent already, or as many bytes as the company's maxInboxBytes; try again later"
+    );
     ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10)
 }
 
@@ -133,6 +136,8 @@ async fn answer(
     let spec = view.available(&to.agent)?;
     let agent = AgentId { namespace, name: to.agent };
     let (tenant, sender) = (gateway.cluster.tenant(&agent.namespace).await?, caller.sender());
+    let flood = (agent.clone(), sender.clone());
+    gateway.floods.check(&flood).await?;
     chat.input.shared_audience = to.shared_audience;
     let (mut queue, mut just_once) = Default::default();
     if let Some(key) = &to.session_key {
@@ -156,7 +161,10 @@ async fn answer(
         if to.session_key.is_some() { Restart::take(&view, &mut chat.input) } else { Restart::default() };
     // A run that could only fail is refused here, which wakes nobody.
     let limits = view.limits(&agent.name, chat.booking.project.as_deref());
-    let usable = |reference: Option<&str>| gateway.cluster.model(&view, &agent, reference)?.0.check_priced(&limits);
+    let usable = |reference: Option<&str>| {
+        let (model, _) = gateway.cluster.model(&view, &agent, reference)?;
+        model.check_priced(&view.limits_on(model.is_shared, &agent.name, chat.booking.project.as_deref()))
+    };
     if !view.settings(spec).adapter.is_foreign()
         && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
     {
@@ -212,8 +220,10 @@ async fn answer(
             handling: Handling { model: just_once.as_deref(), ..Handling::default() },
         };
         let accepted = queue::accept(&gateway, &tenant, &agent, message, &queue).await;
-        if matches!(accepted, Ok(Accepted::Stored)) {
-            gateway.metrics.messages.inc();
+        match accepted {
+            Ok(Accepted::Stored) => drop(gateway.metrics.messages.inc()),
+            Ok(Accepted::QueueFull) => gateway.floods.note(flood),
+            _ => (),
         }
         // After an error too, for the commit may have gone through.
         gateway.bus.publish(News::Work(agent));

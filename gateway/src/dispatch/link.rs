@@ -1,6 +1,6 @@
 //! One agent's connection: runs out, replies in. Whatever the agent sends is a stranger's word.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration, time::SystemTime};
 
 use axum::extract::ws::{Message, WebSocket};
 use cadre_protocol::{
@@ -18,6 +18,7 @@ use crate::{
     asks::Relayed,
     bus::{AgentId, News, Nudge},
     channels::Blocks,
+    traces::{self, Span},
     work,
 };
 
@@ -138,7 +139,7 @@ impl Connection {
                     }
                 }
                 nudges = nudges.next() => {
-                    if nudges.iter().any(|nudge| matches!(nudge, Nudge::Doubt)) && !self.link.is_current().await? {
+                    if nudges.iter().any(|nudge| matches!(nudge, Nudge::Doubt)) && !self.is_current().await? {
                         return Err(Hangup::Fenced);
                     }
                     for nudge in nudges {
@@ -169,6 +170,12 @@ impl Connection {
                 return Err(Hangup::Draining);
             }
         }
+    }
+
+    async fn is_current(&mut self) -> Result<bool, Hangup> {
+        let is_adopted =
+            self.gateway.cluster.tenant(&self.agent.namespace).await.is_ok_and(|now| now.id() != self.tenant.id());
+        Ok(!is_adopted && self.link.is_current().await?)
     }
 
     async fn send(&mut self, message: Message) -> Result<(), Hangup> {
@@ -372,6 +379,13 @@ impl Connection {
         let (result, seconds) = (<&str>::from(state), run.began.elapsed().as_secs_f64());
         metrics.runs.get_or_create(&[("result", result)]).inc();
         metrics.run_seconds.observe(seconds);
+        let (began, message) = (SystemTime::now() - run.began.elapsed(), run.message);
+        let span = Span { name: "run", agent: &self.agent, message, id, parent: Some(message), began, failure };
+        if state != MessageState::Queued {
+            let began = traces::stored_at(message).unwrap_or(began);
+            self.gateway.traces.record(Span { name: "message", id: message, parent: None, began, ..span }, Vec::new);
+        }
+        self.gateway.traces.record(span, Vec::new);
         let AgentId { namespace, name } = &self.agent;
         tracing::info!(namespace, agent = name, run = %id, message_id = %run.message, result, failure, seconds, "run ended");
         Ok(())

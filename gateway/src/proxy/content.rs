@@ -32,6 +32,8 @@ pub(super) struct Media {
     pub(super) image_bytes: usize,
     /// It has a document, or something that the provider fetches.
     pub(super) unbounded: bool,
+    /// It names something that the provider keeps, which under a shared key may be another tenant's.
+    pub(super) stored: bool,
 }
 
 /// Google takes each field in camel case and in snake case.
@@ -71,6 +73,14 @@ impl Media {
     pub(super) fn scan(&mut self, parts: &Value) -> Result<(), String> {
         for part in each(parts).iter().filter(|part| !part.is_string() && !part.is_null()) {
             let source = &part["source"];
+            let is_recalled =
+                part["type"] == "reasoning" && part["encrypted_content"].is_null() && !part["id"].is_null();
+            self.stored |=
+                is_recalled || [part, source, &part["file"]].iter().any(|holder| !holder["file_id"].is_null());
+            // A document may be made of further parts.
+            if source["type"] == "content" {
+                self.scan(&source["content"])?;
+            }
             match part["type"].as_str().or(part.get("role").map(|_| "message")).unwrap_or("untyped") {
                 "image" => self.image(source["data"].as_str().filter(|_| source["type"] == "base64")),
                 "image_url" | "input_image" => {

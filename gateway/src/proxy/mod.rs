@@ -41,26 +41,12 @@ const BODY_MEBIBYTES: usize = 32;
 /// The step cap of programs that have none of their own.
 const CALLS_A_RUN: i64 = 1000;
 /// The longest that one attempt may take, from its reservation to the end of its answer.
-const CALL_TIME: Duration = Duration::from_secs(30 * 60);
+pub(crate) const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
+#[derive(Default)]
 pub(crate) struct Proxy {
-    pub(crate) http: reqwest::Client,
     cooldowns: Cooldowns,
     queues: Queues,
-}
-
-impl Proxy {
-    pub(crate) fn new() -> reqwest::Result<Self> {
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("cadre/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(CALL_TIME)
-            // A redirect would take the key to a host that nobody configured.
-            .redirect(reqwest::redirect::Policy::none())
-            // Each attempt needs a reservation of its own.
-            .retry(reqwest::retry::never());
-        Ok(Self { http: http.build()?, cooldowns: Cooldowns::default(), queues: Queues::default() })
-    }
 }
 
 #[derive(Deserialize)]
@@ -88,6 +74,7 @@ struct Call {
     run: RunInProgress,
     model: ResolvedModel,
     request: Request,
+    egress: cadre_egress::Egress,
     /// Those of the agent's that the provider gets.
     headers: HeaderMap,
 }
@@ -144,10 +131,14 @@ pub(crate) async fn call(
         Request::check(&route.path, &body, &model, settings.max_output_tokens)
     }?;
 
+    let egress =
+        if model.is_shared { gateway.reach.unguarded.clone() } else { gateway.reach.of(&caller.agent.namespace)? };
+
     // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
     let _leaving = caller.gone.clone().drop_guard();
-    let answer =
-        gateway.work.spawn(Call { caller, run, model, request, headers: upstream::passed_on(&headers) }.make(keys));
+    let answer = gateway
+        .work
+        .spawn(Call { caller, run, model, request, egress, headers: upstream::passed_on(&headers) }.make(keys));
     answer.await.map_err(|_| ApiError::draining())?
 }
 

@@ -120,6 +120,10 @@ impl Request {
             fields["model"] = json!(model.id);
             ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|name| take(&mut fields, name)).into()
         };
+        if media.stored && model.is_shared {
+            let message = "the host's Providers take no id of a stored file or item; send its content";
+            return Err(ApiError::new(StatusCode::BAD_REQUEST, "StoredObjectRefused", message));
+        }
         // What a provider stores, a later call could bring back in without paying for its bytes.
         take(&mut fields, "store");
         take(&mut fields, "stream_options");
@@ -280,6 +284,35 @@ mod tests {
                 check(provider, body.clone()).err().map(|error| error.code).as_deref(),
                 Some("OptionNotPriced"),
                 "{body}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_shared_provider_takes_no_id_of_what_it_stores() {
+        let provider =
+            serde_json::from_value(json!({"metadata": {"name": "openai"}, "spec": {"baseUrl": "http://relay"}}));
+        let view =
+            CompanyView::new(Objects { shared_providers: vec![Arc::new(provider.unwrap())], ..Objects::default() });
+        let said = |part: Value| json!({"role": "user", "content": [part]});
+        for item in [
+            said(json!({"type": "input_file", "file_id": "f"})),
+            said(json!({"type": "file", "file": {"file_id": "f"}})),
+            said(
+                json!({"type": "document", "source": {"type": "content", "content": [{"type": "image", "source": {"file_id": "f"}}]}}),
+            ),
+            json!({"type": "reasoning", "id": "rs_1", "summary": []}),
+        ] {
+            let body = json!({"input": [item]});
+            let shared = Request::check(
+                "v1/responses",
+                body.to_string().as_bytes(),
+                &view.model(Some("openai/m")).unwrap(),
+                100,
+            );
+            assert_eq!(
+                (shared.err().unwrap().code, check("openai", body).is_ok()),
+                ("StoredObjectRefused".into(), true)
             );
         }
     }

@@ -10,6 +10,7 @@ use cadre_rules::{
 use cadre_store::{Charge, Tenant};
 use chrono::{DateTime, Utc};
 use moka::future::Cache;
+use opentelemetry::KeyValue;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::{Instant, sleep, timeout, timeout_at},
@@ -18,7 +19,12 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::{CALL_TIME, Call, Caller, no_run};
-use crate::{Gateway, bus::News, error::ApiError};
+use crate::{
+    Gateway,
+    bus::{AgentId, News},
+    error::ApiError,
+    traces::Span,
+};
 
 /// How long a call waits for its whole output cap before it takes a lower one.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -41,7 +47,11 @@ impl Default for Queues {
 pub(super) struct Reservation {
     gateway: Arc<Gateway>,
     tenant: Tenant,
-    namespace: String,
+    agent: AgentId,
+    message: Uuid,
+    run: Uuid,
+    provider: String,
+    model: String,
     id: Uuid,
     tariff: Option<Tariff>,
     began: DateTime<Utc>,
@@ -66,15 +76,19 @@ impl Call {
         let (mut cap, mut turn) = (Some(self.request.cap), None::<(String, OwnedMutexGuard<()>)>);
         while began.elapsed() < WAIT_TIME && !gone.is_cancelled() {
             let project = self.run.booking.project.as_deref();
-            let limits = view.limits(&agent.name, project);
+            let limits = view.limits_on(self.model.is_shared, &agent.name, project);
+            let most_calls = view.terms.max_concurrent_calls;
             self.model.check_priced(&limits)?;
             if let Some(cap) = cap.take()
-                && let Some(reservation) = self.open(cap, &view.scopes(&agent.name, project), &limits).await?
+                && let Some(reservation) =
+                    self.open(cap, &view.scopes(&agent.name, project), &limits, most_calls).await?
             {
                 return Ok(reservation);
             }
             let patience = if began.elapsed() < PATIENCE { Patience::Waits } else { Patience::Spent };
             let budget = match self.judge(tenant, &limits, patience).await? {
+                // The calls that wait for a place have a queue of their own, with no name.
+                Ok(_) if tenant.open_calls().await? >= most_calls => String::new(),
                 Ok(fitting) => {
                     cap = Some(fitting);
                     continue;
@@ -96,7 +110,8 @@ impl Call {
         if gone.is_cancelled() {
             return Err(no_run());
         }
-        let message = "calls in progress have held what is left of a Budget for 10 minutes; raise it, or try again";
+        let message = "for 10 minutes, calls in progress have held what is left of a Budget, or all of the plan's \
+                       maxConcurrentCalls; raise that, or try again";
         Err(ApiError::unavailable("BudgetBusy", message))
     }
 
@@ -126,9 +141,9 @@ impl Call {
             (Fit::Wait(limit), _) => Ok(Err(limit.name.clone())),
             // One odd request says nothing about the agent's other work.
             (Fit::Refuse(too_low), Some(why)) => {
-                let (tokens, budget) = (self.request.worst_input, &too_low[0].0.name);
+                let (tokens, budget) = (self.request.worst_input, too_low[0].0);
                 let message = format!(
-                    "this call {why}, so it may be billed {tokens} tokens of input, which is more than Budget {budget} \
+                    "this call {why}, so it may be billed {tokens} tokens of input, which is more than {budget} \
                      has left; leave that out, start afresh with /new, or raise the Budget"
                 );
                 refused(ApiError::new(StatusCode::PAYMENT_REQUIRED, "InputTooDear", message))
@@ -141,7 +156,13 @@ impl Call {
         }
     }
 
-    async fn open(&self, cap: u32, scopes: &[Scope], limits: &[&Limit]) -> Result<Option<Reservation>, ApiError> {
+    async fn open(
+        &self,
+        cap: u32,
+        scopes: &[Scope],
+        limits: &[&Limit],
+        most_calls: i64,
+    ) -> Result<Option<Reservation>, ApiError> {
         let Caller { gateway, tenant, agent, run, .. } = &self.caller;
         let replica = gateway.membership.lease().ok_or_else(ApiError::draining)?;
         let (id, began) = (Uuid::now_v7(), Utc::now());
@@ -154,17 +175,27 @@ impl Call {
             issue: self.run.booking.issue.as_deref(),
             provider: &self.model.provider_name(),
             model: &self.model.id,
-            scopes: &scopes.iter().cloned().chain(self.run.booking.issue.clone().map(Scope::Issue)).collect::<Vec<_>>(),
+            scopes: &scopes
+                .iter()
+                .cloned()
+                .chain(self.run.booking.issue.clone().map(Scope::Issue))
+                .chain(self.model.is_shared.then_some(Scope::Host))
+                .collect::<Vec<_>>(),
             replica: &replica,
             time: CALL_TIME + Duration::from_secs(60),
             worst_input: self.request.worst_input,
             worst_output: cap.into(),
             worst_nanos,
+            most_calls,
         };
         let reservation = Reservation {
             gateway: gateway.clone(),
             tenant: tenant.clone(),
-            namespace: agent.namespace.clone(),
+            agent: agent.clone(),
+            message: self.run.message,
+            run: *run,
+            provider: call.provider.into(),
+            model: call.model.into(),
             tariff: self.model.tariff.clone(),
             worst: Amount { tokens, nanos: worst_nanos.unwrap_or(0) },
             _work: gateway.work.token(),
@@ -201,7 +232,7 @@ impl Reservation {
         };
         let overran = nanos > Some(worst.nanos) || tokens.total() > worst.tokens;
         if overran {
-            tracing::warn!(namespace = self.namespace, call = %self.id, "a provider billed more than the call's worst case");
+            tracing::warn!(namespace = self.agent.namespace, call = %self.id, "a provider billed more than the call's worst case");
         }
         self.close(Charge::Metered(tokens, nanos), if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
             .await;
@@ -212,6 +243,7 @@ impl Reservation {
         let metrics = &self.gateway.metrics;
         metrics.charges.get_or_create(&[("result", result)]).inc();
         metrics.nanodollars.inc_by(nanos.unsigned_abs());
+        self.trace(charge, result, nanos);
         if !self.write(charge).await {
             tokio::spawn(timeout(CALL_TIME, async move {
                 while !self.write(charge).await {
@@ -221,10 +253,29 @@ impl Reservation {
         }
     }
 
+    fn trace(&self, charge: Charge, result: &'static str, nanos: i64) {
+        let Self { agent, message, id, run, .. } = self;
+        let (began, failure) = (self.began.into(), matches!(charge, Charge::Failed).then_some(result));
+        let span = Span { name: "model call", agent, message: *message, id: *id, parent: Some(*run), began, failure };
+        self.gateway.traces.record(span, || {
+            let mut facts = vec![
+                KeyValue::new("gen_ai.provider.name", self.provider.clone()),
+                KeyValue::new("gen_ai.request.model", self.model.clone()),
+                KeyValue::new("cadre.charge", result),
+                KeyValue::new("cadre.nanodollars", nanos),
+            ];
+            if let Charge::Metered(tokens, _) = charge {
+                facts.push(KeyValue::new("gen_ai.usage.input_tokens", tokens.input));
+                facts.push(KeyValue::new("gen_ai.usage.output_tokens", tokens.output));
+            }
+            facts
+        });
+    }
+
     async fn write(&self, charge: Charge) -> bool {
         let written = self.tenant.settle(self.id, charge).await.is_ok();
         if written {
-            self.gateway.bus.publish(News::Spent(self.namespace.clone()));
+            self.gateway.bus.publish(News::Spent(self.agent.namespace.clone()));
         }
         written
     }

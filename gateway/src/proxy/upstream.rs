@@ -79,7 +79,7 @@ pub(super) async fn send(
     } else {
         model.endpoint.url(&model.id, request.streamed)
     };
-    let post = call.caller.gateway.proxy.http.post(url);
+    let post = call.egress.request(reqwest::Method::POST, url).timeout(super::CALL_TIME);
     let answer = match timeout(patience, post.headers(headers).body(request.body(reservation.cap)).send()).await {
         Ok(Ok(answer)) => answer,
         Ok(Err(error)) => {

@@ -16,6 +16,7 @@ use std::{sync::Arc, time::Duration};
 use axum::http::StatusCode;
 use cadre_crds::{Agent, AgentRuntime};
 use cadre_protocol::Failure;
+use cadre_rules::budget::Scope;
 use cadre_rules::{CompanyView, Unavailable};
 use cadre_store::{Activity, Books, Tenant};
 use cadre_watch::Watched;
@@ -132,7 +133,7 @@ impl Publisher<'_> {
         for agent in companies.iter().flat_map(|namespace| cluster.directory.agents.within(namespace)) {
             match agent.status.as_ref().and_then(|status| status.runtime.as_ref()) {
                 Some(runtime) if runtime.queued > 0 => agenda.has_work(id(&agent)),
-                Some(runtime) if runtime.wants_to_run => agenda.changed(id(&agent)),
+                Some(runtime) if runtime.wants_to_run || runtime.plan_stop.is_some() => agenda.changed(id(&agent)),
                 _ => (),
             }
         }
@@ -239,6 +240,8 @@ impl Plan {
         runtime.queued = activity.queued;
         runtime.dead_letters = activity.dead_letters;
         runtime.last_failure = activity.last_failure.clone();
+        let cap = view.limits(&activity.agent, None).into_iter().find(|limit| limit.scope == Scope::Host);
+        runtime.plan_stop = books.stop(cap.as_slice(), &activity.agent).map(|stop| stop.to_string());
         runtime.problems = activity.findings().unwrap_or_default().problems;
 
         let expires_in = activity.longest_wait().map(|waited| HELD_FOR.saturating_sub(waited));

@@ -112,9 +112,7 @@ impl Tenant {
     pub async fn accept(&self, message: &Incoming<'_>) -> Result<Accepted> {
         match self.try_accept(message).await {
             // Its twin committed while this statement ran.
-            Err(crate::Error::Database(sqlx::Error::Database(error))) if error.is_unique_violation() => {
-                self.try_accept(message).await
-            }
+            Err(error) if error.is_duplicate() => self.try_accept(message).await,
             other => other,
         }
     }
@@ -127,7 +125,8 @@ impl Tenant {
                  select id from inbox where tenant = $1 and sender = $5 and dedupe_key = $6
              ), room as (
                  select where not exists (select from prior) and $13 > (
-                     select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running'))
+                     select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running')) and $25 > (
+                     select coalesce(sum(octet_length(body)), 0) from inbox where tenant = $1 and state in ('queued', 'running'))
              ), session as (
                  insert into sessions as s (tenant, agent, key, id, model, last_used, shared, parent)
                  select $1, $3, $4, $2, $12, now(), $21, $19 from room where $9
@@ -170,6 +169,7 @@ impl Tenant {
         .bind(address.map(|address| &address.channel))
         .bind(address.map(Address::lane))
         .bind(address.map(serde_json::to_string).transpose()?)
+        .bind(self.inbox_bytes())
         .fetch_one(&self.pool)
         .await?;
         Ok(match prior {

@@ -30,6 +30,8 @@ pub struct Call<'a> {
     pub worst_output: i64,
     /// `None` if the model has no price.
     pub worst_nanos: Option<i64>,
+    /// How many of the tenant's may be open, with this one.
+    pub most_calls: i64,
 }
 
 /// How a call ended.
@@ -108,13 +110,18 @@ impl Tenant {
         Ok(query.bind(self.id).fetch_all(&self.pool).await?.into_iter().collect())
     }
 
-    /// Opens the call if its worst case fits all of `limits` and none of them has stopped its agent.
+    pub async fn open_calls(&self) -> Result<i64> {
+        let query = sqlx::query_scalar("select count(*) from calls where tenant = $1 and state = 'open'");
+        Ok(query.bind(self.id).fetch_one(&self.pool).await?)
+    }
+
+    /// Opens the call if there is a place for it, its worst case fits all of `limits` and none of them has stopped its agent.
     pub async fn reserve(&self, call: &Call<'_>, limits: &[&Limit]) -> Result<bool> {
         let query = sqlx::query_with(
             "insert into calls (tenant, agent, nanos, reserved_nanos, input_tokens, output_tokens,
                                 id, run, project, issue, provider, model, scopes, lease, lease_fence, deadline)
              select $1, $6, $7, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, ledger_now() + $19
-             where admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9)",
+             where case when has_place($1, $21) then admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9) end",
             self.limit_arguments(&whole(limits))?,
         );
         let query = query.bind(call.agent).bind(call.worst_nanos).bind(call.worst_input).bind(call.worst_output);
@@ -122,7 +129,7 @@ impl Tenant {
         let query =
             query.bind(call.provider).bind(call.model).bind(Vec::from_iter(call.scopes.iter().map(Scope::to_string)));
         let query = query.bind(&call.replica.name).bind(call.replica.fence).bind(call.time).bind(names(limits));
-        let _turn = if limits.is_empty() { None } else { Some(self.reserving.acquire().await) };
+        let (query, _turn) = (query.bind(call.most_calls), self.reserving.acquire().await);
         Ok(query.execute(&self.pool).await?.rows_affected() == 1)
     }
 

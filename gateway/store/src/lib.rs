@@ -17,9 +17,18 @@ mod pairings;
 mod routines;
 mod runs;
 mod sessions;
+mod share;
+mod tenants;
 mod traffic;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
 
 pub use accounts::{AccountState, Backlog, Loss, Tenure};
 pub use activity::Activity;
@@ -38,6 +47,7 @@ use sqlx::{
     migrate::MigrateError,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
+pub use tenants::{Holding, TABLES, Usage};
 use tokio::sync::Semaphore;
 pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, WAITING_LIMIT, Way};
 
@@ -58,6 +68,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn is_duplicate(&self) -> bool {
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if error.is_unique_violation())
+    }
+
     /// Whether PostgreSQL could not be reached, as opposed to refusing.
     pub fn is_outage(&self) -> bool {
         matches!(
@@ -94,13 +108,16 @@ impl TryFrom<JsonText> for cadre_protocol::Input {
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
+    /// By id, so that all who use one tenant have one share.
+    bound: Arc<parking_lot::Mutex<HashMap<i64, Tenant>>>,
 }
 
 /// The store, bound to one company.
 #[derive(Clone)]
 pub struct Tenant {
-    pool: PgPool,
+    pool: share::Share,
     id: i64,
+    inbox_bytes: Arc<AtomicI64>,
     /// Its ledger writes wait for each other in the database, so only a few get a connection at once.
     reserving: Arc<Semaphore>,
     settling: Arc<Semaphore>,
@@ -131,7 +148,7 @@ impl Store {
                 })
             })
             .connect_lazy_with(options.application_name("cadre-gateway"));
-        Ok(Self { pool })
+        Ok(Self { pool, bound: Arc::default() })
     }
 
     pub async fn migrate(&self) -> Result<()> {
@@ -160,7 +177,12 @@ impl Store {
 
     fn bind(&self, id: i64) -> Tenant {
         let few = || Arc::new(Semaphore::new(2));
-        Tenant { pool: self.pool.clone(), id, reserving: few(), settling: few() }
+        let (pool, inbox_bytes) = (share::Share::of(&self.pool), Arc::new(i64::MAX.into()));
+        self.bound
+            .lock()
+            .entry(id)
+            .or_insert_with(|| Tenant { pool, id, inbox_bytes, reserving: few(), settling: few() })
+            .clone()
     }
 
     /// Each payload is shorter than 8000 bytes.
@@ -174,6 +196,21 @@ impl Store {
         let mut listener = PgListener::connect_with(&self.pool).await?;
         listener.listen(CHANNEL).await?;
         Ok(Listener(listener))
+    }
+}
+
+impl Tenant {
+    pub fn id(&self) -> i64 {
+        self.id
+    }
+
+    /// How many bytes of messages may be open, for this and every copy of it.
+    pub fn limit_inbox(&self, bytes: i64) {
+        self.inbox_bytes.store(bytes, Ordering::Relaxed);
+    }
+
+    fn inbox_bytes(&self) -> i64 {
+        self.inbox_bytes.load(Ordering::Relaxed)
     }
 }
 

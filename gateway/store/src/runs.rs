@@ -50,6 +50,7 @@ impl Claim {
 /// What a run may call, and on whose account.
 #[derive(Debug, sqlx::FromRow)]
 pub struct RunInProgress {
+    pub message: Uuid,
     pub model: String,
     pub fallbacks: Vec<String>,
     pub sender: String,
@@ -142,7 +143,7 @@ impl Tenant {
         fence: impl Into<Option<i64>>,
     ) -> Result<Option<RunInProgress>> {
         let query = sqlx::query_as(
-            "select r.model, r.fallbacks, i.sender, i.project, i.issue, (select count(*) from calls c where c.run = r.id) as calls
+            "select r.message, r.model, r.fallbacks, i.sender, i.project, i.issue, (select count(*) from calls c where c.run = r.id) as calls
              from runs r join inbox i on i.id = r.message
              join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
              where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)

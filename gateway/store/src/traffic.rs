@@ -115,6 +115,7 @@ impl Tenant {
         let query = sqlx::query_scalar(
             "with room as (
                  select where $6 > (select count(*) from traffic where tenant = $1 and channel = $2 and not outbound and state = 'waiting')
+                     and $7 > (select coalesce(sum(octet_length(body)), 0) from traffic where tenant = $1 and not outbound and state = 'waiting')
              ), stored as (
                  insert into traffic (tenant, channel, outbound, key, lane, body)
                  select $1, $2, false, key, lane, body
@@ -127,7 +128,7 @@ impl Tenant {
             |field: fn(&Entering) -> &String| Vec::from_iter(messages.iter().map(|message| field(message).as_str()));
         let query = query.bind(self.id).bind(channel).bind(column(|message| &message.key));
         let query = query.bind(column(|message| &message.lane)).bind(column(|message| &message.body));
-        Ok(query.bind(WAITING_LIMIT).fetch_one(&self.pool).await?)
+        Ok(query.bind(WAITING_LIMIT).bind(self.inbox_bytes()).fetch_one(&self.pool).await?)
     }
 
     /// Returns whether the queue had room.

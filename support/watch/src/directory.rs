@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Routine};
-use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, issues};
-use kube::{Client, ResourceExt};
+use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine};
+use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Client, ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
@@ -50,6 +51,8 @@ pub struct Directory {
     pub issues: Cache<Issue>,
     pub providers: Cache<Provider>,
     pub routines: Cache<Routine>,
+    pub namespaces: Cache<PartialObjectMeta<Namespace>>,
+    gateways: Cache<CadreGateway>,
     views: Views,
 }
 
@@ -59,9 +62,44 @@ struct Feed<'a> {
     edits: mpsc::UnboundedSender<Edit>,
 }
 
+/// Says that a company's terms may have changed. That reaches as far as an edit to its Company does.
+#[derive(Clone)]
+struct Notice {
+    views: Views,
+    edits: mpsc::UnboundedSender<Edit>,
+    agents: Cache<Agent>,
+}
+
+impl Notice {
+    fn to(&self, namespace: String) {
+        self.views.lock().remove(&namespace);
+        let _ = self.edits.send(Edit { kind: Kind::Company, namespace, name: "default".into(), changes_view: true });
+    }
+
+    fn to_all(&self) {
+        self.views.lock().clear();
+        self.agents.namespaces().into_iter().for_each(|namespace| self.to(namespace));
+    }
+}
+
+/// Where Cadre is installed.
+fn home_of(gateway: &CadreGateway) -> Option<&str> {
+    gateway.status.as_ref()?.namespace.as_deref()
+}
+
 impl Feed<'_> {
     /// `besides` picks what the rules read besides the spec.
     fn watch<K: Watched, T: PartialEq + 'static>(&self, kind: Kind, besides: fn(&K) -> T) -> Cache<K> {
+        self.watch_and(kind, besides, |_| ())
+    }
+
+    /// `then` hears of each namespace whose view has changed.
+    fn watch_and<K: Watched, T: PartialEq + 'static>(
+        &self,
+        kind: Kind,
+        besides: fn(&K) -> T,
+        then: impl Fn(&str) + Send + 'static,
+    ) -> Cache<K> {
         let (views, edits) = (self.views.clone(), self.edits.clone());
         Cache::start(self.client, "", move |Change { object, before }: Change<K>| {
             let namespace = object.namespace().unwrap_or_default();
@@ -71,6 +109,7 @@ impl Feed<'_> {
             });
             if changes_view {
                 views.lock().remove(&namespace);
+                then(&namespace);
             }
             // Nobody listens once the process is stopping.
             let _ = edits.send(Edit { kind, namespace, name: object.name_any(), changes_view });
@@ -82,11 +121,33 @@ impl Directory {
     pub fn start(client: &Client) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (edits, receiver) = mpsc::unbounded_channel();
         let feed = Feed { client, views: Views::default(), edits };
+        let agents = feed.watch(Kind::Agent, |agent: &Agent| {
+            let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
+            (first_seen, hiring::hired_by(agent).map(str::to_owned))
+        });
+        let notice = Notice { views: feed.views.clone(), edits: feed.edits.clone(), agents: agents.clone() };
+        let (of_plans, of_labels) = (notice.clone(), notice.clone());
+        let gateways = Cache::start(client, "", move |Change { object, before }: Change<CadreGateway>| {
+            if before.is_none_or(|old| (&old.spec.plans, home_of(&old)) != (&object.spec.plans, home_of(&object))) {
+                of_plans.to_all();
+            }
+        });
+        let namespaces =
+            Cache::start(client, "", move |Change { object, before }: Change<PartialObjectMeta<Namespace>>| {
+                if before.is_none_or(|old| old.labels() != object.labels()) {
+                    of_labels.to(object.name_any());
+                }
+            });
+        let hosts = gateways.clone();
+        let if_shared = move |namespace: &str| {
+            if hosts.get("", "default").is_some_and(|gateway| home_of(&gateway) == Some(namespace)) {
+                notice.to_all();
+            }
+        };
         let directory = Self {
-            agents: feed.watch(Kind::Agent, |agent: &Agent| {
-                let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
-                (first_seen, hiring::hired_by(agent).map(str::to_owned))
-            }),
+            gateways,
+            namespaces,
+            agents,
             approvals: feed.watch(Kind::Approval, |approval: &Approval| approvals::mark(approval).is_some()),
             bindings: feed.watch(Kind::Binding, |_| ()),
             budgets: feed.watch(Kind::Budget, budget::pauses),
@@ -95,7 +156,7 @@ impl Directory {
             issues: feed.watch(Kind::Issue, |issue: &Issue| {
                 (issues::published_phase(issue), issues::filed_by(issue).is_some())
             }),
-            providers: feed.watch(Kind::Provider, |_| ()),
+            providers: feed.watch_and(Kind::Provider, |_| (), if_shared),
             routines: feed.watch(Kind::Routine, |_| ()),
             views: feed.views,
         };
@@ -112,13 +173,26 @@ impl Directory {
             self.companies.synced(),
             self.issues.synced(),
             self.providers.synced(),
-            self.routines.synced()
+            self.routines.synced(),
+            self.namespaces.synced(),
+            self.gateways.synced()
         );
+    }
+
+    pub fn gateway(&self) -> Option<Arc<CadreGateway>> {
+        self.gateways.get("", "default")
     }
 
     /// The company as it is now. The statuses in it may be old; the caches have the current ones.
     pub fn view(&self, namespace: &str) -> Arc<CompanyView> {
         let build = || {
+            let (gateway, labelled) = (self.gateway(), self.namespaces.get("", namespace));
+            let terms = gateway
+                .as_ref()
+                .zip(labelled)
+                .map(|(gateway, own)| Terms::of(&gateway.spec, own.labels()))
+                .unwrap_or_default();
+            let home = gateway.as_deref().and_then(home_of).unwrap_or_default();
             Arc::new(CompanyView::new(Objects {
                 company: self.companies.get(namespace, "default"),
                 agents: self.agents.within(namespace),
@@ -128,6 +202,8 @@ impl Directory {
                 approvals: self.approvals.within(namespace),
                 issues: self.issues.within(namespace),
                 providers: self.providers.within(namespace),
+                shared_providers: terms.providers.iter().filter_map(|name| self.providers.get(home, name)).collect(),
+                terms,
             }))
         };
         // Anyone can put a made-up namespace in a URL, and that must cost no memory.

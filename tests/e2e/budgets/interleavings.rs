@@ -92,6 +92,7 @@ impl Case<'_> {
             }
             Step::Reserve(entry @ Entry { id, agent, tokens, overdue, .. }) => {
                 let call = Call {
+                    most_calls: i64::MAX,
                     id,
                     agent,
                     run: id,

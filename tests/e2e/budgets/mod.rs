@@ -22,7 +22,7 @@ pub(crate) fn frugal() -> Value {
 }
 
 /// Sets the fake's prices: a thousandth of a cent for a token of input, and a tenth for one of output.
-async fn price(company: &Company<'_, impl Deref<Target = Site>>) {
+pub(crate) async fn price(company: &Company<'_, impl Deref<Target = Site>>) {
     company.patch("providers/fake", json!({"defaultPrice": {"input": 10, "cacheWrite": 12.5, "output": 1000}})).await;
 }
 
@@ -33,7 +33,7 @@ pub(crate) async fn priced(api: &str, main: Value) -> (Company<'static>, Model) 
 }
 
 /// What the fake has billed, by its own account.
-fn billed(model: &Model) -> i64 {
+pub(crate) fn billed(model: &Model) -> i64 {
     model
         .seen()
         .iter()
@@ -43,7 +43,7 @@ fn billed(model: &Model) -> i64 {
 }
 
 /// The ledger's total, once no call is open.
-async fn booked(company: &Company<'_, impl Deref<Target = Site>>) -> i64 {
+pub(crate) async fn booked(company: &Company<'_, impl Deref<Target = Site>>) -> i64 {
     until("whether a call is open", false, async || company.calls().await.iter().any(|call| call["state"] == "open"))
         .await;
     company.calls().await.iter().map(|call| call["nanodollars"].as_i64().unwrap()).sum()

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 const API: &str = "anthropic-messages";
 
 /// A platform, and the Channel that stands for it.
-struct Bot {
+pub(crate) struct Bot {
     name: &'static str,
     platform: Arc<dyn Platform>,
     /// The posts that the test has looked at.
@@ -38,7 +38,7 @@ impl std::ops::Deref for Bot {
 }
 
 impl Bot {
-    async fn new(company: &Company<'_>, kind: Kind, name: &'static str) -> Self {
+    pub(crate) async fn new(company: &Company<'_>, kind: Kind, name: &'static str) -> Self {
         let platform = kind.start().await;
         let bot = Self { name, platform, read: Mutex::default() };
         bot.stage().post_to(vec![bot.hook(company)]);
@@ -46,7 +46,7 @@ impl Bot {
         bot
     }
 
-    fn hook(&self, company: &Company<'_>) -> String {
+    pub(crate) fn hook(&self, company: &Company<'_>) -> String {
         format!("{}/hooks/{}/{}", company.up.url, company.name, self.name)
     }
 
@@ -58,7 +58,7 @@ impl Bot {
         company.put(&[("Channel", self.name, spec)]).await;
     }
 
-    async fn connect(&self, company: &Company<'_>, more: Value) {
+    pub(crate) async fn connect(&self, company: &Company<'_>, more: Value) {
         self.apply(company, more).await;
         company.await_condition(&format!("channels/{}", self.name), "Connected", "True Connected").await;
     }
@@ -72,7 +72,7 @@ impl Bot {
         post
     }
 
-    async fn answer(&self, said: Said) -> Post {
+    pub(crate) async fn answer(&self, said: Said) -> Post {
         self.say(said).await;
         self.next().await
     }

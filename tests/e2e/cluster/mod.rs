@@ -2,6 +2,7 @@
 
 mod chart;
 mod cli;
+mod disk;
 mod gitops;
 mod pods;
 mod race;

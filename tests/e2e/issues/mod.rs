@@ -28,15 +28,15 @@ async fn employ(company: &Company<'_>, name: &str, mut spec: Value) -> Model {
 }
 
 /// One run: these calls, then its end.
-fn turn(calls: &[(&'static str, Value)]) -> [Act; 2] {
+pub(crate) fn turn(calls: &[(&'static str, Value)]) -> [Act; 2] {
     [Act::Call("", calls.into()), Act::Say("That is all.")]
 }
 
-fn set(status: &str) -> (&'static str, Value) {
+pub(crate) fn set(status: &str) -> (&'static str, Value) {
     ("issue_update", json!({"status": status, "comment": format!("It is {status}.")}))
 }
 
-async fn await_phase(company: &Company<'_>, issue: &str, phase: &str) {
+pub(crate) async fn await_phase(company: &Company<'_>, issue: &str, phase: &str) {
     company.await_field(&format!("issues/{issue}"), "/status/phase", phase).await;
 }
 

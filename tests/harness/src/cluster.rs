@@ -52,8 +52,7 @@ impl Cluster {
 
     /// The flags that point the chart at this cluster's images.
     pub fn values() -> Vec<String> {
-        let values =
-            json!({"image": {"tag": "1"}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
+        let values = json!({"image": {"tag": "1"}, "gateway": {"allowedNetworks": ["10.88.0.1/32"]}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
         vec![format!("--namespace={HOME}"), format!("--set-json={values}")]
     }
 

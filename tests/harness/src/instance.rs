@@ -231,9 +231,17 @@ impl Instance {
         self.another_gateway_on(free_port())
     }
 
+    pub fn another_controller(&self) -> Process {
+        let mut command =
+            cadre(&["controller", "--namespace=cadre-system", "--image=cadre", "--metrics-address=127.0.0.1:0"]);
+        command.args(["--gateway-url", &self.url]).env("KUBECONFIG", self.dir.join("pki/controller.kubeconfig"));
+        Process::spawn(&mut command, scratch("controller").join("log"))
+    }
+
     pub fn another_gateway_on(&self, port: u16) -> (Process, String) {
         let address = format!("127.0.0.1:{port}");
-        let mut command = cadre(&["gateway", "--address", &address, "--metrics-address=127.0.0.1:0"]);
+        let mut command =
+            cadre(&["gateway", "--address", &address, "--metrics-address=127.0.0.1:0", "--allow-networks=127.0.0.0/8"]);
         command
             .env("KUBECONFIG", self.dir.join("pki/gateway.kubeconfig"))
             .env("CADRE_DATABASE_URI", self.database_uri("postgres"));

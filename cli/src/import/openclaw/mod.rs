@@ -32,7 +32,7 @@ pub(super) struct Imported {
 }
 
 /// The environment wins over `.env`, and that over the file's own `env`.
-fn variables(config: &Value, state: &Path) -> Box<dyn Fn(&str) -> Option<String>> {
+fn variables(config: &Value, state: &Path) -> super::setting::Variables {
     let own = [&config["env"], &config["env"]["vars"]].into_iter().filter_map(Value::as_object).flatten();
     let mut all =
         HashMap::<_, _>::from_iter(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));

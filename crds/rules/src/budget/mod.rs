@@ -70,6 +70,8 @@ pub enum Scope {
     Project(String),
     /// No Budget has this scope.
     Issue(String),
+    /// The calls that the host pays for. Only its plan has this scope.
+    Host,
 }
 
 impl Scope {
@@ -83,6 +85,7 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Company => write!(f, "company"),
+            Self::Host => write!(f, "host"),
             Self::Team(name) => write!(f, "team/{name}"),
             Self::Agent(name) => write!(f, "agent/{name}"),
             Self::Issue(name) => write!(f, "issue/{name}"),
@@ -115,15 +118,21 @@ pub struct Standing {
 
 /// Why a Budget stops work.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{cause}; raise its {field}{or_wait}")]
+#[error("{cause}; {remedy}{or_wait}")]
 pub struct Stop {
     cause: String,
-    field: &'static str,
+    remedy: &'static str,
     or_wait: &'static str,
 }
 
 impl Stop {
     pub const REASON: &str = "BudgetExhausted";
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", if self.scope == Scope::Host { "" } else { "Budget " }, self.name)
+    }
 }
 
 impl Limit {
@@ -158,28 +167,29 @@ impl Limit {
     /// Spend at the limit stops all whom it covers. Short of that, it stops those whom it refused.
     pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
         match self.in_force(standing).which(standing.spent, |spent, limit| spent >= limit) {
-            Some(reached) => Some(self.stop_at(reached, format!("Budget {} is spent", self.name))),
+            Some(reached) => Some(self.stop_at(reached, format!("{self} is spent"))),
             None => standing.refused.iter().any(|name| name == agent).then(|| self.refusal(agent)),
         }
     }
 
     pub fn refusal(&self, agent: &str) -> Stop {
-        let cause = format!("Budget {} has too little left for the next model call of agent {agent}", self.name);
+        let cause = format!("{self} has too little left for the next model call of agent {agent}");
         self.stop_at(self.ceiling, cause)
     }
 
     fn stop_at(&self, ceiling: Ceiling, cause: String) -> Stop {
-        let field = match (ceiling.nanos, ceiling.tokens) {
-            (Some(_), Some(_)) => "limitCents and limitTokens",
-            (Some(_), None) => "limitCents",
-            (None, _) => "limitTokens",
+        let remedy = match (ceiling.nanos, ceiling.tokens) {
+            _ if self.scope == Scope::Host => "ask for a higher monthlyCents, use a Provider of your own",
+            (Some(_), Some(_)) => "raise its limitCents and limitTokens",
+            (Some(_), None) => "raise its limitCents",
+            (None, _) => "raise its limitTokens",
         };
         let or_wait = match self.period {
             BudgetPeriod::Month => ", or wait for the next month (UTC)",
             BudgetPeriod::Day => ", or wait for the next day (UTC)",
             _ => "",
         };
-        Stop { cause, field, or_wait }
+        Stop { cause, remedy, or_wait }
     }
 
     /// What the gateway publishes.
@@ -249,14 +259,27 @@ impl CompanyView {
         scopes
     }
 
-    fn covering(&self, agent: &str, project: Option<&str>) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {
+    pub(crate) fn covering(
+        &self,
+        agent: &str,
+        project: Option<&str>,
+    ) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {
         let scopes = if self.has_budgets() { self.scopes(agent, project) } else { Vec::new() };
         scopes.into_iter().filter_map(|scope| self.budgets.0.get(&scope)).flatten()
     }
 
-    /// The Budgets that cover the agent's calls for `project`.
+    /// What pauses the agent's work for `project`: its Budgets, and the host's cap if its own model is the host's.
     pub fn limits(&self, agent: &str, project: Option<&str>) -> Vec<&Limit> {
-        self.covering(agent, project).map(|(limit, _)| limit).collect()
+        let model = || self.model(self.model_of(self.agents.get(agent)?)).ok();
+        self.limits_on(self.terms.cap.is_some() && model().is_some_and(|model| model.is_shared), agent, project)
+    }
+
+    /// What one call must fit, to a Provider that is the host's or is not.
+    pub fn limits_on(&self, is_shared: bool, agent: &str, project: Option<&str>) -> Vec<&Limit> {
+        self.covering(agent, project)
+            .map(|(limit, _)| limit)
+            .chain(self.terms.cap.iter().filter(|_| is_shared))
+            .collect()
     }
 
     /// The Budgets that have this very scope.
@@ -269,7 +292,7 @@ impl CompanyView {
     }
 
     pub fn has_budgets(&self) -> bool {
-        !self.budgets.0.is_empty()
+        !self.budgets.0.is_empty() || self.terms.cap.is_some()
     }
 
     pub fn has_project(&self, name: &str) -> bool {

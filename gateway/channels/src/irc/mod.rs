@@ -18,7 +18,7 @@ use tokio::{
 use uuid::Uuid;
 
 use self::wire::{Line, Server, Wire};
-use crate::{Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Stamp, markup::Style};
+use crate::{Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Stamp, Web, markup::Style};
 
 /// Of a line's 512 bytes, the rest is for the target and for the prefix that the server adds.
 pub(crate) static DIALECT: Dialect = Dialect {
@@ -73,7 +73,7 @@ fn readable(text: &str) -> Option<String> {
 }
 
 impl Irc {
-    pub(crate) fn new(account: &Account) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         if let Some(room) = account.rooms.iter().find(|room| !is_name(room) || !room.starts_with(['#', '&', '+', '!']))
         {
             return Err(Fault::denied(format_args!(
@@ -81,7 +81,7 @@ impl Irc {
             )));
         }
         Ok(Self {
-            server: Server::of(account)?,
+            server: Server::of(account, web)?,
             nick: account.nick.clone(),
             rooms: account.rooms.clone(),
             errands: Mutex::default(),

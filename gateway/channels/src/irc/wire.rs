@@ -14,7 +14,7 @@ use tokio_util::{
     either::Either,
 };
 
-use crate::{Account, Fault};
+use crate::{Account, Fault, Web};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// With IRCv3's tags.
@@ -48,6 +48,7 @@ impl Line {
 }
 
 pub(super) struct Server {
+    web: Web,
     host: String,
     port: u16,
     has_tls: bool,
@@ -63,10 +64,11 @@ pub(super) struct Wire {
 }
 
 impl Server {
-    pub(super) fn of(account: &Account) -> Result<Self, Fault> {
+    pub(super) fn of(account: &Account, web: &Web) -> Result<Self, Fault> {
         let url = account.base("ircs://irc.invalid")?;
         let has_tls = url.scheme() == "ircs";
         Ok(Self {
+            web: web.clone(),
             host: url.host_str().unwrap_or_default().trim_matches(['[', ']']).into(),
             port: url.port().unwrap_or(if has_tls { 6697 } else { 6667 }),
             has_tls,
@@ -76,8 +78,7 @@ impl Server {
     }
 
     async fn connect(&self) -> Result<Wire, Fault> {
-        let socket = TcpStream::connect((&*self.host, self.port)).await?;
-        socket.set_nodelay(true)?;
+        let socket = self.web.connect(&self.host, self.port).await?;
         let socket = if self.has_tls {
             let config = ClientConfig::with_platform_verifier().map_err(Fault::passing)?;
             let name = ServerName::try_from(self.host.clone()).map_err(Fault::denied)?;

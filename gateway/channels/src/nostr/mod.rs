@@ -26,7 +26,7 @@ use serde_json::json;
 
 use self::relay::Relay;
 use crate::{
-    Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, cursor, position,
+    Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web, cursor, position,
     socket::Socket, web::for_an_hour,
 };
 
@@ -46,6 +46,7 @@ const AGAIN: Duration = Duration::from_secs(30);
 const KEY_TAG: &str = "cadre";
 
 pub(crate) struct Nostr {
+    web: Web,
     keys: Keys,
     relays: Vec<String>,
     /// By person: the relays on which they take messages.
@@ -56,12 +57,12 @@ pub(crate) struct Nostr {
 type States = Mutex<BTreeMap<String, Option<Fault>>>;
 
 impl Nostr {
-    pub(crate) fn new(account: &Account) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         let keys = Keys::parse(&account.needed(TOKEN_KEY)?)
             .map_err(|_| Fault::denied("the Secret's token is no Nostr key; give an nsec, or 64 hex digits"))?;
         let relays =
             std::collections::BTreeSet::from_iter(account.relays.iter().map(|url| url.trim_end_matches('/').into()));
-        Ok(Self { keys, relays: Vec::from_iter(relays), inboxes: for_an_hour() })
+        Ok(Self { web: web.clone(), keys, relays: Vec::from_iter(relays), inboxes: for_an_hour() })
     }
 
     fn name(&self) -> String {
@@ -70,12 +71,9 @@ impl Nostr {
 
     /// Any stranger can name a relay, so one that the Channel does not list must be public.
     async fn open<'a>(&'a self, url: &'a str) -> Result<Relay<'a>, Fault> {
-        let is_listed = self.relays.iter().any(|listed| listed == url);
-        Ok(Relay::new(
-            url,
-            &self.keys,
-            Socket::open_where(url, None, if is_listed { |_| true } else { is_public }).await?,
-        ))
+        let web =
+            if self.relays.iter().any(|listed| listed == url) { &self.web } else { &self.web.narrowed(is_public) };
+        Ok(Relay::new(url, &self.keys, Socket::open(web, url, None).await?))
     }
 
     /// With its time. The library checks both signatures, and that the seal's author wrote what is in it.

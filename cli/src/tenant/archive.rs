@@ -1,0 +1,169 @@
+//! One company in a folder: `rows.jsonl`, `resources.yaml` and `workspaces/AGENT`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Write},
+    os::unix::fs::DirBuilderExt,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cadre_crds::Agent;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{adopt, list, request};
+use crate::{
+    connect::{self, Company, Target},
+    output::{self, cell},
+    workspace::{self, Way},
+};
+
+const ROWS: &str = "rows.jsonl";
+const RESOURCES: &str = "resources.yaml";
+const WORKSPACES: &str = "workspaces";
+/// In the order in which they are applied: what limits spend comes before what starts work.
+const KINDS: [&str; 9] =
+    ["Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine"];
+const BATCH_BYTES: usize = 1 << 20;
+/// How often a copy is tried, a second apart, while the gateway does not know the new Agent.
+const TRIES: u32 = 10;
+
+fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
+    let plural = if kind == "Company" { "companies".into() } else { format!("{}s", kind.to_lowercase()) };
+    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("cadre.dev", "v1alpha1", kind), &plural);
+    Api::default_namespaced_with(client.clone(), &resource)
+}
+
+/// Its annotations stay, for they say that a hire has been made and who filed an Issue.
+fn manifest(kind: &str, mut object: DynamicObject) -> Value {
+    object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+    let metadata = json!({"name": object.name_any(), "labels": object.labels(), "annotations": object.annotations()});
+    json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": object.data["spec"]})
+}
+
+/// One that cannot be copied does not stop the others.
+async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Way) -> Result<()> {
+    let mut problems = Vec::new();
+    for agent in agents {
+        let (own, mut tries) = (folder.join(WORKSPACES).join(&agent), 0);
+        fs::create_dir_all(&own)?;
+        while let Err(error) = workspace::copy(company, &agent, &own, way).await {
+            tries += 1;
+            if tries == TRIES || !error.to_string().contains("does not exist") {
+                problems.push(format!("{agent}: {error}"));
+                break;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+    ensure!(
+        problems.is_empty(),
+        "all else is done, but these workspaces need `cadre workspace` once their agents can run:\n{}",
+        problems.join("\n")
+    );
+    Ok(())
+}
+
+pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
+    let (company, client) = (target.company().await?, target.cluster.client().await?);
+    // This makes a tenant of a namespace that the gateway has not yet had work for.
+    company.json::<Value>(company.request(Method::GET, &["usage"])).await?;
+    let is_own = |tenant: &Value| tenant["bound"] == true && tenant["namespace"] == company.namespace;
+    let id = cell(&list(&company).await?.into_iter().find(is_own).context("that namespace has no tenant")?["id"]);
+    fs::DirBuilder::new()
+        .mode(0o700)
+        .create(folder)
+        .with_context(|| format!("cannot create {}; name a new folder", folder.display()))?;
+
+    let (mut resources, mut agents) = (String::new(), Vec::new());
+    for kind in KINDS {
+        for object in api(&client, kind).list(&Default::default()).await? {
+            agents.extend((kind == "Agent" && object.data["spec"]["state"] != "terminated").then(|| object.name_any()));
+            resources += &format!("---\n{}", output::yaml(&manifest(kind, object))?);
+        }
+    }
+    fs::write(folder.join(RESOURCES), resources)?;
+    let response =
+        request(&company, Method::GET, &[&id, "rows"]).send().await.with_context(|| company.unreachable())?;
+    let (mut response, mut rows) = (connect::accepted(response).await?, File::create(folder.join(ROWS))?);
+    while let Some(piece) = response.chunk().await.context("the rows broke off; delete the folder and export again")? {
+        rows.write_all(&piece)?;
+    }
+    rows.sync_all()?;
+    copy_all(&company, agents, folder, Way::Pull).await?;
+    Ok(writeln!(io::stdout(), "tenant {id} is in {}", folder.display())?)
+}
+
+async fn send_rows(company: &Company, id: &str, file: &Path) -> Result<()> {
+    let (mut table, mut rows, mut bytes) = (String::new(), Vec::new(), 0);
+    for (place, line) in BufReader::new(File::open(file)?).lines().enumerate() {
+        let line = line?;
+        let (next, row): (String, Value) = match line.trim_start_matches('\u{feff}').trim() {
+            "" => continue,
+            json => serde_json::from_str(json)
+                .ok()
+                .with_context(|| format!("line {} is not as it was exported", place + 1))?,
+        };
+        if !rows.is_empty() && (next != table || bytes > BATCH_BYTES) {
+            let batch = json!({"table": table, "rows": std::mem::take(&mut rows)});
+            company.json::<Value>(request(company, Method::POST, &[id, "rows"]).json(&batch)).await?;
+            bytes = 0;
+        }
+        if next == "end" {
+            return Ok(());
+        }
+        (table, bytes) = (next, bytes + line.len());
+        rows.push(row);
+    }
+    bail!("its last line is missing, so it was cut short; export again")
+}
+
+pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
+    let (company, client) = (target.company().await?, target.cluster.client().await?);
+    let text = fs::read_to_string(folder.join(RESOURCES))
+        .with_context(|| format!("{} has no {RESOURCES}", folder.display()))?;
+    let resources: Vec<Value> = serde_yaml::Deserializer::from_str(&text)
+        .map(Value::deserialize)
+        .collect::<Result<_, _>>()
+        .context(RESOURCES)?;
+    let resources = Vec::from_iter(resources.into_iter().filter(|object| !object.is_null()));
+    ensure!(
+        connect::all::<Agent>(&client).await?.is_empty(),
+        "namespace {} has Agents; import into a new one",
+        company.namespace
+    );
+    let apply = async |object: &Value, params: &PatchParams| {
+        let (kind, name) = (cell(&object["kind"]), cell(&object["metadata"]["name"]));
+        ensure!(KINDS.contains(&&*kind) && connect::is_name(&name), "{RESOURCES} has something that is not Cadre's");
+        api(&client, &kind).patch(&name, params, &Patch::Apply(object)).await.with_context(|| format!("{kind} {name}"))
+    };
+    let params = PatchParams::apply("cadre-import");
+    for object in &resources {
+        apply(object, &params.clone().dry_run()).await?;
+    }
+
+    // The namespace gets the rows only when all are in, and its resources only then, so that nothing runs again.
+    let made: Value =
+        company.json(request(&company, Method::POST, &[]).json(&json!({"namespace": company.namespace}))).await?;
+    let id = cell(&made["id"]);
+    if let Err(error) = send_rows(&company, &id, &folder.join(ROWS)).await {
+        // Failing that, `cadre tenant list` shows what is left.
+        let _ = request(&company, Method::DELETE, &[&id]).send().await;
+        return Err(error.context(format!("cannot import {ROWS}")));
+    }
+    adopt(&company, &id, &company.namespace).await?;
+    for object in &resources {
+        apply(object, &params).await?;
+    }
+    let agents =
+        resources.iter().filter(|object| object["kind"] == "Agent").map(|agent| cell(&agent["metadata"]["name"]));
+    copy_all(&company, agents.filter(|name| folder.join(WORKSPACES).join(name).is_dir()).collect(), folder, Way::Push)
+        .await
+}

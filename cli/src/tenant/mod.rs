@@ -1,0 +1,153 @@
+//! `cadre tenant`. A tenant is one company's rows in the database, bound to one namespace's UID.
+
+mod archive;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::{
+    connect::{Company, Target},
+    costs,
+    output::{Format, cell},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Every tenant, and whether its namespace still exists.
+    List {
+        #[arg(short, long, value_enum, default_value_t)]
+        output: Format,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Give a namespace the rows of one that is gone, as after a restore. Do it before applying its resources.
+    Adopt {
+        /// From `cadre tenant list` [default: the one that had this namespace's name]
+        id: Option<i64>,
+        /// Each namespace that has no rows in use, and one such tenant.
+        #[arg(short = 'A', long, conflicts_with = "id")]
+        all_namespaces: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Write a company's rows, resources and workspaces to a new folder. Secrets are left out.
+    Export {
+        folder: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Read such a folder into a namespace that has no Agent yet.
+    Import {
+        folder: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Delete for good the rows of a tenant whose namespace is gone, with its ledger.
+    Purge {
+        /// From `cadre tenant list`.
+        id: i64,
+        /// Without it, nothing is deleted.
+        #[arg(long)]
+        yes: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+fn request(company: &Company, method: Method, path: &[&str]) -> RequestBuilder {
+    company.request_at(method, &[&["host", "v1", "tenants"], path].concat())
+}
+
+async fn list(company: &Company) -> Result<Vec<Value>> {
+    let mut list: Value = company.json(request(company, Method::GET, &[])).await?;
+    Ok(serde_json::from_value(list["data"].take())?)
+}
+
+async fn adopt(company: &Company, id: &str, namespace: &str) -> Result<()> {
+    company
+        .json::<Value>(request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace})))
+        .await?;
+    Ok(writeln!(io::stdout(), "namespace {namespace} has tenant {id}")?)
+}
+
+fn is_used(tenant: &Value) -> bool {
+    !tenant["lastMessageAt"].is_null() || tenant["nanodollars"] != 0
+}
+
+/// The id of the tenant that a namespace of this name once had.
+fn former(tenants: &[Value], namespace: &str) -> Result<String> {
+    let mut found =
+        Vec::from_iter(tenants.iter().filter(|tenant| tenant["namespace"] == namespace && tenant["bound"] == false));
+    if found.iter().any(|tenant| is_used(tenant)) {
+        found.retain(|tenant| is_used(tenant));
+    }
+    match &Vec::from_iter(found.iter().map(|tenant| cell(&tenant["id"])))[..] {
+        [] => bail!("no tenant without a namespace was named {namespace}; `cadre tenant list` has them"),
+        [id] => Ok(id.clone()),
+        ids => bail!("tenants {} were all named {namespace}; give the id of one", ids.join(", ")),
+    }
+}
+
+/// One that cannot be adopted does not stop the others.
+async fn adopt_all(company: &Company) -> Result<()> {
+    let (tenants, mut problems) = (list(company).await?, Vec::new());
+    let names = |bound: bool, test: fn(&Value) -> bool| {
+        let chosen = tenants.iter().filter(|tenant| tenant["bound"] == bound && test(tenant));
+        std::collections::BTreeSet::from_iter(chosen.map(|tenant| cell(&tenant["namespace"])))
+    };
+    let (bound, busy) = (names(true, |_| true), names(true, is_used));
+    for namespace in names(false, is_used).union(&(&names(false, |_| true) - &bound)) {
+        let adopted = async {
+            ensure!(!busy.contains(namespace), "it has rows in use; to replace them, name it with -n");
+            adopt(company, &former(&tenants, namespace)?, namespace).await
+        };
+        problems.extend(adopted.await.err().map(|error| format!("{namespace}: {error}")));
+    }
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    Ok(())
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::List { output, target } => {
+                let tenants = list(&target.company().await?).await?;
+                let row = |tenant: &Value| {
+                    let state = if tenant["bound"] == true { "bound" } else { "no namespace" };
+                    let spent = costs::cell("nanodollars", &tenant["nanodollars"], 2).unwrap_or_default();
+                    let [id, name, plan, agents, last] =
+                        ["id", "namespace", "plan", "agents", "lastMessageAt"].map(|field| cell(&tenant[field]));
+                    vec![id, name, state.into(), plan, agents, spent, format!("{last:.10}")]
+                };
+                let head =
+                    ["ID", "NAMESPACE", "STATE", "PLAN", "AGENTS", "USD IN ALL", "LAST MESSAGE"].map(Into::into).into();
+                output.print(&tenants, || [head].into_iter().chain(tenants.iter().map(row)).collect())
+            }
+            Self::Adopt { all_namespaces: true, target, .. } => adopt_all(&target.company().await?).await,
+            Self::Adopt { id, target, .. } => {
+                let company = target.company().await?;
+                let id = match id {
+                    Some(id) => id.to_string(),
+                    None => former(&list(&company).await?, &company.namespace)?,
+                };
+                adopt(&company, &id, &company.namespace).await
+            }
+            Self::Export { folder, target } => archive::export(&target, &folder).await,
+            Self::Import { folder, target } => archive::import(&target, &folder).await,
+            Self::Purge { id, yes, target } => {
+                let company = target.company().await?;
+                let tenant = list(&company).await?.into_iter().find(|tenant| tenant["id"] == id);
+                let name = cell(&tenant.context("no tenant has that id; `cadre tenant list` has them")?["namespace"]);
+                ensure!(yes, "this deletes the messages, history and ledger of {name} for good; add --yes");
+                company.json::<Value>(request(&company, Method::DELETE, &[&id.to_string()])).await?;
+                Ok(writeln!(io::stdout(), "tenant {id}, once {name}, is purged")?)
+            }
+        }
+    }
+}

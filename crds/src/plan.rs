@@ -1,0 +1,76 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// The terms for some namespaces, which their tenants cannot change.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    /// Messages to tenants use it.
+    #[schemars(length(max = 63), pattern("^[a-z0-9][-a-z0-9]*$"))]
+    pub name: String,
+    /// By the namespace's labels, which a tenant must not be able to edit. Left out, every namespace.
+    pub namespace_selector: Option<NamespaceSelector>,
+    /// Providers of the namespace where Cadre is installed, which these tenants may call on the host's keys
+    /// and at its prices. A tenant's own Provider of the same name replaces one whole.
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub providers: Option<Vec<String>>,
+    /// The most that each tenant may spend on those in a UTC month, in US cents. Left out, there is no cap.
+    #[schemars(range(min = 0, max = 100_000_000_000i64))]
+    pub monthly_cents: Option<i64>,
+    /// How many Agents that are not terminated. Newer ones have `Ready` False with reason `TooManyAgents`. Left out, 2000.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub max_agents: Option<i32>,
+    /// How many model calls at once, over all replicas. Further ones wait. Left out, 256.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub max_concurrent_calls: Option<i32>,
+    /// How many bytes of messages may wait for an answer. Further ones are refused. Left out, 256 MiB.
+    #[schemars(range(min = 1024, max = 1_099_511_627_776i64))]
+    pub max_inbox_bytes: Option<i64>,
+    /// The RuntimeClass of every agent's pod, whatever the tenant asks for.
+    #[schemars(length(min = 1, max = 253))]
+    pub runtime_class_name: Option<String>,
+}
+
+/// A label selector. All its parts must hold.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NamespaceSelector {
+    /// Labels that it has, with these values.
+    #[schemars(extend("maxProperties" = 16))]
+    pub match_labels: Option<BTreeMap<String, String>>,
+    /// Further tests of its labels.
+    #[schemars(length(max = 16))]
+    pub match_expressions: Option<Vec<LabelTest>>,
+}
+
+/// A test of one label.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LabelTest {
+    /// The label's name.
+    #[schemars(length(max = 317))]
+    pub key: String,
+    /// What must be true of it.
+    pub operator: LabelOperator,
+    /// For `In` and `NotIn`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 63)))]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum LabelOperator {
+    #[default]
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}

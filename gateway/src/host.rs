@@ -1,0 +1,182 @@
+//! The host's routes, which span tenants. Their rights are those to `cadregateways/tenants`, cluster-wide.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Path, Query, State, rejection::QueryRejection},
+    http::{HeaderMap, StatusCode},
+    routing::{delete, get, post},
+};
+use cadre_store::{Holding, TABLES};
+use chrono::{Datelike, NaiveDate};
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    Gateway,
+    auth::{Right, bearer},
+    bus::News,
+    error::{ApiError, read_body},
+};
+
+/// A row may hold a file of 16 MiB, in hex.
+const ROWS_MEBIBYTES: usize = 64;
+
+type Answer = Result<Json<Value>, ApiError>;
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/host/v1/usage", get(usage))
+        .route("/host/v1/tenants", get(list).post(create))
+        .route("/host/v1/tenants/{id}", delete(purge))
+        .route("/host/v1/tenants/{id}/adopt", post(adopt))
+        .route("/host/v1/tenants/{id}/rows", get(export).post(import))
+}
+
+/// Returns the caller's name.
+async fn authorize(gateway: &Gateway, headers: &HeaderMap, verb: &'static str) -> Result<String, ApiError> {
+    let user = gateway.reviewer.user(bearer(headers)?, None).await?;
+    gateway.reviewer.require(&user, Right(verb, "cadregateways/tenants"), "", None).await?;
+    Ok(user.name().into())
+}
+
+pub(crate) fn is_bound(gateway: &Gateway, holding: &Holding) -> bool {
+    gateway.cluster.uid_of(&holding.namespace).is_ok_and(|uid| uid == holding.namespace_uid)
+}
+
+async fn find(gateway: &Gateway, id: &str) -> Result<Holding, ApiError> {
+    let found = gateway.store.holdings().await?.into_iter().find(|holding| holding.id.to_string() == id);
+    found.ok_or_else(|| {
+        ApiError::new(StatusCode::NOT_FOUND, "TenantNotFound", "no tenant has that id; `cadre tenant list` has them")
+    })
+}
+
+/// Rows that a namespace is using are never changed from here.
+async fn find_unbound(gateway: &Gateway, id: &str) -> Result<i64, ApiError> {
+    match find(gateway, id).await? {
+        holding if is_bound(gateway, &holding) => {
+            let message =
+                format!("tenant {id} is that of namespace {}, which exists; delete that first", holding.namespace);
+            Err(ApiError::new(StatusCode::CONFLICT, "TenantBound", message))
+        }
+        holding => Ok(holding.id),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Month {
+    month: Option<String>,
+}
+
+async fn used(gateway: &Gateway, tenant: Option<i64>, query: Result<Query<Month>, QueryRejection>) -> Answer {
+    let first = |month: String| {
+        let day = NaiveDate::parse_from_str(&format!("{month}-01"), "%Y-%m-%d").ok();
+        day.filter(|day| (1970..=9999).contains(&day.year()))
+            .ok_or_else(|| ApiError::invalid("a month is written as 2027-01"))
+    };
+    let first = query.map_err(ApiError::invalid)?.0.month.map(first).transpose()?;
+    Ok(Json(json!({"object": "list", "data": gateway.store.usage(tenant, first).await?})))
+}
+
+async fn usage(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+    query: Result<Query<Month>, QueryRejection>,
+) -> Answer {
+    authorize(&gateway, &headers, "list").await?;
+    used(&gateway, None, query).await
+}
+
+pub(crate) async fn usage_of_one(
+    State(gateway): State<Arc<Gateway>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    query: Result<Query<Month>, QueryRejection>,
+) -> Answer {
+    gateway.authorize(&headers, &namespace, Right("list", "budgets")).await?;
+    used(&gateway, Some(gateway.cluster.tenant(&namespace).await?.id()), query).await
+}
+
+async fn list(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Answer {
+    authorize(&gateway, &headers, "list").await?;
+    let describe = |holding: &Holding| {
+        let (mut fields, view) =
+            (json!(holding), is_bound(&gateway, holding).then(|| gateway.cluster.view(&holding.namespace)));
+        (fields["bound"], fields["agents"]) =
+            (view.is_some().into(), view.as_ref().map(|view| view.agents.len()).into());
+        fields["plan"] = view.and_then(|view| view.terms.plan.clone()).into();
+        fields
+    };
+    Ok(Json(json!({"object": "list", "data": Vec::from_iter(gateway.store.holdings().await?.iter().map(describe))})))
+}
+
+/// The name and UID of the namespace that the body names.
+async fn namespace_in(gateway: &Gateway, body: Body) -> Result<(String, String), ApiError> {
+    let body: Value = serde_json::from_slice(&read_body(body, 1).await?).unwrap_or_default();
+    let name = body["namespace"].as_str().ok_or_else(|| ApiError::invalid(r#"the body is {"namespace": NAME}"#))?;
+    Ok((name.into(), gateway.cluster.uid_of(name)?))
+}
+
+async fn create(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Answer {
+    authorize(&gateway, &headers, "create").await?;
+    Ok(Json(json!({"id": gateway.store.unbound_tenant(&namespace_in(&gateway, body).await?.0).await?})))
+}
+
+async fn adopt(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap, body: Body) -> Answer {
+    let user = authorize(&gateway, &headers, "update").await?;
+    let ((namespace, uid), tenant) = (namespace_in(&gateway, body).await?, find_unbound(&gateway, &id).await?);
+    let adopted = gateway.store.adopt(tenant, &namespace, &uid).await;
+    // After an error too, for the commit may have gone through.
+    gateway.bus.publish(News::Resync);
+    adopted?;
+    tracing::info!(user, tenant, namespace, "a namespace adopted a tenant");
+    Ok(Json(json!({"id": tenant})))
+}
+
+async fn purge(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Answer {
+    let (user, tenant) = (authorize(&gateway, &headers, "delete").await?, find_unbound(&gateway, &id).await?);
+    gateway.store.purge(tenant).await?;
+    tracing::info!(user, tenant, "purged a tenant");
+    Ok(Json(json!({"id": tenant})))
+}
+
+async fn export(
+    State(gateway): State<Arc<Gateway>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<Body, ApiError> {
+    let (user, tenant) = (authorize(&gateway, &headers, "get").await?, find(&gateway, &id).await?.id);
+    tracing::info!(user, tenant, "exporting a tenant");
+    // A reader can tell from this that nothing is missing.
+    let end = stream::once(async { Ok("[\"end\", {}]\n".into()) });
+    Ok(Body::from_stream(gateway.store.export(tenant).chain(end)))
+}
+
+#[derive(Deserialize)]
+struct Rows {
+    table: String,
+    rows: Vec<Value>,
+}
+
+async fn import(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap, body: Body) -> Answer {
+    authorize(&gateway, &headers, "create").await?;
+    let tenant = find_unbound(&gateway, &id).await?;
+    let Rows { table, rows } =
+        serde_json::from_slice(&read_body(body, ROWS_MEBIBYTES).await?).map_err(ApiError::invalid)?;
+    let unknown =
+        || ApiError::invalid(format!("this gateway has no table {table:.40}; upgrade it to the release that exported"));
+    match gateway.store.import(tenant, TABLES.iter().find(|known| **known == table).ok_or_else(unknown)?, &rows).await {
+        Err(error) if error.is_duplicate() => {
+            let message = "this installation has those rows already; use `cadre tenant adopt`, or purge them first";
+            Err(ApiError::new(StatusCode::CONFLICT, "RowsExist", message))
+        }
+        Err(error) if !error.is_outage() => {
+            Err(ApiError::invalid(format!("a row of {table} is not as it was exported: {error:.200}")))
+        }
+        done => Ok(done.map(|()| Json(json!({"rows": rows.len()})))?),
+    }
+}
