@@ -91,7 +91,8 @@ fn last_row(messages: &[Value]) -> u64 {
 fn arrival(message: &Value, me: &str) -> Option<Arrival> {
     let chat = message["chats"][0]["guid"].text()?;
     // Anyone can send an SMS under another's number.
-    let is_genuine = message["handle"]["service"] == "iMessage";
+    let service = message["handle"]["service"].as_str().or(chat.split(';').next());
+    let is_genuine = service == Some("iMessage");
     let is_said =
         message["itemType"] == 0 && message["associatedMessageGuid"].is_null() && message["isFromMe"] == false;
     let sender =
