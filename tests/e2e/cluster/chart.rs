@@ -108,15 +108,16 @@ async fn values_are_checked_and_the_optional_objects_render() {
         assert_has(render(values).await.unwrap_err(), cause);
     }
     assert!(!render("database.existingSecret=mine").await.unwrap().contains("kind: StatefulSet"));
-    let optional = render("httpRoute.enabled=true,httpRoute.parentRefs[0].name=edge,serviceMonitor.enabled=true,serviceMonitor.labels.a=b").await.unwrap();
-    for kind in ["kind: HTTPRoute", "kind: ServiceMonitor"] {
+    let optional = render("httpRoute.enabled=true,httpRoute.parentRefs[0].name=edge,serviceMonitor.enabled=true,serviceMonitor.labels.a=b,serviceMonitor.alerts=true").await.unwrap();
+    for kind in ["kind: HTTPRoute", "kind: ServiceMonitor", "kind: PrometheusRule", "    - alert: CadreNoLeader"] {
         assert_has(&optional, kind);
     }
     let ingress =
         "ingress.enabled=true,ingress.host=cadre.example.com,ingress.tlsSecretName=tls,ingress.annotations.a=b";
     let rest =
         "image.pullSecrets={pull},gateway.env[0].name=A,gateway.resources.limits.cpu=1,controller.nodeSelector.a=b";
-    let manifests = render(&format!("{ingress},{rest}")).await.unwrap();
+    let hosting = "serviceMonitor.dashboard=true,gateway.plans[0].name=a,gateway.plans[0].maxInboxBytes=268435456,gateway.retentionDays=30";
+    let manifests = render(&format!("{ingress},{rest},{hosting}")).await.unwrap();
     let applied =
         cluster.kubectl(&["apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f-"], &manifests).await;
     assert_has(applied.unwrap(), "ingress.networking.k8s.io/cadre-gateway");

@@ -2,6 +2,7 @@
 
 mod faults;
 mod isolation;
+mod limits;
 mod monitoring;
 mod plans;
 mod tenants;

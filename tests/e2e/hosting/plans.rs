@@ -99,7 +99,9 @@ async fn a_plan_shares_the_hosts_keys_up_to_a_cap_and_limits_agents_calls_and_by
     let large = tokio::spawn(Answer::of(say("a".repeat(4096))));
     until("the runs and calls", (4, 2), async || (running().await, model.seen().len() - before)).await;
     let stored = other.messages().await.len();
-    Answer::of(say("one too many".into())).await.assert_error(429, "QueueFull", "maxInboxBytes");
+    for text in ["one too many", "and at once again"] {
+        Answer::of(say(text.into())).await.assert_error(429, "QueueFull", "maxInboxBytes");
+    }
     assert_eq!((other.messages().await.len(), model.seen().len() - before), (stored, 2));
     let all = join_all(open.into_iter().chain([large]));
     let release = async {
@@ -168,7 +170,13 @@ async fn a_tenants_urls_reach_a_private_network_only_once_the_host_allows_it() {
         home.kubectl(&["patch", "cadregateway", "default", "--type=merge", "-p", &wrong]).await.unwrap_err(),
         "cidr",
     );
-    host(&up, json!({"allowedNetworks": ["127.0.0.0/30"]})).await;
+    host(&up, json!({"allowedNetworks": ["127.0.0.0/30"], "publicUrl": "https://cadre.example/"})).await;
     assert_has(company.say("hi").await, "echo: hi");
     assert_eq!(bots[0].answer(Said::by(1, "there")).await.text, "echo: there");
+
+    let line = Bot::new(&company, Kind::Line, "line").await;
+    line.connect(&company, json!({"allowFrom": [line.person(1)]})).await;
+    model.will([Act::Call("", vec![("message", json!({"path": "AGENTS.md"}))])]);
+    let link = line.answer(Said::by(1, "the file, please")).await.text;
+    assert!(link.starts_with(&format!("https://cadre.example/hooks/{}/line/files/", company.name)), "{link}");
 }
