@@ -259,6 +259,11 @@ impl<'a> Item<'a> {
     }
 }
 
+/// Whether it is a type that every platform can show.
+pub fn is_picture(mime: &str) -> bool {
+    matches!(mime, "image/png" | "image/jpeg")
+}
+
 #[derive(Clone, Copy)]
 pub struct Upload<'a> {
     pub name: &'a str,
@@ -269,7 +274,7 @@ pub struct Upload<'a> {
 impl Upload<'_> {
     /// Whether every platform shows it as a picture.
     fn is_photo(&self) -> bool {
-        matches!(self.mime, "image/png" | "image/jpeg") && self.bytes.len() <= 5_000_000
+        is_picture(self.mime) && self.bytes.len() <= 5_000_000
     }
 
     fn part(&self) -> Result<reqwest::multipart::Part, Fault> {

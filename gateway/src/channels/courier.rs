@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use cadre_channels::{Fault, Files, Item, Manner, Pace, Remedy, Stamp, Upload};
+use cadre_channels::{Fault, Files, Item, Manner, Pace, Remedy, Stamp, Upload, is_picture};
 use cadre_protocol::Address;
 use cadre_store::{Fate, Head};
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -90,7 +90,7 @@ impl Errand<'_> {
         {
             let Some(size) = persist(|| owner.tenant().link_file(id)).await else { return gone };
             let link = links::address(hook, id, name);
-            let is_shown = links::is_picture(mime) && size.unsigned_abs() <= picture_bytes;
+            let is_shown = is_picture(mime) && size.unsigned_abs() <= picture_bytes;
             return self.deliver(&[if is_shown { Item::Picture(&link) } else { Item::Plain(&link) }]).await;
         }
         let _turn = owner.gateway.accounts.transfers.acquire().await;

@@ -8,6 +8,7 @@ use axum::{
     http::{StatusCode, header},
     response::IntoResponse,
 };
+use cadre_channels::is_picture;
 use cadre_crds::Channel;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
@@ -30,10 +31,6 @@ pub(crate) fn base(gateway: &Gateway, channel: &Channel) -> Option<String> {
 
 pub(super) fn address(webhook_url: &str, id: Uuid, name: &str) -> String {
     format!("{}/files/{id}/{}", webhook_url.trim_end_matches('/'), utf8_percent_encode(name, IN_A_NAME))
-}
-
-pub(super) fn is_picture(mime: &str) -> bool {
-    matches!(mime, "image/png" | "image/jpeg")
 }
 
 /// The console has the same origin, so nothing but a picture is ever shown by a browser.

@@ -75,17 +75,25 @@ macro_rules! in_range {
     };
 }
 
+/// The columns of a `Total` but its key.
+macro_rules! sums {
+    () => {
+        "count(*) as calls, count(*) filter (where state = 'estimated') as estimated,
+         count(*) filter (where nanos is null) as unpriced, sum(nanos)::bigint as nanodollars,
+         sum(input_tokens)::bigint as input_tokens, sum(cache_read_tokens)::bigint as cache_read_tokens,
+         sum(cache_write_tokens)::bigint as cache_write_tokens, sum(output_tokens)::bigint as output_tokens,
+         sum(reasoning_tokens)::bigint as reasoning_tokens "
+    };
+}
+pub(crate) use sums;
+
 impl Tenant {
     /// Days in order; other groups dearest first.
     pub async fn totals(&self, by: Grouping, days: Days) -> Result<Vec<Total>> {
         let query = sqlx::query_as(concat!(
             "select case $4 when 'agent' then agent when 'model' then provider || '/' || model
-                            when 'project' then project else ledger_period('day', day) end as key,
-                    count(*) as calls, count(*) filter (where state = 'estimated') as estimated,
-                    count(*) filter (where nanos is null) as unpriced, sum(nanos)::bigint as nanodollars,
-                    sum(input_tokens)::bigint as input_tokens, sum(cache_read_tokens)::bigint as cache_read_tokens,
-                    sum(cache_write_tokens)::bigint as cache_write_tokens, sum(output_tokens)::bigint as output_tokens,
-                    sum(reasoning_tokens)::bigint as reasoning_tokens ",
+                            when 'project' then project else ledger_period('day', day) end as key, ",
+            sums!(),
             in_range!(),
             " and state not in ('open', 'failed')
              group by 1 order by case when $4 <> 'day' then sum(nanos) end desc nulls last, 1"

@@ -5,7 +5,7 @@ use futures::{Stream, TryStreamExt};
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, Executor, Row};
 
-use crate::{CADRE, Counts, Result, Store};
+use crate::{CADRE, Counts, Result, Store, costs::sums};
 
 /// Each table that has a tenant's rows, after those that it refers to.
 pub const TABLES: [&str; 16] = [
@@ -58,20 +58,16 @@ impl Store {
 
     /// In the month that begins on `first`, else in this one. With no `tenant`, of all.
     pub async fn usage(&self, tenant: Option<i64>, first: Option<NaiveDate>) -> Result<Vec<Usage>> {
-        let query = sqlx::query_as(
+        let query = sqlx::query_as(concat!(
             "select t.namespace, t.id as tenant, provider || '/' || model as model,
-                    case when 'host' = any (scopes) then 'host' else 'tenant' end as payer,
-                    count(*) as calls, count(*) filter (where state = 'estimated') as estimated,
-                    count(*) filter (where nanos is null) as unpriced, sum(nanos)::bigint as nanodollars,
-                    sum(input_tokens)::bigint as input_tokens, sum(cache_read_tokens)::bigint as cache_read_tokens,
-                    sum(cache_write_tokens)::bigint as cache_write_tokens, sum(output_tokens)::bigint as output_tokens,
-                    sum(reasoning_tokens)::bigint as reasoning_tokens
-             from (select coalesce($2::date, date_trunc('month', ledger_today()::timestamp)::date) as first) m, tenants t
+                    case when 'host' = any (scopes) then 'host' else 'tenant' end as payer, ",
+            sums!(),
+            "from (select coalesce($2::date, date_trunc('month', ledger_today()::timestamp)::date) as first) m, tenants t
              join calls c on c.tenant = t.id
              where ($1::bigint is null or t.id = $1) and day >= m.first and day < (m.first + interval '1 month')::date
                  and state not in ('open', 'failed')
-             group by 1, 2, 3, 4 order by 1, 2, 3, 4",
-        );
+             group by 1, 2, 3, 4 order by 1, 2, 3, 4"
+        ));
         Ok(query.bind(tenant).bind(first).fetch_all(&self.pool).await?)
     }
 
