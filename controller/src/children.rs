@@ -42,7 +42,7 @@ impl ChildError {
 }
 
 pub(crate) fn digest(value: &Value) -> String {
-    Sha256::digest(value.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(value.to_string())[..8])
 }
 
 pub(crate) fn owner(object: &impl Resource<DynamicType = ()>) -> Value {

@@ -240,8 +240,7 @@ fn mend_calls(turns: &mut [Turn]) {
 /// For models whose reasoning is signed together with all that came before it. Drops the reasoning
 /// whose past has changed since, and returns the digest for the next answer.
 pub(crate) fn seal(opening: &str, turns: &mut [Turn]) -> String {
-    let hex =
-        |past: &Sha256| past.clone().finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let hex = |past: &Sha256| hex::encode(&past.clone().finalize()[..12]);
     let mut past = Sha256::new().chain_update(opening);
     for turn in turns {
         past.update(json!([turn.question, turn.images.len()]).to_string());

@@ -51,8 +51,7 @@ async fn stand_in(config: &Config) -> Result<String> {
     rules.retain(|rule| rule.api_groups.iter().flatten().any(|group| group == "*" || group == "cadre.dev"));
     rules.iter_mut().for_each(|rule| rule.api_groups = Some(vec!["cadre.dev".into()]));
 
-    let digest: String =
-        Sha256::digest(format!("{company}/{user}"))[..5].iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(&Sha256::digest(format!("{company}/{user}"))[..5]);
     let (name, home) = (format!("cli-{}-{digest}", label(&user, "user", 40)), super::tunnel::home(&client).await?);
     let metadata = json!({"name": name, "annotations": {"cadre.dev/stands-in-for": user}});
     let (rbac, apply) = ("rbac.authorization.k8s.io/v1", PatchParams::apply("cadre-cli").force());

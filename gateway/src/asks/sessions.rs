@@ -186,8 +186,7 @@ pub(super) async fn send(asker: &Asker, send: Send) -> Result<Value, ApiError> {
             }
             // Each asking session has its own there, so it learns nothing of what others have said.
             (Some(agent), ..) | (_, _, Some(agent)) => {
-                let digest: String =
-                    Sha256::digest(asker.as_parent())[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+                let digest = hex::encode(&Sha256::digest(asker.as_parent())[..8]);
                 (agent.clone(), format!("agent:{agent}:from:{}:{digest}", asker.id.name), false)
             }
             _ => return Err(ApiError::invalid("give a sessionKey or an agentId")),

@@ -105,7 +105,7 @@ impl Errand<'_> {
             let to = Address { quotes: to.quotes && place == 0, ..to.clone() };
             // Two companies may share a bot, and the same key then.
             let digest = Sha256::digest(format!("{}/{}/{}/{place}", owner.id.namespace, owner.id.name, head.key));
-            let key = format!("{:.25}", digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+            let key = format!("{:.25}", hex::encode(digest));
             let stamp = Stamp { key: &key, seconds: head.created_at.timestamp().unsigned_abs() + place as u64 };
             let sent = match (self.send(&to, *item, stamp).await?, item) {
                 // It may be the markup that was refused.

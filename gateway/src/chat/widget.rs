@@ -81,7 +81,7 @@ pub(crate) fn visitor(headers: &HeaderMap) -> Result<String, ApiError> {
     let key = key.ok_or_else(|| {
         ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", "send a visitor's key of at least 32 characters")
     })?;
-    Ok(Sha256::digest(key)[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(&Sha256::digest(key)[..16]))
 }
 
 pub(crate) fn route(view: &CompanyView, channel: &Channel, visitor: Option<&str>) -> Route {
