@@ -143,7 +143,7 @@ fn closed(code: u16, reason: &str) -> Fault {
     }
 }
 
-fn arrival(event: &Value, me: &str) -> Option<Arrival> {
+pub(crate) fn arrival(event: &Value, me: &str) -> Option<Arrival> {
     let message = &event["d"];
     let is_reaction = match event["t"].as_str()? {
         "MESSAGE_CREATE" if matches!(message["type"].as_u64(), None | Some(0 | 19)) => false,

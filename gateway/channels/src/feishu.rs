@@ -1,5 +1,7 @@
 //! Feishu and Lark, by encrypted webhooks.
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
 use aws_lc_rs::cipher::{AES_256, DecryptionContext, PaddedBlockDecryptingKey, UnboundCipherKey};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -33,6 +35,10 @@ pub(crate) static DIALECT: Dialect = Dialect {
     limit: 20_000,
 };
 const CHALLENGE_BYTES: usize = 1024;
+/// With a number, it holds the place of a mention.
+const MENTION: &str = "@_user_";
+/// More than the gateway takes, so that it says that some were left out.
+const FILES: usize = 20;
 
 pub(crate) struct Feishu {
     api: Api,
@@ -99,7 +105,7 @@ fn result(answer: Answer) -> Result<Value, Fault> {
     Err(answer.fault(remedy, &words.into()))
 }
 
-fn arrival(event: &Value, me: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(event: &Value, me: &Value) -> Option<Arrival> {
     let (message, from) = (&event["message"], Some(&event["sender"]).filter(|from| from["sender_type"] == "user")?);
     let (id, content) = (message["message_id"].text()?, message["content"].as_str()?.parse::<Value>().ok()?);
     let sender = Sender { id: from["sender_id"]["open_id"].text()?, ..Sender::default() };
@@ -112,13 +118,21 @@ fn arrival(event: &Value, me: &Value) -> Option<Arrival> {
     let mut lines = Vec::from_iter(content["content"].each().map(|line| Vec::from_iter(line.each())));
     lines.insert(0, vec![&content]);
     let words = |piece: &&Value| ["text", "user_id", "title"].into_iter().find_map(|field| piece[field].text());
-    let mut text = Vec::from_iter(lines.iter().map(|line| String::from_iter(line.iter().filter_map(words)))).join("\n");
-    // From the last, since `@_user_1` begins `@_user_10`.
-    for mention in message["mentions"].each().rev() {
-        let is_me = mention["id"]["open_id"] == *me;
-        let name = if is_me { String::new() } else { format!("@{}", mention["name"].as_str().unwrap_or_default()) };
-        (text, arrival.is_mention) = (text.replace(&mention["key"].text()?, &name), arrival.is_mention || is_me);
-    }
+    let text = Vec::from_iter(lines.iter().map(|line| String::from_iter(line.iter().filter_map(words)))).join("\n");
+    let is_me = |mention: &Value| mention["id"]["open_id"] == *me;
+    let names = HashMap::<_, _>::from_iter(message["mentions"].each().filter_map(|mention| {
+        let name =
+            if is_me(mention) { String::new() } else { format!("@{}", mention["name"].name().unwrap_or_default()) };
+        Some((mention["key"].as_str()?.strip_prefix(MENTION)?, name))
+    }));
+    let spell = |piece: &str| {
+        // The longest, since `@_user_1` begins `@_user_10`.
+        let named = (1..=4).rev().find_map(|end| Some(format!("{}{}", names.get(piece.get(..end)?)?, &piece[end..])));
+        named.unwrap_or_else(|| format!("{MENTION}{piece}"))
+    };
+    let mut pieces = text.split(MENTION);
+    let text = String::from_iter(pieces.next().map(String::from).into_iter().chain(pieces.map(spell)));
+    arrival.is_mention = message["mentions"].each().any(is_me);
     let attached = |piece: &&Value| {
         let (kind, key) =
             ["file", "image"].into_iter().find_map(|kind| Some((kind, piece[format!("{kind}_key")].text()?)))?;
@@ -127,7 +141,7 @@ fn arrival(event: &Value, me: &Value) -> Option<Arrival> {
     };
     Some(Arrival {
         text: text.trim().into(),
-        attachments: lines.iter().flatten().filter_map(attached).collect(),
+        attachments: lines.iter().flatten().filter_map(attached).take(FILES).collect(),
         ..arrival
     })
 }

@@ -75,7 +75,7 @@ impl GoogleChat {
     }
 }
 
-fn arrival(event: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(event: &Value) -> Option<Arrival> {
     let is_message = event["type"] == "MESSAGE" || event["type"] == "ADDED_TO_SPACE";
     let payload = if is_message { event } else { &event["chat"]["messagePayload"] };
     let (message, space) = (&payload["message"], &payload["space"]);

@@ -88,7 +88,7 @@ fn last_row(messages: &[Value]) -> u64 {
     messages.iter().filter_map(|message| message["originalROWID"].as_u64()).max().unwrap_or(0)
 }
 
-fn arrival(message: &Value, me: &str) -> Option<Arrival> {
+pub(crate) fn arrival(message: &Value, me: &str) -> Option<Arrival> {
     let chat = message["chats"][0]["guid"].text()?;
     // Anyone can send an SMS under another's number.
     let service = message["handle"]["service"].as_str().or(chat.split(';').next());

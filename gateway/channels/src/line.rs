@@ -65,7 +65,7 @@ impl Line {
 
 /// Mentions are ranges of UTF-16 units.
 fn without_me(message: &Value) -> (String, bool) {
-    let mine = message["mention"]["mentionees"].each().filter(|one| one["isSelf"] == true);
+    let mine = message["mention"]["mentionees"].each().filter(|one| one["isSelf"] == true).take(crate::web::MENTIONS);
     let ranges = Vec::from_iter(mine.filter_map(|one| Some((one["index"].as_u64()?, one["length"].as_u64()?))));
     let is_kept = |at: u64| !ranges.iter().any(|(start, length)| at >= *start && at - start < *length);
     let units = message["text"].as_str().unwrap_or_default().encode_utf16().zip(0..);
@@ -73,7 +73,7 @@ fn without_me(message: &Value) -> (String, bool) {
     (String::from_utf16_lossy(&kept).trim().into(), !ranges.is_empty())
 }
 
-fn arrival(event: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(event: &Value) -> Option<Arrival> {
     let message = Some(&event["message"]).filter(|_| event["type"] == "message" && event["mode"] != "standby")?;
     let (id, source) = (message["id"].text()?, &event["source"]);
     let sender = Sender { id: source["userId"].text()?, ..Sender::default() };

@@ -106,7 +106,7 @@ fn attached(file: &Value) -> Option<Attachment> {
     }
 }
 
-fn arrival(activity: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(activity: &Value) -> Option<Arrival> {
     // On the bot's other channels, such as Web Chat, a sender chooses their own id.
     let is_said = activity["type"] == "message" && activity["channelId"] == "msteams";
     let (from, conversation) = (&activity["from"], activity["conversation"]["id"].as_str().filter(|_| is_said)?);
@@ -124,7 +124,13 @@ fn arrival(activity: &Value) -> Option<Arrival> {
 
     let is_me =
         |entity: &&Value| entity["type"] == "mention" && entity["mentioned"]["id"] == activity["recipient"]["id"];
-    let mine = Vec::from_iter(activity["entities"].each().filter(is_me).filter_map(|mention| mention["text"].as_str()));
+    let mine = Vec::from_iter(
+        activity["entities"]
+            .each()
+            .filter(is_me)
+            .take(crate::web::MENTIONS)
+            .filter_map(|mention| mention["text"].as_str()),
+    );
     let text = mine.iter().fold(activity["text"].text().unwrap_or_default(), |text, mention| text.replace(mention, ""));
     let spelt =
         [("<at>", "@"), ("</at>", ""), ("&nbsp;", " "), ("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&amp;", "&")];

@@ -67,7 +67,7 @@ fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
     let spell = |piece: &str| {
         let (name, rest) = piece.split_once('}')?;
         let sign = if name.starts_with("mention-") { "@" } else { "" };
-        Some(format!("{sign}{}{rest}", content["parameters"][name]["name"].as_str()?))
+        Some(format!("{sign}{}{rest}", content["parameters"][name]["name"].name()?))
     };
     let mut pieces = content["message"].as_str().unwrap_or_default().split('{');
     let first = pieces.next().unwrap_or_default().to_owned();
@@ -80,7 +80,7 @@ fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
     )
 }
 
-fn arrival(activity: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(activity: &Value) -> Option<Arrival> {
     let (actor, object) = (&activity["actor"], &activity["object"]);
     let id = actor["id"].text().filter(|id| !id.starts_with("bots/"))?;
     let (alias, name) = (id.strip_prefix("users/").map(Into::into), actor["name"].text().unwrap_or_default());

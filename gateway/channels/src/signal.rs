@@ -105,7 +105,7 @@ fn styled(marked: &str) -> (String, Vec<String>) {
     (text, styles)
 }
 
-fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
+pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
     let (message, uuid) = (envelope.get("dataMessage")?, envelope["sourceUuid"].text());
     // Some people hide their number.
     let id = envelope["sourceNumber"].text().or(uuid.clone()).filter(|id| id != me)?;

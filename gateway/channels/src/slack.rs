@@ -144,7 +144,7 @@ fn decode(text: &str) -> String {
     text.split('<').map(link).collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }
 
-fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
+pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
     let event = &envelope["event"];
     let is_reaction = match (event["type"].as_str()?, event["subtype"].as_str()) {
         ("message" | "app_mention", None | Some("file_share" | "thread_broadcast" | "me_message")) => false,

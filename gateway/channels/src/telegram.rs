@@ -114,7 +114,7 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     Err(answer.fault(remedy, &answer.body["description"]))
 }
 
-fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
     let is_reaction = update["message_reaction"].is_object();
     let message = &update[if is_reaction { "message_reaction" } else { "message" }];
     let from = Some(&message[if is_reaction { "user" } else { "from" }]).filter(|from| from["is_bot"] != true)?;

@@ -183,10 +183,16 @@ pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
     given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
+/// A tenant can sign any event for its own Channel, so no part of one may multiply another without bound.
+pub(crate) const MENTIONS: usize = 20;
+const NAME_BYTES: usize = 120;
+
 /// Reading JSON whose fields may all be missing.
 pub(crate) trait Fields {
     /// A string that is not empty, or a number in digits.
     fn text(&self) -> Option<String>;
+    /// As `text`, cut short. For what an event may have copied many times.
+    fn name(&self) -> Option<String>;
     fn each(&self) -> std::slice::Iter<'_, Value>;
 }
 
@@ -197,6 +203,10 @@ impl Fields for Value {
             Self::Number(number) => Some(number.to_string()),
             _ => None,
         }
+    }
+
+    fn name(&self) -> Option<String> {
+        self.as_str().filter(|name| !name.is_empty()).map(|name| name[..name.floor_char_boundary(NAME_BYTES)].into())
     }
 
     fn each(&self) -> std::slice::Iter<'_, Value> {

@@ -74,7 +74,10 @@ fn words(error: &Value) -> Option<String> {
 }
 
 /// `change` is what holds the message: the bot's number and the senders' names.
-fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
+/// As many as one webhook has.
+const CONTACTS: usize = 1000;
+
+pub(crate) fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
     let (id, kind) = (message["id"].text()?, message["type"].as_str()?);
     // Some senders show a business only an id of their own.
     let sender = message["from"].text().map(|number| format!("+{number}")).or(message["from_user_id"].text())?;
@@ -82,7 +85,8 @@ fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
         true => contact["user_id"] == message["from_user_id"],
         false => contact["wa_id"] == message["from"],
     };
-    let name = change["contacts"].each().find(is_sender).and_then(|contact| contact["profile"]["name"].text());
+    let name =
+        change["contacts"].each().take(CONTACTS).find(is_sender).and_then(|contact| contact["profile"]["name"].name());
     let (content, group) = (&message[kind], message["group_id"].text());
     let choice = &content[content["type"].as_str().unwrap_or_default()]["title"];
     let said = [&content["body"], &content["caption"], &content["emoji"], &content["text"], choice]
@@ -90,7 +94,7 @@ fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
         .find_map(Fields::text);
     let said = said
         .or_else(|| Some(format!("[A location: {}, {}]", content["latitude"].text()?, content["longitude"].text()?)));
-    let me: String = change["metadata"]["display_phone_number"].text()?.matches(|c: char| c.is_ascii_digit()).collect();
+    let me: String = change["metadata"]["display_phone_number"].name()?.matches(|c: char| c.is_ascii_digit()).collect();
     let (text, is_named) = take_mention(&said.filter(|_| kind != "system").unwrap_or_default(), &format!("@{me}"));
     let file = content["id"].text().map(|reference| Attachment {
         reference,

@@ -56,7 +56,7 @@ impl Zalo {
     }
 }
 
-fn arrival(update: &Value) -> Option<Arrival> {
+pub(crate) fn arrival(update: &Value) -> Option<Arrival> {
     let message = Some(&update["message"]).filter(|message| message["from"]["is_bot"] != true)?;
     let (from, chat) = (&message["from"], message["chat"]["id"].text()?);
     let name = from["display_name"].text().or(from["name"].text()).unwrap_or_default();
