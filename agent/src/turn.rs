@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Command, Failure, Image, Input, Reply, Run, ToGateway};
+use cadre_protocol::{Command, Failure, Image, Input, Parcel, Reply, Run, ToGateway};
 use serde_json::json;
 use tokio::sync::mpsc;
 use uuid::Uuid;
@@ -59,22 +59,27 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
 async fn transfer(agent: &Agent, run: &Run) -> io::Result<Reply> {
     let (root, command, _writing) =
         (agent.volume.workspace.clone(), run.input.command.clone(), agent.placer.writing.lock().await);
-    if let Some(Command::Push(parcel)) = &command
-        && parcel.are_transcripts
-    {
-        // One that exists may have gone on here, and is not the sender's to replace.
-        let (folder, mut parcel) = (agent.volume.root.join("sessions"), parcel.clone());
-        parcel.pieces.retain(|piece| !folder.join(&piece.path).exists());
-        parcels::unpack(&folder, &parcel)?;
-        return Ok(Reply { text: "{}".into(), ..Reply::default() });
+    let sessions = agent.volume.root.join("sessions");
+    match command {
+        Some(Command::Push(mut parcel)) if parcel.are_transcripts => {
+            // One that exists may have gone on here, and is not the sender's to replace.
+            parcel.pieces.retain(|piece| !sessions.join(&piece.path).exists());
+            parcels::unpack(&sessions, &parcel)?;
+            return Ok(Reply { text: "{}".into(), ..Reply::default() });
+        }
+        Some(Command::Pull { path, offset, transcripts: true }) => {
+            let parcel = Parcel { are_transcripts: true, ..parcels::pack(&sessions, &path, offset)? };
+            return Ok(Reply { text: json!(parcel).to_string(), ..Reply::default() });
+        }
+        _ => (),
     }
     let owned = run.workspace.files.clone();
     let work = move || match command {
-        Some(Command::Pull { path, offset }) => parcels::pack(&root, &path, offset),
+        Some(Command::Pull { path, offset, .. }) => parcels::pack(&root, &path, offset),
         Some(Command::Push(mut parcel)) => {
             let refused =
                 parcel.pieces.extract_if(.., |piece| owned.contains_key(&piece.path)).map(|piece| piece.path).collect();
-            parcels::unpack(&root, &parcel).map(|()| cadre_protocol::Parcel { skipped: refused, ..Default::default() })
+            parcels::unpack(&root, &parcel).map(|()| Parcel { skipped: refused, ..Default::default() })
         }
         _ => Ok(Default::default()),
     };

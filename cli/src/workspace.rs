@@ -43,17 +43,27 @@ async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
 pub(crate) enum Way {
     Pull,
     Push,
-    PushTranscripts,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Workspace,
+    Transcripts,
 }
 
 /// Returns how many files were copied.
-pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way) -> Result<usize> {
+pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way, part: Part) -> Result<usize> {
+    let transcripts = part == Part::Transcripts;
     let (mut next, mut copied, mut skipped) = (Some((String::new(), 0)), BTreeSet::new(), BTreeSet::new());
     while let Some((path, offset)) = next {
         let parcel = match way {
-            Way::Pull => ask(company, agent, Order::Pull { path, offset }).await?,
-            _ => Parcel { are_transcripts: way == Way::PushTranscripts, ..parcels::pack(folder, &path, offset)? },
+            Way::Pull => ask(company, agent, Order::Pull { path, offset, transcripts }).await?,
+            Way::Push => Parcel { are_transcripts: transcripts, ..parcels::pack(folder, &path, offset)? },
         };
+        ensure!(
+            parcel.are_transcripts == transcripts,
+            "the agent or the gateway is too old to give transcripts; upgrade it"
+        );
         if way == Way::Pull {
             parcels::unpack(folder, &parcel)?;
         } else if !parcel.pieces.is_empty() {
@@ -72,7 +82,7 @@ pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way
 impl Copy {
     async fn run(self, way: Way) -> Result<()> {
         ensure!(way == Way::Pull || self.folder.is_dir(), "{} is not a folder", self.folder.display());
-        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way).await?;
+        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way, Part::Workspace).await?;
         Ok(writeln!(io::stdout(), "{copied} files copied")?)
     }
 }

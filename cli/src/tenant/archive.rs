@@ -1,4 +1,4 @@
-//! One company in a folder: `rows.jsonl`, `resources.yaml` and `workspaces/AGENT`.
+//! One company in a folder: `rows.jsonl`, `resources.yaml`, `workspaces/AGENT` and `transcripts/AGENT`.
 
 use std::{
     fs::{self, File},
@@ -22,12 +22,12 @@ use super::{adopt, list, request};
 use crate::{
     connect::{self, Company, Target},
     output::{self, cell},
-    workspace::{self, Way},
+    workspace::{self, Part, Way},
 };
 
 const ROWS: &str = "rows.jsonl";
 const RESOURCES: &str = "resources.yaml";
-const WORKSPACES: &str = "workspaces";
+const PARTS: [(&str, Part); 2] = [("workspaces", Part::Workspace), ("transcripts", Part::Transcripts)];
 /// In the order in which they are applied: what limits spend comes before what starts work.
 const KINDS: [&str; 9] =
     ["Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine"];
@@ -51,13 +51,17 @@ fn manifest(kind: &str, mut object: DynamicObject) -> Value {
 /// One that cannot be copied does not stop the others.
 async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Way) -> Result<()> {
     let mut problems = Vec::new();
-    for agent in agents {
-        let (own, mut tries) = (folder.join(WORKSPACES).join(&agent), 0);
-        fs::create_dir_all(&own)?;
-        while let Err(error) = workspace::copy(company, &agent, &own, way).await {
+    for (agent, (name, part)) in agents.iter().flat_map(|agent| PARTS.map(|part| (agent, part))) {
+        let (own, mut tries) = (folder.join(name).join(agent), 0);
+        match way {
+            Way::Pull => fs::create_dir_all(&own)?,
+            Way::Push if !own.is_dir() => continue,
+            Way::Push => (),
+        }
+        while let Err(error) = workspace::copy(company, agent, &own, way, part).await {
             tries += 1;
             if tries == TRIES || !error.to_string().contains("does not exist") {
-                problems.push(format!("{agent}: {error}"));
+                problems.push(format!("{name}/{agent}: {error}"));
                 break;
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -65,7 +69,7 @@ async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Wa
     }
     ensure!(
         problems.is_empty(),
-        "all else is done, but these workspaces need `cadre workspace` once their agents can run:\n{}",
+        "all else is done, but these were not copied; `cadre workspace` copies a workspace once its agent can run:\n{}",
         problems.join("\n")
     );
     Ok(())
@@ -164,6 +168,5 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
     }
     let agents =
         resources.iter().filter(|object| object["kind"] == "Agent").map(|agent| cell(&agent["metadata"]["name"]));
-    copy_all(&company, agents.filter(|name| folder.join(WORKSPACES).join(name).is_dir()).collect(), folder, Way::Push)
-        .await
+    copy_all(&company, agents.collect(), folder, Way::Push).await
 }

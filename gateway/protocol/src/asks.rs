@@ -68,6 +68,9 @@ pub enum Command {
     Pull {
         path: String,
         offset: u64,
+        /// Of the transcripts. The parcel says whether the agent knew this field.
+        #[serde(default)]
+        transcripts: bool,
     },
     Push(Parcel),
 }

@@ -75,6 +75,7 @@ async fn a_tenant_moves_and_a_whole_installation_is_restored_with_nothing_done_t
     std::fs::write(folder.join("rows.jsonl"), format!("\u{feff}{}", rows.replace('\n', "\r\n"))).unwrap();
     moved.cadre(&["tenant", "import", path], "").await.unwrap();
     is_as_it_was(&moved, &model, spent, calls).await;
+    assert_eq!(model.last().messages[0], "user: a NUL \0 and 한", "its sessions go on");
     assert_eq!(std::fs::read_to_string(moved.volume("main").await.join("workspace/notes/plan.md")).unwrap(), "Ship");
     assert_has(moved.cadre(&["tenant", "import", path], "").await.unwrap_err(), "has Agents");
     moved.kubectl(&["delete", "cadre", "--all"]).await.unwrap();

@@ -10,15 +10,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Debug)]
-struct Imported {
+pub(crate) struct Imported {
     is_done: bool,
     manifests: String,
-    report: String,
+    pub(crate) report: String,
     /// By `Kind/name`.
     specs: BTreeMap<String, Value>,
 }
 
-async fn import(arguments: &[&str], variables: &[(&str, &str)]) -> Imported {
+pub(crate) async fn import(arguments: &[&str], variables: &[(&str, &str)]) -> Imported {
     let output = cadre(&["import"]).args(arguments).envs(variables.iter().copied()).output().await.unwrap();
     let [manifests, report] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(!format!("{manifests}{report}").contains("canary"), "a secret is in:\n{manifests}{report}");
@@ -29,7 +29,7 @@ async fn import(arguments: &[&str], variables: &[(&str, &str)]) -> Imported {
     Imported { is_done: output.status.success(), specs: objects.filter_map(named).collect(), manifests, report }
 }
 
-fn folder(files: &[(&str, &str)]) -> PathBuf {
+pub(crate) fn folder(files: &[(&str, &str)]) -> PathBuf {
     let root = scratch("import");
     for (path, text) in files {
         fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();

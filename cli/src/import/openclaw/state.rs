@@ -18,7 +18,7 @@ use crate::{
     files::read_text,
     import::report::Report,
     output::harmless,
-    workspace::{Way, copy},
+    workspace::{Part, Way, copy},
 };
 
 /// An agent, and where its files are.
@@ -148,7 +148,7 @@ impl Resident {
                 entry["updatedAt"].as_i64().and_then(DateTime::from_timestamp_millis).unwrap_or_else(chrono::Utc::now);
             sessions.push(json!({"key": key, "id": id, "lastUsed": last_used}));
         }
-        copy(company, &self.name, folder.path(), Way::PushTranscripts).await?;
+        copy(company, &self.name, folder.path(), Way::Push, Part::Transcripts).await?;
         let mut count = 0;
         for session in sessions {
             let answer: Value = company
@@ -176,7 +176,8 @@ pub(in crate::import) async fn push(residents: &[Resident], company: &Company) -
                     workspace.display()
                 );
             }
-            let files = if workspace.is_dir() { copy(company, name, workspace, Way::Push).await? } else { 0 };
+            let files =
+                if workspace.is_dir() { copy(company, name, workspace, Way::Push, Part::Workspace).await? } else { 0 };
             anyhow::Ok((files, resident.push_sessions(company).await?))
         };
         let (files, sessions) = push.await.with_context(|| format!("cannot push to agent {name}"))?;
