@@ -17,6 +17,8 @@ mod attachments;
 mod cell;
 mod connection;
 mod context;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod mcp;
 mod memory;
 mod model;

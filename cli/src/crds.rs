@@ -8,6 +8,9 @@ use anyhow::{Result, ensure};
 pub(crate) struct Args {
     /// Only this kind, such as Agent.
     kind: Option<String>,
+    /// Print a table of each kind's fields instead.
+    #[arg(long)]
+    markdown: bool,
 }
 
 impl Args {
@@ -18,6 +21,9 @@ impl Args {
             self.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&definition.spec.names.kind))
         });
         ensure!(!definitions.is_empty(), "there is no such kind; choose one of {}", kinds.join(", "));
+        if self.markdown {
+            return Ok(io::stdout().write_all(crate::reference::of(&serde_json::json!(definitions)).as_bytes())?);
+        }
         let documents: Result<Vec<_>, _> = definitions.iter().map(serde_yaml::to_string).collect();
         Ok(io::stdout().write_all(documents?.join("---\n").as_bytes())?)
     }

@@ -42,6 +42,8 @@ use axum::{
 use cadre_service::Readiness;
 use cadre_store::Store;
 use prometheus_client::registry::Registry;
+#[cfg(any(test, fuzzing))]
+pub use proxy::fuzzing;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{

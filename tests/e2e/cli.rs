@@ -11,7 +11,10 @@ use cadre_harness::{Act, Company, assert_has, cadre, repository, run, scratch};
 async fn the_committed_definitions_are_current_and_document_every_field() {
     let printed = run(&mut cadre(&["crds"]), "").await.unwrap();
     let gateway = run(&mut cadre(&["crds", "cadregateway"]), "").await.unwrap();
+    let reference = run(&mut cadre(&["crds", "--markdown"]), "").await.unwrap();
+    assert_has(&reference, "| **`spec.agent`** | string (");
     for (file, wanted) in [
+        ("docs/reference.md", &reference),
         ("crds/crds.yaml", &printed),
         ("charts/cadre/definitions.yaml", &printed),
         ("charts/cadre/crds/cadregateway.yaml", &gateway),

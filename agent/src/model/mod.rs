@@ -46,7 +46,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// Puts an answer together.
-trait Reader {
+pub(crate) trait Reader {
     /// Takes an event, or a whole answer. Returns the text that may be passed on now.
     fn take(&mut self, event: &Value) -> String;
 
@@ -54,11 +54,20 @@ trait Reader {
 }
 
 #[derive(Default)]
-struct Heard {
+pub(crate) struct Heard {
     content: Vec<Block>,
     /// In the provider's own word. `None` if the answer never came to its end.
-    stop: Option<String>,
+    pub(crate) stop: Option<String>,
     usage: Usage,
+}
+
+pub(crate) fn reader(api: Api) -> Box<dyn Reader + Send> {
+    match api {
+        Api::AnthropicMessages => Box::<anthropic::Message>::default(),
+        Api::OpenaiCompletions => Box::<chat::Completion>::default(),
+        Api::OpenaiResponses => Box::<responses::Output>::default(),
+        Api::GoogleGenerativeAi => Box::<gemini::Candidate>::default(),
+    }
 }
 
 impl Models {
@@ -78,14 +87,13 @@ impl Models {
     ) -> Result<Option<Answer>, Failure> {
         let model = request.model;
         // The proxy fills in the model's id.
-        let (route, mut body, mut reader): (_, _, Box<dyn Reader + Send>) = match model.api {
-            Api::AnthropicMessages => ("v1/messages", anthropic::body(&request), Box::<anthropic::Message>::default()),
-            Api::OpenaiCompletions => ("v1/chat/completions", chat::body(&request), Box::<chat::Completion>::default()),
-            Api::OpenaiResponses => ("v1/responses", responses::body(&request), Box::<responses::Output>::default()),
-            Api::GoogleGenerativeAi => {
-                (gemini::route(model), gemini::body(&request), Box::<gemini::Candidate>::default())
-            }
+        let (route, mut body) = match model.api {
+            Api::AnthropicMessages => ("v1/messages", anthropic::body(&request)),
+            Api::OpenaiCompletions => ("v1/chat/completions", chat::body(&request)),
+            Api::OpenaiResponses => ("v1/responses", responses::body(&request)),
+            Api::GoogleGenerativeAi => (gemini::route(model), gemini::body(&request)),
         };
+        let mut reader = reader(model.api);
         drop(request);
         // Providers refuse an empty list of tools or stops. The proxy drops a null.
         body.as_object_mut()

@@ -73,7 +73,7 @@ fn rows(messages: &[Message], with_tools: bool) -> Rows {
     messages.iter().flat_map(row).filter(|(_, text)| !text.trim().is_empty()).collect()
 }
 
-fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
+pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
     let (mut cut, mut redacted, mut kept, mut bytes) = (false, false, Vec::new(), 0);
     for (role, text) in rows.iter().rev() {
         let plain = if *role == "assistant" { SCAFFOLDING.replace_all(text, "") } else { text.into() };

@@ -42,7 +42,9 @@ fn hunks<'a>(lines: &[&'a str]) -> Result<Vec<Hunk<'a>>> {
     Ok(hunks)
 }
 
-fn update(text: &str, hunks: &[Hunk]) -> Result<String> {
+/// `text` with the hunks in `lines` applied.
+pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
+    let hunks = hunks(lines)?;
     let (mark, body) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
     let (old, mut new, mut next) = (Vec::from_iter(body.lines()), Vec::new(), 0);
     // Models get the white space at the ends of lines wrong.
@@ -118,8 +120,7 @@ pub(super) fn apply(files: &Files, Patch { input }: Patch) -> Result<String> {
         } else {
             String::new()
         };
-        let after =
-            hunks(&rest[usize::from(moved.is_some())..]).and_then(|hunks| update(&before, &hunks)).map_err(at)?;
+        let after = update(&before, &rest[usize::from(moved.is_some())..]).map_err(at)?;
         if moved.map_or(Ok(false), |to| files.writable(to).map(|real| to != path && real.exists()))? {
             return Err(at(Error::other("the file to move it to exists")));
         }

@@ -1,6 +1,8 @@
 //! `cadre import`. Manifests go to standard output, and never hold a secret's value. What to run, and
 //! what was left behind, goes to standard error.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod models;
 mod openclaw;
 mod paperclip;

@@ -5,6 +5,8 @@ mod account;
 mod discord;
 mod fault;
 mod feishu;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod googlechat;
 mod grant;
 mod imessage;

@@ -7,6 +7,8 @@
 //! ```
 
 mod content;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod keys;
 mod refusal;
 mod request;

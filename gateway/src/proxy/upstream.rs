@@ -150,6 +150,11 @@ async fn read(pieces: impl Stream<Item = io::Result<Bytes>>) -> (Vec<u8>, bool) 
     }
 }
 
+/// What is no JSON, such as `[DONE]`, becomes a string.
+pub(super) fn json_of(data: &str) -> Value {
+    serde_json::from_str(data).unwrap_or_else(|_| Value::from(data.trim()))
+}
+
 /// Passes a stream's events on. It reads to the end even if the agent leaves, to learn the usage.
 struct Relay {
     model: ResolvedModel,
@@ -171,7 +176,7 @@ impl Relay {
         let mut events = pin!(pieces.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))])).eventsource());
         let (mut meter, mut failure) = (Meter::new(self.model.endpoint.api), None);
         while let Some(Ok(event)) = events.next().await {
-            let json = serde_json::from_str(&event.data).unwrap_or_else(|_| Value::from(event.data.trim()));
+            let json = json_of(&event.data);
             meter.observe(&json);
             if refusal::within(&json).is_some() {
                 failure = Some(refusal::in_answer(&self.model, &json, self.key.as_ref()));

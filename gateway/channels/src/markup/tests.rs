@@ -1,22 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{discord, feishu, googlechat, irc, line, matrix, mattermost, msteams, signal, slack, telegram, whatsapp};
-
-const ALL: [&Dialect; 12] = [
-    &telegram::DIALECT,
-    &slack::DIALECT,
-    &discord::DIALECT,
-    &whatsapp::DIALECT,
-    &matrix::DIALECT,
-    &irc::DIALECT,
-    &signal::DIALECT,
-    &line::DIALECT,
-    &googlechat::DIALECT,
-    &msteams::DIALECT,
-    &mattermost::DIALECT,
-    &feishu::DIALECT,
-];
+use crate::{discord, feishu, fuzzing::ALL, googlechat, irc, mattermost, msteams, signal, slack, telegram, whatsapp};
 
 fn marked(dialect: &Dialect, markdown: &str) -> String {
     Vec::from_iter(dialect.split(markdown).into_iter().map(|part| part.marked)).join("¶")

@@ -1,0 +1,225 @@
+//! The one binary. It is a library so that the fuzzer can link to the importers.
+
+mod agents;
+mod channels;
+mod chat;
+mod connect;
+mod console;
+mod copy;
+mod costs;
+mod crds;
+mod credential;
+mod decide;
+mod doctor;
+mod files;
+mod import;
+mod issue;
+mod manifest;
+mod messages;
+mod notices;
+mod org;
+mod output;
+mod pairing;
+mod reference;
+mod route;
+mod runs;
+mod serve;
+mod tenant;
+#[cfg(feature = "up")]
+mod up;
+mod validate;
+mod workspace;
+
+use std::{ffi::OsString, io, process::ExitCode};
+
+use cadre_crds::{AgentState, Decision};
+use clap::{CommandFactory, Parser, Subcommand};
+#[cfg(any(test, fuzzing))]
+pub use import::fuzzing;
+
+/// Runs a company of AI agents on Kubernetes.
+#[derive(Parser)]
+#[command(name = "cadre", version)]
+enum Command {
+    /// Run the whole system on this machine, in the foreground.
+    #[cfg(feature = "up")]
+    Up(up::Args),
+    /// Print a link that signs you in to the console, once.
+    Console(console::Args),
+    /// Add, bind and list Agents.
+    #[command(subcommand)]
+    Agents(agents::Command),
+    /// Talk to an agent.
+    Chat(chat::Args),
+    /// List what became of recent messages, dead letters included.
+    Messages(messages::Args),
+    /// List what an agent has said unprompted: heartbeats, jobs and sub-agents' results.
+    Notices(notices::Args),
+    /// See how the accounts on chat platforms fare.
+    #[command(subcommand)]
+    Channels(channels::Command),
+    /// Let in strangers who have written to a Channel.
+    #[command(subcommand)]
+    Pairing(pairing::Command),
+    /// Copy files to or from an agent's workspace.
+    #[command(subcommand)]
+    Workspace(workspace::Command),
+    /// Show the org tree, with each agent's phase and spend.
+    Org(org::Args),
+    /// File, read and steer Issues.
+    #[command(subcommand)]
+    Issue(issue::Command),
+    /// List recent runs, or cancel one.
+    Runs(runs::List),
+    /// Wake an agent for its most urgent open Issue.
+    Wake(runs::Wake),
+    /// Approve an Approval.
+    Approve(decide::Args),
+    /// Reject an Approval.
+    Reject(decide::Args),
+    /// Send an Approval back for revision.
+    Revise(decide::Args),
+    /// Stop an agent's runs, and hold its messages.
+    Pause(agents::Named),
+    /// Let a paused agent work again.
+    Resume(agents::Named),
+    /// Print manifests, to keep in Git.
+    #[command(subcommand)]
+    Export(agents::Export),
+    /// Show what model calls have cost.
+    Costs(costs::Args),
+    /// A month's model calls by tenant, model and payer.
+    Usage(costs::Usage),
+    /// For the host: list tenants, bind one to a namespace again, move one or delete one.
+    #[command(subcommand)]
+    Tenant(tenant::Command),
+    /// Manage the Secrets that hold providers' keys and channels' tokens.
+    #[command(subcommand)]
+    Credential(credential::Command),
+    /// Say which agent and session a message would go to.
+    Route(route::Args),
+    /// Check manifests with no cluster: schemas, references and cycles.
+    Validate(validate::Args),
+    /// Check the cluster, the gateway and a company, and say what to mend.
+    Doctor(doctor::Args),
+    /// Turn another system's set-up into manifests.
+    #[command(subcommand)]
+    Import(import::Command),
+    /// Print a shell's completion script.
+    Completion { shell: clap_complete::Shell },
+    /// Print the CustomResourceDefinitions.
+    Crds(crds::Args),
+    /// Copy this program into a folder, so that it runs in any image. Agents' init containers do this.
+    CopyTo { folder: std::path::PathBuf },
+    #[command(flatten)]
+    Serve(Component),
+}
+
+#[derive(Subcommand)]
+enum Component {
+    /// Run the controller.
+    Controller(serve::Controller),
+    /// Run a gateway replica.
+    Gateway(serve::Gateway),
+    /// Run an agent. This is the command of its pod.
+    Agent(serve::Agent),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            #[cfg(feature = "up")]
+            Self::Up(args) => args.run().await,
+            Self::Console(args) => args.run().await,
+            Self::Agents(command) => command.run().await,
+            Self::Validate(args) => args.run(),
+            Self::Doctor(args) => args.run().await,
+            Self::Import(command) => command.run().await,
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "cadre", &mut script);
+                Ok(io::Write::write_all(&mut io::stdout(), &script)?)
+            }
+            Self::Chat(args) => args.run().await,
+            Self::Messages(args) => args.run().await,
+            Self::Notices(args) => args.run().await,
+            Self::Channels(command) => command.run().await,
+            Self::Pairing(command) => command.run().await,
+            Self::Workspace(command) => command.run().await,
+            Self::Org(args) => args.run().await,
+            Self::Issue(command) => command.run().await,
+            Self::Runs(args) => args.run().await,
+            Self::Wake(args) => args.run().await,
+            Self::Approve(args) => args.run(Decision::Approved).await,
+            Self::Reject(args) => args.run(Decision::Rejected).await,
+            Self::Revise(args) => args.run(Decision::RevisionRequested).await,
+            Self::Pause(agent) => agent.set_state(AgentState::Paused).await,
+            Self::Resume(agent) => agent.set_state(AgentState::Active).await,
+            Self::Export(command) => command.run().await,
+            Self::Costs(args) => args.run().await,
+            Self::Usage(args) => args.run().await,
+            Self::Tenant(command) => command.run().await,
+            Self::Credential(command) => command.run().await,
+            Self::Route(args) => args.run().await,
+            Self::Crds(args) => args.run(),
+            Self::CopyTo { folder } => copy::to(&folder),
+            Self::Serve(component) => {
+                cadre_service::init_logs();
+                let shutdown = cadre_service::shutdown_signal()?;
+                match component {
+                    Component::Controller(args) => args.run(shutdown).await,
+                    Component::Gateway(args) => args.run(shutdown).await,
+                    Component::Agent(args) => args.run(shutdown).await,
+                }
+            }
+        }
+    }
+}
+
+/// As with kubectl, `-n` and its like may come before the command. As its plugin, the help says `kubectl cadre`.
+fn arguments() -> Vec<OsString> {
+    let (mut all, mut moved) = (Vec::from_iter(std::env::args_os()), Vec::new());
+    while let Some(flag) = all.get(1).and_then(|flag| flag.to_str()) {
+        let flags = ["-n", "--namespace", "--context", "--kubeconfig", "--gateway", "-o", "--output"];
+        let Some(known) = flags.iter().find(|known| flag.starts_with(*known)) else { break };
+        let end = all.len().min(if flag == *known { 3 } else { 2 });
+        moved.extend(all.drain(1..end));
+    }
+    let end = all.iter().position(|argument| argument == "--").unwrap_or(all.len());
+    all.splice(end..end, moved);
+    if let Some(program) = all.first_mut().filter(|program| program.as_encoded_bytes().ends_with(b"kubectl-cadre")) {
+        *program = "kubectl cadre".into();
+    }
+    all
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse_from(arguments());
+    // Two TLS providers are linked in, and rustls will not choose. This fails only if one is set.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let mut runtime = match command {
+        // There may be thousands of agents, and each mostly waits.
+        Command::Serve(Component::Agent(_)) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let run = |runtime: tokio::runtime::Runtime| {
+        let result = runtime.block_on(command.run());
+        // A thread may still be reading standard input or unpacking a download.
+        runtime.shutdown_background();
+        result
+    };
+    match runtime.enable_all().build().map_err(Into::into).and_then(run) {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `cadre crds | head`.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("cadre: {}", output::explain(&error));
+            let setup = matches!(error.downcast_ref(), Some(cadre_agent::Error::Setup(_)));
+            if setup { cadre_rules::workload::SETUP_FAILED.into() } else { ExitCode::FAILURE }
+        }
+    }
+}

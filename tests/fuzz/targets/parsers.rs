@@ -1,0 +1,22 @@
+//! One program for all parsers, since each link takes long. `CADRE_FUZZ` picks one.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+static TARGET: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match &*std::env::var("CADRE_FUZZ").unwrap() {
+    "answers" => cadre_agent::fuzzing::answers,
+    "history" => cadre_agent::fuzzing::history,
+    "markup" => cadre_channels::fuzzing::markup,
+    "openclaw" => cadre::fuzzing::openclaw,
+    "paperclip" => cadre::fuzzing::paperclip,
+    "patch" => cadre_agent::fuzzing::patch,
+    "requests" => cadre_gateway::fuzzing::requests,
+    "usage" => cadre_gateway::fuzzing::usage,
+    "webhooks" => cadre_channels::fuzzing::webhooks,
+    other => panic!("there is no target {other}"),
+});
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    TARGET(data);
+});
