@@ -1,33 +1,30 @@
-//! What an agent costs while it waits, and what its smallest prompt is. Run it with `cargo bench --bench agent`.
+//! What an agent costs while it waits, and what its smallest prompt is.
 
 use std::time::Duration;
 
-use cadre_harness::{Act, Company};
+use cadre_harness::{Act, Company, Instance};
 use serde_json::json;
 
-#[tokio::main]
-async fn main() {
-    let (company, model) = Company::staffed("openai-completions", json!({"workspace": {"skipBootstrap": true}})).await;
-    let resident = async || {
+use crate::measure::{AGENT, Target::AtMost, memory, pid, report};
+
+pub(crate) async fn run() {
+    let up = Instance::start(&["--empty"], &[]);
+    let company = Company::on(&up).await;
+    let model = company.staff("openai-completions", json!({"workspace": {"skipBootstrap": true}})).await;
+    let idle = async || {
         tokio::time::sleep(Duration::from_secs(15)).await;
-        let processes = company.up.process.lock().descendants();
-        let (pid, _) = processes.iter().find(|(_, about)| about.contains("agent --confine")).unwrap();
-        let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+        ["VmRSS", "RssAnon"].map(|field| memory(pid(&up, AGENT), field))
     };
     company.say("ping").await;
-    println!(
-        "the request for a ping: {} bytes, with {} tools",
-        model.last().body.to_string().len(),
-        model.last().tools.len()
-    );
-    println!("idle after it: {:.1} MiB resident", resident().await);
+    let (bytes, tools) = (model.last().body.to_string().len(), model.last().tools.len());
+    report("tokens for a ping", format!("{bytes} bytes with {tools} tools"), bytes as f64 / 3.0, AtMost(3000.0));
+    let [resident, own] = idle().await;
+    report("idle after it, MiB", format!("{own:.1} of them its own"), resident, AtMost(20.0));
+
     let notes = json!({"path": "MEMORY.md", "content": "A note.\n".repeat(1000)});
-    model.will([Act::Call(
-        "",
-        vec![("write", notes), ("memory_search", json!({"query": "note"})), ("exec", json!({"command": "true"}))],
-    )]);
+    let calls = [("write", notes), ("memory_search", json!({"query": "note"})), ("exec", json!({"command": "true"}))];
+    model.will([Act::Call("", calls.into())]);
     company.say("search").await;
-    println!("idle after a search and a command: {:.1} MiB resident", resident().await);
+    let [resident, own] = idle().await;
+    println!("  idle after a search and a command: {resident:.1} MiB, {own:.1} of them its own");
 }

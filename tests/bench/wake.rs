@@ -4,7 +4,7 @@
 //! answers at once. A bare start is timed from scaling up a StatefulSet with the same pod, volumes
 //! included, until its shell has made one connection. The two alternate.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cadre_harness::{Cluster, Company};
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -12,15 +12,11 @@ use kube::api::{Api, Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use crate::measure::{Target::AtMost, Times, report};
+
 const ROUNDS: usize = 21;
 
-fn median(times: &mut [Duration]) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1000.0
-}
-
-#[tokio::main]
-async fn main() {
+pub(crate) async fn run() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
     let _model = company.staff("openai-completions", json!({"sleepAfter": "0s"})).await;
@@ -48,20 +44,20 @@ async fn main() {
         tokio::time::sleep(Duration::from_millis(rand::random_range(1000..2000))).await;
     };
 
-    let (mut bare, mut wake) = (Vec::new(), Vec::new());
+    let (mut bare, mut wake) = (Times::default(), Times::default());
     for _ in 0..ROUNDS {
-        let began = Instant::now();
-        scale(1).await;
-        listener.accept().await.unwrap();
-        bare.push(began.elapsed());
+        bare.take(async { tokio::join!(scale(1), listener.accept()) }).await.1.unwrap();
         scale(0).await;
         gone("pods/bare-0").await;
 
-        let began = Instant::now();
-        assert_eq!(company.say("hi").await, "echo: hi");
-        wake.push(began.elapsed());
+        assert_eq!(wake.take(company.say("hi")).await, "echo: hi");
         gone("pods/cadre-main-0").await;
     }
-    let (bare, wake) = (median(&mut bare), median(&mut wake));
-    println!("medians of {ROUNDS}: bare pod {bare:.0} ms, wake to reply {wake:.0} ms, added {:.0} ms", wake - bare);
+    let (bare, wake) = (bare.median(), wake.median());
+    report(
+        "added to a pod's start, ms",
+        format!("{wake:.0} ms to a reply, a bare pod {bare:.0} ms"),
+        wake - bare,
+        AtMost(500.0),
+    );
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Instance, KEY, Model, PATIENCE, Site, cadre, run, until};
 
-pub(crate) fn http() -> reqwest::Client {
+pub fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }
 

@@ -75,6 +75,10 @@ impl Process {
         Self { child, guard: guard.spawn().unwrap(), log }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn printed(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

@@ -13,7 +13,7 @@ use std::{fmt::Debug, time::Duration};
 
 pub use browser::Browser;
 pub use cluster::{Cluster, HOME};
-pub use company::{Answer, Company, Stream};
+pub use company::{Answer, Company, Stream, http};
 pub use instance::{Instance, Process, cadre, free_port, scratch};
 pub use model::{Act, Bill, KEY, Model, Seen};
 pub use site::Site;
@@ -31,7 +31,7 @@ pub fn binary() -> std::path::PathBuf {
 }
 
 /// `target/tmp`.
-fn kept() -> std::path::PathBuf {
+pub fn kept() -> std::path::PathBuf {
     binary().ancestors().nth(2).unwrap().join("tmp")
 }
 

@@ -1,0 +1,46 @@
+//! The benchmarks. `scripts/bench` runs them, and `docs/performance.md` has their figures.
+
+mod agent;
+mod firm;
+mod flood;
+mod growth;
+mod issues;
+mod measure;
+mod model;
+mod peers;
+mod proxy;
+mod scale;
+mod soak;
+mod turns;
+mod wake;
+
+const USUAL: [&str; 8] = ["agent", "turns", "proxy", "issues", "flood", "apply", "scale", "growth"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // Cargo passes `--bench`.
+    let mut names = Vec::from_iter(std::env::args().skip(1).filter(|name| !name.starts_with("--")));
+    if names.is_empty() {
+        names = USUAL.map(Into::into).into();
+    }
+    println!("{} cores; the disk flushes in {:.2} ms", std::thread::available_parallelism().unwrap(), measure::flush());
+    for name in names {
+        println!("\n{name}");
+        match &*name {
+            "install" => peers::install().await,
+            "agent" => agent::run().await,
+            "turns" => turns::beside_openclaw().await,
+            "alone" => turns::alone().await,
+            "proxy" => proxy::beside_litellm().await,
+            "issues" => issues::beside_paperclip().await,
+            "flood" => flood::run().await,
+            "apply" => scale::apply().await,
+            "scale" => scale::run().await,
+            "growth" => growth::run().await,
+            "soak" => soak::run().await,
+            "wake" => wake::run().await,
+            _ => panic!("there is no such benchmark; these are: {USUAL:?}, alone and soak"),
+        }
+    }
+}
