@@ -166,6 +166,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_file_is_trimmed_just_past_its_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let shown = |chars: usize| {
+            std::fs::write(folder.path().join("SOUL.md"), "가".repeat(chars)).unwrap();
+            preview(folder.path()).0.contains(&"가".repeat(FILE_CHARS))
+        };
+        assert_eq!([shown(20_000), shown(20_001)], [true, false]);
+    }
+
+    #[test]
     fn blank_files_are_skipped_missing_ones_marked_and_large_ones_trimmed() {
         let folder = tempfile::tempdir().unwrap();
         let utf16 = Vec::from_iter("\u{feff}Call me\r\n샘".encode_utf16().flat_map(u16::to_le_bytes));

@@ -95,3 +95,10 @@ pub(super) async fn of(agent: &Agent, run: &Run) -> io::Result<BTreeMap<String, 
     }
     Ok(files)
 }
+
+#[test]
+fn a_source_has_at_most_20_000_files() {
+    let folder = tempfile::tempdir().unwrap();
+    (0..20_001).for_each(|number| std::fs::write(folder.path().join(format!("{number}.md")), "").unwrap());
+    assert_eq!(walk(&folder.path().canonicalize().unwrap(), "*.md").count(), 20_000);
+}

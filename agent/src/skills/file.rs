@@ -116,6 +116,15 @@ mod tests {
     }
 
     #[test]
+    fn front_matter_and_the_listing_are_bounded() {
+        let padded = |size: usize| parse(&format!("---\ndescription: a\n{}\n---\n", "#".repeat(size - 16)));
+        assert_eq!([padded(16 << 10).is_ok(), padded((16 << 10) + 1).is_ok()], [true, false]);
+        let listed =
+            |count| crate::skills::listing(&Vec::from_iter((0..count).map(|_| padded(16).unwrap())), usize::MAX);
+        assert!(!listed(150).contains("did not fit") && listed(151).ends_with("[1 more did not fit.]"));
+    }
+
+    #[test]
     fn a_skill_reads_the_same_however_it_is_typed() {
         let clean = parse("---\nname: tide\ndescription: 'Tides: when'\nuser-invocable: false\nmetadata: {openclaw: {requires: {bins: [jq]}}}\n---\nRun {baseDir}/t\n").unwrap();
         let typed = "\n--- \ndescription: Tides: when\nuser-invocable: No\nmetadata: '{\"openclaw\": {\"requires\": {\"bins\": \"jq\"}}}'\n---\t\n\nRun {baseDir}/t";

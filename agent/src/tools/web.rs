@@ -68,6 +68,7 @@ async fn download(mut url: Url, allowed: &[String]) -> Result<(Url, String, Vec<
         {
             bytes.extend(piece);
         }
+        bytes.truncate(PAGE_BYTES);
         return Ok((url, kind, bytes));
     }
     Err(Error::other(format!("it redirects more than {REDIRECTS} times")))

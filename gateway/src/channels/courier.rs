@@ -140,12 +140,25 @@ impl Errand<'_> {
     }
 
     fn after(&self, fault: &Fault, attempts: i32) -> Fate {
-        match fault.remedy {
-            Remedy::Wait(wait) if self.head.age_seconds < OLDEST_SECONDS => Fate::Later(wait, false),
-            Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => {
-                Fate::Later(Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)), true)
-            }
-            _ => Fate::Failed(self.owner.account.explain(fault)),
-        }
+        retry(fault.remedy, attempts, self.head.age_seconds)
+            .unwrap_or_else(|| Fate::Failed(self.owner.account.explain(fault)))
     }
+}
+
+/// `attempts` have failed before this one.
+fn retry(remedy: Remedy, attempts: i32, age_seconds: f64) -> Option<Fate> {
+    match remedy {
+        Remedy::Wait(wait) if age_seconds < OLDEST_SECONDS => Some(Fate::Later(wait, false)),
+        Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => {
+            Some(Fate::Later(Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)), true))
+        }
+        _ => None,
+    }
+}
+
+#[test]
+fn a_send_is_given_up_after_twenty_tries_or_a_day_of_waiting() {
+    let wait = Remedy::Wait(Duration::ZERO);
+    let cases = [(Remedy::Retry, 18, 0.0), (Remedy::Retry, 19, 0.0), (wait, 19, 86_399.0), (wait, 0, 86_400.0)];
+    assert_eq!(cases.map(|(remedy, attempts, age)| retry(remedy, attempts, age).is_some()), [true, false, true, false]);
 }

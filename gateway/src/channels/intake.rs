@@ -47,3 +47,16 @@ pub(super) async fn store(
     gateway.bus.publish(News::Traffic(id.namespace.clone(), Way::In));
     stored
 }
+
+#[test]
+fn text_is_cut_and_a_message_with_too_long_an_id_is_left_out() {
+    let kept = |id: usize, text: usize| {
+        let mut arrival = Arrival { key: "k".into(), text: "a".repeat(text), ..Arrival::default() };
+        (arrival.address.chat, arrival.sender.id) = ("c".into(), "s".repeat(id));
+        prepare(vec![arrival]).pop().map(|entering| serde_json::from_str::<Arrival>(&entering.body).unwrap().text.len())
+    };
+    assert_eq!(
+        [kept(512, 128 << 10), kept(1, (128 << 10) + 1), kept(513, 1)],
+        [Some(128 << 10), Some(128 << 10), None]
+    );
+}

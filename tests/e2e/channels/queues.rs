@@ -81,3 +81,33 @@ async fn queues_context_and_files_are_bounded_and_old_ones_are_cleared() {
         ["notify/a"]
     );
 }
+
+#[tokio::test]
+async fn sends_held_messages_and_files_have_room_up_to_their_limits() {
+    let uri = database().await;
+    let (store, pool) = (Store::new(&uri).unwrap(), sqlx::PgPool::connect(&uri).await.unwrap());
+    store.migrate().await.unwrap();
+    let (tenant, lease) =
+        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let tenure = store.take_accounts(&[(&tenant, "bot")], &lease).await.unwrap().pop().unwrap().unwrap();
+    let run = async |statement| sqlx::query(statement).execute(&pool).await.unwrap();
+
+    tenant.take_in("bot", &entering(1..WAITING_LIMIT)).await.unwrap();
+    for (held, has_room) in [
+        ("update traffic set state = 'held' where key::int < 1000", true),
+        ("update traffic set state = 'held' where key = '1000'", false),
+    ] {
+        run(held).await;
+        assert_eq!(tenure.has_room_to_hold().await.unwrap(), has_room);
+    }
+    run("update traffic set state = 'waiting', outbound = true").await;
+    let to = Address { channel: "bot".into(), ..Address::default() };
+    for (key, has_room) in [("last", true), ("past", false)] {
+        assert_eq!(tenant.dispatch(Dispatch { key, to: &to, body: "", message: None }).await.unwrap(), has_room);
+    }
+
+    tenant.keep_file(Uuid::now_v7(), &vec![0; (1 << 20) - 1]).await.unwrap().unwrap();
+    run("insert into media (id, tenant, message, bytes) select gen_random_uuid(), tenant, message, bytes from media, generate_series(1, 511)").await;
+    assert!(tenant.keep_file(Uuid::now_v7(), &[0; 513]).await.unwrap().is_none());
+    assert!(tenant.keep_file(Uuid::now_v7(), &[0; 512]).await.unwrap().is_some());
+}

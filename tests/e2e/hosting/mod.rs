@@ -5,6 +5,7 @@ mod isolation;
 mod limits;
 mod monitoring;
 mod plans;
+mod skew;
 mod tenants;
 
 use cadre_harness::{Company, Instance};

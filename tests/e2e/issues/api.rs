@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use super::{await_phase, employ};
 
 /// An agent's token, and runs that stay open.
-pub(super) struct Hands<'a> {
+pub(crate) struct Hands<'a> {
     company: &'a Company<'a>,
     token: String,
     runs: Vec<String>,
 }
 
 impl<'a> Hands<'a> {
-    pub(super) async fn of(company: &'a Company<'a>, model: &cadre_harness::Model, agent: &str, count: usize) -> Self {
+    pub(crate) async fn of(company: &'a Company<'a>, model: &cadre_harness::Model, agent: &str, count: usize) -> Self {
         model.will(vec![Act::Hang; count]);
         for _ in 0..count {
             tokio::spawn(
@@ -39,7 +39,7 @@ impl<'a> Hands<'a> {
         Self { company, token, runs }
     }
 
-    pub(super) async fn call(&self, run: usize, method: Method, path: &str, body: Value) -> Answer {
+    pub(crate) async fn call(&self, run: usize, method: Method, path: &str, body: Value) -> Answer {
         let url = format!("{}/api/{}", self.company.up.url, path.replace('~', &self.company.name));
         Answer::of(
             self.company

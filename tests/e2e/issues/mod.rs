@@ -1,7 +1,7 @@
 //! Issues, and the wakes that they cause.
 
 mod adapters;
-mod api;
+pub(crate) mod api;
 mod paperclip;
 mod routines;
 mod story;

@@ -1,13 +1,11 @@
-//! The limits on requests in `docs/limits.md`: each is met exactly, and then passed by one.
+//! Requests to the gateway.
 
 use cadre_harness::{Company, chats::Kind};
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
-use super::API;
+use super::{API, MIB};
 use crate::channels::Bot;
-
-const MIB: usize = 1 << 20;
 
 /// What it limits, the limit, the status past it, and a request of a given size.
 type Limit<'a> = (&'a str, usize, u16, &'a dyn Fn(usize) -> RequestBuilder);
@@ -37,7 +35,36 @@ async fn a_request_is_refused_just_past_each_limit_and_not_at_it() {
     let comments = || company.api(Method::POST, "issues/~.a/comments");
     let nested =
         |depth: usize| format!(r#"{{"body": "a", "other": {}{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
-    let limits: [Limit; 14] = [
+    let image = |bytes: usize| json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{}", "A".repeat(bytes))}});
+    let with_image = json!({"model": "nobody", "messages": [{"role": "user", "content": [image(13 * MIB)]}]});
+    for size in [16 << 10, (16 << 10) + 1] {
+        let name = format!("api-{size}");
+        company.secret(&name, json!({"token": "t".repeat(size)})).await;
+        company
+            .put(&[("Channel", &name, json!({"type": "api", "accountId": name, "secretRef": {"name": name}}))])
+            .await;
+        company.await_field(&format!("channels/{name}"), "/status/observedGeneration", 1).await;
+    }
+    company.put(&[("Channel", "site", json!({"type": "webchat", "allowedOrigins": ["https://a.example"]}))]).await;
+    company.await_condition("channels/site", "Ready", "True Reconciled").await;
+    let limits: [Limit; 20] = [
+        ("a chat with its images", 16 * MIB, 413, &|size| {
+            own("chat/completions").body(padded(with_image.clone(), size))
+        }),
+        ("its images", 64, 400, &|size| chat("messages", json!([{"role": "user", "content": vec![image(4); size]}]))),
+        ("a token", 16 << 10, 401, &|size| http.get(company.url("models")).bearer_auth("t".repeat(size))),
+        ("a listing of messages", 1000, 400, &|size| {
+            http.get(company.url(&format!("messages?limit={size}"))).bearer_auth(&admin)
+        }),
+        ("a visitor's message", 4000, 400, &|size| {
+            let visitor = post(&format!("webchat/{}/site/messages", company.name)).bearer_auth("v".repeat(32));
+            visitor.json(&json!({"text": "한".repeat(size)}))
+        }),
+        ("a cost event", 1_000_000, 422, &|size| {
+            let cost =
+                json!({"agentId": format!("{}.main", company.name), "provider": "p", "model": "m", "costCents": size});
+            company.api(Method::POST, "companies/~/cost-events").json(&cost)
+        }),
         ("a chat's text", 4 * MIB, 413, &|size| {
             own("chat/completions").body(padded(Company::body("main", "hi"), size))
         }),
