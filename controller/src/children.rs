@@ -83,7 +83,9 @@ where
         // The cache holds only what carries the label, and may be a moment behind.
         None => api.get_opt(&name).await?.map(|live| json!(live)),
     };
-    if let Some(live) = live {
+    if let Some(mut live) = live {
+        // The items of a list come without them.
+        (live["apiVersion"], live["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
         // Its deletion will bring another reconcile.
         if covers(&live, &wanted) || !live["metadata"]["deletionTimestamp"].is_null() {
             return Ok(());

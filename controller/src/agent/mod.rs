@@ -2,6 +2,7 @@
 
 mod extras;
 mod pod;
+mod set;
 mod verdict;
 mod workload;
 
@@ -11,14 +12,13 @@ use cadre_crds::{AGENT_LABEL, Agent, AgentPhase, Status};
 use cadre_rules::{CompanyView, Unavailable, secrets::Withheld};
 use cadre_watch::{Cache, Change, Watched};
 use k8s_openapi::api::{
-    apps::v1::StatefulSet,
     core::v1::{PersistentVolumeClaim, Pod, ServiceAccount},
     networking::v1::NetworkPolicy,
 };
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use self::{pod::Absences, workload::Workload};
+use self::{pod::Absences, set::Set, workload::Workload};
 use crate::{
     Context,
     children::{ChildError, keep},
@@ -33,7 +33,7 @@ pub(crate) struct Workloads {
     accounts: Cache<ServiceAccount>,
     policies: Cache<NetworkPolicy>,
     claims: Cache<PersistentVolumeClaim>,
-    sets: Cache<StatefulSet>,
+    sets: Cache<Set>,
     pods: Cache<Pod>,
     absences: Absences,
 }
@@ -157,17 +157,13 @@ impl Reconciled for Agent {
         }
         prepared?;
 
-        let template = workload.template();
-        let is_current = |set: &Arc<StatefulSet>| {
-            pods::digest_of(&json!(set.spec)["template"]) == pods::digest_of(&template)
-                && set.status.as_ref().is_some_and(|status| status.observed_generation == set.metadata.generation)
-        };
         match (set, pod) {
             (Some(set), Some(pod))
                 if awake
+                    && let template = workload.template()
                     && !pods::is_from(&pod, &template)
                     && pod.metadata.deletion_timestamp.is_none()
-                    && is_current(&set) =>
+                    && set.makes(&template) =>
             {
                 pod::replace(context, &pod).await?;
             }

@@ -6,16 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::api::{
-    apps::v1::StatefulSet,
-    core::v1::{Event, Pod},
-};
+use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, Preconditions},
 };
 use parking_lot::Mutex;
 
+use super::set::Set;
 use crate::{Context, children::ChildError, triggers::Key};
 
 /// A pod is usually made well within this.
@@ -47,7 +45,7 @@ pub(super) fn poke(absent_for: Duration) -> Option<u64> {
 }
 
 /// A StatefulSet tells of a refusal, by a quota or by Pod Security, only in an Event.
-pub(super) async fn check_refusal(context: &Context, set: &StatefulSet) -> Result<(), ChildError> {
+pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), ChildError> {
     let api = Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
     let fields = format!("reason=FailedCreate,involvedObject.uid={}", set.uid().unwrap_or_default());
     let newest = api

@@ -1,0 +1,48 @@
+//! An agent's StatefulSet, as it is cached.
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use kube::{Resource, api::ObjectMeta};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::pods;
+
+#[derive(Clone, Debug, Deserialize, Serialize, Resource)]
+#[resource(inherit = StatefulSet)]
+pub(super) struct Set {
+    metadata: ObjectMeta,
+    spec: Packed,
+    #[serde(default)]
+    status: Progress,
+}
+
+/// JSON text. A typed pod has room for every kind of volume and probe, and so takes several times the memory.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(from = "Value", into = "Value")]
+struct Packed(Box<str>);
+
+impl From<Value> for Packed {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+impl From<Packed> for Value {
+    fn from(packed: Packed) -> Self {
+        packed.0.parse().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    observed_generation: Option<i64>,
+}
+
+impl Set {
+    /// Whether the next pod that Kubernetes makes for it comes from `template`.
+    pub(super) fn makes(&self, template: &Value) -> bool {
+        pods::digest_of(&json!(self.spec)["template"]) == pods::digest_of(template)
+            && self.status.observed_generation == self.metadata.generation
+    }
+}
