@@ -44,6 +44,7 @@ fn duration(seconds: f64) -> Duration {
 impl Tenant {
     /// One entry for each of `agents`, even one that has no rows.
     pub async fn activity(&self, agents: &[String]) -> Result<Vec<Activity>> {
+        // The subquery hides the array's length, so that one plan serves every call.
         let query = sqlx::query_as(
             "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure, a.findings,
                     (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
@@ -53,7 +54,7 @@ impl Tenant {
                     ) as next_projects,
                     extract(epoch from now() - a.last_active)::float8 as idle_seconds,
                     extract(epoch from now() - o.oldest)::float8 as waited_seconds
-             from unnest($2::text[]) n(agent)
+             from unnest((select $2::text[])) n(agent)
              left join agents a on a.tenant = $1 and a.name = n.agent
              cross join lateral (
                  select count(*) filter (where state = 'queued') as queued,

@@ -88,9 +88,12 @@ impl Tenant {
         if limits.is_empty() {
             return Ok(books);
         }
+        // A planner that sees the arrays' lengths plans anew each time, which takes 15 times as long as the query.
         let query = sqlx::query_as_with(
-            "select ledger_today(), spent_nanos, spent_tokens, held_nanos, held_tokens, extra_nanos, refused
-             from standings($1, $2, $3, $4, $5, $6) order by place",
+            "with given (scopes, kinds, nanos, tokens, names) as materialized (
+                 select $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::text[])
+             select ledger_today(), spent_nanos, spent_tokens, held_nanos, held_tokens, extra_nanos, refused
+             from given, standings($1, scopes, kinds, nanos, tokens, names) order by place",
             self.limit_arguments(&whole(limits))?,
         );
         let rows: Vec<Row> = query.bind(names(limits)).fetch_all(&self.pool).await?;
