@@ -32,7 +32,7 @@ pub struct Surroundings<'a> {
     pub has_volume: bool,
 }
 
-pub fn budget_name(agent: &str) -> String {
+fn budget_name(agent: &str) -> String {
     format!("agent-{agent}")
 }
 

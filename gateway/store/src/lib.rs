@@ -38,7 +38,7 @@ pub use issues::{About, CADRE, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
-pub use pairings::{PENDING_PAIRINGS, Pairing};
+pub use pairings::Pairing;
 pub use routines::RoutineRow;
 pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
 pub use sessions::{Notice, Open, Reach, Session, Talk};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{Result, Tenant};
 
 /// How many requests an account may have at once. Each lasts an hour.
-pub const PENDING_PAIRINGS: i64 = 3;
+const PENDING_PAIRINGS: i64 = 3;
 
 #[derive(Serialize, sqlx::FromRow)]
 #[serde(rename_all = "camelCase")]

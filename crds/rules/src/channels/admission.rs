@@ -60,7 +60,7 @@ pub enum Refusal {
 }
 
 /// Whether a sender may be anyone: on `api`, `webchat` and IRC, because they may claim any name.
-pub fn admits_anyone(spec: &ChannelSpec) -> bool {
+pub(crate) fn admits_anyone(spec: &ChannelSpec) -> bool {
     let is_starred = || spec.allow_from.iter().flatten().any(|entry| plain(spec.type_, entry) == "*");
     !spec.type_.is_platform()
         || spec.type_ == ChannelType::Irc

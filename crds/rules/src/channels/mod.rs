@@ -6,7 +6,8 @@ mod mentions;
 mod reach;
 mod warnings;
 
-pub use admission::{Admission, Refusal, Sender, admit, admits_anyone, admits_room};
+pub(crate) use admission::admits_anyone;
+pub use admission::{Admission, Refusal, Sender, admit, admits_room};
 pub use ids::{Target, group_id};
 pub use reach::Unreachable;
 

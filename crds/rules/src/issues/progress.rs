@@ -112,7 +112,7 @@ impl Progress {
         self.heard_from_a_person();
     }
 
-    pub fn heard_from_a_person(&mut self) {
+    pub(crate) fn heard_from_a_person(&mut self) {
         if self.halt.take() == Some(Halt::Question) && self.phase == IssuePhase::Blocked {
             self.phase = IssuePhase::Todo;
         }
