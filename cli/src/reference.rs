@@ -22,7 +22,8 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
 fn type_of(schema: &Value) -> String {
     let (items, values) = (&schema["items"], &schema["additionalProperties"]);
     let choices = Vec::from_iter(each(&schema["enum"]).filter_map(Value::as_str).map(|choice| format!("`{choice}`")));
-    let most = schema.get("maxItems").or(schema.get("maxProperties")).map(|most| format!("up to {most} ")).unwrap_or_default();
+    let most =
+        schema.get("maxItems").or(schema.get("maxProperties")).map(|most| format!("up to {most} ")).unwrap_or_default();
     let name = match schema["type"].as_str() {
         _ if !choices.is_empty() => choices.join(", "),
         _ if items.is_object() => format!("list of {most}{}", type_of(items)),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use cadre_harness::{Instance, Process, free_port, http, kept, programs, repository, run, scratch, until};
+use cadre_harness::{Instance, Process, free_port, http, kept, programs, repository, scratch, until};
 use reqwest::RequestBuilder;
 use serde_json::json;
 use tokio::process::Command;
@@ -33,7 +33,7 @@ pub(crate) async fn install() {
         { cmp -s "$3/requirements.txt" requirements.txt ||
           { "$2" -m venv --clear venv && venv/bin/pip install --only-binary=:all: -r "$3/requirements.txt" && cp "$3/requirements.txt" .; }; }"#;
     let paths = [node().await, python, repository().join("tests/bench/peers"), installed("")];
-    run(Command::new("sh").args(["-c", script, "sh"]).args(paths), "").await.unwrap();
+    assert!(Command::new("sh").args(["-c", script, "sh"]).args(paths).status().await.unwrap().success());
 }
 
 pub(crate) struct Peer {

@@ -33,7 +33,7 @@ async fn a_message_brings_ten_files_and_eight_links_are_fetched_at_once() {
     // No platform's app sends as many.
     let arrival = json!({
         "key": "many", "text": "Many", "address": {"chat": person, "isPerson": true}, "sender": {"id": person},
-        "origin": {"peer": {"kind": "direct", "id": person}}, "attachments": vec![json!({"reference": "1"}); 12],
+        "origin": {"channel": "line", "peer": {"kind": "direct", "id": person}}, "attachments": vec![json!({"reference": "1"}); 12],
     });
     tenant
         .take_in("bot", &[Entering { key: "many".into(), lane: "many".into(), body: arrival.to_string() }])
