@@ -27,6 +27,7 @@ async fn main() {
     println!("{} cores; the disk flushes in {:.2} ms", std::thread::available_parallelism().unwrap(), measure::flush());
     for name in names {
         println!("\n{name}");
+        let before = measure::ticks();
         match &*name {
             "install" => peers::install().await,
             "agent" => agent::run().await,
@@ -42,5 +43,7 @@ async fn main() {
             "wake" => wake::run().await,
             _ => panic!("there is no such benchmark; these are: {USUAL:?}, alone and soak"),
         }
+        let [(stolen_before, before), (stolen, all)] = [before, measure::ticks()];
+        println!("  other machines took {:.0}% of the cores", 100.0 * (stolen - stolen_before) / (all - before));
     }
 }

@@ -84,6 +84,13 @@ pub(crate) fn flush() -> f64 {
     Times((0..200).map(once).collect()).median()
 }
 
+/// The CPU time that a hypervisor has given to others, and all of it.
+pub(crate) fn ticks() -> (f64, f64) {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    let ticks = Vec::from_iter(stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse::<f64>().unwrap()));
+    (ticks[7], ticks.iter().sum())
+}
+
 /// A field of `/proc/PID/status`, in MiB.
 pub(crate) fn memory(pid: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
