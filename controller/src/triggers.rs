@@ -1,6 +1,11 @@
 //! Which objects a change makes due for a reconcile.
 
-use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    hash::Hash,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Routine};
 use cadre_watch::{Edit, Kind};
@@ -10,7 +15,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::{Context, reconcile::Reconciled};
 
-/// Sweeps are this far apart, so a burst of edits to one namespace costs few of them.
+/// Sweeps are at least this far apart, so a burst of edits to one namespace costs few of them.
 const SWEEP_SPACING: Duration = Duration::from_millis(50);
 
 /// Things to look at. Each stands once, so a replica that never leads holds no more than its caches.
@@ -93,26 +98,36 @@ impl Triggers {
     /// needs no table of who depends on whom, and so cannot miss a dependency.
     pub(crate) async fn sweep(&self, context: &Context) {
         loop {
-            tokio::select! {
-                namespaces = self.namespaces.take() => for namespace in &with_tenants(namespaces, context) {
-                    outdated::<Agent>(context, namespace, &self.agents);
-                    outdated::<Approval>(context, namespace, &self.approvals);
-                    outdated::<Binding>(context, namespace, &self.bindings);
-                    outdated::<Budget>(context, namespace, &self.budgets);
-                    outdated::<Channel>(context, namespace, &self.channels);
-                    outdated::<Company>(context, namespace, &self.companies);
-                    outdated::<Issue>(context, namespace, &self.issues);
-                    outdated::<Provider>(context, namespace, &self.providers);
-                    outdated::<Routine>(context, namespace, &self.routines);
-                },
-                namespaces = self.defaults.take() => for namespace in namespaces {
-                    for agent in context.directory.agents.within(&namespace) {
-                        self.agents.add((namespace.clone(), agent.name_any()));
+            let pause = tokio::select! {
+                namespaces = self.namespaces.take() => {
+                    let began = Instant::now();
+                    with_tenants(namespaces, context).iter().for_each(|namespace| self.judge(context, namespace));
+                    // Reconciles share this task, and get three quarters of it however large a company is.
+                    SWEEP_SPACING.max(3 * began.elapsed())
+                }
+                namespaces = self.defaults.take() => {
+                    for namespace in namespaces {
+                        for agent in context.directory.agents.within(&namespace) {
+                            self.agents.add((namespace.clone(), agent.name_any()));
+                        }
                     }
-                },
-            }
-            tokio::time::sleep(SWEEP_SPACING).await;
+                    SWEEP_SPACING
+                }
+            };
+            tokio::time::sleep(pause).await;
         }
+    }
+
+    fn judge(&self, context: &Context, namespace: &str) {
+        outdated::<Agent>(context, namespace, &self.agents);
+        outdated::<Approval>(context, namespace, &self.approvals);
+        outdated::<Binding>(context, namespace, &self.bindings);
+        outdated::<Budget>(context, namespace, &self.budgets);
+        outdated::<Channel>(context, namespace, &self.channels);
+        outdated::<Company>(context, namespace, &self.companies);
+        outdated::<Issue>(context, namespace, &self.issues);
+        outdated::<Provider>(context, namespace, &self.providers);
+        outdated::<Routine>(context, namespace, &self.routines);
     }
 }
 
