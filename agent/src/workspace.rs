@@ -44,6 +44,14 @@ struct Placed {
     begun: bool,
 }
 
+impl Placed {
+    /// Whether there is no file to write, check or remove.
+    fn settles(&self, wanted: &Workspace) -> bool {
+        let is_seeded = wanted.seed.keys().all(|name| self.seeded.contains(name));
+        self.begun && is_seeded && self.owned.is_empty() && wanted.files.is_empty()
+    }
+}
+
 pub(crate) struct Placer {
     workspace: PathBuf,
     record: PathBuf,
@@ -73,6 +81,9 @@ impl Placer {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Placed::default(),
             Err(error) => return Err(error),
         };
+        if before.settles(wanted) {
+            return Ok(());
+        }
         let (root, wanted, earlier) = (self.workspace.clone(), wanted.clone(), before.clone());
         let templates = templates && self.had_no_session;
         let placed = sandbox.run(true, move || place(&root, wanted, templates, earlier)).await?;

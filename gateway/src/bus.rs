@@ -8,7 +8,10 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use cadre_store::{Store, Way};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, mpsc};
+use tokio::{
+    sync::{Notify, mpsc},
+    time::{Instant, timeout_at},
+};
 use uuid::Uuid;
 
 use crate::{cluster::Tenants, publisher::Agenda};
@@ -16,6 +19,8 @@ use crate::{cluster::Tenants, publisher::Agenda};
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
 const RETRY: Duration = Duration::from_millis(500);
+/// How long news of spending waits for other news to go with. The end of its run is often that near.
+const LINGER: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct AgentId {
@@ -189,6 +194,11 @@ impl Bus {
 async fn send(store: Store, origin: Uuid, mut queue: mpsc::UnboundedReceiver<News>) {
     let mut batch = Vec::new();
     while !batch.is_empty() || queue.recv_many(&mut batch, 1000).await > 0 {
+        let until = Instant::now() + LINGER;
+        while batch.iter().all(|news| matches!(news, News::Spent(_)))
+            && Instant::now() < until
+            && timeout_at(until, queue.recv_many(&mut batch, 1000)).await.is_ok_and(|count| count > 0)
+        {}
         let payloads: Vec<_> = batch.drain(..).map(|news| serde_json::json!([origin, news]).to_string()).collect();
         if let Err(error) = store.notify(&payloads).await {
             tracing::warn!(%error, "cannot notify other replicas; trying again");

@@ -70,12 +70,30 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
     assert!(old.claim(4, "m", &[], &[]).await.unwrap().is_empty());
     let rerun = new.claim(4, "m", &[], &[]).await.unwrap().remove(0);
     for run in [run, rerun.run] {
-        assert_eq!(old.end(run, Ending::Ended(&reply("stale"))).await.unwrap(), None);
+        assert!(old.end(run, Ending::Ended(&reply("stale"))).await.unwrap().is_none());
     }
     old.disconnect().await.unwrap();
-    assert_eq!(new.end(rerun.run, Ending::Ended(&reply("fresh"))).await.unwrap(), Some(MessageState::Answered));
+    assert_eq!(
+        new.end(rerun.run, Ending::Ended(&reply("fresh"))).await.unwrap().unwrap().state,
+        MessageState::Answered
+    );
     assert_eq!((rerun.failures, tenant.message(id, "u").await.unwrap().unwrap().outcome), (1, Some(reply("fresh"))));
     assert!(new.is_current().await.unwrap());
+}
+
+#[tokio::test]
+async fn the_end_of_a_run_tells_whether_its_agent_has_more_to_do() {
+    let store = store().await;
+    let (tenant, lease) =
+        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    for agent in ["x", "x", "another"] {
+        send(&tenant, agent).await;
+    }
+    let ((link, _), reply) = (tenant.connect("x", &lease).await.unwrap(), Outcome::Reply(Reply::default()));
+    for expected in [true, false] {
+        let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
+        assert_eq!(link.end(run, Ending::Ended(&reply)).await.unwrap().unwrap().others_wait, expected);
+    }
 }
 
 #[tokio::test]
@@ -87,7 +105,7 @@ async fn interruptions_cost_no_attempt() {
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
     let (failed, mut states) = (Outcome::Failure(Failure::transient("X", "x")), Vec::new());
     for ending in [Ending::Interrupted, Ending::Ended(&failed)].repeat(3) {
-        states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap());
+        states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap().state);
     }
     assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
 }

@@ -20,6 +20,7 @@ mod sessions;
 mod share;
 mod tenants;
 mod traffic;
+mod warm;
 
 use std::{
     collections::HashMap,
@@ -40,7 +41,7 @@ pub use ledger::{Books, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
 pub use pairings::Pairing;
 pub use routines::RoutineRow;
-pub use runs::{ATTEMPTS, Claim, Ending, Link, RunInProgress, RunSummary};
+pub use runs::{ATTEMPTS, Claim, Ended, Ending, Link, RunInProgress, RunSummary};
 pub use sessions::{Notice, Open, Reach, Session, Talk};
 use sqlx::{
     PgPool,
@@ -108,6 +109,7 @@ impl TryFrom<JsonText> for cadre_protocol::Input {
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
+    warm: Arc<warm::Warm>,
     /// By id, so that all who use one tenant have one share.
     bound: Arc<parking_lot::Mutex<HashMap<i64, Tenant>>>,
 }
@@ -141,14 +143,14 @@ impl Store {
             .test_before_acquire(false)
             .before_acquire(|connection, usage| {
                 Box::pin(async move {
-                    if usage.idle_for > Duration::from_millis(500) {
+                    if usage.idle_for > warm::TRUSTED {
                         sqlx::Connection::ping(connection).await?;
                     }
                     Ok(true)
                 })
             })
             .connect_lazy_with(options.application_name("cadre-gateway"));
-        Ok(Self { pool, bound: Arc::default() })
+        Ok(Self { warm: warm::Warm::over(&pool).into(), pool, bound: Arc::default() })
     }
 
     pub async fn migrate(&self) -> Result<()> {
@@ -177,7 +179,7 @@ impl Store {
 
     fn bind(&self, id: i64) -> Tenant {
         let few = || Arc::new(Semaphore::new(2));
-        let (pool, inbox_bytes) = (share::Share::of(&self.pool), Arc::new(i64::MAX.into()));
+        let (pool, inbox_bytes) = (share::Share::of(&self.warm), Arc::new(i64::MAX.into()));
         self.bound
             .lock()
             .entry(id)

@@ -78,6 +78,15 @@ pub enum Ending<'a> {
     Interrupted,
 }
 
+/// What became of a run's message.
+#[derive(Debug, sqlx::FromRow)]
+pub struct Ended {
+    message: Uuid,
+    pub state: MessageState,
+    /// Whether the agent had other messages waiting.
+    pub others_wait: bool,
+}
+
 impl Tenant {
     /// The newest 200 first, of all agents or one. With `only`, that run alone.
     pub async fn runs(&self, agent: Option<&str>, only: Option<Uuid>) -> Result<Vec<RunSummary>> {
@@ -218,10 +227,9 @@ impl Link {
         Ok(query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).fetch_one(&self.tenant.pool).await?)
     }
 
-    /// Ends a run, and with it stores the reply or puts the message back. Returns what became of
-    /// the message, or `None` if the run had ended already.
-    pub async fn end(&self, run: Uuid, ending: Ending<'_>) -> Result<Option<MessageState>> {
-        Ok(self.end_runs(Some(run), self.fence, ending).await?.first().map(|(_, state)| *state))
+    /// Ends a run, and with it stores the reply or puts the message back. `None` if the run had ended already.
+    pub async fn end(&self, run: Uuid, ending: Ending<'_>) -> Result<Option<Ended>> {
+        Ok(self.end_runs(Some(run), self.fence, ending).await?.pop())
     }
 
     /// Gives the connection up. Its runs count as failed. Returns the messages for which that was
@@ -239,15 +247,10 @@ impl Link {
         let message = "the agent's connection was lost in mid-run; its pod's log and restart reason say why";
         let lost = Outcome::Failure(Failure::transient("AgentLost", message));
         let ended = self.end_runs(None, up_to_fence, Ending::Ended(&lost)).await?;
-        Ok(ended.into_iter().filter(|(_, state)| *state == MessageState::Dead).map(|(id, _)| id).collect())
+        Ok(ended.into_iter().filter(|ended| ended.state == MessageState::Dead).map(|ended| ended.message).collect())
     }
 
-    async fn end_runs(
-        &self,
-        run: Option<Uuid>,
-        up_to_fence: i64,
-        ending: Ending<'_>,
-    ) -> Result<Vec<(Uuid, MessageState)>> {
+    async fn end_runs(&self, run: Option<Uuid>, up_to_fence: i64, ending: Ending<'_>) -> Result<Vec<Ended>> {
         let (state, failure, body) = match ending {
             Ending::Interrupted => (MessageState::Queued, None, None),
             Ending::Ended(outcome) => {
@@ -277,7 +280,9 @@ impl Link {
                  update agents set last_active = now(), last_failure = $6
                  where tenant = $1 and name = $2 and exists (select from ended)
              )
-             select id, state from moved",
+             select id as message, state,
+                 exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued') as others_wait
+             from moved",
         );
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(up_to_fence).bind(run);
         Ok(query.bind(state).bind(failure).bind(body).bind(ATTEMPTS).fetch_all(&self.tenant.pool).await?)

@@ -2,12 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
+use futures::{
+    FutureExt, StreamExt, TryFutureExt, TryStreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
 use sqlx::{
-    Describe, Either, Error, Execute, Executor, PgPool, Postgres, SqlStr,
+    Describe, Either, Error, Execute, Executor, Postgres, SqlStr,
+    pool::PoolConnection,
     postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::warm::Warm;
 
 const CONNECTIONS: usize = 6;
 /// A query that has waited this long for its tenant's others fails, as if the database were away.
@@ -15,35 +22,38 @@ const WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Share {
-    pool: PgPool,
+    warm: Arc<Warm>,
     turns: Arc<Semaphore>,
 }
 
 impl Share {
-    pub(crate) fn of(pool: &PgPool) -> Self {
-        Self { pool: pool.clone(), turns: Arc::new(Semaphore::new(CONNECTIONS)) }
+    pub(crate) fn of(warm: &Arc<Warm>) -> Self {
+        Self { warm: warm.clone(), turns: Arc::new(Semaphore::new(CONNECTIONS)) }
     }
 
-    async fn turn(self) -> Result<(PgPool, OwnedSemaphorePermit), Error> {
-        let turn = tokio::time::timeout(WAIT, self.turns.acquire_owned()).await;
-        Ok((self.pool, turn.ok().and_then(Result::ok).ok_or(Error::PoolTimedOut)?))
+    async fn turn(&self) -> Result<(PoolConnection<Postgres>, SemaphorePermit<'_>), Error> {
+        let turn = tokio::time::timeout(WAIT, self.turns.acquire()).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or(Error::PoolTimedOut)?;
+        Ok((self.warm.take().await?, turn))
     }
 }
 
-impl<'p> Executor<'p> for &Share {
+impl<'p> Executor<'p> for &'p Share {
     type Database = Postgres;
 
+    /// Every caller wants all the rows at once.
     fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Either<PgQueryResult, PgRow>, Error>>
     where
         'p: 'e,
         E: 'q + Execute<'q, Postgres>,
     {
-        let rows = |(pool, turn): (PgPool, OwnedSemaphorePermit)| {
-            pool.fetch_many(query).inspect(move |_| {
-                let _held = &turn;
-            })
+        let rows = async move {
+            let (mut connection, _turn) = self.turn().await?;
+            let rows: Vec<_> = connection.fetch_many(query).try_collect().await?;
+            self.warm.keep(connection);
+            Ok(stream::iter(rows).map(Ok))
         };
-        self.clone().turn().map_ok(rows).try_flatten_stream().boxed()
+        rows.try_flatten_stream().boxed()
     }
 
     fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, Result<Option<PgRow>, Error>>
@@ -51,10 +61,11 @@ impl<'p> Executor<'p> for &Share {
         'p: 'e,
         E: 'q + Execute<'q, Postgres>,
     {
-        let turn = self.clone().turn();
         async move {
-            let (pool, _turn) = turn.await?;
-            pool.fetch_optional(query).await
+            let (mut connection, _turn) = self.turn().await?;
+            let row = connection.fetch_optional(query).await?;
+            self.warm.keep(connection);
+            Ok(row)
         }
         .boxed()
     }
@@ -63,13 +74,13 @@ impl<'p> Executor<'p> for &Share {
     where
         'p: 'e,
     {
-        self.pool.prepare_with(sql, parameters)
+        self.warm.pool.prepare_with(sql, parameters)
     }
 
     fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<Postgres>, Error>>
     where
         'p: 'e,
     {
-        self.pool.describe(sql)
+        self.warm.pool.describe(sql)
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use cadre_protocol::{ADAPTER_FAILED, Failure, OUTPUT_BYTES, Outcome, REPLY_BYTES, Run, ToAgent, ToGateway};
 use cadre_rules::budget::{Scope, Stop};
-use cadre_store::{ATTEMPTS, Ending, MessageState};
+use cadre_store::{ATTEMPTS, Ended, Ending, MessageState};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -152,7 +152,7 @@ impl Connection {
                     view.available(name).is_err() || self.tenant.books(&limits).await?.stop(&limits, name).is_some();
                 match bounded(outcome) {
                     // The proxy saw the pause first.
-                    Outcome::Failure(_) if paused => self.end(id, Ending::Interrupted).await?,
+                    Outcome::Failure(_) if paused => drop(self.end(id, Ending::Interrupted).await?),
                     // With this replica out of the Service, the agent may have found no proxy.
                     Outcome::Failure(Failure { retry_after: Some(_), .. }) if self.gateway.draining.is_cancelled() => {
                         self.end(id, Ending::Interrupted).await?;
@@ -163,8 +163,10 @@ impl Connection {
                         run.backing_off = Some(failure);
                     }
                     outcome => {
-                        self.end(id, Ending::Ended(&outcome)).await?;
-                        self.begin_runs().await?;
+                        // A message that is stored later brings its own nudge.
+                        if self.end(id, Ending::Ended(&outcome)).await? {
+                            self.begin_runs().await?;
+                        }
                     }
                 }
             }
@@ -216,8 +218,9 @@ impl Connection {
         Ok(())
     }
 
-    async fn end(&mut self, id: Uuid, ending: Ending<'_>) -> Result<(), Hangup> {
-        let Some(run) = self.runs.remove(&id) else { return Ok(()) };
+    /// Returns whether other messages wait.
+    async fn end(&mut self, id: Uuid, ending: Ending<'_>) -> Result<bool, Hangup> {
+        let Some(run) = self.runs.remove(&id) else { return Ok(true) };
         let failure = match ending {
             Ending::Ended(Outcome::Failure(failure)) => Some(failure.code.as_str()),
             _ => None,
@@ -228,7 +231,7 @@ impl Connection {
         {
             relay.pass_on(&self.gateway, &self.tenant, &self.agent, outcome).await?;
         }
-        let state = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
+        let Ended { state, others_wait, .. } = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
         bus.settled(&self.agent, &[run.message]);
         if state == MessageState::Queued {
@@ -246,7 +249,7 @@ impl Connection {
         self.gateway.traces.record(span, Vec::new);
         let AgentId { namespace, name } = &self.agent;
         tracing::info!(namespace, agent = name, run = %id, message_id = %run.message, result, failure, seconds, "run ended");
-        Ok(())
+        Ok(others_wait)
     }
 }
 
