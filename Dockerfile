@@ -3,7 +3,7 @@ WORKDIR /source
 COPY . .
 # Without `cadre up`, whose installer doubles the build and has no use in a cluster.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo install --locked --path cli --no-default-features --root /out
+    cargo install --locked --profile dist --path cli --no-default-features --root /out
 
 FROM debian:trixie-slim
 RUN apt-get update \

@@ -17,8 +17,18 @@ use crate::{Fault, Web};
 const QUIET: Duration = Duration::from_secs(30);
 const OPENING: Duration = Duration::from_secs(10);
 const FRAME_BYTES: usize = 4 << 20;
+const NO_CLOSE_CODE: u16 = 1005;
 
 pub(crate) struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
+
+pub(crate) enum Received {
+    /// It is null for a frame that is no JSON.
+    Json(Value),
+    Closed {
+        code: u16,
+        reason: String,
+    },
+}
 
 impl From<tungstenite::Error> for Fault {
     fn from(error: tungstenite::Error) -> Self {
@@ -46,8 +56,16 @@ impl Socket {
         Ok(self.0.send(Frame::text(value.to_string())).await?)
     }
 
-    /// Null for a frame that is no JSON.
+    /// Returns null for a frame that is no JSON.
     pub(crate) async fn next(&mut self) -> Result<Value, Fault> {
+        match self.receive().await? {
+            Received::Json(value) => Ok(value),
+            Received::Closed { .. } => Err(Fault::passing("the server closed the socket")),
+        }
+    }
+
+    /// Like [`Self::next`], for protocols whose close codes mean something.
+    pub(crate) async fn receive(&mut self) -> Result<Received, Fault> {
         let frame = match timeout(QUIET, self.0.next()).await {
             Ok(frame) => frame,
             Err(_) => {
@@ -55,7 +73,12 @@ impl Socket {
                 timeout(QUIET, self.0.next()).await.map_err(|_| Fault::silent())?
             }
         };
-        let frame = frame.ok_or_else(|| Fault::passing("the server closed the socket"))??;
-        Ok(serde_json::from_slice(&frame.into_data()).unwrap_or_default())
+        Ok(match frame.transpose()? {
+            Some(Frame::Close(Some(close))) => {
+                Received::Closed { code: close.code.into(), reason: close.reason.as_str().into() }
+            }
+            Some(Frame::Close(None)) | None => Received::Closed { code: NO_CLOSE_CODE, reason: String::new() },
+            Some(frame) => Received::Json(serde_json::from_slice(&frame.into_data()).unwrap_or_default()),
+        })
     }
 }

@@ -159,18 +159,6 @@ impl Egress {
         stream.set_nodelay(true).map(|()| stream)
     }
 
-    /// For a library that dials by itself, and so resolves the name again. All its addresses must pass.
-    pub async fn check(&self, url: &str) -> io::Result<()> {
-        let url = Url::parse(url).map_err(io::Error::other)?;
-        let mut found =
-            tokio::net::lookup_host((url.host_str().unwrap_or_default().trim_matches(['[', ']']), 0)).await?;
-        if found.all(|address| (self.guard.may_reach)(address.ip().to_canonical())) {
-            Ok(())
-        } else {
-            Err(io::Error::other(Forbidden))
-        }
-    }
-
     /// One whose [`Self::connect`] reaches only what passes `test` too.
     pub fn narrowed(&self, test: fn(IpAddr) -> bool) -> Self {
         let wider = self.guard.may_reach.clone();
@@ -218,7 +206,7 @@ mod tests {
             assert!(is_forbidden(egress.request(Method::GET, &url)).await, "{url}");
             assert!(is_forbidden(egress.file(Method::GET, format!("{open}?{url}"))).await, "{url}");
             assert_eq!(egress.request(Method::GET, format!("{open}?{url}")).send().await.unwrap().status(), 302);
-            assert!(egress.check(&url).await.is_err() && egress.connect(host, shut).await.is_err(), "{url}");
+            assert!(egress.connect(host, shut).await.is_err(), "{url}");
         }
     }
 }

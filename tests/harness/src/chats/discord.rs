@@ -1,6 +1,6 @@
 //! Discord's REST API and Gateway.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use axum::{
@@ -13,6 +13,7 @@ use axum::{
     routing::get,
 };
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Features, Platform, Post, Said, Stage, TOKEN, Trouble,
@@ -27,6 +28,8 @@ const CHANNEL: &str = "22222222222222222";
 const GUILD: &str = "333333333333333333";
 const ROLE: &str = "444444444444444444";
 const MESSAGE_CONTENT: u64 = 1 << 15;
+/// Discord asks for about 41 seconds. With less, the tests last long enough to need heartbeats.
+const HEARTBEAT: Duration = Duration::from_secs(4);
 
 struct Discord {
     stage: Stage,
@@ -65,7 +68,8 @@ impl Discord {
         let (mut cuts, mut events, mut next) = (self.stage.cuts.subscribe(), self.stage.events.subscribe(), None);
         let frame = |value: Value| Message::text(value.to_string());
         let close = |code, reason: &str| Message::Close(Some(CloseFrame { code, reason: reason.into() }));
-        socket.send(frame(json!({"op": 10, "d": {"heartbeat_interval": 41_250}}))).await?;
+        socket.send(frame(json!({"op": 10, "d": {"heartbeat_interval": HEARTBEAT.as_millis()}}))).await?;
+        let mut last_heartbeat = Instant::now();
         loop {
             if let Some((start, next)) = &mut next {
                 let due = Vec::from_iter(events.borrow_and_update().iter().skip(*next).cloned());
@@ -78,13 +82,17 @@ impl Discord {
             let command = tokio::select! {
                 _ = events.changed() => continue,
                 _ = cuts.changed() => return socket.send(close(4000, "Unknown error")).await,
+                () = sleep_until(last_heartbeat + 5 * HEARTBEAT) => return socket.send(close(4009, "Session timed out.")).await,
                 command = socket.recv() => command.transpose()?,
             };
             let Some(command) = command else { return Ok(()) };
             let command: Value = serde_json::from_slice(&command.into_data()).unwrap_or_default();
             let data = &command["d"];
             let answer = match command["op"].as_u64() {
-                Some(1) => json!({"op": 11}),
+                Some(1) => {
+                    last_heartbeat = Instant::now();
+                    json!({"op": 11})
+                }
                 Some(2 | 6) if data["token"].as_str().unwrap().trim_start_matches("Bot ") != TOKEN => {
                     return socket.send(close(4004, "Authentication failed.")).await;
                 }

@@ -1,4 +1,6 @@
-//! Discord: its Gateway through twilight, and its REST API.
+//! Discord: its events and its REST API.
+
+mod gateway;
 
 use std::time::Duration;
 
@@ -10,13 +12,11 @@ use cadre_rules::{
     routing::{Message, PeerKind},
     secrets::TOKEN_KEY,
 };
-use futures::StreamExt;
 use moka::future::Cache;
 use reqwest::{Method, RequestBuilder, multipart::Form};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use twilight_gateway::{ConfigBuilder, Intents, Message as Frame, Session, Shard, ShardId, ShardState};
 
+use self::gateway::{Connection, Event, Session};
 use crate::{
     Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web,
     markup::{self, Style},
@@ -36,11 +36,6 @@ pub(crate) static DIALECT: Dialect = Dialect {
     size: markup::utf16,
     limit: 2000,
 };
-const INTENTS: Intents = Intents::GUILD_MESSAGES
-    .union(Intents::GUILD_MESSAGE_REACTIONS)
-    .union(Intents::DIRECT_MESSAGES)
-    .union(Intents::DIRECT_MESSAGE_REACTIONS)
-    .union(Intents::MESSAGE_CONTENT);
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 /// Discord resets the token of a bot that uses up its 1000 sessions a day.
 const SPARE_SESSIONS: u64 = 50;
@@ -50,15 +45,6 @@ pub(crate) struct Discord {
     token: String,
     /// By channel: its parent, if it is a thread.
     parents: Cache<String, Option<String>>,
-}
-
-/// With this, the next owner gets what came in between.
-#[derive(Serialize, Deserialize)]
-struct Cursor {
-    bot: String,
-    session: String,
-    sequence: u64,
-    url: String,
 }
 
 impl Discord {
@@ -80,29 +66,23 @@ impl Discord {
         result(self.request(Method::GET, path)).await
     }
 
-    async fn shard(&self, cursor: Option<Cursor>) -> Result<Shard, Fault> {
+    async fn connect(&self, bot: &str, saved: Option<Session>) -> Result<Connection, Fault> {
+        // A session on a server that is gone, or is not for this tenant to reach, is given up.
+        if let Some(session) = saved
+            && let Ok(connection) = Connection::resume(&self.api.web, &self.token, session).await
+        {
+            return Ok(connection);
+        }
         let gateway = self.get(&["gateway", "bot"]).await?;
         let limit = &gateway["session_start_limit"];
-        if cursor.is_none() && limit["remaining"].as_u64().is_some_and(|left| left < SPARE_SESSIONS) {
+        if limit["remaining"].as_u64().is_some_and(|left| left < SPARE_SESSIONS) {
             let wait = Remedy::Wait(Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(0).min(86_400_000)));
             return Err(Fault::new(
                 wait,
                 "the bot has nearly used up today's sessions; stop whatever else has its token",
             ));
         }
-        self.api.web.check(gateway["url"].as_str().unwrap_or_default()).await?;
-        // A session on a server that is gone, or is not for this tenant to reach, is given up.
-        let cursor = match cursor {
-            Some(cursor) => self.api.web.check(&cursor.url).await.ok().map(|()| cursor),
-            None => None,
-        };
-        let config =
-            ConfigBuilder::new(self.token.clone(), INTENTS).proxy_url(gateway["url"].text().unwrap_or_default());
-        let config = match cursor {
-            Some(cursor) => config.session(Session::new(cursor.sequence, cursor.session)).resume_url(cursor.url),
-            None => config,
-        };
-        Ok(Shard::with_config(ShardId::ONE, config.build()))
+        Connection::identify(&self.api.web, &self.token, bot, gateway["url"].as_str().unwrap_or_default()).await
     }
 
     async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
@@ -132,14 +112,6 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     match answer.status.is_success() {
         true => Ok(answer.body),
         false => Err(answer.fault(answer.remedy(answer.body["retry_after"].as_f64()), &answer.body["message"])),
-    }
-}
-
-fn closed(code: u16, reason: &str) -> Fault {
-    match code {
-        4014 => Fault::denied("Discord refused an intent (4014); turn on Message Content in the bot's settings"),
-        4004 | 4010..=4013 => Fault::denied(format_args!("{reason} ({code})")),
-        _ => Fault::passing(format_args!("Discord closed the connection: {reason} ({code})")),
     }
 }
 
@@ -210,41 +182,28 @@ impl Platform for Discord {
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         let me = self.get(&["users", "@me"]).await?;
         let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());
-        let saved = desk.cursor().await.and_then(|text| serde_json::from_str::<Cursor>(&text).ok());
-        let saved = saved.filter(|cursor| cursor.bot == bot);
-        let (mut shard, mut is_open) = (self.shard(saved).await?, false);
-        let cursor = |shard: &Shard| {
-            let cursor = shard.session().zip(shard.resume_url()).map(|(session, url)| Cursor {
-                bot: bot.clone(),
-                session: session.id().into(),
-                sequence: session.sequence(),
-                url: url.into(),
-            });
-            Some(json!(cursor).to_string())
-        };
+        let saved = desk.cursor().await.and_then(|text| serde_json::from_str::<Session>(&text).ok());
+        let mut connection = self.connect(&bot, saved.filter(|session| session.bot == bot)).await?;
+        let mut is_open = false;
         loop {
-            match shard.next().await.ok_or_else(Fault::silent)? {
-                Ok(Frame::Text(text)) => {
-                    let event: Value = serde_json::from_str(&text).unwrap_or_default();
-                    let (begins, arrival) =
-                        (matches!(event["t"].as_str(), Some("READY" | "RESUMED")), self.arrival(&event, &bot).await?);
-                    if begins || arrival.is_some() {
-                        desk.receive(Vec::from_iter(arrival), cursor(&shard)).await;
-                    }
-                    if begins {
-                        is_open = true;
-                        desk.connected(&name).await;
+            let event = connection.next().await?;
+            let cursor = Some(json!(connection.session()).to_string());
+            match event {
+                Event::Opened => {
+                    is_open = true;
+                    desk.receive(Vec::new(), cursor).await;
+                    desk.connected(&name).await;
+                }
+                Event::Dispatch(event) => {
+                    if let Some(arrival) = self.arrival(&event, &bot).await? {
+                        desk.receive(vec![arrival], cursor).await;
                     }
                 }
-                Ok(Frame::Close(frame)) => {
-                    desk.receive(Vec::new(), cursor(&shard)).await;
-                    let fault = frame.map_or_else(|| closed(1005, ""), |frame| closed(frame.code, &frame.reason));
+                Event::Closed(fault) => {
+                    desk.receive(Vec::new(), cursor).await;
                     // Discord moves sessions between its servers several times a day.
                     return if is_open && fault.remedy == Remedy::Retry { Ok(()) } else { Err(fault) };
                 }
-                // The server that had the session may be gone, and twilight then tries the main one.
-                Err(_) if matches!(shard.state(), ShardState::Disconnected { reconnect_attempts: 1 }) => (),
-                Err(error) => return Err(Fault::unreachable(&error)),
             }
         }
     }
