@@ -68,20 +68,17 @@ async fn two_hundred_turns_and_a_shell_on_two_replicas_spend_the_cap_and_no_more
     // Here every agent dials the first replica, so it is the shell that spends through the second.
     let shell = Shell::open(&company, &model, "main").await;
     let greedy = json!({"max_tokens": 1u64 << 40, "model": "large"});
-    let spend = async |_| {
-        let mut calls = 0;
-        while shell.post(&company, &second_url, greedy.clone()).send().await.unwrap().status() != 402 {
-            calls += 1;
-        }
-        calls
-    };
+    let call = async || shell.post(&company, &second_url, greedy.clone()).send().await.unwrap().status();
+    // This call comes before the race, which the shell may lose altogether.
+    assert_eq!(call().await, 200);
+    let spend = async |_| while call().await != 402 {};
     let gateways = [up.url.as_str(), &second_url];
     let paced = async {
-        cadre_harness::until("whether the race is on", true, async || model.seen().len() > 1).await;
+        // The Budget cannot be gone before a turn has had its share.
+        cadre_harness::until("whether the race is on", true, async || model.seen().len() > 2).await;
         join_all((0..4).map(spend)).await
     };
-    let ((), calls) = tokio::join!(turns(&company, &gateways), paced);
-    assert!(calls.iter().sum::<i32>() > 0);
+    tokio::join!(turns(&company, &gateways), paced);
     assert_spent_to_the_cap(&company, &model).await;
 }
 

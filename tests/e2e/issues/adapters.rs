@@ -43,7 +43,10 @@ impl Worker {
                 let variables =
                     envelope["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap()));
                 let script = script.lock().unwrap().clone();
-                run(Command::new("/bin/sh").args(["-c", &script]).env_clear().envs(variables), "").await.unwrap()
+                let mut shell = Command::new("/bin/sh");
+                shell.args(["-c", &script]).env_clear().envs(variables);
+                let path = format!("{}/bin:/usr/bin:/bin", programs::curl().await.display());
+                run(shell.env("PATH", path), "").await.unwrap()
             };
             tokio::spawn(axum::serve(listener, Router::new().route("/wake", post(serve))).into_future());
         }
@@ -55,6 +58,7 @@ impl Worker {
             json!({"role": "ceo", "adapter": adapter, "pod": pod, "egress": egress, "maxOutputTokens": 100}),
         )
         .await;
+        company.install_curl("main").await;
         if ["claude", "codex"].contains(&kind) {
             company.install_node_packages("main").await;
         }
@@ -217,6 +221,7 @@ async fn a_process_needs_no_model_may_use_the_proxy_and_fails_in_plain_words() {
     company.ask("main", "Hi").await.assert_error(502, "AdapterNotStarted", "sandbox.setupCommand");
 
     let call = r#"curl -sS $OPENAI_BASE_URL/chat/completions -H "Authorization: Bearer $OPENAI_API_KEY" -d '{"messages": [{"role": "user", "content": "hi"}]}'"#;
+    company.install_curl("main").await;
     company.staff("openai-completions", shell(call)).await;
     assert_has(company.say("Hi").await, "echo: hi");
     assert_eq!(company.calls().await[0]["state"], "metered");

@@ -45,6 +45,7 @@ pub(crate) async fn confines(company: &Company<'_, impl Deref<Target = Site>>, m
 #[tokio::test]
 async fn a_sandbox_sees_what_its_settings_give_it() {
     let (company, model) = Company::staffed(API, json!({})).await;
+    company.install_curl("main").await;
     confines(&company, &model).await;
 }
 

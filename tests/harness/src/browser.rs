@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Process, company::http, free_port, scratch, until};
+use crate::{Process, company::http, free_port, programs::DebianProgram, scratch, until};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
@@ -15,22 +15,21 @@ pub struct Browser {
 
 impl Browser {
     pub async fn start() -> Self {
-        let program = |name| {
-            which::which(name).expect("these tests need Chromium; run: apt-get install chromium chromium-driver")
-        };
+        let chromium = DebianProgram::unpack("/usr/lib/chromium/chromium").await;
         let (folder, port) = (scratch("browser"), free_port());
-        let mut driver = tokio::process::Command::new(program("chromedriver"));
-        driver.arg(format!("--port={port}")).env_clear().env("HOME", &folder).env("PATH", crate::instance::PATH);
+        let mut driver = DebianProgram::unpack("/usr/bin/chromedriver").await.command();
+        driver.arg(format!("--port={port}")).env("HOME", &folder).env("PATH", crate::instance::PATH);
         let mut driver = Process::spawn(&mut driver, folder.join("log"));
         driver.await_line("started successfully");
         // Over a pipe, the browser ends when its driver does.
-        let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-dev-shm-usage --disable-quic --no-first-run --disable-background-networking \
             --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars --window-size=1280,900";
         let mut flags = Vec::from_iter(flags.split(' ').map(String::from));
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost".into());
         flags.push(format!("--user-data-dir={}", folder.join("profile").display()));
-        flags.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
-        let wanted = json!({"goog:chromeOptions": {"binary": program("chromium"), "args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
+        // Its sandbox needs a helper that root has installed. It opens only the tests' own pages.
+        flags.push("--no-sandbox".into());
+        let wanted = json!({"goog:chromeOptions": {"binary": chromium.path, "args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
         let made = browser.call(Method::POST, "", json!({"capabilities": {"alwaysMatch": wanted}})).await.unwrap();
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());

@@ -314,11 +314,19 @@ impl Company<'_> {
 
     /// Puts the programs from npm on the agent's PATH, as its `setupCommand` would have.
     pub async fn install_node_packages(&self, agent: &str) {
+        self.install(agent, crate::programs::node_packages().await).await;
+    }
+
+    pub async fn install_curl(&self, agent: &str) {
+        self.install(agent, crate::programs::curl().await).await;
+    }
+
+    async fn install(&self, agent: &str, programs: &std::path::Path) {
         self.await_condition(&format!("agents/{agent}"), "Ready", "True Reconciled").await;
-        let home = self.volume(agent).await.join("home");
-        std::fs::create_dir_all(&home).unwrap();
+        let local = self.volume(agent).await.join("home/.local");
+        std::fs::create_dir_all(&local).unwrap();
         let mut link = tokio::process::Command::new("cp");
-        run(link.arg("-al").arg(crate::programs::node_packages().await).arg(home.join(".local")), "").await.unwrap();
+        run(link.args(["-al", "--remove-destination"]).arg(programs.join(".")).arg(local), "").await.unwrap();
     }
 
     pub fn kill_agent(&self, agent: &str) {

@@ -68,6 +68,69 @@ pub async fn node_packages() -> &'static Path {
     FOLDER.get_or_init(install).await
 }
 
+/// A program that conda-forge lacks, from Debian's package.
+pub(crate) struct DebianProgram {
+    pub(crate) path: PathBuf,
+    /// The variables with which it finds its libraries and fonts.
+    environment: Vec<(&'static str, String)>,
+}
+
+impl DebianProgram {
+    /// `path` is where the package would put it.
+    pub(crate) async fn unpack(path: &str) -> Self {
+        let root = debian_packages().await.display();
+        let system = format!("{}-linux-gnu", std::env::consts::ARCH);
+        let libraries = format!("{root}/usr/lib/{system}:{root}/lib/{system}:{root}/usr/lib/{system}/pulseaudio");
+        let environment = vec![("LD_LIBRARY_PATH", libraries), ("FONTCONFIG_FILE", format!("{root}/fonts.conf"))];
+        Self { path: format!("{root}{path}").into(), environment }
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.env_clear().envs(self.environment.clone());
+        command
+    }
+}
+
+/// A folder in which Chromium, its driver and ngircd are unpacked.
+pub async fn debian_packages() -> &'static Path {
+    static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
+    let install = async || {
+        let folder = crate::kept().join("debian");
+        // It is written last, so it marks the folder as whole.
+        let font_settings = folder.join("fonts.conf");
+        if !font_settings.exists() {
+            let mut unpack = Command::new(python().await);
+            unpack.arg(repository().join("tests/programs/unpack_debian.py")).arg(&folder);
+            run(unpack.args(["chromium", "chromium-driver", "fonts-dejavu-core", "ngircd"]), "").await.unwrap();
+            let settings = r#"<fontconfig><dir prefix="relative">usr/share/fonts</dir>
+                <cachedir prefix="xdg">fontconfig</cachedir></fontconfig>"#;
+            std::fs::write(font_settings, settings).unwrap();
+        }
+        folder
+    };
+    FOLDER.get_or_init(install).await
+}
+
+/// A folder with `bin/curl`, which agents' shells get because the machine may have none.
+pub async fn curl() -> &'static Path {
+    static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
+    let install = async || {
+        let folder = crate::kept().join("curl");
+        if !folder.exists() {
+            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+            let curl = cadre_local::install("curl", "curl 8.*").await.unwrap();
+            let copy = scratch("curl");
+            let script = r#"mkdir "$2/bin" "$2/lib" && cp "$1/bin/curl" "$2/bin" && cp -a "$1"/lib/*.so* "$2/lib""#;
+            let paths = [curl.ancestors().nth(2).unwrap(), &copy];
+            run(Command::new("sh").args(["-c", script, "sh"]).args(paths), "").await.unwrap();
+            std::fs::rename(copy, &folder).unwrap();
+        }
+        folder
+    };
+    FOLDER.get_or_init(install).await
+}
+
 /// For `pod.env`. That Node would read its settings from the cache, which Landlock hides.
 pub fn node_variable() -> serde_json::Value {
     serde_json::json!({"name": "OPENSSL_CONF", "value": "/dev/null"})

@@ -3,16 +3,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpStream, tcp::OwnedWriteHalf},
-    process::Command,
     sync::{Mutex, mpsc},
 };
 
 use super::{Features, Platform, Post, Said, Stage, TOKEN};
-use crate::{PATIENCE, Process, free_port, run, scratch};
+use crate::{PATIENCE, Process, free_port, programs::DebianProgram, scratch};
 
 pub struct Ngircd {
     pub port: u16,
@@ -26,10 +26,7 @@ impl Ngircd {
     /// Its password is [`TOKEN`]. `#locked` is for the invited alone.
     pub async fn start() -> Self {
         let (folder, port, tls_port) = (scratch("ngircd"), free_port(), free_port());
-        let keys = "k='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes' && openssl req -x509 $k -subj /CN=ca -keyout ca.key -out ca.crt &&
-            openssl req -x509 $k -subj /CN=localhost -CA ca.crt -CAkey ca.key -keyout tls.key -out tls.crt \
-                -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
-        run(Command::new("/bin/sh").args(["-c", keys]).current_dir(&folder).env_clear(), "").await.unwrap();
+        write_certificates(&folder);
         let config = format!(
             "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\nPassword = {TOKEN}\nMotdPhrase = Hello\n\
              [Limits]\nMaxConnectionsIP = 0\nMaxNickLength = 30\nMaxPenaltyTime = 0\n\
@@ -40,14 +37,26 @@ impl Ngircd {
         );
         std::fs::create_dir(folder.join("none")).unwrap();
         std::fs::write(folder.join("config"), config).unwrap();
-        assert!(std::fs::exists("/usr/sbin/ngircd").unwrap(), "these tests need ngircd; run: apt-get install ngircd");
-        let mut command = Command::new("/usr/sbin/ngircd");
+        let mut command = DebianProgram::unpack("/usr/sbin/ngircd").await.command();
         let mut process = Process::spawn(
-            command.args(["--nodaemon", "--passive", "--config"]).arg(folder.join("config")).env_clear(),
+            command.args(["--nodaemon", "--passive", "--config"]).arg(folder.join("config")),
             folder.join("log"),
         );
         process.await_line("ready");
         Self { port, tls_port, authority: folder.join("ca.crt"), _process: process }
+    }
+}
+
+/// Writes `tls.crt` and `tls.key` for `localhost`, and the `ca.crt` that signed them.
+fn write_certificates(folder: &std::path::Path) {
+    let mut authority = CertificateParams::default();
+    authority.distinguished_name.push(DnType::CommonName, "Test authority");
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    for (name, pem) in [("ca.crt", authority.pem()), ("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem())] {
+        std::fs::write(folder.join(name), pem).unwrap();
     }
 }
 
