@@ -41,6 +41,12 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
             });
         }
     }
+    for (index, tool) in list(&body["tools"]).iter().enumerate() {
+        require(
+            ["oneOf", "allOf", "anyOf"].iter().all(|keyword| tool["input_schema"].get(keyword).is_none()),
+            format!("tools.{index}.custom.input_schema: it does not support oneOf, allOf, or anyOf at the top level"),
+        )?;
+    }
     let tools = list(&body["tools"]).iter().map(|tool| text(&tool["name"])).collect();
     let (model, cap, streamed) = (text(&body["model"]), body["max_tokens"].as_u64(), body["stream"] == true);
     Ok(Asked { key, model, cap, streamed, system: text(&body["system"]), tools, items })

@@ -1,13 +1,18 @@
 //! What every service demands of a request.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::LazyLock};
 
 use axum::http::HeaderMap;
+use regex::Regex;
 use serde_json::Value;
 
 use super::{KEY, Seen};
 
 pub(super) type Refusal = (u16, String);
+
+/// The line that begins a message, such as `[Friday 2027-01-15 09:00, Asia/Seoul]`.
+static TIME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^\[(\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\]\n?").unwrap());
 
 pub(super) enum Item {
     /// A role and its text.
@@ -81,6 +86,7 @@ impl Asked {
         require((1..=16_384).contains(&cap), "max_tokens is out of range")?;
         require(bytes < 800_000, "prompt is too long")?;
         let (mut messages, mut open, mut ids, mut answering) = (Vec::new(), Vec::new(), HashSet::new(), false);
+        let mut times = Vec::new();
         for item in items {
             let continues = match &item {
                 Item::Result(..) => true,
@@ -92,6 +98,11 @@ impl Asked {
             messages.push(match item {
                 Item::Text(role, said) => {
                     require(!said.trim().is_empty(), "content must be non-empty")?;
+                    times.extend(TIME.captures_iter(&said).map(|found| found[1].to_owned()));
+                    let said = TIME.replace_all(&said, "");
+                    if said.is_empty() {
+                        continue;
+                    }
                     format!("{role}: {said}")
                 }
                 Item::Image(kind) => format!("image: {kind}"),
@@ -114,6 +125,6 @@ impl Asked {
         let ends_well =
             messages.last().is_some_and(|last| ["user", "tool", "image"].iter().any(|role| last.starts_with(role)));
         require(open.is_empty() && ends_well, "the conversation must end with a user message or a tool result")?;
-        Ok(Seen { model, key, cap, system, messages, tools, ..Seen::default() })
+        Ok(Seen { model, key, cap, system, messages, times, tools, ..Seen::default() })
     }
 }

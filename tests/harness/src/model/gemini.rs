@@ -6,12 +6,24 @@ use super::{
     check::{Asked, Item, Refusal, header, list, only, require, text, thinks},
 };
 
+/// `parameters` is a subset of OpenAPI. JSON Schema goes in `parametersJsonSchema`.
+fn is_openapi(schema: &Value) -> bool {
+    let mut properties = schema["properties"].as_object().into_iter().flatten();
+    !schema["type"].is_array()
+        && schema.get("additionalProperties").is_none()
+        && properties.all(|(_, property)| is_openapi(property))
+}
+
 pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
     only(body, "contents systemInstruction tools generationConfig")?;
     only(&body["generationConfig"], "maxOutputTokens temperature topP stopSequences")?;
     let (model, method) = uri.path().trim_start_matches("/v1/models/").split_once(':').unwrap();
     let streamed = method == "streamGenerateContent";
     require(if streamed { uri.query() == Some("alt=sse") } else { method == "generateContent" }, "unknown method")?;
+    for tool in list(&body["tools"][0]["functionDeclarations"]) {
+        only(tool, "name description parameters parametersJsonSchema")?;
+        require(is_openapi(&tool["parameters"]), "Invalid JSON payload received. Unknown name")?;
+    }
     let mut items = Vec::new();
     for content in list(&body["contents"]) {
         let (role, parts) = (text(&content["role"]).replace("model", "assistant"), list(&content["parts"]));

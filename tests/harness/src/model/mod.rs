@@ -1,6 +1,7 @@
 //! Stands in for the hosted model services, in four protocols. It refuses what they refuse: a wrong
 //! key or model, an unknown field, a missing or excessive output cap, empty text, tool calls without
-//! results, and reasoning state that is not its own. It keeps its own account of what it bills.
+//! results, tool schemas that the service cannot take, and reasoning state that is not its own. It keeps
+//! its own account of what it bills.
 //!
 //! Its models are `small` and `large`, and `thinker` and `ponderer`, which reason and use a cache.
 //! `embedder` embeds.
@@ -19,6 +20,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use axum::{
@@ -49,13 +51,19 @@ pub enum Act {
     Call(&'static str, Vec<(&'static str, Value)>),
     /// As `Call`, but ending at the output cap.
     CutOff(&'static str, Vec<(&'static str, Value)>),
+    /// As `Call`, but ending for this reason, which is in the protocol's own words.
+    End(&'static str, &'static str, Vec<(&'static str, Value)>),
+    /// Answers 200 with this content type and body, and bills nothing.
+    Raw(&'static str, String),
+    /// Begins a stream, and sends only comments until the caller hangs up.
+    KeepAlive,
     /// Echoes, but waits for [`Model::release`] after the first word.
     Pause,
     /// Echoes, and reports no usage.
     Unmetered,
     /// Drops the connection after this text.
     Break(&'static str),
-    /// Sends this error inside the stream, after this text.
+    /// Sends this error inside the stream, after this text. With no text, it bills nothing.
     Fail(&'static str, Value),
     Refuse(u16, Value),
     /// Refuses with 429 and this `Retry-After`.
@@ -74,6 +82,8 @@ pub struct Seen {
     /// Each as `role: text`. Besides those there are `call: name`, `tool: result`, `image: type`
     /// and `thought: model`.
     pub messages: Vec<String>,
+    /// The local times that messages began with. They are not in `messages`.
+    pub times: Vec<String>,
     pub tools: Vec<String>,
     pub body: Value,
     pub bill: Bill,
@@ -97,6 +107,7 @@ struct Said<'a> {
     words: Vec<&'a str>,
     calls: Vec<(&'static str, Value)>,
     cut_off: bool,
+    odd_ending: Option<&'static str>,
     bill: Option<Bill>,
 }
 
@@ -115,6 +126,8 @@ struct Shared {
     window: Mutex<Option<u64>>,
     refused: Mutex<Vec<String>>,
     embedded: Mutex<Vec<String>>,
+    /// Each stream that is kept alive holds a clone.
+    kept_alive: Arc<()>,
 }
 
 pub struct Model {
@@ -174,6 +187,11 @@ impl Model {
         self.shared.embedded.lock().clone()
     }
 
+    /// How many streams of [`Act::KeepAlive`] are still open.
+    pub fn kept_alive(&self) -> usize {
+        Arc::strong_count(&self.shared.kept_alive) - 1
+    }
+
     pub fn release(&self) {
         self.shared.released.cancel();
     }
@@ -190,6 +208,14 @@ impl Model {
 
 fn refuse(status: u16, error: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(json!({"error": error}))).into_response()
+}
+
+fn keep_alive(shared: &Shared) -> Response {
+    let comments = stream::unfold(shared.kept_alive.clone(), async |count| {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        Some((Ok::<_, io::Error>(": keep-alive\n\n"), count))
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(comments)).into_response()
 }
 
 async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response {
@@ -211,11 +237,12 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
                 return refuse(status, json!({"type": "invalid_request_error", "message": message}));
             }
         };
+    (seen.headers, seen.body) = (headers, body);
     let improvised = || shared.improviser.lock().as_mut().map_or(Act::Echo, |act| act(&seen));
     let (act, thinks) = (shared.script.lock().pop_front().unwrap_or_else(improvised), check::thinks(&seen.model));
     let writes = i64::from(!uri.path().starts_with("/v1/models"));
     seen.bill = match act {
-        Act::Refuse(..) | Act::Limit(_) => Bill::default(),
+        Act::Refuse(..) | Act::Limit(_) | Act::Raw(..) | Act::Fail("", _) => Bill::default(),
         _ if shared.greedy.load(Ordering::Relaxed) => {
             let input = bytes.len() as i64 + 1000;
             Bill { input, cache_write: writes * input, output: seen.cap as i64, ..Bill::default() }
@@ -223,7 +250,6 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         _ if thinks => Bill { input: 100, cache_read: 30, cache_write: writes * 20, output: 9, reasoning: 4 },
         _ => Bill { input: 10, output: 5, ..Bill::default() },
     };
-    (seen.headers, seen.body) = (headers, body);
     shared.seen.lock().push(seen.clone());
     let (text, calls) = match act.clone() {
         Act::Refuse(status, error) => return refuse(status, error),
@@ -232,8 +258,10 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
                 .into_response();
         }
         Act::Hang => std::future::pending().await,
+        Act::Raw(content_type, body) => return ([("content-type", content_type)], body).into_response(),
+        Act::KeepAlive => return keep_alive(&shared),
         Act::Say(text) | Act::Break(text) | Act::Fail(text, _) => (text.into(), Vec::new()),
-        Act::Call(text, calls) | Act::CutOff(text, calls) => (text.into(), calls),
+        Act::Call(text, calls) | Act::CutOff(text, calls) | Act::End(_, text, calls) => (text.into(), calls),
         Act::Echo | Act::Pause | Act::Unmetered => {
             (format!("echo: {}", seen.messages.last().unwrap().split_once(": ").unwrap().1), Vec::new())
         }
@@ -244,6 +272,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         words: text.split_inclusive(' ').collect(),
         calls,
         cut_off: matches!(act, Act::CutOff(..)),
+        odd_ending: if let Act::End(reason, ..) = act { Some(reason) } else { None },
         bill: Some(seen.bill).filter(|_| !matches!(act, Act::Unmetered)),
     };
     let (whole, mut events) = write(&said, &seen.body);
@@ -280,7 +309,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
 impl Said<'_> {
     /// Picks the protocol's word for a plain end, for tool calls, or for the output cap.
     fn ending(&self, words: [&'static str; 3]) -> &'static str {
-        words[if self.cut_off { 2 } else { usize::from(!self.calls.is_empty()) }]
+        self.odd_ending.unwrap_or(words[if self.cut_off { 2 } else { usize::from(!self.calls.is_empty()) }])
     }
 
     /// A call's arguments in pieces. At the cap they stop in mid-JSON.

@@ -50,7 +50,8 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
 }
 
 pub(super) fn write(said: &Said, request: &Value) -> Written {
-    let status = said.ending(["completed", "completed", "incomplete"]);
+    let shortfall = said.odd_ending.or(said.cut_off.then_some("max_output_tokens"));
+    let status = if shortfall.is_some() { "incomplete" } else { "completed" };
     // Each whole, as it starts, and the events between.
     let mut items = Vec::from_iter(said.thought.as_ref().map(|signature| {
         let wanted = list(&request["include"]).contains(&json!("reasoning.encrypted_content"));
@@ -88,7 +89,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         }
     }
     (response["status"], response["output"]) = (json!(status), items.into_iter().map(|(whole, ..)| whole).collect());
-    response["incomplete_details"] = json!(said.cut_off.then(|| json!({"reason": "max_output_tokens"})));
+    response["incomplete_details"] = json!(shortfall.map(|reason| json!({"reason": reason})));
     response["usage"] = json!(said.bill.map(|bill| {
         json!({"input_tokens": bill.input, "output_tokens": bill.output, "total_tokens": bill.input + bill.output,
             "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
