@@ -68,6 +68,13 @@ async fn the_bots_sample_keeps_its_ids_groups_and_order() {
 }
 
 #[tokio::test]
+async fn a_hosted_models_price_of_zero_is_taken_as_unknown() {
+    let imported = sample("zero-cost").await;
+    assert_eq!(imported.specs["Provider/openai"]["models"], json!([{"id": "gpt-4o"}]));
+    assert_has(imported.report, "a price of zero is taken as unknown");
+}
+
+#[tokio::test]
 async fn the_household_sample_keeps_its_collections_and_says_what_cannot_work() {
     let Imported { specs, report, .. } = sample("household").await;
     let talk = json!({"name": "kitchen-talk", "agent": "kitchen"});

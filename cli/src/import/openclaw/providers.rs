@@ -30,20 +30,52 @@ pub(super) fn address(setting: Setting) -> Option<String> {
     Some(plain)
 }
 
-fn model(mut model: Setting) -> Option<Value> {
+/// Whether the address is on this machine or a private network, where a model may really cost nothing.
+fn is_local(url: &str) -> bool {
+    let Ok(url) = reqwest::Url::parse(url) else { return false };
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse() {
+        Ok(address) => !cadre_protocol::is_public(address),
+        Err(_) => {
+            let suffixes = [".local", ".localhost", ".lan", ".internal", ".svc", ".home.arpa"];
+            !host.contains('.') || suffixes.iter().any(|suffix| host.ends_with(suffix))
+        }
+    }
+}
+
+/// A `cost` of zeros is often a template that nobody filled in, and would switch every Budget off.
+fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
+    let [input, output, cache_read, cache_write] =
+        ["input", "output", "cacheRead", "cacheWrite"].map(|name| cost.take(name).number());
+    let (input, output) = input.zip(output)?;
+    let path = &cost.path;
+    if may_be_free && input == 0.0 && output == 0.0 {
+        cost.report().note(format_args!("{path} is zero, so no Budget's limitCents counts this local model."));
+    } else if !may_be_free && (input == 0.0 || output == 0.0) {
+        cost.report().left(
+            path,
+            "a price of zero is taken as unknown, so the price table holds; if the model is free, set its price in the Provider",
+        );
+        return None;
+    }
+    // Without a rate of their own, cached tokens cost as much as other input.
+    let [cache_read, cache_write] =
+        [cache_read, cache_write].map(|rate| rate.filter(|rate| may_be_free || *rate > 0.0));
+    Some(json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write}))
+}
+
+fn model(mut model: Setting, may_be_free: bool) -> Option<Value> {
     if !model.is_object() {
         return Some(json!({"id": model.text()?}));
     }
     ["name", "reasoning"].into_iter().for_each(|name| model.take(name).ignore());
     model.take("maxTokens").leave("set maxOutputTokens on the agents that use it");
-    let mut cost = model.take("cost");
-    let [input, output, cache_read, cache_write] =
-        ["input", "output", "cacheRead", "cacheWrite"].map(|name| cost.take(name).number());
+    let price = price(model.take("cost"), may_be_free);
     Some(json!({
         "id": model.take("id").text()?,
         "contextWindow": model.take("contextWindow").count(1024, 100_000_000),
         "images": model.take("input").texts().map(|kinds| kinds.iter().any(|kind| kind == "image")),
-        "price": input.zip(output).map(|(input, output)| json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write})),
+        "price": price,
     }))
 }
 
@@ -54,7 +86,11 @@ pub(super) fn read(mut models: Setting) -> Providers {
         let is_ollama = provider.peek("api") == "ollama";
         let url = address(provider.take("baseUrl"))
             .map(|url| if is_ollama && !url.ends_with("/v1") { url + "/v1" } else { url });
-        let models = Vec::from_iter(provider.take("models").items().into_iter().filter_map(model));
+        // A hosted service behind a local relay still bills.
+        let is_hosted = cadre_rules::builtin::named(&id.trim().to_lowercase()).is_some();
+        let may_be_free = !is_hosted && url.as_deref().is_some_and(is_local);
+        let listed = provider.take("models").items();
+        let models = Vec::from_iter(listed.into_iter().filter_map(|setting| model(setting, may_be_free)));
         let spec = json!({"api": provider.take("api").or(provider.take("type")).choice(&APIS), "baseUrl": url, "models": Some(models).filter(|models| !models.is_empty())});
         providers.add(&id, spec, provider.take("apiKey").secret());
     }
