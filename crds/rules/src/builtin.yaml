@@ -16,7 +16,7 @@
   baseUrl: https://generativelanguage.googleapis.com/v1beta # genai
   api: google-generative-ai
   keyVariables: [GEMINI_API_KEY, GOOGLE_API_KEY]
-  quickstartModel: gemini-2.5-flash
+  quickstartModel: gemini-3.8-flash
 - name: openrouter
   baseUrl: https://openrouter.ai/api/v1 # litellm
   maxTokensField: max_completion_tokens
