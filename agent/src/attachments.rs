@@ -26,6 +26,11 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
+fn is_audio(name: &str) -> bool {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
+    ["aac", "amr", "caf", "flac", "m4a", "mp3", "oga", "ogg", "opus", "wav"].contains(&extension.as_str())
+}
+
 /// The run, with the files of all its messages taken in.
 pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, Run>, Failure> {
     if run.input.files.is_empty() && run.followers.iter().all(|follower| follower.input.files.is_empty()) {
@@ -61,6 +66,9 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
         let (root, place) = (Cell::of(agent, run, false).map_err(volume_failure)?.root, path.clone());
         let save = move || replace(&Files { root, ..Files::default() }.writable(&place)?, &bytes, 0o644);
         input.text += &match agent.sandbox.run(true, save).await {
+            Ok(()) if is_audio(&name) => {
+                format!("\n[They sent audio, which is not transcribed. It is saved as {path}]")
+            }
             Ok(()) => format!("\n[They sent a file, which is saved as {path}]"),
             Err(error) => format!("\n[They sent the file {name}, which cannot be saved: {error}]"),
         };

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use crate::{
     Agent, attachments,
     sandbox::{Reach, Sandbox, Walls, has_landlock},
-    shell, skills,
+    shell, skills, text,
 };
 
 /// In the workspace. No shared audience gets at them.
@@ -32,6 +32,9 @@ pub(crate) struct Cell {
     pub(crate) sandbox: Sandbox,
     /// Whether a program must not run where Landlock is missing.
     is_strict: bool,
+    /// Who its commits are by, unless the pod or its `.gitconfig` says.
+    git_name: String,
+    git_email: String,
 }
 
 /// What a run with a shared audience must not see.
@@ -53,6 +56,8 @@ impl Cell {
             network: run.network,
             sandbox: agent.sandbox.clone(),
             is_strict: false,
+            git_name: run.persona.name.clone(),
+            git_email: format!("{}@{}.cadre.invalid", run.agent, run.company),
         };
         let sandbox = run.setup.sandbox.as_ref().filter(|_| !elevated);
         if let Some(sandbox) = sandbox {
@@ -91,6 +96,14 @@ impl Cell {
         let mut command = shell::program(&agent.volume, name, arguments);
         command.current_dir(&self.root).env("HOME", &self.home).env("TMPDIR", &self.tmp);
         command.env("PYTHONUSERBASE", agent.volume.home.join(".local"));
+        let has_identity = text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
+        let identity = [
+            ("GIT_AUTHOR_NAME", &self.git_name),
+            ("GIT_AUTHOR_EMAIL", &self.git_email),
+            ("GIT_COMMITTER_NAME", &self.git_name),
+            ("GIT_COMMITTER_EMAIL", &self.git_email),
+        ];
+        command.envs(identity.into_iter().filter(|(name, _)| !has_identity && std::env::var_os(name).is_none()));
         command
     }
 

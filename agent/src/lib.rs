@@ -86,6 +86,7 @@ struct Agent {
     sandbox: Sandbox,
     placer: Placer,
     models: Models,
+    quirks: steps::KnownQuirks,
     servers: mcp::Servers,
     processes: tools::Processes,
     /// Held while the memory index changes.
@@ -119,7 +120,10 @@ impl Agent {
 
     fn findings(&self) -> Findings {
         let has_tasks = text::read(&self.volume.workspace.join("HEARTBEAT.md")).is_ok_and(|text| has_tasks(&text));
-        Findings { has_tasks, problems: self.faults.lock().clone().into_iter().chain(self.servers.faults()).collect() }
+        let refused_tools =
+            self.quirks.refused_tools().into_iter().map(|tool| (format!("tool/{tool}"), "Refused".into()));
+        let faults = self.faults.lock().clone().into_iter();
+        Findings { has_tasks, problems: faults.chain(self.servers.faults()).chain(refused_tools).collect() }
     }
 }
 
@@ -136,6 +140,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
             }),
             false => Sandbox::default(),
         },
+        quirks: Default::default(),
         servers: Default::default(),
         processes: Default::default(),
         indexing: Arc::default(),

@@ -20,6 +20,9 @@ pub(crate) enum Message {
         /// It is one turn with the message before it, if that is a user's too.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         joined: bool,
+        /// When its run took it in. It is kept, so that the model is told the same each time and a cache holds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        local_time: Option<String>,
     },
     Assistant(Answer),
     ToolResult {
@@ -202,7 +205,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session.jsonl");
         let open = || Transcript::open(path.clone(), Uuid::nil(), folder.path()).unwrap();
-        let said = |text: &str| Message::User { content: blocks(text), joined: false };
+        let said = |text: &str| Message::User { content: blocks(text), joined: false, local_time: None };
         open().append([(Uuid::new_v4(), said("first"))]).unwrap();
         let whole_lines = std::fs::read(&path).unwrap().len();
         open().append([(Uuid::new_v4(), said("둘째\n\0"))]).unwrap();

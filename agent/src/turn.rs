@@ -33,23 +33,30 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
     if run.input.is_transfer() {
         return transfer(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error));
     }
-    let ((pieces, heard), (watch, mut lines)) = (mpsc::unbounded_channel(), Watch::new(&run.key));
+    let ((pieces, heard), (watch, mut frames)) = (mpsc::unbounded_channel(), Watch::new(run.id, &run.key));
     let work = async {
         let mut speech = Speech::new(pieces);
         converse(agent, run, &mut speech, watch).await?;
-        Ok((speech.usage, speech.truncated, run.input.heartbeat.then(|| speech.alert())))
+        let instead = if run.input.heartbeat {
+            Some(speech.alert())
+        } else if run.issue.is_some() {
+            Some(speech.last_words())
+        } else {
+            (run.input.relay.is_some() && speech.is_skipped()).then(String::new)
+        };
+        Ok((speech.usage, speech.truncated, instead))
     };
     let frame = |text: Option<String>| {
         send(text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text { run: run.id, text }))
     };
     let show = async {
-        while let Some(text) = lines.recv().await {
-            send(ToGateway::Output { run: run.id, text });
+        while let Some(frame) = frames.recv().await {
+            send(frame);
         }
     };
     let (worked, (), text) = tokio::join!(work, show, speech::pass_on(run.setup.blocks.as_ref(), heard, frame));
-    worked.map(|(usage, truncated, alert)| Reply {
-        text: alert.unwrap_or(text),
+    worked.map(|(usage, truncated, instead)| Reply {
+        text: instead.unwrap_or(text),
         truncated,
         input_tokens: usage.input,
         output_tokens: usage.output,
@@ -115,6 +122,7 @@ async fn converse(agent: &Agent, run: &Run, speech: &mut Speech, watch: Watch) -
     let variables =
         skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name)).flat_map(|entry| entry.env.clone());
     let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables), watch).await;
+    let system = system + &toolbox.mcp.instructions();
     let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
     toolbox.mcp.close().await;
     outcome
@@ -155,10 +163,13 @@ async fn take_turn(
     let brought = input.history.iter().skip(transcript.messages.len()).filter(|_| earlier.is_none()).map(|said| {
         let content = shown(&said.text, &said.images);
         let answer = |content| Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() });
-        (Uuid::new_v4(), if said.by_agent { answer(content) } else { Message::User { content, joined: false } })
+        (
+            Uuid::new_v4(),
+            if said.by_agent { answer(content) } else { Message::User { content, joined: false, local_time: None } },
+        )
     });
-    let own = earlier.is_none().then(|| (run.message_id, as_message(&input, false)));
-    let entries = brought.chain(own).chain(news(&transcript, &run.followers)).collect();
+    let own = earlier.is_none().then(|| (run.message_id, as_message(&input, false, run)));
+    let entries = brought.chain(own).chain(news(&transcript, &run.followers, run)).collect();
     transcript.ingest(entries).map_err(volume_failure)?;
 
     let mut taken = 0;
@@ -187,17 +198,16 @@ fn shown(text: &str, images: &[Image]) -> Vec<Block> {
     images.iter().cloned().map(Block::Image).chain(blocks(text)).collect()
 }
 
-fn as_message(input: &Input, joined: bool) -> Message {
-    let dropped: String = input
-        .dropped
-        .iter()
-        .map(|start| format!("[A full queue dropped an earlier message, which began: {start}]\n"))
-        .collect();
-    Message::User { content: shown(&(dropped + &input.text), &input.images), joined }
+fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
+    Message::User {
+        content: shown(&input.in_context(), &input.images),
+        joined,
+        local_time: Some(prompt::local_time(run)),
+    }
 }
 
 /// Those of the followers that the transcript does not have yet.
-pub(crate) fn news(transcript: &Transcript, followers: &[cadre_protocol::Follower]) -> Vec<(Uuid, Message)> {
+pub(crate) fn news(transcript: &Transcript, followers: &[cadre_protocol::Follower], run: &Run) -> Vec<(Uuid, Message)> {
     let new = followers.iter().filter(|follower| transcript.position(follower.id).is_none());
-    new.map(|follower| (follower.id, as_message(&follower.input, true))).collect()
+    new.map(|follower| (follower.id, as_message(&follower.input, true, run))).collect()
 }

@@ -246,7 +246,9 @@ spec:
                 nullable: true
                 type: integer
               maxOutputTokens:
-                description: The most tokens that one model call may produce. Left out, 8192.
+                description: |-
+                  The most tokens that one model call may produce. Left out, 16384, or 32000 for a model with a
+                  window of 200000 or more. It is lowered for a model that allows less.
                 format: int32
                 maximum: 1000000.0
                 minimum: 1.0
@@ -2771,7 +2773,9 @@ spec:
                     nullable: true
                     type: integer
                   maxOutputTokens:
-                    description: The most tokens that one model call may produce. Left out, 8192.
+                    description: |-
+                      The most tokens that one model call may produce. Left out, 16384, or 32000 for a model with a
+                      window of 200000 or more. It is lowered for a model that allows less.
                     format: int32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -3734,8 +3738,8 @@ spec:
                     type: object
                   timeZone:
                     description: |-
-                      The IANA time zone of `atHour`, such as `Asia/Seoul`. Left out, UTC. An unknown one makes
-                      `Ready` False with reason `UnknownTimeZone`.
+                      The IANA time zone of `atHour` and of the local time that agents are told, such as `Asia/Seoul`.
+                      Left out, UTC. An unknown one makes `Ready` False with reason `UnknownTimeZone`.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -4060,7 +4064,9 @@ spec:
                     nullable: true
                     type: string
                   halt:
-                    description: 'Why it waits for a person, if it does: `Question`, `NoProgress` or `HopLimit`.'
+                    description: |-
+                      Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
+                      or the code with which its last run failed.
                     nullable: true
                     type: string
                   phase:
@@ -4366,8 +4372,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - id
                 x-kubernetes-list-type: map
+              retryFor:
+                description: How long a call waits out an outage or a rate limit of the service before its run fails. Left out, 10m.
+                maxLength: 12
+                nullable: true
+                pattern: ^([0-9]{1,4}[sm])+$
+                type: string
               timeout:
-                description: How long the service may stay silent, before or within an answer. Left out, 2m.
+                description: |-
+                  How long the service may go without output, before or within an answer. Left out, 2m. With a
+                  `baseUrl`, it then also gets a second for every 10 tokens that it has to read.
                 maxLength: 12
                 nullable: true
                 pattern: ^([1-9][0-9]{0,3}[sm])+$
@@ -4437,6 +4451,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              pricesDate:
+                description: The date of the price table in force.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

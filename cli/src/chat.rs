@@ -127,6 +127,9 @@ impl Turn<'_> {
             if !chunk["error"].is_null() {
                 return refusal(&chunk);
             }
+            if let Some(notice) = chunk["choices"][0]["delta"]["notice"].as_str() {
+                eprintln!("[{}]", harmless(notice));
+            }
             self.show(chunk["choices"][0]["delta"]["content"].as_str().unwrap_or_default())?;
             if chunk["choices"][0]["finish_reason"] == "length" {
                 eprint!(" [cut off at the agent's maxOutputTokens]");

@@ -5,7 +5,7 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 use cadre_crds::Status;
-use cadre_rules::conditions::troubles;
+use cadre_rules::{conditions::troubles, failures, issues::halts};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind},
@@ -106,11 +106,24 @@ impl Checks {
                     .is_none_or(|edited| chrono::Utc::now().timestamp() - edited > UNSEEN_SECONDS);
                 unseen = unseen
                     .or((status.observed_generation != object.metadata.generation && is_old).then(|| subject.clone()));
+                let runtime = &object.data["status"]["runtime"];
+                let failure = runtime["halt"].as_str().filter(|reason| halts::is_failure(reason));
+                if let Some(code) =
+                    runtime["lastFailure"].as_str().filter(|_| object.data["status"]["phase"] == "error")
+                {
+                    let level = if code == "Cancelled" { Level::Warning } else { Level::Failed };
+                    self.add(
+                        level,
+                        &subject,
+                        format_args!("its last run failed with {code}: {}", failures::advice(code)),
+                    );
+                }
                 for trouble in troubles(&status) {
-                    let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_);
+                    let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_)
+                        || failure == Some(&*trouble.reason);
                     self.add(if is_fault { Level::Failed } else { Level::Warning }, &subject, &trouble.message);
                 }
-                if let Some(dead @ 1..) = object.data["status"]["runtime"]["deadLetters"].as_i64() {
+                if let Some(dead @ 1..) = runtime["deadLetters"].as_i64() {
                     self.add(
                         Level::Warning,
                         &subject,

@@ -20,6 +20,7 @@ mod notices;
 mod org;
 mod output;
 mod pairing;
+mod prices;
 mod reference;
 mod route;
 mod runs;
@@ -90,6 +91,9 @@ enum Command {
     Costs(costs::Args),
     /// A month's model calls by tenant, model and payer.
     Usage(costs::Usage),
+    /// For the host: see which price table is in force, or supply a newer one.
+    #[command(subcommand)]
+    Prices(prices::Command),
     /// For the host: list tenants, bind one to a namespace again, move one or delete one.
     #[command(subcommand)]
     Tenant(tenant::Command),
@@ -158,6 +162,7 @@ impl Command {
             Self::Export(command) => command.run().await,
             Self::Costs(args) => args.run().await,
             Self::Usage(args) => args.run().await,
+            Self::Prices(command) => command.run().await,
             Self::Tenant(command) => command.run().await,
             Self::Credential(command) => command.run().await,
             Self::Route(args) => args.run().await,

@@ -4,7 +4,7 @@ use cadre_crds::{Issue, IssuePhase, Status};
 use cadre_rules::{
     CompanyView,
     budget::Amount,
-    issues::{HOPS, Hindrance, IDLE_RUNS, is_closed, published_phase},
+    issues::{Hindrance, halts, is_closed, published_phase},
 };
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -41,18 +41,14 @@ impl Reconciled for Issue {
             _ => report,
         };
 
-        let go_on = format!("read it with `cadre issue show {name}`, and answer with `cadre issue comment`");
         let open_child = view.issues.children(&name).iter().find(|child| !phase_of(child).is_some_and(is_closed));
+        let halted = |reason| (false, reason, halts::explain(reason, &name));
         let (workable, reason, message) = match (runtime.and_then(|runtime| runtime.halt.as_deref()), phase, &hindrance)
         {
-            (Some("HopLimit"), ..) => {
-                (false, "HopLimit", format!("agents took {HOPS} turns with no word from a person; {go_on}"))
-            }
+            (Some(reason), ..) if reason != halts::BLOCKED => halted(reason),
             _ if !open => (true, "Closed", "nothing is left to do".into()),
-            (Some("Question"), ..) => (false, "Question", format!("its agent has a question for the board; {go_on}")),
-            (Some(_), ..) => (false, "NoProgress", format!("{IDLE_RUNS} runs in a row left it as it was; {go_on}")),
             (.., Some(why)) => (false, why.into(), why.to_string()),
-            (_, Some(IssuePhase::Blocked), _) => (false, "Blocked", format!("its agent cannot go on; {go_on}")),
+            (_, Some(IssuePhase::Blocked), _) => halted(halts::BLOCKED),
             (_, Some(IssuePhase::Backlog), _) => (true, "Backlog", "it starts when it leaves the backlog".into()),
             (_, Some(IssuePhase::InProgress), _) if view.issues.awaits_approval(&name) => {
                 (true, "AwaitingApproval", "it waits for an Approval; `kubectl get approvals` lists them".into())

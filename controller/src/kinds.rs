@@ -93,11 +93,16 @@ impl Reconciled for Provider {
         json!(self.status).get(name).cloned()
     }
 
-    fn report(&self, _: &CompanyView, context: &Context) -> Report {
+    fn report(&self, view: &CompanyView, context: &Context) -> Report {
         let (endpoint, namespace) = (Endpoint::of(self, ""), self.namespace().unwrap_or_default());
-        let report = Report::ready("Reconciled", "its address is known and its credentials can be read")
+        let mut report = Report::ready("Reconciled", "its address is known and its credentials can be read")
+            .field("pricesDate", Some(view.prices.date().to_string()))
             .field("api", endpoint.as_ref().ok().map(|endpoint| endpoint.api))
             .field("baseUrl", endpoint.as_ref().ok().map(|endpoint| &endpoint.base_url));
+        if let Some(problem) = view.prices.problem() {
+            let message = format!("the host's price table is not used, since {problem}; run `cadre prices set` again");
+            report = report.condition("PricesReady", false, "TableUnreadable", message);
+        }
         let mut keys = self.spec.credentials.iter().flatten().map(|credential| &credential.secret_key_ref);
         let unreadable = keys.find_map(|key| context.secrets.check(&namespace, &key.name, &key.key).err());
         match (endpoint.err(), unreadable) {

@@ -83,7 +83,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
         gateway::upgrade_definition(&client).await.map_err(Error::Definition)?;
     }
     let triggers = Triggers::default();
-    let (directory, edits) = Directory::start(&client);
+    let (directory, edits) = Directory::start(&client, &options.namespace);
     let context = Arc::new(Context {
         directory,
         secrets: Secrets::watch(&client, &options.namespace, &triggers),

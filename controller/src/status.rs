@@ -26,7 +26,7 @@ const MILESTONES: [&str; 5] = ["Terminated", "AwaitingDecision", "RevisionReques
 struct Finding {
     type_: &'static str,
     holds: bool,
-    reason: &'static str,
+    reason: String,
     message: String,
 }
 
@@ -58,16 +58,10 @@ impl Report {
         self.condition("Ready", false, reason, message).condition("Stalled", stalled, reason, stalled_by)
     }
 
-    pub(crate) fn condition(
-        mut self,
-        type_: &'static str,
-        holds: bool,
-        reason: &'static str,
-        message: impl Display,
-    ) -> Self {
+    pub(crate) fn condition(mut self, type_: &'static str, holds: bool, reason: &str, message: impl Display) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
-        let finding = Finding { type_, holds, reason, message };
+        let finding = Finding { type_, holds, reason: reason.to_owned(), message };
         match self.findings.iter_mut().find(|other| other.type_ == type_) {
             Some(other) => *other = finding,
             None => self.findings.push(finding),
@@ -99,7 +93,7 @@ impl Report {
         let condition = |finding: &Finding| Condition {
             type_: finding.type_.into(),
             status: finding.status().into(),
-            reason: finding.reason.into(),
+            reason: finding.reason.clone(),
             message: finding.message.clone(),
             observed_generation: generation,
             last_transition_time: published(object, finding)
@@ -121,13 +115,13 @@ impl Report {
                 None => finding.is_trouble(),
                 Some(old) => old.status != finding.status() || (old.reason != finding.reason && finding.is_trouble()),
             };
-            let milestone = MILESTONES.contains(&finding.reason)
+            let milestone = MILESTONES.contains(&finding.reason.as_str())
                 && published(object, finding).is_none_or(|old| old.reason != finding.reason);
             if (changed || milestone) && events.iter().all(|event| event.reason != finding.reason) {
                 let warning = finding.is_trouble() && finding.reason != "Manual";
                 events.push(Event {
                     type_: if warning { EventType::Warning } else { EventType::Normal },
-                    reason: finding.reason.into(),
+                    reason: finding.reason.clone(),
                     note: Some(finding.message.clone()),
                     action: "Reconcile".into(),
                     secondary: None,

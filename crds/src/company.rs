@@ -181,8 +181,8 @@ pub struct SessionSettings {
     /// Replaces `reset` and `resetByType` for a channel type, such as `api`.
     #[schemars(extend("maxProperties" = 64))]
     pub reset_by_channel: Option<BTreeMap<String, ResetPolicy>>,
-    /// The IANA time zone of `atHour`, such as `Asia/Seoul`. Left out, UTC. An unknown one makes
-    /// `Ready` False with reason `UnknownTimeZone`.
+    /// The IANA time zone of `atHour` and of the local time that agents are told, such as `Asia/Seoul`.
+    /// Left out, UTC. An unknown one makes `Ready` False with reason `UnknownTimeZone`.
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
 }

@@ -124,6 +124,7 @@ pub struct IssueRuntime {
     pub assignee: Option<String>,
     /// Its cost, in billionths of a US dollar.
     pub spent_nanodollars: i64,
-    /// Why it waits for a person, if it does: `Question`, `NoProgress` or `HopLimit`.
+    /// Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
+    /// or the code with which its last run failed.
     pub halt: Option<String>,
 }

@@ -46,9 +46,13 @@ pub struct ProviderSpec {
     /// The price of models that have none here or in the built-in table. Left out, they are
     /// unpriced, and cannot be called under a Budget with `limitCents`.
     pub default_price: Option<Price>,
-    /// How long the service may stay silent, before or within an answer. Left out, 2m.
+    /// How long the service may go without output, before or within an answer. Left out, 2m. With a
+    /// `baseUrl`, it then also gets a second for every 10 tokens that it has to read.
     #[schemars(length(max = 12), pattern("^([1-9][0-9]{0,3}[sm])+$"))]
     pub timeout: Option<String>,
+    /// How long a call waits out an outage or a rate limit of the service before its run fails. Left out, 10m.
+    #[schemars(length(max = 12), pattern("^([0-9]{1,4}[sm])+$"))]
+    pub retry_for: Option<String>,
     /// The field in which an `openai-completions` service expects the output cap. Left out, the
     /// built-in provider's, else `max_tokens`.
     pub max_tokens_field: Option<MaxTokensField>,
@@ -174,4 +178,6 @@ pub struct ProviderStatus {
     pub api: Option<ProviderApi>,
     /// The address in force.
     pub base_url: Option<String>,
+    /// The date of the price table in force.
+    pub prices_date: Option<String>,
 }

@@ -24,7 +24,8 @@ pub struct AgentSettings {
     /// Models to try, in order, when the one before fails. Each is written as `model` is.
     #[schemars(length(max = 8), inner(length(min = 1, max = 256), pattern(r"^\S+$")))]
     pub fallbacks: Option<Vec<String>>,
-    /// The most tokens that one model call may produce. Left out, 8192.
+    /// The most tokens that one model call may produce. Left out, 16384, or 32000 for a model with a
+    /// window of 200000 or more. It is lowered for a model that allows less.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub max_output_tokens: Option<i32>,
     /// How many conversations the agent works on at once. Left out, 4.

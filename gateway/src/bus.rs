@@ -38,6 +38,8 @@ pub(crate) enum News {
     Settled(AgentId, Vec<Uuid>),
     /// A piece of a reply, `offset` bytes into its run's text.
     Text { message: Uuid, offset: usize, text: String },
+    /// This message waits for its model, and its sender is to be told so in these words.
+    Waiting(Uuid, String),
     /// A model call of this namespace was settled.
     Spent(String),
     /// A Budget refused an agent of this namespace.
@@ -69,6 +71,7 @@ pub(crate) enum Nudge {
 #[derive(Clone)]
 pub(crate) enum Progress {
     Text { offset: usize, text: String },
+    Notice(String),
     Look,
 }
 
@@ -163,6 +166,7 @@ impl Bus {
             News::Issues(namespace) => self.agenda.issues_changed(&namespace),
             News::Cancel(agent, run) => drop(self.agents.send(&agent, Nudge::Cancel(run))),
             News::Text { message, offset, text } => drop(self.messages.send(&message, Progress::Text { offset, text })),
+            News::Waiting(message, notice) => drop(self.messages.send(&message, Progress::Notice(notice))),
             News::Spent(namespace) => {
                 self.ledgers.send(&namespace, ());
                 self.agenda.spent(&namespace);

@@ -11,12 +11,13 @@ use cadre_rules::{
     workload,
 };
 use cadre_store::{Store, Tenant};
-use cadre_watch::{Cache, Directory, Edit, Kind};
+use cadre_watch::{Cache, Change, Directory, Edit, Kind};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Client, Config, ResourceExt, config::AuthInfo};
+use kube::{Client, Config, ResourceExt, api::ObjectMeta, config::AuthInfo};
+use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
-use crate::{Gateway, bus::AgentId, error::ApiError};
+use crate::{Gateway, bus::AgentId, error::ApiError, publisher::Agenda};
 
 /// By namespace UID.
 pub(crate) type Tenants = moka::future::Cache<String, Tenant>;
@@ -36,11 +37,24 @@ pub(crate) struct Cluster {
 pub(crate) struct Credential(pub(crate) Vec<u8>);
 
 impl Cluster {
-    pub(crate) fn watch(client: Client, config: Config, store: Store) -> (Self, mpsc::UnboundedReceiver<Edit>) {
-        let (directory, edits) = Directory::start(&client);
+    pub(crate) fn watch(
+        client: Client,
+        config: Config,
+        store: Store,
+        agenda: Arc<Agenda>,
+    ) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+        let home = config.default_namespace.clone();
+        let (directory, edits) = Directory::start(&client, &home);
+        let issues = directory.issues.clone();
+        // A new key may mend the Issues that stopped on the old one. The host's keys serve every company.
+        let key_changed = move |change: Change<Secret>| {
+            let namespace = change.object.namespace().unwrap_or_default();
+            let concerned = if namespace == home { issues.namespaces() } else { vec![namespace] };
+            concerned.iter().for_each(|namespace| agenda.work_may_be_due(namespace));
+        };
         let cluster = Self {
             directory: directory.into(),
-            secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), drop),
+            secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), key_changed),
             tenants: moka::future::Cache::new(100_000),
             config_maps: moka::future::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(5)).build(),
             client,
@@ -109,6 +123,25 @@ impl Cluster {
             Some(value) if !value.is_empty() => Ok(Credential(value.to_vec())),
             _ => Err(SecretProblem::SecretKeyNotFound { name: name.into(), key: key.into() }),
         }
+    }
+
+    /// A digest of all that people edit to mend an agent's failing runs: its spec, the Company's, its Providers,
+    /// their Secrets and the prices.
+    pub(crate) fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {
+        let version = |meta: &ObjectMeta| format!("{:?} {:?}", meta.uid, meta.generation);
+        let Some(agent) = view.agents.get(agent) else { return String::new() };
+        let mut versions = vec![version(&agent.metadata), view.prices.date().to_string()];
+        versions.extend(view.company.iter().map(|company| version(&company.metadata)));
+        for model in view.models_of(agent) {
+            let provider = &model.provider;
+            versions.push(version(&provider.metadata));
+            for credential in provider.spec.credentials.iter().flatten() {
+                let secret =
+                    self.secrets.get(&provider.namespace().unwrap_or_default(), &credential.secret_key_ref.name);
+                versions.extend(secret.and_then(|secret| secret.resource_version()));
+            }
+        }
+        hex::encode(&Sha256::digest(versions.join(","))[..8])
     }
 
     /// The model that `reference` names, and the keys with which `agent` may call it.

@@ -110,7 +110,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
     cadre_service::serve_metrics(listener, registry, &readiness);
 
     let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
-    let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone());
+    let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
     let reach = Reach::new(&client, cluster.directory.clone(), &options.allowed_networks)?;
     let prepare = async {
         housekeeping::migrate(&store).await?;

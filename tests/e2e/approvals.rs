@@ -103,7 +103,10 @@ async fn a_hire_is_sent_back_approved_as_seen_made_once_and_stays_deleted() {
         company.messages().await.iter().filter(|message| message["state"] == "answered").count()
     })
     .await;
-    assert_has(&model.last().messages[0], "revision_requested. The board says: Too dear.");
+    assert_has(
+        &model.last().messages[0],
+        "the hire of reviewer is sent back for revision.\n\nThe board says:\n> Too dear.",
+    );
     budget(&company, "boss", json!({"scope": {"agent": "main"}, "limitTokens": 100_000})).await;
     assert_eq!(company.ask("reviewer", "hi").await.text(), "echo: hi");
     let has = |name: &str| model.last().tools.iter().any(|tool| tool == name);

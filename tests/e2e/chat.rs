@@ -155,9 +155,9 @@ async fn the_prompt_is_built_from_the_spec_and_the_workspace() {
     let spec = json!({"role": "ceo", "title": "Chief", "instructions": "Be brief.", "workspace": workspace, "tools": {"profile": "minimal"}});
     let (company, model) = Company::staffed("openai-completions", spec).await;
     company.say("1").await;
-    let expected =
-        "You are main, Chief.\n\n## AGENTS.md\n\nBe brief.\n\n## SOUL.md\n\nKind.\n\n## USER.md\n\nCall me Sam.";
-    assert_eq!(model.last().system, expected);
+    let expected = model.last().system;
+    let files = "\n\n## AGENTS.md\n\nBe brief.\n\n## SOUL.md\n\nKind.\n\n## USER.md\n\nCall me Sam.";
+    assert!(expected.starts_with("You are main, Chief.\n\n- Ask before") && expected.ends_with(files), "{expected}");
 
     std::fs::write(company.volume("main").await.join("workspace/USER.md"), "\u{feff}Call me\r\nKim.\r\n").unwrap();
     company.say("2").await;

@@ -117,3 +117,11 @@ async fn chat_takes_words_or_standard_input_and_goes_on_with_its_session() {
     assert_has(company.cadre(&["chat", "main", "hi", &nowhere], "").await.unwrap_err(), "cannot reach the gateway");
     assert_has(run(&mut cadre(&["chat", "main", "hi"]), "").await.unwrap_err(), "run `cadre up`");
 }
+
+#[test]
+fn the_program_is_position_independent() {
+    const SHARED_OBJECT: [u8; 2] = 3u16.to_le_bytes();
+    let mut header = [0; 18];
+    std::io::Read::read_exact(&mut std::fs::File::open(cadre_harness::binary()).unwrap(), &mut header).unwrap();
+    assert_eq!(header[16..], SHARED_OBJECT, "the type in the ELF header");
+}

@@ -67,8 +67,9 @@ async fn a_run_falls_back_across_protocols_and_keeps_what_it_has_done() {
     assert_has(company.ask("main", "long").await.text(), "[End of the summary]\n\nlong");
     assert_eq!(second.seen().len(), 1);
 
-    first.will(vec![Act::Fail("", overloaded); 3]);
-    second.will(vec![Act::Refuse(402, json!({"message": "Pay up"})); 3]);
+    company.patch("providers/fake", json!({"retryFor": "1s"})).await;
+    first.improvise(move |_| Act::Fail("", overloaded.clone()));
+    second.improvise(|_| Act::Refuse(402, json!({"message": "Pay up"})));
     let failed = company.ask("main", "doomed").await;
     failed.assert_error(502, "ProviderUnavailable", "Overloaded for [key]");
     assert_has(failed.body, "Pay up");

@@ -3,6 +3,7 @@
 //! Most share one `cadre up` and have a namespace each. Those that kill servers start their own.
 //! State and logs stay under `target/tmp` until the next run.
 
+mod answers;
 mod approvals;
 mod budgets;
 mod channels;
@@ -16,9 +17,11 @@ mod hosting;
 mod imports;
 mod issues;
 mod org;
+mod outages;
 mod outside;
 mod protocols;
 mod providers;
+mod quirks;
 mod refusals;
 mod resources;
 mod roster;

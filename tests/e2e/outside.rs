@@ -65,6 +65,13 @@ async fn with_no_key_the_quickstart_answers_through_ollama_over_three_protocols(
     // A real tokenizer and chat template stay within the bound.
     assert_eq!(Vec::from_iter(company.calls().await.iter().map(|call| call["state"].clone())), ["metered"; 7]);
 
+    // The README's example of work, with no key.
+    company.patch("agents/ceo", json!({"maxOutputTokens": 60})).await;
+    company.cadre(&["issue", "create", "Draft our launch plan", "--name=plan", "--assignee", "ceo"], "").await.unwrap();
+    company.await_condition("issues/plan", "Workable", "False Review").await;
+    assert_has(company.cadre(&["issue", "show", "plan"], "").await.unwrap(), "ceo says:");
+    assert_eq!(company.calls().await.len(), 8);
+
     company.patch("providers/messages", json!({"models": null})).await;
     company.ask("cto", "Hello").await.assert_error(502, "ProviderRefused", "tools: false");
 }
@@ -74,6 +81,8 @@ async fn downloads_are_in_place() {
     programs::servers(true);
     assert!(programs::cache().join("smollm2/model.safetensors").exists());
     assert!(programs::node_packages().await.join("bin/codex").exists());
+    assert!(programs::debian_packages().await.join("usr/sbin/ngircd").exists());
+    assert!(programs::curl().await.join("bin/curl").exists());
     let mut python = Command::new(programs::python().await);
     assert_eq!(
         run(

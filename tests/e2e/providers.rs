@@ -51,14 +51,16 @@ async fn an_unknown_model_is_named() {
 }
 
 #[tokio::test]
-async fn a_provider_that_is_down_is_tried_three_times_and_the_message_dead_lettered() {
+async fn a_provider_that_stays_down_past_retry_for_has_the_message_dead_lettered() {
     let (company, _model) = Company::staffed("openai-completions", json!({})).await;
-    company.patch("providers/fake", json!({"baseUrl": format!("http://127.0.0.1:{}/v1", free_port())})).await;
+    company
+        .patch("providers/fake", json!({"baseUrl": format!("http://127.0.0.1:{}/v1", free_port()), "retryFor": "2s"}))
+        .await;
     company.ask("main", "hi").await.assert_error(502, "ProviderUnreachable", "Connection refused");
     company.await_field("agents/main", "/status/runtime/deadLetters", 1).await;
     company.await_field("agents/main", "/status/runtime/lastFailure", "ProviderUnreachable").await;
     let listed = company.cadre(&["messages", "main", "--state=dead"], "").await.unwrap();
-    assert_has(listed.split_whitespace().collect::<Vec<_>>().join(" "), "main dead 3 Provider fake cannot be reached");
+    assert_has(listed.split_whitespace().collect::<Vec<_>>().join(" "), "main dead 1 Provider fake cannot be reached");
 }
 
 #[tokio::test]

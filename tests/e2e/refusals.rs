@@ -162,7 +162,7 @@ async fn the_proxy_serves_only_the_agent_whose_run_is_live() {
         (token(&company, "cadre-main", Some("cadre")).await, token(&company, "cadre-other", Some("cadre")).await);
 
     assert_has(call(&own, fence, "chat/completions").send().await.unwrap().text().await.unwrap(), "mine");
-    assert_eq!((&model.last().body["model"], &model.last().body["max_tokens"]), (&json!("small"), &json!(8192)));
+    assert_eq!((&model.last().body["model"], &model.last().body["max_tokens"]), (&json!("small"), &json!(16_000)));
     Answer::of(call(&own, fence, "files")).await.assert_error(404, "RouteNotFound", "v1/chat/completions");
     Answer::of(call(&own, fence + 1, "chat/completions")).await.assert_error(403, "RunNotLive", "no such run");
     Answer::of(call(&others, fence, "chat/completions")).await.assert_error(403, "RunNotLive", "no such run");

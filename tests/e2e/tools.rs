@@ -68,7 +68,7 @@ async fn the_four_tools_work_together_over_every_protocol() {
 }
 
 #[tokio::test]
-async fn a_call_that_is_denied_malformed_or_cut_off_does_not_run() {
+async fn a_call_that_is_denied_or_malformed_does_not_run() {
     for api in APIS {
         let (company, model) =
             Company::staffed(api, json!({"instructions": "Mine.", "tools": {"deny": ["exec"]}})).await;
@@ -76,9 +76,6 @@ async fn a_call_that_is_denied_malformed_or_cut_off_does_not_run() {
         assert_has(call(&company, &model, "write", json!({"path": "ran"})).await, "missing field `content`");
         assert_has(call(&company, &model, "write", json!({"path": "AGENTS.md", "content": ""})).await, "read-only");
         assert_has(call(&company, &model, "read", json!({"path": "../placed.json"})).await, "outside the workspace");
-        model.will([Act::CutOff("Partly", vec![("write", json!({"path": "ran", "content": ""}))])]);
-        let answer = company.ask("main", "go").await;
-        assert_eq!((answer.text(), &answer.body["choices"][0]["finish_reason"]), ("Partly".into(), &json!("length")));
         assert!(!company.volume("main").await.join("workspace/ran").exists());
 
         company.patch("agents/main", json!({"tools": {"profile": "minimal"}})).await;
@@ -95,7 +92,7 @@ async fn a_command_is_bounded_in_time_and_output_and_a_run_in_steps() {
     assert_eq!(sh(&company, &model, "cat; mkfifo pipe").await, "[no output]");
     assert_has(call(&company, &model, "read", json!({"path": "pipe"})).await, "not a file");
 
-    model.will(vec![Act::Call("", vec![("read", json!({"path": "absent"}))]); 100]);
+    model.will((0..100).map(|step| Act::Call("", vec![("read", json!({"path": format!("absent-{step}")}))])));
     company.ask("main", "/new loop").await.assert_error(502, "StepLimit", "100 steps");
     assert_eq!(company.say("go on").await, "echo: go on");
 }

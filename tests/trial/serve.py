@@ -53,8 +53,7 @@ def model_server(ollama: Path, weights: Path, home: Path) -> Iterator[str]:
 
 def provider(url: str) -> str:
     model = {"id": MODEL, "contextWindow": CONTEXT_WINDOW, "images": False, "price": {"input": 0, "output": 0}}
-    # On a small CPU, Ollama is silent for minutes while it reads a prompt.
-    spec = {"baseUrl": f"{url}/v1", "timeout": "15m", "models": [model]}
+    spec = {"baseUrl": f"{url}/v1", "models": [model]}
     metadata = {"name": "local"}
     return json.dumps({"apiVersion": "cadre.dev/v1alpha1", "kind": "Provider", "metadata": metadata, "spec": spec})
 

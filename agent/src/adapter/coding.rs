@@ -11,6 +11,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::{Job, envelope::Envelope, program};
 use crate::{
+    prompt::{local_time, time_note},
     speech::Speech,
     transcript::{Transcript, Usage},
     turn::volume_failure,
@@ -185,7 +186,8 @@ pub(super) async fn converse(
             }
             Ok(())
         };
-        let ended = program::run(job, command, format!("{opening}\n\n{}", envelope.prompt).trim_start(), read).await;
+        let prompt = format!("{opening}\n\n{}{}", envelope.prompt, time_note(&local_time(job.run)));
+        let ended = program::run(job, command, prompt.trim_start(), read).await;
         // It has lost that session, or `cwd` has changed.
         if !began && session.take().is_some() {
             continue;

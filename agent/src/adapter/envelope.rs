@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cadre_protocol::{Api, Model, Run};
 use serde_json::{Value, json};
 
-use crate::{Agent, cell::Cell};
+use crate::{Agent, cell::Cell, prompt::local_time};
 
 pub(crate) struct Envelope {
     pub(super) fields: Value,
@@ -25,8 +25,8 @@ impl Envelope {
             .iter()
             .map(|said| format!("{}: {}\n\n", if said.by_agent { "You" } else { "User" }, said.text));
         let message: String = earlier
-            .chain([run.input.text.clone()])
-            .chain(run.followers.iter().map(|next| format!("\n\n{}", next.input.text)))
+            .chain([run.input.in_context()])
+            .chain(run.followers.iter().map(|next| format!("\n\n{}", next.input.in_context())))
             .collect();
         let mut fields = json!({
             "agentId": id(&run.agent), "companyId": run.company, "runId": run.id,
@@ -35,6 +35,7 @@ impl Envelope {
                 "issueId": issue, "taskId": issue, "wakeReason": reason, "wakeReasons": wake.reasons, "wakeCommentId": wake.comment_id,
                 "approvalId": wake.approval_id, "approvalStatus": wake.approval_status, "linkedIssueIds": wake.linked_issue_ids,
                 "paperclipWake": wake.payload, "sessionId": run.session_id, "prompt": message,
+                "localTime": local_time(run),
             },
         });
         let prompt = adapter
@@ -44,6 +45,7 @@ impl Envelope {
 
         let (context, gateway) = (&fields["context"], agent.options.gateway_url.trim_end_matches('/'));
         let mut variables = BTreeMap::from([
+            ("CADRE_LOCAL_TIME", text(&context["localTime"])),
             ("PAPERCLIP_AGENT_ID", id(&run.agent)),
             ("PAPERCLIP_COMPANY_ID", run.company.clone()),
             ("PAPERCLIP_API_URL", gateway.into()),

@@ -11,6 +11,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{
+    prompt::time_note,
     text::shorten,
     transcript::{Answer, Block, Call, Message, blocks, calls_of, text_of},
 };
@@ -103,11 +104,15 @@ impl Turn {
         let mut turn = Self::default();
         for message in messages {
             match message {
-                Message::User { content, .. } => {
+                Message::User { content, local_time, .. } => {
+                    let is_first = turn.question.is_empty() && turn.images.is_empty();
                     let image =
                         |block: &Block| if let Block::Image(image) = block { Some(image.clone()) } else { None };
                     turn.question += if turn.question.is_empty() { "" } else { "\n\n" };
                     turn.question += &text_of(content);
+                    if let Some(time) = local_time.as_ref().filter(|_| is_first) {
+                        turn.question += &time_note(time);
+                    }
                     turn.images.extend(content.iter().filter_map(image));
                 }
                 Message::Assistant(answer) => turn.steps.push(Step::of(answer, room)),
@@ -142,7 +147,20 @@ impl Turn {
         }
     }
 
-    fn drop_images(&mut self) {
+    /// Adds to the last thing that the model is told. It is for one request, and not in the transcript.
+    pub(crate) fn add_note(&mut self, note: &str) {
+        let last_result = self.steps.last_mut().and_then(|step| step.results.last_mut());
+        *last_result.unwrap_or(&mut self.question) += &format!("\n\n{note}");
+    }
+
+    /// Leaves only the words of its steps, as one step, which every provider takes.
+    pub(crate) fn flatten(&mut self) {
+        let said = self.steps.iter().map(|step| text_of(&step.content)).filter(|text| !text.trim().is_empty());
+        let words = Vec::from_iter(said).join("\n\n");
+        self.steps = vec![Step { content: blocks(words), ..Step::default() }];
+    }
+
+    pub(crate) fn drop_images(&mut self) {
         self.question += &NO_IMAGE.repeat(std::mem::take(&mut self.images).len());
     }
 
@@ -233,6 +251,8 @@ fn mend_calls(turns: &mut [Turn]) {
             if !call.arguments.is_object() {
                 call.arguments = json!({});
             }
+            // A model may make up a name that its provider then refuses in the history.
+            call.name = format!("{:.64}", call.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"));
         }
     }
 }

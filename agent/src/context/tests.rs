@@ -18,7 +18,7 @@ fn fit(messages: &[Message], reference: &str, tokens: usize, tools: bool) -> Vec
 }
 
 fn user(text: &str) -> Message {
-    Message::User { content: blocks(text), joined: false }
+    Message::User { content: blocks(text), joined: false, local_time: None }
 }
 
 fn answer_after(after: Option<String>, text: &str, ids: &[u8]) -> Message {
@@ -88,7 +88,7 @@ fn reasoning_goes_back_only_to_its_own_model_and_after_the_same_past() {
 #[test]
 fn only_the_newest_images_are_sent() {
     let image = Block::Image(Image { mime_type: "image/png".into(), data: "AA==".into() });
-    let shown = Message::User { content: vec![image; 3], joined: false };
+    let shown = Message::User { content: vec![image; 3], joined: false, local_time: None };
     let turns = fit(&[shown.clone(), answer("1", &[]), shown.clone(), answer("2", &[]), shown], "own", 99_999, true);
     assert_eq!(turns.iter().map(|turn| turn.images.len()).collect::<Vec<_>>(), [0, 3, 3]);
     assert_eq!(turns[0].question, NO_IMAGE.repeat(3));

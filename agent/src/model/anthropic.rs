@@ -42,10 +42,10 @@ pub(super) fn body(request: &Request) -> Value {
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
         // Its scale ends at 1, where OpenAI's ends at 2.
-        "temperature": request.input.temperature.map(|temperature| temperature.min(1.0)),
+        "temperature": request.temperature.map(|temperature| temperature.min(1.0)),
         // Recent models refuse the two together.
-        "top_p": request.input.top_p.filter(|_| request.input.temperature.is_none()),
-        "stop_sequences": request.input.stop,
+        "top_p": request.top_p.filter(|_| request.temperature.is_none()),
+        "stop_sequences": request.stop,
     })
 }
 

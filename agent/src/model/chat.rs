@@ -22,6 +22,10 @@ pub(super) fn body(request: &Request) -> Value {
                 let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
                 with_state(json!({"id": call.id, "type": "function", "function": function}), &call.state)
             };
+            if request.fills_reasoning && text(&message["reasoning_content"]).is_empty() {
+                // Kimi refuses an empty string too.
+                message["reasoning_content"] = " ".into();
+            }
             if step.calls().next().is_some() {
                 message["tool_calls"] = step.calls().map(call).collect();
                 message["content"] = Some(message["content"].take()).filter(|said| said != "").into();
@@ -44,9 +48,9 @@ pub(super) fn body(request: &Request) -> Value {
         "tools": Vec::from_iter(request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}))),
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
-        "temperature": request.input.temperature,
-        "top_p": request.input.top_p,
-        "stop": request.input.stop,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "stop": request.stop,
     })
 }
 
@@ -57,23 +61,11 @@ fn part(text: &str) -> Value {
 #[derive(Default)]
 pub(super) struct Completion {
     text: String,
-    /// How much of [`spoken`] has been passed on.
-    said: usize,
     reasoning: String,
     details: Vec<Value>,
     /// Each with its index, and its arguments still as text.
     calls: Vec<(Value, Call)>,
     heard: Heard,
-}
-
-/// Some servers leave the model's thinking in the text, in tags at its start.
-fn spoken(text: &str, ended: bool) -> &str {
-    const OPEN: &str = "<think>";
-    match text.trim_start().strip_prefix(OPEN) {
-        Some(thinking) => thinking.split_once("</think>").map_or("", |(_, said)| said.trim_start()),
-        None if !ended && OPEN.starts_with(text.trim_start()) => "",
-        None => text,
-    }
 }
 
 impl Completion {
@@ -120,7 +112,8 @@ impl Reader for Completion {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         // Mistral's content may be a list, with its thinking in parts of another type.
         let parts = list(&delta["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
-        self.text.extend([&delta["content"], &delta["refusal"]].into_iter().chain(parts).map(text));
+        let said = String::from_iter([&delta["content"], &delta["refusal"]].into_iter().chain(parts).map(text));
+        self.text += &said;
         self.reasoning += text(&delta["reasoning_content"]);
         list(&delta["reasoning_details"])
             .iter()
@@ -138,9 +131,7 @@ impl Reader for Completion {
             "" => (),
             reason => self.heard.stop = Some(reason.into()),
         }
-        let new = spoken(&self.text, false).get(self.said..).unwrap_or_default();
-        self.said += new.len();
-        new.into()
+        said
     }
 
     fn finish(self: Box<Self>) -> Heard {
@@ -152,7 +143,7 @@ impl Reader for Completion {
         let state: State =
             kept.into_iter().filter(|(_, given, _)| *given).map(|(name, _, value)| (name.into(), value)).collect();
         heard.content.extend((!state.is_empty()).then_some(Block::Reasoning { state }));
-        heard.content.extend(blocks(spoken(&said, true)));
+        heard.content.extend(blocks(said));
         for (_, mut call) in calls {
             if !call.arguments.is_object() {
                 call.arguments = arguments(text(&call.arguments));
@@ -175,15 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn thinking_is_never_spoken_wherever_the_stream_is_cut() {
-        for (whole, expected) in [("\n<think>a secret</think>\n\nHi <think>", "Hi <think>"), ("<thin air", "<thin air")]
-        {
-            for cut in 0..whole.len() {
-                let (said, content) =
-                    read(<[&str; 2]>::from(whole.split_at(cut)).map(|piece| json!({"content": piece})));
-                assert_eq!([said, text_of(&content)], [expected; 2]);
-            }
-        }
+    fn thinking_in_parts_of_its_own_is_not_spoken() {
         let parts =
             json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Hi"}]);
         assert_eq!(read([json!({"content": parts, "reasoning": "hm"})]), ("Hi".into(), blocks("Hi")));

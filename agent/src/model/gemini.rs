@@ -43,16 +43,16 @@ pub(super) fn body(request: &Request) -> Value {
     let tools = request
         .tools
         .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema}));
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}));
     json!({
         "systemInstruction": {"parts": [{"text": request.system}]},
         "contents": contents,
         "tools": (!request.tools.is_empty()).then(|| json!([{"functionDeclarations": Vec::from_iter(tools)}])),
         "generationConfig": {
             "maxOutputTokens": request.max_output_tokens,
-            "temperature": request.input.temperature,
-            "topP": request.input.top_p,
-            "stopSequences": Some(&request.input.stop).filter(|stops| !stops.is_empty()),
+            "temperature": request.temperature,
+            "topP": request.top_p,
+            "stopSequences": Some(&request.stop).filter(|stops| !stops.is_empty()),
         },
     })
 }

@@ -6,13 +6,15 @@
 mod anthropic;
 mod chain;
 mod chat;
+mod ending;
 mod gemini;
 mod responses;
 
 use std::pin::pin;
 
-use cadre_protocol::{Api, Failure, Image, Input, LOWERED_HEADER, Model, RETRY_HEADER};
+use cadre_protocol::{Api, Failure, Image, LOWERED_HEADER, Model, RETRY_HEADER};
 pub(crate) use chain::Chain;
+pub(crate) use ending::Flaw;
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
 use reqwest::{Response, header};
@@ -22,7 +24,7 @@ use uuid::Uuid;
 use crate::{
     context::Turn,
     tools::Tool,
-    transcript::{Answer, Block, State, Usage, calls_of, text_of},
+    transcript::{Answer, Block, State, Usage, text_of},
 };
 
 /// The gateway's word for a call that a Budget refused.
@@ -35,7 +37,6 @@ pub(crate) struct Models {
 
 pub(crate) struct Request<'a> {
     pub(crate) model: &'a Model,
-    pub(crate) input: &'a Input,
     pub(crate) session: Uuid,
     pub(crate) system: &'a str,
     pub(crate) turns: Vec<Turn>,
@@ -43,6 +44,21 @@ pub(crate) struct Request<'a> {
     pub(crate) max_output_tokens: u32,
     /// Whether to ask for reasoning state.
     pub(crate) reasoning: bool,
+    /// Whether every assistant message needs a `reasoning_content`.
+    pub(crate) fills_reasoning: bool,
+    pub(crate) temperature: Option<f64>,
+    pub(crate) top_p: Option<f64>,
+    pub(crate) stop: &'a [String],
+}
+
+/// What a call came to, if the provider answered it to the end.
+pub(crate) struct Completed {
+    /// It has no call that must not run.
+    pub(crate) answer: Answer,
+    /// Why it is no step that the run can take.
+    pub(crate) flaw: Option<Flaw>,
+    /// Whether a Budget lowered its output cap.
+    pub(crate) was_lowered: bool,
 }
 
 /// Puts an answer together.
@@ -77,14 +93,13 @@ impl Models {
         Ok(Self { http, gateway_url: gateway_url.trim_end_matches('/').into() })
     }
 
-    /// Passes each piece of text to `say` as it comes. `None` if what a Budget had left was used up
-    /// before the model said anything.
+    /// Passes each piece of text to `say` as it comes.
     pub(crate) async fn call(
         &self,
         request: Request<'_>,
-        token: &str,
+        run_key: &str,
         mut say: impl FnMut(&str) -> Result<(), Failure>,
-    ) -> Result<Option<Answer>, Failure> {
+    ) -> Result<Completed, Failure> {
         let model = request.model;
         // The proxy fills in the model's id.
         let (route, mut body) = match model.api {
@@ -94,26 +109,31 @@ impl Models {
             Api::GoogleGenerativeAi => (gemini::route(model), gemini::body(&request)),
         };
         let mut reader = reader(model.api);
+        let has_tools = !request.tools.is_empty();
         drop(request);
         // Providers refuse an empty list of tools or stops. The proxy drops a null.
         body.as_object_mut()
             .into_iter()
             .for_each(|body| body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty())));
-        let post = self.http.post(format!("{}{}/{route}", self.gateway_url, model.path)).bearer_auth(token).json(&body);
+        let post =
+            self.http.post(format!("{}{}/{route}", self.gateway_url, model.path)).bearer_auth(run_key).json(&body);
         drop(body);
         let response = post.send().await.map_err(|_| lost())?;
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
 
-        let (lowered, mut said) = (response.headers().contains_key(LOWERED_HEADER), String::new());
+        let (was_lowered, mut said) = (response.headers().contains_key(LOWERED_HEADER), String::new());
         if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json") {
             reader.take(&response.json().await.map_err(|_| lost())?);
         } else {
             let mut events = pin!(response.bytes_stream().eventsource());
             while let Some(event) = events.next().await {
                 let data = event.map_err(|_| lost())?.data;
-                let event = serde_json::from_str(&data).unwrap_or_else(|_| Value::from(data.trim()));
+                let event = match data.trim() {
+                    "[DONE]" => Value::from("[DONE]"),
+                    json => serde_json::from_str(json).map_err(|_| ending::incomplete(model, "a garbled event"))?,
+                };
                 if !event["error"].is_null() {
                     return Err(failure(&event, event["error"]["retry_after"].as_u64().map(|wait| wait as u32)));
                 }
@@ -122,38 +142,12 @@ impl Models {
                 said += &text;
             }
         }
-        let answer = answer(reader.finish(), model)?;
-        let text = text_of(&answer.content);
+        let heard = reader.finish();
+        let text = text_of(&heard.content);
+        let (answer, flaw) = ending::judge(heard, model, has_tools)?;
         say(text.strip_prefix(&said).unwrap_or_default())?;
-        Ok(Some(answer).filter(|answer| !(lowered && answer.stop_reason == "length" && text.trim().is_empty())))
+        Ok(Completed { answer, flaw, was_lowered })
     }
-}
-
-fn answer(Heard { mut content, stop, usage }: Heard, model: &Model) -> Result<Answer, Failure> {
-    let stop = stop.ok_or_else(lost)?.to_lowercase();
-    let stop_reason = match stop.as_str() {
-        "length" | "model_length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
-            // A call that the cap cut off must never run.
-            content.retain(|block| !matches!(block, Block::ToolCall(_)));
-            "length"
-        }
-        _ if calls_of(&content).next().is_some() => "toolUse",
-        "stop" | "end_turn" | "stop_sequence" | "completed" => "stop",
-        _ if text_of(&content).is_empty() => {
-            let message =
-                format!("model {} gave no answer, for the reason {stop:.60}; put it another way", model.reference);
-            return Err(Failure::permanent("ProviderDeclined", message));
-        }
-        _ => "stop",
-    };
-    Ok(Answer {
-        content,
-        model: model.reference.clone(),
-        api: Some(model.api),
-        after: None,
-        usage,
-        stop_reason: stop_reason.into(),
-    })
 }
 
 fn lost() -> Failure {

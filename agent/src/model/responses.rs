@@ -34,8 +34,8 @@ pub(super) fn body(request: &Request) -> Value {
         "prompt_cache_key": request.session,
         "max_output_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
-        "temperature": request.input.temperature,
-        "top_p": request.input.top_p,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
     })
 }
 

@@ -2,16 +2,20 @@
 
 mod blocks;
 mod chunks;
+mod markers;
+mod tags;
 
 pub(crate) use blocks::pass_on;
 use cadre_protocol::{Failure, REPLY_BYTES};
+pub(crate) use tags::untagged;
 use tokio::sync::mpsc;
 
+use self::markers::{Marker, Unmarked, unmarked};
 use crate::transcript::{Answer, Call, Usage};
 
-const SILENCE: &str = "NO_REPLY";
-const ALL_IS_WELL: &str = "HEARTBEAT_OK";
-/// With no more than this besides that word, a heartbeat has nothing to say.
+/// A long step is read again only when it has grown by this part of itself, which keeps the work linear.
+const GROWTH: usize = 256;
+/// With no more than this besides `HEARTBEAT_OK`, a heartbeat has nothing to say.
 const ACK_CHARS: usize = 300;
 
 pub(crate) enum Piece {
@@ -22,12 +26,28 @@ pub(crate) enum Piece {
     Restart,
 }
 
-/// The text of each step, with a blank line between steps.
+fn readable(raw: &str, is_whole: bool) -> Unmarked {
+    unmarked(&untagged(raw, is_whole).text, is_whole)
+}
+
+/// A model's text without its reasoning tags and control markers.
+pub(crate) fn for_people(raw: &str) -> String {
+    readable(raw, true).text
+}
+
+/// The text of each step, with a blank line between steps. People get no reasoning tag or control marker of it.
 pub(crate) struct Speech {
     steps: Vec<String>,
-    step: String,
-    /// Whether `step` has been passed on. It is held back while it may be [`SILENCE`].
-    is_aloud: bool,
+    /// The step in progress, as the model writes it.
+    raw: String,
+    /// How long `raw` was when it was last read.
+    read_at: usize,
+    /// What has been passed on of the step in progress.
+    sent: String,
+    /// The markers of the last step that had anything in it.
+    markers: Vec<Marker>,
+    /// The words of that step.
+    last_words: String,
     length: usize,
     pub(crate) usage: Usage,
     pub(crate) truncated: bool,
@@ -38,8 +58,11 @@ impl Speech {
     pub(crate) fn new(pieces: mpsc::UnboundedSender<Piece>) -> Self {
         Self {
             steps: Vec::new(),
-            step: String::new(),
-            is_aloud: false,
+            raw: String::new(),
+            read_at: 0,
+            sent: String::new(),
+            markers: Vec::new(),
+            last_words: String::new(),
             length: 0,
             usage: Usage::default(),
             truncated: false,
@@ -52,44 +75,67 @@ impl Speech {
         let _ = self.pieces.send(piece);
     }
 
-    fn speak_up(&mut self) {
-        if !std::mem::replace(&mut self.is_aloud, true) {
-            self.send(Piece::Text(format!("{}{}", if self.steps.is_empty() { "" } else { "\n\n" }, self.step)));
+    /// Brings what has been passed on of this step in line with `text`.
+    fn catch_up(&mut self, text: &str) {
+        if text.trim().is_empty() && self.sent.is_empty() || self.sent.trim_end() == text {
+            return;
+        }
+        if !text.starts_with(&self.sent) {
+            self.unsay();
+        }
+        let news = &text[self.sent.len()..];
+        if !news.is_empty() {
+            let gap = if self.sent.is_empty() && !self.steps.is_empty() { "\n\n" } else { "" };
+            self.send(Piece::Text(format!("{gap}{news}")));
+            self.sent += news;
+        }
+    }
+
+    fn unsay(&mut self) {
+        if !std::mem::take(&mut self.sent).is_empty() {
+            [Piece::Restart, Piece::Text(self.text()), Piece::Break].into_iter().for_each(|piece| self.send(piece));
         }
     }
 
     pub(crate) fn say(&mut self, text: &str) -> Result<(), Failure> {
-        self.step += text;
-        if self.length + self.step.len() > REPLY_BYTES {
+        self.raw += text;
+        if self.length + self.raw.len() > REPLY_BYTES {
             return Err(Failure::permanent(
                 "ReplyTooLong",
                 "the reply passed 1 MiB; ask for it as a file in the workspace",
             ));
         }
-        if self.is_aloud && !text.is_empty() {
-            self.send(Piece::Text(text.into()));
-        } else if !self.is_aloud && !SILENCE.starts_with(&self.step.trim().to_ascii_uppercase()) {
-            self.speak_up();
+        if self.raw.len() > self.read_at + self.read_at / GROWTH {
+            self.read_at = self.raw.len();
+            let safe = readable(&self.raw, false).text;
+            // What is in doubt again is settled when the step ends.
+            if safe.starts_with(&self.sent) {
+                self.catch_up(&safe);
+            }
         }
         Ok(())
     }
 
     /// Forgets what a call that failed had said.
     pub(crate) fn take_back(&mut self) {
-        self.step.clear();
-        if std::mem::take(&mut self.is_aloud) {
-            [Piece::Restart, Piece::Text(self.text()), Piece::Break].into_iter().for_each(|piece| self.send(piece));
-        }
+        self.raw.clear();
+        self.read_at = 0;
+        self.unsay();
     }
 
     fn end_paragraph(&mut self) {
-        if !self.step.trim().is_empty() && !self.step.trim().eq_ignore_ascii_case(SILENCE) {
-            self.speak_up();
-            self.send(Piece::Break);
-            self.length += self.step.len() + 2;
-            self.steps.push(self.step.clone());
+        let Unmarked { text, markers } = readable(&std::mem::take(&mut self.raw), true);
+        self.read_at = 0;
+        self.catch_up(&text);
+        if !text.trim().is_empty() || !markers.is_empty() {
+            self.markers = markers;
+            self.last_words = text.trim().into();
         }
-        (self.step, self.is_aloud) = (String::new(), false);
+        if !self.sent.is_empty() {
+            self.send(Piece::Break);
+            self.length += self.sent.len() + 2;
+            self.steps.push(std::mem::take(&mut self.sent));
+        }
     }
 
     pub(crate) fn paragraph(&mut self, text: &str) -> Result<(), Failure> {
@@ -98,9 +144,13 @@ impl Speech {
 
     pub(crate) fn end_step(&mut self, answer: &Answer) {
         self.end_paragraph();
-        self.usage =
-            Usage { input: self.usage.input + answer.usage.input, output: self.usage.output + answer.usage.output };
+        self.count(answer.usage);
         self.truncated = answer.stop_reason == "length";
+    }
+
+    pub(crate) fn count(&mut self, usage: Usage) {
+        self.usage.input += usage.input;
+        self.usage.output += usage.output;
     }
 
     /// One line on what a tool is about to do.
@@ -116,18 +166,19 @@ impl Speech {
         self.steps.join("\n\n")
     }
 
+    pub(crate) fn last_words(&self) -> String {
+        self.last_words.clone()
+    }
+
+    /// Whether the model has asked that its reply not go on to another session.
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.markers.contains(&Marker::Skip)
+    }
+
     /// What a heartbeat has to tell: its last words, unless they only say that all is well.
     pub(crate) fn alert(&self) -> String {
-        let last = self.steps.last().map_or("", |step| step.trim());
-        let bare = last.trim_matches(|c: char| c.is_whitespace() || "*_`.!".contains(c));
-        match bare
-            .strip_prefix(ALL_IS_WELL)
-            .or_else(|| bare.strip_suffix(ALL_IS_WELL))
-            .map(|rest| rest.trim_matches(|c: char| c.is_whitespace() || "*`".contains(c)))
-        {
-            Some(rest) if rest.chars().count() <= ACK_CHARS => String::new(),
-            rest => rest.unwrap_or(last).into(),
-        }
+        let is_all_well = self.markers.contains(&Marker::AllIsWell) && self.last_words.chars().count() <= ACK_CHARS;
+        if is_all_well { String::new() } else { self.last_words() }
     }
 }
 
@@ -135,22 +186,93 @@ impl Speech {
 mod tests {
     use super::*;
 
-    fn heard(pieces: &[&str]) -> (String, String) {
+    /// What was sent as the text came a character at a time, and the speech at its end.
+    fn heard(text: &str) -> (String, Speech) {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let mut speech = Speech::new(sender);
-        pieces.iter().for_each(|piece| speech.say(piece).unwrap());
+        text.chars().for_each(|c| speech.say(&c.to_string()).unwrap());
         speech.end_step(&Answer::default());
-        let sent = std::iter::from_fn(|| receiver.try_recv().ok())
-            .filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
-        (sent.collect(), speech.alert())
+        let mut sent = String::new();
+        while let Ok(piece) = receiver.try_recv() {
+            match piece {
+                Piece::Text(text) => sent += &text,
+                Piece::Restart => sent += "[restart]",
+                Piece::Break => (),
+            }
+        }
+        (sent, speech)
+    }
+
+    #[track_caller]
+    fn assert_heard(text: &str, expected: &str) {
+        assert_eq!(heard(text).0.trim_end(), expected, "streamed from {text:?}");
+        assert_eq!(for_people(text).trim_end(), expected, "whole from {text:?}");
     }
 
     #[test]
-    fn silence_is_never_heard_and_what_only_begins_like_it_is() {
-        assert_eq!(
-            [&[" no", "_Rep", "LY\n"][..], &["No"], &["NO_", "REPLY", " is a word"]].map(|pieces| heard(pieces).0),
-            ["", "No", "NO_REPLY is a word"]
-        );
+    fn a_marker_is_never_heard_however_it_is_dressed() {
+        for silence in [
+            " no_RepLY\n",
+            "**NO_REPLY**",
+            "`NO_REPLY`.",
+            "\"NO_REPLY\"",
+            "[NO_REPLY]",
+            "<NO_REPLY>",
+            "NO\\_REPLY",
+            "NO REPLY",
+            "```\nNO_REPLY\n```",
+            "{\"action\": \"NO_REPLY\"}",
+            "<think>Nothing to add.</think>\nNO_REPLY",
+            "HEARTBEAT_OK",
+            "_REPLY_SKIP_",
+            "ANNOUNCE_SKIP!",
+        ] {
+            assert_heard(silence, "");
+        }
+        assert_heard("Noted.\n\nNO_REPLY", "Noted.");
+        assert_heard("Noted. **NO_REPLY**", "Noted.");
+        assert_heard("NO_REPLY\n\nIt was not for me.", "It was not for me.");
+        assert_heard("NO_REPLY - It was not for me.", "It was not for me.");
+        assert_heard("One.\nHEARTBEAT_OK\nTwo.", "One.\nTwo.");
+    }
+
+    #[test]
+    fn reasoning_is_never_heard_however_it_is_dressed() {
+        for text in [
+            "\n<think>a secret</think>\n\nHi",
+            "<THINKING type=\"x\">a `secret\n```</Thinking>Hi",
+            "<think>a secret</think><final>Hi</final>",
+            "[THINK]a secret[/THINK]Hi",
+            "◁think▷a secret◁/think▷Hi",
+            "<|channel|>analysis<|message|>a secret<|end|><|start|>assistant<|channel|>final<|message|>Hi",
+            "H<thought>a secret</thought>i<|im_end|>",
+            "Hi\n<reasoning>a secret that never ends",
+            "Hi\n<tool_call>{\"name\": \"secret\"}</tool_call>",
+        ] {
+            assert_heard(text, "Hi");
+        }
+        // Nothing shows that this is reasoning until its end, so a stream has to start again.
+        assert_eq!(heard("a secret</think>Hi").1.text(), "Hi");
+    }
+
+    #[test]
+    fn what_only_looks_like_either_is_heard() {
+        for text in [
+            "No",
+            "No reply.",
+            "NO_REPLY is a word",
+            "Write to no_reply",
+            "Set NO_REPLY_ADDRESS",
+            "Hi <think> is a tag",
+            "<thin air",
+            "a < b, and [x] > y",
+            "Use `<think>x</think>` here",
+            "Like this:\n```\n<think>x</think>\nNO_REPLY\n```",
+            "{\"a\": 1}",
+            "a <|> b",
+        ] {
+            assert_heard(text, text);
+        }
     }
 
     #[test]
@@ -158,7 +280,7 @@ mod tests {
         let long = "x".repeat(301);
         let alerts =
             ["**HEARTBEAT_OK**", "All quiet. HEARTBEAT_OK.", "Not HEARTBEAT_OK today", &format!("HEARTBEAT_OK {long}")]
-                .map(|text| heard(&[text]).1);
+                .map(|text| heard(text).1.alert());
         assert_eq!(alerts, ["", "", "Not HEARTBEAT_OK today", &long]);
     }
 }

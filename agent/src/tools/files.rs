@@ -4,13 +4,15 @@
 use std::{
     io::{Error, ErrorKind, Result},
     os::unix::fs::PermissionsExt,
-    path::{Component, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 
 use crate::{text, volume::replace};
+
+const LISTING_BYTES: usize = 2000;
 
 #[derive(Deserialize)]
 pub(crate) struct Read {
@@ -54,7 +56,10 @@ pub(crate) struct Files {
 impl Files {
     /// Where `path` really leads, whether or not it exists yet.
     fn resolve(&self, path: &str, besides: &[PathBuf]) -> Result<PathBuf> {
-        let full = self.root.join(path);
+        // Models put `workspace/` before a path. That means the workspace itself, unless it has such a folder.
+        let inner = path.trim_start_matches("./").trim_start_matches('/').strip_prefix("workspace/");
+        let is_literal = self.root.join("workspace").exists() || self.root.starts_with("/workspace");
+        let full = self.root.join(inner.filter(|_| !is_literal).unwrap_or(path));
         let existing = full.ancestors().find(|part| part.symlink_metadata().is_ok()).ok_or(ErrorKind::NotFound)?;
         let rest = full.strip_prefix(existing).map_err(Error::other)?;
         let mut real = existing.canonicalize()?;
@@ -62,7 +67,7 @@ impl Files {
         if !besides.iter().chain([&self.root]).any(|root| real.starts_with(root))
             || rest.components().any(|part| part == Component::ParentDir)
         {
-            return Err(Error::other(format!("{path} is outside the workspace")));
+            return Err(Error::other(format!("{path} is outside the workspace; use a path relative to it")));
         }
         if self.hidden.iter().any(|hidden| real.starts_with(hidden)) {
             return Err(Error::other(format!("{path} is private, and others may be listening here")));
@@ -71,8 +76,36 @@ impl Files {
     }
 
     fn bytes(&self, path: &str) -> Result<Vec<u8>> {
-        text::read_bytes(&self.resolve(path, &self.readable)?)
-            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))
+        let real = self.resolve(path, &self.readable)?;
+        text::read_bytes(&real).map_err(|error| self.unreadable(path, &real, &error))
+    }
+
+    /// The names in a folder that this run may see.
+    fn listing(&self, folder: &Path) -> String {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let visible = entries.map(|entry| entry.path()).filter(|path| !self.hidden.contains(path));
+        let name = |path: PathBuf| {
+            format!("{}{}", path.file_name().unwrap_or_default().display(), if path.is_dir() { "/" } else { "" })
+        };
+        let mut names = Vec::from_iter(visible.map(name));
+        names.sort();
+        if names.is_empty() { "nothing".into() } else { text::shorten(&names.join(", "), LISTING_BYTES) }
+    }
+
+    /// Says what to do instead.
+    fn unreadable(&self, path: &str, real: &Path, error: &Error) -> Error {
+        Error::other(match (error.kind(), real.parent().filter(|folder| folder.is_dir())) {
+            (ErrorKind::NotFound, Some(folder)) => {
+                format!("{path} does not exist. Its folder has: {}", self.listing(folder))
+            }
+            (ErrorKind::NotFound, None) => {
+                format!("{path} does not exist. Your workspace has: {}", self.listing(&self.root))
+            }
+            (ErrorKind::InvalidData, _) => format!(
+                "{path} is not UTF-8 text, so read cannot show it. Get its text with a command if you can, or ask for it as text"
+            ),
+            _ => format!("cannot read {path}: {error}"),
+        })
     }
 
     /// In base64, to send.
@@ -100,15 +133,18 @@ impl Files {
     }
 
     pub(crate) fn read(&self, Read { path, offset, limit }: Read, bytes: usize) -> Result<String> {
-        let text = text::read(&self.resolve(&path, &self.readable)?)
-            .map_err(|error| Error::other(format!("cannot read {path}: {error}")))?;
+        let real = self.resolve(&path, &self.readable)?;
+        if real.is_dir() {
+            return Ok(format!("{path} is a folder, with: {}", self.listing(&real)));
+        }
+        let text = text::read(&real).map_err(|error| self.unreadable(&path, &real, &error))?;
         let lines: Vec<_> = text.split_inclusive('\n').collect();
         let first = offset.unwrap_or(1).max(1) - 1;
         if first >= lines.len() {
             return Ok(format!("[{path} has {} lines]", lines.len()));
         }
         let (mut shown, mut next) = (String::new(), first);
-        for line in lines[first..].iter().take(limit.unwrap_or(usize::MAX)) {
+        for line in lines[first..].iter().take(limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX)) {
             if shown.len() + line.len() > bytes && next > first {
                 break;
             }
@@ -119,6 +155,15 @@ impl Files {
             shown += &format!("\n[{} more lines; go on with offset {}]", lines.len() - next, next + 1);
         }
         Ok(shown)
+    }
+
+    pub(super) fn ensure_absent(&self, Read { path, .. }: Read) -> Result<()> {
+        match self.writable(&path)?.metadata() {
+            Ok(facts) if facts.is_file() && facts.len() > 0 => Err(Error::other(format!(
+                "{path} exists and you have not read it, so nothing was written. Read it first"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn write(&self, Write { path, content }: Write) -> Result<String> {
@@ -143,7 +188,7 @@ impl Files {
                 }
             };
             return Err(Error::other(format!(
-                "oldText of edit {} {problem} in {path}; nothing was changed",
+                "oldText of edit {} {problem} in {path}; nothing was changed. Read the file, and copy a part that occurs once",
                 index + 1
             )));
         }

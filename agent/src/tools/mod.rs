@@ -1,5 +1,6 @@
 //! A run's tools. A tool's failure is a result for the model to read, never the end of the run.
 
+mod arguments;
 mod catalogue;
 mod company;
 mod exec;
@@ -20,12 +21,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use watch::Watch;
 
-use crate::{Agent, cell::Cell, mcp, memory, text::shorten, transcript::Call};
+use crate::{Agent, cell::Cell, mcp, memory, speech, text::shorten, transcript::Call};
 
 /// The most output that one call returns, if the model's window has room for it.
 const OUTPUT_BYTES: usize = 50_000;
 /// How much of one result people are shown.
 const WATCHED_BYTES: usize = 4000;
+
+/// The arguments that people read, by tool.
+const TEXT_FOR_PEOPLE: [(&str, &str); 4] =
+    [("message", "message"), ("issue_update", "comment"), ("ask_board", "question"), ("request_approval", "rationale")];
 
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
@@ -35,7 +40,7 @@ pub(crate) struct Toolbox<'a> {
     /// What its skills add to commands.
     variables: BTreeMap<String, String>,
     pub(crate) mcp: mcp::Offer<'a>,
-    watch: Watch,
+    pub(crate) watch: Watch,
 }
 
 impl<'a> Toolbox<'a> {
@@ -46,10 +51,9 @@ impl<'a> Toolbox<'a> {
         variables: BTreeMap<String, String>,
         watch: Watch,
     ) -> Self {
-        let (mcp, may_elevate) =
-            (mcp::Offer::of(agent, run).await, run.setup.sandbox.as_ref().is_some_and(|sandbox| sandbox.may_elevate));
+        let mcp = mcp::Offer::of(agent, run).await;
         let definitions =
-            run.tools.iter().filter_map(|name| catalogue::define(name, may_elevate)).chain(mcp.definitions()).collect();
+            run.tools.iter().filter_map(|name| catalogue::define(name, run)).chain(mcp.definitions()).collect();
         Self { agent, run, cell, definitions, variables, mcp, watch }
     }
 
@@ -58,11 +62,11 @@ impl<'a> Toolbox<'a> {
         OUTPUT_BYTES.min(self.run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize / 3))
     }
 
-    async fn with_files<T: DeserializeOwned + Send + 'static>(
+    async fn with_files<T: DeserializeOwned + Send + 'static, R: Send + 'static>(
         &self,
         call: &Call,
-        work: impl FnOnce(Files, T) -> io::Result<String> + Send + 'static,
-    ) -> io::Result<String> {
+        work: impl FnOnce(Files, T) -> io::Result<R> + Send + 'static,
+    ) -> io::Result<R> {
         let Cell { root, readable, hidden, .. } = self.cell.clone();
         let owned = self.run.workspace.files.keys().map(|name| self.agent.volume.workspace.join(name)).collect();
         let (arguments, _writing) = (arguments(call)?, self.agent.placer.writing.lock().await);
@@ -82,11 +86,34 @@ impl<'a> Toolbox<'a> {
         result
     }
 
+    /// Runs a call of `write`, unless it would replace a file.
+    pub(crate) async fn create_only(&self, call: &Call) -> io::Result<String> {
+        if self.definitions.iter().any(|tool| tool.name == call.name) {
+            self.with_files(call, |files, read| files.ensure_absent(read)).await?;
+        }
+        self.call(call).await
+    }
+
     async fn dispatch(&self, call: &Call) -> io::Result<String> {
         let (&Self { agent, run, .. }, name, limit) = (self, call.name.as_str(), self.limit());
-        if !self.definitions.iter().any(|tool| tool.name == name) {
-            return Err(io::Error::other(format!("you have no tool named {name}")));
+        let Some(tool) = self.definitions.iter().find(|tool| tool.name == name) else {
+            let names = Vec::from_iter(self.definitions.iter().map(|tool| tool.name.as_str()));
+            return Err(io::Error::other(format!(
+                "you have no tool named {name:.64}. Yours are: {}",
+                names.join(", ")
+            )));
+        };
+        let mut call = call.clone();
+        // An MCP server gets exactly what the model wrote.
+        if !name.contains("__") {
+            call.arguments = arguments::conform(call.arguments, &tool.schema);
         }
+        for field in TEXT_FOR_PEOPLE.iter().filter(|(tool, _)| *tool == name).map(|(_, field)| field) {
+            if let Some(Value::String(text)) = call.arguments.get_mut(field) {
+                *text = speech::for_people(text);
+            }
+        }
+        let call = &call;
         let fields = || arguments(call).map(Value::Object);
         let output = match name {
             "read" => return self.with_files(call, move |files, read| files.read(read, limit)).await,
@@ -125,7 +152,9 @@ impl<'a> Toolbox<'a> {
 }
 
 fn arguments<T: DeserializeOwned>(call: &Call) -> io::Result<T> {
-    let invalid = |why: String| io::Error::other(format!("the arguments of {} are wrong: {why}", call.name));
+    let invalid = |why: String| {
+        io::Error::other(format!("the arguments of {} are wrong: {why}. Mend them, and call it again", call.name))
+    };
     if !call.arguments.is_object() {
         return Err(invalid("they are not a JSON object".into()));
     }

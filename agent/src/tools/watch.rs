@@ -1,8 +1,11 @@
-//! What a run's tools do and print, as people may watch it.
+//! What people may watch of a run: what its tools do and print, and that it waits.
 
-use cadre_protocol::OUTPUT_BYTES;
+use std::sync::Once;
+
+use cadre_protocol::{OUTPUT_BYTES, ToGateway};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
 use super::history::redact;
 use crate::text::hide_variables;
@@ -10,16 +13,31 @@ use crate::text::hide_variables;
 const ENOUGH: &str = "[The rest is not shown.]\n";
 
 pub(crate) struct Watch {
-    lines: mpsc::UnboundedSender<String>,
+    frames: mpsc::UnboundedSender<ToGateway>,
+    run: Uuid,
+    told_of_wait: Once,
     run_key: String,
     /// The start of a line, and how much has been sent.
     state: Mutex<(String, usize)>,
 }
 
 impl Watch {
-    pub(crate) fn new(run_key: &str) -> (Self, mpsc::UnboundedReceiver<String>) {
-        let (lines, receiver) = mpsc::unbounded_channel();
-        (Self { lines, run_key: run_key.into(), state: Mutex::default() }, receiver)
+    pub(crate) fn new(run: Uuid, run_key: &str) -> (Self, mpsc::UnboundedReceiver<ToGateway>) {
+        let (frames, receiver) = mpsc::unbounded_channel();
+        (Self { frames, run, told_of_wait: Once::new(), run_key: run_key.into(), state: Mutex::default() }, receiver)
+    }
+
+    fn send(&self, frame: ToGateway) {
+        // The receiver outlives the run.
+        let _ = self.frames.send(frame);
+    }
+
+    /// Says, once in a run, that it waits out the outage with this code, or else a slow model.
+    pub(crate) fn tell_of_wait(&self, code: Option<String>) {
+        self.told_of_wait.call_once(|| {
+            self.show(&format!("Waiting for the model ({}).\n", code.as_deref().unwrap_or("it is slow")));
+            self.send(ToGateway::Waiting { run: self.run, code });
+        });
     }
 
     /// Only whole lines go out, so that no secret is missed for being in two pieces.
@@ -37,18 +55,21 @@ impl Watch {
         }
         *sent += lines.len();
         if !lines.is_empty() {
-            // The receiver outlives the run.
-            let _ = self.lines.send(lines);
+            self.send(ToGateway::Output { run: self.run, text: lines });
         }
     }
 }
 
 #[test]
 fn a_secret_in_two_pieces_is_hidden_and_a_flood_is_cut() {
-    let (watch, mut lines) = Watch::new("the-key-of-the-run");
+    let (watch, mut frames) = Watch::new(Uuid::nil(), "the-key-of-the-run");
+    let mut next = || match frames.try_recv() {
+        Ok(ToGateway::Output { text, .. }) => Some(text),
+        _ => None,
+    };
     ["a the-key-", "of-the-run b\nc"].into_iter().for_each(|piece| watch.show(piece));
-    assert_eq!(lines.try_recv().unwrap(), "a [hidden] b\n");
+    assert_eq!(next().unwrap(), "a [hidden] b\n");
     (0..3).for_each(|_| watch.show(&"한\n".repeat(OUTPUT_BYTES / 6)));
-    let rest: String = std::iter::from_fn(|| lines.try_recv().ok()).collect();
+    let rest: String = std::iter::from_fn(next).collect();
     assert!(rest.len() <= OUTPUT_BYTES && rest.ends_with(ENOUGH));
 }

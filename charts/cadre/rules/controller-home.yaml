@@ -15,3 +15,8 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
+# For the host's price table.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cadre-prices]
+  verbs: [list, watch]

@@ -30,3 +30,8 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get]
+# For the host's price table.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cadre-prices]
+  verbs: [list, watch]

@@ -166,12 +166,14 @@ impl Folder {
             "certificate-authority-data": BASE64_STANDARD.encode(authority),
             "extensions": [{"name": GATEWAY_EXTENSION, "extension": {"url": self.gateway_url()}}],
         });
+        // As in a pod, a component's namespace is the one where Cadre is installed.
+        let namespace = if name.starts_with("pki/") { crate::manifests::NAMESPACE } else { "default" };
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "cadre-up", "cluster": cluster}],
             "users": [{"name": "cadre-up", "user": {"token": token}}],
-            "contexts": [{"name": "cadre-up", "context": {"cluster": "cadre-up", "user": "cadre-up", "namespace": "default"}}],
+            "contexts": [{"name": "cadre-up", "context": {"cluster": "cadre-up", "user": "cadre-up", "namespace": namespace}}],
             "current-context": "cadre-up",
         });
         write_private(&self.path(name), serde_yaml::to_string(&config)?)

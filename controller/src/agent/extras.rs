@@ -48,6 +48,15 @@ pub(super) fn add(
         problems.get(&format!("mcp/{}", server.name)).map(failed).map_or(Ok(()), Err)
     });
 
+    let refused = Vec::from_iter(problems.keys().filter_map(|what| what.strip_prefix("tool/")));
+    let mcp = mcp.and_then(|()| {
+        let message = format!(
+            "the model refuses the schema of {}, so it works without; mend the server, or deny that",
+            refused.join(", ")
+        );
+        if refused.is_empty() { Ok(()) } else { Err(("ToolRefused", message)) }
+    });
+
     let mut sources = settings.memory.collections.iter().flatten().filter_map(|collection| collection.agent.as_ref());
     let unshared = |owner| {
         ("NotShared", format!("agent {owner} does not exist, or its memory.shareWith does not list {name}; add that"))
@@ -66,7 +75,7 @@ pub(super) fn add(
         });
 
     let search = settings.tools.spec.web.as_ref().and_then(|web| web.search.as_ref());
-    let unread = problems.iter().find(|(what, _)| !what.starts_with("mcp/"));
+    let unread = problems.iter().find(|(what, _)| !what.starts_with("mcp/") && !what.starts_with("tool/"));
     let files = unread.map(|(what, why)| {
         (
             "Unreadable",

@@ -49,7 +49,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::prices::Listing;
+    use crate::prices::Prices;
 
     #[test]
     fn every_row_is_distinct_and_every_quickstart_model_is_priced() {
@@ -58,7 +58,7 @@ mod tests {
         assert!(BUILTINS.iter().all(|row| row.base_url.starts_with("https://") && !row.base_url.ends_with('/')));
         for row in BUILTINS.iter().filter(|row| !row.key_variables.is_empty()) {
             let model = &row.quickstart_model;
-            assert!(Listing::find(&row.maker(model).base_url, model).is_some(), "{}/{model}", row.name);
+            assert!(Prices::default().find(&row.maker(model).base_url, model).is_some(), "{}/{model}", row.name);
         }
     }
 }

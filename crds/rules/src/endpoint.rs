@@ -9,6 +9,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::{builtin, models::ModelProblem, settings::duration_or};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_FOR: Duration = Duration::from_secs(600);
+/// A small model on two cores reads about 14 tokens a second, and a token is about 4 bytes.
+const SLOWEST_BYTES_A_SECOND: usize = 40;
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +24,13 @@ pub struct Endpoint {
     pub stream_options: bool,
     /// Whether prompts are cached only where they are marked.
     pub cache_marks: bool,
-    pub timeout: Duration,
+    /// Whether answers say what they cost, and requests may name the highest price.
+    pub is_openrouter: bool,
+    /// How long an outage or a rate limit is waited out.
+    pub retry_for: Duration,
+    timeout: Duration,
+    /// Whether it may be a model on someone's own machine, and its Provider sets no timeout.
+    may_read_slowly: bool,
 }
 
 impl Endpoint {
@@ -51,8 +60,17 @@ impl Endpoint {
             max_tokens_field: spec.max_tokens_field.or(builtin.map(|b| b.max_tokens_field)).unwrap_or_default(),
             stream_options: builtin.is_none_or(|b| !b.refuses_stream_options),
             cache_marks: marked || api == ProviderApi::AnthropicMessages,
+            is_openrouter: name == "openrouter" || base_url.starts_with("https://openrouter.ai/"),
+            retry_for: duration_or(spec.retry_for.as_deref(), RETRY_FOR),
             timeout: duration_or(spec.timeout.as_deref(), TIMEOUT),
+            may_read_slowly: spec.base_url.is_some() && spec.timeout.is_none(),
         })
+    }
+
+    /// How long the service may go without output, for a request of this size.
+    pub fn patience(&self, request_bytes: usize) -> Duration {
+        let reading_seconds = if self.may_read_slowly { request_bytes / SLOWEST_BYTES_A_SECOND } else { 0 };
+        self.timeout + Duration::from_secs(reading_seconds as u64)
     }
 
     pub fn embeds(&self) -> bool {
@@ -83,6 +101,14 @@ mod tests {
 
     use super::*;
     use crate::testing::object;
+
+    #[test]
+    fn a_server_of_ones_own_gets_time_to_read_unless_its_timeout_is_set() {
+        let seconds = |name: &str, spec| Endpoint::of(&object(name, spec), "m").unwrap().patience(12_000).as_secs();
+        assert_eq!(seconds("local", json!({"baseUrl": "http://ollama"})), 420);
+        assert_eq!(seconds("local", json!({"baseUrl": "http://ollama", "timeout": "30s"})), 30);
+        assert_eq!(seconds("groq", json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]})), 120);
+    }
 
     #[test]
     fn a_credential_is_all_that_a_built_in_provider_needs() {

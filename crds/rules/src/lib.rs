@@ -11,6 +11,7 @@ pub mod channels;
 pub mod commands;
 pub mod conditions;
 pub mod endpoint;
+pub mod failures;
 pub mod hiring;
 pub mod hosting;
 pub mod issues;

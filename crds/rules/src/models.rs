@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cadre_crds::{Model, Provider, SecretKeyRef};
+use cadre_crds::{Agent, Model, Provider, SecretKeyRef};
 use kube::ResourceExt;
 
 use crate::{
@@ -10,8 +10,9 @@ use crate::{
     budget::Limit,
     builtin,
     endpoint::Endpoint,
-    prices::{Listing, Tariff},
+    prices::{Listing, Prices, Tariff},
     secrets::SecretProblem,
+    settings::Settings,
 };
 
 const CONTEXT_WINDOW: u32 = 128_000;
@@ -19,6 +20,10 @@ const CONTEXT_WINDOW: u32 = 128_000;
 const THRIFTY_WINDOW: u32 = 200_000;
 /// Stands for the window of a model whose own is not known.
 const LARGEST_WINDOW: u32 = 2 << 20;
+/// The output cap of an agent that sets none. Reasoning counts against it, and so does a file that is written.
+const OUTPUT_TOKENS: u32 = 16_384;
+/// The same for a model with a window of at least [`THRIFTY_WINDOW`], since those allow longer answers too.
+const LARGE_OUTPUT_TOKENS: u32 = 32_000;
 
 /// Why no model can be called.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -70,7 +75,7 @@ impl ModelProblem {
 /// A model whose Provider exists and has an address.
 #[derive(Clone, Debug)]
 pub struct ResolvedModel {
-    provider: Arc<Provider>,
+    pub provider: Arc<Provider>,
     /// Whether that is the host's.
     pub is_shared: bool,
     pub endpoint: Endpoint,
@@ -93,6 +98,12 @@ impl ResolvedModel {
     /// `provider/model`, which resolves to this model again.
     pub fn reference(&self) -> String {
         format!("{}/{}", self.provider_name(), self.id)
+    }
+
+    /// The most tokens that one call of this agent may produce.
+    pub fn output_cap(&self, settings: &Settings) -> u32 {
+        let usual = if self.context_window >= THRIFTY_WINDOW { LARGE_OUTPUT_TOKENS } else { OUTPUT_TOKENS };
+        settings.max_output_tokens.unwrap_or(usual)
     }
 
     /// The credentials for `agent` that `read` can read in the Provider's namespace, in order. None, if the Provider has none.
@@ -134,9 +145,9 @@ fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
 }
 
 /// A built-in provider keeps its prices behind a relay.
-fn listing(provider: &Provider, id: &str) -> Option<Listing> {
+fn listing(prices: &Prices, provider: &Provider, id: &str) -> Option<Listing> {
     let own = builtin::named(&provider.name_any()).map(|builtin| &builtin.maker(id).base_url);
-    Listing::find(own.or(provider.spec.base_url.as_ref())?, id.trim_start_matches("models/"))
+    prices.find(own.or(provider.spec.base_url.as_ref())?, id.trim_start_matches("models/"))
 }
 
 impl CompanyView {
@@ -154,7 +165,7 @@ impl CompanyView {
             .get(name)
             .or(self.shared.get(name))
             .ok_or_else(|| ModelProblem::ProviderNotFound { model: reference.into(), provider: name.into() })?;
-        let (facts, listing) = (facts(provider, id).cloned().unwrap_or_default(), listing(provider, id));
+        let (facts, listing) = (facts(provider, id).cloned().unwrap_or_default(), listing(&self.prices, provider, id));
         let (own_window, listed_window) =
             (facts.context_window.map(i32::unsigned_abs), listing.as_ref().and_then(|listing| listing.context_window));
         let default_price = provider.spec.default_price.map(Tariff::Own);
@@ -177,6 +188,12 @@ impl CompanyView {
         if model.endpoint.embeds() { Ok(model) } else { Err(ModelProblem::EmbeddingUnsupported(reference.into())) }
     }
 
+    /// The agent's model and its fallbacks, as far as they resolve.
+    pub fn models_of(&self, agent: &Agent) -> Vec<ResolvedModel> {
+        let fallbacks = self.fallbacks_of(agent).iter().map(String::as_str);
+        self.model_of(agent).into_iter().chain(fallbacks).filter_map(|name| self.model(Some(name)).ok()).collect()
+    }
+
     /// Whether a word in a message is meant as a model. The default provider would take any word.
     pub fn names_model(&self, word: &str) -> bool {
         (word.contains('/') || self.aliased(word).next().is_some()) && self.model(Some(word)).is_ok()
@@ -192,7 +209,9 @@ impl CompanyView {
     fn bare<'a>(&'a self, word: &'a str) -> Result<(&'a str, &'a str), ModelProblem> {
         let mut found: Vec<_> = self.aliased(word).collect();
         if found.is_empty() {
-            let has_it = |provider: &Provider| facts(provider, word).is_some() || listing(provider, word).is_some();
+            let has_it = |provider: &Provider| {
+                facts(provider, word).is_some() || listing(&self.prices, provider, word).is_some()
+            };
             found = match self.company.as_ref().and_then(|company| company.spec.default_provider.as_deref()) {
                 Some(default) => vec![(default, word)],
                 None => self

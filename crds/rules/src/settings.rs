@@ -15,7 +15,8 @@ const SLEEP_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    pub max_output_tokens: u32,
+    /// With none, it depends on the model.
+    pub(crate) max_output_tokens: Option<u32>,
     pub max_concurrent: u32,
     /// Files that the manifest owns. `instructions` is among them, as `AGENTS.md`.
     pub files: BTreeMap<String, String>,
@@ -122,7 +123,7 @@ impl Settings {
             seed.extend(part(|w| &w.seed));
         }
         Self {
-            max_output_tokens: layers.first(|s| s.max_output_tokens).map_or(8192, i32::unsigned_abs),
+            max_output_tokens: layers.first(|s| s.max_output_tokens).map(i32::unsigned_abs),
             max_concurrent: layers.first(|s| s.max_concurrent).map_or(4, i32::unsigned_abs),
             files,
             seed,

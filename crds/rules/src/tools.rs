@@ -24,7 +24,7 @@ const CATALOGUE: &[(&str, &[&str])] = &[
     ("sessions_spawn", &["group:sessions"]),
 ];
 
-const COMPANY_TOOLS: [&str; 8] = [
+const COMPANY_TOOLS: [&str; 9] = [
     "org_chart",
     "issue_list",
     "issue_get",
@@ -33,6 +33,7 @@ const COMPANY_TOOLS: [&str; 8] = [
     "issue_plan",
     "ask_board",
     "request_approval",
+    "costs",
 ];
 
 fn entries(list: &[String]) -> impl Iterator<Item = String> {

@@ -12,6 +12,7 @@ use crate::{
     hosting::Terms,
     issues::Issues,
     org::{self, Org},
+    prices::Prices,
     routing::Router,
     settings::Settings,
 };
@@ -30,6 +31,7 @@ pub struct Objects {
     pub terms: Terms,
     /// The host's, which the terms name.
     pub shared_providers: Vec<Arc<Provider>>,
+    pub prices: Prices,
 }
 
 /// One namespace at one moment, indexed so that a message costs no scan.
@@ -41,6 +43,7 @@ pub struct CompanyView {
     pub issues: Issues,
     pub router: Router,
     pub terms: Terms,
+    pub prices: Prices,
     pub(crate) budgets: Budgets,
     /// The host's Providers that the company has not replaced.
     pub(crate) shared: BTreeMap<String, Arc<Provider>>,
@@ -84,6 +87,7 @@ impl CompanyView {
         Self {
             surplus: objects.terms.surplus(&agents),
             terms: objects.terms,
+            prices: objects.prices,
             company,
             agents,
             providers,
@@ -117,6 +121,18 @@ impl CompanyView {
     /// Whether `agent` is `top` or below it.
     pub fn is_under(&self, agent: &str, top: &str) -> bool {
         agent == top || self.org.chain_of_command(agent).iter().any(|above| above == top)
+    }
+
+    /// The agents that report to `manager` and are not terminated.
+    pub fn reports_of<'a>(&'a self, manager: &'a str) -> impl Iterator<Item = &'a Arc<Agent>> {
+        self.agents.values().filter(move |agent| {
+            agent.spec.reports_to.as_deref() == Some(manager) && agent.spec.state != Some(AgentState::Terminated)
+        })
+    }
+
+    /// The Company's, else UTC.
+    pub fn time_zone(&self) -> chrono_tz::Tz {
+        self.session().and_then(|session| crate::reset::time_zone(session).ok()).unwrap_or_default()
     }
 
     pub fn session(&self) -> Option<&SessionSettings> {

@@ -133,6 +133,7 @@ pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
     let place = &message["location"];
     let text = said(message)
         .or_else(|| message["sticker"]["emoji"].text().or(message["new_reaction"][0]["emoji"].text()))
+        .or_else(|| Some(format!("[A voice note of {} s, not transcribed]", message["voice"]["duration"].text()?)))
         .or_else(|| Some(format!("[A location: {}, {}]", place["latitude"].text()?, place["longitude"].text()?)));
     let (text, is_named) = take_mention(&text.unwrap_or_default(), &format!("@{}", me["username"].text()?));
     // Each message of a topic replies to the one that opened it.

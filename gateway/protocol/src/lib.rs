@@ -5,6 +5,7 @@
 
 mod asks;
 mod chats;
+pub mod codes;
 mod network;
 mod setup;
 
@@ -72,6 +73,11 @@ pub enum ToGateway {
     Output {
         run: Uuid,
         text: String,
+    },
+    /// The run waits for its model. The code is that of the outage, or none if the model is only slow.
+    Waiting {
+        run: Uuid,
+        code: Option<String>,
     },
     Found(Findings),
     /// The agent is stopping. It finishes the runs that it has and wants no more.
@@ -160,6 +166,8 @@ pub struct Input {
     /// The chat whose people it comes from or is for. The reply goes there, unless it is relayed.
     pub address: Option<Address>,
     pub files: Vec<File>,
+    /// What its chat was sent unprompted since the last turn, oldest first.
+    pub sent_meanwhile: Vec<String>,
 }
 
 impl Input {
@@ -169,9 +177,30 @@ impl Input {
         Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
     }
 
+    /// Its text, after what the model must know to understand that.
+    pub fn in_context(&self) -> String {
+        let mut text = String::new();
+        for start in &self.dropped {
+            text += &format!("[A full queue dropped an earlier message, which began: {start}]\n");
+        }
+        for sent in &self.sent_meanwhile {
+            text += &format!(
+                "[Since your last turn, this chat was sent this in your name:]\n{}\n\n",
+                quoted(&format!("{sent:.4000}"))
+            );
+        }
+        text + &self.text
+    }
+
     pub fn is_transfer(&self) -> bool {
         matches!(self.command, Some(Command::Pull { .. } | Command::Push(_)))
     }
+}
+
+/// Sets someone's words apart, so that they cannot pass for the lines around them.
+pub fn quoted(text: &str) -> String {
+    let lines = text.trim().lines().flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}', '\u{2029}']));
+    Vec::from_iter(lines.map(|line| format!("> {line}"))).join("\n")
 }
 
 /// What woke an agent, for programs. Ids are the company API's.
@@ -236,6 +265,17 @@ pub struct Persona {
     pub capabilities: Option<String>,
     pub company: Option<String>,
     pub manager: Option<String>,
+    /// Its direct reports.
+    pub reports: Vec<Colleague>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Colleague {
+    /// The Agent's name.
+    pub name: String,
+    pub position: Option<String>,
+    pub capabilities: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -253,6 +293,9 @@ pub struct Model {
     pub streaming: bool,
     /// Whether the provider caches only what is marked for it.
     pub cache_marks: bool,
+    /// How long an outage of its provider is waited out.
+    #[serde(default)]
+    pub retry_seconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -285,12 +328,21 @@ pub enum Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reply {
-    /// All that the agent said in the turn, which is its [`ToGateway::Text`] pieces joined.
+    /// All that the agent said in the turn, which is its [`ToGateway::Text`] pieces joined. For an Issue or a
+    /// heartbeat it is only the last words.
     pub text: String,
     /// Whether a cap cut it short.
     pub truncated: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
+}
+
+impl Reply {
+    /// Its text, for readers who cannot be told in another way that it was cut short.
+    pub fn with_warning(&self) -> String {
+        const CUT_OFF: &str = "[This reply was cut off at the output limit, which is the agent's maxOutputTokens or what a Budget had left.]";
+        if self.truncated { format!("{}\n\n{CUT_OFF}", self.text) } else { self.text.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -25,6 +25,13 @@ pub struct Setup {
     /// In the company's time zone.
     pub today: String,
     pub yesterday: String,
+    /// The company's, such as `Asia/Seoul`.
+    pub time_zone: String,
+    pub utc_offset_seconds: i32,
+    /// Whether the company lets it message any other agent.
+    pub reaches_agents: bool,
+    /// Whether it may write on any chat platform.
+    pub reaches_chats: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -167,6 +167,14 @@ pub(super) async fn list(desk: Desk, Filter { status }: Filter) -> Reply<Vec<Req
     Ok(desk.all().into_iter().filter(wanted).map(|approval| describe(&desk, &approval)).collect())
 }
 
+pub(super) async fn of_issue(desk: Desk, _: Nothing) -> Reply<Vec<Request>> {
+    desk.issue(&desk.subject).await?;
+    let is_linked =
+        |approval: &Arc<Approval>| approval.spec.issues.iter().flatten().any(|issue| *issue == desk.subject);
+    let linked = desk.all().into_iter().filter(is_linked).filter(|approval| is_visible(&desk, approval));
+    Ok(linked.map(|approval| describe(&desk, &approval)).collect())
+}
+
 pub(super) async fn issues(desk: Desk, _: Nothing) -> Reply<Vec<issues::Summary>> {
     let names = subject(&desk)?.spec.issues.clone().unwrap_or_default();
     let mut rows = desk.tenant.issues(cadre_store::Which::Named(&names)).await?;
@@ -226,6 +234,6 @@ pub(super) struct Remark {
 
 pub(super) async fn comment(desk: Desk, Remark { body }: Remark) -> Reply<Comment> {
     subject(&desk)?;
-    thread::check_text(&body, thread::COMMENT_BYTES)?;
+    thread::check_text(&body, crate::work::COMMENT_BYTES)?;
     Ok(Comment::of(&desk, &desk.log("approval", &desk.subject, "comment_added", json!({"body": body})).await?))
 }

@@ -173,16 +173,28 @@ impl Desk {
         }
     }
 
-    /// An Issue that the caller may see.
-    pub(super) async fn issue(&self, name: &str) -> Result<IssueRow, Refusal> {
+    async fn row(&self, name: &str) -> Result<IssueRow, Refusal> {
         // PostgreSQL's text holds no NUL.
         let mut row = self.tenant.issues(Which::Named(&[name.replace('\0', " ")])).await?.pop();
         // Only the publisher follows edits, so that a replica whose watch lags undoes none.
         if let (None, Some(issue)) = (&row, self.gateway.cluster.directory.issues.get(&self.namespace, name)) {
             work::follow(row.insert(IssueRow::default()), &issue);
         }
-        let mut row = row.ok_or_else(|| missing("issue"))?;
+        row.ok_or_else(|| missing("issue"))
+    }
+
+    /// An Issue that the caller may see and act on.
+    pub(super) async fn issue(&self, name: &str) -> Result<IssueRow, Refusal> {
+        let mut row = self.row(name).await?;
         if self.case(&mut row).is_visible() { Ok(row) } else { Err(missing("issue")) }
+    }
+
+    /// The path's Issue, for reading alone. A run may also read those that its own is part of.
+    pub(super) async fn readable_issue(&self) -> Result<IssueRow, Refusal> {
+        let own = self.run.as_ref().and_then(|run| run.booking.issue.as_deref());
+        let is_subject = |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_ref() == Some(&self.subject);
+        let is_above = own.is_some_and(|own| self.view.issues.lineage(own).any(is_subject));
+        if is_above { self.row(&self.subject).await } else { self.issue(&self.subject).await }
     }
 
     /// Applies `change` to the Issue as it is, again if someone else was quicker, and logs what it returns.

@@ -35,7 +35,7 @@ async fn latest(desk: &Desk) -> Reply<Option<Event>> {
 }
 
 pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Document> {
-    desk.issue(&desk.subject).await?;
+    desk.readable_issue().await?;
     Ok(describe(&desk, &latest(&desk).await?.ok_or_else(|| missing("document"))?))
 }
 

@@ -12,9 +12,9 @@ use super::{
     Nothing, Reply,
     desk::Desk,
     missing,
-    thread::{self, COMMENT_BYTES, check_text},
+    thread::{self, check_text},
 };
-use crate::work::QUESTION;
+use crate::work::{COMMENT_BYTES, QUESTION};
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

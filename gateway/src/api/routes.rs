@@ -110,6 +110,8 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         "An Issue, and those around it", issues::get);
     api.add("PATCH issues/{id}", anyone("patch", "issues"),
         "Move, hand over, reword or comment on an Issue", issues::update);
+    api.add("GET issues/{id}/approvals", anyone("list", "approvals"),
+        "The Approvals that bear on it", approvals::of_issue);
     api.add("POST issues/{id}/checkout", Who::Agents,
         "Take an Issue for this run", issues::check_out);
     api.add("GET issues/{id}/comments", anyone("list", "issues"),
@@ -136,6 +138,8 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         "Answer", |desk, verdict| interactions::settle(desk, verdict, "answered"));
     api.add("POST issues/{id}/release", anyone("patch", "issues"),
         "Give an Issue up", issues::release);
+    api.add("GET issues/{id}/runs", anyone("list", "agents"),
+        "Its newest 200 runs", runs::of_issue);
     api.add("PATCH routines/{id}", anyone("patch", "routines"),
         "Change, pause or resume a Routine", routines::update);
     api.add("DELETE routines/{id}", anyone("delete", "routines"),

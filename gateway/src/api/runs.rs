@@ -115,6 +115,11 @@ pub(super) async fn list(desk: Desk, filter: Filter) -> Reply<Vec<Run>> {
     Ok(runs.into_iter().filter(|run| desk.oversees(&run.agent)).map(|run| describe(&desk, run)).collect())
 }
 
+pub(super) async fn of_issue(desk: Desk, _: Nothing) -> Reply<Vec<Run>> {
+    let runs = desk.tenant.runs_for(&desk.issue(&desk.subject).await?.name).await?;
+    Ok(runs.into_iter().filter(|run| desk.oversees(&run.agent)).map(|run| describe(&desk, run)).collect())
+}
+
 pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
     let run = desk
         .tenant

@@ -10,9 +10,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Nothing, Reply, desk::Desk, missing};
-use crate::work::{COMMENT, QUESTION, thread_of};
+use crate::work::{COMMENT, COMMENT_BYTES, QUESTION, thread_of};
 
-pub(super) const COMMENT_BYTES: usize = 32 << 10;
 pub(super) const COMMENTS: u16 = 1000;
 
 pub(super) fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
@@ -60,7 +59,7 @@ impl Comment {
 
 /// The comments and questions on the path's Issue, newest first.
 pub(super) async fn read(desk: &Desk) -> Reply<Vec<Event>> {
-    desk.issue(&desk.subject).await?;
+    desk.readable_issue().await?;
     Ok(desk.tenant.events(thread_of(&desk.subject), COMMENTS).await?)
 }
 
@@ -109,8 +108,10 @@ pub(super) async fn comment(desk: Desk, New { body, reopen }: New) -> Reply<Comm
     let edit = desk.edit(&desk.subject, |case| {
         let (phase, by_person) = (case.progress.phase, desk.run.is_none());
         let reopens = is_closed(phase) && reopen.unwrap_or(by_person && case.spec.cancelled != Some(true));
-        if reopens || (by_person && phase == IssuePhase::Blocked) {
-            case.move_to(IssuePhase::Todo)?;
+        if reopens {
+            case.move_to(IssuePhase::Todo)?
+        } else {
+            case.answer()?
         }
         Ok(vec![say(&desk, case, &body)?])
     });

@@ -7,7 +7,8 @@ use cadre_rules::{
     issues::filed_by,
     routines::{ROUTINES_AN_AGENT, Schedule},
 };
-use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use chrono::{DateTime, DurationRound, NaiveDateTime, TimeDelta, Utc};
+use chrono_tz::Tz;
 use kube::{Api, ResourceExt, api::PostParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,19 +42,30 @@ pub(super) struct Job {
     enabled: Option<bool>,
 }
 
+/// A time with an offset, or else one in `zone`. Its seconds may be left out.
+fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
+    let text = text.trim().replacen(' ', "T", 1);
+    ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"].into_iter().find_map(|form| {
+        let exact = DateTime::parse_from_str(&text, &format!("{form}%#z")).map(|time| time.to_utc());
+        let local =
+            || Some(NaiveDateTime::parse_from_str(&text, form).ok()?.and_local_timezone(zone).earliest()?.to_utc());
+        exact.ok().or_else(local)
+    })
+}
+
 /// A single time as a schedule in UTC, on the next whole minute. Within a year, it has one first time.
-fn once(at: &str, now: DateTime<Utc>) -> Result<String, ApiError> {
+fn once(at: &str, zone: Tz, now: DateTime<Utc>) -> Result<String, ApiError> {
     let after = humantime::parse_duration(at.trim_start_matches('+'))
         .ok()
         .and_then(|wait| now.checked_add_signed(TimeDelta::from_std(wait).ok()?));
-    let time = after.or_else(|| at.parse().ok()).or_else(|| format!("{at}Z").parse().ok());
+    let time = after.or_else(|| parse_time(at, zone));
     // The Routine must be seen before its time has passed.
     let time = time
         .filter(|time| *time > now && *time < now + TimeDelta::days(364))
         .map(|time| time.max(now + TimeDelta::seconds(10)));
     let time = time.and_then(|time| time.duration_round_up(TimeDelta::minutes(1)).ok());
     let wrong = || {
-        ApiError::invalid("at is a wait such as 20m, or a time such as 2027-01-31T09:00:00+09:00, within the next year")
+        ApiError::invalid("at is a wait such as 20m, or a local time such as 2027-01-31T09:00, within the next year")
     };
     Ok(time.ok_or_else(wrong)?.format("%-M %-H %-d %-m *").to_string())
 }
@@ -61,7 +73,9 @@ fn once(at: &str, now: DateTime<Utc>) -> Result<String, ApiError> {
 impl Job {
     fn apply(self, asker: &Asker, routine: &mut Routine) -> Result<(), ApiError> {
         let is_once = self.at.is_some();
-        if let Some(schedule) = self.at.map(|at| once(&at, Utc::now())).transpose()?.or(self.cron) {
+        let unknown = |_| ApiError::invalid("timeZone is a name such as Asia/Seoul");
+        let local = self.time_zone.as_deref().map_or(Ok(asker.view.time_zone()), str::parse).map_err(unknown)?;
+        if let Some(schedule) = self.at.map(|at| once(&at, local, Utc::now())).transpose()?.or(self.cron) {
             let zone = self.time_zone.or_else(|| asker.view.session()?.time_zone.clone());
             (routine.spec.schedule, routine.spec.time_zone) = (schedule, zone.filter(|_| !is_once));
             routine.spec.catch_up_policy = is_once.then_some(cadre_crds::CatchUpPolicy::EnqueueMissedWithCap);
@@ -157,11 +171,18 @@ mod tests {
 
     #[test]
     fn a_single_time_is_read_in_every_spelling_and_is_never_past() {
-        let at = |text| once(text, "2027-01-31T23:50:55Z".parse().unwrap()).ok();
+        let at = |text| once(text, Tz::UTC, "2027-01-31T23:50:55Z".parse().unwrap()).ok();
         assert_eq!(
             ["+20m", "1s", "2027-02-01T09:00:00+09:00", "2027-02-01T00:00:00"].map(at).map(Option::unwrap),
             ["11 0 1 2 *", "52 23 31 1 *", "0 0 1 2 *", "0 0 1 2 *"]
         );
         assert_eq!(["2027-01-01T00:00:00Z", "2y", "soon"].map(at), [None, None, None]);
+    }
+
+    #[test]
+    fn a_time_with_no_offset_is_local() {
+        for text in ["2027-01-15T09:00:00", "2027-01-15 09:00", "2027-01-15T09:00+09:00", "2027-01-15T00:00Z"] {
+            assert_eq!(parse_time(text, Tz::Asia__Seoul), "2027-01-15T00:00:00Z".parse().ok(), "{text}");
+        }
     }
 }

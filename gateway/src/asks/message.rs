@@ -12,7 +12,8 @@ use uuid::Uuid;
 
 use super::{Asker, forbidden, sessions::check_text};
 use crate::{
-    channels::{self, Content},
+    auth::is_from_person,
+    channels::{self, Content, UNPROMPTED_KEY},
     error::ApiError,
     post::board_session,
 };
@@ -111,8 +112,10 @@ async fn to_chat(
         let id = tenant.keep_file(owner, &bytes).await?.ok_or_else(full)?;
         contents.push(Content::File { id, owner, name: channels::file_name(Some(&name), None) });
     }
+    let is_own_turn = is_from_person(&asker.run.sender) && asker.input.address.as_ref() == Some(to);
+    let kind = if is_own_turn { "tool/" } else { UNPROMPTED_KEY };
     for content in contents {
-        if !content.send(gateway, tenant, &id.namespace, &format!("tool/{}", Uuid::now_v7()), to).await? {
+        if !content.send(gateway, tenant, &id.namespace, &format!("{kind}{}", Uuid::now_v7()), to).await? {
             return Err(forbidden(format!("{WAITING_LIMIT} messages wait to be sent on that channel already")));
         }
     }
@@ -121,7 +124,9 @@ async fn to_chat(
 
 async fn as_notice(asker: &Asker, Message { message, target, emoji, file, .. }: Message) -> Result<Value, ApiError> {
     let Some(message) = message.filter(|_| emoji.is_none() && file.is_none()) else {
-        return Err(ApiError::invalid("files and reactions go only to a chat platform"));
+        return Err(ApiError::invalid(
+            "files and reactions go only to a chat platform; send text alone, with the file's content or its path in it",
+        ));
     };
     let to = match target.as_deref() {
         None => asker.listener(),

@@ -20,9 +20,10 @@ use cadre_crds::Agent;
 use cadre_protocol::{Ask, Follower, Input};
 use cadre_rules::{CompanyView, settings::Settings};
 use cadre_store::{RunInProgress, Talk, Tenant};
-pub(crate) use relay::Relayed;
+pub(crate) use relay::{Relayed, sender};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+pub(crate) use sessions::HOPS;
 use uuid::Uuid;
 
 use crate::{

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What a stranger's message has led to has no more rights than that message.
-pub(super) fn sender(agent: &str, cause: &str) -> String {
+pub(crate) fn sender(agent: &str, cause: &str) -> String {
     format!("{}agent:{agent}", if is_from_channel(cause) { CHANNEL_SENDER } else { "" })
 }
 
@@ -51,11 +51,10 @@ impl Relayed {
     ) -> cadre_store::Result<()> {
         let Relay { agent, session_key, turns_left, label, address } = &self.to;
         let said = match outcome {
-            Outcome::Reply(reply) => format!("{:.32000}", reply.text.trim()),
+            Outcome::Reply(reply) => format!("{:.32000}", reply.with_warning().trim()),
             Outcome::Failure(failure) => format!("It failed: {}", failure.message),
         };
-        let is_skipped = said.is_empty() || ["ANNOUNCE_SKIP", "REPLY_SKIP"].iter().any(|word| said.ends_with(word));
-        if is_skipped || !gateway.cluster.view(&from.namespace).may_talk(&from.name, agent) {
+        if said.is_empty() || !gateway.cluster.view(&from.namespace).may_talk(&from.name, agent) {
             return Ok(());
         }
         let goes_back = *turns_left > 0 && matches!(outcome, Outcome::Reply(_));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use cadre_crds::Visibility;
 use cadre_protocol::{Input, Outcome, Relay};
-use cadre_rules::reset;
 use cadre_store::{Handling, Reach, Session, Talk};
 use chrono::{TimeDelta, Utc};
 use serde::Deserialize;
@@ -22,7 +21,7 @@ use crate::{
 };
 
 /// How many agents' messages may follow from one person's or timer's.
-const HOPS: u32 = 10;
+pub(crate) const HOPS: u32 = 10;
 const CHILDREN: i64 = 5;
 const REPLIES: u8 = 5;
 const TEXT_BYTES: usize = 64 << 10;
@@ -151,7 +150,7 @@ pub(super) async fn status(asker: &Asker, which: Which) -> Result<Value, ApiErro
     };
     let (running, waiting): (Vec<_>, Vec<_>) =
         asker.tenant.open_messages(&agent, &key).await?.into_iter().partition(|open| open.run.is_some());
-    let zone = asker.view.session().and_then(|session| reset::time_zone(session).ok()).unwrap_or_default();
+    let zone = asker.view.time_zone();
     (status["running"], status["queued"]) = (json!(!running.is_empty()), json!(waiting.len()));
     (status["time"], status["timeZone"]) =
         (json!(Utc::now().with_timezone(&zone).format("%A %FT%T%:z").to_string()), json!(zone.name()));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::wording;
 use crate::{
     Gateway,
     bus::{AgentId, News},
@@ -28,7 +29,22 @@ pub(crate) enum Content {
     Reaction(String),
 }
 
+/// The key of something begins so if it is not part of a turn of its chat. That chat's next turn is told of it.
+pub(crate) const UNPROMPTED_KEY: &str = "unprompted/";
+/// The same, for `Company.spec.notify`.
+pub(crate) const NOTIFY_KEY: &str = "notify/";
+
 impl Content {
+    /// What people read of it. It is empty if they get nothing.
+    pub(super) fn shown(&self) -> String {
+        match self {
+            Self::Reply(reply) => reply.with_warning(),
+            Self::Failure(failure) => wording::failure(failure).unwrap_or_default(),
+            Self::Text(text) | Self::Reaction(text) => text.clone(),
+            Self::File { name, .. } => format!("📎 {name}"),
+        }
+    }
+
     /// One `key` is sent once. Returns whether the queue had room.
     pub(crate) async fn send(
         &self,

@@ -9,7 +9,8 @@ use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLim
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Content, content::rest_of, links, owner::Owner, persist, wording};
+use super::{Content, NOTIFY_KEY, UNPROMPTED_KEY, content::rest_of, links, owner::Owner, persist};
+use crate::auth::is_from_person;
 
 /// With pauses that double up to the longest, about an hour.
 const ATTEMPTS: i32 = 20;
@@ -52,12 +53,21 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
         head.told(),
     );
     let fate = match read {
-        (Ok(to), Ok(content), Ok(told)) => Errand { owner, head, to }.run(content, &told).await,
+        (Ok(to), Ok(content), Ok(told)) => {
+            let is_news = is_unprompted(head) && !Content::shown(&content).is_empty();
+            let fate = Errand { owner, head, to }.run(content, &told).await;
+            if is_news && fate == Some(Fate::Done) { Some(Fate::Remembered) } else { fate }
+        }
         _ => Some(Fate::Failed("it cannot be read".into())),
     };
     if let Some(fate) = fate {
         owner.settle(head, fate).await;
     }
+}
+
+fn is_unprompted(head: &Head) -> bool {
+    let answers_no_person = head.sender.as_deref().is_some_and(|sender| !is_from_person(sender));
+    answers_no_person || [UNPROMPTED_KEY, NOTIFY_KEY].iter().any(|start| head.key.starts_with(start))
 }
 
 struct Errand<'a> {
@@ -71,9 +81,8 @@ impl Errand<'_> {
     async fn run(mut self, content: Content, told: &str) -> Option<Fate> {
         self.to.quotes &= told.is_empty();
         let text = match content {
-            Content::Reply(reply) => rest_of(told, &reply.text),
-            Content::Failure(failure) => wording::failure(&failure).unwrap_or_default(),
-            Content::Text(text) => text,
+            Content::Reply(_) => rest_of(told, &content.shown()),
+            Content::Failure(_) | Content::Text(_) => content.shown(),
             Content::Reaction(emoji) => return self.deliver(&[Item::Reaction(&emoji)]).await,
             Content::File { id, name, .. } => return self.deliver_file(id, &name).await,
         };

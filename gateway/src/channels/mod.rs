@@ -27,7 +27,7 @@ use cadre_crds::{Channel, ChannelSpec};
 use cadre_protocol::Address;
 use cadre_rules::channels::Target;
 use cadre_store::Tenant;
-pub(crate) use content::{Blocks, Content};
+pub(crate) use content::{Blocks, Content, NOTIFY_KEY, UNPROMPTED_KEY};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, task::JoinHandle, time::timeout};

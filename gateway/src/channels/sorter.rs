@@ -14,7 +14,9 @@ use cadre_rules::{
     reset::{self, Conversation as Kind},
     routing::Route,
 };
-use cadre_store::{Accepted, Booking, Continuation, Fate, HELD_LIMIT, Handling, Head, Incoming, QUEUE_LIMIT, Way};
+use cadre_store::{
+    Accepted, Booking, Continuation, Fate, HELD_LIMIT, Handling, Head, Incoming, QUEUE_LIMIT, Unprompted, Way,
+};
 use chrono::Utc;
 use serde_json::json;
 use uuid::Uuid;
@@ -116,8 +118,12 @@ impl Sorting<'_> {
         let takes_turns =
             view.broadcast_of(&arrival.origin).is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
         let mut fate = Fate::Done;
+        // What is sent to a person by their id has that as its lane, whatever the id of their chat is.
+        let mut lanes = vec![arrival.address.lane(), arrival.address.chat.clone()];
+        lanes.extend(arrival.origin.is_direct().then(|| arrival.sender.id.clone()));
+        let unprompted = owner.tenure.unprompted(&lanes).await?;
         for (place, route) in routes.iter().enumerate() {
-            let Some((message, sender)) = self.give(route).await? else { continue };
+            let Some((message, sender)) = self.give(route, &unprompted).await? else { continue };
             fate = Fate::Answered;
             // One who takes no work holds no other back.
             if takes_turns
@@ -127,6 +133,9 @@ impl Sorting<'_> {
             {
                 return Ok((Fate::Later(Duration::from_millis(500), false), "retried"));
             }
+        }
+        if let Some(last) = unprompted.last().filter(|_| fate == Fate::Answered) {
+            owner.tenure.forget_unprompted(&lanes, last.seq).await?;
         }
         Ok((fate, "accepted"))
     }
@@ -142,14 +151,14 @@ impl Sorting<'_> {
     }
 
     /// Returns the message in the inbox and its sender, unless the gateway has answered it.
-    async fn give(&self, route: &Route) -> Result<Option<(Uuid, String)>, ApiError> {
+    async fn give(&self, route: &Route, unprompted: &[Unprompted]) -> Result<Option<(Uuid, String)>, ApiError> {
         let (Self { owner, arrival, .. }, kind) =
             (self, if route.shared_audience { CHANNEL_SENDER } else { PEER_SENDER });
         let (sender, key) =
             (format!("{kind}{}:{}", owner.id.name, arrival.sender.id), format!("{}/{}", arrival.key, route.agent_id));
         let given = match owner.tenant().find_message(&sender, Some(&key)).await? {
             Some(first) => Ok(Ok(first)),
-            None => self.accept(route, &sender, &key).await,
+            None => self.accept(route, &sender, &key, unprompted).await,
         };
         let answer = match given {
             Ok(Ok(message)) => return Ok(Some((message, sender))),
@@ -166,7 +175,13 @@ impl Sorting<'_> {
     }
 
     /// The inner error is the gateway's own answer to a command.
-    async fn accept(&self, route: &Route, sender: &str, key: &str) -> Result<Result<Uuid, String>, ApiError> {
+    async fn accept(
+        &self,
+        route: &Route,
+        sender: &str,
+        key: &str,
+        unprompted: &[Unprompted],
+    ) -> Result<Result<Uuid, String>, ApiError> {
         let (Self { owner, view, arrival, .. }, id) = (self, Uuid::now_v7());
         let (gateway, tenant, origin) = (&owner.gateway, owner.tenant(), &arrival.origin);
         let agent = &AgentId { namespace: owner.id.namespace.clone(), name: route.agent_id.clone() };
@@ -189,6 +204,9 @@ impl Sorting<'_> {
         let Restart { reset, model, .. } = Restart::take(view, &mut input);
         self.attach(id, &mut input).await?;
         input.text = self.in_context(&input.text).await?;
+        let unseen = unprompted.iter().filter(|sent| !reset && sent.session_key.as_ref() != Some(&route.session_key));
+        input.sent_meanwhile =
+            unseen.filter_map(|sent| Some(serde_json::from_str::<Content>(&sent.body).ok()?.shown())).collect();
 
         let kind = match origin.thread_id.is_some() || origin.parent_peer.is_some() {
             true => Kind::Thread,

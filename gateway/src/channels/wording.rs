@@ -19,7 +19,13 @@ pub(super) fn pairing_code(code: &str, sender: &str) -> String {
 /// Only the kind of failure, since anyone may be reading. `None` where the sender brought it about.
 pub(super) fn failure(failure: &Failure) -> Option<String> {
     let is_meant = matches!(&*failure.code, "Cancelled" | "Dropped");
-    (!is_meant).then(|| format!("Sorry, I could not answer that ({}).", failure.code))
+    let hint = match &*failure.code {
+        "OutputCutOff" => " My answer was cut off at the output limit, which is my maxOutputTokens.",
+        "ProviderDeclined" => " The model gave an empty or filtered answer.",
+        "ProviderRefused" | "ContextOverflow" => " If it happens again, /new starts afresh.",
+        _ => "",
+    };
+    (!is_meant).then(|| format!("Sorry, I could not answer that ({}).{hint}", failure.code))
 }
 
 /// For the system prompt, so it has nothing in it that a sender chose.

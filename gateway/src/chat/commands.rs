@@ -64,6 +64,10 @@ impl Conversation<'_> {
         let Self { gateway, tenant, view, agent, key, sender, usual_queue } = *self;
         let spec = view.agents.get(&agent.name).ok_or_else(|| Unavailable::AgentNotFound(agent.name.clone()))?;
         let (session, settings) = (tenant.session(&agent.name, key).await?, view.settings(spec));
+        // A platform's chat is told what it was really sent.
+        if let Some(session) = session.as_ref().filter(|_| input.address.is_none()) {
+            input.sent_meanwhile = tenant.notices_meanwhile(session).await?;
+        }
         let own_queue = if settings.queue == Queue::default() { usual_queue } else { &settings.queue };
         let before = session.as_ref().map(|session| session.preferences()).transpose()?.unwrap_or_default();
         let (mut wanted, text) = (before.clone(), input.text.clone());

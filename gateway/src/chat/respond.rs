@@ -58,6 +58,11 @@ impl Head {
         (!text.is_empty()).then(|| self.chunk(json!({"content": text}), None))
     }
 
+    /// A client that does not know the field sees a chunk with no text.
+    fn notice(&self, notice: String) -> String {
+        self.chunk(json!({"content": "", "notice": notice}), None)
+    }
+
     fn closing(&self, relay: Relay, reply: &Reply, include_usage: bool) -> Vec<String> {
         let mut events = Vec::from_iter(self.text(relay.finish(&reply.text)));
         events.push(self.chunk(json!({}), Some(finish_reason(reply))));
@@ -125,6 +130,7 @@ async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result
                 let events = pieces.iter().filter_map(|(offset, text)| head.text(relay.piece(*offset, text))).collect();
                 (events, Some((head, waiter, relay, None)))
             }
+            Step::Notice(notice) => (vec![head.notice(notice)], Some((head, waiter, relay, None))),
             Step::Done(Ok(reply)) => (head.closing(relay, &reply, include_usage), None),
             Step::Done(Err(error)) => (vec![error.body().to_string()], None),
         })

@@ -26,6 +26,8 @@ const COALESCE: Duration = Duration::from_millis(200);
 pub(super) enum Step {
     /// Pieces of the reply, each with its offset.
     Text(Vec<(usize, String)>),
+    /// Why the reply takes long. It is no part of the reply.
+    Notice(String),
     Done(Result<Reply, ApiError>),
 }
 
@@ -98,14 +100,19 @@ impl Waiter {
             tokio::select! {
                 progress = self.progress.next() => {
                     let mut pieces = Vec::new();
+                    let mut notice = None;
                     for progress in progress {
                         match progress {
                             Progress::Text { offset, text } => pieces.push((offset, text)),
+                            Progress::Notice(text) => notice = Some(text),
                             Progress::Look => self.look_at = Instant::now(),
                         }
                     }
                     if !pieces.is_empty() {
                         return Step::Text(pieces);
+                    }
+                    if let Some(notice) = notice {
+                        return Step::Notice(notice);
                     }
                 }
                 _ = self.edits.next() => if self.available().is_err() {

@@ -1,7 +1,7 @@
 //! The board, and one Issue.
 
 use cadre_crds::{IssuePhase, Priority};
-use cadre_rules::issues::{Halt, is_closed};
+use cadre_rules::issues::{Halt, halts, is_closed};
 use cadre_store::{About, Event, IssueRow, Which};
 use maud::{Markup, html};
 
@@ -29,6 +29,7 @@ fn card(visit: &Visit, row: &IssueRow) -> Markup {
             div.row {
                 @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => span.muted { "Nobody" } }
                 @if progress.halt == Some(Halt::Question) { (mark("question")) }
+                @else if let Some(code) = progress.halt_reason().filter(|reason| halts::is_failure(reason)) { span.mark.bad { (code) } }
                 @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) { (mark(&word(progress.phase))) }
                 @else if matches!(priority, Priority::Critical | Priority::High) && !is_closed(progress.phase) { (mark(&word(priority))) }
             }
@@ -120,6 +121,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     };
     let actions = html! { @if may_edit {
         @if matches!(progress.phase, IssuePhase::Backlog) { (set("todo", "Start")) }
+        @if progress.phase == IssuePhase::InReview { (set("done", "Accept it")) }
         @if is_open { (set("cancelled", "Cancel it")) } @else { (set("todo", "Reopen")) }
     } };
     visit.page("issues", &spec.title, html! {

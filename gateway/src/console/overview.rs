@@ -4,6 +4,8 @@ use axum::response::{IntoResponse, Redirect};
 use cadre_crds::{AgentPhase, IssuePhase};
 use cadre_rules::{
     conditions::troubles,
+    failures,
+    issues::halts,
     issues::{is_closed, published_phase},
 };
 use cadre_store::About;
@@ -81,12 +83,15 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
     if visit.may("list", "issues").await {
         for issue in by_name(directory.issues.within(&visit.namespace)) {
             if let Some(halt) = issue.status.as_ref().and_then(|status| status.runtime.as_ref()?.halt.as_deref()) {
-                let (state, about) = if halt == "Question" {
-                    ("question", "Its agent has a question for you.")
-                } else {
-                    ("blocked", "It goes on once you comment.")
+                let (state, about) = match halt {
+                    halts::QUESTION => ("question", "Its agent has a question for you.".into()),
+                    halts::REVIEW => ("in_review", "Its result waits for your review.".into()),
+                    code if halts::is_failure(code) => {
+                        ("failed", format!("Its run failed with {code}: {}.", failures::advice(code)))
+                    }
+                    _ => ("blocked", "It goes on once you comment.".into()),
                 };
-                add(state, format!("issues/{}", issue.name_any()), issue.spec.title.clone(), about);
+                add(state, format!("issues/{}", issue.name_any()), issue.spec.title.clone(), &about);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What an agent is told for one run.
 
 use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
-use cadre_protocol::{Adapter, AdapterKind, Api, Model, Persona, Run, Workspace};
+use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Model, Persona, Run, Workspace};
 use cadre_rules::{
     CompanyView,
     adapter::Runner,
@@ -12,6 +12,16 @@ use kube::ResourceExt;
 
 use super::setup::Occasion;
 use crate::{Gateway, auth::run_key};
+
+/// The prompt names this many of an agent's reports. `org_chart` has the rest.
+const LISTED_REPORTS: usize = 20;
+
+fn colleague(agent: &Agent) -> Colleague {
+    let spec = &agent.spec;
+    let capabilities =
+        spec.capabilities.as_deref().and_then(|text| text.lines().next()).map(|line| format!("{line:.200}"));
+    Colleague { name: agent.name_any(), position: spec.title.clone().or_else(|| spec.role.clone()), capabilities }
+}
 
 fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Runner) -> Option<Adapter> {
     let kind = match kind {
@@ -46,11 +56,12 @@ pub(super) async fn brief(
         path: format!("/agent/v1/runs/{}/{fence}/{place}", claim.run),
         reference: model.reference(),
         context_window: model.context_window,
-        max_output_tokens: settings.max_output_tokens.min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
+        max_output_tokens: model.output_cap(&settings).min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
         tools: model.tools,
         images: model.images,
         streaming: model.streaming,
         cache_marks: model.endpoint.cache_marks,
+        retry_seconds: model.endpoint.retry_for.as_secs(),
     };
     let usable = |reference: Option<&str>| {
         view.model(reference).and_then(|model| settings.check_adapter(&model).map(|()| model))
@@ -91,6 +102,7 @@ pub(super) async fn brief(
             capabilities: spec.capabilities.clone(),
             company: view.company.as_ref().and_then(|company| company.spec.display_name.clone()),
             manager: spec.reports_to.clone(),
+            reports: view.reports_of(&agent.name_any()).take(LISTED_REPORTS).map(|report| colleague(report)).collect(),
         },
         fallbacks: others
             .filter(|other| model.as_ref().is_some_and(|model| other.reference != model.reference))

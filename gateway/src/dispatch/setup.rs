@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cadre_crds::{Agent, BlockBreak, SandboxMode, SandboxScope, WorkspaceAccess};
 use cadre_protocol::{Blocks, Collection, Embedding, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills};
-use cadre_rules::{CompanyView, reset, settings::Settings};
+use cadre_rules::{CompanyView, settings::Settings};
 use cadre_store::{CADRE, Claim};
 use chrono::{Days, Utc};
 use kube::ResourceExt;
@@ -127,8 +127,9 @@ impl Occasion<'_> {
         };
         let embedding =
             settings.memory.embedding_model.as_ref().and_then(|reference| self.view.embedding_model(reference).ok());
-        let zone = self.view.session().and_then(|session| reset::time_zone(session).ok()).unwrap_or_default();
-        let today = Utc::now().with_timezone(&zone).date_naive();
+        let now = Utc::now().with_timezone(&self.view.time_zone());
+        let today = now.date_naive();
+        let name = self.agent.name_any();
         Setup {
             skip_bootstrap: settings.skip_bootstrap,
             steer: claim.mergeable && input.steer,
@@ -155,6 +156,10 @@ impl Occasion<'_> {
             mcp: self.mcp(),
             today: today.to_string(),
             yesterday: (today - Days::new(1)).to_string(),
+            time_zone: now.timezone().name().into(),
+            utc_offset_seconds: now.fixed_offset().offset().local_minus_utc(),
+            reaches_agents: self.view.may_talk_to_others(&name),
+            reaches_chats: self.view.is_bound_to_a_chat(&name),
         }
     }
 }

@@ -7,7 +7,12 @@ use eventsource_stream::Eventsource;
 use futures::{executor::block_on_stream, stream};
 use serde_json::{Value, json};
 
-use super::{refusal, request::Request, usage::Meter};
+use super::{
+    refusal,
+    request::Request,
+    surrogates::Mender,
+    usage::{Meter, Reading},
+};
 
 /// A model of each protocol, with its path.
 static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
@@ -28,22 +33,19 @@ static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
 /// A provider's stream.
 pub fn usage(data: &[u8]) -> bool {
     let events = stream::iter(data.chunks(97).map(Ok::<_, Infallible>)).eventsource();
-    let events = Vec::from_iter(
-        block_on_stream(events).map_while(Result::ok).map(|event| super::upstream::json_of(&event.data)),
-    );
+    let mut mender = Mender::default();
+    let events = block_on_stream(events).map_while(Result::ok);
+    let events = Vec::from_iter(events.filter_map(|event| super::events::parse(&mender.mend(&event.data))));
     let is_metered = |(model, _): &&(ResolvedModel, _)| {
-        let mut meter = Meter::new(model.endpoint.api);
+        let mut meter = Meter::new(&model.endpoint);
         for event in &events {
             meter.observe(event);
             refusal::within(event).inspect(|_| drop(refusal::in_answer(model, event, None)));
         }
-        meter
-            .tokens()
-            .inspect(|used| {
-                assert!(used.input > 0 && used.cache_read.min(used.cache_write).min(used.reasoning) >= 0, "{used:?}");
-                assert!(used.cache_read + used.cache_write <= used.input && used.reasoning <= used.output, "{used:?}");
-            })
-            .is_some()
+        let Reading::Final(used, _) = meter.reading() else { return false };
+        assert!(used.input > 0 && used.cache_read.min(used.cache_write).min(used.reasoning) >= 0, "{used:?}");
+        assert!(used.cache_read + used.cache_write <= used.input && used.reasoning <= used.output, "{used:?}");
+        true
     };
     MODELS.iter().filter(is_metered).count() > 0
 }

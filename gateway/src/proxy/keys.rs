@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use cadre_protocol::codes::{BILLING, RATE_LIMITED};
 use cadre_rules::models::ResolvedModel;
 use moka::future::Cache;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::refusal::{BILLING, MALFORMED_KEY, RATE_LIMITED, REFUSED_KEY};
+use super::classify::{MALFORMED_KEY, REFUSED_KEY};
 use crate::{cluster::Credential, error::ApiError};
 
 /// After a first, a second and any further failure in a row.
 const COOLDOWN_SECONDS: [u64; 3] = [30, 60, 300];
 const BILLING_COOLDOWN: Duration = Duration::from_secs(3600);
-/// The longest `Retry-After` for which a key is not used at all. A message's retries span this.
+/// The longest `Retry-After` for which a key is not used at all.
 const BARRED_SECONDS: u32 = 60;
 
 #[derive(Clone, Copy)]
@@ -54,10 +55,10 @@ impl ModelKeys<'_> {
     }
 
     /// The keys that are not cooling down, then the one that is nearest to done.
-    pub(super) async fn order(&self, keys: Vec<Credential>) -> Result<Vec<Credential>, ApiError> {
+    pub(super) async fn order<'k>(&self, keys: &'k [Credential]) -> Result<Vec<&'k Credential>, ApiError> {
         let (now, mut ready, mut cooling) = (Instant::now(), Vec::new(), Vec::new());
         for key in keys {
-            match self.all.0.get(&self.id(&key)).await.filter(|state| state.until > now) {
+            match self.all.0.get(&self.id(key)).await.filter(|state| state.until > now) {
                 Some(state) => cooling.push((state, key)),
                 None => ready.push(key),
             }

@@ -6,13 +6,17 @@
 //!   └─ for each key ─► reserve ─► upstream ─► usage ─► settle
 //! ```
 
+mod classify;
 mod content;
+mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod keys;
 mod refusal;
+mod relay;
 mod request;
 mod reserve;
+mod surrogates;
 mod upstream;
 mod usage;
 
@@ -26,6 +30,7 @@ use axum::{
 };
 use cadre_rules::{CompanyView, models::ResolvedModel};
 use cadre_store::{RunInProgress, Tenant};
+use moka::sync::Cache;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -45,10 +50,21 @@ const CALLS_A_RUN: i64 = 1000;
 /// The longest that one attempt may take, from its reservation to the end of its answer.
 pub(crate) const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
-#[derive(Default)]
+/// How often one call's output cap is lowered for a model that refuses it.
+const CAP_TRIES: usize = 4;
+
 pub(crate) struct Proxy {
     cooldowns: Cooldowns,
     queues: Queues,
+    /// By namespace and model: the output cap that it took after it had refused a higher one.
+    caps: Cache<(String, String), u32>,
+}
+
+impl Default for Proxy {
+    fn default() -> Self {
+        let caps = Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(3600)).build();
+        Self { cooldowns: Cooldowns::default(), queues: Queues::default(), caps }
+    }
 }
 
 #[derive(Deserialize)]
@@ -130,7 +146,7 @@ pub(crate) async fn call(
     let request = if embeds {
         Request::embedding(&body, &model)
     } else {
-        Request::check(&route.path, &body, &model, settings.max_output_tokens)
+        Request::check(&route.path, &body, &model, model.output_cap(&settings))
     }?;
 
     let egress =
@@ -145,17 +161,40 @@ pub(crate) async fn call(
 }
 
 impl Call {
+    /// Lowers the output cap for a model that allows less than it.
+    async fn make(mut self, keys: Vec<Credential>) -> Result<Response, ApiError> {
+        let gateway = self.caller.gateway.clone();
+        let model = (self.caller.agent.namespace.clone(), self.model.reference());
+        if let Some(known) = gateway.proxy.caps.get(&model) {
+            self.request.lower_cap(known);
+        }
+        let mut lowerings = 0;
+        loop {
+            let answer = self.try_keys(&keys).await;
+            let refusal = answer.as_ref().err().filter(|error| error.code == classify::CAP_REFUSED);
+            let next_cap = refusal.and_then(|error| classify::next_cap(&error.message, self.request.cap));
+            if lowerings < CAP_TRIES && next_cap.is_some_and(|cap| self.request.lower_cap(cap)) {
+                lowerings += 1;
+                continue;
+            }
+            if lowerings > 0 && answer.is_ok() {
+                gateway.proxy.caps.insert(model, self.request.cap);
+            }
+            return answer;
+        }
+    }
+
     /// Goes on to the next key when the provider's refusal is about the key.
-    async fn make(self, keys: Vec<Credential>) -> Result<Response, ApiError> {
+    async fn try_keys(&self, keys: &[Credential]) -> Result<Response, ApiError> {
         let Caller { gateway, agent, .. } = &self.caller;
         let cooldowns = gateway.proxy.cooldowns.of(&agent.namespace, &self.model);
         let (mut keys, mut failure) = (cooldowns.order(keys).await?.into_iter(), None::<ApiError>);
         let mut key = keys.next();
         loop {
-            let answer = upstream::send(&self, key.as_ref(), self.reserve().await?).await;
+            let answer = upstream::send(self, key, self.reserve().await?).await;
             let result = if answer.is_ok() { "answered" } else { "failed" };
             gateway.metrics.model_calls.get_or_create(&[("result", result)]).inc();
-            let key_is_at_fault = cooldowns.note(key.as_ref(), answer.as_ref().err()).await;
+            let key_is_at_fault = cooldowns.note(key, answer.as_ref().err()).await;
             let Err(error) = answer else { return answer };
             let (provider, code) = (self.model.provider_name(), error.code.as_str());
             tracing::warn!(namespace = agent.namespace, agent = agent.name, provider, code, "a model call failed");

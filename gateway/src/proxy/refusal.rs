@@ -3,19 +3,15 @@
 use std::{error::Error, time::Duration};
 
 use axum::http::{HeaderMap, StatusCode, header::RETRY_AFTER};
+use cadre_protocol::codes::{ANSWER_INCOMPLETE, UNAVAILABLE, UNREACHABLE};
 use cadre_rules::models::ResolvedModel;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
+use super::classify::{MALFORMED_KEY, classify};
 use crate::{cluster::Credential, error::ApiError};
 
 const QUOTED_CHARS: usize = 500;
-
-// The failures that are about the key, so that another may do better.
-pub(super) const BILLING: &str = "ProviderBilling";
-pub(super) const MALFORMED_KEY: &str = "CredentialMalformed";
-pub(super) const RATE_LIMITED: &str = "ProviderRateLimited";
-pub(super) const REFUSED_KEY: &str = "ProviderRefusedKey";
 
 pub(super) fn malformed_key(provider: &str) -> ApiError {
     let message = format!("the key of Provider {provider} spans several lines; put the key alone in its Secret");
@@ -26,20 +22,45 @@ pub(super) fn unreachable(provider: &str, base_url: &str, error: &reqwest::Error
     let cause = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last().unwrap_or(error);
     let message =
         format!("Provider {provider} cannot be reached at {base_url}: {cause}; check its baseUrl and that it is up");
-    ApiError::new(StatusCode::BAD_GATEWAY, "ProviderUnreachable", message).retry_after(0)
+    let unreachable = ApiError::new(StatusCode::BAD_GATEWAY, UNREACHABLE, message);
+    // Waiting mends neither an address that tenants may not reach nor a certificate.
+    let words = cause.to_string();
+    let is_for_good =
+        error.is_builder() || words == cadre_egress::Forbidden.to_string() || words.contains("certificate");
+    if is_for_good { unreachable } else { unreachable.retry_after(0) }
+}
+
+pub(super) fn hung_up(provider: &str) -> ApiError {
+    let message = format!("Provider {provider} hung up without an answer; check that it is up");
+    ApiError::new(StatusCode::BAD_GATEWAY, UNAVAILABLE, message).retry_after(0)
+}
+
+/// For a sign-in page, or whatever else a wrong address answers with.
+pub(super) fn not_a_model(model: &ResolvedModel, content_type: &str) -> ApiError {
+    let message = format!(
+        "Provider {} answered with {content_type:.60} that is no model's answer; check its baseUrl {}, its api, and any proxy on the way",
+        model.provider_name(),
+        model.endpoint.base_url
+    );
+    ApiError::new(StatusCode::BAD_GATEWAY, "ProviderNotAModel", message)
+}
+
+/// A failure that was charged must not be waited out like an outage, since each try costs again.
+pub(super) fn charged(error: ApiError) -> ApiError {
+    if error.retry_after.is_some() { ApiError { code: ANSWER_INCOMPLETE.into(), ..error } } else { error }
 }
 
 /// Not tried again: the caller has waited long enough, and the provider may bill each try.
 pub(super) fn silent(provider: &str, patience: Duration) -> ApiError {
-    let message = format!("Provider {provider} said nothing for {patience:?}; check it, or raise its spec.timeout");
+    let message = format!("Provider {provider} gave no output for {patience:?}; check it, or raise its spec.timeout");
     ApiError::new(StatusCode::GATEWAY_TIMEOUT, "ProviderTimeout", message)
 }
 
 pub(super) fn incomplete(provider: &str) -> ApiError {
     let message = format!(
-        "the answer of Provider {provider} broke off, stalled or was not a model's; check its api, baseUrl and timeout"
+        "the answer of Provider {provider} broke off, stalled or was garbled; check its api, baseUrl and timeout"
     );
-    ApiError::new(StatusCode::BAD_GATEWAY, "AnswerIncomplete", message).retry_after(0)
+    ApiError::new(StatusCode::BAD_GATEWAY, ANSWER_INCOMPLETE, message).retry_after(0)
 }
 
 pub(super) fn refused(
@@ -50,7 +71,7 @@ pub(super) fn refused(
     key: Option<&Credential>,
 ) -> ApiError {
     let (kind, said) = read(body, key);
-    let wait = wait(headers, body, Utc::now());
+    let wait = wait(headers, body, Utc::now()).or_else(|| wait_in_words(&said));
     let (code, advice, transient) = classify(status, &kind, &said, wait.is_some());
     let message =
         format!("Provider {} answered {status} for model {}: {said}; {advice}", model.provider_name(), model.id);
@@ -70,10 +91,14 @@ pub(super) fn within(answer: &Value) -> Option<&Value> {
 pub(super) fn in_answer(model: &ResolvedModel, answer: &Value, key: Option<&Credential>) -> ApiError {
     let error = within(answer).unwrap_or(answer);
     let is = |names: &[&str]| names.iter().any(|name| error["code"] == *name || error["type"] == *name);
-    let status = match error["code"].as_u64() {
+    let status = match error["code"].as_u64().or(error["status_code"].as_u64()) {
         Some(status @ 400..600) => status as u16,
         _ if is(&["rate_limit_error", "rate_limit_exceeded", "insufficient_quota"]) => 429,
-        _ if is(&["invalid_request_error", "invalid_prompt", "context_length_exceeded"]) => 400,
+        _ if is(&["authentication_error", "permission_error", "invalid_api_key"]) => 401,
+        _ if is(&["billing_error"]) => 402,
+        _ if is(&["not_found_error", "model_not_found"]) => 404,
+        _ if is(&["request_too_large"]) => 413,
+        _ if is(&["invalid_request_error", "invalid_prompt", "context_length_exceeded", "tool_use_failed"]) => 400,
         _ => 502,
     };
     let (status, body) = (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), json!({"error": error}));
@@ -94,8 +119,19 @@ fn wait(headers: &HeaderMap, body: &[u8], now: DateTime<Utc>) -> Option<f64> {
     millis.map(|millis| millis / 1000.0).or_else(seconds).or_else(in_body)
 }
 
+/// Inside a stream there are no headers, so the wait is only in the text, as in `try again in 1m7.5s`.
+fn wait_in_words(said: &str) -> Option<f64> {
+    let said = said.to_lowercase();
+    let (_, rest) = ["try again in ", "retry in ", "retry after "].iter().find_map(|phrase| said.split_once(phrase))?;
+    let mut words = rest.split(' ').map(|word| word.trim_end_matches(['.', ',']));
+    let first = words.next()?;
+    let with_unit = format!("{first}{}", words.next().unwrap_or_default());
+    let wait = humantime::parse_duration(first).or_else(|_| humantime::parse_duration(&with_unit));
+    Some(wait.ok()?.as_secs_f64())
+}
+
 /// The provider's own code and words. Some quote the key that they refuse, whole or by its ends.
-fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
+pub(super) fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     // Google wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
@@ -112,67 +148,9 @@ fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
     (format!("{} {} {}", error["code"], error["type"], error["details"]), said)
 }
 
-/// Status and code come before wording, because billing errors also speak of tokens and limits.
-fn classify(status: StatusCode, kind: &str, said: &str, gave_wait: bool) -> (&'static str, &'static str, bool) {
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.to_lowercase().contains(phrase));
-    let billing = (BILLING, "check the account's credit and limits", false);
-    let refused_key = (REFUSED_KEY, "check the key in its Secret", false);
-    let out_of_money = says(&["credit balance", "usage limits", "spend limit", "insufficient balance"]);
-    match status.as_u16() {
-        300..=399 => ("ProviderRedirected", "set its baseUrl to the final address", false),
-        401 | 403 => refused_key,
-        400 if kind.contains("API_KEY_INVALID") => refused_key,
-        402 => billing,
-        404 => ("ModelNotFound", "check the model's id and the Provider's baseUrl", false),
-        429 if kind.contains("insufficient_quota") || kind.contains("PerDay") => billing,
-        // Anthropic's monthly cap is a 429 that names no wait.
-        429 if out_of_money && !gave_wait => billing,
-        429 => (RATE_LIMITED, "try again later", true),
-        408 | 409 | 500.. => ("ProviderUnavailable", "try again later", true),
-        _ if out_of_money => billing,
-        _ if kind.contains("context_length_exceeded")
-            || says(&["prompt is too long", "context length", "reduce the length", "input token count"]) =>
-        {
-            ("ContextOverflow", "set the model's contextWindow in the Provider, or start afresh with /new", false)
-        }
-        _ if kind.contains("invalid_encrypted_content") || says(&["signature", "encrypted content"]) => {
-            ("ReasoningRefused", "start afresh with /new", false)
-        }
-        _ if says(&["does not support tools"]) => {
-            ("ProviderRefused", "set `tools: false` on the model in the Provider", false)
-        }
-        _ => ("ProviderRefused", "check the Provider and the agent's maxOutputTokens", false),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn code(status: u16, body: &str) -> (&'static str, bool) {
-        let (kind, said) = read(body.as_bytes(), None);
-        let (code, _, transient) = classify(StatusCode::from_u16(status).unwrap(), &kind, &said, false);
-        (code, transient)
-    }
-
-    #[test]
-    fn an_error_about_money_is_never_taken_for_load_or_overflow() {
-        let quota = r#"{"error": {"code": "insufficient_quota", "message": "context length, tokens, limits"}}"#;
-        assert_eq!(code(429, quota), ("ProviderBilling", false));
-        assert_eq!(
-            code(400, r#"{"error": {"message": "Your credit balance is too low"}}"#),
-            ("ProviderBilling", false)
-        );
-        assert_eq!(code(429, r#"{"error": {"message": "reduce the length"}}"#), ("ProviderRateLimited", true));
-        assert_eq!(code(400, r#"[{"error": {"message": "prompt is too long"}}]"#), ("ContextOverflow", false));
-        assert_eq!(code(529, "<html>"), ("ProviderUnavailable", true));
-        let daily = r#"{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}}"#;
-        assert_eq!(code(429, daily), ("ProviderBilling", false));
-        assert_eq!(
-            code(400, r#"{"error": {"details": [{"reason": "API_KEY_INVALID"}]}}"#),
-            ("ProviderRefusedKey", false)
-        );
-    }
 
     #[test]
     fn a_wait_is_read_in_every_spelling() {
@@ -184,6 +162,9 @@ mod tests {
         assert_eq!(wait("retry-after", "2.5", ""), Some(2.5));
         assert_eq!(wait("retry-after", "Fri, 01 Jan 2027 00:00:09 GMT", ""), Some(9.0));
         assert_eq!(wait("date", "", r#"{"error": {"details": [{}, {"retryDelay": "8.5s"}]}}"#), Some(8.5));
+        let in_words =
+            ["Please try again in 7.5s. Visit", "Try again in 1m2s", "retry after 6 seconds.", "try again in a while"];
+        assert_eq!(in_words.map(wait_in_words), [Some(7.5), Some(62.0), Some(6.0), None]);
     }
 
     #[test]

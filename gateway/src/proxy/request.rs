@@ -3,6 +3,7 @@
 use axum::{body::Bytes, http::StatusCode};
 use cadre_crds::{MaxTokensField, ProviderApi};
 use cadre_rules::models::ResolvedModel;
+use chrono::Utc;
 use serde_json::{Map, Value, json};
 
 use super::content::{Media, check_tools, each, same_name};
@@ -145,7 +146,7 @@ impl Request {
             least_cap = thinking as u32 + 1;
         }
 
-        let text = with_cap(&mut fields, cap_at, cap);
+        let mut text = with_cap(&mut fields, cap_at, cap);
         // No token is shorter than a byte.
         let text_tokens = text.len().saturating_sub(media.image_bytes) as i64 + FRAMING_TOKENS;
         let bounded = text_tokens + media.images as i64 * IMAGE_TOKENS;
@@ -160,6 +161,10 @@ impl Request {
             ),
         };
         let hour_cache = text.contains("\"ttl\":");
+        if let Some(highest) = highest_price(model, worst_input) {
+            fields["provider"] = json!({"max_price": highest});
+            text = fields.to_string();
+        }
         Ok(Self { fields, bytes: text.into(), cap_at, streamed, cap, least_cap, worst_input, hour_cache, unusual })
     }
 
@@ -188,6 +193,16 @@ impl Request {
         })
     }
 
+    /// For a model that allows less than was asked. Returns whether the cap is lower now.
+    pub(super) fn lower_cap(&mut self, most: u32) -> bool {
+        if most >= self.cap || most < self.least_cap {
+            return false;
+        }
+        self.cap = most;
+        self.bytes = with_cap(&mut self.fields, self.cap_at, most).into();
+        true
+    }
+
     pub(super) fn embeds(&self) -> bool {
         self.cap_at.is_empty()
     }
@@ -195,6 +210,13 @@ impl Request {
     pub(super) fn body(&self, cap: u32) -> Bytes {
         if cap == self.cap { self.bytes.clone() } else { with_cap(&mut self.fields.clone(), self.cap_at, cap).into() }
     }
+}
+
+/// OpenRouter serves one model from several hosts, and must pick none that is dearer than the reserved rates.
+fn highest_price(model: &ResolvedModel, input: i64) -> Option<Value> {
+    let tariff = model.tariff.as_ref().filter(|_| model.endpoint.is_openrouter)?;
+    let (prompt, completion) = tariff.rates(input, Utc::now())?;
+    Some(json!({"prompt": prompt, "completion": completion}))
 }
 
 fn with_cap(fields: &mut Value, place: &[&str], cap: u32) -> String {
@@ -245,6 +267,16 @@ mod tests {
             sent("google", json!({"generation_config": {"max_output_tokens": "9999"}})),
             json!({"generationConfig": {"maxOutputTokens": 100}})
         );
+    }
+
+    #[test]
+    fn openrouter_is_held_to_the_reserved_rates() {
+        let spec = json!({"baseUrl": "http://relay", "defaultPrice": {"input": 3, "cacheWrite": 3.75, "output": 15}});
+        let provider = serde_json::from_value(json!({"metadata": {"name": "openrouter"}, "spec": spec})).unwrap();
+        let view = CompanyView::new(Objects { providers: vec![Arc::new(provider)], ..Objects::default() });
+        let request = Request::check("v1/chat/completions", b"{}", &view.model(Some("openrouter/m")).unwrap(), 100);
+        let sent: Value = serde_json::from_slice(&request.unwrap().body(7)).unwrap();
+        assert_eq!(sent["provider"], json!({"max_price": {"prompt": 3.75, "completion": 15.0}}));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-use super::{CALL_TIME, Call, Caller, no_run};
+use super::{CALL_TIME, Call, Caller, no_run, usage::Reading};
 use crate::{
     Gateway,
     bus::{AgentId, News},
@@ -207,7 +207,7 @@ impl Call {
             Ok(opened) => Ok(opened.then_some(reservation)),
             Err(error) => {
                 // The commit may have gone through.
-                tokio::spawn(reservation.release());
+                tokio::spawn(reservation.settle(Reading::Nothing));
                 Err(error.into())
             }
         }
@@ -215,27 +215,41 @@ impl Call {
 }
 
 impl Reservation {
-    /// The provider did not take the call.
-    pub(super) async fn release(self) {
-        self.close(Charge::Failed, "failed", 0).await;
+    /// Charges what is known, and the worst case for the rest.
+    pub(super) async fn settle(self, reading: Reading) {
+        let worst = self.worst;
+        let (charge, result, nanos) = match self.charge(reading) {
+            Some(charge @ Charge::Metered(tokens, nanos)) => {
+                let overran = (self.tariff.is_some() && nanos > Some(worst.nanos)) || tokens.total() > worst.tokens;
+                if overran {
+                    tracing::warn!(namespace = self.agent.namespace, call = %self.id, "a provider billed more than the call's worst case");
+                }
+                (charge, if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
+            }
+            Some(charge @ Charge::OutputEstimated(_, nanos)) => (charge, "estimated", nanos.unwrap_or(0)),
+            Some(Charge::Failed) => (Charge::Failed, "failed", 0),
+            _ => (Charge::Estimated, "estimated", worst.nanos),
+        };
+        self.close(charge, result, nanos).await;
     }
 
-    /// With no `usage`, the call costs its worst case.
-    pub(super) async fn settle(self, usage: Option<Tokens>) {
-        let charge = usage.and_then(|tokens| match &self.tariff {
-            Some(tariff) => Some((tokens, Some(tariff.cost(tokens, self.began)?))),
-            None => Some((tokens, None)),
-        });
-        let worst = self.worst;
-        let Some((tokens, nanos)) = charge else {
-            return self.close(Charge::Estimated, "estimated", worst.nanos).await;
+    /// `None` if the usage is unknown, or the table cannot price it.
+    fn charge(&self, reading: Reading) -> Option<Charge> {
+        let cost = |tokens: Tokens| match &self.tariff {
+            Some(tariff) => tariff.cost(tokens, self.began).map(Some),
+            None => Some(None),
         };
-        let overran = nanos > Some(worst.nanos) || tokens.total() > worst.tokens;
-        if overran {
-            tracing::warn!(namespace = self.agent.namespace, call = %self.id, "a provider billed more than the call's worst case");
-        }
-        self.close(Charge::Metered(tokens, nanos), if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
-            .await;
+        Some(match reading {
+            Reading::Nothing => Charge::Failed,
+            Reading::Final(tokens, Some(reported)) => Charge::Metered(tokens, Some(reported)),
+            Reading::Final(tokens, None) => Charge::Metered(tokens, cost(tokens)?),
+            Reading::InputOnly(counted) => {
+                let tokens = Tokens { output: self.cap.into(), reasoning: 0, ..counted };
+                let all_reasoning = Tokens { reasoning: tokens.output, ..tokens };
+                Charge::OutputEstimated(tokens, cost(tokens)?.max(cost(all_reasoning)?))
+            }
+            Reading::Unknown => return None,
+        })
     }
 
     /// The answer does not wait for a database that is away: the reservation covers it meanwhile.

@@ -5,23 +5,35 @@ use std::{io, pin::pin, time::Duration};
 use axum::{
     body::{Body, Bytes},
     http::{HeaderMap, HeaderName, HeaderValue, header},
-    response::{IntoResponse, Response, Sse, sse::Event},
+    response::{IntoResponse, Response},
 };
 use cadre_crds::{KeyHeader, ProviderApi};
 use cadre_protocol::LOWERED_HEADER;
-use cadre_rules::models::ResolvedModel;
-use eventsource_stream::Eventsource;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, TryStreamExt, stream};
 use serde_json::Value;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{Call, refusal, reserve::Reservation, usage::Meter};
+use super::{
+    CALL_TIME, Call,
+    events::{Event, Events, Next},
+    refusal, relay,
+    reserve::Reservation,
+    surrogates::Mender,
+    usage::{Meter, Reading},
+};
 use crate::{cluster::Credential, error::ApiError};
 
 const ANSWER_BYTES: usize = 256 << 20;
 const WHOLE_ANSWER_BYTES: usize = 32 << 20;
 /// As much of a refusal as is read.
 const REFUSAL_BYTES: usize = 16 << 10;
+const REFUSAL_TIME: Duration = Duration::from_secs(5);
+/// A failure with no answer that comes later than this may be a relay's, which gave up on a model at work.
+const QUICK_FAILURE: Duration = Duration::from_secs(10);
+/// How many of the events before the first output are passed on. Any more are pings.
+const OPENING_EVENTS: usize = 16;
+/// The answer of each protocol has one of these fields.
+const ANSWER_FIELDS: [&str; 7] = ["choices", "content", "output", "candidates", "promptFeedback", "data", "usage"];
 
 /// How the values begin that Claude Code and Codex need, and that change no price.
 const PASSED_ON: [(&str, &[&str]); 2] = [
@@ -62,138 +74,199 @@ fn headers(Call { model, headers, .. }: &Call, key: Option<&Credential>) -> Opti
     Some(headers)
 }
 
-/// Every way out of here settles the reservation.
+enum Answer {
+    /// A stream, and its events up to the first output.
+    Begun(Box<Events>, Vec<Event>),
+    Whole(Vec<u8>, Reading),
+}
+
+struct Failed(ApiError, Reading);
+
+struct Attempt<'a> {
+    call: &'a Call,
+    key: Option<&'a Credential>,
+    began: Instant,
+    patience: Duration,
+}
+
+/// Every way out of here settles the reservation. A stream is held back until its first output, so that an error
+/// before that is a refusal like any other: it costs nothing, and the next key is tried.
 pub(super) async fn send(
     call: &Call,
     key: Option<&Credential>,
     reservation: Reservation,
 ) -> Result<Response, ApiError> {
-    let Call { model, request, .. } = call;
-    let (provider, patience) = (model.provider_name(), model.endpoint.timeout);
-    let Some(headers) = headers(call, key) else {
-        reservation.release().await;
-        return Err(refusal::malformed_key(&provider));
+    let body = call.request.body(reservation.cap);
+    let patience = call.model.endpoint.patience(body.len());
+    let attempt = Attempt { call, key, began: Instant::now(), patience };
+    let agent_left = async {
+        call.caller.gone.cancelled().await;
+        sleep(relay::GRACE).await;
     };
-    let url = if request.embeds() {
-        format!("{}/embeddings", model.endpoint.base_url)
-    } else {
-        model.endpoint.url(&model.id, request.streamed)
+    let answer = tokio::select! {
+        answer = attempt.make(body) => answer,
+        () = agent_left => Err(Failed(super::no_run(), Reading::Unknown)),
     };
-    let post = call.egress.request(reqwest::Method::POST, url).timeout(super::CALL_TIME);
-    let answer = match timeout(patience, post.headers(headers).body(request.body(reservation.cap)).send()).await {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(error)) => {
-            if error.is_connect() || error.is_builder() {
-                reservation.release().await
-            } else {
-                reservation.settle(None).await
-            }
-            return Err(refusal::unreachable(&provider, &model.endpoint.base_url, &error));
+    let lowered = (reservation.cap < call.request.cap).then(|| [(LOWERED_HEADER, reservation.cap.to_string())]);
+    match answer {
+        Ok(Answer::Begun(events, opening)) => {
+            let key = key.map(|key| Credential(key.0.clone()));
+            Ok((lowered, relay::start(call.model.clone(), key, opening, *events, reservation)).into_response())
         }
-        Err(_) => {
-            reservation.settle(None).await;
-            return Err(refusal::silent(&provider, patience));
+        Ok(Answer::Whole(body, reading)) => {
+            reservation.settle(reading).await;
+            Ok((lowered, [(header::CONTENT_TYPE, "application/json")], Body::from(body)).into_response())
         }
-    };
-    let (status, headers) = (answer.status(), answer.headers().clone());
-    if !status.is_success() {
-        // The status says enough if the rest never comes.
-        let (body, _) = read(pieces(answer, patience.min(Duration::from_secs(5)), REFUSAL_BYTES)).await;
-        // A relay that gives up waiting does not stop the model behind it.
-        if matches!(status.as_u16(), 408 | 504 | 524) {
-            reservation.settle(None).await
-        } else {
-            reservation.release().await
+        Err(Failed(error, reading)) => {
+            reservation.settle(reading).await;
+            Err(if reading == Reading::Nothing { error } else { refusal::charged(error) })
         }
-        return Err(refusal::refused(model, status, &headers, &body, key));
-    }
-
-    let lowered = (reservation.cap < request.cap).then(|| [(LOWERED_HEADER, reservation.cap.to_string())]);
-    let is_json =
-        headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).is_some_and(|kind| kind.contains("json"));
-    if request.streamed && !is_json {
-        let (sender, mut events) = mpsc::channel(64);
-        let relay = Relay { model: model.clone(), key: key.map(|key| Credential(key.0.clone())), sender: Some(sender) };
-        tokio::spawn(relay.run(pieces(answer, patience, ANSWER_BYTES), reservation));
-        let events = stream::poll_fn(move |context| events.poll_recv(context));
-        return Ok((lowered, Sse::new(events)).into_response());
-    }
-    let (body, complete) = read(pieces(answer, patience, WHOLE_ANSWER_BYTES)).await;
-    let json = serde_json::from_slice::<Value>(&body).ok().filter(|json| complete && json.is_object());
-    let used = |json| if request.embeds() { Meter::embedding(json) } else { Meter::whole(model.endpoint.api, json) };
-    reservation.settle(json.as_ref().and_then(used)).await;
-    match json {
-        None => Err(refusal::incomplete(&provider)),
-        Some(json) if refusal::within(&json).is_some() => Err(refusal::in_answer(model, &json, key)),
-        Some(_) => Ok((lowered, [(header::CONTENT_TYPE, "application/json")], Body::from(body)).into_response()),
     }
 }
 
-/// Ends with an error if the provider falls silent, breaks off, or goes on past `limit` bytes.
-fn pieces(answer: reqwest::Response, patience: Duration, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
-    stream::try_unfold((answer, 0), move |(mut answer, length)| async move {
-        match timeout(patience, answer.chunk()).await {
-            Ok(Ok(piece)) if length <= limit => Ok(piece.map(|piece| (piece.clone(), (answer, length + piece.len())))),
+/// An error in place of an answer costs nothing, unless it comes with usage.
+fn of_refusal(reading: Reading) -> Reading {
+    if matches!(reading, Reading::Final(..)) { reading } else { Reading::Nothing }
+}
+
+impl Attempt<'_> {
+    fn provider(&self) -> String {
+        self.call.model.provider_name()
+    }
+
+    /// For a failure that does not show whether the model had begun.
+    fn doubtful(&self, error: ApiError) -> Failed {
+        Failed(error, if self.began.elapsed() < QUICK_FAILURE { Reading::Nothing } else { Reading::Unknown })
+    }
+
+    async fn make(&self, body: Bytes) -> Result<Answer, Failed> {
+        let response = self.post(body).await?;
+        let status = response.status();
+        if !status.is_success() {
+            let headers = response.headers().clone();
+            // The status says enough if the rest never comes.
+            let (body, _) = read(pieces(response, REFUSAL_BYTES), self.patience.min(REFUSAL_TIME)).await;
+            let error = refusal::refused(&self.call.model, status, &headers, &body, self.key);
+            let is_timeout = matches!(status.as_u16(), 408 | 504 | 524);
+            return Err(if is_timeout { self.doubtful(error) } else { Failed(error, Reading::Nothing) });
+        }
+        let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let content_type = content_type.unwrap_or("untyped content").to_lowercase();
+        if self.call.request.streamed && !content_type.contains("json") {
+            self.read_opening(response, &content_type).await
+        } else {
+            self.read_whole(response, &content_type).await
+        }
+    }
+
+    async fn post(&self, body: Bytes) -> Result<reqwest::Response, Failed> {
+        let Call { model, request, egress, .. } = self.call;
+        let Some(headers) = headers(self.call, self.key) else {
+            return Err(Failed(refusal::malformed_key(&self.provider()), Reading::Nothing));
+        };
+        let url = if request.embeds() {
+            format!("{}/embeddings", model.endpoint.base_url)
+        } else {
+            model.endpoint.url(&model.id, request.streamed)
+        };
+        let post = egress.request(reqwest::Method::POST, url).timeout(CALL_TIME).headers(headers).body(body);
+        match timeout(self.patience, post.send()).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) => {
+                let unreachable = refusal::unreachable(&self.provider(), &model.endpoint.base_url, &error);
+                let was_sent = !error.is_connect() && !error.is_builder();
+                Err(if was_sent { self.doubtful(unreachable) } else { Failed(unreachable, Reading::Nothing) })
+            }
+            Err(_) => Err(Failed(refusal::silent(&self.provider(), self.patience), Reading::Unknown)),
+        }
+    }
+
+    async fn read_opening(&self, response: reqwest::Response, content_type: &str) -> Result<Answer, Failed> {
+        let model = &self.call.model;
+        let mut events = Events::new(pieces(response, ANSWER_BYTES), &model.endpoint, self.patience, self.began);
+        let mut opening = Vec::new();
+        let error = loop {
+            match events.next().await {
+                Next::Filler(event) if opening.len() < OPENING_EVENTS => opening.push(event),
+                Next::Filler(_) => (),
+                Next::Output(event) => {
+                    opening.push(event);
+                    return Ok(Answer::Begun(events.into(), opening));
+                }
+                Next::Error(json) => {
+                    return Err(Failed(refusal::in_answer(model, &json, self.key), of_refusal(events.meter.reading())));
+                }
+                Next::End | Next::Garbled if opening.is_empty() && !content_type.contains("event-stream") => {
+                    return Err(Failed(refusal::not_a_model(model, content_type), Reading::Nothing));
+                }
+                Next::End if opening.is_empty() => return Err(self.doubtful(refusal::hung_up(&self.provider()))),
+                Next::End => break refusal::incomplete(&self.provider()),
+                Next::Garbled => {
+                    let _ = timeout(relay::GRACE, events.drain()).await;
+                    break refusal::incomplete(&self.provider());
+                }
+                Next::Silence => break refusal::silent(&self.provider(), self.patience),
+            }
+        };
+        Err(Failed(error, events.meter.reading()))
+    }
+
+    async fn read_whole(&self, response: reqwest::Response, content_type: &str) -> Result<Answer, Failed> {
+        let Call { model, request, .. } = self.call;
+        let not_a_model = || Failed(refusal::not_a_model(model, content_type), Reading::Nothing);
+        let (mut body, is_complete) = read(pieces(response, WHOLE_ANSWER_BYTES), self.patience).await;
+        let json = serde_json::from_slice::<Value>(&body).or_else(|_| {
+            body = Mender::default().mend(&String::from_utf8_lossy(&body)).into();
+            serde_json::from_slice(&body)
+        });
+        let json = match json {
+            Ok(json) if is_complete => json,
+            // A server that streams although it was not asked to has a model at work.
+            _ if is_complete && !content_type.contains("event-stream") && !body.trim_ascii().starts_with(b"{") => {
+                return Err(not_a_model());
+            }
+            _ => return Err(Failed(refusal::incomplete(&self.provider()), Reading::Unknown)),
+        };
+        let reading = if request.embeds() { Meter::embedding(&json) } else { Meter::whole(&model.endpoint, &json) };
+        if refusal::within(&json).is_some() {
+            return Err(Failed(refusal::in_answer(model, &json, self.key), of_refusal(reading)));
+        }
+        // Gemini's stream is a list when a relay drops `alt=sse`, and that has been paid for.
+        if json.get(0).is_some_and(is_answer) {
+            return Err(Failed(refusal::not_a_model(model, content_type), Reading::Unknown));
+        }
+        if is_answer(&json) || reading != Reading::Unknown {
+            Ok(Answer::Whole(body, reading))
+        } else {
+            Err(not_a_model())
+        }
+    }
+}
+
+fn is_answer(json: &Value) -> bool {
+    ANSWER_FIELDS.iter().any(|field| !json[field].is_null())
+}
+
+/// Ends with an error if the provider breaks off, or goes on past `limit` bytes.
+fn pieces(response: reqwest::Response, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((response, 0), move |(mut response, length)| async move {
+        match response.chunk().await {
+            Ok(piece) if length <= limit => Ok(piece.map(|piece| (piece.clone(), (response, length + piece.len())))),
             _ => Err(io::Error::other("the provider's answer broke off")),
         }
     })
 }
 
-/// As much as came, and whether that is all.
-async fn read(pieces: impl Stream<Item = io::Result<Bytes>>) -> (Vec<u8>, bool) {
-    let (mut pieces, mut body) = (pin!(pieces), Vec::new());
-    loop {
-        match pieces.try_next().await {
-            Ok(Some(piece)) => body.extend(piece),
-            end => return (body, end.is_ok()),
+/// As much as came in `time`, and whether that is all.
+async fn read(pieces: impl Stream<Item = io::Result<Bytes>>, time: Duration) -> (Vec<u8>, bool) {
+    let mut body = Vec::new();
+    let read_all = async {
+        let mut pieces = pin!(pieces);
+        while let Some(piece) = pieces.try_next().await? {
+            body.extend(piece);
         }
-    }
-}
-
-/// What is no JSON, such as `[DONE]`, becomes a string.
-pub(super) fn json_of(data: &str) -> Value {
-    serde_json::from_str(data).unwrap_or_else(|_| Value::from(data.trim()))
-}
-
-/// Passes a stream's events on. It reads to the end even if the agent leaves, to learn the usage.
-struct Relay {
-    model: ResolvedModel,
-    key: Option<Credential>,
-    sender: Option<mpsc::Sender<io::Result<Event>>>,
-}
-
-impl Relay {
-    async fn pass(&mut self, event: io::Result<Event>) {
-        if let Some(sender) = &self.sender
-            && sender.send_timeout(event, self.model.endpoint.timeout).await.is_err()
-        {
-            self.sender = None;
-        }
-    }
-
-    async fn run(mut self, pieces: impl Stream<Item = io::Result<Bytes>>, reservation: Reservation) {
-        // Some servers leave out the blank line after their last event.
-        let mut events = pin!(pieces.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))])).eventsource());
-        let (mut meter, mut failure) = (Meter::new(self.model.endpoint.api), None);
-        while let Some(Ok(event)) = events.next().await {
-            let json = json_of(&event.data);
-            meter.observe(&json);
-            if refusal::within(&json).is_some() {
-                failure = Some(refusal::in_answer(&self.model, &json, self.key.as_ref()));
-                break;
-            }
-            let named = if event.event == "message" { Event::default() } else { Event::default().event(event.event) };
-            self.pass(Ok(named.data(event.data))).await;
-        }
-        let failure = failure.or_else(|| (!meter.closed).then(|| refusal::incomplete(&self.model.provider_name())));
-        // The agent's stream ends only after this, so whoever has a reply finds it in the ledger.
-        reservation.settle(meter.tokens()).await;
-        if let Some(failure) = failure {
-            let mut body = failure.body();
-            body["error"]["retry_after"] = failure.retry_after.into();
-            let named = self.model.endpoint.api != ProviderApi::GoogleGenerativeAi;
-            let event = if named { Event::default().event("error") } else { Event::default() };
-            self.pass(Ok(event.data(body.to_string()))).await;
-        }
-    }
+        io::Result::Ok(())
+    };
+    let is_complete = matches!(timeout(time, read_all).await, Ok(Ok(())));
+    (body, is_complete)
 }

@@ -1,11 +1,27 @@
 //! Reads what a call used off its answer.
 
 use cadre_crds::ProviderApi;
-use cadre_rules::prices::Tokens;
+use cadre_rules::{
+    endpoint::Endpoint,
+    prices::{Tokens, nanos},
+};
 use serde_json::{Map, Value};
+
+/// What is known of a call's cost when it ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reading {
+    /// The provider refused it or never got it.
+    Nothing,
+    /// With the provider's own figure in nanodollars, if it gave one.
+    Final(Tokens, Option<i64>),
+    /// The answer broke off after the provider had counted the input.
+    InputOnly(Tokens),
+    Unknown,
+}
 
 pub(super) struct Meter {
     api: ProviderApi,
+    reports_cost: bool,
     usage: Map<String, Value>,
     /// Whether the answer has come to its proper end.
     pub(super) closed: bool,
@@ -14,21 +30,50 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(api: ProviderApi) -> Self {
-        Self { api, usage: Map::new(), closed: false, is_final: false }
+    pub(super) fn new(endpoint: &Endpoint) -> Self {
+        Self {
+            api: endpoint.api,
+            reports_cost: endpoint.is_openrouter,
+            usage: Map::new(),
+            closed: false,
+            is_final: false,
+        }
     }
 
     /// For an answer that was not streamed.
-    pub(super) fn whole(api: ProviderApi, answer: &Value) -> Option<Tokens> {
-        let mut meter = Self { closed: true, ..Self::new(api) };
+    pub(super) fn whole(endpoint: &Endpoint, answer: &Value) -> Reading {
+        let mut meter = Self { closed: true, ..Self::new(endpoint) };
         meter.observe(answer);
-        meter.tokens()
+        meter.reading()
     }
 
-    pub(super) fn embedding(answer: &Value) -> Option<Tokens> {
+    pub(super) fn embedding(answer: &Value) -> Reading {
         let usage = &answer["usage"];
-        let input = usage["prompt_tokens"].as_i64().or(usage["total_tokens"].as_i64()).filter(|count| *count > 0)?;
-        Some(Tokens { input, ..Tokens::default() }.consistent())
+        match usage["prompt_tokens"].as_i64().or(usage["total_tokens"].as_i64()) {
+            Some(input @ 1..) => Reading::Final(Tokens { input, ..Tokens::default() }.consistent(), None),
+            _ => Reading::Unknown,
+        }
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        // These two count the whole input before the first output.
+        let counts_early = matches!(self.api, ProviderApi::AnthropicMessages | ProviderApi::GoogleGenerativeAi);
+        match self.tokens() {
+            Some(tokens) if self.is_final => Reading::Final(tokens, self.reported_nanos()),
+            Some(tokens) if counts_early => Reading::InputOnly(tokens),
+            _ => Reading::Unknown,
+        }
+    }
+
+    /// On a key of the user's own, OpenRouter's `cost` is only its fee.
+    fn reported_nanos(&self) -> Option<i64> {
+        let dollars = |value: &Value| value.as_f64().filter(|dollars| (0.0..1e6).contains(dollars));
+        let cost = dollars(self.usage.get("cost").filter(|_| self.reports_cost)?)?;
+        if self.usage.get("is_byok").is_none_or(|is_byok| is_byok != true) {
+            return Some(nanos(cost));
+        }
+        let upstream = dollars(&self.usage.get("cost_details")?["upstream_inference_cost"])?;
+        Some(nanos(cost + upstream))
     }
 
     pub(super) fn observe(&mut self, event: &Value) {
@@ -62,9 +107,9 @@ impl Meter {
         }
     }
 
-    /// `None` unless the counts are final and believable: no call has no input.
-    pub(super) fn tokens(self) -> Option<Tokens> {
-        let usage = Value::Object(self.usage);
+    /// `None` unless the counts are believable: no call has no input.
+    fn tokens(&self) -> Option<Tokens> {
+        let usage = Value::Object(self.usage.clone());
         let given = |pointer: &str| {
             usage.pointer(pointer)?.as_f64().filter(|count| *count >= 0.0).map(|count| count.min(1e12) as i64)
         };
@@ -105,7 +150,7 @@ impl Meter {
             ProviderApi::OpenaiResponses => openai("input", "output")?,
             _ => openai("prompt", "completion")?,
         };
-        (self.is_final && tokens.input > 0).then(|| tokens.consistent())
+        (tokens.input > 0).then(|| tokens.consistent())
     }
 }
 
@@ -115,10 +160,31 @@ mod tests {
 
     use super::*;
 
+    fn endpoint(name: &str, api: ProviderApi) -> Endpoint {
+        let provider = json!({"metadata": {"name": name}, "spec": {"api": api, "baseUrl": "http://relay"}});
+        Endpoint::of(&serde_json::from_value(provider).unwrap(), "m").unwrap()
+    }
+
     fn read(api: ProviderApi, events: &[Value]) -> Option<[i64; 5]> {
-        let mut meter = Meter::new(api);
+        let mut meter = Meter::new(&endpoint("own", api));
         events.iter().for_each(|event| meter.observe(event));
-        meter.tokens().map(|t| [t.input, t.cache_read, t.cache_write, t.output, t.reasoning])
+        let Reading::Final(t, _) = meter.reading() else { return None };
+        Some([t.input, t.cache_read, t.cache_write, t.output, t.reasoning])
+    }
+
+    #[test]
+    fn only_openrouter_is_believed_about_the_cost() {
+        let cost = |name: &str, is_byok: bool| {
+            let usage = json!({"prompt_tokens": 900, "completion_tokens": 40, "cost": 0.0031, "is_byok": is_byok,
+                "cost_details": {"upstream_inference_cost": 0.05}});
+            match Meter::whole(&endpoint(name, ProviderApi::OpenaiCompletions), &json!({"usage": usage})) {
+                Reading::Final(_, nanos) => nanos,
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(cost("openrouter", false), Some(3_100_000));
+        assert_eq!(cost("openrouter", true), Some(53_100_000));
+        assert_eq!(cost("own", false), None);
     }
 
     #[test]
@@ -173,7 +239,8 @@ mod tests {
             json!({"prompt_tokens": 5}),
             json!({"prompt_tokens": 5, "completion_tokens": -1}),
         ] {
-            assert_eq!(Meter::whole(ProviderApi::OpenaiCompletions, &json!({"usage": usage})), None, "{usage}");
+            let reading = Meter::whole(&endpoint("own", ProviderApi::OpenaiCompletions), &json!({"usage": usage}));
+            assert_eq!(reading, Reading::Unknown, "{usage}");
         }
     }
 }

@@ -101,9 +101,10 @@ impl Publisher<'_> {
         for row in tenant.issues(Which::Listed(&[])).await? {
             let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else { continue };
             let mut runtime = IssueRuntime::default();
-            (runtime.phase, runtime.assignee) = (row.progress.phase, row.progress.assignee);
-            (runtime.spent_nanodollars, runtime.halt) =
-                (row.seen.nanos, row.progress.halt.map(|halt| <&str>::from(halt).into()));
+            runtime.halt = row.progress.halt_reason().map(Into::into);
+            runtime.phase = row.progress.phase;
+            runtime.assignee = row.progress.assignee;
+            runtime.spent_nanodollars = row.seen.nanos;
             let stale =
                 is_closed(runtime.phase) && row.seen.quiet_seconds > KEPT_SECONDS && !needed.contains(&row.name);
             if stale && (filed_by(&*issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
-use cadre_rules::{approvals, budget::Limit, channels::Target};
+use cadre_rules::{approvals, budget::Limit, channels::Target, issues::halts};
 use cadre_store::{About, Tenant};
 use chrono::Utc;
 use kube::ResourceExt;
@@ -12,9 +12,9 @@ use tokio::time::sleep;
 
 use super::Publisher;
 use crate::{
-    channels::{self, Content},
+    channels::{self, Content, NOTIFY_KEY},
     error::ApiError,
-    work::QUESTION,
+    work::{COMMENT, QUESTION},
 };
 
 const TICK: Duration = Duration::from_secs(2);
@@ -25,13 +25,14 @@ struct Matter {
     /// It is told of again when this changes.
     key: String,
     text: String,
-    /// The Issue whose latest question is to be added to both.
-    asking: Option<String>,
+    /// The Issue whose latest entry with one of these actions is to be added to both.
+    asking: Option<(String, &'static [&'static str])>,
 }
 
 /// Others' words, set apart from Cadre's own.
 fn quoted(text: &str) -> String {
-    format!("{:.1500}", text.trim()).lines().map(|line| format!("\n> {line}")).collect()
+    let lines = cadre_protocol::quoted(&format!("{:.1500}", text.trim()));
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
 }
 
 impl Matter {
@@ -52,16 +53,20 @@ impl Matter {
     fn of_issue(issue: &Issue, namespace: &str) -> Option<Self> {
         let (name, runtime) = (issue.name_any(), issue.status.as_ref()?.runtime.as_ref()?);
         let (halt, who) = (runtime.halt.as_deref()?, runtime.assignee.as_deref().unwrap_or("its agent"));
-        let (is_question, how) = (halt == "Question", format!("`cadre issue comment {name} TEXT -n {namespace}`"));
-        let (what, time) = match is_question {
-            true => (format!("has a question from {who}"), String::new()),
-            false => (format!("has stopped until a person comments ({halt})"), runtime.spent_nanodollars.to_string()),
+        let how = format!("`cadre issue comment {name} TEXT -n {namespace}`");
+        let what = match halt {
+            halts::QUESTION => format!("has a question from {who}"),
+            halts::BLOCKED => format!("is blocked, and {who} cannot go on"),
+            _ => format!("has stopped ({halt}): {}", halts::explain(halt, &name)),
         };
+        // A stop that is about the last comment is news again with each. Another is after more has been spent.
+        let is_about_comment = [halts::QUESTION, halts::BLOCKED, halts::REVIEW].contains(&halt);
+        let time = if is_about_comment { String::new() } else { runtime.spent_nanodollars.to_string() };
         Some(Self {
             event: NotifyEvent::Question,
             key: format!("issue/{}/{halt}/{time}", issue.uid()?),
             text: format!("**Issue {name}** {what}.\n\n{how}\n"),
-            asking: is_question.then_some(name),
+            asking: is_about_comment.then_some((name, if halt == halts::QUESTION { &[QUESTION] } else { &[COMMENT] })),
         })
     }
 
@@ -126,14 +131,13 @@ impl Publisher<'_> {
             self.0.cluster.tenant(namespace).await?,
         );
         let (id, question) = question(&tenant, matter).await?.unwrap_or_default();
-        let key = format!("notify/{}{id}/{}", matter.key, to.lane());
+        let key = format!("{NOTIFY_KEY}{}{id}/{}", matter.key, to.lane());
         Ok(Content::Text(format!("{}{question}", matter.text)).send(self.0, &tenant, namespace, &key, &to).await?)
     }
 }
 
 async fn question(tenant: &Tenant, matter: &Matter) -> cadre_store::Result<Option<(String, String)>> {
-    let Some(issue) = &matter.asking else { return Ok(None) };
-    let asked =
-        tenant.events(About { entity: Some(("issue", issue)), actions: &[QUESTION], key: None }, 1).await?.pop();
+    let Some((issue, actions)) = &matter.asking else { return Ok(None) };
+    let asked = tenant.events(About { entity: Some(("issue", issue)), actions, key: None }, 1).await?.pop();
     Ok(asked.map(|asked| (asked.id.to_string(), quoted(asked.details["body"].as_str().unwrap_or_default()))))
 }

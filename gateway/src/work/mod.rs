@@ -1,14 +1,17 @@
 //! From Issues to runs. The rules say whose turn it is; a turn is a message in that agent's inbox,
 //! so it is as durable as any, and is held and resumed by Budgets like any.
 
+mod origin;
 mod outcomes;
 pub(crate) mod routines;
+mod turn_end;
 mod wake;
+mod wording;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use cadre_crds::{Issue, IssuePhase, IssueSpec};
-use cadre_protocol::Failure;
+use cadre_protocol::{Failure, codes};
 use cadre_rules::{
     CompanyView,
     issues::{Actor, Case, Hindrance, Outlook, filed_by, is_closed},
@@ -32,6 +35,11 @@ pub(crate) const HOPS_ANNOTATION: &str = "cadre.dev/hops";
 pub(crate) const COMMENT: &str = "issue.comment_added";
 pub(crate) const QUESTION: &str = "issue.question_asked";
 pub(crate) const DOCUMENT: &str = "issue.document_updated";
+const HALTED: &str = "issue.halted";
+
+pub(crate) const COMMENT_BYTES: usize = 32 << 10;
+/// An Issue that an outage stopped is tried again at the first look after this. There is a look at least every hour.
+const RETRY_SECONDS: f64 = 15.0 * 60.0;
 
 pub(crate) fn thread_of(issue: &str) -> About<'_> {
     About { entity: Some(("issue", issue)), actions: &[COMMENT, QUESTION], key: None }
@@ -81,6 +89,17 @@ pub(crate) async fn hindrance(
         .hindrance(&row.name, |name| Some(blockers.iter().find(|row| row.listed && row.name == name)?.progress.phase)))
 }
 
+/// The Issue that a run was woken for. Anyone else's message only names one to book its cost to.
+pub(crate) fn issue_of(claim: &Claim) -> Option<&String> {
+    claim.issue.as_ref().filter(|_| claim.sender == CADRE)
+}
+
+/// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not for the next wake.
+pub(crate) async fn tell_of_outage(tenant: &Tenant, issue: &str, agent: &str) -> cadre_store::Result<()> {
+    let body = format!("The model of {agent} is not available just now. The run goes on when it is back.");
+    tenant.log(&[event(issue, COMMENT, json!({"body": body, "failure": codes::UNAVAILABLE}))]).await
+}
+
 /// Checks the Issue of a run that begins out to it. Returns false if the run is no longer wanted.
 pub(crate) async fn begin(
     gateway: &Gateway,
@@ -88,7 +107,7 @@ pub(crate) async fn begin(
     agent: &AgentId,
     claim: &Claim,
 ) -> cadre_store::Result<bool> {
-    let Some(name) = claim.issue.as_ref().filter(|_| claim.sender == CADRE) else { return Ok(true) };
+    let Some(name) = issue_of(claim) else { return Ok(true) };
     let (view, run) = (gateway.cluster.view(&agent.namespace), claim.run.to_string());
     loop {
         let row = tenant.issues(Which::Named(std::slice::from_ref(name))).await?.pop();
@@ -119,16 +138,20 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
     let (view, tenant) = (gateway.cluster.view(namespace), gateway.cluster.tenant(namespace).await?);
     let plans = view.goals().map(|goal| format!("plan-{}", goal.name));
     let names: Vec<_> = view.issues.all.keys().cloned().chain(plans).collect();
-    let stored: HashMap<_, _> =
+    let mut stored: HashMap<_, _> =
         tenant.issues(Which::Listed(&names)).await?.into_iter().map(|row| (row.name.clone(), row)).collect();
+    turn_end::take_in(&tenant, &view, &mut stored).await?;
     let mut rows = stored.clone();
     rows.values_mut().for_each(|row| row.listed = false);
     for (name, issue) in &view.issues.all {
         follow(rows.entry(name.clone()).or_default(), issue);
     }
-    let mut events = outcomes::tell(gateway, &tenant, namespace, &mut rows).await?;
+    let mut events = outcomes::tell(gateway, &tenant, &view, namespace, &mut rows).await?;
     let phases: HashMap<_, _> =
         rows.values().filter(|row| row.listed).map(|row| (row.name.clone(), row.progress.phase)).collect();
+    // A part counts as open until its run has ended, so that its parent is woken with its last words.
+    let is_finished = |row: &&IssueRow| row.listed && is_closed(row.progress.phase) && !turn_end::is_awaited(row);
+    let finished: HashSet<_> = rows.values().filter(is_finished).map(|row| row.name.clone()).collect();
 
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by_key(|row| {
@@ -141,17 +164,15 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         let (mut events, turn) = (events.remove(&row.name).unwrap_or_default(), row.progress.turn.number);
         let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
         // The publisher died between giving out this turn and storing its message.
-        let unsent = turn > 0 && row.seen.message.is_none() && !row.progress.turn.recalled;
+        let is_wanted = row.progress.turn.is_open || (turn > 0 && !is_closed(row.progress.phase));
+        let unsent = is_wanted && row.seen.message.is_none() && !row.progress.turn.recalled;
         row.progress.forget_blockers(|name| phases.get(name) == Some(&IssuePhase::Done));
-        if row.listed && !going && !unsent && row.progress.holder.is_none() {
-            let (outlook, halt) = (outlook(&view, &row, &phases), row.progress.halt);
-            row.progress.advance(&outlook, |agent| view.absence(Some(agent)).is_none());
-            events.extend(
-                row.progress
-                    .halt
-                    .filter(|_| halt != row.progress.halt)
-                    .map(|halt| event(&row.name, "issue.halted", json!({"reason": halt}))),
-            );
+        if row.listed && !going && !unsent && row.progress.holder.is_none() && !turn_end::is_awaited(&row) {
+            let outlook = outlook(&view, &row, &phases, &finished);
+            events.extend(advance(gateway, &view, &mut row, &outlook));
+        }
+        if row.listed {
+            origin::report(gateway, &tenant, namespace, &mut row).await?;
         }
         let before = stored.get(&row.name);
         if before.is_none_or(|before| before.spec != row.spec) {
@@ -172,7 +193,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         let agent = AgentId { namespace: namespace.into(), name: row.progress.turn.agent.clone() };
         match (row.seen.message, row.seen.live_run) {
             _ if row.listed && (unsent || row.progress.turn.number > turn) => {
-                wake::for_issue(gateway, &tenant, &view, agent, &row).await?
+                wake::for_issue(gateway, &tenant, &view, agent, &row, &phases).await?
             }
             _ if !going || (row.listed && !row.progress.turn.recalled) => (),
             (_, Some(run)) => gateway.bus.publish(News::Cancel(agent, run)),
@@ -186,7 +207,34 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
     Ok(())
 }
 
-fn outlook(view: &CompanyView, row: &IssueRow, phases: &HashMap<String, IssuePhase>) -> Outlook {
+/// Gives out the Issue's next turn if one is due. Returns the entry for the log if it halts instead.
+fn advance(gateway: &Gateway, view: &CompanyView, row: &mut IssueRow, outlook: &Outlook) -> Option<Event> {
+    let progress = &mut row.progress;
+    let setup_of = |agent: &str| gateway.cluster.setup_digest(view, agent);
+    if let Some(code) = &progress.failure {
+        // These cost nothing to try, and are mended where no watch sees it.
+        let may_have_passed =
+            (codes::is_outage(code) || code == codes::BILLING) && row.seen.quiet_seconds > RETRY_SECONDS;
+        if may_have_passed || setup_of(&progress.turn.agent) != progress.turn.setup {
+            progress.retry();
+        }
+    }
+    let halt = progress.halt;
+    let number = progress.turn.number;
+    progress.advance(outlook, |agent| view.absence(Some(agent)).is_none());
+    if progress.turn.number != number {
+        progress.turn.setup = setup_of(&progress.turn.agent);
+    }
+    let new_halt = progress.halt.filter(|_| progress.halt != halt)?;
+    Some(event(&row.name, HALTED, json!({"reason": new_halt})))
+}
+
+fn outlook(
+    view: &CompanyView,
+    row: &IssueRow,
+    phases: &HashMap<String, IssuePhase>,
+    finished: &HashSet<String>,
+) -> Outlook {
     let assignee = row
         .progress
         .assignee
@@ -196,11 +244,7 @@ fn outlook(view: &CompanyView, row: &IssueRow, phases: &HashMap<String, IssuePha
     let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
     Outlook {
         hindrance: view.hindrance(&row.name, |name| phases.get(name).copied()),
-        open_children: view
-            .issues
-            .children(&row.name)
-            .iter()
-            .any(|child| !phases.get(child).copied().is_some_and(is_closed)),
+        open_children: view.issues.children(&row.name).iter().any(|child| !finished.contains(child)),
         awaits_approval: view.issues.awaits_approval(&row.name),
         timer_due: timer.is_some_and(|every| row.seen.quiet_seconds >= every.as_secs_f64()),
     }

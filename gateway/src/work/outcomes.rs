@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use cadre_crds::{Approval, ApprovalPhase};
-use cadre_rules::{approvals, issues::is_closed};
+use cadre_crds::{Approval, ApprovalPhase, ApprovalType, IssuePhase};
+use cadre_protocol::{Input, quoted};
+use cadre_rules::{CompanyView, approvals, issues::is_closed};
 use cadre_store::{Booking, Event, IssueRow, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{COMMENT, event, wake};
+use super::{COMMENT, event, origin::Origin, wake};
 use crate::{Gateway, bus::AgentId};
 
 /// The decision, once it has taken effect.
@@ -21,10 +22,48 @@ fn outcome(approval: &Approval) -> Option<&'static str> {
     }
 }
 
+/// The decision together with the proposal, since the agent may no longer have that in view.
+fn news(approval: &Approval, outcome: &str) -> String {
+    let spec = &approval.spec;
+    let verdict = if outcome == "revision_requested" { "sent back for revision" } else { outcome };
+    let subject = match (&spec.hire, &spec.override_) {
+        (Some(hire), _) => format!("the hire of {}", hire.name),
+        (_, Some(extra)) => format!("{} more cents for the budget {}", extra.extra_cents, extra.budget),
+        _ if spec.type_ == ApprovalType::ApproveCeoStrategy => "the strategy".into(),
+        _ => "the request".into(),
+    };
+    let mut text = format!("The board has decided on approval {}: {subject} is {verdict}.", approval.name_any());
+    for (heading, words) in [("It was proposed as", &spec.rationale), ("The board says", &spec.decision_note)] {
+        if let Some(words) = words.as_deref().filter(|words| !words.trim().is_empty()) {
+            text += &format!("\n\n{heading}:\n{}", quoted(&format!("{words:.4000}")));
+        }
+    }
+    text
+}
+
+/// What the agent is to do about a decision.
+fn request(outcome: &str) -> &'static str {
+    match outcome {
+        "approved" => "Go on with what was approved, and say what came of it.",
+        "rejected" => "Do not do it. Say that it was rejected.",
+        _ => "Revise it, and send it again with request_approval and resubmit.",
+    }
+}
+
+/// An approved strategy lets the parts start, and leaves their parent nothing to do but wait for them.
+fn can_only_wait(view: &CompanyView, approval: &Approval, row: &IssueRow, rows: &HashMap<String, IssueRow>) -> bool {
+    let is_open = |part: &String| rows.get(part).is_some_and(|part| !is_closed(part.progress.phase));
+    approval.spec.type_ == ApprovalType::ApproveCeoStrategy
+        && approvals::phase(approval) == ApprovalPhase::Approved
+        && row.progress.phase == IssuePhase::InProgress
+        && view.issues.children(&row.name).iter().any(is_open)
+}
+
 /// A decision with an open Issue becomes a wake in its row. Returns the events to save with those rows.
 pub(super) async fn tell(
     gateway: &Gateway,
     tenant: &Tenant,
+    view: &CompanyView,
     namespace: &str,
     rows: &mut HashMap<String, IssueRow>,
 ) -> cadre_store::Result<HashMap<String, Vec<Event>>> {
@@ -43,8 +82,7 @@ pub(super) async fn tell(
     }
     for (key, (approval, outcome)) in decided {
         let (name, spec) = (approval.name_any(), &approval.spec);
-        let note = spec.decision_note.as_ref().map(|note| format!(" The board says: {note}")).unwrap_or_default();
-        let text = format!("The decision on approval {name} is: {outcome}.{note}");
+        let text = news(approval, outcome);
         let details = json!({"decidedBy": spec.decided_by, "revision": spec.revision.unwrap_or(1)});
         let entry = Event {
             entity_type: "approval".into(),
@@ -56,10 +94,13 @@ pub(super) async fn tell(
             .iter()
             .flatten()
             .find(|issue| rows.get(*issue).is_some_and(|row| row.listed && !is_closed(row.progress.phase)));
+        let only_waits = open.is_some_and(|issue| can_only_wait(view, approval, &rows[issue], rows));
         match (open.and_then(|issue| rows.get_mut(issue)), &spec.requested_by) {
             (Some(row), Some(requester)) => {
                 row.progress.heard_of_a_decision();
-                row.progress.wake(requester, &format!("approval_{outcome}"));
+                if !only_waits {
+                    row.progress.wake(requester, &format!("approval_{outcome}"));
+                }
                 events.entry(row.name.clone()).or_default().extend([
                     entry,
                     event(&row.name, COMMENT, json!({"body": text, "approval": name, "outcome": outcome})),
@@ -67,17 +108,21 @@ pub(super) async fn tell(
             }
             (None, Some(requester)) => {
                 let agent = AgentId { namespace: namespace.into(), name: requester.clone() };
-                if wake::send(
-                    gateway,
-                    tenant,
-                    agent,
-                    &key,
-                    text,
-                    wake::of_approval(approval, outcome),
-                    Booking::default(),
-                )
-                .await?
-                {
+                let why = wake::of_approval(approval, outcome);
+                let asked = ["approval.created", "approval.resubmitted"];
+                let origin = Origin::of(tenant, namespace, "approval", &name, &asked).await?;
+                let is_told = match origin.filter(|origin| origin.agent == agent) {
+                    Some(origin) => origin.wake(gateway, tenant, &key, &text, request(outcome), why).await?,
+                    None => {
+                        let input = Input {
+                            text: format!("{text}\n\n{}", request(outcome)),
+                            wake: Some(why),
+                            ..Input::default()
+                        };
+                        wake::send(gateway, tenant, agent, &key, input, Booking::default()).await?
+                    }
+                };
+                if is_told {
                     tenant.log(&[entry]).await?;
                 }
             }

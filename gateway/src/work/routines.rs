@@ -36,17 +36,29 @@ pub(crate) async fn prompt_for(
     to: AgentId,
     key: &str,
 ) -> cadre_store::Result<bool> {
+    let name = routine.name_any();
     let text = routine.spec.prompt.clone().unwrap_or_default().text;
     let (why, noted) = (Wake { reasons: vec!["routine".into()], ..Wake::default() }, routine.annotations());
     let Some(listener) = noted.get(SESSION_ANNOTATION) else {
-        return wake::send(gateway, tenant, to, key, text, why, Booking::default()).await;
+        // A program of the user's own gets the prompt as it was written.
+        let instructions =
+            vec![format!("The routine {name} is due, and this is its prompt. Your reply goes to the board.")];
+        let input = Input { text, instructions, wake: Some(why), ..Input::default() };
+        return wake::send(gateway, tenant, to, key, input, Booking::default()).await;
     };
     let address = noted.get(ADDRESS_ANNOTATION).and_then(|json| serde_json::from_str::<Address>(json).ok());
     // It may have lost its Binding since.
     let view = gateway.cluster.view(&to.namespace);
     let address = address.filter(|address| is_sound(address) && view.channel(&address.channel, Some(&to.name)).is_ok());
+    let platform = address.as_ref().and_then(|address| view.channel(&address.channel, None).ok());
+    let reader = platform.map_or("the person that you made it for".into(), |channel| {
+        format!("the {} chat", channel.spec.type_.as_str())
+    });
+    let text = format!(
+        "Your job {name} is due now. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}"
+    );
     let letter = Letter {
-        session_key: &format!("agent:{}:cron:{}", to.name, routine.name_any()),
+        session_key: &format!("agent:{}:cron:{name}", to.name),
         to,
         sender: CRON,
         once: Some(key),

@@ -1,6 +1,7 @@
 //! Issues' progress, and the log of who did what.
 
 use cadre_crds::{IssuePhase, IssueSpec};
+use cadre_protocol::Input;
 use cadre_rules::issues::{Progress, is_closed};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
@@ -86,6 +87,18 @@ pub struct About<'a> {
     pub actions: &'a [&'a str],
     /// The `key` in their details.
     pub key: Option<&'a str>,
+}
+
+/// The message whose run did something.
+#[derive(sqlx::FromRow)]
+pub struct Cause {
+    pub agent: String,
+    pub session_key: String,
+    pub sender: String,
+    pub announce_to: Option<String>,
+    pub project: Option<String>,
+    #[sqlx(try_from = "JsonText")]
+    pub input: Input,
 }
 
 /// Which Issues to read.
@@ -190,6 +203,17 @@ impl Tenant {
     pub async fn logged(&self, once: &[String]) -> Result<Vec<String>> {
         let query = sqlx::query_scalar("select once from activity where tenant = $1 and once = any ($2)");
         Ok(query.bind(self.id).bind(once).fetch_all(&self.pool).await?)
+    }
+
+    /// The message behind the newest entry that has one of these actions, if a run made that and it is still kept.
+    pub async fn cause_of(&self, kind: &str, name: &str, actions: &[&str]) -> Result<Option<Cause>> {
+        let query = sqlx::query_as(
+            "select i.agent, i.session_key, i.sender, i.announce_to, i.project, i.body as input
+             from activity a join runs r on r.id = a.run join inbox i on i.id = r.message
+             where a.tenant = $1 and i.tenant = $1 and a.entity_type = $2 and a.entity = $3 and a.action = any ($4)
+             order by a.seq desc limit 1",
+        );
+        Ok(query.bind(self.id).bind(kind).bind(name).bind(actions).fetch_optional(&self.pool).await?)
     }
 
     /// The newest entries first.

@@ -42,6 +42,8 @@ pub enum Charge {
     Reported(Tokens, i64),
     /// Its usage is not known, so it costs its worst case.
     Estimated,
+    /// Its input is known, and its output is taken at the cap.
+    OutputEstimated(Tokens, Option<i64>),
     /// The provider refused it or never got it.
     Failed,
 }
@@ -142,6 +144,7 @@ impl Tenant {
             Charge::Metered(tokens, nanos) => ("metered", Some(tokens.consistent()), nanos),
             Charge::Reported(tokens, nanos) => ("reported", Some(tokens.consistent()), Some(nanos)),
             Charge::Estimated => ("estimated", None, None),
+            Charge::OutputEstimated(tokens, nanos) => ("estimated", Some(tokens.consistent()), nanos),
             Charge::Failed => ("failed", Some(Tokens::default()), Some(0)),
         };
         // Counters are locked in one order, so that two calls cannot wait for each other.

@@ -35,7 +35,7 @@ pub use accounts::{AccountState, Backlog, Loss, Tenure};
 pub use activity::Activity;
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
-pub use issues::{About, CADRE, Event, IssueRow, Seen, Which};
+pub use issues::{About, CADRE, Cause, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
@@ -50,7 +50,7 @@ use sqlx::{
 };
 pub use tenants::{Holding, TABLES, Usage};
 use tokio::sync::Semaphore;
-pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, WAITING_LIMIT, Way};
+pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, Unprompted, WAITING_LIMIT, Way};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";

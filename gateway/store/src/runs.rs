@@ -1,7 +1,7 @@
 //! An agent's connection and its runs. Every write here is fenced: once the connection has changed
 //! hands, its former holder can start, use and end nothing.
 
-use cadre_protocol::{Failure, Findings, Input, Outcome};
+use cadre_protocol::{Failure, Findings, Input, Outcome, codes};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -96,6 +96,15 @@ impl Tenant {
              order by r.started_at desc limit 200",
         );
         Ok(query.bind(self.id).bind(agent).bind(only).fetch_all(&self.pool).await?)
+    }
+
+    /// The newest 200 that are booked to this Issue, sub-agents' too.
+    pub async fn runs_for(&self, issue: &str) -> Result<Vec<RunSummary>> {
+        let query = sqlx::query_as(
+            "select r.id, r.agent, i.sender, i.issue, r.started_at, r.ended_at, r.failure from inbox i join runs r on r.message = i.id
+             where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
+        );
+        Ok(query.bind(self.id).bind(issue).fetch_all(&self.pool).await?)
     }
 
     pub async fn add_output(&self, run: Uuid, text: &str) -> Result<()> {
@@ -258,6 +267,9 @@ impl Link {
                     Outcome::Reply(_) => (MessageState::Answered, None),
                     Outcome::Failure(failure) if failure.retry_after.is_some() => {
                         (MessageState::Queued, Some(&failure.code))
+                    }
+                    Outcome::Failure(failure) if codes::is_given_up(&failure.code) => {
+                        (MessageState::Dead, Some(&failure.code))
                     }
                     Outcome::Failure(failure) => (MessageState::Failed, Some(&failure.code)),
                 };

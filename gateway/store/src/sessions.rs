@@ -177,6 +177,20 @@ impl Tenant {
         rows.into_iter().rev().map(|(id, body, created_at)| Ok(Notice { id, text: said(body)?, created_at })).collect()
     }
 
+    /// The newest 10 notices in a session since its last message, oldest first, that are not its own replies.
+    pub async fn notices_meanwhile(&self, session: &Session) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "select o.body from inbox i join outbox o on o.message = i.id
+             where i.tenant = $1 and i.agent = $2 and i.announce_to = $3 and o.created_at > $4 and i.session_id <> $5
+             order by o.created_at desc limit 10",
+        );
+        let query =
+            query.bind(self.id).bind(&session.agent).bind(&session.key).bind(session.last_used).bind(session.id);
+        let bodies: Vec<String> = query.fetch_all(&self.pool).await?;
+        let texts: Vec<String> = bodies.into_iter().rev().map(said).collect::<Result<_>>()?;
+        Ok(texts.into_iter().filter(|text| !text.is_empty()).collect())
+    }
+
     /// Oldest first, with each text cut to 8000 characters. An agent's are those with people.
     pub async fn exchanges(&self, talk: Talk<'_>, limit: u16) -> Result<Vec<Exchange>> {
         macro_rules! select {
@@ -217,7 +231,7 @@ impl Tenant {
 
 fn said(body: String) -> Result<String> {
     Ok(match outcome(Some(body))? {
-        Some(Outcome::Reply(reply)) => reply.text,
+        Some(Outcome::Reply(reply)) => reply.with_warning(),
         Some(Outcome::Failure(failure)) => format!("A run failed: {}", failure.message),
         None => String::new(),
     })

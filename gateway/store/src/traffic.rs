@@ -50,6 +50,8 @@ pub struct Head {
     /// Until it is due.
     pub wait_seconds: f64,
     told: Option<String>,
+    /// For a reply, the sender of the message that it answers.
+    pub sender: Option<String>,
 }
 
 impl Head {
@@ -73,10 +75,21 @@ pub enum Fate {
     Held,
     /// It is context, of which its lane keeps this much.
     Context(u32),
+    /// It is sent, and kept for the next turn of its chat, which has not seen it.
+    Remembered,
     /// It goes on, with this many parts sent.
     Sent(usize),
     /// It is due again after this long. The flag counts that as a failed attempt.
     Later(Duration, bool),
+}
+
+/// Something that was sent to a chat outside its turns.
+#[derive(FromRow)]
+pub struct Unprompted {
+    pub seq: i64,
+    pub body: String,
+    /// The session whose reply it is, if it is one.
+    pub session_key: Option<String>,
 }
 
 /// A chat in which people wait for an agent.
@@ -96,6 +109,7 @@ impl Store {
              where state = 'held' and created_at < now() - interval '7 days'",
             // WhatsApp tries for seven days. What people were told of stays, so that they are told once.
             "delete from traffic where created_at < now() - interval '8 days' and key not like 'notify/%'",
+            "update traffic set state = 'done', body = '' where state = 'context' and outbound and created_at < now() - interval '8 days'",
             "delete from pairings where approved_at is null and requested_at < now() - interval '1 hour'",
             "delete from media m where created_at < now() - interval '10 minutes' and coalesce(linked_until < now(), true)
                  and not exists (select from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id)
@@ -180,7 +194,7 @@ impl Tenure {
             is_owner!(),
             "    order by lane, seq
              )
-             select t.seq, t.key, t.lane, t.address, t.body, t.attempts, t.parts, t.created_at, i.told,
+             select t.seq, t.key, t.lane, t.address, t.body, t.attempts, t.parts, t.created_at, i.told, i.sender,
                  extract(epoch from now() - t.created_at)::float8 as age_seconds, extract(epoch from due - now())::float8 as wait_seconds
              from (select * from heads order by due, seq limit $7) h join traffic t using (seq) left join inbox i on i.id = t.message
              order by due, seq"
@@ -197,12 +211,13 @@ impl Tenure {
             Fate::Failed(_) => ("failed", None),
             Fate::Held => ("held", None),
             Fate::Context(limit) => ("context", Some(i64::from(limit.saturating_sub(1)))),
+            Fate::Remembered => ("context", None),
             Fate::Sent(_) | Fate::Later(..) => ("waiting", None),
         };
         let query = self.bound(concat!(
             "with spent as (
                  update traffic set state = 'done', body = '' where $7 is not null and seq = any (array(
-                     select seq from traffic where tenant = $1 and channel = $2 and state = 'context' and lane = $12 and seq < $5
+                     select seq from traffic where tenant = $1 and channel = $2 and state = 'context' and not outbound and lane = $12 and seq < $5
                      order by seq desc offset $7)) and ",
             is_owner!(),
             ")
@@ -227,11 +242,38 @@ impl Tenure {
     pub async fn context(&self, head: &Head, limit: u32) -> Result<Vec<String>> {
         let query = sqlx::query_scalar(
             "select body from (
-                 select seq, body from traffic where tenant = $1 and channel = $2 and state = 'context' and lane = $3 and seq < $4
+                 select seq, body from traffic where tenant = $1 and channel = $2 and state = 'context' and not outbound and lane = $3 and seq < $4
                  order by seq desc limit $5) newest order by seq",
         );
         let query = query.bind(self.tenant.id).bind(&self.channel).bind(&head.lane).bind(head.seq);
         Ok(query.bind(i64::from(limit)).fetch_all(&self.tenant.pool).await?)
+    }
+
+    /// The newest 10 that these lanes were sent since their last turn, oldest first.
+    pub async fn unprompted(&self, lanes: &[String]) -> Result<Vec<Unprompted>> {
+        let query = sqlx::query_as(
+            "select * from (
+                 select t.seq, t.body, i.session_key from traffic t left join inbox i on i.id = t.message
+                 where t.tenant = $1 and t.channel = $2 and t.state = 'context' and t.outbound and t.lane = any ($3)
+                 order by t.seq desc limit 10) newest order by seq",
+        );
+        Ok(query.bind(self.tenant.id).bind(&self.channel).bind(lanes).fetch_all(&self.tenant.pool).await?)
+    }
+
+    /// Forgets those up to the number `last`, which a turn now has.
+    pub async fn forget_unprompted(&self, lanes: &[String], last: i64) -> Result<()> {
+        let query = sqlx::query(
+            "update traffic set state = 'done', body = ''
+             where tenant = $1 and channel = $2 and state = 'context' and outbound and lane = any ($3) and seq <= $4",
+        );
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .bind(lanes)
+            .bind(last)
+            .execute(&self.tenant.pool)
+            .await
+            .map(drop)?)
     }
 
     /// The number and body of each message that waits for a Binding.

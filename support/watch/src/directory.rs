@@ -6,11 +6,11 @@ use std::{
 };
 
 use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine};
-use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues};
+use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues, prices::Prices};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::{Cache, Change, Watched};
 
@@ -53,6 +53,7 @@ pub struct Directory {
     pub routines: Cache<Routine>,
     pub namespaces: Cache<PartialObjectMeta<Namespace>>,
     gateways: Cache<CadreGateway>,
+    prices: watch::Receiver<Option<Prices>>,
     views: Views,
 }
 
@@ -118,7 +119,8 @@ impl Feed<'_> {
 }
 
 impl Directory {
-    pub fn start(client: &Client) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+    /// `home` is the namespace where Cadre is installed.
+    pub fn start(client: &Client, home: &str) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (edits, receiver) = mpsc::unbounded_channel();
         let feed = Feed { client, views: Views::default(), edits };
         let agents = feed.watch(Kind::Agent, |agent: &Agent| {
@@ -138,13 +140,22 @@ impl Directory {
                     of_labels.to(object.name_any());
                 }
             });
+        let of_prices = notice.clone();
         let hosts = gateways.clone();
         let if_shared = move |namespace: &str| {
             if hosts.get("", "default").is_some_and(|gateway| home_of(&gateway) == Some(namespace)) {
                 notice.to_all();
             }
         };
+        let providers = feed.watch_and(Kind::Provider, |_| (), if_shared);
+        let priced = providers.clone();
+        let prices = crate::prices::follow(client, home, move || {
+            of_prices.to_all();
+            // A Provider shows the table's date, also in a namespace that has no Agent.
+            priced.namespaces().into_iter().for_each(|namespace| of_prices.to(namespace));
+        });
         let directory = Self {
+            prices,
             gateways,
             namespaces,
             agents,
@@ -156,7 +167,7 @@ impl Directory {
             issues: feed.watch(Kind::Issue, |issue: &Issue| {
                 (issues::published_phase(issue), issues::filed_by(issue).is_some())
             }),
-            providers: feed.watch_and(Kind::Provider, |_| (), if_shared),
+            providers,
             routines: feed.watch(Kind::Routine, |_| ()),
             views: feed.views,
         };
@@ -177,6 +188,8 @@ impl Directory {
             self.namespaces.synced(),
             self.gateways.synced()
         );
+        // The sender lives as long as the process.
+        let _ = self.prices.clone().wait_for(Option::is_some).await;
     }
 
     pub fn gateway(&self) -> Option<Arc<CadreGateway>> {
@@ -204,6 +217,7 @@ impl Directory {
                 providers: self.providers.within(namespace),
                 shared_providers: terms.providers.iter().filter_map(|name| self.providers.get(home, name)).collect(),
                 terms,
+                prices: self.prices.borrow().clone().unwrap_or_default(),
             }))
         };
         // Anyone can put a made-up namespace in a URL, and that must cost no memory.

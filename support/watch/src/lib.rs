@@ -2,6 +2,7 @@
 
 mod cache;
 mod directory;
+mod prices;
 
 pub use cache::{Cache, Change, Watched};
 pub use directory::{Directory, Edit, Kind};

@@ -40,7 +40,7 @@ async fn every_protocols_usage_is_booked_with_its_cache_and_reasoning_streamed_o
             let call = company.calls().await.pop().unwrap();
             assert_eq!(
                 (&call["state"], &call["outputTokens"], &call["nanodollars"]),
-                (&json!("estimated"), &json!(8192), &call["reservedNanodollars"])
+                (&json!("estimated"), &json!(16_384), &call["reservedNanodollars"])
             );
         }
     }

@@ -4,7 +4,9 @@ mod faults;
 mod interleavings;
 mod ledger;
 mod pauses;
+mod prices;
 pub(crate) mod race;
+mod refusals;
 
 use std::ops::Deref;
 

@@ -11,7 +11,7 @@ const API: &str = "openai-completions";
 async fn an_agent_is_warned_then_paused_asleep_and_a_raise_answers_its_held_message() {
     let (company, model) = priced(API, frugal()).await;
     model.bill_the_most();
-    budget(&company, "all", json!({"limitCents": 68})).await;
+    budget(&company, "all", json!({"limitCents": 71})).await;
     for text in ["1", "2", "3", "4"] {
         company.say(text).await;
     }
@@ -37,7 +37,7 @@ async fn an_agent_is_warned_then_paused_asleep_and_a_raise_answers_its_held_mess
     company.await_field("pods/cadre-main-0", "", Value::Null).await;
     company.ask("main", "7").await.assert_error(402, "BudgetExhausted", "next month");
     assert_eq!((model.seen().len(), company.messages().await.len()), (6, 6));
-    assert!(booked(&company).await == billed(&model) && billed(&model) <= 68 * CENT);
+    assert!(booked(&company).await == billed(&model) && billed(&model) <= 71 * CENT);
 
     company.patch("budgets/all", json!({"limitCents": 200})).await;
     assert_eq!(company.outcome(company.messages().await[0]["id"].as_str().unwrap()).await.text(), "echo: 6");

@@ -65,7 +65,11 @@ async fn jobs_sub_agents_and_heartbeats_report_to_their_own_chat() {
     model.will([Act::Call("", vec![("cron", json!({"action": "run", "jobId": job}))])]);
     company.say("Run it").await;
     let post = bot.next().await;
-    assert_eq!((post.to, &*post.text), (bot.person(1), "echo: Stretch"));
+    assert_eq!(post.to, bot.person(1));
+    assert!(
+        post.text.ends_with("do not schedule it again. Your reply goes to the telegram chat.\n\nStretch"),
+        "{post:?}"
+    );
 
     model.improvise(|_| Act::Say("HEARTBEAT_OK"));
     model.will([Act::Say("The disk is full.")]);

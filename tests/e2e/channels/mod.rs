@@ -3,6 +3,7 @@
 mod agents;
 mod conformance;
 mod examples;
+mod follow_ups;
 mod platforms;
 mod queues;
 mod replicas;
@@ -64,7 +65,7 @@ impl Bot {
     }
 
     /// The first post that the test has not looked at.
-    async fn next(&self) -> Post {
+    pub(crate) async fn next(&self) -> Post {
         let unread = async || self.posts().await.into_iter().find(|post| !self.read.lock().contains(&post.id));
         until("whether the bot has posted", true, async || unread().await.is_some()).await;
         let post = unread().await.unwrap();
@@ -93,7 +94,7 @@ impl Bot {
 }
 
 /// A company whose agent `main` has these settings, with a Telegram bot that admits the first person, and the first group.
-async fn on_telegram(main: Value) -> (Company<'static>, Model, Bot) {
+pub(crate) async fn on_telegram(main: Value) -> (Company<'static>, Model, Bot) {
     let (company, model) = Company::staffed(API, main).await;
     let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
     let groups = json!([{"id": bot.group(1).await}]);

@@ -2,10 +2,13 @@
 
 mod adapters;
 pub(crate) mod api;
+mod halts;
 mod paperclip;
+mod results;
 mod routines;
 mod story;
 mod wakes;
+mod wording;
 
 use cadre_harness::{Act, Company, Model, until};
 use serde_json::{Value, json};
@@ -19,7 +22,7 @@ async fn cast(company: &Company<'_>, name: &str) -> (Model, Value) {
     (model, json!(format!("{name}/small")))
 }
 
-async fn employ(company: &Company<'_>, name: &str, mut spec: Value) -> Model {
+pub(crate) async fn employ(company: &Company<'_>, name: &str, mut spec: Value) -> Model {
     let model;
     (model, spec["model"]) = cast(company, name).await;
     company.put(&[("Agent", name, spec)]).await;

@@ -94,9 +94,9 @@ async fn a_goal_is_planned_approved_delegated_staffed_unblocked_funded_and_reach
         let status = company.get(&format!("issues/{issue}")).await["status"].take();
         assert!(status["goal"] == "launch" && status["spentCents"].as_i64() > Some(0), "{status}");
     }
-    assert_has(wake(&dev), "execution_changes_requested");
+    assert_has(wake(&dev), "The review has sent it back");
     assert_has(dev.last().messages.concat(), "Blue.");
-    assert_has(wake(&ceo), "issue_children_completed");
+    assert_has(wake(&ceo), "All its parts are closed");
     assert!(company.calls().await.iter().all(|call| (call["project"] == "site") == (call["agent"] != "ceo")));
     let log = Answer::of(company.api(Method::GET, "companies/~/activity")).await.body;
     let by = |action: &str| {

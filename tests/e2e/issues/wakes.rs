@@ -30,7 +30,7 @@ async fn blockers_go_first_and_a_finished_issue_is_never_rerun_unless_reopened()
     company.cadre(&["issue", "assign", "first", "main"], "").await.unwrap();
     await_phase(&company, "second", "done").await;
     await_runs(&company, 2).await;
-    assert_has(wake(&model), "issue_blockers_resolved");
+    assert_has(wake(&model), "The issues that it waited for are done.");
 
     company.kubectl(&["delete", "issue", "second"]).await.unwrap();
     company.put(&[("Issue", "second", second)]).await;
@@ -38,7 +38,7 @@ async fn blockers_go_first_and_a_finished_issue_is_never_rerun_unless_reopened()
     model.will([turn(&[set("blocked")]), turn(&[set("in_progress"), set("done")])].concat());
     company.cadre(&["issue", "reopen", "second", "-m", "Once more."], "").await.unwrap();
     await_runs(&company, 4).await;
-    assert_has(wake(&model), "heartbeat_timer");
+    assert_has(wake(&model), "your regular look");
     assert_has(model.last().messages.concat(), "Once more.");
     await_phase(&company, "second", "done").await;
 }
@@ -89,7 +89,7 @@ async fn blocked_work_goes_to_the_manager_and_the_board_stops_runs() {
     dev.will([Act::Hang, Act::Hang]);
     company.put(&[("Issue", "hard", json!({"title": "Hard", "assignee": "dev"}))]).await;
     until("model calls", 3, async || dev.seen().len()).await;
-    assert_has(wake(&boss), "issue_blocked");
+    assert_has(wake(&boss), "Help dev, who is blocked");
     let results = dev.seen()[1].messages.concat();
     assert!(
         results.contains("cannot be cancelled; pass it to your manager") && results.contains("ask your manager"),

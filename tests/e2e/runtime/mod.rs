@@ -6,6 +6,7 @@ mod queue;
 pub(crate) mod sandbox;
 mod services;
 mod sessions;
+mod wording;
 mod workspace;
 
 use std::ops::Deref;

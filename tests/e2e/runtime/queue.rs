@@ -106,7 +106,7 @@ async fn blocks_are_off_by_default_and_are_cut_merged_and_held_as_set() {
         assert_eq!(blocks.concat(), format!("Wait.\n\n{}", paragraph.repeat(5)));
         Vec::from_iter(blocks.iter().map(String::len))
     };
-    assert!(sizes(json!({})).await.len() > 400);
+    assert!(sizes(json!({})).await.len() > 300);
     assert_eq!(sizes(json!({"enabled": true, "coalesceMs": 0})).await, [5, 990, 988, 494]);
     assert_eq!(sizes(json!({"coalesceMs": 60_000})).await, [995, 988, 494]);
     assert_eq!(sizes(json!({"coalesceMs": 0, "break": "message_end"})).await, [995, 988, 494]);

@@ -1,6 +1,6 @@
 //! Sub-agents, messages between agents, and what an agent says unprompted.
 
-use cadre_harness::{Act, Answer, Company, Instance, assert_has, until};
+use cadre_harness::{Act, Answer, Company, Instance, Seen, assert_has, until};
 use serde_json::{Value, json};
 
 use super::{API, admit_strangers, leak, stranger_calls};
@@ -103,12 +103,17 @@ async fn a_job_is_a_routine_whose_reply_goes_to_whoever_asked_and_a_single_one_f
     assert_has(cron(json!({"action": "add", "text": "Never", "cron": "often"})).await, "schedule is not valid");
     let id = cron(json!({"action": "add", "text": "Stretch", "cron": "0 0 29 2 *"})).await.parse::<Value>().unwrap()["jobId"].take();
     assert_has(cron(json!({"action": "update", "jobId": id, "text": "Walk"})).await, "\"Walk\"");
+    let prompts = async || {
+        let notices = company.notices("main").await;
+        Vec::from_iter(notices.iter().filter_map(|notice| Some(notice.split_once("made it for.\n\n")?.1.to_owned())))
+    };
     for times in [1, 2] {
         model.will([Act::Call("", vec![("cron", json!({"action": "run", "jobId": id}))])]);
         company.say("Run it").await;
-        until("the notices", vec!["echo: Walk"; times], async || company.notices("main").await).await;
+        until("the notices", vec!["Walk"; times], prompts).await;
     }
-    assert_eq!(model.seen().iter().filter(|seen| seen.messages == ["user: Walk"]).count(), 2, "each starts afresh");
+    let is_afresh = |seen: &&Seen| matches!(&seen.messages[..], [only] if only.starts_with("user: Your job"));
+    assert_eq!(model.seen().iter().filter(is_afresh).count(), 2);
     cron(json!({"action": "remove", "jobId": id})).await;
 
     let job: Value = cron(json!({"action": "add", "text": "Tea", "at": "2h"})).await.parse().unwrap();
@@ -121,5 +126,5 @@ async fn a_job_is_a_routine_whose_reply_goes_to_whoever_asked_and_a_single_one_f
         .await;
     up.set_clock(job["next"].as_str().unwrap()).await;
     company.await_field("routines", "/items", json!([])).await;
-    until("the notices", ["echo: Walk", "echo: Walk", "echo: Tea"], async || company.notices("main").await).await;
+    until("the notices", ["Walk", "Walk", "Tea"], prompts).await;
 }

@@ -41,6 +41,10 @@ impl CompanyView {
         bound.ok_or_else(|| Unreachable::NotBound { agent: agent.into(), channel: name.into() })
     }
 
+    pub fn is_bound_to_a_chat(&self, agent: &str) -> bool {
+        self.chat_channels().any(|channel| self.is_bound(agent, channel))
+    }
+
     /// Whether any of the account's messages would go to the agent.
     fn is_bound(&self, agent: &str, channel: &Channel) -> bool {
         let unmatched = self.route(&Message::default().on(&channel.spec));

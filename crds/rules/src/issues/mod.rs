@@ -1,5 +1,6 @@
 //! Issues: how they hang together, who may do what to one, and when it wakes whom.
 
+pub mod halts;
 mod moves;
 mod progress;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use cadre_crds::{Approval, ApprovalPhase, ApprovalType, FILED_BY_LABEL, Goal, Is
 use kube::ResourceExt;
 pub use moves::{Actor, Case, Denial, mentions};
 use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
-pub use progress::{HOPS, Halt, IDLE_RUNS, Outlook, Progress, Turn, is_closed};
+pub use progress::{HOPS, Halt, IDLE_RUNS, Outlook, Progress, Turn, TurnEnd, is_closed, reasons};
 
 use crate::{CompanyView, Unavailable, approvals};
 
@@ -170,6 +171,16 @@ impl CompanyView {
             .or(project.map(|project| Hindrance::ProjectNotFound(project.into())))
             .or(blocker.cloned().map(Hindrance::BlockedBy))
             .or(gated.then_some(Hindrance::StrategyNotApproved))
+    }
+
+    /// Whether the agent can do nothing but reply, so that it cannot close an Issue.
+    pub fn only_replies(&self, agent: &str) -> bool {
+        let Some(agent) = self.agents.get(agent) else { return false };
+        let settings = self.settings(agent);
+        let has_no_tools = self.model(self.model_of(agent)).is_ok_and(|model| !model.tools);
+        let can_update = settings.tools.company_tools(true).contains(&"issue_update")
+            || settings.tools.permitted().contains(&"exec");
+        !settings.adapter.is_foreign() && (has_no_tools || !can_update)
     }
 
     /// Why this assignee takes no work.

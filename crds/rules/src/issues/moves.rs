@@ -9,7 +9,7 @@ use cadre_crds::{
 
 use super::{
     Halt, Hindrance, Progress, is_closed,
-    progress::{ASSIGNED, STATUS_CHANGED},
+    reasons::{ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED, STATUS_CHANGED},
 };
 use crate::CompanyView;
 
@@ -115,6 +115,8 @@ impl Case<'_> {
             }
             Actor::Agent { .. } => (),
         }
+        progress.retry();
+        progress.turn.has_last_word = false;
         progress.turn.recalled |= !matches!(self.actor, Actor::Agent { name, .. } if name == progress.turn.agent);
         Ok(())
     }
@@ -192,7 +194,18 @@ impl Case<'_> {
             return Err(Denial::Invalid("its spec says cancelled or backlog; change that first".into()));
         }
         if !may_follow(from, to) {
-            return Err(Denial::Invalid(format!("an issue cannot go from {} to {}", word(from), word(to))));
+            let all = [Todo, InProgress, InReview, Done, Blocked, Backlog, Cancelled];
+            let open = Vec::from_iter(all.into_iter().filter(|next| may_follow(from, *next)).map(word)).join(", ");
+            let first = if may_follow(from, InProgress) && may_follow(InProgress, to) {
+                ". Set \"in_progress\" first"
+            } else {
+                ""
+            };
+            return Err(Denial::Invalid(format!(
+                "an issue cannot go from {} to {}, only to {open}{first}",
+                word(from),
+                word(to)
+            )));
         }
         let Actor::Agent { name, .. } = self.actor else { return Ok(()) };
         let in_line =
@@ -201,6 +214,9 @@ impl Case<'_> {
             _ if is_closed(from) => Err(Denial::Forbidden("only the board reopens an issue")),
             _ if self.progress.halt == Some(Halt::Question) => {
                 Err(Denial::Forbidden("it waits for the board's answer"))
+            }
+            _ if self.progress.awaits_board_review() && self.progress.assignee.as_deref() == Some(name) => {
+                Err(Denial::Forbidden("it waits for the board's review; you may still comment"))
             }
             Cancelled if !in_line => {
                 Err(Denial::Forbidden("work from outside your line cannot be cancelled; pass it to your manager"))
@@ -226,20 +242,19 @@ impl Case<'_> {
         (progress.phase, progress.holder, progress.reason) = (to, None, Some(STATUS_CHANGED.into()));
         match (from, to, self.actor) {
             (InProgress, ..) if to == InReview || (to == Done && by_agent && reviewer.is_some()) => {
-                let reviewer = reviewer
-                    .or(manager)
-                    .ok_or_else(|| Denial::Invalid("it has no reviewer, and its assignee no manager".into()))?;
-                (progress.phase, progress.author, progress.assignee) = (InReview, assignee, Some(reviewer));
-                progress.reason = Some("execution_review_requested".into());
+                // With neither, it stays with its author, which means that the board reviews it.
+                let reviewer = reviewer.or(manager).or(assignee.clone());
+                (progress.phase, progress.author, progress.assignee) = (InReview, assignee, reviewer);
+                progress.reason = Some(REVIEW_REQUESTED.into());
             }
             (InReview, ..) => {
                 progress.assignee = progress.author.take().or(assignee);
                 if !is_closed(to) {
-                    (progress.phase, progress.reason) = (Todo, Some("execution_changes_requested".into()));
+                    (progress.phase, progress.reason) = (Todo, Some(CHANGES_REQUESTED.into()));
                 }
             }
             (_, Blocked, Actor::Agent { name, .. }) if assignee.as_deref() == Some(name) => {
-                manager.iter().for_each(|manager| progress.wake(manager, "issue_blocked"));
+                manager.iter().for_each(|manager| progress.wake(manager, BLOCKED));
             }
             (_, InProgress, Actor::Agent { name, run }) if assignee.as_deref() == Some(name) => {
                 progress.holder = Some(run.into())
@@ -285,7 +300,24 @@ impl Case<'_> {
             return Err(Denial::Invalid(format!("an issue that is {} takes no question", word(self.progress.phase))));
         }
         (self.progress.phase, self.progress.halt, self.progress.holder) = (Blocked, Some(Halt::Question), None);
+        self.progress.turn.has_last_word = true;
         Ok(())
+    }
+
+    /// For a comment that comes with no other change. A person's sends blocked or reviewed work back to its agent,
+    /// and so does a manager's answer to blocked work.
+    pub fn answer(&mut self) -> Result<(), Denial> {
+        let progress = &*self.progress;
+        let is_blocked = progress.phase == Blocked;
+        let goes_back = match self.actor {
+            Actor::Board => is_blocked || progress.awaits_board_review(),
+            Actor::Agent { name, .. } => {
+                let assignee = progress.assignee.as_deref();
+                let is_above = assignee != Some(name) && self.directs(assignee);
+                is_blocked && is_above && progress.halt.is_none() && progress.waits_for.is_empty()
+            }
+        };
+        if goes_back { self.move_to(Todo) } else { Ok(()) }
     }
 
     pub fn comment(&mut self, text: &str) {
@@ -294,14 +326,15 @@ impl Case<'_> {
         if own.is_none() {
             progress.heard_from_a_person();
         }
+        progress.turn.has_last_word |= own == Some(progress.turn.agent.as_str());
         let open = !is_closed(progress.phase) && progress.phase != Backlog;
         if let Some(assignee) = progress.assignee.clone().filter(|agent| open && Some(agent.as_str()) != own) {
-            progress.wake(&assignee, "issue_commented");
+            progress.wake(&assignee, COMMENTED);
         }
         for agent in
             mentions(text).iter().filter(|agent| self.view.agents.contains_key(*agent) && Some(agent.as_str()) != own)
         {
-            progress.wake(agent, "issue_comment_mentioned");
+            progress.wake(agent, MENTIONED);
         }
     }
 }

@@ -6,19 +6,29 @@
 use cadre_crds::{IssuePhase, IssueSpec};
 use serde::{Deserialize, Serialize};
 
-use super::Hindrance;
+use self::reasons::{ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER};
+use super::{Hindrance, halts};
 
 /// How many turns may follow from one another with no word from a person.
 pub const HOPS: u32 = 25;
 /// How many turns in a row may leave an Issue as they found it.
 pub const IDLE_RUNS: u32 = 3;
 
-pub(super) const ASSIGNED: &str = "issue_assigned";
-pub(super) const STATUS_CHANGED: &str = "issue_status_changed";
-const BLOCKERS_RESOLVED: &str = "issue_blockers_resolved";
-const CHILDREN_COMPLETED: &str = "issue_children_completed";
-const CONTINUATION: &str = "issue_continuation";
-const TIMER: &str = "heartbeat_timer";
+/// Why an agent is woken. These are Paperclip's words, which adapters are told.
+pub mod reasons {
+    pub const ASSIGNED: &str = "issue_assigned";
+    pub const BLOCKED: &str = "issue_blocked";
+    pub const BLOCKERS_RESOLVED: &str = "issue_blockers_resolved";
+    pub const CHANGES_REQUESTED: &str = "execution_changes_requested";
+    pub const CHILDREN_COMPLETED: &str = "issue_children_completed";
+    pub const COMMENTED: &str = "issue_commented";
+    pub const CONTINUATION: &str = "issue_continuation";
+    pub const MENTIONED: &str = "issue_comment_mentioned";
+    pub const RETRY: &str = "retry_failed_run";
+    pub const REVIEW_REQUESTED: &str = "execution_review_requested";
+    pub const STATUS_CHANGED: &str = "issue_status_changed";
+    pub const TIMER: &str = "heartbeat_timer";
+}
 
 /// The database stores this, so its fields are only ever added to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,11 +36,15 @@ const TIMER: &str = "heartbeat_timer";
 pub struct Progress {
     pub phase: IssuePhase,
     pub assignee: Option<String>,
-    /// While it is in review, whom it goes back to.
+    /// While it is in review, whom it goes back to. If that is the assignee, the board reviews it.
     pub author: Option<String>,
     /// The run that has checked it out. That counts only while the run lives.
     pub holder: Option<String>,
     pub halt: Option<Halt>,
+    /// The code with which its assignee's last run failed. It gets no turn until that may be mended.
+    pub failure: Option<String>,
+    /// The last state of which the conversation that filed it was told.
+    pub reported: Option<String>,
     /// The last turn that was given out.
     pub turn: Turn,
     pub hops: u32,
@@ -71,6 +85,23 @@ pub struct Turn {
     pub reasons: Vec<String>,
     /// It is no longer wanted, so its run is stopped.
     pub recalled: bool,
+    /// Its outcome has not been taken in yet.
+    #[serde(rename = "isOpen")]
+    pub is_open: bool,
+    /// The last thing that its agent did to the Issue was to comment or to ask.
+    #[serde(rename = "hasLastWord")]
+    pub has_last_word: bool,
+    /// A digest of its agent's settings, Providers and keys when it was given out.
+    pub setup: String,
+}
+
+/// How a turn ended.
+pub enum TurnEnd<'a> {
+    Replied,
+    /// Its agent has no tools, so the reply is the result. This is the Issue's reviewer.
+    GaveResult(Option<&'a str>),
+    /// With the failure's code.
+    Failed(&'a str),
 }
 
 /// What is around an Issue that has no turn going.
@@ -122,7 +153,63 @@ impl Progress {
     /// That is a person's word too, but answers no question.
     pub fn heard_of_a_decision(&mut self) {
         self.halt.take_if(|halt| *halt != Halt::Question);
+        self.retry();
         (self.hops, self.idle_runs) = (0, 0);
+    }
+
+    /// Lets it go on after a failed run.
+    pub fn retry(&mut self) {
+        if self.failure.take().is_some() {
+            self.reason.get_or_insert_with(|| RETRY.into());
+        }
+    }
+
+    pub fn awaits_board_review(&self) -> bool {
+        self.phase == IssuePhase::InReview && self.author.is_some() && self.author == self.assignee
+    }
+
+    /// Why it waits for a person, if it does. [`halts::explain`] has the words for each reason.
+    pub fn halt_reason(&self) -> Option<&str> {
+        let is_quiet = !self.turn.is_open && self.wakes.is_empty();
+        if let Some(halt) = self.halt {
+            Some(halt.into())
+        } else if self.awaits_board_review() {
+            Some(halts::REVIEW)
+        } else if self.phase == IssuePhase::Blocked {
+            (self.waits_for.is_empty() && is_quiet).then_some(halts::BLOCKED)
+        } else {
+            self.failure.as_deref().filter(|_| !is_closed(self.phase))
+        }
+    }
+
+    /// Takes in how the last turn ended. Only a turn of the agent that still has the work can stop it or pass it on.
+    pub fn end_turn(&mut self, end: TurnEnd) {
+        self.turn.is_open = false;
+        let agent = &self.turn.agent;
+        let is_workable = matches!(self.phase, IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview);
+        if self.turn.recalled || self.assignee.as_ref() != Some(agent) || !is_workable || self.awaits_board_review() {
+            return;
+        }
+        match end {
+            TurnEnd::Replied => (),
+            TurnEnd::Failed(code) => {
+                self.failure = Some(if code.is_empty() { "RunFailed" } else { code }.into());
+                // A failed run brings no limit nearer.
+                self.hops = self.hops.saturating_sub(1);
+                self.idle_runs = 0;
+            }
+            // Someone has commented meanwhile, and the result is to take that in.
+            TurnEnd::GaveResult(_) if self.wakes.iter().any(|(woken, _)| woken == agent) => (),
+            TurnEnd::GaveResult(reviewer) if self.phase == IssuePhase::InProgress => {
+                self.phase = IssuePhase::InReview;
+                self.author = Some(agent.clone());
+                self.assignee = Some(reviewer.unwrap_or(agent).into());
+                self.reason = Some(REVIEW_REQUESTED.into());
+            }
+            // A reviewer with no tools cannot pass the work, so the board reads its opinion and decides.
+            TurnEnd::GaveResult(_) if self.phase == IssuePhase::InReview => self.assignee.clone_from(&self.author),
+            TurnEnd::GaveResult(_) => (),
+        }
     }
 
     /// Something was made, so the run that did it was not idle.
@@ -153,16 +240,19 @@ impl Progress {
         } else if self.phase == IssuePhase::InProgress && outlook.open_children {
             self.reason = Some(CHILDREN_COMPLETED.into());
         }
-        if matches!(self.halt, Some(Halt::NoProgress | Halt::HopLimit)) {
+        let is_stopped = self.failure.is_some() && !is_closed(self.phase);
+        if is_stopped || matches!(self.halt, Some(Halt::NoProgress | Halt::HopLimit)) {
             return;
         }
         let assignee = self.assignee.clone().filter(|agent| available(agent) && outlook.hindrance.is_none());
         let due = match self.phase {
-            IssuePhase::Todo | IssuePhase::InReview => true,
+            IssuePhase::Todo => true,
+            IssuePhase::InReview => !self.awaits_board_review(),
             IssuePhase::InProgress => !outlook.open_children && !outlook.awaits_approval,
             _ => false,
         };
-        let timer = outlook.timer_due && !is_closed(self.phase) && self.phase != IssuePhase::Backlog;
+        let is_parked = is_closed(self.phase) || self.phase == IssuePhase::Backlog || self.awaits_board_review();
+        let timer = outlook.timer_due && !is_parked;
         let woken = self.wakes.iter().map(|(agent, _)| agent).find(|agent| available(agent)).cloned();
         let Some(agent) = woken.or(assignee.clone().filter(|_| due || timer)) else { return };
 
@@ -182,6 +272,6 @@ impl Progress {
         self.wakes.retain(|(to, _)| *to != agent);
         self.reason.take_if(|_| works);
         self.hops += u32::from(!by_timer);
-        self.turn = Turn { number: self.turn.number + 1, agent, reasons, recalled: false };
+        self.turn = Turn { number: self.turn.number + 1, agent, reasons, is_open: true, ..Turn::default() };
     }
 }

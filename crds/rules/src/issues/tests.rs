@@ -103,6 +103,48 @@ fn a_sync_undoes_no_handover_and_reruns_nothing() {
 }
 
 #[test]
+fn a_managers_answer_unblocks_and_its_silence_goes_to_the_board() {
+    let spec = json!({"title": "t", "assignee": "dev"});
+    let mut progress = assigned(&spec);
+    assert!(act(&mut progress, &spec, None, "dev", |case| case.move_to(Blocked)));
+    assert_eq!(progress.halt_reason(), None);
+    progress.advance(&Outlook::default(), |_| true);
+    assert_eq!((progress.turn.agent.as_str(), progress.halt_reason()), ("cto", None));
+
+    let mut silent = progress.clone();
+    silent.end_turn(TurnEnd::Replied);
+    assert_eq!(silent.halt_reason(), Some("Blocked"));
+    for (by, phase) in [("dev", Blocked), ("cfo", Blocked), ("cto", Todo)] {
+        assert!(act(&mut progress, &spec, None, by, |case| case.answer()));
+        assert_eq!(progress.phase, phase, "{by}");
+    }
+}
+
+#[test]
+fn a_failed_run_stops_the_work_under_its_own_name_however_often_it_is_tried() {
+    let mut progress = assigned(&json!({"title": "t", "assignee": "dev"}));
+    for turn in 1..=2 * HOPS {
+        progress.advance(&Outlook::default(), |_| true);
+        progress.end_turn(TurnEnd::Failed("ProviderUnavailable"));
+        progress.advance(&Outlook { timer_due: true, ..Outlook::default() }, |_| true);
+        assert_eq!((progress.turn.number, progress.halt_reason()), (turn, Some("ProviderUnavailable")));
+        progress.retry();
+    }
+}
+
+#[test]
+fn what_the_board_reviews_its_author_cannot_pass() {
+    let spec = json!({"title": "t", "assignee": "ceo"});
+    let mut progress = assigned(&spec);
+    assert!(act(&mut progress, &spec, None, "ceo", |case| case
+        .check_out(&[Todo])
+        .and_then(|()| case.move_to(InReview))));
+    progress.advance(&Outlook { timer_due: true, ..Outlook::default() }, |_| true);
+    assert_eq!((progress.turn.number, progress.halt_reason()), (0, Some("Review")));
+    assert!(!act(&mut progress, &spec, None, "ceo", |case| case.move_to(Done)));
+}
+
+#[test]
 fn mentions_are_found_as_people_write_them() {
     let found = mentions("@CTO, ask (@dev-2) or [@Ada](agent://acme.cfo). Not sam@example.com. 안녕@ceo님");
     assert_eq!(Vec::from_iter(found), ["ada", "ceo", "cfo", "cto", "dev-2"]);

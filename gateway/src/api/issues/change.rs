@@ -97,16 +97,19 @@ pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whol
         (desk.name_in(update.assignee_agent_id), blockers.filter(|_| desk.run.is_some()).map(|_| open));
     // Else an Issue that its agent has just blocked would be moved on again.
     let status = update.status.filter(|_| awaited.as_ref().is_none_or(Vec::is_empty));
+    let comment = update.comment.as_deref().filter(|text| !text.trim().is_empty());
     let edit = desk.edit(&desk.subject, |case| {
         let before = (case.progress.phase, case.progress.assignee.clone());
         awaited.as_deref().map_or(Ok(()), |blockers| case.wait_for(blockers))?;
         status.map_or(Ok(()), |status| case.move_to(status))?;
         assignee.as_deref().map_or(Ok(()), |agent| case.hand_to(agent))?;
+        if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
+            case.answer()?;
+        }
         let now = json!({"status": case.progress.phase, "assignee": case.progress.assignee});
         let moved = (before != (case.progress.phase, case.progress.assignee.clone()))
             .then(|| desk.event(&desk.subject, "issue.updated", now));
-        let said =
-            update.comment.as_deref().filter(|text| !text.trim().is_empty()).map(|text| thread::say(&desk, case, text));
+        let said = comment.map(|text| thread::say(&desk, case, text));
         Ok(moved.into_iter().chain(said.transpose()?).collect())
     });
     Ok(whole(&desk, &edit.await?.0))

@@ -6,7 +6,7 @@ mod file;
 use cadre_crds::{IssuePhase, Priority};
 use cadre_rules::{
     budget::Amount,
-    issues::{Halt, is_closed, published_phase},
+    issues::{halts, is_closed, published_phase},
 };
 use cadre_store::{IssueRow, Which};
 pub(super) use change::{check_out, release, update};
@@ -46,9 +46,8 @@ pub(super) struct Summary {
     dependency_ready: bool,
     unresolved_blocker_count: usize,
     unresolved_blocker_issue_ids: Vec<String>,
-    /// Why it waits for a person: `Question`, `NoProgress` or `HopLimit`.
-    #[schemars(with = "Option<String>")]
-    halt: Option<Halt>,
+    /// Why it waits for a person: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`, or a failed run's code.
+    halt: Option<String>,
     spent_cents: i64,
     created_at: DateTime<Utc>,
     updated_at: DateTime<Utc>,
@@ -81,12 +80,33 @@ pub(super) struct Whole {
     #[serde(flatten)]
     summary: Summary,
     description: Option<String>,
+    /// Why it cannot go on by itself, if it is open.
+    hindrance: Option<Hindrance>,
     ancestors: Vec<Link>,
     children: Vec<Link>,
     blocked_by: Vec<Link>,
     blocks: Vec<Link>,
     project: Option<Project>,
     goal: Option<Goal>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "IssueHindrance")]
+struct Hindrance {
+    /// As in the Issue's condition `Workable`.
+    reason: String,
+    message: String,
+}
+
+fn hindrance(desk: &Desk, row: &IssueRow) -> Option<Hindrance> {
+    let view = &desk.view;
+    if let Some(reason) = row.progress.halt_reason() {
+        return Some(Hindrance { reason: reason.into(), message: halts::explain(reason, &row.name) });
+    }
+    let why = view.hindrance(&row.name, |name| published_phase(view.issues.all.get(name)?));
+    let why =
+        why.or_else(|| view.absence(row.progress.assignee.as_deref())).filter(|_| !is_closed(row.progress.phase))?;
+    Some(Hindrance { reason: <&str>::from(&why).into(), message: why.to_string() })
 }
 
 fn link(desk: &Desk, name: &str) -> Link {
@@ -129,7 +149,7 @@ pub(super) fn summary(desk: &Desk, row: &IssueRow) -> Summary {
         dependency_ready: unresolved.is_empty(),
         unresolved_blocker_count: unresolved.len(),
         unresolved_blocker_issue_ids: unresolved,
-        halt: progress.halt,
+        halt: progress.halt_reason().map(Into::into),
         spent_cents: Amount { nanos: seen.nanos, tokens: 0 }.cents(),
         created_at: seen.created_at,
         updated_at: seen.updated_at,
@@ -146,6 +166,7 @@ fn whole(desk: &Desk, row: &IssueRow) -> Whole {
     Whole {
         summary: summary(desk, row),
         description: row.spec.description.clone(),
+        hindrance: hindrance(desk, row),
         ancestors: ancestors(desk, row),
         children: issues.children(&row.name).iter().map(|name| link(desk, name)).collect(),
         blocked_by: blockers(row).map(|name| link(desk, name)).collect(),
@@ -156,7 +177,7 @@ fn whole(desk: &Desk, row: &IssueRow) -> Whole {
 }
 
 pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
-    Ok(whole(&desk, &desk.issue(&desk.subject).await?))
+    Ok(whole(&desk, &desk.readable_issue().await?))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -235,7 +256,7 @@ struct CommentCursor {
 }
 
 pub(super) async fn context(desk: Desk, Woken { wake_comment_id }: Woken) -> Reply<HeartbeatContext> {
-    let (row, thread) = (desk.issue(&desk.subject).await?, thread::read(&desk).await?);
+    let (row, thread) = (desk.readable_issue().await?, thread::read(&desk).await?);
     let (issue, wanted) = (whole(&desk, &row), wake_comment_id.and_then(|id| id.parse().ok()));
     let (latest_comment_id, latest_comment_at) = thread.first().map(|said| (said.id, said.created_at)).unzip();
     Ok(HeartbeatContext {

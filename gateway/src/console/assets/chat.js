@@ -5,7 +5,7 @@ import { complaint, following } from "./page.js";
 /** How many replies are streaming. The stored log is left alone meanwhile, or it would show them twice. */
 export let streaming = 0;
 
-/** @param {Response} response @returns {AsyncGenerator<string>} */
+/** @param {Response} response @returns {AsyncGenerator<{content?: string, notice?: string}>} */
 async function* pieces(response) {
   if (!response.ok || !response.body) throw new Error(await complaint(response));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -17,7 +17,7 @@ async function* pieces(response) {
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);
       if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk.choices[0]?.delta.content ?? "";
+      yield chunk.choices[0]?.delta ?? {};
     }
   }
   throw new Error("The connection broke off. The reply will show up here when it is ready.");
@@ -61,7 +61,10 @@ export function compose(send, reload) {
     try {
       const response = await send(text, chosen);
       if (!response.ok) box.value ||= text;
-      for await (const piece of pieces(response)) if (piece) following(() => answer.append(piece));
+      for await (const { content, notice } of pieces(response)) {
+        if (notice) answer.before(bubble("stored", notice));
+        if (content) following(() => answer.append(content));
+      }
     } catch (error) {
       isStored = false;
       answer.className = "said failed";

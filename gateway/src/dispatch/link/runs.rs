@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use cadre_protocol::{ADAPTER_FAILED, Failure, OUTPUT_BYTES, Outcome, REPLY_BYTES, Run, ToAgent, ToGateway};
+use cadre_protocol::{
+    ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
+};
 use cadre_rules::budget::{Scope, Stop};
 use cadre_store::{ATTEMPTS, Ended, Ending, MessageState};
 use tokio::time::Instant;
@@ -12,14 +14,15 @@ use super::{Connection, Hangup};
 use crate::{
     Gateway,
     asks::Relayed,
+    auth::is_from_person,
     bus::{AgentId, News},
-    channels::Blocks,
+    channels::{Blocks, Content},
     dispatch::brief::brief,
     traces::{self, Span},
     work,
 };
 
-/// The longest pause between two runs of a message, whatever the provider asks for.
+/// The longest pause between two runs of a message, whatever the agent asks for.
 const BACKOFF_SECONDS: u32 = 30;
 const FAILURE_BYTES: usize = 2000;
 
@@ -32,6 +35,10 @@ pub(super) struct LiveRun {
     relay: Option<Relayed>,
     /// Set if its reply goes to a chat in blocks.
     blocks: Option<Blocks>,
+    /// The chat in which a person waits for it.
+    chat: Option<Address>,
+    issue: Option<String>,
+    has_told_of_wait: bool,
     began: Instant,
     /// Bytes of text so far.
     said: usize,
@@ -79,6 +86,7 @@ impl Connection {
                 let (message, failures, until) =
                     (claim.message, claim.failures, began + settings.adapter.timeout.min(asked));
                 let (streamed, relay, blocks) = (claim.streamed, Relayed::of(&claim), Blocks::of(&claim, &settings)?);
+                let chat = claim.input.address.clone().filter(|_| is_from_person(&claim.sender) && relay.is_none());
                 self.runs.insert(
                     id,
                     LiveRun {
@@ -88,6 +96,9 @@ impl Connection {
                         project,
                         relay,
                         blocks,
+                        chat,
+                        issue: work::issue_of(&claim).cloned(),
+                        has_told_of_wait: false,
                         began,
                         said: 0,
                         shown: 0,
@@ -142,6 +153,7 @@ impl Connection {
                     self.gateway.bus.publish(News::Output(self.agent.namespace.clone()));
                 }
             }
+            ToGateway::Waiting { run, code } => self.tell_of_wait(run, code.as_deref()).await?,
             ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
             ToGateway::Ended { run: id, outcome } => {
                 let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
@@ -186,6 +198,28 @@ impl Connection {
                 self.tell(ToAgent::Drained).await?;
             }
             ToGateway::Unknown => (),
+        }
+        Ok(())
+    }
+
+    /// Tells the sender, once, why the reply takes long.
+    async fn tell_of_wait(&mut self, id: Uuid, code: Option<&str>) -> Result<(), Hangup> {
+        let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else { return Ok(()) };
+        run.has_told_of_wait = true;
+        let notice = match code {
+            None => "My model is slow to answer. I am still waiting for it.",
+            Some(codes::RATE_LIMITED) => {
+                "My model is rate limited just now. I keep trying, and will answer when I can."
+            }
+            Some(_) => "My model is not available just now. I keep trying, and will answer when it is back.",
+        };
+        self.gateway.bus.publish(News::Waiting(run.message, notice.into()));
+        if let Some(chat) = &run.chat {
+            let key = format!("waiting/{}", run.message);
+            Content::Text(notice.into()).send(&self.gateway, &self.tenant, &self.agent.namespace, &key, chat).await?;
+        }
+        if let (Some(issue), Some(_)) = (&run.issue, code) {
+            work::tell_of_outage(&self.tenant, issue, &self.agent.name).await?;
         }
         Ok(())
     }

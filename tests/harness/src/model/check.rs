@@ -10,9 +10,9 @@ use super::{KEY, Seen};
 
 pub(super) type Refusal = (u16, String);
 
-/// The line that begins a message, such as `[Friday 2027-01-15 09:00, Asia/Seoul]`.
+/// What follows a message, such as `(It is now Friday 2027-01-15 09:00, Asia/Seoul.)`.
 static TIME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^\[(\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\]\n?").unwrap());
+    LazyLock::new(|| Regex::new(r"(?:\n\n)?\(It is now (\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\.\)").unwrap());
 
 pub(super) enum Item {
     /// A role and its text.

@@ -82,7 +82,7 @@ pub struct Seen {
     /// Each as `role: text`. Besides those there are `call: name`, `tool: result`, `image: type`
     /// and `thought: model`.
     pub messages: Vec<String>,
-    /// The local times that messages began with. They are not in `messages`.
+    /// The local times that followed messages. They are not in `messages`.
     pub times: Vec<String>,
     pub tools: Vec<String>,
     pub body: Value,

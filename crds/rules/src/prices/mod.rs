@@ -1,9 +1,9 @@
 //! What tokens cost, in nanodollars: from the `genai-prices` table, or at a Provider's own rates.
 
-use std::{collections::HashMap, sync::LazyLock};
+mod table;
 
 use chrono::{DateTime, Utc};
-use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
+pub use table::{CONFIG_MAP, DATE_KEY, Listing, PriceTable, Prices, TABLE_KEY, TableError};
 
 /// A count beyond any model's reach. Larger ones are taken as this, so that sums cannot overflow.
 const MOST_TOKENS: i64 = 100_000_000;
@@ -43,44 +43,6 @@ impl Tokens {
     }
 }
 
-/// A model that the table prices.
-#[derive(Clone, Debug)]
-pub struct Listing {
-    provider: &'static str,
-    model: String,
-    pub(crate) context_window: Option<u32>,
-}
-
-impl Listing {
-    pub(crate) fn find(base_url: &str, model: &str) -> Option<Self> {
-        static WINDOWS: LazyLock<HashMap<(&str, &str), u64>> = LazyLock::new(|| {
-            let models = Calculator::bundled().providers().flat_map(|p| p.models().map(move |m| (p.id(), m)));
-            models.filter_map(|(provider, model)| Some(((provider, model.id()), model.context_window()?))).collect()
-        });
-        let provider = Calculator::bundled().find_provider(None, Some(base_url)).ok()??.id();
-        let listing = Self { provider, model: model.into(), context_window: None };
-        let sample = listing.calculate(&Tokens { input: 1, output: 1, ..Tokens::default() }, DateTime::UNIX_EPOCH)?;
-        // The table leaves a rate out both where it is nothing and where it is not known.
-        let known = (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
-        let window = WINDOWS.get(&(provider, sample.model_id.as_str()));
-        known.then_some(Self { context_window: window.and_then(|window| (*window).try_into().ok()), ..listing })
-    }
-
-    fn calculate(&self, tokens: &Tokens, at: DateTime<Utc>) -> Option<PriceCalculation> {
-        let counts = [
-            (UsageKey::INPUT_TOKENS, tokens.input),
-            (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
-            (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
-            (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_hour),
-            (UsageKey::OUTPUT_TOKENS, tokens.output),
-            (UsageKey::OUTPUT_REASONING_TOKENS, tokens.reasoning),
-        ];
-        let usage = Usage::from(counts.map(|(key, count)| (key, count as f64)));
-        let request = PriceRequest::new(&self.model, &usage).with_provider_id(self.provider).with_timestamp(at);
-        Calculator::bundled().calculate(&request).ok()
-    }
-}
-
 #[derive(Clone, Debug)]
 pub enum Tariff {
     Own(cadre_crds::Price),
@@ -93,7 +55,7 @@ impl Tariff {
         let tokens = tokens.consistent();
         let price = match self {
             Self::Own(price) => price,
-            Self::Listed(listing) => return Some(nanos(listing.calculate(&tokens, at)?.total_price)),
+            Self::Listed(listing) => return Some(nanos(listing.dollars(&tokens, at)?)),
         };
         let cache_write = price.cache_write.unwrap_or(price.input);
         let items = [
@@ -120,14 +82,25 @@ impl Tariff {
         ];
         shapes.into_iter().try_fold(0, |most, tokens| Some(self.cost(tokens, at)?.max(most)))
     }
+
+    /// The rates of input and of output in the worst case of so much input, in dollars a million tokens.
+    pub fn rates(&self, input: i64, at: DateTime<Utc>) -> Option<(f64, f64)> {
+        const MILLION: i64 = 1_000_000;
+        let input_nanos = self.worst(input, 0, false, at)?;
+        let output_nanos = self.worst(input, MILLION, false, at)? - input_nanos;
+        let rate = |nanos: i64, tokens: i64| (nanos as f64 * MILLION as f64 / tokens as f64 / 1e3).ceil() / 1e6;
+        Some((rate(input_nanos, input), rate(output_nanos, MILLION)))
+    }
 }
 
-fn nanos(dollars: f64) -> i64 {
+pub fn nanos(dollars: f64) -> i64 {
     (dollars * NANOS_A_DOLLAR).round() as i64
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use proptest::{array::uniform6, prelude::*};
     use serde_json::json;
 
@@ -142,7 +115,7 @@ mod tests {
     }
 
     fn listed(url: &str, model: &str) -> Tariff {
-        Tariff::Listed(Listing::find(url, model).unwrap())
+        Tariff::Listed(Prices::default().find(url, model).unwrap())
     }
 
     #[test]
@@ -163,6 +136,37 @@ mod tests {
     }
 
     #[test]
+    fn the_built_in_table_is_current() {
+        let million = Tokens { input: 1_000_000, ..Tokens::default() };
+        let groq = listed("https://api.groq.com/openai/v1", "openai/gpt-oss-120b");
+        assert_eq!(groq.cost(million, "2026-12-30T00:00:00Z".parse().unwrap()), Some(330_000_000));
+        for (url, model) in [
+            ("https://api.anthropic.com", "claude-opus-5-6"),
+            ("https://api.openai.com/v1", "gpt-6.3-astra"),
+            ("https://generativelanguage.googleapis.com/v1beta", "gemini-4-neon"),
+        ] {
+            assert!(Prices::default().find(url, model).is_some(), "{model}");
+        }
+    }
+
+    #[test]
+    fn the_newer_table_wins_and_the_other_has_the_rest() {
+        let model = json!({"id": "claude-sonnet-4-6", "match": {"equals": "claude-sonnet-4-6"}, "prices": {"input_mtok": 7, "output_mtok": 7}});
+        let table =
+            json!([{"id": "anthropic", "name": "A", "api_pattern": "https://api.anthropic.com", "models": [model]}]);
+        let rates = |date: &str| {
+            let prices = Prices::with_hosts(PriceTable::read(&table.to_string(), date));
+            ["claude-sonnet-4-6", "claude-haiku-4-5"].map(|model| {
+                let tariff = Tariff::Listed(prices.find("https://api.anthropic.com", model).unwrap());
+                tariff.worst(0, 1, false, at()).unwrap()
+            })
+        };
+        assert_eq!(rates("2999-01-01"), [7000, 5000]);
+        assert_eq!(rates("2020-01-01"), [15_000, 5000]);
+        assert_eq!(rates("soon"), [15_000, 5000]);
+    }
+
+    #[test]
     fn a_long_prompt_is_bounded_at_its_dearer_tier() {
         let tariff = listed("https://api.openai.com/v1", "gpt-5.4");
         assert_eq!(tariff.worst(272_000, 10, false, at()), Some(272_000 * 2500 + 10 * 15_000));
@@ -171,16 +175,17 @@ mod tests {
 
     #[test]
     fn a_missing_rate_is_not_a_free_one() {
-        assert!(Listing::find("https://generativelanguage.googleapis.com/v1beta", "gemma-3").is_none());
-        assert!(Listing::find("https://openrouter.ai/api/v1", "openrouter/auto").is_none());
-        assert!(Listing::find("http://vllm:8000/v1", "gpt-5.4").is_none());
+        assert!(Prices::default().find("https://generativelanguage.googleapis.com/v1beta", "gemma-3").is_none());
+        assert!(Prices::default().find("https://openrouter.ai/api/v1", "openrouter/auto").is_none());
+        assert!(Prices::default().find("http://vllm:8000/v1", "gpt-5.4").is_none());
         assert_eq!(listed("https://openrouter.ai/api/v1", "deepseek-r1:free").worst(9, 9, true, at()), Some(0));
     }
 
     static TARIFFS: LazyLock<Vec<Tariff>> = LazyLock::new(|| {
         let of = |url: &'static str| {
-            let provider = Calculator::bundled().find_provider(None, Some(url)).unwrap();
-            provider.into_iter().flat_map(|p| p.models()).filter_map(move |model| Listing::find(url, model.id()))
+            let provider = table::BUILT_IN.calculator.find_provider(None, Some(url)).unwrap();
+            let models = provider.into_iter().flat_map(|provider| provider.models());
+            models.filter_map(move |model| Prices::default().find(url, model.id()))
         };
         let own = Tariff::Own(parse(json!({"input": 0.0001, "cacheRead": 7, "output": 1_000_000})));
         BUILTINS.iter().flat_map(|row| of(&row.base_url)).map(Tariff::Listed).chain([own]).collect()

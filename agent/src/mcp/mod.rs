@@ -1,6 +1,8 @@
 //! MCP servers. A program is started when a run first needs its tools, and then stays up. A server
 //! with a URL is reached through the gateway, with the run's key, and only by runs that need it.
 
+mod schema;
+
 use std::{
     collections::{BTreeMap, HashMap},
     io,
@@ -10,7 +12,7 @@ use std::{
 };
 
 use cadre_process::Group;
-use cadre_protocol::{MCP_PATH, McpServer, Run};
+use cadre_protocol::{MCP_PATH, McpServer, Run, quoted};
 use parking_lot::Mutex;
 use rmcp::{
     RoleClient, ServiceExt,
@@ -32,6 +34,7 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 const LIST_LIFE: Duration = Duration::from_secs(300);
 const FAULT_LIFE: Duration = Duration::from_secs(30);
 const TOOLS: usize = 100;
+const INSTRUCTION_CHARS: usize = 2048;
 
 struct Connection {
     client: RunningService<RoleClient, ()>,
@@ -42,8 +45,15 @@ struct Connection {
 struct State {
     /// A program's.
     connection: Option<Arc<Connection>>,
-    tools: Vec<rmcp::model::Tool>,
+    listing: Listing,
     fresh_until: Option<Instant>,
+}
+
+#[derive(Clone, Default)]
+struct Listing {
+    tools: Vec<rmcp::model::Tool>,
+    /// What the server says about using them.
+    instructions: Option<String>,
 }
 
 type Shared = Arc<tokio::sync::Mutex<State>>;
@@ -71,22 +81,34 @@ pub(crate) struct Offer<'a> {
     run: &'a Run,
     /// Each with its server, and that server's name for it.
     tools: Vec<(Tool, &'a McpServer, String)>,
+    /// By server.
+    instructions: BTreeMap<&'a str, String>,
     /// To servers with a URL.
     connections: Mutex<HashMap<String, Arc<Connection>>>,
 }
 
 impl<'a> Offer<'a> {
     pub(crate) async fn of(agent: &'a Agent, run: &'a Run) -> Self {
-        let (mut offer, mcp) = (Self { agent, run, tools: Vec::new(), connections: Mutex::default() }, &run.setup.mcp);
+        let (mut offer, mcp) = (
+            Self { agent, run, tools: Vec::new(), instructions: BTreeMap::new(), connections: Mutex::default() },
+            &run.setup.mcp,
+        );
         agent.servers.states.lock().retain(|(name, version), _| {
-            mcp.servers.iter().any(|server| (&server.name, &server.version) == (name, version))
+            let is_current = mcp.servers.iter().any(|server| (&server.name, &server.version) == (name, version));
+            if !is_current {
+                agent.quirks.forget();
+            }
+            is_current
         });
         agent.servers.faults.lock().retain(|name, _| mcp.servers.iter().any(|server| server.name == *name));
         let wanted =
             mcp.servers.iter().filter(|_| run.adapter.is_none() && run.model.as_ref().is_some_and(|model| model.tools));
         let listed = futures::future::join_all(wanted.map(async |server| (server, offer.list(server).await))).await;
+        for (server, listing) in &listed {
+            offer.instructions.extend(listing.instructions.clone().map(|text| (server.name.as_str(), text)));
+        }
         for (server, tool) in
-            listed.into_iter().flat_map(|(server, tools)| tools.into_iter().map(move |tool| (server, tool)))
+            listed.into_iter().flat_map(|(server, listing)| listing.tools.into_iter().map(move |tool| (server, tool)))
         {
             let Some(name) = mcp
                 .permitted(&server.name, &tool.name)
@@ -94,10 +116,7 @@ impl<'a> Offer<'a> {
             else {
                 continue;
             };
-            let mut schema = (*tool.input_schema).clone();
-            // Gemini refuses the one, and OpenAI needs the other.
-            schema.remove("$schema");
-            schema.entry("properties").or_insert(json!({}));
+            let schema = schema::as_one_object((*tool.input_schema).clone());
             let description = format!("{:.1024}", tool.description.as_deref().unwrap_or(&tool.name));
             offer.tools.push((Tool { name, description, schema: schema.into() }, server, tool.name.into()));
         }
@@ -107,6 +126,17 @@ impl<'a> Offer<'a> {
 
     pub(crate) fn definitions(&self) -> impl Iterator<Item = Tool> {
         self.tools.iter().map(|(tool, ..)| tool.clone())
+    }
+
+    /// For the system prompt: what the servers say whose tools the run has.
+    pub(crate) fn instructions(&self) -> String {
+        let is_used = |name: &str| self.tools.iter().any(|(_, server, _)| server.name == name);
+        let used = self.instructions.iter().filter(|(name, text)| is_used(name) && !text.trim().is_empty());
+        let section = |(name, text): (_, &String)| {
+            let said = quoted(&format!("{text:.INSTRUCTION_CHARS$}"));
+            format!("\n\n## About the tools named {name}__*\n\nTheir server says:\n{said}")
+        };
+        used.map(section).collect()
     }
 
     async fn dial(&self, server: &McpServer) -> Result<Connection, &'static str> {
@@ -151,22 +181,22 @@ impl<'a> Offer<'a> {
         result.inspect_err(|why| _ = faults.insert(server.name.clone(), why))
     }
 
-    async fn list(&self, server: &McpServer) -> Vec<rmcp::model::Tool> {
+    async fn list(&self, server: &McpServer) -> Listing {
         let state = self.agent.servers.state(server);
         let mut state = state.lock().await;
         if state.fresh_until <= Some(Instant::now()) {
             let listed = async {
                 let connection = self.connect(server, &mut state).await?;
-                timeout(HTTP_START_TIME, connection.client.list_all_tools())
-                    .await
-                    .map_err(|_| "Timeout")?
-                    .map_err(|_| "NoToolList")
+                let tools =
+                    timeout(HTTP_START_TIME, connection.client.list_all_tools()).await.map_err(|_| "Timeout")?;
+                let instructions = connection.client.peer_info().and_then(|info| info.instructions.clone());
+                Ok(Listing { tools: tools.map_err(|_| "NoToolList")?, instructions })
             };
             let listed = self.note(server, listed.await);
             state.fresh_until = Some(Instant::now() + if listed.is_ok() { LIST_LIFE } else { FAULT_LIFE });
-            state.tools = listed.unwrap_or_default();
+            state.listing = listed.unwrap_or_default();
         }
-        state.tools.clone()
+        state.listing.clone()
     }
 
     /// Ends the run's sessions on servers with a URL, while its key still works.

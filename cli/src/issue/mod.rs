@@ -1,5 +1,7 @@
 //! `cadre issue`. What is spec is written with the person's own rights; what is progress goes to the gateway.
 
+mod show;
+
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -13,22 +15,22 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::{Cluster, Target, fetch},
-    output::{Format, harmless},
-    runs::name,
+    output::Format,
 };
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// File an Issue.
     Create(Create),
-    /// Print an Issue with its plan and comments.
+    /// Print an Issue: why it waits, its parts, Approvals, runs, cost, plan and comments.
     Show {
         #[command(flatten)]
         issue: Named,
         #[arg(short, long, value_enum, default_value_t)]
         output: Format,
     },
-    /// Comment. That answers a question, unblocks the Issue, and wakes its assignee and each @name.
+    /// Comment. On an open Issue, that answers a question, unblocks it or sends it back from your review, and wakes
+    /// its assignee. It wakes each @name.
     Comment {
         #[command(flatten)]
         issue: Named,
@@ -40,6 +42,13 @@ pub(crate) enum Command {
         #[command(flatten)]
         issue: Named,
         agent: String,
+    },
+    /// Accept the result of an Issue, and close it.
+    Done {
+        #[command(flatten)]
+        issue: Named,
+        #[arg(short = 'm', long)]
+        comment: Option<String>,
     },
     /// Have a closed Issue worked on again.
     Reopen {
@@ -92,43 +101,12 @@ impl Named {
         let company = self.target.company().await?;
         company.api(method, &[&["issues", &company.id(&self.issue)], path].concat(), fields).await
     }
-
-    async fn show(&self, output: Format) -> Result<()> {
-        let mut issue = self.call(Method::GET, &[], json!({})).await?;
-        issue["plan"] =
-            self.call(Method::GET, &["documents", "plan"], json!({})).await.unwrap_or_default()["body"].take();
-        issue["comments"] = self.call(Method::GET, &["comments"], json!({})).await?;
-        if !matches!(output, Format::Text) {
-            return output.print(&issue, Vec::new);
-        }
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut page = format!(
-            "{}\n{}, with {}\n",
-            text(&issue["title"]),
-            text(&issue["status"]),
-            name(&issue["assigneeAgentId"])
-        );
-        let comments = issue["comments"].as_array().into_iter().flatten().rev().map(|said| {
-            let author = said["authorUserId"].as_str().map_or_else(|| name(&said["authorAgentId"]), Into::into);
-            let verb = if said["question"] == true { "asks the board" } else { "says" };
-            (
-                format!("{:.16} {} {verb}", text(&said["createdAt"]), if author == "-" { "Cadre" } else { &author }),
-                text(&said["body"]),
-            )
-        });
-        let parts = [("Description".into(), text(&issue["description"])), ("Plan".into(), text(&issue["plan"]))];
-        for (heading, body) in parts.into_iter().chain(comments).filter(|(_, body)| !body.is_empty()) {
-            // Indented, no text can pass for another's heading.
-            page += &format!("\n{heading}:\n  {}\n", body.trim_end().replace('\n', "\n  "));
-        }
-        Ok(io::stdout().write_all(harmless(&page).as_bytes())?)
-    }
 }
 
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         let (name, done) = match self {
-            Self::Show { issue, output } => return issue.show(output).await,
+            Self::Show { issue, output } => return show::print(&issue, output).await,
             Self::Create(new) => {
                 let spec = json!({"title": new.title, "description": new.description, "assignee": new.assignee, "reviewer": new.reviewer,
                     "priority": new.priority, "project": new.project, "parent": new.parent, "blockedBy": new.blocked_by});
@@ -140,7 +118,20 @@ impl Command {
             }
             Self::Comment { issue, text } => {
                 issue.call(Method::POST, &["comments"], json!({"body": text.join(" "), "reopen": false})).await?;
+                let status = issue.call(Method::GET, &[], json!({})).await?["status"].take();
+                if let Some(closed @ ("done" | "cancelled")) = status.as_str() {
+                    let name = issue.issue;
+                    let advice = format!("To have it worked on again, run: cadre issue reopen {name}");
+                    return Ok(writeln!(
+                        io::stdout(),
+                        "issue/{name} has your comment, but it is closed as {closed}, so its assignee is not woken. {advice}"
+                    )?);
+                }
                 (issue.issue, "has your comment")
+            }
+            Self::Done { issue, comment } => {
+                issue.call(Method::PATCH, &[], json!({"status": "done", "comment": comment})).await?;
+                (issue.issue, "is done")
             }
             Self::Reopen { issue, comment } => {
                 issue.call(Method::PATCH, &[], json!({"status": "todo", "comment": comment})).await?;

@@ -1,0 +1,69 @@
+//! Nobody watches the work on an Issue, so a model is stopped from acting on what it has only guessed.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    tools::Tool,
+    transcript::{Call, Message, calls_of},
+};
+
+/// The tools that are called for what they answer.
+const LOOKING: [&str; 7] = ["read", "exec", "process", "web_fetch", "web_search", "memory_search", "memory_get"];
+const CHANGING: [&str; 3] = ["write", "edit", "apply_patch"];
+
+pub(super) const UNSEEN_RESULTS: &str = "the issue is still open, since you had not yet seen the results above. Read \
+    them, do what is left, and then call issue_update again";
+
+/// Whether the model must see this call's result before it can know that its work is finished.
+pub(super) fn must_be_seen(call: &Call, is_error: bool) -> bool {
+    let name = call.name.as_str();
+    LOOKING.contains(&name) || (is_error && CHANGING.contains(&name))
+}
+
+pub(super) fn finishes_issue(call: &Call) -> bool {
+    call.name == "issue_update" && matches!(call.arguments["status"].as_str(), Some("done" | "in_review"))
+}
+
+/// Whether the call writes a file that neither the system prompt nor a call of an earlier step has named.
+pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) -> bool {
+    let path = call.arguments["path"].as_str().filter(|_| call.name == "write");
+    let Some(name) = path.and_then(|path| Path::new(path).file_name()?.to_str()) else { return false };
+    let steps = messages.iter().filter_map(|message| match message {
+        Message::Assistant(answer) => Some(answer),
+        _ => None,
+    });
+    let mut earlier_calls = steps.rev().skip(1).flat_map(|answer| calls_of(&answer.content));
+    !system.contains(name) && !earlier_calls.any(|call| call.arguments.to_string().contains(name))
+}
+
+/// Whether the text has the JSON of a call of one of these tools. It is never run, since it may be a quotation.
+pub(super) fn has_written_call(text: &str, tools: &[Tool]) -> bool {
+    #[derive(Deserialize)]
+    struct Written {
+        name: String,
+        #[serde(alias = "parameters")]
+        arguments: Value,
+    }
+    let is_call = |start: usize| {
+        let written = Written::deserialize(&mut serde_json::Deserializer::from_str(&text[start..]));
+        written.is_ok_and(|written| written.arguments.is_object() && tools.iter().any(|tool| tool.name == written.name))
+    };
+    // Each try may read far, so their number is bounded.
+    text.match_indices('{').take(64).any(|(start, _)| is_call(start))
+}
+
+#[test]
+fn a_written_call_names_a_tool_and_has_arguments() {
+    let tools = [Tool { name: "exec".into(), description: String::new(), schema: Value::Null }];
+    for (text, is_call) in [
+        ("I will run:\n```json\n{\n \"name\": \"exec\", \"arguments\": {\"command\": \"ls\"}}\n``` Then {", true),
+        (r#"{"type": "function", "name": "exec", "parameters": {}}"#, true),
+        (r#"{"name": "other", "arguments": {}}"#, false),
+        (r#"The file has {"name": "exec"}."#, false),
+    ] {
+        assert_eq!(has_written_call(text, &tools), is_call, "{text}");
+    }
+}

@@ -1,0 +1,236 @@
+//! What a model has refused, and how requests are changed so that it takes them. Refusals cost nothing.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
+
+use cadre_protocol::{Failure, Model, codes};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{context::Turn, model::Request, transcript::Block};
+
+/// How long a quirk is believed. An account's limits and a server's settings change.
+const LIFE: Duration = Duration::from_secs(3600);
+/// How often the history is halved for a model whose window is smaller than it was said to be.
+const HALVINGS: u32 = 3;
+/// An overflow lowers the output cap no further.
+const LEAST_CAP: u32 = 4096;
+const LEAST_WINDOW: u32 = 1024;
+
+/// What holds for a model in every session.
+#[derive(Clone, Default)]
+pub(super) struct Quirks {
+    pub(super) refuses_sampling: bool,
+    pub(super) needs_reasoning_field: bool,
+    pub(super) refused_tools: BTreeSet<String>,
+    /// The most tokens of one request, by the model's own window or by the account's limit.
+    pub(super) window: Option<u32>,
+}
+
+/// The quirks with which each model last answered.
+#[derive(Default)]
+pub(crate) struct KnownQuirks(Mutex<HashMap<String, (Quirks, Instant)>>);
+
+impl KnownQuirks {
+    /// The MCP tools that a model has refused.
+    pub(crate) fn refused_tools(&self) -> BTreeSet<String> {
+        self.0.lock().values().flat_map(|(quirks, _)| quirks.refused_tools.clone()).collect()
+    }
+
+    /// An edit to an MCP server may have mended its tools.
+    pub(crate) fn forget(&self) {
+        self.0.lock().clear();
+    }
+}
+
+/// How one run's requests to one model are changed.
+pub(super) struct Adaptation {
+    pub(super) quirks: Quirks,
+    is_new: bool,
+    /// False once the model has refused its reasoning state, as it may under another key.
+    pub(super) sends_reasoning: bool,
+    sends_old_images: bool,
+    sends_old_calls: bool,
+    /// What overflows have shown that the conversation may take.
+    pub(super) most_history: usize,
+    pub(super) most_output: u32,
+    halvings: u32,
+}
+
+/// What a request had in it.
+#[derive(Default)]
+pub(super) struct Sent {
+    history_tokens: usize,
+    can_shrink: bool,
+    output_cap: u32,
+    has_sampling: bool,
+    has_steps: bool,
+    has_reasoning: bool,
+    has_old_images: bool,
+    pub(super) has_new_images: bool,
+    has_old_calls: bool,
+    tools: Vec<String>,
+}
+
+impl Sent {
+    pub(super) fn of(request: &Request) -> Self {
+        let Some((current, earlier)) = request.turns.split_last() else { return Self::default() };
+        let steps = || request.turns.iter().flat_map(|turn| &turn.steps);
+        Self {
+            history_tokens: request.turns.iter().map(Turn::tokens).sum(),
+            can_shrink: !earlier.is_empty() || !current.steps.is_empty(),
+            output_cap: request.max_output_tokens,
+            has_sampling: request.temperature.is_some() || request.top_p.is_some(),
+            has_steps: steps().next().is_some(),
+            has_reasoning: steps().flat_map(|step| &step.content).any(|block| matches!(block, Block::Reasoning { .. })),
+            has_old_images: earlier.iter().any(|turn| !turn.images.is_empty()),
+            has_new_images: !current.images.is_empty(),
+            has_old_calls: earlier.iter().flat_map(|turn| &turn.steps).any(|step| step.calls().next().is_some()),
+            tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+        }
+    }
+
+    /// The MCP tools that a refusal is about: the one that it names or numbers, else all if it is about a schema.
+    fn blamed_tools(&self, said: &str) -> Vec<String> {
+        let is_mcp = |name: &&String| name.contains("__");
+        let numbered = ["function_declarations[", "functiondeclarations[", "tools[", "tools."]
+            .iter()
+            .find_map(|before| self.tools.get(number_after(said, before)? as usize));
+        let words = Vec::from_iter(said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-'));
+        let named = self.tools.iter().filter(is_mcp).find(|name| words.contains(&name.to_lowercase().as_str()));
+        match named.or(numbered.filter(is_mcp)) {
+            Some(name) => vec![name.clone()],
+            None if said.contains("schema") => self.tools.iter().filter(is_mcp).cloned().collect(),
+            None => Vec::new(),
+        }
+    }
+}
+
+fn number_after(said: &str, before: &str) -> Option<u32> {
+    let (_, rest) = said.split_once(before)?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+impl Adaptation {
+    pub(super) fn of(model: &Model, known: &KnownQuirks) -> Self {
+        let mut known = known.0.lock();
+        known.retain(|_, (_, since)| since.elapsed() < LIFE);
+        Self {
+            quirks: known.get(&model.reference).map(|(quirks, _)| quirks.clone()).unwrap_or_default(),
+            is_new: false,
+            sends_reasoning: true,
+            sends_old_images: true,
+            sends_old_calls: true,
+            most_history: usize::MAX,
+            most_output: u32::MAX,
+            halvings: 0,
+        }
+    }
+
+    /// Only an answer shows that a change was the right one.
+    pub(super) fn keep(&mut self, model: &Model, known: &KnownQuirks) {
+        if std::mem::take(&mut self.is_new) {
+            known.0.lock().insert(model.reference.clone(), (self.quirks.clone(), Instant::now()));
+        }
+    }
+
+    /// Takes out of the earlier turns what the model has refused.
+    pub(super) fn simplify(&self, turns: &mut [Turn]) {
+        let Some((_, earlier)) = turns.split_last_mut() else { return };
+        for turn in earlier {
+            if !self.sends_old_images {
+                turn.drop_images();
+            }
+            if !self.sends_old_calls {
+                turn.flatten();
+            }
+        }
+    }
+
+    /// Changes what is sent, if that may mend the failure. Returns whether it did.
+    pub(super) fn adapt(&mut self, failure: &Failure, sent: &Sent, model: &Model) -> bool {
+        let said = failure.message.to_lowercase();
+        match failure.code.as_str() {
+            codes::CONTEXT_OVERFLOW => {
+                self.narrow(number_after(&said, "context length is "), model) || self.halve(sent)
+            }
+            codes::REQUEST_TOO_LARGE => self.narrow(number_after(&said, "limit "), model) || self.halve(sent),
+            codes::REASONING_REFUSED => std::mem::take(&mut self.sends_reasoning),
+            codes::REFUSED => self.heed(&said, sent) || self.guess(sent),
+            _ => false,
+        }
+    }
+
+    fn narrow(&mut self, stated: Option<u32>, model: &Model) -> bool {
+        let window = self.quirks.window.unwrap_or(model.context_window);
+        let Some(stated) = stated.filter(|stated| (LEAST_WINDOW..window).contains(stated)) else { return false };
+        self.quirks.window = Some(stated);
+        self.is_new = true;
+        true
+    }
+
+    fn halve(&mut self, sent: &Sent) -> bool {
+        if self.halvings >= HALVINGS || (!sent.can_shrink && sent.output_cap <= LEAST_CAP) {
+            return false;
+        }
+        self.halvings += 1;
+        self.most_output = (sent.output_cap / 2).max(LEAST_CAP);
+        if sent.can_shrink {
+            self.most_history = sent.history_tokens / 2;
+        }
+        true
+    }
+
+    /// Does what the refusal's words ask for.
+    fn heed(&mut self, said: &str, sent: &Sent) -> bool {
+        let quirks = &mut self.quirks;
+        let blamed = sent.blamed_tools(said);
+        if sent.has_sampling && ["temperature", "top_p", "topp"].iter().any(|name| said.contains(name)) {
+            quirks.refuses_sampling = true;
+        } else if sent.has_steps
+            && said.contains("reasoning_content")
+            && !quirks.needs_reasoning_field
+            && self.sends_reasoning
+        {
+            quirks.needs_reasoning_field = true;
+        } else if said.contains("reasoning_content") && quirks.needs_reasoning_field {
+            // It refuses the field, rather than its absence.
+            quirks.needs_reasoning_field = false;
+            self.sends_reasoning = false;
+        } else if !blamed.is_empty() {
+            quirks.refused_tools.extend(blamed);
+        } else {
+            return false;
+        }
+        self.is_new = true;
+        true
+    }
+
+    /// An old step that the provider refuses would otherwise fail every later message of its session.
+    fn guess(&mut self, sent: &Sent) -> bool {
+        (sent.has_old_images && std::mem::take(&mut self.sends_old_images))
+            || (sent.has_reasoning && std::mem::take(&mut self.sends_reasoning))
+            || (sent.has_old_calls && std::mem::take(&mut self.sends_old_calls))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_tool_is_found_by_its_name_or_its_number() {
+        let sent = Sent { tools: ["read", "crm__find", "crm__find_all"].map(String::from).into(), ..Sent::default() };
+        for (said, blamed) in [
+            ("invalid schema for function 'crm__find_all': array schema missing items", "crm__find_all"),
+            ("tools.1.custom.input_schema: json schema is invalid", "crm__find"),
+            ("at 'tools[0].function_declarations[2].parameters': unknown name", "crm__find_all"),
+            ("json schema conversion failed", "crm__find crm__find_all"),
+            ("tools.0: something else", ""),
+        ] {
+            assert_eq!(sent.blamed_tools(said).join(" "), blamed, "{said}");
+        }
+    }
+}

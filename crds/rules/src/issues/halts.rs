@@ -1,0 +1,34 @@
+//! Why an Issue waits for a person, in the words that conditions, notices and the console share.
+
+use super::{HOPS, IDLE_RUNS};
+use crate::failures;
+
+pub const BLOCKED: &str = "Blocked";
+pub const QUESTION: &str = "Question";
+pub const REVIEW: &str = "Review";
+const HOP_LIMIT: &str = "HopLimit";
+const NO_PROGRESS: &str = "NoProgress";
+
+/// Any other reason is the code of a failed run.
+pub fn is_failure(reason: &str) -> bool {
+    ![BLOCKED, QUESTION, REVIEW, HOP_LIMIT, NO_PROGRESS].contains(&reason)
+}
+
+/// What has happened, and what lets the Issue go on.
+pub fn explain(reason: &str, issue: &str) -> String {
+    let read = format!("read it with `cadre issue show {issue}`");
+    let go_on = format!("{read}, and answer with `cadre issue comment`");
+    match reason {
+        BLOCKED => format!("its agent cannot go on; {go_on}"),
+        QUESTION => format!("its agent has a question for the board; {go_on}"),
+        REVIEW => format!(
+            "its result waits for the board; {read}, and accept it with `cadre issue done` or send it back with `cadre issue comment`"
+        ),
+        HOP_LIMIT => format!("agents took {HOPS} turns with no word from a person; {go_on}"),
+        NO_PROGRESS => format!("{IDLE_RUNS} runs in a row left it as it was; {go_on}"),
+        code => format!(
+            "its last run failed with {code}: {}. It goes on when its agent, Provider or key changes, or after a `cadre issue comment`; {read}",
+            failures::advice(code)
+        ),
+    }
+}

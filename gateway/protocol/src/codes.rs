@@ -1,0 +1,23 @@
+//! The failure codes that both the gateway and an agent act on.
+
+pub const ANSWER_INCOMPLETE: &str = "AnswerIncomplete";
+pub const BILLING: &str = "ProviderBilling";
+pub const CONTEXT_OVERFLOW: &str = "ContextOverflow";
+pub const MALFORMED_CALL: &str = "MalformedToolCall";
+pub const RATE_LIMITED: &str = "ProviderRateLimited";
+pub const REASONING_REFUSED: &str = "ReasoningRefused";
+pub const REFUSED: &str = "ProviderRefused";
+/// One request is larger than the account's tokens a minute.
+pub const REQUEST_TOO_LARGE: &str = "RequestOverAccountLimit";
+pub const UNAVAILABLE: &str = "ProviderUnavailable";
+pub const UNREACHABLE: &str = "ProviderUnreachable";
+
+/// Whether a call that failed so has cost nothing, and time alone may mend it.
+pub fn is_outage(code: &str) -> bool {
+    [RATE_LIMITED, UNAVAILABLE, UNREACHABLE, "ApiServerUnavailable", "DatabaseUnavailable"].contains(&code)
+}
+
+/// Whether a run that ends so for good has been tried again and again, through no fault of its message.
+pub fn is_given_up(code: &str) -> bool {
+    is_outage(code) || code == ANSWER_INCOMPLETE
+}

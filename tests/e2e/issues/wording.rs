@@ -1,0 +1,112 @@
+//! What a model reads when it is woken, and in the results of the company's tools.
+
+use cadre_harness::{Act, Company, Model, assert_has};
+use serde_json::json;
+
+use super::{await_phase, await_runs, employ, set, turn, wake};
+use crate::tools::call;
+
+const API: &str = "anthropic-messages";
+
+fn results(model: &Model) -> String {
+    Vec::from_iter(model.last().messages.into_iter().filter(|said| said.starts_with("tool: "))).join("\n")
+}
+
+#[tokio::test]
+async fn each_agent_of_a_delegation_is_told_its_task_first_and_only_its_own_moves() {
+    let (company, boss) = Company::staffed(API, json!({"role": "ceo"})).await;
+    company.patch("companies/default", json!({"requireStrategyApproval": false})).await;
+    let dev = employ(&company, "dev", json!({"role": "engineer", "reportsTo": "main", "capabilities": "Charts"})).await;
+    let checker = employ(&company, "checker", json!({"role": "qa", "reportsTo": "main"})).await;
+    let part = json!({"title": "Draw it", "description": "Use bars.", "assignee": "dev", "reviewer": "checker"});
+    boss.will([turn(&[("issue_create", part)]), turn(&[set("done")])].concat());
+    dev.will(turn(&[("issue_get", json!({"issue": "chart"})), set("done")]));
+    checker.will(turn(&[("issue_update", json!({"status": "done", "comment": "The bars are right."}))]));
+    let root = json!({"title": "Chart the incidents", "description": "In blue, please.", "assignee": "main"});
+    company.put(&[("Issue", "chart", root)]).await;
+    await_phase(&company, "chart", "done").await;
+    await_runs(&company, 4).await;
+
+    let first = &boss.seen()[0];
+    assert!(first.messages[0].starts_with("user: Your task is the issue chart: Chart the incidents\n"));
+    assert_has(&first.messages[0], "To have one of your reports do it");
+    assert_has(&first.system, "- dev, engineer: Charts");
+    assert_has(&first.system, "cannot read another's files");
+    assert_has(results(&boss), "for dev. It starts now.");
+    assert_has(wake(&boss), "is done: Draw it\nIts last comment, by checker:\n> The bars are right.");
+
+    for part in ["Use bars.", "In blue, please.", "Then checker reviews it"] {
+        assert_has(wake(&dev), part);
+    }
+    assert!(!wake(&dev).contains("issue_create"));
+    assert_has(results(&dev), "tool: chart (in_progress, with main): Chart the incidents");
+    assert_has(results(&dev), "now waits for checker to review it");
+    assert!(wake(&checker).starts_with("user: Review the work of dev"));
+    assert_has(wake(&checker), "You cannot read the author's files");
+    for model in [&boss, &dev, &checker] {
+        let read = model.last().messages.concat();
+        assert!(!read.contains("null") && !read.contains(&company.name), "{read}");
+    }
+
+    assert_has(call(&company, &boss, "issue_list", json!({})).await, "Closed issues are left out");
+    assert_has(call(&company, &boss, "issue_list", json!({"since": "2020-01-01"})).await, "- chart (done");
+    assert_has(call(&company, &boss, "costs", json!({})).await, "dev: $0.00");
+}
+
+#[tokio::test]
+async fn an_approved_strategy_does_not_wake_a_parent_that_can_only_wait() {
+    let (company, boss) = Company::staffed(API, json!({"role": "ceo"})).await;
+    let dev = employ(&company, "dev", json!({"role": "engineer", "reportsTo": "main"})).await;
+    boss.will(turn(&[
+        ("issue_create", json!({"title": "Part", "assignee": "dev"})),
+        ("request_approval", json!({"type": "approve_ceo_strategy", "rationale": "It sells."})),
+    ]));
+    boss.will(turn(&[set("done")]));
+    dev.will(turn(&[set("done")]));
+    company.put(&[("Issue", "whole", json!({"title": "Whole", "assignee": "main"}))]).await;
+    company.await_condition("issues/whole", "Workable", "True AwaitingApproval").await;
+    await_runs(&company, 1).await;
+    assert_has(results(&boss), "It does not start until the board approves a strategy");
+    let approval = company.get("approvals").await["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let shown = company.cadre(&["issue", "show", "whole"], "").await.unwrap();
+    assert!(shown.contains("Parts:\n  part-") && shown.contains(&approval), "{shown}");
+
+    company.cadre(&["approve", &approval], "").await.unwrap();
+    await_phase(&company, "whole", "done").await;
+    await_runs(&company, 3).await;
+    assert_has(wake(&boss), "All its parts are closed");
+}
+
+#[tokio::test]
+async fn a_move_that_is_refused_names_those_that_are_open() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    model.will([Act::Call("", vec![set("done"), set("blocked")]), Act::Say("That is all.")]);
+    company.put(&[("Issue", "paint", json!({"title": "Paint", "assignee": "main"}))]).await;
+    await_runs(&company, 1).await;
+    assert_has(results(&model), "your comment was not saved");
+}
+
+#[tokio::test]
+async fn a_model_is_stopped_from_acting_on_a_guess() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    call(&company, &model, "write", json!({"path": "workspace/port.conf", "content": "port = 8\nhost = a\n"})).await;
+    let write = |content: &str| ("write", json!({"path": "port.conf", "content": content}));
+    model.will([
+        Act::Say(r#"I will run {"name": "exec", "arguments": {"command": "touch ran"}} first."#),
+        Act::Call("", vec![write("port = 9\n[...]"), set("done")]),
+        Act::Call("", vec![("read", json!({"path": "port.conf", "limit": 0})), set("done")]),
+    ]);
+    model.will(turn(&[write("port = 9\nhost = a\n"), set("done")]));
+    company.put(&[("Issue", "port", json!({"title": "Use port 9", "assignee": "main"}))]).await;
+    await_phase(&company, "port", "done").await;
+    await_runs(&company, 2).await;
+
+    assert_has(&model.seen()[3].messages[0], "you wrote a tool call as text");
+    let results = results(&model);
+    assert_has(&results, "port.conf exists and you have not read it");
+    assert_has(&results, "tool: port = 8\nhost = a\n");
+    assert_eq!(results.matches("you had not yet seen the results").count(), 2);
+    let workspace = company.volume("main").await.join("workspace");
+    assert_eq!(std::fs::read_to_string(workspace.join("port.conf")).unwrap(), "port = 9\nhost = a\n");
+    assert!(!workspace.join("ran").exists());
+}
