@@ -38,8 +38,8 @@ pub(crate) enum Flaw {
     CutBeforeText,
     Empty,
     MalformedCall,
-    /// The model described a call in its text, and made none.
-    WrittenCall,
+    /// Words alone, in the middle of the work on an Issue.
+    StopsShort,
 }
 
 impl Flaw {
@@ -54,9 +54,8 @@ impl Flaw {
                 "[Error: you reached the output limit before you said anything. Think less, and answer.]"
             }
             Self::Empty => "[Error: your last reply was empty. Go on with the work, or say in words what came of it.]",
-            Self::WrittenCall => {
-                "[Error: you wrote a tool call as text, so it did not run. Make the call itself, with no other words. \
-                 If you only quoted it, reply as you did.]"
+            Self::StopsShort => {
+                "[Error: you replied in words, but the issue is still open. Make a tool call, with no other words.]"
             }
             Self::MalformedCall => {
                 "[Error: your last tool call was malformed, so it did not run. Call one of your tools by its name, with \
@@ -79,7 +78,7 @@ impl Flaw {
                 "ProviderDeclined",
                 format!("model {reference} gave an empty answer again and again; put it another way"),
             ),
-            Self::MalformedCall | Self::WrittenCall => Failure::permanent(
+            Self::MalformedCall | Self::StopsShort => Failure::permanent(
                 codes::MALFORMED_CALL,
                 format!(
                     "model {reference} wrote malformed tool calls again and again; choose a model that calls tools better"

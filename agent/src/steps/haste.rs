@@ -1,4 +1,4 @@
-//! Nobody watches the work on an Issue, so a model is stopped from acting on what it has only guessed.
+//! Nobody watches the work on an Issue, so a model is kept from acting on a guess, and from stopping half way.
 
 use std::path::Path;
 
@@ -7,12 +7,16 @@ use serde_json::Value;
 
 use crate::{
     tools::Tool,
-    transcript::{Call, Message, calls_of},
+    transcript::{Answer, Call, Message, calls_of, text_of},
 };
 
 /// The tools that are called for what they answer.
 const LOOKING: [&str; 7] = ["read", "exec", "process", "web_fetch", "web_search", "memory_search", "memory_get"];
 const CHANGING: [&str; 3] = ["write", "edit", "apply_patch"];
+/// After one of these, an agent may well have to wait for someone.
+const MOVES: [&str; 4] = ["issue_update", "issue_create", "ask_board", "request_approval"];
+/// A longer reply may be the result itself, which is too dear to throw away.
+const REMARK_BYTES: usize = 2000;
 
 pub(super) const UNSEEN_RESULTS: &str = "the issue is still open, since you had not yet seen the results above. Read \
     them, do what is left, and then call issue_update again";
@@ -39,8 +43,21 @@ pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) ->
     !system.contains(name) && !earlier_calls.any(|call| call.arguments.to_string().contains(name))
 }
 
+/// Whether the answer calls no tool, although it describes a call or only remarks on work that led to no move.
+pub(super) fn may_stop_short(answer: &Answer, tools: &[Tool], messages: &[Message]) -> bool {
+    if calls_of(&answer.content).next().is_some() || !tools.iter().any(|tool| tool.name == "issue_update") {
+        return false;
+    }
+    let is_at_work = messages.iter().rev().find_map(|message| match message {
+        Message::ToolResult { tool_name, is_error, .. } => Some(*is_error || !MOVES.contains(&tool_name.as_str())),
+        _ => None,
+    });
+    let text = text_of(&answer.content);
+    has_written_call(&text, tools) || (is_at_work == Some(true) && text.len() <= REMARK_BYTES)
+}
+
 /// Whether the text has the JSON of a call of one of these tools. It is never run, since it may be a quotation.
-pub(super) fn has_written_call(text: &str, tools: &[Tool]) -> bool {
+fn has_written_call(text: &str, tools: &[Tool]) -> bool {
     #[derive(Deserialize)]
     struct Written {
         name: String,

@@ -1,5 +1,6 @@
 //! The built-in loop of model calls and tools.
 
+mod everyday;
 mod haste;
 mod looping;
 mod quirks;
@@ -29,7 +30,7 @@ use crate::{
     model::{BUDGET_STOP, Chain, Completed, Flaw, Request},
     speech::Speech,
     tools::{Tool, Toolbox},
-    transcript::{Answer, Call, Message, Transcript, blocks, calls_of, text_of},
+    transcript::{Answer, Call, Message, Transcript, blocks, calls_of},
     turn::{news, volume_failure},
 };
 
@@ -53,6 +54,7 @@ pub(crate) struct Steps<'a> {
     tools: Vec<Tool>,
     repeats: Repeats,
     may_compact: bool,
+    offers_all_tools: bool,
 }
 
 impl<'a> Steps<'a> {
@@ -63,8 +65,17 @@ impl<'a> Steps<'a> {
         let model = chain.model.clone();
         // A history that the sender brings each time would be summarised each time.
         let may_compact = toolbox.run.input.history.is_empty();
-        let (tools, repeats) = Default::default();
-        let mut steps = Self { toolbox, system, chain, adaptation, model, tools, repeats, may_compact };
+        let mut steps = Self {
+            toolbox,
+            system,
+            chain,
+            adaptation,
+            model,
+            tools: Vec::new(),
+            repeats: Repeats::default(),
+            may_compact,
+            offers_all_tools: false,
+        };
         steps.follow_model();
         Some(steps)
     }
@@ -79,7 +90,11 @@ impl<'a> Steps<'a> {
         self.model.context_window = self.model.context_window.min(quirks.window.unwrap_or(u32::MAX));
         self.model.max_output_tokens = self.model.max_output_tokens.min(*most_output);
         let is_taken = |tool: &&Tool| self.model.tools && !quirks.refused_tools.contains(&tool.name);
-        self.tools = self.toolbox.definitions.iter().filter(is_taken).cloned().collect();
+        let tools = self.toolbox.definitions.iter().filter(is_taken).cloned().collect();
+        self.tools = match self.offers_all_tools {
+            true => tools,
+            false => everyday::first_offer(tools, self.model.context_window, self.toolbox.run),
+        };
     }
 
     /// What is left for the conversation, after the system prompt, the tools and a reply.
@@ -191,6 +206,10 @@ impl<'a> Steps<'a> {
                     format!("the agent stopped after {STEPS} steps; tell it to go on"),
                 ));
             }
+            if !self.offers_all_tools && everyday::has_asked_for_more(transcript) {
+                self.offers_all_tools = true;
+                self.follow_model();
+            }
             let answer = self.next_step(transcript, speech, taken).await?;
             taken += 1;
             speech.end_step(&answer);
@@ -233,7 +252,9 @@ impl<'a> Steps<'a> {
             let flaw = match self.ask(request, |text| speech.say(text)).await {
                 Ok(Completed { answer, flaw, was_lowered }) => {
                     self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
-                    let flaw = flaw.or_else(|| self.slip(&answer).filter(|_| retries.note.is_none()));
+                    let is_first_try = flaw.is_none() && retries.note.is_none();
+                    let stops_short = is_first_try && self.stops_short(&answer, transcript).await;
+                    let flaw = flaw.or(stops_short.then_some(Flaw::StopsShort));
                     let Some(flaw) = flaw.filter(|flaw| !self.tolerates(*flaw, was_lowered, taken)) else {
                         return Ok(answer);
                     };
@@ -256,10 +277,11 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// What is likely a mistake in the work on an Issue. The model is asked once more, and may then insist.
-    fn slip(&self, answer: &Answer) -> Option<Flaw> {
-        let is_only_text = self.toolbox.run.issue.is_some() && calls_of(&answer.content).next().is_none();
-        (is_only_text && haste::has_written_call(&text_of(&answer.content), &self.tools)).then_some(Flaw::WrittenCall)
+    /// Whether the answer would end the turn in the middle of the work on an Issue. The model may then insist on it.
+    async fn stops_short(&self, answer: &Answer, transcript: &Transcript) -> bool {
+        self.toolbox.run.issue.is_some()
+            && haste::may_stop_short(answer, &self.tools, &transcript.messages)
+            && self.toolbox.has_work_left().await
     }
 
     fn tolerates(&self, flaw: Flaw, was_lowered: bool, taken: usize) -> bool {
@@ -269,7 +291,7 @@ impl<'a> Steps<'a> {
             Flaw::Empty => run.issue.is_some() && taken > 0,
             // The sender chose that cap, and is told that it was reached.
             Flaw::CutBeforeText => run.input.max_output_tokens.is_some() && !was_lowered,
-            Flaw::CutInCall | Flaw::MalformedCall | Flaw::WrittenCall => false,
+            Flaw::CutInCall | Flaw::MalformedCall | Flaw::StopsShort => false,
         }
     }
 
@@ -296,6 +318,9 @@ impl<'a> Steps<'a> {
 
     async fn use_tool(&self, call: &Call, transcript: &Transcript, has_unseen_results: bool) -> io::Result<String> {
         if self.toolbox.run.issue.is_some() {
+            if call.name == everyday::MORE_TOOLS {
+                return Ok(everyday::ALL_OFFERED.into());
+            }
             if has_unseen_results && haste::finishes_issue(call) {
                 return Err(io::Error::other(haste::UNSEEN_RESULTS));
             }

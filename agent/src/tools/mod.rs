@@ -94,6 +94,11 @@ impl<'a> Toolbox<'a> {
         self.call(call).await
     }
 
+    /// Whether the run's Issue is this agent's to work on, and waits for nothing.
+    pub(crate) async fn has_work_left(&self) -> bool {
+        company::has_work_left(self.agent, self.run).await.unwrap_or(false)
+    }
+
     async fn dispatch(&self, call: &Call) -> io::Result<String> {
         let (&Self { agent, run, .. }, name, limit) = (self, call.name.as_str(), self.limit());
         let Some(tool) = self.definitions.iter().find(|tool| tool.name == name) else {

@@ -101,7 +101,7 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     await_phase(&company, "port", "done").await;
     await_runs(&company, 2).await;
 
-    assert_has(&model.seen()[3].messages[0], "you wrote a tool call as text");
+    assert_has(&model.seen()[3].messages[0], "you replied in words");
     let results = results(&model);
     assert_has(&results, "port.conf exists and you have not read it");
     assert_has(&results, "tool: port = 8\nhost = a\n");
@@ -109,4 +109,28 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     let workspace = company.volume("main").await.join("workspace");
     assert_eq!(std::fs::read_to_string(workspace.join("port.conf")).unwrap(), "port = 9\nhost = a\n");
     assert!(!workspace.join("ran").exists());
+}
+
+#[tokio::test]
+async fn a_small_window_begins_with_few_tools_and_a_model_that_stops_half_way_is_asked_once() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
+    model.will([
+        Act::Call("", vec![("issue_update", json!({"message": "Done."}))]),
+        Act::Call("", vec![("more_tools", json!({}))]),
+        Act::Say("Now I will go on."),
+        Act::Say("I insist."),
+    ]);
+    model.will(turn(&[set("done")]));
+    company.put(&[("Issue", "paint", json!({"title": "Paint", "assignee": "main"}))]).await;
+    await_phase(&company, "paint", "done").await;
+    await_runs(&company, 2).await;
+
+    let seen = model.seen();
+    assert_eq!(seen[0].tools.join(" "), "read write edit exec issue_update ask_board more_tools");
+    assert_has(seen[1].messages.last().unwrap(), "Give issue_update a status");
+    assert!(seen[2..].iter().all(|seen| seen.tools.contains(&"cron".into())));
+    assert_has(seen[3].messages.last().unwrap(), "the issue is still open");
+    let shown = company.cadre(&["issue", "show", "paint"], "").await.unwrap();
+    assert!(shown.contains("I insist.") && !shown.contains("Now I will go on."), "{shown}");
 }

@@ -64,6 +64,16 @@ pub(super) async fn call(agent: &Agent, run: &Run, name: &str, arguments: &Value
     result.map_err(|error| tool.explain(&error))
 }
 
+pub(super) async fn has_work_left(agent: &Agent, run: &Run) -> io::Result<bool> {
+    let Some(name) = &run.issue else { return Ok(false) };
+    let issue = Api { agent, run }.get(&["issues", name]).await?;
+    let is_closed = |part: &Value| part["status"] == "done" || part["status"] == "cancelled";
+    Ok(issue["status"] == "in_progress"
+        && results::name(&issue["assigneeAgentId"]) == run.agent
+        && issue["hindrance"].is_null()
+        && issue["children"].as_array().into_iter().flatten().all(is_closed))
+}
+
 impl Use<'_> {
     fn given(&self, field: &str) -> Option<&str> {
         self.arguments[field].as_str().map(str::trim).filter(|text| !text.is_empty())
@@ -147,6 +157,9 @@ impl Use<'_> {
     }
 
     async fn update(&self) -> io::Result<String> {
+        if ["status", "comment", "assignee"].iter().all(|field| self.given(field).is_none()) {
+            return Err(io::Error::other("nothing was changed. Give issue_update a status, a comment, or both"));
+        }
         let update = json!({"status": self.given("status"), "assigneeAgentId": self.agent("assignee"), "comment": self.arguments["comment"]});
         let issue = self.api.call(Method::PATCH, &["issues", self.issue()?], update).await?;
         Ok(results::updated(&issue, self.run))

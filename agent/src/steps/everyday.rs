@@ -1,0 +1,60 @@
+//! All the tools would crowd a small window, and confuse its model. For an Issue it gets the everyday ones first.
+
+use cadre_protocol::Run;
+use serde_json::json;
+
+use crate::{
+    context,
+    tools::Tool,
+    transcript::{Message, Transcript},
+};
+
+pub(super) const MORE_TOOLS: &str = "more_tools";
+pub(super) const ALL_OFFERED: &str = "You have all your tools now.";
+/// All the tools are offered at once if they take no more than this part of the window.
+const WINDOW_SHARE: usize = 4;
+
+/// The arguments that an everyday tool is offered with.
+fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
+    Some(match name {
+        "read" => &["path", "offset"],
+        "write" => &["path", "content"],
+        "edit" => &["path", "edits"],
+        "exec" => &["command"],
+        "issue_update" => &["status", "comment"],
+        "ask_board" => &["question"],
+        "issue_create" if !run.persona.reports.is_empty() => &["title", "description", "assignee"],
+        _ => return None,
+    })
+}
+
+pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
+    let is_answer =
+        |message: &Message| matches!(message, Message::ToolResult { tool_name, .. } if tool_name == MORE_TOOLS);
+    transcript.messages.iter().any(is_answer)
+}
+
+/// The everyday tools and one that brings the rest, if the whole list is too much for this window.
+pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool> {
+    if run.issue.is_none() || context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE {
+        return tools;
+    }
+    let mut offered = Vec::new();
+    let mut others = Vec::new();
+    for mut tool in tools {
+        let Some(arguments) = usual_arguments(&tool.name, run) else {
+            others.push(tool.name);
+            continue;
+        };
+        if let Some(properties) = tool.schema["properties"].as_object_mut() {
+            properties.retain(|name, _| arguments.contains(&name.as_str()));
+        }
+        offered.push(tool);
+    }
+    offered.push(Tool {
+        name: MORE_TOOLS.into(),
+        description: format!("Get your other tools: {}.", others.join(", ")),
+        schema: json!({"type": "object", "properties": {}}),
+    });
+    offered
+}
