@@ -32,12 +32,14 @@ class Company:
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
 
-    def set_up(self, manifests: list[Path], limit_cents: int) -> None:
+    def set_up(self, manifests: list[Path], limit_cents: int, max_output_tokens: int | None) -> None:
         """Agents keep their tools and prompts, because those are what the trial measures."""
         for manifest in manifests:
             self.instance.kubectl("apply", "--filename", str(manifest))
         # Otherwise a delegated Issue would wait for the board.
         self._patch("company/default", {"requireStrategyApproval": False})
+        if max_output_tokens:
+            self._patch("company/default", {"agentDefaults": {"maxOutputTokens": max_output_tokens}})
         budget = {
             "apiVersion": "cadre.dev/v1alpha1",
             "kind": "Budget",
@@ -63,7 +65,7 @@ class Company:
             if time.monotonic() > deadline:
                 sys.exit(f"The model cannot be used. {ready.get('reason')}: {ready.get('message')}")
 
-    def _patch(self, resource: str, spec: dict[str, bool]) -> None:
+    def _patch(self, resource: str, spec: dict[str, Any]) -> None:
         self.instance.kubectl("patch", resource, "--type=merge", "--patch", json.dumps({"spec": spec}))
 
     def condition(self, resource: str, kind: str) -> dict[str, str]:

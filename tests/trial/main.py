@@ -24,6 +24,7 @@ def parse_options() -> argparse.Namespace:
     add("--cadre", type=Path, metavar="PATH", help="use this binary, and build none")
     add("--only", nargs="+", choices=TASKS, default=list(TASKS), metavar="NAME", help=f"of {', '.join(TASKS)}")
     add("--limit-cents", type=int, default=200, metavar="N", help="the Budget of the whole trial (default: 200)")
+    add("--max-output-tokens", type=int, metavar="N", help="the agents' maxOutputTokens (default: Cadre's)")
     add("--timeout", type=float, default=15, metavar="MINUTES", help="for each Issue (default: 15)")
     add("--seed", type=int, default=1, metavar="N", help="chooses the tasks' inputs (default: 1)")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
@@ -73,7 +74,7 @@ def run_in(folder: Path, options: argparse.Namespace) -> None:
     print(f"Starting Cadre in {folder}.", file=sys.stderr)
     with running(options.cadre, folder, options.model) as instance:
         company = Company(instance)
-        company.set_up(options.manifests, options.limit_cents)
+        company.set_up(options.manifests, options.limit_cents, options.max_output_tokens)
         run_tasks(company, options)
 
 

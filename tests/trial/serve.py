@@ -14,6 +14,8 @@ from servers import free_port, serving, stop, treat_signals_as_ctrl_c
 HERE = Path(__file__).resolve().parent
 MODEL = "smollm3-3b"
 CONTEXT_WINDOW = 8192
+# The model writes 5 tokens a second, and now and then does not stop.
+OUTPUT_TOKENS = 300
 
 
 def modelfile(weights: Path) -> str:
@@ -59,7 +61,8 @@ def provider(url: str) -> str:
 
 
 def run_trial(manifest: Path, options: list[str]) -> int:
-    command = [str(HERE.parents[1] / "scripts/trial"), f"local/{MODEL}", "-f", str(manifest), *options]
+    command = [str(HERE.parents[1] / "scripts/trial"), f"local/{MODEL}", "-f", str(manifest)]
+    command += ["--max-output-tokens", str(OUTPUT_TOKENS), *options]
     # In a session of its own it hears of Ctrl-C once, from `stop`. A second signal would cut its clean-up short.
     trial = subprocess.Popen(command, start_new_session=True)
     try:

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::Value;
-
+use super::written::written_calls;
 use crate::{
     tools::Tool,
     transcript::{Answer, Call, Message, calls_of, text_of},
@@ -53,34 +51,5 @@ pub(super) fn may_stop_short(answer: &Answer, tools: &[Tool], messages: &[Messag
         _ => None,
     });
     let text = text_of(&answer.content);
-    has_written_call(&text, tools) || (is_at_work == Some(true) && text.len() <= REMARK_BYTES)
-}
-
-/// Whether the text has the JSON of a call of one of these tools. It is never run, since it may be a quotation.
-fn has_written_call(text: &str, tools: &[Tool]) -> bool {
-    #[derive(Deserialize)]
-    struct Written {
-        name: String,
-        #[serde(alias = "parameters")]
-        arguments: Value,
-    }
-    let is_call = |start: usize| {
-        let written = Written::deserialize(&mut serde_json::Deserializer::from_str(&text[start..]));
-        written.is_ok_and(|written| written.arguments.is_object() && tools.iter().any(|tool| tool.name == written.name))
-    };
-    // Each try may read far, so their number is bounded.
-    text.match_indices('{').take(64).any(|(start, _)| is_call(start))
-}
-
-#[test]
-fn a_written_call_names_a_tool_and_has_arguments() {
-    let tools = [Tool { name: "exec".into(), description: String::new(), schema: Value::Null }];
-    for (text, is_call) in [
-        ("I will run:\n```json\n{\n \"name\": \"exec\", \"arguments\": {\"command\": \"ls\"}}\n``` Then {", true),
-        (r#"{"type": "function", "name": "exec", "parameters": {}}"#, true),
-        (r#"{"name": "other", "arguments": {}}"#, false),
-        (r#"The file has {"name": "exec"}."#, false),
-    ] {
-        assert_eq!(has_written_call(text, &tools), is_call, "{text}");
-    }
+    !written_calls(&text, tools).is_empty() || (is_at_work == Some(true) && text.len() <= REMARK_BYTES)
 }

@@ -6,6 +6,7 @@ mod looping;
 mod quirks;
 mod retries;
 mod scribe;
+mod written;
 
 use std::{
     io,
@@ -30,7 +31,7 @@ use crate::{
     model::{BUDGET_STOP, Chain, Completed, Flaw, Request},
     speech::Speech,
     tools::{Tool, Toolbox},
-    transcript::{Answer, Call, Message, Transcript, blocks, calls_of},
+    transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of},
     turn::{news, volume_failure},
 };
 
@@ -252,6 +253,17 @@ impl<'a> Steps<'a> {
             let flaw = match self.ask(request, |text| speech.say(text)).await {
                 Ok(Completed { answer, flaw, was_lowered }) => {
                     self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
+                    let was_asked_for_a_call = flaw.is_none() && retries.note == Some(Flaw::StopsShort.note());
+                    if was_asked_for_a_call
+                        && let Some(call) = written::meant_call(&answer, &self.tools, &transcript.messages)
+                    {
+                        speech.take_back();
+                        return Ok(Answer {
+                            content: vec![Block::ToolCall(call)],
+                            stop_reason: "toolUse".into(),
+                            ..answer
+                        });
+                    }
                     let is_first_try = flaw.is_none() && retries.note.is_none();
                     let stops_short = is_first_try && self.stops_short(&answer, transcript).await;
                     let flaw = flaw.or(stops_short.then_some(Flaw::StopsShort));

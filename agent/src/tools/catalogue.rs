@@ -63,7 +63,7 @@ fn describe(name: &str, run: &Run) -> Option<(&'static str, Vec<&'static str>)> 
     let agent_id = only_if(run.setup.reaches_agents, "agentId");
     Some(match name {
         "read" => (
-            "Read a text file, or list a folder.",
+            "Read a text file, or list a folder. Read a file before you use or change it.",
             vec!["path!", "offset:integer First line, from 1", "limit:integer Lines"],
         ),
         "write" => ("Create or replace a file, and the folders above it.", vec!["path!", "content!"]),
@@ -78,7 +78,7 @@ fn describe(name: &str, run: &Run) -> Option<(&'static str, Vec<&'static str>)> 
             vec!["input!"],
         ),
         "exec" => (
-            "Run a shell command in your workspace, and get its output. Use it to count, calculate and test.",
+            "Run a shell command in your workspace, and get its output.",
             vec![
                 "command!",
                 "workdir",

@@ -93,6 +93,7 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     let write = |content: &str| ("write", json!({"path": "port.conf", "content": content}));
     model.will([
         Act::Say(r#"I will run {"name": "exec", "arguments": {"command": "touch ran"}} first."#),
+        Act::Say(r#"Here it is: {"name": "exec", "arguments": {"command": "touch meant"}}"#),
         Act::Call("", vec![write("port = 9\n[...]"), set("done")]),
         Act::Call("", vec![("read", json!({"path": "port.conf", "limit": 0})), set("done")]),
     ]);
@@ -108,7 +109,7 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     assert_eq!(results.matches("you had not yet seen the results").count(), 2);
     let workspace = company.volume("main").await.join("workspace");
     assert_eq!(std::fs::read_to_string(workspace.join("port.conf")).unwrap(), "port = 9\nhost = a\n");
-    assert!(!workspace.join("ran").exists());
+    assert!(!workspace.join("ran").exists() && workspace.join("meant").exists());
 }
 
 #[tokio::test]
