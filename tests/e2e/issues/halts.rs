@@ -1,6 +1,6 @@
 //! Why an Issue stops is named wherever it is shown, and it goes on when that is mended.
 
-use cadre_harness::{Act, Company, KEY, assert_has, chats::Said};
+use cadre_harness::{Act, Company, KEY, assert_has, cadre, chats::Said};
 use serde_json::json;
 
 use super::{await_phase, await_runs, employ, set, turn, wake};
@@ -26,7 +26,10 @@ async fn a_refused_key_halts_as_itself_after_one_run_and_a_good_key_resumes() {
     for part in ["Waiting (ProviderRefusedKey)", "Latest runs", "Cost: $0.00", "Incorrect API key provided: [key]"] {
         assert_has(&shown, part);
     }
-    assert_has(company.cadre(&["doctor"], "").await.unwrap_err(), "ProviderRefusedKey");
+    let mut doctor = cadre(&["doctor", "-n", &company.name]);
+    let verdict = doctor.env("KUBECONFIG", company.up.dir.join("kubeconfig")).output().await.unwrap();
+    assert_eq!(verdict.status.code(), Some(1));
+    assert_has(String::from_utf8_lossy(&verdict.stdout), "ProviderRefusedKey");
 
     model.improvise(|seen| match seen.messages.last().unwrap().starts_with("tool") {
         true => Act::Say("That is all."),
