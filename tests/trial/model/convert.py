@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
 ARCHITECTURE = gguf.MODEL_ARCH.SMOLLM3
 
-Weights = NDArray[np.float32]
+Weights: TypeAlias = NDArray[np.float32]
 
 
 def write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
