@@ -13,7 +13,7 @@ use crate::{
     cell::private_paths,
     skills::{self, Skill},
     text::{self, shorten},
-    workspace::BOOTSTRAP,
+    workspace::{BOOTSTRAP, is_placeholder},
 };
 
 /// A missing one of these is marked.
@@ -51,6 +51,14 @@ pub(crate) fn read_files(root: &Path, names: Vec<String>, shared_audience: bool)
         real => text::read(&real),
     };
     names.into_iter().map(|name| (name.clone(), read(&name))).collect()
+}
+
+/// Leaves out what only invites an agent to set itself up, which leads a small model away from its Issue.
+pub(crate) fn keep_to_the_task(wake: &str, files: &mut Files, skills: &mut Vec<Skill>) {
+    files.retain(|(name, read)| !read.as_ref().is_ok_and(|text| is_placeholder(name, text)));
+    if !wake.to_lowercase().contains("skill") {
+        skills.retain(|skill| skill.name != skills::CREATOR);
+    }
 }
 
 /// `room` is how many bytes all may take. What a manifest owns is bounded by its schema, and meant whole.

@@ -103,11 +103,14 @@ async fn prepare(agent: &Agent, run: &Run) -> Result<(String, Vec<Skill>), Failu
     let (root, names, shared) = (volume.workspace.clone(), prompt::file_names(run), run.input.shared_audience);
     let (places, settings) = (Places::of(volume), run.setup.skills.clone());
     let read = move || Ok((prompt::read_files(&root, names, shared), places.load(&settings)));
-    let (files, (skills, mut faults)) = agent.sandbox.run(true, read).await.map_err(volume_failure)?;
+    let (mut files, (mut skills, mut faults)) = agent.sandbox.run(true, read).await.map_err(volume_failure)?;
     let unread =
         files.iter().filter(|(_, read)| read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData));
     faults.extend(unread.map(|(name, _)| (format!("file/{name}"), "NotUtf8".into())));
     *agent.faults.lock() = faults;
+    if run.issue.is_some() {
+        prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
+    }
     Ok((prompt::system(run, &volume.workspace, &files, &skills), skills))
 }
 

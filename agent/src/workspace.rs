@@ -30,6 +30,11 @@ const TEMPLATES: [(&str, &str); 6] = [
 ];
 pub(crate) const BOOTSTRAP: &str = "BOOTSTRAP.md";
 
+/// Whether a file is still the template that only says, in brackets, what it is for.
+pub(crate) fn is_placeholder(name: &str, text: &str) -> bool {
+    text.starts_with('(') && TEMPLATES.contains(&(name, text))
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Placed {

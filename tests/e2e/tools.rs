@@ -89,7 +89,7 @@ async fn a_command_is_bounded_in_time_and_output_and_a_run_in_steps() {
     let endless = call(&company, &model, "exec", json!({"command": "echo first; yes", "timeoutSeconds": 1})).await;
     assert!(endless.starts_with("Error: the command was killed after 1 seconds\nfirst\n") && endless.len() < 51_000);
     assert_eq!(sh(&company, &model, "sleep 1000 & echo started").await, "started\n");
-    assert_eq!(sh(&company, &model, "cat; mkfifo pipe").await, "[no output]");
+    assert_eq!(sh(&company, &model, "cat; mkfifo pipe").await, "[The command succeeded, and printed nothing.]");
     assert_has(call(&company, &model, "read", json!({"path": "pipe"})).await, "not a file");
 
     model.will((0..100).map(|step| Act::Call("", vec![("read", json!({"path": format!("absent-{step}")}))])));

@@ -40,6 +40,8 @@ pub(crate) enum Flaw {
     MalformedCall,
     /// Words alone, in the middle of the work on an Issue.
     StopsShort,
+    /// The same words again and again.
+    Rambling,
 }
 
 impl Flaw {
@@ -57,6 +59,7 @@ impl Flaw {
             Self::StopsShort => {
                 "[Error: you replied in words, but the issue is still open. Make a tool call, with no other words.]"
             }
+            Self::Rambling => "[Error: you repeated yourself. Say it once, in one short sentence.]",
             Self::MalformedCall => {
                 "[Error: your last tool call was malformed, so it did not run. Call one of your tools by its name, with \
                  valid JSON arguments.]"
@@ -78,7 +81,7 @@ impl Flaw {
                 "ProviderDeclined",
                 format!("model {reference} gave an empty answer again and again; put it another way"),
             ),
-            Self::MalformedCall | Self::StopsShort => Failure::permanent(
+            Self::MalformedCall | Self::StopsShort | Self::Rambling => Failure::permanent(
                 codes::MALFORMED_CALL,
                 format!(
                     "model {reference} wrote malformed tool calls again and again; choose a model that calls tools better"

@@ -20,8 +20,8 @@ use crate::{
 
 /// In the workspace, the weaker first.
 pub(crate) const FOLDERS: [&str; 2] = [".agents/skills", "skills"];
-const BUNDLED: [(&str, &str); 2] =
-    [("github", include_str!("github.md")), ("skill-creator", include_str!("skill-creator.md"))];
+pub(crate) const CREATOR: &str = "skill-creator";
+const BUNDLED: [(&str, &str); 2] = [("github", include_str!("github.md")), (CREATOR, include_str!("skill-creator.md"))];
 const LISTED: usize = 150;
 const LISTING_BYTES: usize = 18_000;
 

@@ -3,6 +3,7 @@
 use cadre_protocol::Run;
 use serde_json::json;
 
+use super::SMALL_WINDOW;
 use crate::{
     context,
     tools::Tool,
@@ -11,13 +12,13 @@ use crate::{
 
 pub(super) const MORE_TOOLS: &str = "more_tools";
 pub(super) const ALL_OFFERED: &str = "You have all your tools now.";
-/// All the tools are offered at once if they take no more than this part of the window.
+/// In a window that is not small, all the tools are offered at once if they take no more than this part of it.
 const WINDOW_SHARE: usize = 4;
 
 /// The arguments that an everyday tool is offered with.
 fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
     Some(match name {
-        "read" => &["path", "offset"],
+        "read" => &["path"],
         "write" => &["path", "content"],
         "edit" => &["path", "edits"],
         "exec" => &["command"],
@@ -36,7 +37,7 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
 
 /// The everyday tools and one that brings the rest, if the whole list is too much for this window.
 pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool> {
-    if run.issue.is_none() || context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE {
+    if window > SMALL_WINDOW && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE {
         return tools;
     }
     let mut offered = Vec::new();

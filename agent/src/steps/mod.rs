@@ -4,8 +4,11 @@ mod everyday;
 mod haste;
 mod looping;
 mod quirks;
+mod rambling;
+mod recap;
 mod retries;
 mod scribe;
+mod tries;
 mod written;
 
 use std::{
@@ -14,31 +17,28 @@ use std::{
     time::Duration,
 };
 
-use cadre_protocol::{Api, Ask, Failure, Follower, Model, codes};
+use cadre_protocol::{Api, Ask, Failure, Follower, Model};
 pub(crate) use quirks::KnownQuirks;
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 use uuid::Uuid;
 
-use self::{
-    looping::Repeats,
-    quirks::{Adaptation, Sent},
-    retries::{Pause, Retries},
-};
+use self::{looping::Repeats, quirks::Adaptation};
 use crate::{
     attachments,
     context::{self, Engine, Room, Turn},
-    model::{BUDGET_STOP, Chain, Completed, Flaw, Request},
+    model::{BUDGET_STOP, Chain, Completed, Request},
     speech::Speech,
     tools::{Tool, Toolbox},
-    transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of},
+    transcript::{Call, Message, Transcript, blocks, calls_of},
     turn::{news, volume_failure},
 };
 
 /// The most steps for one message.
 const STEPS: usize = 100;
-/// People are told of an outage that has lasted this long, and of a model that has said nothing for the longer time.
-const OUTAGE_NOTICE: Duration = Duration::from_secs(30);
+/// Only small models have a window of this size or less.
+const SMALL_WINDOW: u32 = 32_768;
+/// People are told of a model that has said nothing for this long.
 const SLOWNESS_NOTICE: Duration = Duration::from_secs(120);
 const SKIPPED: &str = "Skipped due to queued user message.";
 const NOT_SUMMARISED: &str =
@@ -53,9 +53,13 @@ pub(crate) struct Steps<'a> {
     model: Model,
     /// The tools that it takes.
     tools: Vec<Tool>,
+    /// What the system prompt and those tools take.
+    opening_tokens: usize,
     repeats: Repeats,
     may_compact: bool,
     offers_all_tools: bool,
+    /// Whether the model has shown, in this run, that it loses the thread of a conversation.
+    needs_recaps: bool,
 }
 
 impl<'a> Steps<'a> {
@@ -73,9 +77,11 @@ impl<'a> Steps<'a> {
             adaptation,
             model,
             tools: Vec::new(),
+            opening_tokens: 0,
             repeats: Repeats::default(),
             may_compact,
-            offers_all_tools: false,
+            offers_all_tools: toolbox.run.issue.is_none(),
+            needs_recaps: false,
         };
         steps.follow_model();
         Some(steps)
@@ -96,14 +102,14 @@ impl<'a> Steps<'a> {
             true => tools,
             false => everyday::first_offer(tools, self.model.context_window, self.toolbox.run),
         };
+        self.opening_tokens = context::tokens(&opening(self.system, &self.tools));
     }
 
     /// What is left for the conversation, after the system prompt, the tools and a reply.
     fn room(&self) -> Room<'_> {
         let model = &self.model;
         let reply = model.max_output_tokens.min(model.context_window / 4);
-        let opening = context::tokens(&opening(self.system, &self.tools));
-        let tokens = ((model.context_window - reply) as usize).saturating_sub(opening);
+        let tokens = ((model.context_window - reply) as usize).saturating_sub(self.opening_tokens);
         Room {
             model,
             tokens: tokens.min(self.adaptation.most_history),
@@ -138,21 +144,6 @@ impl<'a> Steps<'a> {
         let left = window.saturating_sub(used.try_into().unwrap_or(u32::MAX));
         request.max_output_tokens = request.max_output_tokens.min(left.clamp(window / 8, window / 2));
         request
-    }
-
-    /// The request for the run's next step, with what its sender asked for.
-    fn step_request(&self, transcript: &Transcript, note: Option<&str>) -> Request<'_> {
-        let input = &self.toolbox.run.input;
-        let mut turns = transcript.assemble(self.room());
-        if let (Some(current), Some(note)) = (turns.last_mut(), note) {
-            current.add_note(note);
-        }
-        let mut request = Request { stop: &input.stop, ..self.request(turns) };
-        if !self.adaptation.quirks.refuses_sampling {
-            request.temperature = input.temperature;
-            request.top_p = input.top_p;
-        }
-        self.fitted(request)
     }
 
     /// One call of the chain's current model.
@@ -238,96 +229,6 @@ impl<'a> Steps<'a> {
         speech.paragraph(NOT_SUMMARISED)
     }
 
-    /// Calls models until one gives an answer that the run can go on from. No other reaches the transcript.
-    async fn next_step(
-        &mut self,
-        transcript: &mut Transcript,
-        speech: &mut Speech,
-        taken: usize,
-    ) -> Result<Answer, Failure> {
-        let mut retries = Retries::default();
-        loop {
-            self.make_room(transcript, speech).await?;
-            let request = self.step_request(transcript, retries.note);
-            let sent = Sent::of(&request);
-            let flaw = match self.ask(request, |text| speech.say(text)).await {
-                Ok(Completed { answer, flaw, was_lowered }) => {
-                    self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
-                    let was_asked_for_a_call = flaw.is_none() && retries.note == Some(Flaw::StopsShort.note());
-                    if was_asked_for_a_call
-                        && let Some(call) = written::meant_call(&answer, &self.tools, &transcript.messages)
-                    {
-                        speech.take_back();
-                        return Ok(Answer {
-                            content: vec![Block::ToolCall(call)],
-                            stop_reason: "toolUse".into(),
-                            ..answer
-                        });
-                    }
-                    let is_first_try = flaw.is_none() && retries.note.is_none();
-                    let stops_short = is_first_try && self.stops_short(&answer, transcript).await;
-                    let flaw = flaw.or(stops_short.then_some(Flaw::StopsShort));
-                    let Some(flaw) = flaw.filter(|flaw| !self.tolerates(*flaw, was_lowered, taken)) else {
-                        return Ok(answer);
-                    };
-                    speech.count(answer.usage);
-                    if was_lowered && answer.stop_reason == "length" {
-                        // The Budget is at fault. It refuses a later try, and the message then waits for it.
-                        speech.take_back();
-                        continue;
-                    }
-                    Ok(flaw)
-                }
-                Err(failure) if failure.code == codes::MALFORMED_CALL => Ok(Flaw::MalformedCall),
-                Err(failure) => Err(failure),
-            };
-            speech.take_back();
-            if let Err(failure) = flaw.and_then(|flaw| retries.after_flaw(flaw, &self.model)) {
-                self.recover(failure, &sent, &mut retries).await?;
-                self.follow_model();
-            }
-        }
-    }
-
-    /// Whether the answer would end the turn in the middle of the work on an Issue. The model may then insist on it.
-    async fn stops_short(&self, answer: &Answer, transcript: &Transcript) -> bool {
-        self.toolbox.run.issue.is_some()
-            && haste::may_stop_short(answer, &self.tools, &transcript.messages)
-            && self.toolbox.has_work_left().await
-    }
-
-    fn tolerates(&self, flaw: Flaw, was_lowered: bool, taken: usize) -> bool {
-        let run = self.toolbox.run;
-        match flaw {
-            // The work on an Issue is in its tools, so there need be no last word.
-            Flaw::Empty => run.issue.is_some() && taken > 0,
-            // The sender chose that cap, and is told that it was reached.
-            Flaw::CutBeforeText => run.input.max_output_tokens.is_some() && !was_lowered,
-            Flaw::CutInCall | Flaw::MalformedCall | Flaw::StopsShort => false,
-        }
-    }
-
-    /// Changes the request, else the model, else waits. Returns the run's failure if none of those can help.
-    async fn recover(&mut self, mut failure: Failure, sent: &Sent, retries: &mut Retries) -> Result<(), Failure> {
-        if self.adaptation.adapt(&failure, sent, &self.model) {
-            return Ok(());
-        }
-        if failure.code == codes::REFUSED && sent.has_new_images {
-            failure.message += ". If the model takes no pictures, set `images: false` on it in the Provider";
-        }
-        let Err(failures) = self.chain.fail(failure) else { return Ok(()) };
-        let patience = Duration::from_secs(self.chain.model.retry_seconds);
-        let Pause { until, failing_since, code } =
-            retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
-        tracing::warn!(run = %self.toolbox.run.id, code, "waiting to call the model again");
-        if failing_since + OUTAGE_NOTICE <= until {
-            sleep_until(failing_since + OUTAGE_NOTICE).await;
-            self.toolbox.watch.tell_of_wait(Some(code));
-        }
-        sleep_until(until).await;
-        Ok(())
-    }
-
     async fn use_tool(&self, call: &Call, transcript: &Transcript, has_unseen_results: bool) -> io::Result<String> {
         if self.toolbox.run.issue.is_some() {
             if call.name == everyday::MORE_TOOLS {
@@ -335,6 +236,11 @@ impl<'a> Steps<'a> {
             }
             if has_unseen_results && haste::finishes_issue(call) {
                 return Err(io::Error::other(haste::UNSEEN_RESULTS));
+            }
+            // A larger model does this on purpose, to leave a follow-up.
+            let is_small = self.model.context_window <= SMALL_WINDOW;
+            if is_small && haste::finishes_issue(call) && haste::has_just_filed(&transcript.messages) {
+                return Err(io::Error::other(haste::OPEN_PARTS));
             }
             if haste::writes_blindly(call, self.system, &transcript.messages) {
                 return self.toolbox.create_only(call).await;

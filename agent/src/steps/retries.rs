@@ -14,8 +14,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Retries {
-    /// What the model is told of its last answer.
-    pub(super) note: Option<&'static str>,
+    /// What was wrong with the model's last answer.
+    pub(super) flaw: Option<Flaw>,
     flaws: u32,
     broken_answers: u32,
     pauses: u32,
@@ -40,11 +40,11 @@ impl Retries {
     pub(super) fn after_flaw(&mut self, flaw: Flaw, model: &Model) -> Result<(), Failure> {
         self.flaws += 1;
         if self.flaws < PAID_TRIES {
-            self.note = Some(flaw.note());
+            self.flaw = Some(flaw);
             return Ok(());
         }
         self.flaws = 0;
-        self.note = None;
+        self.flaw = None;
         Err(flaw.failure(model))
     }
 

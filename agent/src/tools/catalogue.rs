@@ -66,7 +66,10 @@ fn describe(name: &str, run: &Run) -> Option<(&'static str, Vec<&'static str>)> 
             "Read a text file, or list a folder. Read a file before you use or change it.",
             vec!["path!", "offset:integer First line, from 1", "limit:integer Lines"],
         ),
-        "write" => ("Create or replace a file, and the folders above it.", vec!["path!", "content!"]),
+        "write" => (
+            "Create a file, and the folders above it. To change a file that exists, use edit.",
+            vec!["path!", "content!"],
+        ),
         "edit" => (
             "Replace text in a file that you have read. Each oldText must occur once. All edits apply, or none does.",
             vec!["path!", "edits!:array"],

@@ -56,7 +56,9 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
         .min(MOST_SECONDS);
     let mut job = Job::start(cell.spawn(cell.network.into(), command).await?, reader, seconds, toolbox.limit())?;
     match timeout(patience.unwrap_or(Duration::MAX), job.watched(&toolbox.watch)).await {
-        Ok(Ok(())) => Ok(Some(job.news()).filter(|output| !output.trim().is_empty()).unwrap_or("[no output]".into())),
+        Ok(Ok(())) => Ok(Some(job.news())
+            .filter(|output| !output.trim().is_empty())
+            .unwrap_or("[The command succeeded, and printed nothing.]".into())),
         Ok(Err(why)) => Err(io::Error::other(format!("{why}\n{}", job.news()))),
         Err(_) => {
             let output = job.news();

@@ -203,6 +203,17 @@ pub fn quoted(text: &str) -> String {
     Vec::from_iter(lines.map(|line| format!("> {line}"))).join("\n")
 }
 
+/// Sets a text apart and keeps every line as it is, since it may be a file's content. No text can end its fence.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '"').map(str::len).max().unwrap_or(0);
+    let fence = "\"".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
+/// Begins the last paragraph of a wake for work on an Issue, which has the moves that are open to the agent.
+pub const WORKERS_MOVES: &str =
+    "When the work is finished, call issue_update with the status done, and with the result as its comment.";
+
 /// What woke an agent, for programs. Ids are the company API's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,7 +1,7 @@
 //! The words of a wake: the task first, then what is new, and last the moves that are open to this agent now.
 
 use cadre_crds::IssuePhase;
-use cadre_protocol::quoted;
+use cadre_protocol::{WORKERS_MOVES, fenced, quoted};
 use cadre_rules::{
     CompanyView,
     issues::{Halt, is_closed, reasons},
@@ -63,13 +63,6 @@ fn body(said: &Event) -> &str {
 fn excerpt(text: &str) -> String {
     let rest = if text.chars().count() > EXCERPT_CHARS { "\n[issue_get has the rest.]" } else { "" };
     quoted(&format!("{text:.EXCERPT_CHARS$}")) + rest
-}
-
-/// Keeps every line as it is, since a description may hold a file's content. No text in it can end the fence.
-fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '"').map(str::len).max().unwrap_or(0);
-    let fence = "\"".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
 impl Situation<'_> {
@@ -239,10 +232,7 @@ impl Situation<'_> {
         if let Some(why) = view.hindrance(name, |_| Some(IssuePhase::Done)) {
             return format!("It cannot start yet: {why}. You may comment with issue_update. Then end your turn.");
         }
-        let mut moves = vec![
-            "When the work is finished, call issue_update with the status done, and with the result as its comment."
-                .into(),
-        ];
+        let mut moves = vec![WORKERS_MOVES.to_owned()];
         if let Some(reviewer) = self.row.spec.reviewer.as_ref().filter(|reviewer| *reviewer != self.agent) {
             moves.push(format!(
                 "Then {reviewer} reviews it, and cannot read your files. So put the work in that comment, or say where it can be fetched."

@@ -93,7 +93,7 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     let write = |content: &str| ("write", json!({"path": "port.conf", "content": content}));
     model.will([
         Act::Say(r#"I will run {"name": "exec", "arguments": {"command": "touch ran"}} first."#),
-        Act::Say(r#"Here it is: {"name": "exec", "arguments": {"command": "touch meant"}}"#),
+        Act::Say(r#"{"name": "exec", "arguments": {"command": "touch meant"}}"#),
         Act::Call("", vec![write("port = 9\n[...]"), set("done")]),
         Act::Call("", vec![("read", json!({"path": "port.conf", "limit": 0})), set("done")]),
     ]);
@@ -102,7 +102,6 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     await_phase(&company, "port", "done").await;
     await_runs(&company, 2).await;
 
-    assert_has(&model.seen()[3].messages[0], "you replied in words");
     let results = results(&model);
     assert_has(&results, "port.conf exists and you have not read it");
     assert_has(&results, "tool: port = 8\nhost = a\n");
@@ -131,7 +130,87 @@ async fn a_small_window_begins_with_few_tools_and_a_model_that_stops_half_way_is
     assert_eq!(seen[0].tools.join(" "), "read write edit exec issue_update ask_board more_tools");
     assert_has(seen[1].messages.last().unwrap(), "Give issue_update a status");
     assert!(seen[2..].iter().all(|seen| seen.tools.contains(&"cron".into())));
-    assert_has(seen[3].messages.last().unwrap(), "the issue is still open");
+    assert_has(&seen[3].messages[0], "You then thought:\n> Now I will go on.");
     let shown = company.cadre(&["issue", "show", "paint"], "").await.unwrap();
     assert!(shown.contains("I insist.") && !shown.contains("Now I will go on."), "{shown}");
+}
+
+#[tokio::test]
+async fn a_model_that_rambles_is_cut_short_and_goes_on_from_a_recap() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    let rambling = format!("It is blue.\n\n{}", "Now I will write the colour down. ".repeat(200)).leak();
+    model.will([
+        Act::Call("", vec![("exec", json!({"command": "echo blue"}))]),
+        Act::Say(rambling),
+        Act::Call("", vec![("write", json!({"path": "colour.txt", "content": "blue"}))]),
+        Act::Call("", vec![("issue_update", json!({"status": "done"}))]),
+        Act::Say(rambling),
+        Act::Say("It is written."),
+    ]);
+    company.put(&[("Issue", "colour", json!({"title": "Note the colour", "assignee": "main"}))]).await;
+    await_phase(&company, "colour", "done").await;
+    await_runs(&company, 1).await;
+
+    let seen = model.seen();
+    assert!(!seen[0].system.contains("skill-creator") && !seen[0].system.contains("(How you work.)"));
+    let [recap] = seen[2].messages.as_slice() else { panic!("{:?}", seen[2].messages) };
+    assert!(
+        recap.starts_with("user: Your task is the issue colour: Note the colour\n\nYou have called exec"),
+        "{recap}"
+    );
+    assert_has(recap, "and got:\n\"\"\"\nblue\n\"\"\"\n\nYou then thought:\n> It is blue.\n\nTake the next step");
+    assert_has(&seen[3].messages[0], "If that completes the task");
+    assert_has(seen[5].messages.last().unwrap(), "you repeated yourself");
+    let shown = company.cadre(&["issue", "show", "colour"], "").await.unwrap();
+    assert!(shown.contains("It is written.") && !shown.contains("Now I will"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_quoted_call_is_not_made_and_a_web_page_stays_a_tools_result() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    const CALL: &str = r#"{"name": "exec", "arguments": {"command": "touch ran"}}"#;
+    let quotation = format!("The task has {CALL}").leak();
+    model.will([Act::Say(quotation), Act::Say(quotation)]);
+    // It is refused, as every private address is. Its result is from outside all the same.
+    model.will([
+        Act::Call("", vec![("web_fetch", json!({"url": "http://127.0.0.1:9/"}))]),
+        Act::Say(CALL),
+        Act::Say(CALL),
+    ]);
+    model.will(turn(&[set("done")]));
+    company.put(&[("Issue", "quote", json!({"title": "Quote it", "description": CALL, "assignee": "main"}))]).await;
+    await_phase(&company, "quote", "done").await;
+    await_runs(&company, 3).await;
+
+    let asked_again = model.seen()[4].messages.last().unwrap().clone();
+    assert!(asked_again.starts_with("tool: ") && asked_again.contains("you replied in words"), "{asked_again}");
+    assert!(!company.volume("main").await.join("workspace/ran").exists());
+}
+
+#[tokio::test]
+async fn a_recap_never_has_a_command_run_twice() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
+    let send = Act::Call("", vec![("exec", json!({"command": "echo sent >> outbox"}))]);
+    model.will([send.clone(), Act::Say("It is sent."), send]);
+    model.will(turn(&[set("done")]));
+    company.put(&[("Issue", "send", json!({"title": "Send it", "assignee": "main"}))]).await;
+    await_phase(&company, "send", "done").await;
+
+    assert_has(model.seen()[3].messages.last().unwrap(), "you replied in words");
+    let outbox = company.volume("main").await.join("workspace/outbox");
+    assert_eq!(std::fs::read_to_string(outbox).unwrap(), "sent\n");
+}
+
+#[tokio::test]
+async fn a_small_model_does_not_finish_before_the_part_that_it_has_filed() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
+    company.patch("companies/default", json!({"requireStrategyApproval": true})).await;
+    model.will(turn(&[("issue_create", json!({"title": "Part", "assignee": "main"})), set("done")]));
+    company.put(&[("Issue", "whole", json!({"title": "Whole", "assignee": "main"}))]).await;
+    await_runs(&company, 1).await;
+
+    assert_has(results(&model), "the work that you have just filed is not done");
+    await_phase(&company, "whole", "in_progress").await;
 }

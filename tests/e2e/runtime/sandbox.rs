@@ -28,7 +28,7 @@ pub(crate) async fn confines(company: &Company<'_, impl Deref<Target = Site>>, m
 
     set(json!({"mode": "all", "scope": "session", "workspaceAccess": "ro", "network": true})).await;
     assert_eq!(sh(&format!("ls; touch mine; {read}; {dial}")).await, "hello\nreached\n");
-    assert_eq!(sh("ls").await, "[no output]");
+    assert_eq!(sh("ls").await, "[The command succeeded, and printed nothing.]");
     assert_has(sh(&write).await, "Permission denied");
 
     let elevated = async || call(company, model, "exec", json!({"command": write, "elevated": true})).await;
@@ -36,7 +36,7 @@ pub(crate) async fn confines(company: &Company<'_, impl Deref<Target = Site>>, m
     assert_has(company.ask("main", "/elevated on").await.body, "allowFrom");
     let me = company.say("/whoami").await.split([' ', ',']).nth(2).unwrap().to_owned();
     company.patch("agents/main", json!({"tools": {"elevated": {"enabled": true, "allowFrom": [me]}}})).await;
-    assert_eq!(elevated().await, "[no output]");
+    assert_eq!(elevated().await, "[The command succeeded, and printed nothing.]");
 
     set(json!({"workspaceAccess": "rw"})).await;
     assert_eq!(sh("rm new && cat note").await, "hello\n");

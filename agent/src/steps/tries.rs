@@ -1,0 +1,235 @@
+//! One step: model calls until one gives an answer that the run can go on from. No other reaches the transcript.
+
+use std::time::Duration;
+
+use cadre_protocol::{Failure, codes};
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    SMALL_WINDOW, Steps, haste,
+    quirks::Sent,
+    rambling, recap,
+    retries::{Pause, Retries},
+    written,
+};
+use crate::{
+    context::{self, Engine, Turn},
+    model::{Completed, Flaw, Request},
+    speech::Speech,
+    transcript::{Answer, Block, Transcript, calls_of, text_of},
+};
+
+/// People are told of an outage that has lasted this long.
+const OUTAGE_NOTICE: Duration = Duration::from_secs(30);
+/// Ends a model call whose text goes round. It is never a run's failure.
+const RAMBLING: &str = "Rambling";
+
+/// What came of one model call.
+enum Outcome {
+    Good(Answer),
+    /// With the model's words, if they may say what it meant to do.
+    Flawed(Flaw, String),
+    /// A Budget cut it short. That refuses the next call, and the message then waits for the Budget.
+    Starved,
+    /// A recap had the model begin again.
+    Misled,
+    Failed(Failure),
+}
+
+impl Steps<'_> {
+    /// `taken` is how many steps the message has had.
+    pub(super) async fn next_step(
+        &mut self,
+        transcript: &mut Transcript,
+        speech: &mut Speech,
+        taken: usize,
+    ) -> Result<Answer, Failure> {
+        let mut retries = Retries::default();
+        let mut last_words = String::new();
+        loop {
+            self.make_room(transcript, speech).await?;
+            let recap = self.recap(transcript, &last_words).await;
+            let is_recap = recap.is_some();
+            let request = self.step_request(transcript, recap, retries.flaw);
+            let sent = Sent::of(&request);
+            // A model that is asked again may insist on its answer.
+            let is_first_try = retries.flaw.is_none();
+            let outcome = match self.listen(request, speech, is_first_try).await {
+                Ok(completed) => {
+                    self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
+                    let completed = if is_recap { self.with_bare_call(completed, speech) } else { completed };
+                    if is_recap && recap::begins_again(&completed.answer, &transcript.messages) {
+                        speech.count(completed.answer.usage);
+                        Outcome::Misled
+                    } else {
+                        self.judge(completed, transcript, speech, is_first_try, taken).await
+                    }
+                }
+                Err(outcome) => outcome,
+            };
+            let failure = match outcome {
+                Outcome::Good(answer) => return Ok(answer),
+                Outcome::Starved => None,
+                Outcome::Failed(failure) => Some(failure),
+                Outcome::Misled => {
+                    self.needs_recaps = false;
+                    retries.after_flaw(Flaw::StopsShort, &self.model).err()
+                }
+                Outcome::Flawed(flaw, words) => {
+                    self.needs_recaps |= self.seems_small(&words);
+                    last_words = words;
+                    retries.after_flaw(flaw, &self.model).err()
+                }
+            };
+            speech.take_back();
+            if let Some(failure) = failure {
+                self.recover(failure, &sent, &mut retries).await?;
+                self.follow_model();
+            }
+        }
+    }
+
+    /// Whether the run is for an Issue, which the model can move by a tool.
+    fn works_on_an_issue(&self) -> bool {
+        self.toolbox.run.issue.is_some() && self.tools.iter().any(|tool| tool.name == "issue_update")
+    }
+
+    /// Whether the model, whose answer with these words was flawed, is of the kind that a recap helps.
+    fn seems_small(&self, words: &str) -> bool {
+        self.model.context_window <= SMALL_WINDOW
+            || written::describes_a_call(words, &self.tools)
+            || rambling::goes_round(words)
+    }
+
+    async fn recap(&self, transcript: &Transcript, last_words: &str) -> Option<String> {
+        if !self.needs_recaps || !self.works_on_an_issue() || !transcript.summary.is_empty() {
+            return None;
+        }
+        let recap = recap::recap(&transcript.messages, last_words)?;
+        let fits = context::tokens(&recap) <= recap::MOST_TOKENS.min(self.room().tokens);
+        (fits && self.toolbox.has_work_left().await).then_some(recap)
+    }
+
+    /// The request for the run's next step, with what its sender asked for.
+    fn step_request(&self, transcript: &Transcript, recap: Option<String>, flaw: Option<Flaw>) -> Request<'_> {
+        let input = &self.toolbox.run.input;
+        // A recap asks for a call by itself.
+        let flaw = flaw.filter(|flaw| recap.is_none() || *flaw != Flaw::StopsShort);
+        let mut turns = match recap {
+            Some(question) => vec![Turn { question, ..Turn::default() }],
+            None => transcript.assemble(self.room()),
+        };
+        if let (Some(current), Some(flaw)) = (turns.last_mut(), flaw) {
+            current.add_note(flaw.note());
+        }
+        let mut request = Request { stop: &input.stop, ..self.request(turns) };
+        if !self.adaptation.quirks.refuses_sampling {
+            request.temperature = input.temperature;
+            request.top_p = input.top_p;
+        }
+        self.fitted(request)
+    }
+
+    /// Calls the model, and passes its text on. The error is the outcome of a call that did not come to its end.
+    async fn listen(
+        &self,
+        request: Request<'_>,
+        speech: &mut Speech,
+        is_first_try: bool,
+    ) -> Result<Completed, Outcome> {
+        let may_interrupt = is_first_try && self.works_on_an_issue();
+        let mut words = String::new();
+        let hear = |text: &str| {
+            if may_interrupt && !text.is_empty() {
+                words += text;
+                if rambling::goes_round(&words) {
+                    return Err(Failure::permanent(RAMBLING, "the model repeats itself"));
+                }
+            }
+            speech.say(text)
+        };
+        match self.ask(request, hear).await {
+            Ok(completed) => Ok(completed),
+            Err(failure) if failure.code == RAMBLING && self.toolbox.has_work_left().await => {
+                Err(Outcome::Flawed(Flaw::StopsShort, words))
+            }
+            Err(failure) if failure.code == RAMBLING => Err(Outcome::Flawed(Flaw::Rambling, String::new())),
+            Err(failure) if failure.code == codes::MALFORMED_CALL => {
+                Err(Outcome::Flawed(Flaw::MalformedCall, String::new()))
+            }
+            Err(failure) => Err(Outcome::Failed(failure)),
+        }
+    }
+
+    /// A recap asks for a call and no words. An answer to it that is just a call's JSON is that call.
+    fn with_bare_call(&self, mut completed: Completed, speech: &mut Speech) -> Completed {
+        let answer = &mut completed.answer;
+        let is_only_text = completed.flaw.is_none() && calls_of(&answer.content).next().is_none();
+        if is_only_text && let Some(call) = written::bare_call(&text_of(&answer.content), &self.tools) {
+            speech.take_back();
+            answer.content = vec![Block::ToolCall(call)];
+            answer.stop_reason = "toolUse".into();
+        }
+        completed
+    }
+
+    async fn judge(
+        &self,
+        Completed { answer, flaw, was_lowered }: Completed,
+        transcript: &Transcript,
+        speech: &mut Speech,
+        is_first_try: bool,
+        taken: usize,
+    ) -> Outcome {
+        let flaw = match flaw {
+            Some(flaw) if !self.tolerates(flaw, was_lowered, taken) => flaw,
+            None if is_first_try && self.stops_short(&answer, transcript).await => Flaw::StopsShort,
+            _ => return Outcome::Good(answer),
+        };
+        speech.count(answer.usage);
+        if was_lowered && answer.stop_reason == "length" {
+            return Outcome::Starved;
+        }
+        let words = if flaw == Flaw::StopsShort { text_of(&answer.content) } else { String::new() };
+        Outcome::Flawed(flaw, words)
+    }
+
+    /// Whether the answer would end the turn in the middle of the work on an Issue.
+    async fn stops_short(&self, answer: &Answer, transcript: &Transcript) -> bool {
+        self.works_on_an_issue()
+            && haste::may_stop_short(answer, &self.tools, &transcript.messages)
+            && self.toolbox.has_work_left().await
+    }
+
+    fn tolerates(&self, flaw: Flaw, was_lowered: bool, taken: usize) -> bool {
+        let run = self.toolbox.run;
+        match flaw {
+            // The work on an Issue is in its tools, so there need be no last word.
+            Flaw::Empty => run.issue.is_some() && taken > 0,
+            // The sender chose that cap, and is told that it was reached.
+            Flaw::CutBeforeText => run.input.max_output_tokens.is_some() && !was_lowered,
+            Flaw::CutInCall | Flaw::MalformedCall | Flaw::StopsShort | Flaw::Rambling => false,
+        }
+    }
+
+    /// Changes the request, else the model, else waits. Returns the run's failure if none of those can help.
+    async fn recover(&mut self, mut failure: Failure, sent: &Sent, retries: &mut Retries) -> Result<(), Failure> {
+        if self.adaptation.adapt(&failure, sent, &self.model) {
+            return Ok(());
+        }
+        if failure.code == codes::REFUSED && sent.has_new_images {
+            failure.message += ". If the model takes no pictures, set `images: false` on it in the Provider";
+        }
+        let Err(failures) = self.chain.fail(failure) else { return Ok(()) };
+        let patience = Duration::from_secs(self.chain.model.retry_seconds);
+        let Pause { until, failing_since, code } =
+            retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
+        tracing::warn!(run = %self.toolbox.run.id, code, "waiting to call the model again");
+        if failing_since + OUTAGE_NOTICE <= until {
+            sleep_until(failing_since + OUTAGE_NOTICE).await;
+            self.toolbox.watch.tell_of_wait(Some(code));
+        }
+        sleep_until(until).await;
+        Ok(())
+    }
+}
