@@ -81,7 +81,11 @@ impl Flaw {
                 "ProviderDeclined",
                 format!("model {reference} gave an empty answer again and again; put it another way"),
             ),
-            Self::MalformedCall | Self::StopsShort | Self::Rambling => Failure::permanent(
+            Self::StopsShort | Self::Rambling => Failure::permanent(
+                "Looping",
+                format!("model {reference} only repeated itself; tell it what to do, or choose a stronger model"),
+            ),
+            Self::MalformedCall => Failure::permanent(
                 codes::MALFORMED_CALL,
                 format!(
                     "model {reference} wrote malformed tool calls again and again; choose a model that calls tools better"

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::written::describes_a_call;
 use crate::{
     tools::Tool,
-    transcript::{Answer, Call, Message, calls_of, text_of},
+    transcript::{Answer, Block, Call, Message, calls_of, text_of},
 };
 
 /// The tools that are called for what they answer.
@@ -36,6 +36,14 @@ pub(super) fn must_be_seen(call: &Call, is_error: bool) -> bool {
 pub(super) fn finishes_issue(call: &Call) -> bool {
     let status = call.arguments["status"].as_str().map(str::trim);
     call.name == "issue_update" && matches!(status, Some("done" | "in_review"))
+}
+
+/// A small model goes on after a question as if it had the answer, so all that follows rests on a guess.
+pub(super) fn drop_guesses(answer: &mut Answer) {
+    let asks = |call: &Call| LOOKING.contains(&call.name.as_str()) || call.name == "ask_board";
+    if let Some(first) = answer.content.iter().position(|block| matches!(block, Block::ToolCall(call) if asks(call))) {
+        answer.content.truncate(first + 1);
+    }
 }
 
 /// Whether the model has filed an Issue since it was last woken.

@@ -105,6 +105,14 @@ impl<'a> Steps<'a> {
         self.opening_tokens = context::tokens(&opening(self.system, &self.tools));
     }
 
+    fn has_small_window(&self) -> bool {
+        self.model.context_window <= SMALL_WINDOW
+    }
+
+    fn is_small(&self) -> bool {
+        self.has_small_window() || self.needs_recaps
+    }
+
     /// What is left for the conversation, after the system prompt, the tools and a reply.
     fn room(&self) -> Room<'_> {
         let model = &self.model;
@@ -237,9 +245,11 @@ impl<'a> Steps<'a> {
             if has_unseen_results && haste::finishes_issue(call) {
                 return Err(io::Error::other(haste::UNSEEN_RESULTS));
             }
+            if self.needs_recaps && recap::repeats(call, &transcript.messages) {
+                return Err(io::Error::other(recap::REPEATED));
+            }
             // A larger model does this on purpose, to leave a follow-up.
-            let is_small = self.model.context_window <= SMALL_WINDOW;
-            if is_small && haste::finishes_issue(call) && haste::has_just_filed(&transcript.messages) {
+            if self.is_small() && haste::finishes_issue(call) && haste::has_just_filed(&transcript.messages) {
                 return Err(io::Error::other(haste::OPEN_PARTS));
             }
             if haste::writes_blindly(call, self.system, &transcript.messages) {

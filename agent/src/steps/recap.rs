@@ -7,11 +7,13 @@ use super::haste;
 use crate::{
     prompt::time_note,
     text::shorten,
-    transcript::{Answer, Block, Call, Message, calls_of, text_of},
+    transcript::{Block, Call, Message, calls_of, text_of},
 };
 
 /// No provider has a recap in its cache, so a long conversation gets none.
 pub(super) const MOST_TOKENS: usize = 4000;
+pub(super) const REPEATED: &str =
+    "you have made this call already, so it was not made again. Use its result, and take the next step";
 const THOUGHT_BYTES: usize = 400;
 const GO_ON: &str = "Take the next step now. Do not explain it.";
 const FINISH_OR_GO_ON: &str = "If that completes the task, call issue_update with the status done. If not, take the next step. Do not explain it.";
@@ -62,7 +64,11 @@ fn thought(words: &str) -> Option<String> {
 
 /// `words` is the reply with which the model has just stopped short, if it has.
 pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
-    let events = events(messages)?;
+    let mut events = events(messages)?;
+    // It would hide the failure that caused it.
+    events.retain(
+        |event| !matches!(event, Event::Step { result, is_error: true, .. } if result.contains(haste::UNSEEN_RESULTS)),
+    );
     let [Event::Wake(task), later @ ..] = events.as_slice() else { return None };
     let mut paragraphs = vec![task.clone()];
     for (place, event) in later.iter().enumerate() {
@@ -90,14 +96,13 @@ pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
     Some(paragraphs.join("\n\n") + &time.map(time_note).unwrap_or_default())
 }
 
-/// Whether the answer makes a call again that has worked, with no file changed since. Its effect must not come twice.
-pub(super) fn begins_again(answer: &Answer, messages: &[Message]) -> bool {
-    let is_asked_for = |earlier: &Call| {
-        calls_of(&answer.content).any(|call| call.name == earlier.name && call.arguments == earlier.arguments)
-    };
+/// Whether the same call has worked in this conversation, with no file changed since. A recap may lead a model to
+/// begin again, and a call's effect must not come twice. Asking again is only how one waits for a background command.
+pub(super) fn repeats(new: &Call, messages: &[Message]) -> bool {
+    let is_same = |call: &Call| call.name == new.name && call.arguments == new.arguments && call.name != "process";
     for event in events(messages).unwrap_or_default().iter().rev() {
         match event {
-            Event::Step { call, is_error: false, .. } if is_asked_for(call) => return true,
+            Event::Step { call, is_error: false, .. } if is_same(call) => return true,
             Event::Step { call, is_error: false, .. } if haste::changes_files(call) => return false,
             Event::Step { .. } | Event::Wake(_) => (),
         }
@@ -110,7 +115,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::transcript::blocks;
+    use crate::transcript::{Answer, blocks};
 
     fn wake(news: &str) -> Vec<Message> {
         let text = format!("Your task is to paint.{news}\n\n{WORKERS_MOVES} and so on.");
@@ -148,10 +153,10 @@ mod tests {
 
     #[test]
     fn a_command_may_be_run_again_only_after_a_failure_or_a_change() {
-        let Message::Assistant(again) = step("exec", "").remove(0) else { unreachable!() };
-        assert!(begins_again(&again, &[step("exec", "Sent."), step("read", "")].concat()));
-        assert!(!begins_again(&again, &[step("exec", "Sent."), step("edit", "")].concat()));
-        assert!(!begins_again(&again, &step("exec", "Error: no")));
+        let again = Call { name: "exec".into(), arguments: json!({"path": "a"}), ..Call::default() };
+        assert!(repeats(&again, &[step("exec", "Sent."), step("read", "")].concat()));
+        assert!(!repeats(&again, &[step("exec", "Sent."), step("edit", "")].concat()));
+        assert!(!repeats(&again, &step("exec", "Error: no")));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use cadre_protocol::{Failure, codes};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    SMALL_WINDOW, Steps, haste,
+    Steps, haste,
     quirks::Sent,
     rambling, recap,
     retries::{Pause, Retries},
@@ -31,8 +31,6 @@ enum Outcome {
     Flawed(Flaw, String),
     /// A Budget cut it short. That refuses the next call, and the message then waits for the Budget.
     Starved,
-    /// A recap had the model begin again.
-    Misled,
     Failed(Failure),
 }
 
@@ -54,29 +52,25 @@ impl Steps<'_> {
             let sent = Sent::of(&request);
             // A model that is asked again may insist on its answer.
             let is_first_try = retries.flaw.is_none();
-            let outcome = match self.listen(request, speech, is_first_try).await {
+            let outcome = match self.listen(request, speech, is_first_try || is_recap).await {
                 Ok(completed) => {
                     self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
                     let completed = if is_recap { self.with_bare_call(completed, speech) } else { completed };
-                    if is_recap && recap::begins_again(&completed.answer, &transcript.messages) {
-                        speech.count(completed.answer.usage);
-                        Outcome::Misled
-                    } else {
-                        self.judge(completed, transcript, speech, is_first_try, taken).await
-                    }
+                    self.judge(completed, transcript, speech, is_first_try, taken).await
                 }
                 Err(outcome) => outcome,
             };
             let failure = match outcome {
-                Outcome::Good(answer) => return Ok(answer),
+                Outcome::Good(mut answer) => {
+                    if self.works_on_an_issue() && self.is_small() {
+                        haste::drop_guesses(&mut answer);
+                    }
+                    return Ok(answer);
+                }
                 Outcome::Starved => None,
                 Outcome::Failed(failure) => Some(failure),
-                Outcome::Misled => {
-                    self.needs_recaps = false;
-                    retries.after_flaw(Flaw::StopsShort, &self.model).err()
-                }
                 Outcome::Flawed(flaw, words) => {
-                    self.needs_recaps |= self.seems_small(&words);
+                    self.needs_recaps |= self.has_small_window() || self.only_talks(&words);
                     last_words = words;
                     retries.after_flaw(flaw, &self.model).err()
                 }
@@ -94,11 +88,9 @@ impl Steps<'_> {
         self.toolbox.run.issue.is_some() && self.tools.iter().any(|tool| tool.name == "issue_update")
     }
 
-    /// Whether the model, whose answer with these words was flawed, is of the kind that a recap helps.
-    fn seems_small(&self, words: &str) -> bool {
-        self.model.context_window <= SMALL_WINDOW
-            || written::describes_a_call(words, &self.tools)
-            || rambling::goes_round(words)
+    /// Whether these words show a model of the kind that a recap helps.
+    fn only_talks(&self, words: &str) -> bool {
+        written::describes_a_call(words, &self.tools) || rambling::goes_round(words)
     }
 
     async fn recap(&self, transcript: &Transcript, last_words: &str) -> Option<String> {
@@ -135,9 +127,9 @@ impl Steps<'_> {
         &self,
         request: Request<'_>,
         speech: &mut Speech,
-        is_first_try: bool,
+        may_interrupt: bool,
     ) -> Result<Completed, Outcome> {
-        let may_interrupt = is_first_try && self.works_on_an_issue();
+        let may_interrupt = may_interrupt && self.works_on_an_issue();
         let mut words = String::new();
         let hear = |text: &str| {
             if may_interrupt && !text.is_empty() {

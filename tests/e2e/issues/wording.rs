@@ -92,8 +92,6 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     call(&company, &model, "write", json!({"path": "workspace/port.conf", "content": "port = 8\nhost = a\n"})).await;
     let write = |content: &str| ("write", json!({"path": "port.conf", "content": content}));
     model.will([
-        Act::Say(r#"I will run {"name": "exec", "arguments": {"command": "touch ran"}} first."#),
-        Act::Say(r#"{"name": "exec", "arguments": {"command": "touch meant"}}"#),
         Act::Call("", vec![write("port = 9\n[...]"), set("done")]),
         Act::Call("", vec![("read", json!({"path": "port.conf", "limit": 0})), set("done")]),
     ]);
@@ -108,7 +106,6 @@ async fn a_model_is_stopped_from_acting_on_a_guess() {
     assert_eq!(results.matches("you had not yet seen the results").count(), 2);
     let workspace = company.volume("main").await.join("workspace");
     assert_eq!(std::fs::read_to_string(workspace.join("port.conf")).unwrap(), "port = 9\nhost = a\n");
-    assert!(!workspace.join("ran").exists() && workspace.join("meant").exists());
 }
 
 #[tokio::test]
@@ -142,7 +139,7 @@ async fn a_model_that_rambles_is_cut_short_and_goes_on_from_a_recap() {
     model.will([
         Act::Call("", vec![("exec", json!({"command": "echo blue"}))]),
         Act::Say(rambling),
-        Act::Call("", vec![("write", json!({"path": "colour.txt", "content": "blue"}))]),
+        Act::Say(r#"{"name": "write", "arguments": {"path": "colour.txt", "content": "blue"}}"#),
         Act::Call("", vec![("issue_update", json!({"status": "done"}))]),
         Act::Say(rambling),
         Act::Say("It is written."),
@@ -197,20 +194,23 @@ async fn a_recap_never_has_a_command_run_twice() {
     company.put(&[("Issue", "send", json!({"title": "Send it", "assignee": "main"}))]).await;
     await_phase(&company, "send", "done").await;
 
-    assert_has(model.seen()[3].messages.last().unwrap(), "you replied in words");
+    assert_has(&model.seen()[3].messages[0], "you have made this call already");
     let outbox = company.volume("main").await.join("workspace/outbox");
     assert_eq!(std::fs::read_to_string(outbox).unwrap(), "sent\n");
 }
 
 #[tokio::test]
-async fn a_small_model_does_not_finish_before_the_part_that_it_has_filed() {
+async fn a_small_model_files_no_guess_and_does_not_finish_before_its_part() {
     let (company, model) = Company::staffed(API, json!({})).await;
     company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
     company.patch("companies/default", json!({"requireStrategyApproval": true})).await;
-    model.will(turn(&[("issue_create", json!({"title": "Part", "assignee": "main"})), set("done")]));
+    let file = |title| ("issue_create", json!({"title": title, "assignee": "main"}));
+    model.will([Act::Call("", vec![file("Part"), ("read", json!({"path": "."})), file("Guess")])]);
+    model.will(turn(&[set("done")]));
     company.put(&[("Issue", "whole", json!({"title": "Whole", "assignee": "main"}))]).await;
     await_runs(&company, 1).await;
 
     assert_has(results(&model), "the work that you have just filed is not done");
+    assert_eq!(results(&model).matches("You filed").count(), 1);
     await_phase(&company, "whole", "in_progress").await;
 }
