@@ -37,7 +37,10 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
 
 /// The everyday tools and one that brings the rest, if the whole list is too much for this window.
 pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool> {
-    if window > SMALL_WINDOW && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE {
+    let have_room =
+        window > SMALL_WINDOW && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE;
+    let are_few = tools.iter().all(|tool| usual_arguments(&tool.name, run).is_some());
+    if have_room || are_few {
         return tools;
     }
     let mut offered = Vec::new();

@@ -34,7 +34,7 @@ async fn a_runs_last_reply_is_a_comment_unless_it_left_one() {
 #[tokio::test]
 async fn a_model_with_no_tools_gives_its_result_in_one_run_for_a_person_to_review() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    company.patch("providers/fake", json!({"models": [{"id": "small", "tools": false}]})).await;
+    company.patch("providers/fake", json!({"models": [{"id": "small", "tools": false, "contextWindow": 8192}]})).await;
     model.will([Act::Say("Launch on Monday."), Act::Say("Launch on Friday.")]);
     company.cadre(&["issue", "create", "Draft our launch plan", "--name=plan", "-a", "main"], "").await.unwrap();
     assert_has(company.await_condition("issues/plan", "Workable", "False Review").await, "cadre issue done");
