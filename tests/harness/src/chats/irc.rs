@@ -1,6 +1,6 @@
 //! A real ngircd, with a client for each person.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, os::unix::fs::MetadataExt, sync::Arc};
 
 use async_trait::async_trait;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -27,8 +27,12 @@ impl Ngircd {
     pub async fn start() -> Self {
         let (folder, port, tls_port) = (scratch("ngircd"), free_port(), free_port());
         write_certificates(&folder);
+        // Otherwise it tries to become `nobody`, whom a user namespace may not have.
+        let owner = folder.metadata().unwrap();
+        let (user, group) = (owner.uid(), owner.gid());
         let config = format!(
             "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\nPassword = {TOKEN}\nMotdPhrase = Hello\n\
+             ServerUID = {user}\nServerGID = {group}\n\
              [Limits]\nMaxConnectionsIP = 0\nMaxNickLength = 30\nMaxPenaltyTime = 0\n\
              [Options]\nDNS = no\nIdent = no\nPAM = no\nIncludeDir = {0}/none\n\
              [SSL]\nPorts = {tls_port}\nCertFile = {0}/tls.crt\nKeyFile = {0}/tls.key\n\
