@@ -30,7 +30,6 @@ metadata: {name: front-desk}
 spec:
   model: openai/gpt-5.4
   instructions: Answer questions about our shop.
-  tools: {profile: minimal}            # strangers get no shell and no files
 ---
 apiVersion: cadre.dev/v1alpha1
 kind: Agent
@@ -38,7 +37,6 @@ metadata: {name: concierge}
 spec:
   model: openai/gpt-5.4
   instructions: You look after our largest customer.
-  tools: {profile: minimal}
 ---
 apiVersion: cadre.dev/v1alpha1
 kind: Binding

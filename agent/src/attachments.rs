@@ -3,13 +3,13 @@
 use std::{borrow::Cow, io};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cadre_protocol::{Ask, Failure, File, Follower, Image, Input, Run};
+use cadre_protocol::{Ask, Audience, Failure, File, Follower, Image, Input, Run};
 
-use crate::{Agent, cell::Cell, tools::Files, turn::volume_failure, volume::replace};
+use crate::{Agent, cell::Cell, guest::Folder, received::Pool, tools::Files, turn::volume_failure, volume::replace};
 
-/// No shared audience gets at the second.
-const SHARED: &str = "media";
-pub(crate) const PRIVATE: &str = "private-media";
+// Where a run finds the files, in its working folder.
+pub(crate) const GUESTS: &str = "media";
+pub(crate) const OWNERS: &str = "private-media";
 /// In base64 this is still below the 5 MB that every provider takes.
 const IMAGE_BYTES: usize = 3_500_000;
 /// Of one message's pictures together.
@@ -62,17 +62,42 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
             shown += bytes.len();
             input.images.push(Image { mime_type: mime_type.into(), data });
         }
-        let path = format!("{}/{:.8}-{name}", if run.input.shared_audience { SHARED } else { PRIVATE }, id.to_string());
-        let (root, place) = (Cell::of(agent, run, false).map_err(volume_failure)?.root, path.clone());
-        let save = move || replace(&Files { root, ..Files::default() }.writable(&place)?, &bytes, 0o644);
-        input.text += &match agent.sandbox.run(true, save).await {
-            Ok(()) if is_audio(&name) => {
+        let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
+        input.text += &match save(agent, run, cell, format!("{:.8}-{name}", id.to_string()), bytes).await {
+            Ok(path) if is_audio(&name) => {
                 format!("\n[They sent audio, which is not transcribed. It is saved as {path}]")
             }
-            Ok(()) => format!("\n[They sent a file, which is saved as {path}]"),
+            Ok(path) => format!("\n[They sent a file, which is saved as {path}]"),
             Err(error) => format!("\n[They sent the file {name}, which cannot be saved: {error}]"),
         };
     }
     input.text = input.text.trim_start().into();
     Ok(())
+}
+
+/// Returns the path by which the run's tools find it.
+async fn save(agent: &Agent, run: &Run, cell: Cell, name: String, bytes: Vec<u8>) -> io::Result<String> {
+    let Some(guest) = &run.guest else {
+        let pool = Pool::of(&agent.volume, Audience::Owner, &cell.root);
+        let sandbox = cell.sandbox;
+        let save = move || {
+            let path = format!("{OWNERS}/{name}");
+            pool.make_room(bytes.len() as u64)?;
+            replace(&Files { root: cell.root, ..Files::default() }.writable(&path)?, &bytes, 0o644).map(|()| path)
+        };
+        return sandbox.run(false, save).await;
+    };
+    let folder = Folder::of(&agent.volume, guest);
+    let pool = Pool::of(&agent.volume, guest.audience, &agent.volume.workspace);
+    // No tool can change that folder, so no link in it leads elsewhere.
+    let save = move || {
+        pool.make_room(bytes.len() as u64)?;
+        folder.create()?;
+        let file = folder.received().join(&name);
+        replace(&file, &bytes, 0o444)?;
+        let linked = format!("{GUESTS}/{name}");
+        let is_linked = cell.root.join(&linked).canonicalize().is_ok_and(|real| real == file);
+        Ok(if is_linked { linked } else { file.display().to_string() })
+    };
+    tokio::task::spawn_blocking(save).await?
 }

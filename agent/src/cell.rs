@@ -1,28 +1,27 @@
 //! Where one run's tools work, and what they may see from there.
 
-use std::{
-    ffi::OsStr,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsStr, fs, io, path::PathBuf};
 
 use cadre_process::Group;
 use cadre_protocol::Run;
 use tokio::process::Command;
 
 use crate::{
-    Agent, attachments,
+    Agent,
+    guest::{self, Folder},
     sandbox::{Reach, Sandbox, Walls, has_landlock},
     shell, skills, text,
 };
 
-/// In the workspace. No shared audience gets at them.
-pub(crate) const PRIVATE: [&str; 2] = ["MEMORY.md", "memory"];
+/// A program that gets none of the pod's environment still needs these.
+const PLAIN_VARIABLES: [&str; 5] = ["LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 #[derive(Clone)]
 pub(crate) struct Cell {
-    /// The working folder, which is the workspace unless a sandbox has its own.
+    /// The working folder, which is the workspace unless a guest or a sandbox has its own.
     pub(crate) root: PathBuf,
+    /// The folder that has the `MEMORY.md` and the notes of the run's people.
+    pub(crate) notes: PathBuf,
     home: PathBuf,
     pub(crate) tmp: PathBuf,
     /// What the file tools may read besides `root`.
@@ -32,59 +31,85 @@ pub(crate) struct Cell {
     pub(crate) sandbox: Sandbox,
     /// Whether a program must not run where Landlock is missing.
     is_strict: bool,
+    has_pod_env: bool,
     /// Who its commits are by, unless the pod or its `.gitconfig` says.
     git_name: String,
     git_email: String,
 }
 
-/// What a run with a shared audience must not see.
-pub(crate) fn private_paths(workspace: &Path) -> Vec<PathBuf> {
-    let paths = Vec::from_iter(PRIVATE.into_iter().chain([attachments::PRIVATE]).map(|name| workspace.join(name)));
-    paths.iter().filter_map(|path| path.canonicalize().ok()).chain(paths.clone()).collect()
-}
-
 impl Cell {
-    /// With `elevated`, as if the session had no sandbox.
+    /// With `elevated`, as if the session had no sandbox. That does not let a guest out of their folder.
     pub(crate) fn of(agent: &Agent, run: &Run, elevated: bool) -> io::Result<Self> {
-        let (volume, is_shared) = (&agent.volume, run.input.shared_audience);
+        let volume = &agent.volume;
         let mut cell = Self {
             root: volume.workspace.clone(),
+            notes: volume.workspace.clone(),
             home: volume.home.clone(),
             tmp: volume.tmp.clone(),
             readable: vec![volume.skills.clone()],
-            hidden: if is_shared { private_paths(&volume.workspace) } else { Vec::new() },
+            hidden: Vec::new(),
             network: run.network,
             sandbox: agent.sandbox.clone(),
             is_strict: false,
+            has_pod_env: true,
             git_name: run.persona.name.clone(),
             git_email: format!("{}@{}.cadre.invalid", run.agent, run.company),
         };
         let sandbox = run.setup.sandbox.as_ref().filter(|_| !elevated);
-        if let Some(sandbox) = sandbox {
-            let folder =
-                volume.sandboxes.join(if sandbox.per_session { run.session_id.to_string() } else { "agent".into() });
-            [cell.root, cell.home, cell.tmp] = ["work", "home", "tmp"].map(|name| folder.join(name));
-            [&cell.root, &cell.home, &cell.tmp].into_iter().try_for_each(fs::create_dir_all)?;
-            fs::write(folder.join("used"), "")?;
+        match (&run.guest, sandbox) {
+            (None, None) => return Ok(cell),
+            (None, Some(sandbox)) => {
+                let folder = volume.sandboxes.join(if sandbox.per_session {
+                    run.session_id.to_string()
+                } else {
+                    "agent".into()
+                });
+                [cell.root, cell.home, cell.tmp] = ["work", "home", "tmp"].map(|name| folder.join(name));
+                [&cell.root, &cell.home, &cell.tmp].into_iter().try_for_each(fs::create_dir_all)?;
+                fs::write(folder.join("used"), "")?;
+            }
+            (Some(guest), _) => {
+                let folder = Folder::of(volume, guest);
+                cell.root = folder.work();
+                cell.notes = folder.work();
+                cell.home = folder.home();
+                cell.tmp = folder.tmp();
+                cell.readable.push(folder.received());
+                cell.readable.extend(guest::shared_files(run).map(|name| volume.workspace.join(name)));
+                cell.hidden = guest::private_paths(&volume.workspace);
+                cell.has_pod_env = guest.has_pod_env;
+            }
+        }
+        let mut writable = vec![cell.root.clone(), cell.home.clone(), cell.tmp.clone()];
+        cell.readable.extend(skills::FOLDERS.map(|name| volume.workspace.join(name)));
+        if let Some(sandbox) = run.setup.sandbox.as_ref() {
             if sandbox.writes_workspace {
                 cell.root.clone_from(&volume.workspace);
+                writable.push(volume.workspace.clone());
             }
-            cell.readable.extend(skills::FOLDERS.map(|name| volume.workspace.join(name)));
             cell.readable.extend(sandbox.reads_workspace.then(|| volume.workspace.clone()));
-            cell.network &= sandbox.network;
-        } else if !is_shared {
-            return Ok(cell);
+            cell.network &= sandbox.network || elevated;
         }
-        cell.is_strict = sandbox.is_some() || cell.hidden.iter().any(|path| path.exists());
+        cell.is_strict = true;
         let token = agent.options.token_file.parent().and_then(|folder| folder.canonicalize().ok());
         cell.sandbox = Sandbox::new(Walls {
             image_but: (!agent.options.confine).then(|| [volume.root.clone()].into_iter().chain(token).collect()),
             // What `setupCommand` installed is there.
             readable: cell.readable.iter().cloned().chain([volume.home.join(".local")]).collect(),
-            writable: vec![cell.root.clone(), cell.home.clone(), cell.tmp.clone()],
+            writable,
             hidden: cell.hidden.clone(),
+            hides_processes: run.guest.is_some(),
         });
         Ok(cell)
+    }
+
+    /// Whether its programs get this variable from the pod.
+    pub(crate) fn inherits(&self, name: &str) -> bool {
+        self.has_pod_env && std::env::var_os(name).is_some()
+    }
+
+    pub(crate) fn has_pod_env(&self) -> bool {
+        self.has_pod_env
     }
 
     pub(crate) fn program(
@@ -94,6 +119,10 @@ impl Cell {
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> Command {
         let mut command = shell::program(&agent.volume, name, arguments);
+        if !self.has_pod_env {
+            let plain = std::env::vars_os().filter(|(name, _)| PLAIN_VARIABLES.iter().any(|plain| name == plain));
+            command.env_clear().envs(plain).env("PATH", shell::path(&agent.volume));
+        }
         command.current_dir(&self.root).env("HOME", &self.home).env("TMPDIR", &self.tmp);
         command.env("PYTHONUSERBASE", agent.volume.home.join(".local"));
         let has_identity = text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
@@ -103,7 +132,7 @@ impl Cell {
             ("GIT_COMMITTER_NAME", &self.git_name),
             ("GIT_COMMITTER_EMAIL", &self.git_email),
         ];
-        command.envs(identity.into_iter().filter(|(name, _)| !has_identity && std::env::var_os(name).is_none()));
+        command.envs(identity.into_iter().filter(|(name, _)| !has_identity && !self.inherits(name)));
         command
     }
 

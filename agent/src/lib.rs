@@ -9,6 +9,8 @@
 //! | `home/`, `tmp/` | `HOME` and `TMPDIR` of its shell |
 //! | `skills/` | the bundled and the company's skills |
 //! | `sandboxes/` | the folders of sandboxed sessions |
+//! | `members/`, `strangers/` | a folder for each person or group that is no owner |
+//! | `reserve` | room that is given up when the volume fills |
 //! | `index/` | what memory search has derived, which may be deleted |
 //! | `placed.json` | which workspace files came from the manifest |
 
@@ -19,12 +21,14 @@ mod connection;
 mod context;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod guest;
 mod mcp;
 mod memory;
 mod model;
 mod output;
 pub mod parcels;
 mod prompt;
+mod received;
 mod sandbox;
 mod shell;
 mod skills;
@@ -33,19 +37,21 @@ mod steps;
 mod text;
 mod tools;
 mod transcript;
+mod transfer;
 mod turn;
 mod volume;
 mod workspace;
 
-use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
-use cadre_protocol::{ASK_PATH, Ask, Findings, Run, has_tasks};
+use cadre_protocol::{ASK_PATH, Ask, Audience, Findings, Run, has_tasks};
 use parking_lot::Mutex;
 pub use prompt::preview;
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 pub use sandbox::confinement_gap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::RwLock;
+use tokio::{sync::RwLock, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -54,6 +60,9 @@ use crate::{
     volume::Volume,
     workspace::Placer,
 };
+
+const FIRST_TIDYING: Duration = Duration::from_secs(5);
+const TIDYING: Duration = Duration::from_secs(3600);
 
 pub struct Options {
     pub gateway_url: String,
@@ -75,6 +84,8 @@ pub enum Error {
     GatewayUrl(String),
     #[error("sandbox.setupCommand failed: {0}")]
     Setup(io::Error),
+    #[error("cannot keep the agent's memory from its own commands: {0}")]
+    Shield(io::Error),
     #[error("cannot set up the model client: {0}")]
     Client(reqwest::Error),
 }
@@ -82,7 +93,7 @@ pub enum Error {
 /// What all runs share.
 struct Agent {
     options: Options,
-    volume: Volume,
+    volume: Arc<Volume>,
     sandbox: Sandbox,
     placer: Placer,
     models: Models,
@@ -123,7 +134,26 @@ impl Agent {
         let refused_tools =
             self.quirks.refused_tools().into_iter().map(|tool| (format!("tool/{tool}"), "Refused".into()));
         let faults = self.faults.lock().clone().into_iter();
-        Findings { has_tasks, problems: faults.chain(self.servers.faults()).chain(refused_tools).collect() }
+        let full = self.volume.balance_reserve().then(|| ("volume".into(), "Full".into()));
+        Findings { has_tasks, problems: faults.chain(self.servers.faults()).chain(refused_tools).chain(full).collect() }
+    }
+
+    /// Deletes what has outlived its time, now and then.
+    async fn tidy(&self) -> Infallible {
+        // A run that woke the agent comes first.
+        sleep(FIRST_TIDYING).await;
+        loop {
+            let volume = self.volume.clone();
+            let tidy = move || {
+                guest::forget_strangers(&volume);
+                for audience in [Audience::Owner, Audience::Member, Audience::Stranger] {
+                    // Nothing needs room, so nothing can fail to get it.
+                    let _ = received::Pool::of(&volume, audience, &volume.workspace).make_room(0);
+                }
+            };
+            let _ = tokio::task::spawn_blocking(tidy).await;
+            sleep(TIDYING).await;
+        }
     }
 }
 
@@ -131,6 +161,8 @@ impl Agent {
 pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Error> {
     let Some(volume) = shutdown.run_until_cancelled(Volume::open(&options.data)).await else { return Ok(()) };
     let volume = volume.map_err(|error| Error::Volume(options.data.clone(), error))?;
+    // Its memory has other people's conversations, and its commands run as the same user.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(|error| Error::Shield(error.into()))?;
     let agent = Agent {
         sandbox: match options.confine {
             true => Sandbox::new(Walls {
@@ -148,11 +180,14 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         placer: Placer::new(&volume),
         models: Models::new(&options.gateway_url).map_err(Error::Client)?,
         stopping: Arc::default(),
-        volume,
+        volume: volume.into(),
         options,
     };
     if let Some(command) = &agent.options.setup_command {
         shutdown.run_until_cancelled(shell::set_up(&agent, command)).await.transpose().map_err(Error::Setup)?;
     }
-    connection::keep(&agent, &shutdown).await
+    tokio::select! {
+        ended = connection::keep(&agent, &shutdown) => ended,
+        never = agent.tidy() => match never {},
+    }
 }

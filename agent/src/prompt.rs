@@ -3,14 +3,14 @@
 use std::{
     collections::BTreeMap,
     io::{self, ErrorKind},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use cadre_protocol::{Colleague, Persona, Run};
+use cadre_protocol::{Audience, Colleague, Persona, Run};
 use chrono::{TimeDelta, Utc};
 
 use crate::{
-    cell::private_paths,
+    cell::Cell,
     skills::{self, Skill},
     text::{self, shorten},
     workspace::{BOOTSTRAP, is_placeholder},
@@ -23,34 +23,56 @@ const ALL_CHARS: usize = 60_000;
 
 pub(crate) type Files = Vec<(String, io::Result<String>)>;
 
-/// The workspace files that this run's prompt has, in their order.
-pub(crate) fn file_names(run: &Run) -> Vec<String> {
-    let (input, setup, has) = (&run.input, &run.setup, |tool: &str| run.tools.iter().any(|name| name == tool));
-    let is_private = !input.shared_audience && !input.subagent;
-    let can_write = run.model.as_ref().is_some_and(|model| model.tools)
-        && has("write")
-        && setup.sandbox.as_ref().is_none_or(|sandbox| sandbox.writes_workspace);
-    let optional = [
-        (is_private && can_write && input.wake.is_none() && input.hops == 0, BOOTSTRAP.into()),
-        (input.heartbeat, "HEARTBEAT.md".into()),
-        (is_private, "MEMORY.md".into()),
-        (is_private, format!("memory/{}.md", setup.yesterday)),
-        (is_private, format!("memory/{}.md", setup.today)),
-    ];
-    FILES
-        .map(String::from)
-        .into_iter()
-        .chain(optional.into_iter().filter(|(wanted, _)| *wanted).map(|(_, name)| name))
-        .collect()
+pub(crate) const VOLUME_FULL: &str = "\n\n## Your disk is full\n\nDelete large files that are not needed before you write anything, or say that it is full.";
+
+fn notes(run: &Run) -> [String; 3] {
+    ["MEMORY.md".into(), format!("memory/{}.md", run.setup.yesterday), format!("memory/{}.md", run.setup.today)]
 }
 
-pub(crate) fn read_files(root: &Path, names: Vec<String>, shared_audience: bool) -> Files {
-    let hidden = if shared_audience { private_paths(root) } else { Vec::new() };
+/// The workspace files that this run's prompt has, in their order.
+pub(crate) fn file_names(run: &Run) -> Vec<String> {
+    let Run { input, setup, guest, .. } = run;
+    let mut names = Vec::from(FILES.map(String::from));
+    if let Some(guest) = guest {
+        // The agent's own notes on its tools may name hosts and accounts.
+        let gets_tool_notes = guest.audience == Audience::Member || run.workspace.files.contains_key("TOOLS.md");
+        names.retain(|name| name != "USER.md" && (name != "TOOLS.md" || gets_tool_notes));
+    }
+    let is_private = guest.is_none() && !input.subagent;
+    let can_write = has_tool(run, "write") && setup.sandbox.as_ref().is_none_or(|sandbox| sandbox.writes_workspace);
+    if is_private && can_write && input.wake.is_none() && input.hops == 0 {
+        names.push(BOOTSTRAP.into());
+    }
+    if input.heartbeat {
+        names.push("HEARTBEAT.md".into());
+    }
+    if is_private {
+        names.extend(notes(run));
+    }
+    names
+}
+
+/// The files of a guest's own folder that follow those.
+pub(crate) fn guests_file_names(run: &Run) -> Vec<String> {
+    let mut names = vec!["USER.md".into()];
+    if !run.input.subagent {
+        names.extend(notes(run));
+    }
+    names
+}
+
+pub(crate) fn read_files(root: &Path, names: Vec<String>, hidden: &[PathBuf]) -> Files {
     let read = |name: &str| match root.join(name).canonicalize()? {
         real if hidden.iter().any(|hidden| real.starts_with(hidden)) => Err(ErrorKind::PermissionDenied.into()),
         real => text::read(&real),
     };
     names.into_iter().map(|name| (name.clone(), read(&name))).collect()
+}
+
+/// Those of the files that exist, and are no links out of the folder.
+pub(crate) fn read_own_files(folder: &Path, mut names: Vec<String>) -> Files {
+    names.retain(|name| folder.join(name).canonicalize().is_ok_and(|real| real.starts_with(folder)));
+    read_files(folder, names, &[])
 }
 
 /// Leaves out what only invites an agent to set itself up, which leads a small model away from its Issue.
@@ -134,7 +156,7 @@ fn introduction(run: &Run) -> String {
 }
 
 /// These hold whatever the agent's instructions say.
-fn rules(run: &Run, workspace: &Path) -> Vec<String> {
+fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
     let has = |tool| has_tool(run, tool);
     let mut rules = Vec::new();
     if has("read") || has("exec") {
@@ -147,6 +169,11 @@ fn rules(run: &Run, workspace: &Path) -> Vec<String> {
             Some(sandbox) if sandbox.reads_workspace => {
                 format!("Your tools work in a sandbox. They can read your workspace at {}.", workspace.display())
             }
+            _ if run.guest.is_some() && cell.root == cell.notes => {
+                "Your tools work in a folder that is only for this person or group. Use paths relative to it. \
+                 Your workspace and other people's files are out of reach."
+                    .into()
+            }
             Some(_) => "Your tools work in a sandbox, apart from your workspace.".into(),
             None => {
                 "Your tools work in your own workspace folder, which is kept between conversations. Use paths relative \
@@ -158,7 +185,8 @@ fn rules(run: &Run, workspace: &Path) -> Vec<String> {
             rules.push("Each agent has its own workspace, and cannot read another's files. Put what others need in the issue's text.".into());
         }
     }
-    if run.adapter.is_none() && has("memory_search") && !run.input.shared_audience {
+    let keeps_notes = run.guest.is_none() || (has("write") && cell.root == cell.notes);
+    if run.adapter.is_none() && has("memory_search") && keeps_notes {
         rules.push(
             "Keep what lasts in MEMORY.md, and a day's notes in memory/YYYY-MM-DD.md. Search your memory before you say \
              that you do not remember."
@@ -175,20 +203,25 @@ fn rules(run: &Run, workspace: &Path) -> Vec<String> {
             "You are a sub-agent. Do the one task, and reply with its result, which goes to the agent that sent you."
                 .into(),
         );
-    } else if run.input.shared_audience {
+    } else if run.guest.is_some() {
         rules.push("If a message needs no answer from you, reply NO_REPLY and nothing else.".into());
     }
     rules
 }
 
-pub(crate) fn system(run: &Run, workspace: &Path, files: &Files, skills: &[Skill]) -> String {
+pub(crate) fn system(run: &Run, workspace: &Path, cell: &Cell, files: &Files, skills: &[Skill]) -> String {
     let mut prompt = introduction(run) + "\n";
-    for rule in rules(run, workspace) {
+    for rule in rules(run, workspace, cell) {
         prompt += &format!("\n- {rule}");
     }
     // A quarter of the window, at three bytes a token.
     let room = run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
-    prompt += &sections(files, &run.workspace.files, room);
+    let mut owned = run.workspace.files.clone();
+    if run.guest.is_some() {
+        // Their files of these names are their own, and have a limit.
+        guests_file_names(run).iter().for_each(|name| drop(owned.remove(name)));
+    }
+    prompt += &sections(files, &owned, room);
     if has_tool(run, "read") {
         prompt += &skills::listing(skills, room / 3);
     }
@@ -207,7 +240,7 @@ pub(crate) fn system(run: &Run, workspace: &Path, files: &Files, skills: &[Skill
 /// What a model would be told of this workspace, and what is wrong with it. Skills are not gated.
 pub fn preview(root: &Path) -> (String, Vec<String>) {
     let names = FILES.into_iter().chain([BOOTSTRAP, "HEARTBEAT.md", "MEMORY.md"]).map(String::from).collect();
-    let files = read_files(root, names, false);
+    let files = read_files(root, names, &[]);
     let unread = files.iter().filter_map(|(name, read)| {
         Some((name, read.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound)?))
     });

@@ -1,4 +1,4 @@
-//! Landlock. It confines all tools under `cadre up`, and in a pod those of sandboxed and shared sessions.
+//! Landlock. It confines all tools under `cadre up`, and in a pod those of sandboxed sessions, members and strangers.
 //!
 //! Landlock binds a thread and the processes that it starts, so each piece of work gets a thread.
 
@@ -44,6 +44,17 @@ const READABLE: &[&str] = &[
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
 ];
+/// The parts of `/proc` that are about no process.
+const MACHINE_FACTS: &[&str] = &[
+    "/proc/cpuinfo",
+    "/proc/filesystems",
+    "/proc/loadavg",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/proc/sys",
+    "/proc/uptime",
+    "/proc/version",
+];
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 /// Where confined work may connect to.
@@ -69,6 +80,8 @@ pub(crate) struct Walls {
     pub(crate) writable: Vec<PathBuf>,
     /// Exceptions to those two.
     pub(crate) hidden: Vec<PathBuf>,
+    /// Whether `/proc` shows no process, since other people's commands are there.
+    pub(crate) hides_processes: bool,
 }
 
 /// The default confines nothing.
@@ -119,10 +132,14 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
-    let system = walls
-        .image_but
-        .as_ref()
-        .map_or_else(|| READABLE.iter().map(Into::into).collect(), |hidden| all_but("/".into(), hidden));
+    let mut system: Vec<PathBuf> = match &walls.image_but {
+        Some(hidden) => all_but("/".into(), hidden),
+        None => READABLE.iter().map(Into::into).collect(),
+    };
+    if walls.hides_processes {
+        system.retain(|path| path != Path::new("/proc"));
+        system.extend(MACHINE_FACTS.iter().map(Into::into));
+    }
     let hidden = Vec::from_iter(walls.hidden.iter().filter_map(|path| path.canonicalize().ok()));
     // The agent may have put a link where a folder was.
     let real = |paths: &[PathBuf]| {
@@ -139,7 +156,10 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
             .create()?
             .add_rules(port.map(Ok::<_, RulesetError>))?
             .add_rules(path_beneath_rules(system.iter().chain(&open(&readable)), AccessFs::from_read(NEWEST)))?
-            .add_rules(path_beneath_rules(readable.iter().chain(&writable), AccessFs::ReadDir))?
+            .add_rules(path_beneath_rules(
+                readable.iter().chain(&writable).filter(|path| path.is_dir()),
+                AccessFs::ReadDir,
+            ))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(NEWEST)))?
             .add_rules(path_beneath_rules(open(&writable), AccessFs::from_all(NEWEST)))?
             .restrict_self()

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Command, Failure, Image, Input, Parcel, Reply, Run, ToGateway};
+use cadre_protocol::{Command, Failure, Image, Input, Reply, Run, ToGateway};
 use serde_json::json;
 use tokio::sync::mpsc;
 use uuid::Uuid;
@@ -14,24 +14,29 @@ use crate::{
     Agent, adapter, attachments,
     cell::Cell,
     context::Engine,
-    parcels, prompt,
+    guest, prompt,
     skills::{self, Places, Skill},
     speech::{self, Speech},
     steps::Steps,
     tools::{Toolbox, Watch},
     transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of, text_of},
+    transfer,
 };
 
 pub(crate) fn volume_failure(error: io::Error) -> Failure {
     Failure::permanent(
         "VolumeError",
-        format!("the agent cannot use its volume: {error}; free some space or raise storage.size"),
+        format!(
+            "the agent cannot use its volume: {error}; delete files with `cadre workspace rm`, or raise storage.size"
+        ),
     )
 }
 
 pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -> Result<Reply, Failure> {
     if run.input.is_transfer() {
-        return transfer(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error));
+        let parcel =
+            transfer::carry_out(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error))?;
+        return Ok(Reply { text: json!(parcel).to_string(), ..Reply::default() });
     }
     let ((pieces, heard), (watch, mut frames)) = (mpsc::unbounded_channel(), Watch::new(run.id, &run.key));
     let work = async {
@@ -63,68 +68,50 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
     })
 }
 
-async fn transfer(agent: &Agent, run: &Run) -> io::Result<Reply> {
-    let (root, command, _writing) =
-        (agent.volume.workspace.clone(), run.input.command.clone(), agent.placer.writing.lock().await);
-    let sessions = agent.volume.root.join("sessions");
-    match command {
-        Some(Command::Push(mut parcel)) if parcel.are_transcripts => {
-            // One that exists may have gone on here, and is not the sender's to replace.
-            parcel.pieces.retain(|piece| !sessions.join(&piece.path).exists());
-            parcels::unpack(&sessions, &parcel)?;
-            return Ok(Reply { text: "{}".into(), ..Reply::default() });
-        }
-        Some(Command::Pull { path, offset, transcripts: true }) => {
-            let parcel = Parcel { are_transcripts: true, ..parcels::pack(&sessions, &path, offset)? };
-            return Ok(Reply { text: json!(parcel).to_string(), ..Reply::default() });
-        }
-        _ => (),
-    }
-    let owned = run.workspace.files.clone();
-    let work = move || match command {
-        Some(Command::Pull { path, offset, .. }) => parcels::pack(&root, &path, offset),
-        Some(Command::Push(mut parcel)) => {
-            let refused =
-                parcel.pieces.extract_if(.., |piece| owned.contains_key(&piece.path)).map(|piece| piece.path).collect();
-            parcels::unpack(&root, &parcel).map(|()| Parcel { skipped: refused, ..Default::default() })
-        }
-        _ => Ok(Default::default()),
-    };
-    Ok(Reply { text: json!(agent.sandbox.run(true, work).await?).to_string(), ..Reply::default() })
-}
-
 /// Brings the volume in line with the manifest. Returns the system prompt and the run's skills.
-async fn prepare(agent: &Agent, run: &Run) -> Result<(String, Vec<Skill>), Failure> {
+async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<Skill>), Failure> {
     let failed =
         |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
     let (volume, templates) = (&agent.volume, !run.setup.skip_bootstrap && run.adapter.is_none());
     agent.placer.place(&run.workspace, templates, &agent.sandbox).await.map_err(failed)?;
     skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
-    let (root, names, shared) = (volume.workspace.clone(), prompt::file_names(run), run.input.shared_audience);
+    guest::furnish(volume, run, cell).await.map_err(volume_failure)?;
+    let (root, names, hidden) = (volume.workspace.clone(), prompt::file_names(run), cell.hidden.clone());
     let (places, settings) = (Places::of(volume), run.setup.skills.clone());
-    let read = move || Ok((prompt::read_files(&root, names, shared), places.load(&settings)));
+    let read = move || Ok((prompt::read_files(&root, names, &hidden), places.load(&settings)));
     let (mut files, (mut skills, mut faults)) = agent.sandbox.run(true, read).await.map_err(volume_failure)?;
     let unread =
         files.iter().filter(|(_, read)| read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData));
     faults.extend(unread.map(|(name, _)| (format!("file/{name}"), "NotUtf8".into())));
-    *agent.faults.lock() = faults;
+    // A guest's run does not read all of the workspace's files.
+    if run.guest.is_none() {
+        *agent.faults.lock() = faults;
+    } else if cell.notes.exists() {
+        let (notes, names) = (cell.notes.clone(), prompt::guests_file_names(run));
+        let read = move || Ok(prompt::read_own_files(&notes, names));
+        files.extend(cell.sandbox.run(false, read).await.map_err(volume_failure)?);
+    }
     if run.issue.is_some() {
         prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
     }
-    Ok((prompt::system(run, &volume.workspace, &files, &skills), skills))
+    Ok((prompt::system(run, &volume.workspace, cell, &files, &skills), skills))
 }
 
 async fn converse(agent: &Agent, run: &Run, speech: &mut Speech, watch: Watch) -> Result<(), Failure> {
-    let (system, skills) = prepare(agent, run).await?;
+    let is_full = agent.volume.balance_reserve();
+    let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
+    let (mut system, skills) = prepare(agent, run, &cell).await?;
+    if is_full {
+        system += prompt::VOLUME_FULL;
+    }
     let run = &*attachments::receive(agent, run).await?;
     let (path, workspace, session) =
         (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
     let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
     let transcript = open.await.map_err(volume_failure)?;
-    let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
-    let variables =
-        skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name)).flat_map(|entry| entry.env.clone());
-    let toolbox = Toolbox::open(agent, run, cell, BTreeMap::from_iter(variables), watch).await;
+    let entries = skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name));
+    let variables = BTreeMap::from_iter(entries.filter(|_| cell.has_pod_env()).flat_map(|entry| entry.env.clone()));
+    let toolbox = Toolbox::open(agent, run, cell, variables, watch).await;
     let system = system + &toolbox.mcp.instructions();
     let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
     toolbox.mcp.close().await;

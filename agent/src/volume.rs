@@ -8,10 +8,14 @@ use std::{
     time::Duration,
 };
 
+use rustix::fs::statvfs;
 use uuid::Uuid;
 
 /// How long the sandbox of a session is kept after its last use.
 const SANDBOX_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Held back in a file, so that a full volume can still take the transcript of the run that cleans it up.
+const RESERVE_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Volume {
     pub(crate) root: PathBuf,
@@ -20,6 +24,8 @@ pub(crate) struct Volume {
     pub(crate) tmp: PathBuf,
     pub(crate) skills: PathBuf,
     pub(crate) sandboxes: PathBuf,
+    pub(crate) members: PathBuf,
+    pub(crate) strangers: PathBuf,
     _lock: File,
 }
 
@@ -42,6 +48,8 @@ impl Volume {
             tmp: root.join("tmp"),
             skills: root.join("skills"),
             sandboxes: root.join("sandboxes"),
+            members: root.join("members"),
+            strangers: root.join("strangers"),
             root,
             _lock: lock,
         };
@@ -60,6 +68,33 @@ impl Volume {
     /// The folders that tools may change.
     pub(crate) fn writable(&self) -> Vec<PathBuf> {
         vec![self.workspace.clone(), self.home.clone(), self.tmp.clone()]
+    }
+
+    /// The search index of one guest's notes.
+    pub(crate) fn guest_index(&self, name: &str) -> PathBuf {
+        self.root.join("index/guests").join(name)
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        statvfs(&self.root).map_or(u64::MAX, |facts| facts.f_blocks.saturating_mul(facts.f_frsize))
+    }
+
+    /// Gives the reserve up if the volume is nearly full, and takes it back once there is room. Returns whether the
+    /// volume is full.
+    pub(crate) fn balance_reserve(&self) -> bool {
+        let Ok(facts) = statvfs(&self.root) else { return false };
+        let has_inodes = facts.f_files == 0 || facts.f_favail > 0;
+        let free = if has_inodes { facts.f_bavail.saturating_mul(facts.f_frsize) } else { 0 };
+        let reserve = self.root.join("reserve");
+        if free < RESERVE_BYTES / 2 {
+            // It may be gone already.
+            let _ = fs::remove_file(&reserve);
+            return true;
+        }
+        if reserve.exists() {
+            return false;
+        }
+        free < 2 * RESERVE_BYTES || fs::write(&reserve, vec![0; RESERVE_BYTES as usize]).is_err()
     }
 
     pub(crate) fn transcript(&self, session: Uuid) -> PathBuf {

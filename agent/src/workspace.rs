@@ -21,7 +21,7 @@ const TEMPLATES: [(&str, &str); 6] = [
     ("AGENTS.md", "(How you work.)\n"),
     ("SOUL.md", "Be direct and kind. Say so when you do not know.\n"),
     ("IDENTITY.md", "(How you present yourself.)\n"),
-    ("USER.md", "(What the people that you work for want you to know. Anyone who talks to you may learn this.)\n"),
+    ("USER.md", "(What the people that you work for want you to know.)\n"),
     ("TOOLS.md", "(Your notes on the tools and services here.)\n"),
     (
         BOOTSTRAP,
@@ -32,7 +32,11 @@ pub(crate) const BOOTSTRAP: &str = "BOOTSTRAP.md";
 
 /// Whether a file is still the template that only says, in brackets, what it is for.
 pub(crate) fn is_placeholder(name: &str, text: &str) -> bool {
-    text.starts_with('(') && TEMPLATES.contains(&(name, text))
+    // A volume keeps the wording that it began with, which may have a further sentence.
+    let is_like = |template: &str| text.starts_with(template.trim_end_matches(")\n")) && text.ends_with(")\n");
+    text.starts_with('(')
+        && text.lines().count() == 1
+        && TEMPLATES.iter().any(|(other, template)| *other == name && is_like(template))
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -115,7 +119,8 @@ fn place(root: &Path, wanted: Workspace, templates: bool, mut placed: Placed) ->
     for (name, text) in wanted.seed.into_iter().filter(|(name, _)| !wanted.files.contains_key(name)) {
         let path = root.join(&name);
         let is_template = || {
-            TEMPLATES.iter().any(|(other, text)| *other == name && read(&path).is_ok_and(|now| now == text.as_bytes()))
+            let now = read(&path).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+            TEMPLATES.contains(&(&name, &now)) || is_placeholder(&name, &now)
         };
         if !placed.seeded.contains(&name) && (path.symlink_metadata().is_err() || is_template()) {
             replace(&path, text.as_bytes(), 0o644).map_err(|error| at(&name, error))?;

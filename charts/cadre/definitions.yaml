@@ -755,6 +755,17 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  strangers:
+                    description: |-
+                      What a stranger's run may use besides reading the files that they sent, within the rest of this policy.
+                      The entry `pod.env` gives its programs the pod's environment. Left out, nothing.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 128
+                    nullable: true
+                    type: array
                   web:
                     description: Settings of `web_fetch` and `web_search`.
                     nullable: true
@@ -812,7 +823,7 @@ spec:
                     type: object
                 type: object
               verbose:
-                description: True puts a line for each tool call into replies, though never for a shared audience.
+                description: True puts a line for each tool call into replies, though never in a group or for a stranger.
                 nullable: true
                 type: boolean
               workspace:
@@ -1908,6 +1919,14 @@ spec:
                 items:
                   description: The terms for some namespaces, which their tenants cannot change.
                   properties:
+                    maxAgentMemory:
+                      description: |-
+                        The most memory that one agent's pod may have, such as `1Gi`. A higher request or limit is lowered to it.
+                        Left out, a pod has the limit that its tenant sets, else 2Gi.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^[1-9][0-9]*(Mi|Gi|M|G)$
+                      type: string
                     maxAgents:
                       description: How many Agents that are not terminated. Newer ones have `Ready` False with reason `TooManyAgents`. Left out, 2000.
                       format: int32
@@ -2314,6 +2333,18 @@ spec:
                 nullable: true
                 pattern: ^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$
                 type: string
+              owners:
+                description: |-
+                  The senders whose direct chats get the agent's main session, workspace and private memory. They are
+                  admitted too. Everyone else has a session and a folder of their own. Left out, the only entry of
+                  `allowFrom`, or with no `allowFrom` the first person who is paired.
+                items:
+                  maxLength: 320
+                  pattern: ^\s*[^\s*]|!
+                  type: string
+                maxItems: 64
+                nullable: true
+                type: array
               phoneNumber:
                 description: The number of a Signal account, in quotes, such as `"+15555550199"`.
                 maxLength: 20
@@ -2452,7 +2483,7 @@ spec:
             - message: this type has no use for webhookUrl; give the address in the platform's own settings
               rule: '!has(self.webhookUrl) || self.type in [''telegram'', ''zalo'', ''line'', ''msteams'', ''googlechat'']'
             - message: an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders
-              rule: '!(self.type in [''api'', ''webchat'']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))'
+              rule: '!(self.type in [''api'', ''webchat'']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.owners) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))'
           status:
             default:
               observedGeneration: -1
@@ -3250,6 +3281,17 @@ spec:
                             nullable: true
                             type: string
                         type: object
+                      strangers:
+                        description: |-
+                          What a stranger's run may use besides reading the files that they sent, within the rest of this policy.
+                          The entry `pod.env` gives its programs the pod's environment. Left out, nothing.
+                        items:
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                        maxItems: 128
+                        nullable: true
+                        type: array
                       web:
                         description: Settings of `web_fetch` and `web_search`.
                         nullable: true
@@ -3307,7 +3349,7 @@ spec:
                         type: object
                     type: object
                   verbose:
-                    description: True puts a line for each tool call into replies, though never for a shared audience.
+                    description: True puts a line for each tool call into replies, though never in a group or for a stranger.
                     nullable: true
                     type: boolean
                   workspace:
@@ -3458,6 +3500,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              maxCalls:
+                description: How many model calls may follow from one message or one top Issue, with or without a Budget.
+                nullable: true
+                properties:
+                  issue:
+                    description: For one Issue that a person or a Routine wrote. Left out, 1000.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  message:
+                    description: For one message, heartbeat or firing of a prompt. Left out, 250.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
+              minJobInterval:
+                description: The shortest time between two firings of a job or Routine that an agent makes, such as `5m`. Left out, `15m`.
+                maxLength: 24
+                nullable: true
+                pattern: ^([1-9][0-9]{0,4}[mhd])+$
+                type: string
               notify:
                 description: |-
                   Whom to tell of what waits for a person. Until each Channel exists, `Ready` is False with
@@ -3538,7 +3605,7 @@ spec:
                     description: |-
                       Which direct chats share a session: all of an agent's (`main`), or those of one sender
                       (`per-peer`) on one platform (`per-channel-peer`) and account (`per-account-channel-peer`).
-                      Left out, `main`, except on accounts that admit anyone, where each sender has their own.
+                      Left out, a Channel's owners share `main`, and everyone else has their own.
                     enum:
                     - main
                     - per-peer
@@ -3578,7 +3645,7 @@ spec:
                     pattern: ^[^:]*$
                     type: string
                   reset:
-                    description: When a session starts afresh. Left out, daily at 04:00.
+                    description: When a session starts afresh. Left out, daily at 04:00, unless it was in use in the last hour.
                     nullable: true
                     properties:
                       atHour:
@@ -4063,10 +4130,14 @@ spec:
                     description: Who has it now.
                     nullable: true
                     type: string
+                  closedBefore:
+                    description: True if an earlier Issue of this name and content was closed, so that this one does not run.
+                    nullable: true
+                    type: boolean
                   halt:
                     description: |-
                       Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
-                      or the code with which its last run failed.
+                      `CallLimit`, or the code with which its last run failed.
                     nullable: true
                     type: string
                   phase:

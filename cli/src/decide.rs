@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use cadre_crds::{Approval, Decision};
+use cadre_rules::approvals;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::{
     Api, ResourceExt,
@@ -52,14 +53,9 @@ impl Args {
             );
         }
         // An approval is final, so one that cannot be carried out is better sent back.
-        let status =
-            approval.status.as_ref().filter(|status| status.common.observed_generation == approval.metadata.generation);
-        let obstacle = status
-            .and_then(|status| status.common.conditions.iter().find(|c| c.type_ == "Ready" && c.status == "False"));
-        if let Some(obstacle) = obstacle.filter(|_| decision == Decision::Approved) {
-            bail!("it cannot be carried out: {}\nSend it back with `cadre revise {name}`", obstacle.message);
+        if let Some(obstacle) = approvals::obstacle(&approval).filter(|_| decision == Decision::Approved) {
+            bail!("it cannot be carried out: {obstacle}\nSend it back with `cadre revise {name}`");
         }
-
         let caller = Api::<SelfSubjectReview>::all(client).create(&PostParams::default(), &Default::default()).await?;
         let user = caller.status.and_then(|status| status.user_info?.username);
         let decided =

@@ -209,6 +209,7 @@ pub fn main() -> ExitCode {
     };
     let run = |runtime: tokio::runtime::Runtime| {
         let result = runtime.block_on(command.run());
+        runtime.block_on(connect::stand_in::release_all());
         // A thread may still be reading standard input or unpacking a download.
         runtime.shutdown_background();
         result

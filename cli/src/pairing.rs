@@ -20,8 +20,15 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Let in the sender who was given this code.
-    Approve(Decision),
+    /// Let in the sender who was given this code. The first person becomes the owner, unless the Channel lists any.
+    Approve {
+        #[command(flatten)]
+        decision: Decision,
+        /// Make them an owner, with the agent's main session, workspace and private memory. For someone who is paired
+        /// already, the sender may stand for the code.
+        #[arg(long)]
+        owner: bool,
+    },
     /// Take a pairing back, or drop a request. Name its code or its sender.
     Revoke(Decision),
 }
@@ -39,8 +46,8 @@ pub(crate) struct Decision {
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Approve(decision) => decision.send("approve", "may now write to").await,
-            Self::Revoke(decision) => decision.send("revoke", "is no longer paired with").await,
+            Self::Approve { decision, owner } => decision.send("approve", "may now write to", owner).await,
+            Self::Revoke(decision) => decision.send("revoke", "is no longer paired with", false).await,
             Self::List { channel, output, target } => {
                 let company = target.company().await?;
                 let list: Value =
@@ -50,10 +57,19 @@ impl Command {
                         ["channel", "code", "sender", "name"].map(|field| cell(&pairing[field]));
                     let state =
                         pairing["approvedBy"].as_str().map_or("pending".into(), |user| format!("approved by {user}"));
-                    vec![channel, code, sender, name, format!("{:.19}Z", cell(&pairing["requestedAt"])), state]
+                    vec![
+                        channel,
+                        code,
+                        sender,
+                        name,
+                        format!("{:.19}Z", cell(&pairing["requestedAt"])),
+                        cell(&pairing["audience"]),
+                        state,
+                    ]
                 };
                 output.print(&list["data"], || {
-                    let head = ["CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "STATE"].map(String::from).to_vec();
+                    let head =
+                        ["CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "AUDIENCE", "STATE"].map(String::from).to_vec();
                     [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
                 })
             }
@@ -62,13 +78,18 @@ impl Command {
 }
 
 impl Decision {
-    async fn send(self, verb: &str, outcome: &str) -> Result<()> {
+    async fn send(self, verb: &str, outcome: &str, owner: bool) -> Result<()> {
         let company = self.target.company().await?;
         let request = company
             .request(Method::POST, &["pairings", verb])
-            .json(&json!({"channel": self.channel, "code": self.code}));
+            .json(&json!({"channel": self.channel, "code": self.code, "owner": owner}));
         for pairing in company.json::<Value>(request).await?["data"].as_array().into_iter().flatten() {
-            println!("{} {outcome} {}", harmless(&cell(&pairing["sender"])), cell(&pairing["channel"]));
+            let standing = match pairing["audience"].as_str() {
+                Some("owner") => ", as an owner, with the agent's main session and private memory",
+                Some(_) => ", as a member, with a session and notes of their own",
+                None => "",
+            };
+            println!("{} {outcome} {}{standing}", harmless(&cell(&pairing["sender"])), cell(&pairing["channel"]));
         }
         Ok(())
     }

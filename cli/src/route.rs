@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cadre_crds::Company;
-use cadre_rules::{CompanyView, Objects, routing::Message};
+use cadre_rules::{CompanyView, Objects, routing::Message, trust::Audience};
 use kube::Client;
 use serde_json::json;
 
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// For example {"channel":"discord","accountId":"ops","guildId":"1","peer":{"kind":"channel","id":"2"}}
     #[arg(long, value_name = "JSON")]
     message: String,
+    /// The sender is an owner by their pairing, which no manifest shows.
+    #[arg(long)]
+    owner: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
@@ -48,7 +51,9 @@ impl Args {
                 .context("cannot read the company from the cluster")?,
             false => files::read(&self.files, self.cluster.namespace.as_deref())?,
         };
-        let mut routes = CompanyView::new(objects).routes(&message).into_iter();
+        let view = CompanyView::new(objects);
+        let audience = if self.owner { Audience::Owner } else { view.presumed_audience(&message) };
+        let mut routes = view.routes(&message, audience).into_iter();
         let route = routes.next().context("its broadcast names no agent")?;
         let others = Vec::from_iter(routes.map(|route| route.agent_id));
         let route = Routed { route, also_to: others };
@@ -60,6 +65,7 @@ impl Args {
                 ("Matched by:", json!(route.matched_by).as_str().map(Into::into)),
                 ("Binding:", route.binding.clone()),
                 ("Session:", Some(route.session_key.clone())),
+                ("Audience:", Some(audience.as_str().into())),
                 ("Held:", route.held.clone()),
             ];
             rows.into_iter().filter_map(|(label, value)| Some(vec![label.into(), value?])).collect()

@@ -77,19 +77,29 @@ pub(crate) struct Gateway {
     /// Private networks that tenants' URLs may reach, besides the CadreGateway's allowedNetworks.
     #[arg(long, env = "CADRE_ALLOW_NETWORKS", value_name = "CIDR", value_delimiter = ',')]
     allow_networks: Vec<ipnet::IpNet>,
+    /// The proxy of HTTPS_PROXY refuses private addresses itself, so tenants' names go to it unchecked.
+    #[arg(long, env = "CADRE_PROXY_FILTERS")]
+    proxy_filters: bool,
     #[command(flatten)]
     replica: Replica,
 }
 
 impl Gateway {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { address, drain, allow_networks: allowed_networks, replica } = self;
+        let Self { address, drain, allow_networks: allowed_networks, proxy_filters, replica } = self;
         // Not a flag, because every user of a machine can read a command line.
         let database_uri =
             std::env::var("CADRE_DATABASE_URI").ok().context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
         let (identity, metrics_address) = (replica.identity(), replica.metrics_address);
-        let options =
-            cadre_gateway::Options { address, metrics_address, database_uri, identity, drain, allowed_networks };
+        let options = cadre_gateway::Options {
+            address,
+            metrics_address,
+            database_uri,
+            identity,
+            drain,
+            allowed_networks,
+            proxy_filters,
+        };
         Ok(cadre_gateway::run(connect::own_config().await?, options, shutdown).await?)
     }
 }

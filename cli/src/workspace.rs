@@ -22,6 +22,8 @@ pub(crate) enum Command {
     Push(Copy),
     /// Copy an agent's workspace into a folder. Files of the same names are replaced.
     Pull(Copy),
+    /// Delete files and folders in an agent's workspace. This works while its volume is full.
+    Rm(Removal),
     /// Print what a model would be told of a folder's files and skills, and say which cannot be read.
     Show { folder: PathBuf },
 }
@@ -31,8 +33,39 @@ pub(crate) struct Copy {
     /// The Agent's name.
     agent: String,
     folder: PathBuf,
+    /// Copy the members' folders, and not the workspace.
+    #[arg(long)]
+    members: bool,
     #[command(flatten)]
     target: Target,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Removal {
+    /// The Agent's name.
+    agent: String,
+    /// As `cadre workspace pull` lays them out.
+    #[arg(required = true)]
+    paths: Vec<String>,
+    /// Delete in the members' folders, and not in the workspace.
+    #[arg(long)]
+    members: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Removal {
+    async fn run(self) -> Result<()> {
+        let paths = Vec::from_iter(self.paths.iter().map(|path| path.trim_start_matches("./").to_owned()));
+        let order = Order::Remove { paths, members: self.members };
+        let left = ask(&self.target.company().await?, &self.agent, order).await?.skipped;
+        ensure!(
+            left.is_empty(),
+            "the manifest owns files in {}, so that is left; change its workspace.files",
+            left.join(", ")
+        );
+        Ok(writeln!(io::stdout(), "{} deleted", self.paths.join(", "))?)
+    }
 }
 
 async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
@@ -49,20 +82,24 @@ pub(crate) enum Way {
 pub(crate) enum Part {
     Workspace,
     Transcripts,
+    Members,
 }
 
 /// Returns how many files were copied.
 pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way, part: Part) -> Result<usize> {
     let transcripts = part == Part::Transcripts;
+    let members = part == Part::Members;
     let (mut next, mut copied, mut skipped) = (Some((String::new(), 0)), BTreeSet::new(), BTreeSet::new());
     while let Some((path, offset)) = next {
         let parcel = match way {
-            Way::Pull => ask(company, agent, Order::Pull { path, offset, transcripts }).await?,
-            Way::Push => Parcel { are_transcripts: transcripts, ..parcels::pack(folder, &path, offset)? },
+            Way::Pull => ask(company, agent, Order::Pull { path, offset, transcripts, members }).await?,
+            Way::Push => {
+                Parcel { are_transcripts: transcripts, are_members: members, ..parcels::pack(folder, &path, offset)? }
+            }
         };
         ensure!(
-            parcel.are_transcripts == transcripts,
-            "the agent or the gateway is too old to give transcripts; upgrade it"
+            (parcel.are_transcripts, parcel.are_members) == (transcripts, members),
+            "the agent gave other files than were asked for; upgrade it and the gateway"
         );
         if way == Way::Pull {
             parcels::unpack(folder, &parcel)?;
@@ -82,7 +119,8 @@ pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way
 impl Copy {
     async fn run(self, way: Way) -> Result<()> {
         ensure!(way == Way::Pull || self.folder.is_dir(), "{} is not a folder", self.folder.display());
-        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way, Part::Workspace).await?;
+        let part = if self.members { Part::Members } else { Part::Workspace };
+        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way, part).await?;
         Ok(writeln!(io::stdout(), "{copied} files copied")?)
     }
 }
@@ -92,6 +130,7 @@ impl Command {
         match self {
             Self::Push(copy) => copy.run(Way::Push).await,
             Self::Pull(copy) => copy.run(Way::Pull).await,
+            Self::Rm(removal) => removal.run().await,
             Self::Show { folder } => {
                 ensure!(folder.is_dir(), "{} is not a folder", folder.display());
                 let (text, faults) = cadre_agent::preview(&folder);

@@ -5,14 +5,14 @@ use std::time::Duration;
 use cadre_crds::{Agent, Approval, ApprovalPhase, Budget, CARRIED_OUT_ANNOTATION, Status};
 use cadre_rules::{
     CompanyView,
-    approvals::{history, mark, phase},
+    approvals::{VOID, history, mark, phase},
     hiring::{Obstacle, Surroundings},
 };
 use cadre_watch::{Cache, Watched};
 use k8s_openapi::{NamespaceResourceScope, jiff::Timestamp};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    api::{ListParams, Patch, PatchParams, PostParams},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -83,6 +83,11 @@ impl Reconciled for Approval {
         let (phase, name) = (phase(self), self.name_any());
         let done = phase == ApprovalPhase::Rejected || (phase == ApprovalPhase::Approved && mark(self).is_some());
         let report = match phase {
+            ApprovalPhase::Approved if mark(self) == Some(VOID) => {
+                let message =
+                    "its Budget did not exist when it was approved, so it adds nothing; ask again with a new Approval";
+                Report::default().not_ready("BudgetNotFound", message, true)
+            }
             ApprovalPhase::Approved if done => Report::ready("Approved", "it is approved, and has been carried out"),
             ApprovalPhase::Approved => Report::default().not_ready("Progressing", "it is being carried out", false),
             ApprovalPhase::Rejected => Report::ready("Rejected", "it is rejected"),
@@ -101,12 +106,22 @@ impl Reconciled for Approval {
         if phase == ApprovalPhase::Rejected || mark(self).is_some() {
             return Ok(None);
         }
-        let Ok(made) = plan(self, view, context) else { return Ok(Some(RECHECK)) };
+        let api = Api::<Self>::namespaced(context.client.clone(), &namespace);
+        let made = match plan(self, view, context) {
+            Ok(made) => made,
+            // Else its money would go to whichever Budget gets that name one day.
+            Err(Obstacle::BudgetNotFound(budget)) if phase == ApprovalPhase::Approved => {
+                if has_budget(context, &namespace, &budget).await? {
+                    return Ok(Some(Duration::from_secs(1)));
+                }
+                return set_mark(context, &api, self, VOID).await.map(|()| None);
+            }
+            Err(_) => return Ok(Some(RECHECK)),
+        };
         if phase != ApprovalPhase::Approved {
             return Ok(None);
         }
         // The cache may not show the mark yet, while the hire has been made and deleted already.
-        let api = Api::<Self>::namespaced(context.client.clone(), &namespace);
         if api.get_opt(&name).await?.is_none_or(|live| live.uid() != self.uid() || mark(&live).is_some()) {
             return Ok(None);
         }
@@ -120,10 +135,21 @@ impl Reconciled for Approval {
                 return Ok(Some(Duration::from_secs(1)));
             }
         }
-        let marked = json!({"metadata": {"uid": self.uid(), "annotations": {CARRIED_OUT_ANNOTATION: self.uid()}}});
-        let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
-        context.metrics.writes.inc();
-        api.patch(&name, &params, &Patch::Merge(marked)).await?;
-        Ok(None)
+        set_mark(context, &api, self, &self.uid().unwrap_or_default()).await.map(|()| None)
     }
+}
+
+/// Whether a Budget of that name limits money. It asks the API server, since the cache may be behind.
+async fn has_budget(context: &Context, namespace: &str, name: &str) -> kube::Result<bool> {
+    let named = ListParams::default().fields(&format!("metadata.name={name}"));
+    let found = Api::<Budget>::namespaced(context.client.clone(), namespace).list(&named).await?;
+    Ok(found.iter().any(|budget| budget.spec.limit_cents.is_some()))
+}
+
+async fn set_mark(context: &Context, api: &Api<Approval>, approval: &Approval, mark: &str) -> Result<(), ChildError> {
+    let marked = json!({"metadata": {"uid": approval.uid(), "annotations": {CARRIED_OUT_ANNOTATION: mark}}});
+    let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+    context.metrics.writes.inc();
+    api.patch(&approval.name_any(), &params, &Patch::Merge(marked)).await?;
+    Ok(())
 }

@@ -1,7 +1,11 @@
 //! A Channel's conditions, from its spec and what the gateway publishes.
 
 use cadre_crds::{Channel, ChannelRuntime, ChannelType, Status};
-use cadre_rules::{CompanyView, channels::ENCRYPTED, secrets::check_keys};
+use cadre_rules::{
+    CompanyView,
+    channels::{ENCRYPTED, lacks_owner},
+    secrets::check_keys,
+};
 use cadre_watch::Cache;
 use kube::ResourceExt;
 
@@ -45,6 +49,13 @@ impl Reconciled for Channel {
                 report.condition("SessionsIsolated", false, "SharedSession", message)
             }
             None => report.condition("SessionsIsolated", true, "Isolated", "no two of its senders share a session"),
+        };
+        let report = if lacks_owner(&self.spec) {
+            let message = "allowFrom names several people, so none of them gets the agent's main session and private \
+                memory; list those who should in owners, or set owners to []";
+            report.condition("OwnerKnown", false, "NoOwner", message)
+        } else {
+            report
         };
         with_health(report, runtime)
     }

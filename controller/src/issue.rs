@@ -46,6 +46,11 @@ impl Reconciled for Issue {
         let (workable, reason, message) = match (runtime.and_then(|runtime| runtime.halt.as_deref()), phase, &hindrance)
         {
             (Some(reason), ..) if reason != halts::BLOCKED => halted(reason),
+            _ if !open && runtime.is_some_and(|runtime| runtime.closed_before == Some(true)) => {
+                let message = "an Issue of this name and content was closed before, so this one does not run; \
+                    reopen it with `cadre issue reopen`, or delete it and apply it with other content";
+                (true, "ClosedBefore", message.into())
+            }
             _ if !open => (true, "Closed", "nothing is left to do".into()),
             (.., Some(why)) => (false, why.into(), why.to_string()),
             (_, Some(IssuePhase::Blocked), _) => halted(halts::BLOCKED),

@@ -14,6 +14,7 @@ mod kinds;
 mod pods;
 mod reconcile;
 mod secrets;
+mod stand_ins;
 mod status;
 mod triggers;
 
@@ -118,6 +119,7 @@ pub async fn run(client: Client, options: Options, shutdown: CancellationToken) 
         tokio::select! {
             _ = leading.wait_for(|leading| !*leading) => (),
             () = triggers.sweep(&context) => (),
+            () = stand_ins::sweep(&context) => (),
             () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
             () = reconcile::all::<Approval>(&context, &triggers.approvals) => (),
             () = reconcile::all::<Binding>(&context, &triggers.bindings) => (),

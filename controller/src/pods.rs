@@ -1,6 +1,7 @@
 //! What the gateway's pods and agents' pods have in common: how they are built, and how they fail.
 
 use cadre_crds::{Resources, Variable};
+use cadre_rules::quantity::thousandths;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -12,6 +13,8 @@ pub(crate) const BINARY: &str = "/usr/local/bin/cadre";
 pub(crate) const GATEWAY_LABEL: (&str, &str) = ("app.kubernetes.io/name", "cadre-gateway");
 /// On a pod, the digest of the template that it came from.
 const TEMPLATE: &str = "cadre.dev/template";
+/// Room for a build or a coding program. Without a limit, one command could take its node down.
+const AGENT_MEMORY: &str = "2Gi";
 const USER: i64 = 65532;
 
 /// Completes a pod's `spec` so that it meets restricted Pod Security.
@@ -66,6 +69,24 @@ pub(crate) fn resources(given: Option<&Resources>, cpu: &str, memory: &str) -> V
     for (name, default) in [("cpu", cpu), ("memory", memory)] {
         if resources["requests"][name].is_null() && resources.pointer(&format!("/limits/{name}")).is_none() {
             resources["requests"][name] = json!(default);
+        }
+    }
+    resources
+}
+
+/// Gives an agent's container a memory limit if it has none, and holds that and its request to the host's `most`.
+pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
+    let amount = |quantity: &Value| thousandths(&quantity.as_str().map_or_else(|| quantity.to_string(), Into::into));
+    if resources["limits"]["memory"].is_null() {
+        let candidates = [json!(AGENT_MEMORY), resources["requests"]["memory"].clone()];
+        resources["limits"]["memory"] = candidates.into_iter().max_by_key(amount).unwrap_or_default();
+    }
+    let Some(most) = most.map(Value::from) else { return resources };
+    for part in ["/limits/memory", "/requests/memory"] {
+        // An amount that cannot be read may be any.
+        let is_over = |given: &&mut Value| amount(given).is_none_or(|given| Some(given) > amount(&most));
+        if let Some(given) = resources.pointer_mut(part).filter(is_over) {
+            *given = most.clone();
         }
     }
     resources
@@ -150,6 +171,19 @@ mod tests {
         assert_eq!(fault(0, json!({"terminated": setup}), Value::Null, false), Some("SetupFailed"));
         assert_eq!(fault(1, running.clone(), setup.clone(), false), Some("SetupFailed"));
         assert_eq!(fault(1, running, setup, true), None);
+    }
+
+    #[test]
+    fn an_agents_memory_has_a_limit_that_the_host_can_lower() {
+        let memory = |given: Value, most| {
+            let limited = limit_memory(resources(Some(&serde_json::from_value(given).unwrap()), "10m", "32Mi"), most);
+            format!("{} {}", limited["requests"]["memory"], limited["limits"]["memory"]).replace('"', "")
+        };
+        assert_eq!(memory(json!({}), None), "32Mi 2Gi");
+        assert_eq!(memory(json!({"requests": {"memory": "3Gi"}}), None), "3Gi 3Gi");
+        assert_eq!(memory(json!({"requests": {"memory": "3Gi"}}), Some("1Gi")), "1Gi 1Gi");
+        assert_eq!(memory(json!({"limits": {"memory": "512Mi"}}), Some("1Gi")), "null 512Mi");
+        assert_eq!(memory(json!({}), Some("1Gi")), "32Mi 1Gi");
     }
 
     #[test]

@@ -36,7 +36,8 @@ impl Finding {
     }
 
     fn is_trouble(&self) -> bool {
-        self.reason != "Connecting" && cadre_rules::conditions::is_trouble(self.type_, self.holds)
+        !["Connecting", "NoBudget"].contains(&&*self.reason)
+            && cadre_rules::conditions::is_trouble(self.type_, self.holds)
     }
 }
 

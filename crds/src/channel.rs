@@ -56,7 +56,7 @@ use crate::{NOT_BLANK, SecretRef, Status};
     .message("type nostr needs relays and has no baseUrl, and no other type has relays"))]
 #[x_kube(validation = Rule::new("!has(self.webhookUrl) || self.type in ['telegram', 'zalo', 'line', 'msteams', 'googlechat']")
     .message("this type has no use for webhookUrl; give the address in the platform's own settings"))]
-#[x_kube(validation = Rule::new("!(self.type in ['api', 'webchat']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
+#[x_kube(validation = Rule::new("!(self.type in ['api', 'webchat']) || !(has(self.dmPolicy) || has(self.allowFrom) || has(self.owners) || has(self.groupPolicy) || has(self.groups) || has(self.groupAllowFrom))")
     .message("an api or webchat Channel admits anyone who reaches it, so it takes no policy or list of senders"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -90,6 +90,11 @@ pub struct ChannelSpec {
     /// Senders' ids, in quotes, with or without a prefix such as `tg:` or `user:`. `"*"` is anyone.
     #[schemars(length(max = 1024), inner(length(max = 320), pattern(NOT_BLANK)))]
     pub allow_from: Option<Vec<String>>,
+    /// The senders whose direct chats get the agent's main session, workspace and private memory. They are
+    /// admitted too. Everyone else has a session and a folder of their own. Left out, the only entry of
+    /// `allowFrom`, or with no `allowFrom` the first person who is paired.
+    #[schemars(length(max = 64), inner(length(max = 320), pattern(r"^\s*[^\s*]|!")))]
+    pub owners: Option<Vec<String>>,
     /// Which groups are heard: those in `groups` (`allowlist`, the default), all (`open`) or none (`disabled`).
     pub group_policy: Option<GroupPolicy>,
     /// Groups, channels and rooms. The most specific entry counts. On IRC, these are joined.

@@ -61,6 +61,11 @@ pub struct CompanySpec {
     /// Holds back the Issues that agents file until an Approval of type `approve_ceo_strategy` is
     /// approved. Left out, true.
     pub require_strategy_approval: Option<bool>,
+    /// How many model calls may follow from one message or one top Issue, with or without a Budget.
+    pub max_calls: Option<MaxCalls>,
+    /// The shortest time between two firings of a job or Routine that an agent makes, such as `5m`. Left out, `15m`.
+    #[schemars(length(max = 24), pattern("^([1-9][0-9]{0,4}[mhd])+$"))]
+    pub min_job_interval: Option<String>,
     /// Pauses each agent that no company, team or agent Budget covers. Left out, false.
     pub require_budget: Option<bool>,
     /// Whom to tell of what waits for a person. Until each Channel exists, `Ready` is False with
@@ -70,6 +75,20 @@ pub struct CompanySpec {
     /// Conversations that several agents answer, each in a session of its own. They replace Bindings.
     #[schemars(length(max = 256))]
     pub broadcast: Option<Vec<Broadcast>>,
+}
+
+/// Sub-agents, other agents and the Issues that agents file all count. At the limit the work stops, until
+/// the person writes again or comments on the Issue.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MaxCalls {
+    /// For one message, heartbeat or firing of a prompt. Left out, 250.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub message: Option<i32>,
+    /// For one Issue that a person or a Routine wrote. Left out, 1000.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub issue: Option<i32>,
 }
 
 /// One person or group to tell.
@@ -166,7 +185,7 @@ pub struct Goal {
 pub struct SessionSettings {
     /// Which direct chats share a session: all of an agent's (`main`), or those of one sender
     /// (`per-peer`) on one platform (`per-channel-peer`) and account (`per-account-channel-peer`).
-    /// Left out, `main`, except on accounts that admit anyone, where each sender has their own.
+    /// Left out, a Channel's owners share `main`, and everyone else has their own.
     pub dm_scope: Option<DmScope>,
     /// The name of the shared session. Left out, `main`.
     #[schemars(length(max = 64), pattern("^[^:]*$"))]
@@ -174,7 +193,7 @@ pub struct SessionSettings {
     /// People with several ids. Their direct chats are keyed by the name given here.
     #[schemars(length(max = 1024))]
     pub identity_links: Option<Vec<IdentityLink>>,
-    /// When a session starts afresh. Left out, daily at 04:00.
+    /// When a session starts afresh. Left out, daily at 04:00, unless it was in use in the last hour.
     pub reset: Option<ResetPolicy>,
     /// Overrides `reset`, field by field, for one kind of conversation.
     pub reset_by_type: Option<ResetByType>,

@@ -125,6 +125,8 @@ pub struct IssueRuntime {
     /// Its cost, in billionths of a US dollar.
     pub spent_nanodollars: i64,
     /// Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
-    /// or the code with which its last run failed.
+    /// `CallLimit`, or the code with which its last run failed.
     pub halt: Option<String>,
+    /// True if an earlier Issue of this name and content was closed, so that this one does not run.
+    pub closed_before: Option<bool>,
 }

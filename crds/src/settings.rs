@@ -52,7 +52,7 @@ pub struct AgentSettings {
     pub group_chat: Option<GroupChat>,
     /// Whether a reply is sent in blocks.
     pub block_streaming: Option<BlockStreaming>,
-    /// True puts a line for each tool call into replies, though never for a shared audience.
+    /// True puts a line for each tool call into replies, though never in a group or for a stranger.
     pub verbose: Option<bool>,
     /// What the agent's tools may reach: `public` addresses (the default) or `none`.
     pub egress: Option<Egress>,

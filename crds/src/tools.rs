@@ -23,6 +23,10 @@ pub struct Tools {
     /// Never these tools. An Agent's list adds to the Company's.
     #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
     pub deny: Option<Vec<String>>,
+    /// What a stranger's run may use besides reading the files that they sent, within the rest of this policy.
+    /// The entry `pod.env` gives its programs the pod's environment. Left out, nothing.
+    #[schemars(length(max = 128), inner(length(min = 1, max = 128)))]
+    pub strangers: Option<Vec<String>>,
     /// Settings of the coding tools.
     pub exec: Option<ExecSettings>,
     /// Who may have a command run outside the sandbox.

@@ -8,18 +8,13 @@ metadata:
 stringData: {token: replace-me}
 ---
 apiVersion: cadre.dev/v1alpha1
-kind: Company
-metadata: {name: default}
-spec:
-  session: {dmScope: per-channel-peer}
----
-apiVersion: cadre.dev/v1alpha1
 kind: Channel
 metadata: {name: telegram}
 spec:
   type: telegram
   secretRef: {name: telegram}
   allowFrom: ["tg:123456781", "tg:123456782", "tg:123456783"]
+  owners: []                           # each has a session and notes of their own
 ---
 apiVersion: cadre.dev/v1alpha1
 kind: Agent

@@ -15,7 +15,7 @@ spec:
   phoneNumberId: "106540352242922"
   secretRef: {name: whatsapp}
   dmPolicy: allowlist
-  allowFrom: ["+15555550101", "+15555550102"]
+  owners: ["+15555550101", "+15555550102"]
   unmatched: hold
 ---
 apiVersion: cadre.dev/v1alpha1

@@ -4,7 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use cadre_crds::{Channel, ChannelType};
-use cadre_rules::{CompanyView, secrets::TOKEN_KEY, workload};
+use cadre_rules::{
+    CompanyView,
+    secrets::TOKEN_KEY,
+    trust::{Audience, Origin},
+    workload,
+};
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
@@ -15,10 +20,11 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use crate::{Gateway, bus::AgentId, error::ApiError};
+use crate::{Gateway, bus::AgentId, error::ApiError, refusals::RefusalLimit};
 
 /// How long a revoked token or right may go on working.
 const REMEMBERED: Duration = Duration::from_secs(10);
+const PROVEN: Duration = Duration::from_secs(24 * 3600);
 const REVIEW_TIME: Duration = Duration::from_secs(10);
 const TOKEN_BYTES: usize = 16 << 10;
 
@@ -46,28 +52,19 @@ pub(crate) enum Caller {
 }
 
 impl Caller {
-    /// Stands for the caller in the inbox.
-    pub(crate) fn sender(&self) -> String {
+    pub(crate) fn origin(&self) -> Origin {
         match self {
-            Self::User(user) => format!("user:{}", user.name()),
-            Self::Channel(channel) => format!("{CHANNEL_SENDER}{}", channel.name_any()),
-            Self::Visitor(channel, id) => format!("{CHANNEL_SENDER}{}:{id}", channel.name_any()),
+            Self::User(user) => Origin::User(user.name().into()),
+            Self::Channel(channel) => Origin::Client(channel.name_any()),
+            Self::Visitor(channel, id) => Origin::Peer { channel: channel.name_any(), id: id.clone(), is_direct: true },
         }
     }
-}
 
-/// Begins the name of a sender who may be anyone, or is in a group.
-pub(crate) const CHANNEL_SENDER: &str = "channel:";
-/// Begins that of one who is admitted by name, in a direct chat.
-pub(crate) const PEER_SENDER: &str = "peer:";
-
-pub(crate) fn is_from_person(sender: &str) -> bool {
-    sender.starts_with("user:") || sender.starts_with(PEER_SENDER) || is_from_channel(sender)
-}
-
-/// Whether a message with this sender may have come from a stranger.
-pub(crate) fn is_from_channel(sender: &str) -> bool {
-    sender.starts_with(CHANNEL_SENDER)
+    /// Stands for the caller in the inbox.
+    pub(crate) fn sender(&self) -> String {
+        let audience = if matches!(self, Self::User(_)) { Audience::Owner } else { Audience::Stranger };
+        self.origin().sender(audience)
+    }
 }
 
 /// A right in RBAC's terms: a verb, and one of Cadre's resources.
@@ -98,8 +95,12 @@ pub(crate) fn has_run_key(headers: &HeaderMap) -> bool {
 
 pub(crate) struct Reviewer {
     client: Client,
-    /// By token and audience. Only tokens that passed are kept.
-    users: Cache<(Fingerprint, Option<&'static str>), Arc<User>>,
+    /// By token and audience. `None` for a token that was refused.
+    users: Cache<(Fingerprint, Option<&'static str>), Option<Arc<User>>>,
+    /// The tokens that have passed lately. No flood of others keeps them from being reviewed again.
+    proven: Cache<Fingerprint, ()>,
+    /// By whether a token is a JWT, and whether it is to be an agent's, so that a flood of one kind spares the others.
+    unproven: [[RefusalLimit; 2]; 2],
     /// By token, right, namespace and agent. Only grants are kept, so a new one works at once.
     grants: Cache<(Fingerprint, Right, String, Option<String>), ()>,
 }
@@ -134,6 +135,8 @@ impl Reviewer {
         Self {
             client,
             users: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
+            proven: Cache::builder().max_capacity(50_000).time_to_live(PROVEN).build(),
+            unproven: Default::default(),
             grants: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
         }
     }
@@ -142,19 +145,27 @@ impl Reviewer {
     pub(crate) async fn user(&self, token: &str, audience: Option<&'static str>) -> Result<Arc<User>, ApiError> {
         let fingerprint: Fingerprint = Sha256::digest(token).into();
         let review = async {
+            let is_jwt = token.starts_with("eyJ") && token.split('.').count() == 3;
+            let limit = &self.unproven[usize::from(is_jwt)][usize::from(audience.is_some())];
+            let _turn = if self.proven.contains_key(&fingerprint) { None } else { Some(limit.admit().await?) };
             let spec = TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|name| vec![name.into()]) };
             let (api, review) = (Api::all(self.client.clone()), TokenReview { spec, ..Default::default() });
             let status = reviewed(api.create(&PostParams::default(), &review)).await?.status.unwrap_or_default();
             let meant = audience.is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
-            match status.user.filter(|_| status.authenticated == Some(true) && meant) {
-                Some(info) => Ok(Arc::new(User { info, token: fingerprint })),
-                None if audience.is_some() => Err(unauthenticated("this route takes an agent's projected token")),
-                None => {
-                    Err(unauthenticated("the token is neither a Kubernetes token nor an api Channel's of this company"))
-                }
-            }
+            let Some(info) = status.user.filter(|_| status.authenticated == Some(true) && meant) else {
+                self.proven.invalidate(&fingerprint).await;
+                limit.note_refusal();
+                return Ok(None);
+            };
+            self.proven.insert(fingerprint, ()).await;
+            Ok(Some(Arc::new(User { info, token: fingerprint })))
         };
-        self.users.try_get_with((fingerprint, audience), review).await.map_err(Arc::unwrap_or_clone)
+        let user =
+            self.users.try_get_with((fingerprint, audience), review).await.map_err(Arc::<ApiError>::unwrap_or_clone)?;
+        user.ok_or_else(|| match audience {
+            Some(_) => unauthenticated("this route takes an agent's projected token"),
+            None => unauthenticated("the token is neither a Kubernetes token nor an api Channel's of this company"),
+        })
     }
 
     /// With no `agent`, the right must hold for all in the namespace.

@@ -8,6 +8,7 @@
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
+mod allowance;
 mod api;
 mod asks;
 mod auth;
@@ -21,12 +22,13 @@ mod dispatch;
 mod error;
 mod host;
 mod housekeeping;
+mod inbox;
 mod messages;
 mod metrics;
-mod post;
 mod proxy;
 mod publisher;
 mod reach;
+mod refusals;
 mod traces;
 mod work;
 
@@ -61,6 +63,8 @@ pub struct Options {
     pub drain: Duration,
     /// What tenants' URLs may reach, besides the CadreGateway's `allowedNetworks`.
     pub allowed_networks: Vec<ipnet::IpNet>,
+    /// Whether the proxy of `HTTPS_PROXY` refuses private addresses, so that names go to it unchecked.
+    pub proxy_filters: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +115,7 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
 
     let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
     let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
-    let reach = Reach::new(&client, cluster.directory.clone(), &options.allowed_networks)?;
+    let reach = Reach::new(&client, cluster.directory.clone(), &options)?;
     let prepare = async {
         housekeeping::migrate(&store).await?;
         tokio::join!(cluster.synced(), reach.synced());

@@ -2,14 +2,15 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use cadre_egress::{Egress, Network};
+use cadre_egress::{Egress, Network, Unchecked};
 use cadre_protocol::is_public;
+use cadre_rules::builtin::BUILTINS;
 use cadre_watch::{Cache, Directory};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{Api, Client};
 
-use crate::error::ApiError;
+use crate::{Options, error::ApiError};
 
 pub(crate) struct Reach {
     network: Network,
@@ -39,13 +40,16 @@ impl Reach {
     pub(crate) fn new(
         client: &Client,
         directory: Arc<Directory>,
-        allowed: &[IpNet],
+        Options { allowed_networks, proxy_filters, .. }: &Options,
     ) -> Result<Self, cadre_egress::Error> {
-        let network = Network::new()?;
+        let host =
+            |url: &str| Some(reqwest::Url::parse(url).ok().filter(|url| url.scheme() == "https")?.domain()?.to_owned());
+        let vendors = BUILTINS.iter().filter_map(|builtin| host(&builtin.base_url));
+        let network = Network::new(if *proxy_filters { Unchecked::All } else { Unchecked::Only(vendors.collect()) })?;
         Ok(Self {
-            unguarded: network.egress(|_| true)?,
+            unguarded: network.unguarded()?,
             services: Cache::start_on(Api::all(client.clone()), "", trim, drop),
-            allowed: allowed.into(),
+            allowed: allowed_networks[..].into(),
             tenants: moka::sync::Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             network,
             directory,

@@ -3,8 +3,10 @@
 //! Most share one `cadre up` and have a namespace each. Those that kill servers start their own.
 //! State and logs stay under `target/tmp` until the next run.
 
+mod allowances;
 mod answers;
 mod approvals;
+mod audiences;
 mod budgets;
 mod channels;
 mod chat;
@@ -26,6 +28,7 @@ mod refusals;
 mod resources;
 mod roster;
 mod runtime;
+mod secrets;
 mod store;
 mod tools;
 mod up;

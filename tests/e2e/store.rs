@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cadre_protocol::{Failure, Input, Outcome, Reply};
+use cadre_rules::trust::{Origin, Party};
 use cadre_store::{Accepted, Ending, Incoming, MessageState, QUEUE_LIMIT, Store, Tenant};
 use uuid::Uuid;
 
@@ -31,7 +32,9 @@ async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
         agent,
         session_key: "s",
         continuation: None,
-        sender: "u",
+        origin: &Origin::Unknown("u".into()),
+        party: &Party::owner(),
+        allowance: None,
         dedupe_key: None,
         streamed: false,
         input,
@@ -150,7 +153,7 @@ async fn what_the_third_schema_stored_opens_whole() {
     let (tenant, lease) =
         (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
     let session = tenant.session("x", "s").await.unwrap().unwrap();
-    assert_eq!((session.model.as_deref(), session.shared), (Some("fake/big"), true));
+    assert_eq!((session.model.as_deref(), session.party().is_owner()), (Some("fake/big"), false));
     let past = tenant.exchanges(cadre_store::Talk::Agent("x", 0), 10).await.unwrap();
     assert_eq!(Vec::from_iter(past.iter().map(|past| (&*past.asked, &*past.answered))), [("old", "said")]);
     let claims = tenant.connect("x", &lease).await.unwrap().0.claim(4, "m", &[], &[]).await.unwrap();

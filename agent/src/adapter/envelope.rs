@@ -79,7 +79,7 @@ impl Envelope {
                 ("CADRE_MODEL_URL", format!("{gateway}{}{version}", model.path)),
             ]);
             // A program that was given a key of its own is meant to use it.
-            if std::env::var_os(key).is_none() {
+            if !cell.inherits(key) {
                 variables.extend([(url, variables["CADRE_MODEL_URL"].clone()), (key, run.key.clone())]);
             }
         }

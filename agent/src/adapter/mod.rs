@@ -42,6 +42,7 @@ impl Job<'_> {
             AdapterKind::Claude => coding::converse(self, &coding::CLAUDE, &envelope, transcript, speech).await?,
             AdapterKind::Codex => coding::converse(self, &coding::CODEX, &envelope, transcript, speech).await?,
         }
+        self.agent.volume.balance_reserve();
         let answer = Answer {
             content: blocks(speech.text()),
             usage: speech.usage,
@@ -51,10 +52,10 @@ impl Job<'_> {
         transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)
     }
 
-    /// `said` is the program's own words. Strangers get none of them, and nobody a variable's value.
+    /// `said` is the program's own words. Only owners get them, and nobody a variable's value.
     fn failure(&self, what: impl std::fmt::Display, said: &str) -> Failure {
         let hidden = crate::text::hide_variables(said.trim(), &self.run.key);
-        let message = match hidden.is_empty() || self.run.input.shared_audience {
+        let message = match hidden.is_empty() || self.run.guest.is_some() {
             true => what.to_string(),
             false => format!("{what}: {}", crate::text::shorten(&hidden, 1500)),
         };

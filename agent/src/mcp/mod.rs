@@ -1,5 +1,6 @@
 //! MCP servers. A program is started when a run first needs its tools, and then stays up. A server
-//! with a URL is reached through the gateway, with the run's key, and only by runs that need it.
+//! with a URL is reached through the gateway, with the run's key, and only by runs that need it. A guest's calls go to a copy of the
+//! program that lasts for their run, and is confined like their other tools.
 
 mod schema;
 
@@ -23,7 +24,7 @@ use rmcp::{
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Agent, shell, tools::Tool};
+use crate::{Agent, cell::Cell, shell, tools::Tool};
 
 /// `npx` may have to download the server first.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -83,7 +84,7 @@ pub(crate) struct Offer<'a> {
     tools: Vec<(Tool, &'a McpServer, String)>,
     /// By server.
     instructions: BTreeMap<&'a str, String>,
-    /// To servers with a URL.
+    /// To servers with a URL, and to the programs that were started for a guest.
     connections: Mutex<HashMap<String, Arc<Connection>>>,
 }
 
@@ -139,7 +140,8 @@ impl<'a> Offer<'a> {
         used.map(section).collect()
     }
 
-    async fn dial(&self, server: &McpServer) -> Result<Connection, &'static str> {
+    /// With a `cell`, a program runs in that.
+    async fn dial(&self, server: &McpServer, cell: Option<&Cell>) -> Result<Connection, &'static str> {
         let (agent, run) = (self.agent, self.run);
         let Some((name, arguments)) = server.command.split_first() else {
             let config = StreamableHttpClientTransportConfig::with_uri(format!(
@@ -153,10 +155,16 @@ impl<'a> Offer<'a> {
                 _program: None,
             });
         };
-        let mut command = shell::program(&agent.volume, name, arguments);
+        let mut command = match cell {
+            Some(cell) => cell.program(agent, name, arguments),
+            None => shell::program(&agent.volume, name, arguments),
+        };
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut group =
-            agent.sandbox.run(run.network, move || Group::spawn(&mut command)).await.map_err(|_| "NotStarted")?;
+        let started = match cell {
+            Some(cell) => cell.spawn(run.network.into(), command).await,
+            None => agent.sandbox.run(run.network, move || Group::spawn(&mut command)).await,
+        };
+        let mut group = started.map_err(|_| "NotStarted")?;
         let pipes = group.child.stdout.take().zip(group.child.stdin.take()).ok_or("NotStarted")?;
         Ok(Connection { client: ().serve(pipes).await.map_err(|_| "NoHandshake")?, _program: Some(group) })
     }
@@ -167,11 +175,22 @@ impl<'a> Offer<'a> {
             return Ok(connection);
         }
         let patience = if server.command.is_empty() { HTTP_START_TIME } else { START_TIME };
-        let connection = Arc::new(timeout(patience, self.dial(server)).await.map_err(|_| "Timeout")??);
+        let connection = Arc::new(timeout(patience, self.dial(server, None)).await.map_err(|_| "Timeout")??);
         match server.command.is_empty() {
             true => drop(self.connections.lock().insert(server.name.clone(), connection.clone())),
             false => state.connection = Some(connection.clone()),
         }
+        Ok(connection)
+    }
+
+    /// The shared program has the owners' files and state, so a guest gets one of their own.
+    async fn connect_for_guest(&self, server: &McpServer, cell: &Cell) -> Result<Arc<Connection>, &'static str> {
+        let known = self.connections.lock().get(&server.name).cloned();
+        if let Some(connection) = known.filter(|connection| !connection.client.is_transport_closed()) {
+            return Ok(connection);
+        }
+        let connection = Arc::new(timeout(START_TIME, self.dial(server, Some(cell))).await.map_err(|_| "Timeout")??);
+        self.connections.lock().insert(server.name.clone(), connection.clone());
         Ok(connection)
     }
 
@@ -199,7 +218,7 @@ impl<'a> Offer<'a> {
         state.listing.clone()
     }
 
-    /// Ends the run's sessions on servers with a URL, while its key still works.
+    /// Ends the run's own connections, while its key still works.
     pub(crate) async fn close(&self) {
         let connections = std::mem::take(&mut *self.connections.lock());
         for connection in connections.into_values().filter_map(Arc::into_inner) {
@@ -207,13 +226,16 @@ impl<'a> Offer<'a> {
         }
     }
 
-    pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>) -> io::Result<String> {
+    pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>, cell: &Cell) -> io::Result<String> {
         let (_, server, tool) =
             self.tools.iter().find(|(tool, ..)| tool.name == name).ok_or(io::ErrorKind::NotFound)?;
-        let connected = self.connect(server, &mut *self.agent.servers.state(server).lock().await).await;
-        let connection = self
-            .note(server, connected)
-            .map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
+        let connected = if self.run.guest.is_some() && !server.command.is_empty() {
+            self.connect_for_guest(server, cell).await
+        } else {
+            self.note(server, self.connect(server, &mut *self.agent.servers.state(server).lock().await).await)
+        };
+        let connection =
+            connected.map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
         let call = connection.client.call_tool(CallToolRequestParams::new(tool.clone()).with_arguments(arguments));
         let result = json!(
             timeout(CALL_TIME, call)

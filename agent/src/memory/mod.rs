@@ -8,6 +8,7 @@ mod vectors;
 use std::{
     fs::{self, File},
     io::{self, Write},
+    path::PathBuf,
 };
 
 use cadre_protocol::Run;
@@ -17,6 +18,9 @@ use serde_json::{Value, json};
 use self::index::{Chunk, Notes};
 use crate::{
     Agent,
+    cell::Cell,
+    guest,
+    sandbox::{Sandbox, Walls},
     tools::{Files, Read},
 };
 
@@ -41,17 +45,47 @@ fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
     json!({"path": chunk.path, "startLine": start, "endLine": start + snippet.lines().count().saturating_sub(1), "score": score, "snippet": snippet})
 }
 
+/// Where a run's index is, and what is confined while its sources are read.
+struct Index {
+    folder: PathBuf,
+    sandbox: Sandbox,
+}
+
+impl Index {
+    /// A guest's has never held another person's word. Those who have no notes share one.
+    fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<Self> {
+        let volume = &agent.volume;
+        let Some(guest) = &run.guest else {
+            return Ok(Self { folder: volume.root.join("index/private"), sandbox: Sandbox::default() });
+        };
+        let has_notes = sources::notes(cell).next().is_some();
+        let own = volume.guest_index(&if has_notes { guest::name(guest) } else { "shared".into() });
+        fs::create_dir_all(&own)?;
+        let collections = run.setup.collections.iter().filter_map(|collection| collection.path.as_ref());
+        let collections = collections.map(|path| volume.workspace.join(path).components().collect());
+        // Their shell could swap a note for a link between the moment that it is listed and that it is read.
+        let sandbox = Sandbox::new(Walls {
+            readable: collections.chain([cell.notes.clone()]).collect(),
+            writable: vec![own.clone()],
+            hidden: cell.hidden.clone(),
+            hides_processes: true,
+            ..Walls::default()
+        });
+        Ok(Self { folder: own.join("text"), sandbox })
+    }
+}
+
 pub(crate) async fn search(
     agent: &Agent,
     run: &Run,
+    cell: &Cell,
     Search { query, max_results, min_score }: Search,
 ) -> io::Result<String> {
     let (query, count) = (format!("{query:.1000}"), max_results.filter(|count| *count > 0).unwrap_or(6).min(50));
     let indexing = agent.indexing.clone().lock_owned().await;
-    // A shared audience has an index of its own, which has never held a private word.
-    let folder = agent.volume.root.join(if run.input.shared_audience { "index/shared" } else { "index/private" });
+    let Index { folder, sandbox } = Index::of(agent, run, cell)?;
     let (files, cache, asked, is_hybrid) = (
-        sources::of(agent, run).await?,
+        sources::of(agent, run, cell).await?,
         folder.with_extension("vectors"),
         query.clone(),
         run.setup.embedding.is_some(),
@@ -60,7 +94,7 @@ pub(crate) async fn search(
         let notes = Notes::open(&folder, &files)?;
         Ok((notes.search(&asked, 4 * count)?, if is_hybrid { notes.all()? } else { Vec::new() }, indexing))
     };
-    let (mut hits, all, _indexing) = tokio::task::spawn_blocking(look).await?.map_err(io::Error::other)?;
+    let (mut hits, all, _indexing) = sandbox.run(false, move || look().map_err(io::Error::other)).await?;
 
     let mut answer = json!({});
     if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
@@ -85,33 +119,28 @@ pub(crate) async fn search(
     Ok(answer.to_string())
 }
 
-pub(crate) async fn get(agent: &Agent, run: &Run, read: Read, limit: usize) -> io::Result<String> {
+pub(crate) async fn get(agent: &Agent, run: &Run, cell: &Cell, read: Read, limit: usize) -> io::Result<String> {
     let _indexing = agent.indexing.lock().await;
-    let file = sources::of(agent, run).await?.remove(read.path.trim_start_matches("./"));
+    let file = sources::of(agent, run, cell).await?.remove(read.path.trim_start_matches("./"));
     let file = file.ok_or_else(|| {
         io::Error::other(format!("{} is not among the notes that this conversation may read", read.path))
     })?;
     let files = Files { root: file.parent().unwrap_or(&file).into(), ..Files::default() };
-    files.read(
-        Read {
-            path: file.file_name().unwrap_or_default().to_string_lossy().into(),
-            limit: read.limit.or(Some(120)),
-            ..read
-        },
-        limit,
-    )
+    let path = file.file_name().unwrap_or_default().to_string_lossy().into();
+    let read = Read { path, limit: read.limit.or(Some(120)), ..read };
+    Index::of(agent, run, cell)?.sandbox.run(false, move || files.read(read, limit)).await
 }
 
-pub(crate) async fn add_to_today(agent: &Agent, run: &Run, notes: String) -> io::Result<()> {
+pub(crate) async fn add_to_today(cell: &Cell, run: &Run, notes: String) -> io::Result<()> {
     if notes.trim().is_empty() {
         return Ok(());
     }
     let (files, name) =
-        (Files { root: agent.volume.workspace.clone(), ..Files::default() }, format!("memory/{}.md", run.setup.today));
+        (Files { root: cell.notes.clone(), ..Files::default() }, format!("memory/{}.md", run.setup.today));
     let append = move || {
         let path = files.writable(&name)?;
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         writeln!(File::options().append(true).create(true).open(path)?, "\n{}", notes.trim())
     };
-    agent.sandbox.run(true, append).await
+    cell.sandbox.run(false, append).await
 }

@@ -12,12 +12,10 @@ use chrono::DateTime;
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
-use crate::{
-    Agent,
-    cell::{PRIVATE, private_paths},
-    volume::replace,
-};
+use crate::{Agent, cell::Cell, volume::replace};
 
+/// In the folder of a run's notes.
+const NOTES: [&str; 2] = ["MEMORY.md", "memory"];
 const FILES: usize = 20_000;
 /// One search fetches at most this many pages of conversations. Later ones do the rest.
 const PAGES: usize = 25;
@@ -56,22 +54,27 @@ async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Resu
     Ok(())
 }
 
-/// By the paths that results have. A shared audience gets nothing private.
-pub(super) async fn of(agent: &Agent, run: &Run) -> io::Result<BTreeMap<String, PathBuf>> {
-    let (workspace, copies, collections) =
-        (&agent.volume.workspace, agent.volume.root.join("index/conversations"), &run.setup.collections);
-    let folders =
-        collections.iter().filter_map(|collection| Some((collection.path.as_deref()?, collection.pattern.as_str())));
-    let hidden = if run.input.shared_audience { private_paths(workspace) } else { Vec::new() };
-    let own = PRIVATE
-        .map(|name| (name, "*.md"))
-        .into_iter()
-        .chain(folders)
-        .flat_map(|(path, pattern)| walk(&workspace.join(path), pattern));
-    let named = |file: PathBuf| Some((file.strip_prefix(workspace).ok()?.to_str()?.to_owned(), file));
-    let mut files =
-        BTreeMap::from_iter(own.filter(|file| !hidden.iter().any(|hidden| file.starts_with(hidden))).filter_map(named));
+/// The notes of the run's own people, by their paths.
+pub(super) fn notes(cell: &Cell) -> impl Iterator<Item = (String, PathBuf)> {
+    NOTES.into_iter().flat_map(|name| walk(&cell.notes.join(name), "*.md")).filter_map(|file| named(&cell.notes, file))
+}
 
+fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
+    Some((file.strip_prefix(folder).ok()?.to_str()?.to_owned(), file))
+}
+
+/// By the paths that results have. A guest gets their own notes, and nothing private.
+pub(super) async fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<BTreeMap<String, PathBuf>> {
+    let workspace = &agent.volume.workspace;
+    let copies = agent.volume.root.join("index/conversations");
+    let collections = &run.setup.collections;
+    let mut files = BTreeMap::new();
+    for collection in collections {
+        let found = collection.path.iter().flat_map(|path| walk(&workspace.join(path), &collection.pattern));
+        let open = found.filter(|file| !cell.hidden.iter().any(|hidden| file.starts_with(hidden)));
+        files.extend(open.filter_map(|file| named(workspace, file)));
+    }
+    files.extend(notes(cell));
     let is_shared =
         |owner: &std::ffi::OsStr| collections.iter().any(|collection| collection.agent.as_deref() == owner.to_str());
     // What is no longer shared is not kept.
@@ -80,7 +83,7 @@ pub(super) async fn of(agent: &Agent, run: &Run) -> io::Result<BTreeMap<String, 
         .into_iter()
         .flatten()
         .flatten()
-        .filter(|copy| !run.input.shared_audience && !is_shared(&copy.file_name()))
+        .filter(|copy| run.guest.is_none() && !is_shared(&copy.file_name()))
     {
         fs::remove_dir_all(copy.path())?;
     }

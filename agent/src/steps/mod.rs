@@ -276,6 +276,8 @@ impl<'a> Steps<'a> {
                 },
                 false => (true, SKIPPED.into()),
             };
+            // The tool may have filled the volume, and its result must still be written.
+            agent.volume.balance_reserve();
             has_unseen_results |= haste::must_be_seen(&call, is_error);
             let warning = self.repeats.note(&call, &text);
             let content = blocks(text + warning);

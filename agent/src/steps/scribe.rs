@@ -18,9 +18,9 @@ const FLUSH: &str = "[Older messages are about to be summarised. Before you answ
 
 impl Scribe for Steps<'_> {
     async fn take_notes(&self, mut turns: Vec<Turn>) -> Result<(), Failure> {
-        let Toolbox { agent, run, cell, .. } = self.toolbox;
-        let can_write = self.tools.iter().any(|tool| tool.name == "write") && cell.root == agent.volume.workspace;
-        if !run.setup.memory_flush || !can_write || run.input.shared_audience {
+        let Toolbox { run, cell, .. } = self.toolbox;
+        let can_write = self.tools.iter().any(|tool| tool.name == "write") && cell.root == cell.notes;
+        if !run.setup.memory_flush || !can_write {
             return Ok(());
         }
         match turns.last_mut().filter(|turn| turn.steps.is_empty()) {
@@ -39,7 +39,7 @@ impl Scribe for Steps<'_> {
             Err(_) => return Ok(()),
         };
         let notes = Vec::from_iter(calls_of(&answer.content).filter_map(|call| call.arguments["content"].as_str()));
-        memory::add_to_today(agent, run, notes.join("\n")).await.map_err(volume_failure)
+        memory::add_to_today(cell, run, notes.join("\n")).await.map_err(volume_failure)
     }
 
     async fn summarise(&self, question: String, most_tokens: u32) -> Result<String, Failure> {

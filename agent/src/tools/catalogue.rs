@@ -58,7 +58,7 @@ fn describe(name: &str, run: &Run) -> Option<(&'static str, Vec<&'static str>)> 
     let has_background = run.tools.iter().any(|tool| tool == "process");
     let may_elevate = run.setup.sandbox.as_ref().is_some_and(|sandbox| sandbox.may_elevate);
     let is_in_chat = run.input.address.is_some();
-    let is_private = !run.input.shared_audience;
+    let is_private = run.guest.is_none();
     let writes_elsewhere = run.setup.reaches_chats && is_private;
     let agent_id = only_if(run.setup.reaches_agents, "agentId");
     Some(match name {

@@ -41,6 +41,7 @@ pub(crate) struct Toolbox<'a> {
     variables: BTreeMap<String, String>,
     pub(crate) mcp: mcp::Offer<'a>,
     pub(crate) watch: Watch,
+    plans: company::SeenPlans,
 }
 
 impl<'a> Toolbox<'a> {
@@ -54,7 +55,7 @@ impl<'a> Toolbox<'a> {
         let mcp = mcp::Offer::of(agent, run).await;
         let definitions =
             run.tools.iter().filter_map(|name| catalogue::define(name, run)).chain(mcp.definitions()).collect();
-        Self { agent, run, cell, definitions, variables, mcp, watch }
+        Self { agent, run, cell, definitions, variables, mcp, watch, plans: Default::default() }
     }
 
     /// About an eighth of the window.
@@ -128,8 +129,8 @@ impl<'a> Toolbox<'a> {
             "exec" => return exec::run(self, arguments(call)?).await,
             "process" => return agent.processes.act(run.session_id, arguments(call)?).await,
             "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
-            "memory_search" => memory::search(agent, run, arguments(call)?).await?,
-            "memory_get" => return memory::get(agent, run, arguments(call)?, limit).await,
+            "memory_search" => memory::search(agent, run, &self.cell, arguments(call)?).await?,
+            "memory_get" => return memory::get(agent, run, &self.cell, arguments(call)?, limit).await,
             "sessions_history" => return history::read(agent, run, fields()?, limit).await,
             "message" => {
                 let mut arguments = fields()?;
@@ -147,10 +148,10 @@ impl<'a> Toolbox<'a> {
             }
             _ if name.contains("__") => self
                 .mcp
-                .call(name, arguments(call)?)
+                .call(name, arguments(call)?, &self.cell)
                 .await
                 .map_err(|error| io::Error::other(shorten(&error.to_string(), limit)))?,
-            _ => company::call(agent, run, name, &fields()?).await?,
+            _ => company::call(agent, run, &self.plans, name, &fields()?).await?,
         };
         Ok(shorten(&output, limit))
     }

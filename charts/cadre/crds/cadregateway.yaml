@@ -165,6 +165,14 @@ spec:
                 items:
                   description: The terms for some namespaces, which their tenants cannot change.
                   properties:
+                    maxAgentMemory:
+                      description: |-
+                        The most memory that one agent's pod may have, such as `1Gi`. A higher request or limit is lowered to it.
+                        Left out, a pod has the limit that its tenant sets, else 2Gi.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^[1-9][0-9]*(Mi|Gi|M|G)$
+                      type: string
                     maxAgents:
                       description: How many Agents that are not terminated. Newer ones have `Ready` False with reason `TooManyAgents`. Left out, 2000.
                       format: int32

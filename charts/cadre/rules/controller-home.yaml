@@ -11,6 +11,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch]
+# For the accounts that stood in for users of the CLI.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [delete]
 # For the bundled database's password.
 - apiGroups: [""]
   resources: [secrets]

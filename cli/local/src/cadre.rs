@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// What the gateway needs to reach providers from behind a company's proxy.
-const NETWORK_VARIABLES: [&str; 6] =
-    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const NETWORK_VARIABLES: [&str; 7] =
+    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "CADRE_PROXY_FILTERS"];
 
 /// The identity stays the same from start to start, so a restart waits for no lease to run out.
 fn component(executable: &Path, name: &str, kubeconfig: &Path, metrics_port: u16) -> Command {

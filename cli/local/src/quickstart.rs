@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use base64::prelude::*;
 use cadre_crds::CREDENTIAL_LABEL;
-use cadre_rules::builtin::{BUILTINS, Builtin};
+use cadre_rules::builtin::{BUILTINS, Builtin, is_priced};
 use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +16,9 @@ use crate::{
 };
 
 const AGENTS: &str = include_str!("quickstart.yaml");
+const BUDGET: &str = "quickstart";
+const MONTHLY_CENTS: u32 = 2000;
+const MONTHLY_TOKENS: u32 = 20_000_000;
 
 pub(crate) struct Quickstart {
     keys: Vec<(&'static Builtin, String)>,
@@ -64,12 +67,22 @@ impl Quickstart {
         if folder.state.model.as_ref() != Some(&self.model) {
             let company = resource("Company", "default", json!({"displayName": "Acme", "agentDefaults": defaults}));
             unless_edited(apply(client, company, false).await)?;
+            unless_edited(apply(client, resource("Budget", BUDGET, self.budget()), false).await)?;
         }
         for agent in serde_yaml::Deserializer::from_str(AGENTS).filter(|_| first_start) {
             unless_edited(apply(client, Value::deserialize(agent)?, false).await)?;
         }
         folder.state.model = Some(self.model.clone());
         folder.save()
+    }
+
+    /// A Budget in money refuses a model that has no price.
+    fn budget(&self) -> Value {
+        if is_priced(&self.model) {
+            json!({"limitCents": MONTHLY_CENTS})
+        } else {
+            json!({"limitTokens": MONTHLY_TOKENS})
+        }
     }
 
     pub(crate) fn summary(&self) -> String {
@@ -84,7 +97,11 @@ impl Quickstart {
         }
         let providers: Vec<_> = self.keys.iter().map(|(builtin, _)| &*builtin.name).collect();
         let found = if providers.is_empty() { "none".into() } else { providers.join(", ") };
-        format!("The quickstart's model is {}. Providers from keys in the environment: {found}.", self.model)
+        format!(
+            "The quickstart's model is {}. Providers from keys in the environment: {found}.\n\
+             `kubectl get budgets` shows what the company may spend.",
+            self.model
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding the cluster and its gateway.
 
+pub(crate) mod stand_in;
 mod token;
 mod tunnel;
 

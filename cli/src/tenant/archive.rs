@@ -1,4 +1,4 @@
-//! One company in a folder: `rows.jsonl`, `resources.yaml`, `workspaces/AGENT` and `transcripts/AGENT`.
+//! One company in a folder: `rows.jsonl`, `resources.yaml`, `workspaces/AGENT`, `transcripts/AGENT` and `members/AGENT`.
 
 use std::{
     fs::{self, File},
@@ -27,7 +27,8 @@ use crate::{
 
 const ROWS: &str = "rows.jsonl";
 const RESOURCES: &str = "resources.yaml";
-const PARTS: [(&str, Part); 2] = [("workspaces", Part::Workspace), ("transcripts", Part::Transcripts)];
+const PARTS: [(&str, Part); 3] =
+    [("workspaces", Part::Workspace), ("transcripts", Part::Transcripts), ("members", Part::Members)];
 /// In the order in which they are applied: what limits spend comes before what starts work.
 const KINDS: [&str; 9] =
     ["Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine"];

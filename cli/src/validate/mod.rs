@@ -69,6 +69,21 @@ pub(crate) fn faults(manifests: &[Sourced], schemas: &mut Schemas, is_partial: b
     faults.into_iter().map(|(file, (kind, name), message)| Fault { file: file.clone(), kind, name, message }).collect()
 }
 
+/// Prints what is valid and unlikely to be meant.
+fn warn(manifests: &[Sourced]) {
+    let mut objects = Objects::default();
+    for (_, manifest) in manifests {
+        // One that cannot be read is among the faults.
+        let _ = files::add(&mut objects, manifest.clone());
+    }
+    let view = cadre_rules::CompanyView::new(objects);
+    for (name, agent) in &view.agents {
+        if let Some(warning) = view.settings(agent).unknown_tools() {
+            eprintln!("cadre: warning: Agent {name}: {}", harmless(&warning));
+        }
+    }
+}
+
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let (companies, mut schemas) =
@@ -81,6 +96,7 @@ impl Args {
         );
         let faults =
             Vec::from_iter(companies.values().flat_map(|manifests| faults(manifests, &mut schemas, self.partial)));
+        companies.values().for_each(|manifests| warn(manifests));
         let line = |Fault { file, kind, name, message }: &Fault| {
             vec![harmless(&format!("{}: {kind} {name}: {message}", file.display()))]
         };

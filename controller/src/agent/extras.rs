@@ -75,7 +75,15 @@ pub(super) fn add(
         });
 
     let search = settings.tools.spec.web.as_ref().and_then(|web| web.search.as_ref());
-    let unread = problems.iter().find(|(what, _)| !what.starts_with("mcp/") && !what.starts_with("tool/"));
+    let unread =
+        problems.iter().find(|(what, _)| !what.starts_with("mcp/") && !what.starts_with("tool/") && *what != "volume");
+    let full = problems.contains_key("volume").then(|| {
+        let message = format!(
+            "its volume is full; ask it to delete files, run `cadre workspace rm {name} PATH`, or raise storage.size"
+        );
+        ("VolumeFull", message)
+    });
+    let unknown = settings.unknown_tools().map(|message| ("UnknownTool", message));
     let files = unread.map(|(what, why)| {
         (
             "Unreadable",
@@ -96,6 +104,8 @@ pub(super) fn add(
             search.is_some(),
             search.and_then(|search| search.secret_key_ref.as_ref()).map_or(Ok(()), readable),
         ),
+        ("ToolsReady", unknown.is_some(), unknown.map_or(Ok(()), Err)),
+        ("VolumeReady", full.is_some(), full.map_or(Ok(()), Err)),
         ("WorkspaceReady", files.is_some(), files.map_or(Ok(()), Err)),
     ] {
         report = match verdict {

@@ -82,6 +82,12 @@ pub(super) fn report(
         None => report.condition("Metered", true, "Proxied", "its model calls go through the gateway"),
     };
 
+    let report = if view.has_budget(&name) {
+        report.condition("Budgeted", true, "Covered", "a Budget limits what it spends")
+    } else {
+        let message = "no Budget limits what it spends; create one for it, its team or the company";
+        report.condition("Budgeted", false, "NoBudget", message)
+    };
     let report = super::extras::add(report, agent, view, &settings, check_secret);
     let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
     report

@@ -146,7 +146,8 @@ impl Workload<'_> {
         ];
         let mut agent = pods::container("agent", &["agent"], self.options);
         agent["env"] = self.variables();
-        agent["resources"] = pods::resources(settings.resources.as_ref(), "10m", "32Mi");
+        let resources = pods::resources(settings.resources.as_ref(), "10m", "32Mi");
+        agent["resources"] = pods::limit_memory(resources, self.settings.max_memory.as_deref());
         let copy = settings.image.as_ref().map(|image| {
             let mut copy = pods::container("copy-cadre", &["copy-to", COPY_PATH], self.options);
             copy["volumeMounts"] = json!([{"name": "cadre", "mountPath": COPY_PATH}]);

@@ -44,6 +44,11 @@ impl Runner {
         matches!(self.kind, AdapterType::Process | AdapterType::Http)
     }
 
+    /// Whether it gives its model a shell.
+    pub fn is_coding_program(&self) -> bool {
+        coding_program(self.kind).is_some()
+    }
+
     /// Whether it posts to a Service in `namespace`.
     pub fn posts_within(&self, namespace: &str) -> bool {
         let address =

@@ -19,6 +19,21 @@ pub fn mark(object: &impl ResourceExt) -> Option<&str> {
     object.annotations().get(CARRIED_OUT_ANNOTATION).map(String::as_str)
 }
 
+/// The mark on an override that was approved while its Budget did not exist. It never adds money.
+pub const VOID: &str = "void";
+
+/// Why approving it now would do nothing, as the controller last reported on this very spec.
+pub fn obstacle(approval: &Approval) -> Option<&str> {
+    let status = &approval.status.as_ref()?.common;
+    let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready")?;
+    (status.observed_generation == approval.metadata.generation && ready.status == "False").then_some(&ready.message)
+}
+
+/// Changes with each edit to its spec, and when another Approval takes its name.
+pub fn version(approval: &Approval) -> String {
+    format!("{}.{}", approval.uid().unwrap_or_default(), approval.metadata.generation.unwrap_or_default())
+}
+
 /// The published history, and whatever must have happened since for the spec to be as it is.
 pub fn history(approval: &Approval, now: &str) -> Vec<ApprovalStep> {
     let (spec, mut history) = (&approval.spec, approval.status.clone().unwrap_or_default().history);

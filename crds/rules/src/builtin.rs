@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use cadre_crds::{MaxTokensField, ProviderApi};
 use serde::Deserialize;
 
+use crate::prices::Prices;
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Builtin {
@@ -44,12 +46,18 @@ impl Builtin {
     }
 }
 
+/// Whether the built-in table prices this `provider/model`.
+pub fn is_priced(reference: &str) -> bool {
+    let Some((provider, model)) = reference.split_once('/') else { return false };
+    let builtin = BUILTINS.iter().find(|builtin| builtin.name == provider);
+    builtin.is_some_and(|builtin| Prices::default().find(&builtin.maker(model).base_url, model).is_some())
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::prices::Prices;
 
     #[test]
     fn every_row_is_distinct_and_every_quickstart_model_is_priced() {

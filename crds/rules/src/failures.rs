@@ -21,6 +21,11 @@ pub fn advice(code: &str) -> &'static str {
         }
         "MalformedToolCall" => "the model cannot call its tools properly, so choose another",
         "Looping" => "the agent kept repeating itself, so tell it what to do instead",
+        "CallLimit" => "the work made all the model calls that the Company's maxCalls allows, so tell it to go on",
+        "NotForStrangers" => "its adapter has a shell, so list exec in tools.strangers or bind another agent",
+        "VolumeError" => {
+            "its volume is full or broken, so delete files with `cadre workspace rm` or raise storage.size"
+        }
         "StepLimit" => "the agent took the most steps that one run may, so tell it to go on",
         "DeadlineExceeded" => "the run took too long, so raise the agent's adapter.timeout",
         _ => "`cadre messages` has the cause",

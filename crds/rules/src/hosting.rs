@@ -22,6 +22,7 @@ pub struct Terms {
     pub max_agents: usize,
     pub max_concurrent_calls: i64,
     pub max_inbox_bytes: i64,
+    pub max_agent_memory: Option<String>,
     pub runtime_class_name: Option<String>,
 }
 
@@ -69,6 +70,7 @@ impl Terms {
             max_agents: plan.max_agents.map_or(2000, i32::unsigned_abs) as usize,
             max_concurrent_calls: plan.max_concurrent_calls.unwrap_or(256).into(),
             max_inbox_bytes: plan.max_inbox_bytes.unwrap_or(256 << 20),
+            max_agent_memory: plan.max_agent_memory,
             runtime_class_name: plan.runtime_class_name,
         }
     }

@@ -4,6 +4,7 @@
 //! so the two agree without calling each other. Nothing here does I/O or reads a clock.
 
 pub mod adapter;
+pub mod allowance;
 pub mod approvals;
 pub mod budget;
 pub mod builtin;
@@ -25,7 +26,9 @@ pub mod routing;
 pub mod secrets;
 pub mod settings;
 mod sharing;
+pub mod stand_in;
 pub mod tools;
+pub mod trust;
 mod view;
 pub mod workload;
 

@@ -4,6 +4,9 @@ use cadre_crds::{ResetMode, SessionSettings};
 use chrono::{DateTime, Days, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 
+/// The daily reset passes over a session that was used this recently.
+const IN_USE: TimeDelta = TimeDelta::hours(1);
+
 #[derive(Clone, Copy, Debug)]
 pub enum Conversation {
     Direct,
@@ -47,7 +50,8 @@ pub fn stale_before(
     match first.mode.or(base.mode).unwrap_or_default() {
         ResetMode::Daily => {
             let hour = first.at_hour.or(base.at_hour).map_or(4, i32::unsigned_abs);
-            latest_hour(hour, time_zone(session).unwrap_or(Tz::UTC), now).max(idle(0))
+            let daily = latest_hour(hour, time_zone(session).unwrap_or(Tz::UTC), now);
+            daily.map(|moment| moment.min(now - IN_USE)).max(idle(0))
         }
         ResetMode::Idle => idle(60),
         _ => None,
@@ -103,9 +107,10 @@ mod tests {
     }
 
     #[test]
-    fn the_default_is_the_latest_four_in_the_morning() {
+    fn the_default_is_the_latest_four_in_the_morning_and_spares_the_last_hour() {
         assert_eq!(stale(json!({}), Direct, "2026-03-01T03:59:00Z").unwrap(), "02-28 04:00");
-        assert_eq!(stale(json!({}), Direct, "2026-03-01T04:00:00Z").unwrap(), "03-01 04:00");
+        assert_eq!(stale(json!({}), Direct, "2026-03-01T04:01:00Z").unwrap(), "03-01 03:01");
+        assert_eq!(stale(json!({}), Direct, "2026-03-01T05:00:00Z").unwrap(), "03-01 04:00");
         assert_eq!(stale(json!({"timeZone": "Asia/Seoul"}), Direct, "2026-03-01T03:00:00Z").unwrap(), "02-28 19:00");
     }
 

@@ -1,5 +1,7 @@
 //! When a Routine is due.
 
+use std::time::Duration;
+
 use cadre_crds::{CatchUpPolicy, RoutineSpec};
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
@@ -8,11 +10,18 @@ use croner::{
     parser::{CronParser, FixedTimeRule, Seconds, Year},
 };
 
+use crate::{CompanyView, settings::duration_or};
+
 /// A time that is further past than this was missed.
 const GRACE: TimeDelta = TimeDelta::minutes(10);
 const MADE_UP: usize = 25;
-/// How many Routines one agent may have made.
-pub const ROUTINES_AN_AGENT: usize = 20;
+/// How many Routines one agent may have made for its owners, or for one other person or group.
+pub const ROUTINES_A_PARTY: usize = 20;
+/// How many it may have made for members and strangers together.
+pub const ROUTINES_FOR_GUESTS: usize = 200;
+const JOB_INTERVAL: Duration = Duration::from_secs(15 * 60);
+/// More than a day has minutes, so that every gap of a day is among them.
+const TIMES_COMPARED: usize = 1500;
 
 /// The variant's name is the condition's reason.
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -32,6 +41,14 @@ pub struct Schedule {
 /// The name of what a Routine makes for one of its times. Being the same on every try, it is made once.
 pub fn firing(routine: &str, time: DateTime<Utc>) -> String {
     format!("{routine}-{}", time.format("%Y%m%d-%H%M"))
+}
+
+impl CompanyView {
+    /// The shortest time between two firings of a Routine that an agent made.
+    pub fn min_job_interval(&self) -> TimeDelta {
+        let set = self.company.as_ref().and_then(|company| company.spec.min_job_interval.as_deref());
+        TimeDelta::from_std(duration_or(set, JOB_INTERVAL)).unwrap_or(TimeDelta::MAX)
+    }
 }
 
 impl Schedule {
@@ -55,6 +72,23 @@ impl Schedule {
 
     pub fn next(&self, after: DateTime<Utc>) -> Option<DateTime<Utc>> {
         Some(self.cron.find_next_occurrence(&after.with_timezone(&self.zone), false).ok()?.to_utc())
+    }
+
+    /// Whether two of its next times are closer together than `interval`.
+    pub fn fires_within(&self, interval: TimeDelta, now: DateTime<Utc>) -> bool {
+        let Some(first) = self.next(now) else { return false };
+        let mut last = first;
+        for _ in 0..TIMES_COMPARED {
+            let Some(time) = self.next(last) else { break };
+            if time - last < interval {
+                return true;
+            }
+            if time - first > interval.max(TimeDelta::days(8)) {
+                break;
+            }
+            last = time;
+        }
+        false
     }
 
     /// The times to act on that are after `since` and not after `now`, oldest first.
@@ -87,6 +121,16 @@ mod tests {
     fn due(cron: &str, policy: &str, since: &str, now: &str) -> Vec<String> {
         let times = schedule(cron, "Europe/Berlin", policy).unwrap().due(since.parse().unwrap(), now.parse().unwrap());
         times.into_iter().map(|time| firing("r", time)).collect()
+    }
+
+    #[test]
+    fn a_schedule_is_too_frequent_if_any_two_times_are_close() {
+        let is_too_frequent = |schedule: &str| {
+            let schedule = Schedule::of(&crate::testing::parse(serde_json::json!({"schedule": schedule}))).unwrap();
+            schedule.fires_within(TimeDelta::minutes(15), "2027-01-01T00:00:00Z".parse().unwrap())
+        };
+        assert_eq!(["* * * * *", "*/14 * * * *", "0,5 9 * * 1", "5,55 * * * *"].map(is_too_frequent), [true; 4]);
+        assert_eq!(["*/15 * * * *", "0 9 * * *", "0 0 29 2 *"].map(is_too_frequent), [false; 3]);
     }
 
     #[test]

@@ -42,6 +42,8 @@ pub struct Settings {
     pub adapter: Runner,
     pub storage: Volume,
     pub pod: PodSettings,
+    /// What the host allows its pod.
+    pub max_memory: Option<String>,
     pub setup_command: Option<String>,
 }
 
@@ -111,6 +113,15 @@ fn overlay(mut under: Value, over: Value) -> Value {
 }
 
 impl Settings {
+    /// A warning if the tool policy has entries that name nothing. A misspelt `deny` denies nothing.
+    pub fn unknown_tools(&self) -> Option<String> {
+        let servers = Vec::from_iter(self.mcp_servers.iter().map(|server| server.name.as_str()));
+        let unknown = self.tools.unknown_entries(&servers);
+        let listed = format!("{:.500}", unknown.join(", "));
+        (!unknown.is_empty())
+            .then(|| format!("these name no tool, so they have no effect: {listed}; check their spelling"))
+    }
+
     pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
         let layers = Layers([own].into_iter().chain(defaults).collect());
         let (mut files, mut seed) = (BTreeMap::new(), BTreeMap::new());
@@ -148,6 +159,7 @@ impl Settings {
             heartbeat_to: layers.first(|s| s.heartbeat.clone().and_then(|beat| beat.target.zip(beat.to))),
             adapter: layers.adapter(),
             pod: layers.pod(),
+            max_memory: None,
             setup_command: layers
                 .first(|s| s.sandbox.as_ref()?.setup_command.clone())
                 .filter(|text| !text.trim().is_empty()),

@@ -1,7 +1,13 @@
 //! Which tools an agent may use.
 
 use cadre_crds::{ToolProfile, Tools};
+use cadre_protocol::Mcp;
 use wildmatch::WildMatch;
+
+use crate::trust::Audience;
+
+/// In `tools.strangers`, this gives programs the environment of the pod.
+const POD_ENV: &str = "pod.env";
 
 /// Each built-in tool, and the other names that a policy may call it by.
 const CATALOGUE: &[(&str, &[&str])] = &[
@@ -48,6 +54,27 @@ fn listed(list: &[String], tool: &str, aliases: &[&str]) -> bool {
 pub fn in_both(one: &[String], other: &[String]) -> Vec<&'static str> {
     let both = CATALOGUE.iter().filter(|(tool, aliases)| listed(one, tool, aliases) && listed(other, tool, aliases));
     both.map(|(tool, _)| *tool).collect()
+}
+
+/// Whether a pattern can match a tool of this MCP server.
+pub fn may_name_tool_of(pattern: &str, server: &str) -> bool {
+    let start = format!("{server}__");
+    match pattern.split_once(['*', '?']) {
+        Some((literal, _)) => literal.starts_with(&start) || start.starts_with(literal),
+        None => pattern.starts_with(&start),
+    }
+}
+
+/// A run, as far as that decides which tools it has.
+#[derive(Clone, Copy)]
+pub struct RunKind {
+    pub audience: Audience,
+    /// Cadre woke the agent for an Issue, an Approval or a Routine.
+    pub is_work: bool,
+    /// The agent has a role, so it is no standalone assistant.
+    pub has_role: bool,
+    pub is_subagent: bool,
+    pub is_sandboxed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,16 +134,68 @@ impl ToolPolicy {
         tools
     }
 
-    /// The patterns that an MCP tool's name must fit one of, and those that it must fit none of.
-    pub fn for_mcp(&self) -> [Vec<String>; 2] {
+    /// Whether `tools.strangers` names a built-in tool.
+    pub fn grants_strangers(&self, tool: &str) -> bool {
+        let aliases = CATALOGUE.iter().find(|(name, _)| *name == tool).map_or(&[][..], |(_, aliases)| aliases);
+        listed(self.spec.strangers.as_deref().unwrap_or_default(), tool, aliases)
+    }
+
+    /// No pattern gives this, so that it is never granted in passing.
+    pub fn gives_strangers_pod_env(&self) -> bool {
+        entries(self.spec.strangers.as_deref().unwrap_or_default()).any(|entry| entry == POD_ENV)
+    }
+
+    /// The tools of one run. The model is offered these, and the gateway's routes allow no more.
+    pub fn of_run(&self, run: RunKind) -> Vec<&'static str> {
+        let mut tools = self.permitted();
+        tools.retain(|tool| match *tool {
+            "cron" => !run.is_subagent && !run.is_sandboxed,
+            tool => !(run.is_subagent && (tool.starts_with("sessions_") || tool == "message")),
+        });
+        if run.audience == Audience::Stranger {
+            tools.retain(|tool| *tool == "read" || self.grants_strangers(tool));
+        }
+        // An Issue is an owner's work, so nobody else may file or change one.
+        if run.audience == Audience::Owner && (run.is_work || (run.has_role && !run.is_subagent)) {
+            tools.extend(self.company_tools(run.is_work));
+        }
+        tools
+    }
+
+    /// The patterns of MCP tools, with no server yet.
+    pub fn for_mcp(&self, audience: Audience) -> Mcp {
         let patterns = |list: &Option<Vec<String>>| {
-            Vec::from_iter(
-                entries(list.as_deref().unwrap_or_default())
-                    .map(|entry| if entry == "group:mcp" { "*".into() } else { entry }),
-            )
+            let entries = entries(list.as_deref().unwrap_or_default());
+            Vec::from_iter(entries.map(|entry| if entry == "group:mcp" { "*".into() } else { entry }))
         };
         let allow = Some(patterns(&self.spec.allow)).filter(|allow| !allow.is_empty()).unwrap_or(vec!["*".into()]);
-        [if self.is_broad() { allow } else { Vec::new() }, patterns(&self.spec.deny)]
+        Mcp {
+            servers: Vec::new(),
+            allow: if self.is_broad() { allow } else { Vec::new() },
+            deny: patterns(&self.spec.deny),
+            granted: (audience == Audience::Stranger).then(|| patterns(&self.spec.strangers)),
+        }
+    }
+
+    /// The entries that name no tool and no group, each after the name of its list.
+    pub fn unknown_entries(&self, mcp_servers: &[&str]) -> Vec<String> {
+        let is_known = |entry: &String| {
+            let one = std::slice::from_ref(entry);
+            ["group:company", "group:mcp", "group:openclaw"].contains(&entry.as_str())
+                || CATALOGUE.iter().any(|(tool, aliases)| listed(one, tool, aliases))
+                || COMPANY_TOOLS.iter().any(|tool| listed(one, tool, &[]))
+                // A Company's list may name a server that only some agents have.
+                || entry.contains("__")
+                || mcp_servers.iter().any(|server| may_name_tool_of(entry, server))
+        };
+        let Tools { allow, deny, strangers, .. } = &self.spec;
+        let mut unknown = Vec::new();
+        for (field, list) in [("allow", allow), ("deny", deny), ("strangers", strangers)] {
+            let entries = entries(list.as_deref().unwrap_or_default());
+            let wrong = entries.filter(|entry| !is_known(entry) && (field, entry.as_str()) != ("strangers", POD_ENV));
+            unknown.extend(wrong.map(|entry| format!("tools.{field}: {entry}")));
+        }
+        unknown
     }
 
     pub fn may_elevate(&self, sender: &str) -> bool {
@@ -137,6 +216,28 @@ mod tests {
 
     fn permitted(spec: Value) -> String {
         ToolPolicy { spec: parse(spec), network: true }.permitted().join(" ")
+    }
+
+    #[test]
+    fn a_stranger_gets_only_what_is_granted_and_only_an_owner_runs_the_company() {
+        let tools = |spec: Value, audience| {
+            let run = RunKind { audience, is_work: false, has_role: true, is_subagent: false, is_sandboxed: false };
+            ToolPolicy { spec: parse(spec), network: true }.of_run(run)
+        };
+        assert_eq!(tools(json!({}), Audience::Stranger), ["read"]);
+        let granted = json!({"strangers": ["group:web", "bash", "issue_create"], "deny": ["exec"]});
+        assert_eq!(tools(granted, Audience::Stranger), ["read", "web_fetch"]);
+        let member = tools(json!({}), Audience::Member);
+        assert!(member.contains(&"exec") && member.contains(&"cron") && !member.contains(&"issue_create"));
+        assert!(tools(json!({}), Audience::Owner).contains(&"issue_create"));
+        assert!(!ToolPolicy { spec: parse(json!({"strangers": ["*"]})), network: true }.gives_strangers_pod_env());
+    }
+
+    #[test]
+    fn an_entry_that_names_no_tool_is_found() {
+        let spec = json!({"allow": ["doc*", "crm*", "crm__x", "group:fs", "issue_*"], "deny": ["exec.", "BASH"], "strangers": ["pod.env"]});
+        let unknown = ToolPolicy { spec: parse(spec), network: true }.unknown_entries(&["docs"]);
+        assert_eq!(unknown, ["tools.allow: crm*", "tools.deny: exec."]);
     }
 
     #[test]

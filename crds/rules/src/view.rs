@@ -103,6 +103,7 @@ impl CompanyView {
         let defaults = self.company.as_ref().and_then(|c| c.spec.agent_defaults.as_ref());
         let mut settings = Settings::resolve(&agent.spec.settings, defaults);
         settings.pod.runtime_class_name = self.terms.runtime_class_name.clone().or(settings.pod.runtime_class_name);
+        settings.max_memory.clone_from(&self.terms.max_agent_memory);
         settings
     }
 
@@ -159,7 +160,12 @@ impl CompanyView {
 
     fn lacks_budget(&self, agent: &str) -> bool {
         self.company.as_ref().is_some_and(|company| company.spec.require_budget == Some(true))
-            && self.covering(agent, None).next().is_none()
+            && !self.has_budget(agent)
+    }
+
+    /// Whether a Budget of the company, a team or the agent covers all that it does.
+    pub fn has_budget(&self, agent: &str) -> bool {
+        self.covering(agent, None).next().is_some()
     }
 }
 

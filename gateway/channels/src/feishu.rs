@@ -87,7 +87,7 @@ impl Feishu {
         let key = UnboundCipherKey::new(&AES_256, &Sha256::digest(&self.encrypt_key)).ok()?;
         let opened =
             PaddedBlockDecryptingKey::cbc_pkcs7(key).ok()?.decrypt(blocks, DecryptionContext::Iv128((*iv).into()));
-        serde_json::from_slice(opened.ok()?).ok()
+        crate::web::parse(opened.ok()?)
     }
 }
 
@@ -158,6 +158,10 @@ impl Platform for Feishu {
             has_reactions: false,
             shares_hooks: false,
         }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["open_id"].text().unwrap_or_default())
     }
 
     async fn identify(&self) -> Result<String, Fault> {

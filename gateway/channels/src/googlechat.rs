@@ -112,6 +112,10 @@ impl Platform for GoogleChat {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.email.clone())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         self.grant.forget().await;
         self.call(self.api.request(Method::GET, &["spaces"]).query(&[("pageSize", 1)])).await?;

@@ -89,6 +89,11 @@ pub trait Platform: Send + Sync {
     /// Asks the platform, now, who the account is. Any replica may.
     async fn identify(&self) -> Result<String, Fault>;
 
+    /// What tells this bot from any other on the platform, and stays when it is renamed or gets a new token.
+    async fn bot_id(&self) -> Result<String, Fault> {
+        self.identify().await
+    }
+
     /// Takes messages in until the connection ends. Only the account's owner does.
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         watch(self, desk).await
@@ -202,6 +207,8 @@ pub struct Arrival {
     pub is_mention: bool,
     /// The text that it replies to.
     pub quoted: Option<String>,
+    /// What the sender passed on, which is no part of `text`.
+    pub forwards: Vec<Forward>,
     pub attachments: Vec<Attachment>,
     /// Whether `text` is only an emoji that was put on a message.
     pub is_reaction: bool,
@@ -224,6 +231,15 @@ impl Arrival {
         (self.origin.thread_id, self.address.thread) = (thread.clone(), thread);
         self
     }
+}
+
+/// Someone else's message, which the sender has forwarded or shared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Forward {
+    /// Their name, if the platform gives it.
+    pub author: Option<String>,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

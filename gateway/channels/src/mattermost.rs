@@ -154,6 +154,10 @@ impl Platform for Mattermost {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(result(self.request(Method::GET, &["users", "me"])).await?["id"].text().unwrap_or_default())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         let me = result(self.request(Method::GET, &["users", "me"])).await?;
         Ok(format!("@{}", me["username"].as_str().unwrap_or_default()))

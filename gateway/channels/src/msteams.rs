@@ -157,6 +157,10 @@ impl Platform for Teams {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.app_id.clone())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         self.grant.forget().await;
         self.grant.token().await?;

@@ -119,6 +119,11 @@ impl Platform for Talk {
     }
 
     /// Only a Talk that has `bot-features-api` lets the secret be tried without a post.
+    async fn bot_id(&self) -> Result<String, Fault> {
+        // Talk tells a bot nothing about itself.
+        Ok(self.api.url(&[]).host_str().unwrap_or_default().into())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         let about =
             Answer::to(self.request(Method::GET, &["cloud", "capabilities"])).await?.result("/ocs/meta/message")?;

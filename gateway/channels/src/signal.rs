@@ -157,6 +157,10 @@ impl Platform for Signal {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.number.clone())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         self.call("listGroups", json!({})).await.map(|_| self.number.clone())
     }

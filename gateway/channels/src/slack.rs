@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
-    Stamp, Upload, Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner, Pace, Platform,
+    Remedy, Stamp, Upload, Web,
     markup::{self, Style, escape_html},
     socket::Socket,
     web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
@@ -164,6 +164,11 @@ pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
         let reference = file["url_private_download"].text().or(file["url_private"].text()).unwrap_or_default();
         Attachment { reference, name: file["name"].text(), mime: file["mimetype"].text() }
     };
+    let shared = event["attachments"].each().filter(|part| part["is_share"] == true || part["is_msg_unfurl"] == true);
+    let forward = |part: &Value| Forward {
+        author: part["author_name"].text(),
+        text: decode(part["text"].as_str().unwrap_or_default()),
+    };
     Some(Arrival {
         // A mention comes as two events, which differ in all but these.
         key: format!("{chat}/{}", if is_reaction { event["event_ts"].text()? } else { id.clone() }),
@@ -173,6 +178,7 @@ pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
         text: emoji.unwrap_or_else(|| decode(&text)),
         is_mention: is_named || event["type"] == "app_mention" || event["parent_user_id"] == me,
         quoted: None,
+        forwards: shared.map(forward).collect(),
         attachments: event["files"].each().map(attached).collect(),
         is_reaction,
     })
@@ -190,6 +196,11 @@ impl Platform for Slack {
             has_reactions: true,
             shares_hooks: false,
         }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        let me = self.call("auth.test", json!({})).await?;
+        Ok(format!("{} {}", me["team_id"], me["user_id"]))
     }
 
     async fn identify(&self) -> Result<String, Fault> {

@@ -78,7 +78,7 @@ impl Socket {
                 Received::Closed { code: close.code.into(), reason: close.reason.as_str().into() }
             }
             Some(Frame::Close(None)) | None => Received::Closed { code: NO_CLOSE_CODE, reason: String::new() },
-            Some(frame) => Received::Json(serde_json::from_slice(&frame.into_data()).unwrap_or_default()),
+            Some(frame) => Received::Json(crate::web::parse(&frame.into_data()).unwrap_or_default()),
         })
     }
 }

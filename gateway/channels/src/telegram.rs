@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::sleep};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
-    Stamp, Web, markup,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner, Pace, Platform,
+    Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
 };
 
@@ -28,6 +28,8 @@ pub(crate) static DIALECT: Dialect = Dialect {
     size: markup::utf16,
     limit: 4096,
 };
+/// A message has at most this many entities.
+const QUOTATIONS: usize = 100;
 const UPDATES: [&str; 2] = ["message", "message_reaction"];
 
 pub(crate) struct Telegram {
@@ -114,6 +116,43 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     Err(answer.fault(remedy, &answer.body["description"]))
 }
 
+/// A message's text or caption. What its writer set in a quotation block has `> ` before each line.
+fn said(message: &Value) -> Option<String> {
+    let (text, entities) = match message["text"].text() {
+        Some(text) => (text, &message["entities"]),
+        None => (message["caption"].text()?, &message["caption_entities"]),
+    };
+    let is_block = |entity: &&Value| entity["type"] == "blockquote" || entity["type"] == "expandable_blockquote";
+    let range = |entity: &Value| {
+        let start = entity["offset"].as_u64()?;
+        Some(start..start.saturating_add(entity["length"].as_u64()?))
+    };
+    let blocks = Vec::from_iter(entities.each().filter(is_block).filter_map(range).take(QUOTATIONS));
+    let mut marked = String::new();
+    // Offsets count UTF-16 code units.
+    let mut offset = 0;
+    for line in text.split_inclusive('\n') {
+        let end = offset + markup::utf16(line) as u64;
+        if blocks.iter().any(|block| block.start < end && offset < block.end) {
+            marked += "> ";
+        }
+        marked += line;
+        offset = end;
+    }
+    Some(marked)
+}
+
+/// Who first wrote a forwarded message: a person, one who hides their account, a group or a channel.
+fn author(origin: &Value) -> Option<String> {
+    let names = [
+        &origin["sender_user"]["first_name"],
+        &origin["sender_user_name"],
+        &origin["sender_chat"]["title"],
+        &origin["chat"]["title"],
+    ];
+    names.into_iter().find_map(Fields::text)
+}
+
 pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
     let is_reaction = update["message_reaction"].is_object();
     let message = &update[if is_reaction { "message_reaction" } else { "message" }];
@@ -129,16 +168,18 @@ pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
         },
         None => Message::with(PeerKind::Group, &chat),
     };
-    let said = |message: &Value| message["text"].text().or_else(|| message["caption"].text());
     let place = &message["location"];
     let text = said(message)
         .or_else(|| message["sticker"]["emoji"].text().or(message["new_reaction"][0]["emoji"].text()))
         .or_else(|| Some(format!("[A voice note of {} s, not transcribed]", message["voice"]["duration"].text()?)))
         .or_else(|| Some(format!("[A location: {}, {}]", place["latitude"].text()?, place["longitude"].text()?)));
-    let (text, is_named) = take_mention(&text.unwrap_or_default(), &format!("@{}", me["username"].text()?));
+    let mut text = text.unwrap_or_default();
+    let source = &message["forward_origin"];
+    let forward = source.is_object().then(|| Forward { author: author(source), text: std::mem::take(&mut text) });
+    let (text, is_named) = take_mention(&text, &format!("@{}", me["username"].text()?));
     // Each message of a topic replies to the one that opened it.
     let is_reply = replied["from"]["id"] == me["id"] && replied["forum_topic_created"].is_null();
-    let is_linked = message["entities"].each().any(|entity| entity["user"]["id"] == me["id"]);
+    let is_linked = forward.is_none() && message["entities"].each().any(|entity| entity["user"]["id"] == me["id"]);
     let photo = message["photo"].each().last().map(|largest| (largest, Some("image/jpeg".into())));
     let others = ["document", "audio", "voice", "video", "video_note"]
         .map(|kind| (&message[kind], message[kind]["mime_type"].text()));
@@ -154,6 +195,7 @@ pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
         text,
         is_mention: is_named || is_reply || is_linked,
         quoted: message["quote"]["text"].text().or_else(|| said(replied)),
+        forwards: Vec::from_iter(forward),
         attachments: photo.into_iter().chain(others).filter_map(attached).collect(),
         is_reaction,
     })
@@ -185,6 +227,10 @@ impl Platform for Telegram {
             has_reactions: true,
             shares_hooks: false,
         }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.me().await?["id"].to_string())
     }
 
     async fn identify(&self) -> Result<String, Fault> {

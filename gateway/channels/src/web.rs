@@ -69,6 +69,11 @@ pub(crate) struct Answer {
     pub(crate) body: Value,
 }
 
+/// One person's text with half a surrogate pair in it must not make a whole batch unreadable.
+pub(crate) fn parse(json: &[u8]) -> Option<Value> {
+    serde_json::from_str(&cadre_protocol::surrogates::mended(json)).ok()
+}
+
 impl Answer {
     pub(crate) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
         Self::of(request.send().await?).await
@@ -76,11 +81,7 @@ impl Answer {
 
     async fn of(response: Response) -> Result<Self, Fault> {
         let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Self {
-            status,
-            headers,
-            body: serde_json::from_slice(&read(response, ANSWER_BYTES).await?).unwrap_or_default(),
-        })
+        Ok(Self { status, headers, body: parse(&read(response, ANSWER_BYTES).await?).unwrap_or_default() })
     }
 
     pub(crate) fn seconds(&self, header: &str) -> Option<f64> {
@@ -158,7 +159,7 @@ impl Hook {
     }
 
     pub(crate) fn json(&self) -> Result<Value, Fault> {
-        serde_json::from_slice(&self.body).map_err(|_| Fault::refused("the body is not JSON"))
+        parse(&self.body).ok_or_else(|| Fault::refused("the body is not JSON"))
     }
 }
 

@@ -14,8 +14,8 @@ use reqwest::{Method, RequestBuilder, multipart::Form};
 use serde_json::{Value, json};
 
 use crate::{
-    Account, Arrival, Attachment, Bounce, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
-    Stamp, Web, markup,
+    Account, Arrival, Attachment, Bounce, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner, Pace, Platform,
+    Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, download, is_secret, take_mention, without_nulls},
 };
 
@@ -95,7 +95,10 @@ pub(crate) fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
     let said = said
         .or_else(|| Some(format!("[A location: {}, {}]", content["latitude"].text()?, content["longitude"].text()?)));
     let me: String = change["metadata"]["display_phone_number"].name()?.matches(|c: char| c.is_ascii_digit()).collect();
-    let (text, is_named) = take_mention(&said.filter(|_| kind != "system").unwrap_or_default(), &format!("@{me}"));
+    let mut text = said.filter(|_| kind != "system").unwrap_or_default();
+    let is_forwarded = message["context"]["forwarded"] == true || message["context"]["frequently_forwarded"] == true;
+    let forward = is_forwarded.then(|| Forward { author: None, text: std::mem::take(&mut text) });
+    let (text, is_named) = take_mention(&text, &format!("@{me}"));
     let file = content["id"].text().map(|reference| Attachment {
         reference,
         name: content["filename"].text(),
@@ -117,6 +120,7 @@ pub(crate) fn arrival(message: &Value, change: &Value) -> Option<Arrival> {
         text,
         is_mention: is_named || message["context"]["from"] == me,
         quoted: None,
+        forwards: Vec::from_iter(forward),
         attachments: Vec::from_iter(file),
         is_reaction: kind == "reaction",
     })
@@ -143,6 +147,10 @@ impl Platform for WhatsApp {
             has_reactions: true,
             shares_hooks: true,
         }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.number_id.clone())
     }
 
     async fn identify(&self) -> Result<String, Fault> {

@@ -95,6 +95,10 @@ impl Platform for Zalo {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.call("getMe", json!({})).await?["id"].text().unwrap_or_default())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         let me = self.call("getMe", json!({})).await?;
         Ok(me["account_name"].text().or(me["name"].text()).unwrap_or_default())

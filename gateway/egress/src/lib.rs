@@ -3,6 +3,8 @@
 //! What is checked is what is dialled, so a name cannot change in between. Each tenant has clients of
 //! its own, since a pooled connection is not checked again.
 
+mod proxied;
+
 use std::{
     io,
     net::{IpAddr, SocketAddr},
@@ -19,6 +21,10 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::net::TcpStream;
 
+use crate::proxied::NameCheck;
+
+/// Behind a proxy, one tenant keeps connections to this many hosts.
+const HOSTS: u64 = 64;
 const REDIRECTS: usize = 3;
 const PROXY_VARIABLES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 
@@ -38,9 +44,23 @@ pub enum Error {
     Http(#[from] reqwest::Error),
 }
 
+/// Which names may be sent to the host's proxy with no check.
+#[derive(Clone)]
+pub enum Unchecked {
+    /// The proxy refuses private addresses itself.
+    All,
+    /// No tenant controls these.
+    Only(Arc<[String]>),
+}
+
 /// What all tenants' clients have in common.
+#[derive(Clone)]
 pub struct Network {
     tls: ClientConfig,
+    unchecked: Unchecked,
+    /// Takes the place of the environment's proxies.
+    #[cfg(test)]
+    test_proxy: Option<Proxy>,
     /// The host's own proxies, which may be private. They resolve the names that are sent to them.
     proxies: Arc<[String]>,
     /// Each of its requests fails as [`Forbidden`], with nothing dialled.
@@ -59,7 +79,11 @@ pub struct Egress {
     guard: Guard,
     calls: Client,
     files: Client,
-    closed: Client,
+    network: Arc<Network>,
+    /// By host, for the names that are checked before they go to a proxy.
+    checked: moka::sync::Cache<String, Client>,
+    /// Whether it only connects, and makes no request.
+    is_narrowed: bool,
 }
 
 struct Nowhere;
@@ -81,7 +105,7 @@ fn builder(tls: &ClientConfig) -> ClientBuilder {
 }
 
 impl Network {
-    pub fn new() -> Result<Self, Error> {
+    pub fn new(unchecked: Unchecked) -> Result<Self, Error> {
         let mut tls = ClientConfig::with_platform_verifier()?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         let host = |url: String| {
@@ -89,29 +113,61 @@ impl Network {
         };
         let proxies = PROXY_VARIABLES.iter().filter_map(|name| host(std::env::var(name).ok()?)).collect();
         let closed = builder(&tls).proxy(Proxy::all("http://nowhere.invalid")?).dns_resolver(Nowhere).build()?;
-        Ok(Self { tls, proxies, closed })
+        Ok(Self {
+            tls,
+            unchecked,
+            #[cfg(test)]
+            test_proxy: None,
+            proxies,
+            closed,
+        })
     }
 
     /// `may_reach` is asked for each new connection.
     pub fn egress(&self, may_reach: impl Fn(IpAddr) -> bool + Send + Sync + 'static) -> Result<Egress, Error> {
         let guard = Guard { may_reach: Arc::new(may_reach), proxies: self.proxies.clone() };
-        let (client, own) =
-            (|redirects| builder(&self.tls).dns_resolver(guard.clone()).redirect(redirects).build(), guard.clone());
-        let follow = move |attempt: Attempt| match own.admits(attempt.url()) {
-            false => attempt.error(Forbidden),
-            true if attempt.previous().len() > REDIRECTS => attempt.stop(),
-            true => attempt.follow(),
-        };
         Ok(Egress {
-            calls: client(Policy::none())?,
-            files: client(Policy::custom(follow))?,
-            closed: self.closed.clone(),
+            calls: self.client(&guard).redirect(Policy::none()).build()?,
+            files: self.client(&guard).redirect(guard.follow(|_| ())).build()?,
+            network: self.clone().into(),
+            checked: moka::sync::Cache::new(HOSTS),
+            is_narrowed: false,
             guard,
         })
+    }
+
+    /// For the host's own addresses.
+    pub fn unguarded(&self) -> Result<Egress, Error> {
+        Self { unchecked: Unchecked::All, ..self.clone() }.egress(|_| true)
+    }
+
+    fn client(&self, guard: &Guard) -> ClientBuilder {
+        let client = builder(&self.tls).dns_resolver(guard.clone());
+        #[cfg(test)]
+        let client = self.test_proxy.iter().cloned().fold(client, ClientBuilder::proxy);
+        client
+    }
+
+    /// The URL's host, if that is a name which a proxy would be sent and nobody vouches for.
+    fn name_to_check<'a>(&self, url: &'a Url) -> Option<&'a str> {
+        let Unchecked::Only(known) = &self.unchecked else { return None };
+        url.domain().filter(|name| !self.proxies.is_empty() && !known.iter().any(|known| known == name))
     }
 }
 
 impl Guard {
+    /// Follows the redirects that it admits, and tells `note` of each first.
+    fn follow(&self, note: impl Fn(&Url) + Send + Sync + 'static) -> Policy {
+        let guard = self.clone();
+        Policy::custom(move |attempt: Attempt| {
+            if !guard.admits(attempt.url()) {
+                return attempt.error(Forbidden);
+            }
+            note(attempt.url());
+            if attempt.previous().len() > REDIRECTS { attempt.stop() } else { attempt.follow() }
+        })
+    }
+
     /// For the hosts that the resolver is not asked about, or lets through.
     fn admits(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default();
@@ -141,17 +197,40 @@ impl Resolve for Guard {
 impl Egress {
     /// It follows no redirect, which would take a key to a host that nobody configured.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        self.through(&self.calls, method, url.as_ref())
+        let client = self.admitted(url.as_ref()).and_then(|url| match self.network.name_to_check(&url) {
+            Some(name) => self.checked.optionally_get_with_by_ref(name, || self.checking_calls(name)),
+            None => Some(self.calls.clone()),
+        });
+        client.as_ref().unwrap_or(&self.network.closed).request(method, url.as_ref())
     }
 
     /// Files move to other hosts, and a token is dropped on the way.
     pub fn file(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        self.through(&self.files, method, url.as_ref())
+        let is_checked = !self.network.proxies.is_empty() && matches!(self.network.unchecked, Unchecked::Only(_));
+        let client = self
+            .admitted(url.as_ref())
+            .and_then(|url| if is_checked { self.checking_file(&url) } else { Some(self.files.clone()) });
+        client.as_ref().unwrap_or(&self.network.closed).request(method, url.as_ref())
     }
 
-    fn through(&self, client: &Client, method: Method, url: &str) -> RequestBuilder {
-        let is_admitted = Url::parse(url).is_ok_and(|url| self.guard.admits(&url));
-        if is_admitted { client } else { &self.closed }.request(method, url)
+    fn admitted(&self, url: &str) -> Option<Url> {
+        Url::parse(url).ok().filter(|url| !self.is_narrowed && self.guard.admits(url))
+    }
+
+    fn checking_calls(&self, name: &str) -> Option<Client> {
+        let check = NameCheck::new(&self.guard);
+        check.add(name);
+        self.network.client(&self.guard).connector_layer(check).redirect(Policy::none()).build().ok()
+    }
+
+    /// A client for one download, which checks each host that it is led to.
+    fn checking_file(&self, url: &Url) -> Option<Client> {
+        let check = NameCheck::new(&self.guard);
+        let client = self.network.client(&self.guard).connector_layer(check.clone());
+        let network = self.network.clone();
+        let note = move |url: &Url| network.name_to_check(url).into_iter().for_each(|name| check.add(name));
+        note(url);
+        client.redirect(self.guard.follow(note)).build().ok()
     }
 
     pub async fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
@@ -163,7 +242,7 @@ impl Egress {
     pub fn narrowed(&self, test: fn(IpAddr) -> bool) -> Self {
         let wider = self.guard.may_reach.clone();
         let guard = Guard { may_reach: Arc::new(move |address| test(address) && wider(address)), ..self.guard.clone() };
-        Self { guard, calls: self.closed.clone(), files: self.closed.clone(), closed: self.closed.clone() }
+        Self { guard, is_narrowed: true, ..self.clone() }
     }
 }
 
@@ -196,7 +275,8 @@ mod tests {
     #[tokio::test]
     async fn a_forbidden_address_is_refused_in_any_spelling_by_name_and_after_a_redirect() {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let egress = Network::new().unwrap().egress(|address| address == IpAddr::from([127, 0, 0, 2])).unwrap();
+        let egress =
+            Network::new(Unchecked::All).unwrap().egress(|address| address == IpAddr::from([127, 0, 0, 2])).unwrap();
         let (open, shut) = (format!("http://127.0.0.2:{}/", serve("127.0.0.2").await), serve("127.0.0.1").await);
         let is_forbidden =
             async |request: RequestBuilder| format!("{:?}", request.send().await.unwrap_err()).contains("Forbidden");
@@ -208,5 +288,27 @@ mod tests {
             assert_eq!(egress.request(Method::GET, format!("{open}?{url}")).send().await.unwrap().status(), 302);
             assert!(egress.connect(host, shut).await.is_err(), "{url}");
         }
+    }
+
+    #[tokio::test]
+    async fn behind_a_proxy_a_name_is_checked_first_unless_the_proxy_filters() {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let proxy = Proxy::all(format!("http://127.0.0.2:{}", serve("127.0.0.2").await)).unwrap();
+        let egress = |unchecked, may_reach: fn(IpAddr) -> bool| {
+            let network = Network::new(unchecked).unwrap();
+            let proxies = ["127.0.0.2".to_owned()].into();
+            Network { test_proxy: Some(proxy.clone()), proxies, ..network }.egress(may_reach).unwrap()
+        };
+        let outcome = async |request: RequestBuilder| match request.send().await {
+            Ok(response) => response.status().as_u16().to_string(),
+            Err(error) if format!("{error:?}").contains("Forbidden") => "forbidden".into(),
+            Err(error) => format!("{error:?}"),
+        };
+        let (none, url) = (Unchecked::Only([].into()), "http://localhost:9/");
+        let strict = egress(none.clone(), |address| address == IpAddr::from([127, 0, 0, 3]));
+        assert_eq!(outcome(strict.request(Method::GET, url)).await, "forbidden");
+        assert_eq!(outcome(strict.file(Method::GET, format!("http://127.0.0.3:9/?{url}"))).await, "forbidden");
+        assert_eq!(outcome(egress(none, |address| address.is_loopback()).request(Method::GET, url)).await, "200");
+        assert_eq!(outcome(egress(Unchecked::All, |_| false).request(Method::GET, url)).await, "200");
     }
 }

@@ -39,6 +39,17 @@ pub struct Exchange {
     pub answered: String,
 }
 
+impl Exchange {
+    /// With each text cut to 8000 characters, for a model to read. A cut is marked.
+    pub fn abridged(self) -> Self {
+        let cut = |text: String| match text.char_indices().nth(8000) {
+            Some((end, _)) => format!("{} [The rest is left out.]", &text[..end]),
+            None => text,
+        };
+        Self { at: self.at, asked: cut(self.asked), answered: cut(self.answered) }
+    }
+}
+
 /// Where the reply to a message goes on to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -71,8 +82,25 @@ pub enum Command {
         /// Of the transcripts. The parcel says whether the agent knew this field.
         #[serde(default)]
         transcripts: bool,
+        /// Of the members' folders.
+        #[serde(default)]
+        members: bool,
     },
     Push(Parcel),
+    /// Deletes these files and folders. The reply is a [`Parcel`] that lists those that it left.
+    Remove {
+        paths: Vec<String>,
+        /// Whether they are in the members' folders, rather than in the workspace.
+        #[serde(default)]
+        members: bool,
+    },
+}
+
+impl Command {
+    /// Whether it is about the volume's files, and needs no model.
+    pub fn is_transfer(&self) -> bool {
+        matches!(self, Self::Pull { .. } | Self::Push(_) | Self::Remove { .. })
+    }
 }
 
 /// The most bytes of files that go in one parcel.
@@ -86,6 +114,8 @@ pub struct Parcel {
     pub skipped: Vec<String>,
     /// Whether they go among the transcripts, rather than into the workspace.
     pub are_transcripts: bool,
+    /// Whether they go among the members' folders.
+    pub are_members: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,9 @@
 
 pub const ANSWER_INCOMPLETE: &str = "AnswerIncomplete";
 pub const BILLING: &str = "ProviderBilling";
+/// All that followed from one message or top Issue has used up the Company's `maxCalls`.
+pub const CALL_LIMIT: &str = "CallLimit";
+pub const CANCELLED: &str = "Cancelled";
 pub const CONTEXT_OVERFLOW: &str = "ContextOverflow";
 pub const MALFORMED_CALL: &str = "MalformedToolCall";
 pub const RATE_LIMITED: &str = "ProviderRateLimited";

@@ -4,14 +4,17 @@
 //! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
 
 mod asks;
+mod audience;
 mod chats;
 pub mod codes;
 mod network;
 mod setup;
+pub mod surrogates;
 
 use std::collections::BTreeMap;
 
 pub use asks::*;
+pub use audience::{Audience, Guest};
 pub use chats::*;
 pub use network::is_public;
 use serde::{Deserialize, Serialize};
@@ -97,6 +100,9 @@ pub struct Run {
     #[serde(default)]
     pub session_key: String,
     pub input: Input,
+    /// `None` if the run is for an owner.
+    #[serde(default)]
+    pub guest: Option<Guest>,
     #[serde(default)]
     pub followers: Vec<Follower>,
     #[serde(default)]
@@ -140,7 +146,8 @@ pub struct Input {
     pub instructions: Vec<String>,
     /// Earlier turns that the sender brought along. They open a session that has none.
     pub history: Vec<Utterance>,
-    /// Whether anyone may be listening, so that private memory stays out of the prompt.
+    /// Whether its audience is below the owner's. It decides trust only where no audience is known: in a row
+    /// that has none, and in a run from a gateway that sends none.
     pub shared_audience: bool,
     pub max_output_tokens: Option<u32>,
     pub temperature: Option<f64>,
@@ -193,7 +200,7 @@ impl Input {
     }
 
     pub fn is_transfer(&self) -> bool {
-        matches!(self.command, Some(Command::Pull { .. } | Command::Push(_)))
+        self.command.as_ref().is_some_and(Command::is_transfer)
     }
 }
 

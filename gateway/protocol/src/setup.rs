@@ -99,6 +99,8 @@ pub struct Mcp {
     /// Lower-case patterns.
     pub allow: Vec<String>,
     pub deny: Vec<String>,
+    /// For a stranger's run, the patterns that a tool must fit one of as well.
+    pub granted: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,7 +119,8 @@ impl Mcp {
         let name = format!("{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let fits =
             |patterns: &[String]| patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&name.to_lowercase()));
-        (fits(&self.allow) && !fits(&self.deny)).then(|| format!("{name:.64}"))
+        let is_granted = self.granted.as_deref().is_none_or(fits);
+        (is_granted && fits(&self.allow) && !fits(&self.deny)).then(|| format!("{name:.64}"))
     }
 }
 

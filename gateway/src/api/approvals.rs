@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use cadre_crds::{Approval, ApprovalPhase, ApprovalSpec, ApprovalType, Decision, Hire};
-use cadre_rules::{approvals::phase, hiring::Surroundings, issues::Denial};
+use cadre_crds::{Approval, ApprovalPhase, ApprovalSpec, ApprovalType, Budget, Decision, Hire};
+use cadre_rules::{
+    approvals::{obstacle, phase, version},
+    hiring::{Obstacle, Surroundings},
+    issues::Denial,
+};
 use cadre_store::About;
 use kube::ResourceExt;
 use schemars::JsonSchema;
@@ -17,11 +21,12 @@ use super::{
     invalid, issues, missing, refuse,
     table::typed,
     thread::{self, Comment},
-    writes::{named_after, replacing},
+    writes::{named_after, replacing, soon},
 };
 
 /// How many of one agent's requests may be undecided.
 const OPEN: usize = 20;
+const DECISION_TRIES: u32 = 5;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +40,8 @@ pub(super) struct Request {
     payload: Value,
     requested_by_agent_id: Option<String>,
     revision: i32,
+    /// Changes with each edit and each decision.
+    version: String,
     decision_note: Option<String>,
     decided_by_user_id: Option<String>,
     decided_at: Option<String>,
@@ -59,6 +66,7 @@ pub(super) fn describe(desk: &Desk, approval: &Approval) -> Request {
         payload,
         requested_by_agent_id: desk.id_of(spec.requested_by),
         revision: spec.revision.unwrap_or(1),
+        version: version(approval),
         decision_note: spec.decision_note,
         decided_by_user_id: spec.decided_by,
         decided_at: step.map(|step| step.at.clone()),
@@ -208,16 +216,67 @@ pub(super) struct Verdict {
     decision_note: Option<String>,
     /// The revision that was read. It is needed once a proposal has been resubmitted.
     decided_revision: Option<i32>,
+    /// The `version` that was read. If it has changed since, the decision is refused.
+    seen_version: Option<String>,
+}
+
+/// What has become of an Approval, for someone who decided on an earlier version of it.
+fn what_changed(approval: &Approval) -> String {
+    let spec = &approval.spec;
+    let by = spec.decided_by.as_deref().unwrap_or("someone");
+    let change = match phase(approval) {
+        ApprovalPhase::Approved => format!("{by} has approved it"),
+        ApprovalPhase::Rejected => format!("{by} has rejected it"),
+        ApprovalPhase::RevisionRequested => format!("{by} has asked for a revision"),
+        _ => format!("it has changed, and is at revision {}", spec.revision.unwrap_or(1)),
+    };
+    let note = spec.decision_note.as_deref().map(|note| format!(" (\"{note:.300}\")")).unwrap_or_default();
+    format!("Meanwhile {change}{note}. Your decision and your note were not saved.")
+}
+
+/// An approval is final, so one that could not be carried out is refused.
+fn check_feasible(desk: &Desk, approval: &Approval) -> Reply<()> {
+    let has_cents = |name: &str| desk.find::<Budget>(name).is_some_and(|budget| budget.spec.limit_cents.is_some());
+    let budget = approval.spec.override_.as_ref().map(|extra| &extra.budget).filter(|name| !has_cents(name));
+    let missing = budget.map(|name| Obstacle::BudgetNotFound(name.clone()).to_string());
+    match missing.as_deref().or(obstacle(approval)) {
+        Some(why) => {
+            Err(refuse(StatusCode::CONFLICT, format!("It cannot be carried out: {why}. Ask for a revision instead.")))
+        }
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision) -> Reply<Request> {
-    let before = subject(&desk)?;
-    if before.spec.decision == Some(decision) {
-        return Ok(describe(&desk, &before));
+    let mut tries = 0;
+    loop {
+        let before = subject(&desk)?;
+        let is_stale = verdict.seen_version.as_ref().is_some_and(|seen| *seen != version(&before));
+        let is_made = before.spec.decision == Some(decision);
+        let would_lose_note =
+            is_made && verdict.decision_note.is_some() && verdict.decision_note != before.spec.decision_note;
+        if is_stale || would_lose_note {
+            return Err(refuse(StatusCode::CONFLICT, what_changed(&before)));
+        }
+        if is_made {
+            return Ok(describe(&desk, &before));
+        }
+        if decision == Decision::Approved && before.spec.decision != Some(Decision::Rejected) {
+            check_feasible(&desk, &before)?;
+        }
+        let decided = json!({"decision": decision, "decidedBy": desk.caller, "decidedRevision": verdict.decided_revision, "decisionNote": verdict.decision_note});
+        let patch = json!({"metadata": {"resourceVersion": before.resource_version()}, "spec": decided});
+        tries += 1;
+        match desk.merge::<Approval>(&before.name_any(), patch).await {
+            // The cache is behind. What was written meanwhile may be only its status.
+            Err(refusal) if refusal.0.status == StatusCode::CONFLICT && tries < DECISION_TRIES => {
+                let has_moved =
+                    || subject(&desk).map_or(true, |now| now.resource_version() != before.resource_version());
+                soon(|| std::future::ready(has_moved())).await;
+            }
+            written => return Ok(describe(&desk, &written?)),
+        }
     }
-    let decided = json!({"decision": decision, "decidedBy": desk.caller, "decidedRevision": verdict.decided_revision, "decisionNote": verdict.decision_note});
-    let approval = desk.patch(&*before, decided).await?;
-    Ok(describe(&desk, &approval))
 }
 
 pub(super) async fn comments(desk: Desk, _: Nothing) -> Reply<Vec<Comment>> {

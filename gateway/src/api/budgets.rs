@@ -96,6 +96,14 @@ pub(super) async fn set_monthly(desk: &mut Desk, scope: Scope, amount: Option<u3
     set(desk, scope, BudgetPeriod::Month, amount, None).await
 }
 
+/// Refuses what [`set_monthly`] would, and changes nothing. A request with several parts asks this before its first write.
+pub(super) async fn check_monthly(desk: &mut Desk, scope: Scope, amount: Option<u32>) -> Reply<()> {
+    desk.is_rehearsal = true;
+    let verdict = set_monthly(desk, scope, amount).await;
+    desk.is_rehearsal = false;
+    verdict
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Monthly {

@@ -85,6 +85,7 @@ pub(super) struct Update {
 }
 
 pub(super) async fn update(mut desk: Desk, Update { name, budget_monthly_cents }: Update) -> Reply<Whole> {
+    budgets::check_monthly(&mut desk, Scope::Company, budget_monthly_cents).await?;
     if let Some(name) = name {
         edit(&mut desk, |_| Ok(json!({"displayName": name}))).await?;
         desk.log("company", NAME, "updated", json!({"name": name})).await?;

@@ -95,6 +95,8 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         worst_input: tokens.input,
         worst_output: tokens.output,
         most_calls: i64::MAX,
+        allowance: None,
+        max_calls: i64::MAX,
         worst_nanos: Some(nanos),
     };
     // The money is spent already, so no Budget is asked.

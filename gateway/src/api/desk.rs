@@ -5,16 +5,17 @@ use std::{collections::HashMap, sync::Arc};
 use axum::http::{HeaderMap, StatusCode};
 use cadre_rules::{
     CompanyView,
-    issues::{Actor, Case, Denial},
+    issues::{Actor, Case, Denial, is_closed},
 };
-use cadre_store::{Booking, CADRE, Event, IssueRow, Tenant, Which};
+use cadre_store::{Booking, Event, IssueRow, Provenance, Tenant, Which};
 use serde_json::{Value, json};
 
 use super::{Refusal, invalid, missing, refuse};
 use crate::{
     Gateway,
-    auth::{Right, User, Worker, bearer, has_run_key, is_from_channel},
+    auth::{Right, User, Worker, bearer, has_run_key},
     bus::News,
+    dispatch::setup::Occasion,
     work,
 };
 
@@ -23,10 +24,13 @@ const RUN_HEADER: &str = "x-paperclip-run-id";
 /// Whom a route is for. A person needs the right in the whole company.
 #[derive(Clone, Copy)]
 pub(super) enum Who {
-    Anyone(Right),
+    Anyone(Right, Tools),
     People(Right),
-    Agents,
+    Agents(Tools),
 }
+
+/// An agent's run needs one of these tools. With none listed, being an owner's run is enough.
+pub(super) type Tools = &'static [&'static str];
 
 /// A run that is going on.
 pub(super) struct Run {
@@ -34,6 +38,21 @@ pub(super) struct Run {
     pub(super) booking: Booking,
     /// How many turns led to it.
     pub(super) hops: u32,
+    pub(super) provenance: Provenance,
+    tools: Vec<&'static str>,
+}
+
+impl Run {
+    /// Holds a route to the policy that the model's tools are held to.
+    pub(super) fn require(&self, tools: Tools) -> Result<(), Refusal> {
+        if tools.is_empty() || tools.iter().any(|tool| self.tools.contains(tool)) {
+            return Ok(());
+        }
+        Err(refuse(
+            StatusCode::FORBIDDEN,
+            format!("this takes the tool {}, which this run does not have", tools.join(" or ")),
+        ))
+    }
 }
 
 /// A caller who has been checked, in one company.
@@ -51,6 +70,8 @@ pub(super) struct Desk {
     /// The name in the path's `id`, and the path's `key`.
     pub(super) subject: String,
     pub(super) key: String,
+    /// While it is set, the API server judges each write and stores none.
+    pub(super) is_rehearsal: bool,
 }
 
 impl Desk {
@@ -70,14 +91,25 @@ impl Desk {
             let namespace = company.ok_or_else(|| {
                 refuse(StatusCode::UNAUTHORIZED, "an id is NAMESPACE.NAME, and an agent sends its run's key")
             })?;
-            let (Who::Anyone(right) | Who::People(right)) = who else {
+            let (Who::Anyone(right, _) | Who::People(right)) = who else {
                 gateway.caller(headers, &namespace, &gateway.cluster.view(&namespace)).await?;
                 return Err(refuse(StatusCode::FORBIDDEN, "this route is for agents"));
             };
             let user = gateway.authorize(headers, &namespace, right).await?;
             let (tenant, view) = (gateway.cluster.tenant(&namespace).await?, gateway.cluster.view(&namespace));
             let (caller, person) = (user.name().into(), Some((user, bearer(headers)?.into())));
-            return Ok(Self { gateway, namespace, tenant, view, caller, run: None, person, subject, key });
+            return Ok(Self {
+                gateway,
+                namespace,
+                tenant,
+                view,
+                caller,
+                run: None,
+                person,
+                subject,
+                key,
+                is_rehearsal: false,
+            });
         }
 
         let Worker { agent, run } = gateway.worker(headers).await?;
@@ -92,18 +124,33 @@ impl Desk {
         }
         let (tenant, view) = (gateway.cluster.tenant(&agent.namespace).await?, gateway.cluster.view(&agent.namespace));
         let id = run.or(named).unwrap_or_default();
-        let live = tenant.live_run(&agent.name, id, None).await?.filter(|_| view.available(&agent.name).is_ok());
-        let live = live.ok_or_else(|| refuse(StatusCode::FORBIDDEN, "this agent has no such run in progress"))?;
-        if is_from_channel(&live.sender) {
-            return Err(refuse(StatusCode::FORBIDDEN, "a run for a message from a Channel cannot act in the company"));
+        let live = tenant.live_run(&agent.name, id, None).await?.zip(view.available(&agent.name).ok());
+        let (live, spec) =
+            live.ok_or_else(|| refuse(StatusCode::FORBIDDEN, "this agent has no such run in progress"))?;
+        let provenance = live.provenance;
+        if !provenance.party.is_owner() {
+            return Err(refuse(StatusCode::FORBIDDEN, "only a run for an owner can act in the company"));
         }
-        if matches!(who, Who::People(_)) {
+        let (Who::Anyone(_, needed) | Who::Agents(needed)) = who else {
             return Err(refuse(StatusCode::FORBIDDEN, "only the board may do this; ask it with an Approval"));
-        }
-        let booking = Booking { issue: live.booking.issue.filter(|_| live.sender == CADRE), ..live.booking };
+        };
+        let (_, session_key, input) = tenant.message_of(id).await?;
+        let settings = view.settings(spec);
+        let occasion = Occasion {
+            view: &view,
+            agent: spec,
+            settings: &settings,
+            session_key: &session_key,
+            provenance: &provenance,
+            input: &input,
+        };
+        let tools = occasion.tools();
+        let booking = Booking { issue: provenance.origin.issue().map(Into::into), ..live.booking };
         let hops =
             tenant.issues(Which::Named(booking.issue.as_slice())).await?.pop().map_or(0, |row| row.progress.hops);
-        let run = Some(Run { id: id.to_string(), booking, hops });
+        let run = Run { id: id.to_string(), booking, hops, provenance, tools };
+        run.require(needed)?;
+        let run = Some(run);
         Ok(Self {
             gateway,
             namespace: agent.namespace,
@@ -114,6 +161,7 @@ impl Desk {
             person: None,
             subject,
             key,
+            is_rehearsal: false,
         })
     }
 
@@ -142,7 +190,9 @@ impl Desk {
 
     pub(super) async fn log(&self, kind: &str, name: &str, action: &str, details: Value) -> Result<Event, Refusal> {
         let event = Event { entity_type: kind.into(), ..self.event(name, &format!("{kind}.{action}"), details) };
-        self.tenant.log(std::slice::from_ref(&event)).await?;
+        if !self.is_rehearsal {
+            self.tenant.log(std::slice::from_ref(&event)).await?;
+        }
         Ok(event)
     }
 
@@ -226,6 +276,13 @@ impl Desk {
         row.progress.hops = row.progress.hops.max(self.run.as_ref().map_or(0, |run| run.hops));
         let events = change(&mut Case { hindrance, ..self.case(&mut row) })
             .map_err(|denial| Refusal(Refusal::from(denial).0, Some(details.into())))?;
+        if self.is_rehearsal {
+            return Ok(Some((row, events)));
+        }
+        // It comes first, so that the look which this change causes finds it renewed.
+        if self.run.is_none() && !events.is_empty() && !is_closed(row.progress.phase) {
+            self.tenant.renew_allowance(&row.allowance()).await?;
+        }
         let saved = self.tenant.save_issue(&row, &events).await;
         // After an error too, for the commit may have gone through.
         self.gateway.bus.publish(News::Issues(self.namespace.clone()));

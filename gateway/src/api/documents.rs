@@ -21,12 +21,21 @@ pub(super) struct Document {
     format: &'static str,
     body: String,
     latest_revision_id: Uuid,
+    /// The agent that wrote that revision, unless a person did.
+    updated_by_agent_id: Option<String>,
 }
 
 fn describe(desk: &Desk, revision: &Event) -> Document {
     let text = |field: &str| revision.details[field].as_str().map(String::from);
     let body = text("body").unwrap_or_default();
-    Document { key: desk.key.clone(), title: text("title"), format: "markdown", body, latest_revision_id: revision.id }
+    Document {
+        key: desk.key.clone(),
+        title: text("title"),
+        format: "markdown",
+        body,
+        latest_revision_id: revision.id,
+        updated_by_agent_id: (revision.actor_type == "agent").then(|| desk.id(&revision.actor)),
+    }
 }
 
 async fn latest(desk: &Desk) -> Reply<Option<Event>> {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use cadre_crds::{CatchUpPolicy, ConcurrencyPolicy, FILED_BY_LABEL, Priority, Routine, RoutineSpec};
+use cadre_crds::{CatchUpPolicy, ConcurrencyPolicy, Priority, Routine, RoutineSpec};
 use cadre_rules::{
     issues::{Denial, filed_by},
-    routines::{ROUTINES_AN_AGENT, Schedule},
+    routines::Schedule,
 };
 use kube::ResourceExt;
 use schemars::JsonSchema;
@@ -20,6 +20,7 @@ use super::{
     table::typed,
     writes::{given, named_after},
 };
+use crate::work::jobs;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -120,8 +121,11 @@ impl Fields {
 }
 
 pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
-    let visible =
-        desk.all::<Routine>().into_iter().filter(|routine| desk.oversees(assignee(&routine.spec).unwrap_or_default()));
+    let is_visible = |routine: &Arc<Routine>| {
+        desk.oversees(assignee(&routine.spec).unwrap_or_default())
+            && (desk.run.is_none() || jobs::party(routine).is_owner())
+    };
+    let visible = desk.all::<Routine>().into_iter().filter(is_visible);
     Ok(visible.map(|routine| describe(&desk, &routine)).collect())
 }
 
@@ -131,17 +135,15 @@ pub(super) async fn create(mut desk: Desk, mut fields: Fields) -> Reply<Whole> {
     let title = title.ok_or_else(|| {
         refuse(StatusCode::BAD_REQUEST, "a routine needs a title, and one trigger of the kind schedule")
     })?;
-    fields.assignee_agent_id = fields.assignee_agent_id.or(agent.clone());
+    fields.assignee_agent_id = fields.assignee_agent_id.or(agent);
     let mut routine = named_after(&title, Routine::new("", typed(&fields.spec(&desk).await?)?));
-    if let Some(agent) = agent {
-        if desk.all::<Routine>().iter().filter(|other| filed_by(&***other) == Some(&agent)).count() >= ROUTINES_AN_AGENT
-        {
-            return Err(refuse(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("you have {ROUTINES_AN_AGENT} routines; delete one first"),
-            ));
-        }
-        routine.labels_mut().insert(FILED_BY_LABEL.into(), agent);
+    if let Some(run) = &desk.run {
+        // Each firing files an Issue in the agent's name.
+        run.require(&["issue_create"])?;
+        let agent = desk.view.agents.get(&desk.caller).ok_or_else(|| missing("agent"))?;
+        let too_many = |why| refuse(StatusCode::TOO_MANY_REQUESTS, why);
+        jobs::claim(&desk.gateway, &mut routine, agent, &run.provenance).map_err(too_many)?;
+        jobs::note_schedule(&desk.view, &mut routine, &run.provenance).map_err(invalid)?;
     }
     let routine = desk.create(&routine).await?;
     desk.log("routine", &routine.name_any(), "created", json!({"title": title})).await?;
@@ -150,7 +152,7 @@ pub(super) async fn create(mut desk: Desk, mut fields: Fields) -> Reply<Whole> {
 
 fn subject(desk: &Desk) -> Reply<Arc<Routine>> {
     let routine = desk.find::<Routine>(&desk.subject).ok_or_else(|| missing("routine"))?;
-    match desk.run.is_none() || filed_by(&*routine) == Some(&desk.caller) {
+    match desk.run.is_none() || (filed_by(&*routine) == Some(&desk.caller) && jobs::party(&routine).is_owner()) {
         true => Ok(routine),
         false => Err(Denial::Forbidden("an agent changes only the routines that it made").into()),
     }
@@ -158,7 +160,15 @@ fn subject(desk: &Desk) -> Reply<Arc<Routine>> {
 
 pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
     let (routine, spec) = (subject(&desk)?, fields.spec(&desk).await?);
-    let routine = desk.patch(&*routine, spec).await?;
+    let mut patch = json!({"metadata": {"uid": routine.uid()}, "spec": spec});
+    if let Some(run) = desk.run.as_ref().filter(|_| spec["schedule"].is_string()) {
+        let mut changed = (*routine).clone();
+        changed.spec.schedule = typed(&spec["schedule"])?;
+        changed.spec.time_zone = typed::<Option<String>>(&spec["timeZone"])?.or(changed.spec.time_zone);
+        jobs::note_schedule(&desk.view, &mut changed, &run.provenance).map_err(invalid)?;
+        patch["metadata"]["annotations"] = json!(changed.annotations());
+    }
+    let routine = desk.merge::<Routine>(&desk.subject.clone(), patch).await?;
     desk.log("routine", &desk.subject, "updated", json!({})).await?;
     Ok(describe(&desk, &routine))
 }

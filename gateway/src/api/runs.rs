@@ -2,8 +2,8 @@
 
 use axum::http::StatusCode;
 use cadre_crds::IssuePhase;
-use cadre_rules::issues::is_closed;
-use cadre_store::{About, CADRE, Event, RunSummary, Which};
+use cadre_rules::{issues::is_closed, trust::Origin};
+use cadre_store::{About, Event, RunSummary, Which};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Nothing, Reply, desk::Desk, missing, refuse};
-use crate::{
-    auth::is_from_person,
-    bus::{AgentId, News},
-    post::{CRON, TIMER},
-};
+use crate::bus::{AgentId, News};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -92,9 +88,9 @@ fn describe(desk: &Desk, run: RunSummary) -> Run {
         agent_id: desk.id(&run.agent),
         status,
         error_code: run.failure,
-        invocation_source: match run.sender.as_str() {
-            TIMER | CRON => "timer",
-            sender if is_from_person(sender) => "on_demand",
+        invocation_source: match &run.provenance.origin {
+            Origin::Heartbeat | Origin::Job(_) => "timer",
+            origin if origin.is_person() => "on_demand",
             _ => "automation",
         },
         issue_id: desk.id_of(run.issue),
@@ -129,7 +125,7 @@ pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
         .ok_or_else(|| missing("run"))?;
     if run.ended_at.is_none() {
         // Else the Issue would be due again at once.
-        if let Some(issue) = run.issue.as_deref().filter(|_| run.sender == CADRE) {
+        if let Some(issue) = run.provenance.origin.issue() {
             let stop = desk.edit(issue, |case| {
                 case.stop();
                 Ok(Vec::new())

@@ -109,6 +109,9 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
     if desk.view.agents.contains_key(&name) {
         return Err(Denial::Conflict("an agent of that name exists").into());
     }
+    desk.is_rehearsal = true;
+    desk.create(&agent).await?;
+    desk.is_rehearsal = false;
     // The Budget comes first, so that the agent never runs without it.
     budgets::set_monthly(&mut desk, Scope::Agent(name.clone()), fields.budget_monthly_cents).await?;
     desk.create(&agent).await?;
@@ -119,6 +122,7 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
 pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
     let name = desk.subject.clone();
     let (agent, spec) = (desk.find::<Agent>(&name).ok_or_else(|| missing("agent"))?, fields.spec(&desk, &name)?);
+    budgets::check_monthly(&mut desk, Scope::Agent(name.clone()), fields.budget_monthly_cents).await?;
     if spec != json!({}) {
         desk.patch(&*agent, spec).await?;
         desk.log("agent", &name, "updated", json!({})).await?;

@@ -97,10 +97,14 @@ impl Table {
                 .map(|(name, _)| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})),
         );
         let needs = |Right(verb, resource)| format!("A person needs the right to {verb} {resource}.");
+        let takes = |tools: &[&str]| match tools {
+            [] => String::new(),
+            tools => format!(" A run needs the tool {}.", tools.join(" or ")),
+        };
         let description = match who {
-            Who::Anyone(right) => needs(right),
+            Who::Anyone(right, tools) => needs(right) + &takes(tools),
             Who::People(right) => format!("For people only. {}", needs(right)),
-            Who::Agents => "For agents only.".into(),
+            Who::Agents(tools) => format!("For agents only.{}", takes(tools)),
         };
         let refusal =
             json!({"description": "Refused", "content": content(&json!({"$ref": "#/components/schemas/Refusal"}))});

@@ -100,15 +100,13 @@ pub(super) async fn one(desk: Desk, _: Nothing) -> Reply<Comment> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct New {
     body: String,
-    /// Left out, a person's comment reopens a closed Issue and an agent's does not.
+    /// True also reopens a closed Issue. A comment alone never does.
     reopen: Option<bool>,
 }
 
 pub(super) async fn comment(desk: Desk, New { body, reopen }: New) -> Reply<Comment> {
     let edit = desk.edit(&desk.subject, |case| {
-        let (phase, by_person) = (case.progress.phase, desk.run.is_none());
-        let reopens = is_closed(phase) && reopen.unwrap_or(by_person && case.spec.cancelled != Some(true));
-        if reopens {
+        if is_closed(case.progress.phase) && reopen == Some(true) {
             case.move_to(IssuePhase::Todo)?
         } else {
             case.answer()?

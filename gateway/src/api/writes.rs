@@ -6,7 +6,7 @@ use cadre_watch::{Cache, Directory, Watched};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    api::{DeleteParams, Patch, PatchParams, PostParams},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -87,6 +87,9 @@ impl Desk {
 
     /// Returns once this replica enforces the write, so that the caller's next call meets it.
     async fn see<K: Writable>(&mut self, name: &str, written: Option<&K>) {
+        if self.is_rehearsal {
+            return;
+        }
         let version = |object: &K| object.meta().generation;
         let shows = |cached: Option<std::sync::Arc<K>>| {
             cached.as_deref().map(version) >= written.map(version) && cached.is_some() == written.is_some()
@@ -96,7 +99,8 @@ impl Desk {
     }
 
     pub(super) async fn create<K: Writable>(&mut self, object: &K) -> Reply<K> {
-        let made = self.api()?.create(&PostParams::default(), object).await?;
+        let made =
+            self.api()?.create(&PostParams { dry_run: self.is_rehearsal, ..PostParams::default() }, object).await?;
         self.see(&made.name_any(), Some(&made)).await;
         Ok(made)
     }
@@ -107,13 +111,15 @@ impl Desk {
     }
 
     pub(super) async fn merge<K: Writable>(&mut self, name: &str, patch: Value) -> Reply<K> {
-        let patched = self.api()?.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        let params = PatchParams { dry_run: self.is_rehearsal, ..PatchParams::default() };
+        let patched = self.api()?.patch(name, &params, &Patch::Merge(patch)).await?;
         self.see(name, Some(&patched)).await;
         Ok(patched)
     }
 
     pub(super) async fn delete<K: Writable>(&mut self, object: &K) -> Reply<()> {
-        self.api::<K>()?.delete(&object.name_any(), &Default::default()).await?;
+        let params = DeleteParams { dry_run: self.is_rehearsal, ..DeleteParams::default() };
+        self.api::<K>()?.delete(&object.name_any(), &params).await?;
         self.see::<K>(&object.name_any(), None).await;
         Ok(())
     }

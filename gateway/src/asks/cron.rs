@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use cadre_crds::{FILED_BY_LABEL, Routine, RoutineSpec};
-use cadre_rules::{
-    issues::filed_by,
-    routines::{ROUTINES_AN_AGENT, Schedule},
-};
+use cadre_crds::{Routine, RoutineSpec};
+use cadre_rules::{issues::filed_by, routines::Schedule, trust::Origin};
 use chrono::{DateTime, DurationRound, NaiveDateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use kube::{Api, ResourceExt, api::PostParams};
@@ -16,7 +13,10 @@ use serde_json::{Value, json};
 use super::{Asker, forbidden};
 use crate::{
     error::ApiError,
-    work::routines::{ADDRESS_ANNOTATION, ONCE_ANNOTATION, PROJECT_ANNOTATION, SESSION_ANNOTATION, prompt_for},
+    work::{
+        jobs::{self, ADDRESS_ANNOTATION, ONCE_ANNOTATION, PROJECT_ANNOTATION, SESSION_ANNOTATION},
+        routines::{Firing, prompt_for},
+    },
 };
 
 #[derive(Deserialize)]
@@ -53,58 +53,109 @@ fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     })
 }
 
-/// A single time as a schedule in UTC, on the next whole minute. Within a year, it has one first time.
-fn once(at: &str, zone: Tz, now: DateTime<Utc>) -> Result<String, ApiError> {
+/// A single time, on the next whole minute.
+fn single_time(at: &str, zone: Tz, now: DateTime<Utc>) -> Result<DateTime<Utc>, ApiError> {
     let after = humantime::parse_duration(at.trim_start_matches('+'))
         .ok()
         .and_then(|wait| now.checked_add_signed(TimeDelta::from_std(wait).ok()?));
     let time = after.or_else(|| parse_time(at, zone));
-    // The Routine must be seen before its time has passed.
+    // Its schedule has no year, and is read from a moment after this.
     let time = time
         .filter(|time| *time > now && *time < now + TimeDelta::days(364))
-        .map(|time| time.max(now + TimeDelta::seconds(10)));
+        .map(|time| time.max(now + TimeDelta::seconds(2)));
     let time = time.and_then(|time| time.duration_round_up(TimeDelta::minutes(1)).ok());
-    let wrong = || {
+    time.ok_or_else(|| {
         ApiError::invalid("at is a wait such as 20m, or a local time such as 2027-01-31T09:00, within the next year")
-    };
-    Ok(time.ok_or_else(wrong)?.format("%-M %-H %-d %-m *").to_string())
+    })
+}
+
+/// Sets a schedule that comes once a year. It is in `zone`, unless clocks show that time twice there.
+fn set_single_time(spec: &mut RoutineSpec, time: DateTime<Utc>, zone: Tz) {
+    let is_plain = time.with_timezone(&zone).naive_local().and_local_timezone(zone).single().is_some();
+    let zone = if is_plain { zone } else { Tz::UTC };
+    spec.schedule = time.with_timezone(&zone).format("%-M %-H %-d %-m *").to_string();
+    spec.time_zone = Some(zone.name().into());
 }
 
 impl Job {
+    /// Each field changes alone.
     fn apply(self, asker: &Asker, routine: &mut Routine) -> Result<(), ApiError> {
-        let is_once = self.at.is_some();
-        let unknown = |_| ApiError::invalid("timeZone is a name such as Asia/Seoul");
-        let local = self.time_zone.as_deref().map_or(Ok(asker.view.time_zone()), str::parse).map_err(unknown)?;
-        if let Some(schedule) = self.at.map(|at| once(&at, local, Utc::now())).transpose()?.or(self.cron) {
-            let zone = self.time_zone.or_else(|| asker.view.session()?.time_zone.clone());
-            (routine.spec.schedule, routine.spec.time_zone) = (schedule, zone.filter(|_| !is_once));
-            routine.spec.catch_up_policy = is_once.then_some(cadre_crds::CatchUpPolicy::EnqueueMissedWithCap);
+        let before = (routine.spec.schedule.clone(), routine.spec.time_zone.clone());
+        if let Some(zone) = self.time_zone {
+            routine.spec.time_zone = Some(zone);
+        }
+        let zone = routine.spec.time_zone.as_deref().unwrap_or("UTC").parse();
+        let zone = zone.map_err(|_| ApiError::invalid("timeZone is a name such as Asia/Seoul"))?;
+        let is_new_time = self.at.is_some();
+        if let Some(at) = self.at {
+            set_single_time(&mut routine.spec, single_time(&at, zone, Utc::now())?, zone);
+            routine.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
+        } else if let Some(cron) = self.cron {
+            routine.spec.schedule = cron;
+            routine.spec.catch_up_policy = None;
             routine.annotations_mut().remove(ONCE_ANNOTATION);
-            routine.annotations_mut().extend(is_once.then(|| (ONCE_ANNOTATION.into(), "true".into())));
         }
         let prompt = routine.spec.prompt.get_or_insert_default();
-        (prompt.agent, prompt.text) = (asker.id.name.clone(), self.text.unwrap_or(prompt.text.clone()));
+        prompt.agent = asker.id.name.clone();
+        if let Some(text) = self.text {
+            prompt.text = text;
+        }
         routine.spec.suspend = self.enabled.map(|enabled| !enabled).or(routine.spec.suspend);
-        Schedule::of(&routine.spec).map(drop).map_err(ApiError::invalid)
+        if routine.spec.schedule.is_empty() {
+            return Err(ApiError::invalid("give the job a time, with cron or at"));
+        }
+        if is_new_time || before != (routine.spec.schedule.clone(), routine.spec.time_zone.clone()) {
+            jobs::note_schedule(&asker.view, routine, &asker.run.provenance).map_err(ApiError::invalid)?;
+        }
+        let is_next_year = |time| time >= Utc::now() + TimeDelta::days(364) + TimeDelta::minutes(1);
+        if jobs::is_once(routine) && jobs::single_time(routine).is_none_or(is_next_year) {
+            return Err(ApiError::invalid("in that timeZone the job's time has passed; give at as well"));
+        }
+        Ok(())
     }
 }
 
 fn describe(routine: &Routine) -> Value {
     let spec = &routine.spec;
+    let is_once = jobs::is_once(routine);
+    let next =
+        if is_once { jobs::single_time(routine) } else { Schedule::of(spec).ok().and_then(|all| all.next(Utc::now())) };
     json!({
-        "jobId": routine.name_any(), "text": spec.prompt.as_ref().map(|prompt| &prompt.text), "cron": spec.schedule, "timeZone": spec.time_zone,
-        "once": routine.annotations().contains_key(ONCE_ANNOTATION), "enabled": spec.suspend != Some(true),
-        "next": Schedule::of(spec).ok().and_then(|schedule| schedule.next(Utc::now())),
+        "jobId": routine.name_any(), "text": spec.prompt.as_ref().map(|prompt| &prompt.text), "cron": spec.schedule,
+        "timeZone": spec.time_zone, "once": is_once, "enabled": spec.suspend != Some(true), "next": next,
     })
+}
+
+/// A job with no time and no text yet, whose replies come to the run's own people.
+fn new_job(asker: &Asker) -> Result<Routine, ApiError> {
+    let mut routine = Routine::new("", RoutineSpec::default());
+    routine.metadata.name = None;
+    routine.metadata.generate_name = Some(format!("{}-", asker.id.name));
+    routine.spec.time_zone = Some(asker.view.time_zone().name().into());
+    jobs::claim(&asker.gateway, &mut routine, &asker.agent, &asker.run.provenance).map_err(forbidden)?;
+    let annotations = routine.annotations_mut();
+    annotations.insert(SESSION_ANNOTATION.into(), asker.listener());
+    if let Some(project) = &asker.run.booking.project {
+        annotations.insert(PROJECT_ANNOTATION.into(), project.clone());
+    }
+    if let Some(address) = asker.input.address.clone() {
+        annotations.insert(ADDRESS_ANNOTATION.into(), json!(address.unprompted()).to_string());
+    }
+    Ok(routine)
 }
 
 pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
     let (cluster, agent) = (&asker.gateway.cluster, &asker.id);
     let api = Api::<Routine>::namespaced(cluster.client.clone(), &agent.namespace);
     let mut own = cluster.directory.routines.within(&agent.namespace);
-    own.retain(|routine| filed_by(&**routine) == Some(&agent.name));
-    let jobs = || own.iter().filter(|routine| routine.annotations().contains_key(SESSION_ANNOTATION));
-    let named = jobs()
+    // Other people's jobs are their words.
+    own.retain(|routine| {
+        filed_by(&**routine) == Some(&agent.name)
+            && jobs::is_job(routine)
+            && jobs::party(routine) == asker.run.provenance.party
+    });
+    let named = own
+        .iter()
         .find(|routine| routine.metadata.name == job.job_id)
         .cloned()
         .ok_or_else(|| ApiError::invalid("you have no job with that jobId"));
@@ -113,20 +164,9 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
         _ => ApiError::unavailable("ApiServerUnavailable", "the API server is away; try again"),
     };
     let routine = match job.action {
-        Action::List => return Ok(jobs().map(|routine| describe(routine)).collect()),
-        Action::Add if own.len() >= ROUTINES_AN_AGENT => {
-            return Err(forbidden(format!("you have {ROUTINES_AN_AGENT} jobs; remove one first")));
-        }
+        Action::List => return Ok(own.iter().map(|routine| describe(routine)).collect()),
         Action::Add => {
-            let mut routine = Routine::new("", RoutineSpec::default());
-            (routine.metadata.name, routine.metadata.generate_name) = (None, Some(format!("{}-", agent.name)));
-            routine.labels_mut().insert(FILED_BY_LABEL.into(), agent.name.clone());
-            routine.annotations_mut().insert(SESSION_ANNOTATION.into(), asker.listener());
-            routine
-                .annotations_mut()
-                .extend(asker.run.booking.project.clone().map(|project| (PROJECT_ANNOTATION.into(), project)));
-            let address = asker.input.address.clone().map(|address| json!(address.unprompted()).to_string());
-            routine.annotations_mut().extend(address.map(|address| (ADDRESS_ANNOTATION.into(), address)));
+            let mut routine = new_job(asker)?;
             job.apply(asker, &mut routine)?;
             api.create(&PostParams::default(), &routine).await.map_err(refused)?
         }
@@ -147,13 +187,16 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
         }
         Action::Run => {
             // A job that ran itself would never stop.
-            if asker.session_key.starts_with(&format!("agent:{}:cron:", agent.name)) {
+            if matches!(asker.run.provenance.origin, Origin::Job(_)) {
                 return Err(forbidden("a job cannot run a job"));
             }
-            let (routine, key) = (named?, format!("cron/{}", uuid::Uuid::now_v7()));
-            return Ok(
-                json!({"started": prompt_for(&asker.gateway, &asker.tenant, &routine, agent.clone(), &key).await?}),
-            );
+            let firing = Firing {
+                key: format!("cron/{}", uuid::Uuid::now_v7()),
+                time: Utc::now(),
+                allowance: Some(asker.run.provenance.allowance.clone()),
+            };
+            let started = prompt_for(&asker.gateway, &asker.tenant, &*named?, agent.clone(), firing).await?;
+            return Ok(json!({"started": started}));
         }
     };
     // The model's next call may name it.
@@ -171,12 +214,31 @@ mod tests {
 
     #[test]
     fn a_single_time_is_read_in_every_spelling_and_is_never_past() {
-        let at = |text| once(text, Tz::UTC, "2027-01-31T23:50:55Z".parse().unwrap()).ok();
+        let at = |text| {
+            let mut spec = RoutineSpec::default();
+            set_single_time(
+                &mut spec,
+                single_time(text, Tz::UTC, "2027-01-31T23:50:59Z".parse().unwrap()).ok()?,
+                Tz::UTC,
+            );
+            Some(spec.schedule)
+        };
         assert_eq!(
             ["+20m", "1s", "2027-02-01T09:00:00+09:00", "2027-02-01T00:00:00"].map(at).map(Option::unwrap),
             ["11 0 1 2 *", "52 23 31 1 *", "0 0 1 2 *", "0 0 1 2 *"]
         );
         assert_eq!(["2027-01-01T00:00:00Z", "2y", "soon"].map(at), [None, None, None]);
+    }
+
+    #[test]
+    fn a_time_that_clocks_show_twice_is_kept_in_utc() {
+        let set = |time: &str| {
+            let mut spec = RoutineSpec::default();
+            set_single_time(&mut spec, time.parse().unwrap(), Tz::Europe__Berlin);
+            format!("{} {}", spec.schedule, spec.time_zone.unwrap())
+        };
+        assert_eq!(set("2027-10-31T01:30:00Z"), "30 1 31 10 * UTC");
+        assert_eq!(set("2027-10-31T02:30:00Z"), "30 3 31 10 * Europe/Berlin");
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_channels::Files;
 use cadre_protocol::Address;
-use cadre_rules::channels::{Admission, Sender, Target, admit, admits_room};
 use cadre_store::{MEDIA_MEBIBYTES, WAITING_LIMIT};
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -12,10 +11,9 @@ use uuid::Uuid;
 
 use super::{Asker, forbidden, sessions::check_text};
 use crate::{
-    auth::is_from_person,
     channels::{self, Content, UNPROMPTED_KEY},
     error::ApiError,
-    post::board_session,
+    inbox::board_session,
 };
 
 const EMOJI_BYTES: usize = 64;
@@ -58,21 +56,13 @@ pub(super) async fn send(asker: &Asker, message: Message) -> Result<Value, ApiEr
 
 /// Only through an account that the agent is bound to, and to those whom that account would hear.
 async fn elsewhere(asker: &Asker, channel: &str, target: &str) -> Result<Address, ApiError> {
-    if asker.input.shared_audience {
-        return Err(forbidden(
-            "others may be listening here, so you may write only here; leave out channel and target",
-        ));
+    if !asker.is_for_owner() {
+        return Err(forbidden("only an owner may have you write elsewhere; leave out channel and target"));
     }
     let channel = asker.view.channel(channel, Some(&asker.id.name)).map_err(forbidden)?;
-    let (spec, target) = (&channel.spec, Target::parse(&channel.spec, target));
-    let (to, sender) = (channels::address(channel, &target)?, Sender { id: target.id.clone(), ..Sender::default() });
-    let origin = target.origin(spec);
-    let is_heard = match if target.is_person { admit(spec, &origin, &sender) } else { admits_room(spec, &origin) } {
-        Ok(Admission::IfPaired) => channels::pairing::is_paired(&asker.tenant, channel, &sender).await?,
-        verdict => verdict.is_ok(),
-    };
+    let to = channels::recipient(&asker.tenant, &asker.view, channel, target).await?;
     let why = "that channel does not admit that target; user: or group: before an id says which it is";
-    if is_heard { Ok(to) } else { Err(forbidden(why)) }
+    if to.is_admitted { Ok(to.address) } else { Err(forbidden(why)) }
 }
 
 async fn to_chat(
@@ -112,7 +102,7 @@ async fn to_chat(
         let id = tenant.keep_file(owner, &bytes).await?.ok_or_else(full)?;
         contents.push(Content::File { id, owner, name: channels::file_name(Some(&name), None) });
     }
-    let is_own_turn = is_from_person(&asker.run.sender) && asker.input.address.as_ref() == Some(to);
+    let is_own_turn = asker.run.provenance.origin.is_person() && asker.input.address.as_ref() == Some(to);
     let kind = if is_own_turn { "tool/" } else { UNPROMPTED_KEY };
     for content in contents {
         if !content.send(gateway, tenant, &id.namespace, &format!("{kind}{}", Uuid::now_v7()), to).await? {
@@ -130,12 +120,12 @@ async fn as_notice(asker: &Asker, Message { message, target, emoji, file, .. }: 
     };
     let to = match target.as_deref() {
         None => asker.listener(),
-        Some("board") if !asker.input.shared_audience => board_session(&asker.id.name),
+        Some("board") if asker.is_for_owner() => board_session(&asker.id.name),
         Some(key) => {
             let own = Some(asker.find(key).await?).filter(|session| session.agent == asker.id.name);
             own.ok_or_else(|| forbidden("that is another agent's session"))?.key
         }
     };
-    asker.tenant.announce(&asker.id.name, &to, &message).await?;
+    asker.tenant.announce(&asker.id.name, &to, &message, None).await?;
     Ok(json!({"status": "sent"}))
 }

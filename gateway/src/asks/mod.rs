@@ -3,7 +3,6 @@
 mod cron;
 pub(crate) mod mcp;
 mod message;
-mod relay;
 mod search;
 mod sessions;
 
@@ -17,10 +16,9 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_crds::Agent;
-use cadre_protocol::{Ask, Follower, Input};
+use cadre_protocol::{Ask, Exchange, Follower, Input};
 use cadre_rules::{CompanyView, settings::Settings};
 use cadre_store::{RunInProgress, Talk, Tenant};
-pub(crate) use relay::{Relayed, sender};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use sessions::HOPS;
@@ -85,7 +83,11 @@ impl Asker {
 
     fn occasion(&self) -> Occasion<'_> {
         let Self { view, agent, settings, session_key, run, input, .. } = self;
-        Occasion { view, agent, settings, session_key, sender: &run.sender, input }
+        Occasion { view, agent, settings, session_key, provenance: &run.provenance, input }
+    }
+
+    fn is_for_owner(&self) -> bool {
+        self.run.provenance.party.is_owner()
     }
 
     fn require(&self, tool: &str) -> Result<(), ApiError> {
@@ -144,7 +146,8 @@ pub(crate) async fn answer(
             if !asker.occasion().collections().iter().any(|collection| collection.agent.as_ref() == Some(&agent)) {
                 return Err(forbidden("that agent does not share its conversations with this run"));
             }
-            json!(asker.tenant.exchanges(Talk::Agent(&agent, after), 200).await?)
+            let exchanges = asker.tenant.exchanges(Talk::Agent(&agent, after), 200).await?;
+            json!(Vec::from_iter(exchanges.into_iter().map(Exchange::abridged)))
         }
     }))
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cadre_crds::Visibility;
-use cadre_protocol::{Input, Outcome, Relay};
-use cadre_store::{Handling, Reach, Session, Talk};
+use cadre_protocol::{Exchange, Outcome, Relay};
+use cadre_store::{Reach, Session, Talk};
 use chrono::{TimeDelta, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,12 +12,11 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::{Asker, forbidden, relay};
+use super::{Asker, forbidden};
 use crate::{
-    auth::is_from_person,
     bus::AgentId,
     error::ApiError,
-    post::{Letter, board_session},
+    inbox::{self, Body, ReplyTo, SessionTarget, Source, Submission, SubmitError, board_session},
 };
 
 /// How many agents' messages may follow from one person's or timer's.
@@ -35,15 +34,15 @@ pub(super) fn check_text(text: &str) -> Result<(), ApiError> {
 }
 
 impl Asker {
-    /// How the sessions that this one spawns refer to it.
     fn as_parent(&self) -> String {
-        format!("{} {}", self.id.name, self.session_key)
+        inbox::as_parent(&self.id.name, &self.session_key)
     }
 
     /// Where a person hears of what this session says unprompted.
     pub(super) fn listener(&self) -> String {
-        let is_chat = is_from_person(&self.run.sender) || self.input.shared_audience;
-        if is_chat { self.session_key.clone() } else { board_session(&self.id.name) }
+        let is_chat = self.run.provenance.origin.is_person() || !self.is_for_owner();
+        let usual = || if is_chat { self.session_key.clone() } else { board_session(&self.id.name) };
+        self.run.announce_to.clone().unwrap_or_else(usual)
     }
 
     async fn visible(&self, key: Option<&str>, limit: u16) -> Result<Vec<Session>, ApiError> {
@@ -52,7 +51,7 @@ impl Asker {
         let (name, parent) = (&self.id.name, self.as_parent());
         let agents = match visibility {
             // Other sessions are other people's.
-            _ if self.input.shared_audience => Vec::new(),
+            _ if !self.is_for_owner() => Vec::new(),
             Visibility::Agent => vec![name.clone()],
             Visibility::All => {
                 self.view.agents.keys().filter(|other| self.view.may_talk(name, other)).cloned().collect()
@@ -76,15 +75,8 @@ impl Asker {
             .ok_or_else(|| forbidden("there is no such session, or tools.sessions.visibility hides it"))
     }
 
-    /// Posts to another session, on this run's account.
-    async fn post(
-        &self,
-        agent: &str,
-        session_key: &str,
-        input: Input,
-        handling: Handling<'_>,
-    ) -> Result<(Uuid, String), ApiError> {
-        check_text(&input.text)?;
+    /// A message to another session, on this run's account.
+    fn submission(&self, agent: &str, key: &str, body: Body) -> Result<Submission, ApiError> {
         if !self.view.may_talk(&self.id.name, agent) {
             return Err(forbidden("that agent does not exist, or the Company's agentToAgent does not list you both"));
         }
@@ -94,18 +86,17 @@ impl Asker {
                 "{HOPS} messages between agents have followed from one another; stop, and tell a person"
             )));
         }
-        let sender = relay::sender(&self.id.name, &self.run.sender);
-        let input = Input {
-            hops: self.input.hops + 1,
-            shared_audience: input.shared_audience || self.input.shared_audience,
-            ..input
-        };
         let to = AgentId { namespace: self.id.namespace.clone(), name: agent.into() };
-        let letter =
-            Letter { to, session_key, sender: &sender, once: None, input, booking: self.run.booking.clone(), handling };
-        let id =
-            letter.post(&self.gateway, &self.tenant).await?.ok_or_else(|| forbidden("that agent's queue is full"))?;
-        Ok((id, sender))
+        let session = SessionTarget::Spawned { key: key.into(), parent: self.as_parent() };
+        let source = Source::caused_by(&self.id.name, &self.run.provenance, self.input.hops);
+        Ok(Submission { booking: self.run.booking.clone(), ..Submission::new(to, session, source, body) })
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<Uuid, ApiError> {
+        self.gateway.inbox(&self.tenant).submit(submission).await.map_err(|error| match error {
+            SubmitError::Store(error) => error.into(),
+            SubmitError::QueueFull | SubmitError::SessionFull(_) => forbidden("that agent's queue is full"),
+        })
     }
 
     fn relay(&self, turns_left: u8, label: Option<String>) -> Relay {
@@ -160,10 +151,11 @@ pub(super) async fn status(asker: &Asker, which: Which) -> Result<Value, ApiErro
 /// The agent reads its own transcripts. Another's volume is out of reach, so it gets what was said.
 pub(super) async fn history(asker: &Asker, which: Which) -> Result<Value, ApiError> {
     let session = asker.find(which.session_key.as_deref().unwrap_or(&asker.session_key)).await?;
-    Ok(match session.agent == asker.id.name {
-        true => json!({"transcript": session.id}),
-        false => json!({"exchanges": asker.tenant.exchanges(Talk::Session(session.id), 100).await?}),
-    })
+    if session.agent == asker.id.name {
+        return Ok(json!({"transcript": session.id}));
+    }
+    let exchanges = asker.tenant.exchanges(Talk::Session(session.id), 100).await?;
+    Ok(json!({"exchanges": Vec::from_iter(exchanges.into_iter().map(Exchange::abridged))}))
 }
 
 #[derive(Deserialize)]
@@ -178,38 +170,29 @@ pub(super) struct Send {
 pub(super) async fn send(asker: &Asker, send: Send) -> Result<Value, ApiError> {
     let is_main =
         |agent: &&String| **agent != asker.id.name && send.session_key == Some(asker.view.router.main_session(agent));
-    let (agent, key, shared_audience) =
-        match (asker.view.agents.keys().find(is_main).cloned(), send.session_key, send.agent_id) {
-            (None, Some(key), _) => {
-                asker.find(&key).await.map(|session| (session.agent, session.key, session.shared))?
-            }
-            // Each asking session has its own there, so it learns nothing of what others have said.
-            (Some(agent), ..) | (_, _, Some(agent)) => {
-                let digest = hex::encode(&Sha256::digest(asker.as_parent())[..8]);
-                (agent.clone(), format!("agent:{agent}:from:{}:{digest}", asker.id.name), false)
-            }
-            _ => return Err(ApiError::invalid("give a sessionKey or an agentId")),
-        };
+    let (agent, key) = match (asker.view.agents.keys().find(is_main).cloned(), send.session_key, send.agent_id) {
+        (None, Some(key), _) => asker.find(&key).await.map(|session| (session.agent, session.key))?,
+        // Each asking session has its own there, so it learns nothing of what others have said.
+        (Some(agent), ..) | (_, _, Some(agent)) => {
+            let digest = hex::encode(&Sha256::digest(asker.as_parent())[..8]);
+            (agent.clone(), format!("agent:{agent}:from:{}:{digest}", asker.id.name))
+        }
+        _ => return Err(ApiError::invalid("give a sessionKey or an agentId")),
+    };
     if (&agent, &key) == (&asker.id.name, &asker.session_key) {
         return Err(ApiError::invalid("that is this session; just reply"));
     }
     check_text(&send.message)?;
     let wait = Duration::from_secs(send.timeout_seconds.unwrap_or(30).min(600));
     let text = format!("A message from agent {}:\n\n{}", asker.id.name, send.message);
-    let input = Input {
-        text,
-        shared_audience,
-        relay: wait.is_zero().then(|| asker.relay(REPLIES - 1, None)),
-        ..Input::default()
-    };
-    let (id, sender) =
-        asker.post(&agent, &key, input, Handling { parent: Some(&asker.as_parent()), ..Handling::default() }).await?;
+    let reply_to = ReplyTo { relay: wait.is_zero().then(|| asker.relay(REPLIES - 1, None)), ..ReplyTo::default() };
+    let id = asker.submit(Submission { reply_to, ..asker.submission(&agent, &key, Body::Note(text))? }).await?;
     if wait.is_zero() {
         return Ok(json!({"status": "accepted", "sessionKey": key, "note": "The reply comes as a message."}));
     }
     let (mut news, deadline) = (asker.gateway.bus.messages.subscribe(id), Instant::now() + wait);
     loop {
-        match asker.tenant.message(id, &sender).await?.and_then(|stored| stored.outcome) {
+        match asker.tenant.outcome(id).await? {
             Some(Outcome::Reply(reply)) => return Ok(json!({"status": "ok", "sessionKey": key, "reply": reply.text})),
             Some(Outcome::Failure(failure)) => {
                 return Ok(json!({"status": "error", "sessionKey": key, "error": failure.message}));
@@ -239,24 +222,20 @@ pub(super) async fn spawn(asker: &Asker, spawn: Spawn) -> Result<Value, ApiError
     if asker.tenant.busy_children(&parent).await? >= CHILDREN {
         return Err(forbidden(format!("{CHILDREN} sub-agents of this session are at work; wait for one")));
     }
-    // A stranger does not get to pick a dearer model.
+    // A group or a stranger does not get to pick a dearer model.
     let model = spawn
         .model
-        .filter(|_| !asker.input.shared_audience)
+        .filter(|_| asker.run.provenance.party.is_private(&asker.run.provenance.origin))
         .map(|name| asker.view.model(Some(&name)))
         .transpose()?
         .map(|model| model.reference());
     let key = format!("agent:{agent}:subagent:{}", Uuid::now_v7());
-    let input = Input {
-        text: spawn.task,
-        subagent: true,
-        relay: Some(asker.relay(0, Some(format!("{:.80}", spawn.label.unwrap_or_else(|| key.clone()))))),
-        timeout_seconds: spawn.run_timeout_seconds.filter(|seconds| *seconds > 0),
-        ..Input::default()
-    };
-    let (id, _) = asker
-        .post(&agent, &key, input, Handling { parent: Some(&parent), model: model.as_deref(), ..Handling::default() })
-        .await?;
+    check_text(&spawn.task)?;
+    let label = format!("{:.80}", spawn.label.unwrap_or_else(|| key.clone()));
+    let task =
+        Body::Task { text: spawn.task, timeout_seconds: spawn.run_timeout_seconds.filter(|seconds| *seconds > 0) };
+    let reply_to = ReplyTo { relay: Some(asker.relay(0, Some(label))), ..ReplyTo::default() };
+    let id = asker.submit(Submission { reply_to, model, ..asker.submission(&agent, &key, task)? }).await?;
     Ok(
         json!({"status": "accepted", "runId": id, "childSessionKey": key, "note": "Its report comes as a message, so do not wait."}),
     )

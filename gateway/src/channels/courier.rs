@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{Content, NOTIFY_KEY, UNPROMPTED_KEY, content::rest_of, links, owner::Owner, persist};
-use crate::auth::is_from_person;
 
 /// With pauses that double up to the longest, about an hour.
 const ATTEMPTS: i32 = 20;
@@ -66,8 +65,7 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
 }
 
 fn is_unprompted(head: &Head) -> bool {
-    let answers_no_person = head.sender.as_deref().is_some_and(|sender| !is_from_person(sender));
-    answers_no_person || [UNPROMPTED_KEY, NOTIFY_KEY].iter().any(|start| head.key.starts_with(start))
+    head.answers_no_person() || [UNPROMPTED_KEY, NOTIFY_KEY].iter().any(|start| head.key.starts_with(start))
 }
 
 struct Errand<'a> {

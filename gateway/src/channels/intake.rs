@@ -9,12 +9,17 @@ use crate::{Gateway, bus::News};
 
 /// No platform takes as much from a person.
 const TEXT_BYTES: usize = 128 << 10;
+const FORWARDS: usize = 10;
 pub(super) const ATTACHMENTS: usize = 10;
 
 /// Leaves out what says nothing, such as a poll, and what has ids that no platform gives.
 pub(super) fn prepare(arrivals: Vec<Arrival>) -> Vec<Entering> {
     let prepare = |mut arrival: Arrival| {
         arrival.text.truncate(arrival.text.floor_char_boundary(TEXT_BYTES));
+        arrival.forwards.truncate(FORWARDS);
+        for forward in &mut arrival.forwards {
+            forward.text.truncate(forward.text.floor_char_boundary(TEXT_BYTES));
+        }
         let Arrival { key, address, origin, sender, text, attachments, .. } = &arrival;
         let peers = origin.peer.iter().chain(&origin.parent_peer).map(|peer| &peer.id);
         let mut ids = [key, &sender.id]
@@ -23,7 +28,8 @@ pub(super) fn prepare(arrivals: Vec<Arrival>) -> Vec<Entering> {
             .chain(&sender.alias)
             .chain(&origin.thread_id)
             .chain(peers);
-        let says_something = !text.trim().is_empty() || !attachments.is_empty() || arrival.is_mention;
+        let says_something =
+            !text.trim().is_empty() || !attachments.is_empty() || !arrival.forwards.is_empty() || arrival.is_mention;
         if !says_something || !is_sound(address) || !ids.all(|id| is_id(id)) {
             return None;
         }

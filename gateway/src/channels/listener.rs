@@ -110,6 +110,8 @@ impl Desk for Listener<'_> {
         let connected = |Health { runtime, .. }: &mut Health| {
             (runtime.connected_as, runtime.error, runtime.denied) = (Some(format!("{name:.100}")), None, None);
         };
+        // If this fails, the first message that needs it asks again.
+        let _ = self.owner.learn_bot().await;
         self.amend(connected).await;
     }
 

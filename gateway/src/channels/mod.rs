@@ -25,7 +25,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use cadre_channels::{Account, Fault, Platform};
 use cadre_crds::{Channel, ChannelSpec};
 use cadre_protocol::Address;
-use cadre_rules::channels::Target;
+use cadre_rules::{
+    CompanyView,
+    channels::{Admission, Paired, Sender, Target, admit, admits_room, audience},
+    trust::Party,
+};
 use cadre_store::Tenant;
 pub(crate) use content::{Blocks, Content, NOTIFY_KEY, UNPROMPTED_KEY};
 use kube::ResourceExt;
@@ -193,4 +197,33 @@ async fn persist<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() 
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+/// A chat that Cadre may write to, though no message came from it.
+pub(crate) struct Recipient {
+    pub(crate) address: Address,
+    /// Whether the Channel would hear a message from there.
+    pub(crate) is_admitted: bool,
+    pub(crate) party: Party,
+}
+
+pub(crate) async fn recipient(
+    tenant: &Tenant,
+    view: &CompanyView,
+    channel: &Channel,
+    target: &str,
+) -> Result<Recipient, ApiError> {
+    let spec = &channel.spec;
+    let target = Target::parse(spec, target);
+    let address = address(channel, &target)?;
+    let origin = target.origin(spec);
+    let sender = Sender { id: target.id.clone(), ..Sender::default() };
+    let mut paired = Paired::No;
+    if pairing::may_matter(channel, &origin, &sender) {
+        paired = pairing::standing(tenant, channel, &sender).await?;
+    }
+    let admission = if target.is_person { admit(spec, &origin, &sender) } else { admits_room(spec, &origin) };
+    let is_admitted = admission.is_ok_and(|admission| admission != Admission::IfPaired || paired != Paired::No);
+    let party = view.party(&origin, audience(spec, &origin, &sender, paired));
+    Ok(Recipient { address, is_admitted, party })
 }

@@ -8,14 +8,14 @@ use cadre_rules::CompanyView;
 use cadre_store::{Fate, Head, Tenant, Tenure, Way};
 use kube::ResourceExt;
 use tokio::{
-    sync::{Mutex, Notify},
+    sync::{Mutex, Notify, OnceCell},
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{ChannelId, courier, listener, persist, presence, sorter};
-use crate::{Gateway, bus::News};
+use crate::{Gateway, bus::News, error::ApiError};
 
 /// How many chats are dealt with at once, each way.
 const LANES: usize = 32;
@@ -37,6 +37,8 @@ pub(super) struct Owner {
     /// A message has reached the inbox.
     pub(super) awaited: Notify,
     pub(super) pairing: Mutex<()>,
+    /// Set once the database knows which bot the account is.
+    knows_bot: OnceCell<()>,
     pub(super) stop: CancellationToken,
 }
 
@@ -53,6 +55,7 @@ pub(super) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Te
                 pacer: courier::Pacer::new(&manner, account.sends_per_minute),
                 awaited: Notify::new(),
                 pairing: Mutex::default(),
+                knows_bot: OnceCell::new(),
                 id,
                 account,
                 platform,
@@ -93,6 +96,17 @@ impl Owner {
         };
         let channel = view.chat_channels().find(is_own).unwrap_or(&self.first).clone();
         (view, channel)
+    }
+
+    /// A pairing counts only for one bot, so none is looked up before this has succeeded.
+    pub(super) async fn learn_bot(&self) -> Result<(), ApiError> {
+        let learn = || async {
+            let unavailable = |_| ApiError::unavailable("PlatformUnavailable", "").retry_after(5);
+            let id = self.platform.bot_id().await.map_err(unavailable)?;
+            let bot = format!("{}:{:.200}", self.first.spec.type_.as_str(), id.replace(char::is_control, ""));
+            Ok(self.tenure.set_bot(&bot).await?)
+        };
+        self.knows_bot.get_or_try_init(learn).await.map(drop)
     }
 
     pub(super) fn labels(&self, result: &'static str) -> [(&'static str, &'static str); 2] {

@@ -9,9 +9,14 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use cadre_channels::Arrival;
-use cadre_crds::Channel;
+use cadre_crds::{Channel, DmPolicy};
 use cadre_protocol::Address;
-use cadre_rules::channels::Sender;
+use cadre_rules::{
+    CompanyView,
+    channels::{Paired, Sender, audience, audience_of_paired, first_paired_owns},
+    routing::Message,
+    trust::Audience,
+};
 use cadre_store::{Event, Pairing, Result as Stored, Tenant};
 use chrono::Utc;
 use kube::ResourceExt;
@@ -23,7 +28,7 @@ use crate::{
     Gateway,
     auth::Right,
     error::{ApiError, read_body},
-    work::event,
+    work::{event, jobs},
 };
 
 /// Without I, O, 0 and 1, which people mistake for each other.
@@ -34,11 +39,21 @@ fn sender_of(channel: &Channel, sender: &Sender) -> String {
     format!("{}:{}", channel.spec.type_.as_str(), sender.proof())
 }
 
-pub(crate) async fn is_paired(tenant: &Tenant, channel: &Channel, sender: &Sender) -> Stored<bool> {
-    Ok(tenant
-        .pairing(&channel.name_any(), &sender_of(channel, sender))
-        .await?
-        .is_some_and(|pairing| pairing.approved_at.is_some()))
+/// Whether a pairing could admit the sender or raise their audience.
+pub(super) fn may_matter(channel: &Channel, origin: &Message, sender: &Sender) -> bool {
+    let is_used = origin.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
+    is_used && audience(&channel.spec, origin, sender, Paired::No) != Audience::Owner
+}
+
+pub(super) async fn standing(tenant: &Tenant, channel: &Channel, sender: &Sender) -> Stored<Paired> {
+    let pairing = tenant.pairing(&channel.name_any(), &sender_of(channel, sender)).await?;
+    Ok(pairing.map_or(Paired::No, |pairing| pairing.standing()))
+}
+
+/// The audience that a pairing gives, once it is approved.
+pub(crate) fn audience_of(view: &CompanyView, pairing: &Pairing) -> Option<Audience> {
+    let channel = view.channel(&pairing.channel, None).ok()?;
+    pairing.approved_at.map(|_| audience_of_paired(&channel.spec, pairing.standing()))
 }
 
 /// Sends a stranger their code, once. Returns why their message goes no further.
@@ -53,9 +68,8 @@ pub(super) async fn request(owner: &Owner, channel: &Channel, arrival: &Arrival)
             .collect(),
         address: json!(arrival.address.clone().unprompted()).to_string(),
         requested_at: Utc::now(),
-        approved_at: None,
-        approved_by: None,
         sender,
+        ..Pairing::default()
     };
     let Pairing { code, sender, .. } = match tenant.pairing(&fresh.channel, &fresh.sender).await? {
         Some(pending) => pending,
@@ -71,8 +85,11 @@ pub(super) async fn request(owner: &Owner, channel: &Channel, arrival: &Arrival)
 pub(crate) struct Which {
     /// A Channel's name or type.
     channel: Option<String>,
-    /// The code, or for a revocation also the sender.
+    /// The code. The sender does too, except to approve a request.
     code: Option<String>,
+    /// Makes them an owner.
+    #[serde(default)]
+    owner: bool,
 }
 
 async fn pairings(gateway: &Gateway, namespace: &str, which: &Which) -> Result<(Tenant, Vec<Pairing>), ApiError> {
@@ -90,9 +107,14 @@ pub(crate) async fn list(
     which: Result<Query<Which>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
     gateway.authorize(&headers, &namespace, Right("list", "channels")).await?;
-    Ok(Json(
-        json!({"object": "list", "data": pairings(&gateway, &namespace, &which.map_err(ApiError::invalid)?.0).await?.1}),
-    ))
+    let (_, all) = pairings(&gateway, &namespace, &which.map_err(ApiError::invalid)?.0).await?;
+    let view = gateway.cluster.view(&namespace);
+    let describe = |pairing: &Pairing| {
+        let mut described = json!(pairing);
+        described["audience"] = json!(audience_of(&view, pairing));
+        described
+    };
+    Ok(Json(json!({"object": "list", "data": Vec::from_iter(all.iter().map(describe))})))
 }
 
 pub(crate) async fn approve(
@@ -127,24 +149,35 @@ async fn decide(
     let (given, (tenant, mut meant)) =
         (which.code.as_deref().unwrap_or_default().trim(), pairings(gateway, namespace, &which).await?);
     let names = |sender: &str| sender == given || sender.split_once(':').is_some_and(|(_, id)| id == given);
-    meant.retain(|pairing| pairing.code.eq_ignore_ascii_case(given) || (!admits && names(&pairing.sender)));
+    let may_be_named = |pairing: &Pairing| !admits || pairing.approved_at.is_some();
+    meant.retain(|pairing| {
+        pairing.code.eq_ignore_ascii_case(given) || (may_be_named(pairing) && names(&pairing.sender))
+    });
     if meant.is_empty() {
         let message =
             "there is no such pairing, or its hour has passed; `cadre pairing list` shows those that there are";
         return Err(ApiError::new(StatusCode::NOT_FOUND, "PairingNotFound", message));
     }
+    let view = gateway.cluster.view(namespace);
+    let mut data = Vec::new();
     for pairing in &meant {
+        let to: Address = serde_json::from_str(&pairing.address).map_err(cadre_store::Error::from)?;
+        let mut audience = None;
         if admits {
-            tenant.approve_pairing(pairing, user.name()).await?;
-            let to: Address = serde_json::from_str(&pairing.address).map_err(cadre_store::Error::from)?;
+            let may_be_first =
+                view.channel(&pairing.channel, None).is_ok_and(|channel| first_paired_owns(&channel.spec));
+            let approved = tenant.approve_pairing(pairing, user.name(), which.owner, may_be_first).await?;
+            audience = audience_of(&view, &approved);
             Content::Text(wording::PAIRED.into())
                 .send(gateway, &tenant, namespace, &format!("paired/{}", pairing.code), &to)
                 .await?;
         } else {
             tenant.revoke_pairing(pairing).await?;
+            jobs::remove_those_of(gateway, namespace, &to).await?;
         }
+        data.push(json!({"channel": pairing.channel, "sender": pairing.sender, "audience": audience}));
         let action = if admits { "channel.pairing_approved" } else { "channel.pairing_revoked" };
-        let entry = event(&pairing.channel, action, json!({"sender": pairing.sender}));
+        let entry = event(&pairing.channel, action, json!({"sender": pairing.sender, "audience": audience}));
         tenant
             .log(&[Event {
                 entity_type: "channel".into(),
@@ -154,7 +187,5 @@ async fn decide(
             }])
             .await?;
     }
-    let data =
-        Vec::from_iter(meant.iter().map(|pairing| json!({"channel": pairing.channel, "sender": pairing.sender})));
     Ok(Json(json!({"object": "list", "data": data})))
 }

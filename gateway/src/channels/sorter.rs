@@ -4,32 +4,27 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::http::StatusCode;
 use cadre_channels::{Arrival, Remedy};
 use cadre_crds::{BroadcastStrategy, Channel, Queue, QueueMode};
-use cadre_protocol::{File, Input};
+use cadre_protocol::File;
 use cadre_rules::{
     CompanyView,
-    channels::{Admission, admit},
+    channels::{Admission, Paired, admit, audience},
     reset::{self, Conversation as Kind},
     routing::Route,
+    trust::Origin,
 };
-use cadre_store::{
-    Accepted, Booking, Continuation, Fate, HELD_LIMIT, Handling, Head, Incoming, QUEUE_LIMIT, Unprompted, Way,
-};
+use cadre_store::{Fate, HELD_LIMIT, Head, QUEUE_LIMIT, Unprompted, Way};
 use chrono::Utc;
 use serde_json::json;
 use uuid::Uuid;
 
 use super::{Content, intake::ATTACHMENTS, media_bytes, owner::Owner, pairing, persist, wording};
 use crate::{
-    auth::{CHANNEL_SENDER, PEER_SENDER},
-    bus::{AgentId, News},
-    chat::{
-        commands::{Conversation, Heard, Restart},
-        queue,
-    },
+    bus::AgentId,
+    chat::commands::{CommandReader, Heard},
     error::ApiError,
+    inbox::{Body, ChatMessage, ReplyTo, Source, Submission, SubmitError},
 };
 
 /// How often a file is tried for, before its message goes on without it.
@@ -59,9 +54,9 @@ pub(super) async fn release_held(owner: &Owner) {
     loop {
         let (held, (view, channel)) = (persist(|| owner.tenure.held()).await, owner.now());
         let is_free = |body: &str| {
-            let routes =
-                serde_json::from_str(body).map(|arrival: Arrival| view.routes(&arrival.origin.on(&channel.spec)));
-            routes.unwrap_or_default().iter().all(|route| route.held.is_none())
+            let Ok(arrival) = serde_json::from_str::<Arrival>(body) else { return true };
+            let origin = arrival.origin.on(&channel.spec);
+            view.routes(&origin, view.presumed_audience(&origin)).iter().all(|route| route.held.is_none())
         };
         let free = Vec::from_iter(held.iter().filter(|(_, body)| is_free(body)).map(|(seq, _)| *seq));
         if !free.is_empty() {
@@ -70,6 +65,13 @@ pub(super) async fn release_held(owner: &Owner) {
         }
         edits.next().await;
     }
+}
+
+/// What became of a message for one agent.
+enum Given {
+    Stored(Uuid),
+    /// The gateway has this answer to it.
+    Answered(String),
 }
 
 struct Sorting<'a> {
@@ -89,18 +91,23 @@ impl Sorting<'_> {
     async fn judge(&self) -> Result<(Fate, &'static str), ApiError> {
         let Self { owner, view, channel, arrival, .. } = self;
         let admission = match admit(&channel.spec, &arrival.origin, &arrival.sender) {
-            Ok(Admission::IfPaired) if !pairing::is_paired(owner.tenant(), channel, &arrival.sender).await? => {
-                let why = if arrival.is_reaction {
-                    "the sender is not paired"
-                } else {
-                    pairing::request(owner, channel, arrival).await?
-                };
-                return self.refuse(why).await;
-            }
             Ok(admission) => admission,
             Err(why) => return self.refuse(&why.to_string()).await,
         };
-        let routes = view.routes(&arrival.origin);
+        let mut paired = Paired::No;
+        if pairing::may_matter(channel, &arrival.origin, &arrival.sender) {
+            owner.learn_bot().await?;
+            paired = pairing::standing(owner.tenant(), channel, &arrival.sender).await?;
+        }
+        if admission == Admission::IfPaired && paired == Paired::No {
+            let why = if arrival.is_reaction {
+                "the sender is not paired"
+            } else {
+                pairing::request(owner, channel, arrival).await?
+            };
+            return self.refuse(why).await;
+        }
+        let routes = view.routes(&arrival.origin, audience(&channel.spec, &arrival.origin, &arrival.sender, paired));
         let is_called =
             || arrival.is_mention || routes.iter().any(|route| view.is_mentioned(&route.agent_id, &arrival.text));
         if arrival.is_reaction || (admission == Admission::IfMentioned && !is_called()) {
@@ -150,20 +157,27 @@ impl Sorting<'_> {
         Ok((Fate::Done, "refused"))
     }
 
+    fn origin(&self) -> Origin {
+        let Self { owner, arrival, .. } = self;
+        Origin::Peer {
+            channel: owner.id.name.clone(),
+            id: arrival.sender.id.clone(),
+            is_direct: arrival.origin.is_direct(),
+        }
+    }
+
     /// Returns the message in the inbox and its sender, unless the gateway has answered it.
     async fn give(&self, route: &Route, unprompted: &[Unprompted]) -> Result<Option<(Uuid, String)>, ApiError> {
-        let (Self { owner, arrival, .. }, kind) =
-            (self, if route.shared_audience { CHANNEL_SENDER } else { PEER_SENDER });
-        let (sender, key) =
-            (format!("{kind}{}:{}", owner.id.name, arrival.sender.id), format!("{}/{}", arrival.key, route.agent_id));
+        let Self { owner, arrival, .. } = self;
+        let sender = self.origin().sender(route.party.audience());
+        let key = format!("{}/{}", arrival.key, route.agent_id);
         let given = match owner.tenant().find_message(&sender, Some(&key)).await? {
-            Some(first) => Ok(Ok(first)),
-            None => self.accept(route, &sender, &key, unprompted).await,
+            Some(first) => Ok(Given::Stored(first)),
+            None => self.submit(route, &key, unprompted).await,
         };
         let answer = match given {
-            Ok(Ok(message)) => return Ok(Some((message, sender))),
-            Ok(Err(answer)) => answer,
-            Err(error) if error.status == StatusCode::TOO_MANY_REQUESTS => wording::TOO_MANY.into(),
+            Ok(Given::Stored(message)) => return Ok(Some((message, sender))),
+            Ok(Given::Answered(answer)) => answer,
             Err(error) if error.retry_after.is_none() => error.message,
             Err(error) => return Err(error),
         };
@@ -174,77 +188,78 @@ impl Sorting<'_> {
         Ok(None)
     }
 
-    /// The inner error is the gateway's own answer to a command.
-    async fn accept(
-        &self,
-        route: &Route,
-        sender: &str,
-        key: &str,
-        unprompted: &[Unprompted],
-    ) -> Result<Result<Uuid, String>, ApiError> {
-        let (Self { owner, view, arrival, .. }, id) = (self, Uuid::now_v7());
-        let (gateway, tenant, origin) = (&owner.gateway, owner.tenant(), &arrival.origin);
-        let agent = &AgentId { namespace: owner.id.namespace.clone(), name: route.agent_id.clone() };
-        let mut input = Input {
-            text: arrival.text.clone(),
-            instructions: vec![wording::setting(origin)],
-            shared_audience: route.shared_audience,
-            address: Some(arrival.address.clone()),
-            ..Input::default()
+    async fn submit(&self, route: &Route, key: &str, unprompted: &[Unprompted]) -> Result<Given, ApiError> {
+        let Self { owner, view, arrival, .. } = self;
+        let (gateway, tenant) = (&owner.gateway, owner.tenant());
+        let agent = AgentId { namespace: owner.id.namespace.clone(), name: route.agent_id.clone() };
+        let origin = self.origin();
+        let mut message = ChatMessage {
+            text: wording::with_forwards(arrival),
+            instructions: vec![wording::setting(&arrival.origin)],
+            ..ChatMessage::default()
         };
         // People write in bursts, and none of it is dropped unless the agent's settings say so.
         let mut usual_queue = Queue::default();
-        (usual_queue.mode, usual_queue.cap) = (Some(QueueMode::Collect), Some(QUEUE_LIMIT as i32));
-        let conversation =
-            Conversation { gateway, tenant, view, agent, key: &route.session_key, sender, usual_queue: &usual_queue };
-        let (queue, just_once) = match conversation.hear(&mut input).await? {
-            Heard::Answered(text) => return Ok(Err(text)),
-            Heard::Message(queue, model) => (queue, model),
+        usual_queue.mode = Some(QueueMode::Collect);
+        usual_queue.cap = Some(QUEUE_LIMIT as i32);
+        let reader = CommandReader {
+            gateway,
+            tenant,
+            view,
+            agent: &agent,
+            key: &route.session_key,
+            origin: &origin,
+            party: &route.party,
+            usual_queue: &usual_queue,
         };
-        let Restart { reset, model, .. } = Restart::take(view, &mut input);
-        self.attach(id, &mut input).await?;
-        input.text = self.in_context(&input.text).await?;
-        let unseen = unprompted.iter().filter(|sent| !reset && sent.session_key.as_ref() != Some(&route.session_key));
-        input.sent_meanwhile =
+        let orders = match reader.read(&mut message).await? {
+            Heard::Answered(text) => return Ok(Given::Answered(text)),
+            Heard::Message(orders) => orders,
+        };
+        let id = Uuid::now_v7();
+        self.attach(id, &mut message).await?;
+        message.text = self.in_context(&message.text).await?;
+        let unseen =
+            unprompted.iter().filter(|sent| !orders.restarts && sent.session_key.as_ref() != Some(&route.session_key));
+        message.sent_meanwhile =
             unseen.filter_map(|sent| Some(serde_json::from_str::<Content>(&sent.body).ok()?.shown())).collect();
 
-        let kind = match origin.thread_id.is_some() || origin.parent_peer.is_some() {
-            true => Kind::Thread,
-            false if origin.is_direct() => Kind::Direct,
-            false => Kind::Group,
-        };
-        let stale_before = reset::stale_before(view.session(), &origin.channel, kind, Utc::now());
-        let message = Incoming {
+        let stale_before = reset::stale_before(view.session(), &arrival.origin.channel, self.kind(), Utc::now());
+        let streamed =
+            view.agents.get(&agent.name).is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true));
+        let model = orders.model.clone();
+        let session = orders.into_session(route.session_key.clone(), stale_before);
+        let submission = Submission {
             id,
-            agent: &agent.name,
-            session_key: &route.session_key,
-            continuation: Some(Continuation { reset, stale_before, model: model.as_deref() }),
-            sender,
-            dedupe_key: Some(key),
-            streamed: view
-                .agents
-                .get(&agent.name)
-                .is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true)),
-            input: &input,
-            booking: &Booking::default(),
-            handling: Handling { model: just_once.as_deref(), ..Handling::default() },
+            reply_to: ReplyTo { chat: Some(arrival.address.clone()), streamed, ..ReplyTo::default() },
+            model,
+            idempotency_key: Some(key.into()),
+            ..Submission::new(agent, session, Source::new(origin, route.party.clone()), Body::Chat(message))
         };
-        let accepted = queue::accept(gateway, tenant, agent, message, &queue).await;
-        gateway.bus.publish(News::Work(agent.clone()));
+        let submitted = gateway.inbox(tenant).submit(submission).await;
         owner.awaited.notify_one();
-        match accepted? {
-            Accepted::Stored => {
-                gateway.metrics.messages.inc();
-                Ok(Ok(id))
-            }
-            Accepted::Duplicate(first) => Ok(Ok(first)),
+        match submitted {
+            Ok(id) => Ok(Given::Stored(id)),
+            Err(SubmitError::SessionFull(_)) => Ok(Given::Answered(wording::TOO_MANY.into())),
             // It waits here instead.
-            Accepted::QueueFull => Err(ApiError::unavailable("QueueFull", "").retry_after(5)),
+            Err(SubmitError::QueueFull) => Err(ApiError::unavailable("QueueFull", "").retry_after(5)),
+            Err(SubmitError::Store(error)) => Err(error.into()),
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        let origin = &self.arrival.origin;
+        if origin.thread_id.is_some() || origin.parent_peer.is_some() {
+            Kind::Thread
+        } else if origin.is_direct() {
+            Kind::Direct
+        } else {
+            Kind::Group
         }
     }
 
     /// A file that cannot be had becomes a line that says why.
-    async fn attach(&self, message: Uuid, input: &mut Input) -> Result<(), ApiError> {
+    async fn attach(&self, message: Uuid, input: &mut ChatMessage) -> Result<(), ApiError> {
         let (Self { owner, head, arrival, .. }, most_bytes) = (self, media_bytes(&self.channel.spec));
         for (place, file) in arrival.attachments.iter().enumerate().take(ATTACHMENTS + 1) {
             let (name, _turn) = (

@@ -1,79 +1,96 @@
 //! Slash commands and directives. Those that the gateway can answer wake nobody and are not stored.
 
-use cadre_crds::Queue;
-use cadre_protocol::{Command as ForAgent, Failure, Input};
+use cadre_crds::{Agent, Queue};
+use cadre_protocol::Command as ForAgent;
 use cadre_rules::{
     CompanyView, Unavailable,
     budget::{Amount, Scope},
     commands::{Command, HELP, Preferences},
     reset::ResetCommand,
+    trust::{Origin, Party},
 };
 use cadre_store::Tenant;
+use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::queue;
-use crate::{Gateway, bus::AgentId, error::ApiError};
+use crate::{
+    Gateway,
+    bus::AgentId,
+    error::ApiError,
+    inbox::{self, ChatMessage, Conversation, SessionTarget},
+};
 
 /// What the agent is asked after a bare `/new` or `/reset`.
 const GREETING: &str = "A new conversation has begun. Greet me in one sentence.";
 
-pub(crate) struct Conversation<'a> {
+/// Reads the commands of one sender in one session.
+pub(crate) struct CommandReader<'a> {
     pub(crate) gateway: &'a Gateway,
     pub(crate) tenant: &'a Tenant,
     pub(crate) view: &'a CompanyView,
     pub(crate) agent: &'a AgentId,
     pub(crate) key: &'a str,
-    pub(crate) sender: &'a str,
+    pub(crate) origin: &'a Origin,
+    pub(crate) party: &'a Party,
     /// In force if the agent sets no field of `queue`.
     pub(crate) usual_queue: &'a Queue,
 }
 
-/// What `/new` or `/reset` asks for.
+/// How a message that goes on to the agent is to be handled.
 #[derive(Default)]
-pub(crate) struct Restart {
-    pub(crate) reset: bool,
-    /// The new session's model as it was named, and as it resolves.
-    pub(crate) chosen: Option<String>,
+pub(crate) struct Orders {
+    queue: Queue,
+    /// A model for this message alone.
     pub(crate) model: Option<String>,
+    /// It began with `/new` or `/reset`.
+    pub(crate) restarts: bool,
+    /// The new session's model as it was named, and as it resolves.
+    pub(crate) named_model: Option<String>,
+    new_model: Option<String>,
 }
 
-impl Restart {
-    /// Takes the command off the message.
-    pub(crate) fn take(view: &CompanyView, input: &mut Input) -> Self {
-        // Strangers do not get to pick a dearer model.
-        let is_model = |word: &str| !input.shared_audience && view.names_model(word);
-        let Some(ResetCommand { model, text }) = ResetCommand::parse(&input.text, is_model) else {
-            return Self::default();
-        };
-        let resolved = model.and_then(|word| view.model(Some(word)).ok()).map(|model| model.reference());
-        let restart = Self { reset: true, chosen: model.map(Into::into), model: resolved };
-        input.text = if text.is_empty() { GREETING } else { text }.to_owned();
-        restart
+impl Orders {
+    pub(crate) fn into_session(self, key: String, stale_before: Option<DateTime<Utc>>) -> SessionTarget {
+        let Self { queue, restarts, new_model, .. } = self;
+        SessionTarget::Conversation(Conversation { key, restarts, new_model, stale_before, queue })
     }
 }
 
 pub(crate) enum Heard {
     Answered(String),
-    /// It goes to the agent, with this queue and maybe a model for it alone.
-    Message(Queue, Option<String>),
+    Message(Orders),
 }
 
-impl Conversation<'_> {
-    /// A stranger has only `/stop` and `/help`. Their other slashes are text.
-    pub(crate) async fn hear(&self, input: &mut Input) -> Result<Heard, ApiError> {
-        let Self { gateway, tenant, view, agent, key, sender, usual_queue } = *self;
+impl CommandReader<'_> {
+    /// Groups and strangers have only `/new`, `/reset`, `/stop` and `/help`. Their other slashes are text.
+    fn has_all_commands(&self) -> bool {
+        self.party.is_private(self.origin)
+    }
+
+    fn sender(&self) -> String {
+        self.origin.sender(self.party.audience())
+    }
+
+    fn queue(&self, spec: &Agent, preferences: &Preferences) -> Queue {
+        let own = self.view.settings(spec).queue;
+        preferences.queue_over(if own == Queue::default() { self.usual_queue } else { &own })
+    }
+
+    /// Takes the commands and directives off the message.
+    pub(crate) async fn read(&self, message: &mut ChatMessage) -> Result<Heard, ApiError> {
+        let Self { tenant, view, agent, key, .. } = *self;
         let spec = view.agents.get(&agent.name).ok_or_else(|| Unavailable::AgentNotFound(agent.name.clone()))?;
-        let (session, settings) = (tenant.session(&agent.name, key).await?, view.settings(spec));
-        // A platform's chat is told what it was really sent.
-        if let Some(session) = session.as_ref().filter(|_| input.address.is_none()) {
-            input.sent_meanwhile = tenant.notices_meanwhile(session).await?;
-        }
-        let own_queue = if settings.queue == Queue::default() { usual_queue } else { &settings.queue };
+        let session = tenant.session(&agent.name, key).await?;
         let before = session.as_ref().map(|session| session.preferences()).transpose()?.unwrap_or_default();
-        let (mut wanted, text) = (before.clone(), input.text.clone());
+        let session_model = session.and_then(|session| session.model);
+
+        let mut wanted = before.clone();
+        let whole = std::mem::take(&mut message.text);
         let (model, text) =
-            if input.shared_audience { (None, &*text) } else { wanted.apply(&text).map_err(ApiError::invalid)? };
-        if wanted.elevated == Some(true) && before.elevated != Some(true) && !settings.tools.may_elevate(sender) {
+            if self.has_all_commands() { wanted.apply(&whole).map_err(ApiError::invalid)? } else { (None, &*whole) };
+        let asks_to_elevate = wanted.elevated == Some(true) && before.elevated != Some(true);
+        if asks_to_elevate && !view.settings(spec).tools.may_elevate(&self.sender()) {
+            let sender = self.sender();
             return Err(ApiError::invalid(format!(
                 "{sender} is not in the agent's tools.elevated.allowFrom, or that is not enabled"
             )));
@@ -81,70 +98,81 @@ impl Conversation<'_> {
         let resolve = |name| view.model(Some(name)).map(|model| model.reference());
         let model =
             model.map(|name| Some(name).filter(|name| *name != "default").map(resolve).transpose()).transpose()?;
-        let own_model = || session.as_ref().and_then(|session| session.model.clone());
-        let describe = |model: Option<String>, set: &Preferences| {
-            let switch = |on: bool| if on { "on" } else { "off" };
-            let queue = super::queue::mode_of(&set.queue_over(own_queue));
-            let model = model.or(view.model_of(spec).map(Into::into)).unwrap_or("none".into());
-            let (verbose, elevated) =
-                (switch(set.verbose.unwrap_or(settings.verbose)), switch(set.elevated == Some(true)));
-            format!(
-                "Model: {model}\nQueue: {}\nVerbose: {verbose}\nElevated: {elevated}",
-                json!(queue).as_str().unwrap_or("followup")
-            )
-        };
-        if text.trim().is_empty() && text != input.text {
+        if text.trim().is_empty() && text != whole {
             tenant.prefer(&agent.name, key, &wanted, model.as_ref().map(Option::as_deref)).await?;
-            return Ok(Heard::Answered(describe(model.unwrap_or_else(own_model), &wanted)));
+            return Ok(Heard::Answered(self.describe(spec, model.unwrap_or(session_model), &wanted)));
         }
 
-        let answer = match Command::parse(text) {
-            Some(Command::Stop) => {
-                let stopped = queue::clear(
-                    gateway,
-                    tenant,
-                    agent,
-                    key,
-                    None,
-                    Failure::permanent("Cancelled", "it was stopped with /stop"),
-                )
-                .await?;
-                Some(if stopped { "Stopped." } else { "Nothing was running." }.into())
-            }
-            Some(Command::Help) if input.shared_audience => {
-                Some(Vec::from_iter(["/new, /reset: start afresh"].into_iter().chain(HELP.lines().nth(1))).join("\n"))
-            }
-            _ if input.shared_audience => None,
-            Some(Command::Help) => Some(HELP.into()),
-            Some(Command::Whoami) => Some(format!("You are {sender}, in the session {key}.")),
+        let command = Command::parse(text);
+        match command.filter(|command| self.has_all_commands() || matches!(command, Command::Stop | Command::Help)) {
+            Some(Command::Stop) => return self.stop().await.map(Heard::Answered),
+            Some(Command::Help) => return Ok(Heard::Answered(self.help())),
+            Some(Command::Whoami) => return Ok(Heard::Answered(self.whoami())),
+            Some(Command::Usage) => return self.usage().await.map(Heard::Answered),
             Some(Command::Status) => {
-                let open = tenant.open_messages(&agent.name, key).await?;
-                let running = open.iter().filter(|open| open.run.is_some()).count();
-                Some(format!(
-                    "Agent: {}\n{}\nRunning: {running}\nWaiting: {}",
-                    agent.name,
-                    describe(own_model(), &wanted),
-                    open.len() - running
-                ))
+                return self.status(&self.describe(spec, session_model, &wanted)).await.map(Heard::Answered);
             }
-            Some(Command::Usage) => {
-                let nanos = tenant
-                    .spent_this_month()
-                    .await?
-                    .get(&Scope::Agent(agent.name.clone()).to_string())
-                    .copied()
-                    .unwrap_or(0);
-                let cents = Amount { nanos, tokens: 0 }.cents();
-                Some(format!("Agent {} has spent ${}.{:02} this month.", agent.name, cents / 100, cents % 100))
-            }
-            Some(Command::Compact(hint)) => input.command.replace(ForAgent::Compact { hint: hint.into() }).and(None),
+            Some(Command::Compact(hint)) => message.command = Some(ForAgent::Compact { hint: hint.into() }),
             Some(Command::Skill(name, given)) => {
-                input.command.replace(ForAgent::Skill { name: name.into(), input: given.into() }).and(None)
+                message.command = Some(ForAgent::Skill { name: name.into(), input: given.into() });
             }
-            None => None,
+            None => (),
+        }
+        message.text = text.into();
+        message.verbose = wanted.verbose;
+        message.elevated = wanted.elevated == Some(true);
+        let mut orders = Orders {
+            queue: self.queue(spec, &wanted),
+            model: model.and_then(|model| model.or(view.model_of(spec).map(Into::into))),
+            ..Orders::default()
         };
-        (input.text, input.verbose, input.elevated) = (text.into(), wanted.verbose, wanted.elevated == Some(true));
-        let model = model.and_then(|model| model.or(view.model_of(spec).map(Into::into)));
-        Ok(answer.map_or_else(|| Heard::Message(wanted.queue_over(own_queue), model), Heard::Answered))
+        let is_model = |word: &str| self.has_all_commands() && view.names_model(word);
+        if let Some(ResetCommand { model, text }) = ResetCommand::parse(text, is_model) {
+            orders.restarts = true;
+            orders.named_model = model.map(Into::into);
+            orders.new_model = model.and_then(|word| resolve(word).ok());
+            message.text = if text.is_empty() { GREETING } else { text }.into();
+        }
+        Ok(Heard::Message(orders))
+    }
+
+    fn describe(&self, spec: &Agent, model: Option<String>, preferences: &Preferences) -> String {
+        let switch = |on: bool| if on { "on" } else { "off" };
+        let model = model.or(self.view.model_of(spec).map(Into::into)).unwrap_or("none".into());
+        let queue = json!(inbox::mode_of(&self.queue(spec, preferences)));
+        let queue = queue.as_str().unwrap_or("followup");
+        let verbose = switch(preferences.verbose.unwrap_or(self.view.settings(spec).verbose));
+        let elevated = switch(preferences.elevated == Some(true));
+        format!("Model: {model}\nQueue: {queue}\nVerbose: {verbose}\nElevated: {elevated}")
+    }
+
+    async fn stop(&self) -> Result<String, ApiError> {
+        let stopped = self.gateway.inbox(self.tenant).stop(self.agent, self.key).await?;
+        Ok(if stopped { "Stopped." } else { "Nothing was running." }.into())
+    }
+
+    fn help(&self) -> String {
+        if self.has_all_commands() {
+            return HELP.into();
+        }
+        Vec::from_iter(["/new, /reset: start afresh"].into_iter().chain(HELP.lines().nth(1))).join("\n")
+    }
+
+    fn whoami(&self) -> String {
+        let standing = if self.party.is_owner() { "an owner" } else { "a member" };
+        format!("You are {}, in the session {}. You are {standing}.", self.sender(), self.key)
+    }
+
+    async fn status(&self, settings: &str) -> Result<String, ApiError> {
+        let open = self.tenant.open_messages(&self.agent.name, self.key).await?;
+        let running = open.iter().filter(|open| open.run.is_some()).count();
+        Ok(format!("Agent: {}\n{settings}\nRunning: {running}\nWaiting: {}", self.agent.name, open.len() - running))
+    }
+
+    async fn usage(&self) -> Result<String, ApiError> {
+        let spent = self.tenant.spent_this_month().await?;
+        let nanos = spent.get(&Scope::Agent(self.agent.name.clone()).to_string()).copied().unwrap_or(0);
+        let cents = Amount { nanos, tokens: 0 }.cents();
+        Ok(format!("Agent {} has spent ${}.{:02} this month.", self.agent.name, cents / 100, cents % 100))
     }
 }

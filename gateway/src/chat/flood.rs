@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use moka::sync::Cache;
 
-use crate::{bus::AgentId, error::ApiError};
+use crate::{bus::AgentId, error::ApiError, inbox::SubmitError};
 
 const REMEMBERED: Duration = Duration::from_secs(2);
 /// A refusal that came at once would only bring the next request at once.
@@ -28,7 +28,7 @@ impl Floods {
     pub(super) async fn check(&self, flood: &(AgentId, String)) -> Result<(), ApiError> {
         if self.0.contains_key(flood) {
             tokio::time::sleep(rand::random_range(DELAY / 2..DELAY)).await;
-            return Err(super::queue_full());
+            return Err(SubmitError::QueueFull.into());
         }
         Ok(())
     }

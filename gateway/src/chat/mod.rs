@@ -2,7 +2,6 @@
 
 pub(crate) mod commands;
 pub(crate) mod flood;
-pub(crate) mod queue;
 mod relay;
 mod request;
 mod respond;
@@ -19,20 +18,21 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use cadre_crds::ChannelType;
+use cadre_crds::{ChannelType, Queue};
 use cadre_protocol::{File, Outcome};
 use cadre_rules::{
     CompanyView,
     reset::{self, Conversation},
     routing::{self, Message, Peer, PeerKind},
+    trust::{Audience, Party},
 };
-use cadre_store::{Accepted, Booking, Continuation, Handling, Incoming, QUEUE_LIMIT};
+use cadre_store::Booking;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::{
-    commands::{Conversation as Session, Heard, Restart},
+    commands::{CommandReader, Heard, Orders},
     request::{BODY_MEBIBYTES, Chat},
     respond::Head,
     wait::Waiter,
@@ -40,9 +40,9 @@ use self::{
 use crate::{
     Gateway,
     auth::{Caller, Right},
-    bus::{AgentId, News},
+    bus::AgentId,
     error::{ApiError, read_body},
-    post::board_session,
+    inbox::{self, ReplyTo, SessionTarget, Source, Submission, SubmitError, board_session},
 };
 
 const ID_PREFIX: &str = "chatcmpl-";
@@ -51,19 +51,12 @@ pub(crate) fn completion_id(message: Uuid) -> String {
     format!("{ID_PREFIX}{message}")
 }
 
-fn queue_full() -> ApiError {
-    let message = format!(
-        "{QUEUE_LIMIT} messages wait for this agent already, or as many bytes as the company's maxInboxBytes; try again later"
-    );
-    ApiError::new(StatusCode::TOO_MANY_REQUESTS, "QueueFull", message).retry_after(10)
-}
-
 /// Who gets a message that its sender may send.
 struct Destination {
     agent: String,
     /// The session that it continues, if any.
     session_key: Option<String>,
-    shared_audience: bool,
+    party: Party,
 }
 
 fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> Message {
@@ -87,7 +80,7 @@ async fn destination(
                 return Err(ApiError::new(StatusCode::NOT_FOUND, "ProjectNotFound", message));
             }
             let session_key = chat.user.as_ref().map(|picked| routing::caller_session_key(&agent, user.name(), picked));
-            Ok(Destination { agent, session_key, shared_audience: false })
+            Ok(Destination { agent, session_key, party: Party::owner() })
         }
         Caller::Channel(channel) | Caller::Visitor(channel, _) => {
             // A stranger does not choose whose Budget pays.
@@ -101,7 +94,13 @@ async fn destination(
                 ));
             }
             let session_key = chat.user.is_some().then_some(route.session_key);
-            Ok(Destination { agent: route.agent_id, session_key, shared_audience: route.shared_audience })
+            // With no `user`, nothing says that two messages are one person's.
+            let party = if chat.user.is_some() {
+                route.party
+            } else {
+                Party::of(Audience::Stranger, &Uuid::new_v4().to_string())
+            };
+            Ok(Destination { agent: route.agent_id, session_key, party })
         }
     }
 }
@@ -138,27 +137,29 @@ async fn answer(
     let (tenant, sender) = (gateway.cluster.tenant(&agent.namespace).await?, caller.sender());
     let flood = (agent.clone(), sender.clone());
     gateway.floods.check(&flood).await?;
-    chat.input.shared_audience = to.shared_audience;
-    let (mut queue, mut just_once) = Default::default();
+    let origin = caller.origin();
+    let mut orders = Orders::default();
     if let Some(key) = &to.session_key {
-        let session = Session {
+        let reader = CommandReader {
             gateway: &gateway,
             tenant: &tenant,
             view: &view,
             agent: &agent,
             key,
-            sender: &sender,
-            usual_queue: &queue,
+            origin: &origin,
+            party: &to.party,
+            usual_queue: &Queue::default(),
         };
-        match session.hear(&mut chat.input).await? {
+        match reader.read(&mut chat.input).await? {
             Heard::Answered(text) => return Ok(respond::at_once(agent.name, text, chat.stream, chat.include_usage)),
-            Heard::Message(settings, model) => (queue, just_once) = (settings, model),
+            Heard::Message(given) => orders = given,
+        }
+        if let Some(session) = tenant.session(&agent.name, key).await? {
+            chat.input.sent_meanwhile = tenant.notices_meanwhile(&session).await?;
         }
     }
     gateway.cluster.can_start(&agent)?;
 
-    let Restart { reset, chosen, model } =
-        if to.session_key.is_some() { Restart::take(&view, &mut chat.input) } else { Restart::default() };
     // A run that could only fail is refused here, which wakes nobody.
     let limits = view.limits(&agent.name, chat.booking.project.as_deref());
     let usable = |reference: Option<&str>| {
@@ -168,7 +169,7 @@ async fn answer(
     if !view.settings(spec).adapter.is_foreign()
         && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
     {
-        usable(just_once.as_deref().or(chosen.as_deref()).or(view.model_of(spec)))?;
+        usable(orders.model.as_deref().or(orders.named_model.as_deref()).or(view.model_of(spec)))?;
     }
     if to.session_key.is_some() {
         // The session has its own history, and a reset must not be undone by the caller's copy.
@@ -201,38 +202,27 @@ async fn answer(
         chat.input.files.push(File { id, name });
     }
     let Chat { stream, include_usage, input, booking, .. } = chat;
+    let model = orders.model.clone();
+    let session = to.session_key.map_or(SessionTarget::OneOff, |key| orders.into_session(key, stale_before));
+    let submission = Submission {
+        id,
+        reply_to: ReplyTo { streamed: stream, ..ReplyTo::default() },
+        booking,
+        model,
+        idempotency_key: key,
+        ..Submission::new(agent, session, Source::new(origin, to.party), inbox::Body::Chat(input))
+    };
     // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
-    let accept = tokio::spawn(async move {
-        let message = Incoming {
-            id,
-            agent: &agent.name,
-            continuation: to.session_key.is_some().then_some(Continuation {
-                reset,
-                stale_before,
-                model: model.as_deref(),
-            }),
-            session_key: &to.session_key.unwrap_or_else(|| routing::one_off_session_key(&agent.name, id)),
-            sender: &sender,
-            dedupe_key: key.as_deref(),
-            streamed: stream,
-            input: &input,
-            booking: &booking,
-            handling: Handling { model: just_once.as_deref(), ..Handling::default() },
-        };
-        let accepted = queue::accept(&gateway, &tenant, &agent, message, &queue).await;
-        match accepted {
-            Ok(Accepted::Stored) => drop(gateway.metrics.messages.inc()),
-            Ok(Accepted::QueueFull) => gateway.floods.note(flood),
-            _ => (),
+    let submit = tokio::spawn(async move {
+        let submitted = gateway.inbox(&tenant).submit(submission).await;
+        if matches!(submitted, Err(SubmitError::QueueFull)) {
+            gateway.floods.note(flood);
         }
-        // After an error too, for the commit may have gone through.
-        gateway.bus.publish(News::Work(agent));
-        accepted
+        submitted
     });
-    match accept.await.map_err(|_| ApiError::draining())?? {
-        Accepted::Stored => (),
-        Accepted::Duplicate(first) => waiter.join(first),
-        Accepted::QueueFull => return Err(queue_full()),
+    let stored = submit.await.map_err(|_| ApiError::draining())??;
+    if stored != id {
+        waiter.join(stored);
     }
     respond::to(waiter, now, stream, include_usage).await
 }

@@ -2,12 +2,13 @@
 
 use axum::http::StatusCode;
 use base64::prelude::*;
-use cadre_protocol::{Image, Input, Utterance};
+use cadre_protocol::{Image, Utterance};
 use cadre_store::Booking;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::ApiError;
+use crate::inbox::ChatMessage;
 
 const NAME_BYTES: usize = 256;
 pub(super) const BODY_MEBIBYTES: usize = 16;
@@ -23,7 +24,7 @@ pub(super) struct Chat {
     pub(super) user: Option<String>,
     pub(super) stream: bool,
     pub(super) include_usage: bool,
-    pub(super) input: Input,
+    pub(super) input: ChatMessage,
     /// Each with its name.
     pub(super) files: Vec<(String, Vec<u8>)>,
     pub(super) booking: Booking,
@@ -146,7 +147,7 @@ impl Chat {
         check(stop.len() <= 4, "stop takes at most 4 strings")?;
 
         let (temperature, top_p) = (wire.temperature, wire.top_p);
-        let mut input = Input { max_output_tokens, temperature, top_p, stop, ..Input::default() };
+        let mut input = ChatMessage { max_output_tokens, temperature, top_p, stop, ..ChatMessage::default() };
         let (mut files, mut file_bytes) = (Vec::new(), 0);
         for (index, Message { role, content }) in wire.messages.into_iter().enumerate() {
             let (text, images) = parts(index, content, &mut files)?;

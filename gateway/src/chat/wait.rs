@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
-use cadre_protocol::{Failure, Outcome, Reply};
+use cadre_protocol::{Failure, Outcome, Reply, codes};
 use cadre_store::{MessageState, Stored, Tenant};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -53,7 +53,7 @@ pub(super) fn failed(failure: Failure) -> ApiError {
     let status = match failure.code.as_str() {
         "AgentTerminated" => StatusCode::CONFLICT,
         "Dropped" => StatusCode::TOO_MANY_REQUESTS,
-        "InputTooDear" => StatusCode::PAYMENT_REQUIRED,
+        "InputTooDear" | codes::CALL_LIMIT => StatusCode::PAYMENT_REQUIRED,
         _ => StatusCode::BAD_GATEWAY,
     };
     ApiError::new(status, &failure.code, failure.message)

@@ -12,7 +12,6 @@ use axum::{
     response::Response,
 };
 use cadre_crds::{Channel, ChannelType};
-use cadre_protocol::Input;
 use cadre_rules::{CompanyView, routing::Route};
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use kube::ResourceExt;
@@ -25,6 +24,7 @@ use crate::{
     Gateway,
     auth::{Caller, bearer},
     error::{ApiError, read_body},
+    inbox::ChatMessage,
 };
 
 pub(crate) const TEXT_CHARS: usize = 4000;
@@ -108,7 +108,7 @@ pub(crate) async fn say(
     let chat = Chat {
         user: Some(visitor.clone()),
         stream: true,
-        input: Input { text, ..Input::default() },
+        input: ChatMessage { text, ..ChatMessage::default() },
         ..Chat::default()
     };
     super::answer(gateway, namespace, Caller::Visitor(channel, visitor), chat, None).await.map_err(discreet)

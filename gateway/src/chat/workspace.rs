@@ -9,8 +9,8 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
-use cadre_protocol::Input;
-use cadre_store::{Booking, Handling};
+use cadre_protocol::Command;
+use cadre_rules::trust::Party;
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ use crate::{
     auth::{Caller, Right},
     bus::AgentId,
     error::{ApiError, read_body},
-    post::Letter,
+    inbox::{self, SessionTarget, Source, Submission},
 };
 
 async fn authorize(gateway: &Gateway, headers: &HeaderMap, namespace: &str, agent: &str) -> Result<Caller, ApiError> {
@@ -69,27 +69,19 @@ pub(crate) async fn transfer(
 ) -> Result<impl IntoResponse, ApiError> {
     let view = gateway.cluster.view(&namespace);
     let caller = authorize(&gateway, &headers, &namespace, &name).await?;
-    let input = Input { command: serde_json::from_slice(&read_body(body, 2).await?).ok(), ..Input::default() };
-    if !input.is_transfer() {
-        return Err(ApiError::invalid("the body is a pull or a push, as `cadre workspace` sends it"));
-    }
+    let command = serde_json::from_slice(&read_body(body, 2).await?).ok().filter(Command::is_transfer);
+    let command = command
+        .ok_or_else(|| ApiError::invalid("the body is a pull, a push or a removal, as `cadre workspace` sends it"))?;
     view.available(&name)?;
     view.published_stop(&name).map_or(Ok(()), Err)?;
     let (agent, sender) = (AgentId { namespace, name }, caller.sender());
     gateway.cluster.can_start(&agent)?;
-    let (tenant, session_key) =
-        (gateway.cluster.tenant(&agent.namespace).await?, &format!("agent:{}:workspace", agent.name));
-    let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), Uuid::nil(), sender.clone());
-    let letter = Letter {
-        to: agent,
-        session_key,
-        sender: &sender,
-        once: None,
-        input,
-        booking: Booking::default(),
-        handling: Handling::default(),
-    };
-    let id = letter.post(&gateway, &tenant).await?.ok_or_else(super::queue_full)?;
+    let tenant = gateway.cluster.tenant(&agent.namespace).await?;
+    let session = SessionTarget::Continued(format!("agent:{}:workspace", agent.name));
+    let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), Uuid::nil(), sender);
+    let source = Source::new(caller.origin(), Party::owner());
+    let id =
+        gateway.inbox(&tenant).submit(Submission::new(agent, session, source, inbox::Body::Transfer(command))).await?;
     waiter.join(id);
     loop {
         if let Step::Done(result) = waiter.next().await {

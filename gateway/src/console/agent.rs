@@ -2,7 +2,7 @@
 
 use cadre_crds::AgentState;
 use cadre_rules::budget::Scope;
-use cadre_store::{CADRE, RunSummary};
+use cadre_store::RunSummary;
 use maud::{Markup, html};
 
 use super::{
@@ -25,8 +25,8 @@ fn row(visit: &Visit, run: &RunSummary, is_shown: bool, sees_issues: bool) -> Ma
         tr.shown[is_shown] {
             td { a href={ "?run=" (run.id) "#output" } { (ago(run.started_at)) } }
             td { @match &run.issue {
-                Some(issue) if run.sender == CADRE && sees_issues => (visit.issue_link(issue)),
-                _ => span.clip { (run.sender) },
+                Some(issue) if run.provenance.origin.is_work() && sees_issues => (visit.issue_link(issue)),
+                _ => span.clip { (run.provenance.sender()) },
             } }
             td { (mark(state)) @if state == "failed" { " " span.muted { (run.failure.as_deref().unwrap_or_default()) } } }
             td.figure { @if let Some(end) = run.ended_at { (format!("{:.1} s", (end - run.started_at).as_seconds_f64())) } }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use cadre_crds::{Approval, ApprovalPhase};
-use cadre_rules::{approvals::phase, budget::NANOS_A_CENT};
+use cadre_rules::{
+    approvals::{phase, version},
+    budget::NANOS_A_CENT,
+};
 use kube::ResourceExt;
 use maud::{Markup, html};
 use serde_json::{Value, json};
@@ -71,12 +74,13 @@ fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool)
             @for issue in spec.issues.iter().flatten() { p { span.muted { "Waiting for it: " } @if sees_issues { (visit.issue_link(issue)) } @else { (issue) } } }
             div { (notices(&status.common)) }
             @if let Some(by) = spec.decided_by.as_ref().filter(|_| state != ApprovalPhase::Pending) {
-                p.muted { "Decided by " (by) @if let Some(note) = &spec.decision_note { ": " (note) } }
+                p.muted role="status" { (spoken(&word(state))) " by " (by) @if let Some(note) = &spec.decision_note { ": " (note) } }
             }
             @if state == ApprovalPhase::Pending && may_decide {
-                // A new revision gets a new form, so that a decision is on what was read.
-                form.decision id={ "decide-" (name) "-" (revision) } data-keep {
-                    input type="hidden" name="decidedRevision" value=(revision) data-number;
+                // A new version gets a new form, so that a decision is on what was read.
+                form.decision id={ "decide-" (name) "-" (version(approval)) } data-keep {
+                    input type="hidden" name="seenVersion" value=(version(approval));
+                    input type="hidden" name="decidedRevision" value=(revision) data-json;
                     textarea name="decisionNote" rows="1" placeholder="A note for the requester" aria-label="Note" {}
                     div.actions {
                         button.danger data-api=(visit.api("approvals", &name, "/reject")) { "Reject" }
@@ -99,7 +103,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     visit.page("approvals", "Approvals", html! {
         (heading("Approvals", "Hires, strategy and money, which only the board may grant.", html! {}))
         div.stack.narrow {
-            @for approval in &open { (card(&visit, approval, approves && patches, sees_issues)) }
+            div.stack #open data-stable { @for approval in &open { (card(&visit, approval, approves && patches, sees_issues)) } }
             @if open.is_empty() { section.card { (empty("check", "Nothing awaits a decision", html! { "When an agent asks for a hire or for more money, it shows up here." })) } }
             @if !decided.is_empty() { h2 #decided { "Decided" } }
             @for approval in decided.iter().take(DECIDED) { (card(&visit, approval, false, sees_issues)) }

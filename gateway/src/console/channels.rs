@@ -1,6 +1,7 @@
 //! Channels, those who ask to be let in, messages that were given up on, and where one would go.
 
 use cadre_crds::{Channel, ChannelType};
+use cadre_rules::channels::first_paired_owns;
 use cadre_rules::routing::{Message, PeerKind};
 use cadre_store::{MessageState, Pairing, Tenant};
 use kube::ResourceExt;
@@ -10,6 +11,7 @@ use super::{
     parts::{ago, by_name, empty, heading, mark, notices, spoken},
     visit::{Page, Refusal, Visit},
 };
+use crate::channels::pairing::audience_of;
 
 async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Markup, Refusal> {
     let (name, spec, status) = (channel.name_any(), &channel.spec, channel.status.clone().unwrap_or_default());
@@ -44,11 +46,21 @@ async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Ma
     })
 }
 
-fn request(visit: &Visit, pairing: &Pairing, may_decide: bool) -> Markup {
+fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) -> Markup {
+    let audience = audience_of(&visit.view, pairing);
+    let is_taken = all.iter().any(|other| other.channel == pairing.channel && other.approved_at.is_some());
+    let may_be_owner =
+        !is_taken && visit.view.channel(&pairing.channel, None).is_ok_and(|channel| first_paired_owns(&channel.spec));
     let route = |verb: &str| format!("/companies/{}/v1/pairings/{verb}", visit.namespace);
     html! {
         li id={ "p-" (pairing.code) } {
-            div { strong { (pairing.name) } " " code { (pairing.code) } p.muted { (pairing.sender) " on " (pairing.channel) ", " (ago(pairing.requested_at)) } }
+            div { strong { (pairing.name) } " " code { (pairing.code) } p.muted { (pairing.sender) " on " (pairing.channel) ", " (ago(pairing.requested_at)) }
+                @match audience {
+                    Some(audience) => p.muted role="status" { "Let in as " (audience.as_str()) },
+                    None if may_be_owner => p.muted { "The first person that you let in becomes the owner." },
+                    None => {},
+                }
+            }
             @if may_decide { form.actions {
                 input type="hidden" name="code" value=(pairing.code);
                 @if pairing.approved_at.is_some() { button.danger data-api=(route("revoke")) { "Revoke" } }
@@ -65,15 +77,9 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
         let [guild_id, team_id] = [(); 2].map(|()| visit.asked("place").map(String::from));
         let member_role_ids =
             visit.asked("roles").into_iter().flat_map(|roles| roles.split([',', ' '])).map(Into::into).collect();
-        visit.view.routes(
-            &Message {
-                guild_id,
-                team_id,
-                member_role_ids,
-                ..Message::with(kind, visit.asked("peer").unwrap_or_default())
-            }
-            .on(&channel.spec),
-        )
+        let conversation = Message::with(kind, visit.asked("peer").unwrap_or_default());
+        let message = Message { guild_id, team_id, member_role_ids, ..conversation }.on(&channel.spec);
+        visit.view.routes(&message, visit.view.presumed_audience(&message))
     });
     html! {
         form.stack #tester data-keep action="#tester" {
@@ -117,7 +123,7 @@ pub(super) async fn show(visit: Visit) -> Page {
                 }
                 section.card {
                     h2 { "Pairing" }
-                    ul.list { @for pairing in pairings.iter().take(100) { (request(&visit, pairing, may_decide)) } }
+                    ul.list #pairings data-stable { @for pairing in pairings.iter().take(100) { (request(&visit, pairing, may_decide, &pairings)) } }
                     @if pairings.is_empty() { p.muted { "A stranger who writes to a bot gets a code, and shows up here." } }
                 }
                 @if sees_agents { section.card {

@@ -33,7 +33,7 @@ pub(super) async fn log(tenant: &Tenant, agent: &str, key: &str, greeting: Marku
             @if let Some(asked) = asked { (own(asked)) }
             @if !answered.is_empty() { div.said { (markdown::render(answered)) } }
         }
-        @for waiting in open.iter().filter(|waiting| waiting.input.hops == 0) { (own(&format!("{:.8000}", waiting.input.shown()))) }
+        @for waiting in open.iter().filter(|waiting| waiting.input.hops == 0) { (own(&waiting.input.shown())) }
         @if !open.is_empty() { div.said.typing aria-label="Working" {} }
     })
 }

@@ -141,9 +141,12 @@ pub(super) async fn show(visit: Visit) -> Page {
                     h2 { "Comments" }
                     ul { @for said in thread.iter().rev() { (comment(&visit, said)) } }
                     @if may_edit { form.stack #reply data-keep data-api=(visit.api("issues", name, "/comments")) {
-                        textarea name="body" rows="3" required aria-label="Comment" placeholder="A comment wakes the assignee, and each @name." {}
+                        textarea name="body" rows="3" required aria-label="Comment" placeholder="A comment wakes the assignee of an open Issue, and each @name." {}
                         p.error role="alert" {}
-                        div.actions { button.primary { "Comment" } }
+                        div.actions #reply-actions data-live {
+                            @if !is_open { button #reopen name="reopen" value="true" data-json { "Reopen with this comment" } }
+                            button.primary #comment { "Comment" }
+                        }
                     } }
                     @else if thread.is_empty() { p.muted { "Nobody has commented." } }
                 }

@@ -41,7 +41,8 @@ use crate::Gateway;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; require-trusted-types-for 'script'; trusted-types own-pages";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 7] = [
+const ASSETS: [(&str, &str, &str); 8] = [
+    ("aim.js", SCRIPT, include_str!("assets/aim.js")),
     ("chat.js", SCRIPT, include_str!("assets/chat.js")),
     ("console.js", SCRIPT, include_str!("assets/console.js")),
     ("page.js", SCRIPT, include_str!("assets/page.js")),

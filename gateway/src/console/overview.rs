@@ -96,8 +96,11 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
         }
     }
     for agent in visit.agents() {
-        if let Some(trouble) =
-            agent.status.iter().flat_map(|status| troubles(&status.common)).find(|trouble| trouble.reason != "Manual")
+        if let Some(trouble) = agent
+            .status
+            .iter()
+            .flat_map(|status| troubles(&status.common))
+            .find(|trouble| !["Manual", "NoBudget"].contains(&&*trouble.reason))
         {
             add(
                 if trouble.type_ == "Paused" { "paused" } else { "error" },

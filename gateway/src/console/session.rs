@@ -187,14 +187,27 @@ pub(super) async fn sign_in(
         HeaderValue::try_from(format!("Bearer {token}")).map(|value| (header::AUTHORIZATION, value)),
     );
     let key = Key::issue(&gateway, bearer(&checked).map_err(refused)?, false).await.map_err(refused)?;
+    end_sign_in(&gateway, &headers).await?;
     Ok(set_cookie(&headers, key.0, TERM))
+}
+
+/// Ends the sign-in whose cookie the request has, if it has one.
+async fn end_sign_in(gateway: &Gateway, headers: &HeaderMap) -> Result<(), ApiError> {
+    if let Some(key) = Key::of(headers) {
+        gateway.store.take_login(&key.derive("row"), false).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn sign_out(
     State(gateway): State<Arc<Gateway>>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    gateway.store.take_login(&Key::proven(&headers)?.derive("row"), false).await?;
+    // The page may be from an earlier sign-in, so the header's value is not checked. No other site can send it at all.
+    if !headers.contains_key(CSRF) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "sign out on the console's own page"));
+    }
+    end_sign_in(&gateway, &headers).await?;
     Ok(set_cookie(&headers, String::new(), Duration::ZERO))
 }
 

@@ -1,13 +1,9 @@
 //! What an agent is told for one run.
 
 use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
-use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Model, Persona, Run, Workspace};
-use cadre_rules::{
-    CompanyView,
-    adapter::Runner,
-    models::{ModelProblem, ResolvedModel},
-};
-use cadre_store::{Books, CADRE, Claim};
+use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, Workspace};
+use cadre_rules::{CompanyView, adapter::Runner, models::ResolvedModel};
+use cadre_store::{Books, Claim};
 use kube::ResourceExt;
 
 use super::setup::Occasion;
@@ -34,7 +30,7 @@ fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Run
     Some(Adapter { kind, command, cwd, prompt_template, url, headers })
 }
 
-/// Models that cannot be resolved are left out. With none left, the first one's problem is returned.
+/// Models that cannot be resolved are left out. With none left, the run fails with the first one's problem.
 pub(super) async fn brief(
     gateway: &Gateway,
     claim: Claim,
@@ -43,7 +39,7 @@ pub(super) async fn brief(
     fallbacks: &[String],
     view: &CompanyView,
     books: &Books,
-) -> Result<Run, ModelProblem> {
+) -> Result<Run, Failure> {
     let (settings, spec) = (view.settings(agent), &agent.spec);
     let identity = spec.identity.clone().unwrap_or_default();
     let describe = |model: ResolvedModel, place: String| Model {
@@ -73,25 +69,30 @@ pub(super) async fn brief(
     let model = match usable(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
         Ok(model) => Some(describe(model, "model".into())),
         Err(_) if settings.adapter.is_foreign() || claim.input.is_transfer() => None,
-        Err(problem) => Some(others.next().ok_or(problem)?),
+        Err(problem) => Some(others.next().ok_or_else(|| Failure::permanent(problem.reason(), problem))?),
     };
     let namespace = agent.namespace().unwrap_or_default();
     let limits = view.limits(&agent.name_any(), claim.project.as_deref());
-    let at_work = claim.sender == CADRE;
     let occasion = Occasion {
         view,
         agent,
         settings: &settings,
         session_key: &claim.session_key,
-        sender: &claim.sender,
+        provenance: &claim.provenance,
         input: &claim.input,
     };
+    if occasion.is_closed_to_sender() {
+        let why = "this agent's adapter has a shell, which a stranger does not get; list exec in its tools.strangers";
+        return Err(Failure::permanent("NotForStrangers", why));
+    }
+    let guest = occasion.guest();
     let (tools, setup) = (occasion.tools(), occasion.setup(gateway, &claim, fence).await);
     Ok(Run {
         agent: agent.name_any(),
         key: run_key(&namespace, claim.run, claim.secret),
         company: namespace,
-        issue: claim.issue.filter(|_| at_work),
+        issue: claim.provenance.origin.issue().map(Into::into),
+        guest,
         id: claim.run,
         message_id: claim.message,
         session_id: claim.session,

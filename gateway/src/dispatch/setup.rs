@@ -3,15 +3,20 @@
 use std::collections::BTreeMap;
 
 use cadre_crds::{Agent, BlockBreak, SandboxMode, SandboxScope, WorkspaceAccess};
-use cadre_protocol::{Blocks, Collection, Embedding, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills};
-use cadre_rules::{CompanyView, settings::Settings};
-use cadre_store::{CADRE, Claim};
+use cadre_protocol::{Blocks, Collection, Embedding, Guest, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills};
+use cadre_rules::{
+    CompanyView,
+    settings::Settings,
+    tools::{RunKind, may_name_tool_of},
+    trust::Audience,
+};
+use cadre_store::{Claim, Provenance};
 use chrono::{Days, Utc};
 use kube::ResourceExt;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{Gateway, auth::is_from_channel};
+use crate::Gateway;
 
 /// A run, as far as it decides what the run may do.
 pub(crate) struct Occasion<'a> {
@@ -19,7 +24,7 @@ pub(crate) struct Occasion<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) settings: &'a Settings,
     pub(crate) session_key: &'a str,
-    pub(crate) sender: &'a str,
+    pub(crate) provenance: &'a Provenance,
     pub(crate) input: &'a Input,
 }
 
@@ -32,40 +37,60 @@ impl Occasion<'_> {
         }
     }
 
+    fn audience(&self) -> Audience {
+        self.provenance.party.audience()
+    }
+
     pub(crate) fn tools(&self) -> Vec<&'static str> {
-        let (at_work, input) = (self.sender == CADRE, self.input);
-        // A standalone assistant has no company to run, and a stranger does not get to run one.
-        let in_company =
-            at_work || (self.agent.spec.role.is_some() && !is_from_channel(self.sender) && !input.subagent);
-        let mut tools = self.settings.tools.permitted();
-        tools.retain(|tool| match *tool {
-            // Both would outlast the stranger's turn.
-            "cron" | "process" if input.shared_audience => false,
-            "cron" => !input.subagent && !self.is_sandboxed(),
-            tool => !(input.subagent && (tool.starts_with("sessions_") || tool == "message")),
-        });
-        tools.extend(self.settings.tools.company_tools(at_work).into_iter().filter(|_| in_company));
-        tools
+        self.settings.tools.of_run(RunKind {
+            audience: self.audience(),
+            is_work: self.provenance.origin.is_work(),
+            has_role: self.agent.spec.role.is_some(),
+            is_subagent: self.input.subagent,
+            is_sandboxed: self.is_sandboxed(),
+        })
+    }
+
+    /// `None` for an owner.
+    pub(super) fn guest(&self) -> Option<Guest> {
+        let Settings { tools, adapter, .. } = self.settings;
+        let is_member = self.audience() == Audience::Member;
+        let opens_files = tools.grants_strangers("read") || tools.grants_strangers("exec") || adapter.is_foreign();
+        (self.audience() != Audience::Owner).then(|| Guest {
+            audience: self.audience(),
+            id: self.provenance.party.id().into(),
+            reads_manifest_files: is_member || opens_files,
+            has_pod_env: is_member || tools.gives_strangers_pod_env(),
+        })
+    }
+
+    /// Whether the adapter would give a stranger a shell that the policy does not.
+    pub(super) fn is_closed_to_sender(&self) -> bool {
+        let Settings { tools, adapter, .. } = self.settings;
+        self.audience() == Audience::Stranger && adapter.is_coding_program() && !tools.grants_strangers("exec")
     }
 
     pub(crate) fn mcp(&self) -> Mcp {
-        let [allow, deny] = self.settings.tools.for_mcp();
+        let policy = self.settings.tools.for_mcp(self.audience());
         let describe = |server: &cadre_crds::McpServer| McpServer {
             name: server.name.clone(),
             command: server.command.clone().unwrap_or_default(),
             version: format!("{:x?}", &Sha256::digest(json!(server).to_string())[..8]),
         };
         let may_be_used = |server: &&cadre_crds::McpServer| {
-            let is_refused = deny.iter().any(|pattern| *pattern == "*" || *pattern == format!("{}__*", server.name));
-            !is_refused && allow.iter().any(|pattern| pattern.contains('*') || pattern.contains("__"))
+            let is_refused =
+                policy.deny.iter().any(|pattern| *pattern == "*" || *pattern == format!("{}__*", server.name));
+            let names_it = |patterns: &[String]| patterns.iter().any(|pattern| may_name_tool_of(pattern, &server.name));
+            !is_refused && names_it(&policy.allow) && policy.granted.as_deref().is_none_or(names_it)
         };
-        Mcp { servers: self.settings.mcp_servers.iter().filter(may_be_used).map(describe).collect(), allow, deny }
+        Mcp { servers: self.settings.mcp_servers.iter().filter(may_be_used).map(describe).collect(), ..policy.clone() }
     }
 
     /// Another agent's conversations are private, like the agent's own memory.
     pub(crate) fn collections(&self) -> Vec<Collection> {
-        let is_open =
-            |owner: &String| !self.input.shared_audience && self.view.shares_memory(owner, &self.agent.name_any());
+        let is_open = |owner: &String| {
+            self.audience() == Audience::Owner && self.view.shares_memory(owner, &self.agent.name_any())
+        };
         let open = self
             .settings
             .memory
@@ -83,7 +108,7 @@ impl Occasion<'_> {
     }
 
     fn sandbox(&self) -> Sandbox {
-        let (spec, may_elevate) = (&self.settings.sandbox, self.settings.tools.may_elevate(self.sender));
+        let (spec, may_elevate) = (&self.settings.sandbox, self.settings.tools.may_elevate(&self.provenance.sender()));
         let access = spec.workspace_access.unwrap_or_default();
         Sandbox {
             per_session: spec.scope == Some(SandboxScope::Session),
@@ -134,7 +159,7 @@ impl Occasion<'_> {
             skip_bootstrap: settings.skip_bootstrap,
             steer: claim.mergeable && input.steer,
             verbose: input.verbose.unwrap_or(settings.verbose)
-                && !input.shared_audience
+                && self.provenance.party.is_private(&self.provenance.origin)
                 && !input.heartbeat
                 && input.hops == 0,
             blocks: (streaming.enabled == Some(true) && claim.streamed).then_some(blocks),

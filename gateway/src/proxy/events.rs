@@ -10,7 +10,9 @@ use futures::{Stream, StreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::{refusal, surrogates::Mender, usage::Meter};
+use cadre_protocol::surrogates::Mender;
+
+use super::{refusal, usage::Meter};
 
 const DONE: &str = "[DONE]";
 

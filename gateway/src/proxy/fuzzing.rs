@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc, sync::LazyLock};
 
+use cadre_protocol::surrogates::Mender;
 use cadre_rules::{CompanyView, Objects, models::ResolvedModel};
 use eventsource_stream::Eventsource;
 use futures::{executor::block_on_stream, stream};
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 use super::{
     refusal,
     request::Request,
-    surrogates::Mender,
     usage::{Meter, Reading},
 };
 

@@ -16,7 +16,6 @@ mod refusal;
 mod relay;
 mod request;
 mod reserve;
-mod surrogates;
 mod upstream;
 mod usage;
 
@@ -161,6 +160,16 @@ pub(crate) async fn call(
 }
 
 impl Call {
+    /// Refuses the call if all that it follows from has used up its allowance.
+    async fn check_allowance(&self) -> Result<(), ApiError> {
+        let Caller { gateway, tenant, agent, .. } = &self.caller;
+        let allowance = &self.run.provenance.allowance;
+        match gateway.check_allowance(tenant, &agent.namespace, allowance, self.run.message).await? {
+            Some(failure) => Err(ApiError::new(StatusCode::FORBIDDEN, &failure.code, failure.message)),
+            None => Ok(()),
+        }
+    }
+
     /// Lowers the output cap for a model that allows less than it.
     async fn make(mut self, keys: Vec<Credential>) -> Result<Response, ApiError> {
         let gateway = self.caller.gateway.clone();

@@ -85,6 +85,7 @@ impl Call {
             {
                 return Ok(reservation);
             }
+            self.check_allowance().await?;
             let patience = if began.elapsed() < PATIENCE { Patience::Waits } else { Patience::Spent };
             let budget = match self.judge(tenant, &limits, patience).await? {
                 // The calls that wait for a place have a queue of their own, with no name.
@@ -167,6 +168,7 @@ impl Call {
         let replica = gateway.membership.lease().ok_or_else(ApiError::draining)?;
         let (id, began) = (Uuid::now_v7(), Utc::now());
         let (tokens, worst_nanos) = self.worst(cap, began);
+        let allowance = &self.run.provenance.allowance;
         let call = cadre_store::Call {
             id,
             agent: &agent.name,
@@ -187,6 +189,8 @@ impl Call {
             worst_output: cap.into(),
             worst_nanos,
             most_calls,
+            allowance: Some(allowance),
+            max_calls: gateway.cluster.view(&agent.namespace).max_calls(allowance),
         };
         let reservation = Reservation {
             gateway: gateway.clone(),

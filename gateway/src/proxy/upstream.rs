@@ -9,6 +9,7 @@ use axum::{
 };
 use cadre_crds::{KeyHeader, ProviderApi};
 use cadre_protocol::LOWERED_HEADER;
+use cadre_protocol::surrogates;
 use futures::{Stream, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
@@ -18,7 +19,6 @@ use super::{
     events::{Event, Events, Next},
     refusal, relay,
     reserve::Reservation,
-    surrogates::Mender,
     usage::{Meter, Reading},
 };
 use crate::{cluster::Credential, error::ApiError};
@@ -216,7 +216,7 @@ impl Attempt<'_> {
         let not_a_model = || Failed(refusal::not_a_model(model, content_type), Reading::Nothing);
         let (mut body, is_complete) = read(pieces(response, WHOLE_ANSWER_BYTES), self.patience).await;
         let json = serde_json::from_slice::<Value>(&body).or_else(|_| {
-            body = Mender::default().mend(&String::from_utf8_lossy(&body)).into();
+            body = surrogates::mended(&body).into();
             serde_json::from_slice(&body)
         });
         let json = match json {

@@ -43,7 +43,8 @@ impl Publisher<'_> {
         let overrides = approved.filter_map(|approval| {
             let extra = approval.spec.override_.as_ref()?;
             let limit = limits.iter().find(|limit| limit.name == extra.budget)?;
-            Some((approvals::mark(&**approval)?, limit, extra.extra_cents * NANOS_A_CENT))
+            let mark = approvals::mark(&**approval).filter(|mark| *mark != approvals::VOID)?;
+            Some((mark, limit, extra.extra_cents * NANOS_A_CENT))
         });
         tenant.grant(&Vec::from_iter(overrides)).await?;
         let books = tenant.books(&Vec::from_iter(&limits)).await?;

@@ -2,9 +2,12 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cadre_protocol::{Input, Wake, has_tasks};
-use cadre_rules::{CompanyView, channels::Target, settings::Settings};
-use cadre_store::{Booking, Handling};
+use cadre_protocol::{Wake, has_tasks};
+use cadre_rules::{
+    CompanyView,
+    settings::Settings,
+    trust::{Origin, Party},
+};
 use chrono::Utc;
 use tokio::time::sleep;
 
@@ -13,7 +16,7 @@ use crate::{
     bus::AgentId,
     channels,
     error::ApiError,
-    post::{Letter, TIMER, board_session},
+    inbox::{Body, ReplyTo, SessionTarget, Source, Submission, board_session, had_room},
 };
 
 const TICK: Duration = Duration::from_secs(5);
@@ -60,24 +63,30 @@ impl Publisher<'_> {
         {
             return Ok(());
         }
-        let wake = Some(Wake { reasons: vec!["heartbeat_timer".into()], ..Wake::default() });
-        let (once, board) = (format!("heartbeat/{name}/{slot}"), board_session(name));
         let view = self.0.cluster.view(&agent.namespace);
-        let chat = settings.heartbeat_to.as_ref().and_then(|(channel, to)| {
-            let channel = view.channel(channel, Some(name)).ok()?;
-            let target = Target::parse(&channel.spec, to);
-            Some((channels::address(channel, &target).ok()?, view.route(&target.origin(&channel.spec)).shared_audience))
-        });
-        let (address, shared_audience) = chat.map_or((None, false), |(address, is_shared)| (Some(address), is_shared));
-        let letter = Letter {
-            to: agent.clone(),
-            session_key,
-            sender: TIMER,
-            once: Some(&once),
-            input: Input { text: PROMPT.into(), heartbeat: true, wake, address, shared_audience, ..Input::default() },
-            booking: Booking::default(),
-            handling: Handling { announce_to: Some(&board), ..Handling::default() },
+        let mut reply_to = ReplyTo { notice_in: Some(board_session(name)), ..ReplyTo::default() };
+        // The beat knows no more than those who read its alerts.
+        let mut party = Party::owner();
+        if let Some((channel, to)) = &settings.heartbeat_to
+            && let Ok(channel) = view.channel(channel, Some(name))
+        {
+            match channels::recipient(&tenant, &view, channel, to).await {
+                Ok(recipient) => (reply_to.chat, party) = (Some(recipient.address), recipient.party),
+                Err(error) if error.retry_after.is_some() => return Err(error),
+                // `to` is no id, so the alerts go to the board alone.
+                Err(_) => (),
+            }
+        }
+        let wake = Some(Wake { reasons: vec!["heartbeat_timer".into()], ..Wake::default() });
+        let body = Body::Wake { text: PROMPT.into(), instructions: Vec::new(), wake };
+        let session = SessionTarget::Fresh(session_key.clone());
+        let submission = Submission {
+            reply_to,
+            idempotency_key: Some(format!("heartbeat/{name}/{slot}")),
+            ..Submission::new(agent.clone(), session, Source::new(Origin::Heartbeat, party), body)
         };
-        Ok(letter.post(self.0, &tenant).await.map(drop)?)
+        // With the queue full, this beat is left out.
+        had_room(self.0.inbox(&tenant).submit(submission).await)?;
+        Ok(())
     }
 }

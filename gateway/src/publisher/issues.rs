@@ -102,6 +102,7 @@ impl Publisher<'_> {
             let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else { continue };
             let mut runtime = IssueRuntime::default();
             runtime.halt = row.progress.halt_reason().map(Into::into);
+            runtime.closed_before = row.progress.is_reapplied.then_some(true);
             runtime.phase = row.progress.phase;
             runtime.assignee = row.progress.assignee;
             runtime.spent_nanodollars = row.seen.nanos;

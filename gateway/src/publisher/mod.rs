@@ -9,6 +9,7 @@ mod channels;
 mod heartbeats;
 mod issues;
 mod notify;
+mod reports;
 mod routines;
 
 use std::{sync::Arc, time::Duration};
@@ -54,6 +55,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
         publisher.timers(),
         publisher.heartbeat_lane(),
         publisher.routine_lane(),
+        publisher.report_lane(),
         publisher.channel_lane(),
         publisher.notify_lane()
     );

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
 use cadre_rules::{approvals, budget::Limit, channels::Target, issues::halts};
-use cadre_store::{About, Tenant};
+use cadre_store::{About, Tenant, Which};
 use chrono::Utc;
 use kube::ResourceExt;
 use serde_json::json;
@@ -25,8 +25,20 @@ struct Matter {
     /// It is told of again when this changes.
     key: String,
     text: String,
-    /// The Issue whose latest entry with one of these actions is to be added to both.
-    asking: Option<(String, &'static [&'static str])>,
+    /// Set for an Issue, of which the database knows more than its status.
+    halt: Option<Halted>,
+}
+
+struct Halted {
+    issue: String,
+    reason: String,
+}
+
+/// What tells one halt of an Issue from the next, and the words that it is about.
+#[derive(Default)]
+struct Particulars {
+    key: String,
+    words: String,
 }
 
 /// Others' words, set apart from Cadre's own.
@@ -46,7 +58,7 @@ impl Matter {
             event: NotifyEvent::Approval,
             key: format!("approval/{}/{}", approval.uid()?, spec.revision.unwrap_or(1)),
             text: format!("**Approval {name}** awaits a decision: {kind}{about}{from}.\n\n`cadre approve {name} -n {namespace}`\n{why}"),
-            asking: None,
+            halt: None,
         })
     }
 
@@ -59,14 +71,11 @@ impl Matter {
             halts::BLOCKED => format!("is blocked, and {who} cannot go on"),
             _ => format!("has stopped ({halt}): {}", halts::explain(halt, &name)),
         };
-        // A stop that is about the last comment is news again with each. Another is after more has been spent.
-        let is_about_comment = [halts::QUESTION, halts::BLOCKED, halts::REVIEW].contains(&halt);
-        let time = if is_about_comment { String::new() } else { runtime.spent_nanodollars.to_string() };
         Some(Self {
             event: NotifyEvent::Question,
-            key: format!("issue/{}/{halt}/{time}", issue.uid()?),
+            key: format!("issue/{}/{halt}/", issue.uid()?),
             text: format!("**Issue {name}** {what}.\n\n{how}\n"),
-            asking: is_about_comment.then_some((name, if halt == halts::QUESTION { &[QUESTION] } else { &[COMMENT] })),
+            halt: Some(Halted { issue: name, reason: halt.into() }),
         })
     }
 
@@ -85,7 +94,7 @@ impl Matter {
             event: NotifyEvent::Budget,
             key: format!("budget/{}/{level}/{terms}", budget.uid()?),
             text,
-            asking: None,
+            halt: None,
         })
     }
 }
@@ -106,8 +115,8 @@ impl Publisher<'_> {
                 matters
                     .extend(directory.budgets.within(&namespace).iter().filter_map(|budget| Matter::of_budget(budget)));
                 for matter in &matters {
-                    // One question may follow another with no status in between.
-                    let round = matter.asking.as_ref().map(|_| Utc::now().timestamp() / 30);
+                    // One halt may follow another with no status in between.
+                    let round = matter.halt.as_ref().map(|_| Utc::now().timestamp() / 30);
                     for notify in list
                         .iter()
                         .filter(|notify| notify.events.as_ref().is_none_or(|events| events.contains(&matter.event)))
@@ -130,14 +139,42 @@ impl Publisher<'_> {
             channels::address(channel, &Target::parse(&channel.spec, &notify.to))?,
             self.0.cluster.tenant(namespace).await?,
         );
-        let (id, question) = question(&tenant, matter).await?.unwrap_or_default();
-        let key = format!("{NOTIFY_KEY}{}{id}/{}", matter.key, to.lane());
-        Ok(Content::Text(format!("{}{question}", matter.text)).send(self.0, &tenant, namespace, &key, &to).await?)
+        let Particulars { key, words } = match &matter.halt {
+            Some(halt) => particulars(&tenant, &matter.key, halt).await?,
+            None => Particulars { key: matter.key.clone(), ..Particulars::default() },
+        };
+        if key.is_empty() {
+            return Ok(false);
+        }
+        let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
+        Ok(Content::Text(format!("{}{words}", matter.text)).send(self.0, &tenant, namespace, &key, &to).await?)
     }
 }
 
-async fn question(tenant: &Tenant, matter: &Matter) -> cadre_store::Result<Option<(String, String)>> {
-    let Some((issue, actions)) = &matter.asking else { return Ok(None) };
-    let asked = tenant.events(About { entity: Some(("issue", issue)), actions, key: None }, 1).await?.pop();
-    Ok(asked.map(|asked| (asked.id.to_string(), quoted(asked.details["body"].as_str().unwrap_or_default()))))
+/// The key is empty if the Issue has gone on meanwhile.
+async fn particulars(
+    tenant: &Tenant,
+    stem: &str,
+    Halted { issue, reason }: &Halted,
+) -> cadre_store::Result<Particulars> {
+    let row = tenant.issues(Which::Named(std::slice::from_ref(issue))).await?.pop();
+    let Some(row) = row.filter(|row| row.progress.halt_reason() == Some(reason)) else {
+        return Ok(Particulars::default());
+    };
+    let actions = match reason.as_str() {
+        halts::QUESTION => &[QUESTION],
+        halts::BLOCKED | halts::REVIEW => &[COMMENT],
+        // All the Issues that one allowance stops are one matter.
+        halts::CALL_LIMIT => {
+            let stopped = tenant.stopped_allowances(&[row.allowance()]).await?.pop();
+            let key = stopped.map(|stopped| format!("calls/{}", stopped.key)).unwrap_or_default();
+            return Ok(Particulars { key, ..Particulars::default() });
+        }
+        _ => return Ok(Particulars { key: format!("{stem}halt-{}", row.progress.halts), ..Particulars::default() }),
+    };
+    // A stop that is about the last comment is news again with each.
+    let last = tenant.events(About { entity: Some(("issue", issue)), actions, key: None }, 1).await?.pop();
+    let id = last.as_ref().map(|last| last.id.to_string()).unwrap_or_default();
+    let words = last.map(|last| quoted(last.details["body"].as_str().unwrap_or_default())).unwrap_or_default();
+    Ok(Particulars { key: format!("{stem}{id}"), words })
 }

@@ -1,8 +1,9 @@
 //! From Issues to runs. The rules say whose turn it is; a turn is a message in that agent's inbox,
 //! so it is as durable as any, and is held and resumed by Budgets like any.
 
-mod origin;
+pub(crate) mod jobs;
 mod outcomes;
+mod requester;
 pub(crate) mod routines;
 mod turn_end;
 mod wake;
@@ -14,14 +15,17 @@ use cadre_crds::{Issue, IssuePhase, IssueSpec};
 use cadre_protocol::{Failure, codes};
 use cadre_rules::{
     CompanyView,
-    issues::{Actor, Case, Hindrance, Outlook, filed_by, is_closed},
+    allowance::{ALLOWANCE_ANNOTATION, Allowance},
+    issues::{Actor, Case, Hindrance, Outlook, filed_by, halts, is_closed},
+    trust::CADRE,
 };
-use cadre_store::{About, CADRE, Claim, Event, IssueRow, MessageState, Tenant, Which};
+use cadre_store::{About, Claim, Event, IssueRow, MessageState, Stopped, Tenant, Which};
 use chrono::Utc;
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+pub(crate) use self::requester::Requester;
 use crate::{
     Gateway,
     bus::{AgentId, News},
@@ -35,6 +39,7 @@ pub(crate) const HOPS_ANNOTATION: &str = "cadre.dev/hops";
 pub(crate) const COMMENT: &str = "issue.comment_added";
 pub(crate) const QUESTION: &str = "issue.question_asked";
 pub(crate) const DOCUMENT: &str = "issue.document_updated";
+const OTHER_WORK: &str = "This issue was applied again with other content, so it is new work. The comments above are about the earlier work.";
 const HALTED: &str = "issue.halted";
 
 pub(crate) const COMMENT_BYTES: usize = 32 << 10;
@@ -66,14 +71,41 @@ pub(crate) fn recalled() -> Failure {
     Failure::permanent("Cancelled", "its Issue was changed, cancelled or deleted")
 }
 
-/// Brings a row in line with its resource.
-pub(crate) fn follow(row: &mut IssueRow, issue: &Issue) {
+/// Brings a row in line with its resource. Returns whether that is other work under the name of a closed Issue.
+pub(crate) fn follow(row: &mut IssueRow, issue: &Issue) -> bool {
+    let uid = issue.uid();
+    let is_new_resource = match &row.progress.uid {
+        Some(known) => uid.as_ref() != Some(known),
+        None => !row.listed && !row.name.is_empty(),
+    };
+    let was_closed = is_new_resource && is_closed(row.progress.phase);
+    let is_other_work = was_closed && row.spec != issue.spec;
+    if is_other_work {
+        row.progress.start_over();
+    }
     row.progress.follow(&issue.spec);
+    row.progress.uid = uid;
+    row.progress.is_reapplied =
+        (row.progress.is_reapplied || was_closed) && !is_other_work && is_closed(row.progress.phase);
+    row.progress.allowance = issue.annotations().get(ALLOWANCE_ANNOTATION).and_then(|text| Allowance::parse(text));
     if row.name.is_empty() {
         row.name = issue.name_any();
         row.progress.hops = issue.annotations().get(HOPS_ANNOTATION).and_then(|hops| hops.parse().ok()).unwrap_or(0);
     }
     (row.spec, row.filed_by, row.listed) = (issue.spec.clone(), filed_by(issue).map(Into::into), true);
+    is_other_work
+}
+
+/// The allowances of these Issues that have stopped their work, and have not been raised since.
+async fn used_up(tenant: &Tenant, view: &CompanyView, rows: &[IssueRow]) -> cadre_store::Result<HashSet<Allowance>> {
+    let open = rows.iter().filter(|row| row.listed && !is_closed(row.progress.phase));
+    let allowances = Vec::from_iter(open.map(IssueRow::allowance).collect::<HashSet<_>>());
+    if allowances.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let stopped = tenant.stopped_allowances(&allowances).await?;
+    let still = |stopped: Stopped| Allowance::parse(&stopped.name).filter(|name| stopped.limit >= view.max_calls(name));
+    Ok(stopped.into_iter().filter_map(still).collect())
 }
 
 pub(crate) async fn hindrance(
@@ -89,11 +121,6 @@ pub(crate) async fn hindrance(
         .hindrance(&row.name, |name| Some(blockers.iter().find(|row| row.listed && row.name == name)?.progress.phase)))
 }
 
-/// The Issue that a run was woken for. Anyone else's message only names one to book its cost to.
-pub(crate) fn issue_of(claim: &Claim) -> Option<&String> {
-    claim.issue.as_ref().filter(|_| claim.sender == CADRE)
-}
-
 /// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not for the next wake.
 pub(crate) async fn tell_of_outage(tenant: &Tenant, issue: &str, agent: &str) -> cadre_store::Result<()> {
     let body = format!("The model of {agent} is not available just now. The run goes on when it is back.");
@@ -107,10 +134,10 @@ pub(crate) async fn begin(
     agent: &AgentId,
     claim: &Claim,
 ) -> cadre_store::Result<bool> {
-    let Some(name) = issue_of(claim) else { return Ok(true) };
+    let Some(name) = claim.provenance.origin.issue() else { return Ok(true) };
     let (view, run) = (gateway.cluster.view(&agent.namespace), claim.run.to_string());
     loop {
-        let row = tenant.issues(Which::Named(std::slice::from_ref(name))).await?.pop();
+        let row = tenant.issues(Which::Named(&[name.into()])).await?.pop();
         let Some(mut row) = row.filter(|row| row.listed && !row.progress.turn.recalled) else { return Ok(false) };
         let (hindrance, own) =
             (hindrance(tenant, &view, &row).await?, row.progress.assignee.as_ref() == Some(&agent.name));
@@ -142,11 +169,18 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         tenant.issues(Which::Listed(&names)).await?.into_iter().map(|row| (row.name.clone(), row)).collect();
     turn_end::take_in(&tenant, &view, &mut stored).await?;
     let mut rows = stored.clone();
-    rows.values_mut().for_each(|row| row.listed = false);
+    rows.values_mut().for_each(|row| row.listed &= view.issues.all.contains_key(&row.name));
+    let mut begun_again = Vec::new();
     for (name, issue) in &view.issues.all {
-        follow(rows.entry(name.clone()).or_default(), issue);
+        if follow(rows.entry(name.clone()).or_default(), issue) {
+            tenant.renew_allowance(&Allowance::of_issue(name)).await?;
+            begun_again.push(name);
+        }
     }
     let mut events = outcomes::tell(gateway, &tenant, &view, namespace, &mut rows).await?;
+    for name in begun_again {
+        events.entry(name.clone()).or_default().push(event(name, COMMENT, json!({"body": OTHER_WORK})));
+    }
     let phases: HashMap<_, _> =
         rows.values().filter(|row| row.listed).map(|row| (row.name.clone(), row.progress.phase)).collect();
     // A part counts as open until its run has ended, so that its parent is woken with its last words.
@@ -160,6 +194,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
             view.issues.all.get(&row.name).and_then(|issue| issue.creation_timestamp()),
         )
     });
+    let used_up = used_up(&tenant, &view, &rows).await?;
     for mut row in rows {
         let (mut events, turn) = (events.remove(&row.name).unwrap_or_default(), row.progress.turn.number);
         let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
@@ -168,11 +203,18 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         let unsent = is_wanted && row.seen.message.is_none() && !row.progress.turn.recalled;
         row.progress.forget_blockers(|name| phases.get(name) == Some(&IssuePhase::Done));
         if row.listed && !going && !unsent && row.progress.holder.is_none() && !turn_end::is_awaited(&row) {
+            if row.progress.follow_allowance(used_up.contains(&row.allowance())) {
+                events.push(event(&row.name, HALTED, json!({"reason": halts::CALL_LIMIT})));
+            }
             let outlook = outlook(&view, &row, &phases, &finished);
             events.extend(advance(gateway, &view, &mut row, &outlook));
         }
         if row.listed {
-            origin::report(gateway, &tenant, namespace, &mut row).await?;
+            requester::report(gateway, &tenant, namespace, &mut row).await?;
+        }
+        // Learning its UID is no change to an Issue, and must not move the time of its last one.
+        if let Some(before) = stored.get_mut(&row.name).filter(|before| before.progress.uid.is_none()) {
+            before.progress.uid.clone_from(&row.progress.uid);
         }
         let before = stored.get(&row.name);
         if before.is_none_or(|before| before.spec != row.spec) {
@@ -211,7 +253,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
 fn advance(gateway: &Gateway, view: &CompanyView, row: &mut IssueRow, outlook: &Outlook) -> Option<Event> {
     let progress = &mut row.progress;
     let setup_of = |agent: &str| gateway.cluster.setup_digest(view, agent);
-    if let Some(code) = &progress.failure {
+    if let Some(code) = progress.failure.as_deref().filter(|code| *code != halts::CALL_LIMIT) {
         // These cost nothing to try, and are mended where no watch sees it.
         let may_have_passed =
             (codes::is_outage(code) || code == codes::BILLING) && row.seen.quiet_seconds > RETRY_SECONDS;

@@ -1,25 +1,49 @@
 //! Telling requesters what the board has decided, once for each decision.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use cadre_crds::{Approval, ApprovalPhase, ApprovalType, IssuePhase};
-use cadre_protocol::{Input, quoted};
-use cadre_rules::{CompanyView, approvals, issues::is_closed};
-use cadre_store::{Booking, Event, IssueRow, Tenant};
+use cadre_protocol::quoted;
+use cadre_rules::{
+    CompanyView, approvals,
+    issues::is_closed,
+    trust::{Origin, Party},
+};
+use cadre_store::{Decision, Event, IssueRow, Tenant};
+use chrono::DateTime;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{COMMENT, event, origin::Origin, wake};
-use crate::{Gateway, bus::AgentId};
+use super::{
+    COMMENT, event,
+    requester::{News, Requester},
+    wake,
+};
+use crate::{
+    Gateway,
+    bus::AgentId,
+    inbox::{Body, SessionTarget, Source, Submission},
+};
 
 /// The decision, once it has taken effect.
 fn outcome(approval: &Approval) -> Option<&'static str> {
     match approvals::phase(approval) {
-        ApprovalPhase::Approved => approvals::mark(approval).map(|_| "approved"),
+        ApprovalPhase::Approved => {
+            approvals::mark(approval).filter(|mark| *mark != approvals::VOID).map(|_| "approved")
+        }
         ApprovalPhase::Rejected => Some("rejected"),
         ApprovalPhase::RevisionRequested => Some("revision_requested"),
         _ => None,
     }
+}
+
+fn as_logged(approval: &Approval, outcome: &str) -> Decision {
+    let (name, revision) = (approval.name_any(), approval.spec.revision.unwrap_or(1));
+    let key = format!("approval/{name}/{revision}/{outcome}/{}", approval.uid().unwrap_or_default());
+    // One that was created with its decision in it is a copy, from Git or a backup, and no new decision.
+    let is_copy = approval.metadata.generation == Some(1);
+    let created = approval.creation_timestamp().and_then(|time| DateTime::from_timestamp_secs(time.0.as_second()));
+    Decision { approval: name, key, since: created.filter(|_| !is_copy).unwrap_or(DateTime::UNIX_EPOCH) }
 }
 
 /// The decision together with the proposal, since the agent may no longer have that in view.
@@ -68,19 +92,16 @@ pub(super) async fn tell(
     rows: &mut HashMap<String, IssueRow>,
 ) -> cadre_store::Result<HashMap<String, Vec<Event>>> {
     let (all, mut events) = (gateway.cluster.directory.approvals.within(namespace), HashMap::<_, Vec<_>>::new());
-    let key = |approval: &Approval, outcome| {
-        format!("approval/{}/{}/{outcome}", approval.name_any(), approval.spec.revision.unwrap_or(1))
-    };
-    let mut decided: HashMap<_, _> = all
-        .iter()
-        .filter_map(|approval| outcome(approval).map(|outcome| (key(approval, outcome), (approval, outcome))))
-        .collect();
-    if !decided.is_empty() {
-        for told in tenant.logged(&Vec::from_iter(decided.keys().cloned())).await? {
-            decided.remove(&told);
-        }
+    let decided = Vec::from_iter(all.iter().filter_map(|approval| Some((approval, outcome(approval)?))));
+    if decided.is_empty() {
+        return Ok(events);
     }
-    for (key, (approval, outcome)) in decided {
+    let decisions = Vec::from_iter(decided.iter().map(|(approval, outcome)| as_logged(approval, outcome)));
+    let told: HashSet<String> = tenant.logged_decisions(&decisions).await?.into_iter().collect();
+    for ((approval, outcome), Decision { key, .. }) in decided.into_iter().zip(decisions) {
+        if told.contains(&key) {
+            continue;
+        }
         let (name, spec) = (approval.name_any(), &approval.spec);
         let text = news(approval, outcome);
         let details = json!({"decidedBy": spec.decided_by, "revision": spec.revision.unwrap_or(1)});
@@ -97,6 +118,7 @@ pub(super) async fn tell(
         let only_waits = open.is_some_and(|issue| can_only_wait(view, approval, &rows[issue], rows));
         match (open.and_then(|issue| rows.get_mut(issue)), &spec.requested_by) {
             (Some(row), Some(requester)) => {
+                tenant.renew_allowance(&row.allowance()).await?;
                 row.progress.heard_of_a_decision();
                 if !only_waits {
                     row.progress.wake(requester, &format!("approval_{outcome}"));
@@ -110,16 +132,22 @@ pub(super) async fn tell(
                 let agent = AgentId { namespace: namespace.into(), name: requester.clone() };
                 let why = wake::of_approval(approval, outcome);
                 let asked = ["approval.created", "approval.resubmitted"];
-                let origin = Origin::of(tenant, namespace, "approval", &name, &asked).await?;
-                let is_told = match origin.filter(|origin| origin.agent == agent) {
-                    Some(origin) => origin.wake(gateway, tenant, &key, &text, request(outcome), why).await?,
+                let conversation = Requester::of(tenant, namespace, "approval", &name, &asked).await?;
+                let request = request(outcome);
+                let is_told = match conversation.filter(|conversation| conversation.agent == agent) {
+                    Some(conversation) => {
+                        let news = News { key: &key, text: &text, request, wake: why, is_from_a_person: true };
+                        conversation.wake(gateway, tenant, news).await?
+                    }
                     None => {
-                        let input = Input {
-                            text: format!("{text}\n\n{}", request(outcome)),
+                        let session = SessionTarget::Continued(format!("work:approval:{name}"));
+                        let source = Source::new(Origin::Approval(name), Party::owner());
+                        let body = Body::Wake {
+                            text: format!("{text}\n\n{request}"),
+                            instructions: Vec::new(),
                             wake: Some(why),
-                            ..Input::default()
                         };
-                        wake::send(gateway, tenant, agent, &key, input, Booking::default()).await?
+                        wake::for_the_board(gateway, tenant, Submission::new(agent, session, source, body), key).await?
                     }
                 };
                 if is_told {

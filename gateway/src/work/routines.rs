@@ -3,70 +3,89 @@
 use std::error::Error;
 
 use cadre_crds::{ConcurrencyPolicy, FILED_BY_LABEL, Issue, ROUTINE_LABEL, Routine};
-use cadre_protocol::{Address, Input, Wake};
+use cadre_protocol::Wake;
 use cadre_rules::{
+    allowance::{ALLOWANCE_ANNOTATION, Allowance},
     issues::{FILED, filed_by, is_closed},
     routines::firing,
+    trust::{Audience, Origin},
 };
-use cadre_store::{Booking, CADRE, Event, Handling, Tenant, Which};
-use chrono::{DateTime, Utc};
+use cadre_store::{Booking, Event, Tenant, Which};
+use chrono::{DateTime, TimeDelta, Utc};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{COMMENT, event, file_once, follow, wake};
+use super::{
+    COMMENT, event, file_once, follow,
+    jobs::{self, PROJECT_ANNOTATION, SESSION_ANNOTATION},
+    wake,
+};
 use crate::{
     Gateway,
     bus::{AgentId, News},
     channels::is_sound,
-    post::{CRON, Letter},
+    inbox::{Body, ReplyTo, SessionTarget, Source, Submission, had_room},
 };
 
-/// On a Routine that the `cron` tool made: the session and the chat that hear its replies, the
-/// project that pays, and whether it is deleted after its first time.
-pub(crate) const SESSION_ANNOTATION: &str = "cadre.dev/session";
-pub(crate) const ADDRESS_ANNOTATION: &str = "cadre.dev/address";
-pub(crate) const PROJECT_ANNOTATION: &str = "cadre.dev/project";
-pub(crate) const ONCE_ANNOTATION: &str = "cadre.dev/once";
+/// A job that fires later than this is told so.
+const LATE: TimeDelta = TimeDelta::minutes(2);
 
-/// Sends a Routine's prompt. Returns whether it is stored.
+/// One time at which a Routine's prompt is sent.
+pub(crate) struct Firing {
+    /// Sending one key twice stores one message.
+    pub(crate) key: String,
+    pub(crate) time: DateTime<Utc>,
+    /// `None` if it has an allowance of its own.
+    pub(crate) allowance: Option<Allowance>,
+}
+
+fn origin_of(routine: &Routine) -> Origin {
+    if jobs::is_job(routine) { Origin::Job(routine.name_any()) } else { Origin::Routine(routine.name_any()) }
+}
+
+/// Sends a Routine's prompt, in a session of that Routine's own. Returns whether it is stored.
 pub(crate) async fn prompt_for(
     gateway: &Gateway,
     tenant: &Tenant,
     routine: &Routine,
     to: AgentId,
-    key: &str,
+    Firing { key, time, allowance }: Firing,
 ) -> cadre_store::Result<bool> {
     let name = routine.name_any();
     let text = routine.spec.prompt.clone().unwrap_or_default().text;
-    let (why, noted) = (Wake { reasons: vec!["routine".into()], ..Wake::default() }, routine.annotations());
-    let Some(listener) = noted.get(SESSION_ANNOTATION) else {
+    let source = Source { allowance, ..Source::new(origin_of(routine), jobs::party(routine)) };
+    let Some(listener) = routine.annotations().get(SESSION_ANNOTATION) else {
         // A program of the user's own gets the prompt as it was written.
         let instructions =
             vec![format!("The routine {name} is due, and this is its prompt. Your reply goes to the board.")];
-        let input = Input { text, instructions, wake: Some(why), ..Input::default() };
-        return wake::send(gateway, tenant, to, key, input, Booking::default()).await;
+        let wake = Some(Wake { reasons: vec!["routine".into()], ..Wake::default() });
+        let session = SessionTarget::Continued(format!("work:routine:{name}"));
+        let submission = Submission::new(to, session, source, Body::Wake { text, instructions, wake });
+        return wake::for_the_board(gateway, tenant, submission, key).await;
     };
-    let address = noted.get(ADDRESS_ANNOTATION).and_then(|json| serde_json::from_str::<Address>(json).ok());
     // It may have lost its Binding since.
     let view = gateway.cluster.view(&to.namespace);
-    let address = address.filter(|address| is_sound(address) && view.channel(&address.channel, Some(&to.name)).is_ok());
-    let platform = address.as_ref().and_then(|address| view.channel(&address.channel, None).ok());
+    let chat =
+        jobs::address(routine).filter(|chat| is_sound(chat) && view.channel(&chat.channel, Some(&to.name)).is_ok());
+    let platform = chat.as_ref().and_then(|chat| view.channel(&chat.channel, None).ok());
     let reader = platform.map_or("the person that you made it for".into(), |channel| {
         format!("the {} chat", channel.spec.type_.as_str())
     });
-    let text = format!(
-        "Your job {name} is due now. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}"
-    );
-    let letter = Letter {
-        session_key: &format!("agent:{}:cron:{name}", to.name),
-        to,
-        sender: CRON,
-        once: Some(key),
-        input: Input { text, address, ..Input::default() },
-        booking: Booking { project: noted.get(PROJECT_ANNOTATION).cloned(), issue: None },
-        handling: Handling { announce_to: Some(listener), ..Handling::default() },
+    let due = if Utc::now() - time > LATE {
+        format!("was due on {}, and is late. Say so", time.with_timezone(&view.time_zone()).format("%F at %R"))
+    } else {
+        "is due now".into()
     };
-    Ok(letter.post(gateway, tenant).await?.is_some())
+    let text =
+        format!("Your job {name} {due}. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}");
+    let session = SessionTarget::Fresh(format!("agent:{}:cron:{name}", to.name));
+    let submission = Submission {
+        reply_to: ReplyTo { chat, notice_in: Some(listener.clone()), ..ReplyTo::default() },
+        booking: Booking { project: routine.annotations().get(PROJECT_ANNOTATION).cloned(), issue: None },
+        idempotency_key: Some(key),
+        ..Submission::new(to, session, source, Body::Wake { text, instructions: Vec::new(), wake: None })
+    };
+    had_room(gateway.inbox(tenant).submit(submission).await)
 }
 
 /// Returns whether it made something. `last` is the time for which it last did.
@@ -87,15 +106,17 @@ pub(crate) async fn fire(
         ..event(&name, action, json!({"time": time}))
     };
 
+    let allowance = jobs::inherited_allowance(&gateway.cluster.view(&namespace), routine, time);
     let mut made = false;
     if let Some(prompt) = &spec.prompt {
-        let sender = if routine.annotations().contains_key(SESSION_ANNOTATION) { CRON } else { CADRE };
+        let sender = &origin_of(routine).sender(Audience::Owner);
         let unanswered = match tenant.find_message(sender, earlier.as_deref().map(key).as_deref()).await? {
             Some(message) => tenant.message(message, sender).await?.is_some_and(|stored| stored.outcome.is_none()),
             None => false,
         };
         let agent = AgentId { namespace, name: prompt.agent.clone() };
-        made = !unanswered && prompt_for(gateway, tenant, routine, agent, &key(&firing)).await?;
+        let this = Firing { key: key(&firing), time, allowance };
+        made = !unanswered && prompt_for(gateway, tenant, routine, agent, this).await?;
     } else if let Some(mut open) = tenant
         .issues(Which::Named(earlier.as_slice()))
         .await?
@@ -117,6 +138,9 @@ pub(crate) async fn fire(
         issue.labels_mut().insert(ROUTINE_LABEL.into(), name.clone());
         // What an agent's Routine files is that agent's filing, and passes the same gate.
         issue.labels_mut().extend(filed_by(routine).map(|agent| (FILED_BY_LABEL.into(), agent.into())));
+        issue
+            .annotations_mut()
+            .extend(allowance.map(|allowance| (ALLOWANCE_ANNOTATION.into(), allowance.as_str().into())));
         file_once(gateway, &namespace, &issue).await?;
         // The next of several missed times must find this one open, before any watch has shown it.
         let mut row = Default::default();
@@ -126,6 +150,9 @@ pub(crate) async fn fire(
             .await?;
         made = true;
     }
-    tenant.log(&[entry(if made { "routine.fired" } else { "routine.skipped" })]).await?;
+    // A job that fires once is tried again, and not skipped.
+    if made || !jobs::is_once(routine) {
+        tenant.log(&[entry(if made { "routine.fired" } else { "routine.skipped" })]).await?;
+    }
     Ok(made)
 }

@@ -7,8 +7,9 @@ use cadre_protocol::{Failure, Outcome, Reply};
 use cadre_rules::{
     CompanyView,
     issues::{TurnEnd, reasons},
+    trust::CADRE,
 };
-use cadre_store::{CADRE, Event, IssueRow, MessageState, Result, Tenant, Which};
+use cadre_store::{Event, IssueRow, MessageState, Result, Tenant, Which};
 use serde_json::json;
 
 use super::{COMMENT, COMMENT_BYTES, HALTED, event};

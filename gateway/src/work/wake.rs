@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 
 use cadre_crds::{Approval, IssuePhase};
-use cadre_protocol::{Input, Wake};
-use cadre_rules::{CompanyView, issues::is_closed};
-use cadre_store::{Booking, CADRE, Event, Handling, IssueRow, Tenant};
+use cadre_protocol::Wake;
+use cadre_rules::{
+    CompanyView,
+    issues::is_closed,
+    trust::{Origin, Party},
+};
+use cadre_store::{Booking, Event, IssueRow, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -16,7 +20,7 @@ use super::{
 use crate::{
     Gateway,
     bus::AgentId,
-    post::{Letter, board_session},
+    inbox::{Body, ReplyTo, SessionTarget, Source, Submission, board_session, had_room},
 };
 
 /// A wake lists this many parts, and has the last comment of the first so many that are closed.
@@ -48,8 +52,21 @@ pub(super) async fn for_issue(
     let thread = &thread[..thread.len().min(COMMENTS.into())];
     let text = Situation { view, agent: &agent.name, row, thread, parts }.wake();
     let booking = Booking { project: view.issues.project(name).map(Into::into), issue: Some(name.clone()) };
-    let input = Input { text, wake: Some(wake), ..Input::default() };
-    send(gateway, tenant, agent, &row.turn_key(), input, booking).await.map(drop)
+    // No session of a chat has a key that begins so. Other work that had this name is no part of the conversation.
+    let session = match row.progress.earlier_turns {
+        0 => format!("work:{name}"),
+        turns => format!("work:{name}:{turns}"),
+    };
+    let source =
+        Source { allowance: Some(row.allowance()), ..Source::new(Origin::Issue(name.clone()), Party::owner()) };
+    let body = Body::Wake { text, instructions: Vec::new(), wake: Some(wake) };
+    let submission = Submission {
+        booking,
+        idempotency_key: Some(row.turn_key()),
+        ..Submission::new(agent, SessionTarget::Continued(session), source, body)
+    };
+    // If the queue is full, the next look finds the turn unsent.
+    had_room(gateway.inbox(tenant).submit(submission).await).map(drop)
 }
 
 /// The part of a wake that tells of a decision.
@@ -91,19 +108,13 @@ fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[Ev
     }
 }
 
-/// Returns whether the message is stored. Sending one `key` twice stores one.
-pub(super) async fn send(
+/// Sends a wake whose reply is a notice to the board. Returns whether it is stored. Sending one `key` twice stores one.
+pub(super) async fn for_the_board(
     gateway: &Gateway,
     tenant: &Tenant,
-    agent: AgentId,
-    key: &str,
-    input: Input,
-    booking: Booking,
+    wake: Submission,
+    key: String,
 ) -> cadre_store::Result<bool> {
-    // No other session's key begins so.
-    let (session_key, board) =
-        (&format!("work:{}", booking.issue.as_deref().unwrap_or_default()), board_session(&agent.name));
-    let handling = Handling { announce_to: booking.issue.is_none().then_some(&board), ..Handling::default() };
-    let letter = Letter { to: agent, session_key, sender: CADRE, once: Some(key), input, booking, handling };
-    Ok(letter.post(gateway, tenant).await?.is_some())
+    let reply_to = ReplyTo { notice_in: Some(board_session(&wake.agent.name)), ..ReplyTo::default() };
+    had_room(gateway.inbox(tenant).submit(Submission { reply_to, idempotency_key: Some(key), ..wake }).await)
 }

@@ -83,7 +83,8 @@ impl Store {
     pub async fn account_states(&self, accounts: &[(&Tenant, &str)]) -> Result<Vec<AccountState>> {
         let query = sqlx::query_as(
             "select a.health, a.last_refusal, l.holder as owner,
-                 (select count(*) from pairings p where (p.tenant, p.channel) = (w.tenant, w.channel) and approved_at is not null) as paired,
+                 (select count(*) from pairings p where (p.tenant, p.channel) = (w.tenant, w.channel) and approved_at is not null
+                    and (p.bot = a.bot) is not false) as paired,
                  (select failure from traffic t where (t.tenant, t.channel) = (w.tenant, w.channel) and state = 'failed' and outbound
                       and settled_at > now() - interval '1 hour' order by settled_at desc limit 1) as send_failure
              from unnest($1::bigint[], $2::text[]) with ordinality w (tenant, channel, place)

@@ -3,6 +3,10 @@
 use std::time::Duration;
 
 use cadre_protocol::{Address, Failure, Input, Outcome};
+use cadre_rules::{
+    allowance::Allowance,
+    trust::{Origin, Party},
+};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -18,8 +22,11 @@ pub struct Incoming<'a> {
     pub session_key: &'a str,
     /// `None` for a message that is a session of its own.
     pub continuation: Option<Continuation<'a>>,
-    /// Who may read the reply.
-    pub sender: &'a str,
+    /// With the party's audience, this gives the sender, who may read the reply.
+    pub origin: &'a Origin,
+    pub party: &'a Party,
+    /// `None` for a message that begins an allowance of its own.
+    pub allowance: Option<&'a Allowance>,
     /// Of one sender's messages with the same key, only the first is stored.
     pub dedupe_key: Option<&'a str>,
     /// Whether someone wants the reply piece by piece.
@@ -41,6 +48,10 @@ pub struct Handling<'a> {
     pub parent: Option<&'a str>,
     /// A model for this message alone.
     pub model: Option<&'a str>,
+    /// Whether it is stored even if the queue is full, because nothing would send it again.
+    pub is_owed: bool,
+    /// Whether it is a person's word, which renews the allowances that stopped and told its session so.
+    pub renews_allowances: bool,
 }
 
 /// What a message's model calls are booked to.
@@ -124,22 +135,26 @@ impl Tenant {
             "with prior as (
                  select id from inbox where tenant = $1 and sender = $5 and dedupe_key = $6
              ), room as (
-                 select where not exists (select from prior) and $13 > (
-                     select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running')) and $25 > (
-                     select coalesce(sum(octet_length(body)), 0) from inbox where tenant = $1 and state in ('queued', 'running'))
-             ), session as (
-                 insert into sessions as s (tenant, agent, key, id, model, last_used, shared, parent)
-                 select $1, $3, $4, $2, $12, now(), $21, $19 from room where $9
+                 select where not exists (select from prior) and ($29 or $13 > (
+                    select count(*) from inbox where tenant = $1 and agent = $3 and state in ('queued', 'running')) and $25 > (
+                    select coalesce(sum(octet_length(body)), 0) from inbox where tenant = $1 and state in ('queued', 'running')))
+            ), renewed as (
+                update allowances set forgiven = forgiven + calls_made($1, name), stopped_at = null
+                where $30 and (tenant, agent, session_key) = ($1, $3, $4) and stopped_at is not null and exists (select from room)
+            ), session as (
+                insert into sessions as s (tenant, agent, key, id, model, last_used, shared, parent, audience)
+                select $1, $3, $4, $2, $12, now(), $21, $19, $27 from room where $9
                  on conflict (tenant, agent, key) do update set
                      id = case when $10 or s.last_used < $11 then excluded.id else s.id end,
                      model = case when $10 or s.last_used < $11 then excluded.model else s.model end,
-                     shared = $21 or (s.shared is true and not coalesce($10 or s.last_used < $11, false)), last_used = now()
+                     shared = case when $32 then s.shared else $21 end, audience = case when $32 then s.audience else $27 end,
+                    last_used = now()
                  returning id, model
              ), stored as (
                  insert into inbox (id, tenant, agent, session_key, session_id, model, sender, dedupe_key, streamed, body, project, issue,
-                                    mergeable, announce_to, channel, lane, address, not_before)
+                                    mergeable, announce_to, channel, lane, address, origin, audience, allowance, owes_report, not_before)
                  select $2, $1, $3, $4, coalesce((select id from session), $2), coalesce($20, (select model from session)), $5, $6, $7, $8, $14, $15,
-                     $16, $18, $22, $23, $24, case when $17::interval is not null then (select now() + $17 from inbox
+                     $16, $18, $22, $23, $24, $26, $27, $28, $31, case when $17::interval is not null then (select now() + $17 from inbox
                          where tenant = $1 and agent = $3 and session_key = $4 and state in ('queued', 'running') limit 1) end
                  from room returning id
              )
@@ -149,7 +164,7 @@ impl Tenant {
         .bind(message.id)
         .bind(message.agent)
         .bind(message.session_key)
-        .bind(message.sender)
+        .bind(message.origin.sender(message.party.audience()))
         .bind(message.dedupe_key)
         .bind(message.streamed)
         .bind(serde_json::to_string(message.input)?)
@@ -165,11 +180,19 @@ impl Tenant {
         .bind(message.handling.announce_to)
         .bind(message.handling.parent)
         .bind(message.handling.model)
-        .bind(message.input.shared_audience)
+        .bind(!message.party.is_owner())
         .bind(address.map(|address| &address.channel))
         .bind(address.map(Address::lane))
         .bind(address.map(serde_json::to_string).transpose()?)
         .bind(self.inbox_bytes())
+        .bind(serde_json::to_string(message.origin)?)
+        .bind(message.party.to_string())
+        .bind(message.allowance.map(Allowance::as_str))
+        .bind(message.handling.is_owed)
+        .bind(message.handling.renews_allowances)
+        .bind(message.input.relay.is_some().then_some(true))
+        // What an agent sends does not change whose session it is.
+        .bind(matches!(message.origin, Origin::Agent(_)))
         .fetch_one(&self.pool)
         .await?;
         Ok(match prior {
@@ -185,6 +208,15 @@ impl Tenant {
         Ok(query.bind(self.id).bind(sender).bind(dedupe_key).fetch_optional(&self.pool).await?)
     }
 
+    /// The `sender` of the last message that a listed or paired person wrote in this direct chat.
+    pub async fn last_writer(&self, channel: &str, lane: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar(
+            "select sender from inbox where tenant = $1 and channel = $2 and lane = $3 and sender like 'peer:%'
+             order by seq desc limit 1",
+        );
+        Ok(query.bind(self.id).bind(channel).bind(lane).fetch_optional(&self.pool).await?)
+    }
+
     pub async fn message(&self, id: Uuid, sender: &str) -> Result<Option<Stored>> {
         let query = sqlx::query_as(
             "select i.agent, h.state, i.received_at, i.project, o.body, i.merged_into
@@ -194,6 +226,12 @@ impl Tenant {
         let row = query.bind(self.id).bind(id).bind(sender).fetch_optional(&self.pool).await?;
         let Some((agent, state, received_at, project, body, merged_into)) = row else { return Ok(None) };
         Ok(Some(Stored { agent, state, received_at, project, outcome: outcome(body)?, merged_into }))
+    }
+
+    /// For a message whose id the caller was given when it sent it.
+    pub async fn outcome(&self, message: Uuid) -> Result<Option<Outcome>> {
+        let query = sqlx::query_scalar("select body from outbox where tenant = $1 and message = $2");
+        outcome(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
     }
 
     /// The newest messages first.

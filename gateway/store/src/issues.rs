@@ -2,16 +2,17 @@
 
 use cadre_crds::{IssuePhase, IssueSpec};
 use cadre_protocol::Input;
-use cadre_rules::issues::{Progress, is_closed};
+use cadre_rules::{
+    allowance::Allowance,
+    issues::{Progress, is_closed},
+    trust::CADRE,
+};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use sqlx::types::Json;
 use uuid::Uuid;
 
-use crate::{JsonText, MessageState, Result, Tenant};
-
-/// The sender of the messages that wake agents for work. No caller's name has this form.
-pub const CADRE: &str = "cadre";
+use crate::{JsonText, MessageState, Provenance, Result, Tenant, provenance::provenance};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct IssueRow {
@@ -44,6 +45,10 @@ pub struct Seen {
 }
 
 impl IssueRow {
+    pub fn allowance(&self) -> Allowance {
+        self.progress.allowance.clone().unwrap_or_else(|| Allowance::of_issue(&self.name))
+    }
+
     /// The key under which its last turn is in the inbox.
     pub fn turn_key(&self) -> String {
         format!("issue/{}/{}", self.name, self.progress.turn.number)
@@ -94,11 +99,22 @@ pub struct About<'a> {
 pub struct Cause {
     pub agent: String,
     pub session_key: String,
-    pub sender: String,
+    #[sqlx(flatten)]
+    pub provenance: Provenance,
     pub announce_to: Option<String>,
     pub project: Option<String>,
     #[sqlx(try_from = "JsonText")]
     pub input: Input,
+}
+
+/// A decision on an Approval, as far as that says whether it is in the log.
+pub struct Decision {
+    pub approval: String,
+    /// The `once` of its entry. That of an earlier Approval of this name differs only after the last slash.
+    pub key: String,
+    /// An entry with no such last part counts too if it is no older than this. With the epoch, that of any earlier
+    /// Approval of this name counts.
+    pub since: DateTime<Utc>,
 }
 
 /// Which Issues to read.
@@ -205,14 +221,40 @@ impl Tenant {
         Ok(query.bind(self.id).bind(once).fetch_all(&self.pool).await?)
     }
 
+    /// The keys of those that are in the log.
+    pub async fn logged_decisions(&self, decisions: &[Decision]) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "select d.key from unnest($2::text[], $3::text[], $4::timestamptz[]) d (approval, key, since),
+                regexp_replace(d.key, '/[^/]*$', '') as stem
+            where exists (
+                select from activity a where (a.tenant, a.entity_type, a.entity) = ($1, 'approval', d.approval)
+                and (a.once = d.key or (a.once = stem and a.created_at >= d.since)
+                    or (starts_with(a.once, stem || '/') and d.since = 'epoch')))",
+        );
+        let query = query.bind(self.id).bind(Vec::from_iter(decisions.iter().map(|one| one.approval.as_str())));
+        let query = query.bind(Vec::from_iter(decisions.iter().map(|one| one.key.as_str())));
+        Ok(query.bind(Vec::from_iter(decisions.iter().map(|one| one.since))).fetch_all(&self.pool).await?)
+    }
+
+    /// A message, if it is still kept.
+    pub async fn cause(&self, message: Uuid) -> Result<Option<Cause>> {
+        let query = sqlx::query_as(concat!(
+            "select i.agent, i.session_key, i.announce_to, i.project, i.body as input,",
+            provenance!(),
+            "from inbox i where i.tenant = $1 and i.id = $2"
+        ));
+        Ok(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
+    }
+
     /// The message behind the newest entry that has one of these actions, if a run made that and it is still kept.
     pub async fn cause_of(&self, kind: &str, name: &str, actions: &[&str]) -> Result<Option<Cause>> {
-        let query = sqlx::query_as(
-            "select i.agent, i.session_key, i.sender, i.announce_to, i.project, i.body as input
-             from activity a join runs r on r.id = a.run join inbox i on i.id = r.message
+        let query = sqlx::query_as(concat!(
+            "select i.agent, i.session_key, i.announce_to, i.project, i.body as input,",
+            provenance!(),
+            "from activity a join runs r on r.id = a.run join inbox i on i.id = r.message
              where a.tenant = $1 and i.tenant = $1 and a.entity_type = $2 and a.entity = $3 and a.action = any ($4)
              order by a.seq desc limit 1",
-        );
+        ));
         Ok(query.bind(self.id).bind(kind).bind(name).bind(actions).fetch_optional(&self.pool).await?)
     }
 

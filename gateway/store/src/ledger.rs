@@ -4,6 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use cadre_crds::BudgetPeriod;
 use cadre_rules::{
+    allowance::Allowance,
     budget::{Amount, Ceiling, Limit, Scope, Standing, Stop},
     prices::Tokens,
 };
@@ -32,6 +33,10 @@ pub struct Call<'a> {
     pub worst_nanos: Option<i64>,
     /// How many of the tenant's may be open, with this one.
     pub most_calls: i64,
+    /// `None` for a cost that is only reported.
+    pub allowance: Option<&'a Allowance>,
+    /// How many calls that allowance may have, with this one.
+    pub max_calls: i64,
 }
 
 /// How a call ended.
@@ -120,13 +125,15 @@ impl Tenant {
         Ok(query.bind(self.id).fetch_one(&self.pool).await?)
     }
 
-    /// Opens the call if there is a place for it, its worst case fits all of `limits` and none of them has stopped its agent.
+    /// Opens the call if there is a place for it, its allowance is not used up, its worst case fits all of `limits`
+    /// and none of them has stopped its agent.
     pub async fn reserve(&self, call: &Call<'_>, limits: &[&Limit]) -> Result<bool> {
         let query = sqlx::query_with(
             "insert into calls (tenant, agent, nanos, reserved_nanos, input_tokens, output_tokens,
-                                id, run, project, issue, provider, model, scopes, lease, lease_fence, deadline)
-             select $1, $6, $7, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, ledger_now() + $19
-             where case when has_place($1, $21) then admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9) end",
+                                id, run, project, issue, provider, model, scopes, lease, lease_fence, deadline, allowance)
+             select $1, $6, $7, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, ledger_now() + $19, $22
+            where case when not has_place($1, $21) then false when calls_made($1, $22) >= $23 then false
+                else admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9) end",
             self.limit_arguments(&whole(limits))?,
         );
         let query = query.bind(call.agent).bind(call.worst_nanos).bind(call.worst_input).bind(call.worst_output);
@@ -134,7 +141,8 @@ impl Tenant {
         let query =
             query.bind(call.provider).bind(call.model).bind(Vec::from_iter(call.scopes.iter().map(Scope::to_string)));
         let query = query.bind(&call.replica.name).bind(call.replica.fence).bind(call.time).bind(names(limits));
-        let (query, _turn) = (query.bind(call.most_calls), self.reserving.acquire().await);
+        let query = query.bind(call.most_calls).bind(call.allowance.map(Allowance::as_str)).bind(call.max_calls);
+        let _turn = self.reserving.acquire().await;
         Ok(query.execute(&self.pool).await?.rows_affected() == 1)
     }
 

@@ -6,6 +6,7 @@
 
 mod accounts;
 mod activity;
+mod allowances;
 mod costs;
 mod inbox;
 mod issues;
@@ -14,6 +15,8 @@ mod ledger;
 mod logins;
 mod media;
 mod pairings;
+mod provenance;
+mod reports;
 mod routines;
 mod runs;
 mod sessions;
@@ -33,13 +36,16 @@ use std::{
 
 pub use accounts::{AccountState, Backlog, Loss, Tenure};
 pub use activity::Activity;
+pub use allowances::{Awaiting, Stopped};
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
-pub use issues::{About, CADRE, Cause, Event, IssueRow, Seen, Which};
+pub use issues::{About, Cause, Decision, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
 pub use pairings::Pairing;
+pub use provenance::Provenance;
+pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
 pub use runs::{ATTEMPTS, Claim, Ended, Ending, Link, RunInProgress, RunSummary};
 pub use sessions::{Notice, Open, Reach, Session, Talk};
@@ -99,6 +105,14 @@ impl TryFrom<JsonText> for serde_json::Value {
 }
 
 impl TryFrom<JsonText> for cadre_protocol::Input {
+    type Error = serde_json::Error;
+
+    fn try_from(text: JsonText) -> serde_json::Result<Self> {
+        serde_json::from_str(&text.0)
+    }
+}
+
+impl TryFrom<JsonText> for cadre_protocol::Outcome {
     type Error = serde_json::Error;
 
     fn try_from(text: JsonText) -> serde_json::Result<Self> {
@@ -177,7 +191,8 @@ impl Store {
         Ok(self.bind(id.bind(uid).bind(namespace).fetch_one(&self.pool).await?))
     }
 
-    fn bind(&self, id: i64) -> Tenant {
+    /// The rows of a tenant whose id a query of this store gave.
+    pub fn bind(&self, id: i64) -> Tenant {
         let few = || Arc::new(Semaphore::new(2));
         let (pool, inbox_bytes) = (share::Share::of(&self.warm), Arc::new(i64::MAX.into()));
         self.bound

@@ -5,7 +5,7 @@ use cadre_protocol::{Failure, Findings, Input, Outcome, codes};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use crate::{Booking, JsonText, Lease, MessageState, Result, Tenant};
+use crate::{Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance};
 
 /// A message is dead-lettered when this many of its runs have failed.
 pub const ATTEMPTS: i32 = 3;
@@ -32,7 +32,10 @@ pub struct Claim {
     pub streamed: bool,
     /// How many earlier runs of the message failed.
     pub failures: i32,
-    pub sender: String,
+    #[sqlx(flatten)]
+    pub provenance: Provenance,
+    /// How much of its allowance is used. It is 0 for a message that begins its own.
+    pub calls_made: i64,
     pub project: Option<String>,
     pub issue: Option<String>,
     /// What earlier runs have sent ahead to its chat, as a JSON string.
@@ -53,9 +56,12 @@ pub struct RunInProgress {
     pub message: Uuid,
     pub model: String,
     pub fallbacks: Vec<String>,
-    pub sender: String,
+    /// The session in which its reply is a notice.
+    pub announce_to: Option<String>,
     /// How many model calls it has made.
     pub calls: i64,
+    #[sqlx(flatten)]
+    pub provenance: Provenance,
     #[sqlx(flatten)]
     pub booking: Booking,
 }
@@ -64,7 +70,8 @@ pub struct RunInProgress {
 pub struct RunSummary {
     pub id: Uuid,
     pub agent: String,
-    pub sender: String,
+    #[sqlx(flatten)]
+    pub provenance: Provenance,
     pub issue: Option<String>,
     pub started_at: DateTime<Utc>,
     pub ended_at: Option<DateTime<Utc>>,
@@ -90,20 +97,24 @@ pub struct Ended {
 impl Tenant {
     /// The newest 200 first, of all agents or one. With `only`, that run alone.
     pub async fn runs(&self, agent: Option<&str>, only: Option<Uuid>) -> Result<Vec<RunSummary>> {
-        let query = sqlx::query_as(
-            "select r.id, r.agent, i.sender, i.issue, r.started_at, r.ended_at, r.failure from runs r join inbox i on i.id = r.message
-             where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
-             order by r.started_at desc limit 200",
-        );
+        let query = sqlx::query_as(concat!(
+            "select r.id, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
+            provenance!(),
+            "from runs r join inbox i on i.id = r.message
+            where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
+            order by r.started_at desc limit 200",
+        ));
         Ok(query.bind(self.id).bind(agent).bind(only).fetch_all(&self.pool).await?)
     }
 
     /// The newest 200 that are booked to this Issue, sub-agents' too.
     pub async fn runs_for(&self, issue: &str) -> Result<Vec<RunSummary>> {
-        let query = sqlx::query_as(
-            "select r.id, r.agent, i.sender, i.issue, r.started_at, r.ended_at, r.failure from inbox i join runs r on r.message = i.id
-             where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
-        );
+        let query = sqlx::query_as(concat!(
+            "select r.id, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
+            provenance!(),
+            "from inbox i join runs r on r.message = i.id
+            where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
+        ));
         Ok(query.bind(self.id).bind(issue).fetch_all(&self.pool).await?)
     }
 
@@ -160,13 +171,15 @@ impl Tenant {
         run: Uuid,
         fence: impl Into<Option<i64>>,
     ) -> Result<Option<RunInProgress>> {
-        let query = sqlx::query_as(
-            "select r.message, r.model, r.fallbacks, i.sender, i.project, i.issue, (select count(*) from calls c where c.run = r.id) as calls
-             from runs r join inbox i on i.id = r.message
+        let query = sqlx::query_as(concat!(
+            "select r.message, r.model, r.fallbacks, i.announce_to, i.project, i.issue,
+                (select count(*) from calls c where c.run = r.id) as calls,",
+            provenance!(),
+            "from runs r join inbox i on i.id = r.message
              join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
              where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)
                  and r.ended_at is null and a.lease is not null",
-        );
+        ));
         Ok(query.bind(self.id).bind(agent).bind(run).bind(fence.into()).fetch_optional(&self.pool).await?)
     }
 }
@@ -191,7 +204,7 @@ impl Link {
         held_projects: &[&str],
     ) -> Result<Vec<Claim>> {
         // The share lock makes a takeover wait for this commit, and so see these runs.
-        let query = sqlx::query_as(
+        let query = sqlx::query_as(concat!(
             "with held as (
                  select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
              ), heads as (
@@ -199,19 +212,21 @@ impl Link {
                  where tenant = $1 and agent = $2 and state in ('queued', 'running')
                  order by session_key, state desc, seq
              ), taken as (
-                 update inbox set state = 'running'
+                 update inbox i set state = 'running'
                  where id = any (array(
                          select id from heads, held where state = 'queued' and (project = any ($7)) is not true and (quiet_at > now()) is not true
                          order by seq limit $4))
                      and state = 'queued'
                  returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session, session_key, mergeable,
-                     coalesce(model, $5) as model, streamed, failures, sender, project, issue, told, body as input
-             ), begun as (
+                     coalesce(model, $5) as model, streamed, failures, project, issue, told, body as input,
+                    case when allowance is null then 0 else calls_made($1, allowance) end as calls_made,",
+            provenance!(),
+            "), begun as (
                  insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
                  select run, $1, $2, message, $3, model, $6, sha256(uuid_send(secret)) from taken
              )
              select * from taken order by seq",
-        );
+        ));
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
         Ok(query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?)
     }

@@ -1,7 +1,10 @@
 //! Sessions: their settings, what waits in them, and what was said.
 
 use cadre_protocol::{Exchange, Follower, Input, Outcome, Reply};
-use cadre_rules::commands::Preferences;
+use cadre_rules::{
+    commands::Preferences,
+    trust::{Audience, Party},
+};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -14,12 +17,22 @@ pub struct Session {
     pub id: Uuid,
     pub model: Option<String>,
     pub last_used: DateTime<Utc>,
-    pub shared: bool,
+    audience: Option<String>,
+    shared: bool,
     pub parent: Option<String>,
     preferences: Option<String>,
 }
 
 impl Session {
+    /// Whose it is. If that is not known, it is a stranger's.
+    pub fn party(&self) -> Party {
+        match &self.audience {
+            Some(party) => Party::parse(party),
+            None if self.shared => Party::of(Audience::Stranger, &self.key),
+            None => Party::owner(),
+        }
+    }
+
     pub fn preferences(&self) -> Result<Preferences> {
         Ok(self.preferences.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
@@ -63,7 +76,7 @@ impl Tenant {
     /// The most recently used first. With `key`, only those that have it.
     pub async fn sessions(&self, reach: &Reach<'_>, key: Option<&str>, limit: u16) -> Result<Vec<Session>> {
         let query = sqlx::query_as(
-            "select agent, key, id, model, last_used, shared is not false as shared, parent, preferences from sessions
+            "select agent, key, id, model, last_used, audience, shared is not false as shared, parent, preferences from sessions
              where tenant = $1 and ((agent, key) = ($2, $3) or parent = $4 or agent = any ($5)) and ($6::text is null or key = $6)
              order by $6 is not null and agent = $2 desc, last_used desc limit $7",
         );
@@ -73,10 +86,21 @@ impl Tenant {
 
     pub async fn session(&self, agent: &str, key: &str) -> Result<Option<Session>> {
         let query = sqlx::query_as(
-            "select agent, key, id, model, last_used, shared is not false as shared, parent, preferences from sessions
+            "select agent, key, id, model, last_used, audience, shared is not false as shared, parent, preferences from sessions
              where tenant = $1 and agent = $2 and key = $3",
         );
         Ok(query.bind(self.id).bind(agent).bind(key).fetch_optional(&self.pool).await?)
+    }
+
+    /// The session's id, if it has had no message and no reply since `time`, and nothing is open in it.
+    pub async fn session_idle_since(&self, agent: &str, key: &str, time: DateTime<Utc>) -> Result<Option<Uuid>> {
+        let query = sqlx::query_scalar(
+            "select s.id from sessions s where (s.tenant, s.agent, s.key) = ($1, $2, $3) and s.last_used < $4
+            and not exists (
+                select from inbox i left join outbox o on o.message = i.id
+                where (i.tenant, i.session_id) = ($1, s.id) and (i.state in ('queued', 'running') or o.created_at >= $4))",
+        );
+        Ok(query.bind(self.id).bind(agent).bind(key).bind(time).fetch_optional(&self.pool).await?)
     }
 
     /// `model` is `Some(None)` to go back to the agent's own.
@@ -137,8 +161,8 @@ impl Tenant {
             "with head as (
                  select * from inbox where tenant = $1 and id = $2 and state = 'running' and mergeable for share
              ), waiting as (
-                 select w.id, bool_and(w.mergeable and (w.sender, w.session_id, w.project, w.model, w.lane) is not distinct from
-                                       (h.sender, h.session_id, h.project, h.model, h.lane)) over (order by w.seq) as fits
+                 select w.id, bool_and(w.mergeable and (w.sender, w.audience, w.session_id, w.project, w.model, w.lane) is not distinct from
+                                       (h.sender, h.audience, h.session_id, h.project, h.model, h.lane)) over (order by w.seq) as fits
                  from inbox w, head h where (w.tenant, w.agent, w.session_key) = ($1, h.agent, h.session_key) and w.state = 'queued'
              ), merged as (
                  update inbox set state = 'answered', merged_into = $2
@@ -150,26 +174,29 @@ impl Tenant {
         rows.into_iter().map(|(id, body)| Ok(Follower { id, input: serde_json::from_str(&body)? })).collect()
     }
 
-    /// Stores what an agent says unprompted, as a message that has its reply already.
-    pub async fn announce(&self, agent: &str, to: &str, text: &str) -> Result<()> {
+    /// Stores what an agent says unprompted, as a message that has its reply already. One `key` is stored once.
+    pub async fn announce(&self, agent: &str, to: &str, text: &str, key: Option<&str>) -> Result<()> {
         let query = sqlx::query(
             "with stored as (
-                 insert into inbox (id, tenant, agent, session_key, session_id, sender, streamed, body, state, announce_to)
-                 values ($2, $1, $3, $4, $2, 'agent:' || $3, false, '{}', 'answered', $4)
-             )
-             insert into outbox (message, tenant, body) values ($2, $1, $5)",
+                insert into inbox (id, tenant, agent, session_key, session_id, sender, dedupe_key, streamed, body, state, announce_to)
+                values ($2, $1, $3, $4, $2, 'agent:' || $3, $6, false, '{}', 'answered', $4)
+                on conflict do nothing returning id
+            )
+            insert into outbox (message, tenant, body) select id, $1, $5 from stored",
         );
         let reply = serde_json::to_string(&Outcome::Reply(Reply { text: text.into(), ..Reply::default() }))?;
-        query.bind(self.id).bind(Uuid::now_v7()).bind(agent).bind(to).bind(reply).execute(&self.pool).await?;
+        let query = query.bind(self.id).bind(Uuid::now_v7()).bind(agent).bind(to).bind(reply).bind(key);
+        query.execute(&self.pool).await?;
         Ok(())
     }
 
-    /// The newest 100 in these sessions, oldest first. A silent reply is none, and a failure is one.
+    /// The newest 100 in these sessions, oldest first. A silent reply is none. A failure is one, except
+    /// at the end of an allowance, which has one notice for all the runs that it stops.
     pub async fn notices(&self, agent: &str, keys: &[String], after: Option<DateTime<Utc>>) -> Result<Vec<Notice>> {
         let query = sqlx::query_as(
             r#"select i.id, o.body, o.created_at from inbox i join outbox o on o.message = i.id
                where i.tenant = $1 and i.agent = $2 and i.announce_to = any ($3) and o.created_at > coalesce($4, '-infinity')
-                   and strpos(o.body, '{"reply":{"text":""') <> 1
+                   and strpos(o.body, '{"reply":{"text":""') <> 1 and strpos(o.body, '{"failure":{"code":"CallLimit"') <> 1
                order by o.created_at desc limit 100"#,
         );
         let rows: Vec<(Uuid, String, DateTime<Utc>)> =
@@ -191,7 +218,7 @@ impl Tenant {
         Ok(texts.into_iter().filter(|text| !text.is_empty()).collect())
     }
 
-    /// Oldest first, with each text cut to 8000 characters. An agent's are those with people.
+    /// Oldest first, and whole. An agent's are those with people.
     pub async fn exchanges(&self, talk: Talk<'_>, limit: u16) -> Result<Vec<Exchange>> {
         macro_rules! select {
             ($which:literal) => {
@@ -223,7 +250,7 @@ impl Tenant {
                 .collect::<serde_json::Result<_>>()?;
             let asked = Vec::from_iter(inputs.iter().map(Input::shown)).join("\n\n");
             let answered = if inputs[0].is_transfer() { String::new() } else { said(reply)? };
-            Ok(Exchange { at, asked: format!("{asked:.8000}"), answered: format!("{answered:.8000}") })
+            Ok(Exchange { at, asked, answered })
         };
         rows.into_iter().map(read).collect()
     }

@@ -1,16 +1,32 @@
 //! What the host does with whole tenants: counting, binding, moving and deleting their rows.
 
+use cadre_rules::trust::CADRE;
 use chrono::{DateTime, NaiveDate, Utc};
 use futures::{Stream, TryStreamExt};
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, Executor, Row};
 
-use crate::{CADRE, Counts, Result, Store, costs::sums};
+use crate::{Counts, Result, Store, costs::sums};
 
 /// Each table that has a tenant's rows, after those that it refers to.
-pub const TABLES: [&str; 16] = [
-    "agents", "sessions", "inbox", "runs", "outbox", "calls", "counters", "refusals", "grants", "issues", "activity",
-    "routines", "accounts", "traffic", "pairings", "media",
+pub const TABLES: [&str; 17] = [
+    "agents",
+    "sessions",
+    "inbox",
+    "runs",
+    "outbox",
+    "calls",
+    "counters",
+    "refusals",
+    "grants",
+    "issues",
+    "activity",
+    "routines",
+    "accounts",
+    "traffic",
+    "pairings",
+    "media",
+    "allowances",
 ];
 /// How many old messages go in one statement.
 const BATCH: u64 = 2000;
@@ -137,17 +153,23 @@ impl Store {
     }
 
     /// Deletes the settled messages that are older, with their runs and replies. One of Cadre's own is also
-    /// what keeps it from being sent again, so that stays until its Issue is closed or gone.
+    /// what keeps it from being sent again, so that stays until its Issue is closed or gone. An idle session goes with
+    /// its last message.
     pub async fn retain(&self, days: i32) -> Result<()> {
         let sql = "delete from inbox where id = any (array(
                        select id from inbox i where received_at < now() - make_interval(days => $1) and state not in ('queued', 'running')
-                           and (sender <> $2 or dedupe_key is null or (issue is not null and not exists (
+                           and owes_report is not true and (sender <> $2 or dedupe_key is null or (issue is not null and not exists (
                                select from issues s where (s.tenant, s.name) = (i.tenant, i.issue) and listed and closed_at is null)))
                            and not exists (select from inbox h where h.id = i.merged_into and h.state in ('queued', 'running'))
                        limit $3))";
         while sqlx::query(sql).bind(days).bind(CADRE).bind(BATCH as i64).execute(&self.pool).await?.rows_affected()
             == BATCH
         {}
+        let idle = sqlx::query(
+            "delete from sessions s where last_used < now() - make_interval(days => $1)
+            and not exists (select from inbox i where (i.tenant, i.session_id) = (s.tenant, s.id))",
+        );
+        idle.bind(days).execute(&self.pool).await?;
         Ok(())
     }
 }

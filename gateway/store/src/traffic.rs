@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cadre_protocol::Address;
+use cadre_rules::trust::Unlabelled;
 use sqlx::FromRow;
 use uuid::Uuid;
 
@@ -51,10 +52,16 @@ pub struct Head {
     pub wait_seconds: f64,
     told: Option<String>,
     /// For a reply, the sender of the message that it answers.
-    pub sender: Option<String>,
+    sender: Option<String>,
 }
 
 impl Head {
+    /// Whether it is the reply to a message that no person wrote.
+    pub fn answers_no_person(&self) -> bool {
+        let origin = |sender| Unlabelled { sender, dedupe_key: None, issue: None, is_shared: false }.label().0;
+        self.sender.as_deref().is_some_and(|sender| !origin(sender).is_person())
+    }
+
     /// As much of a reply as went ahead in blocks.
     pub fn told(&self) -> Result<String> {
         told(self.told.as_deref())
@@ -110,7 +117,7 @@ impl Store {
             // WhatsApp tries for seven days. What people were told of stays, so that they are told once.
             "delete from traffic where created_at < now() - interval '8 days' and key not like 'notify/%'",
             "update traffic set state = 'done', body = '' where state = 'context' and outbound and created_at < now() - interval '8 days'",
-            "delete from pairings where approved_at is null and requested_at < now() - interval '1 hour'",
+            "delete from pairings where approved_at is null and requested_at < now() - interval '1 hour' and not is_first",
             "delete from media m where created_at < now() - interval '10 minutes' and coalesce(linked_until < now(), true)
                  and not exists (select from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id)
                                  where i.id = m.message and h.state in ('queued', 'running'))

@@ -93,6 +93,8 @@ impl Case<'_> {
             Step::Reserve(entry @ Entry { id, agent, tokens, overdue, .. }) => {
                 let call = Call {
                     most_calls: i64::MAX,
+                    allowance: None,
+                    max_calls: i64::MAX,
                     id,
                     agent,
                     run: id,

@@ -169,6 +169,21 @@ async fn uninstalling_hangs_nothing_and_a_reinstall_finds_everything_again() {
     until("Cadre's pods", json!([]), async || home.get("pods").await["items"].clone()).await;
     doomed.kubectl(&["delete", "namespace", &doomed.name, "--timeout=2m"]).await.unwrap();
 
+    // What was decided or redirected now would count after the next install.
+    company.put(&[("Approval", "plan", json!({"type": "request_board_approval", "rationale": "Go"}))]).await;
+    crate::console::token_of(&company, "editor", "get,patch", &["approvals", "providers"]).await;
+    let editor = format!("--as=system:serviceaccount:{}:editor", company.name);
+    for (object, spec, why) in [
+        ("approval/plan", json!({"decision": "approved"}), "verb approve"),
+        ("provider/fake", json!({"baseUrl": "http://127.0.0.1:9"}), "right to get"),
+    ] {
+        let patch = json!({"spec": spec}).to_string();
+        cadre_harness::assert_has(
+            company.kubectl(&["patch", object, &editor, "--type=merge", "-p", &patch]).await.unwrap_err(),
+            why,
+        );
+    }
+
     // Even the password may be lost.
     home.kubectl(&["delete", "secret", "cadre-postgresql"]).await.unwrap();
     cluster.install(&[]).await;

@@ -1,6 +1,6 @@
 //! `cadre` with nothing but a kubeconfig that has a client certificate.
 
-use cadre_harness::{Cluster, Company, HOME, assert_has, cadre, run, scratch};
+use cadre_harness::{Cluster, Company, HOME, Process, assert_has, cadre, run, scratch, until};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 async fn it_finds_the_gateway_and_a_certificate_has_only_its_own_rights_there() {
     let (cluster, folder) = (Cluster::installed().await, scratch("certificate"));
     let company = Company::on(&cluster).await;
-    let _model = company.staff("anthropic-messages", json!({})).await;
+    let model = company.staff("anthropic-messages", json!({})).await;
     let sign = r#"openssl req -x509 -newkey rsa:2048 -nodes -subj "/CN=$1" -CA "$0/ca.crt" -CAkey "$0/ca.key" \
         -addext basicConstraints=CA:FALSE -keyout user.key -out user.crt"#;
     let user = format!("sam-{}", company.name);
@@ -35,8 +35,25 @@ async fn it_finds_the_gateway_and_a_certificate_has_only_its_own_rights_there() 
     }
     assert_eq!(as_sam(&["chat", "main", "hi"]).await.unwrap(), "echo: hi");
     assert_has(as_sam(&["doctor"]).await.unwrap(), "ok      Gateway");
-    let accounts =
-        Company::existing(&cluster, HOME).await.kubectl(&["get", "serviceaccounts", "-o=name"]).await.unwrap();
+    assert_eq!(as_sam(&["chat", "main", "again"]).await.unwrap(), "echo: again");
+    assert_eq!(model.last().messages[0], "user: hi");
+    let left = async || {
+        let all = cluster
+            .kubectl(&["get", "serviceaccounts,roles,rolebindings", "--all-namespaces", "-o=name"], "")
+            .await
+            .unwrap();
+        all.lines().filter(|line| line.contains(&format!("/cli-{user}"))).count()
+    };
+    assert_eq!(left().await, 0);
+
+    // A command that goes on keeps the account, though another ends meanwhile.
+    let mut console = cadre(&["console", "-n", &company.name]);
+    let mut console = Process::spawn(console.env("KUBECONFIG", folder.join("config")), folder.join("log"));
+    console.await_line("/console/_/login");
+    as_sam(&["messages"]).await.unwrap();
+    assert_eq!(left().await, 3);
+    let home = Company::existing(&cluster, HOME).await;
+    let accounts = home.kubectl(&["get", "serviceaccounts", "-o=name"]).await.unwrap();
     let account = accounts
         .lines()
         .find_map(|line| line.strip_prefix("serviceaccount/").filter(|name| name.contains(&user)))
@@ -68,4 +85,12 @@ async fn it_finds_the_gateway_and_a_certificate_has_only_its_own_rights_there() 
         futures::future::join_all(rights.map(|(verb, resource, namespace)| may(verb, resource, namespace))).await,
         [true, false, false, false]
     );
+    console.end(rustix::process::Signal::INT);
+    assert_eq!(left().await, 0);
+
+    // One that no command holds, as after a kill, is the controller's to delete.
+    let annotations = json!({"cadre.dev/stands-in-for": user, "cadre.dev/held-by-1": "2020-01-01T00:00:00Z"});
+    let metadata = json!({"name": account, "annotations": annotations});
+    home.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}).to_string()).await;
+    until("what is left", 0, left).await;
 }

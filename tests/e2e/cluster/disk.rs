@@ -4,6 +4,8 @@ use cadre_harness::{Act, Company, Instance, assert_has, run};
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::tools::call;
+
 struct Mounted(std::path::PathBuf);
 
 impl Drop for Mounted {
@@ -14,7 +16,7 @@ impl Drop for Mounted {
 
 #[tokio::test]
 #[ignore = "needs root"]
-async fn a_full_disk_fails_a_message_in_sight_and_loses_no_history() {
+async fn a_full_volume_shows_and_can_be_freed_and_loses_no_history() {
     let up = Instance::start(&["--empty"], &[]);
     let company = Company::on(&up).await;
     let model = company.staff("anthropic-messages", json!({})).await;
@@ -24,12 +26,22 @@ async fn a_full_disk_fails_a_message_in_sight_and_loses_no_history() {
     run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"]).arg(&volume.0), "").await.unwrap();
     company.say("first").await;
 
-    let ballast = volume.0.join("ballast");
-    std::fs::write(&ballast, vec![0; 4 << 20]).unwrap_err();
+    let exec = async |command: &str| call(&company, &model, "exec", json!({"command": command})).await;
+    assert_has(exec("head -c 9000000 /dev/zero > big").await, "No space left");
+    assert_has(company.await_condition("agents/main", "VolumeReady", "False VolumeFull").await, "cadre workspace rm");
+    exec("rm big").await;
+    assert_has(model.last().system, "Your disk is full");
+    company.await_condition("agents/main", "VolumeReady", " ").await;
+
+    // This also takes the room that is given up.
+    exec("head -c 9000000 /dev/zero > big").await;
+    std::fs::write(volume.0.join("workspace/more"), vec![0; 4 << 20]).unwrap_err();
     let failed = company.ask("main", &"long ".repeat(4000)).await;
     assert!(failed.status >= 500, "{failed:?}");
     assert_has(failed.body, "No space left");
-    std::fs::remove_file(ballast).unwrap();
+    company.kill_agent("main");
+    company.cadre(&["workspace", "rm", "main", "big", "more"], "").await.unwrap();
+    company.await_condition("agents/main", "VolumeReady", " ").await;
     model.will([Act::Say("Back")]);
     assert_eq!((&*company.say("third").await, &*model.last().messages[0]), ("Back", "user: first"));
 }

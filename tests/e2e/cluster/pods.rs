@@ -179,13 +179,16 @@ async fn a_claim_survives_its_agent_and_grows_where_its_class_allows() {
 async fn landlock_confines_strangers_and_sandboxes_inside_the_pod() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
-    let model = company.staff(API, json!({"workspace": {"seed": {"MEMORY.md": "The code is 4711."}}})).await;
+    let workspace = json!({"seed": {"MEMORY.md": "The code is 4711."}, "files": {"SOUL.md": "Be direct."}});
+    let pod = json!({"env": [{"name": "CODE", "value": "4711"}]});
+    let model = company.staff(API, json!({"workspace": workspace, "tools": {"strangers": ["exec"]}, "pod": pod})).await;
     crate::runtime::admit_strangers(&company).await;
-    let command = json!({"command": "cat MEMORY.md ../sessions/* $CADRE_TOKEN_FILE; cat SOUL.md"});
+    let command = json!({"command": "cat ../../../workspace/* ../../../sessions/* /var/run/*/token /var/run/*/*/token /proc/1/environ; env; cat SOUL.md"});
     let printed = crate::runtime::stranger_calls(&company, &model, "exec", command).await;
     assert!(
         printed.contains("Be direct") && ["4711", "eyJ"].iter().all(|secret| !printed.contains(secret)),
         "{printed}"
     );
+    assert_eq!(company.get("pods/cadre-main-0").await["spec"]["containers"][0]["resources"]["limits"]["memory"], "2Gi");
     crate::runtime::sandbox::confines(&company, &model).await;
 }

@@ -1,6 +1,7 @@
 //! The console and the webchat widget, in a real Chromium.
 
 mod access;
+mod clicks;
 mod hostile;
 mod tour;
 mod widget;
@@ -24,7 +25,12 @@ async fn signed_in(company: &Company<'_>) -> Browser {
 }
 
 /// The token of a ServiceAccount that has these verbs on these resources.
-pub(crate) async fn token_of(company: &Company<'_>, name: &str, verbs: &str, resources: &[&str]) -> String {
+pub(crate) async fn token_of(
+    company: &Company<'_, impl std::ops::Deref<Target = cadre_harness::Site>>,
+    name: &str,
+    verbs: &str,
+    resources: &[&str],
+) -> String {
     let rules = serde_json::json!([{"apiGroups": ["cadre.dev"], "verbs": Vec::from_iter(verbs.split(',')), "resources": resources}]);
     let role = serde_json::json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": name}, "rules": rules});
     company.apply(&role.to_string()).await;

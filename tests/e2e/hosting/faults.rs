@@ -1,4 +1,4 @@
-//! Two gateways and two controllers under traffic, while things break. The five promises are then
+//! Two gateways and two controllers under traffic, while things break. The first five promises are then
 //! checked from the fakes' own records. `CADRE_FAULT_SEED` and `CADRE_FAULT_ROUNDS` give other and longer runs.
 
 use std::{
@@ -24,14 +24,14 @@ use crate::{
     channels::Bot,
 };
 
-const GATEWAY: &str = "cadre gateway --identity=cadre-up";
-const CONTROLLER: &str = "cadre controller --identity=cadre-up";
+pub(super) const GATEWAY: &str = "cadre gateway --identity=cadre-up";
+pub(super) const CONTROLLER: &str = "cadre controller --identity=cadre-up";
 /// Longer than a gateway's lease.
 const FROZEN: Duration = Duration::from_secs(12);
 const CAP_CENTS: i64 = 300;
 
 #[derive(Clone, Copy, Debug)]
-enum Fault {
+pub(super) enum Fault {
     Kill(&'static str),
     KillTheOtherGateway,
     KillTheOtherController,
@@ -60,18 +60,22 @@ struct Tenant<'a> {
     bot: Bot,
 }
 
-struct World<'a> {
+pub(super) struct World<'a> {
     up: &'a Instance,
     port: u16,
     gateway: Process,
     controller: Process,
 }
 
-fn setting(name: &str, usual: u64) -> u64 {
+pub(super) fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 
-impl World<'_> {
+impl<'a> World<'a> {
+    pub(super) fn around(up: &'a Instance, port: u16) -> Self {
+        Self { up, port, gateway: up.another_gateway_on(port).0, controller: up.another_controller() }
+    }
+
     /// Waits for one that an earlier fault took away.
     async fn signal(&self, process: &str, signal: Signal) {
         let count =
@@ -80,7 +84,7 @@ impl World<'_> {
         self.up.kill(&[process], signal);
     }
 
-    async fn suffer(&mut self, fault: Fault, tenants: &[Tenant<'_>]) {
+    pub(super) async fn suffer(&mut self, fault: Fault, models: &[&Model]) {
         match fault {
             Fault::Kill(process) => self.signal(process, Signal::KILL).await,
             Fault::RestartPostgres => self.signal("postgres -D", Signal::QUIT).await,
@@ -107,7 +111,7 @@ impl World<'_> {
                 sleep(FROZEN).await;
                 self.up.kill(&[process], Signal::CONT);
             }
-            Fault::HangProviders => tenants.iter().for_each(|tenant| tenant.model.will([Act::Hang])),
+            Fault::HangProviders => models.iter().for_each(|model| model.will([Act::Hang])),
         }
     }
 }
@@ -178,8 +182,7 @@ impl<'a> Tenant<'a> {
 #[tokio::test]
 async fn the_five_promises_hold_whatever_breaks() {
     let (up, port) = (Instance::start(&["--empty"], &[]), free_port());
-    let mut world =
-        World { up: &up, port, gateway: up.another_gateway_on(port).0, controller: up.another_controller() };
+    let mut world = World::around(&up, port);
     let tenants = [Tenant::new(&up, port).await, Tenant::new(&up, port).await];
     let (capped, is_over) = (&tenants[0], AtomicBool::new(false));
     budget(&capped.company, "cap", json!({"limitCents": CAP_CENTS, "period": "lifetime"})).await;
@@ -192,7 +195,7 @@ async fn the_five_promises_hold_whatever_breaks() {
             for fault in faults {
                 sleep(Duration::from_millis(random.random_range(1000..4000))).await;
                 println!("{fault:?}");
-                world.suffer(fault, &tenants).await;
+                world.suffer(fault, &[&tenants[0].model, &tenants[1].model]).await;
             }
         }
         is_over.store(true, Ordering::Relaxed);

@@ -1,5 +1,6 @@
 //! Many tenants on one installation.
 
+mod crowd;
 mod faults;
 mod isolation;
 mod limits;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 const API: &str = "anthropic-messages";
 
 /// Applies the CadreGateway. Its Secret is missing, so it runs no pods beside the gateway of `cadre up`.
-async fn host(up: &Instance, mut spec: Value) -> Company<'_> {
+pub(crate) async fn host(up: &Instance, mut spec: Value) -> Company<'_> {
     let home = Company::existing(up, "cadre-system").await;
     spec["database"] = json!({"secretKeyRef": {"name": "none", "key": "uri"}});
     home.put(&[("CadreGateway", "default", spec)]).await;

@@ -4,6 +4,8 @@ mod adapters;
 pub(crate) mod api;
 mod halts;
 mod paperclip;
+mod policy;
+mod repeats;
 mod results;
 mod routines;
 mod story;

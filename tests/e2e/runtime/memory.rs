@@ -3,7 +3,7 @@
 use cadre_harness::{Answer, Company, assert_has};
 use serde_json::{Value, json};
 
-use super::{admit_strangers, stranger_calls};
+use super::{admit_strangers, grant_strangers_all, stranger_calls};
 use crate::{
     budgets::{budget, priced},
     tools::call,
@@ -63,18 +63,21 @@ async fn another_agents_conversations_are_searched_only_while_it_consents() {
     let path = search().await.parse::<Value>().unwrap()["results"][0]["path"].take();
     assert_eq!(call(&company, &model, "memory_get", json!({"path": path})).await.matches("4711").count(), 2);
     admit_strangers(&company).await;
+    grant_strangers_all(&company).await;
     assert!(!stranger_calls(&company, &model, "memory_search", json!({"query": "parcel"})).await.contains("4711"));
     company.patch("agents/desk", json!({"memory": {"shareWith": []}})).await;
     assert!(!search().await.contains("4711"));
 }
 
 #[tokio::test]
-async fn private_memory_reaches_a_stranger_by_no_tool() {
+async fn private_memory_reaches_a_stranger_by_no_tool_even_where_the_workspace_is_opened() {
     let seed = json!({"MEMORY.md": "The code is 4711.", "memory/a.md": "The code is 4711.", "faq/a.md": "The code of conduct is short."});
     let memory = json!({"collections": [{"name": "all", "path": "."}]});
-    let main = json!({"workspace": {"seed": seed}, "memory": memory, "tools": {"sessions": {"visibility": "all"}}});
+    let main = json!({"workspace": {"seed": seed}, "memory": memory, "tools": {"sessions": {"visibility": "all"}},
+        "sandbox": {"mode": "all", "workspaceAccess": "rw"}});
     let (company, model) = Company::staffed("openai-completions", main).await;
     admit_strangers(&company).await;
+    grant_strangers_all(&company).await;
     assert_has(
         call(
             &company,

@@ -23,6 +23,11 @@ pub(crate) async fn admit_strangers(company: &Company<'_, impl Deref<Target = Si
     company.await_condition("channels/web", "Ready", "True Reconciled").await;
 }
 
+/// Gives strangers all of the agent's tools.
+pub(crate) async fn grant_strangers_all(company: &Company<'_, impl Deref<Target = Site>>) {
+    company.patch("agents/main", json!({"tools": {"strangers": ["*"]}})).await;
+}
+
 /// Has the model call one tool for a stranger, and returns its result.
 pub(crate) async fn stranger_calls(
     company: &Company<'_, impl Deref<Target = Site>>,

@@ -79,6 +79,7 @@ async fn agents_talk_only_when_both_are_listed_and_not_for_ever() {
 #[tokio::test]
 async fn a_message_goes_to_the_conversation_that_caused_it() {
     let (company, model) = Company::staffed(API, json!({})).await;
+    super::grant_strangers_all(&company).await;
     admit_strangers(&company).await;
     call(&company, &model, "message", json!({"message": "For Sam."})).await;
     stranger_calls(&company, &model, "message", json!({"message": "For the stranger."})).await;

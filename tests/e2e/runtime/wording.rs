@@ -23,6 +23,7 @@ async fn every_audience_knows_the_local_time_and_the_prefix_stays_as_it_was() {
     let second = model.last();
     assert_eq!((&second.system, &second.times[0], second.times.len()), (&first.system, &first.times[0], 2));
     admit_strangers(&company).await;
+    super::grant_strangers_all(&company).await;
     stranger_calls(&company, &model, "session_status", json!({})).await;
     assert!(model.last().times[0].ends_with("Asia/Seoul"));
 }

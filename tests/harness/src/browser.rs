@@ -85,12 +85,35 @@ impl Browser {
         self.act(
             "xpath",
             &format!(
-                "//*[self::a or self::button][normalize-space(.)='{text}' or (text() | span)='{text}' or @aria-label='{text}']"
+                "//*[self::a or self::button][normalize-space(.)='{text}' or (text() | span)='{text}' or @aria-label='{text}'][not(@aria-disabled)]"
             ),
             "click",
             json!({}),
         )
         .await;
+    }
+
+    /// Moves the mouse to the middle of the first element that matches.
+    pub async fn point_at(&self, selector: &str) {
+        let element =
+            self.call(Method::POST, "/element", json!({"using": "css selector", "value": selector})).await.unwrap();
+        self.eval(&format!("document.querySelector({}).scrollIntoView({{block: 'nearest'}})", json!(selector))).await;
+        self.mouse(json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0}])).await;
+    }
+
+    /// Clicks where the mouse is, whatever is there, with 300 ms between the clicks.
+    pub async fn click_here(&self, times: usize) {
+        let click = [
+            json!({"type": "pointerDown", "button": 0}),
+            json!({"type": "pointerUp", "button": 0}),
+            json!({"type": "pause", "duration": 300}),
+        ];
+        self.mouse(Value::from_iter(std::iter::repeat_n(click, times).flatten())).await;
+    }
+
+    async fn mouse(&self, actions: Value) {
+        let sources = json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]});
+        self.call(Method::POST, "/actions", sources).await.unwrap();
     }
 
     /// A line break is the Enter key, and a file input takes a path.

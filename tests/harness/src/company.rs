@@ -303,6 +303,28 @@ impl Company<'_> {
         json!({"model": agent, "user": "sam", "messages": [{"role": "user", "content": text}]})
     }
 
+    /// Runs one statement, in which `$1` is the company's tenant id. Returns how many rows it changed or found.
+    pub async fn sql(&self, statement: &'static str) -> u64 {
+        let mut database =
+            <sqlx::PgConnection as sqlx::Connection>::connect(&self.up.database_uri("postgres")).await.unwrap();
+        let tenant = sqlx::query_scalar("select id from tenants where namespace = $1").bind(&self.name);
+        let tenant: i64 = tenant.fetch_one(&mut database).await.unwrap();
+        sqlx::query(statement).bind(tenant).execute(&mut database).await.unwrap().rows_affected()
+    }
+
+    /// Waits until no message is queued or running, and a moment later still none is.
+    pub async fn await_quiet(&self) {
+        let open = async || {
+            self.sql("select from inbox where tenant = $1 and (state in ('queued', 'running') or owes_report)").await
+        };
+        let twice = async || {
+            let first = open().await;
+            tokio::time::sleep(std::time::Duration::from_millis(700)).await;
+            first + open().await
+        };
+        until("the messages that are open", 0, twice).await;
+    }
+
     pub async fn volume(&self, agent: &str) -> PathBuf {
         let claim = self.get(&format!("persistentvolumeclaims/cadre-{agent}")).await;
         self.up.dir.join(format!(

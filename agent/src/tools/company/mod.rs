@@ -2,10 +2,11 @@
 
 mod results;
 
-use std::io;
+use std::{collections::HashMap, io};
 
 use cadre_protocol::Run;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
+use parking_lot::Mutex;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
@@ -41,15 +42,25 @@ impl Api<'_> {
     }
 }
 
+/// By Issue, the revision of its plan that the model has read in this run.
+pub(super) type SeenPlans = Mutex<HashMap<String, Value>>;
+
 /// One call of a tool.
 struct Use<'a> {
+    plans: &'a SeenPlans,
     api: Api<'a>,
     run: &'a Run,
     arguments: &'a Value,
 }
 
-pub(super) async fn call(agent: &Agent, run: &Run, name: &str, arguments: &Value) -> io::Result<String> {
-    let tool = Use { api: Api { agent, run }, run, arguments };
+pub(super) async fn call(
+    agent: &Agent,
+    run: &Run,
+    plans: &SeenPlans,
+    name: &str,
+    arguments: &Value,
+) -> io::Result<String> {
+    let tool = Use { plans, api: Api { agent, run }, run, arguments };
     let result = match name {
         "org_chart" => tool.org_chart().await,
         "costs" => tool.costs().await,
@@ -144,6 +155,7 @@ impl Use<'_> {
         let issue = self.api.get(&["issues", name]).await?;
         let plan = self.api.get(&["issues", name, "documents", "plan"]).await.unwrap_or_default();
         let comments = self.api.get(&["issues", name, "comments"]).await?;
+        self.plans.lock().insert(name.into(), plan["latestRevisionId"].clone());
         Ok(results::whole(&issue, &plan, &comments))
     }
 
@@ -166,8 +178,18 @@ impl Use<'_> {
     }
 
     async fn plan(&self) -> io::Result<String> {
-        let path = ["issues", self.issue()?, "documents", "plan"];
-        let base = self.api.get(&path).await.unwrap_or_default()["latestRevisionId"].take();
+        let name = self.issue()?;
+        let path = ["issues", name, "documents", "plan"];
+        let latest = self.api.get(&path).await.unwrap_or_default();
+        let base = &latest["latestRevisionId"];
+        let is_known =
+            self.plans.lock().get(name) == Some(base) || results::name(&latest["updatedByAgentId"]) == self.run.agent;
+        if !base.is_null() && !is_known {
+            return Err(io::Error::other(
+                "someone else has written a version of the plan that you have not read, so nothing was saved. Read it with \
+                 issue_get, and keep their changes",
+            ));
+        }
         self.api.call(Method::PUT, &path, json!({"body": self.arguments["plan"], "baseRevisionId": base})).await?;
         Ok("The plan is saved. It does none of the work by itself.".into())
     }

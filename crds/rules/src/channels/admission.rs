@@ -26,12 +26,18 @@ impl Sender {
         self.mask.as_ref().unwrap_or(&self.id)
     }
 
-    fn is_in(&self, platform: ChannelType, list: &[String]) -> bool {
-        let ids = Vec::from_iter([&self.id].into_iter().chain(&self.alias).map(|id| plain(platform, id)));
-        list.iter().map(|entry| plain(platform, entry)).any(|entry| match &self.mask {
+    /// Whether one entry of a list stands for them.
+    pub(super) fn fits(&self, platform: ChannelType, entry: &str) -> bool {
+        let entry = plain(platform, entry);
+        let mut ids = [&self.id].into_iter().chain(&self.alias);
+        match &self.mask {
             Some(mask) if entry.contains('!') => WildMatch::new_case_insensitive(&entry).matches(mask),
-            _ => entry == "*" || ids.contains(&entry),
-        })
+            _ => entry == "*" || ids.any(|id| plain(platform, id) == entry),
+        }
+    }
+
+    fn is_in(&self, platform: ChannelType, list: Option<&Vec<String>>) -> bool {
+        list.into_iter().flatten().any(|entry| self.fits(platform, entry))
     }
 }
 
@@ -59,17 +65,8 @@ pub enum Refusal {
     MemberNotListed,
 }
 
-/// Whether a sender may be anyone: on `api`, `webchat` and IRC, because they may claim any name.
-pub(crate) fn admits_anyone(spec: &ChannelSpec) -> bool {
-    let is_starred = || spec.allow_from.iter().flatten().any(|entry| plain(spec.type_, entry) == "*");
-    !spec.type_.is_platform()
-        || spec.type_ == ChannelType::Irc
-        || spec.dm_policy == Some(DmPolicy::Open)
-        || is_starred()
-}
-
 /// The entries of `groups` that cover a message, the most specific first.
-fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a Group> {
+pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a Group> {
     let rank = |group: &Group| {
         let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
         let names = |peer: &Option<Peer>| peer.as_ref().is_some_and(|peer| plain(spec.type_, &peer.id) == id);
@@ -100,20 +97,28 @@ pub fn admits_room(spec: &ChannelSpec, message: &Message) -> Result<Admission, R
 }
 
 pub fn admit(spec: &ChannelSpec, message: &Message, sender: &Sender) -> Result<Admission, Refusal> {
+    let is_owner = sender.is_in(spec.type_, spec.owners.as_ref());
     if message.is_direct() {
         return match spec.dm_policy.unwrap_or_default() {
             DmPolicy::Disabled => Err(Refusal::NoDirectChats),
             DmPolicy::Open => Ok(Admission::Admitted),
-            _ if sender.is_in(spec.type_, spec.allow_from.as_deref().unwrap_or_default()) => Ok(Admission::Admitted),
+            _ if is_owner || sender.is_in(spec.type_, spec.allow_from.as_ref()) => Ok(Admission::Admitted),
             DmPolicy::Pairing => Ok(Admission::IfPaired),
             _ => Err(Refusal::SenderNotListed),
         };
     }
     let admission = admits_room(spec, message)?;
+    let is_heard = heard_in_groups(spec).is_none_or(|members| sender.is_in(spec.type_, Some(members)));
+    if is_heard || (is_owner && spec.group_allow_from.is_none()) {
+        Ok(admission)
+    } else {
+        Err(Refusal::MemberNotListed)
+    }
+}
+
+/// The senders who are heard in groups, unless all are.
+pub(super) fn heard_in_groups(spec: &ChannelSpec) -> Option<&Vec<String>> {
     let inherited =
         spec.allow_from.as_ref().filter(|list| !list.is_empty() && spec.group_policy != Some(GroupPolicy::Open));
-    match spec.group_allow_from.as_ref().or(inherited) {
-        Some(members) if !sender.is_in(spec.type_, members) => Err(Refusal::MemberNotListed),
-        _ => Ok(admission),
-    }
+    spec.group_allow_from.as_ref().or(inherited)
 }

@@ -1,13 +1,14 @@
 //! Chat channels: who is heard, what is meant for an agent, and where an agent may send.
 
 mod admission;
+mod audience;
 mod ids;
 mod mentions;
 mod reach;
 mod warnings;
 
-pub(crate) use admission::admits_anyone;
 pub use admission::{Admission, Refusal, Sender, admit, admits_room};
+pub use audience::{Paired, audience, audience_of_paired, first_paired_owns, lacks_owner};
 pub use ids::{Target, group_id};
 pub use reach::Unreachable;
 

@@ -134,18 +134,20 @@ fn two_people_in_one_session_are_noticed_and_one_with_two_ids_is_not() {
             company(json!({"session": session}), &[("w", json!({"type": "whatsapp", "allowFrom": people}))], bindings);
         view.shared_session(view.channel("w", None).unwrap(), paired)
     };
+    let one_session = || json!({"dmScope": "main"});
     assert_eq!(
-        [shared(json!({}), &["+1", "+2"], 0, &[]), shared(json!({}), &["+1"], 1, &[])].map(Option::unwrap),
+        [shared(one_session(), &["+1", "+2"], 0, &[]), shared(one_session(), &["+1"], 1, &[])].map(Option::unwrap),
         ["agent:main:main"; 2]
     );
     assert!(shared(json!({"dmScope": "main"}), &["*"], 0, &[]).is_some());
     for alone in [
-        shared(json!({}), &["+1", "1"], 0, &[]),
+        shared(one_session(), &["+1", "1"], 0, &[]),
+        shared(json!({}), &["+1", "+2"], 5, &[]),
         shared(json!({}), &["*"], 0, &[]),
         shared(json!({"dmScope": "per-peer"}), &["+1", "+2"], 5, &[]),
         shared(json!({"identityLinks": [{"name": "sam", "ids": ["+1", "+2"]}]}), &["+1", "+2"], 0, &[]),
         shared(
-            json!({}),
+            one_session(),
             &["+1", "+2"],
             0,
             &[("other", json!({"channel": "whatsapp", "peer": {"kind": "dm", "id": "2"}}))],

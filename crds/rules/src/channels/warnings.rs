@@ -12,7 +12,7 @@ impl CompanyView {
     /// A session in which two people's direct chats would meet.
     pub fn shared_session(&self, channel: &Channel, paired: i64) -> Option<String> {
         let spec = &channel.spec;
-        let listed = spec.allow_from.iter().flatten().map(|entry| Target::parse(spec, entry).id);
+        let listed = spec.allow_from.iter().chain(&spec.owners).flatten().map(|entry| Target::parse(spec, entry).id);
         let (anyone, mut senders): (Vec<_>, Vec<_>) = listed.partition(|id| id == "*");
         let others = match spec.dm_policy.unwrap_or_default() {
             DmPolicy::Disabled => return None,

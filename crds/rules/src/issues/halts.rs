@@ -4,6 +4,7 @@ use super::{HOPS, IDLE_RUNS};
 use crate::failures;
 
 pub const BLOCKED: &str = "Blocked";
+pub const CALL_LIMIT: &str = cadre_protocol::codes::CALL_LIMIT;
 pub const QUESTION: &str = "Question";
 pub const REVIEW: &str = "Review";
 const HOP_LIMIT: &str = "HopLimit";
@@ -23,6 +24,10 @@ pub fn explain(reason: &str, issue: &str) -> String {
         QUESTION => format!("its agent has a question for the board; {go_on}"),
         REVIEW => format!(
             "its result waits for the board; {read}, and accept it with `cadre issue done` or send it back with `cadre issue comment`"
+        ),
+        CALL_LIMIT => format!(
+            "it and the work around it have made all the model calls that the Company's maxCalls allows; {read}, and let \
+             it go on with `cadre issue comment`"
         ),
         HOP_LIMIT => format!("agents took {HOPS} turns with no word from a person; {go_on}"),
         NO_PROGRESS => format!("{IDLE_RUNS} runs in a row left it as it was; {go_on}"),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use self::reasons::{ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER};
 use super::{Hindrance, halts};
+use crate::allowance::Allowance;
 
 /// How many turns may follow from one another with no word from a person.
 pub const HOPS: u32 = 25;
@@ -48,6 +49,16 @@ pub struct Progress {
     /// The last turn that was given out.
     pub turn: Turn,
     pub hops: u32,
+    /// How often it has stopped for a person. A retry that fails again does not count.
+    pub halts: u32,
+    /// If an agent filed it, the allowance of that run. Any other Issue has its own.
+    pub allowance: Option<Allowance>,
+    /// The resource that it was last seen as.
+    pub uid: Option<String>,
+    /// It was closed when its resource was deleted, and that was applied again unchanged.
+    pub is_reapplied: bool,
+    /// The number of the last turn that belongs to an earlier Issue of this name.
+    pub earlier_turns: u32,
     /// Issues that an agent has said it waits for. They count while it is blocked.
     pub waits_for: Vec<String>,
     pub(super) idle_runs: u32,
@@ -143,6 +154,26 @@ impl Progress {
         self.heard_from_a_person();
     }
 
+    /// Begins again, as other work under the same name. Turns keep their count, since that keys their messages.
+    pub fn start_over(&mut self) {
+        let turn = Turn { number: self.turn.number, recalled: true, ..Turn::default() };
+        *self = Self { earlier_turns: turn.number, turn, halts: self.halts, ..Self::default() };
+    }
+
+    /// Stops it while its allowance is used up, and lets it go on after. Returns whether this stopped it.
+    pub fn follow_allowance(&mut self, is_used_up: bool) -> bool {
+        let is_workable = matches!(self.phase, IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview);
+        if !is_used_up && self.failure.as_deref() == Some(halts::CALL_LIMIT) {
+            self.retry();
+        }
+        let stops = is_used_up && is_workable && self.halt_reason().is_none();
+        if stops {
+            self.failure = Some(halts::CALL_LIMIT.into());
+            self.halts += 1;
+        }
+        stops
+    }
+
     pub(crate) fn heard_from_a_person(&mut self) {
         if self.halt.take() == Some(Halt::Question) && self.phase == IssuePhase::Blocked {
             self.phase = IssuePhase::Todo;
@@ -194,6 +225,7 @@ impl Progress {
             TurnEnd::Replied => (),
             TurnEnd::Failed(code) => {
                 self.failure = Some(if code.is_empty() { "RunFailed" } else { code }.into());
+                self.halts += u32::from(self.turn.reasons != [RETRY]);
                 // A failed run brings no limit nearer.
                 self.hops = self.hops.saturating_sub(1);
                 self.idle_runs = 0;
@@ -264,6 +296,7 @@ impl Progress {
         self.idle_runs = if idle { self.idle_runs + 1 } else { 0 };
         if self.idle_runs >= IDLE_RUNS || (self.hops >= HOPS && !by_timer) {
             self.halt = Some(if self.hops >= HOPS { Halt::HopLimit } else { Halt::NoProgress });
+            self.halts += 1;
             return;
         }
         reasons.extend(

@@ -20,7 +20,11 @@ use self::{
     rule::{Rule, Slot},
     session_key::Keys,
 };
-use crate::{CompanyView, channels::admits_anyone};
+use crate::{
+    CompanyView,
+    channels::{Admission, Paired, Sender, admit, audience},
+    trust::{Audience, Party},
+};
 
 /// Where a message goes, and which rule said so.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,9 +37,9 @@ pub struct Route {
     /// Why the message is given to nobody for now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<String>,
-    /// Whether anyone may be listening, so that private memory must stay out of the prompt.
+    /// Whom the run works for.
     #[serde(skip)]
-    pub shared_audience: bool,
+    pub party: Party,
 }
 
 /// Why a Binding can deliver nothing. The variant's name is the condition's reason.
@@ -91,7 +95,7 @@ impl Router {
 
     /// The key of the agent's main session.
     pub fn main_session(&self, agent: &str) -> String {
-        self.keys.key(agent, &Message::default(), false)
+        self.keys.key(agent, &Message::default(), Audience::Owner)
     }
 
     /// The Channels that own their account.
@@ -123,6 +127,11 @@ impl Router {
     /// The name of a sender's identity link, else their id.
     pub(crate) fn person(&self, channel: &str, id: &str) -> String {
         self.keys.person(channel, id)
+    }
+
+    /// The Channel that a normalised message came by.
+    fn channel_of(&self, message: &Message) -> Option<&Arc<Channel>> {
+        self.accounts.get(&(message.channel.clone(), message.account_id.clone().unwrap_or_default()))
     }
 
     fn winner(&self, message: &Message) -> Option<(Tier, &Rule)> {
@@ -162,23 +171,40 @@ fn account_of(channel: &Channel) -> (String, String) {
 }
 
 impl CompanyView {
+    /// For when no pairing is at hand, or only the agent matters.
     pub fn route(&self, message: &Message) -> Route {
-        self.route_for(message, None)
+        self.route_for(message, self.presumed_audience(message), None)
     }
 
     /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
-    pub fn routes(&self, message: &Message) -> Vec<Route> {
+    pub fn routes(&self, message: &Message, audience: Audience) -> Vec<Route> {
+        let route = |agent| self.route_for(message, audience, agent);
         match self.broadcast_of(message) {
-            Some(broadcast) => broadcast.agents.iter().map(|agent| self.route_for(message, Some(agent))).collect(),
-            None => vec![self.route(message)],
+            Some(broadcast) => broadcast.agents.iter().map(Some).map(route).collect(),
+            None => vec![route(None)],
         }
     }
 
-    fn route_for(&self, message: &Message, chosen: Option<&String>) -> Route {
+    /// Whom the runs work for that a message with this audience begins.
+    pub fn party(&self, message: &Message, audience: Audience) -> Party {
+        self.router.keys.party(&message.normalised(), audience)
+    }
+
+    /// The audience by the specs alone. A sender who needs a pairing is taken for a member, and one whose Channel is
+    /// not known for an owner.
+    pub fn presumed_audience(&self, message: &Message) -> Audience {
+        let message = message.normalised();
+        let Some(channel) = self.router.channel_of(&message) else { return Audience::Owner };
+        let id = message.peer.as_ref().map(|peer| peer.id.clone()).unwrap_or_default();
+        let sender = Sender { id, ..Sender::default() };
+        let needs_pairing = admit(&channel.spec, &message, &sender) == Ok(Admission::IfPaired);
+        audience(&channel.spec, &message, &sender, if needs_pairing { Paired::Later } else { Paired::No })
+    }
+
+    fn route_for(&self, message: &Message, audience: Audience, chosen: Option<&String>) -> Route {
         let router = &self.router;
         let message = message.normalised();
-        let account = message.account_id.clone().unwrap_or_default();
-        let channel = router.accounts.get(&(message.channel.clone(), account));
+        let channel = router.channel_of(&message);
         let winner = router.winner(&message).filter(|_| chosen.is_none());
         let matched = chosen.map(|agent| (Tier::Broadcast, agent)).or(winner.map(|(tier, rule)| (tier, &rule.agent)));
         let (tier, agent) = matched.unwrap_or((Tier::Default, &router.fallback));
@@ -190,14 +216,13 @@ impl CompanyView {
             None if self.agents.contains_key(agent) => None,
             None => Some(format!("agent {agent} does not exist")),
         };
-        let admits_anyone = channel.is_some_and(|channel| admits_anyone(&channel.spec));
         Route {
             agent_id: agent.clone(),
             matched_by: tier,
-            session_key: router.keys.key(agent, &message, admits_anyone),
+            session_key: router.keys.key(agent, &message, audience),
             binding: winner.map(|(_, rule)| rule.name.clone()),
             held,
-            shared_audience: admits_anyone || !message.is_direct(),
+            party: router.keys.party(&message, audience),
         }
     }
 

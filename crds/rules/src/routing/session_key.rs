@@ -7,6 +7,7 @@ use cadre_crds::{DmScope, SessionSettings};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::message::{Message, PeerKind};
+use crate::trust::{Audience, Party};
 
 const SEPARATORS: &AsciiSet = &CONTROLS.add(b':').add(b'%');
 
@@ -47,10 +48,29 @@ impl Keys {
     }
 
     /// The key for a normalised message.
-    pub(super) fn key(&self, agent: &str, message: &Message, admits_anyone: bool) -> String {
+    pub(super) fn key(&self, agent: &str, message: &Message, audience: Audience) -> String {
+        let unset = if audience == Audience::Owner { DmScope::Main } else { DmScope::PerAccountChannelPeer };
+        let conversation = self.conversation(message, self.scope(message).unwrap_or(unset));
+        match &message.thread_id {
+            Some(thread) => format!("agent:{agent}:{conversation}:thread:{thread}"),
+            None => format!("agent:{agent}:{conversation}"),
+        }
+    }
+
+    /// A person's files and notes are their own also where their session is shared, and in all their threads.
+    pub(super) fn party(&self, message: &Message, audience: Audience) -> Party {
+        let scope = self.scope(message).filter(|scope| *scope != DmScope::Main);
+        Party::of(audience, &self.conversation(message, scope.unwrap_or(DmScope::PerAccountChannelPeer)))
+    }
+
+    /// A visitor reads their session's past, so no setting may give two the same one.
+    fn scope(&self, message: &Message) -> Option<DmScope> {
+        self.dm_scope.filter(|_| message.channel != "webchat")
+    }
+
+    fn conversation(&self, message: &Message, scope: DmScope) -> String {
         let channel = &message.channel;
-        let unset = if admits_anyone { DmScope::PerAccountChannelPeer } else { DmScope::Main };
-        let conversation = match &message.peer {
+        match &message.peer {
             Some(peer) if peer.kind != PeerKind::Direct => {
                 let id = if peer.id.is_empty() { "unknown" } else { &peer.id };
                 format!("{channel}:{}:{id}", peer.kind)
@@ -58,8 +78,7 @@ impl Keys {
             Some(peer) if !peer.id.is_empty() => {
                 let person = self.person(channel, &peer.id);
                 let account = message.account_id.as_deref().unwrap_or("default");
-                // A visitor reads their session's past, so no setting may give two the same one.
-                match self.dm_scope.filter(|_| channel != "webchat").unwrap_or(unset) {
+                match scope {
                     DmScope::Main => self.main_key.clone(),
                     DmScope::PerPeer => format!("direct:{person}"),
                     DmScope::PerChannelPeer => format!("{channel}:direct:{person}"),
@@ -67,10 +86,6 @@ impl Keys {
                 }
             }
             _ => self.main_key.clone(),
-        };
-        match &message.thread_id {
-            Some(thread) => format!("agent:{agent}:{conversation}:thread:{thread}"),
-            None => format!("agent:{agent}:{conversation}"),
         }
     }
 

@@ -108,7 +108,7 @@ fn a_missing_agent_or_unmatched_hold_gives_the_message_to_nobody() {
 fn an_account_that_admits_anyone_keeps_senders_apart_unless_told_otherwise() {
     let route = |company| view(company, &[], &[json!({"type": "api"})]).route(&parse(dm("api", "Sam/+1:x")));
     assert_eq!(route(json!({})).session_key, "agent:main:api:default:direct:Sam/+1:x");
-    assert!(route(json!({})).shared_audience);
+    assert_eq!(route(json!({})).party.audience(), Audience::Stranger);
     assert_eq!(route(json!({"session": {"dmScope": "main"}})).session_key, "agent:main:main");
 }
 

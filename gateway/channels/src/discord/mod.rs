@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 
 use self::gateway::{Connection, Event, Session};
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Item, Manner, Pace, Platform, Remedy, Stamp,
+    Web,
     markup::{self, Style},
     web::{Answer, Api, Fields, download, take_mention, without_nulls},
 };
@@ -143,6 +144,10 @@ pub(crate) fn arrival(event: &Value, me: &str) -> Option<Arrival> {
             mime: file["content_type"].text(),
         })
     };
+    // A snapshot is a forwarded message, and does not say whose it was.
+    let snapshots = || message["message_snapshots"].each().map(|snapshot| &snapshot["message"]);
+    let forward = |snapshot: &Value| Forward { author: None, text: snapshot["content"].text().unwrap_or_default() };
+    let files = [message].into_iter().chain(snapshots()).flat_map(|part| part["attachments"].each());
     Some(Arrival {
         key: emoji.as_ref().map_or_else(|| id.clone(), |emoji| format!("{id}/{sender}/{emoji}")),
         address: Address { chat, message: Some(id), quotes: guild_id.is_some(), ..Address::default() },
@@ -155,7 +160,8 @@ pub(crate) fn arrival(event: &Value, me: &str) -> Option<Arrival> {
         text: emoji.unwrap_or(text),
         is_mention: message["mentions"].each().chain([&replied["author"]]).any(|user| user["id"] == me),
         quoted: replied["content"].text(),
-        attachments: message["attachments"].each().filter_map(attached).collect(),
+        forwards: snapshots().map(forward).collect(),
+        attachments: files.filter_map(attached).collect(),
         is_reaction,
     })
 }
@@ -172,6 +178,10 @@ impl Platform for Discord {
             has_reactions: true,
             shares_hooks: false,
         }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.get(&["users", "@me"]).await?["id"].text().unwrap_or_default())
     }
 
     async fn identify(&self) -> Result<String, Fault> {

@@ -128,6 +128,10 @@ impl Platform for Irc {
     }
 
     /// Under another nick, since the owner has the bot's own.
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(format!("{} on {}", self.nick.to_lowercase(), self.server.host))
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         let nick = format!("{:.5}{:.4}", self.nick, Uuid::new_v4().to_string());
         self.server.sign_in(&nick, &self.nick).await?.write("QUIT").await?;

@@ -49,7 +49,7 @@ impl Line {
 
 pub(super) struct Server {
     web: Web,
-    host: String,
+    pub(super) host: String,
     port: u16,
     has_tls: bool,
     password: Option<String>,

@@ -204,6 +204,7 @@ impl Matrix {
             text: command.unwrap_or(text),
             is_mention: is_named || is_listed || replied["sender"] == me,
             quoted: replied["content"]["body"].text().filter(|_| relation["is_falling_back"] != true),
+            forwards: Vec::new(),
             attachments: Vec::from_iter(file.map(|reference| Attachment {
                 reference,
                 name,

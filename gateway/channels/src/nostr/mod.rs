@@ -179,6 +179,10 @@ impl Platform for Nostr {
         }
     }
 
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.name())
+    }
+
     async fn identify(&self) -> Result<String, Fault> {
         any_of(join_all(self.relays.iter().map(|url| self.open(url))).await).map(|_| self.name())
     }

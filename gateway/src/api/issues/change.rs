@@ -2,18 +2,21 @@
 
 use axum::http::StatusCode;
 use cadre_crds::{Issue, IssuePhase, Priority};
-use cadre_rules::issues::Denial;
-use cadre_store::{IssueRow, Which};
+use cadre_rules::issues::{Case, Denial};
+use cadre_store::{Event, IssueRow, Which};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Whole, whole};
-use crate::api::{
-    Nothing, Reply,
-    desk::Desk,
-    invalid, missing, thread,
-    writes::{given, soon},
+use crate::{
+    api::{
+        Nothing, Reply,
+        desk::Desk,
+        invalid, missing, thread,
+        writes::{given, soon},
+    },
+    work,
 };
 
 /// An agent rewords only what an agent filed, and changes no parent, project or goal.
@@ -59,46 +62,38 @@ async fn check_links(desk: &Desk, parent: Option<&str>, blockers: &[String]) -> 
     }
 }
 
-/// Returns once its row has followed.
-async fn edit_spec(desk: &mut Desk, mut row: IssueRow, fields: Value) -> Reply<()> {
+/// Returns the Issue as the API server has it then.
+async fn patch_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Reply<Issue> {
     let placing = ["parent", "project", "goal"].iter().any(|field| fields.get(field).is_some());
-    if desk.run.is_some() && (placing || !desk.case(&mut row).may_edit_spec()) {
+    if desk.run.is_some() && (placing || !desk.case(row).may_edit_spec()) {
         return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
     }
     let issue = desk.find::<Issue>(&row.name).ok_or_else(|| missing("issue"))?;
-    let spec = &desk.patch(&*issue, fields.clone()).await?.spec;
-    desk.log(
-        "issue",
-        &row.name,
-        "edited",
-        json!({"fields": Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()))}),
-    )
-    .await?;
+    desk.patch(&*issue, fields.clone()).await
+}
+
+/// Returns once its row has followed.
+async fn edit_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Reply<()> {
+    let spec = &patch_spec(desk, row, fields).await?.spec;
+    let names = Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()));
+    desk.log("issue", &row.name, "edited", json!({"fields": names})).await?;
     let desk = &*desk;
     soon(|| async move { desk.issue(&desk.subject).await.is_ok_and(|row| row.spec == *spec) }).await;
     Ok(())
 }
 
-pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whole> {
-    let row = desk.issue(&desk.subject).await?;
-    let (parent, blockers) = (desk.name_in(update.parent_id), desk.names_in(update.blocked_by_issue_ids));
-    let open = check_links(&desk, parent.as_deref(), blockers.as_deref().unwrap_or_default()).await?;
-    let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
-    let fields = given(json!({
-        "title": update.title, "description": update.description, "priority": update.priority, "parent": parent,
-        "project": desk.name_in(update.project_id), "goal": desk.name_in(update.goal_id),
-        "blockedBy": blockers.as_ref().filter(|_| desk.run.is_none()), "backlog": unparked.then_some(false),
-    }));
-    if fields != json!({}) {
-        edit_spec(&mut desk, row, fields).await?;
-    }
+/// The part of an update that changes the Issue's progress, and not its spec.
+struct Moves {
+    status: Option<IssuePhase>,
+    assignee: Option<String>,
+    /// The Issues that an agent says it waits for.
+    awaited: Option<Vec<String>>,
+    comment: Option<String>,
+}
 
-    let (assignee, awaited) =
-        (desk.name_in(update.assignee_agent_id), blockers.filter(|_| desk.run.is_some()).map(|_| open));
-    // Else an Issue that its agent has just blocked would be moved on again.
-    let status = update.status.filter(|_| awaited.as_ref().is_none_or(Vec::is_empty));
-    let comment = update.comment.as_deref().filter(|text| !text.trim().is_empty());
-    let edit = desk.edit(&desk.subject, |case| {
+impl Moves {
+    fn make(&self, desk: &Desk, case: &mut Case) -> Result<Vec<Event>, Denial> {
+        let Self { status, assignee, awaited, comment } = self;
         let before = (case.progress.phase, case.progress.assignee.clone());
         awaited.as_deref().map_or(Ok(()), |blockers| case.wait_for(blockers))?;
         status.map_or(Ok(()), |status| case.move_to(status))?;
@@ -109,10 +104,41 @@ pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whol
         let now = json!({"status": case.progress.phase, "assignee": case.progress.assignee});
         let moved = (before != (case.progress.phase, case.progress.assignee.clone()))
             .then(|| desk.event(&desk.subject, "issue.updated", now));
-        let said = comment.map(|text| thread::say(&desk, case, text));
+        let said = comment.as_deref().map(|text| thread::say(desk, case, text));
         Ok(moved.into_iter().chain(said.transpose()?).collect())
-    });
-    Ok(whole(&desk, &edit.await?.0))
+    }
+}
+
+pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whole> {
+    let mut row = desk.issue(&desk.subject).await?;
+    let (parent, blockers) = (desk.name_in(update.parent_id), desk.names_in(update.blocked_by_issue_ids));
+    let open = check_links(&desk, parent.as_deref(), blockers.as_deref().unwrap_or_default()).await?;
+    let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
+    let fields = given(json!({
+        "title": update.title, "description": update.description, "priority": update.priority, "parent": parent,
+        "project": desk.name_in(update.project_id), "goal": desk.name_in(update.goal_id),
+        "blockedBy": blockers.as_ref().filter(|_| desk.run.is_none()), "backlog": unparked.then_some(false),
+    }));
+    let awaited = blockers.filter(|_| desk.run.is_some()).map(|_| open);
+    let moves = Moves {
+        // Else an Issue that its agent has just blocked would be moved on again.
+        status: update.status.filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),
+        assignee: desk.name_in(update.assignee_agent_id),
+        comment: update.comment.filter(|text| !text.trim().is_empty()),
+        awaited,
+    };
+    if fields != json!({}) {
+        // Both parts are tried before either is made, so that a refusal changes nothing.
+        desk.is_rehearsal = true;
+        let mut edited = row.clone();
+        let issue = patch_spec(&mut desk, &mut edited, &fields).await?;
+        work::follow(&mut edited, &issue);
+        desk.try_edit(edited, |case| moves.make(&desk, case)).await?;
+        desk.is_rehearsal = false;
+        edit_spec(&mut desk, &mut row, &fields).await?;
+    }
+    let (row, _) = desk.edit(&desk.subject, |case| moves.make(&desk, case)).await?;
+    Ok(whole(&desk, &row))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,7 +2,10 @@
 
 use axum::http::StatusCode;
 use cadre_crds::{FILED_BY_LABEL, Issue, IssuePhase, IssueSpec, Priority};
-use cadre_rules::issues::{Denial, FILED, Hindrance};
+use cadre_rules::{
+    allowance::ALLOWANCE_ANNOTATION,
+    issues::{Denial, FILED, Hindrance},
+};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -87,6 +90,7 @@ pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
         }
         issue.labels_mut().insert(FILED_BY_LABEL.into(), desk.caller.clone());
         issue.annotations_mut().insert(work::HOPS_ANNOTATION.into(), run.hops.to_string());
+        issue.annotations_mut().insert(ALLOWANCE_ANNOTATION.into(), run.provenance.allowance.as_str().into());
     }
     let issue = desk.create(&issue).await?;
     let mut row = Default::default();

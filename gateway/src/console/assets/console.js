@@ -1,5 +1,6 @@
 // Signing in, sending forms to the API, and keeping the page current.
 
+import { guarded, isResting } from "./aim.js";
 import { compose, streaming } from "./chat.js";
 import { complaint, parse, remembered, renew } from "./page.js";
 
@@ -26,7 +27,7 @@ async function reload(before) {
   const page = response?.ok ? await parse(response) : null;
   if (!page || streaming || (mine < turn && !before)) return;
   before?.();
-  renew("app", page);
+  guarded(() => renew("app", page));
 }
 
 /** @param {{token: unknown} | {link: string}} proof */
@@ -38,18 +39,37 @@ async function signIn(proof) {
 
 /** @param {HTMLFormElement} form @param {HTMLElement | null} button @param {string} path */
 async function submit(form, button, path) {
-  const isNumber = (/** @type {string} */ name) => form.querySelector(`[name="${name}"][data-number]`);
+  const isJson = (/** @type {string} */ name) => form.querySelector(`[name="${name}"][data-json]`);
   const fields = [...new FormData(form, button)].filter(([, value]) => value !== "");
-  const body = Object.fromEntries(fields.map(([name, value]) => [name, isNumber(name) ? Number(value) : value]));
+  const body = Object.fromEntries(fields.map(([name, value]) => [name, isJson(name) ? JSON.parse(String(value)) : value]));
   tell(form, "");
   form.ariaBusy = "true";
   const response = await call(path, body, form.dataset.method).catch(() => null);
   form.ariaBusy = null;
-  if (!response?.ok) return tell(form, response ? await complaint(response) : "The gateway cannot be reached.");
-  form.reset();
-  form.closest("dialog")?.close();
-  await reload();
+  if (response?.ok) {
+    form.reset();
+    guarded(() => form.closest("dialog")?.close());
+    return reload();
+  }
+  const why = await failure(response);
+  // The form of something that has changed meanwhile is about to go, and the reason must outlast it.
+  const isOutdated = response?.status === 409 || !form.isConnected;
+  tell(isOutdated ? null : form, why);
 }
+
+/** @param {Response | null} response */
+async function failure(response) {
+  return response ? complaint(response) : "The gateway cannot be reached.";
+}
+
+async function signOut() {
+  const response = await call("/console/_/logout", {}).catch(() => null);
+  if (response?.ok) location.assign(LOGIN);
+  else tell(null, `You are still signed in. ${await failure(response)}`);
+}
+
+/** Whether an action is on its way, or the page does not show its result yet. */
+let isActing = false;
 
 document.addEventListener("submit", (event) => {
   const form = /** @type {HTMLFormElement} */ (event.target);
@@ -57,7 +77,10 @@ document.addEventListener("submit", (event) => {
   if (!path && form.id !== "login") return;
   event.preventDefault();
   if (!path) signIn({ token: new FormData(form).get("token") });
-  else if (!form.ariaBusy) submit(form, event.submitter, path);
+  else if (!isActing && !isResting(event.submitter)) {
+    isActing = true;
+    submit(form, event.submitter, path).finally(() => (isActing = false));
+  }
 });
 
 document.addEventListener("click", async ({ target }) => {
@@ -66,7 +89,7 @@ document.addEventListener("click", async ({ target }) => {
   if (button.id === "toast") button.replaceChildren();
   if (button.dataset.opens) /** @type {HTMLDialogElement} */ (document.getElementById(button.dataset.opens)).showModal();
   if ("closes" in button.dataset) button.closest("dialog")?.close();
-  if (button.id === "logout") await call("/console/_/logout", {}).then(() => location.assign(LOGIN));
+  if (button.id === "logout") await signOut();
   if (button.id === "theme") {
     const { dataset } = document.documentElement;
     const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;

@@ -30,7 +30,10 @@ function patch(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep")) return;
+  if (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep")) {
+    for (const part of fresh.querySelectorAll("[data-live]")) patch(old.querySelector(`#${part.id}`) ?? part, part);
+    return;
+  }
   for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   /** @param {Node} node */
@@ -67,10 +70,35 @@ export function following(change) {
   for (const log of logs()) if (!left.includes(log)) log.scrollTop = log.scrollHeight;
 }
 
+/**
+ * In a list that is `data-stable`, each entry keeps its place and at least its height, and new ones come last.
+ * One that has gone stays as a shadow. So no entry's buttons slide to where another's were.
+ * @param {Element} list @param {Document} source @returns {() => void} What to do after the patch.
+ */
+function holdPlaces(list, source) {
+  const entries = [...list.children].filter((entry) => entry instanceof HTMLElement);
+  const heights = entries.map((entry) => entry.getBoundingClientRect().height);
+  const successor = (/** @type {Element} */ entry) => {
+    const found = source.getElementById(entry.id);
+    if (found) return found;
+    const shadow = source.importNode(entry, true);
+    for (const name of ["data-gone", "inert"]) shadow.setAttribute(name, "");
+    shadow.removeAttribute("style");
+    return shadow;
+  };
+  source.getElementById(list.id)?.prepend(...entries.map(successor));
+  return () => entries.forEach((entry, place) => entry.style.setProperty("min-height", `${heights[place]}px`));
+}
+
 /** @param {string} id @param {Document} source */
 export function renew(id, source) {
   const [old, fresh] = [document.getElementById(id), source.getElementById(id)];
-  if (old && fresh) following(() => patch(old, fresh));
+  if (!old || !fresh) return;
+  const afterwards = [...old.querySelectorAll("[data-stable]")].map((list) => holdPlaces(list, source));
+  following(() => {
+    patch(old, fresh);
+    for (const restore of afterwards) restore();
+  });
 }
 
 /** The gateway's own words for a refusal. @param {Response} response @returns {Promise<string>} */

@@ -5,16 +5,18 @@ use std::time::{Duration, SystemTime};
 use cadre_protocol::{
     ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
 };
-use cadre_rules::budget::{Scope, Stop};
-use cadre_store::{ATTEMPTS, Ended, Ending, MessageState};
+use cadre_rules::{
+    allowance::Allowance,
+    budget::{Scope, Stop},
+    settings::Settings,
+};
+use cadre_store::{ATTEMPTS, Claim, Ended, Ending, MessageState};
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{Connection, Hangup};
 use crate::{
     Gateway,
-    asks::Relayed,
-    auth::is_from_person,
     bus::{AgentId, News},
     channels::{Blocks, Content},
     dispatch::brief::brief,
@@ -31,8 +33,9 @@ pub(super) struct LiveRun {
     streamed: bool,
     failures: i32,
     project: Option<String>,
-    /// Set if its outcome goes on to another session.
-    relay: Option<Relayed>,
+    allowance: Allowance,
+    /// Whether its outcome goes on to another session.
+    owes_report: bool,
     /// Set if its reply goes to a chat in blocks.
     blocks: Option<Blocks>,
     /// The chat in which a person waits for it.
@@ -48,6 +51,31 @@ pub(super) struct LiveRun {
     /// attempts out and keeps its session's later messages behind it.
     backing_off: Option<Failure>,
     pub(super) until: Instant,
+}
+
+impl LiveRun {
+    fn of(claim: &Claim, settings: &Settings) -> cadre_store::Result<Self> {
+        let began = Instant::now();
+        let asked = claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+        let origin = &claim.provenance.origin;
+        Ok(Self {
+            message: claim.message,
+            streamed: claim.streamed,
+            failures: claim.failures,
+            project: claim.project.clone(),
+            allowance: claim.provenance.allowance.clone(),
+            owes_report: claim.input.relay.is_some(),
+            blocks: Blocks::of(claim, settings)?,
+            chat: claim.input.address.clone().filter(|_| origin.is_person()),
+            issue: origin.issue().map(Into::into),
+            has_told_of_wait: false,
+            began,
+            said: 0,
+            shown: 0,
+            backing_off: None,
+            until: began + settings.adapter.timeout.min(asked),
+        })
+    }
 }
 
 impl Connection {
@@ -80,35 +108,17 @@ impl Connection {
             let fallbacks: Vec<_> = view.fallbacks_of(agent).iter().map(|name| resolve(name)).collect();
             let mut ended_some = false;
             for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
-                let (id, began, project) = (claim.run, Instant::now(), claim.project.clone());
-                let asked =
-                    claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
-                let (message, failures, until) =
-                    (claim.message, claim.failures, began + settings.adapter.timeout.min(asked));
-                let (streamed, relay, blocks) = (claim.streamed, Relayed::of(&claim), Blocks::of(&claim, &settings)?);
-                let chat = claim.input.address.clone().filter(|_| is_from_person(&claim.sender) && relay.is_none());
-                self.runs.insert(
-                    id,
-                    LiveRun {
-                        message,
-                        streamed,
-                        failures,
-                        project,
-                        relay,
-                        blocks,
-                        chat,
-                        issue: work::issue_of(&claim).cloned(),
-                        has_told_of_wait: false,
-                        began,
-                        said: 0,
-                        shown: 0,
-                        backing_off: None,
-                        until,
-                    },
-                );
-                if !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
-                    let withdrawn = Outcome::Failure(work::recalled());
-                    self.end(id, Ending::Ended(&withdrawn)).await?;
+                let (id, message) = (claim.run, claim.message);
+                self.runs.insert(id, LiveRun::of(&claim, &settings)?);
+                let mut refusal = None;
+                if claim.calls_made >= view.max_calls(&claim.provenance.allowance) {
+                    refusal = self.check_allowance(&claim.provenance.allowance, message).await?;
+                }
+                if refusal.is_none() && !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
+                    refusal = Some(work::recalled());
+                }
+                if let Some(failure) = refusal {
+                    self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
                     ended_some = true;
                     continue;
                 }
@@ -119,9 +129,8 @@ impl Connection {
                 };
                 match brief(&self.gateway, claim, self.link.fence(), agent, &fallbacks, &view, &books).await {
                     Ok(run) => self.tell(ToAgent::Run(Box::new(Run { followers, ..run }))).await?,
-                    Err(problem) => {
-                        let failure = Outcome::Failure(Failure::permanent(problem.reason(), problem));
-                        self.end(id, Ending::Ended(&failure)).await?;
+                    Err(failure) => {
+                        self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
                         ended_some = true;
                     }
                 }
@@ -155,7 +164,13 @@ impl Connection {
             }
             ToGateway::Waiting { run, code } => self.tell_of_wait(run, code.as_deref()).await?,
             ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
-            ToGateway::Ended { run: id, outcome } => {
+            ToGateway::Ended { run: id, mut outcome } => {
+                let Some(run) = self.runs.get(&id) else { return Ok(()) };
+                // A program does not say that it was the proxy's refusal that ended it.
+                if matches!(&outcome, Outcome::Failure(failure) if failure.code == ADAPTER_FAILED) {
+                    let (allowance, message) = (run.allowance.clone(), run.message);
+                    outcome = self.check_allowance(&allowance, message).await?.map_or(outcome, Outcome::Failure);
+                }
                 let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
                 let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
                 let blames_budget = matches!(&outcome, Outcome::Failure(failure) if [Stop::REASON, ADAPTER_FAILED].contains(&&*failure.code));
@@ -200,6 +215,10 @@ impl Connection {
             ToGateway::Unknown => (),
         }
         Ok(())
+    }
+
+    async fn check_allowance(&mut self, allowance: &Allowance, message: Uuid) -> cadre_store::Result<Option<Failure>> {
+        self.gateway.check_allowance(&self.tenant, &self.agent.namespace, allowance, message).await
     }
 
     /// Tells the sender, once, why the reply takes long.
@@ -259,15 +278,15 @@ impl Connection {
             Ending::Ended(Outcome::Failure(failure)) => Some(failure.code.as_str()),
             _ => None,
         };
-        // It is sent first and only once, so a crash between the two loses nothing.
-        if let (Some(relay), Ending::Ended(outcome)) = (&run.relay, ending)
-            && !matches!(outcome, Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS)
-        {
-            relay.pass_on(&self.gateway, &self.tenant, &self.agent, outcome).await?;
-        }
         let Ended { state, others_wait, .. } = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
+        let mut reported = Ok(());
+        if run.owes_report && state != MessageState::Queued {
+            reported = self.gateway.inbox(&self.tenant).report(&self.agent.namespace, run.message).await;
+        }
         bus.settled(&self.agent, &[run.message]);
+        // After an error the publisher sends the report.
+        reported?;
         if state == MessageState::Queued {
             bus.publish(News::Work(self.agent.clone()));
         }

@@ -32,6 +32,8 @@ pub use stage::{Signed, Stage, Trouble, webhook};
 /// What the fakes take as the bot's token, and sign webhooks with.
 pub const TOKEN: &str = "4242:fake-token-0123456789";
 pub const SIGNING_SECRET: &str = "fake-signing-secret";
+/// In a text on Telegram, this is sent as half of a surrogate pair, which no Rust string can hold.
+pub const LONE_SURROGATE: &str = "\u{fdd0}";
 pub const CALL: &str = "@helper";
 
 /// A platform, and the way in which its messages come.
@@ -156,6 +158,8 @@ pub struct Said {
     pub file: Option<(&'static str, Vec<u8>)>,
     /// `text` is an emoji, and goes on the message with this id.
     pub reaction_to: Option<String>,
+    /// Further fields of the message, on Telegram.
+    pub fields: serde_json::Map<String, Value>,
 }
 
 impl Said {

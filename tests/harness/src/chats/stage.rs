@@ -48,6 +48,7 @@ struct Inner {
     ids: u64,
     logins: usize,
     grants: Vec<String>,
+    is_another_bot: bool,
 }
 
 pub struct Stage {
@@ -78,6 +79,15 @@ impl Stage {
     /// From now on, one send in ten meets a trouble.
     pub fn misbehave(&self, seed: u64) {
         self.inner.lock().chaos = Some(StdRng::seed_from_u64(seed));
+    }
+
+    /// From now on, Telegram gives the account another id.
+    pub fn become_another_bot(&self) {
+        self.inner.lock().is_another_bot = true;
+    }
+
+    pub(super) fn is_another_bot(&self) -> bool {
+        self.inner.lock().is_another_bot
     }
 
     /// Each time that the bot broke one of the platform's rules.

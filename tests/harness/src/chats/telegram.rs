@@ -74,7 +74,8 @@ impl Telegram {
             _ = ended.changed() => return refuse(409, "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"),
             () = tokio::time::sleep(Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0))) => (),
         }
-        answer(200, json!({"ok": true, "result": Vec::from_iter(self.stage.events.borrow().iter().take(100))}))
+        let updates = json!({"ok": true, "result": Vec::from_iter(self.stage.events.borrow().iter().take(100))});
+        Response::new(updates.to_string().replace(super::LONE_SURROGATE, r"\ud83d").into())
     }
 
     fn send(&self, call: Call, method: &str) -> Response {
@@ -124,6 +125,9 @@ async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
     let result = match call.path.clone().strip_prefix(&format!("bot{TOKEN}/")) {
         // Proxies quote the address, and so the token.
         None => return refuse(401, &format!("Unauthorized: /{}", call.path)),
+        Some("getMe") if fake.stage.is_another_bot() => {
+            json!({"id": 5353, "is_bot": true, "username": "other_bot"})
+        }
         Some("getMe") => bot(),
         Some("getUpdates") => return fake.updates(fields).await,
         Some("setWebhook") => json!(
@@ -217,6 +221,7 @@ impl Platform for Telegram {
             };
             message[field] = value;
         }
+        message.as_object_mut().unwrap().extend(said.fields);
         let (field, content) = match &said.reaction_to {
             Some(target) => {
                 let emoji = [json!({"type": "emoji", "emoji": said.text})];

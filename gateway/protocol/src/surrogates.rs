@@ -19,16 +19,28 @@ fn half(text: &str) -> Option<Half> {
     }
 }
 
+/// One whole document, with U+FFFD for each lone half and for bytes that are not UTF-8.
+pub fn mended(json: &[u8]) -> String {
+    Mender { joins: false, waiting: None }.mend(&String::from_utf8_lossy(json))
+}
+
 /// Mends the events of one stream, in their order.
-#[derive(Default)]
-pub(super) struct Mender {
+pub struct Mender {
+    /// Whether a high half at the end of a string is kept for the next event.
+    joins: bool,
     /// The high half with which a string of an earlier event ended.
     waiting: Option<String>,
 }
 
+impl Default for Mender {
+    fn default() -> Self {
+        Self { joins: true, waiting: None }
+    }
+}
+
 impl Mender {
     /// Joins a pair that was split over two events. Any other lone half costs only its own character.
-    pub(super) fn mend(&mut self, json: &str) -> String {
+    pub fn mend(&mut self, json: &str) -> String {
         let mut mended = String::new();
         let mut rest = json;
         while let Some(place) = rest.find('\\') {
@@ -49,7 +61,7 @@ impl Mender {
                     mended += &after[..ESCAPE_BYTES];
                     rest = &after[ESCAPE_BYTES..];
                 }
-                Half::High if after.starts_with('"') => self.waiting = Some(escape.into()),
+                Half::High if self.joins && after.starts_with('"') => self.waiting = Some(escape.into()),
                 Half::Low
                     if mended.ends_with('"')
                         && let Some(high) = self.waiting.take() =>
@@ -71,6 +83,11 @@ mod tests {
     fn heard(events: &[&str]) -> String {
         let mut mender = Mender::default();
         events.iter().map(|event| serde_json::from_str::<String>(&mender.mend(event)).unwrap()).collect()
+    }
+
+    #[test]
+    fn a_lone_half_in_a_document_is_replaced() {
+        assert_eq!(mended(br#"["a\ud83d", "\ude00"]"#), r#"["a\ufffd", "\ufffd"]"#);
     }
 
     #[test]

@@ -1,0 +1,56 @@
+//! The model calls that one message or one top Issue may lead to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::CompanyView;
+
+/// On an Issue or a Routine that an agent made: the allowance of the run that made it.
+pub const ALLOWANCE_ANNOTATION: &str = "cadre.dev/allowance";
+
+const MESSAGE: &str = "message/";
+const ISSUE: &str = "issue/";
+
+/// Names an allowance by what the work began with. The database stores it in this form.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Allowance(String);
+
+impl Allowance {
+    pub fn of_message(id: impl std::fmt::Display) -> Self {
+        Self(format!("{MESSAGE}{id}"))
+    }
+
+    pub fn of_issue(name: &str) -> Self {
+        Self(format!("{ISSUE}{name}"))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let name = text.strip_prefix(MESSAGE).or_else(|| text.strip_prefix(ISSUE))?;
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+        (is_plain && name.len() <= 253).then(|| Self(text.into()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The id of the message that it began with, unless it began with an Issue.
+    pub fn message(&self) -> Option<&str> {
+        self.0.strip_prefix(MESSAGE)
+    }
+
+    /// The field of the Company's spec that sets its size.
+    pub fn setting(&self) -> &'static str {
+        if self.message().is_some() { "maxCalls.message" } else { "maxCalls.issue" }
+    }
+}
+
+impl CompanyView {
+    pub fn max_calls(&self, allowance: &Allowance) -> i64 {
+        let set = self.company.as_ref().and_then(|company| company.spec.max_calls.as_ref());
+        let calls = match allowance.message() {
+            Some(_) => set.and_then(|set| set.message).unwrap_or(250),
+            None => set.and_then(|set| set.issue).unwrap_or(1000),
+        };
+        calls.into()
+    }
+}

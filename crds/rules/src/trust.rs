@@ -1,0 +1,209 @@
+//! Why a message exists, and whom its run works for.
+
+use std::fmt;
+
+pub use cadre_protocol::Audience;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// The sender of the messages that wake agents for the company's work. No caller's name has this form.
+pub const CADRE: &str = "cadre";
+
+/// Why a message exists. The database stores it in this form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Origin {
+    /// A Kubernetes caller.
+    User(String),
+    /// Someone on a chat platform, or in a `webchat` widget.
+    Peer {
+        channel: String,
+        id: String,
+        is_direct: bool,
+    },
+    /// Whoever has the token of this `api` Channel.
+    Client(String),
+    /// Another run: a task, a message, a report, or the news of what that run filed.
+    Agent(String),
+    Issue(String),
+    Approval(String),
+    Routine(String),
+    /// A Routine that the `cron` tool made.
+    Job(String),
+    Heartbeat,
+    /// A sender that this release cannot read.
+    Unknown(String),
+}
+
+impl Origin {
+    /// The text by which the inbox deduplicates, `cadre messages` lists and `tools.elevated.allowFrom` matches.
+    pub fn sender(&self, audience: Audience) -> String {
+        match self {
+            Self::User(name) => format!("user:{name}"),
+            Self::Peer { channel, id, is_direct: true } if audience > Audience::Stranger => {
+                format!("peer:{channel}:{id}")
+            }
+            Self::Peer { channel, id, .. } => format!("channel:{channel}:{id}"),
+            Self::Client(channel) => format!("channel:{channel}"),
+            Self::Agent(name) if audience == Audience::Owner => format!("agent:{name}"),
+            Self::Agent(name) => format!("channel:agent:{name}"),
+            Self::Issue(_) | Self::Approval(_) | Self::Routine(_) => CADRE.into(),
+            Self::Job(_) => "cron".into(),
+            Self::Heartbeat => "timer".into(),
+            Self::Unknown(sender) => sender.clone(),
+        }
+    }
+
+    pub fn is_person(&self) -> bool {
+        matches!(self, Self::User(_) | Self::Peer { .. } | Self::Client(_))
+    }
+
+    /// Whether Cadre itself woke the agent, for the company's work.
+    pub fn is_work(&self) -> bool {
+        matches!(self, Self::Issue(_) | Self::Approval(_) | Self::Routine(_))
+    }
+
+    pub fn issue(&self) -> Option<&str> {
+        if let Self::Issue(name) = self { Some(name) } else { None }
+    }
+}
+
+/// A message that was stored with no origin and no audience.
+pub struct Unlabelled<'a> {
+    pub sender: &'a str,
+    pub dedupe_key: Option<&'a str>,
+    /// The Issue that it is booked to.
+    pub issue: Option<&'a str>,
+    /// Whether its body says that anyone may be listening.
+    pub is_shared: bool,
+}
+
+impl Unlabelled<'_> {
+    /// A sender of an unknown form is a stranger.
+    pub fn label(&self) -> (Origin, Audience) {
+        let key = self.dedupe_key.unwrap_or_default();
+        let subject = key.split('/').nth(1).unwrap_or_default().to_owned();
+        let (kind, rest) = self.sender.split_once(':').unwrap_or((self.sender, ""));
+        let origin = match (kind, rest.split_once(':')) {
+            (CADRE, _) if let Some(issue) = self.issue => Origin::Issue(issue.into()),
+            (CADRE, _) if key.starts_with("approval/") => Origin::Approval(subject),
+            (CADRE, _) => Origin::Routine(subject),
+            ("cron", _) => Origin::Job(subject),
+            ("timer", _) => Origin::Heartbeat,
+            ("user", _) => Origin::User(rest.into()),
+            ("agent", _) => Origin::Agent(rest.into()),
+            ("channel", Some(("agent", name))) => Origin::Agent(name.into()),
+            ("channel" | "peer", Some((channel, id))) => {
+                Origin::Peer { channel: channel.into(), id: id.into(), is_direct: kind == "peer" }
+            }
+            ("channel", None) => Origin::Client(rest.into()),
+            _ => Origin::Unknown(self.sender.into()),
+        };
+        let is_stranger = self.is_shared || kind == "channel" || matches!(origin, Origin::Unknown(_));
+        (origin, if is_stranger { Audience::Stranger } else { Audience::Owner })
+    }
+}
+
+/// Whom a run works for: the owners, or one person or group whose files and notes are their own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Party {
+    audience: Audience,
+    /// Empty for the owners.
+    id: String,
+}
+
+impl Party {
+    pub fn owner() -> Self {
+        Self { audience: Audience::Owner, id: String::new() }
+    }
+
+    /// `conversation` is a text that only this person or group has.
+    pub fn of(audience: Audience, conversation: &str) -> Self {
+        if audience == Audience::Owner {
+            return Self::owner();
+        }
+        Self { audience, id: hex::encode(&Sha256::digest(conversation)[..12]) }
+    }
+
+    /// Reads what `Display` wrote. Any other text is a stranger of its own.
+    pub fn parse(text: &str) -> Self {
+        let (audience, id) = text.split_once('/').unwrap_or((text, ""));
+        let audience = Audience::named(audience);
+        let is_id = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match audience {
+            Audience::Owner if id.is_empty() => Self::owner(),
+            Audience::Member | Audience::Stranger if is_id => Self { audience, id: id.into() },
+            _ => Self::of(Audience::Stranger, text),
+        }
+    }
+
+    pub fn audience(&self) -> Audience {
+        self.audience
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn is_owner(&self) -> bool {
+        self.audience == Audience::Owner
+    }
+
+    /// Whom a run works for that this party caused in a session of `other`.
+    pub fn within(self, other: Self) -> Self {
+        if other.audience < self.audience { other } else { self }
+    }
+
+    /// Whether a message of this origin is an owner's, or one member's in their direct chat.
+    pub fn is_private(&self, origin: &Origin) -> bool {
+        match self.audience {
+            Audience::Owner => true,
+            Audience::Member => matches!(origin, Origin::Peer { is_direct: true, .. }),
+            Audience::Stranger => false,
+        }
+    }
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.audience.as_str())?;
+        if self.is_owner() { Ok(()) } else { write!(out, "/{}", self.id) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{Audience::*, *};
+
+    fn label(sender: &str, is_shared: bool) -> (Origin, Audience) {
+        Unlabelled { sender, dedupe_key: None, issue: None, is_shared }.label()
+    }
+
+    #[test]
+    fn a_row_with_no_audience_keeps_its_sender_and_an_unknown_sender_is_a_stranger() {
+        let trusted = ["user:sam", "user:oidc:sam", "peer:bot:7", "agent:cto", "cadre", "cron", "timer"];
+        let distrusted = ["channel:web", "channel:bot:@a:b", "channel:agent:cto", "trigger:alerts", "peer:", ""];
+        for (senders, expected) in [(&trusted[..], Owner), (&distrusted[..], Stranger)] {
+            for sender in senders {
+                let (origin, audience) = label(sender, false);
+                assert_eq!((origin.sender(audience).as_str(), audience), (*sender, expected));
+                assert_eq!(label(sender, true).1, Stranger, "{sender}");
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_party_is_read_back_and_no_other_text_is_an_owner(level in 0..3_usize, text in "(owner|member)?/?.{0,30}") {
+            let party = Party::of([Stranger, Member, Owner][level], &text);
+            prop_assert_eq!(Party::parse(&party.to_string()), party);
+            let parsed = Party::parse(&text);
+            prop_assert_eq!(parsed.is_owner(), ["owner", "owner/"].contains(&text.as_str()));
+            prop_assert!(parsed.id().bytes().all(|byte| byte.is_ascii_hexdigit()));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The end of an allowance: its work stops, and the person who began it is told once.
+
+use cadre_protocol::{Failure, codes};
+use cadre_rules::allowance::Allowance;
+use cadre_store::{Awaiting, Result, Tenant};
+use uuid::Uuid;
+
+use crate::{Gateway, bus::News, work::Requester};
+
+impl Gateway {
+    /// Stops the work if the allowance is used up, and returns why the run for `message` fails then.
+    pub(crate) async fn check_allowance(
+        &self,
+        tenant: &Tenant,
+        namespace: &str,
+        allowance: &Allowance,
+        message: Uuid,
+    ) -> Result<Option<Failure>> {
+        let limit = self.cluster.view(namespace).max_calls(allowance);
+        if tenant.calls_made(allowance).await? < limit {
+            return Ok(None);
+        }
+        let first = allowance.message().and_then(|id| id.parse::<Uuid>().ok());
+        let requester = match first {
+            Some(first) => Requester::of_message(tenant, namespace, first).await?,
+            // The Issues that stop say so themselves.
+            None => None,
+        };
+        let awaiting = requester
+            .as_ref()
+            .map(|requester| Awaiting { agent: &requester.agent.name, session_key: &requester.listener });
+        let key = tenant.stop_allowance(allowance, limit, awaiting).await?;
+        let setting = allowance.setting();
+        // A caller who waits for this very run reads its failure.
+        if let Some(requester) = requester.filter(|requester| first != Some(message) || !requester.waits_for_reply()) {
+            let news = format!(
+                "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. \
+                 Tell me to go on if I should."
+            );
+            requester.notify(self, tenant, &format!("calls/{key}"), &news).await?;
+        }
+        self.bus.publish(News::Issues(namespace.into()));
+        let why = format!(
+            "this work has made {limit} model calls, which is the most that the Company's {setting} allows; \
+             tell the agent to go on"
+        );
+        Ok(Some(Failure::permanent(codes::CALL_LIMIT, why)))
+    }
+}

@@ -1,0 +1,69 @@
+//! A sub-agent's report, and replies between agents, as messages to the session that is owed them.
+//!
+//! That a report is owed is stored with its message, so it is sent however the message ends and whoever dies.
+
+use cadre_protocol::{Outcome, Relay, codes};
+use cadre_store::{Report, Result};
+use uuid::Uuid;
+
+use super::{Body, Inbox, ReplyTo, SessionTarget, Source, Submission, had_room};
+use crate::bus::AgentId;
+
+impl Inbox<'_> {
+    /// Passes on the outcome of a settled message. Doing it twice sends one.
+    pub(crate) async fn report(self, namespace: &str, message: Uuid) -> Result<()> {
+        let Some(report) = self.tenant.report(message).await? else { return Ok(()) };
+        let view = self.gateway.cluster.view(namespace);
+        let may_talk = report.input.relay.as_ref().is_some_and(|to| view.may_talk(&report.agent, &to.agent));
+        if let Some(submission) = submission(namespace, message, report).filter(|_| may_talk) {
+            had_room(self.submit(submission).await)?;
+        }
+        self.tenant.mark_reported(message).await
+    }
+}
+
+/// `None` if there is nothing to say.
+fn submission(namespace: &str, message: Uuid, report: Report) -> Option<Submission> {
+    let Report { agent: from, session_key: from_session, input, outcome, booking, provenance } = report;
+    let Relay { agent, session_key, turns_left, label, address } = input.relay?;
+    let said = match &outcome {
+        Outcome::Reply(reply) => format!("{:.32000}", reply.with_warning().trim()),
+        // The work is meant to stop, and a report would start it again.
+        Outcome::Failure(failure) if [codes::CANCELLED, codes::CALL_LIMIT].contains(&&*failure.code) => return None,
+        Outcome::Failure(failure) => format!("It failed: {}", failure.message),
+    };
+    if said.is_empty() {
+        return None;
+    }
+    let goes_back = turns_left > 0 && matches!(outcome, Outcome::Reply(_));
+    let text = match label {
+        Some(label) => {
+            format!("Your sub-agent {label} has ended. Pass on what matters of this, or reply NO_REPLY.\n\n{said}")
+        }
+        None if goes_back => {
+            format!("Agent {from} replies. Answer it, or reply REPLY_SKIP to end the exchange.\n\n{said}")
+        }
+        None => format!("Agent {from} replies, and ends the exchange.\n\n{said}"),
+    };
+    let source = Source::caused_by(&from, &provenance, input.hops);
+    let back = Relay {
+        agent: from,
+        session_key: from_session,
+        turns_left: turns_left.saturating_sub(1),
+        label: None,
+        address: input.address,
+    };
+    let reply_to = ReplyTo {
+        chat: address,
+        notice_in: (!goes_back).then(|| session_key.clone()),
+        relay: goes_back.then_some(back),
+        streamed: false,
+    };
+    let to = AgentId { namespace: namespace.into(), name: agent };
+    Some(Submission {
+        reply_to,
+        booking,
+        idempotency_key: Some(format!("relay/{message}")),
+        ..Submission::new(to, SessionTarget::Continued(session_key), source, Body::Report(text))
+    })
+}
