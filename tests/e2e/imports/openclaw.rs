@@ -123,6 +123,9 @@ async fn includes_variables_and_the_current_form_are_read() {
         (&json!("${KEPT} Sam"), &json!(["read"]))
     );
     assert_eq!(company["agentDefaults"]["tools"]["deny"], json!(["exec"]));
+    assert_eq!(company["session"]["dmScope"], "main");
+    let open = r#"{channels: {telegram: {botToken: "canary", dmPolicy: "open", allowFrom: ["*"]}}}"#;
+    assert!(of(&[("openclaw.json", open)], &[]).await.specs["Company/default"]["session"]["dmScope"].is_null());
     assert_eq!(
         spec("Binding/ops-team-2-x"),
         &json!({"agent": "ops-team-2", "priority": 3, "match": {"channel": "x", "peer": {"kind": "dm", "id": "0042"}}})

@@ -110,6 +110,11 @@ impl Account {
                 "Channel {name} lists people by name or address, which admits nobody. Put their ids in its place."
             ));
         }
+        if spec["allowFrom"].as_array().is_some_and(|entries| entries.len() > 1) {
+            self.own.report().note(format_args!(
+                "Channel {name} admits several people. List in its owners those who may have the agent's private memory."
+            ));
+        }
         if let Err(why) = self.connection(name, &mut spec) {
             self.own.report().left(&format!("channels.{} ({})", self.platform, self.id), why);
             return None;

@@ -76,6 +76,9 @@ fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported
         inherited["model"].as_str().and_then(|model| model.split_once('/')).map(|(provider, _)| provider).into();
 
     let (bindings, channels) = (routing::bindings(bindings, &roster), channels::read(config.take("channels")));
+    if company["session"]["dmScope"].is_null() {
+        company["session"]["dmScope"] = routing::usual_dm_scope(&channels, config.report()).into();
+    }
     let agents = roster.manifests(&mut inherited, &mut providers, config.report());
     company["agentDefaults"] = inherited;
     let all = [manifest::of("Company", "default", company)].into_iter().chain(providers.manifests());

@@ -3,7 +3,10 @@
 use serde_json::{Map, Value, json};
 
 use super::agents::Roster;
-use crate::{import::setting::Setting, manifest};
+use crate::{
+    import::{report::Report, setting::Setting},
+    manifest,
+};
 
 /// Cadre's name for a channel.
 pub(super) fn channel_type(name: &str) -> String {
@@ -84,6 +87,25 @@ pub(super) fn session(mut session: Setting, is_current: bool) -> Value {
         "resetByType": {"direct": reset(by_type.take("direct").or(by_type.take("dm"))), "group": reset(by_type.take("group")), "thread": reset(by_type.take("thread"))},
         "resetByChannel": by_channel,
     })
+}
+
+/// OpenClaw puts all direct chats in one session. That carries over, unless anyone at all could then read it.
+pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'static str> {
+    let admits_anyone = |channel: &Value| {
+        let allow_from = channel["spec"]["allowFrom"].as_array();
+        channel["spec"]["dmPolicy"] == "open" || allow_from.is_some_and(|entries| entries.contains(&json!("*")))
+    };
+    if channels.iter().any(admits_anyone) {
+        report.note("A Channel admits anyone, so only owners' direct chats share the main session.");
+        return None;
+    }
+    if !channels.is_empty() {
+        report.note(
+            "All direct chats share one session, as in OpenClaw. Take session.dmScope out to give everyone but the \
+             owners a session of their own.",
+        );
+    }
+    Some("main")
 }
 
 pub(super) fn agent_to_agent(mut rule: Setting, roster: &Roster, is_current: bool) -> Value {
