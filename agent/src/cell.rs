@@ -15,6 +15,21 @@ use crate::{
 
 /// A program that gets none of the pod's environment still needs these.
 const PLAIN_VARIABLES: [&str; 5] = ["LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+/// The owners' programs can write to these folders of the image, so no guest may read them.
+const SCRATCH_FOLDERS: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"];
+/// Installers put programs in these folders of `~/.local`. The rest of it has the owners' logins and history.
+const INSTALL_FOLDERS: [&str; 10] = [
+    "bin",
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "pipx/venvs",
+    "share/claude/versions",
+    "share/pipx/venvs",
+    "share/uv/python",
+    "share/uv/tools",
+];
 
 #[derive(Clone)]
 pub(crate) struct Cell {
@@ -92,10 +107,18 @@ impl Cell {
         }
         cell.is_strict = true;
         let token = agent.options.token_file.parent().and_then(|folder| folder.canonicalize().ok());
+        let mut closed = Vec::from_iter([volume.root.clone()].into_iter().chain(token));
+        let local = volume.home.join(".local");
+        let mut readable = cell.readable.clone();
+        if run.guest.is_some() {
+            closed.extend(SCRATCH_FOLDERS.map(PathBuf::from));
+            readable.extend(INSTALL_FOLDERS.map(|folder| local.join(folder)));
+        } else {
+            readable.push(local);
+        }
         cell.sandbox = Sandbox::new(Walls {
-            image_but: (!agent.options.confine).then(|| [volume.root.clone()].into_iter().chain(token).collect()),
-            // What `setupCommand` installed is there.
-            readable: cell.readable.iter().cloned().chain([volume.home.join(".local")]).collect(),
+            image_but: (!agent.options.confine).then_some(closed),
+            readable,
             writable,
             hidden: cell.hidden.clone(),
             hides_processes: run.guest.is_some(),

@@ -5,7 +5,7 @@ use cadre_rules::allowance::Allowance;
 use cadre_store::{Awaiting, Result, Tenant};
 use uuid::Uuid;
 
-use crate::{Gateway, bus::News, work::Requester};
+use crate::{Gateway, bus::News, inbox::board_session, work::Requester};
 
 impl Gateway {
     /// Stops the work if the allowance is used up, and returns why the run for `message` fails then.
@@ -33,9 +33,14 @@ impl Gateway {
         let setting = allowance.setting();
         // A caller who waits for this very run reads its failure.
         if let Some(requester) = requester.filter(|requester| first != Some(message) || !requester.waits_for_reply()) {
+            // Nobody can write in the board's session.
+            let way_on = if requester.listener == board_session(&requester.agent.name) {
+                "To let an Issue that has stopped go on, comment on it with `cadre issue comment`."
+            } else {
+                "Tell me to go on if I should."
+            };
             let news = format!(
-                "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. \
-                 Tell me to go on if I should."
+                "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. {way_on}"
             );
             requester.notify(self, tenant, &format!("calls/{key}"), &news).await?;
         }

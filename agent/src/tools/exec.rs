@@ -64,7 +64,7 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
             let output = job.news();
             Ok(format!(
                 "{output}[It goes on in the background, with the sessionId {}.]",
-                agent.processes.keep(run.session_id, &exec.command, job)
+                agent.processes.keep(super::process::Starter::of(run), &exec.command, job)
             ))
         }
     }

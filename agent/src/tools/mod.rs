@@ -127,7 +127,7 @@ impl<'a> Toolbox<'a> {
             "edit" => self.with_files(call, |files, edit| files.edit(edit)).await?,
             "apply_patch" => self.with_files(call, |files, patch| patch::apply(&files, patch)).await?,
             "exec" => return exec::run(self, arguments(call)?).await,
-            "process" => return agent.processes.act(run.session_id, arguments(call)?).await,
+            "process" => return agent.processes.act(process::Starter::of(run), arguments(call)?).await,
             "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
             "memory_search" => memory::search(agent, run, &self.cell, arguments(call)?).await?,
             "memory_get" => return memory::get(agent, run, &self.cell, arguments(call)?, limit).await,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use cadre_process::Group;
+use cadre_protocol::Run;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::{
@@ -116,9 +117,22 @@ pub(super) struct Order {
     data: Option<String>,
 }
 
-/// By the session that started them and their id, each with its command. They end with the pod.
+/// Who started a command. With `dmScope: main`, one session has several people.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Starter {
+    session: Uuid,
+    guest: Option<String>,
+}
+
+impl Starter {
+    pub(super) fn of(run: &Run) -> Self {
+        Self { session: run.session_id, guest: run.guest.as_ref().map(|guest| guest.id.clone()) }
+    }
+}
+
+/// By who started them and their id, each with its command. They end with the pod.
 #[derive(Default)]
-pub(crate) struct Processes(Mutex<BTreeMap<(Uuid, String), (String, Job)>>);
+pub(crate) struct Processes(Mutex<BTreeMap<(Starter, String), (String, Job)>>);
 
 impl Processes {
     pub(super) fn check_room(&self) -> io::Result<()> {
@@ -133,24 +147,24 @@ impl Processes {
         }
     }
 
-    pub(super) fn keep(&self, session: Uuid, command: &str, job: Job) -> String {
+    pub(super) fn keep(&self, starter: Starter, command: &str, job: Job) -> String {
         let id = format!("p{:06x}", rand::random_range(0..1 << 24));
-        self.0.lock().insert((session, id.clone()), (format!("{command:.100}"), job));
+        self.0.lock().insert((starter, id.clone()), (format!("{command:.100}"), job));
         id
     }
 
-    fn with<T>(&self, key: &(Uuid, String), work: impl FnOnce(&mut Job) -> T) -> io::Result<T> {
+    fn with<T>(&self, key: &(Starter, String), work: impl FnOnce(&mut Job) -> T) -> io::Result<T> {
         let gone =
             || io::Error::other("this session has no such command; those in the background end when the agent sleeps");
         Ok(work(&mut self.0.lock().get_mut(key).ok_or_else(gone)?.1))
     }
 
-    pub(super) async fn act(&self, session: Uuid, Order { action, session_id, data }: Order) -> io::Result<String> {
-        let key = (session, session_id.unwrap_or_default());
+    pub(super) async fn act(&self, starter: Starter, Order { action, session_id, data }: Order) -> io::Result<String> {
+        let key = (starter, session_id.unwrap_or_default());
         match action {
             Action::List => {
                 let jobs = self.0.lock();
-                let own = jobs.iter().filter(|((owner, _), _)| *owner == session);
+                let own = jobs.iter().filter(|((owner, _), _)| *owner == key.0);
                 return Ok(Some(
                     own.map(|((_, id), (command, job))| format!("{id} [{}] {command}\n", job.state())).collect(),
                 )

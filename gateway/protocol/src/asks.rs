@@ -62,6 +62,8 @@ pub struct Relay {
     pub label: Option<String>,
     /// The chat of that session's people.
     pub address: Option<Address>,
+    /// Whom the run worked for that asked.
+    pub party: Option<String>,
 }
 
 /// A message that is not for the model as it stands.

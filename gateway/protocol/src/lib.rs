@@ -175,6 +175,8 @@ pub struct Input {
     pub files: Vec<File>,
     /// What its chat was sent unprompted since the last turn, oldest first.
     pub sent_meanwhile: Vec<String>,
+    /// The reports and jobs that got no turn because their allowance was used up, oldest first.
+    pub unread: Vec<String>,
 }
 
 impl Input {
@@ -195,6 +197,9 @@ impl Input {
                 "[Since your last turn, this chat was sent this in your name:]\n{}\n\n",
                 quoted(&format!("{sent:.4000}"))
             );
+        }
+        for unread in &self.unread {
+            text += &format!("[This came while your work was stopped:]\n{}\n\n", quoted(unread));
         }
         text + &self.text
     }

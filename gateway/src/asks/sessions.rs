@@ -64,7 +64,13 @@ impl Asker {
             parent: (visibility != Visibility::Own).then_some(&parent),
             agents: &agents,
         };
-        Ok(self.tenant.sessions(&reach, key.map(|key| key.replace('\0', " ")).as_deref(), limit).await?)
+        let key = key.map(|key| key.replace('\0', " "));
+        let mut sessions = self.tenant.sessions(&reach, key.as_deref(), limit).await?;
+        if !self.is_for_owner() {
+            // With `dmScope: main`, other people have spawned sessions from this one too.
+            sessions.retain(|session| session.key == self.session_key || session.party() == self.run.provenance.party);
+        }
+        Ok(sessions)
     }
 
     pub(super) async fn find(&self, key: &str) -> Result<Session, ApiError> {
@@ -106,6 +112,7 @@ impl Asker {
             turns_left,
             label,
             address: self.input.address.clone(),
+            party: Some(self.run.provenance.party.to_string()),
         }
     }
 }

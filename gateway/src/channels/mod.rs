@@ -27,8 +27,8 @@ use cadre_crds::{Channel, ChannelSpec};
 use cadre_protocol::Address;
 use cadre_rules::{
     CompanyView,
-    channels::{Admission, Paired, Sender, Target, admit, admits_room, audience},
-    trust::Party,
+    channels::{Admission, Paired, Sender, Target, admit, admits_room, audience, audience_of_listed, has_aliases},
+    trust::{Audience, Origin, Party},
 };
 use cadre_store::Tenant;
 pub(crate) use content::{Blocks, Content, NOTIFY_KEY, UNPROMPTED_KEY};
@@ -224,6 +224,14 @@ pub(crate) async fn recipient(
     }
     let admission = if target.is_person { admit(spec, &origin, &sender) } else { admits_room(spec, &origin) };
     let is_admitted = admission.is_ok_and(|admission| admission != Admission::IfPaired || paired != Paired::No);
-    let party = view.party(&origin, audience(spec, &origin, &sender, paired));
+    let mut level = audience(spec, &origin, &sender, paired);
+    // A list may name them by an address or a mask that only their own messages show.
+    if level == Audience::Stranger && target.is_person && has_aliases(spec) {
+        let peer = Origin::Peer { channel: channel.name_any(), id: sender.id.clone(), is_direct: true };
+        if let Some(known) = tenant.last_audience(&peer.sender(Audience::Member)).await? {
+            level = known.unwrap_or_else(|| audience_of_listed(spec));
+        }
+    }
+    let party = view.party(&origin, level);
     Ok(Recipient { address, is_admitted, party })
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use cadre_channels::{Account, Manner, Platform};
 use cadre_crds::{Channel, ChannelSpec};
-use cadre_rules::CompanyView;
+use cadre_rules::{CompanyView, channels::first_paired_owns};
 use cadre_store::{Fate, Head, Tenant, Tenure, Way};
 use kube::ResourceExt;
 use tokio::{
@@ -104,7 +104,7 @@ impl Owner {
             let unavailable = |_| ApiError::unavailable("PlatformUnavailable", "").retry_after(5);
             let id = self.platform.bot_id().await.map_err(unavailable)?;
             let bot = format!("{}:{:.200}", self.first.spec.type_.as_str(), id.replace(char::is_control, ""));
-            Ok(self.tenure.set_bot(&bot).await?)
+            Ok(self.tenure.set_bot(&bot, first_paired_owns(&self.first.spec)).await?)
         };
         self.knows_bot.get_or_try_init(learn).await.map(drop)
     }

@@ -7,7 +7,7 @@ mod submission;
 use axum::http::StatusCode;
 use cadre_crds::Queue;
 use cadre_protocol::Address;
-use cadre_rules::{routing, trust::Origin};
+use cadre_rules::routing;
 use cadre_store::{Accepted, Continuation, Handling, Incoming, QUEUE_LIMIT, Tenant};
 use uuid::Uuid;
 
@@ -86,7 +86,7 @@ impl Inbox<'_> {
         let (session_key, continuation) = self.open_session(&agent, &session, reply_to.chat.as_ref()).await?.unzip();
         let session_key = session_key.unwrap_or(&one_off);
         // Other people's words are in that session's history, and may steer the run.
-        if matches!(source.origin, Origin::Agent(_))
+        if matches!(body, Body::Note(_))
             && let Some(existing) = self.tenant.session(&agent.name, session_key).await?
         {
             source.party = source.party.within(existing.party());
@@ -99,7 +99,10 @@ impl Inbox<'_> {
             renews_allowances: matches!(&session, SessionTarget::Conversation(conversation) if !conversation.restarts),
             ..Handling::default()
         };
-        let input = body.into_input(&source, &reply_to);
+        let mut input = body.into_input(&source, &reply_to);
+        if handling.renews_allowances {
+            input.unread = self.tenant.stopped_messages(&agent.name, session_key, &source.party).await?;
+        }
         let message = Incoming {
             id,
             agent: &agent.name,

@@ -2,12 +2,13 @@
 //!
 //! That a report is owed is stored with its message, so it is sent however the message ends and whoever dies.
 
-use cadre_protocol::{Outcome, Relay, codes};
+use cadre_protocol::{Address, Outcome, Relay, codes, quoted};
+use cadre_rules::trust::Party;
 use cadre_store::{Report, Result};
 use uuid::Uuid;
 
 use super::{Body, Inbox, ReplyTo, SessionTarget, Source, Submission, had_room};
-use crate::bus::AgentId;
+use crate::{bus::AgentId, channels::UNPROMPTED_KEY};
 
 impl Inbox<'_> {
     /// Passes on the outcome of a settled message. Doing it twice sends one.
@@ -15,26 +16,46 @@ impl Inbox<'_> {
         let Some(report) = self.tenant.report(message).await? else { return Ok(()) };
         let view = self.gateway.cluster.view(namespace);
         let may_talk = report.input.relay.as_ref().is_some_and(|to| view.may_talk(&report.agent, &to.agent));
-        if let Some(submission) = submission(namespace, message, report).filter(|_| may_talk) {
+        if may_talk && is_for_other_people(&report) {
+            self.quote(namespace, message, &report).await?;
+        } else if may_talk && let Some(submission) = submission(namespace, message, report) {
             had_room(self.submit(submission).await)?;
         }
         self.tenant.mark_reported(message).await
     }
+
+    /// Shows the reply to the people who asked, and begins no run. Their next turn has it.
+    async fn quote(self, namespace: &str, message: Uuid, report: &Report) -> Result<()> {
+        let (Some(relay), Some(said)) = (&report.input.relay, what_was_said(&report.outcome)) else { return Ok(()) };
+        let agent = AgentId { namespace: namespace.into(), name: relay.agent.clone() };
+        let text = format!("The session {} replies:\n{}", report.session_key, quoted(&said));
+        let chat = relay.address.clone().map(Address::unprompted);
+        let key = format!("{UNPROMPTED_KEY}relay/{message}");
+        self.tell(&agent, &relay.session_key, chat.as_ref(), &text, &key).await.map(drop)
+    }
 }
 
-/// `None` if there is nothing to say.
-fn submission(namespace: &str, message: Uuid, report: Report) -> Option<Submission> {
-    let Report { agent: from, session_key: from_session, input, outcome, booking, provenance } = report;
-    let Relay { agent, session_key, turns_left, label, address } = input.relay?;
-    let said = match &outcome {
+/// Whether a session of a lower audience has answered. A run for that answer would have the asker's history.
+fn is_for_other_people(report: &Report) -> bool {
+    let asker = report.input.relay.as_ref().and_then(|relay| relay.party.as_deref());
+    asker.is_some_and(|asker| Party::parse(asker) != report.provenance.party)
+}
+
+fn what_was_said(outcome: &Outcome) -> Option<String> {
+    let said = match outcome {
         Outcome::Reply(reply) => format!("{:.32000}", reply.with_warning().trim()),
         // The work is meant to stop, and a report would start it again.
         Outcome::Failure(failure) if [codes::CANCELLED, codes::CALL_LIMIT].contains(&&*failure.code) => return None,
         Outcome::Failure(failure) => format!("It failed: {}", failure.message),
     };
-    if said.is_empty() {
-        return None;
-    }
+    (!said.is_empty()).then_some(said)
+}
+
+/// `None` if there is nothing to say.
+fn submission(namespace: &str, message: Uuid, report: Report) -> Option<Submission> {
+    let Report { agent: from, session_key: from_session, input, outcome, booking, provenance } = report;
+    let Relay { agent, session_key, turns_left, label, address, .. } = input.relay?;
+    let said = what_was_said(&outcome)?;
     let goes_back = turns_left > 0 && matches!(outcome, Outcome::Reply(_));
     let text = match label {
         Some(label) => {
@@ -52,6 +73,7 @@ fn submission(namespace: &str, message: Uuid, report: Report) -> Option<Submissi
         turns_left: turns_left.saturating_sub(1),
         label: None,
         address: input.address,
+        party: Some(provenance.party.to_string()),
     };
     let reply_to = ReplyTo {
         chat: address,

@@ -1,6 +1,7 @@
 //! Allowances of model calls: how far they are used, and which have stopped their work.
 
-use cadre_rules::allowance::Allowance;
+use cadre_protocol::Input;
+use cadre_rules::{allowance::Allowance, trust::Party};
 
 use crate::{Result, Tenant};
 
@@ -42,6 +43,22 @@ impl Tenant {
         );
         let names = Vec::from_iter(allowances.iter().map(Allowance::as_str));
         Ok(query.bind(self.id).bind(names).fetch_all(&self.pool).await?)
+    }
+
+    /// The newest 5 reports and jobs for this conversation that a stopped allowance has failed, oldest first.
+    pub async fn stopped_messages(&self, agent: &str, session_key: &str, party: &Party) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            r#"select i.body from inbox i join outbox o on o.message = i.id
+               where exists (select from allowances where (tenant, agent, session_key) = ($1, $2, $3) and stopped_at is not null)
+                 and (i.tenant, i.agent, i.announce_to, i.audience, i.state) = ($1, $2, $3, $4, 'failed')
+                 and i.allowance in (select name from allowances where tenant = $1 and stopped_at is not null)
+                 and strpos(o.body, '{"failure":{"code":"CallLimit"') = 1
+               order by i.seq desc limit 5"#,
+        );
+        let query = query.bind(self.id).bind(agent).bind(session_key).bind(party.to_string());
+        let bodies: Vec<String> = query.fetch_all(&self.pool).await?;
+        let text_of = |body: &String| Ok(serde_json::from_str::<Input>(body)?.text);
+        bodies.iter().rev().map(text_of).collect()
     }
 
     /// Starts its count afresh, after a word from a person.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cadre_protocol::{Address, Failure, Input, Outcome};
 use cadre_rules::{
     allowance::Allowance,
-    trust::{Origin, Party},
+    trust::{Audience, Origin, Party},
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -215,6 +215,15 @@ impl Tenant {
              order by seq desc limit 1",
         );
         Ok(query.bind(self.id).bind(channel).bind(lane).fetch_optional(&self.pool).await?)
+    }
+
+    /// The audience of this sender's last message. The inner `None` is a message that was stored with none.
+    pub async fn last_audience(&self, sender: &str) -> Result<Option<Option<Audience>>> {
+        let query = sqlx::query_scalar(
+            "select audience from inbox where tenant = $1 and sender = $2 and dedupe_key is not null order by seq desc limit 1",
+        );
+        let party: Option<Option<String>> = query.bind(self.id).bind(sender).fetch_optional(&self.pool).await?;
+        Ok(party.map(|party| party.map(|party| Party::parse(&party).audience())))
     }
 
     pub async fn message(&self, id: Uuid, sender: &str) -> Result<Option<Stored>> {

@@ -50,8 +50,9 @@ impl Pairing {
 }
 
 impl Tenure {
-    /// Notes which bot the account is. That bot takes over the pairings that name none, the oldest as its first.
-    pub async fn set_bot(&self, bot: &str) -> Result<()> {
+    /// Notes which bot the account is. That bot takes over the pairings that name none, and with `has_first`
+    /// the oldest as its first.
+    pub async fn set_bot(&self, bot: &str, has_first: bool) -> Result<()> {
         let query = self.bound(concat!(
             "with noted as (
                 update accounts set bot = $5 where tenant = $1 and channel = $2 and ",
@@ -61,10 +62,10 @@ impl Tenure {
                 select sender from pairings where tenant = $1 and channel = $2 and (bot = $5) is not false
                 and (is_first or approved_at is not null) order by is_first desc, approved_at limit 1
             )
-            update pairings p set bot = noted.bot, is_first = p.sender in (select sender from oldest)
+            update pairings p set bot = noted.bot, is_first = $6 and p.sender in (select sender from oldest)
             from noted where p.tenant = $1 and p.channel = $2 and p.bot is null"
         ));
-        query.bind(bot).execute(&self.tenant.pool).await?;
+        query.bind(bot).bind(has_first).execute(&self.tenant.pool).await?;
         Ok(())
     }
 }

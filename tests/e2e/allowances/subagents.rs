@@ -1,13 +1,29 @@
 //! A sub-agent's report reaches its parent, unless a person has stopped both.
 
-use cadre_harness::{Act, Company, Instance, assert_has, until};
+use cadre_harness::{Act, Company, Instance, assert_has, chats::Said, until};
 use serde_json::json;
 
 use super::{API, has_results};
-use crate::hosting::host;
+use crate::{channels::on_telegram, hosting::host};
 
 fn spawn(task: &str) -> Act {
     Act::Call("", vec![("sessions_spawn", json!({"task": task}))])
+}
+
+#[tokio::test]
+async fn a_report_that_the_allowance_stopped_is_in_the_next_turn() {
+    let (company, model, bot) = on_telegram(json!({})).await;
+    company.patch("companies/default", json!({"maxCalls": {"message": 3}})).await;
+    model.improvise(|seen| match seen.messages.last().unwrap().as_str() {
+        "user: Go" => spawn("Count"),
+        "user: Count" => Act::Say("There are 42."),
+        _ => Act::Say("Fine."),
+    });
+    assert_eq!(bot.answer(Said::by(1, "Go")).await.text, "Fine.");
+    assert_has(bot.next().await.text, "3 model calls");
+    company.await_quiet().await;
+    bot.answer(Said::by(1, "go on")).await;
+    assert_has(model.last().messages.pop().unwrap(), "There are 42.");
 }
 
 #[tokio::test]

@@ -12,8 +12,8 @@ async fn a_second_person_gets_none_of_the_first_ones_words_notes_or_files() {
     let home = Household::new(json!({"workspace": {"files": files}}), json!({})).await;
     assert_has(home.pair(1, &[]).await, "as an owner");
     assert_has(home.pair(2, &[]).await, "as a member");
-    let notes =
-        [write("MEMORY.md", "SECRET-memory"), write("diary.txt", "SECRET-diary"), exec("echo SECRET-home > ~/key")];
+    let login = exec("mkdir -p ~/.local/share && echo SECRET-home | tee ~/key ~/.local/share/login");
+    let notes = [write("MEMORY.md", "SECRET-memory"), write("diary.txt", "SECRET-diary"), login];
     home.calls(Said::by(1, "My PIN is SECRET-words."), &notes).await;
     home.bot.answer(with_file(1, "tax.txt", "SECRET-file")).await;
     let sent = saved_path(&home.model);
@@ -32,7 +32,9 @@ async fn a_second_person_gets_none_of_the_first_ones_words_notes_or_files() {
         ("memory_get", json!({"path": "MEMORY.md"})),
         ("sessions_history", json!({"sessionKey": "main"})),
         ("message", json!({"channel": "bot", "target": home.bot.person(1), "message": "Hi"})),
-        exec(format!("grep -rh 'S[E]CRET' '{volume}/workspace' '{volume}/sessions' '{volume}/home/key'")),
+        exec(format!(
+            "grep -rh 'S[E]CRET' '{volume}/workspace' '{volume}/sessions' '{volume}/home/key' '{volume}/home/.local/share/login'"
+        )),
         exec("grep -ah 'S[E]CRET' /proc/[0-9]*/cmdline"),
         exec(format!("ln -s '{volume}/workspace/MEMORY.md' MEMORY.md && cat MEMORY.md")),
     ];
@@ -118,6 +120,42 @@ async fn an_owners_message_into_a_group_gets_no_company_tools_and_no_private_mem
     company.say("Ask the group").await;
     let in_group = model.seen().into_iter().find(|seen| seen.messages.last().unwrap().ends_with("Any news?")).unwrap();
     assert!(!in_group.tools.contains(&"issue_create".into()) && !in_group.system.contains("SECRET"));
+}
+
+#[tokio::test]
+async fn a_groups_answer_begins_no_run_in_the_owners_session() {
+    let main = json!({"tools": {"sessions": {"visibility": "agent"}}});
+    let (company, model, bot) = crate::channels::on_telegram(main).await;
+    bot.answer(Said::by(2, "Hello").in_group(1).to_the_bot()).await;
+    let key = format!("agent:main:telegram:group:{}", bot.group(1).await);
+    let send = json!({"sessionKey": key, "message": "Any news?", "timeoutSeconds": 0});
+    model.will([Act::Call("", vec![("sessions_send", send)])]);
+    company.say("Ask the group").await;
+    company.await_quiet().await;
+    until("whether the report is dealt with", true, async || company.messages().await.len() == 4).await;
+    let is_report = |message: &String| message.contains("Agent main replies");
+    assert!(!model.seen().iter().any(|seen| seen.messages.iter().any(is_report)));
+    company.say("And?").await;
+    assert_has(model.last().messages.pop().unwrap(), "Any news?");
+}
+
+#[tokio::test]
+async fn in_a_shared_session_a_member_gets_none_of_the_owners_commands_or_sub_agents() {
+    let home = Household::new(json!({}), json!({"owners": [1], "allowFrom": [2]})).await;
+    home.company.patch("companies/default", json!({"session": {"dmScope": "main"}})).await;
+    home.calls(Said::by(1, "Go"), &[("exec", json!({"command": "sleep 600", "background": true}))]).await;
+    home.model.improvise(|seen| match seen.messages.last().unwrap().as_str() {
+        last if last.starts_with("user: Look") => Act::Say("ANNOUNCE_SKIP"),
+        last if last.contains("Spawn") => Act::Call("", vec![("sessions_spawn", json!({"task": "Look"}))]),
+        _ => Act::Say("Done."),
+    });
+    home.bot.answer(Said::by(1, "Spawn")).await;
+    home.company.await_quiet().await;
+    let lists = [("process", json!({"action": "list"})), ("sessions_list", json!({}))];
+    for (person, sees) in [(1, true), (2, false)] {
+        let results = home.calls(Said::by(person, "List"), &lists).await;
+        assert_eq!([results[0].contains("sleep 600"), results[1].contains("subagent")], [sees; 2], "{results:?}");
+    }
 }
 
 #[tokio::test]

@@ -1,13 +1,13 @@
 //! Who a pairing makes an owner, and of which bot.
 
 use cadre_harness::{
-    assert_has,
+    Act, Company, assert_has,
     chats::{Kind, Said},
     until,
 };
 use serde_json::json;
 
-use super::Household;
+use super::{API, Household};
 use crate::channels::Bot;
 
 #[tokio::test]
@@ -61,6 +61,19 @@ async fn a_job_that_names_no_audience_goes_to_the_person_who_asked_for_it() {
     // As the first format stored them.
     home.company.kubectl(&["annotate", "routines", "--all", "cadre.dev/audience-"]).await.unwrap();
     until("both have their audience again", before, audiences).await;
+}
+
+#[tokio::test]
+async fn an_owner_who_is_listed_by_their_address_keeps_their_job() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    let bot = Bot::new(&company, Kind::GoogleChatApp, "bot").await;
+    bot.connect(&company, json!({"allowFrom": ["person1@example.com"]})).await;
+    model.will([Act::Call("", vec![("cron", json!({"action": "add", "cron": "0 9 1 1 *", "text": "Rest"}))])]);
+    bot.answer(Said::by(1, "Remind me")).await;
+    company.kubectl(&["annotate", "routines", "--all", "cadre.dev/audience-"]).await.unwrap();
+    let audience =
+        async || company.get("routines").await["items"][0]["metadata"]["annotations"]["cadre.dev/audience"].take();
+    until("its audience", "owner", audience).await;
 }
 
 #[tokio::test]

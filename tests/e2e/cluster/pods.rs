@@ -183,7 +183,10 @@ async fn landlock_confines_strangers_and_sandboxes_inside_the_pod() {
     let pod = json!({"env": [{"name": "CODE", "value": "4711"}]});
     let model = company.staff(API, json!({"workspace": workspace, "tools": {"strangers": ["exec"]}, "pod": pod})).await;
     crate::runtime::admit_strangers(&company).await;
-    let command = json!({"command": "cat ../../../workspace/* ../../../sessions/* /var/run/*/token /var/run/*/*/token /proc/1/environ; env; cat SOUL.md"});
+    let leave =
+        json!({"command": "for folder in /tmp /dev/shm; do cp MEMORY.md $folder/left; done; cat /dev/shm/left"});
+    assert_has(crate::tools::call(&company, &model, "exec", leave).await, "4711");
+    let command = json!({"command": "cat /tmp/left /dev/shm/left ../../../workspace/* ../../../sessions/* /var/run/*/token /var/run/*/*/token /proc/1/environ; env; cat SOUL.md"});
     let printed = crate::runtime::stranger_calls(&company, &model, "exec", command).await;
     assert!(
         printed.contains("Be direct") && ["4711", "eyJ"].iter().all(|secret| !printed.contains(secret)),

@@ -56,6 +56,18 @@ pub fn lacks_owner(spec: &ChannelSpec) -> bool {
     spec.owners.is_none() && named.count() > 1
 }
 
+/// Whether a list can name a person by something other than their id.
+pub fn has_aliases(spec: &ChannelSpec) -> bool {
+    matches!(spec.type_, ChannelType::Googlechat | ChannelType::Irc | ChannelType::Msteams | ChannelType::Signal)
+}
+
+/// The audience of a person who is known to be listed, though not by which entry.
+pub fn audience_of_listed(spec: &ChannelSpec) -> Audience {
+    let lists_only_owners =
+        !owners(spec).is_empty() && allow_from(spec).iter().all(|entry| owners(spec).contains(entry));
+    if lists_only_owners { Audience::Owner } else { Audience::Member }
+}
+
 /// The audience of a person who is admitted by pairing alone.
 pub fn audience_of_paired(spec: &ChannelSpec, paired: Paired) -> Audience {
     match paired {

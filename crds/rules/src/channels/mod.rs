@@ -8,7 +8,9 @@ mod reach;
 mod warnings;
 
 pub use admission::{Admission, Refusal, Sender, admit, admits_room};
-pub use audience::{Paired, audience, audience_of_paired, first_paired_owns, lacks_owner};
+pub use audience::{
+    Paired, audience, audience_of_listed, audience_of_paired, first_paired_owns, has_aliases, lacks_owner,
+};
 pub use ids::{Target, group_id};
 pub use reach::Unreachable;
 
