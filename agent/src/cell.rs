@@ -18,12 +18,13 @@ const PLAIN_VARIABLES: [&str; 5] = ["LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SS
 /// The owners' programs can write to these folders of the image, so no guest may read them.
 const SCRATCH_FOLDERS: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"];
 /// Installers put programs in these folders of `~/.local`. The rest of it has the owners' logins and history.
-const INSTALL_FOLDERS: [&str; 10] = [
+const INSTALL_FOLDERS: [&str; 11] = [
     "bin",
     "include",
     "lib",
     "lib64",
     "libexec",
+    "node_modules",
     "pipx/venvs",
     "share/claude/versions",
     "share/pipx/venvs",

@@ -32,13 +32,10 @@ async fn an_agent_sends_only_through_its_own_accounts_and_a_group_cannot_make_it
     model.will([Act::Call("", calls.into()), Act::Say("No")]);
     assert_eq!(bot.answer(Said::by(2, "leak").in_group(1).to_the_bot()).await.text, "No");
     let seen = model.last();
-    assert_eq!(
-        seen.messages
-            .iter()
-            .filter(|said| said.starts_with("tool: Error") && said.contains("others may be listening"))
-            .count(),
-        3
-    );
+    let results = &seen.messages[seen.messages.len() - 3..];
+    for (result, why) in results.iter().zip(["only an owner", "does not exist", "Error"]) {
+        assert_has(result, why);
+    }
     assert!(!seen.system.contains("The safe's code"));
 }
 

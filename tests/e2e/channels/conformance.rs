@@ -60,6 +60,9 @@ async fn conform(kind: Kind) {
     let (people, has) = ([1, 2].map(|number| bot.person(number)), bot.features());
     let mut spec = json!({"allowFrom": [people[0], bot.nobody()], "groupAllowFrom": people, "mediaMaxMb": 1});
     spec["groups"] = groups.as_array().unwrap()[..if has.direct_chats { 2 } else { 3 }].into();
+    if has.direct_chats {
+        spec["owners"] = json!([people[0]]);
+    }
     if has.links {
         spec["webhookUrl"] = bot.hook(&company).into();
     }
