@@ -3,24 +3,18 @@
 //! News is only a hint to look at the database. It goes out after the commit that it tells of, and
 //! whenever some may have been lost, everyone is told to look again.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
-use cadre_store::{Store, Way};
+use cadre_store::Way;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{
-    sync::{Notify, mpsc},
-    time::{Instant, timeout_at},
-};
+use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-use crate::{cluster::Tenants, publisher::Agenda};
+use crate::{agenda::Agenda, cluster::Tenants};
 
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
-const RETRY: Duration = Duration::from_millis(500);
-/// How long news of spending waits for other news to go with. The end of its run is often that near.
-const LINGER: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct AgentId {
@@ -88,38 +82,37 @@ pub(crate) struct Bus {
     pub(crate) traffic: Topics<(String, Way), ()>,
     /// Which accounts this replica should own may have changed.
     pub(crate) accounts: Notify,
+    /// Tells this process's own events from the others'.
+    pub(crate) replica: Uuid,
+    /// The events that the other replicas have yet to be sent.
+    pub(crate) unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<News>>,
     agenda: Arc<Agenda>,
     tenants: Tenants,
     outgoing: mpsc::UnboundedSender<News>,
 }
 
 impl Bus {
-    pub(crate) fn start(store: Store, agenda: Arc<Agenda>, tenants: Tenants) -> Arc<Self> {
-        let (outgoing, queue) = mpsc::unbounded_channel();
-        let (agents, messages, companies, ledgers, watchers, traffic, accounts) = Default::default();
-        let (bus, origin) = (
-            Arc::new(Self {
-                agents,
-                messages,
-                companies,
-                ledgers,
-                watchers,
-                traffic,
-                accounts,
-                agenda,
-                tenants,
-                outgoing,
-            }),
-            Uuid::new_v4(),
-        );
-        tokio::spawn(send(store.clone(), origin, queue));
-        tokio::spawn(receive(store, origin, bus.clone()));
-        bus
+    pub(crate) fn new(agenda: Arc<Agenda>, tenants: Tenants) -> Self {
+        let (outgoing, unsent) = mpsc::unbounded_channel();
+        Self {
+            agents: Topics::default(),
+            messages: Topics::default(),
+            companies: Topics::default(),
+            ledgers: Topics::default(),
+            watchers: Topics::default(),
+            traffic: Topics::default(),
+            accounts: Notify::new(),
+            replica: Uuid::new_v4(),
+            unsent: unsent.into(),
+            agenda,
+            tenants,
+            outgoing,
+        }
     }
 
     pub(crate) fn publish(&self, news: News) {
         self.deliver(news.clone());
-        // `send` ends only with the process.
+        // This cannot fail, because `self` holds the receiver.
         let _ = self.outgoing.send(news);
     }
 
@@ -135,7 +128,8 @@ impl Bus {
         }
     }
 
-    fn deliver(&self, news: News) {
+    /// Tells this replica alone.
+    pub(crate) fn deliver(&self, news: News) {
         if let News::Work(AgentId { namespace, .. })
         | News::Settled(AgentId { namespace, .. }, _)
         | News::Spent(namespace)
@@ -191,46 +185,6 @@ impl Bus {
         for some in messages.chunks(100) {
             self.publish(News::Settled(agent.clone(), some.to_vec()));
         }
-    }
-}
-
-/// Notifying takes a lock on the whole database, so it happens in batches and outside the turn.
-async fn send(store: Store, origin: Uuid, mut queue: mpsc::UnboundedReceiver<News>) {
-    let mut batch = Vec::new();
-    while !batch.is_empty() || queue.recv_many(&mut batch, 1000).await > 0 {
-        let until = Instant::now() + LINGER;
-        while batch.iter().all(|news| matches!(news, News::Spent(_)))
-            && Instant::now() < until
-            && timeout_at(until, queue.recv_many(&mut batch, 1000)).await.is_ok_and(|count| count > 0)
-        {}
-        let payloads: Vec<_> = batch.drain(..).map(|news| serde_json::json!([origin, news]).to_string()).collect();
-        if let Err(error) = store.notify(&payloads).await {
-            tracing::warn!(%error, "cannot notify other replicas; trying again");
-            tokio::time::sleep(RETRY).await;
-            while queue.try_recv().is_ok() {}
-            batch.push(News::Resync);
-        }
-    }
-}
-
-async fn receive(store: Store, origin: Uuid, bus: Arc<Bus>) {
-    loop {
-        let listen = async {
-            let mut listener = store.listen().await?;
-            bus.deliver(News::Resync);
-            while let Some(payload) = listener.next().await? {
-                match serde_json::from_str::<(Uuid, News)>(&payload) {
-                    Ok((from, news)) if from != origin => bus.deliver(news),
-                    // Our own, or a later release's.
-                    _ => (),
-                }
-            }
-            Ok::<_, cadre_store::Error>(())
-        };
-        if let Err(error) = listen.await {
-            tracing::warn!(%error, "cannot hear other replicas; trying again");
-        }
-        tokio::time::sleep(RETRY).await;
     }
 }
 

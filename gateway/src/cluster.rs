@@ -11,13 +11,13 @@ use cadre_rules::{
     workload,
 };
 use cadre_store::{Store, Tenant};
-use cadre_watch::{Cache, Change, Directory, Edit, Kind};
+use cadre_watch::{Cache, Change, Directory, Edit};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Client, Config, ResourceExt, api::ObjectMeta, config::AuthInfo};
 use sha2::{Digest, Sha256};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
-use crate::{Gateway, bus::AgentId, error::ApiError, publisher::Agenda};
+use crate::{agenda::Agenda, bus::AgentId, error::ApiError};
 
 /// By namespace UID.
 pub(crate) type Tenants = moka::future::Cache<String, Tenant>;
@@ -26,6 +26,8 @@ pub(crate) struct Cluster {
     pub(crate) client: Client,
     config: Config,
     pub(crate) directory: Arc<Directory>,
+    /// The changes that this replica has yet to act on.
+    pub(crate) edits: Mutex<mpsc::UnboundedReceiver<Edit>>,
     secrets: Cache<Secret>,
     store: Store,
     pub(crate) tenants: Tenants,
@@ -37,12 +39,7 @@ pub(crate) struct Cluster {
 pub(crate) struct Credential(pub(crate) Vec<u8>);
 
 impl Cluster {
-    pub(crate) fn watch(
-        client: Client,
-        config: Config,
-        store: Store,
-        agenda: Arc<Agenda>,
-    ) -> (Self, mpsc::UnboundedReceiver<Edit>) {
+    pub(crate) fn watch(client: Client, config: Config, store: Store, agenda: Arc<Agenda>) -> Self {
         let home = config.default_namespace.clone();
         let (directory, edits) = Directory::start(&client, &home);
         let issues = directory.issues.clone();
@@ -52,7 +49,8 @@ impl Cluster {
             let concerned = if namespace == home { issues.namespaces() } else { vec![namespace] };
             concerned.iter().for_each(|namespace| agenda.work_may_be_due(namespace));
         };
-        let cluster = Self {
+        Self {
+            edits: edits.into(),
             directory: directory.into(),
             secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), key_changed),
             tenants: moka::future::Cache::new(100_000),
@@ -60,8 +58,7 @@ impl Cluster {
             client,
             config,
             store,
-        };
-        (cluster, edits)
+        }
     }
 
     pub(crate) async fn synced(&self) {
@@ -154,33 +151,5 @@ impl Cluster {
         let model = view.model(reference)?;
         let keys = model.credentials(&agent.name, |namespace, key| self.secret(namespace, &key.name, &key.key))?;
         Ok((model, keys))
-    }
-}
-
-/// Tells this replica's connections, callers and publisher of edits.
-pub(crate) async fn follow(gateway: Arc<Gateway>, mut edits: mpsc::UnboundedReceiver<Edit>) {
-    while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
-        gateway.bus.watchers.send(&namespace, ());
-        if kind == Kind::Issue {
-            gateway.agenda.issues_changed(&namespace);
-            continue;
-        }
-        if kind == Kind::Channel && changes_view {
-            gateway.bus.accounts.notify_one();
-        }
-        let agent = (kind == Kind::Agent).then(|| AgentId { namespace: namespace.clone(), name });
-        if changes_view || agent.as_ref().is_some_and(|agent| gateway.cluster.can_start(agent).is_err()) {
-            gateway.bus.companies.send(&namespace, ());
-        }
-        if changes_view {
-            gateway.agenda.company_changed(&namespace);
-            gateway.agenda.work_may_be_due(&namespace);
-        }
-        if matches!(kind, Kind::Approval | Kind::Budget) {
-            gateway.agenda.spent(&namespace);
-        }
-        if let Some(agent) = agent {
-            gateway.agenda.changed(agent);
-        }
     }
 }

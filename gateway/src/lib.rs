@@ -3,11 +3,12 @@
 //! ```text
 //! chat, channels ──► inbox ──► dispatch ──► agent ──► proxy ──► provider
 //!       ▲                         │
-//!       └──────── outbox ◄────────┘          publisher ──► status.runtime ──► the controller wakes the pod
+//!       └──────── outbox ◄────────┘          workers ──► status.runtime ──► the controller wakes the pod
 //! ```
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
+mod agenda;
 mod allowance;
 mod api;
 mod asks;
@@ -21,16 +22,18 @@ mod costs;
 mod dispatch;
 mod error;
 mod host;
-mod housekeeping;
 mod inbox;
+mod membership;
 mod messages;
 mod metrics;
 mod proxy;
-mod publisher;
 mod reach;
 mod refusals;
+mod status;
+mod supervisor;
 mod traces;
 mod work;
+mod workers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -46,11 +49,12 @@ use cadre_store::Store;
 use prometheus_client::registry::Registry;
 #[cfg(any(test, fuzzing))]
 pub use proxy::fuzzing;
+use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError, housekeeping::Membership,
-    metrics::Metrics, proxy::Proxy, publisher::Agenda, reach::Reach,
+    agenda::Agenda, auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError,
+    membership::Membership, metrics::Metrics, proxy::Proxy, reach::Reach, status::StatusWriter, supervisor::Health,
 };
 
 pub struct Options {
@@ -79,6 +83,8 @@ pub enum Error {
     Http(#[from] cadre_egress::Error),
     #[error("cannot export traces; check the OTEL_EXPORTER_OTLP variables: {0}")]
     Traces(#[from] opentelemetry_otlp::ExporterBuildError),
+    #[error("the worker {0} keeps panicking, which is a bug in Cadre; please report it with the log above")]
+    BrokenWorker(&'static str),
 }
 
 /// What every part of the gateway can see.
@@ -96,6 +102,8 @@ struct Gateway {
     visitors: chat::widget::Limits,
     floods: chat::flood::Floods,
     metrics: Metrics,
+    health: Health,
+    status: StatusWriter,
     traces: traces::Traces,
     /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
     work: TaskTracker,
@@ -110,21 +118,23 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
     let client = kube::Client::try_from(config.clone()).map_err(Box::new)?;
     let (mut registry, readiness) = (Registry::with_prefix("cadre_gateway"), Readiness::default());
     let metrics = Metrics::register(&mut registry);
+    let health = Health::register(&mut registry);
     let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
     cadre_service::serve_metrics(listener, registry, &readiness);
 
     let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
-    let (cluster, edits) = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
+    let cluster = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
     let reach = Reach::new(&client, cluster.directory.clone(), &options)?;
     let prepare = async {
-        housekeeping::migrate(&store).await?;
+        migrate(&store).await?;
         tokio::join!(cluster.synced(), reach.synced());
         Ok::<_, Error>(())
     };
     let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else { return Ok(()) };
     let gateway = Arc::new(Gateway {
-        bus: Bus::start(store.clone(), agenda.clone(), cluster.tenants.clone()),
+        bus: Bus::new(agenda.clone(), cluster.tenants.clone()).into(),
         membership: Membership::default(),
+        status: StatusWriter::new(client.clone(), metrics.status_writes.clone()),
         reviewer: Reviewer::new(client),
         proxy: Proxy::default(),
         accounts: Accounts::new(),
@@ -140,32 +150,61 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         agenda,
         reach,
         metrics,
+        health,
     });
-    tokio::spawn(cluster::follow(gateway.clone(), edits));
-    let housekeeping = tokio::spawn(housekeeping::run(gateway.clone()));
-    if gateway.draining.run_until_cancelled(gateway.membership.joined()).await.is_none() {
-        return Ok(());
-    }
+    let workers = workers::on_every_replica(&gateway);
+    let served = serve(&gateway, &readiness).await;
+    workers.stop().await;
+    let _ = timeout(LAST_WORDS, gateway.membership.give_up(&gateway.store)).await;
+    let _ = tokio::task::spawn_blocking(move || gateway.traces.flush(LAST_WORDS)).await;
+    served
+}
 
+/// Waits for a database that is still starting, since nothing orders the pods of a release.
+async fn migrate(store: &Store) -> cadre_store::Result<()> {
+    loop {
+        match store.migrate().await {
+            Err(error) if error.is_outage() => tracing::warn!(%error, "waiting for the database"),
+            other => return other,
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Returns when the gateway is to stop, with an error if that is because of a broken worker.
+async fn told_to_stop(gateway: &Gateway) -> Result<(), Error> {
+    tokio::select! {
+        () = gateway.draining.cancelled() => Ok(()),
+        worker = gateway.health.broken_worker() => {
+            gateway.draining.cancel();
+            Err(Error::BrokenWorker(worker))
+        }
+    }
+}
+
+async fn serve(gateway: &Arc<Gateway>, readiness: &Readiness) -> Result<(), Error> {
+    tokio::select! {
+        () = gateway.membership.joined() => (),
+        reason = told_to_stop(gateway) => return reason,
+    }
     let listener = cadre_service::listen(gateway.options.address, "--address").await?;
     // A reply's pieces are small, and Nagle's algorithm would hold each back for 40 ms.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, routes(&gateway, &readiness));
-    let server = tokio::spawn(server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned()).into_future());
-    tokio::spawn(channels::supervise(gateway.clone()));
+    let server = axum::serve(listener, routes(gateway, readiness));
+    let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
+    let server = tokio::spawn(server.into_future());
     readiness.set(true);
     tracing::info!(address = %gateway.options.address, identity = gateway.options.identity, "serving");
 
-    gateway.draining.cancelled().await;
+    let reason = told_to_stop(gateway).await;
     tracing::info!("draining");
     readiness.set(false);
     // The listener stays open meanwhile, because those runs still call models.
     gateway.work.close();
-    let _ = tokio::time::timeout(gateway.options.drain + LAST_WORDS, gateway.work.wait()).await;
+    let _ = timeout(gateway.options.drain + LAST_WORDS, gateway.work.wait()).await;
     gateway.stopped.cancel();
-    let _ = tokio::time::timeout(LAST_WORDS, async { tokio::join!(server, housekeeping) }).await;
-    let _ = tokio::task::spawn_blocking(move || gateway.traces.flush(LAST_WORDS)).await;
-    Ok(())
+    let _ = timeout(LAST_WORDS, server).await;
+    reason
 }
 
 /// How long the last writes may take, if PostgreSQL or a caller is slow.

@@ -13,7 +13,7 @@ pub(crate) mod hooks;
 mod intake;
 pub(crate) mod links;
 mod listener;
-mod owner;
+pub(crate) mod owner;
 pub(crate) mod pairing;
 mod presence;
 mod sorter;
@@ -34,14 +34,11 @@ use cadre_store::Tenant;
 pub(crate) use content::{Blocks, Content, NOTIFY_KEY, UNPROMPTED_KEY};
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, task::JoinHandle, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::Semaphore;
 pub(crate) use wording::file_name;
 
 use crate::{Gateway, error::ApiError};
 
-/// A new Secret, or an account whose owner has died, is noticed within this time.
-const TICK: Duration = Duration::from_secs(2);
 const ID_BYTES: usize = 512;
 /// How many files a replica holds in memory at once.
 const TRANSFERS: usize = 4;
@@ -65,7 +62,7 @@ pub(crate) type Opened = (Account, Result<Arc<dyn Platform>, Fault>);
 
 /// The platforms that this replica has opened.
 pub(crate) struct Accounts {
-    opened: Mutex<HashMap<ChannelId, Opened>>,
+    pub(crate) opened: Mutex<HashMap<ChannelId, Opened>>,
     transfers: Semaphore,
     downloads: Arc<Semaphore>,
 }
@@ -98,7 +95,7 @@ impl Accounts {
 pub(crate) struct Found {
     pub(crate) id: ChannelId,
     pub(crate) tenant: Tenant,
-    channel: Arc<Channel>,
+    pub(crate) channel: Arc<Channel>,
 }
 
 /// Every company's chat Channels. One whose rows cannot be reached now is left out.
@@ -117,51 +114,6 @@ pub(crate) async fn all(gateway: &Gateway) -> Vec<Found> {
         }
     }
     all
-}
-
-/// An owner at work, and what it was started for.
-struct Owning {
-    terms: (Option<String>, i64, Account, cadre_store::Lease),
-    stop: CancellationToken,
-    task: JoinHandle<()>,
-}
-
-/// Owns each account that no other replica does, until this one drains.
-pub(crate) async fn supervise(gateway: Arc<Gateway>) {
-    let mut owning: HashMap<ChannelId, Owning> = HashMap::new();
-    while !gateway.draining.is_cancelled() {
-        owning.retain(|_, owner| !owner.task.is_finished());
-        let (all, lease) = (all(&gateway).await, gateway.membership.lease());
-        let terms = |found: &Found| {
-            Some((
-                found.channel.uid(),
-                found.tenant.id(),
-                gateway.accounts.open(&gateway, &found.channel).0,
-                lease.clone()?,
-            ))
-        };
-        let wanted: HashMap<_, _> = all.iter().filter_map(|found| Some((&found.id, terms(found)?))).collect();
-        gateway.accounts.opened.lock().retain(|id, _| wanted.contains_key(id));
-        owning
-            .iter()
-            .filter(|(id, owner)| wanted.get(id) != Some(&owner.terms))
-            .for_each(|(_, owner)| owner.stop.cancel());
-
-        let free = Vec::from_iter(all.iter().filter(|found| !owning.contains_key(&found.id)));
-        if let Some(lease) = lease.as_ref().filter(|_| !free.is_empty()) {
-            let accounts = Vec::from_iter(free.iter().map(|found| (&found.tenant, &*found.id.name)));
-            // The housekeeper reports an outage.
-            let taken = gateway.store.take_accounts(&accounts, lease).await.unwrap_or_default();
-            for (found, tenure) in free.into_iter().zip(taken).filter_map(|(found, tenure)| Some((found, tenure?))) {
-                let (stop, terms) = (gateway.draining.child_token(), wanted[&found.id].clone());
-                let task = gateway.work.spawn(owner::run(gateway.clone(), found.channel.clone(), tenure, stop.clone()));
-                owning.insert(found.id.clone(), Owning { terms, stop, task });
-            }
-        }
-        gateway.metrics.accounts.set(owning.len() as i64);
-        let is_changing = owning.values().any(|owner| owner.stop.is_cancelled());
-        let _ = timeout(if is_changing { TICK / 20 } else { TICK }, gateway.bus.accounts.notified()).await;
-    }
 }
 
 /// Whether an id from outside can be stored, and put in a path or a line.

@@ -42,7 +42,7 @@ pub(super) struct Owner {
     pub(super) stop: CancellationToken,
 }
 
-pub(super) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Tenure, stop: CancellationToken) {
+pub(crate) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Tenure, stop: CancellationToken) {
     let (id, (account, platform)) = (ChannelId::of(&channel), gateway.accounts.open(&gateway, &channel));
     tracing::info!(namespace = id.namespace, channel = id.name, "took an account");
     match platform {

@@ -1,6 +1,6 @@
-//! `Company.spec.notify`: telling people, once each, of what waits for them.
+//! Tells the people in `Company.spec.notify`, once each, of what waits for them.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
 use cadre_rules::{approvals, budget::Limit, channels::Target, issues::halts};
@@ -10,10 +10,11 @@ use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Publisher;
 use crate::{
+    Gateway,
     channels::{self, Content, NOTIFY_KEY},
     error::ApiError,
+    supervisor::{Worker, WorkerError},
     work::{COMMENT, QUESTION},
 };
 
@@ -99,56 +100,86 @@ impl Matter {
     }
 }
 
-impl Publisher<'_> {
-    pub(super) async fn notify_lane(&self) {
-        let (directory, mut told) = (&self.0.cluster.directory, HashSet::new());
-        loop {
-            sleep(TICK).await;
-            // The database knows who was told. This only spares it the question.
-            let before = std::mem::take(&mut told);
-            for company in directory.companies.store().state() {
-                let (Some(list), Some(namespace)) = (&company.spec.notify, company.namespace()) else { continue };
-                let (approvals, issues) = (directory.approvals.within(&namespace), directory.issues.within(&namespace));
-                let mut matters =
-                    Vec::from_iter(approvals.iter().filter_map(|approval| Matter::of_approval(approval, &namespace)));
-                matters.extend(issues.iter().filter_map(|issue| Matter::of_issue(issue, &namespace)));
-                matters
-                    .extend(directory.budgets.within(&namespace).iter().filter_map(|budget| Matter::of_budget(budget)));
-                for matter in &matters {
-                    // One halt may follow another with no status in between.
-                    let round = matter.halt.as_ref().map(|_| Utc::now().timestamp() / 30);
-                    for notify in list
-                        .iter()
-                        .filter(|notify| notify.events.as_ref().is_none_or(|events| events.contains(&matter.event)))
-                    {
-                        let mark = (matter.key.clone(), round, notify.channel.clone(), notify.to.clone());
-                        if before.contains(&mark) || self.tell(&namespace, notify, matter).await.unwrap_or(false) {
-                            told.insert(mark);
-                        }
+#[derive(Default)]
+pub(super) struct Notifications {
+    /// The database knows who was told. This only spares it the question.
+    sent: HashSet<Sent>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Sent {
+    key: String,
+    period: Option<i64>,
+    channel: String,
+    to: String,
+}
+
+fn matters(gateway: &Gateway, namespace: &str) -> Vec<Matter> {
+    let directory = &gateway.cluster.directory;
+    let mut matters = Vec::new();
+    for approval in directory.approvals.within(namespace) {
+        matters.extend(Matter::of_approval(&approval, namespace));
+    }
+    for issue in directory.issues.within(namespace) {
+        matters.extend(Matter::of_issue(&issue, namespace));
+    }
+    for budget in directory.budgets.within(namespace) {
+        matters.extend(Matter::of_budget(&budget));
+    }
+    matters
+}
+
+impl Worker<Gateway> for Notifications {
+    const NAME: &'static str = "notifications";
+
+    async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
+        let before = std::mem::take(&mut self.sent);
+        for company in gateway.cluster.directory.companies.store().state() {
+            let (Some(recipients), Some(namespace)) = (&company.spec.notify, company.namespace()) else { continue };
+            for matter in matters(gateway, &namespace) {
+                // One halt may follow another with no status in between, so the database is asked again now and then.
+                let period = matter.halt.as_ref().map(|_| Utc::now().timestamp() / 30);
+                for notify in recipients {
+                    if notify.events.as_ref().is_some_and(|events| !events.contains(&matter.event)) {
+                        continue;
+                    }
+                    let sent = Sent {
+                        key: matter.key.clone(),
+                        period,
+                        channel: notify.channel.clone(),
+                        to: notify.to.clone(),
+                    };
+                    if before.contains(&sent) || tell(gateway, &namespace, notify, &matter).await.unwrap_or(false) {
+                        self.sent.insert(sent);
                     }
                 }
             }
         }
+        Ok(())
     }
 
-    /// Returns whether it is on its way.
-    async fn tell(&self, namespace: &str, notify: &Notify, matter: &Matter) -> Result<bool, ApiError> {
-        let view = self.0.cluster.view(namespace);
-        let Ok(channel) = view.channel(&notify.channel, None) else { return Ok(false) };
-        let (to, tenant) = (
-            channels::address(channel, &Target::parse(&channel.spec, &notify.to))?,
-            self.0.cluster.tenant(namespace).await?,
-        );
-        let Particulars { key, words } = match &matter.halt {
-            Some(halt) => particulars(&tenant, &matter.key, halt).await?,
-            None => Particulars { key: matter.key.clone(), ..Particulars::default() },
-        };
-        if key.is_empty() {
-            return Ok(false);
-        }
-        let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
-        Ok(Content::Text(format!("{}{words}", matter.text)).send(self.0, &tenant, namespace, &key, &to).await?)
+    async fn wait(&mut self, _: &Gateway) {
+        sleep(TICK).await;
     }
+}
+
+/// Returns whether it is on its way.
+async fn tell(gateway: &Gateway, namespace: &str, notify: &Notify, matter: &Matter) -> Result<bool, ApiError> {
+    let view = gateway.cluster.view(namespace);
+    let Ok(channel) = view.channel(&notify.channel, None) else { return Ok(false) };
+    let (to, tenant) = (
+        channels::address(channel, &Target::parse(&channel.spec, &notify.to))?,
+        gateway.cluster.tenant(namespace).await?,
+    );
+    let Particulars { key, words } = match &matter.halt {
+        Some(halt) => particulars(&tenant, &matter.key, halt).await?,
+        None => Particulars { key: matter.key.clone(), ..Particulars::default() },
+    };
+    if key.is_empty() {
+        return Ok(false);
+    }
+    let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
+    Ok(Content::Text(format!("{}{words}", matter.text)).send(gateway, &tenant, namespace, &key, &to).await?)
 }
 
 /// The key is empty if the Issue has gone on meanwhile.

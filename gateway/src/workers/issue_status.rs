@@ -1,0 +1,79 @@
+//! Publishes each Issue's progress, and deletes the closed Issues that agents and Routines filed.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL};
+use cadre_rules::issues::{filed_by, is_closed, published_phase};
+use cadre_store::Which;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Preconditions},
+};
+use tokio::time::sleep;
+
+use crate::{
+    Gateway,
+    supervisor::{Worker, WorkerError},
+};
+
+const ROUND: Duration = Duration::from_millis(200);
+/// How long a closed Issue that an agent or a Routine filed stays a resource.
+const KEPT_SECONDS: f64 = 24.0 * 3600.0;
+
+#[derive(Default)]
+pub(super) struct IssueStatus;
+
+impl Worker<Gateway> for IssueStatus {
+    const NAME: &'static str = "issue_status";
+
+    async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
+        for namespace in gateway.agenda.issues.take() {
+            if let Err(error) = publish_issues(gateway, &namespace).await {
+                tracing::warn!(namespace, %error, "cannot publish progress; trying again");
+                gateway.agenda.work_may_be_due(&namespace);
+            }
+        }
+        Ok(())
+    }
+
+    async fn wait(&mut self, gateway: &Gateway) {
+        sleep(ROUND).await;
+        gateway.agenda.issues.added().await;
+    }
+}
+
+async fn publish_issues(gateway: &Gateway, namespace: &str) -> Result<(), WorkerError> {
+    let cluster = &gateway.cluster;
+    let issues = cluster.directory.issues.within(namespace);
+    if issues.is_empty() {
+        return Ok(());
+    }
+    let open = issues.iter().filter(|issue| !published_phase(issue).is_some_and(is_closed));
+    let needed: HashSet<_> =
+        open.flat_map(|issue| issue.spec.blocked_by.iter().flatten().chain(&issue.spec.parent)).collect();
+    let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+    let api = Api::<Issue>::namespaced(cluster.client.clone(), namespace);
+    for row in tenant.issues(Which::Listed(&[])).await? {
+        let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else { continue };
+        let mut runtime = IssueRuntime::default();
+        runtime.halt = row.progress.halt_reason().map(Into::into);
+        runtime.closed_before = row.progress.is_reapplied.then_some(true);
+        runtime.phase = row.progress.phase;
+        runtime.assignee = row.progress.assignee;
+        runtime.spent_nanodollars = row.seen.nanos;
+        let stale = is_closed(runtime.phase) && row.seen.quiet_seconds > KEPT_SECONDS && !needed.contains(&row.name);
+        if stale && (filed_by(&*issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
+            let preconditions = Some(Preconditions { uid: issue.uid(), resource_version: None });
+            match api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
+                Err(kube::Error::Api(status)) if status.is_not_found() => (),
+                other => drop(other?),
+            }
+        } else if issue.status.as_ref().and_then(|status| status.runtime.as_ref()) != Some(&runtime) {
+            gateway.status.write_unpaced::<Issue>(namespace, &row.name, &runtime).await?;
+        } else {
+            continue;
+        }
+        gateway.status.pace().await;
+    }
+    Ok(())
+}
