@@ -32,12 +32,31 @@ async fn the_person_is_told_once_of_a_long_outage_and_then_answered() {
     assert_has(bot.answer(Said::by(1, "hi")).await.text, "My model is not available just now");
     let show = async || company.cadre(&["issue", "show", "paint"], "").await.unwrap();
     until("whether the Issue says so", true, async || show().await.contains("not available just now")).await;
-    assert!(company.messages().await.iter().all(|message| message["state"] == "running"));
 
     let tries = model.seen().len();
     until("whether it has tried again", true, async || model.seen().len() > tries).await;
     model.improvise(|_| Act::Echo);
     assert_eq!(bot.next().await.text, "echo: hi");
+    assert_eq!(show().await.matches("not available just now").count(), 1);
+}
+
+#[tokio::test]
+async fn an_outage_holds_no_pod_and_survives_kills() {
+    let up = Instance::start(&["--empty"], &[]);
+    let company = Company::on(&up).await;
+    let model = company.staff(API, json!({"sleepAfter": "1s"})).await;
+    let bot = Bot::new(&company, cadre_harness::chats::Kind::TelegramPolling, "bot").await;
+    bot.connect(&company, json!({"allowFrom": [bot.person(1)]})).await;
+    model.will([Act::Call("", vec![("exec", json!({"command": "echo once | tee -a log"}))]), Act::Limit(500)]);
+    assert_has(bot.answer(Said::by(1, "hi")).await.text, "rate limited");
+    company.await_field("pods/cadre-main-0", "", serde_json::Value::Null).await;
+
+    up.restart(Signal::KILL);
+    assert_eq!(company.messages().await[0]["state"], "queued");
+    assert_eq!(model.seen().len(), 2);
+    assert_eq!(company.sql("update inbox set resume_at = now() where tenant = $1 and resume_at is not null").await, 1);
+    assert_eq!(bot.next().await.text, "echo: once");
+    assert_eq!(model.seen().len(), 3);
 }
 
 #[tokio::test]

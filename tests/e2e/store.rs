@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cadre_protocol::{Failure, Input, Outcome, Reply};
 use cadre_rules::trust::{Origin, Party};
-use cadre_store::{Accepted, Ending, Incoming, MessageState, QUEUE_LIMIT, Store, Tenant};
+use cadre_store::{Accepted, Incoming, MessageState, QUEUE_LIMIT, RunOutcome, Store, Tenant};
 use uuid::Uuid;
 
 use cadre_harness::Instance;
@@ -68,19 +68,22 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
     assert!(store.tenant("a", "another uid").await.unwrap().live_run("x", run, old.fence()).await.unwrap().is_none());
 
     let (new, _) = tenant.connect("x", &lease).await.unwrap();
-    let reply = |text: &str| Outcome::Reply(Reply { text: text.into(), ..Reply::default() });
+    let reply = |text: &str| Reply { text: text.into(), ..Reply::default() };
     assert!(tenant.live_run("x", run, old.fence()).await.unwrap().is_none());
     assert!(old.claim(4, "m", &[], &[]).await.unwrap().is_empty());
     let rerun = new.claim(4, "m", &[], &[]).await.unwrap().remove(0);
     for run in [run, rerun.run] {
-        assert!(old.end(run, Ending::Ended(&reply("stale"))).await.unwrap().is_none());
+        assert!(old.end(run, RunOutcome::Replied(reply("stale"))).await.unwrap().is_none());
     }
     old.disconnect().await.unwrap();
     assert_eq!(
-        new.end(rerun.run, Ending::Ended(&reply("fresh"))).await.unwrap().unwrap().state,
+        new.end(rerun.run, RunOutcome::Replied(reply("fresh"))).await.unwrap().unwrap().state,
         MessageState::Answered
     );
-    assert_eq!((rerun.failures, tenant.message(id, "u").await.unwrap().unwrap().outcome), (1, Some(reply("fresh"))));
+    assert_eq!(
+        (rerun.failures, tenant.message(id, "u").await.unwrap().unwrap().outcome),
+        (1, Some(Outcome::Reply(reply("fresh"))))
+    );
     assert!(new.is_current().await.unwrap());
 }
 
@@ -92,10 +95,10 @@ async fn the_end_of_a_run_tells_whether_its_agent_has_more_to_do() {
     for agent in ["x", "x", "another"] {
         send(&tenant, agent).await;
     }
-    let ((link, _), reply) = (tenant.connect("x", &lease).await.unwrap(), Outcome::Reply(Reply::default()));
+    let ((link, _), reply) = (tenant.connect("x", &lease).await.unwrap(), RunOutcome::Replied(Reply::default()));
     for expected in [true, false] {
         let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
-        assert_eq!(link.end(run, Ending::Ended(&reply)).await.unwrap().unwrap().others_wait, expected);
+        assert_eq!(link.end(run, reply.clone()).await.unwrap().unwrap().others_wait, expected);
     }
 }
 
@@ -106,11 +109,62 @@ async fn interruptions_cost_no_attempt() {
         (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
     send(&tenant, "x").await;
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
-    let (failed, mut states) = (Outcome::Failure(Failure::transient("X", "x")), Vec::new());
-    for ending in [Ending::Interrupted, Ending::Ended(&failed)].repeat(3) {
+    let (failed, mut states) = (RunOutcome::Failed(Failure::transient("X", "x")), Vec::new());
+    for ending in [RunOutcome::Interrupted, failed].into_iter().cycle().take(6) {
         states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap().state);
     }
     assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
+}
+
+#[tokio::test]
+async fn a_suspended_message_is_no_work_until_its_time_and_costs_no_attempt() {
+    let store = store().await;
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
+    send(&tenant, "x").await;
+    send(&tenant, "x").await;
+    let (link, _) = tenant.connect("x", &lease).await.unwrap();
+    let claim = async || link.claim(1, "m", &[], &[]).await.unwrap().pop();
+    for pause in [Duration::ZERO, Duration::ZERO, Duration::ZERO, MINUTE] {
+        let run = claim().await.unwrap().run;
+        link.end(run, RunOutcome::Suspended { pause, outage: MINUTE }).await.unwrap();
+        assert!(claim().await.is_none());
+        let activity = tenant.activity(&["x".into()]).await.unwrap().remove(0);
+        assert!(activity.awaits_model && activity.next_projects.is_empty());
+        assert_eq!((activity.queued, activity.dead_letters), (2, 0));
+        assert_eq!(store.resume_due().await.unwrap().len(), usize::from(pause.is_zero()));
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_message_does_not_run_again_and_its_chat_is_told_with_no_trigger() {
+    let uri = database().await;
+    let store = Store::new(&uri).unwrap();
+    store.migrate().await.unwrap();
+    let pool = sqlx::PgPool::connect(&uri).await.unwrap();
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
+    let (running, _) = send(&tenant, "x").await;
+    let (waiting, _) = send(&tenant, "x").await;
+    let in_a_chat = "drop trigger send_reply on outbox; update inbox set channel = 'bot', lane = '1', address = '{}'";
+    sqlx::raw_sql(in_a_chat).execute(&pool).await.unwrap();
+    let (link, _) = tenant.connect("x", &lease).await.unwrap();
+    let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
+
+    let why = Failure::permanent("Cancelled", "by a person");
+    for message in [running, waiting] {
+        tenant.cancel(message, why.clone()).await.unwrap();
+    }
+    assert_eq!(link.cancelled_runs().await.unwrap(), [run]);
+    // The run's replica dies before it has heard.
+    let (next, settled) = tenant.connect("x", &lease).await.unwrap();
+    assert_eq!(settled, [running]);
+    assert!(next.claim(1, "m", &[], &[]).await.unwrap().is_empty());
+    for message in [running, waiting] {
+        assert_eq!(tenant.outcome(message).await.unwrap(), Some(Outcome::Failure(why.clone())));
+    }
+    let sends: i64 = sqlx::query_scalar("select count(*) from traffic").fetch_one(&pool).await.unwrap();
+    assert_eq!(sends, 2);
 }
 
 #[tokio::test]

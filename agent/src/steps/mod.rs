@@ -60,6 +60,8 @@ pub(crate) struct Steps<'a> {
     offers_all_tools: bool,
     /// Whether the model has shown, in this run, that it loses the thread of a conversation.
     needs_recaps: bool,
+    /// Whether the next step is the first after a suspension.
+    follows_outage: bool,
 }
 
 impl<'a> Steps<'a> {
@@ -82,6 +84,7 @@ impl<'a> Steps<'a> {
             may_compact,
             offers_all_tools: toolbox.run.issue.is_none(),
             needs_recaps: false,
+            follows_outage: toolbox.run.follows_outage,
         };
         steps.follow_model();
         Some(steps)
@@ -171,7 +174,7 @@ impl<'a> Steps<'a> {
         let tell_if_slow = async {
             sleep(SLOWNESS_NOTICE).await;
             if !has_spoken.load(Ordering::Relaxed) {
-                watch.tell_of_wait(None);
+                watch.tell_of_wait();
             }
             std::future::pending().await
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cadre_protocol::{Failure, Model, codes};
+use cadre_protocol::{Failure, Model, QUICK_RETRIES, codes};
 use tokio::time::Instant;
 
 use crate::model::Flaw;
@@ -10,7 +10,6 @@ use crate::model::Flaw;
 /// How often a model may give a flawed answer, and how often its answer may break off. Each is paid for.
 const PAID_TRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Retries {
@@ -20,13 +19,8 @@ pub(super) struct Retries {
     broken_answers: u32,
     pauses: u32,
     failing_since: Option<Instant>,
-}
-
-pub(super) struct Pause {
-    pub(super) until: Instant,
-    pub(super) failing_since: Instant,
-    /// The code of the failure that is waited out.
-    pub(super) code: String,
+    /// Whether an earlier run has had the quick tries for this outage.
+    follows_outage: bool,
 }
 
 /// One failure for all the models that were tried, under the first one's code.
@@ -36,6 +30,10 @@ fn joined(failures: &[Failure]) -> Failure {
 }
 
 impl Retries {
+    pub(super) fn new(follows_outage: bool) -> Self {
+        Self { follows_outage, ..Self::default() }
+    }
+
     /// Has the model told of its flaw, or gives the failure if it has had its tries.
     pub(super) fn after_flaw(&mut self, flaw: Flaw, model: &Model) -> Result<(), Failure> {
         self.flaws += 1;
@@ -48,14 +46,15 @@ impl Retries {
         Err(flaw.failure(model))
     }
 
-    /// Says how long to wait after every model has failed, or gives the run's failure. `jitter` is from 0 to 1.
+    /// Says until when to wait after every model has failed, or gives the run's failure. The gateway waits out an
+    /// outage that outlasts the quick tries. `jitter` is from 0 to 1.
     pub(super) fn after_failures(
         &mut self,
         failures: &[Failure],
         patience: Duration,
         now: Instant,
         jitter: f64,
-    ) -> Result<Pause, Failure> {
+    ) -> Result<Instant, Failure> {
         let failure = joined(failures);
         let is_broken = |failure: &Failure| failure.code == codes::ANSWER_INCOMPLETE;
         let may_pass = |failure: &&Failure| {
@@ -69,21 +68,22 @@ impl Retries {
             return Err(Failure { retry_after: None, ..failure });
         }
         let failing_since = *self.failing_since.get_or_insert(now);
-        let backoff = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.pauses)).min(LONGEST_PAUSE);
+        let backoff = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.pauses));
         self.pauses += 1;
         let earliest = now + Duration::from_secs(soonest.retry_after.unwrap_or(0).into());
-        let mut until = earliest.max(now + backoff.mul_f64(0.5 + jitter / 2.0));
-        if !is_broken(soonest) {
-            let deadline = failing_since + patience;
-            if earliest >= deadline {
-                let waited = (now - failing_since).as_secs();
-                let message =
-                    format!("{}. Cadre gave up after {waited} s, by the Provider's retryFor", failure.message);
-                return Err(Failure::permanent(&failure.code, message));
-            }
-            until = until.min(deadline);
+        let until = earliest.max(now + backoff.mul_f64(0.5 + jitter / 2.0));
+        if is_broken(soonest) {
+            return Ok(until);
         }
-        Ok(Pause { until, failing_since, code: soonest.code.clone() })
+        let deadline = failing_since + patience;
+        if !self.follows_outage && earliest >= deadline {
+            return Err(failure.given_up_after(now - failing_since));
+        }
+        let until = until.min(deadline);
+        if self.follows_outage || until > failing_since + QUICK_RETRIES {
+            return Err(Failure { message: failure.message, ..soonest.clone() });
+        }
+        Ok(until)
     }
 }
 
@@ -93,18 +93,17 @@ mod tests {
 
     const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-    /// The seconds at which a step is tried again, if each try fails at once with `failure`.
-    fn tries(failure: Failure) -> Vec<u64> {
+    /// Returns the seconds at which a step is tried again if each try fails at once, and the last `retry_after`.
+    fn tries(mut retries: Retries, failure: Failure) -> (Vec<u64>, Option<u32>) {
         let began = Instant::now();
         let mut now = began;
-        let mut retries = Retries::default();
         let mut seconds = Vec::new();
         loop {
             match retries.after_failures(std::slice::from_ref(&failure), TEN_MINUTES, now, 1.0) {
-                Ok(pause) => now = pause.until,
+                Ok(until) => now = until,
                 Err(last) => {
-                    assert_eq!((last.code, last.retry_after), (failure.code, None));
-                    return seconds;
+                    assert_eq!(last.code, failure.code);
+                    return (seconds, last.retry_after);
                 }
             }
             seconds.push((now - began).as_secs());
@@ -112,22 +111,28 @@ mod tests {
     }
 
     #[test]
-    fn an_outage_is_waited_out_for_ten_minutes() {
-        let seconds = tries(Failure::transient(codes::UNAVAILABLE, ""));
-        assert_eq!(seconds[..7], [1, 3, 7, 15, 31, 61, 91]);
-        assert_eq!(seconds.last(), Some(&600));
+    fn an_outage_has_its_quick_tries_once_and_is_then_left_to_the_gateway() {
+        let outage = || Failure::transient(codes::UNAVAILABLE, "");
+        assert_eq!(tries(Retries::new(false), outage()), (vec![1, 3, 7], Some(0)));
+        assert_eq!(tries(Retries::new(true), outage()), (vec![], Some(0)));
     }
 
     #[test]
     fn the_whole_wait_that_a_provider_asks_for_is_kept() {
-        let limited = |seconds| Failure { retry_after: Some(seconds), ..Failure::transient(codes::RATE_LIMITED, "") };
-        assert_eq!(tries(limited(250)), [250, 500]);
-        assert_eq!(tries(limited(3600)), [0; 0]);
+        let limited = |seconds| {
+            let failure = Failure { retry_after: Some(seconds), ..Failure::transient(codes::RATE_LIMITED, "") };
+            tries(Retries::new(false), failure)
+        };
+        assert_eq!(limited(4), (vec![4, 8], Some(4)));
+        assert_eq!(limited(250), (vec![], Some(250)));
+        assert_eq!(limited(3600), (vec![], None));
     }
 
     #[test]
     fn what_is_paid_for_is_tried_three_times_and_a_refusal_once() {
-        assert_eq!(tries(Failure::transient(codes::ANSWER_INCOMPLETE, "")), [1, 3]);
-        assert_eq!(tries(Failure::permanent(codes::UNREACHABLE, "")), [0; 0]);
+        let broken = Failure::transient(codes::ANSWER_INCOMPLETE, "");
+        assert_eq!(tries(Retries::new(true), broken), (vec![1, 3], None));
+        let refused = Failure::permanent(codes::UNREACHABLE, "");
+        assert_eq!(tries(Retries::new(false), refused), (vec![], None));
     }
 }

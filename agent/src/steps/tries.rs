@@ -5,13 +5,7 @@ use std::time::Duration;
 use cadre_protocol::{Failure, codes};
 use tokio::time::{Instant, sleep_until};
 
-use super::{
-    Steps, haste,
-    quirks::Sent,
-    rambling, recap,
-    retries::{Pause, Retries},
-    written,
-};
+use super::{Steps, haste, quirks::Sent, rambling, recap, retries::Retries, written};
 use crate::{
     context::{self, Engine, Turn},
     model::{Completed, Flaw, Request},
@@ -19,8 +13,6 @@ use crate::{
     transcript::{Answer, Block, Transcript, calls_of, text_of},
 };
 
-/// People are told of an outage that has lasted this long.
-const OUTAGE_NOTICE: Duration = Duration::from_secs(30);
 /// Ends a model call whose text goes round. It is never a run's failure.
 const RAMBLING: &str = "Rambling";
 
@@ -42,7 +34,7 @@ impl Steps<'_> {
         speech: &mut Speech,
         taken: usize,
     ) -> Result<Answer, Failure> {
-        let mut retries = Retries::default();
+        let mut retries = Retries::new(std::mem::take(&mut self.follows_outage));
         let mut last_words = String::new();
         loop {
             self.make_room(transcript, speech).await?;
@@ -214,13 +206,8 @@ impl Steps<'_> {
         }
         let Err(failures) = self.chain.fail(failure) else { return Ok(()) };
         let patience = Duration::from_secs(self.chain.model.retry_seconds);
-        let Pause { until, failing_since, code } =
-            retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
-        tracing::warn!(run = %self.toolbox.run.id, code, "waiting to call the model again");
-        if failing_since + OUTAGE_NOTICE <= until {
-            sleep_until(failing_since + OUTAGE_NOTICE).await;
-            self.toolbox.watch.tell_of_wait(Some(code));
-        }
+        let until = retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
+        tracing::warn!(run = %self.toolbox.run.id, code = failures[0].code, "waiting to call the model again");
         sleep_until(until).await;
         Ok(())
     }

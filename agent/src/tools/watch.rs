@@ -32,11 +32,11 @@ impl Watch {
         let _ = self.frames.send(frame);
     }
 
-    /// Says, once in a run, that it waits out the outage with this code, or else a slow model.
-    pub(crate) fn tell_of_wait(&self, code: Option<String>) {
+    /// Says, once in a run, that the model is slow.
+    pub(crate) fn tell_of_wait(&self) {
         self.told_of_wait.call_once(|| {
-            self.show(&format!("Waiting for the model ({}).\n", code.as_deref().unwrap_or("it is slow")));
-            self.send(ToGateway::Waiting { run: self.run, code });
+            self.show("Waiting for the model, which is slow.\n");
+            self.send(ToGateway::Waiting { run: self.run });
         });
     }
 

@@ -11,7 +11,7 @@ mod network;
 mod setup;
 pub mod surrogates;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 pub use asks::*;
 pub use audience::{Audience, Guest};
@@ -39,6 +39,8 @@ pub const RETRY_HEADER: &str = "x-should-retry";
 /// On an answer whose output cap a Budget lowered.
 pub const LOWERED_HEADER: &str = "cadre-cap-lowered";
 
+/// An agent tries a failing model again for this long. Then it ends the run, and the gateway suspends the message.
+pub const QUICK_RETRIES: Duration = Duration::from_secs(10);
 /// The code of a failure of another program, which may have met a Budget's refusal.
 pub const ADAPTER_FAILED: &str = "AdapterFailed";
 
@@ -77,10 +79,9 @@ pub enum ToGateway {
         run: Uuid,
         text: String,
     },
-    /// The run waits for its model. The code is that of the outage, or none if the model is only slow.
+    /// The run's model is slow to answer.
     Waiting {
         run: Uuid,
-        code: Option<String>,
     },
     Found(Findings),
     /// The agent is stopping. It finishes the runs that it has and wants no more.
@@ -130,6 +131,9 @@ pub struct Run {
     /// A Budget over this run that is nearly spent.
     #[serde(default)]
     pub low_budget: Option<String>,
+    /// Whether the message was suspended for an outage of its model, which may not be over.
+    #[serde(default)]
+    pub follows_outage: bool,
     pub workspace: Workspace,
     pub tools: Vec<String>,
     /// Whether tools may open network connections.
@@ -386,6 +390,13 @@ impl Failure {
 
     pub fn transient(code: &str, message: impl ToString) -> Self {
         Self { retry_after: Some(0), ..Self::permanent(code, message) }
+    }
+
+    /// Makes the failure of an outage final.
+    pub fn given_up_after(self, outage: Duration) -> Self {
+        let seconds = outage.as_secs();
+        let message = format!("{}. Cadre gave up after {seconds} s, by the Provider's retryFor", self.message);
+        Self::permanent(&self.code, message)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use cadre_crds::IssuePhase;
+use cadre_protocol::{Failure, codes};
 use cadre_rules::{issues::is_closed, trust::Origin};
 use cadre_store::{About, Event, RunSummary, Which};
 use chrono::{DateTime, Utc};
@@ -79,7 +80,7 @@ fn describe(desk: &Desk, run: RunSummary) -> Run {
         (None, _) => "running",
         (_, None) => "succeeded",
         (_, Some("Cancelled")) => "cancelled",
-        (_, Some("Interrupted")) => "interrupted",
+        (_, Some("Interrupted" | "Suspended")) => "interrupted",
         (_, Some("DeadlineExceeded")) => "timed_out",
         _ => "failed",
     };
@@ -132,10 +133,12 @@ pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
             });
             stop.await?;
         }
+        let agent = AgentId { namespace: desk.namespace.clone(), name: run.agent.clone() };
+        let why = Failure::permanent(codes::CANCELLED, "the run was cancelled");
+        desk.tenant.cancel(run.message, why).await?;
+        desk.gateway.bus.settled(&agent, &[run.message]);
+        desk.gateway.bus.publish(News::Cancel(agent, run.id));
         desk.log("run", &desk.subject, "cancelled", json!({})).await?;
-        desk.gateway
-            .bus
-            .publish(News::Cancel(AgentId { namespace: desk.namespace.clone(), name: run.agent.clone() }, run.id));
     }
     Ok(describe(&desk, run))
 }

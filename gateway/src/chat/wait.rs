@@ -46,6 +46,8 @@ pub(super) struct Waiter {
     look_at: Instant,
     check_start_at: Instant,
     outage_since: Option<Instant>,
+    /// Whether the caller has been told why the reply takes long.
+    has_noticed: bool,
     _work: TaskTrackerToken,
 }
 
@@ -78,6 +80,7 @@ impl Waiter {
             look_at,
             check_start_at: look_at,
             outage_since: None,
+            has_noticed: false,
             _work: gateway.work.token(),
         }
     }
@@ -111,7 +114,8 @@ impl Waiter {
                     if !pieces.is_empty() {
                         return Step::Text(pieces);
                     }
-                    if let Some(notice) = notice {
+                    if let Some(notice) = notice.filter(|_| !self.has_noticed) {
+                        self.has_noticed = true;
                         return Step::Notice(notice);
                     }
                 }
@@ -178,7 +182,7 @@ impl Waiter {
         }
         if self.check_start_at <= Instant::now() {
             let activity = self.tenant.activity(std::slice::from_ref(name)).await?;
-            if queued.is_some() && activity.iter().any(|activity| !activity.connected) {
+            if queued.is_some() && activity.iter().any(|activity| !activity.connected && !activity.awaits_model) {
                 let message = format!("agent {name} has not started; `kubectl describe agent {name}` says why");
                 return Ok(Some(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "AgentNotStarted", message)));
             }

@@ -113,6 +113,7 @@ pub(super) async fn brief(
         tools: tools.into_iter().map(Into::into).collect(),
         setup,
         followers: Vec::new(),
+        follows_outage: claim.outage_seconds.is_some(),
         session_key: claim.session_key,
         network: settings.egress == Egress::Public,
         adapter: adapter(settings.adapter),

@@ -2,6 +2,7 @@
 
 mod brief;
 mod link;
+mod outcome;
 pub(crate) mod setup;
 
 use std::sync::Arc;

@@ -47,10 +47,10 @@ impl Inbox<'_> {
         }
         // The newest first, so that none begins when the run ends.
         for message in open.iter().rev() {
-            tenant.withdraw(message.id, why.clone()).await?;
+            tenant.cancel(message.id, why.clone()).await?;
             gateway.bus.settled(agent, &[message.id]);
         }
-        // One may have begun before it could be withdrawn.
+        // The runs that are left are marked, and their replica is told to look.
         for message in tenant.open_messages(&agent.name, key).await? {
             if let Some(run) = message.run.filter(|_| open.iter().any(|old| old.id == message.id)) {
                 gateway.bus.publish(News::Cancel(agent.clone(), run));

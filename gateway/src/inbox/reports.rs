@@ -8,27 +8,46 @@ use cadre_store::{Report, Result};
 use uuid::Uuid;
 
 use super::{Body, Inbox, ReplyTo, SessionTarget, Source, Submission, had_room};
-use crate::{bus::AgentId, channels::UNPROMPTED_KEY};
+use crate::{
+    bus::{AgentId, News},
+    channels::UNPROMPTED_KEY,
+    work::subagents,
+};
 
 impl Inbox<'_> {
     /// Passes on the outcome of a settled message. Doing it twice sends one.
     pub(crate) async fn report(self, namespace: &str, message: Uuid) -> Result<()> {
         let Some(report) = self.tenant.report(message).await? else { return Ok(()) };
+        let is_for_an_issue = report.booking.issue.is_some();
+        self.pass_on(namespace, message, report).await?;
+        self.tenant.mark_reported(message).await?;
+        if is_for_an_issue {
+            self.gateway.bus.publish(News::Issues(namespace.into()));
+        }
+        Ok(())
+    }
+
+    async fn pass_on(self, namespace: &str, message: Uuid, report: Report) -> Result<()> {
         let view = self.gateway.cluster.view(namespace);
         let may_talk = report.input.relay.as_ref().is_some_and(|to| view.may_talk(&report.agent, &to.agent));
-        if may_talk && is_for_other_people(&report) {
-            self.quote(namespace, message, &report).await?;
-        } else if may_talk && let Some(submission) = submission(namespace, message, report) {
+        let Some(said) = what_was_said(&report.outcome).filter(|_| may_talk) else { return Ok(()) };
+        if is_for_other_people(&report) {
+            return self.quote(namespace, message, &report, &said).await;
+        }
+        if subagents::take_report(self.tenant, message, &report, &said).await? {
+            return Ok(());
+        }
+        if let Some(submission) = submission(namespace, message, report, &said) {
             had_room(self.submit(submission).await)?;
         }
-        self.tenant.mark_reported(message).await
+        Ok(())
     }
 
     /// Shows the reply to the people who asked, and begins no run. Their next turn has it.
-    async fn quote(self, namespace: &str, message: Uuid, report: &Report) -> Result<()> {
-        let (Some(relay), Some(said)) = (&report.input.relay, what_was_said(&report.outcome)) else { return Ok(()) };
+    async fn quote(self, namespace: &str, message: Uuid, report: &Report, said: &str) -> Result<()> {
+        let Some(relay) = &report.input.relay else { return Ok(()) };
         let agent = AgentId { namespace: namespace.into(), name: relay.agent.clone() };
-        let text = format!("The session {} replies:\n{}", report.session_key, quoted(&said));
+        let text = format!("The session {} replies:\n{}", report.session_key, quoted(said));
         let chat = relay.address.clone().map(Address::unprompted);
         let key = format!("{UNPROMPTED_KEY}relay/{message}");
         self.tell(&agent, &relay.session_key, chat.as_ref(), &text, &key).await.map(drop)
@@ -51,11 +70,9 @@ fn what_was_said(outcome: &Outcome) -> Option<String> {
     (!said.is_empty()).then_some(said)
 }
 
-/// `None` if there is nothing to say.
-fn submission(namespace: &str, message: Uuid, report: Report) -> Option<Submission> {
+fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Option<Submission> {
     let Report { agent: from, session_key: from_session, input, outcome, booking, provenance } = report;
     let Relay { agent, session_key, turns_left, label, address, .. } = input.relay?;
-    let said = what_was_said(&outcome)?;
     let goes_back = turns_left > 0 && matches!(outcome, Outcome::Reply(_));
     let text = match label {
         Some(label) => {

@@ -5,6 +5,7 @@ pub(crate) mod jobs;
 mod outcomes;
 mod requester;
 pub(crate) mod routines;
+pub(crate) mod subagents;
 mod turn_end;
 mod wake;
 mod wording;
@@ -122,9 +123,15 @@ pub(crate) async fn hindrance(
 }
 
 /// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not for the next wake.
-pub(crate) async fn tell_of_outage(tenant: &Tenant, issue: &str, agent: &str) -> cadre_store::Result<()> {
+pub(crate) async fn tell_of_outage(
+    tenant: &Tenant,
+    issue: &str,
+    agent: &str,
+    message: Uuid,
+) -> cadre_store::Result<()> {
     let body = format!("The model of {agent} is not available just now. The run goes on when it is back.");
-    tenant.log(&[event(issue, COMMENT, json!({"body": body, "failure": codes::UNAVAILABLE}))]).await
+    let comment = event(issue, COMMENT, json!({"body": body, "failure": codes::UNAVAILABLE}));
+    tenant.log(&[Event { once: Some(format!("waiting/{message}")), ..comment }]).await
 }
 
 /// Checks the Issue of a run that begins out to it. Returns false if the run is no longer wanted.
@@ -195,6 +202,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
         )
     });
     let used_up = used_up(&tenant, &view, &rows).await?;
+    let awaiting_reports = tenant.issues_awaiting_reports().await?;
     for mut row in rows {
         let (mut events, turn) = (events.remove(&row.name).unwrap_or_default(), row.progress.turn.number);
         let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
@@ -206,7 +214,8 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
             if row.progress.follow_allowance(used_up.contains(&row.allowance())) {
                 events.push(event(&row.name, HALTED, json!({"reason": halts::CALL_LIMIT})));
             }
-            let outlook = outlook(&view, &row, &phases, &finished);
+            let awaits_report = awaiting_reports.contains(&row.name);
+            let outlook = Outlook { awaits_report, ..outlook(&view, &row, &phases, &finished) };
             events.extend(advance(gateway, &view, &mut row, &outlook));
         }
         if row.listed {
@@ -288,6 +297,7 @@ fn outlook(
         hindrance: view.hindrance(&row.name, |name| phases.get(name).copied()),
         open_children: view.issues.children(&row.name).iter().any(|child| !finished.contains(child)),
         awaits_approval: view.issues.awaits_approval(&row.name),
+        awaits_report: false,
         timer_due: timer.is_some_and(|every| row.seen.quiet_seconds >= every.as_secs_f64()),
     }
 }

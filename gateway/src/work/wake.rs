@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    thread_of,
+    subagents, thread_of,
     wording::{Part, Situation},
 };
 use crate::{
@@ -50,23 +50,27 @@ pub(super) async fn for_issue(
         parts.push(Part { name: part, phase, last_comment });
     }
     let thread = &thread[..thread.len().min(COMMENTS.into())];
-    let text = Situation { view, agent: &agent.name, row, thread, parts }.wake();
+    let reports = subagents::reports(tenant, row).await?;
+    let text = Situation { view, agent: &agent.name, row, thread, parts, reports }.wake();
     let booking = Booking { project: view.issues.project(name).map(Into::into), issue: Some(name.clone()) };
-    // No session of a chat has a key that begins so. Other work that had this name is no part of the conversation.
-    let session = match row.progress.earlier_turns {
-        0 => format!("work:{name}"),
-        turns => format!("work:{name}:{turns}"),
-    };
     let source =
         Source { allowance: Some(row.allowance()), ..Source::new(Origin::Issue(name.clone()), Party::owner()) };
     let body = Body::Wake { text, instructions: Vec::new(), wake: Some(wake) };
     let submission = Submission {
         booking,
         idempotency_key: Some(row.turn_key()),
-        ..Submission::new(agent, SessionTarget::Continued(session), source, body)
+        ..Submission::new(agent, SessionTarget::Continued(session_key(row)), source, body)
     };
     // If the queue is full, the next look finds the turn unsent.
     had_room(gateway.inbox(tenant).submit(submission).await).map(drop)
+}
+
+/// No session of a chat has a key that begins so. Other work that had this name is no part of the conversation.
+pub(super) fn session_key(row: &IssueRow) -> String {
+    match row.progress.earlier_turns {
+        0 => format!("work:{}", row.name),
+        turns => format!("work:{}:{turns}", row.name),
+    }
 }
 
 /// The part of a wake that tells of a decision.

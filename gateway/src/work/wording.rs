@@ -29,6 +29,8 @@ pub(super) struct Situation<'a> {
     /// The newest first.
     pub(super) thread: &'a [Event],
     pub(super) parts: Vec<Part<'a>>,
+    /// What its sub-agents have reported since its last turn.
+    pub(super) reports: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -71,6 +73,7 @@ impl Situation<'_> {
         paragraphs.extend(self.background());
         paragraphs.extend(self.parts());
         paragraphs.extend(self.comments());
+        paragraphs.extend(self.reports.iter().cloned());
         paragraphs.extend(self.occasion());
         paragraphs.push(self.moves());
         paragraphs.join("\n\n")

@@ -15,6 +15,7 @@ mod leases;
 mod notifications;
 mod recovery;
 mod reports;
+mod resumptions;
 mod retention;
 mod routines;
 mod wakes;
@@ -53,6 +54,7 @@ fn on_the_leader(gateway: &Arc<Gateway>) -> Supervisor<Gateway> {
     workers.start::<notifications::Notifications>();
     workers.start::<recovery::Recovery>();
     workers.start::<reports::Reports>();
+    workers.start::<resumptions::Resumptions>();
     workers.start::<retention::Retention>();
     workers.start::<routines::Routines>();
     workers.start::<wakes::Wakes>();

@@ -12,7 +12,9 @@ pub struct Activity {
     pub running: i64,
     pub dead_letters: i64,
     pub last_failure: Option<String>,
-    /// The projects of the messages that are next in their sessions.
+    /// Whether a message waits out an outage of its model.
+    pub awaits_model: bool,
+    /// The projects of the messages that are next in their sessions, and are not suspended.
     pub next_projects: Vec<Option<String>>,
     findings: Option<String>,
     idle_seconds: Option<f64>,
@@ -46,11 +48,12 @@ impl Tenant {
     pub async fn activity(&self, agents: &[String]) -> Result<Vec<Activity>> {
         // The subquery hides the array's length, so that one plan serves every call.
         let query = sqlx::query_as(
-            "select n.agent, a.lease is not null as connected, o.queued, o.running, a.last_failure, a.findings,
+            "select n.agent, a.lease is not null as connected, o.queued, o.running, o.awaits_model, a.last_failure, a.findings,
                     (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
                     array(select distinct project from (
-                        select distinct on (session_key) project from inbox
+                        select distinct on (session_key) project, resume_at from inbox
                         where tenant = $1 and agent = n.agent and state = 'queued' order by session_key, seq) heads
+                        where resume_at is null
                     ) as next_projects,
                     extract(epoch from now() - a.last_active)::float8 as idle_seconds,
                     extract(epoch from now() - o.oldest)::float8 as waited_seconds
@@ -59,6 +62,7 @@ impl Tenant {
              cross join lateral (
                  select count(*) filter (where state = 'queued') as queued,
                         count(*) filter (where state = 'running') as running,
+                        count(outage_since) > 0 as awaits_model,
                         min(received_at) filter (where state = 'queued') as oldest
                  from inbox where tenant = $1 and agent = n.agent and state in ('queued', 'running')) o",
         );

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Result, Tenant};
+use crate::{Result, Tenant, traffic::send_replies};
 
 /// How many messages may wait for one agent.
 pub const QUEUE_LIMIT: i64 = 1000;
@@ -265,10 +265,14 @@ impl Tenant {
 
     /// Fails a message that waits and is no longer wanted.
     pub async fn withdraw(&self, message: Uuid, why: Failure) -> Result<()> {
-        let query = sqlx::query(
-            "with failed as (update inbox set state = 'failed' where tenant = $1 and id = $2 and state = 'queued' returning id)
-             insert into outbox (message, tenant, body) select id, $1, $3 from failed",
-        );
+        let query = sqlx::query(concat!(
+            "with failed as (
+                 update inbox set state = 'failed' where tenant = $1 and id = $2 and state = 'queued' returning id
+             ), replied as (
+                 insert into outbox (message, tenant, body) select id, $1, $3 from failed returning message, body
+             )",
+            send_replies!(),
+        ));
         query
             .bind(self.id)
             .bind(message)
@@ -288,13 +292,16 @@ impl Tenant {
 
     /// Dead-letters the agent's messages that have waited for `age`, and says which.
     pub async fn abandon(&self, agent: &str, age: Duration, why: Failure) -> Result<Vec<Uuid>> {
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar(concat!(
             "with dead as (
                  update inbox set state = 'dead'
                  where tenant = $1 and agent = $2 and state = 'queued' and received_at <= now() - $3 returning id
-             )
-             insert into outbox (message, tenant, body) select id, $1, $4 from dead returning message",
-        );
+             ), replied as (
+                 insert into outbox (message, tenant, body) select id, $1, $4 from dead returning message, body
+             ), sent as (",
+            send_replies!(),
+            ") select message from replied",
+        ));
         let body = serde_json::to_string(&Outcome::Failure(why))?;
         Ok(query.bind(self.id).bind(agent).bind(age).bind(body).fetch_all(&self.pool).await?)
     }

@@ -21,6 +21,7 @@ mod routines;
 mod runs;
 mod sessions;
 mod share;
+mod suspensions;
 mod tenants;
 mod traffic;
 mod warm;
@@ -47,13 +48,14 @@ pub use pairings::Pairing;
 pub use provenance::Provenance;
 pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
-pub use runs::{ATTEMPTS, Claim, Ended, Ending, Link, RunInProgress, RunSummary};
+pub use runs::{ATTEMPTS, Claim, Ended, Link, RunInProgress, RunOutcome, RunSummary};
 pub use sessions::{Notice, Open, Reach, Session, Talk};
 use sqlx::{
     PgPool,
     migrate::MigrateError,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
+pub use suspensions::Resumed;
 pub use tenants::{Holding, TABLES, Usage};
 use tokio::sync::Semaphore;
 pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, Unprompted, WAITING_LIMIT, Way};

@@ -56,6 +56,17 @@ impl Tenant {
         Ok(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
     }
 
+    /// The Issues for which a sub-agent is at work, or has a report on its way.
+    pub async fn issues_awaiting_reports(&self) -> Result<Vec<String>> {
+        // Each half has an index of its own.
+        let query = sqlx::query_scalar(
+            "select issue from inbox where tenant = $1 and issue is not null and owes_report and state in ('queued', 'running')
+             union
+             select issue from inbox where tenant = $1 and issue is not null and owes_report and state not in ('queued', 'running')",
+        );
+        Ok(query.bind(self.id).fetch_all(&self.pool).await?)
+    }
+
     pub async fn mark_reported(&self, message: Uuid) -> Result<()> {
         let query = sqlx::query("update inbox set owes_report = false where tenant = $1 and id = $2");
         query.bind(self.id).bind(message).execute(&self.pool).await?;

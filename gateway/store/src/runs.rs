@@ -1,11 +1,15 @@
 //! An agent's connection and its runs. Every write here is fenced: once the connection has changed
 //! hands, its former holder can start, use and end nothing.
 
-use cadre_protocol::{Failure, Findings, Input, Outcome, codes};
+use std::time::Duration;
+
+use cadre_protocol::{Failure, Findings, Input, Outcome, Reply, codes};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use crate::{Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance};
+use crate::{
+    Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance, traffic::send_replies,
+};
 
 /// A message is dead-lettered when this many of its runs have failed.
 pub const ATTEMPTS: i32 = 3;
@@ -32,6 +36,8 @@ pub struct Claim {
     pub streamed: bool,
     /// How many earlier runs of the message failed.
     pub failures: i32,
+    /// How long its model has been failing, if it was suspended for that.
+    pub outage_seconds: Option<f64>,
     #[sqlx(flatten)]
     pub provenance: Provenance,
     /// How much of its allowance is used. It is 0 for a message that begins its own.
@@ -69,6 +75,7 @@ pub struct RunInProgress {
 #[derive(Debug, sqlx::FromRow)]
 pub struct RunSummary {
     pub id: Uuid,
+    pub message: Uuid,
     pub agent: String,
     #[sqlx(flatten)]
     pub provenance: Provenance,
@@ -78,11 +85,62 @@ pub struct RunSummary {
     pub failure: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Ending<'a> {
-    Ended(&'a Outcome),
-    /// Stopped through no fault of the message, so it waits again and no attempt is counted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunOutcome {
+    Replied(Reply),
+    /// With a `retry_after`, the message runs again after that many seconds, unless this was its last attempt.
+    Failed(Failure),
+    /// The run was stopped through no fault of the message, which waits again. No attempt is counted.
     Interrupted,
+    /// The model has been failing for `outage`, and the message waits for `pause`. No attempt is counted.
+    Suspended {
+        pause: Duration,
+        outage: Duration,
+    },
+}
+
+/// How an outcome is stored.
+struct Ending {
+    state: MessageState,
+    /// The failure's code, if an attempt is counted.
+    failure: Option<String>,
+    /// What the listing of runs shows if no attempt is counted.
+    label: Option<&'static str>,
+    /// The JSON of what the sender is told, unless the message waits again.
+    body: Option<String>,
+    pause: Option<Duration>,
+    outage: Option<Duration>,
+}
+
+impl Ending {
+    fn of(outcome: RunOutcome) -> Result<Self> {
+        let waits =
+            Self { state: MessageState::Queued, failure: None, label: None, body: None, pause: None, outage: None };
+        Ok(match outcome {
+            RunOutcome::Interrupted => Self { label: Some("Interrupted"), ..waits },
+            RunOutcome::Suspended { pause, outage } => {
+                // PostgreSQL's intervals have no nanoseconds.
+                let in_millis = |time: Duration| Some(Duration::from_millis(time.as_millis() as u64));
+                Self { label: Some("Suspended"), pause: in_millis(pause), outage: in_millis(outage), ..waits }
+            }
+            RunOutcome::Replied(reply) => {
+                let body = serde_json::to_string(&Outcome::Reply(reply))?;
+                Self { state: MessageState::Answered, body: Some(body), ..waits }
+            }
+            RunOutcome::Failed(failure) => {
+                let state = match failure.retry_after {
+                    Some(_) => MessageState::Queued,
+                    None if codes::is_given_up(&failure.code) => MessageState::Dead,
+                    None => MessageState::Failed,
+                };
+                let seconds = failure.retry_after.filter(|seconds| *seconds > 0);
+                let pause = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+                let code = failure.code.clone();
+                let body = serde_json::to_string(&Outcome::Failure(failure))?;
+                Self { state, failure: Some(code), body: Some(body), pause, ..waits }
+            }
+        })
+    }
 }
 
 /// What became of a run's message.
@@ -98,7 +156,7 @@ impl Tenant {
     /// The newest 200 first, of all agents or one. With `only`, that run alone.
     pub async fn runs(&self, agent: Option<&str>, only: Option<Uuid>) -> Result<Vec<RunSummary>> {
         let query = sqlx::query_as(concat!(
-            "select r.id, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
+            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
             provenance!(),
             "from runs r join inbox i on i.id = r.message
             where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
@@ -110,7 +168,7 @@ impl Tenant {
     /// The newest 200 that are booked to this Issue, sub-agents' too.
     pub async fn runs_for(&self, issue: &str) -> Result<Vec<RunSummary>> {
         let query = sqlx::query_as(concat!(
-            "select r.id, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
+            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
             provenance!(),
             "from inbox i join runs r on r.message = i.id
             where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
@@ -208,17 +266,19 @@ impl Link {
             "with held as (
                  select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
              ), heads as (
-                 select distinct on (session_key) id, seq, state, project, max(not_before) over (partition by session_key) as quiet_at from inbox
+                 select distinct on (session_key) id, seq, state, project, resume_at, max(not_before) over (partition by session_key) as quiet_at from inbox
                  where tenant = $1 and agent = $2 and state in ('queued', 'running')
                  order by session_key, state desc, seq
              ), taken as (
                  update inbox i set state = 'running'
                  where id = any (array(
-                         select id from heads, held where state = 'queued' and (project = any ($7)) is not true and (quiet_at > now()) is not true
+                         select id from heads, held where state = 'queued' and resume_at is null
+                         and (project = any ($7)) is not true and (quiet_at > now()) is not true
                          order by seq limit $4))
                      and state = 'queued'
                  returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session, session_key, mergeable,
                      coalesce(model, $5) as model, streamed, failures, project, issue, told, body as input,
+                           extract(epoch from now() - outage_since)::float8 as outage_seconds,
                     case when allowance is null then 0 else calls_made($1, allowance) end as calls_made,",
             provenance!(),
             "), begun as (
@@ -252,8 +312,8 @@ impl Link {
     }
 
     /// Ends a run, and with it stores the reply or puts the message back. `None` if the run had ended already.
-    pub async fn end(&self, run: Uuid, ending: Ending<'_>) -> Result<Option<Ended>> {
-        Ok(self.end_runs(Some(run), self.fence, ending).await?.pop())
+    pub async fn end(&self, run: Uuid, outcome: RunOutcome) -> Result<Option<Ended>> {
+        Ok(self.end_runs(Some(run), self.fence, outcome).await?.pop())
     }
 
     /// Gives the connection up. Its runs count as failed. Returns the messages for which that was
@@ -269,49 +329,45 @@ impl Link {
 
     async fn end_lost(&self, up_to_fence: i64) -> Result<Vec<Uuid>> {
         let message = "the agent's connection was lost in mid-run; its pod's log and restart reason say why";
-        let lost = Outcome::Failure(Failure::transient("AgentLost", message));
-        let ended = self.end_runs(None, up_to_fence, Ending::Ended(&lost)).await?;
-        Ok(ended.into_iter().filter(|ended| ended.state == MessageState::Dead).map(|ended| ended.message).collect())
+        let lost = RunOutcome::Failed(Failure::transient("AgentLost", message));
+        let ended = self.end_runs(None, up_to_fence, lost).await?;
+        Ok(ended.into_iter().filter(|ended| ended.state != MessageState::Queued).map(|ended| ended.message).collect())
     }
 
-    async fn end_runs(&self, run: Option<Uuid>, up_to_fence: i64, ending: Ending<'_>) -> Result<Vec<Ended>> {
-        let (state, failure, body) = match ending {
-            Ending::Interrupted => (MessageState::Queued, None, None),
-            Ending::Ended(outcome) => {
-                let (state, failure) = match outcome {
-                    Outcome::Reply(_) => (MessageState::Answered, None),
-                    Outcome::Failure(failure) if failure.retry_after.is_some() => {
-                        (MessageState::Queued, Some(&failure.code))
-                    }
-                    Outcome::Failure(failure) if codes::is_given_up(&failure.code) => {
-                        (MessageState::Dead, Some(&failure.code))
-                    }
-                    Outcome::Failure(failure) => (MessageState::Failed, Some(&failure.code)),
-                };
-                (state, failure, Some(serde_json::to_string(outcome)?))
-            }
-        };
-        let query = sqlx::query_as(
+    async fn end_runs(&self, run: Option<Uuid>, up_to_fence: i64, outcome: RunOutcome) -> Result<Vec<Ended>> {
+        let ending = Ending::of(outcome)?;
+        let query = sqlx::query_as(concat!(
             "with ended as (
-                 update runs set ended_at = now(), failure = case when $7::text is null then 'Interrupted' else $6 end
+                 update runs set ended_at = now(), failure = coalesce($9, $6)
                  where tenant = $1 and agent = $2 and ended_at is null and fence <= $3 and ($4::uuid is null or id = $4)
                  returning message
              ), moved as (
                  update inbox set
                      failures = failures + ($6 is not null)::int,
-                     state = case when $5 = 'queued' and $6 is not null and failures + 1 >= $8 then 'dead' else $5 end
-                 where id = any (array(select message from ended)) returning id, state
+                     state = case when $5 <> 'queued' then $5
+                                  when cancellation is not null then 'failed'
+                                  when $6 is not null and failures + 1 >= $8 then 'dead'
+                                  else 'queued' end,
+                     resume_at = now() + $10::interval,
+                     outage_since = now() - $11::interval
+                 where id = any (array(select message from ended)) returning id, state, cancellation
              ), replied as (
-                 insert into outbox (message, tenant, body) select id, $1, $7 from moved where state <> 'queued'
-             ), touched as (
+                 insert into outbox (message, tenant, body)
+                 select id, $1, case when $5 = 'queued' and state = 'failed' then cancellation else $7 end
+                 from moved where state <> 'queued' returning message, body
+             ), sent as (",
+            send_replies!(),
+            "), touched as (
                  update agents set last_active = now(), last_failure = $6
                  where tenant = $1 and name = $2 and exists (select from ended)
              )
              select id as message, state,
-                 exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued') as others_wait
+                    exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued') as others_wait
              from moved",
-        );
+        ));
         let query = query.bind(self.tenant.id).bind(&self.agent).bind(up_to_fence).bind(run);
-        Ok(query.bind(state).bind(failure).bind(body).bind(ATTEMPTS).fetch_all(&self.tenant.pool).await?)
+        let query = query.bind(ending.state).bind(ending.failure).bind(ending.body).bind(ATTEMPTS);
+        let query = query.bind(ending.label).bind(ending.pause).bind(ending.outage);
+        Ok(query.fetch_all(&self.tenant.pool).await?)
     }
 }

@@ -27,6 +27,19 @@ pub struct Entering {
     pub body: String,
 }
 
+/// Queues each outcome of the CTE `replied` for the chat that its message came from.
+///
+/// The trigger `send_reply` does the same. It stays for one more release, whose gateways rely on it in a rollout.
+macro_rules! send_replies {
+    () => {
+        " insert into traffic (tenant, channel, outbound, key, lane, address, body, message)
+          select i.tenant, i.channel, true, 'reply/' || i.id, i.lane, i.address, r.body, i.id
+          from replied r join inbox i on i.id = r.message where i.channel is not null
+          on conflict do nothing "
+    };
+}
+pub(crate) use send_replies;
+
 /// Something to send. Of those with one `key`, only the first is.
 pub struct Dispatch<'a> {
     pub key: &'a str,

@@ -27,6 +27,32 @@ async fn a_report_that_the_allowance_stopped_is_in_the_next_turn() {
 }
 
 #[tokio::test]
+async fn an_issue_waits_for_its_sub_agent_and_the_report_is_its_next_turn() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    let done = ("issue_update", json!({"status": "done", "comment": "It is 42."}));
+    model.improvise(move |seen| match seen.messages.last().unwrap() {
+        last if last == "user: Count" => Act::Pause,
+        last if last.contains("has ended, and reports:\n> echo: Count") => Act::Call("", vec![done.clone()]),
+        _ if has_results(seen) => Act::Say("I have left the counting to a sub-agent, and will go on with its report."),
+        _ => spawn("Count"),
+    });
+    company.put(&[("Issue", "count", json!({"title": "Count the stock", "assignee": "main"}))]).await;
+    let turns = async || {
+        let messages = company.messages().await.into_iter();
+        Vec::from_iter(messages.filter(|message| message["sender"] == "cadre").map(|mut turn| turn["state"].take()))
+    };
+    until("the Issue's turns", vec![json!("answered")], turns).await;
+    // A later Issue is given out by a round that has seen the end of that turn.
+    company.put(&[("Issue", "later", json!({"title": "Later", "backlog": true}))]).await;
+    company.await_field("issues/later", "/status/runtime/phase", "backlog").await;
+    assert_eq!(turns().await.len(), 1);
+
+    model.release();
+    company.await_field("issues/count", "/status/phase", "done").await;
+    assert_eq!(turns().await.len(), 2);
+}
+
+#[tokio::test]
 async fn stop_ends_the_sub_agents_too_and_no_report_starts_the_session_again() {
     let (company, model) = Company::staffed(API, json!({})).await;
     model.will([spawn("Dig")]);

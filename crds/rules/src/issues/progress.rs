@@ -28,6 +28,7 @@ pub mod reasons {
     pub const RETRY: &str = "retry_failed_run";
     pub const REVIEW_REQUESTED: &str = "execution_review_requested";
     pub const STATUS_CHANGED: &str = "issue_status_changed";
+    pub const SUBAGENT_REPORTED: &str = "subagent_reported";
     pub const TIMER: &str = "heartbeat_timer";
 }
 
@@ -66,6 +67,8 @@ pub struct Progress {
     pub(super) reason: Option<String>,
     /// Other wakes that wait: an agent and a reason, each pair once.
     pub(super) wakes: Vec<(String, String)>,
+    /// The reports of sub-agents that no turn has had yet.
+    reports: Vec<WaitingReport>,
     /// The spec as last seen. Only a change to it counts, so a sync undoes no handover.
     seen: Seen,
 }
@@ -76,6 +79,13 @@ struct Seen {
     assignee: Option<String>,
     backlog: bool,
     cancelled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct WaitingReport {
+    agent: String,
+    /// The key of its entry in the log.
+    key: String,
 }
 
 /// Why an Issue waits for a person.
@@ -104,6 +114,8 @@ pub struct Turn {
     pub has_last_word: bool,
     /// A digest of its agent's settings, Providers and keys when it was given out.
     pub setup: String,
+    /// The keys of the sub-agents' reports that it has.
+    pub reports: Vec<String>,
 }
 
 /// How a turn ended.
@@ -121,6 +133,8 @@ pub struct Outlook {
     pub hindrance: Option<Hindrance>,
     pub open_children: bool,
     pub awaits_approval: bool,
+    /// A sub-agent is at work for it.
+    pub awaits_report: bool,
     pub timer_due: bool,
 }
 
@@ -265,6 +279,11 @@ impl Progress {
         }
     }
 
+    /// Keeps a sub-agent's report for this agent's next turn.
+    pub fn add_report(&mut self, agent: &str, key: &str) {
+        self.reports.push(WaitingReport { agent: agent.into(), key: key.into() });
+    }
+
     /// Gives out the next turn, if one is due. `available` says who takes work now.
     pub fn advance(&mut self, outlook: &Outlook, available: impl Fn(&str) -> bool) {
         if matches!(outlook.hindrance, Some(Hindrance::BlockedBy(_))) {
@@ -279,8 +298,8 @@ impl Progress {
         let assignee = self.assignee.clone().filter(|agent| available(agent) && outlook.hindrance.is_none());
         let due = match self.phase {
             IssuePhase::Todo => true,
-            IssuePhase::InReview => !self.awaits_board_review(),
-            IssuePhase::InProgress => !outlook.open_children && !outlook.awaits_approval,
+            IssuePhase::InReview => !self.awaits_board_review() && !outlook.awaits_report,
+            IssuePhase::InProgress => !outlook.open_children && !outlook.awaits_approval && !outlook.awaits_report,
             _ => false,
         };
         let is_parked = is_closed(self.phase) || self.phase == IssuePhase::Backlog || self.awaits_board_review();
@@ -305,6 +324,7 @@ impl Progress {
         self.wakes.retain(|(to, _)| *to != agent);
         self.reason.take_if(|_| works);
         self.hops += u32::from(!by_timer);
-        self.turn = Turn { number: self.turn.number + 1, agent, reasons, is_open: true, ..Turn::default() };
+        let reports = self.reports.extract_if(.., |report| report.agent == agent).map(|report| report.key).collect();
+        self.turn = Turn { number: self.turn.number + 1, agent, reasons, reports, is_open: true, ..Turn::default() };
     }
 }

@@ -133,6 +133,24 @@ fn a_failed_run_stops_the_work_under_its_own_name_however_often_it_is_tried() {
 }
 
 #[test]
+fn an_issue_gets_no_turn_while_a_sub_agent_works_and_then_one_with_the_report() {
+    let mut progress = assigned(&json!({"title": "t", "assignee": "dev"}));
+    progress.advance(&Outlook::default(), |_| true);
+    progress.phase = InProgress;
+    progress.end_turn(TurnEnd::Replied);
+    for _ in 0..10 {
+        progress.advance(&Outlook { awaits_report: true, ..Outlook::default() }, |_| true);
+    }
+    assert_eq!((progress.turn.number, progress.halt_reason()), (1, None));
+    progress.wake("dev", reasons::SUBAGENT_REPORTED);
+    progress.add_report("dev", "first");
+    progress.advance(&Outlook::default(), |_| true);
+    assert_eq!((progress.turn.number, progress.turn.reports.clone()), (2, vec!["first".to_owned()]));
+    progress.advance(&Outlook::default(), |_| true);
+    assert!(progress.turn.reports.is_empty());
+}
+
+#[test]
 fn what_the_board_reviews_its_author_cannot_pass() {
     let spec = json!({"title": "t", "assignee": "ceo"});
     let mut progress = assigned(&spec);

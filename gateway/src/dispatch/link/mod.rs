@@ -5,7 +5,7 @@ mod runs;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
-use cadre_protocol::{Failure, Findings, PING_SECONDS, ToAgent};
+use cadre_protocol::{Findings, PING_SECONDS, ToAgent};
 use cadre_store::{Lease, Link, Tenant};
 use serde_json::json;
 use tokio::time::{Instant, interval, sleep_until, timeout};
@@ -111,13 +111,8 @@ impl Connection {
                     }
                 }
                 nudges = nudges.next() => {
-                    if nudges.iter().any(|nudge| matches!(nudge, Nudge::Doubt)) && !self.is_current().await? {
-                        return Err(Hangup::Fenced);
-                    }
                     for nudge in nudges {
-                        if let Nudge::Cancel(run) = nudge {
-                            self.stop(run, Failure::permanent("Cancelled", "the run was cancelled")).await?;
-                        }
+                        self.follow(nudge).await?;
                     }
                     self.begin_runs().await?;
                 }
@@ -142,6 +137,22 @@ impl Connection {
                 return Err(Hangup::Draining);
             }
         }
+    }
+
+    async fn follow(&mut self, nudge: Nudge) -> Result<(), Hangup> {
+        match nudge {
+            Nudge::Work => (),
+            Nudge::Cancel(run) => self.cancel(run).await?,
+            Nudge::Doubt if !self.is_current().await? => return Err(Hangup::Fenced),
+            Nudge::Doubt if self.runs.is_empty() => (),
+            // The event of a cancellation may have been lost.
+            Nudge::Doubt => {
+                for run in self.link.cancelled_runs().await? {
+                    self.cancel(run).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn is_current(&mut self) -> Result<bool, Hangup> {

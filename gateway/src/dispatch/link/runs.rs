@@ -3,14 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use cadre_protocol::{
-    ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
+    ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, QUICK_RETRIES, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
 };
 use cadre_rules::{
     allowance::Allowance,
     budget::{Scope, Stop},
     settings::Settings,
 };
-use cadre_store::{ATTEMPTS, Claim, Ended, Ending, MessageState};
+use cadre_store::{Claim, Ended, MessageState, RunOutcome};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -19,19 +19,24 @@ use crate::{
     Gateway,
     bus::{AgentId, News},
     channels::{Blocks, Content},
-    dispatch::brief::brief,
+    dispatch::{
+        brief::brief,
+        outcome::{Circumstances, after_failure, bounded},
+    },
     traces::{self, Span},
     work,
 };
 
-/// The longest pause between two runs of a message, whatever the agent asks for.
-const BACKOFF_SECONDS: u32 = 30;
-const FAILURE_BYTES: usize = 2000;
+/// People are told of an outage that will have lasted this long by the next try.
+const OUTAGE_NOTICE: Duration = Duration::from_secs(30);
 
 pub(super) struct LiveRun {
     pub(super) message: Uuid,
     streamed: bool,
-    failures: i32,
+    failures: u32,
+    /// How long its model had been failing when it began.
+    outage: Option<Duration>,
+    retry_for: Duration,
     project: Option<String>,
     allowance: Allowance,
     /// Whether its outcome goes on to another session.
@@ -47,9 +52,7 @@ pub(super) struct LiveRun {
     said: usize,
     /// Bytes of tool output so far.
     shown: usize,
-    /// A failure that is committed at `until`. The run stays open meanwhile, which spaces the
-    /// attempts out and keeps its session's later messages behind it.
-    backing_off: Option<Failure>,
+    /// Its deadline.
     pub(super) until: Instant,
 }
 
@@ -61,7 +64,9 @@ impl LiveRun {
         Ok(Self {
             message: claim.message,
             streamed: claim.streamed,
-            failures: claim.failures,
+            failures: claim.failures.unsigned_abs(),
+            outage: claim.outage_seconds.map(|seconds| Duration::from_secs_f64(seconds.max(0.0))),
+            retry_for: Duration::ZERO,
             project: claim.project.clone(),
             allowance: claim.provenance.allowance.clone(),
             owes_report: claim.input.relay.is_some(),
@@ -72,7 +77,6 @@ impl LiveRun {
             began,
             said: 0,
             shown: 0,
-            backing_off: None,
             until: began + settings.adapter.timeout.min(asked),
         })
     }
@@ -118,7 +122,7 @@ impl Connection {
                     refusal = Some(work::recalled());
                 }
                 if let Some(failure) = refusal {
-                    self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
+                    self.end(id, RunOutcome::Failed(failure)).await?;
                     ended_some = true;
                     continue;
                 }
@@ -128,9 +132,14 @@ impl Connection {
                     Vec::new()
                 };
                 match brief(&self.gateway, claim, self.link.fence(), agent, &fallbacks, &view, &books).await {
-                    Ok(run) => self.tell(ToAgent::Run(Box::new(Run { followers, ..run }))).await?,
+                    Ok(run) => {
+                        if let (Some(live), Some(model)) = (self.runs.get_mut(&id), &run.model) {
+                            live.retry_for = Duration::from_secs(model.retry_seconds);
+                        }
+                        self.tell(ToAgent::Run(Box::new(Run { followers, ..run }))).await?;
+                    }
                     Err(failure) => {
-                        self.end(id, Ending::Ended(&Outcome::Failure(failure))).await?;
+                        self.end(id, RunOutcome::Failed(failure)).await?;
                         ended_some = true;
                     }
                 }
@@ -162,39 +171,16 @@ impl Connection {
                     self.gateway.bus.publish(News::Output(self.agent.namespace.clone()));
                 }
             }
-            ToGateway::Waiting { run, code } => self.tell_of_wait(run, code.as_deref()).await?,
+            ToGateway::Waiting { run } => self.tell_of_wait(run, None).await?,
             ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
-            ToGateway::Ended { run: id, mut outcome } => {
-                let Some(run) = self.runs.get(&id) else { return Ok(()) };
-                // A program does not say that it was the proxy's refusal that ended it.
-                if matches!(&outcome, Outcome::Failure(failure) if failure.code == ADAPTER_FAILED) {
-                    let (allowance, message) = (run.allowance.clone(), run.message);
-                    outcome = self.check_allowance(&allowance, message).await?.map_or(outcome, Outcome::Failure);
-                }
-                let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
-                let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
-                let blames_budget = matches!(&outcome, Outcome::Failure(failure) if [Stop::REASON, ADAPTER_FAILED].contains(&&*failure.code));
-                let limits = if blames_budget { view.limits(name, run.project.as_deref()) } else { Vec::new() };
-                let paused =
-                    view.available(name).is_err() || self.tenant.books(&limits).await?.stop(&limits, name).is_some();
-                match bounded(outcome) {
-                    // The proxy saw the pause first.
-                    Outcome::Failure(_) if paused => drop(self.end(id, Ending::Interrupted).await?),
-                    // With this replica out of the Service, the agent may have found no proxy.
-                    Outcome::Failure(Failure { retry_after: Some(_), .. }) if self.gateway.draining.is_cancelled() => {
-                        self.end(id, Ending::Interrupted).await?;
-                    }
-                    Outcome::Failure(failure) if failure.retry_after.is_some() && run.failures + 1 < ATTEMPTS => {
-                        let seconds = failure.retry_after.unwrap_or(0).clamp(1 << run.failures, BACKOFF_SECONDS);
-                        run.until = Instant::now() + Duration::from_secs(seconds.into());
-                        run.backing_off = Some(failure);
-                    }
-                    outcome => {
-                        // A message that is stored later brings its own nudge.
-                        if self.end(id, Ending::Ended(&outcome)).await? {
-                            self.begin_runs().await?;
-                        }
-                    }
+            ToGateway::Ended { run: id, outcome } => {
+                let outcome = match bounded(outcome) {
+                    Outcome::Reply(reply) => RunOutcome::Replied(reply),
+                    Outcome::Failure(failure) => self.judge(id, failure).await?,
+                };
+                // A message that is stored later brings its own nudge.
+                if self.end(id, outcome).await? {
+                    self.begin_runs().await?;
                 }
             }
             ToGateway::Found(mut findings) => {
@@ -217,11 +203,47 @@ impl Connection {
         Ok(())
     }
 
+    /// Decides what becomes of the message of a run that has failed.
+    async fn judge(&mut self, id: Uuid, mut failure: Failure) -> Result<RunOutcome, Hangup> {
+        let Some(run) = self.runs.get(&id) else { return Ok(RunOutcome::Failed(failure)) };
+        let gateway = self.gateway.clone();
+        let AgentId { namespace, name } = &self.agent;
+        // A program does not say that it was the proxy's refusal that ended it.
+        if failure.code == ADAPTER_FAILED {
+            let refusal = gateway.check_allowance(&self.tenant, namespace, &run.allowance, run.message).await?;
+            failure = refusal.unwrap_or(failure);
+        }
+        let view = gateway.cluster.view(namespace);
+        let may_be_budget = [Stop::REASON, ADAPTER_FAILED].contains(&failure.code.as_str());
+        let limits = if may_be_budget { view.limits(name, run.project.as_deref()) } else { Vec::new() };
+        let is_stopped = self.tenant.books(&limits).await?.stop(&limits, name).is_some();
+        let outage = match run.outage {
+            Some(earlier) if !self.tenant.was_answered(id).await? => earlier + run.began.elapsed(),
+            _ => run.began.elapsed().min(QUICK_RETRIES),
+        };
+        let circumstances = Circumstances {
+            is_paused: is_stopped || view.available(name).is_err(),
+            is_draining: gateway.draining.is_cancelled(),
+            failures: run.failures,
+            outage,
+            retry_for: run.retry_for,
+            jitter: rand::random(),
+        };
+        let code = failure.code.clone();
+        let outcome = after_failure(failure, circumstances);
+        if let RunOutcome::Suspended { pause, outage } = outcome
+            && outage + pause >= OUTAGE_NOTICE
+        {
+            self.tell_of_wait(id, Some(&code)).await?;
+        }
+        Ok(outcome)
+    }
+
     async fn check_allowance(&mut self, allowance: &Allowance, message: Uuid) -> cadre_store::Result<Option<Failure>> {
         self.gateway.check_allowance(&self.tenant, &self.agent.namespace, allowance, message).await
     }
 
-    /// Tells the sender, once, why the reply takes long.
+    /// Tells the sender, once for each message, why the reply takes long. `code` is that of the outage, if there is one.
     async fn tell_of_wait(&mut self, id: Uuid, code: Option<&str>) -> Result<(), Hangup> {
         let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else { return Ok(()) };
         run.has_told_of_wait = true;
@@ -238,24 +260,26 @@ impl Connection {
             Content::Text(notice.into()).send(&self.gateway, &self.tenant, &self.agent.namespace, &key, chat).await?;
         }
         if let (Some(issue), Some(_)) = (&run.issue, code) {
-            work::tell_of_outage(&self.tenant, issue, &self.agent.name).await?;
+            work::tell_of_outage(&self.tenant, issue, &self.agent.name, run.message).await?;
         }
         Ok(())
     }
 
     pub(super) async fn end_overdue(&mut self) -> Result<(), Hangup> {
-        let overdue = self.runs.iter_mut().filter(|(_, run)| run.until <= Instant::now());
-        for (id, failure) in overdue.map(|(id, run)| (*id, run.backing_off.take())).collect::<Vec<_>>() {
-            let failure = failure.unwrap_or_else(|| {
-                Failure::permanent("DeadlineExceeded", "the run was stopped at its deadline; raise adapter.timeout")
-            });
-            self.stop(id, failure).await?;
+        let overdue = self.runs.iter().filter(|(_, run)| run.until <= Instant::now());
+        for id in Vec::from_iter(overdue.map(|(id, _)| *id)) {
+            let why = "the run was stopped at its deadline; raise adapter.timeout";
+            self.stop(id, Failure::permanent("DeadlineExceeded", why)).await?;
         }
         self.begin_runs().await
     }
 
-    pub(super) async fn stop(&mut self, run: Uuid, failure: Failure) -> Result<(), Hangup> {
-        self.end(run, Ending::Ended(&Outcome::Failure(failure))).await?;
+    pub(super) async fn cancel(&mut self, run: Uuid) -> Result<(), Hangup> {
+        self.stop(run, Failure::permanent(codes::CANCELLED, "the run was cancelled")).await
+    }
+
+    async fn stop(&mut self, run: Uuid, failure: Failure) -> Result<(), Hangup> {
+        self.end(run, RunOutcome::Failed(failure)).await?;
         self.tell(ToAgent::Cancel { run }).await
     }
 
@@ -263,7 +287,7 @@ impl Connection {
     pub(super) async fn interrupt(&mut self) -> Result<(), Hangup> {
         let runs: Vec<_> = self.runs.keys().copied().collect();
         for run in &runs {
-            self.end(*run, Ending::Interrupted).await?;
+            self.end(*run, RunOutcome::Interrupted).await?;
         }
         for run in runs {
             self.tell(ToAgent::Cancel { run }).await?;
@@ -272,13 +296,14 @@ impl Connection {
     }
 
     /// Returns whether other messages wait.
-    async fn end(&mut self, id: Uuid, ending: Ending<'_>) -> Result<bool, Hangup> {
+    async fn end(&mut self, id: Uuid, outcome: RunOutcome) -> Result<bool, Hangup> {
         let Some(run) = self.runs.remove(&id) else { return Ok(true) };
-        let failure = match ending {
-            Ending::Ended(Outcome::Failure(failure)) => Some(failure.code.as_str()),
+        let failure = match &outcome {
+            RunOutcome::Failed(failure) => Some(failure.code.clone()),
             _ => None,
         };
-        let Ended { state, others_wait, .. } = self.link.end(id, ending).await?.ok_or(Hangup::Fenced)?;
+        let failure = failure.as_deref();
+        let Ended { state, others_wait, .. } = self.link.end(id, outcome).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
         let mut reported = Ok(());
         if run.owes_report && state != MessageState::Queued {
@@ -304,19 +329,4 @@ impl Connection {
         tracing::info!(namespace, agent = name, run = %id, message_id = %run.message, result, failure, seconds, "run ended");
         Ok(others_wait)
     }
-}
-
-/// Cuts an outcome to size. A failure's code goes on to status and logs, so it must be one word.
-fn bounded(mut outcome: Outcome) -> Outcome {
-    match &mut outcome {
-        Outcome::Reply(reply) => {
-            reply.truncated |= reply.text.len() > REPLY_BYTES;
-            reply.text.truncate(reply.text.floor_char_boundary(REPLY_BYTES));
-        }
-        Outcome::Failure(failure) => {
-            failure.code = failure.code.chars().filter(char::is_ascii_alphabetic).take(40).collect();
-            failure.message.truncate(failure.message.floor_char_boundary(FAILURE_BYTES));
-        }
-    }
-    outcome
 }
