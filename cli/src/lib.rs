@@ -34,6 +34,7 @@ mod workspace;
 use std::{ffi::OsString, io, process::ExitCode};
 
 use cadre_crds::{AgentState, Decision};
+use cadre_gateway::TraceExport;
 use clap::{CommandFactory, Parser, Subcommand};
 #[cfg(any(test, fuzzing))]
 pub use import::fuzzing;
@@ -169,13 +170,21 @@ impl Command {
             Self::Crds(args) => args.run(),
             Self::CopyTo { folder } => copy::to(&folder),
             Self::Serve(component) => {
-                cadre_service::init_logs();
+                let traces = match component {
+                    Component::Gateway(_) => TraceExport::from_environment()?,
+                    _ => None,
+                };
+                cadre_service::init_logs(traces.as_ref().map(TraceExport::layer));
                 let shutdown = cadre_service::shutdown_signal()?;
-                match component {
+                let result = match component {
                     Component::Controller(args) => args.run(shutdown).await,
                     Component::Gateway(args) => args.run(shutdown).await,
                     Component::Agent(args) => args.run(shutdown).await,
+                };
+                if let Some(traces) = traces {
+                    traces.flush().await;
                 }
+                result
             }
         }
     }

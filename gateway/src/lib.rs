@@ -51,6 +51,7 @@ use prometheus_client::registry::Registry;
 pub use proxy::fuzzing;
 use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub use traces::{TraceError, TraceExport};
 
 use crate::{
     agenda::Agenda, auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError,
@@ -81,8 +82,6 @@ pub enum Error {
     Cluster(#[from] Box<kube::Error>),
     #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
     Http(#[from] cadre_egress::Error),
-    #[error("cannot export traces; check the OTEL_EXPORTER_OTLP variables: {0}")]
-    Traces(#[from] opentelemetry_otlp::ExporterBuildError),
     #[error("the worker {0} keeps panicking, which is a bug in Cadre; please report it with the log above")]
     BrokenWorker(&'static str),
 }
@@ -104,7 +103,6 @@ struct Gateway {
     metrics: Metrics,
     health: Health,
     status: StatusWriter,
-    traces: traces::Traces,
     /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
     work: TaskTracker,
     /// No new work is taken.
@@ -140,7 +138,6 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         accounts: Accounts::new(),
         visitors: Default::default(),
         floods: Default::default(),
-        traces: traces::Traces::from_environment()?,
         work: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
@@ -156,7 +153,6 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
     let served = serve(&gateway, &readiness).await;
     workers.stop().await;
     let _ = timeout(LAST_WORDS, gateway.membership.give_up(&gateway.store)).await;
-    let _ = tokio::task::spawn_blocking(move || gateway.traces.flush(LAST_WORDS)).await;
     served
 }
 

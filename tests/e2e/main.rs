@@ -32,5 +32,6 @@ mod secrets;
 mod store;
 mod tools;
 mod up;
+mod upgrade;
 mod validate;
 mod workloads;

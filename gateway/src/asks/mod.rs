@@ -22,6 +22,7 @@ use cadre_store::{RunInProgress, Talk, Tenant};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use sessions::HOPS;
+use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{
@@ -30,6 +31,7 @@ use crate::{
     bus::AgentId,
     dispatch::setup::Occasion,
     error::{ApiError, read_body},
+    traces,
 };
 
 /// Room for a file in base64.
@@ -44,6 +46,7 @@ struct Asker {
     agent: Arc<Agent>,
     settings: Settings,
     run: RunInProgress,
+    run_id: Uuid,
     message: Uuid,
     session_key: String,
     input: Input,
@@ -75,6 +78,7 @@ impl Asker {
             id,
             agent,
             run: live,
+            run_id: run,
             message,
             session_key,
             input,
@@ -100,6 +104,11 @@ impl Asker {
 
     async fn use_tool(&self, name: &str, arguments: Value) -> Result<Value, ApiError> {
         self.require(name)?;
+        let span = traces::tool_call(&self.id, self.message, self.run_id, name);
+        self.call(name, arguments).instrument(span).await
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<Value, ApiError> {
         match name {
             "cron" => cron::act(self, typed(arguments)?).await,
             "message" => message::send(self, typed(arguments)?).await,

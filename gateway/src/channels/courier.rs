@@ -7,9 +7,11 @@ use cadre_protocol::Address;
 use cadre_store::{Fate, Head};
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use sha2::{Digest, Sha256};
+use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::{Content, NOTIFY_KEY, UNPROMPTED_KEY, content::rest_of, links, owner::Owner, persist};
+use crate::traces;
 
 /// With pauses that double up to the longest, about an hour.
 const ATTEMPTS: i32 = 20;
@@ -54,7 +56,10 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
     let fate = match read {
         (Ok(to), Ok(content), Ok(told)) => {
             let is_news = is_unprompted(head) && !Content::shown(&content).is_empty();
-            let fate = Errand { owner, head, to }.run(content, &told).await;
+            let message = head.key.strip_prefix("reply/").and_then(|id| id.parse().ok());
+            let span =
+                message.map_or_else(Span::none, |message| traces::reply(&owner.id.namespace, &owner.id.name, message));
+            let fate = Errand { owner, head, to }.run(content, &told).instrument(span).await;
             if is_news && fate == Some(Fate::Done) { Some(Fate::Remembered) } else { fate }
         }
         _ => Some(Fate::Failed("it cannot be read".into())),

@@ -9,6 +9,7 @@ use cadre_crds::Queue;
 use cadre_protocol::Address;
 use cadre_rules::routing;
 use cadre_store::{Accepted, Continuation, Handling, Incoming, QUEUE_LIMIT, Tenant};
+use tracing::Instrument;
 use uuid::Uuid;
 
 pub(crate) use self::{
@@ -20,6 +21,7 @@ use crate::{
     bus::{AgentId, News},
     channels::Content,
     error::ApiError,
+    traces,
 };
 
 const STARTED_AFRESH: &str =
@@ -81,6 +83,11 @@ impl Gateway {
 impl Inbox<'_> {
     /// Returns the message's id, which is an earlier one's if that has the same idempotency key.
     pub(crate) async fn submit(self, submission: Submission) -> Result<Uuid, SubmitError> {
+        let span = traces::message(&submission.agent, submission.id);
+        self.store(submission).instrument(span).await
+    }
+
+    async fn store(self, submission: Submission) -> Result<Uuid, SubmitError> {
         let Submission { id, agent, session, mut source, body, reply_to, booking, model, idempotency_key } = submission;
         let one_off = routing::one_off_session_key(&agent.name, id);
         let (session_key, continuation) = self.open_session(&agent, &session, reply_to.chat.as_ref()).await?.unzip();

@@ -10,12 +10,13 @@ use cadre_rules::{
 use cadre_store::{Charge, Tenant};
 use chrono::{DateTime, Utc};
 use moka::future::Cache;
-use opentelemetry::KeyValue;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::Span;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use uuid::Uuid;
 
 use super::{CALL_TIME, Call, Caller, no_run, usage::Reading};
@@ -23,7 +24,7 @@ use crate::{
     Gateway,
     bus::{AgentId, News},
     error::ApiError,
-    traces::Span,
+    traces,
 };
 
 /// How long a call waits for its whole output cap before it takes a lower one.
@@ -48,10 +49,7 @@ pub(super) struct Reservation {
     gateway: Arc<Gateway>,
     tenant: Tenant,
     agent: AgentId,
-    message: Uuid,
-    run: Uuid,
-    provider: String,
-    model: String,
+    span: Span,
     id: Uuid,
     tariff: Option<Tariff>,
     began: DateTime<Utc>,
@@ -192,14 +190,14 @@ impl Call {
             allowance: Some(allowance),
             max_calls: gateway.cluster.view(&agent.namespace).max_calls(allowance),
         };
+        let span = traces::model_call(agent, self.run.message, *run, id);
+        span.set_attribute("gen_ai.provider.name", call.provider.to_owned());
+        span.set_attribute("gen_ai.request.model", call.model.to_owned());
         let reservation = Reservation {
             gateway: gateway.clone(),
             tenant: tenant.clone(),
             agent: agent.clone(),
-            message: self.run.message,
-            run: *run,
-            provider: call.provider.into(),
-            model: call.model.into(),
+            span,
             tariff: self.model.tariff.clone(),
             worst: Amount { tokens, nanos: worst_nanos.unwrap_or(0) },
             _work: gateway.work.token(),
@@ -226,7 +224,7 @@ impl Reservation {
             Some(charge @ Charge::Metered(tokens, nanos)) => {
                 let overran = (self.tariff.is_some() && nanos > Some(worst.nanos)) || tokens.total() > worst.tokens;
                 if overran {
-                    tracing::warn!(namespace = self.agent.namespace, call = %self.id, "a provider billed more than the call's worst case");
+                    tracing::warn!(parent: &self.span, call = %self.id, "a provider billed more than the call's worst case");
                 }
                 (charge, if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
             }
@@ -272,22 +270,16 @@ impl Reservation {
     }
 
     fn trace(&self, charge: Charge, result: &'static str, nanos: i64) {
-        let Self { agent, message, id, run, .. } = self;
-        let (began, failure) = (self.began.into(), matches!(charge, Charge::Failed).then_some(result));
-        let span = Span { name: "model call", agent, message: *message, id: *id, parent: Some(*run), began, failure };
-        self.gateway.traces.record(span, || {
-            let mut facts = vec![
-                KeyValue::new("gen_ai.provider.name", self.provider.clone()),
-                KeyValue::new("gen_ai.request.model", self.model.clone()),
-                KeyValue::new("cadre.charge", result),
-                KeyValue::new("cadre.nanodollars", nanos),
-            ];
-            if let Charge::Metered(tokens, _) = charge {
-                facts.push(KeyValue::new("gen_ai.usage.input_tokens", tokens.input));
-                facts.push(KeyValue::new("gen_ai.usage.output_tokens", tokens.output));
+        self.span.set_attribute("cadre.charge", result);
+        self.span.set_attribute("cadre.nanodollars", nanos);
+        match charge {
+            Charge::Metered(tokens, _) => {
+                self.span.set_attribute("gen_ai.usage.input_tokens", tokens.input);
+                self.span.set_attribute("gen_ai.usage.output_tokens", tokens.output);
             }
-            facts
-        });
+            Charge::Failed => traces::mark_failed(&self.span, result),
+            _ => (),
+        }
     }
 
     async fn write(&self, charge: Charge) -> bool {

@@ -20,14 +20,18 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, Layer, fmt, prelude::*};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Takes spans somewhere other than the log.
+pub type SpanLayer = Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>;
+
 /// Logs to standard error, one JSON object a line. `CADRE_LOG` takes a `tracing` filter.
-pub fn init_logs() {
+pub fn init_logs(spans: Option<SpanLayer>) {
     let filter = EnvFilter::try_from_env("CADRE_LOG").unwrap_or_else(|_| "warn,cadre=info".into());
-    tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).with_writer(io::stderr).init();
+    let lines = fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(spans).with(lines.with_filter(filter)).init();
 }
 
 /// A token that SIGTERM, SIGINT or SIGHUP cancels.

@@ -32,25 +32,32 @@ async fn a_trace_leads_from_a_message_to_its_model_calls_and_each_metric_in_use_
     );
     let company = Company::on(&up).await;
     let (model, bot) = (company.staff(API, json!({})).await, Bot::new(&company, Kind::TelegramPolling, "bot").await);
-    bot.connect(&company, json!({"dmPolicy": "open"})).await;
+    bot.connect(&company, json!({"allowFrom": [bot.person(1)]})).await;
     model.will([Act::Call("", vec![("session_status", json!({}))])]);
     bot.answer(Said::by(1, "confidential")).await;
 
-    until("the spans", 4, async || spans.lock().len()).await;
+    until("the spans", 6, async || spans.lock().len()).await;
     let spans = spans.lock().clone();
     let id = company.messages().await[0]["id"].as_str().unwrap().parse::<uuid::Uuid>().unwrap();
     let parent =
         |span: &Span| spans.iter().find(|other| other.span_id == span.parent_span_id).map_or("", |parent| &parent.name);
-    let tree = Vec::from_iter(spans.iter().map(|span| format!("{} < {}", span.name, parent(span))));
-    assert_eq!(tree, ["model call < run", "model call < run", "message < ", "run < message"]);
+    let mut tree = Vec::from_iter(spans.iter().map(|span| format!("{} < {}", span.name, parent(span))));
+    tree.sort();
+    let expected =
+        ["message < ", "model call < run", "model call < run", "reply < message", "run < message", "tool call < run"];
+    assert_eq!(tree, expected);
     assert!(
         spans
             .iter()
-            .all(|span| span.trace_id == id.as_bytes() && span.start_time_unix_nano >= spans[2].start_time_unix_nano)
+            .all(|span| span.trace_id == id.as_bytes() && span.start_time_unix_nano >= spans[0].start_time_unix_nano)
     );
     let all = format!("{spans:?}");
     ["gen_ai.usage.output_tokens", "\"small\"", &company.name].iter().for_each(|part| assert_has(&all, part));
     assert!(!all.contains("confidential"));
+
+    let log = up.log("gateway");
+    let run_ended = log.lines().find(|line| line.contains("run ended")).unwrap();
+    [&id.to_string(), &company.name].iter().for_each(|part| assert_has(run_ended, part));
 
     let served = up.metrics("gatewayMetrics").await + &up.metrics("controllerMetrics").await;
     for file in ["alerts.yaml", "dashboard.json"] {

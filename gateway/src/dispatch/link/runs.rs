@@ -1,6 +1,6 @@
 //! The runs on a connection: work out, replies in. Whatever the agent sends is a stranger's word.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use cadre_protocol::{
     ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, QUICK_RETRIES, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
@@ -12,6 +12,7 @@ use cadre_rules::{
 };
 use cadre_store::{Claim, Ended, MessageState, RunOutcome};
 use tokio::time::Instant;
+use tracing::Span;
 use uuid::Uuid;
 
 use super::{Connection, Hangup};
@@ -23,8 +24,7 @@ use crate::{
         brief::brief,
         outcome::{Circumstances, after_failure, bounded},
     },
-    traces::{self, Span},
-    work,
+    traces, work,
 };
 
 /// People are told of an outage that will have lasted this long by the next try.
@@ -48,6 +48,7 @@ pub(super) struct LiveRun {
     issue: Option<String>,
     has_told_of_wait: bool,
     began: Instant,
+    span: Span,
     /// Bytes of text so far.
     said: usize,
     /// Bytes of tool output so far.
@@ -57,7 +58,7 @@ pub(super) struct LiveRun {
 }
 
 impl LiveRun {
-    fn of(claim: &Claim, settings: &Settings) -> cadre_store::Result<Self> {
+    fn of(agent: &AgentId, claim: &Claim, settings: &Settings) -> cadre_store::Result<Self> {
         let began = Instant::now();
         let asked = claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let origin = &claim.provenance.origin;
@@ -75,6 +76,7 @@ impl LiveRun {
             issue: origin.issue().map(Into::into),
             has_told_of_wait: false,
             began,
+            span: traces::run(agent, claim.message, claim.run),
             said: 0,
             shown: 0,
             until: began + settings.adapter.timeout.min(asked),
@@ -113,7 +115,7 @@ impl Connection {
             let mut ended_some = false;
             for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
                 let (id, message) = (claim.run, claim.message);
-                self.runs.insert(id, LiveRun::of(&claim, &settings)?);
+                self.runs.insert(id, LiveRun::of(&self.agent, &claim, &settings)?);
                 let mut refusal = None;
                 if claim.calls_made >= view.max_calls(&claim.provenance.allowance) {
                     refusal = self.check_allowance(&claim.provenance.allowance, message).await?;
@@ -318,15 +320,10 @@ impl Connection {
         let (result, seconds) = (<&str>::from(state), run.began.elapsed().as_secs_f64());
         metrics.runs.get_or_create(&[("result", result)]).inc();
         metrics.run_seconds.observe(seconds);
-        let (began, message) = (SystemTime::now() - run.began.elapsed(), run.message);
-        let span = Span { name: "run", agent: &self.agent, message, id, parent: Some(message), began, failure };
-        if state != MessageState::Queued {
-            let began = traces::stored_at(message).unwrap_or(began);
-            self.gateway.traces.record(Span { name: "message", id: message, parent: None, began, ..span }, Vec::new);
+        if let Some(code) = failure {
+            traces::mark_failed(&run.span, code);
         }
-        self.gateway.traces.record(span, Vec::new);
-        let AgentId { namespace, name } = &self.agent;
-        tracing::info!(namespace, agent = name, run = %id, message_id = %run.message, result, failure, seconds, "run ended");
+        tracing::info!(parent: &run.span, result, failure, seconds, "run ended");
         Ok(others_wait)
     }
 }
