@@ -10,7 +10,7 @@ const ADVICE: [(&[&str], &str); 20] = [
         &["auth", "agentDir"],
         "keys are a Provider's credentials, which the commands above set; subscriptions and OAuth are not supported",
     ),
-    (&["env"], "give agents variables with pod.env, and secret ones from a Secret; see docs/pods.md"),
+    (&["env"], "give agents variables with pod.env, and secret ones from a Secret; see docs/agents.md"),
     (&["mcp", "mcpServers"], "list each under the Agent's mcpServers, with its secrets in a Secret; see docs/tools.md"),
     (&["cron"], "write each job as a Routine, or ask the agent to add it again"),
     (&["hooks"], "send such events to an api Channel; see docs/chat.md"),

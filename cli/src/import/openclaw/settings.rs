@@ -59,7 +59,7 @@ pub(super) fn skills(mut skills: Setting) -> Value {
     let entry = |(name, mut skill): (String, Setting)| {
         let secrets = [skill.take("apiKey"), skill.take("env"), skill.take("config")];
         secrets.into_iter().for_each(|secret| {
-            secret.leave("give it to the agents with pod.env, from a Secret if it is secret; see docs/pods.md")
+            secret.leave("give it to the agents with pod.env, from a Secret if it is secret; see docs/agents.md")
         });
         (skill.take("enabled").flag() == Some(false))
             .then(|| json!({"name": label(&name, "skill", 64), "enabled": false}))
