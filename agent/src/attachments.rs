@@ -5,7 +5,10 @@ use std::{borrow::Cow, io};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_protocol::{Ask, Audience, Failure, File, Follower, Image, Input, Run};
 
-use crate::{Agent, cell::Cell, guest::Folder, received::Pool, tools::Files, turn::volume_failure, volume::replace};
+use crate::{
+    Agent, cell::Cell, guest::Folder, received::Pool, tools::Files, turn::volume_failure,
+    volume::replace,
+};
 
 // Where a run finds the files, in its working folder.
 pub(crate) const GUESTS: &str = "media";
@@ -21,19 +24,41 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
         _ => None,
     }
 }
 
 fn is_audio(name: &str) -> bool {
     let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
-    ["aac", "amr", "caf", "flac", "m4a", "mp3", "oga", "ogg", "opus", "wav"].contains(&extension.as_str())
+    [
+        "aac", "amr", "caf", "flac", "m4a", "mp3", "oga", "ogg", "opus", "wav",
+    ]
+    .contains(&extension.as_str())
 }
 
 /// The run, with the files of all its messages taken in.
 pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, Run>, Failure> {
-    if run.input.files.is_empty() && run.followers.iter().all(|follower| follower.input.files.is_empty()) {
+    if run.input.files.is_empty()
+        && run
+            .followers
+            .iter()
+            .all(|follower| follower.input.files.is_empty())
+    {
         return Ok(Cow::Borrowed(run));
     }
     let mut full = run.clone();
@@ -42,7 +67,11 @@ pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, R
     Ok(Cow::Owned(full))
 }
 
-pub(crate) async fn receive_all(agent: &Agent, run: &Run, followers: &mut [Follower]) -> Result<(), Failure> {
+pub(crate) async fn receive_all(
+    agent: &Agent,
+    run: &Run,
+    followers: &mut [Follower],
+) -> Result<(), Failure> {
     for follower in followers {
         take_in(agent, run, &mut follower.input).await?;
     }
@@ -50,20 +79,40 @@ pub(crate) async fn receive_all(agent: &Agent, run: &Run, followers: &mut [Follo
 }
 
 async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Failure> {
-    let (lost, mut shown) = (|error| Failure::transient("GatewayLost", error), 0);
+    let lost = |error| Failure::transient("GatewayLost", error);
+    let mut shown = 0;
     for File { id, name } in std::mem::take(&mut input.files) {
-        let Some(data) = agent.ask::<Option<String>>(run, &Ask::File { id }).await.map_err(lost)? else {
+        let Some(data) = agent
+            .ask::<Option<String>>(run, &Ask::File { id })
+            .await
+            .map_err(lost)?
+        else {
             input.text += &format!("\n[The file {name} is no longer kept.]");
             continue;
         };
-        let bytes = BASE64_STANDARD.decode(&data).map_err(|error| lost(io::Error::other(error)))?;
-        let fits = bytes.len() <= IMAGE_BYTES && shown + bytes.len() <= ALL_IMAGE_BYTES && run.adapter.is_none();
+        let bytes = BASE64_STANDARD
+            .decode(&data)
+            .map_err(|error| lost(io::Error::other(error)))?;
+        let fits = bytes.len() <= IMAGE_BYTES
+            && shown + bytes.len() <= ALL_IMAGE_BYTES
+            && run.adapter.is_none();
         if let Some(mime_type) = image_type(&bytes).filter(|_| fits) {
             shown += bytes.len();
-            input.images.push(Image { mime_type: mime_type.into(), data });
+            input.images.push(Image {
+                mime_type: mime_type.into(),
+                data,
+            });
         }
         let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
-        input.text += &match save(agent, run, cell, format!("{:.8}-{name}", id.to_string()), bytes).await {
+        input.text += &match save(
+            agent,
+            run,
+            cell,
+            format!("{:.8}-{name}", id.to_string()),
+            bytes,
+        )
+        .await
+        {
             Ok(path) if is_audio(&name) => {
                 format!("\n[They sent audio, which is not transcribed. It is saved as {path}]")
             }
@@ -76,14 +125,29 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
 }
 
 /// Returns the path by which the run's tools find it.
-async fn save(agent: &Agent, run: &Run, cell: Cell, name: String, bytes: Vec<u8>) -> io::Result<String> {
+async fn save(
+    agent: &Agent,
+    run: &Run,
+    cell: Cell,
+    name: String,
+    bytes: Vec<u8>,
+) -> io::Result<String> {
     let Some(guest) = &run.guest else {
         let pool = Pool::of(&agent.volume, Audience::Owner, &cell.root);
         let sandbox = cell.sandbox;
         let save = move || {
             let path = format!("{OWNERS}/{name}");
             pool.make_room(bytes.len() as u64)?;
-            replace(&Files { root: cell.root, ..Files::default() }.writable(&path)?, &bytes, 0o644).map(|()| path)
+            replace(
+                &Files {
+                    root: cell.root,
+                    ..Files::default()
+                }
+                .writable(&path)?,
+                &bytes,
+                0o644,
+            )
+            .map(|()| path)
         };
         return sandbox.run(false, save).await;
     };
@@ -96,8 +160,16 @@ async fn save(agent: &Agent, run: &Run, cell: Cell, name: String, bytes: Vec<u8>
         let file = folder.received().join(&name);
         replace(&file, &bytes, 0o444)?;
         let linked = format!("{GUESTS}/{name}");
-        let is_linked = cell.root.join(&linked).canonicalize().is_ok_and(|real| real == file);
-        Ok(if is_linked { linked } else { file.display().to_string() })
+        let is_linked = cell
+            .root
+            .join(&linked)
+            .canonicalize()
+            .is_ok_and(|real| real == file);
+        Ok(if is_linked {
+            linked
+        } else {
+            file.display().to_string()
+        })
     };
     tokio::task::spawn_blocking(save).await?
 }

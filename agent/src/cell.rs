@@ -80,8 +80,11 @@ impl Cell {
                 } else {
                     "agent".into()
                 });
-                [cell.root, cell.home, cell.tmp] = ["work", "home", "tmp"].map(|name| folder.join(name));
-                [&cell.root, &cell.home, &cell.tmp].into_iter().try_for_each(fs::create_dir_all)?;
+                [cell.root, cell.home, cell.tmp] =
+                    ["work", "home", "tmp"].map(|name| folder.join(name));
+                [&cell.root, &cell.home, &cell.tmp]
+                    .into_iter()
+                    .try_for_each(fs::create_dir_all)?;
                 fs::write(folder.join("used"), "")?;
             }
             (Some(guest), _) => {
@@ -91,23 +94,30 @@ impl Cell {
                 cell.home = folder.home();
                 cell.tmp = folder.tmp();
                 cell.readable.push(folder.received());
-                cell.readable.extend(guest::shared_files(run).map(|name| volume.workspace.join(name)));
+                cell.readable
+                    .extend(guest::shared_files(run).map(|name| volume.workspace.join(name)));
                 cell.hidden = guest::private_paths(&volume.workspace);
                 cell.has_pod_env = guest.has_pod_env;
             }
         }
         let mut writable = vec![cell.root.clone(), cell.home.clone(), cell.tmp.clone()];
-        cell.readable.extend(skills::FOLDERS.map(|name| volume.workspace.join(name)));
+        cell.readable
+            .extend(skills::FOLDERS.map(|name| volume.workspace.join(name)));
         if let Some(sandbox) = run.setup.sandbox.as_ref() {
             if sandbox.writes_workspace {
                 cell.root.clone_from(&volume.workspace);
                 writable.push(volume.workspace.clone());
             }
-            cell.readable.extend(sandbox.reads_workspace.then(|| volume.workspace.clone()));
+            cell.readable
+                .extend(sandbox.reads_workspace.then(|| volume.workspace.clone()));
             cell.network &= sandbox.network || elevated;
         }
         cell.is_strict = true;
-        let token = agent.options.token_file.parent().and_then(|folder| folder.canonicalize().ok());
+        let token = agent
+            .options
+            .token_file
+            .parent()
+            .and_then(|folder| folder.canonicalize().ok());
         let mut closed = Vec::from_iter([volume.root.clone()].into_iter().chain(token));
         let local = volume.home.join(".local");
         let mut readable = cell.readable.clone();
@@ -144,26 +154,42 @@ impl Cell {
     ) -> Command {
         let mut command = shell::program(&agent.volume, name, arguments);
         if !self.has_pod_env {
-            let plain = std::env::vars_os().filter(|(name, _)| PLAIN_VARIABLES.iter().any(|plain| name == plain));
-            command.env_clear().envs(plain).env("PATH", shell::path(&agent.volume));
+            let plain = std::env::vars_os()
+                .filter(|(name, _)| PLAIN_VARIABLES.iter().any(|plain| name == plain));
+            command
+                .env_clear()
+                .envs(plain)
+                .env("PATH", shell::path(&agent.volume));
         }
-        command.current_dir(&self.root).env("HOME", &self.home).env("TMPDIR", &self.tmp);
+        command
+            .current_dir(&self.root)
+            .env("HOME", &self.home)
+            .env("TMPDIR", &self.tmp);
         command.env("PYTHONUSERBASE", agent.volume.home.join(".local"));
-        let has_identity = text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
+        let has_identity =
+            text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
         let identity = [
             ("GIT_AUTHOR_NAME", &self.git_name),
             ("GIT_AUTHOR_EMAIL", &self.git_email),
             ("GIT_COMMITTER_NAME", &self.git_name),
             ("GIT_COMMITTER_EMAIL", &self.git_email),
         ];
-        command.envs(identity.into_iter().filter(|(name, _)| !has_identity && !self.inherits(name)));
+        command.envs(
+            identity
+                .into_iter()
+                .filter(|(name, _)| !has_identity && !self.inherits(name)),
+        );
         command
     }
 
     pub(crate) async fn spawn(&self, reach: Reach, mut command: Command) -> io::Result<Group> {
         if self.is_strict && !has_landlock() {
-            return Err(io::Error::other("this session's programs must be confined, and this node has no Landlock"));
+            return Err(io::Error::other(
+                "this session's programs must be confined, and this node has no Landlock",
+            ));
         }
-        self.sandbox.run(reach, move || Group::spawn(&mut command)).await
+        self.sandbox
+            .run(reach, move || Group::spawn(&mut command))
+            .await
     }
 }

@@ -3,7 +3,9 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cadre_protocol::{Audience, CONNECT_PATH, Guest, Outcome, PING_SECONDS, Run, ToAgent, ToGateway};
+use cadre_protocol::{
+    Audience, CONNECT_PATH, Guest, Outcome, PING_SECONDS, Run, ToAgent, ToGateway,
+};
 use futures::{
     SinkExt, StreamExt,
     future::{AbortHandle, abortable},
@@ -33,9 +35,11 @@ type Broken = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) async fn keep(agent: &Agent, shutdown: &CancellationToken) -> Result<(), Error> {
     let url = &agent.options.gateway_url;
-    let uri = url
-        .strip_prefix("http://")
-        .and_then(|rest| format!("ws://{}{CONNECT_PATH}", rest.trim_end_matches('/')).parse().ok());
+    let uri = url.strip_prefix("http://").and_then(|rest| {
+        format!("ws://{}{CONNECT_PATH}", rest.trim_end_matches('/'))
+            .parse()
+            .ok()
+    });
     let uri: Uri = uri.ok_or_else(|| Error::GatewayUrl(url.clone()))?;
     let mut retry = FIRST_RETRY;
     while let Some(dialled) = shutdown.run_until_cancelled(dial(agent, uri.clone())).await {
@@ -46,29 +50,47 @@ pub(crate) async fn keep(agent: &Agent, shutdown: &CancellationToken) -> Result<
         };
         let Err(error) = ended else { break };
         tracing::warn!(%error, "no connection to the gateway; dialling again");
-        retry = if began.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
+        retry = if began.elapsed() > LAST_RETRY {
+            FIRST_RETRY
+        } else {
+            LAST_RETRY.min(retry * 2)
+        };
         // A restarted gateway should not be dialled by every agent in the same instant.
-        shutdown.run_until_cancelled(sleep(retry.mul_f64(rand::random_range(0.5..1.0)))).await;
+        shutdown
+            .run_until_cancelled(sleep(retry.mul_f64(rand::random_range(0.5..1.0))))
+            .await;
     }
     Ok(())
 }
 
 async fn dial(agent: &Agent, uri: Uri) -> Result<Socket, Broken> {
-    let request = ClientRequestBuilder::new(uri).with_header("authorization", format!("Bearer {}", agent.token()?));
-    let config = WebSocketConfig::default().read_buffer_size(8 << 10).max_frame_size(None);
-    let (socket, _) =
-        timeout(Duration::from_secs(10), connect_async_with_config(request, Some(config), true)).await??;
+    let request = ClientRequestBuilder::new(uri)
+        .with_header("authorization", format!("Bearer {}", agent.token()?));
+    let config = WebSocketConfig::default()
+        .read_buffer_size(8 << 10)
+        .max_frame_size(None);
+    let (socket, _) = timeout(
+        Duration::from_secs(10),
+        connect_async_with_config(request, Some(config), true),
+    )
+    .await??;
     tracing::info!("connected to the gateway");
     Ok(socket)
 }
 
 /// Returns `Ok` once it has drained.
-async fn serve(agent: &Agent, mut socket: Socket, shutdown: &CancellationToken) -> Result<(), Broken> {
+async fn serve(
+    agent: &Agent,
+    mut socket: Socket,
+    shutdown: &CancellationToken,
+) -> Result<(), Broken> {
     let (outgoing, mut to_send) = mpsc::unbounded_channel();
     // Runs are polled here rather than spawned, so one that is dropped has stopped for good.
     let mut runs = FuturesUnordered::new();
     let mut handles: HashMap<Uuid, AbortHandle> = HashMap::new();
-    let (mut heard, mut draining, mut drained) = (Instant::now(), false, false);
+    let mut heard = Instant::now();
+    let mut draining = false;
+    let mut drained = false;
     while !(drained && runs.is_empty()) {
         tokio::select! {
             frame = socket.next() => {
@@ -111,11 +133,20 @@ fn encode(frame: &ToGateway) -> Message {
     Message::text(json!(frame).to_string())
 }
 
-async fn work(agent: &Agent, mut run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
+async fn work(
+    agent: &Agent,
+    mut run: Box<Run>,
+    outgoing: &mpsc::UnboundedSender<ToGateway>,
+) -> Uuid {
     // A gateway that says only that others may be listening must not get them an owner's run.
     if run.input.shared_audience && run.guest.is_none() {
         let id = run.session_id.simple().to_string();
-        run.guest = Some(Guest { audience: Audience::Stranger, id, reads_manifest_files: false, has_pod_env: false });
+        run.guest = Some(Guest {
+            audience: Audience::Stranger,
+            id,
+            reads_manifest_files: false,
+            has_pod_env: false,
+        });
     }
     // The receiver outlives every run.
     let send = |frame| drop(outgoing.send(frame));
@@ -127,6 +158,9 @@ async fn work(agent: &Agent, mut run: Box<Run>, outgoing: &mpsc::UnboundedSender
         }
     };
     send(ToGateway::Found(agent.findings()));
-    send(ToGateway::Ended { run: run.id, outcome });
+    send(ToGateway::Ended {
+        run: run.id,
+        outcome,
+    });
     run.id
 }

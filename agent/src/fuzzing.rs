@@ -8,38 +8,70 @@ use crate::{model, tools};
 /// A provider's stream.
 pub fn answers(data: &[u8]) -> bool {
     let text = String::from_utf8_lossy(data);
-    let events = text.lines().filter_map(|line| line.strip_prefix("data: ")?.parse::<Value>().ok());
+    let events = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("data: ")?.parse::<Value>().ok());
     let ends = |api: &Api| {
         let mut reader = model::reader(*api);
         events.clone().for_each(|event| drop(reader.take(&event)));
         reader.finish().stop.is_some()
     };
-    [Api::AnthropicMessages, Api::OpenaiCompletions, Api::OpenaiResponses, Api::GoogleGenerativeAi]
-        .into_iter()
-        .filter(ends)
-        .count()
+    [
+        Api::AnthropicMessages,
+        Api::OpenaiCompletions,
+        Api::OpenaiResponses,
+        Api::GoogleGenerativeAi,
+    ]
+    .into_iter()
+    .filter(ends)
+    .count()
         > 0
 }
 
 /// What a model said, as another session reads it.
 pub fn history(data: &[u8]) -> bool {
     const KEY: &str = "sk-0123456789abcdefghij";
-    let Ok(text) = str::from_utf8(data) else { return false };
-    let rows = Vec::from_iter(text.split('\0').map(|said| ("assistant", format!("{said} {KEY}"))));
+    let Ok(text) = str::from_utf8(data) else {
+        return false;
+    };
+    let rows = Vec::from_iter(
+        text.split('\0')
+            .map(|said| ("assistant", format!("{said} {KEY}"))),
+    );
     let cleaned = tools::history::clean(&rows, 2000);
     let shown = cleaned["messages"].to_string();
-    assert!(shown.len() <= 2002 && !shown.contains(&format!(" {KEY}\"")), "{shown}");
+    assert!(
+        shown.len() <= 2002 && !shown.contains(&format!(" {KEY}\"")),
+        "{shown}"
+    );
     true
 }
 
 /// A file, a NUL byte, and the hunks for it.
 pub fn patch(data: &[u8]) -> bool {
-    let Some((file, hunks)) = str::from_utf8(data).ok().and_then(|text| text.split_once('\0')) else { return false };
+    let Some((file, hunks)) = str::from_utf8(data)
+        .ok()
+        .and_then(|text| text.split_once('\0'))
+    else {
+        return false;
+    };
     let lines = Vec::from_iter(hunks.lines());
-    let Ok(after) = tools::patch::update(file, &lines) else { return false };
+    let Ok(after) = tools::patch::update(file, &lines) else {
+        return false;
+    };
     let letters = |text: &str| text.matches(|c: char| c.is_ascii_alphabetic()).count();
-    let signed = |sign| lines.iter().filter_map(|line| line.strip_prefix(sign)).map(letters).sum::<usize>();
-    assert_eq!(letters(&after) + signed('-'), letters(file) + signed('+'), "{after:?}");
+    let signed = |sign| {
+        lines
+            .iter()
+            .filter_map(|line| line.strip_prefix(sign))
+            .map(letters)
+            .sum::<usize>()
+    };
+    assert_eq!(
+        letters(&after) + signed('-'),
+        letters(file) + signed('+'),
+        "{after:?}"
+    );
     true
 }
 

@@ -18,7 +18,13 @@ use cadre_protocol::{Audience, Guest, Run};
 use crate::{attachments, cell::Cell, volume::Volume};
 
 /// In the workspace, these are the owners' alone.
-const PRIVATE: [&str; 5] = ["MEMORY.md", "memory", "USER.md", attachments::OWNERS, attachments::GUESTS];
+const PRIVATE: [&str; 5] = [
+    "MEMORY.md",
+    "memory",
+    "USER.md",
+    attachments::OWNERS,
+    attachments::GUESTS,
+];
 /// How long a stranger's folder is kept after its last use.
 const STRANGER_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const USED: &str = "used";
@@ -27,7 +33,11 @@ pub(crate) struct Folder(PathBuf);
 
 impl Folder {
     pub(crate) fn of(volume: &Volume, guest: &Guest) -> Self {
-        let all = if guest.audience == Audience::Member { &volume.members } else { &volume.strangers };
+        let all = if guest.audience == Audience::Member {
+            &volume.members
+        } else {
+            &volume.strangers
+        };
         Self(all.join(name(guest)))
     }
 
@@ -49,11 +59,17 @@ impl Folder {
 
     /// The folders that are in `all`.
     pub(crate) fn each(all: &Path) -> impl Iterator<Item = Self> + use<> {
-        all.read_dir().into_iter().flatten().flatten().map(|entry| Self(entry.path()))
+        all.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| Self(entry.path()))
     }
 
     pub(crate) fn create(&self) -> io::Result<()> {
-        [self.work(), self.home(), self.tmp(), self.received()].iter().try_for_each(fs::create_dir_all)?;
+        [self.work(), self.home(), self.tmp(), self.received()]
+            .iter()
+            .try_for_each(fs::create_dir_all)?;
         fs::write(self.0.join(USED), "")
     }
 }
@@ -66,34 +82,68 @@ pub(crate) fn name(guest: &Guest) -> String {
 /// What no guest may see, even with a sandbox that opens the workspace. A link's target is private too.
 pub(crate) fn private_paths(workspace: &Path) -> Vec<PathBuf> {
     let paths = PRIVATE.map(|name| workspace.join(name));
-    paths.iter().filter_map(|path| path.canonicalize().ok()).chain(paths.clone()).collect()
+    paths
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .chain(paths.clone())
+        .collect()
 }
 
 /// The files of the manifest that the run's guest may read, by their paths in the workspace.
 pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
-    let may_read = run.guest.as_ref().is_some_and(|guest| guest.reads_manifest_files);
-    let is_private = |name: &str| PRIVATE.iter().any(|private| Path::new(name).starts_with(private));
-    run.workspace.files.keys().filter(move |name| may_read && !is_private(name))
+    let may_read = run
+        .guest
+        .as_ref()
+        .is_some_and(|guest| guest.reads_manifest_files);
+    let is_private = |name: &str| {
+        PRIVATE
+            .iter()
+            .any(|private| Path::new(name).starts_with(private))
+    };
+    run.workspace
+        .files
+        .keys()
+        .filter(move |name| may_read && !is_private(name))
 }
 
 /// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none behind.
 pub(crate) async fn furnish(volume: &Volume, run: &Run, cell: &Cell) -> io::Result<()> {
-    let Some(guest) = &run.guest else { return Ok(()) };
-    let has_files = !run.input.files.is_empty() || run.followers.iter().any(|next| !next.input.files.is_empty());
-    let has_tools = run.tools.iter().any(|tool| tool != "read") || !run.setup.mcp.servers.is_empty();
+    let Some(guest) = &run.guest else {
+        return Ok(());
+    };
+    let has_files = !run.input.files.is_empty()
+        || run
+            .followers
+            .iter()
+            .any(|next| !next.input.files.is_empty());
+    let has_tools =
+        run.tools.iter().any(|tool| tool != "read") || !run.setup.mcp.servers.is_empty();
     let folder = Folder::of(volume, guest);
-    if !(has_files || has_tools || guest.reads_manifest_files || run.adapter.is_some() || folder.0.exists()) {
+    if !(has_files
+        || has_tools
+        || guest.reads_manifest_files
+        || run.adapter.is_some()
+        || folder.0.exists())
+    {
         return Ok(());
     }
     folder.create()?;
     let work = folder.work();
-    let mut links = Vec::from_iter(shared_files(run).map(|name| (work.join(name), volume.workspace.join(name))));
+    let mut links = Vec::from_iter(
+        shared_files(run).map(|name| (work.join(name), volume.workspace.join(name))),
+    );
     links.push((work.join(attachments::GUESTS), folder.received()));
     // They may have put a link of their own anywhere in it, so this has no more rights than their tools.
     let link_all = move || {
-        for (link, target) in links.iter().filter(|(link, _)| link.symlink_metadata().is_err()) {
+        for (link, target) in links
+            .iter()
+            .filter(|(link, _)| link.symlink_metadata().is_err())
+        {
             // What they have put in its way is theirs.
-            let _ = link.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| symlink(target, link));
+            let _ = link
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| symlink(target, link));
         }
         Ok(())
     };
@@ -103,10 +153,20 @@ pub(crate) async fn furnish(volume: &Volume, run: &Run, cell: &Cell) -> io::Resu
 /// Deletes the folders of strangers who have not come back.
 pub(crate) fn forget_strangers(volume: &Volume) {
     for Folder(path) in Folder::each(&volume.strangers) {
-        let unused_for = || path.join(USED).metadata().ok()?.modified().ok()?.elapsed().ok();
+        let unused_for = || {
+            path.join(USED)
+                .metadata()
+                .ok()?
+                .modified()
+                .ok()?
+                .elapsed()
+                .ok()
+        };
         if unused_for() > Some(STRANGER_LIFE) {
             // Leftovers that cannot be removed do no harm.
-            let _ = fs::remove_dir_all(volume.guest_index(&path.file_name().unwrap_or_default().to_string_lossy()));
+            let _ = fs::remove_dir_all(
+                volume.guest_index(&path.file_name().unwrap_or_default().to_string_lossy()),
+            );
             let _ = fs::remove_dir_all(&path);
         }
     }

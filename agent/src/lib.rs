@@ -42,7 +42,9 @@ mod turn;
 mod volume;
 mod workspace;
 
-use std::{collections::BTreeMap, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration,
+};
 
 use cadre_protocol::{ASK_PATH, Ask, Audience, Findings, Run, has_tasks};
 use parking_lot::Mutex;
@@ -110,7 +112,9 @@ struct Agent {
 
 impl Agent {
     fn token(&self) -> io::Result<String> {
-        Ok(std::fs::read_to_string(&self.options.token_file)?.trim().to_owned())
+        Ok(std::fs::read_to_string(&self.options.token_file)?
+            .trim()
+            .to_owned())
     }
 
     async fn ask<T: DeserializeOwned>(&self, run: &Run, ask: &Ask) -> io::Result<T> {
@@ -118,24 +122,58 @@ impl Agent {
     }
 
     /// Posts to the gateway for `run`. A refusal is an error in its words.
-    async fn post<T: DeserializeOwned>(&self, run: &Run, path: &str, body: &impl serde::Serialize) -> io::Result<T> {
-        let request =
-            self.models.http.post(format!("{}{path}", self.models.gateway_url)).bearer_auth(&run.key).json(body);
-        let response = request.send().await.map_err(|_| io::Error::other("the gateway cannot be reached"))?;
+    async fn post<T: DeserializeOwned>(
+        &self,
+        run: &Run,
+        path: &str,
+        body: &impl serde::Serialize,
+    ) -> io::Result<T> {
+        let request = self
+            .models
+            .http
+            .post(format!("{}{path}", self.models.gateway_url))
+            .bearer_auth(&run.key)
+            .json(body);
+        let response = request
+            .send()
+            .await
+            .map_err(|_| io::Error::other("the gateway cannot be reached"))?;
         if response.status().is_success() {
-            return response.json().await.map_err(|_| io::Error::other("the gateway's answer broke off"));
+            return response
+                .json()
+                .await
+                .map_err(|_| io::Error::other("the gateway's answer broke off"));
         }
         let refusal: Value = response.json().await.unwrap_or_default();
-        Err(io::Error::other(refusal["error"]["message"].as_str().unwrap_or("the gateway refused").to_owned()))
+        Err(io::Error::other(
+            refusal["error"]["message"]
+                .as_str()
+                .unwrap_or("the gateway refused")
+                .to_owned(),
+        ))
     }
 
     fn findings(&self) -> Findings {
-        let has_tasks = text::read(&self.volume.workspace.join("HEARTBEAT.md")).is_ok_and(|text| has_tasks(&text));
-        let refused_tools =
-            self.quirks.refused_tools().into_iter().map(|tool| (format!("tool/{tool}"), "Refused".into()));
+        let has_tasks = text::read(&self.volume.workspace.join("HEARTBEAT.md"))
+            .is_ok_and(|text| has_tasks(&text));
+        let refused_tools = self
+            .quirks
+            .refused_tools()
+            .into_iter()
+            .map(|tool| (format!("tool/{tool}"), "Refused".into()));
         let faults = self.faults.lock().clone().into_iter();
-        let full = self.volume.balance_reserve().then(|| ("volume".into(), "Full".into()));
-        Findings { has_tasks, problems: faults.chain(self.servers.faults()).chain(refused_tools).chain(full).collect() }
+        let full = self
+            .volume
+            .balance_reserve()
+            .then(|| ("volume".into(), "Full".into()));
+        Findings {
+            has_tasks,
+            problems: faults
+                .chain(self.servers.faults())
+                .chain(refused_tools)
+                .chain(full)
+                .collect(),
+        }
     }
 
     /// Deletes what has outlived its time, now and then.
@@ -159,10 +197,16 @@ impl Agent {
 
 /// Works until `shutdown`, then finishes the runs that it has.
 pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Error> {
-    let Some(volume) = shutdown.run_until_cancelled(Volume::open(&options.data)).await else { return Ok(()) };
+    let Some(volume) = shutdown
+        .run_until_cancelled(Volume::open(&options.data))
+        .await
+    else {
+        return Ok(());
+    };
     let volume = volume.map_err(|error| Error::Volume(options.data.clone(), error))?;
     // Its memory has other people's conversations, and its commands run as the same user.
-    set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(|error| Error::Shield(error.into()))?;
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .map_err(|error| Error::Shield(error.into()))?;
     let agent = Agent {
         sandbox: match options.confine {
             true => Sandbox::new(Walls {
@@ -184,7 +228,11 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         options,
     };
     if let Some(command) = &agent.options.setup_command {
-        shutdown.run_until_cancelled(shell::set_up(&agent, command)).await.transpose().map_err(Error::Setup)?;
+        shutdown
+            .run_until_cancelled(shell::set_up(&agent, command))
+            .await
+            .transpose()
+            .map_err(Error::Setup)?;
     }
     tokio::select! {
         ended = connection::keep(&agent, &shutdown) => ended,

@@ -15,14 +15,22 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { head: Vec::new(), tail: VecDeque::new(), half: limit / 2, dropped: 0 }
+        Self {
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            half: limit / 2,
+            dropped: 0,
+        }
     }
 
     pub(crate) fn add(&mut self, bytes: &[u8]) {
         let (head, tail) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
-        self.dropped += self.tail.drain(..self.tail.len().saturating_sub(self.half)).len();
+        self.dropped += self
+            .tail
+            .drain(..self.tail.len().saturating_sub(self.half))
+            .len();
     }
 
     pub(crate) async fn fill(&mut self, reader: &mut (impl AsyncRead + Unpin)) {
@@ -36,7 +44,8 @@ impl Output {
 
     pub(crate) fn into_text(mut self) -> String {
         if self.dropped > 0 {
-            self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
+            self.head
+                .extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
         }
         self.head.extend(self.tail);
         String::from_utf8_lossy(&self.head).into_owned()

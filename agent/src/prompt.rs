@@ -26,20 +26,34 @@ pub(crate) type Files = Vec<(String, io::Result<String>)>;
 pub(crate) const VOLUME_FULL: &str = "\n\n## Your disk is full\n\nDelete large files that are not needed before you write anything, or say that it is full.";
 
 fn notes(run: &Run) -> [String; 3] {
-    ["MEMORY.md".into(), format!("memory/{}.md", run.setup.yesterday), format!("memory/{}.md", run.setup.today)]
+    [
+        "MEMORY.md".into(),
+        format!("memory/{}.md", run.setup.yesterday),
+        format!("memory/{}.md", run.setup.today),
+    ]
 }
 
 /// The workspace files that this run's prompt has, in their order.
 pub(crate) fn file_names(run: &Run) -> Vec<String> {
-    let Run { input, setup, guest, .. } = run;
+    let Run {
+        input,
+        setup,
+        guest,
+        ..
+    } = run;
     let mut names = Vec::from(FILES.map(String::from));
     if let Some(guest) = guest {
         // The agent's own notes on its tools may name hosts and accounts.
-        let gets_tool_notes = guest.audience == Audience::Member || run.workspace.files.contains_key("TOOLS.md");
+        let gets_tool_notes =
+            guest.audience == Audience::Member || run.workspace.files.contains_key("TOOLS.md");
         names.retain(|name| name != "USER.md" && (name != "TOOLS.md" || gets_tool_notes));
     }
     let is_private = guest.is_none() && !input.subagent;
-    let can_write = has_tool(run, "write") && setup.sandbox.as_ref().is_none_or(|sandbox| sandbox.writes_workspace);
+    let can_write = has_tool(run, "write")
+        && setup
+            .sandbox
+            .as_ref()
+            .is_none_or(|sandbox| sandbox.writes_workspace);
     if is_private && can_write && input.wake.is_none() && input.hops == 0 {
         names.push(BOOTSTRAP.into());
     }
@@ -63,15 +77,25 @@ pub(crate) fn guests_file_names(run: &Run) -> Vec<String> {
 
 pub(crate) fn read_files(root: &Path, names: Vec<String>, hidden: &[PathBuf]) -> Files {
     let read = |name: &str| match root.join(name).canonicalize()? {
-        real if hidden.iter().any(|hidden| real.starts_with(hidden)) => Err(ErrorKind::PermissionDenied.into()),
+        real if hidden.iter().any(|hidden| real.starts_with(hidden)) => {
+            Err(ErrorKind::PermissionDenied.into())
+        }
         real => text::read(&real),
     };
-    names.into_iter().map(|name| (name.clone(), read(&name))).collect()
+    names
+        .into_iter()
+        .map(|name| (name.clone(), read(&name)))
+        .collect()
 }
 
 /// Those of the files that exist, and are no links out of the folder.
 pub(crate) fn read_own_files(folder: &Path, mut names: Vec<String>) -> Files {
-    names.retain(|name| folder.join(name).canonicalize().is_ok_and(|real| real.starts_with(folder)));
+    names.retain(|name| {
+        folder
+            .join(name)
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(folder))
+    });
     read_files(folder, names, &[])
 }
 
@@ -85,14 +109,18 @@ pub(crate) fn keep_to_the_task(wake: &str, files: &mut Files, skills: &mut Vec<S
 
 /// `room` is how many bytes all may take. What a manifest owns is bounded by its schema, and meant whole.
 pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: usize) -> String {
-    let (mut sections, mut chars_left, mut bytes_left) = (String::new(), ALL_CHARS, room);
+    let mut sections = String::new();
+    let mut chars_left = ALL_CHARS;
+    let mut bytes_left = room;
     for (place, (name, read)) in files.iter().enumerate() {
         let text = match read.as_deref().map(str::trim) {
             Ok("") => continue,
             Ok(text) => text,
             Err(error) => {
                 sections += &match error.kind() {
-                    ErrorKind::NotFound if FILES.contains(&name.as_str()) => format!("\n\n[MISSING] {name}"),
+                    ErrorKind::NotFound if FILES.contains(&name.as_str()) => {
+                        format!("\n\n[MISSING] {name}")
+                    }
                     ErrorKind::NotFound => continue,
                     _ => format!("\n\n[UNREADABLE] {name}: {error}"),
                 };
@@ -100,16 +128,22 @@ pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: us
             }
         };
         // The later files keep a share.
-        let later =
-            files[place + 1..].iter().filter_map(|(_, read)| read.as_ref().ok()).map(String::len).sum::<usize>();
-        let by_chars = text.char_indices().nth(FILE_CHARS.min(chars_left)).map_or(text.len(), |(at, _)| at);
+        let later = files[place + 1..]
+            .iter()
+            .filter_map(|(_, read)| read.as_ref().ok())
+            .map(String::len)
+            .sum::<usize>();
+        let by_chars = text
+            .char_indices()
+            .nth(FILE_CHARS.min(chars_left))
+            .map_or(text.len(), |(at, _)| at);
         let text = if owned.contains_key(name) {
             text.into()
         } else {
             shorten(text, by_chars.min(bytes_left - later.min(bytes_left / 2)))
         };
-        (chars_left, bytes_left) =
-            (chars_left.saturating_sub(text.chars().count()), bytes_left.saturating_sub(text.len()));
+        chars_left = chars_left.saturating_sub(text.chars().count());
+        bytes_left = bytes_left.saturating_sub(text.len());
         sections += &format!("\n\n## {name}\n\n{text}");
     }
     sections
@@ -118,7 +152,11 @@ pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: us
 /// Such as `Friday 2027-01-15 09:00, Asia/Seoul`.
 pub(crate) fn local_time(run: &Run) -> String {
     let local = Utc::now().naive_utc() + TimeDelta::seconds(run.setup.utc_offset_seconds.into());
-    let zone = if run.setup.time_zone.is_empty() { "UTC" } else { &run.setup.time_zone };
+    let zone = if run.setup.time_zone.is_empty() {
+        "UTC"
+    } else {
+        &run.setup.time_zone
+    };
     format!("{}, {zone}", local.format("%A %F %H:%M"))
 }
 
@@ -129,7 +167,9 @@ pub(crate) fn time_note(time: &str) -> String {
 
 /// `text` after `before`, or nothing.
 fn part(before: &str, text: &Option<String>) -> String {
-    text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default()
+    text.as_ref()
+        .map(|text| format!("{before}{text}"))
+        .unwrap_or_default()
 }
 
 fn has_tool(run: &Run, tool: &str) -> bool {
@@ -137,7 +177,15 @@ fn has_tool(run: &Run, tool: &str) -> bool {
 }
 
 fn introduction(run: &Run) -> String {
-    let Persona { name, emoji, position, capabilities, company, manager, reports } = &run.persona;
+    let Persona {
+        name,
+        emoji,
+        position,
+        capabilities,
+        company,
+        manager,
+        reports,
+    } = &run.persona;
     let mut text = format!(
         "You are {name}{}, {}{}{}.{}",
         part(" ", emoji),
@@ -148,8 +196,17 @@ fn introduction(run: &Run) -> String {
     );
     if !reports.is_empty() && has_tool(run, "issue_create") {
         text += "\nThese agents report to you:";
-        for Colleague { name, position, capabilities } in reports {
-            text += &format!("\n- {name}{}{}", part(", ", position), part(": ", capabilities));
+        for Colleague {
+            name,
+            position,
+            capabilities,
+        } in reports
+        {
+            text += &format!(
+                "\n- {name}{}{}",
+                part(", ", position),
+                part(": ", capabilities)
+            );
         }
     }
     text
@@ -204,28 +261,45 @@ fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
                 .into(),
         );
     } else if run.guest.is_some() {
-        rules.push("If a message needs no answer from you, reply NO_REPLY and nothing else.".into());
+        rules
+            .push("If a message needs no answer from you, reply NO_REPLY and nothing else.".into());
     }
     rules
 }
 
-pub(crate) fn system(run: &Run, workspace: &Path, cell: &Cell, files: &Files, skills: &[Skill]) -> String {
+pub(crate) fn system(
+    run: &Run,
+    workspace: &Path,
+    cell: &Cell,
+    files: &Files,
+    skills: &[Skill],
+) -> String {
     let mut prompt = introduction(run) + "\n";
     for rule in rules(run, workspace, cell) {
         prompt += &format!("\n- {rule}");
     }
     // A quarter of the window, at three bytes a token.
-    let room = run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
+    let room = run
+        .model
+        .as_ref()
+        .map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
     let mut owned = run.workspace.files.clone();
     if run.guest.is_some() {
         // Their files of these names are their own, and have a limit.
-        guests_file_names(run).iter().for_each(|name| drop(owned.remove(name)));
+        guests_file_names(run)
+            .iter()
+            .for_each(|name| drop(owned.remove(name)));
     }
     prompt += &sections(files, &owned, room);
     if has_tool(run, "read") {
         prompt += &skills::listing(skills, room / 3);
     }
-    for text in run.input.instructions.iter().filter(|text| !text.trim().is_empty()) {
+    for text in run
+        .input
+        .instructions
+        .iter()
+        .filter(|text| !text.trim().is_empty())
+    {
         prompt += &format!("\n\n## From the sender of this message\n\n{text}");
     }
     if let Some(budget) = &run.low_budget {
@@ -239,24 +313,46 @@ pub(crate) fn system(run: &Run, workspace: &Path, cell: &Cell, files: &Files, sk
 
 /// What a model would be told of this workspace, and what is wrong with it. Skills are not gated.
 pub fn preview(root: &Path) -> (String, Vec<String>) {
-    let names = FILES.into_iter().chain([BOOTSTRAP, "HEARTBEAT.md", "MEMORY.md"]).map(String::from).collect();
+    let names = FILES
+        .into_iter()
+        .chain([BOOTSTRAP, "HEARTBEAT.md", "MEMORY.md"])
+        .map(String::from)
+        .collect();
     let files = read_files(root, names, &[]);
     let unread = files.iter().filter_map(|(name, read)| {
-        Some((name, read.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound)?))
+        Some((
+            name,
+            read.as_ref()
+                .err()
+                .filter(|error| error.kind() != ErrorKind::NotFound)?,
+        ))
     });
     let mut faults = Vec::from_iter(unread.map(|(name, error)| format!("{name}: {error}")));
     let mut found = Vec::new();
-    for (folder, skill) in skills::FOLDERS.iter().flat_map(|folder| skills::scan(&root.join(folder))) {
+    for (folder, skill) in skills::FOLDERS
+        .iter()
+        .flat_map(|folder| skills::scan(&root.join(folder)))
+    {
         match skill {
-            Ok(skill) => found
-                .push(Skill { location: skill.location.strip_prefix(root).unwrap_or(&skill.location).into(), ..skill }),
+            Ok(skill) => found.push(Skill {
+                location: skill
+                    .location
+                    .strip_prefix(root)
+                    .unwrap_or(&skill.location)
+                    .into(),
+                ..skill
+            }),
             Err(fault) => faults.push(format!("skill {folder}: {fault}")),
         }
     }
     (
-        format!("{}{}", sections(&files, &BTreeMap::new(), usize::MAX), skills::listing(&found, usize::MAX))
-            .trim()
-            .into(),
+        format!(
+            "{}{}",
+            sections(&files, &BTreeMap::new(), usize::MAX),
+            skills::listing(&found, usize::MAX)
+        )
+        .trim()
+        .into(),
         faults,
     )
 }
@@ -278,16 +374,28 @@ mod tests {
     #[test]
     fn blank_files_are_skipped_missing_ones_marked_and_large_ones_trimmed() {
         let folder = tempfile::tempdir().unwrap();
-        let utf16 = Vec::from_iter("\u{feff}Call me\r\n샘".encode_utf16().flat_map(u16::to_le_bytes));
+        let utf16 = Vec::from_iter(
+            "\u{feff}Call me\r\n샘"
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes),
+        );
         let long = format!("start{}end", "가".repeat(30_000));
-        for (name, bytes) in
-            [("AGENTS.md", &b" \r\n"[..]), ("SOUL.md", long.as_bytes()), ("USER.md", &utf16), ("TOOLS.md", b"caf\xe9")]
-        {
+        for (name, bytes) in [
+            ("AGENTS.md", &b" \r\n"[..]),
+            ("SOUL.md", long.as_bytes()),
+            ("USER.md", &utf16),
+            ("TOOLS.md", b"caf\xe9"),
+        ] {
             std::fs::write(folder.path().join(name), bytes).unwrap();
         }
         let (text, faults) = preview(folder.path());
-        assert!(text.starts_with("## SOUL.md\n\nstart가") && (20_000..20_300).contains(&text.chars().count()));
-        assert!(text.contains("가end\n\n[MISSING] IDENTITY.md\n\n## USER.md\n\nCall me\n샘\n\n[UNREADABLE] TOOLS.md"));
+        assert!(
+            text.starts_with("## SOUL.md\n\nstart가")
+                && (20_000..20_300).contains(&text.chars().count())
+        );
+        assert!(text.contains(
+            "가end\n\n[MISSING] IDENTITY.md\n\n## USER.md\n\nCall me\n샘\n\n[UNREADABLE] TOOLS.md"
+        ));
         assert_eq!(faults, ["TOOLS.md: it is not UTF-8 text; save it as that"]);
     }
 }

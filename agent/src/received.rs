@@ -36,23 +36,35 @@ impl Pool {
             Audience::Owner => vec![root.join(attachments::OWNERS)],
             Audience::Member => of_guests(&volume.members),
             // A volume may also have strangers' files in the workspace, from before they had folders.
-            Audience::Stranger => {
-                [of_guests(&volume.strangers), vec![volume.workspace.join(attachments::GUESTS)]].concat()
-            }
+            Audience::Stranger => [
+                of_guests(&volume.strangers),
+                vec![volume.workspace.join(attachments::GUESTS)],
+            ]
+            .concat(),
         };
-        Self { folders, most_bytes: MOST_BYTES.min(volume.size() / SHARE) }
+        Self {
+            folders,
+            most_bytes: MOST_BYTES.min(volume.size() / SHARE),
+        }
     }
 
     /// Oldest first. What the agent has put there under a name of its own is left alone.
     fn files(&self) -> Vec<Received> {
-        let real = self.folders.iter().filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder));
+        let real = self
+            .folders
+            .iter()
+            .filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder));
         let entries = real.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
         let read = |entry: fs::DirEntry| {
             let facts = entry.metadata().ok().filter(|facts| facts.is_file())?;
             let name = entry.file_name();
             let (id, _) = name.to_str()?.split_once('-')?;
             let is_received = id.len() == 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-            is_received.then_some(Received { at: facts.modified().ok()?, bytes: facts.len(), path: entry.path() })
+            is_received.then_some(Received {
+                at: facts.modified().ok()?,
+                bytes: facts.len(),
+                path: entry.path(),
+            })
         };
         let mut files = Vec::from_iter(entries.filter_map(read));
         files.sort_by_key(|file| file.at);
@@ -84,15 +96,31 @@ mod tests {
     fn old_files_go_and_then_the_oldest_until_the_new_one_fits() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        for (name, days) in [("0000000a-stale", 31), ("0000000b-older", 3), ("0000000c-newer", 2), ("my-own", 99)] {
+        for (name, days) in [
+            ("0000000a-stale", 31),
+            ("0000000b-older", 3),
+            ("0000000c-newer", 2),
+            ("my-own", 99),
+        ] {
             fs::write(root.join(name), [0; 40]).unwrap();
-            let file = fs::File::options().write(true).open(root.join(name)).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600)).unwrap();
+            let file = fs::File::options()
+                .write(true)
+                .open(root.join(name))
+                .unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600))
+                .unwrap();
         }
-        let pool = Pool { folders: vec![root.clone()], most_bytes: 200 };
+        let pool = Pool {
+            folders: vec![root.clone()],
+            most_bytes: 200,
+        };
         let left = |bytes| {
             pool.make_room(bytes).unwrap();
-            let mut names = Vec::from_iter(root.read_dir().unwrap().map(|entry| entry.unwrap().file_name()));
+            let mut names = Vec::from_iter(
+                root.read_dir()
+                    .unwrap()
+                    .map(|entry| entry.unwrap().file_name()),
+            );
             names.sort();
             names
         };

@@ -9,8 +9,8 @@ use std::{
 };
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, NetPort, RestrictionStatus, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, NetPort, RestrictionStatus, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
@@ -55,7 +55,13 @@ const MACHINE_FACTS: &[&str] = &[
     "/proc/uptime",
     "/proc/version",
 ];
-const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: &[&str] = &[
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 /// Where confined work may connect to.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +73,11 @@ pub(crate) enum Reach {
 
 impl From<bool> for Reach {
     fn from(network: bool) -> Self {
-        if network { Self::Anywhere } else { Self::Nowhere }
+        if network {
+            Self::Anywhere
+        } else {
+            Self::Nowhere
+        }
     }
 }
 
@@ -99,8 +109,11 @@ impl Sandbox {
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let network = network.into();
-        let Some(walls) = self.0.clone() else { return tokio::task::spawn_blocking(work).await? };
-        let (runtime, (done, result)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+        let Some(walls) = self.0.clone() else {
+            return tokio::task::spawn_blocking(work).await?;
+        };
+        let runtime = tokio::runtime::Handle::current();
+        let (done, result) = tokio::sync::oneshot::channel();
         std::thread::Builder::new().spawn(move || {
             let _entered = runtime.enter();
             // The run may have been cancelled.
@@ -125,13 +138,22 @@ fn all_but(path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .flatten()
         .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    entries.flat_map(|entry| all_but(entry.path(), hidden)).collect()
+    entries
+        .flat_map(|entry| all_but(entry.path(), hidden))
+        .collect()
 }
 
 fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?;
     let mut system: Vec<PathBuf> = match &walls.image_but {
         Some(hidden) => all_but("/".into(), hidden),
         None => READABLE.iter().map(Into::into).collect(),
@@ -140,39 +162,77 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
         system.retain(|path| path != Path::new("/proc"));
         system.extend(MACHINE_FACTS.iter().map(Into::into));
     }
-    let hidden = Vec::from_iter(walls.hidden.iter().filter_map(|path| path.canonicalize().ok()));
+    let hidden = Vec::from_iter(
+        walls
+            .hidden
+            .iter()
+            .filter_map(|path| path.canonicalize().ok()),
+    );
     // The agent may have put a link where a folder was.
     let real = |paths: &[PathBuf]| {
-        Vec::from_iter(paths.iter().filter(|path| path.canonicalize().is_ok_and(|real| real == **path)).cloned())
+        Vec::from_iter(
+            paths
+                .iter()
+                .filter(|path| path.canonicalize().is_ok_and(|real| real == **path))
+                .cloned(),
+        )
     };
-    let (readable, writable) = (real(&walls.readable), real(&walls.writable));
-    let open = |paths: &[PathBuf]| Vec::from_iter(paths.iter().flat_map(|path| all_but(path.clone(), &hidden)));
+    let readable = real(&walls.readable);
+    let writable = real(&walls.writable);
+    let open = |paths: &[PathBuf]| {
+        Vec::from_iter(paths.iter().flat_map(|path| all_but(path.clone(), &hidden)))
+    };
     let restrict = || -> Result<_, RulesetError> {
-        let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
-        let ruleset =
-            if network == Reach::Anywhere { ruleset } else { ruleset.handle_access(AccessNet::from_all(NEWEST))? };
-        let port = if let Reach::Port(port) = network { Some(NetPort::new(port, AccessNet::ConnectTcp)) } else { None };
+        let ruleset = Ruleset::default()
+            .handle_access(AccessFs::from_all(NEWEST))?
+            .scope(Scope::from_all(NEWEST))?;
+        let ruleset = if network == Reach::Anywhere {
+            ruleset
+        } else {
+            ruleset.handle_access(AccessNet::from_all(NEWEST))?
+        };
+        let port = if let Reach::Port(port) = network {
+            Some(NetPort::new(port, AccessNet::ConnectTcp))
+        } else {
+            None
+        };
         ruleset
             .create()?
             .add_rules(port.map(Ok::<_, RulesetError>))?
-            .add_rules(path_beneath_rules(system.iter().chain(&open(&readable)), AccessFs::from_read(NEWEST)))?
             .add_rules(path_beneath_rules(
-                readable.iter().chain(&writable).filter(|path| path.is_dir()),
+                system.iter().chain(&open(&readable)),
+                AccessFs::from_read(NEWEST),
+            ))?
+            .add_rules(path_beneath_rules(
+                readable
+                    .iter()
+                    .chain(&writable)
+                    .filter(|path| path.is_dir()),
                 AccessFs::ReadDir,
             ))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(NEWEST)))?
-            .add_rules(path_beneath_rules(open(&writable), AccessFs::from_all(NEWEST)))?
+            .add_rules(path_beneath_rules(
+                open(&writable),
+                AccessFs::from_all(NEWEST),
+            ))?
             .restrict_self()
     };
     restrict().map_err(io::Error::other)
 }
 
 fn status() -> Option<RulesetStatus> {
-    Some(std::thread::spawn(|| confine(&Walls::default(), Reach::Nowhere)).join().ok()?.ok()?.ruleset)
+    Some(
+        std::thread::spawn(|| confine(&Walls::default(), Reach::Nowhere))
+            .join()
+            .ok()?
+            .ok()?
+            .ruleset,
+    )
 }
 
 pub(crate) fn has_landlock() -> bool {
-    static HAS: LazyLock<bool> = LazyLock::new(|| !matches!(status(), None | Some(RulesetStatus::NotEnforced)));
+    static HAS: LazyLock<bool> =
+        LazyLock::new(|| !matches!(status(), None | Some(RulesetStatus::NotEnforced)));
     *HAS
 }
 

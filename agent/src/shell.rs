@@ -17,20 +17,39 @@ pub(crate) fn path(volume: &Volume) -> std::ffi::OsString {
 }
 
 /// In the workspace, with its home on the volume.
-pub(crate) fn program(volume: &Volume, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+pub(crate) fn program(
+    volume: &Volume,
+    name: &str,
+    arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
+) -> Command {
     let mut command = Command::new(name);
-    command.args(arguments).current_dir(&volume.workspace).stdin(Stdio::null());
-    command.env("HOME", &volume.home).env("TMPDIR", &volume.tmp).env("PATH", path(volume));
+    command
+        .args(arguments)
+        .current_dir(&volume.workspace)
+        .stdin(Stdio::null());
+    command
+        .env("HOME", &volume.home)
+        .env("TMPDIR", &volume.tmp)
+        .env("PATH", path(volume));
     command
 }
 
 /// Its output goes to the pod's log.
 pub(crate) async fn set_up(agent: &Agent, script: &str) -> io::Result<()> {
     let mut command = program(&agent.volume, "/bin/sh", ["-c", script]);
-    let mut group = agent.sandbox.run(!agent.options.setup_offline, move || Group::spawn(&mut command)).await?;
+    let mut group = agent
+        .sandbox
+        .run(!agent.options.setup_offline, move || {
+            Group::spawn(&mut command)
+        })
+        .await?;
     match timeout(Duration::from_secs(60 * SETUP_MINUTES), group.child.wait()).await {
-        Ok(Ok(status)) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        Ok(Ok(status)) if !status.success() => {
+            Err(io::Error::other(format!("it ended with {status}")))
+        }
         Ok(status) => status.map(drop),
-        Err(_) => Err(io::Error::other(format!("it was killed after {SETUP_MINUTES} minutes"))),
+        Err(_) => Err(io::Error::other(format!(
+            "it was killed after {SETUP_MINUTES} minutes"
+        ))),
     }
 }

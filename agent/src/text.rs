@@ -14,14 +14,25 @@ const FILE_BYTES: u64 = 16 << 20;
 
 /// Opens a regular file. A named pipe in its place would otherwise block for ever.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
-    let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a file")) }
+    let file = File::options()
+        .read(true)
+        .custom_flags(OFlags::NONBLOCK.bits() as i32)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a file"))
+    }
 }
 
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (open(path)?, Vec::new());
+    let file = open(path)?;
+    let mut bytes = Vec::new();
     if file.metadata()?.len() > FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB; use a shell command", FILE_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "it is larger than {} MiB; use a shell command",
+            FILE_BYTES >> 20
+        )));
     }
     file.take(FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -32,19 +43,31 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
     let bytes = read_bytes(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => Ok(unix_lines(&text)),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as that")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8 text; save it as that",
+        )),
     }
 }
 
 pub(crate) fn unix_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    text.trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// Without the run's key and the values of the pod's own variables.
 pub(crate) fn hide_variables(text: &str, run_key: &str) -> String {
-    let values = std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CADRE_"));
-    let secrets = values.filter_map(|(_, value)| value.into_string().ok()).chain([run_key.into()]);
-    secrets.filter(|value| value.len() >= 8).fold(text.into(), |text: String, value| text.replace(&value, "[hidden]"))
+    let values =
+        std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CADRE_"));
+    let secrets = values
+        .filter_map(|(_, value)| value.into_string().ok())
+        .chain([run_key.into()]);
+    secrets
+        .filter(|value| value.len() >= 8)
+        .fold(text.into(), |text: String, value| {
+            text.replace(&value, "[hidden]")
+        })
 }
 
 /// Keeps the start and the end of a text that is longer than `bytes`.
@@ -52,6 +75,12 @@ pub(crate) fn shorten(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(bytes * 3 / 4), text.ceil_char_boundary(text.len() - bytes / 4));
-    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+    let head = text.floor_char_boundary(bytes * 3 / 4);
+    let tail = text.ceil_char_boundary(text.len() - bytes / 4);
+    format!(
+        "{}\n[{} bytes left out]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }

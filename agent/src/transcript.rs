@@ -13,7 +13,11 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "role",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub(crate) enum Message {
     User {
         content: Vec<Block>,
@@ -85,26 +89,54 @@ pub(crate) struct Call {
 }
 
 pub(crate) fn blocks(text: impl Into<String>) -> Vec<Block> {
-    vec![Block::Text { text: text.into(), state: State::new() }]
+    vec![Block::Text {
+        text: text.into(),
+        state: State::new(),
+    }]
 }
 
 pub(crate) fn text_of(blocks: &[Block]) -> String {
     blocks
         .iter()
-        .filter_map(|block| if let Block::Text { text, .. } = block { Some(text.as_str()) } else { None })
+        .filter_map(|block| {
+            if let Block::Text { text, .. } = block {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 pub(crate) fn calls_of(blocks: &[Block]) -> impl Iterator<Item = &Call> {
-    blocks.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
+    blocks.iter().filter_map(|block| {
+        if let Block::ToolCall(call) = block {
+            Some(call)
+        } else {
+            None
+        }
+    })
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 enum Line {
-    Message { id: String, message: Message },
-    Custom { custom_type: String, data: Value },
-    Compaction { summary: String, first_kept_entry_id: String },
+    Message {
+        id: String,
+        message: Message,
+    },
+    Custom {
+        custom_type: String,
+        data: Value,
+    },
+    Compaction {
+        summary: String,
+        first_kept_entry_id: String,
+    },
 }
 
 pub(crate) struct Transcript {
@@ -123,21 +155,34 @@ pub(crate) struct Transcript {
 impl Transcript {
     /// A line that cannot be read, such as one torn by a crash, costs only itself.
     pub(crate) fn open(path: PathBuf, session: Uuid, workspace: &Path) -> io::Result<Self> {
-        let mut file = File::options().read(true).append(true).create(true).open(path)?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-        let (mut ids, mut messages, mut notes) = (Vec::new(), Vec::new(), Map::new());
-        let (mut summary, mut first_kept) = (String::new(), 0);
+        let lines = bytes
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+        let mut ids = Vec::new();
+        let mut messages = Vec::new();
+        let mut notes = Map::new();
+        let mut summary = String::new();
+        let mut first_kept = 0;
         for line in lines {
             match line {
                 Line::Message { id, message } => {
                     ids.push(id);
                     messages.push(message);
                 }
-                Line::Compaction { summary: newer, first_kept_entry_id } => {
+                Line::Compaction {
+                    summary: newer,
+                    first_kept_entry_id,
+                } => {
                     if let Some(place) = ids.iter().rposition(|id| *id == first_kept_entry_id) {
-                        (summary, first_kept) = (newer, place);
+                        summary = newer;
+                        first_kept = place;
                     }
                 }
                 Line::Custom { custom_type, data } => drop(notes.insert(custom_type, data)),
@@ -145,12 +190,23 @@ impl Transcript {
         }
         let lead_in = match bytes.last() {
             None => {
-                format!("{}\n", json!({"type": "session", "id": session, "cwd": workspace, "timestamp": Utc::now()}))
+                format!(
+                    "{}\n",
+                    json!({"type": "session", "id": session, "cwd": workspace, "timestamp": Utc::now()})
+                )
             }
             Some(b'\n') => String::new(),
             Some(_) => "\n".into(),
         };
-        Ok(Self { file, lead_in, ids, messages, summary, first_kept, notes })
+        Ok(Self {
+            file,
+            lead_in,
+            ids,
+            messages,
+            summary,
+            first_kept,
+            notes,
+        })
     }
 
     /// Where the message with this id is.
@@ -160,7 +216,10 @@ impl Transcript {
     }
 
     /// One blocking write, so that a run which is cancelled cannot write after its successor.
-    pub(crate) fn append(&mut self, entries: impl IntoIterator<Item = (Uuid, Message)>) -> io::Result<()> {
+    pub(crate) fn append(
+        &mut self,
+        entries: impl IntoIterator<Item = (Uuid, Message)>,
+    ) -> io::Result<()> {
         let mut lines = std::mem::take(&mut self.lead_in);
         for (id, message) in entries {
             let line = json!({"type": "message", "id": id, "parentId": self.ids.last(), "timestamp": Utc::now(), "message": message});
@@ -172,9 +231,11 @@ impl Transcript {
     }
 
     fn write_entry(&mut self, mut line: Value) -> io::Result<()> {
-        (line["id"], line["parentId"], line["timestamp"]) =
-            (json!(Uuid::new_v4()), json!(self.ids.last()), json!(Utc::now()));
-        self.file.write_all(format!("{}{line}\n", std::mem::take(&mut self.lead_in)).as_bytes())
+        line["id"] = json!(Uuid::new_v4());
+        line["parentId"] = json!(self.ids.last());
+        line["timestamp"] = json!(Utc::now());
+        self.file
+            .write_all(format!("{}{line}\n", std::mem::take(&mut self.lead_in)).as_bytes())
     }
 
     pub(crate) fn note(&mut self, kind: &str, data: Value) -> io::Result<()> {
@@ -184,9 +245,15 @@ impl Transcript {
     }
 
     /// From now on `summary` stands for the messages before `first_kept`. They stay in the file.
-    pub(crate) fn summarise(&mut self, summary: String, first_kept: usize, tokens_before: usize) -> io::Result<()> {
+    pub(crate) fn summarise(
+        &mut self,
+        summary: String,
+        first_kept: usize,
+        tokens_before: usize,
+    ) -> io::Result<()> {
         self.write_entry(json!({"type": "compaction", "summary": summary, "firstKeptEntryId": self.ids[first_kept], "tokensBefore": tokens_before}))?;
-        (self.summary, self.first_kept) = (summary, first_kept);
+        self.summary = summary;
+        self.first_kept = first_kept;
         Ok(())
     }
 
@@ -205,7 +272,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session.jsonl");
         let open = || Transcript::open(path.clone(), Uuid::nil(), folder.path()).unwrap();
-        let said = |text: &str| Message::User { content: blocks(text), joined: false, local_time: None };
+        let said = |text: &str| Message::User {
+            content: blocks(text),
+            joined: false,
+            local_time: None,
+        };
         open().append([(Uuid::new_v4(), said("first"))]).unwrap();
         let whole_lines = std::fs::read(&path).unwrap().len();
         open().append([(Uuid::new_v4(), said("둘째\n\0"))]).unwrap();

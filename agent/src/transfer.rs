@@ -20,24 +20,45 @@ pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<Parcel> {
     match run.input.command.clone() {
         Some(Command::Push(mut parcel)) if parcel.are_transcripts => {
             // One that exists may have gone on here, and is not the sender's to replace.
-            parcel.pieces.retain(|piece| !sessions.join(&piece.path).exists());
+            parcel
+                .pieces
+                .retain(|piece| !sessions.join(&piece.path).exists());
             parcels::unpack(&sessions, &parcel).map(|()| Parcel::default())
         }
-        Some(Command::Pull { path, offset, transcripts: true, .. }) => {
-            Ok(Parcel { are_transcripts: true, ..parcels::pack(&sessions, &path, offset)? })
-        }
+        Some(Command::Pull {
+            path,
+            offset,
+            transcripts: true,
+            ..
+        }) => Ok(Parcel {
+            are_transcripts: true,
+            ..parcels::pack(&sessions, &path, offset)?
+        }),
         Some(command) if is_about_members(&command) => {
             let root = volume.members.clone();
             fs::create_dir_all(&root)?;
             // A member may put a link anywhere in their folder, at any moment.
-            let sandbox = Sandbox::new(Walls { writable: vec![root.clone()], ..Walls::default() });
-            let parcel = sandbox.run(false, move || within(&root, command, &BTreeMap::new())).await?;
+            let sandbox = Sandbox::new(Walls {
+                writable: vec![root.clone()],
+                ..Walls::default()
+            });
+            let parcel = sandbox
+                .run(false, move || within(&root, command, &BTreeMap::new()))
+                .await?;
             // Their links are made again by their next run.
-            Ok(Parcel { are_members: true, skipped: Vec::new(), ..parcel })
+            Ok(Parcel {
+                are_members: true,
+                skipped: Vec::new(),
+                ..parcel
+            })
         }
         Some(command) => {
-            let (root, owned) = (volume.workspace.clone(), run.workspace.files.clone());
-            agent.sandbox.run(false, move || within(&root, command, &owned)).await
+            let root = volume.workspace.clone();
+            let owned = run.workspace.files.clone();
+            agent
+                .sandbox
+                .run(false, move || within(&root, command, &owned))
+                .await
         }
         None => Ok(Parcel::default()),
     }
@@ -47,7 +68,10 @@ fn is_about_members(command: &Command) -> bool {
     matches!(
         command,
         Command::Pull { members: true, .. }
-            | Command::Push(Parcel { are_members: true, .. })
+            | Command::Push(Parcel {
+                are_members: true,
+                ..
+            })
             | Command::Remove { members: true, .. }
     )
 }
@@ -57,17 +81,26 @@ fn within(root: &Path, command: Command, owned: &BTreeMap<String, String>) -> io
     match command {
         Command::Pull { path, offset, .. } => parcels::pack(root, &path, offset),
         Command::Push(mut parcel) => {
-            let refused = parcel.pieces.extract_if(.., |piece| owned.contains_key(&piece.path));
+            let refused = parcel
+                .pieces
+                .extract_if(.., |piece| owned.contains_key(&piece.path));
             let skipped = refused.map(|piece| piece.path).collect();
-            parcels::unpack(root, &parcel).map(|()| Parcel { skipped, ..Parcel::default() })
+            parcels::unpack(root, &parcel).map(|()| Parcel {
+                skipped,
+                ..Parcel::default()
+            })
         }
         Command::Remove { mut paths, .. } => {
-            let has_owned = |path: &mut String| owned.keys().any(|name| Path::new(name).starts_with(&path));
+            let has_owned =
+                |path: &mut String| owned.keys().any(|name| Path::new(name).starts_with(&path));
             let skipped = paths.extract_if(.., has_owned).collect();
             // All are checked before any is deleted.
             paths.iter().try_for_each(|path| check(root, path))?;
             paths.iter().try_for_each(|path| remove(&root.join(path)))?;
-            Ok(Parcel { skipped, ..Parcel::default() })
+            Ok(Parcel {
+                skipped,
+                ..Parcel::default()
+            })
         }
         Command::Compact { .. } | Command::Skill { .. } => Ok(Parcel::default()),
     }
@@ -75,12 +108,25 @@ fn within(root: &Path, command: Command, owned: &BTreeMap<String, String>) -> io
 
 fn check(root: &Path, path: &str) -> io::Result<()> {
     let relative = Path::new(path);
-    let is_plain = !path.is_empty() && relative.components().all(|part| matches!(part, Component::Normal(_)));
-    if !is_plain || relative.ancestors().skip(1).any(|folder| root.join(folder).is_symlink()) {
-        return Err(io::Error::other(format!("{path} is not a path inside the folder, so nothing was deleted")));
+    let is_plain = !path.is_empty()
+        && relative
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+    if !is_plain
+        || relative
+            .ancestors()
+            .skip(1)
+            .any(|folder| root.join(folder).is_symlink())
+    {
+        return Err(io::Error::other(format!(
+            "{path} is not a path inside the folder, so nothing was deleted"
+        )));
     }
     let missing = |_| io::Error::other(format!("{path} does not exist, so nothing was deleted"));
-    root.join(relative.components().as_path()).symlink_metadata().map(drop).map_err(missing)
+    root.join(relative.components().as_path())
+        .symlink_metadata()
+        .map(drop)
+        .map_err(missing)
 }
 
 fn remove(path: &Path) -> io::Result<()> {
@@ -107,13 +153,30 @@ mod tests {
         }
         std::os::unix::fs::symlink(folder.path(), root.join("out")).unwrap();
         let remove = |paths: &[&str]| {
-            let command = Command::Remove { paths: paths.iter().map(|path| (*path).into()).collect(), members: false };
-            within(&root, command, &BTreeMap::from([("docs/faq.md".into(), String::new())])).map(|left| left.skipped)
+            let command = Command::Remove {
+                paths: paths.iter().map(|path| (*path).into()).collect(),
+                members: false,
+            };
+            within(
+                &root,
+                command,
+                &BTreeMap::from([("docs/faq.md".into(), String::new())]),
+            )
+            .map(|left| left.skipped)
         };
         for wrong in ["../outside", "out/outside", "/", ".", "absent"] {
-            assert!(remove(&["big", wrong]).is_err() && root.join("big/a").exists(), "{wrong}");
+            assert!(
+                remove(&["big", wrong]).is_err() && root.join("big/a").exists(),
+                "{wrong}"
+            );
         }
         assert_eq!(remove(&["big", "big/a", "docs", "out/"]).unwrap(), ["docs"]);
-        assert_eq!((root.read_dir().unwrap().count(), folder.path().join("outside").exists()), (1, true));
+        assert_eq!(
+            (
+                root.read_dir().unwrap().count(),
+                folder.path().join("outside").exists()
+            ),
+            (1, true)
+        );
     }
 }

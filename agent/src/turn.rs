@@ -32,13 +32,22 @@ pub(crate) fn volume_failure(error: io::Error) -> Failure {
     )
 }
 
-pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -> Result<Reply, Failure> {
+pub(crate) async fn answer(
+    agent: &Agent,
+    run: &Run,
+    send: impl Fn(ToGateway),
+) -> Result<Reply, Failure> {
     if run.input.is_transfer() {
-        let parcel =
-            transfer::carry_out(agent, run).await.map_err(|error| Failure::permanent("TransferFailed", error))?;
-        return Ok(Reply { text: json!(parcel).to_string(), ..Reply::default() });
+        let parcel = transfer::carry_out(agent, run)
+            .await
+            .map_err(|error| Failure::permanent("TransferFailed", error))?;
+        return Ok(Reply {
+            text: json!(parcel).to_string(),
+            ..Reply::default()
+        });
     }
-    let ((pieces, heard), (watch, mut frames)) = (mpsc::unbounded_channel(), Watch::new(run.id, &run.key));
+    let (pieces, heard) = mpsc::unbounded_channel();
+    let (watch, mut frames) = Watch::new(run.id, &run.key);
     let work = async {
         let mut speech = Speech::new(pieces);
         converse(agent, run, &mut speech, watch).await?;
@@ -52,14 +61,23 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
         Ok((speech.usage, speech.truncated, instead))
     };
     let frame = |text: Option<String>| {
-        send(text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text { run: run.id, text }))
+        send(
+            text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text {
+                run: run.id,
+                text,
+            }),
+        )
     };
     let show = async {
         while let Some(frame) = frames.recv().await {
             send(frame);
         }
     };
-    let (worked, (), text) = tokio::join!(work, show, speech::pass_on(run.setup.blocks.as_ref(), heard, frame));
+    let (worked, (), text) = tokio::join!(
+        work,
+        show,
+        speech::pass_on(run.setup.blocks.as_ref(), heard, frame)
+    );
     worked.map(|(usage, truncated, instead)| Reply {
         text: instead.unwrap_or(text),
         truncated,
@@ -70,34 +88,73 @@ pub(crate) async fn answer(agent: &Agent, run: &Run, send: impl Fn(ToGateway)) -
 
 /// Brings the volume in line with the manifest. Returns the system prompt and the run's skills.
 async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<Skill>), Failure> {
-    let failed =
-        |error| Failure::permanent("WorkspaceError", format!("cannot place the manifest's workspace files: {error}"));
-    let (volume, templates) = (&agent.volume, !run.setup.skip_bootstrap && run.adapter.is_none());
-    agent.placer.place(&run.workspace, templates, &agent.sandbox).await.map_err(failed)?;
+    let failed = |error| {
+        Failure::permanent(
+            "WorkspaceError",
+            format!("cannot place the manifest's workspace files: {error}"),
+        )
+    };
+    let volume = &agent.volume;
+    let templates = !run.setup.skip_bootstrap && run.adapter.is_none();
+    agent
+        .placer
+        .place(&run.workspace, templates, &agent.sandbox)
+        .await
+        .map_err(failed)?;
     skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
-    guest::furnish(volume, run, cell).await.map_err(volume_failure)?;
-    let (root, names, hidden) = (volume.workspace.clone(), prompt::file_names(run), cell.hidden.clone());
-    let (places, settings) = (Places::of(volume), run.setup.skills.clone());
-    let read = move || Ok((prompt::read_files(&root, names, &hidden), places.load(&settings)));
-    let (mut files, (mut skills, mut faults)) = agent.sandbox.run(true, read).await.map_err(volume_failure)?;
-    let unread =
-        files.iter().filter(|(_, read)| read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData));
+    guest::furnish(volume, run, cell)
+        .await
+        .map_err(volume_failure)?;
+    let root = volume.workspace.clone();
+    let names = prompt::file_names(run);
+    let hidden = cell.hidden.clone();
+    let places = Places::of(volume);
+    let settings = run.setup.skills.clone();
+    let read = move || {
+        Ok((
+            prompt::read_files(&root, names, &hidden),
+            places.load(&settings),
+        ))
+    };
+    let (mut files, (mut skills, mut faults)) = agent
+        .sandbox
+        .run(true, read)
+        .await
+        .map_err(volume_failure)?;
+    let unread = files.iter().filter(|(_, read)| {
+        read.as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::InvalidData)
+    });
     faults.extend(unread.map(|(name, _)| (format!("file/{name}"), "NotUtf8".into())));
     // A guest's run does not read all of the workspace's files.
     if run.guest.is_none() {
         *agent.faults.lock() = faults;
     } else if cell.notes.exists() {
-        let (notes, names) = (cell.notes.clone(), prompt::guests_file_names(run));
+        let notes = cell.notes.clone();
+        let names = prompt::guests_file_names(run);
         let read = move || Ok(prompt::read_own_files(&notes, names));
-        files.extend(cell.sandbox.run(false, read).await.map_err(volume_failure)?);
+        files.extend(
+            cell.sandbox
+                .run(false, read)
+                .await
+                .map_err(volume_failure)?,
+        );
     }
     if run.issue.is_some() {
         prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
     }
-    Ok((prompt::system(run, &volume.workspace, cell, &files, &skills), skills))
+    Ok((
+        prompt::system(run, &volume.workspace, cell, &files, &skills),
+        skills,
+    ))
 }
 
-async fn converse(agent: &Agent, run: &Run, speech: &mut Speech, watch: Watch) -> Result<(), Failure> {
+async fn converse(
+    agent: &Agent,
+    run: &Run,
+    speech: &mut Speech,
+    watch: Watch,
+) -> Result<(), Failure> {
     let is_full = agent.volume.balance_reserve();
     let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
     let (mut system, skills) = prepare(agent, run, &cell).await?;
@@ -105,12 +162,21 @@ async fn converse(agent: &Agent, run: &Run, speech: &mut Speech, watch: Watch) -
         system += prompt::VOLUME_FULL;
     }
     let run = &*attachments::receive(agent, run).await?;
-    let (path, workspace, session) =
-        (agent.volume.transcript(run.session_id), agent.volume.workspace.clone(), run.session_id);
-    let open = async { tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await? };
+    let path = agent.volume.transcript(run.session_id);
+    let workspace = agent.volume.workspace.clone();
+    let session = run.session_id;
+    let open = async {
+        tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await?
+    };
     let transcript = open.await.map_err(volume_failure)?;
-    let entries = skills.iter().filter_map(|skill| run.setup.skills.entries.get(&skill.name));
-    let variables = BTreeMap::from_iter(entries.filter(|_| cell.has_pod_env()).flat_map(|entry| entry.env.clone()));
+    let entries = skills
+        .iter()
+        .filter_map(|skill| run.setup.skills.entries.get(&skill.name));
+    let variables = BTreeMap::from_iter(
+        entries
+            .filter(|_| cell.has_pod_env())
+            .flat_map(|entry| entry.env.clone()),
+    );
     let toolbox = Toolbox::open(agent, run, cell, variables, watch).await;
     let system = system + &toolbox.mcp.instructions();
     let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
@@ -140,26 +206,62 @@ async fn take_turn(
                 ));
             };
             if let Some(tool) = &skill.tool {
-                let call = Call { name: tool.clone(), arguments: json!({"command": given}), ..Call::default() };
-                return speech.paragraph(&toolbox.call(&call).await.unwrap_or_else(|error| format!("Error: {error}")));
+                let call = Call {
+                    name: tool.clone(),
+                    arguments: json!({"command": given}),
+                    ..Call::default()
+                };
+                return speech.paragraph(
+                    &toolbox
+                        .call(&call)
+                        .await
+                        .unwrap_or_else(|error| format!("Error: {error}")),
+                );
             }
-            input.text = format!("Use this skill.\n\n<skill>\n{}\n</skill>\n\n{given}", skill.body);
+            input.text = format!(
+                "Use this skill.\n\n<skill>\n{}\n</skill>\n\n{given}",
+                skill.body
+            );
         }
         _ => (),
     }
 
     let earlier = transcript.position(run.message_id);
     let question = earlier.unwrap_or(transcript.messages.len().max(input.history.len()));
-    let brought = input.history.iter().skip(transcript.messages.len()).filter(|_| earlier.is_none()).map(|said| {
-        let content = shown(&said.text, &said.images);
-        let answer = |content| Message::Assistant(Answer { content, stop_reason: "stop".into(), ..Answer::default() });
-        (
-            Uuid::new_v4(),
-            if said.by_agent { answer(content) } else { Message::User { content, joined: false, local_time: None } },
-        )
-    });
-    let own = earlier.is_none().then(|| (run.message_id, as_message(&input, false, run)));
-    let entries = brought.chain(own).chain(news(&transcript, &run.followers, run)).collect();
+    let brought = input
+        .history
+        .iter()
+        .skip(transcript.messages.len())
+        .filter(|_| earlier.is_none())
+        .map(|said| {
+            let content = shown(&said.text, &said.images);
+            let answer = |content| {
+                Message::Assistant(Answer {
+                    content,
+                    stop_reason: "stop".into(),
+                    ..Answer::default()
+                })
+            };
+            (
+                Uuid::new_v4(),
+                if said.by_agent {
+                    answer(content)
+                } else {
+                    Message::User {
+                        content,
+                        joined: false,
+                        local_time: None,
+                    }
+                },
+            )
+        });
+    let own = earlier
+        .is_none()
+        .then(|| (run.message_id, as_message(&input, false, run)));
+    let entries = brought
+        .chain(own)
+        .chain(news(&transcript, &run.followers, run))
+        .collect();
     transcript.ingest(entries).map_err(volume_failure)?;
 
     let mut taken = 0;
@@ -167,7 +269,9 @@ async fn take_turn(
         if let Message::Assistant(answer) = message {
             speech.say(&text_of(&answer.content))?;
             speech.end_step(answer);
-            calls_of(&answer.content).filter(|_| run.setup.verbose).try_for_each(|call| speech.mention(call))?;
+            calls_of(&answer.content)
+                .filter(|_| run.setup.verbose)
+                .try_for_each(|call| speech.mention(call))?;
             taken += 1;
         }
     }
@@ -175,7 +279,14 @@ async fn take_turn(
     match (&run.adapter, Steps::new(toolbox, system)) {
         _ if is_done => (),
         (Some(adapter), _) => {
-            let job = adapter::Job { agent, run, adapter, cell: &toolbox.cell, system, is_rerun: earlier.is_some() };
+            let job = adapter::Job {
+                agent,
+                run,
+                adapter,
+                cell: &toolbox.cell,
+                system,
+                is_rerun: earlier.is_some(),
+            };
             job.work(&mut transcript, speech).await?
         }
         (None, Some(mut steps)) => steps.work(&mut transcript, speech, taken).await?,
@@ -185,7 +296,12 @@ async fn take_turn(
 }
 
 fn shown(text: &str, images: &[Image]) -> Vec<Block> {
-    images.iter().cloned().map(Block::Image).chain(blocks(text)).collect()
+    images
+        .iter()
+        .cloned()
+        .map(Block::Image)
+        .chain(blocks(text))
+        .collect()
 }
 
 fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
@@ -197,7 +313,14 @@ fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
 }
 
 /// Those of the followers that the transcript does not have yet.
-pub(crate) fn news(transcript: &Transcript, followers: &[cadre_protocol::Follower], run: &Run) -> Vec<(Uuid, Message)> {
-    let new = followers.iter().filter(|follower| transcript.position(follower.id).is_none());
-    new.map(|follower| (follower.id, as_message(&follower.input, true, run))).collect()
+pub(crate) fn news(
+    transcript: &Transcript,
+    followers: &[cadre_protocol::Follower],
+    run: &Run,
+) -> Vec<(Uuid, Message)> {
+    let new = followers
+        .iter()
+        .filter(|follower| transcript.position(follower.id).is_none());
+    new.map(|follower| (follower.id, as_message(&follower.input, true, run)))
+        .collect()
 }

@@ -38,7 +38,9 @@ impl Volume {
         loop {
             match lock.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
@@ -55,13 +57,32 @@ impl Volume {
         };
         // Leftovers that cannot be removed do no harm.
         let _ = fs::remove_dir_all(&volume.tmp);
-        for folder in
-            volume.sandboxes.read_dir().into_iter().flatten().flatten().filter(|folder| folder.file_name() != "agent")
+        for folder in volume
+            .sandboxes
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|folder| folder.file_name() != "agent")
         {
-            let unused_for = || folder.path().join("used").metadata().ok()?.modified().ok()?.elapsed().ok();
+            let unused_for = || {
+                folder
+                    .path()
+                    .join("used")
+                    .metadata()
+                    .ok()?
+                    .modified()
+                    .ok()?
+                    .elapsed()
+                    .ok()
+            };
             let _ = (unused_for() > Some(SANDBOX_LIFE)).then(|| fs::remove_dir_all(folder.path()));
         }
-        volume.writable().iter().chain([&volume.skills]).try_for_each(fs::create_dir_all)?;
+        volume
+            .writable()
+            .iter()
+            .chain([&volume.skills])
+            .try_for_each(fs::create_dir_all)?;
         Ok(volume)
     }
 
@@ -76,15 +97,23 @@ impl Volume {
     }
 
     pub(crate) fn size(&self) -> u64 {
-        statvfs(&self.root).map_or(u64::MAX, |facts| facts.f_blocks.saturating_mul(facts.f_frsize))
+        statvfs(&self.root).map_or(u64::MAX, |facts| {
+            facts.f_blocks.saturating_mul(facts.f_frsize)
+        })
     }
 
     /// Gives the reserve up if the volume is nearly full, and takes it back once there is room. Returns whether the
     /// volume is full.
     pub(crate) fn balance_reserve(&self) -> bool {
-        let Ok(facts) = statvfs(&self.root) else { return false };
+        let Ok(facts) = statvfs(&self.root) else {
+            return false;
+        };
         let has_inodes = facts.f_files == 0 || facts.f_favail > 0;
-        let free = if has_inodes { facts.f_bavail.saturating_mul(facts.f_frsize) } else { 0 };
+        let free = if has_inodes {
+            facts.f_bavail.saturating_mul(facts.f_frsize)
+        } else {
+            0
+        };
         let reserve = self.root.join("reserve");
         if free < RESERVE_BYTES / 2 {
             // It may be gone already.
@@ -106,7 +135,9 @@ impl Volume {
 pub(crate) fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder)?;
     file.write_all(contents)?;
     file.as_file().sync_data()?;
     file.persist(path)?;

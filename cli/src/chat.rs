@@ -44,14 +44,27 @@ impl Args {
         }
         if !io::stdin().is_terminal() {
             let mut bytes = Vec::new();
-            io::stdin().take(MESSAGE_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= MESSAGE_BYTES, "a message is at most 4 MiB");
-            let message = String::from_utf8(bytes).ok().context("standard input is not UTF-8 text")?;
+            io::stdin()
+                .take(MESSAGE_BYTES + 1)
+                .read_to_end(&mut bytes)?;
+            ensure!(
+                bytes.len() as u64 <= MESSAGE_BYTES,
+                "a message is at most 4 MiB"
+            );
+            let message = String::from_utf8(bytes)
+                .ok()
+                .context("standard input is not UTF-8 text")?;
             let message = message.trim_start_matches('\u{feff}').trim_end();
-            ensure!(!message.is_empty(), "standard input is empty; give the message there or after the agent's name");
+            ensure!(
+                !message.is_empty(),
+                "standard input is empty; give the message there or after the agent's name"
+            );
             return self.turn(&company, message).await;
         }
-        eprintln!("Talking to {}. /help lists commands, and Ctrl-D leaves.", self.agent);
+        eprintln!(
+            "Talking to {}. /help lists commands, and Ctrl-D leaves.",
+            self.agent
+        );
         loop {
             eprint!("\n> ");
             let mut line = String::new();
@@ -69,12 +82,20 @@ impl Args {
 
     async fn turn(&self, company: &Company, message: &str) -> Result<()> {
         let body = json!({"model": self.agent, "user": self.session, "stream": true, "metadata": {"project": self.project}, "messages": [{"role": "user", "content": message}]});
-        let mut turn =
-            Turn { company, body, key: uuid::Uuid::new_v4().to_string(), shown: String::new(), may_be_stored: false };
+        let mut turn = Turn {
+            company,
+            body,
+            key: uuid::Uuid::new_v4().to_string(),
+            shown: String::new(),
+            may_be_stored: false,
+        };
         let mut lost_at = None;
         let result = loop {
             match turn.ask().await {
-                Ok(false) if turn.may_be_stored && lost_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
+                Ok(false)
+                    if turn.may_be_stored
+                        && lost_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
                 other => break other,
@@ -103,19 +124,36 @@ impl Turn<'_> {
         // A stream that is joined late cannot be laid over what is shown already.
         let whole = !self.shown.is_empty();
         self.body["stream"] = json!(!whole);
-        let request = self.company.request(Method::POST, &["chat", "completions"]).header("idempotency-key", &self.key);
+        let request = self
+            .company
+            .request(Method::POST, &["chat", "completions"])
+            .header("idempotency-key", &self.key);
         let sent = request.json(&self.body).send().await;
-        self.may_be_stored |= !sent.as_ref().is_err_and(|error| error.is_connect() || error.is_builder());
+        self.may_be_stored |= !sent
+            .as_ref()
+            .is_err_and(|error| error.is_connect() || error.is_builder());
         let Ok(response) = sent else { return Ok(false) };
         if response.status() == StatusCode::SERVICE_UNAVAILABLE {
             let body: Value = response.json().await.unwrap_or_default();
-            return if body["error"].is_null() { Ok(false) } else { refusal(&body) };
+            return if body["error"].is_null() {
+                Ok(false)
+            } else {
+                refusal(&body)
+            };
         }
         let response = accepted(response).await?;
         if whole {
-            let Ok(completion) = response.json::<Value>().await else { return Ok(false) };
-            let reply = completion["choices"][0]["message"]["content"].as_str().unwrap_or_default();
-            self.show(&reply.strip_prefix(&self.shown).map_or_else(|| format!("\n\n{reply}"), Into::into))?;
+            let Ok(completion) = response.json::<Value>().await else {
+                return Ok(false);
+            };
+            let reply = completion["choices"][0]["message"]["content"]
+                .as_str()
+                .unwrap_or_default();
+            self.show(
+                &reply
+                    .strip_prefix(&self.shown)
+                    .map_or_else(|| format!("\n\n{reply}"), Into::into),
+            )?;
             return Ok(true);
         }
         let mut events = response.bytes_stream().eventsource();
@@ -130,7 +168,11 @@ impl Turn<'_> {
             if let Some(notice) = chunk["choices"][0]["delta"]["notice"].as_str() {
                 eprintln!("[{}]", harmless(notice));
             }
-            self.show(chunk["choices"][0]["delta"]["content"].as_str().unwrap_or_default())?;
+            self.show(
+                chunk["choices"][0]["delta"]["content"]
+                    .as_str()
+                    .unwrap_or_default(),
+            )?;
             if chunk["choices"][0]["finish_reason"] == "length" {
                 eprint!(" [cut off at the agent's maxOutputTokens]");
             }
@@ -141,7 +183,14 @@ impl Turn<'_> {
     fn show(&mut self, text: &str) -> io::Result<()> {
         self.shown += text;
         let mut stdout = io::stdout();
-        stdout.write_all(if stdout.is_terminal() { harmless(text) } else { text.into() }.as_bytes())?;
+        stdout.write_all(
+            if stdout.is_terminal() {
+                harmless(text)
+            } else {
+                text.into()
+            }
+            .as_bytes(),
+        )?;
         stdout.flush()
     }
 }
@@ -149,6 +198,11 @@ impl Turn<'_> {
 fn refusal(body: &Value) -> Result<bool> {
     match body["error"]["code"].as_str() {
         Some("GatewayStopping") => Ok(false),
-        _ => bail!("{}", body["error"]["message"].as_str().unwrap_or("the gateway gave no reason")),
+        _ => bail!(
+            "{}",
+            body["error"]["message"]
+                .as_str()
+                .unwrap_or("the gateway gave no reason")
+        ),
     }
 }

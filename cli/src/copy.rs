@@ -12,25 +12,47 @@ use anyhow::{Context, Result};
 
 pub(crate) fn to(folder: &Path) -> Result<()> {
     let copy = || -> Result<()> {
-        let (libraries, maps) = (std::path::absolute(folder)?.join("lib"), fs::read_to_string("/proc/self/maps")?);
+        let libraries = std::path::absolute(folder)?.join("lib");
+        let maps = fs::read_to_string("/proc/self/maps")?;
         fs::create_dir_all(&libraries)?;
-        let mapped: BTreeSet<_> = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).collect();
+        let mapped: BTreeSet<_> = maps
+            .lines()
+            .filter_map(|line| Some(&line[line.find('/')?..]))
+            .collect();
         let mut command = Vec::new();
-        for (path, name) in mapped.iter().filter_map(|path| Some((path, path.rsplit_once('/')?.1))) {
+        for (path, name) in mapped
+            .iter()
+            .filter_map(|path| Some((path, path.rsplit_once('/')?.1)))
+        {
             // The loader asks for `libz.so.1`, whatever version follows in the file's own name.
-            let Some((stem, version)) = name.split_once(".so") else { continue };
-            let name = format!("{stem}.so{}", version.split('.').take(2).collect::<Vec<_>>().join("."));
+            let Some((stem, version)) = name.split_once(".so") else {
+                continue;
+            };
+            let name = format!(
+                "{stem}.so{}",
+                version.split('.').take(2).collect::<Vec<_>>().join(".")
+            );
             fs::copy(path, libraries.join(&name))?;
             if name.starts_with("ld-") {
-                command = vec![libraries.join(name), "--library-path".into(), libraries.clone()];
+                command = vec![
+                    libraries.join(name),
+                    "--library-path".into(),
+                    libraries.clone(),
+                ];
             }
         }
         fs::copy(std::env::current_exe()?, libraries.join("cadre"))?;
         command.push(libraries.join("cadre"));
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
-        let script = format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(AsRef::as_ref))?);
+        let script = format!(
+            "#!/bin/sh\nexec {} \"$@\"\n",
+            shlex::try_join(words.iter().map(AsRef::as_ref))?
+        );
         fs::write(folder.join("cadre"), script)?;
-        Ok(fs::set_permissions(folder.join("cadre"), Permissions::from_mode(0o755))?)
+        Ok(fs::set_permissions(
+            folder.join("cadre"),
+            Permissions::from_mode(0o755),
+        )?)
     };
     copy().with_context(|| format!("cannot copy cadre into {}", folder.display()))
 }

@@ -85,10 +85,16 @@ const SUMS: [Column; 9] = {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let (company, by, each_call) = (self.target.company().await?, self.by.as_str(), self.by == "call");
+        let company = self.target.company().await?;
+        let by = self.by.as_str();
+        let each_call = self.by == "call";
         let request = match each_call {
-            true => company.request(Method::GET, &["calls"]).query(&[("limit", self.limit)]),
-            false => company.request(Method::GET, &["costs"]).query(&[("by", by)]),
+            true => company
+                .request(Method::GET, &["calls"])
+                .query(&[("limit", self.limit)]),
+            false => company
+                .request(Method::GET, &["costs"])
+                .query(&[("by", by)]),
         };
         let request = request.query(&[("from", self.from), ("to", self.to)]);
         let mut list: Value = company.json(request).await?;
@@ -98,7 +104,10 @@ impl Args {
             row.extend(key.map(|key| (by.to_owned(), key)));
         }
         let columns: Vec<Column> = if each_call {
-            let names = ["state", "agent", "run", "project", "issue", "provider", "model"].map(|name| (name, name));
+            let names = [
+                "state", "agent", "run", "project", "issue", "provider", "model",
+            ]
+            .map(|name| (name, name));
             [&[("startedAt", "STARTED")][..], &names, &COUNTS].concat()
         } else {
             [&[(by, by)][..], &SUMS].concat()
@@ -114,9 +123,16 @@ impl Usage {
             true => company.request_at(Method::GET, &["host", "v1", "usage"]),
             false => company.request(Method::GET, &["usage"]),
         };
-        let mut list: Value = company.json(request.query(&[("month", self.month.flatten())])).await?;
-        let columns = [&["namespace", "tenant", "model", "payer"].map(|name| (name, name))[..], &SUMS].concat();
-        self.output.print(&columns, serde_json::from_value(list["data"].take())?, true)
+        let mut list: Value = company
+            .json(request.query(&[("month", self.month.flatten())]))
+            .await?;
+        let columns = [
+            &["namespace", "tenant", "model", "payer"].map(|name| (name, name))[..],
+            &SUMS,
+        ]
+        .concat();
+        self.output
+            .print(&columns, serde_json::from_value(list["data"].take())?, true)
     }
 }
 
@@ -130,9 +146,15 @@ impl Output {
                 if adds_up && rows.len() > 1 {
                     rows.push(total(columns, &rows));
                 }
-                let head = columns.iter().map(|(_, heading)| heading.to_uppercase()).collect();
+                let head = columns
+                    .iter()
+                    .map(|(_, heading)| heading.to_uppercase())
+                    .collect();
                 let cells = |row: &Value| {
-                    columns.iter().map(|(name, _)| cell(name, &row[name], 6).unwrap_or("-".into())).collect()
+                    columns
+                        .iter()
+                        .map(|(name, _)| cell(name, &row[name], 6).unwrap_or("-".into()))
+                        .collect()
                 };
                 let table: Vec<_> = [head].into_iter().chain(rows.iter().map(cells)).collect();
                 Ok(io::stdout().write_all(output::table(&table).as_bytes())?)
@@ -142,9 +164,16 @@ impl Output {
 }
 
 fn total(columns: &[Column], rows: &[Value]) -> Value {
-    let sum = |name: &str| rows.iter().filter_map(|row| row[name].as_i64()).reduce(i64::saturating_add);
-    let mut total: Value =
-        columns.iter().filter(|(name, _)| *name != "tenant").map(|(name, _)| (*name, sum(name))).collect();
+    let sum = |name: &str| {
+        rows.iter()
+            .filter_map(|row| row[name].as_i64())
+            .reduce(i64::saturating_add)
+    };
+    let mut total: Value = columns
+        .iter()
+        .filter(|(name, _)| *name != "tenant")
+        .map(|(name, _)| (*name, sum(name)))
+        .collect();
     total[columns[0].0] = "TOTAL".into();
     total
 }
@@ -155,9 +184,15 @@ pub(crate) fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
         _ if name == COST => {
-            let (unit, dollar) = (10u64.pow(9 - decimals), 100 * NANOS_A_CENT.unsigned_abs());
+            let unit = 10u64.pow(9 - decimals);
+            let dollar = 100 * NANOS_A_CENT.unsigned_abs();
             let nanos = value.as_u64()?.next_multiple_of(unit);
-            Some(format!("{}.{:0width$}", nanos / dollar, nanos % dollar / unit, width = decimals as usize))
+            Some(format!(
+                "{}.{:0width$}",
+                nanos / dollar,
+                nanos % dollar / unit,
+                width = decimals as usize
+            ))
         }
         _ => Some(value.to_string()),
     }
@@ -165,12 +200,20 @@ pub(crate) fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
 
 fn csv(columns: &[Column], rows: &[Value]) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns.iter().map(|(name, _)| if *name == COST { "usd" } else { name }))?;
+    writer.write_record(
+        columns
+            .iter()
+            .map(|(name, _)| if *name == COST { "usd" } else { name }),
+    )?;
     for row in rows {
         writer.write_record(columns.iter().map(|(name, _)| {
             let text = output::harmless(&cell(name, &row[name], 9).unwrap_or_default());
             // A spreadsheet would run it as a formula.
-            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+            if text.trim_start().starts_with(['=', '+', '-', '@']) {
+                format!("'{text}")
+            } else {
+                text
+            }
         }))?;
     }
     Ok(writer.into_inner()?)
@@ -184,9 +227,15 @@ mod tests {
 
     #[test]
     fn csv_has_exact_dollars_and_no_formula() {
-        let rows = [json!({"model": "=1+1,\"x\"", COST: 12_000_000_001u64}), json!({"model": "@cf/llama", COST: null})];
+        let rows = [
+            json!({"model": "=1+1,\"x\"", COST: 12_000_000_001u64}),
+            json!({"model": "@cf/llama", COST: null}),
+        ];
         let written = csv(&[("model", ""), (COST, "")], &rows).unwrap();
-        assert_eq!(String::from_utf8(written).unwrap(), "model,usd\n\"'=1+1,\"\"x\"\"\",12.000000001\n'@cf/llama,\n");
+        assert_eq!(
+            String::from_utf8(written).unwrap(),
+            "model,usd\n\"'=1+1,\"\"x\"\"\",12.000000001\n'@cf/llama,\n"
+        );
         assert_eq!(
             [0, 1, 999_999_001].map(|nanos| cell(COST, &json!(nanos), 6).unwrap()),
             ["0.000000", "0.000001", "1.000000"]

@@ -51,11 +51,14 @@ impl Set {
     fn value(&self) -> Result<String> {
         let value = match &self.from_env {
             // What was given may be the key itself, so it is not repeated.
-            Some(name) => {
-                std::env::var(name).ok().context("--from-env takes the name of an exported variable, without the $")?
-            }
+            Some(name) => std::env::var(name)
+                .ok()
+                .context("--from-env takes the name of an exported variable, without the $")?,
             None => {
-                ensure!(!io::stdin().is_terminal(), "--from-stdin reads a pipe, so that the value is not shown");
+                ensure!(
+                    !io::stdin().is_terminal(),
+                    "--from-stdin reads a pipe, so that the value is not shown"
+                );
                 io::read_to_string(io::stdin().take(2 * VALUE_BYTES as u64))
                     .context("standard input is not UTF-8 text")?
             }
@@ -63,7 +66,11 @@ impl Set {
         let value = value.trim_start_matches('\u{feff}').trim();
         ensure!(!value.is_empty(), "the value is empty");
         // As Google's key files are.
-        let one_line = value.parse().ok().filter(serde_json::Value::is_object).map(|file| file.to_string());
+        let one_line = value
+            .parse()
+            .ok()
+            .filter(serde_json::Value::is_object)
+            .map(|file| file.to_string());
         let value = one_line.as_deref().unwrap_or(value);
         ensure!(value.len() <= VALUE_BYTES, "a value is at most 16 KiB");
         ensure!(
@@ -74,26 +81,46 @@ impl Set {
     }
 
     async fn run(self) -> Result<()> {
-        let (name, key, value) = (&self.name, &self.key, ByteString(self.value()?.into()));
-        ensure!(connect::is_name(name), "a Secret's name has only lower-case letters, digits, dashes and dots");
+        let name = &self.name;
+        let key = &self.key;
+        let value = ByteString(self.value()?.into());
+        ensure!(
+            connect::is_name(name),
+            "a Secret's name has only lower-case letters, digits, dashes and dots"
+        );
         let client = self.cluster.client().await?;
-        let (secrets, namespace) = (Api::<Secret>::default_namespaced(client.clone()), client.default_namespace());
+        let secrets = Api::<Secret>::default_namespaced(client.clone());
+        let namespace = client.default_namespace();
         let wanted = json!({"metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}}, "data": {key: value}});
         let done = match secrets.get_metadata_opt(name).await? {
-            None => secrets.create(&PostParams::default(), &serde_json::from_value(wanted)?).await.map(|_| "created"),
+            None => secrets
+                .create(&PostParams::default(), &serde_json::from_value(wanted)?)
+                .await
+                .map(|_| "created"),
             Some(secret) => {
-                let visible = secret.labels().get(AGENT_VISIBLE_LABEL).is_some_and(|value| value == "true");
+                let visible = secret
+                    .labels()
+                    .get(AGENT_VISIBLE_LABEL)
+                    .is_some_and(|value| value == "true");
                 ensure!(
                     !visible,
                     "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a credential; choose another name"
                 );
-                secrets.patch(name, &PatchParams::default(), &Patch::Merge(wanted)).await.map(|_| "updated")
+                secrets
+                    .patch(name, &PatchParams::default(), &Patch::Merge(wanted))
+                    .await
+                    .map(|_| "updated")
             }
         }?;
-        writeln!(io::stdout(), "secret/{name} {done} in namespace {namespace}, with the key {key}")?;
+        writeln!(
+            io::stdout(),
+            "secret/{name} {done} in namespace {namespace}, with the key {key}"
+        )?;
 
         let providers = Api::<Provider>::default_namespaced(client.clone());
-        if builtin::named(name).is_some() && matches!(providers.get_metadata_opt(name).await, Ok(None)) {
+        if builtin::named(name).is_some()
+            && matches!(providers.get_metadata_opt(name).await, Ok(None))
+        {
             eprintln!(
                 "To use it, apply this Provider:\n\n\
                  apiVersion: cadre.dev/v1alpha1\nkind: Provider\nmetadata: {{name: {name}, namespace: \"{namespace}\"}}\n\

@@ -35,15 +35,27 @@ impl Args {
     pub(crate) async fn run(self, decision: Decision) -> Result<()> {
         let client = self.cluster.client().await?;
         let (api, approval) = fetch::<Approval>(&client, &self.approval).await?;
-        let (name, spec) = (approval.name_any(), &approval.spec);
+        let name = approval.name_any();
+        let spec = &approval.spec;
         let word = |decision| match decision {
             Decision::Approved => "approved",
             Decision::Rejected => "rejected",
             _ => "sent back for revision",
         };
-        if let Some(made) = spec.decision.filter(|made| *made != Decision::RevisionRequested) {
-            ensure!(made == decision, "Approval {name} is {}, which is final", word(made));
-            return Ok(writeln!(io::stdout(), "approval/{name} is {} already", word(made))?);
+        if let Some(made) = spec
+            .decision
+            .filter(|made| *made != Decision::RevisionRequested)
+        {
+            ensure!(
+                made == decision,
+                "Approval {name} is {}, which is final",
+                word(made)
+            );
+            return Ok(writeln!(
+                io::stdout(),
+                "approval/{name} is {} already",
+                word(made)
+            )?);
         }
         let revision = spec.revision.unwrap_or(1);
         if self.revision.unwrap_or(1) != revision {
@@ -53,15 +65,23 @@ impl Args {
             );
         }
         // An approval is final, so one that cannot be carried out is better sent back.
-        if let Some(obstacle) = approvals::obstacle(&approval).filter(|_| decision == Decision::Approved) {
+        if let Some(obstacle) =
+            approvals::obstacle(&approval).filter(|_| decision == Decision::Approved)
+        {
             bail!("it cannot be carried out: {obstacle}\nSend it back with `cadre revise {name}`");
         }
-        let caller = Api::<SelfSubjectReview>::all(client).create(&PostParams::default(), &Default::default()).await?;
+        let caller = Api::<SelfSubjectReview>::all(client)
+            .create(&PostParams::default(), &Default::default())
+            .await?;
         let user = caller.status.and_then(|status| status.user_info?.username);
-        let decided =
-            json!({"decision": decision, "decidedBy": user, "decidedRevision": revision, "decisionNote": self.note});
+        let decided = json!({"decision": decision, "decidedBy": user, "decidedRevision": revision, "decisionNote": self.note});
         let patch = json!({"metadata": {"uid": approval.uid()}, "spec": decided});
-        api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-        Ok(writeln!(io::stdout(), "approval/{name} {}", word(decision))?)
+        api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))
+            .await?;
+        Ok(writeln!(
+            io::stdout(),
+            "approval/{name} {}",
+            word(decision)
+        )?)
     }
 }

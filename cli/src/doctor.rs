@@ -50,11 +50,17 @@ struct Checks(Vec<Check>);
 
 impl Checks {
     fn add(&mut self, level: Level, subject: impl ToString, message: impl ToString) {
-        self.0.push(Check { level, subject: subject.to_string(), message: message.to_string() });
+        self.0.push(Check {
+            level,
+            subject: subject.to_string(),
+            message: message.to_string(),
+        });
     }
 
     async fn objects(&mut self, client: &Client) {
-        let (mut count, mut unseen, before) = (0, None, self.0.len());
+        let mut count = 0;
+        let mut unseen = None;
+        let before = self.0.len();
         for definition in cadre_crds::definitions() {
             let names = &definition.spec.names;
             let resource = ApiResource::from_gvk_with_plural(
@@ -71,7 +77,10 @@ impl Checks {
                     return self.add(
                         Level::Failed,
                         "Definitions",
-                        format_args!("the cluster has no kind {}; install or upgrade the chart", names.kind),
+                        format_args!(
+                            "the cluster has no kind {}; install or upgrade the chart",
+                            names.kind
+                        ),
                     );
                 }
                 // A tenant does not see the installation.
@@ -91,10 +100,8 @@ impl Checks {
                 _ => (),
             }
             for object in objects {
-                let (subject, status) = (
-                    format!("{} {}", names.kind, object.name_any()),
-                    Status::deserialize(&object.data["status"]).unwrap_or_default(),
-                );
+                let subject = format!("{} {}", names.kind, object.name_any());
+                let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
                 let edits = object
                     .managed_fields()
                     .iter()
@@ -104,24 +111,43 @@ impl Checks {
                     .map(|time| time.0.as_second())
                     .max()
                     .is_none_or(|edited| chrono::Utc::now().timestamp() - edited > UNSEEN_SECONDS);
-                unseen = unseen
-                    .or((status.observed_generation != object.metadata.generation && is_old).then(|| subject.clone()));
+                unseen = unseen.or((status.observed_generation != object.metadata.generation
+                    && is_old)
+                    .then(|| subject.clone()));
                 let runtime = &object.data["status"]["runtime"];
-                let failure = runtime["halt"].as_str().filter(|reason| halts::is_failure(reason));
-                if let Some(code) =
-                    runtime["lastFailure"].as_str().filter(|_| object.data["status"]["phase"] == "error")
+                let failure = runtime["halt"]
+                    .as_str()
+                    .filter(|reason| halts::is_failure(reason));
+                if let Some(code) = runtime["lastFailure"]
+                    .as_str()
+                    .filter(|_| object.data["status"]["phase"] == "error")
                 {
-                    let level = if code == "Cancelled" { Level::Warning } else { Level::Failed };
+                    let level = if code == "Cancelled" {
+                        Level::Warning
+                    } else {
+                        Level::Failed
+                    };
                     self.add(
                         level,
                         &subject,
-                        format_args!("its last run failed with {code}: {}", failures::advice(code)),
+                        format_args!(
+                            "its last run failed with {code}: {}",
+                            failures::advice(code)
+                        ),
                     );
                 }
                 for trouble in troubles(&status) {
                     let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_)
                         || failure == Some(&*trouble.reason);
-                    self.add(if is_fault { Level::Failed } else { Level::Warning }, &subject, &trouble.message);
+                    self.add(
+                        if is_fault {
+                            Level::Failed
+                        } else {
+                            Level::Warning
+                        },
+                        &subject,
+                        &trouble.message,
+                    );
                 }
                 if let Some(dead @ 1..) = runtime["deadLetters"].as_i64() {
                     self.add(
@@ -140,11 +166,17 @@ impl Checks {
                 format_args!("it has not seen the last edit of {subject}; check that its pod runs"),
             );
         }
-        if self.0[before..].iter().all(|check| check.level != Level::Failed) {
+        if self.0[before..]
+            .iter()
+            .all(|check| check.level != Level::Failed)
+        {
             self.add(
                 Level::Ok,
                 "Objects",
-                format_args!("{count} in namespace {}, and all are ready", client.default_namespace()),
+                format_args!(
+                    "{count} in namespace {}, and all are ready",
+                    client.default_namespace()
+                ),
             );
         }
     }
@@ -153,7 +185,14 @@ impl Checks {
 impl Args {
     async fn check(&self, checks: &mut Checks) -> Result<()> {
         let client = self.target.cluster.client().await?;
-        checks.add(Level::Ok, "Cluster", format_args!("Kubernetes {}", client.apiserver_version().await?.git_version));
+        checks.add(
+            Level::Ok,
+            "Cluster",
+            format_args!(
+                "Kubernetes {}",
+                client.apiserver_version().await?.git_version
+            ),
+        );
         let gateway = async {
             let company = self.target.company().await?;
             let request = company
@@ -163,7 +202,11 @@ impl Args {
             company.json::<Value>(request).await
         };
         match gateway.await {
-            Ok(_) => checks.add(Level::Ok, "Gateway", "it takes your token, and reaches its database"),
+            Ok(_) => checks.add(
+                Level::Ok,
+                "Gateway",
+                "it takes your token, and reaches its database",
+            ),
             Err(error) => checks.add(Level::Failed, "Gateway", explain(&error)),
         }
         checks.objects(&client).await;
@@ -176,12 +219,28 @@ impl Args {
             checks.add(Level::Failed, "Cluster", explain(&error));
         }
         self.output.print(&checks.0, Vec::new)?;
-        for Check { level, subject, message } in checks.0.iter().filter(|_| matches!(self.output, Format::Text)) {
+        for Check {
+            level,
+            subject,
+            message,
+        } in checks
+            .0
+            .iter()
+            .filter(|_| matches!(self.output, Format::Text))
+        {
             let colour = [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red][*level as usize];
-            let (style, word) = (Style::new().fg_color(Some(colour.into())), cell(&serde_json::json!(level)));
-            writeln!(anstream::stdout(), "{style}{word:8}{style:#}{}", harmless(&format!("{subject}: {message}")))?;
+            let style = Style::new().fg_color(Some(colour.into()));
+            let word = cell(&serde_json::json!(level));
+            writeln!(
+                anstream::stdout(),
+                "{style}{word:8}{style:#}{}",
+                harmless(&format!("{subject}: {message}"))
+            )?;
         }
-        ensure!(checks.0.iter().all(|check| check.level != Level::Failed), "some checks failed");
+        ensure!(
+            checks.0.iter().all(|check| check.level != Level::Failed),
+            "some checks failed"
+        );
         Ok(())
     }
 }

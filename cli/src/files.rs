@@ -20,23 +20,50 @@ pub(crate) type Sourced = (PathBuf, Value);
 
 pub(crate) fn manifests(paths: &[PathBuf]) -> Result<Vec<Sourced>> {
     let mut manifests = Vec::new();
-    for file in paths.iter().map(|path| files(path)).collect::<Result<Vec<_>>>()?.concat() {
-        let documents = documents(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let ours =
-            documents.into_iter().filter(|document| text(&document["apiVersion"]).to_lowercase().contains("cadre.dev"));
+    for file in paths
+        .iter()
+        .map(|path| files(path))
+        .collect::<Result<Vec<_>>>()?
+        .concat()
+    {
+        let documents =
+            documents(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let ours = documents.into_iter().filter(|document| {
+            text(&document["apiVersion"])
+                .to_lowercase()
+                .contains("cadre.dev")
+        });
         manifests.extend(ours.map(|manifest| (file.clone(), manifest)));
     }
     Ok(manifests)
 }
 
 /// By namespace. Those that name none belong to `namespace` as with `kubectl apply -n`, else to the only one that is named.
-pub(crate) fn companies(manifests: Vec<Sourced>, namespace: Option<&str>) -> BTreeMap<String, Vec<Sourced>> {
-    let namespace_of = |manifest: &Value| manifest["metadata"]["namespace"].as_str().map(str::to_owned);
-    let named: BTreeSet<_> = manifests.iter().filter_map(|(_, manifest)| namespace_of(manifest)).collect();
-    let usual = namespace.or(named.first().filter(|_| named.len() == 1).map(String::as_str)).unwrap_or("default");
+pub(crate) fn companies(
+    manifests: Vec<Sourced>,
+    namespace: Option<&str>,
+) -> BTreeMap<String, Vec<Sourced>> {
+    let namespace_of = |manifest: &Value| {
+        manifest["metadata"]["namespace"]
+            .as_str()
+            .map(str::to_owned)
+    };
+    let named: BTreeSet<_> = manifests
+        .iter()
+        .filter_map(|(_, manifest)| namespace_of(manifest))
+        .collect();
+    let usual = namespace
+        .or(named
+            .first()
+            .filter(|_| named.len() == 1)
+            .map(String::as_str))
+        .unwrap_or("default");
     let mut companies = BTreeMap::<_, Vec<_>>::new();
     for (file, manifest) in manifests {
-        companies.entry(namespace_of(&manifest).unwrap_or(usual.into())).or_default().push((file, manifest));
+        companies
+            .entry(namespace_of(&manifest).unwrap_or(usual.into()))
+            .or_default()
+            .push((file, manifest));
     }
     companies.retain(|name, _| namespace.is_none_or(|wanted| wanted == name));
     companies
@@ -45,18 +72,27 @@ pub(crate) fn companies(manifests: Vec<Sourced>, namespace: Option<&str>) -> BTr
 /// The objects of one namespace that routing depends on.
 pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects> {
     let mut companies = companies(manifests(paths)?, namespace);
-    ensure!(companies.len() <= 1, "the manifests hold several companies; choose one of {:?} with -n", companies.keys());
+    ensure!(
+        companies.len() <= 1,
+        "the manifests hold several companies; choose one of {:?} with -n",
+        companies.keys()
+    );
     if companies.is_empty() {
         eprintln!("cadre: the files hold no cadre.dev object, so this is an empty company");
     }
     // As in an apply, the later of two objects with one name stands.
     let manifests = companies.pop_first().unwrap_or_default().1.into_iter();
-    let by_name = manifests
-        .map(|(file, manifest)| ((text(&manifest["kind"]), text(&manifest["metadata"]["name"])), (file, manifest)));
+    let by_name = manifests.map(|(file, manifest)| {
+        (
+            (text(&manifest["kind"]), text(&manifest["metadata"]["name"])),
+            (file, manifest),
+        )
+    });
     let mut objects = Objects::default();
     for ((kind, name), (file, manifest)) in by_name.collect::<BTreeMap<_, _>>() {
         if ["Agent", "Binding", "Channel", "Company"].contains(&&*kind) {
-            add(&mut objects, manifest).with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
+            add(&mut objects, manifest)
+                .with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
         }
     }
     Ok(objects)
@@ -84,12 +120,23 @@ pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
 
 /// A file as people save it: UTF-8, or UTF-16 with its byte order mark. `-` is standard input.
 pub(crate) fn read_text(file: &Path) -> Result<String> {
-    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let source: Box<dyn Read> = if file == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(file)?)
+    };
     let mut bytes = Vec::new();
     source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
+    ensure!(
+        bytes.len() as u64 <= FILE_BYTES,
+        "it is larger than {} MiB",
+        FILE_BYTES >> 20
+    );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed && !text.contains('\0'), "it is not UTF-8 text; save it as UTF-8");
+    ensure!(
+        !malformed && !text.contains('\0'),
+        "it is not UTF-8 text; save it as UTF-8"
+    );
     Ok(text.into())
 }
 
@@ -101,26 +148,41 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible);
-    let mut files = entries.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
+    let visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let entries = walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(visible);
+    let mut files = entries
+        .map(|entry| Ok(entry?.into_path()))
+        .collect::<Result<Vec<_>>>()?;
     files.retain(|file| {
-        file.is_file() && file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+        file.is_file()
+            && file
+                .extension()
+                .is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
     });
     Ok(files)
 }
 
 fn documents(file: &Path) -> Result<Vec<Value>> {
-    let (text, mut documents) = (read_text(file)?, Vec::new());
+    let text = read_text(file)?;
+    let mut documents = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&text) {
-        let mut document = serde_yaml::Value::deserialize(document).with_context(|| likely_cause(&text))?;
+        let mut document =
+            serde_yaml::Value::deserialize(document).with_context(|| likely_cause(&text))?;
         document.apply_merge()?;
         match serde_json::to_value(document)? {
             Value::Null => (),
             // As `kubectl get -o yaml` prints them.
-            ref list if let Some(items) = list["items"].as_array() => documents.extend_from_slice(items),
-            manifest if manifest["kind"].is_string() && manifest["apiVersion"].is_string() => documents.push(manifest),
+            ref list if let Some(items) = list["items"].as_array() => {
+                documents.extend_from_slice(items)
+            }
+            manifest if manifest["kind"].is_string() && manifest["apiVersion"].is_string() => {
+                documents.push(manifest)
+            }
             _ if file.file_stem().is_some_and(|name| name == "kustomization") => (),
             _ => bail!("a document in it has no apiVersion and kind"),
         }
@@ -139,18 +201,30 @@ pub(crate) fn likely_cause(text: &str) -> String {
         };
         Some(format!("it is not YAML; line {} {flaw}", index + 1))
     };
-    text.lines().enumerate().find_map(flaw).unwrap_or_else(|| "it is not YAML".into())
+    text.lines()
+        .enumerate()
+        .find_map(flaw)
+        .unwrap_or_else(|| "it is not YAML".into())
 }
 
 /// A misspelt field would change the route without a word, so it is refused, as kubectl does.
 fn typed<K: DeserializeOwned + Serialize>(mut manifest: Value) -> Result<Arc<K>> {
     manifest["status"] = Value::Null;
     let object: K = serde_path_to_error::deserialize(&manifest).map_err(|error| {
-        let hint = if error.to_string().contains("expected a string") { "; put it in quotes" } else { "" };
+        let hint = if error.to_string().contains("expected a string") {
+            "; put it in quotes"
+        } else {
+            ""
+        };
         anyhow::anyhow!("{error}{hint}")
     })?;
-    let is_stray = |field: &&String| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
-    if let Some(field) = manifest.as_object().and_then(|fields| fields.keys().find(is_stray)) {
+    let is_stray = |field: &&String| {
+        !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str())
+    };
+    if let Some(field) = manifest
+        .as_object()
+        .and_then(|fields| fields.keys().find(is_stray))
+    {
         bail!("{field} is not a known field; if it belongs to spec, indent it");
     }
     match dropped(&manifest["spec"], &json!(object)["spec"]) {
@@ -164,9 +238,9 @@ fn dropped(written: &Value, read: &Value) -> Option<String> {
     match written {
         Value::Null => None,
         _ if read.is_null() => Some(String::new()),
-        Value::Object(fields) => {
-            fields.iter().find_map(|(name, field)| Some(format!(".{name}{}", dropped(field, &read[name])?)))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(name, field)| Some(format!(".{name}{}", dropped(field, &read[name])?))),
         Value::Array(items) => items
             .iter()
             .enumerate()

@@ -192,16 +192,33 @@ impl Command {
 
 /// As with kubectl, `-n` and its like may come before the command. As its plugin, the help says `kubectl cadre`.
 fn arguments() -> Vec<OsString> {
-    let (mut all, mut moved) = (Vec::from_iter(std::env::args_os()), Vec::new());
+    let mut all = Vec::from_iter(std::env::args_os());
+    let mut moved = Vec::new();
     while let Some(flag) = all.get(1).and_then(|flag| flag.to_str()) {
-        let flags = ["-n", "--namespace", "--context", "--kubeconfig", "--gateway", "-o", "--output"];
-        let Some(known) = flags.iter().find(|known| flag.starts_with(*known)) else { break };
+        let flags = [
+            "-n",
+            "--namespace",
+            "--context",
+            "--kubeconfig",
+            "--gateway",
+            "-o",
+            "--output",
+        ];
+        let Some(known) = flags.iter().find(|known| flag.starts_with(*known)) else {
+            break;
+        };
         let end = all.len().min(if flag == *known { 3 } else { 2 });
         moved.extend(all.drain(1..end));
     }
-    let end = all.iter().position(|argument| argument == "--").unwrap_or(all.len());
+    let end = all
+        .iter()
+        .position(|argument| argument == "--")
+        .unwrap_or(all.len());
     all.splice(end..end, moved);
-    if let Some(program) = all.first_mut().filter(|program| program.as_encoded_bytes().ends_with(b"kubectl-cadre")) {
+    if let Some(program) = all
+        .first_mut()
+        .filter(|program| program.as_encoded_bytes().ends_with(b"kubectl-cadre"))
+    {
         *program = "kubectl cadre".into();
     }
     all
@@ -223,18 +240,29 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     };
-    match runtime.enable_all().build().map_err(Into::into).and_then(run) {
+    match runtime
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(run)
+    {
         Ok(()) => ExitCode::SUCCESS,
         // As in `cadre crds | head`.
         Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
             eprintln!("cadre: {}", output::explain(&error));
             let setup = matches!(error.downcast_ref(), Some(cadre_agent::Error::Setup(_)));
-            if setup { cadre_rules::workload::SETUP_FAILED.into() } else { ExitCode::FAILURE }
+            if setup {
+                cadre_rules::workload::SETUP_FAILED.into()
+            } else {
+                ExitCode::FAILURE
+            }
         }
     }
 }

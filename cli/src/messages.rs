@@ -28,17 +28,33 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
-        let filter = [("agent", self.agent), ("state", self.state), ("limit", Some(self.limit.to_string()))];
+        let filter = [
+            ("agent", self.agent),
+            ("state", self.state),
+            ("limit", Some(self.limit.to_string())),
+        ];
         let request = company.request(Method::GET, &["messages"]).query(&filter);
         let list: Value = company.json(request).await?;
         let row = |message: &Value| {
             let received = format!("{:.19}Z", cell(&message["receivedAt"]));
             let [id, agent, state] = ["id", "agent", "state"].map(|field| cell(&message[field]));
-            vec![id, received, agent, state, message["runs"].to_string(), cell(&message["failure"]["message"])]
+            vec![
+                id,
+                received,
+                agent,
+                state,
+                message["runs"].to_string(),
+                cell(&message["failure"]["message"]),
+            ]
         };
         self.output.print(&list["data"], || {
-            let head = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"].map(String::from).to_vec();
-            [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+            let head = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"]
+                .map(String::from)
+                .to_vec();
+            [head]
+                .into_iter()
+                .chain(list["data"].as_array().into_iter().flatten().map(row))
+                .collect()
         })
     }
 }

@@ -22,8 +22,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
-        let request =
-            company.request(Method::GET, &["notices"]).query(&[("model", &self.agent), ("user", &self.session)]);
+        let request = company
+            .request(Method::GET, &["notices"])
+            .query(&[("model", &self.agent), ("user", &self.session)]);
         let list: Value = company.json(request).await?;
         let row = |notice: &Value| {
             vec![
@@ -33,7 +34,10 @@ impl Args {
         };
         let head = ["TIME", "TEXT"].map(String::from).to_vec();
         self.output.print(&list["data"], || {
-            [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+            [head]
+                .into_iter()
+                .chain(list["data"].as_array().into_iter().flatten().map(row))
+                .collect()
         })
     }
 }

@@ -43,17 +43,30 @@ struct Row {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let agents =
-            Api::<Agent>::default_namespaced(self.target.cluster.client().await?).list(&ListParams::default()).await?;
-        let spend = self.spend().await.inspect_err(|error| eprintln!("Spend is left out: {}", explain(error))).ok();
+        let agents = Api::<Agent>::default_namespaced(self.target.cluster.client().await?)
+            .list(&ListParams::default())
+            .await?;
+        let spend = self
+            .spend()
+            .await
+            .inspect_err(|error| eprintln!("Spend is left out: {}", explain(error)))
+            .ok();
         let row = |(agent, branch): (&Agent, String)| {
-            let (name, status) = (agent.name_any(), agent.status.clone().unwrap_or_default());
+            let name = agent.name_any();
+            let status = agent.status.clone().unwrap_or_default();
             let mut conditions = status.common.conditions.into_iter();
             Row {
                 reason: conditions
-                    .find(|c| matches!((&*c.type_, &*c.status), ("Ready", "False") | ("Paused", "True")))
+                    .find(|c| {
+                        matches!(
+                            (&*c.type_, &*c.status),
+                            ("Ready", "False") | ("Paused", "True")
+                        )
+                    })
                     .map(|c| c.reason),
-                spent_cents: spend.as_ref().map(|spend| spend.get(&name).copied().unwrap_or(0)),
+                spent_cents: spend
+                    .as_ref()
+                    .map(|spend| spend.get(&name).copied().unwrap_or(0)),
                 role: agent.spec.role.clone(),
                 reports_to: agent.spec.reports_to.clone(),
                 phase: status.phase,
@@ -67,12 +80,21 @@ impl Args {
             vec![
                 format!("{}{}", row.branch, row.name),
                 row.role.clone().unwrap_or("-".into()),
-                row.reason.as_ref().map(|reason| format!("{phase} ({reason})")).unwrap_or(phase),
-                row.spent_cents.map_or("-".into(), |cents| format!("${}.{:02}", cents / 100, cents % 100)),
+                row.reason
+                    .as_ref()
+                    .map(|reason| format!("{phase} ({reason})"))
+                    .unwrap_or(phase),
+                row.spent_cents.map_or("-".into(), |cents| {
+                    format!("${}.{:02}", cents / 100, cents % 100)
+                }),
             ]
         };
-        let head = ["AGENT", "ROLE", "PHASE", "THIS MONTH"].map(String::from).to_vec();
-        self.output.print(&rows, || [head].into_iter().chain(rows.iter().map(cells)).collect())
+        let head = ["AGENT", "ROLE", "PHASE", "THIS MONTH"]
+            .map(String::from)
+            .to_vec();
+        self.output.print(&rows, || {
+            [head].into_iter().chain(rows.iter().map(cells)).collect()
+        })
     }
 
     /// Cents by agent.
@@ -81,25 +103,47 @@ impl Args {
         let request = company.request(Method::GET, &["costs"]);
         let list: Value = company.json(request).await?;
         let cents = |row: &Value| {
-            Some((row["key"].as_str()?.into(), Amount { nanos: row["nanodollars"].as_i64()?, tokens: 0 }.cents()))
+            Some((
+                row["key"].as_str()?.into(),
+                Amount {
+                    nanos: row["nanodollars"].as_i64()?,
+                    tokens: 0,
+                }
+                .cents(),
+            ))
         };
-        Ok(list["data"].as_array().into_iter().flatten().filter_map(cents).collect())
+        Ok(list["data"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(cents)
+            .collect())
     }
 }
 
 /// Each agent once, after its manager, with the lines that lead to it. Those in a cycle come last.
 fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
-    let mut unplaced: BTreeMap<_, _> = agents.iter().map(|agent| (agent.name_any(), agent)).collect();
+    let mut unplaced: BTreeMap<_, _> = agents
+        .iter()
+        .map(|agent| (agent.name_any(), agent))
+        .collect();
     let mut reports: HashMap<Option<String>, Vec<&Agent>> = HashMap::new();
     for agent in unplaced.values() {
-        let manager = agent.spec.reports_to.clone().filter(|name| unplaced.contains_key(name));
+        let manager = agent
+            .spec
+            .reports_to
+            .clone()
+            .filter(|name| unplaced.contains_key(name));
         reports.entry(manager).or_default().push(agent);
     }
-    let (mut rows, tops) = (Vec::new(), reports.remove(&None).unwrap_or_default());
+    let mut rows = Vec::new();
+    let tops = reports.remove(&None).unwrap_or_default();
     for top in tops.into_iter().chain(agents) {
         let mut next = vec![(top, String::new(), String::new())];
         while let Some((agent, branch, stem)) = next.pop() {
-            let Some((name, _)) = unplaced.remove_entry(&agent.name_any()) else { continue };
+            let Some((name, _)) = unplaced.remove_entry(&agent.name_any()) else {
+                continue;
+            };
             rows.push((agent, branch));
             let below = reports
                 .get(&Some(name))
@@ -107,8 +151,16 @@ fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
                 .flatten()
                 .filter(|report| unplaced.contains_key(&report.name_any()));
             for (from_last, report) in below.rev().enumerate() {
-                let (twig, onward) = if from_last == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-                let onward = if stem.chars().count() < 3 * INDENTED_LEVELS { onward } else { "" };
+                let (twig, onward) = if from_last == 0 {
+                    ("└─ ", "   ")
+                } else {
+                    ("├─ ", "│  ")
+                };
+                let onward = if stem.chars().count() < 3 * INDENTED_LEVELS {
+                    onward
+                } else {
+                    ""
+                };
                 next.push((report, format!("{stem}{twig}"), format!("{stem}{onward}")));
             }
         }
@@ -122,12 +174,27 @@ mod tests {
 
     #[test]
     fn every_agent_is_drawn_once_even_in_a_cycle() {
-        let agents = [("a", "b"), ("b", "a"), ("ceo", "gone"), ("cfo", "ceo"), ("clerk", "cfo"), ("cto", "ceo")].map(
-            |(name, manager)| {
-                serde_json::from_value(json!({"metadata": {"name": name}, "spec": {"reportsTo": manager}})).unwrap()
-            },
+        let agents = [
+            ("a", "b"),
+            ("b", "a"),
+            ("ceo", "gone"),
+            ("cfo", "ceo"),
+            ("clerk", "cfo"),
+            ("cto", "ceo"),
+        ]
+        .map(|(name, manager)| {
+            serde_json::from_value(
+                json!({"metadata": {"name": name}, "spec": {"reportsTo": manager}}),
+            )
+            .unwrap()
+        });
+        let lines: Vec<_> = tree(&agents)
+            .into_iter()
+            .map(|(agent, branch)| branch + &agent.name_any())
+            .collect();
+        assert_eq!(
+            lines,
+            ["ceo", "├─ cfo", "│  └─ clerk", "└─ cto", "a", "└─ b"]
         );
-        let lines: Vec<_> = tree(&agents).into_iter().map(|(agent, branch)| branch + &agent.name_any()).collect();
-        assert_eq!(lines, ["ceo", "├─ cfo", "│  └─ clerk", "└─ cto", "a", "└─ b"]);
     }
 }

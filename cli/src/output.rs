@@ -17,7 +17,11 @@ pub(crate) enum Format {
 
 impl Format {
     /// `rows` is the table that people get.
-    pub(crate) fn print(self, value: &impl Serialize, rows: impl FnOnce() -> Vec<Vec<String>>) -> Result<()> {
+    pub(crate) fn print(
+        self,
+        value: &impl Serialize,
+        rows: impl FnOnce() -> Vec<Vec<String>>,
+    ) -> Result<()> {
         let text = match self {
             Self::Text => table(&rows()),
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
@@ -42,10 +46,19 @@ pub(crate) fn cell(value: &Value) -> String {
 }
 
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| Some(row.get(column)?.chars().count()))
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}   "))
+            .collect();
         format!("{}\n", harmless(cells.replace('\n', " ").trim_end()))
     };
     rows.iter().map(line).collect()
@@ -53,12 +66,16 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
 
 /// Text from a model or a stranger must not steer the terminal.
 pub(crate) fn harmless(text: &str) -> String {
-    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+    text.chars()
+        .filter(|c| !c.is_control() || matches!(c, '\n' | '\t'))
+        .collect()
 }
 
 /// The error, and its causes where they add something.
 pub(crate) fn explain(error: &anyhow::Error) -> String {
-    if let Some(kube::Error::Api(status)) = error.chain().next().and_then(|error| error.downcast_ref()) {
+    if let Some(kube::Error::Api(status)) =
+        error.chain().next().and_then(|error| error.downcast_ref())
+    {
         return harmless(&status.message);
     }
     let mut text = error.to_string();

@@ -46,17 +46,33 @@ pub(crate) struct Decision {
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Approve { decision, owner } => decision.send("approve", "may now write to", owner).await,
-            Self::Revoke(decision) => decision.send("revoke", "is no longer paired with", false).await,
-            Self::List { channel, output, target } => {
+            Self::Approve { decision, owner } => {
+                decision.send("approve", "may now write to", owner).await
+            }
+            Self::Revoke(decision) => {
+                decision
+                    .send("revoke", "is no longer paired with", false)
+                    .await
+            }
+            Self::List {
+                channel,
+                output,
+                target,
+            } => {
                 let company = target.company().await?;
-                let list: Value =
-                    company.json(company.request(Method::GET, &["pairings"]).query(&[("channel", channel)])).await?;
+                let list: Value = company
+                    .json(
+                        company
+                            .request(Method::GET, &["pairings"])
+                            .query(&[("channel", channel)]),
+                    )
+                    .await?;
                 let row = |pairing: &Value| {
                     let [channel, code, sender, name] =
                         ["channel", "code", "sender", "name"].map(|field| cell(&pairing[field]));
-                    let state =
-                        pairing["approvedBy"].as_str().map_or("pending".into(), |user| format!("approved by {user}"));
+                    let state = pairing["approvedBy"]
+                        .as_str()
+                        .map_or("pending".into(), |user| format!("approved by {user}"));
                     vec![
                         channel,
                         code,
@@ -68,9 +84,15 @@ impl Command {
                     ]
                 };
                 output.print(&list["data"], || {
-                    let head =
-                        ["CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "AUDIENCE", "STATE"].map(String::from).to_vec();
-                    [head].into_iter().chain(list["data"].as_array().into_iter().flatten().map(row)).collect()
+                    let head = [
+                        "CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "AUDIENCE", "STATE",
+                    ]
+                    .map(String::from)
+                    .to_vec();
+                    [head]
+                        .into_iter()
+                        .chain(list["data"].as_array().into_iter().flatten().map(row))
+                        .collect()
                 })
             }
         }
@@ -83,13 +105,21 @@ impl Decision {
         let request = company
             .request(Method::POST, &["pairings", verb])
             .json(&json!({"channel": self.channel, "code": self.code, "owner": owner}));
-        for pairing in company.json::<Value>(request).await?["data"].as_array().into_iter().flatten() {
+        for pairing in company.json::<Value>(request).await?["data"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
             let standing = match pairing["audience"].as_str() {
                 Some("owner") => ", as an owner, with the agent's main session and private memory",
                 Some(_) => ", as a member, with a session and notes of their own",
                 None => "",
             };
-            println!("{} {outcome} {}{standing}", harmless(&cell(&pairing["sender"])), cell(&pairing["channel"]));
+            println!(
+                "{} {outcome} {}{standing}",
+                harmless(&cell(&pairing["sender"])),
+                cell(&pairing["channel"])
+            );
         }
         Ok(())
     }

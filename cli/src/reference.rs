@@ -20,10 +20,18 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn type_of(schema: &Value) -> String {
-    let (items, values) = (&schema["items"], &schema["additionalProperties"]);
-    let choices = Vec::from_iter(each(&schema["enum"]).filter_map(Value::as_str).map(|choice| format!("`{choice}`")));
-    let most =
-        schema.get("maxItems").or(schema.get("maxProperties")).map(|most| format!("up to {most} ")).unwrap_or_default();
+    let items = &schema["items"];
+    let values = &schema["additionalProperties"];
+    let choices = Vec::from_iter(
+        each(&schema["enum"])
+            .filter_map(Value::as_str)
+            .map(|choice| format!("`{choice}`")),
+    );
+    let most = schema
+        .get("maxItems")
+        .or(schema.get("maxProperties"))
+        .map(|most| format!("up to {most} "))
+        .unwrap_or_default();
     let name = match schema["type"].as_str() {
         _ if !choices.is_empty() => choices.join(", "),
         _ if items.is_object() => format!("list of {most}{}", type_of(items)),
@@ -32,8 +40,13 @@ fn type_of(schema: &Value) -> String {
         name => name.unwrap_or("any").into(),
     };
     let bound = |(keyword, before, after): (&str, &str, &str)| {
-        let value = schema.get(keyword).filter(|value| !value.is_null() && !value.is_object())?;
-        Some(format!("{before}{}{after}", cell(value).trim_end_matches(".0")))
+        let value = schema
+            .get(keyword)
+            .filter(|value| !value.is_null() && !value.is_object())?;
+        Some(format!(
+            "{before}{}{after}",
+            cell(value).trim_end_matches(".0")
+        ))
     };
     match Vec::from_iter(BOUNDS.into_iter().filter_map(bound)).join(", ") {
         bounds if bounds.is_empty() => name,
@@ -43,15 +56,33 @@ fn type_of(schema: &Value) -> String {
 
 fn rows(path: &str, schema: &Value, table: &mut String) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let (path, mut meaning) = (format!("{path}{name}"), cell(&field["description"]));
-        let mark = if each(&schema["required"]).any(|other| other == name) { "**" } else { "" };
-        let inner =
-            Vec::from_iter(field["properties"].as_object().into_iter().flatten().map(|(name, _)| format!("`{name}`")));
+        let path = format!("{path}{name}");
+        let mut meaning = cell(&field["description"]);
+        let mark = if each(&schema["required"]).any(|other| other == name) {
+            "**"
+        } else {
+            ""
+        };
+        let inner = Vec::from_iter(
+            field["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| format!("`{name}`")),
+        );
         if path == "spec.agentDefaults" {
-            meaning += &format!(" Its fields are those of [an Agent](#agent): {}.", inner.join(", "));
+            meaning += &format!(
+                " Its fields are those of [an Agent](#agent): {}.",
+                inner.join(", ")
+            );
         }
-        let meaning = Vec::from_iter(meaning.split_whitespace()).join(" ").replace('|', "\\|");
-        *table += &format!("| {mark}`{path}`{mark} | {} | {meaning} |\n", type_of(field));
+        let meaning = Vec::from_iter(meaning.split_whitespace())
+            .join(" ")
+            .replace('|', "\\|");
+        *table += &format!(
+            "| {mark}`{path}`{mark} | {} | {meaning} |\n",
+            type_of(field)
+        );
         // The conditions are Kubernetes' own type.
         if !["spec.agentDefaults", "status.conditions"].contains(&&*path) {
             rows(&format!("{path}."), field, table);
@@ -63,8 +94,8 @@ fn rows(path: &str, schema: &Value, table: &mut String) {
 
 pub(crate) fn of(definitions: &Value) -> String {
     let section = |definition: &Value| {
-        let (kind, schema) =
-            (&definition["spec"]["names"]["kind"], &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+        let kind = &definition["spec"]["names"]["kind"];
+        let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         let mut text = format!(
             "\n## {}\n\n{}\n\n| Field | Type | Meaning |\n|---|---|---|\n",
             cell(kind),

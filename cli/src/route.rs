@@ -52,23 +52,38 @@ impl Args {
             false => files::read(&self.files, self.cluster.namespace.as_deref())?,
         };
         let view = CompanyView::new(objects);
-        let audience = if self.owner { Audience::Owner } else { view.presumed_audience(&message) };
+        let audience = if self.owner {
+            Audience::Owner
+        } else {
+            view.presumed_audience(&message)
+        };
         let mut routes = view.routes(&message, audience).into_iter();
         let route = routes.next().context("its broadcast names no agent")?;
         let others = Vec::from_iter(routes.map(|route| route.agent_id));
-        let route = Routed { route, also_to: others };
+        let route = Routed {
+            route,
+            also_to: others,
+        };
         self.output.print(&route, || {
             let Routed { route, also_to } = &route;
             let rows = [
                 ("Agent:", Some(route.agent_id.clone())),
-                ("Also to:", Some(also_to.join(", ")).filter(|others| !others.is_empty())),
-                ("Matched by:", json!(route.matched_by).as_str().map(Into::into)),
+                (
+                    "Also to:",
+                    Some(also_to.join(", ")).filter(|others| !others.is_empty()),
+                ),
+                (
+                    "Matched by:",
+                    json!(route.matched_by).as_str().map(Into::into),
+                ),
                 ("Binding:", route.binding.clone()),
                 ("Session:", Some(route.session_key.clone())),
                 ("Audience:", Some(audience.as_str().into())),
                 ("Held:", route.held.clone()),
             ];
-            rows.into_iter().filter_map(|(label, value)| Some(vec![label.into(), value?])).collect()
+            rows.into_iter()
+                .filter_map(|(label, value)| Some(vec![label.into(), value?]))
+                .collect()
         })
     }
 }
@@ -76,10 +91,10 @@ impl Args {
 fn parse(text: &str) -> Result<Message> {
     let mut unknown = Vec::new();
     let json: serde_json::Value = serde_json::from_str(text)?;
-    let message: Message =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(json, &mut |path: serde_ignored::Path| {
-            unknown.push(path.to_string())
-        }))?;
+    let message: Message = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+        json,
+        &mut |path: serde_ignored::Path| unknown.push(path.to_string()),
+    ))?;
     ensure!(!message.channel.trim().is_empty(), "its channel is blank");
     for field in unknown {
         eprintln!("cadre: the message's field {field} plays no part in routing");
@@ -88,7 +103,17 @@ fn parse(text: &str) -> Result<Message> {
 }
 
 async fn from_cluster(client: Client) -> Result<Objects> {
-    let (mut companies, agents, bindings, channels) =
-        tokio::try_join!(all::<Company>(&client), all(&client), all(&client), all(&client))?;
-    Ok(Objects { company: companies.pop(), agents, bindings, channels, ..Objects::default() })
+    let (mut companies, agents, bindings, channels) = tokio::try_join!(
+        all::<Company>(&client),
+        all(&client),
+        all(&client),
+        all(&client)
+    )?;
+    Ok(Objects {
+        company: companies.pop(),
+        agents,
+        bindings,
+        channels,
+        ..Objects::default()
+    })
 }

@@ -19,7 +19,9 @@ struct Replica {
 
 impl Replica {
     fn identity(&self) -> String {
-        self.identity.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string())
+        self.identity
+            .clone()
+            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string())
     }
 }
 
@@ -49,10 +51,18 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { namespace, image, image_pull_policy, image_pull_secret, upgrade_definition, gateway_url, replica } =
-            self;
+        let Self {
+            namespace,
+            image,
+            image_pull_policy,
+            image_pull_secret,
+            upgrade_definition,
+            gateway_url,
+            replica,
+        } = self;
         let options = cadre_controller::Options {
-            gateway_url: gateway_url.unwrap_or_else(|| format!("http://cadre-gateway.{namespace}.svc:8080")),
+            gateway_url: gateway_url
+                .unwrap_or_else(|| format!("http://cadre-gateway.{namespace}.svc:8080")),
             identity: replica.identity(),
             metrics_address: replica.metrics_address,
             namespace,
@@ -61,12 +71,17 @@ impl Controller {
             image_pull_secrets: image_pull_secret,
             upgrade_definition,
         };
-        Ok(cadre_controller::run(connect::own_config().await?.try_into()?, options, shutdown).await?)
+        Ok(
+            cadre_controller::run(connect::own_config().await?.try_into()?, options, shutdown)
+                .await?,
+        )
     }
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "CADRE_DATABASE_URI names the database: postgres://user:password@host:5432/database")]
+#[command(
+    after_help = "CADRE_DATABASE_URI names the database: postgres://user:password@host:5432/database"
+)]
 pub(crate) struct Gateway {
     /// Serves chat and agents.
     #[arg(long, default_value = "0.0.0.0:8080")]
@@ -75,7 +90,12 @@ pub(crate) struct Gateway {
     #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
     drain: Duration,
     /// Private networks that tenants' URLs may reach, besides the CadreGateway's allowedNetworks.
-    #[arg(long, env = "CADRE_ALLOW_NETWORKS", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "CADRE_ALLOW_NETWORKS",
+        value_name = "CIDR",
+        value_delimiter = ','
+    )]
     allow_networks: Vec<ipnet::IpNet>,
     /// The proxy of HTTPS_PROXY refuses private addresses itself, so tenants' names go to it unchecked.
     #[arg(long, env = "CADRE_PROXY_FILTERS")]
@@ -86,11 +106,19 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { address, drain, allow_networks: allowed_networks, proxy_filters, replica } = self;
+        let Self {
+            address,
+            drain,
+            allow_networks: allowed_networks,
+            proxy_filters,
+            replica,
+        } = self;
         // Not a flag, because every user of a machine can read a command line.
-        let database_uri =
-            std::env::var("CADRE_DATABASE_URI").ok().context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
-        let (identity, metrics_address) = (replica.identity(), replica.metrics_address);
+        let database_uri = std::env::var("CADRE_DATABASE_URI")
+            .ok()
+            .context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;
+        let identity = replica.identity();
+        let metrics_address = replica.metrics_address;
         let options = cadre_gateway::Options {
             address,
             metrics_address,
@@ -128,9 +156,22 @@ pub(crate) struct Agent {
 
 impl Agent {
     pub(crate) async fn run(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { gateway, token_file, data, confine, setup_command, setup_offline } = self;
-        let options =
-            cadre_agent::Options { gateway_url: gateway, token_file, data, confine, setup_command, setup_offline };
+        let Self {
+            gateway,
+            token_file,
+            data,
+            confine,
+            setup_command,
+            setup_offline,
+        } = self;
+        let options = cadre_agent::Options {
+            gateway_url: gateway,
+            token_file,
+            data,
+            confine,
+            setup_command,
+            setup_offline,
+        };
         Ok(cadre_agent::run(options, shutdown).await?)
     }
 }

@@ -29,9 +29,31 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let Self { files, empty, dir, port, model, install_only } = self;
-        let dir = dir.or_else(crate::connect::default_dir).context("there is no home folder; choose one with --dir")?;
-        let contents = if empty || !files.is_empty() { Contents::Files(files) } else { Contents::Quickstart { model } };
-        cadre_local::up(Options { dir, port, contents, install_only }, cadre_service::shutdown_signal()?).await
+        let Self {
+            files,
+            empty,
+            dir,
+            port,
+            model,
+            install_only,
+        } = self;
+        let dir = dir
+            .or_else(crate::connect::default_dir)
+            .context("there is no home folder; choose one with --dir")?;
+        let contents = if empty || !files.is_empty() {
+            Contents::Files(files)
+        } else {
+            Contents::Quickstart { model }
+        };
+        cadre_local::up(
+            Options {
+                dir,
+                port,
+                contents,
+                install_only,
+            },
+            cadre_service::shutdown_signal()?,
+        )
+        .await
     }
 }

@@ -56,9 +56,18 @@ pub(crate) struct Removal {
 
 impl Removal {
     async fn run(self) -> Result<()> {
-        let paths = Vec::from_iter(self.paths.iter().map(|path| path.trim_start_matches("./").to_owned()));
-        let order = Order::Remove { paths, members: self.members };
-        let left = ask(&self.target.company().await?, &self.agent, order).await?.skipped;
+        let paths = Vec::from_iter(
+            self.paths
+                .iter()
+                .map(|path| path.trim_start_matches("./").to_owned()),
+        );
+        let order = Order::Remove {
+            paths,
+            members: self.members,
+        };
+        let left = ask(&self.target.company().await?, &self.agent, order)
+            .await?
+            .skipped;
         ensure!(
             left.is_empty(),
             "the manifest owns files in {}, so that is left; change its workspace.files",
@@ -69,7 +78,13 @@ impl Removal {
 }
 
 async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
-    company.json(company.request(Method::POST, &["workspaces", agent]).json(&order)).await
+    company
+        .json(
+            company
+                .request(Method::POST, &["workspaces", agent])
+                .json(&order),
+        )
+        .await
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,16 +101,38 @@ pub(crate) enum Part {
 }
 
 /// Returns how many files were copied.
-pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way, part: Part) -> Result<usize> {
+pub(crate) async fn copy(
+    company: &Company,
+    agent: &str,
+    folder: &Path,
+    way: Way,
+    part: Part,
+) -> Result<usize> {
     let transcripts = part == Part::Transcripts;
     let members = part == Part::Members;
-    let (mut next, mut copied, mut skipped) = (Some((String::new(), 0)), BTreeSet::new(), BTreeSet::new());
+    let mut next = Some((String::new(), 0));
+    let mut copied = BTreeSet::new();
+    let mut skipped = BTreeSet::new();
     while let Some((path, offset)) = next {
         let parcel = match way {
-            Way::Pull => ask(company, agent, Order::Pull { path, offset, transcripts, members }).await?,
-            Way::Push => {
-                Parcel { are_transcripts: transcripts, are_members: members, ..parcels::pack(folder, &path, offset)? }
+            Way::Pull => {
+                ask(
+                    company,
+                    agent,
+                    Order::Pull {
+                        path,
+                        offset,
+                        transcripts,
+                        members,
+                    },
+                )
+                .await?
             }
+            Way::Push => Parcel {
+                are_transcripts: transcripts,
+                are_members: members,
+                ..parcels::pack(folder, &path, offset)?
+            },
         };
         ensure!(
             (parcel.are_transcripts, parcel.are_members) == (transcripts, members),
@@ -104,23 +141,45 @@ pub(crate) async fn copy(company: &Company, agent: &str, folder: &Path, way: Way
         if way == Way::Pull {
             parcels::unpack(folder, &parcel)?;
         } else if !parcel.pieces.is_empty() {
-            skipped.extend(ask(company, agent, Order::Push(parcel.clone())).await?.skipped);
+            skipped.extend(
+                ask(company, agent, Order::Push(parcel.clone()))
+                    .await?
+                    .skipped,
+            );
         }
         next = parcels::resume_after(&parcel);
         copied.extend(parcel.pieces.into_iter().map(|piece| piece.path));
         skipped.extend(parcel.skipped);
     }
     for path in &skipped {
-        eprintln!("left out {}, which is no plain file or is the manifest's", harmless(path));
+        eprintln!(
+            "left out {}, which is no plain file or is the manifest's",
+            harmless(path)
+        );
     }
     Ok(copied.difference(&skipped).count())
 }
 
 impl Copy {
     async fn run(self, way: Way) -> Result<()> {
-        ensure!(way == Way::Pull || self.folder.is_dir(), "{} is not a folder", self.folder.display());
-        let part = if self.members { Part::Members } else { Part::Workspace };
-        let copied = copy(&self.target.company().await?, &self.agent, &self.folder, way, part).await?;
+        ensure!(
+            way == Way::Pull || self.folder.is_dir(),
+            "{} is not a folder",
+            self.folder.display()
+        );
+        let part = if self.members {
+            Part::Members
+        } else {
+            Part::Workspace
+        };
+        let copied = copy(
+            &self.target.company().await?,
+            &self.agent,
+            &self.folder,
+            way,
+            part,
+        )
+        .await?;
         Ok(writeln!(io::stdout(), "{copied} files copied")?)
     }
 }
@@ -135,7 +194,11 @@ impl Command {
                 ensure!(folder.is_dir(), "{} is not a folder", folder.display());
                 let (text, faults) = cadre_agent::preview(&folder);
                 writeln!(io::stdout(), "{}", harmless(&text))?;
-                if faults.is_empty() { Ok(()) } else { bail!("{}", faults.join("\n")) }
+                if faults.is_empty() {
+                    Ok(())
+                } else {
+                    bail!("{}", faults.join("\n"))
+                }
             }
         }
     }

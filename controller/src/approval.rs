@@ -28,31 +28,55 @@ fn plan(
     view: &CompanyView,
     context: &Context,
 ) -> Result<Option<(Agent, Option<Budget>)>, Obstacle> {
-    let (directory, spec, namespace) = (&context.directory, &approval.spec, approval.namespace().unwrap_or_default());
+    let directory = &context.directory;
+    let spec = &approval.spec;
+    let namespace = approval.namespace().unwrap_or_default();
     if let Some(name) = spec.override_.as_ref().map(|extra| &extra.budget) {
-        let cents = directory.budgets.get(&namespace, name).and_then(|budget| budget.spec.limit_cents);
+        let cents = directory
+            .budgets
+            .get(&namespace, name)
+            .and_then(|budget| budget.spec.limit_cents);
         cents.ok_or_else(|| Obstacle::BudgetNotFound(name.clone()))?;
     }
-    let Some(hire) = &spec.hire else { return Ok(None) };
+    let Some(hire) = &spec.hire else {
+        return Ok(None);
+    };
     let around = Surroundings {
         bindings: &directory.bindings.within(&namespace),
         budgets: &directory.budgets.within(&namespace),
         has_volume: context.workloads.has_volume(&namespace, &hire.name),
     };
-    view.hire(hire, spec.requested_by.as_deref(), &approval.uid().unwrap_or_default(), &around).map(Some)
+    view.hire(
+        hire,
+        spec.requested_by.as_deref(),
+        &approval.uid().unwrap_or_default(),
+        &around,
+    )
+    .map(Some)
 }
 
 /// Whether an object with this one's name and mark exists now.
-async fn create<K>(context: &Context, cache: &Cache<K>, namespace: &str, object: &K) -> Result<bool, ChildError>
+async fn create<K>(
+    context: &Context,
+    cache: &Cache<K>,
+    namespace: &str,
+    object: &K,
+) -> Result<bool, ChildError>
 where
     K: Watched + Resource<Scope = NamespaceResourceScope> + Serialize,
 {
     if let Some(existing) = cache.get(namespace, &object.name_any()) {
         return Ok(mark(&*existing) == mark(object));
     }
-    let params = PostParams { field_manager: Some(NAME.into()), ..PostParams::default() };
+    let params = PostParams {
+        field_manager: Some(NAME.into()),
+        ..PostParams::default()
+    };
     context.metrics.writes.inc();
-    match Api::<K>::namespaced(context.client.clone(), namespace).create(&params, object).await {
+    match Api::<K>::namespaced(context.client.clone(), namespace)
+        .create(&params, object)
+        .await
+    {
         // The watch is about to say whose it is.
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
         Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
@@ -80,29 +104,48 @@ impl Reconciled for Approval {
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let (phase, name) = (phase(self), self.name_any());
-        let done = phase == ApprovalPhase::Rejected || (phase == ApprovalPhase::Approved && mark(self).is_some());
+        let phase = phase(self);
+        let name = self.name_any();
+        let done = phase == ApprovalPhase::Rejected
+            || (phase == ApprovalPhase::Approved && mark(self).is_some());
         let report = match phase {
             ApprovalPhase::Approved if mark(self) == Some(VOID) => {
-                let message =
-                    "its Budget did not exist when it was approved, so it adds nothing; ask again with a new Approval";
+                let message = "its Budget did not exist when it was approved, so it adds nothing; ask again with a new Approval";
                 Report::default().not_ready("BudgetNotFound", message, true)
             }
-            ApprovalPhase::Approved if done => Report::ready("Approved", "it is approved, and has been carried out"),
-            ApprovalPhase::Approved => Report::default().not_ready("Progressing", "it is being carried out", false),
+            ApprovalPhase::Approved if done => {
+                Report::ready("Approved", "it is approved, and has been carried out")
+            }
+            ApprovalPhase::Approved => {
+                Report::default().not_ready("Progressing", "it is being carried out", false)
+            }
             ApprovalPhase::Rejected => Report::ready("Rejected", "it is rejected"),
-            ApprovalPhase::RevisionRequested => Report::ready("RevisionRequested", "it waits to be resubmitted"),
-            _ => Report::ready("AwaitingDecision", format!("decide with `cadre approve {name}`, `reject` or `revise`")),
+            ApprovalPhase::RevisionRequested => {
+                Report::ready("RevisionRequested", "it waits to be resubmitted")
+            }
+            _ => Report::ready(
+                "AwaitingDecision",
+                format!("decide with `cadre approve {name}`, `reject` or `revise`"),
+            ),
         };
         let report = match (!done).then(|| plan(self, view, context)) {
             Some(Err(obstacle)) => report.not_ready((&obstacle).into(), obstacle, false),
             _ => report,
         };
-        report.field("phase", Some(phase)).field("history", Some(history(self, &format!("{:.0}", Timestamp::now()))))
+        report.field("phase", Some(phase)).field(
+            "history",
+            Some(history(self, &format!("{:.0}", Timestamp::now()))),
+        )
     }
 
-    async fn apply(&self, view: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
-        let (phase, name, namespace) = (phase(self), self.name_any(), self.namespace().unwrap_or_default());
+    async fn apply(
+        &self,
+        view: &CompanyView,
+        context: &Context,
+    ) -> Result<Option<Duration>, ChildError> {
+        let phase = phase(self);
+        let name = self.name_any();
+        let namespace = self.namespace().unwrap_or_default();
         if phase == ApprovalPhase::Rejected || mark(self).is_some() {
             return Ok(None);
         }
@@ -122,34 +165,54 @@ impl Reconciled for Approval {
             return Ok(None);
         }
         // The cache may not show the mark yet, while the hire has been made and deleted already.
-        if api.get_opt(&name).await?.is_none_or(|live| live.uid() != self.uid() || mark(&live).is_some()) {
+        if api
+            .get_opt(&name)
+            .await?
+            .is_none_or(|live| live.uid() != self.uid() || mark(&live).is_some())
+        {
             return Ok(None);
         }
         if let Some((agent, budget)) = made {
             // The Budget comes first, so that the hire never works without it.
             let funded = match &budget {
-                Some(budget) => create(context, &context.directory.budgets, &namespace, budget).await?,
+                Some(budget) => {
+                    create(context, &context.directory.budgets, &namespace, budget).await?
+                }
                 None => true,
             };
             if !funded || !create(context, &context.directory.agents, &namespace, &agent).await? {
                 return Ok(Some(Duration::from_secs(1)));
             }
         }
-        set_mark(context, &api, self, &self.uid().unwrap_or_default()).await.map(|()| None)
+        set_mark(context, &api, self, &self.uid().unwrap_or_default())
+            .await
+            .map(|()| None)
     }
 }
 
 /// Whether a Budget of that name limits money. It asks the API server, since the cache may be behind.
 async fn has_budget(context: &Context, namespace: &str, name: &str) -> kube::Result<bool> {
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
-    let found = Api::<Budget>::namespaced(context.client.clone(), namespace).list(&named).await?;
+    let found = Api::<Budget>::namespaced(context.client.clone(), namespace)
+        .list(&named)
+        .await?;
     Ok(found.iter().any(|budget| budget.spec.limit_cents.is_some()))
 }
 
-async fn set_mark(context: &Context, api: &Api<Approval>, approval: &Approval, mark: &str) -> Result<(), ChildError> {
-    let marked = json!({"metadata": {"uid": approval.uid(), "annotations": {CARRIED_OUT_ANNOTATION: mark}}});
-    let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+async fn set_mark(
+    context: &Context,
+    api: &Api<Approval>,
+    approval: &Approval,
+    mark: &str,
+) -> Result<(), ChildError> {
+    let marked =
+        json!({"metadata": {"uid": approval.uid(), "annotations": {CARRIED_OUT_ANNOTATION: mark}}});
+    let params = PatchParams {
+        field_manager: Some(NAME.into()),
+        ..PatchParams::default()
+    };
     context.metrics.writes.inc();
-    api.patch(&approval.name_any(), &params, &Patch::Merge(marked)).await?;
+    api.patch(&approval.name_any(), &params, &Patch::Merge(marked))
+        .await?;
     Ok(())
 }

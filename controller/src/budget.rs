@@ -25,15 +25,20 @@ impl Reconciled for Budget {
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {
         let limit = Limit::of(self);
-        let (published, standing) = (limit.published(self), limit.published_standing(self));
+        let published = limit.published(self);
+        let standing = limit.published_standing(self);
         let report = Report::ready("Reconciled", "every model call in its scope must fit it");
         let report = match &limit.scope {
             Scope::Agent(name) | Scope::Team(name) if !view.agents.contains_key(name) => {
-                let message = format!("agent {name} does not exist in this namespace; create it or change the scope");
+                let message = format!(
+                    "agent {name} does not exist in this namespace; create it or change the scope"
+                );
                 report.not_ready("AgentNotFound", message, false)
             }
             Scope::Project(name) if !view.has_project(name) => {
-                let message = format!("the Company has no project {name}; add it to its projects or change the scope");
+                let message = format!(
+                    "the Company has no project {name}; add it to its projects or change the scope"
+                );
                 report.not_ready("ProjectNotFound", message, false)
             }
             _ => report,
@@ -41,12 +46,22 @@ impl Reconciled for Budget {
         let percent = limit.warn_percent;
         let report = match limit.warns(&standing) {
             true => {
-                let message = format!("at least {percent}% of it is spent; raise its limit, or work will stop there");
+                let message = format!(
+                    "at least {percent}% of it is spent; raise its limit, or work will stop there"
+                );
                 report.condition("Warning", true, "BudgetWarning", message)
             }
-            false => report.condition("Warning", false, "BelowWarning", format!("less than {percent}% of it is spent")),
+            false => report.condition(
+                "Warning",
+                false,
+                "BelowWarning",
+                format!("less than {percent}% of it is spent"),
+            ),
         };
-        let refused = standing.refused.iter().find(|agent| view.may_cover(&limit, agent));
+        let refused = standing
+            .refused
+            .iter()
+            .find(|agent| view.may_cover(&limit, agent));
         let report = match limit.stop(&standing, refused.map_or("", String::as_str)) {
             Some(stop) => report.condition("Exhausted", true, Stop::REASON, stop),
             None => report.condition("Exhausted", false, "Available", "it stops no work"),
@@ -54,8 +69,14 @@ impl Reconciled for Budget {
         report
             .field("scope", Some(limit.scope.to_string()))
             .field("spentCents", published.map(|_| standing.spent.cents()))
-            .field("extraCents", Some(standing.extra_nanos / NANOS_A_CENT).filter(|cents| *cents > 0))
+            .field(
+                "extraCents",
+                Some(standing.extra_nanos / NANOS_A_CENT).filter(|cents| *cents > 0),
+            )
             .field("spentTokens", published.map(|_| standing.spent.tokens))
-            .field("resetsAt", published.and_then(|runtime| runtime.resets_at.as_ref()))
+            .field(
+                "resetsAt",
+                published.and_then(|runtime| runtime.resets_at.as_ref()),
+            )
     }
 }

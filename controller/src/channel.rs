@@ -28,18 +28,25 @@ impl Reconciled for Channel {
         };
         let report = Report::ready("Reconciled", message);
         if let Some(owner) = view.router.duplicate_of(self) {
-            let message = format!("Channel {owner} already has this type and account; change spec.accountId");
+            let message =
+                format!("Channel {owner} already has this type and account; change spec.accountId");
             return report.not_ready("DuplicateAccount", message, true);
         }
         let namespace = self.namespace().unwrap_or_default();
-        let report = match check_keys(&self.spec, |secret, key| context.secrets.check(&namespace, secret, key)) {
+        let report = match check_keys(&self.spec, |secret, key| {
+            context.secrets.check(&namespace, secret, key)
+        }) {
             Err(problem) => report.not_ready((&problem).into(), problem, false),
             Ok(()) => report,
         };
         if !self.spec.type_.is_platform() {
             return report;
         }
-        let runtime = self.status.as_ref().and_then(|status| status.channel_runtime.clone()).unwrap_or_default();
+        let runtime = self
+            .status
+            .as_ref()
+            .and_then(|status| status.channel_runtime.clone())
+            .unwrap_or_default();
         let report = match view.shared_session(self, runtime.paired.unwrap_or(0)) {
             Some(key) => {
                 let message = format!(
@@ -48,7 +55,12 @@ impl Reconciled for Channel {
                 );
                 report.condition("SessionsIsolated", false, "SharedSession", message)
             }
-            None => report.condition("SessionsIsolated", true, "Isolated", "no two of its senders share a session"),
+            None => report.condition(
+                "SessionsIsolated",
+                true,
+                "Isolated",
+                "no two of its senders share a session",
+            ),
         };
         let report = if lacks_owner(&self.spec) {
             let message = "allowFrom names several people, so none of them gets the agent's main session and private \
@@ -63,21 +75,50 @@ impl Reconciled for Channel {
 
 fn with_health(report: Report, runtime: ChannelRuntime) -> Report {
     let report = match (runtime.connected_as, runtime.error) {
-        (Some(name), _) => report.condition("Connected", true, "Connected", format_args!("it is signed in as {name}")),
-        (_, Some(error)) if runtime.denied == Some(true) => report.condition("Connected", false, "Denied", error),
+        (Some(name), _) => report.condition(
+            "Connected",
+            true,
+            "Connected",
+            format_args!("it is signed in as {name}"),
+        ),
+        (_, Some(error)) if runtime.denied == Some(true) => {
+            report.condition("Connected", false, "Denied", error)
+        }
         (_, Some(error)) => report.condition("Connected", false, "ConnectionFailed", error),
-        _ => report.condition("Connected", false, "Connecting", "no gateway has connected it yet"),
+        _ => report.condition(
+            "Connected",
+            false,
+            "Connecting",
+            "no gateway has connected it yet",
+        ),
     };
     let report = match runtime.send_failure {
-        Some(why) => {
-            report.condition("Delivered", false, "SendFailed", format_args!("{why}; see `cadre channels status`"))
-        }
-        None => report.condition("Delivered", true, "NoFailure", "no send has failed in the last hour"),
+        Some(why) => report.condition(
+            "Delivered",
+            false,
+            "SendFailed",
+            format_args!("{why}; see `cadre channels status`"),
+        ),
+        None => report.condition(
+            "Delivered",
+            true,
+            "NoFailure",
+            "no send has failed in the last hour",
+        ),
     };
     let rooms = runtime.unreadable.unwrap_or_default();
-    let reason = if rooms.values().any(|why| why == ENCRYPTED) { "EncryptedRoom" } else { "JoinRefused" };
+    let reason = if rooms.values().any(|why| why == ENCRYPTED) {
+        "EncryptedRoom"
+    } else {
+        "JoinRefused"
+    };
     match Vec::from_iter(rooms.iter().map(|(room, why)| format!("{room}: {why}"))).join("; ") {
-        all if all.is_empty() => report.condition("Readable", true, "NoFault", "no room is known to be closed to it"),
+        all if all.is_empty() => report.condition(
+            "Readable",
+            true,
+            "NoFault",
+            "no room is known to be closed to it",
+        ),
         all => report.condition("Readable", false, reason, all),
     }
 }

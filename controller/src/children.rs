@@ -25,8 +25,14 @@ pub(crate) enum ChildError {
     #[error("{kind} {name} exists and is not Cadre's; delete it, or give this object another name")]
     WorkloadConflict { kind: String, name: String },
     #[error("the API server refused {kind} {name}: {message}")]
-    WorkloadRefused { kind: String, name: String, message: String },
-    #[error("its volume keeps its old size: {0}; set storage.size back, or let the storage class expand")]
+    WorkloadRefused {
+        kind: String,
+        name: String,
+        message: String,
+    },
+    #[error(
+        "its volume keeps its old size: {0}; set storage.size back, or let the storage class expand"
+    )]
     ResizeRefused(String),
     #[error("Kubernetes refuses its pod: {0}")]
     PodRefused(String),
@@ -65,12 +71,23 @@ fn prune(value: &mut Value) {
 }
 
 /// Applies `wanted`, a manifest without its kind, unless the cached object already says all that it does.
-pub(crate) async fn keep<K>(context: &Context, cache: &Cache<K>, mut wanted: Value) -> Result<(), ChildError>
+pub(crate) async fn keep<K>(
+    context: &Context,
+    cache: &Cache<K>,
+    mut wanted: Value,
+) -> Result<(), ChildError>
 where
     K: Watched + Resource<Scope = NamespaceResourceScope> + Serialize,
 {
-    let text = |field: &str| wanted["metadata"][field].as_str().unwrap_or_default().to_owned();
-    let (namespace, name, kind) = (text("namespace"), text("name"), K::kind(&()).into_owned());
+    let text = |field: &str| {
+        wanted["metadata"][field]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let namespace = text("namespace");
+    let name = text("name");
+    let kind = K::kind(&()).into_owned();
     prune(&mut wanted);
     wanted["apiVersion"] = json!(K::api_version(&()));
     wanted["kind"] = json!(kind);
@@ -85,27 +102,48 @@ where
     };
     if let Some(mut live) = live {
         // The items of a list come without them.
-        (live["apiVersion"], live["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
+        live["apiVersion"] = wanted["apiVersion"].clone();
+        live["kind"] = wanted["kind"].clone();
         // Its deletion will bring another reconcile.
         if covers(&live, &wanted) || !live["metadata"]["deletionTimestamp"].is_null() {
             return Ok(());
         }
         let metadata = &live["metadata"];
-        if metadata["labels"][MANAGED_BY.0] != MANAGED_BY.1 && metadata["annotations"][DIGEST].is_null() {
+        if metadata["labels"][MANAGED_BY.0] != MANAGED_BY.1
+            && metadata["annotations"][DIGEST].is_null()
+        {
             return Err(ChildError::WorkloadConflict { kind, name });
         }
     }
     context.metrics.writes.inc();
-    match api.patch_metadata(&name, &PatchParams::apply(NAME).force(), &Patch::Apply(wanted)).await {
+    match api
+        .patch_metadata(
+            &name,
+            &PatchParams::apply(NAME).force(),
+            &Patch::Apply(wanted),
+        )
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
-            Err(ChildError::WorkloadRefused { kind, name, message: status.message })
+            Err(ChildError::WorkloadRefused {
+                kind,
+                name,
+                message: status.message,
+            })
         }
         other => Ok(other.map(drop)?),
     }
 }
 
 /// Fields that an apply replaces whole, so that an addition to one is drift too.
-const WHOLE: [&str; 6] = ["command", "egress", "ingress", "podSelector", "policyTypes", "selector"];
+const WHOLE: [&str; 6] = [
+    "command",
+    "egress",
+    "ingress",
+    "podSelector",
+    "policyTypes",
+    "selector",
+];
 
 /// Whether `live` has every field of `wanted`. The API server and others may add their own.
 fn covers(live: &Value, wanted: &Value) -> bool {
@@ -113,16 +151,20 @@ fn covers(live: &Value, wanted: &Value) -> bool {
         (_, Value::Null) => true,
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match &live[name] {
             live if WHOLE.contains(&name.as_str()) && !live.is_null() => live == wanted,
-            live if let ("requests" | "limits", Some(amounts)) = (name.as_str(), wanted.as_object()) => {
+            live if let ("requests" | "limits", Some(amounts)) =
+                (name.as_str(), wanted.as_object()) =>
+            {
                 let amount = |value: &Value| thousandths(value.to_string().trim_matches('"'));
-                amounts.iter().all(|(resource, wanted)| amount(&live[resource]) == amount(wanted))
+                amounts
+                    .iter()
+                    .all(|(resource, wanted)| amount(&live[resource]) == amount(wanted))
             }
             live => covers(live, wanted),
         }),
         (Value::Null, Value::Array(items)) => items.is_empty(),
-        (Value::Array(live), Value::Array(wanted)) => {
-            wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
-        }
+        (Value::Array(live), Value::Array(wanted)) => wanted
+            .iter()
+            .all(|wanted| live.iter().any(|live| covers(live, wanted))),
         _ => live == wanted,
     }
 }
@@ -134,16 +176,31 @@ mod tests {
     #[test]
     fn a_respelt_quantity_is_no_drift() {
         let wanted = json!({"limits": {"cpu": 2, "memory": "1.5Gi"}});
-        assert!(covers(&json!({"limits": {"cpu": "2", "memory": "1536Mi"}}), &wanted));
-        assert!(!covers(&json!({"limits": {"cpu": "2m", "memory": "1536Mi"}}), &wanted));
+        assert!(covers(
+            &json!({"limits": {"cpu": "2", "memory": "1536Mi"}}),
+            &wanted
+        ));
+        assert!(!covers(
+            &json!({"limits": {"cpu": "2m", "memory": "1536Mi"}}),
+            &wanted
+        ));
     }
 
     #[test]
     fn changes_and_removals_are_drift_and_additions_only_to_a_whole_field() {
         let wanted = json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [], "class": null});
-        assert!(covers(&json!({"replicas": 1, "env": [{"name": "B"}, {"name": "A", "x": 1}], "class": "a"}), &wanted));
-        assert!(!covers(&json!({"replicas": 2, "env": [{"name": "A"}]}), &wanted));
+        assert!(covers(
+            &json!({"replicas": 1, "env": [{"name": "B"}, {"name": "A", "x": 1}], "class": "a"}),
+            &wanted
+        ));
+        assert!(!covers(
+            &json!({"replicas": 2, "env": [{"name": "A"}]}),
+            &wanted
+        ));
         assert!(!covers(&json!({"replicas": 1}), &wanted));
-        assert!(!covers(&json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [{}]}), &wanted));
+        assert!(!covers(
+            &json!({"replicas": 1, "env": [{"name": "A"}], "ingress": [{}]}),
+            &wanted
+        ));
     }
 }

@@ -26,12 +26,21 @@ impl Reconciled for Issue {
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {
-        let (name, runtime) = (self.name_any(), self.status.as_ref().and_then(|status| status.runtime.as_ref()));
+        let name = self.name_any();
+        let runtime = self
+            .status
+            .as_ref()
+            .and_then(|status| status.runtime.as_ref());
         let phase_of = |name: &str| published_phase(view.issues.all.get(name)?);
-        let assignee = runtime.map_or(self.spec.assignee.as_deref(), |runtime| runtime.assignee.as_deref());
-        let (phase, open) =
-            (runtime.map(|runtime| runtime.phase), runtime.is_none_or(|runtime| !is_closed(runtime.phase)));
-        let hindrance = view.hindrance(&name, phase_of).or_else(|| view.absence(assignee)).filter(|_| open);
+        let assignee = runtime.map_or(self.spec.assignee.as_deref(), |runtime| {
+            runtime.assignee.as_deref()
+        });
+        let phase = runtime.map(|runtime| runtime.phase);
+        let open = runtime.is_none_or(|runtime| !is_closed(runtime.phase));
+        let hindrance = view
+            .hindrance(&name, phase_of)
+            .or_else(|| view.absence(assignee))
+            .filter(|_| open);
         let report = Report::ready("Reconciled", "what it refers to exists");
         let report = match &hindrance {
             Some(why @ Hindrance::Cycle(_)) => report.not_ready(why.into(), why, true),
@@ -41,10 +50,17 @@ impl Reconciled for Issue {
             _ => report,
         };
 
-        let open_child = view.issues.children(&name).iter().find(|child| !phase_of(child).is_some_and(is_closed));
+        let open_child = view
+            .issues
+            .children(&name)
+            .iter()
+            .find(|child| !phase_of(child).is_some_and(is_closed));
         let halted = |reason| (false, reason, halts::explain(reason, &name));
-        let (workable, reason, message) = match (runtime.and_then(|runtime| runtime.halt.as_deref()), phase, &hindrance)
-        {
+        let (workable, reason, message) = match (
+            runtime.and_then(|runtime| runtime.halt.as_deref()),
+            phase,
+            &hindrance,
+        ) {
             (Some(reason), ..) if reason != halts::BLOCKED => halted(reason),
             _ if !open && runtime.is_some_and(|runtime| runtime.closed_before == Some(true)) => {
                 let message = "an Issue of this name and content was closed before, so this one does not run; \
@@ -54,10 +70,16 @@ impl Reconciled for Issue {
             _ if !open => (true, "Closed", "nothing is left to do".into()),
             (.., Some(why)) => (false, why.into(), why.to_string()),
             (_, Some(IssuePhase::Blocked), _) => halted(halts::BLOCKED),
-            (_, Some(IssuePhase::Backlog), _) => (true, "Backlog", "it starts when it leaves the backlog".into()),
-            (_, Some(IssuePhase::InProgress), _) if view.issues.awaits_approval(&name) => {
-                (true, "AwaitingApproval", "it waits for an Approval; `kubectl get approvals` lists them".into())
-            }
+            (_, Some(IssuePhase::Backlog), _) => (
+                true,
+                "Backlog",
+                "it starts when it leaves the backlog".into(),
+            ),
+            (_, Some(IssuePhase::InProgress), _) if view.issues.awaits_approval(&name) => (
+                true,
+                "AwaitingApproval",
+                "it waits for an Approval; `kubectl get approvals` lists them".into(),
+            ),
             (_, Some(IssuePhase::InProgress), _) if let Some(child) = open_child => {
                 (true, "Delegated", format!("it waits for its part {child}"))
             }
@@ -68,6 +90,15 @@ impl Reconciled for Issue {
             .field("phase", phase)
             .field("assignee", assignee)
             .field("goal", view.goal_of(&name).map(|goal| &goal.name))
-            .field("spentCents", runtime.map(|runtime| Amount { nanos: runtime.spent_nanodollars, tokens: 0 }.cents()))
+            .field(
+                "spentCents",
+                runtime.map(|runtime| {
+                    Amount {
+                        nanos: runtime.spent_nanodollars,
+                        tokens: 0,
+                    }
+                    .cents()
+                }),
+            )
     }
 }

@@ -2,7 +2,8 @@
 
 use cadre_crds::{Binding, Company, Provider, Routine, Status};
 use cadre_rules::{
-    CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routines::Schedule, routing::BindingProblem,
+    CompanyView, endpoint::Endpoint, models::ModelProblem, reset, routines::Schedule,
+    routing::BindingProblem,
 };
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -26,7 +27,11 @@ impl Reconciled for Binding {
     fn report(&self, view: &CompanyView, _: &Context) -> Report {
         let verdict = view.judge_binding(self);
         let report = match &verdict.shadowed_by {
-            None => Report::ready("Reconciled", format_args!("its messages go to {}", self.spec.agent)).condition(
+            None => Report::ready(
+                "Reconciled",
+                format_args!("its messages go to {}", self.spec.agent),
+            )
+            .condition(
                 "Shadowed",
                 false,
                 "Reachable",
@@ -40,12 +45,21 @@ impl Reconciled for Binding {
             }
         };
         let report = match view.admission_of(self) {
-            Some(Ok(())) => report.condition("Admitted", true, "GroupAdmitted", "its Channel lets its group in"),
+            Some(Ok(())) => report.condition(
+                "Admitted",
+                true,
+                "GroupAdmitted",
+                "its Channel lets its group in",
+            ),
             Some(Err(why)) => report.condition("Admitted", false, "GroupNotAdmitted", why),
             None => report,
         };
         match &verdict.problem {
-            Some(problem) => report.not_ready(problem.into(), problem, *problem == BindingProblem::PeerInvalid),
+            Some(problem) => report.not_ready(
+                problem.into(),
+                problem,
+                *problem == BindingProblem::PeerInvalid,
+            ),
             None => report,
         }
         .field("tier", verdict.tier)
@@ -66,14 +80,32 @@ impl Reconciled for Company {
         if let Some(Err(unknown)) = self.spec.session.as_ref().map(reset::time_zone) {
             return report.not_ready("UnknownTimeZone", unknown, true);
         }
-        let broadcast =
-            self.spec.broadcast.iter().flatten().flat_map(|all| &all.agents).map(|name| (name, "broadcast"));
-        let mut named = self.spec.default_agent.iter().map(|name| (name, "defaultAgent")).chain(broadcast);
+        let broadcast = self
+            .spec
+            .broadcast
+            .iter()
+            .flatten()
+            .flat_map(|all| &all.agents)
+            .map(|name| (name, "broadcast"));
+        let mut named = self
+            .spec
+            .default_agent
+            .iter()
+            .map(|name| (name, "defaultAgent"))
+            .chain(broadcast);
         if let Some((name, field)) = named.find(|(name, _)| !view.agents.contains_key(*name)) {
-            let message = format!("agent {name} does not exist in this namespace; create it or change {field}");
+            let message = format!(
+                "agent {name} does not exist in this namespace; create it or change {field}"
+            );
             return report.not_ready("AgentNotFound", message, false);
         }
-        match self.spec.notify.iter().flatten().find_map(|notify| view.channel(&notify.channel, None).err()) {
+        match self
+            .spec
+            .notify
+            .iter()
+            .flatten()
+            .find_map(|notify| view.channel(&notify.channel, None).err())
+        {
             Some(problem) => report.not_ready((&problem).into(), problem, false),
             None => report,
         }
@@ -94,17 +126,32 @@ impl Reconciled for Provider {
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let (endpoint, namespace) = (Endpoint::of(self, ""), self.namespace().unwrap_or_default());
-        let mut report = Report::ready("Reconciled", "its address is known and its credentials can be read")
-            .field("pricesDate", Some(view.prices.date().to_string()))
-            .field("api", endpoint.as_ref().ok().map(|endpoint| endpoint.api))
-            .field("baseUrl", endpoint.as_ref().ok().map(|endpoint| &endpoint.base_url));
+        let endpoint = Endpoint::of(self, "");
+        let namespace = self.namespace().unwrap_or_default();
+        let mut report = Report::ready(
+            "Reconciled",
+            "its address is known and its credentials can be read",
+        )
+        .field("pricesDate", Some(view.prices.date().to_string()))
+        .field("api", endpoint.as_ref().ok().map(|endpoint| endpoint.api))
+        .field(
+            "baseUrl",
+            endpoint.as_ref().ok().map(|endpoint| &endpoint.base_url),
+        );
         if let Some(problem) = view.prices.problem() {
-            let message = format!("the host's price table is not used, since {problem}; run `cadre prices set` again");
+            let message = format!(
+                "the host's price table is not used, since {problem}; run `cadre prices set` again"
+            );
             report = report.condition("PricesReady", false, "TableUnreadable", message);
         }
-        let mut keys = self.spec.credentials.iter().flatten().map(|credential| &credential.secret_key_ref);
-        let unreadable = keys.find_map(|key| context.secrets.check(&namespace, &key.name, &key.key).err());
+        let mut keys = self
+            .spec
+            .credentials
+            .iter()
+            .flatten()
+            .map(|credential| &credential.secret_key_ref);
+        let unreadable =
+            keys.find_map(|key| context.secrets.check(&namespace, &key.name, &key.key).err());
         match (endpoint.err(), unreadable) {
             (Some(problem), _) => report.not_ready(ModelProblem::reason(&problem), problem, true),
             (_, Some(problem)) => report.not_ready((&problem).into(), problem, false),
@@ -127,9 +174,16 @@ impl Reconciled for Routine {
             Some(true) => Report::ready("Suspended", "set spec.suspend to false to start it again"),
             _ => Report::ready("Reconciled", "its schedule is in force"),
         };
-        let assignee = self.spec.issue.as_ref().and_then(|issue| issue.assignee.as_ref());
+        let assignee = self
+            .spec
+            .issue
+            .as_ref()
+            .and_then(|issue| issue.assignee.as_ref());
         let agent = assignee.or(self.spec.prompt.as_ref().map(|prompt| &prompt.agent));
-        match (Schedule::of(&self.spec), agent.filter(|name| !view.agents.contains_key(*name))) {
+        match (
+            Schedule::of(&self.spec),
+            agent.filter(|name| !view.agents.contains_key(*name)),
+        ) {
             (Err(problem), _) => report.not_ready((&problem).into(), problem, true),
             (_, Some(name)) => report.not_ready(
                 "AgentNotFound",

@@ -20,7 +20,9 @@ mod triggers;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine};
+use cadre_crds::{
+    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine,
+};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -28,7 +30,9 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-use crate::{agent::Workloads, gateway::Gateways, reconcile::Metrics, secrets::Secrets, triggers::Triggers};
+use crate::{
+    agent::Workloads, gateway::Gateways, reconcile::Metrics, secrets::Secrets, triggers::Triggers,
+};
 
 /// The name of the Lease, the field manager and the reporter of Events.
 const NAME: &str = "cadre-controller";
@@ -55,7 +59,9 @@ pub enum Error {
     Listen(#[from] cadre_service::ListenError),
     #[error("cannot take part in the election; check this account's rights to Leases: {0}")]
     Lease(#[from] LeaseManagerError),
-    #[error("cannot upgrade the definition of CadreGateway; check this account's right to patch it")]
+    #[error(
+        "cannot upgrade the definition of CadreGateway; check this account's right to patch it"
+    )]
     Definition(#[source] kube::Error),
     #[error("another replica took the Lease, so this one stops")]
     Deposed,
@@ -74,14 +80,21 @@ struct Context {
 }
 
 /// Runs until `shutdown`, then gives up the Lease.
-pub async fn run(client: Client, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
-    let (mut registry, readiness) = (Registry::with_prefix("cadre_controller"), Readiness::default());
+pub async fn run(
+    client: Client,
+    options: Options,
+    shutdown: CancellationToken,
+) -> Result<(), Error> {
+    let mut registry = Registry::with_prefix("cadre_controller");
+    let readiness = Readiness::default();
     let metrics = Metrics::register(&mut registry);
     let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
     cadre_service::serve_metrics(listener, registry, &readiness);
 
     if options.upgrade_definition {
-        gateway::upgrade_definition(&client).await.map_err(Error::Definition)?;
+        gateway::upgrade_definition(&client)
+            .await
+            .map_err(Error::Definition)?;
     }
     let triggers = Triggers::default();
     let (directory, edits) = Directory::start(&client, &options.namespace);

@@ -59,7 +59,10 @@ pub(crate) fn literal(name: &str, value: &str) -> Value {
 pub(crate) fn variable(variable: &Variable) -> Value {
     match &variable.value_from {
         Some(source) => json!({"name": variable.name, "valueFrom": source}),
-        None => literal(&variable.name, variable.value.as_deref().unwrap_or_default()),
+        None => literal(
+            &variable.name,
+            variable.value.as_deref().unwrap_or_default(),
+        ),
     }
 }
 
@@ -67,7 +70,9 @@ pub(crate) fn variable(variable: &Variable) -> Value {
 pub(crate) fn resources(given: Option<&Resources>, cpu: &str, memory: &str) -> Value {
     let mut resources = json!(given);
     for (name, default) in [("cpu", cpu), ("memory", memory)] {
-        if resources["requests"][name].is_null() && resources.pointer(&format!("/limits/{name}")).is_none() {
+        if resources["requests"][name].is_null()
+            && resources.pointer(&format!("/limits/{name}")).is_none()
+        {
             resources["requests"][name] = json!(default);
         }
     }
@@ -76,15 +81,27 @@ pub(crate) fn resources(given: Option<&Resources>, cpu: &str, memory: &str) -> V
 
 /// Gives an agent's container a memory limit if it has none, and holds that and its request to the host's `most`.
 pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
-    let amount = |quantity: &Value| thousandths(&quantity.as_str().map_or_else(|| quantity.to_string(), Into::into));
+    let amount = |quantity: &Value| {
+        thousandths(
+            &quantity
+                .as_str()
+                .map_or_else(|| quantity.to_string(), Into::into),
+        )
+    };
     if resources["limits"]["memory"].is_null() {
         let candidates = [json!(AGENT_MEMORY), resources["requests"]["memory"].clone()];
-        resources["limits"]["memory"] = candidates.into_iter().max_by_key(amount).unwrap_or_default();
+        resources["limits"]["memory"] = candidates
+            .into_iter()
+            .max_by_key(amount)
+            .unwrap_or_default();
     }
-    let Some(most) = most.map(Value::from) else { return resources };
+    let Some(most) = most.map(Value::from) else {
+        return resources;
+    };
     for part in ["/limits/memory", "/requests/memory"] {
         // An amount that cannot be read may be any.
-        let is_over = |given: &&mut Value| amount(given).is_none_or(|given| Some(given) > amount(&most));
+        let is_over =
+            |given: &&mut Value| amount(given).is_none_or(|given| Some(given) > amount(&most));
         if let Some(given) = resources.pointer_mut(part).filter(is_over) {
             *given = most.clone();
         }
@@ -96,7 +113,9 @@ pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
 /// while the kubelet retries, and quotes nothing that a container printed, which may hold a secret.
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub(crate) enum PodFault {
-    #[error("image {image} cannot be pulled; check its name and the pull secrets, or see `kubectl describe pod {pod}`")]
+    #[error(
+        "image {image} cannot be pulled; check its name and the pull secrets, or see `kubectl describe pod {pod}`"
+    )]
     ImagePullFailed { pod: String, image: String },
     #[error("the kubelet cannot create its container: {0}")]
     ContainerRefused(String),
@@ -104,15 +123,24 @@ pub(crate) enum PodFault {
     SetupFailed(String),
     #[error("its container keeps running out of memory; raise its memory limit")]
     OutOfMemory,
-    #[error("its container is in a crash loop, with exit code {code}; `kubectl logs --previous {pod}` says why")]
+    #[error(
+        "its container is in a crash loop, with exit code {code}; `kubectl logs --previous {pod}` says why"
+    )]
     CrashLoop { pod: String, code: i32 },
 }
 
 impl PodFault {
     /// `working` says that the container has got far enough, since its last restart, to do its job.
     pub(crate) fn of(pod: &Pod, working: bool) -> Option<Self> {
-        let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
-        let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+        let status = pod
+            .status
+            .as_ref()
+            .filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+        let mut containers = status
+            .init_container_statuses
+            .iter()
+            .chain(&status.container_statuses)
+            .flatten();
         containers.find_map(|container| Self::of_container(pod.name_any(), container, working))
     }
 
@@ -120,15 +148,26 @@ impl PodFault {
         let state = container.state.as_ref()?;
         let waiting = state.waiting.as_ref();
         match waiting.and_then(|waiting| waiting.reason.as_deref()) {
-            Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull") => {
-                return Some(Self::ImagePullFailed { pod, image: container.image.clone() });
+            Some(
+                "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull",
+            ) => {
+                return Some(Self::ImagePullFailed {
+                    pod,
+                    image: container.image.clone(),
+                });
             }
             Some("CreateContainerConfigError" | "CreateContainerError") => {
-                return Some(Self::ContainerRefused(waiting?.message.clone().unwrap_or_default()));
+                return Some(Self::ContainerRefused(
+                    waiting?.message.clone().unwrap_or_default(),
+                ));
             }
             _ => (),
         }
-        let ended = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+        let ended = state.terminated.as_ref().or(container
+            .last_state
+            .as_ref()?
+            .terminated
+            .as_ref())?;
         let running = state.running.is_some();
         match ended.exit_code {
             0 => None,
@@ -146,7 +185,10 @@ impl PodFault {
 /// Why no node takes the pod. It often passes, once a volume binds or a node is added.
 pub(crate) fn unschedulable(pod: &Pod) -> Option<&str> {
     let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")?.message.as_deref()
+    conditions
+        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")?
+        .message
+        .as_deref()
 }
 
 #[cfg(test)]
@@ -154,35 +196,70 @@ mod tests {
     use super::*;
 
     fn fault(restarts: i32, state: Value, last: Value, working: bool) -> Option<&'static str> {
-        let container = json!({"restartCount": restarts, "state": state, "lastState": {"terminated": last}});
-        let pod =
-            serde_json::from_value(json!({"metadata": {"name": "p"}, "status": {"containerStatuses": [container]}}));
+        let container =
+            json!({"restartCount": restarts, "state": state, "lastState": {"terminated": last}});
+        let pod = serde_json::from_value(
+            json!({"metadata": {"name": "p"}, "status": {"containerStatuses": [container]}}),
+        );
         PodFault::of(&pod.unwrap(), working).map(Into::into)
     }
 
     #[test]
     fn a_single_death_or_a_recovery_is_no_fault() {
-        let (killed, setup) = (json!({"exitCode": 137, "reason": "OOMKilled"}), json!({"exitCode": 78}));
-        let (running, backing_off) = (json!({"running": {}}), json!({"waiting": {"reason": "CrashLoopBackOff"}}));
-        assert_eq!(fault(0, json!({"terminated": killed}), Value::Null, false), None);
+        let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
+        let setup = json!({"exitCode": 78});
+        let running = json!({"running": {}});
+        let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        assert_eq!(
+            fault(0, json!({"terminated": killed}), Value::Null, false),
+            None
+        );
         assert_eq!(fault(5, running.clone(), killed.clone(), false), None);
-        assert_eq!(fault(1, backing_off.clone(), killed, true), Some("OutOfMemory"));
-        assert_eq!(fault(1, backing_off, json!({"exitCode": 1}), false), Some("CrashLoop"));
-        assert_eq!(fault(0, json!({"terminated": setup}), Value::Null, false), Some("SetupFailed"));
-        assert_eq!(fault(1, running.clone(), setup.clone(), false), Some("SetupFailed"));
+        assert_eq!(
+            fault(1, backing_off.clone(), killed, true),
+            Some("OutOfMemory")
+        );
+        assert_eq!(
+            fault(1, backing_off, json!({"exitCode": 1}), false),
+            Some("CrashLoop")
+        );
+        assert_eq!(
+            fault(0, json!({"terminated": setup}), Value::Null, false),
+            Some("SetupFailed")
+        );
+        assert_eq!(
+            fault(1, running.clone(), setup.clone(), false),
+            Some("SetupFailed")
+        );
         assert_eq!(fault(1, running, setup, true), None);
     }
 
     #[test]
     fn an_agents_memory_has_a_limit_that_the_host_can_lower() {
         let memory = |given: Value, most| {
-            let limited = limit_memory(resources(Some(&serde_json::from_value(given).unwrap()), "10m", "32Mi"), most);
-            format!("{} {}", limited["requests"]["memory"], limited["limits"]["memory"]).replace('"', "")
+            let limited = limit_memory(
+                resources(Some(&serde_json::from_value(given).unwrap()), "10m", "32Mi"),
+                most,
+            );
+            format!(
+                "{} {}",
+                limited["requests"]["memory"], limited["limits"]["memory"]
+            )
+            .replace('"', "")
         };
         assert_eq!(memory(json!({}), None), "32Mi 2Gi");
-        assert_eq!(memory(json!({"requests": {"memory": "3Gi"}}), None), "3Gi 3Gi");
-        assert_eq!(memory(json!({"requests": {"memory": "3Gi"}}), Some("1Gi")), "1Gi 1Gi");
-        assert_eq!(memory(json!({"limits": {"memory": "512Mi"}}), Some("1Gi")), "null 512Mi");
+        assert_eq!(
+            memory(json!({"requests": {"memory": "3Gi"}}), None),
+            "3Gi 3Gi"
+        );
+        assert_eq!(
+            memory(json!({"requests": {"memory": "3Gi"}}), Some("1Gi")),
+            "1Gi 1Gi"
+        );
+        assert_eq!(
+            memory(json!({"limits": {"memory": "512Mi"}}), Some("1Gi")),
+            "null 512Mi"
+        );
         assert_eq!(memory(json!({}), Some("1Gi")), "32Mi 1Gi");
     }
 

@@ -46,7 +46,11 @@ pub(crate) trait Reconciled: Watched {
     fn report(&self, view: &CompanyView, context: &Context) -> Report;
 
     /// Brings the objects that it owns in line. Returns when to look again, even if nothing changes.
-    fn apply(&self, _: &CompanyView, _: &Context) -> impl Future<Output = Result<Option<Duration>, ChildError>> + Send {
+    fn apply(
+        &self,
+        _: &CompanyView,
+        _: &Context,
+    ) -> impl Future<Output = Result<Option<Duration>, ChildError>> + Send {
         async { Ok(None) }
     }
 
@@ -66,10 +70,26 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn register(registry: &mut Registry) -> Self {
-        let metrics = Self { reconciles: Family::default(), writes: Counter::default(), leading: Gauge::default() };
-        registry.register("reconciles", "Reconciles by kind and result", metrics.reconciles.clone());
-        registry.register("writes", "Writes to statuses and workloads", metrics.writes.clone());
-        registry.register("leading", "1 while this replica holds the Lease", metrics.leading.clone());
+        let metrics = Self {
+            reconciles: Family::default(),
+            writes: Counter::default(),
+            leading: Gauge::default(),
+        };
+        registry.register(
+            "reconciles",
+            "Reconciles by kind and result",
+            metrics.reconciles.clone(),
+        );
+        registry.register(
+            "writes",
+            "Writes to statuses and workloads",
+            metrics.writes.clone(),
+        );
+        registry.register(
+            "leading",
+            "1 while this replica holds the Lease",
+            metrics.leading.clone(),
+        );
         metrics
     }
 }
@@ -86,26 +106,37 @@ pub(crate) async fn all<K: Reconciled>(context: &Arc<Context>, due: &Due<Key>) {
     let reconcile = |object, context| one::<K>(object, context).boxed();
     let retry = |_, _: &_, _| Action::requeue(RETRY);
     let config = Config::default().concurrency(CONCURRENCY);
-    applier(reconcile, retry, context.clone(), store, queue, config).for_each(async |_| ()).await;
+    applier(reconcile, retry, context.clone(), store, queue, config)
+        .for_each(async |_| ())
+        .await;
 }
 
 async fn one<K: Reconciled>(object: Arc<K>, context: Arc<Context>) -> Result<Action, ChildError> {
     if object.meta().deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }
-    let view = context.directory.view(&object.namespace().unwrap_or_default());
+    let view = context
+        .directory
+        .view(&object.namespace().unwrap_or_default());
     let applied = object.apply(&view, &context).await;
     let report = match &applied {
-        Err(error) if error.is_reported() => object.report_failure(object.report(&view, &context), error),
+        Err(error) if error.is_reported() => {
+            object.report_failure(object.report(&view, &context), error)
+        }
         _ => object.report(&view, &context),
     };
     // Status goes out even when the apply failed: that is when people look at it.
     let published = status::publish(&*object, &report, &context).await;
     let result = published.map_err(ChildError::Api).and(applied);
-    let (kind, outcome) = (K::kind(&()).into_owned(), if result.is_ok() { "ok" } else { "error" });
+    let kind = K::kind(&()).into_owned();
+    let outcome = if result.is_ok() { "ok" } else { "error" };
     if let Err(error) = &result {
         tracing::warn!(kind, namespace = object.namespace(), name = object.name_any(), %error, "cannot reconcile");
     }
-    context.metrics.reconciles.get_or_create(&[("kind", kind), ("result", outcome.into())]).inc();
+    context
+        .metrics
+        .reconciles
+        .get_or_create(&[("kind", kind), ("result", outcome.into())])
+        .inc();
     result.map(|again| again.map_or_else(Action::await_change, Action::requeue))
 }

@@ -15,8 +15,12 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn watch(client: &Client, home: &str, triggers: &Triggers) -> Self {
-        fn sweep<K: Watched>(triggers: &Triggers, home: &str) -> impl Fn(Change<K>) + Send + use<K> {
-            let (triggers, home) = (triggers.clone(), home.to_owned());
+        fn sweep<K: Watched>(
+            triggers: &Triggers,
+            home: &str,
+        ) -> impl Fn(Change<K>) + Send + use<K> {
+            let triggers = triggers.clone();
+            let home = home.to_owned();
             move |change| {
                 let namespace = change.object.namespace().unwrap_or_default();
                 if namespace == home {
@@ -31,7 +35,12 @@ impl Secrets {
             data.retain(|_, value| !std::mem::take(&mut value.0).trim_ascii().is_empty());
         };
         Self {
-            names: Cache::start_on(Api::all(client.clone()), "", keep_name, sweep(triggers, home)),
+            names: Cache::start_on(
+                Api::all(client.clone()),
+                "",
+                keep_name,
+                sweep(triggers, home),
+            ),
             labelled: Cache::start_on(
                 Api::all(client.clone()),
                 &format!("{CREDENTIAL_LABEL}=true"),
@@ -53,27 +62,56 @@ impl Secrets {
     pub(crate) fn check_visible(&self, namespace: &str, name: &str) -> Result<(), Withheld> {
         match self.names.get(namespace, name) {
             None => Err(Withheld::SecretNotFound(name.into())),
-            Some(secret) if has(&secret, CREDENTIAL_LABEL) => Err(Withheld::SecretIsCredential(name.into())),
+            Some(secret) if has(&secret, CREDENTIAL_LABEL) => {
+                Err(Withheld::SecretIsCredential(name.into()))
+            }
             Some(secret) if has(&secret, AGENT_VISIBLE_LABEL) => Ok(()),
-            Some(_) => Err(Withheld::SecretNotAgentVisible { namespace: namespace.into(), name: name.into() }),
+            Some(_) => Err(Withheld::SecretNotAgentVisible {
+                namespace: namespace.into(),
+                name: name.into(),
+            }),
         }
     }
 
     /// Whether the gateway can read this key.
-    pub(crate) fn check(&self, namespace: &str, name: &str, key: &str) -> Result<(), SecretProblem> {
+    pub(crate) fn check(
+        &self,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<(), SecretProblem> {
         let secret = self.labelled.get(namespace, name);
         // The two watches may be a moment apart, so the label decides rather than the other cache.
-        let unlabelled = self.names.get(namespace, name).is_some_and(|secret| !has(&secret, CREDENTIAL_LABEL));
-        let (namespace, name, key) = (namespace.to_owned(), name.to_owned(), key.to_owned());
+        let unlabelled = self
+            .names
+            .get(namespace, name)
+            .is_some_and(|secret| !has(&secret, CREDENTIAL_LABEL));
+        let namespace = namespace.to_owned();
+        let name = name.to_owned();
+        let key = key.to_owned();
         match secret {
-            Some(secret) if secret.data.as_ref().is_some_and(|data| data.contains_key(&key)) => Ok(()),
+            Some(secret)
+                if secret
+                    .data
+                    .as_ref()
+                    .is_some_and(|data| data.contains_key(&key)) =>
+            {
+                Ok(())
+            }
             Some(_) => Err(SecretProblem::SecretKeyNotFound { name, key }),
             None if unlabelled => Err(SecretProblem::SecretNotLabelled { namespace, name }),
-            None => Err(SecretProblem::SecretNotFound { namespace, name, key }),
+            None => Err(SecretProblem::SecretNotFound {
+                namespace,
+                name,
+                key,
+            }),
         }
     }
 }
 
 fn has(secret: &PartialObjectMeta<Secret>, label: &str) -> bool {
-    secret.labels().get(label).is_some_and(|value| value == "true")
+    secret
+        .labels()
+        .get(label)
+        .is_some_and(|value| value == "true")
 }

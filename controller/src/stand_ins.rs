@@ -29,9 +29,21 @@ async fn delete_abandoned(context: &Context) -> kube::Result<()> {
             continue;
         }
         // A command may take hold of it meanwhile.
-        let preconditions = Some(Preconditions { uid: account.uid(), resource_version: account.resource_version() });
+        let preconditions = Some(Preconditions {
+            uid: account.uid(),
+            resource_version: account.resource_version(),
+        });
         context.metrics.writes.inc();
-        match api.delete(&account.name_any(), &DeleteParams { preconditions, ..DeleteParams::default() }).await {
+        match api
+            .delete(
+                &account.name_any(),
+                &DeleteParams {
+                    preconditions,
+                    ..DeleteParams::default()
+                },
+            )
+            .await
+        {
             Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => (),
             other => drop(other?),
         }

@@ -19,7 +19,13 @@ use crate::{Context, NAME, reconcile::Reconciled};
 /// The API server refuses an Event whose note is longer than 1 KiB.
 const MESSAGE_BYTES: usize = 1000;
 
-const MILESTONES: [&str; 5] = ["Terminated", "AwaitingDecision", "RevisionRequested", "Approved", "Rejected"];
+const MILESTONES: [&str; 5] = [
+    "Terminated",
+    "AwaitingDecision",
+    "RevisionRequested",
+    "Approved",
+    "Rejected",
+];
 
 /// A condition without its timestamps.
 #[derive(Debug)]
@@ -50,19 +56,42 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn ready(reason: &'static str, message: impl Display) -> Self {
-        Self::default().condition("Ready", true, reason, message).condition("Stalled", false, reason, "")
+        Self::default()
+            .condition("Ready", true, reason, message)
+            .condition("Stalled", false, reason, "")
     }
 
     /// `stalled` says that only an edit will help.
-    pub(crate) fn not_ready(self, reason: &'static str, message: impl Display, stalled: bool) -> Self {
-        let stalled_by = if stalled { message.to_string() } else { String::new() };
-        self.condition("Ready", false, reason, message).condition("Stalled", stalled, reason, stalled_by)
+    pub(crate) fn not_ready(
+        self,
+        reason: &'static str,
+        message: impl Display,
+        stalled: bool,
+    ) -> Self {
+        let stalled_by = if stalled {
+            message.to_string()
+        } else {
+            String::new()
+        };
+        self.condition("Ready", false, reason, message)
+            .condition("Stalled", stalled, reason, stalled_by)
     }
 
-    pub(crate) fn condition(mut self, type_: &'static str, holds: bool, reason: &str, message: impl Display) -> Self {
+    pub(crate) fn condition(
+        mut self,
+        type_: &'static str,
+        holds: bool,
+        reason: &str,
+        message: impl Display,
+    ) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
-        let finding = Finding { type_, holds, reason: reason.to_owned(), message };
+        let finding = Finding {
+            type_,
+            holds,
+            reason: reason.to_owned(),
+            message,
+        };
         match self.findings.iter_mut().find(|other| other.type_ == type_) {
             Some(other) => *other = finding,
             None => self.findings.push(finding),
@@ -81,13 +110,19 @@ impl Report {
         let generation = object.meta().generation;
         let said = |finding: &Finding| {
             published(object, finding).is_some_and(|c| {
-                c.status == finding.status() && c.reason == finding.reason && c.message == finding.message
+                c.status == finding.status()
+                    && c.reason == finding.reason
+                    && c.message == finding.message
             })
         };
         if object.common().is_some_and(|status| {
-            status.observed_generation == generation && status.conditions.len() == self.findings.len()
+            status.observed_generation == generation
+                && status.conditions.len() == self.findings.len()
         }) && self.findings.iter().all(said)
-            && self.fields.iter().all(|(name, value)| object.field(name) == *value)
+            && self
+                .fields
+                .iter()
+                .all(|(name, value)| object.field(name) == *value)
         {
             return None;
         }
@@ -99,29 +134,49 @@ impl Report {
             observed_generation: generation,
             last_transition_time: published(object, finding)
                 .filter(|old| old.status == finding.status())
-                .map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+                .map_or_else(
+                    || Time(Timestamp::now()),
+                    |old| old.last_transition_time.clone(),
+                ),
         };
-        let mut status: Map<_, _> =
-            self.fields.iter().filter_map(|(name, value)| Some(((*name).to_owned(), value.clone()?))).collect();
+        let mut status: Map<_, _> = self
+            .fields
+            .iter()
+            .filter_map(|(name, value)| Some(((*name).to_owned(), value.clone()?)))
+            .collect();
         status.insert("observedGeneration".into(), json!(generation));
-        status.insert("conditions".into(), json!(self.findings.iter().map(condition).collect::<Vec<_>>()));
+        status.insert(
+            "conditions".into(),
+            json!(self.findings.iter().map(condition).collect::<Vec<_>>()),
+        );
         Some(status)
     }
 
     /// An Event for each trouble that begins or ends, and each milestone. Otherwise an object that starts out well gets none.
     fn events<K: Reconciled>(&self, object: &K) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
-        for finding in self.findings.iter().filter(|finding| finding.type_ != "Stalled") {
+        for finding in self
+            .findings
+            .iter()
+            .filter(|finding| finding.type_ != "Stalled")
+        {
             let changed = match published(object, finding) {
                 None => finding.is_trouble(),
-                Some(old) => old.status != finding.status() || (old.reason != finding.reason && finding.is_trouble()),
+                Some(old) => {
+                    old.status != finding.status()
+                        || (old.reason != finding.reason && finding.is_trouble())
+                }
             };
             let milestone = MILESTONES.contains(&finding.reason.as_str())
                 && published(object, finding).is_none_or(|old| old.reason != finding.reason);
             if (changed || milestone) && events.iter().all(|event| event.reason != finding.reason) {
                 let warning = finding.is_trouble() && finding.reason != "Manual";
                 events.push(Event {
-                    type_: if warning { EventType::Warning } else { EventType::Normal },
+                    type_: if warning {
+                        EventType::Warning
+                    } else {
+                        EventType::Normal
+                    },
                     reason: finding.reason.clone(),
                     note: Some(finding.message.clone()),
                     action: "Reconcile".into(),
@@ -134,11 +189,21 @@ impl Report {
 }
 
 fn published<'a, K: Reconciled>(object: &'a K, finding: &Finding) -> Option<&'a Condition> {
-    object.common()?.conditions.iter().find(|condition| condition.type_ == finding.type_)
+    object
+        .common()?
+        .conditions
+        .iter()
+        .find(|condition| condition.type_ == finding.type_)
 }
 
-pub(crate) async fn publish<K: Reconciled>(object: &K, report: &Report, context: &Context) -> kube::Result<()> {
-    let Some(status) = report.news(object) else { return Ok(()) };
+pub(crate) async fn publish<K: Reconciled>(
+    object: &K,
+    report: &Report,
+    context: &Context,
+) -> kube::Result<()> {
+    let Some(status) = report.news(object) else {
+        return Ok(());
+    };
     // With the version as a precondition, a transition is published, and announced, exactly once.
     let patch = json!({
         "apiVersion": K::api_version(&()),
@@ -146,19 +211,33 @@ pub(crate) async fn publish<K: Reconciled>(object: &K, report: &Report, context:
         "metadata": {"resourceVersion": object.resource_version()},
         "status": status,
     });
-    let (client, resource) = (context.client.clone(), ApiResource::erase::<K>(&()));
+    let client = context.client.clone();
+    let resource = ApiResource::erase::<K>(&());
     let api: Api<DynamicObject> = match object.namespace() {
         Some(namespace) => Api::namespaced_with(client, &namespace, &resource),
         None => Api::all_with(client, &resource),
     };
     context.metrics.writes.inc();
-    match api.patch_status(&object.name_any(), &PatchParams::apply(NAME).force(), &Patch::Apply(patch)).await {
+    match api
+        .patch_status(
+            &object.name_any(),
+            &PatchParams::apply(NAME).force(),
+            &Patch::Apply(patch),
+        )
+        .await
+    {
         // The watch is about to bring the newer object, or its deletion.
-        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => return Ok(()),
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
+            return Ok(());
+        }
         other => other?,
     };
     for event in report.events(object) {
-        if let Err(error) = context.recorder.publish(&event, &object.object_ref(&())).await {
+        if let Err(error) = context
+            .recorder
+            .publish(&event, &object.object_ref(&()))
+            .await
+        {
             tracing::warn!(%error, reason = event.reason, "cannot record an Event");
         }
     }

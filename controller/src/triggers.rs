@@ -72,7 +72,13 @@ impl Triggers {
     }
 
     pub(crate) async fn follow(self, mut edits: mpsc::UnboundedReceiver<Edit>) {
-        while let Some(Edit { kind, namespace, name, changes_view }) = edits.recv().await {
+        while let Some(Edit {
+            kind,
+            namespace,
+            name,
+            changes_view,
+        }) = edits.recv().await
+        {
             if changes_view {
                 self.namespaces.add(namespace.clone());
             }

@@ -21,12 +21,28 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
     doc = "Something that waits for the board's consent: a hire, more budget, or any other request. Decide with `cadre approve`, or by patching spec.decision. Keep Approvals out of Git, where a sync would undo the decision.",
     selectable = ".status.phase",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
-    printcolumn(name = "Requested By", type_ = "string", json_path = ".spec.requestedBy"),
+    printcolumn(
+        name = "Requested By",
+        type_ = "string",
+        json_path = ".spec.requestedBy"
+    ),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Decided By", type_ = "string", json_path = ".spec.decidedBy"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[x_kube(
     validation = Rule::new("has(self.hire) == (self.type == 'hire_agent')")

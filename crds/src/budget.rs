@@ -18,20 +18,54 @@ use crate::{DNS_LABEL, Status};
     derive = "PartialEq",
     doc = "A hard limit on model spend. No model call starts unless its worst case fits every Budget that covers it. Spend is counted whether or not a Budget exists, so deleting one resets nothing.",
     printcolumn(name = "Scope", type_ = "string", json_path = ".status.scope"),
-    printcolumn(name = "Spent Cents", type_ = "integer", json_path = ".status.spentCents"),
-    printcolumn(name = "Limit Cents", type_ = "integer", json_path = ".spec.limitCents"),
-    printcolumn(name = "Extra Cents", type_ = "integer", json_path = ".status.extraCents"),
-    printcolumn(name = "Spent Tokens", type_ = "integer", json_path = ".status.spentTokens", priority = 1),
-    printcolumn(name = "Limit Tokens", type_ = "integer", json_path = ".spec.limitTokens", priority = 1),
+    printcolumn(
+        name = "Spent Cents",
+        type_ = "integer",
+        json_path = ".status.spentCents"
+    ),
+    printcolumn(
+        name = "Limit Cents",
+        type_ = "integer",
+        json_path = ".spec.limitCents"
+    ),
+    printcolumn(
+        name = "Extra Cents",
+        type_ = "integer",
+        json_path = ".status.extraCents"
+    ),
+    printcolumn(
+        name = "Spent Tokens",
+        type_ = "integer",
+        json_path = ".status.spentTokens",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Limit Tokens",
+        type_ = "integer",
+        json_path = ".spec.limitTokens",
+        priority = 1
+    ),
     printcolumn(name = "Resets", type_ = "string", json_path = ".status.resetsAt"),
-    printcolumn(name = "Warning", type_ = "string", json_path = ".status.conditions[?(@.type==\"Warning\")].status"),
+    printcolumn(
+        name = "Warning",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Warning\")].status"
+    ),
     printcolumn(
         name = "Exhausted",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Exhausted\")].status"
     ),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[x_kube(
     validation = Rule::new("has(self.limitCents) || has(self.limitTokens)")

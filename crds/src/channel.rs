@@ -21,14 +21,26 @@ use crate::{NOT_BLANK, SecretRef, Status};
     schema = "manual",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
     printcolumn(name = "Account", type_ = "string", json_path = ".spec.accountId"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
     printcolumn(
         name = "Connected",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Connected\")].status"
     ),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[x_kube(validation = Rule::new("self.type != 'api' || has(self.secretRef)")
     .message("an api Channel needs secretRef: a Secret whose key `token` callers present"))]
@@ -82,7 +94,10 @@ pub struct ChannelSpec {
     pub unmatched: Option<Unmatched>,
     /// The platform's address, such as `https://matrix.example.org` or `ircs://irc.libera.chat`.
     /// Left out, the hosted service's.
-    #[schemars(length(max = 1024), pattern(r"^(https?|ircs?)://[^/@?#\s]+(/[^?#\s]*)?$"))]
+    #[schemars(
+        length(max = 1024),
+        pattern(r"^(https?|ircs?)://[^/@?#\s]+(/[^?#\s]*)?$")
+    )]
     pub base_url: Option<String>,
     /// Who may write in private: `pairing` (the default) admits `allowFrom` and those whom
     /// `cadre pairing approve` has let in, `allowlist` only the first, `open` anyone, `disabled` nobody.
@@ -137,15 +152,24 @@ pub struct ChannelSpec {
     #[schemars(length(max = 1024), pattern(r"^https?://[^/@\s]+/\S*$"))]
     pub keys_url: Option<String>,
     /// The Nostr relays on which the bot takes its messages, such as `wss://relay.example`.
-    #[schemars(length(min = 1, max = 8), inner(length(max = 256), pattern(r"^wss?://[^/@?#\s]+(/[^?#\s]*)?$")))]
+    #[schemars(
+        length(min = 1, max = 8),
+        inner(length(max = 256), pattern(r"^wss?://[^/@?#\s]+(/[^?#\s]*)?$"))
+    )]
     pub relays: Option<Vec<String>>,
     /// The bot's IRC nick.
-    #[schemars(length(max = 30), pattern(r"^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$"))]
+    #[schemars(
+        length(max = 30),
+        pattern(r"^[A-Za-z\[\]\\`_^{|}][-A-Za-z0-9\[\]\\`_^{|}]*$")
+    )]
     pub nick: Option<String>,
     /// The sites that may show the webchat widget, such as `https://shop.example` or `https://*.shop.example`.
     #[schemars(
         length(min = 1, max = 32),
-        inner(length(max = 256), pattern(r"^https?://(\*\.)?[-A-Za-z0-9.]+(:[0-9]{1,5})?/?$"))
+        inner(
+            length(max = 256),
+            pattern(r"^https?://(\*\.)?[-A-Za-z0-9.]+(:[0-9]{1,5})?/?$")
+        )
     )]
     pub allowed_origins: Option<Vec<String>>,
     /// How many messages a minute each gateway replica takes from one webchat visitor. Left out, 10.

@@ -22,11 +22,29 @@ use crate::{DNS_LABEL, NOT_BLANK, Status};
     printcolumn(name = "Title", type_ = "string", json_path = ".spec.title"),
     printcolumn(name = "Assignee", type_ = "string", json_path = ".status.assignee"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
-    printcolumn(name = "Work", type_ = "string", json_path = ".status.conditions[?(@.type==\"Workable\")].reason"),
+    printcolumn(
+        name = "Work",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Workable\")].reason"
+    ),
     printcolumn(name = "Cents", type_ = "integer", json_path = ".status.spentCents"),
-    printcolumn(name = "Priority", type_ = "string", json_path = ".spec.priority", priority = 1),
-    printcolumn(name = "Goal", type_ = "string", json_path = ".status.goal", priority = 1),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Priority",
+        type_ = "string",
+        json_path = ".spec.priority",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Goal",
+        type_ = "string",
+        json_path = ".status.goal",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -65,7 +83,9 @@ pub struct IssueSpec {
     pub blocked_by: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Priority {

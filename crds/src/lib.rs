@@ -84,7 +84,9 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
     ];
     for definition in &mut all {
         // Deleting a definition deletes every object of its kind. Helm and Argo CD both obey this.
-        definition.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());
+        definition
+            .annotations_mut()
+            .insert("helm.sh/resource-policy".into(), "keep".into());
     }
     all
 }

@@ -21,9 +21,21 @@ use crate::{DNS_LABEL, SecretKeyRef, Status};
     doc = "A model service. Its name is the prefix in model refs. One with a built-in name, such as anthropic, openai, google, opencode, openrouter, mistral or groq, needs only credentials. Only the gateway reads them.",
     printcolumn(name = "API", type_ = "string", json_path = ".status.api"),
     printcolumn(name = "URL", type_ = "string", json_path = ".status.baseUrl"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

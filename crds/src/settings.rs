@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Adapter, BlockStreaming, McpServer, Memory, NOT_BLANK, OBJECT_NAME, PodSettings, Queue, Sandbox, Tools};
+use crate::{
+    Adapter, BlockStreaming, McpServer, Memory, NOT_BLANK, OBJECT_NAME, PodSettings, Queue,
+    Sandbox, Tools,
+};
 
 /// Each setting comes from the Agent, else from here, else from the built-in value. Objects merge,
 /// lists replace, and `tools.deny` accumulates.

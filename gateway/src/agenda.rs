@@ -46,7 +46,10 @@ pub(crate) struct Pending<T> {
 
 impl<T> Default for Pending<T> {
     fn default() -> Self {
-        Self { entries: Mutex::default(), added: Notify::new() }
+        Self {
+            entries: Mutex::default(),
+            added: Notify::new(),
+        }
     }
 }
 
@@ -91,7 +94,11 @@ impl Agenda {
     }
 
     pub(crate) fn company_changed(&self, namespace: &str) {
-        self.agents.lock().wide.companies.insert(namespace.to_owned());
+        self.agents
+            .lock()
+            .wide
+            .companies
+            .insert(namespace.to_owned());
         self.agents_changed.notify_one();
     }
 
@@ -105,11 +112,17 @@ impl Agenda {
     }
 
     pub(crate) fn issues_changed(&self, namespace: &str) {
-        self.scheduling.add(Scheduling { namespace: namespace.to_owned(), has_issue_changed: true });
+        self.scheduling.add(Scheduling {
+            namespace: namespace.to_owned(),
+            has_issue_changed: true,
+        });
     }
 
     pub(crate) fn work_may_be_due(&self, namespace: &str) {
-        self.scheduling.add(Scheduling { namespace: namespace.to_owned(), has_issue_changed: false });
+        self.scheduling.add(Scheduling {
+            namespace: namespace.to_owned(),
+            has_issue_changed: false,
+        });
     }
 
     /// Has the agent looked at after `delay`, unless it is due sooner already.
@@ -157,7 +170,10 @@ impl Agenda {
 #[test]
 fn an_agent_is_due_once_at_the_earliest_of_its_times() {
     let agenda = Agenda::default();
-    let agent = |name: &str| AgentId { namespace: "acme".into(), name: name.into() };
+    let agent = |name: &str| AgentId {
+        namespace: "acme".into(),
+        name: name.into(),
+    };
     for seconds in [3600, 0, 60] {
         agenda.look_in(Duration::from_secs(seconds), agent("cto"));
     }

@@ -26,13 +26,16 @@ impl Gateway {
             // The Issues that stop say so themselves.
             None => None,
         };
-        let awaiting = requester
-            .as_ref()
-            .map(|requester| Awaiting { agent: &requester.agent.name, session_key: &requester.listener });
+        let awaiting = requester.as_ref().map(|requester| Awaiting {
+            agent: &requester.agent.name,
+            session_key: &requester.listener,
+        });
         let key = tenant.stop_allowance(allowance, limit, awaiting).await?;
         let setting = allowance.setting();
         // A caller who waits for this very run reads its failure.
-        if let Some(requester) = requester.filter(|requester| first != Some(message) || !requester.waits_for_reply()) {
+        if let Some(requester) =
+            requester.filter(|requester| first != Some(message) || !requester.waits_for_reply())
+        {
             // Nobody can write in the board's session.
             let way_on = if requester.listener == board_session(&requester.agent.name) {
                 "To let an Issue that has stopped go on, comment on it with `cadre issue comment`."
@@ -42,7 +45,9 @@ impl Gateway {
             let news = format!(
                 "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. {way_on}"
             );
-            requester.notify(self, tenant, &format!("calls/{key}"), &news).await?;
+            requester
+                .notify(self, tenant, &format!("calls/{key}"), &news)
+                .await?;
         }
         self.bus.publish(News::Issues(namespace.into()));
         let why = format!(

@@ -56,13 +56,21 @@ impl Caller {
         match self {
             Self::User(user) => Origin::User(user.name().into()),
             Self::Channel(channel) => Origin::Client(channel.name_any()),
-            Self::Visitor(channel, id) => Origin::Peer { channel: channel.name_any(), id: id.clone(), is_direct: true },
+            Self::Visitor(channel, id) => Origin::Peer {
+                channel: channel.name_any(),
+                id: id.clone(),
+                is_direct: true,
+            },
         }
     }
 
     /// Stands for the caller in the inbox.
     pub(crate) fn sender(&self) -> String {
-        let audience = if matches!(self, Self::User(_)) { Audience::Owner } else { Audience::Stranger };
+        let audience = if matches!(self, Self::User(_)) {
+            Audience::Owner
+        } else {
+            Audience::Stranger
+        };
         self.origin().sender(audience)
     }
 }
@@ -113,8 +121,13 @@ fn unauthenticated(message: &str) -> ApiError {
 pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
-    let token = token.or_else(|| text("x-api-key")).or_else(|| text("x-goog-api-key")).map(str::trim);
+    let token = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token);
+    let token = token
+        .or_else(|| text("x-api-key"))
+        .or_else(|| text("x-goog-api-key"))
+        .map(str::trim);
     token
         .filter(|token| (1..=TOKEN_BYTES).contains(&token.len()))
         .ok_or_else(|| unauthenticated("send a token in the header `Authorization: Bearer TOKEN`"))
@@ -127,44 +140,86 @@ async fn reviewed<T>(review: impl Future<Output = kube::Result<T>>) -> Result<T,
         Err(elapsed) => elapsed.to_string(),
     };
     tracing::error!(cause, "the API server did not answer a review");
-    Err(ApiError::unavailable("ApiServerUnavailable", "the API server cannot check the token now; try again"))
+    Err(ApiError::unavailable(
+        "ApiServerUnavailable",
+        "the API server cannot check the token now; try again",
+    ))
 }
 
 impl Reviewer {
     pub(crate) fn new(client: Client) -> Self {
         Self {
             client,
-            users: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
-            proven: Cache::builder().max_capacity(50_000).time_to_live(PROVEN).build(),
+            users: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(REMEMBERED)
+                .build(),
+            proven: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(PROVEN)
+                .build(),
             unproven: Default::default(),
-            grants: Cache::builder().max_capacity(50_000).time_to_live(REMEMBERED).build(),
+            grants: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(REMEMBERED)
+                .build(),
         }
     }
 
     /// With no `audience`, the token must be one that the API server itself would take.
-    pub(crate) async fn user(&self, token: &str, audience: Option<&'static str>) -> Result<Arc<User>, ApiError> {
+    pub(crate) async fn user(
+        &self,
+        token: &str,
+        audience: Option<&'static str>,
+    ) -> Result<Arc<User>, ApiError> {
         let fingerprint: Fingerprint = Sha256::digest(token).into();
         let review = async {
             let is_jwt = token.starts_with("eyJ") && token.split('.').count() == 3;
             let limit = &self.unproven[usize::from(is_jwt)][usize::from(audience.is_some())];
-            let _turn = if self.proven.contains_key(&fingerprint) { None } else { Some(limit.admit().await?) };
-            let spec = TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|name| vec![name.into()]) };
-            let (api, review) = (Api::all(self.client.clone()), TokenReview { spec, ..Default::default() });
-            let status = reviewed(api.create(&PostParams::default(), &review)).await?.status.unwrap_or_default();
-            let meant = audience.is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
-            let Some(info) = status.user.filter(|_| status.authenticated == Some(true) && meant) else {
+            let _turn = if self.proven.contains_key(&fingerprint) {
+                None
+            } else {
+                Some(limit.admit().await?)
+            };
+            let spec = TokenReviewSpec {
+                token: Some(token.into()),
+                audiences: audience.map(|name| vec![name.into()]),
+            };
+            let api = Api::all(self.client.clone());
+            let review = TokenReview {
+                spec,
+                ..Default::default()
+            };
+            let status = reviewed(api.create(&PostParams::default(), &review))
+                .await?
+                .status
+                .unwrap_or_default();
+            let meant = audience
+                .is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
+            let Some(info) = status
+                .user
+                .filter(|_| status.authenticated == Some(true) && meant)
+            else {
                 self.proven.invalidate(&fingerprint).await;
                 limit.note_refusal();
                 return Ok(None);
             };
             self.proven.insert(fingerprint, ()).await;
-            Ok(Some(Arc::new(User { info, token: fingerprint })))
+            Ok(Some(Arc::new(User {
+                info,
+                token: fingerprint,
+            })))
         };
-        let user =
-            self.users.try_get_with((fingerprint, audience), review).await.map_err(Arc::<ApiError>::unwrap_or_clone)?;
+        let user = self
+            .users
+            .try_get_with((fingerprint, audience), review)
+            .await
+            .map_err(Arc::<ApiError>::unwrap_or_clone)?;
         user.ok_or_else(|| match audience {
             Some(_) => unauthenticated("this route takes an agent's projected token"),
-            None => unauthenticated("the token is neither a Kubernetes token nor an api Channel's of this company"),
+            None => unauthenticated(
+                "the token is neither a Kubernetes token nor an api Channel's of this company",
+            ),
         })
     }
 
@@ -178,9 +233,15 @@ impl Reviewer {
     ) -> Result<(), ApiError> {
         let review = async {
             let Right(verb, whole) = right;
-            let (resource, subresource) =
-                whole.split_once('/').map_or((whole, None), |(kind, part)| (kind, Some(part)));
-            let UserInfo { username, uid, groups, extra } = user.info.clone();
+            let (resource, subresource) = whole
+                .split_once('/')
+                .map_or((whole, None), |(kind, part)| (kind, Some(part)));
+            let UserInfo {
+                username,
+                uid,
+                groups,
+                extra,
+            } = user.info.clone();
             let resource_attributes = Some(ResourceAttributes {
                 group: Some("cadre.dev".into()),
                 resource: Some(resource.into()),
@@ -198,8 +259,15 @@ impl Reviewer {
                 resource_attributes,
                 ..Default::default()
             };
-            let (api, review) = (Api::all(self.client.clone()), SubjectAccessReview { spec, ..Default::default() });
-            if reviewed(api.create(&PostParams::default(), &review)).await?.status.is_some_and(|status| status.allowed)
+            let api = Api::all(self.client.clone());
+            let review = SubjectAccessReview {
+                spec,
+                ..Default::default()
+            };
+            if reviewed(api.create(&PostParams::default(), &review))
+                .await?
+                .status
+                .is_some_and(|status| status.allowed)
             {
                 return Ok(());
             }
@@ -214,8 +282,16 @@ impl Reviewer {
             );
             Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", message))
         };
-        let key = (user.token, right, namespace.to_owned(), agent.map(str::to_owned));
-        self.grants.try_get_with(key, review).await.map_err(Arc::unwrap_or_clone)
+        let key = (
+            user.token,
+            right,
+            namespace.to_owned(),
+            agent.map(str::to_owned),
+        );
+        self.grants
+            .try_get_with(key, review)
+            .await
+            .map_err(Arc::unwrap_or_clone)
     }
 }
 
@@ -228,11 +304,21 @@ impl Gateway {
     ) -> Result<Caller, ApiError> {
         let token = bearer(headers)?;
         let opens = |channel: &&Arc<Channel>| {
-            let secret = channel.spec.secret_ref.as_ref().filter(|_| channel.spec.type_ == ChannelType::Api);
-            let expected = secret.and_then(|secret| self.cluster.secret(namespace, &secret.name, TOKEN_KEY).ok());
+            let secret = channel
+                .spec
+                .secret_ref
+                .as_ref()
+                .filter(|_| channel.spec.type_ == ChannelType::Api);
+            let expected = secret
+                .and_then(|secret| self.cluster.secret(namespace, &secret.name, TOKEN_KEY).ok());
             expected.is_some_and(|expected| expected.0.ct_eq(token.as_bytes()).into())
         };
-        match view.router.channels().filter(opens).min_by_key(|channel| channel.name_any()) {
+        match view
+            .router
+            .channels()
+            .filter(opens)
+            .min_by_key(|channel| channel.name_any())
+        {
             Some(channel) => Ok(Caller::Channel(channel.clone())),
             None => self.reviewer.user(token, None).await.map(Caller::User),
         }
@@ -245,8 +331,15 @@ impl Gateway {
         namespace: &str,
         right: Right,
     ) -> Result<Arc<User>, ApiError> {
-        let Caller::User(user) = self.caller(headers, namespace, &self.cluster.view(namespace)).await? else {
-            return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
+        let Caller::User(user) = self
+            .caller(headers, namespace, &self.cluster.view(namespace))
+            .await?
+        else {
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "Forbidden",
+                "this route takes a Kubernetes token",
+            ));
         };
         self.reviewer.require(&user, right, namespace, None).await?;
         Ok(user)
@@ -254,23 +347,50 @@ impl Gateway {
 
     pub(crate) async fn worker(&self, headers: &HeaderMap) -> Result<Worker, ApiError> {
         let Some(key) = bearer(headers)?.strip_prefix(RUN_KEY) else {
-            return Ok(Worker { agent: self.agent(headers).await?, run: None });
+            return Ok(Worker {
+                agent: self.agent(headers).await?,
+                run: None,
+            });
         };
         let void = || unauthenticated("this key is not that of a run in progress");
-        let [namespace, run, secret] = Vec::from_iter(key.split('.'))[..] else { return Err(void()) };
+        let [namespace, run, secret] = Vec::from_iter(key.split('.'))[..] else {
+            return Err(void());
+        };
         let (run, secret) = run.parse().ok().zip(secret.parse().ok()).ok_or_else(void)?;
         let tenant = self.cluster.tenant(namespace).await;
-        let tenant = tenant.map_err(|error| if error.status == StatusCode::NOT_FOUND { void() } else { error })?;
+        let tenant = tenant.map_err(|error| {
+            if error.status == StatusCode::NOT_FOUND {
+                void()
+            } else {
+                error
+            }
+        })?;
         let name = tenant.holder_of(run, secret).await?.ok_or_else(void)?;
-        Ok(Worker { agent: AgentId { namespace: namespace.into(), name }, run: Some(run) })
+        Ok(Worker {
+            agent: AgentId {
+                namespace: namespace.into(),
+                name,
+            },
+            run: Some(run),
+        })
     }
 
     /// The agent whose pod holds this token.
     pub(crate) async fn agent(&self, headers: &HeaderMap) -> Result<AgentId, ApiError> {
-        let user = self.reviewer.user(bearer(headers)?, Some(workload::AUDIENCE)).await?;
+        let user = self
+            .reviewer
+            .user(bearer(headers)?, Some(workload::AUDIENCE))
+            .await?;
         let Some((namespace, name)) = workload::agent_of(user.name()) else {
-            return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this token is not an agent's"));
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "Forbidden",
+                "this token is not an agent's",
+            ));
         };
-        Ok(AgentId { namespace: namespace.into(), name: name.into() })
+        Ok(AgentId {
+            namespace: namespace.into(),
+            name: name.into(),
+        })
     }
 }

@@ -31,7 +31,11 @@ pub(crate) enum News {
     /// These messages have their outcome, or wait again.
     Settled(AgentId, Vec<Uuid>),
     /// A piece of a reply, `offset` bytes into its run's text.
-    Text { message: Uuid, offset: usize, text: String },
+    Text {
+        message: Uuid,
+        offset: usize,
+        text: String,
+    },
     /// This message waits for its model, and its sender is to be told so in these words.
     Waiting(Uuid, String),
     /// A model call of this namespace was settled.
@@ -118,13 +122,24 @@ impl Bus {
 
     /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
     pub(crate) fn text(&self, message: Uuid, mut offset: usize, mut text: &str) {
-        if self.messages.send(&message, Progress::Text { offset, text: text.into() }) {
+        if self.messages.send(
+            &message,
+            Progress::Text {
+                offset,
+                text: text.into(),
+            },
+        ) {
             return;
         }
         while !text.is_empty() {
             let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-            let _ = self.outgoing.send(News::Text { message, offset, text: piece.into() });
-            (offset, text) = (offset + piece.len(), rest);
+            let _ = self.outgoing.send(News::Text {
+                message,
+                offset,
+                text: piece.into(),
+            });
+            offset = offset + piece.len();
+            text = rest;
         }
     }
 
@@ -159,8 +174,17 @@ impl Bus {
             }
             News::Issues(namespace) => self.agenda.issues_changed(&namespace),
             News::Cancel(agent, run) => drop(self.agents.send(&agent, Nudge::Cancel(run))),
-            News::Text { message, offset, text } => drop(self.messages.send(&message, Progress::Text { offset, text })),
-            News::Waiting(message, notice) => drop(self.messages.send(&message, Progress::Notice(notice))),
+            News::Text {
+                message,
+                offset,
+                text,
+            } => drop(
+                self.messages
+                    .send(&message, Progress::Text { offset, text }),
+            ),
+            News::Waiting(message, notice) => {
+                drop(self.messages.send(&message, Progress::Notice(notice)))
+            }
             News::Spent(namespace) => {
                 self.ledgers.send(&namespace, ());
                 self.agenda.spent(&namespace);
@@ -209,16 +233,31 @@ impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
     pub(crate) fn subscribe(&self, key: K) -> Subscription<K, V> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.0.lock().entry(key.clone()).or_default().push(sender);
-        Subscription { receiver, key, all: self.0.clone() }
+        Subscription {
+            receiver,
+            key,
+            all: self.0.clone(),
+        }
     }
 
     /// Whether anyone heard.
     pub(crate) fn send(&self, key: &K, value: V) -> bool {
-        self.0.lock().get(key).into_iter().flatten().filter(|to| to.send(value.clone()).is_ok()).count() > 0
+        self.0
+            .lock()
+            .get(key)
+            .into_iter()
+            .flatten()
+            .filter(|to| to.send(value.clone()).is_ok())
+            .count()
+            > 0
     }
 
     fn send_all(&self, value: V) {
-        self.0.lock().values().flatten().for_each(|to| drop(to.send(value.clone())));
+        self.0
+            .lock()
+            .values()
+            .flatten()
+            .for_each(|to| drop(to.send(value.clone())));
     }
 }
 

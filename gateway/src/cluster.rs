@@ -46,15 +46,24 @@ impl Cluster {
         // A new key may mend the Issues that stopped on the old one. The host's keys serve every company.
         let key_changed = move |change: Change<Secret>| {
             let namespace = change.object.namespace().unwrap_or_default();
-            let concerned = if namespace == home { issues.namespaces() } else { vec![namespace] };
-            concerned.iter().for_each(|namespace| agenda.work_may_be_due(namespace));
+            let concerned = if namespace == home {
+                issues.namespaces()
+            } else {
+                vec![namespace]
+            };
+            concerned
+                .iter()
+                .for_each(|namespace| agenda.work_may_be_due(namespace));
         };
         Self {
             edits: edits.into(),
             directory: directory.into(),
             secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), key_changed),
             tenants: moka::future::Cache::new(100_000),
-            config_maps: moka::future::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(5)).build(),
+            config_maps: moka::future::Cache::builder()
+                .max_capacity(1000)
+                .time_to_live(Duration::from_secs(5))
+                .build(),
             client,
             config,
             store,
@@ -68,7 +77,10 @@ impl Cluster {
     /// A client with a person's own token, and none of the gateway's rights.
     pub(crate) fn client_of(&self, token: &str) -> kube::Result<Client> {
         let mut config = self.config.clone();
-        config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        config.auth_info = AuthInfo {
+            token: Some(token.into()),
+            ..AuthInfo::default()
+        };
         config.try_into()
     }
 
@@ -78,25 +90,46 @@ impl Cluster {
 
     /// Spares a caller the wait for a pod that is known not to come.
     pub(crate) fn can_start(&self, AgentId { namespace, name }: &AgentId) -> Result<(), ApiError> {
-        match self.directory.agents.get(namespace, name).as_deref().and_then(workload::fault) {
-            Some(why) => {
-                Err(ApiError::new(StatusCode::CONFLICT, "AgentInvalid", format!("agent {name} is not ready: {why}")))
-            }
+        match self
+            .directory
+            .agents
+            .get(namespace, name)
+            .as_deref()
+            .and_then(workload::fault)
+        {
+            Some(why) => Err(ApiError::new(
+                StatusCode::CONFLICT,
+                "AgentInvalid",
+                format!("agent {name} is not ready: {why}"),
+            )),
             None => Ok(()),
         }
     }
 
     pub(crate) fn uid_of(&self, namespace: &str) -> Result<String, ApiError> {
-        let missing =
-            || ApiError::new(StatusCode::NOT_FOUND, "CompanyNotFound", format!("namespace {namespace} does not exist"));
-        self.directory.namespaces.get("", namespace).and_then(|namespace| namespace.uid()).ok_or_else(missing)
+        let missing = || {
+            ApiError::new(
+                StatusCode::NOT_FOUND,
+                "CompanyNotFound",
+                format!("namespace {namespace} does not exist"),
+            )
+        };
+        self.directory
+            .namespaces
+            .get("", namespace)
+            .and_then(|namespace| namespace.uid())
+            .ok_or_else(missing)
     }
 
     /// The rows of the namespace that has this name now.
     pub(crate) async fn tenant(&self, namespace: &str) -> Result<Tenant, ApiError> {
         let uid = self.uid_of(namespace)?;
-        let tenant =
-            self.tenants.try_get_with_by_ref(&uid, async { Ok(self.store.tenant(namespace, &uid).await?) }).await;
+        let tenant = self
+            .tenants
+            .try_get_with_by_ref(&uid, async {
+                Ok(self.store.tenant(namespace, &uid).await?)
+            })
+            .await;
         let tenant = tenant.map_err(Arc::<ApiError>::unwrap_or_clone)?;
         tenant.limit_inbox(self.view(namespace).terms.max_inbox_bytes);
         Ok(tenant)
@@ -106,19 +139,47 @@ impl Cluster {
     pub(crate) async fn config_map(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
         let read = async {
             let api = kube::Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
-            tokio::time::timeout(Duration::from_secs(2), api.get(name)).await.ok()?.ok()?.data
+            tokio::time::timeout(Duration::from_secs(2), api.get(name))
+                .await
+                .ok()?
+                .ok()?
+                .data
         };
-        self.config_maps.get_with((namespace.into(), name.into()), async { read.await.unwrap_or_default() }).await
+        self.config_maps
+            .get_with((namespace.into(), name.into()), async {
+                read.await.unwrap_or_default()
+            })
+            .await
     }
 
-    pub(crate) fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<Credential, SecretProblem> {
-        let unreadable = || SecretProblem::SecretNotReadable { namespace: namespace.into(), name: name.into() };
+    pub(crate) fn secret(
+        &self,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<Credential, SecretProblem> {
+        let unreadable = || SecretProblem::SecretNotReadable {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
         let secret = self.secrets.get(namespace, name).ok_or_else(unreadable)?;
         // `echo` and editors end a value with a newline, and some editors begin it with a byte order mark.
-        let value = secret.data.as_ref().and_then(|data| data.get(key)).map(|value| value.0.as_slice());
-        match value.map(|value| value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value).trim_ascii()) {
+        let value = secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .map(|value| value.0.as_slice());
+        match value.map(|value| {
+            value
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(value)
+                .trim_ascii()
+        }) {
             Some(value) if !value.is_empty() => Ok(Credential(value.to_vec())),
-            _ => Err(SecretProblem::SecretKeyNotFound { name: name.into(), key: key.into() }),
+            _ => Err(SecretProblem::SecretKeyNotFound {
+                name: name.into(),
+                key: key.into(),
+            }),
         }
     }
 
@@ -126,15 +187,23 @@ impl Cluster {
     /// their Secrets and the prices.
     pub(crate) fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {
         let version = |meta: &ObjectMeta| format!("{:?} {:?}", meta.uid, meta.generation);
-        let Some(agent) = view.agents.get(agent) else { return String::new() };
+        let Some(agent) = view.agents.get(agent) else {
+            return String::new();
+        };
         let mut versions = vec![version(&agent.metadata), view.prices.date().to_string()];
-        versions.extend(view.company.iter().map(|company| version(&company.metadata)));
+        versions.extend(
+            view.company
+                .iter()
+                .map(|company| version(&company.metadata)),
+        );
         for model in view.models_of(agent) {
             let provider = &model.provider;
             versions.push(version(&provider.metadata));
             for credential in provider.spec.credentials.iter().flatten() {
-                let secret =
-                    self.secrets.get(&provider.namespace().unwrap_or_default(), &credential.secret_key_ref.name);
+                let secret = self.secrets.get(
+                    &provider.namespace().unwrap_or_default(),
+                    &credential.secret_key_ref.name,
+                );
                 versions.extend(secret.and_then(|secret| secret.resource_version()));
             }
         }
@@ -149,7 +218,9 @@ impl Cluster {
         reference: Option<&str>,
     ) -> Result<(ResolvedModel, Vec<Credential>), ModelProblem> {
         let model = view.model(reference)?;
-        let keys = model.credentials(&agent.name, |namespace, key| self.secret(namespace, &key.name, &key.key))?;
+        let keys = model.credentials(&agent.name, |namespace, key| {
+            self.secret(namespace, &key.name, &key.key)
+        })?;
         Ok((model, keys))
     }
 }

@@ -26,8 +26,14 @@ pub(crate) struct Filter {
 }
 
 pub(crate) fn days(from: Option<NaiveDate>, to: Option<NaiveDate>) -> Result<Days, ApiError> {
-    if from.iter().chain(&to).any(|day| !(1970..=9999).contains(&day.year())) {
-        return Err(ApiError::invalid("from and to are days written as 2027-01-31"));
+    if from
+        .iter()
+        .chain(&to)
+        .any(|day| !(1970..=9999).contains(&day.year()))
+    {
+        return Err(ApiError::invalid(
+            "from and to are days written as 2027-01-31",
+        ));
     }
     if to.is_some_and(|to| from > Some(to)) {
         return Err(ApiError::invalid("from is later than to"));
@@ -41,7 +47,9 @@ pub(crate) async fn totals(
     headers: HeaderMap,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right("list", "budgets")).await?;
+    gateway
+        .authorize(&headers, &namespace, Right("list", "budgets"))
+        .await?;
     let filter = filter.map_err(ApiError::invalid)?;
     let totals = gateway
         .cluster
@@ -58,12 +66,21 @@ pub(crate) async fn calls(
     headers: HeaderMap,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right("list", "budgets")).await?;
+    gateway
+        .authorize(&headers, &namespace, Right("list", "budgets"))
+        .await?;
     let filter = filter.map_err(ApiError::invalid)?;
     let limit = filter.limit.unwrap_or(100);
     if limit > MOST_CALLS {
-        return Err(ApiError::invalid(format!("limit is at most {MOST_CALLS}; ask for fewer days at a time")));
+        return Err(ApiError::invalid(format!(
+            "limit is at most {MOST_CALLS}; ask for fewer days at a time"
+        )));
     }
-    let calls = gateway.cluster.tenant(&namespace).await?.entries(days(filter.from, filter.to)?, limit).await?;
+    let calls = gateway
+        .cluster
+        .tenant(&namespace)
+        .await?
+        .entries(days(filter.from, filter.to)?, limit)
+        .await?;
     Ok(Json(json!({"object": "list", "data": calls})))
 }

@@ -24,7 +24,12 @@ pub(crate) struct ApiError {
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
-        Self { status, code: code.into(), message: message.to_string(), retry_after: None }
+        Self {
+            status,
+            code: code.into(),
+            message: message.to_string(),
+            retry_after: None,
+        }
     }
 
     pub(crate) fn invalid(message: impl ToString) -> Self {
@@ -41,7 +46,10 @@ impl ApiError {
     }
 
     pub(crate) fn retry_after(self, seconds: u32) -> Self {
-        Self { retry_after: Some(seconds), ..self }
+        Self {
+            retry_after: Some(seconds),
+            ..self
+        }
     }
 
     pub(crate) fn body(&self) -> Value {
@@ -60,13 +68,22 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let retry = if self.retry_after.is_some() { "true" } else { "false" };
-        let mut response = (self.status, [(RETRY_HEADER, retry)], Json(self.body())).into_response();
+        let retry = if self.retry_after.is_some() {
+            "true"
+        } else {
+            "false"
+        };
+        let mut response =
+            (self.status, [(RETRY_HEADER, retry)], Json(self.body())).into_response();
         if let Some(seconds) = self.retry_after {
-            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
         }
         if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
@@ -75,7 +92,10 @@ impl IntoResponse for ApiError {
 impl From<cadre_store::Error> for ApiError {
     fn from(error: cadre_store::Error) -> Self {
         tracing::error!(%error, "the database failed a request");
-        Self::unavailable("DatabaseUnavailable", "the gateway cannot use its database; try again")
+        Self::unavailable(
+            "DatabaseUnavailable",
+            "the gateway cannot use its database; try again",
+        )
     }
 }
 
@@ -107,20 +127,34 @@ const DISCARD_TIME: Duration = Duration::from_secs(1);
 
 /// Reads a body of at most `mebibytes`.
 pub(crate) async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> {
-    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
+    let mut pieces = body.into_data_stream();
+    let mut bytes = Vec::new();
     let read = async {
         while let Some(piece) = pieces.next().await {
             bytes.extend(piece.map_err(|_| ApiError::invalid("the request's body broke off"))?);
             if bytes.len() > mebibytes << 20 {
                 // A client that is still writing would see a reset instead of the refusal.
                 let _ = tokio::time::timeout(DISCARD_TIME, pieces.by_ref().count()).await;
-                let message = format!("the request's body is too large; the limit is {mebibytes} MiB");
-                return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "BodyTooLarge", message));
+                let message =
+                    format!("the request's body is too large; the limit is {mebibytes} MiB");
+                return Err(ApiError::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "BodyTooLarge",
+                    message,
+                ));
             }
         }
         Ok(())
     };
-    let late = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "BodyTooSlow", "the request's body took over a minute");
-    tokio::time::timeout(UPLOAD_TIME, read).await.map_err(late)??;
+    let late = |_| {
+        ApiError::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "BodyTooSlow",
+            "the request's body took over a minute",
+        )
+    };
+    tokio::time::timeout(UPLOAD_TIME, read)
+        .await
+        .map_err(late)??;
     Ok(bytes.into())
 }

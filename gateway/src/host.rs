@@ -37,20 +37,39 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
 }
 
 /// Returns the caller's name.
-async fn authorize(gateway: &Gateway, headers: &HeaderMap, verb: &'static str) -> Result<String, ApiError> {
+async fn authorize(
+    gateway: &Gateway,
+    headers: &HeaderMap,
+    verb: &'static str,
+) -> Result<String, ApiError> {
     let user = gateway.reviewer.user(bearer(headers)?, None).await?;
-    gateway.reviewer.require(&user, Right(verb, "cadregateways/tenants"), "", None).await?;
+    gateway
+        .reviewer
+        .require(&user, Right(verb, "cadregateways/tenants"), "", None)
+        .await?;
     Ok(user.name().into())
 }
 
 pub(crate) fn is_bound(gateway: &Gateway, holding: &Holding) -> bool {
-    gateway.cluster.uid_of(&holding.namespace).is_ok_and(|uid| uid == holding.namespace_uid)
+    gateway
+        .cluster
+        .uid_of(&holding.namespace)
+        .is_ok_and(|uid| uid == holding.namespace_uid)
 }
 
 async fn find(gateway: &Gateway, id: &str) -> Result<Holding, ApiError> {
-    let found = gateway.store.holdings().await?.into_iter().find(|holding| holding.id.to_string() == id);
+    let found = gateway
+        .store
+        .holdings()
+        .await?
+        .into_iter()
+        .find(|holding| holding.id.to_string() == id);
     found.ok_or_else(|| {
-        ApiError::new(StatusCode::NOT_FOUND, "TenantNotFound", "no tenant has that id; `cadre tenant list` has them")
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "TenantNotFound",
+            "no tenant has that id; `cadre tenant list` has them",
+        )
     })
 }
 
@@ -58,8 +77,10 @@ async fn find(gateway: &Gateway, id: &str) -> Result<Holding, ApiError> {
 async fn find_unbound(gateway: &Gateway, id: &str) -> Result<i64, ApiError> {
     match find(gateway, id).await? {
         holding if is_bound(gateway, &holding) => {
-            let message =
-                format!("tenant {id} is that of namespace {}, which exists; delete that first", holding.namespace);
+            let message = format!(
+                "tenant {id} is that of namespace {}, which exists; delete that first",
+                holding.namespace
+            );
             Err(ApiError::new(StatusCode::CONFLICT, "TenantBound", message))
         }
         holding => Ok(holding.id),
@@ -72,14 +93,25 @@ pub(crate) struct Month {
     month: Option<String>,
 }
 
-async fn used(gateway: &Gateway, tenant: Option<i64>, query: Result<Query<Month>, QueryRejection>) -> Answer {
+async fn used(
+    gateway: &Gateway,
+    tenant: Option<i64>,
+    query: Result<Query<Month>, QueryRejection>,
+) -> Answer {
     let first = |month: String| {
         let day = NaiveDate::parse_from_str(&format!("{month}-01"), "%Y-%m-%d").ok();
         day.filter(|day| (1970..=9999).contains(&day.year()))
             .ok_or_else(|| ApiError::invalid("a month is written as 2027-01"))
     };
-    let first = query.map_err(ApiError::invalid)?.0.month.map(first).transpose()?;
-    Ok(Json(json!({"object": "list", "data": gateway.store.usage(tenant, first).await?})))
+    let first = query
+        .map_err(ApiError::invalid)?
+        .0
+        .month
+        .map(first)
+        .transpose()?;
+    Ok(Json(
+        json!({"object": "list", "data": gateway.store.usage(tenant, first).await?}),
+    ))
 }
 
 async fn usage(
@@ -97,38 +129,57 @@ pub(crate) async fn usage_of_one(
     headers: HeaderMap,
     query: Result<Query<Month>, QueryRejection>,
 ) -> Answer {
-    gateway.authorize(&headers, &namespace, Right("list", "budgets")).await?;
-    used(&gateway, Some(gateway.cluster.tenant(&namespace).await?.id()), query).await
+    gateway
+        .authorize(&headers, &namespace, Right("list", "budgets"))
+        .await?;
+    used(
+        &gateway,
+        Some(gateway.cluster.tenant(&namespace).await?.id()),
+        query,
+    )
+    .await
 }
 
 async fn list(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Answer {
     authorize(&gateway, &headers, "list").await?;
     let describe = |holding: &Holding| {
-        let (mut fields, view) =
-            (json!(holding), is_bound(&gateway, holding).then(|| gateway.cluster.view(&holding.namespace)));
-        (fields["bound"], fields["agents"]) =
-            (view.is_some().into(), view.as_ref().map(|view| view.agents.len()).into());
+        let mut fields = json!(holding);
+        let view = is_bound(&gateway, holding).then(|| gateway.cluster.view(&holding.namespace));
+        fields["bound"] = view.is_some().into();
+        fields["agents"] = view.as_ref().map(|view| view.agents.len()).into();
         fields["plan"] = view.and_then(|view| view.terms.plan.clone()).into();
         fields
     };
-    Ok(Json(json!({"object": "list", "data": Vec::from_iter(gateway.store.holdings().await?.iter().map(describe))})))
+    Ok(Json(
+        json!({"object": "list", "data": Vec::from_iter(gateway.store.holdings().await?.iter().map(describe))}),
+    ))
 }
 
 /// The name and UID of the namespace that the body names.
 async fn namespace_in(gateway: &Gateway, body: Body) -> Result<(String, String), ApiError> {
     let body: Value = serde_json::from_slice(&read_body(body, 1).await?).unwrap_or_default();
-    let name = body["namespace"].as_str().ok_or_else(|| ApiError::invalid(r#"the body is {"namespace": NAME}"#))?;
+    let name = body["namespace"]
+        .as_str()
+        .ok_or_else(|| ApiError::invalid(r#"the body is {"namespace": NAME}"#))?;
     Ok((name.into(), gateway.cluster.uid_of(name)?))
 }
 
 async fn create(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Answer {
     authorize(&gateway, &headers, "create").await?;
-    Ok(Json(json!({"id": gateway.store.unbound_tenant(&namespace_in(&gateway, body).await?.0).await?})))
+    Ok(Json(
+        json!({"id": gateway.store.unbound_tenant(&namespace_in(&gateway, body).await?.0).await?}),
+    ))
 }
 
-async fn adopt(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap, body: Body) -> Answer {
+async fn adopt(
+    State(gateway): State<Arc<Gateway>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer {
     let user = authorize(&gateway, &headers, "update").await?;
-    let ((namespace, uid), tenant) = (namespace_in(&gateway, body).await?, find_unbound(&gateway, &id).await?);
+    let (namespace, uid) = namespace_in(&gateway, body).await?;
+    let tenant = find_unbound(&gateway, &id).await?;
     let adopted = gateway.store.adopt(tenant, &namespace, &uid).await;
     // After an error too, for the commit may have gone through.
     gateway.bus.publish(News::Resync);
@@ -137,8 +188,13 @@ async fn adopt(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, head
     Ok(Json(json!({"id": tenant})))
 }
 
-async fn purge(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap) -> Answer {
-    let (user, tenant) = (authorize(&gateway, &headers, "delete").await?, find_unbound(&gateway, &id).await?);
+async fn purge(
+    State(gateway): State<Arc<Gateway>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Answer {
+    let user = authorize(&gateway, &headers, "delete").await?;
+    let tenant = find_unbound(&gateway, &id).await?;
     gateway.store.purge(tenant).await?;
     tracing::info!(user, tenant, "purged a tenant");
     Ok(Json(json!({"id": tenant})))
@@ -149,7 +205,8 @@ async fn export(
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Body, ApiError> {
-    let (user, tenant) = (authorize(&gateway, &headers, "get").await?, find(&gateway, &id).await?.id);
+    let user = authorize(&gateway, &headers, "get").await?;
+    let tenant = find(&gateway, &id).await?.id;
     tracing::info!(user, tenant, "exporting a tenant");
     // A reader can tell from this that nothing is missing.
     let end = stream::once(async { Ok("[\"end\", {}]\n".into()) });
@@ -162,21 +219,40 @@ struct Rows {
     rows: Vec<Value>,
 }
 
-async fn import(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, headers: HeaderMap, body: Body) -> Answer {
+async fn import(
+    State(gateway): State<Arc<Gateway>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer {
     authorize(&gateway, &headers, "create").await?;
     let tenant = find_unbound(&gateway, &id).await?;
-    let Rows { table, rows } =
-        serde_json::from_slice(&read_body(body, ROWS_MEBIBYTES).await?).map_err(ApiError::invalid)?;
-    let unknown =
-        || ApiError::invalid(format!("this gateway has no table {table:.40}; upgrade it to the release that exported"));
-    match gateway.store.import(tenant, TABLES.iter().find(|known| **known == table).ok_or_else(unknown)?, &rows).await {
+    let Rows { table, rows } = serde_json::from_slice(&read_body(body, ROWS_MEBIBYTES).await?)
+        .map_err(ApiError::invalid)?;
+    let unknown = || {
+        ApiError::invalid(format!(
+            "this gateway has no table {table:.40}; upgrade it to the release that exported"
+        ))
+    };
+    match gateway
+        .store
+        .import(
+            tenant,
+            TABLES
+                .iter()
+                .find(|known| **known == table)
+                .ok_or_else(unknown)?,
+            &rows,
+        )
+        .await
+    {
         Err(error) if error.is_duplicate() => {
             let message = "this installation has those rows already; use `cadre tenant adopt`, or purge them first";
             Err(ApiError::new(StatusCode::CONFLICT, "RowsExist", message))
         }
-        Err(error) if !error.is_outage() => {
-            Err(ApiError::invalid(format!("a row of {table} is not as it was exported: {error:.200}")))
-        }
+        Err(error) if !error.is_outage() => Err(ApiError::invalid(format!(
+            "a row of {table} is not as it was exported: {error:.200}"
+        ))),
         done => Ok(done.map(|()| Json(json!({"rows": rows.len()})))?),
     }
 }

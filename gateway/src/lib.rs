@@ -54,8 +54,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use traces::{TraceError, TraceExport};
 
 use crate::{
-    agenda::Agenda, auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster, error::ApiError,
-    membership::Membership, metrics::Metrics, proxy::Proxy, reach::Reach, status::StatusWriter, supervisor::Health,
+    agenda::Agenda, auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster,
+    error::ApiError, membership::Membership, metrics::Metrics, proxy::Proxy, reach::Reach,
+    status::StatusWriter, supervisor::Health,
 };
 
 pub struct Options {
@@ -82,7 +83,9 @@ pub enum Error {
     Cluster(#[from] Box<kube::Error>),
     #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
     Http(#[from] cadre_egress::Error),
-    #[error("the worker {0} keeps panicking, which is a bug in Cadre; please report it with the log above")]
+    #[error(
+        "the worker {0} keeps panicking, which is a bug in Cadre; please report it with the log above"
+    )]
     BrokenWorker(&'static str),
 }
 
@@ -112,15 +115,21 @@ struct Gateway {
 }
 
 /// Serves until `shutdown`, then lets runs in progress finish.
-pub async fn run(config: kube::Config, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+pub async fn run(
+    config: kube::Config,
+    options: Options,
+    shutdown: CancellationToken,
+) -> Result<(), Error> {
     let client = kube::Client::try_from(config.clone()).map_err(Box::new)?;
-    let (mut registry, readiness) = (Registry::with_prefix("cadre_gateway"), Readiness::default());
+    let mut registry = Registry::with_prefix("cadre_gateway");
+    let readiness = Readiness::default();
     let metrics = Metrics::register(&mut registry);
     let health = Health::register(&mut registry);
     let listener = cadre_service::listen(options.metrics_address, "--metrics-address").await?;
     cadre_service::serve_metrics(listener, registry, &readiness);
 
-    let (store, agenda) = (Store::new(&options.database_uri)?, Arc::new(Agenda::default()));
+    let store = Store::new(&options.database_uri)?;
+    let agenda = Arc::new(Agenda::default());
     let cluster = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
     let reach = Reach::new(&client, cluster.directory.clone(), &options)?;
     let prepare = async {
@@ -128,7 +137,9 @@ pub async fn run(config: kube::Config, options: Options, shutdown: CancellationT
         tokio::join!(cluster.synced(), reach.synced());
         Ok::<_, Error>(())
     };
-    let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else { return Ok(()) };
+    let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else {
+        return Ok(());
+    };
     let gateway = Arc::new(Gateway {
         bus: Bus::new(agenda.clone(), cluster.tenants.clone()).into(),
         membership: Membership::default(),
@@ -212,37 +223,86 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         ApiError::new(StatusCode::NOT_FOUND, "RouteNotFound", message)
     };
     let wrong_method = async || {
-        ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "use a method that the Allow header lists")
+        ApiError::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "MethodNotAllowed",
+            "use a method that the Allow header lists",
+        )
     };
     Router::new()
-        .route("/companies/{namespace}/v1/chat/completions", post(chat::create))
-        .route("/companies/{namespace}/v1/chat/completions/{id}", get(chat::retrieve))
+        .route(
+            "/companies/{namespace}/v1/chat/completions",
+            post(chat::create),
+        )
+        .route(
+            "/companies/{namespace}/v1/chat/completions/{id}",
+            get(chat::retrieve),
+        )
         .route("/companies/{namespace}/v1/models", get(chat::models))
         .route("/companies/{namespace}/v1/messages", get(messages::list))
         .route("/companies/{namespace}/v1/costs", get(costs::totals))
         .route("/companies/{namespace}/v1/calls", get(costs::calls))
         .route("/companies/{namespace}/v1/notices", get(chat::notices))
-        .route("/companies/{namespace}/v1/workspaces/{agent}", post(chat::workspace::transfer))
-        .route("/companies/{namespace}/v1/workspaces/{agent}/sessions", post(chat::workspace::adopt))
-        .route("/companies/{namespace}/v1/channels", get(channels::status::list))
-        .route("/companies/{namespace}/v1/pairings", get(channels::pairing::list))
-        .route("/companies/{namespace}/v1/pairings/approve", post(channels::pairing::approve))
-        .route("/companies/{namespace}/v1/pairings/revoke", post(channels::pairing::revoke))
-        .route("/hooks/{namespace}/{channel}", get(channels::hooks::take).post(channels::hooks::take))
-        .route("/hooks/{namespace}/{channel}/files/{id}/{name}", get(channels::links::serve))
+        .route(
+            "/companies/{namespace}/v1/workspaces/{agent}",
+            post(chat::workspace::transfer),
+        )
+        .route(
+            "/companies/{namespace}/v1/workspaces/{agent}/sessions",
+            post(chat::workspace::adopt),
+        )
+        .route(
+            "/companies/{namespace}/v1/channels",
+            get(channels::status::list),
+        )
+        .route(
+            "/companies/{namespace}/v1/pairings",
+            get(channels::pairing::list),
+        )
+        .route(
+            "/companies/{namespace}/v1/pairings/approve",
+            post(channels::pairing::approve),
+        )
+        .route(
+            "/companies/{namespace}/v1/pairings/revoke",
+            post(channels::pairing::revoke),
+        )
+        .route(
+            "/hooks/{namespace}/{channel}",
+            get(channels::hooks::take).post(channels::hooks::take),
+        )
+        .route(
+            "/hooks/{namespace}/{channel}/files/{id}/{name}",
+            get(channels::links::serve),
+        )
         .route(cadre_protocol::ASK_PATH, post(asks::answer))
-        .route(&format!("{}/{{name}}", cadre_protocol::MCP_PATH), post(asks::mcp::relay).delete(asks::mcp::relay))
+        .route(
+            &format!("{}/{{name}}", cadre_protocol::MCP_PATH),
+            post(asks::mcp::relay).delete(asks::mcp::relay),
+        )
         .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
-        .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(proxy::call))
-        .route("/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}", post(proxy::call))
+        .route(
+            "/agent/v1/runs/{run}/{fence}/model/{*path}",
+            post(proxy::call),
+        )
+        .route(
+            "/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}",
+            post(proxy::call),
+        )
         .route("/companies/{namespace}/v1/usage", get(host::usage_of_one))
         .merge(host::routes())
         .merge(api::routes())
-        .layer(middleware::from_fn_with_state(gateway.clone(), console::session::lend_token))
+        .layer(middleware::from_fn_with_state(
+            gateway.clone(),
+            console::session::lend_token,
+        ))
         .merge(console::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
-        .layer(middleware::from_fn_with_state(gateway.clone(), metrics::count_request))
+        .layer(middleware::from_fn_with_state(
+            gateway.clone(),
+            metrics::count_request,
+        ))
         .with_state(gateway.clone())
         .merge(readiness.probes())
 }

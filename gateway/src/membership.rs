@@ -36,7 +36,11 @@ impl Membership {
     }
 
     pub(crate) async fn lost(&self, lease: &Lease) {
-        let _ = self.own.subscribe().wait_for(|now| now.as_ref() != Some(lease)).await;
+        let _ = self
+            .own
+            .subscribe()
+            .wait_for(|now| now.as_ref() != Some(lease))
+            .await;
     }
 
     /// Lets other replicas take over at once.

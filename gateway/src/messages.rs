@@ -28,12 +28,29 @@ pub(crate) async fn list(
     headers: HeaderMap,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right("list", "agents")).await?;
-    let Query(Filter { agent, state, limit }) = filter.map_err(ApiError::invalid)?;
+    gateway
+        .authorize(&headers, &namespace, Right("list", "agents"))
+        .await?;
+    let Query(Filter {
+        agent,
+        state,
+        limit,
+    }) = filter.map_err(ApiError::invalid)?;
     let limit = limit.unwrap_or(50);
-    if limit > MOST || agent.as_ref().is_some_and(|agent| agent.contains(char::is_control)) {
-        return Err(ApiError::invalid(format!("limit is at most {MOST}, and agent is an Agent's name")));
+    if limit > MOST
+        || agent
+            .as_ref()
+            .is_some_and(|agent| agent.contains(char::is_control))
+    {
+        return Err(ApiError::invalid(format!(
+            "limit is at most {MOST}, and agent is an Agent's name"
+        )));
     }
-    let messages = gateway.cluster.tenant(&namespace).await?.messages(agent.as_deref(), state, limit).await?;
+    let messages = gateway
+        .cluster
+        .tenant(&namespace)
+        .await?
+        .messages(agent.as_deref(), state, limit)
+        .await?;
     Ok(Json(json!({"object": "list", "data": messages})))
 }

@@ -56,15 +56,47 @@ impl Metrics {
             arrivals: Family::default(),
             sends: Family::default(),
         };
-        registry.register("requests", "HTTP requests by route and status", metrics.requests.clone());
+        registry.register(
+            "requests",
+            "HTTP requests by route and status",
+            metrics.requests.clone(),
+        );
         registry.register("messages", "Messages stored", metrics.messages.clone());
-        registry.register("runs", "Runs ended, by what became of the message", metrics.runs.clone());
-        registry.register("run_seconds", "How long runs took", metrics.run_seconds.clone());
-        registry.register("model_calls", "Calls to providers, by how they began", metrics.model_calls.clone());
-        registry.register("charges", "Calls settled here or refused by a Budget, by how", metrics.charges.clone());
-        registry.register("nanodollars", "The cost of the calls settled here", metrics.nanodollars.clone());
-        registry.register("agents_connected", "Agents connected to this replica", metrics.agents.clone());
-        registry.register("status_writes", "Writes to status.runtime", metrics.status_writes.clone());
+        registry.register(
+            "runs",
+            "Runs ended, by what became of the message",
+            metrics.runs.clone(),
+        );
+        registry.register(
+            "run_seconds",
+            "How long runs took",
+            metrics.run_seconds.clone(),
+        );
+        registry.register(
+            "model_calls",
+            "Calls to providers, by how they began",
+            metrics.model_calls.clone(),
+        );
+        registry.register(
+            "charges",
+            "Calls settled here or refused by a Budget, by how",
+            metrics.charges.clone(),
+        );
+        registry.register(
+            "nanodollars",
+            "The cost of the calls settled here",
+            metrics.nanodollars.clone(),
+        );
+        registry.register(
+            "agents_connected",
+            "Agents connected to this replica",
+            metrics.agents.clone(),
+        );
+        registry.register(
+            "status_writes",
+            "Writes to status.runtime",
+            metrics.status_writes.clone(),
+        );
         registry.register(
             "accounts_owned",
             "Channels that this replica listens and sends for",
@@ -75,16 +107,35 @@ impl Metrics {
             "Tenants whose namespace is gone, on the replica that publishes",
             metrics.unbound_tenants.clone(),
         );
-        registry.register("arrivals", "Messages from platforms, by what became of them", metrics.arrivals.clone());
-        registry.register("sends", "Requests to send to platforms, by result", metrics.sends.clone());
+        registry.register(
+            "arrivals",
+            "Messages from platforms, by what became of them",
+            metrics.arrivals.clone(),
+        );
+        registry.register(
+            "sends",
+            "Requests to send to platforms, by result",
+            metrics.sends.clone(),
+        );
         metrics
     }
 }
 
-pub(crate) async fn count_request(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_owned();
+pub(crate) async fn count_request(
+    State(gateway): State<Arc<Gateway>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let route = request
+        .extensions()
+        .get::<MatchedPath>()
+        .map_or("none", MatchedPath::as_str)
+        .to_owned();
     let response = next.run(request).await;
-    let labels = [("route", route), ("status", response.status().as_str().to_owned())];
+    let labels = [
+        ("route", route),
+        ("status", response.status().as_str().to_owned()),
+    ];
     gateway.metrics.requests.get_or_create(&labels).inc();
     response
 }

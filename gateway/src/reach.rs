@@ -26,31 +26,65 @@ pub(crate) struct Reach {
 
 /// Without a selector, a Service leads wherever its endpoints say.
 fn owns(service: &Service, address: IpAddr) -> bool {
-    let own = service.spec.iter().filter(|spec| spec.selector.as_ref().is_some_and(|labels| !labels.is_empty()));
-    own.flat_map(|spec| spec.cluster_ips.iter().flatten()).any(|text| text.parse() == Ok(address))
+    let own = service.spec.iter().filter(|spec| {
+        spec.selector
+            .as_ref()
+            .is_some_and(|labels| !labels.is_empty())
+    });
+    own.flat_map(|spec| spec.cluster_ips.iter().flatten())
+        .any(|text| text.parse() == Ok(address))
 }
 
 fn trim(service: &mut Service) {
-    let ServiceSpec { selector, cluster_ips, .. } = service.spec.take().unwrap_or_default();
-    (service.spec, service.status) = (Some(ServiceSpec { selector, cluster_ips, ..ServiceSpec::default() }), None);
-    (service.metadata.labels, service.metadata.annotations) = (None, None);
+    let ServiceSpec {
+        selector,
+        cluster_ips,
+        ..
+    } = service.spec.take().unwrap_or_default();
+    service.spec = Some(ServiceSpec {
+        selector,
+        cluster_ips,
+        ..ServiceSpec::default()
+    });
+    service.status = None;
+    service.metadata.labels = None;
+    service.metadata.annotations = None;
 }
 
 impl Reach {
     pub(crate) fn new(
         client: &Client,
         directory: Arc<Directory>,
-        Options { allowed_networks, proxy_filters, .. }: &Options,
+        Options {
+            allowed_networks,
+            proxy_filters,
+            ..
+        }: &Options,
     ) -> Result<Self, cadre_egress::Error> {
-        let host =
-            |url: &str| Some(reqwest::Url::parse(url).ok().filter(|url| url.scheme() == "https")?.domain()?.to_owned());
-        let vendors = BUILTINS.iter().filter_map(|builtin| host(&builtin.base_url));
-        let network = Network::new(if *proxy_filters { Unchecked::All } else { Unchecked::Only(vendors.collect()) })?;
+        let host = |url: &str| {
+            Some(
+                reqwest::Url::parse(url)
+                    .ok()
+                    .filter(|url| url.scheme() == "https")?
+                    .domain()?
+                    .to_owned(),
+            )
+        };
+        let vendors = BUILTINS
+            .iter()
+            .filter_map(|builtin| host(&builtin.base_url));
+        let network = Network::new(if *proxy_filters {
+            Unchecked::All
+        } else {
+            Unchecked::Only(vendors.collect())
+        })?;
         Ok(Self {
             unguarded: network.unguarded()?,
             services: Cache::start_on(Api::all(client.clone()), "", trim, drop),
             allowed: allowed_networks[..].into(),
-            tenants: moka::sync::Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
+            tenants: moka::sync::Cache::builder()
+                .time_to_idle(Duration::from_secs(600))
+                .build(),
             network,
             directory,
         })
@@ -62,18 +96,29 @@ impl Reach {
 
     pub(crate) fn of(&self, namespace: &str) -> Result<Egress, ApiError> {
         let make = || {
-            let (directory, services) = (self.directory.clone(), self.services.clone());
-            let (allowed, namespace) = (self.allowed.clone(), namespace.to_owned());
+            let directory = self.directory.clone();
+            let services = self.services.clone();
+            let allowed = self.allowed.clone();
+            let namespace = namespace.to_owned();
             self.network.egress(move |address| {
                 let gateway = directory.gateway();
-                let listed = gateway.iter().flat_map(|gateway| gateway.spec.allowed_networks.iter().flatten());
-                let mut networks = listed.filter_map(|text| text.parse().ok()).chain(allowed.iter().copied());
+                let listed = gateway
+                    .iter()
+                    .flat_map(|gateway| gateway.spec.allowed_networks.iter().flatten());
+                let mut networks = listed
+                    .filter_map(|text| text.parse().ok())
+                    .chain(allowed.iter().copied());
                 is_public(address)
                     || networks.any(|network: IpNet| network.contains(&address))
-                    || services.within(&namespace).iter().any(|service| owns(service, address))
+                    || services
+                        .within(&namespace)
+                        .iter()
+                        .any(|service| owns(service, address))
             })
         };
-        self.tenants.try_get_with_by_ref(namespace, make).map_err(|error| ApiError::unavailable("NoClient", error))
+        self.tenants
+            .try_get_with_by_ref(namespace, make)
+            .map_err(|error| ApiError::unavailable("NoClient", error))
     }
 }
 

@@ -27,7 +27,10 @@ pub(crate) struct RefusalLimit {
 
 impl Default for RefusalLimit {
     fn default() -> Self {
-        Self { recent: Arc::default(), reviews: Semaphore::new(REVIEWS) }
+        Self {
+            recent: Arc::default(),
+            reviews: Semaphore::new(REVIEWS),
+        }
     }
 }
 
@@ -37,13 +40,20 @@ impl RefusalLimit {
             return Ok(());
         }
         let message = "too many invalid tokens have come just now, so a new one cannot be checked; try again shortly";
-        Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "TooManyTokens", message).retry_after(WINDOW.as_secs() as u32))
+        Err(
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "TooManyTokens", message)
+                .retry_after(WINDOW.as_secs() as u32),
+        )
     }
 
     /// Waits for a turn at the API server, which lasts while the permit is held.
     pub(crate) async fn admit(&self) -> Result<SemaphorePermit<'_>, ApiError> {
         self.check()?;
-        let turn = self.reviews.acquire().await.map_err(|_| ApiError::draining())?;
+        let turn = self
+            .reviews
+            .acquire()
+            .await
+            .map_err(|_| ApiError::draining())?;
         self.check().map(|()| turn)
     }
 

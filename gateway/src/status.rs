@@ -27,11 +27,20 @@ pub(crate) struct StatusWriter {
 
 impl StatusWriter {
     pub(crate) fn new(client: Client, writes: Counter) -> Self {
-        Self { client, writes, turn: Mutex::default() }
+        Self {
+            client,
+            writes,
+            turn: Mutex::default(),
+        }
     }
 
     /// Writes, and then waits for the rate limit that all workers share.
-    pub(crate) async fn write<K>(&self, namespace: &str, name: &str, runtime: &impl Serialize) -> kube::Result<()>
+    pub(crate) async fn write<K>(
+        &self,
+        namespace: &str,
+        name: &str,
+        runtime: &impl Serialize,
+    ) -> kube::Result<()>
     where
         K: Watched + Resource<Scope = NamespaceResourceScope>,
     {

@@ -3,7 +3,9 @@
 //! Each worker has a task of its own. One that panics is counted and started afresh. One that keeps panicking
 //! stops the process, so that another replica takes its leases.
 
-use std::{collections::VecDeque, error::Error, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque, error::Error, panic::AssertUnwindSafe, sync::Arc, time::Duration,
+};
 
 use chrono::Utc;
 use futures::FutureExt;
@@ -61,7 +63,11 @@ pub(crate) struct Health {
 impl Health {
     pub(crate) fn register(registry: &mut Registry) -> Self {
         let health = Self::default();
-        registry.register("worker_panics", "Panics of background workers", health.panics.clone());
+        registry.register(
+            "worker_panics",
+            "Panics of background workers",
+            health.panics.clone(),
+        );
         registry.register(
             "worker_last_success_seconds",
             "The Unix time at which a background worker last finished a round",
@@ -74,7 +80,11 @@ impl Health {
     pub(crate) async fn broken_worker(&self) -> &'static str {
         let mut broken = self.broken.subscribe();
         // The wait cannot fail, because `self` holds the sender.
-        let name = broken.wait_for(Option::is_some).await.ok().and_then(|name| *name);
+        let name = broken
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|name| *name);
         name.unwrap_or_default()
     }
 }
@@ -87,12 +97,16 @@ pub(crate) struct Supervisor<C> {
 
 impl<C: Context> Supervisor<C> {
     pub(crate) fn new(context: &Arc<C>) -> Self {
-        Self { context: context.clone(), tasks: JoinSet::new() }
+        Self {
+            context: context.clone(),
+            tasks: JoinSet::new(),
+        }
     }
 
     pub(crate) fn start<W: Worker<C>>(&mut self) {
         let span = tracing::info_span!("worker", worker = W::NAME);
-        self.tasks.spawn(keep_running::<C, W>(self.context.clone()).instrument(span));
+        self.tasks
+            .spawn(keep_running::<C, W>(self.context.clone()).instrument(span));
     }
 
     /// Returns once every worker has stopped.
@@ -107,7 +121,9 @@ async fn keep_running<C: Context, W: Worker<C>>(context: Arc<C>) {
     let mut recent_panics = VecDeque::new();
     loop {
         // The rounds end only by a panic, which the panic hook has printed.
-        let _ = AssertUnwindSafe(rounds::<C, W>(&context)).catch_unwind().await;
+        let _ = AssertUnwindSafe(rounds::<C, W>(&context))
+            .catch_unwind()
+            .await;
         panic_count.inc();
         recent_panics.retain(|time: &Instant| time.elapsed() < PANIC_WINDOW);
         recent_panics.push_back(Instant::now());
@@ -123,7 +139,11 @@ async fn keep_running<C: Context, W: Worker<C>>(context: Arc<C>) {
 }
 
 async fn rounds<C: Context, W: Worker<C>>(context: &Arc<C>) {
-    let last_success = context.health().last_success.get_or_create(&[("worker", W::NAME)]).clone();
+    let last_success = context
+        .health()
+        .last_success
+        .get_or_create(&[("worker", W::NAME)])
+        .clone();
     let mut worker = W::default();
     loop {
         match worker.work(context).await {
@@ -194,7 +214,10 @@ mod tests {
     }
 
     fn supervise(panics: u32) -> (Arc<Counts>, Supervisor<Counts>) {
-        let counts = Arc::new(Counts { panics, ..Counts::default() });
+        let counts = Arc::new(Counts {
+            panics,
+            ..Counts::default()
+        });
         let mut supervisor = Supervisor::new(&counts);
         supervisor.start::<Flaky>();
         supervisor.start::<Failing>();

@@ -13,7 +13,10 @@ use axum::{
 use cadre_service::SpanLayer;
 use opentelemetry::{
     Context,
-    trace::{SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TraceState, TracerProvider},
+    trace::{
+        SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TraceState,
+        TracerProvider,
+    },
 };
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithHttpConfig};
@@ -29,39 +32,60 @@ use uuid::Uuid;
 
 use crate::bus::AgentId;
 
-const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+const ENDPOINTS: [&str; 2] = [
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+];
 const EXPORT_TIME: Duration = Duration::from_secs(10);
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// The span in which a message is stored. It is the root of the message's trace.
 pub(crate) fn message(agent: &AgentId, message: Uuid) -> Span {
-    let span =
-        info_span!(parent: None, "message", company = agent.namespace, agent = agent.name, message_id = %message);
-    start(span, Ids { message, own: message }, None)
+    let span = info_span!(parent: None, "message", company = agent.namespace, agent = agent.name, message_id = %message);
+    start(
+        span,
+        Ids {
+            message,
+            own: message,
+        },
+        None,
+    )
 }
 
 pub(crate) fn run(agent: &AgentId, message: Uuid, run: Uuid) -> Span {
-    let span =
-        info_span!(parent: None, "run", company = agent.namespace, agent = agent.name, message_id = %message, %run);
+    let span = info_span!(parent: None, "run", company = agent.namespace, agent = agent.name, message_id = %message, %run);
     start(span, Ids { message, own: run }, Some(message))
 }
 
 pub(crate) fn model_call(agent: &AgentId, message: Uuid, run: Uuid, call: Uuid) -> Span {
-    let span =
-        info_span!(parent: None, "model call", company = agent.namespace, agent = agent.name, message_id = %message);
+    let span = info_span!(parent: None, "model call", company = agent.namespace, agent = agent.name, message_id = %message);
     start(span, Ids { message, own: call }, Some(run))
 }
 
 /// The span of a tool that the gateway carries out.
 pub(crate) fn tool_call(agent: &AgentId, message: Uuid, run: Uuid, tool: &str) -> Span {
     let span = info_span!(parent: None, "tool call", company = agent.namespace, agent = agent.name, message_id = %message, tool);
-    start(span, Ids { message, own: Uuid::new_v4() }, Some(run))
+    start(
+        span,
+        Ids {
+            message,
+            own: Uuid::new_v4(),
+        },
+        Some(run),
+    )
 }
 
 /// The span of one try at sending a reply to a chat platform.
 pub(crate) fn reply(company: &str, channel: &str, message: Uuid) -> Span {
     let span = info_span!(parent: None, "reply", company, channel, message_id = %message);
-    start(span, Ids { message, own: Uuid::new_v4() }, Some(message))
+    start(
+        span,
+        Ids {
+            message,
+            own: Uuid::new_v4(),
+        },
+        Some(message),
+    )
 }
 
 pub(crate) fn mark_failed(span: &Span, code: &str) {
@@ -86,7 +110,13 @@ fn span_id(id: Uuid) -> SpanId {
 fn start(span: Span, ids: Ids, parent: Option<Uuid>) -> Span {
     if let Some(parent) = parent {
         let trace = ids.message.as_u128().into();
-        let parent = SpanContext::new(trace, span_id(parent), TraceFlags::SAMPLED, true, TraceState::NONE);
+        let parent = SpanContext::new(
+            trace,
+            span_id(parent),
+            TraceFlags::SAMPLED,
+            true,
+            TraceState::NONE,
+        );
         // This fails only where nothing is exported.
         let _ = span.set_parent(Context::new().with_remote_span_context(parent));
     }
@@ -102,11 +132,15 @@ struct StoredIds(RandomIdGenerator);
 
 impl IdGenerator for StoredIds {
     fn new_trace_id(&self) -> TraceId {
-        STARTING.get().map_or_else(|| self.0.new_trace_id(), |ids| ids.message.as_u128().into())
+        STARTING
+            .get()
+            .map_or_else(|| self.0.new_trace_id(), |ids| ids.message.as_u128().into())
     }
 
     fn new_span_id(&self) -> SpanId {
-        STARTING.get().map_or_else(|| self.0.new_span_id(), |ids| span_id(ids.own))
+        STARTING
+            .get()
+            .map_or_else(|| self.0.new_span_id(), |ids| span_id(ids.own))
     }
 }
 
@@ -122,8 +156,13 @@ impl HttpClient for CollectorClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self.client.clone();
         let request = request.try_into()?;
-        let response = self.runtime.spawn(async move { client.execute(request).await }).await??;
-        Ok(Response::builder().status(response.status()).body(Bytes::new())?)
+        let response = self
+            .runtime
+            .spawn(async move { client.execute(request).await })
+            .await??;
+        Ok(Response::builder()
+            .status(response.status())
+            .body(Bytes::new())?)
     }
 }
 
@@ -137,13 +176,23 @@ pub struct TraceExport(SdkTracerProvider);
 impl TraceExport {
     /// Returns `None` if the environment names no collector.
     pub fn from_environment() -> Result<Option<Self>, TraceError> {
-        if ENDPOINTS.iter().all(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())) {
+        if ENDPOINTS
+            .iter()
+            .all(|name| std::env::var_os(name).is_none_or(|value| value.is_empty()))
+        {
             return Ok(None);
         }
         let client = reqwest::Client::builder().timeout(EXPORT_TIME).build();
-        let client = client.map_err(|error| ExporterBuildError::InternalFailure(error.to_string()))?;
-        let client = CollectorClient { client, runtime: Handle::current() };
-        let exporter = SpanExporter::builder().with_http().with_http_client(client).build()?;
+        let client =
+            client.map_err(|error| ExporterBuildError::InternalFailure(error.to_string()))?;
+        let client = CollectorClient {
+            client,
+            runtime: Handle::current(),
+        };
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(client)
+            .build()?;
         let name = std::env::var("OTEL_SERVICE_NAME").unwrap_or("cadre-gateway".into());
         let provider = SdkTracerProvider::builder()
             .with_batch_exporter(exporter)
@@ -155,9 +204,14 @@ impl TraceExport {
 
     /// Log lines are left out, and so are libraries' spans.
     pub fn layer(&self) -> SpanLayer {
-        let is_exported = filter_fn(|metadata| metadata.is_span() && metadata.target() == module_path!());
+        let is_exported =
+            filter_fn(|metadata| metadata.is_span() && metadata.target() == module_path!());
         let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("cadre"));
-        let layer = layer.with_location(false).with_threads(false).with_target(false).with_tracked_inactivity(false);
+        let layer = layer
+            .with_location(false)
+            .with_threads(false)
+            .with_target(false)
+            .with_tracked_inactivity(false);
         layer.with_filter(is_exported).boxed()
     }
 

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 /// 18 KB, which is what OpenClaw's own templates come to.
 pub(crate) fn workspace() -> [(&'static str, String); 3] {
     let line = "Keep your notes short, and say so when you do not know it.\n\n";
-    [("AGENTS.md", line.repeat(200)), ("SOUL.md", line.repeat(50)), ("USER.md", line.repeat(50))]
+    [
+        ("AGENTS.md", line.repeat(200)),
+        ("SOUL.md", line.repeat(50)),
+        ("USER.md", line.repeat(50)),
+    ]
 }
 
 /// With an agent `main` that stays awake, on the model at `url`, under a Budget.
@@ -27,7 +31,9 @@ pub(crate) async fn found<'a>(up: &'a Instance, url: &str, main: Value) -> Compa
             ("Agent", "main", main),
         ])
         .await;
-    company.await_condition("agents/main", "Ready", "True Reconciled").await;
+    company
+        .await_condition("agents/main", "Ready", "True Reconciled")
+        .await;
     company
 }
 

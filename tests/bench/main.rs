@@ -14,17 +14,27 @@ mod soak;
 mod turns;
 mod wake;
 
-const USUAL: [&str; 8] = ["agent", "turns", "proxy", "issues", "flood", "apply", "scale", "growth"];
+const USUAL: [&str; 8] = [
+    "agent", "turns", "proxy", "issues", "flood", "apply", "scale", "growth",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Cargo passes `--bench`.
-    let mut names = Vec::from_iter(std::env::args().skip(1).filter(|name| !name.starts_with("--")));
+    let mut names = Vec::from_iter(
+        std::env::args()
+            .skip(1)
+            .filter(|name| !name.starts_with("--")),
+    );
     if names.is_empty() {
         names = USUAL.map(Into::into).into();
     }
-    println!("{} cores; the disk flushes in {:.2} ms", std::thread::available_parallelism().unwrap(), measure::flush());
+    println!(
+        "{} cores; the disk flushes in {:.2} ms",
+        std::thread::available_parallelism().unwrap(),
+        measure::flush()
+    );
     for name in names {
         println!("\n{name}");
         let before = measure::ticks();
@@ -44,6 +54,9 @@ async fn main() {
             _ => panic!("there is no such benchmark; these are: {USUAL:?}, alone and soak"),
         }
         let [(stolen_before, before), (stolen, all)] = [before, measure::ticks()];
-        println!("  other machines took {:.0}% of the cores", 100.0 * (stolen - stolen_before) / (all - before));
+        println!(
+            "  other machines took {:.0}% of the cores",
+            100.0 * (stolen - stolen_before) / (all - before)
+        );
     }
 }

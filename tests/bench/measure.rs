@@ -16,7 +16,8 @@ pub(crate) struct Times(Vec<f64>);
 
 impl Times {
     pub(crate) async fn take<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let (began, result) = (Instant::now(), work.await);
+        let began = Instant::now();
+        let result = work.await;
         self.0.push(began.elapsed().as_secs_f64() * 1000.0);
         result
     }
@@ -41,12 +42,22 @@ impl Times {
 
 /// Only an answer with the model's word in it counts.
 pub(crate) async fn send(request: &RequestBuilder) {
-    let answer = request.try_clone().unwrap().send().await.unwrap().text().await.unwrap();
+    let answer = request
+        .try_clone()
+        .unwrap()
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap();
     assert!(answer.contains(crate::model::WORD), "{answer}");
 }
 
 /// The median of each. They take turns, so that the machine's drift falls on all alike.
-pub(crate) async fn side_by_side<const N: usize>(requests: [(&RequestBuilder, usize); N]) -> [f64; N] {
+pub(crate) async fn side_by_side<const N: usize>(
+    requests: [(&RequestBuilder, usize); N],
+) -> [f64; N] {
     let mut all = requests.map(|_| Times::default());
     for round in 0..6 {
         for ((request, count), times) in requests.iter().zip(&mut all) {
@@ -70,7 +81,11 @@ pub(crate) async fn per_second(clients: usize, time: Duration, request: &Request
         }
         done
     };
-    join_all((0..clients).map(client)).await.into_iter().sum::<f64>() / began.elapsed().as_secs_f64()
+    join_all((0..clients).map(client))
+        .await
+        .into_iter()
+        .sum::<f64>()
+        / began.elapsed().as_secs_f64()
 }
 
 /// The median time to append 4 KiB and flush it, in milliseconds.
@@ -78,7 +93,9 @@ pub(crate) fn flush() -> f64 {
     let mut file = File::create(scratch("flush").join("file")).unwrap();
     let once = |_| {
         let began = Instant::now();
-        file.write_all(&[1; 4096]).and_then(|()| file.sync_data()).unwrap();
+        file.write_all(&[1; 4096])
+            .and_then(|()| file.sync_data())
+            .unwrap();
         began.elapsed().as_secs_f64() * 1000.0
     };
     Times((0..200).map(once).collect()).median()
@@ -87,14 +104,22 @@ pub(crate) fn flush() -> f64 {
 /// The CPU time that a hypervisor has given to others, and all of it.
 pub(crate) fn ticks() -> (f64, f64) {
     let stat = fs::read_to_string("/proc/stat").unwrap();
-    let ticks = Vec::from_iter(stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse::<f64>().unwrap()));
+    let ticks = Vec::from_iter(
+        stat.split_whitespace()
+            .skip(1)
+            .take(8)
+            .map(|ticks| ticks.parse::<f64>().unwrap()),
+    );
     (ticks[7], ticks.iter().sum())
 }
 
 /// A field of `/proc/PID/status`, in MiB.
 pub(crate) fn memory(pid: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+        .unwrap();
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
@@ -104,7 +129,13 @@ pub(crate) const GATEWAY: &str = "cadre gateway";
 
 pub(crate) fn pid(up: &Instance, command: &str) -> u32 {
     let processes = up.process.lock().descendants();
-    processes.iter().find(|(_, about)| about.contains(command)).unwrap().0.as_raw_pid().unsigned_abs()
+    processes
+        .iter()
+        .find(|(_, about)| about.contains(command))
+        .unwrap()
+        .0
+        .as_raw_pid()
+        .unsigned_abs()
 }
 
 pub(crate) fn resident(up: &Instance, command: &str) -> f64 {
@@ -131,5 +162,8 @@ pub(crate) fn report(what: &str, figures: impl std::fmt::Display, value: f64, ta
         Target::AtLeast(bound) => ("at least", bound, value >= bound),
         Target::AtMost(bound) => ("at most", bound, value <= bound),
     };
-    println!("  {what}: {figures} => {value:.2}, {words} {bound}: {}", if holds { "holds" } else { "MISSED" });
+    println!(
+        "  {what}: {figures} => {value:.2}, {words} {bound}: {}",
+        if holds { "holds" } else { "MISSED" }
+    );
 }

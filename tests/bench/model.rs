@@ -28,7 +28,10 @@ async fn answer(Json(request): Json<Request>) -> Response {
     if !request.stream {
         return Json(whole("chat.completion", "message")).into_response();
     }
-    let events = format!("data: {}\n\ndata: [DONE]\n\n", whole("chat.completion.chunk", "delta"));
+    let events = format!(
+        "data: {}\n\ndata: [DONE]\n\n",
+        whole("chat.completion.chunk", "delta")
+    );
     ([("content-type", "text/event-stream")], events).into_response()
 }
 
@@ -36,7 +39,15 @@ async fn answer(Json(request): Json<Request>) -> Response {
 pub(crate) async fn start() -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    let routes = Router::new().route("/v1/chat/completions", post(answer)).layer(DefaultBodyLimit::disable());
-    tokio::spawn(axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).into_future());
+    let routes = Router::new()
+        .route("/v1/chat/completions", post(answer))
+        .layer(DefaultBodyLimit::disable());
+    tokio::spawn(
+        axum::serve(
+            listener.tap_io(|stream| stream.set_nodelay(true).unwrap()),
+            routes,
+        )
+        .into_future(),
+    );
     url
 }

@@ -26,14 +26,21 @@ pub(crate) fn object(kind: &str, namespace: &str, name: &str, spec: Value) -> Va
 
 /// Applies it, or its status if it has one.
 async fn write(client: &Client, object: &Value) {
-    let text = |place: &str| object.pointer(place).and_then(Value::as_str).unwrap_or_default();
+    let text = |place: &str| {
+        object
+            .pointer(place)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
     let (group, version) = text("/apiVersion").split_once('/').unwrap_or(("", "v1"));
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
     let api = match text("/metadata/namespace") {
         "" => Api::<DynamicObject>::all_with(client.clone(), &resource),
         namespace => Api::namespaced_with(client.clone(), namespace, &resource),
     };
-    let (name, params, patch) = (text("/metadata/name"), PatchParams::apply("bench"), Patch::Apply(object));
+    let name = text("/metadata/name");
+    let params = PatchParams::apply("bench");
+    let patch = Patch::Apply(object);
     match object["status"].is_null() {
         true => drop(api.patch_metadata(name, &params, &patch).await.unwrap()),
         false => drop(api.patch_status(name, &params, &patch).await.unwrap()),
@@ -41,7 +48,9 @@ async fn write(client: &Client, object: &Value) {
 }
 
 async fn write_all(client: &Client, objects: impl IntoIterator<Item = Value>) {
-    stream::iter(objects).for_each_concurrent(CONNECTIONS, async |object| write(client, &object).await).await;
+    stream::iter(objects)
+        .for_each_concurrent(CONNECTIONS, async |object| write(client, &object).await)
+        .await;
 }
 
 async fn writes(up: &Instance) -> u64 {
@@ -51,21 +60,33 @@ async fn writes(up: &Instance) -> u64 {
 
 /// Applies the objects. Returns the seconds until Cadre's last write, and how many it made.
 pub(crate) async fn converge(company: &Company<'_>, objects: Vec<Value>) -> (f64, u64) {
-    let (began, before) = (Instant::now(), writes(company.up).await);
+    let began = Instant::now();
+    let before = writes(company.up).await;
     write_all(&company.client(), objects.clone()).await;
-    let (mut last, mut count) = (Instant::now(), before);
+    let mut last = Instant::now();
+    let mut count = before;
     while last.elapsed() < Duration::from_secs(5) {
         sleep(Duration::from_millis(100)).await;
         let now = writes(company.up).await;
         if now != count {
-            (last, count) = (Instant::now(), now);
+            last = Instant::now();
+            count = now;
         }
     }
-    let ready = r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}"#;
-    let statuses = company.up.kubectl(&["get", "agents", "-A", "-o", ready], "").await.unwrap();
+    let ready =
+        r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}"#;
+    let statuses = company
+        .up
+        .kubectl(&["get", "agents", "-A", "-o", ready], "")
+        .await
+        .unwrap();
     assert!(
         statuses.lines().all(|status| status == "True")
-            && statuses.lines().count() >= objects.iter().filter(|object| object["kind"] == "Agent").count()
+            && statuses.lines().count()
+                >= objects
+                    .iter()
+                    .filter(|object| object["kind"] == "Agent")
+                    .count()
     );
     ((last - began).as_secs_f64(), count - before)
 }
@@ -74,13 +95,20 @@ pub(crate) async fn converge(company: &Company<'_>, objects: Vec<Value>) -> (f64
 pub(crate) async fn apply() {
     const AGENTS: usize = 1000;
     let up = Instance::start(&["--empty"], &[]);
-    let (company, twin) = (firm::found(&up, &model::start().await, json!({})).await, Company::on(&up).await);
-    let agents =
-        |namespace: &str| Vec::from_iter((0..AGENTS).map(|n| object("Agent", namespace, &format!("a{n}"), json!({}))));
+    let company = firm::found(&up, &model::start().await, json!({})).await;
+    let twin = Company::on(&up).await;
+    let agents = |namespace: &str| {
+        Vec::from_iter((0..AGENTS).map(|n| object("Agent", namespace, &format!("a{n}"), json!({}))))
+    };
     let (seconds, count) = converge(&company, agents(&company.name)).await;
     let settled = writes(&up).await;
     sleep(Duration::from_secs(30)).await;
-    report("writes once they are Ready", "in 30 s", (writes(&up).await - settled) as f64, AtMost(0.0));
+    report(
+        "writes once they are Ready",
+        "in 30 s",
+        (writes(&up).await - settled) as f64,
+        AtMost(0.0),
+    );
 
     let mut samples = Vec::new();
     for path in [
@@ -93,42 +121,83 @@ pub(crate) async fn apply() {
         let mut live = company.get(path).await;
         let own = live["metadata"].take();
         live["metadata"] = json!({"name": own["name"], "namespace": twin.name, "labels": own["labels"], "annotations": own["annotations"]});
-        live.as_object_mut().unwrap().retain(|field, _| *field != if path == "agents/a0" { "spec" } else { "status" });
+        live.as_object_mut().unwrap().retain(|field, _| {
+            *field
+                != if path == "agents/a0" {
+                    "spec"
+                } else {
+                    "status"
+                }
+        });
         samples.push(live.to_string());
     }
     let rest = Vec::from_iter((0..AGENTS).flat_map(|n| {
-        samples.iter().map(move |json| json.replace("a0\"", &format!("a{n}\"")).parse::<Value>().unwrap())
+        samples.iter().map(move |json| {
+            json.replace("a0\"", &format!("a{n}\""))
+                .parse::<Value>()
+                .unwrap()
+        })
     }));
-    let (began, replayed) = (Instant::now(), rest.len());
-    [CONTROLLER, GATEWAY].into_iter().for_each(|command| up.kill(&[command], Signal::STOP));
+    let began = Instant::now();
+    let replayed = rest.len();
+    [CONTROLLER, GATEWAY]
+        .into_iter()
+        .for_each(|command| up.kill(&[command], Signal::STOP));
     write_all(&company.client(), agents(&twin.name)).await;
     write_all(&company.client(), rest).await;
     let bare = began.elapsed().as_secs_f64();
-    [CONTROLLER, GATEWAY].into_iter().for_each(|command| up.kill(&[command], Signal::CONT));
-    let figures = format!("{seconds:.1} s with {count} writes of Cadre's, and {bare:.1} s with {replayed} made bare");
-    report("1,000 Agents to all Ready", figures, seconds / bare, AtMost(1.5));
+    [CONTROLLER, GATEWAY]
+        .into_iter()
+        .for_each(|command| up.kill(&[command], Signal::CONT));
+    let figures = format!(
+        "{seconds:.1} s with {count} writes of Cadre's, and {bare:.1} s with {replayed} made bare"
+    );
+    report(
+        "1,000 Agents to all Ready",
+        figures,
+        seconds / bare,
+        AtMost(1.5),
+    );
 }
 
 /// `agents` Agents with a Binding each.
 fn staff(namespace: &str, agents: usize) -> impl Iterator<Item = Value> {
     (0..agents).flat_map(move |n| {
-        let (name, peer) = (format!("a{n}"), json!({"kind": "direct", "id": n.to_string()}));
+        let name = format!("a{n}");
+        let peer = json!({"kind": "direct", "id": n.to_string()});
         let binding = json!({"agent": name, "match": {"channel": "telegram", "peer": peer}});
-        [object("Agent", namespace, &name, json!({})), object("Binding", namespace, &name, binding)]
+        [
+            object("Agent", namespace, &name, json!({})),
+            object("Binding", namespace, &name, binding),
+        ]
     })
 }
 
 /// Beside a second installation with 10 Agents.
 pub(crate) async fn run() {
-    let (model, [small, large]) = (model::start().await, [(); 2].map(|()| Instance::start(&["--empty"], &[])));
-    let (few, many) = (firm::found(&small, &model, json!({})).await, firm::found(&large, &model, json!({})).await);
+    let model = model::start().await;
+    let [small, large] = [(); 2].map(|()| Instance::start(&["--empty"], &[]));
+    let few = firm::found(&small, &model, json!({})).await;
+    let many = firm::found(&large, &model, json!({})).await;
     converge(&few, staff(&few.name, 9).collect()).await;
-    let namespaces = Vec::from_iter((1..200).map(|n| format!("company-{n}")).chain([many.name.clone()]));
-    let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let namespaces = Vec::from_iter(
+        (1..200)
+            .map(|n| format!("company-{n}"))
+            .chain([many.name.clone()]),
+    );
+    let namespace =
+        |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
     write_all(&many.client(), namespaces.iter().map(namespace)).await;
-    let (seconds, count) = converge(&many, namespaces.iter().flat_map(|name| staff(name, 50)).collect()).await;
-    println!("  10,000 Agents and 10,000 Bindings in 200 namespaces: {count} writes in {seconds:.0} s");
-    let (with_few, with_many) = (firm::turn(&few), firm::turn(&many));
+    let (seconds, count) = converge(
+        &many,
+        namespaces.iter().flat_map(|name| staff(name, 50)).collect(),
+    )
+    .await;
+    println!(
+        "  10,000 Agents and 10,000 Bindings in 200 namespaces: {count} writes in {seconds:.0} s"
+    );
+    let with_few = firm::turn(&few);
+    let with_many = firm::turn(&many);
     send(&with_many).await;
     // Kubernetes' own controllers have StatefulSets left to look at.
     let audited = || large.log("audit").len();
@@ -139,7 +208,12 @@ pub(crate) async fn run() {
         }
     {}
     for command in [CONTROLLER, GATEWAY] {
-        report(&format!("{command}, MiB"), "resident", resident(&large, command), AtMost(400.0));
+        report(
+            &format!("{command}, MiB"),
+            "resident",
+            resident(&large, command),
+            AtMost(400.0),
+        );
     }
     let [with_few, with_many] = side_by_side([(&with_few, 200), (&with_many, 200)]).await;
     report(
@@ -150,7 +224,14 @@ pub(crate) async fn run() {
     );
 
     sleep(Duration::from_secs(3)).await;
-    let reconciles = async || counter(&large, "controllerMetrics", "cadre_controller_reconciles_total").await;
+    let reconciles = async || {
+        counter(
+            &large,
+            "controllerMetrics",
+            "cadre_controller_reconciles_total",
+        )
+        .await
+    };
     let before = reconciles().await;
     many.patch("agents/a7", json!({"title": "Changed"})).await;
     sleep(Duration::from_secs(3)).await;

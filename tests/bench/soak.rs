@@ -13,15 +13,31 @@ use crate::{
 };
 
 const MINUTES: usize = 30;
-const COLUMNS: [&str; 7] =
-    ["gateway MiB", "controller MiB", "agent MiB", "gateway's files", "connections", "rows", "tables MiB"];
+const COLUMNS: [&str; 7] = [
+    "gateway MiB",
+    "controller MiB",
+    "agent MiB",
+    "gateway's files",
+    "connections",
+    "rows",
+    "tables MiB",
+];
 
 pub(crate) async fn run() {
     let up = Instance::start(&["--empty"], &[]);
     let company = firm::found(&up, &model::start().await, json!({})).await;
-    let host = json!({"retentionDays": 1, "database": {"secretKeyRef": {"name": "none", "key": "uri"}}});
-    company.put(&[("CadreGateway", "default", host), ("Agent", "napper", json!({"sleepAfter": "2s"}))]).await;
-    let (turn, database) = (firm::turn(&company), sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap());
+    let host =
+        json!({"retentionDays": 1, "database": {"secretKeyRef": {"name": "none", "key": "uri"}}});
+    company
+        .put(&[
+            ("CadreGateway", "default", host),
+            ("Agent", "napper", json!({"sleepAfter": "2s"})),
+        ])
+        .await;
+    let turn = firm::turn(&company);
+    let database = sqlx::PgPool::connect(&up.database_uri("postgres"))
+        .await
+        .unwrap();
     send(&turn).await;
     let pids = [GATEWAY, CONTROLLER, AGENT].map(|command| measure::pid(&up, command));
     let steady = async |request, millis| {
@@ -45,11 +61,19 @@ pub(crate) async fn run() {
                         sum(n_live_tup)::float8, sum(pg_total_relation_size(relid))::float8 / 1048576
                  from pg_stat_user_tables where relname <> 'calls'",
             );
-            let (connections, rows, size): (f64, f64, f64) = sizes.fetch_one(&database).await.unwrap();
+            let (connections, rows, size): (f64, f64, f64) =
+                sizes.fetch_one(&database).await.unwrap();
             let [gateway, controller, agent] = pids.map(|pid| measure::memory(pid, "VmRSS"));
-            let files = std::fs::read_dir(format!("/proc/{}/fd", pids[0])).unwrap().count() as f64;
+            let files = std::fs::read_dir(format!("/proc/{}/fd", pids[0]))
+                .unwrap()
+                .count() as f64;
             samples.push([gateway, controller, agent, files, connections, rows, size]);
-            println!("  {minute}, {}", samples[minute - 1].map(|value| format!("{value:.1}")).join(", "));
+            println!(
+                "  {minute}, {}",
+                samples[minute - 1]
+                    .map(|value| format!("{value:.1}"))
+                    .join(", ")
+            );
         }
         samples
     };
@@ -61,7 +85,10 @@ pub(crate) async fn run() {
     };
     for (column, name) in COLUMNS.into_iter().enumerate() {
         let [middle, last] = [1, 2].map(|third| {
-            samples[third * MINUTES / 3..][..MINUTES / 3].iter().map(|row| row[column]).fold(0.0, f64::max)
+            samples[third * MINUTES / 3..][..MINUTES / 3]
+                .iter()
+                .map(|row| row[column])
+                .fold(0.0, f64::max)
         });
         report(
             name,

@@ -19,12 +19,19 @@ const ROUNDS: usize = 21;
 pub(crate) async fn run() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
-    let _model = company.staff("openai-completions", json!({"sleepAfter": "0s"})).await;
+    let _model = company
+        .staff("openai-completions", json!({"sleepAfter": "0s"}))
+        .await;
     let listener = TcpListener::bind((cluster.host, 0)).await.unwrap();
     let mut spec = company.get("statefulsets/cadre-main").await["spec"].take();
-    let (labels, port) = (json!({"bench": "bare"}), listener.local_addr().unwrap().port());
-    (spec["selector"]["matchLabels"], spec["template"]["metadata"]["labels"]) = (labels.clone(), labels);
-    let script = format!("trap exit TERM; nc {} {port}; sleep 1000 & wait", cluster.host);
+    let labels = json!({"bench": "bare"});
+    let port = listener.local_addr().unwrap().port();
+    spec["selector"]["matchLabels"] = labels.clone();
+    spec["template"]["metadata"]["labels"] = labels;
+    let script = format!(
+        "trap exit TERM; nc {} {port}; sleep 1000 & wait",
+        cluster.host
+    );
     spec["template"]["spec"]["containers"][0]["command"] = json!(["sh", "-c", script]);
     company
         .apply(
@@ -34,9 +41,13 @@ pub(crate) async fn run() {
         .await;
     let sets = Api::<StatefulSet>::namespaced(company.client(), &company.name);
     let scale = async |replicas: u8| {
-        sets.patch("bare", &PatchParams::default(), &Patch::Merge(json!({"spec": {"replicas": replicas}})))
-            .await
-            .unwrap();
+        sets.patch(
+            "bare",
+            &PatchParams::default(),
+            &Patch::Merge(json!({"spec": {"replicas": replicas}})),
+        )
+        .await
+        .unwrap();
     };
     // The pause keeps one pod's teardown out of the next one's start, and out of step with the kubelet's timers.
     let gone = async |pod: &str| {
@@ -44,16 +55,21 @@ pub(crate) async fn run() {
         tokio::time::sleep(Duration::from_millis(rand::random_range(1000..2000))).await;
     };
 
-    let (mut bare, mut wake) = (Times::default(), Times::default());
+    let mut bare = Times::default();
+    let mut wake = Times::default();
     for _ in 0..ROUNDS {
-        bare.take(async { tokio::join!(scale(1), listener.accept()) }).await.1.unwrap();
+        bare.take(async { tokio::join!(scale(1), listener.accept()) })
+            .await
+            .1
+            .unwrap();
         scale(0).await;
         gone("pods/bare-0").await;
 
         assert_eq!(wake.take(company.say("hi")).await, "echo: hi");
         gone("pods/cadre-main-0").await;
     }
-    let (bare, wake) = (bare.median(), wake.median());
+    let bare = bare.median();
+    let wake = wake.median();
     report(
         "added to a pod's start, ms",
         format!("{wake:.0} ms to a reply, a bare pod {bare:.0} ms"),

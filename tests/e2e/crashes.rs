@@ -11,18 +11,43 @@ const GATEWAY: &[&str] = &["gateway --identity=cadre-up"];
 
 /// Starts a turn that has run a tool and is in the middle of its answer, with a message queued behind it.
 async fn mid_turn(company: &Company<'_>, model: &Model, name: &str) -> [String; 2] {
-    model.will([Act::Call("", vec![("exec", json!({"command": format!("echo {name} | tee -a ran")}))]), Act::Pause]);
+    model.will([
+        Act::Call(
+            "",
+            vec![(
+                "exec",
+                json!({"command": format!("echo {name} | tee -a ran")}),
+            )],
+        ),
+        Act::Pause,
+    ]);
     let mut stream = company.stream(name).await;
     stream.read_to(Some("echo: ")).await.unwrap();
     let stored = company.messages().await.len();
-    tokio::spawn(company.post(&Company::body("main", &format!("after {name}"))).send());
-    until("stored messages", stored + 1, async || company.messages().await.len()).await;
-    [stream.id, company.messages().await[0]["id"].as_str().unwrap().into()]
+    tokio::spawn(
+        company
+            .post(&Company::body("main", &format!("after {name}")))
+            .send(),
+    );
+    until("stored messages", stored + 1, async || {
+        company.messages().await.len()
+    })
+    .await;
+    [
+        stream.id,
+        company.messages().await[0]["id"].as_str().unwrap().into(),
+    ]
 }
 
 async fn assert_both_answered(company: &Company<'_>, [first, second]: [String; 2], name: &str) {
-    assert_eq!(company.outcome(&first).await.text(), format!("echo: {name}\n"));
-    assert_eq!(company.outcome(&second).await.text(), format!("echo: after {name}"));
+    assert_eq!(
+        company.outcome(&first).await.text(),
+        format!("echo: {name}\n")
+    );
+    assert_eq!(
+        company.outcome(&second).await.text(),
+        format!("echo: after {name}")
+    );
 }
 
 #[tokio::test]
@@ -54,10 +79,14 @@ async fn killing_anything_in_mid_turn_loses_no_message_and_no_history() {
     }
     // No tool that had finished ran again.
     let ran = std::fs::read_to_string(company.volume("main").await.join("workspace/ran")).unwrap();
-    assert_eq!(ran.lines().collect::<Vec<_>>(), deaths.map(|(name, _)| name));
+    assert_eq!(
+        ran.lines().collect::<Vec<_>>(),
+        deaths.map(|(name, _)| name)
+    );
 
     // The reply exists only on the volume while PostgreSQL is away, and is not asked for again.
-    let (ids, calls) = (mid_turn(&company, &model, "postgres").await, model.seen().len());
+    let ids = mid_turn(&company, &model, "postgres").await;
+    let calls = model.seen().len();
     up.kill(&["postgres -D"], Signal::QUIT);
     model.release();
     assert_both_answered(&company, ids, "postgres").await;
@@ -79,22 +108,39 @@ async fn a_caller_rides_out_the_agents_death_and_a_third_death_dead_letters() {
         until("model calls", calls, async || model.seen().len()).await;
         company.kill_agent("main");
     }
-    poison.await.unwrap().assert_error(502, "AgentLost", "lost in mid-run");
+    poison
+        .await
+        .unwrap()
+        .assert_error(502, "AgentLost", "lost in mid-run");
     assert_eq!(company.say("next").await, "echo: next");
 }
 
 #[tokio::test]
 async fn a_tool_dies_with_its_agent_and_the_rerun_is_told() {
     let (company, model) = Company::staffed("anthropic-messages", json!({})).await;
-    model
-        .will([Act::Call("", vec![("exec", json!({"command": "exec flock lock sh -c 'touch started; sleep 1000'"}))])]);
+    model.will([Act::Call(
+        "",
+        vec![(
+            "exec",
+            json!({"command": "exec flock lock sh -c 'touch started; sleep 1000'"}),
+        )],
+    )]);
     let answer = tokio::spawn(Answer::of(company.post(&Company::body("main", "go"))));
     let workspace = company.volume("main").await.join("workspace");
-    until("whether the tool runs", true, async || workspace.join("started").exists()).await;
+    until("whether the tool runs", true, async || {
+        workspace.join("started").exists()
+    })
+    .await;
     company.kill_agent("main");
-    assert_has(answer.await.unwrap().text(), "may or may not have taken effect");
+    assert_has(
+        answer.await.unwrap().text(),
+        "may or may not have taken effect",
+    );
     let lock = std::fs::File::open(workspace.join("lock")).unwrap();
-    until("whether the tool is gone", true, async || lock.try_lock().is_ok()).await;
+    until("whether the tool is gone", true, async || {
+        lock.try_lock().is_ok()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -119,18 +165,34 @@ async fn replicas_work_as_one_and_take_over_from_each_other() {
 
     // A replica that is told to stop finishes its run first.
     up.kill(GATEWAY, Signal::TERM);
-    until("the log", true, async || up.log("gateway").contains("draining")).await;
+    until("the log", true, async || {
+        up.log("gateway").contains("draining")
+    })
+    .await;
     model.release();
     assert_eq!(stream.read_to(None).await.unwrap(), "echo: across");
-    assert_eq!(Answer::of(at_second("again", false)).await.text(), "echo: again");
-    assert!(company.messages().await.iter().all(|message| message["runs"] == 1));
+    assert_eq!(
+        Answer::of(at_second("again", false)).await.text(),
+        "echo: again"
+    );
+    assert!(
+        company
+            .messages()
+            .await
+            .iter()
+            .all(|message| message["runs"] == 1)
+    );
 
     // A frozen one loses its leases and its agents to the other.
     up.kill(GATEWAY, Signal::STOP);
     second.await_line("publishing status");
-    company.await_field("agents/main", "/status/runtime/connected", false).await;
+    company
+        .await_field("agents/main", "/status/runtime/connected", false)
+        .await;
     let waiting = tokio::spawn(Answer::of(at_second("thawed", false)));
-    company.await_field("agents/main", "/status/runtime/queued", 1).await;
+    company
+        .await_field("agents/main", "/status/runtime/queued", 1)
+        .await;
     up.kill(GATEWAY, Signal::CONT);
     assert_eq!(waiting.await.unwrap().text(), "echo: thawed");
     assert_eq!(model.seen().len(), 3);
@@ -142,8 +204,12 @@ async fn replicas_work_as_one_and_take_over_from_each_other() {
 async fn a_second_controller_waits_then_leads_and_rewrites_nothing(company: &Company<'_>) {
     let up = company.up;
     let mut standby = up.another_controller();
-    company.await_field("agents/main", "/status/phase", "active").await;
-    company.await_field("agents/main", "/status/runtime/queued", 0).await;
+    company
+        .await_field("agents/main", "/status/phase", "active")
+        .await;
+    company
+        .await_field("agents/main", "/status/runtime/queued", 0)
+        .await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     assert!(!standby.printed().contains("leading"));
 
@@ -154,12 +220,17 @@ async fn a_second_controller_waits_then_leads_and_rewrites_nothing(company: &Com
     standby.await_line("leading");
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(company.writes_by("cadre-controller"), writes);
-    company.patch("agents/main", json!({"state": "paused"})).await;
-    company.await_field("pods/cadre-main-0", "", Value::Null).await;
+    company
+        .patch("agents/main", json!({"state": "paused"}))
+        .await;
+    company
+        .await_field("pods/cadre-main-0", "", Value::Null)
+        .await;
 
     up.kill(&["controller --identity=cadre-up"], Signal::CONT);
     until("whether the old leader stepped down", true, async || {
-        up.log("controller").contains("another replica took the Lease")
+        up.log("controller")
+            .contains("another replica took the Lease")
     })
     .await;
 }

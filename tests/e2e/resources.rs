@@ -7,7 +7,14 @@ use serde_json::{Value, json};
 
 use cadre_harness::{Company, assert_has, repository, until};
 
-const KINDS: [&str; 6] = ["agents", "bindings", "budgets", "channels", "companies", "providers"];
+const KINDS: [&str; 6] = [
+    "agents",
+    "bindings",
+    "budgets",
+    "channels",
+    "companies",
+    "providers",
+];
 
 #[tokio::test]
 async fn the_api_server_refuses_invalid_specs_and_says_why() {
@@ -16,20 +23,75 @@ async fn the_api_server_refuses_invalid_specs_and_says_why() {
     let refused = [
         ("Agent", long.as_str(), json!({}), "at most 40"),
         ("Agent", "a.b", json!({}), "DNS label"),
-        ("Agent", "a", json!({"role": "CEO", "reportsTo": "b"}), "a ceo has no manager"),
+        (
+            "Agent",
+            "a",
+            json!({"role": "CEO", "reportsTo": "b"}),
+            "a ceo has no manager",
+        ),
         ("Agent", "a", json!({"role": "cto"}), "needs a manager"),
         ("Agent", "a", json!({"state": "asleep"}), "supported values"),
-        ("Agent", "a", json!({"sleepAfter": "5 minutes"}), "spec.sleepAfter"),
-        ("Agent", "a", json!({"maxOutputTokens": 0}), "spec.maxOutputTokens"),
-        ("Agent", "a", json!({"instructions": "x".repeat(65_537)}), "spec.instructions"),
-        ("Agent", "a", json!({"workspace": {"files": {"../x": ""}}}), "a path is relative"),
-        ("Agent", "a", json!({"workspace": {"seed": {"/etc/x": ""}}}), "a path is relative"),
+        (
+            "Agent",
+            "a",
+            json!({"sleepAfter": "5 minutes"}),
+            "spec.sleepAfter",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"maxOutputTokens": 0}),
+            "spec.maxOutputTokens",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"instructions": "x".repeat(65_537)}),
+            "spec.instructions",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"workspace": {"files": {"../x": ""}}}),
+            "a path is relative",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"workspace": {"seed": {"/etc/x": ""}}}),
+            "a path is relative",
+        ),
         ("Agent", "a", json!({"modle": "x"}), "unknown field"),
-        ("Agent", "a", json!({"pod": {"env": [{"name": "CADRE_GATEWAY", "value": "x"}]}}), "Cadre's own"),
-        ("Agent", "a", json!({"pod": {"env": [{"name": "A", "valueFrom": {}}]}}), "set one of"),
-        ("Agent", "a", json!({"pod": {"resources": {"limits": {"memory": "1GB"}}}}), "limits.memory"),
-        ("CadreGateway", "other", json!({"database": {"secretKeyRef": {"name": "a", "key": "b"}}}), "one gateway"),
-        ("Binding", "a", json!({"agent": "a", "match": {"channel": "x", "guildId": 5}}), "must be of type string"),
+        (
+            "Agent",
+            "a",
+            json!({"pod": {"env": [{"name": "CADRE_GATEWAY", "value": "x"}]}}),
+            "Cadre's own",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"pod": {"env": [{"name": "A", "valueFrom": {}}]}}),
+            "set one of",
+        ),
+        (
+            "Agent",
+            "a",
+            json!({"pod": {"resources": {"limits": {"memory": "1GB"}}}}),
+            "limits.memory",
+        ),
+        (
+            "CadreGateway",
+            "other",
+            json!({"database": {"secretKeyRef": {"name": "a", "key": "b"}}}),
+            "one gateway",
+        ),
+        (
+            "Binding",
+            "a",
+            json!({"agent": "a", "match": {"channel": "x", "guildId": 5}}),
+            "must be of type string",
+        ),
         (
             "Binding",
             "a",
@@ -38,21 +100,48 @@ async fn the_api_server_refuses_invalid_specs_and_says_why() {
         ),
         ("Channel", "a", json!({"type": "api"}), "needs secretRef"),
         ("Company", "acme", json!({}), "name this object `default`"),
-        ("Provider", "a", json!({"baseUrl": "https://user:key@example.com"}), "put keys in credentials"),
-        ("Provider", "a", json!({"baseUrl": "example.com"}), "http or https URL"),
+        (
+            "Provider",
+            "a",
+            json!({"baseUrl": "https://user:key@example.com"}),
+            "put keys in credentials",
+        ),
+        (
+            "Provider",
+            "a",
+            json!({"baseUrl": "example.com"}),
+            "http or https URL",
+        ),
     ];
     for (kind, name, spec, reason) in refused {
-        assert_has(company.try_apply(&Company::manifest(kind, name, &spec)).await.unwrap_err(), reason);
+        assert_has(
+            company
+                .try_apply(&Company::manifest(kind, name, &spec))
+                .await
+                .unwrap_err(),
+            reason,
+        );
     }
 }
 
 fn examples() -> Vec<Vec<String>> {
-    let mut files: Vec<_> =
-        fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(repository().join("examples"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.retain(|path| path.is_file());
     files.sort();
     assert!(files.len() >= 3);
-    files.iter().map(|path| fs::read_to_string(path).unwrap().split("\n---\n").map(Into::into).collect()).collect()
+    files
+        .iter()
+        .map(|path| {
+            fs::read_to_string(path)
+                .unwrap()
+                .split("\n---\n")
+                .map(Into::into)
+                .collect()
+        })
+        .collect()
 }
 
 /// The objects that are not yet Ready, or whose status is behind their spec.
@@ -86,13 +175,19 @@ async fn examples_settle_in_any_order_and_then_nothing_is_written() {
     orders.extend([all.clone(), all.iter().rev().cloned().collect()]);
     for seed in 0..3 {
         orders.push(all.clone());
-        orders.last_mut().unwrap().shuffle(&mut StdRng::seed_from_u64(seed));
+        orders
+            .last_mut()
+            .unwrap()
+            .shuffle(&mut StdRng::seed_from_u64(seed));
     }
     let mut companies = Vec::new();
     for documents in &orders {
         let company = Company::new().await;
         company.apply(&documents.join("\n---\n")).await;
-        until("what is unsettled", [""; 0], async || unsettled(&company).await).await;
+        until("what is unsettled", [""; 0], async || {
+            unsettled(&company).await
+        })
+        .await;
         companies.push(company);
     }
 
@@ -100,24 +195,45 @@ async fn examples_settle_in_any_order_and_then_nothing_is_written() {
     let writes = || {
         companies
             .iter()
-            .map(|company| (company.writes_by("cadre-controller"), company.writes_by("cadre-gateway")))
+            .map(|company| {
+                (
+                    company.writes_by("cadre-controller"),
+                    company.writes_by("cadre-gateway"),
+                )
+            })
             .collect::<Vec<_>>()
     };
     let before = writes();
     // The gateway writes only the two Budgets, each perhaps again before its cache shows that.
-    assert!(before.iter().all(|(controller, gateway)| *controller > 0 && *gateway <= 4), "{before:?}");
+    assert!(
+        before
+            .iter()
+            .all(|(controller, gateway)| *controller > 0 && *gateway <= 4),
+        "{before:?}"
+    );
     for (company, documents) in companies.iter().zip(&orders) {
         // Each of these makes the controller reconcile every object again.
         company.apply(&documents.join("\n---\n")).await;
         company
-            .kubectl(&["annotate", "cadre,statefulsets,pvc,secrets", "--all", "example.com/poked=yes"])
+            .kubectl(&[
+                "annotate",
+                "cadre,statefulsets,pvc,secrets",
+                "--all",
+                "example.com/poked=yes",
+            ])
             .await
             .unwrap();
     }
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(writes(), before);
     assert_has(
-        companies[0].kubectl(&["get", "agents"]).await.unwrap().split_whitespace().collect::<Vec<_>>().join(" "),
+        companies[0]
+            .kubectl(&["get", "agents"])
+            .await
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
         "cto cto ceo anthropic/claude-sonnet-4-6 idle True",
     );
 }
@@ -125,29 +241,60 @@ async fn examples_settle_in_any_order_and_then_nothing_is_written() {
 #[tokio::test]
 async fn a_binding_reports_why_it_delivers_nothing() {
     let company = Company::new().await;
-    let binding =
-        |agent: &str, account: Option<&str>| json!({"agent": agent, "match": {"channel": "api", "accountId": account}});
+    let binding = |agent: &str, account: Option<&str>| json!({"agent": agent, "match": {"channel": "api", "accountId": account}});
     company.secret("token", json!({"token": "t"})).await;
     company
         .put(&[
             ("Agent", "a", json!({})),
-            ("Channel", "web", json!({"type": "api", "accountId": "web", "secretRef": {"name": "token"}})),
+            (
+                "Channel",
+                "web",
+                json!({"type": "api", "accountId": "web", "secretRef": {"name": "token"}}),
+            ),
             ("Binding", "first", binding("a", Some("web"))),
             ("Binding", "second", binding("a", Some("web"))),
             ("Binding", "no-account", binding("a", None)),
             ("Binding", "no-agent", binding("late", Some("*"))),
         ])
         .await;
-    assert_has(company.await_condition("bindings/no-account", "Ready", "False AccountNotFound").await, "one of: web");
-    assert_has(company.await_condition("bindings/no-agent", "Ready", "False AgentNotFound").await, "late");
-    assert_has(company.await_condition("bindings/second", "Shadowed", "True Shadowed").await, "Binding first");
-    company.await_field("bindings/first", "/status/tier", "binding.account").await;
+    assert_has(
+        company
+            .await_condition("bindings/no-account", "Ready", "False AccountNotFound")
+            .await,
+        "one of: web",
+    );
+    assert_has(
+        company
+            .await_condition("bindings/no-agent", "Ready", "False AgentNotFound")
+            .await,
+        "late",
+    );
+    assert_has(
+        company
+            .await_condition("bindings/second", "Shadowed", "True Shadowed")
+            .await,
+        "Binding first",
+    );
+    company
+        .await_field("bindings/first", "/status/tier", "binding.account")
+        .await;
 
     company.put(&[("Agent", "late", json!({}))]).await;
-    company.await_condition("bindings/no-agent", "Ready", "True Reconciled").await;
-    company.patch("bindings.cadre.dev/second", json!({"priority": 1})).await;
-    company.await_condition("bindings/second", "Shadowed", "False Reachable").await;
-    assert_has(company.await_condition("bindings/first", "Shadowed", "True Shadowed").await, "Binding second");
+    company
+        .await_condition("bindings/no-agent", "Ready", "True Reconciled")
+        .await;
+    company
+        .patch("bindings.cadre.dev/second", json!({"priority": 1}))
+        .await;
+    company
+        .await_condition("bindings/second", "Shadowed", "False Reachable")
+        .await;
+    assert_has(
+        company
+            .await_condition("bindings/first", "Shadowed", "True Shadowed")
+            .await,
+        "Binding second",
+    );
 }
 
 #[tokio::test]
@@ -161,11 +308,26 @@ async fn channels_and_companies_report_what_they_lack() {
             ("Company", "default", json!({"defaultAgent": "x"})),
         ])
         .await;
-    company.await_condition("channels/a", "Ready", "False SecretNotFound").await;
-    company.await_condition("channels/b", "Stalled", "True DuplicateAccount").await;
-    company.await_condition("companies/default", "Ready", "False AgentNotFound").await;
+    company
+        .await_condition("channels/a", "Ready", "False SecretNotFound")
+        .await;
+    company
+        .await_condition("channels/b", "Stalled", "True DuplicateAccount")
+        .await;
+    company
+        .await_condition("companies/default", "Ready", "False AgentNotFound")
+        .await;
     company.secret("token", json!({"token": " \n"})).await;
-    company.await_condition("channels/a", "Ready", "False SecretKeyNotFound").await;
-    company.patch("companies/default", json!({"session": {"timeZone": "Mars/Olympus"}})).await;
-    company.await_condition("companies/default", "Stalled", "True UnknownTimeZone").await;
+    company
+        .await_condition("channels/a", "Ready", "False SecretKeyNotFound")
+        .await;
+    company
+        .patch(
+            "companies/default",
+            json!({"session": {"timeZone": "Mars/Olympus"}}),
+        )
+        .await;
+    company
+        .await_condition("companies/default", "Stalled", "True UnknownTimeZone")
+        .await;
 }

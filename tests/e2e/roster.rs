@@ -6,14 +6,33 @@ use serde_json::{Value, json};
 #[tokio::test]
 async fn agents_are_added_bound_and_listed() {
     let company = Company::new().await;
-    let agents =
-        async |line: &str| company.cadre(&Vec::from_iter(["agents"].into_iter().chain(line.split(' '))), "").await;
-    assert_has(agents("add Bad_Name --role cto").await.unwrap_err(), "metadata.name");
-    assert_has(agents("add cto --role cto").await.unwrap_err(), "needs a manager");
+    let agents = async |line: &str| {
+        company
+            .cadre(
+                &Vec::from_iter(["agents"].into_iter().chain(line.split(' '))),
+                "",
+            )
+            .await
+    };
+    assert_has(
+        agents("add Bad_Name --role cto").await.unwrap_err(),
+        "metadata.name",
+    );
+    assert_has(
+        agents("add cto --role cto").await.unwrap_err(),
+        "needs a manager",
+    );
     assert_has(agents("add").await.unwrap_err(), "give the Agent a name");
-    assert_has(agents("add sales --display-name no --dry-run").await.unwrap(), "name: \"no\"");
+    assert_has(
+        agents("add sales --display-name no --dry-run")
+            .await
+            .unwrap(),
+        "name: \"no\"",
+    );
     assert_eq!(
-        agents("add sales --model a/b --bind telegram").await.unwrap(),
+        agents("add sales --model a/b --bind telegram")
+            .await
+            .unwrap(),
         "agent/sales created\nbinding/sales-telegram created"
     );
     assert_has(agents("add sales").await.unwrap_err(), "agent sales exists");
@@ -26,23 +45,52 @@ async fn agents_are_added_bound_and_listed() {
         )])
         .await;
     for (line, outcome) in [
-        ("bind sales Telegram:default", "binding/sales-telegram unchanged"),
-        ("bind sales telegram:work", "binding/sales-telegram upgraded to account work"),
-        ("bind sales telegram:home", "binding/sales-telegram-home created"),
+        (
+            "bind sales Telegram:default",
+            "binding/sales-telegram unchanged",
+        ),
+        (
+            "bind sales telegram:work",
+            "binding/sales-telegram upgraded to account work",
+        ),
+        (
+            "bind sales telegram:home",
+            "binding/sales-telegram-home created",
+        ),
         ("bind sales telegram", "binding/sales-telegram-2 created"),
-        ("bind support telegram:work --peer group:-100", "binding/support-telegram-work-group-100 created"),
+        (
+            "bind support telegram:work --peer group:-100",
+            "binding/support-telegram-work-group-100 created",
+        ),
         ("bind support site", "binding/support-site created"),
     ] {
         assert_eq!(agents(line).await.unwrap(), outcome);
     }
-    assert_has(agents("bind support telegram:work").await.unwrap_err(), "sends those messages to sales");
-    assert_has(agents("bind nobody slack").await.unwrap_err(), "has no Agent nobody");
+    assert_has(
+        agents("bind support telegram:work").await.unwrap_err(),
+        "sends those messages to sales",
+    );
+    assert_has(
+        agents("bind nobody slack").await.unwrap_err(),
+        "has no Agent nobody",
+    );
     let table = agents("list --bindings").await.unwrap();
-    ["telegram:work peer=group:-100", "webchat:shop", "all that no Binding takes"]
-        .iter()
-        .for_each(|part| assert_has(&table, part));
-    let rows: Value = agents("list --bindings -o json").await.unwrap().parse().unwrap();
-    assert_eq!(rows[0]["bindings"][0]["match"], json!({"channel": "telegram", "accountId": "work"}));
+    [
+        "telegram:work peer=group:-100",
+        "webchat:shop",
+        "all that no Binding takes",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&table, part));
+    let rows: Value = agents("list --bindings -o json")
+        .await
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert_eq!(
+        rows[0]["bindings"][0]["match"],
+        json!({"channel": "telegram", "accountId": "work"})
+    );
 }
 
 #[tokio::test]
@@ -65,9 +113,14 @@ async fn at_a_terminal_add_asks() {
         ["Apply", "n"],
     ];
     let printed = run(&mut python, json!(answers).to_string()).await.unwrap();
-    ["name: clerk", "reportsTo: ceo", "instructions: Be brief", "channel: slack"]
-        .iter()
-        .for_each(|part| assert_has(&printed, part));
+    [
+        "name: clerk",
+        "reportsTo: ceo",
+        "instructions: Be brief",
+        "channel: slack",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&printed, part));
 }
 
 #[tokio::test]
@@ -84,22 +137,41 @@ async fn it_is_a_kubectl_plugin_with_completions_and_takes_any_kind_of_token() {
         run(&mut kubectl, "").await.unwrap()
     };
     assert_has(
-        plugin(&["-n", &company.name, "--context=cadre-up", "agents", "list", "-o", "yaml"]).await,
+        plugin(&[
+            "-n",
+            &company.name,
+            "--context=cadre-up",
+            "agents",
+            "list",
+            "-o",
+            "yaml",
+        ])
+        .await,
         "name: main",
     );
     assert_has(plugin(&["org", "--help"]).await, "Usage: kubectl cadre org");
     for shell in ["bash", "zsh", "fish"] {
-        assert_has(run(&mut cadre(&["completion", shell]), "").await.unwrap(), "bindings");
+        assert_has(
+            run(&mut cadre(&["completion", shell]), "").await.unwrap(),
+            "bindings",
+        );
     }
 
-    let (file, token) = (scratch("kubeconfig").join("config"), company.up.admin_token());
-    let mut config: Value = serde_yaml::from_slice(&std::fs::read(company.up.dir.join("kubeconfig")).unwrap()).unwrap();
+    let file = scratch("kubeconfig").join("config");
+    let token = company.up.admin_token();
+    let mut config: Value =
+        serde_yaml::from_slice(&std::fs::read(company.up.dir.join("kubeconfig")).unwrap()).unwrap();
     let version = "client.authentication.k8s.io/v1";
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token, "expirationTimestamp": "2999-01-01T00:00:00Z"}});
     config["users"][0]["user"] = json!({"exec": {"apiVersion": version, "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
     std::fs::write(&file, config.to_string()).unwrap();
     assert_eq!(
-        run(cadre(&["chat", "main", "hi", "-n", &company.name, "--kubeconfig"]).arg(file), "").await.unwrap(),
+        run(
+            cadre(&["chat", "main", "hi", "-n", &company.name, "--kubeconfig"]).arg(file),
+            ""
+        )
+        .await
+        .unwrap(),
         "echo: hi"
     );
 }

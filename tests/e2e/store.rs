@@ -12,9 +12,15 @@ use cadre_harness::Instance;
 const MINUTE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn database() -> String {
-    let (up, name) = (Instance::shared(), format!("t{}", Uuid::new_v4().simple()));
-    let admin = sqlx::PgPool::connect(&up.database_uri("postgres")).await.unwrap();
-    sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}"))).execute(&admin).await.unwrap();
+    let up = Instance::shared();
+    let name = format!("t{}", Uuid::new_v4().simple());
+    let admin = sqlx::PgPool::connect(&up.database_uri("postgres"))
+        .await
+        .unwrap();
+    sqlx::query(sqlx::AssertSqlSafe(format!("create database {name}")))
+        .execute(&admin)
+        .await
+        .unwrap();
     up.database_uri(&name)
 }
 
@@ -26,7 +32,8 @@ pub(crate) async fn store() -> Store {
 }
 
 async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
-    let (id, input) = (Uuid::now_v7(), &Input::default());
+    let id = Uuid::now_v7();
+    let input = &Input::default();
     let message = Incoming {
         id,
         agent,
@@ -59,29 +66,67 @@ async fn a_lease_has_one_holder_and_an_old_fence_is_worthless() {
 #[tokio::test]
 async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
     let store = store().await;
-    let (tenant, lease) =
-        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
     let (id, _) = send(&tenant, "x").await;
     let (old, _) = tenant.connect("x", &lease).await.unwrap();
     let run = old.claim(4, "m", &[], &[]).await.unwrap()[0].run;
-    assert_eq!(tenant.live_run("x", run, old.fence()).await.unwrap().unwrap().model, "m");
-    assert!(store.tenant("a", "another uid").await.unwrap().live_run("x", run, old.fence()).await.unwrap().is_none());
+    assert_eq!(
+        tenant
+            .live_run("x", run, old.fence())
+            .await
+            .unwrap()
+            .unwrap()
+            .model,
+        "m"
+    );
+    assert!(
+        store
+            .tenant("a", "another uid")
+            .await
+            .unwrap()
+            .live_run("x", run, old.fence())
+            .await
+            .unwrap()
+            .is_none()
+    );
 
     let (new, _) = tenant.connect("x", &lease).await.unwrap();
-    let reply = |text: &str| Reply { text: text.into(), ..Reply::default() };
-    assert!(tenant.live_run("x", run, old.fence()).await.unwrap().is_none());
+    let reply = |text: &str| Reply {
+        text: text.into(),
+        ..Reply::default()
+    };
+    assert!(
+        tenant
+            .live_run("x", run, old.fence())
+            .await
+            .unwrap()
+            .is_none()
+    );
     assert!(old.claim(4, "m", &[], &[]).await.unwrap().is_empty());
     let rerun = new.claim(4, "m", &[], &[]).await.unwrap().remove(0);
     for run in [run, rerun.run] {
-        assert!(old.end(run, RunOutcome::Replied(reply("stale"))).await.unwrap().is_none());
+        assert!(
+            old.end(run, RunOutcome::Replied(reply("stale")))
+                .await
+                .unwrap()
+                .is_none()
+        );
     }
     old.disconnect().await.unwrap();
     assert_eq!(
-        new.end(rerun.run, RunOutcome::Replied(reply("fresh"))).await.unwrap().unwrap().state,
+        new.end(rerun.run, RunOutcome::Replied(reply("fresh")))
+            .await
+            .unwrap()
+            .unwrap()
+            .state,
         MessageState::Answered
     );
     assert_eq!(
-        (rerun.failures, tenant.message(id, "u").await.unwrap().unwrap().outcome),
+        (
+            rerun.failures,
+            tenant.message(id, "u").await.unwrap().unwrap().outcome
+        ),
         (1, Some(Outcome::Reply(reply("fresh"))))
     );
     assert!(new.is_current().await.unwrap());
@@ -90,30 +135,52 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
 #[tokio::test]
 async fn the_end_of_a_run_tells_whether_its_agent_has_more_to_do() {
     let store = store().await;
-    let (tenant, lease) =
-        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
     for agent in ["x", "x", "another"] {
         send(&tenant, agent).await;
     }
-    let ((link, _), reply) = (tenant.connect("x", &lease).await.unwrap(), RunOutcome::Replied(Reply::default()));
+    let (link, _) = tenant.connect("x", &lease).await.unwrap();
+    let reply = RunOutcome::Replied(Reply::default());
     for expected in [true, false] {
         let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
-        assert_eq!(link.end(run, reply.clone()).await.unwrap().unwrap().others_wait, expected);
+        assert_eq!(
+            link.end(run, reply.clone())
+                .await
+                .unwrap()
+                .unwrap()
+                .others_wait,
+            expected
+        );
     }
 }
 
 #[tokio::test]
 async fn interruptions_cost_no_attempt() {
     let store = store().await;
-    let (tenant, lease) =
-        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
     send(&tenant, "x").await;
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
-    let (failed, mut states) = (RunOutcome::Failed(Failure::transient("X", "x")), Vec::new());
-    for ending in [RunOutcome::Interrupted, failed].into_iter().cycle().take(6) {
-        states.push(link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending).await.unwrap().unwrap().state);
+    let failed = RunOutcome::Failed(Failure::transient("X", "x"));
+    let mut states = Vec::new();
+    for ending in [RunOutcome::Interrupted, failed]
+        .into_iter()
+        .cycle()
+        .take(6)
+    {
+        states.push(
+            link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending)
+                .await
+                .unwrap()
+                .unwrap()
+                .state,
+        );
     }
-    assert_eq!(states, [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat());
+    assert_eq!(
+        states,
+        [&[MessageState::Queued; 5][..], &[MessageState::Dead]].concat()
+    );
 }
 
 #[tokio::test]
@@ -127,12 +194,23 @@ async fn a_suspended_message_is_no_work_until_its_time_and_costs_no_attempt() {
     let claim = async || link.claim(1, "m", &[], &[]).await.unwrap().pop();
     for pause in [Duration::ZERO, Duration::ZERO, Duration::ZERO, MINUTE] {
         let run = claim().await.unwrap().run;
-        link.end(run, RunOutcome::Suspended { pause, outage: MINUTE }).await.unwrap();
+        link.end(
+            run,
+            RunOutcome::Suspended {
+                pause,
+                outage: MINUTE,
+            },
+        )
+        .await
+        .unwrap();
         assert!(claim().await.is_none());
         let activity = tenant.activity(&["x".into()]).await.unwrap().remove(0);
         assert!(activity.awaits_model && activity.next_projects.is_empty());
         assert_eq!((activity.queued, activity.dead_letters), (2, 0));
-        assert_eq!(store.resume_due().await.unwrap().len(), usize::from(pause.is_zero()));
+        assert_eq!(
+            store.resume_due().await.unwrap().len(),
+            usize::from(pause.is_zero())
+        );
     }
 }
 
@@ -161,18 +239,31 @@ async fn a_cancelled_message_does_not_run_again_and_its_chat_is_told_with_no_tri
     assert_eq!(settled, [running]);
     assert!(next.claim(1, "m", &[], &[]).await.unwrap().is_empty());
     for message in [running, waiting] {
-        assert_eq!(tenant.outcome(message).await.unwrap(), Some(Outcome::Failure(why.clone())));
+        assert_eq!(
+            tenant.outcome(message).await.unwrap(),
+            Some(Outcome::Failure(why.clone()))
+        );
     }
-    let sends: i64 = sqlx::query_scalar("select count(*) from traffic").fetch_one(&pool).await.unwrap();
+    let sends: i64 = sqlx::query_scalar("select count(*) from traffic")
+        .fetch_one(&pool)
+        .await
+        .unwrap();
     assert_eq!(sends, 2);
 }
 
 #[tokio::test]
 async fn a_lease_that_was_forgotten_does_not_come_back() {
     let store = store().await;
-    let first = store.acquire("r", "r", Duration::ZERO).await.unwrap().unwrap();
+    let first = store
+        .acquire("r", "r", Duration::ZERO)
+        .await
+        .unwrap()
+        .unwrap();
     assert!(store.forget_expired("r").await.unwrap());
-    assert_ne!(store.acquire("r", "r", MINUTE).await.unwrap().unwrap(), first);
+    assert_ne!(
+        store.acquire("r", "r", MINUTE).await.unwrap().unwrap(),
+        first
+    );
 }
 
 #[tokio::test]
@@ -181,9 +272,21 @@ async fn a_full_queue_refuses_for_that_agent_alone_until_messages_expire() {
     for _ in 0..QUEUE_LIMIT {
         assert_eq!(send(&tenant, "x").await.1, Accepted::Stored);
     }
-    assert_eq!([send(&tenant, "x").await.1, send(&tenant, "y").await.1], [Accepted::QueueFull, Accepted::Stored]);
-    let abandon = async |age| tenant.abandon("x", age, Failure::permanent("Expired", "")).await.unwrap().len() as i64;
-    assert_eq!([abandon(60 * MINUTE).await, abandon(Duration::ZERO).await], [0, QUEUE_LIMIT]);
+    assert_eq!(
+        [send(&tenant, "x").await.1, send(&tenant, "y").await.1],
+        [Accepted::QueueFull, Accepted::Stored]
+    );
+    let abandon = async |age| {
+        tenant
+            .abandon("x", age, Failure::permanent("Expired", ""))
+            .await
+            .unwrap()
+            .len() as i64
+    };
+    assert_eq!(
+        [abandon(60 * MINUTE).await, abandon(Duration::ZERO).await],
+        [0, QUEUE_LIMIT]
+    );
     assert_eq!(send(&tenant, "x").await.1, Accepted::Stored);
 }
 
@@ -191,8 +294,16 @@ async fn a_full_queue_refuses_for_that_agent_alone_until_messages_expire() {
 async fn what_the_third_schema_stored_opens_whole() {
     let uri = database().await;
     let pool = sqlx::PgPool::connect(&uri).await.unwrap();
-    let folder = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../gateway/store/migrations"));
-    sqlx::migrate::Migrator::new(folder).await.unwrap().run_to(3, &pool).await.unwrap();
+    let folder = std::path::Path::new(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../gateway/store/migrations"
+    ));
+    sqlx::migrate::Migrator::new(folder)
+        .await
+        .unwrap()
+        .run_to(3, &pool)
+        .await
+        .unwrap();
     let rows = r#"
         insert into tenants (namespace_uid, namespace) values ('uid', 'a');
         insert into sessions values (1, 'x', 's', gen_random_uuid(), 'fake/big', now());
@@ -204,12 +315,31 @@ async fn what_the_third_schema_stored_opens_whole() {
 
     let store = Store::new(&uri).unwrap();
     store.migrate().await.unwrap();
-    let (tenant, lease) =
-        (store.tenant("a", "uid").await.unwrap(), store.acquire("r", "r", MINUTE).await.unwrap().unwrap());
+    let tenant = store.tenant("a", "uid").await.unwrap();
+    let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
     let session = tenant.session("x", "s").await.unwrap().unwrap();
-    assert_eq!((session.model.as_deref(), session.party().is_owner()), (Some("fake/big"), false));
-    let past = tenant.exchanges(cadre_store::Talk::Agent("x", 0), 10).await.unwrap();
-    assert_eq!(Vec::from_iter(past.iter().map(|past| (&*past.asked, &*past.answered))), [("old", "said")]);
-    let claims = tenant.connect("x", &lease).await.unwrap().0.claim(4, "m", &[], &[]).await.unwrap();
-    assert_eq!(Vec::from_iter(claims.iter().map(|claim| &*claim.input.text)), ["waits"]);
+    assert_eq!(
+        (session.model.as_deref(), session.party().is_owner()),
+        (Some("fake/big"), false)
+    );
+    let past = tenant
+        .exchanges(cadre_store::Talk::Agent("x", 0), 10)
+        .await
+        .unwrap();
+    assert_eq!(
+        Vec::from_iter(past.iter().map(|past| (&*past.asked, &*past.answered))),
+        [("old", "said")]
+    );
+    let claims = tenant
+        .connect("x", &lease)
+        .await
+        .unwrap()
+        .0
+        .claim(4, "m", &[], &[])
+        .await
+        .unwrap();
+    assert_eq!(
+        Vec::from_iter(claims.iter().map(|claim| &*claim.input.text)),
+        ["waits"]
+    );
 }

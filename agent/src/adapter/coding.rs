@@ -50,40 +50,75 @@ fn text(value: &Value) -> String {
 }
 
 fn sum(usage: &Value, names: &[&str]) -> u64 {
-    names.iter().filter_map(|name| usage[name].as_u64()).fold(0, u64::saturating_add)
+    names
+        .iter()
+        .filter_map(|name| usage[name].as_u64())
+        .fold(0, u64::saturating_add)
 }
 
 pub(super) const CLAUDE: Program = Program {
     note: "claudeSession",
     takes_instructions: true,
-    prepare: |command, Launch { job, model, envelope, instructions, session }| {
+    prepare: |command,
+              Launch {
+                  job,
+                  model,
+                  envelope,
+                  instructions,
+                  session,
+              }| {
         // Its other tools search through the provider, or wait for a turn that never comes here.
-        let optional =
-            [("read", "Read,Glob,Grep"), ("write", "Write"), ("edit", "Edit,NotebookEdit"), ("web_fetch", "WebFetch")];
-        let allowed =
-            optional.iter().filter(|(ours, _)| job.run.tools.iter().any(|tool| tool == ours)).map(|(_, its)| *its);
-        let (tools, id) =
-            (Vec::from_iter(allowed.chain(["Bash,Agent,Skill"])).join(","), &envelope.variables["CADRE_MODEL"]);
-        command.args(["--print", "--output-format=stream-json", "--verbose", "--dangerously-skip-permissions"]);
+        let optional = [
+            ("read", "Read,Glob,Grep"),
+            ("write", "Write"),
+            ("edit", "Edit,NotebookEdit"),
+            ("web_fetch", "WebFetch"),
+        ];
+        let allowed = optional
+            .iter()
+            .filter(|(ours, _)| job.run.tools.iter().any(|tool| tool == ours))
+            .map(|(_, its)| *its);
+        let tools = Vec::from_iter(allowed.chain(["Bash,Agent,Skill"])).join(",");
+        let id = &envelope.variables["CADRE_MODEL"];
+        command.args([
+            "--print",
+            "--output-format=stream-json",
+            "--verbose",
+            "--dangerously-skip-permissions",
+        ]);
         command
             .args([format!("--model={id}"), format!("--tools={tools}")])
             .arg("--append-system-prompt-file")
             .arg(instructions);
         command.args(session.map(|id| format!("--resume={id}")));
-        command.env_remove("ANTHROPIC_API_KEY").env("ANTHROPIC_AUTH_TOKEN", &job.run.key);
+        command
+            .env_remove("ANTHROPIC_API_KEY")
+            .env("ANTHROPIC_AUTH_TOKEN", &job.run.key);
         command.env("ANTHROPIC_BASE_URL", &envelope.variables["CADRE_MODEL_URL"]);
         // The proxy calls the run's model whichever is asked for, so every request must suit that one.
-        command.envs(["HAIKU", "SONNET", "OPUS"].map(|size| (format!("ANTHROPIC_DEFAULT_{size}_MODEL"), id)));
-        command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", model.max_output_tokens.to_string());
         command.envs(
-            ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"]
-                .map(|name| (name, "1")),
+            ["HAIKU", "SONNET", "OPUS"].map(|size| (format!("ANTHROPIC_DEFAULT_{size}_MODEL"), id)),
+        );
+        command.env(
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+            model.max_output_tokens.to_string(),
+        );
+        command.envs(
+            [
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+                "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+            ]
+            .map(|name| (name, "1")),
         );
         // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up` may.
-        command.env("IS_SANDBOX", "1").env("CLAUDE_CODE_TMPDIR", &job.cell.tmp);
+        command
+            .env("IS_SANDBOX", "1")
+            .env("CLAUDE_CODE_TMPDIR", &job.cell.tmp);
     },
     read: |line| match line["type"].as_str() {
-        Some("system") if line["subtype"] == "init" => vec![Event::Session(text(&line["session_id"]))],
+        Some("system") if line["subtype"] == "init" => {
+            vec![Event::Session(text(&line["session_id"]))]
+        }
         Some("assistant") if line["parent_tool_use_id"].is_null() && line["error"].is_null() => {
             line["message"]["content"]
                 .as_array()
@@ -93,12 +128,23 @@ pub(super) const CLAUDE: Program = Program {
                 .collect()
         }
         Some("result") if line["is_error"] == true => {
-            vec![Event::Failed(text(line.get("result").unwrap_or(&line["errors"][0])))]
+            vec![Event::Failed(text(
+                line.get("result").unwrap_or(&line["errors"][0]),
+            ))]
         }
         Some("result") => {
-            let input =
-                sum(&line["usage"], &["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]);
-            vec![Event::Used { input, output: sum(&line["usage"], &["output_tokens"]) }]
+            let input = sum(
+                &line["usage"],
+                &[
+                    "input_tokens",
+                    "cache_read_input_tokens",
+                    "cache_creation_input_tokens",
+                ],
+            );
+            vec![Event::Used {
+                input,
+                output: sum(&line["usage"], &["output_tokens"]),
+            }]
         }
         _ => Vec::new(),
     },
@@ -107,24 +153,47 @@ pub(super) const CLAUDE: Program = Program {
 pub(super) const CODEX: Program = Program {
     note: "codexSession",
     takes_instructions: false,
-    prepare: |command, Launch { model, envelope, session, .. }| {
+    prepare: |command,
+              Launch {
+                  model,
+                  envelope,
+                  session,
+                  ..
+              }| {
         let settings = [
             ("model_provider", json!("cadre")),
             ("model_providers.cadre.name", json!("Cadre")),
-            ("model_providers.cadre.base_url", json!(envelope.variables["CADRE_MODEL_URL"])),
+            (
+                "model_providers.cadre.base_url",
+                json!(envelope.variables["CADRE_MODEL_URL"]),
+            ),
             ("model_providers.cadre.env_key", json!("PAPERCLIP_API_KEY")),
             ("model_providers.cadre.stream_max_retries", json!(2)),
             ("model_context_window", json!(model.context_window)),
             ("web_search", json!("disabled")),
             ("analytics.enabled", json!(false)),
             // Else it hides variables named like keys from its shell, which needs the run's.
-            ("shell_environment_policy.ignore_default_excludes", json!(true)),
+            (
+                "shell_environment_policy.ignore_default_excludes",
+                json!(true),
+            ),
         ];
         // The pod or Landlock confines it, and its own sandbox cannot start inside either.
-        command.args(["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]);
+        command.args([
+            "exec",
+            "--json",
+            "--skip-git-repo-check",
+            "--dangerously-bypass-approvals-and-sandbox",
+        ]);
         command.arg(format!("--model={}", envelope.variables["CADRE_MODEL"]));
-        command.args(settings.iter().flat_map(|(name, value)| ["-c".into(), format!("{name}={value}")]));
-        command.args(session.iter().flat_map(|id| ["resume", id])).arg("-");
+        command.args(
+            settings
+                .iter()
+                .flat_map(|(name, value)| ["-c".into(), format!("{name}={value}")]),
+        );
+        command
+            .args(session.iter().flat_map(|id| ["resume", id]))
+            .arg("-");
     },
     read: |line| match line["type"].as_str() {
         Some("thread.started") => vec![Event::Session(text(&line["thread_id"]))],
@@ -149,11 +218,20 @@ pub(super) async fn converse(
     transcript: &mut Transcript,
     speech: &mut Speech,
 ) -> Result<(), Failure> {
-    let model = job.run.model.as_ref().ok_or_else(|| Failure::permanent("ModelNotSet", "set the agent's model"))?;
-    let guide = if job.run.tools.iter().any(|tool| tool.starts_with("issue_")) { API_GUIDE } else { "" };
+    let model = job
+        .run
+        .model
+        .as_ref()
+        .ok_or_else(|| Failure::permanent("ModelNotSet", "set the agent's model"))?;
+    let guide = if job.run.tools.iter().any(|tool| tool.starts_with("issue_")) {
+        API_GUIDE
+    } else {
+        ""
+    };
     let standing = format!("{}\n\n{guide}", job.system);
     let mut file = tempfile::NamedTempFile::new_in(&job.cell.tmp).map_err(volume_failure)?;
-    file.write_all(standing.as_bytes()).map_err(volume_failure)?;
+    file.write_all(standing.as_bytes())
+        .map_err(volume_failure)?;
 
     let mut session = transcript.notes.get(program.note).map(text);
     loop {
@@ -165,18 +243,29 @@ pub(super) async fn converse(
         let mut command = program::command(job, envelope);
         (program.prepare)(
             &mut command,
-            &Launch { job, model, envelope, instructions: file.path(), session: session.as_deref() },
+            &Launch {
+                job,
+                model,
+                envelope,
+                instructions: file.path(),
+                session: session.as_deref(),
+            },
         );
-        let (mut began, mut failure) = (false, None);
+        let mut began = false;
+        let mut failure = None;
         let read = async |stdout: ChildStdout| {
-            let mut lines =
-                FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES));
+            let mut lines = FramedRead::new(
+                stdout,
+                AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES),
+            );
             while let Some(Ok(line)) = lines.next().await {
                 for event in (program.read)(&serde_json::from_slice(&line).unwrap_or_default()) {
                     match event {
                         Event::Session(id) => {
                             began = true;
-                            transcript.note(program.note, id.into()).map_err(volume_failure)?;
+                            transcript
+                                .note(program.note, id.into())
+                                .map_err(volume_failure)?;
                         }
                         Event::Said(text) => speech.paragraph(&text)?,
                         Event::Used { input, output } => speech.usage = Usage { input, output },
@@ -186,7 +275,11 @@ pub(super) async fn converse(
             }
             Ok(())
         };
-        let prompt = format!("{opening}\n\n{}{}", envelope.prompt, time_note(&local_time(job.run)));
+        let prompt = format!(
+            "{opening}\n\n{}{}",
+            envelope.prompt,
+            time_note(&local_time(job.run))
+        );
         let ended = program::run(job, command, prompt.trim_start(), read).await;
         // It has lost that session, or `cwd` has changed.
         if !began && session.take().is_some() {

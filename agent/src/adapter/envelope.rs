@@ -16,17 +16,24 @@ pub(crate) struct Envelope {
 impl Envelope {
     pub(crate) fn of(agent: &Agent, run: &Run, cell: &Cell) -> Self {
         let adapter = run.adapter.as_ref();
-        let (id, wake) = (|name: &str| format!("{}.{name}", run.company), run.input.wake.clone().unwrap_or_default());
-        let (issue, reason) =
-            (run.issue.as_deref().map(id), wake.reasons.first().map_or("chat_message", String::as_str));
-        let earlier = run
-            .input
-            .history
-            .iter()
-            .map(|said| format!("{}: {}\n\n", if said.by_agent { "You" } else { "User" }, said.text));
+        let id = |name: &str| format!("{}.{name}", run.company);
+        let wake = run.input.wake.clone().unwrap_or_default();
+        let issue = run.issue.as_deref().map(id);
+        let reason = wake.reasons.first().map_or("chat_message", String::as_str);
+        let earlier = run.input.history.iter().map(|said| {
+            format!(
+                "{}: {}\n\n",
+                if said.by_agent { "You" } else { "User" },
+                said.text
+            )
+        });
         let message: String = earlier
             .chain([run.input.in_context()])
-            .chain(run.followers.iter().map(|next| format!("\n\n{}", next.input.in_context())))
+            .chain(
+                run.followers
+                    .iter()
+                    .map(|next| format!("\n\n{}", next.input.in_context())),
+            )
             .collect();
         let mut fields = json!({
             "agentId": id(&run.agent), "companyId": run.company, "runId": run.id,
@@ -43,7 +50,8 @@ impl Envelope {
             .map_or(message, |template| render(template, &fields));
         fields["context"]["prompt"] = json!(prompt);
 
-        let (context, gateway) = (&fields["context"], agent.options.gateway_url.trim_end_matches('/'));
+        let context = &fields["context"];
+        let gateway = agent.options.gateway_url.trim_end_matches('/');
         let mut variables = BTreeMap::from([
             ("CADRE_LOCAL_TIME", text(&context["localTime"])),
             ("PAPERCLIP_AGENT_ID", id(&run.agent)),
@@ -55,13 +63,26 @@ impl Envelope {
             ("PAPERCLIP_WAKE_REASON", reason.into()),
             ("PAPERCLIP_WAKE_COMMENT_ID", text(&context["wakeCommentId"])),
             ("PAPERCLIP_APPROVAL_ID", text(&context["approvalId"])),
-            ("PAPERCLIP_APPROVAL_STATUS", text(&context["approvalStatus"])),
-            ("PAPERCLIP_LINKED_ISSUE_IDS", wake.linked_issue_ids.join(",")),
-            ("PAPERCLIP_WAKE_PAYLOAD_JSON", text(&context["paperclipWake"])),
+            (
+                "PAPERCLIP_APPROVAL_STATUS",
+                text(&context["approvalStatus"]),
+            ),
+            (
+                "PAPERCLIP_LINKED_ISSUE_IDS",
+                wake.linked_issue_ids.join(","),
+            ),
+            (
+                "PAPERCLIP_WAKE_PAYLOAD_JSON",
+                text(&context["paperclipWake"]),
+            ),
             (
                 "PAPERCLIP_WORKSPACE_CWD",
                 cell.root
-                    .join(adapter.and_then(|adapter| adapter.cwd.as_deref()).unwrap_or_default())
+                    .join(
+                        adapter
+                            .and_then(|adapter| adapter.cwd.as_deref())
+                            .unwrap_or_default(),
+                    )
                     .components()
                     .as_path()
                     .display()
@@ -72,19 +93,31 @@ impl Envelope {
             let ([url, key], version) = match model.api {
                 Api::AnthropicMessages => (["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"], ""),
                 Api::GoogleGenerativeAi => (["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"], ""),
-                Api::OpenaiCompletions | Api::OpenaiResponses => (["OPENAI_BASE_URL", "OPENAI_API_KEY"], "/v1"),
+                Api::OpenaiCompletions | Api::OpenaiResponses => {
+                    (["OPENAI_BASE_URL", "OPENAI_API_KEY"], "/v1")
+                }
             };
             variables.extend([
                 ("CADRE_MODEL", model_id(model).into()),
-                ("CADRE_MODEL_URL", format!("{gateway}{}{version}", model.path)),
+                (
+                    "CADRE_MODEL_URL",
+                    format!("{gateway}{}{version}", model.path),
+                ),
             ]);
             // A program that was given a key of its own is meant to use it.
             if !cell.inherits(key) {
-                variables.extend([(url, variables["CADRE_MODEL_URL"].clone()), (key, run.key.clone())]);
+                variables.extend([
+                    (url, variables["CADRE_MODEL_URL"].clone()),
+                    (key, run.key.clone()),
+                ]);
             }
         }
         variables.retain(|_, value| !value.is_empty());
-        Self { fields, prompt, variables }
+        Self {
+            fields,
+            prompt,
+            variables,
+        }
     }
 }
 
@@ -102,12 +135,18 @@ fn text(value: &Value) -> String {
 
 /// Fills in each `{{a.b}}` once, so that what is filled in stays text. An unknown field is blank.
 pub(super) fn render(template: &str, fields: &Value) -> String {
-    let (mut rendered, mut rest) = (String::new(), template);
-    while let Some((before, (path, after))) =
-        rest.split_once("{{").and_then(|(before, rest)| Some((before, rest.split_once("}}")?)))
+    let mut rendered = String::new();
+    let mut rest = template;
+    while let Some((before, (path, after))) = rest
+        .split_once("{{")
+        .and_then(|(before, rest)| Some((before, rest.split_once("}}")?)))
     {
         rendered += before;
-        rendered += &text(path.trim().split('.').fold(fields, |value, name| &value[name]));
+        rendered += &text(
+            path.trim()
+                .split('.')
+                .fold(fields, |value, name| &value[name]),
+        );
         rest = after;
     }
     rendered + rest
@@ -120,6 +159,9 @@ mod tests {
     #[test]
     fn what_is_filled_in_is_not_filled_in_again() {
         let fields = json!({"a": {"b": "{{secret}}"}, "secret": "s", "n": 1});
-        assert_eq!(render("{{ a.b }}, {{n}}, [{{a.b.c}}] {{open", &fields), "{{secret}}, 1, [] {{open");
+        assert_eq!(
+            render("{{ a.b }}, {{n}}, [{{a.b.c}}] {{open", &fields),
+            "{{secret}}, 1, [] {{open"
+        );
     }
 }

@@ -28,7 +28,11 @@ pub(crate) struct Job<'a> {
 }
 
 impl Job<'_> {
-    pub(crate) async fn work(&self, transcript: &mut Transcript, speech: &mut Speech) -> Result<(), Failure> {
+    pub(crate) async fn work(
+        &self,
+        transcript: &mut Transcript,
+        speech: &mut Speech,
+    ) -> Result<(), Failure> {
         if !self.run.input.images.is_empty() {
             return Err(Failure::permanent(
                 "ImagesNotTaken",
@@ -38,9 +42,15 @@ impl Job<'_> {
         let envelope = Envelope::of(self.agent, self.run, self.cell);
         match self.adapter.kind {
             AdapterKind::Http => speech.paragraph(http::post(self, &envelope).await?.trim_end())?,
-            AdapterKind::Process => speech.paragraph(program::run_to_its_end(self, &envelope).await?.trim_end())?,
-            AdapterKind::Claude => coding::converse(self, &coding::CLAUDE, &envelope, transcript, speech).await?,
-            AdapterKind::Codex => coding::converse(self, &coding::CODEX, &envelope, transcript, speech).await?,
+            AdapterKind::Process => {
+                speech.paragraph(program::run_to_its_end(self, &envelope).await?.trim_end())?
+            }
+            AdapterKind::Claude => {
+                coding::converse(self, &coding::CLAUDE, &envelope, transcript, speech).await?
+            }
+            AdapterKind::Codex => {
+                coding::converse(self, &coding::CODEX, &envelope, transcript, speech).await?
+            }
         }
         self.agent.volume.balance_reserve();
         let answer = Answer {
@@ -49,7 +59,9 @@ impl Job<'_> {
             stop_reason: "stop".into(),
             ..Answer::default()
         };
-        transcript.append([(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)
+        transcript
+            .append([(Uuid::new_v4(), Message::Assistant(answer))])
+            .map_err(volume_failure)
     }
 
     /// `said` is the program's own words. Only owners get them, and nobody a variable's value.

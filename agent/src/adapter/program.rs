@@ -35,9 +35,15 @@ impl Drop for Running {
 }
 
 pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
-    let (name, arguments) = job.adapter.command.split_first().map_or(("", &[][..]), |(name, rest)| (name, rest));
+    let (name, arguments) = job
+        .adapter
+        .command
+        .split_first()
+        .map_or(("", &[][..]), |(name, rest)| (name, rest));
     let mut command = job.cell.program(job.agent, name, arguments);
-    command.envs(&envelope.variables).current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
+    command
+        .envs(&envelope.variables)
+        .current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
     command
 }
 
@@ -48,33 +54,58 @@ pub(super) async fn run(
     input: &str,
     read: impl AsyncFnOnce(ChildStdout) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let (agent, name) = (job.agent, job.adapter.command.first().cloned().unwrap_or_default());
+    let agent = job.agent;
+    let name = job.adapter.command.first().cloned().unwrap_or_default();
     // Two programs must not work on one session.
     drop(agent.stopping.write().await);
-    let gateway = agent.options.gateway_url.parse::<reqwest::Url>().ok().and_then(|url| url.port_or_known_default());
-    let reach = gateway.filter(|_| !job.cell.network).map_or(Reach::Anywhere, Reach::Port);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let folder = command.as_std().get_current_dir().map(std::path::Path::to_owned);
+    let gateway = agent
+        .options
+        .gateway_url
+        .parse::<reqwest::Url>()
+        .ok()
+        .and_then(|url| url.port_or_known_default());
+    let reach = gateway
+        .filter(|_| !job.cell.network)
+        .map_or(Reach::Anywhere, Reach::Port);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let folder = command
+        .as_std()
+        .get_current_dir()
+        .map(std::path::Path::to_owned);
     let start = async {
-        job.cell.sandbox.run(true, move || folder.map_or(Ok(()), std::fs::create_dir_all)).await?;
+        job.cell
+            .sandbox
+            .run(true, move || folder.map_or(Ok(()), std::fs::create_dir_all))
+            .await?;
         job.cell.spawn(reach, command).await
     };
     let not_started = |error: io::Error| {
-        let message =
-            format!("{name} cannot be started: {error}; put it in pod.image, or install it with sandbox.setupCommand");
+        let message = format!(
+            "{name} cannot be started: {error}; put it in pod.image, or install it with sandbox.setupCommand"
+        );
         Failure::permanent("AdapterNotStarted", message)
     };
     let mut running = Running(None, agent.stopping.clone());
     let child = &mut running.0.insert(start.await.map_err(not_started)?).child;
-    let ((mut stdin, stdout), mut stderr) = (child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()))
-        .ok_or_else(|| not_started(io::ErrorKind::BrokenPipe.into()))?;
+    let ((mut stdin, stdout), mut stderr) = (child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .zip(child.stderr.take()))
+    .ok_or_else(|| not_started(io::ErrorKind::BrokenPipe.into()))?;
 
     let mut complaints = Output::new(64 << 10);
     let status = {
         // It need not read its input.
         let write = async move { drop(stdin.write_all(input.as_bytes()).await) };
-        let listen =
-            async { tokio::try_join!(read(stdout), async { Ok(tokio::join!(write, complaints.fill(&mut stderr))) }) };
+        let listen = async {
+            tokio::try_join!(read(stdout), async {
+                Ok(tokio::join!(write, complaints.fill(&mut stderr)))
+            })
+        };
         let mut listen = std::pin::pin!(listen);
         tokio::select! {
             heard = &mut listen => {
@@ -90,7 +121,10 @@ pub(super) async fn run(
     };
     match status.map_err(not_started)? {
         status if status.success() => Ok(()),
-        status => Err(job.failure(format_args!("{name} ended with {status}"), &complaints.into_text())),
+        status => Err(job.failure(
+            format_args!("{name} ended with {status}"),
+            &complaints.into_text(),
+        )),
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{
     transcript::{Answer, Block, Call, Message, blocks, calls_of, text_of},
 };
 
-const NO_RESULT: &str = "Error: the run was interrupted. This call may or may not have taken effect.";
+const NO_RESULT: &str =
+    "Error: the run was interrupted. This call may or may not have taken effect.";
 const NO_REPLY: &str = "[This turn ended without a reply.]";
 const DROPPED: &str = "[This output was dropped to make room.]";
 const NO_IMAGE: &str = "\n[An image was left out here.]";
@@ -56,13 +57,18 @@ pub(crate) struct Step {
 
 /// Tokenizers differ. Three bytes a token errs on the safe side for prose and CJK, and two for figures and lines.
 pub(crate) fn tokens(text: &str) -> usize {
-    let dense = text.bytes().filter(|byte| byte.is_ascii_digit() || *byte == b'\n').count();
+    let dense = text
+        .bytes()
+        .filter(|byte| byte.is_ascii_digit() || *byte == b'\n')
+        .count();
     (2 * text.len() + dense) / 6 + 4
 }
 
 impl Step {
     fn of(answer: &Answer, room: Room) -> Self {
-        let own = room.reasoning && answer.model == room.model.reference && answer.api == Some(room.model.api);
+        let own = room.reasoning
+            && answer.model == room.model.reference
+            && answer.api == Some(room.model.api);
         let mut content = answer.content.clone();
         content.retain_mut(|block| match block {
             Block::Text { text, state } => {
@@ -95,7 +101,11 @@ impl Step {
             Block::ToolCall(call) => tokens(&call.arguments.to_string()),
             other => tokens(&json!(other).to_string()),
         };
-        self.content.iter().map(block).chain(self.results.iter().map(|result| tokens(result))).sum()
+        self.content
+            .iter()
+            .map(block)
+            .chain(self.results.iter().map(|result| tokens(result)))
+            .sum()
     }
 }
 
@@ -104,10 +114,19 @@ impl Turn {
         let mut turn = Self::default();
         for message in messages {
             match message {
-                Message::User { content, local_time, .. } => {
+                Message::User {
+                    content,
+                    local_time,
+                    ..
+                } => {
                     let is_first = turn.question.is_empty() && turn.images.is_empty();
-                    let image =
-                        |block: &Block| if let Block::Image(image) = block { Some(image.clone()) } else { None };
+                    let image = |block: &Block| {
+                        if let Block::Image(image) = block {
+                            Some(image.clone())
+                        } else {
+                            None
+                        }
+                    };
                     turn.question += if turn.question.is_empty() { "" } else { "\n\n" };
                     turn.question += &text_of(content);
                     if let Some(time) = local_time.as_ref().filter(|_| is_first) {
@@ -116,14 +135,18 @@ impl Turn {
                     turn.images.extend(content.iter().filter_map(image));
                 }
                 Message::Assistant(answer) => turn.steps.push(Step::of(answer, room)),
-                Message::ToolResult { tool_call_id, content, .. } => {
+                Message::ToolResult {
+                    tool_call_id,
+                    content,
+                    ..
+                } => {
                     let mut calls = turn
                         .steps
                         .last_mut()
                         .into_iter()
                         .flat_map(|step| calls_of(&step.content).zip(&mut step.results));
-                    if let Some((_, result)) =
-                        calls.find(|(call, result)| call.id == *tool_call_id && *result == NO_RESULT)
+                    if let Some((_, result)) = calls
+                        .find(|(call, result)| call.id == *tool_call_id && *result == NO_RESULT)
                     {
                         *result = text_of(content);
                     }
@@ -137,27 +160,46 @@ impl Turn {
     }
 
     pub(crate) fn tokens(&self) -> usize {
-        tokens(&self.question) + self.images.len() * IMAGE_TOKENS + self.steps.iter().map(Step::tokens).sum::<usize>()
+        tokens(&self.question)
+            + self.images.len() * IMAGE_TOKENS
+            + self.steps.iter().map(Step::tokens).sum::<usize>()
     }
 
     /// Makes it end with the model's words, so that another turn may follow.
     pub(crate) fn close(&mut self) {
-        if self.steps.last().is_none_or(|step| !step.results.is_empty()) {
-            self.steps.push(Step { content: blocks(NO_REPLY), ..Step::default() });
+        if self
+            .steps
+            .last()
+            .is_none_or(|step| !step.results.is_empty())
+        {
+            self.steps.push(Step {
+                content: blocks(NO_REPLY),
+                ..Step::default()
+            });
         }
     }
 
     /// Adds to the last thing that the model is told. It is for one request, and not in the transcript.
     pub(crate) fn add_note(&mut self, note: &str) {
-        let last_result = self.steps.last_mut().and_then(|step| step.results.last_mut());
+        let last_result = self
+            .steps
+            .last_mut()
+            .and_then(|step| step.results.last_mut());
         *last_result.unwrap_or(&mut self.question) += &format!("\n\n{note}");
     }
 
     /// Leaves only the words of its steps, as one step, which every provider takes.
     pub(crate) fn flatten(&mut self) {
-        let said = self.steps.iter().map(|step| text_of(&step.content)).filter(|text| !text.trim().is_empty());
+        let said = self
+            .steps
+            .iter()
+            .map(|step| text_of(&step.content))
+            .filter(|text| !text.trim().is_empty());
         let words = Vec::from_iter(said).join("\n\n");
-        self.steps = vec![Step { content: blocks(words), ..Step::default() }];
+        self.steps = vec![Step {
+            content: blocks(words),
+            ..Step::default()
+        }];
     }
 
     pub(crate) fn drop_images(&mut self) {
@@ -166,14 +208,18 @@ impl Turn {
 
     /// Providers refuse an empty message.
     fn drop_empty_steps(&mut self) {
-        self.steps.retain(|step| !text_of(&step.content).trim().is_empty() || !step.results.is_empty());
+        self.steps
+            .retain(|step| !text_of(&step.content).trim().is_empty() || !step.results.is_empty());
     }
 
     /// Drops tool output, oldest first, but never the newest step's.
     fn shrink(&mut self, budget: usize) {
         let mut size = self.tokens();
         let older = self.steps.len().saturating_sub(1);
-        for result in self.steps[..older].iter_mut().flat_map(|step| &mut step.results) {
+        for result in self.steps[..older]
+            .iter_mut()
+            .flat_map(|step| &mut step.results)
+        {
             if size > budget && result.len() > DROPPED.len() {
                 size -= tokens(result) - tokens(DROPPED);
                 *result = DROPPED.into();
@@ -188,11 +234,20 @@ impl Turn {
         while size > budget && self.steps.len() > 1 {
             size -= self.steps.remove(0).tokens();
         }
-        let results =
-            self.steps.iter_mut().flat_map(|step| &mut step.results).filter(|_| size > budget).collect::<Vec<_>>();
-        let room = (budget + results.iter().map(|result| tokens(result)).sum::<usize>()).saturating_sub(size);
-        let each = (2 * room / results.len().max(1)).saturating_sub(50).max(200);
-        results.into_iter().for_each(|result| *result = shorten(result, each));
+        let results = self
+            .steps
+            .iter_mut()
+            .flat_map(|step| &mut step.results)
+            .filter(|_| size > budget)
+            .collect::<Vec<_>>();
+        let room = (budget + results.iter().map(|result| tokens(result)).sum::<usize>())
+            .saturating_sub(size);
+        let each = (2 * room / results.len().max(1))
+            .saturating_sub(50)
+            .max(200);
+        results
+            .into_iter()
+            .for_each(|result| *result = shorten(result, each));
     }
 }
 
@@ -206,7 +261,9 @@ pub(super) fn turns_of(messages: &[Message]) -> impl DoubleEndedIterator<Item = 
 
 /// The last turn, and before it as many of the newest as there is room for.
 pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
-    let mut newest_first = turns_of(messages).rev().map(|messages| Turn::of(messages, room));
+    let mut newest_first = turns_of(messages)
+        .rev()
+        .map(|messages| Turn::of(messages, room));
     let mut current = newest_first.next().unwrap_or_default();
     current.drop_empty_steps();
     if !room.tools {
@@ -215,20 +272,29 @@ pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
     }
     current.squeeze(room.tokens);
     let mut left = room.tokens.saturating_sub(current.tokens());
-    let mut image_sizes: Vec<_> = current.images.iter().map(|image| image.data.len()).collect();
+    let mut image_sizes: Vec<_> = current
+        .images
+        .iter()
+        .map(|image| image.data.len())
+        .collect();
     let mut turns = vec![current];
     // A message that got no answer at all may be the very thing that the provider refuses.
-    let answered =
-        |turn: &Turn| !turn.steps.is_empty() && (!turn.question.trim().is_empty() || !turn.images.is_empty());
+    let answered = |turn: &Turn| {
+        !turn.steps.is_empty() && (!turn.question.trim().is_empty() || !turn.images.is_empty())
+    };
     for mut turn in newest_first.filter(answered) {
         turn.drop_empty_steps();
         turn.close();
         image_sizes.extend(turn.images.iter().map(|image| image.data.len()));
-        if !turn.images.is_empty() && (image_sizes.len() > IMAGES || image_sizes.iter().sum::<usize>() > IMAGE_BYTES) {
+        if !turn.images.is_empty()
+            && (image_sizes.len() > IMAGES || image_sizes.iter().sum::<usize>() > IMAGE_BYTES)
+        {
             turn.drop_images();
         }
         turn.shrink(left);
-        let Some(rest) = left.checked_sub(turn.tokens()) else { break };
+        let Some(rest) = left.checked_sub(turn.tokens()) else {
+            break;
+        };
         left = rest;
         turns.push(turn);
     }
@@ -240,10 +306,13 @@ pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
 /// A model gets its own ids back, because its reasoning may refer to them. Any other call gets
 /// nine letters and digits, an id that every provider takes.
 fn mend_calls(turns: &mut [Turn]) {
-    let (mut used, mut fresh) = (HashSet::new(), (0..).map(|number| format!("call{number:05}")));
+    let mut used = HashSet::new();
+    let mut fresh = (0..).map(|number| format!("call{number:05}"));
     for step in turns.iter_mut().flat_map(|turn| &mut turn.steps) {
         for block in &mut step.content {
-            let Block::ToolCall(call) = block else { continue };
+            let Block::ToolCall(call) = block else {
+                continue;
+            };
             if !step.own || call.id.is_empty() || used.contains(&call.id) {
                 call.id = fresh.find(|id| !used.contains(id)).unwrap_or_default();
             }
@@ -252,7 +321,11 @@ fn mend_calls(turns: &mut [Turn]) {
                 call.arguments = json!({});
             }
             // A model may make up a name that its provider then refuses in the history.
-            call.name = format!("{:.64}", call.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"));
+            call.name = format!(
+                "{:.64}",
+                call.name
+                    .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+            );
         }
     }
 }
@@ -266,7 +339,8 @@ pub(crate) fn seal(opening: &str, turns: &mut [Turn]) -> String {
         past.update(json!([turn.question, turn.images.len()]).to_string());
         for step in &mut turn.steps {
             if step.after != Some(hex(&past)) {
-                step.content.retain(|block| !matches!(block, Block::Reasoning { .. }));
+                step.content
+                    .retain(|block| !matches!(block, Block::Reasoning { .. }));
             }
             past.update(json!([step.content, step.results]).to_string());
         }

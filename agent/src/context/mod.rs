@@ -66,17 +66,24 @@ impl Transcript {
         if self.summary.is_empty() {
             String::new()
         } else {
-            format!("[A summary of the conversation so far]\n{}\n[End of the summary]\n\n", self.summary)
+            format!(
+                "[A summary of the conversation so far]\n{}\n[End of the summary]\n\n",
+                self.summary
+            )
         }
     }
 
     fn size(&self, room: Room) -> usize {
-        tokens(&self.preface()) + turns_of(self.kept()).map(|turn| Turn::of(turn, room).tokens()).sum::<usize>()
+        tokens(&self.preface())
+            + turns_of(self.kept())
+                .map(|turn| Turn::of(turn, room).tokens())
+                .sum::<usize>()
     }
 
     /// Where the turns begin that stay. The newest always does.
     fn cut(&self, room: Room, keep: usize) -> usize {
-        let (mut cut, mut size) = (self.messages.len(), 0);
+        let mut cut = self.messages.len();
+        let mut size = 0;
         for turn in turns_of(self.kept()).rev() {
             size += Turn::of(turn, room).tokens();
             if size > keep && cut < self.messages.len() {
@@ -93,11 +100,19 @@ fn as_text(turn: &[Message]) -> String {
         Message::User { content, .. } => format!("User: {}\n", text_of(content)),
         Message::Assistant(answer) => {
             let calls: String = calls_of(&answer.content)
-                .map(|call| format!(" [{} {}]", call.name, shorten(&call.arguments.to_string(), 300)))
+                .map(|call| {
+                    format!(
+                        " [{} {}]",
+                        call.name,
+                        shorten(&call.arguments.to_string(), 300)
+                    )
+                })
                 .collect();
             format!("You: {}{calls}\n", text_of(&answer.content))
         }
-        Message::ToolResult { tool_name, content, .. } => {
+        Message::ToolResult {
+            tool_name, content, ..
+        } => {
             format!("{tool_name} gave: {}\n", shorten(&text_of(content), 1000))
         }
     };
@@ -113,7 +128,10 @@ impl Engine for Transcript {
         let preface = self.preface();
         let mut turns = assemble::assemble(
             self.kept(),
-            Room { tokens: room.tokens.saturating_sub(tokens(&preface) - tokens("")), ..room },
+            Room {
+                tokens: room.tokens.saturating_sub(tokens(&preface) - tokens("")),
+                ..room
+            },
         );
         turns[0].question.insert_str(0, &preface);
         turns
@@ -130,25 +148,29 @@ impl Engine for Transcript {
         hint: &str,
         scribe: &impl Scribe,
     ) -> Result<bool, Failure> {
-        let (cut, before) = (self.cut(room, keep.unwrap_or(KEPT_TOKENS.min(room.tokens / 4))), self.size(room));
+        let cut = self.cut(room, keep.unwrap_or(KEPT_TOKENS.min(room.tokens / 4)));
+        let before = self.size(room);
         if cut == self.first_kept {
             return Ok(false);
         }
         if self.notes.get(FLUSHED) != Some(&json!(self.first_kept)) {
             scribe.take_notes(self.assemble(room)).await?;
-            self.note(FLUSHED, json!(self.first_kept)).map_err(volume_failure)?;
+            self.note(FLUSHED, json!(self.first_kept))
+                .map_err(volume_failure)?;
         }
         let window = room.model.context_window as usize;
-        let (most_tokens, piece_bytes) =
-            ((room.tokens / 5).clamp(200, 4000), window.min(2 * room.tokens).max(2000) * 3 / 2);
+        let most_tokens = (room.tokens / 5).clamp(200, 4000);
+        let piece_bytes = window.min(2 * room.tokens).max(2000) * 3 / 2;
         for _ in 0..PIECES {
-            let (mut piece, mut end) = (String::new(), self.first_kept);
+            let mut piece = String::new();
+            let mut end = self.first_kept;
             for turn in turns_of(&self.messages[end..cut]) {
                 let text = shorten(&as_text(turn), piece_bytes);
                 if !piece.is_empty() && piece.len() + text.len() > piece_bytes {
                     break;
                 }
-                (piece, end) = (piece + &text, end + turn.len());
+                piece = piece + &text;
+                end = end + turn.len();
             }
             if piece.is_empty() {
                 break;
@@ -159,17 +181,24 @@ impl Engine for Transcript {
                 self.summary,
                 most_tokens / 2
             );
-            let mut summary = Err(Failure::permanent("SummaryFailed", "the model gave an empty summary"));
+            let mut summary = Err(Failure::permanent(
+                "SummaryFailed",
+                "the model gave an empty summary",
+            ));
             for _ in 0..ATTEMPTS {
                 match scribe.summarise(request.clone(), most_tokens as u32).await {
                     Ok(text) if text.trim().is_empty() => continue,
                     other => summary = other,
                 }
-                if summary.as_ref().map_or_else(|failure| failure.retry_after.is_none(), |_| true) {
+                if summary
+                    .as_ref()
+                    .map_or_else(|failure| failure.retry_after.is_none(), |_| true)
+                {
                     break;
                 }
             }
-            self.summarise(shorten(summary?.trim(), 5 * most_tokens), end, before).map_err(volume_failure)?;
+            self.summarise(shorten(summary?.trim(), 5 * most_tokens), end, before)
+                .map_err(volume_failure)?;
         }
         Ok(true)
     }

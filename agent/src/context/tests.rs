@@ -14,18 +14,41 @@ fn model(reference: &str) -> Model {
 }
 
 fn fit(messages: &[Message], reference: &str, tokens: usize, tools: bool) -> Vec<Turn> {
-    assemble(messages, Room { model: &model(reference), tokens, tools, reasoning: true })
+    assemble(
+        messages,
+        Room {
+            model: &model(reference),
+            tokens,
+            tools,
+            reasoning: true,
+        },
+    )
 }
 
 fn user(text: &str) -> Message {
-    Message::User { content: blocks(text), joined: false, local_time: None }
+    Message::User {
+        content: blocks(text),
+        joined: false,
+        local_time: None,
+    }
 }
 
 fn answer_after(after: Option<String>, text: &str, ids: &[u8]) -> Message {
-    let call =
-        |id: &u8| Block::ToolCall(Call { id: format!("call{id:05}"), arguments: json!("torn"), ..Call::default() });
-    let content =
-        [vec![Block::Reasoning { state: Default::default() }], blocks(text), ids.iter().map(call).collect()].concat();
+    let call = |id: &u8| {
+        Block::ToolCall(Call {
+            id: format!("call{id:05}"),
+            arguments: json!("torn"),
+            ..Call::default()
+        })
+    };
+    let content = [
+        vec![Block::Reasoning {
+            state: Default::default(),
+        }],
+        blocks(text),
+        ids.iter().map(call).collect(),
+    ]
+    .concat();
     Message::Assistant(Answer {
         content,
         after,
@@ -49,20 +72,39 @@ fn result(id: u8, text: &str) -> Message {
 }
 
 fn reasoning(turns: &[Turn]) -> Vec<bool> {
-    turns.iter().flat_map(|turn| &turn.steps).map(|step| matches!(step.content[0], Block::Reasoning { .. })).collect()
+    turns
+        .iter()
+        .flat_map(|turn| &turn.steps)
+        .map(|step| matches!(step.content[0], Block::Reasoning { .. }))
+        .collect()
 }
 
 #[test]
 fn a_call_that_a_crash_left_open_gets_an_error_result() {
-    let turns = fit(&[user("go"), answer("", &[1, 2]), result(1, "done")], "other", 1000, true);
+    let turns = fit(
+        &[user("go"), answer("", &[1, 2]), result(1, "done")],
+        "other",
+        1000,
+        true,
+    );
     assert_eq!(turns[0].steps[0].results, ["done", NO_RESULT]);
 }
 
 #[test]
 fn the_oldest_turns_and_unanswered_messages_are_left_out() {
     let long = "x".repeat(300);
-    let messages = [user(&long), answer("1", &[]), user("b"), answer("2", &[]), user(&long), user("c")];
-    let questions: Vec<_> = fit(&messages, "other", 50, true).into_iter().map(|turn| turn.question).collect();
+    let messages = [
+        user(&long),
+        answer("1", &[]),
+        user("b"),
+        answer("2", &[]),
+        user(&long),
+        user("c"),
+    ];
+    let questions: Vec<_> = fit(&messages, "other", 50, true)
+        .into_iter()
+        .map(|turn| turn.question)
+        .collect();
     assert_eq!(questions, ["b", "c"]);
 }
 
@@ -87,10 +129,34 @@ fn reasoning_goes_back_only_to_its_own_model_and_after_the_same_past() {
 
 #[test]
 fn only_the_newest_images_are_sent() {
-    let image = Block::Image(Image { mime_type: "image/png".into(), data: "AA==".into() });
-    let shown = Message::User { content: vec![image; 3], joined: false, local_time: None };
-    let turns = fit(&[shown.clone(), answer("1", &[]), shown.clone(), answer("2", &[]), shown], "own", 99_999, true);
-    assert_eq!(turns.iter().map(|turn| turn.images.len()).collect::<Vec<_>>(), [0, 3, 3]);
+    let image = Block::Image(Image {
+        mime_type: "image/png".into(),
+        data: "AA==".into(),
+    });
+    let shown = Message::User {
+        content: vec![image; 3],
+        joined: false,
+        local_time: None,
+    };
+    let turns = fit(
+        &[
+            shown.clone(),
+            answer("1", &[]),
+            shown.clone(),
+            answer("2", &[]),
+            shown,
+        ],
+        "own",
+        99_999,
+        true,
+    );
+    assert_eq!(
+        turns
+            .iter()
+            .map(|turn| turn.images.len())
+            .collect::<Vec<_>>(),
+        [0, 3, 3]
+    );
     assert_eq!(turns[0].question, NO_IMAGE.repeat(3));
 }
 

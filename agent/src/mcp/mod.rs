@@ -19,7 +19,9 @@ use rmcp::{
     RoleClient, ServiceExt,
     model::CallToolRequestParams,
     service::RunningService,
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
@@ -68,11 +70,19 @@ pub(crate) struct Servers {
 
 impl Servers {
     pub(crate) fn faults(&self) -> Vec<(String, String)> {
-        self.faults.lock().iter().map(|(name, why)| (format!("mcp/{name}"), (*why).into())).collect()
+        self.faults
+            .lock()
+            .iter()
+            .map(|(name, why)| (format!("mcp/{name}"), (*why).into()))
+            .collect()
     }
 
     fn state(&self, server: &McpServer) -> Shared {
-        self.states.lock().entry((server.name.clone(), server.version.clone())).or_default().clone()
+        self.states
+            .lock()
+            .entry((server.name.clone(), server.version.clone()))
+            .or_default()
+            .clone()
     }
 }
 
@@ -90,26 +100,47 @@ pub(crate) struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     pub(crate) async fn of(agent: &'a Agent, run: &'a Run) -> Self {
-        let (mut offer, mcp) = (
-            Self { agent, run, tools: Vec::new(), instructions: BTreeMap::new(), connections: Mutex::default() },
-            &run.setup.mcp,
-        );
+        let mut offer = Self {
+            agent,
+            run,
+            tools: Vec::new(),
+            instructions: BTreeMap::new(),
+            connections: Mutex::default(),
+        };
+        let mcp = &run.setup.mcp;
         agent.servers.states.lock().retain(|(name, version), _| {
-            let is_current = mcp.servers.iter().any(|server| (&server.name, &server.version) == (name, version));
+            let is_current = mcp
+                .servers
+                .iter()
+                .any(|server| (&server.name, &server.version) == (name, version));
             if !is_current {
                 agent.quirks.forget();
             }
             is_current
         });
-        agent.servers.faults.lock().retain(|name, _| mcp.servers.iter().any(|server| server.name == *name));
-        let wanted =
-            mcp.servers.iter().filter(|_| run.adapter.is_none() && run.model.as_ref().is_some_and(|model| model.tools));
-        let listed = futures::future::join_all(wanted.map(async |server| (server, offer.list(server).await))).await;
+        agent
+            .servers
+            .faults
+            .lock()
+            .retain(|name, _| mcp.servers.iter().any(|server| server.name == *name));
+        let wanted = mcp.servers.iter().filter(|_| {
+            run.adapter.is_none() && run.model.as_ref().is_some_and(|model| model.tools)
+        });
+        let listed = futures::future::join_all(
+            wanted.map(async |server| (server, offer.list(server).await)),
+        )
+        .await;
         for (server, listing) in &listed {
-            offer.instructions.extend(listing.instructions.clone().map(|text| (server.name.as_str(), text)));
+            offer.instructions.extend(
+                listing
+                    .instructions
+                    .clone()
+                    .map(|text| (server.name.as_str(), text)),
+            );
         }
-        for (server, tool) in
-            listed.into_iter().flat_map(|(server, listing)| listing.tools.into_iter().map(move |tool| (server, tool)))
+        for (server, tool) in listed
+            .into_iter()
+            .flat_map(|(server, listing)| listing.tools.into_iter().map(move |tool| (server, tool)))
         {
             let Some(name) = mcp
                 .permitted(&server.name, &tool.name)
@@ -118,8 +149,19 @@ impl<'a> Offer<'a> {
                 continue;
             };
             let schema = schema::as_one_object((*tool.input_schema).clone());
-            let description = format!("{:.1024}", tool.description.as_deref().unwrap_or(&tool.name));
-            offer.tools.push((Tool { name, description, schema: schema.into() }, server, tool.name.into()));
+            let description = format!(
+                "{:.1024}",
+                tool.description.as_deref().unwrap_or(&tool.name)
+            );
+            offer.tools.push((
+                Tool {
+                    name,
+                    description,
+                    schema: schema.into(),
+                },
+                server,
+                tool.name.into(),
+            ));
         }
         offer.tools.truncate(TOOLS);
         offer
@@ -132,7 +174,10 @@ impl<'a> Offer<'a> {
     /// For the system prompt: what the servers say whose tools the run has.
     pub(crate) fn instructions(&self) -> String {
         let is_used = |name: &str| self.tools.iter().any(|(_, server, _)| server.name == name);
-        let used = self.instructions.iter().filter(|(name, text)| is_used(name) && !text.trim().is_empty());
+        let used = self
+            .instructions
+            .iter()
+            .filter(|(name, text)| is_used(name) && !text.trim().is_empty());
         let section = |(name, text): (_, &String)| {
             let said = quoted(&format!("{text:.INSTRUCTION_CHARS$}"));
             format!("\n\n## About the tools named {name}__*\n\nTheir server says:\n{said}")
@@ -141,15 +186,22 @@ impl<'a> Offer<'a> {
     }
 
     /// With a `cell`, a program runs in that.
-    async fn dial(&self, server: &McpServer, cell: Option<&Cell>) -> Result<Connection, &'static str> {
-        let (agent, run) = (self.agent, self.run);
+    async fn dial(
+        &self,
+        server: &McpServer,
+        cell: Option<&Cell>,
+    ) -> Result<Connection, &'static str> {
+        let agent = self.agent;
+        let run = self.run;
         let Some((name, arguments)) = server.command.split_first() else {
             let config = StreamableHttpClientTransportConfig::with_uri(format!(
                 "{}{MCP_PATH}/{}",
                 agent.models.gateway_url, server.name
             ));
-            let transport =
-                StreamableHttpClientTransport::with_client(agent.models.http.clone(), config.auth_header(&run.key));
+            let transport = StreamableHttpClientTransport::with_client(
+                agent.models.http.clone(),
+                config.auth_header(&run.key),
+            );
             return Ok(Connection {
                 client: ().serve(transport).await.map_err(|_| "RefusedOrUnreachable")?,
                 _program: None,
@@ -162,39 +214,89 @@ impl<'a> Offer<'a> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let started = match cell {
             Some(cell) => cell.spawn(run.network.into(), command).await,
-            None => agent.sandbox.run(run.network, move || Group::spawn(&mut command)).await,
+            None => {
+                agent
+                    .sandbox
+                    .run(run.network, move || Group::spawn(&mut command))
+                    .await
+            }
         };
         let mut group = started.map_err(|_| "NotStarted")?;
-        let pipes = group.child.stdout.take().zip(group.child.stdin.take()).ok_or("NotStarted")?;
-        Ok(Connection { client: ().serve(pipes).await.map_err(|_| "NoHandshake")?, _program: Some(group) })
+        let pipes = group
+            .child
+            .stdout
+            .take()
+            .zip(group.child.stdin.take())
+            .ok_or("NotStarted")?;
+        Ok(Connection {
+            client: ().serve(pipes).await.map_err(|_| "NoHandshake")?,
+            _program: Some(group),
+        })
     }
 
-    async fn connect(&self, server: &McpServer, state: &mut State) -> Result<Arc<Connection>, &'static str> {
-        let known = state.connection.clone().or_else(|| self.connections.lock().get(&server.name).cloned());
-        if let Some(connection) = known.filter(|connection| !connection.client.is_transport_closed()) {
+    async fn connect(
+        &self,
+        server: &McpServer,
+        state: &mut State,
+    ) -> Result<Arc<Connection>, &'static str> {
+        let known = state
+            .connection
+            .clone()
+            .or_else(|| self.connections.lock().get(&server.name).cloned());
+        if let Some(connection) =
+            known.filter(|connection| !connection.client.is_transport_closed())
+        {
             return Ok(connection);
         }
-        let patience = if server.command.is_empty() { HTTP_START_TIME } else { START_TIME };
-        let connection = Arc::new(timeout(patience, self.dial(server, None)).await.map_err(|_| "Timeout")??);
+        let patience = if server.command.is_empty() {
+            HTTP_START_TIME
+        } else {
+            START_TIME
+        };
+        let connection = Arc::new(
+            timeout(patience, self.dial(server, None))
+                .await
+                .map_err(|_| "Timeout")??,
+        );
         match server.command.is_empty() {
-            true => drop(self.connections.lock().insert(server.name.clone(), connection.clone())),
+            true => drop(
+                self.connections
+                    .lock()
+                    .insert(server.name.clone(), connection.clone()),
+            ),
             false => state.connection = Some(connection.clone()),
         }
         Ok(connection)
     }
 
     /// The shared program has the owners' files and state, so a guest gets one of their own.
-    async fn connect_for_guest(&self, server: &McpServer, cell: &Cell) -> Result<Arc<Connection>, &'static str> {
+    async fn connect_for_guest(
+        &self,
+        server: &McpServer,
+        cell: &Cell,
+    ) -> Result<Arc<Connection>, &'static str> {
         let known = self.connections.lock().get(&server.name).cloned();
-        if let Some(connection) = known.filter(|connection| !connection.client.is_transport_closed()) {
+        if let Some(connection) =
+            known.filter(|connection| !connection.client.is_transport_closed())
+        {
             return Ok(connection);
         }
-        let connection = Arc::new(timeout(START_TIME, self.dial(server, Some(cell))).await.map_err(|_| "Timeout")??);
-        self.connections.lock().insert(server.name.clone(), connection.clone());
+        let connection = Arc::new(
+            timeout(START_TIME, self.dial(server, Some(cell)))
+                .await
+                .map_err(|_| "Timeout")??,
+        );
+        self.connections
+            .lock()
+            .insert(server.name.clone(), connection.clone());
         Ok(connection)
     }
 
-    fn note<T>(&self, server: &McpServer, result: Result<T, &'static str>) -> Result<T, &'static str> {
+    fn note<T>(
+        &self,
+        server: &McpServer,
+        result: Result<T, &'static str>,
+    ) -> Result<T, &'static str> {
         let mut faults = self.agent.servers.faults.lock();
         faults.remove(&server.name);
         result.inspect_err(|why| _ = faults.insert(server.name.clone(), why))
@@ -206,13 +308,27 @@ impl<'a> Offer<'a> {
         if state.fresh_until <= Some(Instant::now()) {
             let listed = async {
                 let connection = self.connect(server, &mut state).await?;
-                let tools =
-                    timeout(HTTP_START_TIME, connection.client.list_all_tools()).await.map_err(|_| "Timeout")?;
-                let instructions = connection.client.peer_info().and_then(|info| info.instructions.clone());
-                Ok(Listing { tools: tools.map_err(|_| "NoToolList")?, instructions })
+                let tools = timeout(HTTP_START_TIME, connection.client.list_all_tools())
+                    .await
+                    .map_err(|_| "Timeout")?;
+                let instructions = connection
+                    .client
+                    .peer_info()
+                    .and_then(|info| info.instructions.clone());
+                Ok(Listing {
+                    tools: tools.map_err(|_| "NoToolList")?,
+                    instructions,
+                })
             };
             let listed = self.note(server, listed.await);
-            state.fresh_until = Some(Instant::now() + if listed.is_ok() { LIST_LIFE } else { FAULT_LIFE });
+            state.fresh_until = Some(
+                Instant::now()
+                    + if listed.is_ok() {
+                        LIST_LIFE
+                    } else {
+                        FAULT_LIFE
+                    },
+            );
             state.listing = listed.unwrap_or_default();
         }
         state.listing.clone()
@@ -226,17 +342,31 @@ impl<'a> Offer<'a> {
         }
     }
 
-    pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>, cell: &Cell) -> io::Result<String> {
-        let (_, server, tool) =
-            self.tools.iter().find(|(tool, ..)| tool.name == name).ok_or(io::ErrorKind::NotFound)?;
+    pub(crate) async fn call(
+        &self,
+        name: &str,
+        arguments: Map<String, Value>,
+        cell: &Cell,
+    ) -> io::Result<String> {
+        let (_, server, tool) = self
+            .tools
+            .iter()
+            .find(|(tool, ..)| tool.name == name)
+            .ok_or(io::ErrorKind::NotFound)?;
         let connected = if self.run.guest.is_some() && !server.command.is_empty() {
             self.connect_for_guest(server, cell).await
         } else {
-            self.note(server, self.connect(server, &mut *self.agent.servers.state(server).lock().await).await)
+            self.note(
+                server,
+                self.connect(server, &mut *self.agent.servers.state(server).lock().await)
+                    .await,
+            )
         };
-        let connection =
-            connected.map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
-        let call = connection.client.call_tool(CallToolRequestParams::new(tool.clone()).with_arguments(arguments));
+        let connection = connected
+            .map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
+        let call = connection
+            .client
+            .call_tool(CallToolRequestParams::new(tool.clone()).with_arguments(arguments));
         let result = json!(
             timeout(CALL_TIME, call)
                 .await
@@ -244,13 +374,22 @@ impl<'a> Offer<'a> {
                 .map_err(io::Error::other)?
         );
         let show = |part: &Value| {
-            let text = [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str);
-            text.map_or_else(|| format!("[{} left out]", part["type"].as_str().unwrap_or("content")), Into::into)
+            let text = [&part["text"], &part["resource"]["text"], &part["uri"]]
+                .into_iter()
+                .find_map(Value::as_str);
+            text.map_or_else(
+                || format!("[{} left out]", part["type"].as_str().unwrap_or("content")),
+                Into::into,
+            )
         };
         let parts = Vec::from_iter(result["content"].as_array().into_iter().flatten().map(show));
         let text = Some(parts.join("\n"))
             .filter(|text| !text.trim().is_empty())
             .unwrap_or_else(|| result["structuredContent"].to_string());
-        if result["isError"] == true { Err(io::Error::other(text)) } else { Ok(text) }
+        if result["isError"] == true {
+            Err(io::Error::other(text))
+        } else {
+            Ok(text)
+        }
     }
 }

@@ -10,8 +10,12 @@ fn required(schema: &Value) -> Vec<Value> {
 
 /// Follows a reference to the schema's own definitions.
 fn resolved<'a>(whole: &'a Value, part: &'a Value) -> &'a Value {
-    let pointer = part["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-    pointer.and_then(|pointer| whole.pointer(pointer)).unwrap_or(part)
+    let pointer = part["$ref"]
+        .as_str()
+        .and_then(|reference| reference.strip_prefix('#'));
+    pointer
+        .and_then(|pointer| whole.pointer(pointer))
+        .unwrap_or(part)
 }
 
 /// Anthropic and OpenAI refuse alternatives at the top of a schema, so their properties are merged into one object.
@@ -30,8 +34,9 @@ pub(super) fn as_one_object(mut schema: Schema) -> Schema {
                     *known = json!({"anyOf": [known.take(), property]});
                 }
             }
-            let is_needed =
-                |name: &Value| keyword == "allOf" || parts.iter().all(|other| required(other).contains(name));
+            let is_needed = |name: &Value| {
+                keyword == "allOf" || parts.iter().all(|other| required(other).contains(name))
+            };
             for name in required(part) {
                 if is_needed(&name) && !needed.contains(&name) {
                     needed.push(name);
@@ -39,7 +44,9 @@ pub(super) fn as_one_object(mut schema: Schema) -> Schema {
             }
         }
     }
-    for keyword in ["$schema", "allOf", "anyOf", "oneOf", "not", "enum", "required"] {
+    for keyword in [
+        "$schema", "allOf", "anyOf", "oneOf", "not", "enum", "required",
+    ] {
         schema.remove(keyword);
     }
     schema.insert("type".into(), "object".into());
@@ -57,8 +64,14 @@ mod tests {
         let by = |kind: &str, field: &str| json!({"properties": {"kind": {"const": kind}, field: {"type": "string"}}, "required": ["kind", field]});
         let schema = json!({"oneOf": [by("url", "a"), {"$ref": "#/$defs/id"}], "$defs": {"id": by("id", "b")}});
         let merged = Value::Object(as_one_object(schema.as_object().unwrap().clone()));
-        assert_eq!(merged["properties"]["kind"], json!({"anyOf": [{"const": "url"}, {"const": "id"}]}));
-        assert_eq!([&merged["properties"]["a"], &merged["properties"]["b"]], [&json!({"type": "string"}); 2]);
+        assert_eq!(
+            merged["properties"]["kind"],
+            json!({"anyOf": [{"const": "url"}, {"const": "id"}]})
+        );
+        assert_eq!(
+            [&merged["properties"]["a"], &merged["properties"]["b"]],
+            [&json!({"type": "string"}); 2]
+        );
         assert_eq!(
             (&merged["required"], &merged["type"], merged.get("oneOf")),
             (&json!(["kind"]), &json!("object"), None)

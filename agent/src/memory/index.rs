@@ -12,7 +12,9 @@ use tantivy::{
     directory::MmapDirectory,
     doc,
     query::{AllQuery, BooleanQuery},
-    schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value},
+    schema::{
+        Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
+    },
     tokenizer::{AsciiFoldingFilter, Language, Stemmer, TextAnalyzer, WhitespaceTokenizer},
 };
 
@@ -42,7 +44,8 @@ fn chunks(text: &str) -> Vec<(usize, String)> {
             line = rest;
         }
     }
-    let (mut chunks, mut start) = (Vec::new(), 0);
+    let mut chunks = Vec::new();
+    let mut start = 0;
     let fitting = |parts: &mut dyn Iterator<Item = &(usize, &str)>, bytes: usize| {
         parts
             .scan(0, |sum, (_, part)| {
@@ -53,9 +56,15 @@ fn chunks(text: &str) -> Vec<(usize, String)> {
     };
     while start < parts.len() {
         let end = start + fitting(&mut parts[start..].iter(), CHUNK_BYTES);
-        chunks.push((parts[start].0, parts[start..end].iter().map(|(_, part)| *part).collect()));
-        start =
-            if end == parts.len() { end } else { end - fitting(&mut parts[start..end].iter().rev(), OVERLAP_BYTES) };
+        chunks.push((
+            parts[start].0,
+            parts[start..end].iter().map(|(_, part)| *part).collect(),
+        ));
+        start = if end == parts.len() {
+            end
+        } else {
+            end - fitting(&mut parts[start..end].iter().rev(), OVERLAP_BYTES)
+        };
     }
     chunks
 }
@@ -69,7 +78,9 @@ fn analyzer() -> TextAnalyzer {
 
 pub(super) fn terms(text: &str) -> Vec<String> {
     let mut terms = Vec::new();
-    analyzer().token_stream(&spaced(text)).process(&mut |token| terms.push(token.text.clone()));
+    analyzer()
+        .token_stream(&spaced(text))
+        .process(&mut |token| terms.push(token.text.clone()));
     terms
 }
 
@@ -82,37 +93,54 @@ pub(super) struct Notes {
 impl Notes {
     /// `files` are by the paths that results have.
     pub(super) fn open(folder: &Path, files: &BTreeMap<String, PathBuf>) -> Result<Self> {
-        Self::follow(folder, files)
-            .or_else(|_| fs::remove_dir_all(folder).map_err(Into::into).and_then(|()| Self::follow(folder, files)))
+        Self::follow(folder, files).or_else(|_| {
+            fs::remove_dir_all(folder)
+                .map_err(Into::into)
+                .and_then(|()| Self::follow(folder, files))
+        })
     }
 
     fn follow(folder: &Path, files: &BTreeMap<String, PathBuf>) -> Result<Self> {
-        let (mut schema, indexing) = (
-            Schema::builder(),
-            TextFieldIndexing::default().set_tokenizer("terms").set_index_option(IndexRecordOption::WithFreqs),
-        );
+        let mut schema = Schema::builder();
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer("terms")
+            .set_index_option(IndexRecordOption::WithFreqs);
         let fields @ [path, line, body, terms] = [
             schema.add_text_field("path", STRING | STORED),
             schema.add_u64_field("line", STORED),
             schema.add_text_field("text", STORED),
-            schema.add_text_field("terms", TextOptions::default().set_indexing_options(indexing)),
+            schema.add_text_field(
+                "terms",
+                TextOptions::default().set_indexing_options(indexing),
+            ),
         ];
         fs::create_dir_all(folder)?;
         let index = Index::open_or_create(MmapDirectory::open(folder)?, schema.build())?;
         index.tokenizers().register("terms", analyzer());
 
         let stamp = |file: &Path| {
-            file.metadata().map(|facts| format!("{} {:?}", facts.len(), facts.modified().ok())).unwrap_or_default()
+            file.metadata()
+                .map(|facts| format!("{} {:?}", facts.len(), facts.modified().ok()))
+                .unwrap_or_default()
         };
         let now = BTreeMap::from_iter(files.iter().map(|(name, file)| (name.clone(), stamp(file))));
-        let before: BTreeMap<String, String> =
-            index.load_metas()?.payload.and_then(|stamps| serde_json::from_str(&stamps).ok()).unwrap_or_default();
+        let before: BTreeMap<String, String> = index
+            .load_metas()?
+            .payload
+            .and_then(|stamps| serde_json::from_str(&stamps).ok())
+            .unwrap_or_default();
         if now != before {
             let mut writer: IndexWriter = index.writer_with_num_threads(1, WRITER_BYTES)?;
-            for (name, _) in before.iter().filter(|(name, stamp)| now.get(*name) != Some(stamp)) {
+            for (name, _) in before
+                .iter()
+                .filter(|(name, stamp)| now.get(*name) != Some(stamp))
+            {
                 writer.delete_term(Term::from_field_text(path, name));
             }
-            for (name, file) in files.iter().filter(|(name, _)| now.get(*name) != before.get(*name)) {
+            for (name, file) in files
+                .iter()
+                .filter(|(name, _)| now.get(*name) != before.get(*name))
+            {
                 // What is not text has nothing to find.
                 for (first, text) in chunks(&text::read(file).unwrap_or_default()) {
                     writer.add_document(
@@ -125,16 +153,32 @@ impl Notes {
             commit.commit()?;
             writer.wait_merging_threads()?;
         }
-        let reader: tantivy::IndexReader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { searcher: reader.searcher(), fields })
+        let reader: tantivy::IndexReader = index
+            .reader_builder()
+            .reload_policy(ReloadPolicy::Manual)
+            .try_into()?;
+        Ok(Self {
+            searcher: reader.searcher(),
+            fields,
+        })
     }
 
     fn chunk(&self, address: tantivy::DocAddress) -> Result<Chunk> {
-        let (document, [path, line, body, _]) = (self.searcher.doc::<TantivyDocument>(address)?, self.fields);
-        let text = |field| document.get_first(field).and_then(|value| value.as_str()).unwrap_or_default().to_owned();
+        let document = self.searcher.doc::<TantivyDocument>(address)?;
+        let [path, line, body, _] = self.fields;
+        let text = |field| {
+            document
+                .get_first(field)
+                .and_then(|value| value.as_str())
+                .unwrap_or_default()
+                .to_owned()
+        };
         Ok(Chunk {
             path: text(path),
-            line: document.get_first(line).and_then(|value| value.as_u64()).unwrap_or(1) as usize,
+            line: document
+                .get_first(line)
+                .and_then(|value| value.as_u64())
+                .unwrap_or(1) as usize,
             text: text(body),
         })
     }
@@ -142,16 +186,26 @@ impl Notes {
     /// By BM25, as shares of the best score. Its own scale means little among a few notes.
     pub(super) fn search(&self, query: &str, count: usize) -> Result<Vec<(f32, Chunk)>> {
         let query = BooleanQuery::new_multiterms_query(
-            terms(query).iter().map(|term| Term::from_field_text(self.fields[3], term)).collect(),
+            terms(query)
+                .iter()
+                .map(|term| Term::from_field_text(self.fields[3], term))
+                .collect(),
         );
-        let hits = self.searcher.search(&query, &TopDocs::with_limit(count).order_by_score())?;
-        hits.iter().map(|(score, address)| Ok((score / hits[0].0, self.chunk(*address)?))).collect()
+        let hits = self
+            .searcher
+            .search(&query, &TopDocs::with_limit(count).order_by_score())?;
+        hits.iter()
+            .map(|(score, address)| Ok((score / hits[0].0, self.chunk(*address)?)))
+            .collect()
     }
 
     pub(super) fn all(&self) -> Result<Vec<Chunk>> {
         let mut addresses = Vec::from_iter(self.searcher.search(&AllQuery, &DocSetCollector)?);
         addresses.sort();
-        addresses.into_iter().map(|address| self.chunk(address)).collect()
+        addresses
+            .into_iter()
+            .map(|address| self.chunk(address))
+            .collect()
     }
 }
 
@@ -171,11 +225,22 @@ mod tests {
             ("ja", "来週の会議は東京タワーで行われます。".into()),
             ("zh", String::from("我的猫叫小白，喜欢吃鱼。")),
         ];
-        let mut files = BTreeMap::from_iter(notes.iter().map(|(name, _)| (name.to_string(), folder.path().join(name))));
-        notes.iter().for_each(|(name, text)| fs::write(&files[*name], text).unwrap());
+        let mut files = BTreeMap::from_iter(
+            notes
+                .iter()
+                .map(|(name, _)| (name.to_string(), folder.path().join(name))),
+        );
+        notes
+            .iter()
+            .for_each(|(name, text)| fs::write(&files[*name], text).unwrap());
         let index = folder.path().join("index");
         let best = |files: &BTreeMap<_, _>, query: &str| {
-            Notes::open(&index, files).unwrap().search(query, 1).unwrap().pop().map(|(_, chunk)| chunk.path)
+            Notes::open(&index, files)
+                .unwrap()
+                .search(query, 1)
+                .unwrap()
+                .pop()
+                .map(|(_, chunk)| chunk.path)
         };
         for (query, name) in [
             ("deploying", "en"),
@@ -192,18 +257,29 @@ mod tests {
         }
         fs::write(&files["en"], "Sheds.").unwrap();
         files.remove("zh");
-        assert_eq!([best(&files, "deploy"), best(&files, "猫"), best(&files, "!?")], [None, None, None]);
+        assert_eq!(
+            [
+                best(&files, "deploy"),
+                best(&files, "猫"),
+                best(&files, "!?")
+            ],
+            [None, None, None]
+        );
         fs::write(index.join("meta.json"), "torn").unwrap();
         assert_eq!(best(&files, "shed").as_deref(), Some("en"));
     }
 
     #[test]
     fn chunks_overlap_and_cover_every_line() {
-        let text: String = (1..=500).map(|number| format!("{number} {}\n", "가".repeat(number % 150))).collect();
+        let text: String = (1..=500)
+            .map(|number| format!("{number} {}\n", "가".repeat(number % 150)))
+            .collect();
         let all = chunks(&text);
         assert!(
             all.iter().all(|(_, chunk)| chunk.len() <= CHUNK_BYTES)
-                && all.windows(2).all(|pair| pair[0].0 + pair[0].1.lines().count() >= pair[1].0)
+                && all
+                    .windows(2)
+                    .all(|pair| pair[0].0 + pair[0].1.lines().count() >= pair[1].0)
         );
         assert!(all.last().unwrap().1.contains("500 "));
     }

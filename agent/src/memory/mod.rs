@@ -37,11 +37,24 @@ pub(crate) struct Search {
 /// The part of a chunk from the line that has most of the terms.
 fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
     let lines = Vec::from_iter(chunk.text.split_inclusive('\n'));
-    let has = |line: &str| index::terms(line).iter().filter(|term| wanted.contains(term)).count();
-    let best = (0..lines.len()).rev().max_by_key(|place| has(lines[*place])).unwrap_or(0);
-    let first = if chunk.text.chars().count() <= SNIPPET_CHARS { 0 } else { best };
+    let has = |line: &str| {
+        index::terms(line)
+            .iter()
+            .filter(|term| wanted.contains(term))
+            .count()
+    };
+    let best = (0..lines.len())
+        .rev()
+        .max_by_key(|place| has(lines[*place]))
+        .unwrap_or(0);
+    let first = if chunk.text.chars().count() <= SNIPPET_CHARS {
+        0
+    } else {
+        best
+    };
     let snippet = format!("{:.SNIPPET_CHARS$}", lines[first..].concat().trim_end());
-    let (start, score) = (chunk.line + first, (f64::from(score) * 100.0).round() / 100.0);
+    let start = chunk.line + first;
+    let score = (f64::from(score) * 100.0).round() / 100.0;
     json!({"path": chunk.path, "startLine": start, "endLine": start + snippet.lines().count().saturating_sub(1), "score": score, "snippet": snippet})
 }
 
@@ -56,13 +69,25 @@ impl Index {
     fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<Self> {
         let volume = &agent.volume;
         let Some(guest) = &run.guest else {
-            return Ok(Self { folder: volume.root.join("index/private"), sandbox: Sandbox::default() });
+            return Ok(Self {
+                folder: volume.root.join("index/private"),
+                sandbox: Sandbox::default(),
+            });
         };
         let has_notes = sources::notes(cell).next().is_some();
-        let own = volume.guest_index(&if has_notes { guest::name(guest) } else { "shared".into() });
+        let own = volume.guest_index(&if has_notes {
+            guest::name(guest)
+        } else {
+            "shared".into()
+        });
         fs::create_dir_all(&own)?;
-        let collections = run.setup.collections.iter().filter_map(|collection| collection.path.as_ref());
-        let collections = collections.map(|path| volume.workspace.join(path).components().collect());
+        let collections = run
+            .setup
+            .collections
+            .iter()
+            .filter_map(|collection| collection.path.as_ref());
+        let collections =
+            collections.map(|path| volume.workspace.join(path).components().collect());
         // Their shell could swap a note for a link between the moment that it is listed and that it is read.
         let sandbox = Sandbox::new(Walls {
             readable: collections.chain([cell.notes.clone()]).collect(),
@@ -71,7 +96,10 @@ impl Index {
             hides_processes: true,
             ..Walls::default()
         });
-        Ok(Self { folder: own.join("text"), sandbox })
+        Ok(Self {
+            folder: own.join("text"),
+            sandbox,
+        })
     }
 }
 
@@ -79,29 +107,41 @@ pub(crate) async fn search(
     agent: &Agent,
     run: &Run,
     cell: &Cell,
-    Search { query, max_results, min_score }: Search,
+    Search {
+        query,
+        max_results,
+        min_score,
+    }: Search,
 ) -> io::Result<String> {
-    let (query, count) = (format!("{query:.1000}"), max_results.filter(|count| *count > 0).unwrap_or(6).min(50));
+    let query = format!("{query:.1000}");
+    let count = max_results.filter(|count| *count > 0).unwrap_or(6).min(50);
     let indexing = agent.indexing.clone().lock_owned().await;
     let Index { folder, sandbox } = Index::of(agent, run, cell)?;
-    let (files, cache, asked, is_hybrid) = (
-        sources::of(agent, run, cell).await?,
-        folder.with_extension("vectors"),
-        query.clone(),
-        run.setup.embedding.is_some(),
-    );
+    let files = sources::of(agent, run, cell).await?;
+    let cache = folder.with_extension("vectors");
+    let asked = query.clone();
+    let is_hybrid = run.setup.embedding.is_some();
     let look = move || -> tantivy::Result<_> {
         let notes = Notes::open(&folder, &files)?;
-        Ok((notes.search(&asked, 4 * count)?, if is_hybrid { notes.all()? } else { Vec::new() }, indexing))
+        Ok((
+            notes.search(&asked, 4 * count)?,
+            if is_hybrid { notes.all()? } else { Vec::new() },
+            indexing,
+        ))
     };
-    let (mut hits, all, _indexing) = sandbox.run(false, move || look().map_err(io::Error::other)).await?;
+    let (mut hits, all, _indexing) = sandbox
+        .run(false, move || look().map_err(io::Error::other))
+        .await?;
 
     let mut answer = json!({});
     if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
         match vectors::closeness(agent, run, model, &cache, &query, &all).await {
             Ok(cosines) => {
-                let by_words =
-                    |chunk: &Chunk| hits.iter().find(|(_, hit)| hit == chunk).map_or(0.0, |(score, _)| *score);
+                let by_words = |chunk: &Chunk| {
+                    hits.iter()
+                        .find(|(_, hit)| hit == chunk)
+                        .map_or(0.0, |(score, _)| *score)
+                };
                 // An exact name or number that the model sees no meaning in must still be found.
                 let score = |cosine: f32, words: f32| (0.7 * cosine + 0.3 * words).max(0.4 * words);
                 hits = cosines
@@ -111,36 +151,78 @@ pub(crate) async fn search(
                     .collect();
                 hits.sort_by(|a, b| b.0.total_cmp(&a.0));
             }
-            Err(error) => answer["note"] = json!(format!("By keywords alone, since embedding failed: {error}")),
+            Err(error) => {
+                answer["note"] = json!(format!(
+                    "By keywords alone, since embedding failed: {error}"
+                ))
+            }
         }
     }
-    let (wanted, good) = (index::terms(&query), hits.iter().filter(|(score, _)| *score >= min_score.unwrap_or(0.35)));
-    answer["results"] = good.take(count).map(|(score, chunk)| describe(*score, chunk, &wanted)).collect();
+    let wanted = index::terms(&query);
+    let good = hits
+        .iter()
+        .filter(|(score, _)| *score >= min_score.unwrap_or(0.35));
+    answer["results"] = good
+        .take(count)
+        .map(|(score, chunk)| describe(*score, chunk, &wanted))
+        .collect();
     Ok(answer.to_string())
 }
 
-pub(crate) async fn get(agent: &Agent, run: &Run, cell: &Cell, read: Read, limit: usize) -> io::Result<String> {
+pub(crate) async fn get(
+    agent: &Agent,
+    run: &Run,
+    cell: &Cell,
+    read: Read,
+    limit: usize,
+) -> io::Result<String> {
     let _indexing = agent.indexing.lock().await;
-    let file = sources::of(agent, run, cell).await?.remove(read.path.trim_start_matches("./"));
+    let file = sources::of(agent, run, cell)
+        .await?
+        .remove(read.path.trim_start_matches("./"));
     let file = file.ok_or_else(|| {
-        io::Error::other(format!("{} is not among the notes that this conversation may read", read.path))
+        io::Error::other(format!(
+            "{} is not among the notes that this conversation may read",
+            read.path
+        ))
     })?;
-    let files = Files { root: file.parent().unwrap_or(&file).into(), ..Files::default() };
-    let path = file.file_name().unwrap_or_default().to_string_lossy().into();
-    let read = Read { path, limit: read.limit.or(Some(120)), ..read };
-    Index::of(agent, run, cell)?.sandbox.run(false, move || files.read(read, limit)).await
+    let files = Files {
+        root: file.parent().unwrap_or(&file).into(),
+        ..Files::default()
+    };
+    let path = file
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into();
+    let read = Read {
+        path,
+        limit: read.limit.or(Some(120)),
+        ..read
+    };
+    Index::of(agent, run, cell)?
+        .sandbox
+        .run(false, move || files.read(read, limit))
+        .await
 }
 
 pub(crate) async fn add_to_today(cell: &Cell, run: &Run, notes: String) -> io::Result<()> {
     if notes.trim().is_empty() {
         return Ok(());
     }
-    let (files, name) =
-        (Files { root: cell.notes.clone(), ..Files::default() }, format!("memory/{}.md", run.setup.today));
+    let files = Files {
+        root: cell.notes.clone(),
+        ..Files::default()
+    };
+    let name = format!("memory/{}.md", run.setup.today);
     let append = move || {
         let path = files.writable(&name)?;
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        writeln!(File::options().append(true).create(true).open(path)?, "\n{}", notes.trim())
+        writeln!(
+            File::options().append(true).create(true).open(path)?,
+            "\n{}",
+            notes.trim()
+        )
     };
     cell.sandbox.run(false, append).await
 }

@@ -22,15 +22,22 @@ const PAGES: usize = 25;
 
 /// The files at or under `start` whose path from there fits `pattern`. No link is followed.
 fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let (is_real, pattern) = (
-        start.canonicalize().is_ok_and(|real| real == start),
-        WildMatch::new_case_insensitive(&pattern.replace("**/", "*")),
-    );
-    let (entries, root) = (WalkDir::new(start).into_iter().take_while(move |_| is_real).flatten(), start.to_owned());
-    let files = entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+    let is_real = start.canonicalize().is_ok_and(|real| real == start);
+    let pattern = WildMatch::new_case_insensitive(&pattern.replace("**/", "*"));
+    let entries = WalkDir::new(start)
+        .into_iter()
+        .take_while(move |_| is_real)
+        .flatten();
+    let root = start.to_owned();
+    let files = entries
+        .filter(|entry| entry.file_type().is_file())
+        .map(walkdir::DirEntry::into_path);
     files
         .filter(move |file| {
-            *file == root || file.strip_prefix(&root).is_ok_and(|rest| pattern.matches(&rest.to_string_lossy()))
+            *file == root
+                || file
+                    .strip_prefix(&root)
+                    .is_ok_and(|rest| pattern.matches(&rest.to_string_lossy()))
         })
         .take(FILES)
 }
@@ -39,15 +46,37 @@ fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
 async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Result<()> {
     let cursor = folder.join("cursor");
     for _ in 0..PAGES {
-        let after = fs::read_to_string(&cursor).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-        let exchanges: Vec<Exchange> = agent.ask(run, &Ask::Conversations { agent: owner.into(), after }).await?;
+        let after = fs::read_to_string(&cursor)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0);
+        let exchanges: Vec<Exchange> = agent
+            .ask(
+                run,
+                &Ask::Conversations {
+                    agent: owner.into(),
+                    after,
+                },
+            )
+            .await?;
         let Some(last) = exchanges.last() else { break };
         fs::create_dir_all(folder)?;
-        for Exchange { at, asked, answered } in &exchanges {
+        for Exchange {
+            at,
+            asked,
+            answered,
+        } in &exchanges
+        {
             let time = DateTime::from_timestamp_micros(*at).unwrap_or_default();
-            let mut day =
-                File::options().append(true).create(true).open(folder.join(format!("{}.md", time.date_naive())))?;
-            write!(day, "## {} UTC\n\nUser: {asked}\n\n{owner}: {answered}\n\n", time.format("%R"))?;
+            let mut day = File::options()
+                .append(true)
+                .create(true)
+                .open(folder.join(format!("{}.md", time.date_naive())))?;
+            write!(
+                day,
+                "## {} UTC\n\nUser: {asked}\n\n{owner}: {answered}\n\n",
+                time.format("%R")
+            )?;
         }
         replace(&cursor, last.at.to_string().as_bytes(), 0o600)?;
     }
@@ -56,7 +85,10 @@ async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Resu
 
 /// The notes of the run's own people, by their paths.
 pub(super) fn notes(cell: &Cell) -> impl Iterator<Item = (String, PathBuf)> {
-    NOTES.into_iter().flat_map(|name| walk(&cell.notes.join(name), "*.md")).filter_map(|file| named(&cell.notes, file))
+    NOTES
+        .into_iter()
+        .flat_map(|name| walk(&cell.notes.join(name), "*.md"))
+        .filter_map(|file| named(&cell.notes, file))
 }
 
 fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
@@ -64,19 +96,29 @@ fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
 }
 
 /// By the paths that results have. A guest gets their own notes, and nothing private.
-pub(super) async fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<BTreeMap<String, PathBuf>> {
+pub(super) async fn of(
+    agent: &Agent,
+    run: &Run,
+    cell: &Cell,
+) -> io::Result<BTreeMap<String, PathBuf>> {
     let workspace = &agent.volume.workspace;
     let copies = agent.volume.root.join("index/conversations");
     let collections = &run.setup.collections;
     let mut files = BTreeMap::new();
     for collection in collections {
-        let found = collection.path.iter().flat_map(|path| walk(&workspace.join(path), &collection.pattern));
+        let found = collection
+            .path
+            .iter()
+            .flat_map(|path| walk(&workspace.join(path), &collection.pattern));
         let open = found.filter(|file| !cell.hidden.iter().any(|hidden| file.starts_with(hidden)));
         files.extend(open.filter_map(|file| named(workspace, file)));
     }
     files.extend(notes(cell));
-    let is_shared =
-        |owner: &std::ffi::OsStr| collections.iter().any(|collection| collection.agent.as_deref() == owner.to_str());
+    let is_shared = |owner: &std::ffi::OsStr| {
+        collections
+            .iter()
+            .any(|collection| collection.agent.as_deref() == owner.to_str())
+    };
     // What is no longer shared is not kept.
     for copy in copies
         .read_dir()
@@ -87,8 +129,9 @@ pub(super) async fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<BTre
     {
         fs::remove_dir_all(copy.path())?;
     }
-    for (name, owner) in
-        collections.iter().filter_map(|collection| Some((&collection.name, collection.agent.as_ref()?)))
+    for (name, owner) in collections
+        .iter()
+        .filter_map(|collection| Some((&collection.name, collection.agent.as_ref()?)))
     {
         fetch(agent, run, owner, &copies.join(owner)).await?;
         files.extend(
@@ -102,6 +145,10 @@ pub(super) async fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<BTre
 #[test]
 fn a_source_has_at_most_20_000_files() {
     let folder = tempfile::tempdir().unwrap();
-    (0..20_001).for_each(|number| std::fs::write(folder.path().join(format!("{number}.md")), "").unwrap());
-    assert_eq!(walk(&folder.path().canonicalize().unwrap(), "*.md").count(), 20_000);
+    (0..20_001)
+        .for_each(|number| std::fs::write(folder.path().join(format!("{number}.md")), "").unwrap());
+    assert_eq!(
+        walk(&folder.path().canonicalize().unwrap(), "*.md").count(),
+        20_000
+    );
 }

@@ -13,14 +13,21 @@ fn is_han(letter: char) -> bool {
 
 /// Thai and kana too.
 fn is_paired(letter: char) -> bool {
-    is_hangul(letter) || is_han(letter) || matches!(letter, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}')
+    is_hangul(letter)
+        || is_han(letter)
+        || matches!(letter, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}')
 }
 
 /// Separated by spaces.
 pub(super) fn spaced(text: &str) -> String {
     let letters = Vec::from_iter(text.nfkc().flat_map(char::to_lowercase));
-    let (kind, mut terms) =
-        (|letter: &char| (is_paired(*letter), letter.is_alphanumeric() || is_paired(*letter)), Vec::<String>::new());
+    let kind = |letter: &char| {
+        (
+            is_paired(*letter),
+            letter.is_alphanumeric() || is_paired(*letter),
+        )
+    };
+    let mut terms = Vec::<String>::new();
     for run in letters.chunk_by(|a, b| kind(a) == kind(b)) {
         match kind(&run[0]) {
             (true, _) => {

@@ -28,11 +28,23 @@ struct Item {
 }
 
 /// Each of length 1.
-async fn embed(agent: &Agent, run: &Run, model: &Embedding, texts: &[&str]) -> io::Result<Vec<Vec<f32>>> {
-    let Answer { mut data } = agent.post(run, &model.path, &json!({"input": texts})).await?;
+async fn embed(
+    agent: &Agent,
+    run: &Run,
+    model: &Embedding,
+    texts: &[&str],
+) -> io::Result<Vec<Vec<f32>>> {
+    let Answer { mut data } = agent
+        .post(run, &model.path, &json!({"input": texts}))
+        .await?;
     data.sort_by_key(|item| item.index);
     let unit = |Item { embedding, .. }| {
-        let length = embedding.iter().map(|part| part * part).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+        let length = embedding
+            .iter()
+            .map(|part| part * part)
+            .sum::<f32>()
+            .sqrt()
+            .max(f32::MIN_POSITIVE);
         embedding.iter().map(|part| part / length).collect()
     };
     if data.len() == texts.len() {
@@ -52,26 +64,39 @@ pub(super) async fn closeness(
     chunks: &[Chunk],
 ) -> io::Result<Vec<f32>> {
     let key = |chunk: &Chunk| {
-        BASE64_STANDARD.encode(&Sha256::new().chain_update(&model.reference).chain_update(&chunk.text).finalize()[..15])
+        BASE64_STANDARD.encode(
+            &Sha256::new()
+                .chain_update(&model.reference)
+                .chain_update(&chunk.text)
+                .finalize()[..15],
+        )
     };
-    let (keys, wanted) = (Vec::from_iter(chunks.iter().map(key)), embed(agent, run, model, &[query]).await?.remove(0));
-    let mut stored: HashMap<String, String> =
-        std::fs::read(file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-    let (missing, mut result) = (
-        Vec::from_iter(
-            keys.iter().zip(chunks).filter(|(key, chunk)| !stored.contains_key(*key) && !chunk.text.trim().is_empty()),
-        ),
-        Ok(()),
+    let keys = Vec::from_iter(chunks.iter().map(key));
+    let wanted = embed(agent, run, model, &[query]).await?.remove(0);
+    let mut stored: HashMap<String, String> = std::fs::read(file)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default();
+    let missing = Vec::from_iter(
+        keys.iter()
+            .zip(chunks)
+            .filter(|(key, chunk)| !stored.contains_key(*key) && !chunk.text.trim().is_empty()),
     );
+    let mut result = Ok(());
     for batch in missing.chunks(BATCH).take(BATCHES) {
         let texts = Vec::from_iter(batch.iter().map(|(_, chunk)| chunk.text.as_str()));
         let pack = |vector: Vec<f32>| {
-            BASE64_STANDARD.encode(Vec::from_iter(vector.iter().flat_map(|part| part.to_le_bytes())))
+            BASE64_STANDARD.encode(Vec::from_iter(
+                vector.iter().flat_map(|part| part.to_le_bytes()),
+            ))
         };
         match embed(agent, run, model, &texts).await {
-            Ok(vectors) => {
-                stored.extend(batch.iter().map(|(key, _)| (*key).clone()).zip(vectors.into_iter().map(pack)))
-            }
+            Ok(vectors) => stored.extend(
+                batch
+                    .iter()
+                    .map(|(key, _)| (*key).clone())
+                    .zip(vectors.into_iter().map(pack)),
+            ),
             Err(error) => {
                 result = Err(error);
                 break;
@@ -79,12 +104,24 @@ pub(super) async fn closeness(
         }
     }
     if !missing.is_empty() {
-        let live: HashMap<_, _> = keys.iter().filter_map(|key| stored.get_key_value(key)).collect();
+        let live: HashMap<_, _> = keys
+            .iter()
+            .filter_map(|key| stored.get_key_value(key))
+            .collect();
         replace(file, &serde_json::to_vec(&live)?, 0o600)?;
     }
     let cosine = |key: &String| {
-        let bytes = stored.get(key).and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
-        bytes.as_chunks().0.iter().zip(&wanted).map(|(part, other)| f32::from_le_bytes(*part) * other).sum()
+        let bytes = stored
+            .get(key)
+            .and_then(|text| BASE64_STANDARD.decode(text).ok())
+            .unwrap_or_default();
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .zip(&wanted)
+            .map(|(part, other)| f32::from_le_bytes(*part) * other)
+            .sum()
     };
     result.map(|()| keys.iter().map(cosine).collect())
 }

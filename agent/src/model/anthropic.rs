@@ -28,7 +28,10 @@ pub(super) fn body(request: &Request) -> Value {
     }
     // One mark serves all of the agent's sessions, and the other this session's next call.
     let mark = json!({"type": "ephemeral"});
-    if let Some(last) = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut()) {
+    if let Some(last) = messages
+        .last_mut()
+        .and_then(|message| message["content"].as_array_mut()?.last_mut())
+    {
         last["cache_control"] = mark.clone();
     }
     let tools = request
@@ -53,9 +56,9 @@ fn block(block: &Block) -> Option<Value> {
     match block {
         Block::Text { text, .. } => Some(json!({"type": "text", "text": text})),
         Block::Reasoning { state } => Some(json!(state)),
-        Block::ToolCall(call) => {
-            Some(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}))
-        }
+        Block::ToolCall(call) => Some(
+            json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}),
+        ),
         _ => None,
     }
 }
@@ -69,13 +72,21 @@ pub(super) struct Message {
 
 impl Reader for Message {
     fn take(&mut self, event: &Value) -> String {
-        let (delta, index) = (&event["delta"], count(&event["index"]));
+        let delta = &event["delta"];
+        let index = count(&event["index"]);
         let object = |value: &Value| value.as_object().cloned().unwrap_or_default();
-        self.blocks.extend((0..).zip(list(&event["content"]).iter().map(object)));
-        let usage = [&event["message"]["usage"], &event["usage"]].into_iter().flat_map(object);
-        self.usage.extend(usage.filter(|(_, count)| !count.is_null()));
-        self.stop =
-            delta["stop_reason"].as_str().or(event["stop_reason"].as_str()).map(Into::into).or(self.stop.take());
+        self.blocks
+            .extend((0..).zip(list(&event["content"]).iter().map(object)));
+        let usage = [&event["message"]["usage"], &event["usage"]]
+            .into_iter()
+            .flat_map(object);
+        self.usage
+            .extend(usage.filter(|(_, count)| !count.is_null()));
+        self.stop = delta["stop_reason"]
+            .as_str()
+            .or(event["stop_reason"].as_str())
+            .map(Into::into)
+            .or(self.stop.take());
         match text(&event["type"]) {
             "content_block_start" => {
                 self.blocks.insert(index, object(&event["content_block"]));
@@ -83,8 +94,9 @@ impl Reader for Message {
             }
             "content_block_delta" => {
                 let block = self.blocks.entry(index).or_default();
-                for name in
-                    ["text", "thinking", "signature", "partial_json"].into_iter().filter(|name| delta[name].is_string())
+                for name in ["text", "thinking", "signature", "partial_json"]
+                    .into_iter()
+                    .filter(|name| delta[name].is_string())
                 {
                     extend(block.entry(name).or_insert(Value::Null), &delta[name]);
                 }
@@ -103,16 +115,29 @@ impl Reader for Message {
                 "tool_use" => Some(Block::ToolCall(Call {
                     id: text(&block["id"]).into(),
                     name: text(&block["name"]).into(),
-                    arguments: block["partial_json"].as_str().map_or_else(|| block["input"].clone(), arguments),
+                    arguments: block["partial_json"]
+                        .as_str()
+                        .map_or_else(|| block["input"].clone(), arguments),
                     state: State::new(),
                 })),
                 _ => None,
             }
         };
         let usage = Value::Object(self.usage);
-        let input =
-            ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| count(&usage[name]));
-        let usage = Usage { input: input.iter().sum(), output: count(&usage["output_tokens"]) };
-        Heard { content: self.blocks.into_values().filter_map(read).collect(), stop: self.stop, usage }
+        let input = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ]
+        .map(|name| count(&usage[name]));
+        let usage = Usage {
+            input: input.iter().sum(),
+            output: count(&usage["output_tokens"]),
+        };
+        Heard {
+            content: self.blocks.into_values().filter_map(read).collect(),
+            stop: self.stop,
+            usage,
+        }
     }
 }

@@ -27,12 +27,20 @@ pub(crate) struct Chain<'a> {
 impl<'a> Chain<'a> {
     pub(crate) fn of(run: &'a Run) -> Option<Self> {
         let first = run.model.as_ref()?;
-        Some(Self { model: first, first, fallbacks: &run.fallbacks, failures: Vec::new() })
+        Some(Self {
+            model: first,
+            first,
+            fallbacks: &run.fallbacks,
+            failures: Vec::new(),
+        })
     }
 
     /// Moves on to the next model. With none left, it goes back to the first and returns what each failed with.
     pub(crate) fn fail(&mut self, failure: Failure) -> Result<(), Vec<Failure>> {
-        if !OF_THE_MODEL.iter().any(|start| failure.code.starts_with(start)) {
+        if !OF_THE_MODEL
+            .iter()
+            .any(|start| failure.code.starts_with(start))
+        {
             return Err(vec![failure]);
         }
         let next = self.fallbacks.get(self.failures.len());
@@ -41,7 +49,11 @@ impl<'a> Chain<'a> {
             self.model = self.first;
             return Err(std::mem::take(&mut self.failures));
         };
-        tracing::warn!(from = self.model.reference, to = next.reference, "falling back");
+        tracing::warn!(
+            from = self.model.reference,
+            to = next.reference,
+            "falling back"
+        );
         self.model = next;
         Ok(())
     }

@@ -2,14 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::{Heard, Reader, Request, arguments, count, data_url, extend, list, question, state, text, with_state};
+use super::{
+    Heard, Reader, Request, arguments, count, data_url, extend, list, question, state, text,
+    with_state,
+};
 use crate::transcript::{Block, Call, State, Usage, blocks, text_of};
 
 pub(super) fn body(request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     for turn in &request.turns {
-        let parts =
-            || question(turn, |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}), part);
+        let parts = || {
+            question(
+                turn,
+                |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}),
+                part,
+            )
+        };
         messages.push(json!({"role": "user", "content": if turn.images.is_empty() { json!(turn.question) } else { json!(parts()) }}));
         for step in &turn.steps {
             let mut message = json!({"role": "assistant", "content": text_of(&step.content)});
@@ -20,7 +28,10 @@ pub(super) fn body(request: &Request) -> Value {
             }
             let call = |(call, _): (&Call, _)| {
                 let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
-                with_state(json!({"id": call.id, "type": "function", "function": function}), &call.state)
+                with_state(
+                    json!({"id": call.id, "type": "function", "function": function}),
+                    &call.state,
+                )
             };
             if request.fills_reasoning && text(&message["reasoning_content"]).is_empty() {
                 // Kimi refuses an empty string too.
@@ -28,7 +39,9 @@ pub(super) fn body(request: &Request) -> Value {
             }
             if step.calls().next().is_some() {
                 message["tool_calls"] = step.calls().map(call).collect();
-                message["content"] = Some(message["content"].take()).filter(|said| said != "").into();
+                message["content"] = Some(message["content"].take())
+                    .filter(|said| said != "")
+                    .into();
             }
             messages.push(message);
             messages.extend(
@@ -36,10 +49,14 @@ pub(super) fn body(request: &Request) -> Value {
             );
         }
     }
-    for index in [0, messages.len() - 1].into_iter().filter(|_| request.model.cache_marks) {
+    for index in [0, messages.len() - 1]
+        .into_iter()
+        .filter(|_| request.model.cache_marks)
+    {
         let content = &mut messages[index]["content"];
         if let Some(said) = content.as_str().filter(|said| !said.is_empty()) {
-            *content = json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
+            *content =
+                json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
         }
     }
     let function = |tool: &crate::tools::Tool| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
@@ -70,14 +87,23 @@ pub(super) struct Completion {
 
 impl Completion {
     fn take_call(&mut self, piece: &Value) {
-        let (id, function) = (text(&piece["id"]), &piece["function"]);
+        let id = text(&piece["id"]);
+        let function = &piece["function"];
         // Some services give every call the index 0, so a new id is a new call.
-        let known =
-            self.calls.iter().rposition(|(index, call)| *index == piece["index"] && (id.is_empty() || id == call.id));
+        let known = self.calls.iter().rposition(|(index, call)| {
+            *index == piece["index"] && (id.is_empty() || id == call.id)
+        });
         // A whole message has no indexes, and may have no ids.
-        let place =
-            known.filter(|_| !piece["index"].is_null() || text(&function["name"]).is_empty()).unwrap_or_else(|| {
-                self.calls.push((piece["index"].clone(), Call { id: id.into(), ..Call::default() }));
+        let place = known
+            .filter(|_| !piece["index"].is_null() || text(&function["name"]).is_empty())
+            .unwrap_or_else(|| {
+                self.calls.push((
+                    piece["index"].clone(),
+                    Call {
+                        id: id.into(),
+                        ..Call::default()
+                    },
+                ));
                 self.calls.len() - 1
             });
         let call = &mut self.calls[place].1;
@@ -91,11 +117,17 @@ impl Completion {
     /// OpenRouter streams each of its reasoning blocks in pieces.
     fn take_detail(&mut self, piece: &Value) {
         let same = |last: &&mut Value| {
-            (&last["type"], &last["index"]) == (&piece["type"], &piece["index"]) && piece["data"].is_null()
+            (&last["type"], &last["index"]) == (&piece["type"], &piece["index"])
+                && piece["data"].is_null()
         };
-        let Some(last) = self.details.last_mut().filter(same) else { return self.details.push(piece.clone()) };
-        for (name, value) in
-            piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && *value != "")
+        let Some(last) = self.details.last_mut().filter(same) else {
+            return self.details.push(piece.clone());
+        };
+        for (name, value) in piece
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null() && *value != "")
         {
             if name == "text" || name == "summary" {
                 extend(&mut last[name], value)
@@ -111,18 +143,33 @@ impl Reader for Completion {
         let choice = &event["choices"][0];
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         // Mistral's content may be a list, with its thinking in parts of another type.
-        let parts = list(&delta["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
-        let said = String::from_iter([&delta["content"], &delta["refusal"]].into_iter().chain(parts).map(text));
+        let parts = list(&delta["content"])
+            .iter()
+            .filter(|part| part["type"] == "text")
+            .map(|part| &part["text"]);
+        let said = String::from_iter(
+            [&delta["content"], &delta["refusal"]]
+                .into_iter()
+                .chain(parts)
+                .map(text),
+        );
         self.text += &said;
         self.reasoning += text(&delta["reasoning_content"]);
         list(&delta["reasoning_details"])
             .iter()
             .filter(|piece| piece.is_object())
             .for_each(|piece| self.take_detail(piece));
-        list(&delta["tool_calls"]).iter().for_each(|piece| self.take_call(piece));
-        if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object()) {
-            self.heard.usage =
-                Usage { input: count(&usage["prompt_tokens"]), output: count(&usage["completion_tokens"]) };
+        list(&delta["tool_calls"])
+            .iter()
+            .for_each(|piece| self.take_call(piece));
+        if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"]]
+            .into_iter()
+            .find(|usage| usage.is_object())
+        {
+            self.heard.usage = Usage {
+                input: count(&usage["prompt_tokens"]),
+                output: count(&usage["completion_tokens"]),
+            };
         }
         match text(&choice["finish_reason"]) {
             "" if event == "[DONE]" || choice["message"].is_object() => {
@@ -135,14 +182,26 @@ impl Reader for Completion {
     }
 
     fn finish(self: Box<Self>) -> Heard {
-        let Self { text: said, reasoning, details, calls, mut heard, .. } = *self;
+        let Self {
+            text: said,
+            reasoning,
+            details,
+            calls,
+            mut heard,
+            ..
+        } = *self;
         let kept = [
             ("reasoning_content", !reasoning.is_empty(), json!(reasoning)),
             ("reasoning_details", !details.is_empty(), json!(details)),
         ];
-        let state: State =
-            kept.into_iter().filter(|(_, given, _)| *given).map(|(name, _, value)| (name.into(), value)).collect();
-        heard.content.extend((!state.is_empty()).then_some(Block::Reasoning { state }));
+        let state: State = kept
+            .into_iter()
+            .filter(|(_, given, _)| *given)
+            .map(|(name, _, value)| (name.into(), value))
+            .collect();
+        heard
+            .content
+            .extend((!state.is_empty()).then_some(Block::Reasoning { state }));
         heard.content.extend(blocks(said));
         for (_, mut call) in calls {
             if !call.arguments.is_object() {
@@ -161,30 +220,50 @@ mod tests {
 
     fn read(deltas: impl IntoIterator<Item = Value>) -> (String, Vec<Block>) {
         let mut reader = Box::<Completion>::default();
-        let said = deltas.into_iter().map(|delta| reader.take(&json!({"choices": [{"delta": delta}]}))).collect();
+        let said = deltas
+            .into_iter()
+            .map(|delta| reader.take(&json!({"choices": [{"delta": delta}]})))
+            .collect();
         (said, reader.finish().content)
     }
 
     #[test]
     fn thinking_in_parts_of_its_own_is_not_spoken() {
-        let parts =
-            json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Hi"}]);
-        assert_eq!(read([json!({"content": parts, "reasoning": "hm"})]), ("Hi".into(), blocks("Hi")));
+        let parts = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Hi"}]);
+        assert_eq!(
+            read([json!({"content": parts, "reasoning": "hm"})]),
+            ("Hi".into(), blocks("Hi"))
+        );
     }
 
     #[test]
     fn a_new_id_at_an_old_index_is_a_new_call() {
         let piece = |id: Option<&str>, json: &str| json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": id, "arguments": json}}]});
-        let (_, content) = read([piece(Some("a"), "{\"n\""), piece(None, ":1}"), piece(Some("b"), "")]);
-        let calls: Vec<_> = calls_of(&content).map(|call| json!([call.name, call.arguments])).collect();
+        let (_, content) = read([
+            piece(Some("a"), "{\"n\""),
+            piece(None, ":1}"),
+            piece(Some("b"), ""),
+        ]);
+        let calls: Vec<_> = calls_of(&content)
+            .map(|call| json!([call.name, call.arguments]))
+            .collect();
         assert_eq!(json!(calls), json!([["a", {"n": 1}], ["b", {}]]));
     }
 
     #[test]
     fn reasoning_details_are_joined_again() {
         let piece = |fields: Value| json!({"reasoning_details": [with_state(json!({"type": "reasoning.text", "index": 0}), fields.as_object().unwrap())]});
-        let (_, content) =
-            read([json!({"text": "a", "signature": ""}), json!({"text": "b"}), json!({"signature": "s"})].map(piece));
-        assert_eq!(json!(content[0])["state"], piece(json!({"text": "ab", "signature": "s"})));
+        let (_, content) = read(
+            [
+                json!({"text": "a", "signature": ""}),
+                json!({"text": "b"}),
+                json!({"signature": "s"}),
+            ]
+            .map(piece),
+        );
+        assert_eq!(
+            json!(content[0])["state"],
+            piece(json!({"text": "ab", "signature": "s"}))
+        );
     }
 }

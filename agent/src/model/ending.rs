@@ -23,11 +23,26 @@ const WHOLE: [&str; 12] = [
     "tool_use",
     "function_call",
 ];
-const AT_THE_CAP: [&str; 5] =
-    ["length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
-const MALFORMED: [&str; 4] =
-    ["malformed_function_call", "unexpected_tool_call", "malformed_response", "too_many_tool_calls"];
-const BROKEN_OFF: [&str; 5] = ["error", "abort", "network_error", "insufficient_system_resource", "pause_turn"];
+const AT_THE_CAP: [&str; 5] = [
+    "length",
+    "model_length",
+    "max_tokens",
+    "max_output_tokens",
+    "model_context_window_exceeded",
+];
+const MALFORMED: [&str; 4] = [
+    "malformed_function_call",
+    "unexpected_tool_call",
+    "malformed_response",
+    "too_many_tool_calls",
+];
+const BROKEN_OFF: [&str; 5] = [
+    "error",
+    "abort",
+    "network_error",
+    "insufficient_system_resource",
+    "pause_turn",
+];
 
 /// What the model may do better if it is told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +70,9 @@ impl Flaw {
             Self::CutBeforeText => {
                 "[Error: you reached the output limit before you said anything. Think less, and answer.]"
             }
-            Self::Empty => "[Error: your last reply was empty. Go on with the work, or say in words what came of it.]",
+            Self::Empty => {
+                "[Error: your last reply was empty. Go on with the work, or say in words what came of it.]"
+            }
             Self::StopsShort => {
                 "[Error: you replied in words, but the issue is still open. Make a tool call, with no other words.]"
             }
@@ -69,7 +86,11 @@ impl Flaw {
 
     /// The run's failure, when the model does no better.
     pub(crate) fn failure(self, model: &Model) -> Failure {
-        let Model { reference, max_output_tokens, .. } = model;
+        let Model {
+            reference,
+            max_output_tokens,
+            ..
+        } = model;
         match self {
             Self::CutInCall | Self::CutBeforeText => Failure::permanent(
                 "OutputCutOff",
@@ -79,11 +100,15 @@ impl Flaw {
             ),
             Self::Empty => Failure::permanent(
                 "ProviderDeclined",
-                format!("model {reference} gave an empty answer again and again; put it another way"),
+                format!(
+                    "model {reference} gave an empty answer again and again; put it another way"
+                ),
             ),
             Self::StopsShort | Self::Rambling => Failure::permanent(
                 "Looping",
-                format!("model {reference} only repeated itself; tell it what to do, or choose a stronger model"),
+                format!(
+                    "model {reference} only repeated itself; tell it what to do, or choose a stronger model"
+                ),
             ),
             Self::MalformedCall => Failure::permanent(
                 codes::MALFORMED_CALL,
@@ -96,12 +121,23 @@ impl Flaw {
 }
 
 pub(super) fn incomplete(model: &Model, cause: &str) -> Failure {
-    let message = format!("the answer of model {} broke off, with {cause}; try again", model.reference);
+    let message = format!(
+        "the answer of model {} broke off, with {cause}; try again",
+        model.reference
+    );
     Failure::transient(codes::ANSWER_INCOMPLETE, message)
 }
 
-pub(super) fn judge(heard: Heard, model: &Model, has_tools: bool) -> Result<(Answer, Option<Flaw>), Failure> {
-    let Heard { mut content, stop, usage } = heard;
+pub(super) fn judge(
+    heard: Heard,
+    model: &Model,
+    has_tools: bool,
+) -> Result<(Answer, Option<Flaw>), Failure> {
+    let Heard {
+        mut content,
+        stop,
+        usage,
+    } = heard;
     let stop = stop.ok_or_else(lost)?.to_lowercase();
     let is_among = |reasons: &[&str]| reasons.contains(&stop.as_str());
     let mut has_call_as_text = false;
@@ -129,7 +165,9 @@ pub(super) fn judge(heard: Heard, model: &Model, has_tools: bool) -> Result<(Ans
             model.reference
         );
         return Err(Failure::permanent("ProviderDeclined", message));
-    } else if calls_of(&content).any(|call| call.name.is_empty()) || (has_call_as_text && !has_calls) {
+    } else if calls_of(&content).any(|call| call.name.is_empty())
+        || (has_call_as_text && !has_calls)
+    {
         Some(Flaw::MalformedCall)
     } else {
         (is_blank && !has_calls).then_some(Flaw::Empty)

@@ -29,7 +29,10 @@ pub(super) fn body(request: &Request) -> Value {
         contents.push(json!({"role": "user", "parts": parts}));
         for step in &turn.steps {
             let mut parts: Vec<_> = step.content.iter().filter_map(part).collect();
-            if let Some(first) = parts.iter_mut().find(|part| !step.own && part.get("functionCall").is_some()) {
+            if let Some(first) = parts
+                .iter_mut()
+                .find(|part| !step.own && part.get("functionCall").is_some())
+            {
                 first[SIGNATURE] = FOREIGN.into();
             }
             contents.push(json!({"role": "model", "parts": parts}));
@@ -74,9 +77,13 @@ pub(super) struct Candidate(Heard);
 
 impl Reader for Candidate {
     fn take(&mut self, event: &Value) -> String {
-        let (Self(heard), candidate, mut said) = (self, &event["candidates"][0], String::new());
+        let Self(heard) = self;
+        let candidate = &event["candidates"][0];
+        let mut said = String::new();
         for part in list(&candidate["content"]["parts"]) {
-            let (signed, call, piece) = (state(part, &[SIGNATURE]), &part["functionCall"], text(&part["text"]));
+            let signed = state(part, &[SIGNATURE]);
+            let call = &part["functionCall"];
+            let piece = text(&part["text"]);
             if call.is_object() {
                 let arguments = call.get("args").cloned().unwrap_or_else(|| json!({}));
                 heard.content.push(Block::ToolCall(Call {
@@ -86,24 +93,36 @@ impl Reader for Candidate {
                     state: signed,
                 }));
             } else if part["thought"] == true {
-                heard.content.extend(
-                    (!signed.is_empty())
-                        .then(|| Block::Reasoning { state: state(part, &["text", "thought", SIGNATURE]) }),
-                );
+                heard
+                    .content
+                    .extend((!signed.is_empty()).then(|| Block::Reasoning {
+                        state: state(part, &["text", "thought", SIGNATURE]),
+                    }));
             } else {
                 said += piece;
                 match heard.content.last_mut() {
                     // A signature stays on the part that it came with.
-                    Some(Block::Text { text, state }) if state.is_empty() && signed.is_empty() => text.push_str(piece),
-                    _ => heard.content.push(Block::Text { text: piece.into(), state: signed }),
+                    Some(Block::Text { text, state }) if state.is_empty() && signed.is_empty() => {
+                        text.push_str(piece)
+                    }
+                    _ => heard.content.push(Block::Text {
+                        text: piece.into(),
+                        state: signed,
+                    }),
                 }
             }
         }
         if let Some(usage) = event.get("usageMetadata") {
-            let output = count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]);
-            heard.usage = Usage { input: count(&usage["promptTokenCount"]), output };
+            let output =
+                count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]);
+            heard.usage = Usage {
+                input: count(&usage["promptTokenCount"]),
+                output,
+            };
         }
-        let stop = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str());
+        let stop = candidate["finishReason"]
+            .as_str()
+            .or(event["promptFeedback"]["blockReason"].as_str());
         heard.stop = stop.map(Into::into).or(heard.stop.take());
         said
     }

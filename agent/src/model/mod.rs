@@ -89,8 +89,14 @@ pub(crate) fn reader(api: Api) -> Box<dyn Reader + Send> {
 impl Models {
     pub(crate) fn new(gateway_url: &str) -> reqwest::Result<Self> {
         // The gateway is plain HTTP inside the cluster, so an image needs no certificates for it.
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Self { http, gateway_url: gateway_url.trim_end_matches('/').into() })
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()?;
+        Ok(Self {
+            http,
+            gateway_url: gateway_url.trim_end_matches('/').into(),
+        })
     }
 
     /// Passes each piece of text to `say` as it comes.
@@ -112,19 +118,27 @@ impl Models {
         let has_tools = !request.tools.is_empty();
         drop(request);
         // Providers refuse an empty list of tools or stops. The proxy drops a null.
-        body.as_object_mut()
-            .into_iter()
-            .for_each(|body| body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty())));
-        let post =
-            self.http.post(format!("{}{}/{route}", self.gateway_url, model.path)).bearer_auth(run_key).json(&body);
+        body.as_object_mut().into_iter().for_each(|body| {
+            body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()))
+        });
+        let post = self
+            .http
+            .post(format!("{}{}/{route}", self.gateway_url, model.path))
+            .bearer_auth(run_key)
+            .json(&body);
         drop(body);
         let response = post.send().await.map_err(|_| lost())?;
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
 
-        let (was_lowered, mut said) = (response.headers().contains_key(LOWERED_HEADER), String::new());
-        if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json") {
+        let was_lowered = response.headers().contains_key(LOWERED_HEADER);
+        let mut said = String::new();
+        if response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind == "application/json")
+        {
             reader.take(&response.json().await.map_err(|_| lost())?);
         } else {
             let mut events = pin!(response.bytes_stream().eventsource());
@@ -132,10 +146,16 @@ impl Models {
                 let data = event.map_err(|_| lost())?.data;
                 let event = match data.trim() {
                     "[DONE]" => Value::from("[DONE]"),
-                    json => serde_json::from_str(json).map_err(|_| ending::incomplete(model, "a garbled event"))?,
+                    json => serde_json::from_str(json)
+                        .map_err(|_| ending::incomplete(model, "a garbled event"))?,
                 };
                 if !event["error"].is_null() {
-                    return Err(failure(&event, event["error"]["retry_after"].as_u64().map(|wait| wait as u32)));
+                    return Err(failure(
+                        &event,
+                        event["error"]["retry_after"]
+                            .as_u64()
+                            .map(|wait| wait as u32),
+                    ));
                 }
                 let text = reader.take(&event);
                 say(&text)?;
@@ -146,26 +166,45 @@ impl Models {
         let text = text_of(&heard.content);
         let (answer, flaw) = ending::judge(heard, model, has_tools)?;
         say(text.strip_prefix(&said).unwrap_or_default())?;
-        Ok(Completed { answer, flaw, was_lowered })
+        Ok(Completed {
+            answer,
+            flaw,
+            was_lowered,
+        })
     }
 }
 
 fn lost() -> Failure {
-    Failure::transient("GatewayLost", "the gateway could not be reached for a model call, or broke off its answer")
+    Failure::transient(
+        "GatewayLost",
+        "the gateway could not be reached for a model call, or broke off its answer",
+    )
 }
 
 /// The proxy has classed the provider's refusals, and taken the key out of their words.
 fn failure(body: &Value, retry_after: Option<u32>) -> Failure {
     let code = body["error"]["code"].as_str().unwrap_or("GatewayError");
-    let message = body["error"]["message"].as_str().unwrap_or("the gateway refused a model call").into();
+    let message = body["error"]["message"]
+        .as_str()
+        .unwrap_or("the gateway refused a model call")
+        .into();
     // The gateway holds the message then, unless the Budget has been raised already.
-    Failure { code: code.into(), message, retry_after: retry_after.or((code == BUDGET_STOP).then_some(0)) }
+    Failure {
+        code: code.into(),
+        message,
+        retry_after: retry_after.or((code == BUDGET_STOP).then_some(0)),
+    }
 }
 
 async fn refusal(response: Response) -> Failure {
     let headers = response.headers();
-    let wait = headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-    let retry_after = headers.get(RETRY_HEADER).is_none_or(|retry| retry != "false").then(|| wait.unwrap_or(0));
+    let wait = headers
+        .get(header::RETRY_AFTER)
+        .and_then(|wait| wait.to_str().ok()?.parse().ok());
+    let retry_after = headers
+        .get(RETRY_HEADER)
+        .is_none_or(|retry| retry != "false")
+        .then(|| wait.unwrap_or(0));
     failure(&response.json().await.unwrap_or_default(), retry_after)
 }
 
@@ -183,11 +222,17 @@ fn count(value: &Value) -> u64 {
 
 /// Those of the object's fields that are among `names`.
 fn state(object: &Value, names: &[&str]) -> State {
-    names.iter().filter(|name| !object[name].is_null()).map(|name| ((*name).to_owned(), object[name].clone())).collect()
+    names
+        .iter()
+        .filter(|name| !object[name].is_null())
+        .map(|name| ((*name).to_owned(), object[name].clone()))
+        .collect()
 }
 
 fn with_state(mut object: Value, state: &State) -> Value {
-    state.iter().for_each(|(name, value)| object[name] = value.clone());
+    state
+        .iter()
+        .for_each(|(name, value)| object[name] = value.clone());
     object
 }
 
@@ -201,7 +246,8 @@ fn extend(field: &mut Value, piece: &Value) {
 
 /// What does not parse is kept as text, for the tool to refuse.
 fn arguments(json: &str) -> Value {
-    serde_json::from_str(if json.trim().is_empty() { "{}" } else { json }).unwrap_or_else(|_| json.into())
+    serde_json::from_str(if json.trim().is_empty() { "{}" } else { json })
+        .unwrap_or_else(|_| json.into())
 }
 
 fn data_url(image: &Image) -> String {
@@ -209,10 +255,18 @@ fn data_url(image: &Image) -> String {
 }
 
 /// A user's message as parts: its images, then its text if it has any.
-fn question(turn: &Turn, image: impl Fn(&Image) -> Value, text: impl Fn(&str) -> Value) -> Vec<Value> {
+fn question(
+    turn: &Turn,
+    image: impl Fn(&Image) -> Value,
+    text: impl Fn(&str) -> Value,
+) -> Vec<Value> {
     turn.images
         .iter()
         .map(image)
-        .chain(Some(turn.question.as_str()).filter(|said| !said.trim().is_empty()).map(text))
+        .chain(
+            Some(turn.question.as_str())
+                .filter(|said| !said.trim().is_empty())
+                .map(text),
+        )
         .collect()
 }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Heard, Reader, Request, arguments, count, data_url, list, question, state, text, with_state};
+use super::{
+    Heard, Reader, Request, arguments, count, data_url, list, question, state, text, with_state,
+};
 use crate::transcript::{Block, Call, State, Usage};
 
 pub(super) fn body(request: &Request) -> Value {
@@ -42,10 +44,14 @@ pub(super) fn body(request: &Request) -> Value {
 /// Items go back without their ids, which name what the provider did not store.
 fn item(block: &Block) -> Option<Value> {
     match block {
-        Block::Text { text, state } => {
-            Some(with_state(json!({"type": "message", "role": "assistant", "content": text}), state))
-        }
-        Block::Reasoning { state } => Some(with_state(json!({"type": "reasoning", "summary": []}), state)),
+        Block::Text { text, state } => Some(with_state(
+            json!({"type": "message", "role": "assistant", "content": text}),
+            state,
+        )),
+        Block::Reasoning { state } => Some(with_state(
+            json!({"type": "reasoning", "summary": []}),
+            state,
+        )),
         Block::ToolCall(call) => Some(
             json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()}),
         ),
@@ -62,7 +68,9 @@ pub(super) struct Output {
 impl Reader for Output {
     fn take(&mut self, event: &Value) -> String {
         let response = match text(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => return text(&event["delta"]).into(),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                return text(&event["delta"]).into();
+            }
             "response.output_item.done" => {
                 self.items.push(event["item"].clone());
                 return String::new();
@@ -72,11 +80,27 @@ impl Reader for Output {
             _ => return String::new(),
         };
         // An item that the cap cut off may be here alone.
-        self.items.extend(list(&response["output"]).iter().skip(self.items.len()).cloned());
-        let (usage, reason) = (&response["usage"], response["incomplete_details"]["reason"].as_str());
-        self.heard.usage = Usage { input: count(&usage["input_tokens"]), output: count(&usage["output_tokens"]) };
-        self.heard.stop =
-            Some(reason.unwrap_or(if response["status"] == "incomplete" { "length" } else { "stop" }).into());
+        self.items.extend(
+            list(&response["output"])
+                .iter()
+                .skip(self.items.len())
+                .cloned(),
+        );
+        let usage = &response["usage"];
+        let reason = response["incomplete_details"]["reason"].as_str();
+        self.heard.usage = Usage {
+            input: count(&usage["input_tokens"]),
+            output: count(&usage["output_tokens"]),
+        };
+        self.heard.stop = Some(
+            reason
+                .unwrap_or(if response["status"] == "incomplete" {
+                    "length"
+                } else {
+                    "stop"
+                })
+                .into(),
+        );
         String::new()
     }
 
@@ -90,9 +114,9 @@ impl Reader for Output {
                     .collect(),
                 state: state(item, &["phase"]),
             }),
-            "reasoning" if item["encrypted_content"].is_string() => {
-                Some(Block::Reasoning { state: state(item, &["summary", "encrypted_content"]) })
-            }
+            "reasoning" if item["encrypted_content"].is_string() => Some(Block::Reasoning {
+                state: state(item, &["summary", "encrypted_content"]),
+            }),
             "function_call" => Some(Block::ToolCall(Call {
                 id: text(&item["call_id"]).into(),
                 name: text(&item["name"]).into(),
@@ -101,6 +125,9 @@ impl Reader for Output {
             })),
             _ => None,
         };
-        Heard { content: self.items.iter().filter_map(read).collect(), ..self.heard }
+        Heard {
+            content: self.items.iter().filter_map(read).collect(),
+            ..self.heard
+        }
     }
 }

@@ -57,16 +57,29 @@ impl Fault {
 }
 
 fn text(value: &Value) -> Option<String> {
-    let text = value.as_str().map(String::from).or_else(|| value.is_number().then(|| value.to_string()))?;
+    let text = value
+        .as_str()
+        .map(String::from)
+        .or_else(|| value.is_number().then(|| value.to_string()))?;
     Some(Vec::from_iter(text.split_whitespace()).join(" ")).filter(|text| !text.is_empty())
 }
 
 fn list(value: &Value) -> Vec<String> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(text).collect()
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .filter_map(text)
+        .collect()
 }
 
 fn switch(fields: &Value, name: &'static str, usual: bool) -> Result<bool, Fault> {
-    match (&fields[name], text(&fields[name]).map(|word| word.to_lowercase()).as_deref()) {
+    match (
+        &fields[name],
+        text(&fields[name])
+            .map(|word| word.to_lowercase())
+            .as_deref(),
+    ) {
         (Value::Null, _) => Ok(usual),
         (Value::Bool(on), _) => Ok(*on),
         (_, Some("true" | "yes" | "on" | "1")) => Ok(true),
@@ -78,30 +91,57 @@ fn switch(fields: &Value, name: &'static str, usual: bool) -> Result<bool, Fault
 impl Skill {
     pub(super) fn parse(file: &str, folder: &str, location: PathBuf) -> Result<Self, Fault> {
         static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?s)\A[ \t\n]*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\z)").expect("it is constant")
+            Regex::new(r"(?s)\A[ \t\n]*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\z)")
+                .expect("it is constant")
         });
         // People write a colon in a plain description, which YAML does not allow.
-        static PLAIN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"(?m)^description:[ \t]+([^"'|>\n])"#).expect("it is constant"));
-        let parts = PARTS.captures(file).filter(|parts| parts[1].len() <= FRONT_BYTES).ok_or(Fault::NoFrontMatter)?;
-        let yaml = |text: &str| serde_yaml::from_str::<Value>(text).map_err(|error| Fault::NotYaml(error.to_string()));
+        static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?m)^description:[ \t]+([^"'|>\n])"#).expect("it is constant")
+        });
+        let parts = PARTS
+            .captures(file)
+            .filter(|parts| parts[1].len() <= FRONT_BYTES)
+            .ok_or(Fault::NoFrontMatter)?;
+        let yaml = |text: &str| {
+            serde_yaml::from_str::<Value>(text).map_err(|error| Fault::NotYaml(error.to_string()))
+        };
         // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
         let front = parts[1].replace(['\u{a0}', '\u{202f}'], " ");
-        let fields =
-            yaml(&front).or_else(|fault| yaml(&PLAIN.replace(&front, "description: >-\n $1")).map_err(|_| fault))?;
-        let metadata = fields["metadata"].as_str().map_or_else(|| Ok(fields["metadata"].clone()), yaml)?;
-        let (own, base) =
-            (&metadata["openclaw"], location.parent().unwrap_or(&location).to_string_lossy().into_owned());
+        let fields = yaml(&front).or_else(|fault| {
+            yaml(&PLAIN.replace(&front, "description: >-\n $1")).map_err(|_| fault)
+        })?;
+        let metadata = fields["metadata"]
+            .as_str()
+            .map_or_else(|| Ok(fields["metadata"].clone()), yaml)?;
+        let own = &metadata["openclaw"];
+        let base = location
+            .parent()
+            .unwrap_or(&location)
+            .to_string_lossy()
+            .into_owned();
         let [bins, any_bins, env, config] =
             ["bins", "anyBins", "env", "config"].map(|name| list(&own["requires"][name]));
         Ok(Self {
-            name: format!("{:.64}", text(&fields["name"]).unwrap_or_else(|| folder.into())),
-            description: format!("{:.1024}", text(&fields["description"]).ok_or(Fault::NoDescription)?),
+            name: format!(
+                "{:.64}",
+                text(&fields["name"]).unwrap_or_else(|| folder.into())
+            ),
+            description: format!(
+                "{:.1024}",
+                text(&fields["description"]).ok_or(Fault::NoDescription)?
+            ),
             body: file[parts[0].len()..].trim().replace("{baseDir}", &base),
             is_for_the_model: !switch(&fields, "disable-model-invocation", false)?,
             is_for_users: switch(&fields, "user-invocable", true)?,
             tool: text(&fields["command-tool"]).filter(|_| fields["command-dispatch"] == "tool"),
-            gates: Gates { always: switch(own, "always", false)?, os: list(&own["os"]), bins, any_bins, env, config },
+            gates: Gates {
+                always: switch(own, "always", false)?,
+                os: list(&own["os"]),
+                bins,
+                any_bins,
+                env,
+                config,
+            },
             location,
         })
     }
@@ -117,18 +157,35 @@ mod tests {
 
     #[test]
     fn front_matter_and_the_listing_are_bounded() {
-        let padded = |size: usize| parse(&format!("---\ndescription: a\n{}\n---\n", "#".repeat(size - 16)));
-        assert_eq!([padded(16 << 10).is_ok(), padded((16 << 10) + 1).is_ok()], [true, false]);
-        let listed =
-            |count| crate::skills::listing(&Vec::from_iter((0..count).map(|_| padded(16).unwrap())), usize::MAX);
-        assert!(!listed(150).contains("did not fit") && listed(151).ends_with("[1 more did not fit.]"));
+        let padded = |size: usize| {
+            parse(&format!(
+                "---\ndescription: a\n{}\n---\n",
+                "#".repeat(size - 16)
+            ))
+        };
+        assert_eq!(
+            [padded(16 << 10).is_ok(), padded((16 << 10) + 1).is_ok()],
+            [true, false]
+        );
+        let listed = |count| {
+            crate::skills::listing(
+                &Vec::from_iter((0..count).map(|_| padded(16).unwrap())),
+                usize::MAX,
+            )
+        };
+        assert!(
+            !listed(150).contains("did not fit") && listed(151).ends_with("[1 more did not fit.]")
+        );
     }
 
     #[test]
     fn a_skill_reads_the_same_however_it_is_typed() {
         let clean = parse("---\nname: tide\ndescription: 'Tides: when'\nuser-invocable: false\nmetadata: {openclaw: {requires: {bins: [jq]}}}\n---\nRun {baseDir}/t\n").unwrap();
         let typed = "\n--- \ndescription: Tides: when\nuser-invocable: No\nmetadata: '{\"openclaw\": {\"requires\": {\"bins\": \"jq\"}}}'\n---\t\n\nRun {baseDir}/t";
-        assert_eq!((parse(typed).as_ref(), &*clean.body, &*clean.gates.bins[0]), (Ok(&clean), "Run /s/tide/t", "jq"));
+        assert_eq!(
+            (parse(typed).as_ref(), &*clean.body, &*clean.gates.bins[0]),
+            (Ok(&clean), "Run /s/tide/t", "jq")
+        );
         assert_eq!(parse(&typed.replace(": ", ":\u{a0}")), Ok(clean));
         assert_eq!(
             [parse("# Tide"), parse("---\nname: x\n---\n")],

@@ -13,9 +13,16 @@ pub(crate) async fn pass_on(
     mut pieces: mpsc::UnboundedReceiver<Piece>,
     send: impl Fn(Option<String>),
 ) -> String {
-    let Blocks { at_message_end, min_chars, max_chars, coalesce_ms } = settings.cloned().unwrap_or_default();
+    let Blocks {
+        at_message_end,
+        min_chars,
+        max_chars,
+        coalesce_ms,
+    } = settings.cloned().unwrap_or_default();
     // `held` is whole blocks that wait for more to merge with.
-    let (mut sent, mut held, mut chunker) = (String::new(), String::new(), Chunker::new(min_chars, max_chars));
+    let mut sent = String::new();
+    let mut held = String::new();
+    let mut chunker = Chunker::new(min_chars, max_chars);
     let emit = |sent: &mut String, text: String| {
         if !text.is_empty() {
             *sent += &text;
@@ -33,12 +40,15 @@ pub(crate) async fn pass_on(
             emit(&mut sent, std::mem::take(&mut held));
             continue;
         };
-        let (is_end, is_break) = (piece.is_none(), matches!(piece, Some(Piece::Break)));
+        let is_end = piece.is_none();
+        let is_break = matches!(piece, Some(Piece::Break));
         match piece {
             Some(Piece::Text(text)) if settings.is_none() => emit(&mut sent, text),
             Some(Piece::Text(text)) => chunker.push(&text),
             Some(Piece::Restart) => {
-                (sent, held, chunker) = (String::new(), String::new(), Chunker::new(min_chars, max_chars));
+                sent = String::new();
+                held = String::new();
+                chunker = Chunker::new(min_chars, max_chars);
                 send(None);
             }
             _ => (),
@@ -49,7 +59,11 @@ pub(crate) async fn pass_on(
             if held.chars().count() + block.chars().count() > max_chars {
                 emit(&mut sent, std::mem::take(&mut held));
             }
-            if coalesce_ms == 0 { emit(&mut sent, block) } else { held += &block }
+            if coalesce_ms == 0 {
+                emit(&mut sent, block)
+            } else {
+                held += &block
+            }
         }
         if is_end {
             emit(&mut sent, held);

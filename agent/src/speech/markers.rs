@@ -31,27 +31,40 @@ fn letters(text: &str) -> String {
 /// Within other text, only capitals with an underscore are a marker.
 fn word_marker(word: &str) -> Option<Marker> {
     let letters = letters(word);
-    let found = SPELLINGS.iter().find(|(spelling, _)| word.contains('_') && letters == *spelling);
+    let found = SPELLINGS
+        .iter()
+        .find(|(spelling, _)| word.contains('_') && letters == *spelling);
     found.map(|(_, marker)| *marker)
 }
 
 /// The marker that is all of `text`. `No reply.` is a sentence, and `no_reply` and `NO REPLY` are not.
 fn lone_marker(text: &str) -> Option<Marker> {
     let text = Some(text.trim()).filter(|text| text.len() <= LONGEST)?;
-    let unfenced = text.trim_start_matches("```json").trim_start_matches("```text").trim_matches('`');
+    let unfenced = text
+        .trim_start_matches("```json")
+        .trim_start_matches("```text")
+        .trim_matches('`');
     if let Ok(serde_json::Value::Object(fields)) = serde_json::from_str(unfenced) {
-        return fields.values().filter(|_| fields.len() == 1).find_map(|value| word_marker(value.as_str()?));
+        return fields
+            .values()
+            .filter(|_| fields.len() == 1)
+            .find_map(|value| word_marker(value.as_str()?));
     }
     let letters = letters(unfenced);
     let is_meant = text.contains('_') || !letters.contains(char::is_lowercase);
-    let found = SPELLINGS.iter().find(|(spelling, _)| is_meant && letters.eq_ignore_ascii_case(spelling));
+    let found = SPELLINGS
+        .iter()
+        .find(|(spelling, _)| is_meant && letters.eq_ignore_ascii_case(spelling));
     found.map(|(_, marker)| *marker)
 }
 
 /// Whether more text may make a marker of it, or leave it one.
 fn may_be_marker(text: &str) -> bool {
     let letters = letters(text).to_uppercase();
-    text.len() <= LONGEST && SPELLINGS.iter().any(|(spelling, _)| spelling.starts_with(&letters))
+    text.len() <= LONGEST
+        && SPELLINGS
+            .iter()
+            .any(|(spelling, _)| spelling.starts_with(&letters))
 }
 
 /// Takes a marker off either end of a line. One that begins a sentence is being talked about.
@@ -83,15 +96,24 @@ fn settled(text: &str) -> &str {
         return text[..text.len() - last_line.len()].trim_end_matches('\n');
     }
     let last_word = last_line.trim_end().rsplit(' ').next().unwrap_or_default();
-    let is_growing = !last_line.ends_with(' ') && !last_word.contains(char::is_lowercase) && may_be_marker(last_word);
-    if is_growing { &text[..text.len() - last_word.len()] } else { text }
+    let is_growing = !last_line.ends_with(' ')
+        && !last_word.contains(char::is_lowercase)
+        && may_be_marker(last_word);
+    if is_growing {
+        &text[..text.len() - last_word.len()]
+    } else {
+        text
+    }
 }
 
 /// Until the text `is_whole`, an end that may turn out to be a marker is left out.
 pub(super) fn unmarked(text: &str, is_whole: bool) -> Unmarked {
     let text = if is_whole { text } else { settled(text) };
     if let Some(marker) = lone_marker(text) {
-        return Unmarked { text: String::new(), markers: vec![marker] };
+        return Unmarked {
+            text: String::new(),
+            markers: vec![marker],
+        };
     }
     let mut markers = Vec::new();
     let mut lines = Vec::new();
@@ -99,11 +121,22 @@ pub(super) fn unmarked(text: &str, is_whole: bool) -> Unmarked {
     for line in text.split('\n') {
         is_code ^= line.trim_start().starts_with("```");
         let may_have_one = !is_code && line.contains('_');
-        let kept = if may_have_one { strip_line(line, &mut markers) } else { line };
+        let kept = if may_have_one {
+            strip_line(line, &mut markers)
+        } else {
+            line
+        };
         if kept.len() == line.len() || !kept.trim().is_empty() {
             lines.push(kept);
         }
     }
     let text = lines.join("\n");
-    Unmarked { text: if markers.is_empty() { text } else { text.trim().into() }, markers }
+    Unmarked {
+        text: if markers.is_empty() {
+            text
+        } else {
+            text.trim().into()
+        },
+        markers,
+    }
 }

@@ -85,7 +85,11 @@ impl Speech {
         }
         let news = &text[self.sent.len()..];
         if !news.is_empty() {
-            let gap = if self.sent.is_empty() && !self.steps.is_empty() { "\n\n" } else { "" };
+            let gap = if self.sent.is_empty() && !self.steps.is_empty() {
+                "\n\n"
+            } else {
+                ""
+            };
             self.send(Piece::Text(format!("{gap}{news}")));
             self.sent += news;
         }
@@ -93,7 +97,9 @@ impl Speech {
 
     fn unsay(&mut self) {
         if !std::mem::take(&mut self.sent).is_empty() {
-            [Piece::Restart, Piece::Text(self.text()), Piece::Break].into_iter().for_each(|piece| self.send(piece));
+            [Piece::Restart, Piece::Text(self.text()), Piece::Break]
+                .into_iter()
+                .for_each(|piece| self.send(piece));
         }
     }
 
@@ -158,7 +164,9 @@ impl Speech {
         let about = ["command", "path", "url", "query", "action", "title"]
             .iter()
             .find_map(|field| call.arguments[field].as_str());
-        let about = about.and_then(|text| text.lines().next()).map(|line| format!(": {line:.120}"));
+        let about = about
+            .and_then(|text| text.lines().next())
+            .map(|line| format!(": {line:.120}"));
         self.paragraph(&format!("[{}{}]", call.name, about.unwrap_or_default()))
     }
 
@@ -177,8 +185,13 @@ impl Speech {
 
     /// What a heartbeat has to tell: its last words, unless they only say that all is well.
     pub(crate) fn alert(&self) -> String {
-        let is_all_well = self.markers.contains(&Marker::AllIsWell) && self.last_words.chars().count() <= ACK_CHARS;
-        if is_all_well { String::new() } else { self.last_words() }
+        let is_all_well = self.markers.contains(&Marker::AllIsWell)
+            && self.last_words.chars().count() <= ACK_CHARS;
+        if is_all_well {
+            String::new()
+        } else {
+            self.last_words()
+        }
     }
 }
 
@@ -190,7 +203,8 @@ mod tests {
     fn heard(text: &str) -> (String, Speech) {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let mut speech = Speech::new(sender);
-        text.chars().for_each(|c| speech.say(&c.to_string()).unwrap());
+        text.chars()
+            .for_each(|c| speech.say(&c.to_string()).unwrap());
         speech.end_step(&Answer::default());
         let mut sent = String::new();
         while let Ok(piece) = receiver.try_recv() {
@@ -278,9 +292,13 @@ mod tests {
     #[test]
     fn a_heartbeat_is_dropped_only_for_its_word_at_either_end() {
         let long = "x".repeat(301);
-        let alerts =
-            ["**HEARTBEAT_OK**", "All quiet. HEARTBEAT_OK.", "Not HEARTBEAT_OK today", &format!("HEARTBEAT_OK {long}")]
-                .map(|text| heard(text).1.alert());
+        let alerts = [
+            "**HEARTBEAT_OK**",
+            "All quiet. HEARTBEAT_OK.",
+            "Not HEARTBEAT_OK today",
+            &format!("HEARTBEAT_OK {long}"),
+        ]
+        .map(|text| heard(text).1.alert());
         assert_eq!(alerts, ["", "", "Not HEARTBEAT_OK today", &long]);
     }
 }

@@ -1,8 +1,17 @@
 //! Some servers leave a model's reasoning, its chat template's tokens or its tool calls in the text.
 
 /// What stands between these tags is not for people.
-const HIDING: [&str; 9] =
-    ["think", "thinking", "thought", "thoughts", "reasoning", "antthinking", "seed:think", CALL, "tool_calls"];
+const HIDING: [&str; 9] = [
+    "think",
+    "thinking",
+    "thought",
+    "thoughts",
+    "reasoning",
+    "antthinking",
+    "seed:think",
+    CALL,
+    "tool_calls",
+];
 const CALL: &str = "tool_call";
 /// These tags are dropped, and what stands between them is kept.
 const WRAPPING: [&str; 1] = ["final"];
@@ -42,23 +51,38 @@ enum Found {
 fn tag_at(text: &str) -> Found {
     for (spelling, meaning) in SPELLINGS {
         if text.starts_with(spelling) {
-            let tag = if meaning.starts_with("</") { Tag::Closes(HIDING[0]) } else { Tag::Opens(HIDING[0]) };
+            let tag = if meaning.starts_with("</") {
+                Tag::Closes(HIDING[0])
+            } else {
+                Tag::Opens(HIDING[0])
+            };
             return Found::Tag(tag, spelling.len());
         }
         if spelling.starts_with(text) {
             return Found::Partial;
         }
     }
-    let Some(rest) = text.strip_prefix('<') else { return Found::Nothing };
+    let Some(rest) = text.strip_prefix('<') else {
+        return Found::Nothing;
+    };
     let rest = &rest[..rest.floor_char_boundary(LONGEST_TAG)];
     let end = rest.find(['>', '<', '\n']);
     let inside = &rest[..end.unwrap_or(rest.len())];
     let is_token = inside.starts_with(['|', '｜']) && !inside.contains(' ');
-    let name = inside.trim_start_matches('/').split(' ').next().unwrap_or_default().to_lowercase();
+    let name = inside
+        .trim_start_matches('/')
+        .split(' ')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
     let mut names = HIDING.into_iter().chain(WRAPPING);
     let Some(end) = end else {
         let may_be_one = is_token || names.any(|known| known.starts_with(&name));
-        return if may_be_one && text.len() <= LONGEST_TAG { Found::Partial } else { Found::Nothing };
+        return if may_be_one && text.len() <= LONGEST_TAG {
+            Found::Partial
+        } else {
+            Found::Nothing
+        };
     };
     let tag = match names.find(|known| *known == name) {
         _ if !rest[end..].starts_with('>') => return Found::Nothing,
@@ -75,7 +99,11 @@ fn tag_at(text: &str) -> Found {
 fn code_length(text: &str, starts_line: bool) -> usize {
     let marks = text.len() - text.trim_start_matches('`').len();
     let is_fence = marks >= 3 && starts_line;
-    let scope = if is_fence { &text[marks..] } else { text[marks..].split('\n').next().unwrap_or_default() };
+    let scope = if is_fence {
+        &text[marks..]
+    } else {
+        text[marks..].split('\n').next().unwrap_or_default()
+    };
     match scope.find(&text[..marks]) {
         Some(end) => end + 2 * marks,
         None if is_fence => text.len(),
@@ -85,10 +113,13 @@ fn code_length(text: &str, starts_line: bool) -> usize {
 
 /// What follows the tag that closes `name`.
 fn after_closing<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.match_indices(['<', '[', '◁']).find_map(|(place, _)| match tag_at(&text[place..]) {
-        Found::Tag(Tag::Closes(closed), length) if closed == name => Some(&text[place + length..]),
-        _ => None,
-    })
+    text.match_indices(['<', '[', '◁'])
+        .find_map(|(place, _)| match tag_at(&text[place..]) {
+            Found::Tag(Tag::Closes(closed), length) if closed == name => {
+                Some(&text[place + length..])
+            }
+            _ => None,
+        })
 }
 
 /// Until the text `is_whole`, an end that may turn out to be a tag is left out.
@@ -99,7 +130,12 @@ pub(crate) fn untagged(raw: &str, is_whole: bool) -> Untagged {
     while let Some(place) = rest.find(['<', '[', '◁', '`']) {
         result.text += &rest[..place];
         rest = &rest[place..];
-        let starts_line = result.text.trim_end_matches([' ', '\t']).chars().last().is_none_or(|last| last == '\n');
+        let starts_line = result
+            .text
+            .trim_end_matches([' ', '\t'])
+            .chars()
+            .last()
+            .is_none_or(|last| last == '\n');
         let mut kept = rest.ceil_char_boundary(1);
         match tag_at(rest) {
             Found::Nothing if rest.starts_with('`') => kept = code_length(rest, starts_line),
@@ -126,7 +162,8 @@ pub(crate) fn untagged(raw: &str, is_whole: bool) -> Untagged {
                 };
                 if let Some(next) = next {
                     has_dropped = true;
-                    (kept, rest) = (0, next);
+                    kept = 0;
+                    rest = next;
                 }
             }
         }

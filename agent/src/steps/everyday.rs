@@ -30,16 +30,17 @@ fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
 }
 
 pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
-    let is_answer =
-        |message: &Message| matches!(message, Message::ToolResult { tool_name, .. } if tool_name == MORE_TOOLS);
+    let is_answer = |message: &Message| matches!(message, Message::ToolResult { tool_name, .. } if tool_name == MORE_TOOLS);
     transcript.messages.iter().any(is_answer)
 }
 
 /// The everyday tools and one that brings the rest, if the whole list is too much for this window.
 pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool> {
-    let have_room =
-        window > SMALL_WINDOW && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE;
-    let are_few = tools.iter().all(|tool| usual_arguments(&tool.name, run).is_some());
+    let have_room = window > SMALL_WINDOW
+        && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE;
+    let are_few = tools
+        .iter()
+        .all(|tool| usual_arguments(&tool.name, run).is_some());
     if have_room || are_few {
         return tools;
     }

@@ -11,10 +11,23 @@ use crate::{
 };
 
 /// The tools that are called for what they answer.
-const LOOKING: [&str; 7] = ["read", "exec", "process", "web_fetch", "web_search", "memory_search", "memory_get"];
+const LOOKING: [&str; 7] = [
+    "read",
+    "exec",
+    "process",
+    "web_fetch",
+    "web_search",
+    "memory_search",
+    "memory_get",
+];
 const CHANGING: [&str; 3] = ["write", "edit", "apply_patch"];
 /// After one of these, an agent may well have to wait for someone.
-const MOVES: [&str; 4] = ["issue_update", "issue_create", "ask_board", "request_approval"];
+const MOVES: [&str; 4] = [
+    "issue_update",
+    "issue_create",
+    "ask_board",
+    "request_approval",
+];
 /// A longer reply may be the result itself, which is too dear to throw away.
 const REMARK_BYTES: usize = 2000;
 
@@ -41,14 +54,21 @@ pub(super) fn finishes_issue(call: &Call) -> bool {
 /// A small model goes on after a question as if it had the answer, so all that follows rests on a guess.
 pub(super) fn drop_guesses(answer: &mut Answer) {
     let asks = |call: &Call| LOOKING.contains(&call.name.as_str()) || call.name == "ask_board";
-    if let Some(first) = answer.content.iter().position(|block| matches!(block, Block::ToolCall(call) if asks(call))) {
+    if let Some(first) = answer
+        .content
+        .iter()
+        .position(|block| matches!(block, Block::ToolCall(call) if asks(call)))
+    {
         answer.content.truncate(first + 1);
     }
 }
 
 /// Whether the model has filed an Issue since it was last woken.
 pub(super) fn has_just_filed(messages: &[Message]) -> bool {
-    let mut this_turn = messages.iter().rev().take_while(|message| !matches!(message, Message::User { .. }));
+    let mut this_turn = messages
+        .iter()
+        .rev()
+        .take_while(|message| !matches!(message, Message::User { .. }));
     this_turn.any(
         |message| matches!(message, Message::ToolResult { tool_name, is_error: false, .. } if tool_name == "issue_create"),
     )
@@ -58,29 +78,47 @@ pub(super) fn has_just_filed(messages: &[Message]) -> bool {
 fn names(text: &str, file: &str) -> bool {
     let is_part_of_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
     text.match_indices(file).any(|(start, _)| {
-        let goes_on = text[start + file.len()..].trim_start_matches('.').starts_with(is_part_of_name);
+        let goes_on = text[start + file.len()..]
+            .trim_start_matches('.')
+            .starts_with(is_part_of_name);
         !goes_on && !text[..start].ends_with(|c| is_part_of_name(c) || c == '.')
     })
 }
 
 /// Whether the call writes a file that neither the system prompt nor a call of an earlier step has named.
 pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) -> bool {
-    let path = call.arguments["path"].as_str().filter(|_| call.name == "write");
-    let Some(file) = path.and_then(|path| Path::new(path).file_name()?.to_str()) else { return false };
+    let path = call.arguments["path"]
+        .as_str()
+        .filter(|_| call.name == "write");
+    let Some(file) = path.and_then(|path| Path::new(path).file_name()?.to_str()) else {
+        return false;
+    };
     let steps = messages.iter().filter_map(|message| match message {
         Message::Assistant(answer) => Some(answer),
         _ => None,
     });
-    let earlier_calls = steps.rev().skip(1).flat_map(|answer| calls_of(&answer.content));
-    let arguments = earlier_calls.filter_map(|call| call.arguments.as_object()).flat_map(|fields| fields.values());
-    !names(system, file) && !arguments.filter_map(Value::as_str).any(|text| names(text, file))
+    let earlier_calls = steps
+        .rev()
+        .skip(1)
+        .flat_map(|answer| calls_of(&answer.content));
+    let arguments = earlier_calls
+        .filter_map(|call| call.arguments.as_object())
+        .flat_map(|fields| fields.values());
+    !names(system, file)
+        && !arguments
+            .filter_map(Value::as_str)
+            .any(|text| names(text, file))
 }
 
 /// Whether the model has called a tool in this conversation, and has made no move since that call and its last wake.
 fn is_at_work(messages: &[Message]) -> bool {
     let is_result = |message: &Message| matches!(message, Message::ToolResult { .. });
     match messages.last() {
-        Some(Message::ToolResult { tool_name, is_error, .. }) => *is_error || !MOVES.contains(&tool_name.as_str()),
+        Some(Message::ToolResult {
+            tool_name,
+            is_error,
+            ..
+        }) => *is_error || !MOVES.contains(&tool_name.as_str()),
         _ => messages.iter().any(is_result),
     }
 }
@@ -107,5 +145,9 @@ fn a_file_is_not_named_by_a_longer_name() {
 #[test]
 fn a_status_with_spaces_around_it_finishes_an_issue() {
     let arguments = serde_json::json!({"status": "done "});
-    assert!(finishes_issue(&Call { name: "issue_update".into(), arguments, ..Call::default() }));
+    assert!(finishes_issue(&Call {
+        name: "issue_update".into(),
+        arguments,
+        ..Call::default()
+    }));
 }

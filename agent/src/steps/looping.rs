@@ -28,7 +28,11 @@ impl Repeats {
         let mut hasher = DefaultHasher::new();
         (&call.name, call.arguments.to_string(), result).hash(&mut hasher);
         self.0.push(hasher.finish());
-        if self.rounds() >= WARNED_AT { WARNING } else { "" }
+        if self.rounds() >= WARNED_AT {
+            WARNING
+        } else {
+            ""
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), Failure> {
@@ -45,7 +49,10 @@ impl Repeats {
     fn rounds(&self) -> usize {
         let repeats = |length: usize| {
             let latest = self.0.rchunks_exact(length).next();
-            self.0.rchunks_exact(length).take_while(|round| Some(*round) == latest).count()
+            self.0
+                .rchunks_exact(length)
+                .take_while(|round| Some(*round) == latest)
+                .count()
         };
         (1..=LONGEST_ROUND).map(repeats).max().unwrap_or(0)
     }
@@ -59,10 +66,16 @@ mod tests {
     fn verdicts(results: &str) -> [Option<usize>; 2] {
         let mut repeats = Repeats::default();
         let seen = Vec::from_iter(results.chars().map(|result| {
-            let is_warned = !repeats.note(&Call::default(), &result.to_string()).is_empty();
+            let is_warned = !repeats
+                .note(&Call::default(), &result.to_string())
+                .is_empty();
             [is_warned, repeats.check().is_err()]
         }));
-        [0, 1].map(|which| seen.iter().position(|verdict| verdict[which]).map(|place| place + 1))
+        [0, 1].map(|which| {
+            seen.iter()
+                .position(|verdict| verdict[which])
+                .map(|place| place + 1)
+        })
     }
 
     #[test]

@@ -41,8 +41,7 @@ const SMALL_WINDOW: u32 = 32_768;
 /// People are told of a model that has said nothing for this long.
 const SLOWNESS_NOTICE: Duration = Duration::from_secs(120);
 const SKIPPED: &str = "Skipped due to queued user message.";
-const NOT_SUMMARISED: &str =
-    "[Older messages could not be summarised just now, so this reply may miss some of them. They are kept.]";
+const NOT_SUMMARISED: &str = "[Older messages could not be summarised just now, so this reply may miss some of them. They are kept.]";
 
 pub(crate) struct Steps<'a> {
     toolbox: &'a Toolbox<'a>,
@@ -95,12 +94,26 @@ impl<'a> Steps<'a> {
         if self.model.reference != self.chain.model.reference {
             self.adaptation = Adaptation::of(self.chain.model, &self.toolbox.agent.quirks);
         }
-        let Adaptation { quirks, most_output, .. } = &self.adaptation;
+        let Adaptation {
+            quirks,
+            most_output,
+            ..
+        } = &self.adaptation;
         self.model = self.chain.model.clone();
-        self.model.context_window = self.model.context_window.min(quirks.window.unwrap_or(u32::MAX));
+        self.model.context_window = self
+            .model
+            .context_window
+            .min(quirks.window.unwrap_or(u32::MAX));
         self.model.max_output_tokens = self.model.max_output_tokens.min(*most_output);
-        let is_taken = |tool: &&Tool| self.model.tools && !quirks.refused_tools.contains(&tool.name);
-        let tools = self.toolbox.definitions.iter().filter(is_taken).cloned().collect();
+        let is_taken =
+            |tool: &&Tool| self.model.tools && !quirks.refused_tools.contains(&tool.name);
+        let tools = self
+            .toolbox
+            .definitions
+            .iter()
+            .filter(is_taken)
+            .cloned()
+            .collect();
         self.tools = match self.offers_all_tools {
             true => tools,
             false => everyday::first_offer(tools, self.model.context_window, self.toolbox.run),
@@ -153,7 +166,9 @@ impl<'a> Steps<'a> {
         let used = (context::tokens(&opening(request.system, request.tools)) + history) * 5 / 4;
         let window = self.model.context_window;
         let left = window.saturating_sub(used.try_into().unwrap_or(u32::MAX));
-        request.max_output_tokens = request.max_output_tokens.min(left.clamp(window / 8, window / 2));
+        request.max_output_tokens = request
+            .max_output_tokens
+            .min(left.clamp(window / 8, window / 2));
         request
     }
 
@@ -163,9 +178,12 @@ impl<'a> Steps<'a> {
         mut request: Request<'_>,
         mut say: impl FnMut(&str) -> Result<(), Failure>,
     ) -> Result<Completed, Failure> {
-        let Toolbox { agent, run, watch, .. } = self.toolbox;
+        let Toolbox {
+            agent, run, watch, ..
+        } = self.toolbox;
         let is_sealed = self.model.api == Api::AnthropicMessages;
-        let after = is_sealed.then(|| context::seal(&opening(request.system, request.tools), &mut request.turns));
+        let after = is_sealed
+            .then(|| context::seal(&opening(request.system, request.tools), &mut request.turns));
         let has_spoken = AtomicBool::new(false);
         let call = agent.models.call(request, &run.key, |text| {
             has_spoken.fetch_or(!text.is_empty(), Ordering::Relaxed);
@@ -192,7 +210,11 @@ impl<'a> Steps<'a> {
         hint: &str,
     ) -> Result<&'static str, Failure> {
         let compacted = transcript.compact(self.room(), Some(0), hint, self).await?;
-        Ok(if compacted { "All but the last turn is summarised." } else { "There is nothing to summarise." })
+        Ok(if compacted {
+            "All but the last turn is summarised."
+        } else {
+            "There is nothing to summarise."
+        })
     }
 
     /// `taken` is how many steps earlier runs of the message took.
@@ -217,7 +239,9 @@ impl<'a> Steps<'a> {
             taken += 1;
             speech.end_step(&answer);
             let calls = Vec::from_iter(calls_of(&answer.content).cloned());
-            transcript.ingest(vec![(Uuid::new_v4(), Message::Assistant(answer))]).map_err(volume_failure)?;
+            transcript
+                .ingest(vec![(Uuid::new_v4(), Message::Assistant(answer))])
+                .map_err(volume_failure)?;
             if calls.is_empty() {
                 return Ok(());
             }
@@ -227,11 +251,17 @@ impl<'a> Steps<'a> {
     }
 
     /// Summarises old turns if the history is near what the model takes.
-    async fn make_room(&mut self, transcript: &mut Transcript, speech: &mut Speech) -> Result<(), Failure> {
+    async fn make_room(
+        &mut self,
+        transcript: &mut Transcript,
+        speech: &mut Speech,
+    ) -> Result<(), Failure> {
         if !self.may_compact || !transcript.is_full(self.room()) {
             return Ok(());
         }
-        let Err(failure) = transcript.compact(self.room(), None, "", self).await else { return Ok(()) };
+        let Err(failure) = transcript.compact(self.room(), None, "", self).await else {
+            return Ok(());
+        };
         if failure.code == BUDGET_STOP {
             return Err(failure);
         }
@@ -240,7 +270,12 @@ impl<'a> Steps<'a> {
         speech.paragraph(NOT_SUMMARISED)
     }
 
-    async fn use_tool(&self, call: &Call, transcript: &Transcript, has_unseen_results: bool) -> io::Result<String> {
+    async fn use_tool(
+        &self,
+        call: &Call,
+        transcript: &Transcript,
+        has_unseen_results: bool,
+    ) -> io::Result<String> {
         if self.toolbox.run.issue.is_some() {
             if call.name == everyday::MORE_TOOLS {
                 return Ok(everyday::ALL_OFFERED.into());
@@ -252,7 +287,10 @@ impl<'a> Steps<'a> {
                 return Err(io::Error::other(recap::REPEATED));
             }
             // A larger model does this on purpose, to leave a follow-up.
-            if self.is_small() && haste::finishes_issue(call) && haste::has_just_filed(&transcript.messages) {
+            if self.is_small()
+                && haste::finishes_issue(call)
+                && haste::has_just_filed(&transcript.messages)
+            {
                 return Err(io::Error::other(haste::OPEN_PARTS));
             }
             if haste::writes_blindly(call, self.system, &transcript.messages) {
@@ -268,8 +306,12 @@ impl<'a> Steps<'a> {
         transcript: &mut Transcript,
         speech: &mut Speech,
     ) -> Result<(), Failure> {
-        let (Toolbox { agent, run, .. }, mut arrived) = (self.toolbox, Vec::new());
-        calls.iter().filter(|_| run.setup.verbose).try_for_each(|call| speech.mention(call))?;
+        let Toolbox { agent, run, .. } = self.toolbox;
+        let mut arrived = Vec::new();
+        calls
+            .iter()
+            .filter(|_| run.setup.verbose)
+            .try_for_each(|call| speech.mention(call))?;
         let mut has_unseen_results = false;
         for call in calls {
             let (is_error, text) = match arrived.is_empty() {
@@ -284,12 +326,21 @@ impl<'a> Steps<'a> {
             has_unseen_results |= haste::must_be_seen(&call, is_error);
             let warning = self.repeats.note(&call, &text);
             let content = blocks(text + warning);
-            let result = Message::ToolResult { tool_call_id: call.id, tool_name: call.name, content, is_error };
-            transcript.ingest(vec![(Uuid::new_v4(), result)]).map_err(volume_failure)?;
+            let result = Message::ToolResult {
+                tool_call_id: call.id,
+                tool_name: call.name,
+                content,
+                is_error,
+            };
+            transcript
+                .ingest(vec![(Uuid::new_v4(), result)])
+                .map_err(volume_failure)?;
             if run.setup.steer && arrived.is_empty() {
                 // The gateway may have merged some, so this run must not end without having seen them.
-                let mut followers: Vec<Follower> =
-                    agent.ask(run, &Ask::Steer).await.map_err(|error| Failure::transient("GatewayLost", error))?;
+                let mut followers: Vec<Follower> = agent
+                    .ask(run, &Ask::Steer)
+                    .await
+                    .map_err(|error| Failure::transient("GatewayLost", error))?;
                 followers.retain(|follower| transcript.position(follower.id).is_none());
                 attachments::receive_all(agent, run, &mut followers).await?;
                 arrived = news(transcript, &followers, run);

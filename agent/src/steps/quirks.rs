@@ -36,7 +36,11 @@ pub(crate) struct KnownQuirks(Mutex<HashMap<String, (Quirks, Instant)>>);
 impl KnownQuirks {
     /// The MCP tools that a model has refused.
     pub(crate) fn refused_tools(&self) -> BTreeSet<String> {
-        self.0.lock().values().flat_map(|(quirks, _)| quirks.refused_tools.clone()).collect()
+        self.0
+            .lock()
+            .values()
+            .flat_map(|(quirks, _)| quirks.refused_tools.clone())
+            .collect()
     }
 
     /// An edit to an MCP server may have mended its tools.
@@ -76,7 +80,9 @@ pub(super) struct Sent {
 
 impl Sent {
     pub(super) fn of(request: &Request) -> Self {
-        let Some((current, earlier)) = request.turns.split_last() else { return Self::default() };
+        let Some((current, earlier)) = request.turns.split_last() else {
+            return Self::default();
+        };
         let steps = || request.turns.iter().flat_map(|turn| &turn.steps);
         Self {
             history_tokens: request.turns.iter().map(Turn::tokens).sum(),
@@ -84,10 +90,15 @@ impl Sent {
             output_cap: request.max_output_tokens,
             has_sampling: request.temperature.is_some() || request.top_p.is_some(),
             has_steps: steps().next().is_some(),
-            has_reasoning: steps().flat_map(|step| &step.content).any(|block| matches!(block, Block::Reasoning { .. })),
+            has_reasoning: steps()
+                .flat_map(|step| &step.content)
+                .any(|block| matches!(block, Block::Reasoning { .. })),
             has_old_images: earlier.iter().any(|turn| !turn.images.is_empty()),
             has_new_images: !current.images.is_empty(),
-            has_old_calls: earlier.iter().flat_map(|turn| &turn.steps).any(|step| step.calls().next().is_some()),
+            has_old_calls: earlier
+                .iter()
+                .flat_map(|turn| &turn.steps)
+                .any(|step| step.calls().next().is_some()),
             tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
         }
     }
@@ -95,11 +106,22 @@ impl Sent {
     /// The MCP tools that a refusal is about: the one that it names or numbers, else all if it is about a schema.
     fn blamed_tools(&self, said: &str) -> Vec<String> {
         let is_mcp = |name: &&String| name.contains("__");
-        let numbered = ["function_declarations[", "functiondeclarations[", "tools[", "tools."]
+        let numbered = [
+            "function_declarations[",
+            "functiondeclarations[",
+            "tools[",
+            "tools.",
+        ]
+        .iter()
+        .find_map(|before| self.tools.get(number_after(said, before)? as usize));
+        let words = Vec::from_iter(
+            said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-'),
+        );
+        let named = self
+            .tools
             .iter()
-            .find_map(|before| self.tools.get(number_after(said, before)? as usize));
-        let words = Vec::from_iter(said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-'));
-        let named = self.tools.iter().filter(is_mcp).find(|name| words.contains(&name.to_lowercase().as_str()));
+            .filter(is_mcp)
+            .find(|name| words.contains(&name.to_lowercase().as_str()));
         match named.or(numbered.filter(is_mcp)) {
             Some(name) => vec![name.clone()],
             None if said.contains("schema") => self.tools.iter().filter(is_mcp).cloned().collect(),
@@ -110,7 +132,10 @@ impl Sent {
 
 fn number_after(said: &str, before: &str) -> Option<u32> {
     let (_, rest) = said.split_once(before)?;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 impl Adaptation {
@@ -118,7 +143,10 @@ impl Adaptation {
         let mut known = known.0.lock();
         known.retain(|_, (_, since)| since.elapsed() < LIFE);
         Self {
-            quirks: known.get(&model.reference).map(|(quirks, _)| quirks.clone()).unwrap_or_default(),
+            quirks: known
+                .get(&model.reference)
+                .map(|(quirks, _)| quirks.clone())
+                .unwrap_or_default(),
             is_new: false,
             sends_reasoning: true,
             sends_old_images: true,
@@ -132,13 +160,18 @@ impl Adaptation {
     /// Only an answer shows that a change was the right one.
     pub(super) fn keep(&mut self, model: &Model, known: &KnownQuirks) {
         if std::mem::take(&mut self.is_new) {
-            known.0.lock().insert(model.reference.clone(), (self.quirks.clone(), Instant::now()));
+            known.0.lock().insert(
+                model.reference.clone(),
+                (self.quirks.clone(), Instant::now()),
+            );
         }
     }
 
     /// Takes out of the earlier turns what the model has refused.
     pub(super) fn simplify(&self, turns: &mut [Turn]) {
-        let Some((_, earlier)) = turns.split_last_mut() else { return };
+        let Some((_, earlier)) = turns.split_last_mut() else {
+            return;
+        };
         for turn in earlier {
             if !self.sends_old_images {
                 turn.drop_images();
@@ -156,7 +189,9 @@ impl Adaptation {
             codes::CONTEXT_OVERFLOW => {
                 self.narrow(number_after(&said, "context length is "), model) || self.halve(sent)
             }
-            codes::REQUEST_TOO_LARGE => self.narrow(number_after(&said, "limit "), model) || self.halve(sent),
+            codes::REQUEST_TOO_LARGE => {
+                self.narrow(number_after(&said, "limit "), model) || self.halve(sent)
+            }
             codes::REASONING_REFUSED => std::mem::take(&mut self.sends_reasoning),
             codes::REFUSED => self.heed(&said, sent) || self.guess(sent),
             _ => false,
@@ -165,7 +200,9 @@ impl Adaptation {
 
     fn narrow(&mut self, stated: Option<u32>, model: &Model) -> bool {
         let window = self.quirks.window.unwrap_or(model.context_window);
-        let Some(stated) = stated.filter(|stated| (LEAST_WINDOW..window).contains(stated)) else { return false };
+        let Some(stated) = stated.filter(|stated| (LEAST_WINDOW..window).contains(stated)) else {
+            return false;
+        };
         self.quirks.window = Some(stated);
         self.is_new = true;
         true
@@ -187,7 +224,11 @@ impl Adaptation {
     fn heed(&mut self, said: &str, sent: &Sent) -> bool {
         let quirks = &mut self.quirks;
         let blamed = sent.blamed_tools(said);
-        if sent.has_sampling && ["temperature", "top_p", "topp"].iter().any(|name| said.contains(name)) {
+        if sent.has_sampling
+            && ["temperature", "top_p", "topp"]
+                .iter()
+                .any(|name| said.contains(name))
+        {
             quirks.refuses_sampling = true;
         } else if sent.has_steps
             && said.contains("reasoning_content")
@@ -222,11 +263,25 @@ mod tests {
 
     #[test]
     fn a_refused_tool_is_found_by_its_name_or_its_number() {
-        let sent = Sent { tools: ["read", "crm__find", "crm__find_all"].map(String::from).into(), ..Sent::default() };
+        let sent = Sent {
+            tools: ["read", "crm__find", "crm__find_all"]
+                .map(String::from)
+                .into(),
+            ..Sent::default()
+        };
         for (said, blamed) in [
-            ("invalid schema for function 'crm__find_all': array schema missing items", "crm__find_all"),
-            ("tools.1.custom.input_schema: json schema is invalid", "crm__find"),
-            ("at 'tools[0].function_declarations[2].parameters': unknown name", "crm__find_all"),
+            (
+                "invalid schema for function 'crm__find_all': array schema missing items",
+                "crm__find_all",
+            ),
+            (
+                "tools.1.custom.input_schema: json schema is invalid",
+                "crm__find",
+            ),
+            (
+                "at 'tools[0].function_declarations[2].parameters': unknown name",
+                "crm__find_all",
+            ),
             ("json schema conversion failed", "crm__find crm__find_all"),
             ("tools.0: something else", ""),
         ] {

@@ -10,24 +10,37 @@ const LEAST_BYTES: usize = 200;
 pub(super) fn goes_round(text: &str) -> bool {
     let bytes = text.as_bytes();
     (1..=LONGEST_PASSAGE).any(|length| {
-        let Some(start) = bytes.len().checked_sub(LEAST_BYTES.max(length * TIMES)) else { return false };
+        let Some(start) = bytes.len().checked_sub(LEAST_BYTES.max(length * TIMES)) else {
+            return false;
+        };
         let end = &bytes[start..];
         end[length..] == end[..end.len() - length] && has_words(end)
     })
 }
 
 fn has_words(bytes: &[u8]) -> bool {
-    let has_letters = bytes.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
+    let has_letters = bytes
+        .iter()
+        .any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
     has_letters && bytes.iter().any(u8::is_ascii_whitespace)
 }
 
 #[test]
 fn a_passage_goes_round_and_a_list_or_a_rule_does_not() {
     let passage = "The script is correct. The test should pass, so there is nothing to do. ";
-    assert!(goes_round(&format!("Let me see. {}The scr", passage.repeat(4))));
+    assert!(goes_round(&format!(
+        "Let me see. {}The scr",
+        passage.repeat(4)
+    )));
     assert!(goes_round(&"다시 시도합니다. ".repeat(20)));
-    let list = String::from_iter((0..100).map(|number| format!("Check line {number} of the log.\n")));
-    for text in [passage.repeat(3), list, "-".repeat(500), "| 0 | 0 |\n".repeat(50)] {
+    let list =
+        String::from_iter((0..100).map(|number| format!("Check line {number} of the log.\n")));
+    for text in [
+        passage.repeat(3),
+        list,
+        "-".repeat(500),
+        "| 0 | 0 |\n".repeat(50),
+    ] {
         assert!(!goes_round(&text), "{text}");
     }
 }

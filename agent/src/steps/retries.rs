@@ -26,12 +26,18 @@ pub(super) struct Retries {
 /// One failure for all the models that were tried, under the first one's code.
 fn joined(failures: &[Failure]) -> Failure {
     let messages = Vec::from_iter(failures.iter().map(|failure| failure.message.as_str()));
-    Failure { message: messages.join(". Then its fallback failed: "), ..failures[0].clone() }
+    Failure {
+        message: messages.join(". Then its fallback failed: "),
+        ..failures[0].clone()
+    }
 }
 
 impl Retries {
     pub(super) fn new(follows_outage: bool) -> Self {
-        Self { follows_outage, ..Self::default() }
+        Self {
+            follows_outage,
+            ..Self::default()
+        }
     }
 
     /// Has the model told of its flaw, or gives the failure if it has had its tries.
@@ -60,12 +66,19 @@ impl Retries {
         let may_pass = |failure: &&Failure| {
             failure.retry_after.is_some() && (is_broken(failure) || codes::is_outage(&failure.code))
         };
-        let Some(soonest) = failures.iter().filter(may_pass).min_by_key(|failure| failure.retry_after) else {
+        let Some(soonest) = failures
+            .iter()
+            .filter(may_pass)
+            .min_by_key(|failure| failure.retry_after)
+        else {
             return Err(failure);
         };
         self.broken_answers += u32::from(failures.iter().any(is_broken));
         if self.broken_answers >= PAID_TRIES {
-            return Err(Failure { retry_after: None, ..failure });
+            return Err(Failure {
+                retry_after: None,
+                ..failure
+            });
         }
         let failing_since = *self.failing_since.get_or_insert(now);
         let backoff = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.pauses));
@@ -81,7 +94,10 @@ impl Retries {
         }
         let until = until.min(deadline);
         if self.follows_outage || until > failing_since + QUICK_RETRIES {
-            return Err(Failure { message: failure.message, ..soonest.clone() });
+            return Err(Failure {
+                message: failure.message,
+                ..soonest.clone()
+            });
         }
         Ok(until)
     }
@@ -113,14 +129,20 @@ mod tests {
     #[test]
     fn an_outage_has_its_quick_tries_once_and_is_then_left_to_the_gateway() {
         let outage = || Failure::transient(codes::UNAVAILABLE, "");
-        assert_eq!(tries(Retries::new(false), outage()), (vec![1, 3, 7], Some(0)));
+        assert_eq!(
+            tries(Retries::new(false), outage()),
+            (vec![1, 3, 7], Some(0))
+        );
         assert_eq!(tries(Retries::new(true), outage()), (vec![], Some(0)));
     }
 
     #[test]
     fn the_whole_wait_that_a_provider_asks_for_is_kept() {
         let limited = |seconds| {
-            let failure = Failure { retry_after: Some(seconds), ..Failure::transient(codes::RATE_LIMITED, "") };
+            let failure = Failure {
+                retry_after: Some(seconds),
+                ..Failure::transient(codes::RATE_LIMITED, "")
+            };
             tries(Retries::new(false), failure)
         };
         assert_eq!(limited(4), (vec![4, 8], Some(4)));

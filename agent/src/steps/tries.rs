@@ -46,9 +46,15 @@ impl Steps<'_> {
             let is_first_try = retries.flaw.is_none();
             let outcome = match self.listen(request, speech, is_first_try || is_recap).await {
                 Ok(completed) => {
-                    self.adaptation.keep(&self.model, &self.toolbox.agent.quirks);
-                    let completed = if is_recap { self.with_bare_call(completed, speech) } else { completed };
-                    self.judge(completed, transcript, speech, is_first_try, taken).await
+                    self.adaptation
+                        .keep(&self.model, &self.toolbox.agent.quirks);
+                    let completed = if is_recap {
+                        self.with_bare_call(completed, speech)
+                    } else {
+                        completed
+                    };
+                    self.judge(completed, transcript, speech, is_first_try, taken)
+                        .await
                 }
                 Err(outcome) => outcome,
             };
@@ -77,7 +83,8 @@ impl Steps<'_> {
 
     /// Whether the run is for an Issue, which the model can move by a tool.
     fn works_on_an_issue(&self) -> bool {
-        self.toolbox.run.issue.is_some() && self.tools.iter().any(|tool| tool.name == "issue_update")
+        self.toolbox.run.issue.is_some()
+            && self.tools.iter().any(|tool| tool.name == "issue_update")
     }
 
     /// Whether these words show a model of the kind that a recap helps.
@@ -95,18 +102,29 @@ impl Steps<'_> {
     }
 
     /// The request for the run's next step, with what its sender asked for.
-    fn step_request(&self, transcript: &Transcript, recap: Option<String>, flaw: Option<Flaw>) -> Request<'_> {
+    fn step_request(
+        &self,
+        transcript: &Transcript,
+        recap: Option<String>,
+        flaw: Option<Flaw>,
+    ) -> Request<'_> {
         let input = &self.toolbox.run.input;
         // A recap asks for a call by itself.
         let flaw = flaw.filter(|flaw| recap.is_none() || *flaw != Flaw::StopsShort);
         let mut turns = match recap {
-            Some(question) => vec![Turn { question, ..Turn::default() }],
+            Some(question) => vec![Turn {
+                question,
+                ..Turn::default()
+            }],
             None => transcript.assemble(self.room()),
         };
         if let (Some(current), Some(flaw)) = (turns.last_mut(), flaw) {
             current.add_note(flaw.note());
         }
-        let mut request = Request { stop: &input.stop, ..self.request(turns) };
+        let mut request = Request {
+            stop: &input.stop,
+            ..self.request(turns)
+        };
         if !self.adaptation.quirks.refuses_sampling {
             request.temperature = input.temperature;
             request.top_p = input.top_p;
@@ -137,7 +155,9 @@ impl Steps<'_> {
             Err(failure) if failure.code == RAMBLING && self.toolbox.has_work_left().await => {
                 Err(Outcome::Flawed(Flaw::StopsShort, words))
             }
-            Err(failure) if failure.code == RAMBLING => Err(Outcome::Flawed(Flaw::Rambling, String::new())),
+            Err(failure) if failure.code == RAMBLING => {
+                Err(Outcome::Flawed(Flaw::Rambling, String::new()))
+            }
             Err(failure) if failure.code == codes::MALFORMED_CALL => {
                 Err(Outcome::Flawed(Flaw::MalformedCall, String::new()))
             }
@@ -149,7 +169,9 @@ impl Steps<'_> {
     fn with_bare_call(&self, mut completed: Completed, speech: &mut Speech) -> Completed {
         let answer = &mut completed.answer;
         let is_only_text = completed.flaw.is_none() && calls_of(&answer.content).next().is_none();
-        if is_only_text && let Some(call) = written::bare_call(&text_of(&answer.content), &self.tools) {
+        if is_only_text
+            && let Some(call) = written::bare_call(&text_of(&answer.content), &self.tools)
+        {
             speech.take_back();
             answer.content = vec![Block::ToolCall(call)];
             answer.stop_reason = "toolUse".into();
@@ -159,7 +181,11 @@ impl Steps<'_> {
 
     async fn judge(
         &self,
-        Completed { answer, flaw, was_lowered }: Completed,
+        Completed {
+            answer,
+            flaw,
+            was_lowered,
+        }: Completed,
         transcript: &Transcript,
         speech: &mut Speech,
         is_first_try: bool,
@@ -174,7 +200,11 @@ impl Steps<'_> {
         if was_lowered && answer.stop_reason == "length" {
             return Outcome::Starved;
         }
-        let words = if flaw == Flaw::StopsShort { text_of(&answer.content) } else { String::new() };
+        let words = if flaw == Flaw::StopsShort {
+            text_of(&answer.content)
+        } else {
+            String::new()
+        };
         Outcome::Flawed(flaw, words)
     }
 
@@ -197,14 +227,22 @@ impl Steps<'_> {
     }
 
     /// Changes the request, else the model, else waits. Returns the run's failure if none of those can help.
-    async fn recover(&mut self, mut failure: Failure, sent: &Sent, retries: &mut Retries) -> Result<(), Failure> {
+    async fn recover(
+        &mut self,
+        mut failure: Failure,
+        sent: &Sent,
+        retries: &mut Retries,
+    ) -> Result<(), Failure> {
         if self.adaptation.adapt(&failure, sent, &self.model) {
             return Ok(());
         }
         if failure.code == codes::REFUSED && sent.has_new_images {
-            failure.message += ". If the model takes no pictures, set `images: false` on it in the Provider";
+            failure.message +=
+                ". If the model takes no pictures, set `images: false` on it in the Provider";
         }
-        let Err(failures) = self.chain.fail(failure) else { return Ok(()) };
+        let Err(failures) = self.chain.fail(failure) else {
+            return Ok(());
+        };
         let patience = Duration::from_secs(self.chain.model.retry_seconds);
         let until = retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
         tracing::warn!(run = %self.toolbox.run.id, code = failures[0].code, "waiting to call the model again");

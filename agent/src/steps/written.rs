@@ -23,26 +23,58 @@ impl Written {
 }
 
 pub(super) fn describes_a_call(text: &str, tools: &[Tool]) -> bool {
-    let at = |(start, _)| Written::deserialize(&mut serde_json::Deserializer::from_str(&text[start..])).ok();
-    text.match_indices('{').take(TRIES).filter_map(at).any(|written| written.is_call(tools))
+    let at = |(start, _)| {
+        Written::deserialize(&mut serde_json::Deserializer::from_str(&text[start..])).ok()
+    };
+    text.match_indices('{')
+        .take(TRIES)
+        .filter_map(at)
+        .any(|written| written.is_call(tools))
 }
 
 /// The call, if the text is one and nothing else. With any word or fence around it, it may be a quotation.
 pub(super) fn bare_call(text: &str, tools: &[Tool]) -> Option<Call> {
-    let written = serde_json::from_str::<Written>(text).ok().filter(|written| written.is_call(tools))?;
+    let written = serde_json::from_str::<Written>(text)
+        .ok()
+        .filter(|written| written.is_call(tools))?;
     let id = Uuid::new_v4().simple().to_string();
-    Some(Call { id, name: written.name, arguments: written.arguments, ..Call::default() })
+    Some(Call {
+        id,
+        name: written.name,
+        arguments: written.arguments,
+        ..Call::default()
+    })
 }
 
 #[test]
 fn only_a_text_that_is_nothing_but_a_call_is_one() {
-    let tools = [Tool { name: "exec".into(), description: String::new(), schema: Value::Null }];
+    let tools = [Tool {
+        name: "exec".into(),
+        description: String::new(),
+        schema: Value::Null,
+    }];
     let call = r#"{"name": "exec", "arguments": {"command": "ls"}}"#;
-    assert_eq!(bare_call(&format!(" {call}\n"), &tools).unwrap().arguments["command"], "ls");
-    for quoting in [format!("The file has {call}"), format!("{call} is in it."), format!("```\n{call}\n```")] {
-        assert!(describes_a_call(&quoting, &tools) && bare_call(&quoting, &tools).is_none(), "{quoting}");
+    assert_eq!(
+        bare_call(&format!(" {call}\n"), &tools).unwrap().arguments["command"],
+        "ls"
+    );
+    for quoting in [
+        format!("The file has {call}"),
+        format!("{call} is in it."),
+        format!("```\n{call}\n```"),
+    ] {
+        assert!(
+            describes_a_call(&quoting, &tools) && bare_call(&quoting, &tools).is_none(),
+            "{quoting}"
+        );
     }
-    for other in [r#"{"name": "other", "arguments": {}}"#, r#"{"name": "exec"}"#] {
-        assert!(!describes_a_call(other, &tools) && bare_call(other, &tools).is_none(), "{other}");
+    for other in [
+        r#"{"name": "other", "arguments": {}}"#,
+        r#"{"name": "exec"}"#,
+    ] {
+        assert!(
+            !describes_a_call(other, &tools) && bare_call(other, &tools).is_none(),
+            "{other}"
+        );
     }
 }

@@ -8,22 +8,37 @@ pub(super) fn conform(value: Value, schema: &Value) -> Value {
         (Some("string"), plain @ (Value::Number(_) | Value::Bool(_))) => plain.to_string().into(),
         // A file's content may come as the JSON that it is meant to hold.
         (Some("string"), object @ Value::Object(_)) => format!("{object:#}").into(),
-        (Some("integer" | "boolean" | "array" | "object"), Value::String(text)) => match text.parse() {
-            Ok(Value::String(_)) | Err(_) if schema["type"] == "array" => json!([text]),
-            Ok(Value::String(_)) | Err(_) => text.into(),
-            Ok(parsed) => conform(parsed, schema),
-        },
-        (Some("array"), Value::Array(items)) => items.into_iter().map(|item| conform(item, &schema["items"])).collect(),
+        (Some("integer" | "boolean" | "array" | "object"), Value::String(text)) => {
+            match text.parse() {
+                Ok(Value::String(_)) | Err(_) if schema["type"] == "array" => json!([text]),
+                Ok(Value::String(_)) | Err(_) => text.into(),
+                Ok(parsed) => conform(parsed, schema),
+            }
+        }
+        (Some("array"), Value::Array(items)) => items
+            .into_iter()
+            .map(|item| conform(item, &schema["items"]))
+            .collect(),
         (Some("array"), one @ Value::Object(_)) => json!([conform(one, &schema["items"])]),
         (Some("object"), Value::Object(fields)) => {
-            let is_required =
-                |name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
+            let is_required = |name: &str| {
+                schema["required"]
+                    .as_array()
+                    .is_some_and(|names| names.contains(&name.into()))
+            };
             // Models fill the arguments that they do not need with blanks.
             let is_blank = |name: &str, field: &Value| {
-                field.is_null() || (field == "" && schema["properties"][name]["type"] != "string" && !is_required(name))
+                field.is_null()
+                    || (field == ""
+                        && schema["properties"][name]["type"] != "string"
+                        && !is_required(name))
             };
-            let given = fields.into_iter().filter(|(name, field)| !is_blank(name, field));
-            given.map(|(name, field)| (name.clone(), conform(field, &schema["properties"][&name]))).collect()
+            let given = fields
+                .into_iter()
+                .filter(|(name, field)| !is_blank(name, field));
+            given
+                .map(|(name, field)| (name.clone(), conform(field, &schema["properties"][&name])))
+                .collect()
         }
         (_, other) => other,
     }
@@ -37,6 +52,7 @@ fn plain_mistakes_of_type_are_converted() {
         "edits": {"type": "array", "items": edit}, "blockedBy": {"type": "array"},
     }});
     let given = json!({"content": 42, "limit": "10", "offset": "", "edits": "{\"newText\": 5}", "blockedBy": "first", "path": null});
-    let expected = json!({"content": "42", "limit": 10, "edits": [{"newText": "5"}], "blockedBy": ["first"]});
+    let expected =
+        json!({"content": "42", "limit": 10, "edits": [{"newText": "5"}], "blockedBy": ["first"]});
     assert_eq!(conform(given, &schema), expected);
 }

@@ -36,11 +36,18 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
         _ => &toolbox.cell,
     };
     // Without `process` it could never be looked at again.
-    let patience = if exec.background == Some(true) { Some(0) } else { exec.yield_ms.filter(|millis| *millis > 0) };
-    let patience = patience.filter(|_| run.tools.iter().any(|tool| tool == "process")).map(Duration::from_millis);
+    let patience = if exec.background == Some(true) {
+        Some(0)
+    } else {
+        exec.yield_ms.filter(|millis| *millis > 0)
+    };
+    let patience = patience
+        .filter(|_| run.tools.iter().any(|tool| tool == "process"))
+        .map(Duration::from_millis);
     patience.map_or(Ok(()), |_| agent.processes.check_room())?;
 
-    let ((reader, writer), mut command) = (io::pipe()?, cell.program(agent, "/bin/sh", ["-c", &exec.command]));
+    let (reader, writer) = io::pipe()?;
+    let mut command = cell.program(agent, "/bin/sh", ["-c", &exec.command]);
     command
         .current_dir(cell.root.join(exec.workdir.unwrap_or_default()))
         .envs(&toolbox.variables)
@@ -48,14 +55,27 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
     if run.input.wake.is_some() {
         command.envs(Envelope::of(agent, run, cell).variables);
     }
-    command.stdin(patience.map_or_else(Stdio::null, |_| Stdio::piped())).stdout(writer.try_clone()?).stderr(writer);
+    command
+        .stdin(patience.map_or_else(Stdio::null, |_| Stdio::piped()))
+        .stdout(writer.try_clone()?)
+        .stderr(writer);
     let seconds = exec
         .timeout_seconds
         .filter(|seconds| *seconds > 0)
         .unwrap_or(patience.map_or(SECONDS, |_| MOST_SECONDS))
         .min(MOST_SECONDS);
-    let mut job = Job::start(cell.spawn(cell.network.into(), command).await?, reader, seconds, toolbox.limit())?;
-    match timeout(patience.unwrap_or(Duration::MAX), job.watched(&toolbox.watch)).await {
+    let mut job = Job::start(
+        cell.spawn(cell.network.into(), command).await?,
+        reader,
+        seconds,
+        toolbox.limit(),
+    )?;
+    match timeout(
+        patience.unwrap_or(Duration::MAX),
+        job.watched(&toolbox.watch),
+    )
+    .await
+    {
         Ok(Ok(())) => Ok(Some(job.news())
             .filter(|output| !output.trim().is_empty())
             .unwrap_or("[The command succeeded, and printed nothing.]".into())),
@@ -64,7 +84,9 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
             let output = job.news();
             Ok(format!(
                 "{output}[It goes on in the background, with the sessionId {}.]",
-                agent.processes.keep(super::process::Starter::of(run), &exec.command, job)
+                agent
+                    .processes
+                    .keep(super::process::Starter::of(run), &exec.command, job)
             ))
         }
     }

@@ -57,20 +57,36 @@ impl Files {
     /// Where `path` really leads, whether or not it exists yet.
     fn resolve(&self, path: &str, besides: &[PathBuf]) -> Result<PathBuf> {
         // Models put `workspace/` before a path. That means the workspace itself, unless it has such a folder.
-        let inner = path.trim_start_matches("./").trim_start_matches('/').strip_prefix("workspace/");
-        let is_literal = self.root.join("workspace").exists() || self.root.starts_with("/workspace");
-        let full = self.root.join(inner.filter(|_| !is_literal).unwrap_or(path));
-        let existing = full.ancestors().find(|part| part.symlink_metadata().is_ok()).ok_or(ErrorKind::NotFound)?;
+        let inner = path
+            .trim_start_matches("./")
+            .trim_start_matches('/')
+            .strip_prefix("workspace/");
+        let is_literal =
+            self.root.join("workspace").exists() || self.root.starts_with("/workspace");
+        let full = self
+            .root
+            .join(inner.filter(|_| !is_literal).unwrap_or(path));
+        let existing = full
+            .ancestors()
+            .find(|part| part.symlink_metadata().is_ok())
+            .ok_or(ErrorKind::NotFound)?;
         let rest = full.strip_prefix(existing).map_err(Error::other)?;
         let mut real = existing.canonicalize()?;
         real.extend(rest);
-        if !besides.iter().chain([&self.root]).any(|root| real.starts_with(root))
+        if !besides
+            .iter()
+            .chain([&self.root])
+            .any(|root| real.starts_with(root))
             || rest.components().any(|part| part == Component::ParentDir)
         {
-            return Err(Error::other(format!("{path} is outside the workspace; use a path relative to it")));
+            return Err(Error::other(format!(
+                "{path} is outside the workspace; use a path relative to it"
+            )));
         }
         if self.hidden.iter().any(|hidden| real.starts_with(hidden)) {
-            return Err(Error::other(format!("{path} is private, and others may be listening here")));
+            return Err(Error::other(format!(
+                "{path} is private, and others may be listening here"
+            )));
         }
         Ok(real)
     }
@@ -83,29 +99,47 @@ impl Files {
     /// The names in a folder that this run may see.
     fn listing(&self, folder: &Path) -> String {
         let entries = folder.read_dir().into_iter().flatten().flatten();
-        let visible = entries.map(|entry| entry.path()).filter(|path| !self.hidden.contains(path));
+        let visible = entries
+            .map(|entry| entry.path())
+            .filter(|path| !self.hidden.contains(path));
         let name = |path: PathBuf| {
-            format!("{}{}", path.file_name().unwrap_or_default().display(), if path.is_dir() { "/" } else { "" })
+            format!(
+                "{}{}",
+                path.file_name().unwrap_or_default().display(),
+                if path.is_dir() { "/" } else { "" }
+            )
         };
         let mut names = Vec::from_iter(visible.map(name));
         names.sort();
-        if names.is_empty() { "nothing".into() } else { text::shorten(&names.join(", "), LISTING_BYTES) }
+        if names.is_empty() {
+            "nothing".into()
+        } else {
+            text::shorten(&names.join(", "), LISTING_BYTES)
+        }
     }
 
     /// Says what to do instead.
     fn unreadable(&self, path: &str, real: &Path, error: &Error) -> Error {
-        Error::other(match (error.kind(), real.parent().filter(|folder| folder.is_dir())) {
-            (ErrorKind::NotFound, Some(folder)) => {
-                format!("{path} does not exist. Its folder has: {}", self.listing(folder))
-            }
-            (ErrorKind::NotFound, None) => {
-                format!("{path} does not exist. Your workspace has: {}", self.listing(&self.root))
-            }
-            (ErrorKind::InvalidData, _) => format!(
-                "{path} is not UTF-8 text, so read cannot show it. Get its text with a command if you can, or ask for it as text"
-            ),
-            _ => format!("cannot read {path}: {error}"),
-        })
+        Error::other(
+            match (error.kind(), real.parent().filter(|folder| folder.is_dir())) {
+                (ErrorKind::NotFound, Some(folder)) => {
+                    format!(
+                        "{path} does not exist. Its folder has: {}",
+                        self.listing(folder)
+                    )
+                }
+                (ErrorKind::NotFound, None) => {
+                    format!(
+                        "{path} does not exist. Your workspace has: {}",
+                        self.listing(&self.root)
+                    )
+                }
+                (ErrorKind::InvalidData, _) => format!(
+                    "{path} is not UTF-8 text, so read cannot show it. Get its text with a command if you can, or ask for it as text"
+                ),
+                _ => format!("cannot read {path}: {error}"),
+            },
+        )
     }
 
     /// In base64, to send.
@@ -115,24 +149,38 @@ impl Files {
 
     /// As it is saved, so that an edit changes nothing else.
     pub(super) fn text(&self, path: &str) -> Result<String> {
-        String::from_utf8(self.bytes(path)?).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
+        String::from_utf8(self.bytes(path)?)
+            .map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
     }
 
     pub(crate) fn writable(&self, path: &str) -> Result<PathBuf> {
         let real = self.resolve(path, &[])?;
         match self.owned.contains(&real) {
-            true => Err(Error::other(format!("{path} comes from the Agent's manifest and is read-only"))),
+            true => Err(Error::other(format!(
+                "{path} comes from the Agent's manifest and is read-only"
+            ))),
             false => Ok(real),
         }
     }
 
     pub(super) fn save(&self, path: &str, text: &str) -> Result<()> {
         let real = self.writable(path)?;
-        let mode = real.metadata().map_or(0o644, |facts| facts.permissions().mode());
-        replace(&real, text.as_bytes(), mode).map_err(|error| Error::other(format!("cannot write {path}: {error}")))
+        let mode = real
+            .metadata()
+            .map_or(0o644, |facts| facts.permissions().mode());
+        replace(&real, text.as_bytes(), mode)
+            .map_err(|error| Error::other(format!("cannot write {path}: {error}")))
     }
 
-    pub(crate) fn read(&self, Read { path, offset, limit }: Read, bytes: usize) -> Result<String> {
+    pub(crate) fn read(
+        &self,
+        Read {
+            path,
+            offset,
+            limit,
+        }: Read,
+        bytes: usize,
+    ) -> Result<String> {
         let real = self.resolve(&path, &self.readable)?;
         if real.is_dir() {
             return Ok(format!("{path} is a folder, with: {}", self.listing(&real)));
@@ -143,8 +191,12 @@ impl Files {
         if first >= lines.len() {
             return Ok(format!("[{path} has {} lines]", lines.len()));
         }
-        let (mut shown, mut next) = (String::new(), first);
-        for line in lines[first..].iter().take(limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX)) {
+        let mut shown = String::new();
+        let mut next = first;
+        for line in lines[first..]
+            .iter()
+            .take(limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX))
+        {
             if shown.len() + line.len() > bytes && next > first {
                 break;
             }
@@ -152,7 +204,11 @@ impl Files {
             next += 1;
         }
         if next < lines.len() {
-            shown += &format!("\n[{} more lines; go on with offset {}]", lines.len() - next, next + 1);
+            shown += &format!(
+                "\n[{} more lines; go on with offset {}]",
+                lines.len() - next,
+                next + 1
+            );
         }
         Ok(shown)
     }
@@ -174,9 +230,15 @@ impl Files {
     pub(super) fn edit(&self, Edit { path, edits }: Edit) -> Result<String> {
         let mut text = self.text(&path)?;
         // Models write `\n` whatever the file has.
-        let windows = text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-        let as_saved =
-            |text: &str| if windows { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.into() };
+        let windows =
+            text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
+        let as_saved = |text: &str| {
+            if windows {
+                text.replace("\r\n", "\n").replace('\n', "\r\n")
+            } else {
+                text.into()
+            }
+        };
         for (index, Replacement { old_text, new_text }) in edits.iter().enumerate() {
             let old = as_saved(old_text);
             let problem = match (text.find(&old), text.rfind(&old)) {
@@ -209,7 +271,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&root).unwrap();
-        (folder, Files { owned: vec![root.join("AGENTS.md")], root, ..Files::default() })
+        (
+            folder,
+            Files {
+                owned: vec![root.join("AGENTS.md")],
+                root,
+                ..Files::default()
+            },
+        )
     }
 
     #[test]
@@ -220,8 +289,25 @@ mod tests {
         symlink(folder.path().join("absent"), files.root.join("dangling")).unwrap();
         symlink("AGENTS.md", files.root.join("alias")).unwrap();
         let absolute = folder.path().join("x").display().to_string();
-        for path in ["../x", "new/../../x", "out/x", "dangling", "./AGENTS.md", "alias", "", &absolute] {
-            assert!(files.write(Write { path: path.into(), content: "x".into() }).is_err(), "{path}");
+        for path in [
+            "../x",
+            "new/../../x",
+            "out/x",
+            "dangling",
+            "./AGENTS.md",
+            "alias",
+            "",
+            &absolute,
+        ] {
+            assert!(
+                files
+                    .write(Write {
+                        path: path.into(),
+                        content: "x".into()
+                    })
+                    .is_err(),
+                "{path}"
+            );
         }
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         assert_eq!(files.text("alias").unwrap(), "owned");
@@ -231,10 +317,16 @@ mod tests {
     fn edits_apply_together_or_not_at_all_and_keep_line_endings() {
         let (_folder, files) = workspace();
         fs::write(files.root.join("f"), "\u{feff}one\r\ntwo\r\naaa\r\n").unwrap();
-        let edit = |edits: Value| files.edit(from_value(json!({"path": "f", "edits": edits})).unwrap());
+        let edit =
+            |edits: Value| files.edit(from_value(json!({"path": "f", "edits": edits})).unwrap());
         let good = json!({"oldText": "one\ntwo", "newText": "1\n2"});
         for bad in ["aa", "", "three"] {
-            assert!(edit(json!([good, {"oldText": bad, "newText": ""}])).unwrap_err().to_string().contains("edit 2"));
+            assert!(
+                edit(json!([good, {"oldText": bad, "newText": ""}]))
+                    .unwrap_err()
+                    .to_string()
+                    .contains("edit 2")
+            );
         }
         edit(json!([good])).unwrap();
         assert_eq!(files.text("f").unwrap(), "\u{feff}1\r\n2\r\naaa\r\n");
@@ -243,10 +335,32 @@ mod tests {
     #[test]
     fn a_long_file_is_read_in_parts() {
         let (_folder, files) = workspace();
-        files.write(Write { path: "a/b".into(), content: "1\n2\n3\n4\n".into() }).unwrap();
-        let read = |offset, limit, bytes| files.read(Read { path: "a/b".into(), offset, limit }, bytes).unwrap();
-        assert_eq!(read(Some(2), Some(1), 100), "2\n\n[2 more lines; go on with offset 3]");
-        assert_eq!(read(None, None, 6), "1\n2\n3\n\n[1 more lines; go on with offset 4]");
+        files
+            .write(Write {
+                path: "a/b".into(),
+                content: "1\n2\n3\n4\n".into(),
+            })
+            .unwrap();
+        let read = |offset, limit, bytes| {
+            files
+                .read(
+                    Read {
+                        path: "a/b".into(),
+                        offset,
+                        limit,
+                    },
+                    bytes,
+                )
+                .unwrap()
+        };
+        assert_eq!(
+            read(Some(2), Some(1), 100),
+            "2\n\n[2 more lines; go on with offset 3]"
+        );
+        assert_eq!(
+            read(None, None, 6),
+            "1\n2\n3\n\n[1 more lines; go on with offset 4]"
+        );
         assert_eq!(read(Some(9), None, 100), "[a/b has 4 lines]");
     }
 }

@@ -30,10 +30,14 @@ static SCAFFOLDING: LazyLock<Regex> = LazyLock::new(|| {
         "function_call",
         "invoke",
     ];
-    let blocks = tags.map(|tag| format!(r"<{tag}(?:\s[^>]*)?>.*?(?:</{tag}\s*>|\z)")).join("|");
+    let blocks = tags
+        .map(|tag| format!(r"<{tag}(?:\s[^>]*)?>.*?(?:</{tag}\s*>|\z)"))
+        .join("|");
     let brackets = r"\[Tool Call:[^\]]*\](?:\s*Arguments:[^\n]*)?|\[Tool Result[^\]]*\]|\[Historical context[^\]]*\]";
-    Regex::new(&format!(r"(?is){blocks}|{brackets}|<[|｜][^|｜\n]*[|｜]>|</?minimax:tool_call>"))
-        .expect("it is constant")
+    Regex::new(&format!(
+        r"(?is){blocks}|{brackets}|<[|｜][^|｜\n]*[|｜]>|</?minimax:tool_call>"
+    ))
+    .expect("it is constant")
 });
 
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
@@ -46,7 +50,9 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn redact(text: &str) -> String {
-    CREDENTIALS.replace_all(text, "${name}[redacted]").into_owned()
+    CREDENTIALS
+        .replace_all(text, "${name}[redacted]")
+        .into_owned()
 }
 
 #[derive(Default, Deserialize)]
@@ -66,17 +72,33 @@ fn rows(messages: &[Message], with_tools: bool) -> Rows {
             let calls = calls_of(&answer.content)
                 .filter(|_| with_tools)
                 .map(|call| ("toolCall", format!("{} {}", call.name, call.arguments)));
-            [("assistant", text_of(&answer.content))].into_iter().chain(calls).collect()
+            [("assistant", text_of(&answer.content))]
+                .into_iter()
+                .chain(calls)
+                .collect()
         }
-        Message::ToolResult { content, .. } => Vec::from_iter(with_tools.then(|| ("toolResult", text_of(content)))),
+        Message::ToolResult { content, .. } => {
+            Vec::from_iter(with_tools.then(|| ("toolResult", text_of(content))))
+        }
     };
-    messages.iter().flat_map(row).filter(|(_, text)| !text.trim().is_empty()).collect()
+    messages
+        .iter()
+        .flat_map(row)
+        .filter(|(_, text)| !text.trim().is_empty())
+        .collect()
 }
 
 pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
-    let (mut cut, mut redacted, mut kept, mut bytes) = (false, false, Vec::new(), 0);
+    let mut cut = false;
+    let mut redacted = false;
+    let mut kept = Vec::new();
+    let mut bytes = 0;
     for (role, text) in rows.iter().rev() {
-        let plain = if *role == "assistant" { SCAFFOLDING.replace_all(text, "") } else { text.into() };
+        let plain = if *role == "assistant" {
+            SCAFFOLDING.replace_all(text, "")
+        } else {
+            text.into()
+        };
         let safe = redact(&plain);
         let mut row = json!({"role": role, "text": format!("{:.TEXT_CHARS$}", safe.trim())});
         if kept.is_empty() && row.to_string().len() > most_bytes {
@@ -86,7 +108,9 @@ pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
         if !kept.is_empty() && bytes + size > most_bytes {
             break;
         }
-        (bytes, redacted, cut) = (bytes + size, redacted || safe != plain, cut || row["text"] != safe.trim());
+        bytes = bytes + size;
+        redacted = redacted || safe != plain;
+        cut = cut || row["text"] != safe.trim();
         kept.push(row);
     }
     kept.reverse();
@@ -94,28 +118,42 @@ pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
     json!({"messages": kept, "truncated": dropped > 0 || cut, "droppedMessages": dropped > 0, "contentTruncated": cut, "contentRedacted": redacted, "bytes": bytes})
 }
 
-pub(super) async fn read(agent: &Agent, run: &Run, arguments: Value, limit: usize) -> io::Result<String> {
-    let (with_tools, count) = (
-        arguments["includeTools"] == true,
-        arguments["limit"].as_u64().filter(|count| *count > 0).unwrap_or(200) as usize,
-    );
+pub(super) async fn read(
+    agent: &Agent,
+    run: &Run,
+    arguments: Value,
+    limit: usize,
+) -> io::Result<String> {
+    let with_tools = arguments["includeTools"] == true;
+    let count = arguments["limit"]
+        .as_u64()
+        .filter(|count| *count > 0)
+        .unwrap_or(200) as usize;
     let source: Source = agent
         .ask(
             run,
-            &Ask::Tool { name: "sessions_history".into(), arguments: json!({"sessionKey": arguments["sessionKey"]}) },
+            &Ask::Tool {
+                name: "sessions_history".into(),
+                arguments: json!({"sessionKey": arguments["sessionKey"]}),
+            },
         )
         .await?;
     let rows = match source.transcript {
-        Some(id) => {
-            rows(&Transcript::open(agent.volume.transcript(id), id, &agent.volume.workspace)?.messages, with_tools)
-        }
+        Some(id) => rows(
+            &Transcript::open(agent.volume.transcript(id), id, &agent.volume.workspace)?.messages,
+            with_tools,
+        ),
         None => source
             .exchanges
             .into_iter()
             .flat_map(|exchange| [("user", exchange.asked), ("assistant", exchange.answered)])
             .collect(),
     };
-    Ok(clean(&rows[rows.len().saturating_sub(count)..], ALL_BYTES.min(limit)).to_string())
+    Ok(clean(
+        &rows[rows.len().saturating_sub(count)..],
+        ALL_BYTES.min(limit),
+    )
+    .to_string())
 }
 
 #[cfg(test)]
@@ -139,11 +177,17 @@ mod tests {
             "<｜end▁of▁sentence｜>",
             "<invoke name=\"x\">y</invoke></minimax:tool_call>",
         ] {
-            assert_eq!(cleaned("assistant", &format!("a {debris}b<function_call>{{\"open\":")), "a b", "{debris}");
+            assert_eq!(
+                cleaned(
+                    "assistant",
+                    &format!("a {debris}b<function_call>{{\"open\":")
+                ),
+                "a b",
+                "{debris}"
+            );
         }
         assert_eq!(cleaned("user", "<think> is a tag"), "<think> is a tag");
-        let secrets =
-            "sk-abcdefghijklmnop12 API_KEY=hunter22 Bearer abc.def.ghi postgres://u:hunter22@db a task-list of tokens";
+        let secrets = "sk-abcdefghijklmnop12 API_KEY=hunter22 Bearer abc.def.ghi postgres://u:hunter22@db a task-list of tokens";
         assert_eq!(
             cleaned("toolResult", secrets),
             "[redacted] API_KEY=[redacted] Bearer [redacted] postgres://u:[redacted]@db a task-list of tokens"
@@ -152,15 +196,29 @@ mod tests {
 
     #[test]
     fn the_oldest_rows_go_first_and_the_result_says_so() {
-        let rows = Vec::from_iter((0..30).map(|number| ("user", format!("{number} {}", "x".repeat(5000)))));
+        let rows = Vec::from_iter(
+            (0..30).map(|number| ("user", format!("{number} {}", "x".repeat(5000)))),
+        );
         let all = clean(&rows, ALL_BYTES);
         assert!(
-            all["messages"][0]["text"].as_str().unwrap().starts_with("10 ") && all["bytes"].as_u64() <= Some(80 << 10)
+            all["messages"][0]["text"]
+                .as_str()
+                .unwrap()
+                .starts_with("10 ")
+                && all["bytes"].as_u64() <= Some(80 << 10)
         );
         assert_eq!(
-            json!([all["truncated"], all["droppedMessages"], all["contentTruncated"], all["contentRedacted"]]),
+            json!([
+                all["truncated"],
+                all["droppedMessages"],
+                all["contentTruncated"],
+                all["contentRedacted"]
+            ]),
             json!([true, true, true, false])
         );
-        assert_eq!(clean(&rows, 1000)["messages"][0]["text"], "[This message is too large to show.]");
+        assert_eq!(
+            clean(&rows, 1000)["messages"][0]["text"],
+            "[This message is too large to show.]"
+        );
     }
 }

@@ -29,8 +29,12 @@ const OUTPUT_BYTES: usize = 50_000;
 const WATCHED_BYTES: usize = 4000;
 
 /// The arguments that people read, by tool.
-const TEXT_FOR_PEOPLE: [(&str, &str); 4] =
-    [("message", "message"), ("issue_update", "comment"), ("ask_board", "question"), ("request_approval", "rationale")];
+const TEXT_FOR_PEOPLE: [(&str, &str); 4] = [
+    ("message", "message"),
+    ("issue_update", "comment"),
+    ("ask_board", "question"),
+    ("request_approval", "rationale"),
+];
 
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
@@ -53,14 +57,32 @@ impl<'a> Toolbox<'a> {
         watch: Watch,
     ) -> Self {
         let mcp = mcp::Offer::of(agent, run).await;
-        let definitions =
-            run.tools.iter().filter_map(|name| catalogue::define(name, run)).chain(mcp.definitions()).collect();
-        Self { agent, run, cell, definitions, variables, mcp, watch, plans: Default::default() }
+        let definitions = run
+            .tools
+            .iter()
+            .filter_map(|name| catalogue::define(name, run))
+            .chain(mcp.definitions())
+            .collect();
+        Self {
+            agent,
+            run,
+            cell,
+            definitions,
+            variables,
+            mcp,
+            watch,
+            plans: Default::default(),
+        }
     }
 
     /// About an eighth of the window.
     fn limit(&self) -> usize {
-        OUTPUT_BYTES.min(self.run.model.as_ref().map_or(usize::MAX, |model| model.context_window as usize / 3))
+        OUTPUT_BYTES.min(
+            self.run
+                .model
+                .as_ref()
+                .map_or(usize::MAX, |model| model.context_window as usize / 3),
+        )
     }
 
     async fn with_files<T: DeserializeOwned + Send + 'static, R: Send + 'static>(
@@ -68,20 +90,52 @@ impl<'a> Toolbox<'a> {
         call: &Call,
         work: impl FnOnce(Files, T) -> io::Result<R> + Send + 'static,
     ) -> io::Result<R> {
-        let Cell { root, readable, hidden, .. } = self.cell.clone();
-        let owned = self.run.workspace.files.keys().map(|name| self.agent.volume.workspace.join(name)).collect();
-        let (arguments, _writing) = (arguments(call)?, self.agent.placer.writing.lock().await);
-        self.cell.sandbox.run(true, move || work(Files { root, readable, hidden, owned }, arguments)).await
+        let Cell {
+            root,
+            readable,
+            hidden,
+            ..
+        } = self.cell.clone();
+        let owned = self
+            .run
+            .workspace
+            .files
+            .keys()
+            .map(|name| self.agent.volume.workspace.join(name))
+            .collect();
+        let arguments = arguments(call)?;
+        let _writing = self.agent.placer.writing.lock().await;
+        self.cell
+            .sandbox
+            .run(true, move || {
+                work(
+                    Files {
+                        root,
+                        readable,
+                        hidden,
+                        owned,
+                    },
+                    arguments,
+                )
+            })
+            .await
     }
 
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
-        self.watch.show(&format!("▸ {:.64} {}\n", call.name, shorten(&call.arguments.to_string(), 600)));
+        self.watch.show(&format!(
+            "▸ {:.64} {}\n",
+            call.name,
+            shorten(&call.arguments.to_string(), 600)
+        ));
         let result = self.dispatch(call).await;
         // A command's output has been shown as it came.
         let shown = match (&result, call.name == "exec") {
             (Ok(_), true) => String::new(),
             (Ok(output), false) => shorten(output, WATCHED_BYTES),
-            (Err(error), _) => format!("Error: {:.500}", error.to_string().lines().next().unwrap_or_default()),
+            (Err(error), _) => format!(
+                "Error: {:.500}",
+                error.to_string().lines().next().unwrap_or_default()
+            ),
         };
         self.watch.show(&format!("{shown}\n"));
         result
@@ -90,18 +144,23 @@ impl<'a> Toolbox<'a> {
     /// Runs a call of `write`, unless it would replace a file.
     pub(crate) async fn create_only(&self, call: &Call) -> io::Result<String> {
         if self.definitions.iter().any(|tool| tool.name == call.name) {
-            self.with_files(call, |files, read| files.ensure_absent(read)).await?;
+            self.with_files(call, |files, read| files.ensure_absent(read))
+                .await?;
         }
         self.call(call).await
     }
 
     /// Whether the run's Issue is this agent's to work on, and waits for nothing.
     pub(crate) async fn has_work_left(&self) -> bool {
-        company::has_work_left(self.agent, self.run).await.unwrap_or(false)
+        company::has_work_left(self.agent, self.run)
+            .await
+            .unwrap_or(false)
     }
 
     async fn dispatch(&self, call: &Call) -> io::Result<String> {
-        let (&Self { agent, run, .. }, name, limit) = (self, call.name.as_str(), self.limit());
+        let &Self { agent, run, .. } = self;
+        let name = call.name.as_str();
+        let limit = self.limit();
         let Some(tool) = self.definitions.iter().find(|tool| tool.name == name) else {
             let names = Vec::from_iter(self.definitions.iter().map(|tool| tool.name.as_str()));
             return Err(io::Error::other(format!(
@@ -114,7 +173,11 @@ impl<'a> Toolbox<'a> {
         if !name.contains("__") {
             call.arguments = arguments::conform(call.arguments, &tool.schema);
         }
-        for field in TEXT_FOR_PEOPLE.iter().filter(|(tool, _)| *tool == name).map(|(_, field)| field) {
+        for field in TEXT_FOR_PEOPLE
+            .iter()
+            .filter(|(tool, _)| *tool == name)
+            .map(|(_, field)| field)
+        {
             if let Some(Value::String(text)) = call.arguments.get_mut(field) {
                 *text = speech::for_people(text);
             }
@@ -122,30 +185,73 @@ impl<'a> Toolbox<'a> {
         let call = &call;
         let fields = || arguments(call).map(Value::Object);
         let output = match name {
-            "read" => return self.with_files(call, move |files, read| files.read(read, limit)).await,
-            "write" => self.with_files(call, |files, write| files.write(write)).await?,
-            "edit" => self.with_files(call, |files, edit| files.edit(edit)).await?,
-            "apply_patch" => self.with_files(call, |files, patch| patch::apply(&files, patch)).await?,
+            "read" => {
+                return self
+                    .with_files(call, move |files, read| files.read(read, limit))
+                    .await;
+            }
+            "write" => {
+                self.with_files(call, |files, write| files.write(write))
+                    .await?
+            }
+            "edit" => {
+                self.with_files(call, |files, edit| files.edit(edit))
+                    .await?
+            }
+            "apply_patch" => {
+                self.with_files(call, |files, patch| patch::apply(&files, patch))
+                    .await?
+            }
             "exec" => return exec::run(self, arguments(call)?).await,
-            "process" => return agent.processes.act(process::Starter::of(run), arguments(call)?).await,
+            "process" => {
+                return agent
+                    .processes
+                    .act(process::Starter::of(run), arguments(call)?)
+                    .await;
+            }
             "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
             "memory_search" => memory::search(agent, run, &self.cell, arguments(call)?).await?,
-            "memory_get" => return memory::get(agent, run, &self.cell, arguments(call)?, limit).await,
+            "memory_get" => {
+                return memory::get(agent, run, &self.cell, arguments(call)?, limit).await;
+            }
             "sessions_history" => return history::read(agent, run, fields()?, limit).await,
             "message" => {
                 let mut arguments = fields()?;
-                arguments["file"] = match arguments["path"].take().as_str().filter(|path| !path.is_empty()) {
+                arguments["file"] = match arguments["path"]
+                    .take()
+                    .as_str()
+                    .filter(|path| !path.is_empty())
+                {
                     Some(path) => {
-                        let data = self.with_files(call, |files, read| files.encoded(read)).await?;
+                        let data = self
+                            .with_files(call, |files, read| files.encoded(read))
+                            .await?;
                         json!({"name": path, "data": data})
                     }
                     None => Value::Null,
                 };
-                agent.ask::<Value>(run, &Ask::Tool { name: name.into(), arguments }).await?.to_string()
+                agent
+                    .ask::<Value>(
+                        run,
+                        &Ask::Tool {
+                            name: name.into(),
+                            arguments,
+                        },
+                    )
+                    .await?
+                    .to_string()
             }
-            "cron" | "web_search" | "session_status" | "sessions_list" | "sessions_send" | "sessions_spawn" => {
-                agent.ask::<Value>(run, &Ask::Tool { name: name.into(), arguments: fields()? }).await?.to_string()
-            }
+            "cron" | "web_search" | "session_status" | "sessions_list" | "sessions_send"
+            | "sessions_spawn" => agent
+                .ask::<Value>(
+                    run,
+                    &Ask::Tool {
+                        name: name.into(),
+                        arguments: fields()?,
+                    },
+                )
+                .await?
+                .to_string(),
             _ if name.contains("__") => self
                 .mcp
                 .call(name, arguments(call)?, &self.cell)
@@ -159,7 +265,10 @@ impl<'a> Toolbox<'a> {
 
 fn arguments<T: DeserializeOwned>(call: &Call) -> io::Result<T> {
     let invalid = |why: String| {
-        io::Error::other(format!("the arguments of {} are wrong: {why}. Mend them, and call it again", call.name))
+        io::Error::other(format!(
+            "the arguments of {} are wrong: {why}. Mend them, and call it again",
+            call.name
+        ))
     };
     if !call.arguments.is_object() {
         return Err(invalid("they are not a JSON object".into()));

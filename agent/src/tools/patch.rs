@@ -28,15 +28,20 @@ fn hunks<'a>(lines: &[&'a str]) -> Result<Vec<Hunk<'a>>> {
     for line in lines {
         let last = hunks.len() - 1;
         match line.split_at_checked(1) {
-            _ if let Some(rest) = line.strip_prefix("@@") => {
-                hunks.push(Hunk { after: Some(rest.trim()).filter(|line| !line.is_empty()), ..Hunk::default() })
-            }
+            _ if let Some(rest) = line.strip_prefix("@@") => hunks.push(Hunk {
+                after: Some(rest.trim()).filter(|line| !line.is_empty()),
+                ..Hunk::default()
+            }),
             _ if line.trim() == "*** End of File" => hunks[last].at_end = true,
-            Some((sign @ (" " | "-" | "+"), text)) => {
-                hunks[last].lines.push((sign.chars().next().unwrap_or(' '), text))
-            }
+            Some((sign @ (" " | "-" | "+"), text)) => hunks[last]
+                .lines
+                .push((sign.chars().next().unwrap_or(' '), text)),
             _ if line.is_empty() => hunks[last].lines.push((' ', "")),
-            _ => return Err(Error::other(format!("this line of a hunk begins with no space, - or +: {line:.80}"))),
+            _ => {
+                return Err(Error::other(format!(
+                    "this line of a hunk begins with no space, - or +: {line:.80}"
+                )));
+            }
         }
     }
     Ok(hunks)
@@ -46,23 +51,42 @@ fn hunks<'a>(lines: &[&'a str]) -> Result<Vec<Hunk<'a>>> {
 pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
     let hunks = hunks(lines)?;
     let (mark, body) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
-    let (old, mut new, mut next) = (Vec::from_iter(body.lines()), Vec::new(), 0);
+    let old = Vec::from_iter(body.lines());
+    let mut new = Vec::new();
+    let mut next = 0;
     // Models get the white space at the ends of lines wrong.
     let find = |wanted: &[&str], from: usize, at_end: bool| {
         let last = old.len().checked_sub(wanted.len())?;
         let ways: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
         ways.iter().find_map(|plain| {
-            (if at_end { last.max(from) } else { from }..=last)
-                .find(|at| old[*at..].iter().zip(wanted).all(|(a, b)| plain(a) == plain(b)))
+            (if at_end { last.max(from) } else { from }..=last).find(|at| {
+                old[*at..]
+                    .iter()
+                    .zip(wanted)
+                    .all(|(a, b)| plain(a) == plain(b))
+            })
         })
     };
-    for hunk in hunks.iter().filter(|hunk| hunk.after.is_some() || !hunk.lines.is_empty()) {
-        let missing =
-            |line: &str| Error::other(format!("these lines are not there, or not in this order, from: {line:.80}"));
-        let from = hunk
-            .after
-            .map_or(Ok(next), |line| find(&[line], next, false).map(|at| at + 1).ok_or_else(|| missing(line)))?;
-        let wanted = Vec::from_iter(hunk.lines.iter().filter(|(sign, _)| *sign != '+').map(|(_, line)| *line));
+    for hunk in hunks
+        .iter()
+        .filter(|hunk| hunk.after.is_some() || !hunk.lines.is_empty())
+    {
+        let missing = |line: &str| {
+            Error::other(format!(
+                "these lines are not there, or not in this order, from: {line:.80}"
+            ))
+        };
+        let from = hunk.after.map_or(Ok(next), |line| {
+            find(&[line], next, false)
+                .map(|at| at + 1)
+                .ok_or_else(|| missing(line))
+        })?;
+        let wanted = Vec::from_iter(
+            hunk.lines
+                .iter()
+                .filter(|(sign, _)| *sign != '+')
+                .map(|(_, line)| *line),
+        );
         let start = match wanted.first() {
             None => {
                 if hunk.after.is_some() {
@@ -87,47 +111,75 @@ pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
     new.extend(&old[next..]);
     let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
     let ends_line = !new.is_empty() && (body.is_empty() || body.ends_with('\n'));
-    Ok(format!("{mark}{}{}", new.join(newline), if ends_line { newline } else { "" }))
+    Ok(format!(
+        "{mark}{}{}",
+        new.join(newline),
+        if ends_line { newline } else { "" }
+    ))
 }
 
 pub(super) fn apply(files: &Files, Patch { input }: Patch) -> Result<String> {
     let lines = Vec::from_iter(input.trim().lines());
     let ["*** Begin Patch", body @ .., "*** End Patch"] = &lines[..] else {
-        return Err(Error::other("a patch begins with `*** Begin Patch` and ends with `*** End Patch`"));
+        return Err(Error::other(
+            "a patch begins with `*** Begin Patch` and ends with `*** End Patch`",
+        ));
     };
     // `None` deletes.
     let mut changes = BTreeMap::<&str, Option<String>>::new();
     let header = |line: &'_ str| {
-        ["*** Add File:", "*** Delete File:", "*** Update File:"].into_iter().find(|start| line.starts_with(start))
+        ["*** Add File:", "*** Delete File:", "*** Update File:"]
+            .into_iter()
+            .find(|start| line.starts_with(start))
     };
     for section in body.chunk_by(|_, next| header(next).is_none()) {
         let kind = header(section[0]).ok_or_else(|| {
-            Error::other("each part begins with `*** Add File:`, `*** Delete File:` or `*** Update File:`")
+            Error::other(
+                "each part begins with `*** Add File:`, `*** Delete File:` or `*** Update File:`",
+            )
         })?;
-        let (path, rest) = (section[0][kind.len()..].trim(), &section[1..]);
-        let exists = changes.get(path).map_or(files.writable(path)?.exists(), Option::is_some);
+        let path = section[0][kind.len()..].trim();
+        let rest = &section[1..];
+        let exists = changes
+            .get(path)
+            .map_or(files.writable(path)?.exists(), Option::is_some);
         let at = |error: Error| Error::other(format!("{path}: {error}; nothing was changed"));
         if exists == kind.contains("Add") {
-            return Err(at(Error::other(if exists { "it exists" } else { "it does not exist" })));
+            return Err(at(Error::other(if exists {
+                "it exists"
+            } else {
+                "it does not exist"
+            })));
         }
         if kind.contains("Delete") {
             changes.insert(path, None);
             continue;
         }
-        let moved = rest.first().and_then(|line| line.strip_prefix("*** Move to:")).map(str::trim);
+        let moved = rest
+            .first()
+            .and_then(|line| line.strip_prefix("*** Move to:"))
+            .map(str::trim);
         let before = if exists {
-            changes.get(path).cloned().flatten().map_or_else(|| files.text(path), Ok)?
+            changes
+                .get(path)
+                .cloned()
+                .flatten()
+                .map_or_else(|| files.text(path), Ok)?
         } else {
             String::new()
         };
         let after = update(&before, &rest[usize::from(moved.is_some())..]).map_err(at)?;
-        if moved.map_or(Ok(false), |to| files.writable(to).map(|real| to != path && real.exists()))? {
+        if moved.map_or(Ok(false), |to| {
+            files.writable(to).map(|real| to != path && real.exists())
+        })? {
             return Err(at(Error::other("the file to move it to exists")));
         }
         changes.extend([(path, None), (moved.unwrap_or(path), Some(after))]);
     }
     // A file that is moved is never in neither place.
-    changes.iter().try_for_each(|(path, text)| text.as_ref().map_or(Ok(()), |text| files.save(path, text)))?;
+    changes
+        .iter()
+        .try_for_each(|(path, text)| text.as_ref().map_or(Ok(()), |text| files.save(path, text)))?;
     for real in changes
         .iter()
         .filter(|(_, text)| text.is_none())
@@ -136,7 +188,10 @@ pub(super) fn apply(files: &Files, Patch { input }: Patch) -> Result<String> {
     {
         std::fs::remove_file(real)?;
     }
-    Ok(format!("Changed: {}.", Vec::from_iter(changes.into_keys()).join(", ")))
+    Ok(format!(
+        "Changed: {}.",
+        Vec::from_iter(changes.into_keys()).join(", ")
+    ))
 }
 
 #[cfg(test)]
@@ -146,9 +201,21 @@ mod tests {
     #[test]
     fn a_patch_applies_whole_or_not_at_all_and_keeps_line_endings() {
         let folder = tempfile::tempdir().unwrap();
-        let files = Files { root: folder.path().canonicalize().unwrap(), ..Files::default() };
-        let patch = |body: &str| apply(&files, Patch { input: format!("*** Begin Patch\n{body}\n*** End Patch\n") });
-        files.save("a", "fn one\r\n  x\r\nfn two\r\n  x\r\n").unwrap();
+        let files = Files {
+            root: folder.path().canonicalize().unwrap(),
+            ..Files::default()
+        };
+        let patch = |body: &str| {
+            apply(
+                &files,
+                Patch {
+                    input: format!("*** Begin Patch\n{body}\n*** End Patch\n"),
+                },
+            )
+        };
+        files
+            .save("a", "fn one\r\n  x\r\nfn two\r\n  x\r\n")
+            .unwrap();
         files.save("gone", "").unwrap();
         let good = "*** Add File: b/c\n+new\n*** Delete File: gone\n*** Update File: a\n*** Move to: z\n@@ fn two\n-x\n+  y\n*** End of File";
         for bad in [
@@ -158,12 +225,20 @@ mod tests {
             "*** Add File: z\n+x",
             "*** Update File: z\n한",
         ] {
-            assert!(patch(&format!("{good}\n{bad}")).is_err() && !files.root.join("b").exists(), "{bad}");
+            assert!(
+                patch(&format!("{good}\n{bad}")).is_err() && !files.root.join("b").exists(),
+                "{bad}"
+            );
         }
         patch(good).unwrap();
         assert_eq!(
             ["a", "gone", "b/c", "z"].map(|path| files.text(path).ok()),
-            [None, None, Some("new\n".into()), Some("fn one\r\n  x\r\nfn two\r\n  y\r\n".into())]
+            [
+                None,
+                None,
+                Some("new\n".into()),
+                Some("fn one\r\n  x\r\nfn two\r\n  y\r\n".into())
+            ]
         );
     }
 }

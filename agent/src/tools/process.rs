@@ -39,20 +39,37 @@ pub(super) struct Job {
 }
 
 async fn ended(mut ending: watch::Receiver<Option<Ending>>) -> Ending {
-    ending.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone()).unwrap_or(Ok(()))
+    ending
+        .wait_for(Option::is_some)
+        .await
+        .ok()
+        .and_then(|ending| ending.clone())
+        .unwrap_or(Ok(()))
 }
 
 impl Job {
-    pub(super) fn start(mut group: Group, reader: io::PipeReader, seconds: u64, limit: usize) -> io::Result<Self> {
-        let (mut reader, input) = (pipe::Receiver::from_owned_fd(reader.into())?, group.child.stdin.take());
-        let (output, (done, ending), killed) =
-            (Arc::new(Mutex::new([limit; 3].map(Output::new))), watch::channel(None), CancellationToken::new());
-        let job = Self { output: output.clone(), ending, input, alive: Some(killed.clone().drop_guard()) };
+    pub(super) fn start(
+        mut group: Group,
+        reader: io::PipeReader,
+        seconds: u64,
+        limit: usize,
+    ) -> io::Result<Self> {
+        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let input = group.child.stdin.take();
+        let output = Arc::new(Mutex::new([limit; 3].map(Output::new)));
+        let (done, ending) = watch::channel(None);
+        let killed = CancellationToken::new();
+        let job = Self {
+            output: output.clone(),
+            ending,
+            input,
+            alive: Some(killed.clone().drop_guard()),
+        };
         tokio::spawn(async move {
-            let mut read = std::pin::pin!(futures::future::maybe_done(drain(&mut reader, |bytes| output
-                .lock()
-                .iter_mut()
-                .for_each(|kept| kept.add(bytes)))));
+            let mut read =
+                std::pin::pin!(futures::future::maybe_done(drain(&mut reader, |bytes| {
+                    output.lock().iter_mut().for_each(|kept| kept.add(bytes))
+                })));
             let ending = tokio::select! {
                 status = group.child.wait() => match status {
                     Ok(status) if status.success() => Ok(()),
@@ -93,7 +110,9 @@ impl Job {
         self.ending
             .borrow()
             .clone()
-            .map_or("running".into(), |ending| ending.err().unwrap_or("the command succeeded".into()))
+            .map_or("running".into(), |ending| {
+                ending.err().unwrap_or("the command succeeded".into())
+            })
     }
 }
 
@@ -126,7 +145,10 @@ pub(super) struct Starter {
 
 impl Starter {
     pub(super) fn of(run: &Run) -> Self {
-        Self { session: run.session_id, guest: run.guest.as_ref().map(|guest| guest.id.clone()) }
+        Self {
+            session: run.session_id,
+            guest: run.guest.as_ref().map(|guest| guest.id.clone()),
+        }
     }
 }
 
@@ -143,41 +165,67 @@ impl Processes {
         }
         match jobs.values().filter(|(_, job)| is_running(job)).count() < RUNNING {
             true => Ok(()),
-            false => Err(io::Error::other(format!("{RUNNING} commands are in the background; kill one first"))),
+            false => Err(io::Error::other(format!(
+                "{RUNNING} commands are in the background; kill one first"
+            ))),
         }
     }
 
     pub(super) fn keep(&self, starter: Starter, command: &str, job: Job) -> String {
         let id = format!("p{:06x}", rand::random_range(0..1 << 24));
-        self.0.lock().insert((starter, id.clone()), (format!("{command:.100}"), job));
+        self.0
+            .lock()
+            .insert((starter, id.clone()), (format!("{command:.100}"), job));
         id
     }
 
     fn with<T>(&self, key: &(Starter, String), work: impl FnOnce(&mut Job) -> T) -> io::Result<T> {
-        let gone =
-            || io::Error::other("this session has no such command; those in the background end when the agent sleeps");
+        let gone = || {
+            io::Error::other(
+                "this session has no such command; those in the background end when the agent sleeps",
+            )
+        };
         Ok(work(&mut self.0.lock().get_mut(key).ok_or_else(gone)?.1))
     }
 
-    pub(super) async fn act(&self, starter: Starter, Order { action, session_id, data }: Order) -> io::Result<String> {
+    pub(super) async fn act(
+        &self,
+        starter: Starter,
+        Order {
+            action,
+            session_id,
+            data,
+        }: Order,
+    ) -> io::Result<String> {
         let key = (starter, session_id.unwrap_or_default());
         match action {
             Action::List => {
                 let jobs = self.0.lock();
                 let own = jobs.iter().filter(|((owner, _), _)| *owner == key.0);
                 return Ok(Some(
-                    own.map(|((_, id), (command, job))| format!("{id} [{}] {command}\n", job.state())).collect(),
+                    own.map(|((_, id), (command, job))| {
+                        format!("{id} [{}] {command}\n", job.state())
+                    })
+                    .collect(),
                 )
                 .filter(|list: &String| !list.is_empty())
                 .unwrap_or("[none]".into()));
             }
             Action::Log => {
-                return self.with(&key, |job| format!("{}[{}]", job.output.lock()[0].clone().into_text(), job.state()));
+                return self.with(&key, |job| {
+                    format!(
+                        "{}[{}]",
+                        job.output.lock()[0].clone().into_text(),
+                        job.state()
+                    )
+                });
             }
             Action::Write => {
-                let mut input =
-                    self.with(&key, |job| job.input.take())?.ok_or_else(|| io::Error::other("its input is closed"))?;
-                let written = timeout(MOMENT, input.write_all(data.unwrap_or_default().as_bytes())).await;
+                let mut input = self
+                    .with(&key, |job| job.input.take())?
+                    .ok_or_else(|| io::Error::other("its input is closed"))?;
+                let written =
+                    timeout(MOMENT, input.write_all(data.unwrap_or_default().as_bytes())).await;
                 self.with(&key, |job| job.input = Some(input))?;
                 written.map_err(|_| io::Error::other("it does not read its input"))??;
             }
@@ -186,7 +234,9 @@ impl Processes {
         }
         let _ = timeout(MOMENT, ended(self.with(&key, |job| job.ending.clone())?)).await;
         let report = self.with(&key, |job| format!("{}[{}]", job.news(), job.state()))?;
-        self.0.lock().retain(|other, _| action != Action::Remove || *other != key);
+        self.0
+            .lock()
+            .retain(|other, _| action != Action::Remove || *other != key);
         Ok(report)
     }
 }

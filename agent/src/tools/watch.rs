@@ -24,7 +24,16 @@ pub(crate) struct Watch {
 impl Watch {
     pub(crate) fn new(run: Uuid, run_key: &str) -> (Self, mpsc::UnboundedReceiver<ToGateway>) {
         let (frames, receiver) = mpsc::unbounded_channel();
-        (Self { frames, run, told_of_wait: Once::new(), run_key: run_key.into(), state: Mutex::default() }, receiver)
+        (
+            Self {
+                frames,
+                run,
+                told_of_wait: Once::new(),
+                run_key: run_key.into(),
+                state: Mutex::default(),
+            },
+            receiver,
+        )
     }
 
     fn send(&self, frame: ToGateway) {
@@ -47,15 +56,23 @@ impl Watch {
             return;
         }
         *begun += text;
-        let end = if begun.len() > OUTPUT_BYTES { begun.len() } else { begun.rfind('\n').map_or(0, |end| end + 1) };
+        let end = if begun.len() > OUTPUT_BYTES {
+            begun.len()
+        } else {
+            begun.rfind('\n').map_or(0, |end| end + 1)
+        };
         let mut lines = redact(&hide_variables(begun.drain(..end).as_str(), &self.run_key));
         if *sent + lines.len() + ENOUGH.len() > OUTPUT_BYTES {
             lines.truncate(lines.floor_char_boundary(OUTPUT_BYTES - ENOUGH.len() - *sent));
-            (lines, *sent) = (lines + ENOUGH, OUTPUT_BYTES);
+            lines = lines + ENOUGH;
+            *sent = OUTPUT_BYTES;
         }
         *sent += lines.len();
         if !lines.is_empty() {
-            self.send(ToGateway::Output { run: self.run, text: lines });
+            self.send(ToGateway::Output {
+                run: self.run,
+                text: lines,
+            });
         }
     }
 }
@@ -67,7 +84,9 @@ fn a_secret_in_two_pieces_is_hidden_and_a_flood_is_cut() {
         Ok(ToGateway::Output { text, .. }) => Some(text),
         _ => None,
     };
-    ["a the-key-", "of-the-run b\nc"].into_iter().for_each(|piece| watch.show(piece));
+    ["a the-key-", "of-the-run b\nc"]
+        .into_iter()
+        .for_each(|piece| watch.show(piece));
     assert_eq!(next().unwrap(), "a [hidden] b\n");
     (0..3).for_each(|_| watch.show(&"한\n".repeat(OUTPUT_BYTES / 6)));
     let rest: String = std::iter::from_fn(next).collect();

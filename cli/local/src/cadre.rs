@@ -15,23 +15,55 @@ use crate::{
 };
 
 /// What the gateway needs to reach providers from behind a company's proxy.
-const NETWORK_VARIABLES: [&str; 7] =
-    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "CADRE_PROXY_FILTERS"];
+const NETWORK_VARIABLES: [&str; 7] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CADRE_PROXY_FILTERS",
+];
 
 /// The identity stays the same from start to start, so a restart waits for no lease to run out.
 fn component(executable: &Path, name: &str, kubeconfig: &Path, metrics_port: u16) -> Command {
     let mut component = command(executable);
-    component.args([name, "--identity=cadre-up", &format!("--metrics-address=127.0.0.1:{metrics_port}")]);
-    component.env("KUBECONFIG", kubeconfig).envs(variable("CADRE_LOG").map(|filter| ("CADRE_LOG", filter)));
+    component.args([
+        name,
+        "--identity=cadre-up",
+        &format!("--metrics-address=127.0.0.1:{metrics_port}"),
+    ]);
+    component
+        .env("KUBECONFIG", kubeconfig)
+        .envs(variable("CADRE_LOG").map(|filter| ("CADRE_LOG", filter)));
     component
 }
 
-pub(crate) async fn start_controller(executable: &Path, folder: &Folder, servers: &mut Servers) -> Result<()> {
+pub(crate) async fn start_controller(
+    executable: &Path,
+    folder: &Folder,
+    servers: &mut Servers,
+) -> Result<()> {
     let port = folder.state.ports.controller_metrics;
-    let mut controller = component(executable, "controller", &folder.path(CONTROLLER_KUBECONFIG), port);
-    controller.args(["--namespace", NAMESPACE, "--image=cadre", "--gateway-url", &folder.gateway_url()]);
+    let mut controller = component(
+        executable,
+        "controller",
+        &folder.path(CONTROLLER_KUBECONFIG),
+        port,
+    );
+    controller.args([
+        "--namespace",
+        NAMESPACE,
+        "--image=cadre",
+        "--gateway-url",
+        &folder.gateway_url(),
+    ]);
     let probe = format!("http://127.0.0.1:{port}/readyz");
-    servers.start(Server::new("controller", controller), async || answers_ok(&probe).await).await
+    servers
+        .start(Server::new("controller", controller), async || {
+            answers_ok(&probe).await
+        })
+        .await
 }
 
 pub(crate) async fn start_gateway(
@@ -41,21 +73,58 @@ pub(crate) async fn start_gateway(
     database: &str,
 ) -> Result<()> {
     let ports = &folder.state.ports;
-    let mut gateway = component(executable, "gateway", &folder.path(GATEWAY_KUBECONFIG), ports.gateway_metrics);
-    gateway.args(["--drain=3s", &format!("--address=127.0.0.1:{}", ports.gateway)]).env("CADRE_DATABASE_URI", database);
-    gateway.envs(NETWORK_VARIABLES.iter().filter_map(|name| Some((name, variable(name)?))));
-    gateway.env("CADRE_ALLOW_NETWORKS", variable("CADRE_ALLOW_NETWORKS").unwrap_or("127.0.0.0/8,::1/128".into()));
-    gateway.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")));
-    let direct = variable("NO_PROXY").or_else(|| variable("no_proxy")).unwrap_or_default();
+    let mut gateway = component(
+        executable,
+        "gateway",
+        &folder.path(GATEWAY_KUBECONFIG),
+        ports.gateway_metrics,
+    );
+    gateway
+        .args([
+            "--drain=3s",
+            &format!("--address=127.0.0.1:{}", ports.gateway),
+        ])
+        .env("CADRE_DATABASE_URI", database);
+    gateway.envs(
+        NETWORK_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, variable(name)?))),
+    );
+    gateway.env(
+        "CADRE_ALLOW_NETWORKS",
+        variable("CADRE_ALLOW_NETWORKS").unwrap_or("127.0.0.0/8,::1/128".into()),
+    );
+    gateway.envs(
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")),
+    );
+    let direct = variable("NO_PROXY")
+        .or_else(|| variable("no_proxy"))
+        .unwrap_or_default();
     gateway.env("NO_PROXY", format!("localhost,127.0.0.0/8,::1,{direct}"));
-    let server = Server { stop: (Signal::TERM, Duration::from_secs(8)), ..Server::new("gateway", gateway) };
+    let server = Server {
+        stop: (Signal::TERM, Duration::from_secs(8)),
+        ..Server::new("gateway", gateway)
+    };
     let probe = format!("{}/readyz", folder.gateway_url());
-    servers.start(server, async || answers_ok(&probe).await).await
+    servers
+        .start(server, async || answers_ok(&probe).await)
+        .await
 }
 
 pub(crate) async fn console_link(folder: &Folder) -> Result<String> {
-    let (url, client) = (folder.gateway_url(), reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?);
-    let response = client.post(format!("{url}/console/_/links")).bearer_auth(&folder.state.admin_token).send().await?;
+    let url = folder.gateway_url();
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()?;
+    let response = client
+        .post(format!("{url}/console/_/links"))
+        .bearer_auth(&folder.state.admin_token)
+        .send()
+        .await?;
     let made: serde_json::Value = response.error_for_status()?.json().await?;
-    Ok(format!("{url}{}", made["path"].as_str().unwrap_or_default()))
+    Ok(format!(
+        "{url}{}",
+        made["path"].as_str().unwrap_or_default()
+    ))
 }

@@ -36,32 +36,51 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     pub(crate) async fn find(programs: &Programs) -> Result<Self> {
         let [etcd] = programs.find(["etcd"], "etcd 3.*").await?;
-        let servers = programs.find(["kube-apiserver", "kube-controller-manager"], "kubernetes-server 1.34.*");
+        let servers = programs.find(
+            ["kube-apiserver", "kube-controller-manager"],
+            "kubernetes-server 1.34.*",
+        );
         let [api_server, controller_manager] = servers.await?;
-        let [kubectl] = programs.find(["kubectl"], "kubernetes-client 1.34.*").await?;
-        Ok(Self { etcd, api_server, controller_manager, kubectl })
+        let [kubectl] = programs
+            .find(["kubectl"], "kubernetes-client 1.34.*")
+            .await?;
+        Ok(Self {
+            etcd,
+            api_server,
+            controller_manager,
+            kubectl,
+        })
     }
 
     /// Returns an admin's client, once Cadre's definitions and roles are in.
     pub(crate) async fn start(&self, folder: &Folder, servers: &mut Servers) -> Result<Client> {
         let client = write_credentials(folder).await?;
-        let etcd_listens = async || TcpStream::connect((Ipv4Addr::LOCALHOST, folder.state.ports.etcd)).await.is_ok();
+        let etcd_listens = async || {
+            TcpStream::connect((Ipv4Addr::LOCALHOST, folder.state.ports.etcd))
+                .await
+                .is_ok()
+        };
         servers.start(self.etcd(folder), etcd_listens).await?;
         let ready = async || {
-            let request = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
+            let request = http::Request::get("/readyz")
+                .body(Vec::new())
+                .unwrap_or_default();
             client.request_text(request).await.is_ok()
         };
         servers.start(self.api_server(folder)?, ready).await?;
         manifests::install(&client).await?;
         // Started after the definitions, its garbage collector knows them from the first moment.
-        servers.start(self.controller_manager(folder), async || true).await?;
+        servers
+            .start(self.controller_manager(folder), async || true)
+            .await?;
         Ok(client)
     }
 
     /// Other users and agents' tools share loopback, so etcd demands a certificate.
     fn etcd(&self, folder: &Folder) -> Server {
         let url = |port: u16| format!("https://127.0.0.1:{port}");
-        let (clients, peers) = (url(folder.state.ports.etcd), url(folder.state.ports.etcd_peer));
+        let clients = url(folder.state.ports.etcd);
+        let peers = url(folder.state.ports.etcd_peer);
         let mut etcd = command(&self.etcd);
         etcd.current_dir(&folder.root).args([
             "--data-dir=etcd",
@@ -69,8 +88,18 @@ impl ControlPlane {
             "--heartbeat-interval=20",
             "--election-timeout=200",
         ]);
-        etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
-        etcd.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
+        etcd.args([
+            "--listen-client-urls",
+            &clients,
+            "--advertise-client-urls",
+            &clients,
+        ]);
+        etcd.args([
+            "--listen-peer-urls",
+            &peers,
+            "--initial-advertise-peer-urls",
+            &peers,
+        ]);
         etcd.arg(format!("--initial-cluster=cadre={peers}"));
         for side in ["--", "--peer-"] {
             etcd.args([
@@ -93,7 +122,8 @@ impl ControlPlane {
             {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
         ]});
         write_private(&folder.path("pki/audit.json"), audit.to_string())?;
-        let (ports, mut server) = (&folder.state.ports, command(&self.api_server));
+        let ports = &folder.state.ports;
+        let mut server = command(&self.api_server);
         server.current_dir(&folder.root).args([
             format!("--etcd-servers=https://127.0.0.1:{}", ports.etcd),
             format!("--etcd-cafile={AUTHORITY}"),
@@ -119,7 +149,10 @@ impl ControlPlane {
             "--audit-log-maxbackup=1",
         ]);
         // It keeps nothing itself, and its own shutdown waits for every watch.
-        Ok(Server { stop: (Signal::KILL, Duration::from_secs(3)), ..Server::new("kube-apiserver", server) })
+        Ok(Server {
+            stop: (Signal::KILL, Duration::from_secs(3)),
+            ..Server::new("kube-apiserver", server)
+        })
     }
 
     fn controller_manager(&self, folder: &Folder) -> Server {
@@ -148,7 +181,11 @@ impl ControlPlane {
             .current_dir(std::env::current_dir()?)
             .env("KUBECONFIG", folder.path("kubeconfig"))
             .env("HOME", &folder.root);
-        kubectl.args(["apply", "--recursive"]).args(paths.iter().flat_map(|path| ["-f".as_ref(), path.as_os_str()]));
+        kubectl.args(["apply", "--recursive"]).args(
+            paths
+                .iter()
+                .flat_map(|path| ["-f".as_ref(), path.as_os_str()]),
+        );
         let applied = match output(&mut kubectl).await {
             // A Namespace may come after what is in it.
             Err(_) => output(&mut kubectl).await,
@@ -160,18 +197,37 @@ impl ControlPlane {
 }
 
 async fn write_credentials(folder: &Folder) -> Result<Client> {
-    let (authority, state) = (pki::ensure(folder)?, &folder.state);
+    let authority = pki::ensure(folder)?;
+    let state = &folder.state;
     let users = [
-        ("kubeconfig", &state.admin_token, "admin,admin,system:masters"),
-        (CONTROLLER_KUBECONFIG, &state.controller_token, "cadre-controller,cadre-controller"),
-        (GATEWAY_KUBECONFIG, &state.gateway_token, "cadre-gateway,cadre-gateway"),
+        (
+            "kubeconfig",
+            &state.admin_token,
+            "admin,admin,system:masters",
+        ),
+        (
+            CONTROLLER_KUBECONFIG,
+            &state.controller_token,
+            "cadre-controller,cadre-controller",
+        ),
+        (
+            GATEWAY_KUBECONFIG,
+            &state.gateway_token,
+            "cadre-gateway,cadre-gateway",
+        ),
     ];
     for (file, token, _) in users {
         folder.write_kubeconfig(file, token, &authority)?;
     }
-    write_private(&folder.path("pki/tokens.csv"), users.map(|(_, token, user)| format!("{token},{user}\n")).concat())?;
+    write_private(
+        &folder.path("pki/tokens.csv"),
+        users
+            .map(|(_, token, user)| format!("{token},{user}\n"))
+            .concat(),
+    )?;
     let kubeconfig = Kubeconfig::read_from(folder.path("kubeconfig"))?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let mut config =
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     Ok(config.try_into()?)
 }

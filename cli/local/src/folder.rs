@@ -63,14 +63,38 @@ impl Ports {
     /// outgoing connections, so none is taken between now and its server's start. Another
     /// `cadre up` keeps off them while the returned claims are held.
     async fn choose(&mut self, gateway: u16) -> Result<Vec<UdpSocket>> {
-        let Self { gateway: first, gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama } =
-            self;
+        let Self {
+            gateway: first,
+            gateway_metrics,
+            controller_metrics,
+            api_server,
+            etcd,
+            etcd_peer,
+            postgres,
+            ollama,
+        } = self;
         *first = gateway;
         let mut held = Vec::new();
-        for port in [gateway_metrics, controller_metrics, api_server, etcd, etcd_peer, postgres, ollama] {
-            let old = if [0, gateway].contains(port) { None } else { patiently(|| claim(*port)).await.ok() };
+        for port in [
+            gateway_metrics,
+            controller_metrics,
+            api_server,
+            etcd,
+            etcd_peer,
+            postgres,
+            ollama,
+        ] {
+            let old = if [0, gateway].contains(port) {
+                None
+            } else {
+                patiently(|| claim(*port)).await.ok()
+            };
             let others = std::iter::repeat_with(|| rand::random_range(20_000..32_000)).take(1000);
-            let new = || others.filter(|port| *port != gateway).find_map(|port| claim(port).ok());
+            let new = || {
+                others
+                    .filter(|port| *port != gateway)
+                    .find_map(|port| claim(port).ok())
+            };
             let claim = old.or_else(new).context("no port on loopback is free")?;
             *port = claim.local_addr()?.port();
             held.push(claim);
@@ -126,21 +150,36 @@ pub(crate) struct Folder {
 impl Folder {
     /// With no `port`, nothing will be served.
     pub(crate) async fn open(root: &Path, port: Option<u16>) -> Result<Self> {
-        let unusable = || format!("cannot use the folder {}; choose another with --dir", root.display());
-        let root = private_folder(root).and_then(|()| root.canonicalize()).with_context(unusable)?;
+        let unusable = || {
+            format!(
+                "cannot use the folder {}; choose another with --dir",
+                root.display()
+            )
+        };
+        let root = private_folder(root)
+            .and_then(|()| root.canonicalize())
+            .with_context(unusable)?;
         let lock = File::create(root.join("lock")).with_context(unusable)?;
         if patiently(|| lock.try_lock()).await.is_err() {
-            bail!("another `cadre up` is running in {}; stop it, or choose another --dir and --port", root.display());
+            bail!(
+                "another `cadre up` is running in {}; stop it, or choose another --dir and --port",
+                root.display()
+            );
         }
         let state = match fs::read(root.join(STATE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => State::default(),
-            bytes => {
-                serde_json::from_slice(&bytes?).with_context(|| format!("{STATE} in {} is damaged", root.display()))?
-            }
+            bytes => serde_json::from_slice(&bytes?)
+                .with_context(|| format!("{STATE} in {} is damaged", root.display()))?,
         };
-        let mut folder = Self { root, state, _lock: lock, _claims: Vec::new() };
+        let mut folder = Self {
+            root,
+            state,
+            _lock: lock,
+            _claims: Vec::new(),
+        };
         if let Some(port) = port {
-            let taken = || format!("cannot listen on port {port}; free it, or choose another with --port");
+            let taken =
+                || format!("cannot listen on port {port}; free it, or choose another with --port");
             drop(patiently(|| bind(port)).await.with_context(taken)?);
             folder._claims = folder.state.ports.choose(port).await?;
             folder.save()?;
@@ -167,7 +206,11 @@ impl Folder {
             "extensions": [{"name": GATEWAY_EXTENSION, "extension": {"url": self.gateway_url()}}],
         });
         // As in a pod, a component's namespace is the one where Cadre is installed.
-        let namespace = if name.starts_with("pki/") { crate::manifests::NAMESPACE } else { "default" };
+        let namespace = if name.starts_with("pki/") {
+            crate::manifests::NAMESPACE
+        } else {
+            "default"
+        };
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -182,8 +225,13 @@ impl Folder {
     /// Writes the file that points a shell at this instance. Returns its path, quoted for that shell.
     pub(crate) fn write_shell_file(&self, cadre: &Path, kubectl: &Path) -> Result<String> {
         private_folder(&self.path("bin"))?;
-        for (name, target) in [("bin/cadre", cadre), ("bin/kubectl-cadre", cadre), ("bin/kubectl", kubectl)] {
-            let (link, target) = (self.path(name), target.canonicalize()?);
+        for (name, target) in [
+            ("bin/cadre", cadre),
+            ("bin/kubectl-cadre", cadre),
+            ("bin/kubectl", kubectl),
+        ] {
+            let link = self.path(name);
+            let target = target.canonicalize()?;
             if link.is_symlink() {
                 fs::remove_file(&link)?;
             }
@@ -191,9 +239,13 @@ impl Folder {
                 symlink(target, link)?;
             }
         }
-        let quoted = |name: &str| shlex::try_quote(&self.path(name).to_string_lossy()).map(String::from);
-        let exports =
-            format!("export KUBECONFIG={}\nexport PATH={}:\"$PATH\"\n", quoted("kubeconfig")?, quoted("bin")?);
+        let quoted =
+            |name: &str| shlex::try_quote(&self.path(name).to_string_lossy()).map(String::from);
+        let exports = format!(
+            "export KUBECONFIG={}\nexport PATH={}:\"$PATH\"\n",
+            quoted("kubeconfig")?,
+            quoted("bin")?
+        );
         write_private(&self.path("env.sh"), exports)?;
         Ok(quoted("env.sh")?)
     }
@@ -203,7 +255,10 @@ impl Folder {
 async fn two_that_start_at_once_never_choose_one_port() {
     let mut first = Ports::default();
     let _claims = first.choose(0).await.unwrap();
-    let mut second = Ports { etcd: first.postgres, ..Ports::default() };
+    let mut second = Ports {
+        etcd: first.postgres,
+        ..Ports::default()
+    };
     second.choose(0).await.unwrap();
     assert_ne!(second.etcd, first.postgres);
 }

@@ -20,8 +20,8 @@ use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    control_plane::ControlPlane, folder::Folder, install::Programs, postgres::Postgres, quickstart::Quickstart,
-    servers::Servers, starter::Starter,
+    control_plane::ControlPlane, folder::Folder, install::Programs, postgres::Postgres,
+    quickstart::Quickstart, servers::Servers, starter::Starter,
 };
 
 pub struct Options {
@@ -51,15 +51,28 @@ pub async fn install(name: &str, package: &str) -> Result<PathBuf> {
 pub async fn up(options: Options, shutdown: CancellationToken) -> Result<()> {
     if let Contents::Files(paths) = &options.contents {
         for path in paths {
-            ensure!(path.exists(), "{} does not exist; -f takes a manifest or a folder of them", path.display());
+            ensure!(
+                path.exists(),
+                "{} does not exist; -f takes a manifest or a folder of them",
+                path.display()
+            );
         }
     }
-    let mut folder = Folder::open(&options.dir, (!options.install_only).then_some(options.port)).await?;
+    let mut folder = Folder::open(
+        &options.dir,
+        (!options.install_only).then_some(options.port),
+    )
+    .await?;
     let mut servers = Servers::new(folder.path("logs"));
-    let started = shutdown.run_until_cancelled(start(&options, &mut folder, &mut servers)).await;
+    let started = shutdown
+        .run_until_cancelled(start(&options, &mut folder, &mut servers))
+        .await;
     if matches!(started, Some(Ok(()))) && !options.install_only {
         shutdown.cancelled().await;
-        eprintln!("\nStopping. Everything is kept in {}.", folder.root.display());
+        eprintln!(
+            "\nStopping. Everything is kept in {}.",
+            folder.root.display()
+        );
     }
     servers.stop().await;
     started.unwrap_or(Ok(()))
@@ -67,12 +80,19 @@ pub async fn up(options: Options, shutdown: CancellationToken) -> Result<()> {
 
 async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) -> Result<()> {
     let quickstart = match &options.contents {
-        Contents::Quickstart { model } => Some(Quickstart::from_environment(model.as_deref(), &folder.state)?),
+        Contents::Quickstart { model } => Some(Quickstart::from_environment(
+            model.as_deref(),
+            &folder.state,
+        )?),
         Contents::Files(_) => None,
     };
     let programs = Programs::new()?;
-    let (control_plane, postgres) = (ControlPlane::find(&programs).await?, Postgres::find(&programs, folder).await?);
-    let model = quickstart.as_ref().map(|quickstart| &quickstart.model).or(folder.state.model.as_ref());
+    let control_plane = ControlPlane::find(&programs).await?;
+    let postgres = Postgres::find(&programs, folder).await?;
+    let model = quickstart
+        .as_ref()
+        .map(|quickstart| &quickstart.model)
+        .or(folder.state.model.as_ref());
     let starter = match model.is_some_and(|model| model == starter::MODEL) {
         true => Some(Starter::find(&programs).await?),
         false => None,
@@ -107,15 +127,23 @@ async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) ->
         folder.gateway_url(),
         folder.path("logs").display()
     );
-    println!("This link signs you in to the console, once: {}", cadre::console_link(folder).await?);
+    println!(
+        "This link signs you in to the console, once: {}",
+        cadre::console_link(folder).await?
+    );
     if let Some(quickstart) = &quickstart {
         println!("{}", quickstart.summary());
     }
     if let Some(gap) = cadre_agent::confinement_gap(&folder.root) {
         println!("Note: {gap}.");
     }
-    println!("\nIn another terminal:\n\n    . {shell_file}    # sets KUBECONFIG, and puts kubectl and cadre on PATH");
+    println!(
+        "\nIn another terminal:\n\n    . {shell_file}    # sets KUBECONFIG, and puts kubectl and cadre on PATH"
+    );
     println!("    kubectl get agents");
-    println!("    cadre chat {}\n", if quickstart.is_some() { "ceo" } else { "AGENT" });
+    println!(
+        "    cadre chat {}\n",
+        if quickstart.is_some() { "ceo" } else { "AGENT" }
+    );
     Ok(())
 }

@@ -19,33 +19,71 @@ pub(crate) async fn apply(client: &Client, manifest: Value, force: bool) -> kube
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let api_version = text(&manifest["apiVersion"]);
     let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &text(&manifest["kind"])));
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+        group,
+        version,
+        &text(&manifest["kind"]),
+    ));
     let api: Api<DynamicObject> = match manifest["metadata"]["namespace"].as_str() {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let params = PatchParams { force, ..PatchParams::apply("cadre-up") };
-    api.patch(&text(&manifest["metadata"]["name"]), &params, &Patch::Apply(&manifest)).await.map(drop)
+    let params = PatchParams {
+        force,
+        ..PatchParams::apply("cadre-up")
+    };
+    api.patch(
+        &text(&manifest["metadata"]["name"]),
+        &params,
+        &Patch::Apply(&manifest),
+    )
+    .await
+    .map(drop)
 }
 
 pub(crate) async fn install(client: &Client) -> Result<()> {
     let definitions = cadre_crds::definitions();
-    let mut manifests: Vec<_> = definitions.iter().map(|definition| json!(definition)).collect();
-    for document in serde_yaml::Deserializer::from_str(include_str!("../../../charts/cadre/admission.yaml")) {
+    let mut manifests: Vec<_> = definitions
+        .iter()
+        .map(|definition| json!(definition))
+        .collect();
+    for document in
+        serde_yaml::Deserializer::from_str(include_str!("../../../charts/cadre/admission.yaml"))
+    {
         manifests.push(Value::deserialize(document)?);
     }
     for name in [NAMESPACE, "default"] {
-        manifests.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        manifests
+            .push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
     for (user, namespace, rules) in [
-        ("cadre-controller", None, include_str!("../../../charts/cadre/rules/controller.yaml")),
-        ("cadre-controller", Some(NAMESPACE), include_str!("../../../charts/cadre/rules/controller-home.yaml")),
-        ("cadre-gateway", None, include_str!("../../../charts/cadre/rules/gateway.yaml")),
+        (
+            "cadre-controller",
+            None,
+            include_str!("../../../charts/cadre/rules/controller.yaml"),
+        ),
+        (
+            "cadre-controller",
+            Some(NAMESPACE),
+            include_str!("../../../charts/cadre/rules/controller-home.yaml"),
+        ),
+        (
+            "cadre-gateway",
+            None,
+            include_str!("../../../charts/cadre/rules/gateway.yaml"),
+        ),
     ] {
-        let (version, kind) =
-            ("rbac.authorization.k8s.io/v1", if namespace.is_some() { "Role" } else { "ClusterRole" });
-        let (metadata, rules) = (json!({"name": user, "namespace": namespace}), serde_yaml::from_str::<Value>(rules)?);
-        manifests.push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}));
+        let version = "rbac.authorization.k8s.io/v1";
+        let kind = if namespace.is_some() {
+            "Role"
+        } else {
+            "ClusterRole"
+        };
+        let metadata = json!({"name": user, "namespace": namespace});
+        let rules = serde_yaml::from_str::<Value>(rules)?;
+        manifests.push(
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+        );
         manifests.push(json!({
             "apiVersion": version,
             "kind": format!("{kind}Binding"),
@@ -60,10 +98,15 @@ pub(crate) async fn install(client: &Client) -> Result<()> {
             .context("the API server refused Cadre's definitions; it must be 1.32 or later")?;
     }
     for definition in definitions {
-        let (api, name) = (Api::<CustomResourceDefinition>::all(client.clone()), definition.name_any());
-        let established =
-            tokio::time::timeout(Duration::from_secs(60), await_condition(api, &name, is_crd_established()));
-        established.await.with_context(|| format!("the API server does not serve {name}"))??;
+        let api = Api::<CustomResourceDefinition>::all(client.clone());
+        let name = definition.name_any();
+        let established = tokio::time::timeout(
+            Duration::from_secs(60),
+            await_condition(api, &name, is_crd_established()),
+        );
+        established
+            .await
+            .with_context(|| format!("the API server does not serve {name}"))??;
     }
     Ok(())
 }

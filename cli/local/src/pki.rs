@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 
 use crate::folder::{Folder, write_private};
@@ -19,18 +19,32 @@ pub(crate) const VERIFYING_KEY: &str = "pki/accounts.pub";
 pub(crate) fn ensure(folder: &Folder) -> Result<String> {
     if !folder.path(AUTHORITY).exists() {
         let mut authority = CertificateParams::default();
-        authority.distinguished_name.push(DnType::CommonName, "cadre up authority");
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, "cadre up authority");
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        authority.key_usages = vec![
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::DigitalSignature,
+        ];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
-        server.distinguished_name.push(DnType::CommonName, "cadre up");
-        server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        server
+            .distinguished_name
+            .push(DnType::CommonName, "cadre up");
+        server.extended_key_usages = vec![
+            ExtendedKeyUsagePurpose::ServerAuth,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        ];
         // Python's strict checks demand it.
         server.use_authority_key_identifier_extension = true;
-        let (key, accounts) = (KeyPair::generate()?, KeyPair::generate()?);
-        write_private(&folder.path(CERTIFICATE), server.signed_by(&key, &authority)?.pem())?;
+        let key = KeyPair::generate()?;
+        let accounts = KeyPair::generate()?;
+        write_private(
+            &folder.path(CERTIFICATE),
+            server.signed_by(&key, &authority)?.pem(),
+        )?;
         write_private(&folder.path(KEY), key.serialize_pem())?;
         write_private(&folder.path(SIGNING_KEY), accounts.serialize_pem())?;
         write_private(&folder.path(VERIFYING_KEY), accounts.public_key_pem())?;

@@ -49,20 +49,27 @@ fn hand_over(path: &Path) -> Result<()> {
 
 fn within(home: &Path, script: &str) -> Result<Command> {
     let mut shell = unprivileged("/bin/sh");
-    shell.stdin(File::open(home)?).arg("-c").arg(format!("exec 9<&0 </dev/null; {script}; exec \"$@\"")).arg("sh");
+    shell
+        .stdin(File::open(home)?)
+        .arg("-c")
+        .arg(format!("exec 9<&0 </dev/null; {script}; exec \"$@\""))
+        .arg("sh");
     Ok(shell)
 }
 
 async fn major_version(server: &Path) -> Option<u32> {
     let version = output(unprivileged(server).arg("--version")).await.ok()?;
-    version.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse().ok())
+    version
+        .split(|c: char| !c.is_ascii_digit())
+        .find_map(|number| number.parse().ok())
 }
 
 impl Postgres {
     /// Only the major version that made a data folder can open it.
     pub(crate) async fn find(programs: &Programs, folder: &Folder) -> Result<Self> {
-        let made_by =
-            fs::read_to_string(folder.path("postgres/data/PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
+        let made_by = fs::read_to_string(folder.path("postgres/data/PG_VERSION"))
+            .ok()
+            .and_then(|text| text.trim().parse().ok());
         if let Some([server, initdb]) = on_path(PROGRAMS)
             && major_version(&server)
                 .await
@@ -70,19 +77,30 @@ impl Postgres {
         {
             return Ok(Self { server, initdb });
         }
-        let [server, initdb] =
-            programs.install(PROGRAMS, &format!("postgresql {}.*", made_by.unwrap_or(NEWEST))).await?;
+        let [server, initdb] = programs
+            .install(
+                PROGRAMS,
+                &format!("postgresql {}.*", made_by.unwrap_or(NEWEST)),
+            )
+            .await?;
         let advice = "as root, CADRE_CACHE must be a folder that every user can read";
-        ensure!(major_version(&server).await.is_some(), "cannot run {}; {advice}", server.display());
+        ensure!(
+            major_version(&server).await.is_some(),
+            "cannot run {}; {advice}",
+            server.display()
+        );
         Ok(Self { server, initdb })
     }
 
     /// Returns the database's URI.
     pub(crate) async fn start(&self, folder: &Folder, servers: &mut Servers) -> Result<String> {
-        let (home, port, password) =
-            (folder.path("postgres"), folder.state.ports.postgres, &folder.state.database_password);
+        let home = folder.path("postgres");
+        let port = folder.state.ports.postgres;
+        let password = &folder.state.database_password;
         if !home.join("data").exists() {
-            self.create(&home, password).await.context("cannot create the database")?;
+            self.create(&home, password)
+                .await
+                .context("cannot create the database")?;
         }
         // After a kill the file may name a pid that lives again. The folder's lock is the real guard.
         let mut server = within(&home, &format!("rm -f {HANDED}/data/postmaster.pid"))?;
@@ -96,9 +114,20 @@ impl Postgres {
             "-k",
             "",
         ]);
-        let server = Server { stop: (Signal::INT, Duration::from_secs(10)), ..Server::new("postgres", server) };
-        servers.start(server, async || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok()).await?;
-        Ok(format!("postgres://cadre:{password}@127.0.0.1:{port}/postgres?sslmode=disable"))
+        let server = Server {
+            stop: (Signal::INT, Duration::from_secs(10)),
+            ..Server::new("postgres", server)
+        };
+        servers
+            .start(server, async || {
+                TcpStream::connect((Ipv4Addr::LOCALHOST, port))
+                    .await
+                    .is_ok()
+            })
+            .await?;
+        Ok(format!(
+            "postgres://cadre:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
+        ))
     }
 
     async fn create(&self, home: &Path, password: &str) -> Result<()> {
@@ -107,8 +136,17 @@ impl Postgres {
         write_private(&home.join("password"), password)?;
         hand_over(&home.join("password"))?;
         let mut initdb = within(home, &format!("rm -rf {HANDED}/new"))?;
-        initdb.arg(&self.initdb).args(["--username=cadre", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]);
-        output(initdb.args([format!("--pgdata={HANDED}/new"), format!("--pwfile={HANDED}/password")])).await?;
+        initdb.arg(&self.initdb).args([
+            "--username=cadre",
+            "--auth=scram-sha-256",
+            "--encoding=UTF8",
+            "--locale=C",
+        ]);
+        output(initdb.args([
+            format!("--pgdata={HANDED}/new"),
+            format!("--pwfile={HANDED}/password"),
+        ]))
+        .await?;
         fs::remove_file(home.join("password"))?;
         Ok(fs::rename(home.join("new"), home.join("data"))?)
     }

@@ -33,26 +33,58 @@ impl Quickstart {
     /// The model is the one asked for, else the last one while its provider has a key here or no
     /// other has, else that of the first provider with a key, else the starter.
     pub(crate) fn from_environment(asked: Option<&str>, state: &State) -> Result<Self> {
-        let key =
-            |builtin: &'static Builtin| Some((builtin, builtin.key_variables.iter().find_map(|name| variable(name))?));
+        let key = |builtin: &'static Builtin| {
+            Some((
+                builtin,
+                builtin
+                    .key_variables
+                    .iter()
+                    .find_map(|name| variable(name))?,
+            ))
+        };
         let keys: Vec<_> = BUILTINS.iter().filter_map(key).collect();
-        let provider = |model: &str| model.split_once('/').map(|(provider, _)| provider.to_owned());
-        let has_key = |model: &str| keys.iter().any(|(builtin, _)| provider(model).as_deref() == Some(&*builtin.name));
-        ensure!(asked.is_none_or(|model| provider(model).is_some()), "--model is written provider/model");
-        let last = state.model.as_deref().filter(|model| keys.is_empty() || has_key(model));
-        let first = keys.first().map(|(builtin, _)| format!("{}/{}", builtin.name, builtin.quickstart_model));
-        let model = asked.or(last).map(Into::into).or(first).unwrap_or_else(|| starter::MODEL.into());
+        let provider = |model: &str| {
+            model
+                .split_once('/')
+                .map(|(provider, _)| provider.to_owned())
+        };
+        let has_key = |model: &str| {
+            keys.iter()
+                .any(|(builtin, _)| provider(model).as_deref() == Some(&*builtin.name))
+        };
+        ensure!(
+            asked.is_none_or(|model| provider(model).is_some()),
+            "--model is written provider/model"
+        );
+        let last = state
+            .model
+            .as_deref()
+            .filter(|model| keys.is_empty() || has_key(model));
+        let first = keys
+            .first()
+            .map(|(builtin, _)| format!("{}/{}", builtin.name, builtin.quickstart_model));
+        let model = asked
+            .or(last)
+            .map(Into::into)
+            .or(first)
+            .unwrap_or_else(|| starter::MODEL.into());
         Ok(Self { keys, model })
     }
 
     /// Keys are applied on every start, the agents on the first only: after that they are the user's.
     pub(crate) async fn apply(&self, client: &Client, folder: &mut Folder) -> Result<()> {
         for (Builtin { name, .. }, key) in &self.keys {
-            let metadata = json!({"name": name, "namespace": "default", "labels": {CREDENTIAL_LABEL: "true"}});
+            let metadata =
+                json!({"name": name, "namespace": "default", "labels": {CREDENTIAL_LABEL: "true"}});
             let data = json!({"apiKey": BASE64_STANDARD.encode(key)});
-            apply(client, json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}), true)
-                .await?;
-            let mut spec = json!({"credentials": [{"secretKeyRef": {"name": name, "key": "apiKey"}}]});
+            apply(
+                client,
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+                true,
+            )
+            .await?;
+            let mut spec =
+                json!({"credentials": [{"secretKeyRef": {"name": name, "key": "apiKey"}}]});
             // The vendors' SDKs read this too, and a key that was made for a relay must go only there.
             if let Some(url) = variable(&format!("{}_BASE_URL", name.to_uppercase())) {
                 spec["baseUrl"] = json!(url);
@@ -65,7 +97,11 @@ impl Quickstart {
         }
         let first_start = folder.state.model.is_none();
         if folder.state.model.as_ref() != Some(&self.model) {
-            let company = resource("Company", "default", json!({"displayName": "Acme", "agentDefaults": defaults}));
+            let company = resource(
+                "Company",
+                "default",
+                json!({"displayName": "Acme", "agentDefaults": defaults}),
+            );
             unless_edited(apply(client, company, false).await)?;
             unless_edited(apply(client, resource("Budget", BUDGET, self.budget()), false).await)?;
         }
@@ -87,16 +123,26 @@ impl Quickstart {
 
     pub(crate) fn summary(&self) -> String {
         if self.model == starter::MODEL {
-            let variables: Vec<_> =
-                BUILTINS.iter().filter_map(|builtin| builtin.key_variables.first().cloned()).collect();
+            let variables: Vec<_> = BUILTINS
+                .iter()
+                .filter_map(|builtin| builtin.key_variables.first().cloned())
+                .collect();
             return format!(
                 "The agents use a tiny starter model on this machine. It can chat, but it cannot use tools.\n\
                  For a capable one, start again with one of these set:\n{}",
                 variables.join(", ")
             );
         }
-        let providers: Vec<_> = self.keys.iter().map(|(builtin, _)| &*builtin.name).collect();
-        let found = if providers.is_empty() { "none".into() } else { providers.join(", ") };
+        let providers: Vec<_> = self
+            .keys
+            .iter()
+            .map(|(builtin, _)| &*builtin.name)
+            .collect();
+        let found = if providers.is_empty() {
+            "none".into()
+        } else {
+            providers.join(", ")
+        };
         format!(
             "The quickstart's model is {}. Providers from keys in the environment: {found}.\n\
              `kubectl get budgets` shows what the company may spend.",

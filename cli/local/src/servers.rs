@@ -26,14 +26,22 @@ const START_TRIES: u32 = 3;
 /// A command that inherits nothing, so that the keys in the user's environment go no further.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").current_dir("/").stdin(Stdio::null());
+    command
+        .env_clear()
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .current_dir("/")
+        .stdin(Stdio::null());
     command
 }
 
 /// Runs a command to its end and returns what it printed.
 pub(crate) async fn output(command: &mut Command) -> Result<String> {
     let output = command.kill_on_drop(true).process_group(0).output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -44,9 +52,17 @@ pub(crate) fn spawn_logged(command: &mut Command, log: &Path) -> Result<Group> {
 }
 
 pub(crate) async fn answers_ok(url: &str) -> bool {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(2)).build();
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(Duration::from_secs(2))
+        .build();
     let Ok(client) = client else { return false };
-    client.get(url).send().await.is_ok_and(|response| response.status().is_success())
+    client
+        .get(url)
+        .send()
+        .await
+        .is_ok_and(|response| response.status().is_success())
 }
 
 pub(crate) struct Server {
@@ -58,7 +74,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn new(name: &'static str, command: Command) -> Self {
-        Self { name, command, stop: (Signal::TERM, Duration::from_secs(3)) }
+        Self {
+            name,
+            command,
+            stop: (Signal::TERM, Duration::from_secs(3)),
+        }
     }
 }
 
@@ -69,17 +89,28 @@ pub(crate) struct Servers {
 
 impl Servers {
     pub(crate) fn new(logs: PathBuf) -> Self {
-        Self { logs, running: Vec::new() }
+        Self {
+            logs,
+            running: Vec::new(),
+        }
     }
 
-    pub(crate) fn add<F: Future<Output = ()> + Send + 'static>(&mut self, task: impl FnOnce(CancellationToken) -> F) {
+    pub(crate) fn add<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        task: impl FnOnce(CancellationToken) -> F,
+    ) {
         let stop = CancellationToken::new();
         self.running.push((stop.clone(), tokio::spawn(task(stop))));
     }
 
     /// Returns once the server is `ready`. Its log of the start before is kept as `.old`.
-    pub(crate) async fn start(&mut self, mut server: Server, ready: impl AsyncFn() -> bool) -> Result<()> {
-        let (name, log) = (server.name, self.logs.join(format!("{}.log", server.name)));
+    pub(crate) async fn start(
+        &mut self,
+        mut server: Server,
+        ready: impl AsyncFn() -> bool,
+    ) -> Result<()> {
+        let name = server.name;
+        let log = self.logs.join(format!("{}.log", server.name));
         private_folder(&self.logs)?;
         if log.exists() {
             fs::rename(&log, log.with_extension("old"))?;
@@ -104,8 +135,15 @@ impl Servers {
         };
         self.add(|stop| async move {
             while let Some(Ok(status)) = stop.run_until_cancelled(group.child.wait()).await {
-                eprintln!("{name} ended with {status} and is restarted; see {}", log.display());
-                if stop.run_until_cancelled(sleep(Duration::from_secs(1))).await.is_none() {
+                eprintln!(
+                    "{name} ended with {status} and is restarted; see {}",
+                    log.display()
+                );
+                if stop
+                    .run_until_cancelled(sleep(Duration::from_secs(1)))
+                    .await
+                    .is_none()
+                {
                     return;
                 }
                 match spawn_logged(&mut server.command, &log) {
@@ -130,5 +168,9 @@ impl Servers {
 fn tail(log: &Path) -> String {
     let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
     let lines: Vec<_> = text.lines().collect();
-    format!("The end of {}:\n{}", log.display(), lines[lines.len().saturating_sub(8)..].join("\n"))
+    format!(
+        "The end of {}:\n{}",
+        log.display(),
+        lines[lines.len().saturating_sub(8)..].join("\n")
+    )
 }

@@ -27,8 +27,13 @@ const NAME: &str = "smollm2";
 const CONTEXT_WINDOW: u32 = 4096;
 
 const REPOSITORY: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const FILES: [&str; 5] =
-    ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "model.safetensors"];
+const FILES: [&str; 5] = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "model.safetensors",
+];
 const MODELFILE: &str = r#"FROM .
 TEMPLATE """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
@@ -53,7 +58,10 @@ impl Starter {
             let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
             fs::create_dir_all(&weights)?;
             for file in FILES {
-                let url = format!("{}/{REPOSITORY}/resolve/main/{file}", hub.trim_end_matches('/'));
+                let url = format!(
+                    "{}/{REPOSITORY}/resolve/main/{file}",
+                    hub.trim_end_matches('/')
+                );
                 download(&programs.http, &url, &weights.join(file)).await.context(
                     "cannot download the starter model; check the network and try again, set HF_ENDPOINT to a \
                      mirror, or set a provider's key such as ANTHROPIC_API_KEY",
@@ -61,8 +69,14 @@ impl Starter {
             }
             Ok(fs::write(weights.join("Modelfile"), MODELFILE)?)
         };
-        programs.once(&weights.join(".downloaded"), download).await?;
-        Ok(Self { ollama, weights, models: programs.cache.join("ollama-models") })
+        programs
+            .once(&weights.join(".downloaded"), download)
+            .await?;
+        Ok(Self {
+            ollama,
+            weights,
+            models: programs.cache.join("ollama-models"),
+        })
     }
 
     /// An Ollama of its own, on a port of its own, whether or not the user runs another.
@@ -87,7 +101,11 @@ impl Starter {
                 .env("OLLAMA_NOPRUNE", "1");
             ollama
         };
-        servers.start(Server::new("ollama", ollama(&["serve"])), async || answers_ok(&url).await).await?;
+        servers
+            .start(Server::new("ollama", ollama(&["serve"])), async || {
+                answers_ok(&url).await
+            })
+            .await?;
         let create = async {
             eprintln!("Preparing the starter model. This happens once.");
             output(ollama(&["create", NAME]).current_dir(&self.weights))
@@ -99,7 +117,11 @@ impl Starter {
         let models = json!([{"id": NAME, "contextWindow": CONTEXT_WINDOW, "tools": false, "images": false, "price": {"input": 0, "output": 0}}]);
         Ok(apply(
             client,
-            resource("Provider", "starter", json!({"baseUrl": format!("{url}/v1"), "models": models})),
+            resource(
+                "Provider",
+                "starter",
+                json!({"baseUrl": format!("{url}/v1"), "models": models}),
+            ),
             true,
         )
         .await?)

@@ -46,8 +46,15 @@ pub(crate) struct Args {
 }
 
 fn ask(question: &str, given: Option<String>) -> Result<Option<String>> {
-    let answer =
-        given.map_or_else(|| Input::<String>::new().with_prompt(question).allow_empty(true).interact_text(), Ok)?;
+    let answer = given.map_or_else(
+        || {
+            Input::<String>::new()
+                .with_prompt(question)
+                .allow_empty(true)
+                .interact_text()
+        },
+        Ok,
+    )?;
     Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
 }
 
@@ -55,21 +62,46 @@ impl Args {
     fn interview(&mut self) -> Result<()> {
         let is_label = |name: &String| match manifest::label(name, "", 40) {
             label if label == *name => Ok(()),
-            label => Err(format!("a name is a DNS label, such as {}", manifest::label(&label, "helper", 40))),
+            label => Err(format!(
+                "a name is a DNS label, such as {}",
+                manifest::label(&label, "helper", 40)
+            )),
         };
-        self.name = Some(Input::new().with_prompt("Name").validate_with(is_label).interact_text()?);
-        self.role = ask("Role (ceo, another, or none for a standalone assistant)", self.role.take())?;
-        while self.role.as_ref().is_some_and(|role| !role.eq_ignore_ascii_case("ceo")) && self.reports_to.is_none() {
+        self.name = Some(
+            Input::new()
+                .with_prompt("Name")
+                .validate_with(is_label)
+                .interact_text()?,
+        );
+        self.role = ask(
+            "Role (ceo, another, or none for a standalone assistant)",
+            self.role.take(),
+        )?;
+        while self
+            .role
+            .as_ref()
+            .is_some_and(|role| !role.eq_ignore_ascii_case("ceo"))
+            && self.reports_to.is_none()
+        {
             self.reports_to = ask("Reports to", None)?;
         }
-        self.model = ask("Model (provider/model, or none for the Company's)", self.model.take())?;
+        self.model = ask(
+            "Model (provider/model, or none for the Company's)",
+            self.model.take(),
+        )?;
         self.instructions = ask("Instructions", self.instructions.take())?;
         if self.bind.is_empty() {
-            self.bind.extend(ask("Channel to bind (such as telegram or telegram:work, or none)", None)?);
+            self.bind.extend(ask(
+                "Channel to bind (such as telegram or telegram:work, or none)",
+                None,
+            )?);
         }
         self.dry_run = self.dry_run
             || self.output.is_some()
-            || !Confirm::new().with_prompt("Apply it now? If not, it is printed").default(true).interact()?;
+            || !Confirm::new()
+                .with_prompt("Apply it now? If not, it is printed")
+                .default(true)
+                .interact()?;
         Ok(())
     }
 
@@ -77,23 +109,36 @@ impl Args {
         if self.name.is_none() && io::stdin().is_terminal() && io::stderr().is_terminal() {
             self.interview()?;
         }
-        let name = self.name.context("give the Agent a name: cadre agents add NAME")?;
+        let name = self
+            .name
+            .context("give the Agent a name: cadre agents add NAME")?;
         let spec = json!({
             "role": self.role, "title": self.title, "reportsTo": self.reports_to, "identity": {"name": self.display_name},
             "model": self.model, "instructions": self.instructions,
         });
-        let scopes = Vec::from_iter(self.bind.into_iter().map(|channel| Scope { channel, ..Scope::default() }));
-        let bindings: Result<Vec<Value>> = scopes.iter().map(|scope| scope.manifest(&name)).collect();
+        let scopes = Vec::from_iter(self.bind.into_iter().map(|channel| Scope {
+            channel,
+            ..Scope::default()
+        }));
+        let bindings: Result<Vec<Value>> =
+            scopes.iter().map(|scope| scope.manifest(&name)).collect();
         let manifests = [vec![manifest::of("Agent", &name, spec)], bindings?].concat();
         let mut schemas = Schemas::default();
-        let faults = Vec::from_iter(manifests.iter().flat_map(|manifest| schemas.check(manifest)));
+        let faults = Vec::from_iter(
+            manifests
+                .iter()
+                .flat_map(|manifest| schemas.check(manifest)),
+        );
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         if self.dry_run || self.output.is_some() {
             return manifest::print(&manifests, self.output.unwrap_or_default());
         }
         let client = self.cluster.client().await?;
         match Api::<Agent>::default_namespaced(client.clone())
-            .create(&Default::default(), &serde_json::from_value(manifests[0].clone())?)
+            .create(
+                &Default::default(),
+                &serde_json::from_value(manifests[0].clone())?,
+            )
             .await
         {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {

@@ -24,11 +24,21 @@ pub(crate) struct Args {
 
 /// As `cadre agents bind` takes it.
 fn spelt(matches: &BindingMatch) -> String {
-    let account = matches.account_id.iter().map(|account| format!(":{account}"));
-    let peer = matches.peer.iter().map(|peer| format!(" peer={}:{}", peer.kind, peer.id));
+    let account = matches
+        .account_id
+        .iter()
+        .map(|account| format!(":{account}"));
+    let peer = matches
+        .peer
+        .iter()
+        .map(|peer| format!(" peer={}:{}", peer.kind, peer.id));
     let places = [("guild", &matches.guild_id), ("team", &matches.team_id)]
         .map(|(name, id)| id.as_ref().map(|id| format!(" {name}={id}")));
-    let roles = matches.roles.iter().flatten().map(|role| format!(" role={role}"));
+    let roles = matches
+        .roles
+        .iter()
+        .flatten()
+        .map(|role| format!(" role={role}"));
     [matches.channel.clone()]
         .into_iter()
         .chain(account)
@@ -42,14 +52,26 @@ impl Args {
     pub(super) async fn run(self) -> Result<()> {
         let client = self.cluster.client().await?;
         let (agents, mut companies) = tokio::try_join!(all::<Agent>(&client), all(&client))?;
-        let bindings = if self.bindings { all::<Binding>(&client).await? } else { Vec::new() };
-        let fallback =
-            CompanyView::new(Objects { agents: agents.clone(), company: companies.pop(), ..Objects::default() })
-                .route(&Default::default())
-                .agent_id;
-        let own = |name: String| bindings.iter().filter(move |binding| binding.spec.agent == name);
+        let bindings = if self.bindings {
+            all::<Binding>(&client).await?
+        } else {
+            Vec::new()
+        };
+        let fallback = CompanyView::new(Objects {
+            agents: agents.clone(),
+            company: companies.pop(),
+            ..Objects::default()
+        })
+        .route(&Default::default())
+        .agent_id;
+        let own = |name: String| {
+            bindings
+                .iter()
+                .filter(move |binding| binding.spec.agent == name)
+        };
         let describe = |agent: &Agent| {
-            let (name, status) = (agent.name_any(), agent.status.clone().unwrap_or_default());
+            let name = agent.name_any();
+            let status = agent.status.clone().unwrap_or_default();
             let mut row = json!({"name": name, "role": agent.spec.role, "reportsTo": agent.spec.reports_to, "model": status.model, "phase": status.phase, "default": name == fallback});
             if self.bindings {
                 row["bindings"] = own(name)
@@ -60,17 +82,31 @@ impl Args {
         };
         let rows = Vec::from_iter(agents.iter().map(|agent| describe(agent)));
         let lines = |row: &Value| {
-            let cells = ["name", "role", "reportsTo", "model", "phase"]
-                .map(|field| Some(cell(&row[field])).filter(|text| !text.is_empty()).unwrap_or("-".into()));
-            let unmatched = (row["default"] == true && self.bindings).then(|| "all that no Binding takes".to_owned());
-            let mut gets = own(cell(&row["name"])).map(|binding| spelt(&binding.spec.matches)).chain(unmatched);
+            let cells = ["name", "role", "reportsTo", "model", "phase"].map(|field| {
+                Some(cell(&row[field]))
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or("-".into())
+            });
+            let unmatched = (row["default"] == true && self.bindings)
+                .then(|| "all that no Binding takes".to_owned());
+            let mut gets = own(cell(&row["name"]))
+                .map(|binding| spelt(&binding.spec.matches))
+                .chain(unmatched);
             let first = Vec::from_iter(cells.into_iter().chain(gets.next()));
-            Vec::from_iter([first].into_iter().chain(gets.map(|more| [vec![String::new(); 5], vec![more]].concat())))
+            Vec::from_iter(
+                [first]
+                    .into_iter()
+                    .chain(gets.map(|more| [vec![String::new(); 5], vec![more]].concat())),
+            )
         };
         self.output.print(&rows, || {
-            let head =
-                ["NAME", "ROLE", "REPORTS TO", "MODEL", "PHASE"].into_iter().chain(self.bindings.then_some("GETS"));
-            [head.map(String::from).collect()].into_iter().chain(rows.iter().flat_map(lines)).collect()
+            let head = ["NAME", "ROLE", "REPORTS TO", "MODEL", "PHASE"]
+                .into_iter()
+                .chain(self.bindings.then_some("GETS"));
+            [head.map(String::from).collect()]
+                .into_iter()
+                .chain(rows.iter().flat_map(lines))
+                .collect()
         })
     }
 }

@@ -64,15 +64,28 @@ impl Named {
         let (api, agent) = fetch::<Agent>(&self.cluster.client().await?, &self.agent).await?;
         let name = agent.name_any();
         if agent.spec.state.unwrap_or_default() != state {
-            api.patch(&name, &PatchParams::default(), &Patch::Merge(json!({"spec": {"state": state}}))).await?;
+            api.patch(
+                &name,
+                &PatchParams::default(),
+                &Patch::Merge(json!({"spec": {"state": state}})),
+            )
+            .await?;
         }
         writeln!(
             io::stdout(),
             "agent/{name} has the state {}",
-            if state == AgentState::Paused { "paused" } else { "active" }
+            if state == AgentState::Paused {
+                "paused"
+            } else {
+                "active"
+            }
         )?;
-        let mut conditions = agent.status.iter().flat_map(|status| &status.common.conditions);
-        let by_budget = conditions.find(|c| c.type_ == "Paused" && c.status == "True" && c.reason != "Manual");
+        let mut conditions = agent
+            .status
+            .iter()
+            .flat_map(|status| &status.common.conditions);
+        let by_budget =
+            conditions.find(|c| c.type_ == "Paused" && c.status == "True" && c.reason != "Manual");
         if let Some(pause) = by_budget.filter(|_| state == AgentState::Active) {
             eprintln!("It stays paused: {}", pause.message);
         }
@@ -82,12 +95,22 @@ impl Named {
 
 impl Export {
     pub(crate) async fn run(self) -> Result<()> {
-        let Self::Agent { named: Named { agent, cluster }, output } = self;
+        let Self::Agent {
+            named: Named { agent, cluster },
+            output,
+        } = self;
         let client = cluster.client().await?;
         let (_, agent) = fetch::<Agent>(&client, &agent).await?;
-        let budgets = Api::<Budget>::default_namespaced(client).list(&ListParams::default()).await?;
-        let own = budgets.iter().filter(|budget| Limit::of(budget).scope == Scope::Agent(agent.name_any()));
-        let documents = [json!(agent)].into_iter().chain(own.map(|budget| json!(budget))).map(manifest);
+        let budgets = Api::<Budget>::default_namespaced(client)
+            .list(&ListParams::default())
+            .await?;
+        let own = budgets
+            .iter()
+            .filter(|budget| Limit::of(budget).scope == Scope::Agent(agent.name_any()));
+        let documents = [json!(agent)]
+            .into_iter()
+            .chain(own.map(|budget| json!(budget)))
+            .map(manifest);
         crate::manifest::print(&Vec::from_iter(documents), output)
     }
 }
@@ -95,7 +118,11 @@ impl Export {
 /// Of its labels only Cadre's own are kept, because GitOps tools track objects by theirs.
 fn manifest(mut object: Value) -> Value {
     let mut metadata = json!({"name": object["metadata"]["name"]});
-    for (name, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
+    for (name, value) in object["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
         if name.starts_with("cadre.dev/") {
             metadata["labels"][name] = value.clone();
         }

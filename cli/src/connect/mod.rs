@@ -24,7 +24,11 @@ pub(crate) fn default_dir() -> Option<PathBuf> {
 
 fn is_loopback(host: Option<&str>) -> bool {
     host.is_some_and(|host| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        host == "localhost"
+            || host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
 }
 
@@ -62,15 +66,26 @@ impl Cluster {
     fn kubeconfig(&self) -> Result<Kubeconfig> {
         let has_own = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
             || dirs::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let local = default_dir().map(|dir| dir.join("kubeconfig")).filter(|path| !has_own && path.exists());
-        let read = self.kubeconfig.clone().or(local).map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let local = default_dir()
+            .map(|dir| dir.join("kubeconfig"))
+            .filter(|path| !has_own && path.exists());
+        let read = self
+            .kubeconfig
+            .clone()
+            .or(local)
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         // The parser's own words may quote a token.
-        read.ok().context("cannot read a kubeconfig; run `cadre up` and follow what it prints, or set KUBECONFIG")
+        read.ok().context(
+            "cannot read a kubeconfig; run `cadre up` and follow what it prints, or set KUBECONFIG",
+        )
     }
 
     /// The configuration, with the namespace in force as its default.
     pub(crate) async fn config(&self) -> Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let mut config = Config::from_custom_kubeconfig(self.kubeconfig()?, &options).await?;
         config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
         Ok(config)
@@ -82,10 +97,27 @@ impl Cluster {
 
     fn gateway_url(&self) -> Option<Url> {
         let kubeconfig = self.kubeconfig().ok()?;
-        let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
-        let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
-        let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
-        let extension = cluster.extensions.iter().flatten().find(|extension| extension.name == GATEWAY_EXTENSION)?;
+        let name = self
+            .context
+            .as_ref()
+            .or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig
+            .contexts
+            .iter()
+            .find(|context| context.name == *name)?
+            .context
+            .as_ref()?;
+        let cluster = kubeconfig
+            .clusters
+            .iter()
+            .find(|cluster| cluster.name == context.cluster)?
+            .cluster
+            .as_ref()?;
+        let extension = cluster
+            .extensions
+            .iter()
+            .flatten()
+            .find(|extension| extension.name == GATEWAY_EXTENSION)?;
         extension.extension["url"].as_str()?.parse().ok()
     }
 }
@@ -112,7 +144,9 @@ pub(crate) struct Company {
 
 impl Target {
     pub(crate) async fn company(&self) -> Result<Company> {
-        let given = std::env::var("CADRE_TOKEN").ok().filter(|token| !token.trim().is_empty());
+        let given = std::env::var("CADRE_TOKEN")
+            .ok()
+            .filter(|token| !token.trim().is_empty());
         let config = match self.cluster.config().await {
             Err(error) if given.is_none() || self.gateway.is_none() => return Err(error),
             config => config.ok(),
@@ -120,15 +154,26 @@ impl Target {
         let known = self.gateway.clone().or_else(|| self.cluster.gateway_url());
         let gateway = match (known.clone(), &config) {
             (Some(url), _) => url,
-            (None, config) => tunnel::open(client(config.clone().context("pass --gateway URL")?)?).await?,
+            (None, config) => {
+                tunnel::open(client(config.clone().context("pass --gateway URL")?)?).await?
+            }
         };
         let token = match given {
             Some(token) => token,
             None => token::of(config.as_ref().context("set CADRE_TOKEN")?).await?,
         };
         let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let http = if is_loopback(gateway.host_str()) { http.no_proxy() } else { http }.build()?;
-        let namespace = self.cluster.namespace.clone().or(config.map(|config| config.default_namespace));
+        let http = if is_loopback(gateway.host_str()) {
+            http.no_proxy()
+        } else {
+            http
+        }
+        .build()?;
+        let namespace = self
+            .cluster
+            .namespace
+            .clone()
+            .or(config.map(|config| config.default_namespace));
         Ok(Company {
             http,
             gateway,
@@ -141,7 +186,10 @@ impl Target {
 
 impl Company {
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.request_at(method, &[&["companies", &self.namespace, "v1"], path].concat())
+        self.request_at(
+            method,
+            &[&["companies", &self.namespace, "v1"], path].concat(),
+        )
     }
 
     pub(crate) fn request_at(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -154,31 +202,47 @@ impl Company {
 
     /// An object's id in the company API, from its name, `kind/name` or that id.
     pub(crate) fn id(&self, name: &str) -> String {
-        let (prefix, name) = (format!("{}.", self.namespace), name.rsplit('/').next().unwrap_or(name));
+        let prefix = format!("{}.", self.namespace);
+        let name = name.rsplit('/').next().unwrap_or(name);
         format!("{prefix}{}", name.strip_prefix(&prefix).unwrap_or(name))
     }
 
     /// Calls the company API. A GET's `fields` are its query.
     pub(crate) async fn api(&self, method: Method, path: &[&str], fields: Value) -> Result<Value> {
         let request = self.request_at(method.clone(), &[&["api"], path].concat());
-        let request = if method == Method::GET { request.query(&fields) } else { request.json(&fields) };
+        let request = if method == Method::GET {
+            request.query(&fields)
+        } else {
+            request.json(&fields)
+        };
         self.json(request).await
     }
 
     /// Sends a request to the gateway, and reads its answer.
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        Ok(accepted(request.send().await.with_context(|| self.unreachable())?).await?.json().await?)
+        Ok(
+            accepted(request.send().await.with_context(|| self.unreachable())?)
+                .await?
+                .json()
+                .await?,
+        )
     }
 
     pub(crate) fn unreachable(&self) -> String {
-        format!("cannot reach the gateway at {}; is `cadre up` running?", self.gateway)
+        format!(
+            "cannot reach the gateway at {}; is `cadre up` running?",
+            self.gateway
+        )
     }
 }
 
 /// All of one kind in the client's namespace.
 pub(crate) async fn all<K>(client: &Client) -> kube::Result<Vec<Arc<K>>>
 where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned,
 {
     Ok(Api::<K>::default_namespaced(client.clone())
         .list(&Default::default())
@@ -191,21 +255,36 @@ where
 /// The named object of the client's namespace.
 pub(crate) async fn fetch<K>(client: &Client, name: &str) -> Result<(Api<K>, K)>
 where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned,
 {
-    let (api, kind, namespace) =
-        (Api::<K>::default_namespaced(client.clone()), K::kind(&()), client.default_namespace());
+    let api = Api::<K>::default_namespaced(client.clone());
+    let kind = K::kind(&());
+    let namespace = client.default_namespace();
     // As kubectl prints it, a name has its kind in front.
     let name = name.rsplit('/').next().unwrap_or(name);
-    let found = if is_name(name) { api.get_opt(name).await? } else { None };
-    let missing = || format!("namespace {namespace} has no {kind} {name}; `kubectl get {}` lists them", K::plural(&()));
+    let found = if is_name(name) {
+        api.get_opt(name).await?
+    } else {
+        None
+    };
+    let missing = || {
+        format!(
+            "namespace {namespace} has no {kind} {name}; `kubectl get {}` lists them",
+            K::plural(&())
+        )
+    };
     Ok((api, found.with_context(missing)?))
 }
 
 /// Whether it could name an object, and so is safe in a path.
 pub(crate) fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
 }
 
 /// Turns a refusal into an error in the gateway's own words.

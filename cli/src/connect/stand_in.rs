@@ -51,8 +51,13 @@ struct Hold {
 
 pub(super) async fn token(config: &Config) -> Result<String> {
     let client = super::client(config.clone())?;
-    let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let user = review.status.and_then(|status| status.user_info?.username).context("the API server names no user")?;
+    let review = Api::all(client.clone())
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await?;
+    let user = review
+        .status
+        .and_then(|status| status.user_info?.username)
+        .context("the API server names no user")?;
     let company = config.default_namespace.clone();
     let digest = hex::encode(&Sha256::digest(format!("{company}/{user}"))[..5]);
     let hold = Arc::new(Hold {
@@ -67,22 +72,34 @@ pub(super) async fn token(config: &Config) -> Result<String> {
     hold.hold_account().await?;
     // From here on there is something to remove, even if the rest fails.
     let renewals = tokio::spawn(hold.clone().renew());
-    HELD.lock().unwrap_or_else(PoisonError::into_inner).push((hold.clone(), renewals));
+    HELD.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .push((hold.clone(), renewals));
     tokio::spawn(async move {
         signal.cancelled().await;
         release_all().await;
         std::process::exit(INTERRUPTED);
     });
     hold.copy_rights().await?;
-    let request: TokenRequest =
-        from_value(json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}}))?;
-    let granted = hold.accounts().create_token_request(&hold.name, &PostParams::default(), &request).await?;
-    Ok(granted.status.context("the API server gave no token")?.token)
+    let request: TokenRequest = from_value(
+        json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}}),
+    )?;
+    let granted = hold
+        .accounts()
+        .create_token_request(&hold.name, &PostParams::default(), &request)
+        .await?;
+    Ok(granted
+        .status
+        .context("the API server gave no token")?
+        .token)
 }
 
 /// Whether this process's token ends with it.
 pub(crate) fn is_in_use() -> bool {
-    !HELD.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+    !HELD
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .is_empty()
 }
 
 /// Removes each stand-in that no other command holds.
@@ -120,32 +137,52 @@ impl Hold {
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": self.name, "annotations": annotations}});
         // As a manager of its own, it leaves other commands' holds in place.
         self.accounts()
-            .patch(&self.name, &PatchParams::apply(&self.annotation).force(), &Patch::Apply(account))
+            .patch(
+                &self.name,
+                &PatchParams::apply(&self.annotation).force(),
+                &Patch::Apply(account),
+            )
             .await?;
         Ok(())
     }
 
     /// Gives the account the rights that its user has now.
     async fn copy_rights(&self) -> Result<()> {
-        let review: SelfSubjectRulesReview = from_value(json!({"metadata": {}, "spec": {"namespace": self.company}}))?;
-        let review = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
+        let review: SelfSubjectRulesReview =
+            from_value(json!({"metadata": {}, "spec": {"namespace": self.company}}))?;
+        let review = Api::all(self.client.clone())
+            .create(&PostParams::default(), &review)
+            .await?;
         let mut rules = review.status.unwrap_or_default().resource_rules;
-        rules.retain(|rule| rule.api_groups.iter().flatten().any(|group| group == "*" || group == "cadre.dev"));
-        rules.iter_mut().for_each(|rule| rule.api_groups = Some(vec!["cadre.dev".into()]));
+        rules.retain(|rule| {
+            rule.api_groups
+                .iter()
+                .flatten()
+                .any(|group| group == "*" || group == "cadre.dev")
+        });
+        rules
+            .iter_mut()
+            .for_each(|rule| rule.api_groups = Some(vec!["cadre.dev".into()]));
 
         // The id changes their versions, so that a command that is on its way out does not delete them.
-        let annotations = json!({USER_ANNOTATION: self.user, "cadre.dev/last-used-by": self.annotation});
+        let annotations =
+            json!({USER_ANNOTATION: self.user, "cadre.dev/last-used-by": self.annotation});
         let metadata = json!({"name": self.name, "annotations": annotations});
         let rbac = "rbac.authorization.k8s.io/v1";
-        let role = json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules});
+        let role =
+            json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules});
         let binding = json!({
             "apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata,
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": self.name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.home}],
         });
         let apply = PatchParams::apply("cadre-cli").force();
-        self.roles().patch(&self.name, &apply, &Patch::Apply(role)).await?;
-        self.bindings().patch(&self.name, &apply, &Patch::Apply(binding)).await?;
+        self.roles()
+            .patch(&self.name, &apply, &Patch::Apply(role))
+            .await?;
+        self.bindings()
+            .patch(&self.name, &apply, &Patch::Apply(binding))
+            .await?;
         Ok(())
     }
 
@@ -165,8 +202,13 @@ impl Hold {
         let role = self.roles().get_opt(&self.name).await;
         let binding = self.bindings().get_opt(&self.name).await;
         let without = json!({"metadata": {"annotations": {&self.annotation: null}}});
-        let account = self.accounts().patch(&self.name, &PatchParams::default(), &Patch::Merge(without)).await?;
-        if is_abandoned(account.annotations(), Utc::now()) && delete_unchanged(self.accounts(), Some(account)).await? {
+        let account = self
+            .accounts()
+            .patch(&self.name, &PatchParams::default(), &Patch::Merge(without))
+            .await?;
+        if is_abandoned(account.annotations(), Utc::now())
+            && delete_unchanged(self.accounts(), Some(account)).await?
+        {
             delete_unchanged(self.bindings(), binding?).await?;
             delete_unchanged(self.roles(), role?).await?;
         }
@@ -179,9 +221,23 @@ async fn delete_unchanged<K>(api: Api<K>, object: Option<K>) -> kube::Result<boo
 where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
-    let Some(object) = object else { return Ok(true) };
-    let preconditions = Some(Preconditions { uid: object.uid(), resource_version: object.resource_version() });
-    match api.delete(&object.name_any(), &DeleteParams { preconditions, ..DeleteParams::default() }).await {
+    let Some(object) = object else {
+        return Ok(true);
+    };
+    let preconditions = Some(Preconditions {
+        uid: object.uid(),
+        resource_version: object.resource_version(),
+    });
+    match api
+        .delete(
+            &object.name_any(),
+            &DeleteParams {
+                preconditions,
+                ..DeleteParams::default()
+            },
+        )
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(true),
         other => other.map(|_| true),

@@ -11,10 +11,17 @@ use super::stand_in;
 /// What kubectl would send, be it from the file or from a plugin.
 pub(super) async fn of(config: &Config) -> Result<String> {
     let echo = tower::service_fn(|request: http::Request<String>| {
-        ready(Ok::<_, BoxError>(http::Response::new(request.headers().get("authorization").cloned())))
+        ready(Ok::<_, BoxError>(http::Response::new(
+            request.headers().get("authorization").cloned(),
+        )))
     });
     let header = match config.auth_layer()? {
-        Some(layer) => layer.layer(echo).oneshot(http::Request::default()).await.map_err(|e| anyhow!(e))?.into_body(),
+        Some(layer) => layer
+            .layer(echo)
+            .oneshot(http::Request::default())
+            .await
+            .map_err(|e| anyhow!(e))?
+            .into_body(),
         None => None,
     };
     match header.as_ref().and_then(|header| header.to_str().ok()?.strip_prefix("Bearer ")) {

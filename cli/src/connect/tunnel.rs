@@ -11,26 +11,46 @@ const PORT: u16 = 8080;
 
 /// Where Cadre is installed. Only the controller says so, so a tenant's Service of the same name gets no token.
 pub(super) async fn home(client: &Client) -> kube::Result<String> {
-    let gateway = match Api::<CadreGateway>::all(client.clone()).get_opt("default").await {
+    let gateway = match Api::<CadreGateway>::all(client.clone())
+        .get_opt("default")
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_forbidden() => None,
         found => found?,
     };
-    Ok(gateway.and_then(|gateway| gateway.status?.namespace).unwrap_or("cadre-system".into()))
+    Ok(gateway
+        .and_then(|gateway| gateway.status?.namespace)
+        .unwrap_or("cadre-system".into()))
 }
 
 /// Returns an address on loopback that leads there for as long as this process lasts.
 pub(super) async fn open(client: Client) -> Result<Url> {
     let connect = async {
         let home = home(&client).await?;
-        let service = Api::<Service>::namespaced(client.clone(), &home).get("cadre-gateway").await?;
-        let labels = service.spec.and_then(|spec| spec.selector).context("its Service selects no pod")?;
+        let service = Api::<Service>::namespaced(client.clone(), &home)
+            .get("cadre-gateway")
+            .await?;
+        let labels = service
+            .spec
+            .and_then(|spec| spec.selector)
+            .context("its Service selects no pod")?;
         let pods = Api::<Pod>::namespaced(client, &home);
         let is_ready = |pod: &Pod| {
-            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-            pod.metadata.deletion_timestamp.is_none() && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+            let mut conditions = pod
+                .status
+                .iter()
+                .flat_map(|status| status.conditions.iter().flatten());
+            pod.metadata.deletion_timestamp.is_none()
+                && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
         };
-        let listed = pods.list(&ListParams::default().labels_from(&labels.into_iter().collect())).await?;
-        let pod = listed.into_iter().find(is_ready).context("none of its pods is ready")?.name_any();
+        let listed = pods
+            .list(&ListParams::default().labels_from(&labels.into_iter().collect()))
+            .await?;
+        let pod = listed
+            .into_iter()
+            .find(is_ready)
+            .context("none of its pods is ready")?
+            .name_any();
         // A refusal is to be heard now, and not as a broken connection later.
         pods.portforward(&pod, &[PORT]).await?.abort();
         anyhow::Ok((pods, pod))
@@ -41,10 +61,13 @@ pub(super) async fn open(client: Client) -> Result<Url> {
     let url = format!("http://{}", listener.local_addr()?).parse()?;
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
-            let (pods, pod) = (pods.clone(), pod.clone());
+            let pods = pods.clone();
+            let pod = pod.clone();
             tokio::spawn(async move {
                 let mut forwarder = pods.portforward(&pod, &[PORT]).await.ok()?;
-                tokio::io::copy_bidirectional(&mut socket, &mut forwarder.take_stream(PORT)?).await.ok()
+                tokio::io::copy_bidirectional(&mut socket, &mut forwarder.take_stream(PORT)?)
+                    .await
+                    .ok()
             });
         }
     });

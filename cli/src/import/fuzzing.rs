@@ -8,18 +8,31 @@ use super::Report;
 use crate::output;
 
 /// The parts of an input, between NUL bytes, are these files.
-fn import(files: &[&str], data: &[u8], read: impl Fn(&std::path::Path) -> anyhow::Result<Vec<Value>>) -> bool {
+fn import(
+    files: &[&str],
+    data: &[u8],
+    read: impl Fn(&std::path::Path) -> anyhow::Result<Vec<Value>>,
+) -> bool {
     let folder = tempfile::tempdir().unwrap();
     for (name, part) in files.iter().zip(data.split(|byte| *byte == 0)) {
         let path = folder.path().join(name);
         fs::create_dir_all(path.with_file_name("")).unwrap();
         fs::write(path, part).unwrap();
     }
-    let Ok(manifests) = read(folder.path()) else { return false };
+    let Ok(manifests) = read(folder.path()) else {
+        return false;
+    };
     for manifest in manifests {
         let printed = output::yaml(&manifest).unwrap();
-        assert_eq!(serde_yaml::from_str::<Value>(&printed).unwrap(), manifest, "{printed}");
-        assert!(crate::connect::is_name(manifest["metadata"]["name"].as_str().unwrap()), "{printed}");
+        assert_eq!(
+            serde_yaml::from_str::<Value>(&printed).unwrap(),
+            manifest,
+            "{printed}"
+        );
+        assert!(
+            crate::connect::is_name(manifest["metadata"]["name"].as_str().unwrap()),
+            "{printed}"
+        );
     }
     true
 }
@@ -40,7 +53,9 @@ pub fn paperclip(data: &[u8]) -> bool {
         "tasks/ship/TASK.md",
         "skills/review/SKILL.md",
     ];
-    import(&files, data, |folder| super::paperclip::import(folder, None, &Report::default()))
+    import(&files, data, |folder| {
+        super::paperclip::import(folder, None, &Report::default())
+    })
 }
 
 #[test]

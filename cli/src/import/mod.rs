@@ -64,14 +64,29 @@ impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         let report = Report::default();
         match self {
-            Self::Openclaw { file, push, state, options, target } => {
+            Self::Openclaw {
+                file,
+                push,
+                state,
+                options,
+                target,
+            } => {
                 let imported = openclaw::import(&file, state, options.model, &report)?;
                 match push {
                     true => openclaw::push(&imported.residents, &target.company().await?).await,
-                    false => finish(imported.manifests, &report, target.cluster.namespace.as_deref(), options.output),
+                    false => finish(
+                        imported.manifests,
+                        &report,
+                        target.cluster.namespace.as_deref(),
+                        options.output,
+                    ),
                 }
             }
-            Self::Paperclip { folder, options, namespace } => finish(
+            Self::Paperclip {
+                folder,
+                options,
+                namespace,
+            } => finish(
                 paperclip::import(&folder, options.model, &report)?,
                 &report,
                 namespace.as_deref(),
@@ -82,9 +97,16 @@ impl Command {
 }
 
 /// Manifests that the API server would refuse are printed all the same, to be mended by hand.
-fn finish(mut manifests: Vec<Value>, report: &Report, namespace: Option<&str>, format: Format) -> Result<()> {
+fn finish(
+    mut manifests: Vec<Value>,
+    report: &Report,
+    namespace: Option<&str>,
+    format: Format,
+) -> Result<()> {
     if let Some(namespace) = namespace {
-        manifests.iter_mut().for_each(|manifest| manifest["metadata"]["namespace"] = namespace.into());
+        manifests
+            .iter_mut()
+            .for_each(|manifest| manifest["metadata"]["namespace"] = namespace.into());
     }
     let own = manifests
         .iter()
@@ -93,8 +115,15 @@ fn finish(mut manifests: Vec<Value>, report: &Report, namespace: Option<&str>, f
     let faults = validate::faults(&Vec::from_iter(own), &mut Schemas::default(), true);
     manifest::print(&manifests, format)?;
     report.print(namespace);
-    let faults =
-        Vec::from_iter(faults.iter().map(|fault| format!("  {} {}: {}", fault.kind, fault.name, fault.message)));
-    ensure!(faults.is_empty(), "mend these before you apply the manifests:\n{}", faults.join("\n"));
+    let faults = Vec::from_iter(
+        faults
+            .iter()
+            .map(|fault| format!("  {} {}: {}", fault.kind, fault.name, fault.message)),
+    );
+    ensure!(
+        faults.is_empty(),
+        "mend these before you apply the manifests:\n{}",
+        faults.join("\n")
+    );
     Ok(())
 }

@@ -20,23 +20,36 @@ pub(super) struct Providers {
 
 impl Providers {
     pub(super) fn new(report: &Report) -> Self {
-        Self { report: report.clone(), all: Vec::new() }
+        Self {
+            report: report.clone(),
+            all: Vec::new(),
+        }
     }
 
     /// With no `key`, a built-in one reads its usual variable and another needs none.
     pub(super) fn add(&mut self, id: &str, mut spec: Value, key: Option<Secret>) {
         let names = Vec::from_iter(
-            self.all.iter().map(|provider| provider.name.clone()).chain([manifest::label(id, "provider", 50)]),
+            self.all
+                .iter()
+                .map(|provider| provider.name.clone())
+                .chain([manifest::label(id, "provider", 50)]),
         );
-        let name = manifest::labels(&names, "provider", 54).pop().unwrap_or_default();
-        let usual =
-            builtin::named(&name).and_then(|builtin| builtin.key_variables.first().cloned()).map(Secret::Variable);
+        let name = manifest::labels(&names, "provider", 54)
+            .pop()
+            .unwrap_or_default();
+        let usual = builtin::named(&name)
+            .and_then(|builtin| builtin.key_variables.first().cloned())
+            .map(Secret::Variable);
         if let Some(key) = key.or(usual) {
             let secret = format!("{name}-key");
             self.report.credential(&secret, "apiKey", key);
             spec["credentials"] = json!([{"secretKeyRef": {"name": secret, "key": "apiKey"}}]);
         }
-        self.all.push(Provider { id: id.trim().to_lowercase(), name, spec });
+        self.all.push(Provider {
+            id: id.trim().to_lowercase(),
+            name,
+            spec,
+        });
     }
 
     fn provider(&mut self, id: &str) -> Option<&mut Provider> {
@@ -55,16 +68,25 @@ impl Providers {
 
     /// The same model as Cadre refers to it. Its Provider is then among the manifests.
     pub(super) fn model(&mut self, reference: &str) -> String {
-        let Some((id, model)) = reference.trim().split_once('/') else { return reference.trim().into() };
+        let Some((id, model)) = reference.trim().split_once('/') else {
+            return reference.trim().into();
+        };
         format!(
             "{}/{model}",
-            self.provider(id).map_or_else(|| manifest::label(id, "provider", 50), |provider| provider.name.clone())
+            self.provider(id).map_or_else(
+                || manifest::label(id, "provider", 50),
+                |provider| provider.name.clone()
+            )
         )
     }
 
     pub(super) fn alias(&mut self, reference: &str, alias: &str) {
-        let Some((id, model)) = reference.split_once('/') else { return };
-        let Some(Provider { spec, .. }) = self.provider(id) else { return };
+        let Some((id, model)) = reference.split_once('/') else {
+            return;
+        };
+        let Some(Provider { spec, .. }) = self.provider(id) else {
+            return;
+        };
         let mut models = spec["models"].as_array().cloned().unwrap_or_default();
         match models.iter_mut().find(|known| known["id"] == model) {
             Some(known) => known["alias"] = alias.into(),
@@ -74,6 +96,8 @@ impl Providers {
     }
 
     pub(super) fn manifests(self) -> impl Iterator<Item = Value> {
-        self.all.into_iter().map(|provider| manifest::of("Provider", &provider.name, provider.spec))
+        self.all
+            .into_iter()
+            .map(|provider| manifest::of("Provider", &provider.name, provider.spec))
     }
 }

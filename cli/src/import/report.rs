@@ -34,8 +34,14 @@ pub(super) enum Secret {
 impl Report {
     pub(super) fn credential(&self, name: &str, key: &str, secret: Secret) {
         self.0.borrow_mut().credentials.insert(match secret {
-            Secret::Variable(variable) => (format!("{name} --key {key} --from-env {variable}"), String::new()),
-            Secret::Elsewhere(place) => (format!("{name} --key {key} --from-stdin"), format!("    # pipe in {place}")),
+            Secret::Variable(variable) => (
+                format!("{name} --key {key} --from-env {variable}"),
+                String::new(),
+            ),
+            Secret::Elsewhere(place) => (
+                format!("{name} --key {key} --from-stdin"),
+                format!("    # pipe in {place}"),
+            ),
         });
     }
 
@@ -46,7 +52,11 @@ impl Report {
     }
 
     pub(super) fn left(&self, setting: &str, advice: impl Display) {
-        self.0.borrow_mut().left.entry(setting.into()).or_insert_with(|| advice.to_string());
+        self.0
+            .borrow_mut()
+            .left
+            .entry(setting.into())
+            .or_insert_with(|| advice.to_string());
     }
 
     /// Something without which the result would be wrong.
@@ -61,20 +71,37 @@ impl Report {
     }
 
     pub(super) fn print(&self, namespace: Option<&str>) {
-        let (Entries { credentials, notes, left, .. }, namespace) =
-            (&*self.0.borrow(), namespace.map(|name| format!(" -n {name}")).unwrap_or_default());
-        let commands = credentials
-            .iter()
-            .map(|(arguments, remark)| format!("cadre credential set {arguments}{namespace}{remark}"));
+        let Entries {
+            credentials,
+            notes,
+            left,
+            ..
+        } = &*self.0.borrow();
+        let namespace = namespace
+            .map(|name| format!(" -n {name}"))
+            .unwrap_or_default();
+        let commands = credentials.iter().map(|(arguments, remark)| {
+            format!("cadre credential set {arguments}{namespace}{remark}")
+        });
         let sections = [
-            ("Run these, with the values that you had:", Vec::from_iter(commands)),
+            (
+                "Run these, with the values that you had:",
+                Vec::from_iter(commands),
+            ),
             ("Changed on the way:", notes.clone()),
-            ("Left behind:", left.iter().map(|(setting, advice)| format!("{setting}: {advice}")).collect()),
+            (
+                "Left behind:",
+                left.iter()
+                    .map(|(setting, advice)| format!("{setting}: {advice}"))
+                    .collect(),
+            ),
         ];
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
             eprintln!("\n{title}");
             // People paste these lines, so no name from the file may begin one of its own.
-            lines.iter().for_each(|line| eprintln!("  {}", harmless(&line.replace('\n', " "))));
+            lines
+                .iter()
+                .for_each(|line| eprintln!("  {}", harmless(&line.replace('\n', " "))));
         }
     }
 }

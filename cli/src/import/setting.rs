@@ -26,12 +26,17 @@ pub(super) struct Setting {
 }
 
 fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_object().is_some_and(|fields| fields.values().all(is_blank))
+    value.is_null()
+        || value
+            .as_object()
+            .is_some_and(|fields| fields.values().all(is_blank))
 }
 
 fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 impl Drop for Setting {
@@ -44,14 +49,21 @@ impl Drop for Setting {
                 }
             }
             Value::Null => (),
-            _ => self.source.report.left(&self.path, (self.source.advice)(&self.path)),
+            _ => self
+                .source
+                .report
+                .left(&self.path, (self.source.advice)(&self.path)),
         }
     }
 }
 
 impl Setting {
     pub(super) fn new(path: impl Into<String>, value: Value, source: &Rc<Source>) -> Self {
-        Self { path: path.into(), value, source: source.clone() }
+        Self {
+            path: path.into(),
+            value,
+            source: source.clone(),
+        }
     }
 
     fn path_of(&self, name: &str) -> String {
@@ -80,12 +92,23 @@ impl Setting {
 
     /// One of its fields, which may be missing.
     pub(super) fn take(&mut self, name: &str) -> Self {
-        Self::new(self.path_of(name), self.value.get_mut(name).map(Value::take).unwrap_or_default(), &self.source)
+        Self::new(
+            self.path_of(name),
+            self.value
+                .get_mut(name)
+                .map(Value::take)
+                .unwrap_or_default(),
+            &self.source,
+        )
     }
 
     /// This if it is given, and then the other is overridden.
     pub(super) fn or(self, other: Self) -> Self {
-        let (kept, overridden) = if self.is_given() { (self, other) } else { (other, self) };
+        let (kept, overridden) = if self.is_given() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         overridden.ignore();
         kept
     }
@@ -105,7 +128,8 @@ impl Setting {
     /// A list that cannot be read may be one that shuts someone out, so no wrong type is passed over.
     fn wrong<T>(self, wanted: &str) -> Option<T> {
         if self.is_given() {
-            self.report().error(format_args!("{} must be {wanted}", self.path));
+            self.report()
+                .error(format_args!("{} must be {wanted}", self.path));
         }
         self.ignore();
         None
@@ -117,7 +141,12 @@ impl Setting {
         };
         fields
             .into_iter()
-            .map(|(name, value)| (name.clone(), Self::new(self.path_of(&name), value, &self.source)))
+            .map(|(name, value)| {
+                (
+                    name.clone(),
+                    Self::new(self.path_of(&name), value, &self.source),
+                )
+            })
             .collect()
     }
 
@@ -128,7 +157,9 @@ impl Setting {
             Value::Array(items) => items
                 .into_iter()
                 .enumerate()
-                .map(|(place, item)| Self::new(format!("{}[{place}]", self.path), item, &self.source))
+                .map(|(place, item)| {
+                    Self::new(format!("{}[{place}]", self.path), item, &self.source)
+                })
                 .collect(),
             one => vec![Self::new(&self.path, one, &self.source)],
         }
@@ -146,11 +177,16 @@ impl Setting {
     }
 
     pub(super) fn texts(self) -> Option<Vec<String>> {
-        self.is_given().then(|| self.items().into_iter().filter_map(Self::text).collect())
+        self.is_given()
+            .then(|| self.items().into_iter().filter_map(Self::text).collect())
     }
 
     pub(super) fn flag(mut self) -> Option<bool> {
-        let Some(flag) = self.value.as_bool().or_else(|| self.value.as_str()?.to_lowercase().parse().ok()) else {
+        let Some(flag) = self
+            .value
+            .as_bool()
+            .or_else(|| self.value.as_str()?.to_lowercase().parse().ok())
+        else {
             return self.wrong("true or false");
         };
         self.value = Value::Null;
@@ -158,7 +194,11 @@ impl Setting {
     }
 
     pub(super) fn number(mut self) -> Option<f64> {
-        let Some(number) = self.value.as_f64().or_else(|| self.value.as_str()?.trim().parse().ok()) else {
+        let Some(number) = self
+            .value
+            .as_f64()
+            .or_else(|| self.value.as_str()?.trim().parse().ok())
+        else {
             return self.wrong("a number");
         };
         self.value = Value::Null;
@@ -167,18 +207,32 @@ impl Setting {
 
     /// One that is out of range becomes the nearest that is not.
     pub(super) fn count(self, least: i64, most: i64) -> Option<i64> {
-        let (path, report, given) = (self.path.clone(), self.report().clone(), self.number()?.round() as i64);
+        let path = self.path.clone();
+        let report = self.report().clone();
+        let given = self.number()?.round() as i64;
         if !(least..=most).contains(&given) {
-            report.note(format_args!("{path} is now {}, the nearest that Cadre takes.", given.clamp(least, most)));
+            report.note(format_args!(
+                "{path} is now {}, the nearest that Cadre takes.",
+                given.clamp(least, most)
+            ));
         }
         Some(given.clamp(least, most))
     }
 
     /// Each choice is a word, or `theirs=ours`.
     pub(super) fn choice(self, choices: &[&'static str]) -> Option<&'static str> {
-        let (path, report, word) = (self.path.clone(), self.report().clone(), self.text()?);
-        let pairs = Vec::from_iter(choices.iter().map(|choice| choice.split_once('=').unwrap_or((choice, choice))));
-        let found = pairs.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(word.trim())).map(|(_, ours)| *ours);
+        let path = self.path.clone();
+        let report = self.report().clone();
+        let word = self.text()?;
+        let pairs = Vec::from_iter(
+            choices
+                .iter()
+                .map(|choice| choice.split_once('=').unwrap_or((choice, choice))),
+        );
+        let found = pairs
+            .iter()
+            .find(|(theirs, _)| theirs.eq_ignore_ascii_case(word.trim()))
+            .map(|(_, ours)| *ours);
         if found.is_none() {
             report.left(
                 &path,
@@ -194,15 +248,22 @@ impl Setting {
     pub(super) fn secret(mut self) -> Option<Secret> {
         let value = self.value.take();
         let reference = value["id"].as_str().filter(|_| value["source"] == "env");
-        match value.as_str().and_then(|text| text.trim().strip_prefix("${")?.strip_suffix('}')).or(reference) {
+        match value
+            .as_str()
+            .and_then(|text| text.trim().strip_prefix("${")?.strip_suffix('}'))
+            .or(reference)
+        {
             Some(name) if is_variable(name) => Some(Secret::Variable(name.into())),
             _ => (!value.is_null() && value != "").then(|| Secret::Elsewhere(self.path.clone())),
         }
     }
 
     fn expand(&self, text: &str) -> String {
-        let Some(variables) = &self.source.variables else { return text.into() };
-        let (mut done, mut rest) = (String::new(), text);
+        let Some(variables) = &self.source.variables else {
+            return text.into();
+        };
+        let mut done = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             done += before;
             let name = after.split_once('}').filter(|(name, _)| is_variable(name));

@@ -99,7 +99,13 @@ pub(crate) struct Create {
 impl Named {
     async fn call(&self, method: Method, path: &[&str], fields: Value) -> Result<Value> {
         let company = self.target.company().await?;
-        company.api(method, &[&["issues", &company.id(&self.issue)], path].concat(), fields).await
+        company
+            .api(
+                method,
+                &[&["issues", &company.id(&self.issue)], path].concat(),
+                fields,
+            )
+            .await
     }
 }
 
@@ -111,17 +117,27 @@ impl Command {
                 let spec = json!({"title": new.title, "description": new.description, "assignee": new.assignee, "reviewer": new.reviewer,
                     "priority": new.priority, "project": new.project, "parent": new.parent, "blockedBy": new.blocked_by});
                 let mut issue = Issue::new("", serde_json::from_value(spec)?);
-                (issue.metadata.generate_name, issue.metadata.name) =
-                    (new.name.is_none().then(|| "issue-".into()), new.name);
+                issue.metadata.generate_name = new.name.is_none().then(|| "issue-".into());
+                issue.metadata.name = new.name;
                 let api = Api::<Issue>::default_namespaced(new.cluster.client().await?);
-                (api.create(&PostParams::default(), &issue).await?.name_any(), "created")
+                (
+                    api.create(&PostParams::default(), &issue).await?.name_any(),
+                    "created",
+                )
             }
             Self::Comment { issue, text } => {
-                issue.call(Method::POST, &["comments"], json!({"body": text.join(" "), "reopen": false})).await?;
+                issue
+                    .call(
+                        Method::POST,
+                        &["comments"],
+                        json!({"body": text.join(" "), "reopen": false}),
+                    )
+                    .await?;
                 let status = issue.call(Method::GET, &[], json!({})).await?["status"].take();
                 if let Some(closed @ ("done" | "cancelled")) = status.as_str() {
                     let name = issue.issue;
-                    let advice = format!("To have it worked on again, run: cadre issue reopen {name}");
+                    let advice =
+                        format!("To have it worked on again, run: cadre issue reopen {name}");
                     return Ok(writeln!(
                         io::stdout(),
                         "issue/{name} has your comment, but it is closed as {closed}, so its assignee is not woken. {advice}"
@@ -130,18 +146,33 @@ impl Command {
                 (issue.issue, "has your comment")
             }
             Self::Done { issue, comment } => {
-                issue.call(Method::PATCH, &[], json!({"status": "done", "comment": comment})).await?;
+                issue
+                    .call(
+                        Method::PATCH,
+                        &[],
+                        json!({"status": "done", "comment": comment}),
+                    )
+                    .await?;
                 (issue.issue, "is done")
             }
             Self::Reopen { issue, comment } => {
-                issue.call(Method::PATCH, &[], json!({"status": "todo", "comment": comment})).await?;
+                issue
+                    .call(
+                        Method::PATCH,
+                        &[],
+                        json!({"status": "todo", "comment": comment}),
+                    )
+                    .await?;
                 (issue.issue, "is to do")
             }
             Self::Assign { issue, agent } => {
-                let (api, found) = fetch::<Issue>(&issue.target.cluster.client().await?, &issue.issue).await?;
+                let (api, found) =
+                    fetch::<Issue>(&issue.target.cluster.client().await?, &issue.issue).await?;
                 if found.spec.assignee.as_ref() == Some(&agent) {
                     // It may have been handed on since, which no edit to the spec would undo.
-                    issue.call(Method::PATCH, &[], json!({"assigneeAgentId": agent})).await?;
+                    issue
+                        .call(Method::PATCH, &[], json!({"assigneeAgentId": agent}))
+                        .await?;
                 } else {
                     api.patch(
                         &found.name_any(),

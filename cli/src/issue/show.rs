@@ -36,7 +36,9 @@ fn parts<'a>(issue: &Value, all: &'a Value) -> Vec<&'a Value> {
     let mut pending = vec![&issue["id"]];
     while let Some(parent) = pending.pop() {
         // A cycle of parents would bring the Issue itself round again.
-        for part in each(all).filter(|other| other["parentId"] == *parent && other["id"] != issue["id"]) {
+        for part in
+            each(all).filter(|other| other["parentId"] == *parent && other["id"] != issue["id"])
+        {
             found.push(part);
             pending.push(&part["id"]);
         }
@@ -47,28 +49,47 @@ fn parts<'a>(issue: &Value, all: &'a Value) -> Vec<&'a Value> {
 async fn gather(named: &Named) -> Result<Value> {
     let company = named.target.company().await?;
     let id = company.id(&named.issue);
-    let get = async |path: &[&str]| company.api(Method::GET, &[&["issues", &id], path].concat(), json!({})).await;
+    let get = async |path: &[&str]| {
+        company
+            .api(Method::GET, &[&["issues", &id], path].concat(), json!({}))
+            .await
+    };
     let mut issue = get(&[]).await?;
     issue["comments"] = get(&["comments"]).await?;
     // There may be no plan, and the reader may lack the right to list Approvals or runs.
     issue["plan"] = get(&["documents", "plan"]).await.unwrap_or_default()["body"].take();
     issue["approvals"] = get(&["approvals"]).await.unwrap_or_default();
     issue["runs"] = get(&["runs"]).await.unwrap_or_default();
-    let all = company.api(Method::GET, &["companies", &company.namespace, "issues"], json!({})).await?;
+    let all = company
+        .api(
+            Method::GET,
+            &["companies", &company.namespace, "issues"],
+            json!({}),
+        )
+        .await?;
     issue["parts"] = json!(parts(&issue, &all));
     Ok(issue)
 }
 
 fn heading(issue: &Value) -> String {
-    let mut page =
-        format!("{}\n{}, with {}\n", text(&issue["title"]), text(&issue["status"]), name(&issue["assigneeAgentId"]));
+    let mut page = format!(
+        "{}\n{}, with {}\n",
+        text(&issue["title"]),
+        text(&issue["status"]),
+        name(&issue["assigneeAgentId"])
+    );
     if let Some(reason) = issue["hindrance"]["reason"].as_str() {
-        page += &format!("Waiting ({reason}): {}\n", text(&issue["hindrance"]["message"]));
+        page += &format!(
+            "Waiting ({reason}): {}\n",
+            text(&issue["hindrance"]["message"])
+        );
     }
     page += &format!("Cost: {}", dollars(cents(issue)));
     if each(&issue["parts"]).next().is_some() {
-        page +=
-            &format!(", and {} with its parts", dollars(cents(issue) + each(&issue["parts"]).map(cents).sum::<i64>()));
+        page += &format!(
+            ", and {} with its parts",
+            dollars(cents(issue) + each(&issue["parts"]).map(cents).sum::<i64>())
+        );
     }
     page + "\n"
 }
@@ -78,10 +99,21 @@ fn sections(issue: &Value) -> Vec<(String, String)> {
     let part = |part: &Value| {
         let [identifier, status, halt, title] =
             ["identifier", "status", "halt", "title"].map(|field| text(&part[field]).into());
-        vec![identifier, status, halt, name(&part["assigneeAgentId"]), dollars(cents(part)), title]
+        vec![
+            identifier,
+            status,
+            halt,
+            name(&part["assigneeAgentId"]),
+            dollars(cents(part)),
+            title,
+        ]
     };
     let approval = |approval: &Value| {
-        vec![name(&approval["id"]), text(&approval["type"]).into(), text(&approval["status"]).into()]
+        vec![
+            name(&approval["id"]),
+            text(&approval["type"]).into(),
+            text(&approval["status"]).into(),
+        ]
     };
     let run = |run: &Value| {
         let started = format!("{:.16}", text(&run["startedAt"]));
@@ -96,15 +128,39 @@ fn sections(issue: &Value) -> Vec<(String, String)> {
     let mut sections = vec![
         ("Description".into(), text(&issue["description"]).into()),
         ("Plan".into(), text(&issue["plan"]).into()),
-        ("Parts".into(), table(&Vec::from_iter(each(&issue["parts"]).map(part)))),
-        ("Approvals".into(), table(&Vec::from_iter(each(&issue["approvals"]).map(approval)))),
-        ("Latest runs".into(), table(&Vec::from_iter(each(&issue["runs"]).take(SHOWN_RUNS).map(run)))),
+        (
+            "Parts".into(),
+            table(&Vec::from_iter(each(&issue["parts"]).map(part))),
+        ),
+        (
+            "Approvals".into(),
+            table(&Vec::from_iter(each(&issue["approvals"]).map(approval))),
+        ),
+        (
+            "Latest runs".into(),
+            table(&Vec::from_iter(
+                each(&issue["runs"]).take(SHOWN_RUNS).map(run),
+            )),
+        ),
     ];
     for said in each(&issue["comments"]).rev() {
-        let by_agent = said["authorAgentId"].as_str().map(|_| name(&said["authorAgentId"]));
-        let author = said["authorUserId"].as_str().map(String::from).or(by_agent).unwrap_or("Cadre".into());
-        let verb = if said["question"] == true { "asks the board" } else { "says" };
-        sections.push((format!("{:.16} {author} {verb}", text(&said["createdAt"])), text(&said["body"]).into()));
+        let by_agent = said["authorAgentId"]
+            .as_str()
+            .map(|_| name(&said["authorAgentId"]));
+        let author = said["authorUserId"]
+            .as_str()
+            .map(String::from)
+            .or(by_agent)
+            .unwrap_or("Cadre".into());
+        let verb = if said["question"] == true {
+            "asks the board"
+        } else {
+            "says"
+        };
+        sections.push((
+            format!("{:.16} {author} {verb}", text(&said["createdAt"])),
+            text(&said["body"]).into(),
+        ));
     }
     sections
 }
@@ -115,9 +171,15 @@ pub(super) async fn print(named: &Named, output: Format) -> Result<()> {
         return output.print(&issue, Vec::new);
     }
     let mut page = heading(&issue);
-    for (heading, body) in sections(&issue).into_iter().filter(|(_, body)| !body.is_empty()) {
+    for (heading, body) in sections(&issue)
+        .into_iter()
+        .filter(|(_, body)| !body.is_empty())
+    {
         // Indented, no text can pass for another's heading.
-        page += &format!("\n{heading}:\n  {}\n", body.trim_end().replace('\n', "\n  "));
+        page += &format!(
+            "\n{heading}:\n  {}\n",
+            body.trim_end().replace('\n', "\n  ")
+        );
     }
     Ok(io::stdout().write_all(harmless(&page).as_bytes())?)
 }

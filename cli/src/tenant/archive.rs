@@ -27,24 +27,37 @@ use crate::{
 
 const ROWS: &str = "rows.jsonl";
 const RESOURCES: &str = "resources.yaml";
-const PARTS: [(&str, Part); 3] =
-    [("workspaces", Part::Workspace), ("transcripts", Part::Transcripts), ("members", Part::Members)];
+const PARTS: [(&str, Part); 3] = [
+    ("workspaces", Part::Workspace),
+    ("transcripts", Part::Transcripts),
+    ("members", Part::Members),
+];
 /// In the order in which they are applied: what limits spend comes before what starts work.
-const KINDS: [&str; 9] =
-    ["Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine"];
+const KINDS: [&str; 9] = [
+    "Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine",
+];
 const BATCH_BYTES: usize = 1 << 20;
 /// How often a copy is tried, a second apart, while the gateway does not know the new Agent.
 const TRIES: u32 = 10;
 
 fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
-    let plural = if kind == "Company" { "companies".into() } else { format!("{}s", kind.to_lowercase()) };
-    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("cadre.dev", "v1alpha1", kind), &plural);
+    let plural = if kind == "Company" {
+        "companies".into()
+    } else {
+        format!("{}s", kind.to_lowercase())
+    };
+    let resource = ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk("cadre.dev", "v1alpha1", kind),
+        &plural,
+    );
     Api::default_namespaced_with(client.clone(), &resource)
 }
 
 /// Its annotations stay, for they say that a hire has been made and who filed an Issue.
 fn manifest(kind: &str, mut object: DynamicObject) -> Value {
-    object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+    object
+        .annotations_mut()
+        .remove("kubectl.kubernetes.io/last-applied-configuration");
     let metadata = json!({"name": object.name_any(), "labels": object.labels(), "annotations": object.annotations()});
     json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": object.data["spec"]})
 }
@@ -52,8 +65,12 @@ fn manifest(kind: &str, mut object: DynamicObject) -> Value {
 /// One that cannot be copied does not stop the others.
 async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Way) -> Result<()> {
     let mut problems = Vec::new();
-    for (agent, (name, part)) in agents.iter().flat_map(|agent| PARTS.map(|part| (agent, part))) {
-        let (own, mut tries) = (folder.join(name).join(agent), 0);
+    for (agent, (name, part)) in agents
+        .iter()
+        .flat_map(|agent| PARTS.map(|part| (agent, part)))
+    {
+        let own = folder.join(name).join(agent);
+        let mut tries = 0;
         match way {
             Way::Pull => fs::create_dir_all(&own)?,
             Way::Push if !own.is_dir() => continue,
@@ -77,37 +94,64 @@ async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Wa
 }
 
 pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
-    let (company, client) = (target.company().await?, target.cluster.client().await?);
+    let company = target.company().await?;
+    let client = target.cluster.client().await?;
     // This makes a tenant of a namespace that the gateway has not yet had work for.
-    company.json::<Value>(company.request(Method::GET, &["usage"])).await?;
-    let is_own = |tenant: &Value| tenant["bound"] == true && tenant["namespace"] == company.namespace;
-    let id = cell(&list(&company).await?.into_iter().find(is_own).context("that namespace has no tenant")?["id"]);
+    company
+        .json::<Value>(company.request(Method::GET, &["usage"]))
+        .await?;
+    let is_own =
+        |tenant: &Value| tenant["bound"] == true && tenant["namespace"] == company.namespace;
+    let id = cell(
+        &list(&company)
+            .await?
+            .into_iter()
+            .find(is_own)
+            .context("that namespace has no tenant")?["id"],
+    );
     fs::DirBuilder::new()
         .mode(0o700)
         .create(folder)
         .with_context(|| format!("cannot create {}; name a new folder", folder.display()))?;
 
-    let (mut resources, mut agents) = (String::new(), Vec::new());
+    let mut resources = String::new();
+    let mut agents = Vec::new();
     for kind in KINDS {
         for object in api(&client, kind).list(&Default::default()).await? {
-            agents.extend((kind == "Agent" && object.data["spec"]["state"] != "terminated").then(|| object.name_any()));
+            agents.extend(
+                (kind == "Agent" && object.data["spec"]["state"] != "terminated")
+                    .then(|| object.name_any()),
+            );
             resources += &format!("---\n{}", output::yaml(&manifest(kind, object))?);
         }
     }
     fs::write(folder.join(RESOURCES), resources)?;
-    let response =
-        request(&company, Method::GET, &[&id, "rows"]).send().await.with_context(|| company.unreachable())?;
-    let (mut response, mut rows) = (connect::accepted(response).await?, File::create(folder.join(ROWS))?);
-    while let Some(piece) = response.chunk().await.context("the rows broke off; delete the folder and export again")? {
+    let response = request(&company, Method::GET, &[&id, "rows"])
+        .send()
+        .await
+        .with_context(|| company.unreachable())?;
+    let mut response = connect::accepted(response).await?;
+    let mut rows = File::create(folder.join(ROWS))?;
+    while let Some(piece) = response
+        .chunk()
+        .await
+        .context("the rows broke off; delete the folder and export again")?
+    {
         rows.write_all(&piece)?;
     }
     rows.sync_all()?;
     copy_all(&company, agents, folder, Way::Pull).await?;
-    Ok(writeln!(io::stdout(), "tenant {id} is in {}", folder.display())?)
+    Ok(writeln!(
+        io::stdout(),
+        "tenant {id} is in {}",
+        folder.display()
+    )?)
 }
 
 async fn send_rows(company: &Company, id: &str, file: &Path) -> Result<()> {
-    let (mut table, mut rows, mut bytes) = (String::new(), Vec::new(), 0);
+    let mut table = String::new();
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     for (place, line) in BufReader::new(File::open(file)?).lines().enumerate() {
         let line = line?;
         let (next, row): (String, Value) = match line.trim_start_matches('\u{feff}').trim() {
@@ -118,20 +162,24 @@ async fn send_rows(company: &Company, id: &str, file: &Path) -> Result<()> {
         };
         if !rows.is_empty() && (next != table || bytes > BATCH_BYTES) {
             let batch = json!({"table": table, "rows": std::mem::take(&mut rows)});
-            company.json::<Value>(request(company, Method::POST, &[id, "rows"]).json(&batch)).await?;
+            company
+                .json::<Value>(request(company, Method::POST, &[id, "rows"]).json(&batch))
+                .await?;
             bytes = 0;
         }
         if next == "end" {
             return Ok(());
         }
-        (table, bytes) = (next, bytes + line.len());
+        table = next;
+        bytes = bytes + line.len();
         rows.push(row);
     }
     bail!("its last line is missing, so it was cut short; export again")
 }
 
 pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
-    let (company, client) = (target.company().await?, target.cluster.client().await?);
+    let company = target.company().await?;
+    let client = target.cluster.client().await?;
     let text = fs::read_to_string(folder.join(RESOURCES))
         .with_context(|| format!("{} has no {RESOURCES}", folder.display()))?;
     let resources: Vec<Value> = serde_yaml::Deserializer::from_str(&text)
@@ -145,9 +193,16 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
         company.namespace
     );
     let apply = async |object: &Value, params: &PatchParams| {
-        let (kind, name) = (cell(&object["kind"]), cell(&object["metadata"]["name"]));
-        ensure!(KINDS.contains(&&*kind) && connect::is_name(&name), "{RESOURCES} has something that is not Cadre's");
-        api(&client, &kind).patch(&name, params, &Patch::Apply(object)).await.with_context(|| format!("{kind} {name}"))
+        let kind = cell(&object["kind"]);
+        let name = cell(&object["metadata"]["name"]);
+        ensure!(
+            KINDS.contains(&&*kind) && connect::is_name(&name),
+            "{RESOURCES} has something that is not Cadre's"
+        );
+        api(&client, &kind)
+            .patch(&name, params, &Patch::Apply(object))
+            .await
+            .with_context(|| format!("{kind} {name}"))
     };
     let params = PatchParams::apply("cadre-import");
     for object in &resources {
@@ -155,8 +210,9 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
     }
 
     // The namespace gets the rows only when all are in, and its resources only then, so that nothing runs again.
-    let made: Value =
-        company.json(request(&company, Method::POST, &[]).json(&json!({"namespace": company.namespace}))).await?;
+    let made: Value = company
+        .json(request(&company, Method::POST, &[]).json(&json!({"namespace": company.namespace})))
+        .await?;
     let id = cell(&made["id"]);
     if let Err(error) = send_rows(&company, &id, &folder.join(ROWS)).await {
         // Failing that, `cadre tenant list` shows what is left.
@@ -167,7 +223,9 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
     for object in &resources {
         apply(object, &params).await?;
     }
-    let agents =
-        resources.iter().filter(|object| object["kind"] == "Agent").map(|agent| cell(&agent["metadata"]["name"]));
+    let agents = resources
+        .iter()
+        .filter(|object| object["kind"] == "Agent")
+        .map(|agent| cell(&agent["metadata"]["name"]));
     copy_all(&company, agents.collect(), folder, Way::Push).await
 }

@@ -71,9 +71,14 @@ async fn list(company: &Company) -> Result<Vec<Value>> {
 
 async fn adopt(company: &Company, id: &str, namespace: &str) -> Result<()> {
     company
-        .json::<Value>(request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace})))
+        .json::<Value>(
+            request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace})),
+        )
         .await?;
-    Ok(writeln!(io::stdout(), "namespace {namespace} has tenant {id}")?)
+    Ok(writeln!(
+        io::stdout(),
+        "namespace {namespace} has tenant {id}"
+    )?)
 }
 
 fn is_used(tenant: &Value) -> bool {
@@ -82,32 +87,52 @@ fn is_used(tenant: &Value) -> bool {
 
 /// The id of the tenant that a namespace of this name once had.
 fn former(tenants: &[Value], namespace: &str) -> Result<String> {
-    let mut found =
-        Vec::from_iter(tenants.iter().filter(|tenant| tenant["namespace"] == namespace && tenant["bound"] == false));
+    let mut found = Vec::from_iter(
+        tenants
+            .iter()
+            .filter(|tenant| tenant["namespace"] == namespace && tenant["bound"] == false),
+    );
     if found.iter().any(|tenant| is_used(tenant)) {
         found.retain(|tenant| is_used(tenant));
     }
     match &Vec::from_iter(found.iter().map(|tenant| cell(&tenant["id"])))[..] {
-        [] => bail!("no tenant without a namespace was named {namespace}; `cadre tenant list` has them"),
+        [] => bail!(
+            "no tenant without a namespace was named {namespace}; `cadre tenant list` has them"
+        ),
         [id] => Ok(id.clone()),
-        ids => bail!("tenants {} were all named {namespace}; give the id of one", ids.join(", ")),
+        ids => bail!(
+            "tenants {} were all named {namespace}; give the id of one",
+            ids.join(", ")
+        ),
     }
 }
 
 /// One that cannot be adopted does not stop the others.
 async fn adopt_all(company: &Company) -> Result<()> {
-    let (tenants, mut problems) = (list(company).await?, Vec::new());
+    let tenants = list(company).await?;
+    let mut problems = Vec::new();
     let names = |bound: bool, test: fn(&Value) -> bool| {
-        let chosen = tenants.iter().filter(|tenant| tenant["bound"] == bound && test(tenant));
+        let chosen = tenants
+            .iter()
+            .filter(|tenant| tenant["bound"] == bound && test(tenant));
         std::collections::BTreeSet::from_iter(chosen.map(|tenant| cell(&tenant["namespace"])))
     };
-    let (bound, busy) = (names(true, |_| true), names(true, is_used));
+    let bound = names(true, |_| true);
+    let busy = names(true, is_used);
     for namespace in names(false, is_used).union(&(&names(false, |_| true) - &bound)) {
         let adopted = async {
-            ensure!(!busy.contains(namespace), "it has rows in use; to replace them, name it with -n");
+            ensure!(
+                !busy.contains(namespace),
+                "it has rows in use; to replace them, name it with -n"
+            );
             adopt(company, &former(&tenants, namespace)?, namespace).await
         };
-        problems.extend(adopted.await.err().map(|error| format!("{namespace}: {error}")));
+        problems.extend(
+            adopted
+                .await
+                .err()
+                .map(|error| format!("{namespace}: {error}")),
+        );
     }
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     Ok(())
@@ -119,17 +144,46 @@ impl Command {
             Self::List { output, target } => {
                 let tenants = list(&target.company().await?).await?;
                 let row = |tenant: &Value| {
-                    let state = if tenant["bound"] == true { "bound" } else { "no namespace" };
-                    let spent = costs::cell("nanodollars", &tenant["nanodollars"], 2).unwrap_or_default();
+                    let state = if tenant["bound"] == true {
+                        "bound"
+                    } else {
+                        "no namespace"
+                    };
+                    let spent =
+                        costs::cell("nanodollars", &tenant["nanodollars"], 2).unwrap_or_default();
                     let [id, name, plan, agents, last] =
-                        ["id", "namespace", "plan", "agents", "lastMessageAt"].map(|field| cell(&tenant[field]));
-                    vec![id, name, state.into(), plan, agents, spent, format!("{last:.10}")]
+                        ["id", "namespace", "plan", "agents", "lastMessageAt"]
+                            .map(|field| cell(&tenant[field]));
+                    vec![
+                        id,
+                        name,
+                        state.into(),
+                        plan,
+                        agents,
+                        spent,
+                        format!("{last:.10}"),
+                    ]
                 };
-                let head =
-                    ["ID", "NAMESPACE", "STATE", "PLAN", "AGENTS", "USD IN ALL", "LAST MESSAGE"].map(Into::into).into();
-                output.print(&tenants, || [head].into_iter().chain(tenants.iter().map(row)).collect())
+                let head = [
+                    "ID",
+                    "NAMESPACE",
+                    "STATE",
+                    "PLAN",
+                    "AGENTS",
+                    "USD IN ALL",
+                    "LAST MESSAGE",
+                ]
+                .map(Into::into)
+                .into();
+                output.print(&tenants, || {
+                    [head].into_iter().chain(tenants.iter().map(row)).collect()
+                })
             }
-            Self::Adopt { all_namespaces: true, target, .. } => adopt_all(&target.company().await?).await,
+            Self::Adopt {
+                all_namespaces: true,
+                target,
+                ..
+            } => adopt_all(&target.company().await?).await,
             Self::Adopt { id, target, .. } => {
                 let company = target.company().await?;
                 let id = match id {
@@ -142,11 +196,24 @@ impl Command {
             Self::Import { folder, target } => archive::import(&target, &folder).await,
             Self::Purge { id, yes, target } => {
                 let company = target.company().await?;
-                let tenant = list(&company).await?.into_iter().find(|tenant| tenant["id"] == id);
-                let name = cell(&tenant.context("no tenant has that id; `cadre tenant list` has them")?["namespace"]);
-                ensure!(yes, "this deletes the messages, history and ledger of {name} for good; add --yes");
-                company.json::<Value>(request(&company, Method::DELETE, &[&id.to_string()])).await?;
-                Ok(writeln!(io::stdout(), "tenant {id}, once {name}, is purged")?)
+                let tenant = list(&company)
+                    .await?
+                    .into_iter()
+                    .find(|tenant| tenant["id"] == id);
+                let name = cell(
+                    &tenant.context("no tenant has that id; `cadre tenant list` has them")?["namespace"],
+                );
+                ensure!(
+                    yes,
+                    "this deletes the messages, history and ledger of {name} for good; add --yes"
+                );
+                company
+                    .json::<Value>(request(&company, Method::DELETE, &[&id.to_string()]))
+                    .await?;
+                Ok(writeln!(
+                    io::stdout(),
+                    "tenant {id}, once {name}, is purged"
+                )?)
             }
         }
     }

@@ -45,28 +45,56 @@ fn identity(manifest: &Value) -> (String, String) {
 
 /// Of one company.
 pub(crate) fn faults(manifests: &[Sourced], schemas: &mut Schemas, is_partial: bool) -> Vec<Fault> {
-    let (mut objects, mut files, mut faults) = (Objects::default(), HashMap::new(), Vec::new());
+    let mut objects = Objects::default();
+    let mut files = HashMap::new();
+    let mut faults = Vec::new();
     for (file, manifest) in manifests {
         let mut messages = schemas.check(manifest);
         if messages.is_empty() {
-            messages.extend(files::add(&mut objects, manifest.clone()).err().map(|error| error.to_string()));
+            messages.extend(
+                files::add(&mut objects, manifest.clone())
+                    .err()
+                    .map(|error| error.to_string()),
+            );
         }
         let twice = files
             .insert(identity(manifest), file)
             .map(|first| format!("it is also in {}; keep one of them", first.display()));
-        faults.extend(messages.into_iter().chain(twice).map(|message| (file, identity(manifest), message)));
+        faults.extend(
+            messages
+                .into_iter()
+                .chain(twice)
+                .map(|message| (file, identity(manifest), message)),
+        );
     }
     // With an object missing, all that refer to it would be blamed too.
     if faults.is_empty() {
-        let routines = manifests.iter().filter(|(_, manifest)| manifest["kind"] == "Routine");
-        let routines =
-            Vec::from_iter(routines.filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok()));
-        let found =
-            references::check(objects, &routines).into_iter().filter(|finding| !(is_partial && finding.is_missing));
-        faults
-            .extend(found.filter_map(|finding| Some((*files.get(&finding.object)?, finding.object, finding.message))));
+        let routines = manifests
+            .iter()
+            .filter(|(_, manifest)| manifest["kind"] == "Routine");
+        let routines = Vec::from_iter(
+            routines.filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok()),
+        );
+        let found = references::check(objects, &routines)
+            .into_iter()
+            .filter(|finding| !(is_partial && finding.is_missing));
+        faults.extend(found.filter_map(|finding| {
+            Some((
+                *files.get(&finding.object)?,
+                finding.object,
+                finding.message,
+            ))
+        }));
     }
-    faults.into_iter().map(|(file, (kind, name), message)| Fault { file: file.clone(), kind, name, message }).collect()
+    faults
+        .into_iter()
+        .map(|(file, (kind, name), message)| Fault {
+            file: file.clone(),
+            kind,
+            name,
+            message,
+        })
+        .collect()
 }
 
 /// Prints what is valid and unlikely to be meant.
@@ -86,26 +114,58 @@ fn warn(manifests: &[Sourced]) {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (companies, mut schemas) =
-            (files::companies(files::manifests(&self.files)?, self.namespace.as_deref()), Schemas::default());
+        let companies = files::companies(files::manifests(&self.files)?, self.namespace.as_deref());
+        let mut schemas = Schemas::default();
         let count: usize = companies.values().map(Vec::len).sum();
         ensure!(
             count > 0,
             "the files hold no cadre.dev object{}",
-            self.namespace.map(|name| format!(" of namespace {name}")).unwrap_or_default()
+            self.namespace
+                .map(|name| format!(" of namespace {name}"))
+                .unwrap_or_default()
         );
-        let faults =
-            Vec::from_iter(companies.values().flat_map(|manifests| faults(manifests, &mut schemas, self.partial)));
+        let faults = Vec::from_iter(
+            companies
+                .values()
+                .flat_map(|manifests| faults(manifests, &mut schemas, self.partial)),
+        );
         companies.values().for_each(|manifests| warn(manifests));
-        let line = |Fault { file, kind, name, message }: &Fault| {
-            vec![harmless(&format!("{}: {kind} {name}: {message}", file.display()))]
+        let line = |Fault {
+                        file,
+                        kind,
+                        name,
+                        message,
+                    }: &Fault| {
+            vec![harmless(&format!(
+                "{}: {kind} {name}: {message}",
+                file.display()
+            ))]
         };
-        let valid = || vec![vec![format!("{count} {} valid", if count == 1 { "object is" } else { "objects are" })]];
-        self.output.print(&faults, || if faults.is_empty() { valid() } else { faults.iter().map(line).collect() })?;
+        let valid = || {
+            vec![vec![format!(
+                "{count} {} valid",
+                if count == 1 {
+                    "object is"
+                } else {
+                    "objects are"
+                }
+            )]]
+        };
+        self.output.print(&faults, || {
+            if faults.is_empty() {
+                valid()
+            } else {
+                faults.iter().map(line).collect()
+            }
+        })?;
         ensure!(
             faults.is_empty(),
             "{} to mend",
-            if faults.len() == 1 { "1 fault".into() } else { format!("{} faults", faults.len()) }
+            if faults.len() == 1 {
+                "1 fault".into()
+            } else {
+                format!("{} faults", faults.len())
+            }
         );
         Ok(())
     }

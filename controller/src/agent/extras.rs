@@ -20,8 +20,10 @@ pub(super) fn add(
     settings: &Settings,
     check_secret: impl Fn(&str, &SecretKeyRef) -> Result<(), SecretProblem>,
 ) -> Report {
-    let (name, problems) =
-        (agent.name_any(), runtime(agent).map(|runtime| runtime.problems.clone()).unwrap_or_default());
+    let name = agent.name_any();
+    let problems = runtime(agent)
+        .map(|runtime| runtime.problems.clone())
+        .unwrap_or_default();
     let readable = |key: &SecretKeyRef| {
         check_secret(&agent.namespace().unwrap_or_default(), key)
             .map_err(|problem| ((&problem).into(), problem.to_string()))
@@ -48,7 +50,11 @@ pub(super) fn add(
         problems.get(&format!("mcp/{}", server.name)).map(failed).map_or(Ok(()), Err)
     });
 
-    let refused = Vec::from_iter(problems.keys().filter_map(|what| what.strip_prefix("tool/")));
+    let refused = Vec::from_iter(
+        problems
+            .keys()
+            .filter_map(|what| what.strip_prefix("tool/")),
+    );
     let mcp = mcp.and_then(|()| {
         let message = format!(
             "the model refuses the schema of {}, so it works without; mend the server, or deny that",
@@ -57,52 +63,84 @@ pub(super) fn add(
         if refused.is_empty() { Ok(()) } else { Err(("ToolRefused", message)) }
     });
 
-    let mut sources = settings.memory.collections.iter().flatten().filter_map(|collection| collection.agent.as_ref());
+    let mut sources = settings
+        .memory
+        .collections
+        .iter()
+        .flatten()
+        .filter_map(|collection| collection.agent.as_ref());
     let unshared = |owner| {
-        ("NotShared", format!("agent {owner} does not exist, or its memory.shareWith does not list {name}; add that"))
+        (
+            "NotShared",
+            format!(
+                "agent {owner} does not exist, or its memory.shareWith does not list {name}; add that"
+            ),
+        )
     };
-    let memory =
-        sources.find(|owner| !view.shares_memory(owner, &name)).map(unshared).map_or(Ok(()), Err).and_then(|()| {
-            let Some(reference) = &settings.memory.embedding_model else { return Ok(()) };
+    let memory = sources
+        .find(|owner| !view.shares_memory(owner, &name))
+        .map(unshared)
+        .map_or(Ok(()), Err)
+        .and_then(|()| {
+            let Some(reference) = &settings.memory.embedding_model else {
+                return Ok(());
+            };
             let usable = view.embedding_model(reference).and_then(|model| {
-                model.credentials(&name, &check_secret).and(model.check_priced(&view.limits_on(
-                    model.is_shared,
-                    &name,
-                    None,
-                )))
+                model
+                    .credentials(&name, &check_secret)
+                    .and(model.check_priced(&view.limits_on(model.is_shared, &name, None)))
             });
             usable.map_err(|problem| (problem.reason(), problem.to_string()))
         });
 
-    let search = settings.tools.spec.web.as_ref().and_then(|web| web.search.as_ref());
-    let unread =
-        problems.iter().find(|(what, _)| !what.starts_with("mcp/") && !what.starts_with("tool/") && *what != "volume");
+    let search = settings
+        .tools
+        .spec
+        .web
+        .as_ref()
+        .and_then(|web| web.search.as_ref());
+    let unread = problems.iter().find(|(what, _)| {
+        !what.starts_with("mcp/") && !what.starts_with("tool/") && *what != "volume"
+    });
     let full = problems.contains_key("volume").then(|| {
         let message = format!(
             "its volume is full; ask it to delete files, run `cadre workspace rm {name} PATH`, or raise storage.size"
         );
         ("VolumeFull", message)
     });
-    let unknown = settings.unknown_tools().map(|message| ("UnknownTool", message));
+    let unknown = settings
+        .unknown_tools()
+        .map(|message| ("UnknownTool", message));
     let files = unread.map(|(what, why)| {
         (
             "Unreadable",
             format!("{what} was left out of the last run ({why}); mend it, and check with `cadre workspace show`"),
         )
     });
-    let alerts = settings.heartbeat_to.as_ref().and_then(|(channel, _)| view.channel(channel, Some(&name)).err());
+    let alerts = settings
+        .heartbeat_to
+        .as_ref()
+        .and_then(|(channel, _)| view.channel(channel, Some(&name)).err());
     for (kind, applies, verdict) in [
         (
             "HeartbeatReady",
             settings.heartbeat_to.is_some(),
-            alerts.map_or(Ok(()), |problem| Err(((&problem).into(), problem.to_string()))),
+            alerts.map_or(Ok(()), |problem| {
+                Err(((&problem).into(), problem.to_string()))
+            }),
         ),
         ("McpReady", !settings.mcp_servers.is_empty(), mcp),
-        ("MemoryReady", settings.memory.collections.is_some() || settings.memory.embedding_model.is_some(), memory),
+        (
+            "MemoryReady",
+            settings.memory.collections.is_some() || settings.memory.embedding_model.is_some(),
+            memory,
+        ),
         (
             "SearchReady",
             search.is_some(),
-            search.and_then(|search| search.secret_key_ref.as_ref()).map_or(Ok(()), readable),
+            search
+                .and_then(|search| search.secret_key_ref.as_ref())
+                .map_or(Ok(()), readable),
         ),
         ("ToolsReady", unknown.is_some(), unknown.map_or(Ok(()), Err)),
         ("VolumeReady", full.is_some(), full.map_or(Ok(()), Err)),

@@ -42,10 +42,17 @@ impl Workloads {
     pub(crate) fn watch(client: &Client, triggers: &Triggers) -> Self {
         fn cache<K: Watched>(client: &Client, triggers: &Triggers) -> Cache<K> {
             let due = triggers.agents.clone();
-            Cache::start(client, AGENT_LABEL, move |Change { object, .. }: Change<K>| {
-                let agent = object.labels().get(AGENT_LABEL).cloned();
-                due.add((object.namespace().unwrap_or_default(), agent.unwrap_or_default()));
-            })
+            Cache::start(
+                client,
+                AGENT_LABEL,
+                move |Change { object, .. }: Change<K>| {
+                    let agent = object.labels().get(AGENT_LABEL).cloned();
+                    due.add((
+                        object.namespace().unwrap_or_default(),
+                        agent.unwrap_or_default(),
+                    ));
+                },
+            )
         }
         Self {
             accounts: cache(client, triggers),
@@ -68,22 +75,48 @@ impl Workloads {
     }
 
     pub(crate) fn has_volume(&self, namespace: &str, agent: &str) -> bool {
-        self.claims.get(namespace, &cadre_rules::workload::name(agent)).is_some()
+        self.claims
+            .get(namespace, &cadre_rules::workload::name(agent))
+            .is_some()
     }
 
     fn pod(&self, workload: &Workload) -> Option<Arc<Pod>> {
-        self.pods.get(&workload.agent.namespace()?, &format!("{}-0", workload.name()))
+        self.pods.get(
+            &workload.agent.namespace()?,
+            &format!("{}-0", workload.name()),
+        )
     }
 }
 
 /// The workload, and why it may not run. A Secret that is withheld never gets into its template.
-fn plan<'a>(agent: &'a Agent, view: &CompanyView, context: &'a Context) -> (Workload<'a>, Option<Withheld>) {
-    let (mut settings, namespace) = (view.settings(agent), agent.namespace().unwrap_or_default());
-    let mut secrets =
-        settings.pod.env.iter().flatten().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
-    let withheld = secrets.find_map(|secret| context.secrets.check_visible(&namespace, &secret.name).err());
+fn plan<'a>(
+    agent: &'a Agent,
+    view: &CompanyView,
+    context: &'a Context,
+) -> (Workload<'a>, Option<Withheld>) {
+    let mut settings = view.settings(agent);
+    let namespace = agent.namespace().unwrap_or_default();
+    let mut secrets = settings
+        .pod
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
+    let withheld = secrets.find_map(|secret| {
+        context
+            .secrets
+            .check_visible(&namespace, &secret.name)
+            .err()
+    });
     settings.pod.env.take_if(|_| withheld.is_some());
-    (Workload { agent, settings, options: &context.options }, withheld)
+    (
+        Workload {
+            agent,
+            settings,
+            options: &context.options,
+        },
+        withheld,
+    )
 }
 
 impl Reconciled for Agent {
@@ -101,21 +134,29 @@ impl Reconciled for Agent {
             "phase" => json!(status.phase),
             "model" => json!(status.model),
             "firstSeenVersion" => json!(status.first_seen_version),
-            "chainOfCommand" if !status.chain_of_command.is_empty() => json!(status.chain_of_command),
+            "chainOfCommand" if !status.chain_of_command.is_empty() => {
+                json!(status.chain_of_command)
+            }
             _ => Value::Null,
         };
         Some(value).filter(|value| !value.is_null())
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let report =
-            verdict::report(self, view, |namespace, key| context.secrets.check(namespace, &key.name, &key.key));
-        if view.available(&self.name_any()).is_err() || view.published_stop(&self.name_any()).is_some() {
+        let report = verdict::report(self, view, |namespace, key| {
+            context.secrets.check(namespace, &key.name, &key.key)
+        });
+        if view.available(&self.name_any()).is_err()
+            || view.published_stop(&self.name_any()).is_some()
+        {
             return report;
         }
         let (workload, withheld) = plan(self, view, context);
         // What is wrong with a pod of an earlier spec may have been put right.
-        let pod = context.workloads.pod(&workload).filter(|pod| pods::is_from(pod, &workload.template()));
+        let pod = context
+            .workloads
+            .pod(&workload)
+            .filter(|pod| pods::is_from(pod, &workload.template()));
         let connected = verdict::runtime(self).is_some_and(|runtime| runtime.connected);
         if let Some(withheld) = withheld {
             invalid(report, (&withheld).into(), withheld)
@@ -128,11 +169,21 @@ impl Reconciled for Agent {
         }
     }
 
-    async fn apply(&self, view: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
-        let (caches, namespace) = (&context.workloads, self.namespace().unwrap_or_default());
+    async fn apply(
+        &self,
+        view: &CompanyView,
+        context: &Context,
+    ) -> Result<Option<Duration>, ChildError> {
+        let caches = &context.workloads;
+        let namespace = self.namespace().unwrap_or_default();
         let (workload, withheld) = plan(self, view, context);
         let claim = caches.claims.get(&namespace, &workload.name());
-        if claim.is_none() && matches!(view.available(&self.name_any()), Err(Unavailable::TooManyAgents(..))) {
+        if claim.is_none()
+            && matches!(
+                view.available(&self.name_any()),
+                Err(Unavailable::TooManyAgents(..))
+            )
+        {
             return Ok(None);
         }
         // The pod comes last, so that it never runs without its NetworkPolicy.
@@ -149,11 +200,19 @@ impl Reconciled for Agent {
         };
         let prepared = account.and(policy).and(claimed);
         let awake = withheld.is_none() && verdict::should_run(self, view, &workload.settings);
-        let (set, pod) = (caches.sets.get(&namespace, &workload.name()), caches.pod(&workload));
-        let absent_for = caches.absences.note((namespace, self.name_any()), awake && pod.is_none());
+        let set = caches.sets.get(&namespace, &workload.name());
+        let pod = caches.pod(&workload);
+        let absent_for = caches
+            .absences
+            .note((namespace, self.name_any()), awake && pod.is_none());
         // Whatever else is wrong, an agent that should stop does.
         if prepared.is_ok() || (!awake && set.is_some()) {
-            keep(context, &caches.sets, workload.stateful_set(awake, absent_for.and_then(pod::poke))).await?;
+            keep(
+                context,
+                &caches.sets,
+                workload.stateful_set(awake, absent_for.and_then(pod::poke)),
+            )
+            .await?;
         }
         prepared?;
 
@@ -167,7 +226,9 @@ impl Reconciled for Agent {
             {
                 pod::replace(context, &pod).await?;
             }
-            (Some(set), None) if absent_for >= Some(pod::CREATION_TIME) => pod::check_refusal(context, &set).await?,
+            (Some(set), None) if absent_for >= Some(pod::CREATION_TIME) => {
+                pod::check_refusal(context, &set).await?
+            }
             _ => (),
         }
         resized.map(|()| absent_for.map(|_| pod::CREATION_TIME))
@@ -182,5 +243,7 @@ impl Reconciled for Agent {
 }
 
 fn invalid(report: Report, reason: &'static str, message: impl std::fmt::Display) -> Report {
-    report.not_ready(reason, message, false).field("phase", Some(AgentPhase::Invalid))
+    report
+        .not_ready(reason, message, false)
+        .field("phase", Some(AgentPhase::Invalid))
 }

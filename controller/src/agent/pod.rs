@@ -46,17 +46,25 @@ pub(super) fn poke(absent_for: Duration) -> Option<u64> {
 
 /// A StatefulSet tells of a refusal, by a quota or by Pod Security, only in an Event.
 pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), ChildError> {
-    let api = Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
-    let fields = format!("reason=FailedCreate,involvedObject.uid={}", set.uid().unwrap_or_default());
+    let api =
+        Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
+    let fields = format!(
+        "reason=FailedCreate,involvedObject.uid={}",
+        set.uid().unwrap_or_default()
+    );
     let newest = api
         .list(&ListParams::default().fields(&fields))
         .await?
         .into_iter()
         .max_by_key(|event| event.last_timestamp.clone());
     match newest.and_then(|event| event.message) {
-        Some(message) => {
-            Err(ChildError::PodRefused(message.rsplit("failed error: ").next().unwrap_or_default().into()))
-        }
+        Some(message) => Err(ChildError::PodRefused(
+            message
+                .rsplit("failed error: ")
+                .next()
+                .unwrap_or_default()
+                .into(),
+        )),
         None => Ok(()),
     }
 }
@@ -65,8 +73,15 @@ pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), Ch
 /// and make a namespace's deletion wait for half of it.
 pub(super) async fn replace(context: &Context, pod: &Pod) -> Result<(), ChildError> {
     let api = Api::<Pod>::namespaced(context.client.clone(), &pod.namespace().unwrap_or_default());
-    let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
-    let params = DeleteParams { grace_period_seconds: Some(DRAIN_SECONDS), preconditions, ..DeleteParams::default() };
+    let preconditions = Some(Preconditions {
+        uid: pod.uid(),
+        resource_version: None,
+    });
+    let params = DeleteParams {
+        grace_period_seconds: Some(DRAIN_SECONDS),
+        preconditions,
+        ..DeleteParams::default()
+    };
     context.metrics.writes.inc();
     match api.delete(&pod.name_any(), &params).await {
         Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),

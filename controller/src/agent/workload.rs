@@ -79,7 +79,11 @@ impl Workload<'_> {
                 {"ipBlock": {"cidr": "2000::/3"}},
             ]}));
         }
-        if self.settings.adapter.posts_within(&self.agent.namespace().unwrap_or_default()) {
+        if self
+            .settings
+            .adapter
+            .posts_within(&self.agent.namespace().unwrap_or_default())
+        {
             egress.push(json!({"to": [{"podSelector": {}}]}));
         }
         json!({"metadata": self.metadata(true), "spec": {
@@ -92,13 +96,24 @@ impl Workload<'_> {
 
     /// A claim's class is fixed, and it can only grow, once it is bound. So `live` has a say.
     pub(super) fn claim(&self, live: Option<&PersistentVolumeClaim>) -> Value {
-        let (volume, live) = (&self.settings.storage, json!(live));
+        let volume = &self.settings.storage;
+        let live = json!(live);
         let size = match live["spec"]["resources"]["requests"]["storage"].as_str() {
-            Some(has) if live["status"]["phase"] != "Bound" || thousandths(has) >= thousandths(&volume.size) => has,
+            Some(has)
+                if live["status"]["phase"] != "Bound"
+                    || thousandths(has) >= thousandths(&volume.size) =>
+            {
+                has
+            }
             _ => &volume.size,
         };
-        let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
-        let class = if live.is_null() { volume.class.as_deref() } else { live["spec"]["storageClassName"].as_str() };
+        let mut spec =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+        let class = if live.is_null() {
+            volume.class.as_deref()
+        } else {
+            live["spec"]["storageClassName"].as_str()
+        };
         if let Some(class) = class {
             spec["storageClassName"] = json!(class);
         }
@@ -128,9 +143,15 @@ impl Workload<'_> {
         ];
         if let Some(command) = &self.settings.setup_command {
             variables.push(pods::literal("CADRE_SETUP_COMMAND", command));
-            variables.push(pods::literal("CADRE_SETUP_OFFLINE", &(self.settings.egress == Egress::None).to_string()));
+            variables.push(pods::literal(
+                "CADRE_SETUP_OFFLINE",
+                &(self.settings.egress == Egress::None).to_string(),
+            ));
         }
-        variables.into_iter().chain(self.settings.pod.env.iter().flatten().map(pods::variable)).collect()
+        variables
+            .into_iter()
+            .chain(self.settings.pod.env.iter().flatten().map(pods::variable))
+            .collect()
     }
 
     pub(super) fn template(&self) -> Value {
@@ -155,7 +176,8 @@ impl Workload<'_> {
             volumes.push(json!({"name": "cadre", "emptyDir": {}}));
             mounts.push(json!({"name": "cadre", "mountPath": COPY_PATH, "readOnly": true}));
             agent["command"][0] = json!(format!("{COPY_PATH}/cadre"));
-            (agent["image"], agent["imagePullPolicy"]) = (json!(image), Value::Null);
+            agent["image"] = json!(image);
+            agent["imagePullPolicy"] = Value::Null;
             [copy]
         });
         agent["volumeMounts"] = json!(mounts);

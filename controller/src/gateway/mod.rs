@@ -48,7 +48,8 @@ impl Gateways {
             home: &str,
             triggers: &Triggers,
         ) -> Cache<K> {
-            let (selector, triggers) = (format!("{}={}", GATEWAY_LABEL.0, GATEWAY_LABEL.1), triggers.clone());
+            let selector = format!("{}={}", GATEWAY_LABEL.0, GATEWAY_LABEL.1);
+            let triggers = triggers.clone();
             Cache::start_on(
                 Api::namespaced(client.clone(), home),
                 &selector,
@@ -81,17 +82,28 @@ impl Gateways {
 /// upgrades a definition from `crds/`. So this one is installed from there, and upgraded here.
 pub(crate) async fn upgrade_definition(client: &Client) -> kube::Result<()> {
     // Under Helm's own name, so that a later `helm install` finds no conflict.
-    let (api, params) = (Api::<CustomResourceDefinition>::all(client.clone()), PatchParams::apply("helm").force());
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    let params = PatchParams::apply("helm").force();
     let name = CadreGateway::crd_name();
-    let definition = cadre_crds::definitions().into_iter().find(|definition| definition.name_any() == name);
-    api.patch_metadata(name, &params, &Patch::Apply(definition)).await.map(drop)
+    let definition = cadre_crds::definitions()
+        .into_iter()
+        .find(|definition| definition.name_any() == name);
+    api.patch_metadata(name, &params, &Patch::Apply(definition))
+        .await
+        .map(drop)
 }
 
 /// `None` while the database's Secret is missing.
 fn workload<'a>(gateway: &'a CadreGateway, context: &'a Context) -> Option<Workload<'a>> {
-    let secret_version =
-        context.secrets.version(&context.options.namespace, &gateway.spec.database.secret_key_ref.name)?;
-    Some(Workload { gateway, options: &context.options, secret_version })
+    let secret_version = context.secrets.version(
+        &context.options.namespace,
+        &gateway.spec.database.secret_key_ref.name,
+    )?;
+    Some(Workload {
+        gateway,
+        options: &context.options,
+        secret_version,
+    })
 }
 
 impl Reconciled for CadreGateway {
@@ -108,7 +120,8 @@ impl Reconciled for CadreGateway {
     }
 
     fn report(&self, _: &CompanyView, context: &Context) -> Report {
-        let (home, caches) = (&context.options.namespace, &context.gateways);
+        let home = &context.options.namespace;
+        let caches = &context.gateways;
         let live = json!(caches.deployments.get(home, NAME));
         let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
         let report = Report::ready("Reconciled", "its pods have the current spec")
@@ -122,10 +135,12 @@ impl Reconciled for CadreGateway {
             );
             return report.not_ready("SecretNotFound", message, false);
         };
-        let (template, replicas) = (workload.template(), i64::from(workload.replicas()));
+        let template = workload.template();
+        let replicas = i64::from(workload.replicas());
         let current = pods::digest_of(&live["spec"]["template"]) == pods::digest_of(&template)
             && live["status"]["observedGeneration"] == live["metadata"]["generation"];
-        let rolled_out = current && count("updatedReplicas") == replicas && count("replicas") == replicas;
+        let rolled_out =
+            current && count("updatedReplicas") == replicas && count("replicas") == replicas;
         if rolled_out && count("availableReplicas") >= replicas.min(1) {
             return report;
         }
@@ -143,13 +158,18 @@ impl Reconciled for CadreGateway {
         } else if let Some(message) = pods.iter().find_map(|pod| pods::unschedulable(pod)) {
             report.not_ready("Unschedulable", message, false)
         } else {
-            let message =
-                format!("its pods are starting or wait for the database; see `kubectl -n {home} logs deploy/{NAME}`");
+            let message = format!(
+                "its pods are starting or wait for the database; see `kubectl -n {home} logs deploy/{NAME}`"
+            );
             report.not_ready("Progressing", message, false)
         }
     }
 
-    async fn apply(&self, _: &CompanyView, context: &Context) -> Result<Option<Duration>, ChildError> {
+    async fn apply(
+        &self,
+        _: &CompanyView,
+        context: &Context,
+    ) -> Result<Option<Duration>, ChildError> {
         let caches = &context.gateways;
         match workload(self, context) {
             Some(workload) => {
@@ -159,11 +179,17 @@ impl Reconciled for CadreGateway {
             }
             // Made here rather than by the chart, where every `helm template` would draw a new password.
             None if self.spec.database.bundled == Some(true) => {
-                let secret = workload::database_secret(&self.spec.database.secret_key_ref, &context.options.namespace);
-                let api = Api::<Secret>::namespaced(context.client.clone(), &context.options.namespace);
+                let secret = workload::database_secret(
+                    &self.spec.database.secret_key_ref,
+                    &context.options.namespace,
+                );
+                let api =
+                    Api::<Secret>::namespaced(context.client.clone(), &context.options.namespace);
                 match api.create(&PostParams::default(), &secret).await {
                     Err(kube::Error::Api(status)) if status.is_already_exists() => (),
-                    created => tracing::info!(name = created?.name_any(), "created the database's Secret"),
+                    created => {
+                        tracing::info!(name = created?.name_any(), "created the database's Secret")
+                    }
                 }
             }
             None => (),

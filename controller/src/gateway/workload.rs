@@ -68,18 +68,24 @@ impl Workload<'_> {
             json!({"name": "CADRE_DATABASE_URI", "valueFrom": {"secretKeyRef": spec.database.secret_key_ref}}),
         ];
         let mut gateway = pods::container("gateway", &["gateway"], self.options);
-        gateway["env"] = own.into_iter().chain(spec.env.iter().flatten().map(pods::variable)).collect();
+        gateway["env"] = own
+            .into_iter()
+            .chain(spec.env.iter().flatten().map(pods::variable))
+            .collect();
         gateway["ports"] = json!([{"name": "http", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}]);
         gateway["resources"] = pods::resources(spec.resources.as_ref(), "50m", "64Mi");
         gateway["securityContext"]["readOnlyRootFilesystem"] = json!(true);
         // The metrics port is open from the start, while the gateway still waits for its database.
-        gateway["livenessProbe"] =
-            json!({"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5, "failureThreshold": 6});
-        gateway["readinessProbe"] =
-            json!({"httpGet": {"path": "/readyz", "port": "metrics"}, "timeoutSeconds": 5, "periodSeconds": 2});
+        gateway["livenessProbe"] = json!({"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5, "failureThreshold": 6});
+        gateway["readinessProbe"] = json!({"httpGet": {"path": "/readyz", "port": "metrics"}, "timeoutSeconds": 5, "periodSeconds": 2});
         // Time for the Service to stop sending here, before the gateway starts to drain.
         gateway["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
-        let pull_secrets: Vec<_> = self.options.image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        let pull_secrets: Vec<_> = self
+            .options
+            .image_pull_secrets
+            .iter()
+            .map(|name| json!({"name": name}))
+            .collect();
         let pod = json!({
             "serviceAccountName": NAME,
             "imagePullSecrets": pull_secrets,
@@ -101,8 +107,10 @@ impl Workload<'_> {
 pub(super) fn database_secret(KeyRef { name, key, .. }: &KeyRef, home: &str) -> Secret {
     let password = Alphanumeric.sample_string(&mut rand::rng(), 32);
     let uri = format!("postgres://cadre:{password}@cadre-postgresql.{home}.svc:5432/postgres");
-    let mut secret =
-        Secret { string_data: Some([("password".into(), password), (key.clone(), uri)].into()), ..Secret::default() };
+    let mut secret = Secret {
+        string_data: Some([("password".into(), password), (key.clone(), uri)].into()),
+        ..Secret::default()
+    };
     secret.metadata.name = Some(name.clone());
     secret
 }

@@ -26,16 +26,26 @@ pub struct Runner {
 impl Runner {
     /// The first of the `layers` wins.
     pub(crate) fn of(kind: AdapterType, layers: &[&Adapter]) -> Self {
-        let text = |field: fn(&Adapter) -> &Option<String>| layers.iter().find_map(|layer| field(layer).clone());
+        let text = |field: fn(&Adapter) -> &Option<String>| {
+            layers.iter().find_map(|layer| field(layer).clone())
+        };
         let usual = || Vec::from_iter(coding_program(kind).map(|(name, ..)| name.into()));
         Self {
             kind,
-            command: layers.iter().find_map(|layer| layer.command.clone()).unwrap_or_else(usual),
+            command: layers
+                .iter()
+                .find_map(|layer| layer.command.clone())
+                .unwrap_or_else(usual),
             cwd: text(|layer| &layer.cwd),
             prompt_template: text(|layer| &layer.prompt_template),
             timeout: duration_or(text(|layer| &layer.timeout).as_deref(), HOUR).min(24 * HOUR),
             url: text(|layer| &layer.url),
-            headers: layers.iter().rev().filter_map(|layer| layer.headers.clone()).flatten().collect(),
+            headers: layers
+                .iter()
+                .rev()
+                .filter_map(|layer| layer.headers.clone())
+                .flatten()
+                .collect(),
         }
     }
 
@@ -51,9 +61,14 @@ impl Runner {
 
     /// Whether it posts to a Service in `namespace`.
     pub fn posts_within(&self, namespace: &str) -> bool {
-        let address =
-            self.url.as_deref().filter(|_| self.kind == AdapterType::Http).and_then(|url| url.split('/').nth(2));
-        let Some(host) = address.and_then(|address| address.split(':').next()) else { return false };
+        let address = self
+            .url
+            .as_deref()
+            .filter(|_| self.kind == AdapterType::Http)
+            .and_then(|url| url.split('/').nth(2));
+        let Some(host) = address.and_then(|address| address.split(':').next()) else {
+            return false;
+        };
         match Vec::from_iter(host.split('.'))[..] {
             [name] => !name.starts_with('['),
             [_, within] | [_, within, "svc", ..] => within == namespace,
@@ -65,7 +80,11 @@ impl Runner {
 /// Its name, and the one protocol that it speaks.
 fn coding_program(kind: AdapterType) -> Option<(&'static str, ProviderApi, &'static str)> {
     match kind {
-        AdapterType::Claude => Some(("claude", ProviderApi::AnthropicMessages, "anthropic-messages")),
+        AdapterType::Claude => Some((
+            "claude",
+            ProviderApi::AnthropicMessages,
+            "anthropic-messages",
+        )),
         AdapterType::Codex => Some(("codex", ProviderApi::OpenaiResponses, "openai-responses")),
         _ => None,
     }
@@ -76,10 +95,16 @@ impl Settings {
     pub fn check_adapter(&self, model: &ResolvedModel) -> Result<(), ModelProblem> {
         match coding_program(self.adapter.kind) {
             Some((adapter, api, needed)) if api != model.endpoint.api => {
-                Err(ModelProblem::ProtocolMismatch { adapter, needed, model: model.reference() })
+                Err(ModelProblem::ProtocolMismatch {
+                    adapter,
+                    needed,
+                    model: model.reference(),
+                })
             }
             // Else a hire could get a shell that its requester lacks.
-            Some((adapter, ..)) if !self.tools.permitted().contains(&"exec") => Err(ModelProblem::ShellDenied(adapter)),
+            Some((adapter, ..)) if !self.tools.permitted().contains(&"exec") => {
+                Err(ModelProblem::ShellDenied(adapter))
+            }
             _ => Ok(()),
         }
     }
@@ -94,14 +119,27 @@ mod tests {
 
     #[test]
     fn only_a_service_of_its_own_namespace_opens_the_network_policy() {
-        let within = |url: &str| Runner::of(AdapterType::Http, &[&parse(json!({"url": url}))]).posts_within("acme");
+        let within = |url: &str| {
+            Runner::of(AdapterType::Http, &[&parse(json!({"url": url}))]).posts_within("acme")
+        };
         assert!(
-            ["http://hook", "http://hook:80/a.b", "http://hook.acme/", "https://hook.acme.svc.cluster.local"]
-                .map(within)
+            [
+                "http://hook",
+                "http://hook:80/a.b",
+                "http://hook.acme/",
+                "https://hook.acme.svc.cluster.local"
+            ]
+            .map(within)
                 == [true; 4]
         );
         assert!(
-            ["http://hook.other.svc", "https://hook.acme.com", "http://[::1]:80", "http://10.0.0.1"].map(within)
+            [
+                "http://hook.other.svc",
+                "https://hook.acme.com",
+                "http://[::1]:80",
+                "http://10.0.0.1"
+            ]
+            .map(within)
                 == [false; 4]
         );
     }

@@ -24,8 +24,12 @@ impl Allowance {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let name = text.strip_prefix(MESSAGE).or_else(|| text.strip_prefix(ISSUE))?;
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+        let name = text
+            .strip_prefix(MESSAGE)
+            .or_else(|| text.strip_prefix(ISSUE))?;
+        let is_plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
         (is_plain && name.len() <= 253).then(|| Self(text.into()))
     }
 
@@ -40,13 +44,20 @@ impl Allowance {
 
     /// The field of the Company's spec that sets its size.
     pub fn setting(&self) -> &'static str {
-        if self.message().is_some() { "maxCalls.message" } else { "maxCalls.issue" }
+        if self.message().is_some() {
+            "maxCalls.message"
+        } else {
+            "maxCalls.issue"
+        }
     }
 }
 
 impl CompanyView {
     pub fn max_calls(&self, allowance: &Allowance) -> i64 {
-        let set = self.company.as_ref().and_then(|company| company.spec.max_calls.as_ref());
+        let set = self
+            .company
+            .as_ref()
+            .and_then(|company| company.spec.max_calls.as_ref());
         let calls = match allowance.message() {
             Some(_) => set.and_then(|set| set.message).unwrap_or(250),
             None => set.and_then(|set| set.issue).unwrap_or(1000),

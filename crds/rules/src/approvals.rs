@@ -16,7 +16,10 @@ pub fn phase(approval: &Approval) -> ApprovalPhase {
 
 /// The mark on an approved Approval that has been carried out, or on an object that one made.
 pub fn mark(object: &impl ResourceExt) -> Option<&str> {
-    object.annotations().get(CARRIED_OUT_ANNOTATION).map(String::as_str)
+    object
+        .annotations()
+        .get(CARRIED_OUT_ANNOTATION)
+        .map(String::as_str)
 }
 
 /// The mark on an override that was approved while its Budget did not exist. It never adds money.
@@ -25,32 +28,52 @@ pub const VOID: &str = "void";
 /// Why approving it now would do nothing, as the controller last reported on this very spec.
 pub fn obstacle(approval: &Approval) -> Option<&str> {
     let status = &approval.status.as_ref()?.common;
-    let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready")?;
-    (status.observed_generation == approval.metadata.generation && ready.status == "False").then_some(&ready.message)
+    let ready = status
+        .conditions
+        .iter()
+        .find(|condition| condition.type_ == "Ready")?;
+    (status.observed_generation == approval.metadata.generation && ready.status == "False")
+        .then_some(&ready.message)
 }
 
 /// Changes with each edit to its spec, and when another Approval takes its name.
 pub fn version(approval: &Approval) -> String {
-    format!("{}.{}", approval.uid().unwrap_or_default(), approval.metadata.generation.unwrap_or_default())
+    format!(
+        "{}.{}",
+        approval.uid().unwrap_or_default(),
+        approval.metadata.generation.unwrap_or_default()
+    )
 }
 
 /// The published history, and whatever must have happened since for the spec to be as it is.
 pub fn history(approval: &Approval, now: &str) -> Vec<ApprovalStep> {
-    let (spec, mut history) = (&approval.spec, approval.status.clone().unwrap_or_default().history);
+    let spec = &approval.spec;
+    let mut history = approval.status.clone().unwrap_or_default().history;
     let mut add = |name: &str, revision, by: &Option<String>, note: &Option<String>| {
-        let known = history.iter().position(|step| step.step == name && step.revision == revision);
-        let mut step = known.map(|index| history[index].clone()).unwrap_or_default();
+        let known = history
+            .iter()
+            .position(|step| step.step == name && step.revision == revision);
+        let mut step = known
+            .map(|index| history[index].clone())
+            .unwrap_or_default();
         if known.is_none() {
-            (step.step, step.revision, step.at) = (name.into(), revision, now.into());
+            step.step = name.into();
+            step.revision = revision;
+            step.at = now.into();
         }
-        (step.by, step.note) = (by.clone().or(step.by), note.clone().or(step.note));
+        step.by = by.clone().or(step.by);
+        step.note = note.clone().or(step.note);
         match known {
             Some(index) => history[index] = step,
             None => history.push(step),
         }
     };
     let revision = spec.revision.unwrap_or(1);
-    let last_seen = approval.status.as_ref().and_then(|status| status.history.last()).map_or(1, |step| step.revision);
+    let last_seen = approval
+        .status
+        .as_ref()
+        .and_then(|status| status.history.last())
+        .map_or(1, |step| step.revision);
     add("submitted", 1, &spec.requested_by, &None);
     if revision > last_seen {
         // Edits may come faster than reconciles, but a resubmission always follows this decision.
@@ -76,18 +99,40 @@ mod tests {
 
     #[test]
     fn the_history_is_the_same_whichever_edits_the_controller_saw() {
-        let specs = [(1, None), (1, Some(REVISION_REQUESTED)), (2, None), (2, Some("approved"))];
+        let specs = [
+            (1, None),
+            (1, Some(REVISION_REQUESTED)),
+            (2, None),
+            (2, Some("approved")),
+        ];
         for seen in 8..16 {
             let mut steps = Vec::new();
-            for (_, (revision, decision)) in specs.iter().enumerate().filter(|(index, _)| seen >> index & 1 == 1) {
-                let spec = json!({"type": "hire_agent", "revision": revision, "decision": decision});
-                let approval =
-                    |steps: &[ApprovalStep]| parse(json!({"metadata": {}, "spec": spec, "status": {"history": steps}}));
+            for (_, (revision, decision)) in specs
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| seen >> index & 1 == 1)
+            {
+                let spec =
+                    json!({"type": "hire_agent", "revision": revision, "decision": decision});
+                let approval = |steps: &[ApprovalStep]| {
+                    parse(json!({"metadata": {}, "spec": spec, "status": {"history": steps}}))
+                };
                 steps = history(&approval(&steps), "then");
                 assert_eq!(history(&approval(&steps), "later"), steps);
             }
-            let steps: Vec<_> = steps.iter().map(|step| format!("{} {}", step.step, step.revision)).collect();
-            assert_eq!(steps, ["submitted 1", "revision_requested 1", "resubmitted 2", "approved 2"]);
+            let steps: Vec<_> = steps
+                .iter()
+                .map(|step| format!("{} {}", step.step, step.revision))
+                .collect();
+            assert_eq!(
+                steps,
+                [
+                    "submitted 1",
+                    "revision_requested 1",
+                    "resubmitted 2",
+                    "approved 2"
+                ]
+            );
         }
     }
 }

@@ -31,8 +31,9 @@ struct Resale {
     of: String,
 }
 
-pub static BUILTINS: LazyLock<Vec<Builtin>> =
-    LazyLock::new(|| serde_yaml::from_str(include_str!("builtin.yaml")).expect("the tests read this file"));
+pub static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+    serde_yaml::from_str(include_str!("builtin.yaml")).expect("the tests read this file")
+});
 
 pub fn named(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
@@ -41,16 +42,25 @@ pub fn named(name: &str) -> Option<&'static Builtin> {
 impl Builtin {
     /// The provider whose protocol and price `model` has here.
     pub(crate) fn maker(&self, model: &str) -> &Self {
-        let resale = self.resells.iter().find(|resale| model.starts_with(&resale.prefix));
+        let resale = self
+            .resells
+            .iter()
+            .find(|resale| model.starts_with(&resale.prefix));
         resale.and_then(|resale| named(&resale.of)).unwrap_or(self)
     }
 }
 
 /// Whether the built-in table prices this `provider/model`.
 pub fn is_priced(reference: &str) -> bool {
-    let Some((provider, model)) = reference.split_once('/') else { return false };
+    let Some((provider, model)) = reference.split_once('/') else {
+        return false;
+    };
     let builtin = BUILTINS.iter().find(|builtin| builtin.name == provider);
-    builtin.is_some_and(|builtin| Prices::default().find(&builtin.maker(model).base_url, model).is_some())
+    builtin.is_some_and(|builtin| {
+        Prices::default()
+            .find(&builtin.maker(model).base_url, model)
+            .is_some()
+    })
 }
 
 #[cfg(test)]
@@ -62,11 +72,28 @@ mod tests {
     #[test]
     fn every_row_is_distinct_and_every_quickstart_model_is_priced() {
         assert!(BUILTINS.len() >= 35);
-        assert_eq!(BUILTINS.iter().map(|row| &row.name).collect::<HashSet<_>>().len(), BUILTINS.len());
-        assert!(BUILTINS.iter().all(|row| row.base_url.starts_with("https://") && !row.base_url.ends_with('/')));
+        assert_eq!(
+            BUILTINS
+                .iter()
+                .map(|row| &row.name)
+                .collect::<HashSet<_>>()
+                .len(),
+            BUILTINS.len()
+        );
+        assert!(
+            BUILTINS
+                .iter()
+                .all(|row| row.base_url.starts_with("https://") && !row.base_url.ends_with('/'))
+        );
         for row in BUILTINS.iter().filter(|row| !row.key_variables.is_empty()) {
             let model = &row.quickstart_model;
-            assert!(Prices::default().find(&row.maker(model).base_url, model).is_some(), "{}/{model}", row.name);
+            assert!(
+                Prices::default()
+                    .find(&row.maker(model).base_url, model)
+                    .is_some(),
+                "{}/{model}",
+                row.name
+            );
         }
     }
 }

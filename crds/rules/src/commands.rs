@@ -30,16 +30,18 @@ impl<'a> Command<'a> {
     /// Any other text that begins with a slash, such as a path, is a message.
     pub fn parse(message: &'a str) -> Option<Self> {
         let (word, rest) = first_word(message);
-        Some(match (word.to_ascii_lowercase().as_str(), first_word(rest)) {
-            ("/help" | "/commands" | "/skill", ("", _)) => Self::Help,
-            ("/status", ("", _)) => Self::Status,
-            ("/usage", ("", _)) => Self::Usage,
-            ("/whoami", ("", _)) => Self::Whoami,
-            ("/stop", ("", _)) => Self::Stop,
-            ("/compact", _) => Self::Compact(rest),
-            ("/skill", (name, input)) => Self::Skill(name, input),
-            _ => return None,
-        })
+        Some(
+            match (word.to_ascii_lowercase().as_str(), first_word(rest)) {
+                ("/help" | "/commands" | "/skill", ("", _)) => Self::Help,
+                ("/status", ("", _)) => Self::Status,
+                ("/usage", ("", _)) => Self::Usage,
+                ("/whoami", ("", _)) => Self::Whoami,
+                ("/stop", ("", _)) => Self::Stop,
+                ("/compact", _) => Self::Compact(rest),
+                ("/skill", (name, input)) => Self::Skill(name, input),
+                _ => return None,
+            },
+        )
     }
 }
 
@@ -62,11 +64,15 @@ fn named<T: DeserializeOwned>(word: &str) -> Option<T> {
 
 impl Preferences {
     /// Applies the directives at the start of `message`. Returns the model that one names, and the rest.
-    pub fn apply<'a>(&mut self, mut message: &'a str) -> Result<(Option<&'a str>, &'a str), BadDirective> {
+    pub fn apply<'a>(
+        &mut self,
+        mut message: &'a str,
+    ) -> Result<(Option<&'a str>, &'a str), BadDirective> {
         let mut model = None;
         loop {
             let (word, rest) = first_word(message);
-            let ((value, mut rest), bad) = (first_word(rest), || BadDirective(word.into()));
+            let (value, mut rest) = first_word(rest);
+            let bad = || BadDirective(word.into());
             let switch = || {
                 ["off", "on"]
                     .iter()
@@ -77,7 +83,13 @@ impl Preferences {
             match word.to_ascii_lowercase().as_str() {
                 "/verbose" => self.verbose = Some(switch()?),
                 "/elevated" => self.elevated = Some(switch()?),
-                "/model" => model = Some(Some(value).filter(|name| !name.is_empty()).ok_or_else(bad)?),
+                "/model" => {
+                    model = Some(
+                        Some(value)
+                            .filter(|name| !name.is_empty())
+                            .ok_or_else(bad)?,
+                    )
+                }
                 "/queue" if value == "default" => self.queue = Queue::default(),
                 "/queue" => {
                     self.queue.mode = Some(named::<QueueMode>(value).ok_or_else(bad)?);
@@ -99,12 +111,19 @@ impl Preferences {
         let queue = &mut self.queue;
         Some(match option.split_once(':')? {
             ("debounce", time) => {
-                let millis = humantime::parse_duration(time).ok().map(|time| time.as_millis()).or(time.parse().ok());
-                millis.filter(|millis| *millis <= 10_000).map(|millis| queue.debounce_ms = Some(millis as i32))
+                let millis = humantime::parse_duration(time)
+                    .ok()
+                    .map(|time| time.as_millis())
+                    .or(time.parse().ok());
+                millis
+                    .filter(|millis| *millis <= 10_000)
+                    .map(|millis| queue.debounce_ms = Some(millis as i32))
             }
-            ("cap", count) => {
-                count.parse().ok().filter(|count| (1..=1000).contains(count)).map(|count| queue.cap = Some(count))
-            }
+            ("cap", count) => count
+                .parse()
+                .ok()
+                .filter(|count| (1..=1000).contains(count))
+                .map(|count| queue.cap = Some(count)),
             ("drop", policy) => named(policy).map(|policy| queue.drop = Some(policy)),
             _ => return None,
         })
@@ -112,9 +131,12 @@ impl Preferences {
 
     /// The session's queue settings over the agent's.
     pub fn queue_over(&self, agents: &Queue) -> Queue {
-        let (own, mut queue) = (&self.queue, agents.clone());
-        (queue.mode, queue.debounce_ms) = (own.mode.or(queue.mode), own.debounce_ms.or(queue.debounce_ms));
-        (queue.cap, queue.drop) = (own.cap.or(queue.cap), own.drop.or(queue.drop));
+        let own = &self.queue;
+        let mut queue = agents.clone();
+        queue.mode = own.mode.or(queue.mode);
+        queue.debounce_ms = own.debounce_ms.or(queue.debounce_ms);
+        queue.cap = own.cap.or(queue.cap);
+        queue.drop = own.drop.or(queue.drop);
         queue
     }
 }
@@ -137,9 +159,14 @@ mod tests {
             json!({"verbose": true, "elevated": null, "queue": {"mode": "steer", "debounceMs": 2000, "cap": 25}})
         );
         assert!(
-            ["/verbose", "/queue soon", "/queue steer cap:0", "/model"].iter().all(|text| set.apply(text).is_err())
+            ["/verbose", "/queue soon", "/queue steer cap:0", "/model"]
+                .iter()
+                .all(|text| set.apply(text).is_err())
         );
         assert_eq!(set.apply(" /etc/hosts\n"), Ok((None, " /etc/hosts\n")));
-        assert_eq!(["/stop the press", "/status/x"].map(Command::parse), [None, None]);
+        assert_eq!(
+            ["/stop the press", "/status/x"].map(Command::parse),
+            [None, None]
+        );
     }
 }

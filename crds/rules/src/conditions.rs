@@ -5,11 +5,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 /// Most are good when they hold, and these when they do not.
 pub fn is_trouble(type_: &str, holds: bool) -> bool {
-    holds == matches!(type_, "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted")
+    holds
+        == matches!(
+            type_,
+            "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted"
+        )
 }
 
 /// Each once, though `Ready` and `Stalled` repeat what others say.
 pub fn troubles(status: &Status) -> impl Iterator<Item = &Condition> {
     let mut said = std::collections::HashSet::new();
-    status.conditions.iter().filter(move |it| is_trouble(&it.type_, it.status == "True") && said.insert(&it.reason))
+    status
+        .conditions
+        .iter()
+        .filter(move |it| is_trouble(&it.type_, it.status == "True") && said.insert(&it.reason))
 }

@@ -36,7 +36,8 @@ pub struct Endpoint {
 impl Endpoint {
     /// The protocol may depend on the `model`.
     pub fn of(provider: &Provider, model: &str) -> Result<Self, ModelProblem> {
-        let (name, spec) = (provider.name_any(), &provider.spec);
+        let name = provider.name_any();
+        let spec = &provider.spec;
         let builtin = builtin::named(&name);
         let base_url = match (&spec.base_url, builtin) {
             (Some(url), _) => url.trim_end_matches('/'),
@@ -46,8 +47,13 @@ impl Endpoint {
             }
             (None, Some(builtin)) => &builtin.base_url,
         };
-        let api = spec.api.or(builtin.map(|b| b.maker(model).api)).unwrap_or_default();
-        let marked = builtin.and_then(|b| b.cache_marks.as_ref()).is_some_and(|prefix| model.starts_with(prefix));
+        let api = spec
+            .api
+            .or(builtin.map(|b| b.maker(model).api))
+            .unwrap_or_default();
+        let marked = builtin
+            .and_then(|b| b.cache_marks.as_ref())
+            .is_some_and(|prefix| model.starts_with(prefix));
         Ok(Self {
             api,
             base_url: base_url.to_owned(),
@@ -57,7 +63,10 @@ impl Endpoint {
                 _ => KeyHeader::Authorization,
             }),
             headers: spec.headers.clone().into_iter().flatten().collect(),
-            max_tokens_field: spec.max_tokens_field.or(builtin.map(|b| b.max_tokens_field)).unwrap_or_default(),
+            max_tokens_field: spec
+                .max_tokens_field
+                .or(builtin.map(|b| b.max_tokens_field))
+                .unwrap_or_default(),
             stream_options: builtin.is_none_or(|b| !b.refuses_stream_options),
             cache_marks: marked || api == ProviderApi::AnthropicMessages,
             is_openrouter: name == "openrouter" || base_url.starts_with("https://openrouter.ai/"),
@@ -69,25 +78,40 @@ impl Endpoint {
 
     /// How long the service may go without output, for a request of this size.
     pub fn patience(&self, request_bytes: usize) -> Duration {
-        let reading_seconds = if self.may_read_slowly { request_bytes / SLOWEST_BYTES_A_SECOND } else { 0 };
+        let reading_seconds = if self.may_read_slowly {
+            request_bytes / SLOWEST_BYTES_A_SECOND
+        } else {
+            0
+        };
         self.timeout + Duration::from_secs(reading_seconds as u64)
     }
 
     pub fn embeds(&self) -> bool {
-        matches!(self.api, ProviderApi::OpenaiCompletions | ProviderApi::OpenaiResponses)
+        matches!(
+            self.api,
+            ProviderApi::OpenaiCompletions | ProviderApi::OpenaiResponses
+        )
     }
 
     /// Anthropic's and Google's SDKs take a base with no version, and many guides write it with.
     pub fn url(&self, model: &str, streamed: bool) -> String {
         let base = self.base_url.as_str();
         match self.api {
-            ProviderApi::AnthropicMessages => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            ProviderApi::AnthropicMessages => {
+                format!("{}/v1/messages", base.trim_end_matches("/v1"))
+            }
             ProviderApi::OpenaiResponses => format!("{base}/responses"),
             ProviderApi::GoogleGenerativeAi => {
-                let versioned = ["/v1", "/v1beta", "/v1alpha"].iter().any(|version| base.ends_with(version));
+                let versioned = ["/v1", "/v1beta", "/v1alpha"]
+                    .iter()
+                    .any(|version| base.ends_with(version));
                 let version = if versioned { "" } else { "/v1beta" };
                 let model = utf8_percent_encode(model.trim_start_matches("models/"), SEGMENT);
-                let method = if streamed { "streamGenerateContent?alt=sse" } else { "generateContent" };
+                let method = if streamed {
+                    "streamGenerateContent?alt=sse"
+                } else {
+                    "generateContent"
+                };
                 format!("{base}{version}/models/{model}:{method}")
             }
             _ => format!("{base}/chat/completions"),
@@ -104,25 +128,63 @@ mod tests {
 
     #[test]
     fn a_server_of_ones_own_gets_time_to_read_unless_its_timeout_is_set() {
-        let seconds = |name: &str, spec| Endpoint::of(&object(name, spec), "m").unwrap().patience(12_000).as_secs();
+        let seconds = |name: &str, spec| {
+            Endpoint::of(&object(name, spec), "m")
+                .unwrap()
+                .patience(12_000)
+                .as_secs()
+        };
         assert_eq!(seconds("local", json!({"baseUrl": "http://ollama"})), 420);
-        assert_eq!(seconds("local", json!({"baseUrl": "http://ollama", "timeout": "30s"})), 30);
-        assert_eq!(seconds("groq", json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]})), 120);
+        assert_eq!(
+            seconds(
+                "local",
+                json!({"baseUrl": "http://ollama", "timeout": "30s"})
+            ),
+            30
+        );
+        assert_eq!(
+            seconds(
+                "groq",
+                json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]})
+            ),
+            120
+        );
     }
 
     #[test]
     fn a_credential_is_all_that_a_built_in_provider_needs() {
         let url = |name: &str, model: &str| {
-            let provider = object(name, json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]}));
+            let provider = object(
+                name,
+                json!({"credentials": [{"secretKeyRef": {"name": "a", "key": "b"}}]}),
+            );
             Endpoint::of(&provider, model).unwrap().url(model, false)
         };
-        assert_eq!(url("anthropic", "m"), "https://api.anthropic.com/v1/messages");
+        assert_eq!(
+            url("anthropic", "m"),
+            "https://api.anthropic.com/v1/messages"
+        );
         assert_eq!(url("openai", "m"), "https://api.openai.com/v1/responses");
-        assert_eq!(url("groq", "m"), "https://api.groq.com/openai/v1/chat/completions");
-        assert_eq!(url("opencode", "claude-x"), "https://opencode.ai/zen/v1/messages");
-        assert_eq!(url("opencode", "gpt-x"), "https://opencode.ai/zen/v1/responses");
-        assert_eq!(url("opencode", "gemini-x"), "https://opencode.ai/zen/v1/models/gemini-x:generateContent");
-        assert_eq!(url("opencode", "kimi"), "https://opencode.ai/zen/v1/chat/completions");
+        assert_eq!(
+            url("groq", "m"),
+            "https://api.groq.com/openai/v1/chat/completions"
+        );
+        assert_eq!(
+            url("opencode", "claude-x"),
+            "https://opencode.ai/zen/v1/messages"
+        );
+        assert_eq!(
+            url("opencode", "gpt-x"),
+            "https://opencode.ai/zen/v1/responses"
+        );
+        assert_eq!(
+            url("opencode", "gemini-x"),
+            "https://opencode.ai/zen/v1/models/gemini-x:generateContent"
+        );
+        assert_eq!(
+            url("opencode", "kimi"),
+            "https://opencode.ai/zen/v1/chat/completions"
+        );
         assert_eq!(
             url("google", "../files?x"),
             "https://generativelanguage.googleapis.com/v1beta/models/..%2Ffiles%3Fx:generateContent"

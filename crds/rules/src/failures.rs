@@ -3,26 +3,42 @@
 
 pub fn advice(code: &str) -> &'static str {
     match code {
-        "ProviderRefusedKey" | "CredentialMalformed" => "the provider does not take the key, so set a good one",
+        "ProviderRefusedKey" | "CredentialMalformed" => {
+            "the provider does not take the key, so set a good one"
+        }
         "ProviderBilling" => "the provider's account is out of credit",
-        "ProviderUnavailable" | "ProviderUnreachable" => "the provider is down or cannot be reached",
-        "ProviderRateLimited" | "RequestOverAccountLimit" => "the provider's account is over its rate limit",
+        "ProviderUnavailable" | "ProviderUnreachable" => {
+            "the provider is down or cannot be reached"
+        }
+        "ProviderRateLimited" | "RequestOverAccountLimit" => {
+            "the provider's account is over its rate limit"
+        }
         "ProviderTimeout" => "the model was too slow, so check it or raise the Provider's timeout",
-        "ProviderNotAModel" | "ProviderRedirected" => "the Provider's baseUrl is not that of a model",
+        "ProviderNotAModel" | "ProviderRedirected" => {
+            "the Provider's baseUrl is not that of a model"
+        }
         "ProviderDeclined" => "the model gave no whole answer, so put the request another way",
         "ProviderRefused" | "ReasoningRefused" => {
             "the provider refuses the request, so check its settings or send /new"
         }
-        "ModelNotFound" | "ModelNotSet" | "ProviderNotFound" => "the agent's model does not exist, so check its name",
+        "ModelNotFound" | "ModelNotSet" | "ProviderNotFound" => {
+            "the agent's model does not exist, so check its name"
+        }
         "AnswerIncomplete" => "the model's answers broke off",
-        "ContextOverflow" => "the conversation is too long for the model, so set its contextWindow or send /new",
+        "ContextOverflow" => {
+            "the conversation is too long for the model, so set its contextWindow or send /new"
+        }
         "OutputCutOff" | "ProviderRefusedCap" => {
             "the model reached its output limit, so change the agent's maxOutputTokens"
         }
         "MalformedToolCall" => "the model cannot call its tools properly, so choose another",
         "Looping" => "the agent kept repeating itself, so tell it what to do instead",
-        "CallLimit" => "the work made all the model calls that the Company's maxCalls allows, so tell it to go on",
-        "NotForStrangers" => "its adapter has a shell, so list exec in tools.strangers or bind another agent",
+        "CallLimit" => {
+            "the work made all the model calls that the Company's maxCalls allows, so tell it to go on"
+        }
+        "NotForStrangers" => {
+            "its adapter has a shell, so list exec in tools.strangers or bind another agent"
+        }
         "VolumeError" => {
             "its volume is full or broken, so delete files with `cadre workspace rm` or raise storage.size"
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cadre_crds::{
-    Agent, AgentSpec, AgentState, Binding, Budget, BudgetScope, BudgetSpec, CARRIED_OUT_ANNOTATION, HIRED_BY_LABEL,
-    Hire,
+    Agent, AgentSpec, AgentState, Binding, Budget, BudgetScope, BudgetSpec, CARRIED_OUT_ANNOTATION,
+    HIRED_BY_LABEL, Hire,
 };
 use kube::ResourceExt;
 
@@ -15,7 +15,9 @@ use crate::{CompanyView, approvals, budget::Limit};
 pub enum Obstacle {
     #[error("the name {name} is taken, because {by}; propose another")]
     NameTaken { name: String, by: String },
-    #[error("{field} is {name}, which does not exist or is terminated; create it, or propose another")]
+    #[error(
+        "{field} is {name}, which does not exist or is terminated; create it, or propose another"
+    )]
     AgentNotFound { field: &'static str, name: String },
     #[error("{field} is {name}, which is neither the requester nor below it; propose one that is")]
     OutsideLine { field: &'static str, name: String },
@@ -52,11 +54,20 @@ impl CompanyView {
     ) -> Result<(Agent, Option<Budget>), Obstacle> {
         let in_line = |field, name: Option<&str>| {
             let Some(name) = name else { return Ok(None) };
-            let living = self.agents.get(name).filter(|agent| agent.spec.state != Some(AgentState::Terminated));
-            let agent = living.ok_or_else(|| Obstacle::AgentNotFound { field, name: name.into() })?;
+            let living = self
+                .agents
+                .get(name)
+                .filter(|agent| agent.spec.state != Some(AgentState::Terminated));
+            let agent = living.ok_or_else(|| Obstacle::AgentNotFound {
+                field,
+                name: name.into(),
+            })?;
             match requester.is_none_or(|top| self.is_under(name, top)) {
                 true => Ok(Some(agent)),
-                false => Err(Obstacle::OutsideLine { field, name: name.into() }),
+                false => Err(Obstacle::OutsideLine {
+                    field,
+                    name: name.into(),
+                }),
             }
         };
         let asker = in_line("requestedBy", requester)?;
@@ -65,44 +76,74 @@ impl CompanyView {
         if hire.role.is_some() && manager.is_none() {
             return Err(Obstacle::ManagerMissing);
         }
-        let is_made = self.agents.get(&hire.name).is_some_and(|agent| approvals::mark(&**agent) == Some(mark));
+        let is_made = self
+            .agents
+            .get(&hire.name)
+            .is_some_and(|agent| approvals::mark(&**agent) == Some(mark));
         if let Some(by) = self.claim_to(&hire.name, mark, around).filter(|_| !is_made) {
-            return Err(Obstacle::NameTaken { name: hire.name.clone(), by });
+            return Err(Obstacle::NameTaken {
+                name: hire.name.clone(),
+                by,
+            });
         }
 
         let mut spec = AgentSpec::default();
-        (spec.role, spec.title, spec.capabilities) = (hire.role.clone(), hire.title.clone(), hire.capabilities.clone());
+        spec.role = hire.role.clone();
+        spec.title = hire.title.clone();
+        spec.capabilities = hire.capabilities.clone();
         spec.reports_to = manager.map(|manager| manager.name_any());
         let settings = &mut spec.settings;
-        let default_model =
-            self.company.as_ref().and_then(|company| company.spec.agent_defaults.as_ref()?.model.as_ref());
-        let managers_model =
-            manager.filter(|_| default_model.is_none()).and_then(|manager| manager.spec.settings.model.clone());
-        (settings.model, settings.instructions) = (hire.model.clone().or(managers_model), hire.instructions.clone());
+        let default_model = self
+            .company
+            .as_ref()
+            .and_then(|company| company.spec.agent_defaults.as_ref()?.model.as_ref());
+        let managers_model = manager
+            .filter(|_| default_model.is_none())
+            .and_then(|manager| manager.spec.settings.model.clone());
+        settings.model = hire.model.clone().or(managers_model);
+        settings.instructions = hire.instructions.clone();
         if let Some(own) = like.map(|like| &like.spec.settings) {
-            (settings.pod, settings.sandbox, settings.storage) =
-                (own.pod.clone(), own.sandbox.clone(), own.storage.clone());
+            settings.pod = own.pod.clone();
+            settings.sandbox = own.sandbox.clone();
+            settings.storage = own.storage.clone();
             settings.adapter.clone_from(&own.adapter);
         }
         // The Company's defaults apply to both alike, so the two have the same policy.
         if let Some(own) = asker.map(|asker| &asker.spec.settings) {
-            (settings.tools, settings.egress) = (own.tools.clone(), own.egress);
-            (settings.skills, settings.mcp_servers) = (own.skills.clone(), own.mcp_servers.clone());
+            settings.tools = own.tools.clone();
+            settings.egress = own.egress;
+            settings.skills = own.skills.clone();
+            settings.mcp_servers = own.mcp_servers.clone();
             let mut sandbox = own.sandbox.clone().unwrap_or_default();
-            sandbox.setup_command = settings.sandbox.take().and_then(|alike| alike.setup_command);
+            sandbox.setup_command = settings
+                .sandbox
+                .take()
+                .and_then(|alike| alike.setup_command);
             settings.sandbox = Some(sandbox).filter(|sandbox| *sandbox != Default::default());
         }
         let mut agent = Agent::new(&hire.name, spec);
-        agent.labels_mut().insert(HIRED_BY_LABEL.into(), requester.unwrap_or_default().into());
-        agent.annotations_mut().insert(CARRIED_OUT_ANNOTATION.into(), mark.into());
-        let budget = hire.budget_monthly_cents.filter(|cents| *cents > 0).map(|cents| {
-            let (mut spec, mut scope) = (BudgetSpec::default(), BudgetScope::default());
-            scope.agent = Some(hire.name.clone());
-            (spec.scope, spec.limit_cents) = (Some(scope), Some(cents));
-            let mut budget = Budget::new(&budget_name(&hire.name), spec);
-            budget.metadata.annotations.clone_from(&agent.metadata.annotations);
-            budget
-        });
+        agent
+            .labels_mut()
+            .insert(HIRED_BY_LABEL.into(), requester.unwrap_or_default().into());
+        agent
+            .annotations_mut()
+            .insert(CARRIED_OUT_ANNOTATION.into(), mark.into());
+        let budget = hire
+            .budget_monthly_cents
+            .filter(|cents| *cents > 0)
+            .map(|cents| {
+                let mut spec = BudgetSpec::default();
+                let mut scope = BudgetScope::default();
+                scope.agent = Some(hire.name.clone());
+                spec.scope = Some(scope);
+                spec.limit_cents = Some(cents);
+                let mut budget = Budget::new(&budget_name(&hire.name), spec);
+                budget
+                    .metadata
+                    .annotations
+                    .clone_from(&agent.metadata.annotations);
+                budget
+            });
         Ok((agent, budget))
     }
 
@@ -110,16 +151,27 @@ impl CompanyView {
     fn claim_to(&self, name: &str, mark: &str, around: &Surroundings) -> Option<String> {
         let is = |other: &Option<String>| other.as_deref() == Some(name);
         let plain = [
-            (name == "main", "an agent of that name gets the messages that no Binding takes"),
-            (self.agents.contains_key(name), "that Agent exists"),
-            (around.has_volume, "an earlier agent's volume is kept under it"),
             (
-                self.company.as_ref().is_some_and(|company| is(&company.spec.default_agent)),
+                name == "main",
+                "an agent of that name gets the messages that no Binding takes",
+            ),
+            (self.agents.contains_key(name), "that Agent exists"),
+            (
+                around.has_volume,
+                "an earlier agent's volume is kept under it",
+            ),
+            (
+                self.company
+                    .as_ref()
+                    .is_some_and(|company| is(&company.spec.default_agent)),
                 "it is the Company's defaultAgent",
             ),
         ];
-        let agents =
-            self.agents.values().filter(|agent| is(&agent.spec.reports_to)).map(|agent| ("Agent", agent.name_any()));
+        let agents = self
+            .agents
+            .values()
+            .filter(|agent| is(&agent.spec.reports_to))
+            .map(|agent| ("Agent", agent.name_any()));
         let bindings = around
             .bindings
             .iter()
@@ -127,7 +179,8 @@ impl CompanyView {
             .map(|binding| ("Binding", binding.name_any()));
         let budgets = around.budgets.iter().filter(|budget| {
             approvals::mark(&***budget) != Some(mark)
-                && (budget.name_any() == budget_name(name) || Limit::of(budget).scope.agent() == Some(name))
+                && (budget.name_any() == budget_name(name)
+                    || Limit::of(budget).scope.agent() == Some(name))
         });
         let providers = self.providers.values().filter(|provider| {
             provider
@@ -142,8 +195,15 @@ impl CompanyView {
             .chain(bindings)
             .chain(budgets.map(|budget| ("Budget", budget.name_any())))
             .chain(providers.map(|provider| ("Provider", provider.name_any())));
-        let plain = plain.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why.into());
-        plain.or_else(|| referring.next().map(|(kind, object)| format!("{kind} {object} refers to it")))
+        let plain = plain
+            .into_iter()
+            .find(|(holds, _)| *holds)
+            .map(|(_, why)| why.into());
+        plain.or_else(|| {
+            referring
+                .next()
+                .map(|(kind, object)| format!("{kind} {object} refers to it"))
+        })
     }
 }
 
@@ -160,8 +220,14 @@ mod tests {
     fn objects() -> Objects {
         let agents = [
             ("ceo", json!({"role": "ceo", "pod": {"image": "vault"}})),
-            ("cto", json!({"reportsTo": "ceo", "model": "a/b", "tools": {"deny": ["exec"]}, "egress": "none"})),
-            ("dev", json!({"reportsTo": "cto", "pod": {"image": "tools"}, "tools": {"profile": "full"}})),
+            (
+                "cto",
+                json!({"reportsTo": "ceo", "model": "a/b", "tools": {"deny": ["exec"]}, "egress": "none"}),
+            ),
+            (
+                "dev",
+                json!({"reportsTo": "cto", "pod": {"image": "tools"}, "tools": {"profile": "full"}}),
+            ),
             ("orphan", json!({"reportsTo": "boss"})),
         ];
         let key = json!({"secretKeyRef": {"name": "a", "key": "b"}, "agents": ["keyed"]});
@@ -175,8 +241,14 @@ mod tests {
 
     fn hire(proposal: Value) -> Result<(Agent, Option<Budget>), Obstacle> {
         let around = Surroundings {
-            bindings: &[object("b", json!({"agent": "bound", "match": {"channel": "api"}}))],
-            budgets: &[object("b", json!({"scope": {"team": "funded"}})), object("agent-paid", json!({}))],
+            bindings: &[object(
+                "b",
+                json!({"agent": "bound", "match": {"channel": "api"}}),
+            )],
+            budgets: &[
+                object("b", json!({"scope": {"team": "funded"}})),
+                object("agent-paid", json!({})),
+            ],
             has_volume: proposal["name"] == "former",
         };
         CompanyView::new(objects()).hire(&parse(proposal), Some("cto"), "uid", &around)
@@ -184,14 +256,23 @@ mod tests {
 
     #[test]
     fn a_hire_gets_nothing_that_its_requester_lacks() {
-        let (agent, budget) = hire(json!({"name": "new", "like": "dev", "budgetMonthlyCents": 0})).unwrap();
+        let (agent, budget) =
+            hire(json!({"name": "new", "like": "dev", "budgetMonthlyCents": 0})).unwrap();
         let expected = json!({"reportsTo": "cto", "model": "a/b", "tools": {"deny": ["exec"]}, "egress": "none", "pod": {"image": "tools"}});
         assert_eq!((json!(agent.spec), budget), (expected, None));
         let reason = |proposal| <&str>::from(hire(proposal).unwrap_err());
         assert_eq!(reason(json!({"name": "new", "like": "ceo"})), "OutsideLine");
-        assert_eq!(reason(json!({"name": "new", "reportsTo": "ceo"})), "OutsideLine");
-        assert_eq!(reason(json!({"name": "new", "reportsTo": "nobody"})), "AgentNotFound");
-        for name in ["main", "dev", "boss", "desk", "keyed", "bound", "funded", "paid", "former"] {
+        assert_eq!(
+            reason(json!({"name": "new", "reportsTo": "ceo"})),
+            "OutsideLine"
+        );
+        assert_eq!(
+            reason(json!({"name": "new", "reportsTo": "nobody"})),
+            "AgentNotFound"
+        );
+        for name in [
+            "main", "dev", "boss", "desk", "keyed", "bound", "funded", "paid", "former",
+        ] {
             assert_eq!(reason(json!({"name": name})), "NameTaken", "{name}");
         }
     }
@@ -200,13 +281,32 @@ mod tests {
     fn a_hire_spends_from_its_requesters_budgets_wherever_it_is_moved_and_is_no_default() {
         let (mut agent, _) = hire(json!({"name": "aaron"})).unwrap();
         agent.spec.reports_to = None;
-        let mut objects = Objects { company: None, ..objects() };
+        let mut objects = Objects {
+            company: None,
+            ..objects()
+        };
         objects.agents.push(agent.clone().into());
-        let scopes: Vec<_> = CompanyView::new(objects).scopes("aaron", None).iter().map(ToString::to_string).collect();
-        assert_eq!(scopes, ["agent/aaron", "team/aaron", "agent/cto", "team/cto", "team/ceo", "company"]);
+        let scopes: Vec<_> = CompanyView::new(objects)
+            .scopes("aaron", None)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        assert_eq!(
+            scopes,
+            [
+                "agent/aaron",
+                "team/aaron",
+                "agent/cto",
+                "team/cto",
+                "team/ceo",
+                "company"
+            ]
+        );
 
-        let view =
-            CompanyView::new(Objects { agents: vec![agent.into(), object("zoe", json!({}))], ..Objects::default() });
+        let view = CompanyView::new(Objects {
+            agents: vec![agent.into(), object("zoe", json!({}))],
+            ..Objects::default()
+        });
         assert_eq!(view.route(&Default::default()).agent_id, "zoe");
     }
 }

@@ -6,7 +6,8 @@ use std::{
 };
 
 use cadre_crds::{
-    Agent, AgentState, BudgetPeriod, CadreGatewaySpec, LabelOperator, LabelTest, NamespaceSelector, Plan,
+    Agent, AgentState, BudgetPeriod, CadreGatewaySpec, LabelOperator, LabelTest, NamespaceSelector,
+    Plan,
 };
 use kube::ResourceExt;
 
@@ -33,7 +34,12 @@ impl Default for Terms {
 }
 
 fn selects(selector: &NamespaceSelector, labels: &BTreeMap<String, String>) -> bool {
-    let passes = |LabelTest { key, operator, values, .. }: &LabelTest| {
+    let passes = |LabelTest {
+                      key,
+                      operator,
+                      values,
+                      ..
+                  }: &LabelTest| {
         let is_among = labels.get(key).is_some_and(|value| values.contains(value));
         match operator {
             LabelOperator::In => is_among,
@@ -42,25 +48,37 @@ fn selects(selector: &NamespaceSelector, labels: &BTreeMap<String, String>) -> b
             _ => !labels.contains_key(key),
         }
     };
-    selector.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
+    selector
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(key, value)| labels.get(key) == Some(value))
         && selector.match_expressions.iter().flatten().all(passes)
 }
 
 impl Terms {
     /// For the namespace that has these labels.
     pub fn of(gateway: &CadreGatewaySpec, labels: &BTreeMap<String, String>) -> Self {
-        let applies = |plan: &&Plan| plan.namespace_selector.as_ref().is_none_or(|selector| selects(selector, labels));
+        let applies = |plan: &&Plan| {
+            plan.namespace_selector
+                .as_ref()
+                .is_none_or(|selector| selects(selector, labels))
+        };
         Self::under(gateway.plans.iter().flatten().find(applies).cloned())
     }
 
     fn under(plan: Option<Plan>) -> Self {
-        let (name, plan) = (plan.as_ref().map(|plan| plan.name.clone()), plan.unwrap_or_default());
+        let name = plan.as_ref().map(|plan| plan.name.clone());
+        let plan = plan.unwrap_or_default();
         let cap = |cents: i64| Limit {
             // No Budget can have this name, so no override of one adds to it.
             name: format!("the host's plan {}", plan.name),
             scope: Scope::Host,
             period: BudgetPeriod::Month,
-            ceiling: Ceiling { nanos: Some(cents.saturating_mul(NANOS_A_CENT)), tokens: None },
+            ceiling: Ceiling {
+                nanos: Some(cents.saturating_mul(NANOS_A_CENT)),
+                tokens: None,
+            },
             warn_percent: 100,
         };
         Self {
@@ -77,14 +95,30 @@ impl Terms {
 
     /// The newest agents, as many as there are too many.
     pub(crate) fn surplus(&self, agents: &BTreeMap<String, Arc<Agent>>) -> HashSet<String> {
-        let mut living =
-            Vec::from_iter(agents.values().filter(|agent| agent.spec.state != Some(AgentState::Terminated)));
+        let mut living = Vec::from_iter(
+            agents
+                .values()
+                .filter(|agent| agent.spec.state != Some(AgentState::Terminated)),
+        );
         if living.len() > self.max_agents {
             // A time of creation has only seconds.
-            let seen = |agent: &Agent| agent.status.as_ref()?.first_seen_version.as_ref()?.parse::<u64>().ok();
-            living.sort_by_key(|agent| (agent.creation_timestamp(), seen(agent).unwrap_or(u64::MAX)));
+            let seen = |agent: &Agent| {
+                agent
+                    .status
+                    .as_ref()?
+                    .first_seen_version
+                    .as_ref()?
+                    .parse::<u64>()
+                    .ok()
+            };
+            living
+                .sort_by_key(|agent| (agent.creation_timestamp(), seen(agent).unwrap_or(u64::MAX)));
         }
-        living.iter().skip(self.max_agents).map(|agent| agent.name_any()).collect()
+        living
+            .iter()
+            .skip(self.max_agents)
+            .map(|agent| agent.name_any())
+            .collect()
     }
 }
 
@@ -101,7 +135,9 @@ mod tests {
 
     fn terms(plans: Value, labels: Value) -> Terms {
         Terms::of(
-            &parse(json!({"database": {"secretKeyRef": {"name": "a", "key": "b"}}, "plans": plans})),
+            &parse(
+                json!({"database": {"secretKeyRef": {"name": "a", "key": "b"}}, "plans": plans}),
+            ),
             &parse(labels),
         )
     }
@@ -130,26 +166,43 @@ mod tests {
 
     #[test]
     fn a_shared_provider_has_the_hosts_keys_and_cap_and_a_tenants_own_has_neither() {
-        let key =
-            |name: &str, agents: Value| json!({"secretKeyRef": {"name": name, "key": "apiKey"}, "agents": agents});
-        let spec = json!({"credentials": [key("for-one", json!(["a"])), key("for-all", Value::Null)]});
-        let hosts =
-            |name: &str| Arc::new(parse(json!({"metadata": {"name": name, "namespace": "home"}, "spec": spec})));
+        let key = |name: &str, agents: Value| json!({"secretKeyRef": {"name": name, "key": "apiKey"}, "agents": agents});
+        let spec =
+            json!({"credentials": [key("for-one", json!(["a"])), key("for-all", Value::Null)]});
+        let hosts = |name: &str| {
+            Arc::new(parse(
+                json!({"metadata": {"name": name, "namespace": "home"}, "spec": spec}),
+            ))
+        };
         let view = CompanyView::new(Objects {
             terms: terms(json!([{"name": "p", "monthlyCents": 1}]), json!({})),
             shared_providers: vec![hosts("anthropic"), hosts("openai")],
             providers: vec![object("openai", spec.clone())],
-            agents: vec![object("a", json!({"model": "anthropic/x"})), object("b", json!({"model": "openai/x"}))],
+            agents: vec![
+                object("a", json!({"model": "anthropic/x"})),
+                object("b", json!({"model": "openai/x"})),
+            ],
             ..Objects::default()
         });
         let read = |namespace: &str, key: &cadre_crds::SecretKeyRef| {
             Ok::<_, SecretProblem>(format!("{namespace}/{}", key.name))
         };
-        let keys = |reference| view.model(Some(reference)).unwrap().credentials("a", read).unwrap();
+        let keys = |reference| {
+            view.model(Some(reference))
+                .unwrap()
+                .credentials("a", read)
+                .unwrap()
+        };
         assert_eq!(
             (keys("anthropic/x"), keys("openai/x")),
-            (vec!["home/for-all".into()], vec!["acme/for-one".into(), "acme/for-all".into()])
+            (
+                vec!["home/for-all".into()],
+                vec!["acme/for-one".into(), "acme/for-all".into()]
+            )
         );
-        assert_eq!(["a", "b"].map(|agent| view.limits(agent, None).len()), [1, 0]);
+        assert_eq!(
+            ["a", "b"].map(|agent| view.limits(agent, None).len()),
+            [1, 0]
+        );
     }
 }

@@ -28,15 +28,23 @@ const LARGE_OUTPUT_TOKENS: u32 = 32_000;
 /// Why no model can be called.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum ModelProblem {
-    #[error("no model is set; set spec.model on the Agent, or spec.agentDefaults.model on the Company")]
+    #[error(
+        "no model is set; set spec.model on the Agent, or spec.agentDefaults.model on the Company"
+    )]
     ModelNotSet,
     #[error(
         "model {0} is unknown; write it as provider/model, give a Provider's model that alias, or set the Company's defaultProvider"
     )]
     ModelNotFound(String),
     #[error("{alias} stands for both {first} and {second}; write one of those instead")]
-    AliasAmbiguous { alias: String, first: String, second: String },
-    #[error("model {model} needs a Provider named {provider} in this namespace; create it or change the model")]
+    AliasAmbiguous {
+        alias: String,
+        first: String,
+        second: String,
+    },
+    #[error(
+        "model {model} needs a Provider named {provider} in this namespace; create it or change the model"
+    )]
     ProviderNotFound { model: String, provider: String },
     #[error("Provider {0} is not a built-in one; set its spec.baseUrl")]
     BaseUrlMissing(String),
@@ -48,15 +56,25 @@ pub enum ModelProblem {
         "model {model} has no known price, and {budget} limits money; set its price, or defaultPrice, in the Provider"
     )]
     PriceUnknown { model: String, budget: String },
-    #[error("the adapter {adapter} speaks only {needed}, and model {model} does not; choose a model that does")]
-    ProtocolMismatch { adapter: &'static str, needed: &'static str, model: String },
-    #[error("the adapter {0} has a shell, and spec.tools does not allow exec; allow it, or use the builtin adapter")]
+    #[error(
+        "the adapter {adapter} speaks only {needed}, and model {model} does not; choose a model that does"
+    )]
+    ProtocolMismatch {
+        adapter: &'static str,
+        needed: &'static str,
+        model: String,
+    },
+    #[error(
+        "the adapter {0} has a shell, and spec.tools does not allow exec; allow it, or use the builtin adapter"
+    )]
     ShellDenied(&'static str),
     #[error(
         "model {0} cannot embed, since its Provider speaks none of OpenAI's protocols; change memory.embeddingModel"
     )]
     EmbeddingUnsupported(String),
-    #[error("the host's Provider {0} has no key that can be read; tell the host, or create a Provider of your own")]
+    #[error(
+        "the host's Provider {0} has no key that can be read; tell the host, or create a Provider of your own"
+    )]
     HostCredentialMissing(String),
     #[error("Provider {0}: {1}")]
     Secret(String, SecretProblem),
@@ -102,7 +120,11 @@ impl ResolvedModel {
 
     /// The most tokens that one call of this agent may produce.
     pub fn output_cap(&self, settings: &Settings) -> u32 {
-        let usual = if self.context_window >= THRIFTY_WINDOW { LARGE_OUTPUT_TOKENS } else { OUTPUT_TOKENS };
+        let usual = if self.context_window >= THRIFTY_WINDOW {
+            LARGE_OUTPUT_TOKENS
+        } else {
+            OUTPUT_TOKENS
+        };
         settings.max_output_tokens.unwrap_or(usual)
     }
 
@@ -112,13 +134,29 @@ impl ResolvedModel {
         agent: &str,
         read: impl Fn(&str, &SecretKeyRef) -> Result<T, SecretProblem>,
     ) -> Result<Vec<T>, ModelProblem> {
-        let all = self.provider.spec.credentials.as_deref().unwrap_or_default();
+        let all = self
+            .provider
+            .spec
+            .credentials
+            .as_deref()
+            .unwrap_or_default();
         // A tenant can give an agent any name.
-        let is_named = |names: &Vec<String>| !self.is_shared && names.iter().any(|name| name == agent);
-        let granted = all.iter().filter(|credential| credential.agents.as_ref().is_none_or(is_named));
-        let (mut readable, mut first_problem) = (Vec::new(), None);
+        let is_named =
+            |names: &Vec<String>| !self.is_shared && names.iter().any(|name| name == agent);
+        let granted = all
+            .iter()
+            .filter(|credential| credential.agents.as_ref().is_none_or(is_named));
+        let mut readable = Vec::new();
+        let mut first_problem = None;
         for credential in granted {
-            match read(self.provider.metadata.namespace.as_deref().unwrap_or_default(), &credential.secret_key_ref) {
+            match read(
+                self.provider
+                    .metadata
+                    .namespace
+                    .as_deref()
+                    .unwrap_or_default(),
+                &credential.secret_key_ref,
+            ) {
                 Ok(value) => readable.push(value),
                 Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
@@ -127,27 +165,45 @@ impl ResolvedModel {
             _ if all.is_empty() || !readable.is_empty() => Ok(readable),
             _ if self.is_shared => Err(ModelProblem::HostCredentialMissing(self.provider_name())),
             Some(problem) => Err(ModelProblem::Secret(self.provider_name(), problem)),
-            None => Err(ModelProblem::CredentialNotGranted { provider: self.provider_name(), agent: agent.into() }),
+            None => Err(ModelProblem::CredentialNotGranted {
+                provider: self.provider_name(),
+                agent: agent.into(),
+            }),
         }
     }
 
     /// An unknown price is never taken for zero.
     pub fn check_priced(&self, limits: &[&Limit]) -> Result<(), ModelProblem> {
-        match limits.iter().find(|limit| limit.ceiling.nanos.is_some()).filter(|_| self.tariff.is_none()) {
-            Some(limit) => Err(ModelProblem::PriceUnknown { model: self.reference(), budget: limit.to_string() }),
+        match limits
+            .iter()
+            .find(|limit| limit.ceiling.nanos.is_some())
+            .filter(|_| self.tariff.is_none())
+        {
+            Some(limit) => Err(ModelProblem::PriceUnknown {
+                model: self.reference(),
+                budget: limit.to_string(),
+            }),
             None => Ok(()),
         }
     }
 }
 
 fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
-    provider.spec.models.iter().flatten().find(|model| model.id == id)
+    provider
+        .spec
+        .models
+        .iter()
+        .flatten()
+        .find(|model| model.id == id)
 }
 
 /// A built-in provider keeps its prices behind a relay.
 fn listing(prices: &Prices, provider: &Provider, id: &str) -> Option<Listing> {
     let own = builtin::named(&provider.name_any()).map(|builtin| &builtin.maker(id).base_url);
-    prices.find(own.or(provider.spec.base_url.as_ref())?, id.trim_start_matches("models/"))
+    prices.find(
+        own.or(provider.spec.base_url.as_ref())?,
+        id.trim_start_matches("models/"),
+    )
 }
 
 impl CompanyView {
@@ -164,46 +220,70 @@ impl CompanyView {
             .providers
             .get(name)
             .or(self.shared.get(name))
-            .ok_or_else(|| ModelProblem::ProviderNotFound { model: reference.into(), provider: name.into() })?;
-        let (facts, listing) = (facts(provider, id).cloned().unwrap_or_default(), listing(&self.prices, provider, id));
-        let (own_window, listed_window) =
-            (facts.context_window.map(i32::unsigned_abs), listing.as_ref().and_then(|listing| listing.context_window));
+            .ok_or_else(|| ModelProblem::ProviderNotFound {
+                model: reference.into(),
+                provider: name.into(),
+            })?;
+        let facts = facts(provider, id).cloned().unwrap_or_default();
+        let listing = listing(&self.prices, provider, id);
+        let own_window = facts.context_window.map(i32::unsigned_abs);
+        let listed_window = listing.as_ref().and_then(|listing| listing.context_window);
         let default_price = provider.spec.default_price.map(Tariff::Own);
         Ok(ResolvedModel {
             endpoint: Endpoint::of(provider, id)?,
             provider: provider.clone(),
             is_shared: self.shared.contains_key(name),
             id: id.to_owned(),
-            context_window: own_window.or(listed_window.map(|w| w.min(THRIFTY_WINDOW))).unwrap_or(CONTEXT_WINDOW),
+            context_window: own_window
+                .or(listed_window.map(|w| w.min(THRIFTY_WINDOW)))
+                .unwrap_or(CONTEXT_WINDOW),
             max_input: own_window.max(listed_window).unwrap_or(LARGEST_WINDOW),
             tools: facts.tools.unwrap_or(true),
             images: facts.images.unwrap_or(true),
             streaming: facts.streaming.unwrap_or(true),
-            tariff: facts.price.map(Tariff::Own).or(listing.map(Tariff::Listed)).or(default_price),
+            tariff: facts
+                .price
+                .map(Tariff::Own)
+                .or(listing.map(Tariff::Listed))
+                .or(default_price),
         })
     }
 
     pub fn embedding_model(&self, reference: &str) -> Result<ResolvedModel, ModelProblem> {
         let model = self.model(Some(reference))?;
-        if model.endpoint.embeds() { Ok(model) } else { Err(ModelProblem::EmbeddingUnsupported(reference.into())) }
+        if model.endpoint.embeds() {
+            Ok(model)
+        } else {
+            Err(ModelProblem::EmbeddingUnsupported(reference.into()))
+        }
     }
 
     /// The agent's model and its fallbacks, as far as they resolve.
     pub fn models_of(&self, agent: &Agent) -> Vec<ResolvedModel> {
         let fallbacks = self.fallbacks_of(agent).iter().map(String::as_str);
-        self.model_of(agent).into_iter().chain(fallbacks).filter_map(|name| self.model(Some(name)).ok()).collect()
+        self.model_of(agent)
+            .into_iter()
+            .chain(fallbacks)
+            .filter_map(|name| self.model(Some(name)).ok())
+            .collect()
     }
 
     /// Whether a word in a message is meant as a model. The default provider would take any word.
     pub fn names_model(&self, word: &str) -> bool {
-        (word.contains('/') || self.aliased(word).next().is_some()) && self.model(Some(word)).is_ok()
+        (word.contains('/') || self.aliased(word).next().is_some())
+            && self.model(Some(word)).is_ok()
     }
 
     fn aliased<'a>(&'a self, alias: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.providers.iter().chain(&self.shared).flat_map(move |(name, provider)| {
-            let models = provider.spec.models.iter().flatten();
-            models.filter(move |m| m.alias.as_deref() == Some(alias)).map(|m| (name.as_str(), m.id.as_str()))
-        })
+        self.providers
+            .iter()
+            .chain(&self.shared)
+            .flat_map(move |(name, provider)| {
+                let models = provider.spec.models.iter().flatten();
+                models
+                    .filter(move |m| m.alias.as_deref() == Some(alias))
+                    .map(|m| (name.as_str(), m.id.as_str()))
+            })
     }
 
     fn bare<'a>(&'a self, word: &'a str) -> Result<(&'a str, &'a str), ModelProblem> {
@@ -212,7 +292,11 @@ impl CompanyView {
             let has_it = |provider: &Provider| {
                 facts(provider, word).is_some() || listing(&self.prices, provider, word).is_some()
             };
-            found = match self.company.as_ref().and_then(|company| company.spec.default_provider.as_deref()) {
+            found = match self
+                .company
+                .as_ref()
+                .and_then(|company| company.spec.default_provider.as_deref())
+            {
                 Some(default) => vec![(default, word)],
                 None => self
                     .providers
@@ -260,17 +344,30 @@ mod tests {
             object("anthropic", json!({})),
             object("custom", json!({})),
         ];
-        CompanyView::new(Objects { providers, ..Objects::default() })
+        CompanyView::new(Objects {
+            providers,
+            ..Objects::default()
+        })
     }
 
     #[test]
     fn a_ref_splits_at_its_first_slash_and_a_bare_name_is_an_alias() {
         let model = view().model(Some("openrouter/moonshotai/kimi-k2")).unwrap();
         assert_eq!(model.id, "moonshotai/kimi-k2");
-        assert_eq!(model.endpoint.url("", false), "https://openrouter.ai/api/v1/chat/completions");
+        assert_eq!(
+            model.endpoint.url("", false),
+            "https://openrouter.ai/api/v1/chat/completions"
+        );
 
         let model = view().model(Some("big")).unwrap();
-        assert_eq!((model.reference().as_str(), model.context_window, model.tools), ("local/org/big", 8192, false));
+        assert_eq!(
+            (
+                model.reference().as_str(),
+                model.context_window,
+                model.tools
+            ),
+            ("local/org/big", 8192, false)
+        );
         assert_eq!(model.endpoint.url("", false), "http://box/v1/messages");
     }
 
@@ -289,29 +386,59 @@ mod tests {
     #[test]
     fn an_agent_gets_the_readable_credentials_granted_to_it() {
         let read = |_: &str, key: &SecretKeyRef| match key.name.as_str() {
-            "gone" => Err(SecretProblem::SecretKeyNotFound { name: key.name.clone(), key: key.key.clone() }),
+            "gone" => Err(SecretProblem::SecretKeyNotFound {
+                name: key.name.clone(),
+                key: key.key.clone(),
+            }),
             name => Ok(name.to_owned()),
         };
         let model = view().model(Some("openrouter/x")).unwrap();
         assert_eq!(model.credentials("cto", read), Ok(vec!["spare".to_owned()]));
-        assert_eq!(model.credentials("dev", read).unwrap_err().reason(), "SecretKeyNotFound");
-        assert_eq!(model.credentials("intern", read).unwrap_err().reason(), "CredentialNotGranted");
-        assert_eq!(view().model(Some("big")).unwrap().credentials("intern", read), Ok(Vec::new()));
+        assert_eq!(
+            model.credentials("dev", read).unwrap_err().reason(),
+            "SecretKeyNotFound"
+        );
+        assert_eq!(
+            model.credentials("intern", read).unwrap_err().reason(),
+            "CredentialNotGranted"
+        );
+        assert_eq!(
+            view()
+                .model(Some("big"))
+                .unwrap()
+                .credentials("intern", read),
+            Ok(Vec::new())
+        );
     }
 
     #[test]
     fn a_bare_name_goes_to_the_default_provider_else_to_the_one_that_has_it() {
         let view = |company| {
-            let providers = ["anthropic", "local"].map(|name| object(name, json!({"baseUrl": "http://relay"}))).into();
-            CompanyView::new(Objects { providers, company: Some(object("default", company)), ..Objects::default() })
+            let providers = ["anthropic", "local"]
+                .map(|name| object(name, json!({"baseUrl": "http://relay"})))
+                .into();
+            CompanyView::new(Objects {
+                providers,
+                company: Some(object("default", company)),
+                ..Objects::default()
+            })
         };
         assert_eq!(
-            view(json!({})).model(Some("claude-sonnet-4-6")).unwrap().reference(),
+            view(json!({}))
+                .model(Some("claude-sonnet-4-6"))
+                .unwrap()
+                .reference(),
             "anthropic/claude-sonnet-4-6"
         );
-        assert_eq!(view(json!({})).model(Some("hello")).unwrap_err().reason(), "ModelNotFound");
+        assert_eq!(
+            view(json!({})).model(Some("hello")).unwrap_err().reason(),
+            "ModelNotFound"
+        );
         let view = view(json!({"defaultProvider": "local"}));
-        assert_eq!(view.model(Some("hello")).unwrap().reference(), "local/hello");
+        assert_eq!(
+            view.model(Some("hello")).unwrap().reference(),
+            "local/hello"
+        );
         assert!(!view.names_model("hello") && view.names_model("local/hello"));
     }
 
@@ -319,9 +446,24 @@ mod tests {
     fn a_models_own_price_beats_the_table_which_beats_the_default() {
         let price = |output: u32| json!({"input": 0, "output": output});
         let spec = json!({"baseUrl": "http://relay", "defaultPrice": price(1), "models": [{"id": "claude-haiku-4-5", "price": price(2)}]});
-        let view = CompanyView::new(Objects { providers: vec![object("anthropic", spec)], ..Objects::default() });
-        let rate = |id| view.model(Some(id)).unwrap().tariff.unwrap().worst(0, 1, false, Default::default()).unwrap();
-        let rates = ["anthropic/claude-haiku-4-5", "anthropic/claude-sonnet-4-6", "anthropic/new"].map(rate);
+        let view = CompanyView::new(Objects {
+            providers: vec![object("anthropic", spec)],
+            ..Objects::default()
+        });
+        let rate = |id| {
+            view.model(Some(id))
+                .unwrap()
+                .tariff
+                .unwrap()
+                .worst(0, 1, false, Default::default())
+                .unwrap()
+        };
+        let rates = [
+            "anthropic/claude-haiku-4-5",
+            "anthropic/claude-sonnet-4-6",
+            "anthropic/new",
+        ]
+        .map(rate);
         assert_eq!(rates, [2000, 15_000, 1000]);
     }
 }

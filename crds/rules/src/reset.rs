@@ -15,7 +15,9 @@ pub enum Conversation {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("time zone {0} is unknown, so sessions reset by UTC; set session.timeZone to an IANA name such as Asia/Seoul")]
+#[error(
+    "time zone {0} is unknown, so sessions reset by UTC; set session.timeZone to an IANA name such as Asia/Seoul"
+)]
 pub struct UnknownTimeZone(String);
 
 pub fn time_zone(session: &SessionSettings) -> Result<Tz, UnknownTimeZone> {
@@ -32,16 +34,25 @@ pub fn stale_before(
 ) -> Option<DateTime<Utc>> {
     let unset = SessionSettings::default();
     let session = session.unwrap_or(&unset);
-    let by_channel =
-        session.reset_by_channel.iter().flatten().find(|(name, _)| name.trim().eq_ignore_ascii_case(channel));
-    let by_type = session.reset_by_type.as_ref().and_then(|types| match conversation {
-        Conversation::Direct => types.direct,
-        Conversation::Group => types.group,
-        Conversation::Thread => types.thread,
-    });
+    let by_channel = session
+        .reset_by_channel
+        .iter()
+        .flatten()
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(channel));
+    let by_type = session
+        .reset_by_type
+        .as_ref()
+        .and_then(|types| match conversation {
+            Conversation::Direct => types.direct,
+            Conversation::Group => types.group,
+            Conversation::Thread => types.thread,
+        });
     let (first, base) = match by_channel {
         Some((_, policy)) => (*policy, Default::default()),
-        None => (by_type.unwrap_or_default(), session.reset.unwrap_or_default()),
+        None => (
+            by_type.unwrap_or_default(),
+            session.reset.unwrap_or_default(),
+        ),
     };
     let idle = |default: i32| {
         let minutes = first.idle_minutes.or(base.idle_minutes).unwrap_or(default);
@@ -63,7 +74,9 @@ fn latest_hour(hour: u32, zone: Tz, now: DateTime<Utc>) -> Option<DateTime<Utc>>
     [today, today - Days::new(1)].into_iter().find_map(|day| {
         let wall = day.and_hms_opt(hour, 0, 0)?;
         // An hour that summer time skips falls on the next one.
-        let moment = [wall, wall + TimeDelta::hours(1)].iter().find_map(|t| zone.from_local_datetime(t).earliest())?;
+        let moment = [wall, wall + TimeDelta::hours(1)]
+            .iter()
+            .find_map(|t| zone.from_local_datetime(t).earliest())?;
         Some(moment.to_utc()).filter(|moment| *moment <= now)
     })
 }
@@ -82,7 +95,10 @@ impl<'a> ResetCommand<'a> {
         let (command, text) = first_word(message);
         let (word, after) = first_word(text);
         match command.to_ascii_lowercase().as_str() {
-            "/new" if is_model(word) => Some(Self { model: Some(word), text: after }),
+            "/new" if is_model(word) => Some(Self {
+                model: Some(word),
+                text: after,
+            }),
             "/new" | "/reset" => Some(Self { model: None, text }),
             _ => None,
         }
@@ -91,7 +107,8 @@ impl<'a> ResetCommand<'a> {
 
 pub(crate) fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 #[cfg(test)]
@@ -102,22 +119,47 @@ mod tests {
     use crate::testing::parse;
 
     fn stale(session: Value, conversation: Conversation, now: &str) -> Option<String> {
-        let before = stale_before(Some(&parse(session)), "api", conversation, now.parse().unwrap())?;
+        let before = stale_before(
+            Some(&parse(session)),
+            "api",
+            conversation,
+            now.parse().unwrap(),
+        )?;
         Some(before.format("%m-%d %H:%M").to_string())
     }
 
     #[test]
     fn the_default_is_the_latest_four_in_the_morning_and_spares_the_last_hour() {
-        assert_eq!(stale(json!({}), Direct, "2026-03-01T03:59:00Z").unwrap(), "02-28 04:00");
-        assert_eq!(stale(json!({}), Direct, "2026-03-01T04:01:00Z").unwrap(), "03-01 03:01");
-        assert_eq!(stale(json!({}), Direct, "2026-03-01T05:00:00Z").unwrap(), "03-01 04:00");
-        assert_eq!(stale(json!({"timeZone": "Asia/Seoul"}), Direct, "2026-03-01T03:00:00Z").unwrap(), "02-28 19:00");
+        assert_eq!(
+            stale(json!({}), Direct, "2026-03-01T03:59:00Z").unwrap(),
+            "02-28 04:00"
+        );
+        assert_eq!(
+            stale(json!({}), Direct, "2026-03-01T04:01:00Z").unwrap(),
+            "03-01 03:01"
+        );
+        assert_eq!(
+            stale(json!({}), Direct, "2026-03-01T05:00:00Z").unwrap(),
+            "03-01 04:00"
+        );
+        assert_eq!(
+            stale(
+                json!({"timeZone": "Asia/Seoul"}),
+                Direct,
+                "2026-03-01T03:00:00Z"
+            )
+            .unwrap(),
+            "02-28 19:00"
+        );
     }
 
     #[test]
     fn an_hour_skipped_by_summer_time_still_resets() {
         let session = json!({"timeZone": "Europe/Berlin", "reset": {"atHour": 2}});
-        assert_eq!(stale(session, Direct, "2026-03-29T09:00:00Z").unwrap(), "03-29 01:00");
+        assert_eq!(
+            stale(session, Direct, "2026-03-29T09:00:00Z").unwrap(),
+            "03-29 01:00"
+        );
     }
 
     #[test]
@@ -136,9 +178,13 @@ mod tests {
 
     #[test]
     fn commands_keep_their_trailing_text() {
-        let parse = |text| ResetCommand::parse(text, |word| word == "big").map(|c| (c.model, c.text));
+        let parse =
+            |text| ResetCommand::parse(text, |word| word == "big").map(|c| (c.model, c.text));
         assert_eq!(parse(" /NEW"), Some((None, "")));
-        assert_eq!(parse("/new big  hello there"), Some((Some("big"), "hello there")));
+        assert_eq!(
+            parse("/new big  hello there"),
+            Some((Some("big"), "hello there"))
+        );
         assert_eq!(parse("/new hello"), Some((None, "hello")));
         assert_eq!(parse("/reset\nbig news"), Some((None, "big news")));
         assert_eq!(parse("/newsletter"), None);

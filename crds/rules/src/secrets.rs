@@ -30,11 +30,18 @@ pub fn check_keys(
     spec: &ChannelSpec,
     check: impl Fn(&str, &str) -> Result<(), SecretProblem>,
 ) -> Result<(), SecretProblem> {
-    let Some(SecretRef { name, .. }) = &spec.secret_ref else { return Ok(()) };
-    let lacking = needed_keys(spec).iter().find(|keys| keys.iter().all(|key| check(name, key).is_err()));
+    let Some(SecretRef { name, .. }) = &spec.secret_ref else {
+        return Ok(());
+    };
+    let lacking = needed_keys(spec)
+        .iter()
+        .find(|keys| keys.iter().all(|key| check(name, key).is_err()));
     lacking.map_or(Ok(()), |keys| match check(name, keys[0]) {
         Err(SecretProblem::SecretKeyNotFound { name, .. }) => {
-            Err(SecretProblem::SecretKeyNotFound { name, key: keys.join(" or ") })
+            Err(SecretProblem::SecretKeyNotFound {
+                name,
+                key: keys.join(" or "),
+            })
         }
         other => other,
     })
@@ -47,7 +54,11 @@ pub enum SecretProblem {
         "Secret {name} does not exist; run: kubectl -n {namespace} create secret generic {name} \
          --from-literal={key}=... && kubectl -n {namespace} label secret {name} {CREDENTIAL_LABEL}=true"
     )]
-    SecretNotFound { namespace: String, name: String, key: String },
+    SecretNotFound {
+        namespace: String,
+        name: String,
+        key: String,
+    },
     #[error(
         "Secret {name} is not labelled for Cadre; run: kubectl -n {namespace} label --overwrite secret {name} {CREDENTIAL_LABEL}=true"
     )]
@@ -65,13 +76,17 @@ pub enum SecretProblem {
 /// Why a Secret is not given to an agent's pod. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Withheld {
-    #[error("Secret {0} of pod.env does not exist; create it with the label {AGENT_VISIBLE_LABEL}=true")]
+    #[error(
+        "Secret {0} of pod.env does not exist; create it with the label {AGENT_VISIBLE_LABEL}=true"
+    )]
     SecretNotFound(String),
     #[error(
         "Secret {name} of pod.env is not labelled for agents; if the model may read it, run: \
          kubectl -n {namespace} label --overwrite secret {name} {AGENT_VISIBLE_LABEL}=true"
     )]
     SecretNotAgentVisible { namespace: String, name: String },
-    #[error("Secret {0} of pod.env is labelled {CREDENTIAL_LABEL}, and no agent gets a credential; use another Secret")]
+    #[error(
+        "Secret {0} of pod.env is labelled {CREDENTIAL_LABEL}, and no agent gets a credential; use another Secret"
+    )]
     SecretIsCredential(String),
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use cadre_crds::{
-    Adapter, AgentSettings, Amounts, BlockStreaming, Egress, Files, McpServer, Memory, PodSettings, Queue, Resources,
-    Sandbox, Tools, Workspace,
+    Adapter, AgentSettings, Amounts, BlockStreaming, Egress, Files, McpServer, Memory, PodSettings,
+    Queue, Resources, Sandbox, Tools, Workspace,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -63,36 +63,68 @@ impl<'a> Layers<'a> {
     }
 
     /// Objects merge, and all else replaces.
-    fn merged<T: Default + Serialize + DeserializeOwned>(&self, field: fn(&AgentSettings) -> &Option<T>) -> T {
-        let layers = self.0.iter().rev().filter_map(|layer| field(layer).as_ref()).map(|part| json!(part));
-        layers.reduce(overlay).and_then(|merged| serde_json::from_value(merged).ok()).unwrap_or_default()
+    fn merged<T: Default + Serialize + DeserializeOwned>(
+        &self,
+        field: fn(&AgentSettings) -> &Option<T>,
+    ) -> T {
+        let layers = self
+            .0
+            .iter()
+            .rev()
+            .filter_map(|layer| field(layer).as_ref())
+            .map(|part| json!(part));
+        layers
+            .reduce(overlay)
+            .and_then(|merged| serde_json::from_value(merged).ok())
+            .unwrap_or_default()
     }
 
     fn tools(&self) -> Tools {
         let mut tools = self.merged(|s| &s.tools);
-        tools.deny = Some(self.0.iter().filter_map(|s| s.tools.as_ref()?.deny.clone()).flatten().collect());
+        tools.deny = Some(
+            self.0
+                .iter()
+                .filter_map(|s| s.tools.as_ref()?.deny.clone())
+                .flatten()
+                .collect(),
+        );
         // One service's key must never go to another's address.
-        tools
-            .web
-            .iter_mut()
-            .for_each(|web| web.search = self.first(|s| s.tools.as_ref()?.web.as_ref()?.search.clone()));
+        tools.web.iter_mut().for_each(|web| {
+            web.search = self.first(|s| s.tools.as_ref()?.web.as_ref()?.search.clone())
+        });
         tools
     }
 
     fn adapter(&self) -> Runner {
-        let kind = self.first(|s| s.adapter.as_ref()?.type_).unwrap_or_default();
+        let kind = self
+            .first(|s| s.adapter.as_ref()?.type_)
+            .unwrap_or_default();
         // One program's command makes no sense for another.
         let alike = |adapter: &&Adapter| adapter.type_.is_none_or(|other| other == kind);
-        Runner::of(kind, &Vec::from_iter(self.0.iter().filter_map(|s| s.adapter.as_ref()).filter(alike)))
+        Runner::of(
+            kind,
+            &Vec::from_iter(
+                self.0
+                    .iter()
+                    .filter_map(|s| s.adapter.as_ref())
+                    .filter(alike),
+            ),
+        )
     }
 
     fn pod(&self) -> PodSettings {
         let amounts = |pick: fn(&Resources) -> &Option<Amounts>| {
-            let layers = self.0.iter().rev().filter_map(|s| pick(s.pod.as_ref()?.resources.as_ref()?).clone());
+            let layers = self
+                .0
+                .iter()
+                .rev()
+                .filter_map(|s| pick(s.pod.as_ref()?.resources.as_ref()?).clone());
             layers.reduce(|under, over| Amounts(under.0.into_iter().chain(over.0).collect()))
         };
-        let (mut pod, mut resources) = (PodSettings::default(), Resources::default());
-        (resources.requests, resources.limits) = (amounts(|r| &r.requests), amounts(|r| &r.limits));
+        let mut pod = PodSettings::default();
+        let mut resources = Resources::default();
+        resources.requests = amounts(|r| &r.requests);
+        resources.limits = amounts(|r| &r.limits);
         pod.resources = Some(resources);
         pod.image = self.first(|s| s.pod.as_ref()?.image.clone());
         pod.image_pull_secrets = self.first(|s| s.pod.as_ref()?.image_pull_secrets.clone());
@@ -105,7 +137,9 @@ impl<'a> Layers<'a> {
 fn overlay(mut under: Value, over: Value) -> Value {
     match over {
         Value::Object(fields) if under.is_object() => {
-            fields.into_iter().for_each(|(name, value)| under[&name] = overlay(under[&name].take(), value));
+            fields
+                .into_iter()
+                .for_each(|(name, value)| under[&name] = overlay(under[&name].take(), value));
             under
         }
         over => over,
@@ -118,28 +152,47 @@ impl Settings {
         let servers = Vec::from_iter(self.mcp_servers.iter().map(|server| server.name.as_str()));
         let unknown = self.tools.unknown_entries(&servers);
         let listed = format!("{:.500}", unknown.join(", "));
-        (!unknown.is_empty())
-            .then(|| format!("these name no tool, so they have no effect: {listed}; check their spelling"))
+        (!unknown.is_empty()).then(|| {
+            format!("these name no tool, so they have no effect: {listed}; check their spelling")
+        })
     }
 
     pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
         let layers = Layers([own].into_iter().chain(defaults).collect());
-        let (mut files, mut seed) = (BTreeMap::new(), BTreeMap::new());
+        let mut files = BTreeMap::new();
+        let mut seed = BTreeMap::new();
         for layer in layers.0.iter().rev() {
             let part = |pick: fn(&Workspace) -> &Option<Files>| {
-                layer.workspace.as_ref().and_then(|w| pick(w).clone()).unwrap_or_default().0
+                layer
+                    .workspace
+                    .as_ref()
+                    .and_then(|w| pick(w).clone())
+                    .unwrap_or_default()
+                    .0
             };
             files.extend(part(|w| &w.files));
-            files.extend(layer.instructions.clone().map(|text| ("AGENTS.md".into(), text)));
+            files.extend(
+                layer
+                    .instructions
+                    .clone()
+                    .map(|text| ("AGENTS.md".into(), text)),
+            );
             seed.extend(part(|w| &w.seed));
         }
         Self {
             max_output_tokens: layers.first(|s| s.max_output_tokens).map(i32::unsigned_abs),
-            max_concurrent: layers.first(|s| s.max_concurrent).map_or(4, i32::unsigned_abs),
+            max_concurrent: layers
+                .first(|s| s.max_concurrent)
+                .map_or(4, i32::unsigned_abs),
             files,
             seed,
-            skip_bootstrap: layers.first(|s| s.workspace.as_ref()?.skip_bootstrap).unwrap_or(false),
-            tools: ToolPolicy { spec: layers.tools(), network: layers.first(|s| s.egress) != Some(Egress::None) },
+            skip_bootstrap: layers
+                .first(|s| s.workspace.as_ref()?.skip_bootstrap)
+                .unwrap_or(false),
+            tools: ToolPolicy {
+                spec: layers.tools(),
+                network: layers.first(|s| s.egress) != Some(Egress::None),
+            },
             skills: layers.first(|s| s.skills.clone()),
             memory: layers.merged(|s| &s.memory),
             mcp_servers: layers.first(|s| s.mcp_servers.clone()).unwrap_or_default(),
@@ -156,7 +209,11 @@ impl Settings {
             heartbeat: layers
                 .first(|s| s.heartbeat.as_ref()?.every.as_deref())
                 .and_then(|text| humantime::parse_duration(text).ok()),
-            heartbeat_to: layers.first(|s| s.heartbeat.clone().and_then(|beat| beat.target.zip(beat.to))),
+            heartbeat_to: layers.first(|s| {
+                s.heartbeat
+                    .clone()
+                    .and_then(|beat| beat.target.zip(beat.to))
+            }),
             adapter: layers.adapter(),
             pod: layers.pod(),
             max_memory: None,
@@ -164,7 +221,9 @@ impl Settings {
                 .first(|s| s.sandbox.as_ref()?.setup_command.clone())
                 .filter(|text| !text.trim().is_empty()),
             storage: Volume {
-                size: layers.first(|s| s.storage.as_ref()?.size.clone()).unwrap_or_else(|| "1Gi".into()),
+                size: layers
+                    .first(|s| s.storage.as_ref()?.size.clone())
+                    .unwrap_or_else(|| "1Gi".into()),
                 class: layers.first(|s| s.storage.as_ref()?.storage_class_name.clone()),
                 retain: layers.first(|s| s.storage.as_ref()?.retain).unwrap_or(true),
             },
@@ -174,7 +233,8 @@ impl Settings {
 
 /// The schemas admit only durations that parse.
 pub(crate) fn duration_or(text: Option<&str>, default: Duration) -> Duration {
-    text.and_then(|text| humantime::parse_duration(text).ok()).unwrap_or(default)
+    text.and_then(|text| humantime::parse_duration(text).ok())
+        .unwrap_or(default)
 }
 
 #[cfg(test)]
@@ -196,32 +256,53 @@ mod tests {
                    "workspace": {"files": {"SOUL.md": "ours", "USER.md": "Sam"}}}),
         );
         assert_eq!(settings.max_concurrent, 7);
-        assert_eq!(settings.storage, Volume { size: "5Gi".into(), class: None, retain: false });
+        assert_eq!(
+            settings.storage,
+            Volume {
+                size: "5Gi".into(),
+                class: None,
+                retain: false
+            }
+        );
         assert!(settings.tools.spec.allow.unwrap().is_empty());
         assert_eq!(settings.tools.spec.deny.unwrap(), ["exec", "write"]);
-        assert_eq!((&*settings.files["SOUL.md"], &*settings.files["USER.md"]), ("mine", "Sam"));
+        assert_eq!(
+            (&*settings.files["SOUL.md"], &*settings.files["USER.md"]),
+            ("mine", "Sam")
+        );
     }
 
     #[test]
     fn an_agents_own_file_beats_the_companys_instructions() {
         let own = json!({"workspace": {"files": {"AGENTS.md": "mine"}}});
-        assert_eq!(resolve(own, json!({"instructions": "ours"})).files["AGENTS.md"], "mine");
+        assert_eq!(
+            resolve(own, json!({"instructions": "ours"})).files["AGENTS.md"],
+            "mine"
+        );
     }
 
     #[test]
     fn an_adapter_inherits_only_from_one_of_its_own_type() {
         let adapter = |own: Value| {
-            let defaults = json!({"adapter": {"type": "process", "command": ["work"], "timeout": "99h"}});
+            let defaults =
+                json!({"adapter": {"type": "process", "command": ["work"], "timeout": "99h"}});
             let adapter = resolve(json!({"adapter": own}), defaults).adapter;
             (adapter.command, adapter.timeout.as_secs() / 3600)
         };
         assert_eq!(adapter(json!({"cwd": "repo"})), (vec!["work".into()], 24));
-        assert_eq!(adapter(json!({"type": "claude"})), (vec!["claude".into()], 1));
+        assert_eq!(
+            adapter(json!({"type": "claude"})),
+            (vec!["claude".into()], 1)
+        );
     }
 
     #[test]
     fn sleep_after_reads_every_spelling() {
-        let seconds = |text: Value| resolve(json!({"sleepAfter": text}), json!({})).sleep_after.map(|d| d.as_secs());
+        let seconds = |text: Value| {
+            resolve(json!({"sleepAfter": text}), json!({}))
+                .sleep_after
+                .map(|d| d.as_secs())
+        };
         assert_eq!(seconds(json!(null)), Some(300));
         assert_eq!(seconds(json!("never")), None);
         assert_eq!(seconds(json!("0s")), Some(0));
@@ -233,6 +314,9 @@ mod tests {
         let own = json!({"pod": {"resources": {"limits": {"cpu": 2}}, "env": []}});
         let defaults = json!({"pod": {"image": "a", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}, "env": [{"name": "A"}]}});
         let pod = Settings::resolve(&parse(own), Some(&parse(defaults))).pod;
-        assert_eq!(json!(pod), json!({"image": "a", "resources": {"limits": {"cpu": 2, "memory": "1Gi"}}, "env": []}));
+        assert_eq!(
+            json!(pod),
+            json!({"image": "a", "resources": {"limits": {"cpu": 2, "memory": "1Gi"}}, "env": []})
+        );
     }
 }

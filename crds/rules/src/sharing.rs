@@ -21,14 +21,30 @@ impl CompanyView {
     }
 
     pub fn may_talk_to_others(&self, agent: &str) -> bool {
-        let rule = self.company.as_ref().and_then(|company| company.spec.agent_to_agent.as_ref());
+        let rule = self
+            .company
+            .as_ref()
+            .and_then(|company| company.spec.agent_to_agent.as_ref());
         let is_enabled = rule.is_some_and(|rule| rule.enabled == Some(true));
-        is_enabled && self.agents.keys().any(|other| other != agent && self.may_talk(agent, other))
+        is_enabled
+            && self
+                .agents
+                .keys()
+                .any(|other| other != agent && self.may_talk(agent, other))
     }
 
     /// Whether `reader` may search `owner`'s conversations.
     pub fn shares_memory(&self, owner: &str, reader: &str) -> bool {
-        let consents = |agent| self.settings(agent).memory.share_with.iter().flatten().any(|name| name == reader);
-        self.agents.get(owner).is_some_and(|agent| owner == reader || consents(agent))
+        let consents = |agent| {
+            self.settings(agent)
+                .memory
+                .share_with
+                .iter()
+                .flatten()
+                .any(|name| name == reader)
+        };
+        self.agents
+            .get(owner)
+            .is_some_and(|agent| owner == reader || consents(agent))
     }
 }

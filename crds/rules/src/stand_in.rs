@@ -15,7 +15,9 @@ pub const HOLD_TIME: TimeDelta = TimeDelta::minutes(3);
 
 /// Whether these are the annotations of a stand-in that no command holds.
 pub fn is_abandoned(annotations: &BTreeMap<String, String>, now: DateTime<Utc>) -> bool {
-    let mut holds = annotations.iter().filter(|(name, _)| name.starts_with(HOLD_PREFIX));
+    let mut holds = annotations
+        .iter()
+        .filter(|(name, _)| name.starts_with(HOLD_PREFIX));
     annotations.contains_key(USER_ANNOTATION)
         && !holds.any(|(_, end)| end.parse().is_ok_and(|end: DateTime<Utc>| end > now))
 }

@@ -7,7 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) fn seeded() -> Config {
-    Config { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> T {
@@ -15,5 +20,7 @@ pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> T {
 }
 
 pub(crate) fn object<K: DeserializeOwned>(name: &str, spec: Value) -> Arc<K> {
-    Arc::new(parse(json!({"metadata": {"name": name, "namespace": "acme"}, "spec": spec})))
+    Arc::new(parse(
+        json!({"metadata": {"name": name, "namespace": "acme"}, "spec": spec}),
+    ))
 }

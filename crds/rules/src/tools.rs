@@ -47,12 +47,15 @@ fn entries(list: &[String]) -> impl Iterator<Item = String> {
 }
 
 fn listed(list: &[String], tool: &str, aliases: &[&str]) -> bool {
-    entries(list).any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
+    entries(list)
+        .any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
 }
 
 /// The built-in tools that both lists name.
 pub fn in_both(one: &[String], other: &[String]) -> Vec<&'static str> {
-    let both = CATALOGUE.iter().filter(|(tool, aliases)| listed(one, tool, aliases) && listed(other, tool, aliases));
+    let both = CATALOGUE
+        .iter()
+        .filter(|(tool, aliases)| listed(one, tool, aliases) && listed(other, tool, aliases));
     both.map(|(tool, _)| *tool).collect()
 }
 
@@ -90,11 +93,17 @@ impl ToolPolicy {
     }
 
     fn allows(&self, tool: &str, aliases: &[&str]) -> bool {
-        self.spec.allow.as_ref().is_none_or(|allow| allow.is_empty() || listed(allow, tool, aliases))
+        self.spec
+            .allow
+            .as_ref()
+            .is_none_or(|allow| allow.is_empty() || listed(allow, tool, aliases))
     }
 
     fn denies(&self, tool: &str, aliases: &[&str]) -> bool {
-        self.spec.deny.as_ref().is_some_and(|deny| listed(deny, tool, aliases))
+        self.spec
+            .deny
+            .as_ref()
+            .is_some_and(|deny| listed(deny, tool, aliases))
     }
 
     fn is_broad(&self) -> bool {
@@ -105,8 +114,9 @@ impl ToolPolicy {
     /// only `deny` applies.
     pub fn company_tools(&self, at_work: bool) -> Vec<&'static str> {
         let group = &["group:company"];
-        let passes =
-            |tool: &&str| (at_work || (self.is_broad() && self.allows(tool, group))) && !self.denies(tool, group);
+        let passes = |tool: &&str| {
+            (at_work || (self.is_broad() && self.allows(tool, group))) && !self.denies(tool, group)
+        };
         COMPANY_TOOLS.into_iter().filter(passes).collect()
     }
 
@@ -115,18 +125,34 @@ impl ToolPolicy {
         let in_profile = |tool: &str| match self.profile() {
             ToolProfile::Full => true,
             ToolProfile::Coding => tool != "message",
-            ToolProfile::Messaging => tool == "message" || (tool.starts_with("session") && tool != "sessions_spawn"),
+            ToolProfile::Messaging => {
+                tool == "message" || (tool.starts_with("session") && tool != "sessions_spawn")
+            }
             _ => tool == "session_status",
         };
         let is_set_up = |tool: &str| match tool {
-            "apply_patch" => self.spec.exec.as_ref().is_some_and(|exec| exec.apply_patch == Some(true)),
-            "web_search" => self.network && self.spec.web.as_ref().is_some_and(|web| web.search.is_some()),
+            "apply_patch" => self
+                .spec
+                .exec
+                .as_ref()
+                .is_some_and(|exec| exec.apply_patch == Some(true)),
+            "web_search" => {
+                self.network
+                    && self
+                        .spec
+                        .web
+                        .as_ref()
+                        .is_some_and(|web| web.search.is_some())
+            }
             "web_fetch" => self.network,
             _ => true,
         };
         let passes = |(tool, aliases): &&(&str, &[&str])| {
             let aliases = [aliases, &["group:openclaw"][..]].concat();
-            in_profile(tool) && is_set_up(tool) && self.allows(tool, &aliases) && !self.denies(tool, &aliases)
+            in_profile(tool)
+                && is_set_up(tool)
+                && self.allows(tool, &aliases)
+                && !self.denies(tool, &aliases)
         };
         let mut tools = Vec::from_iter(CATALOGUE.iter().filter(passes).map(|(tool, _)| *tool));
         let has_shell = tools.contains(&"exec");
@@ -136,8 +162,15 @@ impl ToolPolicy {
 
     /// Whether `tools.strangers` names a built-in tool.
     pub fn grants_strangers(&self, tool: &str) -> bool {
-        let aliases = CATALOGUE.iter().find(|(name, _)| *name == tool).map_or(&[][..], |(_, aliases)| aliases);
-        listed(self.spec.strangers.as_deref().unwrap_or_default(), tool, aliases)
+        let aliases = CATALOGUE
+            .iter()
+            .find(|(name, _)| *name == tool)
+            .map_or(&[][..], |(_, aliases)| aliases);
+        listed(
+            self.spec.strangers.as_deref().unwrap_or_default(),
+            tool,
+            aliases,
+        )
     }
 
     /// No pattern gives this, so that it is never granted in passing.
@@ -166,9 +199,17 @@ impl ToolPolicy {
     pub fn for_mcp(&self, audience: Audience) -> Mcp {
         let patterns = |list: &Option<Vec<String>>| {
             let entries = entries(list.as_deref().unwrap_or_default());
-            Vec::from_iter(entries.map(|entry| if entry == "group:mcp" { "*".into() } else { entry }))
+            Vec::from_iter(entries.map(|entry| {
+                if entry == "group:mcp" {
+                    "*".into()
+                } else {
+                    entry
+                }
+            }))
         };
-        let allow = Some(patterns(&self.spec.allow)).filter(|allow| !allow.is_empty()).unwrap_or(vec!["*".into()]);
+        let allow = Some(patterns(&self.spec.allow))
+            .filter(|allow| !allow.is_empty())
+            .unwrap_or(vec!["*".into()]);
         Mcp {
             servers: Vec::new(),
             allow: if self.is_broad() { allow } else { Vec::new() },
@@ -188,18 +229,29 @@ impl ToolPolicy {
                 || entry.contains("__")
                 || mcp_servers.iter().any(|server| may_name_tool_of(entry, server))
         };
-        let Tools { allow, deny, strangers, .. } = &self.spec;
+        let Tools {
+            allow,
+            deny,
+            strangers,
+            ..
+        } = &self.spec;
         let mut unknown = Vec::new();
         for (field, list) in [("allow", allow), ("deny", deny), ("strangers", strangers)] {
             let entries = entries(list.as_deref().unwrap_or_default());
-            let wrong = entries.filter(|entry| !is_known(entry) && (field, entry.as_str()) != ("strangers", POD_ENV));
+            let wrong = entries.filter(|entry| {
+                !is_known(entry) && (field, entry.as_str()) != ("strangers", POD_ENV)
+            });
             unknown.extend(wrong.map(|entry| format!("tools.{field}: {entry}")));
         }
         unknown
     }
 
     pub fn may_elevate(&self, sender: &str) -> bool {
-        let elevated = self.spec.elevated.as_ref().filter(|elevated| elevated.enabled == Some(true));
+        let elevated = self
+            .spec
+            .elevated
+            .as_ref()
+            .filter(|elevated| elevated.enabled == Some(true));
         elevated
             .into_iter()
             .flat_map(|elevated| elevated.allow_from.iter().flatten())
@@ -215,28 +267,57 @@ mod tests {
     use crate::testing::parse;
 
     fn permitted(spec: Value) -> String {
-        ToolPolicy { spec: parse(spec), network: true }.permitted().join(" ")
+        ToolPolicy {
+            spec: parse(spec),
+            network: true,
+        }
+        .permitted()
+        .join(" ")
     }
 
     #[test]
     fn a_stranger_gets_only_what_is_granted_and_only_an_owner_runs_the_company() {
         let tools = |spec: Value, audience| {
-            let run = RunKind { audience, is_work: false, has_role: true, is_subagent: false, is_sandboxed: false };
-            ToolPolicy { spec: parse(spec), network: true }.of_run(run)
+            let run = RunKind {
+                audience,
+                is_work: false,
+                has_role: true,
+                is_subagent: false,
+                is_sandboxed: false,
+            };
+            ToolPolicy {
+                spec: parse(spec),
+                network: true,
+            }
+            .of_run(run)
         };
         assert_eq!(tools(json!({}), Audience::Stranger), ["read"]);
         let granted = json!({"strangers": ["group:web", "bash", "issue_create"], "deny": ["exec"]});
         assert_eq!(tools(granted, Audience::Stranger), ["read", "web_fetch"]);
         let member = tools(json!({}), Audience::Member);
-        assert!(member.contains(&"exec") && member.contains(&"cron") && !member.contains(&"issue_create"));
+        assert!(
+            member.contains(&"exec")
+                && member.contains(&"cron")
+                && !member.contains(&"issue_create")
+        );
         assert!(tools(json!({}), Audience::Owner).contains(&"issue_create"));
-        assert!(!ToolPolicy { spec: parse(json!({"strangers": ["*"]})), network: true }.gives_strangers_pod_env());
+        assert!(
+            !ToolPolicy {
+                spec: parse(json!({"strangers": ["*"]})),
+                network: true
+            }
+            .gives_strangers_pod_env()
+        );
     }
 
     #[test]
     fn an_entry_that_names_no_tool_is_found() {
         let spec = json!({"allow": ["doc*", "crm*", "crm__x", "group:fs", "issue_*"], "deny": ["exec.", "BASH"], "strangers": ["pod.env"]});
-        let unknown = ToolPolicy { spec: parse(spec), network: true }.unknown_entries(&["docs"]);
+        let unknown = ToolPolicy {
+            spec: parse(spec),
+            network: true,
+        }
+        .unknown_entries(&["docs"]);
         assert_eq!(unknown, ["tools.allow: crm*", "tools.deny: exec."]);
     }
 
@@ -248,13 +329,22 @@ mod tests {
                 json!({"profile": "coding", "allow": ["group:fs", "message"], "deny": ["WRITE"], "exec": patching}),
                 "read edit",
             ),
-            (json!({"allow": ["write"], "exec": patching}), "write apply_patch"),
+            (
+                json!({"allow": ["write"], "exec": patching}),
+                "write apply_patch",
+            ),
             (json!({"allow": ["apply_patch", "group:web"]}), "web_fetch"),
-            (json!({"allow": ["e*", "process"], "deny": [" bash "]}), "edit"),
+            (
+                json!({"allow": ["e*", "process"], "deny": [" bash "]}),
+                "edit",
+            ),
             (json!({"allow": ["read"], "deny": ["*"]}), ""),
             (json!({"profile": "minimal", "allow": ["exec"]}), ""),
             (json!({"profile": "minimal"}), "session_status"),
-            (json!({"profile": "messaging"}), "message session_status sessions_list sessions_history sessions_send"),
+            (
+                json!({"profile": "messaging"}),
+                "message session_status sessions_list sessions_history sessions_send",
+            ),
         ] {
             assert_eq!(permitted(spec), expected);
         }

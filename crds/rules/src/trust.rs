@@ -40,7 +40,11 @@ impl Origin {
     pub fn sender(&self, audience: Audience) -> String {
         match self {
             Self::User(name) => format!("user:{name}"),
-            Self::Peer { channel, id, is_direct: true } if audience > Audience::Stranger => {
+            Self::Peer {
+                channel,
+                id,
+                is_direct: true,
+            } if audience > Audience::Stranger => {
                 format!("peer:{channel}:{id}")
             }
             Self::Peer { channel, id, .. } => format!("channel:{channel}:{id}"),
@@ -64,7 +68,11 @@ impl Origin {
     }
 
     pub fn issue(&self) -> Option<&str> {
-        if let Self::Issue(name) = self { Some(name) } else { None }
+        if let Self::Issue(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -93,14 +101,24 @@ impl Unlabelled<'_> {
             ("user", _) => Origin::User(rest.into()),
             ("agent", _) => Origin::Agent(rest.into()),
             ("channel", Some(("agent", name))) => Origin::Agent(name.into()),
-            ("channel" | "peer", Some((channel, id))) => {
-                Origin::Peer { channel: channel.into(), id: id.into(), is_direct: kind == "peer" }
-            }
+            ("channel" | "peer", Some((channel, id))) => Origin::Peer {
+                channel: channel.into(),
+                id: id.into(),
+                is_direct: kind == "peer",
+            },
             ("channel", None) => Origin::Client(rest.into()),
             _ => Origin::Unknown(self.sender.into()),
         };
-        let is_stranger = self.is_shared || kind == "channel" || matches!(origin, Origin::Unknown(_));
-        (origin, if is_stranger { Audience::Stranger } else { Audience::Owner })
+        let is_stranger =
+            self.is_shared || kind == "channel" || matches!(origin, Origin::Unknown(_));
+        (
+            origin,
+            if is_stranger {
+                Audience::Stranger
+            } else {
+                Audience::Owner
+            },
+        )
     }
 }
 
@@ -114,7 +132,10 @@ pub struct Party {
 
 impl Party {
     pub fn owner() -> Self {
-        Self { audience: Audience::Owner, id: String::new() }
+        Self {
+            audience: Audience::Owner,
+            id: String::new(),
+        }
     }
 
     /// `conversation` is a text that only this person or group has.
@@ -122,7 +143,10 @@ impl Party {
         if audience == Audience::Owner {
             return Self::owner();
         }
-        Self { audience, id: hex::encode(&Sha256::digest(conversation)[..12]) }
+        Self {
+            audience,
+            id: hex::encode(&Sha256::digest(conversation)[..12]),
+        }
     }
 
     /// Reads what `Display` wrote. Any other text is a stranger of its own.
@@ -132,7 +156,10 @@ impl Party {
         let is_id = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         match audience {
             Audience::Owner if id.is_empty() => Self::owner(),
-            Audience::Member | Audience::Stranger if is_id => Self { audience, id: id.into() },
+            Audience::Member | Audience::Stranger if is_id => Self {
+                audience,
+                id: id.into(),
+            },
             _ => Self::of(Audience::Stranger, text),
         }
     }
@@ -151,14 +178,24 @@ impl Party {
 
     /// Whom a run works for that this party caused in a session of `other`.
     pub fn within(self, other: Self) -> Self {
-        if other.audience < self.audience { other } else { self }
+        if other.audience < self.audience {
+            other
+        } else {
+            self
+        }
     }
 
     /// Whether a message of this origin is an owner's, or one member's in their direct chat.
     pub fn is_private(&self, origin: &Origin) -> bool {
         match self.audience {
             Audience::Owner => true,
-            Audience::Member => matches!(origin, Origin::Peer { is_direct: true, .. }),
+            Audience::Member => matches!(
+                origin,
+                Origin::Peer {
+                    is_direct: true,
+                    ..
+                }
+            ),
             Audience::Stranger => false,
         }
     }
@@ -167,7 +204,11 @@ impl Party {
 impl fmt::Display for Party {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.audience.as_str())?;
-        if self.is_owner() { Ok(()) } else { write!(out, "/{}", self.id) }
+        if self.is_owner() {
+            Ok(())
+        } else {
+            write!(out, "/{}", self.id)
+        }
     }
 }
 
@@ -178,17 +219,41 @@ mod tests {
     use super::{Audience::*, *};
 
     fn label(sender: &str, is_shared: bool) -> (Origin, Audience) {
-        Unlabelled { sender, dedupe_key: None, issue: None, is_shared }.label()
+        Unlabelled {
+            sender,
+            dedupe_key: None,
+            issue: None,
+            is_shared,
+        }
+        .label()
     }
 
     #[test]
     fn a_row_with_no_audience_keeps_its_sender_and_an_unknown_sender_is_a_stranger() {
-        let trusted = ["user:sam", "user:oidc:sam", "peer:bot:7", "agent:cto", "cadre", "cron", "timer"];
-        let distrusted = ["channel:web", "channel:bot:@a:b", "channel:agent:cto", "trigger:alerts", "peer:", ""];
+        let trusted = [
+            "user:sam",
+            "user:oidc:sam",
+            "peer:bot:7",
+            "agent:cto",
+            "cadre",
+            "cron",
+            "timer",
+        ];
+        let distrusted = [
+            "channel:web",
+            "channel:bot:@a:b",
+            "channel:agent:cto",
+            "trigger:alerts",
+            "peer:",
+            "",
+        ];
         for (senders, expected) in [(&trusted[..], Owner), (&distrusted[..], Stranger)] {
             for sender in senders {
                 let (origin, audience) = label(sender, false);
-                assert_eq!((origin.sender(audience).as_str(), audience), (*sender, expected));
+                assert_eq!(
+                    (origin.sender(audience).as_str(), audience),
+                    (*sender, expected)
+                );
                 assert_eq!(label(sender, true).1, Stranger, "{sender}");
             }
         }

@@ -3,7 +3,10 @@ use std::{
     sync::Arc,
 };
 
-use cadre_crds::{Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider, SessionSettings};
+use cadre_crds::{
+    Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider,
+    SessionSettings,
+};
 use kube::ResourceExt;
 
 use crate::{
@@ -82,7 +85,8 @@ impl CompanyView {
             .unwrap_or_else(|| implicit_default(&agents, &org));
         let session = company.as_ref().and_then(|c| c.spec.session.as_ref());
         let router = Router::new(&objects.bindings, objects.channels, fallback, session);
-        let (providers, mut shared) = (by_name(objects.providers), by_name(objects.shared_providers));
+        let providers = by_name(objects.providers);
+        let mut shared = by_name(objects.shared_providers);
         shared.retain(|name, _| !providers.contains_key(name));
         Self {
             surplus: objects.terms.surplus(&agents),
@@ -100,40 +104,77 @@ impl CompanyView {
     }
 
     pub fn settings(&self, agent: &Agent) -> Settings {
-        let defaults = self.company.as_ref().and_then(|c| c.spec.agent_defaults.as_ref());
+        let defaults = self
+            .company
+            .as_ref()
+            .and_then(|c| c.spec.agent_defaults.as_ref());
         let mut settings = Settings::resolve(&agent.spec.settings, defaults);
-        settings.pod.runtime_class_name = self.terms.runtime_class_name.clone().or(settings.pod.runtime_class_name);
+        settings.pod.runtime_class_name = self
+            .terms
+            .runtime_class_name
+            .clone()
+            .or(settings.pod.runtime_class_name);
         settings.max_memory.clone_from(&self.terms.max_agent_memory);
         settings
     }
 
     /// The agent's own model ref, else the Company's.
     pub fn model_of<'a>(&'a self, agent: &'a Agent) -> Option<&'a str> {
-        let inherited = || self.company.as_ref()?.spec.agent_defaults.as_ref()?.model.as_deref();
+        let inherited = || {
+            self.company
+                .as_ref()?
+                .spec
+                .agent_defaults
+                .as_ref()?
+                .model
+                .as_deref()
+        };
         agent.spec.settings.model.as_deref().or_else(inherited)
     }
 
     /// The refs to try when that model fails.
     pub fn fallbacks_of<'a>(&'a self, agent: &'a Agent) -> &'a [String] {
-        let inherited = || self.company.as_ref()?.spec.agent_defaults.as_ref()?.fallbacks.as_deref();
-        agent.spec.settings.fallbacks.as_deref().or_else(inherited).unwrap_or_default()
+        let inherited = || {
+            self.company
+                .as_ref()?
+                .spec
+                .agent_defaults
+                .as_ref()?
+                .fallbacks
+                .as_deref()
+        };
+        agent
+            .spec
+            .settings
+            .fallbacks
+            .as_deref()
+            .or_else(inherited)
+            .unwrap_or_default()
     }
 
     /// Whether `agent` is `top` or below it.
     pub fn is_under(&self, agent: &str, top: &str) -> bool {
-        agent == top || self.org.chain_of_command(agent).iter().any(|above| above == top)
+        agent == top
+            || self
+                .org
+                .chain_of_command(agent)
+                .iter()
+                .any(|above| above == top)
     }
 
     /// The agents that report to `manager` and are not terminated.
     pub fn reports_of<'a>(&'a self, manager: &'a str) -> impl Iterator<Item = &'a Arc<Agent>> {
         self.agents.values().filter(move |agent| {
-            agent.spec.reports_to.as_deref() == Some(manager) && agent.spec.state != Some(AgentState::Terminated)
+            agent.spec.reports_to.as_deref() == Some(manager)
+                && agent.spec.state != Some(AgentState::Terminated)
         })
     }
 
     /// The Company's, else UTC.
     pub fn time_zone(&self) -> chrono_tz::Tz {
-        self.session().and_then(|session| crate::reset::time_zone(session).ok()).unwrap_or_default()
+        self.session()
+            .and_then(|session| crate::reset::time_zone(session).ok())
+            .unwrap_or_default()
     }
 
     pub fn session(&self) -> Option<&SessionSettings> {
@@ -142,10 +183,16 @@ impl CompanyView {
 
     /// The agent, if no spec keeps it from starting a run or calling a model.
     pub fn available(&self, name: &str) -> Result<&Arc<Agent>, Unavailable> {
-        let agent = self.agents.get(name).ok_or_else(|| Unavailable::AgentNotFound(name.into()))?;
+        let agent = self
+            .agents
+            .get(name)
+            .ok_or_else(|| Unavailable::AgentNotFound(name.into()))?;
         match (agent.spec.state, self.org.fault(name)) {
             (Some(AgentState::Terminated), _) => Err(Unavailable::AgentTerminated(name.into())),
-            _ if self.surplus.contains(name) => Err(Unavailable::TooManyAgents(name.into(), self.terms.max_agents)),
+            _ if self.surplus.contains(name) => Err(Unavailable::TooManyAgents(
+                name.into(),
+                self.terms.max_agents,
+            )),
             (_, Some(fault)) => Err(Unavailable::AgentInvalid(name.into(), fault.clone())),
             (Some(AgentState::Paused), _) => Err(Unavailable::AgentPaused(name.into())),
             _ if self.lacks_budget(name) => Err(Unavailable::BudgetRequired(name.into())),
@@ -159,7 +206,9 @@ impl CompanyView {
     }
 
     fn lacks_budget(&self, agent: &str) -> bool {
-        self.company.as_ref().is_some_and(|company| company.spec.require_budget == Some(true))
+        self.company
+            .as_ref()
+            .is_some_and(|company| company.spec.require_budget == Some(true))
             && !self.has_budget(agent)
     }
 
@@ -170,14 +219,22 @@ impl CompanyView {
 }
 
 fn by_name<K: ResourceExt>(objects: Vec<Arc<K>>) -> BTreeMap<String, Arc<K>> {
-    objects.into_iter().map(|object| (object.name_any(), object)).collect()
+    objects
+        .into_iter()
+        .map(|object| (object.name_any(), object))
+        .collect()
 }
 
 fn implicit_default(agents: &BTreeMap<String, Arc<Agent>>, org: &Org) -> String {
     let mut living = agents
         .iter()
-        .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated) && hired_by(agent).is_none())
+        .filter(|(_, agent)| {
+            agent.spec.state != Some(AgentState::Terminated) && hired_by(agent).is_none()
+        })
         .map(|(name, _)| name.as_str());
     let main = living.clone().find(|name| *name == "main");
-    main.or(living.clone().find(|name| Some(*name) == org.ceo())).or(living.next()).unwrap_or("main").to_owned()
+    main.or(living.clone().find(|name| Some(*name) == org.ceo()))
+        .or(living.next())
+        .unwrap_or("main")
+        .to_owned()
 }

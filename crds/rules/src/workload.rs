@@ -23,17 +23,33 @@ pub fn name(agent: &str) -> String {
 
 /// The namespace and agent that a Kubernetes user name stands for.
 pub fn agent_of(user: &str) -> Option<(&str, &str)> {
-    let (namespace, account) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    let (namespace, account) = user
+        .strip_prefix("system:serviceaccount:")?
+        .split_once(':')?;
     Some((namespace, account.strip_prefix(PREFIX)?))
 }
 
 /// Why the agent cannot get a working pod, as the controller last reported. Only it sees pods.
 pub fn fault(agent: &Agent) -> Option<&str> {
-    let status =
-        agent.status.as_ref().filter(|status| status.common.observed_generation == agent.metadata.generation)?;
-    let failing = |kind: &str| status.common.conditions.iter().find(|c| c.type_ == kind && c.status == "False");
-    let connected = status.runtime.as_ref().is_some_and(|runtime| runtime.connected);
+    let status = agent
+        .status
+        .as_ref()
+        .filter(|status| status.common.observed_generation == agent.metadata.generation)?;
+    let failing = |kind: &str| {
+        status
+            .common
+            .conditions
+            .iter()
+            .find(|c| c.type_ == kind && c.status == "False")
+    };
+    let connected = status
+        .runtime
+        .as_ref()
+        .is_some_and(|runtime| runtime.connected);
     // The kubelet starts a dead container again, and that may well work.
-    let lasting = failing("Ready").filter(|ready| !matches!(ready.reason.as_str(), "CrashLoop" | "OutOfMemory"));
-    lasting.filter(|_| !connected && failing("OrgValid").is_none()).map(|ready| ready.message.as_str())
+    let lasting = failing("Ready")
+        .filter(|ready| !matches!(ready.reason.as_str(), "CrashLoop" | "OutOfMemory"));
+    lasting
+        .filter(|_| !connected && failing("OrgValid").is_none())
+        .map(|ready| ready.message.as_str())
 }

@@ -22,7 +22,10 @@ pub enum Remedy {
 
 impl Fault {
     pub(crate) fn new(remedy: Remedy, why: impl Display) -> Self {
-        Self { remedy, why: why.to_string() }
+        Self {
+            remedy,
+            why: why.to_string(),
+        }
     }
 
     pub(crate) fn passing(why: impl Display) -> Self {
@@ -39,7 +42,9 @@ impl Fault {
 
     /// A failure of the network, by its deepest cause, which is the one that says something.
     pub(crate) fn unreachable(error: &(dyn Error + 'static)) -> Self {
-        let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        let cause = std::iter::successors(Some(error), |error| (*error).source())
+            .last()
+            .unwrap_or(error);
         Self::passing(format_args!("the connection failed: {cause}"))
     }
 
@@ -49,7 +54,10 @@ impl Fault {
 
     /// For what fails while a genuine webhook is read: it is to be sent again, and not taken for forged.
     pub(crate) fn not_the_senders(self) -> Self {
-        Self { remedy: Remedy::Retry, ..self }
+        Self {
+            remedy: Remedy::Retry,
+            ..self
+        }
     }
 
     pub(crate) fn forged() -> Self {

@@ -18,8 +18,8 @@ use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Stamp,
-    Upload, Web,
+    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace,
+    Platform, Remedy, Stamp, Upload, Web,
     grant::Grant,
     markup::{self, escape_markdown, no_pictures, no_tags},
     web::{Answer, Api, Fields, download, for_an_hour, is_secret},
@@ -27,7 +27,13 @@ use crate::{
 
 /// A request may have 30 KB, and holds its text as JSON within JSON.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: |text, is_code| no_tags(&if is_code { text.into() } else { no_pictures(&escape_markdown(text, false)) }),
+    escape: |text, is_code| {
+        no_tags(&if is_code {
+            text.into()
+        } else {
+            no_pictures(&escape_markdown(text, false))
+        })
+    },
     wrap: markup::wrap_markdown,
     has_links: true,
     by_lines: false,
@@ -51,9 +57,16 @@ pub(crate) struct Feishu {
 impl Feishu {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         let api = Api::new(web, account.base("https://open.feishu.cn/open-apis")?);
-        let (issuer, app) = (api.clone(), json!({"app_id": account.app_id, "app_secret": account.needed(TOKEN_KEY)?}));
-        let ask =
-            move || Ok(issuer.request(Method::POST, &["auth", "v3", "tenant_access_token", "internal"]).json(&app));
+        let issuer = api.clone();
+        let app = json!({"app_id": account.app_id, "app_secret": account.needed(TOKEN_KEY)?});
+        let ask = move || {
+            Ok(issuer
+                .request(
+                    Method::POST,
+                    &["auth", "v3", "tenant_access_token", "internal"],
+                )
+                .json(&app))
+        };
         Ok(Self {
             api,
             grant: Grant::new(ask),
@@ -64,7 +77,9 @@ impl Feishu {
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
-        self.grant.call(self.api.request(Method::GET, path), result).await
+        self.grant
+            .call(self.api.request(Method::GET, path), result)
+            .await
     }
 
     fn im(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -75,18 +90,31 @@ impl Feishu {
     async fn upload(&self, file: Upload<'_>) -> Result<(&str, Value), Fault> {
         let (kind, form) = match file.is_photo() {
             true => ("image", Form::new().text("image_type", "message")),
-            false => ("file", Form::new().text("file_type", "stream").text("file_name", file.name.to_owned())),
+            false => (
+                "file",
+                Form::new()
+                    .text("file_type", "stream")
+                    .text("file_name", file.name.to_owned()),
+            ),
         };
-        let request = self.im(Method::POST, &[&format!("{kind}s")]).multipart(form.part(kind, file.part()?));
-        Ok((kind, self.grant.call(request, result).await?["data"].clone()))
+        let request = self
+            .im(Method::POST, &[&format!("{kind}s")])
+            .multipart(form.part(kind, file.part()?));
+        Ok((
+            kind,
+            self.grant.call(request, result).await?["data"].clone(),
+        ))
     }
 
     fn decrypt(&self, hook: &Hook) -> Option<Value> {
-        let mut sealed = BASE64_STANDARD.decode(hook.json().ok()?["encrypt"].as_str()?).ok()?;
+        let mut sealed = BASE64_STANDARD
+            .decode(hook.json().ok()?["encrypt"].as_str()?)
+            .ok()?;
         let (iv, blocks) = sealed.split_first_chunk_mut::<16>()?;
         let key = UnboundCipherKey::new(&AES_256, &Sha256::digest(&self.encrypt_key)).ok()?;
-        let opened =
-            PaddedBlockDecryptingKey::cbc_pkcs7(key).ok()?.decrypt(blocks, DecryptionContext::Iv128((*iv).into()));
+        let opened = PaddedBlockDecryptingKey::cbc_pkcs7(key)
+            .ok()?
+            .decrypt(blocks, DecryptionContext::Iv128((*iv).into()));
         crate::web::parse(opened.ok()?)
     }
 }
@@ -101,47 +129,94 @@ fn result(answer: Answer) -> Result<Value, Fault> {
         Some(_) if answer.status.is_success() => Remedy::None,
         _ => answer.remedy(None),
     };
-    let words = answer.body["msg"].text().map(|words| format!("{words} (code {})", answer.body["code"]));
+    let words = answer.body["msg"]
+        .text()
+        .map(|words| format!("{words} (code {})", answer.body["code"]));
     Err(answer.fault(remedy, &words.into()))
 }
 
 pub(crate) fn arrival(event: &Value, me: &Value) -> Option<Arrival> {
-    let (message, from) = (&event["message"], Some(&event["sender"]).filter(|from| from["sender_type"] == "user")?);
-    let (id, content) = (message["message_id"].text()?, message["content"].as_str()?.parse::<Value>().ok()?);
-    let sender = Sender { id: from["sender_id"]["open_id"].text()?, ..Sender::default() };
+    let message = &event["message"];
+    let from = Some(&event["sender"]).filter(|from| from["sender_type"] == "user")?;
+    let id = message["message_id"].text()?;
+    let content = message["content"].as_str()?.parse::<Value>().ok()?;
+    let sender = Sender {
+        id: from["sender_id"]["open_id"].text()?,
+        ..Sender::default()
+    };
     let group = Some(message["chat_id"].text()?).filter(|_| message["chat_type"] != "p2p");
-    let topic = message["thread_id"].text().map(|_| message["root_id"].text().unwrap_or(id.clone()));
+    let topic = message["thread_id"]
+        .text()
+        .map(|_| message["root_id"].text().unwrap_or(id.clone()));
     let mut arrival = Arrival::new(id.clone(), sender, group).in_thread(topic);
     arrival.address.quotes = !arrival.address.is_person;
 
     // Rich text is lines of pieces, and any other message is like one such piece.
-    let mut lines = Vec::from_iter(content["content"].each().map(|line| Vec::from_iter(line.each())));
+    let mut lines = Vec::from_iter(
+        content["content"]
+            .each()
+            .map(|line| Vec::from_iter(line.each())),
+    );
     lines.insert(0, vec![&content]);
-    let words = |piece: &&Value| ["text", "user_id", "title"].into_iter().find_map(|field| piece[field].text());
-    let text = Vec::from_iter(lines.iter().map(|line| String::from_iter(line.iter().filter_map(words)))).join("\n");
+    let words = |piece: &&Value| {
+        ["text", "user_id", "title"]
+            .into_iter()
+            .find_map(|field| piece[field].text())
+    };
+    let text = Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| String::from_iter(line.iter().filter_map(words))),
+    )
+    .join("\n");
     let is_me = |mention: &Value| mention["id"]["open_id"] == *me;
     let names = HashMap::<_, _>::from_iter(message["mentions"].each().filter_map(|mention| {
-        let name =
-            if is_me(mention) { String::new() } else { format!("@{}", mention["name"].name().unwrap_or_default()) };
+        let name = if is_me(mention) {
+            String::new()
+        } else {
+            format!("@{}", mention["name"].name().unwrap_or_default())
+        };
         Some((mention["key"].as_str()?.strip_prefix(MENTION)?, name))
     }));
     let spell = |piece: &str| {
         // The longest, since `@_user_1` begins `@_user_10`.
-        let named = (1..=4).rev().find_map(|end| Some(format!("{}{}", names.get(piece.get(..end)?)?, &piece[end..])));
+        let named = (1..=4).rev().find_map(|end| {
+            Some(format!(
+                "{}{}",
+                names.get(piece.get(..end)?)?,
+                &piece[end..]
+            ))
+        });
         named.unwrap_or_else(|| format!("{MENTION}{piece}"))
     };
     let mut pieces = text.split(MENTION);
-    let text = String::from_iter(pieces.next().map(String::from).into_iter().chain(pieces.map(spell)));
+    let text = String::from_iter(
+        pieces
+            .next()
+            .map(String::from)
+            .into_iter()
+            .chain(pieces.map(spell)),
+    );
     arrival.is_mention = message["mentions"].each().any(is_me);
     let attached = |piece: &&Value| {
-        let (kind, key) =
-            ["file", "image"].into_iter().find_map(|kind| Some((kind, piece[format!("{kind}_key")].text()?)))?;
+        let (kind, key) = ["file", "image"]
+            .into_iter()
+            .find_map(|kind| Some((kind, piece[format!("{kind}_key")].text()?)))?;
         let mime = (kind == "image").then(|| "image/jpeg".into());
-        Some(Attachment { reference: format!("{id} {key} {kind}"), name: piece["file_name"].text(), mime })
+        Some(Attachment {
+            reference: format!("{id} {key} {kind}"),
+            name: piece["file_name"].text(),
+            mime,
+        })
     };
     Some(Arrival {
         text: text.trim().into(),
-        attachments: lines.iter().flatten().filter_map(attached).take(FILES).collect(),
+        attachments: lines
+            .iter()
+            .flatten()
+            .filter_map(attached)
+            .take(FILES)
+            .collect(),
         ..arrival
     })
 }
@@ -151,8 +226,14 @@ impl Platform for Feishu {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 2, millis: 334 },
-            in_all: Pace { burst: 20, millis: 65 },
+            in_one_chat: Pace {
+                burst: 2,
+                millis: 334,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 65,
+            },
             typing: None,
             files: Files::Uploaded,
             has_reactions: false,
@@ -161,29 +242,50 @@ impl Platform for Feishu {
     }
 
     async fn bot_id(&self) -> Result<String, Fault> {
-        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["open_id"].text().unwrap_or_default())
+        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["open_id"]
+            .text()
+            .unwrap_or_default())
     }
 
     async fn identify(&self) -> Result<String, Fault> {
         self.grant.forget().await;
-        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["app_name"].text().unwrap_or_default())
+        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["app_name"]
+            .text()
+            .unwrap_or_default())
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        let parts = [hook.header("x-lark-request-timestamp"), hook.header("x-lark-request-nonce"), &self.encrypt_key];
-        let expected = hex::encode(Sha256::new().chain_update(parts.concat()).chain_update(&hook.body).finalize());
+        let parts = [
+            hook.header("x-lark-request-timestamp"),
+            hook.header("x-lark-request-nonce"),
+            &self.encrypt_key,
+        ];
+        let expected = hex::encode(
+            Sha256::new()
+                .chain_update(parts.concat())
+                .chain_update(&hook.body)
+                .finalize(),
+        );
         let is_signed = is_secret(hook.header("x-lark-signature"), &expected);
         // Feishu does not sign the request that checks the address. Every other unsigned one gets the
         // same answer, which says nothing of its padding.
-        let event =
-            (is_signed || hook.body.len() <= CHALLENGE_BYTES).then(|| self.decrypt(hook)).flatten().unwrap_or_default();
-        let is_word = |word: &String| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let event = (is_signed || hook.body.len() <= CHALLENGE_BYTES)
+            .then(|| self.decrypt(hook))
+            .flatten()
+            .unwrap_or_default();
+        let is_word = |word: &String| {
+            word.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
         match event["challenge"].text().filter(is_word) {
-            Some(challenge) if event["type"] == "url_verification" => {
-                Ok(Hooked { answer: json!({"challenge": challenge}), ..Hooked::default() })
-            }
+            Some(challenge) if event["type"] == "url_verification" => Ok(Hooked {
+                answer: json!({"challenge": challenge}),
+                ..Hooked::default()
+            }),
             _ if !is_signed => Err(Fault::forged()),
-            _ if event.is_null() => Err(Fault::refused("the event is not encrypted with this Channel's signingSecret")),
+            _ if event.is_null() => Err(Fault::refused(
+                "the event is not encrypted with this Channel's signingSecret",
+            )),
             _ if event["header"]["event_type"] != "im.message.receive_v1" => Ok(Hooked::default()),
             _ => {
                 let me = self
@@ -191,20 +293,30 @@ impl Platform for Feishu {
                     .get_or_try_init(|| self.get(&["bot", "v3", "info"]))
                     .await
                     .map_err(Fault::not_the_senders)?;
-                Ok(Hooked::from_iter(arrival(&event["event"], &me["bot"]["open_id"])))
+                Ok(Hooked::from_iter(arrival(
+                    &event["event"],
+                    &me["bot"]["open_id"],
+                )))
             }
         }
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
         let (kind, content) = match item {
-            Item::Marked { text, .. } => ("post", json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}})),
+            Item::Marked { text, .. } => (
+                "post",
+                json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}}),
+            ),
             Item::File(file) => self.upload(file).await?,
             _ => ("text", json!({"text": no_tags(item.text()?)})),
         };
-        let mut fields = json!({"msg_type": kind, "content": content.to_string(), "uuid": stamp.key});
+        let mut fields =
+            json!({"msg_type": kind, "content": content.to_string(), "uuid": stamp.key});
         // What was refused may be the reply to a message that is gone.
-        let quoted = to.message.as_ref().filter(|_| to.quotes && !matches!(item, Item::Plain(_)));
+        let quoted = to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes && !matches!(item, Item::Plain(_)));
         let request = match quoted.or(to.thread.as_ref()) {
             Some(id) => {
                 fields["reply_in_thread"] = to.thread.is_some().into();
@@ -213,21 +325,29 @@ impl Platform for Feishu {
             None => {
                 fields["receive_id"] = to.chat.as_str().into();
                 let kind = if to.is_person { "open_id" } else { "chat_id" };
-                self.im(Method::POST, &["messages"]).query(&[("receive_id_type", kind)])
+                self.im(Method::POST, &["messages"])
+                    .query(&[("receive_id_type", kind)])
             }
         };
-        self.grant.call(request.json(&fields), result).await.map(drop)
+        self.grant
+            .call(request.json(&fields), result)
+            .await
+            .map(drop)
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
         let mut parts = file.reference.split(' ');
         let [message, key, kind] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        let request = self.im(Method::GET, &["messages", message, "resources", key]).query(&[("type", kind)]);
+        let request = self
+            .im(Method::GET, &["messages", message, "resources", key])
+            .query(&[("type", kind)]);
         download(request.bearer_auth(self.grant.token().await?), most_bytes).await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {
-        let ask = async { self.get(&["contact", "v3", "users", id]).await.ok()?["data"]["user"]["name"].text() };
+        let ask = async {
+            self.get(&["contact", "v3", "users", id]).await.ok()?["data"]["user"]["name"].text()
+        };
         self.names.get_with(id.into(), ask).await
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    Arrival, Dialect, Part, discord, feishu, googlechat, imessage, irc, line, matrix, mattermost, msteams, nextcloud,
-    signal, slack, telegram, whatsapp, zalo,
+    Arrival, Dialect, Part, discord, feishu, googlechat, imessage, irc, line, matrix, mattermost,
+    msteams, nextcloud, signal, slack, telegram, whatsapp, zalo,
 };
 
 pub(crate) const ALL: [&Dialect; 12] = [
@@ -46,21 +46,40 @@ pub fn webhooks(data: &[u8]) -> bool {
     let arrivals = arrivals(&serde_json::from_slice(data).unwrap_or_default());
     for arrival in &arrivals {
         let stored = json!(arrival).to_string();
-        assert!(stored.len() <= 100 * data.len(), "{} bytes became {}", data.len(), stored.len());
-        assert_eq!(serde_json::from_str::<Arrival>(&stored).unwrap().text, arrival.text);
+        assert!(
+            stored.len() <= 100 * data.len(),
+            "{} bytes became {}",
+            data.len(),
+            stored.len()
+        );
+        assert_eq!(
+            serde_json::from_str::<Arrival>(&stored).unwrap().text,
+            arrival.text
+        );
     }
     !arrivals.is_empty()
 }
 
 /// A model's Markdown.
 pub fn markup(data: &[u8]) -> bool {
-    let Ok(markdown) = str::from_utf8(data) else { return false };
+    let Ok(markdown) = str::from_utf8(data) else {
+        return false;
+    };
     // Each is slow, and they share most of their code.
-    let dialect = Dialect { limit: 1000, ..*ALL[data.len() % ALL.len()] };
+    let dialect = Dialect {
+        limit: 1000,
+        ..*ALL[data.len() % ALL.len()]
+    };
     let parts = dialect.split(markdown);
     for Part { marked, plain } in &parts {
-        assert!((dialect.size)(marked).max((dialect.size)(plain)) <= dialect.limit, "{marked:?}");
-        assert!(!dialect.by_lines || !marked.contains(['\r', '\n', '\0']), "{marked:?}");
+        assert!(
+            (dialect.size)(marked).max((dialect.size)(plain)) <= dialect.limit,
+            "{marked:?}"
+        );
+        assert!(
+            !dialect.by_lines || !marked.contains(['\r', '\n', '\0']),
+            "{marked:?}"
+        );
     }
     !parts.is_empty()
 }
@@ -73,16 +92,30 @@ fn the_seeds_are_taken() {
 
 #[test]
 fn no_event_multiplies_its_own_parts() {
-    let (long, many) = ("n".repeat(100_000), 10_000);
+    let long = "n".repeat(100_000);
+    let many = 10_000;
     let feishu = |id: &str, content: Value, mentions: Vec<Value>| {
         let message = json!({"message_id": id, "chat_id": "c", "content": content.to_string(), "mentions": mentions});
         json!({"sender": {"sender_type": "user", "sender_id": {"open_id": "a"}}, "message": message})
     };
-    let content = json!({"message": "{a}".repeat(many), "parameters": {"a": {"name": long}}}).to_string();
+    let content =
+        json!({"message": "{a}".repeat(many), "parameters": {"a": {"name": long}}}).to_string();
     for event in [
-        feishu("1", json!({"text": "@_user_1"}), vec![json!({"key": "@_user_1", "name": "@_user_1@_user_1"}); 100]),
-        feishu("1", json!({"text": "@_user_1".repeat(many)}), vec![json!({"key": "@_user_1", "name": long})]),
-        feishu(&long, json!({"content": [vec![json!({"file_key": "f"}); many]]}), Vec::new()),
+        feishu(
+            "1",
+            json!({"text": "@_user_1"}),
+            vec![json!({"key": "@_user_1", "name": "@_user_1@_user_1"}); 100],
+        ),
+        feishu(
+            "1",
+            json!({"text": "@_user_1".repeat(many)}),
+            vec![json!({"key": "@_user_1", "name": long})],
+        ),
+        feishu(
+            &long,
+            json!({"content": [vec![json!({"file_key": "f"}); many]]}),
+            Vec::new(),
+        ),
         json!({"type": "Create", "actor": {"id": "a"}, "target": {"id": "c"}, "object": {"id": 1, "content": content}}),
     ] {
         assert!(webhooks(event.to_string().as_bytes()));

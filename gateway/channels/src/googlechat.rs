@@ -8,7 +8,8 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::{
-    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Stamp, Web,
+    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace,
+    Platform, Stamp, Web,
     grant::Grant,
     keys::{Keys, refusal},
     markup::{self, Style, no_tags},
@@ -42,53 +43,100 @@ pub(crate) struct GoogleChat {
 
 impl GoogleChat {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let (api, file) = (Api::new(web, account.base("https://chat.googleapis.com/v1")?), account.service_account());
-        let unread =
-            || Fault::denied("the Secret's serviceAccount is not a key file of Google; give it the JSON file whole");
+        let api = Api::new(web, account.base("https://chat.googleapis.com/v1")?);
+        let file = account.service_account();
+        let unread = || {
+            Fault::denied(
+                "the Secret's serviceAccount is not a key file of Google; give it the JSON file whole",
+            )
+        };
         let field = |name: &str| file[name].text().ok_or_else(unread);
-        let key = EncodingKey::from_rsa_pem(field("private_key")?.as_bytes()).map_err(|_| unread())?;
-        let (email, issuer) = (field("client_email")?, api.at(&field("token_uri")?)?);
-        let claims =
-            json!({"iss": email, "aud": file["token_uri"], "scope": "https://www.googleapis.com/auth/chat.bot"});
-        let header = Header { kid: file["private_key_id"].text(), ..Header::new(Algorithm::RS256) };
+        let key =
+            EncodingKey::from_rsa_pem(field("private_key")?.as_bytes()).map_err(|_| unread())?;
+        let email = field("client_email")?;
+        let issuer = api.at(&field("token_uri")?)?;
+        let claims = json!({"iss": email, "aud": file["token_uri"], "scope": "https://www.googleapis.com/auth/chat.bot"});
+        let header = Header {
+            kid: file["private_key_id"].text(),
+            ..Header::new(Algorithm::RS256)
+        };
         let grant = Grant::new(move || {
-            let (mut claims, now) = (claims.clone(), jsonwebtoken::get_current_timestamp());
-            (claims["iat"], claims["exp"]) = (now.into(), (now + 3600).into());
+            let mut claims = claims.clone();
+            let now = jsonwebtoken::get_current_timestamp();
+            claims["iat"] = now.into();
+            claims["exp"] = (now + 3600).into();
             let assertion = jsonwebtoken::encode(&header, &claims, &key).map_err(Fault::denied)?;
-            let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
+            let form = [
+                ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                ("assertion", &assertion),
+            ];
             Ok(issuer.request(Method::POST, &[]).form(&form))
         });
         let source = |usual: &str| api.at(account.keys_url.as_deref().unwrap_or(usual));
         let keys = match &account.webhook_url {
-            Some(url) => Keys::new(source("https://www.googleapis.com/oauth2/v3/certs")?, &GOOGLE, url, SKEW_SECONDS),
+            Some(url) => Keys::new(
+                source("https://www.googleapis.com/oauth2/v3/certs")?,
+                &GOOGLE,
+                url,
+                SKEW_SECONDS,
+            ),
             None => {
                 let usual = format!("https://www.googleapis.com/service_accounts/v1/jwk/{CHAT}");
                 Keys::new(source(&usual)?, &[CHAT], &account.app_id, SKEW_SECONDS)
             }
         };
-        let add_on = format!("service-{}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com", account.app_id);
-        Ok(Self { api, grant, keys, email, add_on: account.webhook_url.as_ref().map(|_| add_on) })
+        let add_on = format!(
+            "service-{}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com",
+            account.app_id
+        );
+        Ok(Self {
+            api,
+            grant,
+            keys,
+            email,
+            add_on: account.webhook_url.as_ref().map(|_| add_on),
+        })
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
-        self.grant.call(request, |answer| answer.result("/error/message")).await
+        self.grant
+            .call(request, |answer| answer.result("/error/message"))
+            .await
     }
 }
 
 pub(crate) fn arrival(event: &Value) -> Option<Arrival> {
     let is_message = event["type"] == "MESSAGE" || event["type"] == "ADDED_TO_SPACE";
-    let payload = if is_message { event } else { &event["chat"]["messagePayload"] };
-    let (message, space) = (&payload["message"], &payload["space"]);
+    let payload = if is_message {
+        event
+    } else {
+        &event["chat"]["messagePayload"]
+    };
+    let message = &payload["message"];
+    let space = &payload["space"];
     let person = Some(&message["sender"]).filter(|sender| sender["type"] == "HUMAN")?;
     let name = person["displayName"].text().unwrap_or_default();
-    let sender = Sender { id: person["name"].text()?, name, alias: person["email"].text(), mask: None };
+    let sender = Sender {
+        id: person["name"].text()?,
+        name,
+        alias: person["email"].text(),
+        mask: None,
+    };
     let group = Some(space["name"].text()?).filter(|_| space["singleUserBotDm"] != true);
     // Every message has a thread, which it may only have begun.
-    let thread = message["thread"]["name"].text().filter(|_| message["threadReply"] == true);
+    let thread = message["thread"]["name"]
+        .text()
+        .filter(|_| message["threadReply"] == true);
     let mut arrival = Arrival::new(message["name"].text()?, sender, group).in_thread(thread);
     arrival.address.via = space["name"].text();
-    let attached = |file: &Value| Attachment { name: file["contentName"].text(), ..Attachment::default() };
-    let text = message["argumentText"].as_str().or(message["text"].as_str()).unwrap_or_default();
+    let attached = |file: &Value| Attachment {
+        name: file["contentName"].text(),
+        ..Attachment::default()
+    };
+    let text = message["argumentText"]
+        .as_str()
+        .or(message["text"].as_str())
+        .unwrap_or_default();
     Some(Arrival {
         text: text.trim().into(),
         // In a space, an app is sent only what is meant for it.
@@ -103,8 +151,14 @@ impl Platform for GoogleChat {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 1, millis: 1000 },
-            in_all: Pace { burst: 20, millis: 25 },
+            in_one_chat: Pace {
+                burst: 1,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 25,
+            },
             typing: None,
             files: Files::None,
             has_reactions: false,
@@ -118,7 +172,12 @@ impl Platform for GoogleChat {
 
     async fn identify(&self) -> Result<String, Fault> {
         self.grant.forget().await;
-        self.call(self.api.request(Method::GET, &["spaces"]).query(&[("pageSize", 1)])).await?;
+        self.call(
+            self.api
+                .request(Method::GET, &["spaces"])
+                .query(&[("pageSize", 1)]),
+        )
+        .await?;
         self.keys.fetch().await.map(|_| self.email.clone())
     }
 
@@ -126,29 +185,52 @@ impl Platform for GoogleChat {
         let claims = self.keys.verify(hook).await?.claims;
         // Google gives any account an ID token for any audience.
         let is_chat = |add_on: &String| {
-            claims["email_verified"] == true && (claims["email"] == CHAT || claims["email"] == *add_on)
+            claims["email_verified"] == true
+                && (claims["email"] == CHAT || claims["email"] == *add_on)
         };
         if !self.add_on.as_ref().is_none_or(is_chat) {
-            return Err(refusal("it is neither Chat's nor that of the add-on in project appId"));
+            return Err(refusal(
+                "it is neither Chat's nor that of the add-on in project appId",
+            ));
         }
-        Ok(Hooked { answer: json!({}), ..Hooked::from_iter(arrival(&hook.json()?)) })
+        Ok(Hooked {
+            answer: json!({}),
+            ..Hooked::from_iter(arrival(&hook.json()?))
+        })
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
         let space = match &to.via {
             Some(space) => space.clone(),
             None if to.is_person => {
-                let find = self.api.request(Method::GET, &["spaces:findDirectMessage"]).query(&[("name", &to.chat)]);
+                let find = self
+                    .api
+                    .request(Method::GET, &["spaces:findDirectMessage"])
+                    .query(&[("name", &to.chat)]);
                 self.call(find).await?["name"].text().unwrap_or_default()
             }
             None => to.chat.clone(),
         };
-        let text = if let Item::Marked { text, .. } = item { text.into() } else { no_tags(item.text()?) };
-        let message =
-            without_nulls(json!({"text": text, "thread": to.thread.as_ref().map(|name| json!({"name": name}))}));
-        let option = to.thread.as_ref().map(|_| "REPLY_MESSAGE_FALLBACK_TO_NEW_THREAD");
-        let request = self.api.request(Method::POST, &["spaces", space.trim_start_matches("spaces/"), "messages"]);
-        let request = request.query(&[("requestId", Some(stamp.key)), ("messageReplyOption", option)]);
+        let text = if let Item::Marked { text, .. } = item {
+            text.into()
+        } else {
+            no_tags(item.text()?)
+        };
+        let message = without_nulls(
+            json!({"text": text, "thread": to.thread.as_ref().map(|name| json!({"name": name}))}),
+        );
+        let option = to
+            .thread
+            .as_ref()
+            .map(|_| "REPLY_MESSAGE_FALLBACK_TO_NEW_THREAD");
+        let request = self.api.request(
+            Method::POST,
+            &["spaces", space.trim_start_matches("spaces/"), "messages"],
+        );
+        let request = request.query(&[
+            ("requestId", Some(stamp.key)),
+            ("messageReplyOption", option),
+        ]);
         self.call(request.json(&message)).await.map(drop)
     }
 }

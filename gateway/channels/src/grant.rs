@@ -21,8 +21,13 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    pub(crate) fn new(ask: impl Fn() -> Result<RequestBuilder, Fault> + Send + Sync + 'static) -> Self {
-        Self { ask: Box::new(ask), held: Mutex::default() }
+    pub(crate) fn new(
+        ask: impl Fn() -> Result<RequestBuilder, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            ask: Box::new(ask),
+            held: Mutex::default(),
+        }
     }
 
     pub(crate) async fn token(&self) -> Result<String, Fault> {
@@ -35,10 +40,20 @@ impl Grant {
         let field = |names: &[&str]| names.iter().find_map(|name| answer.body[name].text());
         let Some(token) = field(&["access_token", "tenant_access_token"]) else {
             let words = field(&["error_description", "error", "msg"]);
-            let is_refused = words.is_some() && [200, 400, 401, 403].contains(&answer.status.as_u16());
-            return Err(answer.fault(if is_refused { Remedy::Credentials } else { answer.remedy(None) }, &words.into()));
+            let is_refused =
+                words.is_some() && [200, 400, 401, 403].contains(&answer.status.as_u16());
+            return Err(answer.fault(
+                if is_refused {
+                    Remedy::Credentials
+                } else {
+                    answer.remedy(None)
+                },
+                &words.into(),
+            ));
         };
-        let seconds = field(&["expires_in", "expire"]).and_then(|seconds| seconds.parse().ok()).unwrap_or(0u64);
+        let seconds = field(&["expires_in", "expire"])
+            .and_then(|seconds| seconds.parse().ok())
+            .unwrap_or(0u64);
         let lasts = Duration::from_secs(seconds.min(86_400).saturating_sub(MARGIN_SECONDS));
         Ok(held.insert((token, Instant::now() + lasts)).0.clone())
     }
@@ -56,9 +71,15 @@ impl Grant {
     ) -> Result<Value, Fault> {
         let token = self.token().await?;
         let result = read(Answer::to(request.bearer_auth(&token)).await?);
-        if result.as_ref().is_err_and(|fault| fault.remedy == Remedy::Credentials) {
+        if result
+            .as_ref()
+            .is_err_and(|fault| fault.remedy == Remedy::Credentials)
+        {
             self.forget().await;
         }
-        result.map_err(|fault| Fault { why: fault.why.replace(&token, "[hidden]"), ..fault })
+        result.map_err(|fault| Fault {
+            why: fault.why.replace(&token, "[hidden]"),
+            ..fault
+        })
     }
 }

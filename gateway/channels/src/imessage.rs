@@ -13,8 +13,8 @@ use reqwest::{Method, RequestBuilder, multipart::Form};
 use serde_json::{Value, json};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
-    Stamp, Web, cursor, markup, position,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace,
+    Platform, Remedy, Stamp, Web, cursor, markup, position,
     web::{Answer, Api, Fields, check_secret, download, for_an_hour},
 };
 
@@ -42,24 +42,44 @@ impl BlueBubbles {
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.api.request(method, &[&["api", "v1"], path].concat()).query(&[("password", &self.password)])
+        self.api
+            .request(method, &[&["api", "v1"], path].concat())
+            .query(&[("password", &self.password)])
     }
 
     async fn query(&self, mut fields: Value) -> Result<Vec<Value>, Fault> {
-        (fields["with"], fields["limit"]) = (WITH.as_slice().into(), PAGE.into());
-        Ok(result(self.request(Method::POST, &["message", "query"]).json(&fields)).await?.each().cloned().collect())
+        fields["with"] = WITH.as_slice().into();
+        fields["limit"] = PAGE.into();
+        Ok(result(
+            self.request(Method::POST, &["message", "query"])
+                .json(&fields),
+        )
+        .await?
+        .each()
+        .cloned()
+        .collect())
     }
 
     async fn arrivals(&self, messages: &[Value]) -> Result<Vec<Arrival>, Fault> {
-        let me = self.me.try_get_with(String::new(), self.identify()).await.map_err(|fault| (*fault).clone())?;
-        Ok(messages.iter().filter_map(|message| arrival(message, &me)).collect())
+        let me = self
+            .me
+            .try_get_with(String::new(), self.identify())
+            .await
+            .map_err(|fault| (*fault).clone())?;
+        Ok(messages
+            .iter()
+            .filter_map(|message| arrival(message, &me))
+            .collect())
     }
 
     /// Takes in the rows after `floor`, and returns the last.
     async fn catch_up(&self, floor: u64, desk: &dyn Desk) -> Result<u64, Fault> {
-        let (after, mut top) = (json!([{"statement": "message.ROWID > :row", "args": {"row": floor}}]), floor);
+        let after = json!([{"statement": "message.ROWID > :row", "args": {"row": floor}}]);
+        let mut top = floor;
         for offset in (0..).step_by(PAGE) {
-            let page = self.query(json!({"where": after, "sort": "ASC", "offset": offset})).await?;
+            let page = self
+                .query(json!({"where": after, "sort": "ASC", "offset": offset}))
+                .await?;
             desk.receive(self.arrivals(&page).await?, None).await;
             top = top.max(last_row(&page));
             if page.len() < PAGE {
@@ -72,8 +92,9 @@ impl BlueBubbles {
 
 async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let mut answer = Answer::to(request).await?;
-    let words =
-        Some(&answer.body["error"]["message"]).filter(|words| words.is_string()).unwrap_or(&answer.body["message"]);
+    let words = Some(&answer.body["error"]["message"])
+        .filter(|words| words.is_string())
+        .unwrap_or(&answer.body["message"]);
     let remedy = match words.as_str() {
         _ if answer.body["status"] == 200 => return Ok(answer.body["data"].take()),
         Some(words) if words.contains("already queued") => Remedy::Retry,
@@ -85,19 +106,32 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
 }
 
 fn last_row(messages: &[Value]) -> u64 {
-    messages.iter().filter_map(|message| message["originalROWID"].as_u64()).max().unwrap_or(0)
+    messages
+        .iter()
+        .filter_map(|message| message["originalROWID"].as_u64())
+        .max()
+        .unwrap_or(0)
 }
 
 pub(crate) fn arrival(message: &Value, me: &str) -> Option<Arrival> {
     let chat = message["chats"][0]["guid"].text()?;
     // Anyone can send an SMS under another's number.
-    let service = message["handle"]["service"].as_str().or(chat.split(';').next());
+    let service = message["handle"]["service"]
+        .as_str()
+        .or(chat.split(';').next());
     let is_genuine = service == Some("iMessage");
-    let is_said =
-        message["itemType"] == 0 && message["associatedMessageGuid"].is_null() && message["isFromMe"] == false;
-    let sender =
-        Sender { id: message["handle"]["address"].text().filter(|_| is_genuine && is_said)?, ..Sender::default() };
-    let mut runs = message["attributedBody"].each().flat_map(|body| body["runs"].each());
+    let is_said = message["itemType"] == 0
+        && message["associatedMessageGuid"].is_null()
+        && message["isFromMe"] == false;
+    let sender = Sender {
+        id: message["handle"]["address"]
+            .text()
+            .filter(|_| is_genuine && is_said)?,
+        ..Sender::default()
+    };
+    let mut runs = message["attributedBody"]
+        .each()
+        .flat_map(|body| body["runs"].each());
     let attached = |file: &Value| {
         Some(Attachment {
             reference: file["guid"].text()?,
@@ -109,7 +143,12 @@ pub(crate) fn arrival(message: &Value, me: &str) -> Option<Arrival> {
     let mut arrival = Arrival::new(message["guid"].text()?, sender, group);
     arrival.address.via = Some(chat);
     Some(Arrival {
-        text: message["text"].text().unwrap_or_default().replace('\u{fffc}', "").trim().into(),
+        text: message["text"]
+            .text()
+            .unwrap_or_default()
+            .replace('\u{fffc}', "")
+            .trim()
+            .into(),
         is_mention: runs.any(|run| run["attributes"]["__kIMMentionConfirmedMention"] == me),
         attachments: message["attachments"].each().filter_map(attached).collect(),
         ..arrival
@@ -120,7 +159,10 @@ pub(crate) fn arrival(message: &Value, me: &str) -> Option<Arrival> {
 impl Platform for BlueBubbles {
     fn manner(&self) -> Manner {
         // One app sends them all, one by one.
-        let pace = Pace { burst: 10, millis: 500 };
+        let pace = Pace {
+            burst: 10,
+            millis: 500,
+        };
         Manner {
             dialect: &DIALECT,
             in_one_chat: pace,
@@ -134,7 +176,10 @@ impl Platform for BlueBubbles {
 
     async fn identify(&self) -> Result<String, Fault> {
         let about = result(self.request(Method::GET, &["server", "info"])).await?;
-        Ok(about["detected_imessage"].text().or(about["computer_id"].text()).unwrap_or_default())
+        Ok(about["detected_imessage"]
+            .text()
+            .or(about["computer_id"].text())
+            .unwrap_or_default())
     }
 
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
@@ -152,43 +197,73 @@ impl Platform for BlueBubbles {
             if std::mem::replace(&mut floor, before) != before {
                 desk.receive(Vec::new(), cursor(&me, floor)).await;
             }
-            tokio::time::sleep(if self.hook_secret.is_some() { POLL_BESIDE_WEBHOOKS } else { POLL }).await;
+            tokio::time::sleep(if self.hook_secret.is_some() {
+                POLL_BESIDE_WEBHOOKS
+            } else {
+                POLL
+            })
+            .await;
         }
     }
 
     /// Its body is not signed, so all that is taken from it is which message to read.
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        check_secret(hook.query.get("secret").map_or("", String::as_str), self.hook_secret.as_ref())?;
+        check_secret(
+            hook.query.get("secret").map_or("", String::as_str),
+            self.hook_secret.as_ref(),
+        )?;
         let event = hook.json()?;
-        let Some(guid) = event["data"]["guid"].text().filter(|_| event["type"] == "new-message") else {
+        let Some(guid) = event["data"]["guid"]
+            .text()
+            .filter(|_| event["type"] == "new-message")
+        else {
             return Ok(Hooked::default());
         };
         let read = async {
-            let message =
-                result(self.request(Method::GET, &["message", &guid]).query(&[("with", WITH.join(","))])).await?;
+            let message = result(
+                self.request(Method::GET, &["message", &guid])
+                    .query(&[("with", WITH.join(","))]),
+            )
+            .await?;
             self.arrivals(&[message]).await
         };
-        Ok(Hooked::from_iter(read.await.map_err(Fault::not_the_senders)?))
+        Ok(Hooked::from_iter(
+            read.await.map_err(Fault::not_the_senders)?,
+        ))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
-        let chat =
-            to.via.clone().unwrap_or(if to.is_person { format!("iMessage;-;{}", to.chat) } else { to.chat.clone() });
+        let chat = to.via.clone().unwrap_or(if to.is_person {
+            format!("iMessage;-;{}", to.chat)
+        } else {
+            to.chat.clone()
+        });
         let request = match item {
             Item::File(file) => {
-                let form = Form::new().text("chatGuid", chat).text("tempGuid", stamp.key.to_owned());
-                let form = form.text("name", file.name.to_owned()).part("attachment", file.part()?);
-                self.request(Method::POST, &["message", "attachment"]).multipart(form)
+                let form = Form::new()
+                    .text("chatGuid", chat)
+                    .text("tempGuid", stamp.key.to_owned());
+                let form = form
+                    .text("name", file.name.to_owned())
+                    .part("attachment", file.part()?);
+                self.request(Method::POST, &["message", "attachment"])
+                    .multipart(form)
             }
             _ => {
-                let fields = json!({"chatGuid": chat, "tempGuid": stamp.key, "message": item.text()?});
-                self.request(Method::POST, &["message", "text"]).json(&fields)
+                let fields =
+                    json!({"chatGuid": chat, "tempGuid": stamp.key, "message": item.text()?});
+                self.request(Method::POST, &["message", "text"])
+                    .json(&fields)
             }
         };
         result(request).await.map(drop)
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        download(self.request(Method::GET, &["attachment", &file.reference, "download"]), most_bytes).await
+        download(
+            self.request(Method::GET, &["attachment", &file.reference, "download"]),
+            most_bytes,
+        )
+        .await
     }
 }

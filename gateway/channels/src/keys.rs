@@ -30,33 +30,54 @@ pub(crate) struct Verified {
 }
 
 pub(crate) fn refusal(why: impl std::fmt::Display) -> Fault {
-    Fault::denied(format_args!("the request has no token of the platform for this Channel: {why}"))
+    Fault::denied(format_args!(
+        "the request has no token of the platform for this Channel: {why}"
+    ))
 }
 
 impl Keys {
     pub(crate) fn new(source: Api, issuers: &[&str], audience: &str, skew_seconds: u64) -> Self {
         let mut rules = Validation::new(Algorithm::RS256);
-        (rules.leeway, rules.validate_nbf) = (skew_seconds, true);
+        rules.leeway = skew_seconds;
+        rules.validate_nbf = true;
         rules.set_issuer(issuers);
         rules.set_audience(&[audience]);
         rules.set_required_spec_claims(&["exp", "iss", "aud"]);
-        Self { source, rules, fetched: Mutex::default() }
+        Self {
+            source,
+            rules,
+            fetched: Mutex::default(),
+        }
     }
 
     pub(crate) async fn verify(&self, hook: &Hook) -> Result<Verified, Fault> {
-        let token = hook.header("authorization").strip_prefix("Bearer ").ok_or_else(|| refusal("there is none"))?;
-        let id = jsonwebtoken::decode_header(token).ok().and_then(|header| header.kid);
-        let key = self.find(&id.ok_or_else(|| refusal("it names no key"))?).await?;
+        let token = hook
+            .header("authorization")
+            .strip_prefix("Bearer ")
+            .ok_or_else(|| refusal("there is none"))?;
+        let id = jsonwebtoken::decode_header(token)
+            .ok()
+            .and_then(|header| header.kid);
+        let key = self
+            .find(&id.ok_or_else(|| refusal("it names no key"))?)
+            .await?;
         let [modulus, exponent] = ["n", "e"].map(|part| key[part].as_str().unwrap_or_default());
         let public = DecodingKey::from_rsa_components(modulus, exponent).map_err(refusal)?;
-        Ok(Verified { claims: jsonwebtoken::decode(token, &public, &self.rules).map_err(refusal)?.claims, key })
+        Ok(Verified {
+            claims: jsonwebtoken::decode(token, &public, &self.rules)
+                .map_err(refusal)?
+                .claims,
+            key,
+        })
     }
 
     async fn find(&self, id: &str) -> Result<Value, Fault> {
         let find = |set: &Value| set["keys"].each().find(|key| key["kid"] == id).cloned();
         let mut fetched = self.fetched.lock().await;
-        let known =
-            fetched.as_ref().filter(|(at, _)| at.elapsed() < FRESH).and_then(|(_, set)| find(set.as_ref().ok()?));
+        let known = fetched
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < FRESH)
+            .and_then(|(_, set)| find(set.as_ref().ok()?));
         if let Some(key) = known {
             return Ok(key);
         }
@@ -72,12 +93,20 @@ impl Keys {
 
     /// Fails if webhooks could not be checked now.
     pub(crate) async fn fetch(&self) -> Result<Value, Fault> {
-        let get = async |api: &Api| Ok::<_, Fault>(Answer::to(api.request(Method::GET, &[])).await?.body);
+        let get =
+            async |api: &Api| Ok::<_, Fault>(Answer::to(api.request(Method::GET, &[])).await?.body);
         let mut set = get(&self.source).await?;
         if let Some(url) = set["jwks_uri"].text() {
             set = get(&self.source.at(&url)?).await?;
         }
-        let missing = || Fault::passing(format_args!("there is no key set at {}; check keysUrl", self.source.url(&[])));
-        Some(set).filter(|set| set["keys"].is_array()).ok_or_else(missing)
+        let missing = || {
+            Fault::passing(format_args!(
+                "there is no key set at {}; check keysUrl",
+                self.source.url(&[])
+            ))
+        };
+        Some(set)
+            .filter(|set| set["keys"].is_array())
+            .ok_or_else(missing)
     }
 }

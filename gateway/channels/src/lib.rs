@@ -68,13 +68,22 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
         ChannelType::Signal => Arc::new(signal::Signal::new(account, web)?),
         ChannelType::Zalo => Arc::new(zalo::Zalo::new(account, web)?),
         ChannelType::Nostr => Arc::new(nostr::Nostr::new(account, web)?),
-        _ => return Err(Fault::denied("this gateway does not know the Channel's type; upgrade it")),
+        _ => {
+            return Err(Fault::denied(
+                "this gateway does not know the Channel's type; upgrade it",
+            ));
+        }
     })
 }
 
 /// The number that the cursor has for `account`. A Channel keeps its cursor when it is pointed elsewhere.
 async fn position(desk: &dyn Desk, account: &str) -> Option<u64> {
-    desk.cursor().await?.strip_prefix(account)?.strip_prefix(' ')?.parse().ok()
+    desk.cursor()
+        .await?
+        .strip_prefix(account)?
+        .strip_prefix(' ')?
+        .parse()
+        .ok()
 }
 
 fn cursor(account: &str, position: u64) -> Option<String> {
@@ -217,18 +226,32 @@ pub struct Arrival {
 impl Arrival {
     /// The message `id`, with nothing in it yet. With no `group` it is answered to its sender.
     fn new(id: String, sender: Sender, group: Option<String>) -> Self {
-        let (is_person, chat) = (group.is_none(), group.unwrap_or_else(|| sender.id.clone()));
+        let is_person = group.is_none();
+        let chat = group.unwrap_or_else(|| sender.id.clone());
         Self {
             key: format!("{chat}/{id}"),
-            origin: Message::with(if is_person { PeerKind::Direct } else { PeerKind::Group }, &chat),
-            address: Address { chat, is_person, message: Some(id), ..Address::default() },
+            origin: Message::with(
+                if is_person {
+                    PeerKind::Direct
+                } else {
+                    PeerKind::Group
+                },
+                &chat,
+            ),
+            address: Address {
+                chat,
+                is_person,
+                message: Some(id),
+                ..Address::default()
+            },
             sender,
             ..Self::default()
         }
     }
 
     fn in_thread(mut self, thread: Option<String>) -> Self {
-        (self.origin.thread_id, self.address.thread) = (thread.clone(), thread);
+        self.origin.thread_id = thread.clone();
+        self.address.thread = thread;
         self
     }
 }
@@ -272,7 +295,9 @@ impl<'a> Item<'a> {
     fn text(self) -> Result<&'a str, Fault> {
         match self {
             Self::Marked { text, .. } | Self::Plain(text) | Self::Picture(text) => Ok(text),
-            Self::File(_) | Self::Reaction(_) => Err(Fault::refused("this platform takes only text")),
+            Self::File(_) | Self::Reaction(_) => {
+                Err(Fault::refused("this platform takes only text"))
+            }
         }
     }
 }
@@ -296,8 +321,13 @@ impl Upload<'_> {
     }
 
     fn part(&self) -> Result<reqwest::multipart::Part, Fault> {
-        let part = reqwest::multipart::Part::stream_with_length(self.bytes.clone(), self.bytes.len() as u64);
-        part.file_name(self.name.to_owned()).mime_str(self.mime).map_err(Fault::refused)
+        let part = reqwest::multipart::Part::stream_with_length(
+            self.bytes.clone(),
+            self.bytes.len() as u64,
+        );
+        part.file_name(self.name.to_owned())
+            .mime_str(self.mime)
+            .map_err(Fault::refused)
     }
 }
 
@@ -321,7 +351,10 @@ pub struct Hooked {
 
 impl FromIterator<Arrival> for Hooked {
     fn from_iter<T: IntoIterator<Item = Arrival>>(arrivals: T) -> Self {
-        Self { arrivals: Vec::from_iter(arrivals), ..Self::default() }
+        Self {
+            arrivals: Vec::from_iter(arrivals),
+            ..Self::default()
+        }
     }
 }
 

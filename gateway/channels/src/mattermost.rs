@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web,
-    cursor,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform,
+    Remedy, Stamp, Web, cursor,
     markup::{self, emoji_name, emoji_named},
     position,
     socket::Socket,
@@ -41,11 +41,18 @@ pub(crate) struct Mattermost {
 impl Mattermost {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         let api = Api::new(web, account.base("https://mattermost.invalid")?);
-        Ok(Self { api, token: account.needed(TOKEN_KEY)?, me: OnceCell::new(), known: for_an_hour() })
+        Ok(Self {
+            api,
+            token: account.needed(TOKEN_KEY)?,
+            me: OnceCell::new(),
+            known: for_an_hour(),
+        })
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.api.request(method, &[&["api", "v4"], path].concat()).bearer_auth(&self.token)
+        self.api
+            .request(method, &[&["api", "v4"], path].concat())
+            .bearer_auth(&self.token)
     }
 
     async fn post(&self, path: &[&str], body: Value) -> Result<Value, Fault> {
@@ -53,8 +60,13 @@ impl Mattermost {
     }
 
     async fn me(&self, field: &str) -> Result<&str, Fault> {
-        let me = self.me.get_or_try_init(|| result(self.request(Method::GET, &["users", "me"]))).await?;
-        me[field].as_str().ok_or_else(|| Fault::passing("that is no answer of Mattermost; check baseUrl"))
+        let me = self
+            .me
+            .get_or_try_init(|| result(self.request(Method::GET, &["users", "me"])))
+            .await?;
+        me[field]
+            .as_str()
+            .ok_or_else(|| Fault::passing("that is no answer of Mattermost; check baseUrl"))
     }
 
     /// One field of one object. Null if that is gone, or not for the bot to see.
@@ -65,28 +77,48 @@ impl Mattermost {
                 found => Ok(found.unwrap_or_default()[field].clone()),
             }
         };
-        self.known.try_get_with(format!("{kind}/{id}/{field}"), ask).await.map_err(|fault| (*fault).clone())
+        self.known
+            .try_get_with(format!("{kind}/{id}/{field}"), ask)
+            .await
+            .map_err(|fault| (*fault).clone())
     }
 
     /// `deed` is a post or a reaction.
     async fn arrival(&self, deed: &Value, channel: &str) -> Result<Option<Arrival>, Fault> {
-        let (me, props) = (self.me("id").await?, &deed["props"]);
-        let is_machines =
-            props["from_bot"] == "true" || props["from_webhook"] == "true" || deed["type"].text().is_some();
-        let user =
-            deed["user_id"].text().filter(|user| user != me && !is_machines && deed["delete_at"].as_u64() <= Some(0));
-        let (Some(user), Some(id)) = (user, deed["id"].text().or(deed["post_id"].text())) else { return Ok(None) };
+        let me = self.me("id").await?;
+        let props = &deed["props"];
+        let is_machines = props["from_bot"] == "true"
+            || props["from_webhook"] == "true"
+            || deed["type"].text().is_some();
+        let user = deed["user_id"]
+            .text()
+            .filter(|user| user != me && !is_machines && deed["delete_at"].as_u64() <= Some(0));
+        let (Some(user), Some(id)) = (user, deed["id"].text().or(deed["post_id"].text())) else {
+            return Ok(None);
+        };
         let is_direct = self.look_up("channels", channel, "type").await? == "D";
-        let (sender, thread) = (Sender { id: user, ..Sender::default() }, deed["root_id"].text());
-        let mut arrival = Arrival::new(id, sender, (!is_direct).then(|| channel.into())).in_thread(thread.clone());
-        (arrival.address.chat, arrival.address.is_person) = (channel.into(), false);
+        let sender = Sender {
+            id: user,
+            ..Sender::default()
+        };
+        let thread = deed["root_id"].text();
+        let mut arrival = Arrival::new(id, sender, (!is_direct).then(|| channel.into()))
+            .in_thread(thread.clone());
+        arrival.address.chat = channel.into();
+        arrival.address.is_person = false;
         arrival.origin.team_id = self.look_up("channels", channel, "team_id").await?.text();
         if let Some(name) = deed["emoji_name"].as_str() {
             let key = format!("{}/{}/{name}", arrival.key, arrival.sender.id);
-            return Ok(Some(Arrival { key, text: emoji_named(name), is_reaction: true, ..arrival }));
+            return Ok(Some(Arrival {
+                key,
+                text: emoji_named(name),
+                is_reaction: true,
+                ..arrival
+            }));
         }
         let mention = format!("@{}", self.me("username").await?);
-        (arrival.text, arrival.is_mention) = take_mention(deed["message"].as_str().unwrap_or_default(), &mention);
+        (arrival.text, arrival.is_mention) =
+            take_mention(deed["message"].as_str().unwrap_or_default(), &mention);
         if let Some(root) = thread {
             arrival.is_mention |= self.look_up("posts", &root, "user_id").await? == me;
         }
@@ -97,34 +129,59 @@ impl Mattermost {
                 mime: file["mime_type"].text(),
             })
         };
-        Ok(Some(Arrival { attachments: deed["metadata"]["files"].each().filter_map(attached).collect(), ..arrival }))
+        Ok(Some(Arrival {
+            attachments: deed["metadata"]["files"]
+                .each()
+                .filter_map(attached)
+                .collect(),
+            ..arrival
+        }))
     }
 
     /// Returns the time of the latest post, by the server's clock. With no `since`, none is answered.
     async fn catch_up(&self, since: Option<u64>, desk: &dyn Desk) -> Result<u64, Fault> {
         let channels = result(self.request(Method::GET, &["users", "me", "channels"])).await?;
         let time = |thing: &Value, field: &str| thing[field].as_u64().unwrap_or(0);
-        for channel in
-            channels.each().filter(|channel| since.is_some_and(|since| time(channel, "last_post_at") > since))
+        for channel in channels
+            .each()
+            .filter(|channel| since.is_some_and(|since| time(channel, "last_post_at") > since))
         {
             let id = channel["id"].as_str().unwrap_or_default();
             // Zero would ask for the latest page instead.
-            let request = self.request(Method::GET, &["channels", id, "posts"]).query(&[("since", since.max(Some(1)))]);
+            let request = self
+                .request(Method::GET, &["channels", id, "posts"])
+                .query(&[("since", since.max(Some(1)))]);
             let found = result(request).await?;
-            let all = found["posts"].as_object().into_iter().flat_map(|posts| posts.values());
+            let all = found["posts"]
+                .as_object()
+                .into_iter()
+                .flat_map(|posts| posts.values());
             // It lists old posts that have changed too, and the earlier text of one that was edited.
-            let mut posts = Vec::from_iter(all.filter(|post| Some(time(post, "create_at")) > since));
+            let mut posts =
+                Vec::from_iter(all.filter(|post| Some(time(post, "create_at")) > since));
             posts.sort_by_key(|post| time(post, "create_at"));
             for post in posts {
-                desk.receive(Vec::from_iter(self.arrival(post, id).await?), None).await;
+                desk.receive(Vec::from_iter(self.arrival(post, id).await?), None)
+                    .await;
             }
         }
-        Ok(channels.each().map(|channel| time(channel, "last_post_at")).chain(since).max().unwrap_or(0))
+        Ok(channels
+            .each()
+            .map(|channel| time(channel, "last_post_at"))
+            .chain(since)
+            .max()
+            .unwrap_or(0))
     }
 
     async fn channel_of(&self, to: &Address) -> Result<Value, Fault> {
         match to.is_person {
-            true => Ok(self.post(&["channels", "direct"], json!([self.me("id").await?, to.chat])).await?["id"].clone()),
+            true => Ok(self
+                .post(
+                    &["channels", "direct"],
+                    json!([self.me("id").await?, to.chat]),
+                )
+                .await?["id"]
+                .clone()),
             false => Ok(to.chat.as_str().into()),
         }
     }
@@ -133,7 +190,10 @@ impl Mattermost {
 async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let answer = Answer::to(request).await?;
     match answer.status.as_u16() {
-        429 => Err(answer.fault(answer.wait(answer.seconds("x-ratelimit-reset")), &"limit exceeded".into())),
+        429 => Err(answer.fault(
+            answer.wait(answer.seconds("x-ratelimit-reset")),
+            &"limit exceeded".into(),
+        )),
         _ => answer.result("/message"),
     }
 }
@@ -142,7 +202,10 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
 impl Platform for Mattermost {
     fn manner(&self) -> Manner {
         // Where a server limits at all, it is by default to 10 requests a second.
-        let pace = Pace { burst: 20, millis: 125 };
+        let pace = Pace {
+            burst: 20,
+            millis: 125,
+        };
         Manner {
             dialect: &DIALECT,
             in_one_chat: pace,
@@ -155,7 +218,11 @@ impl Platform for Mattermost {
     }
 
     async fn bot_id(&self) -> Result<String, Fault> {
-        Ok(result(self.request(Method::GET, &["users", "me"])).await?["id"].text().unwrap_or_default())
+        Ok(
+            result(self.request(Method::GET, &["users", "me"])).await?["id"]
+                .text()
+                .unwrap_or_default(),
+        )
     }
 
     async fn identify(&self) -> Result<String, Fault> {
@@ -164,8 +231,13 @@ impl Platform for Mattermost {
     }
 
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
-        let (name, me) = (self.identify().await?, self.me("id").await?);
-        let url = self.api.url(&["api", "v4", "websocket"]).as_str().replacen("http", "ws", 1);
+        let name = self.identify().await?;
+        let me = self.me("id").await?;
+        let url = self
+            .api
+            .url(&["api", "v4", "websocket"])
+            .as_str()
+            .replacen("http", "ws", 1);
         let mut socket = Socket::open(&self.api.web, &url, Some(&self.token)).await?;
         while socket.next().await?["event"] != "hello" {}
         let mut latest = self.catch_up(position(desk, me).await, desk).await?;
@@ -178,28 +250,43 @@ impl Platform for Mattermost {
                 Some("reaction_added") => "reaction",
                 _ => continue,
             };
-            let deed: Value = event["data"][field].as_str().and_then(|json| json.parse().ok()).unwrap_or_default();
-            let channel = event["broadcast"]["channel_id"].as_str().unwrap_or_default();
+            let deed: Value = event["data"][field]
+                .as_str()
+                .and_then(|json| json.parse().ok())
+                .unwrap_or_default();
+            let channel = event["broadcast"]["channel_id"]
+                .as_str()
+                .unwrap_or_default();
             latest = latest.max(deed["create_at"].as_u64().unwrap_or(0));
-            desk.receive(Vec::from_iter(self.arrival(&deed, channel).await?), cursor(me, latest)).await;
+            desk.receive(
+                Vec::from_iter(self.arrival(&deed, channel).await?),
+                cursor(me, latest),
+            )
+            .await;
         }
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
-        let (me, channel) = (self.me("id").await?, self.channel_of(to).await?);
+        let me = self.me("id").await?;
+        let channel = self.channel_of(to).await?;
         let (message, files) = match item {
             Item::Reaction(emoji) => {
-                let reaction = json!({"user_id": me, "post_id": to.message, "emoji_name": emoji_name(emoji)});
+                let reaction =
+                    json!({"user_id": me, "post_id": to.message, "emoji_name": emoji_name(emoji)});
                 return self.post(&["reactions"], reaction).await.map(drop);
             }
             Item::File(file) => {
-                let form =
-                    Form::new().text("channel_id", channel.text().unwrap_or_default()).part("files", file.part()?);
+                let form = Form::new()
+                    .text("channel_id", channel.text().unwrap_or_default())
+                    .part("files", file.part()?);
                 let stored = result(self.request(Method::POST, &["files"]).multipart(form)).await?;
                 (String::new(), json!([stored["file_infos"][0]["id"]]))
             }
             Item::Marked { text, .. } => (text.into(), Value::Null),
-            _ => (markup::no_pings(&markup::no_pictures(item.text()?), false), Value::Null),
+            _ => (
+                markup::no_pings(&markup::no_pictures(item.text()?), false),
+                Value::Null,
+            ),
         };
         let post = json!({
             "channel_id": channel, "root_id": to.thread, "message": message, "file_ids": files,
@@ -214,7 +301,11 @@ impl Platform for Mattermost {
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        download(self.request(Method::GET, &["files", &file.reference]), most_bytes).await
+        download(
+            self.request(Method::GET, &["files", &file.reference]),
+            most_bytes,
+        )
+        .await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {

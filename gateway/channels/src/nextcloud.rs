@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy, Stamp,
-    Web, markup,
+    Account, Arrival, Attachment, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace,
+    Platform, Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, hmac, without_nulls},
 };
 
@@ -34,20 +34,34 @@ pub(crate) struct Talk {
 impl Talk {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         let api = Api::new(web, account.base("https://nextcloud.invalid")?);
-        Ok(Self { api, secret: account.needed(TOKEN_KEY)?, room: account.rooms.first().cloned() })
+        Ok(Self {
+            api,
+            secret: account.needed(TOKEN_KEY)?,
+            room: account.rooms.first().cloned(),
+        })
     }
 
     fn request(&self, method: Method, path: &[&str]) -> reqwest::RequestBuilder {
-        let request = self.api.request(method, &[&["ocs", "v2.php"], path].concat());
-        request.header("ocs-apirequest", "true").header("accept", "application/json")
+        let request = self
+            .api
+            .request(method, &[&["ocs", "v2.php"], path].concat());
+        request
+            .header("ocs-apirequest", "true")
+            .header("accept", "application/json")
     }
 
     /// The signature covers `signed`, and not the body.
     async fn post(&self, path: &[&str], signed: &str, body: Value) -> Result<(), Fault> {
         let random = hex::encode(Sha256::digest(Uuid::now_v7()));
         let request = self
-            .request(Method::POST, &[&["apps", "spreed", "api", "v1", "bot"], path].concat())
-            .header("x-nextcloud-talk-bot-signature", hex::encode(hmac(&self.secret, &random, signed.as_bytes())))
+            .request(
+                Method::POST,
+                &[&["apps", "spreed", "api", "v1", "bot"], path].concat(),
+            )
+            .header(
+                "x-nextcloud-talk-bot-signature",
+                hex::encode(hmac(&self.secret, &random, signed.as_bytes())),
+            )
             .header("x-nextcloud-talk-bot-random", random);
         let answer = Answer::to(request.json(&without_nulls(body))).await?;
         let words = match answer.status.as_u16() {
@@ -63,41 +77,72 @@ impl Talk {
 
 /// `content` is JSON in a string, whose text has a placeholder for each mention and file.
 fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
-    let content: Value = content.as_str().and_then(|json| json.parse().ok()).unwrap_or_default();
+    let content: Value = content
+        .as_str()
+        .and_then(|json| json.parse().ok())
+        .unwrap_or_default();
     let spell = |piece: &str| {
         let (name, rest) = piece.split_once('}')?;
-        let sign = if name.starts_with("mention-") { "@" } else { "" };
-        Some(format!("{sign}{}{rest}", content["parameters"][name]["name"].name()?))
+        let sign = if name.starts_with("mention-") {
+            "@"
+        } else {
+            ""
+        };
+        Some(format!(
+            "{sign}{}{rest}",
+            content["parameters"][name]["name"].name()?
+        ))
     };
     let mut pieces = content["message"].as_str().unwrap_or_default().split('{');
     let first = pieces.next().unwrap_or_default().to_owned();
     let file = content["parameters"]["file"]["name"]
         .text()
-        .map(|name| Attachment { name: Some(name), ..Attachment::default() });
+        .map(|name| Attachment {
+            name: Some(name),
+            ..Attachment::default()
+        });
     (
-        pieces.fold(first, |text, piece| text + &spell(piece).unwrap_or_else(|| format!("{{{piece}"))),
+        pieces.fold(first, |text, piece| {
+            text + &spell(piece).unwrap_or_else(|| format!("{{{piece}"))
+        }),
         Vec::from_iter(file),
     )
 }
 
 pub(crate) fn arrival(activity: &Value) -> Option<Arrival> {
-    let (actor, object) = (&activity["actor"], &activity["object"]);
+    let actor = &activity["actor"];
+    let object = &activity["object"];
     let id = actor["id"].text().filter(|id| !id.starts_with("bots/"))?;
-    let (alias, name) = (id.strip_prefix("users/").map(Into::into), actor["name"].text().unwrap_or_default());
-    let sender = Sender { id, name, alias, mask: None };
-    let mut arrival = Arrival::new(object["id"].text()?, sender, Some(activity["target"]["id"].text()?));
+    let alias = id.strip_prefix("users/").map(Into::into);
+    let name = actor["name"].text().unwrap_or_default();
+    let sender = Sender {
+        id,
+        name,
+        alias,
+        mask: None,
+    };
+    let mut arrival = Arrival::new(
+        object["id"].text()?,
+        sender,
+        Some(activity["target"]["id"].text()?),
+    );
     arrival.address.quotes = true;
     match activity["type"].as_str()? {
         "Like" => {
-            (arrival.text, arrival.is_reaction) = (activity["content"].text()?, true);
+            arrival.text = activity["content"].text()?;
+            arrival.is_reaction = true;
             arrival.key = format!("{}/{}/{}", arrival.key, arrival.sender.id, arrival.text);
         }
         // Any other name is that of a notice, such as that a call has begun.
         "Create" | "Activity" if object["name"].text().is_none_or(|name| name == "message") => {
             (arrival.text, arrival.attachments) = spelt_out(&object["content"]);
             let earlier = &object["inReplyTo"];
-            arrival.is_mention = earlier["actor"]["id"].as_str().is_some_and(|id| id.starts_with("bots/"));
-            arrival.quoted = earlier.is_object().then(|| spelt_out(&earlier["object"]["content"]).0);
+            arrival.is_mention = earlier["actor"]["id"]
+                .as_str()
+                .is_some_and(|id| id.starts_with("bots/"));
+            arrival.quoted = earlier
+                .is_object()
+                .then(|| spelt_out(&earlier["object"]["content"]).0);
         }
         _ => return None,
     }
@@ -109,8 +154,14 @@ impl Platform for Talk {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 10, millis: 250 },
-            in_all: Pace { burst: 20, millis: 100 },
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 250,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 100,
+            },
             typing: None,
             files: Files::None,
             has_reactions: true,
@@ -125,16 +176,23 @@ impl Platform for Talk {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        let about =
-            Answer::to(self.request(Method::GET, &["cloud", "capabilities"])).await?.result("/ocs/meta/message")?;
-        let has =
-            |feature: &str| about["ocs"]["data"]["capabilities"]["spreed"]["features"].each().any(|one| one == feature);
+        let about = Answer::to(self.request(Method::GET, &["cloud", "capabilities"]))
+            .await?
+            .result("/ocs/meta/message")?;
+        let has = |feature: &str| {
+            about["ocs"]["data"]["capabilities"]["spreed"]["features"]
+                .each()
+                .any(|one| one == feature)
+        };
         let host = self.api.url(&[]).host_str().unwrap_or_default().to_owned();
         match self.room.as_ref().filter(|_| has("bot-features-api")) {
-            _ if !has("bots-v1") => Err(Fault::passing("there is no Talk with bots at baseUrl; it takes Talk 17.1")),
-            Some(room) => {
-                self.post(&["ask-features"], room, json!({"token": room})).await.map(|()| format!("a bot on {host}"))
-            }
+            _ if !has("bots-v1") => Err(Fault::passing(
+                "there is no Talk with bots at baseUrl; it takes Talk 17.1",
+            )),
+            Some(room) => self
+                .post(&["ask-features"], room, json!({"token": room}))
+                .await
+                .map(|()| format!("a bot on {host}")),
             None => Ok(format!("a bot on {host}, with its secret untried")),
         }
     }
@@ -151,8 +209,8 @@ impl Platform for Talk {
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
         let about = to.message.as_deref().unwrap_or_default();
         let post = async |text: &str, quotes: bool| {
-            let (reference, quoted) =
-                (hex::encode(Sha256::digest(stamp.key)), about.parse::<u64>().ok().filter(|_| quotes));
+            let reference = hex::encode(Sha256::digest(stamp.key));
+            let quoted = about.parse::<u64>().ok().filter(|_| quotes);
             self.post(
                 &[&to.chat, "message"],
                 text,
@@ -161,15 +219,29 @@ impl Platform for Talk {
             .await
         };
         let sent = match item {
-            Item::Reaction(emoji) => self.post(&[&to.chat, "reaction", about], emoji, json!({"reaction": emoji})).await,
+            Item::Reaction(emoji) => {
+                self.post(
+                    &[&to.chat, "reaction", about],
+                    emoji,
+                    json!({"reaction": emoji}),
+                )
+                .await
+            }
             Item::Marked { text, .. } => post(text, to.quotes).await,
             // What was refused may be the reply to a message that is gone.
             _ => post(&markup::no_pings(item.text()?, false), false).await,
         };
         // Each 401 counts towards Nextcloud's ban on the gateway's address, so none is tried again.
-        sent.map_err(
-            |fault| if fault.remedy == Remedy::Credentials { Fault { remedy: Remedy::None, ..fault } } else { fault },
-        )
+        sent.map_err(|fault| {
+            if fault.remedy == Remedy::Credentials {
+                Fault {
+                    remedy: Remedy::None,
+                    ..fault
+                }
+            } else {
+                fault
+            }
+        })
     }
 }
 

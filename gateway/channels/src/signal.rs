@@ -17,14 +17,19 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform,
+    Remedy, Stamp, Web,
     markup::Style,
     web::{Answer, Api, Fields, fits, without_nulls},
 };
 
 /// Styles travel beside the text. Until then each is a pair of control characters, which no text has.
-const STYLES: [(char, &str); 4] =
-    [('\x01', "BOLD"), ('\x02', "ITALIC"), ('\x03', "STRIKETHROUGH"), ('\x04', "MONOSPACE")];
+const STYLES: [(char, &str); 4] = [
+    ('\x01', "BOLD"),
+    ('\x02', "ITALIC"),
+    ('\x03', "STRIKETHROUGH"),
+    ('\x04', "MONOSPACE"),
+];
 pub(crate) static DIALECT: Dialect = Dialect {
     wrap: |style, inner| {
         let (mark, _) = match style {
@@ -52,50 +57,81 @@ pub(crate) struct Signal {
 impl Signal {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
         let api = Api::new(web, account.base("http://signal.invalid")?);
-        Ok(Self { api, number: account.phone_number.clone(), token: account.secret(TOKEN_KEY)? })
+        Ok(Self {
+            api,
+            number: account.phone_number.clone(),
+            token: account.secret(TOKEN_KEY)?,
+        })
     }
 
     fn request(&self, method: Method, name: &str) -> RequestBuilder {
-        self.token.iter().fold(self.api.request(method, &["api", "v1", name]), RequestBuilder::bearer_auth)
+        self.token.iter().fold(
+            self.api.request(method, &["api", "v1", name]),
+            RequestBuilder::bearer_auth,
+        )
     }
 
     async fn call(&self, method: &str, mut params: Value) -> Result<Value, Fault> {
         params["account"] = self.number.as_str().into();
-        let call = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": without_nulls(params)});
+        let call =
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": without_nulls(params)});
         let mut answer = Answer::to(self.request(Method::POST, "rpc").json(&call)).await?;
         let error = &answer.body["error"];
         let results = || error["data"]["response"]["results"].each();
         let remedy = match error["code"].as_i64() {
             None if answer.body.get("result").is_some() => return Ok(answer.body["result"].take()),
             None if answer.status == 401 => {
-                return Err(Fault::denied("the proxy in front of signal-cli refused the token"));
+                return Err(Fault::denied(
+                    "the proxy in front of signal-cli refused the token",
+                ));
             }
             None => answer.remedy(None),
-            Some(-5) => answer.wait(results().filter_map(|one| one["retryAfterSeconds"].as_f64()).reduce(f64::max)),
+            Some(-5) => answer.wait(
+                results()
+                    .filter_map(|one| one["retryAfterSeconds"].as_f64())
+                    .reduce(f64::max),
+            ),
             Some(-3 | -32_603) => Remedy::Retry,
             Some(_) if results().any(|one| one["type"] == "NETWORK_FAILURE") => Remedy::Retry,
-            Some(_) if error["message"] == "Specified account does not exist" => Remedy::Credentials,
+            Some(_) if error["message"] == "Specified account does not exist" => {
+                Remedy::Credentials
+            }
             Some(_) => Remedy::None,
         };
-        let words = error["message"].text().map(|words| match results().find_map(|one| one["type"].text()) {
-            Some(kind) => format!("{words}: {kind}"),
-            None => words,
+        let words = error["message"].text().map(|words| {
+            match results().find_map(|one| one["type"].text()) {
+                Some(kind) => format!("{words}: {kind}"),
+                None => words,
+            }
         });
         Err(answer.fault(remedy, &words.into()))
     }
 }
 
 fn destination(to: &Address) -> Value {
-    if to.is_person { json!({"recipient": [to.chat]}) } else { json!({"groupId": to.chat}) }
+    if to.is_person {
+        json!({"recipient": [to.chat]})
+    } else {
+        json!({"groupId": to.chat})
+    }
 }
 
 /// The text without its marks, and each style as `start:length:STYLE` in UTF-16 units.
 fn styled(marked: &str) -> (String, Vec<String>) {
-    let (mut text, mut units, mut starts, mut styles) = (String::new(), 0, [None; STYLES.len()], Vec::new());
+    let mut text = String::new();
+    let mut units = 0;
+    let mut starts = [None; STYLES.len()];
+    let mut styles = Vec::new();
     for c in marked.chars() {
-        match STYLES.iter().position(|(mark, _)| *mark == c).map(|style| (style, starts[style].take())) {
+        match STYLES
+            .iter()
+            .position(|(mark, _)| *mark == c)
+            .map(|style| (style, starts[style].take()))
+        {
             Some((style, None)) => starts[style] = Some(units),
-            Some((style, Some(start))) => styles.push(format!("{start}:{}:{}", units - start, STYLES[style].1)),
+            Some((style, Some(start))) => {
+                styles.push(format!("{start}:{}:{}", units - start, STYLES[style].1))
+            }
             None => {
                 text.push(c);
                 units += c.len_utf16();
@@ -106,14 +142,30 @@ fn styled(marked: &str) -> (String, Vec<String>) {
 }
 
 pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
-    let (message, uuid) = (envelope.get("dataMessage")?, envelope["sourceUuid"].text());
+    let message = envelope.get("dataMessage")?;
+    let uuid = envelope["sourceUuid"].text();
     // Some people hide their number.
-    let id = envelope["sourceNumber"].text().or(uuid.clone()).filter(|id| id != me)?;
-    let (author, name) = (uuid.clone().unwrap_or(id.clone()), envelope["sourceName"].text().unwrap_or_default());
-    let (sent, group) = (envelope["timestamp"].text()?, message["groupInfo"]["groupId"].text());
-    let mut arrival = Arrival::new(sent.clone(), Sender { id, name, alias: uuid, mask: None }, group);
+    let id = envelope["sourceNumber"]
+        .text()
+        .or(uuid.clone())
+        .filter(|id| id != me)?;
+    let author = uuid.clone().unwrap_or(id.clone());
+    let name = envelope["sourceName"].text().unwrap_or_default();
+    let sent = envelope["timestamp"].text()?;
+    let group = message["groupInfo"]["groupId"].text();
+    let mut arrival = Arrival::new(
+        sent.clone(),
+        Sender {
+            id,
+            name,
+            alias: uuid,
+            mask: None,
+        },
+        group,
+    );
     arrival.key = format!("{author}/{sent}");
-    (arrival.address.via, arrival.address.quotes) = (Some(author), !arrival.address.is_person);
+    arrival.address.via = Some(author);
+    arrival.address.quotes = !arrival.address.is_person;
 
     // One character holds the place of each mention.
     let mut mentions = Vec::from_iter(message["mentions"].each());
@@ -123,9 +175,16 @@ pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
         false => format!("@{}", mention["name"].as_str().unwrap_or_default()),
     };
     let mut names = mentions.iter().map(named);
-    let pieces = message["message"].as_str().unwrap_or_default().split('\u{fffc}');
-    let text: String = pieces.flat_map(|piece| [piece.into(), names.next().unwrap_or_default()]).collect();
-    let emoji = message["reaction"]["emoji"].text().filter(|_| message["reaction"]["isRemove"] != true);
+    let pieces = message["message"]
+        .as_str()
+        .unwrap_or_default()
+        .split('\u{fffc}');
+    let text: String = pieces
+        .flat_map(|piece| [piece.into(), names.next().unwrap_or_default()])
+        .collect();
+    let emoji = message["reaction"]["emoji"]
+        .text()
+        .filter(|_| message["reaction"]["isRemove"] != true);
     let attached = |file: &Value| {
         Some(Attachment {
             reference: file["id"].text()?,
@@ -136,7 +195,8 @@ pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
     Some(Arrival {
         is_reaction: emoji.is_some(),
         text: emoji.unwrap_or_else(|| text.trim().into()),
-        is_mention: mentions.iter().any(|mention| mention["number"] == me) || message["quote"]["authorNumber"] == me,
+        is_mention: mentions.iter().any(|mention| mention["number"] == me)
+            || message["quote"]["authorNumber"] == me,
         quoted: message["quote"]["text"].text(),
         attachments: message["attachments"].each().filter_map(attached).collect(),
         ..arrival
@@ -148,8 +208,14 @@ impl Platform for Signal {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 10, millis: 1000 },
-            in_all: Pace { burst: 20, millis: 250 },
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 250,
+            },
             typing: Some(Duration::from_secs(10)),
             files: Files::Uploaded,
             has_reactions: true,
@@ -162,22 +228,41 @@ impl Platform for Signal {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        self.call("listGroups", json!({})).await.map(|_| self.number.clone())
+        self.call("listGroups", json!({}))
+            .await
+            .map(|_| self.number.clone())
     }
 
     /// A daemon that keeps its latest events sends those after the cursor again.
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         let name = self.identify().await?;
-        let request = self.request(Method::GET, "events").query(&[("account", &self.number)]).timeout(STREAM);
-        let request = desk.cursor().await.iter().fold(request, |request, id| request.header("last-event-id", id));
-        let response = timeout(QUIET, request.send()).await.map_err(|_| Fault::silent())??.error_for_status()?;
+        let request = self
+            .request(Method::GET, "events")
+            .query(&[("account", &self.number)])
+            .timeout(STREAM);
+        let request = desk
+            .cursor()
+            .await
+            .iter()
+            .fold(request, |request, id| request.header("last-event-id", id));
+        let response = timeout(QUIET, request.send())
+            .await
+            .map_err(|_| Fault::silent())??
+            .error_for_status()?;
         desk.connected(&name).await;
         let unread = &AtomicUsize::new(0);
         let pieces = stream::try_unfold(response, |mut response: Response| async move {
-            let Some(piece) = timeout(QUIET, response.chunk()).await.map_err(|_| Fault::silent())?? else {
+            let Some(piece) = timeout(QUIET, response.chunk())
+                .await
+                .map_err(|_| Fault::silent())??
+            else {
                 return Ok(None);
             };
-            fits(unread.fetch_add(piece.len(), Ordering::Relaxed), EVENT_BYTES).map(|()| Some((piece, response)))
+            fits(
+                unread.fetch_add(piece.len(), Ordering::Relaxed),
+                EVENT_BYTES,
+            )
+            .map(|()| Some((piece, response)))
         });
         let mut events = Box::pin(pieces.eventsource());
         while let Some(event) = events.next().await {
@@ -187,33 +272,46 @@ impl Platform for Signal {
             })?;
             unread.store(0, Ordering::Relaxed);
             let data: Value = event.data.parse().unwrap_or_default();
-            let arrival = arrival(&data["envelope"], &self.number).filter(|_| data["account"] == self.number);
-            desk.receive(Vec::from_iter(arrival), Some(event.id).filter(|id| (1..100).contains(&id.len()))).await;
+            let arrival =
+                arrival(&data["envelope"], &self.number).filter(|_| data["account"] == self.number);
+            desk.receive(
+                Vec::from_iter(arrival),
+                Some(event.id).filter(|id| (1..100).contains(&id.len())),
+            )
+            .await;
         }
         Err(Fault::passing("signal-cli ended its event stream"))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
-        let (mut params, sent) = (destination(to), to.message.as_ref().and_then(|sent| sent.parse::<u64>().ok()));
+        let mut params = destination(to);
+        let sent = to
+            .message
+            .as_ref()
+            .and_then(|sent| sent.parse::<u64>().ok());
         match item {
             Item::Reaction(emoji) => {
-                (params["emoji"], params["targetAuthor"], params["targetTimestamp"]) =
-                    (emoji.into(), json!(to.via), sent.into());
+                params["emoji"] = emoji.into();
+                params["targetAuthor"] = json!(to.via);
+                params["targetTimestamp"] = sent.into();
                 return self.call("sendReaction", params).await.map(drop);
             }
             // Anything but a data URI would be a path on the daemon's disk.
             Item::File(file) => {
-                let (name, data) =
-                    (file.name.replace([';', ',', '=', '%', '+'], "_"), BASE64_STANDARD.encode(file.bytes));
-                params["attachments"] = json!([format!("data:{};filename={name};base64,{data}", file.mime)]);
+                let name = file.name.replace([';', ',', '=', '%', '+'], "_");
+                let data = BASE64_STANDARD.encode(file.bytes);
+                params["attachments"] =
+                    json!([format!("data:{};filename={name};base64,{data}", file.mime)]);
             }
             _ => {
                 let (text, styles) = styled(item.text()?);
-                (params["message"], params["textStyle"]) = (text.into(), styles.into());
+                params["message"] = text.into();
+                params["textStyle"] = styles.into();
             }
         }
         if to.quotes {
-            (params["quoteAuthor"], params["quoteTimestamp"]) = (json!(to.via), sent.into());
+            params["quoteAuthor"] = json!(to.via);
+            params["quoteTimestamp"] = sent.into();
         }
         self.call("send", params).await.map(drop)
     }
@@ -223,8 +321,12 @@ impl Platform for Signal {
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        let found = self.call("getAttachment", json!({"id": file.reference})).await?;
-        let bytes = BASE64_STANDARD.decode(found["data"].as_str().unwrap_or_default()).map_err(Fault::refused)?;
+        let found = self
+            .call("getAttachment", json!({"id": file.reference}))
+            .await?;
+        let bytes = BASE64_STANDARD
+            .decode(found["data"].as_str().unwrap_or_default())
+            .map_err(Fault::refused)?;
         fits(bytes.len(), most_bytes).map(|()| bytes.into())
     }
 }
@@ -234,6 +336,13 @@ fn styles_are_ranges_of_utf16_units() {
     let marked = &DIALECT.split("😀 **a _b_** `c`")[0].marked;
     assert_eq!(
         styled(marked),
-        ("😀 a b c".into(), vec!["5:1:ITALIC".into(), "3:3:BOLD".into(), "7:1:MONOSPACE".into()])
+        (
+            "😀 a b c".into(),
+            vec![
+                "5:1:ITALIC".into(),
+                "3:3:BOLD".into(),
+                "7:1:MONOSPACE".into()
+            ]
+        )
     );
 }

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner, Pace, Platform,
-    Remedy, Stamp, Upload, Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner,
+    Pace, Platform, Remedy, Stamp, Upload, Web,
     markup::{self, Style, escape_html},
     socket::Socket,
     web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
@@ -60,7 +60,9 @@ impl Slack {
     }
 
     fn post(&self, method: &str) -> RequestBuilder {
-        self.api.request(Method::POST, &[method]).bearer_auth(&self.token)
+        self.api
+            .request(Method::POST, &[method])
+            .bearer_auth(&self.token)
     }
 
     async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
@@ -68,25 +70,48 @@ impl Slack {
     }
 
     async fn arrivals(&self, envelope: &Value) -> Result<Vec<Arrival>, Fault> {
-        let ask = async || Ok(self.call("auth.test", json!({})).await?["user_id"].text().unwrap_or_default());
-        let me = self.me.get_or_try_init(ask).await.map_err(Fault::not_the_senders)?;
+        let ask = async || {
+            Ok(self.call("auth.test", json!({})).await?["user_id"]
+                .text()
+                .unwrap_or_default())
+        };
+        let me = self
+            .me
+            .get_or_try_init(ask)
+            .await
+            .map_err(Fault::not_the_senders)?;
         Ok(Vec::from_iter(arrival(envelope, me)))
     }
 
     async fn open_socket(&self, app_token: &str, desk: &dyn Desk) -> Result<(), Fault> {
         let name = self.identify().await?;
-        let opened = result(self.api.request(Method::POST, &["apps.connections.open"]).bearer_auth(app_token)).await?;
-        let mut socket = Socket::open(&self.api.web, opened["url"].as_str().unwrap_or_default(), None).await?;
+        let opened = result(
+            self.api
+                .request(Method::POST, &["apps.connections.open"])
+                .bearer_auth(app_token),
+        )
+        .await?;
+        let mut socket = Socket::open(
+            &self.api.web,
+            opened["url"].as_str().unwrap_or_default(),
+            None,
+        )
+        .await?;
         loop {
             let frame = socket.next().await?;
             match frame["type"].as_str() {
                 Some("hello") => desk.connected(&name).await,
                 Some("disconnect") if frame["reason"] == "link_disabled" => {
-                    return Err(Fault::denied("Socket Mode is turned off in the app's settings"));
+                    return Err(Fault::denied(
+                        "Socket Mode is turned off in the app's settings",
+                    ));
                 }
                 // Slack renews sockets every few hours.
                 Some("disconnect") => return Ok(()),
-                Some("events_api") => desk.receive(self.arrivals(&frame["payload"]).await?, None).await,
+                Some("events_api") => {
+                    desk.receive(self.arrivals(&frame["payload"]).await?, None)
+                        .await
+                }
                 _ => (),
             }
             if let Some(id) = frame["envelope_id"].text() {
@@ -97,12 +122,22 @@ impl Slack {
 
     async fn upload(&self, to: &Address, file: Upload<'_>) -> Result<Value, Fault> {
         let channel = match to.is_person {
-            true => self.call("conversations.open", json!({"users": to.chat})).await?["channel"]["id"].take(),
+            true => self
+                .call("conversations.open", json!({"users": to.chat}))
+                .await?["channel"]["id"]
+                .take(),
             false => to.chat.as_str().into(),
         };
-        let about = [("filename", file.name), ("length", &file.bytes.len().to_string())];
+        let about = [
+            ("filename", file.name),
+            ("length", &file.bytes.len().to_string()),
+        ];
         let place = result(self.post("files.getUploadURLExternal").form(&about)).await?;
-        let put = self.api.file(Method::POST, place["upload_url"].as_str().unwrap_or_default(), &DOMAINS)?;
+        let put = self.api.file(
+            Method::POST,
+            place["upload_url"].as_str().unwrap_or_default(),
+            &DOMAINS,
+        )?;
         download(put.body(file.bytes.clone()), 1 << 20).await?;
         let shared = json!({"files": [{"id": place["file_id"]}], "channel_id": channel, "thread_ts": to.thread});
         self.call("files.completeUploadExternal", shared).await
@@ -123,11 +158,15 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
             | "token_expired"
             | "not_allowed_token_type",
         ) => Remedy::Credentials,
-        Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => Remedy::Retry,
+        Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
+            Remedy::Retry
+        }
         Some(_) => Remedy::None,
         None => answer.remedy(None),
     };
-    let needed = answer.body["needed"].text().map(|scope| format!("missing_scope: give the app {scope}").into());
+    let needed = answer.body["needed"]
+        .text()
+        .map(|scope| format!("missing_scope: give the app {scope}").into());
     Err(answer.fault(remedy, needed.as_ref().unwrap_or(&answer.body["error"])))
 }
 
@@ -135,46 +174,91 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
 fn decode(text: &str) -> String {
     let link = |piece: &str| match piece.split_once('>') {
         Some((inner, rest)) => match inner.split_once('|') {
-            Some((url, label)) if url.contains(':') && !url.ends_with(label) => format!("{label} ({url}){rest}"),
+            Some((url, label)) if url.contains(':') && !url.ends_with(label) => {
+                format!("{label} ({url}){rest}")
+            }
             Some((_, label)) => format!("{label}{rest}"),
             None => format!("{inner}{rest}"),
         },
         None => piece.into(),
     };
-    text.split('<').map(link).collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text.split('<')
+        .map(link)
+        .collect::<String>()
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }
 
 pub(crate) fn arrival(envelope: &Value, me: &str) -> Option<Arrival> {
     let event = &envelope["event"];
     let is_reaction = match (event["type"].as_str()?, event["subtype"].as_str()) {
-        ("message" | "app_mention", None | Some("file_share" | "thread_broadcast" | "me_message")) => false,
+        (
+            "message" | "app_mention",
+            None | Some("file_share" | "thread_broadcast" | "me_message"),
+        ) => false,
         ("reaction_added", _) => true,
         _ => return None,
     };
-    let sender = event["user"].text().filter(|user| user != me && event["bot_id"].is_null())?;
+    let sender = event["user"]
+        .text()
+        .filter(|user| user != me && event["bot_id"].is_null())?;
     let place = if is_reaction { &event["item"] } else { event };
-    let (chat, id, thread) = (place["channel"].text()?, place["ts"].text()?, event["thread_ts"].text());
+    let chat = place["channel"].text()?;
+    let id = place["ts"].text()?;
+    let thread = event["thread_ts"].text();
     let origin = match chat.starts_with('D') || event["channel_type"] == "im" {
         true => Message::with(PeerKind::Direct, &sender),
         false => Message::with(PeerKind::Channel, &chat),
     };
     let emoji = event["reaction"].as_str().map(markup::emoji_named);
-    let (text, is_named) = take_mention(event["text"].as_str().unwrap_or_default(), &format!("<@{me}>"));
+    let (text, is_named) = take_mention(
+        event["text"].as_str().unwrap_or_default(),
+        &format!("<@{me}>"),
+    );
     let attached = |file: &Value| {
-        let reference = file["url_private_download"].text().or(file["url_private"].text()).unwrap_or_default();
-        Attachment { reference, name: file["name"].text(), mime: file["mimetype"].text() }
+        let reference = file["url_private_download"]
+            .text()
+            .or(file["url_private"].text())
+            .unwrap_or_default();
+        Attachment {
+            reference,
+            name: file["name"].text(),
+            mime: file["mimetype"].text(),
+        }
     };
-    let shared = event["attachments"].each().filter(|part| part["is_share"] == true || part["is_msg_unfurl"] == true);
+    let shared = event["attachments"]
+        .each()
+        .filter(|part| part["is_share"] == true || part["is_msg_unfurl"] == true);
     let forward = |part: &Value| Forward {
         author: part["author_name"].text(),
         text: decode(part["text"].as_str().unwrap_or_default()),
     };
     Some(Arrival {
         // A mention comes as two events, which differ in all but these.
-        key: format!("{chat}/{}", if is_reaction { event["event_ts"].text()? } else { id.clone() }),
-        origin: Message { team_id: envelope["team_id"].text(), thread_id: thread.clone(), ..origin },
-        address: Address { chat, thread, message: Some(id), ..Address::default() },
-        sender: Sender { id: sender, ..Sender::default() },
+        key: format!(
+            "{chat}/{}",
+            if is_reaction {
+                event["event_ts"].text()?
+            } else {
+                id.clone()
+            }
+        ),
+        origin: Message {
+            team_id: envelope["team_id"].text(),
+            thread_id: thread.clone(),
+            ..origin
+        },
+        address: Address {
+            chat,
+            thread,
+            message: Some(id),
+            ..Address::default()
+        },
+        sender: Sender {
+            id: sender,
+            ..Sender::default()
+        },
         text: emoji.unwrap_or_else(|| decode(&text)),
         is_mention: is_named || event["type"] == "app_mention" || event["parent_user_id"] == me,
         quoted: None,
@@ -189,8 +273,14 @@ impl Platform for Slack {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 3, millis: 1000 },
-            in_all: Pace { burst: 20, millis: 200 },
+            in_one_chat: Pace {
+                burst: 3,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 200,
+            },
             typing: None,
             files: Files::Uploaded,
             has_reactions: true,
@@ -217,15 +307,31 @@ impl Platform for Slack {
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        let (sent, now) =
-            (hook.header("x-slack-request-timestamp"), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let is_fresh = sent.parse().is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
-        let secret = self.signing_secret.as_ref().filter(|_| is_fresh).ok_or_else(Fault::forged)?;
-        hook.verify(secret, &format!("v0:{sent}:"), hook.header("x-slack-signature").strip_prefix("v0="))?;
+        let sent = hook.header("x-slack-request-timestamp");
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let is_fresh = sent
+            .parse()
+            .is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
+        let secret = self
+            .signing_secret
+            .as_ref()
+            .filter(|_| is_fresh)
+            .ok_or_else(Fault::forged)?;
+        hook.verify(
+            secret,
+            &format!("v0:{sent}:"),
+            hook.header("x-slack-signature").strip_prefix("v0="),
+        )?;
         let envelope = hook.json()?;
         Ok(match envelope["challenge"].text() {
-            Some(answer) => Hooked { answer: answer.into(), ..Hooked::default() },
-            None => Hooked { arrivals: self.arrivals(&envelope).await?, ..Hooked::default() },
+            Some(answer) => Hooked {
+                answer: answer.into(),
+                ..Hooked::default()
+            },
+            None => Hooked {
+                arrivals: self.arrivals(&envelope).await?,
+                ..Hooked::default()
+            },
         })
     }
 
@@ -244,12 +350,22 @@ impl Platform for Slack {
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        download(self.api.file(Method::GET, &file.reference, &DOMAINS)?.bearer_auth(&self.token), most_bytes).await
+        download(
+            self.api
+                .file(Method::GET, &file.reference, &DOMAINS)?
+                .bearer_auth(&self.token),
+            most_bytes,
+        )
+        .await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {
-        let ask =
-            async { result(self.post("users.info").form(&[("user", id)])).await.ok()?["user"]["real_name"].text() };
+        let ask = async {
+            result(self.post("users.info").form(&[("user", id)]))
+                .await
+                .ok()?["user"]["real_name"]
+                .text()
+        };
         self.names.get_with(id.into(), ask).await
     }
 }
@@ -257,7 +373,9 @@ impl Platform for Slack {
 #[test]
 fn slacks_encoding_is_undone() {
     assert_eq!(
-        decode("1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> <#C1|all> <@U2>"),
+        decode(
+            "1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> <#C1|all> <@U2>"
+        ),
         "1 < 2 &lt; here (https://a.example) b.example all @U2"
     );
 }

@@ -40,14 +40,29 @@ impl Socket {
     pub(crate) async fn open(web: &Web, url: &str, bearer: Option<&str>) -> Result<Self, Fault> {
         let mut request = url.into_client_request()?;
         if let Some(token) = bearer {
-            request.headers_mut().insert("authorization", format!("Bearer {token}").parse().map_err(Fault::denied)?);
+            request.headers_mut().insert(
+                "authorization",
+                format!("Bearer {token}").parse().map_err(Fault::denied)?,
+            );
         }
         let uri = request.uri().clone();
-        let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("wss") { 443 } else { 80 });
+        let port = uri
+            .port_u16()
+            .unwrap_or(if uri.scheme_str() == Some("wss") {
+                443
+            } else {
+                80
+            });
         let open = async {
             let stream = web.connect(uri.host().unwrap_or_default(), port).await?;
-            let limits = WebSocketConfig::default().max_message_size(Some(FRAME_BYTES)).read_buffer_size(16 << 10);
-            Ok(Self(client_async_tls_with_config(request, stream, Some(limits), None).await?.0))
+            let limits = WebSocketConfig::default()
+                .max_message_size(Some(FRAME_BYTES))
+                .read_buffer_size(16 << 10);
+            Ok(Self(
+                client_async_tls_with_config(request, stream, Some(limits), None)
+                    .await?
+                    .0,
+            ))
         };
         timeout(OPENING, open).await.map_err(|_| Fault::silent())?
     }
@@ -70,15 +85,23 @@ impl Socket {
             Ok(frame) => frame,
             Err(_) => {
                 self.0.send(Frame::Ping(Bytes::new())).await?;
-                timeout(QUIET, self.0.next()).await.map_err(|_| Fault::silent())?
+                timeout(QUIET, self.0.next())
+                    .await
+                    .map_err(|_| Fault::silent())?
             }
         };
         Ok(match frame.transpose()? {
-            Some(Frame::Close(Some(close))) => {
-                Received::Closed { code: close.code.into(), reason: close.reason.as_str().into() }
+            Some(Frame::Close(Some(close))) => Received::Closed {
+                code: close.code.into(),
+                reason: close.reason.as_str().into(),
+            },
+            Some(Frame::Close(None)) | None => Received::Closed {
+                code: NO_CLOSE_CODE,
+                reason: String::new(),
+            },
+            Some(frame) => {
+                Received::Json(crate::web::parse(&frame.into_data()).unwrap_or_default())
             }
-            Some(Frame::Close(None)) | None => Received::Closed { code: NO_CLOSE_CODE, reason: String::new() },
-            Some(frame) => Received::Json(crate::web::parse(&frame.into_data()).unwrap_or_default()),
         })
     }
 }

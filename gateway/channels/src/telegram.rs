@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::sleep};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner, Pace, Platform,
-    Remedy, Stamp, Web, markup,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Hook, Hooked, Item, Manner,
+    Pace, Platform, Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
 };
 
@@ -61,18 +61,28 @@ impl Telegram {
     }
 
     async fn me(&self) -> Result<&Value, Fault> {
-        self.me.get_or_try_init(|| self.call("getMe", json!({}))).await
+        self.me
+            .get_or_try_init(|| self.call("getMe", json!({})))
+            .await
     }
 
     /// Only Telegram knows whether its webhooks arrive, so it is asked.
     async fn watch_webhook(&self, url: &str, desk: &dyn Desk) -> Result<(), Fault> {
         let name = self.identify().await?;
-        self.call("setWebhook", json!({"url": url, "secret_token": self.signing_secret, "allowed_updates": UPDATES}))
-            .await?;
+        self.call(
+            "setWebhook",
+            json!({"url": url, "secret_token": self.signing_secret, "allowed_updates": UPDATES}),
+        )
+        .await?;
         loop {
             let info = self.call("getWebhookInfo", json!({})).await?;
-            if let Some(error) = info["last_error_message"].text().filter(|_| info["pending_update_count"] != 0) {
-                return Err(Fault::passing(format_args!("Telegram cannot reach webhookUrl: {error}")));
+            if let Some(error) = info["last_error_message"]
+                .text()
+                .filter(|_| info["pending_update_count"] != 0)
+            {
+                return Err(Fault::passing(format_args!(
+                    "Telegram cannot reach webhookUrl: {error}"
+                )));
             }
             desk.connected(&name).await;
             sleep(Duration::from_secs(60)).await;
@@ -80,7 +90,9 @@ impl Telegram {
     }
 
     async fn poll(&self, desk: &dyn Desk) -> Result<(), Fault> {
-        let (name, mut offset, mut timeout) = (self.identify().await?, None, 0);
+        let name = self.identify().await?;
+        let mut offset = None;
+        let mut timeout = 0;
         loop {
             let asked = json!({"offset": offset, "timeout": timeout, "allowed_updates": UPDATES});
             let updates = match self.call("getUpdates", asked.clone()).await {
@@ -95,9 +107,19 @@ impl Telegram {
                 desk.connected(&name).await;
             }
             let me = self.me().await?;
-            desk.receive(updates.each().filter_map(|update| arrival(update, me)).collect(), None).await;
+            desk.receive(
+                updates
+                    .each()
+                    .filter_map(|update| arrival(update, me))
+                    .collect(),
+                None,
+            )
+            .await;
             // No offset outlives its use, since ids start again at random after a quiet week.
-            offset = updates.each().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
+            offset = updates
+                .each()
+                .filter_map(|update| update["update_id"].as_i64()?.checked_add(1))
+                .max();
             if offset.is_none() {
                 sleep(Duration::from_millis(100)).await;
             }
@@ -122,18 +144,29 @@ fn said(message: &Value) -> Option<String> {
         Some(text) => (text, &message["entities"]),
         None => (message["caption"].text()?, &message["caption_entities"]),
     };
-    let is_block = |entity: &&Value| entity["type"] == "blockquote" || entity["type"] == "expandable_blockquote";
+    let is_block = |entity: &&Value| {
+        entity["type"] == "blockquote" || entity["type"] == "expandable_blockquote"
+    };
     let range = |entity: &Value| {
         let start = entity["offset"].as_u64()?;
         Some(start..start.saturating_add(entity["length"].as_u64()?))
     };
-    let blocks = Vec::from_iter(entities.each().filter(is_block).filter_map(range).take(QUOTATIONS));
+    let blocks = Vec::from_iter(
+        entities
+            .each()
+            .filter(is_block)
+            .filter_map(range)
+            .take(QUOTATIONS),
+    );
     let mut marked = String::new();
     // Offsets count UTF-16 code units.
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
         let end = offset + markup::utf16(line) as u64;
-        if blocks.iter().any(|block| block.start < end && offset < block.end) {
+        if blocks
+            .iter()
+            .any(|block| block.start < end && offset < block.end)
+        {
             marked += "> ";
         }
         marked += line;
@@ -155,13 +188,26 @@ fn author(origin: &Value) -> Option<String> {
 
 pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
     let is_reaction = update["message_reaction"].is_object();
-    let message = &update[if is_reaction { "message_reaction" } else { "message" }];
-    let from = Some(&message[if is_reaction { "user" } else { "from" }]).filter(|from| from["is_bot"] != true)?;
-    let (chat, id, sender) = (message["chat"]["id"].text()?, message["message_id"].text()?, from["id"].text()?);
-    let (is_direct, replied) = (message["chat"]["type"] == "private", &message["reply_to_message"]);
-    let thread = message["message_thread_id"].text().filter(|_| message["is_topic_message"] == true);
+    let message = &update[if is_reaction {
+        "message_reaction"
+    } else {
+        "message"
+    }];
+    let from = Some(&message[if is_reaction { "user" } else { "from" }])
+        .filter(|from| from["is_bot"] != true)?;
+    let chat = message["chat"]["id"].text()?;
+    let id = message["message_id"].text()?;
+    let sender = from["id"].text()?;
+    let is_direct = message["chat"]["type"] == "private";
+    let replied = &message["reply_to_message"];
+    let thread = message["message_thread_id"]
+        .text()
+        .filter(|_| message["is_topic_message"] == true);
     let origin = match &thread {
-        _ if is_direct => Message { thread_id: thread.clone(), ..Message::with(PeerKind::Direct, &chat) },
+        _ if is_direct => Message {
+            thread_id: thread.clone(),
+            ..Message::with(PeerKind::Direct, &chat)
+        },
         Some(topic) => Message {
             parent_peer: Message::with(PeerKind::Group, &chat).peer,
             ..Message::with(PeerKind::Group, format_args!("{chat}:topic:{topic}"))
@@ -170,33 +216,79 @@ pub(crate) fn arrival(update: &Value, me: &Value) -> Option<Arrival> {
     };
     let place = &message["location"];
     let text = said(message)
-        .or_else(|| message["sticker"]["emoji"].text().or(message["new_reaction"][0]["emoji"].text()))
-        .or_else(|| Some(format!("[A voice note of {} s, not transcribed]", message["voice"]["duration"].text()?)))
-        .or_else(|| Some(format!("[A location: {}, {}]", place["latitude"].text()?, place["longitude"].text()?)));
+        .or_else(|| {
+            message["sticker"]["emoji"]
+                .text()
+                .or(message["new_reaction"][0]["emoji"].text())
+        })
+        .or_else(|| {
+            Some(format!(
+                "[A voice note of {} s, not transcribed]",
+                message["voice"]["duration"].text()?
+            ))
+        })
+        .or_else(|| {
+            Some(format!(
+                "[A location: {}, {}]",
+                place["latitude"].text()?,
+                place["longitude"].text()?
+            ))
+        });
     let mut text = text.unwrap_or_default();
     let source = &message["forward_origin"];
-    let forward = source.is_object().then(|| Forward { author: author(source), text: std::mem::take(&mut text) });
+    let forward = source.is_object().then(|| Forward {
+        author: author(source),
+        text: std::mem::take(&mut text),
+    });
     let (text, is_named) = take_mention(&text, &format!("@{}", me["username"].text()?));
     // Each message of a topic replies to the one that opened it.
     let is_reply = replied["from"]["id"] == me["id"] && replied["forum_topic_created"].is_null();
-    let is_linked = forward.is_none() && message["entities"].each().any(|entity| entity["user"]["id"] == me["id"]);
-    let photo = message["photo"].each().last().map(|largest| (largest, Some("image/jpeg".into())));
+    let is_linked = forward.is_none()
+        && message["entities"]
+            .each()
+            .any(|entity| entity["user"]["id"] == me["id"]);
+    let photo = message["photo"]
+        .each()
+        .last()
+        .map(|largest| (largest, Some("image/jpeg".into())));
     let others = ["document", "audio", "voice", "video", "video_note"]
         .map(|kind| (&message[kind], message[kind]["mime_type"].text()));
     let attached = |(file, mime): (&Value, _)| {
-        Some(Attachment { reference: file["file_id"].text()?, name: file["file_name"].text(), mime })
+        Some(Attachment {
+            reference: file["file_id"].text()?,
+            name: file["file_name"].text(),
+            mime,
+        })
     };
-    let reaction = if is_reaction { format!("/{sender}/{}", message["date"]) } else { String::new() };
+    let reaction = if is_reaction {
+        format!("/{sender}/{}", message["date"])
+    } else {
+        String::new()
+    };
     Some(Arrival {
         key: format!("{}/{chat}/{id}{reaction}", me["id"]),
-        address: Address { chat, thread, message: Some(id), quotes: !is_direct, ..Address::default() },
+        address: Address {
+            chat,
+            thread,
+            message: Some(id),
+            quotes: !is_direct,
+            ..Address::default()
+        },
         origin,
-        sender: Sender { id: sender, name: from["first_name"].text().unwrap_or_default(), ..Sender::default() },
+        sender: Sender {
+            id: sender,
+            name: from["first_name"].text().unwrap_or_default(),
+            ..Sender::default()
+        },
         text,
         is_mention: is_named || is_reply || is_linked,
         quoted: message["quote"]["text"].text().or_else(|| said(replied)),
         forwards: Vec::from_iter(forward),
-        attachments: photo.into_iter().chain(others).filter_map(attached).collect(),
+        attachments: photo
+            .into_iter()
+            .chain(others)
+            .filter_map(attached)
+            .collect(),
         is_reaction,
     })
 }
@@ -220,8 +312,14 @@ impl Platform for Telegram {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 3, millis: 1000 },
-            in_all: Pace { burst: 5, millis: 40 },
+            in_one_chat: Pace {
+                burst: 3,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 5,
+                millis: 40,
+            },
             typing: Some(Duration::from_secs(4)),
             files: Files::Uploaded,
             has_reactions: true,
@@ -235,7 +333,9 @@ impl Platform for Telegram {
 
     async fn identify(&self) -> Result<String, Fault> {
         let me = self.call("getMe", json!({})).await?;
-        let name = me["username"].text().ok_or_else(|| Fault::passing("getMe names no bot; check baseUrl"))?;
+        let name = me["username"]
+            .text()
+            .ok_or_else(|| Fault::passing("getMe names no bot; check baseUrl"))?;
         // Whoever set it first had the same answer.
         let _ = self.me.set(me);
         Ok(format!("@{name}"))
@@ -259,22 +359,36 @@ impl Platform for Telegram {
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
         let mut fields = destination(to);
         match item {
-            Item::Marked { text, .. } => (fields["text"], fields["parse_mode"]) = (text.into(), "HTML".into()),
+            Item::Marked { text, .. } => {
+                (fields["text"], fields["parse_mode"]) = (text.into(), "HTML".into())
+            }
             Item::Plain(text) | Item::Picture(text) => fields["text"] = text.into(),
             Item::Reaction(emoji) => {
                 // Telegram's list has them without the variation selector.
-                let reaction = [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];
+                let reaction =
+                    [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];
                 let message = to.message.as_deref().map(number);
                 let fields = json!({"chat_id": number(&to.chat), "message_id": message, "reaction": reaction});
                 return self.call("setMessageReaction", fields).await.map(drop);
             }
             Item::File(file) => {
-                let (method, field) =
-                    if file.is_photo() { ("sendPhoto", "photo") } else { ("sendDocument", "document") };
-                let add = |form: Form, (name, value): (&String, &Value)| {
-                    form.text(name.clone(), value.text().unwrap_or_else(|| value.to_string()))
+                let (method, field) = if file.is_photo() {
+                    ("sendPhoto", "photo")
+                } else {
+                    ("sendDocument", "document")
                 };
-                let form = fields.as_object().into_iter().flatten().fold(Form::new(), add).part(field, file.part()?);
+                let add = |form: Form, (name, value): (&String, &Value)| {
+                    form.text(
+                        name.clone(),
+                        value.text().unwrap_or_else(|| value.to_string()),
+                    )
+                };
+                let form = fields
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .fold(Form::new(), add)
+                    .part(field, file.part()?);
                 return result(self.post(method).multipart(form)).await.map(drop);
             }
         }
@@ -289,8 +403,11 @@ impl Platform for Telegram {
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        let path =
-            self.call("getFile", json!({"file_id": file.reference})).await?["file_path"].text().unwrap_or_default();
+        let path = self
+            .call("getFile", json!({"file_id": file.reference}))
+            .await?["file_path"]
+            .text()
+            .unwrap_or_default();
         let path = Vec::from_iter(["file", &self.bot].into_iter().chain(path.split('/')));
         download(self.api.request(Method::GET, &path), most_bytes).await
     }

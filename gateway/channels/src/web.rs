@@ -26,12 +26,16 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(web: &Web, base: Url) -> Self {
-        Self { web: web.clone(), base }
+        Self {
+            web: web.clone(),
+            base,
+        }
     }
 
     /// Another address, which the Channel or a signed request gave.
     pub(crate) fn at(&self, url: &str) -> Result<Self, Fault> {
-        let base = Url::parse(url).map_err(|error| Fault::denied(format_args!("{url} is no URL: {error}")))?;
+        let base = Url::parse(url)
+            .map_err(|error| Fault::denied(format_args!("{url} is no URL: {error}")))?;
         Ok(Self::new(&self.web, base))
     }
 
@@ -49,8 +53,16 @@ impl Api {
     }
 
     /// A request for a file at an address that a message gave. It must be the API's own, or under one of `domains`.
-    pub(crate) fn file(&self, method: Method, url: &str, domains: &[&str]) -> Result<RequestBuilder, Fault> {
-        match Url::parse(url).ok().filter(|url| is_platforms(url, &self.base, domains)) {
+    pub(crate) fn file(
+        &self,
+        method: Method,
+        url: &str,
+        domains: &[&str],
+    ) -> Result<RequestBuilder, Fault> {
+        match Url::parse(url)
+            .ok()
+            .filter(|url| is_platforms(url, &self.base, domains))
+        {
             Some(url) => Ok(self.web.file(method, url).timeout(CALL_TIME)),
             None => Err(Fault::refused("it is not on the platform's own servers")),
         }
@@ -58,7 +70,10 @@ impl Api {
 }
 
 fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
-    let is_under = |domain: &&str| url.domain().is_some_and(|host| format!(".{host}").ends_with(&format!(".{domain}")));
+    let is_under = |domain: &&str| {
+        url.domain()
+            .is_some_and(|host| format!(".{host}").ends_with(&format!(".{domain}")))
+    };
     url.origin() == base.origin() || (url.scheme() == "https" && domains.iter().any(is_under))
 }
 
@@ -80,8 +95,13 @@ impl Answer {
     }
 
     async fn of(response: Response) -> Result<Self, Fault> {
-        let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Self { status, headers, body: parse(&read(response, ANSWER_BYTES).await?).unwrap_or_default() })
+        let status = response.status();
+        let headers = response.headers().clone();
+        Ok(Self {
+            status,
+            headers,
+            body: parse(&read(response, ANSWER_BYTES).await?).unwrap_or_default(),
+        })
     }
 
     pub(crate) fn seconds(&self, header: &str) -> Option<f64> {
@@ -90,9 +110,16 @@ impl Answer {
 
     /// `seconds` is what the body says, if it does.
     pub(crate) fn wait(&self, seconds: Option<f64>) -> Remedy {
-        let seconds =
-            [seconds, self.seconds("retry-after")].into_iter().flatten().filter(|seconds| seconds.is_finite());
-        Remedy::Wait(Duration::from_secs_f64(seconds.reduce(f64::max).unwrap_or(5.0).clamp(0.05, LONGEST_WAIT)))
+        let seconds = [seconds, self.seconds("retry-after")]
+            .into_iter()
+            .flatten()
+            .filter(|seconds| seconds.is_finite());
+        Remedy::Wait(Duration::from_secs_f64(
+            seconds
+                .reduce(f64::max)
+                .unwrap_or(5.0)
+                .clamp(0.05, LONGEST_WAIT),
+        ))
     }
 
     /// What the status alone calls for.
@@ -110,21 +137,32 @@ impl Answer {
     pub(crate) fn result(self, words: &str) -> Result<Value, Fault> {
         match self.status.is_success() {
             true => Ok(self.body),
-            false => Err(self.fault(self.remedy(None), self.body.pointer(words).unwrap_or_default())),
+            false => Err(self.fault(
+                self.remedy(None),
+                self.body.pointer(words).unwrap_or_default(),
+            )),
         }
     }
 
     /// `words` are the platform's own.
     pub(crate) fn fault(&self, remedy: Remedy, words: &Value) -> Fault {
-        let words = words.as_str().unwrap_or("that is no answer of this platform; check baseUrl");
-        Fault::new(remedy, format_args!("{words} (HTTP {})", self.status.as_u16()))
+        let words = words
+            .as_str()
+            .unwrap_or("that is no answer of this platform; check baseUrl");
+        Fault::new(
+            remedy,
+            format_args!("{words} (HTTP {})", self.status.as_u16()),
+        )
     }
 }
 
 pub(crate) fn fits(length: usize, most_bytes: usize) -> Result<(), Fault> {
     match length <= most_bytes {
         true => Ok(()),
-        false => Err(Fault::refused(format_args!("it is larger than {} MiB", most_bytes >> 20))),
+        false => Err(Fault::refused(format_args!(
+            "it is larger than {} MiB",
+            most_bytes >> 20
+        ))),
     }
 }
 
@@ -144,18 +182,32 @@ pub(crate) async fn download(request: RequestBuilder, most_bytes: usize) -> Resu
         return read(response, most_bytes).await;
     }
     let answer = Answer::of(response).await?;
-    Err(answer.fault(answer.remedy(None), &"the platform did not hand it over".into()))
+    Err(answer.fault(
+        answer.remedy(None),
+        &"the platform did not hand it over".into(),
+    ))
 }
 
 impl Hook {
     pub(crate) fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     /// Passes if `signature` is the hex HMAC-SHA256 of `prefix` and the body.
-    pub(crate) fn verify(&self, secret: &str, prefix: &str, signature: Option<&str>) -> Result<(), Fault> {
+    pub(crate) fn verify(
+        &self,
+        secret: &str,
+        prefix: &str,
+        signature: Option<&str>,
+    ) -> Result<(), Fault> {
         let expected = hex::encode(hmac(secret, prefix, &self.body));
-        check_secret(&signature.unwrap_or_default().to_ascii_lowercase(), Some(&expected))
+        check_secret(
+            &signature.unwrap_or_default().to_ascii_lowercase(),
+            Some(&expected),
+        )
     }
 
     pub(crate) fn json(&self) -> Result<Value, Fault> {
@@ -164,7 +216,8 @@ impl Hook {
 }
 
 pub(crate) fn hmac(secret: &str, prefix: &str, body: &[u8]) -> Vec<u8> {
-    let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
+    let mut context =
+        hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
     context.update(prefix.as_bytes());
     context.update(body);
     context.sign().as_ref().into()
@@ -172,12 +225,18 @@ pub(crate) fn hmac(secret: &str, prefix: &str, body: &[u8]) -> Vec<u8> {
 
 /// With no secret, nothing passes.
 pub(crate) fn check_secret(given: &str, secret: Option<&String>) -> Result<(), Fault> {
-    secret.filter(|secret| is_secret(given, secret)).map(drop).ok_or_else(Fault::forged)
+    secret
+        .filter(|secret| is_secret(given, secret))
+        .map(drop)
+        .ok_or_else(Fault::forged)
 }
 
 /// For what a platform was asked, and seldom changes.
 pub(crate) fn for_an_hour<T: Clone + Send + Sync + 'static>() -> Cache<String, T> {
-    Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(3600)).build()
+    Cache::builder()
+        .max_capacity(1000)
+        .time_to_live(Duration::from_secs(3600))
+        .build()
 }
 
 pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
@@ -207,33 +266,53 @@ impl Fields for Value {
     }
 
     fn name(&self) -> Option<String> {
-        self.as_str().filter(|name| !name.is_empty()).map(|name| name[..name.floor_char_boundary(NAME_BYTES)].into())
+        self.as_str()
+            .filter(|name| !name.is_empty())
+            .map(|name| name[..name.floor_char_boundary(NAME_BYTES)].into())
     }
 
     fn each(&self) -> std::slice::Iter<'_, Value> {
-        self.as_array().map(|items| items.iter()).unwrap_or_default()
+        self.as_array()
+            .map(|items| items.iter())
+            .unwrap_or_default()
     }
 }
 
 /// Platforms refuse a null where they take a missing field.
 pub(crate) fn without_nulls(mut value: Value) -> Value {
-    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    value
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
     value
 }
 
 /// The text without `mention`, and whether it had it as a whole word. Case is ignored.
 pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
-    let (lower, mention) = (text.to_ascii_lowercase(), mention.to_ascii_lowercase());
+    let lower = text.to_ascii_lowercase();
+    let mention = mention.to_ascii_lowercase();
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let goes_on =
-        |end: usize| mention.ends_with(is_word) && text[end..].trim_start_matches(['.', '-']).starts_with(is_word);
-    let (mut rest, mut from) = (String::new(), 0);
-    for (start, _) in lower.match_indices(&mention).filter(|(start, _)| !goes_on(start + mention.len())) {
+    let goes_on = |end: usize| {
+        mention.ends_with(is_word)
+            && text[end..]
+                .trim_start_matches(['.', '-'])
+                .starts_with(is_word)
+    };
+    let mut rest = String::new();
+    let mut from = 0;
+    for (start, _) in lower
+        .match_indices(&mention)
+        .filter(|(start, _)| !goes_on(start + mention.len()))
+    {
         rest += &text[from..start];
         from = start + mention.len();
     }
     let rest = rest + &text[from..];
-    let opening = if lower.starts_with(&mention) && from > 0 { &[':', ','][..] } else { &[] };
+    let opening = if lower.starts_with(&mention) && from > 0 {
+        &[':', ','][..]
+    } else {
+        &[]
+    };
     (rest.trim_start_matches(opening).trim().into(), from > 0)
 }
 
@@ -246,7 +325,13 @@ mod tests {
         let base = "http://127.0.0.1:81/api".parse().unwrap();
         let is_taken = |url: &str| is_platforms(&url.parse().unwrap(), &base, &["slack.com"]);
         assert!(
-            ["http://127.0.0.1:81/f", "https://files.slack.com/f", "https://slack.com/f"].into_iter().all(is_taken)
+            [
+                "http://127.0.0.1:81/f",
+                "https://files.slack.com/f",
+                "https://slack.com/f"
+            ]
+            .into_iter()
+            .all(is_taken)
         );
         let others = [
             "http://127.0.0.1:82/f",

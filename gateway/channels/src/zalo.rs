@@ -13,13 +13,19 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace, Platform, Remedy,
-    Stamp, Web, markup,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Hook, Hooked, Item, Manner, Pace,
+    Platform, Remedy, Stamp, Web, markup,
     web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download},
 };
 
 pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 2000);
-const DOMAINS: [&str; 5] = ["zdn.vn", "zadn.vn", "zalo.me", "zaloapp.com", "zaloplatforms.com"];
+const DOMAINS: [&str; 5] = [
+    "zdn.vn",
+    "zadn.vn",
+    "zalo.me",
+    "zaloapp.com",
+    "zaloplatforms.com",
+];
 
 pub(crate) struct Zalo {
     api: Api,
@@ -41,7 +47,9 @@ impl Zalo {
 
     /// Its status is in the body.
     async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
-        let request = self.api.request(Method::POST, &[&format!("bot{}", self.token), method]);
+        let request = self
+            .api
+            .request(Method::POST, &[&format!("bot{}", self.token), method]);
         let mut answer = Answer::to(request.json(&fields)).await?;
         let remedy = match answer.body["error_code"].as_u64() {
             _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
@@ -58,18 +66,29 @@ impl Zalo {
 
 pub(crate) fn arrival(update: &Value) -> Option<Arrival> {
     let message = Some(&update["message"]).filter(|message| message["from"]["is_bot"] != true)?;
-    let (from, chat) = (&message["from"], message["chat"]["id"].text()?);
-    let name = from["display_name"].text().or(from["name"].text()).unwrap_or_default();
+    let from = &message["from"];
+    let chat = message["chat"]["id"].text()?;
+    let name = from["display_name"]
+        .text()
+        .or(from["name"].text())
+        .unwrap_or_default();
     let group = (message["chat"]["chat_type"] != "PRIVATE").then(|| chat.clone());
     let mut arrival = Arrival::new(
         message["message_id"].text()?,
-        Sender { id: from["id"].text()?, name, ..Sender::default() },
+        Sender {
+            id: from["id"].text()?,
+            name,
+            ..Sender::default()
+        },
         group,
     );
     arrival.address.chat = chat;
     let photo = message["photo_url"].text().or(message["photo"].text());
     Some(Arrival {
-        text: message["text"].text().or(message["caption"].text()).unwrap_or_default(),
+        text: message["text"]
+            .text()
+            .or(message["caption"].text())
+            .unwrap_or_default(),
         // In a group, a bot is sent only what is meant for it.
         is_mention: !arrival.address.is_person,
         attachments: Vec::from_iter(photo.map(|reference| Attachment {
@@ -86,35 +105,52 @@ impl Platform for Zalo {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 10, millis: 1000 },
-            in_all: Pace { burst: 20, millis: 100 },
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 100,
+            },
             typing: Some(Duration::from_secs(4)),
-            files: Files::Linked { picture_bytes: 5_000_000 },
+            files: Files::Linked {
+                picture_bytes: 5_000_000,
+            },
             has_reactions: false,
             shares_hooks: false,
         }
     }
 
     async fn bot_id(&self) -> Result<String, Fault> {
-        Ok(self.call("getMe", json!({})).await?["id"].text().unwrap_or_default())
+        Ok(self.call("getMe", json!({})).await?["id"]
+            .text()
+            .unwrap_or_default())
     }
 
     async fn identify(&self) -> Result<String, Fault> {
         let me = self.call("getMe", json!({})).await?;
-        Ok(me["account_name"].text().or(me["name"].text()).unwrap_or_default())
+        Ok(me["account_name"]
+            .text()
+            .or(me["name"].text())
+            .unwrap_or_default())
     }
 
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         if let Some(secret) = &self.hook_secret {
             if let Some(url) = &self.webhook_url {
-                self.call("setWebhook", json!({"url": url, "secret_token": secret})).await?;
+                self.call("setWebhook", json!({"url": url, "secret_token": secret}))
+                    .await?;
             }
             return crate::watch(self, desk).await;
         }
         desk.connected(&self.identify().await?).await;
         loop {
             let pause = tokio::time::sleep(Duration::from_secs(1));
-            match self.call("getUpdates", json!({"timeout": POLL_SECONDS.to_string()})).await? {
+            match self
+                .call("getUpdates", json!({"timeout": POLL_SECONDS.to_string()}))
+                .await?
+            {
                 Value::Null => pause.await,
                 update => desk.receive(Vec::from_iter(arrival(&update)), None).await,
             }
@@ -122,22 +158,41 @@ impl Platform for Zalo {
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        check_secret(hook.header("x-bot-api-secret-token"), self.hook_secret.as_ref())?;
+        check_secret(
+            hook.header("x-bot-api-secret-token"),
+            self.hook_secret.as_ref(),
+        )?;
         let body = hook.json()?;
-        Ok(Hooked::from_iter(arrival(body.get("result").unwrap_or(&body))))
+        Ok(Hooked::from_iter(arrival(
+            body.get("result").unwrap_or(&body),
+        )))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
-        let (method, field) =
-            if let Item::Picture(_) = item { ("sendPhoto", "photo") } else { ("sendMessage", "text") };
-        self.call(method, json!({"chat_id": to.chat, field: item.text()?})).await.map(drop)
+        let (method, field) = if let Item::Picture(_) = item {
+            ("sendPhoto", "photo")
+        } else {
+            ("sendMessage", "text")
+        };
+        self.call(method, json!({"chat_id": to.chat, field: item.text()?}))
+            .await
+            .map(drop)
     }
 
     async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
-        self.call("sendChatAction", json!({"chat_id": to.chat, "action": "typing"})).await.map(drop)
+        self.call(
+            "sendChatAction",
+            json!({"chat_id": to.chat, "action": "typing"}),
+        )
+        .await
+        .map(drop)
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        download(self.api.file(Method::GET, &file.reference, &DOMAINS)?, most_bytes).await
+        download(
+            self.api.file(Method::GET, &file.reference, &DOMAINS)?,
+            most_bytes,
+        )
+        .await
     }
 }

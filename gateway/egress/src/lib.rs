@@ -26,7 +26,14 @@ use crate::proxied::NameCheck;
 /// Behind a proxy, one tenant keeps connections to this many hosts.
 const HOSTS: u64 = 64;
 const REDIRECTS: usize = 3;
-const PROXY_VARIABLES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+const PROXY_VARIABLES: [&str; 6] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+];
 
 /// It does not say what a name resolved to, which would map the cluster for a tenant.
 #[derive(Debug, thiserror::Error)]
@@ -109,10 +116,21 @@ impl Network {
         let mut tls = ClientConfig::with_platform_verifier()?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         let host = |url: String| {
-            Some(Url::parse(&format!("http://{}", url.rsplit("://").next()?)).ok()?.host_str()?.to_owned())
+            Some(
+                Url::parse(&format!("http://{}", url.rsplit("://").next()?))
+                    .ok()?
+                    .host_str()?
+                    .to_owned(),
+            )
         };
-        let proxies = PROXY_VARIABLES.iter().filter_map(|name| host(std::env::var(name).ok()?)).collect();
-        let closed = builder(&tls).proxy(Proxy::all("http://nowhere.invalid")?).dns_resolver(Nowhere).build()?;
+        let proxies = PROXY_VARIABLES
+            .iter()
+            .filter_map(|name| host(std::env::var(name).ok()?))
+            .collect();
+        let closed = builder(&tls)
+            .proxy(Proxy::all("http://nowhere.invalid")?)
+            .dns_resolver(Nowhere)
+            .build()?;
         Ok(Self {
             tls,
             unchecked,
@@ -124,8 +142,14 @@ impl Network {
     }
 
     /// `may_reach` is asked for each new connection.
-    pub fn egress(&self, may_reach: impl Fn(IpAddr) -> bool + Send + Sync + 'static) -> Result<Egress, Error> {
-        let guard = Guard { may_reach: Arc::new(may_reach), proxies: self.proxies.clone() };
+    pub fn egress(
+        &self,
+        may_reach: impl Fn(IpAddr) -> bool + Send + Sync + 'static,
+    ) -> Result<Egress, Error> {
+        let guard = Guard {
+            may_reach: Arc::new(may_reach),
+            proxies: self.proxies.clone(),
+        };
         Ok(Egress {
             calls: self.client(&guard).redirect(Policy::none()).build()?,
             files: self.client(&guard).redirect(guard.follow(|_| ())).build()?,
@@ -138,20 +162,31 @@ impl Network {
 
     /// For the host's own addresses.
     pub fn unguarded(&self) -> Result<Egress, Error> {
-        Self { unchecked: Unchecked::All, ..self.clone() }.egress(|_| true)
+        Self {
+            unchecked: Unchecked::All,
+            ..self.clone()
+        }
+        .egress(|_| true)
     }
 
     fn client(&self, guard: &Guard) -> ClientBuilder {
         let client = builder(&self.tls).dns_resolver(guard.clone());
         #[cfg(test)]
-        let client = self.test_proxy.iter().cloned().fold(client, ClientBuilder::proxy);
+        let client = self
+            .test_proxy
+            .iter()
+            .cloned()
+            .fold(client, ClientBuilder::proxy);
         client
     }
 
     /// The URL's host, if that is a name which a proxy would be sent and nobody vouches for.
     fn name_to_check<'a>(&self, url: &'a Url) -> Option<&'a str> {
-        let Unchecked::Only(known) = &self.unchecked else { return None };
-        url.domain().filter(|name| !self.proxies.is_empty() && !known.iter().any(|known| known == name))
+        let Unchecked::Only(known) = &self.unchecked else {
+            return None;
+        };
+        url.domain()
+            .filter(|name| !self.proxies.is_empty() && !known.iter().any(|known| known == name))
     }
 }
 
@@ -164,7 +199,11 @@ impl Guard {
                 return attempt.error(Forbidden);
             }
             note(attempt.url());
-            if attempt.previous().len() > REDIRECTS { attempt.stop() } else { attempt.follow() }
+            if attempt.previous().len() > REDIRECTS {
+                attempt.stop()
+            } else {
+                attempt.follow()
+            }
         })
     }
 
@@ -179,8 +218,13 @@ impl Guard {
 
     async fn look_up(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await?;
-        let allowed = Vec::from_iter(found.filter(|address| (self.may_reach)(address.ip().to_canonical())));
-        if allowed.is_empty() { Err(io::Error::new(io::ErrorKind::PermissionDenied, Forbidden)) } else { Ok(allowed) }
+        let allowed =
+            Vec::from_iter(found.filter(|address| (self.may_reach)(address.ip().to_canonical())));
+        if allowed.is_empty() {
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, Forbidden))
+        } else {
+            Ok(allowed)
+        }
     }
 }
 
@@ -190,45 +234,77 @@ impl Resolve for Guard {
         if self.proxies.iter().any(|proxy| proxy == name.as_str()) {
             guard.may_reach = Arc::new(|_| true);
         }
-        Box::pin(async move { Ok(Box::new(guard.look_up(name.as_str(), 0).await?.into_iter()) as Addrs) })
+        Box::pin(async move {
+            Ok(Box::new(guard.look_up(name.as_str(), 0).await?.into_iter()) as Addrs)
+        })
     }
 }
 
 impl Egress {
     /// It follows no redirect, which would take a key to a host that nobody configured.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        let client = self.admitted(url.as_ref()).and_then(|url| match self.network.name_to_check(&url) {
-            Some(name) => self.checked.optionally_get_with_by_ref(name, || self.checking_calls(name)),
-            None => Some(self.calls.clone()),
-        });
-        client.as_ref().unwrap_or(&self.network.closed).request(method, url.as_ref())
+        let client =
+            self.admitted(url.as_ref())
+                .and_then(|url| match self.network.name_to_check(&url) {
+                    Some(name) => self
+                        .checked
+                        .optionally_get_with_by_ref(name, || self.checking_calls(name)),
+                    None => Some(self.calls.clone()),
+                });
+        client
+            .as_ref()
+            .unwrap_or(&self.network.closed)
+            .request(method, url.as_ref())
     }
 
     /// Files move to other hosts, and a token is dropped on the way.
     pub fn file(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        let is_checked = !self.network.proxies.is_empty() && matches!(self.network.unchecked, Unchecked::Only(_));
-        let client = self
-            .admitted(url.as_ref())
-            .and_then(|url| if is_checked { self.checking_file(&url) } else { Some(self.files.clone()) });
-        client.as_ref().unwrap_or(&self.network.closed).request(method, url.as_ref())
+        let is_checked = !self.network.proxies.is_empty()
+            && matches!(self.network.unchecked, Unchecked::Only(_));
+        let client = self.admitted(url.as_ref()).and_then(|url| {
+            if is_checked {
+                self.checking_file(&url)
+            } else {
+                Some(self.files.clone())
+            }
+        });
+        client
+            .as_ref()
+            .unwrap_or(&self.network.closed)
+            .request(method, url.as_ref())
     }
 
     fn admitted(&self, url: &str) -> Option<Url> {
-        Url::parse(url).ok().filter(|url| !self.is_narrowed && self.guard.admits(url))
+        Url::parse(url)
+            .ok()
+            .filter(|url| !self.is_narrowed && self.guard.admits(url))
     }
 
     fn checking_calls(&self, name: &str) -> Option<Client> {
         let check = NameCheck::new(&self.guard);
         check.add(name);
-        self.network.client(&self.guard).connector_layer(check).redirect(Policy::none()).build().ok()
+        self.network
+            .client(&self.guard)
+            .connector_layer(check)
+            .redirect(Policy::none())
+            .build()
+            .ok()
     }
 
     /// A client for one download, which checks each host that it is led to.
     fn checking_file(&self, url: &Url) -> Option<Client> {
         let check = NameCheck::new(&self.guard);
-        let client = self.network.client(&self.guard).connector_layer(check.clone());
+        let client = self
+            .network
+            .client(&self.guard)
+            .connector_layer(check.clone());
         let network = self.network.clone();
-        let note = move |url: &Url| network.name_to_check(url).into_iter().for_each(|name| check.add(name));
+        let note = move |url: &Url| {
+            network
+                .name_to_check(url)
+                .into_iter()
+                .for_each(|name| check.add(name))
+        };
         note(url);
         client.redirect(self.guard.follow(note)).build().ok()
     }
@@ -241,8 +317,15 @@ impl Egress {
     /// One whose [`Self::connect`] reaches only what passes `test` too.
     pub fn narrowed(&self, test: fn(IpAddr) -> bool) -> Self {
         let wider = self.guard.may_reach.clone();
-        let guard = Guard { may_reach: Arc::new(move |address| test(address) && wider(address)), ..self.guard.clone() };
-        Self { guard, is_narrowed: true, ..self.clone() }
+        let guard = Guard {
+            may_reach: Arc::new(move |address| test(address) && wider(address)),
+            ..self.guard.clone()
+        };
+        Self {
+            guard,
+            is_narrowed: true,
+            ..self.clone()
+        }
     }
 }
 
@@ -264,9 +347,20 @@ mod tests {
                 let mut request = [0; 1024];
                 let length = stream.read(&mut request).await.unwrap();
                 let request = String::from_utf8_lossy(&request[..length]);
-                let target = request.split(' ').nth(1).and_then(|path| path.split_once('?'));
-                let head = target.map_or("200 OK".into(), |(_, url)| format!("302 Found\r\nlocation: {url}"));
-                drop(stream.write_all(format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n").as_bytes()).await);
+                let target = request
+                    .split(' ')
+                    .nth(1)
+                    .and_then(|path| path.split_once('?'));
+                let head = target.map_or("200 OK".into(), |(_, url)| {
+                    format!("302 Found\r\nlocation: {url}")
+                });
+                drop(
+                    stream
+                        .write_all(
+                            format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n").as_bytes(),
+                        )
+                        .await,
+                );
             }
         });
         port
@@ -275,17 +369,49 @@ mod tests {
     #[tokio::test]
     async fn a_forbidden_address_is_refused_in_any_spelling_by_name_and_after_a_redirect() {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let egress =
-            Network::new(Unchecked::All).unwrap().egress(|address| address == IpAddr::from([127, 0, 0, 2])).unwrap();
-        let (open, shut) = (format!("http://127.0.0.2:{}/", serve("127.0.0.2").await), serve("127.0.0.1").await);
-        let is_forbidden =
-            async |request: RequestBuilder| format!("{:?}", request.send().await.unwrap_err()).contains("Forbidden");
-        assert_eq!(egress.file(Method::GET, format!("{open}?{open}")).send().await.unwrap().status(), 200);
-        for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
+        let egress = Network::new(Unchecked::All)
+            .unwrap()
+            .egress(|address| address == IpAddr::from([127, 0, 0, 2]))
+            .unwrap();
+        let open = format!("http://127.0.0.2:{}/", serve("127.0.0.2").await);
+        let shut = serve("127.0.0.1").await;
+        let is_forbidden = async |request: RequestBuilder| {
+            format!("{:?}", request.send().await.unwrap_err()).contains("Forbidden")
+        };
+        assert_eq!(
+            egress
+                .file(Method::GET, format!("{open}?{open}"))
+                .send()
+                .await
+                .unwrap()
+                .status(),
+            200
+        );
+        for host in [
+            "127.0.0.1",
+            "localhost",
+            "2130706433",
+            "0x7f.1",
+            "[::ffff:127.0.0.1]",
+        ] {
             let url = format!("http://{host}:{shut}/");
-            assert!(is_forbidden(egress.request(Method::GET, &url)).await, "{url}");
-            assert!(is_forbidden(egress.file(Method::GET, format!("{open}?{url}"))).await, "{url}");
-            assert_eq!(egress.request(Method::GET, format!("{open}?{url}")).send().await.unwrap().status(), 302);
+            assert!(
+                is_forbidden(egress.request(Method::GET, &url)).await,
+                "{url}"
+            );
+            assert!(
+                is_forbidden(egress.file(Method::GET, format!("{open}?{url}"))).await,
+                "{url}"
+            );
+            assert_eq!(
+                egress
+                    .request(Method::GET, format!("{open}?{url}"))
+                    .send()
+                    .await
+                    .unwrap()
+                    .status(),
+                302
+            );
             assert!(egress.connect(host, shut).await.is_err(), "{url}");
         }
     }
@@ -297,18 +423,36 @@ mod tests {
         let egress = |unchecked, may_reach: fn(IpAddr) -> bool| {
             let network = Network::new(unchecked).unwrap();
             let proxies = ["127.0.0.2".to_owned()].into();
-            Network { test_proxy: Some(proxy.clone()), proxies, ..network }.egress(may_reach).unwrap()
+            Network {
+                test_proxy: Some(proxy.clone()),
+                proxies,
+                ..network
+            }
+            .egress(may_reach)
+            .unwrap()
         };
         let outcome = async |request: RequestBuilder| match request.send().await {
             Ok(response) => response.status().as_u16().to_string(),
             Err(error) if format!("{error:?}").contains("Forbidden") => "forbidden".into(),
             Err(error) => format!("{error:?}"),
         };
-        let (none, url) = (Unchecked::Only([].into()), "http://localhost:9/");
-        let strict = egress(none.clone(), |address| address == IpAddr::from([127, 0, 0, 3]));
+        let none = Unchecked::Only([].into());
+        let url = "http://localhost:9/";
+        let strict = egress(none.clone(), |address| {
+            address == IpAddr::from([127, 0, 0, 3])
+        });
         assert_eq!(outcome(strict.request(Method::GET, url)).await, "forbidden");
-        assert_eq!(outcome(strict.file(Method::GET, format!("http://127.0.0.3:9/?{url}"))).await, "forbidden");
-        assert_eq!(outcome(egress(none, |address| address.is_loopback()).request(Method::GET, url)).await, "200");
-        assert_eq!(outcome(egress(Unchecked::All, |_| false).request(Method::GET, url)).await, "200");
+        assert_eq!(
+            outcome(strict.file(Method::GET, format!("http://127.0.0.3:9/?{url}"))).await,
+            "forbidden"
+        );
+        assert_eq!(
+            outcome(egress(none, |address| address.is_loopback()).request(Method::GET, url)).await,
+            "200"
+        );
+        assert_eq!(
+            outcome(egress(Unchecked::All, |_| false).request(Method::GET, url)).await,
+            "200"
+        );
     }
 }

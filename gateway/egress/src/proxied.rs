@@ -21,22 +21,35 @@ pub(crate) struct NameCheck {
 
 impl NameCheck {
     pub(crate) fn new(guard: &Guard) -> Self {
-        Self { guard: guard.clone(), names: Arc::default() }
+        Self {
+            guard: guard.clone(),
+            names: Arc::default(),
+        }
     }
 
     pub(crate) fn add(&self, name: &str) {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner).push(name.into());
+        self.names
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(name.into());
     }
 
     async fn run(self) -> Result<(), BoxError> {
-        let names = self.names.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let names = self
+            .names
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         for name in names {
             let unknown = |error| {
-                let fix =
-                    "if only the proxy can resolve it, and refuses private addresses, set CADRE_PROXY_FILTERS=true";
-                io::Error::other(format!("the gateway cannot resolve the name to check it ({error}); {fix}"))
+                let fix = "if only the proxy can resolve it, and refuses private addresses, set CADRE_PROXY_FILTERS=true";
+                io::Error::other(format!(
+                    "the gateway cannot resolve the name to check it ({error}); {fix}"
+                ))
             };
-            let mut found = tokio::net::lookup_host((name.as_str(), 0)).await.map_err(unknown)?;
+            let mut found = tokio::net::lookup_host((name.as_str(), 0))
+                .await
+                .map_err(unknown)?;
             // The proxy may pick any of them.
             if !found.all(|address| (self.guard.may_reach)(address.ip().to_canonical())) {
                 return Err(Forbidden.into());
@@ -50,7 +63,10 @@ impl<S> Layer<S> for NameCheck {
     type Service = Checked<S>;
 
     fn layer(&self, connector: S) -> Checked<S> {
-        Checked { check: self.clone(), connector }
+        Checked {
+            check: self.clone(),
+            connector,
+        }
     }
 }
 
@@ -74,7 +90,10 @@ where
     }
 
     fn call(&mut self, destination: R) -> Self::Future {
-        let Self { check, mut connector } = std::mem::replace(self, self.clone());
+        let Self {
+            check,
+            mut connector,
+        } = std::mem::replace(self, self.clone());
         Box::pin(async move {
             check.run().await?;
             connector.call(destination).await

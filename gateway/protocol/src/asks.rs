@@ -11,10 +11,17 @@ pub const ASK_PATH: &str = "/agent/v1/ask";
 pub const MCP_PATH: &str = "/agent/v1/mcp";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Ask {
     /// A tool that the gateway carries out, with the model's arguments.
-    Tool { name: String, arguments: serde_json::Value },
+    Tool {
+        name: String,
+        arguments: serde_json::Value,
+    },
     /// The [`Follower`]s of the run's message, after taking in those that wait.
     Steer,
     /// The next [`Exchange`]s of a collection.
@@ -46,7 +53,11 @@ impl Exchange {
             Some((end, _)) => format!("{} [The rest is left out.]", &text[..end]),
             None => text,
         };
-        Self { at: self.at, asked: cut(self.asked), answered: cut(self.answered) }
+        Self {
+            at: self.at,
+            asked: cut(self.asked),
+            answered: cut(self.answered),
+        }
     }
 }
 
@@ -68,7 +79,11 @@ pub struct Relay {
 
 /// A message that is not for the model as it stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Command {
     Compact {
         hint: String,
@@ -101,7 +116,10 @@ pub enum Command {
 impl Command {
     /// Whether it is about the volume's files, and needs no model.
     pub fn is_transfer(&self) -> bool {
-        matches!(self, Self::Pull { .. } | Self::Push(_) | Self::Remove { .. })
+        matches!(
+            self,
+            Self::Pull { .. } | Self::Push(_) | Self::Remove { .. }
+        )
     }
 }
 

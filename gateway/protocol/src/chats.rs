@@ -25,12 +25,19 @@ pub struct Address {
 impl Address {
     /// What is sent in one lane keeps its order.
     pub fn lane(&self) -> String {
-        self.thread.as_ref().map_or_else(|| self.chat.clone(), |thread| format!("{} {thread}", self.chat))
+        self.thread.as_ref().map_or_else(
+            || self.chat.clone(),
+            |thread| format!("{} {thread}", self.chat),
+        )
     }
 
     /// The same conversation, with no message to answer.
     pub fn unprompted(self) -> Self {
-        Self { message: None, quotes: false, ..self }
+        Self {
+            message: None,
+            quotes: false,
+            ..self
+        }
     }
 }
 

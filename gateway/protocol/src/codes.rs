@@ -17,7 +17,14 @@ pub const UNREACHABLE: &str = "ProviderUnreachable";
 
 /// Whether a call that failed so has cost nothing, and time alone may mend it.
 pub fn is_outage(code: &str) -> bool {
-    [RATE_LIMITED, UNAVAILABLE, UNREACHABLE, "ApiServerUnavailable", "DatabaseUnavailable"].contains(&code)
+    [
+        RATE_LIMITED,
+        UNAVAILABLE,
+        UNREACHABLE,
+        "ApiServerUnavailable",
+        "DatabaseUnavailable",
+    ]
+    .contains(&code)
 }
 
 /// Whether a run that ends so for good has been tried again and again, through no fault of its message.

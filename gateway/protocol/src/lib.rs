@@ -186,7 +186,9 @@ pub struct Input {
 impl Input {
     /// Its text, and the names of its files.
     pub fn shown(&self) -> String {
-        let lines = [self.text.clone()].into_iter().chain(self.files.iter().map(|file| format!("📎 {}", file.name)));
+        let lines = [self.text.clone()]
+            .into_iter()
+            .chain(self.files.iter().map(|file| format!("📎 {}", file.name)));
         Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
     }
 
@@ -203,7 +205,10 @@ impl Input {
             );
         }
         for unread in &self.unread {
-            text += &format!("[This came while your work was stopped:]\n{}\n\n", quoted(unread));
+            text += &format!(
+                "[This came while your work was stopped:]\n{}\n\n",
+                quoted(unread)
+            );
         }
         text + &self.text
     }
@@ -215,7 +220,10 @@ impl Input {
 
 /// Sets someone's words apart, so that they cannot pass for the lines around them.
 pub fn quoted(text: &str) -> String {
-    let lines = text.trim().lines().flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}', '\u{2029}']));
+    let lines = text
+        .trim()
+        .lines()
+        .flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}', '\u{2029}']));
     Vec::from_iter(lines.map(|line| format!("> {line}"))).join("\n")
 }
 
@@ -227,8 +235,7 @@ pub fn fenced(text: &str) -> String {
 }
 
 /// Begins the last paragraph of a wake for work on an Issue, which has the moves that are open to the agent.
-pub const WORKERS_MOVES: &str =
-    "When the work is finished, call issue_update with the status done, and with the result as its comment.";
+pub const WORKERS_MOVES: &str = "When the work is finished, call issue_update with the status done, and with the result as its comment.";
 
 /// What woke an agent, for programs. Ids are the company API's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -368,7 +375,11 @@ impl Reply {
     /// Its text, for readers who cannot be told in another way that it was cut short.
     pub fn with_warning(&self) -> String {
         const CUT_OFF: &str = "[This reply was cut off at the output limit, which is the agent's maxOutputTokens or what a Budget had left.]";
-        if self.truncated { format!("{}\n\n{CUT_OFF}", self.text) } else { self.text.clone() }
+        if self.truncated {
+            format!("{}\n\n{CUT_OFF}", self.text)
+        } else {
+            self.text.clone()
+        }
     }
 }
 
@@ -385,17 +396,27 @@ pub struct Failure {
 
 impl Failure {
     pub fn permanent(code: &str, message: impl ToString) -> Self {
-        Self { code: code.into(), message: message.to_string(), retry_after: None }
+        Self {
+            code: code.into(),
+            message: message.to_string(),
+            retry_after: None,
+        }
     }
 
     pub fn transient(code: &str, message: impl ToString) -> Self {
-        Self { retry_after: Some(0), ..Self::permanent(code, message) }
+        Self {
+            retry_after: Some(0),
+            ..Self::permanent(code, message)
+        }
     }
 
     /// Makes the failure of an outage final.
     pub fn given_up_after(self, outage: Duration) -> Self {
         let seconds = outage.as_secs();
-        let message = format!("{}. Cadre gave up after {seconds} s, by the Provider's retryFor", self.message);
+        let message = format!(
+            "{}. Cadre gave up after {seconds} s, by the Provider's retryFor",
+            self.message
+        );
         Self::permanent(&self.code, message)
     }
 }
@@ -406,7 +427,13 @@ mod tests {
 
     #[test]
     fn frames_of_a_later_release_are_skipped() {
-        assert!(matches!(serde_json::from_str(r#"{"type":"steer","text":"x"}"#), Ok(ToAgent::Unknown)));
-        assert!(matches!(serde_json::from_str(r#"{"type":"draining","why":1}"#), Ok(ToGateway::Draining)));
+        assert!(matches!(
+            serde_json::from_str(r#"{"type":"steer","text":"x"}"#),
+            Ok(ToAgent::Unknown)
+        ));
+        assert!(matches!(
+            serde_json::from_str(r#"{"type":"draining","why":1}"#),
+            Ok(ToGateway::Draining)
+        ));
     }
 }

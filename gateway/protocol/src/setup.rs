@@ -116,9 +116,13 @@ pub struct McpServer {
 impl Mcp {
     /// The name that a model gets for a server's tool, if the policy lets it have that.
     pub fn permitted(&self, server: &str, tool: &str) -> Option<String> {
-        let name = format!("{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let fits =
-            |patterns: &[String]| patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&name.to_lowercase()));
+        let name = format!("{server}__{tool}")
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let fits = |patterns: &[String]| {
+            patterns
+                .iter()
+                .any(|pattern| WildMatch::new(pattern).matches(&name.to_lowercase()))
+        };
         let is_granted = self.granted.as_deref().is_none_or(fits);
         (is_granted && fits(&self.allow) && !fits(&self.deny)).then(|| format!("{name:.64}"))
     }
@@ -138,9 +142,17 @@ pub struct Findings {
 pub fn has_tasks(text: &str) -> bool {
     let mut parts = text.trim_start_matches('\u{feff}').split("<!--");
     let first = parts.next().unwrap_or_default();
-    let visible: String = [first].into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1))).collect();
+    let visible: String = [first]
+        .into_iter()
+        .chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)))
+        .collect();
     let is_heading = |line: &str| {
-        line.starts_with('#') && line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
+        line.starts_with('#')
+            && line
+                .trim_start_matches('#')
+                .chars()
+                .next()
+                .is_none_or(char::is_whitespace)
     };
     visible
         .lines()
@@ -154,7 +166,11 @@ mod tests {
 
     #[test]
     fn a_checklist_with_nothing_on_it_has_no_task() {
-        assert!(!has_tasks("\u{feff}# Tasks\r\n\r\n- [ ]\r\n* [x]\r\n<!-- Add\nthem here -->\r\n---\n"));
-        assert!(["- 메일 확인", "#ops: check the queue", "<!-- a --> b"].map(has_tasks) == [true; 3]);
+        assert!(!has_tasks(
+            "\u{feff}# Tasks\r\n\r\n- [ ]\r\n* [x]\r\n<!-- Add\nthem here -->\r\n---\n"
+        ));
+        assert!(
+            ["- 메일 확인", "#ops: check the queue", "<!-- a --> b"].map(has_tasks) == [true; 3]
+        );
     }
 }

@@ -21,7 +21,11 @@ fn half(text: &str) -> Option<Half> {
 
 /// One whole document, with U+FFFD for each lone half and for bytes that are not UTF-8.
 pub fn mended(json: &[u8]) -> String {
-    Mender { joins: false, waiting: None }.mend(&String::from_utf8_lossy(json))
+    Mender {
+        joins: false,
+        waiting: None,
+    }
+    .mend(&String::from_utf8_lossy(json))
 }
 
 /// Mends the events of one stream, in their order.
@@ -34,7 +38,10 @@ pub struct Mender {
 
 impl Default for Mender {
     fn default() -> Self {
-        Self { joins: true, waiting: None }
+        Self {
+            joins: true,
+            waiting: None,
+        }
     }
 }
 
@@ -61,7 +68,9 @@ impl Mender {
                     mended += &after[..ESCAPE_BYTES];
                     rest = &after[ESCAPE_BYTES..];
                 }
-                Half::High if self.joins && after.starts_with('"') => self.waiting = Some(escape.into()),
+                Half::High if self.joins && after.starts_with('"') => {
+                    self.waiting = Some(escape.into())
+                }
                 Half::Low
                     if mended.ends_with('"')
                         && let Some(high) = self.waiting.take() =>
@@ -82,18 +91,30 @@ mod tests {
 
     fn heard(events: &[&str]) -> String {
         let mut mender = Mender::default();
-        events.iter().map(|event| serde_json::from_str::<String>(&mender.mend(event)).unwrap()).collect()
+        events
+            .iter()
+            .map(|event| serde_json::from_str::<String>(&mender.mend(event)).unwrap())
+            .collect()
     }
 
     #[test]
     fn a_lone_half_in_a_document_is_replaced() {
-        assert_eq!(mended(br#"["a\ud83d", "\ude00"]"#), r#"["a\ufffd", "\ufffd"]"#);
+        assert_eq!(
+            mended(br#"["a\ud83d", "\ude00"]"#),
+            r#"["a\ufffd", "\ufffd"]"#
+        );
     }
 
     #[test]
     fn a_split_pair_is_joined_and_a_lone_half_costs_one_character() {
         assert_eq!(heard(&[r#""NOT \ud83d""#, r#""\ude00 ""#]), "NOT 😀 ");
-        assert_eq!(heard(&[r#""a\uD83Db\ude00c\ud83d\ude00""#]), "a\u{fffd}b\u{fffd}c😀");
-        assert_eq!(heard(&[r#""a\ud83d""#, r#""b\\ud83d\n한""#]), "ab\\ud83d\n한");
+        assert_eq!(
+            heard(&[r#""a\uD83Db\ude00c\ud83d\ude00""#]),
+            "a\u{fffd}b\u{fffd}c😀"
+        );
+        assert_eq!(
+            heard(&[r#""a\ud83d""#, r#""b\\ud83d\n한""#]),
+            "ab\\ud83d\n한"
+        );
     }
 }

@@ -63,17 +63,25 @@ pub(super) const ADAPTERS: [(&str, AdapterType); 5] = [
 
 pub(super) fn adapter_name(desk: &Desk, agent: &Agent) -> &'static str {
     let kind = desk.view.settings(agent).adapter.kind;
-    ADAPTERS.iter().find(|(_, other)| *other == kind).map_or("builtin", |(name, _)| name)
+    ADAPTERS
+        .iter()
+        .find(|(_, other)| *other == kind)
+        .map_or("builtin", |(name, _)| name)
 }
 
 pub(super) fn member(desk: &Desk, agent: &Agent) -> Member {
-    let (name, spec) = (agent.name_any(), agent.spec.clone());
+    let name = agent.name_any();
+    let spec = agent.spec.clone();
     // The controller may not have seen an edit yet.
-    let published = desk.find::<Agent>(&name).and_then(|agent| agent.status.as_ref()?.phase);
+    let published = desk
+        .find::<Agent>(&name)
+        .and_then(|agent| agent.status.as_ref()?.phase);
     let phase = match (spec.state, published) {
         (Some(AgentState::Terminated), _) => AgentPhase::Terminated,
         (Some(AgentState::Paused), _) => AgentPhase::Paused,
-        (_, Some(AgentPhase::Paused)) if desk.view.absence(Some(&name)).is_none() => AgentPhase::Idle,
+        (_, Some(AgentPhase::Paused)) if desk.view.absence(Some(&name)).is_none() => {
+            AgentPhase::Idle
+        }
         (_, phase) => phase.unwrap_or(AgentPhase::Idle),
     };
     Member {
@@ -90,35 +98,67 @@ pub(super) fn member(desk: &Desk, agent: &Agent) -> Member {
 }
 
 fn describe(desk: &Desk, money: &Money, agent: &Agent) -> Whole {
-    let (name, member) = (agent.name_any(), member(desk, agent));
-    let above = desk.view.org.chain_of_command(&name).into_iter().take(ORG_DEPTH);
+    let name = agent.name_any();
+    let member = member(desk, agent);
+    let above = desk
+        .view
+        .org
+        .chain_of_command(&name)
+        .into_iter()
+        .take(ORG_DEPTH);
     let by_hand = agent.spec.state == Some(AgentState::Paused);
     Whole {
         adapter_type: adapter_name(desk, agent),
-        pause_reason: (member.status == "paused").then_some(if by_hand { "manual" } else { "budget" }),
-        month: if desk.oversees(&name) { money.month(desk, &Scope::Agent(name)) } else { Default::default() },
-        chain_of_command: above.filter_map(|name| Some(self::member(desk, desk.view.agents.get(&name)?))).collect(),
+        pause_reason: (member.status == "paused").then_some(if by_hand {
+            "manual"
+        } else {
+            "budget"
+        }),
+        month: if desk.oversees(&name) {
+            money.month(desk, &Scope::Agent(name))
+        } else {
+            Default::default()
+        },
+        chain_of_command: above
+            .filter_map(|name| Some(self::member(desk, desk.view.agents.get(&name)?)))
+            .collect(),
         member,
     }
 }
 
 /// The agent that an undecided Approval would hire.
 pub(super) fn candidate(desk: &Desk, approval: &Approval) -> Option<Whole> {
-    let undecided = matches!(approvals::phase(approval), ApprovalPhase::Pending | ApprovalPhase::RevisionRequested);
-    let Hire { name, role, title, reports_to, capabilities, like, .. } =
-        approval.spec.hire.clone().filter(|_| undecided)?;
+    let undecided = matches!(
+        approvals::phase(approval),
+        ApprovalPhase::Pending | ApprovalPhase::RevisionRequested
+    );
+    let Hire {
+        name,
+        role,
+        title,
+        reports_to,
+        capabilities,
+        like,
+        ..
+    } = approval.spec.hire.clone().filter(|_| undecided)?;
     let mut agent = Agent::new(&name, Default::default());
     let spec = &mut agent.spec;
-    (spec.role, spec.title, spec.capabilities) = (role, title, capabilities);
+    spec.role = role;
+    spec.title = title;
+    spec.capabilities = capabilities;
     spec.reports_to = reports_to.or(approval.spec.requested_by.clone());
-    spec.settings.adapter = like.and_then(|like| desk.view.agents.get(&like)?.spec.settings.adapter.clone());
+    spec.settings.adapter =
+        like.and_then(|like| desk.view.agents.get(&like)?.spec.settings.adapter.clone());
     let mut whole = describe(desk, &Money::default(), &agent);
     whole.member.status = "pending_approval".into();
     Some(whole)
 }
 
 fn candidates(desk: &Desk) -> impl Iterator<Item = Whole> {
-    let all = desk.all::<Approval>().into_iter().filter(|approval| super::approvals::is_visible(desk, approval));
+    let all = desk
+        .all::<Approval>()
+        .into_iter()
+        .filter(|approval| super::approvals::is_visible(desk, approval));
     all.filter_map(|approval| candidate(desk, &approval))
         .filter(|hire| !desk.view.agents.contains_key(&hire.member.name))
 }
@@ -126,29 +166,62 @@ fn candidates(desk: &Desk) -> impl Iterator<Item = Whole> {
 pub(super) async fn named(desk: &Desk, name: &str) -> Reply<Whole> {
     match desk.view.agents.get(name) {
         Some(agent) => Ok(describe(desk, &Money::read(desk).await?, agent)),
-        None => candidates(desk).find(|hire| hire.member.name == name).ok_or_else(|| missing("agent")),
+        None => candidates(desk)
+            .find(|hire| hire.member.name == name)
+            .ok_or_else(|| missing("agent")),
     }
 }
 
 pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
-    named(&desk, if desk.subject == "me" && desk.run.is_some() { &desk.caller } else { &desk.subject }).await
+    named(
+        &desk,
+        if desk.subject == "me" && desk.run.is_some() {
+            &desk.caller
+        } else {
+            &desk.subject
+        },
+    )
+    .await
 }
 
 pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
     let money = Money::read(&desk).await?;
-    Ok(desk.view.agents.values().map(|agent| describe(&desk, &money, agent)).chain(candidates(&desk)).collect())
+    Ok(desk
+        .view
+        .agents
+        .values()
+        .map(|agent| describe(&desk, &money, agent))
+        .chain(candidates(&desk))
+        .collect())
 }
 
 /// An agent whose place in the tree is not sound is a root.
 pub(super) async fn org(desk: Desk, _: Nothing) -> Reply<Vec<OrgNode>> {
-    let living = desk.view.agents.iter().filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated));
-    let mut deepest_first =
-        Vec::from_iter(living.map(|(name, agent)| (desk.view.org.chain_of_command(name).len(), name, agent)));
+    let living = desk
+        .view
+        .agents
+        .iter()
+        .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated));
+    let mut deepest_first = Vec::from_iter(
+        living.map(|(name, agent)| (desk.view.org.chain_of_command(name).len(), name, agent)),
+    );
     deepest_first.sort_by_key(|(depth, ..)| std::cmp::Reverse(*depth));
     let mut reports: HashMap<Option<&String>, Vec<OrgNode>> = HashMap::new();
     for (depth, name, agent) in deepest_first {
-        let node = OrgNode { member: member(&desk, agent), reports: reports.remove(&Some(name)).unwrap_or_default() };
-        reports.entry(agent.spec.reports_to.as_ref().filter(|_| depth % ORG_DEPTH > 0)).or_default().push(node);
+        let node = OrgNode {
+            member: member(&desk, agent),
+            reports: reports.remove(&Some(name)).unwrap_or_default(),
+        };
+        reports
+            .entry(
+                agent
+                    .spec
+                    .reports_to
+                    .as_ref()
+                    .filter(|_| depth % ORG_DEPTH > 0),
+            )
+            .or_default()
+            .push(node);
     }
     Ok(reports.remove(&None).unwrap_or_default())
 }

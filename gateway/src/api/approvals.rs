@@ -49,10 +49,16 @@ pub(super) struct Request {
 
 pub(super) fn describe(desk: &Desk, approval: &Approval) -> Request {
     let spec = approval.spec.clone();
-    let mut payload =
-        spec.hire.as_ref().map(|hire| json!(hire)).or(spec.override_.map(|extra| json!(extra))).unwrap_or(json!({}));
+    let mut payload = spec
+        .hire
+        .as_ref()
+        .map(|hire| json!(hire))
+        .or(spec.override_.map(|extra| json!(extra)))
+        .unwrap_or(json!({}));
     payload["rationale"] = json!(spec.rationale);
-    spec.hire.iter().for_each(|hire| payload["agentId"] = json!(desk.id(&hire.name)));
+    spec.hire
+        .iter()
+        .for_each(|hire| payload["agentId"] = json!(desk.id(&hire.name)));
     let step = approval
         .status
         .as_ref()
@@ -78,21 +84,43 @@ fn propose(desk: &Desk, spec: &mut ApprovalSpec, payload: &Value) -> Reply<()> {
     // A hire's `title` is its job title.
     let fields = &["title", "rationale", "summary", "plan", "recommendedAction"]
         [usize::from(spec.type_ == ApprovalType::HireAgent)..];
-    let risks =
-        payload["risks"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|risk| format!("Risk: {risk}"));
-    let said = fields.iter().filter_map(|field| payload[field].as_str()).map(String::from).chain(risks);
+    let risks = payload["risks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .map(|risk| format!("Risk: {risk}"));
+    let said = fields
+        .iter()
+        .filter_map(|field| payload[field].as_str())
+        .map(String::from)
+        .chain(risks);
     spec.rationale = Some(Vec::from_iter(said).join("\n\n"));
     match spec.type_ {
         ApprovalType::HireAgent => {
             let mut hire: Hire = typed(payload)?;
-            (hire.reports_to, hire.like) = (desk.name_in(hire.reports_to), desk.name_in(hire.like));
-            let bindings = &desk.gateway.cluster.directory.bindings.within(&desk.namespace);
-            let around = Surroundings { bindings, budgets: &desk.all(), has_volume: false };
-            desk.view.hire(&hire, spec.requested_by.as_deref(), "", &around).map_err(invalid)?;
+            hire.reports_to = desk.name_in(hire.reports_to);
+            hire.like = desk.name_in(hire.like);
+            let bindings = &desk
+                .gateway
+                .cluster
+                .directory
+                .bindings
+                .within(&desk.namespace);
+            let around = Surroundings {
+                bindings,
+                budgets: &desk.all(),
+                has_volume: false,
+            };
+            desk.view
+                .hire(&hire, spec.requested_by.as_deref(), "", &around)
+                .map_err(invalid)?;
             spec.hire = Some(hire);
         }
         ApprovalType::BudgetOverride => spec.override_ = Some(typed(payload)?),
-        ApprovalType::ApproveCeoStrategy if desk.view.org.ceo().is_some_and(|ceo| !desk.oversees(ceo)) => {
+        ApprovalType::ApproveCeoStrategy
+            if desk.view.org.ceo().is_some_and(|ceo| !desk.oversees(ceo)) =>
+        {
             return Err(Denial::Forbidden("only the CEO proposes the strategy").into());
         }
         _ => (),
@@ -107,9 +135,13 @@ pub(super) async fn file(
     issue_ids: Option<Vec<String>>,
 ) -> Reply<Approval> {
     let mut spec = ApprovalSpec::default();
-    (spec.type_, spec.requested_by) = (type_, desk.run.is_some().then(|| desk.caller.clone()));
+    spec.type_ = type_;
+    spec.requested_by = desk.run.is_some().then(|| desk.caller.clone());
     let undecided = |approval: &&Arc<Approval>| {
-        matches!(phase(approval), ApprovalPhase::Pending | ApprovalPhase::RevisionRequested)
+        matches!(
+            phase(approval),
+            ApprovalPhase::Pending | ApprovalPhase::RevisionRequested
+        )
     };
     let own = desk
         .all::<Approval>()
@@ -123,14 +155,35 @@ pub(super) async fn file(
             format!("{OPEN} of your requests are undecided; wait for the board"),
         ));
     }
-    let at_hand = || desk.run.as_ref()?.booking.issue.clone().map(|issue| vec![issue]);
-    spec.issues = desk.names_in(issue_ids).or_else(at_hand).filter(|issues| !issues.is_empty());
+    let at_hand = || {
+        desk.run
+            .as_ref()?
+            .booking
+            .issue
+            .clone()
+            .map(|issue| vec![issue])
+    };
+    spec.issues = desk
+        .names_in(issue_ids)
+        .or_else(at_hand)
+        .filter(|issues| !issues.is_empty());
     for issue in spec.issues.iter().flatten().take(16) {
         desk.issue(issue).await?;
     }
     propose(desk, &mut spec, payload)?;
-    let approval = desk.create(&named_after(&json!(type_).to_string(), Approval::new("", spec))).await?;
-    desk.log("approval", &approval.name_any(), "created", json!({"type": type_})).await?;
+    let approval = desk
+        .create(&named_after(
+            &json!(type_).to_string(),
+            Approval::new("", spec),
+        ))
+        .await?;
+    desk.log(
+        "approval",
+        &approval.name_any(),
+        "created",
+        json!({"type": type_}),
+    )
+    .await?;
     Ok(approval)
 }
 
@@ -145,7 +198,14 @@ pub(super) struct New {
     issue_ids: Option<Vec<String>>,
 }
 
-pub(super) async fn create(mut desk: Desk, New { type_, payload, issue_ids }: New) -> Reply<Request> {
+pub(super) async fn create(
+    mut desk: Desk,
+    New {
+        type_,
+        payload,
+        issue_ids,
+    }: New,
+) -> Reply<Request> {
     let approval = file(&mut desk, type_, &payload, issue_ids).await?;
     Ok(describe(&desk, &approval))
 }
@@ -156,7 +216,9 @@ pub(super) fn is_visible(desk: &Desk, approval: &Approval) -> bool {
 }
 
 fn subject(desk: &Desk) -> Reply<Arc<Approval>> {
-    desk.find(&desk.subject).filter(|approval| is_visible(desk, approval)).ok_or_else(|| missing("approval"))
+    desk.find(&desk.subject)
+        .filter(|approval| is_visible(desk, approval))
+        .ok_or_else(|| missing("approval"))
 }
 
 pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Request> {
@@ -170,22 +232,41 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn list(desk: Desk, Filter { status }: Filter) -> Reply<Vec<Request>> {
-    let wanted =
-        |approval: &Arc<Approval>| is_visible(&desk, approval) && status.is_none_or(|status| status == phase(approval));
-    Ok(desk.all().into_iter().filter(wanted).map(|approval| describe(&desk, &approval)).collect())
+    let wanted = |approval: &Arc<Approval>| {
+        is_visible(&desk, approval) && status.is_none_or(|status| status == phase(approval))
+    };
+    Ok(desk
+        .all()
+        .into_iter()
+        .filter(wanted)
+        .map(|approval| describe(&desk, &approval))
+        .collect())
 }
 
 pub(super) async fn of_issue(desk: Desk, _: Nothing) -> Reply<Vec<Request>> {
     desk.issue(&desk.subject).await?;
-    let is_linked =
-        |approval: &Arc<Approval>| approval.spec.issues.iter().flatten().any(|issue| *issue == desk.subject);
-    let linked = desk.all().into_iter().filter(is_linked).filter(|approval| is_visible(&desk, approval));
+    let is_linked = |approval: &Arc<Approval>| {
+        approval
+            .spec
+            .issues
+            .iter()
+            .flatten()
+            .any(|issue| *issue == desk.subject)
+    };
+    let linked = desk
+        .all()
+        .into_iter()
+        .filter(is_linked)
+        .filter(|approval| is_visible(&desk, approval));
     Ok(linked.map(|approval| describe(&desk, &approval)).collect())
 }
 
 pub(super) async fn issues(desk: Desk, _: Nothing) -> Reply<Vec<issues::Summary>> {
     let names = subject(&desk)?.spec.issues.clone().unwrap_or_default();
-    let mut rows = desk.tenant.issues(cadre_store::Which::Named(&names)).await?;
+    let mut rows = desk
+        .tenant
+        .issues(cadre_store::Which::Named(&names))
+        .await?;
     rows.retain_mut(|row| desk.case(row).is_visible());
     Ok(rows.iter().map(|row| issues::summary(&desk, row)).collect())
 }
@@ -196,17 +277,31 @@ pub(super) struct Resubmission {
     payload: Option<Value>,
 }
 
-pub(super) async fn resubmit(mut desk: Desk, Resubmission { payload }: Resubmission) -> Reply<Request> {
+pub(super) async fn resubmit(
+    mut desk: Desk,
+    Resubmission { payload }: Resubmission,
+) -> Reply<Request> {
     let before = subject(&desk)?;
     if desk.run.is_some() && before.spec.requested_by.as_ref() != Some(&desk.caller) {
         return Err(Denial::Forbidden("only its requester resubmits an approval").into());
     }
     let mut spec = before.spec.clone();
     payload.map_or(Ok(()), |payload| propose(&desk, &mut spec, &payload))?;
-    (spec.decision, spec.decided_by, spec.decided_revision, spec.decision_note) = (None, None, None, None);
+    spec.decision = None;
+    spec.decided_by = None;
+    spec.decided_revision = None;
+    spec.decision_note = None;
     spec.revision = Some(spec.revision.unwrap_or(1) + 1);
-    let approval = desk.patch(&*before, replacing(&json!(before.spec), json!(spec))).await?;
-    desk.log("approval", &desk.subject, "resubmitted", json!({"type": spec.type_})).await?;
+    let approval = desk
+        .patch(&*before, replacing(&json!(before.spec), json!(spec)))
+        .await?;
+    desk.log(
+        "approval",
+        &desk.subject,
+        "resubmitted",
+        json!({"type": spec.type_}),
+    )
+    .await?;
     Ok(describe(&desk, &approval))
 }
 
@@ -228,21 +323,37 @@ fn what_changed(approval: &Approval) -> String {
         ApprovalPhase::Approved => format!("{by} has approved it"),
         ApprovalPhase::Rejected => format!("{by} has rejected it"),
         ApprovalPhase::RevisionRequested => format!("{by} has asked for a revision"),
-        _ => format!("it has changed, and is at revision {}", spec.revision.unwrap_or(1)),
+        _ => format!(
+            "it has changed, and is at revision {}",
+            spec.revision.unwrap_or(1)
+        ),
     };
-    let note = spec.decision_note.as_deref().map(|note| format!(" (\"{note:.300}\")")).unwrap_or_default();
+    let note = spec
+        .decision_note
+        .as_deref()
+        .map(|note| format!(" (\"{note:.300}\")"))
+        .unwrap_or_default();
     format!("Meanwhile {change}{note}. Your decision and your note were not saved.")
 }
 
 /// An approval is final, so one that could not be carried out is refused.
 fn check_feasible(desk: &Desk, approval: &Approval) -> Reply<()> {
-    let has_cents = |name: &str| desk.find::<Budget>(name).is_some_and(|budget| budget.spec.limit_cents.is_some());
-    let budget = approval.spec.override_.as_ref().map(|extra| &extra.budget).filter(|name| !has_cents(name));
+    let has_cents = |name: &str| {
+        desk.find::<Budget>(name)
+            .is_some_and(|budget| budget.spec.limit_cents.is_some())
+    };
+    let budget = approval
+        .spec
+        .override_
+        .as_ref()
+        .map(|extra| &extra.budget)
+        .filter(|name| !has_cents(name));
     let missing = budget.map(|name| Obstacle::BudgetNotFound(name.clone()).to_string());
     match missing.as_deref().or(obstacle(approval)) {
-        Some(why) => {
-            Err(refuse(StatusCode::CONFLICT, format!("It cannot be carried out: {why}. Ask for a revision instead.")))
-        }
+        Some(why) => Err(refuse(
+            StatusCode::CONFLICT,
+            format!("It cannot be carried out: {why}. Ask for a revision instead."),
+        )),
         None => Ok(()),
     }
 }
@@ -251,10 +362,14 @@ pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision)
     let mut tries = 0;
     loop {
         let before = subject(&desk)?;
-        let is_stale = verdict.seen_version.as_ref().is_some_and(|seen| *seen != version(&before));
+        let is_stale = verdict
+            .seen_version
+            .as_ref()
+            .is_some_and(|seen| *seen != version(&before));
         let is_made = before.spec.decision == Some(decision);
-        let would_lose_note =
-            is_made && verdict.decision_note.is_some() && verdict.decision_note != before.spec.decision_note;
+        let would_lose_note = is_made
+            && verdict.decision_note.is_some()
+            && verdict.decision_note != before.spec.decision_note;
         if is_stale || would_lose_note {
             return Err(refuse(StatusCode::CONFLICT, what_changed(&before)));
         }
@@ -265,13 +380,17 @@ pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision)
             check_feasible(&desk, &before)?;
         }
         let decided = json!({"decision": decision, "decidedBy": desk.caller, "decidedRevision": verdict.decided_revision, "decisionNote": verdict.decision_note});
-        let patch = json!({"metadata": {"resourceVersion": before.resource_version()}, "spec": decided});
+        let patch =
+            json!({"metadata": {"resourceVersion": before.resource_version()}, "spec": decided});
         tries += 1;
         match desk.merge::<Approval>(&before.name_any(), patch).await {
             // The cache is behind. What was written meanwhile may be only its status.
             Err(refusal) if refusal.0.status == StatusCode::CONFLICT && tries < DECISION_TRIES => {
-                let has_moved =
-                    || subject(&desk).map_or(true, |now| now.resource_version() != before.resource_version());
+                let has_moved = || {
+                    subject(&desk).map_or(true, |now| {
+                        now.resource_version() != before.resource_version()
+                    })
+                };
                 soon(|| std::future::ready(has_moved())).await;
             }
             written => return Ok(describe(&desk, &written?)),
@@ -281,8 +400,19 @@ pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision)
 
 pub(super) async fn comments(desk: Desk, _: Nothing) -> Reply<Vec<Comment>> {
     subject(&desk)?;
-    let about = About { entity: Some(("approval", &desk.subject)), actions: &["approval.comment_added"], key: None };
-    Ok(desk.tenant.events(about, thread::COMMENTS).await?.iter().rev().map(|said| Comment::of(&desk, said)).collect())
+    let about = About {
+        entity: Some(("approval", &desk.subject)),
+        actions: &["approval.comment_added"],
+        key: None,
+    };
+    Ok(desk
+        .tenant
+        .events(about, thread::COMMENTS)
+        .await?
+        .iter()
+        .rev()
+        .map(|said| Comment::of(&desk, said))
+        .collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -294,5 +424,15 @@ pub(super) struct Remark {
 pub(super) async fn comment(desk: Desk, Remark { body }: Remark) -> Reply<Comment> {
     subject(&desk)?;
     thread::check_text(&body, crate::work::COMMENT_BYTES)?;
-    Ok(Comment::of(&desk, &desk.log("approval", &desk.subject, "comment_added", json!({"body": body})).await?))
+    Ok(Comment::of(
+        &desk,
+        &desk
+            .log(
+                "approval",
+                &desk.subject,
+                "comment_added",
+                json!({"body": body}),
+            )
+            .await?,
+    ))
 }

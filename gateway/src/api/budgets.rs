@@ -25,7 +25,9 @@ pub(super) fn cents(nanos: i64) -> i64 {
 pub(super) fn percent(spent: Option<i64>, limit: Option<i64>) -> f64 {
     spent
         .zip(limit.filter(|limit| *limit > 0))
-        .map_or(0.0, |(spent, limit)| (spent as f64 * 10_000.0 / limit as f64).round() / 100.0)
+        .map_or(0.0, |(spent, limit)| {
+            (spent as f64 * 10_000.0 / limit as f64).round() / 100.0
+        })
 }
 
 /// Both are null for a caller who may not see them.
@@ -40,8 +42,14 @@ pub(super) struct Month {
 #[derive(Default)]
 pub(super) struct Money(Option<HashMap<String, i64>>);
 
-fn limits_of<'a>(desk: &'a Desk, scope: &'a Scope, period: BudgetPeriod) -> impl Iterator<Item = &'a Limit> {
-    desk.view.limits_of(scope).filter(move |limit| limit.period == period)
+fn limits_of<'a>(
+    desk: &'a Desk,
+    scope: &'a Scope,
+    period: BudgetPeriod,
+) -> impl Iterator<Item = &'a Limit> {
+    desk.view
+        .limits_of(scope)
+        .filter(move |limit| limit.period == period)
 }
 
 impl Money {
@@ -54,8 +62,12 @@ impl Money {
     }
 
     pub(super) fn month(&self, desk: &Desk, scope: &Scope) -> Month {
-        let Some(spent) = &self.0 else { return Month::default() };
-        let lowest = limits_of(desk, scope, BudgetPeriod::Month).filter_map(|limit| limit.ceiling.nanos).min();
+        let Some(spent) = &self.0 else {
+            return Month::default();
+        };
+        let lowest = limits_of(desk, scope, BudgetPeriod::Month)
+            .filter_map(|limit| limit.ceiling.nanos)
+            .min();
         let spent = spent.get(&scope.to_string()).copied();
         Month {
             budget_monthly_cents: Some(cents(lowest.unwrap_or(0))),
@@ -65,9 +77,18 @@ impl Money {
 }
 
 /// Changes each Budget of this scope and period, or makes one.
-async fn set(desk: &mut Desk, scope: Scope, period: BudgetPeriod, amount: u32, warn_percent: Option<u8>) -> Reply<()> {
-    let existing = Vec::from_iter(limits_of(desk, &scope, period).filter_map(|limit| desk.find::<Budget>(&limit.name)));
-    let (limit, text) = (Some(amount).filter(|cents| *cents > 0), scope.to_string());
+async fn set(
+    desk: &mut Desk,
+    scope: Scope,
+    period: BudgetPeriod,
+    amount: u32,
+    warn_percent: Option<u8>,
+) -> Reply<()> {
+    let existing = Vec::from_iter(
+        limits_of(desk, &scope, period).filter_map(|limit| desk.find::<Budget>(&limit.name)),
+    );
+    let limit = Some(amount).filter(|cents| *cents > 0);
+    let text = scope.to_string();
     let mut fields = given(json!({"warnPercent": warn_percent}));
     fields["limitCents"] = json!(limit);
     let mut names = Vec::from_iter(existing.iter().map(|budget| budget.name_any()));
@@ -78,15 +99,24 @@ async fn set(desk: &mut Desk, scope: Scope, period: BudgetPeriod, amount: u32, w
         }
     }
     if existing.is_empty() && limit.is_some() {
-        (fields["scope"], fields["period"]) =
-            (json!(text.split_once('/').map(|(kind, name)| json!({kind: name}))), json!(period));
+        fields["scope"] = json!(text.split_once('/').map(|(kind, name)| json!({kind: name})));
+        fields["period"] = json!(period);
         // A hire's Budget is named like this too.
         let budget = Budget::new(&text.replace('/', "-"), typed(&fields)?);
         let is_taken = desk.find::<Budget>(&budget.name_any()).is_some();
-        names.push(desk.create(&if is_taken { named_after(&text, budget) } else { budget }).await?.name_any());
+        names.push(
+            desk.create(&if is_taken {
+                named_after(&text, budget)
+            } else {
+                budget
+            })
+            .await?
+            .name_any(),
+        );
     }
     for name in names {
-        desk.log("budget", &name, "updated", json!({"limitCents": limit})).await?;
+        desk.log("budget", &name, "updated", json!({"limitCents": limit}))
+            .await?;
     }
     Ok(())
 }
@@ -111,14 +141,27 @@ pub(super) struct Monthly {
 }
 
 pub(super) async fn set_for_company(mut desk: Desk, monthly: Monthly) -> Reply<company::Whole> {
-    set_monthly(&mut desk, Scope::Company, Some(monthly.budget_monthly_cents)).await?;
+    set_monthly(
+        &mut desk,
+        Scope::Company,
+        Some(monthly.budget_monthly_cents),
+    )
+    .await?;
     company::get(desk, Nothing {}).await
 }
 
 pub(super) async fn set_for_agent(mut desk: Desk, monthly: Monthly) -> Reply<agents::Whole> {
     let name = desk.subject.clone();
-    desk.view.agents.get(&name).ok_or_else(|| missing("agent"))?;
-    set_monthly(&mut desk, Scope::Agent(name.clone()), Some(monthly.budget_monthly_cents)).await?;
+    desk.view
+        .agents
+        .get(&name)
+        .ok_or_else(|| missing("agent"))?;
+    set_monthly(
+        &mut desk,
+        Scope::Agent(name.clone()),
+        Some(monthly.budget_monthly_cents),
+    )
+    .await?;
     agents::named(&desk, &name).await
 }
 
@@ -148,17 +191,26 @@ pub(super) struct Policy {
 }
 
 fn policy(desk: &Desk, limit: &Limit, books: &Books) -> Policy {
-    let (standing, text) = (books.of(limit), limit.scope.to_string());
-    let (kind, scope_id) =
-        text.split_once('/').map_or((&*text, desk.namespace.clone()), |(kind, name)| (kind, desk.id(name)));
-    let amount = limit.ceiling.nanos.map_or(0, |nanos| nanos.saturating_add(standing.extra_nanos) / NANOS_A_CENT);
+    let standing = books.of(limit);
+    let text = limit.scope.to_string();
+    let (kind, scope_id) = text
+        .split_once('/')
+        .map_or((&*text, desk.namespace.clone()), |(kind, name)| {
+            (kind, desk.id(name))
+        });
+    let amount = limit.ceiling.nanos.map_or(0, |nanos| {
+        nanos.saturating_add(standing.extra_nanos) / NANOS_A_CENT
+    });
     let stops = limit.is_reached(&standing) || !standing.refused.is_empty();
     Policy {
         policy_id: desk.id(&limit.name),
         scope_type: kind.into(),
         scope_id,
         metric: "billed_cents",
-        window_kind: WINDOWS.iter().find(|(_, period)| *period == limit.period).map_or("lifetime", |(name, _)| name),
+        window_kind: WINDOWS
+            .iter()
+            .find(|(_, period)| *period == limit.period)
+            .map_or("lifetime", |(name, _)| name),
         amount,
         observed_amount: standing.spent.cents(),
         utilization_percent: percent(Some(standing.spent.cents()), Some(amount)),
@@ -198,17 +250,35 @@ pub(super) async fn set_policy(mut desk: Desk, new: NewPolicy) -> Reply<Option<P
         "project" if desk.view.has_project(&name) => Scope::Project(name),
         _ => return Err(missing("scope")),
     };
-    let window = new.window_kind.as_deref().unwrap_or(WINDOWS[if new.scope_type == "project" { 2 } else { 0 }].0);
-    let (_, period) =
-        WINDOWS.into_iter().find(|(name, _)| *name == window).ok_or_else(|| invalid("windowKind is unknown"))?;
+    let window = new
+        .window_kind
+        .as_deref()
+        .unwrap_or(WINDOWS[if new.scope_type == "project" { 2 } else { 0 }].0);
+    let (_, period) = WINDOWS
+        .into_iter()
+        .find(|(name, _)| *name == window)
+        .ok_or_else(|| invalid("windowKind is unknown"))?;
     if new.hard_stop_enabled == Some(false) {
         return Err(invalid(
             "a Budget always stops work at its limit; for a warning alone, set a high amount and a low warnPercent",
         ));
     }
-    set(&mut desk, scope.clone(), period, new.amount, new.warn_percent).await?;
-    let Some(limit) = limits_of(&desk, &scope, period).next() else { return Ok(None) };
-    Ok(Some(policy(&desk, limit, &desk.tenant.books(&[limit]).await?)))
+    set(
+        &mut desk,
+        scope.clone(),
+        period,
+        new.amount,
+        new.warn_percent,
+    )
+    .await?;
+    let Some(limit) = limits_of(&desk, &scope, period).next() else {
+        return Ok(None);
+    };
+    Ok(Some(policy(
+        &desk,
+        limit,
+        &desk.tenant.books(&[limit]).await?,
+    )))
 }
 
 /// A Budget that warns or stops work.
@@ -228,7 +298,11 @@ impl Incident {
     fn of(policy: Policy, status: &'static str) -> Self {
         Self {
             id: policy.policy_id.clone(),
-            threshold_type: if policy.status == "hard_stop" { "hard" } else { "soft" },
+            threshold_type: if policy.status == "hard_stop" {
+                "hard"
+            } else {
+                "soft"
+            },
             amount_limit: policy.amount,
             amount_observed: policy.observed_amount,
             policy: Policy { status, ..policy },
@@ -238,8 +312,14 @@ impl Incident {
 
 /// What the log has once the board has let a Budget be, at this limit and in this period.
 fn dismissal(limit: &Limit, books: &Books, policy: &Policy) -> String {
-    let resets = limit.runtime(&books.of(limit), books.today).resets_at.unwrap_or_default();
-    format!("budget/{}/{resets}/{}/{}", limit.name, policy.amount, policy.status)
+    let resets = limit
+        .runtime(&books.of(limit), books.today)
+        .resets_at
+        .unwrap_or_default();
+    format!(
+        "budget/{}/{resets}/{}/{}",
+        limit.name, policy.amount, policy.status
+    )
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -251,17 +331,30 @@ pub(super) struct BudgetOverview {
 
 pub(super) async fn standing(desk: &Desk) -> Reply<BudgetOverview> {
     let concerns = |limit: &&Limit| {
-        limit.scope.agent().is_none_or(|agent| desk.oversees(agent) || desk.view.may_cover(limit, &desk.caller))
+        limit
+            .scope
+            .agent()
+            .is_none_or(|agent| desk.oversees(agent) || desk.view.may_cover(limit, &desk.caller))
     };
     let mut limits = Vec::from_iter(desk.view.all_limits().filter(concerns));
     limits.sort_by_key(|limit| &limit.name);
     let books = desk.tenant.books(&limits).await?;
     let policies = Vec::from_iter(limits.iter().map(|limit| policy(desk, limit, &books)));
-    let keys = Vec::from_iter(limits.iter().zip(&policies).map(|(limit, policy)| dismissal(limit, &books, policy)));
+    let keys = Vec::from_iter(
+        limits
+            .iter()
+            .zip(&policies)
+            .map(|(limit, policy)| dismissal(limit, &books, policy)),
+    );
     let dismissed = desk.tenant.logged(&keys).await?;
-    let open = policies.iter().zip(&keys).filter(|(policy, key)| policy.status != "ok" && !dismissed.contains(key));
+    let open = policies
+        .iter()
+        .zip(&keys)
+        .filter(|(policy, key)| policy.status != "ok" && !dismissed.contains(key));
     Ok(BudgetOverview {
-        active_incidents: open.map(|(policy, _)| Incident::of(policy.clone(), "open")).collect(),
+        active_incidents: open
+            .map(|(policy, _)| Incident::of(policy.clone(), "open"))
+            .collect(),
         policies,
     })
 }
@@ -288,26 +381,42 @@ pub(super) struct Resolution {
 
 pub(super) async fn resolve(
     mut desk: Desk,
-    Resolution { action, amount, decision_note }: Resolution,
+    Resolution {
+        action,
+        amount,
+        decision_note,
+    }: Resolution,
 ) -> Reply<Incident> {
-    let budget = desk.find::<Budget>(desk.name(&desk.key)).ok_or_else(|| missing("incident"))?;
+    let budget = desk
+        .find::<Budget>(desk.name(&desk.key))
+        .ok_or_else(|| missing("incident"))?;
     let limit = Limit::of(&budget);
     let books = desk.tenant.books(&[&limit]).await?;
     let policy = Some(policy(&desk, &limit, &books))
         .filter(|policy| policy.status != "ok")
         .ok_or_else(|| missing("incident"))?;
-    let details = json!({"note": decision_note.map(|note| format!("{note:.2048}")), "limitCents": amount});
+    let details =
+        json!({"note": decision_note.map(|note| format!("{note:.2048}")), "limitCents": amount});
     if let Action::KeepPaused = action {
         let event = desk.event(&limit.name, "budget.incident_dismissed", details);
         desk.tenant
-            .log(&[Event { entity_type: "budget".into(), once: Some(dismissal(&limit, &books, &policy)), ..event }])
+            .log(&[Event {
+                entity_type: "budget".into(),
+                once: Some(dismissal(&limit, &books, &policy)),
+                ..event
+            }])
             .await?;
         return Ok(Incident::of(policy, "dismissed"));
     }
     let amount = amount.filter(|cents| i64::from(*cents) > policy.observed_amount);
-    let amount = amount
-        .ok_or_else(|| invalid(format!("amount must be above the {} cents that are spent", policy.observed_amount)))?;
+    let amount = amount.ok_or_else(|| {
+        invalid(format!(
+            "amount must be above the {} cents that are spent",
+            policy.observed_amount
+        ))
+    })?;
     desk.patch(&*budget, json!({"limitCents": amount})).await?;
-    desk.log("budget", &limit.name, "incident_resolved", details).await?;
+    desk.log("budget", &limit.name, "incident_resolved", details)
+        .await?;
     Ok(Incident::of(policy, "resolved"))
 }

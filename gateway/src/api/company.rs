@@ -64,7 +64,10 @@ async fn edit(desk: &mut Desk, change: impl Fn(Value) -> Reply<Value>) -> Reply<
                 let patch = json!({"metadata": {"resourceVersion": company.resource_version()}, "spec": change(json!(company.spec))?});
                 desk.merge::<Company>(NAME, patch).await
             }
-            None => desk.create(&Company::new(NAME, typed(&change(json!({}))?)?)).await,
+            None => {
+                desk.create(&Company::new(NAME, typed(&change(json!({}))?)?))
+                    .await
+            }
         };
         match written {
             Err(refusal) if refusal.0.status == StatusCode::CONFLICT && tries < 10 => {
@@ -84,11 +87,18 @@ pub(super) struct Update {
     budget_monthly_cents: Option<u32>,
 }
 
-pub(super) async fn update(mut desk: Desk, Update { name, budget_monthly_cents }: Update) -> Reply<Whole> {
+pub(super) async fn update(
+    mut desk: Desk,
+    Update {
+        name,
+        budget_monthly_cents,
+    }: Update,
+) -> Reply<Whole> {
     budgets::check_monthly(&mut desk, Scope::Company, budget_monthly_cents).await?;
     if let Some(name) = name {
         edit(&mut desk, |_| Ok(json!({"displayName": name}))).await?;
-        desk.log("company", NAME, "updated", json!({"name": name})).await?;
+        desk.log("company", NAME, "updated", json!({"name": name}))
+            .await?;
     }
     budgets::set_monthly(&mut desk, Scope::Company, budget_monthly_cents).await?;
     get(desk, Nothing {}).await
@@ -96,8 +106,11 @@ pub(super) async fn update(mut desk: Desk, Update { name, budget_monthly_cents }
 
 /// Adds an entry named after `title` to a list of the Company's. Returns that name.
 async fn append(desk: &mut Desk, kind: &str, title: &str, mut entry: Value) -> Reply<String> {
-    let (list, made_up) = (format!("{kind}s"), || format!("{kind}-{:.8}", uuid::Uuid::new_v4().to_string()));
-    let name = Some(slug(title)).filter(|name| !name.is_empty()).unwrap_or_else(made_up);
+    let list = format!("{kind}s");
+    let made_up = || format!("{kind}-{:.8}", uuid::Uuid::new_v4().to_string());
+    let name = Some(slug(title))
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(made_up);
     entry["name"] = json!(name);
     let add = |spec: Value| {
         let entries = spec[&list].as_array().cloned().unwrap_or_default();
@@ -127,7 +140,13 @@ pub(super) struct Goal {
 
 impl Goal {
     pub(super) fn of(desk: &Desk, goal: &cadre_crds::Goal) -> Self {
-        let cadre_crds::Goal { name, title, description, owner, .. } = goal.clone();
+        let cadre_crds::Goal {
+            name,
+            title,
+            description,
+            owner,
+            ..
+        } = goal.clone();
         let plan = desk.view.issues.all.get(&format!("plan-{name}"));
         let status = match plan.map(|issue| cadre_rules::issues::published_phase(issue)) {
             Some(Some(IssuePhase::Done)) => "achieved",
@@ -149,7 +168,11 @@ impl Goal {
 }
 
 pub(super) async fn goals(desk: Desk, _: Nothing) -> Reply<Vec<Goal>> {
-    Ok(desk.view.goals().map(|goal| Goal::of(&desk, goal)).collect())
+    Ok(desk
+        .view
+        .goals()
+        .map(|goal| Goal::of(&desk, goal))
+        .collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -164,7 +187,13 @@ pub(super) struct NewGoal {
 pub(super) async fn add_goal(mut desk: Desk, new: NewGoal) -> Reply<Goal> {
     let entry = json!({"title": new.title, "description": new.description, "owner": desk.name_in(new.owner_agent_id)});
     let name = append(&mut desk, "goal", &new.title, entry).await?;
-    Ok(Goal::of(&desk, desk.view.goals().find(|goal| goal.name == name).ok_or_else(|| missing("goal"))?))
+    Ok(Goal::of(
+        &desk,
+        desk.view
+            .goals()
+            .find(|goal| goal.name == name)
+            .ok_or_else(|| missing("goal"))?,
+    ))
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -177,15 +206,19 @@ pub(super) struct Project {
 }
 
 pub(super) fn all_projects(desk: &Desk) -> impl Iterator<Item = Project> {
-    desk.view.company.iter().flat_map(|company| company.spec.projects.iter().flatten()).map(|project| {
-        let goal_id = desk.id_of(project.goal.as_ref());
-        Project {
-            id: desk.id(&project.name),
-            name: project.name.clone(),
-            goal_ids: Vec::from_iter(goal_id.clone()),
-            goal_id,
-        }
-    })
+    desk.view
+        .company
+        .iter()
+        .flat_map(|company| company.spec.projects.iter().flatten())
+        .map(|project| {
+            let goal_id = desk.id_of(project.goal.as_ref());
+            Project {
+                id: desk.id(&project.name),
+                name: project.name.clone(),
+                goal_ids: Vec::from_iter(goal_id.clone()),
+                goal_id,
+            }
+        })
 }
 
 pub(super) fn project(desk: &Desk, name: &str) -> Option<Project> {
@@ -208,8 +241,14 @@ pub(super) struct NewProject {
 
 pub(super) async fn add_project(mut desk: Desk, mut new: NewProject) -> Reply<Project> {
     let goal = desk.name_in(new.goal_ids.pop().or(new.goal_id));
-    if !new.goal_ids.is_empty() || goal.as_ref().is_some_and(|name| !desk.view.goals().any(|goal| goal.name == *name)) {
-        return Err(invalid("a project serves one goal of this company, or none"));
+    if !new.goal_ids.is_empty()
+        || goal
+            .as_ref()
+            .is_some_and(|name| !desk.view.goals().any(|goal| goal.name == *name))
+    {
+        return Err(invalid(
+            "a project serves one goal of this company, or none",
+        ));
     }
     let name = append(&mut desk, "project", &new.name, json!({"goal": goal})).await?;
     project(&desk, &name).ok_or_else(|| missing("project"))
@@ -243,13 +282,30 @@ pub(super) async fn dashboard(desk: Desk, _: Nothing) -> Reply<Dashboard> {
     for resource in ["agents", "issues", "approvals"] {
         desk.require("list", resource).await?;
     }
-    let (rows, members) =
-        (issues::recent(&desk).await?, desk.view.agents.values().map(|agent| agents::member(&desk, agent).status));
-    let agents = |statuses: &[&str]| members.clone().filter(|status| statuses.contains(&status.as_str())).count();
-    let tasks = |holds: fn(IssuePhase) -> bool| rows.iter().filter(|row| holds(row.progress.phase)).count();
-    let Month { budget_monthly_cents: limit, spent_monthly_cents: spent } =
-        Money::read(&desk).await?.month(&desk, &Scope::Company);
-    let stopped = desk.view.agents.keys().filter(|agent| desk.view.published_stop(agent).is_some()).count();
+    let rows = issues::recent(&desk).await?;
+    let members = desk
+        .view
+        .agents
+        .values()
+        .map(|agent| agents::member(&desk, agent).status);
+    let agents = |statuses: &[&str]| {
+        members
+            .clone()
+            .filter(|status| statuses.contains(&status.as_str()))
+            .count()
+    };
+    let tasks =
+        |holds: fn(IssuePhase) -> bool| rows.iter().filter(|row| holds(row.progress.phase)).count();
+    let Month {
+        budget_monthly_cents: limit,
+        spent_monthly_cents: spent,
+    } = Money::read(&desk).await?.month(&desk, &Scope::Company);
+    let stopped = desk
+        .view
+        .agents
+        .keys()
+        .filter(|agent| desk.view.published_stop(agent).is_some())
+        .count();
     Ok(Dashboard {
         company_id: desk.namespace.clone(),
         agents: [
@@ -277,7 +333,10 @@ pub(super) async fn dashboard(desk: Desk, _: Nothing) -> Reply<Dashboard> {
             .filter(|approval| phase(approval) == ApprovalPhase::Pending)
             .count(),
         budgets: [
-            ("activeIncidents", budgets::standing(&desk).await?.active_incidents.len()),
+            (
+                "activeIncidents",
+                budgets::standing(&desk).await?.active_incidents.len(),
+            ),
             ("pausedAgents", stopped),
         ]
         .into(),

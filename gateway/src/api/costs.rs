@@ -49,13 +49,17 @@ pub(super) struct CostEvent {
 }
 
 pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
-    let (agent, view, run) = (desk.name(&cost.agent_id), &desk.view, desk.run.as_ref());
+    let agent = desk.name(&cost.agent_id);
+    let view = &desk.view;
+    let run = desk.run.as_ref();
     if run.is_some() && agent != desk.caller {
         return Err(Denial::Forbidden("an agent reports only its own costs").into());
     }
     view.agents.get(agent).ok_or_else(|| missing("agent"))?;
     if cost.cost_cents > MOST_CENTS
-        || [&cost.provider, &cost.model].iter().any(|name| name.len() > 256 || name.contains(char::is_control))
+        || [&cost.provider, &cost.model]
+            .iter()
+            .any(|name| name.len() > 256 || name.contains(char::is_control))
     {
         return Err(invalid(format!(
             "costCents is at most {MOST_CENTS}, and provider and model are names of at most 256 bytes"
@@ -66,13 +70,23 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         Some(name) => Some(desk.issue(&name).await?.name),
         None => None,
     };
-    let of_issue = issue.as_ref().and_then(|issue| view.issues.project(issue)).map(String::from);
-    let project = booking.project.or(of_issue).or(desk.name_in(cost.project_id.clone()));
-    if project.as_ref().is_some_and(|project| !view.has_project(project)) {
+    let of_issue = issue
+        .as_ref()
+        .and_then(|issue| view.issues.project(issue))
+        .map(String::from);
+    let project = booking
+        .project
+        .or(of_issue)
+        .or(desk.name_in(cost.project_id.clone()));
+    if project
+        .as_ref()
+        .is_some_and(|project| !view.has_project(project))
+    {
         return Err(missing("project"));
     }
 
-    let (nanos, cache_read) = (i64::from(cost.cost_cents) * NANOS_A_CENT, cost.cached_input_tokens.into());
+    let nanos = i64::from(cost.cost_cents) * NANOS_A_CENT;
+    let cache_read = cost.cached_input_tokens.into();
     let tokens = Tokens {
         input: i64::from(cost.input_tokens) + cache_read,
         cache_read,
@@ -88,9 +102,15 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         provider: &cost.provider,
         model: &cost.model,
         scopes: &Vec::from_iter(
-            view.scopes(agent, project.as_deref()).into_iter().chain(issue.clone().map(Scope::Issue)),
+            view.scopes(agent, project.as_deref())
+                .into_iter()
+                .chain(issue.clone().map(Scope::Issue)),
         ),
-        replica: &desk.gateway.membership.lease().ok_or_else(ApiError::draining)?,
+        replica: &desk
+            .gateway
+            .membership
+            .lease()
+            .ok_or_else(ApiError::draining)?,
         time: Duration::from_secs(60),
         worst_input: tokens.input,
         worst_output: tokens.output,
@@ -101,8 +121,12 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
     };
     // The money is spent already, so no Budget is asked.
     desk.tenant.reserve(&call, &[]).await?;
-    desk.tenant.settle(call.id, Charge::Reported(tokens, nanos)).await?;
-    desk.gateway.bus.publish(News::Spent(desk.namespace.clone()));
+    desk.tenant
+        .settle(call.id, Charge::Reported(tokens, nanos))
+        .await?;
+    desk.gateway
+        .bus
+        .publish(News::Spent(desk.namespace.clone()));
     Ok(CostEvent { id: call.id, cost })
 }
 
@@ -115,9 +139,14 @@ pub(super) struct Span {
 }
 
 async fn totals(desk: &Desk, Span { from, to }: Span, by: Grouping) -> Reply<Vec<Total>> {
-    let day =
-        |text: Option<String>| text.map(|text| format!("{text:.10}").parse().map_err(ApiError::invalid)).transpose();
-    Ok(desk.tenant.totals(by, crate::costs::days(day(from)?, day(to)?)?).await?)
+    let day = |text: Option<String>| {
+        text.map(|text| format!("{text:.10}").parse().map_err(ApiError::invalid))
+            .transpose()
+    };
+    Ok(desk
+        .tenant
+        .totals(by, crate::costs::days(day(from)?, day(to)?)?)
+        .await?)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -130,11 +159,24 @@ pub(super) struct CostSummary {
 }
 
 pub(super) async fn summary(desk: Desk, span: Span) -> Reply<CostSummary> {
-    let spend_cents =
-        cents(totals(&desk, span, Grouping::Day).await?.iter().filter_map(|day| day.counts.nanodollars).sum());
-    let limit = Money::read(&desk).await?.month(&desk, &Scope::Company).budget_monthly_cents;
+    let spend_cents = cents(
+        totals(&desk, span, Grouping::Day)
+            .await?
+            .iter()
+            .filter_map(|day| day.counts.nanodollars)
+            .sum(),
+    );
+    let limit = Money::read(&desk)
+        .await?
+        .month(&desk, &Scope::Company)
+        .budget_monthly_cents;
     let utilization_percent = percent(Some(spend_cents), limit);
-    Ok(CostSummary { company_id: desk.namespace, spend_cents, budget_cents: limit.unwrap_or(0), utilization_percent })
+    Ok(CostSummary {
+        company_id: desk.namespace,
+        spend_cents,
+        budget_cents: limit.unwrap_or(0),
+        utilization_percent,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -168,9 +210,17 @@ pub(super) struct AgentCosts {
 pub(super) async fn by_agent(desk: Desk, span: Span) -> Reply<Vec<AgentCosts>> {
     let describe = |total: &Total| {
         let agent_name = total.key.clone().filter(|agent| desk.oversees(agent))?;
-        Some(AgentCosts { agent_id: desk.id(&agent_name), agent_name, spend: spend(total) })
+        Some(AgentCosts {
+            agent_id: desk.id(&agent_name),
+            agent_name,
+            spend: spend(total),
+        })
     };
-    Ok(totals(&desk, span, Grouping::Agent).await?.iter().filter_map(describe).collect())
+    Ok(totals(&desk, span, Grouping::Agent)
+        .await?
+        .iter()
+        .filter_map(describe)
+        .collect())
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -185,7 +235,15 @@ pub(super) struct ProjectCosts {
 pub(super) async fn by_project(desk: Desk, span: Span) -> Reply<Vec<ProjectCosts>> {
     let describe = |total: &Total| {
         let project_name = total.key.clone()?;
-        Some(ProjectCosts { project_id: desk.id(&project_name), project_name, spend: spend(total) })
+        Some(ProjectCosts {
+            project_id: desk.id(&project_name),
+            project_name,
+            spend: spend(total),
+        })
     };
-    Ok(totals(&desk, span, Grouping::Project).await?.iter().filter_map(describe).collect())
+    Ok(totals(&desk, span, Grouping::Project)
+        .await?
+        .iter()
+        .filter_map(describe)
+        .collect())
 }

@@ -50,7 +50,10 @@ impl Run {
         }
         Err(refuse(
             StatusCode::FORBIDDEN,
-            format!("this takes the tool {}, which this run does not have", tools.join(" or ")),
+            format!(
+                "this takes the tool {}, which this run does not have",
+                tools.join(" or ")
+            ),
         ))
     }
 }
@@ -83,21 +86,33 @@ impl Desk {
     ) -> Result<Self, Refusal> {
         // PostgreSQL's text holds no NUL.
         let part = |name: &str| path.get(name).map(|part| part.replace('\0', " "));
-        let (id, key) = (part("id").unwrap_or_default(), part("key").unwrap_or_default());
-        let (company, subject) =
-            id.split_once('.').map_or((part("company"), &*id), |(company, name)| (Some(company.into()), name));
-        let (subject, named) = (subject.to_owned(), headers.get(RUN_HEADER));
+        let id = part("id").unwrap_or_default();
+        let key = part("key").unwrap_or_default();
+        let (company, subject) = id
+            .split_once('.')
+            .map_or((part("company"), &*id), |(company, name)| {
+                (Some(company.into()), name)
+            });
+        let subject = subject.to_owned();
+        let named = headers.get(RUN_HEADER);
         if named.is_none() && !has_run_key(headers) {
             let namespace = company.ok_or_else(|| {
-                refuse(StatusCode::UNAUTHORIZED, "an id is NAMESPACE.NAME, and an agent sends its run's key")
+                refuse(
+                    StatusCode::UNAUTHORIZED,
+                    "an id is NAMESPACE.NAME, and an agent sends its run's key",
+                )
             })?;
             let (Who::Anyone(right, _) | Who::People(right)) = who else {
-                gateway.caller(headers, &namespace, &gateway.cluster.view(&namespace)).await?;
+                gateway
+                    .caller(headers, &namespace, &gateway.cluster.view(&namespace))
+                    .await?;
                 return Err(refuse(StatusCode::FORBIDDEN, "this route is for agents"));
             };
             let user = gateway.authorize(headers, &namespace, right).await?;
-            let (tenant, view) = (gateway.cluster.tenant(&namespace).await?, gateway.cluster.view(&namespace));
-            let (caller, person) = (user.name().into(), Some((user, bearer(headers)?.into())));
+            let tenant = gateway.cluster.tenant(&namespace).await?;
+            let view = gateway.cluster.view(&namespace);
+            let caller = user.name().into();
+            let person = Some((user, bearer(headers)?.into()));
             return Ok(Self {
                 gateway,
                 namespace,
@@ -117,22 +132,41 @@ impl Desk {
             return Err(missing("company"));
         }
         let named = named.map(|id| {
-            id.to_str().ok().and_then(|id| id.rsplit('.').next()?.parse::<uuid::Uuid>().ok()).unwrap_or_default()
+            id.to_str()
+                .ok()
+                .and_then(|id| id.rsplit('.').next()?.parse::<uuid::Uuid>().ok())
+                .unwrap_or_default()
         });
         if run.zip(named).is_some_and(|(own, named)| own != named) {
-            return Err(invalid("X-Paperclip-Run-Id is not the run that the key is for"));
+            return Err(invalid(
+                "X-Paperclip-Run-Id is not the run that the key is for",
+            ));
         }
-        let (tenant, view) = (gateway.cluster.tenant(&agent.namespace).await?, gateway.cluster.view(&agent.namespace));
+        let tenant = gateway.cluster.tenant(&agent.namespace).await?;
+        let view = gateway.cluster.view(&agent.namespace);
         let id = run.or(named).unwrap_or_default();
-        let live = tenant.live_run(&agent.name, id, None).await?.zip(view.available(&agent.name).ok());
-        let (live, spec) =
-            live.ok_or_else(|| refuse(StatusCode::FORBIDDEN, "this agent has no such run in progress"))?;
+        let live = tenant
+            .live_run(&agent.name, id, None)
+            .await?
+            .zip(view.available(&agent.name).ok());
+        let (live, spec) = live.ok_or_else(|| {
+            refuse(
+                StatusCode::FORBIDDEN,
+                "this agent has no such run in progress",
+            )
+        })?;
         let provenance = live.provenance;
         if !provenance.party.is_owner() {
-            return Err(refuse(StatusCode::FORBIDDEN, "only a run for an owner can act in the company"));
+            return Err(refuse(
+                StatusCode::FORBIDDEN,
+                "only a run for an owner can act in the company",
+            ));
         }
         let (Who::Anyone(_, needed) | Who::Agents(needed)) = who else {
-            return Err(refuse(StatusCode::FORBIDDEN, "only the board may do this; ask it with an Approval"));
+            return Err(refuse(
+                StatusCode::FORBIDDEN,
+                "only the board may do this; ask it with an Approval",
+            ));
         };
         let (_, session_key, input) = tenant.message_of(id).await?;
         let settings = view.settings(spec);
@@ -145,10 +179,22 @@ impl Desk {
             input: &input,
         };
         let tools = occasion.tools();
-        let booking = Booking { issue: provenance.origin.issue().map(Into::into), ..live.booking };
-        let hops =
-            tenant.issues(Which::Named(booking.issue.as_slice())).await?.pop().map_or(0, |row| row.progress.hops);
-        let run = Run { id: id.to_string(), booking, hops, provenance, tools };
+        let booking = Booking {
+            issue: provenance.origin.issue().map(Into::into),
+            ..live.booking
+        };
+        let hops = tenant
+            .issues(Which::Named(booking.issue.as_slice()))
+            .await?
+            .pop()
+            .map_or(0, |row| row.progress.hops);
+        let run = Run {
+            id: id.to_string(),
+            booking,
+            hops,
+            provenance,
+            tools,
+        };
         run.require(needed)?;
         let run = Some(run);
         Ok(Self {
@@ -166,9 +212,19 @@ impl Desk {
     }
 
     /// A further right that a person needs.
-    pub(super) async fn require(&self, verb: &'static str, resource: &'static str) -> Result<(), Refusal> {
-        let Some((user, _)) = &self.person else { return Ok(()) };
-        Ok(self.gateway.reviewer.require(user, Right(verb, resource), &self.namespace, None).await?)
+    pub(super) async fn require(
+        &self,
+        verb: &'static str,
+        resource: &'static str,
+    ) -> Result<(), Refusal> {
+        let Some((user, _)) = &self.person else {
+            return Ok(());
+        };
+        Ok(self
+            .gateway
+            .reviewer
+            .require(user, Right(verb, resource), &self.namespace, None)
+            .await?)
     }
 
     /// Whether the caller is the board, that agent, or above it.
@@ -188,8 +244,17 @@ impl Desk {
         ids.map(|ids| ids.iter().map(|id| self.name(id).to_owned()).collect())
     }
 
-    pub(super) async fn log(&self, kind: &str, name: &str, action: &str, details: Value) -> Result<Event, Refusal> {
-        let event = Event { entity_type: kind.into(), ..self.event(name, &format!("{kind}.{action}"), details) };
+    pub(super) async fn log(
+        &self,
+        kind: &str,
+        name: &str,
+        action: &str,
+        details: Value,
+    ) -> Result<Event, Refusal> {
+        let event = Event {
+            entity_type: kind.into(),
+            ..self.event(name, &format!("{kind}.{action}"), details)
+        };
         if !self.is_rehearsal {
             self.tenant.log(std::slice::from_ref(&event)).await?;
         }
@@ -201,18 +266,28 @@ impl Desk {
     }
 
     pub(super) fn name<'a>(&self, id: &'a str) -> &'a str {
-        id.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix('.')).unwrap_or(id)
+        id.strip_prefix(&self.namespace)
+            .and_then(|rest| rest.strip_prefix('.'))
+            .unwrap_or(id)
     }
 
     /// An entry whose actor is the credential's, whatever the request says.
     pub(super) fn event(&self, issue: &str, action: &str, details: Value) -> Event {
         let actor_type = if self.run.is_some() { "agent" } else { "user" }.into();
         let run = self.run.as_ref().and_then(|run| run.id.parse().ok());
-        Event { actor_type, actor: self.caller.clone(), run, ..work::event(issue, action, details) }
+        Event {
+            actor_type,
+            actor: self.caller.clone(),
+            run,
+            ..work::event(issue, action, details)
+        }
     }
 
     pub(super) fn case<'a>(&'a self, row: &'a mut IssueRow) -> Case<'a> {
-        let actor = self.run.as_ref().map_or(Actor::Board, |run| Actor::Agent { name: &self.caller, run: &run.id });
+        let actor = self.run.as_ref().map_or(Actor::Board, |run| Actor::Agent {
+            name: &self.caller,
+            run: &run.id,
+        });
         Case {
             view: &self.view,
             spec: &row.spec,
@@ -225,9 +300,20 @@ impl Desk {
 
     async fn row(&self, name: &str) -> Result<IssueRow, Refusal> {
         // PostgreSQL's text holds no NUL.
-        let mut row = self.tenant.issues(Which::Named(&[name.replace('\0', " ")])).await?.pop();
+        let mut row = self
+            .tenant
+            .issues(Which::Named(&[name.replace('\0', " ")]))
+            .await?
+            .pop();
         // Only the publisher follows edits, so that a replica whose watch lags undoes none.
-        if let (None, Some(issue)) = (&row, self.gateway.cluster.directory.issues.get(&self.namespace, name)) {
+        if let (None, Some(issue)) = (
+            &row,
+            self.gateway
+                .cluster
+                .directory
+                .issues
+                .get(&self.namespace, name),
+        ) {
             work::follow(row.insert(IssueRow::default()), &issue);
         }
         row.ok_or_else(|| missing("issue"))
@@ -236,15 +322,27 @@ impl Desk {
     /// An Issue that the caller may see and act on.
     pub(super) async fn issue(&self, name: &str) -> Result<IssueRow, Refusal> {
         let mut row = self.row(name).await?;
-        if self.case(&mut row).is_visible() { Ok(row) } else { Err(missing("issue")) }
+        if self.case(&mut row).is_visible() {
+            Ok(row)
+        } else {
+            Err(missing("issue"))
+        }
     }
 
     /// The path's Issue, for reading alone. A run may also read those that its own is part of.
     pub(super) async fn readable_issue(&self) -> Result<IssueRow, Refusal> {
-        let own = self.run.as_ref().and_then(|run| run.booking.issue.as_deref());
-        let is_subject = |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_ref() == Some(&self.subject);
+        let own = self
+            .run
+            .as_ref()
+            .and_then(|run| run.booking.issue.as_deref());
+        let is_subject =
+            |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_ref() == Some(&self.subject);
         let is_above = own.is_some_and(|own| self.view.issues.lineage(own).any(is_subject));
-        if is_above { self.row(&self.subject).await } else { self.issue(&self.subject).await }
+        if is_above {
+            self.row(&self.subject).await
+        } else {
+            self.issue(&self.subject).await
+        }
     }
 
     /// Applies `change` to the Issue as it is, again if someone else was quicker, and logs what it returns.
@@ -267,15 +365,25 @@ impl Desk {
         change: impl Fn(&mut Case) -> Result<Vec<Event>, Denial>,
     ) -> Result<Option<(IssueRow, Vec<Event>)>, Refusal> {
         if !row.listed {
-            return Err(refuse(StatusCode::CONFLICT, "the Issue's resource is gone, so it can only be read"));
+            return Err(refuse(
+                StatusCode::CONFLICT,
+                "the Issue's resource is gone, so it can only be read",
+            ));
         }
-        let (hindrance, before) = (work::hindrance(&self.tenant, &self.view, &row).await?, &row.progress);
+        let hindrance = work::hindrance(&self.tenant, &self.view, &row).await?;
+        let before = &row.progress;
         let assignee = before.assignee.as_deref().map(|name| self.id(name));
         let details = json!({"issueId": self.id(&row.name), "status": before.phase, "assigneeAgentId": assignee,
             "checkoutRunId": before.holder, "executionRunId": before.holder});
-        row.progress.hops = row.progress.hops.max(self.run.as_ref().map_or(0, |run| run.hops));
-        let events = change(&mut Case { hindrance, ..self.case(&mut row) })
-            .map_err(|denial| Refusal(Refusal::from(denial).0, Some(details.into())))?;
+        row.progress.hops = row
+            .progress
+            .hops
+            .max(self.run.as_ref().map_or(0, |run| run.hops));
+        let events = change(&mut Case {
+            hindrance,
+            ..self.case(&mut row)
+        })
+        .map_err(|denial| Refusal(Refusal::from(denial).0, Some(details.into())))?;
         if self.is_rehearsal {
             return Ok(Some((row, events)));
         }
@@ -285,7 +393,9 @@ impl Desk {
         }
         let saved = self.tenant.save_issue(&row, &events).await;
         // After an error too, for the commit may have gone through.
-        self.gateway.bus.publish(News::Issues(self.namespace.clone()));
+        self.gateway
+            .bus
+            .publish(News::Issues(self.namespace.clone()));
         Ok(saved?.then_some((row, events)))
     }
 }

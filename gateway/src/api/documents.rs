@@ -39,13 +39,20 @@ fn describe(desk: &Desk, revision: &Event) -> Document {
 }
 
 async fn latest(desk: &Desk) -> Reply<Option<Event>> {
-    let about = About { entity: Some(("issue", &desk.subject)), actions: &[DOCUMENT], key: Some(&desk.key) };
+    let about = About {
+        entity: Some(("issue", &desk.subject)),
+        actions: &[DOCUMENT],
+        key: Some(&desk.key),
+    };
     Ok(desk.tenant.events(about, 1).await?.pop())
 }
 
 pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Document> {
     desk.readable_issue().await?;
-    Ok(describe(&desk, &latest(&desk).await?.ok_or_else(|| missing("document"))?))
+    Ok(describe(
+        &desk,
+        &latest(&desk).await?.ok_or_else(|| missing("document"))?,
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,20 +64,37 @@ pub(super) struct Revision {
     base_revision_id: Option<Uuid>,
 }
 
-pub(super) async fn put(desk: Desk, Revision { title, body, base_revision_id }: Revision) -> Reply<Document> {
+pub(super) async fn put(
+    desk: Desk,
+    Revision {
+        title,
+        body,
+        base_revision_id,
+    }: Revision,
+) -> Reply<Document> {
     check_text(&body, DOCUMENT_BYTES)?;
     if desk.key.len() > 64 || title.as_ref().is_some_and(|title| title.len() > 1024) {
-        return Err(refuse(StatusCode::BAD_REQUEST, "a key is at most 64 bytes, and a title 1024"));
+        return Err(refuse(
+            StatusCode::BAD_REQUEST,
+            "a key is at most 64 bytes, and a title 1024",
+        ));
     }
     loop {
         // In this order, a revision that comes between the two reads fails the save.
         let row = desk.issue(&desk.subject).await?;
         if latest(&desk).await?.map(|revision| revision.id) != base_revision_id {
-            return Err(Denial::Conflict("baseRevisionId is not the latest revision; read the document again").into());
+            return Err(Denial::Conflict(
+                "baseRevisionId is not the latest revision; read the document again",
+            )
+            .into());
         }
         let revise = |case: &mut Case| {
             case.progress.made_headway();
-            Ok(vec![desk.event(&desk.subject, DOCUMENT, json!({"key": desk.key, "title": title, "body": body}))])
+            Ok(vec![desk.event(
+                &desk.subject,
+                DOCUMENT,
+                json!({"key": desk.key, "title": title, "body": body}),
+            )])
         };
         if let Some((_, events)) = desk.try_edit(row, revise).await? {
             return Ok(describe(&desk, &events[0]));

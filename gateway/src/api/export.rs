@@ -44,32 +44,57 @@ fn yaml(fields: &Value) -> String {
 
 impl Package {
     fn add(&mut self, path: String, front: Value, body: Option<&str>) {
-        self.files
-            .insert(path, format!("---\n{}---\n\n{}\n", yaml(&given(front)), body.unwrap_or_default().trim_end()));
+        self.files.insert(
+            path,
+            format!(
+                "---\n{}---\n\n{}\n",
+                yaml(&given(front)),
+                body.unwrap_or_default().trim_end()
+            ),
+        );
     }
 
     fn add_agents(&mut self, desk: &Desk, money: &Money) {
-        for (name, agent) in
-            desk.view.agents.iter().filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated))
+        for (name, agent) in desk
+            .view
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.spec.state != Some(AgentState::Terminated))
         {
-            let (spec, settings) = (&agent.spec, desk.view.settings(agent));
-            let shown = spec.identity.as_ref().and_then(|identity| identity.name.as_ref()).unwrap_or(name);
+            let spec = &agent.spec;
+            let settings = desk.view.settings(agent);
+            let shown = spec
+                .identity
+                .as_ref()
+                .and_then(|identity| identity.name.as_ref())
+                .unwrap_or(name);
             let front = json!({"name": shown, "title": spec.title, "reportsTo": spec.reports_to});
-            self.add(format!("agents/{name}/AGENTS.md"), front, settings.files.get("AGENTS.md").map(String::as_str));
-            let (adapter, kind) = (&settings.adapter, agents::adapter_name(desk, agent));
+            self.add(
+                format!("agents/{name}/AGENTS.md"),
+                front,
+                settings.files.get("AGENTS.md").map(String::as_str),
+            );
+            let adapter = &settings.adapter;
+            let kind = agents::adapter_name(desk, agent);
             let config = json!({"model": desk.view.model_of(agent), "command": adapter.command.first(), "cwd": adapter.cwd, "url": adapter.url,
                 "args": adapter.command.get(1..).filter(|rest| !rest.is_empty()), "promptTemplate": adapter.prompt_template});
-            let timer = settings.heartbeat.map(|every| json!({"enabled": true, "intervalSec": every.as_secs()}));
+            let timer = settings
+                .heartbeat
+                .map(|every| json!({"enabled": true, "intervalSec": every.as_secs()}));
             self.manifest["agents"][name] = json!({
                 "role": spec.role, "capabilities": spec.capabilities, "adapter": {"type": kind, "config": config}, "runtime": {"heartbeat": timer},
                 "budgetMonthlyCents": money.month(desk, &Scope::Agent(name.clone())).budget_monthly_cents,
             });
+            self.warnings.extend((kind == "builtin").then(|| {
+                format!("Agent {name} runs Cadre's own tool loop; give it an adapter in Paperclip.")
+            }));
             self.warnings.extend(
-                (kind == "builtin")
-                    .then(|| format!("Agent {name} runs Cadre's own tool loop; give it an adapter in Paperclip.")),
+                settings
+                    .pod
+                    .env
+                    .is_some()
+                    .then(|| format!("The variables of agent {name} are left out.")),
             );
-            self.warnings
-                .extend(settings.pod.env.is_some().then(|| format!("The variables of agent {name} are left out.")));
         }
     }
 
@@ -78,19 +103,32 @@ impl Package {
         desk.require("list", "routines").await?;
         for row in issues::recent(desk).await?.iter().filter(|row| row.listed) {
             let front = json!({"name": row.spec.title, "assignee": row.progress.assignee, "project": desk.view.issues.project(&row.name)});
-            self.add(format!("tasks/{}/TASK.md", row.name), front, row.spec.description.as_deref());
-            self.manifest["tasks"][&row.name] =
-                json!({"status": row.progress.phase, "priority": row.spec.priority, "blockedBy": row.spec.blocked_by});
+            self.add(
+                format!("tasks/{}/TASK.md", row.name),
+                front,
+                row.spec.description.as_deref(),
+            );
+            self.manifest["tasks"][&row.name] = json!({"status": row.progress.phase, "priority": row.spec.priority, "blockedBy": row.spec.blocked_by});
         }
         for routine in desk.all::<Routine>() {
-            let (name, spec) = (routine.name_any(), &routine.spec);
-            let Some(issue) = spec.issue.as_ref().filter(|_| self.manifest["tasks"][&name].is_null()) else {
-                self.warnings.push(format!("Routine {name} is left out: it sends a prompt, or an Issue has its name."));
+            let name = routine.name_any();
+            let spec = &routine.spec;
+            let Some(issue) = spec
+                .issue
+                .as_ref()
+                .filter(|_| self.manifest["tasks"][&name].is_null())
+            else {
+                self.warnings.push(format!(
+                    "Routine {name} is left out: it sends a prompt, or an Issue has its name."
+                ));
                 continue;
             };
-            let front =
-                json!({"name": issue.title, "assignee": issue.assignee, "project": issue.project, "recurring": true});
-            self.add(format!("tasks/{name}/TASK.md"), front, issue.description.as_deref());
+            let front = json!({"name": issue.title, "assignee": issue.assignee, "project": issue.project, "recurring": true});
+            self.add(
+                format!("tasks/{name}/TASK.md"),
+                front,
+                issue.description.as_deref(),
+            );
             let trigger = json!({"kind": "schedule", "cronExpression": spec.schedule, "timezone": spec.time_zone.as_deref().unwrap_or("UTC")});
             self.manifest["routines"][&name] = json!({"triggers": [trigger], "concurrencyPolicy": spec.concurrency_policy, "catchUpPolicy": spec.catch_up_policy});
         }
@@ -100,12 +138,16 @@ impl Package {
 
 pub(super) async fn package(desk: Desk, Wanted { include }: Wanted) -> Reply<Package> {
     desk.require("list", "companies").await?;
-    let (money, manifest) = (Money::read(&desk).await?, json!({"schema": "paperclip/v1", "schemaVersion": 7}));
-    let mut package =
-        Package { root_path: desk.namespace.clone(), manifest, files: BTreeMap::new(), warnings: Vec::new() };
+    let money = Money::read(&desk).await?;
+    let manifest = json!({"schema": "paperclip/v1", "schemaVersion": 7});
+    let mut package = Package {
+        root_path: desk.namespace.clone(),
+        manifest,
+        files: BTreeMap::new(),
+        warnings: Vec::new(),
+    };
     if include.company != Some(false) {
-        let front =
-            json!({"schema": "agentcompanies/v1", "name": company::display_name(&desk), "slug": desk.namespace});
+        let front = json!({"schema": "agentcompanies/v1", "name": company::display_name(&desk), "slug": desk.namespace});
         package.add("COMPANY.md".into(), front, None);
         package.manifest["company"] =
             json!({"budgetMonthlyCents": money.month(&desk, &Scope::Company).budget_monthly_cents});
@@ -114,12 +156,18 @@ pub(super) async fn package(desk: Desk, Wanted { include }: Wanted) -> Reply<Pac
         package.add_agents(&desk, &money);
     }
     for project in company::all_projects(&desk).filter(|_| include.projects == Some(true)) {
-        package.add(format!("projects/{}/PROJECT.md", project.name), json!({"name": project.name}), None);
+        package.add(
+            format!("projects/{}/PROJECT.md", project.name),
+            json!({"name": project.name}),
+            None,
+        );
     }
     if include.issues == Some(true) {
         package.add_tasks(&desk).await?;
     }
     package.manifest = given(package.manifest);
-    package.files.insert(".paperclip.yaml".into(), yaml(&package.manifest));
+    package
+        .files
+        .insert(".paperclip.yaml".into(), yaml(&package.manifest));
     Ok(package)
 }

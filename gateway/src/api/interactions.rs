@@ -43,8 +43,15 @@ pub(super) struct Interaction {
 /// Oldest first, out of a thread that has the newest first.
 fn all(desk: &Desk, thread: &[Event]) -> Vec<Interaction> {
     let describe = |(place, asked): (usize, &Event)| {
-        let later = || thread[..place].iter().rev().filter(|said| said.actor_type == "user").map(|said| &said.details);
-        let answer = later().find(|said| said["interaction"].is_null() || said["interaction"] == json!(asked.id));
+        let later = || {
+            thread[..place]
+                .iter()
+                .rev()
+                .filter(|said| said.actor_type == "user")
+                .map(|said| &said.details)
+        };
+        let answer = later()
+            .find(|said| said["interaction"].is_null() || said["interaction"] == json!(asked.id));
         Interaction {
             id: asked.id,
             issue_id: desk.id(&asked.entity),
@@ -57,11 +64,19 @@ fn all(desk: &Desk, thread: &[Event]) -> Vec<Interaction> {
             created_at: asked.created_at,
         }
     };
-    thread.iter().enumerate().rev().filter(|(_, said)| said.action == QUESTION).map(describe).collect()
+    thread
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, said)| said.action == QUESTION)
+        .map(describe)
+        .collect()
 }
 
 async fn find(desk: &Desk, wanted: impl Fn(&Interaction) -> bool) -> Reply<Option<Interaction>> {
-    Ok(all(desk, &thread::read(desk).await?).into_iter().find(wanted))
+    Ok(all(desk, &thread::read(desk).await?)
+        .into_iter()
+        .find(wanted))
 }
 
 pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Interaction>> {
@@ -78,9 +93,18 @@ pub(super) struct New {
     idempotency_key: Option<String>,
 }
 
-pub(super) async fn ask(desk: Desk, New { kind, payload, idempotency_key }: New) -> Reply<Interaction> {
-    if let Some(earlier) =
-        find(&desk, |other| idempotency_key.is_some() && other.idempotency_key == idempotency_key).await?
+pub(super) async fn ask(
+    desk: Desk,
+    New {
+        kind,
+        payload,
+        idempotency_key,
+    }: New,
+) -> Reply<Interaction> {
+    if let Some(earlier) = find(&desk, |other| {
+        idempotency_key.is_some() && other.idempotency_key == idempotency_key
+    })
+    .await?
     {
         return Ok(earlier);
     }
@@ -88,20 +112,27 @@ pub(super) async fn ask(desk: Desk, New { kind, payload, idempotency_key }: New)
     let mut lines = Vec::new();
     for question in each(&payload["questions"]).iter().chain([&payload]) {
         lines.extend(
-            ["prompt", "detailsMarkdown"].iter().filter_map(|field| question[field].as_str()).map(String::from),
+            ["prompt", "detailsMarkdown"]
+                .iter()
+                .filter_map(|field| question[field].as_str())
+                .map(String::from),
         );
         lines.extend(
-            each(&question["options"]).iter().filter_map(|option| Some(format!("- {}", option["label"].as_str()?))),
+            each(&question["options"])
+                .iter()
+                .filter_map(|option| Some(format!("- {}", option["label"].as_str()?))),
         );
     }
-    let details =
-        json!({"body": lines.join("\n"), "kind": kind, "payload": payload, "idempotencyKey": idempotency_key});
+    let details = json!({"body": lines.join("\n"), "kind": kind, "payload": payload, "idempotencyKey": idempotency_key});
     check_text(&lines.join("\n"), COMMENT_BYTES)?;
     check_text(&details.to_string(), 4 * COMMENT_BYTES)?;
     let edit = desk.edit(&desk.subject, |case| {
-        case.ask_board().map(|()| vec![desk.event(&desk.subject, QUESTION, details.clone())])
+        case.ask_board()
+            .map(|()| vec![desk.event(&desk.subject, QUESTION, details.clone())])
     });
-    all(&desk, &edit.await?.1).pop().ok_or_else(|| missing("interaction"))
+    all(&desk, &edit.await?.1)
+        .pop()
+        .ok_or_else(|| missing("interaction"))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,18 +145,30 @@ pub(super) struct Answer {
 
 pub(super) async fn settle(desk: Desk, answer: Answer, status: &str) -> Reply<Interaction> {
     let this = |other: &Interaction| desk.key.parse() == Ok(other.id);
-    let asked = find(&desk, this).await?.ok_or_else(|| missing("interaction"))?;
+    let asked = find(&desk, this)
+        .await?
+        .ok_or_else(|| missing("interaction"))?;
     if asked.status != "pending" {
         return Err(Denial::Conflict("it has been settled already").into());
     }
-    let given = [answer.reason.clone(), answer.summary_markdown, answer.answers.as_ref().map(Value::to_string)];
-    let text = Vec::from_iter([format!("The question is {status}.")].into_iter().chain(given.into_iter().flatten()))
-        .join("\n");
+    let given = [
+        answer.reason.clone(),
+        answer.summary_markdown,
+        answer.answers.as_ref().map(Value::to_string),
+    ];
+    let text = Vec::from_iter(
+        [format!("The question is {status}.")]
+            .into_iter()
+            .chain(given.into_iter().flatten()),
+    )
+    .join("\n");
     let edit = desk.edit(&desk.subject, |case| {
         let said = thread::say(&desk, case, &text)?;
         let details = json!({"body": text, "interaction": asked.id, "status": status, "answers": answer.answers, "reason": answer.reason});
         Ok(vec![Event { details, ..said }])
     });
     edit.await?;
-    find(&desk, this).await?.ok_or_else(|| missing("interaction"))
+    find(&desk, this)
+        .await?
+        .ok_or_else(|| missing("interaction"))
 }

@@ -49,12 +49,19 @@ fn invalid(message: impl ToString) -> Refusal {
 
 /// The same for what does not exist and for what the caller may not see.
 fn missing(kind: &str) -> Refusal {
-    refuse(StatusCode::NOT_FOUND, format!("there is no such {kind}, or it is outside your line"))
+    refuse(
+        StatusCode::NOT_FOUND,
+        format!("there is no such {kind}, or it is outside your line"),
+    )
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0.status, Json(json!({"error": self.0.message, "details": self.1}))).into_response()
+        (
+            self.0.status,
+            Json(json!({"error": self.0.message, "details": self.1})),
+        )
+            .into_response()
     }
 }
 
@@ -84,13 +91,18 @@ impl From<Denial> for Refusal {
 impl From<kube::Error> for Refusal {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => refuse(
-                StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_REQUEST),
-                format!("{:.1000}", status.message),
-            ),
+            kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => {
+                refuse(
+                    StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_REQUEST),
+                    format!("{:.1000}", status.message),
+                )
+            }
             error => {
                 tracing::error!(%error, "the API server failed a request");
-                refuse(StatusCode::SERVICE_UNAVAILABLE, "the API server is away; try again")
+                refuse(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the API server is away; try again",
+                )
             }
         }
     }

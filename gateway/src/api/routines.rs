@@ -33,7 +33,10 @@ enum RoutineState {
 #[serde(rename_all = "camelCase", tag = "kind")]
 enum Trigger {
     #[serde(rename_all = "camelCase")]
-    Schedule { cron_expression: String, timezone: Option<String> },
+    Schedule {
+        cron_expression: String,
+        timezone: Option<String>,
+    },
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -65,25 +68,43 @@ pub(super) struct Whole {
 }
 
 fn assignee(spec: &RoutineSpec) -> Option<&str> {
-    spec.prompt.as_ref().map(|prompt| prompt.agent.as_str()).or_else(|| spec.issue.as_ref()?.assignee.as_deref())
+    spec.prompt
+        .as_ref()
+        .map(|prompt| prompt.agent.as_str())
+        .or_else(|| spec.issue.as_ref()?.assignee.as_deref())
 }
 
 fn describe(desk: &Desk, routine: &Routine) -> Whole {
-    let (spec, runtime) =
-        (routine.spec.clone(), routine.status.clone().and_then(|status| status.runtime).unwrap_or_default());
+    let spec = routine.spec.clone();
+    let runtime = routine
+        .status
+        .clone()
+        .and_then(|status| status.runtime)
+        .unwrap_or_default();
     let issue = spec.issue.clone().unwrap_or_default();
     let fields = Fields {
         assignee_agent_id: desk.id_of(assignee(&spec)),
-        title: Some(if spec.issue.is_some() { issue.title } else { routine.name_any() }),
+        title: Some(if spec.issue.is_some() {
+            issue.title
+        } else {
+            routine.name_any()
+        }),
         description: issue.description.or(spec.prompt.map(|prompt| prompt.text)),
         project_id: desk.id_of(issue.project),
         goal_id: desk.id_of(issue.goal),
         parent_issue_id: desk.id_of(issue.parent),
         priority: Some(issue.priority.unwrap_or_default()),
-        status: Some(if spec.suspend == Some(true) { RoutineState::Paused } else { RoutineState::Active }),
+        status: Some(if spec.suspend == Some(true) {
+            RoutineState::Paused
+        } else {
+            RoutineState::Active
+        }),
         concurrency_policy: Some(spec.concurrency_policy.unwrap_or_default()),
         catch_up_policy: Some(spec.catch_up_policy.unwrap_or_default()),
-        triggers: Some([Trigger::Schedule { cron_expression: spec.schedule, timezone: spec.time_zone }]),
+        triggers: Some([Trigger::Schedule {
+            cron_expression: spec.schedule,
+            timezone: spec.time_zone,
+        }]),
     };
     Whole {
         id: desk.id(&routine.name_any()),
@@ -96,17 +117,34 @@ fn describe(desk: &Desk, routine: &Routine) -> Whole {
 impl Fields {
     /// The part of a Routine's spec that they set, once it has been checked.
     async fn spec(self, desk: &Desk) -> Reply<Value> {
-        let (assignee, parent) = (desk.name_in(self.assignee_agent_id), desk.name_in(self.parent_issue_id));
+        let assignee = desk.name_in(self.assignee_agent_id);
+        let parent = desk.name_in(self.parent_issue_id);
         if desk.run.is_some() && assignee.as_ref().is_some_and(|agent| *agent != desk.caller) {
             return Err(Denial::Forbidden("an agent manages only routines for itself").into());
         }
         if let Some(parent) = &parent {
             desk.issue(parent).await?;
         }
-        let project = desk.run.as_ref().and_then(|run| run.booking.project.clone()).or(desk.name_in(self.project_id));
-        issues::check_references(desk, &typed(&json!({"title": "", "assignee": assignee, "project": project}))?)?;
-        let (schedule, zone) =
-            self.triggers.map(|[Trigger::Schedule { cron_expression, timezone }]| (cron_expression, timezone)).unzip();
+        let project = desk
+            .run
+            .as_ref()
+            .and_then(|run| run.booking.project.clone())
+            .or(desk.name_in(self.project_id));
+        issues::check_references(
+            desk,
+            &typed(&json!({"title": "", "assignee": assignee, "project": project}))?,
+        )?;
+        let (schedule, zone) = self
+            .triggers
+            .map(
+                |[
+                    Trigger::Schedule {
+                        cron_expression,
+                        timezone,
+                    },
+                ]| (cron_expression, timezone),
+            )
+            .unzip();
         let spec = given(json!({
             "schedule": schedule, "timeZone": zone, "suspend": self.status.map(|status| status == RoutineState::Paused),
             "concurrencyPolicy": self.concurrency_policy, "catchUpPolicy": self.catch_up_policy,
@@ -114,7 +152,8 @@ impl Fields {
                 "project": project, "goal": desk.name_in(self.goal_id), "parent": parent},
         }));
         if schedule.is_some() {
-            Schedule::of(&typed(&json!({"schedule": schedule, "timeZone": zone}))?).map_err(invalid)?;
+            Schedule::of(&typed(&json!({"schedule": schedule, "timeZone": zone}))?)
+                .map_err(invalid)?;
         }
         Ok(spec)
     }
@@ -133,49 +172,70 @@ pub(super) async fn create(mut desk: Desk, mut fields: Fields) -> Reply<Whole> {
     let agent = desk.run.is_some().then(|| desk.caller.clone());
     let title = fields.title.clone().filter(|_| fields.triggers.is_some());
     let title = title.ok_or_else(|| {
-        refuse(StatusCode::BAD_REQUEST, "a routine needs a title, and one trigger of the kind schedule")
+        refuse(
+            StatusCode::BAD_REQUEST,
+            "a routine needs a title, and one trigger of the kind schedule",
+        )
     })?;
     fields.assignee_agent_id = fields.assignee_agent_id.or(agent);
     let mut routine = named_after(&title, Routine::new("", typed(&fields.spec(&desk).await?)?));
     if let Some(run) = &desk.run {
         // Each firing files an Issue in the agent's name.
         run.require(&["issue_create"])?;
-        let agent = desk.view.agents.get(&desk.caller).ok_or_else(|| missing("agent"))?;
+        let agent = desk
+            .view
+            .agents
+            .get(&desk.caller)
+            .ok_or_else(|| missing("agent"))?;
         let too_many = |why| refuse(StatusCode::TOO_MANY_REQUESTS, why);
         jobs::claim(&desk.gateway, &mut routine, agent, &run.provenance).map_err(too_many)?;
         jobs::note_schedule(&desk.view, &mut routine, &run.provenance).map_err(invalid)?;
     }
     let routine = desk.create(&routine).await?;
-    desk.log("routine", &routine.name_any(), "created", json!({"title": title})).await?;
+    desk.log(
+        "routine",
+        &routine.name_any(),
+        "created",
+        json!({"title": title}),
+    )
+    .await?;
     Ok(describe(&desk, &routine))
 }
 
 fn subject(desk: &Desk) -> Reply<Arc<Routine>> {
-    let routine = desk.find::<Routine>(&desk.subject).ok_or_else(|| missing("routine"))?;
-    match desk.run.is_none() || (filed_by(&*routine) == Some(&desk.caller) && jobs::party(&routine).is_owner()) {
+    let routine = desk
+        .find::<Routine>(&desk.subject)
+        .ok_or_else(|| missing("routine"))?;
+    match desk.run.is_none()
+        || (filed_by(&*routine) == Some(&desk.caller) && jobs::party(&routine).is_owner())
+    {
         true => Ok(routine),
         false => Err(Denial::Forbidden("an agent changes only the routines that it made").into()),
     }
 }
 
 pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
-    let (routine, spec) = (subject(&desk)?, fields.spec(&desk).await?);
+    let routine = subject(&desk)?;
+    let spec = fields.spec(&desk).await?;
     let mut patch = json!({"metadata": {"uid": routine.uid()}, "spec": spec});
     if let Some(run) = desk.run.as_ref().filter(|_| spec["schedule"].is_string()) {
         let mut changed = (*routine).clone();
         changed.spec.schedule = typed(&spec["schedule"])?;
-        changed.spec.time_zone = typed::<Option<String>>(&spec["timeZone"])?.or(changed.spec.time_zone);
+        changed.spec.time_zone =
+            typed::<Option<String>>(&spec["timeZone"])?.or(changed.spec.time_zone);
         jobs::note_schedule(&desk.view, &mut changed, &run.provenance).map_err(invalid)?;
         patch["metadata"]["annotations"] = json!(changed.annotations());
     }
     let routine = desk.merge::<Routine>(&desk.subject.clone(), patch).await?;
-    desk.log("routine", &desk.subject, "updated", json!({})).await?;
+    desk.log("routine", &desk.subject, "updated", json!({}))
+        .await?;
     Ok(describe(&desk, &routine))
 }
 
 pub(super) async fn delete(mut desk: Desk, _: Nothing) -> Reply<Whole> {
     let routine = subject(&desk)?;
     desk.delete(&*routine).await?;
-    desk.log("routine", &desk.subject, "deleted", json!({})).await?;
+    desk.log("routine", &desk.subject, "deleted", json!({}))
+        .await?;
     Ok(describe(&desk, &routine))
 }

@@ -37,7 +37,8 @@ pub(super) struct Woken {
 }
 
 pub(super) async fn wake(desk: Desk, Wakeup { payload }: Wakeup) -> Reply<Woken> {
-    let (name, wanted) = (&desk.subject, desk.name_in(payload.and_then(|payload| payload.issue_id)));
+    let name = &desk.subject;
+    let wanted = desk.name_in(payload.and_then(|payload| payload.issue_id));
     desk.view.agents.get(name).ok_or_else(|| missing("agent"))?;
     if let Some(why) = desk.view.absence(Some(name)) {
         return Err(refuse(StatusCode::CONFLICT, why));
@@ -49,16 +50,28 @@ pub(super) async fn wake(desk: Desk, Wakeup { payload }: Wakeup) -> Reply<Woken>
             && row.progress.phase != IssuePhase::Backlog
             && wanted.as_ref().is_none_or(|wanted| *wanted == row.name)
     });
-    let Some(row) = open.min_by_key(|row| (row.spec.priority.unwrap_or_default(), row.seen.created_at)) else {
-        return Ok(Woken { status: "skipped", issue_id: None });
+    let Some(row) =
+        open.min_by_key(|row| (row.spec.priority.unwrap_or_default(), row.seen.created_at))
+    else {
+        return Ok(Woken {
+            status: "skipped",
+            issue_id: None,
+        });
     };
     let edit = desk.edit(&row.name, |case| {
         case.progress.heard_of_a_decision();
         case.progress.wake(name, "on_demand");
-        Ok(vec![desk.event(&row.name, "issue.woken", json!({"agent": name}))])
+        Ok(vec![desk.event(
+            &row.name,
+            "issue.woken",
+            json!({"agent": name}),
+        )])
     });
     edit.await?;
-    Ok(Woken { status: "queued", issue_id: Some(desk.id(&row.name)) })
+    Ok(Woken {
+        status: "queued",
+        issue_id: Some(desk.id(&row.name)),
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -107,14 +120,27 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn list(desk: Desk, filter: Filter) -> Reply<Vec<Run>> {
-    let agent = desk.name_in(filter.agent_id).map(|name| name.replace(char::is_control, " "));
+    let agent = desk
+        .name_in(filter.agent_id)
+        .map(|name| name.replace(char::is_control, " "));
     let runs = desk.tenant.runs(agent.as_deref(), None).await?;
-    Ok(runs.into_iter().filter(|run| desk.oversees(&run.agent)).map(|run| describe(&desk, run)).collect())
+    Ok(runs
+        .into_iter()
+        .filter(|run| desk.oversees(&run.agent))
+        .map(|run| describe(&desk, run))
+        .collect())
 }
 
 pub(super) async fn of_issue(desk: Desk, _: Nothing) -> Reply<Vec<Run>> {
-    let runs = desk.tenant.runs_for(&desk.issue(&desk.subject).await?.name).await?;
-    Ok(runs.into_iter().filter(|run| desk.oversees(&run.agent)).map(|run| describe(&desk, run)).collect())
+    let runs = desk
+        .tenant
+        .runs_for(&desk.issue(&desk.subject).await?.name)
+        .await?;
+    Ok(runs
+        .into_iter()
+        .filter(|run| desk.oversees(&run.agent))
+        .map(|run| describe(&desk, run))
+        .collect())
 }
 
 pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
@@ -133,12 +159,16 @@ pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
             });
             stop.await?;
         }
-        let agent = AgentId { namespace: desk.namespace.clone(), name: run.agent.clone() };
+        let agent = AgentId {
+            namespace: desk.namespace.clone(),
+            name: run.agent.clone(),
+        };
         let why = Failure::permanent(codes::CANCELLED, "the run was cancelled");
         desk.tenant.cancel(run.message, why).await?;
         desk.gateway.bus.settled(&agent, &[run.message]);
         desk.gateway.bus.publish(News::Cancel(agent, run.id));
-        desk.log("run", &desk.subject, "cancelled", json!({})).await?;
+        desk.log("run", &desk.subject, "cancelled", json!({}))
+            .await?;
     }
     Ok(describe(&desk, run))
 }
@@ -160,9 +190,21 @@ pub(super) struct Activity {
 }
 
 pub(super) async fn activity(desk: Desk, _: Nothing) -> Reply<Vec<Activity>> {
-    let describe = |Event { id, entity_type, entity, action, actor_type, actor, run, details, created_at, .. }| {
+    let describe = |Event {
+                        id,
+                        entity_type,
+                        entity,
+                        action,
+                        actor_type,
+                        actor,
+                        run,
+                        details,
+                        created_at,
+                        ..
+                    }| {
         let agent_id = (actor_type == "agent").then(|| desk.id(&actor));
-        let (actor_id, run_id) = (agent_id.clone().unwrap_or(actor), desk.id_of(run.map(|run| run.to_string())));
+        let actor_id = agent_id.clone().unwrap_or(actor);
+        let run_id = desk.id_of(run.map(|run| run.to_string()));
         Activity {
             id,
             actor_type,
@@ -176,5 +218,11 @@ pub(super) async fn activity(desk: Desk, _: Nothing) -> Reply<Vec<Activity>> {
             created_at,
         }
     };
-    Ok(desk.tenant.events(About::default(), 200).await?.into_iter().map(describe).collect())
+    Ok(desk
+        .tenant
+        .events(About::default(), 200)
+        .await?
+        .into_iter()
+        .map(describe)
+        .collect())
 }

@@ -65,21 +65,45 @@ impl Fields {
     /// The part of an Agent's spec that they set.
     fn spec(&self, desk: &Desk, name: &str) -> Reply<Value> {
         let manager = desk.name_in(self.reports_to.clone());
-        if manager
-            .as_ref()
-            .is_some_and(|manager| !desk.view.agents.contains_key(manager) || desk.view.is_under(manager, name))
-        {
-            return Err(invalid("reportsTo must be another agent of this company, and not one below this one"));
+        if manager.as_ref().is_some_and(|manager| {
+            !desk.view.agents.contains_key(manager) || desk.view.is_under(manager, name)
+        }) {
+            return Err(invalid(
+                "reportsTo must be another agent of this company, and not one below this one",
+            ));
         }
-        let known = |name: &String| ADAPTERS.iter().find(|(other, _)| other == name).map(|(_, kind)| *kind);
-        let unknown = || invalid(format!("adapterType is one of {}", ADAPTERS.map(|(name, _)| name).join(", ")));
-        let kind = self.adapter_type.as_ref().map(|name| known(name).ok_or_else(unknown)).transpose()?;
-        let (config, seconds) = (&self.adapter_config, |count: Option<u32>| {
-            count.filter(|count| *count > 0).map(|count| format!("{count}s"))
+        let known = |name: &String| {
+            ADAPTERS
+                .iter()
+                .find(|(other, _)| other == name)
+                .map(|(_, kind)| *kind)
+        };
+        let unknown = || {
+            invalid(format!(
+                "adapterType is one of {}",
+                ADAPTERS.map(|(name, _)| name).join(", ")
+            ))
+        };
+        let kind = self
+            .adapter_type
+            .as_ref()
+            .map(|name| known(name).ok_or_else(unknown))
+            .transpose()?;
+        let config = &self.adapter_config;
+        let seconds = |count: Option<u32>| {
+            count
+                .filter(|count| *count > 0)
+                .map(|count| format!("{count}s"))
+        };
+        let timer = self
+            .runtime_config
+            .as_ref()
+            .and_then(|config| config.heartbeat.as_ref());
+        let every = timer.map(|timer| {
+            seconds(timer.interval_sec)
+                .filter(|_| timer.enabled == Some(true))
+                .unwrap_or("never".into())
         });
-        let timer = self.runtime_config.as_ref().and_then(|config| config.heartbeat.as_ref());
-        let every = timer
-            .map(|timer| seconds(timer.interval_sec).filter(|_| timer.enabled == Some(true)).unwrap_or("never".into()));
         Ok(given(json!({
             "role": self.role, "title": self.title, "reportsTo": manager, "capabilities": self.capabilities, "model": config.model,
             "identity": {"name": self.name.as_ref().filter(|shown| *shown != name)}, "heartbeat": {"every": every},
@@ -101,7 +125,10 @@ pub(super) struct New(#[schemars(with = "Fields")] Value);
 
 pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
     if desk.run.is_some() {
-        return Err(refuse(StatusCode::CONFLICT, "a hire needs the board's approval; post it to agent-hires"));
+        return Err(refuse(
+            StatusCode::CONFLICT,
+            "a hire needs the board's approval; post it to agent-hires",
+        ));
     }
     let fields: Fields = typed(&fields)?;
     let name = name_for(fields.name.as_deref())?;
@@ -113,7 +140,12 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
     desk.create(&agent).await?;
     desk.is_rehearsal = false;
     // The Budget comes first, so that the agent never runs without it.
-    budgets::set_monthly(&mut desk, Scope::Agent(name.clone()), fields.budget_monthly_cents).await?;
+    budgets::set_monthly(
+        &mut desk,
+        Scope::Agent(name.clone()),
+        fields.budget_monthly_cents,
+    )
+    .await?;
     desk.create(&agent).await?;
     desk.log("agent", &name, "created", json!({})).await?;
     agents::named(&desk, &name).await
@@ -121,27 +153,41 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
 
 pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
     let name = desk.subject.clone();
-    let (agent, spec) = (desk.find::<Agent>(&name).ok_or_else(|| missing("agent"))?, fields.spec(&desk, &name)?);
-    budgets::check_monthly(&mut desk, Scope::Agent(name.clone()), fields.budget_monthly_cents).await?;
+    let agent = desk.find::<Agent>(&name).ok_or_else(|| missing("agent"))?;
+    let spec = fields.spec(&desk, &name)?;
+    budgets::check_monthly(
+        &mut desk,
+        Scope::Agent(name.clone()),
+        fields.budget_monthly_cents,
+    )
+    .await?;
     if spec != json!({}) {
         desk.patch(&*agent, spec).await?;
         desk.log("agent", &name, "updated", json!({})).await?;
     }
-    budgets::set_monthly(&mut desk, Scope::Agent(name.clone()), fields.budget_monthly_cents).await?;
+    budgets::set_monthly(
+        &mut desk,
+        Scope::Agent(name.clone()),
+        fields.budget_monthly_cents,
+    )
+    .await?;
     agents::named(&desk, &name).await
 }
 
 pub(super) async fn set_state(mut desk: Desk, state: AgentState) -> Reply<Whole> {
     let name = desk.subject.clone();
-    let agent = desk
-        .find::<Agent>(&name)
-        .filter(|agent| agent.spec.state != Some(AgentState::Terminated) || state == AgentState::Terminated);
+    let agent = desk.find::<Agent>(&name).filter(|agent| {
+        agent.spec.state != Some(AgentState::Terminated) || state == AgentState::Terminated
+    });
     let Some(agent) = agent else {
         agents::named(&desk, &name).await?;
-        return Err(Denial::Conflict("the agent is terminated, or its hire awaits the board").into());
+        return Err(
+            Denial::Conflict("the agent is terminated, or its hire awaits the board").into(),
+        );
     };
     desk.patch(&*agent, json!({"state": state})).await?;
-    desk.log("agent", &name, "updated", json!({"state": state})).await?;
+    desk.log("agent", &name, "updated", json!({"state": state}))
+        .await?;
     agents::named(&desk, &name).await
 }
 
@@ -174,14 +220,25 @@ pub(super) struct Hiring {
 }
 
 pub(super) async fn hire(mut desk: Desk, hire: Proposal) -> Reply<Hiring> {
-    let requester = desk.view.agents.get(&desk.caller).filter(|_| desk.run.is_some());
-    let alike = requester.is_some_and(|agent| hire.adapter_type.as_deref() == Some(agents::adapter_name(&desk, agent)));
+    let requester = desk
+        .view
+        .agents
+        .get(&desk.caller)
+        .filter(|_| desk.run.is_some());
+    let alike = requester.is_some_and(|agent| {
+        hire.adapter_type.as_deref() == Some(agents::adapter_name(&desk, agent))
+    });
     let payload = given(json!({
         "name": name_for(Some(&hire.name))?, "role": hire.role, "title": hire.title, "reportsTo": hire.reports_to,
         "capabilities": hire.capabilities, "instructions": hire.instructions, "model": hire.model, "rationale": hire.rationale,
         "like": hire.like.or(alike.then(|| desk.caller.clone())), "budgetMonthlyCents": hire.budget_monthly_cents,
     }));
-    let issues = hire.source_issue_ids.or(hire.source_issue_id.map(|id| vec![id]));
+    let issues = hire
+        .source_issue_ids
+        .or(hire.source_issue_id.map(|id| vec![id]));
     let approval = approvals::file(&mut desk, ApprovalType::HireAgent, &payload, issues).await?;
-    Ok(Hiring { agent: agents::candidate(&desk, &approval), approval: approvals::describe(&desk, &approval) })
+    Ok(Hiring {
+        agent: agents::candidate(&desk, &approval),
+        approval: approvals::describe(&desk, &approval),
+    })
 }

@@ -41,8 +41,14 @@ fn bad_request(why: impl ToString) -> Refusal {
 /// An empty body is an empty object.
 async fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
     let bytes = read_body(body, 1).await?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-    typed(&serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes }).map_err(bad_request)?)
+    let bytes = bytes
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&bytes)
+        .trim_ascii();
+    typed(
+        &serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
+            .map_err(bad_request)?,
+    )
 }
 
 pub(super) fn typed<T: DeserializeOwned>(value: &Value) -> Reply<T> {
@@ -51,12 +57,16 @@ pub(super) fn typed<T: DeserializeOwned>(value: &Value) -> Reply<T> {
 
 impl Table {
     pub(super) fn new() -> Self {
-        let settings =
-            || SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+        let settings = || {
+            SchemaSettings::draft2020_12()
+                .with(|settings| settings.definitions_path = "/components/schemas".into())
+        };
         Self {
             router: Router::new(),
             paths: json!({}),
-            inputs: settings().with(|settings| settings.inline_subschemas = true).into_generator(),
+            inputs: settings()
+                .with(|settings| settings.inline_subschemas = true)
+                .into_generator(),
             outputs: settings().for_serialize().into_generator(),
         }
     }
@@ -80,15 +90,37 @@ impl Table {
             };
             Ok(json!(handler(desk, input).await?))
         };
-        let schemas = (self.inputs.subschema_for::<I>().into(), self.outputs.subschema_for::<O>().into());
-        self.mount(route, who, summary, schemas, Arc::new(move |desk, uri, body| call(desk, uri, body).boxed()));
+        let schemas = (
+            self.inputs.subschema_for::<I>().into(),
+            self.outputs.subschema_for::<O>().into(),
+        );
+        self.mount(
+            route,
+            who,
+            summary,
+            schemas,
+            Arc::new(move |desk, uri, body| call(desk, uri, body).boxed()),
+        );
     }
 
-    fn mount(&mut self, route: &str, who: Who, summary: &str, (input, output): (Value, Value), handler: Handler) {
+    fn mount(
+        &mut self,
+        route: &str,
+        who: Who,
+        summary: &str,
+        (input, output): (Value, Value),
+        handler: Handler,
+    ) {
         let mut words = route.split(' ');
-        let method = words.next().and_then(|word| word.parse().ok()).unwrap_or(Method::GET);
+        let method = words
+            .next()
+            .and_then(|word| word.parse().ok())
+            .unwrap_or(Method::GET);
         let path = format!("/api/{}", words.next().unwrap_or_default());
-        let status = words.next().and_then(|code| code.parse().ok()).unwrap_or(StatusCode::OK);
+        let status = words
+            .next()
+            .and_then(|code| code.parse().ok())
+            .unwrap_or(StatusCode::OK);
 
         let content = |schema: &Value| json!({"application/json": {"schema": schema}});
         let in_path = path.split('{').filter_map(|part| part.split_once('}'));
@@ -96,7 +128,8 @@ impl Table {
             in_path
                 .map(|(name, _)| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})),
         );
-        let needs = |Right(verb, resource)| format!("A person needs the right to {verb} {resource}.");
+        let needs =
+            |Right(verb, resource)| format!("A person needs the right to {verb} {resource}.");
         let takes = |tools: &[&str]| match tools {
             [] => String::new(),
             tools => format!(" A run needs the tool {}.", tools.join(" or ")),
@@ -106,13 +139,15 @@ impl Table {
             Who::People(right) => format!("For people only. {}", needs(right)),
             Who::Agents(tools) => format!("For agents only.{}", takes(tools)),
         };
-        let refusal =
-            json!({"description": "Refused", "content": content(&json!({"$ref": "#/components/schemas/Refusal"}))});
+        let refusal = json!({"description": "Refused", "content": content(&json!({"$ref": "#/components/schemas/Refusal"}))});
         let mut operation = json!({"summary": summary, "description": description, "operationId": format!("{method} {path}"),
             "responses": {status.as_str(): {"description": "Done", "content": content(&output)}, "default": refusal}});
         match input["properties"].as_object() {
-            Some(fields) if method == Method::GET => parameters
-                .extend(fields.iter().map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema}))),
+            Some(fields) if method == Method::GET => parameters.extend(
+                fields
+                    .iter()
+                    .map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})),
+            ),
             Some(_) => operation["requestBody"] = json!({"content": content(&input)}),
             None => (),
         }
@@ -120,11 +155,15 @@ impl Table {
         self.paths[&path][method.as_str().to_lowercase()] = operation;
 
         type Parts = Result<Path<HashMap<String, String>>, PathRejection>;
-        let serve =
-            async move |State(gateway): State<Arc<Gateway>>, parts: Parts, headers: HeaderMap, uri: Uri, body: Body| {
-                let desk = Desk::open(gateway, &headers, parts.map_err(ApiError::invalid)?.0, who).await?;
-                Ok::<_, Refusal>((status, Json(handler(desk, uri, body).await?)))
-            };
+        let serve = async move |State(gateway): State<Arc<Gateway>>,
+                                parts: Parts,
+                                headers: HeaderMap,
+                                uri: Uri,
+                                body: Body| {
+            let desk =
+                Desk::open(gateway, &headers, parts.map_err(ApiError::invalid)?.0, who).await?;
+            Ok::<_, Refusal>((status, Json(handler(desk, uri, body).await?)))
+        };
         let filter = MethodFilter::try_from(method).unwrap_or(MethodFilter::GET);
         self.router = std::mem::take(&mut self.router).route(&path, on(filter, serve));
     }
@@ -140,6 +179,9 @@ impl Table {
             "paths": self.paths, "security": [{"bearer": []}], "components": {"schemas": schemas, "securitySchemes": {"bearer": bearer}},
         });
         let document = axum::body::Bytes::from(document.to_string());
-        self.router.route("/api/openapi.json", get(async move || ([("content-type", "application/json")], document)))
+        self.router.route(
+            "/api/openapi.json",
+            get(async move || ([("content-type", "application/json")], document)),
+        )
     }
 }

@@ -16,7 +16,14 @@ pub(super) const COMMENTS: u16 = 1000;
 
 pub(super) fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
     let fits = !text.trim().is_empty() && text.len() <= bytes;
-    if fits { Ok(()) } else { Err(Denial::Invalid(format!("the text is empty, or longer than {} KiB", bytes >> 10))) }
+    if fits {
+        Ok(())
+    } else {
+        Err(Denial::Invalid(format!(
+            "the text is empty, or longer than {} KiB",
+            bytes >> 10
+        )))
+    }
 }
 
 pub(super) fn say(desk: &Desk, case: &mut Case, text: &str) -> Result<Event, Denial> {
@@ -60,7 +67,10 @@ impl Comment {
 /// The comments and questions on the path's Issue, newest first.
 pub(super) async fn read(desk: &Desk) -> Reply<Vec<Event>> {
     desk.readable_issue().await?;
-    Ok(desk.tenant.events(thread_of(&desk.subject), COMMENTS).await?)
+    Ok(desk
+        .tenant
+        .events(thread_of(&desk.subject), COMMENTS)
+        .await?)
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -81,18 +91,37 @@ pub(super) struct Page {
     limit: Option<usize>,
 }
 
-pub(super) async fn comments(desk: Desk, Page { after, order, limit }: Page) -> Reply<Vec<Comment>> {
+pub(super) async fn comments(
+    desk: Desk,
+    Page {
+        after,
+        order,
+        limit,
+    }: Page,
+) -> Reply<Vec<Comment>> {
     let mut thread = read(&desk).await?;
     if order == Some(Order::Asc) {
         thread.reverse();
     }
-    let place = |id| thread.iter().position(|said| said.id == id).ok_or_else(|| missing("comment"));
+    let place = |id| {
+        thread
+            .iter()
+            .position(|said| said.id == id)
+            .ok_or_else(|| missing("comment"))
+    };
     let first = after.map(place).transpose()?.map_or(0, |place| place + 1);
-    Ok(thread[first..].iter().take(limit.unwrap_or(usize::MAX)).map(|said| Comment::of(&desk, said)).collect())
+    Ok(thread[first..]
+        .iter()
+        .take(limit.unwrap_or(usize::MAX))
+        .map(|said| Comment::of(&desk, said))
+        .collect())
 }
 
 pub(super) async fn one(desk: Desk, _: Nothing) -> Reply<Comment> {
-    let said = read(&desk).await?.into_iter().find(|said| desk.key.parse() == Ok(said.id));
+    let said = read(&desk)
+        .await?
+        .into_iter()
+        .find(|said| desk.key.parse() == Ok(said.id));
     Ok(Comment::of(&desk, &said.ok_or_else(|| missing("comment"))?))
 }
 

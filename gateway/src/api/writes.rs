@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use super::{Reply, desk::Desk};
 
-pub(super) trait Writable: Watched + Serialize + Resource<Scope = NamespaceResourceScope> {
+pub(super) trait Writable:
+    Watched + Serialize + Resource<Scope = NamespaceResourceScope>
+{
     fn cache(directory: &Directory) -> &Cache<Self>;
 }
 
@@ -30,27 +32,44 @@ writable!(Agent in agents, Approval in approvals, Budget in budgets, Company in 
 
 /// A DNS label of at most 40 characters, or nothing.
 pub(super) fn slug(title: &str) -> String {
-    let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    format!("{:.40}", Vec::from_iter(words).join("-").to_lowercase()).trim_end_matches('-').into()
+    let words = title
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    format!("{:.40}", Vec::from_iter(words).join("-").to_lowercase())
+        .trim_end_matches('-')
+        .into()
 }
 
 /// Has the API server name the object after `title`.
 pub(super) fn named_after<K: Writable>(title: &str, mut object: K) -> K {
-    let start = Some(slug(title)).filter(|slug| !slug.is_empty()).unwrap_or_else(|| K::kind(&()).to_lowercase());
-    (object.meta_mut().name, object.meta_mut().generate_name) = (None, Some(format!("{start}-")));
+    let start = Some(slug(title))
+        .filter(|slug| !slug.is_empty())
+        .unwrap_or_else(|| K::kind(&()).to_lowercase());
+    object.meta_mut().name = None;
+    object.meta_mut().generate_name = Some(format!("{start}-"));
     object
 }
 
 /// Without its nulls, which in a merge patch would remove what the caller only left out.
 pub(super) fn given(fields: Value) -> Value {
-    let Value::Object(fields) = fields else { return fields };
+    let Value::Object(fields) = fields else {
+        return fields;
+    };
     let kept = fields.into_iter().map(|(name, value)| (name, given(value)));
-    Value::Object(kept.filter(|(_, value)| !value.is_null() && *value != json!({})).collect())
+    Value::Object(
+        kept.filter(|(_, value)| !value.is_null() && *value != json!({}))
+            .collect(),
+    )
 }
 
 /// The merge patch that makes `new` of `old`.
 pub(crate) fn replacing(old: &Value, mut new: Value) -> Value {
-    for (name, before) in old.as_object().filter(|_| new.is_object()).into_iter().flatten() {
+    for (name, before) in old
+        .as_object()
+        .filter(|_| new.is_object())
+        .into_iter()
+        .flatten()
+    {
         new[name] = replacing(before, new[name].take());
     }
     new
@@ -69,8 +88,10 @@ pub(crate) async fn soon<F: Future<Output = bool>>(holds: impl Fn() -> F) {
 impl Desk {
     fn api<K: Writable>(&self) -> Reply<Api<K>> {
         let cluster = &self.gateway.cluster;
-        let client =
-            self.person.as_ref().map_or_else(|| Ok(cluster.client.clone()), |(_, token)| cluster.client_of(token))?;
+        let client = self.person.as_ref().map_or_else(
+            || Ok(cluster.client.clone()),
+            |(_, token)| cluster.client_of(token),
+        )?;
         Ok(Api::namespaced(client, &self.namespace))
     }
 
@@ -92,33 +113,55 @@ impl Desk {
         }
         let version = |object: &K| object.meta().generation;
         let shows = |cached: Option<std::sync::Arc<K>>| {
-            cached.as_deref().map(version) >= written.map(version) && cached.is_some() == written.is_some()
+            cached.as_deref().map(version) >= written.map(version)
+                && cached.is_some() == written.is_some()
         };
         soon(|| std::future::ready(shows(self.find(name)))).await;
         self.view = self.gateway.cluster.view(&self.namespace);
     }
 
     pub(super) async fn create<K: Writable>(&mut self, object: &K) -> Reply<K> {
-        let made =
-            self.api()?.create(&PostParams { dry_run: self.is_rehearsal, ..PostParams::default() }, object).await?;
+        let made = self
+            .api()?
+            .create(
+                &PostParams {
+                    dry_run: self.is_rehearsal,
+                    ..PostParams::default()
+                },
+                object,
+            )
+            .await?;
         self.see(&made.name_any(), Some(&made)).await;
         Ok(made)
     }
 
     /// It fails if `object` has been replaced by another of its name.
     pub(super) async fn patch<K: Writable>(&mut self, object: &K, spec: Value) -> Reply<K> {
-        self.merge(&object.name_any(), json!({"metadata": {"uid": object.uid()}, "spec": spec})).await
+        self.merge(
+            &object.name_any(),
+            json!({"metadata": {"uid": object.uid()}, "spec": spec}),
+        )
+        .await
     }
 
     pub(super) async fn merge<K: Writable>(&mut self, name: &str, patch: Value) -> Reply<K> {
-        let params = PatchParams { dry_run: self.is_rehearsal, ..PatchParams::default() };
-        let patched = self.api()?.patch(name, &params, &Patch::Merge(patch)).await?;
+        let params = PatchParams {
+            dry_run: self.is_rehearsal,
+            ..PatchParams::default()
+        };
+        let patched = self
+            .api()?
+            .patch(name, &params, &Patch::Merge(patch))
+            .await?;
         self.see(name, Some(&patched)).await;
         Ok(patched)
     }
 
     pub(super) async fn delete<K: Writable>(&mut self, object: &K) -> Reply<()> {
-        let params = DeleteParams { dry_run: self.is_rehearsal, ..DeleteParams::default() };
+        let params = DeleteParams {
+            dry_run: self.is_rehearsal,
+            ..DeleteParams::default()
+        };
         self.api::<K>()?.delete(&object.name_any(), &params).await?;
         self.see::<K>(&object.name_any(), None).await;
         Ok(())

@@ -45,12 +45,22 @@ pub(super) struct Job {
 /// A time with an offset, or else one in `zone`. Its seconds may be left out.
 fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     let text = text.trim().replacen(' ', "T", 1);
-    ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"].into_iter().find_map(|form| {
-        let exact = DateTime::parse_from_str(&text, &format!("{form}%#z")).map(|time| time.to_utc());
-        let local =
-            || Some(NaiveDateTime::parse_from_str(&text, form).ok()?.and_local_timezone(zone).earliest()?.to_utc());
-        exact.ok().or_else(local)
-    })
+    ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"]
+        .into_iter()
+        .find_map(|form| {
+            let exact =
+                DateTime::parse_from_str(&text, &format!("{form}%#z")).map(|time| time.to_utc());
+            let local = || {
+                Some(
+                    NaiveDateTime::parse_from_str(&text, form)
+                        .ok()?
+                        .and_local_timezone(zone)
+                        .earliest()?
+                        .to_utc(),
+                )
+            };
+            exact.ok().or_else(local)
+        })
 }
 
 /// A single time, on the next whole minute.
@@ -71,16 +81,27 @@ fn single_time(at: &str, zone: Tz, now: DateTime<Utc>) -> Result<DateTime<Utc>, 
 
 /// Sets a schedule that comes once a year. It is in `zone`, unless clocks show that time twice there.
 fn set_single_time(spec: &mut RoutineSpec, time: DateTime<Utc>, zone: Tz) {
-    let is_plain = time.with_timezone(&zone).naive_local().and_local_timezone(zone).single().is_some();
+    let is_plain = time
+        .with_timezone(&zone)
+        .naive_local()
+        .and_local_timezone(zone)
+        .single()
+        .is_some();
     let zone = if is_plain { zone } else { Tz::UTC };
-    spec.schedule = time.with_timezone(&zone).format("%-M %-H %-d %-m *").to_string();
+    spec.schedule = time
+        .with_timezone(&zone)
+        .format("%-M %-H %-d %-m *")
+        .to_string();
     spec.time_zone = Some(zone.name().into());
 }
 
 impl Job {
     /// Each field changes alone.
     fn apply(self, asker: &Asker, routine: &mut Routine) -> Result<(), ApiError> {
-        let before = (routine.spec.schedule.clone(), routine.spec.time_zone.clone());
+        let before = (
+            routine.spec.schedule.clone(),
+            routine.spec.time_zone.clone(),
+        );
         if let Some(zone) = self.time_zone {
             routine.spec.time_zone = Some(zone);
         }
@@ -89,7 +110,9 @@ impl Job {
         let is_new_time = self.at.is_some();
         if let Some(at) = self.at {
             set_single_time(&mut routine.spec, single_time(&at, zone, Utc::now())?, zone);
-            routine.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
+            routine
+                .annotations_mut()
+                .insert(ONCE_ANNOTATION.into(), "true".into());
         } else if let Some(cron) = self.cron {
             routine.spec.schedule = cron;
             routine.spec.catch_up_policy = None;
@@ -100,16 +123,28 @@ impl Job {
         if let Some(text) = self.text {
             prompt.text = text;
         }
-        routine.spec.suspend = self.enabled.map(|enabled| !enabled).or(routine.spec.suspend);
+        routine.spec.suspend = self
+            .enabled
+            .map(|enabled| !enabled)
+            .or(routine.spec.suspend);
         if routine.spec.schedule.is_empty() {
             return Err(ApiError::invalid("give the job a time, with cron or at"));
         }
-        if is_new_time || before != (routine.spec.schedule.clone(), routine.spec.time_zone.clone()) {
-            jobs::note_schedule(&asker.view, routine, &asker.run.provenance).map_err(ApiError::invalid)?;
+        if is_new_time
+            || before
+                != (
+                    routine.spec.schedule.clone(),
+                    routine.spec.time_zone.clone(),
+                )
+        {
+            jobs::note_schedule(&asker.view, routine, &asker.run.provenance)
+                .map_err(ApiError::invalid)?;
         }
         let is_next_year = |time| time >= Utc::now() + TimeDelta::days(364) + TimeDelta::minutes(1);
         if jobs::is_once(routine) && jobs::single_time(routine).is_none_or(is_next_year) {
-            return Err(ApiError::invalid("in that timeZone the job's time has passed; give at as well"));
+            return Err(ApiError::invalid(
+                "in that timeZone the job's time has passed; give at as well",
+            ));
         }
         Ok(())
     }
@@ -118,8 +153,11 @@ impl Job {
 fn describe(routine: &Routine) -> Value {
     let spec = &routine.spec;
     let is_once = jobs::is_once(routine);
-    let next =
-        if is_once { jobs::single_time(routine) } else { Schedule::of(spec).ok().and_then(|all| all.next(Utc::now())) };
+    let next = if is_once {
+        jobs::single_time(routine)
+    } else {
+        Schedule::of(spec).ok().and_then(|all| all.next(Utc::now()))
+    };
     json!({
         "jobId": routine.name_any(), "text": spec.prompt.as_ref().map(|prompt| &prompt.text), "cron": spec.schedule,
         "timeZone": spec.time_zone, "once": is_once, "enabled": spec.suspend != Some(true), "next": next,
@@ -132,20 +170,30 @@ fn new_job(asker: &Asker) -> Result<Routine, ApiError> {
     routine.metadata.name = None;
     routine.metadata.generate_name = Some(format!("{}-", asker.id.name));
     routine.spec.time_zone = Some(asker.view.time_zone().name().into());
-    jobs::claim(&asker.gateway, &mut routine, &asker.agent, &asker.run.provenance).map_err(forbidden)?;
+    jobs::claim(
+        &asker.gateway,
+        &mut routine,
+        &asker.agent,
+        &asker.run.provenance,
+    )
+    .map_err(forbidden)?;
     let annotations = routine.annotations_mut();
     annotations.insert(SESSION_ANNOTATION.into(), asker.listener());
     if let Some(project) = &asker.run.booking.project {
         annotations.insert(PROJECT_ANNOTATION.into(), project.clone());
     }
     if let Some(address) = asker.input.address.clone() {
-        annotations.insert(ADDRESS_ANNOTATION.into(), json!(address.unprompted()).to_string());
+        annotations.insert(
+            ADDRESS_ANNOTATION.into(),
+            json!(address.unprompted()).to_string(),
+        );
     }
     Ok(routine)
 }
 
 pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
-    let (cluster, agent) = (&asker.gateway.cluster, &asker.id);
+    let cluster = &asker.gateway.cluster;
+    let agent = &asker.id;
     let api = Api::<Routine>::namespaced(cluster.client.clone(), &agent.namespace);
     let mut own = cluster.directory.routines.within(&agent.namespace);
     // Other people's jobs are their words.
@@ -168,15 +216,20 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
         Action::Add => {
             let mut routine = new_job(asker)?;
             job.apply(asker, &mut routine)?;
-            api.create(&PostParams::default(), &routine).await.map_err(refused)?
+            api.create(&PostParams::default(), &routine)
+                .await
+                .map_err(refused)?
         }
         Action::Update => {
-            let (before, mut routine) = named.map(|routine| (routine.clone(), Arc::unwrap_or_clone(routine)))?;
+            let (before, mut routine) =
+                named.map(|routine| (routine.clone(), Arc::unwrap_or_clone(routine)))?;
             job.apply(asker, &mut routine)?;
-            let part =
-                |routine: &Routine| json!({"metadata": {"annotations": routine.annotations()}, "spec": routine.spec});
-            let patch = kube::api::Patch::Merge(crate::api::replacing(&part(&before), part(&routine)));
-            api.patch(&routine.name_any(), &Default::default(), &patch).await.map_err(refused)?
+            let part = |routine: &Routine| json!({"metadata": {"annotations": routine.annotations()}, "spec": routine.spec});
+            let patch =
+                kube::api::Patch::Merge(crate::api::replacing(&part(&before), part(&routine)));
+            api.patch(&routine.name_any(), &Default::default(), &patch)
+                .await
+                .map_err(refused)?
         }
         Action::Remove => {
             return api
@@ -195,14 +248,29 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
                 time: Utc::now(),
                 allowance: Some(asker.run.provenance.allowance.clone()),
             };
-            let started = prompt_for(&asker.gateway, &asker.tenant, &*named?, agent.clone(), firing).await?;
+            let started = prompt_for(
+                &asker.gateway,
+                &asker.tenant,
+                &*named?,
+                agent.clone(),
+                firing,
+            )
+            .await?;
             return Ok(json!({"started": started}));
         }
     };
     // The model's next call may name it.
-    let cached = || cluster.directory.routines.get(&agent.namespace, &routine.name_any());
+    let cached = || {
+        cluster
+            .directory
+            .routines
+            .get(&agent.namespace, &routine.name_any())
+    };
     crate::api::soon(|| {
-        std::future::ready(cached().is_some_and(|cached| cached.metadata.generation >= routine.metadata.generation))
+        std::future::ready(
+            cached()
+                .is_some_and(|cached| cached.metadata.generation >= routine.metadata.generation),
+        )
     })
     .await;
     Ok(describe(&routine))
@@ -224,10 +292,20 @@ mod tests {
             Some(spec.schedule)
         };
         assert_eq!(
-            ["+20m", "1s", "2027-02-01T09:00:00+09:00", "2027-02-01T00:00:00"].map(at).map(Option::unwrap),
+            [
+                "+20m",
+                "1s",
+                "2027-02-01T09:00:00+09:00",
+                "2027-02-01T00:00:00"
+            ]
+            .map(at)
+            .map(Option::unwrap),
             ["11 0 1 2 *", "52 23 31 1 *", "0 0 1 2 *", "0 0 1 2 *"]
         );
-        assert_eq!(["2027-01-01T00:00:00Z", "2y", "soon"].map(at), [None, None, None]);
+        assert_eq!(
+            ["2027-01-01T00:00:00Z", "2y", "soon"].map(at),
+            [None, None, None]
+        );
     }
 
     #[test]
@@ -243,8 +321,17 @@ mod tests {
 
     #[test]
     fn a_time_with_no_offset_is_local() {
-        for text in ["2027-01-15T09:00:00", "2027-01-15 09:00", "2027-01-15T09:00+09:00", "2027-01-15T00:00Z"] {
-            assert_eq!(parse_time(text, Tz::Asia__Seoul), "2027-01-15T00:00:00Z".parse().ok(), "{text}");
+        for text in [
+            "2027-01-15T09:00:00",
+            "2027-01-15 09:00",
+            "2027-01-15T09:00+09:00",
+            "2027-01-15T00:00Z",
+        ] {
+            assert_eq!(
+                parse_time(text, Tz::Asia__Seoul),
+                "2027-01-15T00:00:00Z".parse().ok(),
+                "{text}"
+            );
         }
     }
 }

@@ -18,8 +18,14 @@ use crate::{
 };
 
 fn of_the_protocol(headers: &HeaderMap) -> HeaderMap {
-    let kept = |name: &str| name.starts_with("mcp-") || ["accept", "content-type", "last-event-id"].contains(&name);
-    headers.iter().filter(|(name, _)| kept(name.as_str())).map(|(name, value)| (name.clone(), value.clone())).collect()
+    let kept = |name: &str| {
+        name.starts_with("mcp-") || ["accept", "content-type", "last-event-id"].contains(&name)
+    };
+    headers
+        .iter()
+        .filter(|(name, _)| kept(name.as_str()))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 pub(crate) async fn relay(
@@ -31,11 +37,9 @@ pub(crate) async fn relay(
 ) -> Result<Response, ApiError> {
     let asker = Asker::check(gateway.clone(), &headers).await?;
     let policy = asker.occasion().mcp();
-    let server = asker
-        .settings
-        .mcp_servers
-        .iter()
-        .find(|server| server.name == name && policy.servers.iter().any(|other| other.name == name));
+    let server = asker.settings.mcp_servers.iter().find(|server| {
+        server.name == name && policy.servers.iter().any(|other| other.name == name)
+    });
     let (server, url) = server
         .and_then(|server| Some((server, server.url.as_ref()?)))
         .ok_or_else(|| forbidden("you have no such MCP server"))?;
@@ -47,11 +51,15 @@ pub(crate) async fn relay(
         .headers(of_the_protocol(&headers));
     if method == Method::POST {
         // The server gets the very JSON that was checked.
-        let message: Value = serde_json::from_slice(&read_body(body, 4).await?).map_err(ApiError::invalid)?;
+        let message: Value =
+            serde_json::from_slice(&read_body(body, 4).await?).map_err(ApiError::invalid)?;
         let is_allowed = match message["method"].as_str() {
-            Some("tools/call") => {
-                policy.permitted(&name, message["params"]["name"].as_str().unwrap_or_default()).is_some()
-            }
+            Some("tools/call") => policy
+                .permitted(
+                    &name,
+                    message["params"]["name"].as_str().unwrap_or_default(),
+                )
+                .is_some(),
             Some(method) => {
                 ["initialize", "ping", "tools/list", "server/discover"].contains(&method)
                     || method.starts_with("notifications/")
@@ -64,7 +72,10 @@ pub(crate) async fn relay(
         request = request.body(message.to_string());
     }
     if let Some(secret) = &server.secret_ref {
-        let token = gateway.cluster.secret(&asker.id.namespace, &secret.name, TOKEN_KEY).map_err(forbidden)?;
+        let token = gateway
+            .cluster
+            .secret(&asker.id.namespace, &secret.name, TOKEN_KEY)
+            .map_err(forbidden)?;
         request = request.bearer_auth(String::from_utf8_lossy(&token.0));
     }
     let unreachable = |_| {
@@ -75,7 +86,8 @@ pub(crate) async fn relay(
         )
     };
     let response = request.send().await.map_err(unreachable)?;
-    let (status, headers) = (response.status(), of_the_protocol(response.headers()));
+    let status = response.status();
+    let headers = of_the_protocol(response.headers());
     // A refusal may quote the token.
     Ok(if status.is_success() {
         (status, headers, Body::from_stream(response.bytes_stream())).into_response()

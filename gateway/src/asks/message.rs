@@ -40,14 +40,20 @@ pub(super) async fn send(asker: &Asker, message: Message) -> Result<Value, ApiEr
         check_text(message.message.as_deref().unwrap_or_default())?;
     }
     match (&message.channel, &message.target, &asker.input.address) {
-        (Some(channel), Some(target), _) => to_chat(asker, &elsewhere(asker, channel, target).await?, message).await,
-        (Some(_), None, None) => Err(ApiError::invalid("with a channel, give a target: the id of a person or group")),
+        (Some(channel), Some(target), _) => {
+            to_chat(asker, &elsewhere(asker, channel, target).await?, message).await
+        }
+        (Some(_), None, None) => Err(ApiError::invalid(
+            "with a channel, give a target: the id of a person or group",
+        )),
         (None, None, Some(here)) => to_chat(asker, here, message).await,
         (Some(name), None, Some(here)) => {
             let own = asker.view.channel(&here.channel, None).map_err(forbidden)?;
             match [&own.name_any(), own.spec.type_.as_str()].contains(&name.as_str()) {
                 true => to_chat(asker, here, message).await,
-                false => Err(ApiError::invalid("with another channel, give a target: the id of a person or group")),
+                false => Err(ApiError::invalid(
+                    "with another channel, give a target: the id of a person or group",
+                )),
             }
         }
         _ => as_notice(asker, message).await,
@@ -57,31 +63,62 @@ pub(super) async fn send(asker: &Asker, message: Message) -> Result<Value, ApiEr
 /// Only through an account that the agent is bound to, and to those whom that account would hear.
 async fn elsewhere(asker: &Asker, channel: &str, target: &str) -> Result<Address, ApiError> {
     if !asker.is_for_owner() {
-        return Err(forbidden("only an owner may have you write elsewhere; leave out channel and target"));
+        return Err(forbidden(
+            "only an owner may have you write elsewhere; leave out channel and target",
+        ));
     }
-    let channel = asker.view.channel(channel, Some(&asker.id.name)).map_err(forbidden)?;
+    let channel = asker
+        .view
+        .channel(channel, Some(&asker.id.name))
+        .map_err(forbidden)?;
     let to = channels::recipient(&asker.tenant, &asker.view, channel, target).await?;
-    let why = "that channel does not admit that target; user: or group: before an id says which it is";
-    if to.is_admitted { Ok(to.address) } else { Err(forbidden(why)) }
+    let why =
+        "that channel does not admit that target; user: or group: before an id says which it is";
+    if to.is_admitted {
+        Ok(to.address)
+    } else {
+        Err(forbidden(why))
+    }
 }
 
 async fn to_chat(
     asker: &Asker,
     to: &Address,
-    Message { message, emoji, file, .. }: Message,
+    Message {
+        message,
+        emoji,
+        file,
+        ..
+    }: Message,
 ) -> Result<Value, ApiError> {
-    let Asker { gateway, tenant, id, .. } = asker;
+    let Asker {
+        gateway,
+        tenant,
+        id,
+        ..
+    } = asker;
     let channel = asker.view.channel(&to.channel, None).map_err(forbidden)?;
     let (_, platform) = gateway.accounts.open(gateway, channel);
-    let manner = platform.map_err(|_| forbidden("that channel is not ready"))?.manner();
-    if emoji.as_ref().is_some_and(|emoji| !manner.has_reactions || to.message.is_none() || emoji.len() > EMOJI_BYTES) {
+    let manner = platform
+        .map_err(|_| forbidden("that channel is not ready"))?
+        .manner();
+    if emoji.as_ref().is_some_and(|emoji| {
+        !manner.has_reactions || to.message.is_none() || emoji.len() > EMOJI_BYTES
+    }) {
         return Err(ApiError::invalid(
             "emoji is one emoji, for the message that you answer, on a platform that has reactions",
         ));
     }
-    let mut contents = Vec::from_iter(emoji.map(Content::Reaction).into_iter().chain(message.map(Content::Text)));
+    let mut contents = Vec::from_iter(
+        emoji
+            .map(Content::Reaction)
+            .into_iter()
+            .chain(message.map(Content::Text)),
+    );
     if let Some(File { name, data }) = file {
-        let bytes = BASE64_STANDARD.decode(data).map_err(|_| ApiError::invalid("the file is not in base64"))?;
+        let bytes = BASE64_STANDARD
+            .decode(data)
+            .map_err(|_| ApiError::invalid("the file is not in base64"))?;
         let most = match manner.files {
             Files::None => return Err(ApiError::invalid("this platform takes no files")),
             Files::Linked { .. } if channels::links::base(gateway, channel).is_none() => {
@@ -97,22 +134,51 @@ async fn to_chat(
                 most >> 20
             )));
         }
-        let (owner, full) =
-            (Uuid::now_v7(), || forbidden(format!("{MEDIA_MEBIBYTES} MiB of files are on their way already")));
+        let owner = Uuid::now_v7();
+        let full = || {
+            forbidden(format!(
+                "{MEDIA_MEBIBYTES} MiB of files are on their way already"
+            ))
+        };
         let id = tenant.keep_file(owner, &bytes).await?.ok_or_else(full)?;
-        contents.push(Content::File { id, owner, name: channels::file_name(Some(&name), None) });
+        contents.push(Content::File {
+            id,
+            owner,
+            name: channels::file_name(Some(&name), None),
+        });
     }
-    let is_own_turn = asker.run.provenance.origin.is_person() && asker.input.address.as_ref() == Some(to);
+    let is_own_turn =
+        asker.run.provenance.origin.is_person() && asker.input.address.as_ref() == Some(to);
     let kind = if is_own_turn { "tool/" } else { UNPROMPTED_KEY };
     for content in contents {
-        if !content.send(gateway, tenant, &id.namespace, &format!("{kind}{}", Uuid::now_v7()), to).await? {
-            return Err(forbidden(format!("{WAITING_LIMIT} messages wait to be sent on that channel already")));
+        if !content
+            .send(
+                gateway,
+                tenant,
+                &id.namespace,
+                &format!("{kind}{}", Uuid::now_v7()),
+                to,
+            )
+            .await?
+        {
+            return Err(forbidden(format!(
+                "{WAITING_LIMIT} messages wait to be sent on that channel already"
+            )));
         }
     }
     Ok(json!({"status": "queued"}))
 }
 
-async fn as_notice(asker: &Asker, Message { message, target, emoji, file, .. }: Message) -> Result<Value, ApiError> {
+async fn as_notice(
+    asker: &Asker,
+    Message {
+        message,
+        target,
+        emoji,
+        file,
+        ..
+    }: Message,
+) -> Result<Value, ApiError> {
     let Some(message) = message.filter(|_| emoji.is_none() && file.is_none()) else {
         return Err(ApiError::invalid(
             "files and reactions go only to a chat platform; send text alone, with the file's content or its path in it",
@@ -123,9 +189,13 @@ async fn as_notice(asker: &Asker, Message { message, target, emoji, file, .. }: 
         Some("board") if asker.is_for_owner() => board_session(&asker.id.name),
         Some(key) => {
             let own = Some(asker.find(key).await?).filter(|session| session.agent == asker.id.name);
-            own.ok_or_else(|| forbidden("that is another agent's session"))?.key
+            own.ok_or_else(|| forbidden("that is another agent's session"))?
+                .key
         }
     };
-    asker.tenant.announce(&asker.id.name, &to, &message, None).await?;
+    asker
+        .tenant
+        .announce(&asker.id.name, &to, &message, None)
+        .await?;
     Ok(json!({"status": "sent"}))
 }

@@ -58,7 +58,10 @@ fn forbidden(message: impl ToString) -> ApiError {
 
 /// Models fill the arguments that they do not need with blanks.
 fn typed<T: DeserializeOwned>(mut arguments: Value) -> Result<T, ApiError> {
-    arguments.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| value != ""));
+    arguments
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| value != ""));
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| ApiError::invalid(format!("{:.300}", error.to_string())))
 }
@@ -66,10 +69,16 @@ fn typed<T: DeserializeOwned>(mut arguments: Value) -> Result<T, ApiError> {
 impl Asker {
     async fn check(gateway: Arc<Gateway>, headers: &HeaderMap) -> Result<Self, ApiError> {
         let Worker { agent: id, run } = gateway.worker(headers).await?;
-        let (tenant, view) = (gateway.cluster.tenant(&id.namespace).await?, gateway.cluster.view(&id.namespace));
-        let live = tenant.live_run(&id.name, run.unwrap_or_default(), None).await?;
-        let (run, live) = run.zip(live).ok_or_else(|| forbidden("this route takes the key of a run in progress"))?;
-        let (agent, (message, session_key, input)) = (view.available(&id.name)?.clone(), tenant.message_of(run).await?);
+        let tenant = gateway.cluster.tenant(&id.namespace).await?;
+        let view = gateway.cluster.view(&id.namespace);
+        let live = tenant
+            .live_run(&id.name, run.unwrap_or_default(), None)
+            .await?;
+        let (run, live) = run
+            .zip(live)
+            .ok_or_else(|| forbidden("this route takes the key of a run in progress"))?;
+        let agent = view.available(&id.name)?.clone();
+        let (message, session_key, input) = tenant.message_of(run).await?;
         Ok(Self {
             settings: view.settings(&agent),
             gateway,
@@ -86,8 +95,23 @@ impl Asker {
     }
 
     fn occasion(&self) -> Occasion<'_> {
-        let Self { view, agent, settings, session_key, run, input, .. } = self;
-        Occasion { view, agent, settings, session_key, provenance: &run.provenance, input }
+        let Self {
+            view,
+            agent,
+            settings,
+            session_key,
+            run,
+            input,
+            ..
+        } = self;
+        Occasion {
+            view,
+            agent,
+            settings,
+            session_key,
+            provenance: &run.provenance,
+            input,
+        }
     }
 
     fn is_for_owner(&self) -> bool {
@@ -132,7 +156,10 @@ impl Gateway {
         head: Uuid,
     ) -> cadre_store::Result<Vec<Follower>> {
         let followers = tenant.gather(head).await?;
-        self.bus.settled(agent, &Vec::from_iter(followers.iter().map(|follower| follower.id)));
+        self.bus.settled(
+            agent,
+            &Vec::from_iter(followers.iter().map(|follower| follower.id)),
+        );
         Ok(followers)
     }
 }
@@ -148,15 +175,40 @@ pub(crate) async fn answer(
     Ok(Json(match ask {
         Ask::Tool { name, arguments } => asker.use_tool(&name, arguments).await?,
         // Its id is known only to the agent that it was sent to.
-        Ask::File { id } => json!(asker.tenant.file(id).await?.map(|bytes| BASE64_STANDARD.encode(bytes))),
-        Ask::Steer => json!(asker.gateway.gather(&asker.tenant, &asker.id, asker.message).await?),
+        Ask::File { id } => json!(
+            asker
+                .tenant
+                .file(id)
+                .await?
+                .map(|bytes| BASE64_STANDARD.encode(bytes))
+        ),
+        Ask::Steer => json!(
+            asker
+                .gateway
+                .gather(&asker.tenant, &asker.id, asker.message)
+                .await?
+        ),
         Ask::Conversations { agent, after } => {
-            asker.require("memory_search").or_else(|_| asker.require("memory_get"))?;
-            if !asker.occasion().collections().iter().any(|collection| collection.agent.as_ref() == Some(&agent)) {
-                return Err(forbidden("that agent does not share its conversations with this run"));
+            asker
+                .require("memory_search")
+                .or_else(|_| asker.require("memory_get"))?;
+            if !asker
+                .occasion()
+                .collections()
+                .iter()
+                .any(|collection| collection.agent.as_ref() == Some(&agent))
+            {
+                return Err(forbidden(
+                    "that agent does not share its conversations with this run",
+                ));
             }
-            let exchanges = asker.tenant.exchanges(Talk::Agent(&agent, after), 200).await?;
-            json!(Vec::from_iter(exchanges.into_iter().map(Exchange::abridged)))
+            let exchanges = asker
+                .tenant
+                .exchanges(Talk::Agent(&agent, after), 200)
+                .await?;
+            json!(Vec::from_iter(
+                exchanges.into_iter().map(Exchange::abridged)
+            ))
         }
     }))
 }

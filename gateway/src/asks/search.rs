@@ -16,7 +16,10 @@ pub(super) struct Query {
     count: Option<usize>,
 }
 
-pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Result<Value, ApiError> {
+pub(super) async fn search(
+    asker: &Asker,
+    Query { query, count }: Query,
+) -> Result<Value, ApiError> {
     let service = asker
         .settings
         .tools
@@ -27,21 +30,41 @@ pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Resu
         .ok_or_else(|| forbidden("no search service is set"))?;
     let key = service
         .secret_key_ref
-        .map(|key| asker.gateway.cluster.secret(&asker.id.namespace, &key.name, &key.key))
+        .map(|key| {
+            asker
+                .gateway
+                .cluster
+                .secret(&asker.id.namespace, &key.name, &key.key)
+        })
         .transpose()
         .map_err(forbidden)?;
     let key = key.map(|key| String::from_utf8_lossy(&key.0).into_owned());
-    let (http, query, count) =
-        (asker.gateway.reach.of(&asker.id.namespace)?, format!("{query:.400}"), count.unwrap_or(5).clamp(1, 10));
+    let http = asker.gateway.reach.of(&asker.id.namespace)?;
+    let query = format!("{query:.400}");
+    let count = count.unwrap_or(5).clamp(1, 10);
     let url = |usual: &str, path: &str| {
-        format!("{}{path}", service.base_url.as_deref().unwrap_or(usual).trim_end_matches('/'))
+        format!(
+            "{}{path}",
+            service
+                .base_url
+                .as_deref()
+                .unwrap_or(usual)
+                .trim_end_matches('/')
+        )
     };
     let (request, results, snippet) = match service.provider {
         SearchProvider::Brave => {
             let request = http
-                .request(Method::GET, url("https://api.search.brave.com", "/res/v1/web/search"))
+                .request(
+                    Method::GET,
+                    url("https://api.search.brave.com", "/res/v1/web/search"),
+                )
                 .query(&[("q", query), ("count", count.to_string())]);
-            (request.header("x-subscription-token", key.clone().unwrap_or_default()), "/web/results", "description")
+            (
+                request.header("x-subscription-token", key.clone().unwrap_or_default()),
+                "/web/results",
+                "description",
+            )
         }
         SearchProvider::Tavily => (
             http.request(Method::POST, url("https://api.tavily.com", "/search"))
@@ -50,7 +73,8 @@ pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Resu
             "content",
         ),
         _ => (
-            http.request(Method::GET, url("", "/search")).query(&[("q", query.as_str()), ("format", "json")]),
+            http.request(Method::GET, url("", "/search"))
+                .query(&[("q", query.as_str()), ("format", "json")]),
             "/results",
             "content",
         ),
@@ -77,9 +101,19 @@ pub(super) async fn search(asker: &Asker, Query { query, count }: Query) -> Resu
     if !response.status().is_success() {
         return Err(failed(format!("answered {}", response.status())));
     }
-    let body = read_body(axum::body::Body::from_stream(response.bytes_stream()), 4).await.ok();
-    let answer: Value =
-        body.and_then(|body| serde_json::from_slice(&body).ok()).ok_or_else(|| failed("sent no JSON".into()))?;
+    let body = read_body(axum::body::Body::from_stream(response.bytes_stream()), 4)
+        .await
+        .ok();
+    let answer: Value = body
+        .and_then(|body| serde_json::from_slice(&body).ok())
+        .ok_or_else(|| failed("sent no JSON".into()))?;
     let describe = |result: &Value| json!({"title": result["title"], "url": result["url"], "snippet": format!("{:.700}", result[snippet].as_str().unwrap_or_default())});
-    Ok(answer.pointer(results).and_then(Value::as_array).into_iter().flatten().take(count).map(describe).collect())
+    Ok(answer
+        .pointer(results)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .take(count)
+        .map(describe)
+        .collect())
 }

@@ -54,9 +54,22 @@ impl Content {
         key: &str,
         to: &Address,
     ) -> Result<bool> {
-        let message = if let Self::File { owner, .. } = self { Some(*owner) } else { None };
-        let stored = tenant.dispatch(Dispatch { key, to, body: &json!(self).to_string(), message }).await;
-        gateway.bus.publish(News::Traffic(namespace.into(), Way::Out));
+        let message = if let Self::File { owner, .. } = self {
+            Some(*owner)
+        } else {
+            None
+        };
+        let stored = tenant
+            .dispatch(Dispatch {
+                key,
+                to,
+                body: &json!(self).to_string(),
+                message,
+            })
+            .await;
+        gateway
+            .bus
+            .publish(News::Traffic(namespace.into(), Way::Out));
         stored
     }
 }
@@ -64,8 +77,12 @@ impl Content {
 /// What is left to send of `text` once `told` has been. A rerun or a fallback model may say
 /// something else, and then it is all from the paragraph in which the two part.
 fn unsaid<'a>(told: &str, text: &'a str) -> &'a str {
-    let common =
-        text.floor_char_boundary(told.bytes().zip(text.bytes()).take_while(|(one, other)| one == other).count());
+    let common = text.floor_char_boundary(
+        told.bytes()
+            .zip(text.bytes())
+            .take_while(|(one, other)| one == other)
+            .count(),
+    );
     match common == told.len() || common == text.len() {
         true => &text[common..],
         false => &text[text[..common].rfind("\n\n").unwrap_or(0)..],
@@ -83,9 +100,17 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub(crate) fn of(claim: &Claim, settings: &Settings) -> Result<Option<Self>> {
-        let is_wanted = claim.streamed && settings.block_streaming.enabled == Some(true) && claim.input.relay.is_none();
-        let Some(to) = claim.input.address.clone().filter(|_| is_wanted) else { return Ok(None) };
-        Ok(Some(Self { to, told: claim.told()?, said: String::new() }))
+        let is_wanted = claim.streamed
+            && settings.block_streaming.enabled == Some(true)
+            && claim.input.relay.is_none();
+        let Some(to) = claim.input.address.clone().filter(|_| is_wanted) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            to,
+            told: claim.told()?,
+            said: String::new(),
+        }))
     }
 
     /// `block` comes `offset` bytes into the run's text.
@@ -104,9 +129,21 @@ impl Blocks {
         if news.trim().is_empty() {
             return Ok(());
         }
-        let to = Address { quotes: self.to.quotes && self.told.is_empty(), ..self.to.clone() };
-        tenant.dispatch_block(run, &to, &json!(Content::Text(news)).to_string(), &self.said).await?;
-        gateway.bus.publish(News::Traffic(agent.namespace.clone(), Way::Out));
+        let to = Address {
+            quotes: self.to.quotes && self.told.is_empty(),
+            ..self.to.clone()
+        };
+        tenant
+            .dispatch_block(
+                run,
+                &to,
+                &json!(Content::Text(news)).to_string(),
+                &self.said,
+            )
+            .await?;
+        gateway
+            .bus
+            .publish(News::Traffic(agent.namespace.clone(), Way::Out));
         self.told.clone_from(&self.said);
         Ok(())
     }
@@ -115,8 +152,15 @@ impl Blocks {
 /// As [`unsaid`], but Markdown of its own: code that began before it is fenced again.
 pub(super) fn rest_of(told: &str, text: &str) -> String {
     let rest = unsaid(told, text);
-    let fences = Vec::from_iter(text[..text.len() - rest.len()].lines().filter(|line| line.starts_with("```")));
-    match fences.last().filter(|_| fences.len() % 2 == 1 && !rest.trim().is_empty()) {
+    let fences = Vec::from_iter(
+        text[..text.len() - rest.len()]
+            .lines()
+            .filter(|line| line.starts_with("```")),
+    );
+    match fences
+        .last()
+        .filter(|_| fences.len() % 2 == 1 && !rest.trim().is_empty())
+    {
         Some(opening) => format!("{opening}\n{rest}"),
         None => rest.into(),
     }

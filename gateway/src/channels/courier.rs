@@ -27,9 +27,12 @@ pub(super) struct Pacer {
 impl Pacer {
     pub(super) fn new(manner: &Manner, per_minute: Option<u32>) -> Self {
         let quota = |usual: Pace| {
-            let Pace { burst, millis } =
-                per_minute.map_or(usual, |sends| Pace { burst: sends / 60, millis: 60_000 / u64::from(sends.max(1)) });
-            let quota = Quota::with_period(Duration::from_millis(millis)).unwrap_or(Quota::per_second(NonZeroU32::MIN));
+            let Pace { burst, millis } = per_minute.map_or(usual, |sends| Pace {
+                burst: sends / 60,
+                millis: 60_000 / u64::from(sends.max(1)),
+            });
+            let quota = Quota::with_period(Duration::from_millis(millis))
+                .unwrap_or(Quota::per_second(NonZeroU32::MIN));
             quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN))
         };
         Self {
@@ -56,11 +59,22 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
     let fate = match read {
         (Ok(to), Ok(content), Ok(told)) => {
             let is_news = is_unprompted(head) && !Content::shown(&content).is_empty();
-            let message = head.key.strip_prefix("reply/").and_then(|id| id.parse().ok());
-            let span =
-                message.map_or_else(Span::none, |message| traces::reply(&owner.id.namespace, &owner.id.name, message));
-            let fate = Errand { owner, head, to }.run(content, &told).instrument(span).await;
-            if is_news && fate == Some(Fate::Done) { Some(Fate::Remembered) } else { fate }
+            let message = head
+                .key
+                .strip_prefix("reply/")
+                .and_then(|id| id.parse().ok());
+            let span = message.map_or_else(Span::none, |message| {
+                traces::reply(&owner.id.namespace, &owner.id.name, message)
+            });
+            let fate = Errand { owner, head, to }
+                .run(content, &told)
+                .instrument(span)
+                .await;
+            if is_news && fate == Some(Fate::Done) {
+                Some(Fate::Remembered)
+            } else {
+                fate
+            }
         }
         _ => Some(Fate::Failed("it cannot be read".into())),
     };
@@ -70,7 +84,10 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
 }
 
 fn is_unprompted(head: &Head) -> bool {
-    head.answers_no_person() || [UNPROMPTED_KEY, NOTIFY_KEY].iter().any(|start| head.key.starts_with(start))
+    head.answers_no_person()
+        || [UNPROMPTED_KEY, NOTIFY_KEY]
+            .iter()
+            .any(|start| head.key.starts_with(start))
 }
 
 struct Errand<'a> {
@@ -90,38 +107,71 @@ impl Errand<'_> {
             Content::File { id, name, .. } => return self.deliver_file(id, &name).await,
         };
         let parts = self.owner.manner.dialect.split(&text);
-        self.deliver(&Vec::from_iter(parts.iter().map(|part| Item::Marked { text: &part.marked, plain: &part.plain })))
-            .await
+        self.deliver(&Vec::from_iter(parts.iter().map(|part| Item::Marked {
+            text: &part.marked,
+            plain: &part.plain,
+        })))
+        .await
     }
 
     async fn deliver_file(&self, id: Uuid, name: &str) -> Option<Fate> {
-        let (owner, gone) = (self.owner, Some(Fate::Failed("its file is no longer kept".into())));
-        let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
-        if let (Files::Linked { picture_bytes }, Some(hook)) =
-            (owner.manner.files, &links::base(&owner.gateway, &owner.now().1))
-        {
-            let Some(size) = persist(|| owner.tenant().link_file(id)).await else { return gone };
+        let owner = self.owner;
+        let gone = Some(Fate::Failed("its file is no longer kept".into()));
+        let mime = mime_guess::from_path(name)
+            .first_raw()
+            .unwrap_or("application/octet-stream");
+        if let (Files::Linked { picture_bytes }, Some(hook)) = (
+            owner.manner.files,
+            &links::base(&owner.gateway, &owner.now().1),
+        ) {
+            let Some(size) = persist(|| owner.tenant().link_file(id)).await else {
+                return gone;
+            };
             let link = links::address(hook, id, name);
             let is_shown = is_picture(mime) && size.unsigned_abs() <= picture_bytes;
-            return self.deliver(&[if is_shown { Item::Picture(&link) } else { Item::Plain(&link) }]).await;
+            return self
+                .deliver(&[if is_shown {
+                    Item::Picture(&link)
+                } else {
+                    Item::Plain(&link)
+                }])
+                .await;
         }
         let _turn = owner.gateway.accounts.transfers.acquire().await;
-        let Some(bytes) = persist(|| owner.tenant().file(id)).await else { return gone };
-        self.deliver(&[Item::File(Upload { name, mime, bytes: &bytes.into() })]).await
+        let Some(bytes) = persist(|| owner.tenant().file(id)).await else {
+            return gone;
+        };
+        self.deliver(&[Item::File(Upload {
+            name,
+            mime,
+            bytes: &bytes.into(),
+        })])
+        .await
     }
 
     async fn deliver(&self, items: &[Item<'_>]) -> Option<Fate> {
         let Self { owner, head, to } = self;
         let mut attempts = head.attempts;
         for (place, item) in items.iter().enumerate().skip(head.parts as usize) {
-            let to = Address { quotes: to.quotes && place == 0, ..to.clone() };
+            let to = Address {
+                quotes: to.quotes && place == 0,
+                ..to.clone()
+            };
             // Two companies may share a bot, and the same key then.
-            let digest = Sha256::digest(format!("{}/{}/{}/{place}", owner.id.namespace, owner.id.name, head.key));
+            let digest = Sha256::digest(format!(
+                "{}/{}/{}/{place}",
+                owner.id.namespace, owner.id.name, head.key
+            ));
             let key = format!("{:.25}", hex::encode(digest));
-            let stamp = Stamp { key: &key, seconds: head.created_at.timestamp().unsigned_abs() + place as u64 };
+            let stamp = Stamp {
+                key: &key,
+                seconds: head.created_at.timestamp().unsigned_abs() + place as u64,
+            };
             let sent = match (self.send(&to, *item, stamp).await?, item) {
                 // It may be the markup that was refused.
-                (Err(fault), Item::Marked { plain, .. } | Item::Picture(plain)) if fault.remedy == Remedy::None => {
+                (Err(fault), Item::Marked { plain, .. } | Item::Picture(plain))
+                    if fault.remedy == Remedy::None =>
+                {
                     self.send(&to, Item::Plain(plain), stamp).await?
                 }
                 (sent, _) => sent,
@@ -137,9 +187,17 @@ impl Errand<'_> {
         Some(Fate::Done)
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Option<Result<(), Fault>> {
+    async fn send(
+        &self,
+        to: &Address,
+        item: Item<'_>,
+        stamp: Stamp<'_>,
+    ) -> Option<Result<(), Fault>> {
         let owner = self.owner;
-        owner.stop.run_until_cancelled(owner.pacer.turn(&to.chat)).await?;
+        owner
+            .stop
+            .run_until_cancelled(owner.pacer.turn(&to.chat))
+            .await?;
         let sent = owner.platform.send(to, item, stamp).await;
         let result = match sent.as_ref().map_err(|fault| fault.remedy) {
             Ok(()) => "sent",
@@ -147,7 +205,12 @@ impl Errand<'_> {
             Err(Remedy::None) => "refused",
             Err(_) => "failed",
         };
-        owner.gateway.metrics.sends.get_or_create(&owner.labels(result)).inc();
+        owner
+            .gateway
+            .metrics
+            .sends
+            .get_or_create(&owner.labels(result))
+            .inc();
         Some(sent)
     }
 
@@ -161,9 +224,10 @@ impl Errand<'_> {
 fn retry(remedy: Remedy, attempts: i32, age_seconds: f64) -> Option<Fate> {
     match remedy {
         Remedy::Wait(wait) if age_seconds < OLDEST_SECONDS => Some(Fate::Later(wait, false)),
-        Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => {
-            Some(Fate::Later(Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)), true))
-        }
+        Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => Some(Fate::Later(
+            Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)),
+            true,
+        )),
         _ => None,
     }
 }
@@ -171,6 +235,14 @@ fn retry(remedy: Remedy, attempts: i32, age_seconds: f64) -> Option<Fate> {
 #[test]
 fn a_send_is_given_up_after_twenty_tries_or_a_day_of_waiting() {
     let wait = Remedy::Wait(Duration::ZERO);
-    let cases = [(Remedy::Retry, 18, 0.0), (Remedy::Retry, 19, 0.0), (wait, 19, 86_399.0), (wait, 0, 86_400.0)];
-    assert_eq!(cases.map(|(remedy, attempts, age)| retry(remedy, attempts, age).is_some()), [true, false, true, false]);
+    let cases = [
+        (Remedy::Retry, 18, 0.0),
+        (Remedy::Retry, 19, 0.0),
+        (wait, 19, 86_399.0),
+        (wait, 0, 86_400.0),
+    ];
+    assert_eq!(
+        cases.map(|(remedy, attempts, age)| retry(remedy, attempts, age).is_some()),
+        [true, false, true, false]
+    );
 }

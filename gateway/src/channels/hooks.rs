@@ -25,10 +25,20 @@ use crate::{
 /// WhatsApp sends up to 3 MB.
 const BODY_MEBIBYTES: usize = 4;
 
-pub(super) fn chat_channel<'a>(view: &'a CompanyView, name: &str) -> Result<&'a Arc<Channel>, ApiError> {
-    let missing =
-        || ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", "that namespace has no chat Channel of that name");
-    view.chat_channels().find(|channel| channel.name_any() == name).ok_or_else(missing)
+pub(super) fn chat_channel<'a>(
+    view: &'a CompanyView,
+    name: &str,
+) -> Result<&'a Arc<Channel>, ApiError> {
+    let missing = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ChannelNotFound",
+            "that namespace has no chat Channel of that name",
+        )
+    };
+    view.chat_channels()
+        .find(|channel| channel.name_any() == name)
+        .ok_or_else(missing)
 }
 
 pub(crate) async fn take(
@@ -41,15 +51,31 @@ pub(crate) async fn take(
 ) -> Result<impl IntoResponse, ApiError> {
     let view = gateway.cluster.view(&namespace);
     let channel = chat_channel(&view, &name)?;
-    let (query, body) = (query.map_err(ApiError::invalid)?.0, read_body(body, BODY_MEBIBYTES).await?);
-    let hook = Hook { is_get: method != Method::POST, query, headers, body };
+    let query = query.map_err(ApiError::invalid)?.0;
+    let body = read_body(body, BODY_MEBIBYTES).await?;
+    let hook = Hook {
+        is_get: method != Method::POST,
+        query,
+        headers,
+        body,
+    };
     let answer = deliver(&gateway, channel, &hook).await?;
-    if !hook.is_get && gateway.accounts.open(&gateway, channel).1.is_ok_and(|platform| platform.manner().shares_hooks) {
-        let is_sibling = |other: &&Arc<Channel>| other.spec.type_ == channel.spec.type_ && other.name_any() != name;
+    if !hook.is_get
+        && gateway
+            .accounts
+            .open(&gateway, channel)
+            .1
+            .is_ok_and(|platform| platform.manner().shares_hooks)
+    {
+        let is_sibling = |other: &&Arc<Channel>| {
+            other.spec.type_ == channel.spec.type_ && other.name_any() != name
+        };
         // Each checks the signature with its own secret, and takes only its own messages.
         for other in Vec::from_iter(view.chat_channels().filter(is_sibling)) {
             match deliver(&gateway, other, &hook).await {
-                Err(error) if error.retry_after.is_some() && error.code != NOT_READY => return Err(error),
+                Err(error) if error.retry_after.is_some() && error.code != NOT_READY => {
+                    return Err(error);
+                }
                 _ => (),
             }
         }
@@ -66,17 +92,40 @@ pub(crate) async fn take(
 const NOT_READY: &str = "ChannelNotReady";
 
 async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<Value, ApiError> {
-    let (id, (account, platform)) = (ChannelId::of(channel), gateway.accounts.open(gateway, channel));
-    let platform =
-        platform.map_err(|_| ApiError::unavailable(NOT_READY, "the Channel is not ready; its conditions say why"))?;
-    let hooked = platform.hook(hook).await.map_err(|fault| match fault.remedy {
-        Remedy::Credentials => ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", account.explain(&fault)),
-        Remedy::None => ApiError::invalid(account.explain(&fault)),
-        _ => ApiError::unavailable("PlatformUnavailable", account.explain(&fault)),
+    let id = ChannelId::of(channel);
+    let (account, platform) = gateway.accounts.open(gateway, channel);
+    let platform = platform.map_err(|_| {
+        ApiError::unavailable(
+            NOT_READY,
+            "the Channel is not ready; its conditions say why",
+        )
     })?;
+    let hooked = platform
+        .hook(hook)
+        .await
+        .map_err(|fault| match fault.remedy {
+            Remedy::Credentials => ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "Unauthenticated",
+                account.explain(&fault),
+            ),
+            Remedy::None => ApiError::invalid(account.explain(&fault)),
+            _ => ApiError::unavailable("PlatformUnavailable", account.explain(&fault)),
+        })?;
     let tenant = gateway.cluster.tenant(&id.namespace).await?;
-    for bounce in hooked.bounces.iter().filter(|bounce| is_id(&bounce.key) && is_id(&bounce.chat)) {
-        tenant.bounce(&id.name, &bounce.key, &bounce.chat, &account.explain(&bounce.fault)).await?;
+    for bounce in hooked
+        .bounces
+        .iter()
+        .filter(|bounce| is_id(&bounce.key) && is_id(&bounce.chat))
+    {
+        tenant
+            .bounce(
+                &id.name,
+                &bounce.key,
+                &bounce.chat,
+                &account.explain(&bounce.fault),
+            )
+            .await?;
     }
     match intake::store(gateway, &tenant, &id, &intake::prepare(hooked.arrivals)).await? {
         true => Ok(hooked.answer),

@@ -24,13 +24,28 @@ const IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
 /// The Channel's public address, if the gateway knows it.
 pub(crate) fn base(gateway: &Gateway, channel: &Channel) -> Option<String> {
     channel.spec.webhook_url.clone().or_else(|| {
-        let public = gateway.cluster.directory.gateway()?.spec.public_url.clone()?;
-        Some(format!("{}/hooks/{}/{}", public.trim_end_matches('/'), channel.namespace()?, channel.name_any()))
+        let public = gateway
+            .cluster
+            .directory
+            .gateway()?
+            .spec
+            .public_url
+            .clone()?;
+        Some(format!(
+            "{}/hooks/{}/{}",
+            public.trim_end_matches('/'),
+            channel.namespace()?,
+            channel.name_any()
+        ))
     })
 }
 
 pub(super) fn address(webhook_url: &str, id: Uuid, name: &str) -> String {
-    format!("{}/files/{id}/{}", webhook_url.trim_end_matches('/'), utf8_percent_encode(name, IN_A_NAME))
+    format!(
+        "{}/files/{id}/{}",
+        webhook_url.trim_end_matches('/'),
+        utf8_percent_encode(name, IN_A_NAME)
+    )
 }
 
 /// The console has the same origin, so nothing but a picture is ever shown by a browser.
@@ -39,15 +54,46 @@ pub(crate) async fn serve(
     Path((namespace, channel, id, name)): Path<(String, String, String, String)>,
 ) -> Result<impl IntoResponse, ApiError> {
     chat_channel(&gateway.cluster.view(&namespace), &channel)?;
-    let gone = || ApiError::new(StatusCode::NOT_FOUND, "FileNotFound", "no such file is kept; a link lasts 7 days");
+    let gone = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "FileNotFound",
+            "no such file is kept; a link lasts 7 days",
+        )
+    };
     let id = id.parse().map_err(|_| gone())?;
     let busy = |_| ApiError::unavailable("Busy", "too many files are being fetched");
-    let turn = gateway.accounts.downloads.clone().try_acquire_owned().map_err(busy)?;
-    let bytes = Bytes::from(gateway.cluster.tenant(&namespace).await?.linked_file(id).await?.ok_or_else(gone)?);
-    let picture = mime_guess::from_path(name).first_raw().filter(|mime| is_picture(mime));
+    let turn = gateway
+        .accounts
+        .downloads
+        .clone()
+        .try_acquire_owned()
+        .map_err(busy)?;
+    let bytes = Bytes::from(
+        gateway
+            .cluster
+            .tenant(&namespace)
+            .await?
+            .linked_file(id)
+            .await?
+            .ok_or_else(gone)?,
+    );
+    let picture = mime_guess::from_path(name)
+        .first_raw()
+        .filter(|mime| is_picture(mime));
     let headers = [
-        (header::CONTENT_TYPE, picture.unwrap_or("application/octet-stream")),
-        (header::CONTENT_DISPOSITION, if picture.is_some() { "inline" } else { "attachment" }),
+        (
+            header::CONTENT_TYPE,
+            picture.unwrap_or("application/octet-stream"),
+        ),
+        (
+            header::CONTENT_DISPOSITION,
+            if picture.is_some() {
+                "inline"
+            } else {
+                "attachment"
+            },
+        ),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, "sandbox"),
     ];

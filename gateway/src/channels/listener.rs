@@ -35,8 +35,8 @@ pub(super) struct Health {
 impl Health {
     pub(super) fn failed(uid: Option<String>, account: &Account, fault: &Fault) -> Self {
         let mut runtime = ChannelRuntime::default();
-        (runtime.error, runtime.denied) =
-            (Some(account.explain(fault)), (fault.remedy == Remedy::Credentials).then_some(true));
+        runtime.error = Some(account.explain(fault));
+        runtime.denied = (fault.remedy == Remedy::Credentials).then_some(true);
         Self { uid, runtime }
     }
 
@@ -53,9 +53,17 @@ struct Listener<'a> {
 }
 
 pub(super) async fn run(owner: &Owner) {
-    let (uid, id) = (owner.now().1.uid(), &owner.id);
-    let listener =
-        Listener { owner, health: Health { uid: uid.clone(), ..Health::default() }.into(), connected_at: None.into() };
+    let uid = owner.now().1.uid();
+    let id = &owner.id;
+    let listener = Listener {
+        owner,
+        health: Health {
+            uid: uid.clone(),
+            ..Health::default()
+        }
+        .into(),
+        connected_at: None.into(),
+    };
     let backoff = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(500))
         .with_max_delay(SETTLED)
@@ -64,7 +72,11 @@ pub(super) async fn run(owner: &Owner) {
     let mut pauses = backoff.build();
     loop {
         let ended = owner.platform.listen(&listener).await;
-        let was_sound = listener.connected_at.lock().take().is_some_and(|since| since.elapsed() >= SETTLED);
+        let was_sound = listener
+            .connected_at
+            .lock()
+            .take()
+            .is_some_and(|since| since.elapsed() >= SETTLED);
         if was_sound {
             pauses = backoff.build();
         }
@@ -80,7 +92,9 @@ pub(super) async fn run(owner: &Owner) {
             "lost a connection"
         );
         if !was_sound || fault.remedy == Remedy::Credentials {
-            listener.amend(|health| *health = Health::failed(uid.clone(), &owner.account, &fault)).await;
+            listener
+                .amend(|health| *health = Health::failed(uid.clone(), &owner.account, &fault))
+                .await;
         }
         sleep(match fault.remedy {
             Remedy::Wait(wait) => wait.max(pause),
@@ -108,7 +122,9 @@ impl Desk for Listener<'_> {
     async fn connected(&self, name: &str) {
         self.connected_at.lock().get_or_insert_with(Instant::now);
         let connected = |Health { runtime, .. }: &mut Health| {
-            (runtime.connected_as, runtime.error, runtime.denied) = (Some(format!("{name:.100}")), None, None);
+            runtime.connected_as = Some(format!("{name:.100}"));
+            runtime.error = None;
+            runtime.denied = None;
         };
         // If this fails, the first message that needs it asks again.
         let _ = self.owner.learn_bot().await;
@@ -120,7 +136,12 @@ impl Desk for Listener<'_> {
     }
 
     async fn receive(&self, arrivals: Vec<Arrival>, cursor: Option<String>) {
-        let Owner { gateway, id, tenure, .. } = self.owner;
+        let Owner {
+            gateway,
+            id,
+            tenure,
+            ..
+        } = self.owner;
         let entering = intake::prepare(arrivals);
         // While the queue is full, the platform keeps the rest.
         while !persist(|| intake::store(gateway, tenure.tenant(), id, &entering)).await {
@@ -133,13 +154,24 @@ impl Desk for Listener<'_> {
 
     async fn unreadable(&self, rooms: BTreeMap<String, String>) {
         let rooms = BTreeMap::from_iter(
-            rooms.iter().take(ROOMS).map(|(room, why)| (format!("{room:.100}"), format!("{why:.200}"))),
+            rooms
+                .iter()
+                .take(ROOMS)
+                .map(|(room, why)| (format!("{room:.100}"), format!("{why:.200}"))),
         );
-        self.amend(|health| health.runtime.unreadable = Some(rooms).filter(|rooms| !rooms.is_empty())).await;
+        self.amend(|health| {
+            health.runtime.unreadable = Some(rooms).filter(|rooms| !rooms.is_empty())
+        })
+        .await;
     }
 
     fn welcomes(&self, origin: Message, sender: &Sender) -> bool {
         let spec = &self.owner.now().1.spec;
-        if origin.is_direct() { admit(spec, &origin, sender) } else { admits_room(spec, &origin) }.is_ok()
+        if origin.is_direct() {
+            admit(spec, &origin, sender)
+        } else {
+            admits_room(spec, &origin)
+        }
+        .is_ok()
     }
 }

@@ -27,7 +27,10 @@ use cadre_crds::{Channel, ChannelSpec};
 use cadre_protocol::Address;
 use cadre_rules::{
     CompanyView,
-    channels::{Admission, Paired, Sender, Target, admit, admits_room, audience, audience_of_listed, has_aliases},
+    channels::{
+        Admission, Paired, Sender, Target, admit, admits_room, audience, audience_of_listed,
+        has_aliases,
+    },
     trust::{Audience, Origin, Party},
 };
 use cadre_store::Tenant;
@@ -53,7 +56,10 @@ pub(crate) struct ChannelId {
 
 impl ChannelId {
     fn of(channel: &Channel) -> Self {
-        Self { namespace: channel.namespace().unwrap_or_default(), name: channel.name_any() }
+        Self {
+            namespace: channel.namespace().unwrap_or_default(),
+            name: channel.name_any(),
+        }
     }
 }
 
@@ -80,15 +86,26 @@ impl Accounts {
     pub(crate) fn open(&self, gateway: &Gateway, channel: &Channel) -> Opened {
         let id = ChannelId::of(channel);
         let read = |name: &str, key: &str| {
-            Ok(String::from_utf8_lossy(&gateway.cluster.secret(&id.namespace, name, key)?.0).into())
+            Ok(
+                String::from_utf8_lossy(&gateway.cluster.secret(&id.namespace, name, key)?.0)
+                    .into(),
+            )
         };
-        let (account, mut opened) = (Account::of(&channel.spec, read), self.opened.lock());
+        let account = Account::of(&channel.spec, read);
+        let mut opened = self.opened.lock();
         if let Some(known) = opened.get(&id).filter(|(known, _)| *known == account) {
             return known.clone();
         }
-        let egress = gateway.reach.of(&id.namespace).map_err(|error| Fault::refused(error.message));
+        let egress = gateway
+            .reach
+            .of(&id.namespace)
+            .map_err(|error| Fault::refused(error.message));
         let platform = egress.and_then(|egress| cadre_channels::open(&account, &egress));
-        opened.entry(id).insert_entry((account, platform)).get().clone()
+        opened
+            .entry(id)
+            .insert_entry((account, platform))
+            .get()
+            .clone()
     }
 }
 
@@ -122,10 +139,22 @@ fn is_id(id: &str) -> bool {
 }
 
 pub(crate) fn is_sound(address: &Address) -> bool {
-    [&address.chat].into_iter().chain(&address.thread).chain(&address.message).chain(&address.via).all(|id| is_id(id))
+    [&address.chat]
+        .into_iter()
+        .chain(&address.thread)
+        .chain(&address.message)
+        .chain(&address.via)
+        .all(|id| is_id(id))
 }
 
-pub(crate) fn address(channel: &Channel, Target { is_person, id, topic }: &Target) -> Result<Address, ApiError> {
+pub(crate) fn address(
+    channel: &Channel,
+    Target {
+        is_person,
+        id,
+        topic,
+    }: &Target,
+) -> Result<Address, ApiError> {
     let to = Address {
         channel: channel.name_any(),
         chat: id.clone(),
@@ -133,7 +162,9 @@ pub(crate) fn address(channel: &Channel, Target { is_person, id, topic }: &Targe
         thread: topic.clone(),
         ..Address::default()
     };
-    Some(to).filter(is_sound).ok_or_else(|| ApiError::invalid("that is no id of a person or a group"))
+    Some(to)
+        .filter(is_sound)
+        .ok_or_else(|| ApiError::invalid("that is no id of a person or a group"))
 }
 
 pub(crate) fn media_bytes(spec: &ChannelSpec) -> usize {
@@ -169,21 +200,37 @@ pub(crate) async fn recipient(
     let target = Target::parse(spec, target);
     let address = address(channel, &target)?;
     let origin = target.origin(spec);
-    let sender = Sender { id: target.id.clone(), ..Sender::default() };
+    let sender = Sender {
+        id: target.id.clone(),
+        ..Sender::default()
+    };
     let mut paired = Paired::No;
     if pairing::may_matter(channel, &origin, &sender) {
         paired = pairing::standing(tenant, channel, &sender).await?;
     }
-    let admission = if target.is_person { admit(spec, &origin, &sender) } else { admits_room(spec, &origin) };
-    let is_admitted = admission.is_ok_and(|admission| admission != Admission::IfPaired || paired != Paired::No);
+    let admission = if target.is_person {
+        admit(spec, &origin, &sender)
+    } else {
+        admits_room(spec, &origin)
+    };
+    let is_admitted =
+        admission.is_ok_and(|admission| admission != Admission::IfPaired || paired != Paired::No);
     let mut level = audience(spec, &origin, &sender, paired);
     // A list may name them by an address or a mask that only their own messages show.
     if level == Audience::Stranger && target.is_person && has_aliases(spec) {
-        let peer = Origin::Peer { channel: channel.name_any(), id: sender.id.clone(), is_direct: true };
+        let peer = Origin::Peer {
+            channel: channel.name_any(),
+            id: sender.id.clone(),
+            is_direct: true,
+        };
         if let Some(known) = tenant.last_audience(&peer.sender(Audience::Member)).await? {
             level = known.unwrap_or_else(|| audience_of_listed(spec));
         }
     }
     let party = view.party(&origin, level);
-    Ok(Recipient { address, is_admitted, party })
+    Ok(Recipient {
+        address,
+        is_admitted,
+        party,
+    })
 }

@@ -42,9 +42,19 @@ pub(super) struct Owner {
     pub(super) stop: CancellationToken,
 }
 
-pub(crate) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Tenure, stop: CancellationToken) {
-    let (id, (account, platform)) = (ChannelId::of(&channel), gateway.accounts.open(&gateway, &channel));
-    tracing::info!(namespace = id.namespace, channel = id.name, "took an account");
+pub(crate) async fn run(
+    gateway: Arc<Gateway>,
+    channel: Arc<Channel>,
+    tenure: Tenure,
+    stop: CancellationToken,
+) {
+    let id = ChannelId::of(&channel);
+    let (account, platform) = gateway.accounts.open(&gateway, &channel);
+    tracing::info!(
+        namespace = id.namespace,
+        channel = id.name,
+        "took an account"
+    );
     match platform {
         Ok(platform) => {
             let manner = platform.manner();
@@ -71,7 +81,9 @@ pub(crate) async fn run(gateway: Arc<Gateway>, channel: Arc<Channel>, tenure: Te
         }
         Err(fault) => {
             let report = async {
-                listener::Health::failed(channel.uid(), &account, &fault).save(&tenure).await;
+                listener::Health::failed(channel.uid(), &account, &fault)
+                    .save(&tenure)
+                    .await;
                 std::future::pending::<()>().await
             };
             stop.run_until_cancelled(report).await;
@@ -92,9 +104,14 @@ impl Owner {
     pub(super) fn now(&self) -> (Arc<CompanyView>, Arc<Channel>) {
         let view = self.gateway.cluster.view(&self.id.namespace);
         let is_own = |channel: &&Arc<Channel>| {
-            channel.metadata.uid == self.first.metadata.uid && channel.spec.type_ == self.first.spec.type_
+            channel.metadata.uid == self.first.metadata.uid
+                && channel.spec.type_ == self.first.spec.type_
         };
-        let channel = view.chat_channels().find(is_own).unwrap_or(&self.first).clone();
+        let channel = view
+            .chat_channels()
+            .find(is_own)
+            .unwrap_or(&self.first)
+            .clone();
         (view, channel)
     }
 
@@ -103,8 +120,15 @@ impl Owner {
         let learn = || async {
             let unavailable = |_| ApiError::unavailable("PlatformUnavailable", "").retry_after(5);
             let id = self.platform.bot_id().await.map_err(unavailable)?;
-            let bot = format!("{}:{:.200}", self.first.spec.type_.as_str(), id.replace(char::is_control, ""));
-            Ok(self.tenure.set_bot(&bot, first_paired_owns(&self.first.spec)).await?)
+            let bot = format!(
+                "{}:{:.200}",
+                self.first.spec.type_.as_str(),
+                id.replace(char::is_control, "")
+            );
+            Ok(self
+                .tenure
+                .set_bot(&bot, first_paired_owns(&self.first.spec))
+                .await?)
         };
         self.knows_bot.get_or_try_init(learn).await.map(drop)
     }
@@ -117,21 +141,33 @@ impl Owner {
     /// Returns whether the account is still this replica's.
     pub(super) async fn settle(&self, head: &Head, fate: Fate) -> bool {
         if let Fate::Failed(why) = &fate {
-            tracing::warn!(namespace = self.id.namespace, channel = self.id.name, why, "gave up on a message");
+            tracing::warn!(
+                namespace = self.id.namespace,
+                channel = self.id.name,
+                why,
+                "gave up on a message"
+            );
         }
         persist(|| self.tenure.settle(head, &fate)).await
     }
 
     /// Deals with the head of each lane, until told to stop.
     async fn drive(self: &Arc<Self>, way: Way) {
-        let mut news = self.gateway.bus.traffic.subscribe((self.id.namespace.clone(), way));
-        let (mut running, mut busy) = (JoinSet::new(), HashMap::<_, String>::new());
+        let mut news = self
+            .gateway
+            .bus
+            .traffic
+            .subscribe((self.id.namespace.clone(), way));
+        let mut running = JoinSet::new();
+        let mut busy = HashMap::<_, String>::new();
         while !self.stop.is_cancelled() {
             let lanes = Vec::from_iter(busy.values().map(String::as_str));
             let heads = persist(|| self.tenure.heads(way, &lanes, LANES - lanes.len())).await;
-            let (due, later): (Vec<_>, Vec<_>) = heads.into_iter().partition(|head| head.wait_seconds <= 0.0);
+            let (due, later): (Vec<_>, Vec<_>) =
+                heads.into_iter().partition(|head| head.wait_seconds <= 0.0);
             for head in due {
-                let (owner, lane) = (self.clone(), head.lane.clone());
+                let owner = self.clone();
+                let lane = head.lane.clone();
                 let task = running.spawn(async move {
                     match way {
                         Way::In => sorter::sort(&owner, &head).await,
@@ -140,14 +176,20 @@ impl Owner {
                 });
                 busy.insert(task.id(), lane);
             }
-            let wait = later.first().map_or(IDLE, |head| Duration::from_secs_f64(head.wait_seconds).min(IDLE));
+            let wait = later.first().map_or(IDLE, |head| {
+                Duration::from_secs_f64(head.wait_seconds).min(IDLE)
+            });
             let mut ended = tokio::select! {
                 Some(ended) = running.join_next_with_id() => Some(ended),
                 _ = timeout(wait, news.next()) => None,
                 () = self.stop.cancelled() => None,
             };
             while let Some(task) = ended.take().or_else(|| running.try_join_next_with_id()) {
-                busy.remove(&task.as_ref().map_or_else(|panic| panic.id(), |(id, ())| *id));
+                busy.remove(
+                    &task
+                        .as_ref()
+                        .map_or_else(|panic| panic.id(), |(id, ())| *id),
+                );
                 if task.is_err() {
                     sleep(Duration::from_secs(1)).await;
                 }

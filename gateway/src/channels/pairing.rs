@@ -41,24 +41,39 @@ fn sender_of(channel: &Channel, sender: &Sender) -> String {
 
 /// Whether a pairing could admit the sender or raise their audience.
 pub(super) fn may_matter(channel: &Channel, origin: &Message, sender: &Sender) -> bool {
-    let is_used = origin.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
+    let is_used =
+        origin.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
     is_used && audience(&channel.spec, origin, sender, Paired::No) != Audience::Owner
 }
 
-pub(super) async fn standing(tenant: &Tenant, channel: &Channel, sender: &Sender) -> Stored<Paired> {
-    let pairing = tenant.pairing(&channel.name_any(), &sender_of(channel, sender)).await?;
+pub(super) async fn standing(
+    tenant: &Tenant,
+    channel: &Channel,
+    sender: &Sender,
+) -> Stored<Paired> {
+    let pairing = tenant
+        .pairing(&channel.name_any(), &sender_of(channel, sender))
+        .await?;
     Ok(pairing.map_or(Paired::No, |pairing| pairing.standing()))
 }
 
 /// The audience that a pairing gives, once it is approved.
 pub(crate) fn audience_of(view: &CompanyView, pairing: &Pairing) -> Option<Audience> {
     let channel = view.channel(&pairing.channel, None).ok()?;
-    pairing.approved_at.map(|_| audience_of_paired(&channel.spec, pairing.standing()))
+    pairing
+        .approved_at
+        .map(|_| audience_of_paired(&channel.spec, pairing.standing()))
 }
 
 /// Sends a stranger their code, once. Returns why their message goes no further.
-pub(super) async fn request(owner: &Owner, channel: &Channel, arrival: &Arrival) -> Stored<&'static str> {
-    let (_turn, tenant, sender) = (owner.pairing.lock().await, owner.tenant(), sender_of(channel, &arrival.sender));
+pub(super) async fn request(
+    owner: &Owner,
+    channel: &Channel,
+    arrival: &Arrival,
+) -> Stored<&'static str> {
+    let _turn = owner.pairing.lock().await;
+    let tenant = owner.tenant();
+    let sender = sender_of(channel, &arrival.sender);
     let fresh = Pairing {
         channel: channel.name_any(),
         name: wording::one_line(&arrival.sender.name, 64),
@@ -77,7 +92,15 @@ pub(super) async fn request(owner: &Owner, channel: &Channel, arrival: &Arrival)
         None => return Ok("the sender is not paired, and too many others have asked to be"),
     };
     let notice = Content::Text(wording::pairing_code(&code, &sender));
-    notice.send(&owner.gateway, tenant, &owner.id.namespace, &format!("pairing/{code}"), &arrival.address).await?;
+    notice
+        .send(
+            &owner.gateway,
+            tenant,
+            &owner.id.namespace,
+            &format!("pairing/{code}"),
+            &arrival.address,
+        )
+        .await?;
     Ok("the sender is not paired; see `cadre pairing list`")
 }
 
@@ -92,9 +115,15 @@ pub(crate) struct Which {
     owner: bool,
 }
 
-async fn pairings(gateway: &Gateway, namespace: &str, which: &Which) -> Result<(Tenant, Vec<Pairing>), ApiError> {
+async fn pairings(
+    gateway: &Gateway,
+    namespace: &str,
+    which: &Which,
+) -> Result<(Tenant, Vec<Pairing>), ApiError> {
     let names = Vec::from_iter(
-        chosen(&gateway.cluster.view(namespace), which.channel.as_deref())?.iter().map(|channel| channel.name_any()),
+        chosen(&gateway.cluster.view(namespace), which.channel.as_deref())?
+            .iter()
+            .map(|channel| channel.name_any()),
     );
     let tenant = gateway.cluster.tenant(namespace).await?;
     Ok((tenant.clone(), tenant.pairings(&names).await?))
@@ -106,7 +135,9 @@ pub(crate) async fn list(
     headers: HeaderMap,
     which: Result<Query<Which>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right("list", "channels")).await?;
+    gateway
+        .authorize(&headers, &namespace, Right("list", "channels"))
+        .await?;
     let (_, all) = pairings(&gateway, &namespace, &which.map_err(ApiError::invalid)?.0).await?;
     let view = gateway.cluster.view(&namespace);
     let describe = |pairing: &Pairing| {
@@ -114,7 +145,9 @@ pub(crate) async fn list(
         described["audience"] = json!(audience_of(&view, pairing));
         described
     };
-    Ok(Json(json!({"object": "list", "data": Vec::from_iter(all.iter().map(describe))})))
+    Ok(Json(
+        json!({"object": "list", "data": Vec::from_iter(all.iter().map(describe))}),
+    ))
 }
 
 pub(crate) async fn approve(
@@ -143,41 +176,68 @@ async fn decide(
     body: Body,
     admits: bool,
 ) -> Result<Json<Value>, ApiError> {
-    let user = gateway.authorize(headers, namespace, Right("patch", "channels")).await?;
+    let user = gateway
+        .authorize(headers, namespace, Right("patch", "channels"))
+        .await?;
     let which: Which = serde_json::from_slice(&read_body(body, 1).await?)
         .map_err(|_| ApiError::invalid("send a code, and maybe a channel, in JSON"))?;
-    let (given, (tenant, mut meant)) =
-        (which.code.as_deref().unwrap_or_default().trim(), pairings(gateway, namespace, &which).await?);
-    let names = |sender: &str| sender == given || sender.split_once(':').is_some_and(|(_, id)| id == given);
+    let given = which.code.as_deref().unwrap_or_default().trim();
+    let (tenant, mut meant) = pairings(gateway, namespace, &which).await?;
+    let names =
+        |sender: &str| sender == given || sender.split_once(':').is_some_and(|(_, id)| id == given);
     let may_be_named = |pairing: &Pairing| !admits || pairing.approved_at.is_some();
     meant.retain(|pairing| {
-        pairing.code.eq_ignore_ascii_case(given) || (may_be_named(pairing) && names(&pairing.sender))
+        pairing.code.eq_ignore_ascii_case(given)
+            || (may_be_named(pairing) && names(&pairing.sender))
     });
     if meant.is_empty() {
-        let message =
-            "there is no such pairing, or its hour has passed; `cadre pairing list` shows those that there are";
-        return Err(ApiError::new(StatusCode::NOT_FOUND, "PairingNotFound", message));
+        let message = "there is no such pairing, or its hour has passed; `cadre pairing list` shows those that there are";
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            "PairingNotFound",
+            message,
+        ));
     }
     let view = gateway.cluster.view(namespace);
     let mut data = Vec::new();
     for pairing in &meant {
-        let to: Address = serde_json::from_str(&pairing.address).map_err(cadre_store::Error::from)?;
+        let to: Address =
+            serde_json::from_str(&pairing.address).map_err(cadre_store::Error::from)?;
         let mut audience = None;
         if admits {
-            let may_be_first =
-                view.channel(&pairing.channel, None).is_ok_and(|channel| first_paired_owns(&channel.spec));
-            let approved = tenant.approve_pairing(pairing, user.name(), which.owner, may_be_first).await?;
+            let may_be_first = view
+                .channel(&pairing.channel, None)
+                .is_ok_and(|channel| first_paired_owns(&channel.spec));
+            let approved = tenant
+                .approve_pairing(pairing, user.name(), which.owner, may_be_first)
+                .await?;
             audience = audience_of(&view, &approved);
             Content::Text(wording::PAIRED.into())
-                .send(gateway, &tenant, namespace, &format!("paired/{}", pairing.code), &to)
+                .send(
+                    gateway,
+                    &tenant,
+                    namespace,
+                    &format!("paired/{}", pairing.code),
+                    &to,
+                )
                 .await?;
         } else {
             tenant.revoke_pairing(pairing).await?;
             jobs::remove_those_of(gateway, namespace, &to).await?;
         }
-        data.push(json!({"channel": pairing.channel, "sender": pairing.sender, "audience": audience}));
-        let action = if admits { "channel.pairing_approved" } else { "channel.pairing_revoked" };
-        let entry = event(&pairing.channel, action, json!({"sender": pairing.sender, "audience": audience}));
+        data.push(
+            json!({"channel": pairing.channel, "sender": pairing.sender, "audience": audience}),
+        );
+        let action = if admits {
+            "channel.pairing_approved"
+        } else {
+            "channel.pairing_revoked"
+        };
+        let entry = event(
+            &pairing.channel,
+            action,
+            json!({"sender": pairing.sender, "audience": audience}),
+        );
         tenant
             .log(&[Event {
                 entity_type: "channel".into(),

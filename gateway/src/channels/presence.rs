@@ -19,34 +19,54 @@ const CHATS: usize = 10;
 const SPACING: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(owner: &Owner) {
-    let (gateway, namespace) = (&owner.gateway, &owner.id.namespace);
-    let (mut edits, mut told, mut shown) =
-        (gateway.bus.companies.subscribe(namespace.clone()), HashSet::new(), HashMap::new());
+    let gateway = &owner.gateway;
+    let namespace = &owner.id.namespace;
+    let mut edits = gateway.bus.companies.subscribe(namespace.clone());
+    let mut told = HashSet::new();
+    let mut shown = HashMap::new();
     loop {
-        let (awaited, (view, _)) = (persist(|| owner.tenure.awaited()).await, owner.now());
-        let read = |Awaited { agent, message, address }| {
-            Some((agent, message, serde_json::from_str::<Address>(&address).ok()?))
+        let awaited = persist(|| owner.tenure.awaited()).await;
+        let (view, _) = owner.now();
+        let read = |Awaited {
+                        agent,
+                        message,
+                        address,
+                    }| {
+            Some((
+                agent,
+                message,
+                serde_json::from_str::<Address>(&address).ok()?,
+            ))
         };
-        let (working, paused): (Vec<_>, Vec<_>) =
-            awaited.into_iter().filter_map(read).partition(|(agent, ..)| view.takes_work(agent));
+        let (working, paused): (Vec<_>, Vec<_>) = awaited
+            .into_iter()
+            .filter_map(read)
+            .partition(|(agent, ..)| view.takes_work(agent));
 
         let before = std::mem::take(&mut told);
         // A terminated agent's messages fail, and people are told that instead.
         let is_coming_back = |agent: &String| {
-            view.agents.get(agent).is_some_and(|agent| agent.spec.state != Some(AgentState::Terminated))
+            view.agents
+                .get(agent)
+                .is_some_and(|agent| agent.spec.state != Some(AgentState::Terminated))
         };
         for (_, message, to) in paused.iter().filter(|(agent, ..)| is_coming_back(agent)) {
             if told.insert(*message) && !before.contains(message) {
-                let (notice, key) = (Content::Text(wording::PAUSED.into()), format!("paused/{message}"));
+                let notice = Content::Text(wording::PAUSED.into());
+                let key = format!("paused/{message}");
                 persist(|| notice.send(gateway, owner.tenant(), namespace, &key, to)).await;
             }
         }
 
         let renewal = owner.manner.typing.filter(|_| !working.is_empty());
-        shown.retain(|_, since: &mut Instant| renewal.is_some_and(|renewal| since.elapsed() < renewal));
+        shown.retain(|_, since: &mut Instant| {
+            renewal.is_some_and(|renewal| since.elapsed() < renewal)
+        });
         let chats = working.iter().filter(|_| renewal.is_some()).take(CHATS);
         let due = Vec::from_iter(
-            chats.filter(|(_, message, _)| !shown.contains_key(message)).take(CHATS.saturating_sub(shown.len())),
+            chats
+                .filter(|(_, message, _)| !shown.contains_key(message))
+                .take(CHATS.saturating_sub(shown.len())),
         );
         shown.extend(due.iter().map(|(_, message, _)| (*message, Instant::now())));
         // One that fails costs nothing but itself.

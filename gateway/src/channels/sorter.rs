@@ -33,35 +33,78 @@ const FETCHES: i32 = 3;
 pub(super) async fn sort(owner: &Owner, head: &Head) {
     let (view, channel) = owner.now();
     let Ok(mut arrival) = serde_json::from_str::<Arrival>(&head.body) else {
-        owner.settle(head, Fate::Failed("it cannot be read".into())).await;
+        owner
+            .settle(head, Fate::Failed("it cannot be read".into()))
+            .await;
         return;
     };
-    (arrival.origin, arrival.address.channel) = (arrival.origin.on(&channel.spec), owner.id.name.clone());
-    let (fate, result) = match (Sorting { owner, head, view: &view, channel: &channel, arrival }).judge().await {
+    arrival.origin = arrival.origin.on(&channel.spec);
+    arrival.address.channel = owner.id.name.clone();
+    let (fate, result) = match (Sorting {
+        owner,
+        head,
+        view: &view,
+        channel: &channel,
+        arrival,
+    })
+    .judge()
+    .await
+    {
         Ok(outcome) => outcome,
-        Err(error) => (Fate::Later(Duration::from_secs(error.retry_after.unwrap_or(1).into()), true), "retried"),
+        Err(error) => (
+            Fate::Later(
+                Duration::from_secs(error.retry_after.unwrap_or(1).into()),
+                true,
+            ),
+            "retried",
+        ),
     };
-    owner.gateway.metrics.arrivals.get_or_create(&owner.labels(result)).inc();
+    owner
+        .gateway
+        .metrics
+        .arrivals
+        .get_or_create(&owner.labels(result))
+        .inc();
     // The edit that would free it may have been dealt with while it was judged.
-    if owner.settle(head, fate.clone()).await && fate == Fate::Held && !Arc::ptr_eq(&view, &owner.now().0) {
+    if owner.settle(head, fate.clone()).await
+        && fate == Fate::Held
+        && !Arc::ptr_eq(&view, &owner.now().0)
+    {
         persist(|| owner.tenure.release_held(std::slice::from_ref(&head.seq))).await;
     }
 }
 
 /// After each edit to the company, puts back the held messages that now have somewhere to go.
 pub(super) async fn release_held(owner: &Owner) {
-    let mut edits = owner.gateway.bus.companies.subscribe(owner.id.namespace.clone());
+    let mut edits = owner
+        .gateway
+        .bus
+        .companies
+        .subscribe(owner.id.namespace.clone());
     loop {
-        let (held, (view, channel)) = (persist(|| owner.tenure.held()).await, owner.now());
+        let held = persist(|| owner.tenure.held()).await;
+        let (view, channel) = owner.now();
         let is_free = |body: &str| {
-            let Ok(arrival) = serde_json::from_str::<Arrival>(body) else { return true };
+            let Ok(arrival) = serde_json::from_str::<Arrival>(body) else {
+                return true;
+            };
             let origin = arrival.origin.on(&channel.spec);
-            view.routes(&origin, view.presumed_audience(&origin)).iter().all(|route| route.held.is_none())
+            view.routes(&origin, view.presumed_audience(&origin))
+                .iter()
+                .all(|route| route.held.is_none())
         };
-        let free = Vec::from_iter(held.iter().filter(|(_, body)| is_free(body)).map(|(seq, _)| *seq));
+        let free = Vec::from_iter(
+            held.iter()
+                .filter(|(_, body)| is_free(body))
+                .map(|(seq, _)| *seq),
+        );
         if !free.is_empty() {
             persist(|| owner.tenure.release_held(&free)).await;
-            owner.gateway.bus.traffic.send(&(owner.id.namespace.clone(), Way::In), ());
+            owner
+                .gateway
+                .bus
+                .traffic
+                .send(&(owner.id.namespace.clone(), Way::In), ());
         }
         edits.next().await;
     }
@@ -84,12 +127,21 @@ struct Sorting<'a> {
 
 impl Sorting<'_> {
     fn history_limit(&self) -> u32 {
-        self.channel.spec.history_limit.map_or(50, i32::unsigned_abs)
+        self.channel
+            .spec
+            .history_limit
+            .map_or(50, i32::unsigned_abs)
     }
 
     /// With a word for the metrics. After an error it is tried again.
     async fn judge(&self) -> Result<(Fate, &'static str), ApiError> {
-        let Self { owner, view, channel, arrival, .. } = self;
+        let Self {
+            owner,
+            view,
+            channel,
+            arrival,
+            ..
+        } = self;
         let admission = match admit(&channel.spec, &arrival.origin, &arrival.sender) {
             Ok(admission) => admission,
             Err(why) => return self.refuse(&why.to_string()).await,
@@ -107,36 +159,62 @@ impl Sorting<'_> {
             };
             return self.refuse(why).await;
         }
-        let routes = view.routes(&arrival.origin, audience(&channel.spec, &arrival.origin, &arrival.sender, paired));
-        let is_called =
-            || arrival.is_mention || routes.iter().any(|route| view.is_mentioned(&route.agent_id, &arrival.text));
+        let routes = view.routes(
+            &arrival.origin,
+            audience(&channel.spec, &arrival.origin, &arrival.sender, paired),
+        );
+        let is_called = || {
+            arrival.is_mention
+                || routes
+                    .iter()
+                    .any(|route| view.is_mentioned(&route.agent_id, &arrival.text))
+        };
         if arrival.is_reaction || (admission == Admission::IfMentioned && !is_called()) {
             return Ok((
-                if self.history_limit() == 0 { Fate::Done } else { Fate::Context(self.history_limit()) },
+                if self.history_limit() == 0 {
+                    Fate::Done
+                } else {
+                    Fate::Context(self.history_limit())
+                },
                 "context",
             ));
         }
         if let Some(why) = routes.iter().find_map(|route| route.held.as_ref()) {
             return Ok(match owner.tenure.has_room_to_hold().await? {
                 true => (Fate::Held, "held"),
-                false => (Fate::Failed(format!("{why}, and {HELD_LIMIT} messages are held already")), "failed"),
+                false => (
+                    Fate::Failed(format!("{why}, and {HELD_LIMIT} messages are held already")),
+                    "failed",
+                ),
             });
         }
-        let takes_turns =
-            view.broadcast_of(&arrival.origin).is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
+        let takes_turns = view
+            .broadcast_of(&arrival.origin)
+            .is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
         let mut fate = Fate::Done;
         // What is sent to a person by their id has that as its lane, whatever the id of their chat is.
         let mut lanes = vec![arrival.address.lane(), arrival.address.chat.clone()];
-        lanes.extend(arrival.origin.is_direct().then(|| arrival.sender.id.clone()));
+        lanes.extend(
+            arrival
+                .origin
+                .is_direct()
+                .then(|| arrival.sender.id.clone()),
+        );
         let unprompted = owner.tenure.unprompted(&lanes).await?;
         for (place, route) in routes.iter().enumerate() {
-            let Some((message, sender)) = self.give(route, &unprompted).await? else { continue };
+            let Some((message, sender)) = self.give(route, &unprompted).await? else {
+                continue;
+            };
             fate = Fate::Answered;
             // One who takes no work holds no other back.
             if takes_turns
                 && place + 1 < routes.len()
                 && view.takes_work(&route.agent_id)
-                && owner.tenant().message(message, &sender).await?.is_some_and(|stored| stored.outcome.is_none())
+                && owner
+                    .tenant()
+                    .message(message, &sender)
+                    .await?
+                    .is_some_and(|stored| stored.outcome.is_none())
             {
                 return Ok((Fate::Later(Duration::from_millis(500), false), "retried"));
             }
@@ -150,10 +228,16 @@ impl Sorting<'_> {
     /// It is kept for `cadre channels status`, which is how people find the ids to list.
     async fn refuse(&self, why: &str) -> Result<(Fate, &'static str), ApiError> {
         let Arrival { origin, sender, .. } = &self.arrival;
-        let group = origin.peer.as_ref().filter(|_| !origin.is_direct()).map(|peer| &peer.id);
-        let refusal =
-            json!({"at": Utc::now(), "sender": sender.proof(), "group": group, "guild": origin.guild_id, "why": why});
-        self.owner.tenure.set_last_refusal(&refusal.to_string()).await?;
+        let group = origin
+            .peer
+            .as_ref()
+            .filter(|_| !origin.is_direct())
+            .map(|peer| &peer.id);
+        let refusal = json!({"at": Utc::now(), "sender": sender.proof(), "group": group, "guild": origin.guild_id, "why": why});
+        self.owner
+            .tenure
+            .set_last_refusal(&refusal.to_string())
+            .await?;
         Ok((Fate::Done, "refused"))
     }
 
@@ -167,7 +251,11 @@ impl Sorting<'_> {
     }
 
     /// Returns the message in the inbox and its sender, unless the gateway has answered it.
-    async fn give(&self, route: &Route, unprompted: &[Unprompted]) -> Result<Option<(Uuid, String)>, ApiError> {
+    async fn give(
+        &self,
+        route: &Route,
+        unprompted: &[Unprompted],
+    ) -> Result<Option<(Uuid, String)>, ApiError> {
         let Self { owner, arrival, .. } = self;
         let sender = self.origin().sender(route.party.audience());
         let key = format!("{}/{}", arrival.key, route.agent_id);
@@ -183,15 +271,35 @@ impl Sorting<'_> {
         };
         let answer = Content::Text(answer);
         answer
-            .send(&owner.gateway, owner.tenant(), &owner.id.namespace, &format!("answer/{key}"), &arrival.address)
+            .send(
+                &owner.gateway,
+                owner.tenant(),
+                &owner.id.namespace,
+                &format!("answer/{key}"),
+                &arrival.address,
+            )
             .await?;
         Ok(None)
     }
 
-    async fn submit(&self, route: &Route, key: &str, unprompted: &[Unprompted]) -> Result<Given, ApiError> {
-        let Self { owner, view, arrival, .. } = self;
-        let (gateway, tenant) = (&owner.gateway, owner.tenant());
-        let agent = AgentId { namespace: owner.id.namespace.clone(), name: route.agent_id.clone() };
+    async fn submit(
+        &self,
+        route: &Route,
+        key: &str,
+        unprompted: &[Unprompted],
+    ) -> Result<Given, ApiError> {
+        let Self {
+            owner,
+            view,
+            arrival,
+            ..
+        } = self;
+        let gateway = &owner.gateway;
+        let tenant = owner.tenant();
+        let agent = AgentId {
+            namespace: owner.id.namespace.clone(),
+            name: route.agent_id.clone(),
+        };
         let origin = self.origin();
         let mut message = ChatMessage {
             text: wording::with_forwards(arrival),
@@ -219,22 +327,40 @@ impl Sorting<'_> {
         let id = Uuid::now_v7();
         self.attach(id, &mut message).await?;
         message.text = self.in_context(&message.text).await?;
-        let unseen =
-            unprompted.iter().filter(|sent| !orders.restarts && sent.session_key.as_ref() != Some(&route.session_key));
-        message.sent_meanwhile =
-            unseen.filter_map(|sent| Some(serde_json::from_str::<Content>(&sent.body).ok()?.shown())).collect();
+        let unseen = unprompted.iter().filter(|sent| {
+            !orders.restarts && sent.session_key.as_ref() != Some(&route.session_key)
+        });
+        message.sent_meanwhile = unseen
+            .filter_map(|sent| Some(serde_json::from_str::<Content>(&sent.body).ok()?.shown()))
+            .collect();
 
-        let stale_before = reset::stale_before(view.session(), &arrival.origin.channel, self.kind(), Utc::now());
-        let streamed =
-            view.agents.get(&agent.name).is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true));
+        let stale_before = reset::stale_before(
+            view.session(),
+            &arrival.origin.channel,
+            self.kind(),
+            Utc::now(),
+        );
+        let streamed = view
+            .agents
+            .get(&agent.name)
+            .is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true));
         let model = orders.model.clone();
         let session = orders.into_session(route.session_key.clone(), stale_before);
         let submission = Submission {
             id,
-            reply_to: ReplyTo { chat: Some(arrival.address.clone()), streamed, ..ReplyTo::default() },
+            reply_to: ReplyTo {
+                chat: Some(arrival.address.clone()),
+                streamed,
+                ..ReplyTo::default()
+            },
             model,
             idempotency_key: Some(key.into()),
-            ..Submission::new(agent, session, Source::new(origin, route.party.clone()), Body::Chat(message))
+            ..Submission::new(
+                agent,
+                session,
+                Source::new(origin, route.party.clone()),
+                Body::Chat(message),
+            )
         };
         let submitted = gateway.inbox(tenant).submit(submission).await;
         owner.awaited.notify_one();
@@ -242,7 +368,9 @@ impl Sorting<'_> {
             Ok(id) => Ok(Given::Stored(id)),
             Err(SubmitError::SessionFull(_)) => Ok(Given::Answered(wording::TOO_MANY.into())),
             // It waits here instead.
-            Err(SubmitError::QueueFull) => Err(ApiError::unavailable("QueueFull", "").retry_after(5)),
+            Err(SubmitError::QueueFull) => {
+                Err(ApiError::unavailable("QueueFull", "").retry_after(5))
+            }
             Err(SubmitError::Store(error)) => Err(error.into()),
         }
     }
@@ -260,12 +388,16 @@ impl Sorting<'_> {
 
     /// A file that cannot be had becomes a line that says why.
     async fn attach(&self, message: Uuid, input: &mut ChatMessage) -> Result<(), ApiError> {
-        let (Self { owner, head, arrival, .. }, most_bytes) = (self, media_bytes(&self.channel.spec));
+        let Self {
+            owner,
+            head,
+            arrival,
+            ..
+        } = self;
+        let most_bytes = media_bytes(&self.channel.spec);
         for (place, file) in arrival.attachments.iter().enumerate().take(ATTACHMENTS + 1) {
-            let (name, _turn) = (
-                wording::file_name(file.name.as_deref(), file.mime.as_deref()),
-                owner.gateway.accounts.transfers.acquire().await,
-            );
+            let name = wording::file_name(file.name.as_deref(), file.mime.as_deref());
+            let _turn = owner.gateway.accounts.transfers.acquire().await;
             let why = match place {
                 _ if most_bytes == 0 => "this channel takes no files".into(),
                 ATTACHMENTS => format!("a message brings at most {ATTACHMENTS}"),
@@ -281,8 +413,14 @@ impl Sorting<'_> {
                         owner.account.explain(&fault)
                     }
                     Err(fault) => {
-                        let wait = if let Remedy::Wait(wait) = fault.remedy { wait.as_secs() as u32 } else { 1 };
-                        return Err(ApiError::unavailable("PlatformUnavailable", "").retry_after(wait + 1));
+                        let wait = if let Remedy::Wait(wait) = fault.remedy {
+                            wait.as_secs() as u32
+                        } else {
+                            1
+                        };
+                        return Err(
+                            ApiError::unavailable("PlatformUnavailable", "").retry_after(wait + 1)
+                        );
                     }
                 },
             };
@@ -292,13 +430,29 @@ impl Sorting<'_> {
     }
 
     async fn in_context(&self, text: &str) -> Result<String, ApiError> {
-        let bodies = self.owner.tenure.context(self.head, self.history_limit()).await?;
-        let mut all: Vec<Arrival> = bodies.iter().filter_map(|body| serde_json::from_str(body).ok()).collect();
-        all.push(Arrival { text: text.into(), ..self.arrival.clone() });
-        for Arrival { sender, .. } in
-            all.iter_mut().filter(|arrival| arrival.sender.name.is_empty() && !arrival.origin.is_direct())
+        let bodies = self
+            .owner
+            .tenure
+            .context(self.head, self.history_limit())
+            .await?;
+        let mut all: Vec<Arrival> = bodies
+            .iter()
+            .filter_map(|body| serde_json::from_str(body).ok())
+            .collect();
+        all.push(Arrival {
+            text: text.into(),
+            ..self.arrival.clone()
+        });
+        for Arrival { sender, .. } in all
+            .iter_mut()
+            .filter(|arrival| arrival.sender.name.is_empty() && !arrival.origin.is_direct())
         {
-            sender.name = self.owner.platform.name_of(&sender.id).await.unwrap_or_default();
+            sender.name = self
+                .owner
+                .platform
+                .name_of(&sender.id)
+                .await
+                .unwrap_or_default();
         }
         Ok(wording::message(&all))
     }

@@ -22,28 +22,52 @@ use crate::{Gateway, auth::Right, error::ApiError};
 const PROBE_TIME: Duration = Duration::from_secs(20);
 
 pub(crate) fn runtime(channel: &Channel, state: &AccountState) -> ChannelRuntime {
-    let health = state.health.as_ref().and_then(|json| serde_json::from_str::<Health>(json).ok());
-    let mut runtime = health.filter(|health| health.uid == channel.uid()).unwrap_or_default().runtime;
-    (runtime.send_failure, runtime.paired) =
-        (state.send_failure.clone(), Some(state.paired).filter(|paired| *paired > 0));
+    let health = state
+        .health
+        .as_ref()
+        .and_then(|json| serde_json::from_str::<Health>(json).ok());
+    let mut runtime = health
+        .filter(|health| health.uid == channel.uid())
+        .unwrap_or_default()
+        .runtime;
+    runtime.send_failure = state.send_failure.clone();
+    runtime.paired = Some(state.paired).filter(|paired| *paired > 0);
     runtime
 }
 
 /// The chat Channel of this name, or those of this type, or all. They are in order of name.
-pub(super) fn chosen(view: &CompanyView, name: Option<&str>) -> Result<Vec<Arc<Channel>>, ApiError> {
+pub(super) fn chosen(
+    view: &CompanyView,
+    name: Option<&str>,
+) -> Result<Vec<Arc<Channel>>, ApiError> {
     let mut all = Vec::from_iter(view.chat_channels().cloned());
     all.sort_by_cached_key(|channel| channel.name_any());
     let Some(name) = name else { return Ok(all) };
     let is_named = all.iter().any(|channel| channel.name_any() == name);
-    all.retain(|channel| if is_named { channel.name_any() == name } else { channel.spec.type_.as_str() == name });
-    let missing = || ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", Unreachable::ChannelNotFound(name.into()));
+    all.retain(|channel| {
+        if is_named {
+            channel.name_any() == name
+        } else {
+            channel.spec.type_.as_str() == name
+        }
+    });
+    let missing = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ChannelNotFound",
+            Unreachable::ChannelNotFound(name.into()),
+        )
+    };
     Some(all).filter(|all| !all.is_empty()).ok_or_else(missing)
 }
 
 async fn probe(gateway: &Gateway, channel: &Channel) -> Value {
-    let ((account, platform), began) = (gateway.accounts.open(gateway, channel), Instant::now());
+    let (account, platform) = gateway.accounts.open(gateway, channel);
+    let began = Instant::now();
     match timeout(PROBE_TIME, async { platform?.identify().await }).await {
-        Ok(Ok(name)) => json!({"ok": true, "name": name, "milliseconds": began.elapsed().as_millis() as u64}),
+        Ok(Ok(name)) => {
+            json!({"ok": true, "name": name, "milliseconds": began.elapsed().as_millis() as u64})
+        }
         Ok(Err(fault)) => json!({"ok": false, "error": account.explain(&fault)}),
         Err(_) => {
             json!({"ok": false, "error": format!("the platform did not answer in {} seconds", PROBE_TIME.as_secs())})
@@ -64,16 +88,32 @@ pub(crate) async fn list(
     headers: HeaderMap,
     options: Result<Query<Options>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    gateway.authorize(&headers, &namespace, Right("list", "channels")).await?;
-    let (options, tenant) = (options.map_err(ApiError::invalid)?.0, gateway.cluster.tenant(&namespace).await?);
-    let channels = chosen(&gateway.cluster.view(&namespace), options.channel.as_deref())?;
-    let mut probes =
-        join_all(channels.iter().filter(|_| options.probe).map(|channel| probe(&gateway, channel))).await.into_iter();
+    gateway
+        .authorize(&headers, &namespace, Right("list", "channels"))
+        .await?;
+    let options = options.map_err(ApiError::invalid)?.0;
+    let tenant = gateway.cluster.tenant(&namespace).await?;
+    let channels = chosen(
+        &gateway.cluster.view(&namespace),
+        options.channel.as_deref(),
+    )?;
+    let mut probes = join_all(
+        channels
+            .iter()
+            .filter(|_| options.probe)
+            .map(|channel| probe(&gateway, channel)),
+    )
+    .await
+    .into_iter();
     let names = Vec::from_iter(channels.iter().map(|channel| channel.name_any()));
-    let states = gateway.store.account_states(&Vec::from_iter(names.iter().map(|name| (&tenant, &**name)))).await?;
+    let states = gateway
+        .store
+        .account_states(&Vec::from_iter(names.iter().map(|name| (&tenant, &**name))))
+        .await?;
     let mut data = Vec::new();
     for ((channel, name), state) in channels.iter().zip(&names).zip(states) {
-        let (runtime, (backlog, failures)) = (runtime(channel, &state), tenant.backlog(name).await?);
+        let runtime = runtime(channel, &state);
+        let (backlog, failures) = tenant.backlog(name).await?;
         data.push(json!({
             "name": name, "type": channel.spec.type_, "accountId": channel.spec.account_id.as_deref().unwrap_or("default"),
             "connected": runtime.connected_as.is_some() && state.owner.is_some(), "connectedAs": runtime.connected_as,

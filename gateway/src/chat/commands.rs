@@ -50,9 +50,24 @@ pub(crate) struct Orders {
 }
 
 impl Orders {
-    pub(crate) fn into_session(self, key: String, stale_before: Option<DateTime<Utc>>) -> SessionTarget {
-        let Self { queue, restarts, new_model, .. } = self;
-        SessionTarget::Conversation(Conversation { key, restarts, new_model, stale_before, queue })
+    pub(crate) fn into_session(
+        self,
+        key: String,
+        stale_before: Option<DateTime<Utc>>,
+    ) -> SessionTarget {
+        let Self {
+            queue,
+            restarts,
+            new_model,
+            ..
+        } = self;
+        SessionTarget::Conversation(Conversation {
+            key,
+            restarts,
+            new_model,
+            stale_before,
+            queue,
+        })
     }
 }
 
@@ -73,21 +88,41 @@ impl CommandReader<'_> {
 
     fn queue(&self, spec: &Agent, preferences: &Preferences) -> Queue {
         let own = self.view.settings(spec).queue;
-        preferences.queue_over(if own == Queue::default() { self.usual_queue } else { &own })
+        preferences.queue_over(if own == Queue::default() {
+            self.usual_queue
+        } else {
+            &own
+        })
     }
 
     /// Takes the commands and directives off the message.
     pub(crate) async fn read(&self, message: &mut ChatMessage) -> Result<Heard, ApiError> {
-        let Self { tenant, view, agent, key, .. } = *self;
-        let spec = view.agents.get(&agent.name).ok_or_else(|| Unavailable::AgentNotFound(agent.name.clone()))?;
+        let Self {
+            tenant,
+            view,
+            agent,
+            key,
+            ..
+        } = *self;
+        let spec = view
+            .agents
+            .get(&agent.name)
+            .ok_or_else(|| Unavailable::AgentNotFound(agent.name.clone()))?;
         let session = tenant.session(&agent.name, key).await?;
-        let before = session.as_ref().map(|session| session.preferences()).transpose()?.unwrap_or_default();
+        let before = session
+            .as_ref()
+            .map(|session| session.preferences())
+            .transpose()?
+            .unwrap_or_default();
         let session_model = session.and_then(|session| session.model);
 
         let mut wanted = before.clone();
         let whole = std::mem::take(&mut message.text);
-        let (model, text) =
-            if self.has_all_commands() { wanted.apply(&whole).map_err(ApiError::invalid)? } else { (None, &*whole) };
+        let (model, text) = if self.has_all_commands() {
+            wanted.apply(&whole).map_err(ApiError::invalid)?
+        } else {
+            (None, &*whole)
+        };
         let asks_to_elevate = wanted.elevated == Some(true) && before.elevated != Some(true);
         if asks_to_elevate && !view.settings(spec).tools.may_elevate(&self.sender()) {
             let sender = self.sender();
@@ -96,25 +131,52 @@ impl CommandReader<'_> {
             )));
         }
         let resolve = |name| view.model(Some(name)).map(|model| model.reference());
-        let model =
-            model.map(|name| Some(name).filter(|name| *name != "default").map(resolve).transpose()).transpose()?;
+        let model = model
+            .map(|name| {
+                Some(name)
+                    .filter(|name| *name != "default")
+                    .map(resolve)
+                    .transpose()
+            })
+            .transpose()?;
         if text.trim().is_empty() && text != whole {
-            tenant.prefer(&agent.name, key, &wanted, model.as_ref().map(Option::as_deref)).await?;
-            return Ok(Heard::Answered(self.describe(spec, model.unwrap_or(session_model), &wanted)));
+            tenant
+                .prefer(
+                    &agent.name,
+                    key,
+                    &wanted,
+                    model.as_ref().map(Option::as_deref),
+                )
+                .await?;
+            return Ok(Heard::Answered(self.describe(
+                spec,
+                model.unwrap_or(session_model),
+                &wanted,
+            )));
         }
 
         let command = Command::parse(text);
-        match command.filter(|command| self.has_all_commands() || matches!(command, Command::Stop | Command::Help)) {
+        match command.filter(|command| {
+            self.has_all_commands() || matches!(command, Command::Stop | Command::Help)
+        }) {
             Some(Command::Stop) => return self.stop().await.map(Heard::Answered),
             Some(Command::Help) => return Ok(Heard::Answered(self.help())),
             Some(Command::Whoami) => return Ok(Heard::Answered(self.whoami())),
             Some(Command::Usage) => return self.usage().await.map(Heard::Answered),
             Some(Command::Status) => {
-                return self.status(&self.describe(spec, session_model, &wanted)).await.map(Heard::Answered);
+                return self
+                    .status(&self.describe(spec, session_model, &wanted))
+                    .await
+                    .map(Heard::Answered);
             }
-            Some(Command::Compact(hint)) => message.command = Some(ForAgent::Compact { hint: hint.into() }),
+            Some(Command::Compact(hint)) => {
+                message.command = Some(ForAgent::Compact { hint: hint.into() })
+            }
             Some(Command::Skill(name, given)) => {
-                message.command = Some(ForAgent::Skill { name: name.into(), input: given.into() });
+                message.command = Some(ForAgent::Skill {
+                    name: name.into(),
+                    input: given.into(),
+                });
             }
             None => (),
         }
@@ -138,41 +200,84 @@ impl CommandReader<'_> {
 
     fn describe(&self, spec: &Agent, model: Option<String>, preferences: &Preferences) -> String {
         let switch = |on: bool| if on { "on" } else { "off" };
-        let model = model.or(self.view.model_of(spec).map(Into::into)).unwrap_or("none".into());
+        let model = model
+            .or(self.view.model_of(spec).map(Into::into))
+            .unwrap_or("none".into());
         let queue = json!(inbox::mode_of(&self.queue(spec, preferences)));
         let queue = queue.as_str().unwrap_or("followup");
-        let verbose = switch(preferences.verbose.unwrap_or(self.view.settings(spec).verbose));
+        let verbose = switch(
+            preferences
+                .verbose
+                .unwrap_or(self.view.settings(spec).verbose),
+        );
         let elevated = switch(preferences.elevated == Some(true));
         format!("Model: {model}\nQueue: {queue}\nVerbose: {verbose}\nElevated: {elevated}")
     }
 
     async fn stop(&self) -> Result<String, ApiError> {
-        let stopped = self.gateway.inbox(self.tenant).stop(self.agent, self.key).await?;
-        Ok(if stopped { "Stopped." } else { "Nothing was running." }.into())
+        let stopped = self
+            .gateway
+            .inbox(self.tenant)
+            .stop(self.agent, self.key)
+            .await?;
+        Ok(if stopped {
+            "Stopped."
+        } else {
+            "Nothing was running."
+        }
+        .into())
     }
 
     fn help(&self) -> String {
         if self.has_all_commands() {
             return HELP.into();
         }
-        Vec::from_iter(["/new, /reset: start afresh"].into_iter().chain(HELP.lines().nth(1))).join("\n")
+        Vec::from_iter(
+            ["/new, /reset: start afresh"]
+                .into_iter()
+                .chain(HELP.lines().nth(1)),
+        )
+        .join("\n")
     }
 
     fn whoami(&self) -> String {
-        let standing = if self.party.is_owner() { "an owner" } else { "a member" };
-        format!("You are {}, in the session {}. You are {standing}.", self.sender(), self.key)
+        let standing = if self.party.is_owner() {
+            "an owner"
+        } else {
+            "a member"
+        };
+        format!(
+            "You are {}, in the session {}. You are {standing}.",
+            self.sender(),
+            self.key
+        )
     }
 
     async fn status(&self, settings: &str) -> Result<String, ApiError> {
-        let open = self.tenant.open_messages(&self.agent.name, self.key).await?;
+        let open = self
+            .tenant
+            .open_messages(&self.agent.name, self.key)
+            .await?;
         let running = open.iter().filter(|open| open.run.is_some()).count();
-        Ok(format!("Agent: {}\n{settings}\nRunning: {running}\nWaiting: {}", self.agent.name, open.len() - running))
+        Ok(format!(
+            "Agent: {}\n{settings}\nRunning: {running}\nWaiting: {}",
+            self.agent.name,
+            open.len() - running
+        ))
     }
 
     async fn usage(&self) -> Result<String, ApiError> {
         let spent = self.tenant.spent_this_month().await?;
-        let nanos = spent.get(&Scope::Agent(self.agent.name.clone()).to_string()).copied().unwrap_or(0);
+        let nanos = spent
+            .get(&Scope::Agent(self.agent.name.clone()).to_string())
+            .copied()
+            .unwrap_or(0);
         let cents = Amount { nanos, tokens: 0 }.cents();
-        Ok(format!("Agent {} has spent ${}.{:02} this month.", self.agent.name, cents / 100, cents % 100))
+        Ok(format!(
+            "Agent {} has spent ${}.{:02} this month.",
+            self.agent.name,
+            cents / 100,
+            cents % 100
+        ))
     }
 }

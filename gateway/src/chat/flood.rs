@@ -15,7 +15,12 @@ pub(crate) struct Floods(Cache<(AgentId, String), ()>);
 
 impl Default for Floods {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(10_000).time_to_live(REMEMBERED).build())
+        Self(
+            Cache::builder()
+                .max_capacity(10_000)
+                .time_to_live(REMEMBERED)
+                .build(),
+        )
     }
 }
 

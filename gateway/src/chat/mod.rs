@@ -60,8 +60,15 @@ struct Destination {
 }
 
 fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> Message {
-    let peer = user.map(|id| Peer { kind: PeerKind::Direct, id: id.into() });
-    Message { peer, ..Message::default() }.on(&channel.spec)
+    let peer = user.map(|id| Peer {
+        kind: PeerKind::Direct,
+        id: id.into(),
+    });
+    Message {
+        peer,
+        ..Message::default()
+    }
+    .on(&channel.spec)
 }
 
 async fn destination(
@@ -73,14 +80,37 @@ async fn destination(
 ) -> Result<Destination, ApiError> {
     match caller {
         Caller::User(user) => {
-            let agent = chat.agent.clone().ok_or_else(|| ApiError::invalid("model must name an agent"))?;
-            gateway.reviewer.require(user, Right::CHAT, namespace, Some(&agent)).await?;
-            if let Some(project) = chat.booking.project.as_ref().filter(|project| !view.has_project(project)) {
-                let message = format!("the Company has no project {project}; add it to its spec.projects");
-                return Err(ApiError::new(StatusCode::NOT_FOUND, "ProjectNotFound", message));
+            let agent = chat
+                .agent
+                .clone()
+                .ok_or_else(|| ApiError::invalid("model must name an agent"))?;
+            gateway
+                .reviewer
+                .require(user, Right::CHAT, namespace, Some(&agent))
+                .await?;
+            if let Some(project) = chat
+                .booking
+                .project
+                .as_ref()
+                .filter(|project| !view.has_project(project))
+            {
+                let message =
+                    format!("the Company has no project {project}; add it to its spec.projects");
+                return Err(ApiError::new(
+                    StatusCode::NOT_FOUND,
+                    "ProjectNotFound",
+                    message,
+                ));
             }
-            let session_key = chat.user.as_ref().map(|picked| routing::caller_session_key(&agent, user.name(), picked));
-            Ok(Destination { agent, session_key, party: Party::owner() })
+            let session_key = chat
+                .user
+                .as_ref()
+                .map(|picked| routing::caller_session_key(&agent, user.name(), picked));
+            Ok(Destination {
+                agent,
+                session_key,
+                party: Party::owner(),
+            })
         }
         Caller::Channel(channel) | Caller::Visitor(channel, _) => {
             // A stranger does not choose whose Budget pays.
@@ -100,7 +130,11 @@ async fn destination(
             } else {
                 Party::of(Audience::Stranger, &Uuid::new_v4().to_string())
             };
-            Ok(Destination { agent: route.agent_id, session_key, party })
+            Ok(Destination {
+                agent: route.agent_id,
+                session_key,
+                party,
+            })
         }
     }
 }
@@ -113,14 +147,28 @@ pub(crate) async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
+    let caller = gateway
+        .caller(&headers, &namespace, &gateway.cluster.view(&namespace))
+        .await?;
     let body = read_body(body, BODY_MEBIBYTES).await;
-    let chat =
-        Chat::parse(&body.map_err(|error| {
-            if error.status == StatusCode::PAYLOAD_TOO_LARGE { request::too_large() } else { error }
-        })?)?;
-    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    answer(gateway, namespace, caller, chat, request::name("Idempotency-Key", key)?).await
+    let chat = Chat::parse(&body.map_err(|error| {
+        if error.status == StatusCode::PAYLOAD_TOO_LARGE {
+            request::too_large()
+        } else {
+            error
+        }
+    })?)?;
+    let key = headers
+        .get("idempotency-key")
+        .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    answer(
+        gateway,
+        namespace,
+        caller,
+        chat,
+        request::name("Idempotency-Key", key)?,
+    )
+    .await
 }
 
 async fn answer(
@@ -133,8 +181,12 @@ async fn answer(
     let view = gateway.cluster.view(&namespace);
     let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
     let spec = view.available(&to.agent)?;
-    let agent = AgentId { namespace, name: to.agent };
-    let (tenant, sender) = (gateway.cluster.tenant(&agent.namespace).await?, caller.sender());
+    let agent = AgentId {
+        namespace,
+        name: to.agent,
+    };
+    let tenant = gateway.cluster.tenant(&agent.namespace).await?;
+    let sender = caller.sender();
     let flood = (agent.clone(), sender.clone());
     gateway.floods.check(&flood).await?;
     let origin = caller.origin();
@@ -151,7 +203,14 @@ async fn answer(
             usual_queue: &Queue::default(),
         };
         match reader.read(&mut chat.input).await? {
-            Heard::Answered(text) => return Ok(respond::at_once(agent.name, text, chat.stream, chat.include_usage)),
+            Heard::Answered(text) => {
+                return Ok(respond::at_once(
+                    agent.name,
+                    text,
+                    chat.stream,
+                    chat.include_usage,
+                ));
+            }
             Heard::Message(given) => orders = given,
         }
         if let Some(session) = tenant.session(&agent.name, key).await? {
@@ -164,12 +223,25 @@ async fn answer(
     let limits = view.limits(&agent.name, chat.booking.project.as_deref());
     let usable = |reference: Option<&str>| {
         let (model, _) = gateway.cluster.model(&view, &agent, reference)?;
-        model.check_priced(&view.limits_on(model.is_shared, &agent.name, chat.booking.project.as_deref()))
+        model.check_priced(&view.limits_on(
+            model.is_shared,
+            &agent.name,
+            chat.booking.project.as_deref(),
+        ))
     };
     if !view.settings(spec).adapter.is_foreign()
-        && !view.fallbacks_of(spec).iter().any(|reference| usable(Some(reference)).is_ok())
+        && !view
+            .fallbacks_of(spec)
+            .iter()
+            .any(|reference| usable(Some(reference)).is_ok())
     {
-        usable(orders.model.as_deref().or(orders.named_model.as_deref()).or(view.model_of(spec)))?;
+        usable(
+            orders
+                .model
+                .as_deref()
+                .or(orders.named_model.as_deref())
+                .or(view.model_of(spec)),
+        )?;
     }
     if to.session_key.is_some() {
         // The session has its own history, and a reset must not be undone by the caller's copy.
@@ -179,17 +251,25 @@ async fn answer(
     if gateway.stopped.is_cancelled() {
         return Err(ApiError::draining());
     }
-    let (id, now) = (Uuid::now_v7(), Utc::now());
+    let id = Uuid::now_v7();
+    let now = Utc::now();
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
     waiter.is_discreet = matches!(caller, Caller::Visitor(..));
     if let Some(stop) = tenant.books(&limits).await?.stop(&limits, &agent.name) {
         // A message that is stored under this key is held or answered, and its sender is to know which.
-        let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else { return Err(stop.into()) };
+        let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else {
+            return Err(stop.into());
+        };
         waiter.join(first);
         return respond::to(waiter, now, chat.stream, chat.include_usage).await;
     }
-    let kind = if waiter.is_discreet { ChannelType::Webchat } else { ChannelType::Api };
-    let stale_before = reset::stale_before(view.session(), kind.as_str(), Conversation::Direct, now);
+    let kind = if waiter.is_discreet {
+        ChannelType::Webchat
+    } else {
+        ChannelType::Api
+    };
+    let stale_before =
+        reset::stale_before(view.session(), kind.as_str(), Conversation::Direct, now);
     for (name, bytes) in std::mem::take(&mut chat.files) {
         let full = || {
             ApiError::new(
@@ -198,19 +278,38 @@ async fn answer(
                 "too many files are on their way; try again later",
             )
         };
-        let id = tenant.keep_file(id, &bytes).await?.ok_or_else(|| full().retry_after(60))?;
+        let id = tenant
+            .keep_file(id, &bytes)
+            .await?
+            .ok_or_else(|| full().retry_after(60))?;
         chat.input.files.push(File { id, name });
     }
-    let Chat { stream, include_usage, input, booking, .. } = chat;
+    let Chat {
+        stream,
+        include_usage,
+        input,
+        booking,
+        ..
+    } = chat;
     let model = orders.model.clone();
-    let session = to.session_key.map_or(SessionTarget::OneOff, |key| orders.into_session(key, stale_before));
+    let session = to.session_key.map_or(SessionTarget::OneOff, |key| {
+        orders.into_session(key, stale_before)
+    });
     let submission = Submission {
         id,
-        reply_to: ReplyTo { streamed: stream, ..ReplyTo::default() },
+        reply_to: ReplyTo {
+            streamed: stream,
+            ..ReplyTo::default()
+        },
         booking,
         model,
         idempotency_key: key,
-        ..Submission::new(agent, session, Source::new(origin, to.party), inbox::Body::Chat(input))
+        ..Submission::new(
+            agent,
+            session,
+            Source::new(origin, to.party),
+            inbox::Body::Chat(input),
+        )
     };
     // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
     let submit = tokio::spawn(async move {
@@ -233,23 +332,51 @@ pub(crate) async fn retrieve(
     Path((namespace, id)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let caller = gateway.caller(&headers, &namespace, &gateway.cluster.view(&namespace)).await?;
-    let missing =
-        || ApiError::new(StatusCode::NOT_FOUND, "MessageNotFound", "you sent this company no message with that id");
-    let id = id.trim_start_matches(ID_PREFIX).parse().map_err(|_| missing())?;
+    let caller = gateway
+        .caller(&headers, &namespace, &gateway.cluster.view(&namespace))
+        .await?;
+    let missing = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "MessageNotFound",
+            "you sent this company no message with that id",
+        )
+    };
+    let id = id
+        .trim_start_matches(ID_PREFIX)
+        .parse()
+        .map_err(|_| missing())?;
     let tenant = gateway.cluster.tenant(&namespace).await;
-    let tenant = tenant.map_err(|error| if error.status == StatusCode::NOT_FOUND { missing() } else { error })?;
-    let stored = tenant.message(id, &caller.sender()).await?.ok_or_else(missing)?;
+    let tenant = tenant.map_err(|error| {
+        if error.status == StatusCode::NOT_FOUND {
+            missing()
+        } else {
+            error
+        }
+    })?;
+    let stored = tenant
+        .message(id, &caller.sender())
+        .await?
+        .ok_or_else(missing)?;
     if let Caller::User(user) = &caller {
-        gateway.reviewer.require(user, Right::CHAT, &namespace, Some(&stored.agent)).await?;
+        gateway
+            .reviewer
+            .require(user, Right::CHAT, &namespace, Some(&stored.agent))
+            .await?;
     }
-    let head = Head { id, agent: stored.agent, created: stored.received_at.timestamp() };
+    let head = Head {
+        id,
+        agent: stored.agent,
+        created: stored.received_at.timestamp(),
+    };
     match stored.outcome {
         Some(Outcome::Reply(reply)) => Ok(head.completion(&reply).into_response()),
         Some(Outcome::Failure(failure)) => Err(wait::failed(failure)),
-        None => {
-            Ok((StatusCode::ACCEPTED, Json(json!({"id": completion_id(id), "state": stored.state}))).into_response())
-        }
+        None => Ok((
+            StatusCode::ACCEPTED,
+            Json(json!({"id": completion_id(id), "state": stored.state})),
+        )
+            .into_response()),
     }
 }
 
@@ -270,13 +397,23 @@ pub(crate) async fn notices(
     let view = gateway.cluster.view(&namespace);
     let caller = gateway.caller(&headers, &namespace, &view).await?;
     let Listener { model, user, after } = listener.map_err(ApiError::invalid)?.0;
-    let mut chat =
-        Chat { agent: request::name("model", model)?, user: request::name("user", user)?, ..Chat::default() };
+    let mut chat = Chat {
+        agent: request::name("model", model)?,
+        user: request::name("user", user)?,
+        ..Chat::default()
+    };
     let to = destination(&gateway, &namespace, &view, &caller, &mut chat).await?;
     let keys = Vec::from_iter(
-        to.session_key.into_iter().chain(matches!(caller, Caller::User(_)).then(|| board_session(&to.agent))),
+        to.session_key
+            .into_iter()
+            .chain(matches!(caller, Caller::User(_)).then(|| board_session(&to.agent))),
     );
-    let notices = gateway.cluster.tenant(&namespace).await?.notices(&to.agent, &keys, after).await?;
+    let notices = gateway
+        .cluster
+        .tenant(&namespace)
+        .await?
+        .notices(&to.agent, &keys, after)
+        .await?;
     Ok(Json(json!({"object": "list", "data": notices})))
 }
 
@@ -293,11 +430,17 @@ pub(crate) async fn models(
             Vec::from_iter(route.held.is_none().then_some(route.agent_id))
         }
         Caller::User(user) => {
-            gateway.reviewer.require(&user, Right::CHAT, &namespace, None).await?;
+            gateway
+                .reviewer
+                .require(&user, Right::CHAT, &namespace, None)
+                .await?;
             view.agents.keys().cloned().collect()
         }
     };
     names.retain(|name| view.available(name).is_ok());
-    let model = |name: &String| json!({"id": name, "object": "model", "created": 0, "owned_by": namespace});
-    Ok(Json(json!({"object": "list", "data": names.iter().map(model).collect::<Vec<_>>()})))
+    let model =
+        |name: &String| json!({"id": name, "object": "model", "created": 0, "owned_by": namespace});
+    Ok(Json(
+        json!({"object": "list", "data": names.iter().map(model).collect::<Vec<_>>()}),
+    ))
 }

@@ -21,9 +21,16 @@ impl Relay {
         } else if offset != self.run.len() {
             return String::new();
         }
-        let repeats = self.sent.get(offset..).is_some_and(|rest| rest.starts_with(text));
+        let repeats = self
+            .sent
+            .get(offset..)
+            .is_some_and(|rest| rest.starts_with(text));
         self.run.push_str(text);
-        if repeats { String::new() } else { self.catch_up(offset) }
+        if repeats {
+            String::new()
+        } else {
+            self.catch_up(offset)
+        }
     }
 
     /// What is left to send of the stored reply.
@@ -56,8 +63,12 @@ mod tests {
     #[test]
     fn a_rerun_that_repeats_itself_is_seamless() {
         let mut relay = Relay::default();
-        let sent = [(0, "Hel"), (3, "lo"), (0, "He"), (2, "llo, wo")].map(|(offset, text)| relay.piece(offset, text));
-        assert_eq!(sent.concat() + &relay.finish("Hello, world"), "Hello, world");
+        let sent = [(0, "Hel"), (3, "lo"), (0, "He"), (2, "llo, wo")]
+            .map(|(offset, text)| relay.piece(offset, text));
+        assert_eq!(
+            sent.concat() + &relay.finish("Hello, world"),
+            "Hello, world"
+        );
     }
 
     proptest! {
@@ -65,7 +76,9 @@ mod tests {
 
         #[test]
         fn the_caller_ends_with_the_stored_reply_whatever_is_lost(runs in vec(vec(("[aé]{1,3}", prop::bool::weighted(0.8)), 0..6), 1..4)) {
-            let (mut relay, mut sent, mut reply) = (Relay::default(), String::new(), String::new());
+            let mut relay = Relay::default();
+            let mut sent = String::new();
+            let mut reply = String::new();
             for run in runs {
                 reply.clear();
                 for (text, arrives) in run {

@@ -47,7 +47,8 @@ impl Head {
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> String {
         let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
-        self.object("chat.completion.chunk", json!([choice])).to_string()
+        self.object("chat.completion.chunk", json!([choice]))
+            .to_string()
     }
 
     fn opening(&self) -> String {
@@ -80,7 +81,13 @@ fn finish_reason(reply: &Reply) -> &'static str {
     if reply.truncated { "length" } else { "stop" }
 }
 
-fn usage(&Reply { input_tokens, output_tokens, .. }: &Reply) -> Value {
+fn usage(
+    &Reply {
+        input_tokens,
+        output_tokens,
+        ..
+    }: &Reply,
+) -> Value {
     json!({"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens)})
 }
 
@@ -90,19 +97,40 @@ pub(super) async fn to(
     stream: bool,
     include_usage: bool,
 ) -> Result<Response, ApiError> {
-    let head = Head { id: waiter.id, agent: waiter.agent.name.clone(), created: now.timestamp() };
-    if stream { streamed(head, waiter, include_usage).await } else { whole(head, waiter).await }
+    let head = Head {
+        id: waiter.id,
+        agent: waiter.agent.name.clone(),
+        created: now.timestamp(),
+    };
+    if stream {
+        streamed(head, waiter, include_usage).await
+    } else {
+        whole(head, waiter).await
+    }
 }
 
 /// The gateway's own answer to a command.
 pub(super) fn at_once(agent: String, text: String, stream: bool, include_usage: bool) -> Response {
-    let (head, reply) =
-        (Head { id: Uuid::now_v7(), agent, created: Utc::now().timestamp() }, Reply { text, ..Reply::default() });
+    let head = Head {
+        id: Uuid::now_v7(),
+        agent,
+        created: Utc::now().timestamp(),
+    };
+    let reply = Reply {
+        text,
+        ..Reply::default()
+    };
     if !stream {
         return head.completion(&reply).into_response();
     }
-    let events = [head.opening()].into_iter().chain(head.closing(Relay::default(), &reply, include_usage));
-    Sse::new(stream::iter(events.map(|data| Ok::<_, Infallible>(Event::default().data(data))))).into_response()
+    let events =
+        [head.opening()]
+            .into_iter()
+            .chain(head.closing(Relay::default(), &reply, include_usage));
+    Sse::new(stream::iter(
+        events.map(|data| Ok::<_, Infallible>(Event::default().data(data))),
+    ))
+    .into_response()
 }
 
 async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
@@ -113,30 +141,46 @@ async fn whole(head: Head, mut waiter: Waiter) -> Result<Response, ApiError> {
     }
 }
 
-async fn streamed(head: Head, mut waiter: Waiter, include_usage: bool) -> Result<Response, ApiError> {
+async fn streamed(
+    head: Head,
+    mut waiter: Waiter,
+    include_usage: bool,
+) -> Result<Response, ApiError> {
     let first = match tokio::time::timeout(HEADERS_WAIT, waiter.next()).await {
         Ok(Step::Done(Err(error))) => return Err(error),
         first => first.ok(),
     };
     let opening = head.opening();
-    let rest = stream::unfold(Some((head, waiter, Relay::default(), first)), move |state| async move {
-        let (head, mut waiter, mut relay, first) = state?;
-        let step = match first {
-            Some(step) => step,
-            None => waiter.next().await,
-        };
-        Some(match step {
-            Step::Text(pieces) => {
-                let events = pieces.iter().filter_map(|(offset, text)| head.text(relay.piece(*offset, text))).collect();
-                (events, Some((head, waiter, relay, None)))
-            }
-            Step::Notice(notice) => (vec![head.notice(notice)], Some((head, waiter, relay, None))),
-            Step::Done(Ok(reply)) => (head.closing(relay, &reply, include_usage), None),
-            Step::Done(Err(error)) => (vec![error.body().to_string()], None),
-        })
-    });
+    let rest = stream::unfold(
+        Some((head, waiter, Relay::default(), first)),
+        move |state| async move {
+            let (head, mut waiter, mut relay, first) = state?;
+            let step = match first {
+                Some(step) => step,
+                None => waiter.next().await,
+            };
+            Some(match step {
+                Step::Text(pieces) => {
+                    let events = pieces
+                        .iter()
+                        .filter_map(|(offset, text)| head.text(relay.piece(*offset, text)))
+                        .collect();
+                    (events, Some((head, waiter, relay, None)))
+                }
+                Step::Notice(notice) => {
+                    (vec![head.notice(notice)], Some((head, waiter, relay, None)))
+                }
+                Step::Done(Ok(reply)) => (head.closing(relay, &reply, include_usage), None),
+                Step::Done(Err(error)) => (vec![error.body().to_string()], None),
+            })
+        },
+    );
     let events = stream::iter([opening]).chain(rest.flat_map(stream::iter));
     let events = events.map(|data| Ok::<_, Infallible>(Event::default().data(data)));
     // The header keeps nginx from holding the stream back.
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+    Ok((
+        [("x-accel-buffering", "no")],
+        Sse::new(events).keep_alive(KeepAlive::default()),
+    )
+        .into_response())
 }

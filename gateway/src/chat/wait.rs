@@ -63,7 +63,13 @@ pub(super) fn failed(failure: Failure) -> ApiError {
 
 impl Waiter {
     /// Made before the message is stored, so that it misses nothing.
-    pub(super) fn new(gateway: &Arc<Gateway>, tenant: Tenant, agent: AgentId, id: Uuid, sender: String) -> Self {
+    pub(super) fn new(
+        gateway: &Arc<Gateway>,
+        tenant: Tenant,
+        agent: AgentId,
+        id: Uuid,
+        sender: String,
+    ) -> Self {
         let progress = gateway.bus.messages.subscribe(id);
         let edits = gateway.bus.companies.subscribe(agent.namespace.clone());
         let look_at = Instant::now() + START_TIME;
@@ -87,7 +93,9 @@ impl Waiter {
 
     /// Waits for the earlier message `id` instead, which may have its reply already.
     pub(super) fn join(&mut self, id: Uuid) {
-        (self.id, self.progress, self.look_at) = (id, self.gateway.bus.messages.subscribe(id), Instant::now());
+        self.id = id;
+        self.progress = self.gateway.bus.messages.subscribe(id);
+        self.look_at = Instant::now();
     }
 
     /// Dropping this before it returns loses nothing.
@@ -96,9 +104,13 @@ impl Waiter {
             if self.look_at <= Instant::now()
                 && let Some(result) = self.look().await
             {
-                return Step::Done(
-                    result.map_err(|error| if self.is_discreet { super::widget::discreet(error) } else { error }),
-                );
+                return Step::Done(result.map_err(|error| {
+                    if self.is_discreet {
+                        super::widget::discreet(error)
+                    } else {
+                        error
+                    }
+                }));
             }
             tokio::select! {
                 progress = self.progress.next() => {
@@ -131,18 +143,31 @@ impl Waiter {
     }
 
     fn available(&self) -> Result<(), ApiError> {
-        self.gateway.cluster.view(&self.agent.namespace).available(&self.agent.name)?;
+        self.gateway
+            .cluster
+            .view(&self.agent.namespace)
+            .available(&self.agent.name)?;
         self.gateway.cluster.can_start(&self.agent)
     }
 
     /// The outcome, or a reason to wait no longer, if there is either.
     async fn look(&mut self) -> Option<Result<Reply, ApiError>> {
         let looked = match self.tenant.message(self.id, &self.sender).await {
-            Ok(Some(Stored { outcome: Some(Outcome::Reply(reply)), .. })) => return Some(Ok(reply)),
-            Ok(Some(Stored { outcome: Some(Outcome::Failure(failure)), .. })) => return Some(Err(failed(failure))),
+            Ok(Some(Stored {
+                outcome: Some(Outcome::Reply(reply)),
+                ..
+            })) => return Some(Ok(reply)),
+            Ok(Some(Stored {
+                outcome: Some(Outcome::Failure(failure)),
+                ..
+            })) => return Some(Err(failed(failure))),
             // It looks again at once, since that one may have ended before this subscription.
-            Ok(Some(Stored { merged_into: Some(head), .. })) if self.merged_into.is_none() => {
-                (self.merged_into, self.progress) = (Some(head), self.gateway.bus.messages.subscribe(head));
+            Ok(Some(Stored {
+                merged_into: Some(head),
+                ..
+            })) if self.merged_into.is_none() => {
+                self.merged_into = Some(head);
+                self.progress = self.gateway.bus.messages.subscribe(head);
                 return None;
             }
             Ok(stored) => self.reason_to_leave(stored).await,
@@ -155,7 +180,8 @@ impl Waiter {
             }
             Err(error) => {
                 self.look_at = Instant::now() + Duration::from_secs(1);
-                (self.outage_since.get_or_insert_with(Instant::now).elapsed() > OUTAGE_TIME).then(|| error.into())
+                (self.outage_since.get_or_insert_with(Instant::now).elapsed() > OUTAGE_TIME)
+                    .then(|| error.into())
             }
         };
         let stopped = || self.gateway.stopped.is_cancelled().then(ApiError::draining);
@@ -163,28 +189,56 @@ impl Waiter {
         if error.code == "AgentTerminated" {
             return Some(Err(error));
         }
-        let path = format!("/companies/{}/v1/chat/completions/{}", self.agent.namespace, super::completion_id(self.id));
-        let message = format!("{}. The message is stored, and its reply will be at {path}", error.message);
+        let path = format!(
+            "/companies/{}/v1/chat/completions/{}",
+            self.agent.namespace,
+            super::completion_id(self.id)
+        );
+        let message = format!(
+            "{}. The message is stored, and its reply will be at {path}",
+            error.message
+        );
         // Sending it again would have it answered twice.
-        Some(Err(ApiError { message, retry_after: None, ..error }))
+        Some(Err(ApiError {
+            message,
+            retry_after: None,
+            ..error
+        }))
     }
 
-    async fn reason_to_leave(&mut self, stored: Option<Stored>) -> cadre_store::Result<Option<ApiError>> {
+    async fn reason_to_leave(
+        &mut self,
+        stored: Option<Stored>,
+    ) -> cadre_store::Result<Option<ApiError>> {
         if let Err(unavailable) = self.available() {
             return Ok(Some(unavailable));
         }
-        let (view, name) = (self.gateway.cluster.view(&self.agent.namespace), &self.agent.name);
+        let view = self.gateway.cluster.view(&self.agent.namespace);
+        let name = &self.agent.name;
         // A run in progress may need no further call.
         let queued = stored.filter(|stored| stored.state == MessageState::Queued);
-        let limits = queued.as_ref().map(|stored| view.limits(name, stored.project.as_deref())).unwrap_or_default();
+        let limits = queued
+            .as_ref()
+            .map(|stored| view.limits(name, stored.project.as_deref()))
+            .unwrap_or_default();
         if let Some(stop) = self.tenant.books(&limits).await?.stop(&limits, name) {
             return Ok(Some(stop.into()));
         }
         if self.check_start_at <= Instant::now() {
             let activity = self.tenant.activity(std::slice::from_ref(name)).await?;
-            if queued.is_some() && activity.iter().any(|activity| !activity.connected && !activity.awaits_model) {
-                let message = format!("agent {name} has not started; `kubectl describe agent {name}` says why");
-                return Ok(Some(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "AgentNotStarted", message)));
+            if queued.is_some()
+                && activity
+                    .iter()
+                    .any(|activity| !activity.connected && !activity.awaits_model)
+            {
+                let message = format!(
+                    "agent {name} has not started; `kubectl describe agent {name}` says why"
+                );
+                return Ok(Some(ApiError::new(
+                    StatusCode::GATEWAY_TIMEOUT,
+                    "AgentNotStarted",
+                    message,
+                )));
             }
             self.check_start_at = Instant::now() + START_TIME;
         }

@@ -38,23 +38,45 @@ pub(crate) struct Limits(Cache<(Option<String>, u32, u32), Limiters>);
 
 impl Default for Limits {
     fn default() -> Self {
-        Self(Cache::builder().time_to_idle(Duration::from_secs(120)).build())
+        Self(
+            Cache::builder()
+                .time_to_idle(Duration::from_secs(120))
+                .build(),
+        )
     }
 }
 
 impl Limits {
     async fn admit(&self, channel: &Channel, visitor: &String) -> Result<(), ApiError> {
-        let each = channel.spec.visitor_messages_per_minute.map_or(10, i32::unsigned_abs);
-        let all = channel.spec.messages_per_minute.map_or(60, i32::unsigned_abs);
+        let each = channel
+            .spec
+            .visitor_messages_per_minute
+            .map_or(10, i32::unsigned_abs);
+        let all = channel
+            .spec
+            .messages_per_minute
+            .map_or(60, i32::unsigned_abs);
         let quota = |count| Quota::per_minute(NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
-        let make = async { Arc::new((RateLimiter::keyed(quota(each)), RateLimiter::direct(quota(all)))) };
+        let make = async {
+            Arc::new((
+                RateLimiter::keyed(quota(each)),
+                RateLimiter::direct(quota(all)),
+            ))
+        };
         let (each, all) = &*self.0.get_with((channel.uid(), each, all), make).await;
         if each.len().is_multiple_of(1024) {
             each.retain_recent();
         }
-        let refusal =
-            || ApiError::new(StatusCode::TOO_MANY_REQUESTS, "TooFast", "That was a lot at once. Please wait a minute.");
-        each.check_key(visitor).and_then(|()| all.check()).map_err(|_| refusal().retry_after(60))
+        let refusal = || {
+            ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "TooFast",
+                "That was a lot at once. Please wait a minute.",
+            )
+        };
+        each.check_key(visitor)
+            .and_then(|()| all.check())
+            .map_err(|_| refusal().retry_after(60))
     }
 }
 
@@ -68,10 +90,16 @@ pub(super) fn discreet(error: ApiError) -> ApiError {
 }
 
 pub(crate) fn channel<'a>(view: &'a CompanyView, name: &str) -> Result<&'a Arc<Channel>, ApiError> {
-    let found =
-        view.router.channels().find(|channel| channel.spec.type_ == ChannelType::Webchat && channel.name_any() == name);
+    let found = view
+        .router
+        .channels()
+        .find(|channel| channel.spec.type_ == ChannelType::Webchat && channel.name_any() == name);
     found.ok_or_else(|| {
-        ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", "that namespace has no webchat Channel of that name")
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ChannelNotFound",
+            "that namespace has no webchat Channel of that name",
+        )
     })
 }
 
@@ -79,7 +107,11 @@ pub(crate) fn channel<'a>(view: &'a CompanyView, name: &str) -> Result<&'a Arc<C
 pub(crate) fn visitor(headers: &HeaderMap) -> Result<String, ApiError> {
     let key = bearer(headers).ok().filter(|key| key.len() >= KEY_BYTES);
     let key = key.ok_or_else(|| {
-        ApiError::new(StatusCode::UNAUTHORIZED, "Unauthenticated", "send a visitor's key of at least 32 characters")
+        ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "Unauthenticated",
+            "send a visitor's key of at least 32 characters",
+        )
     })?;
     Ok(hex::encode(&Sha256::digest(key)[..16]))
 }
@@ -99,17 +131,34 @@ pub(crate) async fn say(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let (channel, visitor) = (channel(&gateway.cluster.view(&namespace), &name)?.clone(), visitor(&headers)?);
+    let channel = channel(&gateway.cluster.view(&namespace), &name)?.clone();
+    let visitor = visitor(&headers)?;
     let fits = |Said { text }: &Said| !text.trim().is_empty() && text.chars().count() <= TEXT_CHARS;
-    let said = serde_json::from_slice(&read_body(body, 1).await?).ok().filter(fits);
-    let Said { text } =
-        said.ok_or_else(|| ApiError::invalid(format!("A message is text of at most {TEXT_CHARS} characters.")))?;
+    let said = serde_json::from_slice(&read_body(body, 1).await?)
+        .ok()
+        .filter(fits);
+    let Said { text } = said.ok_or_else(|| {
+        ApiError::invalid(format!(
+            "A message is text of at most {TEXT_CHARS} characters."
+        ))
+    })?;
     gateway.visitors.admit(&channel, &visitor).await?;
     let chat = Chat {
         user: Some(visitor.clone()),
         stream: true,
-        input: ChatMessage { text, ..ChatMessage::default() },
+        input: ChatMessage {
+            text,
+            ..ChatMessage::default()
+        },
         ..Chat::default()
     };
-    super::answer(gateway, namespace, Caller::Visitor(channel, visitor), chat, None).await.map_err(discreet)
+    super::answer(
+        gateway,
+        namespace,
+        Caller::Visitor(channel, visitor),
+        chat,
+        None,
+    )
+    .await
+    .map_err(discreet)
 }

@@ -25,12 +25,26 @@ use crate::{
     inbox::{self, SessionTarget, Source, Submission},
 };
 
-async fn authorize(gateway: &Gateway, headers: &HeaderMap, namespace: &str, agent: &str) -> Result<Caller, ApiError> {
-    let caller = gateway.caller(headers, namespace, &gateway.cluster.view(namespace)).await?;
+async fn authorize(
+    gateway: &Gateway,
+    headers: &HeaderMap,
+    namespace: &str,
+    agent: &str,
+) -> Result<Caller, ApiError> {
+    let caller = gateway
+        .caller(headers, namespace, &gateway.cluster.view(namespace))
+        .await?;
     let Caller::User(user) = &caller else {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "this route takes a Kubernetes token"));
+        return Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "Forbidden",
+            "this route takes a Kubernetes token",
+        ));
     };
-    gateway.reviewer.require(user, Right::WORKSPACE, namespace, Some(agent)).await?;
+    gateway
+        .reviewer
+        .require(user, Right::WORKSPACE, namespace, Some(agent))
+        .await?;
     Ok(caller)
 }
 
@@ -52,13 +66,19 @@ pub(crate) async fn adopt(
     authorize(&gateway, &headers, &namespace, &name).await?;
     gateway.cluster.view(&namespace).available(&name)?;
     let is_sound = |Adopted { key, .. }: &Adopted| {
-        key.starts_with(&format!("agent:{name}:")) && key.len() <= 1024 && !key.contains(char::is_control)
+        key.starts_with(&format!("agent:{name}:"))
+            && key.len() <= 1024
+            && !key.contains(char::is_control)
     };
-    let session = serde_json::from_slice(&read_body(body, 1).await?).ok().filter(is_sound);
-    let Adopted { key, id, last_used } =
-        session.ok_or_else(|| ApiError::invalid("send one of this agent's keys, an id and lastUsed"))?;
+    let session = serde_json::from_slice(&read_body(body, 1).await?)
+        .ok()
+        .filter(is_sound);
+    let Adopted { key, id, last_used } = session
+        .ok_or_else(|| ApiError::invalid("send one of this agent's keys, an id and lastUsed"))?;
     let tenant = gateway.cluster.tenant(&namespace).await?;
-    Ok(Json(json!({"adopted": tenant.adopt_session(&name, &key, id, last_used.max(DateTime::UNIX_EPOCH)).await?})))
+    Ok(Json(
+        json!({"adopted": tenant.adopt_session(&name, &key, id, last_used.max(DateTime::UNIX_EPOCH)).await?}),
+    ))
 }
 
 pub(crate) async fn transfer(
@@ -69,19 +89,30 @@ pub(crate) async fn transfer(
 ) -> Result<impl IntoResponse, ApiError> {
     let view = gateway.cluster.view(&namespace);
     let caller = authorize(&gateway, &headers, &namespace, &name).await?;
-    let command = serde_json::from_slice(&read_body(body, 2).await?).ok().filter(Command::is_transfer);
-    let command = command
-        .ok_or_else(|| ApiError::invalid("the body is a pull, a push or a removal, as `cadre workspace` sends it"))?;
+    let command = serde_json::from_slice(&read_body(body, 2).await?)
+        .ok()
+        .filter(Command::is_transfer);
+    let command = command.ok_or_else(|| {
+        ApiError::invalid("the body is a pull, a push or a removal, as `cadre workspace` sends it")
+    })?;
     view.available(&name)?;
     view.published_stop(&name).map_or(Ok(()), Err)?;
-    let (agent, sender) = (AgentId { namespace, name }, caller.sender());
+    let agent = AgentId { namespace, name };
+    let sender = caller.sender();
     gateway.cluster.can_start(&agent)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
     let session = SessionTarget::Continued(format!("agent:{}:workspace", agent.name));
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), Uuid::nil(), sender);
     let source = Source::new(caller.origin(), Party::owner());
-    let id =
-        gateway.inbox(&tenant).submit(Submission::new(agent, session, source, inbox::Body::Transfer(command))).await?;
+    let id = gateway
+        .inbox(&tenant)
+        .submit(Submission::new(
+            agent,
+            session,
+            source,
+            inbox::Body::Transfer(command),
+        ))
+        .await?;
     waiter.join(id);
     loop {
         if let Step::Done(result) = waiter.next().await {

@@ -10,7 +10,11 @@ use super::{
 
 /// `issue.comment_added` as `commented on`.
 fn deed(event: &Event) -> String {
-    match event.action.split_once('.').map_or(&*event.action, |(_, verb)| verb) {
+    match event
+        .action
+        .split_once('.')
+        .map_or(&*event.action, |(_, verb)| verb)
+    {
         "comment_added" => "commented on".into(),
         "question_asked" => "asked the board about".into(),
         "document_updated" => "wrote a document for".into(),
@@ -39,7 +43,11 @@ pub(super) fn list(visit: &Visit, events: &[Event]) -> Markup {
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let events = visit.open("issues").await?.events(About::default(), 200).await?;
+    let events = visit
+        .open("issues")
+        .await?
+        .events(About::default(), 200)
+        .await?;
     visit
         .page(
             "activity",

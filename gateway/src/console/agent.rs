@@ -7,7 +7,9 @@ use maud::{Markup, html};
 
 use super::{
     markdown,
-    parts::{ago, display_name, dollars, empty, face, heading, icon, mark, notices, phase, position},
+    parts::{
+        ago, display_name, dollars, empty, face, heading, icon, mark, notices, phase, position,
+    },
     visit::{Page, Visit},
 };
 use crate::auth::Right;
@@ -35,10 +37,17 @@ fn row(visit: &Visit, run: &RunSummary, is_shown: bool, sees_issues: bool) -> Ma
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, name) = (visit.open("agents").await?, &visit.name);
-    let agent =
-        visit.gateway.cluster.directory.agents.get(&visit.namespace, name).ok_or_else(|| visit.missing("agent"))?;
-    let (status, runs) = (agent.status.clone().unwrap_or_default(), tenant.runs(Some(name), None).await?);
+    let tenant = visit.open("agents").await?;
+    let name = &visit.name;
+    let agent = visit
+        .gateway
+        .cluster
+        .directory
+        .agents
+        .get(&visit.namespace, name)
+        .ok_or_else(|| visit.missing("agent"))?;
+    let status = agent.status.clone().unwrap_or_default();
+    let runs = tenant.runs(Some(name), None).await?;
     let (may_chat, may_watch, may_edit, sees_money, sees_issues) = tokio::join!(
         visit.may_with(Right::CHAT, Some(name)),
         visit.may_with(Right::WORKSPACE, Some(name)),
@@ -46,12 +55,19 @@ pub(super) async fn show(visit: Visit) -> Page {
         visit.may("list", "budgets"),
         visit.may("list", "issues"),
     );
-    let shown = runs.iter().find(|run| visit.asked("run").is_none_or(|id| id.parse() == Ok(run.id)));
+    let shown = runs
+        .iter()
+        .find(|run| visit.asked("run").is_none_or(|id| id.parse() == Ok(run.id)));
     let output = match shown.filter(|_| may_watch) {
         Some(run) => tenant.output(run.id).await?,
         None => String::new(),
     };
-    let spent = tenant.spent_this_month().await?.get(&Scope::Agent(name.clone()).to_string()).copied().unwrap_or(0);
+    let spent = tenant
+        .spent_this_month()
+        .await?
+        .get(&Scope::Agent(name.clone()).to_string())
+        .copied()
+        .unwrap_or(0);
     let switch = match agent.spec.state.unwrap_or_default() {
         AgentState::Active => Some(("/pause", "Pause")),
         AgentState::Paused => Some(("/resume", "Resume")),

@@ -21,13 +21,26 @@ const DECIDED: usize = 30;
 
 /// The newest first.
 fn all(visit: &Visit) -> Vec<Arc<Approval>> {
-    let mut all = visit.gateway.cluster.directory.approvals.within(&visit.namespace);
-    all.sort_by_cached_key(|approval| (std::cmp::Reverse(approval.creation_timestamp()), approval.name_any()));
+    let mut all = visit
+        .gateway
+        .cluster
+        .directory
+        .approvals
+        .within(&visit.namespace);
+    all.sort_by_cached_key(|approval| {
+        (
+            std::cmp::Reverse(approval.creation_timestamp()),
+            approval.name_any(),
+        )
+    });
     all
 }
 
 pub(super) fn pending(visit: &Visit) -> Vec<Arc<Approval>> {
-    all(visit).into_iter().filter(|approval| phase(approval) == ApprovalPhase::Pending).collect()
+    all(visit)
+        .into_iter()
+        .filter(|approval| phase(approval) == ApprovalPhase::Pending)
+        .collect()
 }
 
 pub(super) fn title(approval: &Approval) -> String {
@@ -35,12 +48,24 @@ pub(super) fn title(approval: &Approval) -> String {
         (Some(hire), _) => format!(
             "Hire {}{}",
             hire.name,
-            hire.title.as_ref().or(hire.role.as_ref()).map(|job| format!(" as {job}")).unwrap_or_default()
+            hire.title
+                .as_ref()
+                .or(hire.role.as_ref())
+                .map(|job| format!(" as {job}"))
+                .unwrap_or_default()
         ),
         (_, Some(extra)) => {
-            format!("Add {} to Budget {}", dollars(extra.extra_cents.saturating_mul(NANOS_A_CENT)), extra.budget)
+            format!(
+                "Add {} to Budget {}",
+                dollars(extra.extra_cents.saturating_mul(NANOS_A_CENT)),
+                extra.budget
+            )
         }
-        _ => format!("{}: {}", spoken(word(approval.spec.type_).trim_start_matches("request_")), approval.name_any()),
+        _ => format!(
+            "{}: {}",
+            spoken(word(approval.spec.type_).trim_start_matches("request_")),
+            approval.name_any()
+        ),
     }
 }
 
@@ -57,10 +82,14 @@ fn proposal(approval: &Approval) -> Markup {
 }
 
 fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool) -> Markup {
-    let (name, spec, status) = (approval.name_any(), &approval.spec, approval.status.clone().unwrap_or_default());
-    let (revision, state) = (spec.revision.unwrap_or(1), phase(approval));
-    let created =
-        approval.creation_timestamp().and_then(|time| chrono::DateTime::from_timestamp(time.0.as_second(), 0));
+    let name = approval.name_any();
+    let spec = &approval.spec;
+    let status = approval.status.clone().unwrap_or_default();
+    let revision = spec.revision.unwrap_or(1);
+    let state = phase(approval);
+    let created = approval
+        .creation_timestamp()
+        .and_then(|time| chrono::DateTime::from_timestamp(time.0.as_second(), 0));
     html! {
         article.card.stack id={ "a-" (name) } {
             div.row { h2 { (title(approval)) } (mark(&word(state))) }
@@ -96,10 +125,14 @@ fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool)
 
 pub(super) async fn show(visit: Visit) -> Page {
     visit.open("approvals").await?;
-    let (approves, patches, sees_issues) =
-        tokio::join!(visit.may("approve", "approvals"), visit.may("patch", "approvals"), visit.may("list", "issues"));
-    let (open, decided): (Vec<_>, Vec<_>) =
-        all(&visit).into_iter().partition(|approval| phase(approval) == ApprovalPhase::Pending);
+    let (approves, patches, sees_issues) = tokio::join!(
+        visit.may("approve", "approvals"),
+        visit.may("patch", "approvals"),
+        visit.may("list", "issues")
+    );
+    let (open, decided): (Vec<_>, Vec<_>) = all(&visit)
+        .into_iter()
+        .partition(|approval| phase(approval) == ApprovalPhase::Pending);
     visit.page("approvals", "Approvals", html! {
         (heading("Approvals", "Hires, strategy and money, which only the board may grant.", html! {}))
         div.stack.narrow {

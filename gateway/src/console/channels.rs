@@ -14,10 +14,15 @@ use super::{
 use crate::channels::pairing::audience_of;
 
 async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Markup, Refusal> {
-    let (name, spec, status) = (channel.name_any(), &channel.spec, channel.status.clone().unwrap_or_default());
-    let (runtime, (queues, losses)) =
-        (status.channel_runtime.clone().unwrap_or_default(), tenant.backlog(&name).await?);
-    let is_ready = status.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let name = channel.name_any();
+    let spec = &channel.spec;
+    let status = channel.status.clone().unwrap_or_default();
+    let runtime = status.channel_runtime.clone().unwrap_or_default();
+    let (queues, losses) = tenant.backlog(&name).await?;
+    let is_ready = status
+        .conditions
+        .iter()
+        .any(|condition| condition.type_ == "Ready" && condition.status == "True");
     let state = match (spec.type_.is_platform(), &runtime.connected_as) {
         (false, _) if is_ready => "ready",
         (false, _) => "invalid",
@@ -48,9 +53,14 @@ async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Ma
 
 fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) -> Markup {
     let audience = audience_of(&visit.view, pairing);
-    let is_taken = all.iter().any(|other| other.channel == pairing.channel && other.approved_at.is_some());
-    let may_be_owner =
-        !is_taken && visit.view.channel(&pairing.channel, None).is_ok_and(|channel| first_paired_owns(&channel.spec));
+    let is_taken = all
+        .iter()
+        .any(|other| other.channel == pairing.channel && other.approved_at.is_some());
+    let may_be_owner = !is_taken
+        && visit
+            .view
+            .channel(&pairing.channel, None)
+            .is_ok_and(|channel| first_paired_owns(&channel.spec));
     let route = |verb: &str| format!("/companies/{}/v1/pairings/{verb}", visit.namespace);
     html! {
         li id={ "p-" (pairing.code) } {
@@ -71,15 +81,33 @@ fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) 
 }
 
 fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
-    let chosen = channels.iter().find(|channel| channel.metadata.name.as_deref() == visit.asked("channel"));
+    let chosen = channels
+        .iter()
+        .find(|channel| channel.metadata.name.as_deref() == visit.asked("channel"));
     let routes = chosen.map(|channel| {
-        let kind = if visit.asked("kind") == Some("group") { PeerKind::Group } else { PeerKind::Direct };
+        let kind = if visit.asked("kind") == Some("group") {
+            PeerKind::Group
+        } else {
+            PeerKind::Direct
+        };
         let [guild_id, team_id] = [(); 2].map(|()| visit.asked("place").map(String::from));
-        let member_role_ids =
-            visit.asked("roles").into_iter().flat_map(|roles| roles.split([',', ' '])).map(Into::into).collect();
+        let member_role_ids = visit
+            .asked("roles")
+            .into_iter()
+            .flat_map(|roles| roles.split([',', ' ']))
+            .map(Into::into)
+            .collect();
         let conversation = Message::with(kind, visit.asked("peer").unwrap_or_default());
-        let message = Message { guild_id, team_id, member_role_ids, ..conversation }.on(&channel.spec);
-        visit.view.routes(&message, visit.view.presumed_audience(&message))
+        let message = Message {
+            guild_id,
+            team_id,
+            member_role_ids,
+            ..conversation
+        }
+        .on(&channel.spec);
+        visit
+            .view
+            .routes(&message, visit.view.presumed_audience(&message))
     });
     html! {
         form.stack #tester data-keep action="#tester" {
@@ -103,12 +131,27 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, channels) =
-        (visit.open("channels").await?, by_name(visit.gateway.cluster.directory.channels.within(&visit.namespace)));
-    let (may_decide, sees_agents, sees_bindings) =
-        tokio::join!(visit.may("patch", "channels"), visit.may("list", "agents"), visit.may("list", "bindings"));
-    let pairings = tenant.pairings(&Vec::from_iter(channels.iter().map(|channel| channel.name_any()))).await?;
-    let (dead, mut accounts) = (tenant.messages(None, Some(MessageState::Dead), 20).await?, Vec::new());
+    let tenant = visit.open("channels").await?;
+    let channels = by_name(
+        visit
+            .gateway
+            .cluster
+            .directory
+            .channels
+            .within(&visit.namespace),
+    );
+    let (may_decide, sees_agents, sees_bindings) = tokio::join!(
+        visit.may("patch", "channels"),
+        visit.may("list", "agents"),
+        visit.may("list", "bindings")
+    );
+    let pairings = tenant
+        .pairings(&Vec::from_iter(
+            channels.iter().map(|channel| channel.name_any()),
+        ))
+        .await?;
+    let dead = tenant.messages(None, Some(MessageState::Dead), 20).await?;
+    let mut accounts = Vec::new();
     for channel in &channels {
         accounts.push(account(&visit, &tenant, channel).await?);
     }

@@ -16,16 +16,42 @@ use crate::auth::Right;
 const SESSION: &str = "console";
 
 /// The last 50 turns of a session, and what waits in it. What the agent said unprompted is among them.
-pub(super) async fn log(tenant: &Tenant, agent: &str, key: &str, greeting: Markup) -> cadre_store::Result<Markup> {
-    let Some(session) = tenant.session(agent, key).await? else { return Ok(greeting) };
-    let (past, open) =
-        (tenant.exchanges(Talk::Session(session.id), 50).await?, tenant.open_messages(agent, key).await?);
-    let since = past.first().map_or(session.last_used.timestamp_micros(), |first| first.at);
-    let notices = tenant.notices(agent, &[key.into()], chrono::DateTime::from_timestamp_micros(since)).await?;
-    let mut turns = Vec::from_iter(past.into_iter().map(|past| (past.at, Some(past.asked), past.answered)));
+pub(super) async fn log(
+    tenant: &Tenant,
+    agent: &str,
+    key: &str,
+    greeting: Markup,
+) -> cadre_store::Result<Markup> {
+    let Some(session) = tenant.session(agent, key).await? else {
+        return Ok(greeting);
+    };
+    let past = tenant.exchanges(Talk::Session(session.id), 50).await?;
+    let open = tenant.open_messages(agent, key).await?;
+    let since = past
+        .first()
+        .map_or(session.last_used.timestamp_micros(), |first| first.at);
+    let notices = tenant
+        .notices(
+            agent,
+            &[key.into()],
+            chrono::DateTime::from_timestamp_micros(since),
+        )
+        .await?;
+    let mut turns = Vec::from_iter(
+        past.into_iter()
+            .map(|past| (past.at, Some(past.asked), past.answered)),
+    );
     // A sub-agent's report is both a turn and a notice.
-    turns.retain(|(at, ..)| notices.iter().all(|notice| notice.created_at.timestamp_micros() != *at));
-    turns.extend(notices.into_iter().map(|notice| (notice.created_at.timestamp_micros(), None, notice.text)));
+    turns.retain(|(at, ..)| {
+        notices
+            .iter()
+            .all(|notice| notice.created_at.timestamp_micros() != *at)
+    });
+    turns.extend(
+        notices
+            .into_iter()
+            .map(|notice| (notice.created_at.timestamp_micros(), None, notice.text)),
+    );
     turns.sort_by_key(|(at, ..)| *at);
     let own = |text: &str| html! { div.said.own { @if text.trim().is_empty() { span.muted { "An attachment" } } @else { (text) } } };
     Ok(html! {
@@ -56,13 +82,17 @@ pub(super) fn conversation(log: Markup, name: &str, most_chars: Option<usize>) -
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, agents) = (visit.open("agents").await?, visit.agents());
+    let tenant = visit.open("agents").await?;
+    let agents = visit.agents();
     let wanted = Some(visit.name.clone())
         .filter(|name| !name.is_empty())
         .unwrap_or_else(|| visit.view.route(&Default::default()).agent_id);
     let Some(agent) = agents.iter().find(|agent| agent.name_any() == wanted) else {
-        let nobody =
-            empty("chat", "Nobody to chat with", html! { "Add an agent with " code { "cadre agents add" } "." });
+        let nobody = empty(
+            "chat",
+            "Nobody to chat with",
+            html! { "Add an agent with " code { "cadre agents add" } "." },
+        );
         return if visit.name.is_empty() {
             visit.page("chat", "Chat", nobody).await
         } else {
@@ -76,7 +106,13 @@ pub(super) async fn show(visit: Visit) -> Page {
             html! { "Only you see this conversation. " code { "/new" } " starts afresh, and " code { "/help" } " lists the rest." },
         );
         conversation(
-            log(&tenant, &wanted, &caller_session_key(&wanted, visit.user.name(), SESSION), greeting).await?,
+            log(
+                &tenant,
+                &wanted,
+                &caller_session_key(&wanted, visit.user.name(), SESSION),
+                greeting,
+            )
+            .await?,
             display_name(agent),
             None,
         )

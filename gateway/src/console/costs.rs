@@ -38,22 +38,36 @@ impl Unit {
     }
 
     fn show(self, amount: i64) -> String {
-        if self.is_money { dollars(amount) } else { format!("{} tokens", grouped(amount)) }
+        if self.is_money {
+            dollars(amount)
+        } else {
+            format!("{} tokens", grouped(amount))
+        }
     }
 }
 
 /// `allowance` is a day's share of the company's Budget.
 fn by_day(totals: &[Total], first: NaiveDate, unit: Unit, allowance: Option<i64>) -> Markup {
-    let amounts =
-        HashMap::<_, _>::from_iter(totals.iter().map(|total| (total.key.clone().unwrap_or_default(), unit.of(total))));
+    let amounts = HashMap::<_, _>::from_iter(
+        totals
+            .iter()
+            .map(|total| (total.key.clone().unwrap_or_default(), unit.of(total))),
+    );
     let days = Vec::from_iter(
         first
             .iter_days()
             .take(first.num_days_in_month().into())
             .map(|day| (day, amounts.get(&day.to_string()).copied().unwrap_or(0))),
     );
-    let top = days.iter().map(|(_, amount)| *amount).chain(allowance).max().unwrap_or(0).max(1);
-    let (height, step) = (|amount: i64| 100.0 * amount as f64 / top as f64, 100.0 / days.len() as f64);
+    let top = days
+        .iter()
+        .map(|(_, amount)| *amount)
+        .chain(allowance)
+        .max()
+        .unwrap_or(0)
+        .max(1);
+    let height = |amount: i64| 100.0 * amount as f64 / top as f64;
+    let step = 100.0 / days.len() as f64;
     html! {
         div.row.muted { span { (unit.show(top)) } @if let Some(allowance) = allowance { span.legend { (unit.show(allowance)) " a day keeps to the Budget" } } }
         svg.days viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="Spend by day" {
@@ -91,25 +105,59 @@ fn bars(
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, today) = (visit.open("budgets").await?, visit.gateway.store.today().await?);
-    let asked = visit.asked("month").and_then(|month| format!("{month}-01").parse::<NaiveDate>().ok());
-    let first = asked.filter(|day| day.year() >= 2000 && *day <= today).or(today.with_day(1)).unwrap_or(today);
-    let (before, after) = (first - Months::new(1), first + Months::new(1));
-    let totals = |by| tenant.totals(by, Days { from: Some(first), to: after.pred_opt() });
-    let (days, agents, models) =
-        tokio::try_join!(totals(Grouping::Day), totals(Grouping::Agent), totals(Grouping::Model))?;
-    let unit = Unit { is_money: days.is_empty() || days.iter().any(|day| day.counts.nanodollars > Some(0)) };
-    let ceiling = |limit: &Limit| if unit.is_money { limit.ceiling.nanos } else { limit.ceiling.tokens };
-    let most = |scope: Scope, period| {
-        visit.view.limits_of(&scope).filter(|limit| limit.period == period).filter_map(ceiling).min()
+    let tenant = visit.open("budgets").await?;
+    let today = visit.gateway.store.today().await?;
+    let asked = visit
+        .asked("month")
+        .and_then(|month| format!("{month}-01").parse::<NaiveDate>().ok());
+    let first = asked
+        .filter(|day| day.year() >= 2000 && *day <= today)
+        .or(today.with_day(1))
+        .unwrap_or(today);
+    let before = first - Months::new(1);
+    let after = first + Months::new(1);
+    let totals = |by| {
+        tenant.totals(
+            by,
+            Days {
+                from: Some(first),
+                to: after.pred_opt(),
+            },
+        )
     };
-    let spread = most(Scope::Company, BudgetPeriod::Month).map(|most| most / i64::from(first.num_days_in_month()));
-    let (allowance, sum) = (
-        spread.into_iter().chain(most(Scope::Company, BudgetPeriod::Day)).min(),
-        days.iter().map(|day| unit.of(day)).sum(),
-    );
-    let (calls, unpriced) =
-        days.iter().fold((0, 0), |(calls, unpriced), day| (calls + day.calls, unpriced + day.unpriced));
+    let (days, agents, models) = tokio::try_join!(
+        totals(Grouping::Day),
+        totals(Grouping::Agent),
+        totals(Grouping::Model)
+    )?;
+    let unit = Unit {
+        is_money: days.is_empty() || days.iter().any(|day| day.counts.nanodollars > Some(0)),
+    };
+    let ceiling = |limit: &Limit| {
+        if unit.is_money {
+            limit.ceiling.nanos
+        } else {
+            limit.ceiling.tokens
+        }
+    };
+    let most = |scope: Scope, period| {
+        visit
+            .view
+            .limits_of(&scope)
+            .filter(|limit| limit.period == period)
+            .filter_map(ceiling)
+            .min()
+    };
+    let spread = most(Scope::Company, BudgetPeriod::Month)
+        .map(|most| most / i64::from(first.num_days_in_month()));
+    let allowance = spread
+        .into_iter()
+        .chain(most(Scope::Company, BudgetPeriod::Day))
+        .min();
+    let sum = days.iter().map(|day| unit.of(day)).sum();
+    let (calls, unpriced) = days.iter().fold((0, 0), |(calls, unpriced), day| {
+        (calls + day.calls, unpriced + day.unpriced)
+    });
     let month = |day: NaiveDate| html! { a.button href={ "?month=" (day.format("%Y-%m")) } { (day.format("%B")) } };
     let about = html! {
         (unit.show(sum)) " in " (first.format("%B %Y")) ", over " (grouped(calls)) " model calls."

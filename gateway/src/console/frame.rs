@@ -42,7 +42,11 @@ pub(super) fn bare(title: &str, script: &str, body: Markup) -> Response {
 
 impl Visit {
     pub(super) fn company_name(&self) -> &str {
-        self.view.company.as_ref().and_then(|company| company.spec.display_name.as_deref()).unwrap_or(&self.namespace)
+        self.view
+            .company
+            .as_ref()
+            .and_then(|company| company.spec.display_name.as_deref())
+            .unwrap_or(&self.namespace)
     }
 
     /// `section` is the path of the one that it belongs to.

@@ -22,7 +22,8 @@ const COLUMNS: [(&str, &[IssuePhase]); 5] = [
 const CARDS: usize = 50;
 
 fn card(visit: &Visit, row: &IssueRow) -> Markup {
-    let (progress, priority) = (&row.progress, row.spec.priority.unwrap_or_default());
+    let progress = &row.progress;
+    let priority = row.spec.priority.unwrap_or_default();
     html! {
         li.card.ticket {
             a href=(visit.link(&format!("issues/{}", row.name))) { (row.spec.title) }
@@ -43,7 +44,8 @@ fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
 
 pub(super) async fn board(visit: Visit) -> Page {
     let mut rows = visit.open("issues").await?.issues(Which::Recent).await?;
-    let (is_new, wanted) = (rows.is_empty(), visit.asked("find").unwrap_or_default().to_lowercase());
+    let is_new = rows.is_empty();
+    let wanted = visit.asked("find").unwrap_or_default().to_lowercase();
     let fits = |row: &IssueRow| {
         [&row.spec.title, &row.name]
             .into_iter()
@@ -96,12 +98,28 @@ pub(super) fn comment(visit: &Visit, said: &Event) -> Markup {
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, name, view) = (visit.open("issues").await?, &visit.name, &visit.view);
-    let row =
-        tenant.issues(Which::Named(std::slice::from_ref(name))).await?.pop().ok_or_else(|| visit.missing("issue"))?;
-    let (spec, progress, thread) = (&row.spec, &row.progress, tenant.events(thread_of(name), 200).await?);
-    let plan =
-        tenant.events(About { entity: Some(("issue", name)), actions: &[DOCUMENT], key: Some("plan") }, 1).await?.pop();
+    let tenant = visit.open("issues").await?;
+    let name = &visit.name;
+    let view = &visit.view;
+    let row = tenant
+        .issues(Which::Named(std::slice::from_ref(name)))
+        .await?
+        .pop()
+        .ok_or_else(|| visit.missing("issue"))?;
+    let spec = &row.spec;
+    let progress = &row.progress;
+    let thread = tenant.events(thread_of(name), 200).await?;
+    let plan = tenant
+        .events(
+            About {
+                entity: Some(("issue", name)),
+                actions: &[DOCUMENT],
+                key: Some("plan"),
+            },
+            1,
+        )
+        .await?
+        .pop();
     let status = visit
         .gateway
         .cluster
@@ -110,10 +128,15 @@ pub(super) async fn show(visit: Visit) -> Page {
         .get(&visit.namespace, name)
         .and_then(|issue| issue.status.clone())
         .unwrap_or_default();
-    let mut above =
-        Vec::from_iter(view.issues.lineage(name).skip(1).filter_map(|issue| issue.metadata.name.as_deref()));
+    let mut above = Vec::from_iter(
+        view.issues
+            .lineage(name)
+            .skip(1)
+            .filter_map(|issue| issue.metadata.name.as_deref()),
+    );
     above.reverse();
-    let (may_edit, is_open) = (row.listed && visit.may("patch", "issues").await, !is_closed(progress.phase));
+    let may_edit = row.listed && visit.may("patch", "issues").await;
+    let is_open = !is_closed(progress.phase);
     let set = |status: &str, label: &str| {
         html! {
             form data-api=(visit.api("issues", name, "")) data-method="PATCH" { button name="status" value=(status) { (label) } }

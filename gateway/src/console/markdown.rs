@@ -5,31 +5,53 @@ use pulldown_cmark::{Alignment, CowStr, Event, HeadingLevel, Options, Parser, Ta
 
 /// HTML in it stays text, a picture becomes a link, and a link leads only to the web or to mail.
 pub(super) fn render(text: &str) -> Markup {
-    let is_safe = |url: &CowStr| ["https://", "http://", "mailto:"].iter().any(|scheme| url.starts_with(scheme));
+    let is_safe = |url: &CowStr| {
+        ["https://", "http://", "mailto:"]
+            .iter()
+            .any(|scheme| url.starts_with(scheme))
+    };
     let mut links = Vec::new();
-    let events =
-        Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).map(|event| match event {
+    let events = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).map(
+        |event| match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
             Event::SoftBreak => Event::HardBreak,
             // The page has its own first headings, and its policy allows no style attribute.
-            Event::Start(Tag::Heading { .. }) => {
-                Event::Start(Tag::Heading { level: HeadingLevel::H4, id: None, classes: Vec::new(), attrs: Vec::new() })
-            }
+            Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
+                level: HeadingLevel::H4,
+                id: None,
+                classes: Vec::new(),
+                attrs: Vec::new(),
+            }),
             Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H4)),
-            Event::Start(Tag::Table(columns)) => Event::Start(Tag::Table(vec![Alignment::None; columns.len()])),
+            Event::Start(Tag::Table(columns)) => {
+                Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))
+            }
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 let href = html! { (*dest_url) };
                 links.push(is_safe(&dest_url));
-                let opening = format!(r#"<a href="{}" target="_blank" rel="noopener noreferrer nofollow">"#, href.0);
-                Event::InlineHtml(if is_safe(&dest_url) { opening.into() } else { "".into() })
+                let opening = format!(
+                    r#"<a href="{}" target="_blank" rel="noopener noreferrer nofollow">"#,
+                    href.0
+                );
+                Event::InlineHtml(if is_safe(&dest_url) {
+                    opening.into()
+                } else {
+                    "".into()
+                })
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
-                Event::InlineHtml(if links.pop() == Some(true) { "</a>" } else { "" }.into())
-            }
+            Event::End(TagEnd::Link | TagEnd::Image) => Event::InlineHtml(
+                if links.pop() == Some(true) {
+                    "</a>"
+                } else {
+                    ""
+                }
+                .into(),
+            ),
             other => other,
-        });
+        },
+    );
     let mut rendered = String::new();
     pulldown_cmark::html::push_html(&mut rendered, events);
     html! { div.prose { (PreEscaped(rendered)) } }
@@ -38,10 +60,12 @@ pub(super) fn render(text: &str) -> Markup {
 /// With no markup, for a summary of one line.
 pub(super) fn words(text: &str) -> String {
     let word = |event| match event {
-        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text.into_string(),
-        Event::SoftBreak | Event::HardBreak | Event::Start(Tag::Paragraph | Tag::Item | Tag::Heading { .. }) => {
-            " ".into()
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
+            text.into_string()
         }
+        Event::SoftBreak
+        | Event::HardBreak
+        | Event::Start(Tag::Paragraph | Tag::Item | Tag::Heading { .. }) => " ".into(),
         _ => String::new(),
     };
     Parser::new(text).map(word).collect()

@@ -24,17 +24,34 @@ use crate::auth::Right;
 const FEW: usize = 8;
 
 pub(super) async fn companies(visit: Visit) -> Page {
-    let (cluster, reviewer, user) = (&visit.gateway.cluster, &visit.gateway.reviewer, &visit.user);
+    let cluster = &visit.gateway.cluster;
+    let reviewer = &visit.gateway.reviewer;
+    let user = &visit.user;
     let mut all = Vec::from_iter(
-        cluster.directory.agents.namespaces().into_iter().chain(cluster.directory.companies.namespaces()),
+        cluster
+            .directory
+            .agents
+            .namespaces()
+            .into_iter()
+            .chain(cluster.directory.companies.namespaces()),
     );
     all.sort();
     all.dedup();
     // The namespace here is empty, which is all of them.
     if !visit.may("list", "agents").await {
-        let check =
-            async |name: String| reviewer.require(user, Right("list", "agents"), &name, None).await.ok().map(|()| name);
-        all = stream::iter(all).map(check).buffered(16).filter_map(std::future::ready).collect().await;
+        let check = async |name: String| {
+            reviewer
+                .require(user, Right("list", "agents"), &name, None)
+                .await
+                .ok()
+                .map(|()| name)
+        };
+        all = stream::iter(all)
+            .map(check)
+            .buffered(16)
+            .filter_map(std::future::ready)
+            .collect()
+            .await;
     }
     if let ([only], None) = (&all[..], visit.asked("all")) {
         return Ok(Redirect::to(&format!("/console/{only}")).into_response());
@@ -64,7 +81,8 @@ pub(super) async fn companies(visit: Visit) -> Page {
 
 /// What waits for a person.
 async fn calls(visit: &Visit) -> Vec<Markup> {
-    let (directory, mut calls) = (&visit.gateway.cluster.directory, Vec::new());
+    let directory = &visit.gateway.cluster.directory;
+    let mut calls = Vec::new();
     let mut add = |state: &str, path: String, title: String, about: &str| {
         calls.push(
             html! { li { div { a href=(visit.link(&path)) { (title) } p.muted.clip { (about) } } (mark(state)) } },
@@ -82,16 +100,26 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
     }
     if visit.may("list", "issues").await {
         for issue in by_name(directory.issues.within(&visit.namespace)) {
-            if let Some(halt) = issue.status.as_ref().and_then(|status| status.runtime.as_ref()?.halt.as_deref()) {
+            if let Some(halt) = issue
+                .status
+                .as_ref()
+                .and_then(|status| status.runtime.as_ref()?.halt.as_deref())
+            {
                 let (state, about) = match halt {
                     halts::QUESTION => ("question", "Its agent has a question for you.".into()),
                     halts::REVIEW => ("in_review", "Its result waits for your review.".into()),
-                    code if halts::is_failure(code) => {
-                        ("failed", format!("Its run failed with {code}: {}.", failures::advice(code)))
-                    }
+                    code if halts::is_failure(code) => (
+                        "failed",
+                        format!("Its run failed with {code}: {}.", failures::advice(code)),
+                    ),
                     _ => ("blocked", "It goes on once you comment.".into()),
                 };
-                add(state, format!("issues/{}", issue.name_any()), issue.spec.title.clone(), &about);
+                add(
+                    state,
+                    format!("issues/{}", issue.name_any()),
+                    issue.spec.title.clone(),
+                    &about,
+                );
             }
         }
     }
@@ -103,7 +131,11 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
             .find(|trouble| !["Manual", "NoBudget"].contains(&&*trouble.reason))
         {
             add(
-                if trouble.type_ == "Paused" { "paused" } else { "error" },
+                if trouble.type_ == "Paused" {
+                    "paused"
+                } else {
+                    "error"
+                },
                 format!("agents/{}", agent.name_any()),
                 parts::display_name(&agent).into(),
                 &trouble.message,
@@ -113,7 +145,12 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
     if visit.may("list", "channels").await {
         for channel in by_name(directory.channels.within(&visit.namespace)) {
             if let Some(trouble) = channel.status.iter().flat_map(troubles).next() {
-                add("warning", "channels".into(), format!("Channel {}", channel.name_any()), &trouble.message);
+                add(
+                    "warning",
+                    "channels".into(),
+                    format!("Channel {}", channel.name_any()),
+                    &trouble.message,
+                );
             }
         }
     }
@@ -121,12 +158,19 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
-    let (tenant, agents, directory) = (visit.open("agents").await?, visit.agents(), &visit.gateway.cluster.directory);
-    let (sees_issues, sees_money, sees_approvals) =
-        tokio::join!(visit.may("list", "issues"), visit.may("list", "budgets"), visit.may("list", "approvals"));
+    let tenant = visit.open("agents").await?;
+    let agents = visit.agents();
+    let directory = &visit.gateway.cluster.directory;
+    let (sees_issues, sees_money, sees_approvals) = tokio::join!(
+        visit.may("list", "issues"),
+        visit.may("list", "budgets"),
+        visit.may("list", "approvals")
+    );
     let at_work = agents
         .iter()
-        .filter(|agent| agent.status.as_ref().and_then(|status| status.phase) == Some(AgentPhase::Running))
+        .filter(|agent| {
+            agent.status.as_ref().and_then(|status| status.phase) == Some(AgentPhase::Running)
+        })
         .count();
     let phases = Vec::from_iter(
         directory
@@ -135,19 +179,36 @@ pub(super) async fn show(visit: Visit) -> Page {
             .iter()
             .map(|issue| published_phase(issue).unwrap_or(IssuePhase::Todo)),
     );
-    let done = phases.iter().filter(|phase| **phase == IssuePhase::Done).count();
-    let (spent, events) = (
-        tenant.spent_this_month().await?.get("company").copied().unwrap_or(0),
-        tenant.events(About::default(), FEW as u16).await?,
-    );
-    let (calls, budgets) = (calls(&visit).await, by_name(directory.budgets.within(&visit.namespace)));
+    let done = phases
+        .iter()
+        .filter(|phase| **phase == IssuePhase::Done)
+        .count();
+    let spent = tenant
+        .spent_this_month()
+        .await?
+        .get("company")
+        .copied()
+        .unwrap_or(0);
+    let events = tenant.events(About::default(), FEW as u16).await?;
+    let calls = calls(&visit).await;
+    let budgets = by_name(directory.budgets.within(&visit.namespace));
     let tiles = [
-        (true, "org", "Agents", agents.len().to_string(), format!("{at_work} at work now")),
+        (
+            true,
+            "org",
+            "Agents",
+            agents.len().to_string(),
+            format!("{at_work} at work now"),
+        ),
         (
             sees_issues,
             "issues",
             "Open issues",
-            phases.iter().filter(|phase| !is_closed(**phase)).count().to_string(),
+            phases
+                .iter()
+                .filter(|phase| !is_closed(**phase))
+                .count()
+                .to_string(),
             format!("{done} done"),
         ),
         (
@@ -157,10 +218,20 @@ pub(super) async fn show(visit: Visit) -> Page {
             approvals::pending(&visit).len().to_string(),
             "waiting for a decision".into(),
         ),
-        (sees_money, "costs", "Spent", dollars(spent), "this month".into()),
+        (
+            sees_money,
+            "costs",
+            "Spent",
+            dollars(spent),
+            "this month".into(),
+        ),
     ];
-    let goal =
-        visit.view.goals().next().filter(|_| sees_issues).map_or("Your company at a glance.", |goal| &goal.title);
+    let goal = visit
+        .view
+        .goals()
+        .next()
+        .filter(|_| sees_issues)
+        .map_or("Your company at a glance.", |goal| &goal.title);
     visit.page("", "Overview", html! {
         (heading(visit.company_name(), goal, html! {}))
         div.tiles { @for (_, path, name, figure, about) in tiles.iter().filter(|(shown, ..)| *shown) {

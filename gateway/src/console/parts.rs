@@ -24,7 +24,12 @@ pub(super) fn word(value: impl Serialize) -> String {
 /// `in_progress` as `In progress`.
 pub(super) fn spoken(word: &str) -> String {
     let mut letters = word.chars().map(|c| if c == '_' { ' ' } else { c });
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }
 
 /// A state, by a word and a colour.
@@ -32,8 +37,11 @@ pub(super) fn mark(state: &str) -> Markup {
     let tone = match state {
         "running" | "in_progress" | "in_review" => "busy",
         "active" | "done" | "approved" | "connected" | "succeeded" | "ready" => "good",
-        "paused" | "pending" | "blocked" | "revision_requested" | "warning" | "question" | "high" => "warn",
-        "error" | "invalid" | "rejected" | "failed" | "exhausted" | "disconnected" | "critical" => "bad",
+        "paused" | "pending" | "blocked" | "revision_requested" | "warning" | "question"
+        | "high" => "warn",
+        "error" | "invalid" | "rejected" | "failed" | "exhausted" | "disconnected" | "critical" => {
+            "bad"
+        }
         _ => "calm",
     };
     html! { span.mark.(tone) { (spoken(state)) } }
@@ -72,26 +80,55 @@ pub(super) fn empty(picture: &str, title: &str, how: Markup) -> Markup {
 }
 
 pub(super) fn display_name(agent: &Agent) -> &str {
-    let chosen = agent.spec.identity.as_ref().and_then(|identity| identity.name.as_deref());
-    chosen.filter(|name| !name.trim().is_empty()).or(agent.metadata.name.as_deref()).unwrap_or_default()
+    let chosen = agent
+        .spec
+        .identity
+        .as_ref()
+        .and_then(|identity| identity.name.as_deref());
+    chosen
+        .filter(|name| !name.trim().is_empty())
+        .or(agent.metadata.name.as_deref())
+        .unwrap_or_default()
 }
 
 pub(super) fn position(agent: &Agent) -> &str {
-    agent.spec.title.as_deref().or(agent.spec.role.as_deref()).unwrap_or("Assistant")
+    agent
+        .spec
+        .title
+        .as_deref()
+        .or(agent.spec.role.as_deref())
+        .unwrap_or("Assistant")
 }
 
 pub(super) fn phase(agent: &Agent) -> String {
-    agent.status.as_ref().and_then(|status| status.phase).map_or("new".into(), word)
+    agent
+        .status
+        .as_ref()
+        .and_then(|status| status.phase)
+        .map_or("new".into(), word)
 }
 
 pub(super) fn avatar(name: &str, emoji: Option<&str>) -> Markup {
-    let hue = name.bytes().fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte)) % 6;
-    let sign = emoji.map_or_else(|| format!("{name:.1}").to_uppercase(), |emoji| format!("{emoji:.7}"));
+    let hue = name
+        .bytes()
+        .fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte))
+        % 6;
+    let sign = emoji.map_or_else(
+        || format!("{name:.1}").to_uppercase(),
+        |emoji| format!("{emoji:.7}"),
+    );
     html! { span.avatar.{ "hue-" (hue) } aria-hidden="true" { (sign) } }
 }
 
 pub(super) fn face(agent: &Agent) -> Markup {
-    avatar(display_name(agent), agent.spec.identity.as_ref().and_then(|identity| identity.emoji.as_deref()))
+    avatar(
+        display_name(agent),
+        agent
+            .spec
+            .identity
+            .as_ref()
+            .and_then(|identity| identity.emoji.as_deref()),
+    )
 }
 
 pub(super) fn notices(status: &Status) -> Markup {
@@ -102,16 +139,31 @@ pub(super) fn notices(status: &Status) -> Markup {
 pub(super) fn budget(budget: &Budget) -> Markup {
     let limit = Limit::of(budget);
     let standing = limit.published_standing(budget);
-    let money = limit
-        .ceiling
-        .nanos
-        .map(|most| (standing.spent.nanos, most + standing.extra_nanos, dollars as fn(i64) -> String));
-    let tokens = limit
-        .ceiling
-        .tokens
-        .map(|most| (standing.spent.tokens, most, (|count| format!("{} tokens", grouped(count))) as fn(i64) -> String));
-    let share = |&(spent, most, _): &(i64, i64, _)| if most > 0 { spent as f64 / most as f64 } else { 1.0 };
-    let nearer = money.into_iter().chain(tokens).max_by(|one, other| share(one).total_cmp(&share(other)));
+    let money = limit.ceiling.nanos.map(|most| {
+        (
+            standing.spent.nanos,
+            most + standing.extra_nanos,
+            dollars as fn(i64) -> String,
+        )
+    });
+    let tokens = limit.ceiling.tokens.map(|most| {
+        (
+            standing.spent.tokens,
+            most,
+            (|count| format!("{} tokens", grouped(count))) as fn(i64) -> String,
+        )
+    });
+    let share = |&(spent, most, _): &(i64, i64, _)| {
+        if most > 0 {
+            spent as f64 / most as f64
+        } else {
+            1.0
+        }
+    };
+    let nearer = money
+        .into_iter()
+        .chain(tokens)
+        .max_by(|one, other| share(one).total_cmp(&share(other)));
     let tone = match () {
         () if limit.is_reached(&standing) || !standing.refused.is_empty() => "bad",
         () if limit.warns(&standing) => "warn",
@@ -131,7 +183,13 @@ pub(super) fn budget(budget: &Budget) -> Markup {
 impl Visit {
     /// With their current statuses, by name.
     pub(super) fn agents(&self) -> Vec<std::sync::Arc<Agent>> {
-        by_name(self.gateway.cluster.directory.agents.within(&self.namespace))
+        by_name(
+            self.gateway
+                .cluster
+                .directory
+                .agents
+                .within(&self.namespace),
+        )
     }
 
     pub(super) fn agent_link(&self, name: &str) -> Markup {
@@ -144,12 +202,19 @@ impl Visit {
     }
 
     pub(super) fn issue_link(&self, name: &str) -> Markup {
-        let title = self.view.issues.all.get(name).map_or(name, |issue| &issue.spec.title);
+        let title = self
+            .view
+            .issues
+            .all
+            .get(name)
+            .map_or(name, |issue| &issue.spec.title);
         html! { a href=(self.link(&format!("issues/{name}"))) { (title) } }
     }
 }
 
-pub(super) fn by_name<K: kube::ResourceExt>(mut objects: Vec<std::sync::Arc<K>>) -> Vec<std::sync::Arc<K>> {
+pub(super) fn by_name<K: kube::ResourceExt>(
+    mut objects: Vec<std::sync::Arc<K>>,
+) -> Vec<std::sync::Arc<K>> {
     objects.sort_by_cached_key(|object| object.name_any());
     objects
 }

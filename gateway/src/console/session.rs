@@ -36,12 +36,19 @@ const LINK_TERM: Duration = Duration::from_secs(3600);
 pub(super) struct Key(String);
 
 fn signed_out() -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, "SignedOut", "Your sign-in has ended. Sign in again.")
+    ApiError::new(
+        StatusCode::UNAUTHORIZED,
+        "SignedOut",
+        "Your sign-in has ended. Sign in again.",
+    )
 }
 
 /// Cookies ignore ports, and several `cadre up` may run on one host.
 fn cookie_name(headers: &HeaderMap) -> String {
-    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     format!(
         "cadre{}",
         host.rsplit_once(':')
@@ -53,14 +60,23 @@ fn cookie_name(headers: &HeaderMap) -> String {
 
 impl Key {
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
-        let (name, lines) = (cookie_name(headers), headers.get_all(header::COOKIE).iter());
-        let mut cookies =
-            lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())).flatten());
-        cookies.find(|cookie| cookie.name() == name).map(|cookie| Self(cookie.value().into()))
+        let name = cookie_name(headers);
+        let lines = headers.get_all(header::COOKIE).iter();
+        let mut cookies = lines.flat_map(|line| {
+            Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())).flatten()
+        });
+        cookies
+            .find(|cookie| cookie.name() == name)
+            .map(|cookie| Self(cookie.value().into()))
     }
 
     fn derive(&self, purpose: &str) -> [u8; 32] {
-        Sha256::new().chain_update(purpose).chain_update([0]).chain_update(&self.0).finalize().into()
+        Sha256::new()
+            .chain_update(purpose)
+            .chain_update([0])
+            .chain_update(&self.0)
+            .finalize()
+            .into()
     }
 
     pub(super) fn csrf(&self) -> String {
@@ -77,27 +93,49 @@ impl Key {
 
     fn unseal(&self, mut sealed: Vec<u8>) -> Option<String> {
         let (cipher, nonce) = self.cipher()?;
-        String::from_utf8(cipher.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?.into()).ok()
+        String::from_utf8(
+            cipher
+                .open_in_place(nonce, Aad::empty(), &mut sealed)
+                .ok()?
+                .into(),
+        )
+        .ok()
     }
 
     /// For a token that the API server takes.
     async fn issue(gateway: &Gateway, token: &str, once: bool) -> Result<Self, ApiError> {
         gateway.reviewer.user(token, None).await?;
-        let (key, mut sealed) =
-            (Self(BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())), token.as_bytes().to_vec());
+        let key = Self(BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
+        let mut sealed = token.as_bytes().to_vec();
         let (cipher, nonce) = key.cipher().ok_or_else(signed_out)?;
-        cipher.seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed).map_err(|_| signed_out())?;
-        gateway.store.save_login(&key.derive("row"), &sealed, once, if once { LINK_TERM } else { TERM }).await?;
+        cipher
+            .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
+            .map_err(|_| signed_out())?;
+        gateway
+            .store
+            .save_login(
+                &key.derive("row"),
+                &sealed,
+                once,
+                if once { LINK_TERM } else { TERM },
+            )
+            .await?;
         Ok(key)
     }
 
     pub(super) async fn token(&self, gateway: &Gateway) -> Result<String, ApiError> {
-        gateway.store.login(&self.derive("row")).await?.and_then(|sealed| self.unseal(sealed)).ok_or_else(signed_out)
+        gateway
+            .store
+            .login(&self.derive("row"))
+            .await?
+            .and_then(|sealed| self.unseal(sealed))
+            .ok_or_else(signed_out)
     }
 
     /// The cookie's key, if the request is from one of the console's own pages.
     fn proven(headers: &HeaderMap) -> Result<Self, ApiError> {
-        let (key, given) = (Self::of(headers).ok_or_else(signed_out)?, headers.get(CSRF).map(HeaderValue::as_bytes));
+        let key = Self::of(headers).ok_or_else(signed_out)?;
+        let given = headers.get(CSRF).map(HeaderValue::as_bytes);
         match bool::from(given.unwrap_or_default().ct_eq(key.csrf().as_bytes())) {
             true => Ok(key),
             false => Err(ApiError::new(
@@ -117,9 +155,12 @@ pub(crate) async fn lend_token(
 ) -> Result<Response, ApiError> {
     if request.headers().contains_key(CSRF) {
         let token = Key::proven(request.headers())?.token(&gateway).await?;
-        request
-            .headers_mut()
-            .insert(header::AUTHORIZATION, format!("Bearer {token}").try_into().map_err(|_| signed_out())?);
+        request.headers_mut().insert(
+            header::AUTHORIZATION,
+            format!("Bearer {token}")
+                .try_into()
+                .map_err(|_| signed_out())?,
+        );
     }
     Ok(next.run(request).await)
 }
@@ -152,13 +193,23 @@ enum Proof {
 }
 
 fn set_cookie(headers: &HeaderMap, value: String, term: Duration) -> impl IntoResponse + use<> {
-    let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    let is_secure = headers
+        .get(header::ORIGIN)
+        .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let cookie = Cookie::build((cookie_name(headers), value))
         .path("/")
         .http_only(true)
         .secure(is_secure)
         .same_site(SameSite::Lax);
-    ([(header::SET_COOKIE, cookie.max_age(term.try_into().unwrap_or_default()).to_string())], Json(json!({})))
+    (
+        [(
+            header::SET_COOKIE,
+            cookie
+                .max_age(term.try_into().unwrap_or_default())
+                .to_string(),
+        )],
+        Json(json!({})),
+    )
 }
 
 pub(super) async fn sign_in(
@@ -167,26 +218,43 @@ pub(super) async fn sign_in(
     body: Body,
 ) -> Result<impl IntoResponse, ApiError> {
     // Another site's form must not sign a person in as someone else.
-    let proof = serde_json::from_slice(&read_body(body, 1).await?).ok().filter(|_| headers.contains_key(CSRF));
+    let proof = serde_json::from_slice(&read_body(body, 1).await?)
+        .ok()
+        .filter(|_| headers.contains_key(CSRF));
     let token = match proof.ok_or_else(|| ApiError::invalid("sign in on the console's own page"))? {
-        Proof::Token(token) => token.trim().trim_start_matches("Bearer ").split_whitespace().collect(),
+        Proof::Token(token) => token
+            .trim()
+            .trim_start_matches("Bearer ")
+            .split_whitespace()
+            .collect(),
         Proof::Link(code) => {
-            let (link, spent) = (Key(code), "That link has been used, or its hour has passed. Ask for another.");
-            let token =
-                gateway.store.take_login(&link.derive("row"), true).await?.and_then(|sealed| link.unseal(sealed));
-            token.ok_or_else(|| ApiError { message: spent.into(), ..signed_out() })?
+            let link = Key(code);
+            let spent = "That link has been used, or its hour has passed. Ask for another.";
+            let token = gateway
+                .store
+                .take_login(&link.derive("row"), true)
+                .await?
+                .and_then(|sealed| link.unseal(sealed));
+            token.ok_or_else(|| ApiError {
+                message: spent.into(),
+                ..signed_out()
+            })?
         }
     };
     let refused = |error: ApiError| match error.status {
-        StatusCode::UNAUTHORIZED => {
-            ApiError { message: "The cluster does not know that token. It may have expired.".into(), ..error }
-        }
+        StatusCode::UNAUTHORIZED => ApiError {
+            message: "The cluster does not know that token. It may have expired.".into(),
+            ..error
+        },
         _ => error,
     };
     let checked = HeaderMap::from_iter(
-        HeaderValue::try_from(format!("Bearer {token}")).map(|value| (header::AUTHORIZATION, value)),
+        HeaderValue::try_from(format!("Bearer {token}"))
+            .map(|value| (header::AUTHORIZATION, value)),
     );
-    let key = Key::issue(&gateway, bearer(&checked).map_err(refused)?, false).await.map_err(refused)?;
+    let key = Key::issue(&gateway, bearer(&checked).map_err(refused)?, false)
+        .await
+        .map_err(refused)?;
     end_sign_in(&gateway, &headers).await?;
     Ok(set_cookie(&headers, key.0, TERM))
 }
@@ -205,7 +273,11 @@ pub(super) async fn sign_out(
 ) -> Result<impl IntoResponse, ApiError> {
     // The page may be from an earlier sign-in, so the header's value is not checked. No other site can send it at all.
     if !headers.contains_key(CSRF) {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "sign out on the console's own page"));
+        return Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "Forbidden",
+            "sign out on the console's own page",
+        ));
     }
     end_sign_in(&gateway, &headers).await?;
     Ok(set_cookie(&headers, String::new(), Duration::ZERO))

@@ -58,14 +58,24 @@ impl IntoResponse for Refusal {
 impl FromRequestParts<Arc<Gateway>> for Visit {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Refusal> {
-        let key = Key::of(&parts.headers).ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "", ""))?;
-        let user = gateway.reviewer.user(&key.token(gateway).await?, None).await?;
-        let Path(mut path) =
-            Path::<HashMap<String, String>>::from_request_parts(parts, gateway).await.map_err(ApiError::invalid)?;
-        let [namespace, name] =
-            ["namespace", "name"].map(|part| path.remove(part).unwrap_or_default().replace('\0', " "));
-        let query = Query::try_from_uri(&parts.uri).map_err(ApiError::invalid)?.0;
+    async fn from_request_parts(
+        parts: &mut Parts,
+        gateway: &Arc<Gateway>,
+    ) -> Result<Self, Refusal> {
+        let key = Key::of(&parts.headers)
+            .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "", ""))?;
+        let user = gateway
+            .reviewer
+            .user(&key.token(gateway).await?, None)
+            .await?;
+        let Path(mut path) = Path::<HashMap<String, String>>::from_request_parts(parts, gateway)
+            .await
+            .map_err(ApiError::invalid)?;
+        let [namespace, name] = ["namespace", "name"]
+            .map(|part| path.remove(part).unwrap_or_default().replace('\0', " "));
+        let query = Query::try_from_uri(&parts.uri)
+            .map_err(ApiError::invalid)?
+            .0;
         Ok(Self {
             gateway: gateway.clone(),
             view: gateway.cluster.view(&namespace),
@@ -81,7 +91,10 @@ impl FromRequestParts<Arc<Gateway>> for Visit {
 impl Visit {
     /// The company's rows, for one who may list this resource.
     pub(super) async fn open(&self, resource: &'static str) -> Result<Tenant, Refusal> {
-        self.gateway.reviewer.require(&self.user, Right("list", resource), &self.namespace, None).await?;
+        self.gateway
+            .reviewer
+            .require(&self.user, Right("list", resource), &self.namespace, None)
+            .await?;
         Ok(self.gateway.cluster.tenant(&self.namespace).await?)
     }
 
@@ -90,16 +103,25 @@ impl Visit {
     }
 
     pub(super) async fn may_with(&self, right: Right, agent: Option<&str>) -> bool {
-        self.gateway.reviewer.require(&self.user, right, &self.namespace, agent).await.is_ok()
+        self.gateway
+            .reviewer
+            .require(&self.user, right, &self.namespace, agent)
+            .await
+            .is_ok()
     }
 
     /// A field of the query that is not blank.
     pub(super) fn asked(&self, field: &str) -> Option<&str> {
-        self.query.get(field).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.query
+            .get(field)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub(super) fn link(&self, path: &str) -> String {
-        format!("/console/{}/{path}", self.namespace).trim_end_matches('/').into()
+        format!("/console/{}/{path}", self.namespace)
+            .trim_end_matches('/')
+            .into()
     }
 
     /// A route of the company API, for the object of this kind and name.

@@ -24,17 +24,29 @@ pub(super) async fn page(
     let view = gateway.cluster.view(&namespace);
     let channel = widget::channel(&view, &name)?;
     let route = widget::route(&view, channel, Some("*"));
-    let agent = view.agents.get(&route.agent_id).filter(|_| route.held.is_none());
+    let agent = view
+        .agents
+        .get(&route.agent_id)
+        .filter(|_| route.held.is_none());
     let title = agent.map_or("Chat", |agent| display_name(agent));
-    let origins =
-        Vec::from_iter(channel.spec.allowed_origins.iter().flatten().map(|origin| origin.trim_end_matches('/')));
+    let origins = Vec::from_iter(
+        channel
+            .spec
+            .allowed_origins
+            .iter()
+            .flatten()
+            .map(|origin| origin.trim_end_matches('/')),
+    );
     let body = html! {
         main.chat.framed {
             header.row { h1.who { @if let Some(agent) = agent { (face(agent)) } (title) } span.muted { "AI assistant" } }
             (chat::conversation(html! {}, title, Some(widget::TEXT_CHARS)))
         }
     };
-    Ok((super::policy(&origins.join(" ")), frame::bare(title, "visitor.js", body)))
+    Ok((
+        super::policy(&origins.join(" ")),
+        frame::bare(title, "visitor.js", body),
+    ))
 }
 
 pub(super) async fn history(
@@ -43,9 +55,18 @@ pub(super) async fn history(
     headers: HeaderMap,
 ) -> Result<Html<String>, ApiError> {
     let view = gateway.cluster.view(&namespace);
-    let route = widget::route(&view, widget::channel(&view, &name)?, Some(&widget::visitor(&headers)?));
+    let route = widget::route(
+        &view,
+        widget::channel(&view, &name)?,
+        Some(&widget::visitor(&headers)?),
+    );
     let greeting = empty("chat", "How can I help?", html! { "Ask me anything." });
-    let log =
-        chat::log(&gateway.cluster.tenant(&namespace).await?, &route.agent_id, &route.session_key, greeting).await?;
+    let log = chat::log(
+        &gateway.cluster.tenant(&namespace).await?,
+        &route.agent_id,
+        &route.session_key,
+        greeting,
+    )
+    .await?;
     Ok(Html(html! { div #log role="log" { (log) } }.into_string()))
 }

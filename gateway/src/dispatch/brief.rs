@@ -1,7 +1,9 @@
 //! What an agent is told for one run.
 
 use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
-use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, Workspace};
+use cadre_protocol::{
+    Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, Workspace,
+};
 use cadre_rules::{CompanyView, adapter::Runner, models::ResolvedModel};
 use cadre_store::{Books, Claim};
 use kube::ResourceExt;
@@ -14,12 +16,29 @@ const LISTED_REPORTS: usize = 20;
 
 fn colleague(agent: &Agent) -> Colleague {
     let spec = &agent.spec;
-    let capabilities =
-        spec.capabilities.as_deref().and_then(|text| text.lines().next()).map(|line| format!("{line:.200}"));
-    Colleague { name: agent.name_any(), position: spec.title.clone().or_else(|| spec.role.clone()), capabilities }
+    let capabilities = spec
+        .capabilities
+        .as_deref()
+        .and_then(|text| text.lines().next())
+        .map(|line| format!("{line:.200}"));
+    Colleague {
+        name: agent.name_any(),
+        position: spec.title.clone().or_else(|| spec.role.clone()),
+        capabilities,
+    }
 }
 
-fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Runner) -> Option<Adapter> {
+fn adapter(
+    Runner {
+        kind,
+        command,
+        cwd,
+        prompt_template,
+        url,
+        headers,
+        ..
+    }: Runner,
+) -> Option<Adapter> {
     let kind = match kind {
         AdapterType::Process => AdapterKind::Process,
         AdapterType::Http => AdapterKind::Http,
@@ -27,7 +46,14 @@ fn adapter(Runner { kind, command, cwd, prompt_template, url, headers, .. }: Run
         AdapterType::Codex => AdapterKind::Codex,
         _ => return None,
     };
-    Some(Adapter { kind, command, cwd, prompt_template, url, headers })
+    Some(Adapter {
+        kind,
+        command,
+        cwd,
+        prompt_template,
+        url,
+        headers,
+    })
 }
 
 /// Models that cannot be resolved are left out. With none left, the run fails with the first one's problem.
@@ -40,7 +66,8 @@ pub(super) async fn brief(
     view: &CompanyView,
     books: &Books,
 ) -> Result<Run, Failure> {
-    let (settings, spec) = (view.settings(agent), &agent.spec);
+    let settings = view.settings(agent);
+    let spec = &agent.spec;
     let identity = spec.identity.clone().unwrap_or_default();
     let describe = |model: ResolvedModel, place: String| Model {
         api: match model.endpoint.api {
@@ -52,7 +79,9 @@ pub(super) async fn brief(
         path: format!("/agent/v1/runs/{}/{fence}/{place}", claim.run),
         reference: model.reference(),
         context_window: model.context_window,
-        max_output_tokens: model.output_cap(&settings).min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
+        max_output_tokens: model
+            .output_cap(&settings)
+            .min(claim.input.max_output_tokens.unwrap_or(u32::MAX)),
         tools: model.tools,
         images: model.images,
         streaming: model.streaming,
@@ -60,16 +89,26 @@ pub(super) async fn brief(
         retry_seconds: model.endpoint.retry_for.as_secs(),
     };
     let usable = |reference: Option<&str>| {
-        view.model(reference).and_then(|model| settings.check_adapter(&model).map(|()| model))
+        view.model(reference)
+            .and_then(|model| settings.check_adapter(&model).map(|()| model))
     };
     let mut others = fallbacks
         .iter()
         .enumerate()
-        .filter_map(|(number, reference)| Some(describe(usable(Some(reference)).ok()?, format!("fallbacks/{number}"))));
+        .filter_map(|(number, reference)| {
+            Some(describe(
+                usable(Some(reference)).ok()?,
+                format!("fallbacks/{number}"),
+            ))
+        });
     let model = match usable(Some(claim.model.as_str()).filter(|model| !model.is_empty())) {
         Ok(model) => Some(describe(model, "model".into())),
         Err(_) if settings.adapter.is_foreign() || claim.input.is_transfer() => None,
-        Err(problem) => Some(others.next().ok_or_else(|| Failure::permanent(problem.reason(), problem))?),
+        Err(problem) => Some(
+            others
+                .next()
+                .ok_or_else(|| Failure::permanent(problem.reason(), problem))?,
+        ),
     };
     let namespace = agent.namespace().unwrap_or_default();
     let limits = view.limits(&agent.name_any(), claim.project.as_deref());
@@ -86,7 +125,8 @@ pub(super) async fn brief(
         return Err(Failure::permanent("NotForStrangers", why));
     }
     let guest = occasion.guest();
-    let (tools, setup) = (occasion.tools(), occasion.setup(gateway, &claim, fence).await);
+    let tools = occasion.tools();
+    let setup = occasion.setup(gateway, &claim, fence).await;
     Ok(Run {
         agent: agent.name_any(),
         key: run_key(&namespace, claim.run, claim.secret),
@@ -101,15 +141,29 @@ pub(super) async fn brief(
             emoji: identity.emoji,
             position: spec.title.clone().or_else(|| spec.role.clone()),
             capabilities: spec.capabilities.clone(),
-            company: view.company.as_ref().and_then(|company| company.spec.display_name.clone()),
+            company: view
+                .company
+                .as_ref()
+                .and_then(|company| company.spec.display_name.clone()),
             manager: spec.reports_to.clone(),
-            reports: view.reports_of(&agent.name_any()).take(LISTED_REPORTS).map(|report| colleague(report)).collect(),
+            reports: view
+                .reports_of(&agent.name_any())
+                .take(LISTED_REPORTS)
+                .map(|report| colleague(report))
+                .collect(),
         },
         fallbacks: others
-            .filter(|other| model.as_ref().is_some_and(|model| other.reference != model.reference))
+            .filter(|other| {
+                model
+                    .as_ref()
+                    .is_some_and(|model| other.reference != model.reference)
+            })
             .collect(),
         model,
-        low_budget: limits.iter().find(|limit| limit.warns(&books.of(limit))).map(|limit| limit.name.clone()),
+        low_budget: limits
+            .iter()
+            .find(|limit| limit.warns(&books.of(limit)))
+            .map(|limit| limit.name.clone()),
         tools: tools.into_iter().map(Into::into).collect(),
         setup,
         followers: Vec::new(),
@@ -117,7 +171,10 @@ pub(super) async fn brief(
         session_key: claim.session_key,
         network: settings.egress == Egress::Public,
         adapter: adapter(settings.adapter),
-        workspace: Workspace { files: settings.files, seed: settings.seed },
+        workspace: Workspace {
+            files: settings.files,
+            seed: settings.seed,
+        },
         input: claim.input,
     })
 }

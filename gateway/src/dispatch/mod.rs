@@ -25,11 +25,25 @@ pub(crate) async fn connect(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, ApiError> {
     let agent = gateway.agent(&headers).await?;
-    gateway.cluster.view(&agent.namespace).available(&agent.name)?;
-    let upgrade = upgrade.map_err(ApiError::invalid)?.max_message_size(FRAME_BYTES).read_buffer_size(8 << 10);
-    let lease =
-        gateway.membership.lease().filter(|_| !gateway.draining.is_cancelled()).ok_or_else(ApiError::draining)?;
+    gateway
+        .cluster
+        .view(&agent.namespace)
+        .available(&agent.name)?;
+    let upgrade = upgrade
+        .map_err(ApiError::invalid)?
+        .max_message_size(FRAME_BYTES)
+        .read_buffer_size(8 << 10);
+    let lease = gateway
+        .membership
+        .lease()
+        .filter(|_| !gateway.draining.is_cancelled())
+        .ok_or_else(ApiError::draining)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
-    let serve = move |socket| gateway.work.clone().track_future(link::serve(gateway, agent, tenant, lease, socket));
+    let serve = move |socket| {
+        gateway
+            .work
+            .clone()
+            .track_future(link::serve(gateway, agent, tenant, lease, socket))
+    };
     Ok(upgrade.on_upgrade(serve))
 }

@@ -32,7 +32,9 @@ pub(super) fn after_failure(failure: Failure, circumstances: Circumstances) -> R
     if circumstances.is_paused {
         return RunOutcome::Interrupted;
     }
-    let Some(seconds) = failure.retry_after else { return RunOutcome::Failed(failure) };
+    let Some(seconds) = failure.retry_after else {
+        return RunOutcome::Failed(failure);
+    };
     // With this replica out of the Service, the agent may have found no proxy.
     if circumstances.is_draining {
         return RunOutcome::Interrupted;
@@ -43,12 +45,20 @@ pub(super) fn after_failure(failure: Failure, circumstances: Circumstances) -> R
     }
     let backoff = SHORTEST_PAUSE.saturating_mul(2u32.saturating_pow(circumstances.failures));
     let pause = asked.max(backoff).min(LONGEST_PAUSE);
-    RunOutcome::Failed(Failure { retry_after: Some(pause.as_secs() as u32), ..failure })
+    RunOutcome::Failed(Failure {
+        retry_after: Some(pause.as_secs() as u32),
+        ..failure
+    })
 }
 
 /// Each pause is as long as the outage has lasted, so the pauses double.
 fn wait_out(failure: Failure, asked: Duration, circumstances: Circumstances) -> RunOutcome {
-    let Circumstances { outage, retry_for, jitter, .. } = circumstances;
+    let Circumstances {
+        outage,
+        retry_for,
+        jitter,
+        ..
+    } = circumstances;
     let time_left = retry_for.saturating_sub(outage);
     if asked >= time_left {
         return RunOutcome::Failed(failure.given_up_after(outage));
@@ -63,11 +73,20 @@ pub(super) fn bounded(mut outcome: Outcome) -> Outcome {
     match &mut outcome {
         Outcome::Reply(reply) => {
             reply.truncated |= reply.text.len() > REPLY_BYTES;
-            reply.text.truncate(reply.text.floor_char_boundary(REPLY_BYTES));
+            reply
+                .text
+                .truncate(reply.text.floor_char_boundary(REPLY_BYTES));
         }
         Outcome::Failure(failure) => {
-            failure.code = failure.code.chars().filter(char::is_ascii_alphabetic).take(40).collect();
-            failure.message.truncate(failure.message.floor_char_boundary(FAILURE_BYTES));
+            failure.code = failure
+                .code
+                .chars()
+                .filter(char::is_ascii_alphabetic)
+                .take(40)
+                .collect();
+            failure
+                .message
+                .truncate(failure.message.floor_char_boundary(FAILURE_BYTES));
         }
     }
     outcome
@@ -90,7 +109,10 @@ mod tests {
             match after_failure(failure.clone(), circumstances) {
                 RunOutcome::Suspended { pause, outage } => circumstances.outage = outage + pause,
                 last => {
-                    assert_eq!(last, RunOutcome::Failed(failure.given_up_after(circumstances.outage)));
+                    assert_eq!(
+                        last,
+                        RunOutcome::Failed(failure.given_up_after(circumstances.outage))
+                    );
                     return seconds;
                 }
             }
@@ -107,27 +129,56 @@ mod tests {
 
     #[test]
     fn the_whole_wait_that_a_provider_asks_for_is_kept() {
-        let limited = |seconds| Failure { retry_after: Some(seconds), ..Failure::transient(codes::RATE_LIMITED, "") };
+        let limited = |seconds| Failure {
+            retry_after: Some(seconds),
+            ..Failure::transient(codes::RATE_LIMITED, "")
+        };
         assert_eq!(resumptions(limited(250)), [257, 507]);
         assert_eq!(resumptions(limited(u32::MAX)), [0; 0]);
     }
 
     #[test]
     fn any_other_passing_failure_counts_and_has_a_bounded_pause() {
-        for (failures, asked, expected) in [(0, 0, 1), (1, 0, 2), (0, 9, 9), (0, 9999, 30), (99, 0, 30)] {
-            let failure = |seconds| Failure { retry_after: Some(seconds), ..Failure::transient("AdapterFailed", "") };
-            let outcome = after_failure(failure(asked), Circumstances { failures, ..Circumstances::default() });
+        for (failures, asked, expected) in
+            [(0, 0, 1), (1, 0, 2), (0, 9, 9), (0, 9999, 30), (99, 0, 30)]
+        {
+            let failure = |seconds| Failure {
+                retry_after: Some(seconds),
+                ..Failure::transient("AdapterFailed", "")
+            };
+            let outcome = after_failure(
+                failure(asked),
+                Circumstances {
+                    failures,
+                    ..Circumstances::default()
+                },
+            );
             assert_eq!(outcome, RunOutcome::Failed(failure(expected)));
         }
     }
 
     #[test]
     fn a_pause_or_a_drain_is_no_fault_of_the_message() {
-        let paused = Circumstances { is_paused: true, ..Circumstances::default() };
-        let draining = Circumstances { is_draining: true, ..Circumstances::default() };
+        let paused = Circumstances {
+            is_paused: true,
+            ..Circumstances::default()
+        };
+        let draining = Circumstances {
+            is_draining: true,
+            ..Circumstances::default()
+        };
         let refused = Failure::permanent(codes::REFUSED, "");
-        assert_eq!(after_failure(refused.clone(), paused), RunOutcome::Interrupted);
-        assert_eq!(after_failure(Failure::transient("GatewayLost", ""), draining), RunOutcome::Interrupted);
-        assert_eq!(after_failure(refused.clone(), draining), RunOutcome::Failed(refused));
+        assert_eq!(
+            after_failure(refused.clone(), paused),
+            RunOutcome::Interrupted
+        );
+        assert_eq!(
+            after_failure(Failure::transient("GatewayLost", ""), draining),
+            RunOutcome::Interrupted
+        );
+        assert_eq!(
+            after_failure(refused.clone(), draining),
+            RunOutcome::Failed(refused)
+        );
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use cadre_crds::{Agent, BlockBreak, SandboxMode, SandboxScope, WorkspaceAccess};
-use cadre_protocol::{Blocks, Collection, Embedding, Guest, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills};
+use cadre_protocol::{
+    Blocks, Collection, Embedding, Guest, Input, Mcp, McpServer, Sandbox, Setup, SkillEntry, Skills,
+};
 use cadre_rules::{
     CompanyView,
     settings::Settings,
@@ -32,7 +34,9 @@ impl Occasion<'_> {
     fn is_sandboxed(&self) -> bool {
         match self.settings.sandbox.mode.unwrap_or_default() {
             SandboxMode::None => false,
-            SandboxMode::NonMain => self.session_key != self.view.router.main_session(&self.agent.name_any()),
+            SandboxMode::NonMain => {
+                self.session_key != self.view.router.main_session(&self.agent.name_any())
+            }
             _ => true,
         }
     }
@@ -55,7 +59,9 @@ impl Occasion<'_> {
     pub(super) fn guest(&self) -> Option<Guest> {
         let Settings { tools, adapter, .. } = self.settings;
         let is_member = self.audience() == Audience::Member;
-        let opens_files = tools.grants_strangers("read") || tools.grants_strangers("exec") || adapter.is_foreign();
+        let opens_files = tools.grants_strangers("read")
+            || tools.grants_strangers("exec")
+            || adapter.is_foreign();
         (self.audience() != Audience::Owner).then(|| Guest {
             audience: self.audience(),
             id: self.provenance.party.id().into(),
@@ -67,7 +73,9 @@ impl Occasion<'_> {
     /// Whether the adapter would give a stranger a shell that the policy does not.
     pub(super) fn is_closed_to_sender(&self) -> bool {
         let Settings { tools, adapter, .. } = self.settings;
-        self.audience() == Audience::Stranger && adapter.is_coding_program() && !tools.grants_strangers("exec")
+        self.audience() == Audience::Stranger
+            && adapter.is_coding_program()
+            && !tools.grants_strangers("exec")
     }
 
     pub(crate) fn mcp(&self) -> Mcp {
@@ -78,18 +86,34 @@ impl Occasion<'_> {
             version: format!("{:x?}", &Sha256::digest(json!(server).to_string())[..8]),
         };
         let may_be_used = |server: &&cadre_crds::McpServer| {
-            let is_refused =
-                policy.deny.iter().any(|pattern| *pattern == "*" || *pattern == format!("{}__*", server.name));
-            let names_it = |patterns: &[String]| patterns.iter().any(|pattern| may_name_tool_of(pattern, &server.name));
+            let is_refused = policy
+                .deny
+                .iter()
+                .any(|pattern| *pattern == "*" || *pattern == format!("{}__*", server.name));
+            let names_it = |patterns: &[String]| {
+                patterns
+                    .iter()
+                    .any(|pattern| may_name_tool_of(pattern, &server.name))
+            };
             !is_refused && names_it(&policy.allow) && policy.granted.as_deref().is_none_or(names_it)
         };
-        Mcp { servers: self.settings.mcp_servers.iter().filter(may_be_used).map(describe).collect(), ..policy.clone() }
+        Mcp {
+            servers: self
+                .settings
+                .mcp_servers
+                .iter()
+                .filter(may_be_used)
+                .map(describe)
+                .collect(),
+            ..policy.clone()
+        }
     }
 
     /// Another agent's conversations are private, like the agent's own memory.
     pub(crate) fn collections(&self) -> Vec<Collection> {
         let is_open = |owner: &String| {
-            self.audience() == Audience::Owner && self.view.shares_memory(owner, &self.agent.name_any())
+            self.audience() == Audience::Owner
+                && self.view.shares_memory(owner, &self.agent.name_any())
         };
         let open = self
             .settings
@@ -98,7 +122,13 @@ impl Occasion<'_> {
             .iter()
             .flatten()
             .filter(|collection| collection.agent.as_ref().is_none_or(is_open));
-        let describe = |cadre_crds::Collection { name, path, pattern, agent, .. }| Collection {
+        let describe = |cadre_crds::Collection {
+                            name,
+                            path,
+                            pattern,
+                            agent,
+                            ..
+                        }| Collection {
             name,
             path,
             agent,
@@ -108,7 +138,8 @@ impl Occasion<'_> {
     }
 
     fn sandbox(&self) -> Sandbox {
-        let (spec, may_elevate) = (&self.settings.sandbox, self.settings.tools.may_elevate(&self.provenance.sender()));
+        let spec = &self.settings.sandbox;
+        let may_elevate = self.settings.tools.may_elevate(&self.provenance.sender());
         let access = spec.workspace_access.unwrap_or_default();
         Sandbox {
             per_session: spec.scope == Some(SandboxScope::Session),
@@ -121,28 +152,54 @@ impl Occasion<'_> {
     }
 
     async fn skills(&self, gateway: &Gateway) -> Skills {
-        let (settings, mut entries, mut configs) = (self.settings, BTreeMap::new(), json!({}));
-        let listed = self.view.company.iter().flat_map(|company| company.spec.skills.iter().flatten());
-        for skill in listed.filter(|skill| settings.skills.as_ref().is_none_or(|allowed| allowed.contains(&skill.name)))
-        {
+        let settings = self.settings;
+        let mut entries = BTreeMap::new();
+        let mut configs = json!({});
+        let listed = self
+            .view
+            .company
+            .iter()
+            .flat_map(|company| company.spec.skills.iter().flatten());
+        for skill in listed.filter(|skill| {
+            settings
+                .skills
+                .as_ref()
+                .is_none_or(|allowed| allowed.contains(&skill.name))
+        }) {
             let disabled = skill.enabled == Some(false);
             let files = match skill.config_map_ref.as_ref().filter(|_| !disabled) {
-                Some(map) => {
-                    Some(gateway.cluster.config_map(&self.agent.namespace().unwrap_or_default(), &map.name).await)
-                }
+                Some(map) => Some(
+                    gateway
+                        .cluster
+                        .config_map(&self.agent.namespace().unwrap_or_default(), &map.name)
+                        .await,
+                ),
                 None => None,
             };
             configs[&skill.name] = json!({"config": skill.config});
-            entries
-                .insert(skill.name.clone(), SkillEntry { files, disabled, env: skill.env.clone().unwrap_or_default() });
+            entries.insert(
+                skill.name.clone(),
+                SkillEntry {
+                    files,
+                    disabled,
+                    env: skill.env.clone().unwrap_or_default(),
+                },
+            );
         }
         let config = json!({"tools": settings.tools.spec, "memory": settings.memory, "sandbox": {"mode": settings.sandbox.mode}, "skills": {"entries": configs}});
-        Skills { allowed: settings.skills.clone(), entries, config }
+        Skills {
+            allowed: settings.skills.clone(),
+            entries,
+            config,
+        }
     }
 
     pub(super) async fn setup(&self, gateway: &Gateway, claim: &Claim, fence: i64) -> Setup {
-        let (settings, input, streaming) = (self.settings, self.input, &self.settings.block_streaming);
-        let size = |chars: Option<i32>, usual| chars.map_or(usual, |chars| chars.unsigned_abs() as usize);
+        let settings = self.settings;
+        let input = self.input;
+        let streaming = &self.settings.block_streaming;
+        let size =
+            |chars: Option<i32>, usual| chars.map_or(usual, |chars| chars.unsigned_abs() as usize);
         let max_chars = size(streaming.max_chars, 1200);
         let blocks = Blocks {
             at_message_end: streaming.break_ == Some(BlockBreak::MessageEnd),
@@ -150,8 +207,11 @@ impl Occasion<'_> {
             max_chars,
             coalesce_ms: size(streaming.coalesce_ms, 1000) as u64,
         };
-        let embedding =
-            settings.memory.embedding_model.as_ref().and_then(|reference| self.view.embedding_model(reference).ok());
+        let embedding = settings
+            .memory
+            .embedding_model
+            .as_ref()
+            .and_then(|reference| self.view.embedding_model(reference).ok());
         let now = Utc::now().with_timezone(&self.view.time_zone());
         let today = now.date_naive();
         let name = self.agent.name_any();

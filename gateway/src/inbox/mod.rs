@@ -24,8 +24,7 @@ use crate::{
     traces,
 };
 
-const STARTED_AFRESH: &str =
-    "This is a new conversation, since the last one had been quiet for a while. I no longer see what we said in it.";
+const STARTED_AFRESH: &str = "This is a new conversation, since the last one had been quiet for a while. I no longer see what we said in it.";
 
 /// One company's inbox.
 #[derive(Clone, Copy)]
@@ -76,7 +75,10 @@ pub(crate) fn as_parent(agent: &str, session_key: &str) -> String {
 
 impl Gateway {
     pub(crate) fn inbox<'a>(&'a self, tenant: &'a Tenant) -> Inbox<'a> {
-        Inbox { gateway: self, tenant }
+        Inbox {
+            gateway: self,
+            tenant,
+        }
     }
 }
 
@@ -88,9 +90,22 @@ impl Inbox<'_> {
     }
 
     async fn store(self, submission: Submission) -> Result<Uuid, SubmitError> {
-        let Submission { id, agent, session, mut source, body, reply_to, booking, model, idempotency_key } = submission;
+        let Submission {
+            id,
+            agent,
+            session,
+            mut source,
+            body,
+            reply_to,
+            booking,
+            model,
+            idempotency_key,
+        } = submission;
         let one_off = routing::one_off_session_key(&agent.name, id);
-        let (session_key, continuation) = self.open_session(&agent, &session, reply_to.chat.as_ref()).await?.unzip();
+        let (session_key, continuation) = self
+            .open_session(&agent, &session, reply_to.chat.as_ref())
+            .await?
+            .unzip();
         let session_key = session_key.unwrap_or(&one_off);
         // Other people's words are in that session's history, and may steer the run.
         if matches!(body, Body::Note(_))
@@ -100,7 +115,11 @@ impl Inbox<'_> {
         }
         let handling = Handling {
             announce_to: reply_to.notice_in.as_deref(),
-            parent: if let SessionTarget::Spawned { parent, .. } = &session { Some(parent) } else { None },
+            parent: if let SessionTarget::Spawned { parent, .. } = &session {
+                Some(parent)
+            } else {
+                None
+            },
             model: model.as_deref(),
             is_owed: matches!(body, Body::Report(_)),
             renews_allowances: matches!(&session, SessionTarget::Conversation(conversation) if !conversation.restarts),
@@ -108,7 +127,10 @@ impl Inbox<'_> {
         };
         let mut input = body.into_input(&source, &reply_to);
         if handling.renews_allowances {
-            input.unread = self.tenant.stopped_messages(&agent.name, session_key, &source.party).await?;
+            input.unread = self
+                .tenant
+                .stopped_messages(&agent.name, session_key, &source.party)
+                .await?;
         }
         let message = Incoming {
             id,
@@ -125,7 +147,9 @@ impl Inbox<'_> {
             handling,
         };
         let accepted = match &session {
-            SessionTarget::Conversation(conversation) => self.enqueue(&agent, message, &conversation.queue).await,
+            SessionTarget::Conversation(conversation) => {
+                self.enqueue(&agent, message, &conversation.queue).await
+            }
             _ => self.enqueue(&agent, message, &Queue::default()).await,
         };
         // After an error too, for the commit may have gone through.
@@ -147,19 +171,52 @@ impl Inbox<'_> {
         session: &'s SessionTarget,
         chat: Option<&Address>,
     ) -> cadre_store::Result<Option<(&'s String, Continuation<'s>)>> {
-        let goes_on = Continuation { reset: false, stale_before: None, model: None };
+        let goes_on = Continuation {
+            reset: false,
+            stale_before: None,
+            model: None,
+        };
         Ok(Some(match session {
             SessionTarget::OneOff => return Ok(None),
             SessionTarget::Continued(key) | SessionTarget::Spawned { key, .. } => (key, goes_on),
-            SessionTarget::Fresh(key) => (key, Continuation { reset: true, ..goes_on }),
-            SessionTarget::Conversation(Conversation { key, restarts: true, new_model, .. }) => {
-                (key, Continuation { reset: true, model: new_model.as_deref(), ..goes_on })
-            }
-            SessionTarget::Conversation(Conversation { key, stale_before: Some(time), .. })
-                if let Some(old) = self.tenant.session_idle_since(&agent.name, key, *time).await? =>
+            SessionTarget::Fresh(key) => (
+                key,
+                Continuation {
+                    reset: true,
+                    ..goes_on
+                },
+            ),
+            SessionTarget::Conversation(Conversation {
+                key,
+                restarts: true,
+                new_model,
+                ..
+            }) => (
+                key,
+                Continuation {
+                    reset: true,
+                    model: new_model.as_deref(),
+                    ..goes_on
+                },
+            ),
+            SessionTarget::Conversation(Conversation {
+                key,
+                stale_before: Some(time),
+                ..
+            }) if let Some(old) = self
+                .tenant
+                .session_idle_since(&agent.name, key, *time)
+                .await? =>
             {
-                self.tell(agent, key, chat, STARTED_AFRESH, &format!("reset/{old}")).await?;
-                (key, Continuation { stale_before: Some(*time), ..goes_on })
+                self.tell(agent, key, chat, STARTED_AFRESH, &format!("reset/{old}"))
+                    .await?;
+                (
+                    key,
+                    Continuation {
+                        stale_before: Some(*time),
+                        ..goes_on
+                    },
+                )
             }
             SessionTarget::Conversation(Conversation { key, .. }) => (key, goes_on),
         }))
@@ -176,10 +233,16 @@ impl Inbox<'_> {
         key: &str,
     ) -> cadre_store::Result<bool> {
         let Some(chat) = chat else {
-            self.tenant.announce(&agent.name, session_key, text, Some(key)).await?;
-            self.gateway.bus.publish(News::Output(agent.namespace.clone()));
+            self.tenant
+                .announce(&agent.name, session_key, text, Some(key))
+                .await?;
+            self.gateway
+                .bus
+                .publish(News::Output(agent.namespace.clone()));
             return Ok(true);
         };
-        Content::Text(text.into()).send(self.gateway, self.tenant, &agent.namespace, key, chat).await
+        Content::Text(text.into())
+            .send(self.gateway, self.tenant, &agent.namespace, key, chat)
+            .await
     }
 }

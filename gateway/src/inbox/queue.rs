@@ -30,20 +30,37 @@ impl Inbox<'_> {
     }
 
     async fn stop_descendants(self, agent: &AgentId, key: &str, why: &Failure) -> Result<bool> {
-        let descendants = self.tenant.disown_descendants(&as_parent(&agent.name, key)).await?;
+        let descendants = self
+            .tenant
+            .disown_descendants(&as_parent(&agent.name, key))
+            .await?;
         for descendant in &descendants {
-            let agent = AgentId { namespace: agent.namespace.clone(), name: descendant.agent.clone() };
-            self.clear(&agent, &descendant.session_key, None, why).await?;
+            let agent = AgentId {
+                namespace: agent.namespace.clone(),
+                name: descendant.agent.clone(),
+            };
+            self.clear(&agent, &descendant.session_key, None, why)
+                .await?;
         }
         Ok(!descendants.is_empty())
     }
 
     /// Stops the session's run and fails what waits, up to `keep`. Returns whether there was anything.
-    async fn clear(self, agent: &AgentId, key: &str, keep: Option<Uuid>, why: &Failure) -> Result<bool> {
+    async fn clear(
+        self,
+        agent: &AgentId,
+        key: &str,
+        keep: Option<Uuid>,
+        why: &Failure,
+    ) -> Result<bool> {
         let Self { gateway, tenant } = self;
         let mut open = tenant.open_messages(&agent.name, key).await?;
         if let Some(keep) = keep {
-            open.truncate(open.iter().position(|message| message.id == keep).unwrap_or(0));
+            open.truncate(
+                open.iter()
+                    .position(|message| message.id == keep)
+                    .unwrap_or(0),
+            );
         }
         // The newest first, so that none begins when the run ends.
         for message in open.iter().rev() {
@@ -52,7 +69,10 @@ impl Inbox<'_> {
         }
         // The runs that are left are marked, and their replica is told to look.
         for message in tenant.open_messages(&agent.name, key).await? {
-            if let Some(run) = message.run.filter(|_| open.iter().any(|old| old.id == message.id)) {
+            if let Some(run) = message
+                .run
+                .filter(|_| open.iter().any(|old| old.id == message.id))
+            {
                 gateway.bus.publish(News::Cancel(agent.clone(), run));
             }
         }
@@ -67,12 +87,16 @@ impl Inbox<'_> {
         queue: &Queue,
     ) -> std::result::Result<Accepted, SubmitError> {
         let Self { gateway, tenant } = self;
-        let Some(mode) = mode_of(queue) else { return Ok(tenant.accept(&message).await?) };
+        let Some(mode) = mode_of(queue) else {
+            return Ok(tenant.accept(&message).await?);
+        };
         let sender = message.origin.sender(message.party.audience());
         if let Some(first) = tenant.find_message(&sender, message.dedupe_key).await? {
             return Ok(Accepted::Duplicate(first));
         }
-        let open = tenant.open_messages(&agent.name, message.session_key).await?;
+        let open = tenant
+            .open_messages(&agent.name, message.session_key)
+            .await?;
         // The first has its turn, or is about to.
         let waiting = open.get(1..).unwrap_or_default();
         let cap = queue.cap.map_or(20, |cap| cap.unsigned_abs() as usize);
@@ -84,19 +108,44 @@ impl Inbox<'_> {
         let lines = dropped
             .iter()
             .filter(|_| policy == QueueDrop::Summarize)
-            .flat_map(|old| old.input.dropped.iter().cloned().chain([format!("{:.160}", old.input.text)]));
+            .flat_map(|old| {
+                old.input
+                    .dropped
+                    .iter()
+                    .cloned()
+                    .chain([format!("{:.160}", old.input.text)])
+            });
         let mut digest = Vec::from_iter(lines);
         digest.drain(..digest.len().saturating_sub(DIGEST_LINES));
-        let input = &Input { dropped: digest, steer: mode == QueueMode::Steer, ..message.input.clone() };
-        let debounce = Duration::from_millis(queue.debounce_ms.map_or(1000, |millis| millis.unsigned_abs().into()));
-        let debounce = Some(debounce).filter(|wait| !wait.is_zero() && mode != QueueMode::Interrupt);
-        let mergeable = matches!(mode, QueueMode::Collect | QueueMode::Steer) && input.command.is_none();
-        let message = Incoming { input, handling: Handling { mergeable, debounce, ..message.handling }, ..message };
+        let input = &Input {
+            dropped: digest,
+            steer: mode == QueueMode::Steer,
+            ..message.input.clone()
+        };
+        let debounce = Duration::from_millis(
+            queue
+                .debounce_ms
+                .map_or(1000, |millis| millis.unsigned_abs().into()),
+        );
+        let debounce =
+            Some(debounce).filter(|wait| !wait.is_zero() && mode != QueueMode::Interrupt);
+        let mergeable =
+            matches!(mode, QueueMode::Collect | QueueMode::Steer) && input.command.is_none();
+        let message = Incoming {
+            input,
+            handling: Handling {
+                mergeable,
+                debounce,
+                ..message.handling
+            },
+            ..message
+        };
         let accepted = tenant.accept(&message).await;
         // After an error too, for the commit may have gone through.
         if let Some(wait) = debounce {
             // If this replica dies first, the loss of its lease makes all agents look again.
-            let (bus, agent) = (gateway.bus.clone(), agent.clone());
+            let bus = gateway.bus.clone();
+            let agent = agent.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(wait).await;
                 bus.publish(News::Work(agent));
@@ -107,12 +156,18 @@ impl Inbox<'_> {
             return Ok(accepted);
         }
         for old in dropped {
-            tenant.withdraw(old.id, Failure::permanent("Dropped", SubmitError::SessionFull(cap))).await?;
+            tenant
+                .withdraw(
+                    old.id,
+                    Failure::permanent("Dropped", SubmitError::SessionFull(cap)),
+                )
+                .await?;
             gateway.bus.settled(agent, &[old.id]);
         }
         if mode == QueueMode::Interrupt {
             let why = Failure::permanent(codes::CANCELLED, "a newer message took its place");
-            self.clear(agent, message.session_key, Some(message.id), &why).await?;
+            self.clear(agent, message.session_key, Some(message.id), &why)
+                .await?;
         }
         Ok(accepted)
     }

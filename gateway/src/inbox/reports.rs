@@ -17,7 +17,9 @@ use crate::{
 impl Inbox<'_> {
     /// Passes on the outcome of a settled message. Doing it twice sends one.
     pub(crate) async fn report(self, namespace: &str, message: Uuid) -> Result<()> {
-        let Some(report) = self.tenant.report(message).await? else { return Ok(()) };
+        let Some(report) = self.tenant.report(message).await? else {
+            return Ok(());
+        };
         let is_for_an_issue = report.booking.issue.is_some();
         self.pass_on(namespace, message, report).await?;
         self.tenant.mark_reported(message).await?;
@@ -29,8 +31,14 @@ impl Inbox<'_> {
 
     async fn pass_on(self, namespace: &str, message: Uuid, report: Report) -> Result<()> {
         let view = self.gateway.cluster.view(namespace);
-        let may_talk = report.input.relay.as_ref().is_some_and(|to| view.may_talk(&report.agent, &to.agent));
-        let Some(said) = what_was_said(&report.outcome).filter(|_| may_talk) else { return Ok(()) };
+        let may_talk = report
+            .input
+            .relay
+            .as_ref()
+            .is_some_and(|to| view.may_talk(&report.agent, &to.agent));
+        let Some(said) = what_was_said(&report.outcome).filter(|_| may_talk) else {
+            return Ok(());
+        };
         if is_for_other_people(&report) {
             return self.quote(namespace, message, &report, &said).await;
         }
@@ -44,19 +52,40 @@ impl Inbox<'_> {
     }
 
     /// Shows the reply to the people who asked, and begins no run. Their next turn has it.
-    async fn quote(self, namespace: &str, message: Uuid, report: &Report, said: &str) -> Result<()> {
-        let Some(relay) = &report.input.relay else { return Ok(()) };
-        let agent = AgentId { namespace: namespace.into(), name: relay.agent.clone() };
-        let text = format!("The session {} replies:\n{}", report.session_key, quoted(said));
+    async fn quote(
+        self,
+        namespace: &str,
+        message: Uuid,
+        report: &Report,
+        said: &str,
+    ) -> Result<()> {
+        let Some(relay) = &report.input.relay else {
+            return Ok(());
+        };
+        let agent = AgentId {
+            namespace: namespace.into(),
+            name: relay.agent.clone(),
+        };
+        let text = format!(
+            "The session {} replies:\n{}",
+            report.session_key,
+            quoted(said)
+        );
         let chat = relay.address.clone().map(Address::unprompted);
         let key = format!("{UNPROMPTED_KEY}relay/{message}");
-        self.tell(&agent, &relay.session_key, chat.as_ref(), &text, &key).await.map(drop)
+        self.tell(&agent, &relay.session_key, chat.as_ref(), &text, &key)
+            .await
+            .map(drop)
     }
 }
 
 /// Whether a session of a lower audience has answered. A run for that answer would have the asker's history.
 fn is_for_other_people(report: &Report) -> bool {
-    let asker = report.input.relay.as_ref().and_then(|relay| relay.party.as_deref());
+    let asker = report
+        .input
+        .relay
+        .as_ref()
+        .and_then(|relay| relay.party.as_deref());
     asker.is_some_and(|asker| Party::parse(asker) != report.provenance.party)
 }
 
@@ -64,22 +93,44 @@ fn what_was_said(outcome: &Outcome) -> Option<String> {
     let said = match outcome {
         Outcome::Reply(reply) => format!("{:.32000}", reply.with_warning().trim()),
         // The work is meant to stop, and a report would start it again.
-        Outcome::Failure(failure) if [codes::CANCELLED, codes::CALL_LIMIT].contains(&&*failure.code) => return None,
+        Outcome::Failure(failure)
+            if [codes::CANCELLED, codes::CALL_LIMIT].contains(&&*failure.code) =>
+        {
+            return None;
+        }
         Outcome::Failure(failure) => format!("It failed: {}", failure.message),
     };
     (!said.is_empty()).then_some(said)
 }
 
 fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Option<Submission> {
-    let Report { agent: from, session_key: from_session, input, outcome, booking, provenance } = report;
-    let Relay { agent, session_key, turns_left, label, address, .. } = input.relay?;
+    let Report {
+        agent: from,
+        session_key: from_session,
+        input,
+        outcome,
+        booking,
+        provenance,
+    } = report;
+    let Relay {
+        agent,
+        session_key,
+        turns_left,
+        label,
+        address,
+        ..
+    } = input.relay?;
     let goes_back = turns_left > 0 && matches!(outcome, Outcome::Reply(_));
     let text = match label {
         Some(label) => {
-            format!("Your sub-agent {label} has ended. Pass on what matters of this, or reply NO_REPLY.\n\n{said}")
+            format!(
+                "Your sub-agent {label} has ended. Pass on what matters of this, or reply NO_REPLY.\n\n{said}"
+            )
         }
         None if goes_back => {
-            format!("Agent {from} replies. Answer it, or reply REPLY_SKIP to end the exchange.\n\n{said}")
+            format!(
+                "Agent {from} replies. Answer it, or reply REPLY_SKIP to end the exchange.\n\n{said}"
+            )
         }
         None => format!("Agent {from} replies, and ends the exchange.\n\n{said}"),
     };
@@ -98,11 +149,19 @@ fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Opt
         relay: goes_back.then_some(back),
         streamed: false,
     };
-    let to = AgentId { namespace: namespace.into(), name: agent };
+    let to = AgentId {
+        namespace: namespace.into(),
+        name: agent,
+    };
     Some(Submission {
         reply_to,
         booking,
         idempotency_key: Some(format!("relay/{message}")),
-        ..Submission::new(to, SessionTarget::Continued(session_key), source, Body::Report(text))
+        ..Submission::new(
+            to,
+            SessionTarget::Continued(session_key),
+            source,
+            Body::Report(text),
+        )
     })
 }

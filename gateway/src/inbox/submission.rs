@@ -56,7 +56,12 @@ pub(crate) struct Source {
 impl Source {
     /// For a message that no run caused.
     pub(crate) fn new(origin: Origin, party: Party) -> Self {
-        Self { origin, party, allowance: None, hops: 0 }
+        Self {
+            origin,
+            party,
+            allowance: None,
+            hops: 0,
+        }
     }
 
     /// For a message that a run of `agent` causes. It is for the same people, and uses the same allowance.
@@ -176,10 +181,30 @@ impl Body {
                 elevated: chat.elevated,
                 ..common
             },
-            Self::Wake { text, instructions, wake } => Input { text, instructions, wake, ..common },
-            Self::Task { text, timeout_seconds } => Input { text, timeout_seconds, subagent: true, ..common },
+            Self::Wake {
+                text,
+                instructions,
+                wake,
+            } => Input {
+                text,
+                instructions,
+                wake,
+                ..common
+            },
+            Self::Task {
+                text,
+                timeout_seconds,
+            } => Input {
+                text,
+                timeout_seconds,
+                subagent: true,
+                ..common
+            },
             Self::Note(text) | Self::Report(text) => Input { text, ..common },
-            Self::Transfer(command) => Input { command: Some(command), ..common },
+            Self::Transfer(command) => Input {
+                command: Some(command),
+                ..common
+            },
         }
     }
 }

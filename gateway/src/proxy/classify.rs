@@ -2,14 +2,20 @@
 
 use axum::http::StatusCode;
 use cadre_protocol::codes::{
-    BILLING, CONTEXT_OVERFLOW, MALFORMED_CALL, RATE_LIMITED, REASONING_REFUSED, REFUSED, REQUEST_TOO_LARGE, UNAVAILABLE,
+    BILLING, CONTEXT_OVERFLOW, MALFORMED_CALL, RATE_LIMITED, REASONING_REFUSED, REFUSED,
+    REQUEST_TOO_LARGE, UNAVAILABLE,
 };
 
 pub(super) const CAP_REFUSED: &str = "ProviderRefusedCap";
 pub(super) const MALFORMED_KEY: &str = "CredentialMalformed";
 pub(super) const REFUSED_KEY: &str = "ProviderRefusedKey";
 
-const OUT_OF_MONEY: [&str; 4] = ["credit balance", "usage limits", "spend limit", "insufficient balance"];
+const OUT_OF_MONEY: [&str; 4] = [
+    "credit balance",
+    "usage limits",
+    "spend limit",
+    "insufficient balance",
+];
 const OVERFLOW: [&str; 11] = [
     "prompt is too long",     // Anthropic
     "exceed context limit",   // Anthropic, with the output cap
@@ -23,8 +29,22 @@ const OVERFLOW: [&str; 11] = [
     "input is too long",      // Bedrock
     "more than max tokens",   // Z.ai
 ];
-const CAP_FIELDS: [&str; 4] = ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"];
-const TOO_HIGH: [&str; 8] = ["too large", "range", "at most", "maximum", "less than", "exceed", " > ", "<="];
+const CAP_FIELDS: [&str; 4] = [
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxoutputtokens",
+];
+const TOO_HIGH: [&str; 8] = [
+    "too large",
+    "range",
+    "at most",
+    "maximum",
+    "less than",
+    "exceed",
+    " > ",
+    "<=",
+];
 /// A number in a refusal that is below this is not a model's limit on output.
 const LEAST_CAP: u32 = 1000;
 
@@ -41,10 +61,17 @@ pub(super) fn classify(
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
     let billing = (BILLING, "check the account's credit and limits", false);
     let refused_key = (REFUSED_KEY, "check the key in its Secret", false);
-    let overflow =
-        (CONTEXT_OVERFLOW, "set the model's contextWindow in the Provider, or start afresh with /new", false);
+    let overflow = (
+        CONTEXT_OVERFLOW,
+        "set the model's contextWindow in the Provider, or start afresh with /new",
+        false,
+    );
     match status.as_u16() {
-        300..=399 => ("ProviderRedirected", "set its baseUrl to the final address", false),
+        300..=399 => (
+            "ProviderRedirected",
+            "set its baseUrl to the final address",
+            false,
+        ),
         401 | 403 => refused_key,
         400 if kind.contains("API_KEY_INVALID") => refused_key,
         402 => billing,
@@ -53,31 +80,55 @@ pub(super) fn classify(
             "no host serves it at the price that Cadre knows, so set the model's price in the Provider",
             false,
         ),
-        404 => ("ModelNotFound", "check the model's id and the Provider's baseUrl", false),
+        404 => (
+            "ModelNotFound",
+            "check the model's id and the Provider's baseUrl",
+            false,
+        ),
         429 if kind.contains("insufficient_quota") || kind.contains("PerDay") => billing,
         // Anthropic's monthly cap is a 429 that names no wait.
         429 if says(&OUT_OF_MONEY) && !gave_wait => billing,
-        413 | 429 if says(&["request too large"]) && says(&["limit"]) && !kind.contains("request_too_large") => (
-            REQUEST_TOO_LARGE,
-            "one request is over the account's limit on tokens a minute, so raise that limit or give the agent fewer tools",
-            false,
-        ),
+        413 | 429
+            if says(&["request too large"])
+                && says(&["limit"])
+                && !kind.contains("request_too_large") =>
+        {
+            (
+                REQUEST_TOO_LARGE,
+                "one request is over the account's limit on tokens a minute, so raise that limit or give the agent fewer tools",
+                false,
+            )
+        }
         429 => (RATE_LIMITED, "try again later", true),
         // Some servers, llama.cpp among them, report an overflow as their own fault.
         500 | 502 if says(&OVERFLOW) => overflow,
         408 | 409 | 500.. => (UNAVAILABLE, "try again later", true),
         _ if says(&OUT_OF_MONEY) => billing,
-        _ if kind.contains("tool_use_failed") => {
-            (MALFORMED_CALL, "try again, or choose a model that calls tools better", false)
-        }
+        _ if kind.contains("tool_use_failed") => (
+            MALFORMED_CALL,
+            "try again, or choose a model that calls tools better",
+            false,
+        ),
         413 => overflow,
         _ if kind.contains("context_length_exceeded") || says(&OVERFLOW) => overflow,
-        _ if kind.contains("invalid_encrypted_content") || says(&["signature", "encrypted content"]) => {
+        _ if kind.contains("invalid_encrypted_content")
+            || says(&["signature", "encrypted content"]) =>
+        {
             (REASONING_REFUSED, "start afresh with /new", false)
         }
-        _ if says(&CAP_FIELDS) && says(&TOO_HIGH) => (CAP_REFUSED, "lower the agent's maxOutputTokens", false),
-        _ if says(&["does not support tools"]) => (REFUSED, "set `tools: false` on the model in the Provider", false),
-        _ => (REFUSED, "check the Provider's settings for this model, or start afresh with /new", false),
+        _ if says(&CAP_FIELDS) && says(&TOO_HIGH) => {
+            (CAP_REFUSED, "lower the agent's maxOutputTokens", false)
+        }
+        _ if says(&["does not support tools"]) => (
+            REFUSED,
+            "set `tools: false` on the model in the Provider",
+            false,
+        ),
+        _ => (
+            REFUSED,
+            "check the Provider's settings for this model, or start afresh with /new",
+            false,
+        ),
     }
 }
 
@@ -85,8 +136,10 @@ pub(super) fn classify(
 pub(super) fn next_cap(message: &str, refused: u32) -> Option<u32> {
     // A number that is part of a name, such as a model's date, is no limit.
     let words = message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    let stated =
-        words.filter_map(|word| word.parse().ok()).filter(|number| (LEAST_CAP..refused).contains(number)).max();
+    let stated = words
+        .filter_map(|word| word.parse().ok())
+        .filter(|number| (LEAST_CAP..refused).contains(number))
+        .max();
     stated.or(Some(refused / 2).filter(|half| *half >= LEAST_CAP))
 }
 
@@ -98,7 +151,8 @@ mod tests {
 
     fn code(status: u16, body: &str) -> (&'static str, bool) {
         let (kind, said) = read(body.as_bytes(), None);
-        let (code, _, transient) = classify(StatusCode::from_u16(status).unwrap(), &kind, &said, false);
+        let (code, _, transient) =
+            classify(StatusCode::from_u16(status).unwrap(), &kind, &said, false);
         (code, transient)
     }
 
@@ -107,16 +161,28 @@ mod tests {
         let quota = r#"{"error": {"code": "insufficient_quota", "message": "context length, tokens, limits"}}"#;
         assert_eq!(code(429, quota), ("ProviderBilling", false));
         assert_eq!(
-            code(400, r#"{"error": {"message": "Your credit balance is too low"}}"#),
+            code(
+                400,
+                r#"{"error": {"message": "Your credit balance is too low"}}"#
+            ),
             ("ProviderBilling", false)
         );
-        assert_eq!(code(429, r#"{"error": {"message": "reduce the length"}}"#), ("ProviderRateLimited", true));
-        assert_eq!(code(400, r#"[{"error": {"message": "prompt is too long"}}]"#), ("ContextOverflow", false));
+        assert_eq!(
+            code(429, r#"{"error": {"message": "reduce the length"}}"#),
+            ("ProviderRateLimited", true)
+        );
+        assert_eq!(
+            code(400, r#"[{"error": {"message": "prompt is too long"}}]"#),
+            ("ContextOverflow", false)
+        );
         assert_eq!(code(529, "<html>"), ("ProviderUnavailable", true));
         let daily = r#"{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}}"#;
         assert_eq!(code(429, daily), ("ProviderBilling", false));
         assert_eq!(
-            code(400, r#"{"error": {"details": [{"reason": "API_KEY_INVALID"}]}}"#),
+            code(
+                400,
+                r#"{"error": {"details": [{"reason": "API_KEY_INVALID"}]}}"#
+            ),
             ("ProviderRefusedKey", false)
         );
     }
@@ -149,14 +215,25 @@ mod tests {
 
     #[test]
     fn what_a_smaller_or_a_new_request_mends_has_a_code_of_its_own() {
-        let over = "Request too large for model m on tokens per minute (TPM): Limit 8000, Requested 11500";
-        assert_eq!([worded(413, over), worded(429, over)], ["RequestOverAccountLimit"; 2]);
+        let over =
+            "Request too large for model m on tokens per minute (TPM): Limit 8000, Requested 11500";
         assert_eq!(
-            code(400, r#"{"error": {"code": "tool_use_failed", "message": "Bad call"}}"#).0,
+            [worded(413, over), worded(429, over)],
+            ["RequestOverAccountLimit"; 2]
+        );
+        assert_eq!(
+            code(
+                400,
+                r#"{"error": {"code": "tool_use_failed", "message": "Bad call"}}"#
+            )
+            .0,
             "MalformedToolCall"
         );
         assert_eq!(
-            worded(400, "Unsupported parameter: 'max_tokens' is not supported with this model"),
+            worded(
+                400,
+                "Unsupported parameter: 'max_tokens' is not supported with this model"
+            ),
             "ProviderRefused"
         );
     }
@@ -164,12 +241,24 @@ mod tests {
     #[test]
     fn a_cap_that_is_too_high_is_lowered_to_the_stated_limit() {
         for (message, expected) in [
-            ("max_tokens: 32000 > 8192, which is the maximum for claude-3-5-haiku-20241022", 8192),
-            ("max_tokens is too large: 32000. This model supports at most 16384 completion tokens", 16_384),
-            ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 8192),
+            (
+                "max_tokens: 32000 > 8192, which is the maximum for claude-3-5-haiku-20241022",
+                8192,
+            ),
+            (
+                "max_tokens is too large: 32000. This model supports at most 16384 completion tokens",
+                16_384,
+            ),
+            (
+                "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+                8192,
+            ),
             ("max_tokens is out of range for mistral-large-2411", 16_000),
         ] {
-            assert_eq!((worded(400, message), next_cap(message, 32_000)), (CAP_REFUSED, Some(expected)));
+            assert_eq!(
+                (worded(400, message), next_cap(message, 32_000)),
+                (CAP_REFUSED, Some(expected))
+            );
         }
         assert_eq!(next_cap("max_tokens is out of range", 1500), None);
     }

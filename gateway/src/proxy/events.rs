@@ -36,7 +36,8 @@ pub(super) enum Next {
     Silence,
 }
 
-type Source = dyn Stream<Item = Result<eventsource_stream::Event, EventStreamError<io::Error>>> + Send;
+type Source =
+    dyn Stream<Item = Result<eventsource_stream::Event, EventStreamError<io::Error>>> + Send;
 
 pub(super) struct Events {
     source: Pin<Box<Source>>,
@@ -51,7 +52,11 @@ pub(super) struct Events {
 
 /// `None` if the data is neither JSON nor the word that ends a stream.
 pub(super) fn parse(data: &str) -> Option<Value> {
-    if data.trim() == DONE { Some(DONE.into()) } else { serde_json::from_str(data).ok() }
+    if data.trim() == DONE {
+        Some(DONE.into())
+    } else {
+        serde_json::from_str(data).ok()
+    }
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -59,7 +64,9 @@ fn is_blank(value: &Value) -> bool {
         Value::Null => true,
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.iter().all(is_blank),
-        Value::Object(fields) => fields.iter().all(|(name, field)| name == "role" || is_blank(field)),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, field)| name == "role" || is_blank(field)),
         _ => false,
     }
 }
@@ -68,11 +75,14 @@ fn is_output(api: ProviderApi, event: &Value) -> bool {
     let kind = event["type"].as_str().unwrap_or_default();
     match api {
         _ if matches!(kind, "ping" | "keepalive") => false,
-        ProviderApi::AnthropicMessages if kind == "content_block_start" => event["content_block"]["text"] != "",
-        ProviderApi::AnthropicMessages => kind != "message_start",
-        ProviderApi::OpenaiResponses => {
-            !matches!(kind, "response.created" | "response.queued" | "response.in_progress")
+        ProviderApi::AnthropicMessages if kind == "content_block_start" => {
+            event["content_block"]["text"] != ""
         }
+        ProviderApi::AnthropicMessages => kind != "message_start",
+        ProviderApi::OpenaiResponses => !matches!(
+            kind,
+            "response.created" | "response.queued" | "response.in_progress"
+        ),
         ProviderApi::GoogleGenerativeAi => !is_blank(&event["candidates"][0]["content"]),
         _ => !is_blank(&event["choices"][0]["delta"]),
     }
@@ -106,7 +116,10 @@ impl Events {
                 Ok(_) => return Next::End,
                 Err(_) => return Next::Silence,
             };
-            let mut event = Event { name: event.event, data: event.data };
+            let mut event = Event {
+                name: event.event,
+                data: event.data,
+            };
             let json = parse(&event.data).or_else(|| {
                 event.data = self.mender.mend(&event.data);
                 parse(&event.data)
@@ -125,20 +138,33 @@ impl Events {
             return Next::Error(json);
         }
         match json["type"].as_str() {
-            Some("content_block_start") => self.is_working_unseen = json["content_block"]["type"] != "text",
-            Some("response.output_item.added") => self.is_working_unseen = json["item"]["type"] != "message",
-            Some("content_block_stop" | "response.output_item.done") => self.is_working_unseen = false,
+            Some("content_block_start") => {
+                self.is_working_unseen = json["content_block"]["type"] != "text"
+            }
+            Some("response.output_item.added") => {
+                self.is_working_unseen = json["item"]["type"] != "message"
+            }
+            Some("content_block_stop" | "response.output_item.done") => {
+                self.is_working_unseen = false
+            }
             _ => (),
         }
         let has_output = is_output(self.api, &json);
         if has_output || self.is_working_unseen {
             self.deadline = Instant::now() + self.patience;
         }
-        if has_output || self.meter.closed { Next::Output(event) } else { Next::Filler(event) }
+        if has_output || self.meter.closed {
+            Next::Output(event)
+        } else {
+            Next::Filler(event)
+        }
     }
 
     /// Reads on only to learn the usage.
     pub(super) async fn drain(&mut self) {
-        while !matches!(self.next().await, Next::End | Next::Silence | Next::Error(_)) {}
+        while !matches!(
+            self.next().await,
+            Next::End | Next::Silence | Next::Error(_)
+        ) {}
     }
 }

@@ -35,16 +35,25 @@ pub fn usage(data: &[u8]) -> bool {
     let events = stream::iter(data.chunks(97).map(Ok::<_, Infallible>)).eventsource();
     let mut mender = Mender::default();
     let events = block_on_stream(events).map_while(Result::ok);
-    let events = Vec::from_iter(events.filter_map(|event| super::events::parse(&mender.mend(&event.data))));
+    let events =
+        Vec::from_iter(events.filter_map(|event| super::events::parse(&mender.mend(&event.data))));
     let is_metered = |(model, _): &&(ResolvedModel, _)| {
         let mut meter = Meter::new(&model.endpoint);
         for event in &events {
             meter.observe(event);
             refusal::within(event).inspect(|_| drop(refusal::in_answer(model, event, None)));
         }
-        let Reading::Final(used, _) = meter.reading() else { return false };
-        assert!(used.input > 0 && used.cache_read.min(used.cache_write).min(used.reasoning) >= 0, "{used:?}");
-        assert!(used.cache_read + used.cache_write <= used.input && used.reasoning <= used.output, "{used:?}");
+        let Reading::Final(used, _) = meter.reading() else {
+            return false;
+        };
+        assert!(
+            used.input > 0 && used.cache_read.min(used.cache_write).min(used.reasoning) >= 0,
+            "{used:?}"
+        );
+        assert!(
+            used.cache_read + used.cache_write <= used.input && used.reasoning <= used.output,
+            "{used:?}"
+        );
         true
     };
     MODELS.iter().filter(is_metered).count() > 0
@@ -53,11 +62,21 @@ pub fn usage(data: &[u8]) -> bool {
 /// An agent's call.
 pub fn requests(data: &[u8]) -> bool {
     let goes_out = |(model, path): &&(ResolvedModel, &str)| {
-        let Ok(request) = Request::check(path, data, model, 100) else { return false };
+        let Ok(request) = Request::check(path, data, model, 100) else {
+            return false;
+        };
         let sent: Value = serde_json::from_slice(&request.body(request.cap)).unwrap();
-        let caps = ["/max_tokens", "/max_completion_tokens", "/max_output_tokens", "/generationConfig/maxOutputTokens"];
+        let caps = [
+            "/max_tokens",
+            "/max_completion_tokens",
+            "/max_output_tokens",
+            "/generationConfig/maxOutputTokens",
+        ];
         let caps = Vec::from_iter(caps.into_iter().filter_map(|place| sent.pointer(place)));
-        assert!(request.cap <= 100 && caps == [&json!(request.cap)] && request.worst_input > 0, "{sent}");
+        assert!(
+            request.cap <= 100 && caps == [&json!(request.cap)] && request.worst_input > 0,
+            "{sent}"
+        );
         assert!(sent["model"].is_null() || sent["model"] == "m", "{sent}");
         true
     };

@@ -31,7 +31,12 @@ pub(super) struct Cooldowns(Cache<[u8; 32], Cooling>);
 
 impl Default for Cooldowns {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(100_000).time_to_live(2 * BILLING_COOLDOWN).build())
+        Self(
+            Cache::builder()
+                .max_capacity(100_000)
+                .time_to_live(2 * BILLING_COOLDOWN)
+                .build(),
+        )
     }
 }
 
@@ -45,30 +50,58 @@ pub(super) struct ModelKeys<'a> {
 impl Cooldowns {
     pub(super) fn of(&self, namespace: &str, model: &ResolvedModel) -> ModelKeys<'_> {
         let prefix = format!("{namespace} {} {} ", model.endpoint.base_url, model.id);
-        ModelKeys { all: self, prefix, provider: model.provider_name() }
+        ModelKeys {
+            all: self,
+            prefix,
+            provider: model.provider_name(),
+        }
     }
 }
 
 impl ModelKeys<'_> {
     fn id(&self, key: &Credential) -> [u8; 32] {
-        Sha256::new().chain_update(&self.prefix).chain_update(&key.0).finalize().into()
+        Sha256::new()
+            .chain_update(&self.prefix)
+            .chain_update(&key.0)
+            .finalize()
+            .into()
     }
 
     /// The keys that are not cooling down, then the one that is nearest to done.
-    pub(super) async fn order<'k>(&self, keys: &'k [Credential]) -> Result<Vec<&'k Credential>, ApiError> {
-        let (now, mut ready, mut cooling) = (Instant::now(), Vec::new(), Vec::new());
+    pub(super) async fn order<'k>(
+        &self,
+        keys: &'k [Credential],
+    ) -> Result<Vec<&'k Credential>, ApiError> {
+        let now = Instant::now();
+        let mut ready = Vec::new();
+        let mut cooling = Vec::new();
         for key in keys {
-            match self.all.0.get(&self.id(key)).await.filter(|state| state.until > now) {
+            match self
+                .all
+                .0
+                .get(&self.id(key))
+                .await
+                .filter(|state| state.until > now)
+            {
                 Some(state) => cooling.push((state, key)),
                 None => ready.push(key),
             }
         }
-        match cooling.into_iter().min_by_key(|(state, _)| (state.barred_until.max(now), state.until)) {
+        match cooling
+            .into_iter()
+            .min_by_key(|(state, _)| (state.barred_until.max(now), state.until))
+        {
             Some((state, key)) if state.barred_until <= now => ready.push(key),
             Some((state, _)) if ready.is_empty() => {
                 let seconds = (state.barred_until - now).as_secs_f64().ceil() as u32;
-                let message = format!("Provider {} asked for a pause in calls; try again later", self.provider);
-                return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, RATE_LIMITED, message).retry_after(seconds));
+                let message = format!(
+                    "Provider {} asked for a pause in calls; try again later",
+                    self.provider
+                );
+                return Err(
+                    ApiError::new(StatusCode::TOO_MANY_REQUESTS, RATE_LIMITED, message)
+                        .retry_after(seconds),
+                );
             }
             _ => (),
         }
@@ -77,7 +110,9 @@ impl ModelKeys<'_> {
 
     /// Returns whether another key may do better.
     pub(super) async fn note(&self, key: Option<&Credential>, error: Option<&ApiError>) -> bool {
-        let Some(id) = key.map(|key| self.id(key)) else { return false };
+        let Some(id) = key.map(|key| self.id(key)) else {
+            return false;
+        };
         let before = self.all.0.get(&id).await;
         let Some(error) = error else {
             if before.is_some() {
@@ -85,14 +120,21 @@ impl ModelKeys<'_> {
             }
             return false;
         };
-        let (now, failures) = (Instant::now(), before.map_or(0, |state| state.failures));
+        let now = Instant::now();
+        let failures = before.map_or(0, |state| state.failures);
         let cooldown = match error.code.as_str() {
             BILLING => BILLING_COOLDOWN,
-            RATE_LIMITED | REFUSED_KEY | MALFORMED_KEY => Duration::from_secs(COOLDOWN_SECONDS[failures.min(2)]),
+            RATE_LIMITED | REFUSED_KEY | MALFORMED_KEY => {
+                Duration::from_secs(COOLDOWN_SECONDS[failures.min(2)])
+            }
             _ => return false,
         };
         let barred = Duration::from_secs(error.retry_after.unwrap_or(0).min(BARRED_SECONDS).into());
-        let state = Cooling { failures: failures + 1, until: now + cooldown.max(barred), barred_until: now + barred };
+        let state = Cooling {
+            failures: failures + 1,
+            until: now + cooldown.max(barred),
+            barred_until: now + barred,
+        };
         self.all.0.insert(id, state).await;
         true
     }

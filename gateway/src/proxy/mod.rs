@@ -61,8 +61,15 @@ pub(crate) struct Proxy {
 
 impl Default for Proxy {
     fn default() -> Self {
-        let caps = Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(3600)).build();
-        Self { cooldowns: Cooldowns::default(), queues: Queues::default(), caps }
+        let caps = Cache::builder()
+            .max_capacity(10_000)
+            .time_to_live(Duration::from_secs(3600))
+            .build();
+        Self {
+            cooldowns: Cooldowns::default(),
+            queues: Queues::default(),
+            caps,
+        }
     }
 }
 
@@ -97,7 +104,11 @@ struct Call {
 }
 
 fn no_run() -> ApiError {
-    ApiError::new(StatusCode::FORBIDDEN, "RunNotLive", "this agent has no such run in progress")
+    ApiError::new(
+        StatusCode::FORBIDDEN,
+        "RunNotLive",
+        "this agent has no such run in progress",
+    )
 }
 
 /// A pod that was deleted or an agent that was paused says nothing against the message.
@@ -107,7 +118,10 @@ fn for_now(error: impl Into<ApiError>) -> ApiError {
 
 impl Caller {
     async fn check(&self) -> Result<(Arc<CompanyView>, RunInProgress), ApiError> {
-        let run = self.tenant.live_run(&self.agent.name, self.run, self.fence).await?;
+        let run = self
+            .tenant
+            .live_run(&self.agent.name, self.run, self.fence)
+            .await?;
         let view = self.gateway.cluster.view(&self.agent.namespace);
         view.available(&self.agent.name).map_err(for_now)?;
         Ok((view, run.ok_or_else(no_run)?))
@@ -122,50 +136,104 @@ pub(crate) async fn call(
 ) -> Result<Response, ApiError> {
     let Worker { agent, run: only } = gateway.worker(&headers).await.map_err(for_now)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
-    let run = route.run.parse().ok().filter(|run| only.is_none_or(|only| only == *run));
+    let run = route
+        .run
+        .parse()
+        .ok()
+        .filter(|run| only.is_none_or(|only| only == *run));
     let (run, fence) = run.zip(route.fence.parse().ok()).ok_or_else(no_run)?;
     let tenant = gateway.cluster.tenant(&agent.namespace).await?;
-    let caller = Caller { gateway: gateway.clone(), tenant, agent, run, fence, gone: CancellationToken::new() };
+    let caller = Caller {
+        gateway: gateway.clone(),
+        tenant,
+        agent,
+        run,
+        fence,
+        gone: CancellationToken::new(),
+    };
     let (view, run) = caller.check().await?;
     if run.calls >= CALLS_A_RUN {
-        let message =
-            format!("this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on");
+        let message = format!(
+            "this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on"
+        );
         return Err(ApiError::new(StatusCode::FORBIDDEN, "StepLimit", message));
     }
-    let (settings, embeds) = (view.settings(view.available(&caller.agent.name)?), route.path == "v1/embeddings");
-    let no_model = || ApiError::new(StatusCode::NOT_FOUND, "ModelNotSet", "set the agent's memory.embeddingModel");
-    let reference = match route.fallback {
-        _ if embeds => {
-            &view.embedding_model(settings.memory.embedding_model.as_ref().ok_or_else(no_model)?)?.reference()
-        }
-        None => &run.model,
-        Some(number) => number.parse().ok().and_then(|number: usize| run.fallbacks.get(number)).ok_or_else(no_run)?,
+    let settings = view.settings(view.available(&caller.agent.name)?);
+    let embeds = route.path == "v1/embeddings";
+    let no_model = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ModelNotSet",
+            "set the agent's memory.embeddingModel",
+        )
     };
-    let (model, keys) = gateway.cluster.model(&view, &caller.agent, Some(reference))?;
+    let reference = match route.fallback {
+        _ if embeds => &view
+            .embedding_model(
+                settings
+                    .memory
+                    .embedding_model
+                    .as_ref()
+                    .ok_or_else(no_model)?,
+            )?
+            .reference(),
+        None => &run.model,
+        Some(number) => number
+            .parse()
+            .ok()
+            .and_then(|number: usize| run.fallbacks.get(number))
+            .ok_or_else(no_run)?,
+    };
+    let (model, keys) = gateway
+        .cluster
+        .model(&view, &caller.agent, Some(reference))?;
     let request = if embeds {
         Request::embedding(&body, &model)
     } else {
         Request::check(&route.path, &body, &model, model.output_cap(&settings))
     }?;
 
-    let egress =
-        if model.is_shared { gateway.reach.unguarded.clone() } else { gateway.reach.of(&caller.agent.namespace)? };
+    let egress = if model.is_shared {
+        gateway.reach.unguarded.clone()
+    } else {
+        gateway.reach.of(&caller.agent.namespace)?
+    };
 
     // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
     let _leaving = caller.gone.clone().drop_guard();
-    let answer = gateway
-        .work
-        .spawn(Call { caller, run, model, request, egress, headers: upstream::passed_on(&headers) }.make(keys));
+    let answer = gateway.work.spawn(
+        Call {
+            caller,
+            run,
+            model,
+            request,
+            egress,
+            headers: upstream::passed_on(&headers),
+        }
+        .make(keys),
+    );
     answer.await.map_err(|_| ApiError::draining())?
 }
 
 impl Call {
     /// Refuses the call if all that it follows from has used up its allowance.
     async fn check_allowance(&self) -> Result<(), ApiError> {
-        let Caller { gateway, tenant, agent, .. } = &self.caller;
+        let Caller {
+            gateway,
+            tenant,
+            agent,
+            ..
+        } = &self.caller;
         let allowance = &self.run.provenance.allowance;
-        match gateway.check_allowance(tenant, &agent.namespace, allowance, self.run.message).await? {
-            Some(failure) => Err(ApiError::new(StatusCode::FORBIDDEN, &failure.code, failure.message)),
+        match gateway
+            .check_allowance(tenant, &agent.namespace, allowance, self.run.message)
+            .await?
+        {
+            Some(failure) => Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                &failure.code,
+                failure.message,
+            )),
             None => Ok(()),
         }
     }
@@ -180,8 +248,12 @@ impl Call {
         let mut lowerings = 0;
         loop {
             let answer = self.try_keys(&keys).await;
-            let refusal = answer.as_ref().err().filter(|error| error.code == classify::CAP_REFUSED);
-            let next_cap = refusal.and_then(|error| classify::next_cap(&error.message, self.request.cap));
+            let refusal = answer
+                .as_ref()
+                .err()
+                .filter(|error| error.code == classify::CAP_REFUSED);
+            let next_cap =
+                refusal.and_then(|error| classify::next_cap(&error.message, self.request.cap));
             if lowerings < CAP_TRIES && next_cap.is_some_and(|cap| self.request.lower_cap(cap)) {
                 lowerings += 1;
                 continue;
@@ -197,18 +269,32 @@ impl Call {
     async fn try_keys(&self, keys: &[Credential]) -> Result<Response, ApiError> {
         let Caller { gateway, agent, .. } = &self.caller;
         let cooldowns = gateway.proxy.cooldowns.of(&agent.namespace, &self.model);
-        let (mut keys, mut failure) = (cooldowns.order(keys).await?.into_iter(), None::<ApiError>);
+        let mut keys = cooldowns.order(keys).await?.into_iter();
+        let mut failure = None::<ApiError>;
         let mut key = keys.next();
         loop {
             let answer = upstream::send(self, key, self.reserve().await?).await;
             let result = if answer.is_ok() { "answered" } else { "failed" };
-            gateway.metrics.model_calls.get_or_create(&[("result", result)]).inc();
+            gateway
+                .metrics
+                .model_calls
+                .get_or_create(&[("result", result)])
+                .inc();
             let key_is_at_fault = cooldowns.note(key, answer.as_ref().err()).await;
             let Err(error) = answer else { return answer };
-            let (provider, code) = (self.model.provider_name(), error.code.as_str());
-            tracing::warn!(namespace = agent.namespace, agent = agent.name, provider, code, "a model call failed");
+            let provider = self.model.provider_name();
+            let code = error.code.as_str();
+            tracing::warn!(
+                namespace = agent.namespace,
+                agent = agent.name,
+                provider,
+                code,
+                "a model call failed"
+            );
             // If any key may work later, that is what the agent needs to know.
-            let error = failure.filter(|earlier| earlier.retry_after.is_some()).unwrap_or(error);
+            let error = failure
+                .filter(|earlier| earlier.retry_after.is_some())
+                .unwrap_or(error);
             (key, failure) = match keys.next().filter(|_| key_is_at_fault) {
                 Some(next) => (Some(next), Some(error)),
                 None => return Err(error),

@@ -44,15 +44,32 @@ pub(super) fn start(
     reservation: Reservation,
 ) -> Sse<impl Stream<Item = Result<sse::Event, Infallible>>> {
     let (sender, mut receiver) = mpsc::channel(64);
-    tokio::spawn(Relay { model, key, events, sender }.run(opening, reservation));
-    Sse::new(stream::poll_fn(move |context| receiver.poll_recv(context).map(|event| event.map(Ok))))
+    tokio::spawn(
+        Relay {
+            model,
+            key,
+            events,
+            sender,
+        }
+        .run(opening, reservation),
+    );
+    Sse::new(stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|event| event.map(Ok))
+    }))
 }
 
 impl Relay {
     /// Returns whether the agent took it.
     async fn pass(&mut self, Event { name, data }: Event) -> bool {
-        let named = if name == "message" { sse::Event::default() } else { sse::Event::default().event(name) };
-        self.sender.send_timeout(named.data(data), READING_TIME).await.is_ok()
+        let named = if name == "message" {
+            sse::Event::default()
+        } else {
+            sse::Event::default().event(name)
+        };
+        self.sender
+            .send_timeout(named.data(data), READING_TIME)
+            .await
+            .is_ok()
     }
 
     async fn pass_all(&mut self, opening: Vec<Event>) -> Stop {
@@ -72,7 +89,9 @@ impl Relay {
                         return Stop::AgentLeft;
                     }
                 }
-                Next::Error(json) => return Stop::Refused(refusal::in_answer(&self.model, &json, self.key.as_ref())),
+                Next::Error(json) => {
+                    return Stop::Refused(refusal::in_answer(&self.model, &json, self.key.as_ref()));
+                }
                 Next::Garbled => return Stop::Garbled,
                 Next::End | Next::Silence => return Stop::Ended,
             }
@@ -94,8 +113,16 @@ impl Relay {
         if let Some(failure) = failure {
             let mut body = failure.body();
             body["error"]["retry_after"] = failure.retry_after.into();
-            let name = if self.model.endpoint.api == ProviderApi::GoogleGenerativeAi { "message" } else { "error" };
-            self.pass(Event { name: name.into(), data: body.to_string() }).await;
+            let name = if self.model.endpoint.api == ProviderApi::GoogleGenerativeAi {
+                "message"
+            } else {
+                "error"
+            };
+            self.pass(Event {
+                name: name.into(),
+                data: body.to_string(),
+            })
+            .await;
         }
     }
 }

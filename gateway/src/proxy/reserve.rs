@@ -61,30 +61,49 @@ pub(super) struct Reservation {
 
 impl Call {
     fn worst(&self, cap: u32, now: DateTime<Utc>) -> (i64, Option<i64>) {
-        let (input, hour_cache) = (self.request.worst_input, self.request.hour_cache);
+        let input = self.request.worst_input;
+        let hour_cache = self.request.hour_cache;
         // Some rates change with the time of day.
-        let at = |time| self.model.tariff.as_ref()?.worst(input, cap.into(), hour_cache, time);
+        let at = |time| {
+            self.model
+                .tariff
+                .as_ref()?
+                .worst(input, cap.into(), hour_cache, time)
+        };
         (input + i64::from(cap), at(now).max(at(now + CALL_TIME)))
     }
 
     pub(super) async fn reserve(&self) -> Result<Reservation, ApiError> {
-        let Caller { gateway, tenant, agent, gone, .. } = &self.caller;
+        let Caller {
+            gateway,
+            tenant,
+            agent,
+            gone,
+            ..
+        } = &self.caller;
         let mut settled = gateway.bus.ledgers.subscribe(agent.namespace.clone());
-        let (began, mut view) = (Instant::now(), gateway.cluster.view(&agent.namespace));
-        let (mut cap, mut turn) = (Some(self.request.cap), None::<(String, OwnedMutexGuard<()>)>);
+        let began = Instant::now();
+        let mut view = gateway.cluster.view(&agent.namespace);
+        let mut cap = Some(self.request.cap);
+        let mut turn = None::<(String, OwnedMutexGuard<()>)>;
         while began.elapsed() < WAIT_TIME && !gone.is_cancelled() {
             let project = self.run.booking.project.as_deref();
             let limits = view.limits_on(self.model.is_shared, &agent.name, project);
             let most_calls = view.terms.max_concurrent_calls;
             self.model.check_priced(&limits)?;
             if let Some(cap) = cap.take()
-                && let Some(reservation) =
-                    self.open(cap, &view.scopes(&agent.name, project), &limits, most_calls).await?
+                && let Some(reservation) = self
+                    .open(cap, &view.scopes(&agent.name, project), &limits, most_calls)
+                    .await?
             {
                 return Ok(reservation);
             }
             self.check_allowance().await?;
-            let patience = if began.elapsed() < PATIENCE { Patience::Waits } else { Patience::Spent };
+            let patience = if began.elapsed() < PATIENCE {
+                Patience::Waits
+            } else {
+                Patience::Spent
+            };
             let budget = match self.judge(tenant, &limits, patience).await? {
                 // The calls that wait for a place have a queue of their own, with no name.
                 Ok(_) if tenant.open_calls().await? >= most_calls => String::new(),
@@ -95,13 +114,21 @@ impl Call {
                 Err(budget) => budget,
             };
             if turn.as_ref().is_some_and(|(name, _)| *name == budget) {
-                gone.run_until_cancelled(timeout(POLL, settled.next())).await;
+                gone.run_until_cancelled(timeout(POLL, settled.next()))
+                    .await;
             } else {
                 // It holds one turn at a time, so that two calls cannot wait for each other's.
                 drop(turn.take());
                 let key = (agent.namespace.clone(), budget.clone());
-                let queue = gateway.proxy.queues.0.get_with(key, async { Arc::default() }).await;
-                let first = gone.run_until_cancelled(timeout_at(began + WAIT_TIME, queue.lock_owned())).await;
+                let queue = gateway
+                    .proxy
+                    .queues
+                    .0
+                    .get_with(key, async { Arc::default() })
+                    .await;
+                let first = gone
+                    .run_until_cancelled(timeout_at(began + WAIT_TIME, queue.lock_owned()))
+                    .await;
                 turn = first.and_then(Result::ok).map(|guard| (budget, guard));
             }
             (view, _) = self.caller.check().await?;
@@ -122,30 +149,55 @@ impl Call {
         patience: Patience,
     ) -> Result<Result<u32, String>, ApiError> {
         let Caller { gateway, agent, .. } = &self.caller;
-        let (books, now) = (tenant.books(limits).await?, Utc::now());
+        let books = tenant.books(limits).await?;
+        let now = Utc::now();
         let refused = |error: ApiError| {
-            gateway.metrics.charges.get_or_create(&[("result", "refused")]).inc();
+            gateway
+                .metrics
+                .charges
+                .get_or_create(&[("result", "refused")])
+                .inc();
             Err(error)
         };
         if let Some(stop) = books.stop(limits, &agent.name) {
             return refused(stop.into());
         }
-        let budgets: Vec<_> = limits.iter().map(|limit| (*limit, books.of(limit))).collect();
+        let budgets: Vec<_> = limits
+            .iter()
+            .map(|limit| (*limit, books.of(limit)))
+            .collect();
         let worst = |cap| {
             let (tokens, nanos) = self.worst(cap, now);
-            Amount { tokens, nanos: nanos.unwrap_or(i64::MAX) }
+            Amount {
+                tokens,
+                nanos: nanos.unwrap_or(i64::MAX),
+            }
         };
-        match (fit(&budgets, self.request.cap, self.request.least_cap, patience, worst), self.request.unusual) {
+        match (
+            fit(
+                &budgets,
+                self.request.cap,
+                self.request.least_cap,
+                patience,
+                worst,
+            ),
+            self.request.unusual,
+        ) {
             (Fit::Go(cap), _) => Ok(Ok(cap)),
             (Fit::Wait(limit), _) => Ok(Err(limit.name.clone())),
             // One odd request says nothing about the agent's other work.
             (Fit::Refuse(too_low), Some(why)) => {
-                let (tokens, budget) = (self.request.worst_input, too_low[0].0);
+                let tokens = self.request.worst_input;
+                let budget = too_low[0].0;
                 let message = format!(
                     "this call {why}, so it may be billed {tokens} tokens of input, which is more than {budget} \
                      has left; leave that out, start afresh with /new, or raise the Budget"
                 );
-                refused(ApiError::new(StatusCode::PAYMENT_REQUIRED, "InputTooDear", message))
+                refused(ApiError::new(
+                    StatusCode::PAYMENT_REQUIRED,
+                    "InputTooDear",
+                    message,
+                ))
             }
             (Fit::Refuse(too_low), None) => {
                 tenant.refuse(&agent.name, &too_low, books.today).await?;
@@ -162,9 +214,16 @@ impl Call {
         limits: &[&Limit],
         most_calls: i64,
     ) -> Result<Option<Reservation>, ApiError> {
-        let Caller { gateway, tenant, agent, run, .. } = &self.caller;
+        let Caller {
+            gateway,
+            tenant,
+            agent,
+            run,
+            ..
+        } = &self.caller;
         let replica = gateway.membership.lease().ok_or_else(ApiError::draining)?;
-        let (id, began) = (Uuid::now_v7(), Utc::now());
+        let id = Uuid::now_v7();
+        let began = Utc::now();
         let (tokens, worst_nanos) = self.worst(cap, began);
         let allowance = &self.run.provenance.allowance;
         let call = cadre_store::Call {
@@ -199,7 +258,10 @@ impl Call {
             agent: agent.clone(),
             span,
             tariff: self.model.tariff.clone(),
-            worst: Amount { tokens, nanos: worst_nanos.unwrap_or(0) },
+            worst: Amount {
+                tokens,
+                nanos: worst_nanos.unwrap_or(0),
+            },
             _work: gateway.work.token(),
             id,
             began,
@@ -222,13 +284,20 @@ impl Reservation {
         let worst = self.worst;
         let (charge, result, nanos) = match self.charge(reading) {
             Some(charge @ Charge::Metered(tokens, nanos)) => {
-                let overran = (self.tariff.is_some() && nanos > Some(worst.nanos)) || tokens.total() > worst.tokens;
+                let overran = (self.tariff.is_some() && nanos > Some(worst.nanos))
+                    || tokens.total() > worst.tokens;
                 if overran {
                     tracing::warn!(parent: &self.span, call = %self.id, "a provider billed more than the call's worst case");
                 }
-                (charge, if overran { "overran" } else { "metered" }, nanos.unwrap_or(0))
+                (
+                    charge,
+                    if overran { "overran" } else { "metered" },
+                    nanos.unwrap_or(0),
+                )
             }
-            Some(charge @ Charge::OutputEstimated(_, nanos)) => (charge, "estimated", nanos.unwrap_or(0)),
+            Some(charge @ Charge::OutputEstimated(_, nanos)) => {
+                (charge, "estimated", nanos.unwrap_or(0))
+            }
             Some(Charge::Failed) => (Charge::Failed, "failed", 0),
             _ => (Charge::Estimated, "estimated", worst.nanos),
         };
@@ -246,8 +315,15 @@ impl Reservation {
             Reading::Final(tokens, Some(reported)) => Charge::Metered(tokens, Some(reported)),
             Reading::Final(tokens, None) => Charge::Metered(tokens, cost(tokens)?),
             Reading::InputOnly(counted) => {
-                let tokens = Tokens { output: self.cap.into(), reasoning: 0, ..counted };
-                let all_reasoning = Tokens { reasoning: tokens.output, ..tokens };
+                let tokens = Tokens {
+                    output: self.cap.into(),
+                    reasoning: 0,
+                    ..counted
+                };
+                let all_reasoning = Tokens {
+                    reasoning: tokens.output,
+                    ..tokens
+                };
                 Charge::OutputEstimated(tokens, cost(tokens)?.max(cost(all_reasoning)?))
             }
             Reading::Unknown => return None,
@@ -274,8 +350,10 @@ impl Reservation {
         self.span.set_attribute("cadre.nanodollars", nanos);
         match charge {
             Charge::Metered(tokens, _) => {
-                self.span.set_attribute("gen_ai.usage.input_tokens", tokens.input);
-                self.span.set_attribute("gen_ai.usage.output_tokens", tokens.output);
+                self.span
+                    .set_attribute("gen_ai.usage.input_tokens", tokens.input);
+                self.span
+                    .set_attribute("gen_ai.usage.output_tokens", tokens.output);
             }
             Charge::Failed => traces::mark_failed(&self.span, result),
             _ => (),
@@ -285,7 +363,9 @@ impl Reservation {
     async fn write(&self, charge: Charge) -> bool {
         let written = self.tenant.settle(self.id, charge).await.is_ok();
         if written {
-            self.gateway.bus.publish(News::Spent(self.agent.namespace.clone()));
+            self.gateway
+                .bus
+                .publish(News::Spent(self.agent.namespace.clone()));
         }
         written
     }

@@ -33,26 +33,51 @@ const QUICK_FAILURE: Duration = Duration::from_secs(10);
 /// How many of the events before the first output are passed on. Any more are pings.
 const OPENING_EVENTS: usize = 16;
 /// The answer of each protocol has one of these fields.
-const ANSWER_FIELDS: [&str; 7] = ["choices", "content", "output", "candidates", "promptFeedback", "data", "usage"];
+const ANSWER_FIELDS: [&str; 7] = [
+    "choices",
+    "content",
+    "output",
+    "candidates",
+    "promptFeedback",
+    "data",
+    "usage",
+];
 
 /// How the values begin that Claude Code and Codex need, and that change no price.
 const PASSED_ON: [(&str, &[&str]); 2] = [
-    ("anthropic-beta", &["claude-code-", "interleaved-thinking-", "effort-", "fine-grained-tool-streaming-"]),
+    (
+        "anthropic-beta",
+        &[
+            "claude-code-",
+            "interleaved-thinking-",
+            "effort-",
+            "fine-grained-tool-streaming-",
+        ],
+    ),
     ("x-openai-internal-codex-responses-lite", &["true"]),
 ];
 
 pub(super) fn passed_on(asked: &HeaderMap) -> HeaderMap {
     let keep = |(name, starts): (&'static str, &[&str])| {
         let values = asked.get(name)?.to_str().ok()?.split(',').map(str::trim);
-        let kept = Vec::from_iter(values.filter(|value| starts.iter().any(|start| value.starts_with(start)))).join(",");
-        Some((HeaderName::from_static(name), Some(kept).filter(|kept| !kept.is_empty())?.parse().ok()?))
+        let kept = Vec::from_iter(
+            values.filter(|value| starts.iter().any(|start| value.starts_with(start))),
+        )
+        .join(",");
+        Some((
+            HeaderName::from_static(name),
+            Some(kept).filter(|kept| !kept.is_empty())?.parse().ok()?,
+        ))
     };
     PASSED_ON.into_iter().filter_map(keep).collect()
 }
 
 fn headers(Call { model, headers, .. }: &Call, key: Option<&Credential>) -> Option<HeaderMap> {
     let mut headers = headers.clone();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     if model.endpoint.api == ProviderApi::AnthropicMessages {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
@@ -98,7 +123,12 @@ pub(super) async fn send(
 ) -> Result<Response, ApiError> {
     let body = call.request.body(reservation.cap);
     let patience = call.model.endpoint.patience(body.len());
-    let attempt = Attempt { call, key, began: Instant::now(), patience };
+    let attempt = Attempt {
+        call,
+        key,
+        began: Instant::now(),
+        patience,
+    };
     let agent_left = async {
         call.caller.gone.cancelled().await;
         sleep(relay::GRACE).await;
@@ -107,26 +137,44 @@ pub(super) async fn send(
         answer = attempt.make(body) => answer,
         () = agent_left => Err(Failed(super::no_run(), Reading::Unknown)),
     };
-    let lowered = (reservation.cap < call.request.cap).then(|| [(LOWERED_HEADER, reservation.cap.to_string())]);
+    let lowered = (reservation.cap < call.request.cap)
+        .then(|| [(LOWERED_HEADER, reservation.cap.to_string())]);
     match answer {
         Ok(Answer::Begun(events, opening)) => {
             let key = key.map(|key| Credential(key.0.clone()));
-            Ok((lowered, relay::start(call.model.clone(), key, opening, *events, reservation)).into_response())
+            Ok((
+                lowered,
+                relay::start(call.model.clone(), key, opening, *events, reservation),
+            )
+                .into_response())
         }
         Ok(Answer::Whole(body, reading)) => {
             reservation.settle(reading).await;
-            Ok((lowered, [(header::CONTENT_TYPE, "application/json")], Body::from(body)).into_response())
+            Ok((
+                lowered,
+                [(header::CONTENT_TYPE, "application/json")],
+                Body::from(body),
+            )
+                .into_response())
         }
         Err(Failed(error, reading)) => {
             reservation.settle(reading).await;
-            Err(if reading == Reading::Nothing { error } else { refusal::charged(error) })
+            Err(if reading == Reading::Nothing {
+                error
+            } else {
+                refusal::charged(error)
+            })
         }
     }
 }
 
 /// An error in place of an answer costs nothing, unless it comes with usage.
 fn of_refusal(reading: Reading) -> Reading {
-    if matches!(reading, Reading::Final(..)) { reading } else { Reading::Nothing }
+    if matches!(reading, Reading::Final(..)) {
+        reading
+    } else {
+        Reading::Nothing
+    }
 }
 
 impl Attempt<'_> {
@@ -136,7 +184,14 @@ impl Attempt<'_> {
 
     /// For a failure that does not show whether the model had begun.
     fn doubtful(&self, error: ApiError) -> Failed {
-        Failed(error, if self.began.elapsed() < QUICK_FAILURE { Reading::Nothing } else { Reading::Unknown })
+        Failed(
+            error,
+            if self.began.elapsed() < QUICK_FAILURE {
+                Reading::Nothing
+            } else {
+                Reading::Unknown
+            },
+        )
     }
 
     async fn make(&self, body: Bytes) -> Result<Answer, Failed> {
@@ -145,12 +200,23 @@ impl Attempt<'_> {
         if !status.is_success() {
             let headers = response.headers().clone();
             // The status says enough if the rest never comes.
-            let (body, _) = read(pieces(response, REFUSAL_BYTES), self.patience.min(REFUSAL_TIME)).await;
+            let (body, _) = read(
+                pieces(response, REFUSAL_BYTES),
+                self.patience.min(REFUSAL_TIME),
+            )
+            .await;
             let error = refusal::refused(&self.call.model, status, &headers, &body, self.key);
             let is_timeout = matches!(status.as_u16(), 408 | 504 | 524);
-            return Err(if is_timeout { self.doubtful(error) } else { Failed(error, Reading::Nothing) });
+            return Err(if is_timeout {
+                self.doubtful(error)
+            } else {
+                Failed(error, Reading::Nothing)
+            });
         }
-        let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let content_type = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok());
         let content_type = content_type.unwrap_or("untyped content").to_lowercase();
         if self.call.request.streamed && !content_type.contains("json") {
             self.read_opening(response, &content_type).await
@@ -160,30 +226,59 @@ impl Attempt<'_> {
     }
 
     async fn post(&self, body: Bytes) -> Result<reqwest::Response, Failed> {
-        let Call { model, request, egress, .. } = self.call;
+        let Call {
+            model,
+            request,
+            egress,
+            ..
+        } = self.call;
         let Some(headers) = headers(self.call, self.key) else {
-            return Err(Failed(refusal::malformed_key(&self.provider()), Reading::Nothing));
+            return Err(Failed(
+                refusal::malformed_key(&self.provider()),
+                Reading::Nothing,
+            ));
         };
         let url = if request.embeds() {
             format!("{}/embeddings", model.endpoint.base_url)
         } else {
             model.endpoint.url(&model.id, request.streamed)
         };
-        let post = egress.request(reqwest::Method::POST, url).timeout(CALL_TIME).headers(headers).body(body);
+        let post = egress
+            .request(reqwest::Method::POST, url)
+            .timeout(CALL_TIME)
+            .headers(headers)
+            .body(body);
         match timeout(self.patience, post.send()).await {
             Ok(Ok(response)) => Ok(response),
             Ok(Err(error)) => {
-                let unreachable = refusal::unreachable(&self.provider(), &model.endpoint.base_url, &error);
+                let unreachable =
+                    refusal::unreachable(&self.provider(), &model.endpoint.base_url, &error);
                 let was_sent = !error.is_connect() && !error.is_builder();
-                Err(if was_sent { self.doubtful(unreachable) } else { Failed(unreachable, Reading::Nothing) })
+                Err(if was_sent {
+                    self.doubtful(unreachable)
+                } else {
+                    Failed(unreachable, Reading::Nothing)
+                })
             }
-            Err(_) => Err(Failed(refusal::silent(&self.provider(), self.patience), Reading::Unknown)),
+            Err(_) => Err(Failed(
+                refusal::silent(&self.provider(), self.patience),
+                Reading::Unknown,
+            )),
         }
     }
 
-    async fn read_opening(&self, response: reqwest::Response, content_type: &str) -> Result<Answer, Failed> {
+    async fn read_opening(
+        &self,
+        response: reqwest::Response,
+        content_type: &str,
+    ) -> Result<Answer, Failed> {
         let model = &self.call.model;
-        let mut events = Events::new(pieces(response, ANSWER_BYTES), &model.endpoint, self.patience, self.began);
+        let mut events = Events::new(
+            pieces(response, ANSWER_BYTES),
+            &model.endpoint,
+            self.patience,
+            self.began,
+        );
         let mut opening = Vec::new();
         let error = loop {
             match events.next().await {
@@ -194,12 +289,22 @@ impl Attempt<'_> {
                     return Ok(Answer::Begun(events.into(), opening));
                 }
                 Next::Error(json) => {
-                    return Err(Failed(refusal::in_answer(model, &json, self.key), of_refusal(events.meter.reading())));
+                    return Err(Failed(
+                        refusal::in_answer(model, &json, self.key),
+                        of_refusal(events.meter.reading()),
+                    ));
                 }
-                Next::End | Next::Garbled if opening.is_empty() && !content_type.contains("event-stream") => {
-                    return Err(Failed(refusal::not_a_model(model, content_type), Reading::Nothing));
+                Next::End | Next::Garbled
+                    if opening.is_empty() && !content_type.contains("event-stream") =>
+                {
+                    return Err(Failed(
+                        refusal::not_a_model(model, content_type),
+                        Reading::Nothing,
+                    ));
                 }
-                Next::End if opening.is_empty() => return Err(self.doubtful(refusal::hung_up(&self.provider()))),
+                Next::End if opening.is_empty() => {
+                    return Err(self.doubtful(refusal::hung_up(&self.provider())));
+                }
                 Next::End => break refusal::incomplete(&self.provider()),
                 Next::Garbled => {
                     let _ = timeout(relay::GRACE, events.drain()).await;
@@ -211,10 +316,15 @@ impl Attempt<'_> {
         Err(Failed(error, events.meter.reading()))
     }
 
-    async fn read_whole(&self, response: reqwest::Response, content_type: &str) -> Result<Answer, Failed> {
+    async fn read_whole(
+        &self,
+        response: reqwest::Response,
+        content_type: &str,
+    ) -> Result<Answer, Failed> {
         let Call { model, request, .. } = self.call;
         let not_a_model = || Failed(refusal::not_a_model(model, content_type), Reading::Nothing);
-        let (mut body, is_complete) = read(pieces(response, WHOLE_ANSWER_BYTES), self.patience).await;
+        let (mut body, is_complete) =
+            read(pieces(response, WHOLE_ANSWER_BYTES), self.patience).await;
         let json = serde_json::from_slice::<Value>(&body).or_else(|_| {
             body = surrogates::mended(&body).into();
             serde_json::from_slice(&body)
@@ -222,18 +332,36 @@ impl Attempt<'_> {
         let json = match json {
             Ok(json) if is_complete => json,
             // A server that streams although it was not asked to has a model at work.
-            _ if is_complete && !content_type.contains("event-stream") && !body.trim_ascii().starts_with(b"{") => {
+            _ if is_complete
+                && !content_type.contains("event-stream")
+                && !body.trim_ascii().starts_with(b"{") =>
+            {
                 return Err(not_a_model());
             }
-            _ => return Err(Failed(refusal::incomplete(&self.provider()), Reading::Unknown)),
+            _ => {
+                return Err(Failed(
+                    refusal::incomplete(&self.provider()),
+                    Reading::Unknown,
+                ));
+            }
         };
-        let reading = if request.embeds() { Meter::embedding(&json) } else { Meter::whole(&model.endpoint, &json) };
+        let reading = if request.embeds() {
+            Meter::embedding(&json)
+        } else {
+            Meter::whole(&model.endpoint, &json)
+        };
         if refusal::within(&json).is_some() {
-            return Err(Failed(refusal::in_answer(model, &json, self.key), of_refusal(reading)));
+            return Err(Failed(
+                refusal::in_answer(model, &json, self.key),
+                of_refusal(reading),
+            ));
         }
         // Gemini's stream is a list when a relay drops `alt=sse`, and that has been paid for.
         if json.get(0).is_some_and(is_answer) {
-            return Err(Failed(refusal::not_a_model(model, content_type), Reading::Unknown));
+            return Err(Failed(
+                refusal::not_a_model(model, content_type),
+                Reading::Unknown,
+            ));
         }
         if is_answer(&json) || reading != Reading::Unknown {
             Ok(Answer::Whole(body, reading))
@@ -251,7 +379,9 @@ fn is_answer(json: &Value) -> bool {
 fn pieces(response: reqwest::Response, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
     stream::try_unfold((response, 0), move |(mut response, length)| async move {
         match response.chunk().await {
-            Ok(piece) if length <= limit => Ok(piece.map(|piece| (piece.clone(), (response, length + piece.len())))),
+            Ok(piece) if length <= limit => {
+                Ok(piece.map(|piece| (piece.clone(), (response, length + piece.len()))))
+            }
             _ => Err(io::Error::other("the provider's answer broke off")),
         }
     })

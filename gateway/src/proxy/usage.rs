@@ -42,22 +42,38 @@ impl Meter {
 
     /// For an answer that was not streamed.
     pub(super) fn whole(endpoint: &Endpoint, answer: &Value) -> Reading {
-        let mut meter = Self { closed: true, ..Self::new(endpoint) };
+        let mut meter = Self {
+            closed: true,
+            ..Self::new(endpoint)
+        };
         meter.observe(answer);
         meter.reading()
     }
 
     pub(super) fn embedding(answer: &Value) -> Reading {
         let usage = &answer["usage"];
-        match usage["prompt_tokens"].as_i64().or(usage["total_tokens"].as_i64()) {
-            Some(input @ 1..) => Reading::Final(Tokens { input, ..Tokens::default() }.consistent(), None),
+        match usage["prompt_tokens"]
+            .as_i64()
+            .or(usage["total_tokens"].as_i64())
+        {
+            Some(input @ 1..) => Reading::Final(
+                Tokens {
+                    input,
+                    ..Tokens::default()
+                }
+                .consistent(),
+                None,
+            ),
             _ => Reading::Unknown,
         }
     }
 
     pub(super) fn reading(&self) -> Reading {
         // These two count the whole input before the first output.
-        let counts_early = matches!(self.api, ProviderApi::AnthropicMessages | ProviderApi::GoogleGenerativeAi);
+        let counts_early = matches!(
+            self.api,
+            ProviderApi::AnthropicMessages | ProviderApi::GoogleGenerativeAi
+        );
         match self.tokens() {
             Some(tokens) if self.is_final => Reading::Final(tokens, self.reported_nanos()),
             Some(tokens) if counts_early => Reading::InputOnly(tokens),
@@ -67,9 +83,17 @@ impl Meter {
 
     /// On a key of the user's own, OpenRouter's `cost` is only its fee.
     fn reported_nanos(&self) -> Option<i64> {
-        let dollars = |value: &Value| value.as_f64().filter(|dollars| (0.0..1e6).contains(dollars));
+        let dollars = |value: &Value| {
+            value
+                .as_f64()
+                .filter(|dollars| (0.0..1e6).contains(dollars))
+        };
         let cost = dollars(self.usage.get("cost").filter(|_| self.reports_cost)?)?;
-        if self.usage.get("is_byok").is_none_or(|is_byok| is_byok != true) {
+        if self
+            .usage
+            .get("is_byok")
+            .is_none_or(|is_byok| is_byok != true)
+        {
             return Some(nanos(cost));
         }
         let upstream = dollars(&self.usage.get("cost_details")?["upstream_inference_cost"])?;
@@ -77,20 +101,23 @@ impl Meter {
     }
 
     pub(super) fn observe(&mut self, event: &Value) {
-        let (kind, given) = (event["type"].as_str().unwrap_or_default(), |value: &Value| {
-            value.as_str().is_some_and(|text| !text.is_empty())
-        });
+        let kind = event["type"].as_str().unwrap_or_default();
+        let given = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
         let (closes, places) = match self.api {
             ProviderApi::AnthropicMessages => (
                 kind == "message_stop" || given(&event["delta"]["stop_reason"]),
                 [&event["usage"], &event["message"]["usage"]],
             ),
             ProviderApi::OpenaiResponses => (
-                matches!(kind, "response.completed" | "response.incomplete" | "response.failed"),
+                matches!(
+                    kind,
+                    "response.completed" | "response.incomplete" | "response.failed"
+                ),
                 [&event["usage"], &event["response"]["usage"]],
             ),
             ProviderApi::GoogleGenerativeAi => (
-                given(&event["candidates"][0]["finishReason"]) || given(&event["promptFeedback"]["blockReason"]),
+                given(&event["candidates"][0]["finishReason"])
+                    || given(&event["promptFeedback"]["blockReason"]),
                 [&event["usageMetadata"], &Value::Null],
             ),
             _ => (
@@ -101,9 +128,15 @@ impl Meter {
         self.closed |= closes;
         if let Some(usage) = places.into_iter().find_map(Value::as_object) {
             // Anthropic's last event may have only the counts that changed.
-            self.is_final =
-                self.closed && (self.api != ProviderApi::AnthropicMessages || usage.contains_key("output_tokens"));
-            self.usage.extend(usage.clone().into_iter().filter(|(_, count)| !count.is_null()));
+            self.is_final = self.closed
+                && (self.api != ProviderApi::AnthropicMessages
+                    || usage.contains_key("output_tokens"));
+            self.usage.extend(
+                usage
+                    .clone()
+                    .into_iter()
+                    .filter(|(_, count)| !count.is_null()),
+            );
         }
     }
 
@@ -111,11 +144,16 @@ impl Meter {
     fn tokens(&self) -> Option<Tokens> {
         let usage = Value::Object(self.usage.clone());
         let given = |pointer: &str| {
-            usage.pointer(pointer)?.as_f64().filter(|count| *count >= 0.0).map(|count| count.min(1e12) as i64)
+            usage
+                .pointer(pointer)?
+                .as_f64()
+                .filter(|count| *count >= 0.0)
+                .map(|count| count.min(1e12) as i64)
         };
         let count = |pointer: &str| given(pointer).unwrap_or(0);
         let openai = |input: &str, output: &str| {
-            let (prompt, said) = (given(&format!("/{input}_tokens"))?, given(&format!("/{output}_tokens"))?);
+            let prompt = given(&format!("/{input}_tokens"))?;
+            let said = given(&format!("/{output}_tokens"))?;
             Some(Tokens {
                 input: prompt,
                 cache_read: count(&format!("/{input}_tokens_details/cached_tokens"))
@@ -129,8 +167,8 @@ impl Meter {
         };
         let tokens = match self.api {
             ProviderApi::AnthropicMessages => {
-                let (cache_read, cache_write) =
-                    (count("/cache_read_input_tokens"), count("/cache_creation_input_tokens"));
+                let cache_read = count("/cache_read_input_tokens");
+                let cache_write = count("/cache_creation_input_tokens");
                 Tokens {
                     input: given("/input_tokens")? + cache_read + cache_write,
                     cache_write_hour: count("/cache_creation/ephemeral_1h_input_tokens"),
@@ -161,14 +199,17 @@ mod tests {
     use super::*;
 
     fn endpoint(name: &str, api: ProviderApi) -> Endpoint {
-        let provider = json!({"metadata": {"name": name}, "spec": {"api": api, "baseUrl": "http://relay"}});
+        let provider =
+            json!({"metadata": {"name": name}, "spec": {"api": api, "baseUrl": "http://relay"}});
         Endpoint::of(&serde_json::from_value(provider).unwrap(), "m").unwrap()
     }
 
     fn read(api: ProviderApi, events: &[Value]) -> Option<[i64; 5]> {
         let mut meter = Meter::new(&endpoint("own", api));
         events.iter().for_each(|event| meter.observe(event));
-        let Reading::Final(t, _) = meter.reading() else { return None };
+        let Reading::Final(t, _) = meter.reading() else {
+            return None;
+        };
         Some([t.input, t.cache_read, t.cache_write, t.output, t.reasoning])
     }
 
@@ -177,7 +218,10 @@ mod tests {
         let cost = |name: &str, is_byok: bool| {
             let usage = json!({"prompt_tokens": 900, "completion_tokens": 40, "cost": 0.0031, "is_byok": is_byok,
                 "cost_details": {"upstream_inference_cost": 0.05}});
-            match Meter::whole(&endpoint(name, ProviderApi::OpenaiCompletions), &json!({"usage": usage})) {
+            match Meter::whole(
+                &endpoint(name, ProviderApi::OpenaiCompletions),
+                &json!({"usage": usage}),
+            ) {
                 Reading::Final(_, nanos) => nanos,
                 other => panic!("{other:?}"),
             }
@@ -239,7 +283,10 @@ mod tests {
             json!({"prompt_tokens": 5}),
             json!({"prompt_tokens": 5, "completion_tokens": -1}),
         ] {
-            let reading = Meter::whole(&endpoint("own", ProviderApi::OpenaiCompletions), &json!({"usage": usage}));
+            let reading = Meter::whole(
+                &endpoint("own", ProviderApi::OpenaiCompletions),
+                &json!({"usage": usage}),
+            );
             assert_eq!(reading, Reading::Unknown, "{usage}");
         }
     }

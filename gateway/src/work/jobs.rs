@@ -37,7 +37,10 @@ pub(crate) fn is_once(routine: &Routine) -> bool {
 }
 
 pub(crate) fn party(routine: &Routine) -> Party {
-    routine.annotations().get(AUDIENCE_ANNOTATION).map_or_else(Party::owner, |text| Party::parse(text))
+    routine
+        .annotations()
+        .get(AUDIENCE_ANNOTATION)
+        .map_or_else(Party::owner, |text| Party::parse(text))
 }
 
 /// Gives a job of the first format, which does not say whom it is for, to the person in whose chat it was made.
@@ -47,13 +50,19 @@ pub(crate) async fn missing_audience(
     view: &CompanyView,
     routine: &Routine,
 ) -> Result<Option<Value>, ApiError> {
-    let Some(chat) = address(routine).filter(|_| !routine.annotations().contains_key(AUDIENCE_ANNOTATION)) else {
+    let Some(chat) =
+        address(routine).filter(|_| !routine.annotations().contains_key(AUDIENCE_ANNOTATION))
+    else {
         return Ok(None);
     };
     // With its Channel gone, nobody hears it. That may be so only until the rest of a restore is applied.
-    let Ok(channel) = view.channel(&chat.channel, None) else { return Ok(None) };
+    let Ok(channel) = view.channel(&chat.channel, None) else {
+        return Ok(None);
+    };
     let writer = tenant.last_writer(&chat.channel, &chat.lane()).await?;
-    let person = writer.as_deref().and_then(|sender| sender.splitn(3, ':').nth(2));
+    let person = writer
+        .as_deref()
+        .and_then(|sender| sender.splitn(3, ':').nth(2));
     let target = person.map_or_else(|| chat.chat.clone(), |id| format!("user:{id}"));
     let party = recipient(tenant, view, channel, &target).await?.party;
     Ok(Some(json!({AUDIENCE_ANNOTATION: party.to_string()})))
@@ -64,7 +73,10 @@ pub(crate) fn address(routine: &Routine) -> Option<Address> {
 }
 
 fn set_at(routine: &Routine) -> Option<DateTime<Utc>> {
-    let noted = routine.annotations().get(SET_AT_ANNOTATION).and_then(|text| text.parse().ok());
+    let noted = routine
+        .annotations()
+        .get(SET_AT_ANNOTATION)
+        .and_then(|text| text.parse().ok());
     noted.or_else(|| DateTime::from_timestamp_secs(routine.creation_timestamp()?.0.as_second()))
 }
 
@@ -75,7 +87,11 @@ pub(crate) fn single_time(routine: &Routine) -> Option<DateTime<Utc>> {
 
 /// The allowance of the run that set the schedule, if this firing comes so soon after that it follows from that run.
 /// Else a chain of new jobs would have a fresh allowance every minute.
-pub(crate) fn inherited_allowance(view: &CompanyView, routine: &Routine, time: DateTime<Utc>) -> Option<Allowance> {
+pub(crate) fn inherited_allowance(
+    view: &CompanyView,
+    routine: &Routine,
+    time: DateTime<Utc>,
+) -> Option<Allowance> {
     let allowance = Allowance::parse(routine.annotations().get(ALLOWANCE_ANNOTATION)?)?;
     (time - set_at(routine)? < view.min_job_interval()).then_some(allowance)
 }
@@ -86,51 +102,86 @@ pub(crate) fn owner_reference(agent: &Agent) -> Option<OwnerReference> {
 }
 
 /// Marks a new Routine as one that a run of `agent` made, unless its people have too many.
-pub(crate) fn claim(gateway: &Gateway, routine: &mut Routine, agent: &Agent, run: &Provenance) -> Result<(), String> {
+pub(crate) fn claim(
+    gateway: &Gateway,
+    routine: &mut Routine,
+    agent: &Agent,
+    run: &Provenance,
+) -> Result<(), String> {
     let name = agent.name_any();
-    let all = gateway.cluster.directory.routines.within(&agent.namespace().unwrap_or_default());
-    let parties =
-        Vec::from_iter(all.iter().filter(|other| filed_by(&***other) == Some(&name)).map(|other| party(other)));
+    let all = gateway
+        .cluster
+        .directory
+        .routines
+        .within(&agent.namespace().unwrap_or_default());
+    let parties = Vec::from_iter(
+        all.iter()
+            .filter(|other| filed_by(&***other) == Some(&name))
+            .map(|other| party(other)),
+    );
     if parties.iter().filter(|party| **party == run.party).count() >= ROUTINES_A_PARTY {
-        return Err(format!("you have {ROUTINES_A_PARTY} jobs and routines; remove one first"));
+        return Err(format!(
+            "you have {ROUTINES_A_PARTY} jobs and routines; remove one first"
+        ));
     }
-    if !run.party.is_owner() && parties.iter().filter(|party| !party.is_owner()).count() >= ROUTINES_FOR_GUESTS {
-        return Err(format!("you have {ROUTINES_FOR_GUESTS} jobs for members and strangers, which is the most"));
+    if !run.party.is_owner()
+        && parties.iter().filter(|party| !party.is_owner()).count() >= ROUTINES_FOR_GUESTS
+    {
+        return Err(format!(
+            "you have {ROUTINES_FOR_GUESTS} jobs for members and strangers, which is the most"
+        ));
     }
     routine.labels_mut().insert(FILED_BY_LABEL.into(), name);
-    routine.annotations_mut().insert(AUDIENCE_ANNOTATION.into(), run.party.to_string());
-    routine.owner_references_mut().extend(owner_reference(agent));
+    routine
+        .annotations_mut()
+        .insert(AUDIENCE_ANNOTATION.into(), run.party.to_string());
+    routine
+        .owner_references_mut()
+        .extend(owner_reference(agent));
     Ok(())
 }
 
 /// Checks a schedule that a run has just set, and notes that it did.
-pub(crate) fn note_schedule(view: &CompanyView, routine: &mut Routine, run: &Provenance) -> Result<(), String> {
+pub(crate) fn note_schedule(
+    view: &CompanyView,
+    routine: &mut Routine,
+    run: &Provenance,
+) -> Result<(), String> {
     let schedule = Schedule::of(&routine.spec).map_err(|problem| problem.to_string())?;
-    let (now, interval) = (Utc::now(), view.min_job_interval());
+    let now = Utc::now();
+    let interval = view.min_job_interval();
     if !is_once(routine) && schedule.fires_within(interval, now) {
         let minutes = interval.num_minutes();
         return Err(format!(
             "a job may fire at most every {minutes} minutes, unless the Company's minJobInterval allows more; choose a rarer schedule"
         ));
     }
-    routine.annotations_mut().insert(SET_AT_ANNOTATION.into(), now.to_rfc3339());
-    routine.annotations_mut().insert(ALLOWANCE_ANNOTATION.into(), run.allowance.as_str().into());
+    routine
+        .annotations_mut()
+        .insert(SET_AT_ANNOTATION.into(), now.to_rfc3339());
+    routine
+        .annotations_mut()
+        .insert(ALLOWANCE_ANNOTATION.into(), run.allowance.as_str().into());
     Ok(())
 }
 
 /// Deletes the jobs that were made in a chat, whose person is no longer admitted.
-pub(crate) async fn remove_those_of(gateway: &Gateway, namespace: &str, chat: &Address) -> Result<(), ApiError> {
+pub(crate) async fn remove_those_of(
+    gateway: &Gateway,
+    namespace: &str,
+    chat: &Address,
+) -> Result<(), ApiError> {
     let api = Api::<Routine>::namespaced(gateway.cluster.client.clone(), namespace);
     for routine in gateway.cluster.directory.routines.within(namespace) {
-        let is_theirs = address(&routine).is_some_and(|to| to.channel == chat.channel && to.chat == chat.chat);
+        let is_theirs =
+            address(&routine).is_some_and(|to| to.channel == chat.channel && to.chat == chat.chat);
         if !is_theirs || filed_by(&*routine).is_none() {
             continue;
         }
         match api.delete(&routine.name_any(), &Default::default()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => (),
             Err(_) => {
-                let message =
-                    "they are no longer paired, but their jobs are left; delete those with `kubectl delete routine`";
+                let message = "they are no longer paired, but their jobs are left; delete those with `kubectl delete routine`";
                 return Err(ApiError::unavailable("ApiServerUnavailable", message));
             }
             Ok(_) => (),

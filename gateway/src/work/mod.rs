@@ -48,12 +48,17 @@ pub(crate) const COMMENT_BYTES: usize = 32 << 10;
 const RETRY_SECONDS: f64 = 15.0 * 60.0;
 
 pub(crate) fn thread_of(issue: &str) -> About<'_> {
-    About { entity: Some(("issue", issue)), actions: &[COMMENT, QUESTION], key: None }
+    About {
+        entity: Some(("issue", issue)),
+        actions: &[COMMENT, QUESTION],
+        key: None,
+    }
 }
 
 /// An entry about an Issue, by Cadre itself.
 pub(crate) fn event(issue: &str, action: &str, details: Value) -> Event {
-    let [entity_type, entity, action, actor_type, actor] = ["issue", issue, action, "system", CADRE].map(String::from);
+    let [entity_type, entity, action, actor_type, actor] =
+        ["issue", issue, action, "system", CADRE].map(String::from);
     Event {
         id: Uuid::now_v7(),
         entity_type,
@@ -86,26 +91,44 @@ pub(crate) fn follow(row: &mut IssueRow, issue: &Issue) -> bool {
     }
     row.progress.follow(&issue.spec);
     row.progress.uid = uid;
-    row.progress.is_reapplied =
-        (row.progress.is_reapplied || was_closed) && !is_other_work && is_closed(row.progress.phase);
-    row.progress.allowance = issue.annotations().get(ALLOWANCE_ANNOTATION).and_then(|text| Allowance::parse(text));
+    row.progress.is_reapplied = (row.progress.is_reapplied || was_closed)
+        && !is_other_work
+        && is_closed(row.progress.phase);
+    row.progress.allowance = issue
+        .annotations()
+        .get(ALLOWANCE_ANNOTATION)
+        .and_then(|text| Allowance::parse(text));
     if row.name.is_empty() {
         row.name = issue.name_any();
-        row.progress.hops = issue.annotations().get(HOPS_ANNOTATION).and_then(|hops| hops.parse().ok()).unwrap_or(0);
+        row.progress.hops = issue
+            .annotations()
+            .get(HOPS_ANNOTATION)
+            .and_then(|hops| hops.parse().ok())
+            .unwrap_or(0);
     }
-    (row.spec, row.filed_by, row.listed) = (issue.spec.clone(), filed_by(issue).map(Into::into), true);
+    row.spec = issue.spec.clone();
+    row.filed_by = filed_by(issue).map(Into::into);
+    row.listed = true;
     is_other_work
 }
 
 /// The allowances of these Issues that have stopped their work, and have not been raised since.
-async fn used_up(tenant: &Tenant, view: &CompanyView, rows: &[IssueRow]) -> cadre_store::Result<HashSet<Allowance>> {
-    let open = rows.iter().filter(|row| row.listed && !is_closed(row.progress.phase));
+async fn used_up(
+    tenant: &Tenant,
+    view: &CompanyView,
+    rows: &[IssueRow],
+) -> cadre_store::Result<HashSet<Allowance>> {
+    let open = rows
+        .iter()
+        .filter(|row| row.listed && !is_closed(row.progress.phase));
     let allowances = Vec::from_iter(open.map(IssueRow::allowance).collect::<HashSet<_>>());
     if allowances.is_empty() {
         return Ok(HashSet::new());
     }
     let stopped = tenant.stopped_allowances(&allowances).await?;
-    let still = |stopped: Stopped| Allowance::parse(&stopped.name).filter(|name| stopped.limit >= view.max_calls(name));
+    let still = |stopped: Stopped| {
+        Allowance::parse(&stopped.name).filter(|name| stopped.limit >= view.max_calls(name))
+    };
     Ok(stopped.into_iter().filter_map(still).collect())
 }
 
@@ -118,8 +141,15 @@ pub(crate) async fn hindrance(
         [] => Vec::new(),
         names => tenant.issues(Which::Named(names)).await?,
     };
-    Ok(view
-        .hindrance(&row.name, |name| Some(blockers.iter().find(|row| row.listed && row.name == name)?.progress.phase)))
+    Ok(view.hindrance(&row.name, |name| {
+        Some(
+            blockers
+                .iter()
+                .find(|row| row.listed && row.name == name)?
+                .progress
+                .phase,
+        )
+    }))
 }
 
 /// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not for the next wake.
@@ -129,9 +159,19 @@ pub(crate) async fn tell_of_outage(
     agent: &str,
     message: Uuid,
 ) -> cadre_store::Result<()> {
-    let body = format!("The model of {agent} is not available just now. The run goes on when it is back.");
-    let comment = event(issue, COMMENT, json!({"body": body, "failure": codes::UNAVAILABLE}));
-    tenant.log(&[Event { once: Some(format!("waiting/{message}")), ..comment }]).await
+    let body =
+        format!("The model of {agent} is not available just now. The run goes on when it is back.");
+    let comment = event(
+        issue,
+        COMMENT,
+        json!({"body": body, "failure": codes::UNAVAILABLE}),
+    );
+    tenant
+        .log(&[Event {
+            once: Some(format!("waiting/{message}")),
+            ..comment
+        }])
+        .await
 }
 
 /// Checks the Issue of a run that begins out to it. Returns false if the run is no longer wanted.
@@ -141,17 +181,37 @@ pub(crate) async fn begin(
     agent: &AgentId,
     claim: &Claim,
 ) -> cadre_store::Result<bool> {
-    let Some(name) = claim.provenance.origin.issue() else { return Ok(true) };
-    let (view, run) = (gateway.cluster.view(&agent.namespace), claim.run.to_string());
+    let Some(name) = claim.provenance.origin.issue() else {
+        return Ok(true);
+    };
+    let view = gateway.cluster.view(&agent.namespace);
+    let run = claim.run.to_string();
     loop {
         let row = tenant.issues(Which::Named(&[name.into()])).await?.pop();
-        let Some(mut row) = row.filter(|row| row.listed && !row.progress.turn.recalled) else { return Ok(false) };
-        let (hindrance, own) =
-            (hindrance(tenant, &view, &row).await?, row.progress.assignee.as_ref() == Some(&agent.name));
-        let (actor, filed_by) = (Actor::Agent { name: &agent.name, run: &run }, row.filed_by.as_deref());
-        let mut case = Case { view: &view, spec: &row.spec, filed_by, hindrance, actor, progress: &mut row.progress };
+        let Some(mut row) = row.filter(|row| row.listed && !row.progress.turn.recalled) else {
+            return Ok(false);
+        };
+        let hindrance = hindrance(tenant, &view, &row).await?;
+        let own = row.progress.assignee.as_ref() == Some(&agent.name);
+        let actor = Actor::Agent {
+            name: &agent.name,
+            run: &run,
+        };
+        let filed_by = row.filed_by.as_deref();
+        let mut case = Case {
+            view: &view,
+            spec: &row.spec,
+            filed_by,
+            hindrance,
+            actor,
+            progress: &mut row.progress,
+        };
         // A reviewer, a manager or an agent who was mentioned only looks.
-        if !own || case.check_out(&[IssuePhase::Todo, IssuePhase::InProgress]).is_err() {
+        if !own
+            || case
+                .check_out(&[IssuePhase::Todo, IssuePhase::InProgress])
+                .is_err()
+        {
             return Ok(true);
         }
         let by_agent = Event {
@@ -169,14 +229,20 @@ pub(crate) async fn begin(
 
 /// Looks at all of a company's Issues, and gives out each turn that is due.
 pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), ApiError> {
-    let (view, tenant) = (gateway.cluster.view(namespace), gateway.cluster.tenant(namespace).await?);
+    let view = gateway.cluster.view(namespace);
+    let tenant = gateway.cluster.tenant(namespace).await?;
     let plans = view.goals().map(|goal| format!("plan-{}", goal.name));
     let names: Vec<_> = view.issues.all.keys().cloned().chain(plans).collect();
-    let mut stored: HashMap<_, _> =
-        tenant.issues(Which::Listed(&names)).await?.into_iter().map(|row| (row.name.clone(), row)).collect();
+    let mut stored: HashMap<_, _> = tenant
+        .issues(Which::Listed(&names))
+        .await?
+        .into_iter()
+        .map(|row| (row.name.clone(), row))
+        .collect();
     turn_end::take_in(&tenant, &view, &mut stored).await?;
     let mut rows = stored.clone();
-    rows.values_mut().for_each(|row| row.listed &= view.issues.all.contains_key(&row.name));
+    rows.values_mut()
+        .for_each(|row| row.listed &= view.issues.all.contains_key(&row.name));
     let mut begun_again = Vec::new();
     for (name, issue) in &view.issues.all {
         if follow(rows.entry(name.clone()).or_default(), issue) {
@@ -186,48 +252,90 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
     }
     let mut events = outcomes::tell(gateway, &tenant, &view, namespace, &mut rows).await?;
     for name in begun_again {
-        events.entry(name.clone()).or_default().push(event(name, COMMENT, json!({"body": OTHER_WORK})));
+        events.entry(name.clone()).or_default().push(event(
+            name,
+            COMMENT,
+            json!({"body": OTHER_WORK}),
+        ));
     }
-    let phases: HashMap<_, _> =
-        rows.values().filter(|row| row.listed).map(|row| (row.name.clone(), row.progress.phase)).collect();
+    let phases: HashMap<_, _> = rows
+        .values()
+        .filter(|row| row.listed)
+        .map(|row| (row.name.clone(), row.progress.phase))
+        .collect();
     // A part counts as open until its run has ended, so that its parent is woken with its last words.
-    let is_finished = |row: &&IssueRow| row.listed && is_closed(row.progress.phase) && !turn_end::is_awaited(row);
-    let finished: HashSet<_> = rows.values().filter(is_finished).map(|row| row.name.clone()).collect();
+    let is_finished =
+        |row: &&IssueRow| row.listed && is_closed(row.progress.phase) && !turn_end::is_awaited(row);
+    let finished: HashSet<_> = rows
+        .values()
+        .filter(is_finished)
+        .map(|row| row.name.clone())
+        .collect();
 
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by_key(|row| {
         (
             row.spec.priority.unwrap_or_default(),
-            view.issues.all.get(&row.name).and_then(|issue| issue.creation_timestamp()),
+            view.issues
+                .all
+                .get(&row.name)
+                .and_then(|issue| issue.creation_timestamp()),
         )
     });
     let used_up = used_up(&tenant, &view, &rows).await?;
     let awaiting_reports = tenant.issues_awaiting_reports().await?;
     for mut row in rows {
-        let (mut events, turn) = (events.remove(&row.name).unwrap_or_default(), row.progress.turn.number);
-        let going = matches!(row.seen.message_state, Some(MessageState::Queued | MessageState::Running));
+        let mut events = events.remove(&row.name).unwrap_or_default();
+        let turn = row.progress.turn.number;
+        let going = matches!(
+            row.seen.message_state,
+            Some(MessageState::Queued | MessageState::Running)
+        );
         // The publisher died between giving out this turn and storing its message.
         let is_wanted = row.progress.turn.is_open || (turn > 0 && !is_closed(row.progress.phase));
         let unsent = is_wanted && row.seen.message.is_none() && !row.progress.turn.recalled;
-        row.progress.forget_blockers(|name| phases.get(name) == Some(&IssuePhase::Done));
-        if row.listed && !going && !unsent && row.progress.holder.is_none() && !turn_end::is_awaited(&row) {
-            if row.progress.follow_allowance(used_up.contains(&row.allowance())) {
-                events.push(event(&row.name, HALTED, json!({"reason": halts::CALL_LIMIT})));
+        row.progress
+            .forget_blockers(|name| phases.get(name) == Some(&IssuePhase::Done));
+        if row.listed
+            && !going
+            && !unsent
+            && row.progress.holder.is_none()
+            && !turn_end::is_awaited(&row)
+        {
+            if row
+                .progress
+                .follow_allowance(used_up.contains(&row.allowance()))
+            {
+                events.push(event(
+                    &row.name,
+                    HALTED,
+                    json!({"reason": halts::CALL_LIMIT}),
+                ));
             }
             let awaits_report = awaiting_reports.contains(&row.name);
-            let outlook = Outlook { awaits_report, ..outlook(&view, &row, &phases, &finished) };
+            let outlook = Outlook {
+                awaits_report,
+                ..outlook(&view, &row, &phases, &finished)
+            };
             events.extend(advance(gateway, &view, &mut row, &outlook));
         }
         if row.listed {
             requester::report(gateway, &tenant, namespace, &mut row).await?;
         }
         // Learning its UID is no change to an Issue, and must not move the time of its last one.
-        if let Some(before) = stored.get_mut(&row.name).filter(|before| before.progress.uid.is_none()) {
+        if let Some(before) = stored
+            .get_mut(&row.name)
+            .filter(|before| before.progress.uid.is_none())
+        {
             before.progress.uid.clone_from(&row.progress.uid);
         }
         let before = stored.get(&row.name);
         if before.is_none_or(|before| before.spec != row.spec) {
-            let action = if before.is_none() { "issue.created" } else { "issue.updated" };
+            let action = if before.is_none() {
+                "issue.created"
+            } else {
+                "issue.updated"
+            };
             events.insert(
                 0,
                 event(
@@ -238,10 +346,14 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
             );
         }
         // Whoever changed it meanwhile has asked for another look.
-        if (before != Some(&row) || !events.is_empty()) && !tenant.save_issue(&row, &events).await? {
+        if (before != Some(&row) || !events.is_empty()) && !tenant.save_issue(&row, &events).await?
+        {
             continue;
         }
-        let agent = AgentId { namespace: namespace.into(), name: row.progress.turn.agent.clone() };
+        let agent = AgentId {
+            namespace: namespace.into(),
+            name: row.progress.turn.agent.clone(),
+        };
         match (row.seen.message, row.seen.live_run) {
             _ if row.listed && (unsent || row.progress.turn.number > turn) => {
                 wake::for_issue(gateway, &tenant, &view, agent, &row, &phases).await?
@@ -249,7 +361,9 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
             _ if !going || (row.listed && !row.progress.turn.recalled) => (),
             (_, Some(run)) => gateway.bus.publish(News::Cancel(agent, run)),
             (message, None) => {
-                tenant.withdraw(message.unwrap_or_default(), recalled()).await?;
+                tenant
+                    .withdraw(message.unwrap_or_default(), recalled())
+                    .await?;
                 gateway.bus.settled(&agent, message.as_slice());
             }
         }
@@ -259,13 +373,22 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
 }
 
 /// Gives out the Issue's next turn if one is due. Returns the entry for the log if it halts instead.
-fn advance(gateway: &Gateway, view: &CompanyView, row: &mut IssueRow, outlook: &Outlook) -> Option<Event> {
+fn advance(
+    gateway: &Gateway,
+    view: &CompanyView,
+    row: &mut IssueRow,
+    outlook: &Outlook,
+) -> Option<Event> {
     let progress = &mut row.progress;
     let setup_of = |agent: &str| gateway.cluster.setup_digest(view, agent);
-    if let Some(code) = progress.failure.as_deref().filter(|code| *code != halts::CALL_LIMIT) {
+    if let Some(code) = progress
+        .failure
+        .as_deref()
+        .filter(|code| *code != halts::CALL_LIMIT)
+    {
         // These cost nothing to try, and are mended where no watch sees it.
-        let may_have_passed =
-            (codes::is_outage(code) || code == codes::BILLING) && row.seen.quiet_seconds > RETRY_SECONDS;
+        let may_have_passed = (codes::is_outage(code) || code == codes::BILLING)
+            && row.seen.quiet_seconds > RETRY_SECONDS;
         if may_have_passed || setup_of(&progress.turn.agent) != progress.turn.setup {
             progress.retry();
         }
@@ -295,7 +418,11 @@ fn outlook(
     let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
     Outlook {
         hindrance: view.hindrance(&row.name, |name| phases.get(name).copied()),
-        open_children: view.issues.children(&row.name).iter().any(|child| !finished.contains(child)),
+        open_children: view
+            .issues
+            .children(&row.name)
+            .iter()
+            .any(|child| !finished.contains(child)),
         awaits_approval: view.issues.awaits_approval(&row.name),
         awaits_report: false,
         timer_due: timer.is_some_and(|every| row.seen.quiet_seconds >= every.as_secs_f64()),
@@ -303,15 +430,21 @@ fn outlook(
 }
 
 /// Each goal that has an owner gets one Issue, ever: its row outlives it.
-async fn plan_goals(gateway: &Gateway, view: &CompanyView, namespace: &str, is_known: impl Fn(&str) -> bool) {
+async fn plan_goals(
+    gateway: &Gateway,
+    view: &CompanyView,
+    namespace: &str,
+    is_known: impl Fn(&str) -> bool,
+) {
     for goal in view.goals().filter(|goal| goal.owner.is_some()) {
         let name = format!("plan-{}", goal.name);
         if is_known(&name) || view.issues.all.contains_key(&name) {
             continue;
         }
         let mut spec = IssueSpec::default();
-        (spec.title, spec.assignee, spec.goal) =
-            (format!("Plan and reach the goal: {}", goal.title), goal.owner.clone(), Some(goal.name.clone()));
+        spec.title = format!("Plan and reach the goal: {}", goal.title);
+        spec.assignee = goal.owner.clone();
+        spec.goal = Some(goal.name.clone());
         spec.description = goal.description.clone();
         if let Err(error) = file_once(gateway, namespace, &Issue::new(&name, spec)).await {
             tracing::warn!(namespace, issue = name, %error, "cannot create a goal's Issue");
@@ -321,7 +454,10 @@ async fn plan_goals(gateway: &Gateway, view: &CompanyView, namespace: &str, is_k
 
 /// One of that name that exists is as good.
 async fn file_once(gateway: &Gateway, namespace: &str, issue: &Issue) -> kube::Result<()> {
-    match Api::namespaced(gateway.cluster.client.clone(), namespace).create(&PostParams::default(), issue).await {
+    match Api::namespaced(gateway.cluster.client.clone(), namespace)
+        .create(&PostParams::default(), issue)
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
         other => other.map(drop),
     }

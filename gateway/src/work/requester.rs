@@ -38,11 +38,21 @@ pub(super) struct News<'a> {
 
 impl Requester {
     async fn new(tenant: &Tenant, namespace: &str, cause: Cause) -> Result<Self> {
-        let is_chat =
-            cause.provenance.origin.is_person() && tenant.session(&cause.agent, &cause.session_key).await?.is_some();
-        let usual = if is_chat { cause.session_key.clone() } else { board_session(&cause.agent) };
+        let is_chat = cause.provenance.origin.is_person()
+            && tenant
+                .session(&cause.agent, &cause.session_key)
+                .await?
+                .is_some();
+        let usual = if is_chat {
+            cause.session_key.clone()
+        } else {
+            board_session(&cause.agent)
+        };
         Ok(Self {
-            agent: AgentId { namespace: namespace.into(), name: cause.agent.clone() },
+            agent: AgentId {
+                namespace: namespace.into(),
+                name: cause.agent.clone(),
+            },
             listener: cause.announce_to.clone().unwrap_or(usual),
             cause,
         })
@@ -57,13 +67,19 @@ impl Requester {
         actions: &[&str],
     ) -> Result<Option<Self>> {
         match tenant.cause_of(kind, name, actions).await? {
-            Some(cause) if !cause.provenance.origin.is_work() => Ok(Some(Self::new(tenant, namespace, cause).await?)),
+            Some(cause) if !cause.provenance.origin.is_work() => {
+                Ok(Some(Self::new(tenant, namespace, cause).await?))
+            }
             _ => Ok(None),
         }
     }
 
     /// `None` if the message is no longer kept.
-    pub(crate) async fn of_message(tenant: &Tenant, namespace: &str, message: Uuid) -> Result<Option<Self>> {
+    pub(crate) async fn of_message(
+        tenant: &Tenant,
+        namespace: &str,
+        message: Uuid,
+    ) -> Result<Option<Self>> {
         match tenant.cause(message).await? {
             Some(cause) => Ok(Some(Self::new(tenant, namespace, cause).await?)),
             None => Ok(None),
@@ -80,10 +96,25 @@ impl Requester {
     }
 
     /// Gives the agent a turn in that conversation. Returns whether it is stored.
-    pub(super) async fn wake(&self, gateway: &Gateway, tenant: &Tenant, news: News<'_>) -> Result<bool> {
-        let Cause { session_key, provenance, project, input, .. } = &self.cause;
-        let limit = gateway.cluster.view(&self.agent.namespace).max_calls(&provenance.allowance);
-        let has_calls_left = news.is_from_a_person || tenant.calls_made(&provenance.allowance).await? < limit;
+    pub(super) async fn wake(
+        &self,
+        gateway: &Gateway,
+        tenant: &Tenant,
+        news: News<'_>,
+    ) -> Result<bool> {
+        let Cause {
+            session_key,
+            provenance,
+            project,
+            input,
+            ..
+        } = &self.cause;
+        let limit = gateway
+            .cluster
+            .view(&self.agent.namespace)
+            .max_calls(&provenance.allowance);
+        let has_calls_left =
+            news.is_from_a_person || tenant.calls_made(&provenance.allowance).await? < limit;
         // Each such turn may file more, and that must come to an end.
         if input.hops >= HOPS || !has_calls_left {
             return self.notify(gateway, tenant, news.key, news.text).await;
@@ -98,30 +129,64 @@ impl Requester {
             wake: Some(news.wake),
         };
         let submission = Submission {
-            reply_to: ReplyTo { chat: self.chat(), notice_in: Some(self.listener.clone()), ..ReplyTo::default() },
-            booking: Booking { project: project.clone(), issue: None },
+            reply_to: ReplyTo {
+                chat: self.chat(),
+                notice_in: Some(self.listener.clone()),
+                ..ReplyTo::default()
+            },
+            booking: Booking {
+                project: project.clone(),
+                issue: None,
+            },
             idempotency_key: Some(news.key.into()),
-            ..Submission::new(self.agent.clone(), SessionTarget::Continued(session_key.clone()), source, body)
+            ..Submission::new(
+                self.agent.clone(),
+                SessionTarget::Continued(session_key.clone()),
+                source,
+                body,
+            )
         };
         had_room(gateway.inbox(tenant).submit(submission).await)
     }
 
     /// Tells its people directly, with no model, which may be the very thing that has failed.
-    pub(crate) async fn notify(&self, gateway: &Gateway, tenant: &Tenant, key: &str, text: &str) -> Result<bool> {
+    pub(crate) async fn notify(
+        &self,
+        gateway: &Gateway,
+        tenant: &Tenant,
+        key: &str,
+        text: &str,
+    ) -> Result<bool> {
         let key = format!("{UNPROMPTED_KEY}{key}");
-        gateway.inbox(tenant).tell(&self.agent, &self.listener, self.chat().as_ref(), text, &key).await
+        gateway
+            .inbox(tenant)
+            .tell(
+                &self.agent,
+                &self.listener,
+                self.chat().as_ref(),
+                text,
+                &key,
+            )
+            .await
     }
 }
 
 /// Tells the conversation that filed the Issue, once, that it is closed or waits for a person.
-pub(super) async fn report(gateway: &Gateway, tenant: &Tenant, namespace: &str, row: &mut IssueRow) -> Result<()> {
+pub(super) async fn report(
+    gateway: &Gateway,
+    tenant: &Tenant,
+    namespace: &str,
+    row: &mut IssueRow,
+) -> Result<()> {
     // A part is heard of through its parent.
     if row.filed_by.is_none() || row.spec.parent.is_some() || turn_end::is_awaited(row) {
         return Ok(());
     }
     let progress = &row.progress;
     let phase = wording::phase_name(progress.phase);
-    let halt = progress.halt_reason().filter(|_| !is_closed(progress.phase));
+    let halt = progress
+        .halt_reason()
+        .filter(|_| !is_closed(progress.phase));
     let state = match halt {
         // The conversation has been told of that once, for all the Issues that it stops.
         Some(halts::CALL_LIMIT) => return Ok(()),
@@ -131,26 +196,44 @@ pub(super) async fn report(gateway: &Gateway, tenant: &Tenant, namespace: &str, 
         None if is_closed(progress.phase) => phase.clone(),
         None => {
             // It may have been reopened, and then its next end is news again.
-            row.progress.reported.take_if(|state| ["done", "cancelled"].contains(&state.as_str()));
+            row.progress
+                .reported
+                .take_if(|state| ["done", "cancelled"].contains(&state.as_str()));
             return Ok(());
         }
     };
     if progress.reported.as_ref() == Some(&state) {
         return Ok(());
     }
-    if let Some(requester) = Requester::of(tenant, namespace, "issue", &row.name, &["issue.filed"]).await? {
-        let (name, title) = (&row.name, wording::one_line(&row.spec.title));
+    if let Some(requester) =
+        Requester::of(tenant, namespace, "issue", &row.name, &["issue.filed"]).await?
+    {
+        let name = &row.name;
+        let title = wording::one_line(&row.spec.title);
         let key = format!("outcome/{name}/{state}/{}", progress.turn.number);
-        let last = tenant.events(thread_of(name), 1).await?.pop().filter(|said| said.details["failure"].is_null());
+        let last = tenant
+            .events(thread_of(name), 1)
+            .await?
+            .pop()
+            .filter(|said| said.details["failure"].is_null());
         let last_words = last.map(|said| {
-            let body = format!("{:.RESULT_CHARS$}", said.details["body"].as_str().unwrap_or_default());
-            format!("\n\nThe last comment, by {}:\n{}", wording::author(&said), quoted(&body))
+            let body = format!(
+                "{:.RESULT_CHARS$}",
+                said.details["body"].as_str().unwrap_or_default()
+            );
+            format!(
+                "\n\nThe last comment, by {}:\n{}",
+                wording::author(&said),
+                quoted(&body)
+            )
         });
         let last_words = last_words.unwrap_or_default();
         let is_told = match halt {
             Some(reason) => {
-                let news =
-                    format!("The issue {name} ({title}) has stopped: {}.{last_words}", halts::explain(reason, name));
+                let news = format!(
+                    "The issue {name} ({title}) has stopped: {}.{last_words}",
+                    halts::explain(reason, name)
+                );
                 requester.notify(gateway, tenant, &key, &news).await?
             }
             None => {
@@ -158,9 +241,22 @@ pub(super) async fn report(gateway: &Gateway, tenant: &Tenant, namespace: &str, 
                     "The issue {name} ({title}), which was filed in this conversation, is {phase}.{last_words}"
                 );
                 let request = "Tell the person who asked how it ended. Do not file it again.";
-                let wake = Wake { reasons: vec!["issue_closed".into()], ..Wake::default() };
+                let wake = Wake {
+                    reasons: vec!["issue_closed".into()],
+                    ..Wake::default()
+                };
                 requester
-                    .wake(gateway, tenant, News { key: &key, text: &news, request, wake, is_from_a_person: false })
+                    .wake(
+                        gateway,
+                        tenant,
+                        News {
+                            key: &key,
+                            text: &news,
+                            request,
+                            wake,
+                            is_from_a_person: false,
+                        },
+                    )
                     .await?
             }
         };

@@ -40,7 +40,11 @@ pub(crate) struct Firing {
 }
 
 fn origin_of(routine: &Routine) -> Origin {
-    if jobs::is_job(routine) { Origin::Job(routine.name_any()) } else { Origin::Routine(routine.name_any()) }
+    if jobs::is_job(routine) {
+        Origin::Job(routine.name_any())
+    } else {
+        Origin::Routine(routine.name_any())
+    }
 }
 
 /// Sends a Routine's prompt, in a session of that Routine's own. Returns whether it is stored.
@@ -49,41 +53,83 @@ pub(crate) async fn prompt_for(
     tenant: &Tenant,
     routine: &Routine,
     to: AgentId,
-    Firing { key, time, allowance }: Firing,
+    Firing {
+        key,
+        time,
+        allowance,
+    }: Firing,
 ) -> cadre_store::Result<bool> {
     let name = routine.name_any();
     let text = routine.spec.prompt.clone().unwrap_or_default().text;
-    let source = Source { allowance, ..Source::new(origin_of(routine), jobs::party(routine)) };
+    let source = Source {
+        allowance,
+        ..Source::new(origin_of(routine), jobs::party(routine))
+    };
     let Some(listener) = routine.annotations().get(SESSION_ANNOTATION) else {
         // A program of the user's own gets the prompt as it was written.
-        let instructions =
-            vec![format!("The routine {name} is due, and this is its prompt. Your reply goes to the board.")];
-        let wake = Some(Wake { reasons: vec!["routine".into()], ..Wake::default() });
+        let instructions = vec![format!(
+            "The routine {name} is due, and this is its prompt. Your reply goes to the board."
+        )];
+        let wake = Some(Wake {
+            reasons: vec!["routine".into()],
+            ..Wake::default()
+        });
         let session = SessionTarget::Continued(format!("work:routine:{name}"));
-        let submission = Submission::new(to, session, source, Body::Wake { text, instructions, wake });
+        let submission = Submission::new(
+            to,
+            session,
+            source,
+            Body::Wake {
+                text,
+                instructions,
+                wake,
+            },
+        );
         return wake::for_the_board(gateway, tenant, submission, key).await;
     };
     // It may have lost its Binding since.
     let view = gateway.cluster.view(&to.namespace);
-    let chat =
-        jobs::address(routine).filter(|chat| is_sound(chat) && view.channel(&chat.channel, Some(&to.name)).is_ok());
-    let platform = chat.as_ref().and_then(|chat| view.channel(&chat.channel, None).ok());
+    let chat = jobs::address(routine)
+        .filter(|chat| is_sound(chat) && view.channel(&chat.channel, Some(&to.name)).is_ok());
+    let platform = chat
+        .as_ref()
+        .and_then(|chat| view.channel(&chat.channel, None).ok());
     let reader = platform.map_or("the person that you made it for".into(), |channel| {
         format!("the {} chat", channel.spec.type_.as_str())
     });
     let due = if Utc::now() - time > LATE {
-        format!("was due on {}, and is late. Say so", time.with_timezone(&view.time_zone()).format("%F at %R"))
+        format!(
+            "was due on {}, and is late. Say so",
+            time.with_timezone(&view.time_zone()).format("%F at %R")
+        )
     } else {
         "is due now".into()
     };
-    let text =
-        format!("Your job {name} {due}. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}");
+    let text = format!(
+        "Your job {name} {due}. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}"
+    );
     let session = SessionTarget::Fresh(format!("agent:{}:cron:{name}", to.name));
     let submission = Submission {
-        reply_to: ReplyTo { chat, notice_in: Some(listener.clone()), ..ReplyTo::default() },
-        booking: Booking { project: routine.annotations().get(PROJECT_ANNOTATION).cloned(), issue: None },
+        reply_to: ReplyTo {
+            chat,
+            notice_in: Some(listener.clone()),
+            ..ReplyTo::default()
+        },
+        booking: Booking {
+            project: routine.annotations().get(PROJECT_ANNOTATION).cloned(),
+            issue: None,
+        },
         idempotency_key: Some(key),
-        ..Submission::new(to, session, source, Body::Wake { text, instructions: Vec::new(), wake: None })
+        ..Submission::new(
+            to,
+            session,
+            source,
+            Body::Wake {
+                text,
+                instructions: Vec::new(),
+                wake: None,
+            },
+        )
     };
     had_room(gateway.inbox(tenant).submit(submission).await)
 }
@@ -96,10 +142,15 @@ pub(crate) async fn fire(
     time: DateTime<Utc>,
     last: Option<DateTime<Utc>>,
 ) -> Result<bool, Box<dyn Error + Send + Sync>> {
-    let (name, namespace, spec) = (routine.name_any(), routine.namespace().unwrap_or_default(), &routine.spec);
+    let name = routine.name_any();
+    let namespace = routine.namespace().unwrap_or_default();
+    let spec = &routine.spec;
     let policy = spec.concurrency_policy.unwrap_or_default();
-    let earlier = last.filter(|_| policy != ConcurrencyPolicy::AlwaysEnqueue).map(|last| firing(&name, last));
-    let (firing, key) = (firing(&name, time), |firing: &str| format!("routine/{firing}"));
+    let earlier = last
+        .filter(|_| policy != ConcurrencyPolicy::AlwaysEnqueue)
+        .map(|last| firing(&name, last));
+    let key = |firing: &str| format!("routine/{firing}");
+    let firing = firing(&name, time);
     let entry = |action: &str| Event {
         entity_type: "routine".into(),
         once: Some(key(&firing)),
@@ -110,12 +161,25 @@ pub(crate) async fn fire(
     let mut made = false;
     if let Some(prompt) = &spec.prompt {
         let sender = &origin_of(routine).sender(Audience::Owner);
-        let unanswered = match tenant.find_message(sender, earlier.as_deref().map(key).as_deref()).await? {
-            Some(message) => tenant.message(message, sender).await?.is_some_and(|stored| stored.outcome.is_none()),
+        let unanswered = match tenant
+            .find_message(sender, earlier.as_deref().map(key).as_deref())
+            .await?
+        {
+            Some(message) => tenant
+                .message(message, sender)
+                .await?
+                .is_some_and(|stored| stored.outcome.is_none()),
             None => false,
         };
-        let agent = AgentId { namespace, name: prompt.agent.clone() };
-        let this = Firing { key: key(&firing), time, allowance };
+        let agent = AgentId {
+            namespace,
+            name: prompt.agent.clone(),
+        };
+        let this = Firing {
+            key: key(&firing),
+            time,
+            allowance,
+        };
         made = !unanswered && prompt_for(gateway, tenant, routine, agent, this).await?;
     } else if let Some(mut open) = tenant
         .issues(Which::Named(earlier.as_slice()))
@@ -123,36 +187,64 @@ pub(crate) async fn fire(
         .pop()
         .filter(|row| row.listed && !is_closed(row.progress.phase))
     {
-        if let Some(assignee) = open.progress.assignee.clone().filter(|_| policy == ConcurrencyPolicy::CoalesceIfActive)
+        if let Some(assignee) = open
+            .progress
+            .assignee
+            .clone()
+            .filter(|_| policy == ConcurrencyPolicy::CoalesceIfActive)
         {
             open.progress.wake(&assignee, "routine_coalesced");
-            let said =
-                event(&open.name, COMMENT, json!({"body": format!("The routine {name} fell due again at {time}.")}));
-            if !tenant.save_issue(&open, &[entry("routine.coalesced"), said]).await? {
+            let said = event(
+                &open.name,
+                COMMENT,
+                json!({"body": format!("The routine {name} fell due again at {time}.")}),
+            );
+            if !tenant
+                .save_issue(&open, &[entry("routine.coalesced"), said])
+                .await?
+            {
                 return Err("its open Issue changed meanwhile".into());
             }
             gateway.bus.publish(News::Issues(namespace));
         }
-    } else if filed_by(routine).is_none() || gateway.cluster.view(&namespace).issues.filed() < FILED {
+    } else if filed_by(routine).is_none() || gateway.cluster.view(&namespace).issues.filed() < FILED
+    {
         let mut issue = Issue::new(&firing, spec.issue.clone().unwrap_or_default());
-        issue.labels_mut().insert(ROUTINE_LABEL.into(), name.clone());
-        // What an agent's Routine files is that agent's filing, and passes the same gate.
-        issue.labels_mut().extend(filed_by(routine).map(|agent| (FILED_BY_LABEL.into(), agent.into())));
         issue
-            .annotations_mut()
-            .extend(allowance.map(|allowance| (ALLOWANCE_ANNOTATION.into(), allowance.as_str().into())));
+            .labels_mut()
+            .insert(ROUTINE_LABEL.into(), name.clone());
+        // What an agent's Routine files is that agent's filing, and passes the same gate.
+        issue
+            .labels_mut()
+            .extend(filed_by(routine).map(|agent| (FILED_BY_LABEL.into(), agent.into())));
+        issue.annotations_mut().extend(
+            allowance.map(|allowance| (ALLOWANCE_ANNOTATION.into(), allowance.as_str().into())),
+        );
         file_once(gateway, &namespace, &issue).await?;
         // The next of several missed times must find this one open, before any watch has shown it.
         let mut row = Default::default();
         follow(&mut row, &issue);
         tenant
-            .save_issue(&row, &[event(&firing, "issue.created", json!({"title": issue.spec.title, "routine": name}))])
+            .save_issue(
+                &row,
+                &[event(
+                    &firing,
+                    "issue.created",
+                    json!({"title": issue.spec.title, "routine": name}),
+                )],
+            )
             .await?;
         made = true;
     }
     // A job that fires once is tried again, and not skipped.
     if made || !jobs::is_once(routine) {
-        tenant.log(&[entry(if made { "routine.fired" } else { "routine.skipped" })]).await?;
+        tenant
+            .log(&[entry(if made {
+                "routine.fired"
+            } else {
+                "routine.skipped"
+            })])
+            .await?;
     }
     Ok(made)
 }

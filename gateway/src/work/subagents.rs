@@ -11,14 +11,31 @@ use super::{event, wake::session_key};
 const REPORTED: &str = "issue.subagent_reported";
 
 /// Stores `said` for the Issue's next turn. Returns false if the report is not for an Issue's session.
-pub(crate) async fn take_report(tenant: &Tenant, message: Uuid, report: &Report, said: &str) -> Result<bool> {
-    let (Some(issue), Some(relay)) = (&report.booking.issue, &report.input.relay) else { return Ok(false) };
-    let Some(label) = &relay.label else { return Ok(false) };
+pub(crate) async fn take_report(
+    tenant: &Tenant,
+    message: Uuid,
+    report: &Report,
+    said: &str,
+) -> Result<bool> {
+    let (Some(issue), Some(relay)) = (&report.booking.issue, &report.input.relay) else {
+        return Ok(false);
+    };
+    let Some(label) = &relay.label else {
+        return Ok(false);
+    };
     let key = message.to_string();
-    let text = format!("Your sub-agent {label} has ended, and reports:\n{}", quoted(said));
+    let text = format!(
+        "Your sub-agent {label} has ended, and reports:\n{}",
+        quoted(said)
+    );
     loop {
-        let row = tenant.issues(Which::Named(std::slice::from_ref(issue))).await?.pop();
-        let Some(mut row) = row.filter(|row| session_key(row) == relay.session_key) else { return Ok(false) };
+        let row = tenant
+            .issues(Which::Named(std::slice::from_ref(issue)))
+            .await?
+            .pop();
+        let Some(mut row) = row.filter(|row| session_key(row) == relay.session_key) else {
+            return Ok(false);
+        };
         if find(tenant, issue, &key).await?.is_some() {
             return Ok(true);
         }
@@ -44,6 +61,10 @@ pub(super) async fn reports(tenant: &Tenant, row: &IssueRow) -> Result<Vec<Strin
 }
 
 async fn find(tenant: &Tenant, issue: &str, key: &str) -> Result<Option<Event>> {
-    let about = About { entity: Some(("issue", issue)), actions: &[REPORTED], key: Some(key) };
+    let about = About {
+        entity: Some(("issue", issue)),
+        actions: &[REPORTED],
+        key: Some(key),
+    };
     Ok(tenant.events(about, 1).await?.pop())
 }

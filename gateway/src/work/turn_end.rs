@@ -16,15 +16,30 @@ use super::{COMMENT, COMMENT_BYTES, HALTED, event};
 
 /// Whether the Issue's last turn has begun, and its outcome is not taken in yet.
 pub(super) fn is_awaited(row: &IssueRow) -> bool {
-    row.progress.turn.is_open && row.seen.message_state.is_some_and(|state| state != MessageState::Queued)
+    row.progress.turn.is_open
+        && row
+            .seen
+            .message_state
+            .is_some_and(|state| state != MessageState::Queued)
 }
 
 /// Takes in the outcome of each turn that has one, and brings `rows` up to date.
-pub(super) async fn take_in(tenant: &Tenant, view: &CompanyView, rows: &mut HashMap<String, IssueRow>) -> Result<()> {
+pub(super) async fn take_in(
+    tenant: &Tenant,
+    view: &CompanyView,
+    rows: &mut HashMap<String, IssueRow>,
+) -> Result<()> {
     let mut changed = Vec::new();
-    for row in rows.values().filter(|row| is_awaited(row) && row.seen.message_state != Some(MessageState::Running)) {
-        let stored = tenant.message(row.seen.message.unwrap_or_default(), CADRE).await?;
-        let Some(outcome) = stored.and_then(|stored| stored.outcome) else { continue };
+    for row in rows
+        .values()
+        .filter(|row| is_awaited(row) && row.seen.message_state != Some(MessageState::Running))
+    {
+        let stored = tenant
+            .message(row.seen.message.unwrap_or_default(), CADRE)
+            .await?;
+        let Some(outcome) = stored.and_then(|stored| stored.outcome) else {
+            continue;
+        };
         let mut row = row.clone();
         let events = match outcome {
             Outcome::Reply(reply) => replied(view, &mut row, &reply),
@@ -35,7 +50,13 @@ pub(super) async fn take_in(tenant: &Tenant, view: &CompanyView, rows: &mut Hash
         changed.push(row.name);
     }
     if !changed.is_empty() {
-        rows.extend(tenant.issues(Which::Named(&changed)).await?.into_iter().map(|row| (row.name.clone(), row)));
+        rows.extend(
+            tenant
+                .issues(Which::Named(&changed))
+                .await?
+                .into_iter()
+                .map(|row| (row.name.clone(), row)),
+        );
     }
     Ok(())
 }
@@ -78,7 +99,16 @@ fn failed(row: &mut IssueRow, Failure { code, message, .. }: &Failure) -> Vec<Ev
     }
     row.progress.end_turn(TurnEnd::Failed(code));
     let body = format!("The run of {agent} failed with {code}: {message}");
-    let mut events = vec![event(&row.name, COMMENT, json!({"body": body, "failure": code}))];
-    events.extend(row.progress.failure.as_ref().map(|code| event(&row.name, HALTED, json!({"reason": code}))));
+    let mut events = vec![event(
+        &row.name,
+        COMMENT,
+        json!({"body": body, "failure": code}),
+    )];
+    events.extend(
+        row.progress
+            .failure
+            .as_ref()
+            .map(|code| event(&row.name, HALTED, json!({"reason": code}))),
+    );
     events
 }

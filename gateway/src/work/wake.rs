@@ -46,20 +46,50 @@ pub(super) async fn for_issue(
     for (place, part) in view.issues.children(name).iter().take(PARTS).enumerate() {
         let phase = phases.get(part).copied().unwrap_or_default();
         let has_result = is_closed(phase) && place < PART_RESULTS;
-        let last_comment = if has_result { tenant.events(thread_of(part), 1).await?.pop() } else { None };
-        parts.push(Part { name: part, phase, last_comment });
+        let last_comment = if has_result {
+            tenant.events(thread_of(part), 1).await?.pop()
+        } else {
+            None
+        };
+        parts.push(Part {
+            name: part,
+            phase,
+            last_comment,
+        });
     }
     let thread = &thread[..thread.len().min(COMMENTS.into())];
     let reports = subagents::reports(tenant, row).await?;
-    let text = Situation { view, agent: &agent.name, row, thread, parts, reports }.wake();
-    let booking = Booking { project: view.issues.project(name).map(Into::into), issue: Some(name.clone()) };
-    let source =
-        Source { allowance: Some(row.allowance()), ..Source::new(Origin::Issue(name.clone()), Party::owner()) };
-    let body = Body::Wake { text, instructions: Vec::new(), wake: Some(wake) };
+    let text = Situation {
+        view,
+        agent: &agent.name,
+        row,
+        thread,
+        parts,
+        reports,
+    }
+    .wake();
+    let booking = Booking {
+        project: view.issues.project(name).map(Into::into),
+        issue: Some(name.clone()),
+    };
+    let source = Source {
+        allowance: Some(row.allowance()),
+        ..Source::new(Origin::Issue(name.clone()), Party::owner())
+    };
+    let body = Body::Wake {
+        text,
+        instructions: Vec::new(),
+        wake: Some(wake),
+    };
     let submission = Submission {
         booking,
         idempotency_key: Some(row.turn_key()),
-        ..Submission::new(agent, SessionTarget::Continued(session_key(row)), source, body)
+        ..Submission::new(
+            agent,
+            SessionTarget::Continued(session_key(row)),
+            source,
+            body,
+        )
     };
     // If the queue is full, the next look finds the turn unsent.
     had_room(gateway.inbox(tenant).submit(submission).await).map(drop)
@@ -80,19 +110,33 @@ pub(super) fn of_approval(approval: &Approval, outcome: &str) -> Wake {
         reasons: vec![format!("approval_{outcome}")],
         approval_id: Some(id(&approval.name_any())),
         approval_status: Some(outcome.into()),
-        linked_issue_ids: approval.spec.issues.iter().flatten().map(|issue| id(issue)).collect(),
+        linked_issue_ids: approval
+            .spec
+            .issues
+            .iter()
+            .flatten()
+            .map(|issue| id(issue))
+            .collect(),
         ..Wake::default()
     }
 }
 
 /// `thread` has the newest first.
 fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[Event]) -> Wake {
-    let (reasons, spec) = (&row.progress.turn.reasons, &row.spec);
+    let reasons = &row.progress.turn.reasons;
+    let spec = &row.spec;
     let because = |part: &str| reasons.iter().any(|reason| reason.contains(part));
-    let decision = thread.iter().filter(|_| because("approval_")).find_map(|said| {
-        let approval = gateway.cluster.directory.approvals.get(namespace, said.details["approval"].as_str()?)?;
-        Some(of_approval(&approval, said.details["outcome"].as_str()?))
-    });
+    let decision = thread
+        .iter()
+        .filter(|_| because("approval_"))
+        .find_map(|said| {
+            let approval = gateway
+                .cluster
+                .directory
+                .approvals
+                .get(namespace, said.details["approval"].as_str()?)?;
+            Some(of_approval(&approval, said.details["outcome"].as_str()?))
+        });
     let mut cut = thread.len() > COMMENTS.into();
     let mut excerpt = |text: Option<&str>| {
         cut |= text.is_some_and(|text| text.chars().count() > EXCERPT_CHARS);
@@ -106,7 +150,10 @@ fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[Ev
     }));
     Wake {
         reasons: reasons.clone(),
-        comment_id: thread.first().filter(|_| because("comment")).map(|said| said.id),
+        comment_id: thread
+            .first()
+            .filter(|_| because("comment"))
+            .map(|said| said.id),
         payload: json!({"reason": reasons.first(), "issue": issue, "comments": comments, "fallbackFetchNeeded": cut}),
         ..decision.unwrap_or_default()
     }
@@ -119,6 +166,18 @@ pub(super) async fn for_the_board(
     wake: Submission,
     key: String,
 ) -> cadre_store::Result<bool> {
-    let reply_to = ReplyTo { notice_in: Some(board_session(&wake.agent.name)), ..ReplyTo::default() };
-    had_room(gateway.inbox(tenant).submit(Submission { reply_to, idempotency_key: Some(key), ..wake }).await)
+    let reply_to = ReplyTo {
+        notice_in: Some(board_session(&wake.agent.name)),
+        ..ReplyTo::default()
+    };
+    had_room(
+        gateway
+            .inbox(tenant)
+            .submit(Submission {
+                reply_to,
+                idempotency_key: Some(key),
+                ..wake
+            })
+            .await,
+    )
 }

@@ -63,7 +63,11 @@ fn body(said: &Event) -> &str {
 }
 
 fn excerpt(text: &str) -> String {
-    let rest = if text.chars().count() > EXCERPT_CHARS { "\n[issue_get has the rest.]" } else { "" };
+    let rest = if text.chars().count() > EXCERPT_CHARS {
+        "\n[issue_get has the rest.]"
+    } else {
+        ""
+    };
     quoted(&format!("{text:.EXCERPT_CHARS$}")) + rest
 }
 
@@ -89,7 +93,11 @@ impl Situation<'_> {
         match progress.phase {
             IssuePhase::Todo | IssuePhase::InProgress if is_own => Role::Worker,
             IssuePhase::InReview if is_own && !progress.awaits_board_review() => Role::Reviewer,
-            IssuePhase::Blocked if !is_own && self.is_stuck() && self.view.is_under(self.assignee(), self.agent) => {
+            IssuePhase::Blocked
+                if !is_own
+                    && self.is_stuck()
+                    && self.view.is_under(self.assignee(), self.agent) =>
+            {
                 Role::Unblocker
             }
             _ => Role::Bystander,
@@ -101,16 +109,32 @@ impl Situation<'_> {
     }
 
     fn is_for(&self, reason: &str) -> bool {
-        self.row.progress.turn.reasons.iter().any(|other| other == reason)
+        self.row
+            .progress
+            .turn
+            .reasons
+            .iter()
+            .any(|other| other == reason)
     }
 
     fn has_tool(&self, tool: &str) -> bool {
         let agent = self.view.agents.get(self.agent);
-        agent.is_some_and(|agent| self.view.settings(agent).tools.company_tools(true).contains(&tool))
+        agent.is_some_and(|agent| {
+            self.view
+                .settings(agent)
+                .tools
+                .company_tools(true)
+                .contains(&tool)
+        })
     }
 
     fn task(&self) -> String {
-        let IssueRow { name, spec, progress, .. } = self.row;
+        let IssueRow {
+            name,
+            spec,
+            progress,
+            ..
+        } = self.row;
         let title = one_line(&spec.title);
         let heading = match self.role() {
             Role::Worker => format!("Your task is the issue {name}: {title}"),
@@ -120,7 +144,10 @@ impl Situation<'_> {
                     progress.author.as_deref().unwrap_or("its author")
                 )
             }
-            Role::Unblocker => format!("Help {}, who is blocked on the issue {name}: {title}", self.assignee()),
+            Role::Unblocker => format!(
+                "Help {}, who is blocked on the issue {name}: {title}",
+                self.assignee()
+            ),
             Role::Bystander => {
                 format!(
                     "There is news on the issue {name}, which is {} and with {}: {title}",
@@ -129,7 +156,11 @@ impl Situation<'_> {
                 )
             }
         };
-        match spec.description.as_deref().filter(|text| !text.trim().is_empty()) {
+        match spec
+            .description
+            .as_deref()
+            .filter(|text| !text.trim().is_empty())
+        {
             Some(description) => format!("{heading}\n{}", fenced(description)),
             None => heading,
         }
@@ -140,54 +171,106 @@ impl Situation<'_> {
         let name = &self.row.name;
         let mut paragraphs = Vec::new();
         if let Some(top) = self.view.issues.lineage(name).skip(1).last() {
-            let heading =
-                format!("As background only, it is part of {}: {}", top.name_any(), one_line(&top.spec.title));
-            let description = top.spec.description.as_deref().map(|text| format!("\n{}", excerpt(text)));
+            let heading = format!(
+                "As background only, it is part of {}: {}",
+                top.name_any(),
+                one_line(&top.spec.title)
+            );
+            let description = top
+                .spec
+                .description
+                .as_deref()
+                .map(|text| format!("\n{}", excerpt(text)));
             paragraphs.push(heading + &description.unwrap_or_default());
         }
         paragraphs.extend(
-            self.view.goal_of(name).map(|goal| format!("It serves the company's goal: {}", one_line(&goal.title))),
+            self.view
+                .goal_of(name)
+                .map(|goal| format!("It serves the company's goal: {}", one_line(&goal.title))),
         );
         paragraphs
     }
 
     fn parts(&self) -> Option<String> {
-        let line = |Part { name, phase, last_comment }: &Part| {
-            let title = self.view.issues.all.get(*name).map(|part| one_line(&part.spec.title)).unwrap_or_default();
-            let result = last_comment
-                .as_ref()
-                .map(|said| format!("\nIts last comment, by {}:\n{}", author(said), excerpt(body(said))));
-            format!("\n- {name} is {}: {title}{}", phase_name(*phase), result.unwrap_or_default())
+        let line = |Part {
+                        name,
+                        phase,
+                        last_comment,
+                    }: &Part| {
+            let title = self
+                .view
+                .issues
+                .all
+                .get(*name)
+                .map(|part| one_line(&part.spec.title))
+                .unwrap_or_default();
+            let result = last_comment.as_ref().map(|said| {
+                format!(
+                    "\nIts last comment, by {}:\n{}",
+                    author(said),
+                    excerpt(body(said))
+                )
+            });
+            format!(
+                "\n- {name} is {}: {title}{}",
+                phase_name(*phase),
+                result.unwrap_or_default()
+            )
         };
-        (!self.parts.is_empty()).then(|| format!("Its parts:{}", String::from_iter(self.parts.iter().map(line))))
+        (!self.parts.is_empty()).then(|| {
+            format!(
+                "Its parts:{}",
+                String::from_iter(self.parts.iter().map(line))
+            )
+        })
     }
 
     /// The agent's own comments are in its conversation already, and a failed run is nothing that it can mend.
     fn comments(&self) -> impl Iterator<Item = String> {
         let is_news = |said: &&Event| {
-            author(said) != self.agent && (said.details["failure"].is_null() || said.details["failure"] == "Looping")
+            author(said) != self.agent
+                && (said.details["failure"].is_null() || said.details["failure"] == "Looping")
         };
         self.thread.iter().rev().filter(is_news).map(|said| {
-            let kind = if said.action == QUESTION { "A question to the board" } else { "A comment" };
+            let kind = if said.action == QUESTION {
+                "A question to the board"
+            } else {
+                "A comment"
+            };
             format!("{kind}, from {}:\n{}", author(said), quoted(body(said)))
         })
     }
 
     fn occasion(&self) -> Option<String> {
         let sentences = [
-            (reasons::CHILDREN_COMPLETED, "All its parts are closed. Their work is done, so do not file them again."),
-            (reasons::BLOCKERS_RESOLVED, "The issues that it waited for are done."),
-            (reasons::CHANGES_REQUESTED, "The review has sent it back to you."),
+            (
+                reasons::CHILDREN_COMPLETED,
+                "All its parts are closed. Their work is done, so do not file them again.",
+            ),
+            (
+                reasons::BLOCKERS_RESOLVED,
+                "The issues that it waited for are done.",
+            ),
+            (
+                reasons::CHANGES_REQUESTED,
+                "The review has sent it back to you.",
+            ),
             (
                 reasons::CONTINUATION,
                 "Your last turn ended, and this issue is still open. Words alone neither do the work nor close it.",
             ),
-            (reasons::RETRY, "Your last turn on it was cut short. Go on from where it stopped."),
+            (
+                reasons::RETRY,
+                "Your last turn on it was cut short. Go on from where it stopped.",
+            ),
             (reasons::MENTIONED, "A comment mentions you."),
             (reasons::TIMER, "This is your regular look at it."),
         ];
         let said = Vec::from_iter(
-            sentences.into_iter().filter(|(reason, _)| self.is_for(reason)).map(|(_, sentence)| sentence),
+            sentences
+                .into_iter()
+                .filter(|(reason, _)| self.is_for(reason))
+                .map(|(_, sentence)| sentence),
         );
         (!said.is_empty()).then(|| said.join(" "))
     }
@@ -197,7 +280,9 @@ impl Situation<'_> {
         let role = self.role();
         if self.view.only_replies(self.agent) {
             return match role {
-                Role::Worker => "Write the result now. Your reply is the result, and goes on to be reviewed.",
+                Role::Worker => {
+                    "Write the result now. Your reply is the result, and goes on to be reviewed."
+                }
                 _ => "Say briefly what you think of it. Your reply becomes a comment.",
             }
             .into();
@@ -233,15 +318,26 @@ impl Situation<'_> {
                 .into();
         }
         if let Some(why) = view.hindrance(name, |_| Some(IssuePhase::Done)) {
-            return format!("It cannot start yet: {why}. You may comment with issue_update. Then end your turn.");
+            return format!(
+                "It cannot start yet: {why}. You may comment with issue_update. Then end your turn."
+            );
         }
         let mut moves = vec![WORKERS_MOVES.to_owned()];
-        if let Some(reviewer) = self.row.spec.reviewer.as_ref().filter(|reviewer| *reviewer != self.agent) {
+        if let Some(reviewer) = self
+            .row
+            .spec
+            .reviewer
+            .as_ref()
+            .filter(|reviewer| *reviewer != self.agent)
+        {
             moves.push(format!(
                 "Then {reviewer} reviews it, and cannot read your files. So put the work in that comment, or say where it can be fetched."
             ));
         }
-        if self.has_tool("issue_create") && view.reports_of(self.agent).next().is_some() && self.parts.is_empty() {
+        if self.has_tool("issue_create")
+            && view.reports_of(self.agent).next().is_some()
+            && self.parts.is_empty()
+        {
             moves.push(
                 "To have one of your reports do it, call issue_create with all that they need, and end your turn."
                     .into(),
@@ -252,14 +348,23 @@ impl Situation<'_> {
                 } else {
                     "the CEO's strategy"
                 };
-                moves.push(format!("What you file starts only when the board has approved {whose}."));
+                moves.push(format!(
+                    "What you file starts only when the board has approved {whose}."
+                ));
             }
         }
         if self.has_tool("ask_board") {
             moves.push("If you need something that only the board knows, call ask_board.".into());
         }
-        let helper = view.org.chain_of_command(self.agent).into_iter().next().unwrap_or("the board".into());
-        moves.push(format!("If you cannot go on, set the status blocked with the reason, which goes to {helper}."));
+        let helper = view
+            .org
+            .chain_of_command(self.agent)
+            .into_iter()
+            .next()
+            .unwrap_or("the board".into());
+        moves.push(format!(
+            "If you cannot go on, set the status blocked with the reason, which goes to {helper}."
+        ));
         // The order to begin is last. Without it, small models describe a plan and end their turn.
         moves.push(if self.is_for(reasons::CONTINUATION) || self.is_for(reasons::CHILDREN_COMPLETED) {
             "If no work is left, call issue_update now. Else take the next step. Do not explain it.".into()

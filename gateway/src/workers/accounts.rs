@@ -69,15 +69,25 @@ impl Worker<Gateway> for Accounts {
             self.owned.values().for_each(|owned| owned.stop.cancel());
             return Ok(());
         };
-        let wanted: HashMap<_, _> = all.iter().map(|found| (&found.id, Terms::of(gateway, found, &lease))).collect();
-        gateway.accounts.opened.lock().retain(|id, _| wanted.contains_key(id));
+        let wanted: HashMap<_, _> = all
+            .iter()
+            .map(|found| (&found.id, Terms::of(gateway, found, &lease)))
+            .collect();
+        gateway
+            .accounts
+            .opened
+            .lock()
+            .retain(|id, _| wanted.contains_key(id));
         for (id, owned) in &self.owned {
             if wanted.get(id) != Some(&owned.terms) {
                 owned.stop.cancel();
             }
         }
 
-        let free = Vec::from_iter(all.iter().filter(|found| !self.owned.contains_key(&found.id)));
+        let free = Vec::from_iter(
+            all.iter()
+                .filter(|found| !self.owned.contains_key(&found.id)),
+        );
         if free.is_empty() {
             return Ok(());
         }
@@ -86,9 +96,15 @@ impl Worker<Gateway> for Accounts {
         for (found, tenure) in free.into_iter().zip(taken) {
             let Some(tenure) = tenure else { continue };
             let stop = gateway.draining.child_token();
-            let task = gateway.work.spawn(owner::run(gateway.clone(), found.channel.clone(), tenure, stop.clone()));
+            let task = gateway.work.spawn(owner::run(
+                gateway.clone(),
+                found.channel.clone(),
+                tenure,
+                stop.clone(),
+            ));
             let terms = wanted[&found.id].clone();
-            self.owned.insert(found.id.clone(), Owned { terms, stop, task });
+            self.owned
+                .insert(found.id.clone(), Owned { terms, stop, task });
         }
         gateway.metrics.accounts.set(self.owned.len() as i64);
         Ok(())

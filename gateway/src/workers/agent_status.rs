@@ -38,7 +38,11 @@ impl Worker<Gateway> for AgentStatus {
         for namespace in &changes.companies {
             queue_company(gateway, namespace);
         }
-        let queued = if changes.everything { queue_everything(gateway).await } else { Ok(()) };
+        let queued = if changes.everything {
+            queue_everything(gateway).await
+        } else {
+            Ok(())
+        };
         for (namespace, names) in gateway.agenda.take_due_agents() {
             publish(gateway, &namespace, names, Urgency::Usual).await;
         }
@@ -55,13 +59,23 @@ impl Worker<Gateway> for AgentStatus {
 }
 
 fn id_of(agent: &Agent) -> AgentId {
-    AgentId { namespace: agent.namespace().unwrap_or_default(), name: agent.name_any() }
+    AgentId {
+        namespace: agent.namespace().unwrap_or_default(),
+        name: agent.name_any(),
+    }
 }
 
 /// Returns `None` if the Agent does not exist.
 pub(super) fn published(gateway: &Gateway, agent: &AgentId) -> Option<AgentRuntime> {
-    let agent = gateway.cluster.directory.agents.get(&agent.namespace, &agent.name)?;
-    let runtime = agent.status.as_ref().and_then(|status| status.runtime.clone());
+    let agent = gateway
+        .cluster
+        .directory
+        .agents
+        .get(&agent.namespace, &agent.name)?;
+    let runtime = agent
+        .status
+        .as_ref()
+        .and_then(|status| status.runtime.clone());
     Some(runtime.unwrap_or_default())
 }
 
@@ -69,9 +83,15 @@ pub(super) fn published(gateway: &Gateway, agent: &AgentId) -> Option<AgentRunti
 fn queue_company(gateway: &Gateway, namespace: &str) {
     let agenda = &gateway.agenda;
     for agent in gateway.cluster.directory.agents.within(namespace) {
-        match agent.status.as_ref().and_then(|status| status.runtime.as_ref()) {
+        match agent
+            .status
+            .as_ref()
+            .and_then(|status| status.runtime.as_ref())
+        {
             Some(runtime) if runtime.queued > 0 => agenda.has_work(id_of(&agent)),
-            Some(runtime) if runtime.wants_to_run || runtime.plan_stop.is_some() => agenda.changed(id_of(&agent)),
+            Some(runtime) if runtime.wants_to_run || runtime.plan_stop.is_some() => {
+                agenda.changed(id_of(&agent))
+            }
             _ => (),
         }
     }
@@ -98,14 +118,27 @@ async fn queue_everything(gateway: &Gateway) -> cadre_store::Result<()> {
     Ok(())
 }
 
-pub(super) async fn publish(gateway: &Gateway, namespace: &str, names: Vec<String>, urgency: Urgency) {
-    let id = |name: &str| AgentId { namespace: namespace.into(), name: name.into() };
+pub(super) async fn publish(
+    gateway: &Gateway,
+    namespace: &str,
+    names: Vec<String>,
+    urgency: Urgency,
+) {
+    let id = |name: &str| AgentId {
+        namespace: namespace.into(),
+        name: name.into(),
+    };
     let view = gateway.cluster.view(namespace);
     let read = async {
         let tenant = gateway.cluster.tenant(namespace).await?;
         let activities = tenant.activity(&names).await?;
         let mut limits = Vec::new();
-        for Activity { agent, next_projects, .. } in &activities {
+        for Activity {
+            agent,
+            next_projects,
+            ..
+        } in &activities
+        {
             let projects = next_projects.iter().map(Option::as_deref).chain([None]);
             limits.extend(projects.flat_map(|project| view.limits(agent, project)));
         }
@@ -119,7 +152,11 @@ pub(super) async fn publish(gateway: &Gateway, namespace: &str, names: Vec<Strin
         Err(error) if error.status == StatusCode::NOT_FOUND && view.agents.is_empty() => {
             return;
         }
-        Err(_) => return names.iter().for_each(|name| gateway.agenda.look_in(RETRY, id(name))),
+        Err(_) => {
+            return names
+                .iter()
+                .for_each(|name| gateway.agenda.look_in(RETRY, id(name)));
+        }
     };
     for activity in activities {
         let agent = id(&activity.agent);
@@ -145,13 +182,18 @@ async fn carry_out(
     urgency: Urgency,
 ) -> Result<(), WorkerError> {
     if let Some((age, why)) = plan.abandon.clone() {
-        gateway.bus.settled(agent, &tenant.abandon(&agent.name, age, why).await?);
+        gateway
+            .bus
+            .settled(agent, &tenant.abandon(&agent.name, age, why).await?);
         gateway.agenda.changed(agent.clone());
     }
     if published(gateway, agent).is_none_or(|published| published == plan.runtime) {
         return Ok(());
     }
-    gateway.status.write_unpaced::<Agent>(&agent.namespace, &agent.name, &plan.runtime).await?;
+    gateway
+        .status
+        .write_unpaced::<Agent>(&agent.namespace, &agent.name, &plan.runtime)
+        .await?;
     if urgency == Urgency::Usual {
         gateway.status.pace().await;
     }
@@ -170,11 +212,24 @@ struct Plan {
 impl Plan {
     fn of(activity: &Activity, books: &Books, view: &CompanyView) -> Self {
         let agent = view.available(&activity.agent);
-        let affords =
-            |project: Option<&str>| books.stop(&view.limits(&activity.agent, project), &activity.agent).is_none();
-        let busy = activity.running > 0 || activity.next_projects.iter().map(Option::as_deref).any(affords);
-        let sleep_after = agent.as_ref().ok().and_then(|agent| view.settings(agent).sleep_after);
-        let lingers_for = sleep_after.zip(activity.idle_for()).and_then(|(after, idle)| after.checked_sub(idle));
+        let affords = |project: Option<&str>| {
+            books
+                .stop(&view.limits(&activity.agent, project), &activity.agent)
+                .is_none()
+        };
+        let busy = activity.running > 0
+            || activity
+                .next_projects
+                .iter()
+                .map(Option::as_deref)
+                .any(affords);
+        let sleep_after = agent
+            .as_ref()
+            .ok()
+            .and_then(|agent| view.settings(agent).sleep_after);
+        let lingers_for = sleep_after
+            .zip(activity.idle_for())
+            .and_then(|(after, idle)| after.checked_sub(idle));
         let mut runtime = AgentRuntime::default();
         runtime.wants_to_run = agent.is_ok() && affords(None) && (busy || lingers_for.is_some());
         runtime.connected = activity.connected;
@@ -182,20 +237,35 @@ impl Plan {
         runtime.queued = activity.queued;
         runtime.dead_letters = activity.dead_letters;
         runtime.last_failure = activity.last_failure.clone();
-        let cap = view.limits(&activity.agent, None).into_iter().find(|limit| limit.scope == Scope::Host);
-        runtime.plan_stop = books.stop(cap.as_slice(), &activity.agent).map(|stop| stop.to_string());
+        let cap = view
+            .limits(&activity.agent, None)
+            .into_iter()
+            .find(|limit| limit.scope == Scope::Host);
+        runtime.plan_stop = books
+            .stop(cap.as_slice(), &activity.agent)
+            .map(|stop| stop.to_string());
         runtime.problems = activity.findings().unwrap_or_default().problems;
 
-        let expires_in = activity.longest_wait().map(|waited| HELD_FOR.saturating_sub(waited));
+        let expires_in = activity
+            .longest_wait()
+            .map(|waited| HELD_FOR.saturating_sub(waited));
         let abandon = match (&agent, expires_in) {
             (Err(why @ Unavailable::AgentTerminated(_)), Some(_)) => {
                 Some((Duration::ZERO, Failure::permanent(why.into(), why)))
             }
-            (_, Some(Duration::ZERO)) => {
-                Some((HELD_FOR, Failure::permanent("Expired", "no agent took this message in 7 days")))
-            }
+            (_, Some(Duration::ZERO)) => Some((
+                HELD_FOR,
+                Failure::permanent("Expired", "no agent took this message in 7 days"),
+            )),
             _ => None,
         };
-        Self { runtime, abandon, look_again: expires_in.into_iter().chain(lingers_for.filter(|_| !busy)).min() }
+        Self {
+            runtime,
+            abandon,
+            look_again: expires_in
+                .into_iter()
+                .chain(lingers_for.filter(|_| !busy))
+                .min(),
+        }
     }
 }

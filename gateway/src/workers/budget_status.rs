@@ -46,9 +46,14 @@ async fn publish_budgets(gateway: &Gateway, namespace: &str) -> Result<(), Worke
         return Ok(());
     }
     let limits: Vec<_> = budgets.iter().map(|budget| Limit::of(budget)).collect();
-    let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+    let tenant = cluster
+        .tenant(namespace)
+        .await
+        .map_err(|error| error.message)?;
     let all = cluster.directory.approvals.within(namespace);
-    let approved = all.iter().filter(|approval| approvals::phase(approval) == ApprovalPhase::Approved);
+    let approved = all
+        .iter()
+        .filter(|approval| approvals::phase(approval) == ApprovalPhase::Approved);
     let overrides = approved.filter_map(|approval| {
         let extra = approval.spec.override_.as_ref()?;
         let limit = limits.iter().find(|limit| limit.name == extra.budget)?;
@@ -62,7 +67,10 @@ async fn publish_budgets(gateway: &Gateway, namespace: &str) -> Result<(), Worke
         if limit.published(budget) == Some(&runtime) {
             continue;
         }
-        gateway.status.write::<Budget>(namespace, &limit.name, &runtime).await?;
+        gateway
+            .status
+            .write::<Budget>(namespace, &limit.name, &runtime)
+            .await?;
     }
     Ok(())
 }

@@ -35,14 +35,31 @@ async fn publish_channels(gateway: &Gateway) -> Result<(), WorkerError> {
         return Ok(());
     }
     let accounts = Vec::from_iter(all.iter().map(|found| (&found.tenant, &*found.id.name)));
-    for (found, state) in all.iter().zip(gateway.store.account_states(&accounts).await?) {
+    for (found, state) in all
+        .iter()
+        .zip(gateway.store.account_states(&accounts).await?)
+    {
         // The view's copy may have an old status.
-        let Some(channel) = gateway.cluster.directory.channels.get(&found.id.namespace, &found.id.name) else {
+        let Some(channel) = gateway
+            .cluster
+            .directory
+            .channels
+            .get(&found.id.namespace, &found.id.name)
+        else {
             continue;
         };
         let runtime = runtime(&channel, &state);
-        if channel.status.as_ref().and_then(|status| status.channel_runtime.clone()).unwrap_or_default() != runtime {
-            gateway.status.write::<Channel>(&found.id.namespace, &channel.name_any(), &runtime).await?;
+        if channel
+            .status
+            .as_ref()
+            .and_then(|status| status.channel_runtime.clone())
+            .unwrap_or_default()
+            != runtime
+        {
+            gateway
+                .status
+                .write::<Channel>(&found.id.namespace, &channel.name_any(), &runtime)
+                .await?;
         }
     }
     Ok(())

@@ -34,7 +34,15 @@ impl Worker<Gateway> for Edits {
     }
 }
 
-fn announce(gateway: &Gateway, Edit { kind, namespace, name, changes_view }: Edit) {
+fn announce(
+    gateway: &Gateway,
+    Edit {
+        kind,
+        namespace,
+        name,
+        changes_view,
+    }: Edit,
+) {
     gateway.bus.watchers.send(&namespace, ());
     if kind == Kind::Issue {
         gateway.agenda.issues_changed(&namespace);
@@ -43,8 +51,15 @@ fn announce(gateway: &Gateway, Edit { kind, namespace, name, changes_view }: Edi
     if kind == Kind::Channel && changes_view {
         gateway.bus.accounts.notify_one();
     }
-    let agent = (kind == Kind::Agent).then(|| AgentId { namespace: namespace.clone(), name });
-    if changes_view || agent.as_ref().is_some_and(|agent| gateway.cluster.can_start(agent).is_err()) {
+    let agent = (kind == Kind::Agent).then(|| AgentId {
+        namespace: namespace.clone(),
+        name,
+    });
+    if changes_view
+        || agent
+            .as_ref()
+            .is_some_and(|agent| gateway.cluster.can_start(agent).is_err())
+    {
         gateway.bus.companies.send(&namespace, ());
     }
     if changes_view {

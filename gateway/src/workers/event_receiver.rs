@@ -31,7 +31,9 @@ impl Worker<Gateway> for EventReceiver {
             bus.deliver(News::Resync);
             return Ok(());
         };
-        let Some(payload) = listener.next().await? else { return Ok(()) };
+        let Some(payload) = listener.next().await? else {
+            return Ok(());
+        };
         self.listener = Some(listener);
         // An event that cannot be read is from a later release.
         if let Ok((sender, event)) = serde_json::from_str::<(Uuid, News)>(&payload)

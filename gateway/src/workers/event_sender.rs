@@ -49,7 +49,12 @@ impl Worker<Gateway> for EventSender {
         }
         unsent.recv_many(&mut self.batch, BATCH).await;
         let deadline = Instant::now() + LINGER;
-        while self.batch.iter().all(|event| matches!(event, News::Spent(_))) && Instant::now() < deadline {
+        while self
+            .batch
+            .iter()
+            .all(|event| matches!(event, News::Spent(_)))
+            && Instant::now() < deadline
+        {
             let _ = timeout_at(deadline, unsent.recv_many(&mut self.batch, BATCH)).await;
         }
     }

@@ -27,8 +27,13 @@ const PROMPT: &str = "This is a heartbeat. Do what HEARTBEAT.md says. \
 
 /// Whether any agent of the company may have a timer.
 pub(super) fn has_timers(view: &CompanyView) -> bool {
-    let defaults = view.company.iter().filter_map(|company| company.spec.agent_defaults.as_ref());
-    defaults.chain(view.agents.values().map(|agent| &agent.spec.settings)).any(|settings| settings.heartbeat.is_some())
+    let defaults = view
+        .company
+        .iter()
+        .filter_map(|company| company.spec.agent_defaults.as_ref());
+    defaults
+        .chain(view.agents.values().map(|agent| &agent.spec.settings))
+        .any(|settings| settings.heartbeat.is_some())
 }
 
 /// Time is cut into slots of `every`, and each slot has at most one beat, whichever replica leads.
@@ -50,14 +55,21 @@ impl Worker<Gateway> for Heartbeats {
             }
             for (name, agent) in &view.agents {
                 let settings = view.settings(agent);
-                let Some(every) = settings.heartbeat else { continue };
+                let Some(every) = settings.heartbeat else {
+                    continue;
+                };
                 if view.absence(Some(name)).is_some() {
                     continue;
                 }
-                let id = AgentId { namespace: namespace.clone(), name: name.clone() };
+                let id = AgentId {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                };
                 let seconds = every.as_secs().max(1);
                 let slot = Utc::now().timestamp().unsigned_abs() / seconds * seconds;
-                if before.get(&id) == Some(&slot) || beat(gateway, &id, &settings, slot).await.is_ok() {
+                if before.get(&id) == Some(&slot)
+                    || beat(gateway, &id, &settings, slot).await.is_ok()
+                {
                     self.last_slots.insert(id, slot);
                 }
             }
@@ -70,18 +82,40 @@ impl Worker<Gateway> for Heartbeats {
     }
 }
 
-async fn beat(gateway: &Gateway, agent: &AgentId, settings: &Settings, slot: u64) -> Result<(), ApiError> {
-    let (tenant, name) = (gateway.cluster.tenant(&agent.namespace).await?, &agent.name);
-    let found = tenant.activity(std::slice::from_ref(name)).await?.pop().and_then(|activity| activity.findings());
-    let own = || found.map(|found| found.has_tasks).or_else(|| settings.seed.get(FILE).map(|text| has_tasks(text)));
+async fn beat(
+    gateway: &Gateway,
+    agent: &AgentId,
+    settings: &Settings,
+    slot: u64,
+) -> Result<(), ApiError> {
+    let tenant = gateway.cluster.tenant(&agent.namespace).await?;
+    let name = &agent.name;
+    let found = tenant
+        .activity(std::slice::from_ref(name))
+        .await?
+        .pop()
+        .and_then(|activity| activity.findings());
+    let own = || {
+        found
+            .map(|found| found.has_tasks)
+            .or_else(|| settings.seed.get(FILE).map(|text| has_tasks(text)))
+    };
     let session_key = &format!("agent:{name}:heartbeat");
-    if settings.files.get(FILE).map(|text| has_tasks(text)).or_else(own) != Some(true)
+    if settings
+        .files
+        .get(FILE)
+        .map(|text| has_tasks(text))
+        .or_else(own)
+        != Some(true)
         || !tenant.open_messages(name, session_key).await?.is_empty()
     {
         return Ok(());
     }
     let view = gateway.cluster.view(&agent.namespace);
-    let mut reply_to = ReplyTo { notice_in: Some(board_session(name)), ..ReplyTo::default() };
+    let mut reply_to = ReplyTo {
+        notice_in: Some(board_session(name)),
+        ..ReplyTo::default()
+    };
     // The beat knows no more than those who read its alerts.
     let mut party = Party::owner();
     if let Some((channel, to)) = &settings.heartbeat_to
@@ -94,13 +128,25 @@ async fn beat(gateway: &Gateway, agent: &AgentId, settings: &Settings, slot: u64
             Err(_) => (),
         }
     }
-    let wake = Some(Wake { reasons: vec!["heartbeat_timer".into()], ..Wake::default() });
-    let body = Body::Wake { text: PROMPT.into(), instructions: Vec::new(), wake };
+    let wake = Some(Wake {
+        reasons: vec!["heartbeat_timer".into()],
+        ..Wake::default()
+    });
+    let body = Body::Wake {
+        text: PROMPT.into(),
+        instructions: Vec::new(),
+        wake,
+    };
     let session = SessionTarget::Fresh(session_key.clone());
     let submission = Submission {
         reply_to,
         idempotency_key: Some(format!("heartbeat/{name}/{slot}")),
-        ..Submission::new(agent.clone(), session, Source::new(Origin::Heartbeat, party), body)
+        ..Submission::new(
+            agent.clone(),
+            session,
+            Source::new(Origin::Heartbeat, party),
+            body,
+        )
     };
     // With the queue full, this beat is left out.
     had_room(gateway.inbox(&tenant).submit(submission).await)?;

@@ -54,7 +54,11 @@ async fn schedule(gateway: &Gateway, namespace: String) -> bool {
     let Err(error) = scheduled else { return true };
     // A namespace that is being deleted has nothing left to try again for.
     if gateway.cluster.directory.agents.has_any(&namespace) {
-        tracing::warn!(namespace, error = error.message, "cannot give out work; trying again");
+        tracing::warn!(
+            namespace,
+            error = error.message,
+            "cannot give out work; trying again"
+        );
         gateway.agenda.issues_changed(&namespace);
     }
     false

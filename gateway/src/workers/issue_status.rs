@@ -48,28 +48,65 @@ async fn publish_issues(gateway: &Gateway, namespace: &str) -> Result<(), Worker
     if issues.is_empty() {
         return Ok(());
     }
-    let open = issues.iter().filter(|issue| !published_phase(issue).is_some_and(is_closed));
-    let needed: HashSet<_> =
-        open.flat_map(|issue| issue.spec.blocked_by.iter().flatten().chain(&issue.spec.parent)).collect();
-    let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+    let open = issues
+        .iter()
+        .filter(|issue| !published_phase(issue).is_some_and(is_closed));
+    let needed: HashSet<_> = open
+        .flat_map(|issue| {
+            issue
+                .spec
+                .blocked_by
+                .iter()
+                .flatten()
+                .chain(&issue.spec.parent)
+        })
+        .collect();
+    let tenant = cluster
+        .tenant(namespace)
+        .await
+        .map_err(|error| error.message)?;
     let api = Api::<Issue>::namespaced(cluster.client.clone(), namespace);
     for row in tenant.issues(Which::Listed(&[])).await? {
-        let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else { continue };
+        let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else {
+            continue;
+        };
         let mut runtime = IssueRuntime::default();
         runtime.halt = row.progress.halt_reason().map(Into::into);
         runtime.closed_before = row.progress.is_reapplied.then_some(true);
         runtime.phase = row.progress.phase;
         runtime.assignee = row.progress.assignee;
         runtime.spent_nanodollars = row.seen.nanos;
-        let stale = is_closed(runtime.phase) && row.seen.quiet_seconds > KEPT_SECONDS && !needed.contains(&row.name);
+        let stale = is_closed(runtime.phase)
+            && row.seen.quiet_seconds > KEPT_SECONDS
+            && !needed.contains(&row.name);
         if stale && (filed_by(&*issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
-            let preconditions = Some(Preconditions { uid: issue.uid(), resource_version: None });
-            match api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
+            let preconditions = Some(Preconditions {
+                uid: issue.uid(),
+                resource_version: None,
+            });
+            match api
+                .delete(
+                    &row.name,
+                    &DeleteParams {
+                        preconditions,
+                        ..DeleteParams::default()
+                    },
+                )
+                .await
+            {
                 Err(kube::Error::Api(status)) if status.is_not_found() => (),
                 other => drop(other?),
             }
-        } else if issue.status.as_ref().and_then(|status| status.runtime.as_ref()) != Some(&runtime) {
-            gateway.status.write_unpaced::<Issue>(namespace, &row.name, &runtime).await?;
+        } else if issue
+            .status
+            .as_ref()
+            .and_then(|status| status.runtime.as_ref())
+            != Some(&runtime)
+        {
+            gateway
+                .status
+                .write_unpaced::<Issue>(namespace, &row.name, &runtime)
+                .await?;
         } else {
             continue;
         }

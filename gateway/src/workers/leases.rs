@@ -53,7 +53,10 @@ impl Worker<Gateway> for Leases {
 
 impl Leases {
     async fn follow(&mut self, gateway: &Arc<Gateway>, leadership: Option<Lease>) {
-        if let Some(deposed) = self.leading.take_if(|leading| Some(&leading.lease) != leadership.as_ref()) {
+        if let Some(deposed) = self
+            .leading
+            .take_if(|leading| Some(&leading.lease) != leadership.as_ref())
+        {
             deposed.workers.stop().await;
             gateway.metrics.unbound_tenants.set(0);
         }
@@ -67,7 +70,11 @@ impl Leases {
 }
 
 /// Renews the lease that is held, or else tries to take it.
-async fn hold(gateway: &Gateway, name: &str, held: Option<Lease>) -> cadre_store::Result<Option<Lease>> {
+async fn hold(
+    gateway: &Gateway,
+    name: &str,
+    held: Option<Lease>,
+) -> cadre_store::Result<Option<Lease>> {
     let store = &gateway.store;
     match held {
         Some(lease) if store.renew(&lease, TERM).await? => Ok(Some(lease)),

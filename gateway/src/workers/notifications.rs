@@ -45,15 +45,28 @@ struct Particulars {
 /// Others' words, set apart from Cadre's own.
 fn quoted(text: &str) -> String {
     let lines = cadre_protocol::quoted(&format!("{:.1500}", text.trim()));
-    if lines.is_empty() { lines } else { format!("\n{lines}") }
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("\n{lines}")
+    }
 }
 
 impl Matter {
     fn of_approval(approval: &Approval, namespace: &str) -> Option<Self> {
-        let (name, spec) = (approval.name_any(), &approval.spec);
+        let name = approval.name_any();
+        let spec = &approval.spec;
         let kind = json!(spec.type_).as_str()?.replace('_', " ");
-        let about = spec.hire.as_ref().map(|hire| format!(" {}", hire.name)).unwrap_or_default();
-        let from = spec.requested_by.as_ref().map(|agent| format!(", from {agent}")).unwrap_or_default();
+        let about = spec
+            .hire
+            .as_ref()
+            .map(|hire| format!(" {}", hire.name))
+            .unwrap_or_default();
+        let from = spec
+            .requested_by
+            .as_ref()
+            .map(|agent| format!(", from {agent}"))
+            .unwrap_or_default();
         let why = quoted(spec.rationale.as_deref().unwrap_or_default());
         (approvals::phase(approval) == ApprovalPhase::Pending).then_some(Self {
             event: NotifyEvent::Approval,
@@ -64,8 +77,10 @@ impl Matter {
     }
 
     fn of_issue(issue: &Issue, namespace: &str) -> Option<Self> {
-        let (name, runtime) = (issue.name_any(), issue.status.as_ref()?.runtime.as_ref()?);
-        let (halt, who) = (runtime.halt.as_deref()?, runtime.assignee.as_deref().unwrap_or("its agent"));
+        let name = issue.name_any();
+        let runtime = issue.status.as_ref()?.runtime.as_ref()?;
+        let halt = runtime.halt.as_deref()?;
+        let who = runtime.assignee.as_deref().unwrap_or("its agent");
         let how = format!("`cadre issue comment {name} TEXT -n {namespace}`");
         let what = match halt {
             halts::QUESTION => format!("has a question from {who}"),
@@ -76,21 +91,37 @@ impl Matter {
             event: NotifyEvent::Question,
             key: format!("issue/{}/{halt}/", issue.uid()?),
             text: format!("**Issue {name}** {what}.\n\n{how}\n"),
-            halt: Some(Halted { issue: name, reason: halt.into() }),
+            halt: Some(Halted {
+                issue: name,
+                reason: halt.into(),
+            }),
         })
     }
 
     fn of_budget(budget: &Budget) -> Option<Self> {
         let limit = Limit::of(budget);
-        let (standing, period) = (limit.published_standing(budget), limit.published(budget)?.resets_at.clone());
-        let (level, text) = match limit.stop(&standing, standing.refused.first().map_or("", String::as_str)) {
+        let standing = limit.published_standing(budget);
+        let period = limit.published(budget)?.resets_at.clone();
+        let (level, text) = match limit.stop(
+            &standing,
+            standing.refused.first().map_or("", String::as_str),
+        ) {
             Some(stop) => ("stop", format!("**Work has stopped**: {stop}.")),
-            None if limit.warns(&standing) => {
-                ("warning", format!("**Budget {}** is at least {}% spent.", limit.name, limit.warn_percent))
-            }
+            None if limit.warns(&standing) => (
+                "warning",
+                format!(
+                    "**Budget {}** is at least {}% spent.",
+                    limit.name, limit.warn_percent
+                ),
+            ),
             None => return None,
         };
-        let terms = json!([period, limit.ceiling.nanos, limit.ceiling.tokens, standing.extra_nanos]);
+        let terms = json!([
+            period,
+            limit.ceiling.nanos,
+            limit.ceiling.tokens,
+            standing.extra_nanos
+        ]);
         Some(Self {
             event: NotifyEvent::Budget,
             key: format!("budget/{}/{level}/{terms}", budget.uid()?),
@@ -135,12 +166,19 @@ impl Worker<Gateway> for Notifications {
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let before = std::mem::take(&mut self.sent);
         for company in gateway.cluster.directory.companies.store().state() {
-            let (Some(recipients), Some(namespace)) = (&company.spec.notify, company.namespace()) else { continue };
+            let (Some(recipients), Some(namespace)) = (&company.spec.notify, company.namespace())
+            else {
+                continue;
+            };
             for matter in matters(gateway, &namespace) {
                 // One halt may follow another with no status in between, so the database is asked again now and then.
                 let period = matter.halt.as_ref().map(|_| Utc::now().timestamp() / 30);
                 for notify in recipients {
-                    if notify.events.as_ref().is_some_and(|events| !events.contains(&matter.event)) {
+                    if notify
+                        .events
+                        .as_ref()
+                        .is_some_and(|events| !events.contains(&matter.event))
+                    {
                         continue;
                     }
                     let sent = Sent {
@@ -149,7 +187,11 @@ impl Worker<Gateway> for Notifications {
                         channel: notify.channel.clone(),
                         to: notify.to.clone(),
                     };
-                    if before.contains(&sent) || tell(gateway, &namespace, notify, &matter).await.unwrap_or(false) {
+                    if before.contains(&sent)
+                        || tell(gateway, &namespace, notify, &matter)
+                            .await
+                            .unwrap_or(false)
+                    {
                         self.sent.insert(sent);
                     }
                 }
@@ -164,22 +206,32 @@ impl Worker<Gateway> for Notifications {
 }
 
 /// Returns whether it is on its way.
-async fn tell(gateway: &Gateway, namespace: &str, notify: &Notify, matter: &Matter) -> Result<bool, ApiError> {
+async fn tell(
+    gateway: &Gateway,
+    namespace: &str,
+    notify: &Notify,
+    matter: &Matter,
+) -> Result<bool, ApiError> {
     let view = gateway.cluster.view(namespace);
-    let Ok(channel) = view.channel(&notify.channel, None) else { return Ok(false) };
-    let (to, tenant) = (
-        channels::address(channel, &Target::parse(&channel.spec, &notify.to))?,
-        gateway.cluster.tenant(namespace).await?,
-    );
+    let Ok(channel) = view.channel(&notify.channel, None) else {
+        return Ok(false);
+    };
+    let to = channels::address(channel, &Target::parse(&channel.spec, &notify.to))?;
+    let tenant = gateway.cluster.tenant(namespace).await?;
     let Particulars { key, words } = match &matter.halt {
         Some(halt) => particulars(&tenant, &matter.key, halt).await?,
-        None => Particulars { key: matter.key.clone(), ..Particulars::default() },
+        None => Particulars {
+            key: matter.key.clone(),
+            ..Particulars::default()
+        },
     };
     if key.is_empty() {
         return Ok(false);
     }
     let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
-    Ok(Content::Text(format!("{}{words}", matter.text)).send(gateway, &tenant, namespace, &key, &to).await?)
+    Ok(Content::Text(format!("{}{words}", matter.text))
+        .send(gateway, &tenant, namespace, &key, &to)
+        .await?)
 }
 
 /// The key is empty if the Issue has gone on meanwhile.
@@ -188,7 +240,10 @@ async fn particulars(
     stem: &str,
     Halted { issue, reason }: &Halted,
 ) -> cadre_store::Result<Particulars> {
-    let row = tenant.issues(Which::Named(std::slice::from_ref(issue))).await?.pop();
+    let row = tenant
+        .issues(Which::Named(std::slice::from_ref(issue)))
+        .await?
+        .pop();
     let Some(row) = row.filter(|row| row.progress.halt_reason() == Some(reason)) else {
         return Ok(Particulars::default());
     };
@@ -198,14 +253,42 @@ async fn particulars(
         // All the Issues that one allowance stops are one matter.
         halts::CALL_LIMIT => {
             let stopped = tenant.stopped_allowances(&[row.allowance()]).await?.pop();
-            let key = stopped.map(|stopped| format!("calls/{}", stopped.key)).unwrap_or_default();
-            return Ok(Particulars { key, ..Particulars::default() });
+            let key = stopped
+                .map(|stopped| format!("calls/{}", stopped.key))
+                .unwrap_or_default();
+            return Ok(Particulars {
+                key,
+                ..Particulars::default()
+            });
         }
-        _ => return Ok(Particulars { key: format!("{stem}halt-{}", row.progress.halts), ..Particulars::default() }),
+        _ => {
+            return Ok(Particulars {
+                key: format!("{stem}halt-{}", row.progress.halts),
+                ..Particulars::default()
+            });
+        }
     };
     // A stop that is about the last comment is news again with each.
-    let last = tenant.events(About { entity: Some(("issue", issue)), actions, key: None }, 1).await?.pop();
-    let id = last.as_ref().map(|last| last.id.to_string()).unwrap_or_default();
-    let words = last.map(|last| quoted(last.details["body"].as_str().unwrap_or_default())).unwrap_or_default();
-    Ok(Particulars { key: format!("{stem}{id}"), words })
+    let last = tenant
+        .events(
+            About {
+                entity: Some(("issue", issue)),
+                actions,
+                key: None,
+            },
+            1,
+        )
+        .await?
+        .pop();
+    let id = last
+        .as_ref()
+        .map(|last| last.id.to_string())
+        .unwrap_or_default();
+    let words = last
+        .map(|last| quoted(last.details["body"].as_str().unwrap_or_default()))
+        .unwrap_or_default();
+    Ok(Particulars {
+        key: format!("{stem}{id}"),
+        words,
+    })
 }

@@ -25,7 +25,10 @@ impl Worker<Gateway> for Recovery {
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let Gateway { store, bus, .. } = &**gateway;
         for (namespace, link) in store.orphans().await? {
-            let agent = AgentId { namespace, name: link.agent().into() };
+            let agent = AgentId {
+                namespace,
+                name: link.agent().into(),
+            };
             let ended = link.disconnect().await?;
             bus.settled(&agent, &ended);
             bus.publish(News::Linked(agent));

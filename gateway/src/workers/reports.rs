@@ -21,7 +21,10 @@ impl Worker<Gateway> for Reports {
         let mut result = Ok(());
         for owed in gateway.store.unreported().await? {
             let tenant = gateway.store.bind(owed.tenant);
-            let sent = gateway.inbox(&tenant).report(&owed.namespace, owed.message).await;
+            let sent = gateway
+                .inbox(&tenant)
+                .report(&owed.namespace, owed.message)
+                .await;
             // A report that fails holds no other back.
             result = result.and(sent);
         }

@@ -24,7 +24,10 @@ impl Worker<Gateway> for Resumptions {
         // After an error the commit may have gone through, and nothing says for whom.
         let resumed = resumed.inspect_err(|_| gateway.bus.publish(News::Resync))?;
         for Resumed { namespace, agent } in resumed {
-            gateway.bus.publish(News::Work(AgentId { namespace, name: agent }));
+            gateway.bus.publish(News::Work(AgentId {
+                namespace,
+                name: agent,
+            }));
         }
         Ok(())
     }

@@ -20,7 +20,9 @@ impl Worker<Gateway> for Retention {
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let store = &gateway.store;
         let tenants = store.holdings().await?;
-        let unbound = tenants.iter().filter(|tenant| !host::is_bound(gateway, tenant));
+        let unbound = tenants
+            .iter()
+            .filter(|tenant| !host::is_bound(gateway, tenant));
         gateway.metrics.unbound_tenants.set(unbound.count() as i64);
 
         store.sweep_traffic().await?;

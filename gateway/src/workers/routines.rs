@@ -43,20 +43,38 @@ impl Worker<Gateway> for Routines {
 }
 
 async fn keep_routines(gateway: &Gateway, namespace: &str) -> Result<(), WorkerError> {
-    let (cluster, mut failure) = (&gateway.cluster, None);
+    let cluster = &gateway.cluster;
+    let mut failure = None;
     let routines = cluster.directory.routines.within(namespace);
     let terms = |routine: &Routine| {
-        json!([routine.uid(), routine.spec.schedule, routine.spec.time_zone, routine.spec.suspend == Some(true)])
-            .to_string()
+        json!([
+            routine.uid(),
+            routine.spec.schedule,
+            routine.spec.time_zone,
+            routine.spec.suspend == Some(true)
+        ])
+        .to_string()
     };
-    let (names, terms): (Vec<_>, Vec<_>) = routines.iter().map(|routine| (routine.name_any(), terms(routine))).unzip();
-    let tenant = cluster.tenant(namespace).await.map_err(|error| error.message)?;
+    let (names, terms): (Vec<_>, Vec<_>) = routines
+        .iter()
+        .map(|routine| (routine.name_any(), terms(routine)))
+        .unzip();
+    let tenant = cluster
+        .tenant(namespace)
+        .await
+        .map_err(|error| error.message)?;
     for row in tenant.routines(&names, &terms).await? {
-        let Some(routine) = routines.iter().find(|routine| routine.metadata.name.as_ref() == Some(&row.name)) else {
+        let Some(routine) = routines
+            .iter()
+            .find(|routine| routine.metadata.name.as_ref() == Some(&row.name))
+        else {
             continue;
         };
         // One that fails holds no other back.
-        failure = keep_routine(gateway, namespace, &tenant, routine, row).await.err().or(failure);
+        failure = keep_routine(gateway, namespace, &tenant, routine, row)
+            .await
+            .err()
+            .or(failure);
     }
     failure.map_or(Ok(()), Err)
 }
@@ -76,12 +94,17 @@ async fn keep_routine(
         && routine.owner_references().is_empty()
     {
         let patch = json!({"metadata": {"uid": routine.uid(), "ownerReferences": [jobs::owner_reference(agent)]}});
-        api.patch(&row.name, &Default::default(), &Patch::Merge(patch)).await?;
+        api.patch(&row.name, &Default::default(), &Patch::Merge(patch))
+            .await?;
         gateway.status.pace().await;
     }
-    if let Some(annotations) = jobs::missing_audience(tenant, &view, routine).await.map_err(|error| error.message)? {
+    if let Some(annotations) = jobs::missing_audience(tenant, &view, routine)
+        .await
+        .map_err(|error| error.message)?
+    {
         let patch = json!({"metadata": {"uid": routine.uid(), "annotations": annotations}});
-        api.patch(&row.name, &Default::default(), &Patch::Merge(patch)).await?;
+        api.patch(&row.name, &Default::default(), &Patch::Merge(patch))
+            .await?;
         gateway.status.pace().await;
         // It fires once the cache has that.
         return Ok(());
@@ -94,18 +117,38 @@ async fn keep_routine(
         if let Some(time) = time.filter(|time| *time <= row.now)
             && fire(gateway, tenant, routine, time, None).await?
         {
-            let preconditions =
-                Some(Preconditions { uid: routine.uid(), resource_version: routine.resource_version() });
-            return match api.delete(&row.name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
+            let preconditions = Some(Preconditions {
+                uid: routine.uid(),
+                resource_version: routine.resource_version(),
+            });
+            return match api
+                .delete(
+                    &row.name,
+                    &DeleteParams {
+                        preconditions,
+                        ..DeleteParams::default()
+                    },
+                )
+                .await
+            {
+                Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {
+                    Ok(())
+                }
                 other => Ok(other.map(drop)?),
             };
         }
         time
     } else {
-        for time in schedule.as_ref().map(|schedule| schedule.due(row.seen_until, row.now)).unwrap_or_default() {
+        for time in schedule
+            .as_ref()
+            .map(|schedule| schedule.due(row.seen_until, row.now))
+            .unwrap_or_default()
+        {
             // Its schedule was checked when it was set, but the Company's interval may have changed.
-            let is_too_soon = maker.is_some() && row.fired_at.is_some_and(|last| time - last < view.min_job_interval());
+            let is_too_soon = maker.is_some()
+                && row
+                    .fired_at
+                    .is_some_and(|last| time - last < view.min_job_interval());
             if !is_too_soon && fire(gateway, tenant, routine, time, row.fired_at).await? {
                 row.fired_at = Some(time);
             }
@@ -118,8 +161,17 @@ async fn keep_routine(
     let mut runtime = RoutineRuntime::default();
     runtime.last_schedule_time = row.fired_at.map(text);
     runtime.next_schedule_time = next.map(text);
-    if routine.status.as_ref().and_then(|status| status.runtime.clone()).unwrap_or_default() != runtime {
-        gateway.status.write::<Routine>(namespace, &row.name, &runtime).await?;
+    if routine
+        .status
+        .as_ref()
+        .and_then(|status| status.runtime.clone())
+        .unwrap_or_default()
+        != runtime
+    {
+        gateway
+            .status
+            .write::<Routine>(namespace, &row.name, &runtime)
+            .await?;
     }
     Ok(())
 }

@@ -26,7 +26,9 @@ impl Worker<Gateway> for Wakes {
                 publish(gateway, &agent.namespace, vec![agent.name], Urgency::Wake).await;
             }
         };
-        stream::iter(gateway.agenda.wakes.take()).for_each_concurrent(AT_ONCE, wake).await;
+        stream::iter(gateway.agenda.wakes.take())
+            .for_each_concurrent(AT_ONCE, wake)
+            .await;
         Ok(())
     }
 

@@ -52,12 +52,19 @@ pub struct Loss {
 }
 
 fn columns<'a>(accounts: &[(&Tenant, &'a str)]) -> (Vec<i64>, Vec<&'a str>) {
-    accounts.iter().map(|(tenant, channel)| (tenant.id, *channel)).unzip()
+    accounts
+        .iter()
+        .map(|(tenant, channel)| (tenant.id, *channel))
+        .unzip()
 }
 
 impl Store {
     /// Takes each of these accounts that no other replica has.
-    pub async fn take_accounts(&self, accounts: &[(&Tenant, &str)], lease: &Lease) -> Result<Vec<Option<Tenure>>> {
+    pub async fn take_accounts(
+        &self,
+        accounts: &[(&Tenant, &str)],
+        lease: &Lease,
+    ) -> Result<Vec<Option<Tenure>>> {
         // The first test spares a write where the owner is alive. The second settles a race.
         let query = sqlx::query_as(
             "insert into accounts as a (tenant, channel, lease, lease_fence)
@@ -70,10 +77,20 @@ impl Store {
              returning tenant, channel",
         );
         let (tenants, channels) = columns(accounts);
-        let query = query.bind(tenants).bind(channels).bind(&lease.name).bind(lease.fence);
-        let taken = std::collections::HashSet::<(i64, String)>::from_iter(query.fetch_all(&self.pool).await?);
+        let query = query
+            .bind(tenants)
+            .bind(channels)
+            .bind(&lease.name)
+            .bind(lease.fence);
+        let taken = std::collections::HashSet::<(i64, String)>::from_iter(
+            query.fetch_all(&self.pool).await?,
+        );
         let tenure = |(tenant, channel): &(&Tenant, &str)| {
-            let tenure = || Tenure { tenant: (*tenant).clone(), channel: (*channel).into(), lease: lease.clone() };
+            let tenure = || Tenure {
+                tenant: (*tenant).clone(),
+                channel: (*channel).into(),
+                lease: lease.clone(),
+            };
             taken.contains(&(tenant.id, (*channel).into())).then(tenure)
         };
         Ok(accounts.iter().map(tenure).collect())
@@ -93,7 +110,11 @@ impl Store {
              order by place",
         );
         let (tenants, channels) = columns(accounts);
-        Ok(query.bind(tenants).bind(channels).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(tenants)
+            .bind(channels)
+            .fetch_all(&self.pool)
+            .await?)
     }
 }
 
@@ -109,8 +130,19 @@ impl Tenant {
             "select settled_at as at, outbound, lane as chat, failure as why from traffic
              where tenant = $1 and channel = $2 and state = 'failed' order by settled_at desc limit 10",
         );
-        let counts = counts.bind(self.id).bind(channel).fetch_one(&self.pool).await?;
-        Ok((counts, losses.bind(self.id).bind(channel).fetch_all(&self.pool).await?))
+        let counts = counts
+            .bind(self.id)
+            .bind(channel)
+            .fetch_one(&self.pool)
+            .await?;
+        Ok((
+            counts,
+            losses
+                .bind(self.id)
+                .bind(channel)
+                .fetch_all(&self.pool)
+                .await?,
+        ))
     }
 }
 
@@ -123,7 +155,11 @@ impl Tenure {
         &self,
         sql: &'static str,
     ) -> sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments> {
-        sqlx::query(sql).bind(self.tenant.id).bind(&self.channel).bind(&self.lease.name).bind(self.lease.fence)
+        sqlx::query(sql)
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .bind(&self.lease.name)
+            .bind(self.lease.fence)
     }
 
     pub async fn release(&self) -> Result<()> {
@@ -134,32 +170,54 @@ impl Tenure {
     }
 
     pub async fn cursor(&self) -> Result<Option<String>> {
-        let query = sqlx::query_scalar("select cursor from accounts where tenant = $1 and channel = $2");
-        Ok(query.bind(self.tenant.id).bind(&self.channel).fetch_one(&self.tenant.pool).await?)
+        let query =
+            sqlx::query_scalar("select cursor from accounts where tenant = $1 and channel = $2");
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .fetch_one(&self.tenant.pool)
+            .await?)
     }
 
     pub async fn set_cursor(&self, cursor: &str) -> Result<()> {
         self.set(
-            concat!("update accounts set cursor = $5 where tenant = $1 and channel = $2 and ", is_owner!()),
+            concat!(
+                "update accounts set cursor = $5 where tenant = $1 and channel = $2 and ",
+                is_owner!()
+            ),
             cursor,
         )
         .await
     }
 
     pub async fn set_health(&self, json: &str) -> Result<()> {
-        self.set(concat!("update accounts set health = $5 where tenant = $1 and channel = $2 and ", is_owner!()), json)
-            .await
+        self.set(
+            concat!(
+                "update accounts set health = $5 where tenant = $1 and channel = $2 and ",
+                is_owner!()
+            ),
+            json,
+        )
+        .await
     }
 
     pub async fn set_last_refusal(&self, json: &str) -> Result<()> {
         self.set(
-            concat!("update accounts set last_refusal = $5 where tenant = $1 and channel = $2 and ", is_owner!()),
+            concat!(
+                "update accounts set last_refusal = $5 where tenant = $1 and channel = $2 and ",
+                is_owner!()
+            ),
             json,
         )
         .await
     }
 
     async fn set(&self, sql: &'static str, value: &str) -> Result<()> {
-        Ok(self.bound(sql).bind(value).execute(&self.tenant.pool).await.map(drop)?)
+        Ok(self
+            .bound(sql)
+            .bind(value)
+            .execute(&self.tenant.pool)
+            .await
+            .map(drop)?)
     }
 }

@@ -66,6 +66,10 @@ impl Tenant {
                         min(received_at) filter (where state = 'queued') as oldest
                  from inbox where tenant = $1 and agent = n.agent and state in ('queued', 'running')) o",
         );
-        Ok(query.bind(self.id).bind(agents).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agents)
+            .fetch_all(&self.pool)
+            .await?)
     }
 }

@@ -15,7 +15,11 @@ impl Tenant {
     /// Since it was last renewed.
     pub async fn calls_made(&self, allowance: &Allowance) -> Result<i64> {
         let query = sqlx::query_scalar("select calls_made($1, $2)");
-        Ok(query.bind(self.id).bind(allowance.as_str()).fetch_one(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(allowance.as_str())
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Notes that it met `limit`. Returns a text that is the same until it is renewed or its limit changes.
@@ -31,7 +35,9 @@ impl Tenant {
             returning concat_ws('/', name, stopped_at, forgiven)",
         );
         let query = query.bind(self.id).bind(allowance.as_str()).bind(limit);
-        let query = query.bind(awaiting.as_ref().map(|to| to.agent)).bind(awaiting.as_ref().map(|to| to.session_key));
+        let query = query
+            .bind(awaiting.as_ref().map(|to| to.agent))
+            .bind(awaiting.as_ref().map(|to| to.session_key));
         Ok(query.fetch_one(&self.pool).await?)
     }
 
@@ -42,11 +48,20 @@ impl Tenant {
             from allowances where tenant = $1 and name = any ($2) and stopped_at is not null",
         );
         let names = Vec::from_iter(allowances.iter().map(Allowance::as_str));
-        Ok(query.bind(self.id).bind(names).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(names)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// The newest 5 reports and jobs for this conversation that a stopped allowance has failed, oldest first.
-    pub async fn stopped_messages(&self, agent: &str, session_key: &str, party: &Party) -> Result<Vec<String>> {
+    pub async fn stopped_messages(
+        &self,
+        agent: &str,
+        session_key: &str,
+        party: &Party,
+    ) -> Result<Vec<String>> {
         let query = sqlx::query_scalar(
             r#"select i.body from inbox i join outbox o on o.message = i.id
                where exists (select from allowances where (tenant, agent, session_key) = ($1, $2, $3) and stopped_at is not null)
@@ -55,7 +70,11 @@ impl Tenant {
                  and strpos(o.body, '{"failure":{"code":"CallLimit"') = 1
                order by i.seq desc limit 5"#,
         );
-        let query = query.bind(self.id).bind(agent).bind(session_key).bind(party.to_string());
+        let query = query
+            .bind(self.id)
+            .bind(agent)
+            .bind(session_key)
+            .bind(party.to_string());
         let bodies: Vec<String> = query.fetch_all(&self.pool).await?;
         let text_of = |body: &String| Ok(serde_json::from_str::<Input>(body)?.text);
         bodies.iter().rev().map(text_of).collect()
@@ -68,7 +87,11 @@ impl Tenant {
             select $1, $2, count(*) from calls where tenant = $1 and allowance = $2 and state <> 'failed'
             on conflict (tenant, name) do update set forgiven = excluded.forgiven, stopped_at = null",
         );
-        query.bind(self.id).bind(allowance.as_str()).execute(&self.pool).await?;
+        query
+            .bind(self.id)
+            .bind(allowance.as_str())
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 }

@@ -98,7 +98,13 @@ impl Tenant {
             " and state not in ('open', 'failed')
              group by 1 order by case when $4 <> 'day' then sum(nanos) end desc nulls last, 1"
         ));
-        Ok(query.bind(self.id).bind(days.from).bind(days.to).bind(<&str>::from(by)).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(days.from)
+            .bind(days.to)
+            .bind(<&str>::from(by))
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// The newest calls first.
@@ -110,6 +116,12 @@ impl Tenant {
             in_range!(),
             " order by day desc, started_at desc, id desc limit $4"
         ));
-        Ok(query.bind(self.id).bind(days.from).bind(days.to).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(days.from)
+            .bind(days.to)
+            .bind(i64::from(limit))
+            .fetch_all(&self.pool)
+            .await?)
     }
 }

@@ -77,7 +77,9 @@ pub enum Accepted {
     QueueFull,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::IntoStaticStr,
+)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -130,7 +132,11 @@ impl Tenant {
 
     async fn try_accept(&self, message: &Incoming<'_>) -> Result<Accepted> {
         let continuation = message.continuation.as_ref();
-        let address = message.input.address.as_ref().filter(|_| message.input.relay.is_none());
+        let address = message
+            .input
+            .address
+            .as_ref()
+            .filter(|_| message.input.relay.is_none());
         let (prior, stored): (Option<Uuid>, bool) = sqlx::query_as(
             "with prior as (
                  select id from inbox where tenant = $1 and sender = $5 and dedupe_key = $6
@@ -203,9 +209,20 @@ impl Tenant {
     }
 
     /// The sender's message that has this key.
-    pub async fn find_message(&self, sender: &str, dedupe_key: Option<&str>) -> Result<Option<Uuid>> {
-        let query = sqlx::query_scalar("select id from inbox where tenant = $1 and sender = $2 and dedupe_key = $3");
-        Ok(query.bind(self.id).bind(sender).bind(dedupe_key).fetch_optional(&self.pool).await?)
+    pub async fn find_message(
+        &self,
+        sender: &str,
+        dedupe_key: Option<&str>,
+    ) -> Result<Option<Uuid>> {
+        let query = sqlx::query_scalar(
+            "select id from inbox where tenant = $1 and sender = $2 and dedupe_key = $3",
+        );
+        Ok(query
+            .bind(self.id)
+            .bind(sender)
+            .bind(dedupe_key)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The `sender` of the last message that a listed or paired person wrote in this direct chat.
@@ -214,7 +231,12 @@ impl Tenant {
             "select sender from inbox where tenant = $1 and channel = $2 and lane = $3 and sender like 'peer:%'
              order by seq desc limit 1",
         );
-        Ok(query.bind(self.id).bind(channel).bind(lane).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(channel)
+            .bind(lane)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The audience of this sender's last message. The inner `None` is a message that was stored with none.
@@ -222,7 +244,11 @@ impl Tenant {
         let query = sqlx::query_scalar(
             "select audience from inbox where tenant = $1 and sender = $2 and dedupe_key is not null order by seq desc limit 1",
         );
-        let party: Option<Option<String>> = query.bind(self.id).bind(sender).fetch_optional(&self.pool).await?;
+        let party: Option<Option<String>> = query
+            .bind(self.id)
+            .bind(sender)
+            .fetch_optional(&self.pool)
+            .await?;
         Ok(party.map(|party| party.map(|party| Party::parse(&party).audience())))
     }
 
@@ -232,19 +258,45 @@ impl Tenant {
              from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id) left join outbox o on o.message = h.id
              where i.id = $2 and i.tenant = $1 and i.sender = $3",
         );
-        let row = query.bind(self.id).bind(id).bind(sender).fetch_optional(&self.pool).await?;
-        let Some((agent, state, received_at, project, body, merged_into)) = row else { return Ok(None) };
-        Ok(Some(Stored { agent, state, received_at, project, outcome: outcome(body)?, merged_into }))
+        let row = query
+            .bind(self.id)
+            .bind(id)
+            .bind(sender)
+            .fetch_optional(&self.pool)
+            .await?;
+        let Some((agent, state, received_at, project, body, merged_into)) = row else {
+            return Ok(None);
+        };
+        Ok(Some(Stored {
+            agent,
+            state,
+            received_at,
+            project,
+            outcome: outcome(body)?,
+            merged_into,
+        }))
     }
 
     /// For a message whose id the caller was given when it sent it.
     pub async fn outcome(&self, message: Uuid) -> Result<Option<Outcome>> {
-        let query = sqlx::query_scalar("select body from outbox where tenant = $1 and message = $2");
-        outcome(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
+        let query =
+            sqlx::query_scalar("select body from outbox where tenant = $1 and message = $2");
+        outcome(
+            query
+                .bind(self.id)
+                .bind(message)
+                .fetch_optional(&self.pool)
+                .await?,
+        )
     }
 
     /// The newest messages first.
-    pub async fn messages(&self, agent: Option<&str>, state: Option<MessageState>, limit: u16) -> Result<Vec<Summary>> {
+    pub async fn messages(
+        &self,
+        agent: Option<&str>,
+        state: Option<MessageState>,
+        limit: u16,
+    ) -> Result<Vec<Summary>> {
         let query = sqlx::query_as(
             "select i.id, i.agent, i.sender, h.state, i.received_at, o.body,
                     (select count(*) from runs r where r.message = h.id) as runs
@@ -253,7 +305,11 @@ impl Tenant {
              where i.tenant = $1 and ($2::text is null or i.agent = $2) and ($3::text is null or h.state = $3)
              order by i.seq desc limit $4",
         );
-        let query = query.bind(self.id).bind(agent).bind(state).bind(i64::from(limit));
+        let query = query
+            .bind(self.id)
+            .bind(agent)
+            .bind(state)
+            .bind(i64::from(limit));
         let mut summaries: Vec<Summary> = query.fetch_all(&self.pool).await?;
         for summary in &mut summaries {
             if let Some(Outcome::Failure(failure)) = outcome(summary.body.take())? {
@@ -284,9 +340,14 @@ impl Tenant {
 
     /// Removes a settled message, whose body is of no further use.
     pub async fn forget(&self, message: Uuid) -> Result<()> {
-        let query =
-            sqlx::query("delete from inbox where tenant = $1 and id = $2 and state not in ('queued', 'running')");
-        query.bind(self.id).bind(message).execute(&self.pool).await?;
+        let query = sqlx::query(
+            "delete from inbox where tenant = $1 and id = $2 and state not in ('queued', 'running')",
+        );
+        query
+            .bind(self.id)
+            .bind(message)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -303,7 +364,13 @@ impl Tenant {
             ") select message from replied",
         ));
         let body = serde_json::to_string(&Outcome::Failure(why))?;
-        Ok(query.bind(self.id).bind(agent).bind(age).bind(body).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(age)
+            .bind(body)
+            .fetch_all(&self.pool)
+            .await?)
     }
 }
 

@@ -46,7 +46,10 @@ pub struct Seen {
 
 impl IssueRow {
     pub fn allowance(&self) -> Allowance {
-        self.progress.allowance.clone().unwrap_or_else(|| Allowance::of_issue(&self.name))
+        self.progress
+            .allowance
+            .clone()
+            .unwrap_or_else(|| Allowance::of_issue(&self.name))
     }
 
     /// The key under which its last turn is in the inbox.
@@ -174,13 +177,36 @@ impl Tenant {
         let (sql, names) = match which {
             Which::Named(names) => (select!("i.name = any ($3)"), names),
             Which::Listed(names) => (select!("(i.listed or i.name = any ($3))"), names),
-            Which::Recent => (select!("i.name <> all ($3) order by i.updated_at desc limit 5000"), &[][..]),
+            Which::Recent => (
+                select!("i.name <> all ($3) order by i.updated_at desc limit 5000"),
+                &[][..],
+            ),
         };
-        let rows: Vec<Stored> = sqlx::query_as(sql).bind(self.id).bind(CADRE).bind(names).fetch_all(&self.pool).await?;
-        let read = |Stored { name, spec, filed_by, progress, listed, held, seen }| {
+        let rows: Vec<Stored> = sqlx::query_as(sql)
+            .bind(self.id)
+            .bind(CADRE)
+            .bind(names)
+            .fetch_all(&self.pool)
+            .await?;
+        let read = |Stored {
+                        name,
+                        spec,
+                        filed_by,
+                        progress,
+                        listed,
+                        held,
+                        seen,
+                    }| {
             let mut progress: Progress = serde_json::from_str(&progress)?;
             progress.holder.take_if(|_| !held);
-            Ok(IssueRow { name, spec: serde_json::from_str(&spec)?, filed_by, progress, listed, seen })
+            Ok(IssueRow {
+                name,
+                spec: serde_json::from_str(&spec)?,
+                filed_by,
+                progress,
+                listed,
+                seen,
+            })
         };
         rows.into_iter().map(read).collect()
     }
@@ -199,25 +225,41 @@ impl Tenant {
             log_events!(),
             ") select exists (select from saved)"
         ));
-        let query = query.bind(self.id).bind(packed(events)).bind(&row.name).bind(row.seen.version);
+        let query = query
+            .bind(self.id)
+            .bind(packed(events))
+            .bind(&row.name)
+            .bind(row.seen.version);
         let query = query
             .bind(serde_json::to_string(&row.spec)?)
             .bind(&row.filed_by)
             .bind(serde_json::to_string(&row.progress)?);
-        let (query, phase) =
-            (query.bind(row.listed).bind(&row.progress.holder).bind(row.turn_key()), row.progress.phase);
-        Ok(query.bind(phase == IssuePhase::InProgress).bind(is_closed(phase)).fetch_one(&self.pool).await?)
+        let query = query
+            .bind(row.listed)
+            .bind(&row.progress.holder)
+            .bind(row.turn_key());
+        let phase = row.progress.phase;
+        Ok(query
+            .bind(phase == IssuePhase::InProgress)
+            .bind(is_closed(phase))
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     pub async fn log(&self, events: &[Event]) -> Result<()> {
         let query = sqlx::query(concat!("with saved as (select) ", log_events!()));
-        query.bind(self.id).bind(packed(events)).execute(&self.pool).await?;
+        query
+            .bind(self.id)
+            .bind(packed(events))
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
     /// Those of the keys that an entry has.
     pub async fn logged(&self, once: &[String]) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("select once from activity where tenant = $1 and once = any ($2)");
+        let query =
+            sqlx::query_scalar("select once from activity where tenant = $1 and once = any ($2)");
         Ok(query.bind(self.id).bind(once).fetch_all(&self.pool).await?)
     }
 
@@ -231,9 +273,14 @@ impl Tenant {
                 and (a.once = d.key or (a.once = stem and a.created_at >= d.since)
                     or (starts_with(a.once, stem || '/') and d.since = 'epoch')))",
         );
-        let query = query.bind(self.id).bind(Vec::from_iter(decisions.iter().map(|one| one.approval.as_str())));
+        let query = query.bind(self.id).bind(Vec::from_iter(
+            decisions.iter().map(|one| one.approval.as_str()),
+        ));
         let query = query.bind(Vec::from_iter(decisions.iter().map(|one| one.key.as_str())));
-        Ok(query.bind(Vec::from_iter(decisions.iter().map(|one| one.since))).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(Vec::from_iter(decisions.iter().map(|one| one.since)))
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// A message, if it is still kept.
@@ -243,11 +290,20 @@ impl Tenant {
             provenance!(),
             "from inbox i where i.tenant = $1 and i.id = $2"
         ));
-        Ok(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(message)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The message behind the newest entry that has one of these actions, if a run made that and it is still kept.
-    pub async fn cause_of(&self, kind: &str, name: &str, actions: &[&str]) -> Result<Option<Cause>> {
+    pub async fn cause_of(
+        &self,
+        kind: &str,
+        name: &str,
+        actions: &[&str],
+    ) -> Result<Option<Cause>> {
         let query = sqlx::query_as(concat!(
             "select i.agent, i.session_key, i.announce_to, i.project, i.body as input,",
             provenance!(),
@@ -255,7 +311,13 @@ impl Tenant {
              where a.tenant = $1 and i.tenant = $1 and a.entity_type = $2 and a.entity = $3 and a.action = any ($4)
              order by a.seq desc limit 1",
         ));
-        Ok(query.bind(self.id).bind(kind).bind(name).bind(actions).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(kind)
+            .bind(name)
+            .bind(actions)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The newest entries first.
@@ -269,7 +331,12 @@ impl Tenant {
              order by seq desc limit $6",
         );
         let (kind, name) = about.entity.unzip();
-        let query = query.bind(self.id).bind(kind).bind(name).bind(about.actions).bind(key);
+        let query = query
+            .bind(self.id)
+            .bind(kind)
+            .bind(name)
+            .bind(about.actions)
+            .bind(key);
         Ok(query.bind(i64::from(limit)).fetch_all(&self.pool).await?)
     }
 }

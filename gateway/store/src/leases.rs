@@ -22,8 +22,16 @@ impl Store {
              where leases.holder = $2 or leases.expires_at <= now()
              returning fence",
         );
-        let fence = query.bind(name).bind(holder).bind(term).fetch_optional(&self.pool).await?;
-        Ok(fence.map(|fence| Lease { name: name.into(), fence }))
+        let fence = query
+            .bind(name)
+            .bind(holder)
+            .bind(term)
+            .fetch_optional(&self.pool)
+            .await?;
+        Ok(fence.map(|fence| Lease {
+            name: name.into(),
+            fence,
+        }))
     }
 
     /// Whether the lease is still held. A `term` of zero gives it up.
@@ -31,7 +39,14 @@ impl Store {
         let query = sqlx::query(
             "update leases set expires_at = now() + $3 where name = $1 and fence = $2 and expires_at > now()",
         );
-        Ok(query.bind(&lease.name).bind(lease.fence).bind(term).execute(&self.pool).await?.rows_affected() == 1)
+        Ok(query
+            .bind(&lease.name)
+            .bind(lease.fence)
+            .bind(term)
+            .execute(&self.pool)
+            .await?
+            .rows_affected()
+            == 1)
     }
 
     /// The connections whose replica has lost its lease, each with its namespace.
@@ -42,7 +57,16 @@ impl Store {
                  select from leases l where l.name = a.lease and l.fence = a.lease_fence and l.expires_at > now())",
         );
         let rows: Vec<(String, i64, String, i64)> = query.fetch_all(&self.pool).await?;
-        let link = |(namespace, tenant, agent, fence)| (namespace, Link { tenant: self.bind(tenant), agent, fence });
+        let link = |(namespace, tenant, agent, fence)| {
+            (
+                namespace,
+                Link {
+                    tenant: self.bind(tenant),
+                    agent,
+                    fence,
+                },
+            )
+        };
         Ok(rows.into_iter().map(link).collect())
     }
 
@@ -52,6 +76,11 @@ impl Store {
             "delete from leases l where starts_with(name, $1) and expires_at <= now()
              and not exists (select from agents a where a.lease = l.name)",
         );
-        Ok(query.bind(prefix).execute(&self.pool).await?.rows_affected() > 0)
+        Ok(query
+            .bind(prefix)
+            .execute(&self.pool)
+            .await?
+            .rows_affected()
+            > 0)
     }
 }

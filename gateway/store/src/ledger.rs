@@ -66,7 +66,9 @@ impl Books {
     }
 
     pub fn stop(&self, limits: &[&Limit], agent: &str) -> Option<Stop> {
-        limits.iter().find_map(|limit| limit.stop(self.standings.get(&limit.name)?, agent))
+        limits
+            .iter()
+            .find_map(|limit| limit.stop(self.standings.get(&limit.name)?, agent))
     }
 }
 
@@ -75,7 +77,14 @@ impl Tenant {
     fn limit_arguments(&self, limits: &[(&Limit, Ceiling)]) -> Result<PgArguments> {
         let (scopes, kinds, nanos, tokens): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = limits
             .iter()
-            .map(|(limit, most)| (limit.scope.to_string(), kind(limit), most.nanos, most.tokens))
+            .map(|(limit, most)| {
+                (
+                    limit.scope.to_string(),
+                    kind(limit),
+                    most.nanos,
+                    most.tokens,
+                )
+            })
             .collect();
         let mut arguments = PgArguments::default();
         let added = [
@@ -85,7 +94,10 @@ impl Tenant {
             arguments.add(nanos),
             arguments.add(tokens),
         ];
-        added.into_iter().collect::<std::result::Result<(), _>>().map_err(sqlx::Error::Encode)?;
+        added
+            .into_iter()
+            .collect::<std::result::Result<(), _>>()
+            .map_err(sqlx::Error::Encode)?;
         Ok(arguments)
     }
 
@@ -104,9 +116,23 @@ impl Tenant {
             self.limit_arguments(&whole(limits))?,
         );
         let rows: Vec<Row> = query.bind(names(limits)).fetch_all(&self.pool).await?;
-        for (limit, (today, nanos, tokens, held_nanos, held_tokens, extra_nanos, refused)) in limits.iter().zip(rows) {
-            let (spent, held) = (Amount { nanos, tokens }, Amount { nanos: held_nanos, tokens: held_tokens });
-            books.standings.insert(limit.name.clone(), Standing { spent, held, extra_nanos, refused });
+        for (limit, (today, nanos, tokens, held_nanos, held_tokens, extra_nanos, refused)) in
+            limits.iter().zip(rows)
+        {
+            let spent = Amount { nanos, tokens };
+            let held = Amount {
+                nanos: held_nanos,
+                tokens: held_tokens,
+            };
+            books.standings.insert(
+                limit.name.clone(),
+                Standing {
+                    spent,
+                    held,
+                    extra_nanos,
+                    refused,
+                },
+            );
             books.today = today;
         }
         Ok(books)
@@ -117,11 +143,17 @@ impl Tenant {
         let query = sqlx::query_as(
             "select scope, nanos from counters where tenant = $1 and period = ledger_period('month', ledger_today())",
         );
-        Ok(query.bind(self.id).fetch_all(&self.pool).await?.into_iter().collect())
+        Ok(query
+            .bind(self.id)
+            .fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .collect())
     }
 
     pub async fn open_calls(&self) -> Result<i64> {
-        let query = sqlx::query_scalar("select count(*) from calls where tenant = $1 and state = 'open'");
+        let query =
+            sqlx::query_scalar("select count(*) from calls where tenant = $1 and state = 'open'");
         Ok(query.bind(self.id).fetch_one(&self.pool).await?)
     }
 
@@ -136,12 +168,29 @@ impl Tenant {
                 else admit($1, $2, $3, $4, $5, $20, $6, $7, $8 + $9) end",
             self.limit_arguments(&whole(limits))?,
         );
-        let query = query.bind(call.agent).bind(call.worst_nanos).bind(call.worst_input).bind(call.worst_output);
-        let query = query.bind(call.id).bind(call.run).bind(call.project).bind(call.issue);
-        let query =
-            query.bind(call.provider).bind(call.model).bind(Vec::from_iter(call.scopes.iter().map(Scope::to_string)));
-        let query = query.bind(&call.replica.name).bind(call.replica.fence).bind(call.time).bind(names(limits));
-        let query = query.bind(call.most_calls).bind(call.allowance.map(Allowance::as_str)).bind(call.max_calls);
+        let query = query
+            .bind(call.agent)
+            .bind(call.worst_nanos)
+            .bind(call.worst_input)
+            .bind(call.worst_output);
+        let query = query
+            .bind(call.id)
+            .bind(call.run)
+            .bind(call.project)
+            .bind(call.issue);
+        let query = query
+            .bind(call.provider)
+            .bind(call.model)
+            .bind(Vec::from_iter(call.scopes.iter().map(Scope::to_string)));
+        let query = query
+            .bind(&call.replica.name)
+            .bind(call.replica.fence)
+            .bind(call.time)
+            .bind(names(limits));
+        let query = query
+            .bind(call.most_calls)
+            .bind(call.allowance.map(Allowance::as_str))
+            .bind(call.max_calls);
         let _turn = self.reserving.acquire().await;
         Ok(query.execute(&self.pool).await?.rows_affected() == 1)
     }
@@ -152,7 +201,9 @@ impl Tenant {
             Charge::Metered(tokens, nanos) => ("metered", Some(tokens.consistent()), nanos),
             Charge::Reported(tokens, nanos) => ("reported", Some(tokens.consistent()), Some(nanos)),
             Charge::Estimated => ("estimated", None, None),
-            Charge::OutputEstimated(tokens, nanos) => ("estimated", Some(tokens.consistent()), nanos),
+            Charge::OutputEstimated(tokens, nanos) => {
+                ("estimated", Some(tokens.consistent()), nanos)
+            }
             Charge::Failed => ("failed", Some(Tokens::default()), Some(0)),
         };
         // Counters are locked in one order, so that two calls cannot wait for each other.
@@ -173,10 +224,22 @@ impl Tenant {
              on conflict (tenant, scope, period) do update set nanos = c.nanos + excluded.nanos, tokens = c.tokens + excluded.tokens",
         );
         let query = query.bind(self.id).bind(call).bind(state).bind(nanos);
-        let query = query.bind(tokens.map(|tokens| tokens.input)).bind(tokens.map(|tokens| tokens.output));
-        let Tokens { cache_read, cache_write, reasoning, .. } = tokens.unwrap_or_default();
+        let query = query
+            .bind(tokens.map(|tokens| tokens.input))
+            .bind(tokens.map(|tokens| tokens.output));
+        let Tokens {
+            cache_read,
+            cache_write,
+            reasoning,
+            ..
+        } = tokens.unwrap_or_default();
         let _turn = self.settling.acquire().await;
-        query.bind(cache_read).bind(cache_write).bind(reasoning).execute(&self.pool).await?;
+        query
+            .bind(cache_read)
+            .bind(cache_write)
+            .bind(reasoning)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -186,19 +249,33 @@ impl Tenant {
         if overrides.is_empty() {
             return Ok(());
         }
-        let (marks, budgets, kinds, nanos): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            overrides.iter().map(|(mark, limit, nanos)| (*mark, limit.name.as_str(), kind(limit), *nanos)).collect();
+        let (marks, budgets, kinds, nanos): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = overrides
+            .iter()
+            .map(|(mark, limit, nanos)| (*mark, limit.name.as_str(), kind(limit), *nanos))
+            .collect();
         let query = sqlx::query(
             "insert into grants select $1, approval, budget, ledger_period(kind, ledger_today()), nanos
              from unnest($2::text[], $3::text[], $4::text[], $5::bigint[]) o(approval, budget, kind, nanos)
              on conflict do nothing",
         );
-        query.bind(self.id).bind(marks).bind(budgets).bind(kinds).bind(nanos).execute(&self.pool).await?;
+        query
+            .bind(self.id)
+            .bind(marks)
+            .bind(budgets)
+            .bind(kinds)
+            .bind(nanos)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
     /// Notes which limits were too low for the agent's call on `day`, which pauses it.
-    pub async fn refuse(&self, agent: &str, too_low: &[(&Limit, Ceiling)], day: NaiveDate) -> Result<()> {
+    pub async fn refuse(
+        &self,
+        agent: &str,
+        too_low: &[(&Limit, Ceiling)],
+        day: NaiveDate,
+    ) -> Result<()> {
         let query = sqlx::query_with(
             "insert into refusals as r
              select $1, scope, ledger_period(kind, $7), $6, max(nanos), max(tokens)
@@ -232,7 +309,9 @@ fn whole<'a>(limits: &[&'a Limit]) -> Vec<(&'a Limit, Ceiling)> {
 impl Store {
     /// The day in UTC, by the ledger's clock.
     pub async fn today(&self) -> Result<NaiveDate> {
-        Ok(sqlx::query_scalar("select ledger_today()").fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar("select ledger_today()")
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Charges their worst case to the calls that are past their deadline or whose replica has lost

@@ -39,7 +39,9 @@ pub use accounts::{AccountState, Backlog, Loss, Tenure};
 pub use activity::Activity;
 pub use allowances::{Awaiting, Stopped};
 pub use costs::{Counts, Days, Entry, Grouping, Total};
-pub use inbox::{Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary};
+pub use inbox::{
+    Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary,
+};
 pub use issues::{About, Cause, Decision, Event, IssueRow, Seen, Which};
 pub use leases::Lease;
 pub use ledger::{Books, Call, Charge};
@@ -58,7 +60,9 @@ use sqlx::{
 pub use suspensions::Resumed;
 pub use tenants::{Holding, TABLES, Usage};
 use tokio::sync::Semaphore;
-pub use traffic::{Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, Unprompted, WAITING_LIMIT, Way};
+pub use traffic::{
+    Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, Unprompted, WAITING_LIMIT, Way,
+};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";
@@ -66,7 +70,9 @@ const CHANNEL: &str = "cadre";
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The URI holds a password, and a parser's complaint may quote it.
-    #[error("the database URI is malformed; write it as postgres://user:password@host:5432/database")]
+    #[error(
+        "the database URI is malformed; write it as postgres://user:password@host:5432/database"
+    )]
     Uri,
     #[error("PostgreSQL: {0}")]
     Database(#[from] sqlx::Error),
@@ -166,7 +172,11 @@ impl Store {
                 })
             })
             .connect_lazy_with(options.application_name("cadre-gateway"));
-        Ok(Self { warm: warm::Warm::over(&pool).into(), pool, bound: Arc::default() })
+        Ok(Self {
+            warm: warm::Warm::over(&pool).into(),
+            pool,
+            bound: Arc::default(),
+        })
     }
 
     pub async fn migrate(&self) -> Result<()> {
@@ -196,18 +206,29 @@ impl Store {
     /// The rows of a tenant whose id a query of this store gave.
     pub fn bind(&self, id: i64) -> Tenant {
         let few = || Arc::new(Semaphore::new(2));
-        let (pool, inbox_bytes) = (share::Share::of(&self.warm), Arc::new(i64::MAX.into()));
+        let pool = share::Share::of(&self.warm);
+        let inbox_bytes = Arc::new(i64::MAX.into());
         self.bound
             .lock()
             .entry(id)
-            .or_insert_with(|| Tenant { pool, id, inbox_bytes, reserving: few(), settling: few() })
+            .or_insert_with(|| Tenant {
+                pool,
+                id,
+                inbox_bytes,
+                reserving: few(),
+                settling: few(),
+            })
             .clone()
     }
 
     /// Each payload is shorter than 8000 bytes.
     pub async fn notify(&self, payloads: &[String]) -> Result<()> {
         let query = sqlx::query("select pg_notify($1, payload) from unnest($2::text[]) payload");
-        query.bind(CHANNEL).bind(payloads).execute(&self.pool).await?;
+        query
+            .bind(CHANNEL)
+            .bind(payloads)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -236,6 +257,10 @@ impl Tenant {
 impl Listener {
     /// The next payload, or `None` after a lost connection, when some may have been missed.
     pub async fn next(&mut self) -> Result<Option<String>> {
-        Ok(self.0.try_recv().await?.map(|notification| notification.payload().to_owned()))
+        Ok(self
+            .0
+            .try_recv()
+            .await?
+            .map(|notification| notification.payload().to_owned()))
     }
 }

@@ -6,14 +6,28 @@ use crate::{Result, Store};
 
 impl Store {
     /// With `once`, it can be read one time.
-    pub async fn save_login(&self, digest: &[u8], sealed: &[u8], once: bool, term: Duration) -> Result<()> {
+    pub async fn save_login(
+        &self,
+        digest: &[u8],
+        sealed: &[u8],
+        once: bool,
+        term: Duration,
+    ) -> Result<()> {
         let query = sqlx::query("insert into logins values ($1, $2, $3, now() + $4)");
-        Ok(query.bind(digest).bind(sealed).bind(once).bind(term).execute(&self.pool).await.map(drop)?)
+        Ok(query
+            .bind(digest)
+            .bind(sealed)
+            .bind(once)
+            .bind(term)
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
     }
 
     pub async fn login(&self, digest: &[u8]) -> Result<Option<Vec<u8>>> {
-        let query =
-            sqlx::query_scalar("select sealed from logins where digest = $1 and not once and expires_at > now()");
+        let query = sqlx::query_scalar(
+            "select sealed from logins where digest = $1 and not once and expires_at > now()",
+        );
         Ok(query.bind(digest).fetch_optional(&self.pool).await?)
     }
 
@@ -22,7 +36,11 @@ impl Store {
         let query = sqlx::query_scalar(
             "delete from logins where digest = $1 and once = $2 and expires_at > now() returning sealed",
         );
-        Ok(query.bind(digest).bind(once).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(digest)
+            .bind(once)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// Forgets the sign-ins that have ended, and tool output after a week.

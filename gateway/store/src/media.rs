@@ -14,12 +14,22 @@ impl Tenant {
             "insert into media (id, tenant, message, bytes) select gen_random_uuid(), $1, $2, $3
              where octet_length($3) + (select coalesce(sum(octet_length(bytes)), 0) from media where tenant = $1) <= $4 returning id",
         );
-        Ok(query.bind(self.id).bind(message).bind(bytes).bind(MEDIA_MEBIBYTES << 20).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(message)
+            .bind(bytes)
+            .bind(MEDIA_MEBIBYTES << 20)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     pub async fn file(&self, id: Uuid) -> Result<Option<Vec<u8>>> {
         let query = sqlx::query_scalar("select bytes from media where tenant = $1 and id = $2");
-        Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(id)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// Keeps a file for a week, in which [`Self::linked_file`] gives it. Returns its size, if it is still there.
@@ -27,12 +37,21 @@ impl Tenant {
         let query = sqlx::query_scalar(
             "update media set linked_until = now() + interval '7 days' where tenant = $1 and id = $2 returning octet_length(bytes)",
         );
-        Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(id)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     pub async fn linked_file(&self, id: Uuid) -> Result<Option<Vec<u8>>> {
-        let query =
-            sqlx::query_scalar("select bytes from media where tenant = $1 and id = $2 and linked_until > now()");
-        Ok(query.bind(self.id).bind(id).fetch_optional(&self.pool).await?)
+        let query = sqlx::query_scalar(
+            "select bytes from media where tenant = $1 and id = $2 and linked_until > now()",
+        );
+        Ok(query
+            .bind(self.id)
+            .bind(id)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 }

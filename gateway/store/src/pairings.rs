@@ -65,7 +65,11 @@ impl Tenure {
             update pairings p set bot = noted.bot, is_first = $6 and p.sender in (select sender from oldest)
             from noted where p.tenant = $1 and p.channel = $2 and p.bot is null"
         ));
-        query.bind(bot).bind(has_first).execute(&self.tenant.pool).await?;
+        query
+            .bind(bot)
+            .bind(has_first)
+            .execute(&self.tenant.pool)
+            .await?;
         Ok(())
     }
 }
@@ -73,8 +77,16 @@ impl Tenure {
 impl Tenant {
     /// The sender's pairing, approved or pending.
     pub async fn pairing(&self, channel: &str, sender: &str) -> Result<Option<Pairing>> {
-        let query = sqlx::query_as(concat!(current_pairings!(), "and p.channel = $2 and p.sender = $3"));
-        Ok(query.bind(self.id).bind(channel).bind(sender).fetch_optional(&self.pool).await?)
+        let query = sqlx::query_as(concat!(
+            current_pairings!(),
+            "and p.channel = $2 and p.sender = $3"
+        ));
+        Ok(query
+            .bind(self.id)
+            .bind(channel)
+            .bind(sender)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// For a sender who has none. Returns whether there was room. Two calls for one account must not overlap.
@@ -89,9 +101,19 @@ impl Tenant {
                 approved_at = null, approved_by = null, is_owner = false, bot = excluded.bot,
                 is_first = old.is_first and old.bot is not distinct from excluded.bot"
         ));
-        let query =
-            query.bind(self.id).bind(&request.channel).bind(&request.sender).bind(&request.name).bind(&request.address);
-        Ok(query.bind(&request.code).bind(PENDING_PAIRINGS).execute(&self.pool).await?.rows_affected() == 1)
+        let query = query
+            .bind(self.id)
+            .bind(&request.channel)
+            .bind(&request.sender)
+            .bind(&request.name)
+            .bind(&request.address);
+        Ok(query
+            .bind(&request.code)
+            .bind(PENDING_PAIRINGS)
+            .execute(&self.pool)
+            .await?
+            .rows_affected()
+            == 1)
     }
 
     /// Those that are pending come first.
@@ -100,7 +122,11 @@ impl Tenant {
             current_pairings!(),
             "and p.channel = any ($2) order by p.approved_at desc, p.requested_at"
         ));
-        Ok(query.bind(self.id).bind(channels).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(channels)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// `may_be_first` says whether being the first to be paired makes an owner now. Returns the pairing as it then is.
@@ -120,8 +146,18 @@ impl Tenant {
                         and other.bot is not distinct from p.bot and (other.is_first or other.approved_at is not null)))
                 where tenant = $1 and channel = $2 and sender = $3 returning *",
             );
-            let query = query.bind(self.id).bind(&pairing.channel).bind(&pairing.sender).bind(by);
-            async { Ok(query.bind(as_owner).bind(may_be_first).fetch_one(&self.pool).await?) }
+            let query = query
+                .bind(self.id)
+                .bind(&pairing.channel)
+                .bind(&pairing.sender)
+                .bind(by);
+            async {
+                Ok(query
+                    .bind(as_owner)
+                    .bind(may_be_first)
+                    .fetch_one(&self.pool)
+                    .await?)
+            }
         };
         let approved: Result<Pairing> = approve().await;
         match approved {
@@ -137,6 +173,12 @@ impl Tenant {
             "update pairings set approved_at = null, approved_by = null, is_owner = false, requested_at = 'epoch', name = ''
             where tenant = $1 and channel = $2 and sender = $3",
         );
-        Ok(query.bind(self.id).bind(&pairing.channel).bind(&pairing.sender).execute(&self.pool).await.map(drop)?)
+        Ok(query
+            .bind(self.id)
+            .bind(&pairing.channel)
+            .bind(&pairing.sender)
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
     }
 }

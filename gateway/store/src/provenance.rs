@@ -48,7 +48,13 @@ impl FromRow<'_, PgRow> for Provenance {
         // A later release may store an origin that this one does not know.
         let origin = text("from_origin")?.and_then(|json| serde_json::from_str(json).ok());
         let own = Allowance::of_message(row.try_get::<Uuid, _>("from_id")?);
-        let allowance = text("from_allowance")?.and_then(Allowance::parse).unwrap_or(own);
-        Ok(Self { origin: origin.unwrap_or(derived_origin), party, allowance })
+        let allowance = text("from_allowance")?
+            .and_then(Allowance::parse)
+            .unwrap_or(own);
+        Ok(Self {
+            origin: origin.unwrap_or(derived_origin),
+            party,
+            allowance,
+        })
     }
 }

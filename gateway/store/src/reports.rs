@@ -53,7 +53,11 @@ impl Tenant {
             provenance!(),
             "from inbox i join outbox o on o.message = i.id where i.tenant = $1 and i.id = $2 and i.owes_report is not false"
         ));
-        Ok(query.bind(self.id).bind(message).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(message)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The Issues for which a sub-agent is at work, or has a report on its way.
@@ -68,8 +72,13 @@ impl Tenant {
     }
 
     pub async fn mark_reported(&self, message: Uuid) -> Result<()> {
-        let query = sqlx::query("update inbox set owes_report = false where tenant = $1 and id = $2");
-        query.bind(self.id).bind(message).execute(&self.pool).await?;
+        let query =
+            sqlx::query("update inbox set owes_report = false where tenant = $1 and id = $2");
+        query
+            .bind(self.id)
+            .bind(message)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -86,6 +95,10 @@ impl Tenant {
             )
             select distinct agent, session_key from waived",
         );
-        Ok(query.bind(self.id).bind(parent).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(parent)
+            .fetch_all(&self.pool)
+            .await?)
     }
 }

@@ -26,14 +26,25 @@ impl Tenant {
              )
              select name, case when changed then ledger_now() else seen_until end as seen_until, fired_at, ledger_now() as now from given",
         );
-        Ok(query.bind(self.id).bind(names).bind(terms).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(names)
+            .bind(terms)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     pub async fn save_routine(&self, row: &RoutineRow) -> Result<()> {
         let query = sqlx::query(
             "update routines set seen_until = greatest(seen_until, $3), fired_at = greatest(fired_at, $4) where tenant = $1 and name = $2",
         );
-        query.bind(self.id).bind(&row.name).bind(row.seen_until).bind(row.fired_at).execute(&self.pool).await?;
+        query
+            .bind(self.id)
+            .bind(&row.name)
+            .bind(row.seen_until)
+            .bind(row.fired_at)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 }

@@ -8,7 +8,8 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::{
-    Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance, traffic::send_replies,
+    Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance,
+    traffic::send_replies,
 };
 
 /// A message is dead-lettered when this many of its runs have failed.
@@ -114,18 +115,37 @@ struct Ending {
 
 impl Ending {
     fn of(outcome: RunOutcome) -> Result<Self> {
-        let waits =
-            Self { state: MessageState::Queued, failure: None, label: None, body: None, pause: None, outage: None };
+        let waits = Self {
+            state: MessageState::Queued,
+            failure: None,
+            label: None,
+            body: None,
+            pause: None,
+            outage: None,
+        };
         Ok(match outcome {
-            RunOutcome::Interrupted => Self { label: Some("Interrupted"), ..waits },
+            RunOutcome::Interrupted => Self {
+                label: Some("Interrupted"),
+                ..waits
+            },
             RunOutcome::Suspended { pause, outage } => {
                 // PostgreSQL's intervals have no nanoseconds.
-                let in_millis = |time: Duration| Some(Duration::from_millis(time.as_millis() as u64));
-                Self { label: Some("Suspended"), pause: in_millis(pause), outage: in_millis(outage), ..waits }
+                let in_millis =
+                    |time: Duration| Some(Duration::from_millis(time.as_millis() as u64));
+                Self {
+                    label: Some("Suspended"),
+                    pause: in_millis(pause),
+                    outage: in_millis(outage),
+                    ..waits
+                }
             }
             RunOutcome::Replied(reply) => {
                 let body = serde_json::to_string(&Outcome::Reply(reply))?;
-                Self { state: MessageState::Answered, body: Some(body), ..waits }
+                Self {
+                    state: MessageState::Answered,
+                    body: Some(body),
+                    ..waits
+                }
             }
             RunOutcome::Failed(failure) => {
                 let state = match failure.retry_after {
@@ -137,7 +157,13 @@ impl Ending {
                 let pause = seconds.map(|seconds| Duration::from_secs(seconds.into()));
                 let code = failure.code.clone();
                 let body = serde_json::to_string(&Outcome::Failure(failure))?;
-                Self { state, failure: Some(code), body: Some(body), pause, ..waits }
+                Self {
+                    state,
+                    failure: Some(code),
+                    body: Some(body),
+                    pause,
+                    ..waits
+                }
             }
         })
     }
@@ -162,7 +188,12 @@ impl Tenant {
             where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
             order by r.started_at desc limit 200",
         ));
-        Ok(query.bind(self.id).bind(agent).bind(only).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(only)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// The newest 200 that are booked to this Issue, sub-agents' too.
@@ -173,13 +204,24 @@ impl Tenant {
             "from inbox i join runs r on r.message = i.id
             where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
         ));
-        Ok(query.bind(self.id).bind(issue).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(issue)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     pub async fn add_output(&self, run: Uuid, text: &str) -> Result<()> {
-        let query =
-            sqlx::query("insert into run_output (run, text) select id, $3 from runs where id = $2 and tenant = $1");
-        Ok(query.bind(self.id).bind(run).bind(text.replace('\0', "\u{fffd}")).execute(&self.pool).await.map(drop)?)
+        let query = sqlx::query(
+            "insert into run_output (run, text) select id, $3 from runs where id = $2 and tenant = $1",
+        );
+        Ok(query
+            .bind(self.id)
+            .bind(run)
+            .bind(text.replace('\0', "\u{fffd}"))
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
     }
 
     /// What the run's tools have done and printed.
@@ -199,8 +241,16 @@ impl Tenant {
              on conflict (tenant, name) do update set fence = a.fence + 1, lease = $3, lease_fence = $4
              returning fence",
         );
-        let query = query.bind(self.id).bind(agent).bind(&replica.name).bind(replica.fence);
-        let link = Link { tenant: self.clone(), agent: agent.into(), fence: query.fetch_one(&self.pool).await? };
+        let query = query
+            .bind(self.id)
+            .bind(agent)
+            .bind(&replica.name)
+            .bind(replica.fence);
+        let link = Link {
+            tenant: self.clone(),
+            agent: agent.into(),
+            fence: query.fetch_one(&self.pool).await?,
+        };
         let dead = link.end_lost(link.fence - 1).await?;
         Ok((link, dead))
     }
@@ -210,7 +260,8 @@ impl Tenant {
         let query = sqlx::query_as(
             "select i.id, i.session_key, i.body from runs r join inbox i on i.id = r.message where r.id = $2 and r.tenant = $1",
         );
-        let (id, key, body): (_, _, String) = query.bind(self.id).bind(run).fetch_one(&self.pool).await?;
+        let (id, key, body): (_, _, String) =
+            query.bind(self.id).bind(run).fetch_one(&self.pool).await?;
         Ok((id, key, serde_json::from_str(&body)?))
     }
 
@@ -219,7 +270,12 @@ impl Tenant {
         let query = sqlx::query_scalar(
             "select agent from runs where id = $2 and tenant = $1 and ended_at is null and key_hash = sha256(uuid_send($3))",
         );
-        Ok(query.bind(self.id).bind(run).bind(secret).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(run)
+            .bind(secret)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// With no `fence`, the run's own must be the current one all the same.
@@ -238,7 +294,13 @@ impl Tenant {
              where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)
                  and r.ended_at is null and a.lease is not null",
         ));
-        Ok(query.bind(self.id).bind(agent).bind(run).bind(fence.into()).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(run)
+            .bind(fence.into())
+            .fetch_optional(&self.pool)
+            .await?)
     }
 }
 
@@ -287,12 +349,23 @@ impl Link {
              )
              select * from taken order by seq",
         ));
-        let query = query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).bind(room as i64).bind(model);
-        Ok(query.bind(fallbacks).bind(held_projects).fetch_all(&self.tenant.pool).await?)
+        let query = query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .bind(self.fence)
+            .bind(room as i64)
+            .bind(model);
+        Ok(query
+            .bind(fallbacks)
+            .bind(held_projects)
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 
     pub async fn record(&self, findings: &Findings) -> Result<()> {
-        let query = sqlx::query("update agents set findings = $4 where tenant = $1 and name = $2 and fence = $3");
+        let query = sqlx::query(
+            "update agents set findings = $4 where tenant = $1 and name = $2 and fence = $3",
+        );
         query
             .bind(self.tenant.id)
             .bind(&self.agent)
@@ -308,7 +381,12 @@ impl Link {
         let query = sqlx::query_scalar(
             "select exists (select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null)",
         );
-        Ok(query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).fetch_one(&self.tenant.pool).await?)
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .bind(self.fence)
+            .fetch_one(&self.tenant.pool)
+            .await?)
     }
 
     /// Ends a run, and with it stores the reply or puts the message back. `None` if the run had ended already.
@@ -322,19 +400,34 @@ impl Link {
         let query = sqlx::query(
             "update agents set lease = null, lease_fence = null where tenant = $1 and name = $2 and fence = $3",
         );
-        query.bind(self.tenant.id).bind(&self.agent).bind(self.fence).execute(&self.tenant.pool).await?;
+        query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .bind(self.fence)
+            .execute(&self.tenant.pool)
+            .await?;
         // After a crash here the messages still count as work, so the agent wakes and `connect` does this.
         self.end_lost(self.fence).await
     }
 
     async fn end_lost(&self, up_to_fence: i64) -> Result<Vec<Uuid>> {
-        let message = "the agent's connection was lost in mid-run; its pod's log and restart reason say why";
+        let message =
+            "the agent's connection was lost in mid-run; its pod's log and restart reason say why";
         let lost = RunOutcome::Failed(Failure::transient("AgentLost", message));
         let ended = self.end_runs(None, up_to_fence, lost).await?;
-        Ok(ended.into_iter().filter(|ended| ended.state != MessageState::Queued).map(|ended| ended.message).collect())
+        Ok(ended
+            .into_iter()
+            .filter(|ended| ended.state != MessageState::Queued)
+            .map(|ended| ended.message)
+            .collect())
     }
 
-    async fn end_runs(&self, run: Option<Uuid>, up_to_fence: i64, outcome: RunOutcome) -> Result<Vec<Ended>> {
+    async fn end_runs(
+        &self,
+        run: Option<Uuid>,
+        up_to_fence: i64,
+        outcome: RunOutcome,
+    ) -> Result<Vec<Ended>> {
         let ending = Ending::of(outcome)?;
         let query = sqlx::query_as(concat!(
             "with ended as (
@@ -365,9 +458,20 @@ impl Link {
                     exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued') as others_wait
              from moved",
         ));
-        let query = query.bind(self.tenant.id).bind(&self.agent).bind(up_to_fence).bind(run);
-        let query = query.bind(ending.state).bind(ending.failure).bind(ending.body).bind(ATTEMPTS);
-        let query = query.bind(ending.label).bind(ending.pause).bind(ending.outage);
+        let query = query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .bind(up_to_fence)
+            .bind(run);
+        let query = query
+            .bind(ending.state)
+            .bind(ending.failure)
+            .bind(ending.body)
+            .bind(ATTEMPTS);
+        let query = query
+            .bind(ending.label)
+            .bind(ending.pause)
+            .bind(ending.outage);
         Ok(query.fetch_all(&self.tenant.pool).await?)
     }
 }

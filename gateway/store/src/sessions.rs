@@ -34,7 +34,12 @@ impl Session {
     }
 
     pub fn preferences(&self) -> Result<Preferences> {
-        Ok(self.preferences.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
+        Ok(self
+            .preferences
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default())
     }
 }
 
@@ -74,14 +79,28 @@ pub enum Talk<'a> {
 
 impl Tenant {
     /// The most recently used first. With `key`, only those that have it.
-    pub async fn sessions(&self, reach: &Reach<'_>, key: Option<&str>, limit: u16) -> Result<Vec<Session>> {
+    pub async fn sessions(
+        &self,
+        reach: &Reach<'_>,
+        key: Option<&str>,
+        limit: u16,
+    ) -> Result<Vec<Session>> {
         let query = sqlx::query_as(
             "select agent, key, id, model, last_used, audience, shared is not false as shared, parent, preferences from sessions
              where tenant = $1 and ((agent, key) = ($2, $3) or parent = $4 or agent = any ($5)) and ($6::text is null or key = $6)
              order by $6 is not null and agent = $2 desc, last_used desc limit $7",
         );
-        let query = query.bind(self.id).bind(reach.agent).bind(reach.key).bind(reach.parent).bind(reach.agents);
-        Ok(query.bind(key).bind(i64::from(limit)).fetch_all(&self.pool).await?)
+        let query = query
+            .bind(self.id)
+            .bind(reach.agent)
+            .bind(reach.key)
+            .bind(reach.parent)
+            .bind(reach.agents);
+        Ok(query
+            .bind(key)
+            .bind(i64::from(limit))
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     pub async fn session(&self, agent: &str, key: &str) -> Result<Option<Session>> {
@@ -89,18 +108,34 @@ impl Tenant {
             "select agent, key, id, model, last_used, audience, shared is not false as shared, parent, preferences from sessions
              where tenant = $1 and agent = $2 and key = $3",
         );
-        Ok(query.bind(self.id).bind(agent).bind(key).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(key)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// The session's id, if it has had no message and no reply since `time`, and nothing is open in it.
-    pub async fn session_idle_since(&self, agent: &str, key: &str, time: DateTime<Utc>) -> Result<Option<Uuid>> {
+    pub async fn session_idle_since(
+        &self,
+        agent: &str,
+        key: &str,
+        time: DateTime<Utc>,
+    ) -> Result<Option<Uuid>> {
         let query = sqlx::query_scalar(
             "select s.id from sessions s where (s.tenant, s.agent, s.key) = ($1, $2, $3) and s.last_used < $4
             and not exists (
                 select from inbox i left join outbox o on o.message = i.id
                 where (i.tenant, i.session_id) = ($1, s.id) and (i.state in ('queued', 'running') or o.created_at >= $4))",
         );
-        Ok(query.bind(self.id).bind(agent).bind(key).bind(time).fetch_optional(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(key)
+            .bind(time)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 
     /// `model` is `Some(None)` to go back to the agent's own.
@@ -116,13 +151,27 @@ impl Tenant {
              values ($1, $2, $3, gen_random_uuid(), $6, now(), $4)
              on conflict (tenant, agent, key) do update set preferences = $4, model = case when $5 then $6 else s.model end",
         );
-        let query = query.bind(self.id).bind(agent).bind(key).bind(serde_json::to_string(preferences)?);
-        query.bind(model.is_some()).bind(model.flatten()).execute(&self.pool).await?;
+        let query = query
+            .bind(self.id)
+            .bind(agent)
+            .bind(key)
+            .bind(serde_json::to_string(preferences)?);
+        query
+            .bind(model.is_some())
+            .bind(model.flatten())
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
     /// Gives a key a transcript that came from elsewhere. Returns false if the key has another.
-    pub async fn adopt_session(&self, agent: &str, key: &str, id: Uuid, last_used: DateTime<Utc>) -> Result<bool> {
+    pub async fn adopt_session(
+        &self,
+        agent: &str,
+        key: &str,
+        id: Uuid,
+        last_used: DateTime<Utc>,
+    ) -> Result<bool> {
         // A transcript belongs to one key, so that nobody reads another's by naming it.
         let query = sqlx::query_scalar(
             "with adopted as (
@@ -133,7 +182,14 @@ impl Tenant {
              )
              select exists (select from adopted) or exists (select from sessions where (tenant, agent, key, id) = ($1, $2, $3, $4))",
         );
-        Ok(query.bind(self.id).bind(agent).bind(key).bind(id).bind(last_used).fetch_one(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(key)
+            .bind(id)
+            .bind(last_used)
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Oldest first.
@@ -142,7 +198,12 @@ impl Tenant {
             "select i.id, r.id as run, i.body as input from inbox i left join runs r on r.message = i.id and r.ended_at is null
              where i.tenant = $1 and i.agent = $2 and i.session_key = $3 and i.state in ('queued', 'running') order by i.seq",
         );
-        Ok(query.bind(self.id).bind(agent).bind(key).fetch_all(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(agent)
+            .bind(key)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// How many sessions that `parent` spawned still have work.
@@ -151,7 +212,11 @@ impl Tenant {
             "select count(distinct s.key) from inbox i join sessions s on (s.tenant, s.agent, s.key) = (i.tenant, i.agent, i.session_key)
              where i.tenant = $1 and i.state in ('queued', 'running') and s.parent = $2",
         );
-        Ok(query.bind(self.id).bind(parent).fetch_one(&self.pool).await?)
+        Ok(query
+            .bind(self.id)
+            .bind(parent)
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Merges into a running message those that wait right behind it and are the same sender's, in the same chat.
@@ -170,12 +235,26 @@ impl Tenant {
              )
              select id, body, seq from merged union all select id, body, seq from inbox where tenant = $1 and merged_into = $2 order by seq",
         );
-        let rows: Vec<(Uuid, String)> = query.bind(self.id).bind(head).fetch_all(&self.pool).await?;
-        rows.into_iter().map(|(id, body)| Ok(Follower { id, input: serde_json::from_str(&body)? })).collect()
+        let rows: Vec<(Uuid, String)> =
+            query.bind(self.id).bind(head).fetch_all(&self.pool).await?;
+        rows.into_iter()
+            .map(|(id, body)| {
+                Ok(Follower {
+                    id,
+                    input: serde_json::from_str(&body)?,
+                })
+            })
+            .collect()
     }
 
     /// Stores what an agent says unprompted, as a message that has its reply already. One `key` is stored once.
-    pub async fn announce(&self, agent: &str, to: &str, text: &str, key: Option<&str>) -> Result<()> {
+    pub async fn announce(
+        &self,
+        agent: &str,
+        to: &str,
+        text: &str,
+        key: Option<&str>,
+    ) -> Result<()> {
         let query = sqlx::query(
             "with stored as (
                 insert into inbox (id, tenant, agent, session_key, session_id, sender, dedupe_key, streamed, body, state, announce_to)
@@ -184,24 +263,52 @@ impl Tenant {
             )
             insert into outbox (message, tenant, body) select id, $1, $5 from stored",
         );
-        let reply = serde_json::to_string(&Outcome::Reply(Reply { text: text.into(), ..Reply::default() }))?;
-        let query = query.bind(self.id).bind(Uuid::now_v7()).bind(agent).bind(to).bind(reply).bind(key);
+        let reply = serde_json::to_string(&Outcome::Reply(Reply {
+            text: text.into(),
+            ..Reply::default()
+        }))?;
+        let query = query
+            .bind(self.id)
+            .bind(Uuid::now_v7())
+            .bind(agent)
+            .bind(to)
+            .bind(reply)
+            .bind(key);
         query.execute(&self.pool).await?;
         Ok(())
     }
 
     /// The newest 100 in these sessions, oldest first. A silent reply is none. A failure is one, except
     /// at the end of an allowance, which has one notice for all the runs that it stops.
-    pub async fn notices(&self, agent: &str, keys: &[String], after: Option<DateTime<Utc>>) -> Result<Vec<Notice>> {
+    pub async fn notices(
+        &self,
+        agent: &str,
+        keys: &[String],
+        after: Option<DateTime<Utc>>,
+    ) -> Result<Vec<Notice>> {
         let query = sqlx::query_as(
             r#"select i.id, o.body, o.created_at from inbox i join outbox o on o.message = i.id
                where i.tenant = $1 and i.agent = $2 and i.announce_to = any ($3) and o.created_at > coalesce($4, '-infinity')
                    and strpos(o.body, '{"reply":{"text":""') <> 1 and strpos(o.body, '{"failure":{"code":"CallLimit"') <> 1
                order by o.created_at desc limit 100"#,
         );
-        let rows: Vec<(Uuid, String, DateTime<Utc>)> =
-            query.bind(self.id).bind(agent).bind(keys).bind(after).fetch_all(&self.pool).await?;
-        rows.into_iter().rev().map(|(id, body, created_at)| Ok(Notice { id, text: said(body)?, created_at })).collect()
+        let rows: Vec<(Uuid, String, DateTime<Utc>)> = query
+            .bind(self.id)
+            .bind(agent)
+            .bind(keys)
+            .bind(after)
+            .fetch_all(&self.pool)
+            .await?;
+        rows.into_iter()
+            .rev()
+            .map(|(id, body, created_at)| {
+                Ok(Notice {
+                    id,
+                    text: said(body)?,
+                    created_at,
+                })
+            })
+            .collect()
     }
 
     /// The newest 10 notices in a session since its last message, oldest first, that are not its own replies.
@@ -211,8 +318,12 @@ impl Tenant {
              where i.tenant = $1 and i.agent = $2 and i.announce_to = $3 and o.created_at > $4 and i.session_id <> $5
              order by o.created_at desc limit 10",
         );
-        let query =
-            query.bind(self.id).bind(&session.agent).bind(&session.key).bind(session.last_used).bind(session.id);
+        let query = query
+            .bind(self.id)
+            .bind(&session.agent)
+            .bind(&session.key)
+            .bind(session.last_used)
+            .bind(session.id);
         let bodies: Vec<String> = query.fetch_all(&self.pool).await?;
         let texts: Vec<String> = bodies.into_iter().rev().map(said).collect::<Result<_>>()?;
         Ok(texts.into_iter().filter(|text| !text.is_empty()).collect())
@@ -237,7 +348,9 @@ impl Tenant {
                 let query = start(select!(
                     "i.agent = $3 and o.created_at > $4 and i.sender ~ '^(user|channel|peer):' order by o.created_at"
                 ));
-                query.bind(agent).bind(DateTime::from_timestamp_micros(after))
+                query
+                    .bind(agent)
+                    .bind(DateTime::from_timestamp_micros(after))
             }
         };
         let mut rows: Vec<(i64, String, String, Vec<String>)> = query.fetch_all(&self.pool).await?;
@@ -249,8 +362,16 @@ impl Tenant {
                 .map(|body| serde_json::from_str(&body))
                 .collect::<serde_json::Result<_>>()?;
             let asked = Vec::from_iter(inputs.iter().map(Input::shown)).join("\n\n");
-            let answered = if inputs[0].is_transfer() { String::new() } else { said(reply)? };
-            Ok(Exchange { at, asked, answered })
+            let answered = if inputs[0].is_transfer() {
+                String::new()
+            } else {
+                said(reply)?
+            };
+            Ok(Exchange {
+                at,
+                asked,
+                answered,
+            })
         };
         rows.into_iter().map(read).collect()
     }

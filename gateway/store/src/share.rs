@@ -28,7 +28,10 @@ pub(crate) struct Share {
 
 impl Share {
     pub(crate) fn of(warm: &Arc<Warm>) -> Self {
-        Self { warm: warm.clone(), turns: Arc::new(Semaphore::new(CONNECTIONS)) }
+        Self {
+            warm: warm.clone(),
+            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+        }
     }
 
     async fn turn(&self) -> Result<(PoolConnection<Postgres>, SemaphorePermit<'_>), Error> {
@@ -42,7 +45,10 @@ impl<'p> Executor<'p> for &'p Share {
     type Database = Postgres;
 
     /// Every caller wants all the rows at once.
-    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Either<PgQueryResult, PgRow>, Error>>
+    fn fetch_many<'e, 'q: 'e, E>(
+        self,
+        query: E,
+    ) -> BoxStream<'e, Result<Either<PgQueryResult, PgRow>, Error>>
     where
         'p: 'e,
         E: 'q + Execute<'q, Postgres>,
@@ -70,7 +76,11 @@ impl<'p> Executor<'p> for &'p Share {
         .boxed()
     }
 
-    fn prepare_with<'e>(self, sql: SqlStr, parameters: &'e [PgTypeInfo]) -> BoxFuture<'e, Result<PgStatement, Error>>
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        parameters: &'e [PgTypeInfo],
+    ) -> BoxFuture<'e, Result<PgStatement, Error>>
     where
         'p: 'e,
     {

@@ -37,7 +37,12 @@ impl Tenant {
             send_replies!(),
         ));
         let outcome = serde_json::to_string(&Outcome::Failure(why))?;
-        query.bind(self.id).bind(message).bind(outcome).execute(&self.pool).await?;
+        query
+            .bind(self.id)
+            .bind(message)
+            .bind(outcome)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -57,6 +62,10 @@ impl Link {
             "select r.id from inbox i join runs r on r.message = i.id and r.ended_at is null
              where i.tenant = $1 and i.agent = $2 and i.state = 'running' and i.cancellation is not null",
         );
-        Ok(query.bind(self.tenant.id).bind(&self.agent).fetch_all(&self.tenant.pool).await?)
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.agent)
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 }

@@ -98,23 +98,34 @@ impl Store {
     /// Gives the namespace these rows. Those that it had are kept, as no namespace's.
     pub async fn adopt(&self, tenant: i64, namespace: &str, uid: &str) -> Result<()> {
         let mut change = self.pool.begin().await?;
-        let unbind =
-            sqlx::query("update tenants set namespace_uid = 'unbound ' || gen_random_uuid() where namespace_uid = $1");
+        let unbind = sqlx::query(
+            "update tenants set namespace_uid = 'unbound ' || gen_random_uuid() where namespace_uid = $1",
+        );
         unbind.bind(uid).execute(&mut *change).await?;
-        let bind = sqlx::query("update tenants set namespace_uid = $1, namespace = $2 where id = $3");
-        bind.bind(uid).bind(namespace).bind(tenant).execute(&mut *change).await?;
+        let bind =
+            sqlx::query("update tenants set namespace_uid = $1, namespace = $2 where id = $3");
+        bind.bind(uid)
+            .bind(namespace)
+            .bind(tenant)
+            .execute(&mut *change)
+            .await?;
         Ok(change.commit().await?)
     }
 
     /// If it is cut short, it can be run again.
     pub async fn purge(&self, tenant: i64) -> Result<()> {
         for table in TABLES.iter().rev() {
-            sqlx::query(AssertSqlSafe(format!("delete from {table} where tenant = $1")))
-                .bind(tenant)
-                .execute(&self.pool)
-                .await?;
+            sqlx::query(AssertSqlSafe(format!(
+                "delete from {table} where tenant = $1"
+            )))
+            .bind(tenant)
+            .execute(&self.pool)
+            .await?;
         }
-        sqlx::query("delete from tenants where id = $1").bind(tenant).execute(&self.pool).await?;
+        sqlx::query("delete from tenants where id = $1")
+            .bind(tenant)
+            .execute(&self.pool)
+            .await?;
         self.bound.lock().remove(&tenant);
         Ok(())
     }
@@ -122,19 +133,31 @@ impl Store {
     /// Each row as a line of JSON, `[TABLE, ROW]`, all as they were at one moment.
     pub fn export(&self, tenant: i64) -> impl Stream<Item = Result<String>> + use<> {
         let select = |(place, table): (usize, &&str)| {
-            let seq = if ["inbox", "activity", "traffic"].contains(table) { "seq" } else { "0" };
+            let seq = if ["inbox", "activity", "traffic"].contains(table) {
+                "seq"
+            } else {
+                "0"
+            };
             format!(
                 "select jsonb_build_array('{table}', to_jsonb(r) - 'tenant' - 'seq')::text || chr(10), {place}, {seq}
                  from {table} r where tenant = $1"
             )
         };
-        let sql = Vec::from_iter(TABLES.iter().enumerate().map(select)).join(" union all ") + " order by 2, 3";
-        let rows = self.pool.fetch(sqlx::query(AssertSqlSafe(sql)).bind(tenant));
+        let sql = Vec::from_iter(TABLES.iter().enumerate().map(select)).join(" union all ")
+            + " order by 2, 3";
+        let rows = self
+            .pool
+            .fetch(sqlx::query(AssertSqlSafe(sql)).bind(tenant));
         rows.and_then(async |row| row.try_get(0)).err_into()
     }
 
     /// `rows` are some that [`Self::export`] gave for one of [`TABLES`]. A column that they lack gets its default.
-    pub async fn import(&self, tenant: i64, table: &'static str, rows: &[serde_json::Value]) -> Result<()> {
+    pub async fn import(
+        &self,
+        tenant: i64,
+        table: &'static str,
+        rows: &[serde_json::Value],
+    ) -> Result<()> {
         let known = sqlx::query_scalar(
             "select column_name::text from information_schema.columns
              where table_schema = current_schema() and table_name = $1 and is_identity = 'NO' and column_name <> 'tenant'",
@@ -142,13 +165,23 @@ impl Store {
         let mut columns: Vec<String> = known.bind(table).fetch_all(&self.pool).await?;
         columns.retain(|column| rows.iter().any(|row| row.get(column).is_some()));
         // A replica of this installation may have the name of one that held them there.
-        let value =
-            |column: &String| if column == "lease" { "'imported ' || lease".into() } else { format!("\"{column}\"") };
-        let (names, values) = (columns.join("\", \""), Vec::from_iter(columns.iter().map(value)).join(", "));
+        let value = |column: &String| {
+            if column == "lease" {
+                "'imported ' || lease".into()
+            } else {
+                format!("\"{column}\"")
+            }
+        };
+        let names = columns.join("\", \"");
+        let values = Vec::from_iter(columns.iter().map(value)).join(", ");
         let sql = format!(
             "insert into {table} (tenant, \"{names}\") select $1, {values} from jsonb_populate_recordset(null::{table}, $2::jsonb)"
         );
-        sqlx::query(AssertSqlSafe(sql)).bind(tenant).bind(serde_json::to_string(rows)?).execute(&self.pool).await?;
+        sqlx::query(AssertSqlSafe(sql))
+            .bind(tenant)
+            .bind(serde_json::to_string(rows)?)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -162,7 +195,13 @@ impl Store {
                                select from issues s where (s.tenant, s.name) = (i.tenant, i.issue) and listed and closed_at is null)))
                            and not exists (select from inbox h where h.id = i.merged_into and h.state in ('queued', 'running'))
                        limit $3))";
-        while sqlx::query(sql).bind(days).bind(CADRE).bind(BATCH as i64).execute(&self.pool).await?.rows_affected()
+        while sqlx::query(sql)
+            .bind(days)
+            .bind(CADRE)
+            .bind(BATCH as i64)
+            .execute(&self.pool)
+            .await?
+            .rows_affected()
             == BATCH
         {}
         let idle = sqlx::query(

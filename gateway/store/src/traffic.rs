@@ -71,8 +71,19 @@ pub struct Head {
 impl Head {
     /// Whether it is the reply to a message that no person wrote.
     pub fn answers_no_person(&self) -> bool {
-        let origin = |sender| Unlabelled { sender, dedupe_key: None, issue: None, is_shared: false }.label().0;
-        self.sender.as_deref().is_some_and(|sender| !origin(sender).is_person())
+        let origin = |sender| {
+            Unlabelled {
+                sender,
+                dedupe_key: None,
+                issue: None,
+                is_shared: false,
+            }
+            .label()
+            .0
+        };
+        self.sender
+            .as_deref()
+            .is_some_and(|sender| !origin(sender).is_person())
     }
 
     /// As much of a reply as went ahead in blocks.
@@ -82,7 +93,10 @@ impl Head {
 }
 
 pub(crate) fn told(json: Option<&str>) -> Result<String> {
-    Ok(json.map(serde_json::from_str).transpose()?.unwrap_or_default())
+    Ok(json
+        .map(serde_json::from_str)
+        .transpose()?
+        .unwrap_or_default())
 }
 
 /// What becomes of a head.
@@ -158,15 +172,33 @@ impl Tenant {
              )
              select exists (select from room)",
         );
-        let column =
-            |field: fn(&Entering) -> &String| Vec::from_iter(messages.iter().map(|message| field(message).as_str()));
-        let query = query.bind(self.id).bind(channel).bind(column(|message| &message.key));
-        let query = query.bind(column(|message| &message.lane)).bind(column(|message| &message.body));
-        Ok(query.bind(WAITING_LIMIT).bind(self.inbox_bytes()).fetch_one(&self.pool).await?)
+        let column = |field: fn(&Entering) -> &String| {
+            Vec::from_iter(messages.iter().map(|message| field(message).as_str()))
+        };
+        let query = query
+            .bind(self.id)
+            .bind(channel)
+            .bind(column(|message| &message.key));
+        let query = query
+            .bind(column(|message| &message.lane))
+            .bind(column(|message| &message.body));
+        Ok(query
+            .bind(WAITING_LIMIT)
+            .bind(self.inbox_bytes())
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Returns whether the queue had room.
-    pub async fn dispatch(&self, Dispatch { key, to, body, message }: Dispatch<'_>) -> Result<bool> {
+    pub async fn dispatch(
+        &self,
+        Dispatch {
+            key,
+            to,
+            body,
+            message,
+        }: Dispatch<'_>,
+    ) -> Result<bool> {
         let query = sqlx::query_scalar(
             "with room as (
                  select where $8 > (select count(*) from traffic where tenant = $1 and channel = $2 and outbound and state = 'waiting')
@@ -176,12 +208,28 @@ impl Tenant {
              )
              select exists (select from room)",
         );
-        let query = query.bind(self.id).bind(&to.channel).bind(key).bind(to.lane()).bind(serde_json::to_string(to)?);
-        Ok(query.bind(body).bind(message).bind(WAITING_LIMIT).fetch_one(&self.pool).await?)
+        let query = query
+            .bind(self.id)
+            .bind(&to.channel)
+            .bind(key)
+            .bind(to.lane())
+            .bind(serde_json::to_string(to)?);
+        Ok(query
+            .bind(body)
+            .bind(message)
+            .bind(WAITING_LIMIT)
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// Sends a block of a live run's reply ahead. With it, all of `told` has been.
-    pub async fn dispatch_block(&self, run: Uuid, to: &Address, body: &str, told: &str) -> Result<()> {
+    pub async fn dispatch_block(
+        &self,
+        run: Uuid,
+        to: &Address,
+        body: &str,
+        told: &str,
+    ) -> Result<()> {
         let query = sqlx::query(
             "with noted as (
                  update inbox set told = $5 where tenant = $1 and id = (select message from runs where id = $2 and ended_at is null)
@@ -190,8 +238,16 @@ impl Tenant {
              insert into traffic (tenant, channel, outbound, key, lane, address, body)
              select $1, channel, true, 'block/' || gen_random_uuid(), lane, $3, $4 from noted",
         );
-        let query = query.bind(self.id).bind(run).bind(serde_json::to_string(to)?).bind(body);
-        Ok(query.bind(serde_json::to_string(told)?).execute(&self.pool).await.map(drop)?)
+        let query = query
+            .bind(self.id)
+            .bind(run)
+            .bind(serde_json::to_string(to)?)
+            .bind(body);
+        Ok(query
+            .bind(serde_json::to_string(told)?)
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
     }
 
     /// Notes a send that the platform took and then gave up on.
@@ -200,7 +256,15 @@ impl Tenant {
             "insert into traffic (tenant, channel, outbound, key, lane, body, state, failure, settled_at)
              values ($1, $2, true, 'bounce/' || $3, $4, '', 'failed', $5, now()) on conflict do nothing",
         );
-        Ok(query.bind(self.id).bind(channel).bind(key).bind(chat).bind(why).execute(&self.pool).await.map(drop)?)
+        Ok(query
+            .bind(self.id)
+            .bind(channel)
+            .bind(key)
+            .bind(chat)
+            .bind(why)
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
     }
 }
 
@@ -219,8 +283,16 @@ impl Tenure {
              from (select * from heads order by due, seq limit $7) h join traffic t using (seq) left join inbox i on i.id = t.message
              order by due, seq"
         ));
-        let rows = query.bind(way == Way::Out).bind(busy).bind(limit as i64).fetch_all(&self.tenant.pool).await?;
-        Ok(rows.iter().map(Head::from_row).collect::<sqlx::Result<_>>()?)
+        let rows = query
+            .bind(way == Way::Out)
+            .bind(busy)
+            .bind(limit as i64)
+            .fetch_all(&self.tenant.pool)
+            .await?;
+        Ok(rows
+            .iter()
+            .map(Head::from_row)
+            .collect::<sqlx::Result<_>>()?)
     }
 
     /// Returns whether the account is still this tenure's.
@@ -247,15 +319,38 @@ impl Tenure {
              where tenant = $1 and seq = $5 and ",
             is_owner!()
         ));
-        let failure = if let Fate::Failed(why) = fate { Some(why) } else { None };
-        let parts = if let Fate::Sent(parts) = fate { Some(*parts as i32) } else { None };
+        let failure = if let Fate::Failed(why) = fate {
+            Some(why)
+        } else {
+            None
+        };
+        let parts = if let Fate::Sent(parts) = fate {
+            Some(*parts as i32)
+        } else {
+            None
+        };
         // An interval has no nanoseconds.
         let (wait, counts) = match fate {
-            Fate::Later(wait, counts) => (Some(Duration::from_millis(wait.as_millis() as u64 + 1)), *counts),
+            Fate::Later(wait, counts) => (
+                Some(Duration::from_millis(wait.as_millis() as u64 + 1)),
+                *counts,
+            ),
             _ => (None, false),
         };
-        let query = query.bind(head.seq).bind(state).bind(kept).bind(failure).bind(parts).bind(wait).bind(counts);
-        Ok(query.bind(&head.lane).execute(&self.tenant.pool).await?.rows_affected() == 1)
+        let query = query
+            .bind(head.seq)
+            .bind(state)
+            .bind(kept)
+            .bind(failure)
+            .bind(parts)
+            .bind(wait)
+            .bind(counts);
+        Ok(query
+            .bind(&head.lane)
+            .execute(&self.tenant.pool)
+            .await?
+            .rows_affected()
+            == 1)
     }
 
     /// The bodies that wait for a mention in the head's lane, oldest first.
@@ -265,8 +360,15 @@ impl Tenure {
                  select seq, body from traffic where tenant = $1 and channel = $2 and state = 'context' and not outbound and lane = $3 and seq < $4
                  order by seq desc limit $5) newest order by seq",
         );
-        let query = query.bind(self.tenant.id).bind(&self.channel).bind(&head.lane).bind(head.seq);
-        Ok(query.bind(i64::from(limit)).fetch_all(&self.tenant.pool).await?)
+        let query = query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .bind(&head.lane)
+            .bind(head.seq);
+        Ok(query
+            .bind(i64::from(limit))
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 
     /// The newest 10 that these lanes were sent since their last turn, oldest first.
@@ -277,7 +379,12 @@ impl Tenure {
                  where t.tenant = $1 and t.channel = $2 and t.state = 'context' and t.outbound and t.lane = any ($3)
                  order by t.seq desc limit 10) newest order by seq",
         );
-        Ok(query.bind(self.tenant.id).bind(&self.channel).bind(lanes).fetch_all(&self.tenant.pool).await?)
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .bind(lanes)
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 
     /// Forgets those up to the number `last`, which a turn now has.
@@ -298,22 +405,38 @@ impl Tenure {
 
     /// The number and body of each message that waits for a Binding.
     pub async fn held(&self) -> Result<Vec<(i64, String)>> {
-        let query =
-            sqlx::query_as("select seq, body from traffic where tenant = $1 and channel = $2 and state = 'held'");
-        Ok(query.bind(self.tenant.id).bind(&self.channel).fetch_all(&self.tenant.pool).await?)
+        let query = sqlx::query_as(
+            "select seq, body from traffic where tenant = $1 and channel = $2 and state = 'held'",
+        );
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 
     pub async fn has_room_to_hold(&self) -> Result<bool> {
         let query = sqlx::query_scalar(
             "select count(*) < $3 from traffic where tenant = $1 and channel = $2 and state = 'held'",
         );
-        Ok(query.bind(self.tenant.id).bind(&self.channel).bind(HELD_LIMIT as i64).fetch_one(&self.tenant.pool).await?)
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .bind(HELD_LIMIT as i64)
+            .fetch_one(&self.tenant.pool)
+            .await?)
     }
 
     pub async fn release_held(&self, numbers: &[i64]) -> Result<()> {
-        let query =
-            sqlx::query("update traffic set state = 'waiting' where tenant = $1 and seq = any ($2) and state = 'held'");
-        Ok(query.bind(self.tenant.id).bind(numbers).execute(&self.tenant.pool).await.map(drop)?)
+        let query = sqlx::query(
+            "update traffic set state = 'waiting' where tenant = $1 and seq = any ($2) and state = 'held'",
+        );
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(numbers)
+            .execute(&self.tenant.pool)
+            .await
+            .map(drop)?)
     }
 
     /// Oldest first.
@@ -324,6 +447,10 @@ impl Tenure {
                  where tenant = $1 and channel = $2 and state in ('queued', 'running') and sender ~ '^(channel|peer):'
                  order by agent, lane, seq) oldest order by seq",
         );
-        Ok(query.bind(self.tenant.id).bind(&self.channel).fetch_all(&self.tenant.pool).await?)
+        Ok(query
+            .bind(self.tenant.id)
+            .bind(&self.channel)
+            .fetch_all(&self.tenant.pool)
+            .await?)
     }
 }

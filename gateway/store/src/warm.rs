@@ -21,7 +21,10 @@ pub(crate) struct Warm {
 
 impl Warm {
     pub(crate) fn over(pool: &PgPool) -> Self {
-        Self { pool: pool.clone(), kept: Mutex::default() }
+        Self {
+            pool: pool.clone(),
+            kept: Mutex::default(),
+        }
     }
 
     pub(crate) async fn take(&self) -> Result<PoolConnection<Postgres>, Error> {

@@ -28,7 +28,10 @@ impl Group {
             .process_group(0)
             .spawn()?;
         let leader = pid(&watchdog).ok_or(io::ErrorKind::NotFound)?;
-        let child = command.process_group(leader.as_raw_pid()).kill_on_drop(true).spawn()?;
+        let child = command
+            .process_group(leader.as_raw_pid())
+            .kill_on_drop(true)
+            .spawn()?;
         Ok(Self { child, watchdog })
     }
 
@@ -58,7 +61,9 @@ mod tests {
     #[tokio::test]
     async fn dropping_a_group_ends_its_grandchildren() {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", "sleep 1000 & echo started; wait"]).stdout(Stdio::piped());
+        command
+            .args(["-c", "sleep 1000 & echo started; wait"])
+            .stdout(Stdio::piped());
         let mut group = Group::spawn(&mut command).unwrap();
         let mut output = group.child.stdout.take().unwrap();
         output.read_exact(&mut [0; 8]).await.unwrap();

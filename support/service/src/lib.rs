@@ -30,15 +30,27 @@ pub type SpanLayer = Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>;
 /// Logs to standard error, one JSON object a line. `CADRE_LOG` takes a `tracing` filter.
 pub fn init_logs(spans: Option<SpanLayer>) {
     let filter = EnvFilter::try_from_env("CADRE_LOG").unwrap_or_else(|_| "warn,cadre=info".into());
-    let lines = fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(io::stderr);
-    tracing_subscriber::registry().with(spans).with(lines.with_filter(filter)).init();
+    let lines = fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_writer(io::stderr);
+    tracing_subscriber::registry()
+        .with(spans)
+        .with(lines.with_filter(filter))
+        .init();
 }
 
 /// A token that SIGTERM, SIGINT or SIGHUP cancels.
 pub fn shutdown_signal() -> io::Result<CancellationToken> {
     let token = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
-        let (mut signal, token) = (signal(kind)?, token.clone());
+    for kind in [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ] {
+        let mut signal = signal(kind)?;
+        let token = token.clone();
         tokio::spawn(async move {
             signal.recv().await;
             token.cancel();
@@ -57,7 +69,13 @@ pub struct ListenError {
 
 /// Listens on the address that `flag` gave.
 pub async fn listen(address: SocketAddr, flag: &'static str) -> Result<TcpListener, ListenError> {
-    TcpListener::bind(address).await.map_err(|cause| ListenError { address, flag, cause })
+    TcpListener::bind(address)
+        .await
+        .map_err(|cause| ListenError {
+            address,
+            flag,
+            cause,
+        })
 }
 
 /// Whether this process should get traffic. It starts out false.
@@ -76,7 +94,9 @@ impl Readiness {
             true => (StatusCode::OK, "ok\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         };
-        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readyz))
+        Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readyz))
     }
 }
 

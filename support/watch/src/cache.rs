@@ -22,8 +22,14 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 /// A kind that can be cached.
-pub trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
+pub trait Watched:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static>
+    Watched for K
+{
+}
 
 /// An object was created, changed or deleted. The cache already shows it.
 pub struct Change<K> {
@@ -45,7 +51,11 @@ pub struct Cache<K: Watched> {
 
 impl<K: Watched> Cache<K> {
     /// Watches the objects that match the label `selector`, in every namespace.
-    pub fn start(client: &Client, selector: &str, on_change: impl Fn(Change<K>) + Send + 'static) -> Self {
+    pub fn start(
+        client: &Client,
+        selector: &str,
+        on_change: impl Fn(Change<K>) + Send + 'static,
+    ) -> Self {
         Self::start_on(Api::all(client.clone()), selector, |_| (), on_change)
     }
 
@@ -58,9 +68,17 @@ impl<K: Watched> Cache<K> {
     ) -> Self {
         let mut writer = Writer::default();
         let (announce, synced) = watch::channel(false);
-        let cache = Self { store: writer.as_reader(), index: Arc::default(), synced };
+        let cache = Self {
+            store: writer.as_reader(),
+            index: Arc::default(),
+            synced,
+        };
         let config = watcher::Config::default();
-        let config = if selector.is_empty() { config } else { config.labels(selector) };
+        let config = if selector.is_empty() {
+            config
+        } else {
+            config.labels(selector)
+        };
         let this = cache.clone();
         tokio::spawn(async move {
             let mut events = pin!(watcher::watcher(api, config).default_backoff());
@@ -94,7 +112,11 @@ impl<K: Watched> Cache<K> {
     }
 
     pub fn within(&self, namespace: &str) -> Vec<Arc<K>> {
-        self.index.read().get(namespace).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
+        self.index
+            .read()
+            .get(namespace)
+            .map(|objects| objects.values().cloned().collect())
+            .unwrap_or_default()
     }
 
     /// Those that have any.
@@ -113,18 +135,28 @@ impl<K: Watched> Cache<K> {
     fn reindex(&self, event: &Event<K>) -> Vec<Change<K>> {
         let index = &mut *self.index.write();
         match event {
-            Event::Apply(object) => {
-                self.store.get(&ObjectRef::from_obj(object)).map(|object| insert(index, object)).into_iter().collect()
-            }
+            Event::Apply(object) => self
+                .store
+                .get(&ObjectRef::from_obj(object))
+                .map(|object| insert(index, object))
+                .into_iter()
+                .collect(),
             Event::Delete(object) => remove(index, object).map(gone).into_iter().collect(),
             Event::InitDone => {
                 let mut old = std::mem::take(index);
                 let mut changes = Vec::new();
                 for object in self.store.state() {
                     let before = remove(&mut old, &object);
-                    let change = Change { before, ..insert(index, object) };
+                    let change = Change {
+                        before,
+                        ..insert(index, object)
+                    };
                     let version = &change.object.meta().resource_version;
-                    if change.before.as_ref().is_none_or(|before| before.meta().resource_version != *version) {
+                    if change
+                        .before
+                        .as_ref()
+                        .is_none_or(|before| before.meta().resource_version != *version)
+                    {
                         changes.push(change);
                     }
                 }
@@ -137,12 +169,17 @@ impl<K: Watched> Cache<K> {
 }
 
 fn gone<K>(object: Arc<K>) -> Change<K> {
-    Change { object, before: None }
+    Change {
+        object,
+        before: None,
+    }
 }
 
 fn insert<K: Watched>(index: &mut Index<K>, object: Arc<K>) -> Change<K> {
-    let before =
-        index.entry(object.namespace().unwrap_or_default()).or_default().insert(object.name_any(), object.clone());
+    let before = index
+        .entry(object.namespace().unwrap_or_default())
+        .or_default()
+        .insert(object.name_any(), object.clone());
     Change { object, before }
 }
 
@@ -162,12 +199,15 @@ fn readable<K: Watched>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> 
         Ok(mut object) => {
             object.meta_mut().managed_fields = None;
             // It repeats the whole object, a Secret's values included.
-            object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+            object
+                .annotations_mut()
+                .remove("kubectl.kubernetes.io/last-applied-configuration");
             trim(&mut object);
             Some(object)
         }
         Err(invalid) => {
-            let (namespace, name) = (invalid.metadata.namespace, invalid.metadata.name);
+            let namespace = invalid.metadata.namespace;
+            let name = invalid.metadata.name;
             tracing::error!(kind = %K::kind(&()), namespace, name, error = invalid.error, "cannot read an object");
             None
         }

@@ -5,8 +5,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine};
-use cadre_rules::{CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues, prices::Prices};
+use cadre_crds::{
+    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine,
+};
+use cadre_rules::{
+    CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues, prices::Prices,
+};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
@@ -74,12 +78,20 @@ struct Notice {
 impl Notice {
     fn to(&self, namespace: String) {
         self.views.lock().remove(&namespace);
-        let _ = self.edits.send(Edit { kind: Kind::Company, namespace, name: "default".into(), changes_view: true });
+        let _ = self.edits.send(Edit {
+            kind: Kind::Company,
+            namespace,
+            name: "default".into(),
+            changes_view: true,
+        });
     }
 
     fn to_all(&self) {
         self.views.lock().clear();
-        self.agents.namespaces().into_iter().for_each(|namespace| self.to(namespace));
+        self.agents
+            .namespaces()
+            .into_iter()
+            .for_each(|namespace| self.to(namespace));
     }
 }
 
@@ -90,7 +102,11 @@ fn home_of(gateway: &CadreGateway) -> Option<&str> {
 
 impl Feed<'_> {
     /// `besides` picks what the rules read besides the spec.
-    fn watch<K: Watched, T: PartialEq + 'static>(&self, kind: Kind, besides: fn(&K) -> T) -> Cache<K> {
+    fn watch<K: Watched, T: PartialEq + 'static>(
+        &self,
+        kind: Kind,
+        besides: fn(&K) -> T,
+    ) -> Cache<K> {
         self.watch_and(kind, besides, |_| ())
     }
 
@@ -101,20 +117,32 @@ impl Feed<'_> {
         besides: fn(&K) -> T,
         then: impl Fn(&str) + Send + 'static,
     ) -> Cache<K> {
-        let (views, edits) = (self.views.clone(), self.edits.clone());
-        Cache::start(self.client, "", move |Change { object, before }: Change<K>| {
-            let namespace = object.namespace().unwrap_or_default();
-            let changes_view = before.is_none_or(|before| {
-                let (old, new) = (before.meta(), object.meta());
-                (&old.uid, old.generation, besides(&before)) != (&new.uid, new.generation, besides(&object))
-            });
-            if changes_view {
-                views.lock().remove(&namespace);
-                then(&namespace);
-            }
-            // Nobody listens once the process is stopping.
-            let _ = edits.send(Edit { kind, namespace, name: object.name_any(), changes_view });
-        })
+        let views = self.views.clone();
+        let edits = self.edits.clone();
+        Cache::start(
+            self.client,
+            "",
+            move |Change { object, before }: Change<K>| {
+                let namespace = object.namespace().unwrap_or_default();
+                let changes_view = before.is_none_or(|before| {
+                    let old = before.meta();
+                    let new = object.meta();
+                    (&old.uid, old.generation, besides(&before))
+                        != (&new.uid, new.generation, besides(&object))
+                });
+                if changes_view {
+                    views.lock().remove(&namespace);
+                    then(&namespace);
+                }
+                // Nobody listens once the process is stopping.
+                let _ = edits.send(Edit {
+                    kind,
+                    namespace,
+                    name: object.name_any(),
+                    changes_view,
+                });
+            },
+        )
     }
 }
 
@@ -122,28 +150,52 @@ impl Directory {
     /// `home` is the namespace where Cadre is installed.
     pub fn start(client: &Client, home: &str) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (edits, receiver) = mpsc::unbounded_channel();
-        let feed = Feed { client, views: Views::default(), edits };
+        let feed = Feed {
+            client,
+            views: Views::default(),
+            edits,
+        };
         let agents = feed.watch(Kind::Agent, |agent: &Agent| {
-            let first_seen = agent.status.as_ref().and_then(|status| status.first_seen_version.clone());
+            let first_seen = agent
+                .status
+                .as_ref()
+                .and_then(|status| status.first_seen_version.clone());
             (first_seen, hiring::hired_by(agent).map(str::to_owned))
         });
-        let notice = Notice { views: feed.views.clone(), edits: feed.edits.clone(), agents: agents.clone() };
-        let (of_plans, of_labels) = (notice.clone(), notice.clone());
-        let gateways = Cache::start(client, "", move |Change { object, before }: Change<CadreGateway>| {
-            if before.is_none_or(|old| (&old.spec.plans, home_of(&old)) != (&object.spec.plans, home_of(&object))) {
-                of_plans.to_all();
-            }
-        });
-        let namespaces =
-            Cache::start(client, "", move |Change { object, before }: Change<PartialObjectMeta<Namespace>>| {
+        let notice = Notice {
+            views: feed.views.clone(),
+            edits: feed.edits.clone(),
+            agents: agents.clone(),
+        };
+        let of_plans = notice.clone();
+        let of_labels = notice.clone();
+        let gateways = Cache::start(
+            client,
+            "",
+            move |Change { object, before }: Change<CadreGateway>| {
+                if before.is_none_or(|old| {
+                    (&old.spec.plans, home_of(&old)) != (&object.spec.plans, home_of(&object))
+                }) {
+                    of_plans.to_all();
+                }
+            },
+        );
+        let namespaces = Cache::start(
+            client,
+            "",
+            move |Change { object, before }: Change<PartialObjectMeta<Namespace>>| {
                 if before.is_none_or(|old| old.labels() != object.labels()) {
                     of_labels.to(object.name_any());
                 }
-            });
+            },
+        );
         let of_prices = notice.clone();
         let hosts = gateways.clone();
         let if_shared = move |namespace: &str| {
-            if hosts.get("", "default").is_some_and(|gateway| home_of(&gateway) == Some(namespace)) {
+            if hosts
+                .get("", "default")
+                .is_some_and(|gateway| home_of(&gateway) == Some(namespace))
+            {
                 notice.to_all();
             }
         };
@@ -152,20 +204,28 @@ impl Directory {
         let prices = crate::prices::follow(client, home, move || {
             of_prices.to_all();
             // A Provider shows the table's date, also in a namespace that has no Agent.
-            priced.namespaces().into_iter().for_each(|namespace| of_prices.to(namespace));
+            priced
+                .namespaces()
+                .into_iter()
+                .for_each(|namespace| of_prices.to(namespace));
         });
         let directory = Self {
             prices,
             gateways,
             namespaces,
             agents,
-            approvals: feed.watch(Kind::Approval, |approval: &Approval| approvals::mark(approval).is_some()),
+            approvals: feed.watch(Kind::Approval, |approval: &Approval| {
+                approvals::mark(approval).is_some()
+            }),
             bindings: feed.watch(Kind::Binding, |_| ()),
             budgets: feed.watch(Kind::Budget, budget::pauses),
             channels: feed.watch(Kind::Channel, |_| ()),
             companies: feed.watch(Kind::Company, |_| ()),
             issues: feed.watch(Kind::Issue, |issue: &Issue| {
-                (issues::published_phase(issue), issues::filed_by(issue).is_some())
+                (
+                    issues::published_phase(issue),
+                    issues::filed_by(issue).is_some(),
+                )
             }),
             providers,
             routines: feed.watch(Kind::Routine, |_| ()),
@@ -199,7 +259,8 @@ impl Directory {
     /// The company as it is now. The statuses in it may be old; the caches have the current ones.
     pub fn view(&self, namespace: &str) -> Arc<CompanyView> {
         let build = || {
-            let (gateway, labelled) = (self.gateway(), self.namespaces.get("", namespace));
+            let gateway = self.gateway();
+            let labelled = self.namespaces.get("", namespace);
             let terms = gateway
                 .as_ref()
                 .zip(labelled)
@@ -215,16 +276,28 @@ impl Directory {
                 approvals: self.approvals.within(namespace),
                 issues: self.issues.within(namespace),
                 providers: self.providers.within(namespace),
-                shared_providers: terms.providers.iter().filter_map(|name| self.providers.get(home, name)).collect(),
+                shared_providers: terms
+                    .providers
+                    .iter()
+                    .filter_map(|name| self.providers.get(home, name))
+                    .collect(),
                 terms,
                 prices: self.prices.borrow().clone().unwrap_or_default(),
             }))
         };
         // Anyone can put a made-up namespace in a URL, and that must cost no memory.
-        if !self.agents.has_any(namespace) && !self.bindings.has_any(namespace) && !self.channels.has_any(namespace) {
+        if !self.agents.has_any(namespace)
+            && !self.bindings.has_any(namespace)
+            && !self.channels.has_any(namespace)
+        {
             return build();
         }
-        let cell = self.views.lock().entry(namespace.to_owned()).or_default().clone();
+        let cell = self
+            .views
+            .lock()
+            .entry(namespace.to_owned())
+            .or_default()
+            .clone();
         cell.get_or_init(build).clone()
     }
 }

@@ -28,19 +28,31 @@ impl Household {
         let (company, model) = Company::staffed(API, main).await;
         let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
         for list in ["owners", "allowFrom"] {
-            let numbers = channel.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+            let numbers = channel
+                .get_mut(list)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
             numbers.for_each(|number| *number = json!(bot.person(number.as_u64().unwrap() as u32)));
         }
         channel["sendsPerMinute"] = json!(55);
         bot.connect(&company, channel).await;
-        Self { company, model, bot }
+        Self {
+            company,
+            model,
+            bot,
+        }
     }
 
     /// Returns what `cadre pairing approve` printed.
     async fn pair(&self, person: u32, flags: &[&str]) -> String {
         let notice = self.bot.answer(Said::by(person, "hello")).await.text;
         let code = &notice.split("cadre pairing approve ").nth(1).unwrap()[..8];
-        let printed = self.company.cadre(&[&["pairing", "approve", code], flags].concat(), "").await.unwrap();
+        let printed = self
+            .company
+            .cadre(&[&["pairing", "approve", code], flags].concat(), "")
+            .await
+            .unwrap();
         self.bot.next().await;
         printed
     }
@@ -53,7 +65,8 @@ impl Household {
 
     /// Has the model call these tools for a message, and returns their results.
     async fn calls(&self, said: Said, calls: &[(&'static str, Value)]) -> Vec<String> {
-        self.model.will([Act::Call("", calls.into()), Act::Say("Done.")]);
+        self.model
+            .will([Act::Call("", calls.into()), Act::Say("Done.")]);
         self.bot.answer(said).await;
         let messages = self.model.last().messages;
         messages[messages.len() - calls.len()..].into()
@@ -73,11 +86,26 @@ fn write(path: &str, content: &str) -> (&'static str, Value) {
 }
 
 fn with_file(person: u32, name: &'static str, content: &str) -> Said {
-    Said { file: Some((name, content.into())), ..Said::by(person, "a file") }
+    Said {
+        file: Some((name, content.into())),
+        ..Said::by(person, "a file")
+    }
 }
 
 /// Where the model was told that a message's file is.
 fn saved_path(model: &Model) -> String {
-    let message = model.last().messages.into_iter().rfind(|message| message.contains("saved as ")).unwrap();
-    message.split("saved as ").nth(1).unwrap().split(']').next().unwrap().into()
+    let message = model
+        .last()
+        .messages
+        .into_iter()
+        .rfind(|message| message.contains("saved as "))
+        .unwrap();
+    message
+        .split("saved as ")
+        .nth(1)
+        .unwrap()
+        .split(']')
+        .next()
+        .unwrap()
+        .into()
 }

@@ -50,12 +50,19 @@ fn scopes(agent: &str) -> Vec<Scope> {
 }
 
 fn room(limit: &Limit) -> i64 {
-    limit.ceiling.tokens.or(limit.ceiling.nanos.map(|nanos| nanos / RATE)).unwrap()
+    limit
+        .ceiling
+        .tokens
+        .or(limit.ceiling.nanos.map(|nanos| nanos / RATE))
+        .unwrap()
 }
 
 impl Case<'_> {
     fn covering(&self, agent: &str) -> Vec<&Limit> {
-        self.limits.iter().filter(|limit| scopes(agent).contains(&limit.scope)).collect()
+        self.limits
+            .iter()
+            .filter(|limit| scopes(agent).contains(&limit.scope))
+            .collect()
     }
 
     fn sum(&self, limit: &Limit, open: bool) -> i64 {
@@ -70,12 +77,21 @@ impl Case<'_> {
         let earlier = self.entries.get(rng.random_range(0..=self.entries.len()));
         match (rng.random_range(0..10), earlier) {
             (0, _) => Step::Expire,
-            (1..6, Some(entry)) => {
-                Step::Settle(entry.id, rng.random_bool(0.8).then(|| rng.random_range(0..=entry.tokens)))
-            }
+            (1..6, Some(entry)) => Step::Settle(
+                entry.id,
+                rng.random_bool(0.8)
+                    .then(|| rng.random_range(0..=entry.tokens)),
+            ),
             _ => {
-                let (agent, tokens) = (AGENTS[rng.random_range(0..3)], rng.random_range(1..60));
-                Step::Reserve(Entry { id: Uuid::now_v7(), agent, tokens, overdue: rng.random_bool(0.3), open: true })
+                let agent = AGENTS[rng.random_range(0..3)];
+                let tokens = rng.random_range(1..60);
+                Step::Reserve(Entry {
+                    id: Uuid::now_v7(),
+                    agent,
+                    tokens,
+                    overdue: rng.random_bool(0.3),
+                    open: true,
+                })
             }
         }
     }
@@ -85,12 +101,33 @@ impl Case<'_> {
         match step {
             Step::Expire => drop(self.store.expire_calls().await.unwrap()),
             Step::Settle(id, used) => {
-                let metered = |output| Charge::Metered(Tokens { output, ..Tokens::default() }, Some(RATE * output));
-                let charge =
-                    used.map_or(Charge::Estimated, |used| if used == 0 { Charge::Failed } else { metered(used) });
+                let metered = |output| {
+                    Charge::Metered(
+                        Tokens {
+                            output,
+                            ..Tokens::default()
+                        },
+                        Some(RATE * output),
+                    )
+                };
+                let charge = used.map_or(Charge::Estimated, |used| {
+                    if used == 0 {
+                        Charge::Failed
+                    } else {
+                        metered(used)
+                    }
+                });
                 self.tenant.settle(id, charge).await.unwrap();
             }
-            Step::Reserve(entry @ Entry { id, agent, tokens, overdue, .. }) => {
+            Step::Reserve(
+                entry @ Entry {
+                    id,
+                    agent,
+                    tokens,
+                    overdue,
+                    ..
+                },
+            ) => {
                 let call = Call {
                     most_calls: i64::MAX,
                     allowance: None,
@@ -109,7 +146,12 @@ impl Case<'_> {
                     worst_output: tokens,
                     worst_nanos: Some(RATE * tokens),
                 };
-                return self.tenant.reserve(&call, &self.covering(agent)).await.unwrap().then_some(entry);
+                return self
+                    .tenant
+                    .reserve(&call, &self.covering(agent))
+                    .await
+                    .unwrap()
+                    .then_some(entry);
             }
         }
         None
@@ -119,7 +161,9 @@ impl Case<'_> {
     async fn take_alone(&mut self, step: Step) {
         let opened = self.take(step).await;
         if let Step::Reserve(new) = step {
-            let fits = |limit: &&Limit| self.sum(limit, true) + self.sum(limit, false) + new.tokens <= room(limit);
+            let fits = |limit: &&Limit| {
+                self.sum(limit, true) + self.sum(limit, false) + new.tokens <= room(limit)
+            };
             assert_eq!(opened.is_some(), self.covering(new.agent).iter().all(fits));
         }
         for entry in self.entries.iter_mut().filter(|entry| entry.open) {
@@ -139,18 +183,37 @@ impl Case<'_> {
         let opened = join_all(steps.iter().map(|step| self.take(*step))).await;
         self.entries.extend(opened.into_iter().flatten());
         for row in self.tenant.entries(Days::default(), 1000).await.unwrap() {
-            let entry = self.entries.iter_mut().find(|entry| entry.id == row.id).unwrap();
-            assert!(entry.open || entry.tokens == row.counts.output_tokens, "a closed call changed");
-            (entry.open, entry.tokens) = (row.state == "open", row.counts.output_tokens);
+            let entry = self
+                .entries
+                .iter_mut()
+                .find(|entry| entry.id == row.id)
+                .unwrap();
+            assert!(
+                entry.open || entry.tokens == row.counts.output_tokens,
+                "a closed call changed"
+            );
+            entry.open = row.state == "open";
+            entry.tokens = row.counts.output_tokens;
         }
     }
 
     async fn check(&self) {
-        let books = self.tenant.books(&Vec::from_iter(&self.limits)).await.unwrap();
+        let books = self
+            .tenant
+            .books(&Vec::from_iter(&self.limits))
+            .await
+            .unwrap();
         for limit in &self.limits {
-            let (standing, spent, held) = (books.of(limit), self.sum(limit, false), self.sum(limit, true));
+            let standing = books.of(limit);
+            let spent = self.sum(limit, false);
+            let held = self.sum(limit, true);
             assert_eq!(
-                [standing.spent.tokens, standing.spent.nanos, standing.held.tokens, standing.held.nanos],
+                [
+                    standing.spent.tokens,
+                    standing.spent.nanos,
+                    standing.held.tokens,
+                    standing.held.nanos
+                ],
                 [spent, RATE * spent, held, RATE * held]
             );
             assert!(spent + held <= room(limit));
@@ -161,13 +224,26 @@ impl Case<'_> {
 #[tokio::test]
 async fn no_order_of_reserve_settle_and_expire_passes_a_limit_or_loses_a_charge() {
     let store = &crate::store::store().await;
-    let replica = &store.acquire("r", "r", Duration::from_secs(3600)).await.unwrap().unwrap();
+    let replica = &store
+        .acquire("r", "r", Duration::from_secs(3600))
+        .await
+        .unwrap()
+        .unwrap();
     for seed in 0..40 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let mut limit = |scope: Scope, period, in_money: bool| {
             let tokens = rng.random_range(50..400);
-            let ceiling = Ceiling { nanos: in_money.then_some(RATE * tokens), tokens: (!in_money).then_some(tokens) };
-            Limit { name: scope.to_string(), scope, period, ceiling, warn_percent: 80 }
+            let ceiling = Ceiling {
+                nanos: in_money.then_some(RATE * tokens),
+                tokens: (!in_money).then_some(tokens),
+            };
+            Limit {
+                name: scope.to_string(),
+                scope,
+                period,
+                ceiling,
+                warn_percent: 80,
+            }
         };
         let limits = [
             limit(Scope::Company, BudgetPeriod::Lifetime, true),
@@ -175,7 +251,13 @@ async fn no_order_of_reserve_settle_and_expire_passes_a_limit_or_loses_a_charge(
             limit(Scope::Agent("b".into()), BudgetPeriod::Day, true),
         ];
         let tenant = store.tenant("n", &seed.to_string()).await.unwrap();
-        let mut case = Case { store, replica, tenant, limits, entries: Vec::new() };
+        let mut case = Case {
+            store,
+            replica,
+            tenant,
+            limits,
+            entries: Vec::new(),
+        };
         println!("seed {seed}");
         for _ in 0..12 {
             let steps: Vec<_> = (0..12).map(|_| case.any_step(rng)).collect();
@@ -186,9 +268,16 @@ async fn no_order_of_reserve_settle_and_expire_passes_a_limit_or_loses_a_charge(
             }
             case.check().await;
         }
-        let totals = case.tenant.totals(Grouping::Agent, Days::default()).await.unwrap();
+        let totals = case
+            .tenant
+            .totals(Grouping::Agent, Days::default())
+            .await
+            .unwrap();
         assert_eq!(
-            totals.iter().map(|total| total.counts.output_tokens).sum::<i64>(),
+            totals
+                .iter()
+                .map(|total| total.counts.output_tokens)
+                .sum::<i64>(),
             case.sum(&case.limits[0], false)
         );
     }

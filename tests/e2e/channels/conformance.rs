@@ -55,10 +55,11 @@ async fn conform(kind: Kind) {
     let agent = json!({"queue": {"debounceMs": 0}, "groupChat": {"mentionPatterns": [CALL]}});
     let (company, model) = Company::staffed(API, agent).await;
     let bot = Bot::new(&company, kind, "bot").await;
-    let groups =
-        json!([{"id": bot.group(1).await}, {"id": bot.group(2).await, "requireMention": false}, {"id": bot.nobody()}]);
-    let (people, has) = ([1, 2].map(|number| bot.person(number)), bot.features());
-    let mut spec = json!({"allowFrom": [people[0], bot.nobody()], "groupAllowFrom": people, "mediaMaxMb": 1});
+    let groups = json!([{"id": bot.group(1).await}, {"id": bot.group(2).await, "requireMention": false}, {"id": bot.nobody()}]);
+    let people = [1, 2].map(|number| bot.person(number));
+    let has = bot.features();
+    let mut spec =
+        json!({"allowFrom": [people[0], bot.nobody()], "groupAllowFrom": people, "mediaMaxMb": 1});
     spec["groups"] = groups.as_array().unwrap()[..if has.direct_chats { 2 } else { 3 }].into();
     if has.direct_chats {
         spec["owners"] = json!([people[0]]);
@@ -67,8 +68,18 @@ async fn conform(kind: Kind) {
         spec["webhookUrl"] = bot.hook(&company).into();
     }
     bot.connect(&company, spec).await;
-    let home = if has.direct_chats { bot.person(1) } else { bot.group(2).await };
-    let suite = Suite { company, model, bot, has, home };
+    let home = if has.direct_chats {
+        bot.person(1)
+    } else {
+        bot.group(2).await
+    };
+    let suite = Suite {
+        company,
+        model,
+        bot,
+        has,
+        home,
+    };
     suite.first_chat().await;
     if has.direct_chats {
         suite.pairing().await;
@@ -94,7 +105,14 @@ fn send(arguments: Value) -> Act {
 impl Suite {
     /// What the model was last asked.
     fn asked(&self) -> String {
-        self.model.seen().pop().unwrap().messages.into_iter().rfind(|said| said.starts_with("user: ")).unwrap()
+        self.model
+            .seen()
+            .pop()
+            .unwrap()
+            .messages
+            .into_iter()
+            .rfind(|said| said.starts_with("user: "))
+            .unwrap()
     }
 
     fn echo(&self, text: &str) -> String {
@@ -117,67 +135,137 @@ impl Suite {
         model.will([Act::Pause]);
         bot.say(Said::by(1, "안녕 there")).await;
         if self.has.typing {
-            until("where the bot types", Some(bot.person(1)), async || bot.stage().typing().pop()).await;
+            until("where the bot types", Some(bot.person(1)), async || {
+                bot.stage().typing().pop()
+            })
+            .await;
         }
         model.release();
         let post = bot.next().await;
-        assert_eq!((&post.to, &post.text), (&self.home, &self.echo("안녕 there")));
+        assert_eq!(
+            (&post.to, &post.text),
+            (&self.home, &self.echo("안녕 there"))
+        );
         assert!(post.about.is_none() || !self.has.direct_chats);
-        assert_has(self.company.cadre(&["channels", "status", "--probe"], "").await.unwrap(), "ok, ");
+        assert_has(
+            self.company
+                .cadre(&["channels", "status", "--probe"], "")
+                .await
+                .unwrap(),
+            "ok, ",
+        );
     }
 
     async fn pairing(&self) {
         let Self { bot, company, .. } = self;
-        let (calls, notice) = (self.model.seen().len(), bot.answer(Said::by(3, "let me in")).await);
-        let requests: Value = company.cadre(&["pairing", "list", "-o=json"], "").await.unwrap().parse().unwrap();
+        let calls = self.model.seen().len();
+        let notice = bot.answer(Said::by(3, "let me in")).await;
+        let requests: Value = company
+            .cadre(&["pairing", "list", "-o=json"], "")
+            .await
+            .unwrap()
+            .parse()
+            .unwrap();
         let code = requests[0]["code"].as_str().unwrap();
-        assert!(notice.to == bot.person(3) && notice.text.contains(code), "{notice:?}");
+        assert!(
+            notice.to == bot.person(3) && notice.text.contains(code),
+            "{notice:?}"
+        );
         if !notice.text.contains("approve") {
             assert_has(bot.next().await.text, "approve");
         }
-        bot.is_refused(company, Said::by(3, "please"), "the sender is not paired; see `cadre pairing list`").await;
-        company.cadre(&["pairing", "approve", &code.to_lowercase()], "").await.unwrap();
+        bot.is_refused(
+            company,
+            Said::by(3, "please"),
+            "the sender is not paired; see `cadre pairing list`",
+        )
+        .await;
+        company
+            .cadre(&["pairing", "approve", &code.to_lowercase()], "")
+            .await
+            .unwrap();
         assert_has(bot.next().await.text, "You are in");
         assert_eq!(
-            (self.reply("Welcome", Said::by(3, "hello")).await.to, self.model.seen().len()),
+            (
+                self.reply("Welcome", Said::by(3, "hello")).await.to,
+                self.model.seen().len()
+            ),
             (bot.person(3), calls + 1)
         );
     }
 
     async fn groups(&self) {
-        let (Self { bot, company, has, .. }, group) = (self, self.bot.group(1).await);
+        let Self {
+            bot, company, has, ..
+        } = self;
+        let group = self.bot.group(1).await;
         let why = "the sender is not in groupAllowFrom, which is allowFrom if left out";
-        bot.is_refused(company, Said::by(3, "paired").in_group(1).to_the_bot(), why).await;
-        bot.say(Said::by(1, "unlisted").in_group(3).to_the_bot()).await;
+        bot.is_refused(company, Said::by(3, "paired").in_group(1).to_the_bot(), why)
+            .await;
+        bot.say(Said::by(1, "unlisted").in_group(3).to_the_bot())
+            .await;
         let first = bot.say(Said::by(2, "lunch at <noon>").in_group(1)).await;
         self.model.will([Act::Say("Noon")]);
-        let (question, post) = (bot.say(Said::by(1, "when?").in_group(1).to_the_bot()).await, bot.next().await);
-        assert_eq!((&post.to, &*post.text, post.about), (&group, "Noon", has.quotes.then_some(question)));
+        let question = bot.say(Said::by(1, "when?").in_group(1).to_the_bot()).await;
+        let post = bot.next().await;
+        assert_eq!(
+            (&post.to, &*post.text, post.about),
+            (&group, "Noon", has.quotes.then_some(question))
+        );
         let asked = self.asked().to_lowercase();
         let has_context = asked.contains("person2") && asked.contains(": lunch at <noon>\n");
-        assert!(has_context == has.overhears && asked.contains("person1") && asked.ends_with(" when?"), "{asked}");
-        assert!(!asked.contains("paired") && !asked.contains("unlisted"), "{asked}");
+        assert!(
+            has_context == has.overhears && asked.contains("person1") && asked.ends_with(" when?"),
+            "{asked}"
+        );
+        assert!(
+            !asked.contains("paired") && !asked.contains("unlisted"),
+            "{asked}"
+        );
 
-        let unasked = Said { mention: !has.overhears, ..Said::by(2, "anyone?").in_group(2) };
+        let unasked = Said {
+            mention: !has.overhears,
+            ..Said::by(2, "anyone?").in_group(2)
+        };
         assert_eq!(self.reply("Heard", unasked).await.to, bot.group(2).await);
         if has.replies {
-            self.reply("Sure", Said { reply_to: Some(post.id), ..Said::by(2, "sure?").in_group(1) }).await;
+            self.reply(
+                "Sure",
+                Said {
+                    reply_to: Some(post.id),
+                    ..Said::by(2, "sure?").in_group(1)
+                },
+            )
+            .await;
             assert!(!self.asked().contains("lunch"), "context is shown once");
         }
         if has.threads {
-            let in_thread = |text| Said { thread: Some(first.clone()), ..Said::by(1, text).in_group(1) };
+            let in_thread = |text| Said {
+                thread: Some(first.clone()),
+                ..Said::by(1, text).in_group(1)
+            };
             bot.say(in_thread("aside")).await;
             let post = self.reply("Here", in_thread("where?").to_the_bot()).await;
-            assert_eq!((post.to, post.thread, self.model.last().messages.len()), (group, Some(first.clone()), 1));
+            assert_eq!(
+                (post.to, post.thread, self.model.last().messages.len()),
+                (group, Some(first.clone()), 1)
+            );
             assert_eq!(self.asked().contains(": aside\n"), has.overhears);
         }
     }
 
     async fn markup(&self) {
-        let Self { bot, model, has, .. } = self;
+        let Self {
+            bot, model, has, ..
+        } = self;
         let pings = r#"@everyone @all @here <!channel> @room \<users/all> <at user_id="all"></at> [x](tg://user?id=1)"#;
         model.will([Act::Say(format!("**b** <i> & {pings}").leak())]);
-        assert!(bot.answer(Said::by(1, "mark")).await.text.starts_with(has.bold));
+        assert!(
+            bot.answer(Said::by(1, "mark"))
+                .await
+                .text
+                .starts_with(has.bold)
+        );
 
         let words = Vec::from_iter((0..has.limit / 6).map(|number| format!("{number}한😀&")));
         model.will([Act::Say(format!("**{}** end", words.join(" ")).leak())]);
@@ -185,9 +273,18 @@ impl Suite {
         while !parts.last().unwrap().ends_with("end") {
             parts.push(bot.next().await.text);
         }
-        let (opening, all) = (&has.bold[..usize::from(has.bold != "b")], parts.join(" "));
-        assert!(parts.len() > 1 && parts.iter().all(|part| part.starts_with(opening) || part == "end"), "{parts:?}");
-        let numbers = all.split("한😀").map(|piece| piece.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap());
+        let opening = &has.bold[..usize::from(has.bold != "b")];
+        let all = parts.join(" ");
+        assert!(
+            parts.len() > 1
+                && parts
+                    .iter()
+                    .all(|part| part.starts_with(opening) || part == "end"),
+            "{parts:?}"
+        );
+        let numbers = all
+            .split("한😀")
+            .map(|piece| piece.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap());
         assert_eq!(
             Vec::from_iter(numbers.filter_map(|number| number.parse::<usize>().ok())),
             Vec::from_iter(0..words.len())
@@ -207,71 +304,152 @@ impl Suite {
             return post.file.unwrap();
         }
         let get = async |url: &str| self.company.http().get(url).send().await.unwrap();
-        let (response, (folder, name)) = (get(&post.text).await, post.text.rsplit_once('/').unwrap());
+        let response = get(&post.text).await;
+        let (folder, name) = post.text.rsplit_once('/').unwrap();
         assert_eq!(post.is_picture, !name.ends_with(".txt"));
-        assert_eq!(response.headers()["content-disposition"], if post.is_picture { "inline" } else { "attachment" });
-        assert_eq!(get(&format!("{folder}/page.html")).await.headers()["content-type"], "application/octet-stream");
-        assert_eq!(get(&format!("{}000000000000/{name}", &folder[..folder.len() - 12])).await.status(), 404);
+        assert_eq!(
+            response.headers()["content-disposition"],
+            if post.is_picture {
+                "inline"
+            } else {
+                "attachment"
+            }
+        );
+        assert_eq!(
+            get(&format!("{folder}/page.html")).await.headers()["content-type"],
+            "application/octet-stream"
+        );
+        assert_eq!(
+            get(&format!(
+                "{}000000000000/{name}",
+                &folder[..folder.len() - 12]
+            ))
+            .await
+            .status(),
+            404
+        );
         (name.into(), response.bytes().await.unwrap().into())
     }
 
     async fn files(&self) {
-        let Self { bot, model, has, .. } = self;
+        let Self {
+            bot, model, has, ..
+        } = self;
         if !has.files {
             return self.cannot_send(json!({"path": "AGENTS.md"})).await;
         }
-        let with = |name, bytes: &[u8]| Said { file: Some((name, bytes.into())), ..Said::by(1, "look") };
-        let files = [("cat.png", PICTURE), ("../notes.txt", b"Notes"), ("fake.png", b"text")];
+        let with = |name, bytes: &[u8]| Said {
+            file: Some((name, bytes.into())),
+            ..Said::by(1, "look")
+        };
+        let files = [
+            ("cat.png", PICTURE),
+            ("../notes.txt", b"Notes"),
+            ("fake.png", b"text"),
+        ];
         for (name, bytes) in files.into_iter().take(if has.documents { 3 } else { 1 }) {
             self.reply("Seen", with(name, bytes)).await;
             assert_eq!(
-                model.last().messages.iter().filter(|said| *said == "image: image/png").count(),
+                model
+                    .last()
+                    .messages
+                    .iter()
+                    .filter(|said| *said == "image: image/png")
+                    .count(),
                 1,
                 "only the first is one"
             );
-            let path = self.asked().split("saved as ").nth(1).unwrap().trim_end_matches(']').to_owned();
-            assert_eq!(std::fs::read(self.company.volume("main").await.join("workspace").join(&path)).unwrap(), bytes);
+            let path = self
+                .asked()
+                .split("saved as ")
+                .nth(1)
+                .unwrap()
+                .trim_end_matches(']')
+                .to_owned();
+            assert_eq!(
+                std::fs::read(
+                    self.company
+                        .volume("main")
+                        .await
+                        .join("workspace")
+                        .join(&path)
+                )
+                .unwrap(),
+                bytes
+            );
             if name != "fake.png" {
                 model.will([send(json!({"path": path})), Act::Say("NO_REPLY")]);
                 let (sent, content) = self.file_in(bot.answer(Said::by(1, "back")).await).await;
-                assert_eq!((&*sent, &*content), (path.rsplit('/').next().unwrap(), bytes));
+                assert_eq!(
+                    (&*sent, &*content),
+                    (path.rsplit('/').next().unwrap(), bytes)
+                );
                 self.settle().await;
             }
         }
-        self.reply("Too big", with("big.bin", &vec![0; (1 << 20) + 1])).await;
-        assert_has(self.asked(), if has.captions { "look\n[The file " } else { "[The file " });
+        self.reply("Too big", with("big.bin", &vec![0; (1 << 20) + 1]))
+            .await;
+        assert_has(
+            self.asked(),
+            if has.captions {
+                "look\n[The file "
+            } else {
+                "[The file "
+            },
+        );
         assert_has(self.asked(), " was not taken: it is larger than 1 MiB.]");
     }
 
     async fn reactions(&self) {
-        let Self { bot, model, has, .. } = self;
+        let Self {
+            bot, model, has, ..
+        } = self;
         if !has.reactions {
             return self.cannot_send(json!({"emoji": "👍"})).await;
         }
         let last = self.reply("Done", Said::by(1, "do it")).await;
-        bot.say(Said { reaction_to: Some(last.id), ..Said::by(1, "👍") }).await;
+        bot.say(Said {
+            reaction_to: Some(last.id),
+            ..Said::by(1, "👍")
+        })
+        .await;
         model.will([send(json!({"emoji": "👍"})), Act::Say("NO_REPLY")]);
-        let (thanks, post) = (bot.say(Said::by(1, "thanks")).await, bot.next().await);
-        assert_eq!((post.is_reaction, &*post.text, post.about), (true, "👍", Some(thanks)));
+        let thanks = bot.say(Said::by(1, "thanks")).await;
+        let post = bot.next().await;
+        assert_eq!(
+            (post.is_reaction, &*post.text, post.about),
+            (true, "👍", Some(thanks))
+        );
         assert_has(self.asked(), " reacted: 👍\n");
         self.settle().await;
     }
 
     /// Waits for a run that ends in silence.
     async fn settle(&self) {
-        until("the last message", "answered", async || self.company.messages().await[0]["state"].take()).await;
+        until("the last message", "answered", async || {
+            self.company.messages().await[0]["state"].take()
+        })
+        .await;
     }
 
     async fn troubles(&self) {
-        let Self { bot, model, has, .. } = self;
+        let Self {
+            bot, model, has, ..
+        } = self;
         if !has.troubles {
             return;
         }
         bot.stage().will([Trouble::Limit(2), Trouble::Outage]);
         bot.say(Said::by(1, "first")).await;
-        until("the sends that were limited", 1, async || bot.stage().limited()).await;
+        until("the sends that were limited", 1, async || {
+            bot.stage().limited()
+        })
+        .await;
         assert_eq!(
-            [bot.answer(Said::by(1, "second")).await.text, bot.next().await.text],
+            [
+                bot.answer(Said::by(1, "second")).await.text,
+                bot.next().await.text
+            ],
             [self.echo("first"), self.echo("second")]
         );
 
@@ -288,15 +466,23 @@ impl Suite {
     }
 
     async fn forgeries(&self) {
-        let Self { bot, company, has, .. } = self;
-        let post =
-            |headers: &[(&str, String)], body: &str| webhook(&company.http(), &bot.hook(company), headers, body).send();
+        let Self {
+            bot, company, has, ..
+        } = self;
+        let post = |headers: &[(&str, String)], body: &str| {
+            webhook(&company.http(), &bot.hook(company), headers, body).send()
+        };
         assert!([400, 401].contains(&post(&[], "{}").await.unwrap().status().as_u16()));
         if has.webhooks {
             let (headers, body) = bot.stage().last_hook();
             // A signature covers the body, and a secret or a token does not.
             let spoil = |value: &str| {
-                value.replace(SIGNING_SECRET, "guess") + if value.starts_with("Bearer") { "AAAA" } else { "" }
+                value.replace(SIGNING_SECRET, "guess")
+                    + if value.starts_with("Bearer") {
+                        "AAAA"
+                    } else {
+                        ""
+                    }
             };
             let wrong = Vec::from_iter(headers.iter().map(|(name, value)| (*name, spoil(value))));
             let forged = body.replace("lost", "forged") + " ";
@@ -306,8 +492,10 @@ impl Suite {
                 post(&headers, &" ".repeat(5 << 20)),
                 post(&headers, &body),
             ];
-            let statuses =
-                futures::future::join_all(statuses).await.into_iter().map(|response| response.unwrap().status());
+            let statuses = futures::future::join_all(statuses)
+                .await
+                .into_iter()
+                .map(|response| response.unwrap().status());
             assert_eq!(Vec::from_iter(statuses), [401, 401, 413, 200]);
         }
     }
@@ -315,11 +503,18 @@ impl Suite {
     async fn reconnection(&self) {
         self.bot.cut().await;
         self.reply("Back", Said::by(1, "still there?")).await;
-        self.company.await_condition("channels/bot", "Connected", "True Connected").await;
+        self.company
+            .await_condition("channels/bot", "Connected", "True Connected")
+            .await;
     }
 
     async fn unprompted_sends(&self) {
-        let Self { bot, company, model, .. } = self;
+        let Self {
+            bot,
+            company,
+            model,
+            ..
+        } = self;
         let tell = async |target: String| {
             crate::tools::call(
                 company,
@@ -329,19 +524,31 @@ impl Suite {
             )
             .await
         };
-        let targets = [(self.has.direct_chats, "", bot.person(1)), (self.has.groups, "group:", bot.group(1).await)];
+        let targets = [
+            (self.has.direct_chats, "", bot.person(1)),
+            (self.has.groups, "group:", bot.group(1).await),
+        ];
         for (_, prefix, id) in targets.into_iter().filter(|(exists, ..)| *exists) {
             assert_has(tell(format!("{prefix}{id}")).await, "queued");
             let post = bot.next().await;
             assert_eq!((post.to, &*post.text), (id, "News"));
         }
-        assert_has(tell(format!("user:{}", bot.person(4))).await, "does not admit");
+        assert_has(
+            tell(format!("user:{}", bot.person(4))).await,
+            "does not admit",
+        );
         tell(bot.nobody()).await;
-        let why = company.await_condition("channels/bot", "Delivered", "False SendFailed").await;
+        let why = company
+            .await_condition("channels/bot", "Delivered", "False SendFailed")
+            .await;
         let status = company.cadre(&["channels", "status"], "").await.unwrap();
         assert_has(
             status,
-            &format!("{} failed: {}", bot.nobody().trim_start_matches('+'), why.split("; see").next().unwrap()),
+            &format!(
+                "{} failed: {}",
+                bot.nobody().trim_start_matches('+'),
+                why.split("; see").next().unwrap()
+            ),
         );
     }
 
@@ -350,10 +557,19 @@ impl Suite {
         company.secret("bot", bot.wrong_secret()).await;
         let is_connected = async || bot.status(company).await["connected"].take();
         until("whether it is connected", false, is_connected).await;
-        let why = company.await_condition("channels/bot", "Connected", "False Denied").await;
-        let probed = company.cadre(&["channels", "status", "--probe"], "").await.unwrap_err();
+        let why = company
+            .await_condition("channels/bot", "Connected", "False Denied")
+            .await;
+        let probed = company
+            .cadre(&["channels", "status", "--probe"], "")
+            .await
+            .unwrap_err();
         assert_has(&probed, &why);
-        assert!(![why, probed, company.up.log("gateway")].concat().contains("wrong-token"));
+        assert!(
+            ![why, probed, company.up.log("gateway")]
+                .concat()
+                .contains("wrong-token")
+        );
         company.secret("bot", bot.account().1).await;
         until("whether it is connected", true, is_connected).await;
         self.reply("Mended", Said::by(1, "and now?")).await;

@@ -41,7 +41,11 @@ impl std::ops::Deref for Bot {
 impl Bot {
     pub(crate) async fn new(company: &Company<'_>, kind: Kind, name: &'static str) -> Self {
         let platform = kind.start().await;
-        let bot = Self { name, platform, read: Mutex::default() };
+        let bot = Self {
+            name,
+            platform,
+            read: Mutex::default(),
+        };
         bot.stage().post_to(vec![bot.hook(company)]);
         company.secret(name, bot.account().1).await;
         bot
@@ -55,19 +59,35 @@ impl Bot {
     async fn apply(&self, company: &Company<'_>, more: Value) {
         let mut spec = self.account().0;
         spec["secretRef"] = json!({"name": self.name});
-        spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        spec.as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         company.put(&[("Channel", self.name, spec)]).await;
     }
 
     pub(crate) async fn connect(&self, company: &Company<'_>, more: Value) {
         self.apply(company, more).await;
-        company.await_condition(&format!("channels/{}", self.name), "Connected", "True Connected").await;
+        company
+            .await_condition(
+                &format!("channels/{}", self.name),
+                "Connected",
+                "True Connected",
+            )
+            .await;
     }
 
     /// The first post that the test has not looked at.
     pub(crate) async fn next(&self) -> Post {
-        let unread = async || self.posts().await.into_iter().find(|post| !self.read.lock().contains(&post.id));
-        until("whether the bot has posted", true, async || unread().await.is_some()).await;
+        let unread = async || {
+            self.posts()
+                .await
+                .into_iter()
+                .find(|post| !self.read.lock().contains(&post.id))
+        };
+        until("whether the bot has posted", true, async || {
+            unread().await.is_some()
+        })
+        .await;
         let post = unread().await.unwrap();
         self.read.lock().push(post.id.clone());
         post
@@ -80,7 +100,12 @@ impl Bot {
 
     /// Its entry in `cadre channels status`.
     async fn status(&self, company: &Company<'_>) -> Value {
-        company.cadre(&["channels", "status", self.name, "-o=json"], "").await.unwrap().parse::<Value>().unwrap()[0]
+        company
+            .cadre(&["channels", "status", self.name, "-o=json"], "")
+            .await
+            .unwrap()
+            .parse::<Value>()
+            .unwrap()[0]
             .take()
     }
 
@@ -88,8 +113,13 @@ impl Bot {
     async fn is_refused(&self, company: &Company<'_>, said: Said, why: &str) {
         let before = self.status(company).await["lastRefusal"].take();
         self.say(said).await;
-        let refusal = async || Some(self.status(company).await["lastRefusal"].take()).filter(|now| *now != before);
-        until("the refusal", Some(json!(why)), async || refusal().await.map(|mut refusal| refusal["why"].take())).await;
+        let refusal = async || {
+            Some(self.status(company).await["lastRefusal"].take()).filter(|now| *now != before)
+        };
+        until("the refusal", Some(json!(why)), async || {
+            refusal().await.map(|mut refusal| refusal["why"].take())
+        })
+        .await;
     }
 }
 
@@ -98,6 +128,10 @@ pub(crate) async fn on_telegram(main: Value) -> (Company<'static>, Model, Bot) {
     let (company, model) = Company::staffed(API, main).await;
     let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
     let groups = json!([{"id": bot.group(1).await}]);
-    bot.connect(&company, json!({"allowFrom": [bot.person(1)], "groups": groups, "groupAllowFrom": ["*"]})).await;
+    bot.connect(
+        &company,
+        json!({"allowFrom": [bot.person(1)], "groups": groups, "groupAllowFrom": ["*"]}),
+    )
+    .await;
     (company, model, bot)
 }

@@ -24,21 +24,30 @@ const GATEWAY: [&str; 1] = ["cadre gateway --identity=cadre-up"];
 async fn an_account_has_one_owner_through_a_freeze_a_rollout_and_a_death() {
     let up = Instance::start(&["--empty"], &[]);
     let company = Company::on(&up).await;
-    let (_model, bot) = (company.staff(API, json!({})).await, Bot::new(&company, Kind::Discord, "bot").await);
-    bot.connect(&company, json!({"allowFrom": [bot.person(1)]})).await;
+    let _model = company.staff(API, json!({})).await;
+    let bot = Bot::new(&company, Kind::Discord, "bot").await;
+    bot.connect(&company, json!({"allowFrom": [bot.person(1)]}))
+        .await;
     let owner = async || bot.status(&company).await["owner"].take();
     let works = async |text: &str| {
-        assert_eq!(bot.answer(Said::by(1, text)).await.text, format!("echo: {text}"));
+        assert_eq!(
+            bot.answer(Said::by(1, text)).await.text,
+            format!("echo: {text}")
+        );
         until("the bot's connections", 1, async || bot.stage().listeners()).await;
     };
     for signal in [Signal::TERM, Signal::KILL] {
         let (mut other, url) = up.another_gateway();
         up.kill(&GATEWAY, Signal::STOP);
         let status = async || {
-            company.http().get(format!("{url}/companies/{}/v1/channels", company.name)).bearer_auth(up.admin_token())
+            company
+                .http()
+                .get(format!("{url}/companies/{}/v1/channels", company.name))
+                .bearer_auth(up.admin_token())
         };
         let has_passed = async || {
-            let owner = cadre_harness::Answer::of(status().await).await.body["data"][0]["owner"].take();
+            let owner =
+                cadre_harness::Answer::of(status().await).await.body["data"][0]["owner"].take();
             owner.is_string() && owner != "cadre-up"
         };
         until("whether the other gateway has it", true, has_passed).await;
@@ -59,7 +68,8 @@ async fn an_account_has_one_owner_through_a_freeze_a_rollout_and_a_death() {
 #[tokio::test]
 async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
     const MESSAGES: usize = 1000;
-    let (up, port) = (Instance::start(&["--empty"], &[]), free_port());
+    let up = Instance::start(&["--empty"], &[]);
+    let port = free_port();
     let company = Company::on(&up).await;
     let _model = company
         .staff(API, json!({"queue": {"mode": "followup", "debounceMs": 0, "cap": 1000}, "tools": {"allow": []}}))
@@ -91,33 +101,56 @@ async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
         );
         bot.stage().will([Trouble::Limit(1)]);
         bot.stage().misbehave(seed as u64);
-        bot.apply(&company, json!({"accountId": bot.name, "dmPolicy": "open", "sendsPerMinute": 1200})).await;
+        bot.apply(
+            &company,
+            json!({"accountId": bot.name, "dmPolicy": "open", "sendsPerMinute": 1200}),
+        )
+        .await;
         bots.push(bot);
     }
     for bot in &bots {
-        company.await_condition(&format!("channels/{}", bot.name), "Connected", "True Connected").await;
+        company
+            .await_condition(
+                &format!("channels/{}", bot.name),
+                "Connected",
+                "True Connected",
+            )
+            .await;
     }
 
-    let (sender, answered) = (|number: usize| 1 + (number / bots.len() % 9) as u32, AtomicUsize::new(0));
+    let sender = |number: usize| 1 + (number / bots.len() % 9) as u32;
+    let answered = AtomicUsize::new(0);
     let own = |place: usize| (place..MESSAGES).step_by(bots.len());
     let write = join_all(bots.iter().enumerate().map(async |(place, bot)| {
         for number in own(place) {
             // People keep writing for as long as gateways keep dying.
-            until("whether the answers keep up", true, async || number < answered.load(Ordering::Relaxed) + 200).await;
+            until("whether the answers keep up", true, async || {
+                number < answered.load(Ordering::Relaxed) + 200
+            })
+            .await;
             bot.say(Said::by(sender(number), number.to_string())).await;
         }
     }));
     let heard = async |bot: &Bot| {
         let mut heard = BTreeMap::<_, Vec<usize>>::new();
         for post in bot.posts().await {
-            let number = post.text.strip_prefix("echo: ").and_then(|number| number.parse().ok());
-            heard.entry(post.to.clone()).or_default().push(number.unwrap_or_else(|| panic!("{post:?}")));
+            let number = post
+                .text
+                .strip_prefix("echo: ")
+                .and_then(|number| number.parse().ok());
+            heard
+                .entry(post.to.clone())
+                .or_default()
+                .push(number.unwrap_or_else(|| panic!("{post:?}")));
         }
         heard
     };
     let count = async || {
         let mut all = Vec::from_iter(
-            join_all(bots.iter().map(&heard)).await.into_iter().flat_map(|heard| heard.into_values().flatten()),
+            join_all(bots.iter().map(&heard))
+                .await
+                .into_iter()
+                .flat_map(|heard| heard.into_values().flatten()),
         );
         all.sort_unstable();
         all.dedup();
@@ -129,11 +162,21 @@ async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
         let mut random = StdRng::seed_from_u64(7);
         for round in 0..6 {
             let due = 50 + round * 130 + random.random_range(0..60);
-            until("whether the next kill is due", true, async || count().await >= due).await;
+            until("whether the next kill is due", true, async || {
+                count().await >= due
+            })
+            .await;
             match bots[0].status(&company).await["owner"] == "cadre-up" {
                 true => {
                     up.kill(&GATEWAY, Signal::KILL);
-                    let is_down = async || company.http().get(format!("{}/readyz", up.url)).send().await.is_err();
+                    let is_down = async || {
+                        company
+                            .http()
+                            .get(format!("{}/readyz", up.url))
+                            .send()
+                            .await
+                            .is_err()
+                    };
                     until("whether the gateway is down", true, is_down).await;
                     until("whether the gateway is down", false, is_down).await;
                 }
@@ -152,10 +195,22 @@ async fn a_thousand_messages_outlive_redeliveries_limits_and_killed_gateways() {
     tokio::join!(write, kill);
 
     for (place, bot) in bots.iter().enumerate() {
-        until("what is unsent", 0, async || bot.status(&company).await["queues"]["unsent"].take()).await;
-        let (mut expected, mut heard) = (BTreeMap::<_, Vec<usize>>::new(), heard(bot).await);
-        own(place).for_each(|number| expected.entry(bot.person(sender(number))).or_default().push(number));
-        heard.values_mut().filter(|_| !bot.features().send_key).for_each(Vec::dedup);
+        until("what is unsent", 0, async || {
+            bot.status(&company).await["queues"]["unsent"].take()
+        })
+        .await;
+        let mut expected = BTreeMap::<_, Vec<usize>>::new();
+        let mut heard = heard(bot).await;
+        own(place).for_each(|number| {
+            expected
+                .entry(bot.person(sender(number)))
+                .or_default()
+                .push(number)
+        });
+        heard
+            .values_mut()
+            .filter(|_| !bot.features().send_key)
+            .for_each(Vec::dedup);
         assert_eq!(heard, expected, "{}", bot.name);
         assert!(bot.stage().limited() > 0, "{}", bot.name);
     }

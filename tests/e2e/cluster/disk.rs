@@ -10,7 +10,11 @@ struct Mounted(std::path::PathBuf);
 
 impl Drop for Mounted {
     fn drop(&mut self) {
-        std::process::Command::new("umount").arg("--lazy").arg(&self.0).status().unwrap();
+        std::process::Command::new("umount")
+            .arg("--lazy")
+            .arg(&self.0)
+            .status()
+            .unwrap();
     }
 }
 
@@ -20,18 +24,38 @@ async fn a_full_volume_shows_and_can_be_freed_and_loses_no_history() {
     let up = Instance::start(&["--empty"], &[]);
     let company = Company::on(&up).await;
     let model = company.staff("anthropic-messages", json!({})).await;
-    company.await_condition("agents/main", "Ready", "True Reconciled").await;
+    company
+        .await_condition("agents/main", "Ready", "True Reconciled")
+        .await;
     let volume = Mounted(company.volume("main").await);
     std::fs::create_dir_all(&volume.0).unwrap();
-    run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"]).arg(&volume.0), "").await.unwrap();
+    run(
+        Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
+            .arg(&volume.0),
+        "",
+    )
+    .await
+    .unwrap();
     company.say("first").await;
 
-    let exec = async |command: &str| call(&company, &model, "exec", json!({"command": command})).await;
-    assert_has(exec("head -c 9000000 /dev/zero > big").await, "No space left");
-    assert_has(company.await_condition("agents/main", "VolumeReady", "False VolumeFull").await, "cadre workspace rm");
+    let exec =
+        async |command: &str| call(&company, &model, "exec", json!({"command": command})).await;
+    assert_has(
+        exec("head -c 9000000 /dev/zero > big").await,
+        "No space left",
+    );
+    assert_has(
+        company
+            .await_condition("agents/main", "VolumeReady", "False VolumeFull")
+            .await,
+        "cadre workspace rm",
+    );
     exec("rm big").await;
     assert_has(model.last().system, "Your disk is full");
-    company.await_condition("agents/main", "VolumeReady", " ").await;
+    company
+        .await_condition("agents/main", "VolumeReady", " ")
+        .await;
 
     // This also takes the room that is given up.
     exec("head -c 9000000 /dev/zero > big").await;
@@ -40,8 +64,16 @@ async fn a_full_volume_shows_and_can_be_freed_and_loses_no_history() {
     assert!(failed.status >= 500, "{failed:?}");
     assert_has(failed.body, "No space left");
     company.kill_agent("main");
-    company.cadre(&["workspace", "rm", "main", "big", "more"], "").await.unwrap();
-    company.await_condition("agents/main", "VolumeReady", " ").await;
+    company
+        .cadre(&["workspace", "rm", "main", "big", "more"], "")
+        .await
+        .unwrap();
+    company
+        .await_condition("agents/main", "VolumeReady", " ")
+        .await;
     model.will([Act::Say("Back")]);
-    assert_eq!((&*company.say("third").await, &*model.last().messages[0]), ("Back", "user: first"));
+    assert_eq!(
+        (&*company.say("third").await, &*model.last().messages[0]),
+        ("Back", "user: first")
+    );
 }

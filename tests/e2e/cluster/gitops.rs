@@ -8,12 +8,30 @@ use serde_json::{Value, json};
 async fn argo_health(cluster: &Cluster, object: &Value) -> String {
     let file = scratch("argo").join("object.yaml");
     fs::write(&file, object.to_string()).unwrap();
-    let judge = ["admin", "settings", "resource-overrides", "health", file.to_str().unwrap()];
+    let judge = [
+        "admin",
+        "settings",
+        "resource-overrides",
+        "health",
+        file.to_str().unwrap(),
+    ];
     let printed = cluster
-        .tool("argocd", &[&judge[..], &["--argocd-cm-path=examples/gitops/argocd/argocd-cm.yaml"]].concat(), "")
+        .tool(
+            "argocd",
+            &[
+                &judge[..],
+                &["--argocd-cm-path=examples/gitops/argocd/argocd-cm.yaml"],
+            ]
+            .concat(),
+            "",
+        )
         .await
         .unwrap();
-    printed.lines().find_map(|line| line.strip_prefix("STATUS: ")).unwrap_or(&printed).into()
+    printed
+        .lines()
+        .find_map(|line| line.strip_prefix("STATUS: "))
+        .unwrap_or(&printed)
+        .into()
 }
 
 #[tokio::test]
@@ -27,10 +45,18 @@ async fn argo_cd_judges_every_kind_and_state() {
     company
         .put(&[
             ("Channel", "web", channel),
-            ("Binding", "web", json!({"agent": "main", "match": {"channel": "api"}})),
+            (
+                "Binding",
+                "web",
+                json!({"agent": "main", "match": {"channel": "api"}}),
+            ),
             ("Approval", "ask", json!({"type": "request_board_approval"})),
             ("Issue", "later", json!({"title": "Later"})),
-            ("Routine", "yearly", json!({"schedule": "@yearly", "issue": {"title": "Review"}})),
+            (
+                "Routine",
+                "yearly",
+                json!({"schedule": "@yearly", "issue": {"title": "Review"}}),
+            ),
             ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
@@ -59,21 +85,38 @@ async fn argo_cd_judges_every_kind_and_state() {
         let mut object = company.get(name).await;
         assert_eq!(argo_health(&cluster, &object).await, health, "{name}");
         object["status"] = json!({"observedGeneration": -1});
-        assert_eq!(argo_health(&cluster, &object).await, "Progressing", "a new {name}");
+        assert_eq!(
+            argo_health(&cluster, &object).await,
+            "Progressing",
+            "a new {name}"
+        );
         judged.push(object["kind"].clone());
     }
-    assert!(cadre_crds::definitions().iter().all(|definition| judged.contains(&json!(definition.spec.names.kind))));
+    assert!(
+        cadre_crds::definitions()
+            .iter()
+            .all(|definition| judged.contains(&json!(definition.spec.names.kind)))
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs tests/cluster/run"]
 async fn helm_waits_out_a_paused_agent_but_not_a_cycle() {
     let cluster = Cluster::installed().await;
-    let (company, chart) = (Company::on(&cluster).await, scratch("chart"));
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: staff, version: 1.0.0}").unwrap();
+    let company = Company::on(&cluster).await;
+    let chart = scratch("chart");
+    fs::write(
+        chart.join("Chart.yaml"),
+        "{apiVersion: v2, name: staff, version: 1.0.0}",
+    )
+    .unwrap();
     fs::create_dir(chart.join("templates")).unwrap();
     let install = async |boss: Value| {
-        let worker = Company::manifest("Agent", "worker", &json!({"reportsTo": "boss", "state": "paused"}));
+        let worker = Company::manifest(
+            "Agent",
+            "worker",
+            &json!({"reportsTo": "boss", "state": "paused"}),
+        );
         fs::write(
             chart.join("templates/agents.yaml"),
             (worker + &Company::manifest("Agent", "boss", &boss)).replace("}}", "} }"),
@@ -97,8 +140,14 @@ async fn helm_waits_out_a_paused_agent_but_not_a_cycle() {
             .await
     };
     install(json!({})).await.unwrap();
-    assert_eq!(company.get("agents/worker").await["status"]["phase"], "paused");
-    assert_has(install(json!({"reportsTo": "worker"})).await.unwrap_err(), "Failed");
+    assert_eq!(
+        company.get("agents/worker").await["status"]["phase"],
+        "paused"
+    );
+    assert_has(
+        install(json!({"reportsTo": "worker"})).await.unwrap_err(),
+        "Failed",
+    );
 }
 
 #[tokio::test]
@@ -106,7 +155,10 @@ async fn helm_waits_out_a_paused_agent_but_not_a_cycle() {
 async fn syncing_the_same_manifests_again_changes_and_restarts_nothing() {
     let cluster = Cluster::installed().await;
     let path = "examples/gitops/company";
-    let kustomize = cluster.tool("kustomize", &["build", path], "").await.unwrap();
+    let kustomize = cluster
+        .tool("kustomize", &["build", path], "")
+        .await
+        .unwrap();
     let flux = [
         "build",
         "kustomization",
@@ -117,34 +169,73 @@ async fn syncing_the_same_manifests_again_changes_and_restarts_nothing() {
         "--kustomization-file=examples/gitops/flux/company.yaml",
     ];
     let flux = cluster.tool("flux", &flux, "").await.unwrap();
-    assert_eq!([&flux, &kustomize].map(|built| built.matches("apiVersion: cadre.dev").count()), [4, 4]);
+    assert_eq!(
+        [&flux, &kustomize].map(|built| built.matches("apiVersion: cadre.dev").count()),
+        [4, 4]
+    );
     // As Argo CD renders a chart: with no cluster to look anything up in.
-    let render = async || cluster.helm(&["template", "cadre", "charts/cadre", "--include-crds"]).await.unwrap();
+    let render = async || {
+        cluster
+            .helm(&["template", "cadre", "charts/cadre", "--include-crds"])
+            .await
+            .unwrap()
+    };
     assert_eq!(render().await, render().await);
     let sync = async || {
         cluster
-            .kubectl(&["apply", "--server-side", "--field-manager=kustomize-controller", "-f-"], &flux)
+            .kubectl(
+                &[
+                    "apply",
+                    "--server-side",
+                    "--field-manager=kustomize-controller",
+                    "-f-",
+                ],
+                &flux,
+            )
             .await
             .unwrap();
-        cluster.kubectl(&["apply", "--server-side", "--field-manager=helm", "-f-"], &render().await).await.unwrap();
+        cluster
+            .kubectl(
+                &["apply", "--server-side", "--field-manager=helm", "-f-"],
+                &render().await,
+            )
+            .await
+            .unwrap();
     };
 
     sync().await;
-    let (acme, home) = (Company::existing(&cluster, "acme").await, Company::existing(&cluster, HOME).await);
+    let acme = Company::existing(&cluster, "acme").await;
+    let home = Company::existing(&cluster, HOME).await;
     acme.secret("anthropic", json!({"apiKey": "unused"})).await;
-    acme.patch("agents/cto", json!({"sleepAfter": "never"})).await;
-    acme.await_field("agents/cto", "/status/phase", "active").await;
-    acme.kubectl(&["wait", "cadre,pods", "--all", "--for=condition=Ready"]).await.unwrap();
-    home.await_field("cadregateways/default", "/status/availableReplicas", 2).await;
+    acme.patch("agents/cto", json!({"sleepAfter": "never"}))
+        .await;
+    acme.await_field("agents/cto", "/status/phase", "active")
+        .await;
+    acme.kubectl(&["wait", "cadre,pods", "--all", "--for=condition=Ready"])
+        .await
+        .unwrap();
+    home.await_field("cadregateways/default", "/status/availableReplicas", 2)
+        .await;
     let versions = async || {
         tokio::time::sleep(Duration::from_secs(3)).await;
         let columns = "-o=custom-columns=:kind,:metadata.name,:metadata.resourceVersion";
-        let theirs =
-            acme.kubectl(&["get", "cadre,statefulsets,pvc,networkpolicies,pods,secrets", columns]).await.unwrap();
+        let theirs = acme
+            .kubectl(&[
+                "get",
+                "cadre,statefulsets,pvc,networkpolicies,pods,secrets",
+                columns,
+            ])
+            .await
+            .unwrap();
         let ours = "-o=custom-columns=:kind,:metadata.name,:metadata.uid,:metadata.generation,:data.password";
         theirs
             + &home
-                .kubectl(&["get", "cadregateways,deployments,statefulsets,pods,secrets", "-l=!owner", ours])
+                .kubectl(&[
+                    "get",
+                    "cadregateways,deployments,statefulsets,pods,secrets",
+                    "-l=!owner",
+                    ours,
+                ])
                 .await
                 .unwrap()
     };
@@ -164,7 +255,10 @@ async fn syncing_the_same_manifests_again_changes_and_restarts_nothing() {
 
 async fn until_no_pod_is_leaving(home: &Company<'_, Cluster>) {
     cadre_harness::until("whether a pod is leaving", false, async || {
-        home.get("pods").await.to_string().contains("deletionTimestamp")
+        home.get("pods")
+            .await
+            .to_string()
+            .contains("deletionTimestamp")
     })
     .await;
 }

@@ -16,19 +16,35 @@ async fn an_agent_sleeps_and_wakes_with_its_history_and_misses_nothing_on_the_wa
     let company = Company::on(&cluster).await;
     let model = company.staff(API, json!({"sleepAfter": "1s"})).await;
     assert_eq!(company.get("pods").await["items"], json!([]));
-    assert_eq!(company.cadre(&["chat", "main", "one"], "").await.unwrap(), "echo: one");
-    company.await_field("pods/cadre-main-0", "", Value::Null).await;
+    assert_eq!(
+        company.cadre(&["chat", "main", "one"], "").await.unwrap(),
+        "echo: one"
+    );
+    company
+        .await_field("pods/cadre-main-0", "", Value::Null)
+        .await;
     company.cadre(&["chat", "main", "two"], "").await.unwrap();
-    assert_eq!(model.last().messages, ["user: one", "assistant: echo: one", "user: two"]);
+    assert_eq!(
+        model.last().messages,
+        ["user: one", "assistant: echo: one", "user: two"]
+    );
 
     for text in ["a", "b", "c"] {
-        company.await_field("statefulsets/cadre-main", "/spec/replicas", 0).await;
+        company
+            .await_field("statefulsets/cadre-main", "/spec/replicas", 0)
+            .await;
         assert_eq!(company.say(text).await, format!("echo: {text}"));
     }
     assert_eq!(model.seen().len(), 5);
-    company.await_field("pods/cadre-main-0", "", Value::Null).await;
-    company.patch("agents/main", json!({"sleepAfter": "never"})).await;
-    company.await_field("agents/main", "/status/phase", "active").await;
+    company
+        .await_field("pods/cadre-main-0", "", Value::Null)
+        .await;
+    company
+        .patch("agents/main", json!({"sleepAfter": "never"}))
+        .await;
+    company
+        .await_field("agents/main", "/status/phase", "active")
+        .await;
 }
 
 #[tokio::test]
@@ -38,18 +54,36 @@ async fn a_shell_in_the_pod_finds_no_key_and_its_token_opens_nothing_else() {
     let company = Company::on(&cluster).await;
     let model = company.staff(API, json!({})).await;
     company.put(&[("Agent", "other", json!({}))]).await;
-    assert_has(sh(&company, &model, "id -u; git --version").await, "65532\ngit version");
+    assert_has(
+        sh(&company, &model, "id -u; git --version").await,
+        "65532\ngit version",
+    );
     let everything = "env; cat /proc/*/environ /proc/*/cmdline /proc/mounts; find /data /var/run /etc /tmp -type f -size -100k -exec cat {} +; true";
-    let everything = company.kubectl(&["exec", "cadre-main-0", "--", "sh", "-c", everything]).await.unwrap();
+    let everything = company
+        .kubectl(&["exec", "cadre-main-0", "--", "sh", "-c", everything])
+        .await
+        .unwrap();
     assert_has(&everything, "CADRE_GATEWAY");
-    assert!([KEY, "postgres://", "kubernetes.io/serviceaccount"].iter().all(|secret| !everything.contains(secret)));
+    assert!(
+        [KEY, "postgres://", "kubernetes.io/serviceaccount"]
+            .iter()
+            .all(|secret| !everything.contains(secret))
+    );
 
     let status = |url: &str| {
         format!(
             r#"curl -ks -o /dev/null -w '%{{http_code}}' -H "Authorization: Bearer $(cat $CADRE_TOKEN_FILE)" {url}"#
         )
     };
-    assert_eq!(sh(&company, &model, &status("https://kubernetes.default.svc/api")).await, "401");
+    assert_eq!(
+        sh(
+            &company,
+            &model,
+            &status("https://kubernetes.default.svc/api")
+        )
+        .await,
+        "401"
+    );
     let chat = format!(
         r#"$CADRE_GATEWAY/companies/{}/v1/chat/completions -d '{}'"#,
         company.name,
@@ -59,12 +93,35 @@ async fn a_shell_in_the_pod_finds_no_key_and_its_token_opens_nothing_else() {
 
     model.will([Act::Pause]);
     let others = tokio::spawn(Answer::of(company.post(&Company::body("other", "busy"))));
-    company.await_field("agents/other", "/status/phase", "running").await;
+    company
+        .await_field("agents/other", "/status/phase", "running")
+        .await;
     let live = "select id || '/' || fence from runs where agent = 'other' and ended_at is null";
-    let run =
-        cluster.kubectl(&["-n", HOME, "exec", "cadre-postgresql-0", "--", "psql", "-Atc", live], "").await.unwrap();
+    let run = cluster
+        .kubectl(
+            &[
+                "-n",
+                HOME,
+                "exec",
+                "cadre-postgresql-0",
+                "--",
+                "psql",
+                "-Atc",
+                live,
+            ],
+            "",
+        )
+        .await
+        .unwrap();
     assert_eq!(
-        sh(&company, &model, &status(&format!("$CADRE_GATEWAY/agent/v1/runs/{run}/model/v1/messages -d {{}}"))).await,
+        sh(
+            &company,
+            &model,
+            &status(&format!(
+                "$CADRE_GATEWAY/agent/v1/runs/{run}/model/v1/messages -d {{}}"
+            ))
+        )
+        .await,
         "403"
     );
     model.release();
@@ -79,23 +136,51 @@ async fn a_stock_image_runs_with_its_setup_runtime_class_resources_and_variables
     company
         .apply("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: plain}, handler: runc}")
         .await;
-    company.kubectl(&["create", "secret", "generic", "tools", "--from-literal=t=secret"]).await.unwrap();
-    company.kubectl(&["label", "secret", "tools", "cadre.dev/agent-visible=true"]).await.unwrap();
-    company.kubectl(&["create", "configmap", "tools", "--from-literal=c=config"]).await.unwrap();
+    company
+        .kubectl(&[
+            "create",
+            "secret",
+            "generic",
+            "tools",
+            "--from-literal=t=secret",
+        ])
+        .await
+        .unwrap();
+    company
+        .kubectl(&["label", "secret", "tools", "cadre.dev/agent-visible=true"])
+        .await
+        .unwrap();
+    company
+        .kubectl(&["create", "configmap", "tools", "--from-literal=c=config"])
+        .await
+        .unwrap();
     let env = json!([
         {"name": "A", "value": "$$ $(B)"},
         {"name": "B", "valueFrom": {"secretKeyRef": {"name": "tools", "key": "t"}}},
         {"name": "C", "valueFrom": {"configMapKeyRef": {"name": "tools", "key": "c"}}},
     ]);
     let pod = json!({"image": "localhost/busybox:1", "runtimeClassName": "plain", "env": env, "resources": {"limits": {"memory": "0.25Gi", "cpu": 1}, "requests": {"cpu": "0.01"}}});
-    let model = company.staff(API, json!({"pod": pod, "sandbox": {"setupCommand": "echo \"$A $B $C\" >set-up"}})).await;
+    let model = company
+        .staff(
+            API,
+            json!({"pod": pod, "sandbox": {"setupCommand": "echo \"$A $B $C\" >set-up"}}),
+        )
+        .await;
     assert_eq!(
-        sh(&company, &model, "cat set-up; test -e /usr/local/bin/cadre || echo stock").await,
+        sh(
+            &company,
+            &model,
+            "cat set-up; test -e /usr/local/bin/cadre || echo stock"
+        )
+        .await,
         "$$ $(B) secret config\nstock\n"
     );
     let spec = &company.get("pods/cadre-main-0").await["spec"];
     assert_eq!(
-        (&spec["runtimeClassName"], &spec["containers"][0]["resources"]["limits"]),
+        (
+            &spec["runtimeClassName"],
+            &spec["containers"][0]["resources"]["limits"]
+        ),
         (&json!("plain"), &json!({"cpu": "1", "memory": "256Mi"}))
     );
 }
@@ -105,23 +190,71 @@ async fn a_stock_image_runs_with_its_setup_runtime_class_resources_and_variables
 async fn a_pod_that_cannot_run_says_why_and_the_message_waits() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
-    company.staff(API, json!({"pod": {"image": "localhost/absent:1"}})).await;
-    company.ask("main", "patient").await.assert_error(409, "AgentInvalid", "localhost/absent:1 cannot be pulled");
-    company.await_condition("agents/main", "Ready", "False ImagePullFailed").await;
+    company
+        .staff(API, json!({"pod": {"image": "localhost/absent:1"}}))
+        .await;
+    company.ask("main", "patient").await.assert_error(
+        409,
+        "AgentInvalid",
+        "localhost/absent:1 cannot be pulled",
+    );
+    company
+        .await_condition("agents/main", "Ready", "False ImagePullFailed")
+        .await;
 
-    company.patch("agents/main", json!({"pod": null, "sandbox": {"setupCommand": "kill -KILL $PPID"}})).await;
-    assert_has(company.await_condition("agents/main", "Ready", "False CrashLoop").await, "exit code 137");
-    company.patch("agents/main", json!({"sandbox": {"setupCommand": "false"}})).await;
-    company.await_condition("agents/main", "Ready", "False SetupFailed").await;
-    company.patch("agents/main", json!({"sandbox": null, "pod": {"resources": {"requests": {"cpu": 1000}}}})).await;
-    assert_has(company.await_condition("agents/main", "Scheduled", "False Unschedulable").await, "Insufficient cpu");
+    company
+        .patch(
+            "agents/main",
+            json!({"pod": null, "sandbox": {"setupCommand": "kill -KILL $PPID"}}),
+        )
+        .await;
+    assert_has(
+        company
+            .await_condition("agents/main", "Ready", "False CrashLoop")
+            .await,
+        "exit code 137",
+    );
+    company
+        .patch("agents/main", json!({"sandbox": {"setupCommand": "false"}}))
+        .await;
+    company
+        .await_condition("agents/main", "Ready", "False SetupFailed")
+        .await;
+    company
+        .patch(
+            "agents/main",
+            json!({"sandbox": null, "pod": {"resources": {"requests": {"cpu": 1000}}}}),
+        )
+        .await;
+    assert_has(
+        company
+            .await_condition("agents/main", "Scheduled", "False Unschedulable")
+            .await,
+        "Insufficient cpu",
+    );
 
-    company.kubectl(&["create", "quota", "none", "--hard=pods=0"]).await.unwrap();
+    company
+        .kubectl(&["create", "quota", "none", "--hard=pods=0"])
+        .await
+        .unwrap();
     company.patch("agents/main", json!({"pod": null})).await;
-    assert_has(company.await_condition("agents/main", "Ready", "False PodRefused").await, "exceeded quota: none");
+    assert_has(
+        company
+            .await_condition("agents/main", "Ready", "False PodRefused")
+            .await,
+        "exceeded quota: none",
+    );
     company.kubectl(&["delete", "quota", "none"]).await.unwrap();
-    assert_eq!(company.outcome(company.messages().await[0]["id"].as_str().unwrap()).await.text(), "echo: patient");
-    company.await_condition("agents/main", "Ready", "True Reconciled").await;
+    assert_eq!(
+        company
+            .outcome(company.messages().await[0]["id"].as_str().unwrap())
+            .await
+            .text(),
+        "echo: patient"
+    );
+    company
+        .await_condition("agents/main", "Ready", "True Reconciled")
+        .await;
 }
 
 #[tokio::test]
@@ -133,14 +266,31 @@ async fn a_new_pod_spec_waits_for_the_run_in_progress() {
     model.will([Act::Pause]);
     let mut stream = company.stream("long").await;
     stream.read_to(Some("echo: ")).await.unwrap();
-    company.patch("agents/main", json!({"pod": {"env": [{"name": "NEW", "value": "yes"}]}})).await;
-    company.await_field("pods/cadre-main-0", "/metadata/deletionGracePeriodSeconds", 3660).await;
+    company
+        .patch(
+            "agents/main",
+            json!({"pod": {"env": [{"name": "NEW", "value": "yes"}]}}),
+        )
+        .await;
+    company
+        .await_field(
+            "pods/cadre-main-0",
+            "/metadata/deletionGracePeriodSeconds",
+            3660,
+        )
+        .await;
     // Past the pod's own grace period.
     tokio::time::sleep(Duration::from_secs(35)).await;
     model.release();
     assert_eq!(stream.read_to(None).await.unwrap(), "echo: long");
     assert_eq!(sh(&company, &model, "echo $NEW").await, "yes\n");
-    assert!(company.messages().await.iter().all(|message| message["runs"] == 1));
+    assert!(
+        company
+            .messages()
+            .await
+            .iter()
+            .all(|message| message["runs"] == 1)
+    );
 }
 
 #[tokio::test]
@@ -148,28 +298,46 @@ async fn a_new_pod_spec_waits_for_the_run_in_progress() {
 async fn a_claim_survives_its_agent_and_grows_where_its_class_allows() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
-    let model = company.staff(API, json!({"storage": {"size": "500Mi"}})).await;
+    let model = company
+        .staff(API, json!({"storage": {"size": "500Mi"}}))
+        .await;
     sh(&company, &model, "echo kept >file").await;
     company.kubectl(&["delete", "agent", "main"]).await.unwrap();
-    company.await_field("pods/cadre-main-0", "", Value::Null).await;
-    company.put(&[("Agent", "main", json!({"storage": {"size": "2Gi"}}))]).await;
-    let (claim, size) = ("persistentvolumeclaims/cadre-main", "/spec/resources/requests/storage");
+    company
+        .await_field("pods/cadre-main-0", "", Value::Null)
+        .await;
+    company
+        .put(&[("Agent", "main", json!({"storage": {"size": "2Gi"}}))])
+        .await;
+    let claim = "persistentvolumeclaims/cadre-main";
+    let size = "/spec/resources/requests/storage";
     company.await_field(claim, size, "2Gi").await;
     assert_eq!(sh(&company, &model, "cat file").await, "kept\n");
 
     let allow = async |allowed: bool| {
         company
-            .kubectl(&["patch", "storageclass/local", "-p", &json!({"allowVolumeExpansion": allowed}).to_string()])
+            .kubectl(&[
+                "patch",
+                "storageclass/local",
+                "-p",
+                &json!({"allowVolumeExpansion": allowed}).to_string(),
+            ])
             .await
             .unwrap()
     };
     allow(false).await;
-    company.patch("agents/main", json!({"storage": {"size": "3Gi"}})).await;
-    company.await_condition("agents/main", "Resized", "False ResizeRefused").await;
+    company
+        .patch("agents/main", json!({"storage": {"size": "3Gi"}}))
+        .await;
+    company
+        .await_condition("agents/main", "Resized", "False ResizeRefused")
+        .await;
     assert_eq!(company.say("still here").await, "echo: still here");
     allow(true).await;
     company.await_field(claim, size, "3Gi").await;
-    company.patch("agents/main", json!({"storage": {"size": "1Gi"}})).await;
+    company
+        .patch("agents/main", json!({"storage": {"size": "1Gi"}}))
+        .await;
     company.await_condition("agents/main", "Resized", " ").await;
     assert_eq!(company.get(claim).await.pointer(size).unwrap(), "3Gi");
 }
@@ -179,19 +347,33 @@ async fn a_claim_survives_its_agent_and_grows_where_its_class_allows() {
 async fn landlock_confines_strangers_and_sandboxes_inside_the_pod() {
     let cluster = Cluster::installed().await;
     let company = Company::on(&cluster).await;
-    let workspace = json!({"seed": {"MEMORY.md": "The code is 4711."}, "files": {"SOUL.md": "Be direct."}});
+    let workspace =
+        json!({"seed": {"MEMORY.md": "The code is 4711."}, "files": {"SOUL.md": "Be direct."}});
     let pod = json!({"env": [{"name": "CODE", "value": "4711"}]});
-    let model = company.staff(API, json!({"workspace": workspace, "tools": {"strangers": ["exec"]}, "pod": pod})).await;
+    let model = company
+        .staff(
+            API,
+            json!({"workspace": workspace, "tools": {"strangers": ["exec"]}, "pod": pod}),
+        )
+        .await;
     crate::runtime::admit_strangers(&company).await;
-    let leave =
-        json!({"command": "for folder in /tmp /dev/shm; do cp MEMORY.md $folder/left; done; cat /dev/shm/left"});
-    assert_has(crate::tools::call(&company, &model, "exec", leave).await, "4711");
+    let leave = json!({"command": "for folder in /tmp /dev/shm; do cp MEMORY.md $folder/left; done; cat /dev/shm/left"});
+    assert_has(
+        crate::tools::call(&company, &model, "exec", leave).await,
+        "4711",
+    );
     let command = json!({"command": "cat /tmp/left /dev/shm/left ../../../workspace/* ../../../sessions/* /var/run/*/token /var/run/*/*/token /proc/1/environ; env; cat SOUL.md"});
     let printed = crate::runtime::stranger_calls(&company, &model, "exec", command).await;
     assert!(
-        printed.contains("Be direct") && ["4711", "eyJ"].iter().all(|secret| !printed.contains(secret)),
+        printed.contains("Be direct")
+            && ["4711", "eyJ"]
+                .iter()
+                .all(|secret| !printed.contains(secret)),
         "{printed}"
     );
-    assert_eq!(company.get("pods/cadre-main-0").await["spec"]["containers"][0]["resources"]["limits"]["memory"], "2Gi");
+    assert_eq!(
+        company.get("pods/cadre-main-0").await["spec"]["containers"][0]["resources"]["limits"]["memory"],
+        "2Gi"
+    );
     crate::runtime::sandbox::confines(&company, &model).await;
 }

@@ -20,7 +20,19 @@ async fn two_hundred_turns_on_two_replicas_spend_the_cap_and_no_more() {
     );
     assert_eq!(
         cluster
-            .kubectl(&["-n", HOME, "exec", "cadre-postgresql-0", "--", "psql", "-Atc", &replicas], "")
+            .kubectl(
+                &[
+                    "-n",
+                    HOME,
+                    "exec",
+                    "cadre-postgresql-0",
+                    "--",
+                    "psql",
+                    "-Atc",
+                    &replicas
+                ],
+                ""
+            )
             .await
             .unwrap(),
         "2"

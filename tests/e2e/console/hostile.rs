@@ -19,9 +19,15 @@ async fn hostile_text_stays_text_in_every_field() {
     let (company, model) = Company::staffed(API, main).await;
     let telegram = Kind::TelegramPolling.start().await;
     let (mut channel, secret) = telegram.account();
-    (channel["secretRef"], channel["accountId"]) = (json!({"name": "bot"}), json!(TEXT));
+    channel["secretRef"] = json!({"name": "bot"});
+    channel["accountId"] = json!(TEXT);
     company.secret("bot", secret).await;
-    company.patch("companies/default", json!({"displayName": TEXT, "goals": [{"name": "g", "title": TEXT}]})).await;
+    company
+        .patch(
+            "companies/default",
+            json!({"displayName": TEXT, "goals": [{"name": "g", "title": TEXT}]}),
+        )
+        .await;
     let calls = vec![
         ("exec", json!({"command": "cat AGENTS.md"})),
         ("issue_plan", json!({"plan": MARKDOWN})),
@@ -42,12 +48,26 @@ async fn hostile_text_stays_text_in_every_field() {
             ("Approval", "done", json!({"type": "request_board_approval"})),
         ])
         .await;
-    company.await_condition("issues/task", "Workable", "False Question").await;
-    until("the run", "answered", async || company.messages().await[0]["state"].take()).await;
+    company
+        .await_condition("issues/task", "Workable", "False Question")
+        .await;
+    until("the run", "answered", async || {
+        company.messages().await[0]["state"].take()
+    })
+    .await;
     let cost = json!({"agentId": "main", "provider": "fake", "model": TEXT, "costCents": 1});
-    for (path, body) in [("companies/~/cost-events", cost), ("approvals/~.done/reject", json!({"decisionNote": TEXT}))]
-    {
-        company.api(reqwest::Method::POST, path).json(&body).send().await.unwrap().error_for_status().unwrap();
+    for (path, body) in [
+        ("companies/~/cost-events", cost),
+        ("approvals/~.done/reject", json!({"decisionNote": TEXT})),
+    ] {
+        company
+            .api(reqwest::Method::POST, path)
+            .json(&body)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
     }
     telegram.say(Said::by(1, TEXT)).await;
 
@@ -56,13 +76,20 @@ async fn hostile_text_stays_text_in_every_field() {
         let live = "img, iframe, b, i, body script, [onerror], [href^='javascript'], [style]";
         browser.sees("main", TEXT).await;
         assert_eq!(
-            browser.eval(&format!("[...document.querySelectorAll({})].map(it => it.outerHTML)", json!(live))).await,
+            browser
+                .eval(&format!(
+                    "[...document.querySelectorAll({})].map(it => it.outerHTML)",
+                    json!(live)
+                ))
+                .await,
             json!([]),
             "{path}"
         );
     };
-    let query =
-        format!("channels?channel=bot&peer={0}&place={0}&roles={0}", "%22'%3E%3Cimg%20src=x%20onerror=hit()%3E");
+    let query = format!(
+        "channels?channel=bot&peer={0}&place={0}&roles={0}",
+        "%22'%3E%3Cimg%20src=x%20onerror=hit()%3E"
+    );
     for path in [
         "",
         "org",
@@ -79,13 +106,23 @@ async fn hostile_text_stays_text_in_every_field() {
         browser.open(&page(&company, path)).await;
         is_clean(path).await;
     }
-    model.will([Act::Say(MARKDOWN), Act::Refuse(400, json!({"message": TEXT}))]);
-    browser.fill("#composer textarea", &format!("{TEXT}\n")).await;
+    model.will([
+        Act::Say(MARKDOWN),
+        Act::Refuse(400, json!({"message": TEXT})),
+    ]);
+    browser
+        .fill("#composer textarea", &format!("{TEXT}\n"))
+        .await;
     browser.sees("#log .prose", "<script>hit()</script>").await;
     browser.fill("#composer textarea", "again\n").await;
     browser.sees(".failed", TEXT).await;
     is_clean("a chat").await;
-    browser.open(&page(&company, "agents/%22'%3E%3Cimg%20src=x%20onerror=hit()%3E")).await;
+    browser
+        .open(&page(
+            &company,
+            "agents/%22'%3E%3Cimg%20src=x%20onerror=hit()%3E",
+        ))
+        .await;
     is_clean("a name that is not found").await;
     assert_eq!(browser.errors().await, [""; 0]);
 }

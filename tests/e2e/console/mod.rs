@@ -11,16 +11,22 @@ use cadre_harness::{Browser, Company};
 const API: &str = "anthropic-messages";
 
 fn page(company: &Company<'_>, path: &str) -> String {
-    format!("{}/console/{}/{path}", company.up.url, company.name).trim_end_matches('/').into()
+    format!("{}/console/{}/{path}", company.up.url, company.name)
+        .trim_end_matches('/')
+        .into()
 }
 
 /// As the admin, by the link that `cadre console` prints.
 async fn signed_in(company: &Company<'_>) -> Browser {
     let browser = Browser::start().await;
-    browser.open(&company.cadre(&["console"], "").await.unwrap()).await;
-    browser.sees("body", "Cadre").await;
-    cadre_harness::until("the page", false, async || browser.eval("location.pathname").await == "/console/_/login")
+    browser
+        .open(&company.cadre(&["console"], "").await.unwrap())
         .await;
+    browser.sees("body", "Cadre").await;
+    cadre_harness::until("the page", false, async || {
+        browser.eval("location.pathname").await == "/console/_/login"
+    })
+    .await;
     browser
 }
 
@@ -34,8 +40,20 @@ pub(crate) async fn token_of(
     let rules = serde_json::json!([{"apiGroups": ["cadre.dev"], "verbs": Vec::from_iter(verbs.split(',')), "resources": resources}]);
     let role = serde_json::json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": name}, "rules": rules});
     company.apply(&role.to_string()).await;
-    company.kubectl(&["create", "serviceaccount", name]).await.unwrap();
+    company
+        .kubectl(&["create", "serviceaccount", name])
+        .await
+        .unwrap();
     let subject = format!("--serviceaccount={}:{name}", company.name);
-    company.kubectl(&["create", "rolebinding", name, &format!("--role={name}"), &subject]).await.unwrap();
+    company
+        .kubectl(&[
+            "create",
+            "rolebinding",
+            name,
+            &format!("--role={name}"),
+            &subject,
+        ])
+        .await
+        .unwrap();
     company.kubectl(&["create", "token", name]).await.unwrap()
 }

@@ -52,8 +52,15 @@ fn answer(seen: &Seen, works: bool) -> Act {
         return Act::Call("", vec![("exec", json!({"command": "sleep 1"}))]);
     }
     let names = |role: &str| {
-        let texts = seen.messages.iter().filter(|message| message.starts_with(role));
-        BTreeSet::from_iter(texts.flat_map(|text| text.split_whitespace()).filter(|word| word.starts_with("msg-")))
+        let texts = seen
+            .messages
+            .iter()
+            .filter(|message| message.starts_with(role));
+        BTreeSet::from_iter(
+            texts
+                .flat_map(|text| text.split_whitespace())
+                .filter(|word| word.starts_with("msg-")),
+        )
     };
     let new = Vec::from_iter(names("user: ").difference(&names("assistant: ")).copied());
     Act::Say(format!("Heard {}", new.join(" ")).leak())
@@ -64,12 +71,25 @@ async fn judge(bot: &Bot, written: &[Written]) -> (Vec<String>, usize) {
     let posts = bot.posts().await;
     let mut lost = Vec::new();
     let mut failed = 0;
-    for Written { person, name, posts_before } in written {
-        let later = || posts[*posts_before..].iter().filter(|post| post.to == bot.person(*person));
+    for Written {
+        person,
+        name,
+        posts_before,
+    } in written
+    {
+        let later = || {
+            posts[*posts_before..]
+                .iter()
+                .filter(|post| post.to == bot.person(*person))
+        };
         if later().any(|post| post.text.split_whitespace().any(|word| word == name)) {
             continue;
         }
-        if later().any(|post| post.text.starts_with("Sorry")) { failed += 1 } else { lost.push(name.clone()) }
+        if later().any(|post| post.text.starts_with("Sorry")) {
+            failed += 1
+        } else {
+            lost.push(name.clone())
+        }
     }
     (lost, failed)
 }
@@ -78,7 +98,8 @@ async fn judge(bot: &Bot, written: &[Written]) -> (Vec<String>, usize) {
 async fn no_message_of_a_crowd_is_lost_to_kills_and_a_budget_that_runs_out() {
     let seed = setting("CADRE_FAULT_SEED", 7);
     let mut random = StdRng::seed_from_u64(seed);
-    let (up, port) = (Instance::start(&["--empty"], &[]), free_port());
+    let up = Instance::start(&["--empty"], &[]);
+    let port = free_port();
     let mut world = World::around(&up, port);
     let company = Company::on(&up).await;
     let mut agent = frugal();
@@ -90,23 +111,53 @@ async fn no_message_of_a_crowd_is_lost_to_kills_and_a_budget_that_runs_out() {
     let mut moods = StdRng::seed_from_u64(seed);
     model.improvise(move |seen| answer(seen, moods.random_bool(0.7)));
     if seed.is_multiple_of(2) {
-        company.patch("companies/default", json!({"session": {"dmScope": "main"}})).await;
+        company
+            .patch("companies/default", json!({"session": {"dmScope": "main"}}))
+            .await;
     }
-    let bot = Bot::new(&company, if seed % 4 < 2 { Kind::TelegramPolling } else { Kind::TelegramWebhook }, "bot").await;
+    let bot = Bot::new(
+        &company,
+        if seed % 4 < 2 {
+            Kind::TelegramPolling
+        } else {
+            Kind::TelegramWebhook
+        },
+        "bot",
+    )
+    .await;
     let hook = bot.hook(&company);
-    bot.stage().post_to(vec![hook.replace(&up.url, &format!("http://127.0.0.1:{port}")), hook]);
+    bot.stage().post_to(vec![
+        hook.replace(&up.url, &format!("http://127.0.0.1:{port}")),
+        hook,
+    ]);
     let people = Vec::from_iter((1..=PEOPLE).map(|person| bot.person(person)));
-    bot.connect(&company, json!({"allowFrom": people, "owners": [bot.person(1)]})).await;
-    budget(&company, "cap", json!({"limitCents": CAP_CENTS, "period": "lifetime"})).await;
+    bot.connect(
+        &company,
+        json!({"allowFrom": people, "owners": [bot.person(1)]}),
+    )
+    .await;
+    budget(
+        &company,
+        "cap",
+        json!({"limitCents": CAP_CENTS, "period": "lifetime"}),
+    )
+    .await;
 
     let is_over = AtomicBool::new(false);
     let write = async {
-        let (mut written, mut writers) = (Vec::new(), StdRng::seed_from_u64(seed + 1));
+        let mut written = Vec::new();
+        let mut writers = StdRng::seed_from_u64(seed + 1);
         while !is_over.load(Ordering::Relaxed) {
             // Some write far more than others, so that their messages are merged.
-            let person = writers.random_range(1..=PEOPLE).min(writers.random_range(1..=PEOPLE));
+            let person = writers
+                .random_range(1..=PEOPLE)
+                .min(writers.random_range(1..=PEOPLE));
             let name = format!("msg-{}", written.len());
-            written.push(Written { person, name: name.clone(), posts_before: bot.posts().await.len() });
+            written.push(Written {
+                person,
+                name: name.clone(),
+                posts_before: bot.posts().await.len(),
+            });
             bot.say(Said::by(person, name)).await;
             sleep(Duration::from_millis(writers.random_range(100..1200))).await;
         }
@@ -122,26 +173,55 @@ async fn no_message_of_a_crowd_is_lost_to_kills_and_a_budget_that_runs_out() {
             }
         };
         kill(4).await;
-        let is_paused = async || company.kubectl(&["get", "agent", "main", "-o=jsonpath={.status.phase}"]).await;
+        let is_paused = async || {
+            company
+                .kubectl(&["get", "agent", "main", "-o=jsonpath={.status.phase}"])
+                .await
+        };
         until("the agent's phase", Ok("paused".into()), is_paused).await;
         assert!(billed(&model) <= CAP_CENTS * 10_000_000);
-        let raise = ["patch", "budget", "cap", "--type=merge", r#"-p={"spec":{"limitCents":100000000}}"#];
-        until("whether the Budget is raised", true, async || company.kubectl(&raise).await.is_ok()).await;
+        let raise = [
+            "patch",
+            "budget",
+            "cap",
+            "--type=merge",
+            r#"-p={"spec":{"limitCents":100000000}}"#,
+        ];
+        until("whether the Budget is raised", true, async || {
+            company.kubectl(&raise).await.is_ok()
+        })
+        .await;
         kill(4).await;
         is_over.store(true, Ordering::Relaxed);
     };
     let (written, ()) = tokio::join!(write, havoc);
 
     let lost = async || judge(&bot, &written).await.0;
-    until("the messages with neither an answer nor an apology", Vec::<String>::new(), lost).await;
+    until(
+        "the messages with neither an answer nor an apology",
+        Vec::<String>::new(),
+        lost,
+    )
+    .await;
     // An apology must not stand in for a message that did not fail.
     let given_up = "select from inbox i join inbox h on h.id = coalesce(i.merged_into, i.id) where i.tenant = $1 and h.state in ('failed', 'dead')";
-    until("whether the gateway is back", true, async || company.cadre(&["messages"], "").await.is_ok()).await;
-    until("the messages with an apology that was not theirs", 0, async || {
-        (judge(&bot, &written).await.1 as u64).saturating_sub(company.sql(given_up).await)
+    until("whether the gateway is back", true, async || {
+        company.cadre(&["messages"], "").await.is_ok()
     })
     .await;
-    let merged = company.sql("select from inbox where tenant = $1 and merged_into is not null").await;
-    println!("seed {seed}: {} messages, {merged} merged, {} failed", written.len(), judge(&bot, &written).await.1);
+    until(
+        "the messages with an apology that was not theirs",
+        0,
+        async || (judge(&bot, &written).await.1 as u64).saturating_sub(company.sql(given_up).await),
+    )
+    .await;
+    let merged = company
+        .sql("select from inbox where tenant = $1 and merged_into is not null")
+        .await;
+    println!(
+        "seed {seed}: {} messages, {merged} merged, {} failed",
+        written.len(),
+        judge(&bot, &written).await.1
+    );
     assert!(billed(&model) <= booked(&company).await);
 }

@@ -39,7 +39,11 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/agent/v1/ask", Access::Own, ""),
     ("/agent/v1/mcp/", Access::Own, ""),
     ("/agent/v1/connect", Access::Own, ""),
-    ("/hooks/{namespace}/{channel}", Access::Closed, "00000000-0000-4000-8000-000000000000"),
+    (
+        "/hooks/{namespace}/{channel}",
+        Access::Closed,
+        "00000000-0000-4000-8000-000000000000",
+    ),
     ("/webchat/{namespace}/{channel}", Access::Open, ""),
     ("/console/{namespace}", Access::Closed, ""),
     ("/console/_/", Access::Open, ""),
@@ -48,13 +52,29 @@ const WHOLE: [(&str, Access, &str); 2] = [("/", Access::Open, ""), ("/console", 
 
 /// The paths that the gateway's source mounts by hand.
 fn mounted(folder: &Path, paths: &mut BTreeSet<String>) {
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if path.is_dir() {
             mounted(&path, paths);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let text = std::fs::read_to_string(&path).unwrap();
-            let first = |rest: &str| Some(rest.trim_start().strip_prefix("\"/")?.split('"').next()?.to_owned());
-            paths.extend(text.split(".route(").skip(1).filter_map(first).map(|path| format!("/{path}")));
+            let first = |rest: &str| {
+                Some(
+                    rest.trim_start()
+                        .strip_prefix("\"/")?
+                        .split('"')
+                        .next()?
+                        .to_owned(),
+                )
+            };
+            paths.extend(
+                text.split(".route(")
+                    .skip(1)
+                    .filter_map(first)
+                    .map(|path| format!("/{path}")),
+            );
         }
     }
 }
@@ -65,7 +85,9 @@ async fn company(text: &str) -> Company<'static> {
     let script = r#"echo "$PAPERCLIP_API_KEY" > "key-$1"; [ "$1" = done ] || sleep 900"#;
     let agent = |state: &str| json!({"title": text, "adapter": {"type": "process", "command": ["sh", "-c", script, "sh", state]}});
     let goals = json!({"displayName": text, "goals": [{"name": "secret", "title": text}], "projects": [{"name": "secret", "goal": "secret"}]});
-    company.secret("bot", json!({"token": text, "signingSecret": text})).await;
+    company
+        .secret("bot", json!({"token": text, "signingSecret": text}))
+        .await;
     company
         .put(&[
             ("Company", "default", goals),
@@ -77,48 +99,103 @@ async fn company(text: &str) -> Company<'static> {
             ("Channel", "bot", json!({"type": "line", "baseUrl": "http://127.0.0.1:9", "secretRef": {"name": "bot"}})),
         ])
         .await;
-    company.await_condition("agents/main", "Ready", "True Reconciled").await;
-    company.await_condition("agents/other", "Ready", "True Reconciled").await;
+    company
+        .await_condition("agents/main", "Ready", "True Reconciled")
+        .await;
+    company
+        .await_condition("agents/other", "Ready", "True Reconciled")
+        .await;
     tokio::spawn(company.post(&Company::body("main", text)).send());
     company.ask("other", text).await;
     company
 }
 
 async fn key(company: &Company<'_>, agent: &str, state: &str) -> String {
-    let file = company.volume(agent).await.join(format!("workspace/key-{state}"));
-    until("whether the run has begun", true, async || std::fs::read(&file).is_ok_and(|key| key.ends_with(b"\n"))).await;
+    let file = company
+        .volume(agent)
+        .await
+        .join(format!("workspace/key-{state}"));
+    until("whether the run has begun", true, async || {
+        std::fs::read(&file).is_ok_and(|key| key.ends_with(b"\n"))
+    })
+    .await;
     std::fs::read_to_string(file).unwrap().trim().into()
 }
 
 #[tokio::test]
 async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it() {
     let (victim, stranger) = tokio::join!(company(CANARY), company("stranger"));
-    let (url, http, live) = (&victim.up.url, victim.http(), key(&victim, "main", "live").await);
-    let run = live.split('.').nth(2).unwrap().parse::<uuid::Uuid>().unwrap().to_string();
-    let message = victim.messages().await[0]["id"].as_str().unwrap().to_owned();
+    let url = &victim.up.url;
+    let http = victim.http();
+    let live = key(&victim, "main", "live").await;
+    let run = live
+        .split('.')
+        .nth(2)
+        .unwrap()
+        .parse::<uuid::Uuid>()
+        .unwrap()
+        .to_string();
+    let message = victim.messages().await[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let pod_token = async |company: &Company<'_>, account| {
-        company.kubectl(&["create", "token", account, "--audience=cadre"]).await.unwrap()
+        company
+            .kubectl(&["create", "token", account, "--audience=cadre"])
+            .await
+            .unwrap()
     };
     let cookie = async |token: &str| {
-        let login =
-            http.post(format!("{url}/console/_/login")).header("x-cadre-csrf", "none").json(&json!({"token": token}));
+        let login = http
+            .post(format!("{url}/console/_/login"))
+            .header("x-cadre-csrf", "none")
+            .json(&json!({"token": token}));
         let response = login.send().await.unwrap();
-        response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned()
+        response.headers()["set-cookie"]
+            .to_str()
+            .unwrap()
+            .split(';')
+            .next()
+            .unwrap()
+            .to_owned()
     };
-    let (bearer, admin) =
-        (|token: String| ("authorization", format!("Bearer {token}")), token_of(&stranger, "all", "*", &["*"]).await);
+    let bearer = |token: String| ("authorization", format!("Bearer {token}"));
+    let admin = token_of(&stranger, "all", "*", &["*"]).await;
     let named = ("x-paperclip-run-id", run.clone());
     let strangers = [
         ("none", vec![]),
-        ("another tenant's admin", vec![bearer(admin.clone()), ("cookie", cookie(&admin).await)]),
-        ("another tenant's run", vec![bearer(key(&stranger, "main", "live").await)]),
-        ("another tenant's agent", vec![bearer(pod_token(&stranger, "cadre-main").await), named.clone()]),
-        ("another agent", vec![bearer(pod_token(&victim, "cadre-other").await), named]),
-        ("a finished run", vec![bearer(key(&victim, "other", "done").await)]),
+        (
+            "another tenant's admin",
+            vec![bearer(admin.clone()), ("cookie", cookie(&admin).await)],
+        ),
+        (
+            "another tenant's run",
+            vec![bearer(key(&stranger, "main", "live").await)],
+        ),
+        (
+            "another tenant's agent",
+            vec![
+                bearer(pod_token(&stranger, "cadre-main").await),
+                named.clone(),
+            ],
+        ),
+        (
+            "another agent",
+            vec![bearer(pod_token(&victim, "cadre-other").await), named],
+        ),
+        (
+            "a finished run",
+            vec![bearer(key(&victim, "other", "done").await)],
+        ),
     ];
-    let owner = [bearer(victim.up.admin_token()), ("cookie", cookie(&victim.up.admin_token()).await)];
+    let owner = [
+        bearer(victim.up.admin_token()),
+        ("cookie", cookie(&victim.up.admin_token()).await),
+    ];
 
-    let document = Answer::of(http.get(format!("{url}/api/openapi.json"))).await.body;
+    let document = Answer::of(http.get(format!("{url}/api/openapi.json")))
+        .await
+        .body;
     let mut paths = BTreeSet::from_iter(document["paths"].as_object().unwrap().keys().cloned());
     mounted(&repository().join("gateway/src"), &mut paths);
     paths.extend([
@@ -127,18 +204,30 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
         format!("{}/{{name}}", cadre_protocol::MCP_PATH),
     ]);
     let state = async || {
-        let objects = victim.kubectl(&["get", "cadre", "-o=jsonpath={.items[*].spec}"]).await.unwrap();
-        let activity = Answer::of(victim.api(Method::GET, "companies/~/activity")).await.body;
+        let objects = victim
+            .kubectl(&["get", "cadre", "-o=jsonpath={.items[*].spec}"])
+            .await
+            .unwrap();
+        let activity = Answer::of(victim.api(Method::GET, "companies/~/activity"))
+            .await
+            .body;
         (objects, activity, listed(&victim, &["messages"]).await)
     };
-    let (before, mut shown, mut tried, mut leaks) = (state().await, 0, 0, Vec::new());
+    let before = state().await;
+    let mut shown = 0;
+    let mut tried = 0;
+    let mut leaks = Vec::new();
     for route in &paths {
         let entry = WHOLE
             .iter()
             .find(|(whole, ..)| whole == route)
             .or(TABLE.iter().find(|(start, ..)| route.starts_with(start)));
         let (_, access, id) = entry.unwrap_or_else(|| panic!("{route} is not in the table"));
-        let name = if route.contains("issues") { "secret" } else { "main" };
+        let name = if route.contains("issues") {
+            "secret"
+        } else {
+            "main"
+        };
         let parts = [
             ("{id}", *id),
             ("{company}", "~"),
@@ -155,29 +244,55 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
             ("RUN", &run),
             ("MESSAGE", &message),
         ];
-        let path = parts.iter().fold(route.clone(), |path, (part, value)| path.replace(part, value));
-        let path = if route.ends_with("/notices") { path + "?model=main" } else { path };
+        let path = parts.iter().fold(route.clone(), |path, (part, value)| {
+            path.replace(part, value)
+        });
+        let path = if route.ends_with("/notices") {
+            path + "?model=main"
+        } else {
+            path
+        };
         let send = async |method: &Method, headers: &[(&str, String)]| {
             let mut body = Company::body("main", "Hello");
-            (body["type"], body["agent"], body["after"]) = (json!("conversations"), json!("main"), json!(0));
-            let request = http.request(method.clone(), format!("{url}{path}")).json(&body);
+            body["type"] = json!("conversations");
+            body["agent"] = json!("main");
+            body["after"] = json!(0);
+            let request = http
+                .request(method.clone(), format!("{url}{path}"))
+                .json(&body);
             let response = headers
                 .iter()
-                .fold(request, |request, (name, value)| request.header(*name, value))
+                .fold(request, |request, (name, value)| {
+                    request.header(*name, value)
+                })
                 .send()
                 .await
                 .unwrap();
             let is_sign_in = response.url().path() == "/console/_/login";
-            (if is_sign_in { 401 } else { response.status().as_u16() }, response)
+            (
+                if is_sign_in {
+                    401
+                } else {
+                    response.status().as_u16()
+                },
+                response,
+            )
         };
-        for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+        for method in [
+            Method::GET,
+            Method::POST,
+            Method::PUT,
+            Method::PATCH,
+            Method::DELETE,
+        ] {
             for (who, headers) in &strangers {
                 let (status, response) = send(&method, headers).await;
                 if status == 405 {
                     break;
                 }
                 let is_refused = [401, 403, 404].contains(&status);
-                let is_allowed = *access == Access::Open || (*access == Access::Own && *who != "none");
+                let is_allowed =
+                    *access == Access::Open || (*access == Access::Own && *who != "none");
                 if response.text().await.unwrap().contains(CANARY) || !(is_refused || is_allowed) {
                     leaks.push(format!("{who} got {status} for {method} {route}"));
                 }
@@ -185,14 +300,31 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
             }
         }
         // So the paths are right: the owner is shown what strangers are not.
-        if !route.ends_with("/changes") && !route.starts_with("/host") && !route.contains("completions") {
-            shown += usize::from(send(&Method::GET, &owner).await.1.text().await.unwrap().contains(CANARY));
+        if !route.ends_with("/changes")
+            && !route.starts_with("/host")
+            && !route.contains("completions")
+        {
+            shown += usize::from(
+                send(&Method::GET, &owner)
+                    .await
+                    .1
+                    .text()
+                    .await
+                    .unwrap()
+                    .contains(CANARY),
+            );
         }
     }
     assert_eq!(leaks, [""; 0]);
-    assert!(tried > 600 && shown > 20, "{tried} requests, and {shown} routes with the canary");
+    assert!(
+        tried > 600 && shown > 20,
+        "{tried} requests, and {shown} routes with the canary"
+    );
     assert_eq!(json!(state().await), json!(before));
     for company in [victim, stranger] {
-        company.kubectl(&["delete", "agents,channels", "--all"]).await.unwrap();
+        company
+            .kubectl(&["delete", "agents,channels", "--all"])
+            .await
+            .unwrap();
     }
 }

@@ -20,10 +20,21 @@ pub(crate) async fn host(up: &Instance, mut spec: Value) -> Company<'_> {
     spec["database"] = json!({"secretKeyRef": {"name": "none", "key": "uri"}});
     home.put(&[("CadreGateway", "default", spec)]).await;
     let generation = home.get("cadregateways/default").await["metadata"]["generation"].take();
-    home.await_field("cadregateways/default", "/status/observedGeneration", generation).await;
+    home.await_field(
+        "cadregateways/default",
+        "/status/observedGeneration",
+        generation,
+    )
+    .await;
     home
 }
 
 async fn listed(company: &Company<'_>, arguments: &[&str]) -> Vec<Value> {
-    serde_json::from_str(&company.cadre(&[arguments, &["-o=json"]].concat(), "").await.unwrap()).unwrap()
+    serde_json::from_str(
+        &company
+            .cadre(&[arguments, &["-o=json"]].concat(), "")
+            .await
+            .unwrap(),
+    )
+    .unwrap()
 }

@@ -17,18 +17,39 @@ async fn with_history(up: &Instance) -> (Company<'_>, Model) {
     let model = company.staff(API, json!({"role": "ceo"})).await;
     price(&company).await;
     company.say("a NUL \0 and 한").await;
-    model.will(turn(&[("write", json!({"path": "notes/plan.md", "content": "Ship"})), set("done")]));
+    model.will(turn(&[
+        ("write", json!({"path": "notes/plan.md", "content": "Ship"})),
+        set("done"),
+    ]));
     let hire = |name: &str| json!({"type": "hire_agent", "requestedBy": "main", "decision": "approved", "hire": {"name": name, "role": "engineer"}});
-    company.put(&[("Issue", "ship", json!({"title": "Ship", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "ship",
+            json!({"title": "Ship", "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "ship", "done").await;
     for name in ["kept", "gone"] {
         company.put(&[("Approval", name, hire(name))]).await;
-        company.await_condition(&format!("agents/{name}"), "Ready", "True Reconciled").await;
+        company
+            .await_condition(&format!("agents/{name}"), "Ready", "True Reconciled")
+            .await;
     }
     company.kubectl(&["delete", "agent", "gone"]).await.unwrap();
-    until("the messages", json!(["answered", "answered", "answered", "answered"]), async || {
-        Value::from_iter(company.messages().await.iter().map(|message| message["state"].clone()))
-    })
+    until(
+        "the messages",
+        json!(["answered", "answered", "answered", "answered"]),
+        async || {
+            Value::from_iter(
+                company
+                    .messages()
+                    .await
+                    .iter()
+                    .map(|message| message["state"].clone()),
+            )
+        },
+    )
     .await;
     (company, model)
 }
@@ -37,15 +58,34 @@ async fn with_history(up: &Instance) -> (Company<'_>, Model) {
 async fn is_as_it_was(company: &Company<'_>, model: &Model, spent: i64, calls: usize) {
     await_phase(company, "ship", "done").await;
     for object in ["agents/kept", "approvals/gone", "approvals/kept"] {
-        company.await_field(object, "/status/observedGeneration", 1).await;
+        company
+            .await_field(object, "/status/observedGeneration", 1)
+            .await;
     }
-    assert_eq!((booked(company).await, company.get("agents/gone").await), (spent, Value::Null));
-    assert_has(company.cadre(&["issue", "show", "ship"], "").await.unwrap(), "It is done.");
-    company.secret("key", json!({"apiKey": cadre_harness::KEY})).await;
-    company.await_condition("agents/main", "ModelReady", "True Resolved").await;
+    assert_eq!(
+        (booked(company).await, company.get("agents/gone").await),
+        (spent, Value::Null)
+    );
+    assert_has(
+        company.cadre(&["issue", "show", "ship"], "").await.unwrap(),
+        "It is done.",
+    );
+    company
+        .secret("key", json!({"apiKey": cadre_harness::KEY}))
+        .await;
+    company
+        .await_condition("agents/main", "ModelReady", "True Resolved")
+        .await;
     company.say("again").await;
     assert_eq!(
-        (model.seen().len(), listed(company, &["runs"]).await.iter().filter(|run| run["status"] == "running").count()),
+        (
+            model.seen().len(),
+            listed(company, &["runs"])
+                .await
+                .iter()
+                .filter(|run| run["status"] == "running")
+                .count()
+        ),
         (calls + 1, 0)
     );
 }
@@ -54,76 +94,206 @@ async fn is_as_it_was(company: &Company<'_>, model: &Model, spent: i64, calls: u
 async fn a_tenant_moves_and_a_whole_installation_is_restored_with_nothing_done_twice() {
     let old = Instance::start(&["--empty"], &[]);
     let (company, model) = with_history(&old).await;
-    let (spent, calls, folder) = (booked(&company).await, model.seen().len(), scratch("export").join("acme"));
+    let spent = booked(&company).await;
+    let calls = model.seen().len();
+    let folder = scratch("export").join("acme");
     let path = folder.to_str().unwrap();
-    company.cadre(&["tenant", "export", path], "").await.unwrap();
-    assert_has(company.cadre(&["tenant", "export", path], "").await.unwrap_err(), "name a new folder");
+    company
+        .cadre(&["tenant", "export", path], "")
+        .await
+        .unwrap();
     assert_has(
-        Company::on(&old).await.cadre(&["tenant", "import", path], "").await.unwrap_err(),
+        company
+            .cadre(&["tenant", "export", path], "")
+            .await
+            .unwrap_err(),
+        "name a new folder",
+    );
+    assert_has(
+        Company::on(&old)
+            .await
+            .cadre(&["tenant", "import", path], "")
+            .await
+            .unwrap_err(),
         "has those rows already",
     );
-    let postgres = |name: &str| Command::new(programs::cache().join("postgresql-18/bin").join(name));
-    let dump = run(postgres("pg_dump").args(["--clean", &old.database_uri("postgres")]).env_clear(), "").await.unwrap();
+    let postgres =
+        |name: &str| Command::new(programs::cache().join("postgresql-18/bin").join(name));
+    let dump = run(
+        postgres("pg_dump")
+            .args(["--clean", &old.database_uri("postgres")])
+            .env_clear(),
+        "",
+    )
+    .await
+    .unwrap();
     let name = company.name.clone();
     drop(company);
     drop(old);
 
     let new = Instance::start(&["--empty"], &[]);
-    let (moved, rows) = (Company::on(&new).await, std::fs::read_to_string(folder.join("rows.jsonl")).unwrap());
+    let moved = Company::on(&new).await;
+    let rows = std::fs::read_to_string(folder.join("rows.jsonl")).unwrap();
     std::fs::write(folder.join("rows.jsonl"), rows.replace("[\"end\", {}]", "")).unwrap();
-    assert_has(moved.cadre(&["tenant", "import", path], "").await.unwrap_err(), "cut short");
-    std::fs::write(folder.join("rows.jsonl"), format!("\u{feff}{}", rows.replace('\n', "\r\n"))).unwrap();
+    assert_has(
+        moved
+            .cadre(&["tenant", "import", path], "")
+            .await
+            .unwrap_err(),
+        "cut short",
+    );
+    std::fs::write(
+        folder.join("rows.jsonl"),
+        format!("\u{feff}{}", rows.replace('\n', "\r\n")),
+    )
+    .unwrap();
     moved.cadre(&["tenant", "import", path], "").await.unwrap();
     is_as_it_was(&moved, &model, spent, calls).await;
-    assert_eq!(model.last().messages[0], "user: a NUL \0 and 한", "its sessions go on");
-    assert_eq!(std::fs::read_to_string(moved.volume("main").await.join("workspace/notes/plan.md")).unwrap(), "Ship");
-    assert_has(moved.cadre(&["tenant", "import", path], "").await.unwrap_err(), "has Agents");
+    assert_eq!(
+        model.last().messages[0],
+        "user: a NUL \0 and 한",
+        "its sessions go on"
+    );
+    assert_eq!(
+        std::fs::read_to_string(moved.volume("main").await.join("workspace/notes/plan.md"))
+            .unwrap(),
+        "Ship"
+    );
+    assert_has(
+        moved
+            .cadre(&["tenant", "import", path], "")
+            .await
+            .unwrap_err(),
+        "has Agents",
+    );
     moved.kubectl(&["delete", "cadre", "--all"]).await.unwrap();
 
     // The database comes back first, then the namespaces, which adopt their rows, and last the resources.
     const GATEWAY: [&str; 1] = ["cadre gateway --identity=cadre-up"];
     let mut psql = postgres("psql");
-    run(psql.args(["-q", "-1", "-v", "ON_ERROR_STOP=1", &new.database_uri("postgres")]).env_clear(), dump)
-        .await
-        .unwrap();
+    run(
+        psql.args([
+            "-q",
+            "-1",
+            "-v",
+            "ON_ERROR_STOP=1",
+            &new.database_uri("postgres"),
+        ])
+        .env_clear(),
+        dump,
+    )
+    .await
+    .unwrap();
     new.kill(&GATEWAY, Signal::KILL);
     let restored = Company::existing(&new, &name).await;
     restored.create_namespace().await;
-    until("whether the gateway is back", true, async || restored.cadre(&["messages"], "").await.is_ok()).await;
-    assert_eq!(restored.messages().await.len(), 0, "a name alone inherits nothing");
+    until("whether the gateway is back", true, async || {
+        restored.cadre(&["messages"], "").await.is_ok()
+    })
+    .await;
+    assert_eq!(
+        restored.messages().await.len(),
+        0,
+        "a name alone inherits nothing"
+    );
     let is_reported = async || {
         new.metrics("gatewayMetrics")
             .await
             .lines()
             .any(|line| line.starts_with("cadre_gateway_unbound_tenants ") && !line.ends_with(" 0"))
     };
-    until("whether rows without a namespace are reported", true, is_reported).await;
-    assert_has(restored.cadre(&["tenant", "list"], "").await.unwrap(), "no namespace");
-    assert_has(restored.cadre(&["tenant", "adopt", "-A"], "").await.unwrap_or_else(|error| error), "has tenant");
-    restored.kubectl(&["apply", "-f", folder.join("resources.yaml").to_str().unwrap()]).await.unwrap();
+    until(
+        "whether rows without a namespace are reported",
+        true,
+        is_reported,
+    )
+    .await;
+    assert_has(
+        restored.cadre(&["tenant", "list"], "").await.unwrap(),
+        "no namespace",
+    );
+    assert_has(
+        restored
+            .cadre(&["tenant", "adopt", "-A"], "")
+            .await
+            .unwrap_or_else(|error| error),
+        "has tenant",
+    );
+    restored
+        .kubectl(&[
+            "apply",
+            "-f",
+            folder.join("resources.yaml").to_str().unwrap(),
+        ])
+        .await
+        .unwrap();
     is_as_it_was(&restored, &model, spent, calls + 1).await;
 
     let tenants = listed(&restored, &["tenant", "list"]).await;
-    let id =
-        tenants.iter().find(|tenant| tenant["namespace"] == name && tenant["bound"] == true).unwrap()["id"].to_string();
-    assert_has(restored.cadre(&["tenant", "purge", &id, "--yes"], "").await.unwrap_err(), "which exists");
-    assert_has(moved.cadre(&["tenant", "adopt", &id], "").await.unwrap_err(), "which exists");
+    let id = tenants
+        .iter()
+        .find(|tenant| tenant["namespace"] == name && tenant["bound"] == true)
+        .unwrap()["id"]
+        .to_string();
+    assert_has(
+        restored
+            .cadre(&["tenant", "purge", &id, "--yes"], "")
+            .await
+            .unwrap_err(),
+        "which exists",
+    );
+    assert_has(
+        moved
+            .cadre(&["tenant", "adopt", &id], "")
+            .await
+            .unwrap_err(),
+        "which exists",
+    );
 
-    let database = sqlx::PgPool::connect(&new.database_uri("postgres")).await.unwrap();
-    sqlx::query("update inbox set received_at = now() - interval '31 days' where body not like '%again%'")
-        .execute(&database)
+    let database = sqlx::PgPool::connect(&new.database_uri("postgres"))
         .await
         .unwrap();
+    sqlx::query(
+        "update inbox set received_at = now() - interval '31 days' where body not like '%again%'",
+    )
+    .execute(&database)
+    .await
+    .unwrap();
     host(&new, json!({"retentionDays": 30})).await;
     new.kill(&GATEWAY, Signal::KILL);
-    let left = async || sqlx::query_scalar::<_, i64>("select count(*) from runs").fetch_one(&database).await.unwrap();
-    until("the runs that are left: the new one, and the two that an Approval woke", 3, left).await;
-    until("whether the gateway is back", true, async || restored.cadre(&["messages"], "").await.is_ok()).await;
+    let left = async || {
+        sqlx::query_scalar::<_, i64>("select count(*) from runs")
+            .fetch_one(&database)
+            .await
+            .unwrap()
+    };
+    until(
+        "the runs that are left: the new one, and the two that an Approval woke",
+        3,
+        left,
+    )
+    .await;
+    until("whether the gateway is back", true, async || {
+        restored.cadre(&["messages"], "").await.is_ok()
+    })
+    .await;
     assert!(booked(&restored).await > spent);
 
-    restored.kubectl(&["delete", "namespace", &name]).await.unwrap();
-    assert_has(moved.cadre(&["tenant", "purge", &id], "").await.unwrap_err(), "add --yes");
-    moved.cadre(&["tenant", "purge", &id, "--yes"], "").await.unwrap();
+    restored
+        .kubectl(&["delete", "namespace", &name])
+        .await
+        .unwrap();
+    assert_has(
+        moved
+            .cadre(&["tenant", "purge", &id], "")
+            .await
+            .unwrap_err(),
+        "add --yes",
+    );
+    moved
+        .cadre(&["tenant", "purge", &id, "--yes"], "")
+        .await
+        .unwrap();
     let tables = sqlx::query_scalar::<_, String>(
         "select table_name::text from information_schema.columns join information_schema.tables using (table_schema, table_name)
          where column_name = 'tenant' and table_type = 'BASE TABLE' and table_schema = 'public'",
@@ -132,6 +302,9 @@ async fn a_tenant_moves_and_a_whole_installation_is_restored_with_nothing_done_t
         let rows = sqlx::query_scalar::<_, i64>(sqlx::AssertSqlSafe(format!(
             "select count(*) from {table} where tenant = {id}"
         )));
-        assert!(cadre_store::TABLES.contains(&&*table) && rows.fetch_one(&database).await.unwrap() == 0, "{table}");
+        assert!(
+            cadre_store::TABLES.contains(&&*table) && rows.fetch_one(&database).await.unwrap() == 0,
+            "{table}"
+        );
     }
 }

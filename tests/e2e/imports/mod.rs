@@ -19,14 +19,36 @@ pub(crate) struct Imported {
 }
 
 pub(crate) async fn import(arguments: &[&str], variables: &[(&str, &str)]) -> Imported {
-    let output = cadre(&["import"]).args(arguments).envs(variables.iter().copied()).output().await.unwrap();
-    let [manifests, report] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(!format!("{manifests}{report}").contains("canary"), "a secret is in:\n{manifests}{report}");
-    let objects = serde_yaml::Deserializer::from_str(&manifests).map(|document| Value::deserialize(document).unwrap());
+    let output = cadre(&["import"])
+        .args(arguments)
+        .envs(variables.iter().copied())
+        .output()
+        .await
+        .unwrap();
+    let [manifests, report] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(
+        !format!("{manifests}{report}").contains("canary"),
+        "a secret is in:\n{manifests}{report}"
+    );
+    let objects = serde_yaml::Deserializer::from_str(&manifests)
+        .map(|document| Value::deserialize(document).unwrap());
     let named = |mut object: Value| {
-        Some((format!("{}/{}", object["kind"].as_str()?, object["metadata"]["name"].as_str()?), object["spec"].take()))
+        Some((
+            format!(
+                "{}/{}",
+                object["kind"].as_str()?,
+                object["metadata"]["name"].as_str()?
+            ),
+            object["spec"].take(),
+        ))
     };
-    Imported { is_done: output.status.success(), specs: objects.filter_map(named).collect(), manifests, report }
+    Imported {
+        is_done: output.status.success(),
+        specs: objects.filter_map(named).collect(),
+        manifests,
+        report,
+    }
 }
 
 pub(crate) fn folder(files: &[(&str, &str)]) -> PathBuf {

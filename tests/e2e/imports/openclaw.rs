@@ -9,18 +9,33 @@ use super::{Imported, folder, import};
 use crate::cli::route;
 
 async fn of(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Imported {
-    import(&["openclaw", folder(files).to_str().unwrap(), "--model=openai/gpt-5.4"], variables).await
+    import(
+        &[
+            "openclaw",
+            folder(files).to_str().unwrap(),
+            "--model=openai/gpt-5.4",
+        ],
+        variables,
+    )
+    .await
 }
 
 async fn sample(name: &str) -> Imported {
     let path = repository().join(format!("tests/cases/openclaw/{name}.json5"));
-    let imported = import(&["openclaw", path.to_str().unwrap()], &[("RACK_API_KEY", "canary")]).await;
+    let imported = import(
+        &["openclaw", path.to_str().unwrap()],
+        &[("RACK_API_KEY", "canary")],
+    )
+    .await;
     assert!(imported.is_done, "{}", imported.report);
     // A dry run, since the Channels name real services.
     let company = Company::new().await;
     company
         .up
-        .kubectl(&["-n", &company.name, "apply", "--dry-run=server", "-f", "-"], &imported.manifests)
+        .kubectl(
+            &["-n", &company.name, "apply", "--dry-run=server", "-f", "-"],
+            &imported.manifests,
+        )
         .await
         .unwrap();
     imported
@@ -28,16 +43,30 @@ async fn sample(name: &str) -> Imported {
 
 #[tokio::test]
 async fn the_bots_sample_keeps_its_ids_groups_and_order() {
-    let Imported { specs, report, manifests, .. } = sample("bots").await;
+    let Imported {
+        specs,
+        report,
+        manifests,
+        ..
+    } = sample("bots").await;
     let guild = "810000000000004501";
     for (message, agent) in [
-        (json!({"channel": "discord", "guildId": guild, "memberRoleIds": ["810000000000007702"]}), "mod-desk"),
+        (
+            json!({"channel": "discord", "guildId": guild, "memberRoleIds": ["810000000000007702"]}),
+            "mod-desk",
+        ),
         (
             json!({"channel": "discord", "guildId": guild, "peer": {"kind": "channel", "id": "810000000000005503"}}),
             "shader-help",
         ),
-        (json!({"channel": "telegram", "peer": {"kind": "group", "id": "-1001000000733"}}), "mod-desk"),
-        (json!({"channel": "telegram", "accountId": "oncall"}), "pager"),
+        (
+            json!({"channel": "telegram", "peer": {"kind": "group", "id": "-1001000000733"}}),
+            "mod-desk",
+        ),
+        (
+            json!({"channel": "telegram", "accountId": "oncall"}),
+            "pager",
+        ),
         (json!({"channel": "slack"}), "greeter"),
     ] {
         assert_eq!(route(&manifests, &message).await.unwrap()["agentId"], agent);
@@ -54,8 +83,14 @@ async fn the_bots_sample_keeps_its_ids_groups_and_order() {
         specs["Channel/telegram-oncall"]["allowFrom"],
         json!(["tg:700200311", "700200312", "telegram:700200313"])
     );
-    assert_eq!(specs["Agent/shader-help"]["model"], "rack/Qwen/Qwen2.5-Coder-32B-Instruct");
-    assert_eq!(specs["Agent/pager"]["heartbeat"], json!({"every": "2h", "target": "telegram", "to": "700200311"}));
+    assert_eq!(
+        specs["Agent/shader-help"]["model"],
+        "rack/Qwen/Qwen2.5-Coder-32B-Instruct"
+    );
+    assert_eq!(
+        specs["Agent/pager"]["heartbeat"],
+        json!({"every": "2h", "target": "telegram", "to": "700200311"})
+    );
     for part in [
         "cadre credential set discord --key token --from-env DISCORD_LANTERN_TOKEN",
         "cadre credential set telegram --key token --from-stdin    # pipe in channels.telegram.accounts.default.botToken",
@@ -70,7 +105,10 @@ async fn the_bots_sample_keeps_its_ids_groups_and_order() {
 #[tokio::test]
 async fn a_hosted_models_price_of_zero_is_taken_as_unknown() {
     let imported = sample("zero-cost").await;
-    assert_eq!(imported.specs["Provider/openai"]["models"], json!([{"id": "gpt-4o"}]));
+    assert_eq!(
+        imported.specs["Provider/openai"]["models"],
+        json!([{"id": "gpt-4o"}])
+    );
     assert_has(imported.report, "a price of zero is taken as unknown");
 }
 
@@ -82,19 +120,35 @@ async fn the_household_sample_keeps_its_collections_and_says_what_cannot_work() 
         specs["Agent/butler"]["memory"]["collections"],
         json!([talk, {"name": "receipts", "path": "receipts", "pattern": "*.md"}])
     );
-    assert_eq!(specs["Agent/kitchen"]["memory"]["shareWith"], json!(["jiwoo", "haneul", "butler", "bakery", "thesis"]));
     assert_eq!(
-        (&specs["Company/default"]["defaultAgent"], &specs["Agent/haneul"]["skills"]),
+        specs["Agent/kitchen"]["memory"]["shareWith"],
+        json!(["jiwoo", "haneul", "butler", "bakery", "thesis"])
+    );
+    assert_eq!(
+        (
+            &specs["Company/default"]["defaultAgent"],
+            &specs["Agent/haneul"]["skills"]
+        ),
         (&json!("butler"), &json!([]))
     );
-    assert_eq!(specs["Provider/anthropic"]["models"], json!([{"id": "claude-opus-4-6", "alias": "big"}]));
     assert_eq!(
-        (&specs["Channel/whatsapp-house"]["dmPolicy"], &specs["Channel/whatsapp-shop"]["dmPolicy"]),
+        specs["Provider/anthropic"]["models"],
+        json!([{"id": "claude-opus-4-6", "alias": "big"}])
+    );
+    assert_eq!(
+        (
+            &specs["Channel/whatsapp-house"]["dmPolicy"],
+            &specs["Channel/whatsapp-shop"]["dmPolicy"]
+        ),
         (&json!("allowlist"), &json!("open"))
     );
-    for part in
-        ["Login by QR code", "setupCommand needs root", "is on localhost", "shop.authDir:", "memory: Cadre searches"]
-    {
+    for part in [
+        "Login by QR code",
+        "setupCommand needs root",
+        "is on localhost",
+        "shop.authDir:",
+        "memory: Cadre searches",
+    ] {
         assert_has(&report, part);
     }
 }
@@ -106,32 +160,63 @@ async fn includes_variables_and_the_current_form_are_read() {
     let a = r#"{agents: {entries: {"Ops_Team": {name: "$${KEPT} ${WHO}"}, "ops-team": {tools: {allow: ["read", "cron"]}}, "가게": {}}},
         bindings: [{agentId: "gone", match: {channel: "x", peer: {kind: "dm", id: "${PEER}"}}}, {type: "acp"}]}"#;
     let b = r#"{channels: {discord: {$include: "c.json5", token: {source: "env", id: "BOT"}}}}"#;
-    let c = r#"{guilds: {"1": {users: ["2"]}}, accounts: {off: {enabled: false, token: "canary"}}}"#;
-    let files =
-        [("openclaw.json", main), ("a.json5", a), ("parts/b.json5", b), ("parts/c.json5", c), (".env", "WHO=Sam")];
-    let Imported { specs, report, is_done, .. } = of(&files, &[]).await;
+    let c =
+        r#"{guilds: {"1": {users: ["2"]}}, accounts: {off: {enabled: false, token: "canary"}}}"#;
+    let files = [
+        ("openclaw.json", main),
+        ("a.json5", a),
+        ("parts/b.json5", b),
+        ("parts/c.json5", c),
+        (".env", "WHO=Sam"),
+    ];
+    let Imported {
+        specs,
+        report,
+        is_done,
+        ..
+    } = of(&files, &[]).await;
     assert!(is_done, "{report}");
-    let (company, spec) = (&specs["Company/default"], |name: &str| {
-        specs.get(name).unwrap_or_else(|| panic!("{name} is not in {specs:?}"))
-    });
+    let company = &specs["Company/default"];
+    let spec = |name: &str| {
+        specs
+            .get(name)
+            .unwrap_or_else(|| panic!("{name} is not in {specs:?}"))
+    };
     assert_eq!(
-        [&company["defaultAgent"], &company["agentDefaults"]["model"], &company["session"]["reset"]["mode"]],
+        [
+            &company["defaultAgent"],
+            &company["agentDefaults"]["model"],
+            &company["session"]["reset"]["mode"]
+        ],
         ["ops-team-2", "openai/gpt-5.4", "none"]
     );
     assert_eq!(
-        (&spec("Agent/ops-team-2")["identity"]["name"], &spec("Agent/ops-team")["tools"]["allow"]),
+        (
+            &spec("Agent/ops-team-2")["identity"]["name"],
+            &spec("Agent/ops-team")["tools"]["allow"]
+        ),
         (&json!("${KEPT} Sam"), &json!(["read"]))
     );
     assert_eq!(company["agentDefaults"]["tools"]["deny"], json!(["exec"]));
     assert_eq!(company["session"]["dmScope"], "main");
-    let open = r#"{channels: {telegram: {botToken: "canary", dmPolicy: "open", allowFrom: ["*"]}}}"#;
-    assert!(of(&[("openclaw.json", open)], &[]).await.specs["Company/default"]["session"]["dmScope"].is_null());
+    let open =
+        r#"{channels: {telegram: {botToken: "canary", dmPolicy: "open", allowFrom: ["*"]}}}"#;
+    assert!(
+        of(&[("openclaw.json", open)], &[]).await.specs["Company/default"]["session"]["dmScope"]
+            .is_null()
+    );
     assert_eq!(
         spec("Binding/ops-team-2-x"),
         &json!({"agent": "ops-team-2", "priority": 3, "match": {"channel": "x", "peer": {"kind": "dm", "id": "0042"}}})
     );
-    assert_eq!(spec("Binding/ops-team-2-imessage")["match"]["guildId"], "18446744073709551615");
-    assert_eq!(spec("Channel/discord")["groups"], json!([{"guildId": "1", "allow": false}]));
+    assert_eq!(
+        spec("Binding/ops-team-2-imessage")["match"]["guildId"],
+        "18446744073709551615"
+    );
+    assert_eq!(
+        spec("Channel/discord")["groups"],
+        json!([{"guildId": "1", "allow": false}])
+    );
     for part in [
         "--from-env BOT",
         "\"gone\", which is not in the list",
@@ -151,13 +236,25 @@ async fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
     for (text, cause) in [
         (r#"{$include: "openclaw.json"}"#, "includes itself"),
         (r#"{$include: "/etc/passwd"}"#, "must be within"),
-        (r#"{agents: {list: [{id: "${UNSET}"}]}}"#, "agents.list[0].id needs the variable UNSET"),
-        (r#"{channels: {telegram: {allowFrom: [1.2e20]}}}"#, "allowFrom[0] must be text"),
-        (r#"{channels: {telegram: {allowFrom: [123456789012345678901234567890]}}}"#, "quotes"),
+        (
+            r#"{agents: {list: [{id: "${UNSET}"}]}}"#,
+            "agents.list[0].id needs the variable UNSET",
+        ),
+        (
+            r#"{channels: {telegram: {allowFrom: [1.2e20]}}}"#,
+            "allowFrom[0] must be text",
+        ),
+        (
+            r#"{channels: {telegram: {allowFrom: [123456789012345678901234567890]}}}"#,
+            "quotes",
+        ),
         ("{\n  token: 'canary' b\n}", "line 2"),
         ("[]", "one object"),
         (&deep, "nests more than"),
-        ("{channels: {telegram: {allowFrom: [NaN]}}}", "NaN or Infinity"),
+        (
+            "{channels: {telegram: {allowFrom: [NaN]}}}",
+            "NaN or Infinity",
+        ),
     ] {
         let imported = of(&[("openclaw.json", text)], &[]).await;
         assert!(
@@ -169,21 +266,32 @@ async fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
 
 #[tokio::test]
 async fn a_pushed_state_folder_goes_on_where_it_was() {
-    let ((company, model), telegram) =
-        (Company::staffed("anthropic-messages", json!({})).await, Kind::TelegramPolling.start().await);
+    let (company, model) = Company::staffed("anthropic-messages", json!({})).await;
+    let telegram = Kind::TelegramPolling.start().await;
     let config = json!({
         "agents": {"list": [{"id": "Home_Help", "workspace": "~/.openclaw/home", "model": "fake/small"}]}, "session": {"reset": {"mode": "none"}},
         "channels": {"telegram": {"apiRoot": telegram.stage().url, "allowFrom": [telegram.person(1)]}},
     });
     let id = uuid::Uuid::new_v4();
     let line = |id: &str, parent: Value, message: Value| {
-        format!("{}\n", json!({"type": "message", "id": id, "parentId": parent, "message": message}))
+        format!(
+            "{}\n",
+            json!({"type": "message", "id": id, "parentId": parent, "message": message})
+        )
     };
     let said = |blocks: Value| json!({"role": "assistant", "api": "ollama", "content": blocks});
     let transcript = [
         format!("{}\n", json!({"type": "session", "id": id})),
-        line("a", Value::Null, json!({"role": "user", "content": "My cat is Miso"})),
-        line("b", json!("a"), said(json!([{"type": "text", "text": "A dead end"}]))),
+        line(
+            "a",
+            Value::Null,
+            json!({"role": "user", "content": "My cat is Miso"}),
+        ),
+        line(
+            "b",
+            json!("a"),
+            said(json!([{"type": "text", "text": "A dead end"}])),
+        ),
         line(
             "c",
             json!("a"),
@@ -196,7 +304,11 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
             json!("c"),
             json!({"role": "toolResult", "toolCallId": "t1", "toolName": "read", "content": [{"type": "text", "text": "Notes"}]}),
         ),
-        line("e", json!("d"), said(json!([{"type": "text", "text": "Noted"}]))),
+        line(
+            "e",
+            json!("d"),
+            said(json!([{"type": "text", "text": "Noted"}])),
+        ),
         "{\"type\":\"mess".into(),
     ];
     let state = folder(&[
@@ -204,22 +316,45 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
         ("home/MEMORY.md", "Miso likes tuna"),
         (
             "agents/home_help/sessions/sessions.json",
-            &json!({"agent:home_help:main": {"sessionId": id, "updatedAt": 1_700_000_000_000_i64}}).to_string(),
+            &json!({"agent:home_help:main": {"sessionId": id, "updatedAt": 1_700_000_000_000_i64}})
+                .to_string(),
         ),
-        (&format!("agents/home_help/sessions/{id}.jsonl"), &transcript.concat()),
+        (
+            &format!("agents/home_help/sessions/{id}.jsonl"),
+            &transcript.concat(),
+        ),
     ]);
     company.secret("telegram", telegram.account().1).await;
-    company.apply(&import(&["openclaw", state.to_str().unwrap()], &[]).await.manifests).await;
-    company.await_condition("agents/home-help", "ModelReady", "True Resolved").await;
+    company
+        .apply(
+            &import(&["openclaw", state.to_str().unwrap()], &[])
+                .await
+                .manifests,
+        )
+        .await;
+    company
+        .await_condition("agents/home-help", "ModelReady", "True Resolved")
+        .await;
     for (round, length) in [(1, 5), (2, 7)] {
-        let pushed = company.cadre(&["import", "openclaw", state.to_str().unwrap(), "--push"], "").await;
+        let pushed = company
+            .cadre(
+                &["import", "openclaw", state.to_str().unwrap(), "--push"],
+                "",
+            )
+            .await;
         assert_eq!(pushed.unwrap(), "agent/home-help: 1 files and 1 sessions");
         telegram.say(Said::by(1, "And?")).await;
         until("the replies", round, async || telegram.posts().await.len()).await;
         let seen = model.last();
         assert_eq!(
             seen.messages[..5],
-            ["user: My cat is Miso", "call: read", "tool: Notes", "assistant: Noted", "user: And?"]
+            [
+                "user: My cat is Miso",
+                "call: read",
+                "tool: Notes",
+                "assistant: Noted",
+                "user: And?"
+            ]
         );
         assert!(
             seen.messages.len() == length && seen.system.contains("Miso likes tuna"),
@@ -239,19 +374,32 @@ async fn each_platform_becomes_a_channel_that_the_api_server_takes() {
         "nextcloud-talk": {baseUrl: "https://cloud.example", botSecret: "canary", rooms: {abc: {requireMention: false}}},
         feishu: {domain: "lark", accounts: {main: {appId: "cli_1", appSecret: "canary"}}}, zalo: {botToken: "canary"},
     }}"#;
-    let Imported { specs, report, manifests, .. } = of(&[("openclaw.json", main)], &[]).await;
+    let Imported {
+        specs,
+        report,
+        manifests,
+        ..
+    } = of(&[("openclaw.json", main)], &[]).await;
     let types = Vec::from_iter(
-        specs.iter().filter(|(name, _)| name.starts_with("Channel/")).map(|(_, spec)| spec["type"].as_str().unwrap()),
+        specs
+            .iter()
+            .filter(|(name, _)| name.starts_with("Channel/"))
+            .map(|(_, spec)| spec["type"].as_str().unwrap()),
     );
     assert_eq!(
         types.join(" "),
         "feishu googlechat imessage line mattermost msteams nextcloud-talk nostr signal zalo",
         "{report}"
     );
-    assert_eq!(specs["Channel/feishu-main"]["baseUrl"], "https://open.larksuite.com");
-    for part in
-        ["line --key signingSecret --from-env LINE", "googlechat --key serviceAccount", "no serverUrl of a BlueBubbles"]
-    {
+    assert_eq!(
+        specs["Channel/feishu-main"]["baseUrl"],
+        "https://open.larksuite.com"
+    );
+    for part in [
+        "line --key signingSecret --from-env LINE",
+        "googlechat --key serviceAccount",
+        "no serverUrl of a BlueBubbles",
+    ] {
         assert_has(&report, part);
     }
     assert!(!format!("{report}{manifests}").contains("canary"));

@@ -28,7 +28,9 @@ pub(crate) async fn employ(company: &Company<'_>, name: &str, mut spec: Value) -
     let model;
     (model, spec["model"]) = cast(company, name).await;
     company.put(&[("Agent", name, spec)]).await;
-    company.await_condition(&format!("agents/{name}"), "ModelReady", "True Resolved").await;
+    company
+        .await_condition(&format!("agents/{name}"), "ModelReady", "True Resolved")
+        .await;
     model
 }
 
@@ -38,23 +40,37 @@ pub(crate) fn turn(calls: &[(&'static str, Value)]) -> [Act; 2] {
 }
 
 pub(crate) fn set(status: &str) -> (&'static str, Value) {
-    ("issue_update", json!({"status": status, "comment": format!("It is {status}.")}))
+    (
+        "issue_update",
+        json!({"status": status, "comment": format!("It is {status}.")}),
+    )
 }
 
 pub(crate) async fn await_phase(company: &Company<'_>, issue: &str, phase: &str) {
-    company.await_field(&format!("issues/{issue}"), "/status/phase", phase).await;
+    company
+        .await_field(&format!("issues/{issue}"), "/status/phase", phase)
+        .await;
 }
 
 /// Waits until `count` runs have ended, and no other is going on.
 async fn await_runs(company: &Company<'_>, count: usize) {
     let runs = async || {
-        let runs: Vec<Value> = serde_json::from_str(&company.cadre(&["runs", "-o=json"], "").await.unwrap()).unwrap();
-        (runs.len(), runs.iter().any(|run| run["status"] == "running"))
+        let runs: Vec<Value> =
+            serde_json::from_str(&company.cadre(&["runs", "-o=json"], "").await.unwrap()).unwrap();
+        (
+            runs.len(),
+            runs.iter().any(|run| run["status"] == "running"),
+        )
     };
     until("runs, and whether one is going on", (count, false), runs).await;
 }
 
 /// Why the model's latest run was woken, and what it was told.
 fn wake(model: &Model) -> String {
-    model.last().messages.into_iter().rfind(|message| message.starts_with("user")).unwrap()
+    model
+        .last()
+        .messages
+        .into_iter()
+        .rfind(|message| message.starts_with("user"))
+        .unwrap()
 }

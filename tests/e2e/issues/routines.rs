@@ -11,21 +11,44 @@ async fn each_time_fires_once_in_its_zone_by_its_overlap_and_catch_up_policies()
     up.set_clock("2031-05-01 08:59+09").await;
     let company = Company::on(&up).await;
     let model = company.staff("openai-completions", json!({})).await;
-    company.put(&[("Agent", "away", json!({"state": "paused"}))]).await;
+    company
+        .put(&[("Agent", "away", json!({"state": "paused"}))])
+        .await;
     let daily = |overlap: &str, catch_up: &str| {
         json!({"schedule": "0 9 * * *", "timeZone": "Asia/Seoul", "concurrencyPolicy": overlap, "catchUpPolicy": catch_up,
             "issue": {"title": "Report", "assignee": "away"}})
     };
-    let prompt = json!({"schedule": "0 0 * * *", "prompt": {"agent": "main", "text": "Good morning"}});
+    let prompt =
+        json!({"schedule": "0 0 * * *", "prompt": {"agent": "main", "text": "Good morning"}});
     let routines = [
-        ("Routine", "all", daily("always_enqueue", "enqueue_missed_with_cap")),
-        ("Routine", "merge", daily("coalesce_if_active", "skip_missed")),
-        ("Routine", "skip", daily("skip_if_active", "enqueue_missed_with_cap")),
+        (
+            "Routine",
+            "all",
+            daily("always_enqueue", "enqueue_missed_with_cap"),
+        ),
+        (
+            "Routine",
+            "merge",
+            daily("coalesce_if_active", "skip_missed"),
+        ),
+        (
+            "Routine",
+            "skip",
+            daily("skip_if_active", "enqueue_missed_with_cap"),
+        ),
         ("Routine", "greet", prompt),
     ];
     company.put(&routines).await;
-    company.put(&[("Routine", "bad", json!({"schedule": "at nine", "issue": {"title": "Never"}}))]).await;
-    company.await_condition("routines/bad", "Stalled", "True ScheduleInvalid").await;
+    company
+        .put(&[(
+            "Routine",
+            "bad",
+            json!({"schedule": "at nine", "issue": {"title": "Never"}}),
+        )])
+        .await;
+    company
+        .await_condition("routines/bad", "Stalled", "True ScheduleInvalid")
+        .await;
     let await_next = async |day: u8| {
         for (_, name, _) in &routines {
             company
@@ -41,7 +64,13 @@ async fn each_time_fires_once_in_its_zone_by_its_overlap_and_catch_up_policies()
     up.set_clock("2031-05-01 09:00+09").await;
     await_next(2).await;
     until("answered prompts", json!(["answered"]), async || {
-        Value::from_iter(company.messages().await.iter().map(|message| message["state"].clone()))
+        Value::from_iter(
+            company
+                .messages()
+                .await
+                .iter()
+                .map(|message| message["state"].clone()),
+        )
     })
     .await;
 
@@ -57,18 +86,46 @@ async fn each_time_fires_once_in_its_zone_by_its_overlap_and_catch_up_policies()
         .replace("203105", "");
     assert_eq!(issues, "all-01 all-02 all-03 all-04 merge-01 skip-01");
     until("prompts", 2, async || model.seen().len()).await;
-    assert_eq!(model.last().messages, ["user: Good morning", "assistant: echo: Good morning", "user: Good morning"]);
+    assert_eq!(
+        model.last().messages,
+        [
+            "user: Good morning",
+            "assistant: echo: Good morning",
+            "user: Good morning"
+        ]
+    );
     for (issue, count) in [("merge-20310501-0000", 1), ("skip-20310501-0000", 0)] {
         assert_eq!(
-            company.cadre(&["issue", "show", issue], "").await.unwrap().matches("fell due again").count(),
+            company
+                .cadre(&["issue", "show", issue], "")
+                .await
+                .unwrap()
+                .matches("fell due again")
+                .count(),
             count
         );
     }
 
-    company.patch("routines/all", json!({"suspend": true})).await;
-    company.await_field("routines/all", "/status/runtime/nextScheduleTime", Value::Null).await;
+    company
+        .patch("routines/all", json!({"suspend": true}))
+        .await;
+    company
+        .await_field(
+            "routines/all",
+            "/status/runtime/nextScheduleTime",
+            Value::Null,
+        )
+        .await;
     up.set_clock("2031-05-07 12:00+09").await;
-    company.patch("routines/all", json!({"suspend": false})).await;
+    company
+        .patch("routines/all", json!({"suspend": false}))
+        .await;
     await_next(8).await;
-    assert_eq!(company.get("issues").await["items"].as_array().unwrap().len(), 6);
+    assert_eq!(
+        company.get("issues").await["items"]
+            .as_array()
+            .unwrap()
+            .len(),
+        6
+    );
 }

@@ -9,67 +9,149 @@ use crate::tools::call;
 const API: &str = "anthropic-messages";
 
 fn results(model: &Model) -> String {
-    Vec::from_iter(model.last().messages.into_iter().filter(|said| said.starts_with("tool: "))).join("\n")
+    Vec::from_iter(
+        model
+            .last()
+            .messages
+            .into_iter()
+            .filter(|said| said.starts_with("tool: ")),
+    )
+    .join("\n")
 }
 
 #[tokio::test]
 async fn each_agent_of_a_delegation_is_told_its_task_first_and_only_its_own_moves() {
     let (company, boss) = Company::staffed(API, json!({"role": "ceo"})).await;
-    company.patch("companies/default", json!({"requireStrategyApproval": false})).await;
-    let dev = employ(&company, "dev", json!({"role": "engineer", "reportsTo": "main", "capabilities": "Charts"})).await;
-    let checker = employ(&company, "checker", json!({"role": "qa", "reportsTo": "main"})).await;
+    company
+        .patch(
+            "companies/default",
+            json!({"requireStrategyApproval": false}),
+        )
+        .await;
+    let dev = employ(
+        &company,
+        "dev",
+        json!({"role": "engineer", "reportsTo": "main", "capabilities": "Charts"}),
+    )
+    .await;
+    let checker = employ(
+        &company,
+        "checker",
+        json!({"role": "qa", "reportsTo": "main"}),
+    )
+    .await;
     let part = json!({"title": "Draw it", "description": "Use bars.", "assignee": "dev", "reviewer": "checker"});
     boss.will([turn(&[("issue_create", part)]), turn(&[set("done")])].concat());
-    dev.will(turn(&[("issue_get", json!({"issue": "chart"})), set("done")]));
-    checker.will(turn(&[("issue_update", json!({"status": "done", "comment": "The bars are right."}))]));
+    dev.will(turn(&[
+        ("issue_get", json!({"issue": "chart"})),
+        set("done"),
+    ]));
+    checker.will(turn(&[(
+        "issue_update",
+        json!({"status": "done", "comment": "The bars are right."}),
+    )]));
     let root = json!({"title": "Chart the incidents", "description": "In blue, please.", "assignee": "main"});
     company.put(&[("Issue", "chart", root)]).await;
     await_phase(&company, "chart", "done").await;
     await_runs(&company, 4).await;
 
     let first = &boss.seen()[0];
-    assert!(first.messages[0].starts_with("user: Your task is the issue chart: Chart the incidents\n"));
+    assert!(
+        first.messages[0].starts_with("user: Your task is the issue chart: Chart the incidents\n")
+    );
     assert_has(&first.messages[0], "To have one of your reports do it");
     assert_has(&first.system, "- dev, engineer: Charts");
     assert_has(&first.system, "cannot read another's files");
     assert_has(results(&boss), "for dev. It starts now.");
-    assert_has(wake(&boss), "is done: Draw it\nIts last comment, by checker:\n> The bars are right.");
+    assert_has(
+        wake(&boss),
+        "is done: Draw it\nIts last comment, by checker:\n> The bars are right.",
+    );
 
     for part in ["Use bars.", "In blue, please.", "Then checker reviews it"] {
         assert_has(wake(&dev), part);
     }
     assert!(!wake(&dev).contains("issue_create"));
-    assert_has(results(&dev), "tool: chart (in_progress, with main): Chart the incidents");
+    assert_has(
+        results(&dev),
+        "tool: chart (in_progress, with main): Chart the incidents",
+    );
     assert_has(results(&dev), "now waits for checker to review it");
     assert!(wake(&checker).starts_with("user: Review the work of dev"));
     assert_has(wake(&checker), "You cannot read the author's files");
     for model in [&boss, &dev, &checker] {
         let read = model.last().messages.concat();
-        assert!(!read.contains("null") && !read.contains(&company.name), "{read}");
+        assert!(
+            !read.contains("null") && !read.contains(&company.name),
+            "{read}"
+        );
     }
 
-    assert_has(call(&company, &boss, "issue_list", json!({})).await, "Closed issues are left out");
-    assert_has(call(&company, &boss, "issue_list", json!({"since": "2020-01-01"})).await, "- chart (done");
-    assert_has(call(&company, &boss, "costs", json!({})).await, "dev: $0.00");
+    assert_has(
+        call(&company, &boss, "issue_list", json!({})).await,
+        "Closed issues are left out",
+    );
+    assert_has(
+        call(
+            &company,
+            &boss,
+            "issue_list",
+            json!({"since": "2020-01-01"}),
+        )
+        .await,
+        "- chart (done",
+    );
+    assert_has(
+        call(&company, &boss, "costs", json!({})).await,
+        "dev: $0.00",
+    );
 }
 
 #[tokio::test]
 async fn an_approved_strategy_does_not_wake_a_parent_that_can_only_wait() {
     let (company, boss) = Company::staffed(API, json!({"role": "ceo"})).await;
-    let dev = employ(&company, "dev", json!({"role": "engineer", "reportsTo": "main"})).await;
+    let dev = employ(
+        &company,
+        "dev",
+        json!({"role": "engineer", "reportsTo": "main"}),
+    )
+    .await;
     boss.will(turn(&[
         ("issue_create", json!({"title": "Part", "assignee": "dev"})),
-        ("request_approval", json!({"type": "approve_ceo_strategy", "rationale": "It sells."})),
+        (
+            "request_approval",
+            json!({"type": "approve_ceo_strategy", "rationale": "It sells."}),
+        ),
     ]));
     boss.will(turn(&[set("done")]));
     dev.will(turn(&[set("done")]));
-    company.put(&[("Issue", "whole", json!({"title": "Whole", "assignee": "main"}))]).await;
-    company.await_condition("issues/whole", "Workable", "True AwaitingApproval").await;
+    company
+        .put(&[(
+            "Issue",
+            "whole",
+            json!({"title": "Whole", "assignee": "main"}),
+        )])
+        .await;
+    company
+        .await_condition("issues/whole", "Workable", "True AwaitingApproval")
+        .await;
     await_runs(&company, 1).await;
-    assert_has(results(&boss), "It does not start until the board approves a strategy");
-    let approval = company.get("approvals").await["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
-    let shown = company.cadre(&["issue", "show", "whole"], "").await.unwrap();
-    assert!(shown.contains("Parts:\n  part-") && shown.contains(&approval), "{shown}");
+    assert_has(
+        results(&boss),
+        "It does not start until the board approves a strategy",
+    );
+    let approval = company.get("approvals").await["items"][0]["metadata"]["name"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let shown = company
+        .cadre(&["issue", "show", "whole"], "")
+        .await
+        .unwrap();
+    assert!(
+        shown.contains("Parts:\n  part-") && shown.contains(&approval),
+        "{shown}"
+    );
 
     company.cadre(&["approve", &approval], "").await.unwrap();
     await_phase(&company, "whole", "done").await;
@@ -80,8 +162,17 @@ async fn an_approved_strategy_does_not_wake_a_parent_that_can_only_wait() {
 #[tokio::test]
 async fn a_move_that_is_refused_names_those_that_are_open() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    model.will([Act::Call("", vec![set("done"), set("blocked")]), Act::Say("That is all.")]);
-    company.put(&[("Issue", "paint", json!({"title": "Paint", "assignee": "main"}))]).await;
+    model.will([
+        Act::Call("", vec![set("done"), set("blocked")]),
+        Act::Say("That is all."),
+    ]);
+    company
+        .put(&[(
+            "Issue",
+            "paint",
+            json!({"title": "Paint", "assignee": "main"}),
+        )])
+        .await;
     await_runs(&company, 1).await;
     assert_has(results(&model), "your comment was not saved");
 }
@@ -89,29 +180,58 @@ async fn a_move_that_is_refused_names_those_that_are_open() {
 #[tokio::test]
 async fn a_model_is_stopped_from_acting_on_a_guess() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    call(&company, &model, "write", json!({"path": "workspace/port.conf", "content": "port = 8\nhost = a\n"})).await;
+    call(
+        &company,
+        &model,
+        "write",
+        json!({"path": "workspace/port.conf", "content": "port = 8\nhost = a\n"}),
+    )
+    .await;
     let write = |content: &str| ("write", json!({"path": "port.conf", "content": content}));
     model.will([
         Act::Call("", vec![write("port = 9\n[...]"), set("done")]),
-        Act::Call("", vec![("read", json!({"path": "port.conf", "limit": 0})), set("done")]),
+        Act::Call(
+            "",
+            vec![
+                ("read", json!({"path": "port.conf", "limit": 0})),
+                set("done"),
+            ],
+        ),
     ]);
     model.will(turn(&[write("port = 9\nhost = a\n"), set("done")]));
-    company.put(&[("Issue", "port", json!({"title": "Use port 9", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "port",
+            json!({"title": "Use port 9", "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "port", "done").await;
     await_runs(&company, 2).await;
 
     let results = results(&model);
     assert_has(&results, "port.conf exists and you have not read it");
     assert_has(&results, "tool: port = 8\nhost = a\n");
-    assert_eq!(results.matches("you had not yet seen the results").count(), 2);
+    assert_eq!(
+        results.matches("you had not yet seen the results").count(),
+        2
+    );
     let workspace = company.volume("main").await.join("workspace");
-    assert_eq!(std::fs::read_to_string(workspace.join("port.conf")).unwrap(), "port = 9\nhost = a\n");
+    assert_eq!(
+        std::fs::read_to_string(workspace.join("port.conf")).unwrap(),
+        "port = 9\nhost = a\n"
+    );
 }
 
 #[tokio::test]
 async fn a_small_window_begins_with_few_tools_and_a_model_that_stops_half_way_is_asked_once() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
+    company
+        .patch(
+            "providers/fake",
+            json!({"models": [{"id": "small", "contextWindow": 8192}]}),
+        )
+        .await;
     model.will([
         Act::Call("", vec![("issue_update", json!({"message": "Done."}))]),
         Act::Call("", vec![("more_tools", json!({}))]),
@@ -119,23 +239,52 @@ async fn a_small_window_begins_with_few_tools_and_a_model_that_stops_half_way_is
         Act::Say("I insist."),
     ]);
     model.will(turn(&[set("done")]));
-    company.put(&[("Issue", "paint", json!({"title": "Paint", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "paint",
+            json!({"title": "Paint", "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "paint", "done").await;
     await_runs(&company, 2).await;
 
     let seen = model.seen();
-    assert_eq!(seen[0].tools.join(" "), "read write edit exec issue_update ask_board more_tools");
-    assert_has(seen[1].messages.last().unwrap(), "Give issue_update a status");
-    assert!(seen[2..].iter().all(|seen| seen.tools.contains(&"cron".into())));
-    assert_has(&seen[3].messages[0], "You then thought:\n> Now I will go on.");
-    let shown = company.cadre(&["issue", "show", "paint"], "").await.unwrap();
-    assert!(shown.contains("I insist.") && !shown.contains("Now I will go on."), "{shown}");
+    assert_eq!(
+        seen[0].tools.join(" "),
+        "read write edit exec issue_update ask_board more_tools"
+    );
+    assert_has(
+        seen[1].messages.last().unwrap(),
+        "Give issue_update a status",
+    );
+    assert!(
+        seen[2..]
+            .iter()
+            .all(|seen| seen.tools.contains(&"cron".into()))
+    );
+    assert_has(
+        &seen[3].messages[0],
+        "You then thought:\n> Now I will go on.",
+    );
+    let shown = company
+        .cadre(&["issue", "show", "paint"], "")
+        .await
+        .unwrap();
+    assert!(
+        shown.contains("I insist.") && !shown.contains("Now I will go on."),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
 async fn a_model_that_rambles_is_cut_short_and_goes_on_from_a_recap() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    let rambling = format!("It is blue.\n\n{}", "Now I will write the colour down. ".repeat(200)).leak();
+    let rambling = format!(
+        "It is blue.\n\n{}",
+        "Now I will write the colour down. ".repeat(200)
+    )
+    .leak();
     model.will([
         Act::Call("", vec![("exec", json!({"command": "echo blue"}))]),
         Act::Say(rambling),
@@ -144,22 +293,43 @@ async fn a_model_that_rambles_is_cut_short_and_goes_on_from_a_recap() {
         Act::Say(rambling),
         Act::Say("It is written."),
     ]);
-    company.put(&[("Issue", "colour", json!({"title": "Note the colour", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "colour",
+            json!({"title": "Note the colour", "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "colour", "done").await;
     await_runs(&company, 1).await;
 
     let seen = model.seen();
-    assert!(!seen[0].system.contains("skill-creator") && !seen[0].system.contains("(How you work.)"));
-    let [recap] = seen[2].messages.as_slice() else { panic!("{:?}", seen[2].messages) };
     assert!(
-        recap.starts_with("user: Your task is the issue colour: Note the colour\n\nYou have called exec"),
+        !seen[0].system.contains("skill-creator") && !seen[0].system.contains("(How you work.)")
+    );
+    let [recap] = seen[2].messages.as_slice() else {
+        panic!("{:?}", seen[2].messages)
+    };
+    assert!(
+        recap.starts_with(
+            "user: Your task is the issue colour: Note the colour\n\nYou have called exec"
+        ),
         "{recap}"
     );
-    assert_has(recap, "and got:\n\"\"\"\nblue\n\"\"\"\n\nYou then thought:\n> It is blue.\n\nTake the next step");
+    assert_has(
+        recap,
+        "and got:\n\"\"\"\nblue\n\"\"\"\n\nYou then thought:\n> It is blue.\n\nTake the next step",
+    );
     assert_has(&seen[3].messages[0], "If that completes the task");
     assert_has(seen[5].messages.last().unwrap(), "you repeated yourself");
-    let shown = company.cadre(&["issue", "show", "colour"], "").await.unwrap();
-    assert!(shown.contains("It is written.") && !shown.contains("Now I will"), "{shown}");
+    let shown = company
+        .cadre(&["issue", "show", "colour"], "")
+        .await
+        .unwrap();
+    assert!(
+        shown.contains("It is written.") && !shown.contains("Now I will"),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
@@ -170,31 +340,60 @@ async fn a_quoted_call_is_not_made_and_a_web_page_stays_a_tools_result() {
     model.will([Act::Say(quotation), Act::Say(quotation)]);
     // It is refused, as every private address is. Its result is from outside all the same.
     model.will([
-        Act::Call("", vec![("web_fetch", json!({"url": "http://127.0.0.1:9/"}))]),
+        Act::Call(
+            "",
+            vec![("web_fetch", json!({"url": "http://127.0.0.1:9/"}))],
+        ),
         Act::Say(CALL),
         Act::Say(CALL),
     ]);
     model.will(turn(&[set("done")]));
-    company.put(&[("Issue", "quote", json!({"title": "Quote it", "description": CALL, "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "quote",
+            json!({"title": "Quote it", "description": CALL, "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "quote", "done").await;
     await_runs(&company, 3).await;
 
     let asked_again = model.seen()[4].messages.last().unwrap().clone();
-    assert!(asked_again.starts_with("tool: ") && asked_again.contains("you replied in words"), "{asked_again}");
+    assert!(
+        asked_again.starts_with("tool: ") && asked_again.contains("you replied in words"),
+        "{asked_again}"
+    );
     assert!(!company.volume("main").await.join("workspace/ran").exists());
 }
 
 #[tokio::test]
 async fn a_recap_never_has_a_command_run_twice() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
-    let send = Act::Call("", vec![("exec", json!({"command": "echo sent >> outbox"}))]);
+    company
+        .patch(
+            "providers/fake",
+            json!({"models": [{"id": "small", "contextWindow": 8192}]}),
+        )
+        .await;
+    let send = Act::Call(
+        "",
+        vec![("exec", json!({"command": "echo sent >> outbox"}))],
+    );
     model.will([send.clone(), Act::Say("It is sent."), send]);
     model.will(turn(&[set("done")]));
-    company.put(&[("Issue", "send", json!({"title": "Send it", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "send",
+            json!({"title": "Send it", "assignee": "main"}),
+        )])
+        .await;
     await_phase(&company, "send", "done").await;
 
-    assert_has(&model.seen()[3].messages[0], "you have made this call already");
+    assert_has(
+        &model.seen()[3].messages[0],
+        "you have made this call already",
+    );
     let outbox = company.volume("main").await.join("workspace/outbox");
     assert_eq!(std::fs::read_to_string(outbox).unwrap(), "sent\n");
 }
@@ -202,15 +401,37 @@ async fn a_recap_never_has_a_command_run_twice() {
 #[tokio::test]
 async fn a_small_model_files_no_guess_and_does_not_finish_before_its_part() {
     let (company, model) = Company::staffed(API, json!({})).await;
-    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8192}]})).await;
-    company.patch("companies/default", json!({"requireStrategyApproval": true})).await;
+    company
+        .patch(
+            "providers/fake",
+            json!({"models": [{"id": "small", "contextWindow": 8192}]}),
+        )
+        .await;
+    company
+        .patch(
+            "companies/default",
+            json!({"requireStrategyApproval": true}),
+        )
+        .await;
     let file = |title| ("issue_create", json!({"title": title, "assignee": "main"}));
-    model.will([Act::Call("", vec![file("Part"), ("read", json!({"path": "."})), file("Guess")])]);
+    model.will([Act::Call(
+        "",
+        vec![file("Part"), ("read", json!({"path": "."})), file("Guess")],
+    )]);
     model.will(turn(&[set("done")]));
-    company.put(&[("Issue", "whole", json!({"title": "Whole", "assignee": "main"}))]).await;
+    company
+        .put(&[(
+            "Issue",
+            "whole",
+            json!({"title": "Whole", "assignee": "main"}),
+        )])
+        .await;
     await_runs(&company, 1).await;
 
-    assert_has(results(&model), "the work that you have just filed is not done");
+    assert_has(
+        results(&model),
+        "the work that you have just filed is not done",
+    );
     assert_eq!(results(&model).matches("You filed").count(), 1);
     await_phase(&company, "whole", "in_progress").await;
 }

@@ -7,7 +7,12 @@ use super::{API, leak};
 
 async fn narrow(api: &str) -> (Company<'static>, Model) {
     let (company, model) = Company::staffed(api, json!({})).await;
-    company.patch("providers/fake", json!({"models": [{"id": "small", "contextWindow": 8000}]})).await;
+    company
+        .patch(
+            "providers/fake",
+            json!({"models": [{"id": "small", "contextWindow": 8000}]}),
+        )
+        .await;
     model.narrow_window(8000);
     (company, model)
 }
@@ -18,24 +23,35 @@ fn is_summary(seen: &Seen) -> bool {
 
 /// It knows only what its request says.
 fn fact(seen: &Seen) -> Option<String> {
-    Some(format!("The code is {:.4}.", seen.messages.concat().split_once("The code is ")?.1))
+    Some(format!(
+        "The code is {:.4}.",
+        seen.messages.concat().split_once("The code is ")?.1
+    ))
 }
 
 #[tokio::test]
 async fn five_hundred_turns_in_a_small_window_are_never_refused_and_keep_an_early_fact() {
-    let ((company, model), mut summaries) = (narrow(API).await, 0);
+    let (company, model) = narrow(API).await;
+    let mut summaries = 0;
     model.improvise(move |seen| {
-        let (last, shell) = (seen.messages.last().unwrap(), |command: &str| ("exec", json!({"command": command})));
+        let last = seen.messages.last().unwrap();
+        let shell = |command: &str| ("exec", json!({"command": command}));
         if is_summary(seen) {
             summaries += 1;
             return match summaries % 7 {
                 1 | 2 => Act::Refuse(500, json!({"message": "Down"})),
                 4 => Act::Say(" "),
-                _ => Act::Say(leak(format!("They talked. {}", fact(seen).unwrap_or_default()))),
+                _ => Act::Say(leak(format!(
+                    "They talked. {}",
+                    fact(seen).unwrap_or_default()
+                ))),
             };
         }
         match last.rsplit(' ').next().unwrap() {
-            "tools" => Act::Call("Looking.", vec![shell("seq 3000"), shell("seq 900"), shell("false")]),
+            "tools" => Act::Call(
+                "Looking.",
+                vec![shell("seq 3000"), shell("seq 900"), shell("false")],
+            ),
             "crash" => Act::Call("", vec![shell("true"), shell("sleep 900")]),
             "code?" => Act::Say(leak(fact(seen).unwrap_or("I forget.".into()))),
             _ => Act::Say("Noted, with thanks."),
@@ -64,15 +80,24 @@ async fn five_hundred_turns_in_a_small_window_are_never_refused_and_keep_an_earl
                         .lock()
                         .descendants()
                         .iter()
-                        .any(|(_, about)| about.starts_with("sleep 900") && about.contains(&company.name))
+                        .any(|(_, about)| {
+                            about.starts_with("sleep 900") && about.contains(&company.name)
+                        })
                 })
                 .await;
                 company.kill_agent("main");
             }
         };
-        warned |= tokio::join!(company.say(&text), kill).0.contains("could not be summarised");
+        warned |= tokio::join!(company.say(&text), kill)
+            .0
+            .contains("could not be summarised");
     }
-    assert!(company.say("What is the code?").await.ends_with("The code is 4711."));
+    assert!(
+        company
+            .say("What is the code?")
+            .await
+            .ends_with("The code is 4711.")
+    );
     assert_eq!((model.refused(), warned), (vec![], true));
     assert!(
         model.seen().iter().filter(|seen| is_summary(seen)).count() > 20
@@ -93,7 +118,10 @@ async fn notes_are_saved_before_a_summary_and_a_failed_one_loses_nothing() {
             Act::Say(" "),
             Act::Say(" "),
         ]);
-        company.ask("main", "/compact").await.assert_error(502, "SummaryFailed", "empty");
+        company
+            .ask("main", "/compact")
+            .await
+            .assert_error(502, "SummaryFailed", "empty");
         company.say("three").await;
         assert_eq!(model.last().messages[0], "user: My dog is Rex");
         assert_has(model.last().system, ".md\n\nThe dog is Rex.");
@@ -103,25 +131,47 @@ async fn notes_are_saved_before_a_summary_and_a_failed_one_loses_nothing() {
         assert_has(company.say("/compact Keep names").await, "summarised");
         assert!(
             is_summary(&model.last())
-                && ["My dog is Rex", "Keep names"].iter().all(|part| model.last().messages[0].contains(part))
+                && ["My dog is Rex", "Keep names"]
+                    .iter()
+                    .all(|part| model.last().messages[0].contains(part))
         );
         company.kill_agent("main");
         company.say("four").await;
         assert_eq!(model.last().messages.len(), 3);
-        assert_has(&model.last().messages[0], "A dog came up.\n[End of the summary]\n\nthree");
+        assert_has(
+            &model.last().messages[0],
+            "A dog came up.\n[End of the summary]\n\nthree",
+        );
         assert_eq!(model.refused(), [""; 0]);
     }
 }
 
 #[tokio::test]
-async fn a_window_that_is_smaller_than_was_said_is_recovered_from_and_a_bill_is_not_taken_for_one() {
-    let (company, model) = Company::staffed(API, json!({"maxOutputTokens": 100, "memory": {"flush": false}})).await;
-    model.improvise(|seen| Act::Say(if is_summary(seen) { "Much was said." } else { "Yes." }));
+async fn a_window_that_is_smaller_than_was_said_is_recovered_from_and_a_bill_is_not_taken_for_one()
+{
+    let (company, model) = Company::staffed(
+        API,
+        json!({"maxOutputTokens": 100, "memory": {"flush": false}}),
+    )
+    .await;
+    model.improvise(|seen| {
+        Act::Say(if is_summary(seen) {
+            "Much was said."
+        } else {
+            "Yes."
+        })
+    });
     for _ in 0..8 {
         company.say(&"word ".repeat(1000)).await;
     }
-    model.will([Act::Refuse(400, json!({"message": "Your credit balance is too low to reduce the length of tokens"}))]);
-    company.ask("main", "Now").await.assert_error(502, "ProviderBilling", "credit");
+    model.will([Act::Refuse(
+        400,
+        json!({"message": "Your credit balance is too low to reduce the length of tokens"}),
+    )]);
+    company
+        .ask("main", "Now")
+        .await
+        .assert_error(502, "ProviderBilling", "credit");
     assert!(!model.seen().iter().any(is_summary));
 
     model.narrow_window(10_000);
@@ -135,5 +185,8 @@ async fn the_prompt_for_a_ping_is_small() {
     let (company, model) = Company::staffed("openai-completions", json!({})).await;
     company.say("ping").await;
     let bytes = model.last().body.to_string().len();
-    assert!(model.last().tools.len() == 15 && bytes / 3 < 3000, "{bytes} bytes");
+    assert!(
+        model.last().tools.len() == 15 && bytes / 3 < 3000,
+        "{bytes} bytes"
+    );
 }

@@ -19,13 +19,23 @@ const API: &str = "anthropic-messages";
 /// Opens the company to strangers, who have the token `t`.
 pub(crate) async fn admit_strangers(company: &Company<'_, impl Deref<Target = Site>>) {
     company.secret("web", json!({"token": "t"})).await;
-    company.put(&[("Channel", "web", json!({"type": "api", "secretRef": {"name": "web"}}))]).await;
-    company.await_condition("channels/web", "Ready", "True Reconciled").await;
+    company
+        .put(&[(
+            "Channel",
+            "web",
+            json!({"type": "api", "secretRef": {"name": "web"}}),
+        )])
+        .await;
+    company
+        .await_condition("channels/web", "Ready", "True Reconciled")
+        .await;
 }
 
 /// Gives strangers all of the agent's tools.
 pub(crate) async fn grant_strangers_all(company: &Company<'_, impl Deref<Target = Site>>) {
-    company.patch("agents/main", json!({"tools": {"strangers": ["*"]}})).await;
+    company
+        .patch("agents/main", json!({"tools": {"strangers": ["*"]}}))
+        .await;
 }
 
 /// Has the model call one tool for a stranger, and returns its result.
@@ -36,7 +46,9 @@ pub(crate) async fn stranger_calls(
     arguments: Value,
 ) -> String {
     model.will([Act::Call("", vec![(tool, arguments)]), Act::Say("Done.")]);
-    Answer::of(company.post_as("t", &Company::body("main", "/new go"))).await.text();
+    Answer::of(company.post_as("t", &Company::body("main", "/new go")))
+        .await
+        .text();
     model.last().messages.pop().unwrap()
 }
 

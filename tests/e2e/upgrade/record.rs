@@ -17,8 +17,19 @@ const RESOURCES: &str = "companies,providers,agents,channels,issues,budgets";
 
 /// The ledger's totals for each day.
 pub(super) async fn spend(company: &Company<'_>) -> Value {
-    let arguments = ["costs", "--by=day", "--from=2026-01-01", "--to=2099-12-31", "-o=json"];
-    company.cadre(&arguments, "").await.unwrap().parse().unwrap()
+    let arguments = [
+        "costs",
+        "--by=day",
+        "--from=2026-01-01",
+        "--to=2099-12-31",
+        "-o=json",
+    ];
+    company
+        .cadre(&arguments, "")
+        .await
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -28,9 +39,22 @@ async fn record_a_format() {
     let up = Instance::start(&["--empty"], &[]);
     let company = Company::existing(&up, COMPANY).await;
     company.create_namespace().await;
-    let model = company.staff(API, json!({"workspace": {"skipBootstrap": true}})).await;
-    company.patch("providers/fake", json!({"defaultPrice": {"input": 3, "output": 15}})).await;
-    company.put(&[("Budget", "all", json!({"limitCents": 100_000, "period": "lifetime"}))]).await;
+    let model = company
+        .staff(API, json!({"workspace": {"skipBootstrap": true}}))
+        .await;
+    company
+        .patch(
+            "providers/fake",
+            json!({"defaultPrice": {"input": 3, "output": 15}}),
+        )
+        .await;
+    company
+        .put(&[(
+            "Budget",
+            "all",
+            json!({"limitCents": 100_000, "period": "lifetime"}),
+        )])
+        .await;
 
     company.say("The caller's word is cobalt.").await;
     let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
@@ -38,7 +62,10 @@ async fn record_a_format() {
     for person in [1, 2] {
         let notice = bot.answer(Said::by(person, "hello")).await.text;
         let code = &notice.split("cadre pairing approve ").nth(1).unwrap()[..8];
-        company.cadre(&["pairing", "approve", code], "").await.unwrap();
+        company
+            .cadre(&["pairing", "approve", code], "")
+            .await
+            .unwrap();
         bot.next().await;
     }
     bot.answer(Said::by(1, "The owner's word is amber.")).await;
@@ -46,12 +73,23 @@ async fn record_a_format() {
     model.will([Act::Call("", vec![("write", note)]), Act::Say("Noted.")]);
     bot.answer(Said::by(1, "Take a note.")).await;
 
-    let finish = ("issue_update", json!({"status": "done", "comment": "The fence is green."}));
+    let finish = (
+        "issue_update",
+        json!({"status": "done", "comment": "The fence is green."}),
+    );
     let ask = ("ask_board", json!({"question": "Which colour?"}));
     for (name, call, phase) in [("finished", finish, "done"), ("asking", ask, "blocked")] {
         model.will([Act::Call("", vec![call]), Act::Say("That is all.")]);
-        company.put(&[("Issue", name, json!({"title": "Paint the fence", "assignee": "main"}))]).await;
-        company.await_field(&format!("issues/{name}"), "/status/phase", phase).await;
+        company
+            .put(&[(
+                "Issue",
+                name,
+                json!({"title": "Paint the fence", "assignee": "main"}),
+            )])
+            .await;
+        company
+            .await_field(&format!("issues/{name}"), "/status/phase", phase)
+            .await;
         company.await_quiet().await;
     }
 
@@ -60,10 +98,27 @@ async fn record_a_format() {
         resource["metadata"] = json!({"name": resource["metadata"]["name"]});
         resource.as_object_mut().unwrap().remove("status");
     }
-    let dump = run(postgres("pg_dump").args(["--no-owner", &up.database_uri("postgres")]), "").await.unwrap();
+    let dump = run(
+        postgres("pg_dump").args(["--no-owner", &up.database_uri("postgres")]),
+        "",
+    )
+    .await
+    .unwrap();
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("database.sql"), dump + "\n").unwrap();
     fs::write(folder.join("resources.yaml"), format!("{resources:#}\n")).unwrap();
-    fs::write(folder.join("spend.json"), format!("{:#}\n", spend(&company).await)).unwrap();
-    run(Command::new("cp").arg("-R").arg(company.volume("main").await).arg(folder.join("volume")), "").await.unwrap();
+    fs::write(
+        folder.join("spend.json"),
+        format!("{:#}\n", spend(&company).await),
+    )
+    .unwrap();
+    run(
+        Command::new("cp")
+            .arg("-R")
+            .arg(company.volume("main").await)
+            .arg(folder.join("volume")),
+        "",
+    )
+    .await
+    .unwrap();
 }

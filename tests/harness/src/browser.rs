@@ -16,56 +16,99 @@ pub struct Browser {
 impl Browser {
     pub async fn start() -> Self {
         let chromium = DebianProgram::unpack("/usr/lib/chromium/chromium").await;
-        let (folder, port) = (scratch("browser"), free_port());
-        let mut driver = DebianProgram::unpack("/usr/bin/chromedriver").await.command();
-        driver.arg(format!("--port={port}")).env("HOME", &folder).env("PATH", crate::instance::PATH);
+        let folder = scratch("browser");
+        let port = free_port();
+        let mut driver = DebianProgram::unpack("/usr/bin/chromedriver")
+            .await
+            .command();
+        driver
+            .arg(format!("--port={port}"))
+            .env("HOME", &folder)
+            .env("PATH", crate::instance::PATH);
         let mut driver = Process::spawn(&mut driver, folder.join("log"));
         driver.await_line("started successfully");
         // Over a pipe, the browser ends when its driver does.
         let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-dev-shm-usage --disable-quic --no-first-run --disable-background-networking \
             --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars --window-size=1280,900";
         let mut flags = Vec::from_iter(flags.split(' ').map(String::from));
-        flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost".into());
-        flags.push(format!("--user-data-dir={}", folder.join("profile").display()));
+        flags.push(
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost".into(),
+        );
+        flags.push(format!(
+            "--user-data-dir={}",
+            folder.join("profile").display()
+        ));
         // Its sandbox needs a helper that root has installed. It opens only the tests' own pages.
         flags.push("--no-sandbox".into());
         let wanted = json!({"goog:chromeOptions": {"binary": chromium.path, "args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
-        let made = browser.call(Method::POST, "", json!({"capabilities": {"alwaysMatch": wanted}})).await.unwrap();
+        let mut browser = Self {
+            session: format!("http://127.0.0.1:{port}/session"),
+            _driver: driver,
+        };
+        let made = browser
+            .call(
+                Method::POST,
+                "",
+                json!({"capabilities": {"alwaysMatch": wanted}}),
+            )
+            .await
+            .unwrap();
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
         browser
     }
 
     async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, Value> {
         let request = http().request(method.clone(), format!("{}{path}", self.session));
-        let response = if method == Method::GET { request } else { request.json(&body) }.send().await.unwrap();
-        let (is_done, value) =
-            (response.status().is_success(), response.json::<Value>().await.unwrap()["value"].take());
-        if is_done { Ok(value) } else { Err(value["message"].clone()) }
+        let response = if method == Method::GET {
+            request
+        } else {
+            request.json(&body)
+        }
+        .send()
+        .await
+        .unwrap();
+        let is_done = response.status().is_success();
+        let value = response.json::<Value>().await.unwrap()["value"].take();
+        if is_done {
+            Ok(value)
+        } else {
+            Err(value["message"].clone())
+        }
     }
 
     pub async fn open(&self, url: &str) {
-        self.call(Method::POST, "/url", json!({"url": url})).await.unwrap();
+        self.call(Method::POST, "/url", json!({"url": url}))
+            .await
+            .unwrap();
     }
 
     /// The value of an expression, or null while the page is being replaced.
     pub async fn eval(&self, expression: &str) -> Value {
-        self.call(Method::POST, "/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
-            .await
-            .unwrap_or_default()
+        self.call(
+            Method::POST,
+            "/execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
+        .await
+        .unwrap_or_default()
     }
 
     /// What people read in all the elements that match.
     pub async fn text(&self, selector: &str) -> String {
         let all = self
-            .eval(&format!("[...document.querySelectorAll({})].map(it => it.innerText).join('\\n')", json!(selector)))
+            .eval(&format!(
+                "[...document.querySelectorAll({})].map(it => it.innerText).join('\\n')",
+                json!(selector)
+            ))
             .await;
         all.as_str().unwrap_or_default().into()
     }
 
     pub async fn sees(&self, selector: &str, part: &str) {
         until(selector, part, async || {
-            Some(self.text(selector).await).filter(|text| !text.contains(part)).unwrap_or(part.into())
+            Some(self.text(selector).await)
+                .filter(|text| !text.contains(part))
+                .unwrap_or(part.into())
         })
         .await;
     }
@@ -73,9 +116,19 @@ impl Browser {
     /// Waits until there is such an element and it takes the action.
     async fn act(&self, using: &str, selector: &str, action: &str, body: Value) {
         let attempt = async || {
-            let element = self.call(Method::POST, "/element", json!({"using": using, "value": selector})).await?;
-            self.call(Method::POST, &format!("/element/{}/{action}", element[ELEMENT].as_str().unwrap()), body.clone())
-                .await
+            let element = self
+                .call(
+                    Method::POST,
+                    "/element",
+                    json!({"using": using, "value": selector}),
+                )
+                .await?;
+            self.call(
+                Method::POST,
+                &format!("/element/{}/{action}", element[ELEMENT].as_str().unwrap()),
+                body.clone(),
+            )
+            .await
         };
         until(selector, Ok(Value::Null), attempt).await;
     }
@@ -95,10 +148,21 @@ impl Browser {
 
     /// Moves the mouse to the middle of the first element that matches.
     pub async fn point_at(&self, selector: &str) {
-        let element =
-            self.call(Method::POST, "/element", json!({"using": "css selector", "value": selector})).await.unwrap();
-        self.eval(&format!("document.querySelector({}).scrollIntoView({{block: 'nearest'}})", json!(selector))).await;
-        self.mouse(json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0}])).await;
+        let element = self
+            .call(
+                Method::POST,
+                "/element",
+                json!({"using": "css selector", "value": selector}),
+            )
+            .await
+            .unwrap();
+        self.eval(&format!(
+            "document.querySelector({}).scrollIntoView({{block: 'nearest'}})",
+            json!(selector)
+        ))
+        .await;
+        self.mouse(json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0}]))
+            .await;
     }
 
     /// Clicks where the mouse is, whatever is there, with 300 ms between the clicks.
@@ -108,7 +172,10 @@ impl Browser {
             json!({"type": "pointerUp", "button": 0}),
             json!({"type": "pause", "duration": 300}),
         ];
-        self.mouse(Value::from_iter(std::iter::repeat_n(click, times).flatten())).await;
+        self.mouse(Value::from_iter(
+            std::iter::repeat_n(click, times).flatten(),
+        ))
+        .await;
     }
 
     async fn mouse(&self, actions: Value) {
@@ -118,38 +185,65 @@ impl Browser {
 
     /// A line break is the Enter key, and a file input takes a path.
     pub async fn fill(&self, selector: &str, keys: &str) {
-        self.act("css selector", selector, "value", json!({"text": keys.replace('\n', "\u{e007}")})).await;
+        self.act(
+            "css selector",
+            selector,
+            "value",
+            json!({"text": keys.replace('\n', "\u{e007}")}),
+        )
+        .await;
     }
 
     /// The first frame, or with `false` the page again.
     pub async fn enter_frame(&self, inside: bool) {
-        self.call(Method::POST, "/frame", json!({"id": inside.then_some(0)})).await.unwrap();
+        self.call(Method::POST, "/frame", json!({"id": inside.then_some(0)}))
+            .await
+            .unwrap();
     }
 
     pub async fn emulate(&self, width: u32, height: u32, scheme: &str) {
         let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600});
         let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        for (command, parameters) in
-            [("Emulation.setDeviceMetricsOverride", size), ("Emulation.setEmulatedMedia", media)]
-        {
-            self.call(Method::POST, "/goog/cdp/execute", json!({"cmd": command, "params": parameters})).await.unwrap();
+        for (command, parameters) in [
+            ("Emulation.setDeviceMetricsOverride", size),
+            ("Emulation.setEmulatedMedia", media),
+        ] {
+            self.call(
+                Method::POST,
+                "/goog/cdp/execute",
+                json!({"cmd": command, "params": parameters}),
+            )
+            .await
+            .unwrap();
         }
     }
 
     /// Into `target/tmp/screenshots`.
     pub async fn screenshot(&self, name: &str) {
-        let (folder, picture) =
-            (crate::kept().join("screenshots"), self.call(Method::GET, "/screenshot", Value::Null).await.unwrap());
-        std::fs::create_dir_all(&folder).unwrap();
-        std::fs::write(folder.join(format!("{name}.png")), BASE64_STANDARD.decode(picture.as_str().unwrap()).unwrap())
+        let folder = crate::kept().join("screenshots");
+        let picture = self
+            .call(Method::GET, "/screenshot", Value::Null)
+            .await
             .unwrap();
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(
+            folder.join(format!("{name}.png")),
+            BASE64_STANDARD.decode(picture.as_str().unwrap()).unwrap(),
+        )
+        .unwrap();
     }
 
     /// The errors and policy violations since the last call, but for requests that were refused.
     pub async fn errors(&self) -> Vec<String> {
-        let log = self.call(Method::POST, "/se/log", json!({"type": "browser"})).await.unwrap();
-        let severe =
-            log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
+        let log = self
+            .call(Method::POST, "/se/log", json!({"type": "browser"}))
+            .await
+            .unwrap();
+        let severe = log
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
         severe.map(|entry| entry["message"].to_string()).collect()
     }
 }

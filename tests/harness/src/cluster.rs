@@ -28,24 +28,48 @@ impl Deref for Cluster {
 impl Cluster {
     /// As it is, with or without Cadre.
     pub fn bare() -> Self {
-        let tools = PathBuf::from(env::var_os("CLUSTER_TOOLS").expect("run this through tests/cluster/run"));
-        let dir = Path::new(&env::var_os("KUBECONFIG").unwrap()).parent().unwrap().into();
-        Self(Site { dir, tools, url: String::new(), host: Ipv4Addr::new(10, 88, 0, 1) })
+        let tools = PathBuf::from(
+            env::var_os("CLUSTER_TOOLS").expect("run this through tests/cluster/run"),
+        );
+        let dir = Path::new(&env::var_os("KUBECONFIG").unwrap())
+            .parent()
+            .unwrap()
+            .into();
+        Self(Site {
+            dir,
+            tools,
+            url: String::new(),
+            host: Ipv4Addr::new(10, 88, 0, 1),
+        })
     }
 
     pub async fn installed() -> Self {
         static INSTALL: OnceCell<Result<String, String>> = OnceCell::const_new();
         let mut cluster = Self::bare();
         let install = async || {
-            Company::existing(&cluster, HOME).await.create_namespace().await;
+            Company::existing(&cluster, HOME)
+                .await
+                .create_namespace()
+                .await;
             cluster.try_install(&[]).await
         };
         INSTALL.get_or_init(install).await.as_ref().unwrap();
-        let service = Company::existing(&cluster, HOME).await.get("services/cadre-gateway").await;
-        cluster.0.url = format!("http://{}:8080", service["spec"]["clusterIP"].as_str().unwrap());
+        let service = Company::existing(&cluster, HOME)
+            .await
+            .get("services/cadre-gateway")
+            .await;
+        cluster.0.url = format!(
+            "http://{}:8080",
+            service["spec"]["clusterIP"].as_str().unwrap()
+        );
         // kube-proxy may route to a pod up to a second after it is ready.
-        let answers =
-            async || http().get(format!("{}/readyz", cluster.url)).send().await.is_ok_and(|r| r.status() == 200);
+        let answers = async || {
+            http()
+                .get(format!("{}/readyz", cluster.url))
+                .send()
+                .await
+                .is_ok_and(|r| r.status() == 200)
+        };
         until("whether the gateway's Service answers", true, answers).await;
         cluster
     }
@@ -53,13 +77,24 @@ impl Cluster {
     /// The flags that point the chart at this cluster's images.
     pub fn values() -> Vec<String> {
         let values = json!({"image": {"tag": "1"}, "gateway": {"allowedNetworks": ["10.88.0.1/32"]}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
-        vec![format!("--namespace={HOME}"), format!("--set-json={values}")]
+        vec![
+            format!("--namespace={HOME}"),
+            format!("--set-json={values}"),
+        ]
     }
 
     pub async fn helm(&self, arguments: &[&str]) -> Result<String, String> {
         let values = Self::values();
-        self.tool("helm", &arguments.iter().copied().chain(values.iter().map(String::as_str)).collect::<Vec<_>>(), "")
-            .await
+        self.tool(
+            "helm",
+            &arguments
+                .iter()
+                .copied()
+                .chain(values.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
+            "",
+        )
+        .await
     }
 
     /// Installs or upgrades, and waits until the gateway's pods have the result.
@@ -68,6 +103,20 @@ impl Cluster {
     }
 
     async fn try_install(&self, flags: &[&str]) -> Result<String, String> {
-        self.helm(&[&["upgrade", "--install", "cadre", "charts/cadre", "--wait", "--timeout=4m"], flags].concat()).await
+        self.helm(
+            &[
+                &[
+                    "upgrade",
+                    "--install",
+                    "cadre",
+                    "charts/cadre",
+                    "--wait",
+                    "--timeout=4m",
+                ],
+                flags,
+            ]
+            .concat(),
+        )
+        .await
     }
 }

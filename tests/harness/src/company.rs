@@ -11,7 +11,12 @@ use serde_json::{Value, json};
 use super::{Instance, KEY, Model, PATIENCE, Site, cadre, run, until};
 
 pub fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(PATIENCE)
+        .build()
+        .unwrap()
 }
 
 pub struct Company<'a, S = Instance> {
@@ -29,17 +34,27 @@ pub struct Answer {
 impl Answer {
     pub async fn of(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap();
-        Self { status: response.status().as_u16(), body: response.json().await.unwrap() }
+        Self {
+            status: response.status().as_u16(),
+            body: response.json().await.unwrap(),
+        }
     }
 
     #[track_caller]
     pub fn text(&self) -> String {
-        self.body["choices"][0]["message"]["content"].as_str().unwrap_or_else(|| panic!("no reply in {self:?}")).into()
+        self.body["choices"][0]["message"]["content"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no reply in {self:?}"))
+            .into()
     }
 
     #[track_caller]
     pub fn assert_error(&self, status: u16, code: &str, part: &str) {
-        assert_eq!((self.status, self.body["error"]["code"].as_str()), (status, Some(code)), "{self:?}");
+        assert_eq!(
+            (self.status, self.body["error"]["code"].as_str()),
+            (status, Some(code)),
+            "{self:?}"
+        );
         super::assert_has(self.body["error"]["message"].as_str().unwrap(), part);
     }
 }
@@ -54,8 +69,15 @@ pub struct Stream {
 impl Stream {
     pub async fn of(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap().error_for_status().unwrap();
-        let events = response.bytes_stream().eventsource().map(|event| event.unwrap().data);
-        Self { events: Box::pin(events), id: String::new(), text: String::new() }
+        let events = response
+            .bytes_stream()
+            .eventsource()
+            .map(|event| event.unwrap().data);
+        Self {
+            events: Box::pin(events),
+            id: String::new(),
+            text: String::new(),
+        }
     }
 
     /// Reads on until the text so far ends with `end`, or with none until `[DONE]`.
@@ -66,8 +88,13 @@ impl Stream {
                 break;
             }
             let chunk: Value = serde_json::from_str(&data).unwrap();
-            self.id = chunk["id"].as_str().ok_or_else(|| chunk["error"].clone())?.into();
-            self.text += chunk["choices"][0]["delta"]["content"].as_str().unwrap_or_default();
+            self.id = chunk["id"]
+                .as_str()
+                .ok_or_else(|| chunk["error"].clone())?
+                .into();
+            self.text += chunk["choices"][0]["delta"]["content"]
+                .as_str()
+                .unwrap_or_default();
         }
         Ok(&self.text)
     }
@@ -96,15 +123,25 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     pub async fn create_namespace(&self) {
         let metadata = json!({"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
-        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string()).await;
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string(),
+        )
+        .await;
     }
 
     pub async fn existing(up: &'a S, name: &str) -> Self {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let kubeconfig = Kubeconfig::read_from(up.dir.join("kubeconfig")).unwrap();
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                .await
+                .unwrap();
         config.proxy_url = None;
-        Self { up, name: name.into(), client: config.try_into().unwrap() }
+        Self {
+            up,
+            name: name.into(),
+            client: config.try_into().unwrap(),
+        }
     }
 
     pub async fn staff(&self, api: &str, main: Value) -> Model {
@@ -121,16 +158,21 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
             ("Agent", "main", main),
         ])
         .await;
-        self.await_condition("agents/main", "ModelReady", "True Resolved").await;
+        self.await_condition("agents/main", "ModelReady", "True Resolved")
+            .await;
         model
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
-        self.up.kubectl(&[&["-n", &self.name], arguments].concat(), "").await
+        self.up
+            .kubectl(&[&["-n", &self.name], arguments].concat(), "")
+            .await
     }
 
     pub async fn try_apply(&self, manifests: &str) -> Result<String, String> {
-        self.up.kubectl(&["-n", &self.name, "apply", "-f", "-"], manifests).await
+        self.up
+            .kubectl(&["-n", &self.name, "apply", "-f", "-"], manifests)
+            .await
     }
 
     pub async fn apply(&self, manifests: &str) {
@@ -139,8 +181,13 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     /// Applies each kind, name and spec in turn.
     pub async fn put(&self, objects: &[(&str, &str, Value)]) {
-        self.apply(&objects.iter().map(|(kind, name, spec)| Company::manifest(kind, name, spec)).collect::<String>())
-            .await;
+        self.apply(
+            &objects
+                .iter()
+                .map(|(kind, name, spec)| Company::manifest(kind, name, spec))
+                .collect::<String>(),
+        )
+        .await;
     }
 
     pub async fn secret(&self, name: &str, data: Value) {
@@ -153,24 +200,42 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     /// Returns once the controller has seen the change, and so in practice the gateway too.
     pub async fn patch(&self, object: &str, spec: Value) {
-        self.kubectl(&["patch", object, "--type=merge", "-p", &json!({"spec": spec}).to_string()]).await.unwrap();
+        self.kubectl(&[
+            "patch",
+            object,
+            "--type=merge",
+            "-p",
+            &json!({"spec": spec}).to_string(),
+        ])
+        .await
+        .unwrap();
         let generation = self.get(object).await["metadata"]["generation"].clone();
-        self.await_field(object, "/status/observedGeneration", generation).await;
+        self.await_field(object, "/status/observedGeneration", generation)
+            .await;
     }
 
     /// `plural/name` or `plural`. What does not exist is null.
     pub async fn get(&self, object: &str) -> Value {
         let object = object.replace(".cadre.dev", "");
         let group = match object.split('/').next().unwrap() {
-            "pods" | "services" | "persistentvolumeclaims" | "serviceaccounts" | "events" | "secrets" => "api/v1",
+            "pods"
+            | "services"
+            | "persistentvolumeclaims"
+            | "serviceaccounts"
+            | "events"
+            | "secrets" => "api/v1",
             "poddisruptionbudgets" => "apis/policy/v1",
             "statefulsets" | "deployments" => "apis/apps/v1",
             "networkpolicies" => "apis/networking.k8s.io/v1",
             _ => "apis/cadre.dev/v1alpha1",
         };
-        let scope =
-            if object.starts_with("cadregateways") { String::new() } else { format!("/namespaces/{}", self.name) };
-        let request = axum::http::Request::get(format!("/{group}{scope}/{object}")).body(Vec::new());
+        let scope = if object.starts_with("cadregateways") {
+            String::new()
+        } else {
+            format!("/namespaces/{}", self.name)
+        };
+        let request =
+            axum::http::Request::get(format!("/{group}{scope}/{object}")).body(Vec::new());
         match self.client.request(request.unwrap()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Value::Null,
             found => found.unwrap(),
@@ -178,38 +243,65 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
     }
 
     pub async fn await_field(&self, object: &str, pointer: &str, wanted: impl Into<Value>) {
-        let observe = async || self.get(object).await.pointer(pointer).cloned().unwrap_or_default();
-        until(&format!("{}/{object}{pointer}", self.name), wanted.into(), observe).await;
+        let observe = async || {
+            self.get(object)
+                .await
+                .pointer(pointer)
+                .cloned()
+                .unwrap_or_default()
+        };
+        until(
+            &format!("{}/{object}{pointer}", self.name),
+            wanted.into(),
+            observe,
+        )
+        .await;
     }
 
     async fn condition(&self, object: &str, kind: &str) -> [String; 2] {
         let object = self.get(object).await;
-        let found =
-            object["status"]["conditions"].as_array().into_iter().flatten().find(|condition| condition["type"] == kind);
-        let text = |field: &str| found.and_then(|condition| condition[field].as_str()).unwrap_or_default();
-        [format!("{} {}", text("status"), text("reason")), text("message").into()]
+        let found = object["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|condition| condition["type"] == kind);
+        let text = |field: &str| {
+            found
+                .and_then(|condition| condition[field].as_str())
+                .unwrap_or_default()
+        };
+        [
+            format!("{} {}", text("status"), text("reason")),
+            text("message").into(),
+        ]
     }
 
     /// `wanted` is a status and a reason. Returns the condition's message.
     pub async fn await_condition(&self, object: &str, kind: &str, wanted: &str) -> String {
-        until(&format!("{}/{object} {kind}", self.name), wanted, async || {
-            self.condition(object, kind).await[0].clone()
-        })
+        until(
+            &format!("{}/{object} {kind}", self.name),
+            wanted,
+            async || self.condition(object, kind).await[0].clone(),
+        )
         .await;
         self.condition(object, kind).await[1].clone()
     }
 
     /// Waits for an Event with this reason about an object of this name.
     pub async fn await_event(&self, name: &str, reason: &str) {
-        let happened = async || {
-            let events = self.get("events").await;
-            events["items"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|event| event["involvedObject"]["name"] == name && event["reason"] == reason)
-        };
-        until(&format!("whether {name} has an Event {reason}"), true, happened).await;
+        let happened =
+            async || {
+                let events = self.get("events").await;
+                events["items"].as_array().unwrap().iter().any(|event| {
+                    event["involvedObject"]["name"] == name && event["reason"] == reason
+                })
+            };
+        until(
+            &format!("whether {name} has an Event {reason}"),
+            true,
+            happened,
+        )
+        .await;
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -219,7 +311,10 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
     /// A request to the company API, as the admin. A `~` in the path is the company's id.
     pub fn api(&self, method: reqwest::Method, path: &str) -> RequestBuilder {
         http()
-            .request(method, format!("{}/api/{}", self.up.url, path.replace('~', &self.name)))
+            .request(
+                method,
+                format!("{}/api/{}", self.up.url, path.replace('~', &self.name)),
+            )
             .bearer_auth(self.up.admin_token())
     }
 
@@ -232,7 +327,10 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
     }
 
     pub fn post_as(&self, token: &str, body: &Value) -> RequestBuilder {
-        http().post(self.url("chat/completions")).bearer_auth(token).json(body)
+        http()
+            .post(self.url("chat/completions"))
+            .bearer_auth(token)
+            .json(body)
     }
 
     pub fn post(&self, body: &Value) -> RequestBuilder {
@@ -255,34 +353,64 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     /// Waits for the stored outcome of a message, through any outage.
     pub async fn outcome(&self, id: &str) -> Answer {
-        let request = || http().get(self.url(&format!("chat/completions/{id}"))).bearer_auth(self.up.admin_token());
-        let settled =
-            async || request().send().await.is_ok_and(|response| ![202, 503].contains(&response.status().as_u16()));
+        let request = || {
+            http()
+                .get(self.url(&format!("chat/completions/{id}")))
+                .bearer_auth(self.up.admin_token())
+        };
+        let settled = async || {
+            request()
+                .send()
+                .await
+                .is_ok_and(|response| ![202, 503].contains(&response.status().as_u16()))
+        };
         until("whether the message is settled", true, settled).await;
         Answer::of(request()).await
     }
 
     pub async fn cadre(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let mut command = cadre(arguments);
-        command.args(["-n", &self.name]).env("KUBECONFIG", self.up.dir.join("kubeconfig"));
+        command
+            .args(["-n", &self.name])
+            .env("KUBECONFIG", self.up.dir.join("kubeconfig"));
         // The kubeconfig of `cadre up` names its gateway.
-        run(command.envs((!self.up.host.is_loopback()).then_some(("CADRE_GATEWAY", &self.up.url))), input).await
+        run(
+            command.envs((!self.up.host.is_loopback()).then_some(("CADRE_GATEWAY", &self.up.url))),
+            input,
+        )
+        .await
     }
 
     /// The ledger, oldest call first.
     pub async fn calls(&self) -> Vec<Value> {
-        let calls =
-            Answer::of(http().get(self.url("calls?limit=10000&from=2000-01-01")).bearer_auth(self.up.admin_token()))
-                .await;
-        calls.body["data"].as_array().unwrap().iter().rev().cloned().collect()
+        let calls = Answer::of(
+            http()
+                .get(self.url("calls?limit=10000&from=2000-01-01"))
+                .bearer_auth(self.up.admin_token()),
+        )
+        .await;
+        calls.body["data"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .cloned()
+            .collect()
     }
 
     /// What the agent has said unprompted to the board, or in the session `sam`.
     pub async fn notices(&self, agent: &str) -> Vec<String> {
-        let notices: Vec<Value> =
-            serde_json::from_str(&self.cadre(&["notices", agent, "--session=sam", "-o=json"], "").await.unwrap())
-                .unwrap();
-        notices.iter().map(|notice| notice["text"].as_str().unwrap().into()).collect()
+        let notices: Vec<Value> = serde_json::from_str(
+            &self
+                .cadre(&["notices", agent, "--session=sam", "-o=json"], "")
+                .await
+                .unwrap(),
+        )
+        .unwrap();
+        notices
+            .iter()
+            .map(|notice| notice["text"].as_str().unwrap().into())
+            .collect()
     }
 
     /// Newest first.
@@ -293,8 +421,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
 impl Company<'_> {
     pub fn manifest(kind: &str, name: &str, spec: &Value) -> String {
-        let manifest =
-            json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let manifest = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         format!("---\n{manifest}\n")
     }
 
@@ -306,10 +433,18 @@ impl Company<'_> {
     /// Runs one statement, in which `$1` is the company's tenant id. Returns how many rows it changed or found.
     pub async fn sql(&self, statement: &'static str) -> u64 {
         let mut database =
-            <sqlx::PgConnection as sqlx::Connection>::connect(&self.up.database_uri("postgres")).await.unwrap();
-        let tenant = sqlx::query_scalar("select id from tenants where namespace = $1").bind(&self.name);
+            <sqlx::PgConnection as sqlx::Connection>::connect(&self.up.database_uri("postgres"))
+                .await
+                .unwrap();
+        let tenant =
+            sqlx::query_scalar("select id from tenants where namespace = $1").bind(&self.name);
         let tenant: i64 = tenant.fetch_one(&mut database).await.unwrap();
-        sqlx::query(statement).bind(tenant).execute(&mut database).await.unwrap().rows_affected()
+        sqlx::query(statement)
+            .bind(tenant)
+            .execute(&mut database)
+            .await
+            .unwrap()
+            .rows_affected()
     }
 
     /// Waits until no message is queued or running, and a moment later still none is.
@@ -326,7 +461,9 @@ impl Company<'_> {
     }
 
     pub async fn volume(&self, agent: &str) -> PathBuf {
-        let claim = self.get(&format!("persistentvolumeclaims/cadre-{agent}")).await;
+        let claim = self
+            .get(&format!("persistentvolumeclaims/cadre-{agent}"))
+            .await;
         self.up.dir.join(format!(
             "volumes/{}/cadre-{agent}.{:.8}",
             self.name,
@@ -336,7 +473,8 @@ impl Company<'_> {
 
     /// Puts the programs from npm on the agent's PATH, as its `setupCommand` would have.
     pub async fn install_node_packages(&self, agent: &str) {
-        self.install(agent, crate::programs::node_packages().await).await;
+        self.install(agent, crate::programs::node_packages().await)
+            .await;
     }
 
     pub async fn install_curl(&self, agent: &str) {
@@ -344,22 +482,34 @@ impl Company<'_> {
     }
 
     async fn install(&self, agent: &str, programs: &std::path::Path) {
-        self.await_condition(&format!("agents/{agent}"), "Ready", "True Reconciled").await;
+        self.await_condition(&format!("agents/{agent}"), "Ready", "True Reconciled")
+            .await;
         let local = self.volume(agent).await.join("home/.local");
         std::fs::create_dir_all(&local).unwrap();
         let mut link = tokio::process::Command::new("cp");
-        run(link.args(["-al", "--remove-destination"]).arg(programs.join(".")).arg(local), "").await.unwrap();
+        run(
+            link.args(["-al", "--remove-destination"])
+                .arg(programs.join("."))
+                .arg(local),
+            "",
+        )
+        .await
+        .unwrap();
     }
 
     pub fn kill_agent(&self, agent: &str) {
         let volume = format!("volumes/{}/cadre-{agent}.", self.name);
-        self.up.kill(&["agent --confine", &volume], rustix::process::Signal::KILL);
+        self.up
+            .kill(&["agent --confine", &volume], rustix::process::Signal::KILL);
     }
 
     /// How many writes the API server's audit log has from `user` in this namespace.
     pub fn writes_by(&self, user: &str) -> usize {
-        let (log, user, namespace) =
-            (self.up.log("audit"), format!("\"username\":\"{user}\""), format!("/namespaces/{}/", self.name));
-        log.lines().filter(|line| line.contains(&user) && line.contains(&namespace)).count()
+        let log = self.up.log("audit");
+        let user = format!("\"username\":\"{user}\"");
+        let namespace = format!("/namespaces/{}/", self.name);
+        log.lines()
+            .filter(|line| line.contains(&user) && line.contains(&namespace))
+            .count()
     }
 }

@@ -49,7 +49,12 @@ pub fn free_port() -> u16 {
 pub fn cadre(arguments: &[&str]) -> tokio::process::Command {
     static HOME: LazyLock<PathBuf> = LazyLock::new(|| scratch("home"));
     let mut command = tokio::process::Command::new(crate::binary());
-    command.args(arguments).env_clear().env("PATH", PATH).env("HOME", &*HOME).env("CADRE_CACHE", programs::cache());
+    command
+        .args(arguments)
+        .env_clear()
+        .env("PATH", PATH)
+        .env("HOME", &*HOME)
+        .env("CADRE_CACHE", programs::cache());
     command
 }
 
@@ -63,8 +68,13 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut tokio::process::Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
-        let child =
-            command.as_std_mut().stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        let child = command
+            .as_std_mut()
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap();
         let mut guard = Command::new("/bin/sh");
         guard
             .arg("-c")
@@ -72,7 +82,11 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        Self { child, guard: guard.spawn().unwrap(), log }
+        Self {
+            child,
+            guard: guard.spawn().unwrap(),
+            log,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -117,17 +131,32 @@ impl Process {
                 stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?,
             ))
         };
-        let all: Vec<(u32, u32)> = fs::read_dir("/proc").unwrap().flatten().filter_map(parent_of).collect();
-        let (mut family, mut next) = (vec![self.child.id()], 0);
+        let all: Vec<(u32, u32)> = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(parent_of)
+            .collect();
+        let mut family = vec![self.child.id()];
+        let mut next = 0;
         while let Some(&member) = family.get(next) {
-            family.extend(all.iter().filter(|(_, parent)| *parent == member).map(|(pid, _)| *pid));
+            family.extend(
+                all.iter()
+                    .filter(|(_, parent)| *parent == member)
+                    .map(|(pid, _)| *pid),
+            );
             next += 1;
         }
         let describe = |pid: &u32| {
             let read = |name| {
-                String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).replace('\0', " ")
+                String::from_utf8_lossy(
+                    &fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default(),
+                )
+                .replace('\0', " ")
             };
-            (Pid::from_raw(*pid as i32).unwrap(), read("cmdline") + &read("environ"))
+            (
+                Pid::from_raw(*pid as i32).unwrap(),
+                read("cmdline") + &read("environ"),
+            )
         };
         family[1..].iter().map(describe).collect()
     }
@@ -163,18 +192,31 @@ impl Instance {
     pub fn start(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         programs::servers(arguments.is_empty() && environment.is_empty());
         Self::start_with(
-            cadre(&["up"]).args(arguments).envs(environment.iter().copied()),
+            cadre(&["up"])
+                .args(arguments)
+                .envs(environment.iter().copied()),
             scratch("up").join("state dir"),
         )
     }
 
     pub fn start_with(command: &mut tokio::process::Command, dir: PathBuf) -> Self {
-        let (port, mut command) = (free_port(), std::mem::replace(command, cadre(&[])));
-        command.args(["--port", &port.to_string(), "--dir"]).arg(&dir);
+        let port = free_port();
+        let mut command = std::mem::replace(command, cadre(&[]));
+        command
+            .args(["--port", &port.to_string(), "--dir"])
+            .arg(&dir);
         let process = Self::launch(&mut command, &dir).into();
-        let site =
-            Site { tools: dir.join("bin"), dir, url: format!("http://127.0.0.1:{port}"), host: [127, 0, 0, 1].into() };
-        Self { process, site, command: command.into() }
+        let site = Site {
+            tools: dir.join("bin"),
+            dir,
+            url: format!("http://127.0.0.1:{port}"),
+            host: [127, 0, 0, 1].into(),
+        };
+        Self {
+            process,
+            site,
+            command: command.into(),
+        }
     }
 
     fn launch(command: &mut tokio::process::Command, dir: &Path) -> Process {
@@ -213,11 +255,16 @@ impl Instance {
 
     /// Stops the clock of Budgets and Routines at `time`.
     pub async fn set_clock(&self, time: &str) {
-        let database = sqlx::PgPool::connect(&self.database_uri("postgres")).await.unwrap();
+        let database = sqlx::PgPool::connect(&self.database_uri("postgres"))
+            .await
+            .unwrap();
         let clock = format!(
             "create or replace function ledger_now() returns timestamptz language sql stable as $$ select timestamptz '{time}' $$"
         );
-        sqlx::query(sqlx::AssertSqlSafe(clock)).execute(&database).await.unwrap();
+        sqlx::query(sqlx::AssertSqlSafe(clock))
+            .execute(&database)
+            .await
+            .unwrap();
     }
 
     pub fn log(&self, name: &str) -> String {
@@ -225,8 +272,13 @@ impl Instance {
     }
 
     pub async fn metrics(&self, port_name: &str) -> String {
-        let url = format!("http://127.0.0.1:{}/metrics", self.state()["ports"][port_name]);
-        let Ok(response) = super::company::http().get(url).send().await else { return String::new() };
+        let url = format!(
+            "http://127.0.0.1:{}/metrics",
+            self.state()["ports"][port_name]
+        );
+        let Ok(response) = super::company::http().get(url).send().await else {
+            return String::new();
+        };
         response.text().await.unwrap()
     }
 
@@ -236,16 +288,27 @@ impl Instance {
     }
 
     pub fn another_controller(&self) -> Process {
-        let mut command =
-            cadre(&["controller", "--namespace=cadre-system", "--image=cadre", "--metrics-address=127.0.0.1:0"]);
-        command.args(["--gateway-url", &self.url]).env("KUBECONFIG", self.dir.join("pki/controller.kubeconfig"));
+        let mut command = cadre(&[
+            "controller",
+            "--namespace=cadre-system",
+            "--image=cadre",
+            "--metrics-address=127.0.0.1:0",
+        ]);
+        command
+            .args(["--gateway-url", &self.url])
+            .env("KUBECONFIG", self.dir.join("pki/controller.kubeconfig"));
         Process::spawn(&mut command, scratch("controller").join("log"))
     }
 
     pub fn another_gateway_on(&self, port: u16) -> (Process, String) {
         let address = format!("127.0.0.1:{port}");
-        let mut command =
-            cadre(&["gateway", "--address", &address, "--metrics-address=127.0.0.1:0", "--allow-networks=127.0.0.0/8"]);
+        let mut command = cadre(&[
+            "gateway",
+            "--address",
+            &address,
+            "--metrics-address=127.0.0.1:0",
+            "--allow-networks=127.0.0.0/8",
+        ]);
         command
             .env("KUBECONFIG", self.dir.join("pki/gateway.kubeconfig"))
             .env("CADRE_DATABASE_URI", self.database_uri("postgres"));

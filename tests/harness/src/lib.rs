@@ -22,12 +22,20 @@ pub use site::Site;
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn repository() -> &'static std::path::Path {
-    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
 }
 
 /// The `cadre` that Cargo built along with this test or benchmark.
 pub fn binary() -> std::path::PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("cadre")
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("cadre")
 }
 
 /// `target/tmp`.
@@ -36,14 +44,21 @@ pub fn kept() -> std::path::PathBuf {
 }
 
 /// Waits until `observe` gives `wanted`.
-pub async fn until<T: PartialEq<W> + Debug, W: Debug>(what: &str, wanted: W, observe: impl AsyncFn() -> T) {
+pub async fn until<T: PartialEq<W> + Debug, W: Debug>(
+    what: &str,
+    wanted: W,
+    observe: impl AsyncFn() -> T,
+) {
     let deadline = tokio::time::Instant::now() + PATIENCE;
     loop {
         let seen = observe().await;
         if seen == wanted {
             return;
         }
-        assert!(tokio::time::Instant::now() < deadline, "{what} is {seen:?}, and never became {wanted:?}");
+        assert!(
+            tokio::time::Instant::now() < deadline,
+            "{what} is {seen:?}, and never became {wanted:?}"
+        );
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -55,15 +70,30 @@ pub fn assert_has(text: impl ToString, part: &str) {
 }
 
 /// What a finished command printed: its output if it succeeded, else its errors.
-pub async fn run(command: &mut tokio::process::Command, input: impl AsRef<[u8]>) -> Result<String, String> {
+pub async fn run(
+    command: &mut tokio::process::Command,
+    input: impl AsRef<[u8]>,
+) -> Result<String, String> {
     use std::process::Stdio;
-    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let command = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
     let mut child = command.spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
     // A command may end without reading it.
-    let write = async move { drop(tokio::io::AsyncWriteExt::write_all(&mut stdin, input.as_ref()).await) };
-    let ((), output) = tokio::join!(write, tokio::time::timeout(5 * PATIENCE, child.wait_with_output()));
+    let write =
+        async move { drop(tokio::io::AsyncWriteExt::write_all(&mut stdin, input.as_ref()).await) };
+    let ((), output) = tokio::join!(
+        write,
+        tokio::time::timeout(5 * PATIENCE, child.wait_with_output())
+    );
     let output = output.expect("the command hung").unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stderr))
+    }
 }

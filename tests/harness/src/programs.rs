@@ -19,12 +19,22 @@ pub fn cache() -> PathBuf {
 /// Installs the servers, and Ollama with its model if `starter`.
 pub fn servers(starter: bool) {
     let mut install = std::process::Command::new(crate::binary());
-    install.args(["up", "--install-only", "--dir"]).arg(scratch("install")).args((!starter).then_some("--empty"));
-    for name in cadre_rules::builtin::BUILTINS.iter().flat_map(|builtin| &builtin.key_variables) {
+    install
+        .args(["up", "--install-only", "--dir"])
+        .arg(scratch("install"))
+        .args((!starter).then_some("--empty"));
+    for name in cadre_rules::builtin::BUILTINS
+        .iter()
+        .flat_map(|builtin| &builtin.key_variables)
+    {
         install.env_remove(name);
     }
     let output = install.env("PATH", super::instance::PATH).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// A Python that has the SDKs in `tests/sdk/requirements.txt`.
@@ -32,14 +42,30 @@ pub async fn python() -> &'static Path {
     static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (wanted, venv) = (repository().join("tests/sdk/requirements.txt"), crate::kept().join("venv"));
-        let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));
+        let wanted = repository().join("tests/sdk/requirements.txt");
+        let venv = crate::kept().join("venv");
+        let python = venv.join("bin/python");
+        let installed = venv.join("requirements.txt");
         if !python.exists() || std::fs::read(&installed).ok() != std::fs::read(&wanted).ok() {
-            let base = cadre_local::install("python", "python 3.13.*").await.unwrap();
-            run(Command::new(base).args(["-m", "venv", "--clear"]).arg(&venv), "").await.unwrap();
-            run(Command::new(&python).args(["-m", "pip", "install", "--only-binary=:all:", "-r"]).arg(&wanted), "")
+            let base = cadre_local::install("python", "python 3.13.*")
                 .await
                 .unwrap();
+            run(
+                Command::new(base)
+                    .args(["-m", "venv", "--clear"])
+                    .arg(&venv),
+                "",
+            )
+            .await
+            .unwrap();
+            run(
+                Command::new(&python)
+                    .args(["-m", "pip", "install", "--only-binary=:all:", "-r"])
+                    .arg(&wanted),
+                "",
+            )
+            .await
+            .unwrap();
             std::fs::copy(wanted, installed).unwrap();
         }
         python
@@ -52,7 +78,8 @@ pub async fn node_packages() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (wanted, folder) = (repository().join("tests/npm"), crate::kept().join("npm"));
+        let wanted = repository().join("tests/npm");
+        let folder = crate::kept().join("npm");
         let lock = std::fs::read(wanted.join("package-lock.json")).unwrap();
         if std::fs::read(folder.join("installed")).ok().as_ref() != Some(&lock) {
             let node = cadre_local::install("node", "nodejs 24.*").await.unwrap();
@@ -60,7 +87,12 @@ pub async fn node_packages() -> &'static Path {
                 npm ci --ignore-scripts --no-audit --no-fund && node node_modules/@anthropic-ai/claude-code/install.cjs &&
                 cd bin && ln -s ../node_modules/.bin/claude ../node_modules/.bin/codex ../node_modules/.bin/mcp-server-everything ."#;
             let paths = [node.ancestors().nth(2).unwrap(), &wanted, &folder];
-            run(Command::new("sh").args(["-c", script, "sh"]).args(paths), "").await.unwrap();
+            run(
+                Command::new("sh").args(["-c", script, "sh"]).args(paths),
+                "",
+            )
+            .await
+            .unwrap();
             std::fs::write(folder.join("installed"), lock).unwrap();
         }
         folder
@@ -80,9 +112,17 @@ impl DebianProgram {
     pub(crate) async fn unpack(path: &str) -> Self {
         let root = debian_packages().await.display();
         let system = format!("{}-linux-gnu", std::env::consts::ARCH);
-        let libraries = format!("{root}/usr/lib/{system}:{root}/lib/{system}:{root}/usr/lib/{system}/pulseaudio");
-        let environment = vec![("LD_LIBRARY_PATH", libraries), ("FONTCONFIG_FILE", format!("{root}/fonts.conf"))];
-        Self { path: format!("{root}{path}").into(), environment }
+        let libraries = format!(
+            "{root}/usr/lib/{system}:{root}/lib/{system}:{root}/usr/lib/{system}/pulseaudio"
+        );
+        let environment = vec![
+            ("LD_LIBRARY_PATH", libraries),
+            ("FONTCONFIG_FILE", format!("{root}/fonts.conf")),
+        ];
+        Self {
+            path: format!("{root}{path}").into(),
+            environment,
+        }
     }
 
     pub(crate) fn command(&self) -> Command {
@@ -101,8 +141,15 @@ pub async fn debian_packages() -> &'static Path {
         let font_settings = folder.join("fonts.conf");
         if !font_settings.exists() {
             let mut unpack = Command::new(python().await);
-            unpack.arg(repository().join("tests/programs/unpack_debian.py")).arg(&folder);
-            run(unpack.args(["chromium", "chromium-driver", "fonts-dejavu-core", "ngircd"]), "").await.unwrap();
+            unpack
+                .arg(repository().join("tests/programs/unpack_debian.py"))
+                .arg(&folder);
+            run(
+                unpack.args(["chromium", "chromium-driver", "fonts-dejavu-core", "ngircd"]),
+                "",
+            )
+            .await
+            .unwrap();
             let settings = r#"<fontconfig><dir prefix="relative">usr/share/fonts</dir>
                 <cachedir prefix="xdg">fontconfig</cachedir></fontconfig>"#;
             std::fs::write(font_settings, settings).unwrap();
@@ -123,7 +170,12 @@ pub async fn curl() -> &'static Path {
             let copy = scratch("curl");
             let script = r#"mkdir "$2/bin" "$2/lib" && cp "$1/bin/curl" "$2/bin" && cp -a "$1"/lib/*.so* "$2/lib""#;
             let paths = [curl.ancestors().nth(2).unwrap(), &copy];
-            run(Command::new("sh").args(["-c", script, "sh"]).args(paths), "").await.unwrap();
+            run(
+                Command::new("sh").args(["-c", script, "sh"]).args(paths),
+                "",
+            )
+            .await
+            .unwrap();
             std::fs::rename(copy, &folder).unwrap();
         }
         folder

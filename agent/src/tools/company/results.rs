@@ -18,7 +18,11 @@ pub(super) fn name(id: &Value) -> &str {
 
 /// `value` after `before`, or nothing.
 fn part(before: &str, value: &str) -> String {
-    if value.is_empty() { String::new() } else { format!("{before}{value}") }
+    if value.is_empty() {
+        String::new()
+    } else {
+        format!("{before}{value}")
+    }
 }
 
 fn agent_line(agent: &Value) -> String {
@@ -34,13 +38,20 @@ fn agent_line(agent: &Value) -> String {
 
 /// Reports are indented under their manager.
 pub(super) fn org(agents: &Value, depth: usize) -> String {
-    let subtree =
-        |agent: &Value| format!("{}- {}\n{}", "  ".repeat(depth), agent_line(agent), org(&agent["reports"], depth + 1));
+    let subtree = |agent: &Value| {
+        format!(
+            "{}- {}\n{}",
+            "  ".repeat(depth),
+            agent_line(agent),
+            org(&agent["reports"], depth + 1)
+        )
+    };
     each(agents).map(subtree).collect()
 }
 
 pub(super) fn chain_of_command(agent: &Value) -> String {
-    let managers = each(&agent["chainOfCommand"]).map(|manager| format!("\nwho reports to {}", agent_line(manager)));
+    let managers = each(&agent["chainOfCommand"])
+        .map(|manager| format!("\nwho reports to {}", agent_line(manager)));
     agent_line(agent) + &String::from_iter(managers)
 }
 
@@ -50,8 +61,13 @@ fn dollars(cents: i64) -> String {
 
 pub(super) fn costs(agents: &Value) -> String {
     let cents = |agent: &Value| agent["costCents"].as_i64().unwrap_or(0);
-    let lines = each(agents).map(|agent| format!("{}: {}\n", text(&agent["agentName"]), dollars(cents(agent))));
-    format!("{}In all: {}", String::from_iter(lines), dollars(each(agents).map(cents).sum()))
+    let lines = each(agents)
+        .map(|agent| format!("{}: {}\n", text(&agent["agentName"]), dollars(cents(agent))));
+    format!(
+        "{}In all: {}",
+        String::from_iter(lines),
+        dollars(each(agents).map(cents).sum())
+    )
 }
 
 fn issue_line(issue: &Value) -> String {
@@ -60,30 +76,70 @@ fn issue_line(issue: &Value) -> String {
         text(&issue["status"]),
         part(", with ", name(&issue["assigneeAgentId"])),
         part(", stopped for ", text(&issue["halt"])),
-        part(", cost ", &issue["spentCents"].as_i64().filter(|cents| *cents > 0).map(dollars).unwrap_or_default()),
+        part(
+            ", cost ",
+            &issue["spentCents"]
+                .as_i64()
+                .filter(|cents| *cents > 0)
+                .map(dollars)
+                .unwrap_or_default()
+        ),
     );
-    format!("{} ({state}): {}", text(&issue["identifier"]), text(&issue["title"]).replace('\n', " "))
+    format!(
+        "{} ({state}): {}",
+        text(&issue["identifier"]),
+        text(&issue["title"]).replace('\n', " ")
+    )
 }
 
 pub(super) fn list(issues: &[&Value], is_only_open: bool) -> String {
-    let lines = String::from_iter(issues.iter().map(|issue| format!("- {}\n", issue_line(issue))));
-    let lines = if lines.is_empty() { "No issue matches.\n".into() } else { lines };
-    lines + if is_only_open { "Closed issues are left out. Give status or since to get them." } else { "" }
+    let lines = String::from_iter(
+        issues
+            .iter()
+            .map(|issue| format!("- {}\n", issue_line(issue))),
+    );
+    let lines = if lines.is_empty() {
+        "No issue matches.\n".into()
+    } else {
+        lines
+    };
+    lines
+        + if is_only_open {
+            "Closed issues are left out. Give status or since to get them."
+        } else {
+            ""
+        }
 }
 
 pub(super) fn whole(issue: &Value, plan: &Value, comments: &Value) -> String {
     let mut result = issue_line(issue);
-    for (heading, body) in [("Description", &issue["description"]), ("Plan", &plan["body"])] {
+    for (heading, body) in [
+        ("Description", &issue["description"]),
+        ("Plan", &plan["body"]),
+    ] {
         result += &part(&format!("\n{heading}:\n"), &quoted(text(body)));
     }
-    for (heading, field) in [("Part of", "ancestors"), ("Parts", "children"), ("Waits for", "blockedBy")] {
-        let lines = String::from_iter(each(&issue[field]).map(|other| format!("\n- {}", issue_line(other))));
+    for (heading, field) in [
+        ("Part of", "ancestors"),
+        ("Parts", "children"),
+        ("Waits for", "blockedBy"),
+    ] {
+        let lines = String::from_iter(
+            each(&issue[field]).map(|other| format!("\n- {}", issue_line(other))),
+        );
         result += &part(&format!("\n{heading}:"), &lines);
     }
     for comment in each(comments).rev() {
         let by_person = comment["authorUserId"].as_str().map(|_| "The board");
-        let author = comment["authorAgentId"].as_str().map(|_| name(&comment["authorAgentId"])).or(by_person);
-        result += &format!("\n{} wrote:\n{}", author.unwrap_or("Cadre"), quoted(text(&comment["body"])));
+        let author = comment["authorAgentId"]
+            .as_str()
+            .map(|_| name(&comment["authorAgentId"]))
+            .or(by_person);
+        result += &format!(
+            "\n{} wrote:\n{}",
+            author.unwrap_or("Cadre"),
+            quoted(text(&comment["body"]))
+        );
     }
     result
 }

@@ -19,18 +19,24 @@ struct Account {
 
 pub(super) fn read(channels: Setting) -> Vec<Value> {
     let mut accounts = Vec::new();
-    for (platform, mut channel) in channels.entries().into_iter().map(|(name, channel)| (channel_type(&name), channel))
+    for (platform, mut channel) in channels
+        .entries()
+        .into_iter()
+        .map(|(name, channel)| (channel_type(&name), channel))
     {
         if !serde_json::from_value(json!(platform)).is_ok_and(ChannelType::is_platform) {
             channel.leave(match &*platform {
                 "webchat" => "apply a Channel of type webchat, with its allowedOrigins",
-                "zalouser" => "personal Zalo accounts use an unofficial protocol, which Cadre does not speak",
+                "zalouser" => {
+                    "personal Zalo accounts use an unofficial protocol, which Cadre does not speak"
+                }
                 "defaults" => "set it on each Channel",
                 _ => "Cadre has no Channel of this type; its Bindings are kept, and wait",
             });
             continue;
         }
-        let (chosen, mut listed) = (channel.take("defaultAccount").text(), channel.take("accounts").entries());
+        let chosen = channel.take("defaultAccount").text();
+        let mut listed = channel.take("accounts").entries();
         let has_token = [
             "botToken",
             "token",
@@ -45,20 +51,42 @@ pub(super) fn read(channels: Setting) -> Vec<Value> {
         ]
         .iter()
         .any(|key| !channel.peek(key).is_null());
-        if listed.is_empty() || (has_token && listed.iter().all(|(id, _)| normal_account(Some(id)) != "default")) {
+        if listed.is_empty()
+            || (has_token
+                && listed
+                    .iter()
+                    .all(|(id, _)| normal_account(Some(id)) != "default"))
+        {
             listed.insert(0, ("default".into(), channel.take("accounts")));
         }
         for (id, own) in listed {
-            let is_chosen =
-                chosen.as_ref().is_some_and(|chosen| normal_account(Some(chosen)) == normal_account(Some(&id)));
-            accounts.push((Account { own, inherited: channel.clone(), platform: platform.clone(), id }, is_chosen));
+            let is_chosen = chosen
+                .as_ref()
+                .is_some_and(|chosen| normal_account(Some(chosen)) == normal_account(Some(&id)));
+            accounts.push((
+                Account {
+                    own,
+                    inherited: channel.clone(),
+                    platform: platform.clone(),
+                    id,
+                },
+                is_chosen,
+            ));
         }
         channel.ignore();
     }
     let name = |Account { platform, id, .. }: &Account| {
-        if id == "default" { platform.clone() } else { format!("{platform}-{id}") }
+        if id == "default" {
+            platform.clone()
+        } else {
+            format!("{platform}-{id}")
+        }
     };
-    let names = manifest::labels(&Vec::from_iter(accounts.iter().map(|(account, _)| name(account))), "channel", 63);
+    let names = manifest::labels(
+        &Vec::from_iter(accounts.iter().map(|(account, _)| name(account))),
+        "channel",
+        63,
+    );
     accounts
         .into_iter()
         .zip(names)
@@ -83,9 +111,17 @@ impl Account {
         }
         self.take("name").ignore();
         let mut dm = self.take("dm");
-        let policy = self.take("dmPolicy").or(dm.take("policy")).choice(&["pairing", "allowlist", "open", "disabled"]);
-        let (members, mut groups) =
-            (self.take("groupAllowFrom").texts().filter(|members| !members.is_empty()), self.groups());
+        let policy = self.take("dmPolicy").or(dm.take("policy")).choice(&[
+            "pairing",
+            "allowlist",
+            "open",
+            "disabled",
+        ]);
+        let members = self
+            .take("groupAllowFrom")
+            .texts()
+            .filter(|members| !members.is_empty());
+        let mut groups = self.groups();
         // A list of senders with no list of groups is those senders in any group.
         if groups.is_empty() && members.is_some() {
             groups.push(json!({"id": "*"}));
@@ -104,34 +140,46 @@ impl Account {
             "mediaMaxMb": self.take("mediaMaxMb").count(0, 16),
         });
         if matches!(&*self.platform, "telegram" | "mattermost" | "msteams")
-            && [&spec["allowFrom"], &spec["groupAllowFrom"]].iter().any(|list| list.to_string().contains('@'))
+            && [&spec["allowFrom"], &spec["groupAllowFrom"]]
+                .iter()
+                .any(|list| list.to_string().contains('@'))
         {
             self.own.report().note(format_args!(
                 "Channel {name} lists people by name or address, which admits nobody. Put their ids in its place."
             ));
         }
-        if spec["allowFrom"].as_array().is_some_and(|entries| entries.len() > 1) {
+        if spec["allowFrom"]
+            .as_array()
+            .is_some_and(|entries| entries.len() > 1)
+        {
             self.own.report().note(format_args!(
                 "Channel {name} admits several people. List in its owners those who may have the agent's private memory."
             ));
         }
         if let Err(why) = self.connection(name, &mut spec) {
-            self.own.report().left(&format!("channels.{} ({})", self.platform, self.id), why);
+            self.own
+                .report()
+                .left(&format!("channels.{} ({})", self.platform, self.id), why);
             return None;
         }
         Some(manifest::of("Channel", name, spec))
     }
 
     fn groups(&mut self) -> Vec<Value> {
-        let (mention, mut all) = (self.take("requireMention").flag(), Vec::new());
+        let mention = self.take("requireMention").flag();
+        let mut all = Vec::new();
         for rooms in ["groups", "rooms", "channels"].map(|name| self.take(name)) {
             match rooms.is_object() {
-                true => rooms
-                    .entries()
-                    .into_iter()
-                    .for_each(|(id, room)| add(&mut all, json!({"id": id, "requireMention": mention}), room)),
-                false => all
-                    .extend(rooms.texts().into_iter().flatten().map(|id| json!({"id": id, "requireMention": mention}))),
+                true => rooms.entries().into_iter().for_each(|(id, room)| {
+                    add(&mut all, json!({"id": id, "requireMention": mention}), room)
+                }),
+                false => all.extend(
+                    rooms
+                        .texts()
+                        .into_iter()
+                        .flatten()
+                        .map(|id| json!({"id": id, "requireMention": mention})),
+                ),
             }
         }
         for (id, guild) in self.take("guilds").entries() {
@@ -141,7 +189,11 @@ impl Account {
                     guild.path
                 ));
             }
-            add(&mut all, json!({"guildId": id, "requireMention": mention}), guild);
+            add(
+                &mut all,
+                json!({"guildId": id, "requireMention": mention}),
+                guild,
+            );
         }
         all
     }
@@ -162,21 +214,35 @@ fn add(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
     }
     // Without its list the group would be open to more people than it was.
     for list in ["users", "roles", "allowFrom"].map(|name| room.take(name)) {
-        let (path, report) = (list.path.clone(), list.report().clone());
-        if list.texts().is_some_and(|list| !list.is_empty() && !list.contains(&"*".into())) {
+        let path = list.path.clone();
+        let report = list.report().clone();
+        if list
+            .texts()
+            .is_some_and(|list| !list.is_empty() && !list.contains(&"*".into()))
+        {
             entry["allow"] = false.into();
             report.left(&path, "a Channel has one list of members for all its groups, so this group is shut; set groupAllowFrom, then take allow: false out");
         }
     }
-    let (channels, topics) = (room.take("channels").entries(), room.take("topics").entries());
+    let channels = room.take("channels").entries();
+    let topics = room.take("topics").entries();
     let within = |id: String| {
         let mut inner = entry.clone();
         inner["id"] = id.into();
         inner
     };
     all.extend(channels.is_empty().then(|| entry.clone()));
-    channels.into_iter().for_each(|(id, channel)| add(all, within(id), channel));
+    channels
+        .into_iter()
+        .for_each(|(id, channel)| add(all, within(id), channel));
     topics.into_iter().for_each(|(id, topic)| {
-        add(all, within(format!("{}:topic:{id}", entry["id"].as_str().unwrap_or_default())), topic)
+        add(
+            all,
+            within(format!(
+                "{}:topic:{id}",
+                entry["id"].as_str().unwrap_or_default()
+            )),
+            topic,
+        )
     });
 }

@@ -13,9 +13,19 @@ const INCLUDES: usize = 1000;
 const BRACKETS_DEEP: usize = 200;
 
 pub(super) fn read(file: &Path) -> Result<Value> {
-    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let root = folder.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
-    Loader { root, open: Vec::new(), count: 0 }.file(file)
+    let folder = file
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."));
+    let root = folder
+        .canonicalize()
+        .with_context(|| format!("cannot read {}", file.display()))?;
+    Loader {
+        root,
+        open: Vec::new(),
+        count: 0,
+    }
+    .file(file)
 }
 
 struct Loader {
@@ -50,14 +60,26 @@ fn all_finite(value: &serde_yaml::Value) -> bool {
 
 fn parse(text: &str) -> Result<Value> {
     let step = |depth: &mut usize, c: char| {
-        *depth = if "[{".contains(c) { *depth + 1 } else { depth.saturating_sub("]}".contains(c).into()) };
+        *depth = if "[{".contains(c) {
+            *depth + 1
+        } else {
+            depth.saturating_sub("]}".contains(c).into())
+        };
         Some(*depth)
     };
-    ensure!(text.chars().scan(0, step).all(|depth| depth <= BRACKETS_DEEP), "it nests more than {BRACKETS_DEEP} deep");
+    ensure!(
+        text.chars()
+            .scan(0, step)
+            .all(|depth| depth <= BRACKETS_DEEP),
+        "it nests more than {BRACKETS_DEEP} deep"
+    );
     ensure!(!text.trim().is_empty(), "it is empty");
     // JSON has no such number, so it would pass for a setting that is not there.
     let is_finite = json5::from_str(text).as_ref().map_or(true, all_finite);
-    ensure!(is_finite, "it has NaN or Infinity for a number; give a real one, or leave the setting out");
+    ensure!(
+        is_finite,
+        "it has NaN or Infinity for a number; give a real one, or leave the setting out"
+    );
     json5::from_str(text).map_err(|error| {
         let cause = match () {
             () if text.trim_start().starts_with("```") => "; take the Markdown fence off",
@@ -76,7 +98,10 @@ fn parse(text: &str) -> Result<Value> {
             .unwrap_or_default();
         anyhow::anyhow!(
             "it is not JSON5{place}{}{cause}",
-            error.code().map(|code| format!(": {code}")).unwrap_or_default()
+            error
+                .code()
+                .map(|code| format!(": {code}"))
+                .unwrap_or_default()
         )
     })
 }
@@ -84,7 +109,11 @@ fn parse(text: &str) -> Result<Value> {
 impl Loader {
     fn file(&mut self, file: &Path) -> Result<Value> {
         let mut read = || {
-            let real = if file == "-" { self.root.join("-") } else { file.canonicalize()? };
+            let real = if file == "-" {
+                self.root.join("-")
+            } else {
+                file.canonicalize()?
+            };
             self.count += 1;
             ensure!(
                 self.open.is_empty() || real.starts_with(&self.root),
@@ -108,12 +137,24 @@ impl Loader {
     fn resolve(&mut self, value: Value, folder: &Path) -> Result<Value> {
         let mut fields = match value {
             Value::Object(fields) => fields,
-            Value::Array(items) => return items.into_iter().map(|item| self.resolve(item, folder)).collect(),
+            Value::Array(items) => {
+                return items
+                    .into_iter()
+                    .map(|item| self.resolve(item, folder))
+                    .collect();
+            }
             other => return Ok(other),
         };
-        let (paths, mut included) = (fields.shift_remove("$include"), Value::Null);
-        for path in paths.iter().flat_map(|paths| paths.as_array().map_or(std::slice::from_ref(paths), Vec::as_slice)) {
-            let Some(path) = path.as_str() else { bail!("$include is a path or a list of paths") };
+        let paths = fields.shift_remove("$include");
+        let mut included = Value::Null;
+        for path in paths.iter().flat_map(|paths| {
+            paths
+                .as_array()
+                .map_or(std::slice::from_ref(paths), Vec::as_slice)
+        }) {
+            let Some(path) = path.as_str() else {
+                bail!("$include is a path or a list of paths")
+            };
             included = merge(included, self.file(&folder.join(path))?);
         }
         if fields.is_empty() && !included.is_null() {
@@ -123,8 +164,10 @@ impl Loader {
             included.is_null() || included.is_object(),
             "what an $include with other keys beside it includes must be an object"
         );
-        let own: Result<Map<_, _>> =
-            fields.into_iter().map(|(name, value)| Ok((name, self.resolve(value, folder)?))).collect();
+        let own: Result<Map<_, _>> = fields
+            .into_iter()
+            .map(|(name, value)| Ok((name, self.resolve(value, folder)?)))
+            .collect();
         Ok(merge(included, own?.into()))
     }
 }

@@ -33,54 +33,97 @@ pub(super) struct Imported {
 
 /// The environment wins over `.env`, and that over the file's own `env`.
 fn variables(config: &Value, state: &Path) -> super::setting::Variables {
-    let own = [&config["env"], &config["env"]["vars"]].into_iter().filter_map(Value::as_object).flatten();
-    let mut all =
-        HashMap::<_, _>::from_iter(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
-    all.extend(dotenvy::from_read_iter(read_text(&state.join(".env")).unwrap_or_default().as_bytes()).flatten());
+    let own = [&config["env"], &config["env"]["vars"]]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flatten();
+    let mut all = HashMap::<_, _>::from_iter(
+        own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))),
+    );
+    all.extend(
+        dotenvy::from_read_iter(
+            read_text(&state.join(".env"))
+                .unwrap_or_default()
+                .as_bytes(),
+        )
+        .flatten(),
+    );
     Box::new(move |name| std::env::var(name).ok().or_else(|| all.get(name).cloned()))
 }
 
-pub(super) fn import(file: &Path, state: Option<PathBuf>, model: Option<String>, report: &Report) -> Result<Imported> {
-    let file = if file.is_dir() { file.join("openclaw.json") } else { file.into() };
-    let (config, state) = (load::read(&file)?, state.unwrap_or_else(|| file.parent().unwrap_or(&file).into()));
-    ensure!(config.is_object(), "{} is not OpenClaw's configuration, which is one object", file.display());
-    let source = Source { report: report.clone(), advice: advice::on, variables: Some(variables(&config, &state)) };
+pub(super) fn import(
+    file: &Path,
+    state: Option<PathBuf>,
+    model: Option<String>,
+    report: &Report,
+) -> Result<Imported> {
+    let file = if file.is_dir() {
+        file.join("openclaw.json")
+    } else {
+        file.into()
+    };
+    let config = load::read(&file)?;
+    let state = state.unwrap_or_else(|| file.parent().unwrap_or(&file).into());
+    ensure!(
+        config.is_object(),
+        "{} is not OpenClaw's configuration, which is one object",
+        file.display()
+    );
+    let source = Source {
+        report: report.clone(),
+        advice: advice::on,
+        variables: Some(variables(&config, &state)),
+    };
     let imported = convert(Setting::new("", config, &Rc::new(source)), &state, model);
     state::survey(&state, &imported.residents, report);
     report.check().map(|()| imported)
 }
 
 fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported {
-    ["$schema", "meta", "wizard"].into_iter().for_each(|name| config.take(name).ignore());
-    let (mut providers, mut agents, mut tools) =
-        (providers::read(config.take("models")), config.take("agents"), config.take("tools"));
-    let (mut defaults, is_current, bindings) =
-        (agents.take("defaults"), agents.peek("entries").is_object(), config.take("bindings").items());
+    ["$schema", "meta", "wizard"]
+        .into_iter()
+        .for_each(|name| config.take(name).ignore());
+    let mut providers = providers::read(config.take("models"));
+    let mut agents = config.take("agents");
+    let mut tools = config.take("tools");
+    let mut defaults = agents.take("defaults");
+    let is_current = agents.peek("entries").is_object();
+    let bindings = config.take("bindings").items();
     let mut roster = Roster::read(agents, &bindings);
     let residents = roster.residents(&mut defaults, state);
 
-    let mut company =
-        json!({"defaultAgent": roster.default, "session": routing::session(config.take("session"), is_current)});
+    let mut company = json!({"defaultAgent": roster.default, "session": routing::session(config.take("session"), is_current)});
     company["session"]["timeZone"] = defaults.take("userTimezone").text().into();
-    company["agentToAgent"] = routing::agent_to_agent(tools.take("agentToAgent"), &roster, is_current);
+    company["agentToAgent"] =
+        routing::agent_to_agent(tools.take("agentToAgent"), &roster, is_current);
     company["broadcast"] = routing::broadcast(config.take("broadcast"), &roster);
     company["skills"] = settings::skills(config.take("skills"));
     providers::aliases(defaults.take("models"), &mut providers);
-    let (mut inherited, mut messages) = (settings::read(&mut defaults, tools, &mut providers), config.take("messages"));
+    let mut inherited = settings::read(&mut defaults, tools, &mut providers);
+    let mut messages = config.take("messages");
     inherited["queue"] = settings::queue(messages.take("queue"));
     inherited["groupChat"] = settings::group_chat(messages.take("groupChat"));
     if inherited["model"].is_null() {
         inherited["model"] = model.map(|model| providers.model(&model)).into();
     }
-    company["defaultProvider"] =
-        inherited["model"].as_str().and_then(|model| model.split_once('/')).map(|(provider, _)| provider).into();
+    company["defaultProvider"] = inherited["model"]
+        .as_str()
+        .and_then(|model| model.split_once('/'))
+        .map(|(provider, _)| provider)
+        .into();
 
-    let (bindings, channels) = (routing::bindings(bindings, &roster), channels::read(config.take("channels")));
+    let bindings = routing::bindings(bindings, &roster);
+    let channels = channels::read(config.take("channels"));
     if company["session"]["dmScope"].is_null() {
         company["session"]["dmScope"] = routing::usual_dm_scope(&channels, config.report()).into();
     }
     let agents = roster.manifests(&mut inherited, &mut providers, config.report());
     company["agentDefaults"] = inherited;
-    let all = [manifest::of("Company", "default", company)].into_iter().chain(providers.manifests());
-    Imported { manifests: all.chain(agents).chain(channels).chain(bindings).collect(), residents }
+    let all = [manifest::of("Company", "default", company)]
+        .into_iter()
+        .chain(providers.manifests());
+    Imported {
+        manifests: all.chain(agents).chain(channels).chain(bindings).collect(),
+        residents,
+    }
 }

@@ -15,14 +15,31 @@ const APIS: [&str; 6] = [
 
 /// A password or a query in an address is a secret, and goes no further.
 pub(super) fn address(setting: Setting) -> Option<String> {
-    let (path, report, url) = (setting.path.clone(), setting.report().clone(), setting.text()?);
-    let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
-    let (host, rest) = rest.split(['?', '#']).next()?.split_once('/').unwrap_or((rest.split(['?', '#']).next()?, ""));
-    let plain = format!("{scheme}://{}/{rest}", host.rsplit('@').next()?).trim_end_matches('/').to_owned();
+    let path = setting.path.clone();
+    let report = setting.report().clone();
+    let url = setting.text()?;
+    let (scheme, rest) = url
+        .trim()
+        .split_once("://")
+        .unwrap_or(("https", url.trim()));
+    let (host, rest) = rest
+        .split(['?', '#'])
+        .next()?
+        .split_once('/')
+        .unwrap_or((rest.split(['?', '#']).next()?, ""));
+    let plain = format!("{scheme}://{}/{rest}", host.rsplit('@').next()?)
+        .trim_end_matches('/')
+        .to_owned();
     if url.contains(['@', '?']) {
-        report.left(&path, "its user, password or query is left out; give the key as a credential");
+        report.left(
+            &path,
+            "its user, password or query is left out; give the key as a credential",
+        );
     }
-    if ["//localhost", "//127.", "//[::1]"].iter().any(|local| plain.contains(local)) {
+    if ["//localhost", "//127.", "//[::1]"]
+        .iter()
+        .any(|local| plain.contains(local))
+    {
         report.note(format_args!(
             "{path} is on localhost, which on a cluster is the gateway's own pod. It works under `cadre up`."
         ));
@@ -32,12 +49,21 @@ pub(super) fn address(setting: Setting) -> Option<String> {
 
 /// Whether the address is on this machine or a private network, where a model may really cost nothing.
 fn is_local(url: &str) -> bool {
-    let Ok(url) = reqwest::Url::parse(url) else { return false };
+    let Ok(url) = reqwest::Url::parse(url) else {
+        return false;
+    };
     let host = url.host_str().unwrap_or_default();
     match host.trim_matches(['[', ']']).parse() {
         Ok(address) => !cadre_protocol::is_public(address),
         Err(_) => {
-            let suffixes = [".local", ".localhost", ".lan", ".internal", ".svc", ".home.arpa"];
+            let suffixes = [
+                ".local",
+                ".localhost",
+                ".lan",
+                ".internal",
+                ".svc",
+                ".home.arpa",
+            ];
             !host.contains('.') || suffixes.iter().any(|suffix| host.ends_with(suffix))
         }
     }
@@ -50,7 +76,9 @@ fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
     let (input, output) = input.zip(output)?;
     let path = &cost.path;
     if may_be_free && input == 0.0 && output == 0.0 {
-        cost.report().note(format_args!("{path} is zero, so no Budget's limitCents counts this local model."));
+        cost.report().note(format_args!(
+            "{path} is zero, so no Budget's limitCents counts this local model."
+        ));
     } else if !may_be_free && (input == 0.0 || output == 0.0) {
         cost.report().left(
             path,
@@ -61,15 +89,21 @@ fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
     // Without a rate of their own, cached tokens cost as much as other input.
     let [cache_read, cache_write] =
         [cache_read, cache_write].map(|rate| rate.filter(|rate| may_be_free || *rate > 0.0));
-    Some(json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write}))
+    Some(
+        json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write}),
+    )
 }
 
 fn model(mut model: Setting, may_be_free: bool) -> Option<Value> {
     if !model.is_object() {
         return Some(json!({"id": model.text()?}));
     }
-    ["name", "reasoning"].into_iter().for_each(|name| model.take(name).ignore());
-    model.take("maxTokens").leave("set maxOutputTokens on the agents that use it");
+    ["name", "reasoning"]
+        .into_iter()
+        .for_each(|name| model.take(name).ignore());
+    model
+        .take("maxTokens")
+        .leave("set maxOutputTokens on the agents that use it");
     let price = price(model.take("cost"), may_be_free);
     Some(json!({
         "id": model.take("id").text()?,
@@ -84,13 +118,22 @@ pub(super) fn read(mut models: Setting) -> Providers {
     models.take("mode").ignore();
     for (id, mut provider) in models.take("providers").entries() {
         let is_ollama = provider.peek("api") == "ollama";
-        let url = address(provider.take("baseUrl"))
-            .map(|url| if is_ollama && !url.ends_with("/v1") { url + "/v1" } else { url });
+        let url = address(provider.take("baseUrl")).map(|url| {
+            if is_ollama && !url.ends_with("/v1") {
+                url + "/v1"
+            } else {
+                url
+            }
+        });
         // A hosted service behind a local relay still bills.
         let is_hosted = cadre_rules::builtin::named(&id.trim().to_lowercase()).is_some();
         let may_be_free = !is_hosted && url.as_deref().is_some_and(is_local);
         let listed = provider.take("models").items();
-        let models = Vec::from_iter(listed.into_iter().filter_map(|setting| model(setting, may_be_free)));
+        let models = Vec::from_iter(
+            listed
+                .into_iter()
+                .filter_map(|setting| model(setting, may_be_free)),
+        );
         let spec = json!({"api": provider.take("api").or(provider.take("type")).choice(&APIS), "baseUrl": url, "models": Some(models).filter(|models| !models.is_empty())});
         providers.add(&id, spec, provider.take("apiKey").secret());
     }

@@ -10,24 +10,42 @@ use crate::{
 
 /// Cadre's name for a channel.
 pub(super) fn channel_type(name: &str) -> String {
-    Some(name.trim().to_lowercase()).filter(|name| name != "bluebubbles").unwrap_or("imessage".into())
+    Some(name.trim().to_lowercase())
+        .filter(|name| name != "bluebubbles")
+        .unwrap_or("imessage".into())
 }
 
 /// Within a tier the order in the file decides, so it becomes a falling priority.
 pub(super) fn bindings(all: Vec<Setting>, roster: &Roster) -> Vec<Value> {
-    let (count, mut specs) = (all.len(), Vec::new());
+    let count = all.len();
+    let mut specs = Vec::new();
     for (place, mut binding) in all.into_iter().enumerate() {
-        if binding.take("type").text().is_some_and(|kind| kind != "route") {
+        if binding
+            .take("type")
+            .text()
+            .is_some_and(|kind| kind != "route")
+        {
             binding.leave("Cadre has no ACP sessions; give an agent the claude or codex adapter, and bind that");
             continue;
         }
         binding.take("comment").ignore();
-        let (id, mut on) = (binding.take("agentId").text().unwrap_or_default(), binding.take("match"));
-        let (channel, mut peer) = (on.take("channel").text(), on.take("peer"));
-        let (has_peer, kind, peer_id) =
-            (peer.is_given(), peer.take("kind").text().map(|kind| kind.trim().to_lowercase()), peer.take("id").text());
-        let peer = kind.filter(|kind| ["direct", "dm", "group", "channel"].contains(&&**kind)).zip(peer_id);
-        let Some(channel) = channel.filter(|_| has_peer == peer.is_some()).map(|channel| channel_type(&channel)) else {
+        let id = binding.take("agentId").text().unwrap_or_default();
+        let mut on = binding.take("match");
+        let channel = on.take("channel").text();
+        let mut peer = on.take("peer");
+        let has_peer = peer.is_given();
+        let kind = peer
+            .take("kind")
+            .text()
+            .map(|kind| kind.trim().to_lowercase());
+        let peer_id = peer.take("id").text();
+        let peer = kind
+            .filter(|kind| ["direct", "dm", "group", "channel"].contains(&&**kind))
+            .zip(peer_id);
+        let Some(channel) = channel
+            .filter(|_| has_peer == peer.is_some())
+            .map(|channel| channel_type(&channel))
+        else {
             on.ignore();
             binding.report().left(
                 &binding.path,
@@ -46,8 +64,10 @@ pub(super) fn bindings(all: Vec<Setting>, roster: &Roster) -> Vec<Value> {
             "channel": channel, "accountId": on.take("accountId").text(), "peer": peer.map(|(kind, id)| json!({"kind": kind, "id": id})),
             "guildId": on.take("guildId").text(), "roles": on.take("roles").texts().filter(|roles| !roles.is_empty()), "teamId": on.take("teamId").text(),
         });
-        specs
-            .push((format!("{agent}-{channel}"), json!({"agent": agent, "priority": count - place, "match": matches})));
+        specs.push((
+            format!("{agent}-{channel}"),
+            json!({"agent": agent, "priority": count - place, "match": matches}),
+        ));
     }
     let (names, specs): (Vec<_>, Vec<_>) = specs.into_iter().unzip();
     manifest::labels(&names, "binding", 63)
@@ -67,13 +87,25 @@ fn reset(mut policy: Setting) -> Value {
 
 pub(super) fn session(mut session: Setting, is_current: bool) -> Value {
     let link = |(name, ids): (String, Setting)| {
-        Some(json!({"name": Some(name).filter(|name| !name.trim().is_empty())?, "ids": ids.texts()?}))
+        Some(
+            json!({"name": Some(name).filter(|name| !name.trim().is_empty())?, "ids": ids.texts()?}),
+        )
     };
-    let links = Vec::from_iter(session.take("identityLinks").entries().into_iter().filter_map(link));
-    let by_channel =
-        session.take("resetByChannel").entries().into_iter().map(|(name, policy)| (channel_type(&name), reset(policy)));
-    let (by_channel, mut by_type, idle) =
-        (Map::from_iter(by_channel), session.take("resetByType"), session.take("idleMinutes").count(0, 5_256_000));
+    let links = Vec::from_iter(
+        session
+            .take("identityLinks")
+            .entries()
+            .into_iter()
+            .filter_map(link),
+    );
+    let by_channel = session
+        .take("resetByChannel")
+        .entries()
+        .into_iter()
+        .map(|(name, policy)| (channel_type(&name), reset(policy)));
+    let by_channel = Map::from_iter(by_channel);
+    let mut by_type = session.take("resetByType");
+    let idle = session.take("idleMinutes").count(0, 5_256_000);
     let mut usual = manifest::given(reset(session.take("reset")));
     if usual.is_null() {
         // Sessions reset daily by default only in the older generation.
@@ -93,10 +125,12 @@ pub(super) fn session(mut session: Setting, is_current: bool) -> Value {
 pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'static str> {
     let admits_anyone = |channel: &Value| {
         let allow_from = channel["spec"]["allowFrom"].as_array();
-        channel["spec"]["dmPolicy"] == "open" || allow_from.is_some_and(|entries| entries.contains(&json!("*")))
+        channel["spec"]["dmPolicy"] == "open"
+            || allow_from.is_some_and(|entries| entries.contains(&json!("*")))
     };
     if channels.iter().any(admits_anyone) {
-        report.note("A Channel admits anyone, so only owners' direct chats share the main session.");
+        report
+            .note("A Channel admits anyone, so only owners' direct chats share the main session.");
         return None;
     }
     if !channels.is_empty() {
@@ -109,9 +143,11 @@ pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'st
 }
 
 pub(super) fn agent_to_agent(mut rule: Setting, roster: &Roster, is_current: bool) -> Value {
-    let (enabled, allow) = (rule.take("enabled").flag(), rule.take("allow").texts().filter(|allow| !allow.is_empty()));
+    let enabled = rule.take("enabled").flag();
+    let allow = rule.take("allow").texts().filter(|allow| !allow.is_empty());
     if is_current && enabled.is_none() {
-        rule.report().note("Agents may not message each other until the Company's agentToAgent is enabled.");
+        rule.report()
+            .note("Agents may not message each other until the Company's agentToAgent is enabled.");
     }
     let names = |entry: &String| {
         roster
@@ -120,27 +156,39 @@ pub(super) fn agent_to_agent(mut rule: Setting, roster: &Roster, is_current: boo
             .map_or_else(|| roster.matching(entry), |name| vec![name.into()])
     };
     // An empty list is everyone there, and nobody here.
-    let allow = allow.map(|allow| std::collections::BTreeSet::from_iter(allow.iter().flat_map(names)));
+    let allow =
+        allow.map(|allow| std::collections::BTreeSet::from_iter(allow.iter().flat_map(names)));
     json!({"enabled": enabled, "allow": allow.or((enabled == Some(true)).then(|| ["*".into()].into()))})
 }
 
 pub(super) fn broadcast(mut broadcast: Setting, roster: &Roster) -> Value {
-    let (strategy, report) =
-        (broadcast.take("strategy").choice(&["parallel", "sequential"]), broadcast.report().clone());
+    let strategy = broadcast
+        .take("strategy")
+        .choice(&["parallel", "sequential"]);
+    let report = broadcast.report().clone();
     let group = |(key, ids): (String, Setting)| {
-        let (path, ids, mut agents) = (ids.path.clone(), ids.texts()?, Vec::new());
+        let path = ids.path.clone();
+        let ids = ids.texts()?;
+        let mut agents = Vec::new();
         for id in &ids {
             match roster.name_of(id) {
                 Some(name) if !agents.contains(&name) => agents.push(name),
                 Some(_) => (),
-                None => report.note(format_args!("{path} no longer has the agent {id:?}, which is not in the list.")),
+                None => report.note(format_args!(
+                    "{path} no longer has the agent {id:?}, which is not in the list."
+                )),
             }
         }
-        let named =
-            key.split_once(':').filter(|(channel, _)| channel.chars().all(|c| c.is_ascii_alphabetic() || c == '-'));
+        let named = key
+            .split_once(':')
+            .filter(|(channel, _)| channel.chars().all(|c| c.is_ascii_alphabetic() || c == '-'));
         let (channel, peer) = named.unwrap_or(("whatsapp", &key));
         (!agents.is_empty())
             .then(|| json!({"channel": channel_type(channel), "peerId": peer, "agents": agents, "strategy": strategy}))
     };
-    Some(Vec::from_iter(broadcast.entries().into_iter().filter_map(group))).filter(|all| !all.is_empty()).into()
+    Some(Vec::from_iter(
+        broadcast.entries().into_iter().filter_map(group),
+    ))
+    .filter(|all| !all.is_empty())
+    .into()
 }

@@ -11,11 +11,15 @@ use crate::{
 pub(super) fn read(own: &mut Setting, tools: Setting, providers: &mut Providers) -> Value {
     let mut model = own.take("model");
     let (primary, fallbacks) = if model.is_object() {
-        (model.take("primary").text(), model.take("fallbacks").texts())
+        (
+            model.take("primary").text(),
+            model.take("fallbacks").texts(),
+        )
     } else {
         (model.text(), None)
     };
-    let (mut chunk, mut coalesce) = (own.take("blockStreamingChunk"), own.take("blockStreamingCoalesce"));
+    let mut chunk = own.take("blockStreamingChunk");
+    let mut coalesce = own.take("blockStreamingCoalesce");
     json!({
         "model": primary.map(|model| providers.model(&model)),
         "fallbacks": fallbacks.map(|models| Vec::from_iter(models.iter().map(|model| providers.model(model)))),
@@ -44,8 +48,14 @@ pub(super) fn group_chat(mut chat: Setting) -> Value {
 }
 
 pub(super) fn queue(mut queue: Setting) -> Value {
-    if queue.peek("mode").as_str().is_some_and(|mode| mode.contains("backlog")) {
-        queue.report().note("The queue's mode is steer, which does not also follow up.");
+    if queue
+        .peek("mode")
+        .as_str()
+        .is_some_and(|mode| mode.contains("backlog"))
+    {
+        queue
+            .report()
+            .note("The queue's mode is steer, which does not also follow up.");
     }
     json!({
         "mode": queue.take("mode").choice(&["collect", "steer", "followup", "interrupt", "queue=steer", "steer-backlog=steer", "steer+backlog=steer"]),
@@ -57,27 +67,45 @@ pub(super) fn queue(mut queue: Setting) -> Value {
 
 pub(super) fn skills(mut skills: Setting) -> Value {
     let entry = |(name, mut skill): (String, Setting)| {
-        let secrets = [skill.take("apiKey"), skill.take("env"), skill.take("config")];
+        let secrets = [
+            skill.take("apiKey"),
+            skill.take("env"),
+            skill.take("config"),
+        ];
         secrets.into_iter().for_each(|secret| {
             secret.leave("give it to the agents with pod.env, from a Secret if it is secret; see docs/agents.md")
         });
         (skill.take("enabled").flag() == Some(false))
             .then(|| json!({"name": label(&name, "skill", 64), "enabled": false}))
     };
-    Some(Vec::from_iter(skills.take("entries").entries().into_iter().filter_map(entry)))
-        .filter(|skills| !skills.is_empty())
-        .into()
+    Some(Vec::from_iter(
+        skills
+            .take("entries")
+            .entries()
+            .into_iter()
+            .filter_map(entry),
+    ))
+    .filter(|skills| !skills.is_empty())
+    .into()
 }
 
 fn heartbeat(mut beat: Setting) -> Value {
     let is_given = beat.is_given();
     let every = beat.take("every").text().map(|every| match every.trim() {
-        every if every.trim_start_matches('0').chars().all(|c| !c.is_ascii_digit()) => "never".to_owned(),
+        every
+            if every
+                .trim_start_matches('0')
+                .chars()
+                .all(|c| !c.is_ascii_digit()) =>
+        {
+            "never".to_owned()
+        }
         // A bare number is minutes.
         every if every.ends_with(|c: char| c.is_ascii_digit()) => format!("{every}m"),
         every => every.to_lowercase(),
     });
-    let (target, to) = (beat.take("target").text().filter(|target| target != "none"), beat.take("to").text());
+    let target = beat.take("target").text().filter(|target| target != "none");
+    let to = beat.take("to").text();
     if target.is_some() && (to.is_none() || target.as_deref() == Some("last")) {
         beat.report().left(
             &format!("{}.target", beat.path),
@@ -91,11 +119,20 @@ fn heartbeat(mut beat: Setting) -> Value {
 /// Another agent's conversations are named here by OpenClaw's id for it.
 fn collections(mut search: Setting) -> Option<Vec<Value>> {
     let mut qmd = search.take("qmd");
-    let all = qmd.take("extraCollections").items().into_iter().chain(search.take("extraPaths").items());
+    let all = qmd
+        .take("extraCollections")
+        .items()
+        .into_iter()
+        .chain(search.take("extraPaths").items());
     let collection = |mut entry: Setting| {
-        let (place, report) = (entry.path.clone(), entry.report().clone());
+        let place = entry.path.clone();
+        let report = entry.report().clone();
         let (name, pattern, path) = match entry.is_object() {
-            true => (entry.take("name").text(), entry.take("pattern").text(), entry.take("path").text()?),
+            true => (
+                entry.take("name").text(),
+                entry.take("pattern").text(),
+                entry.take("path").text()?,
+            ),
             false => (None, None, entry.text()?),
         };
         let parts = Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part)));
@@ -105,7 +142,9 @@ fn collections(mut search: Setting) -> Option<Vec<Value>> {
             }
             [.., last] if !path.starts_with(['/', '~']) && !parts.contains(&"..") => {
                 let pattern = pattern.map(|pattern| pattern.trim_start_matches("**/").to_owned());
-                Some(json!({"name": name.unwrap_or(last.into()), "path": parts.join("/"), "pattern": pattern}))
+                Some(
+                    json!({"name": name.unwrap_or(last.into()), "path": parts.join("/"), "pattern": pattern}),
+                )
             }
             _ => {
                 report.left(&place, "an agent reads only its own volume; copy the folder into its workspace, and list that under memory.collections");
@@ -118,11 +157,15 @@ fn collections(mut search: Setting) -> Option<Vec<Value>> {
 
 fn sandbox(mut sandbox: Setting) -> Value {
     let mut docker = sandbox.take("docker");
-    let command = docker.take("setupCommand").texts().map(|lines| lines.join("\n"));
-    if command
-        .as_ref()
-        .is_some_and(|command| ["apt", "apk ", "dnf ", "yum ", "sudo "].iter().any(|root| command.contains(root)))
-    {
+    let command = docker
+        .take("setupCommand")
+        .texts()
+        .map(|lines| lines.join("\n"));
+    if command.as_ref().is_some_and(|command| {
+        ["apt", "apk ", "dnf ", "yum ", "sudo "]
+            .iter()
+            .any(|root| command.contains(root))
+    }) {
         docker.report().note(format_args!(
             "{}.setupCommand needs root, which no agent has, so its pod will not start. Put those packages in a pod.image, and take the command out.",
             docker.path
@@ -138,8 +181,11 @@ fn sandbox(mut sandbox: Setting) -> Value {
 }
 
 fn policy(mut tools: Setting) -> Value {
-    let (mut exec, mut web, mut deny) = (tools.take("exec"), tools.take("web"), tools.take("deny").texts());
-    let (mut search, mut fetch) = (web.take("search"), web.take("fetch"));
+    let mut exec = tools.take("exec");
+    let mut web = tools.take("web");
+    let mut deny = tools.take("deny").texts();
+    let mut search = web.take("search");
+    let mut fetch = web.take("fetch");
     // Cadre has no allowlist of commands and asks nobody, so a shell that was limited is not given at all.
     let limits = [
         exec.take("security").text().filter(|level| level != "full"),
@@ -156,8 +202,11 @@ fn policy(mut tools: Setting) -> Value {
         (search.take("enabled").flag() == Some(false), "web_search"),
         (fetch.take("enabled").flag() == Some(false), "web_fetch"),
     ];
-    off.into_iter().filter(|(is_off, _)| *is_off).for_each(|(_, tool)| deny.get_or_insert_default().push(tool.into()));
-    let (service, key) = (search.take("provider").choice(&["brave", "tavily"]), search.take("apiKey").secret());
+    off.into_iter()
+        .filter(|(is_off, _)| *is_off)
+        .for_each(|(_, tool)| deny.get_or_insert_default().push(tool.into()));
+    let service = search.take("provider").choice(&["brave", "tavily"]);
+    let key = search.take("apiKey").secret();
     let service = key.map(|key| {
         let name = manifest::label(&search.path, "search", 63);
         search.report().credential(&name, "apiKey", key);

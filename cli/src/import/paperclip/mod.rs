@@ -23,9 +23,13 @@ const SKILL_BYTES: usize = 200 << 10;
 
 fn advice(path: &str) -> &'static str {
     match path.rsplit([' ', '.']).next().unwrap_or_default() {
-        "permissions" => "what an agent may do follows from its place in the org tree; see docs/issues.md",
+        "permissions" => {
+            "what an agent may do follows from its place in the org tree; see docs/issues.md"
+        }
         "comments" => "add what still matters with `cadre issue comment`",
-        "heartbeat" | "runtime" => "as in Paperclip's own import, timers are off; set heartbeat.every to turn one on",
+        "heartbeat" | "runtime" => {
+            "as in Paperclip's own import, timers are off; set heartbeat.every to turn one on"
+        }
         "description" | "owner" => {
             "Cadre has no place for it; put what matters in a goal or in an agent's instructions"
         }
@@ -36,32 +40,73 @@ fn advice(path: &str) -> &'static str {
 /// 0 is no limit.
 fn budget(name: &str, scope: Value, cents: Setting) -> Option<Value> {
     let cents = cents.count(0, 100_000_000_000).filter(|cents| *cents > 0)?;
-    Some(manifest::of("Budget", name, json!({"scope": scope, "limitCents": cents})))
+    Some(manifest::of(
+        "Budget",
+        name,
+        json!({"scope": scope, "limitCents": cents}),
+    ))
 }
 
 /// Its files as a ConfigMap, which has no folders and holds only text.
-fn skill(Entry { name, folder, front, .. }: Entry, package: &Package) -> Result<Value> {
+fn skill(
+    Entry {
+        name,
+        folder,
+        front,
+        ..
+    }: Entry,
+    package: &Package,
+) -> Result<Value> {
     front.ignore();
-    let (mut files, mut room) = (Map::new(), SKILL_BYTES);
+    let mut files = Map::new();
+    let mut room = SKILL_BYTES;
     let mut all = folder.read_dir()?.collect::<std::io::Result<Vec<_>>>()?;
-    all.sort_by_key(|file| (!file.file_name().eq_ignore_ascii_case("SKILL.md"), file.file_name()));
-    for file in all.iter().filter(|file| !file.file_name().as_encoded_bytes().starts_with(b".")) {
-        let key = if files.is_empty() { "SKILL.md".into() } else { file.file_name().to_string_lossy().into_owned() };
-        let is_plain =
-            file.file_type()?.is_file() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        match is_plain.then(|| read_text(&file.path()).ok()).flatten().filter(|text| text.len() <= room) {
+    all.sort_by_key(|file| {
+        (
+            !file.file_name().eq_ignore_ascii_case("SKILL.md"),
+            file.file_name(),
+        )
+    });
+    for file in all
+        .iter()
+        .filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let key = if files.is_empty() {
+            "SKILL.md".into()
+        } else {
+            file.file_name().to_string_lossy().into_owned()
+        };
+        let is_plain = file.file_type()?.is_file()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        match is_plain
+            .then(|| read_text(&file.path()).ok())
+            .flatten()
+            .filter(|text| text.len() <= room)
+        {
             Some(text) => {
                 room -= text.len();
                 files.insert(key, text.replace("\r\n", "\n").into());
             }
             None => {
-                let path = file.path().strip_prefix(&package.root)?.display().to_string();
-                ensure!(!files.is_empty(), "{path} is larger than {} KiB", SKILL_BYTES >> 10);
+                let path = file
+                    .path()
+                    .strip_prefix(&package.root)?
+                    .display()
+                    .to_string();
+                ensure!(
+                    !files.is_empty(),
+                    "{path} is larger than {} KiB",
+                    SKILL_BYTES >> 10
+                );
                 package.source.report.left(&path, "a company's skill is up to 200 KiB of text with no folders; push the skill to the agents' workspaces instead");
             }
         }
     }
-    Ok(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("skill-{name}")}, "data": files}))
+    Ok(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("skill-{name}")}, "data": files}),
+    )
 }
 
 pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Result<Vec<Value>> {
@@ -70,31 +115,50 @@ pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Res
         "{} has no COMPANY.md; name the package's own folder, unpacked",
         root.display()
     );
-    let package =
-        Package { root: root.into(), source: Rc::new(Source { report: report.clone(), advice, variables: None }) };
+    let package = Package {
+        root: root.into(),
+        source: Rc::new(Source {
+            report: report.clone(),
+            advice,
+            variables: None,
+        }),
+    };
     let manifests = convert(&package, model)?;
     report.check().map(|()| manifests)
 }
 
 fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
-    let ((mut front, body), mut extension) =
-        (package.document(&package.root.join("COMPANY.md"))?, package.extension()?);
-    let version = extension.take("schemaVersion").count(0, i64::MAX).unwrap_or(5);
+    let (mut front, body) = package.document(&package.root.join("COMPANY.md"))?;
+    let mut extension = package.extension()?;
+    let version = extension
+        .take("schemaVersion")
+        .count(0, i64::MAX)
+        .unwrap_or(5);
     ensure!(
         version <= NEWEST_VERSION,
         "the package has schemaVersion {version}, and this Cadre reads up to {NEWEST_VERSION}; upgrade it"
     );
-    [extension.take("schema"), front.take("schema"), front.take("slug"), front.take("kind")]
-        .into_iter()
-        .for_each(Setting::ignore);
+    [
+        extension.take("schema"),
+        front.take("schema"),
+        front.take("slug"),
+        front.take("kind"),
+    ]
+    .into_iter()
+    .for_each(Setting::ignore);
     if body.is_some() {
-        package.source.report.left("COMPANY.md (its text)", advice("description"));
+        package
+            .source
+            .report
+            .left("COMPANY.md (its text)", advice("description"));
     }
-    let (agents, projects) =
-        (package.entries(&["agents"], "AGENTS.md", 40)?, package.entries(&["projects"], "PROJECT.md", 63)?);
-    let (skills, mut providers) =
-        (package.entries(&["skills"], "SKILL.md", 57)?, Providers::new(&package.source.report));
-    let (agent_names, project_names, skill_names) = (Names::of(&agents), Names::of(&projects), Names::of(&skills));
+    let agents = package.entries(&["agents"], "AGENTS.md", 40)?;
+    let projects = package.entries(&["projects"], "PROJECT.md", 63)?;
+    let skills = package.entries(&["skills"], "SKILL.md", 57)?;
+    let mut providers = Providers::new(&package.source.report);
+    let agent_names = Names::of(&agents);
+    let project_names = Names::of(&projects);
+    let skill_names = Names::of(&skills);
 
     let titles = front.take("goals").texts().unwrap_or_default();
     let goals = manifest::labels(&titles, "goal", 40)
@@ -109,21 +173,44 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
         "projects": listed(projects.iter().map(|project| json!({"name": project.name})).collect()),
         "skills": listed(skills.iter().map(|skill| json!({"name": skill.name, "configMapRef": {"name": format!("skill-{}", skill.name)}})).collect()),
     });
-    let mut budgets =
-        Vec::from_iter(budget("company", Value::Null, extension.take("company").take("budgetMonthlyCents")));
-    let (mut extras, tasks) =
-        (extension.take("projects"), tasks::read(package, &mut extension, &agent_names, &project_names)?);
+    let mut budgets = Vec::from_iter(budget(
+        "company",
+        Value::Null,
+        extension.take("company").take("budgetMonthlyCents"),
+    ));
+    let mut extras = extension.take("projects");
+    let tasks = tasks::read(package, &mut extension, &agent_names, &project_names)?;
     for mut project in projects {
         project.front.take("name").ignore();
         let cents = extras.take(&project.slug).take("budgetMonthlyCents");
-        budgets.extend(budget(&format!("project-{}", project.name), json!({"project": project.name}), cents));
+        budgets.extend(budget(
+            &format!("project-{}", project.name),
+            json!({"project": project.name}),
+            cents,
+        ));
         project.body.iter().for_each(|_| {
-            package.source.report.left(&format!("{}(its text)", project.front.path), advice("description"))
+            package.source.report.left(
+                &format!("{}(its text)", project.front.path),
+                advice("description"),
+            )
         });
     }
-    let known = agents::Known { agents: &agent_names, skills: &skill_names, has_model: model.is_some() };
-    let agents = agents::read(agents, extension.take("agents"), &known, &mut providers, &mut budgets);
-    let skills: Result<Vec<_>> = skills.into_iter().map(|entry| skill(entry, package)).collect();
+    let known = agents::Known {
+        agents: &agent_names,
+        skills: &skill_names,
+        has_model: model.is_some(),
+    };
+    let agents = agents::read(
+        agents,
+        extension.take("agents"),
+        &known,
+        &mut providers,
+        &mut budgets,
+    );
+    let skills: Result<Vec<_>> = skills
+        .into_iter()
+        .map(|entry| skill(entry, package))
+        .collect();
     // Budgets come before the work that they are to limit.
     Ok([
         vec![manifest::of("Company", "default", company)],

@@ -31,59 +31,117 @@ pub(super) struct Package {
 
 fn yaml(text: &str) -> Result<Value> {
     // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
-    let value: Value = serde_yaml::from_str(&text.replace('\u{a0}', " ")).with_context(|| likely_cause(text))?;
-    ensure!(value.is_object() || value.is_null(), "it must be fields, each a name, a colon and a value");
+    let value: Value =
+        serde_yaml::from_str(&text.replace('\u{a0}', " ")).with_context(|| likely_cause(text))?;
+    ensure!(
+        value.is_object() || value.is_null(),
+        "it must be fields, each a name, a colon and a value"
+    );
     Ok(value)
 }
 
 impl Package {
     fn setting(&self, file: &Path, value: Value) -> Setting {
-        Setting::new(format!("{} ", file.strip_prefix(&self.root).unwrap_or(file).display()), value, &self.source)
+        Setting::new(
+            format!(
+                "{} ",
+                file.strip_prefix(&self.root).unwrap_or(file).display()
+            ),
+            value,
+            &self.source,
+        )
     }
 
     pub(super) fn extension(&self) -> Result<Setting> {
         let file = self.root.join(".paperclip.yaml");
-        let value = if file.exists() { read_text(&file).and_then(|text| yaml(&text)) } else { Ok(Value::Null) };
-        Ok(self.setting(&file, value.with_context(|| format!("cannot read {}", file.display()))?))
+        let value = if file.exists() {
+            read_text(&file).and_then(|text| yaml(&text))
+        } else {
+            Ok(Value::Null)
+        };
+        Ok(self.setting(
+            &file,
+            value.with_context(|| format!("cannot read {}", file.display()))?,
+        ))
     }
 
     /// Its front matter, if it has any, and the rest.
     pub(super) fn document(&self, file: &Path) -> Result<(Setting, Option<String>)> {
         let read = || {
             let text = read_text(file)?.replace("\r\n", "\n").replace('\r', "\n");
-            let (lines, is_rule) = (Vec::from_iter(text.trim_start().lines()), |line: &&str| line.trim() == "---");
+            let lines = Vec::from_iter(text.trim_start().lines());
+            let is_rule = |line: &&str| line.trim() == "---";
             ensure!(
                 !lines.first().is_some_and(|line| line.starts_with("```")),
                 "it begins with a Markdown fence; take that off"
             );
-            let Some(rest) = lines.split_first().filter(|(first, _)| is_rule(first)).map(|(_, rest)| rest) else {
+            let Some(rest) = lines
+                .split_first()
+                .filter(|(first, _)| is_rule(first))
+                .map(|(_, rest)| rest)
+            else {
                 return Ok((Value::Null, text));
             };
-            let end = rest.iter().position(is_rule).context("its front matter has no closing ---")?;
+            let end = rest
+                .iter()
+                .position(is_rule)
+                .context("its front matter has no closing ---")?;
             anyhow::Ok((yaml(&rest[..end].join("\n"))?, rest[end + 1..].join("\n")))
         };
         let (front, body) = read().with_context(|| format!("cannot read {}", file.display()))?;
-        Ok((self.setting(file, front), Some(body.trim().to_owned()).filter(|body| !body.is_empty())))
+        Ok((
+            self.setting(file, front),
+            Some(body.trim().to_owned()).filter(|body| !body.is_empty()),
+        ))
     }
 
     /// Each folder below the root that has this file, in order of path. Names have at most `length` characters.
-    pub(super) fn entries(&self, top: &[&str], file_name: &str, length: usize) -> Result<Vec<Entry>> {
+    pub(super) fn entries(
+        &self,
+        top: &[&str],
+        file_name: &str,
+        length: usize,
+    ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for folder in top.iter().map(|top| self.root.join(top)).filter(|folder| folder.is_dir()) {
-            for file in walkdir::WalkDir::new(folder).min_depth(2).max_depth(6).sort_by_file_name() {
+        for folder in top
+            .iter()
+            .map(|top| self.root.join(top))
+            .filter(|folder| folder.is_dir())
+        {
+            for file in walkdir::WalkDir::new(folder)
+                .min_depth(2)
+                .max_depth(6)
+                .sort_by_file_name()
+            {
                 let file = file?;
                 if !file.file_name().eq_ignore_ascii_case(file_name) {
                     continue;
                 }
                 // A link in a package from elsewhere could name any file of this machine.
-                ensure!(file.file_type().is_file(), "{} is a link; put the file itself there", file.path().display());
-                let ((mut front, body), folder) = (self.document(file.path())?, file.path().with_file_name(""));
-                ["kind", "schema"].into_iter().for_each(|name| front.take(name).ignore());
-                let slug = front
-                    .take("slug")
-                    .text()
-                    .unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
-                entries.push(Entry { slug, name: String::new(), folder, front, body });
+                ensure!(
+                    file.file_type().is_file(),
+                    "{} is a link; put the file itself there",
+                    file.path().display()
+                );
+                let (mut front, body) = self.document(file.path())?;
+                let folder = file.path().with_file_name("");
+                ["kind", "schema"]
+                    .into_iter()
+                    .for_each(|name| front.take(name).ignore());
+                let slug = front.take("slug").text().unwrap_or_else(|| {
+                    folder
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .into()
+                });
+                entries.push(Entry {
+                    slug,
+                    name: String::new(),
+                    folder,
+                    front,
+                    body,
+                });
             }
         }
         let names = manifest::labels(
@@ -93,9 +151,10 @@ impl Package {
         );
         for (entry, name) in entries.iter_mut().zip(names) {
             if name != entry.slug {
-                self.source
-                    .report
-                    .note(format_args!("{:?} is named {name}, since names are distinct DNS labels.", entry.slug));
+                self.source.report.note(format_args!(
+                    "{:?} is named {name}, since names are distinct DNS labels.",
+                    entry.slug
+                ));
             }
             entry.name = name;
         }
@@ -108,19 +167,34 @@ pub(super) struct Names(Vec<(String, String)>);
 
 impl Names {
     pub(super) fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        Self(entries.into_iter().map(|entry| (entry.slug.clone(), entry.name.clone())).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|entry| (entry.slug.clone(), entry.name.clone()))
+                .collect(),
+        )
     }
 
     pub(super) fn get(&self, slug: &str) -> Option<String> {
-        self.0.iter().find(|(known, _)| known == slug.trim()).map(|(_, name)| name.clone())
+        self.0
+            .iter()
+            .find(|(known, _)| known == slug.trim())
+            .map(|(_, name)| name.clone())
     }
 
     /// What a setting refers to. One that refers to nothing is left behind.
     pub(super) fn find(&self, setting: Setting) -> Option<String> {
-        let (path, report, slug) = (setting.path.clone(), setting.report().clone(), setting.text()?);
+        let path = setting.path.clone();
+        let report = setting.report().clone();
+        let slug = setting.text()?;
         let name = self.get(&slug);
         if name.is_none() {
-            report.left(&path, format_args!("{slug} is not among what is imported; set it by hand if it is needed"));
+            report.left(
+                &path,
+                format_args!(
+                    "{slug} is not among what is imported; set it by hand if it is needed"
+                ),
+            );
         }
         name
     }

@@ -6,20 +6,38 @@ use serde_json::{Value, json};
 use super::package::{Entry, Names, Package};
 use crate::{import::setting::Setting, manifest};
 
-const STATUSES: [&str; 7] = ["backlog", "todo", "in_progress", "in_review", "blocked", "done", "cancelled"];
+const STATUSES: [&str; 7] = [
+    "backlog",
+    "todo",
+    "in_progress",
+    "in_review",
+    "blocked",
+    "done",
+    "cancelled",
+];
 
 /// One for each schedule.
 fn routines(name: &str, issue: &Value, mut own: Setting) -> Vec<Value> {
-    let concurrency = own.take("concurrencyPolicy").choice(&["coalesce_if_active", "skip_if_active", "always_enqueue"]);
-    let (catch_up, report) =
-        (own.take("catchUpPolicy").choice(&["skip_missed", "enqueue_missed_with_cap"]), own.report().clone());
+    let concurrency = own.take("concurrencyPolicy").choice(&[
+        "coalesce_if_active",
+        "skip_if_active",
+        "always_enqueue",
+    ]);
+    let catch_up = own
+        .take("catchUpPolicy")
+        .choice(&["skip_missed", "enqueue_missed_with_cap"]);
+    let report = own.report().clone();
     let mut all = Vec::new();
     for mut trigger in own.take("triggers").items() {
         if trigger.peek("cronExpression").is_null() {
-            trigger.leave("a Routine has only a schedule; have the caller file an Issue through the API");
+            trigger.leave(
+                "a Routine has only a schedule; have the caller file an Issue through the API",
+            );
             continue;
         }
-        [trigger.take("kind"), trigger.take("label")].into_iter().for_each(Setting::ignore);
+        [trigger.take("kind"), trigger.take("label")]
+            .into_iter()
+            .for_each(Setting::ignore);
         let spec = json!({
             "schedule": trigger.take("cronExpression").text(), "timeZone": trigger.take("timezone").text(), "issue": issue,
             "concurrencyPolicy": concurrency, "catchUpPolicy": catch_up, "suspend": trigger.take("enabled").flag().filter(|enabled| !enabled).map(|_| true),
@@ -27,30 +45,60 @@ fn routines(name: &str, issue: &Value, mut own: Setting) -> Vec<Value> {
         all.push(manifest::of("Routine", name, spec));
     }
     if all.is_empty() {
-        report.left(&own.path, "the task recurs but has no schedule; write a Routine for it");
+        report.left(
+            &own.path,
+            "the task recurs but has no schedule; write a Routine for it",
+        );
     }
     all
 }
 
-pub(super) fn read(package: &Package, extension: &mut Setting, agents: &Names, projects: &Names) -> Result<Vec<Value>> {
-    let (mut tasks, mut recurring) = (extension.take("tasks"), extension.take("routines"));
+pub(super) fn read(
+    package: &Package,
+    extension: &mut Setting,
+    agents: &Names,
+    projects: &Names,
+) -> Result<Vec<Value>> {
+    let mut tasks = extension.take("tasks");
+    let mut recurring = extension.take("routines");
     let mut open = Vec::new();
     for mut entry in package.entries(&["tasks", "projects"], "TASK.md", 49)? {
         let mut own = tasks.take(&entry.slug);
-        match own.take("status").or(entry.front.take("status")).choice(&STATUSES) {
+        match own
+            .take("status")
+            .or(entry.front.take("status"))
+            .choice(&STATUSES)
+        {
             // An Issue cannot be born finished, and must not be done twice.
             Some("done" | "cancelled") => {
                 own.ignore();
-                package.source.report.left(entry.front.path.trim(), "it is closed, so nothing is left to do");
+                package.source.report.left(
+                    entry.front.path.trim(),
+                    "it is closed, so nothing is left to do",
+                );
                 entry.front.ignore();
             }
             status => open.push((entry, own, status)),
         }
     }
-    let (names, mut manifests) = (Names::of(open.iter().map(|(entry, ..)| entry)), Vec::new());
-    for (Entry { slug, name, folder, mut front, body }, mut own, status) in open {
-        let within =
-            folder.strip_prefix(package.root.join("projects")).ok().and_then(|path| path.iter().next()?.to_str());
+    let names = Names::of(open.iter().map(|(entry, ..)| entry));
+    let mut manifests = Vec::new();
+    for (
+        Entry {
+            slug,
+            name,
+            folder,
+            mut front,
+            body,
+        },
+        mut own,
+        status,
+    ) in open
+    {
+        let within = folder
+            .strip_prefix(package.root.join("projects"))
+            .ok()
+            .and_then(|path| path.iter().next()?.to_str());
         let mut issue = json!({
             "title": front.take("name").or(front.take("title")).text().unwrap_or(slug.clone()),
             "description": body.or(front.take("description").text()),
@@ -63,14 +111,22 @@ pub(super) fn read(package: &Package, extension: &mut Setting, agents: &Names, p
             manifests.extend(routines(&name, &issue, schedule));
             continue;
         }
-        let blockers =
-            Vec::from_iter(own.take("blockedBy").items().into_iter().filter_map(|blocker| names.find(blocker)));
+        let blockers = Vec::from_iter(
+            own.take("blockedBy")
+                .items()
+                .into_iter()
+                .filter_map(|blocker| names.find(blocker)),
+        );
         // One that was blocked by nothing that came along waits for a person.
-        if matches!(status, None | Some("backlog")) || (status == Some("blocked") && blockers.is_empty()) {
+        if matches!(status, None | Some("backlog"))
+            || (status == Some("blocked") && blockers.is_empty())
+        {
             issue["backlog"] = true.into();
             package.source.report.note("Tasks with no status, or blocked by no task, are in the backlog. Take `backlog` out of one to start it.");
         }
-        issue["blockedBy"] = Some(blockers).filter(|blockers| !blockers.is_empty()).into();
+        issue["blockedBy"] = Some(blockers)
+            .filter(|blockers| !blockers.is_empty())
+            .into();
         manifests.push(manifest::of("Issue", &name, issue));
     }
     let mut schedules = Vec::from_iter(
@@ -79,8 +135,14 @@ pub(super) fn read(package: &Package, extension: &mut Setting, agents: &Names, p
             .filter(|manifest| manifest["kind"] == "Routine")
             .map(|routine| &mut routine["metadata"]["name"]),
     );
-    let names =
-        manifest::labels(&Vec::from_iter(schedules.iter().map(|name| crate::output::cell(name))), "routine", 49);
-    schedules.iter_mut().zip(names).for_each(|(old, name)| **old = name.into());
+    let names = manifest::labels(
+        &Vec::from_iter(schedules.iter().map(|name| crate::output::cell(name))),
+        "routine",
+        49,
+    );
+    schedules
+        .iter_mut()
+        .zip(names)
+        .for_each(|(old, name)| **old = name.into());
     Ok(manifests)
 }

@@ -34,7 +34,12 @@ pub fn fit<'a>(
     let floor = least.max(LEAST_OUTPUT).min(asked);
     let smallest = worst(floor);
     let too_low = |(limit, standing): &(&'a Limit, Standing)| {
-        Some((*limit, limit.in_force(standing).passed_by(standing.spent + smallest)?))
+        Some((
+            *limit,
+            limit
+                .in_force(standing)
+                .passed_by(standing.spent + smallest)?,
+        ))
     };
     let refusing: Vec<_> = budgets.iter().filter_map(too_low).collect();
     if !refusing.is_empty() {
@@ -42,16 +47,32 @@ pub fn fit<'a>(
     }
     let blocking = |cap: u32| {
         let amount = worst(cap);
-        budgets.iter().filter(move |(limit, s)| limit.in_force(s).passed_by(s.spent + s.held + amount).is_some())
+        budgets.iter().filter(move |(limit, s)| {
+            limit
+                .in_force(s)
+                .passed_by(s.spent + s.held + amount)
+                .is_some()
+        })
     };
-    let worth_waiting_for = if patience == Patience::Waits { asked } else { floor };
-    if let Some((limit, _)) = blocking(worth_waiting_for).find(|(_, standing)| standing.held != Amount::default()) {
+    let worth_waiting_for = if patience == Patience::Waits {
+        asked
+    } else {
+        floor
+    };
+    if let Some((limit, _)) =
+        blocking(worth_waiting_for).find(|(_, standing)| standing.held != Amount::default())
+    {
         return Fit::Wait(limit);
     }
-    let (mut fits, mut too_much) = (floor, asked + 1);
+    let mut fits = floor;
+    let mut too_much = asked + 1;
     while too_much - fits > 1 {
         let middle = fits.midpoint(too_much);
-        if blocking(middle).next().is_none() { fits = middle } else { too_much = middle }
+        if blocking(middle).next().is_none() {
+            fits = middle
+        } else {
+            too_much = middle
+        }
     }
     Fit::Go(fits)
 }

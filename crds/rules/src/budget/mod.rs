@@ -37,7 +37,10 @@ impl std::ops::Add for Amount {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { nanos: self.nanos.saturating_add(other.nanos), tokens: self.tokens.saturating_add(other.tokens) }
+        Self {
+            nanos: self.nanos.saturating_add(other.nanos),
+            tokens: self.tokens.saturating_add(other.tokens),
+        }
     }
 }
 
@@ -51,8 +54,13 @@ pub struct Ceiling {
 impl Ceiling {
     /// Those of the limits for which `test(amount, limit)` holds, if any.
     fn which(self, amount: Amount, test: impl Fn(i128, i128) -> bool) -> Option<Self> {
-        let pick = |limit: Option<i64>, amount: i64| limit.filter(|limit| test(amount.into(), (*limit).into()));
-        let picked = Self { nanos: pick(self.nanos, amount.nanos), tokens: pick(self.tokens, amount.tokens) };
+        let pick = |limit: Option<i64>, amount: i64| {
+            limit.filter(|limit| test(amount.into(), (*limit).into()))
+        };
+        let picked = Self {
+            nanos: pick(self.nanos, amount.nanos),
+            tokens: pick(self.tokens, amount.tokens),
+        };
         (picked != Self::default()).then_some(picked)
     }
 
@@ -77,7 +85,11 @@ pub enum Scope {
 impl Scope {
     /// The agent that it names.
     pub fn agent(&self) -> Option<&str> {
-        if let Self::Agent(name) | Self::Team(name) = self { Some(name) } else { None }
+        if let Self::Agent(name) | Self::Team(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -131,44 +143,83 @@ impl Stop {
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", if self.scope == Scope::Host { "" } else { "Budget " }, self.name)
+        write!(
+            f,
+            "{}{}",
+            if self.scope == Scope::Host {
+                ""
+            } else {
+                "Budget "
+            },
+            self.name
+        )
     }
 }
 
 impl Limit {
     pub fn of(budget: &Budget) -> Self {
         let spec = &budget.spec;
-        let BudgetScope { agent, team, project, .. } = spec.scope.clone().unwrap_or_default();
-        let scope = agent.map(Scope::Agent).or(team.map(Scope::Team)).or(project.map(Scope::Project));
-        let nanos = spec.limit_cents.map(|cents| cents.saturating_mul(NANOS_A_CENT));
+        let BudgetScope {
+            agent,
+            team,
+            project,
+            ..
+        } = spec.scope.clone().unwrap_or_default();
+        let scope = agent
+            .map(Scope::Agent)
+            .or(team.map(Scope::Team))
+            .or(project.map(Scope::Project));
+        let nanos = spec
+            .limit_cents
+            .map(|cents| cents.saturating_mul(NANOS_A_CENT));
         Self {
             name: budget.name_any(),
             scope: scope.unwrap_or(Scope::Company),
             period: spec.period.unwrap_or_default(),
-            ceiling: Ceiling { nanos, tokens: spec.limit_tokens },
+            ceiling: Ceiling {
+                nanos,
+                tokens: spec.limit_tokens,
+            },
             warn_percent: spec.warn_percent.unwrap_or(80),
         }
     }
 
     fn in_force(&self, standing: &Standing) -> Ceiling {
-        Ceiling { nanos: self.ceiling.nanos.map(|nanos| nanos.saturating_add(standing.extra_nanos)), ..self.ceiling }
+        Ceiling {
+            nanos: self
+                .ceiling
+                .nanos
+                .map(|nanos| nanos.saturating_add(standing.extra_nanos)),
+            ..self.ceiling
+        }
     }
 
     pub fn is_reached(&self, standing: &Standing) -> bool {
-        self.in_force(standing).which(standing.spent, |spent, limit| spent >= limit).is_some()
+        self.in_force(standing)
+            .which(standing.spent, |spent, limit| spent >= limit)
+            .is_some()
     }
 
     pub fn warns(&self, standing: &Standing) -> bool {
         self.in_force(standing)
-            .which(standing.spent, |spent, limit| spent * 100 >= limit * i128::from(self.warn_percent))
+            .which(standing.spent, |spent, limit| {
+                spent * 100 >= limit * i128::from(self.warn_percent)
+            })
             .is_some()
     }
 
     /// Spend at the limit stops all whom it covers. Short of that, it stops those whom it refused.
     pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
-        match self.in_force(standing).which(standing.spent, |spent, limit| spent >= limit) {
+        match self
+            .in_force(standing)
+            .which(standing.spent, |spent, limit| spent >= limit)
+        {
             Some(reached) => Some(self.stop_at(reached, format!("{self} is spent"))),
-            None => standing.refused.iter().any(|name| name == agent).then(|| self.refusal(agent)),
+            None => standing
+                .refused
+                .iter()
+                .any(|name| name == agent)
+                .then(|| self.refusal(agent)),
         }
     }
 
@@ -179,7 +230,9 @@ impl Limit {
 
     fn stop_at(&self, ceiling: Ceiling, cause: String) -> Stop {
         let remedy = match (ceiling.nanos, ceiling.tokens) {
-            _ if self.scope == Scope::Host => "ask for a higher monthlyCents, use a Provider of your own",
+            _ if self.scope == Scope::Host => {
+                "ask for a higher monthlyCents, use a Provider of your own"
+            }
             (Some(_), Some(_)) => "raise its limitCents and limitTokens",
             (Some(_), None) => "raise its limitCents",
             (None, _) => "raise its limitTokens",
@@ -189,19 +242,27 @@ impl Limit {
             BudgetPeriod::Day => ", or wait for the next day (UTC)",
             _ => "",
         };
-        Stop { cause, remedy, or_wait }
+        Stop {
+            cause,
+            remedy,
+            or_wait,
+        }
     }
 
     /// What the gateway publishes.
     pub fn runtime(&self, standing: &Standing, today: NaiveDate) -> BudgetRuntime {
         let next = match self.period {
-            BudgetPeriod::Month => today.with_day(1).and_then(|first| first.checked_add_months(Months::new(1))),
+            BudgetPeriod::Month => today
+                .with_day(1)
+                .and_then(|first| first.checked_add_months(Months::new(1))),
             BudgetPeriod::Day => today.succ_opt(),
             _ => None,
         };
         let mut runtime = BudgetRuntime::default();
-        (runtime.scope, runtime.period) = (self.scope.to_string(), self.period);
-        (runtime.spent_nanodollars, runtime.spent_tokens) = (standing.spent.nanos, standing.spent.tokens);
+        runtime.scope = self.scope.to_string();
+        runtime.period = self.period;
+        runtime.spent_nanodollars = standing.spent.nanos;
+        runtime.spent_tokens = standing.spent.tokens;
         runtime.extra_nanodollars = standing.extra_nanos;
         runtime.resets_at = next.map(|day| format!("{day}T00:00:00Z"));
         runtime.refused.clone_from(&standing.refused);
@@ -211,13 +272,23 @@ impl Limit {
     /// What it last published, unless that was for another scope or period.
     pub fn published<'a>(&self, budget: &'a Budget) -> Option<&'a BudgetRuntime> {
         let runtime = budget.status.as_ref()?.runtime.as_ref();
-        runtime.filter(|runtime| runtime.period == self.period && runtime.scope == self.scope.to_string())
+        runtime.filter(|runtime| {
+            runtime.period == self.period && runtime.scope == self.scope.to_string()
+        })
     }
 
     pub fn published_standing(&self, budget: &Budget) -> Standing {
         let runtime = self.published(budget).cloned().unwrap_or_default();
-        let spent = Amount { nanos: runtime.spent_nanodollars, tokens: runtime.spent_tokens };
-        Standing { spent, held: Amount::default(), extra_nanos: runtime.extra_nanodollars, refused: runtime.refused }
+        let spent = Amount {
+            nanos: runtime.spent_nanodollars,
+            tokens: runtime.spent_tokens,
+        };
+        Standing {
+            spent,
+            held: Amount::default(),
+            extra_nanos: runtime.extra_nanodollars,
+            refused: runtime.refused,
+        }
     }
 }
 
@@ -225,7 +296,11 @@ impl Limit {
 pub fn pauses(budget: &Budget) -> (bool, i64, Vec<String>) {
     let limit = Limit::of(budget);
     let standing = limit.published_standing(budget);
-    (limit.is_reached(&standing), standing.extra_nanos, standing.refused)
+    (
+        limit.is_reached(&standing),
+        standing.extra_nanos,
+        standing.refused,
+    )
 }
 
 /// A namespace's Budgets, by scope and then name, each as its status had it.
@@ -238,7 +313,10 @@ impl Budgets {
         for budget in budgets {
             let limit = Limit::of(&budget);
             let standing = limit.published_standing(&budget);
-            by_scope.entry(limit.scope.clone()).or_default().push((limit, standing));
+            by_scope
+                .entry(limit.scope.clone())
+                .or_default()
+                .push((limit, standing));
         }
         Self(by_scope)
     }
@@ -247,10 +325,17 @@ impl Budgets {
 impl CompanyView {
     /// The counters that a call adds to, narrowest first. A hire's calls also count as its requester's.
     pub fn scopes(&self, agent: &str, project: Option<&str>) -> Vec<Scope> {
-        let (mut scopes, mut seen, mut payer) = (Vec::new(), HashSet::new(), Some(agent));
-        while let Some(name) = payer.filter(|name| !name.is_empty() && seen.insert(Scope::Agent((*name).into()))) {
+        let mut scopes = Vec::new();
+        let mut seen = HashSet::new();
+        let mut payer = Some(agent);
+        while let Some(name) =
+            payer.filter(|name| !name.is_empty() && seen.insert(Scope::Agent((*name).into())))
+        {
             scopes.push(Scope::Agent(name.into()));
-            let teams = [name.to_owned()].into_iter().chain(self.org.chain_of_command(name)).map(Scope::Team);
+            let teams = [name.to_owned()]
+                .into_iter()
+                .chain(self.org.chain_of_command(name))
+                .map(Scope::Team);
             scopes.extend(teams.filter(|team| seen.insert(team.clone())));
             payer = self.agents.get(name).and_then(|agent| hired_by(agent));
         }
@@ -264,14 +349,25 @@ impl CompanyView {
         agent: &str,
         project: Option<&str>,
     ) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {
-        let scopes = if self.has_budgets() { self.scopes(agent, project) } else { Vec::new() };
-        scopes.into_iter().filter_map(|scope| self.budgets.0.get(&scope)).flatten()
+        let scopes = if self.has_budgets() {
+            self.scopes(agent, project)
+        } else {
+            Vec::new()
+        };
+        scopes
+            .into_iter()
+            .filter_map(|scope| self.budgets.0.get(&scope))
+            .flatten()
     }
 
     /// What pauses the agent's work for `project`: its Budgets, and the host's cap if its own model is the host's.
     pub fn limits(&self, agent: &str, project: Option<&str>) -> Vec<&Limit> {
         let model = || self.model(self.model_of(self.agents.get(agent)?)).ok();
-        self.limits_on(self.terms.cap.is_some() && model().is_some_and(|model| model.is_shared), agent, project)
+        self.limits_on(
+            self.terms.cap.is_some() && model().is_some_and(|model| model.is_shared),
+            agent,
+            project,
+        )
     }
 
     /// What one call must fit, to a Provider that is the host's or is not.
@@ -284,7 +380,12 @@ impl CompanyView {
 
     /// The Budgets that have this very scope.
     pub fn limits_of(&self, scope: &Scope) -> impl Iterator<Item = &Limit> + use<'_> {
-        self.budgets.0.get(scope).into_iter().flatten().map(|(limit, _)| limit)
+        self.budgets
+            .0
+            .get(scope)
+            .into_iter()
+            .flatten()
+            .map(|(limit, _)| limit)
     }
 
     pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
@@ -296,17 +397,22 @@ impl CompanyView {
     }
 
     pub fn has_project(&self, name: &str) -> bool {
-        self.company.iter().flat_map(|company| company.spec.projects.iter().flatten()).any(|p| p.name == name)
+        self.company
+            .iter()
+            .flat_map(|company| company.spec.projects.iter().flatten())
+            .any(|p| p.name == name)
     }
 
     /// What pauses the agent, by the Budgets' statuses. The gateway asks its database instead.
     pub fn published_stop(&self, agent: &str) -> Option<Stop> {
-        self.covering(agent, None).find_map(|(limit, standing)| limit.stop(standing, agent))
+        self.covering(agent, None)
+            .find_map(|(limit, standing)| limit.stop(standing, agent))
     }
 
     /// Whether any of the agent's work may fall under this Budget.
     pub fn may_cover(&self, limit: &Limit, agent: &str) -> bool {
         self.agents.contains_key(agent)
-            && (matches!(limit.scope, Scope::Project(_)) || self.scopes(agent, None).contains(&limit.scope))
+            && (matches!(limit.scope, Scope::Project(_))
+                || self.scopes(agent, None).contains(&limit.scope))
     }
 }

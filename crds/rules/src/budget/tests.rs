@@ -16,16 +16,26 @@ fn tokens(tokens: i64) -> Amount {
 }
 
 fn standing(spent: i64, held: i64) -> Standing {
-    Standing { spent: tokens(spent), held: tokens(held), ..Standing::default() }
+    Standing {
+        spent: tokens(spent),
+        held: tokens(held),
+        ..Standing::default()
+    }
 }
 
 fn view(budgets: &[(&str, Value)]) -> CompanyView {
-    let agents =
-        [("ceo", json!({"role": "ceo"})), ("cto", json!({"reportsTo": "ceo"})), ("dev", json!({"reportsTo": "cto"}))];
+    let agents = [
+        ("ceo", json!({"role": "ceo"})),
+        ("cto", json!({"reportsTo": "ceo"})),
+        ("dev", json!({"reportsTo": "cto"})),
+    ];
     CompanyView::new(Objects {
         company: Some(object("default", json!({"requireBudget": true}))),
         agents: agents.map(|(name, spec)| object(name, spec)).into(),
-        budgets: budgets.iter().map(|(name, scope)| object(name, json!({"scope": scope, "limitCents": 1}))).collect(),
+        budgets: budgets
+            .iter()
+            .map(|(name, scope)| object(name, json!({"scope": scope, "limitCents": 1})))
+            .collect(),
         ..Objects::default()
     })
 }
@@ -37,30 +47,68 @@ fn a_team_is_its_head_and_all_below_and_a_project_covers_no_agent() {
         ("team", json!({"team": "cto"})),
         ("site", json!({"project": "web"})),
     ]);
-    let names = |agent, project| view.limits(agent, project).iter().map(|l| &*l.name).collect::<Vec<_>>().join(" ");
-    assert_eq!([names("ceo", None), names("cto", None), names("dev", Some("web"))], ["", "own team", "team site"]);
-    assert_eq!(view.available("ceo").unwrap_err(), Unavailable::BudgetRequired("ceo".into()));
+    let names = |agent, project| {
+        view.limits(agent, project)
+            .iter()
+            .map(|l| &*l.name)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        [
+            names("ceo", None),
+            names("cto", None),
+            names("dev", Some("web"))
+        ],
+        ["", "own team", "team site"]
+    );
+    assert_eq!(
+        view.available("ceo").unwrap_err(),
+        Unavailable::BudgetRequired("ceo".into())
+    );
     assert!(view.available("dev").is_ok());
 }
 
 #[test]
 fn the_warning_and_the_stop_begin_exactly_at_their_marks() {
     let limit = limit(json!({"limitTokens": 1000, "limitCents": 5}));
-    let verdict = |spent| (limit.warns(&standing(spent, 999)), limit.stop(&standing(spent, 999), "a").is_some());
-    assert_eq!([799, 800, 999, 1000].map(verdict), [(false, false), (true, false), (true, false), (true, true)]);
-    let refused = Standing { refused: vec!["a".into()], ..standing(1, 0) };
+    let verdict = |spent| {
+        (
+            limit.warns(&standing(spent, 999)),
+            limit.stop(&standing(spent, 999), "a").is_some(),
+        )
+    };
+    assert_eq!(
+        [799, 800, 999, 1000].map(verdict),
+        [(false, false), (true, false), (true, false), (true, true)]
+    );
+    let refused = Standing {
+        refused: vec!["a".into()],
+        ..standing(1, 0)
+    };
     assert!(limit.stop(&refused, "a").is_some() && limit.stop(&refused, "b").is_none());
     assert!(self::limit(json!({"limitCents": 0})).is_reached(&Standing::default()));
-    assert_eq!([0, 1, NANOS_A_CENT, NANOS_A_CENT + 1].map(|nanos| Amount { nanos, tokens: 0 }.cents()), [0, 1, 1, 2]);
+    assert_eq!(
+        [0, 1, NANOS_A_CENT, NANOS_A_CENT + 1].map(|nanos| Amount { nanos, tokens: 0 }.cents()),
+        [0, 1, 1, 2]
+    );
 }
 
 #[test]
 fn periods_end_by_the_calendar() {
     let resets = |period: &str, today: &str| {
-        limit(json!({"period": period})).runtime(&Standing::default(), today.parse().unwrap()).resets_at
+        limit(json!({"period": period}))
+            .runtime(&Standing::default(), today.parse().unwrap())
+            .resets_at
     };
-    assert_eq!(resets("month", "2026-12-31").unwrap(), "2027-01-01T00:00:00Z");
-    assert_eq!(resets("month", "2028-01-31").unwrap(), "2028-02-01T00:00:00Z");
+    assert_eq!(
+        resets("month", "2026-12-31").unwrap(),
+        "2027-01-01T00:00:00Z"
+    );
+    assert_eq!(
+        resets("month", "2028-01-31").unwrap(),
+        "2028-02-01T00:00:00Z"
+    );
     assert_eq!(resets("day", "2028-02-28").unwrap(), "2028-02-29T00:00:00Z");
     assert_eq!(resets("lifetime", "2028-02-28"), None);
 }
@@ -69,14 +117,23 @@ fn periods_end_by_the_calendar() {
 fn a_call_waits_then_is_lowered_and_last_is_refused() {
     let limit = limit(json!({"limitTokens": 1000}));
     let fit = |spent, held, patience| {
-        fit(&[(&limit, standing(spent, held))], 500, 1, patience, |cap| tokens(100 + i64::from(cap)))
+        fit(
+            &[(&limit, standing(spent, held))],
+            500,
+            1,
+            patience,
+            |cap| tokens(100 + i64::from(cap)),
+        )
     };
     assert_eq!(fit(0, 400, Patience::Waits), Fit::Go(500));
     assert_eq!(fit(0, 401, Patience::Waits), Fit::Wait(&limit));
     assert_eq!(fit(0, 401, Patience::Spent), Fit::Go(499));
     assert_eq!(fit(0, 900, Patience::Spent), Fit::Wait(&limit));
     assert_eq!(fit(836, 0, Patience::Waits), Fit::Go(64));
-    assert_eq!(fit(837, 9, Patience::Waits), Fit::Refuse(vec![(&limit, limit.ceiling)]));
+    assert_eq!(
+        fit(837, 9, Patience::Waits),
+        Fit::Refuse(vec![(&limit, limit.ceiling)])
+    );
 }
 
 proptest! {

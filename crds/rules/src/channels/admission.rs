@@ -31,13 +31,17 @@ impl Sender {
         let entry = plain(platform, entry);
         let mut ids = [&self.id].into_iter().chain(&self.alias);
         match &self.mask {
-            Some(mask) if entry.contains('!') => WildMatch::new_case_insensitive(&entry).matches(mask),
+            Some(mask) if entry.contains('!') => {
+                WildMatch::new_case_insensitive(&entry).matches(mask)
+            }
             _ => entry == "*" || ids.any(|id| plain(platform, id) == entry),
         }
     }
 
     fn is_in(&self, platform: ChannelType, list: Option<&Vec<String>>) -> bool {
-        list.into_iter().flatten().any(|entry| self.fits(platform, entry))
+        list.into_iter()
+            .flatten()
+            .any(|entry| self.fits(platform, entry))
     }
 }
 
@@ -69,16 +73,34 @@ pub enum Refusal {
 pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a Group> {
     let rank = |group: &Group| {
         let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
-        let names = |peer: &Option<Peer>| peer.as_ref().is_some_and(|peer| plain(spec.type_, &peer.id) == id);
-        let guild = group.guild_id.as_deref().map(str::trim).filter(|guild| *guild != "*");
+        let names = |peer: &Option<Peer>| {
+            peer.as_ref()
+                .is_some_and(|peer| plain(spec.type_, &peer.id) == id)
+        };
+        let guild = group
+            .guild_id
+            .as_deref()
+            .map(str::trim)
+            .filter(|guild| *guild != "*");
         // A conversation's id says enough where its guild is not known.
-        let is_elsewhere = guild.zip(message.guild_id.as_deref()).is_some_and(|(wanted, found)| wanted != found);
+        let is_elsewhere = guild
+            .zip(message.guild_id.as_deref())
+            .is_some_and(|(wanted, found)| wanted != found);
         let is_in_guild = guild.is_some() && message.guild_id.is_some();
-        let ranks =
-            [names(&message.peer), names(&message.parent_peer), id == "*" && is_in_guild, id == "*" && guild.is_none()];
+        let ranks = [
+            names(&message.peer),
+            names(&message.parent_peer),
+            id == "*" && is_in_guild,
+            id == "*" && guild.is_none(),
+        ];
         ranks.iter().position(|fits| *fits && !is_elsewhere)
     };
-    let mut ranked = Vec::from_iter(spec.groups.iter().flatten().filter_map(|group| Some((rank(group)?, group))));
+    let mut ranked = Vec::from_iter(
+        spec.groups
+            .iter()
+            .flatten()
+            .filter_map(|group| Some((rank(group)?, group))),
+    );
     // Of two that are as specific, the one that shuts out wins.
     ranked.sort_by_key(|(rank, group)| (*rank, group.allow != Some(false)));
     ranked.into_iter().map(|(_, group)| group).collect()
@@ -91,7 +113,9 @@ pub fn admits_room(spec: &ChannelSpec, message: &Message) -> Result<Admission, R
         (GroupPolicy::Disabled, _) => Err(Refusal::NoGroups),
         (_, Some(group)) if group.allow == Some(false) => Err(Refusal::GroupShutOut),
         (GroupPolicy::Allowlist, None) => Err(Refusal::GroupNotListed),
-        _ if entries.iter().find_map(|group| group.require_mention) == Some(false) => Ok(Admission::Admitted),
+        _ if entries.iter().find_map(|group| group.require_mention) == Some(false) => {
+            Ok(Admission::Admitted)
+        }
         _ => Ok(Admission::IfMentioned),
     }
 }
@@ -102,13 +126,16 @@ pub fn admit(spec: &ChannelSpec, message: &Message, sender: &Sender) -> Result<A
         return match spec.dm_policy.unwrap_or_default() {
             DmPolicy::Disabled => Err(Refusal::NoDirectChats),
             DmPolicy::Open => Ok(Admission::Admitted),
-            _ if is_owner || sender.is_in(spec.type_, spec.allow_from.as_ref()) => Ok(Admission::Admitted),
+            _ if is_owner || sender.is_in(spec.type_, spec.allow_from.as_ref()) => {
+                Ok(Admission::Admitted)
+            }
             DmPolicy::Pairing => Ok(Admission::IfPaired),
             _ => Err(Refusal::SenderNotListed),
         };
     }
     let admission = admits_room(spec, message)?;
-    let is_heard = heard_in_groups(spec).is_none_or(|members| sender.is_in(spec.type_, Some(members)));
+    let is_heard =
+        heard_in_groups(spec).is_none_or(|members| sender.is_in(spec.type_, Some(members)));
     if is_heard || (is_owner && spec.group_allow_from.is_none()) {
         Ok(admission)
     } else {
@@ -118,7 +145,9 @@ pub fn admit(spec: &ChannelSpec, message: &Message, sender: &Sender) -> Result<A
 
 /// The senders who are heard in groups, unless all are.
 pub(super) fn heard_in_groups(spec: &ChannelSpec) -> Option<&Vec<String>> {
-    let inherited =
-        spec.allow_from.as_ref().filter(|list| !list.is_empty() && spec.group_policy != Some(GroupPolicy::Open));
+    let inherited = spec
+        .allow_from
+        .as_ref()
+        .filter(|list| !list.is_empty() && spec.group_policy != Some(GroupPolicy::Open));
     spec.group_allow_from.as_ref().or(inherited)
 }

@@ -28,9 +28,9 @@ fn allow_from(spec: &ChannelSpec) -> &[String] {
 fn names_someone(platform: ChannelType, entry: &str) -> bool {
     let entry = plain(platform, entry);
     match platform {
-        ChannelType::Irc => {
-            entry.split_once('@').is_some_and(|(_, host)| host.contains(|c: char| c.is_ascii_alphanumeric()))
-        }
+        ChannelType::Irc => entry
+            .split_once('@')
+            .is_some_and(|(_, host)| host.contains(|c: char| c.is_ascii_alphanumeric())),
         _ => entry != "*",
     }
 }
@@ -52,20 +52,31 @@ pub fn first_paired_owns(spec: &ChannelSpec) -> bool {
 
 /// Whether `allowFrom` names several people, and nothing says which of them is the owner.
 pub fn lacks_owner(spec: &ChannelSpec) -> bool {
-    let named = allow_from(spec).iter().filter(|entry| names_someone(spec.type_, entry));
+    let named = allow_from(spec)
+        .iter()
+        .filter(|entry| names_someone(spec.type_, entry));
     spec.owners.is_none() && named.count() > 1
 }
 
 /// Whether a list can name a person by something other than their id.
 pub fn has_aliases(spec: &ChannelSpec) -> bool {
-    matches!(spec.type_, ChannelType::Googlechat | ChannelType::Irc | ChannelType::Msteams | ChannelType::Signal)
+    matches!(
+        spec.type_,
+        ChannelType::Googlechat | ChannelType::Irc | ChannelType::Msteams | ChannelType::Signal
+    )
 }
 
 /// The audience of a person who is known to be listed, though not by which entry.
 pub fn audience_of_listed(spec: &ChannelSpec) -> Audience {
-    let lists_only_owners =
-        !owners(spec).is_empty() && allow_from(spec).iter().all(|entry| owners(spec).contains(entry));
-    if lists_only_owners { Audience::Owner } else { Audience::Member }
+    let lists_only_owners = !owners(spec).is_empty()
+        && allow_from(spec)
+            .iter()
+            .all(|entry| owners(spec).contains(entry));
+    if lists_only_owners {
+        Audience::Owner
+    } else {
+        Audience::Member
+    }
 }
 
 /// The audience of a person who is admitted by pairing alone.
@@ -78,16 +89,27 @@ pub fn audience_of_paired(spec: &ChannelSpec, paired: Paired) -> Audience {
     }
 }
 
-pub fn audience(spec: &ChannelSpec, message: &Message, sender: &Sender, paired: Paired) -> Audience {
+pub fn audience(
+    spec: &ChannelSpec,
+    message: &Message,
+    sender: &Sender,
+    paired: Paired,
+) -> Audience {
     let platform = spec.type_;
     if !platform.is_platform() {
         return Audience::Stranger;
     }
     if !message.is_direct() {
-        return if is_closed_group(spec, message) { Audience::Member } else { Audience::Stranger };
+        return if is_closed_group(spec, message) {
+            Audience::Member
+        } else {
+            Audience::Stranger
+        };
     }
-    let is_named_in =
-        |list: &[String]| list.iter().any(|entry| names_someone(platform, entry) && sender.fits(platform, entry));
+    let is_named_in = |list: &[String]| {
+        list.iter()
+            .any(|entry| names_someone(platform, entry) && sender.fits(platform, entry))
+    };
     let by_lists = if is_named_in(owners(spec)) {
         Audience::Owner
     } else if is_named_in(allow_from(spec)) {
@@ -101,9 +123,13 @@ pub fn audience(spec: &ChannelSpec, message: &Message, sender: &Sender, paired: 
 /// Whether the Channel names the group, its server, or everyone who is heard in it. All who write in a group share
 /// its session, so who wrote this message plays no part.
 fn is_closed_group(spec: &ChannelSpec, message: &Message) -> bool {
-    let is_named = |id: &Option<String>| id.as_deref().is_some_and(|id| plain(spec.type_, id) != "*");
-    let is_listed = entries(spec, message).iter().any(|group| is_named(&group.id) || is_named(&group.guild_id));
-    let names_all = |members: &Vec<String>| members.iter().all(|entry| names_someone(spec.type_, entry));
+    let is_named =
+        |id: &Option<String>| id.as_deref().is_some_and(|id| plain(spec.type_, id) != "*");
+    let is_listed = entries(spec, message)
+        .iter()
+        .any(|group| is_named(&group.id) || is_named(&group.guild_id));
+    let names_all =
+        |members: &Vec<String>| members.iter().all(|entry| names_someone(spec.type_, entry));
     is_listed || heard_in_groups(spec).is_some_and(names_all)
 }
 
@@ -123,7 +149,11 @@ mod tests {
         audience(
             &parse(spec),
             &Message::with(kind, peer),
-            &Sender { id: "1".into(), mask, ..Sender::default() },
+            &Sender {
+                id: "1".into(),
+                mask,
+                ..Sender::default()
+            },
             paired,
         )
     }
@@ -133,25 +163,61 @@ mod tests {
         for (spec, paired, expected) in [
             (json!({"allowFrom": ["tg:1"]}), Paired::No, Owner),
             (json!({"allowFrom": ["1", "2"]}), Paired::No, Member),
-            (json!({"allowFrom": ["1", "2"], "owners": ["1"]}), Paired::No, Owner),
-            (json!({"allowFrom": ["1"], "owners": []}), Paired::No, Member),
+            (
+                json!({"allowFrom": ["1", "2"], "owners": ["1"]}),
+                Paired::No,
+                Owner,
+            ),
+            (
+                json!({"allowFrom": ["1"], "owners": []}),
+                Paired::No,
+                Member,
+            ),
             (json!({"allowFrom": ["*"]}), Paired::No, Stranger),
             (json!({"allowFrom": ["*", "1"]}), Paired::No, Member),
-            (json!({"owners": ["tg:*"], "dmPolicy": "open"}), Paired::No, Stranger),
+            (
+                json!({"owners": ["tg:*"], "dmPolicy": "open"}),
+                Paired::No,
+                Stranger,
+            ),
             (json!({"dmPolicy": "open"}), Paired::No, Stranger),
-            (json!({"dmPolicy": "open", "owners": ["1"]}), Paired::No, Owner),
+            (
+                json!({"dmPolicy": "open", "owners": ["1"]}),
+                Paired::No,
+                Owner,
+            ),
             (json!({}), Paired::First, Owner),
             (json!({}), Paired::Later, Member),
             (json!({"allowFrom": ["2"]}), Paired::First, Member),
             (json!({"owners": ["2"]}), Paired::First, Member),
             (json!({"owners": ["2"]}), Paired::AsOwner, Owner),
             (json!({"type": "api"}), Paired::AsOwner, Stranger),
-            (json!({"type": "irc", "owners": ["1"]}), Paired::No, Stranger),
-            (json!({"type": "irc", "allowFrom": ["1!*@*"]}), Paired::No, Stranger),
-            (json!({"type": "irc", "allowFrom": ["*!*@home.example"]}), Paired::No, Member),
-            (json!({"type": "irc", "owners": ["1!sam@home.example"]}), Paired::No, Owner),
+            (
+                json!({"type": "irc", "owners": ["1"]}),
+                Paired::No,
+                Stranger,
+            ),
+            (
+                json!({"type": "irc", "allowFrom": ["1!*@*"]}),
+                Paired::No,
+                Stranger,
+            ),
+            (
+                json!({"type": "irc", "allowFrom": ["*!*@home.example"]}),
+                Paired::No,
+                Member,
+            ),
+            (
+                json!({"type": "irc", "owners": ["1!sam@home.example"]}),
+                Paired::No,
+                Owner,
+            ),
         ] {
-            assert_eq!(judge(spec.clone(), PeerKind::Direct, paired), expected, "{spec} {paired:?}");
+            assert_eq!(
+                judge(spec.clone(), PeerKind::Direct, paired),
+                expected,
+                "{spec} {paired:?}"
+            );
         }
     }
 
@@ -162,9 +228,16 @@ mod tests {
             (json!({"groups": [{"id": "*"}]}), Stranger),
             (json!({"groups": [{"id": "*"}], "allowFrom": ["1"]}), Member),
             (json!({"groupPolicy": "open", "allowFrom": ["1"]}), Stranger),
-            (json!({"groupPolicy": "open", "groupAllowFrom": ["1", "*"]}), Stranger),
+            (
+                json!({"groupPolicy": "open", "groupAllowFrom": ["1", "*"]}),
+                Stranger,
+            ),
         ] {
-            assert_eq!(judge(spec.clone(), PeerKind::Group, Paired::AsOwner), expected, "{spec}");
+            assert_eq!(
+                judge(spec.clone(), PeerKind::Group, Paired::AsOwner),
+                expected,
+                "{spec}"
+            );
         }
     }
 }

@@ -7,7 +7,10 @@ use crate::routing::{Message, Peer, PeerKind, SIGNAL_GROUP_BYTES, comparable};
 /// What follows one of these words and a colon, in any case.
 fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
     let (word, rest) = text.split_once(':')?;
-    words.iter().any(|known| word.trim().eq_ignore_ascii_case(known)).then_some(rest.trim())
+    words
+        .iter()
+        .any(|known| word.trim().eq_ignore_ascii_case(known))
+        .then_some(rest.trim())
 }
 
 /// An id without its prefixes and a pasted mention's brackets, and whether those say that it is a person's.
@@ -19,18 +22,34 @@ fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
         ChannelType::Feishu => "lark",
         _ => platform.as_str(),
     };
-    let text = after(text, &[platform.as_str(), short]).unwrap_or(text).trim();
-    let pasted = |opening| text.strip_prefix(opening)?.strip_suffix('>')?.trim_start_matches('!').split('|').next();
-    let person = after(text, &["user", "dm", "direct"]).or_else(|| pasted("<@")).map(|id| (id, Some(true)));
-    let group =
-        || after(text, &["group", "channel", "room", "chat_guid"]).or_else(|| pasted("<#")).map(|id| (id, Some(false)));
+    let text = after(text, &[platform.as_str(), short])
+        .unwrap_or(text)
+        .trim();
+    let pasted = |opening| {
+        text.strip_prefix(opening)?
+            .strip_suffix('>')?
+            .trim_start_matches('!')
+            .split('|')
+            .next()
+    };
+    let person = after(text, &["user", "dm", "direct"])
+        .or_else(|| pasted("<@"))
+        .map(|id| (id, Some(true)));
+    let group = || {
+        after(text, &["group", "channel", "room", "chat_guid"])
+            .or_else(|| pasted("<#"))
+            .map(|id| (id, Some(false)))
+    };
     person.or_else(group).unwrap_or((text, None))
 }
 
 /// In the form in which ids are compared.
 pub(super) fn plain(platform: ChannelType, text: &str) -> String {
     let id = bare(platform, text).0;
-    comparable(platform.as_str(), id.strip_suffix("@s.whatsapp.net").unwrap_or(id))
+    comparable(
+        platform.as_str(),
+        id.strip_suffix("@s.whatsapp.net").unwrap_or(id),
+    )
 }
 
 /// An entry of `groups`, as the platform spells it.
@@ -50,7 +69,8 @@ pub struct Target {
 
 impl Target {
     pub fn parse(spec: &ChannelSpec, text: &str) -> Self {
-        let (platform, id) = (spec.type_, plain(spec.type_, text));
+        let platform = spec.type_;
+        let id = plain(spec.type_, text);
         let is_number = id.bytes().all(|byte| byte.is_ascii_digit());
         let is_person = bare(platform, text).1.unwrap_or_else(|| match platform {
             ChannelType::Telegram => is_number,
@@ -68,14 +88,28 @@ impl Target {
             ChannelType::Nostr => true,
             ChannelType::NextcloudTalk => false,
             // People and channels have ids of one form.
-            _ => spec.allow_from.iter().flatten().any(|entry| plain(platform, entry) == id),
+            _ => spec
+                .allow_from
+                .iter()
+                .flatten()
+                .any(|entry| plain(platform, entry) == id),
         });
         match id.split_once(":topic:") {
-            Some((chat, topic)) => Self { is_person: false, id: chat.into(), topic: Some(topic.into()) },
-            None if platform == ChannelType::Whatsapp && is_person && is_number => {
-                Self { is_person, id: format!("+{id}"), topic: None }
-            }
-            None => Self { is_person, id, topic: None },
+            Some((chat, topic)) => Self {
+                is_person: false,
+                id: chat.into(),
+                topic: Some(topic.into()),
+            },
+            None if platform == ChannelType::Whatsapp && is_person && is_number => Self {
+                is_person,
+                id: format!("+{id}"),
+                topic: None,
+            },
+            None => Self {
+                is_person,
+                id,
+                topic: None,
+            },
         }
     }
 
@@ -83,10 +117,20 @@ impl Target {
     pub fn origin(&self, spec: &ChannelSpec) -> Message {
         let message = match &self.topic {
             Some(topic) => Message {
-                parent_peer: Some(Peer { kind: PeerKind::Group, id: self.id.clone() }),
+                parent_peer: Some(Peer {
+                    kind: PeerKind::Group,
+                    id: self.id.clone(),
+                }),
                 ..Message::with(PeerKind::Group, format_args!("{}:topic:{topic}", self.id))
             },
-            None => Message::with(if self.is_person { PeerKind::Direct } else { PeerKind::Group }, &self.id),
+            None => Message::with(
+                if self.is_person {
+                    PeerKind::Direct
+                } else {
+                    PeerKind::Group
+                },
+                &self.id,
+            ),
         };
         message.on(spec)
     }

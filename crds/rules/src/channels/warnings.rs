@@ -12,7 +12,12 @@ impl CompanyView {
     /// A session in which two people's direct chats would meet.
     pub fn shared_session(&self, channel: &Channel, paired: i64) -> Option<String> {
         let spec = &channel.spec;
-        let listed = spec.allow_from.iter().chain(&spec.owners).flatten().map(|entry| Target::parse(spec, entry).id);
+        let listed = spec
+            .allow_from
+            .iter()
+            .chain(&spec.owners)
+            .flatten()
+            .map(|entry| Target::parse(spec, entry).id);
         let (anyone, mut senders): (Vec<_>, Vec<_>) = listed.partition(|id| id == "*");
         let others = match spec.dm_policy.unwrap_or_default() {
             DmPolicy::Disabled => return None,
@@ -24,18 +29,37 @@ impl CompanyView {
         let mut owners = HashMap::new();
         senders.into_iter().find_map(|id| {
             let person = self.router.person(spec.type_.as_str(), &id);
-            let route = self.route(&Target { is_person: true, id, topic: None }.origin(spec));
+            let route = self.route(
+                &Target {
+                    is_person: true,
+                    id,
+                    topic: None,
+                }
+                .origin(spec),
+            );
             let other = owners.insert(route.session_key.clone(), person.clone());
-            (route.held.is_none() && other.is_some_and(|other| other != person)).then_some(route.session_key)
+            (route.held.is_none() && other.is_some_and(|other| other != person))
+                .then_some(route.session_key)
         })
     }
 
     /// For a Binding of one group or guild on a chat Channel: why none of its messages gets in, if so.
     pub fn admission_of(&self, binding: &Binding) -> Option<Result<(), String>> {
         let matches = &binding.spec.matches;
-        let is_direct = matches.peer.as_ref().is_some_and(|peer| matches!(&*peer.kind, "direct" | "dm"));
-        let id = matches.peer.as_ref().map(|peer| peer.id.trim()).filter(|id| *id != "*");
-        let guild = matches.guild_id.as_deref().map(str::trim).filter(|guild| !guild.is_empty());
+        let is_direct = matches
+            .peer
+            .as_ref()
+            .is_some_and(|peer| matches!(&*peer.kind, "direct" | "dm"));
+        let id = matches
+            .peer
+            .as_ref()
+            .map(|peer| peer.id.trim())
+            .filter(|id| *id != "*");
+        let guild = matches
+            .guild_id
+            .as_deref()
+            .map(str::trim)
+            .filter(|guild| !guild.is_empty());
         if is_direct || id.or(guild).is_none() {
             return None;
         }
@@ -44,7 +68,12 @@ impl CompanyView {
             let entries = || spec.groups.iter().flatten();
             // What the Binding leaves open may be anything that the Channel lists.
             let ids: Vec<_> = id.map_or_else(
-                || entries().filter_map(|group| group.id.as_deref()).chain(["*"]).collect(),
+                || {
+                    entries()
+                        .filter_map(|group| group.id.as_deref())
+                        .chain(["*"])
+                        .collect()
+                },
                 |id| vec![id],
             );
             let guilds: Vec<_> = match guild {
@@ -55,13 +84,30 @@ impl CompanyView {
                     .chain([None])
                     .collect(),
             };
-            let verdicts = ids.iter().flat_map(|id| guilds.iter().map(move |guild| (id, guild))).map(|(id, guild)| {
-                let origin = Target { is_person: false, ..Target::parse(spec, id) }.origin(spec);
-                admits_room(spec, &Message { guild_id: guild.map(Into::into), ..origin }).map(drop)
-            });
+            let verdicts = ids
+                .iter()
+                .flat_map(|id| guilds.iter().map(move |guild| (id, guild)))
+                .map(|(id, guild)| {
+                    let origin = Target {
+                        is_person: false,
+                        ..Target::parse(spec, id)
+                    }
+                    .origin(spec);
+                    admits_room(
+                        spec,
+                        &Message {
+                            guild_id: guild.map(Into::into),
+                            ..origin
+                        },
+                    )
+                    .map(drop)
+                });
             let verdict = verdicts.reduce(Result::or).unwrap_or(Ok(()));
             verdict.map_err(|why| {
-                format!("Channel {} lets none of its messages in, because {why}; change that", channel.name_any())
+                format!(
+                    "Channel {} lets none of its messages in, because {why}; change that",
+                    channel.name_any()
+                )
             })
         };
         let mut channels = self.router.taken_by(binding);

@@ -22,11 +22,15 @@ use crate::{CompanyView, Unavailable, approvals};
 /// Why an Issue cannot be worked on. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Hindrance {
-    #[error("it and {0} wait for each other through parent and blockedBy; remove one of those links")]
+    #[error(
+        "it and {0} wait for each other through parent and blockedBy; remove one of those links"
+    )]
     Cycle(String),
     #[error("the Company has no project {0}; add it to its projects, or change the project")]
     ProjectNotFound(String),
-    #[error("it waits for Issue {0} to be done; if that is cancelled or gone, take it out of blockedBy")]
+    #[error(
+        "it waits for Issue {0} to be done; if that is cancelled or gone, take it out of blockedBy"
+    )]
     BlockedBy(String),
     #[error(
         "an agent filed it, and no strategy is approved; approve an approve_ceo_strategy Approval, or set the Company's requireStrategyApproval to false"
@@ -63,13 +67,27 @@ pub struct Issues {
 
 impl Issues {
     pub(crate) fn new(issues: Vec<Arc<Issue>>, approvals: &[Arc<Approval>]) -> Self {
-        let all: BTreeMap<_, _> = issues.into_iter().map(|issue| (issue.name_any(), issue)).collect();
-        let (mut waits_for, mut children) = (DiGraphMap::<&str, ()>::new(), HashMap::<_, Vec<_>>::new());
+        let all: BTreeMap<_, _> = issues
+            .into_iter()
+            .map(|issue| (issue.name_any(), issue))
+            .collect();
+        let mut waits_for = DiGraphMap::<&str, ()>::new();
+        let mut children = HashMap::<_, Vec<_>>::new();
         for (name, issue) in &all {
-            waits_for.extend(issue.spec.blocked_by.iter().flatten().map(|blocker| (name.as_str(), blocker.as_str())));
+            waits_for.extend(
+                issue
+                    .spec
+                    .blocked_by
+                    .iter()
+                    .flatten()
+                    .map(|blocker| (name.as_str(), blocker.as_str())),
+            );
             if let Some(parent) = &issue.spec.parent {
                 waits_for.add_edge(parent, name, ());
-                children.entry(parent.clone()).or_default().push(name.clone());
+                children
+                    .entry(parent.clone())
+                    .or_default()
+                    .push(name.clone());
             }
         }
         let mut cycles = HashMap::new();
@@ -79,19 +97,25 @@ impl Issues {
         {
             ring.sort_unstable();
             cycles.extend(
-                ring.iter().zip(ring.iter().cycle().skip(1)).map(|(one, next)| ((*one).into(), (*next).into())),
+                ring.iter()
+                    .zip(ring.iter().cycle().skip(1))
+                    .map(|(one, next)| ((*one).into(), (*next).into())),
             );
         }
-        let undecided = approvals.iter().filter(|approval| match approvals::phase(approval) {
-            ApprovalPhase::Approved => approvals::mark(&***approval).is_none(),
-            phase => phase == ApprovalPhase::Pending,
-        });
+        let undecided = approvals
+            .iter()
+            .filter(|approval| match approvals::phase(approval) {
+                ApprovalPhase::Approved => approvals::mark(&***approval).is_none(),
+                phase => phase == ApprovalPhase::Pending,
+            });
         let is_strategy = |approval: &Arc<Approval>| {
             approval.spec.type_ == ApprovalType::ApproveCeoStrategy
                 && approvals::phase(approval) == ApprovalPhase::Approved
         };
         Self {
-            awaiting_approval: undecided.flat_map(|approval| approval.spec.issues.iter().flatten().cloned()).collect(),
+            awaiting_approval: undecided
+                .flat_map(|approval| approval.spec.issues.iter().flatten().cloned())
+                .collect(),
             strategy_approved: approvals.iter().any(is_strategy),
             all,
             children,
@@ -101,7 +125,10 @@ impl Issues {
 
     /// How many were filed by agents.
     pub fn filed(&self) -> usize {
-        self.all.values().filter(|issue| filed_by(&***issue).is_some()).count()
+        self.all
+            .values()
+            .filter(|issue| filed_by(&***issue).is_some())
+            .count()
     }
 
     pub fn children(&self, name: &str) -> &[String] {
@@ -113,11 +140,24 @@ impl Issues {
     }
 
     /// Whether `from` is `to`, or waits for it through parts, blockers and those that `besides` adds.
-    pub fn waits_for<'a>(&'a self, from: &'a str, to: &str, besides: impl Fn(&str) -> &'a [String]) -> bool {
-        let (mut seen, mut next) = (HashSet::from([from]), vec![from]);
+    pub fn waits_for<'a>(
+        &'a self,
+        from: &'a str,
+        to: &str,
+        besides: impl Fn(&str) -> &'a [String],
+    ) -> bool {
+        let mut seen = HashSet::from([from]);
+        let mut next = vec![from];
         while let Some(name) = next.pop() {
-            let blockers = self.all.get(name).and_then(|issue| issue.spec.blocked_by.as_deref()).unwrap_or_default();
-            let awaited = [blockers, self.children(name), besides(name)].into_iter().flatten().map(String::as_str);
+            let blockers = self
+                .all
+                .get(name)
+                .and_then(|issue| issue.spec.blocked_by.as_deref())
+                .unwrap_or_default();
+            let awaited = [blockers, self.children(name), besides(name)]
+                .into_iter()
+                .flatten()
+                .map(String::as_str);
             next.extend(awaited.filter(|other| seen.insert(other)));
         }
         seen.contains(to)
@@ -130,42 +170,74 @@ impl Issues {
     /// The Issue, then its parent, and so on up.
     pub fn lineage<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Issue>> {
         let parent = |issue: &&Arc<Issue>| {
-            self.all.get(issue.spec.parent.as_ref().filter(|_| !self.cycles.contains_key(&issue.name_any()))?)
+            self.all.get(
+                issue
+                    .spec
+                    .parent
+                    .as_ref()
+                    .filter(|_| !self.cycles.contains_key(&issue.name_any()))?,
+            )
         };
         std::iter::successors(self.all.get(name), parent)
     }
 
     pub fn project(&self, name: &str) -> Option<&str> {
-        self.lineage(name).find_map(|issue| issue.spec.project.as_deref())
+        self.lineage(name)
+            .find_map(|issue| issue.spec.project.as_deref())
     }
 }
 
 impl CompanyView {
     pub fn goals(&self) -> impl Iterator<Item = &Goal> {
-        self.company.iter().flat_map(|company| company.spec.goals.iter().flatten())
+        self.company
+            .iter()
+            .flat_map(|company| company.spec.goals.iter().flatten())
     }
 
     pub fn goal_of(&self, issue: &str) -> Option<&Goal> {
-        let projects = || self.company.iter().flat_map(|company| company.spec.projects.iter().flatten());
+        let projects = || {
+            self.company
+                .iter()
+                .flat_map(|company| company.spec.projects.iter().flatten())
+        };
         let name = self.issues.lineage(issue).find_map(|issue| {
-            let project = projects().find(|project| issue.spec.project.as_ref() == Some(&project.name));
-            issue.spec.goal.as_ref().or(project.and_then(|project| project.goal.as_ref()))
+            let project =
+                projects().find(|project| issue.spec.project.as_ref() == Some(&project.name));
+            issue
+                .spec
+                .goal
+                .as_ref()
+                .or(project.and_then(|project| project.goal.as_ref()))
         })?;
         self.goals().find(|goal| goal.name == *name)
     }
 
     /// Whether the Issues that agents file wait for a strategy to be approved.
     pub fn holds_filed_issues(&self) -> bool {
-        let waived = self.company.as_ref().is_some_and(|company| company.spec.require_strategy_approval == Some(false));
+        let waived = self
+            .company
+            .as_ref()
+            .is_some_and(|company| company.spec.require_strategy_approval == Some(false));
         !waived && !self.issues.strategy_approved
     }
 
     /// What keeps the Issue from starting, whoever has it. `phase_of` gives other Issues' phases.
-    pub fn hindrance(&self, name: &str, phase_of: impl Fn(&str) -> Option<IssuePhase>) -> Option<Hindrance> {
+    pub fn hindrance(
+        &self,
+        name: &str,
+        phase_of: impl Fn(&str) -> Option<IssuePhase>,
+    ) -> Option<Hindrance> {
         let issue = self.issues.all.get(name)?;
-        let project = self.issues.project(name).filter(|project| !self.has_project(project));
-        let blocker =
-            issue.spec.blocked_by.iter().flatten().find(|blocker| phase_of(blocker) != Some(IssuePhase::Done));
+        let project = self
+            .issues
+            .project(name)
+            .filter(|project| !self.has_project(project));
+        let blocker = issue
+            .spec
+            .blocked_by
+            .iter()
+            .flatten()
+            .find(|blocker| phase_of(blocker) != Some(IssuePhase::Done));
         let gated = filed_by(&**issue).is_some() && self.holds_filed_issues();
         (self.issues.cycle(name))
             .or(project.map(|project| Hindrance::ProjectNotFound(project.into())))
@@ -175,9 +247,13 @@ impl CompanyView {
 
     /// Whether the agent can do nothing but reply, so that it cannot close an Issue.
     pub fn only_replies(&self, agent: &str) -> bool {
-        let Some(agent) = self.agents.get(agent) else { return false };
+        let Some(agent) = self.agents.get(agent) else {
+            return false;
+        };
         let settings = self.settings(agent);
-        let has_no_tools = self.model(self.model_of(agent)).is_ok_and(|model| !model.tools);
+        let has_no_tools = self
+            .model(self.model_of(agent))
+            .is_ok_and(|model| !model.tools);
         let can_update = settings.tools.company_tools(true).contains(&"issue_update")
             || settings.tools.permitted().contains(&"exec");
         !settings.adapter.is_foreign() && (has_no_tools || !can_update)
@@ -185,13 +261,17 @@ impl CompanyView {
 
     /// Why this assignee takes no work.
     pub fn absence(&self, assignee: Option<&str>) -> Option<Hindrance> {
-        let Some(agent) = assignee else { return Some(Hindrance::Unassigned) };
+        let Some(agent) = assignee else {
+            return Some(Hindrance::Unassigned);
+        };
         match self.available(agent) {
             Err(Unavailable::AgentNotFound(_) | Unavailable::AgentTerminated(_)) => {
                 Some(Hindrance::AgentNotFound(agent.into()))
             }
             Err(why) => Some(Hindrance::AssigneePaused(why.to_string())),
-            Ok(_) => self.published_stop(agent).map(|stop| Hindrance::AssigneePaused(stop.to_string())),
+            Ok(_) => self
+                .published_stop(agent)
+                .map(|stop| Hindrance::AssigneePaused(stop.to_string())),
         }
     }
 }

@@ -9,7 +9,10 @@ use cadre_crds::{
 
 use super::{
     Halt, Hindrance, Progress, is_closed,
-    reasons::{ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED, STATUS_CHANGED},
+    reasons::{
+        ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED,
+        STATUS_CHANGED,
+    },
 };
 use crate::CompanyView;
 
@@ -44,8 +47,10 @@ pub struct Case<'a> {
 fn may_follow(from: IssuePhase, to: IssuePhase) -> bool {
     matches!(
         (from, to),
-        (Backlog | InProgress | InReview | Blocked | Done | Cancelled, Todo)
-            | (Todo, Backlog)
+        (
+            Backlog | InProgress | InReview | Blocked | Done | Cancelled,
+            Todo
+        ) | (Todo, Backlog)
             | (Todo | InReview | Blocked, InProgress)
             | (InProgress, InReview)
             | (InProgress | InReview, Done)
@@ -71,8 +76,10 @@ pub fn mentions(text: &str) -> BTreeSet<String> {
         .match_indices('@')
         .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()))
         .map(|(at, _)| name(&text[at + 1..]));
-    let links =
-        text.split("agent://").skip(1).filter_map(|rest| Some(name(rest.split(')').next()?.rsplit('.').next()?)));
+    let links = text
+        .split("agent://")
+        .skip(1)
+        .filter_map(|rest| Some(name(rest.split(')').next()?.rsplit('.').next()?)));
     bare.chain(links).collect()
 }
 
@@ -90,9 +97,19 @@ impl Case<'_> {
 
     /// One's own work and one's reports', work that nobody has, and what one was woken for.
     pub fn is_visible(&self) -> bool {
-        let Progress { assignee, author, turn, .. } = &*self.progress;
-        let involved =
-            [assignee.as_deref(), author.as_deref(), self.filed_by, self.spec.reviewer.as_deref(), Some(&turn.agent)];
+        let Progress {
+            assignee,
+            author,
+            turn,
+            ..
+        } = &*self.progress;
+        let involved = [
+            assignee.as_deref(),
+            author.as_deref(),
+            self.filed_by,
+            self.spec.reviewer.as_deref(),
+            Some(&turn.agent),
+        ];
         assignee.is_none() || involved.into_iter().any(|agent| self.directs(agent))
     }
 
@@ -109,24 +126,31 @@ impl Case<'_> {
         match self.actor {
             Actor::Board => progress.heard_from_a_person(),
             Actor::Agent { name, run }
-                if owner == Some(name) && progress.holder.as_ref().is_some_and(|holder| holder != run) =>
+                if owner == Some(name)
+                    && progress.holder.as_ref().is_some_and(|holder| holder != run) =>
             {
-                return Err(Denial::Conflict("another of your runs has this issue checked out"));
+                return Err(Denial::Conflict(
+                    "another of your runs has this issue checked out",
+                ));
             }
             Actor::Agent { .. } => (),
         }
         progress.retry();
         progress.turn.has_last_word = false;
-        progress.turn.recalled |= !matches!(self.actor, Actor::Agent { name, .. } if name == progress.turn.agent);
+        progress.turn.recalled |=
+            !matches!(self.actor, Actor::Agent { name, .. } if name == progress.turn.agent);
         Ok(())
     }
 
     fn check_workable(&self) -> Result<(), Denial> {
-        let unassigned = self.progress.assignee.is_none().then_some(Hindrance::Unassigned);
-        self.hindrance
-            .clone()
-            .or(unassigned)
-            .map_or(Ok(()), |why| Err(Denial::Invalid(format!("it cannot start: {why}"))))
+        let unassigned = self
+            .progress
+            .assignee
+            .is_none()
+            .then_some(Hindrance::Unassigned);
+        self.hindrance.clone().or(unassigned).map_or(Ok(()), |why| {
+            Err(Denial::Invalid(format!("it cannot start: {why}")))
+        })
     }
 
     pub fn check_out(&mut self, expected: &[IssuePhase]) -> Result<(), Denial> {
@@ -141,22 +165,34 @@ impl Case<'_> {
             || progress.halt.is_some()
             || is_closed(progress.phase)
             || progress.phase == InReview;
-        if progress.holder.is_some() || progress.assignee.as_ref().is_some_and(|agent| agent != name) {
-            return Err(Denial::Conflict("another agent or run has this issue; do not try again"));
+        if progress.holder.is_some()
+            || progress
+                .assignee
+                .as_ref()
+                .is_some_and(|agent| agent != name)
+        {
+            return Err(Denial::Conflict(
+                "another agent or run has this issue; do not try again",
+            ));
         }
         if parked || !expected.contains(&progress.phase) {
-            return Err(Denial::Conflict("the issue is not in a status from which you expected to take it"));
+            return Err(Denial::Conflict(
+                "the issue is not in a status from which you expected to take it",
+            ));
         }
         progress.assignee = Some(name.into());
         self.check_workable()?;
-        (self.progress.phase, self.progress.holder) = (InProgress, Some(run.into()));
+        self.progress.phase = InProgress;
+        self.progress.holder = Some(run.into());
         Ok(())
     }
 
     pub fn release(&mut self) -> Result<(), Denial> {
-        self.take_control().map_err(|_| Denial::Conflict("another agent or run has this issue"))?;
+        self.take_control()
+            .map_err(|_| Denial::Conflict("another agent or run has this issue"))?;
         let progress = &mut *self.progress;
-        (progress.assignee, progress.holder) = (None, None);
+        progress.assignee = None;
+        progress.holder = None;
         if matches!(progress.phase, InProgress | InReview) {
             progress.phase = Todo;
         }
@@ -174,14 +210,24 @@ impl Case<'_> {
             return Err(Denial::Invalid(missing.to_string()));
         }
         if !upward && !self.directs(Some(agent)) {
-            return Err(Denial::Forbidden("work goes to yourself, to those below you, or to your own manager"));
+            return Err(Denial::Forbidden(
+                "work goes to yourself, to those below you, or to your own manager",
+            ));
         }
         if is_closed(self.progress.phase) {
-            return Err(Denial::Invalid("the issue is closed; the board can reopen it".into()));
+            return Err(Denial::Invalid(
+                "the issue is closed; the board can reopen it".into(),
+            ));
         }
         let progress = &mut *self.progress;
-        progress.phase = if self.spec.backlog == Some(true) { Backlog } else { Todo };
-        (progress.assignee, progress.author, progress.holder) = (Some(agent.into()), None, None);
+        progress.phase = if self.spec.backlog == Some(true) {
+            Backlog
+        } else {
+            Todo
+        };
+        progress.assignee = Some(agent.into());
+        progress.author = None;
+        progress.holder = None;
         progress.halt.take_if(|halt| *halt == Halt::Question);
         progress.reason = Some(ASSIGNED.into());
         Ok(())
@@ -189,13 +235,23 @@ impl Case<'_> {
 
     fn check_move(&self, to: IssuePhase) -> Result<(), Denial> {
         let from = self.progress.phase;
-        let pinned = self.spec.cancelled == Some(true) || (self.spec.backlog == Some(true) && to != Cancelled);
+        let pinned = self.spec.cancelled == Some(true)
+            || (self.spec.backlog == Some(true) && to != Cancelled);
         if pinned {
-            return Err(Denial::Invalid("its spec says cancelled or backlog; change that first".into()));
+            return Err(Denial::Invalid(
+                "its spec says cancelled or backlog; change that first".into(),
+            ));
         }
         if !may_follow(from, to) {
-            let all = [Todo, InProgress, InReview, Done, Blocked, Backlog, Cancelled];
-            let open = Vec::from_iter(all.into_iter().filter(|next| may_follow(from, *next)).map(word)).join(", ");
+            let all = [
+                Todo, InProgress, InReview, Done, Blocked, Backlog, Cancelled,
+            ];
+            let open = Vec::from_iter(
+                all.into_iter()
+                    .filter(|next| may_follow(from, *next))
+                    .map(word),
+            )
+            .join(", ");
             let first = if may_follow(from, InProgress) && may_follow(InProgress, to) {
                 ". Set \"in_progress\" first"
             } else {
@@ -207,20 +263,27 @@ impl Case<'_> {
                 word(to)
             )));
         }
-        let Actor::Agent { name, .. } = self.actor else { return Ok(()) };
-        let in_line =
-            self.filed_by.is_some_and(|filer| self.view.is_under(filer, name) || self.view.is_under(name, filer));
+        let Actor::Agent { name, .. } = self.actor else {
+            return Ok(());
+        };
+        let in_line = self.filed_by.is_some_and(|filer| {
+            self.view.is_under(filer, name) || self.view.is_under(name, filer)
+        });
         match to {
             _ if is_closed(from) => Err(Denial::Forbidden("only the board reopens an issue")),
             _ if self.progress.halt == Some(Halt::Question) => {
                 Err(Denial::Forbidden("it waits for the board's answer"))
             }
-            _ if self.progress.awaits_board_review() && self.progress.assignee.as_deref() == Some(name) => {
-                Err(Denial::Forbidden("it waits for the board's review; you may still comment"))
+            _ if self.progress.awaits_board_review()
+                && self.progress.assignee.as_deref() == Some(name) =>
+            {
+                Err(Denial::Forbidden(
+                    "it waits for the board's review; you may still comment",
+                ))
             }
-            Cancelled if !in_line => {
-                Err(Denial::Forbidden("work from outside your line cannot be cancelled; pass it to your manager"))
-            }
+            Cancelled if !in_line => Err(Denial::Forbidden(
+                "work from outside your line cannot be cancelled; pass it to your manager",
+            )),
             _ => Ok(()),
         }
     }
@@ -237,24 +300,38 @@ impl Case<'_> {
         }
         let assignee = self.progress.assignee.clone();
         let manager = assignee.as_deref().and_then(|agent| self.manager_of(agent));
-        let reviewer = self.spec.reviewer.clone().filter(|reviewer| Some(reviewer) != assignee.as_ref());
-        let (progress, by_agent) = (&mut *self.progress, matches!(self.actor, Actor::Agent { .. }));
-        (progress.phase, progress.holder, progress.reason) = (to, None, Some(STATUS_CHANGED.into()));
+        let reviewer = self
+            .spec
+            .reviewer
+            .clone()
+            .filter(|reviewer| Some(reviewer) != assignee.as_ref());
+        let progress = &mut *self.progress;
+        let by_agent = matches!(self.actor, Actor::Agent { .. });
+        progress.phase = to;
+        progress.holder = None;
+        progress.reason = Some(STATUS_CHANGED.into());
         match (from, to, self.actor) {
-            (InProgress, ..) if to == InReview || (to == Done && by_agent && reviewer.is_some()) => {
+            (InProgress, ..)
+                if to == InReview || (to == Done && by_agent && reviewer.is_some()) =>
+            {
                 // With neither, it stays with its author, which means that the board reviews it.
                 let reviewer = reviewer.or(manager).or(assignee.clone());
-                (progress.phase, progress.author, progress.assignee) = (InReview, assignee, reviewer);
+                progress.phase = InReview;
+                progress.author = assignee;
+                progress.assignee = reviewer;
                 progress.reason = Some(REVIEW_REQUESTED.into());
             }
             (InReview, ..) => {
                 progress.assignee = progress.author.take().or(assignee);
                 if !is_closed(to) {
-                    (progress.phase, progress.reason) = (Todo, Some(CHANGES_REQUESTED.into()));
+                    progress.phase = Todo;
+                    progress.reason = Some(CHANGES_REQUESTED.into());
                 }
             }
             (_, Blocked, Actor::Agent { name, .. }) if assignee.as_deref() == Some(name) => {
-                manager.iter().for_each(|manager| progress.wake(manager, BLOCKED));
+                manager
+                    .iter()
+                    .for_each(|manager| progress.wake(manager, BLOCKED));
             }
             (_, InProgress, Actor::Agent { name, run }) if assignee.as_deref() == Some(name) => {
                 progress.holder = Some(run.into())
@@ -269,7 +346,8 @@ impl Case<'_> {
         self.take_control()?;
         if !blockers.is_empty() && self.progress.phase != Blocked {
             self.check_move(Blocked)?;
-            (self.progress.phase, self.progress.holder) = (Blocked, None);
+            self.progress.phase = Blocked;
+            self.progress.holder = None;
         }
         if blockers.is_empty() {
             self.progress.forget_blockers(|_| true);
@@ -281,15 +359,20 @@ impl Case<'_> {
     /// Whether the actor may reword it. Git may own any Issue that no agent filed.
     pub fn may_edit_spec(&self) -> bool {
         self.filed_by.is_some()
-            && [self.progress.assignee.as_deref(), self.filed_by].into_iter().any(|agent| self.directs(agent))
+            && [self.progress.assignee.as_deref(), self.filed_by]
+                .into_iter()
+                .any(|agent| self.directs(agent))
     }
 
     /// For a run that the board cancels. The Issue stays blocked until someone moves it on.
     pub fn stop(&mut self) {
         let progress = &mut *self.progress;
         progress.turn.recalled = true;
-        if matches!(progress.phase, Todo | InProgress) && progress.assignee.as_ref() == Some(&progress.turn.agent) {
-            (progress.phase, progress.holder) = (Blocked, None);
+        if matches!(progress.phase, Todo | InProgress)
+            && progress.assignee.as_ref() == Some(&progress.turn.agent)
+        {
+            progress.phase = Blocked;
+            progress.holder = None;
         }
     }
 
@@ -297,9 +380,14 @@ impl Case<'_> {
     pub fn ask_board(&mut self) -> Result<(), Denial> {
         self.take_control()?;
         if !matches!(self.progress.phase, Todo | InProgress | Blocked) {
-            return Err(Denial::Invalid(format!("an issue that is {} takes no question", word(self.progress.phase))));
+            return Err(Denial::Invalid(format!(
+                "an issue that is {} takes no question",
+                word(self.progress.phase)
+            )));
         }
-        (self.progress.phase, self.progress.halt, self.progress.holder) = (Blocked, Some(Halt::Question), None);
+        self.progress.phase = Blocked;
+        self.progress.halt = Some(Halt::Question);
+        self.progress.holder = None;
         self.progress.turn.has_last_word = true;
         Ok(())
     }
@@ -317,22 +405,35 @@ impl Case<'_> {
                 is_blocked && is_above && progress.halt.is_none() && progress.waits_for.is_empty()
             }
         };
-        if goes_back { self.move_to(Todo) } else { Ok(()) }
+        if goes_back {
+            self.move_to(Todo)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn comment(&mut self, text: &str) {
-        let (progress, own) =
-            (&mut *self.progress, if let Actor::Agent { name, .. } = self.actor { Some(name) } else { None });
+        let progress = &mut *self.progress;
+        let own = if let Actor::Agent { name, .. } = self.actor {
+            Some(name)
+        } else {
+            None
+        };
         if own.is_none() {
             progress.heard_from_a_person();
         }
         progress.turn.has_last_word |= own == Some(progress.turn.agent.as_str());
         let open = !is_closed(progress.phase) && progress.phase != Backlog;
-        if let Some(assignee) = progress.assignee.clone().filter(|agent| open && Some(agent.as_str()) != own) {
+        if let Some(assignee) = progress
+            .assignee
+            .clone()
+            .filter(|agent| open && Some(agent.as_str()) != own)
+        {
             progress.wake(&assignee, COMMENTED);
         }
-        for agent in
-            mentions(text).iter().filter(|agent| self.view.agents.contains_key(*agent) && Some(agent.as_str()) != own)
+        for agent in mentions(text)
+            .iter()
+            .filter(|agent| self.view.agents.contains_key(*agent) && Some(agent.as_str()) != own)
         {
             progress.wake(agent, MENTIONED);
         }

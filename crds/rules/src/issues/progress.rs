@@ -6,7 +6,9 @@
 use cadre_crds::{IssuePhase, IssueSpec};
 use serde::{Deserialize, Serialize};
 
-use self::reasons::{ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER};
+use self::reasons::{
+    ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER,
+};
 use super::{Hindrance, halts};
 use crate::allowance::Allowance;
 
@@ -163,20 +165,35 @@ impl Progress {
             (_, true) => IssuePhase::Backlog,
             _ => IssuePhase::Todo,
         };
-        (self.author, self.holder, self.turn.recalled, self.reason) = (None, None, true, Some(ASSIGNED.into()));
+        self.author = None;
+        self.holder = None;
+        self.turn.recalled = true;
+        self.reason = Some(ASSIGNED.into());
         self.wakes.clear();
         self.heard_from_a_person();
     }
 
     /// Begins again, as other work under the same name. Turns keep their count, since that keys their messages.
     pub fn start_over(&mut self) {
-        let turn = Turn { number: self.turn.number, recalled: true, ..Turn::default() };
-        *self = Self { earlier_turns: turn.number, turn, halts: self.halts, ..Self::default() };
+        let turn = Turn {
+            number: self.turn.number,
+            recalled: true,
+            ..Turn::default()
+        };
+        *self = Self {
+            earlier_turns: turn.number,
+            turn,
+            halts: self.halts,
+            ..Self::default()
+        };
     }
 
     /// Stops it while its allowance is used up, and lets it go on after. Returns whether this stopped it.
     pub fn follow_allowance(&mut self, is_used_up: bool) -> bool {
-        let is_workable = matches!(self.phase, IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview);
+        let is_workable = matches!(
+            self.phase,
+            IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview
+        );
         if !is_used_up && self.failure.as_deref() == Some(halts::CALL_LIMIT) {
             self.retry();
         }
@@ -199,7 +216,8 @@ impl Progress {
     pub fn heard_of_a_decision(&mut self) {
         self.halt.take_if(|halt| *halt != Halt::Question);
         self.retry();
-        (self.hops, self.idle_runs) = (0, 0);
+        self.hops = 0;
+        self.idle_runs = 0;
     }
 
     /// Lets it go on after a failed run.
@@ -231,8 +249,15 @@ impl Progress {
     pub fn end_turn(&mut self, end: TurnEnd) {
         self.turn.is_open = false;
         let agent = &self.turn.agent;
-        let is_workable = matches!(self.phase, IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview);
-        if self.turn.recalled || self.assignee.as_ref() != Some(agent) || !is_workable || self.awaits_board_review() {
+        let is_workable = matches!(
+            self.phase,
+            IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::InReview
+        );
+        if self.turn.recalled
+            || self.assignee.as_ref() != Some(agent)
+            || !is_workable
+            || self.awaits_board_review()
+        {
             return;
         }
         match end {
@@ -253,7 +278,9 @@ impl Progress {
                 self.reason = Some(REVIEW_REQUESTED.into());
             }
             // A reviewer with no tools cannot pass the work, so the board reads its opinion and decides.
-            TurnEnd::GaveResult(_) if self.phase == IssuePhase::InReview => self.assignee.clone_from(&self.author),
+            TurnEnd::GaveResult(_) if self.phase == IssuePhase::InReview => {
+                self.assignee.clone_from(&self.author)
+            }
             TurnEnd::GaveResult(_) => (),
         }
     }
@@ -265,10 +292,12 @@ impl Progress {
 
     /// Unblocks it once all that its agent waits for is done.
     pub fn forget_blockers(&mut self, is_done: impl Fn(&str) -> bool) {
-        let (waited, blocked) = (!self.waits_for.is_empty(), self.phase == IssuePhase::Blocked);
+        let waited = !self.waits_for.is_empty();
+        let blocked = self.phase == IssuePhase::Blocked;
         self.waits_for.retain(|name| blocked && !is_done(name));
         if waited && blocked && self.waits_for.is_empty() && self.halt.is_none() {
-            (self.phase, self.reason) = (IssuePhase::Todo, Some(BLOCKERS_RESOLVED.into()));
+            self.phase = IssuePhase::Todo;
+            self.reason = Some(BLOCKERS_RESOLVED.into());
         }
     }
 
@@ -281,7 +310,10 @@ impl Progress {
 
     /// Keeps a sub-agent's report for this agent's next turn.
     pub fn add_report(&mut self, agent: &str, key: &str) {
-        self.reports.push(WaitingReport { agent: agent.into(), key: key.into() });
+        self.reports.push(WaitingReport {
+            agent: agent.into(),
+            key: key.into(),
+        });
     }
 
     /// Gives out the next turn, if one is due. `available` says who takes work now.
@@ -295,36 +327,73 @@ impl Progress {
         if is_stopped || matches!(self.halt, Some(Halt::NoProgress | Halt::HopLimit)) {
             return;
         }
-        let assignee = self.assignee.clone().filter(|agent| available(agent) && outlook.hindrance.is_none());
+        let assignee = self
+            .assignee
+            .clone()
+            .filter(|agent| available(agent) && outlook.hindrance.is_none());
         let due = match self.phase {
             IssuePhase::Todo => true,
             IssuePhase::InReview => !self.awaits_board_review() && !outlook.awaits_report,
-            IssuePhase::InProgress => !outlook.open_children && !outlook.awaits_approval && !outlook.awaits_report,
+            IssuePhase::InProgress => {
+                !outlook.open_children && !outlook.awaits_approval && !outlook.awaits_report
+            }
             _ => false,
         };
-        let is_parked = is_closed(self.phase) || self.phase == IssuePhase::Backlog || self.awaits_board_review();
+        let is_parked = is_closed(self.phase)
+            || self.phase == IssuePhase::Backlog
+            || self.awaits_board_review();
         let timer = outlook.timer_due && !is_parked;
-        let woken = self.wakes.iter().map(|(agent, _)| agent).find(|agent| available(agent)).cloned();
-        let Some(agent) = woken.or(assignee.clone().filter(|_| due || timer)) else { return };
+        let woken = self
+            .wakes
+            .iter()
+            .map(|(agent, _)| agent)
+            .find(|agent| available(agent))
+            .cloned();
+        let Some(agent) = woken.or(assignee.clone().filter(|_| due || timer)) else {
+            return;
+        };
 
-        let mut reasons: Vec<_> =
-            self.wakes.iter().filter(|(to, _)| *to == agent).map(|(_, reason)| reason.clone()).collect();
+        let mut reasons: Vec<_> = self
+            .wakes
+            .iter()
+            .filter(|(to, _)| *to == agent)
+            .map(|(_, reason)| reason.clone())
+            .collect();
         let works = due && assignee.as_ref() == Some(&agent);
         reasons.extend(self.reason.clone().filter(|_| works));
-        let (idle, by_timer) = (reasons.is_empty() && works, reasons.is_empty() && !works);
+        let idle = reasons.is_empty() && works;
+        let by_timer = reasons.is_empty() && !works;
         self.idle_runs = if idle { self.idle_runs + 1 } else { 0 };
         if self.idle_runs >= IDLE_RUNS || (self.hops >= HOPS && !by_timer) {
-            self.halt = Some(if self.hops >= HOPS { Halt::HopLimit } else { Halt::NoProgress });
+            self.halt = Some(if self.hops >= HOPS {
+                Halt::HopLimit
+            } else {
+                Halt::NoProgress
+            });
             self.halts += 1;
             return;
         }
         reasons.extend(
-            [(idle, CONTINUATION), (by_timer, TIMER)].iter().filter(|(is, _)| *is).map(|(_, reason)| (*reason).into()),
+            [(idle, CONTINUATION), (by_timer, TIMER)]
+                .iter()
+                .filter(|(is, _)| *is)
+                .map(|(_, reason)| (*reason).into()),
         );
         self.wakes.retain(|(to, _)| *to != agent);
         self.reason.take_if(|_| works);
         self.hops += u32::from(!by_timer);
-        let reports = self.reports.extract_if(.., |report| report.agent == agent).map(|report| report.key).collect();
-        self.turn = Turn { number: self.turn.number + 1, agent, reasons, reports, is_open: true, ..Turn::default() };
+        let reports = self
+            .reports
+            .extract_if(.., |report| report.agent == agent)
+            .map(|report| report.key)
+            .collect();
+        self.turn = Turn {
+            number: self.turn.number + 1,
+            agent,
+            reasons,
+            reports,
+            is_open: true,
+            ..Turn::default()
+        };
     }
 }

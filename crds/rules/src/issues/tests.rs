@@ -9,7 +9,9 @@ use crate::{
 };
 
 const AGENTS: [&str; 4] = ["ceo", "cto", "dev", "cfo"];
-const PHASES: [IssuePhase; 7] = [Backlog, Todo, InProgress, InReview, Done, Blocked, Cancelled];
+const PHASES: [IssuePhase; 7] = [
+    Backlog, Todo, InProgress, InReview, Done, Blocked, Cancelled,
+];
 
 fn view(issues: &[(&str, Value)]) -> CompanyView {
     let managers = [None, Some("ceo"), Some("cto"), Some("ceo")];
@@ -45,7 +47,9 @@ fn act(
     name: &str,
     step: impl Fn(&mut Case) -> Result<(), Denial>,
 ) -> bool {
-    let (view, spec, mut copy) = (&view(&[]), &parse(spec.clone()), progress.clone());
+    let view = &view(&[]);
+    let spec = &parse(spec.clone());
+    let mut copy = progress.clone();
     let allowed = step(&mut Case {
         view,
         spec,
@@ -69,7 +73,10 @@ fn goals_come_through_projects_and_parents_and_a_cycle_marks_only_its_members() 
         ("knot", json!({"parent": "part", "blockedBy": ["part"]})),
         ("self", json!({"parent": "self"})),
     ]);
-    assert_eq!(["top", "self"].map(|name| view.goal_of(name).is_some()), [true, false]);
+    assert_eq!(
+        ["top", "self"].map(|name| view.goal_of(name).is_some()),
+        [true, false]
+    );
     assert_eq!(
         ["top", "part", "knot", "self"].map(|name| view.issues.cycle(name).is_some()),
         [false, true, true, true]
@@ -79,13 +86,30 @@ fn goals_come_through_projects_and_parents_and_a_cycle_marks_only_its_members() 
 #[test]
 fn work_goes_down_the_line_or_one_step_up_and_only_ones_own_line_cancels() {
     let spec = json!({"title": "t", "assignee": "dev"});
-    let hands = |by, to: &str| act(&mut assigned(&spec), &spec, None, by, |case| case.hand_to(to));
+    let hands = |by, to: &str| {
+        act(&mut assigned(&spec), &spec, None, by, |case| {
+            case.hand_to(to)
+        })
+    };
     assert_eq!(
-        [hands("dev", "cto"), hands("dev", "ceo"), hands("dev", "cfo"), hands("ceo", "cfo"), hands("cfo", "cfo")],
+        [
+            hands("dev", "cto"),
+            hands("dev", "ceo"),
+            hands("dev", "cfo"),
+            hands("ceo", "cfo"),
+            hands("cfo", "cfo")
+        ],
         [true, false, false, true, false]
     );
-    let cancels = |filer| act(&mut assigned(&spec), &spec, filer, "dev", |case| case.move_to(Cancelled));
-    assert_eq!([Some("ceo"), Some("dev"), Some("cfo"), None].map(cancels), [true, true, false, false]);
+    let cancels = |filer| {
+        act(&mut assigned(&spec), &spec, filer, "dev", |case| {
+            case.move_to(Cancelled)
+        })
+    };
+    assert_eq!(
+        [Some("ceo"), Some("dev"), Some("cfo"), None].map(cancels),
+        [true, true, false, false]
+    );
 }
 
 #[test]
@@ -93,23 +117,35 @@ fn a_sync_undoes_no_handover_and_reruns_nothing() {
     let spec = json!({"title": "t", "assignee": "dev", "reviewer": "cfo"});
     let mut progress = assigned(&spec);
     assert!(!act(&mut progress, &spec, None, "dev", |case| case.move_to(Done)));
-    assert!(act(&mut progress, &spec, None, "dev", |case| case.check_out(&[Todo]).and_then(|()| case.move_to(Done))));
+    assert!(act(&mut progress, &spec, None, "dev", |case| case
+        .check_out(&[Todo])
+        .and_then(|()| case.move_to(Done))));
     progress.follow(&parse(spec.clone()));
-    assert_eq!((progress.phase, progress.assignee.as_deref()), (InReview, Some("cfo")));
+    assert_eq!(
+        (progress.phase, progress.assignee.as_deref()),
+        (InReview, Some("cfo"))
+    );
     assert!(!act(&mut progress, &spec, None, "dev", |case| case.move_to(Done)));
     assert!(act(&mut progress, &spec, None, "cfo", |case| case.move_to(Done)));
     progress.follow(&parse(json!({"title": "t", "assignee": "cto"})));
-    assert_eq!((progress.phase, progress.assignee.as_deref()), (Done, Some("dev")));
+    assert_eq!(
+        (progress.phase, progress.assignee.as_deref()),
+        (Done, Some("dev"))
+    );
 }
 
 #[test]
 fn a_managers_answer_unblocks_and_its_silence_goes_to_the_board() {
     let spec = json!({"title": "t", "assignee": "dev"});
     let mut progress = assigned(&spec);
-    assert!(act(&mut progress, &spec, None, "dev", |case| case.move_to(Blocked)));
+    assert!(act(&mut progress, &spec, None, "dev", |case| case
+        .move_to(Blocked)));
     assert_eq!(progress.halt_reason(), None);
     progress.advance(&Outlook::default(), |_| true);
-    assert_eq!((progress.turn.agent.as_str(), progress.halt_reason()), ("cto", None));
+    assert_eq!(
+        (progress.turn.agent.as_str(), progress.halt_reason()),
+        ("cto", None)
+    );
 
     let mut silent = progress.clone();
     silent.end_turn(TurnEnd::Replied);
@@ -126,8 +162,17 @@ fn a_failed_run_stops_the_work_under_its_own_name_however_often_it_is_tried() {
     for turn in 1..=2 * HOPS {
         progress.advance(&Outlook::default(), |_| true);
         progress.end_turn(TurnEnd::Failed("ProviderUnavailable"));
-        progress.advance(&Outlook { timer_due: true, ..Outlook::default() }, |_| true);
-        assert_eq!((progress.turn.number, progress.halt_reason()), (turn, Some("ProviderUnavailable")));
+        progress.advance(
+            &Outlook {
+                timer_due: true,
+                ..Outlook::default()
+            },
+            |_| true,
+        );
+        assert_eq!(
+            (progress.turn.number, progress.halt_reason()),
+            (turn, Some("ProviderUnavailable"))
+        );
         progress.retry();
     }
 }
@@ -139,13 +184,22 @@ fn an_issue_gets_no_turn_while_a_sub_agent_works_and_then_one_with_the_report() 
     progress.phase = InProgress;
     progress.end_turn(TurnEnd::Replied);
     for _ in 0..10 {
-        progress.advance(&Outlook { awaits_report: true, ..Outlook::default() }, |_| true);
+        progress.advance(
+            &Outlook {
+                awaits_report: true,
+                ..Outlook::default()
+            },
+            |_| true,
+        );
     }
     assert_eq!((progress.turn.number, progress.halt_reason()), (1, None));
     progress.wake("dev", reasons::SUBAGENT_REPORTED);
     progress.add_report("dev", "first");
     progress.advance(&Outlook::default(), |_| true);
-    assert_eq!((progress.turn.number, progress.turn.reports.clone()), (2, vec!["first".to_owned()]));
+    assert_eq!(
+        (progress.turn.number, progress.turn.reports.clone()),
+        (2, vec!["first".to_owned()])
+    );
     progress.advance(&Outlook::default(), |_| true);
     assert!(progress.turn.reports.is_empty());
 }
@@ -157,14 +211,24 @@ fn what_the_board_reviews_its_author_cannot_pass() {
     assert!(act(&mut progress, &spec, None, "ceo", |case| case
         .check_out(&[Todo])
         .and_then(|()| case.move_to(InReview))));
-    progress.advance(&Outlook { timer_due: true, ..Outlook::default() }, |_| true);
-    assert_eq!((progress.turn.number, progress.halt_reason()), (0, Some("Review")));
+    progress.advance(
+        &Outlook {
+            timer_due: true,
+            ..Outlook::default()
+        },
+        |_| true,
+    );
+    assert_eq!(
+        (progress.turn.number, progress.halt_reason()),
+        (0, Some("Review"))
+    );
     assert!(!act(&mut progress, &spec, None, "ceo", |case| case.move_to(Done)));
 }
 
 #[test]
 fn mentions_are_found_as_people_write_them() {
-    let found = mentions("@CTO, ask (@dev-2) or [@Ada](agent://acme.cfo). Not sam@example.com. 안녕@ceo님");
+    let found =
+        mentions("@CTO, ask (@dev-2) or [@Ada](agent://acme.cfo). Not sam@example.com. 안녕@ceo님");
     assert_eq!(Vec::from_iter(found), ["ada", "ceo", "cfo", "cto", "dev-2"]);
 }
 

@@ -28,7 +28,10 @@ enum Role {
 
 impl Member {
     pub(crate) fn of(agent: &Agent) -> Self {
-        let first_seen = agent.status.as_ref().and_then(|s| s.first_seen_version.as_ref());
+        let first_seen = agent
+            .status
+            .as_ref()
+            .and_then(|s| s.first_seen_version.as_ref());
         let version = first_seen.or(agent.metadata.resource_version.as_ref());
         Self {
             name: agent.name_any(),
@@ -40,7 +43,9 @@ impl Member {
             manager: agent.spec.reports_to.clone(),
             terminated: agent.spec.state == Some(AgentState::Terminated),
             born: (
-                agent.creation_timestamp().map_or(0, |time| time.0.as_second()),
+                agent
+                    .creation_timestamp()
+                    .map_or(0, |time| time.0.as_second()),
                 version.and_then(|v| v.parse().ok()).unwrap_or(0),
             ),
         }
@@ -48,7 +53,9 @@ impl Member {
 
     /// The edge that the tree follows. A terminated agent has left the tree, and a CEO tops it.
     fn edge(&self) -> Option<&str> {
-        self.manager.as_deref().filter(|_| !self.terminated && self.role != Role::Ceo)
+        self.manager
+            .as_deref()
+            .filter(|_| !self.terminated && self.role != Role::Ceo)
     }
 }
 
@@ -58,12 +65,18 @@ pub enum Fault {
     #[error("reportsTo forms a cycle: {path}; change reportsTo on one of them")]
     Cycle { path: String },
     #[error("{origin}, above this agent, has the fault {reason}; mend that Agent")]
-    BrokenChain { origin: String, reason: &'static str, stalled: bool },
+    BrokenChain {
+        origin: String,
+        reason: &'static str,
+        stalled: bool,
+    },
     #[error("manager {manager} does not exist in this namespace; create it or change reportsTo")]
     ManagerNotFound { manager: String },
     #[error("manager {manager} is terminated; change reportsTo")]
     ManagerTerminated { manager: String },
-    #[error("{ceo} is already the CEO; give this agent another role and a manager, or terminate {ceo}")]
+    #[error(
+        "{ceo} is already the CEO; give this agent another role and a manager, or terminate {ceo}"
+    )]
     DuplicateCeo { ceo: String },
 }
 
@@ -80,7 +93,11 @@ impl Fault {
     fn inherited_from(&self, manager: &str) -> Self {
         match self {
             Self::BrokenChain { .. } => self.clone(),
-            _ => Self::BrokenChain { origin: manager.to_owned(), reason: self.into(), stalled: self.stalled() },
+            _ => Self::BrokenChain {
+                origin: manager.to_owned(),
+                reason: self.into(),
+                stalled: self.stalled(),
+            },
         }
     }
 }
@@ -104,7 +121,11 @@ impl Org {
         for member in members.values() {
             judge_from(member, &members, ceo.as_deref(), &mut verdicts);
         }
-        Self { members, verdicts, ceo }
+        Self {
+            members,
+            verdicts,
+            ceo,
+        }
     }
 
     pub fn ceo(&self) -> Option<&str> {
@@ -121,7 +142,9 @@ impl Org {
             return Vec::new();
         }
         let manager = |name: &str| self.members.get(name).and_then(Member::edge);
-        std::iter::successors(manager(name), |name| manager(name)).map(str::to_owned).collect()
+        std::iter::successors(manager(name), |name| manager(name))
+            .map(str::to_owned)
+            .collect()
     }
 }
 
@@ -154,9 +177,15 @@ fn judge_from(
                 .filter(|ceo| member.role == Role::Ceo && !member.terminated && *ceo != member.name)
                 .map(|ceo| Fault::DuplicateCeo { ceo: ceo.into() }),
             Some(name) => match members.get(name) {
-                None => Some(Fault::ManagerNotFound { manager: name.into() }),
-                Some(manager) if manager.terminated => Some(Fault::ManagerTerminated { manager: name.into() }),
-                Some(_) => verdicts[name].as_ref().map(|fault| fault.inherited_from(name)),
+                None => Some(Fault::ManagerNotFound {
+                    manager: name.into(),
+                }),
+                Some(manager) if manager.terminated => Some(Fault::ManagerTerminated {
+                    manager: name.into(),
+                }),
+                Some(_) => verdicts[name]
+                    .as_ref()
+                    .map(|fault| fault.inherited_from(name)),
             },
         };
         verdicts.insert(member.name.clone(), fault);

@@ -6,7 +6,11 @@ use crate::testing::seeded;
 fn member(name: &str, manager: Option<&str>) -> Member {
     Member {
         name: name.into(),
-        role: if manager.is_some() { Role::Other } else { Role::Ceo },
+        role: if manager.is_some() {
+            Role::Other
+        } else {
+            Role::Ceo
+        },
         manager: manager.map(Into::into),
         terminated: false,
         born: (0, 0),
@@ -26,7 +30,9 @@ fn naive(all: &[Member], me: &Member) -> Result<Vec<String>, &'static str> {
         chain
     };
     let own_fault = |m: &Member| {
-        let older_ceo = |o: &Member| o.role == Role::Ceo && !o.terminated && (o.born, &o.name) < (m.born, &m.name);
+        let older_ceo = |o: &Member| {
+            o.role == Role::Ceo && !o.terminated && (o.born, &o.name) < (m.born, &m.name)
+        };
         match m.manager.as_deref().map(find) {
             None if m.role == Role::Ceo && all.iter().any(older_ceo) => Some("DuplicateCeo"),
             None => None,
@@ -81,11 +87,19 @@ proptest! {
 
 #[test]
 fn a_cycle_gives_each_member_its_path_and_those_below_the_origin() {
-    let org =
-        Org::new([member("a", Some("b")), member("b", Some("a")), member("c", Some("b")), member("d", Some("c"))]);
+    let org = Org::new([
+        member("a", Some("b")),
+        member("b", Some("a")),
+        member("c", Some("b")),
+        member("d", Some("c")),
+    ]);
     assert!(org.fault("a").unwrap().to_string().contains("a -> b -> a"));
     assert!(org.fault("b").unwrap().to_string().contains("b -> a -> b"));
-    let below = Fault::BrokenChain { origin: "b".into(), reason: "Cycle", stalled: true };
+    let below = Fault::BrokenChain {
+        origin: "b".into(),
+        reason: "Cycle",
+        stalled: true,
+    };
     assert_eq!(org.fault("d"), Some(&below));
 }
 
@@ -99,7 +113,12 @@ fn waiting_for_a_manager_is_not_stalled_at_any_depth() {
 #[test]
 fn a_huge_cycle_needs_no_stack_and_keeps_its_message_short() {
     let size = 20_000;
-    let org = Org::new((0..size).map(|n| member(&format!("a{n}"), Some(&format!("a{}", (n + 1) % size)))));
+    let org = Org::new(
+        (0..size).map(|n| member(&format!("a{n}"), Some(&format!("a{}", (n + 1) % size)))),
+    );
     let message = org.fault("a5").unwrap().to_string();
-    assert!(message.contains("a24 -> ... -> a5") && message.len() < 300, "{message}");
+    assert!(
+        message.contains("a24 -> ... -> a5") && message.len() < 300,
+        "{message}"
+    );
 }

@@ -26,7 +26,8 @@ pub struct Tokens {
 impl Tokens {
     /// With no count out of range, and no part larger than its whole.
     pub fn consistent(self) -> Self {
-        let (input, output) = (self.input.clamp(0, MOST_TOKENS), self.output.clamp(0, MOST_TOKENS));
+        let input = self.input.clamp(0, MOST_TOKENS);
+        let output = self.output.clamp(0, MOST_TOKENS);
         let cache_write = self.cache_write.clamp(0, input);
         Self {
             input,
@@ -59,28 +60,61 @@ impl Tariff {
         };
         let cache_write = price.cache_write.unwrap_or(price.input);
         let items = [
-            (tokens.input - tokens.cache_read - tokens.cache_write, price.input),
+            (
+                tokens.input - tokens.cache_read - tokens.cache_write,
+                price.input,
+            ),
             (tokens.cache_read, price.cache_read.unwrap_or(price.input)),
             (tokens.cache_write - tokens.cache_write_hour, cache_write),
-            (tokens.cache_write_hour, price.cache_write_hour.unwrap_or(cache_write)),
+            (
+                tokens.cache_write_hour,
+                price.cache_write_hour.unwrap_or(cache_write),
+            ),
             (tokens.output, price.output),
         ];
-        let millionths: u128 = items.iter().map(|(count, rate)| *count as u128 * nanos(*rate) as u128).sum();
+        let millionths: u128 = items
+            .iter()
+            .map(|(count, rate)| *count as u128 * nanos(*rate) as u128)
+            .sum();
         millionths.div_ceil(1_000_000).try_into().ok()
     }
 
     /// The most that up to so many tokens can cost, however the provider classes them.
-    pub fn worst(&self, input: i64, output: i64, hour_cache: bool, at: DateTime<Utc>) -> Option<i64> {
-        let plain = Tokens { input, output, ..Tokens::default() };
-        let written = Tokens { cache_write: input, ..plain };
+    pub fn worst(
+        &self,
+        input: i64,
+        output: i64,
+        hour_cache: bool,
+        at: DateTime<Utc>,
+    ) -> Option<i64> {
+        let plain = Tokens {
+            input,
+            output,
+            ..Tokens::default()
+        };
+        let written = Tokens {
+            cache_write: input,
+            ..plain
+        };
         let shapes = [
             plain,
-            Tokens { reasoning: output, ..plain },
-            Tokens { cache_read: input, ..plain },
+            Tokens {
+                reasoning: output,
+                ..plain
+            },
+            Tokens {
+                cache_read: input,
+                ..plain
+            },
             written,
-            Tokens { cache_write_hour: if hour_cache { input } else { 0 }, ..written },
+            Tokens {
+                cache_write_hour: if hour_cache { input } else { 0 },
+                ..written
+            },
         ];
-        shapes.into_iter().try_fold(0, |most, tokens| Some(self.cost(tokens, at)?.max(most)))
+        shapes
+            .into_iter()
+            .try_fold(0, |most, tokens| Some(self.cost(tokens, at)?.max(most)))
     }
 
     /// The rates of input and of output in the worst case of so much input, in dollars a million tokens.
@@ -88,7 +122,9 @@ impl Tariff {
         const MILLION: i64 = 1_000_000;
         let input_nanos = self.worst(input, 0, false, at)?;
         let output_nanos = self.worst(input, MILLION, false, at)? - input_nanos;
-        let rate = |nanos: i64, tokens: i64| (nanos as f64 * MILLION as f64 / tokens as f64 / 1e3).ceil() / 1e6;
+        let rate = |nanos: i64, tokens: i64| {
+            (nanos as f64 * MILLION as f64 / tokens as f64 / 1e3).ceil() / 1e6
+        };
         Some((rate(input_nanos, input), rate(output_nanos, MILLION)))
     }
 }
@@ -130,20 +166,32 @@ mod tests {
         };
         // At $3, $0.30, $3.75, $6 and $15 a million.
         let expected = 3000 * 3000 + 4000 * 300 + 2000 * 3750 + 1000 * 6000 + 500 * 15_000;
-        assert_eq!(listed("https://api.anthropic.com", "claude-sonnet-4-6").cost(tokens, at()), Some(expected));
+        assert_eq!(
+            listed("https://api.anthropic.com", "claude-sonnet-4-6").cost(tokens, at()),
+            Some(expected)
+        );
         let own = json!({"input": 3, "cacheRead": 0.3, "cacheWrite": 3.75, "cacheWriteHour": 6, "output": 15});
         assert_eq!(Tariff::Own(parse(own)).cost(tokens, at()), Some(expected));
     }
 
     #[test]
     fn the_built_in_table_is_current() {
-        let million = Tokens { input: 1_000_000, ..Tokens::default() };
+        let million = Tokens {
+            input: 1_000_000,
+            ..Tokens::default()
+        };
         let groq = listed("https://api.groq.com/openai/v1", "openai/gpt-oss-120b");
-        assert_eq!(groq.cost(million, "2026-12-30T00:00:00Z".parse().unwrap()), Some(330_000_000));
+        assert_eq!(
+            groq.cost(million, "2026-12-30T00:00:00Z".parse().unwrap()),
+            Some(330_000_000)
+        );
         for (url, model) in [
             ("https://api.anthropic.com", "claude-opus-5-6"),
             ("https://api.openai.com/v1", "gpt-6.3-astra"),
-            ("https://generativelanguage.googleapis.com/v1beta", "gemini-4-neon"),
+            (
+                "https://generativelanguage.googleapis.com/v1beta",
+                "gemini-4-neon",
+            ),
         ] {
             assert!(Prices::default().find(url, model).is_some(), "{model}");
         }
@@ -152,12 +200,12 @@ mod tests {
     #[test]
     fn the_newer_table_wins_and_the_other_has_the_rest() {
         let model = json!({"id": "claude-sonnet-4-6", "match": {"equals": "claude-sonnet-4-6"}, "prices": {"input_mtok": 7, "output_mtok": 7}});
-        let table =
-            json!([{"id": "anthropic", "name": "A", "api_pattern": "https://api.anthropic.com", "models": [model]}]);
+        let table = json!([{"id": "anthropic", "name": "A", "api_pattern": "https://api.anthropic.com", "models": [model]}]);
         let rates = |date: &str| {
             let prices = Prices::with_hosts(PriceTable::read(&table.to_string(), date));
             ["claude-sonnet-4-6", "claude-haiku-4-5"].map(|model| {
-                let tariff = Tariff::Listed(prices.find("https://api.anthropic.com", model).unwrap());
+                let tariff =
+                    Tariff::Listed(prices.find("https://api.anthropic.com", model).unwrap());
                 tariff.worst(0, 1, false, at()).unwrap()
             })
         };
@@ -169,26 +217,60 @@ mod tests {
     #[test]
     fn a_long_prompt_is_bounded_at_its_dearer_tier() {
         let tariff = listed("https://api.openai.com/v1", "gpt-5.4");
-        assert_eq!(tariff.worst(272_000, 10, false, at()), Some(272_000 * 2500 + 10 * 15_000));
-        assert_eq!(tariff.worst(272_001, 10, false, at()), Some(272_001 * 5000 + 10 * 22_500));
+        assert_eq!(
+            tariff.worst(272_000, 10, false, at()),
+            Some(272_000 * 2500 + 10 * 15_000)
+        );
+        assert_eq!(
+            tariff.worst(272_001, 10, false, at()),
+            Some(272_001 * 5000 + 10 * 22_500)
+        );
     }
 
     #[test]
     fn a_missing_rate_is_not_a_free_one() {
-        assert!(Prices::default().find("https://generativelanguage.googleapis.com/v1beta", "gemma-3").is_none());
-        assert!(Prices::default().find("https://openrouter.ai/api/v1", "openrouter/auto").is_none());
-        assert!(Prices::default().find("http://vllm:8000/v1", "gpt-5.4").is_none());
-        assert_eq!(listed("https://openrouter.ai/api/v1", "deepseek-r1:free").worst(9, 9, true, at()), Some(0));
+        assert!(
+            Prices::default()
+                .find(
+                    "https://generativelanguage.googleapis.com/v1beta",
+                    "gemma-3"
+                )
+                .is_none()
+        );
+        assert!(
+            Prices::default()
+                .find("https://openrouter.ai/api/v1", "openrouter/auto")
+                .is_none()
+        );
+        assert!(
+            Prices::default()
+                .find("http://vllm:8000/v1", "gpt-5.4")
+                .is_none()
+        );
+        assert_eq!(
+            listed("https://openrouter.ai/api/v1", "deepseek-r1:free").worst(9, 9, true, at()),
+            Some(0)
+        );
     }
 
     static TARIFFS: LazyLock<Vec<Tariff>> = LazyLock::new(|| {
         let of = |url: &'static str| {
-            let provider = table::BUILT_IN.calculator.find_provider(None, Some(url)).unwrap();
+            let provider = table::BUILT_IN
+                .calculator
+                .find_provider(None, Some(url))
+                .unwrap();
             let models = provider.into_iter().flat_map(|provider| provider.models());
             models.filter_map(move |model| Prices::default().find(url, model.id()))
         };
-        let own = Tariff::Own(parse(json!({"input": 0.0001, "cacheRead": 7, "output": 1_000_000})));
-        BUILTINS.iter().flat_map(|row| of(&row.base_url)).map(Tariff::Listed).chain([own]).collect()
+        let own = Tariff::Own(parse(
+            json!({"input": 0.0001, "cacheRead": 7, "output": 1_000_000}),
+        ));
+        BUILTINS
+            .iter()
+            .flat_map(|row| of(&row.base_url))
+            .map(Tariff::Listed)
+            .chain([own])
+            .collect()
     });
 
     proptest! {

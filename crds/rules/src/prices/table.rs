@@ -18,7 +18,10 @@ pub const TABLE_KEY: &str = "prices.json";
 pub const DATE_KEY: &str = "date";
 
 pub(super) static BUILT_IN: LazyLock<Arc<PriceTable>> = LazyLock::new(|| {
-    let table = PriceTable::read(include_str!("../../prices/prices.json"), include_str!("../../prices/date"));
+    let table = PriceTable::read(
+        include_str!("../../prices/prices.json"),
+        include_str!("../../prices/date"),
+    );
     table.expect("the tests read this table").into()
 });
 
@@ -40,26 +43,53 @@ pub struct PriceTable {
 
 impl PriceTable {
     pub fn read(json: &str, date: &str) -> Result<Self, TableError> {
-        let calculator = Calculator::from_json(json).map_err(|error| TableError::Format(error.to_string()))?;
+        let calculator =
+            Calculator::from_json(json).map_err(|error| TableError::Format(error.to_string()))?;
         let date = date.trim().parse().map_err(|_| TableError::Date)?;
         let mut windows = HashMap::new();
         for provider in calculator.providers() {
             for model in provider.models() {
-                let window = model.context_window().and_then(|window| window.try_into().ok());
-                windows.extend(window.map(|window| ((provider.id().into(), model.id().into()), window)));
+                let window = model
+                    .context_window()
+                    .and_then(|window| window.try_into().ok());
+                windows.extend(
+                    window.map(|window| ((provider.id().into(), model.id().into()), window)),
+                );
             }
         }
-        Ok(Self { calculator, windows, date })
+        Ok(Self {
+            calculator,
+            windows,
+            date,
+        })
     }
 
     fn find(self: &Arc<Self>, base_url: &str, model: &str) -> Option<Listing> {
-        let provider = self.calculator.find_provider(None, Some(base_url)).ok()??.id().to_owned();
-        let mut listing = Listing { table: self.clone(), provider, model: model.into(), context_window: None };
-        let one_of_each = Tokens { input: 1, output: 1, ..Tokens::default() };
+        let provider = self
+            .calculator
+            .find_provider(None, Some(base_url))
+            .ok()??
+            .id()
+            .to_owned();
+        let mut listing = Listing {
+            table: self.clone(),
+            provider,
+            model: model.into(),
+            context_window: None,
+        };
+        let one_of_each = Tokens {
+            input: 1,
+            output: 1,
+            ..Tokens::default()
+        };
         let sample = listing.calculate(&one_of_each, DateTime::UNIX_EPOCH)?;
         // The table leaves a rate out both where it is nothing and where it is not known.
-        let is_known = (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
-        listing.context_window = self.windows.get(&(listing.provider.clone(), sample.model_id)).copied();
+        let is_known =
+            (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
+        listing.context_window = self
+            .windows
+            .get(&(listing.provider.clone(), sample.model_id))
+            .copied();
         is_known.then_some(listing)
     }
 }
@@ -72,7 +102,9 @@ pub struct Prices {
 
 impl Prices {
     pub fn with_hosts(table: Result<PriceTable, TableError>) -> Self {
-        Self { hosts: Some(table.map(Arc::new)) }
+        Self {
+            hosts: Some(table.map(Arc::new)),
+        }
     }
 
     fn newest_first(&self) -> Vec<&Arc<PriceTable>> {
@@ -92,7 +124,9 @@ impl Prices {
     }
 
     pub(crate) fn find(&self, base_url: &str, model: &str) -> Option<Listing> {
-        self.newest_first().into_iter().find_map(|table| table.find(base_url, model))
+        self.newest_first()
+            .into_iter()
+            .find_map(|table| table.find(base_url, model))
     }
 }
 
@@ -120,7 +154,9 @@ impl Listing {
             (UsageKey::OUTPUT_REASONING_TOKENS, tokens.reasoning),
         ];
         let usage = Usage::from(counts.map(|(key, count)| (key, count as f64)));
-        let request = PriceRequest::new(&self.model, &usage).with_provider_id(&self.provider).with_timestamp(at);
+        let request = PriceRequest::new(&self.model, &usage)
+            .with_provider_id(&self.provider)
+            .with_timestamp(at);
         self.table.calculator.calculate(&request).ok()
     }
 }

@@ -46,7 +46,9 @@ impl TryFrom<String> for PeerKind {
             "direct" | "dm" => Ok(Self::Direct),
             "group" => Ok(Self::Group),
             "channel" => Ok(Self::Channel),
-            _ => Err(format!("peer kind {text:?} is not direct, dm, group or channel")),
+            _ => Err(format!(
+                "peer kind {text:?} is not direct, dm, group or channel"
+            )),
         }
     }
 }
@@ -54,19 +56,36 @@ impl TryFrom<String> for PeerKind {
 impl Message {
     /// One that is in this conversation, on no account yet.
     pub fn with(kind: PeerKind, id: impl ToString) -> Self {
-        Self { peer: Some(Peer { kind, id: id.to_string() }), ..Self::default() }
+        Self {
+            peer: Some(Peer {
+                kind,
+                id: id.to_string(),
+            }),
+            ..Self::default()
+        }
     }
 
     pub fn on(self, channel: &ChannelSpec) -> Self {
-        Self { channel: channel.type_.as_str().into(), account_id: channel.account_id.clone(), ..self }
+        Self {
+            channel: channel.type_.as_str().into(),
+            account_id: channel.account_id.clone(),
+            ..self
+        }
     }
 
     pub fn is_direct(&self) -> bool {
-        self.peer.as_ref().is_some_and(|peer| peer.kind == PeerKind::Direct)
+        self.peer
+            .as_ref()
+            .is_some_and(|peer| peer.kind == PeerKind::Direct)
     }
 
     pub(super) fn normalised(&self) -> Self {
-        let peer = |peer: &Option<Peer>| peer.as_ref().map(|p| Peer { kind: p.kind, id: p.id.trim().into() });
+        let peer = |peer: &Option<Peer>| {
+            peer.as_ref().map(|p| Peer {
+                kind: p.kind,
+                id: p.id.trim().into(),
+            })
+        };
         Self {
             channel: normal_channel(&self.channel),
             account_id: Some(normal_account(self.account_id.as_deref())),
@@ -84,11 +103,22 @@ impl Message {
 pub(crate) fn comparable(channel: &str, id: &str) -> String {
     let id = id.trim();
     let digits = || id.matches(|c: char| c.is_ascii_digit()).collect::<String>();
-    let is_number = id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) && digits().len() <= 15;
+    let is_number = id
+        .chars()
+        .all(|c| c.is_ascii_digit() || "+-(). ".contains(c))
+        && digits().len() <= 15;
     match channel {
-        "whatsapp" if id.chars().all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) => digits(),
+        "whatsapp"
+            if id
+                .chars()
+                .all(|c| c.is_ascii_digit() || "+-(). ".contains(c)) =>
+        {
+            digits()
+        }
         "signal" | "imessage" if is_number => format!("+{}", digits()),
-        "signal" if id.len() != SIGNAL_GROUP_BYTES => id.to_ascii_lowercase().trim_start_matches("uuid:").into(),
+        "signal" if id.len() != SIGNAL_GROUP_BYTES => {
+            id.to_ascii_lowercase().trim_start_matches("uuid:").into()
+        }
         "imessage" | "googlechat" if id.contains('@') => id.to_ascii_lowercase(),
         "irc" => id.to_ascii_lowercase(),
         "nostr" => match bech32::decode(id) {
@@ -105,7 +135,9 @@ pub(crate) fn normal_channel(channel: &str) -> String {
 
 /// A platform's id keeps its case. A blank one is no id.
 pub(super) fn normal_id(id: Option<&str>) -> Option<String> {
-    id.map(str::trim).filter(|id| !id.is_empty()).map(str::to_owned)
+    id.map(str::trim)
+        .filter(|id| !id.is_empty())
+        .map(str::to_owned)
 }
 
 pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
@@ -116,10 +148,16 @@ pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
 pub fn normal_account(account: Option<&str>) -> String {
     let lower = account.unwrap_or_default().trim().to_lowercase();
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if lower.len() <= 64 && lower.starts_with(|c: char| c.is_ascii_alphanumeric()) && lower.chars().all(plain) {
+    if lower.len() <= 64
+        && lower.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && lower.chars().all(plain)
+    {
         return lower;
     }
-    let words: Vec<_> = lower.split(|c| !plain(c)).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = lower
+        .split(|c| !plain(c))
+        .filter(|word| !word.is_empty())
+        .collect();
     match words.join("-").trim_matches('-') {
         "" => "default".into(),
         slug => slug.chars().take(64).collect(),
@@ -154,7 +192,11 @@ fn optional_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D:
 }
 
 fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    Ok(Option::<Vec<Id>>::deserialize(input)?.into_iter().flatten().map(Into::into).collect())
+    Ok(Option::<Vec<Id>>::deserialize(input)?
+        .into_iter()
+        .flatten()
+        .map(Into::into)
+        .collect())
 }
 
 /// A Signal group's id is 32 bytes in base64, and no person's id is as long.

@@ -51,7 +51,9 @@ pub enum BindingProblem {
     AgentNotFound(String),
     #[error("no Channel has {wanted}; {advice}")]
     AccountNotFound { wanted: String, advice: String },
-    #[error("its peer has a blank id or a kind other than direct, dm, group and channel, so it matches nothing")]
+    #[error(
+        "its peer has a blank id or a kind other than direct, dm, group and channel, so it matches nothing"
+    )]
     PeerInvalid,
 }
 
@@ -83,14 +85,27 @@ impl Router {
     ) -> Self {
         let mut rules: HashMap<_, Vec<Rule>> = HashMap::new();
         for rule in bindings.iter().filter_map(|binding| Rule::of(binding)) {
-            rules.entry((rule.channel.clone(), rule.slot())).or_default().push(rule);
+            rules
+                .entry((rule.channel.clone(), rule.slot()))
+                .or_default()
+                .push(rule);
         }
         for list in rules.values_mut() {
             list.sort_by_cached_key(|rule| (Reverse(rule.priority), rule.name.clone()));
         }
-        channels.sort_by_cached_key(|channel| Reverse((channel.creation_timestamp(), channel.name_any())));
-        let accounts = channels.into_iter().map(|channel| (account_of(&channel), channel)).collect();
-        Self { rules, accounts, fallback, keys: Keys::new(session) }
+        channels.sort_by_cached_key(|channel| {
+            Reverse((channel.creation_timestamp(), channel.name_any()))
+        });
+        let accounts = channels
+            .into_iter()
+            .map(|channel| (account_of(&channel), channel))
+            .collect();
+        Self {
+            rules,
+            accounts,
+            fallback,
+            keys: Keys::new(session),
+        }
     }
 
     /// The key of the agent's main session.
@@ -113,14 +128,20 @@ impl Router {
     pub(crate) fn binds(&self, agent: &str, channel: &Channel) -> bool {
         let (platform, account) = account_of(channel);
         let mut rules = self.rules.values().flatten();
-        rules.any(|rule| rule.agent == agent && rule.channel == platform && rule.takes_account(&account))
+        rules.any(|rule| {
+            rule.agent == agent && rule.channel == platform && rule.takes_account(&account)
+        })
     }
 
     /// The Channels whose messages a Binding may take.
     pub(crate) fn taken_by(&self, binding: &Binding) -> Vec<&Arc<Channel>> {
-        let Some(rule) = Rule::of(binding) else { return Vec::new() };
-        let taken =
-            self.accounts.iter().filter(|((on, account), _)| *on == rule.channel && rule.takes_account(account));
+        let Some(rule) = Rule::of(binding) else {
+            return Vec::new();
+        };
+        let taken = self
+            .accounts
+            .iter()
+            .filter(|((on, account), _)| *on == rule.channel && rule.takes_account(account));
         taken.map(|(_, channel)| channel).collect()
     }
 
@@ -131,29 +152,44 @@ impl Router {
 
     /// The Channel that a normalised message came by.
     fn channel_of(&self, message: &Message) -> Option<&Arc<Channel>> {
-        self.accounts.get(&(message.channel.clone(), message.account_id.clone().unwrap_or_default()))
+        self.accounts.get(&(
+            message.channel.clone(),
+            message.account_id.clone().unwrap_or_default(),
+        ))
     }
 
     fn winner(&self, message: &Message) -> Option<(Tier, &Rule)> {
-        Slot::candidates(message).into_iter().find_map(|(tier, slot)| {
-            let list = self.rules.get(&(message.channel.clone(), slot))?;
-            Some((tier, list.iter().find(|rule| rule.holds(message))?))
-        })
+        Slot::candidates(message)
+            .into_iter()
+            .find_map(|(tier, slot)| {
+                let list = self.rules.get(&(message.channel.clone(), slot))?;
+                Some((tier, list.iter().find(|rule| rule.holds(message))?))
+            })
     }
 
     fn missing_account(&self, rule: &Rule) -> Option<BindingProblem> {
-        let on_channel = self.accounts.keys().filter(|(channel, _)| *channel == rule.channel);
+        let on_channel = self
+            .accounts
+            .keys()
+            .filter(|(channel, _)| *channel == rule.channel);
         let mut present: Vec<_> = on_channel.map(|(_, account)| account.as_str()).collect();
         if present.iter().any(|account| rule.takes_account(account)) {
             return None;
         }
         present.sort_unstable();
         present.truncate(10);
-        let (channel, account) = (&rule.channel, rule.account.as_deref().unwrap_or("*"));
+        let channel = &rule.channel;
+        let account = rule.account.as_deref().unwrap_or("*");
         let (wanted, advice) = if present.is_empty() {
-            (format!("type {channel}"), "create one or change match.channel".to_owned())
+            (
+                format!("type {channel}"),
+                "create one or change match.channel".to_owned(),
+            )
         } else {
-            let advice = format!("set match.accountId to \"*\" or one of: {}", present.join(", "));
+            let advice = format!(
+                "set match.accountId to \"*\" or one of: {}",
+                present.join(", ")
+            );
             (format!("type {channel} and account {account}"), advice)
         };
         Some(BindingProblem::AccountNotFound { wanted, advice })
@@ -162,12 +198,17 @@ impl Router {
     fn shadow(&self, rule: &Rule) -> Option<String> {
         let list = self.rules.get(&(rule.channel.clone(), rule.slot()))?;
         let mut earlier = list.iter().take_while(|other| other.name != rule.name);
-        earlier.find(|other| other.covers(rule)).map(|other| other.name.clone())
+        earlier
+            .find(|other| other.covers(rule))
+            .map(|other| other.name.clone())
     }
 }
 
 fn account_of(channel: &Channel) -> (String, String) {
-    (channel.spec.type_.as_str().into(), normal_account(channel.spec.account_id.as_deref()))
+    (
+        channel.spec.type_.as_str().into(),
+        normal_account(channel.spec.account_id.as_deref()),
+    )
 }
 
 impl CompanyView {
@@ -194,11 +235,29 @@ impl CompanyView {
     /// not known for an owner.
     pub fn presumed_audience(&self, message: &Message) -> Audience {
         let message = message.normalised();
-        let Some(channel) = self.router.channel_of(&message) else { return Audience::Owner };
-        let id = message.peer.as_ref().map(|peer| peer.id.clone()).unwrap_or_default();
-        let sender = Sender { id, ..Sender::default() };
+        let Some(channel) = self.router.channel_of(&message) else {
+            return Audience::Owner;
+        };
+        let id = message
+            .peer
+            .as_ref()
+            .map(|peer| peer.id.clone())
+            .unwrap_or_default();
+        let sender = Sender {
+            id,
+            ..Sender::default()
+        };
         let needs_pairing = admit(&channel.spec, &message, &sender) == Ok(Admission::IfPaired);
-        audience(&channel.spec, &message, &sender, if needs_pairing { Paired::Later } else { Paired::No })
+        audience(
+            &channel.spec,
+            &message,
+            &sender,
+            if needs_pairing {
+                Paired::Later
+            } else {
+                Paired::No
+            },
+        )
     }
 
     fn route_for(&self, message: &Message, audience: Audience, chosen: Option<&String>) -> Route {
@@ -206,13 +265,17 @@ impl CompanyView {
         let message = message.normalised();
         let channel = router.channel_of(&message);
         let winner = router.winner(&message).filter(|_| chosen.is_none());
-        let matched = chosen.map(|agent| (Tier::Broadcast, agent)).or(winner.map(|(tier, rule)| (tier, &rule.agent)));
+        let matched = chosen
+            .map(|agent| (Tier::Broadcast, agent))
+            .or(winner.map(|(tier, rule)| (tier, &rule.agent)));
         let (tier, agent) = matched.unwrap_or((Tier::Default, &router.fallback));
-        let holding = channel.filter(|c| matched.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
+        let holding =
+            channel.filter(|c| matched.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
         let held = match holding {
-            Some(channel) => {
-                Some(format!("no Binding takes this message, and Channel {} has unmatched: hold", channel.name_any()))
-            }
+            Some(channel) => Some(format!(
+                "no Binding takes this message, and Channel {} has unmatched: hold",
+                channel.name_any()
+            )),
             None if self.agents.contains_key(agent) => None,
             None => Some(format!("agent {agent} does not exist")),
         };
@@ -228,7 +291,11 @@ impl CompanyView {
 
     pub fn judge_binding(&self, binding: &Binding) -> BindingVerdict {
         let Some(rule) = Rule::of(binding) else {
-            return BindingVerdict { tier: None, problem: Some(BindingProblem::PeerInvalid), shadowed_by: None };
+            return BindingVerdict {
+                tier: None,
+                problem: Some(BindingProblem::PeerInvalid),
+                shadowed_by: None,
+            };
         };
         let missing_agent = !self.agents.contains_key(&rule.agent);
         BindingVerdict {

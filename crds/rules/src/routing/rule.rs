@@ -4,7 +4,9 @@ use cadre_crds::Binding;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::message::{Message, Peer, PeerKind, comparable, normal_account, normal_channel, normal_id, normal_ids};
+use super::message::{
+    Message, Peer, PeerKind, comparable, normal_account, normal_channel, normal_id, normal_ids,
+};
 
 /// The kinds of match, most specific first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -67,12 +69,22 @@ impl Slot {
     /// The slots to look in for a normalised message, in order.
     pub(super) fn candidates(message: &Message) -> Vec<(Tier, Self)> {
         let direct = |peer: &Peer| peer.kind == PeerKind::Direct;
-        let exact = |peer: &Peer| Self::Peer { direct: direct(peer), id: comparable(&message.channel, &peer.id) };
+        let exact = |peer: &Peer| Self::Peer {
+            direct: direct(peer),
+            id: comparable(&message.channel, &peer.id),
+        };
         let own = |slot: Self| (slot.tier(), slot);
         [
             message.peer.as_ref().map(exact).map(own),
-            message.parent_peer.as_ref().map(|peer| (Tier::ParentPeer, exact(peer))),
-            message.peer.as_ref().map(|peer| own(Self::AnyPeer { direct: direct(peer) })),
+            message
+                .parent_peer
+                .as_ref()
+                .map(|peer| (Tier::ParentPeer, exact(peer))),
+            message.peer.as_ref().map(|peer| {
+                own(Self::AnyPeer {
+                    direct: direct(peer),
+                })
+            }),
             message.guild_id.clone().map(Self::GuildRoles).map(own),
             message.guild_id.clone().map(Self::Guild).map(own),
             message.team_id.clone().map(Self::Team).map(own),
@@ -104,7 +116,10 @@ impl Rule {
     pub(super) fn of(binding: &Binding) -> Option<Self> {
         let matches = &binding.spec.matches;
         let peer = match &matches.peer {
-            Some(peer) => Some(Peer { kind: peer.kind.clone().try_into().ok()?, id: normal_id(Some(&peer.id))? }),
+            Some(peer) => Some(Peer {
+                kind: peer.kind.clone().try_into().ok()?,
+                id: normal_id(Some(&peer.id))?,
+            }),
             None => None,
         };
         let account = matches.account_id.as_deref().map(str::trim);
@@ -128,7 +143,10 @@ impl Rule {
             return if id == "*" {
                 Slot::AnyPeer { direct }
             } else {
-                Slot::Peer { direct, id: comparable(&self.channel, id) }
+                Slot::Peer {
+                    direct,
+                    id: comparable(&self.channel, id),
+                }
             };
         }
         match (self.guild.clone(), self.team.clone()) {
@@ -148,12 +166,17 @@ impl Rule {
         fits(&self.account, &message.account_id)
             && fits(&self.guild, &message.guild_id)
             && fits(&self.team, &message.team_id)
-            && (self.roles.is_empty() || self.roles.iter().any(|role| message.member_role_ids.contains(role)))
+            && (self.roles.is_empty()
+                || self
+                    .roles
+                    .iter()
+                    .any(|role| message.member_role_ids.contains(role)))
     }
 
     /// Whether this rule holds for every message that `other`, in the same slot, holds for.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let roles = !other.roles.is_empty() && other.roles.iter().all(|role| self.roles.contains(role));
+        let roles =
+            !other.roles.is_empty() && other.roles.iter().all(|role| self.roles.contains(role));
         fits(&self.account, &other.account)
             && fits(&self.guild, &other.guild)
             && fits(&self.team, &other.team)

@@ -13,7 +13,10 @@ const SEPARATORS: &AsciiSet = &CONTROLS.add(b':').add(b'%');
 
 /// The session that a Kubernetes user picks with `user`. Two callers never share one.
 pub fn caller_session_key(agent: &str, caller: &str, user: &str) -> String {
-    format!("agent:{agent}:caller:{}:{user}", utf8_percent_encode(caller, SEPARATORS))
+    format!(
+        "agent:{agent}:caller:{}:{user}",
+        utf8_percent_encode(caller, SEPARATORS)
+    )
 }
 
 /// The session of a message that continues nothing.
@@ -33,15 +36,23 @@ impl Keys {
     pub(super) fn new(session: Option<&SessionSettings>) -> Self {
         let lower = |text: &str| text.trim().to_lowercase();
         let mut links = HashMap::new();
-        for (position, link) in session.iter().flat_map(|s| s.identity_links.iter().flatten()).enumerate() {
+        for (position, link) in session
+            .iter()
+            .flat_map(|s| s.identity_links.iter().flatten())
+            .enumerate()
+        {
             for id in link.ids.iter().filter(|_| !link.name.trim().is_empty()) {
-                links.entry(lower(id)).or_insert_with(|| (position, lower(&link.name)));
+                links
+                    .entry(lower(id))
+                    .or_insert_with(|| (position, lower(&link.name)));
             }
         }
         let main_key = session.and_then(|s| s.main_key.as_deref()).map(lower);
         Self {
             dm_scope: session.and_then(|s| s.dm_scope),
-            main_key: main_key.filter(|key| !key.is_empty()).unwrap_or_else(|| "main".into()),
+            main_key: main_key
+                .filter(|key| !key.is_empty())
+                .unwrap_or_else(|| "main".into()),
             link_names: links.values().map(|(_, name)| name.clone()).collect(),
             links,
         }
@@ -49,7 +60,11 @@ impl Keys {
 
     /// The key for a normalised message.
     pub(super) fn key(&self, agent: &str, message: &Message, audience: Audience) -> String {
-        let unset = if audience == Audience::Owner { DmScope::Main } else { DmScope::PerAccountChannelPeer };
+        let unset = if audience == Audience::Owner {
+            DmScope::Main
+        } else {
+            DmScope::PerAccountChannelPeer
+        };
         let conversation = self.conversation(message, self.scope(message).unwrap_or(unset));
         match &message.thread_id {
             Some(thread) => format!("agent:{agent}:{conversation}:thread:{thread}"),
@@ -60,7 +75,10 @@ impl Keys {
     /// A person's files and notes are their own also where their session is shared, and in all their threads.
     pub(super) fn party(&self, message: &Message, audience: Audience) -> Party {
         let scope = self.scope(message).filter(|scope| *scope != DmScope::Main);
-        Party::of(audience, &self.conversation(message, scope.unwrap_or(DmScope::PerAccountChannelPeer)))
+        Party::of(
+            audience,
+            &self.conversation(message, scope.unwrap_or(DmScope::PerAccountChannelPeer)),
+        )
     }
 
     /// A visitor reads their session's past, so no setting may give two the same one.
@@ -72,7 +90,11 @@ impl Keys {
         let channel = &message.channel;
         match &message.peer {
             Some(peer) if peer.kind != PeerKind::Direct => {
-                let id = if peer.id.is_empty() { "unknown" } else { &peer.id };
+                let id = if peer.id.is_empty() {
+                    "unknown"
+                } else {
+                    &peer.id
+                };
                 format!("{channel}:{}:{id}", peer.kind)
             }
             Some(peer) if !peer.id.is_empty() => {
@@ -91,7 +113,10 @@ impl Keys {
 
     pub(super) fn person(&self, channel: &str, id: &str) -> String {
         let lower = id.to_lowercase();
-        let entries = [self.links.get(&format!("{channel}:{lower}")), self.links.get(&lower)];
+        let entries = [
+            self.links.get(&format!("{channel}:{lower}")),
+            self.links.get(&lower),
+        ];
         match entries.into_iter().flatten().min() {
             Some((_, name)) => name.clone(),
             // A stranger who takes a link's name as their nick must not land in that person's session.

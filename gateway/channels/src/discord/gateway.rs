@@ -58,27 +58,47 @@ impl Connection {
         let url = format!("{}/?v=10&encoding=json", url.trim_end_matches('/'));
         let mut socket = Socket::open(web, &url, None).await?;
         let hello = socket.next().await?;
-        let millis = hello["d"]["heartbeat_interval"].as_u64().filter(|_| hello["op"] == HELLO);
+        let millis = hello["d"]["heartbeat_interval"]
+            .as_u64()
+            .filter(|_| hello["op"] == HELLO);
         let millis = millis.ok_or_else(|| Fault::passing("the server is not Discord's Gateway"))?;
         let heartbeat_interval = Duration::from_millis(millis.clamp(1000, 300_000));
         // Discord asks for a random first wait, so that bots which reconnect together do not beat together.
         let next_heartbeat = Instant::now() + heartbeat_interval.mul_f64(rand::random());
-        Ok(Self { socket, bot: bot.into(), session: None, heartbeat_interval, next_heartbeat, awaits_ack: false })
+        Ok(Self {
+            socket,
+            bot: bot.into(),
+            session: None,
+            heartbeat_interval,
+            next_heartbeat,
+            awaits_ack: false,
+        })
     }
 
     /// Begins a new session.
-    pub(super) async fn identify(web: &Web, token: &str, bot: &str, url: &str) -> Result<Self, Fault> {
+    pub(super) async fn identify(
+        web: &Web,
+        token: &str,
+        bot: &str,
+        url: &str,
+    ) -> Result<Self, Fault> {
         let mut connection = Self::open(web, bot, url).await?;
         let properties = json!({"os": "linux", "browser": "cadre", "device": "cadre"});
         let data = json!({"token": token, "intents": INTENTS, "properties": properties});
-        connection.socket.send(json!({"op": IDENTIFY, "d": data})).await?;
+        connection
+            .socket
+            .send(json!({"op": IDENTIFY, "d": data}))
+            .await?;
         Ok(connection)
     }
 
     pub(super) async fn resume(web: &Web, token: &str, session: Session) -> Result<Self, Fault> {
         let mut connection = Self::open(web, &session.bot, &session.url).await?;
         let data = json!({"token": token, "session_id": session.id, "seq": session.sequence});
-        connection.socket.send(json!({"op": RESUME, "d": data})).await?;
+        connection
+            .socket
+            .send(json!({"op": RESUME, "d": data}))
+            .await?;
         connection.session = Some(session);
         Ok(connection)
     }
@@ -107,7 +127,11 @@ impl Connection {
             match frame["op"].as_u64() {
                 Some(DISPATCH) => return Ok(self.dispatched(frame)),
                 Some(HEARTBEAT_ACK) => self.awaits_ack = false,
-                Some(RECONNECT) => return Ok(Event::Closed(Fault::passing("Discord asked for a new connection"))),
+                Some(RECONNECT) => {
+                    return Ok(Event::Closed(Fault::passing(
+                        "Discord asked for a new connection",
+                    )));
+                }
                 Some(INVALID_SESSION) => {
                     let can_resume = frame["d"] == true;
                     if !can_resume {
@@ -124,14 +148,21 @@ impl Connection {
         self.awaits_ack = true;
         self.next_heartbeat = Instant::now() + self.heartbeat_interval;
         let sequence = self.session.as_ref().map(|session| session.sequence);
-        self.socket.send(json!({"op": HEARTBEAT, "d": sequence})).await
+        self.socket
+            .send(json!({"op": HEARTBEAT, "d": sequence}))
+            .await
     }
 
     fn dispatched(&mut self, frame: Value) -> Event {
         if frame["t"] == "READY" {
             let id = frame["d"]["session_id"].text().unwrap_or_default();
             let url = frame["d"]["resume_gateway_url"].text().unwrap_or_default();
-            self.session = Some(Session { bot: self.bot.clone(), id, sequence: 0, url });
+            self.session = Some(Session {
+                bot: self.bot.clone(),
+                id,
+                sequence: 0,
+                url,
+            });
         }
         if let (Some(session), Some(sequence)) = (&mut self.session, frame["s"].as_u64()) {
             session.sequence = sequence;
@@ -147,9 +178,13 @@ impl Connection {
             self.session = None;
         }
         Event::Closed(match code {
-            4014 => Fault::denied("Discord refused an intent (4014); turn on Message Content in the bot's settings"),
+            4014 => Fault::denied(
+                "Discord refused an intent (4014); turn on Message Content in the bot's settings",
+            ),
             4004 | 4010..=4013 => Fault::denied(format_args!("{reason} ({code})")),
-            _ => Fault::passing(format_args!("Discord closed the connection: {reason} ({code})")),
+            _ => Fault::passing(format_args!(
+                "Discord closed the connection: {reason} ({code})"
+            )),
         })
     }
 }

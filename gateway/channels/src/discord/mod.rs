@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 
 use self::gateway::{Connection, Event, Session};
 use crate::{
-    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Item, Manner, Pace, Platform, Remedy, Stamp,
-    Web,
+    Account, Arrival, Attachment, Desk, Dialect, Fault, Files, Forward, Item, Manner, Pace,
+    Platform, Remedy, Stamp, Web,
     markup::{self, Style},
     web::{Answer, Api, Fields, download, take_mention, without_nulls},
 };
@@ -59,8 +59,15 @@ impl Discord {
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let agent = concat!("DiscordBot (https://cadre.dev, ", env!("CARGO_PKG_VERSION"), ")");
-        self.api.request(method, path).header("authorization", &self.token).header("user-agent", agent)
+        let agent = concat!(
+            "DiscordBot (https://cadre.dev, ",
+            env!("CARGO_PKG_VERSION"),
+            ")"
+        );
+        self.api
+            .request(method, path)
+            .header("authorization", &self.token)
+            .header("user-agent", agent)
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
@@ -76,33 +83,52 @@ impl Discord {
         }
         let gateway = self.get(&["gateway", "bot"]).await?;
         let limit = &gateway["session_start_limit"];
-        if limit["remaining"].as_u64().is_some_and(|left| left < SPARE_SESSIONS) {
-            let wait = Remedy::Wait(Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(0).min(86_400_000)));
+        if limit["remaining"]
+            .as_u64()
+            .is_some_and(|left| left < SPARE_SESSIONS)
+        {
+            let wait = Remedy::Wait(Duration::from_millis(
+                limit["reset_after"].as_u64().unwrap_or(0).min(86_400_000),
+            ));
             return Err(Fault::new(
                 wait,
                 "the bot has nearly used up today's sessions; stop whatever else has its token",
             ));
         }
-        Connection::identify(&self.api.web, &self.token, bot, gateway["url"].as_str().unwrap_or_default()).await
+        Connection::identify(
+            &self.api.web,
+            &self.token,
+            bot,
+            gateway["url"].as_str().unwrap_or_default(),
+        )
+        .await
     }
 
     async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
         let ask = async {
             match self.get(&["channels", channel]).await {
-                Ok(found) => Ok(found["parent_id"].text().filter(|_| matches!(found["type"].as_u64(), Some(10..=12)))),
+                Ok(found) => Ok(found["parent_id"]
+                    .text()
+                    .filter(|_| matches!(found["type"].as_u64(), Some(10..=12)))),
                 // It has been deleted since.
                 Err(fault) if fault.remedy == Remedy::None => Ok(None),
                 Err(fault) => Err(fault),
             }
         };
-        self.parents.try_get_with(channel.into(), ask).await.map_err(std::sync::Arc::unwrap_or_clone)
+        self.parents
+            .try_get_with(channel.into(), ask)
+            .await
+            .map_err(std::sync::Arc::unwrap_or_clone)
     }
 
     async fn arrival(&self, event: &Value, me: &str) -> Result<Option<Arrival>, Fault> {
-        let Some(mut arrival) = arrival(event, me) else { return Ok(None) };
+        let Some(mut arrival) = arrival(event, me) else {
+            return Ok(None);
+        };
         if arrival.origin.guild_id.is_some() {
             let parent = self.parent_of(&arrival.address.chat).await?;
-            arrival.origin.parent_peer = parent.and_then(|parent| Message::with(PeerKind::Channel, parent).peer);
+            arrival.origin.parent_peer =
+                parent.and_then(|parent| Message::with(PeerKind::Channel, parent).peer);
         }
         Ok(Some(arrival))
     }
@@ -112,7 +138,10 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let answer = Answer::to(request).await?;
     match answer.status.is_success() {
         true => Ok(answer.body),
-        false => Err(answer.fault(answer.remedy(answer.body["retry_after"].as_f64()), &answer.body["message"])),
+        false => Err(answer.fault(
+            answer.remedy(answer.body["retry_after"].as_f64()),
+            &answer.body["message"],
+        )),
     }
 }
 
@@ -123,20 +152,38 @@ pub(crate) fn arrival(event: &Value, me: &str) -> Option<Arrival> {
         "MESSAGE_REACTION_ADD" => true,
         _ => return None,
     };
-    let author = Some(if is_reaction { &message["member"]["user"] } else { &message["author"] })
-        .filter(|author| author["bot"] != true)?;
-    let sender = author["id"].text().or(message["user_id"].text()).filter(|id| id != me)?;
-    let (chat, guild_id) = (message["channel_id"].text()?, message["guild_id"].text());
-    let (id, emoji) = (message["id"].text().or(message["message_id"].text())?, message["emoji"]["name"].text());
+    let author = Some(if is_reaction {
+        &message["member"]["user"]
+    } else {
+        &message["author"]
+    })
+    .filter(|author| author["bot"] != true)?;
+    let sender = author["id"]
+        .text()
+        .or(message["user_id"].text())
+        .filter(|id| id != me)?;
+    let chat = message["channel_id"].text()?;
+    let guild_id = message["guild_id"].text();
+    let id = message["id"].text().or(message["message_id"].text())?;
+    let emoji = message["emoji"]["name"].text();
     let origin = if guild_id.is_some() {
         Message::with(PeerKind::Channel, &chat)
     } else {
         Message::with(PeerKind::Direct, &sender)
     };
-    let content = message["content"].as_str().unwrap_or_default().replace("<@!", "<@");
-    let (text, replied) = (take_mention(&content, &format!("<@{me}>")).0, &message["referenced_message"]);
-    let name =
-        [&message["member"]["nick"], &author["global_name"], &author["username"]].into_iter().find_map(Fields::text);
+    let content = message["content"]
+        .as_str()
+        .unwrap_or_default()
+        .replace("<@!", "<@");
+    let text = take_mention(&content, &format!("<@{me}>")).0;
+    let replied = &message["referenced_message"];
+    let name = [
+        &message["member"]["nick"],
+        &author["global_name"],
+        &author["username"],
+    ]
+    .into_iter()
+    .find_map(Fields::text);
     let attached = |file: &Value| {
         Some(Attachment {
             reference: file["url"].text()?,
@@ -145,20 +192,47 @@ pub(crate) fn arrival(event: &Value, me: &str) -> Option<Arrival> {
         })
     };
     // A snapshot is a forwarded message, and does not say whose it was.
-    let snapshots = || message["message_snapshots"].each().map(|snapshot| &snapshot["message"]);
-    let forward = |snapshot: &Value| Forward { author: None, text: snapshot["content"].text().unwrap_or_default() };
-    let files = [message].into_iter().chain(snapshots()).flat_map(|part| part["attachments"].each());
+    let snapshots = || {
+        message["message_snapshots"]
+            .each()
+            .map(|snapshot| &snapshot["message"])
+    };
+    let forward = |snapshot: &Value| Forward {
+        author: None,
+        text: snapshot["content"].text().unwrap_or_default(),
+    };
+    let files = [message]
+        .into_iter()
+        .chain(snapshots())
+        .flat_map(|part| part["attachments"].each());
     Some(Arrival {
-        key: emoji.as_ref().map_or_else(|| id.clone(), |emoji| format!("{id}/{sender}/{emoji}")),
-        address: Address { chat, message: Some(id), quotes: guild_id.is_some(), ..Address::default() },
+        key: emoji
+            .as_ref()
+            .map_or_else(|| id.clone(), |emoji| format!("{id}/{sender}/{emoji}")),
+        address: Address {
+            chat,
+            message: Some(id),
+            quotes: guild_id.is_some(),
+            ..Address::default()
+        },
         origin: Message {
             guild_id,
-            member_role_ids: message["member"]["roles"].each().filter_map(Fields::text).collect(),
+            member_role_ids: message["member"]["roles"]
+                .each()
+                .filter_map(Fields::text)
+                .collect(),
             ..origin
         },
-        sender: Sender { id: sender, name: name.unwrap_or_default(), ..Sender::default() },
+        sender: Sender {
+            id: sender,
+            name: name.unwrap_or_default(),
+            ..Sender::default()
+        },
         text: emoji.unwrap_or(text),
-        is_mention: message["mentions"].each().chain([&replied["author"]]).any(|user| user["id"] == me),
+        is_mention: message["mentions"]
+            .each()
+            .chain([&replied["author"]])
+            .any(|user| user["id"] == me),
         quoted: replied["content"].text(),
         forwards: snapshots().map(forward).collect(),
         attachments: files.filter_map(attached).collect(),
@@ -171,8 +245,14 @@ impl Platform for Discord {
     fn manner(&self) -> Manner {
         Manner {
             dialect: &DIALECT,
-            in_one_chat: Pace { burst: 2, millis: 1300 },
-            in_all: Pace { burst: 10, millis: 30 },
+            in_one_chat: Pace {
+                burst: 2,
+                millis: 1300,
+            },
+            in_all: Pace {
+                burst: 10,
+                millis: 30,
+            },
             typing: Some(Duration::from_secs(8)),
             files: Files::Uploaded,
             has_reactions: true,
@@ -181,19 +261,28 @@ impl Platform for Discord {
     }
 
     async fn bot_id(&self) -> Result<String, Fault> {
-        Ok(self.get(&["users", "@me"]).await?["id"].text().unwrap_or_default())
+        Ok(self.get(&["users", "@me"]).await?["id"]
+            .text()
+            .unwrap_or_default())
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        Ok(self.get(&["users", "@me"]).await?["username"].text().unwrap_or_default())
+        Ok(self.get(&["users", "@me"]).await?["username"]
+            .text()
+            .unwrap_or_default())
     }
 
     /// It returns at each close, so that the gateway's backoff and the count of sessions apply.
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         let me = self.get(&["users", "@me"]).await?;
         let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());
-        let saved = desk.cursor().await.and_then(|text| serde_json::from_str::<Session>(&text).ok());
-        let mut connection = self.connect(&bot, saved.filter(|session| session.bot == bot)).await?;
+        let saved = desk
+            .cursor()
+            .await
+            .and_then(|text| serde_json::from_str::<Session>(&text).ok());
+        let mut connection = self
+            .connect(&bot, saved.filter(|session| session.bot == bot))
+            .await?;
         let mut is_open = false;
         loop {
             let event = connection.next().await?;
@@ -212,19 +301,38 @@ impl Platform for Discord {
                 Event::Closed(fault) => {
                     desk.receive(Vec::new(), cursor).await;
                     // Discord moves sessions between its servers several times a day.
-                    return if is_open && fault.remedy == Remedy::Retry { Ok(()) } else { Err(fault) };
+                    return if is_open && fault.remedy == Remedy::Retry {
+                        Ok(())
+                    } else {
+                        Err(fault)
+                    };
                 }
             }
         }
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, Stamp { key, .. }: Stamp<'_>) -> Result<(), Fault> {
+    async fn send(
+        &self,
+        to: &Address,
+        item: Item<'_>,
+        Stamp { key, .. }: Stamp<'_>,
+    ) -> Result<(), Fault> {
         let open = || {
-            result(self.request(Method::POST, &["users", "@me", "channels"]).json(&json!({"recipient_id": to.chat})))
+            result(
+                self.request(Method::POST, &["users", "@me", "channels"])
+                    .json(&json!({"recipient_id": to.chat})),
+            )
         };
-        let chat = if to.is_person { open().await?["id"].text().unwrap_or_default() } else { to.chat.clone() };
-        let reference =
-            to.message.as_ref().filter(|_| to.quotes).map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
+        let chat = if to.is_person {
+            open().await?["id"].text().unwrap_or_default()
+        } else {
+            to.chat.clone()
+        };
+        let reference = to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes)
+            .map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
         let mut fields = without_nulls(json!({
             "nonce": key, "enforce_nonce": true, "flags": SUPPRESS_EMBEDS, "allowed_mentions": {"parse": []}, "message_reference": reference,
         }));
@@ -234,9 +342,11 @@ impl Platform for Discord {
                 fields["content"] = text.into();
                 post.json(&fields)
             }
-            Item::File(file) => {
-                post.multipart(Form::new().text("payload_json", fields.to_string()).part("files[0]", file.part()?))
-            }
+            Item::File(file) => post.multipart(
+                Form::new()
+                    .text("payload_json", fields.to_string())
+                    .part("files[0]", file.part()?),
+            ),
             Item::Reaction(emoji) => {
                 let path = [
                     "channels",
@@ -254,12 +364,23 @@ impl Platform for Discord {
     }
 
     async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
-        result(self.request(Method::POST, &["channels", &to.chat, "typing"]).header("content-length", 0))
-            .await
-            .map(drop)
+        result(
+            self.request(Method::POST, &["channels", &to.chat, "typing"])
+                .header("content-length", 0),
+        )
+        .await
+        .map(drop)
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        download(self.api.file(Method::GET, &file.reference, &["discordapp.com", "discordapp.net"])?, most_bytes).await
+        download(
+            self.api.file(
+                Method::GET,
+                &file.reference,
+                &["discordapp.com", "discordapp.net"],
+            )?,
+            most_bytes,
+        )
+        .await
     }
 }

@@ -36,7 +36,10 @@ impl Line {
         };
         let mut words = text.split(' ').filter(|word| !word.is_empty()).peekable();
         Self {
-            source: words.next_if(|word| word.starts_with(':')).map_or("", |word| &word[1..]).into(),
+            source: words
+                .next_if(|word| word.starts_with(':'))
+                .map_or("", |word| &word[1..])
+                .into(),
             command: words.next().unwrap_or_default().to_ascii_uppercase(),
             parameters: words.chain(trailing).map(Into::into).collect(),
         }
@@ -69,7 +72,11 @@ impl Server {
         let has_tls = url.scheme() == "ircs";
         Ok(Self {
             web: web.clone(),
-            host: url.host_str().unwrap_or_default().trim_matches(['[', ']']).into(),
+            host: url
+                .host_str()
+                .unwrap_or_default()
+                .trim_matches(['[', ']'])
+                .into(),
             port: url.port().unwrap_or(if has_tls { 6697 } else { 6667 }),
             has_tls,
             password: account.secret(TOKEN_KEY)?,
@@ -82,23 +89,43 @@ impl Server {
         let socket = if self.has_tls {
             let config = ClientConfig::with_platform_verifier().map_err(Fault::passing)?;
             let name = ServerName::try_from(self.host.clone()).map_err(Fault::denied)?;
-            Either::Right(TlsConnector::from(Arc::new(config)).connect(name, socket).await?)
+            Either::Right(
+                TlsConnector::from(Arc::new(config))
+                    .connect(name, socket)
+                    .await?,
+            )
         } else {
             Either::Left(socket)
         };
         let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES);
-        Ok(Wire { lines: FramedRead::new(socket, codec), nick: String::new(), folds_brackets: true })
+        Ok(Wire {
+            lines: FramedRead::new(socket, codec),
+            nick: String::new(),
+            folds_brackets: true,
+        })
     }
 
     /// `account` is the name that SASL knows.
     pub(super) async fn sign_in(&self, nick: &str, account: &str) -> Result<Wire, Fault> {
         let steps = async {
             let mut wire = self.connect().await?;
-            let sasl = self.sasl_password.as_ref().map(|_| "CAP REQ :sasl".to_owned());
-            let opening =
-                [sasl, self.password.as_ref().map(|password| format!("PASS :{password}"))].into_iter().flatten();
+            let sasl = self
+                .sasl_password
+                .as_ref()
+                .map(|_| "CAP REQ :sasl".to_owned());
+            let opening = [
+                sasl,
+                self.password
+                    .as_ref()
+                    .map(|password| format!("PASS :{password}")),
+            ]
+            .into_iter()
+            .flatten();
             wire.write(
-                &Vec::from_iter(opening.chain([format!("NICK {nick}"), "USER cadre 0 * :Cadre".into()])).join("\r\n"),
+                &Vec::from_iter(
+                    opening.chain([format!("NICK {nick}"), "USER cadre 0 * :Cadre".into()]),
+                )
+                .join("\r\n"),
             )
             .await?;
             let mut is_known = self.sasl_password.is_none();
@@ -107,17 +134,26 @@ impl Server {
                 match (&*line.command, line.parameters.get(1).map(String::as_str)) {
                     ("CAP", Some("ACK")) => wire.write("AUTHENTICATE PLAIN").await?,
                     ("AUTHENTICATE", _) => {
-                        wire.write(&plain(account, self.sasl_password.as_deref().unwrap_or_default())).await?
+                        wire.write(&plain(
+                            account,
+                            self.sasl_password.as_deref().unwrap_or_default(),
+                        ))
+                        .await?
                     }
                     ("903", _) => {
                         is_known = true;
                         wire.write("CAP END").await?;
                     }
                     ("001", _) if is_known => {
-                        return Ok(Wire { nick: line.parameters.first().map_or(nick, |own| own).into(), ..wire });
+                        return Ok(Wire {
+                            nick: line.parameters.first().map_or(nick, |own| own).into(),
+                            ..wire
+                        });
                     }
                     ("001", _) | ("CAP", Some("NAK")) => {
-                        return Err(Fault::denied("the server has no SASL; take saslPassword out of the Secret"));
+                        return Err(Fault::denied(
+                            "the server has no SASL; take saslPassword out of the Secret",
+                        ));
                     }
                     (code @ ("432" | "464" | "465" | "902" | "904" | "905"), _) => {
                         return Err(Fault::denied(format_args!("{} ({code})", line.last())));
@@ -130,40 +166,69 @@ impl Server {
                 }
             }
         };
-        timeout(PATIENCE, steps).await.map_err(|_| Fault::silent())?
+        timeout(PATIENCE, steps)
+            .await
+            .map_err(|_| Fault::silent())?
     }
 }
 
 /// SASL's PLAIN, in pieces. A last piece that is full is followed by an empty one.
 fn plain(account: &str, password: &str) -> String {
     let secret = BASE64_STANDARD.encode(format!("\0{account}\0{password}"));
-    let piece =
-        |start: usize| Some(&secret[start..secret.len().min(start + SASL_BYTES)]).filter(|piece| !piece.is_empty());
-    let lines =
-        (0..=secret.len()).step_by(SASL_BYTES).map(|start| format!("AUTHENTICATE {}", piece(start).unwrap_or("+")));
+    let piece = |start: usize| {
+        Some(&secret[start..secret.len().min(start + SASL_BYTES)]).filter(|piece| !piece.is_empty())
+    };
+    let lines = (0..=secret.len())
+        .step_by(SASL_BYTES)
+        .map(|start| format!("AUTHENTICATE {}", piece(start).unwrap_or("+")));
     Vec::from_iter(lines).join("\r\n")
 }
 
 impl Wire {
     pub(super) async fn write(&mut self, lines: &str) -> Result<(), Fault> {
         let socket = self.lines.get_mut();
-        let write = async { socket.write_all(format!("{lines}\r\n").as_bytes()).await.and(socket.flush().await) };
-        Ok(timeout(PATIENCE, write).await.map_err(|_| Fault::silent())??)
+        let write = async {
+            socket
+                .write_all(format!("{lines}\r\n").as_bytes())
+                .await
+                .and(socket.flush().await)
+        };
+        Ok(timeout(PATIENCE, write)
+            .await
+            .map_err(|_| Fault::silent())??)
     }
 
     /// Answers pings on the way.
     pub(super) async fn read(&mut self) -> Result<Line, Fault> {
-        let bytes = self.lines.next().await.ok_or_else(|| Fault::passing("the server closed the connection"))?;
-        let line = Line::parse(&String::from_utf8_lossy(&bytes.map_err(|error| Fault::unreachable(&error))?));
+        let bytes = self
+            .lines
+            .next()
+            .await
+            .ok_or_else(|| Fault::passing("the server closed the connection"))?;
+        let line = Line::parse(&String::from_utf8_lossy(
+            &bytes.map_err(|error| Fault::unreachable(&error))?,
+        ));
         match &*line.command {
             "PING" => self.write(&format!("PONG :{}", line.last())).await?,
             // Some servers say so only here.
-            "ERROR" if line.last().to_lowercase().contains("password") => return Err(Fault::denied(line.last())),
+            "ERROR" if line.last().to_lowercase().contains("password") => {
+                return Err(Fault::denied(line.last()));
+            }
             "ERROR" => return Err(Fault::passing(line.last())),
-            "005" if line.parameters.iter().any(|feature| feature == "CASEMAPPING=ascii") => {
+            "005"
+                if line
+                    .parameters
+                    .iter()
+                    .any(|feature| feature == "CASEMAPPING=ascii") =>
+            {
                 self.folds_brackets = false
             }
-            "NICK" if self.is_same(line.source.split('!').next().unwrap_or_default(), &self.nick) => {
+            "NICK"
+                if self.is_same(
+                    line.source.split('!').next().unwrap_or_default(),
+                    &self.nick,
+                ) =>
+            {
                 self.nick = line.last().into()
             }
             _ => (),
@@ -173,7 +238,11 @@ impl Wire {
 
     pub(super) fn is_same(&self, one: &str, other: &str) -> bool {
         let fold = |byte: u8| {
-            if self.folds_brackets && (b'['..=b'^').contains(&byte) { byte + 32 } else { byte.to_ascii_lowercase() }
+            if self.folds_brackets && (b'['..=b'^').contains(&byte) {
+                byte + 32
+            } else {
+                byte.to_ascii_lowercase()
+            }
         };
         one.bytes().map(fold).eq(other.bytes().map(fold))
     }
@@ -190,7 +259,10 @@ mod tests {
             (&*line.source, &*line.command, line.parameters),
             ("sam!s@h", "PRIVMSG", vec!["#a".into(), "x :y ".into()])
         );
-        assert_eq!((Line::parse(""), Line::parse("PING :1").last()), (Line::default(), "1"));
+        assert_eq!(
+            (Line::parse(""), Line::parse("PING :1").last()),
+            (Line::default(), "1")
+        );
     }
 
     #[test]

@@ -29,7 +29,9 @@ pub(super) struct Document {
 
 /// Others may do something, as `tg://user` pings one.
 fn is_link(url: &str) -> bool {
-    ["https://", "http://", "mailto:"].iter().any(|scheme| url.starts_with(scheme))
+    ["https://", "http://", "mailto:"]
+        .iter()
+        .any(|scheme| url.starts_with(scheme))
         && url.len() <= LINK_BYTES
         && !url.contains(|c: char| c.is_whitespace() || c.is_control() || "<>\"|".contains(c))
 }
@@ -54,8 +56,12 @@ struct Reader {
 impl Reader {
     fn append(&mut self, text: &str, is_styled: bool) {
         let Document { text: all, runs } = &mut self.document;
-        let (start, styles) = (all.len(), if is_styled { &self.styles[..] } else { &[] });
-        all.extend(text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')));
+        let start = all.len();
+        let styles = if is_styled { &self.styles[..] } else { &[] };
+        all.extend(
+            text.chars()
+                .filter(|c| !c.is_control() || matches!(c, '\n' | '\t')),
+        );
         match runs.last_mut().filter(|(_, last)| last == styles) {
             Some((range, _)) => range.end = all.len(),
             None => runs.push((start..all.len(), styles.to_vec())),
@@ -63,10 +69,14 @@ impl Reader {
     }
 
     fn write(&mut self, text: &str) {
-        let (gap, is_first) = (std::mem::take(&mut self.gap), self.document.text.is_empty());
+        let gap = std::mem::take(&mut self.gap);
+        let is_first = self.document.text.is_empty();
         if !std::mem::take(&mut self.is_at_item) && (gap > 0 || is_first) {
             let quote = if self.quotes > 0 { "> " } else { "" };
-            self.append(&("\n".repeat(if is_first { 0 } else { gap }) + quote), false);
+            self.append(
+                &("\n".repeat(if is_first { 0 } else { gap }) + quote),
+                false,
+            );
         }
         self.append(text, true);
     }
@@ -75,7 +85,11 @@ impl Reader {
     fn is_in_address(&self) -> bool {
         let text = &self.document.text;
         let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LINK_BYTES))..];
-        self.gap == 0 && tail.rsplit(char::is_whitespace).next().is_some_and(|word| word.contains("://"))
+        self.gap == 0
+            && tail
+                .rsplit(char::is_whitespace)
+                .next()
+                .is_some_and(|word| word.contains("://"))
     }
 
     fn end_block(&mut self) {
@@ -84,7 +98,10 @@ impl Reader {
 
     fn open(&mut self, style: Option<Style>) {
         let style = style.filter(|style| {
-            !self.styles.iter().any(|other| std::mem::discriminant(other) == std::mem::discriminant(style))
+            !self
+                .styles
+                .iter()
+                .any(|other| std::mem::discriminant(other) == std::mem::discriminant(style))
         });
         self.styles.extend(style.clone());
         self.open.push(style);
@@ -98,9 +115,20 @@ impl Reader {
 
     /// Code stands outside other styles, since few platforms nest it.
     fn code(&mut self, text: &str) {
-        let links = self.styles.iter().filter(|style| matches!(style, Style::Link(_))).cloned();
+        let links = self
+            .styles
+            .iter()
+            .filter(|style| matches!(style, Style::Link(_)))
+            .cloned();
         let inner = links.collect::<Vec<_>>();
-        let outer = std::mem::replace(&mut self.styles, if inner.is_empty() { vec![Style::Code] } else { inner });
+        let outer = std::mem::replace(
+            &mut self.styles,
+            if inner.is_empty() {
+                vec![Style::Code]
+            } else {
+                inner
+            },
+        );
         self.write(text);
         self.styles = outer;
     }
@@ -111,14 +139,24 @@ impl Reader {
             Tag::Emphasis => Some(Style::Italic),
             Tag::Strikethrough => Some(Style::Strike),
             Tag::CodeBlock(kind) => {
-                let info = if let CodeBlockKind::Fenced(info) = &kind { &**info } else { "" };
+                let info = if let CodeBlockKind::Fenced(info) = &kind {
+                    &**info
+                } else {
+                    ""
+                };
                 self.end_block();
                 self.is_at_item = false;
-                Some(Style::Block(info.chars().take_while(char::is_ascii_alphanumeric).take(20).collect()))
+                Some(Style::Block(
+                    info.chars()
+                        .take_while(char::is_ascii_alphanumeric)
+                        .take(20)
+                        .collect(),
+                ))
             }
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.write("");
-                self.links.push((self.document.text.len(), dest_url.to_string()));
+                self.links
+                    .push((self.document.text.len(), dest_url.to_string()));
                 (has_links && is_link(&dest_url)).then(|| Style::Link(dest_url.into_string()))
             }
             Tag::BlockQuote(_) => {
@@ -132,9 +170,15 @@ impl Reader {
             }
             Tag::Item => {
                 let indent = "  ".repeat(self.lists.len().clamp(1, DEEPEST_LIST) - 1);
-                let number = self.lists.last_mut().and_then(|next| next.replace((*next)? + 1));
+                let number = self
+                    .lists
+                    .last_mut()
+                    .and_then(|next| next.replace((*next)? + 1));
                 self.is_at_item = false;
-                self.write(&number.map_or_else(|| format!("{indent}• "), |number| format!("{indent}{number}. ")));
+                self.write(&number.map_or_else(
+                    || format!("{indent}• "),
+                    |number| format!("{indent}{number}. "),
+                ));
                 self.is_at_item = true;
                 None
             }
@@ -147,7 +191,8 @@ impl Reader {
         match tag {
             TagEnd::Link | TagEnd::Image => {
                 let (start, url) = self.links.pop().unwrap_or_default();
-                let (label, is_styled) = (&self.document.text[start..], self.open.last().is_some_and(Option::is_some));
+                let label = &self.document.text[start..];
+                let is_styled = self.open.last().is_some_and(Option::is_some);
                 if label.is_empty() {
                     self.write(&url);
                 } else if !is_styled && label != url && !url.is_empty() {
@@ -159,9 +204,11 @@ impl Reader {
                 self.lists.pop();
                 self.end_block();
             }
-            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::HtmlBlock | TagEnd::Item => {
-                self.end_block()
-            }
+            TagEnd::Paragraph
+            | TagEnd::Heading(_)
+            | TagEnd::CodeBlock
+            | TagEnd::HtmlBlock
+            | TagEnd::Item => self.end_block(),
             _ => (),
         }
         self.close();
@@ -172,20 +219,33 @@ impl Document {
     /// HTML in it is text. A table stays as it was written.
     pub(super) fn parse(markdown: &str, has_links: bool) -> Self {
         let mut reader = Reader::default();
-        let mut events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).into_offset_iter().peekable();
+        let mut events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH)
+            .into_offset_iter()
+            .peekable();
         while let Some((event, source)) = events.next() {
-            let ends_block = matches!(events.peek(), Some((Event::End(TagEnd::CodeBlock | TagEnd::HtmlBlock), _)));
+            let ends_block = matches!(
+                events.peek(),
+                Some((Event::End(TagEnd::CodeBlock | TagEnd::HtmlBlock), _))
+            );
             match event {
                 Event::Start(Tag::Emphasis | Tag::Strong | Tag::Strikethrough)
-                    if reader.is_in_address() && !markdown[source.clone()].contains(char::is_whitespace) =>
+                    if reader.is_in_address()
+                        && !markdown[source.clone()].contains(char::is_whitespace) =>
                 {
                     reader.write(&markdown[source.clone()]);
-                    while events.next_if(|(_, inner)| source.contains(&inner.start)).is_some() {}
+                    while events
+                        .next_if(|(_, inner)| source.contains(&inner.start))
+                        .is_some()
+                    {}
                 }
                 Event::Start(tag) => reader.start(tag, has_links),
                 Event::End(tag) => reader.end(tag),
-                Event::Text(text) | Event::Html(text) if ends_block => reader.write(text.trim_end_matches('\n')),
-                Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => reader.write(&text),
+                Event::Text(text) | Event::Html(text) if ends_block => {
+                    reader.write(text.trim_end_matches('\n'))
+                }
+                Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                    reader.write(&text)
+                }
                 Event::Code(text) => reader.code(&text),
                 Event::SoftBreak | Event::HardBreak => reader.gap = 1,
                 Event::Rule => {
@@ -205,11 +265,19 @@ impl Document {
         wrap: fn(&Style, String) -> String,
     ) -> String {
         let first = self.runs.partition_point(|(run, _)| run.end <= range.start);
-        let within =
-            self.runs[first..].iter().take_while(|(run, _)| run.start < range.end).filter(|(run, _)| !run.is_empty());
+        let within = self.runs[first..]
+            .iter()
+            .take_while(|(run, _)| run.start < range.end)
+            .filter(|(run, _)| !run.is_empty());
         let pieces = within.map(|(run, styles)| {
             let is_code = matches!(styles.last(), Some(Style::Code | Style::Block(_)));
-            (escape(&self.text[run.start.max(range.start)..run.end.min(range.end)], is_code), &styles[..])
+            (
+                escape(
+                    &self.text[run.start.max(range.start)..run.end.min(range.end)],
+                    is_code,
+                ),
+                &styles[..],
+            )
         });
         nest(&Vec::from_iter(pieces), 0, wrap)
     }
@@ -221,5 +289,8 @@ fn nest(pieces: &[(String, &[Style])], depth: usize, wrap: fn(&Style, String) ->
         Some(style) => wrap(style, nest(alike, depth + 1, wrap)),
         None => alike.iter().map(|(text, _)| text.as_str()).collect(),
     };
-    pieces.chunk_by(|(_, one), (_, other)| one.get(depth) == other.get(depth)).map(join).collect()
+    pieces
+        .chunk_by(|(_, one), (_, other)| one.get(depth) == other.get(depth))
+        .map(join)
+        .collect()
 }

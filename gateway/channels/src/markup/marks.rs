@@ -7,7 +7,9 @@ pub(crate) fn utf16(text: &str) -> usize {
 }
 
 pub(crate) fn escape_html(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 /// The tags that Telegram and Matrix share.
@@ -18,7 +20,9 @@ pub(crate) fn wrap_html(style: &Style, inner: String) -> String {
         Style::Strike => format!("<s>{inner}</s>"),
         Style::Code => format!("<code>{inner}</code>"),
         Style::Block(language) if language.is_empty() => format!("<pre>{inner}</pre>"),
-        Style::Block(language) => format!("<pre><code class=\"language-{language}\">{inner}</code></pre>"),
+        Style::Block(language) => {
+            format!("<pre><code class=\"language-{language}\">{inner}</code></pre>")
+        }
         Style::Link(url) => format!("<a href=\"{}\">{inner}</a>", escape_html(url)),
     }
 }
@@ -34,7 +38,10 @@ pub(crate) fn between(mark: &str, inner: &str) -> String {
 
 /// A zero-width space keeps backticks in the code from ending it.
 pub(crate) fn fenced(language: &str, code: &str) -> String {
-    format!("```{language}\n{}\n```", code.replace("``", "`\u{200b}`\u{200b}"))
+    format!(
+        "```{language}\n{}\n```",
+        code.replace("``", "`\u{200b}`\u{200b}")
+    )
 }
 
 /// The marks that Slack and WhatsApp share.
@@ -50,21 +57,37 @@ pub(crate) fn wrap_marks(style: &Style, inner: String) -> String {
 }
 
 pub(crate) fn escape_markdown(text: &str, is_code: bool) -> String {
-    if is_code { text.into() } else { text.split_inclusive(char::is_whitespace).map(escape).collect() }
+    if is_code {
+        text.into()
+    } else {
+        text.split_inclusive(char::is_whitespace)
+            .map(escape)
+            .collect()
+    }
 }
 
 /// A backslash would break an address, and `_` within a word means nothing.
 fn escape(word: &str) -> String {
     let is_letter = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
     let is_mark = |at: usize, c: char| match c {
-        '_' => !is_letter(word[..at].chars().next_back()) || !is_letter(word[at + 1..].chars().next()),
+        '_' => {
+            !is_letter(word[..at].chars().next_back()) || !is_letter(word[at + 1..].chars().next())
+        }
         ']' => word[at..].starts_with("]("),
         '|' => word[at..].starts_with("||"),
         _ => r"\*~`".contains(c),
     };
-    let address = word.find("https://").or(word.find("http://")).unwrap_or(word.len());
+    let address = word
+        .find("https://")
+        .or(word.find("http://"))
+        .unwrap_or(word.len());
     word.char_indices()
-        .flat_map(|(at, c)| (at < address && is_mark(at, c)).then_some('\\').into_iter().chain([c]))
+        .flat_map(|(at, c)| {
+            (at < address && is_mark(at, c))
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        })
         .collect()
 }
 
@@ -73,12 +96,17 @@ pub(crate) fn wrap_markdown(style: &Style, inner: String) -> String {
         Style::Bold => between("**", &inner),
         Style::Italic => between("*", &inner),
         Style::Strike => between("~~", &inner),
-        Style::Code if inner.contains('`') => format!("`` {} ``", inner.replace("``", "`\u{200b}`\u{200b}")),
+        Style::Code if inner.contains('`') => {
+            format!("`` {} ``", inner.replace("``", "`\u{200b}`\u{200b}"))
+        }
         Style::Code => between("`", &inner),
         Style::Block(language) => fenced(language, &inner),
         Style::Link(url) if inner == *url => inner,
         // After a `!` it would be a picture, which each reader's client fetches unasked.
-        Style::Link(url) => format!("\u{200b}[{inner}]({})", url.replace('(', "%28").replace(')', "%29")),
+        Style::Link(url) => format!(
+            "\u{200b}[{inner}]({})",
+            url.replace('(', "%28").replace(')', "%29")
+        ),
     }
 }
 
@@ -91,11 +119,17 @@ pub(crate) fn no_pictures(text: &str) -> String {
 pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
     let mut done = String::new();
     for (place, piece) in text.split('@').enumerate() {
-        let is_everyone = ["all", "channel", "here", "\""]
-            .iter()
-            .any(|word| piece.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word)));
+        let is_everyone = ["all", "channel", "here", "\""].iter().any(|word| {
+            piece
+                .get(..word.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(word))
+        });
         let is_name = !is_code && !done.ends_with(|c: char| c.is_alphanumeric() || c == '/');
-        done.extend((place > 0).then_some(if is_everyone || is_name { "@\u{200b}" } else { "@" }));
+        done.extend((place > 0).then_some(if is_everyone || is_name {
+            "@\u{200b}"
+        } else {
+            "@"
+        }));
         done += piece;
     }
     done
@@ -103,20 +137,32 @@ pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
 
 /// For Markdown in which `@name` pings.
 pub(crate) fn escape_quietly(text: &str, is_code: bool) -> String {
-    no_pings(&if is_code { text.into() } else { no_pictures(&escape_markdown(text, false)) }, is_code)
+    no_pings(
+        &if is_code {
+            text.into()
+        } else {
+            no_pictures(&escape_markdown(text, false))
+        },
+        is_code,
+    )
 }
 
 /// Where `<tag>` pings, and there is no way to escape it.
 pub(crate) fn no_tags(text: &str) -> String {
     let starts_tag = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
-    let gap =
-        |at: usize, c: char| (c == '<' && (at + 1 == text.len() || starts_tag(&text[at + 1..]))).then_some('\u{200b}');
-    text.char_indices().flat_map(|(at, c)| [c].into_iter().chain(gap(at, c))).collect()
+    let gap = |at: usize, c: char| {
+        (c == '<' && (at + 1 == text.len() || starts_tag(&text[at + 1..]))).then_some('\u{200b}')
+    };
+    text.char_indices()
+        .flat_map(|(at, c)| [c].into_iter().chain(gap(at, c)))
+        .collect()
 }
 
 /// For the platforms that know an emoji by its short code.
 pub(crate) fn emoji_name(emoji: &str) -> &str {
-    emojis::get(emoji).and_then(|emoji| emoji.shortcode()).unwrap_or(emoji.trim_matches(':'))
+    emojis::get(emoji)
+        .and_then(|emoji| emoji.shortcode())
+        .unwrap_or(emoji.trim_matches(':'))
 }
 
 pub(crate) fn emoji_named(name: &str) -> String {

@@ -41,19 +41,34 @@ pub struct Part {
 impl Dialect {
     /// For a platform with no markup.
     pub(crate) const fn plain(size: fn(&str) -> usize, limit: usize) -> Self {
-        Self { escape: |text, _| text.into(), wrap: |_, inner| inner, has_links: false, by_lines: false, size, limit }
+        Self {
+            escape: |text, _| text.into(),
+            wrap: |_, inner| inner,
+            has_links: false,
+            by_lines: false,
+            size,
+            limit,
+        }
     }
 
     /// Blank text makes no message.
     pub fn split(&self, markdown: &str) -> Vec<Part> {
         let document = Document::parse(markdown, self.has_links);
-        let (text, mut parts, mut start) = (&document.text, Vec::new(), 0);
+        let text = &document.text;
+        let mut parts = Vec::new();
+        let mut start = 0;
         while let Some(first) = text[start..].find(|c: char| !c.is_whitespace()) {
             // A line keeps its indentation.
-            start += text[start..start + first].rfind('\n').map_or(0, |end| end + 1).max(first.saturating_sub(64));
+            start += text[start..start + first]
+                .rfind('\n')
+                .map_or(0, |end| end + 1)
+                .max(first.saturating_sub(64));
             start = text.ceil_char_boundary(start);
             if parts.len() == PARTS {
-                parts[PARTS - 1] = Part { marked: (self.escape)(CUT_OFF, false), plain: CUT_OFF.into() };
+                parts[PARTS - 1] = Part {
+                    marked: (self.escape)(CUT_OFF, false),
+                    plain: CUT_OFF.into(),
+                };
                 break;
             }
             let end = self.cut(&document, start);
@@ -66,8 +81,13 @@ impl Dialect {
 
     fn part(&self, document: &Document, range: Range<usize>) -> Part {
         let range = range.start..range.start + document.text[range].trim_end().len();
-        let spelt_out =
-            |style: &Style, inner| if let Style::Link(url) = style { format!("{inner} ({url})") } else { inner };
+        let spelt_out = |style: &Style, inner| {
+            if let Style::Link(url) = style {
+                format!("{inner} ({url})")
+            } else {
+                inner
+            }
+        };
         Part {
             marked: document.render(range.clone(), self.escape, self.wrap),
             plain: document.render(range, |text, _| text.into(), spelt_out),
@@ -83,23 +103,36 @@ impl Dialect {
         };
         // No unit is worth more than four bytes.
         let window = &text[start..text.floor_char_boundary(start + 4 * self.limit)];
-        let last = start + window.find('\n').filter(|_| self.by_lines).unwrap_or(window.len());
+        let last = start
+            + window
+                .find('\n')
+                .filter(|_| self.by_lines)
+                .unwrap_or(window.len());
         if (last == text.len() || text[last..].starts_with('\n')) && fits(last) {
             return last;
         }
-        let (mut good, mut bad) = (text.ceil_char_boundary(start + 1), last);
+        let mut good = text.ceil_char_boundary(start + 1);
+        let mut bad = last;
         while let middle = text.ceil_char_boundary((good + bad).div_ceil(2))
             && good < middle
             && middle < bad
         {
-            if fits(middle) { good = middle } else { bad = middle }
+            if fits(middle) {
+                good = middle
+            } else {
+                bad = middle
+            }
         }
         let half = text.floor_char_boundary((start + good) / 2).max(start);
         let breaks = ["\n\n", "\n", ". ", "。", " "]
             .into_iter()
             .filter_map(|gap| Some(half + text[half..good].rfind(gap)? + gap.len()));
-        let whole = GraphemeCursor::new(text.ceil_char_boundary(good + 1), text.len(), true).prev_boundary(text, 0);
-        breaks.chain(whole.ok().flatten()).find(|end| *end > start && fits(*end)).unwrap_or(good)
+        let whole = GraphemeCursor::new(text.ceil_char_boundary(good + 1), text.len(), true)
+            .prev_boundary(text, 0);
+        breaks
+            .chain(whole.ok().flatten())
+            .find(|end| *end > start && fits(*end))
+            .unwrap_or(good)
     }
 }
 

@@ -1,7 +1,10 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{discord, feishu, fuzzing::ALL, googlechat, irc, mattermost, msteams, signal, slack, telegram, whatsapp};
+use crate::{
+    discord, feishu, fuzzing::ALL, googlechat, irc, mattermost, msteams, signal, slack, telegram,
+    whatsapp,
+};
 
 fn marked(dialect: &Dialect, markdown: &str) -> String {
     Vec::from_iter(dialect.split(markdown).into_iter().map(|part| part.marked)).join("¶")
@@ -32,21 +35,49 @@ fn each_platform_gets_its_own_markup() {
 #[test]
 fn what_only_looks_like_markup_stays_text() {
     for (dialect, markdown, expected) in [
-        (&telegram::DIALECT, "<b>x</b> [y](tg://user?id=1)", "&lt;b&gt;x&lt;/b&gt; y (tg://user?id=1)"),
-        (&slack::DIALECT, "[all](!here) <!channel> <@U1>", "all (!here) &lt;!channel&gt; &lt;@U1&gt;"),
-        (&discord::DIALECT, r"2\*3 a_b \_c https://x.example/_a_/*", r"2\*3 a_b \_c https://x.example/_a_/*"),
+        (
+            &telegram::DIALECT,
+            "<b>x</b> [y](tg://user?id=1)",
+            "&lt;b&gt;x&lt;/b&gt; y (tg://user?id=1)",
+        ),
+        (
+            &slack::DIALECT,
+            "[all](!here) <!channel> <@U1>",
+            "all (!here) &lt;!channel&gt; &lt;@U1&gt;",
+        ),
+        (
+            &discord::DIALECT,
+            r"2\*3 a_b \_c https://x.example/_a_/*",
+            r"2\*3 a_b \_c https://x.example/_a_/*",
+        ),
         (
             &mattermost::DIALECT,
             "@ALL @team a@b.example `@x @here` https://x.example/@y",
             "@\u{200b}ALL @\u{200b}team a@b.example `@x @\u{200b}here` https://x.example/@y",
         ),
-        (&mattermost::DIALECT, r"\![a](https://x.example/(b))", "!\u{200b}[a](https://x.example/%28b%29)"),
-        (&googlechat::DIALECT, r"\<users/all> <", "<\u{200b}users/all> <\u{200b}"),
-        (&feishu::DIALECT, "<at user_id=\"all\"></at>", "<\u{200b}at user_id=\"all\"></at>"),
+        (
+            &mattermost::DIALECT,
+            r"\![a](https://x.example/(b))",
+            "!\u{200b}[a](https://x.example/%28b%29)",
+        ),
+        (
+            &googlechat::DIALECT,
+            r"\<users/all> <",
+            "<\u{200b}users/all> <\u{200b}",
+        ),
+        (
+            &feishu::DIALECT,
+            "<at user_id=\"all\"></at>",
+            "<\u{200b}at user_id=\"all\"></at>",
+        ),
         (&msteams::DIALECT, "<img src=x>", "&lt;img src=x>"),
         (&signal::DIALECT, "\x01a\x01", "a"),
         (&irc::DIALECT, "\x01ACTION\x01\rQUIT", "ACTION¶QUIT"),
-        (&whatsapp::DIALECT, "3. a\n4. b\n   - c\n\n> d\n> e\n\n|f|\n|-|", "3. a\n4. b\n  • c\n\n> d\n> e\n\n|f|\n|-|"),
+        (
+            &whatsapp::DIALECT,
+            "3. a\n4. b\n   - c\n\n> d\n> e\n\n|f|\n|-|",
+            "3. a\n4. b\n  • c\n\n> d\n> e\n\n|f|\n|-|",
+        ),
     ] {
         assert_eq!(marked(dialect, markdown), expected);
     }
@@ -54,12 +85,28 @@ fn what_only_looks_like_markup_stays_text() {
 
 #[test]
 fn a_cut_falls_between_paragraphs_and_never_in_an_emoji_and_there_are_not_too_many() {
-    let (paragraph, family) = ("word ".repeat(300), "👨‍👩‍👧");
-    assert_eq!(marked(&discord::DIALECT, &[&*paragraph; 2].join("\n\n")), [paragraph.trim(); 2].join("¶"));
-    assert!(telegram::DIALECT.split(&family.repeat(1000)).iter().all(|part| part.plain.replace(family, "").is_empty()));
+    let paragraph = "word ".repeat(300);
+    let family = "👨‍👩‍👧";
+    assert_eq!(
+        marked(&discord::DIALECT, &[&*paragraph; 2].join("\n\n")),
+        [paragraph.trim(); 2].join("¶")
+    );
+    assert!(
+        telegram::DIALECT
+            .split(&family.repeat(1000))
+            .iter()
+            .all(|part| part.plain.replace(family, "").is_empty())
+    );
     let many = irc::DIALECT.split(&"line\n".repeat(100_000));
     assert_eq!((many.len(), &*many[PARTS - 1].plain), (PARTS, CUT_OFF));
-    assert_eq!(irc::DIALECT.split(&"line\n".repeat(PARTS)).pop().unwrap().plain, "line");
+    assert_eq!(
+        irc::DIALECT
+            .split(&"line\n".repeat(PARTS))
+            .pop()
+            .unwrap()
+            .plain,
+        "line"
+    );
 }
 
 proptest! {

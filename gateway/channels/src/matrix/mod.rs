@@ -14,13 +14,16 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    Account, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web, markup,
+    Account, Attachment, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp,
+    Web, markup,
     web::{Answer, Api, Fields, download, without_nulls},
 };
 
 /// An event holds both forms of the text, JSON may double each, and the whole must fit 65,536 bytes.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: |text, is_code| markup::escape_html(text).replace('\n', if is_code { "\n" } else { "<br>" }),
+    escape: |text, is_code| {
+        markup::escape_html(text).replace('\n', if is_code { "\n" } else { "<br>" })
+    },
     wrap: markup::wrap_html,
     has_links: true,
     by_lines: false,
@@ -54,7 +57,9 @@ impl Matrix {
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.api.request(method, &[&["_matrix", "client", "v3"], path].concat()).bearer_auth(&self.token)
+        self.api
+            .request(method, &[&["_matrix", "client", "v3"], path].concat())
+            .bearer_auth(&self.token)
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
@@ -63,7 +68,13 @@ impl Matrix {
 
     /// Null for what does not exist or is not for the bot to see.
     async fn find(&self, path: &[&str]) -> Result<Value, Fault> {
-        self.get(path).await.or_else(|fault| if fault.remedy == Remedy::None { Ok(Value::Null) } else { Err(fault) })
+        self.get(path).await.or_else(|fault| {
+            if fault.remedy == Remedy::None {
+                Ok(Value::Null)
+            } else {
+                Err(fault)
+            }
+        })
     }
 
     async fn me(&self) -> Result<&str, Fault> {
@@ -72,13 +83,27 @@ impl Matrix {
 
     /// The rooms that are direct chats, by person.
     async fn directory(&self) -> Result<Value, Fault> {
-        self.find(&["user", self.me().await?, "account_data", "m.direct"]).await
+        self.find(&["user", self.me().await?, "account_data", "m.direct"])
+            .await
     }
 
     async fn mark_direct(&self, person: &str, room: &str) -> Result<(), Fault> {
-        let (_writing, mut all) = (self.directory.lock().await, self.directory().await?);
-        all[person] = all[person].each().filter(|other| *other != room).cloned().chain([room.into()]).collect();
-        result(self.request(Method::PUT, &["user", self.me().await?, "account_data", "m.direct"]).json(&all)).await?;
+        let _writing = self.directory.lock().await;
+        let mut all = self.directory().await?;
+        all[person] = all[person]
+            .each()
+            .filter(|other| *other != room)
+            .cloned()
+            .chain([room.into()])
+            .collect();
+        result(
+            self.request(
+                Method::PUT,
+                &["user", self.me().await?, "account_data", "m.direct"],
+            )
+            .json(&all),
+        )
+        .await?;
         self.direct.invalidate(room).await;
         Ok(())
     }
@@ -87,35 +112,61 @@ impl Matrix {
     async fn is_direct(&self, room: &str) -> Result<bool, Fault> {
         let ask = async {
             let all = self.directory().await?;
-            let mut owners =
-                all.as_object().into_iter().flatten().filter(|(_, rooms)| rooms.each().any(|other| other == room));
-            let Some((person, _)) = owners.next() else { return Ok(false) };
-            let (me, members) = (self.me().await?, self.find(&["rooms", room, "members"]).await?);
-            let is_present =
-                |member: &&Value| matches!(member["content"]["membership"].as_str(), Some("join" | "invite"));
-            let present = Vec::from_iter(members["chunk"].each().filter(is_present).map(|member| &member["state_key"]));
+            let mut owners = all
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, rooms)| rooms.each().any(|other| other == room));
+            let Some((person, _)) = owners.next() else {
+                return Ok(false);
+            };
+            let me = self.me().await?;
+            let members = self.find(&["rooms", room, "members"]).await?;
+            let is_present = |member: &&Value| {
+                matches!(
+                    member["content"]["membership"].as_str(),
+                    Some("join" | "invite")
+                )
+            };
+            let present = Vec::from_iter(
+                members["chunk"]
+                    .each()
+                    .filter(is_present)
+                    .map(|member| &member["state_key"]),
+            );
             Ok(present.len() == 2 && present.iter().all(|id| *id == me || *id == person))
         };
-        self.direct.try_get_with(room.into(), ask).await.map_err(std::sync::Arc::unwrap_or_clone)
+        self.direct
+            .try_get_with(room.into(), ask)
+            .await
+            .map_err(std::sync::Arc::unwrap_or_clone)
     }
 
     async fn room_of(&self, person: &str) -> Result<String, Fault> {
-        for room in self.directory().await?[person].each().rev().filter_map(Fields::text) {
+        for room in self.directory().await?[person]
+            .each()
+            .rev()
+            .filter_map(Fields::text)
+        {
             if !self.encrypted.lock().contains(&room) && self.is_direct(&room).await? {
                 return Ok(room);
             }
         }
-        let wanted = json!({"is_direct": true, "invite": [person], "preset": "trusted_private_chat"});
-        let room = result(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?["room_id"]
-            .text()
-            .unwrap_or_default();
+        let wanted =
+            json!({"is_direct": true, "invite": [person], "preset": "trusted_private_chat"});
+        let room =
+            result(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?["room_id"]
+                .text()
+                .unwrap_or_default();
         self.mark_direct(person, &room).await.map(|()| room)
     }
 }
 
 async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let answer = Answer::to(request).await?;
-    let wait = answer.body["retry_after_ms"].as_f64().map(|millis| millis / 1000.0);
+    let wait = answer.body["retry_after_ms"]
+        .as_f64()
+        .map(|millis| millis / 1000.0);
     match answer.status.is_success() && answer.body.is_object() {
         true => Ok(answer.body),
         false => Err(answer.fault(answer.remedy(wait), &answer.body["error"])),
@@ -130,7 +181,11 @@ fn relation(to: &Address) -> Option<Value> {
             "rel_type": "m.thread", "event_id": root, "is_falling_back": true,
             "m.in_reply_to": reply(to.message.as_ref().unwrap_or(root)),
         })),
-        None => to.message.as_ref().filter(|_| to.quotes).map(|id| json!({"m.in_reply_to": reply(id)})),
+        None => to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes)
+            .map(|id| json!({"m.in_reply_to": reply(id)})),
     }
 }
 
@@ -138,7 +193,10 @@ fn relation(to: &Address) -> Option<Value> {
 impl Platform for Matrix {
     fn manner(&self) -> Manner {
         // Servers set their own limits, and say how long to wait.
-        let pace = Pace { burst: 10, millis: 200 };
+        let pace = Pace {
+            burst: 10,
+            millis: 200,
+        };
         Manner {
             dialect: &DIALECT,
             in_one_chat: pace,
@@ -151,20 +209,34 @@ impl Platform for Matrix {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        Ok(self.get(&["account", "whoami"]).await?["user_id"].text().unwrap_or_default())
+        Ok(self.get(&["account", "whoami"]).await?["user_id"]
+            .text()
+            .unwrap_or_default())
     }
 
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
         self.follow(desk).await
     }
 
-    async fn send(&self, to: &Address, item: Item<'_>, Stamp { key, .. }: Stamp<'_>) -> Result<(), Fault> {
-        let room = if to.is_person { self.room_of(&to.chat).await? } else { to.chat.clone() };
+    async fn send(
+        &self,
+        to: &Address,
+        item: Item<'_>,
+        Stamp { key, .. }: Stamp<'_>,
+    ) -> Result<(), Fault> {
+        let room = if to.is_person {
+            self.room_of(&to.chat).await?
+        } else {
+            to.chat.clone()
+        };
         if self.encrypted.lock().contains(&room) {
             return Err(Fault::refused(ENCRYPTED));
         }
         let put = |kind, content| {
-            result(self.request(Method::PUT, &["rooms", &room, "send", kind, key]).json(&without_nulls(content)))
+            result(
+                self.request(Method::PUT, &["rooms", &room, "send", kind, key])
+                    .json(&without_nulls(content)),
+            )
         };
         let mut content = match item {
             Item::Marked { text, plain } => {
@@ -173,13 +245,19 @@ impl Platform for Matrix {
             Item::Plain(text) | Item::Picture(text) => json!({"msgtype": "m.text", "body": text}),
             Item::Reaction(emoji) => {
                 let on = json!({"rel_type": "m.annotation", "event_id": to.message, "key": emoji});
-                return put("m.reaction", json!({"m.relates_to": on, FROM_A_BOT: true})).await.map(drop);
+                return put("m.reaction", json!({"m.relates_to": on, FROM_A_BOT: true}))
+                    .await
+                    .map(drop);
             }
             Item::File(file) => {
-                let upload =
-                    self.api.request(Method::POST, &["_matrix", "media", "v3", "upload"]).bearer_auth(&self.token);
-                let upload =
-                    upload.query(&[("filename", file.name)]).header("content-type", file.mime).body(file.bytes.clone());
+                let upload = self
+                    .api
+                    .request(Method::POST, &["_matrix", "media", "v3", "upload"])
+                    .bearer_auth(&self.token);
+                let upload = upload
+                    .query(&[("filename", file.name)])
+                    .header("content-type", file.mime)
+                    .body(file.bytes.clone());
                 json!({
                     "msgtype": if file.is_photo() { "m.image" } else { "m.file" }, "body": file.name, "filename": file.name,
                     "url": result(upload).await?["content_uri"], "info": {"mimetype": file.mime, "size": file.bytes.len()},
@@ -187,20 +265,37 @@ impl Platform for Matrix {
             }
         };
         // With this field, `@room` and people's names in the text ping nobody.
-        (content["m.mentions"], content[FROM_A_BOT], content["m.relates_to"]) =
-            (json!({}), true.into(), relation(to).into());
+        content["m.mentions"] = json!({});
+        content[FROM_A_BOT] = true.into();
+        content["m.relates_to"] = relation(to).into();
         put("m.room.message", content).await.map(drop)
     }
 
     async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
-        let request = self.request(Method::PUT, &["rooms", &to.chat, "typing", self.me().await?]);
-        result(request.json(&json!({"typing": true, "timeout": 5000}))).await.map(drop)
+        let request = self.request(
+            Method::PUT,
+            &["rooms", &to.chat, "typing", self.me().await?],
+        );
+        result(request.json(&json!({"typing": true, "timeout": 5000})))
+            .await
+            .map(drop)
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
-        let place = file.reference.strip_prefix("mxc://").and_then(|place| place.split_once('/'));
+        let place = file
+            .reference
+            .strip_prefix("mxc://")
+            .and_then(|place| place.split_once('/'));
         let (server, id) = place.ok_or_else(|| Fault::refused("it has no mxc address"))?;
-        let url = self.api.url(&["_matrix", "client", "v1", "media", "download", server, id]);
-        download(self.api.file(Method::GET, url.as_str(), &[])?.bearer_auth(&self.token), most_bytes).await
+        let url = self
+            .api
+            .url(&["_matrix", "client", "v1", "media", "download", server, id]);
+        download(
+            self.api
+                .file(Method::GET, url.as_str(), &[])?
+                .bearer_auth(&self.token),
+            most_bytes,
+        )
+        .await
     }
 }

@@ -39,20 +39,30 @@ struct Invitation {
     is_direct: bool,
 }
 
-fn rooms<'a>(sync: &'a Value, membership: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+fn rooms<'a>(
+    sync: &'a Value,
+    membership: &str,
+) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
     sync["rooms"][membership].as_object().into_iter().flatten()
 }
 
 fn is_own(event: &Value, me: &str, membership: &str) -> bool {
-    event["type"] == "m.room.member" && event["state_key"] == me && event["content"]["membership"] == membership
+    event["type"] == "m.room.member"
+        && event["state_key"] == me
+        && event["content"]["membership"] == membership
 }
 
 impl Matrix {
     pub(super) async fn follow(&self, desk: &dyn Desk) -> Result<(), Fault> {
         let me = self.me().await?;
-        let saved = desk.cursor().await.and_then(|text| serde_json::from_str::<Cursor>(&text).ok());
-        let mut cursor =
-            saved.filter(|cursor| cursor.user == me).unwrap_or(Cursor { user: me.into(), ..Cursor::default() });
+        let saved = desk
+            .cursor()
+            .await
+            .and_then(|text| serde_json::from_str::<Cursor>(&text).ok());
+        let mut cursor = saved.filter(|cursor| cursor.user == me).unwrap_or(Cursor {
+            user: me.into(),
+            ..Cursor::default()
+        });
         // Another replica may have seen them change.
         self.direct.invalidate_all();
         let mut seconds = 0;
@@ -60,7 +70,9 @@ impl Matrix {
             let none = json!({"types": []});
             let timeline = json!({"limit": if cursor.since.is_some() { PAGE } else { 1 }});
             let room = json!({"timeline": timeline, "ephemeral": none, "account_data": none, "state": {"types": ["m.room.encryption"]}});
-            let filter = json!({"presence": none, "account_data": {"types": ["m.direct"]}, "room": room}).to_string();
+            let filter =
+                json!({"presence": none, "account_data": {"types": ["m.direct"]}, "room": room})
+                    .to_string();
             let query = [
                 ("filter", Some(filter)),
                 ("timeout", Some((seconds * 1000).to_string())),
@@ -72,8 +84,14 @@ impl Matrix {
             }
             let mut arrivals = Vec::new();
             for (room, news) in rooms(&sync, "join") {
-                let mut events = news["state"]["events"].each().chain(news["timeline"]["events"].each());
-                cursor.encrypted.extend(events.any(|event| event["type"] == "m.room.encryption").then(|| room.clone()));
+                let mut events = news["state"]["events"]
+                    .each()
+                    .chain(news["timeline"]["events"].each());
+                cursor.encrypted.extend(
+                    events
+                        .any(|event| event["type"] == "m.room.encryption")
+                        .then(|| room.clone()),
+                );
                 // What the first sync brings is history.
                 if let Some(since) = &cursor.since {
                     for event in self.events(room, &news["timeline"], since).await? {
@@ -81,13 +99,22 @@ impl Matrix {
                     }
                 }
             }
-            cursor.encrypted.retain(|room| sync["rooms"]["leave"][room].is_null());
+            cursor
+                .encrypted
+                .retain(|room| sync["rooms"]["leave"][room].is_null());
             self.encrypted.lock().clone_from(&cursor.encrypted);
-            self.take_invitations(&sync, &mut cursor.invitations, desk).await?;
+            self.take_invitations(&sync, &mut cursor.invitations, desk)
+                .await?;
             cursor.since = sync["next_batch"].text().or(cursor.since);
-            desk.receive(arrivals, Some(json!(cursor).to_string())).await;
-            desk.unreadable(BTreeMap::from_iter(cursor.encrypted.iter().map(|room| (room.clone(), ENCRYPTED.into()))))
+            desk.receive(arrivals, Some(json!(cursor).to_string()))
                 .await;
+            desk.unreadable(BTreeMap::from_iter(
+                cursor
+                    .encrypted
+                    .iter()
+                    .map(|room| (room.clone(), ENCRYPTED.into())),
+            ))
+            .await;
             if std::mem::replace(&mut seconds, POLL_SECONDS) == 0 {
                 desk.connected(me).await;
             }
@@ -101,9 +128,15 @@ impl Matrix {
         desk: &dyn Desk,
     ) -> Result<(), Fault> {
         let me = self.me().await?;
-        waiting.retain(|old| ["invite", "join", "leave"].iter().all(|now| sync["rooms"][now][&old.room].is_null()));
+        waiting.retain(|old| {
+            ["invite", "join", "leave"]
+                .iter()
+                .all(|now| sync["rooms"][now][&old.room].is_null())
+        });
         waiting.extend(rooms(sync, "invite").filter_map(|(room, news)| {
-            let event = news["invite_state"]["events"].each().find(|event| is_own(event, me, "invite"))?;
+            let event = news["invite_state"]["events"]
+                .each()
+                .find(|event| is_own(event, me, "invite"))?;
             Some(Invitation {
                 room: room.clone(),
                 by: event["sender"].text()?,
@@ -111,10 +144,23 @@ impl Matrix {
             })
         }));
         for invitation in std::mem::take(waiting) {
-            let Invitation { room, by, is_direct } = &invitation;
-            let origin =
-                if *is_direct { Message::with(PeerKind::Direct, by) } else { Message::with(PeerKind::Group, room) };
-            if !desk.welcomes(origin, &Sender { id: by.clone(), ..Sender::default() }) {
+            let Invitation {
+                room,
+                by,
+                is_direct,
+            } = &invitation;
+            let origin = if *is_direct {
+                Message::with(PeerKind::Direct, by)
+            } else {
+                Message::with(PeerKind::Group, room)
+            };
+            if !desk.welcomes(
+                origin,
+                &Sender {
+                    id: by.clone(),
+                    ..Sender::default()
+                },
+            ) {
                 waiting.push(invitation);
                 continue;
             }
@@ -122,9 +168,12 @@ impl Matrix {
                 self.mark_direct(by, room).await?;
             }
             // A room that cannot be joined holds no other back.
-            if result(self.request(Method::POST, &["rooms", room, "join"]).json(&json!({})))
-                .await
-                .is_err_and(|fault| fault.remedy != Remedy::None)
+            if result(
+                self.request(Method::POST, &["rooms", room, "join"])
+                    .json(&json!({})),
+            )
+            .await
+            .is_err_and(|fault| fault.remedy != Remedy::None)
             {
                 waiting.push(invitation);
             }
@@ -135,54 +184,87 @@ impl Matrix {
 
     /// What has happened in a room that is for the bot to hear, oldest first.
     async fn events(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
-        let (me, mut events) = (self.me().await?, Vec::from_iter(timeline["events"].each().cloned()));
-        let is_entry =
-            |event: &Value| is_own(event, me, "join") && event["unsigned"]["prev_content"]["membership"] != "join";
-        let mut from =
-            timeline["prev_batch"].text().filter(|_| timeline["limited"] == true && !events.iter().any(is_entry));
+        let me = self.me().await?;
+        let mut events = Vec::from_iter(timeline["events"].each().cloned());
+        let is_entry = |event: &Value| {
+            is_own(event, me, "join") && event["unsigned"]["prev_content"]["membership"] != "join"
+        };
+        let mut from = timeline["prev_batch"]
+            .text()
+            .filter(|_| timeline["limited"] == true && !events.iter().any(is_entry));
         for _ in 0..PAGES {
             let Some(token) = &from else { break };
-            let query = [("dir", "b"), ("from", token), ("to", since), ("limit", &PAGE.to_string())];
-            let page = match result(self.request(Method::GET, &["rooms", room, "messages"]).query(&query)).await {
+            let query = [
+                ("dir", "b"),
+                ("from", token),
+                ("to", since),
+                ("limit", &PAGE.to_string()),
+            ];
+            let page = match result(
+                self.request(Method::GET, &["rooms", room, "messages"])
+                    .query(&query),
+            )
+            .await
+            {
                 Err(fault) if fault.remedy == Remedy::None => break,
                 page => page?,
             };
             events.splice(..0, page["chunk"].each().rev().cloned());
-            from = page["end"].text().filter(|_| page["chunk"].each().len() > 0);
+            from = page["end"]
+                .text()
+                .filter(|_| page["chunk"].each().len() > 0);
         }
-        if timeline["limited"] == true || events.iter().any(|event| event["type"] == "m.room.member") {
+        if timeline["limited"] == true
+            || events.iter().any(|event| event["type"] == "m.room.member")
+        {
             self.direct.invalidate(room).await;
         }
         if let Some(joined) = events.iter().rposition(is_entry) {
             // People write as soon as they have opened a chat. A group's past is not for the bot to answer.
-            let invited =
-                events.iter().rposition(|event| is_own(event, me, "invite") && event["content"]["is_direct"] == true);
+            let invited = events.iter().rposition(|event| {
+                is_own(event, me, "invite") && event["content"]["is_direct"] == true
+            });
             events.drain(..invited.unwrap_or(joined).min(joined));
         }
         Ok(events)
     }
 
     async fn arrival(&self, room: &str, event: &Value) -> Result<Option<Arrival>, Fault> {
-        let (me, content) = (self.me().await?, &event["content"]);
-        let (relation, is_reaction) = (&content["m.relates_to"], event["type"] == "m.reaction");
+        let me = self.me().await?;
+        let content = &event["content"];
+        let relation = &content["m.relates_to"];
+        let is_reaction = event["type"] == "m.reaction";
         let is_said = event["type"] == "m.room.message"
             && content["msgtype"] != "m.notice"
             && relation["rel_type"] != "m.replace";
-        let is_heard = (is_said || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
-        let Some((id, sender)) = event["event_id"].text().zip(event["sender"].text()).filter(|_| is_heard) else {
+        let is_heard =
+            (is_said || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
+        let Some((id, sender)) = event["event_id"]
+            .text()
+            .zip(event["sender"].text())
+            .filter(|_| is_heard)
+        else {
             return Ok(None);
         };
-        let thread = relation["event_id"].text().filter(|_| relation["rel_type"] == "m.thread");
+        let thread = relation["event_id"]
+            .text()
+            .filter(|_| relation["rel_type"] == "m.thread");
         let replied = match relation["m.in_reply_to"]["event_id"].text() {
             Some(id) => self.find(&["rooms", room, "event", &id]).await?,
             None => Value::Null,
         };
         let is_direct = self.is_direct(room).await?;
-        let origin =
-            if is_direct { Message::with(PeerKind::Direct, &sender) } else { Message::with(PeerKind::Group, room) };
+        let origin = if is_direct {
+            Message::with(PeerKind::Direct, &sender)
+        } else {
+            Message::with(PeerKind::Group, room)
+        };
         // A file's body is its name, unless it has that apart.
-        let (file, name) = (content["url"].text(), content["filename"].text().or(content["body"].text()));
-        let body = content["body"].text().filter(|body| file.is_none() || Some(body) != name.as_ref());
+        let file = content["url"].text();
+        let name = content["filename"].text().or(content["body"].text());
+        let body = content["body"]
+            .text()
+            .filter(|body| file.is_none() || Some(body) != name.as_ref());
         let body = body.or(relation["key"].text()).unwrap_or_default();
         // Older clients begin a reply with what it replies to.
         let body = body
@@ -190,7 +272,9 @@ impl Matrix {
             .filter(|_| body.starts_with("> <") && !replied.is_null())
             .map_or(&*body, |(_, own)| own);
         let (text, is_named) = take_mention(body, me);
-        let is_listed = content["m.mentions"]["user_ids"].each().any(|user| user == me);
+        let is_listed = content["m.mentions"]["user_ids"]
+            .each()
+            .any(|user| user == me);
         // Clients write a mention as the display name and a colon.
         let command = text
             .split_once(": /")
@@ -198,12 +282,26 @@ impl Matrix {
             .map(|(_, rest)| format!("/{rest}"));
         Ok(Some(Arrival {
             key: id.clone(),
-            origin: Message { thread_id: thread.clone(), ..origin },
-            address: Address { chat: room.into(), thread, message: Some(id), quotes: !is_direct, ..Address::default() },
-            sender: Sender { id: sender, ..Sender::default() },
+            origin: Message {
+                thread_id: thread.clone(),
+                ..origin
+            },
+            address: Address {
+                chat: room.into(),
+                thread,
+                message: Some(id),
+                quotes: !is_direct,
+                ..Address::default()
+            },
+            sender: Sender {
+                id: sender,
+                ..Sender::default()
+            },
             text: command.unwrap_or(text),
             is_mention: is_named || is_listed || replied["sender"] == me,
-            quoted: replied["content"]["body"].text().filter(|_| relation["is_falling_back"] != true),
+            quoted: replied["content"]["body"]
+                .text()
+                .filter(|_| relation["is_falling_back"] != true),
             forwards: Vec::new(),
             attachments: Vec::from_iter(file.map(|reference| Attachment {
                 reference,

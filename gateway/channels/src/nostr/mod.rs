@@ -26,8 +26,8 @@ use serde_json::json;
 
 use self::relay::Relay;
 use crate::{
-    Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp, Web, cursor, position,
-    socket::Socket, web::for_an_hour,
+    Account, Arrival, Desk, Dialect, Fault, Files, Item, Manner, Pace, Platform, Remedy, Stamp,
+    Web, cursor, position, socket::Socket, web::for_an_hour,
 };
 
 /// Wrapped twice, this stays under the 64 KiB that most relays take.
@@ -58,11 +58,21 @@ type States = Mutex<BTreeMap<String, Option<Fault>>>;
 
 impl Nostr {
     pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let keys = Keys::parse(&account.needed(TOKEN_KEY)?)
-            .map_err(|_| Fault::denied("the Secret's token is no Nostr key; give an nsec, or 64 hex digits"))?;
-        let relays =
-            std::collections::BTreeSet::from_iter(account.relays.iter().map(|url| url.trim_end_matches('/').into()));
-        Ok(Self { web: web.clone(), keys, relays: Vec::from_iter(relays), inboxes: for_an_hour() })
+        let keys = Keys::parse(&account.needed(TOKEN_KEY)?).map_err(|_| {
+            Fault::denied("the Secret's token is no Nostr key; give an nsec, or 64 hex digits")
+        })?;
+        let relays = std::collections::BTreeSet::from_iter(
+            account
+                .relays
+                .iter()
+                .map(|url| url.trim_end_matches('/').into()),
+        );
+        Ok(Self {
+            web: web.clone(),
+            keys,
+            relays: Vec::from_iter(relays),
+            inboxes: for_an_hour(),
+        })
     }
 
     fn name(&self) -> String {
@@ -71,38 +81,73 @@ impl Nostr {
 
     /// Any stranger can name a relay, so one that the Channel does not list must be public.
     async fn open<'a>(&'a self, url: &'a str) -> Result<Relay<'a>, Fault> {
-        let web =
-            if self.relays.iter().any(|listed| listed == url) { &self.web } else { &self.web.narrowed(is_public) };
-        Ok(Relay::new(url, &self.keys, Socket::open(web, url, None).await?))
+        let web = if self.relays.iter().any(|listed| listed == url) {
+            &self.web
+        } else {
+            &self.web.narrowed(is_public)
+        };
+        Ok(Relay::new(
+            url,
+            &self.keys,
+            Socket::open(web, url, None).await?,
+        ))
     }
 
     /// With its time. The library checks both signatures, and that the seal's author wrote what is in it.
     fn arrival(&self, wrap: &Event, oldest: u64) -> Option<(Timestamp, Arrival)> {
         let rumor = UnwrappedGift::from_gift_wrap(&self.keys, wrap).ok()?.rumor;
-        let is_a_bots = rumor.pubkey == self.keys.public_key() || rumor.tags.iter().any(|tag| tag.kind() == KEY_TAG);
-        let sender = Sender { id: rumor.pubkey.to_hex(), ..Sender::default() };
-        let arrival =
-            Arrival { text: rumor.content.clone(), ..Arrival::new(rumor.compute_id().to_hex(), sender, None) };
-        let is_new = rumor.kind == Kind::PrivateDirectMessage && rumor.created_at.as_secs() >= oldest && !is_a_bots;
+        let is_a_bots = rumor.pubkey == self.keys.public_key()
+            || rumor.tags.iter().any(|tag| tag.kind() == KEY_TAG);
+        let sender = Sender {
+            id: rumor.pubkey.to_hex(),
+            ..Sender::default()
+        };
+        let arrival = Arrival {
+            text: rumor.content.clone(),
+            ..Arrival::new(rumor.compute_id().to_hex(), sender, None)
+        };
+        let is_new = rumor.kind == Kind::PrivateDirectMessage
+            && rumor.created_at.as_secs() >= oldest
+            && !is_a_bots;
         is_new.then_some((rumor.created_at, arrival))
     }
 
     /// Returns only with a fault. What was written before `began` is not answered.
-    async fn follow(&self, url: &str, began: u64, desk: &dyn Desk, states: &States) -> Result<(), Fault> {
+    async fn follow(
+        &self,
+        url: &str,
+        began: u64,
+        desk: &dyn Desk,
+        states: &States,
+    ) -> Result<(), Fault> {
         let oldest = || began.max(Timestamp::now().as_secs().saturating_sub(OLDEST));
         let mut relay = self.open(url).await?;
         let tags = self.relays.iter().map(|url| Tag::custom("relay", [url]));
-        let inbox = EventBuilder::new(Kind::InboxRelays, "").tags(tags).finalize(&self.keys).map_err(Fault::refused)?;
+        let inbox = EventBuilder::new(Kind::InboxRelays, "")
+            .tags(tags)
+            .finalize(&self.keys)
+            .map_err(Fault::refused)?;
         // A relay that is only for messages may take no list.
-        relay.publish(&inbox).await.or_else(|fault| if fault.remedy == Remedy::Retry { Err(fault) } else { Ok(()) })?;
+        relay.publish(&inbox).await.or_else(|fault| {
+            if fault.remedy == Remedy::Retry {
+                Err(fault)
+            } else {
+                Ok(())
+            }
+        })?;
 
         let mut filter = json!({"kinds": [Kind::GiftWrap], "#p": [self.keys.public_key()], "since": oldest().saturating_sub(BACKDATED)});
-        let (mut seen, mut stored) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut stored = Vec::new();
         // A relay gives only so many at once, the latest first, and their dates say nothing of their order.
         for page in 0..PAGES {
-            let mut wraps = relay.subscribe(if page == 0 { "new" } else { "old" }, &filter).await?;
+            let mut wraps = relay
+                .subscribe(if page == 0 { "new" } else { "old" }, &filter)
+                .await?;
             wraps.retain(|wrap| seen.insert(wrap.id));
-            let Some(until) = wraps.iter().map(|wrap| wrap.created_at).min() else { break };
+            let Some(until) = wraps.iter().map(|wrap| wrap.created_at).min() else {
+                break;
+            };
             filter["until"] = until.as_secs().into();
             for wrap in &wraps {
                 stored.extend(self.arrival(wrap, oldest()));
@@ -111,21 +156,42 @@ impl Nostr {
         }
         stored.sort_by_key(|(at, _)| *at);
         for some in stored.chunks(100) {
-            desk.receive(some.iter().map(|(_, arrival)| arrival.clone()).collect(), None).await;
+            desk.receive(
+                some.iter().map(|(_, arrival)| arrival.clone()).collect(),
+                None,
+            )
+            .await;
         }
         self.note(url, None, desk, states).await?;
         loop {
             let wraps = relay.later("new").await?;
-            desk.receive(wraps.iter().filter_map(|wrap| Some(self.arrival(wrap, oldest())?.1)).collect(), None).await;
+            desk.receive(
+                wraps
+                    .iter()
+                    .filter_map(|wrap| Some(self.arrival(wrap, oldest())?.1))
+                    .collect(),
+                None,
+            )
+            .await;
         }
     }
 
     /// Fails once every relay has.
-    async fn note(&self, url: &str, fault: Option<Fault>, desk: &dyn Desk, states: &States) -> Result<(), Fault> {
+    async fn note(
+        &self,
+        url: &str,
+        fault: Option<Fault>,
+        desk: &dyn Desk,
+        states: &States,
+    ) -> Result<(), Fault> {
         let down = {
             let mut states = states.lock();
             states.insert(url.into(), fault.clone());
-            BTreeMap::from_iter(states.iter().filter_map(|(url, fault)| Some((url.clone(), fault.clone()?.why))))
+            BTreeMap::from_iter(
+                states
+                    .iter()
+                    .filter_map(|(url, fault)| Some((url.clone(), fault.clone()?.why))),
+            )
         };
         match fault {
             Some(fault) if down.len() == self.relays.len() => return Err(fault),
@@ -140,16 +206,27 @@ impl Nostr {
     async fn inbox_of(&self, person: PublicKey) -> Result<Vec<String>, Fault> {
         let filter = json!({"kinds": [Kind::InboxRelays], "authors": [person], "limit": 1});
         let ask = async |url: &String| self.open(url).await?.subscribe("inbox", &filter).await;
-        let found = any_of(join_all(self.relays.iter().map(ask)).await)?.into_iter().flatten();
-        let theirs =
-            found.filter(|list| list.pubkey == person && list.kind == Kind::InboxRelays && list.verify().is_ok());
+        let found = any_of(join_all(self.relays.iter().map(ask)).await)?
+            .into_iter()
+            .flatten();
+        let theirs = found.filter(|list| {
+            list.pubkey == person && list.kind == Kind::InboxRelays && list.verify().is_ok()
+        });
         let latest = theirs.max_by_key(|list| list.created_at);
-        let tags = latest.iter().flat_map(|list| list.tags.iter()).filter(|tag| tag.kind() == "relay");
+        let tags = latest
+            .iter()
+            .flat_map(|list| list.tags.iter())
+            .filter(|tag| tag.kind() == "relay");
         let urls = tags.filter_map(|tag| Some(tag.content()?.trim_end_matches('/').to_owned()));
         let urls = Vec::from_iter(
-            urls.filter(|url| url.starts_with("wss://") || self.relays.contains(url)).take(PEERS_RELAYS),
+            urls.filter(|url| url.starts_with("wss://") || self.relays.contains(url))
+                .take(PEERS_RELAYS),
         );
-        Ok(if urls.is_empty() { self.relays.clone() } else { urls })
+        Ok(if urls.is_empty() {
+            self.relays.clone()
+        } else {
+            urls
+        })
     }
 }
 
@@ -161,13 +238,18 @@ fn any_of<T>(results: Vec<Result<T, Fault>>) -> Result<Vec<T>, Fault> {
         .min_by_key(|fault| fault.remedy == Remedy::None)
         .cloned();
     let answers = Vec::from_iter(results.into_iter().flatten());
-    fault.filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
+    fault
+        .filter(|_| answers.is_empty())
+        .map_or(Ok(answers), Err)
 }
 
 #[async_trait]
 impl Platform for Nostr {
     fn manner(&self) -> Manner {
-        let pace = Pace { burst: 10, millis: 1000 };
+        let pace = Pace {
+            burst: 10,
+            millis: 1000,
+        };
         Manner {
             dialect: &DIALECT,
             in_one_chat: pace,
@@ -188,8 +270,11 @@ impl Platform for Nostr {
     }
 
     async fn listen(&self, desk: &dyn Desk) -> Result<(), Fault> {
-        let (me, states) = (self.name(), &States::default());
-        let began = position(desk, &me).await.unwrap_or(Timestamp::now().as_secs().saturating_sub(SKEW));
+        let me = self.name();
+        let states = &States::default();
+        let began = position(desk, &me)
+            .await
+            .unwrap_or(Timestamp::now().as_secs().saturating_sub(SKEW));
         desk.receive(Vec::new(), cursor(&me, began)).await;
         let keep_up = self.relays.iter().map(|url| async move {
             loop {
@@ -203,17 +288,28 @@ impl Platform for Nostr {
 
     /// Each try has a new wrap around the same message, which clients know by its id.
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
-        let person = PublicKey::parse(&to.chat).map_err(|_| Fault::refused("that is no public key"))?;
+        let person =
+            PublicKey::parse(&to.chat).map_err(|_| Fault::refused("that is no public key"))?;
         let rumor = EventBuilder::new(Kind::PrivateDirectMessage, item.text()?)
             .tags([Tag::public_key(person), Tag::custom(KEY_TAG, [stamp.key])])
             .custom_created_at(stamp.seconds.into())
             .finalize_unsigned(self.keys.public_key());
-        let wrap = GiftWrapBuilder::new(person, rumor).finalize(&self.keys).map_err(Fault::refused)?;
+        let wrap = GiftWrapBuilder::new(person, rumor)
+            .finalize(&self.keys)
+            .map_err(Fault::refused)?;
         let inbox = self
             .inboxes
             .try_get_with(to.chat.clone(), self.inbox_of(person))
             .await
             .map_err(|fault| (*fault).clone())?;
-        any_of(join_all(inbox.iter().map(async |url| self.open(url).await?.publish(&wrap).await)).await).map(drop)
+        any_of(
+            join_all(
+                inbox
+                    .iter()
+                    .map(async |url| self.open(url).await?.publish(&wrap).await),
+            )
+            .await,
+        )
+        .map(drop)
     }
 }

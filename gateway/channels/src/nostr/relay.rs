@@ -29,7 +29,14 @@ pub(super) struct Relay<'a> {
 
 impl<'a> Relay<'a> {
     pub(super) fn new(url: &'a str, keys: &'a Keys, socket: Socket) -> Self {
-        Self { url, keys, socket, challenge: None, events: Vec::new(), bytes: 0 }
+        Self {
+            url,
+            keys,
+            socket,
+            challenge: None,
+            events: Vec::new(),
+            bytes: 0,
+        }
     }
 
     async fn frame(&mut self) -> Result<Value, Fault> {
@@ -38,7 +45,8 @@ impl<'a> Relay<'a> {
             Some("AUTH") => self.challenge = frame[1].as_str().map(Into::into),
             Some("EVENT") if self.bytes < PAGE_BYTES => {
                 self.bytes += frame[2].to_string().len();
-                self.events.extend(serde_json::from_value(frame[2].clone()).ok());
+                self.events
+                    .extend(serde_json::from_value(frame[2].clone()).ok());
             }
             _ => (),
         }
@@ -60,7 +68,8 @@ impl<'a> Relay<'a> {
                 match frame[0].as_str().filter(|_| frame[1] == id) {
                     Some("EOSE") => return Ok(None),
                     Some("OK") => {
-                        return Ok((frame[2] != true && !words(3).starts_with("duplicate:")).then(|| words(3)));
+                        return Ok((frame[2] != true && !words(3).starts_with("duplicate:"))
+                            .then(|| words(3)));
                     }
                     Some("CLOSED") => return Ok(Some(words(2))),
                     _ => (),
@@ -72,14 +81,27 @@ impl<'a> Relay<'a> {
 
     async fn ask(&mut self, request: Value, id: &str) -> Result<(), Fault> {
         let mut refusal = self.exchange(&request, id).await?;
-        if refusal.as_ref().is_some_and(|words| words.contains("auth-required:")) {
+        if refusal
+            .as_ref()
+            .is_some_and(|words| words.contains("auth-required:"))
+        {
             while self.challenge.is_none() {
-                timeout(ANSWER, self.frame()).await.map_err(|_| Fault::silent())??;
+                timeout(ANSWER, self.frame())
+                    .await
+                    .map_err(|_| Fault::silent())??;
             }
-            let tags = [Tag::custom("relay", [self.url]), Tag::custom("challenge", self.challenge.clone())];
-            let proof =
-                EventBuilder::new(Kind::Authentication, "").tags(tags).finalize(self.keys).map_err(Fault::refused)?;
-            refusal = match self.exchange(&json!(["AUTH", proof]), &proof.id.to_hex()).await? {
+            let tags = [
+                Tag::custom("relay", [self.url]),
+                Tag::custom("challenge", self.challenge.clone()),
+            ];
+            let proof = EventBuilder::new(Kind::Authentication, "")
+                .tags(tags)
+                .finalize(self.keys)
+                .map_err(Fault::refused)?;
+            refusal = match self
+                .exchange(&json!(["AUTH", proof]), &proof.id.to_hex())
+                .await?
+            {
                 None => self.exchange(&request, id).await?,
                 refusal => refusal,
             };
@@ -90,7 +112,10 @@ impl<'a> Relay<'a> {
             Some("error") => Remedy::Retry,
             _ => Remedy::None,
         };
-        Err(Fault::new(remedy, format_args!("the relay refused it: {words}")))
+        Err(Fault::new(
+            remedy,
+            format_args!("the relay refused it: {words}"),
+        ))
     }
 
     pub(super) async fn publish(&mut self, event: &Event) -> Result<(), Fault> {
@@ -98,14 +123,23 @@ impl<'a> Relay<'a> {
     }
 
     /// What the relay has stored. Later events follow, until `id` is asked with again.
-    pub(super) async fn subscribe(&mut self, id: &str, filter: &Value) -> Result<Vec<Event>, Fault> {
-        self.ask(json!(["REQ", id, filter]), id).await.map(|()| self.take())
+    pub(super) async fn subscribe(
+        &mut self,
+        id: &str,
+        filter: &Value,
+    ) -> Result<Vec<Event>, Fault> {
+        self.ask(json!(["REQ", id, filter]), id)
+            .await
+            .map(|()| self.take())
     }
 
     pub(super) async fn later(&mut self, id: &str) -> Result<Vec<Event>, Fault> {
         let frame = self.frame().await?;
         match frame[0] == "CLOSED" && frame[1] == id {
-            true => Err(Fault::passing(format_args!("the relay ended the subscription: {}", frame[2]))),
+            true => Err(Fault::passing(format_args!(
+                "the relay ended the subscription: {}",
+                frame[2]
+            ))),
             false => Ok(self.take()),
         }
     }

@@ -41,7 +41,8 @@ async fn check_links(desk: &Desk, parent: Option<&str>, blockers: &[String]) -> 
     if blockers.len() > 64 {
         return Err(invalid("an issue has at most 64 blockers"));
     }
-    let (name, mut open) = (&desk.subject, Vec::new());
+    let name = &desk.subject;
+    let mut open = Vec::new();
     for other in blockers.iter().map(String::as_str).chain(parent) {
         let done = desk.issue(other).await?.progress.phase == IssuePhase::Done;
         open.extend((!done && Some(other) != parent).then(|| other.to_owned()));
@@ -51,34 +52,55 @@ async fn check_links(desk: &Desk, parent: Option<&str>, blockers: &[String]) -> 
     } else {
         desk.tenant.issues(Which::Listed(&[])).await?
     };
-    let besides = |name: &str| rows.iter().find(|row| row.name == name).map_or(&[][..], |row| &row.progress.waits_for);
+    let besides = |name: &str| {
+        rows.iter()
+            .find(|row| row.name == name)
+            .map_or(&[][..], |row| &row.progress.waits_for)
+    };
     let mut links = blockers
         .iter()
         .map(|blocker| (blocker.as_str(), name.as_str()))
         .chain(parent.map(|parent| (name.as_str(), parent)));
     match links.any(|(from, to)| desk.view.issues.waits_for(from, to, besides)) {
-        true => Err(invalid("the issue would wait for itself through its parts and blockers")),
+        true => Err(invalid(
+            "the issue would wait for itself through its parts and blockers",
+        )),
         false => Ok(open),
     }
 }
 
 /// Returns the Issue as the API server has it then.
 async fn patch_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Reply<Issue> {
-    let placing = ["parent", "project", "goal"].iter().any(|field| fields.get(field).is_some());
+    let placing = ["parent", "project", "goal"]
+        .iter()
+        .any(|field| fields.get(field).is_some());
     if desk.run.is_some() && (placing || !desk.case(row).may_edit_spec()) {
         return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
     }
-    let issue = desk.find::<Issue>(&row.name).ok_or_else(|| missing("issue"))?;
+    let issue = desk
+        .find::<Issue>(&row.name)
+        .ok_or_else(|| missing("issue"))?;
     desk.patch(&*issue, fields.clone()).await
 }
 
 /// Returns once its row has followed.
 async fn edit_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Reply<()> {
     let spec = &patch_spec(desk, row, fields).await?.spec;
-    let names = Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()));
-    desk.log("issue", &row.name, "edited", json!({"fields": names})).await?;
+    let names = Vec::from_iter(
+        fields
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys()),
+    );
+    desk.log("issue", &row.name, "edited", json!({"fields": names}))
+        .await?;
     let desk = &*desk;
-    soon(|| async move { desk.issue(&desk.subject).await.is_ok_and(|row| row.spec == *spec) }).await;
+    soon(|| async move {
+        desk.issue(&desk.subject)
+            .await
+            .is_ok_and(|row| row.spec == *spec)
+    })
+    .await;
     Ok(())
 }
 
@@ -93,11 +115,20 @@ struct Moves {
 
 impl Moves {
     fn make(&self, desk: &Desk, case: &mut Case) -> Result<Vec<Event>, Denial> {
-        let Self { status, assignee, awaited, comment } = self;
+        let Self {
+            status,
+            assignee,
+            awaited,
+            comment,
+        } = self;
         let before = (case.progress.phase, case.progress.assignee.clone());
-        awaited.as_deref().map_or(Ok(()), |blockers| case.wait_for(blockers))?;
+        awaited
+            .as_deref()
+            .map_or(Ok(()), |blockers| case.wait_for(blockers))?;
         status.map_or(Ok(()), |status| case.move_to(status))?;
-        assignee.as_deref().map_or(Ok(()), |agent| case.hand_to(agent))?;
+        assignee
+            .as_deref()
+            .map_or(Ok(()), |agent| case.hand_to(agent))?;
         if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
             case.answer()?;
         }
@@ -111,8 +142,14 @@ impl Moves {
 
 pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whole> {
     let mut row = desk.issue(&desk.subject).await?;
-    let (parent, blockers) = (desk.name_in(update.parent_id), desk.names_in(update.blocked_by_issue_ids));
-    let open = check_links(&desk, parent.as_deref(), blockers.as_deref().unwrap_or_default()).await?;
+    let parent = desk.name_in(update.parent_id);
+    let blockers = desk.names_in(update.blocked_by_issue_ids);
+    let open = check_links(
+        &desk,
+        parent.as_deref(),
+        blockers.as_deref().unwrap_or_default(),
+    )
+    .await?;
     let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
     let fields = given(json!({
         "title": update.title, "description": update.description, "priority": update.priority, "parent": parent,
@@ -122,7 +159,9 @@ pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whol
     let awaited = blockers.filter(|_| desk.run.is_some()).map(|_| open);
     let moves = Moves {
         // Else an Issue that its agent has just blocked would be moved on again.
-        status: update.status.filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),
+        status: update
+            .status
+            .filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),
         assignee: desk.name_in(update.assignee_agent_id),
         comment: update.comment.filter(|text| !text.trim().is_empty()),
         awaited,
@@ -133,11 +172,14 @@ pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whol
         let mut edited = row.clone();
         let issue = patch_spec(&mut desk, &mut edited, &fields).await?;
         work::follow(&mut edited, &issue);
-        desk.try_edit(edited, |case| moves.make(&desk, case)).await?;
+        desk.try_edit(edited, |case| moves.make(&desk, case))
+            .await?;
         desk.is_rehearsal = false;
         edit_spec(&mut desk, &mut row, &fields).await?;
     }
-    let (row, _) = desk.edit(&desk.subject, |case| moves.make(&desk, case)).await?;
+    let (row, _) = desk
+        .edit(&desk.subject, |case| moves.make(&desk, case))
+        .await?;
     Ok(whole(&desk, &row))
 }
 
@@ -148,7 +190,13 @@ pub(in crate::api) struct Checkout {
     expected_statuses: Vec<IssuePhase>,
 }
 
-pub(in crate::api) async fn check_out(desk: Desk, Checkout { agent_id, expected_statuses }: Checkout) -> Reply<Whole> {
+pub(in crate::api) async fn check_out(
+    desk: Desk,
+    Checkout {
+        agent_id,
+        expected_statuses,
+    }: Checkout,
+) -> Reply<Whole> {
     let name = &desk.subject;
     if desk.name(&agent_id) != desk.caller {
         return Err(Denial::Forbidden("an agent checks an issue out only for itself").into());
@@ -156,7 +204,8 @@ pub(in crate::api) async fn check_out(desk: Desk, Checkout { agent_id, expected_
     // An issue that has just gone to someone outside the caller's line is a conflict all the same.
     let exists = desk.view.issues.all.contains_key(name);
     let edit = desk.edit(name, |case| {
-        case.check_out(&expected_statuses).map(|()| vec![desk.event(name, "issue.checked_out", json!({}))])
+        case.check_out(&expected_statuses)
+            .map(|()| vec![desk.event(name, "issue.checked_out", json!({}))])
     });
     match edit.await {
         Err(refusal) if exists && refusal.0.status == StatusCode::NOT_FOUND => {
@@ -168,7 +217,8 @@ pub(in crate::api) async fn check_out(desk: Desk, Checkout { agent_id, expected_
 
 pub(in crate::api) async fn release(desk: Desk, _: Nothing) -> Reply<Whole> {
     let edit = desk.edit(&desk.subject, |case| {
-        case.release().map(|()| vec![desk.event(&desk.subject, "issue.released", json!({}))])
+        case.release()
+            .map(|()| vec![desk.event(&desk.subject, "issue.released", json!({}))])
     });
     Ok(whole(&desk, &edit.await?.0))
 }

@@ -37,11 +37,14 @@ pub(in crate::api) struct New {
 }
 
 fn reviewer(policy: &Value) -> Reply<Option<String>> {
-    let (stages, participants) = (&policy["stages"], &policy["stages"][0]["participants"]);
+    let stages = &policy["stages"];
+    let participants = &policy["stages"][0]["participants"];
     match participants[0]["agentId"].as_str() {
         _ if stages[0].is_null() => Ok(None),
         Some(agent) if stages[1].is_null() && participants[1].is_null() => Ok(Some(agent.into())),
-        _ => Err(invalid("an issue has one review, by one agent; for the board's word, ask for an approval")),
+        _ => Err(invalid(
+            "an issue has one review, by one agent; for the board's word, ask for an approval",
+        )),
     }
 }
 
@@ -51,31 +54,54 @@ pub(in crate::api) fn check_references(desk: &Desk, spec: &IssueSpec) -> Reply<(
         .into_iter()
         .filter_map(|agent| view.absence(agent.as_deref()))
         .find(|why| matches!(why, Hindrance::AgentNotFound(_)));
-    let no_project = spec.project.clone().filter(|project| !view.has_project(project)).map(Hindrance::ProjectNotFound);
-    absent.or(no_project).map_or(Ok(()), |why| Err(invalid(why)))
+    let no_project = spec
+        .project
+        .clone()
+        .filter(|project| !view.has_project(project))
+        .map(Hindrance::ProjectNotFound);
+    absent
+        .or(no_project)
+        .map_or(Ok(()), |why| Err(invalid(why)))
 }
 
 pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
     let mut spec = IssueSpec::default();
-    (spec.title, spec.description, spec.priority) = (new.title, new.description, new.priority);
-    let reviewer = new.reviewer_agent_id.or(reviewer(&new.execution_policy.unwrap_or_default())?);
+    spec.title = new.title;
+    spec.description = new.description;
+    spec.priority = new.priority;
+    let reviewer = new
+        .reviewer_agent_id
+        .or(reviewer(&new.execution_policy.unwrap_or_default())?);
     [spec.assignee, spec.reviewer, spec.parent, spec.goal] =
         [new.assignee_agent_id, reviewer, new.parent_id, new.goal_id].map(|id| desk.name_in(id));
     // Delegating is no way out of a project's Budget.
-    spec.project = desk.run.as_ref().and_then(|run| run.booking.project.clone()).or(desk.name_in(new.project_id));
+    spec.project = desk
+        .run
+        .as_ref()
+        .and_then(|run| run.booking.project.clone())
+        .or(desk.name_in(new.project_id));
     spec.blocked_by = desk.names_in(new.blocked_by_issue_ids);
-    spec.backlog = (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
+    spec.backlog =
+        (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
 
     check_references(&desk, &spec)?;
-    let in_line = |reviewer: &String| desk.oversees(reviewer) || desk.view.is_under(&desk.caller, reviewer);
-    if !spec.assignee.iter().all(|agent| desk.oversees(agent)) || !spec.reviewer.iter().all(in_line) {
+    let in_line =
+        |reviewer: &String| desk.oversees(reviewer) || desk.view.is_under(&desk.caller, reviewer);
+    if !spec.assignee.iter().all(|agent| desk.oversees(agent)) || !spec.reviewer.iter().all(in_line)
+    {
         return Err(Denial::Forbidden("you may file work for yourself and those below you, with a reviewer in your line; for others, ask your manager").into());
     }
-    for other in spec.parent.iter().chain(spec.blocked_by.iter().flatten().take(64)) {
+    for other in spec
+        .parent
+        .iter()
+        .chain(spec.blocked_by.iter().flatten().take(64))
+    {
         desk.issue(other).await?;
     }
     let awaits_parent = |blocker: &String| {
-        spec.parent.as_ref().is_some_and(|parent| desk.view.issues.waits_for(blocker, parent, |_| &[]))
+        spec.parent
+            .as_ref()
+            .is_some_and(|parent| desk.view.issues.waits_for(blocker, parent, |_| &[]))
     };
     if spec.blocked_by.iter().flatten().any(awaits_parent) {
         return Err(invalid("a part cannot wait for what it is part of"));
@@ -84,18 +110,33 @@ pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
     let mut issue = named_after(&spec.title.clone(), Issue::new("", spec));
     if let Some(run) = &desk.run {
         if desk.view.issues.filed() >= FILED {
-            let message =
-                format!("agents have filed {FILED} issues, open or closed in the last day; finish some first");
+            let message = format!(
+                "agents have filed {FILED} issues, open or closed in the last day; finish some first"
+            );
             return Err(refuse(StatusCode::TOO_MANY_REQUESTS, message));
         }
-        issue.labels_mut().insert(FILED_BY_LABEL.into(), desk.caller.clone());
-        issue.annotations_mut().insert(work::HOPS_ANNOTATION.into(), run.hops.to_string());
-        issue.annotations_mut().insert(ALLOWANCE_ANNOTATION.into(), run.provenance.allowance.as_str().into());
+        issue
+            .labels_mut()
+            .insert(FILED_BY_LABEL.into(), desk.caller.clone());
+        issue
+            .annotations_mut()
+            .insert(work::HOPS_ANNOTATION.into(), run.hops.to_string());
+        issue.annotations_mut().insert(
+            ALLOWANCE_ANNOTATION.into(),
+            run.provenance.allowance.as_str().into(),
+        );
     }
     let issue = desk.create(&issue).await?;
     let mut row = Default::default();
     work::follow(&mut row, &issue);
-    desk.log("issue", &row.name, "filed", json!({"title": row.spec.title})).await?;
-    (row.seen.created_at, row.seen.updated_at) = (chrono::Utc::now(), chrono::Utc::now());
+    desk.log(
+        "issue",
+        &row.name,
+        "filed",
+        json!({"title": row.spec.title}),
+    )
+    .await?;
+    row.seen.created_at = chrono::Utc::now();
+    row.seen.updated_at = chrono::Utc::now();
     Ok(whole(&desk, &row))
 }

@@ -101,35 +101,72 @@ struct Hindrance {
 fn hindrance(desk: &Desk, row: &IssueRow) -> Option<Hindrance> {
     let view = &desk.view;
     if let Some(reason) = row.progress.halt_reason() {
-        return Some(Hindrance { reason: reason.into(), message: halts::explain(reason, &row.name) });
+        return Some(Hindrance {
+            reason: reason.into(),
+            message: halts::explain(reason, &row.name),
+        });
     }
-    let why = view.hindrance(&row.name, |name| published_phase(view.issues.all.get(name)?));
-    let why =
-        why.or_else(|| view.absence(row.progress.assignee.as_deref())).filter(|_| !is_closed(row.progress.phase))?;
-    Some(Hindrance { reason: <&str>::from(&why).into(), message: why.to_string() })
+    let why = view.hindrance(&row.name, |name| {
+        published_phase(view.issues.all.get(name)?)
+    });
+    let why = why
+        .or_else(|| view.absence(row.progress.assignee.as_deref()))
+        .filter(|_| !is_closed(row.progress.phase))?;
+    Some(Hindrance {
+        reason: <&str>::from(&why).into(),
+        message: why.to_string(),
+    })
 }
 
 fn link(desk: &Desk, name: &str) -> Link {
     let other = desk.view.issues.all.get(name);
-    let (title, status) = (other.map(|issue| issue.spec.title.clone()), other.and_then(|issue| published_phase(issue)));
-    Link { id: desk.id(name), identifier: name.into(), title, status }
+    let title = other.map(|issue| issue.spec.title.clone());
+    let status = other.and_then(|issue| published_phase(issue));
+    Link {
+        id: desk.id(name),
+        identifier: name.into(),
+        title,
+        status,
+    }
 }
 
 fn blockers(row: &IssueRow) -> impl Iterator<Item = &String> {
     let in_spec = || row.spec.blocked_by.iter().flatten();
-    in_spec().chain(row.progress.waits_for.iter().filter(move |name| !in_spec().any(|other| other == *name)))
+    in_spec().chain(
+        row.progress
+            .waits_for
+            .iter()
+            .filter(move |name| !in_spec().any(|other| other == *name)),
+    )
 }
 
 fn ancestors(desk: &Desk, row: &IssueRow) -> Vec<Link> {
-    desk.view.issues.lineage(&row.name).skip(1).map(|above| link(desk, &above.name_any())).collect()
+    desk.view
+        .issues
+        .lineage(&row.name)
+        .skip(1)
+        .map(|above| link(desk, &above.name_any()))
+        .collect()
 }
 
 pub(super) fn summary(desk: &Desk, row: &IssueRow) -> Summary {
-    let (IssueRow { name, spec, progress, seen, .. }, issues) = (row, &desk.view.issues);
-    let unresolved =
-        blockers(row).map(|name| link(desk, name)).filter(|blocker| blocker.status != Some(IssuePhase::Done));
+    let IssueRow {
+        name,
+        spec,
+        progress,
+        seen,
+        ..
+    } = row;
+    let issues = &desk.view.issues;
+    let unresolved = blockers(row)
+        .map(|name| link(desk, name))
+        .filter(|blocker| blocker.status != Some(IssuePhase::Done));
     let unresolved = Vec::from_iter(unresolved.map(|blocker| blocker.id));
-    let closed_as = |phase| seen.closed_at.or(Some(seen.updated_at)).filter(|_| progress.phase == phase);
+    let closed_as = |phase| {
+        seen.closed_at
+            .or(Some(seen.updated_at))
+            .filter(|_| progress.phase == phase)
+    };
     Summary {
         id: desk.id(name),
         identifier: name.clone(),
@@ -145,12 +182,19 @@ pub(super) fn summary(desk: &Desk, row: &IssueRow) -> Summary {
         request_depth: issues.lineage(name).skip(1).count(),
         checkout_run_id: progress.holder.clone(),
         execution_run_id: progress.holder.clone(),
-        active_run: seen.live_run.map(|id| ActiveRun { id, agent_id: desk.id(&progress.turn.agent) }),
+        active_run: seen.live_run.map(|id| ActiveRun {
+            id,
+            agent_id: desk.id(&progress.turn.agent),
+        }),
         dependency_ready: unresolved.is_empty(),
         unresolved_blocker_count: unresolved.len(),
         unresolved_blocker_issue_ids: unresolved,
         halt: progress.halt_reason().map(Into::into),
-        spent_cents: Amount { nanos: seen.nanos, tokens: 0 }.cents(),
+        spent_cents: Amount {
+            nanos: seen.nanos,
+            tokens: 0,
+        }
+        .cents(),
         created_at: seen.created_at,
         updated_at: seen.updated_at,
         started_at: seen.started_at,
@@ -161,18 +205,33 @@ pub(super) fn summary(desk: &Desk, row: &IssueRow) -> Summary {
 
 fn whole(desk: &Desk, row: &IssueRow) -> Whole {
     let issues = &desk.view.issues;
-    let blocks =
-        issues.all.iter().filter(|(_, other)| other.spec.blocked_by.iter().flatten().any(|name| *name == row.name));
+    let blocks = issues.all.iter().filter(|(_, other)| {
+        other
+            .spec
+            .blocked_by
+            .iter()
+            .flatten()
+            .any(|name| *name == row.name)
+    });
     Whole {
         summary: summary(desk, row),
         description: row.spec.description.clone(),
         hindrance: hindrance(desk, row),
         ancestors: ancestors(desk, row),
-        children: issues.children(&row.name).iter().map(|name| link(desk, name)).collect(),
+        children: issues
+            .children(&row.name)
+            .iter()
+            .map(|name| link(desk, name))
+            .collect(),
         blocked_by: blockers(row).map(|name| link(desk, name)).collect(),
         blocks: blocks.map(|(name, _)| link(desk, name)).collect(),
-        project: issues.project(&row.name).and_then(|name| company::project(desk, name)),
-        goal: desk.view.goal_of(&row.name).map(|goal| Goal::of(desk, goal)),
+        project: issues
+            .project(&row.name)
+            .and_then(|name| company::project(desk, name)),
+        goal: desk
+            .view
+            .goal_of(&row.name)
+            .map(|goal| Goal::of(desk, goal)),
     }
 }
 
@@ -195,7 +254,9 @@ pub(super) struct Filter {
 /// Those that the caller may see, most urgent first.
 pub(super) async fn recent(desk: &Desk) -> Reply<Vec<IssueRow>> {
     let mut rows = desk.tenant.issues(Which::Recent).await?;
-    rows.retain_mut(|row| (row.listed || is_closed(row.progress.phase)) && desk.case(row).is_visible());
+    rows.retain_mut(|row| {
+        (row.listed || is_closed(row.progress.phase)) && desk.case(row).is_visible()
+    });
     rows.sort_by_key(|row| row.spec.priority.unwrap_or_default());
     Ok(rows)
 }
@@ -215,17 +276,32 @@ pub(super) async fn list(desk: Desk, filter: Filter) -> Reply<Vec<Summary>> {
         is(&issue.assignee_agent_id, &filter.assignee_agent_id)
             && is(&issue.project_id, &filter.project_id)
             && is(&issue.parent_id, &filter.parent_id)
-            && filter
-                .status
-                .as_ref()
-                .is_none_or(|list| list.split(',').any(|status| serde_json::json!(issue.status) == status.trim()))
+            && filter.status.as_ref().is_none_or(|list| {
+                list.split(',')
+                    .any(|status| serde_json::json!(issue.status) == status.trim())
+            })
     };
-    Ok(recent(&desk).await?.iter().filter(says).map(|row| summary(&desk, row)).filter(wanted).collect())
+    Ok(recent(&desk)
+        .await?
+        .iter()
+        .filter(says)
+        .map(|row| summary(&desk, row))
+        .filter(wanted)
+        .collect())
 }
 
 pub(super) async fn inbox(desk: Desk, _: Nothing) -> Reply<Vec<Summary>> {
-    let (assignee_agent_id, status) = (Some(desk.caller.clone()), Some("todo,in_progress,blocked".into()));
-    list(desk, Filter { assignee_agent_id, status, ..Filter::default() }).await
+    let assignee_agent_id = Some(desk.caller.clone());
+    let status = Some("todo,in_progress,blocked".into());
+    list(
+        desk,
+        Filter {
+            assignee_agent_id,
+            status,
+            ..Filter::default()
+        },
+    )
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -255,17 +331,32 @@ struct CommentCursor {
     latest_comment_at: Option<DateTime<Utc>>,
 }
 
-pub(super) async fn context(desk: Desk, Woken { wake_comment_id }: Woken) -> Reply<HeartbeatContext> {
-    let (row, thread) = (desk.readable_issue().await?, thread::read(&desk).await?);
-    let (issue, wanted) = (whole(&desk, &row), wake_comment_id.and_then(|id| id.parse().ok()));
-    let (latest_comment_id, latest_comment_at) = thread.first().map(|said| (said.id, said.created_at)).unzip();
+pub(super) async fn context(
+    desk: Desk,
+    Woken { wake_comment_id }: Woken,
+) -> Reply<HeartbeatContext> {
+    let row = desk.readable_issue().await?;
+    let thread = thread::read(&desk).await?;
+    let issue = whole(&desk, &row);
+    let wanted = wake_comment_id.and_then(|id| id.parse().ok());
+    let (latest_comment_id, latest_comment_at) = thread
+        .first()
+        .map(|said| (said.id, said.created_at))
+        .unzip();
     Ok(HeartbeatContext {
         ancestors: ancestors(&desk, &row),
         project: issue.project.clone(),
         goal: issue.goal.clone(),
-        wake_comment: thread.iter().find(|said| Some(said.id) == wanted).map(|said| Comment::of(&desk, said)),
+        wake_comment: thread
+            .iter()
+            .find(|said| Some(said.id) == wanted)
+            .map(|said| Comment::of(&desk, said)),
         attachments: [],
-        comment_cursor: CommentCursor { total_comments: thread.len(), latest_comment_id, latest_comment_at },
+        comment_cursor: CommentCursor {
+            total_comments: thread.len(),
+            latest_comment_id,
+            latest_comment_at,
+        },
         issue,
     })
 }

@@ -50,16 +50,29 @@ struct Connection {
     findings: Option<Findings>,
 }
 
-pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant, lease: Lease, socket: WebSocket) {
+pub(super) async fn serve(
+    gateway: Arc<Gateway>,
+    agent: AgentId,
+    tenant: Tenant,
+    lease: Lease,
+    socket: WebSocket,
+) {
     let AgentId { namespace, name } = &agent;
     let link = match tenant.connect(name, &lease).await {
         Ok((link, dead)) => {
             gateway.bus.settled(&agent, &dead);
             link
         }
-        Err(error) => return tracing::warn!(namespace, agent = name, %error, "cannot take an agent's connection"),
+        Err(error) => {
+            return tracing::warn!(namespace, agent = name, %error, "cannot take an agent's connection");
+        }
     };
-    tracing::info!(namespace, agent = name, fence = link.fence(), "agent connected");
+    tracing::info!(
+        namespace,
+        agent = name,
+        fence = link.fence(),
+        "agent connected"
+    );
     gateway.metrics.agents.inc();
     let runs = HashMap::new();
     let mut connection = Connection {
@@ -76,7 +89,9 @@ pub(super) async fn serve(gateway: Arc<Gateway>, agent: AgentId, tenant: Tenant,
     tracing::info!(namespace, agent = name, %why, "agent disconnected");
     gateway.metrics.agents.dec();
 
-    let Connection { link, socket, runs, .. } = connection;
+    let Connection {
+        link, socket, runs, ..
+    } = connection;
     drop(socket);
     // Until this commits the agent counts as connected. A lost lease leaves that to the publisher.
     while gateway.membership.lease().as_ref() == Some(&lease) {
@@ -95,12 +110,22 @@ impl Connection {
     async fn run(&mut self, lease: &Lease) -> Result<std::convert::Infallible, Hangup> {
         let gateway = self.gateway.clone();
         let mut nudges = gateway.bus.agents.subscribe(self.agent.clone());
-        let mut edits = gateway.bus.companies.subscribe(self.agent.namespace.clone());
+        let mut edits = gateway
+            .bus
+            .companies
+            .subscribe(self.agent.namespace.clone());
         // This connection hears it too, and so looks for work.
         gateway.bus.publish(News::Linked(self.agent.clone()));
-        let (mut pings, mut heard, mut drain_until) = (interval(PING), Instant::now(), None);
+        let mut pings = interval(PING);
+        let mut heard = Instant::now();
+        let mut drain_until = None;
         loop {
-            let next_timer = self.runs.values().map(|run| run.until).chain(drain_until).min();
+            let next_timer = self
+                .runs
+                .values()
+                .map(|run| run.until)
+                .chain(drain_until)
+                .min();
             tokio::select! {
                 frame = self.socket.recv() => {
                     heard = Instant::now();
@@ -156,13 +181,19 @@ impl Connection {
     }
 
     async fn is_current(&mut self) -> Result<bool, Hangup> {
-        let is_adopted =
-            self.gateway.cluster.tenant(&self.agent.namespace).await.is_ok_and(|now| now.id() != self.tenant.id());
+        let is_adopted = self
+            .gateway
+            .cluster
+            .tenant(&self.agent.namespace)
+            .await
+            .is_ok_and(|now| now.id() != self.tenant.id());
         Ok(!is_adopted && self.link.is_current().await?)
     }
 
     async fn send(&mut self, message: Message) -> Result<(), Hangup> {
-        Ok(timeout(3 * PING, self.socket.send(message)).await.map_err(|_| Hangup::Silent)??)
+        Ok(timeout(3 * PING, self.socket.send(message))
+            .await
+            .map_err(|_| Hangup::Silent)??)
     }
 
     async fn tell(&mut self, frame: ToAgent) -> Result<(), Hangup> {

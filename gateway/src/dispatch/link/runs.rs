@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use cadre_protocol::{
-    ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, QUICK_RETRIES, REPLY_BYTES, Run, ToAgent, ToGateway, codes,
+    ADAPTER_FAILED, Address, Failure, OUTPUT_BYTES, Outcome, QUICK_RETRIES, REPLY_BYTES, Run,
+    ToAgent, ToGateway, codes,
 };
 use cadre_rules::{
     allowance::Allowance,
@@ -60,13 +61,18 @@ pub(super) struct LiveRun {
 impl LiveRun {
     fn of(agent: &AgentId, claim: &Claim, settings: &Settings) -> cadre_store::Result<Self> {
         let began = Instant::now();
-        let asked = claim.input.timeout_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+        let asked = claim
+            .input
+            .timeout_seconds
+            .map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let origin = &claim.provenance.origin;
         Ok(Self {
             message: claim.message,
             streamed: claim.streamed,
             failures: claim.failures.unsigned_abs(),
-            outage: claim.outage_seconds.map(|seconds| Duration::from_secs_f64(seconds.max(0.0))),
+            outage: claim
+                .outage_seconds
+                .map(|seconds| Duration::from_secs_f64(seconds.max(0.0))),
             retry_for: Duration::ZERO,
             project: claim.project.clone(),
             allowance: claim.provenance.allowance.clone(),
@@ -88,7 +94,9 @@ impl Connection {
     pub(super) async fn begin_runs(&mut self) -> Result<(), Hangup> {
         while !self.agent_draining && !self.gateway.draining.is_cancelled() {
             let view = self.gateway.cluster.view(&self.agent.namespace);
-            let Ok(agent) = view.available(&self.agent.name) else { break };
+            let Ok(agent) = view.available(&self.agent.name) else {
+                break;
+            };
             let settings = view.settings(agent);
             let room = (settings.max_concurrent as usize).saturating_sub(self.runs.len());
             if room == 0 {
@@ -101,26 +109,41 @@ impl Connection {
                 _ => None,
             });
             let (mut projects, project_limits): (Vec<_>, Vec<_>) = projects.unzip();
-            let books = self.tenant.books(&[&own_limits[..], &project_limits].concat()).await?;
+            let books = self
+                .tenant
+                .books(&[&own_limits[..], &project_limits].concat())
+                .await?;
             if books.stop(&own_limits, name).is_some() {
                 break;
             }
             let mut project_limits = project_limits.into_iter();
             projects.retain(|_| books.stop(project_limits.next().as_slice(), name).is_some());
             // Aliases are resolved now, so that a run keeps its models whatever is edited under it.
-            let resolve =
-                |name: &str| view.model(Some(name)).map_or_else(|_| name.to_owned(), |model| model.reference());
+            let resolve = |name: &str| {
+                view.model(Some(name))
+                    .map_or_else(|_| name.to_owned(), |model| model.reference())
+            };
             let own = view.model_of(agent).map(resolve).unwrap_or_default();
-            let fallbacks: Vec<_> = view.fallbacks_of(agent).iter().map(|name| resolve(name)).collect();
+            let fallbacks: Vec<_> = view
+                .fallbacks_of(agent)
+                .iter()
+                .map(|name| resolve(name))
+                .collect();
             let mut ended_some = false;
             for claim in self.link.claim(room, &own, &fallbacks, &projects).await? {
-                let (id, message) = (claim.run, claim.message);
-                self.runs.insert(id, LiveRun::of(&self.agent, &claim, &settings)?);
+                let id = claim.run;
+                let message = claim.message;
+                self.runs
+                    .insert(id, LiveRun::of(&self.agent, &claim, &settings)?);
                 let mut refusal = None;
                 if claim.calls_made >= view.max_calls(&claim.provenance.allowance) {
-                    refusal = self.check_allowance(&claim.provenance.allowance, message).await?;
+                    refusal = self
+                        .check_allowance(&claim.provenance.allowance, message)
+                        .await?;
                 }
-                if refusal.is_none() && !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await? {
+                if refusal.is_none()
+                    && !work::begin(&self.gateway, &self.tenant, &self.agent, &claim).await?
+                {
                     refusal = Some(work::recalled());
                 }
                 if let Some(failure) = refusal {
@@ -129,16 +152,29 @@ impl Connection {
                     continue;
                 }
                 let followers = if claim.mergeable {
-                    self.gateway.gather(&self.tenant, &self.agent, message).await?
+                    self.gateway
+                        .gather(&self.tenant, &self.agent, message)
+                        .await?
                 } else {
                     Vec::new()
                 };
-                match brief(&self.gateway, claim, self.link.fence(), agent, &fallbacks, &view, &books).await {
+                match brief(
+                    &self.gateway,
+                    claim,
+                    self.link.fence(),
+                    agent,
+                    &fallbacks,
+                    &view,
+                    &books,
+                )
+                .await
+                {
                     Ok(run) => {
                         if let (Some(live), Some(model)) = (self.runs.get_mut(&id), &run.model) {
                             live.retry_for = Duration::from_secs(model.retry_seconds);
                         }
-                        self.tell(ToAgent::Run(Box::new(Run { followers, ..run }))).await?;
+                        self.tell(ToAgent::Run(Box::new(Run { followers, ..run })))
+                            .await?;
                     }
                     Err(failure) => {
                         self.end(id, RunOutcome::Failed(failure)).await?;
@@ -156,25 +192,47 @@ impl Connection {
     pub(super) async fn hear(&mut self, frame: ToGateway) -> Result<(), Hangup> {
         match frame {
             ToGateway::Text { run: id, text } => {
-                let run = self.runs.get_mut(&id).filter(|run| run.streamed && run.said + text.len() <= REPLY_BYTES);
+                let run = self
+                    .runs
+                    .get_mut(&id)
+                    .filter(|run| run.streamed && run.said + text.len() <= REPLY_BYTES);
                 let Some(run) = run else { return Ok(()) };
                 match &mut run.blocks {
                     Some(blocks) => {
-                        blocks.pass_on(&self.gateway, &self.tenant, &self.agent, id, run.said, &text).await?
+                        blocks
+                            .pass_on(
+                                &self.gateway,
+                                &self.tenant,
+                                &self.agent,
+                                id,
+                                run.said,
+                                &text,
+                            )
+                            .await?
                     }
                     None => self.gateway.bus.text(run.message, run.said, &text),
                 }
                 run.said += text.len();
             }
             ToGateway::Output { run: id, text } => {
-                if let Some(run) = self.runs.get_mut(&id).filter(|run| run.shown + text.len() <= OUTPUT_BYTES) {
+                if let Some(run) = self
+                    .runs
+                    .get_mut(&id)
+                    .filter(|run| run.shown + text.len() <= OUTPUT_BYTES)
+                {
                     run.shown += text.len().max(1);
                     self.tenant.add_output(id, &text).await?;
-                    self.gateway.bus.publish(News::Output(self.agent.namespace.clone()));
+                    self.gateway
+                        .bus
+                        .publish(News::Output(self.agent.namespace.clone()));
                 }
             }
             ToGateway::Waiting { run } => self.tell_of_wait(run, None).await?,
-            ToGateway::Restart { run } => self.runs.get_mut(&run).into_iter().for_each(|run| run.said = 0),
+            ToGateway::Restart { run } => self
+                .runs
+                .get_mut(&run)
+                .into_iter()
+                .for_each(|run| run.said = 0),
             ToGateway::Ended { run: id, outcome } => {
                 let outcome = match bounded(outcome) {
                     Outcome::Reply(reply) => RunOutcome::Replied(reply),
@@ -188,10 +246,20 @@ impl Connection {
             ToGateway::Found(mut findings) => {
                 // They go on to status, so they are few and plain.
                 let plain = |text: String| {
-                    format!("{:.80}", text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c), "?"))
+                    format!(
+                        "{:.80}",
+                        text.replace(
+                            |c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c),
+                            "?"
+                        )
+                    )
                 };
-                findings.problems =
-                    findings.problems.into_iter().take(32).map(|(what, why)| (plain(what), plain(why))).collect();
+                findings.problems = findings
+                    .problems
+                    .into_iter()
+                    .take(32)
+                    .map(|(what, why)| (plain(what), plain(why)))
+                    .collect();
                 if self.findings.replace(findings.clone()).as_ref() != Some(&findings) {
                     self.link.record(&findings).await?;
                 }
@@ -207,18 +275,31 @@ impl Connection {
 
     /// Decides what becomes of the message of a run that has failed.
     async fn judge(&mut self, id: Uuid, mut failure: Failure) -> Result<RunOutcome, Hangup> {
-        let Some(run) = self.runs.get(&id) else { return Ok(RunOutcome::Failed(failure)) };
+        let Some(run) = self.runs.get(&id) else {
+            return Ok(RunOutcome::Failed(failure));
+        };
         let gateway = self.gateway.clone();
         let AgentId { namespace, name } = &self.agent;
         // A program does not say that it was the proxy's refusal that ended it.
         if failure.code == ADAPTER_FAILED {
-            let refusal = gateway.check_allowance(&self.tenant, namespace, &run.allowance, run.message).await?;
+            let refusal = gateway
+                .check_allowance(&self.tenant, namespace, &run.allowance, run.message)
+                .await?;
             failure = refusal.unwrap_or(failure);
         }
         let view = gateway.cluster.view(namespace);
         let may_be_budget = [Stop::REASON, ADAPTER_FAILED].contains(&failure.code.as_str());
-        let limits = if may_be_budget { view.limits(name, run.project.as_deref()) } else { Vec::new() };
-        let is_stopped = self.tenant.books(&limits).await?.stop(&limits, name).is_some();
+        let limits = if may_be_budget {
+            view.limits(name, run.project.as_deref())
+        } else {
+            Vec::new()
+        };
+        let is_stopped = self
+            .tenant
+            .books(&limits)
+            .await?
+            .stop(&limits, name)
+            .is_some();
         let outage = match run.outage {
             Some(earlier) if !self.tenant.was_answered(id).await? => earlier + run.began.elapsed(),
             _ => run.began.elapsed().min(QUICK_RETRIES),
@@ -241,25 +322,45 @@ impl Connection {
         Ok(outcome)
     }
 
-    async fn check_allowance(&mut self, allowance: &Allowance, message: Uuid) -> cadre_store::Result<Option<Failure>> {
-        self.gateway.check_allowance(&self.tenant, &self.agent.namespace, allowance, message).await
+    async fn check_allowance(
+        &mut self,
+        allowance: &Allowance,
+        message: Uuid,
+    ) -> cadre_store::Result<Option<Failure>> {
+        self.gateway
+            .check_allowance(&self.tenant, &self.agent.namespace, allowance, message)
+            .await
     }
 
     /// Tells the sender, once for each message, why the reply takes long. `code` is that of the outage, if there is one.
     async fn tell_of_wait(&mut self, id: Uuid, code: Option<&str>) -> Result<(), Hangup> {
-        let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else { return Ok(()) };
+        let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else {
+            return Ok(());
+        };
         run.has_told_of_wait = true;
         let notice = match code {
             None => "My model is slow to answer. I am still waiting for it.",
             Some(codes::RATE_LIMITED) => {
                 "My model is rate limited just now. I keep trying, and will answer when I can."
             }
-            Some(_) => "My model is not available just now. I keep trying, and will answer when it is back.",
+            Some(_) => {
+                "My model is not available just now. I keep trying, and will answer when it is back."
+            }
         };
-        self.gateway.bus.publish(News::Waiting(run.message, notice.into()));
+        self.gateway
+            .bus
+            .publish(News::Waiting(run.message, notice.into()));
         if let Some(chat) = &run.chat {
             let key = format!("waiting/{}", run.message);
-            Content::Text(notice.into()).send(&self.gateway, &self.tenant, &self.agent.namespace, &key, chat).await?;
+            Content::Text(notice.into())
+                .send(
+                    &self.gateway,
+                    &self.tenant,
+                    &self.agent.namespace,
+                    &key,
+                    chat,
+                )
+                .await?;
         }
         if let (Some(issue), Some(_)) = (&run.issue, code) {
             work::tell_of_outage(&self.tenant, issue, &self.agent.name, run.message).await?;
@@ -268,16 +369,24 @@ impl Connection {
     }
 
     pub(super) async fn end_overdue(&mut self) -> Result<(), Hangup> {
-        let overdue = self.runs.iter().filter(|(_, run)| run.until <= Instant::now());
+        let overdue = self
+            .runs
+            .iter()
+            .filter(|(_, run)| run.until <= Instant::now());
         for id in Vec::from_iter(overdue.map(|(id, _)| *id)) {
             let why = "the run was stopped at its deadline; raise adapter.timeout";
-            self.stop(id, Failure::permanent("DeadlineExceeded", why)).await?;
+            self.stop(id, Failure::permanent("DeadlineExceeded", why))
+                .await?;
         }
         self.begin_runs().await
     }
 
     pub(super) async fn cancel(&mut self, run: Uuid) -> Result<(), Hangup> {
-        self.stop(run, Failure::permanent(codes::CANCELLED, "the run was cancelled")).await
+        self.stop(
+            run,
+            Failure::permanent(codes::CANCELLED, "the run was cancelled"),
+        )
+        .await
     }
 
     async fn stop(&mut self, run: Uuid, failure: Failure) -> Result<(), Hangup> {
@@ -299,17 +408,25 @@ impl Connection {
 
     /// Returns whether other messages wait.
     async fn end(&mut self, id: Uuid, outcome: RunOutcome) -> Result<bool, Hangup> {
-        let Some(run) = self.runs.remove(&id) else { return Ok(true) };
+        let Some(run) = self.runs.remove(&id) else {
+            return Ok(true);
+        };
         let failure = match &outcome {
             RunOutcome::Failed(failure) => Some(failure.code.clone()),
             _ => None,
         };
         let failure = failure.as_deref();
-        let Ended { state, others_wait, .. } = self.link.end(id, outcome).await?.ok_or(Hangup::Fenced)?;
+        let Ended {
+            state, others_wait, ..
+        } = self.link.end(id, outcome).await?.ok_or(Hangup::Fenced)?;
         let Gateway { bus, metrics, .. } = &*self.gateway;
         let mut reported = Ok(());
         if run.owes_report && state != MessageState::Queued {
-            reported = self.gateway.inbox(&self.tenant).report(&self.agent.namespace, run.message).await;
+            reported = self
+                .gateway
+                .inbox(&self.tenant)
+                .report(&self.agent.namespace, run.message)
+                .await;
         }
         bus.settled(&self.agent, &[run.message]);
         // After an error the publisher sends the report.
@@ -317,7 +434,8 @@ impl Connection {
         if state == MessageState::Queued {
             bus.publish(News::Work(self.agent.clone()));
         }
-        let (result, seconds) = (<&str>::from(state), run.began.elapsed().as_secs_f64());
+        let result = <&str>::from(state);
+        let seconds = run.began.elapsed().as_secs_f64();
         metrics.runs.get_or_create(&[("result", result)]).inc();
         metrics.run_seconds.observe(seconds);
         if let Some(code) = failure {

@@ -28,7 +28,9 @@ impl<S: Send + Sync> FromRequest<S> for Call {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
         let Query(query) = Query::<BTreeMap<String, String>>::try_from_uri(request.uri()).unwrap();
-        let path = percent_encoding::percent_decode_str(&request.uri().path()[1..]).decode_utf8_lossy().into();
+        let path = percent_encoding::percent_decode_str(&request.uri().path()[1..])
+            .decode_utf8_lossy()
+            .into();
         let mut call = Self {
             method: request.method().clone(),
             path,
@@ -39,10 +41,18 @@ impl<S: Send + Sync> FromRequest<S> for Call {
         };
         match call.header("content-type").split(';').next().unwrap() {
             "application/json" => {
-                call.fields = Json::from_request(request, state).await.map_err(IntoResponse::into_response)?.0
+                call.fields = Json::from_request(request, state)
+                    .await
+                    .map_err(IntoResponse::into_response)?
+                    .0
             }
             "application/x-www-form-urlencoded" => {
-                call.fields = json!(Form::<BTreeMap<String, String>>::from_request(request, state).await.unwrap().0);
+                call.fields = json!(
+                    Form::<BTreeMap<String, String>>::from_request(request, state)
+                        .await
+                        .unwrap()
+                        .0
+                );
             }
             "multipart/form-data" => {
                 let mut parts = Multipart::from_request(request, state).await.unwrap();
@@ -51,13 +61,21 @@ impl<S: Send + Sync> FromRequest<S> for Call {
                     match part.file_name().map(str::to_owned) {
                         Some(file) => call.file = Some((file, part.bytes().await.unwrap().into())),
                         None => {
-                            call.fields[name] =
-                                part.text().await.map(|text| text.parse().unwrap_or(json!(text))).unwrap()
+                            call.fields[name] = part
+                                .text()
+                                .await
+                                .map(|text| text.parse().unwrap_or(json!(text)))
+                                .unwrap()
                         }
                     }
                 }
             }
-            _ => call.file = Some((String::new(), Bytes::from_request(request, state).await.unwrap().into())),
+            _ => {
+                call.file = Some((
+                    String::new(),
+                    Bytes::from_request(request, state).await.unwrap().into(),
+                ))
+            }
         }
         Ok(call)
     }
@@ -69,13 +87,19 @@ impl Call {
     }
 
     pub(super) fn header(&self, name: &str) -> String {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap()).into()
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
+            .into()
     }
 }
 
 /// A string, or a number in digits.
 pub(super) fn text(value: &Value) -> Option<String> {
-    value.as_str().map(Into::into).or_else(|| value.as_number().map(ToString::to_string))
+    value
+        .as_str()
+        .map(Into::into)
+        .or_else(|| value.as_number().map(ToString::to_string))
 }
 
 pub(super) fn answer(status: u16, body: Value) -> Response {
@@ -91,16 +115,29 @@ pub(super) fn bad_gateway() -> Response {
 }
 
 /// Serves `routes` on a thread of its own, so that they answer while a test blocks. `make` is given their URL.
-pub(super) fn serve<T: Send + Sync + 'static>(routes: Router<Arc<T>>, make: impl FnOnce(String) -> T) -> Arc<T> {
+pub(super) fn serve<T: Send + Sync + 'static>(
+    routes: Router<Arc<T>>,
+    make: impl FnOnce(String) -> T,
+) -> Arc<T> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let fake = Arc::new(make(format!("http://{}", listener.local_addr().unwrap())));
-    let routes = routes.layer(DefaultBodyLimit::max(50 << 20)).with_state(fake.clone());
+    let routes = routes
+        .layer(DefaultBodyLimit::max(50 << 20))
+        .with_state(fake.clone());
     std::thread::spawn(|| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                axum::serve(
+                    listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+                    routes,
+                )
+                .await
+            })
     });
     fake
 }

@@ -39,9 +39,12 @@ pub(super) fn start() -> Arc<dyn Platform> {
     let link = async |State(fake): Fake<Discord>, upgrade: WebSocketUpgrade| {
         upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
     };
-    serve::<Discord>(Router::new().route("/gateway/", get(link)).fallback(handle), |url| Discord {
-        stage: Stage::new(url, 5, 1000),
-    })
+    serve::<Discord>(
+        Router::new().route("/gateway/", get(link)).fallback(handle),
+        |url| Discord {
+            stage: Stage::new(url, 5, 1000),
+        },
+    )
 }
 
 fn bot() -> Value {
@@ -55,7 +58,10 @@ fn refuse(status: u16, code: u32, message: &str) -> Response {
 /// A channel's id as the id of a person or a group, and of a thread in that.
 fn place(channel: &str) -> (String, Option<String>) {
     let (chat, thread) = channel.split_at(channel.len().min(18));
-    (chat.replace(DIRECT, PERSON), Some(thread.to_owned()).filter(|thread| !thread.is_empty()))
+    (
+        chat.replace(DIRECT, PERSON),
+        Some(thread.to_owned()).filter(|thread| !thread.is_empty()),
+    )
 }
 
 impl Discord {
@@ -65,10 +71,21 @@ impl Discord {
 
     /// A session gets what happens from its start on, and its id says where that was.
     async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
-        let (mut cuts, mut events, mut next) = (self.stage.cuts.subscribe(), self.stage.events.subscribe(), None);
+        let mut cuts = self.stage.cuts.subscribe();
+        let mut events = self.stage.events.subscribe();
+        let mut next = None;
         let frame = |value: Value| Message::text(value.to_string());
-        let close = |code, reason: &str| Message::Close(Some(CloseFrame { code, reason: reason.into() }));
-        socket.send(frame(json!({"op": 10, "d": {"heartbeat_interval": HEARTBEAT.as_millis()}}))).await?;
+        let close = |code, reason: &str| {
+            Message::Close(Some(CloseFrame {
+                code,
+                reason: reason.into(),
+            }))
+        };
+        socket
+            .send(frame(
+                json!({"op": 10, "d": {"heartbeat_interval": HEARTBEAT.as_millis()}}),
+            ))
+            .await?;
         let mut last_heartbeat = Instant::now();
         loop {
             if let Some((start, next)) = &mut next {
@@ -85,7 +102,9 @@ impl Discord {
                 () = sleep_until(last_heartbeat + 5 * HEARTBEAT) => return socket.send(close(4009, "Session timed out.")).await,
                 command = socket.recv() => command.transpose()?,
             };
-            let Some(command) = command else { return Ok(()) };
+            let Some(command) = command else {
+                return Ok(());
+            };
             let command: Value = serde_json::from_slice(&command.into_data()).unwrap_or_default();
             let data = &command["d"];
             let answer = match command["op"].as_u64() {
@@ -93,7 +112,9 @@ impl Discord {
                     last_heartbeat = Instant::now();
                     json!({"op": 11})
                 }
-                Some(2 | 6) if data["token"].as_str().unwrap().trim_start_matches("Bot ") != TOKEN => {
+                Some(2 | 6)
+                    if data["token"].as_str().unwrap().trim_start_matches("Bot ") != TOKEN =>
+                {
                     return socket.send(close(4004, "Authentication failed.")).await;
                 }
                 Some(2) => {
@@ -128,9 +149,12 @@ impl Discord {
     }
 
     fn send(&self, channel: &str, call: Call) -> Response {
-        let (fields, (to, thread)) = (call.fields.get("payload_json").unwrap_or(&call.fields), place(channel));
-        let (content, nonce) = (text(&fields["content"]).unwrap_or_default(), text(&fields["nonce"]));
-        (fields["allowed_mentions"] != json!({"parse": []})).then(|| self.stage.breach("it may have pinged everyone"));
+        let fields = call.fields.get("payload_json").unwrap_or(&call.fields);
+        let (to, thread) = place(channel);
+        let content = text(&fields["content"]).unwrap_or_default();
+        let nonce = text(&fields["nonce"]);
+        (fields["allowed_mentions"] != json!({"parse": []}))
+            .then(|| self.stage.breach("it may have pinged everyone"));
         if utf16(&content) > 2000
             || nonce.as_ref().is_some_and(|nonce| nonce.len() > 25)
             || (content.is_empty() && call.file.is_none())
@@ -141,21 +165,39 @@ impl Discord {
         if to == self.nobody() {
             return refuse(403, 50007, "Cannot send messages to this user");
         }
-        let (about, is_marked) = (text(&fields["message_reference"]["message_id"]), content.contains('*'));
+        let about = text(&fields["message_reference"]["message_id"]);
+        let is_marked = content.contains('*');
         let key = nonce.filter(|_| fields["enforce_nonce"] == true);
-        self.take(Post { to, thread, about, text: content, is_marked, file: call.file, ..Post::default() }, key)
+        self.take(
+            Post {
+                to,
+                thread,
+                about,
+                text: content,
+                is_marked,
+                file: call.file,
+                ..Post::default()
+            },
+            key,
+        )
     }
 }
 
 async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
-    let (stage, path, method) = (&fake.stage, call.path.clone(), call.method.clone());
+    let stage = &fake.stage;
+    let path = call.path.clone();
+    let method = call.method.clone();
     let path = Vec::from_iter(path.trim_start_matches("api/v10/").split('/'));
     let result = match (method.as_str(), &path[..]) {
-        (_, ["attachments", id]) if call.header("authorization").is_empty() => return stage.file(id).1.into_response(),
+        (_, ["attachments", id]) if call.header("authorization").is_empty() => {
+            return stage.file(id).1.into_response();
+        }
         _ if !call.header("user-agent").starts_with("DiscordBot (") => {
             return refuse(403, 40333, "internal network error");
         }
-        _ if call.header("authorization") != format!("Bot {TOKEN}") => return refuse(401, 0, "401: Unauthorized"),
+        _ if call.header("authorization") != format!("Bot {TOKEN}") => {
+            return refuse(401, 0, "401: Unauthorized");
+        }
         ("GET", ["users", "@me"]) => bot(),
         ("GET", ["gateway", "bot"]) => {
             json!({"url": fake.gateway_url(), "session_start_limit": {"remaining": 1000 - stage.logins(), "reset_after": 86_400_000}})
@@ -169,7 +211,18 @@ async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
         }
         ("POST", ["channels", id, "typing"]) => json!(stage.types_in(place(id).0)),
         ("POST", ["channels", id, "messages"]) => return fake.send(id, call),
-        ("PUT", ["channels", id, "messages", message, "reactions", emoji, "@me"]) => {
+        (
+            "PUT",
+            [
+                "channels",
+                id,
+                "messages",
+                message,
+                "reactions",
+                emoji,
+                "@me",
+            ],
+        ) => {
             let post = Post {
                 to: place(id).0,
                 about: Some((*message).into()),
@@ -208,7 +261,10 @@ impl Platform for Discord {
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "discord", "baseUrl": self.stage.url}), json!({"token": TOKEN}))
+        (
+            json!({"type": "discord", "baseUrl": self.stage.url}),
+            json!({"token": TOKEN}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -225,13 +281,22 @@ impl Platform for Discord {
 
     /// Only the first person has a role.
     async fn say(&self, said: Said) -> String {
-        let (id, author) = (
-            self.stage.id().to_string(),
-            json!({"id": self.person(said.from), "username": format!("Person{}", said.from)}),
-        );
-        let channel = said.group.map_or(format!("{DIRECT}{}", said.from), |group| format!("{CHANNEL}{group}"))
+        let id = self.stage.id().to_string();
+        let author =
+            json!({"id": self.person(said.from), "username": format!("Person{}", said.from)});
+        let channel = said
+            .group
+            .map_or(format!("{DIRECT}{}", said.from), |group| {
+                format!("{CHANNEL}{group}")
+            })
             + &said.thread.unwrap_or_default();
-        let url = |name, bytes| format!("{}/attachments/{}", self.stage.url, self.stage.keep(name, bytes));
+        let url = |name, bytes| {
+            format!(
+                "{}/attachments/{}",
+                self.stage.url,
+                self.stage.keep(name, bytes)
+            )
+        };
         let (kind, mut data) = match said.reaction_to {
             Some(target) => (
                 "MESSAGE_REACTION_ADD",
@@ -249,10 +314,11 @@ impl Platform for Discord {
         };
         data["channel_id"] = json!(channel);
         if said.group.is_some() {
-            (data["guild_id"], data["member"]) =
-                (json!(GUILD), json!({"roles": Vec::from_iter((said.from == 1).then_some(ROLE))}));
+            data["guild_id"] = json!(GUILD);
+            data["member"] = json!({"roles": Vec::from_iter((said.from == 1).then_some(ROLE))});
         }
-        self.stage.push(vec![json!({"op": 0, "t": kind, "d": data}); 2]);
+        self.stage
+            .push(vec![json!({"op": 0, "t": kind, "d": data}); 2]);
         id
     }
 }

@@ -41,41 +41,73 @@ fn refuse(status: u16, code: u32, message: &str) -> Response {
 fn encrypted(event: &Value) -> String {
     let key = UnboundCipherKey::new(&AES_256, &Sha256::digest(SIGNING_SECRET)).unwrap();
     let mut bytes = event.to_string().into_bytes();
-    let context = PaddedBlockEncryptingKey::cbc_pkcs7(key).unwrap().encrypt(&mut bytes).unwrap();
+    let context = PaddedBlockEncryptingKey::cbc_pkcs7(key)
+        .unwrap()
+        .encrypt(&mut bytes)
+        .unwrap();
     json!({"encrypt": BASE64_STANDARD.encode([<&[u8]>::try_from(&context).unwrap(), &bytes].concat())}).to_string()
 }
 
 impl Feishu {
     fn send(&self, to: String, replied: Option<&str>, fields: &Value) -> Response {
-        let (content, is_marked) =
-            (text(&fields["content"]).unwrap().parse::<Value>().unwrap(), fields["msg_type"] == "post");
-        let words = text(&content["text"]).or(text(&content["zh_cn"]["content"][0][0]["text"])).unwrap_or_default();
-        words.contains("<at ").then(|| self.stage.breach("it pinged everyone"));
+        let content = text(&fields["content"]).unwrap().parse::<Value>().unwrap();
+        let is_marked = fields["msg_type"] == "post";
+        let words = text(&content["text"])
+            .or(text(&content["zh_cn"]["content"][0][0]["text"]))
+            .unwrap_or_default();
+        words
+            .contains("<at ")
+            .then(|| self.stage.breach("it pinged everyone"));
         match () {
             () if fields.to_string().len() > if is_marked { 30_000 } else { 150_000 } => {
                 self.stage.breach("its message was too long");
-                return refuse(400, 230_025, "The length of the message content reaches its limit.");
+                return refuse(
+                    400,
+                    230_025,
+                    "The length of the message content reaches its limit.",
+                );
             }
-            () if to == self.nobody() => return refuse(400, 230_013, "Bot has NO availability to this user."),
+            () if to == self.nobody() => {
+                return refuse(400, 230_013, "Bot has NO availability to this user.");
+            }
             () => (),
         }
-        let file = text(&content["image_key"]).or(text(&content["file_key"])).map(|key| self.stage.file(&key));
+        let file = text(&content["image_key"])
+            .or(text(&content["file_key"]))
+            .map(|key| self.stage.file(&key));
         match self.stage.take(
-            Post { to, about: replied.map(Into::into), text: words, is_marked, file, ..Post::default() },
+            Post {
+                to,
+                about: replied.map(Into::into),
+                text: words,
+                is_marked,
+                file,
+                ..Post::default()
+            },
             text(&fields["uuid"]),
         ) {
             Ok(id) => answer(200, json!({"code": 0, "data": {"message_id": id}})),
-            Err(Trouble::Limit(_)) => refuse(400, 230_020, "This operation triggers the frequency limit."),
-            Err(Trouble::Markup) => refuse(400, 230_001, "Your request contains an invalid request parameter."),
+            Err(Trouble::Limit(_)) => {
+                refuse(400, 230_020, "This operation triggers the frequency limit.")
+            }
+            Err(Trouble::Markup) => refuse(
+                400,
+                230_001,
+                "Your request contains an invalid request parameter.",
+            ),
             Err(_) => bad_gateway(),
         }
     }
 }
 
 async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
-    let (stage, fields) = (&fake.stage, &call.fields);
+    let stage = &fake.stage;
+    let fields = &call.fields;
     let stored = |key: &str| {
-        call.file.clone().map(|(name, bytes)| json!({"data": {key: stage.keep(&name, bytes).to_string()}})).unwrap()
+        call.file
+            .clone()
+            .map(|(name, bytes)| json!({"data": {key: stage.keep(&name, bytes).to_string()}}))
+            .unwrap()
     };
     let mut result = match call.route()[1..] {
         ["auth", ..] if fields["app_id"] != APP || fields["app_secret"] != TOKEN => {
@@ -84,18 +116,29 @@ async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
         ["auth", "v3", "tenant_access_token", "internal"] => {
             json!({"tenant_access_token": stage.grant(), "expire": 7200})
         }
-        _ if !stage.is_granted(&call) => return refuse(400, 99_991_663, "Invalid access token for authorization."),
+        _ if !stage.is_granted(&call) => {
+            return refuse(400, 99_991_663, "Invalid access token for authorization.");
+        }
         ["bot", "v3", "info"] => json!({"bot": {"app_name": "Cadre", "open_id": "ou_bot"}}),
-        ["contact", "v3", "users", id] => json!({"data": {"user": {"name": id.replace("ou_", "Person")}}}),
+        ["contact", "v3", "users", id] => {
+            json!({"data": {"user": {"name": id.replace("ou_", "Person")}}})
+        }
         ["im", "v1", "images"] if fields["image_type"] == "message" => stored("image_key"),
         ["im", "v1", "files"] if fields["file_type"] == "stream" => stored("file_key"),
         ["im", "v1", "messages", _, "resources", key] if call.query.contains_key("type") => {
             return stage.file(key).1.into_response();
         }
-        ["im", "v1", "messages", id, "reply"] => return fake.send(fake.chats.lock()[id].clone(), Some(id), fields),
+        ["im", "v1", "messages", id, "reply"] => {
+            return fake.send(fake.chats.lock()[id].clone(), Some(id), fields);
+        }
         ["im", "v1", "messages"] => {
             let to = text(&fields["receive_id"]).unwrap();
-            return match call.query["receive_id_type"] == if to.starts_with("ou_") { "open_id" } else { "chat_id" } {
+            return match call.query["receive_id_type"]
+                == if to.starts_with("ou_") {
+                    "open_id"
+                } else {
+                    "chat_id"
+                } {
                 true => fake.send(to, None, fields),
                 false => refuse(400, 230_034, "The receive_id is invalid."),
             };
@@ -113,7 +156,14 @@ impl Platform for Feishu {
     }
 
     fn features(&self) -> Features {
-        Features { captions: false, quotes: true, send_key: true, bold: "**b**", limit: 20_000, ..Features::USUAL }
+        Features {
+            captions: false,
+            quotes: true,
+            send_key: true,
+            bold: "**b**",
+            limit: 20_000,
+            ..Features::USUAL
+        }
     }
 
     fn account(&self) -> (Value, Value) {
@@ -136,17 +186,34 @@ impl Platform for Feishu {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, person) = (format!("om_{}", self.stage.id()), self.person(said.from));
-        let chat = if let Some(group) = said.group { self.group(group).await } else { format!("oc_of_{person}") };
-        self.chats.lock().insert(id.clone(), if said.group.is_some() { chat.clone() } else { person.clone() });
+        let id = format!("om_{}", self.stage.id());
+        let person = self.person(said.from);
+        let chat = if let Some(group) = said.group {
+            self.group(group).await
+        } else {
+            format!("oc_of_{person}")
+        };
+        self.chats.lock().insert(
+            id.clone(),
+            if said.group.is_some() {
+                chat.clone()
+            } else {
+                person.clone()
+            },
+        );
         let (kind, content) = match said.file.clone() {
             Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
-                let picture = json!({"tag": "img", "image_key": self.stage.keep(name, bytes).to_string()});
-                ("post", json!({"title": "", "content": [[{"tag": "text", "text": said.text}], [picture]]}))
+                let picture =
+                    json!({"tag": "img", "image_key": self.stage.keep(name, bytes).to_string()});
+                (
+                    "post",
+                    json!({"title": "", "content": [[{"tag": "text", "text": said.text}], [picture]]}),
+                )
             }
-            Some((name, bytes)) => {
-                ("file", json!({"file_name": name, "file_key": self.stage.keep(name, bytes).to_string()}))
-            }
+            Some((name, bytes)) => (
+                "file",
+                json!({"file_name": name, "file_key": self.stage.keep(name, bytes).to_string()}),
+            ),
             None => ("text", json!({"text": said.after("@_user_1")})),
         };
         let message = json!({
@@ -160,7 +227,9 @@ impl Platform for Feishu {
                 "schema": "2.0", "header": {"event_id": nonce.to_string(), "event_type": "im.message.receive_v1", "token": "verify"},
                 "event": {"sender": {"sender_type": "user", "sender_id": {"open_id": person}}, "message": message},
             }));
-            let signature = hex::encode(Sha256::digest(format!("1700000000{nonce}{SIGNING_SECRET}{body}")));
+            let signature = hex::encode(Sha256::digest(format!(
+                "1700000000{nonce}{SIGNING_SECRET}{body}"
+            )));
             let headers = [
                 ("x-lark-request-timestamp", "1700000000".into()),
                 ("x-lark-request-nonce", nonce.to_string()),

@@ -22,7 +22,10 @@ struct GoogleChat {
 }
 
 pub(super) fn start(is_add_on: bool) -> Arc<dyn Platform> {
-    serve::<GoogleChat>(Router::new().fallback(handle), |url| GoogleChat { stage: Stage::new(url, 2, 1000), is_add_on })
+    serve::<GoogleChat>(Router::new().fallback(handle), |url| GoogleChat {
+        stage: Stage::new(url, 2, 1000),
+        is_add_on,
+    })
 }
 
 fn refuse(code: u16, message: &str) -> Response {
@@ -38,31 +41,43 @@ impl GoogleChat {
     }
 
     fn sign_in(&self, form: &Value) -> Response {
-        let claims = issuer::claims(form["assertion"].as_str().unwrap(), &format!("{}/token", self.stage.url))
-            .unwrap_or_default();
+        let claims = issuer::claims(
+            form["assertion"].as_str().unwrap(),
+            &format!("{}/token", self.stage.url),
+        )
+        .unwrap_or_default();
         let is_for_chat = claims["scope"] == "https://www.googleapis.com/auth/chat.bot";
         match claims["iss"] == EMAIL
             && is_for_chat
             && form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
         {
-            true => {
-                answer(200, json!({"access_token": self.stage.grant(), "expires_in": 3599, "token_type": "Bearer"}))
-            }
-            false => {
-                answer(400, json!({"error": "invalid_grant", "error_description": "Invalid grant: account not found"}))
-            }
+            true => answer(
+                200,
+                json!({"access_token": self.stage.grant(), "expires_in": 3599, "token_type": "Bearer"}),
+            ),
+            false => answer(
+                400,
+                json!({"error": "invalid_grant", "error_description": "Invalid grant: account not found"}),
+            ),
         }
     }
 
     fn send(&self, space: &str, call: &Call) -> Response {
-        let (words, is_reply) = (text(&call.fields["text"]).unwrap(), call.query.contains_key("messageReplyOption"));
-        words.contains("<users/").then(|| self.stage.breach("it pinged everyone"));
+        let words = text(&call.fields["text"]).unwrap();
+        let is_reply = call.query.contains_key("messageReplyOption");
+        words
+            .contains("<users/")
+            .then(|| self.stage.breach("it pinged everyone"));
         if call.fields.to_string().len() > 32_000 {
             self.stage.breach("its message was too large");
             return refuse(400, "The message is too large.");
         }
         let post = Post {
-            to: space.strip_prefix("dm").map_or(format!("spaces/{space}"), |person| format!("users/{person}")),
+            to: space
+                .strip_prefix("dm")
+                .map_or(format!("spaces/{space}"), |person| {
+                    format!("users/{person}")
+                }),
             thread: text(&call.fields["thread"]["name"]).filter(|_| is_reply),
             is_marked: words.contains('*'),
             text: words,
@@ -70,7 +85,9 @@ impl GoogleChat {
         };
         match self.stage.take(post, call.query.get("requestId").cloned()) {
             Ok(id) => answer(200, json!({"name": id})),
-            Err(Trouble::Limit(_)) => refuse(429, "Resource has been exhausted (e.g. check quota)."),
+            Err(Trouble::Limit(_)) => {
+                refuse(429, "Resource has been exhausted (e.g. check quota).")
+            }
             Err(Trouble::Markup) => refuse(400, "Request contains an invalid argument."),
             Err(_) => bad_gateway(),
         }
@@ -81,11 +98,14 @@ async fn handle(State(fake): Fake<GoogleChat>, call: Call) -> Response {
     match call.route()[..] {
         ["keys"] => answer(200, issuer::key_set()),
         ["token"] => fake.sign_in(&call.fields),
-        _ if !fake.stage.is_granted(&call) => refuse(401, "Request had invalid authentication credentials."),
-        ["v1", "spaces"] => answer(200, json!({})),
-        ["v1", "spaces:findDirectMessage"] if call.query["name"] != fake.nobody() => {
-            answer(200, json!({"name": call.query["name"].replace("users/", "spaces/dm")}))
+        _ if !fake.stage.is_granted(&call) => {
+            refuse(401, "Request had invalid authentication credentials.")
         }
+        ["v1", "spaces"] => answer(200, json!({})),
+        ["v1", "spaces:findDirectMessage"] if call.query["name"] != fake.nobody() => answer(
+            200,
+            json!({"name": call.query["name"].replace("users/", "spaces/dm")}),
+        ),
         ["v1", "spaces", space, "messages"] => fake.send(space, &call),
         _ => refuse(404, "The specified direct message doesn't exist."),
     }
@@ -110,7 +130,8 @@ impl Platform for GoogleChat {
     }
 
     fn account(&self) -> (Value, Value) {
-        let (url, audience) = (&self.stage.url, self.is_add_on.then_some(AUDIENCE));
+        let url = &self.stage.url;
+        let audience = self.is_add_on.then_some(AUDIENCE);
         let spec = json!({"type": "googlechat", "baseUrl": url, "appId": PROJECT, "keysUrl": format!("{url}/keys"), "webhookUrl": audience});
         (spec, self.secret(EMAIL))
     }
@@ -132,8 +153,11 @@ impl Platform for GoogleChat {
     }
 
     async fn say(&self, said: Said) -> String {
-        let space =
-            if let Some(group) = said.group { self.group(group).await } else { format!("spaces/dm10{}", said.from) };
+        let space = if let Some(group) = said.group {
+            self.group(group).await
+        } else {
+            format!("spaces/dm10{}", said.from)
+        };
         let name = format!("{space}/messages/{}", self.stage.id());
         let sender = json!({
             "name": self.person(said.from), "displayName": said.name(), "email": format!("{}@example.com", said.name()), "type": "HUMAN",
@@ -145,7 +169,8 @@ impl Platform for GoogleChat {
         let space = json!({"name": space, "singleUserBotDm": said.group.is_none()});
         let (claims, event) = match self.is_add_on {
             true => {
-                let email = format!("service-{PROJECT}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com");
+                let email =
+                    format!("service-{PROJECT}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com");
                 (
                     json!({"iss": "https://accounts.google.com", "aud": AUDIENCE, "email": email, "email_verified": true}),
                     json!({"chat": {"user": sender, "messagePayload": {"message": message, "space": space}}}),
@@ -157,7 +182,9 @@ impl Platform for GoogleChat {
             ),
         };
         if said.group.is_none() || said.mention {
-            self.stage.deliver_twice((issuer::authorization(claims), event.to_string())).await;
+            self.stage
+                .deliver_twice((issuer::authorization(claims), event.to_string()))
+                .await;
         }
         name
     }

@@ -28,9 +28,16 @@ struct BlueBubbles {
 }
 
 pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
-    let make = |url| BlueBubbles { stage: Stage::new(url, 1000, 1), by_webhook, loses_next_webhook: false.into() };
+    let make = |url| BlueBubbles {
+        stage: Stage::new(url, 1000, 1),
+        by_webhook,
+        loses_next_webhook: false.into(),
+    };
     let fake = serve(Router::new().fallback(handle), make);
-    fake.write(&fake.person(1), json!({"text": "long ago", "chats": [{"guid": "iMessage;-;person1@example.com"}]}));
+    fake.write(
+        &fake.person(1),
+        json!({"text": "long ago", "chats": [{"guid": "iMessage;-;person1@example.com"}]}),
+    );
     fake
 }
 
@@ -44,7 +51,9 @@ fn refuse(status: u16, message: &str, data: Value) -> Response {
 impl BlueBubbles {
     fn write(&self, address: &str, mut row: Value) -> String {
         let guid = format!("GUID-{}", self.stage.id());
-        (row["guid"], row["itemType"], row["isFromMe"]) = (json!(guid), json!(0), json!(row["isFromMe"] == true));
+        row["guid"] = json!(guid);
+        row["itemType"] = json!(0);
+        row["isFromMe"] = json!(row["isFromMe"] == true);
         row["handle"] = json!({"address": address, "service": "iMessage"});
         self.stage.events.send_modify(|rows| {
             row["originalROWID"] = json!(rows.len() + 1);
@@ -54,28 +63,47 @@ impl BlueBubbles {
     }
 
     fn query(&self, fields: &Value) -> Value {
-        let (floor, number) =
-            (fields["where"][0]["args"]["row"].as_u64(), |name: &str| fields[name].as_u64().unwrap_or(0) as usize);
+        let floor = fields["where"][0]["args"]["row"].as_u64();
+        let number = |name: &str| fields[name].as_u64().unwrap_or(0) as usize;
         let mut rows = Vec::from_iter(
-            self.stage.events.borrow().iter().filter(|row| row["originalROWID"].as_u64() > floor).cloned(),
+            self.stage
+                .events
+                .borrow()
+                .iter()
+                .filter(|row| row["originalROWID"].as_u64() > floor)
+                .cloned(),
         );
         (fields["sort"] == "DESC").then(|| rows.reverse());
-        rows.into_iter().skip(number("offset")).take(number("limit").min(1000)).collect()
+        rows.into_iter()
+            .skip(number("offset"))
+            .take(number("limit").min(1000))
+            .collect()
     }
 
     fn send(&self, call: &Call) -> Response {
-        let (chat, message) =
-            (text(&call.fields["chatGuid"]).unwrap(), text(&call.fields["message"]).unwrap_or_default());
-        let post =
-            Post { to: chat.replace("iMessage;-;", ""), text: message, file: call.file.clone(), ..Post::default() };
+        let chat = text(&call.fields["chatGuid"]).unwrap();
+        let message = text(&call.fields["message"]).unwrap_or_default();
+        let post = Post {
+            to: chat.replace("iMessage;-;", ""),
+            text: message,
+            file: call.file.clone(),
+            ..Post::default()
+        };
         match () {
-            () if call.fields["tempGuid"].is_null() => return refuse(400, "A 'tempGuid' is required", Value::Null),
-            () if post.to == self.nobody() => return refuse(500, "Message failed to send!", json!({"error": 22})),
+            () if call.fields["tempGuid"].is_null() => {
+                return refuse(400, "A 'tempGuid' is required", Value::Null);
+            }
+            () if post.to == self.nobody() => {
+                return refuse(500, "Message failed to send!", json!({"error": 22}));
+            }
             () => (),
         }
         let row = json!({"text": post.text, "isFromMe": true, "chats": [{"guid": chat}]});
         match self.stage.take(post.clone(), None) {
-            Ok(_) => answer(200, json!({"status": 200, "data": {"guid": self.write(&post.to, row)}})),
+            Ok(_) => answer(
+                200,
+                json!({"status": 200, "data": {"guid": self.write(&post.to, row)}}),
+            ),
             // It has no limit of its own, but the tunnel in front of it has.
             Err(Trouble::Limit(seconds)) => too_many("retry-after", seconds, 429, Value::Null),
             Err(_) => bad_gateway(),
@@ -89,11 +117,21 @@ async fn handle(State(fake): Fake<BlueBubbles>, call: Call) -> Response {
         ["server", "info"] => json!({"computer_id": "bot@mac", "detected_imessage": ME}),
         ["message", "query"] => fake.query(&call.fields),
         ["message", "text" | "attachment"] => return fake.send(&call),
-        ["message", guid] => fake.stage.events.borrow().iter().find(|row| row["guid"] == guid).unwrap().clone(),
+        ["message", guid] => fake
+            .stage
+            .events
+            .borrow()
+            .iter()
+            .find(|row| row["guid"] == guid)
+            .unwrap()
+            .clone(),
         ["attachment", id, "download"] => return fake.stage.file(id).1.into_response(),
         _ => return refuse(404, "Not Found", Value::Null),
     };
-    answer(200, json!({"status": 200, "message": "Success", "data": data}))
+    answer(
+        200,
+        json!({"status": 200, "message": "Success", "data": data}),
+    )
 }
 
 #[async_trait]
@@ -103,7 +141,10 @@ impl Platform for BlueBubbles {
     }
 
     fn features(&self) -> Features {
-        Features { webhooks: self.by_webhook, ..Features::USUAL }
+        Features {
+            webhooks: self.by_webhook,
+            ..Features::USUAL
+        }
     }
 
     fn account(&self) -> (Value, Value) {
@@ -112,7 +153,10 @@ impl Platform for BlueBubbles {
         } else {
             json!({"token": TOKEN})
         };
-        (json!({"type": "imessage", "baseUrl": self.stage.url}), secret)
+        (
+            json!({"type": "imessage", "baseUrl": self.stage.url}),
+            secret,
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -129,19 +173,27 @@ impl Platform for BlueBubbles {
 
     async fn say(&self, said: Said) -> String {
         let person = self.person(said.from);
-        let chat = if let Some(group) = said.group { self.group(group).await } else { format!("iMessage;-;{person}") };
-        let runs = Vec::from_iter(
-            said.mention.then(|| json!({"range": [0, 3], "attributes": {"__kIMMentionConfirmedMention": ME}})),
-        );
+        let chat = if let Some(group) = said.group {
+            self.group(group).await
+        } else {
+            format!("iMessage;-;{person}")
+        };
+        let runs =
+            Vec::from_iter(said.mention.then(
+                || json!({"range": [0, 3], "attributes": {"__kIMMentionConfirmedMention": ME}}),
+            ));
         let mut row = json!({"text": said.after("Bot"), "chats": [{"guid": chat}], "attributedBody": [{"runs": runs}]});
         if let Some((name, bytes)) = said.file {
-            row["attachments"] = json!([{"guid": self.stage.keep(name, bytes).to_string(), "transferName": name}]);
+            row["attachments"] =
+                json!([{"guid": self.stage.keep(name, bytes).to_string(), "transferName": name}]);
             row["text"] = json!(format!("\u{fffc}{}", said.text));
         }
         let guid = self.write(&person, row);
         if self.by_webhook && !self.loses_next_webhook.swap(false, Ordering::Relaxed) {
             let body = json!({"type": "new-message", "data": {"guid": guid, "text": said.text}});
-            self.stage.deliver_twice((vec![("?secret", SIGNING_SECRET.into())], body.to_string())).await;
+            self.stage
+                .deliver_twice((vec![("?secret", SIGNING_SECRET.into())], body.to_string()))
+                .await;
         }
         guid
     }

@@ -25,11 +25,14 @@ pub struct Ngircd {
 impl Ngircd {
     /// Its password is [`TOKEN`]. `#locked` is for the invited alone.
     pub async fn start() -> Self {
-        let (folder, port, tls_port) = (scratch("ngircd"), free_port(), free_port());
+        let folder = scratch("ngircd");
+        let port = free_port();
+        let tls_port = free_port();
         write_certificates(&folder);
         // Otherwise it tries to become `nobody`, whom a user namespace may not have.
         let owner = folder.metadata().unwrap();
-        let (user, group) = (owner.uid(), owner.gid());
+        let user = owner.uid();
+        let group = owner.gid();
         let config = format!(
             "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\nPassword = {TOKEN}\nMotdPhrase = Hello\n\
              ServerUID = {user}\nServerGID = {group}\n\
@@ -43,23 +46,39 @@ impl Ngircd {
         std::fs::write(folder.join("config"), config).unwrap();
         let mut command = DebianProgram::unpack("/usr/sbin/ngircd").await.command();
         let mut process = Process::spawn(
-            command.args(["--nodaemon", "--passive", "--config"]).arg(folder.join("config")),
+            command
+                .args(["--nodaemon", "--passive", "--config"])
+                .arg(folder.join("config")),
             folder.join("log"),
         );
         process.await_line("ready");
-        Self { port, tls_port, authority: folder.join("ca.crt"), _process: process }
+        Self {
+            port,
+            tls_port,
+            authority: folder.join("ca.crt"),
+            _process: process,
+        }
     }
 }
 
 /// Writes `tls.crt` and `tls.key` for `localhost`, and the `ca.crt` that signed them.
 fn write_certificates(folder: &std::path::Path) {
     let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "Test authority");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "Test authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    for (name, pem) in [("ca.crt", authority.pem()), ("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem())] {
+    let certificate = CertificateParams::new(["localhost".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    for (name, pem) in [
+        ("ca.crt", authority.pem()),
+        ("tls.crt", certificate.pem()),
+        ("tls.key", key.serialize_pem()),
+    ] {
         std::fs::write(folder.join(name), pem).unwrap();
     }
 }
@@ -72,7 +91,10 @@ struct Client {
 impl Client {
     /// Returns once the server has dealt with it.
     async fn write(&mut self, lines: &str) {
-        self.socket.write_all(format!("{lines}\r\nPING :done\r\n").as_bytes()).await.unwrap();
+        self.socket
+            .write_all(format!("{lines}\r\nPING :done\r\n").as_bytes())
+            .await
+            .unwrap();
         self.pongs.recv().await.unwrap();
     }
 }
@@ -91,27 +113,40 @@ pub(super) async fn start() -> Arc<dyn Platform> {
         clients: Mutex::default(),
     };
     for number in 1..=3 {
-        let (lines, socket) = TcpStream::connect(("127.0.0.1", irc.server.port)).await.unwrap().into_split();
-        let ((ponged, pongs), stage, mut lines) =
-            (mpsc::unbounded_channel(), irc.stage.clone(), BufReader::new(lines).lines());
+        let (lines, socket) = TcpStream::connect(("127.0.0.1", irc.server.port))
+            .await
+            .unwrap()
+            .into_split();
+        let (ponged, pongs) = mpsc::unbounded_channel();
+        let stage = irc.stage.clone();
+        let mut lines = BufReader::new(lines).lines();
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 let (head, text) = line.split_once(" :").unwrap_or_default();
                 match Vec::from_iter(head.split(' '))[..] {
                     [_, "PONG", ..] => ponged.send(()).unwrap(),
                     [source, "PRIVMSG", to]
-                        if source.starts_with(":Cadre!") && (number == 1 || !to.starts_with('#')) =>
+                        if source.starts_with(":Cadre!")
+                            && (number == 1 || !to.starts_with('#')) =>
                     {
-                        text.ends_with("[CUT]").then(|| stage.breach("the server cut a line"));
+                        text.ends_with("[CUT]")
+                            .then(|| stage.breach("the server cut a line"));
                         stage
                             .take(
-                                Post { to: to.to_lowercase(), text: text.into(), is_marked: true, ..Post::default() },
+                                Post {
+                                    to: to.to_lowercase(),
+                                    text: text.into(),
+                                    is_marked: true,
+                                    ..Post::default()
+                                },
                                 None,
                             )
                             .unwrap();
                     }
                     [source, "JOIN"]
-                        if source.starts_with(":Cadre!") && number == 1 && text.eq_ignore_ascii_case("#group1") =>
+                        if source.starts_with(":Cadre!")
+                            && number == 1
+                            && text.eq_ignore_ascii_case("#group1") =>
                     {
                         stage.log_in()
                     }
@@ -153,7 +188,10 @@ impl Platform for Irc {
 
     fn account(&self) -> (Value, Value) {
         let url = format!("irc://127.0.0.1:{}", self.server.port);
-        (json!({"type": "irc", "baseUrl": url, "nick": "Cadre", "sendsPerMinute": 300}), json!({"token": TOKEN}))
+        (
+            json!({"type": "irc", "baseUrl": url, "nick": "Cadre", "sendsPerMinute": 300}),
+            json!({"token": TOKEN}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -169,10 +207,10 @@ impl Platform for Irc {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (to, name) = (
-            said.group.map_or("cadre".into(), |group| format!("#GROUP{group}")),
-            if said.mention { "cadre: " } else { "" },
-        );
+        let to = said
+            .group
+            .map_or("cadre".into(), |group| format!("#GROUP{group}"));
+        let name = if said.mention { "cadre: " } else { "" };
         self.clients
             .lock()
             .await
@@ -194,6 +232,8 @@ impl Platform for Irc {
                 tokio::time::sleep(std::time::Duration::from_millis(50)).await;
             }
         };
-        tokio::time::timeout(PATIENCE, rejoined).await.expect("the bot did not come back");
+        tokio::time::timeout(PATIENCE, rejoined)
+            .await
+            .expect("the bot did not come back");
     }
 }

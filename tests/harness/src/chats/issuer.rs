@@ -9,9 +9,19 @@ use serde_json::{Value, json};
 
 /// In PEM.
 pub static PRIVATE_KEY: LazyLock<String> = LazyLock::new(|| {
-    let der = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).unwrap().as_der().unwrap();
-    let lines = Vec::from_iter(der.as_ref().chunks(48).map(|line| BASE64_STANDARD.encode(line)));
-    format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", lines.join("\n"))
+    let der = rsa::KeyPair::generate(rsa::KeySize::Rsa2048)
+        .unwrap()
+        .as_der()
+        .unwrap();
+    let lines = Vec::from_iter(
+        der.as_ref()
+            .chunks(48)
+            .map(|line| BASE64_STANDARD.encode(line)),
+    );
+    format!(
+        "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
+        lines.join("\n")
+    )
 });
 
 fn private() -> EncodingKey {
@@ -24,20 +34,36 @@ fn public() -> Jwk {
 
 pub(super) fn key_set() -> Value {
     let mut key = json!(public());
-    (key["kid"], key["use"], key["endorsements"]) = (json!("first"), json!("sig"), json!(["msteams", "webchat"]));
+    key["kid"] = json!("first");
+    key["use"] = json!("sig");
+    key["endorsements"] = json!(["msteams", "webchat"]);
     json!({"keys": [key]})
 }
 
 pub(super) fn authorization(mut claims: Value) -> Vec<(&'static str, String)> {
     let now = jsonwebtoken::get_current_timestamp();
-    (claims["iat"], claims["exp"]) = (json!(now), json!(now + 3600));
-    let header = Header { kid: Some("first".into()), ..Header::new(Algorithm::RS256) };
-    vec![("authorization", format!("Bearer {}", jsonwebtoken::encode(&header, &claims, &private()).unwrap()))]
+    claims["iat"] = json!(now);
+    claims["exp"] = json!(now + 3600);
+    let header = Header {
+        kid: Some("first".into()),
+        ..Header::new(Algorithm::RS256)
+    };
+    vec![(
+        "authorization",
+        format!(
+            "Bearer {}",
+            jsonwebtoken::encode(&header, &claims, &private()).unwrap()
+        ),
+    )]
 }
 
 /// The claims of a token that the bot signed with the same key.
 pub(super) fn claims(token: &str, audience: &str) -> Option<Value> {
     let mut rules = Validation::new(Algorithm::RS256);
     rules.set_audience(&[audience]);
-    Some(jsonwebtoken::decode(token, &DecodingKey::from_jwk(&public()).unwrap(), &rules).ok()?.claims)
+    Some(
+        jsonwebtoken::decode(token, &DecodingKey::from_jwk(&public()).unwrap(), &rules)
+            .ok()?
+            .claims,
+    )
 }

@@ -29,8 +29,11 @@ struct Line {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    let make =
-        |url| Line { stage: Stage::new(url, 2000, 1), reply_tokens: Mutex::default(), retry_keys: Mutex::default() };
+    let make = |url| Line {
+        stage: Stage::new(url, 2000, 1),
+        reply_tokens: Mutex::default(),
+        retry_keys: Mutex::default(),
+    };
     serve::<Line>(Router::new().fallback(handle), make)
 }
 
@@ -40,34 +43,55 @@ fn refuse(status: u16, message: &str) -> Response {
 
 impl Line {
     fn send(&self, call: &Call) -> Response {
-        let (message, key, token) =
-            (&call.fields["messages"][0], call.header("x-line-retry-key"), text(&call.fields["replyToken"]));
-        let Some(to) =
-            token.as_ref().map_or(text(&call.fields["to"]), |token| self.reply_tokens.lock().get(token).cloned())
-        else {
+        let message = &call.fields["messages"][0];
+        let key = call.header("x-line-retry-key");
+        let token = text(&call.fields["replyToken"]);
+        let Some(to) = token.as_ref().map_or(text(&call.fields["to"]), |token| {
+            self.reply_tokens.lock().get(token).cloned()
+        }) else {
             return refuse(400, "Invalid reply token");
         };
         let is_first = self.stage.posts().is_empty();
-        (token.is_none() && is_first).then(|| self.stage.breach("it paid for a push where a reply was free"));
-        let words = text(&message["text"]).or(text(&message["originalContentUrl"])).unwrap();
+        (token.is_none() && is_first).then(|| {
+            self.stage
+                .breach("it paid for a push where a reply was free")
+        });
+        let words = text(&message["text"])
+            .or(text(&message["originalContentUrl"]))
+            .unwrap();
         match () {
             () if utf16(&words) > 5000 || key.len() != if token.is_some() { 0 } else { 36 } => {
                 self.stage.breach("its request was not valid");
                 return refuse(400, "The request body has 1 error(s)");
             }
             () if to == self.nobody() => return refuse(400, "Failed to send messages"),
-            () if self.retry_keys.lock().contains(&key) => return refuse(409, "The retry key is already accepted"),
+            () if self.retry_keys.lock().contains(&key) => {
+                return refuse(409, "The retry key is already accepted");
+            }
             () => (),
         }
-        let taken =
-            self.stage.take(Post { to, text: words, is_picture: message["type"] == "image", ..Post::default() }, None);
+        let taken = self.stage.take(
+            Post {
+                to,
+                text: words,
+                is_picture: message["type"] == "image",
+                ..Post::default()
+            },
+            None,
+        );
         match token.filter(|_| matches!(taken, Ok(_) | Err(Trouble::LostAnswer))) {
             Some(token) => drop(self.reply_tokens.lock().remove(&token)),
-            None => self.retry_keys.lock().extend(matches!(taken, Ok(_) | Err(Trouble::LostAnswer)).then_some(key)),
+            None => self
+                .retry_keys
+                .lock()
+                .extend(matches!(taken, Ok(_) | Err(Trouble::LostAnswer)).then_some(key)),
         }
         match taken {
             Ok(id) => answer(200, json!({"sentMessages": [{"id": id}]})),
-            Err(Trouble::Limit(_)) => refuse(429, "The API rate limit has been exceeded. Try again later."),
+            Err(Trouble::Limit(_)) => refuse(
+                429,
+                "The API rate limit has been exceeded. Try again later.",
+            ),
             Err(_) => bad_gateway(),
         }
     }
@@ -75,12 +99,17 @@ impl Line {
 
 async fn handle(State(fake): Fake<Line>, call: Call) -> Response {
     match call.route()[2..] {
-        _ if call.header("authorization") != format!("Bearer {TOKEN}") => refuse(401, "Authentication failed."),
+        _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
+            refuse(401, "Authentication failed.")
+        }
         ["info"] => answer(200, json!({"userId": "Ubot", "basicId": "@216ruabc"})),
         ["profile", id] => answer(200, json!({"displayName": format!("Person{}", &id[32..])})),
         ["message", "reply" | "push"] => fake.send(&call),
         ["message", id, "content"] => fake.stage.file(id).1.into_response(),
-        ["chat", "loading", "start"] => answer(202, json!(fake.stage.types_in(text(&call.fields["chatId"]).unwrap()))),
+        ["chat", "loading", "start"] => answer(
+            202,
+            json!(fake.stage.types_in(text(&call.fields["chatId"]).unwrap())),
+        ),
         _ => refuse(404, "Not found"),
     }
 }
@@ -92,11 +121,20 @@ impl Platform for Line {
     }
 
     fn features(&self) -> Features {
-        Features { captions: false, links: true, typing: true, limit: 5000, ..Features::USUAL }
+        Features {
+            captions: false,
+            links: true,
+            typing: true,
+            limit: 5000,
+            ..Features::USUAL
+        }
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "line", "baseUrl": self.stage.url}), json!({"token": TOKEN, "signingSecret": SIGNING_SECRET}))
+        (
+            json!({"type": "line", "baseUrl": self.stage.url}),
+            json!({"token": TOKEN, "signingSecret": SIGNING_SECRET}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -112,10 +150,17 @@ impl Platform for Line {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (event, person) = (format!("01EVENT{}", self.stage.id()), self.person(said.from));
-        let group = if let Some(group) = said.group { Some(self.group(group).await) } else { None };
-        let mentionees =
-            Vec::from_iter(said.mention.then(|| json!({"index": 0, "length": 6, "type": "user", "isSelf": true})));
+        let event = format!("01EVENT{}", self.stage.id());
+        let person = self.person(said.from);
+        let group = if let Some(group) = said.group {
+            Some(self.group(group).await)
+        } else {
+            None
+        };
+        let mentionees = Vec::from_iter(
+            said.mention
+                .then(|| json!({"index": 0, "length": 6, "type": "user", "isSelf": true})),
+        );
         let message = match said.file.clone() {
             Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
                 json!({"type": "image", "id": self.stage.keep(name, bytes).to_string()})
@@ -127,10 +172,10 @@ impl Platform for Line {
                 json!({"type": "text", "id": event, "text": said.after("@🤖Bot"), "mention": {"mentionees": mentionees}})
             }
         };
-        let (chat, token) = (group.clone().unwrap_or(person.clone()), format!("reply-{event}"));
+        let chat = group.clone().unwrap_or(person.clone());
+        let token = format!("reply-{event}");
         self.reply_tokens.lock().insert(token.clone(), chat);
-        let source =
-            json!({"type": if group.is_some() { "group" } else { "user" }, "userId": person, "groupId": group});
+        let source = json!({"type": if group.is_some() { "group" } else { "user" }, "userId": person, "groupId": group});
         for is_again in [false, true] {
             let one = json!({
                 "type": "message", "mode": "active", "webhookEventId": event, "replyToken": token, "source": source, "message": message,
@@ -138,7 +183,13 @@ impl Platform for Line {
             });
             let body = json!({"destination": "Ubot", "events": [one]}).to_string();
             self.stage
-                .deliver((vec![("x-line-signature", BASE64_STANDARD.encode(hex::decode(hmac(&body)).unwrap()))], body))
+                .deliver((
+                    vec![(
+                        "x-line-signature",
+                        BASE64_STANDARD.encode(hex::decode(hmac(&body)).unwrap()),
+                    )],
+                    body,
+                ))
                 .await;
         }
         event

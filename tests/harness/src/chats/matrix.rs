@@ -24,7 +24,9 @@ use crate::{Process, company::http, free_port, programs, run, scratch, until};
 async fn synapse() -> &'static str {
     static SERVER: OnceCell<(String, Process)> = OnceCell::const_new();
     let start = async || {
-        let (folder, port, python) = (scratch("synapse"), free_port(), programs::python().await);
+        let folder = scratch("synapse");
+        let port = free_port();
+        let python = programs::python().await;
         let ample = json!({"per_second": 1000, "burst_count": 1000});
         let config = json!({
             "server_name": "localhost", "report_stats": false, "trusted_key_servers": [], "federation_domain_whitelist": [],
@@ -38,12 +40,19 @@ async fn synapse() -> &'static str {
         std::fs::write(folder.join("config.yaml"), config.to_string()).unwrap();
         let command = || {
             let mut command = Command::new(python);
-            command.args(["-m", "synapse.app.homeserver", "-c", "config.yaml"]).current_dir(&folder).env_clear();
+            command
+                .args(["-m", "synapse.app.homeserver", "-c", "config.yaml"])
+                .current_dir(&folder)
+                .env_clear();
             command
         };
         run(command().arg("--generate-keys"), "").await.unwrap();
-        let (process, url) = (Process::spawn(&mut command(), folder.join("log")), format!("http://127.0.0.1:{port}"));
-        until("whether Synapse is up", true, async || http().get(format!("{url}/health")).send().await.is_ok()).await;
+        let process = Process::spawn(&mut command(), folder.join("log"));
+        let url = format!("http://127.0.0.1:{port}");
+        until("whether Synapse is up", true, async || {
+            http().get(format!("{url}/health")).send().await.is_ok()
+        })
+        .await;
         (url, process)
     };
     &SERVER.get_or_init(start).await.0
@@ -79,23 +88,43 @@ struct Matrix {
 }
 
 pub(super) async fn start() -> Arc<dyn Platform> {
-    let (server, prefix) = (synapse().await, format!("t{:08x}", rand::random::<u32>()));
+    let server = synapse().await;
+    let prefix = format!("t{:08x}", rand::random::<u32>());
     // Its connections belong to no one runtime.
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap();
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .pool_max_idle_per_host(0)
+        .build()
+        .unwrap();
     let (bot_token, world, timeline) = Default::default();
-    let make = |url| Matrix { stage: Stage::new(url, 1000, 1), server, client, prefix, bot_token, world, timeline };
+    let make = |url| Matrix {
+        stage: Stage::new(url, 1000, 1),
+        server,
+        client,
+        prefix,
+        bot_token,
+        world,
+        timeline,
+    };
     let matrix = serve(Router::new().fallback(relay), make);
-    let token = matrix.token(&mut *matrix.world.lock().await, &matrix.bot()).await;
+    let token = matrix
+        .token(&mut *matrix.world.lock().await, &matrix.bot())
+        .await;
     matrix.bot_token.set(token).unwrap();
     matrix
 }
 
 async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    let (body, path) = (axum::body::to_bytes(body, 50 << 20).await.unwrap(), parts.uri.path());
-    let (content, room) =
-        (serde_json::from_slice::<Value>(&body).unwrap_or_default(), path.split('/').nth(5).unwrap_or_default());
-    let trouble = path.contains("/send/").then(|| matrix.stage.trouble(room, content["format"].is_string())).flatten();
+    let body = axum::body::to_bytes(body, 50 << 20).await.unwrap();
+    let path = parts.uri.path();
+    let content = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+    let room = path.split('/').nth(5).unwrap_or_default();
+    let trouble = path
+        .contains("/send/")
+        .then(|| matrix.stage.trouble(room, content["format"].is_string()))
+        .flatten();
     if path.contains("/send/m.room.message/") && content["m.mentions"] != json!({}) {
         matrix.stage.breach("it may have pinged the room");
     }
@@ -106,14 +135,24 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
                 json!({"errcode": "M_LIMIT_EXCEEDED", "error": "Too Many Requests", "retry_after_ms": seconds * 1000}),
             );
         }
-        Some(Trouble::Markup) => return answer(400, json!({"errcode": "M_BAD_JSON", "error": "Invalid content"})),
+        Some(Trouble::Markup) => {
+            return answer(
+                400,
+                json!({"errcode": "M_BAD_JSON", "error": "Invalid content"}),
+            );
+        }
         Some(Trouble::Outage) => return bad_gateway(),
         _ => (),
     }
-    let mut cuts = path.ends_with("/sync").then(|| matrix.stage.cuts.subscribe());
+    let mut cuts = path
+        .ends_with("/sync")
+        .then(|| matrix.stage.cuts.subscribe());
     let forward = matrix
         .client
-        .request(parts.method.clone(), format!("{}{}", matrix.server, parts.uri))
+        .request(
+            parts.method.clone(),
+            format!("{}{}", matrix.server, parts.uri),
+        )
         .headers(parts.headers.clone());
     let response = tokio::select! {
         response = forward.body(body).send() => response.unwrap(),
@@ -121,9 +160,15 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
     };
     if path.contains("/typing/") && response.status() == 200 {
         let rooms = matrix.world.lock().await.rooms.clone();
-        matrix.stage.types_in(rooms.into_iter().find(|(_, id)| id == room).unwrap().0);
+        matrix
+            .stage
+            .types_in(rooms.into_iter().find(|(_, id)| id == room).unwrap().0);
     }
-    if trouble.is_some() { bad_gateway() } else { axum::http::Response::from(response).into_response() }
+    if trouble.is_some() {
+        bad_gateway()
+    } else {
+        axum::http::Response::from(response).into_response()
+    }
 }
 
 impl Matrix {
@@ -132,14 +177,21 @@ impl Matrix {
     }
 
     fn request(&self, token: &str, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}/_matrix/{path}", self.server)).bearer_auth(token)
+        self.client
+            .request(method, format!("{}/_matrix/{path}", self.server))
+            .bearer_auth(token)
     }
 
     async fn call(&self, token: &str, method: Method, path: &str, body: Value) -> Value {
         loop {
-            let response =
-                self.request(token, method.clone(), &format!("client/v3/{path}")).json(&body).send().await.unwrap();
-            let (status, answer) = (response.status(), response.json::<Value>().await.unwrap());
+            let response = self
+                .request(token, method.clone(), &format!("client/v3/{path}"))
+                .json(&body)
+                .send()
+                .await
+                .unwrap();
+            let status = response.status();
+            let answer = response.json::<Value>().await.unwrap();
             if status != 429 {
                 assert!(status.is_success(), "{path}: {answer}");
                 return answer;
@@ -150,11 +202,15 @@ impl Matrix {
 
     async fn token(&self, world: &mut World, user: &str) -> String {
         if !world.tokens.contains_key(user) {
-            let wanted =
-                json!({"username": user[1..].split(':').next(), "password": "fake", "auth": {"type": "m.login.dummy"}});
-            let request = self.client.post(format!("{}/_matrix/client/v3/register", self.server)).json(&wanted);
+            let wanted = json!({"username": user[1..].split(':').next(), "password": "fake", "auth": {"type": "m.login.dummy"}});
+            let request = self
+                .client
+                .post(format!("{}/_matrix/client/v3/register", self.server))
+                .json(&wanted);
             let made: Value = request.send().await.unwrap().json().await.unwrap();
-            world.tokens.insert(user.into(), text(&made["access_token"]).unwrap());
+            world
+                .tokens
+                .insert(user.into(), text(&made["access_token"]).unwrap());
         }
         world.tokens[user].clone()
     }
@@ -163,29 +219,50 @@ impl Matrix {
     async fn room(&self, world: &mut World, name: &str, owner: &str) -> String {
         if !world.rooms.contains_key(name) {
             let cipher = json!({"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}});
-            let (preset, state) = (
-                if name == owner { "trusted_private_chat" } else { "public_chat" },
-                Vec::from_iter((name == "8").then_some(cipher)),
-            );
-            let wanted =
-                json!({"invite": [self.bot()], "is_direct": name == owner, "preset": preset, "initial_state": state});
-            let made = self.call(&self.token(world, owner).await, Method::POST, "createRoom", wanted).await;
-            world.rooms.insert(name.into(), text(&made["room_id"]).unwrap());
-            world.members.push((world.rooms[name].clone(), owner.into()));
+            let preset = if name == owner {
+                "trusted_private_chat"
+            } else {
+                "public_chat"
+            };
+            let state = Vec::from_iter((name == "8").then_some(cipher));
+            let wanted = json!({"invite": [self.bot()], "is_direct": name == owner, "preset": preset, "initial_state": state});
+            let made = self
+                .call(
+                    &self.token(world, owner).await,
+                    Method::POST,
+                    "createRoom",
+                    wanted,
+                )
+                .await;
+            world
+                .rooms
+                .insert(name.into(), text(&made["room_id"]).unwrap());
+            world
+                .members
+                .push((world.rooms[name].clone(), owner.into()));
         }
         world.rooms[name].clone()
     }
 
     async fn post(&self, event: &Value, to: String) -> Post {
-        let (content, token) = (&event["content"], self.bot_token.get().unwrap());
-        let (relation, mut file) = (&content["m.relates_to"], None);
+        let content = &event["content"];
+        let token = self.bot_token.get().unwrap();
+        let relation = &content["m.relates_to"];
+        let mut file = None;
         if let Some(url) = text(&content["url"]) {
             let download = self
-                .request(token, Method::GET, &url.replace("mxc://", "client/v1/media/download/"))
+                .request(
+                    token,
+                    Method::GET,
+                    &url.replace("mxc://", "client/v1/media/download/"),
+                )
                 .send()
                 .await
                 .unwrap();
-            file = Some((text(&content["body"]).unwrap(), download.bytes().await.unwrap().into()));
+            file = Some((
+                text(&content["body"]).unwrap(),
+                download.bytes().await.unwrap().into(),
+            ));
         }
         let is_reaction = event["type"] == "m.reaction";
         Post {
@@ -231,7 +308,10 @@ impl Platform for Matrix {
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "matrix", "baseUrl": self.stage.url}), json!({"token": self.bot_token.get()}))
+        (
+            json!({"type": "matrix", "baseUrl": self.stage.url}),
+            json!({"token": self.bot_token.get()}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -243,16 +323,32 @@ impl Platform for Matrix {
     }
 
     async fn group(&self, number: u32) -> String {
-        self.room(&mut *self.world.lock().await, &number.to_string(), &self.person(1)).await
+        self.room(
+            &mut *self.world.lock().await,
+            &number.to_string(),
+            &self.person(1),
+        )
+        .await
     }
 
     async fn say(&self, said: Said) -> String {
-        let (person, mut world) = (self.person(said.from), self.world.lock().await);
-        let (name, owner) =
-            said.group.map_or((person.clone(), person.clone()), |group| (group.to_string(), self.person(1)));
-        let (token, room) = (self.token(&mut world, &person).await, self.room(&mut world, &name, &owner).await);
+        let person = self.person(said.from);
+        let mut world = self.world.lock().await;
+        let (name, owner) = said
+            .group
+            .map_or((person.clone(), person.clone()), |group| {
+                (group.to_string(), self.person(1))
+            });
+        let token = self.token(&mut world, &person).await;
+        let room = self.room(&mut world, &name, &owner).await;
         if !world.members.contains(&(room.clone(), person.clone())) {
-            self.call(&token, Method::POST, &format!("rooms/{room}/join"), json!({})).await;
+            self.call(
+                &token,
+                Method::POST,
+                &format!("rooms/{room}/join"),
+                json!({}),
+            )
+            .await;
             world.members.push((room.clone(), person));
         }
         drop(world);
@@ -267,41 +363,80 @@ impl Platform for Matrix {
                 .json()
                 .await
                 .unwrap();
-            (content["msgtype"], content["filename"], content["url"]) =
-                (json!("m.file"), json!(name), uploaded["content_uri"].clone());
+            content["msgtype"] = json!("m.file");
+            content["filename"] = json!(name);
+            content["url"] = uploaded["content_uri"].clone();
         }
         let relations = [
-            said.thread.map(|root| json!({"rel_type": "m.thread", "event_id": root})),
-            said.reply_to.map(|id| json!({"m.in_reply_to": {"event_id": id}})),
-            said.reaction_to.as_ref().map(|id| json!({"rel_type": "m.annotation", "event_id": id, "key": said.text})),
+            said.thread
+                .map(|root| json!({"rel_type": "m.thread", "event_id": root})),
+            said.reply_to
+                .map(|id| json!({"m.in_reply_to": {"event_id": id}})),
+            said.reaction_to
+                .as_ref()
+                .map(|id| json!({"rel_type": "m.annotation", "event_id": id, "key": said.text})),
         ];
-        relations.into_iter().flatten().for_each(|relation| content["m.relates_to"] = relation);
+        relations
+            .into_iter()
+            .flatten()
+            .for_each(|relation| content["m.relates_to"] = relation);
         let (kind, content) = match said.reaction_to {
-            Some(_) => ("m.reaction", json!({"m.relates_to": content["m.relates_to"]})),
+            Some(_) => (
+                "m.reaction",
+                json!({"m.relates_to": content["m.relates_to"]}),
+            ),
             None => ("m.room.message", content),
         };
-        text(&self.call(&token, Method::PUT, &format!("rooms/{room}/send/{kind}/{}", self.stage.id()), content).await["event_id"]).unwrap()
+        text(
+            &self
+                .call(
+                    &token,
+                    Method::PUT,
+                    &format!("rooms/{room}/send/{kind}/{}", self.stage.id()),
+                    content,
+                )
+                .await["event_id"],
+        )
+        .unwrap()
     }
 
     /// As Synapse has stored them.
     async fn posts(&self) -> Vec<Post> {
-        let (mut timeline, filter) =
-            (self.timeline.lock().await, json!({"room": {"timeline": {"limit": 100}}}).to_string());
-        let query = [("since", timeline.since.clone()), ("filter", Some(filter)), ("timeout", Some("100".into()))];
-        let request = self.request(self.bot_token.get().unwrap(), Method::GET, "client/v3/sync").query(&query);
+        let mut timeline = self.timeline.lock().await;
+        let filter = json!({"room": {"timeline": {"limit": 100}}}).to_string();
+        let query = [
+            ("since", timeline.since.clone()),
+            ("filter", Some(filter)),
+            ("timeout", Some("100".into())),
+        ];
+        let request = self
+            .request(self.bot_token.get().unwrap(), Method::GET, "client/v3/sync")
+            .query(&query);
         let sync: Value = request.send().await.unwrap().json().await.unwrap();
         timeline.since = text(&sync["next_batch"]);
         for (room, news) in sync["rooms"]["join"].as_object().into_iter().flatten() {
             for event in news["timeline"]["events"].as_array().unwrap() {
                 let is_bots = event["sender"] == self.bot();
                 if event["content"]["is_direct"] == true {
-                    timeline
-                        .owners
-                        .insert(room.clone(), text(&event[if is_bots { "state_key" } else { "sender" }]).unwrap());
+                    timeline.owners.insert(
+                        room.clone(),
+                        text(&event[if is_bots { "state_key" } else { "sender" }]).unwrap(),
+                    );
                 }
-                let is_new = timeline.posts.iter().all(|post| post.id != event["event_id"]);
-                if is_bots && is_new && matches!(event["type"].as_str(), Some("m.room.message" | "m.reaction")) {
-                    let post = self.post(event, timeline.owners.get(room).unwrap_or(room).clone()).await;
+                let is_new = timeline
+                    .posts
+                    .iter()
+                    .all(|post| post.id != event["event_id"]);
+                if is_bots
+                    && is_new
+                    && matches!(
+                        event["type"].as_str(),
+                        Some("m.room.message" | "m.reaction")
+                    )
+                {
+                    let post = self
+                        .post(event, timeline.owners.get(room).unwrap_or(room).clone())
+                        .await;
                     timeline.posts.push(post);
                 }
             }

@@ -29,28 +29,42 @@ struct Mattermost {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    let link = async |State(fake): Fake<Mattermost>, headers: HeaderMap, upgrade: WebSocketUpgrade| {
-        assert_eq!(headers["authorization"], format!("Bearer {TOKEN}"));
-        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
-    };
-    let routes = Router::new().route("/api/v4/websocket", get(link)).fallback(handle);
-    let fake =
-        serve::<Mattermost>(routes, |url| Mattermost { stage: Stage::new(url, 100, 100), posts: Mutex::default() });
-    fake.write(json!({"id": "old", "user_id": "user1", "channel_id": "direct1", "message": "long ago"}));
+    let link =
+        async |State(fake): Fake<Mattermost>, headers: HeaderMap, upgrade: WebSocketUpgrade| {
+            assert_eq!(headers["authorization"], format!("Bearer {TOKEN}"));
+            upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+        };
+    let routes = Router::new()
+        .route("/api/v4/websocket", get(link))
+        .fallback(handle);
+    let fake = serve::<Mattermost>(routes, |url| Mattermost {
+        stage: Stage::new(url, 100, 100),
+        posts: Mutex::default(),
+    });
+    fake.write(
+        json!({"id": "old", "user_id": "user1", "channel_id": "direct1", "message": "long ago"}),
+    );
     fake
 }
 
 fn refuse(status: u16, message: &str) -> Response {
-    answer(status, json!({"id": "api.error", "message": message, "status_code": status}))
+    answer(
+        status,
+        json!({"id": "api.error", "message": message, "status_code": status}),
+    )
 }
 
 impl Mattermost {
     async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
-        let (mut cuts, mut events) = (self.stage.cuts.subscribe(), self.stage.events.subscribe());
+        let mut cuts = self.stage.cuts.subscribe();
+        let mut events = self.stage.events.subscribe();
         let mut next = events.borrow().len();
-        socket.send(Message::text(json!({"event": "hello"}).to_string())).await?;
+        socket
+            .send(Message::text(json!({"event": "hello"}).to_string()))
+            .await?;
         loop {
-            let due = async { events.wait_for(|all| all.len() > next).await.unwrap()[next].to_string() };
+            let due =
+                async { events.wait_for(|all| all.len() > next).await.unwrap()[next].to_string() };
             let event = tokio::select! {
                 biased;
                 _ = cuts.changed() => return Ok(()),
@@ -64,7 +78,8 @@ impl Mattermost {
 
     fn write(&self, mut post: Value) {
         let mut posts = self.posts.lock();
-        (post["create_at"], post["delete_at"]) = (json!(1_700_000_000_000 + posts.len()), json!(0));
+        post["create_at"] = json!(1_700_000_000_000 + posts.len());
+        post["delete_at"] = json!(0);
         let event = json!({"event": "posted", "data": {"post": post.to_string()}, "broadcast": {"channel_id": post["channel_id"]}});
         self.stage.push([event.clone(), event]);
         posts.push(post);
@@ -72,17 +87,32 @@ impl Mattermost {
 
     fn send(&self, fields: &Value) -> Response {
         let about = text(&fields["post_id"]);
-        let reacted =
-            || self.posts.lock().iter().find(|post| post["id"] == fields["post_id"]).unwrap()["channel_id"].clone();
-        let channel = if about.is_some() { reacted() } else { fields["channel_id"].clone() };
-        let words = text(&fields["message"]).or((fields["emoji_name"] == "+1").then(|| "👍".into())).unwrap();
+        let reacted = || {
+            self.posts
+                .lock()
+                .iter()
+                .find(|post| post["id"] == fields["post_id"])
+                .unwrap()["channel_id"]
+                .clone()
+        };
+        let channel = if about.is_some() {
+            reacted()
+        } else {
+            fields["channel_id"].clone()
+        };
+        let words = text(&fields["message"])
+            .or((fields["emoji_name"] == "+1").then(|| "👍".into()))
+            .unwrap();
         ["@all", "@channel", "@here"]
             .iter()
             .any(|all| words.contains(all))
             .then(|| self.stage.breach("it pinged everyone"));
         if words.chars().count() > 16_383 {
             self.stage.breach("its post was too long");
-            return refuse(400, "Post Message property is longer than the maximum permitted length.");
+            return refuse(
+                400,
+                "Post Message property is longer than the maximum permitted length.",
+            );
         }
         let post = Post {
             to: text(&channel).unwrap().replace("direct", "user"),
@@ -97,9 +127,13 @@ impl Mattermost {
         match self.stage.take(post, text(&fields["pending_post_id"])) {
             Ok(id) => answer(
                 201,
-                json!(self.write(json!({"id": id, "user_id": ME, "channel_id": channel, "message": words}))),
+                json!(self.write(
+                    json!({"id": id, "user_id": ME, "channel_id": channel, "message": words})
+                )),
             ),
-            Err(Trouble::Limit(seconds)) => too_many("x-ratelimit-reset", seconds, 429, json!("limit exceeded")),
+            Err(Trouble::Limit(seconds)) => {
+                too_many("x-ratelimit-reset", seconds, 429, json!("limit exceeded"))
+            }
             Err(Trouble::Markup) => refuse(400, "Invalid or missing post in request body."),
             Err(_) => bad_gateway(),
         }
@@ -107,7 +141,9 @@ impl Mattermost {
 }
 
 async fn handle(State(fake): Fake<Mattermost>, call: Call) -> Response {
-    let (stage, fields, posts) = (&fake.stage, &call.fields, fake.posts.lock().clone());
+    let stage = &fake.stage;
+    let fields = &call.fields;
+    let posts = fake.posts.lock().clone();
     let result = match call.route()[2..] {
         _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
             return refuse(401, "Invalid or expired session, please login again.");
@@ -168,7 +204,10 @@ impl Platform for Mattermost {
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "mattermost", "baseUrl": self.stage.url}), json!({"token": TOKEN}))
+        (
+            json!({"type": "mattermost", "baseUrl": self.stage.url}),
+            json!({"token": TOKEN}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -184,18 +223,20 @@ impl Platform for Mattermost {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, user) = (self.stage.id().to_string(), self.person(said.from));
-        let channel = said.group.map_or(format!("direct{}", said.from), |group| format!("channel{group}"));
+        let id = self.stage.id().to_string();
+        let user = self.person(said.from);
+        let channel = said.group.map_or(format!("direct{}", said.from), |group| {
+            format!("channel{group}")
+        });
         if let Some(post) = &said.reaction_to {
-            let reaction = json!({"user_id": user, "post_id": post, "emoji_name": "+1"}).to_string();
+            let reaction =
+                json!({"user_id": user, "post_id": post, "emoji_name": "+1"}).to_string();
             self.stage.push([json!({"event": "reaction_added", "data": {"reaction": reaction}, "broadcast": {"channel_id": channel}})]);
             return id;
         }
-        let files = Vec::from_iter(
-            said.file
-                .clone()
-                .map(|(name, bytes)| json!({"id": self.stage.keep(name, bytes).to_string(), "name": name})),
-        );
+        let files = Vec::from_iter(said.file.clone().map(
+            |(name, bytes)| json!({"id": self.stage.keep(name, bytes).to_string(), "name": name}),
+        ));
         self.write(json!({
             "id": id, "user_id": user, "channel_id": channel, "message": said.after("@cadre"), "type": "",
             "root_id": said.thread.or(said.reply_to).unwrap_or_default(), "metadata": {"files": files},

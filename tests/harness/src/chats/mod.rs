@@ -65,15 +65,21 @@ pub enum Kind {
 impl Kind {
     pub async fn start(self) -> Arc<dyn Platform> {
         match self {
-            Self::TelegramPolling | Self::TelegramWebhook => telegram::start(self == Self::TelegramWebhook),
+            Self::TelegramPolling | Self::TelegramWebhook => {
+                telegram::start(self == Self::TelegramWebhook)
+            }
             Self::SlackSocket | Self::SlackEvents => slack::start(self == Self::SlackEvents),
             Self::Discord => discord::start(),
             Self::WhatsApp => whatsapp::start(),
             Self::Matrix => matrix::start().await,
             Self::Irc => irc::start().await,
             Self::Signal => signal::start(),
-            Self::ImessagePolling | Self::ImessageWebhook => imessage::start(self == Self::ImessageWebhook),
-            Self::GoogleChatApp | Self::GoogleChatAddOn => googlechat::start(self == Self::GoogleChatAddOn),
+            Self::ImessagePolling | Self::ImessageWebhook => {
+                imessage::start(self == Self::ImessageWebhook)
+            }
+            Self::GoogleChatApp | Self::GoogleChatAddOn => {
+                googlechat::start(self == Self::GoogleChatAddOn)
+            }
             Self::Teams => msteams::start(),
             Self::Line => line::start(),
             Self::Nostr => nostr::start().await,
@@ -164,16 +170,27 @@ pub struct Said {
 
 impl Said {
     pub fn by(from: u32, text: impl Into<String>) -> Self {
-        Self { from, text: text.into(), ..Self::default() }
+        Self {
+            from,
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn in_group(self, group: u32) -> Self {
-        Self { group: Some(group), ..self }
+        Self {
+            group: Some(group),
+            ..self
+        }
     }
 
     /// Its text, after `mention` if it has one.
     fn after(&self, mention: &str) -> String {
-        if self.mention { format!("{mention} {}", self.text) } else { self.text.clone() }
+        if self.mention {
+            format!("{mention} {}", self.text)
+        } else {
+            self.text.clone()
+        }
     }
 
     fn name(&self) -> String {
@@ -181,7 +198,10 @@ impl Said {
     }
 
     pub fn to_the_bot(self) -> Self {
-        Self { mention: true, ..self }
+        Self {
+            mention: true,
+            ..self
+        }
     }
 }
 

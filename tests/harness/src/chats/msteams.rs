@@ -25,7 +25,9 @@ struct Teams {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    serve::<Teams>(Router::new().fallback(handle), |url| Teams { stage: Stage::new(url, 7, 500) })
+    serve::<Teams>(Router::new().fallback(handle), |url| Teams {
+        stage: Stage::new(url, 7, 500),
+    })
 }
 
 fn refuse(status: u16, code: &str, message: &str) -> Response {
@@ -34,9 +36,11 @@ fn refuse(status: u16, code: &str, message: &str) -> Response {
 
 impl Teams {
     fn send(&self, conversation: &str, activity: &Value) -> Response {
-        let (chat, thread) =
-            conversation.split_once(";messageid=").map_or((conversation, None), |(chat, id)| (chat, Some(id.into())));
-        let (to, picture) = (chat.trim_start_matches("a:").to_owned(), text(&activity["attachments"][0]["contentUrl"]));
+        let (chat, thread) = conversation
+            .split_once(";messageid=")
+            .map_or((conversation, None), |(chat, id)| (chat, Some(id.into())));
+        let to = chat.trim_start_matches("a:").to_owned();
+        let picture = text(&activity["attachments"][0]["contentUrl"]);
         if activity["type"] == "typing" {
             return answer(202, json!(self.stage.types_in(to)));
         }
@@ -52,45 +56,75 @@ impl Teams {
             thread,
             ..Post::default()
         };
-        post.text.contains("<i>").then(|| self.stage.breach("its text became HTML"));
+        post.text
+            .contains("<i>")
+            .then(|| self.stage.breach("its text became HTML"));
         match self.stage.take(post, None) {
             Ok(id) => answer(201, json!({"id": id})),
-            Err(Trouble::Limit(seconds)) => {
-                too_many("retry-after", seconds, 429, json!({"error": {"message": "Too many requests."}}))
-            }
+            Err(Trouble::Limit(seconds)) => too_many(
+                "retry-after",
+                seconds,
+                429,
+                json!({"error": {"message": "Too many requests."}}),
+            ),
             Err(Trouble::Markup) => refuse(400, "BadSyntax", "Invalid activity."),
-            Err(Trouble::Outage) => refuse(412, "PreconditionFailed", "Precondition failed, please try again."),
+            Err(Trouble::Outage) => refuse(
+                412,
+                "PreconditionFailed",
+                "Precondition failed, please try again.",
+            ),
             Err(Trouble::LostAnswer) => bad_gateway(),
         }
     }
 }
 
 async fn handle(State(fake): Fake<Teams>, call: Call) -> Response {
-    let (stage, fields) = (&fake.stage, &call.fields);
-    let is_the_app = fields["client_id"] == APP && fields["scope"] == "https://api.botframework.com/.default";
+    let stage = &fake.stage;
+    let fields = &call.fields;
+    let is_the_app =
+        fields["client_id"] == APP && fields["scope"] == "https://api.botframework.com/.default";
     match call.route()[..] {
         ["openid"] => answer(200, json!({"jwks_uri": format!("{}/keys", stage.url)})),
         ["keys"] => answer(200, issuer::key_set()),
-        ["token"] if is_the_app && fields["client_secret"] == TOKEN => {
-            answer(200, json!({"access_token": stage.grant(), "expires_in": 3599}))
-        }
+        ["token"] if is_the_app && fields["client_secret"] == TOKEN => answer(
+            200,
+            json!({"access_token": stage.grant(), "expires_in": 3599}),
+        ),
         ["token"] => answer(
             401,
             json!({"error": "invalid_client", "error_description": "AADSTS7000215: Invalid client secret provided."}),
         ),
         ["sharepoint", id] => {
-            stage.is_granted(&call).then(|| stage.breach("its token went to SharePoint"));
+            stage
+                .is_granted(&call)
+                .then(|| stage.breach("its token went to SharePoint"));
             stage.file(id).1.into_response()
         }
-        _ if !stage.is_granted(&call) => {
-            answer(401, json!({"message": "Authorization has been denied for this request."}))
-        }
+        _ if !stage.is_granted(&call) => answer(
+            401,
+            json!({"message": "Authorization has been denied for this request."}),
+        ),
         ["emea", "v3", "attachments", id, ..] => stage.file(id).1.into_response(),
-        [_, "v3", "conversations"] if fields["members"][0]["id"] != fake.nobody() && fields["tenantId"] == TENANT => {
-            answer(201, json!({"id": format!("a:{}", text(&fields["members"][0]["id"]).unwrap())}))
+        [_, "v3", "conversations"]
+            if fields["members"][0]["id"] != fake.nobody() && fields["tenantId"] == TENANT =>
+        {
+            answer(
+                201,
+                json!({"id": format!("a:{}", text(&fields["members"][0]["id"]).unwrap())}),
+            )
         }
-        ["emea" | "teams", "v3", "conversations", conversation, "activities"] => fake.send(conversation, fields),
-        _ => refuse(403, "ForbiddenOperationException", "Bot is not installed in user's personal scope"),
+        [
+            "emea" | "teams",
+            "v3",
+            "conversations",
+            conversation,
+            "activities",
+        ] => fake.send(conversation, fields),
+        _ => refuse(
+            403,
+            "ForbiddenOperationException",
+            "Bot is not installed in user's personal scope",
+        ),
     }
 }
 
@@ -101,7 +135,14 @@ impl Platform for Teams {
     }
 
     fn features(&self) -> Features {
-        Features { links: true, threads: true, typing: true, bold: "**b**", limit: 18_000, ..Features::USUAL }
+        Features {
+            links: true,
+            threads: true,
+            typing: true,
+            bold: "**b**",
+            limit: 18_000,
+            ..Features::USUAL
+        }
     }
 
     fn account(&self) -> (Value, Value) {
@@ -125,16 +166,24 @@ impl Platform for Teams {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, service, me) =
-            (self.stage.id().to_string(), format!("{}/emea/", self.stage.url), json!({"id": format!("28:{APP}")}));
+        let id = self.stage.id().to_string();
+        let service = format!("{}/emea/", self.stage.url);
+        let me = json!({"id": format!("28:{APP}")});
         let conversation = match (said.group, &said.thread) {
             (Some(group), Some(thread)) => {
                 json!({"id": format!("{};messageid={thread}", self.group(group).await), "conversationType": "channel"})
             }
-            (Some(group), None) => json!({"id": self.group(group).await, "conversationType": "groupChat"}),
-            (None, _) => json!({"id": format!("a:{}", self.person(said.from)), "conversationType": "personal"}),
+            (Some(group), None) => {
+                json!({"id": self.group(group).await, "conversationType": "groupChat"})
+            }
+            (None, _) => {
+                json!({"id": format!("a:{}", self.person(said.from)), "conversationType": "personal"})
+            }
         };
-        let escaped = Said { text: said.text.replace('<', "&lt;").replace('>', "&gt;"), ..said.clone() };
+        let escaped = Said {
+            text: said.text.replace('<', "&lt;").replace('>', "&gt;"),
+            ..said.clone()
+        };
         let attached = |(name, bytes): (&str, Vec<u8>)| match (
             bytes.starts_with(b"\x89PNG"),
             self.stage.keep(name, bytes),
@@ -153,8 +202,11 @@ impl Platform for Teams {
             "text": escaped.after("<at>Bot</at>"), "attachments": Vec::from_iter(said.file.clone().map(attached)),
             "entities": Vec::from_iter(said.mention.then(|| json!({"type": "mention", "text": "<at>Bot</at>", "mentioned": me}))),
         });
-        let claims = json!({"iss": "https://api.botframework.com", "aud": APP, "serviceurl": service});
-        self.stage.deliver_twice((issuer::authorization(claims), activity.to_string())).await;
+        let claims =
+            json!({"iss": "https://api.botframework.com", "aud": APP, "serviceurl": service});
+        self.stage
+            .deliver_twice((issuer::authorization(claims), activity.to_string()))
+            .await;
         id
     }
 }

@@ -17,16 +17,23 @@ struct Talk {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    serve::<Talk>(Router::new().fallback(handle), |url| Talk { stage: Stage::new(url, 1000, 1) })
+    serve::<Talk>(Router::new().fallback(handle), |url| Talk {
+        stage: Stage::new(url, 1000, 1),
+    })
 }
 
 fn ocs(status: u16, data: Value) -> Response {
-    answer(status, json!({"ocs": {"meta": {"statuscode": status, "message": ""}, "data": data}}))
+    answer(
+        status,
+        json!({"ocs": {"meta": {"statuscode": status, "message": ""}, "data": data}}),
+    )
 }
 
 impl Talk {
     fn send(&self, post: Post) -> Response {
-        post.text.contains("@all").then(|| self.stage.breach("it pinged everyone"));
+        post.text
+            .contains("@all")
+            .then(|| self.stage.breach("it pinged everyone"));
         if post.text.chars().count() > 32_000 {
             self.stage.breach("its message was too long");
             return ocs(413, Value::Null);
@@ -41,9 +48,14 @@ impl Talk {
 }
 
 async fn handle(State(fake): Fake<Talk>, call: Call) -> Response {
-    let (random, fields) = (call.header("x-nextcloud-talk-bot-random"), &call.fields);
-    let signed = ["message", "reaction", "token"].into_iter().find_map(|name| text(&fields[name])).unwrap_or_default();
-    let is_signed = call.header("x-nextcloud-talk-bot-signature") == hmac(&format!("{random}{signed}"));
+    let random = call.header("x-nextcloud-talk-bot-random");
+    let fields = &call.fields;
+    let signed = ["message", "reaction", "token"]
+        .into_iter()
+        .find_map(|name| text(&fields[name]))
+        .unwrap_or_default();
+    let is_signed =
+        call.header("x-nextcloud-talk-bot-signature") == hmac(&format!("{random}{signed}"));
     let post = |room: &str, about| Post {
         to: room.into(),
         about,
@@ -52,16 +64,22 @@ async fn handle(State(fake): Fake<Talk>, call: Call) -> Response {
         ..Post::default()
     };
     match call.route()[2..] {
-        _ if call.header("ocs-apirequest") != "true" => answer(412, json!({"message": "CSRF check failed"})),
-        ["cloud", "capabilities"] => {
-            ocs(200, json!({"capabilities": {"spreed": {"features": ["bots-v1", "bot-features-api"]}}}))
+        _ if call.header("ocs-apirequest") != "true" => {
+            answer(412, json!({"message": "CSRF check failed"}))
         }
+        ["cloud", "capabilities"] => ocs(
+            200,
+            json!({"capabilities": {"spreed": {"features": ["bots-v1", "bot-features-api"]}}}),
+        ),
         _ if random.len() < 32 => ocs(400, Value::Null),
         [.., room, "message"] if room == fake.nobody() => ocs(401, Value::Null),
         _ if !is_signed => ocs(401, Value::Null),
         [.., "bot", "ask-features"] => ocs(200, json!({"features": 11})),
         [.., "bot", room, "message"] => fake.send(post(room, text(&fields["replyTo"]))),
-        [.., "bot", room, "reaction", id] => fake.send(Post { is_reaction: true, ..post(room, Some(id.into())) }),
+        [.., "bot", room, "reaction", id] => fake.send(Post {
+            is_reaction: true,
+            ..post(room, Some(id.into()))
+        }),
         _ => ocs(404, Value::Null),
     }
 }
@@ -87,7 +105,10 @@ impl Platform for Talk {
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "nextcloud-talk", "baseUrl": self.stage.url}), json!({"token": SIGNING_SECRET}))
+        (
+            json!({"type": "nextcloud-talk", "baseUrl": self.stage.url}),
+            json!({"token": SIGNING_SECRET}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -103,24 +124,30 @@ impl Platform for Talk {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, content) =
-            (self.stage.id().to_string(), |text: &str| json!({"message": text, "parameters": []}).to_string());
+        let id = self.stage.id().to_string();
+        let content = |text: &str| json!({"message": text, "parameters": []}).to_string();
         let mut activity = json!({
             "type": "Create", "actor": {"type": "Person", "id": self.person(said.from), "name": said.name()},
             "object": {"type": "Note", "id": id, "name": "message", "content": content(&said.after(CALL))},
             "target": {"type": "Collection", "id": self.group(said.group.unwrap_or(2)).await},
         });
         if let Some(earlier) = &said.reply_to {
-            activity["object"]["inReplyTo"] =
-                json!({"actor": {"id": "bots/bot-1"}, "object": {"id": earlier, "content": content("Noon")}});
+            activity["object"]["inReplyTo"] = json!({"actor": {"id": "bots/bot-1"}, "object": {"id": earlier, "content": content("Noon")}});
         }
         if let Some(earlier) = &said.reaction_to {
-            (activity["type"], activity["content"], activity["object"]["id"]) =
-                (json!("Like"), json!(said.text), json!(earlier));
+            activity["type"] = json!("Like");
+            activity["content"] = json!(said.text);
+            activity["object"]["id"] = json!(earlier);
         }
-        let (random, body) = (format!("{id:r>64}"), activity.to_string());
-        let headers =
-            vec![("x-nextcloud-talk-signature", hmac(&format!("{random}{body}"))), ("x-nextcloud-talk-random", random)];
+        let random = format!("{id:r>64}");
+        let body = activity.to_string();
+        let headers = vec![
+            (
+                "x-nextcloud-talk-signature",
+                hmac(&format!("{random}{body}")),
+            ),
+            ("x-nextcloud-talk-random", random),
+        ];
         self.stage.deliver_twice((headers, body)).await;
         id
     }

@@ -46,20 +46,40 @@ fn keys(number: u32) -> Keys {
 }
 
 pub(super) async fn start() -> Arc<dyn Platform> {
-    let (port, mut python) = (free_port(), Command::new(programs::python().await));
-    python.arg(repository().join("tests/sdk/relay.py")).arg(port.to_string()).env_clear();
+    let port = free_port();
+    let mut python = Command::new(programs::python().await);
+    python
+        .arg(repository().join("tests/sdk/relay.py"))
+        .arg(port.to_string())
+        .env_clear();
     let mut process = Process::spawn(&mut python, scratch("relay").join("log"));
     process.await_line("ready");
     let link = async |State(nostr): Fake<Nostr>, upgrade: WebSocketUpgrade| {
         upgrade.on_upgrade(async move |socket| nostr.link(socket).await.unwrap_or_default())
     };
-    let (relay, began, _process) = (format!("ws://127.0.0.1:{port}"), Timestamp::now(), process.into());
-    let make = |url| Nostr { stage: Stage::new(url, 1000, 1), relay, began, posts: Mutex::default(), _process };
+    let relay = format!("ws://127.0.0.1:{port}");
+    let began = Timestamp::now();
+    let _process = process.into();
+    let make = |url| Nostr {
+        stage: Stage::new(url, 1000, 1),
+        relay,
+        began,
+        posts: Mutex::default(),
+        _process,
+    };
     let nostr = serve(Router::new().fallback(link), make);
     nostr.write(1, "long ago", began - 3600).await;
     // The third person's list also names a relay that the bot must not dial.
-    let urls = [format!("wss://127.0.0.1:{port}"), nostr.url()].map(|url| Tag::custom("relay", [url]));
-    nostr.publish(EventBuilder::new(Kind::InboxRelays, "").tags(urls).finalize(&keys(3)).unwrap()).await;
+    let urls =
+        [format!("wss://127.0.0.1:{port}"), nostr.url()].map(|url| Tag::custom("relay", [url]));
+    nostr
+        .publish(
+            EventBuilder::new(Kind::InboxRelays, "")
+                .tags(urls)
+                .finalize(&keys(3))
+                .unwrap(),
+        )
+        .await;
     nostr
 }
 
@@ -67,10 +87,21 @@ pub(super) async fn start() -> Arc<dyn Platform> {
 fn opened(wrap: &Value) -> Option<Post> {
     let wrap: Event = serde_json::from_value(wrap.clone()).ok()?;
     let to = wrap.tags.public_keys().next()?;
-    let reader = (1..10).chain([404]).map(keys).find(|keys| keys.public_key() == to)?;
+    let reader = (1..10)
+        .chain([404])
+        .map(keys)
+        .find(|keys| keys.public_key() == to)?;
     let rumor = UnwrappedGift::from_gift_wrap(&reader, &wrap).unwrap().rumor;
-    assert_eq!((rumor.kind, rumor.pubkey), (Kind::PrivateDirectMessage, keys(0).public_key()));
-    Some(Post { id: rumor.compute_id().to_hex(), to: to.to_hex(), text: rumor.content, ..Post::default() })
+    assert_eq!(
+        (rumor.kind, rumor.pubkey),
+        (Kind::PrivateDirectMessage, keys(0).public_key())
+    );
+    Some(Post {
+        id: rumor.compute_id().to_hex(),
+        to: to.to_hex(),
+        text: rumor.content,
+        ..Post::default()
+    })
 }
 
 impl Nostr {
@@ -79,8 +110,10 @@ impl Nostr {
     }
 
     async fn link(&self, mut bot: WebSocket) -> Option<()> {
-        let (mut relay, mut cuts) = (connect_async(&self.relay).await.unwrap().0, self.stage.cuts.subscribe());
-        let (mut awaited, mut proof) = (None, None);
+        let mut relay = connect_async(&self.relay).await.unwrap().0;
+        let mut cuts = self.stage.cuts.subscribe();
+        let mut awaited = None;
+        let mut proof = None;
         loop {
             tokio::select! {
                 _ = cuts.changed() => return None,
@@ -123,26 +156,53 @@ impl Nostr {
     /// The bot signs in to the proxy's address, and the relay wants its own.
     fn readdressed(&self, proof: &Value) -> Value {
         let proof: Event = serde_json::from_value(proof.clone()).unwrap();
-        let relay = proof.tags.iter().find(|tag| tag.kind() == "relay").and_then(Tag::content);
-        assert!(proof.verify().is_ok() && relay == Some(&self.url()), "{proof:?}");
-        let tags = [Tag::custom("relay", [&self.relay]), Tag::custom("challenge", proof.tags.challenge())];
-        json!(EventBuilder::new(proof.kind, "").tags(tags).finalize(&keys(0)).unwrap())
+        let relay = proof
+            .tags
+            .iter()
+            .find(|tag| tag.kind() == "relay")
+            .and_then(Tag::content);
+        assert!(
+            proof.verify().is_ok() && relay == Some(&self.url()),
+            "{proof:?}"
+        );
+        let tags = [
+            Tag::custom("relay", [&self.relay]),
+            Tag::custom("challenge", proof.tags.challenge()),
+        ];
+        json!(
+            EventBuilder::new(proof.kind, "")
+                .tags(tags)
+                .finalize(&keys(0))
+                .unwrap()
+        )
     }
 
     async fn publish(&self, event: Event) {
         let mut relay = connect_async(&self.relay).await.unwrap().0;
-        relay.send(Frame::text(json!(["EVENT", event]).to_string())).await.unwrap();
-        let answer: Value = serde_json::from_slice(&relay.next().await.unwrap().unwrap().into_data()).unwrap();
+        relay
+            .send(Frame::text(json!(["EVENT", event]).to_string()))
+            .await
+            .unwrap();
+        let answer: Value =
+            serde_json::from_slice(&relay.next().await.unwrap().unwrap().into_data()).unwrap();
         assert_eq!(answer[2], true, "{answer}");
     }
 
     /// In two wraps.
     async fn write(&self, from: u32, text: &str, at: Timestamp) -> String {
-        let (bot, writer) = (keys(0).public_key(), keys(from));
-        let rumor = EventBuilder::new(Kind::PrivateDirectMessage, text).tag(Tag::public_key(bot)).custom_created_at(at);
+        let bot = keys(0).public_key();
+        let writer = keys(from);
+        let rumor = EventBuilder::new(Kind::PrivateDirectMessage, text)
+            .tag(Tag::public_key(bot))
+            .custom_created_at(at);
         let rumor = rumor.finalize_unsigned(writer.public_key());
         for _ in 0..2 {
-            self.publish(GiftWrapBuilder::new(bot, rumor.clone()).finalize(&writer).unwrap()).await;
+            self.publish(
+                GiftWrapBuilder::new(bot, rumor.clone())
+                    .finalize(&writer)
+                    .unwrap(),
+            )
+            .await;
         }
         rumor.compute_id().to_hex()
     }
@@ -155,11 +215,21 @@ impl Platform for Nostr {
     }
 
     fn features(&self) -> Features {
-        Features { groups: false, files: false, send_key: true, webhooks: false, limit: 8000, ..Features::USUAL }
+        Features {
+            groups: false,
+            files: false,
+            send_key: true,
+            webhooks: false,
+            limit: 8000,
+            ..Features::USUAL
+        }
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "nostr", "relays": [self.url()]}), json!({"token": keys(0).secret_key().to_bech32().unwrap()}))
+        (
+            json!({"type": "nostr", "relays": [self.url()]}),
+            json!({"token": keys(0).secret_key().to_bech32().unwrap()}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -176,7 +246,8 @@ impl Platform for Nostr {
 
     async fn say(&self, said: Said) -> String {
         // A second apart, since their times are all that orders them.
-        self.write(said.from, &said.text, self.began + self.stage.id()).await
+        self.write(said.from, &said.text, self.began + self.stage.id())
+            .await
     }
 
     async fn posts(&self) -> Vec<Post> {

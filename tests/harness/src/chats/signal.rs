@@ -34,7 +34,8 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(code: i32, message: &str, result: Value) -> Response {
-    let error = json!({"code": code, "message": message, "data": {"response": {"results": [result]}}});
+    let error =
+        json!({"code": code, "message": message, "data": {"response": {"results": [result]}}});
     answer(200, json!({"jsonrpc": "2.0", "id": 1, "error": error}))
 }
 
@@ -57,16 +58,24 @@ impl Signal {
                 all = events.wait_for(|all| all.len() > next) => all.unwrap()[next].to_string(),
             };
             *fake.fetched.lock() = next + 1;
-            let event = Event::default().id(format!("7-{}", next + 1)).event("receive").data(data);
+            let event = Event::default()
+                .id(format!("7-{}", next + 1))
+                .event("receive")
+                .data(data);
             Some((Ok::<_, Infallible>(event), (next + 1, cuts, events, fake)))
         });
         Sse::new(events).into_response()
     }
 
     fn send(&self, to: String, params: &Value) -> Response {
-        let mut units =
-            Vec::from_iter(text(&params["message"]).or(text(&params["emoji"])).unwrap_or_default().encode_utf16());
-        (String::from_utf16(&units).unwrap().len() > 2000).then(|| self.stage.breach("its text became an attachment"));
+        let mut units = Vec::from_iter(
+            text(&params["message"])
+                .or(text(&params["emoji"]))
+                .unwrap_or_default()
+                .encode_utf16(),
+        );
+        (String::from_utf16(&units).unwrap().len() > 2000)
+            .then(|| self.stage.breach("its text became an attachment"));
         // Only bold is shown.
         let bold = params["textStyle"]
             .as_array()
@@ -79,7 +88,11 @@ impl Signal {
             units.insert(start, b'*'.into());
         }
         let file = |uri: String| {
-            let (name, data) = uri.strip_prefix("data:")?.split_once(";filename=")?.1.split_once(";base64,")?;
+            let (name, data) = uri
+                .strip_prefix("data:")?
+                .split_once(";filename=")?
+                .1
+                .split_once(";base64,")?;
             Some((name.into(), BASE64_STANDARD.decode(data).ok()?))
         };
         let post = Post {
@@ -91,22 +104,34 @@ impl Signal {
             to,
             ..Post::default()
         };
-        if post.about.is_some() && !params["quoteAuthor"].is_string() && !params["targetAuthor"].is_string() {
+        if post.about.is_some()
+            && !params["quoteAuthor"].is_string()
+            && !params["targetAuthor"].is_string()
+        {
             return refuse(-1, "Quote author parameter is missing", Value::Null);
         }
         if post.to == self.nobody() {
-            return refuse(-1, "Failed to send message", json!({"type": "UNREGISTERED_FAILURE"}));
+            return refuse(
+                -1,
+                "Failed to send message",
+                json!({"type": "UNREGISTERED_FAILURE"}),
+            );
         }
         match self.stage.take(post, None) {
-            Ok(id) => {
-                answer(200, json!({"jsonrpc": "2.0", "id": 1, "result": {"timestamp": id.parse::<u64>().unwrap()}}))
-            }
+            Ok(id) => answer(
+                200,
+                json!({"jsonrpc": "2.0", "id": 1, "result": {"timestamp": id.parse::<u64>().unwrap()}}),
+            ),
             Err(Trouble::Limit(seconds)) => {
                 let result = json!({"type": "RATE_LIMIT_FAILURE", "retryAfterSeconds": seconds});
                 refuse(-5, "Failed to send message due to rate limiting", result)
             }
             Err(Trouble::Markup) => refuse(-1, "Invalid textStyle syntax", Value::Null),
-            Err(Trouble::Outage) => refuse(-1, "Failed to send message", json!({"type": "NETWORK_FAILURE"})),
+            Err(Trouble::Outage) => refuse(
+                -1,
+                "Failed to send message",
+                json!({"type": "NETWORK_FAILURE"}),
+            ),
             Err(Trouble::LostAnswer) => bad_gateway(),
         }
     }
@@ -114,13 +139,25 @@ impl Signal {
 
 async fn handle(State(fake): Fake<Signal>, call: Call) -> Response {
     let params = &call.fields["params"];
-    let to = || text(&params["recipient"][0]).or(text(&params["groupId"])).unwrap();
+    let to = || {
+        text(&params["recipient"][0])
+            .or(text(&params["groupId"]))
+            .unwrap()
+    };
     let result = match call.fields["method"].as_str() {
-        _ if call.header("authorization") != format!("Bearer {TOKEN}") => return answer(401, Value::Null),
-        _ if call.path == "api/v1/events" && call.query["account"] == NUMBER => {
-            return fake.events(call.header("last-event-id").strip_prefix("7-").map(|last| last.parse().unwrap()));
+        _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
+            return answer(401, Value::Null);
         }
-        _ if params["account"] != NUMBER => return refuse(-32_602, "Specified account does not exist", Value::Null),
+        _ if call.path == "api/v1/events" && call.query["account"] == NUMBER => {
+            return fake.events(
+                call.header("last-event-id")
+                    .strip_prefix("7-")
+                    .map(|last| last.parse().unwrap()),
+            );
+        }
+        _ if params["account"] != NUMBER => {
+            return refuse(-32_602, "Specified account does not exist", Value::Null);
+        }
         Some("listGroups") => json!([]),
         Some("getAttachment") => {
             json!({"data": BASE64_STANDARD.encode(fake.stage.file(params["id"].as_str().unwrap()).1)})
@@ -152,7 +189,10 @@ impl Platform for Signal {
     }
 
     fn account(&self) -> (Value, Value) {
-        (json!({"type": "signal", "baseUrl": self.stage.url, "phoneNumber": NUMBER}), json!({"token": TOKEN}))
+        (
+            json!({"type": "signal", "baseUrl": self.stage.url, "phoneNumber": NUMBER}),
+            json!({"token": TOKEN}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -168,28 +208,32 @@ impl Platform for Signal {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (sent, number) = (1_700_000_000_000 + self.stage.id(), self.person(said.from));
+        let sent = 1_700_000_000_000 + self.stage.id();
+        let number = self.person(said.from);
         let mut message = json!({"timestamp": sent, "message": said.after("\u{fffc}")});
         if let Some(group) = said.group {
             message["groupInfo"] = json!({"groupId": self.group(group).await, "type": "DELIVER"});
         }
         if said.mention {
-            message["mentions"] =
-                json!([{"name": NUMBER, "number": NUMBER, "uuid": uuid(NUMBER), "start": 0, "length": 1}]);
+            message["mentions"] = json!([{"name": NUMBER, "number": NUMBER, "uuid": uuid(NUMBER), "start": 0, "length": 1}]);
         }
         if let Some(id) = &said.reply_to {
-            message["quote"] = json!({"id": id.parse::<u64>().unwrap(), "authorNumber": NUMBER, "text": "Noon"});
+            message["quote"] =
+                json!({"id": id.parse::<u64>().unwrap(), "authorNumber": NUMBER, "text": "Noon"});
         }
         if let Some((name, bytes)) = said.file.clone() {
-            message["attachments"] = json!([{"id": self.stage.keep(name, bytes).to_string(), "filename": name}]);
+            message["attachments"] =
+                json!([{"id": self.stage.keep(name, bytes).to_string(), "filename": name}]);
         }
         if said.reaction_to.is_some() {
-            (message["message"], message["reaction"]) = (Value::Null, json!({"emoji": said.text, "isRemove": false}));
+            message["message"] = Value::Null;
+            message["reaction"] = json!({"emoji": said.text, "isRemove": false});
         }
         let envelope = json!({
             "sourceNumber": number, "sourceUuid": uuid(&number), "sourceName": said.name(), "timestamp": sent, "dataMessage": message,
         });
-        self.stage.push([(); 2].map(|()| json!({"account": NUMBER, "envelope": envelope})));
+        self.stage
+            .push([(); 2].map(|()| json!({"account": NUMBER, "envelope": envelope})));
         sent.to_string()
     }
 }

@@ -35,7 +35,11 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
         upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
     };
     let routes = Router::new().route("/link", get(link)).fallback(handle);
-    serve::<Slack>(routes, |url| Slack { stage: Stage::new(url, 5, 1000), by_webhook, uploads: Mutex::default() })
+    serve::<Slack>(routes, |url| Slack {
+        stage: Stage::new(url, 5, 1000),
+        by_webhook,
+        uploads: Mutex::default(),
+    })
 }
 
 fn refuse(error: &str) -> Response {
@@ -45,12 +49,18 @@ fn refuse(error: &str) -> Response {
 impl Slack {
     /// What is not acknowledged comes again on the next socket.
     async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
-        let (mut cuts, mut events, mut sent) =
-            (self.stage.cuts.subscribe(), self.stage.events.subscribe(), HashSet::new());
-        socket.send(Message::text(json!({"type": "hello"}).to_string())).await?;
+        let mut cuts = self.stage.cuts.subscribe();
+        let mut events = self.stage.events.subscribe();
+        let mut sent = HashSet::new();
+        socket
+            .send(Message::text(json!({"type": "hello"}).to_string()))
+            .await?;
         loop {
             let due = events.borrow_and_update().clone();
-            for envelope in due.iter().filter(|envelope| sent.insert(envelope["envelope_id"].clone())) {
+            for envelope in due
+                .iter()
+                .filter(|envelope| sent.insert(envelope["envelope_id"].clone()))
+            {
                 socket.send(Message::text(envelope.to_string())).await?;
             }
             tokio::select! {
@@ -66,12 +76,20 @@ impl Slack {
     }
 
     fn send(&self, fields: &Value) -> Response {
-        let upload = |id: String| self.stage.file(&self.uploads.lock()[id.parse::<usize>().unwrap()]);
+        let upload = |id: String| {
+            self.stage
+                .file(&self.uploads.lock()[id.parse::<usize>().unwrap()])
+        };
         let post = Post {
-            to: text(&fields["channel"]).or(text(&fields["channel_id"])).unwrap().replace("D0", "U0"),
+            to: text(&fields["channel"])
+                .or(text(&fields["channel_id"]))
+                .unwrap()
+                .replace("D0", "U0"),
             thread: text(&fields["thread_ts"]),
             about: text(&fields["timestamp"]),
-            text: text(&fields["text"]).or((fields["name"] == "+1").then(|| "👍".into())).unwrap_or_default(),
+            text: text(&fields["text"])
+                .or((fields["name"] == "+1").then(|| "👍".into()))
+                .unwrap_or_default(),
             is_marked: fields["text"].is_string() && fields["mrkdwn"] != false,
             file: text(&fields["files"][0]["id"]).map(upload),
             is_reaction: fields["name"].is_string(),
@@ -87,10 +105,11 @@ impl Slack {
         }
         match self.stage.take(post, None) {
             Ok(id) => answer(200, json!({"ok": true, "ts": id})),
-            Err(Trouble::Limit(seconds)) => {
-                ([("retry-after", seconds.to_string())], answer(429, json!({"ok": false, "error": "ratelimited"})))
-                    .into_response()
-            }
+            Err(Trouble::Limit(seconds)) => (
+                [("retry-after", seconds.to_string())],
+                answer(429, json!({"ok": false, "error": "ratelimited"})),
+            )
+                .into_response(),
             Err(Trouble::Markup) => refuse("invalid_arguments"),
             Err(_) => bad_gateway(),
         }
@@ -98,19 +117,33 @@ impl Slack {
 }
 
 async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
-    let (stage, fields, is_form) = (&fake.stage, &call.fields, call.header("content-type").contains("form"));
-    let token = if call.path == "api/apps.connections.open" { APP_TOKEN } else { TOKEN };
+    let stage = &fake.stage;
+    let fields = &call.fields;
+    let is_form = call.header("content-type").contains("form");
+    let token = if call.path == "api/apps.connections.open" {
+        APP_TOKEN
+    } else {
+        TOKEN
+    };
     let mut result = match call.path.split_once('/').unwrap() {
         ("upload", id) => {
             let name = &mut fake.uploads.lock()[id.parse::<usize>().unwrap()];
             *name = stage.keep(name, call.file.unwrap().1).to_string();
             return "OK".into_response();
         }
-        _ if call.header("authorization") != format!("Bearer {token}") => return refuse("invalid_auth"),
+        _ if call.header("authorization") != format!("Bearer {token}") => {
+            return refuse("invalid_auth");
+        }
         ("files", id) => return stage.file(id).1.into_response(),
-        (_, "auth.test") => json!({"user_id": "UBOT", "user": "cadre", "team": "Acme", "team_id": "T01"}),
-        (_, "apps.connections.open") => json!({"url": format!("{}/link", stage.url.replace("http", "ws"))}),
-        (_, "conversations.open") => json!({"channel": {"id": text(&fields["users"]).unwrap().replace("U0", "D0")}}),
+        (_, "auth.test") => {
+            json!({"user_id": "UBOT", "user": "cadre", "team": "Acme", "team_id": "T01"})
+        }
+        (_, "apps.connections.open") => {
+            json!({"url": format!("{}/link", stage.url.replace("http", "ws"))})
+        }
+        (_, "conversations.open") => {
+            json!({"channel": {"id": text(&fields["users"]).unwrap().replace("U0", "D0")}})
+        }
         // These two take no JSON.
         (_, "users.info") if is_form => {
             json!({"user": {"real_name": text(&fields["user"]).unwrap().replace("U0", "Person")}})
@@ -120,7 +153,9 @@ async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
             uploads.push(text(&fields["filename"]).unwrap());
             json!({"upload_url": format!("{}/upload/{}", stage.url, uploads.len() - 1), "file_id": (uploads.len() - 1).to_string()})
         }
-        (_, "chat.postMessage" | "reactions.add" | "files.completeUploadExternal") => return fake.send(fields),
+        (_, "chat.postMessage" | "reactions.add" | "files.completeUploadExternal") => {
+            return fake.send(fields);
+        }
         _ => return refuse("unknown_method"),
     };
     result["ok"] = json!(true);
@@ -151,8 +186,15 @@ impl Platform for Slack {
     }
 
     fn account(&self) -> (Value, Value) {
-        let (key, value) = if self.by_webhook { ("signingSecret", SIGNING_SECRET) } else { ("appToken", APP_TOKEN) };
-        (json!({"type": "slack", "baseUrl": self.stage.url}), json!({"token": TOKEN, key: value}))
+        let (key, value) = if self.by_webhook {
+            ("signingSecret", SIGNING_SECRET)
+        } else {
+            ("appToken", APP_TOKEN)
+        };
+        (
+            json!({"type": "slack", "baseUrl": self.stage.url}),
+            json!({"token": TOKEN, key: value}),
+        )
     }
 
     fn person(&self, number: u32) -> String {
@@ -168,9 +210,16 @@ impl Platform for Slack {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (ts, user) = (format!("1700000000.{:06}", self.stage.id()), self.person(said.from));
-        let channel = said.group.map_or(format!("D0{}", said.from), |group| format!("C0{group}"));
-        let text = said.text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let ts = format!("1700000000.{:06}", self.stage.id());
+        let user = self.person(said.from);
+        let channel = said
+            .group
+            .map_or(format!("D0{}", said.from), |group| format!("C0{group}"));
+        let text = said
+            .text
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         let mut event = json!({
             "type": "message", "user": user, "channel": channel, "channel_type": if said.group.is_some() { "channel" } else { "im" },
             "ts": ts, "text": format!("{}{text}", if said.mention { "<@UBOT> " } else { "" }),
@@ -178,24 +227,35 @@ impl Platform for Slack {
         });
         if let Some((name, bytes)) = said.file {
             let url = format!("{}/files/{}", self.stage.url, self.stage.keep(name, bytes));
-            (event["subtype"], event["files"]) =
-                (json!("file_share"), json!([{"name": name, "url_private_download": url}]));
+            event["subtype"] = json!("file_share");
+            event["files"] = json!([{"name": name, "url_private_download": url}]);
         }
         if let Some(target) = said.reaction_to {
             event = json!({"type": "reaction_added", "user": user, "reaction": "+1", "item": {"channel": channel, "ts": target}, "event_ts": ts});
         }
         let mut twin = event.clone();
         if said.mention {
-            (twin["type"], twin["channel_type"]) = (json!("app_mention"), Value::Null);
+            twin["type"] = json!("app_mention");
+            twin["channel_type"] = Value::Null;
         }
         for event in [twin, event] {
             let payload = json!({"type": "event_callback", "team_id": "T01", "event_id": self.stage.id().to_string(), "event": event});
             if self.by_webhook {
-                let (now, body) =
-                    (SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string(), payload.to_string());
+                let now = SystemTime::UNIX_EPOCH
+                    .elapsed()
+                    .unwrap()
+                    .as_secs()
+                    .to_string();
+                let body = payload.to_string();
                 let signature = format!("v0={}", hmac(&format!("v0:{now}:{body}")));
                 self.stage
-                    .deliver((vec![("x-slack-request-timestamp", now), ("x-slack-signature", signature)], body))
+                    .deliver((
+                        vec![
+                            ("x-slack-request-timestamp", now),
+                            ("x-slack-signature", signature),
+                        ],
+                        body,
+                    ))
                     .await;
             } else {
                 self.stage

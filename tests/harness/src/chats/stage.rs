@@ -141,7 +141,10 @@ impl Stage {
     }
 
     pub(super) fn is_granted(&self, call: &Call) -> bool {
-        self.inner.lock().grants.contains(&call.header("authorization"))
+        self.inner
+            .lock()
+            .grants
+            .contains(&call.header("authorization"))
     }
 
     pub(super) fn log_in(&self) {
@@ -174,24 +177,37 @@ impl Stage {
 
     /// What befalls the next send to this chat.
     pub(super) fn trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
-        let (inner, now, (burst, each)) = (&mut *self.inner.lock(), Instant::now(), self.allowance);
-        let refilled_at = inner.refilled_at.get(chat).map_or(now, |time| now.max(*time)) + each;
+        let inner = &mut *self.inner.lock();
+        let now = Instant::now();
+        let (burst, each) = self.allowance;
+        let refilled_at = inner
+            .refilled_at
+            .get(chat)
+            .map_or(now, |time| now.max(*time))
+            + each;
         let breach = match inner.not_before.get(chat) {
             Some(time) if now < *time => Some("it did not wait as it was told"),
             _ => (refilled_at > now + each * burst).then_some("it sent too fast"),
         };
         inner.breaches.extend(breach.map(Into::into));
         let random = |chaos: &mut StdRng| {
-            [Trouble::Limit(1), Trouble::Outage, Trouble::LostAnswer].get(chaos.random_range(0..30)).copied()
+            [Trouble::Limit(1), Trouble::Outage, Trouble::LostAnswer]
+                .get(chaos.random_range(0..30))
+                .copied()
         };
         let trouble = match breach {
             Some(_) => Some(Trouble::Limit(each.as_secs().max(1))),
-            None => inner.troubles.pop_front().or_else(|| random(inner.chaos.as_mut()?)),
+            None => inner
+                .troubles
+                .pop_front()
+                .or_else(|| random(inner.chaos.as_mut()?)),
         };
         match trouble {
             Some(Trouble::Limit(seconds)) => {
                 inner.limited += 1;
-                inner.not_before.insert(chat.into(), now + Duration::from_secs(seconds));
+                inner
+                    .not_before
+                    .insert(chat.into(), now + Duration::from_secs(seconds));
             }
             _ => drop(inner.refilled_at.insert(chat.into(), refilled_at)),
         }
@@ -200,13 +216,18 @@ impl Stage {
 
     /// Takes a post unless a trouble befalls it, and returns its id. One `key` is taken once.
     pub(super) fn take(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
-        let (trouble, id) = (self.trouble(&post.to, post.is_marked), self.id().to_string());
+        let trouble = self.trouble(&post.to, post.is_marked);
+        let id = self.id().to_string();
         if let Some(trouble) = trouble.filter(|trouble| *trouble != Trouble::LostAnswer) {
             return Err(trouble);
         }
         let inner = &mut *self.inner.lock();
-        let first = key.map_or(id.clone(), |key| inner.keys.entry(key).or_insert(id.clone()).clone());
-        inner.posts.extend((first == id).then_some(Post { id, ..post }));
+        let first = key.map_or(id.clone(), |key| {
+            inner.keys.entry(key).or_insert(id.clone()).clone()
+        });
+        inner
+            .posts
+            .extend((first == id).then_some(Post { id, ..post }));
         trouble.map_or(Ok(first), Err)
     }
 
@@ -221,7 +242,8 @@ impl Stage {
 
     /// Posts a webhook until it is acknowledged.
     pub(super) async fn deliver(&self, signed: Signed) {
-        let (deadline, client) = (Instant::now() + PATIENCE, http());
+        let deadline = Instant::now() + PATIENCE;
+        let client = http();
         self.inner.lock().last_hook = Some(signed.clone());
         loop {
             let url = {
@@ -230,20 +252,36 @@ impl Stage {
                 hooks[0].clone()
             };
             let response = webhook(&client, &url, &signed.0, &signed.1).send().await;
-            if response.as_ref().is_ok_and(|response| response.status() == 200) {
+            if response
+                .as_ref()
+                .is_ok_and(|response| response.status() == 200)
+            {
                 return;
             }
-            assert!(Instant::now() < deadline, "a webhook is not taken: {response:?}");
+            assert!(
+                Instant::now() < deadline,
+                "a webhook is not taken: {response:?}"
+            );
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 }
 
-pub fn webhook(client: &reqwest::Client, url: &str, headers: &[(&str, String)], body: &str) -> reqwest::RequestBuilder {
-    let request = client.post(url).header("content-type", "application/json").body(body.to_owned());
-    headers.iter().fold(request, |request, (name, value)| match name.strip_prefix('?') {
-        Some(name) => request.query(&[(name, value)]),
-        None => request.header(*name, value),
+pub fn webhook(
+    client: &reqwest::Client,
+    url: &str,
+    headers: &[(&str, String)],
+    body: &str,
+) -> reqwest::RequestBuilder {
+    let request = client
+        .post(url)
+        .header("content-type", "application/json")
+        .body(body.to_owned());
+    headers.iter().fold(request, |request, (name, value)| {
+        match name.strip_prefix('?') {
+            Some(name) => request.query(&[(name, value)]),
+            None => request.header(*name, value),
+        }
     })
 }
 

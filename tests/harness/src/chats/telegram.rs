@@ -35,7 +35,10 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, description: &str) -> Response {
-    answer(status, json!({"ok": false, "error_code": status, "description": description}))
+    answer(
+        status,
+        json!({"ok": false, "error_code": status, "description": description}),
+    )
 }
 
 fn bot() -> Value {
@@ -44,7 +47,8 @@ fn bot() -> Value {
 
 /// What people would see, unless a tag is unknown or unclosed, or a `<` or `&` is bare.
 fn parse_html(html: &str) -> Option<String> {
-    let tag = Regex::new(r#"<(/?)(b|i|s|u|a|code|pre|blockquote)(?: (?:href|class)="[^"<>]*")?>"#).unwrap();
+    let tag = Regex::new(r#"<(/?)(b|i|s|u|a|code|pre|blockquote)(?: (?:href|class)="[^"<>]*")?>"#)
+        .unwrap();
     let mut open = Vec::new();
     for (_, [closes, name]) in tag.captures_iter(html).map(|found| found.extract()) {
         match closes {
@@ -52,7 +56,10 @@ fn parse_html(html: &str) -> Option<String> {
             _ => drop(open.pop().filter(|last| *last == name)?),
         }
     }
-    let plain = Regex::new("&(lt|gt|amp|quot);").unwrap().replace_all(&tag.replace_all(html, ""), "?").into_owned();
+    let plain = Regex::new("&(lt|gt|amp|quot);")
+        .unwrap()
+        .replace_all(&tag.replace_all(html, ""), "?")
+        .into_owned();
     (open.is_empty() && !plain.contains(['<', '>', '&'])).then_some(plain)
 }
 
@@ -65,9 +72,12 @@ impl Telegram {
             );
         }
         self.stage.cut();
-        let (mut ended, mut events) = (self.stage.cuts.subscribe(), self.stage.events.subscribe());
+        let mut ended = self.stage.cuts.subscribe();
+        let mut events = self.stage.events.subscribe();
         let offset = fields["offset"].as_u64().unwrap_or(0);
-        self.stage.events.send_modify(|all| all.retain(|update| update["update_id"].as_u64() >= Some(offset)));
+        self.stage
+            .events
+            .send_modify(|all| all.retain(|update| update["update_id"].as_u64() >= Some(offset)));
         tokio::select! {
             biased;
             _ = events.wait_for(|all| !all.is_empty()) => (),
@@ -75,7 +85,12 @@ impl Telegram {
             () = tokio::time::sleep(Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0))) => (),
         }
         let updates = json!({"ok": true, "result": Vec::from_iter(self.stage.events.borrow().iter().take(100))});
-        Response::new(updates.to_string().replace(super::LONE_SURROGATE, r"\ud83d").into())
+        Response::new(
+            updates
+                .to_string()
+                .replace(super::LONE_SURROGATE, r"\ud83d")
+                .into(),
+        )
     }
 
     fn send(&self, call: Call, method: &str) -> Response {
@@ -84,29 +99,40 @@ impl Telegram {
             to: text(&fields["chat_id"]).unwrap(),
             thread: text(&fields["message_thread_id"]),
             about: text(&fields["reply_parameters"]["message_id"]).or(text(&fields["message_id"])),
-            text: text(&fields["text"]).or(text(&fields["reaction"][0]["emoji"])).unwrap_or_default(),
+            text: text(&fields["text"])
+                .or(text(&fields["reaction"][0]["emoji"]))
+                .unwrap_or_default(),
             is_marked: fields["parse_mode"] == "HTML",
             file: call.file,
             is_reaction: method == "setMessageReaction",
             ..Post::default()
         };
-        let shown = if post.is_marked { parse_html(&post.text) } else { Some(post.text.clone()) };
+        let shown = if post.is_marked {
+            parse_html(&post.text)
+        } else {
+            Some(post.text.clone())
+        };
         let fault = match shown.filter(|_| !post.text.contains("href=\"tg:")) {
             _ if post.to == self.nobody() => {
-                return refuse(403, "Forbidden: bot can't initiate conversation with a user");
+                return refuse(
+                    403,
+                    "Forbidden: bot can't initiate conversation with a user",
+                );
             }
             None => Some("Bad Request: can't parse entities"),
             Some(shown) if utf16(&shown) > 4096 => Some("Bad Request: message is too long"),
-            Some(shown) => {
-                (shown.trim().is_empty() && post.file.is_none()).then_some("Bad Request: message text is empty")
-            }
+            Some(shown) => (shown.trim().is_empty() && post.file.is_none())
+                .then_some("Bad Request: message text is empty"),
         };
         if let Some(fault) = fault {
             self.stage.breach(fault);
             return refuse(400, fault);
         }
         match self.stage.take(post, None) {
-            Ok(id) => answer(200, json!({"ok": true, "result": {"message_id": id.parse::<u64>().unwrap()}})),
+            Ok(id) => answer(
+                200,
+                json!({"ok": true, "result": {"message_id": id.parse::<u64>().unwrap()}}),
+            ),
             Err(Trouble::Limit(seconds)) => answer(
                 429,
                 json!({"ok": false, "error_code": 429, "description": "Too Many Requests", "parameters": {"retry_after": seconds}}),
@@ -118,8 +144,12 @@ impl Telegram {
 }
 
 async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
-    let (stage, fields) = (&fake.stage, &call.fields);
-    if let Some(id) = call.path.strip_prefix(&format!("file/bot{TOKEN}/documents/")) {
+    let stage = &fake.stage;
+    let fields = &call.fields;
+    if let Some(id) = call
+        .path
+        .strip_prefix(&format!("file/bot{TOKEN}/documents/"))
+    {
         return stage.file(id).1.into_response();
     }
     let result = match call.path.clone().strip_prefix(&format!("bot{TOKEN}/")) {
@@ -133,14 +163,19 @@ async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
         Some("setWebhook") => json!(
             fake.webhook
                 .lock()
-                .replace((text(&fields["url"]).unwrap(), text(&fields["secret_token"]).unwrap()))
+                .replace((
+                    text(&fields["url"]).unwrap(),
+                    text(&fields["secret_token"]).unwrap()
+                ))
                 .is_some()
         ),
         Some("deleteWebhook") => json!(fake.webhook.lock().take().is_some()),
         Some("getWebhookInfo") => {
             json!({"url": fake.webhook.lock().as_ref().map(|(url, _)| url), "pending_update_count": 0})
         }
-        Some("getFile") => json!({"file_path": format!("documents/{}", text(&fields["file_id"]).unwrap())}),
+        Some("getFile") => {
+            json!({"file_path": format!("documents/{}", text(&fields["file_id"]).unwrap())})
+        }
         Some("sendChatAction") => json!(stage.types_in(text(&fields["chat_id"]).unwrap())),
         Some(method @ ("sendMessage" | "sendPhoto" | "sendDocument" | "setMessageReaction")) => {
             return fake.send(call, method);
@@ -174,10 +209,11 @@ impl Platform for Telegram {
     }
 
     fn account(&self) -> (Value, Value) {
-        let (mut spec, mut secret) = (json!({"type": "telegram", "baseUrl": self.stage.url}), json!({"token": TOKEN}));
+        let mut spec = json!({"type": "telegram", "baseUrl": self.stage.url});
+        let mut secret = json!({"token": TOKEN});
         if self.by_webhook {
-            (spec["webhookUrl"], secret["signingSecret"]) =
-                (json!("https://cadre.example/hooks/here"), json!(SIGNING_SECRET));
+            spec["webhookUrl"] = json!("https://cadre.example/hooks/here");
+            secret["signingSecret"] = json!(SIGNING_SECRET);
         }
         (spec, secret)
     }
@@ -195,25 +231,38 @@ impl Platform for Telegram {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, number) = (self.stage.id(), |id: &String| id.parse::<i64>().unwrap());
+        let number = |id: &String| id.parse::<i64>().unwrap();
+        let id = self.stage.id();
         let from = json!({"id": number(&self.person(said.from)), "is_bot": false, "first_name": format!("Person{}", said.from)});
         let chat = match said.group {
-            Some(group) => json!({"id": number(&self.group(group).await), "type": "supergroup", "is_forum": true}),
+            Some(group) => {
+                json!({"id": number(&self.group(group).await), "type": "supergroup", "is_forum": true})
+            }
             None => json!({"id": from["id"], "type": "private"}),
         };
-        let mut message = json!({"message_id": id, "date": 1_700_000_000 + id, "chat": chat, "from": from});
-        message[if said.file.is_some() { "caption" } else { "text" }] =
-            json!(format!("{}{}", if said.mention { "@Cadre_Bot " } else { "" }, said.text));
+        let mut message =
+            json!({"message_id": id, "date": 1_700_000_000 + id, "chat": chat, "from": from});
+        message[if said.file.is_some() {
+            "caption"
+        } else {
+            "text"
+        }] = json!(format!(
+            "{}{}",
+            if said.mention { "@Cadre_Bot " } else { "" },
+            said.text
+        ));
         if let Some(topic) = &said.thread {
-            (message["message_thread_id"], message["is_topic_message"]) = (json!(number(topic)), json!(true));
-            message["reply_to_message"] =
-                json!({"message_id": number(topic), "from": bot(), "forum_topic_created": {"name": "Topic"}});
+            message["message_thread_id"] = json!(number(topic));
+            message["is_topic_message"] = json!(true);
+            message["reply_to_message"] = json!({"message_id": number(topic), "from": bot(), "forum_topic_created": {"name": "Topic"}});
         }
         if let Some(replied) = &said.reply_to {
-            message["reply_to_message"] = json!({"message_id": number(replied), "from": bot(), "text": "Earlier"});
+            message["reply_to_message"] =
+                json!({"message_id": number(replied), "from": bot(), "text": "Earlier"});
         }
         if let Some((name, bytes)) = said.file {
-            let file = json!({"file_id": self.stage.keep(name, bytes).to_string(), "file_name": name});
+            let file =
+                json!({"file_id": self.stage.keep(name, bytes).to_string(), "file_name": name});
             let (field, value) = if name.ends_with(".png") {
                 ("photo", json!([{"file_id": "thumbnail"}, file]))
             } else {
@@ -242,7 +291,9 @@ impl Platform for Telegram {
                     ))
                     .await;
             } else {
-                self.stage.events.send_modify(|all| all.push(json!({"update_id": self.stage.id(), field: content})));
+                self.stage.events.send_modify(|all| {
+                    all.push(json!({"update_id": self.stage.id(), field: content}))
+                });
             }
         }
         id.to_string()

@@ -24,11 +24,16 @@ struct WhatsApp {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    serve::<WhatsApp>(Router::new().fallback(handle), |url| WhatsApp { stage: Stage::new(url, 45, 6000) })
+    serve::<WhatsApp>(Router::new().fallback(handle), |url| WhatsApp {
+        stage: Stage::new(url, 45, 6000),
+    })
 }
 
 fn refuse(status: u16, code: u32, message: &str) -> Response {
-    answer(status, json!({"error": {"message": message, "type": "OAuthException", "code": code}}))
+    answer(
+        status,
+        json!({"error": {"message": message, "type": "OAuthException", "code": code}}),
+    )
 }
 
 impl WhatsApp {
@@ -37,7 +42,12 @@ impl WhatsApp {
         change["metadata"] = json!({"display_phone_number": NUMBER, "phone_number_id": NUMBER_ID});
         let entry = json!({"id": "1", "changes": [{"field": "messages", "value": change}]});
         let body = json!({"object": "whatsapp_business_account", "entry": [entry]}).to_string();
-        self.stage.deliver_twice((vec![("x-hub-signature-256", format!("sha256={}", hmac(&body)))], body)).await;
+        self.stage
+            .deliver_twice((
+                vec![("x-hub-signature-256", format!("sha256={}", hmac(&body)))],
+                body,
+            ))
+            .await;
     }
 
     fn send(self: Arc<Self>, fields: &Value) -> Response {
@@ -45,13 +55,21 @@ impl WhatsApp {
         let post = Post {
             to: text(&fields["to"]).unwrap(),
             about: text(&fields["context"]["message_id"]).or(text(&content["message_id"])),
-            text: text(&content["body"]).or(text(&content["emoji"])).unwrap_or_default(),
-            is_marked: content["body"].as_str().is_some_and(|body| body.contains('*')),
+            text: text(&content["body"])
+                .or(text(&content["emoji"]))
+                .unwrap_or_default(),
+            is_marked: content["body"]
+                .as_str()
+                .is_some_and(|body| body.contains('*')),
             file: text(&content["id"]).map(|id| self.stage.file(&id)),
             is_reaction: fields["type"] == "reaction",
             ..Post::default()
         };
-        let audience = if post.to.starts_with('+') { "individual" } else { "group" };
+        let audience = if post.to.starts_with('+') {
+            "individual"
+        } else {
+            "group"
+        };
         if utf16(&post.text) > 4096
             || (post.text.is_empty() && post.file.is_none())
             || fields["recipient_type"] != audience
@@ -61,19 +79,22 @@ impl WhatsApp {
         }
         // Whether the person has written in the last 24 hours is only checked afterwards.
         if post.to == self.nobody() {
-            let details = json!({"details": "Message failed to send because more than 24 hours have passed"});
-            let errors = json!([{"code": 131_047, "title": "Re-engagement message", "error_data": details}]);
-            let status =
-                json!({"id": "wamid.late", "status": "failed", "recipient_id": post.to[1..], "errors": errors});
+            let details =
+                json!({"details": "Message failed to send because more than 24 hours have passed"});
+            let errors =
+                json!([{"code": 131_047, "title": "Re-engagement message", "error_data": details}]);
+            let status = json!({"id": "wamid.late", "status": "failed", "recipient_id": post.to[1..], "errors": errors});
             tokio::spawn(async move { self.notify(json!({"statuses": [status]})).await });
             return answer(200, json!({"messages": [{"id": "wamid.late"}]}));
         }
         match self.stage.take(post, None) {
             Ok(id) => answer(200, json!({"messages": [{"id": id}]})),
             // It does not say for how long.
-            Err(Trouble::Limit(_)) => {
-                refuse(400, 131_056, "(#131056) (Business Account, Consumer Account) pair rate limit hit")
-            }
+            Err(Trouble::Limit(_)) => refuse(
+                400,
+                131_056,
+                "(#131056) (Business Account, Consumer Account) pair rate limit hit",
+            ),
             Err(Trouble::Markup) => refuse(400, 100, "(#100) Invalid parameter"),
             Err(_) => bad_gateway(),
         }
@@ -81,22 +102,42 @@ impl WhatsApp {
 }
 
 async fn handle(State(fake): Fake<WhatsApp>, call: Call) -> Response {
-    let (stage, fields) = (&fake.stage, &call.fields);
+    let stage = &fake.stage;
+    let fields = &call.fields;
     let result = match Vec::from_iter(call.path.split('/'))[..] {
         _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
-            return refuse(401, 190, &format!("Malformed access token {}", &call.header("authorization")[7..]));
+            return refuse(
+                401,
+                190,
+                &format!(
+                    "Malformed access token {}",
+                    &call.header("authorization")[7..]
+                ),
+            );
         }
         ["attachments", id] => return stage.file(id).1.into_response(),
         [_, NUMBER_ID] => json!({"id": NUMBER_ID, "display_phone_number": "+1 555-555-0199"}),
         [_, id] => json!({"url": format!("{}/attachments/{id}", stage.url)}),
         _ if fields["messaging_product"] != "whatsapp" => {
-            return refuse(400, 100, "(#100) The parameter messaging_product is required.");
+            return refuse(
+                400,
+                100,
+                "(#100) The parameter messaging_product is required.",
+            );
         }
-        [_, NUMBER_ID, "media"] => {
-            call.file.map(|(name, bytes)| json!({"id": stage.keep(&name, bytes).to_string()})).unwrap()
-        }
+        [_, NUMBER_ID, "media"] => call
+            .file
+            .map(|(name, bytes)| json!({"id": stage.keep(&name, bytes).to_string()}))
+            .unwrap(),
         [_, NUMBER_ID, "messages"] if fields["typing_indicator"]["type"] == "text" => {
-            stage.types_in(text(&fields["message_id"]).unwrap().split('.').nth(1).unwrap().into());
+            stage.types_in(
+                text(&fields["message_id"])
+                    .unwrap()
+                    .split('.')
+                    .nth(1)
+                    .unwrap()
+                    .into(),
+            );
             json!({"success": true})
         }
         [_, NUMBER_ID, "messages"] => return fake.send(fields),
@@ -148,23 +189,41 @@ impl Platform for WhatsApp {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (person, text) =
-            (self.person(said.from), format!("{}{}", if said.mention { "@15555550199 " } else { "" }, said.text));
-        let group = if let Some(group) = said.group { Some(self.group(group).await) } else { None };
-        let id = format!("wamid.{}.{}", group.as_ref().unwrap_or(&person), self.stage.id());
+        let person = self.person(said.from);
+        let text = format!(
+            "{}{}",
+            if said.mention { "@15555550199 " } else { "" },
+            said.text
+        );
+        let group = if let Some(group) = said.group {
+            Some(self.group(group).await)
+        } else {
+            None
+        };
+        let id = format!(
+            "wamid.{}.{}",
+            group.as_ref().unwrap_or(&person),
+            self.stage.id()
+        );
         let (kind, content) = match (said.file, said.reaction_to) {
-            (Some((name, bytes)), _) => {
-                ("document", json!({"id": self.stage.keep(name, bytes).to_string(), "filename": name, "caption": text}))
-            }
+            (Some((name, bytes)), _) => (
+                "document",
+                json!({"id": self.stage.keep(name, bytes).to_string(), "filename": name, "caption": text}),
+            ),
             (_, Some(target)) => ("reaction", json!({"message_id": target, "emoji": text})),
             _ => ("text", json!({"body": text})),
         };
-        let mut message =
-            json!({"id": id, "from": person[1..], "timestamp": "1700000000", "type": kind, kind: content});
-        group.into_iter().for_each(|group| message["group_id"] = json!(group));
-        said.reply_to.into_iter().for_each(|id| message["context"] = json!({"from": NUMBER, "id": id}));
-        let contact = json!({"wa_id": person[1..], "profile": {"name": format!("Person{}", said.from)}});
-        self.notify(json!({"contacts": [contact], "messages": [message]})).await;
+        let mut message = json!({"id": id, "from": person[1..], "timestamp": "1700000000", "type": kind, kind: content});
+        group
+            .into_iter()
+            .for_each(|group| message["group_id"] = json!(group));
+        said.reply_to
+            .into_iter()
+            .for_each(|id| message["context"] = json!({"from": NUMBER, "id": id}));
+        let contact =
+            json!({"wa_id": person[1..], "profile": {"name": format!("Person{}", said.from)}});
+        self.notify(json!({"contacts": [contact], "messages": [message]}))
+            .await;
         id
     }
 }

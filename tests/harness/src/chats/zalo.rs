@@ -22,38 +22,55 @@ struct Zalo {
 }
 
 pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
-    serve::<Zalo>(Router::new().fallback(handle), |url| Zalo { stage: Stage::new(url, 20, 500), by_webhook })
+    serve::<Zalo>(Router::new().fallback(handle), |url| Zalo {
+        stage: Stage::new(url, 20, 500),
+        by_webhook,
+    })
 }
 
 fn refuse(code: u16, description: &str) -> Response {
-    answer(200, json!({"ok": false, "error_code": code, "description": description}))
+    answer(
+        200,
+        json!({"ok": false, "error_code": code, "description": description}),
+    )
 }
 
 impl Zalo {
     /// One update, which is not given again.
     async fn poll(&self, seconds: u64) -> Response {
-        let (mut cuts, mut events, mut first) = (self.stage.cuts.subscribe(), self.stage.events.subscribe(), None);
+        let mut cuts = self.stage.cuts.subscribe();
+        let mut events = self.stage.events.subscribe();
+        let mut first = None;
         tokio::select! {
             biased;
             _ = cuts.changed() => return bad_gateway(),
             () = tokio::time::sleep(Duration::from_secs(seconds)) => (),
             _ = events.wait_for(|all| !all.is_empty()) => (),
         }
-        self.stage.events.send_modify(|all| first = (!all.is_empty()).then(|| all.remove(0)));
-        first.map_or(refuse(408, "Request timeout"), |update| answer(200, json!({"ok": true, "result": update})))
+        self.stage
+            .events
+            .send_modify(|all| first = (!all.is_empty()).then(|| all.remove(0)));
+        first.map_or(refuse(408, "Request timeout"), |update| {
+            answer(200, json!({"ok": true, "result": update}))
+        })
     }
 
     fn send(&self, fields: &Value) -> Response {
-        let (to, words) =
-            (text(&fields["chat_id"]).unwrap(), text(&fields["text"]).or(text(&fields["photo"])).unwrap());
+        let to = text(&fields["chat_id"]).unwrap();
+        let words = text(&fields["text"]).or(text(&fields["photo"])).unwrap();
         (utf16(&words) > 2000).then(|| self.stage.breach("its text was too long"));
         if to == self.nobody() {
             return refuse(400, "Bad request: chat not found");
         }
-        match self
-            .stage
-            .take(Post { to, text: words, is_picture: fields["photo"].is_string(), ..Post::default() }, None)
-        {
+        match self.stage.take(
+            Post {
+                to,
+                text: words,
+                is_picture: fields["photo"].is_string(),
+                ..Post::default()
+            },
+            None,
+        ) {
             Ok(id) => answer(200, json!({"ok": true, "result": {"message_id": id}})),
             Err(Trouble::Limit(_)) => refuse(429, "Quota exceeded"),
             Err(_) => bad_gateway(),
@@ -67,7 +84,9 @@ async fn handle(State(fake): Fake<Zalo>, call: Call) -> Response {
         [bot, _] if bot != format!("bot{TOKEN}") => return refuse(401, "Unauthorized"),
         [_, "getMe"] => json!({"id": "1459", "account_name": "bot.cadre"}),
         [_, "getUpdates"] if !fake.by_webhook => {
-            return fake.poll(call.fields["timeout"].as_str().unwrap().parse().unwrap()).await;
+            return fake
+                .poll(call.fields["timeout"].as_str().unwrap().parse().unwrap())
+                .await;
         }
         [_, "setWebhook"] if call.fields["secret_token"] == SIGNING_SECRET => {
             json!(fake.stage.post_to(vec![text(&call.fields["url"]).unwrap()]))
@@ -119,21 +138,35 @@ impl Platform for Zalo {
     }
 
     async fn say(&self, said: Said) -> String {
-        let (id, person) = (self.stage.id().to_string(), self.person(said.from));
+        let id = self.stage.id().to_string();
+        let person = self.person(said.from);
         let chat = match said.group {
             Some(_) if !said.mention => return id,
             Some(group) => json!({"id": self.group(group).await, "chat_type": "GROUP"}),
             None => json!({"id": person, "chat_type": "PRIVATE"}),
         };
         let mut message = json!({"message_id": id, "chat": chat, "from": {"id": person, "display_name": said.name(), "is_bot": false}});
-        message[if said.file.is_some() { "caption" } else { "text" }] = json!(said.after("@Bot"));
+        message[if said.file.is_some() {
+            "caption"
+        } else {
+            "text"
+        }] = json!(said.after("@Bot"));
         if let Some((name, bytes)) = said.file {
-            message["photo_url"] = json!(format!("{}/photos/{}", self.stage.url, self.stage.keep(name, bytes)));
+            message["photo_url"] = json!(format!(
+                "{}/photos/{}",
+                self.stage.url,
+                self.stage.keep(name, bytes)
+            ));
         }
         let update = json!({"event_name": "message.text.received", "message": message});
         if self.by_webhook {
             let body = json!({"ok": true, "result": update}).to_string();
-            self.stage.deliver_twice((vec![("x-bot-api-secret-token", SIGNING_SECRET.into())], body)).await;
+            self.stage
+                .deliver_twice((
+                    vec![("x-bot-api-secret-token", SIGNING_SECRET.into())],
+                    body,
+                ))
+                .await;
         } else {
             self.stage.push([update.clone(), update]);
         }

@@ -17,23 +17,41 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
         _ => return Err((400, "anthropic-version: header is required".into())),
     };
     require(body["max_tokens"].is_u64(), "max_tokens: field required")?;
-    require(body.to_string().matches("\"cache_control\"").count() <= 4, "at most 4 blocks may have cache_control")?;
+    require(
+        body.to_string().matches("\"cache_control\"").count() <= 4,
+        "at most 4 blocks may have cache_control",
+    )?;
     let mut items = Vec::new();
     for message in list(&body["messages"]) {
-        let (role, content) = (text(&message["role"]), &message["content"]);
+        let role = text(&message["role"]);
+        let content = &message["content"];
         if role == "system" && !items.is_empty() {
             continue;
         }
-        require(["user", "assistant"].contains(&role.as_str()), "role must be user or assistant")?;
-        items.extend(list(content).is_empty().then(|| Item::Text(role.clone(), text(content))));
+        require(
+            ["user", "assistant"].contains(&role.as_str()),
+            "role must be user or assistant",
+        )?;
+        items.extend(
+            list(content)
+                .is_empty()
+                .then(|| Item::Text(role.clone(), text(content))),
+        );
         for block in list(content) {
-            require(block["type"] != "tool_use" || block["input"].is_object(), "tool_use.input must be an object")?;
+            require(
+                block["type"] != "tool_use" || block["input"].is_object(),
+                "tool_use.input must be an object",
+            )?;
             require(
                 block["type"] != "thinking" || block["thinking"] == "Hmm, secret.",
                 "thinking blocks cannot be modified",
             )?;
             items.push(match text(&block["type"]).as_str() {
-                "image" => Item::Image(text(block["source"].get("media_type").unwrap_or(&block["source"]["url"]))),
+                "image" => Item::Image(text(
+                    block["source"]
+                        .get("media_type")
+                        .unwrap_or(&block["source"]["url"]),
+                )),
                 "thinking" => Item::Thought(text(&block["signature"])),
                 "tool_use" => Item::Call(text(&block["id"]), text(&block["name"])),
                 "tool_result" => Item::Result(text(&block["tool_use_id"]), text(&block["content"])),
@@ -43,13 +61,30 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     }
     for (index, tool) in list(&body["tools"]).iter().enumerate() {
         require(
-            ["oneOf", "allOf", "anyOf"].iter().all(|keyword| tool["input_schema"].get(keyword).is_none()),
-            format!("tools.{index}.custom.input_schema: it does not support oneOf, allOf, or anyOf at the top level"),
+            ["oneOf", "allOf", "anyOf"]
+                .iter()
+                .all(|keyword| tool["input_schema"].get(keyword).is_none()),
+            format!(
+                "tools.{index}.custom.input_schema: it does not support oneOf, allOf, or anyOf at the top level"
+            ),
         )?;
     }
-    let tools = list(&body["tools"]).iter().map(|tool| text(&tool["name"])).collect();
-    let (model, cap, streamed) = (text(&body["model"]), body["max_tokens"].as_u64(), body["stream"] == true);
-    Ok(Asked { key, model, cap, streamed, system: text(&body["system"]), tools, items })
+    let tools = list(&body["tools"])
+        .iter()
+        .map(|tool| text(&tool["name"]))
+        .collect();
+    let model = text(&body["model"]);
+    let cap = body["max_tokens"].as_u64();
+    let streamed = body["stream"] == true;
+    Ok(Asked {
+        key,
+        model,
+        cap,
+        streamed,
+        system: text(&body["system"]),
+        tools,
+        items,
+    })
 }
 
 pub(super) fn write(said: &Said, _: &Value) -> Written {
@@ -68,7 +103,11 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         )
     }));
     if !said.words.is_empty() {
-        let pieces = said.words.iter().map(|word| delta("text_delta", "text", word)).collect();
+        let pieces = said
+            .words
+            .iter()
+            .map(|word| delta("text_delta", "text", word))
+            .collect();
         blocks.push((
             json!({"type": "text", "text": said.words.concat()}),
             json!({"type": "text", "text": ""}),
@@ -77,9 +116,13 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
     }
     for (name, arguments) in &said.calls {
         let id = format!("toolu_{}", rand::random::<u64>());
-        let call = |input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
-        let pieces =
-            said.pieces(arguments).iter().map(|piece| delta("input_json_delta", "partial_json", piece)).collect();
+        let call =
+            |input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
+        let pieces = said
+            .pieces(arguments)
+            .iter()
+            .map(|piece| delta("input_json_delta", "partial_json", piece))
+            .collect();
         blocks.push((call(arguments), call(&json!({})), pieces));
     }
     let stop = said.ending(["end_turn", "tool_use", "max_tokens"]);
@@ -91,17 +134,29 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         json!({"id": "msg_1", "type": "message", "role": "assistant", "model": said.model, "content": content,
             "stop_reason": stop, "stop_sequence": null, "usage": usage})
     };
-    let mut events =
-        vec![json!({"type": "message_start", "message": message(Vec::new(), None, Some(1))}), json!({"type": "ping"})];
+    let mut events = vec![
+        json!({"type": "message_start", "message": message(Vec::new(), None, Some(1))}),
+        json!({"type": "ping"}),
+    ];
     for (index, (_, start, pieces)) in blocks.iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-        events
-            .extend(pieces.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.extend(
+            pieces.iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
+        );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let usage = said.bill.map(|bill| json!({"output_tokens": bill.output}));
     events
         .push(json!({"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": null}, "usage": usage}));
     events.push(json!({"type": "message_stop"}));
-    (message(blocks.iter().map(|(whole, ..)| whole).collect(), Some(stop), None), events)
+    (
+        message(
+            blocks.iter().map(|(whole, ..)| whole).collect(),
+            Some(stop),
+            None,
+        ),
+        events,
+    )
 }

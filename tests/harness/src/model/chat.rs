@@ -7,36 +7,61 @@ use super::{
 };
 
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(body, "model messages stream stream_options tools max_tokens max_completion_tokens temperature top_p stop")?;
-    require(body["stream"] == true || body["stream_options"].is_null(), "stream_options needs stream")?;
-    let (mut system, mut items) = (String::new(), Vec::new());
+    only(
+        body,
+        "model messages stream stream_options tools max_tokens max_completion_tokens temperature top_p stop",
+    )?;
+    require(
+        body["stream"] == true || body["stream_options"].is_null(),
+        "stream_options needs stream",
+    )?;
+    let mut system = String::new();
+    let mut items = Vec::new();
     for message in list(&body["messages"]) {
-        let (role, content, calls) = (text(&message["role"]), &message["content"], list(&message["tool_calls"]));
-        items.extend(list(&message["reasoning_details"]).iter().map(|detail| Item::Thought(text(&detail["data"]))));
+        let role = text(&message["role"]);
+        let content = &message["content"];
+        let calls = list(&message["tool_calls"]);
+        items.extend(
+            list(&message["reasoning_details"])
+                .iter()
+                .map(|detail| Item::Thought(text(&detail["data"]))),
+        );
         match (role.as_str(), content) {
             ("system", _) => system += &text(content),
             ("tool", _) => items.push(Item::Result(text(&message["tool_call_id"]), text(content))),
             (_, Value::Null) if !calls.is_empty() => (),
-            (_, Value::Array(parts)) => items.extend(parts.iter().map(|part| match part.get("image_url") {
-                Some(link) => image(&link["url"]),
-                None => Item::Text(role.clone(), text(&part["text"])),
-            })),
+            (_, Value::Array(parts)) => {
+                items.extend(parts.iter().map(|part| match part.get("image_url") {
+                    Some(link) => image(&link["url"]),
+                    None => Item::Text(role.clone(), text(&part["text"])),
+                }))
+            }
             _ => items.push(Item::Text(role, text(content))),
         }
         for call in calls {
             require(
-                text(&call["function"]["arguments"]).parse::<Value>().is_ok(),
+                text(&call["function"]["arguments"])
+                    .parse::<Value>()
+                    .is_ok(),
                 "arguments must be JSON in a string",
             )?;
-            items.push(Item::Call(text(&call["id"]), text(&call["function"]["name"])));
+            items.push(Item::Call(
+                text(&call["id"]),
+                text(&call["function"]["name"]),
+            ));
         }
     }
     Ok(Asked {
         key: header(headers, "authorization"),
         model: text(&body["model"]),
-        cap: body["max_tokens"].as_u64().or(body["max_completion_tokens"].as_u64()),
+        cap: body["max_tokens"]
+            .as_u64()
+            .or(body["max_completion_tokens"].as_u64()),
         streamed: body["stream"] == true,
-        tools: list(&body["tools"]).iter().map(|tool| text(&tool["function"]["name"])).collect(),
+        tools: list(&body["tools"])
+            .iter()
+            .map(|tool| text(&tool["function"]["name"]))
+            .collect(),
         system,
         items,
     })
@@ -45,15 +70,23 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
 pub(super) fn write(said: &Said, request: &Value) -> Written {
     let object = |kind: &str, choices: Value| json!({"id": "chatcmpl-1", "object": kind, "created": 1, "model": said.model, "choices": choices});
     let chunk = |delta: Value, finish: Option<&str>| {
-        object("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish}]))
+        object(
+            "chat.completion.chunk",
+            json!([{"index": 0, "delta": delta, "finish_reason": finish}]),
+        )
     };
     let mut message = json!({"role": "assistant", "content": ""});
     if let Some(signature) = &said.thought {
         message["reasoning"] = json!("Hmm, secret.");
-        message["reasoning_details"] = json!([{"type": "reasoning.encrypted", "index": 0, "data": signature}]);
+        message["reasoning_details"] =
+            json!([{"type": "reasoning.encrypted", "index": 0, "data": signature}]);
     }
     let mut events = vec![chunk(message.clone(), None)];
-    events.extend(said.words.iter().map(|word| chunk(json!({"content": word}), None)));
+    events.extend(
+        said.words
+            .iter()
+            .map(|word| chunk(json!({"content": word}), None)),
+    );
     message["content"] = json!(Some(said.words.concat()).filter(|text| !text.is_empty()));
     let mut calls = Vec::new();
     for (index, (name, arguments)) in said.calls.iter().enumerate() {
@@ -61,9 +94,11 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         let call = |json: String| json!({"id": format!("call_{index}"), "type": "function", "function": {"name": name, "arguments": json}});
         let pieces = said.pieces(arguments);
         calls.push(call(pieces.concat()));
-        for mut piece in
-            [call(String::new())].into_iter().chain(pieces.iter().map(|json| json!({"function": {"arguments": json}})))
-        {
+        for mut piece in [call(String::new())].into_iter().chain(
+            pieces
+                .iter()
+                .map(|json| json!({"function": {"arguments": json}})),
+        ) {
             piece["index"] = json!(index);
             events.push(chunk(json!({"tool_calls": [piece]}), None));
         }
@@ -73,7 +108,10 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     }
     let finish = said.ending(["stop", "tool_calls", "length"]);
     events.push(chunk(json!({}), Some(finish)));
-    let mut whole = object("chat.completion", json!([{"index": 0, "message": message, "finish_reason": finish}]));
+    let mut whole = object(
+        "chat.completion",
+        json!([{"index": 0, "message": message, "finish_reason": finish}]),
+    );
     if let Some(bill) = said.bill {
         let mut last = object("chat.completion.chunk", json!([]));
         last["usage"] = json!({"prompt_tokens": bill.input, "completion_tokens": bill.output, "total_tokens": bill.input + bill.output,

@@ -11,8 +11,9 @@ use super::{KEY, Seen};
 pub(super) type Refusal = (u16, String);
 
 /// What follows a message, such as `(It is now Friday 2027-01-15 09:00, Asia/Seoul.)`.
-static TIME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:\n\n)?\(It is now (\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\.\)").unwrap());
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:\n\n)?\(It is now (\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\.\)").unwrap()
+});
 
 pub(super) enum Item {
     /// A role and its text.
@@ -37,13 +38,23 @@ pub(super) struct Asked {
 }
 
 pub(super) fn require(holds: bool, message: impl ToString) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err((400, message.to_string())) }
+    if holds {
+        Ok(())
+    } else {
+        Err((400, message.to_string()))
+    }
 }
 
 pub(super) fn only(object: &Value, fields: &str) -> Result<(), Refusal> {
     for (name, value) in object.as_object().into_iter().flatten() {
-        require(fields.split(' ').any(|field| field == name), format!("Unrecognized request argument: {name}"))?;
-        require(name != "tools" || !list(value).is_empty(), "tools: [] is too short")?;
+        require(
+            fields.split(' ').any(|field| field == name),
+            format!("Unrecognized request argument: {name}"),
+        )?;
+        require(
+            name != "tools" || !list(value).is_empty(),
+            "tools: [] is too short",
+        )?;
     }
     Ok(())
 }
@@ -53,15 +64,29 @@ pub(super) fn list(value: &Value) -> &[Value] {
 }
 
 pub(super) fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| list(value).iter().map(|part| text(&part["text"])).collect(), Into::into)
+    value.as_str().map_or_else(
+        || list(value).iter().map(|part| text(&part["text"])).collect(),
+        Into::into,
+    )
 }
 
 pub(super) fn header(headers: &HeaderMap, name: &str) -> String {
-    headers.get(name).map_or("", |value| value.to_str().unwrap()).trim_start_matches("Bearer ").into()
+    headers
+        .get(name)
+        .map_or("", |value| value.to_str().unwrap())
+        .trim_start_matches("Bearer ")
+        .into()
 }
 
 pub(super) fn image(url: &Value) -> Item {
-    Item::Image(text(url).trim_start_matches("data:").split(';').next().unwrap().into())
+    Item::Image(
+        text(url)
+            .trim_start_matches("data:")
+            .split(';')
+            .next()
+            .unwrap()
+            .into(),
+    )
 }
 
 pub(super) fn thinks(model: &str) -> bool {
@@ -75,7 +100,15 @@ pub(super) fn signature(model: &str, key: &str) -> String {
 
 impl Asked {
     pub(super) fn check(self, bytes: usize) -> Result<Seen, Refusal> {
-        let Self { key, model, cap, system, tools, items, .. } = self;
+        let Self {
+            key,
+            model,
+            cap,
+            system,
+            tools,
+            items,
+            ..
+        } = self;
         if !key.starts_with(KEY) {
             return Err((401, format!("Incorrect API key provided: {key}.")));
         }
@@ -85,7 +118,10 @@ impl Asked {
         let cap = cap.unwrap_or(16_384);
         require((1..=16_384).contains(&cap), "max_tokens is out of range")?;
         require(bytes < 800_000, "prompt is too long")?;
-        let (mut messages, mut open, mut ids, mut answering) = (Vec::new(), Vec::new(), HashSet::new(), false);
+        let mut messages = Vec::new();
+        let mut open = Vec::new();
+        let mut ids = HashSet::new();
+        let mut answering = false;
         let mut times = Vec::new();
         for item in items {
             let continues = match &item {
@@ -93,7 +129,10 @@ impl Asked {
                 Item::Text(role, _) => role == "assistant" && !answering,
                 other => !answering && !matches!(other, Item::Image(_)),
             };
-            require(open.is_empty() || continues, "a tool call has no result in the next message")?;
+            require(
+                open.is_empty() || continues,
+                "a tool call has no result in the next message",
+            )?;
             answering = matches!(item, Item::Result(..));
             messages.push(match item {
                 Item::Text(role, said) => {
@@ -107,24 +146,48 @@ impl Asked {
                 }
                 Item::Image(kind) => format!("image: {kind}"),
                 Item::Thought(signed) => {
-                    require(signed == signature(&model, &key), "Invalid signature of reasoning")?;
+                    require(
+                        signed == signature(&model, &key),
+                        "Invalid signature of reasoning",
+                    )?;
                     format!("thought: {model}")
                 }
                 Item::Call(id, name) => {
-                    require(ids.insert(id.clone()) && id.len() <= 40, "tool call ids must be short and unique")?;
+                    require(
+                        ids.insert(id.clone()) && id.len() <= 40,
+                        "tool call ids must be short and unique",
+                    )?;
                     open.push(id);
                     format!("call: {name}")
                 }
                 Item::Result(id, output) => {
-                    require(open.contains(&id), "a tool result answers no call in the message before it")?;
+                    require(
+                        open.contains(&id),
+                        "a tool result answers no call in the message before it",
+                    )?;
                     open.retain(|other| *other != id);
                     format!("tool: {output}")
                 }
             });
         }
-        let ends_well =
-            messages.last().is_some_and(|last| ["user", "tool", "image"].iter().any(|role| last.starts_with(role)));
-        require(open.is_empty() && ends_well, "the conversation must end with a user message or a tool result")?;
-        Ok(Seen { model, key, cap, system, messages, times, tools, ..Seen::default() })
+        let ends_well = messages.last().is_some_and(|last| {
+            ["user", "tool", "image"]
+                .iter()
+                .any(|role| last.starts_with(role))
+        });
+        require(
+            open.is_empty() && ends_well,
+            "the conversation must end with a user message or a tool result",
+        )?;
+        Ok(Seen {
+            model,
+            key,
+            cap,
+            system,
+            messages,
+            times,
+            tools,
+            ..Seen::default()
+        })
     }
 }

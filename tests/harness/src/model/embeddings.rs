@@ -17,14 +17,22 @@ use super::{
 /// A text's vector has a part for each of these that it has a word of.
 const MEANINGS: [&[&str]; 2] = [&["car", "vehicle"], &["dog", "puppy"]];
 
-pub(super) async fn answer(State(shared): State<Arc<Shared>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+pub(super) async fn answer(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
     let texts = Vec::from_iter(list(&body["input"]).iter().map(text));
     let checks = [
         only(&body, "model input encoding_format dimensions"),
-        require(header(&headers, "authorization").starts_with(KEY), "Incorrect API key provided"),
+        require(
+            header(&headers, "authorization").starts_with(KEY),
+            "Incorrect API key provided",
+        ),
         require(body["model"] == "embedder", "this model does not embed"),
         require(
-            (1..=2048).contains(&texts.len()) && texts.iter().all(|text| (1..32_000).contains(&text.len())),
+            (1..=2048).contains(&texts.len())
+                && texts.iter().all(|text| (1..32_000).contains(&text.len())),
             "input is empty or too long",
         ),
     ];
@@ -32,7 +40,13 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, headers: HeaderMap
         return refuse(status, json!({"message": message}));
     }
     let embed = |(index, text): (usize, &String)| {
-        let parts = MEANINGS.iter().map(|words| if words.iter().any(|word| text.contains(word)) { 1.0 } else { 0.0 });
+        let parts = MEANINGS.iter().map(|words| {
+            if words.iter().any(|word| text.contains(word)) {
+                1.0
+            } else {
+                0.0
+            }
+        });
         json!({"object": "embedding", "index": index, "embedding": Vec::from_iter(parts.chain([0.01]))})
     };
     shared.embedded.lock().extend(texts.clone());

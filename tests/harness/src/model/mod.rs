@@ -142,18 +142,36 @@ impl Model {
 
     /// On a thread of its own, so that it answers while a test blocks.
     pub(crate) async fn start_on(host: std::net::Ipv4Addr) -> Self {
-        let (listener, shared) = (std::net::TcpListener::bind((host, 0)).unwrap(), Arc::<Shared>::default());
+        let listener = std::net::TcpListener::bind((host, 0)).unwrap();
+        let shared = Arc::<Shared>::default();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let paths = ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/v1/models/{model}"];
-        let routes = paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, post(answer)));
+        let paths = [
+            "/v1/chat/completions",
+            "/v1/messages",
+            "/v1/responses",
+            "/v1/models/{model}",
+        ];
+        let routes = paths.into_iter().fold(Router::new(), |routes, path| {
+            routes.route(path, post(answer))
+        });
         let routes = routes.route("/v1/embeddings", post(embeddings::answer));
-        let routes = routes.layer(DefaultBodyLimit::max(32 << 20)).with_state(shared.clone());
+        let routes = routes
+            .layer(DefaultBodyLimit::max(32 << 20))
+            .with_state(shared.clone());
         std::thread::spawn(|| {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).await
-            })
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(async {
+                    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                    axum::serve(
+                        listener.tap_io(|stream| stream.set_nodelay(true).unwrap()),
+                        routes,
+                    )
+                    .await
+                })
         });
         Self { url, shared }
     }
@@ -207,7 +225,11 @@ impl Model {
 }
 
 fn refuse(status: u16, error: Value) -> Response {
-    (StatusCode::from_u16(status).unwrap(), Json(json!({"error": error}))).into_response()
+    (
+        StatusCode::from_u16(status).unwrap(),
+        Json(json!({"error": error})),
+    )
+        .into_response()
 }
 
 fn keep_alive(shared: &Shared) -> Response {
@@ -215,11 +237,23 @@ fn keep_alive(shared: &Shared) -> Response {
         tokio::time::sleep(Duration::from_millis(100)).await;
         Some((Ok::<_, io::Error>(": keep-alive\n\n"), count))
     });
-    ([("content-type", "text/event-stream")], Body::from_stream(comments)).into_response()
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(comments),
+    )
+        .into_response()
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response {
-    type Protocol = (fn(&Uri, &HeaderMap, &Value) -> Result<Asked, Refusal>, fn(&Said, &Value) -> Written);
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    bytes: Bytes,
+) -> Response {
+    type Protocol = (
+        fn(&Uri, &HeaderMap, &Value) -> Result<Asked, Refusal>,
+        fn(&Said, &Value) -> Written,
+    );
     let (read, write): Protocol = match uri.path() {
         "/v1/messages" => (anthropic::read, anthropic::write),
         "/v1/chat/completions" => (chat::read, chat::write),
@@ -227,44 +261,88 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         _ => (gemini::read, gemini::write),
     };
     let body: Value = serde_json::from_slice(&bytes).unwrap();
-    let fits = |seen: &Seen| shared.window.lock().is_none_or(|window| bytes.len() as u64 / 4 + seen.cap <= window);
-    let checked = read(&uri, &headers, &body).and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)));
-    let (streamed, mut seen) =
-        match checked.and_then(|checked| check::require(fits(&checked.1), "prompt is too long").map(|()| checked)) {
-            Ok(checked) => checked,
-            Err((status, message)) => {
-                shared.refused.lock().push(message.clone());
-                return refuse(status, json!({"type": "invalid_request_error", "message": message}));
-            }
-        };
-    (seen.headers, seen.body) = (headers, body);
-    let improvised = || shared.improviser.lock().as_mut().map_or(Act::Echo, |act| act(&seen));
-    let (act, thinks) = (shared.script.lock().pop_front().unwrap_or_else(improvised), check::thinks(&seen.model));
+    let fits = |seen: &Seen| {
+        shared
+            .window
+            .lock()
+            .is_none_or(|window| bytes.len() as u64 / 4 + seen.cap <= window)
+    };
+    let checked = read(&uri, &headers, &body)
+        .and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)));
+    let (streamed, mut seen) = match checked.and_then(|checked| {
+        check::require(fits(&checked.1), "prompt is too long").map(|()| checked)
+    }) {
+        Ok(checked) => checked,
+        Err((status, message)) => {
+            shared.refused.lock().push(message.clone());
+            return refuse(
+                status,
+                json!({"type": "invalid_request_error", "message": message}),
+            );
+        }
+    };
+    seen.headers = headers;
+    seen.body = body;
+    let improvised = || {
+        shared
+            .improviser
+            .lock()
+            .as_mut()
+            .map_or(Act::Echo, |act| act(&seen))
+    };
+    let act = shared.script.lock().pop_front().unwrap_or_else(improvised);
+    let thinks = check::thinks(&seen.model);
     let writes = i64::from(!uri.path().starts_with("/v1/models"));
     seen.bill = match act {
         Act::Refuse(..) | Act::Limit(_) | Act::Raw(..) | Act::Fail("", _) => Bill::default(),
         _ if shared.greedy.load(Ordering::Relaxed) => {
             let input = bytes.len() as i64 + 1000;
-            Bill { input, cache_write: writes * input, output: seen.cap as i64, ..Bill::default() }
+            Bill {
+                input,
+                cache_write: writes * input,
+                output: seen.cap as i64,
+                ..Bill::default()
+            }
         }
-        _ if thinks => Bill { input: 100, cache_read: 30, cache_write: writes * 20, output: 9, reasoning: 4 },
-        _ => Bill { input: 10, output: 5, ..Bill::default() },
+        _ if thinks => Bill {
+            input: 100,
+            cache_read: 30,
+            cache_write: writes * 20,
+            output: 9,
+            reasoning: 4,
+        },
+        _ => Bill {
+            input: 10,
+            output: 5,
+            ..Bill::default()
+        },
     };
     shared.seen.lock().push(seen.clone());
     let (text, calls) = match act.clone() {
         Act::Refuse(status, error) => return refuse(status, error),
         Act::Limit(seconds) => {
-            return ([("retry-after", seconds.to_string())], refuse(429, json!({"message": "Slow down"})))
+            return (
+                [("retry-after", seconds.to_string())],
+                refuse(429, json!({"message": "Slow down"})),
+            )
                 .into_response();
         }
         Act::Hang => std::future::pending().await,
-        Act::Raw(content_type, body) => return ([("content-type", content_type)], body).into_response(),
+        Act::Raw(content_type, body) => {
+            return ([("content-type", content_type)], body).into_response();
+        }
         Act::KeepAlive => return keep_alive(&shared),
         Act::Say(text) | Act::Break(text) | Act::Fail(text, _) => (text.into(), Vec::new()),
-        Act::Call(text, calls) | Act::CutOff(text, calls) | Act::End(_, text, calls) => (text.into(), calls),
-        Act::Echo | Act::Pause | Act::Unmetered => {
-            (format!("echo: {}", seen.messages.last().unwrap().split_once(": ").unwrap().1), Vec::new())
+        Act::Call(text, calls) | Act::CutOff(text, calls) | Act::End(_, text, calls) => {
+            (text.into(), calls)
         }
+        Act::Echo | Act::Pause | Act::Unmetered => (
+            format!(
+                "echo: {}",
+                seen.messages.last().unwrap().split_once(": ").unwrap().1
+            ),
+            Vec::new(),
+        ),
     };
     let said = Said {
         model: &seen.model,
@@ -272,7 +350,11 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         words: text.split_inclusive(' ').collect(),
         calls,
         cut_off: matches!(act, Act::CutOff(..)),
-        odd_ending: if let Act::End(reason, ..) = act { Some(reason) } else { None },
+        odd_ending: if let Act::End(reason, ..) = act {
+            Some(reason)
+        } else {
+            None
+        },
         bill: Some(seen.bill).filter(|_| !matches!(act, Act::Unmetered)),
     };
     let (whole, mut events) = write(&said, &seen.body);
@@ -280,42 +362,68 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         return Json(whole).into_response();
     }
     let after = |word: Option<&&str>| {
-        let carries = |event: &Value| word.is_some_and(|word| event.to_string().contains(&format!(":{}", json!(word))));
+        let carries = |event: &Value| {
+            word.is_some_and(|word| event.to_string().contains(&format!(":{}", json!(word))))
+        };
         events.iter().position(carries).map_or(1, |index| index + 1)
     };
-    let (opening, spoken) = (after(said.words.first()), after(said.words.last()));
+    let opening = after(said.words.first());
+    let spoken = after(said.words.last());
     match &act {
         Act::Break(_) => events.truncate(spoken),
-        Act::Fail(_, error) => drop(events.splice(spoken.., [json!({"type": "error", "error": error})])),
+        Act::Fail(_, error) => {
+            drop(events.splice(spoken.., [json!({"type": "error", "error": error})]))
+        }
         _ => (),
     }
-    let (pause, named) = (matches!(act, Act::Pause), ["/v1/messages", "/v1/responses"].contains(&uri.path()));
-    let events = stream::iter(events).enumerate().then(move |(index, event)| {
-        let released = shared.released.clone();
-        async move {
-            if pause && index >= opening {
-                released.cancelled().await;
+    let pause = matches!(act, Act::Pause);
+    let named = ["/v1/messages", "/v1/responses"].contains(&uri.path());
+    let events = stream::iter(events)
+        .enumerate()
+        .then(move |(index, event)| {
+            let released = shared.released.clone();
+            async move {
+                if pause && index >= opening {
+                    released.cancelled().await;
+                }
+                let name = if named {
+                    format!("event: {}\n", event["type"].as_str().unwrap())
+                } else {
+                    String::new()
+                };
+                Ok::<_, io::Error>(format!(
+                    "{name}data: {}\n\n",
+                    event.as_str().map_or_else(|| event.to_string(), Into::into)
+                ))
             }
-            let name = if named { format!("event: {}\n", event["type"].as_str().unwrap()) } else { String::new() };
-            Ok::<_, io::Error>(format!(
-                "{name}data: {}\n\n",
-                event.as_str().map_or_else(|| event.to_string(), Into::into)
-            ))
-        }
-    });
-    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+        });
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(events),
+    )
+        .into_response()
 }
 
 impl Said<'_> {
     /// Picks the protocol's word for a plain end, for tool calls, or for the output cap.
     fn ending(&self, words: [&'static str; 3]) -> &'static str {
-        self.odd_ending.unwrap_or(words[if self.cut_off { 2 } else { usize::from(!self.calls.is_empty()) }])
+        self.odd_ending.unwrap_or(
+            words[if self.cut_off {
+                2
+            } else {
+                usize::from(!self.calls.is_empty())
+            }],
+        )
     }
 
     /// A call's arguments in pieces. At the cap they stop in mid-JSON.
     fn pieces(&self, arguments: &Value) -> Vec<String> {
         let text = arguments.to_string();
         let halves = <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)));
-        halves.into_iter().take(if self.cut_off { 1 } else { 2 }).map(Into::into).collect()
+        halves
+            .into_iter()
+            .take(if self.cut_off { 1 } else { 2 })
+            .map(Into::into)
+            .collect()
     }
 }

@@ -13,17 +13,27 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
          tool_choice parallel_tool_calls reasoning text",
     )?;
     let cap = body["max_output_tokens"].as_u64();
-    require(cap.is_none_or(|cap| cap >= 16), "max_output_tokens must be at least 16")?;
-    let mut items = Vec::from_iter(body["input"].as_str().map(|said| Item::Text("user".into(), said.into())));
+    require(
+        cap.is_none_or(|cap| cap >= 16),
+        "max_output_tokens must be at least 16",
+    )?;
+    let mut items = Vec::from_iter(
+        body["input"]
+            .as_str()
+            .map(|said| Item::Text("user".into(), said.into())),
+    );
     for item in list(&body["input"]) {
-        let (role, content) = (text(&item["role"]), &item["content"]);
+        let role = text(&item["role"]);
+        let content = &item["content"];
         match item["type"].as_str().unwrap_or("message") {
             "reasoning" => {
                 require(item["summary"].is_array(), "reasoning.summary is required")?;
                 items.push(Item::Thought(text(&item["encrypted_content"])));
             }
             "function_call" => items.push(Item::Call(text(&item["call_id"]), text(&item["name"]))),
-            "function_call_output" => items.push(Item::Result(text(&item["call_id"]), text(&item["output"]))),
+            "function_call_output" => {
+                items.push(Item::Result(text(&item["call_id"]), text(&item["output"])))
+            }
             _ if content.is_string() => items.push(Item::Text(role, text(content))),
             _ => {
                 for part in list(content) {
@@ -32,7 +42,8 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
                         "a part's type must suit its role",
                     )?;
                     items.push(
-                        part.get("image_url").map_or_else(|| Item::Text(role.clone(), text(&part["text"])), image),
+                        part.get("image_url")
+                            .map_or_else(|| Item::Text(role.clone(), text(&part["text"])), image),
                     );
                 }
             }
@@ -43,15 +54,24 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
         model: text(&body["model"]),
         streamed: body["stream"] == true,
         system: text(&body["instructions"]),
-        tools: list(&body["tools"]).iter().map(|tool| text(&tool["name"])).collect(),
+        tools: list(&body["tools"])
+            .iter()
+            .map(|tool| text(&tool["name"]))
+            .collect(),
         cap,
         items,
     })
 }
 
 pub(super) fn write(said: &Said, request: &Value) -> Written {
-    let shortfall = said.odd_ending.or(said.cut_off.then_some("max_output_tokens"));
-    let status = if shortfall.is_some() { "incomplete" } else { "completed" };
+    let shortfall = said
+        .odd_ending
+        .or(said.cut_off.then_some("max_output_tokens"));
+    let status = if shortfall.is_some() {
+        "incomplete"
+    } else {
+        "completed"
+    };
     // Each whole, as it starts, and the events between.
     let mut items = Vec::from_iter(said.thought.as_ref().map(|signature| {
         let wanted = list(&request["include"]).contains(&json!("reasoning.encrypted_content"));
@@ -59,17 +79,28 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         (item(signature), item(&signature[..4]), Vec::new())
     }));
     if !said.words.is_empty() {
-        let phase = if said.calls.is_empty() { "final_answer" } else { "commentary" };
+        let phase = if said.calls.is_empty() {
+            "final_answer"
+        } else {
+            "commentary"
+        };
         let part = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
         let item = |content: Value| json!({"type": "message", "id": "msg_1", "role": "assistant", "status": status, "phase": phase, "content": content});
-        let mut pieces = vec![json!({"type": "response.content_part.added", "content_index": 0, "part": part("")})];
+        let mut pieces = vec![
+            json!({"type": "response.content_part.added", "content_index": 0, "part": part("")}),
+        ];
         pieces.extend(said.words.iter().map(
             |word| json!({"type": "response.output_text.delta", "content_index": 0, "delta": word, "logprobs": []}),
         ));
-        items.push((item(json!([part(&said.words.concat())])), item(json!([])), pieces));
+        items.push((
+            item(json!([part(&said.words.concat())])),
+            item(json!([])),
+            pieces,
+        ));
     }
     for (index, (name, arguments)) in said.calls.iter().enumerate() {
-        let (id, pieces) = (format!("call_{}", rand::random::<u64>()), said.pieces(arguments));
+        let id = format!("call_{}", rand::random::<u64>());
+        let pieces = said.pieces(arguments);
         let item = |json: &str| json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": id, "name": name, "arguments": json});
         let deltas = pieces
             .iter()
@@ -81,14 +112,17 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         "output": [], "error": null, "parallel_tool_calls": true, "tool_choice": "auto", "tools": []});
     let mut events = vec![json!({"type": "response.created", "response": response})];
     for (index, (whole, start, pieces)) in items.iter().enumerate() {
-        let [added, done] = [("added", start), ("done", whole)]
-            .map(|(kind, item)| json!({"type": format!("response.output_item.{kind}"), "item": item}));
+        let [added, done] = [("added", start), ("done", whole)].map(
+            |(kind, item)| json!({"type": format!("response.output_item.{kind}"), "item": item}),
+        );
         for mut event in [added].into_iter().chain(pieces.clone()).chain([done]) {
-            (event["output_index"], event["item_id"]) = (json!(index), whole["id"].clone());
+            event["output_index"] = json!(index);
+            event["item_id"] = whole["id"].clone();
             events.push(event);
         }
     }
-    (response["status"], response["output"]) = (json!(status), items.into_iter().map(|(whole, ..)| whole).collect());
+    response["status"] = json!(status);
+    response["output"] = items.into_iter().map(|(whole, ..)| whole).collect();
     response["incomplete_details"] = json!(shortfall.map(|reason| json!({"reason": reason})));
     response["usage"] = json!(said.bill.map(|bill| {
         json!({"input_tokens": bill.input, "output_tokens": bill.output, "total_tokens": bill.input + bill.output,
@@ -96,6 +130,9 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
             "output_tokens_details": {"reasoning_tokens": bill.reasoning}})
     }));
     events.push(json!({"type": format!("response.{status}"), "response": response}));
-    events.iter_mut().enumerate().for_each(|(number, event)| event["sequence_number"] = json!(number));
+    events
+        .iter_mut()
+        .enumerate()
+        .for_each(|(number, event)| event["sequence_number"] = json!(number));
     (response, events)
 }

@@ -8,7 +8,9 @@ use crate::import::{openclaw::providers::address, report::Secret, setting::Setti
 impl Account {
     /// Fails with what to do, if the account cannot become a Channel.
     pub(super) fn connection(&mut self, name: &str, spec: &mut Value) -> Result<(), String> {
-        let (report, platform, is_default) = (self.own.report().clone(), self.platform.clone(), self.id == "default");
+        let report = self.own.report().clone();
+        let platform = self.platform.clone();
+        let is_default = self.id == "default";
         // One that is not in the file comes from a variable for the default account, and is asked for otherwise.
         let needed = |key: &str, secret: Option<Secret>, variable: &str| {
             let usual = if is_default {
@@ -22,30 +24,45 @@ impl Account {
             report.credential(name, key, secret.unwrap_or(Secret::Elsewhere(what.into())));
         };
         let new_hook = |place: &str| {
-            report.note(format_args!("In {place}, set the webhook to https://HOST/hooks/NAMESPACE/{name}."))
+            report.note(format_args!(
+                "In {place}, set the webhook to https://HOST/hooks/NAMESPACE/{name}."
+            ))
         };
-        let lacks = |what: &str| format!("it has no {what}, which Cadre needs; see docs/channels/{platform}.md");
+        let lacks = |what: &str| {
+            format!("it has no {what}, which Cadre needs; see docs/channels/{platform}.md")
+        };
         match &*platform {
             "telegram" | "discord" | "zalo" => {
-                let token = self.own.take("botToken").or(self.own.take("token")).or(self.own.take("tokenFile"));
+                let token = self
+                    .own
+                    .take("botToken")
+                    .or(self.own.take("token"))
+                    .or(self.own.take("tokenFile"));
                 let token = token
                     .or(self.inherited.take("botToken"))
                     .or(self.inherited.take("token"))
                     .or(self.inherited.take("tokenFile"));
-                needed("token", token.secret(), &format!("{}_BOT_TOKEN", platform.to_uppercase()));
+                needed(
+                    "token",
+                    token.secret(),
+                    &format!("{}_BOT_TOKEN", platform.to_uppercase()),
+                );
                 spec["baseUrl"] = address(self.take("apiRoot")).into();
                 for hook in ["webhookUrl", "webhookSecret", "webhookPath"] {
-                    self.take(hook)
-                        .leave(format_args!("the Channel polls; for a webhook, see docs/channels/{platform}.md"));
+                    self.take(hook).leave(format_args!(
+                        "the Channel polls; for a webhook, see docs/channels/{platform}.md"
+                    ));
                 }
             }
             "slack" => {
                 needed("token", self.take("botToken").secret(), "SLACK_BOT_TOKEN");
-                let (app, signing) = (self.take("appToken").secret(), self.take("signingSecret").secret());
+                let app = self.take("appToken").secret();
+                let signing = self.take("signingSecret").secret();
                 if self.take("mode").choice(&["socket", "http"]) == Some("http") {
                     needed("signingSecret", signing, "SLACK_SIGNING_SECRET");
-                    report
-                        .note(format_args!("Set the Slack app's request URL to https://HOST/hooks/NAMESPACE/{name}."));
+                    report.note(format_args!(
+                        "Set the Slack app's request URL to https://HOST/hooks/NAMESPACE/{name}."
+                    ));
                 } else {
                     needed("appToken", app, "SLACK_APP_TOKEN");
                 }
@@ -66,8 +83,13 @@ impl Account {
             }
             "matrix" => {
                 self.take("userId").ignore();
-                self.take("password").leave("log in once, and give the Channel the access token");
-                needed("token", self.take("accessToken").secret(), "MATRIX_ACCESS_TOKEN");
+                self.take("password")
+                    .leave("log in once, and give the Channel the access token");
+                needed(
+                    "token",
+                    self.take("accessToken").secret(),
+                    "MATRIX_ACCESS_TOKEN",
+                );
                 spec["baseUrl"] = address(self.take("homeserver")).into();
             }
             "signal" => {
@@ -81,23 +103,34 @@ impl Account {
                 if daemon.is_none() {
                     report.note(format_args!("Channel {name} needs a signal-cli daemon, and that daemon's baseUrl; see docs/channels/signal.md."));
                 }
-                (spec["baseUrl"], spec["secretRef"]) =
-                    (daemon.unwrap_or("http://signal-cli.invalid".into()).into(), Value::Null);
+                spec["baseUrl"] = daemon.unwrap_or("http://signal-cli.invalid".into()).into();
+                spec["secretRef"] = Value::Null;
             }
             "imessage" => {
-                spec["baseUrl"] =
-                    address(self.take("serverUrl")).ok_or_else(|| lacks("serverUrl of a BlueBubbles server"))?.into();
-                ask("token", self.take("password").secret(), "the BlueBubbles password");
-                self.take("webhookPath").leave("the Channel polls; for a webhook, see docs/channels/imessage.md");
+                spec["baseUrl"] = address(self.take("serverUrl"))
+                    .ok_or_else(|| lacks("serverUrl of a BlueBubbles server"))?
+                    .into();
+                ask(
+                    "token",
+                    self.take("password").secret(),
+                    "the BlueBubbles password",
+                );
+                self.take("webhookPath")
+                    .leave("the Channel polls; for a webhook, see docs/channels/imessage.md");
             }
             "googlechat" => {
                 self.take("audienceType").ignore();
-                let (audience, file) = (
-                    self.take("audience").text().unwrap_or_default(),
-                    self.take("serviceAccount").or(self.take("serviceAccountFile")),
+                let audience = self.take("audience").text().unwrap_or_default();
+                let file = self
+                    .take("serviceAccount")
+                    .or(self.take("serviceAccountFile"));
+                needed(
+                    "serviceAccount",
+                    file.secret(),
+                    "GOOGLE_CHAT_SERVICE_ACCOUNT",
                 );
-                needed("serviceAccount", file.secret(), "GOOGLE_CHAT_SERVICE_ACCOUNT");
-                let is_number = !audience.is_empty() && audience.bytes().all(|byte| byte.is_ascii_digit());
+                let is_number =
+                    !audience.is_empty() && audience.bytes().all(|byte| byte.is_ascii_digit());
                 spec["appId"] = if is_number { audience } else { "0".into() }.into();
                 if !is_number {
                     report.note(format_args!(
@@ -110,18 +143,26 @@ impl Account {
                 for field in ["appId", "tenantId"] {
                     spec[field] = self.take(field).text().ok_or_else(|| lacks(field))?.into();
                 }
-                needed("token", self.take("appPassword").secret(), "MSTEAMS_APP_PASSWORD");
+                needed(
+                    "token",
+                    self.take("appPassword").secret(),
+                    "MSTEAMS_APP_PASSWORD",
+                );
                 new_hook("the Azure Bot's configuration");
             }
             "line" => {
                 needed(
                     "token",
-                    self.take("channelAccessToken").or(self.take("tokenFile")).secret(),
+                    self.take("channelAccessToken")
+                        .or(self.take("tokenFile"))
+                        .secret(),
                     "LINE_CHANNEL_ACCESS_TOKEN",
                 );
                 needed(
                     "signingSecret",
-                    self.take("channelSecret").or(self.take("secretFile")).secret(),
+                    self.take("channelSecret")
+                        .or(self.take("secretFile"))
+                        .secret(),
                     "LINE_CHANNEL_SECRET",
                 );
                 new_hook("the LINE Developers console");
@@ -133,18 +174,32 @@ impl Account {
                     .filter(|relays| !relays.is_empty())
                     .ok_or_else(|| lacks("relays"))?
                     .into();
-                needed("token", self.take("privateKey").secret(), "NOSTR_PRIVATE_KEY");
+                needed(
+                    "token",
+                    self.take("privateKey").secret(),
+                    "NOSTR_PRIVATE_KEY",
+                );
                 report.note(format_args!("Channel {name} takes NIP-17 messages, and not those of NIP-04, so people need a client that sends them."));
             }
             "mattermost" => {
-                spec["baseUrl"] = address(self.take("baseUrl")).ok_or_else(|| lacks("baseUrl"))?.into();
-                needed("token", self.take("botToken").secret(), "MATTERMOST_BOT_TOKEN");
-            }
-            "nextcloud-talk" => {
-                spec["baseUrl"] = address(self.take("baseUrl")).ok_or_else(|| lacks("baseUrl"))?.into();
+                spec["baseUrl"] = address(self.take("baseUrl"))
+                    .ok_or_else(|| lacks("baseUrl"))?
+                    .into();
                 needed(
                     "token",
-                    self.take("botSecret").or(self.take("botSecretFile")).secret(),
+                    self.take("botToken").secret(),
+                    "MATTERMOST_BOT_TOKEN",
+                );
+            }
+            "nextcloud-talk" => {
+                spec["baseUrl"] = address(self.take("baseUrl"))
+                    .ok_or_else(|| lacks("baseUrl"))?
+                    .into();
+                needed(
+                    "token",
+                    self.take("botSecret")
+                        .or(self.take("botSecretFile"))
+                        .secret(),
                     "NEXTCLOUD_TALK_BOT_SECRET",
                 );
                 report.note(format_args!(
@@ -153,26 +208,62 @@ impl Account {
                 new_hook("the bot's installation");
             }
             "feishu" => {
-                spec["appId"] = self.take("appId").text().ok_or_else(|| lacks("appId"))?.into();
-                let domain = self.take("domain").text().filter(|domain| domain != "feishu");
-                spec["baseUrl"] = domain
-                    .map(|domain| if domain == "lark" { "https://open.larksuite.com".into() } else { domain })
+                spec["appId"] = self
+                    .take("appId")
+                    .text()
+                    .ok_or_else(|| lacks("appId"))?
                     .into();
-                needed("token", self.take("appSecret").secret(), "FEISHU_APP_SECRET");
-                ask("signingSecret", self.take("encryptKey").secret(), "the app's Encrypt Key");
-                [self.take("connectionMode"), self.take("verificationToken")].into_iter().for_each(Setting::ignore);
+                let domain = self
+                    .take("domain")
+                    .text()
+                    .filter(|domain| domain != "feishu");
+                spec["baseUrl"] = domain
+                    .map(|domain| {
+                        if domain == "lark" {
+                            "https://open.larksuite.com".into()
+                        } else {
+                            domain
+                        }
+                    })
+                    .into();
+                needed(
+                    "token",
+                    self.take("appSecret").secret(),
+                    "FEISHU_APP_SECRET",
+                );
+                ask(
+                    "signingSecret",
+                    self.take("encryptKey").secret(),
+                    "the app's Encrypt Key",
+                );
+                [self.take("connectionMode"), self.take("verificationToken")]
+                    .into_iter()
+                    .for_each(Setting::ignore);
                 new_hook("the Feishu app's event settings, with an Encrypt Key");
             }
             _ => {
-                let scheme = if self.take("tls").flag() == Some(false) { "irc" } else { "ircs" };
-                let port = self.take("port").count(1, 65_535).map(|port| format!(":{port}")).unwrap_or_default();
-                (spec["baseUrl"], spec["nick"]) = (
-                    self.take("host").text().map(|host| format!("{scheme}://{host}{port}")).into(),
-                    self.take("nick").text().into(),
-                );
+                let scheme = if self.take("tls").flag() == Some(false) {
+                    "irc"
+                } else {
+                    "ircs"
+                };
+                let port = self
+                    .take("port")
+                    .count(1, 65_535)
+                    .map(|port| format!(":{port}"))
+                    .unwrap_or_default();
+                spec["baseUrl"] = self
+                    .take("host")
+                    .text()
+                    .map(|host| format!("{scheme}://{host}{port}"))
+                    .into();
+                spec["nick"] = self.take("nick").text().into();
                 let passwords = [
                     ("token", self.take("password").secret()),
-                    ("saslPassword", self.take("nickserv").take("password").secret()),
+                    (
+                        "saslPassword",
+                        self.take("nickserv").take("password").secret(),
+                    ),
                 ];
                 if passwords.iter().all(|(_, password)| password.is_none()) {
                     spec["secretRef"] = Value::Null;
