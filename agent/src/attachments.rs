@@ -3,11 +3,11 @@
 use std::{borrow::Cow, io};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cadre_protocol::{Ask, Audience, Failure, File, Follower, Image, Input, Run};
+use cadre_protocol::{AgentRequest, Audience, Failure, File, Follower, Image, Input, Run};
 
 use crate::{
-    Agent, cell::Cell, guest::Folder, received::Pool, tools::Files, turn::volume_failure,
-    volume::replace,
+    Agent, environment::ToolEnvironment, guest::Folder, received::Pool, tools::Files,
+    turn::volume_failure, volume::replace,
 };
 
 // Where a run finds the files, in its working folder.
@@ -83,7 +83,7 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
     let mut shown = 0;
     for File { id, name } in std::mem::take(&mut input.files) {
         let Some(data) = agent
-            .ask::<Option<String>>(run, &Ask::File { id })
+            .ask::<Option<String>>(run, &AgentRequest::File { id })
             .await
             .map_err(lost)?
         else {
@@ -103,11 +103,11 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
                 data,
             });
         }
-        let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
+        let environment = ToolEnvironment::of(agent, run, false).map_err(volume_failure)?;
         input.text += &match save(
             agent,
             run,
-            cell,
+            environment,
             format!("{:.8}-{name}", id.to_string()),
             bytes,
         )
@@ -128,19 +128,19 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
 async fn save(
     agent: &Agent,
     run: &Run,
-    cell: Cell,
+    environment: ToolEnvironment,
     name: String,
     bytes: Vec<u8>,
 ) -> io::Result<String> {
     let Some(guest) = &run.guest else {
-        let pool = Pool::of(&agent.volume, Audience::Owner, &cell.root);
-        let sandbox = cell.sandbox;
+        let pool = Pool::of(&agent.volume, Audience::Owner, &environment.root);
+        let sandbox = environment.sandbox;
         let save = move || {
             let path = format!("{OWNERS}/{name}");
             pool.make_room(bytes.len() as u64)?;
             replace(
                 &Files {
-                    root: cell.root,
+                    root: environment.root,
                     ..Files::default()
                 }
                 .writable(&path)?,
@@ -160,7 +160,7 @@ async fn save(
         let file = folder.received().join(&name);
         replace(&file, &bytes, 0o444)?;
         let linked = format!("{GUESTS}/{name}");
-        let is_linked = cell
+        let is_linked = environment
             .root
             .join(&linked)
             .canonicalize()

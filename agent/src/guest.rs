@@ -15,7 +15,7 @@ use std::{
 
 use cadre_protocol::{Audience, Guest, Run};
 
-use crate::{attachments, cell::Cell, volume::Volume};
+use crate::{attachments, environment::ToolEnvironment, volume::Volume};
 
 /// In the workspace, these are the owners' alone.
 const PRIVATE: [&str; 5] = [
@@ -107,7 +107,11 @@ pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
 }
 
 /// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none behind.
-pub(crate) async fn furnish(volume: &Volume, run: &Run, cell: &Cell) -> io::Result<()> {
+pub(crate) async fn furnish(
+    volume: &Volume,
+    run: &Run,
+    environment: &ToolEnvironment,
+) -> io::Result<()> {
     let Some(guest) = &run.guest else {
         return Ok(());
     };
@@ -147,7 +151,7 @@ pub(crate) async fn furnish(volume: &Volume, run: &Run, cell: &Cell) -> io::Resu
         }
         Ok(())
     };
-    cell.sandbox.run(false, link_all).await
+    environment.sandbox.run(false, link_all).await
 }
 
 /// Deletes the folders of strangers who have not come back.

@@ -16,9 +16,10 @@
 
 mod adapter;
 mod attachments;
-mod cell;
+pub mod batches;
 mod connection;
 mod context;
+mod environment;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod guest;
@@ -26,13 +27,12 @@ mod mcp;
 mod memory;
 mod model;
 mod output;
-pub mod parcels;
 mod prompt;
 mod received;
+mod reply_stream;
 mod sandbox;
 mod shell;
 mod skills;
-mod speech;
 mod steps;
 mod text;
 mod tools;
@@ -46,7 +46,7 @@ use std::{
     collections::BTreeMap, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration,
 };
 
-use cadre_protocol::{ASK_PATH, Ask, Audience, Findings, Run, has_tasks};
+use cadre_protocol::{ASK_PATH, AgentRequest, Audience, Findings, Run, has_tasks};
 use parking_lot::Mutex;
 pub use prompt::preview;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -58,7 +58,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     model::Models,
-    sandbox::{Sandbox, Walls},
+    sandbox::{Sandbox, SandboxPolicy},
     volume::Volume,
     workspace::Placer,
 };
@@ -117,7 +117,7 @@ impl Agent {
             .to_owned())
     }
 
-    async fn ask<T: DeserializeOwned>(&self, run: &Run, ask: &Ask) -> io::Result<T> {
+    async fn ask<T: DeserializeOwned>(&self, run: &Run, ask: &AgentRequest) -> io::Result<T> {
         self.post(run, ASK_PATH, ask).await
     }
 
@@ -209,10 +209,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         .map_err(|error| Error::Shield(error.into()))?;
     let agent = Agent {
         sandbox: match options.confine {
-            true => Sandbox::new(Walls {
+            true => Sandbox::new(SandboxPolicy {
                 readable: vec![volume.skills.clone()],
                 writable: volume.writable(),
-                ..Walls::default()
+                ..SandboxPolicy::default()
             }),
             false => Sandbox::default(),
         },

@@ -10,7 +10,7 @@ use cadre_protocol::{Audience, Colleague, Persona, Run};
 use chrono::{TimeDelta, Utc};
 
 use crate::{
-    cell::Cell,
+    environment::ToolEnvironment,
     skills::{self, Skill},
     text::{self, shorten},
     workspace::{BOOTSTRAP, is_placeholder},
@@ -213,7 +213,7 @@ fn introduction(run: &Run) -> String {
 }
 
 /// These hold whatever the agent's instructions say.
-fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
+fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<String> {
     let has = |tool| has_tool(run, tool);
     let mut rules = Vec::new();
     if has("read") || has("exec") {
@@ -226,7 +226,7 @@ fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
             Some(sandbox) if sandbox.reads_workspace => {
                 format!("Your tools work in a sandbox. They can read your workspace at {}.", workspace.display())
             }
-            _ if run.guest.is_some() && cell.root == cell.notes => {
+            _ if run.guest.is_some() && environment.root == environment.notes => {
                 "Your tools work in a folder that is only for this person or group. Use paths relative to it. \
                  Your workspace and other people's files are out of reach."
                     .into()
@@ -242,7 +242,8 @@ fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
             rules.push("Each agent has its own workspace, and cannot read another's files. Put what others need in the issue's text.".into());
         }
     }
-    let keeps_notes = run.guest.is_none() || (has("write") && cell.root == cell.notes);
+    let keeps_notes =
+        run.guest.is_none() || (has("write") && environment.root == environment.notes);
     if run.adapter.is_none() && has("memory_search") && keeps_notes {
         rules.push(
             "Keep what lasts in MEMORY.md, and a day's notes in memory/YYYY-MM-DD.md. Search your memory before you say \
@@ -270,12 +271,12 @@ fn rules(run: &Run, workspace: &Path, cell: &Cell) -> Vec<String> {
 pub(crate) fn system(
     run: &Run,
     workspace: &Path,
-    cell: &Cell,
+    environment: &ToolEnvironment,
     files: &Files,
     skills: &[Skill],
 ) -> String {
     let mut prompt = introduction(run) + "\n";
-    for rule in rules(run, workspace, cell) {
+    for rule in rules(run, workspace, environment) {
         prompt += &format!("\n- {rule}");
     }
     // A quarter of the window, at three bytes a token.

@@ -65,13 +65,13 @@ const DEVICES: &[&str] = &[
 
 /// Where confined work may connect to.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum NetworkAccess {
     Anywhere,
     Port(u16),
     Nowhere,
 }
 
-impl From<bool> for Reach {
+impl From<bool> for NetworkAccess {
     fn from(network: bool) -> Self {
         if network {
             Self::Anywhere
@@ -83,7 +83,7 @@ impl From<bool> for Reach {
 
 /// What confined work may open.
 #[derive(Default)]
-pub(crate) struct Walls {
+pub(crate) struct SandboxPolicy {
     /// In a pod, all of the image may be read but these. `None` under `cadre up`.
     pub(crate) image_but: Option<Vec<PathBuf>>,
     pub(crate) readable: Vec<PathBuf>,
@@ -96,20 +96,20 @@ pub(crate) struct Walls {
 
 /// The default confines nothing.
 #[derive(Clone, Default)]
-pub(crate) struct Sandbox(Option<Arc<Walls>>);
+pub(crate) struct Sandbox(Option<Arc<SandboxPolicy>>);
 
 impl Sandbox {
-    pub(crate) fn new(walls: Walls) -> Self {
-        Self(Some(walls.into()))
+    pub(crate) fn new(policy: SandboxPolicy) -> Self {
+        Self(Some(policy.into()))
     }
 
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        network: impl Into<Reach>,
+        network: impl Into<NetworkAccess>,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let network = network.into();
-        let Some(walls) = self.0.clone() else {
+        let Some(policy) = self.0.clone() else {
             return tokio::task::spawn_blocking(work).await?;
         };
         let runtime = tokio::runtime::Handle::current();
@@ -117,7 +117,7 @@ impl Sandbox {
         std::thread::Builder::new().spawn(move || {
             let _entered = runtime.enter();
             // The run may have been cancelled.
-            let _ = done.send(confine(&walls, network).and_then(|_| work()));
+            let _ = done.send(confine(&policy, network).and_then(|_| work()));
         })?;
         result.await.map_err(io::Error::other)?
     }
@@ -143,7 +143,7 @@ fn all_but(path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
+fn confine(policy: &SandboxPolicy, network: NetworkAccess) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
     set_capabilities(
@@ -154,16 +154,16 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
             inheritable: none,
         },
     )?;
-    let mut system: Vec<PathBuf> = match &walls.image_but {
+    let mut system: Vec<PathBuf> = match &policy.image_but {
         Some(hidden) => all_but("/".into(), hidden),
         None => READABLE.iter().map(Into::into).collect(),
     };
-    if walls.hides_processes {
+    if policy.hides_processes {
         system.retain(|path| path != Path::new("/proc"));
         system.extend(MACHINE_FACTS.iter().map(Into::into));
     }
     let hidden = Vec::from_iter(
-        walls
+        policy
             .hidden
             .iter()
             .filter_map(|path| path.canonicalize().ok()),
@@ -177,8 +177,8 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
                 .cloned(),
         )
     };
-    let readable = real(&walls.readable);
-    let writable = real(&walls.writable);
+    let readable = real(&policy.readable);
+    let writable = real(&policy.writable);
     let open = |paths: &[PathBuf]| {
         Vec::from_iter(paths.iter().flat_map(|path| all_but(path.clone(), &hidden)))
     };
@@ -186,12 +186,12 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
         let ruleset = Ruleset::default()
             .handle_access(AccessFs::from_all(NEWEST))?
             .scope(Scope::from_all(NEWEST))?;
-        let ruleset = if network == Reach::Anywhere {
+        let ruleset = if network == NetworkAccess::Anywhere {
             ruleset
         } else {
             ruleset.handle_access(AccessNet::from_all(NEWEST))?
         };
-        let port = if let Reach::Port(port) = network {
+        let port = if let NetworkAccess::Port(port) = network {
             Some(NetPort::new(port, AccessNet::ConnectTcp))
         } else {
             None
@@ -222,7 +222,7 @@ fn confine(walls: &Walls, network: Reach) -> io::Result<RestrictionStatus> {
 
 fn status() -> Option<RulesetStatus> {
     Some(
-        std::thread::spawn(|| confine(&Walls::default(), Reach::Nowhere))
+        std::thread::spawn(|| confine(&SandboxPolicy::default(), NetworkAccess::Nowhere))
             .join()
             .ok()?
             .ok()?

@@ -6,50 +6,50 @@ use std::{
     path::{Component, Path},
 };
 
-use cadre_protocol::{Command, Parcel, Run};
+use cadre_protocol::{Command, FileBatch, Run};
 
 use crate::{
-    Agent, parcels,
-    sandbox::{Sandbox, Walls},
+    Agent, batches,
+    sandbox::{Sandbox, SandboxPolicy},
 };
 
-pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<Parcel> {
+pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<FileBatch> {
     let volume = &agent.volume;
     let _writing = agent.placer.writing.lock().await;
     let sessions = volume.root.join("sessions");
     match run.input.command.clone() {
-        Some(Command::Push(mut parcel)) if parcel.are_transcripts => {
+        Some(Command::Push(mut batch)) if batch.are_transcripts => {
             // One that exists may have gone on here, and is not the sender's to replace.
-            parcel
+            batch
                 .pieces
                 .retain(|piece| !sessions.join(&piece.path).exists());
-            parcels::unpack(&sessions, &parcel).map(|()| Parcel::default())
+            batches::unpack(&sessions, &batch).map(|()| FileBatch::default())
         }
         Some(Command::Pull {
             path,
             offset,
             transcripts: true,
             ..
-        }) => Ok(Parcel {
+        }) => Ok(FileBatch {
             are_transcripts: true,
-            ..parcels::pack(&sessions, &path, offset)?
+            ..batches::pack(&sessions, &path, offset)?
         }),
         Some(command) if is_about_members(&command) => {
             let root = volume.members.clone();
             fs::create_dir_all(&root)?;
             // A member may put a link anywhere in their folder, at any moment.
-            let sandbox = Sandbox::new(Walls {
+            let sandbox = Sandbox::new(SandboxPolicy {
                 writable: vec![root.clone()],
-                ..Walls::default()
+                ..SandboxPolicy::default()
             });
-            let parcel = sandbox
+            let batch = sandbox
                 .run(false, move || within(&root, command, &BTreeMap::new()))
                 .await?;
             // Their links are made again by their next run.
-            Ok(Parcel {
+            Ok(FileBatch {
                 are_members: true,
                 skipped: Vec::new(),
-                ..parcel
+                ..batch
             })
         }
         Some(command) => {
@@ -60,7 +60,7 @@ pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<Parcel> {
                 .run(false, move || within(&root, command, &owned))
                 .await
         }
-        None => Ok(Parcel::default()),
+        None => Ok(FileBatch::default()),
     }
 }
 
@@ -68,7 +68,7 @@ fn is_about_members(command: &Command) -> bool {
     matches!(
         command,
         Command::Pull { members: true, .. }
-            | Command::Push(Parcel {
+            | Command::Push(FileBatch {
                 are_members: true,
                 ..
             })
@@ -77,17 +77,21 @@ fn is_about_members(command: &Command) -> bool {
 }
 
 /// The files that are `owned` by the manifest stay as they are.
-fn within(root: &Path, command: Command, owned: &BTreeMap<String, String>) -> io::Result<Parcel> {
+fn within(
+    root: &Path,
+    command: Command,
+    owned: &BTreeMap<String, String>,
+) -> io::Result<FileBatch> {
     match command {
-        Command::Pull { path, offset, .. } => parcels::pack(root, &path, offset),
-        Command::Push(mut parcel) => {
-            let refused = parcel
+        Command::Pull { path, offset, .. } => batches::pack(root, &path, offset),
+        Command::Push(mut batch) => {
+            let refused = batch
                 .pieces
                 .extract_if(.., |piece| owned.contains_key(&piece.path));
             let skipped = refused.map(|piece| piece.path).collect();
-            parcels::unpack(root, &parcel).map(|()| Parcel {
+            batches::unpack(root, &batch).map(|()| FileBatch {
                 skipped,
-                ..Parcel::default()
+                ..FileBatch::default()
             })
         }
         Command::Remove { mut paths, .. } => {
@@ -97,12 +101,12 @@ fn within(root: &Path, command: Command, owned: &BTreeMap<String, String>) -> io
             // All are checked before any is deleted.
             paths.iter().try_for_each(|path| check(root, path))?;
             paths.iter().try_for_each(|path| remove(&root.join(path)))?;
-            Ok(Parcel {
+            Ok(FileBatch {
                 skipped,
-                ..Parcel::default()
+                ..FileBatch::default()
             })
         }
-        Command::Compact { .. } | Command::Skill { .. } => Ok(Parcel::default()),
+        Command::Compact { .. } | Command::Skill { .. } => Ok(FileBatch::default()),
     }
 }
 

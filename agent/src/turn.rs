@@ -12,11 +12,11 @@ use uuid::Uuid;
 
 use crate::{
     Agent, adapter, attachments,
-    cell::Cell,
     context::Engine,
+    environment::ToolEnvironment,
     guest, prompt,
+    reply_stream::{self, ReplyStream},
     skills::{self, Places, Skill},
-    speech::{self, Speech},
     steps::Steps,
     tools::{Toolbox, Watch},
     transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of, text_of},
@@ -38,27 +38,27 @@ pub(crate) async fn answer(
     send: impl Fn(ToGateway),
 ) -> Result<Reply, Failure> {
     if run.input.is_transfer() {
-        let parcel = transfer::carry_out(agent, run)
+        let batch = transfer::carry_out(agent, run)
             .await
             .map_err(|error| Failure::permanent("TransferFailed", error))?;
         return Ok(Reply {
-            text: json!(parcel).to_string(),
+            text: json!(batch).to_string(),
             ..Reply::default()
         });
     }
     let (pieces, heard) = mpsc::unbounded_channel();
     let (watch, mut frames) = Watch::new(run.id, &run.key);
     let work = async {
-        let mut speech = Speech::new(pieces);
-        converse(agent, run, &mut speech, watch).await?;
+        let mut reply_stream = ReplyStream::new(pieces);
+        converse(agent, run, &mut reply_stream, watch).await?;
         let instead = if run.input.heartbeat {
-            Some(speech.alert())
+            Some(reply_stream.alert())
         } else if run.issue.is_some() {
-            Some(speech.last_words())
+            Some(reply_stream.last_words())
         } else {
-            (run.input.relay.is_some() && speech.is_skipped()).then(String::new)
+            (run.input.relay.is_some() && reply_stream.is_skipped()).then(String::new)
         };
-        Ok((speech.usage, speech.truncated, instead))
+        Ok((reply_stream.usage, reply_stream.truncated, instead))
     };
     let frame = |text: Option<String>| {
         send(
@@ -76,7 +76,7 @@ pub(crate) async fn answer(
     let (worked, (), text) = tokio::join!(
         work,
         show,
-        speech::pass_on(run.setup.blocks.as_ref(), heard, frame)
+        reply_stream::pass_on(run.setup.blocks.as_ref(), heard, frame)
     );
     worked.map(|(usage, truncated, instead)| Reply {
         text: instead.unwrap_or(text),
@@ -87,7 +87,11 @@ pub(crate) async fn answer(
 }
 
 /// Brings the volume in line with the manifest. Returns the system prompt and the run's skills.
-async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<Skill>), Failure> {
+async fn prepare(
+    agent: &Agent,
+    run: &Run,
+    environment: &ToolEnvironment,
+) -> Result<(String, Vec<Skill>), Failure> {
     let failed = |error| {
         Failure::permanent(
             "WorkspaceError",
@@ -102,12 +106,12 @@ async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<S
         .await
         .map_err(failed)?;
     skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
-    guest::furnish(volume, run, cell)
+    guest::furnish(volume, run, environment)
         .await
         .map_err(volume_failure)?;
     let root = volume.workspace.clone();
     let names = prompt::file_names(run);
-    let hidden = cell.hidden.clone();
+    let hidden = environment.hidden.clone();
     let places = Places::of(volume);
     let settings = run.setup.skills.clone();
     let read = move || {
@@ -129,12 +133,13 @@ async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<S
     // A guest's run does not read all of the workspace's files.
     if run.guest.is_none() {
         *agent.faults.lock() = faults;
-    } else if cell.notes.exists() {
-        let notes = cell.notes.clone();
+    } else if environment.notes.exists() {
+        let notes = environment.notes.clone();
         let names = prompt::guests_file_names(run);
         let read = move || Ok(prompt::read_own_files(&notes, names));
         files.extend(
-            cell.sandbox
+            environment
+                .sandbox
                 .run(false, read)
                 .await
                 .map_err(volume_failure)?,
@@ -144,7 +149,7 @@ async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<S
         prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
     }
     Ok((
-        prompt::system(run, &volume.workspace, cell, &files, &skills),
+        prompt::system(run, &volume.workspace, environment, &files, &skills),
         skills,
     ))
 }
@@ -152,12 +157,12 @@ async fn prepare(agent: &Agent, run: &Run, cell: &Cell) -> Result<(String, Vec<S
 async fn converse(
     agent: &Agent,
     run: &Run,
-    speech: &mut Speech,
+    reply_stream: &mut ReplyStream,
     watch: Watch,
 ) -> Result<(), Failure> {
     let is_full = agent.volume.balance_reserve();
-    let cell = Cell::of(agent, run, false).map_err(volume_failure)?;
-    let (mut system, skills) = prepare(agent, run, &cell).await?;
+    let environment = ToolEnvironment::of(agent, run, false).map_err(volume_failure)?;
+    let (mut system, skills) = prepare(agent, run, &environment).await?;
     if is_full {
         system += prompt::VOLUME_FULL;
     }
@@ -174,12 +179,12 @@ async fn converse(
         .filter_map(|skill| run.setup.skills.entries.get(&skill.name));
     let variables = BTreeMap::from_iter(
         entries
-            .filter(|_| cell.has_pod_env())
+            .filter(|_| environment.has_pod_env())
             .flat_map(|entry| entry.env.clone()),
     );
-    let toolbox = Toolbox::open(agent, run, cell, variables, watch).await;
+    let toolbox = Toolbox::open(agent, run, environment, variables, watch).await;
     let system = system + &toolbox.mcp.instructions();
-    let outcome = take_turn(&toolbox, &system, &skills, transcript, speech).await;
+    let outcome = take_turn(&toolbox, &system, &skills, transcript, reply_stream).await;
     toolbox.mcp.close().await;
     outcome
 }
@@ -189,18 +194,18 @@ async fn take_turn(
     system: &str,
     skills: &[Skill],
     mut transcript: Transcript,
-    speech: &mut Speech,
+    reply_stream: &mut ReplyStream,
 ) -> Result<(), Failure> {
     let Toolbox { agent, run, .. } = *toolbox;
     let mut input = run.input.clone();
     match &run.input.command {
         Some(Command::Compact { hint }) if let Some(mut steps) = Steps::new(toolbox, system) => {
-            return speech.paragraph(steps.compact_on_demand(&mut transcript, hint).await?);
+            return reply_stream.paragraph(steps.compact_on_demand(&mut transcript, hint).await?);
         }
         Some(Command::Skill { name, input: given }) => {
             let usable = || skills.iter().filter(|skill| skill.is_for_users);
             let Some(skill) = usable().find(|skill| skill.name == *name) else {
-                return speech.paragraph(&format!(
+                return reply_stream.paragraph(&format!(
                     "There is no such skill. These are mine: {}.",
                     Vec::from_iter(usable().map(|skill| &*skill.name)).join(", ")
                 ));
@@ -211,7 +216,7 @@ async fn take_turn(
                     arguments: json!({"command": given}),
                     ..Call::default()
                 };
-                return speech.paragraph(
+                return reply_stream.paragraph(
                     &toolbox
                         .call(&call)
                         .await
@@ -267,11 +272,11 @@ async fn take_turn(
     let mut taken = 0;
     for message in &transcript.messages[question..] {
         if let Message::Assistant(answer) = message {
-            speech.say(&text_of(&answer.content))?;
-            speech.end_step(answer);
+            reply_stream.say(&text_of(&answer.content))?;
+            reply_stream.end_step(answer);
             calls_of(&answer.content)
                 .filter(|_| run.setup.verbose)
-                .try_for_each(|call| speech.mention(call))?;
+                .try_for_each(|call| reply_stream.mention(call))?;
             taken += 1;
         }
     }
@@ -283,13 +288,13 @@ async fn take_turn(
                 agent,
                 run,
                 adapter,
-                cell: &toolbox.cell,
+                environment: &toolbox.environment,
                 system,
                 is_rerun: earlier.is_some(),
             };
-            job.work(&mut transcript, speech).await?
+            job.work(&mut transcript, reply_stream).await?
         }
-        (None, Some(mut steps)) => steps.work(&mut transcript, speech, taken).await?,
+        (None, Some(mut steps)) => steps.work(&mut transcript, reply_stream, taken).await?,
         (None, None) => return Err(Failure::permanent("ModelNotSet", "set the agent's model")),
     }
     transcript.after_turn().await.map_err(volume_failure)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cadre_crds::Company;
-use cadre_rules::{CompanyView, Objects, routing::Message, trust::Audience};
+use cadre_rules::{CompanyView, Objects, routing::RouteInput, trust::Audience};
 use kube::Client;
 use serde_json::json;
 
@@ -88,10 +88,10 @@ impl Args {
     }
 }
 
-fn parse(text: &str) -> Result<Message> {
+fn parse(text: &str) -> Result<RouteInput> {
     let mut unknown = Vec::new();
     let json: serde_json::Value = serde_json::from_str(text)?;
-    let message: Message = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+    let message: RouteInput = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
         json,
         &mut |path: serde_ignored::Path| unknown.push(path.to_string()),
     ))?;

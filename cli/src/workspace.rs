@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use cadre_agent::parcels;
-use cadre_protocol::{Command as Order, Parcel};
+use cadre_protocol::{Command as Order, FileBatch};
 use reqwest::Method;
 
 use crate::{
@@ -77,7 +77,7 @@ impl Removal {
     }
 }
 
-async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
+async fn ask(company: &Company, agent: &str, order: Order) -> Result<FileBatch> {
     company
         .json(
             company
@@ -88,7 +88,7 @@ async fn ask(company: &Company, agent: &str, order: Order) -> Result<Parcel> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Way {
+pub(crate) enum Direction {
     Pull,
     Push,
 }
@@ -105,7 +105,7 @@ pub(crate) async fn copy(
     company: &Company,
     agent: &str,
     folder: &Path,
-    way: Way,
+    direction: Direction,
     part: Part,
 ) -> Result<usize> {
     let transcripts = part == Part::Transcripts;
@@ -114,8 +114,8 @@ pub(crate) async fn copy(
     let mut copied = BTreeSet::new();
     let mut skipped = BTreeSet::new();
     while let Some((path, offset)) = next {
-        let parcel = match way {
-            Way::Pull => {
+        let batch = match direction {
+            Direction::Pull => {
                 ask(
                     company,
                     agent,
@@ -128,28 +128,28 @@ pub(crate) async fn copy(
                 )
                 .await?
             }
-            Way::Push => Parcel {
+            Direction::Push => FileBatch {
                 are_transcripts: transcripts,
                 are_members: members,
                 ..parcels::pack(folder, &path, offset)?
             },
         };
         ensure!(
-            (parcel.are_transcripts, parcel.are_members) == (transcripts, members),
+            (batch.are_transcripts, batch.are_members) == (transcripts, members),
             "the agent gave other files than were asked for; upgrade it and the gateway"
         );
-        if way == Way::Pull {
-            parcels::unpack(folder, &parcel)?;
-        } else if !parcel.pieces.is_empty() {
+        if direction == Direction::Pull {
+            parcels::unpack(folder, &batch)?;
+        } else if !batch.pieces.is_empty() {
             skipped.extend(
-                ask(company, agent, Order::Push(parcel.clone()))
+                ask(company, agent, Order::Push(batch.clone()))
                     .await?
                     .skipped,
             );
         }
-        next = parcels::resume_after(&parcel);
-        copied.extend(parcel.pieces.into_iter().map(|piece| piece.path));
-        skipped.extend(parcel.skipped);
+        next = parcels::resume_after(&batch);
+        copied.extend(batch.pieces.into_iter().map(|piece| piece.path));
+        skipped.extend(batch.skipped);
     }
     for path in &skipped {
         eprintln!(
@@ -161,9 +161,9 @@ pub(crate) async fn copy(
 }
 
 impl Copy {
-    async fn run(self, way: Way) -> Result<()> {
+    async fn run(self, direction: Direction) -> Result<()> {
         ensure!(
-            way == Way::Pull || self.folder.is_dir(),
+            direction == Direction::Pull || self.folder.is_dir(),
             "{} is not a folder",
             self.folder.display()
         );
@@ -176,7 +176,7 @@ impl Copy {
             &self.target.company().await?,
             &self.agent,
             &self.folder,
-            way,
+            direction,
             part,
         )
         .await?;
@@ -187,8 +187,8 @@ impl Copy {
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Push(copy) => copy.run(Way::Push).await,
-            Self::Pull(copy) => copy.run(Way::Pull).await,
+            Self::Push(copy) => copy.run(Direction::Push).await,
+            Self::Pull(copy) => copy.run(Direction::Pull).await,
             Self::Rm(removal) => removal.run().await,
             Self::Show { folder } => {
                 ensure!(folder.is_dir(), "{} is not a folder", folder.display());

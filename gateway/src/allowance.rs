@@ -5,7 +5,7 @@ use cadre_rules::allowance::Allowance;
 use cadre_store::{Awaiting, Result, Tenant};
 use uuid::Uuid;
 
-use crate::{Gateway, bus::News, inbox::board_session, work::Requester};
+use crate::{Gateway, bus::Event, inbox::board_session, work::Requester};
 
 impl Gateway {
     /// Stops the work if the allowance is used up, and returns why the run for `message` fails then.
@@ -49,7 +49,7 @@ impl Gateway {
                 .notify(self, tenant, &format!("calls/{key}"), &news)
                 .await?;
         }
-        self.bus.publish(News::Issues(namespace.into()));
+        self.bus.publish(Event::Issues(namespace.into()));
         let why = format!(
             "this work has made {limit} model calls, which is the most that the Company's {setting} allows; \
              tell the agent to go on"

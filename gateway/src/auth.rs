@@ -85,7 +85,7 @@ impl Right {
 }
 
 /// An agent, as its pod's token or a run's key shows it.
-pub(crate) struct Worker {
+pub(crate) struct RunIdentity {
     pub(crate) agent: AgentId,
     /// The one run that the credential is good for, if it is a run's key.
     pub(crate) run: Option<Uuid>,
@@ -101,7 +101,7 @@ pub(crate) fn has_run_key(headers: &HeaderMap) -> bool {
     bearer(headers).is_ok_and(|token| token.starts_with(RUN_KEY))
 }
 
-pub(crate) struct Reviewer {
+pub(crate) struct Authenticator {
     client: Client,
     /// By token and audience. `None` for a token that was refused.
     users: Cache<(Fingerprint, Option<&'static str>), Option<Arc<User>>>,
@@ -146,7 +146,7 @@ async fn reviewed<T>(review: impl Future<Output = kube::Result<T>>) -> Result<T,
     ))
 }
 
-impl Reviewer {
+impl Authenticator {
     pub(crate) fn new(client: Client) -> Self {
         Self {
             client,
@@ -320,7 +320,7 @@ impl Gateway {
             .min_by_key(|channel| channel.name_any())
         {
             Some(channel) => Ok(Caller::Channel(channel.clone())),
-            None => self.reviewer.user(token, None).await.map(Caller::User),
+            None => self.authenticator.user(token, None).await.map(Caller::User),
         }
     }
 
@@ -341,13 +341,15 @@ impl Gateway {
                 "this route takes a Kubernetes token",
             ));
         };
-        self.reviewer.require(&user, right, namespace, None).await?;
+        self.authenticator
+            .require(&user, right, namespace, None)
+            .await?;
         Ok(user)
     }
 
-    pub(crate) async fn worker(&self, headers: &HeaderMap) -> Result<Worker, ApiError> {
+    pub(crate) async fn run_identity(&self, headers: &HeaderMap) -> Result<RunIdentity, ApiError> {
         let Some(key) = bearer(headers)?.strip_prefix(RUN_KEY) else {
-            return Ok(Worker {
+            return Ok(RunIdentity {
                 agent: self.agent(headers).await?,
                 run: None,
             });
@@ -366,7 +368,7 @@ impl Gateway {
             }
         })?;
         let name = tenant.holder_of(run, secret).await?.ok_or_else(void)?;
-        Ok(Worker {
+        Ok(RunIdentity {
             agent: AgentId {
                 namespace: namespace.into(),
                 name,
@@ -378,7 +380,7 @@ impl Gateway {
     /// The agent whose pod holds this token.
     pub(crate) async fn agent(&self, headers: &HeaderMap) -> Result<AgentId, ApiError> {
         let user = self
-            .reviewer
+            .authenticator
             .user(bearer(headers)?, Some(workload::AUDIENCE))
             .await?;
         let Some((namespace, name)) = workload::agent_of(user.name()) else {

@@ -5,13 +5,13 @@
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 
-use cadre_store::Way;
+use cadre_store::Direction;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-use crate::{agenda::Agenda, cluster::Tenants};
+use crate::{cluster::Tenants, work_queue::WorkQueue};
 
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
@@ -23,7 +23,7 @@ pub(crate) struct AgentId {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum News {
+pub(crate) enum Event {
     /// A message waits for the agent.
     Work(AgentId),
     /// The agent's connection changed hands, or ended.
@@ -47,7 +47,7 @@ pub(crate) enum News {
     /// This run is to stop.
     Cancel(AgentId, Uuid),
     /// Something waits in a queue of one of this namespace's accounts.
-    Traffic(String, Way),
+    Traffic(String, Direction),
     /// The tools of a run of this namespace have printed something.
     Output(String),
     /// An account has been given up.
@@ -58,10 +58,10 @@ pub(crate) enum News {
 
 /// What an agent's connection hears.
 #[derive(Clone, Copy)]
-pub(crate) enum Nudge {
+pub(crate) enum Signal {
     Work,
     /// It may no longer be the agent's current connection.
-    Doubt,
+    Recheck,
     Cancel(Uuid),
 }
 
@@ -74,7 +74,7 @@ pub(crate) enum Progress {
 }
 
 pub(crate) struct Bus {
-    pub(crate) agents: Topics<AgentId, Nudge>,
+    pub(crate) agents: Topics<AgentId, Signal>,
     pub(crate) messages: Topics<Uuid, Progress>,
     /// By namespace: who may take work there may have changed.
     pub(crate) companies: Topics<String, ()>,
@@ -83,20 +83,20 @@ pub(crate) struct Bus {
     /// By namespace: something that the console shows may have changed.
     pub(crate) watchers: Topics<String, ()>,
     /// By namespace and queue.
-    pub(crate) traffic: Topics<(String, Way), ()>,
+    pub(crate) traffic: Topics<(String, Direction), ()>,
     /// Which accounts this replica should own may have changed.
     pub(crate) accounts: Notify,
     /// Tells this process's own events from the others'.
     pub(crate) replica: Uuid,
     /// The events that the other replicas have yet to be sent.
-    pub(crate) unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<News>>,
-    agenda: Arc<Agenda>,
+    pub(crate) unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<Event>>,
+    work_queue: Arc<WorkQueue>,
     tenants: Tenants,
-    outgoing: mpsc::UnboundedSender<News>,
+    outgoing: mpsc::UnboundedSender<Event>,
 }
 
 impl Bus {
-    pub(crate) fn new(agenda: Arc<Agenda>, tenants: Tenants) -> Self {
+    pub(crate) fn new(work_queue: Arc<WorkQueue>, tenants: Tenants) -> Self {
         let (outgoing, unsent) = mpsc::unbounded_channel();
         Self {
             agents: Topics::default(),
@@ -108,16 +108,16 @@ impl Bus {
             accounts: Notify::new(),
             replica: Uuid::new_v4(),
             unsent: unsent.into(),
-            agenda,
+            work_queue,
             tenants,
             outgoing,
         }
     }
 
-    pub(crate) fn publish(&self, news: News) {
-        self.deliver(news.clone());
+    pub(crate) fn publish(&self, event: Event) {
+        self.deliver(event.clone());
         // This cannot fail, because `self` holds the receiver.
-        let _ = self.outgoing.send(news);
+        let _ = self.outgoing.send(event);
     }
 
     /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
@@ -133,7 +133,7 @@ impl Bus {
         }
         while !text.is_empty() {
             let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-            let _ = self.outgoing.send(News::Text {
+            let _ = self.outgoing.send(Event::Text {
                 message,
                 offset,
                 text: piece.into(),
@@ -144,37 +144,38 @@ impl Bus {
     }
 
     /// Tells this replica alone.
-    pub(crate) fn deliver(&self, news: News) {
-        if let News::Work(AgentId { namespace, .. })
-        | News::Settled(AgentId { namespace, .. }, _)
-        | News::Spent(namespace)
-        | News::Issues(namespace)
-        | News::Traffic(namespace, _)
-        | News::Output(namespace) = &news
+    pub(crate) fn deliver(&self, event: Event) {
+        if let Event::Work(AgentId { namespace, .. })
+        | Event::Settled(AgentId { namespace, .. }, _)
+        | Event::Spent(namespace)
+        | Event::Issues(namespace)
+        | Event::Traffic(namespace, _)
+        | Event::Output(namespace) = &event
         {
             self.watchers.send(namespace, ());
         }
-        match news {
-            News::Output(_) => (),
-            News::Work(agent) => {
-                self.agents.send(&agent, Nudge::Work);
-                self.agenda.has_work(agent);
+        match event {
+            Event::Output(_) => (),
+            Event::Work(agent) => {
+                self.agents.send(&agent, Signal::Work);
+                self.work_queue.has_work(agent);
             }
-            News::Linked(agent) => {
-                self.agents.send(&agent, Nudge::Doubt);
-                self.agenda.changed(agent);
+            Event::Linked(agent) => {
+                self.agents.send(&agent, Signal::Recheck);
+                self.work_queue.changed(agent);
             }
-            News::Settled(agent, messages) => {
+            Event::Settled(agent, messages) => {
                 for message in &messages {
                     self.messages.send(message, Progress::Look);
                 }
-                self.traffic.send(&(agent.namespace.clone(), Way::Out), ());
-                self.agenda.work_may_be_due(&agent.namespace);
-                self.agenda.changed(agent);
+                self.traffic
+                    .send(&(agent.namespace.clone(), Direction::Out), ());
+                self.work_queue.work_may_be_due(&agent.namespace);
+                self.work_queue.changed(agent);
             }
-            News::Issues(namespace) => self.agenda.issues_changed(&namespace),
-            News::Cancel(agent, run) => drop(self.agents.send(&agent, Nudge::Cancel(run))),
-            News::Text {
+            Event::Issues(namespace) => self.work_queue.issues_changed(&namespace),
+            Event::Cancel(agent, run) => drop(self.agents.send(&agent, Signal::Cancel(run))),
+            Event::Text {
                 message,
                 offset,
                 text,
@@ -182,32 +183,34 @@ impl Bus {
                 self.messages
                     .send(&message, Progress::Text { offset, text }),
             ),
-            News::Waiting(message, notice) => {
+            Event::Waiting(message, notice) => {
                 drop(self.messages.send(&message, Progress::Notice(notice)))
             }
-            News::Spent(namespace) => {
+            Event::Spent(namespace) => {
                 self.ledgers.send(&namespace, ());
-                self.agenda.spent(&namespace);
+                self.work_queue.spent(&namespace);
             }
-            News::Refused(namespace) => {
+            Event::Refused(namespace) => {
                 self.companies.send(&namespace, ());
-                self.agenda.spent(&namespace);
+                self.work_queue.spent(&namespace);
             }
-            News::Traffic(namespace, way) => drop(self.traffic.send(&(namespace, way), ())),
-            News::Vacated => self.accounts.notify_one(),
-            News::Resync => {
+            Event::Traffic(namespace, direction) => {
+                drop(self.traffic.send(&(namespace, direction), ()))
+            }
+            Event::Vacated => self.accounts.notify_one(),
+            Event::Resync => {
                 self.tenants.invalidate_all();
                 self.traffic.send_all(());
-                self.agents.send_all(Nudge::Doubt);
+                self.agents.send_all(Signal::Recheck);
                 self.messages.send_all(Progress::Look);
-                self.agenda.all_changed();
+                self.work_queue.all_changed();
             }
         }
     }
 
     pub(crate) fn settled(&self, agent: &AgentId, messages: &[Uuid]) {
         for some in messages.chunks(100) {
-            self.publish(News::Settled(agent.clone(), some.to_vec()));
+            self.publish(Event::Settled(agent.clone(), some.to_vec()));
         }
     }
 }

@@ -17,7 +17,7 @@ use kube::{Client, Config, ResourceExt, api::ObjectMeta, config::AuthInfo};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, mpsc};
 
-use crate::{agenda::Agenda, bus::AgentId, error::ApiError};
+use crate::{bus::AgentId, error::ApiError, work_queue::WorkQueue};
 
 /// By namespace UID.
 pub(crate) type Tenants = moka::future::Cache<String, Tenant>;
@@ -39,7 +39,12 @@ pub(crate) struct Cluster {
 pub(crate) struct Credential(pub(crate) Vec<u8>);
 
 impl Cluster {
-    pub(crate) fn watch(client: Client, config: Config, store: Store, agenda: Arc<Agenda>) -> Self {
+    pub(crate) fn watch(
+        client: Client,
+        config: Config,
+        store: Store,
+        work_queue: Arc<WorkQueue>,
+    ) -> Self {
         let home = config.default_namespace.clone();
         let (directory, edits) = Directory::start(&client, &home);
         let issues = directory.issues.clone();
@@ -53,7 +58,7 @@ impl Cluster {
             };
             concerned
                 .iter()
-                .for_each(|namespace| agenda.work_may_be_due(namespace));
+                .for_each(|namespace| work_queue.work_may_be_due(namespace));
         };
         Self {
             edits: edits.into(),

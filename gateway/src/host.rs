@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::{delete, get, post},
 };
-use cadre_store::{Holding, TABLES};
+use cadre_store::{TABLES, TenantSummary};
 use chrono::{Datelike, NaiveDate};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::{
     Gateway,
     auth::{Right, bearer},
-    bus::News,
+    bus::Event,
     error::{ApiError, read_body},
 };
 
@@ -42,28 +42,28 @@ async fn authorize(
     headers: &HeaderMap,
     verb: &'static str,
 ) -> Result<String, ApiError> {
-    let user = gateway.reviewer.user(bearer(headers)?, None).await?;
+    let user = gateway.authenticator.user(bearer(headers)?, None).await?;
     gateway
-        .reviewer
+        .authenticator
         .require(&user, Right(verb, "cadregateways/tenants"), "", None)
         .await?;
     Ok(user.name().into())
 }
 
-pub(crate) fn is_bound(gateway: &Gateway, holding: &Holding) -> bool {
+pub(crate) fn is_bound(gateway: &Gateway, summary: &TenantSummary) -> bool {
     gateway
         .cluster
-        .uid_of(&holding.namespace)
-        .is_ok_and(|uid| uid == holding.namespace_uid)
+        .uid_of(&summary.namespace)
+        .is_ok_and(|uid| uid == summary.namespace_uid)
 }
 
-async fn find(gateway: &Gateway, id: &str) -> Result<Holding, ApiError> {
+async fn find(gateway: &Gateway, id: &str) -> Result<TenantSummary, ApiError> {
     let found = gateway
         .store
-        .holdings()
+        .tenant_summaries()
         .await?
         .into_iter()
-        .find(|holding| holding.id.to_string() == id);
+        .find(|summary| summary.id.to_string() == id);
     found.ok_or_else(|| {
         ApiError::new(
             StatusCode::NOT_FOUND,
@@ -76,14 +76,14 @@ async fn find(gateway: &Gateway, id: &str) -> Result<Holding, ApiError> {
 /// Rows that a namespace is using are never changed from here.
 async fn find_unbound(gateway: &Gateway, id: &str) -> Result<i64, ApiError> {
     match find(gateway, id).await? {
-        holding if is_bound(gateway, &holding) => {
+        summary if is_bound(gateway, &summary) => {
             let message = format!(
                 "tenant {id} is that of namespace {}, which exists; delete that first",
-                holding.namespace
+                summary.namespace
             );
             Err(ApiError::new(StatusCode::CONFLICT, "TenantBound", message))
         }
-        holding => Ok(holding.id),
+        summary => Ok(summary.id),
     }
 }
 
@@ -142,16 +142,16 @@ pub(crate) async fn usage_of_one(
 
 async fn list(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Answer {
     authorize(&gateway, &headers, "list").await?;
-    let describe = |holding: &Holding| {
-        let mut fields = json!(holding);
-        let view = is_bound(&gateway, holding).then(|| gateway.cluster.view(&holding.namespace));
+    let describe = |summary: &TenantSummary| {
+        let mut fields = json!(summary);
+        let view = is_bound(&gateway, summary).then(|| gateway.cluster.view(&summary.namespace));
         fields["bound"] = view.is_some().into();
         fields["agents"] = view.as_ref().map(|view| view.agents.len()).into();
         fields["plan"] = view.and_then(|view| view.terms.plan.clone()).into();
         fields
     };
     Ok(Json(
-        json!({"object": "list", "data": Vec::from_iter(gateway.store.holdings().await?.iter().map(describe))}),
+        json!({"object": "list", "data": Vec::from_iter(gateway.store.tenant_summaries().await?.iter().map(describe))}),
     ))
 }
 
@@ -182,7 +182,7 @@ async fn adopt(
     let tenant = find_unbound(&gateway, &id).await?;
     let adopted = gateway.store.adopt(tenant, &namespace, &uid).await;
     // After an error too, for the commit may have gone through.
-    gateway.bus.publish(News::Resync);
+    gateway.bus.publish(Event::Resync);
     adopted?;
     tracing::info!(user, tenant, namespace, "a namespace adopted a tenant");
     Ok(Json(json!({"id": tenant})))

@@ -8,7 +8,6 @@
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
-mod agenda;
 mod allowance;
 mod api;
 mod asks;
@@ -20,6 +19,7 @@ mod cluster;
 mod console;
 mod costs;
 mod dispatch;
+mod egress;
 mod error;
 mod host;
 mod inbox;
@@ -27,12 +27,12 @@ mod membership;
 mod messages;
 mod metrics;
 mod proxy;
-mod reach;
 mod refusals;
 mod status;
 mod supervisor;
 mod traces;
 mod work;
+mod work_queue;
 mod workers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -54,9 +54,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use traces::{TraceError, TraceExport};
 
 use crate::{
-    agenda::Agenda, auth::Reviewer, bus::Bus, channels::Accounts, cluster::Cluster,
-    error::ApiError, membership::Membership, metrics::Metrics, proxy::Proxy, reach::Reach,
-    status::StatusWriter, supervisor::Health,
+    auth::Authenticator, bus::Bus, channels::Accounts, cluster::Cluster, egress::EgressPolicy,
+    error::ApiError, membership::Membership, metrics::Metrics, proxy::Proxy, status::StatusWriter,
+    supervisor::Health, work_queue::WorkQueue,
 };
 
 pub struct Options {
@@ -95,10 +95,10 @@ struct Gateway {
     cluster: Cluster,
     store: Store,
     bus: Arc<Bus>,
-    agenda: Arc<Agenda>,
+    work_queue: Arc<WorkQueue>,
     membership: Membership,
-    reviewer: Reviewer,
-    reach: Reach,
+    authenticator: Authenticator,
+    egress: EgressPolicy,
     proxy: Proxy,
     accounts: Accounts,
     visitors: chat::widget::Limits,
@@ -129,22 +129,22 @@ pub async fn run(
     cadre_service::serve_metrics(listener, registry, &readiness);
 
     let store = Store::new(&options.database_uri)?;
-    let agenda = Arc::new(Agenda::default());
-    let cluster = Cluster::watch(client.clone(), config, store.clone(), agenda.clone());
-    let reach = Reach::new(&client, cluster.directory.clone(), &options)?;
+    let work_queue = Arc::new(WorkQueue::default());
+    let cluster = Cluster::watch(client.clone(), config, store.clone(), work_queue.clone());
+    let egress = EgressPolicy::new(&client, cluster.directory.clone(), &options)?;
     let prepare = async {
         migrate(&store).await?;
-        tokio::join!(cluster.synced(), reach.synced());
+        tokio::join!(cluster.synced(), egress.synced());
         Ok::<_, Error>(())
     };
     let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else {
         return Ok(());
     };
     let gateway = Arc::new(Gateway {
-        bus: Bus::new(agenda.clone(), cluster.tenants.clone()).into(),
+        bus: Bus::new(work_queue.clone(), cluster.tenants.clone()).into(),
         membership: Membership::default(),
         status: StatusWriter::new(client.clone(), metrics.status_writes.clone()),
-        reviewer: Reviewer::new(client),
+        authenticator: Authenticator::new(client),
         proxy: Proxy::default(),
         accounts: Accounts::new(),
         visitors: Default::default(),
@@ -155,8 +155,8 @@ pub async fn run(
         options,
         cluster,
         store,
-        agenda,
-        reach,
+        work_queue,
+        egress,
         metrics,
         health,
     });

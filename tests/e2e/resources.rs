@@ -151,11 +151,13 @@ pub(crate) async fn unsettled(company: &Company<'_>) -> Vec<String> {
         for object in company.get(kind).await["items"].as_array().unwrap() {
             let status = &object["status"];
             let good = |condition: &Value| {
-                (condition["status"] == "True")
-                    != matches!(
-                        condition["type"].as_str(),
-                        Some("Stalled" | "Paused" | "Shadowed" | "Warning" | "Exhausted")
-                    )
+                // An agent works well with no Budget.
+                condition["type"] == "Budgeted"
+                    || (condition["status"] == "True")
+                        != matches!(
+                            condition["type"].as_str(),
+                            Some("Stalled" | "Paused" | "Shadowed" | "Warning" | "Exhausted")
+                        )
             };
             if status["observedGeneration"] != object["metadata"]["generation"]
                 || (kind == "budgets" && status["spentCents"].is_null())

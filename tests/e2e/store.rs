@@ -45,7 +45,7 @@ async fn send(tenant: &Tenant, agent: &str) -> (Uuid, Accepted) {
         dedupe_key: None,
         streamed: false,
         input,
-        booking: &Default::default(),
+        attribution: &Default::default(),
         handling: Default::default(),
     };
     (id, tenant.accept(&message).await.unwrap())
@@ -323,7 +323,7 @@ async fn what_the_third_schema_stored_opens_whole() {
         (Some("fake/big"), false)
     );
     let past = tenant
-        .exchanges(cadre_store::Talk::Agent("x", 0), 10)
+        .exchanges(cadre_store::ExchangeScope::Agent("x", 0), 10)
         .await
         .unwrap();
     assert_eq!(

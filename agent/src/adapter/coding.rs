@@ -12,7 +12,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::{Job, envelope::Envelope, program};
 use crate::{
     prompt::{local_time, time_note},
-    speech::Speech,
+    reply_stream::ReplyStream,
     transcript::{Transcript, Usage},
     turn::volume_failure,
 };
@@ -113,7 +113,7 @@ pub(super) const CLAUDE: Program = Program {
         // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up` may.
         command
             .env("IS_SANDBOX", "1")
-            .env("CLAUDE_CODE_TMPDIR", &job.cell.tmp);
+            .env("CLAUDE_CODE_TMPDIR", &job.environment.tmp);
     },
     read: |line| match line["type"].as_str() {
         Some("system") if line["subtype"] == "init" => {
@@ -216,7 +216,7 @@ pub(super) async fn converse(
     program: &Program,
     envelope: &Envelope,
     transcript: &mut Transcript,
-    speech: &mut Speech,
+    reply_stream: &mut ReplyStream,
 ) -> Result<(), Failure> {
     let model = job
         .run
@@ -229,7 +229,7 @@ pub(super) async fn converse(
         ""
     };
     let standing = format!("{}\n\n{guide}", job.system);
-    let mut file = tempfile::NamedTempFile::new_in(&job.cell.tmp).map_err(volume_failure)?;
+    let mut file = tempfile::NamedTempFile::new_in(&job.environment.tmp).map_err(volume_failure)?;
     file.write_all(standing.as_bytes())
         .map_err(volume_failure)?;
 
@@ -267,8 +267,10 @@ pub(super) async fn converse(
                                 .note(program.note, id.into())
                                 .map_err(volume_failure)?;
                         }
-                        Event::Said(text) => speech.paragraph(&text)?,
-                        Event::Used { input, output } => speech.usage = Usage { input, output },
+                        Event::Said(text) => reply_stream.paragraph(&text)?,
+                        Event::Used { input, output } => {
+                            reply_stream.usage = Usage { input, output }
+                        }
                         Event::Failed(why) => failure = Some(why),
                     }
                 }

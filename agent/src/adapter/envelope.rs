@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cadre_protocol::{Api, Model, Run};
 use serde_json::{Value, json};
 
-use crate::{Agent, cell::Cell, prompt::local_time};
+use crate::{Agent, environment::ToolEnvironment, prompt::local_time};
 
 pub(crate) struct Envelope {
     pub(super) fields: Value,
@@ -14,7 +14,7 @@ pub(crate) struct Envelope {
 }
 
 impl Envelope {
-    pub(crate) fn of(agent: &Agent, run: &Run, cell: &Cell) -> Self {
+    pub(crate) fn of(agent: &Agent, run: &Run, environment: &ToolEnvironment) -> Self {
         let adapter = run.adapter.as_ref();
         let id = |name: &str| format!("{}.{name}", run.company);
         let wake = run.input.wake.clone().unwrap_or_default();
@@ -77,7 +77,8 @@ impl Envelope {
             ),
             (
                 "PAPERCLIP_WORKSPACE_CWD",
-                cell.root
+                environment
+                    .root
                     .join(
                         adapter
                             .and_then(|adapter| adapter.cwd.as_deref())
@@ -105,7 +106,7 @@ impl Envelope {
                 ),
             ]);
             // A program that was given a key of its own is meant to use it.
-            if !cell.inherits(key) {
+            if !environment.inherits(key) {
                 variables.extend([
                     (url, variables["CADRE_MODEL_URL"].clone()),
                     (key, run.key.clone()),

@@ -11,8 +11,8 @@ use uuid::Uuid;
 pub(crate) use self::envelope::Envelope;
 use crate::{
     Agent,
-    cell::Cell,
-    speech::Speech,
+    environment::ToolEnvironment,
+    reply_stream::ReplyStream,
     transcript::{Answer, Message, Transcript, blocks},
     turn::volume_failure,
 };
@@ -21,7 +21,7 @@ pub(crate) struct Job<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
     pub(crate) adapter: &'a Adapter,
-    pub(crate) cell: &'a Cell,
+    pub(crate) environment: &'a ToolEnvironment,
     pub(crate) system: &'a str,
     /// An earlier run of this message was cut short.
     pub(crate) is_rerun: bool,
@@ -31,7 +31,7 @@ impl Job<'_> {
     pub(crate) async fn work(
         &self,
         transcript: &mut Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
     ) -> Result<(), Failure> {
         if !self.run.input.images.is_empty() {
             return Err(Failure::permanent(
@@ -39,23 +39,24 @@ impl Job<'_> {
                 "this agent's adapter takes text alone; leave the images out",
             ));
         }
-        let envelope = Envelope::of(self.agent, self.run, self.cell);
+        let envelope = Envelope::of(self.agent, self.run, self.environment);
         match self.adapter.kind {
-            AdapterKind::Http => speech.paragraph(http::post(self, &envelope).await?.trim_end())?,
-            AdapterKind::Process => {
-                speech.paragraph(program::run_to_its_end(self, &envelope).await?.trim_end())?
+            AdapterKind::Http => {
+                reply_stream.paragraph(http::post(self, &envelope).await?.trim_end())?
             }
+            AdapterKind::Process => reply_stream
+                .paragraph(program::run_to_its_end(self, &envelope).await?.trim_end())?,
             AdapterKind::Claude => {
-                coding::converse(self, &coding::CLAUDE, &envelope, transcript, speech).await?
+                coding::converse(self, &coding::CLAUDE, &envelope, transcript, reply_stream).await?
             }
             AdapterKind::Codex => {
-                coding::converse(self, &coding::CODEX, &envelope, transcript, speech).await?
+                coding::converse(self, &coding::CODEX, &envelope, transcript, reply_stream).await?
             }
         }
         self.agent.volume.balance_reserve();
         let answer = Answer {
-            content: blocks(speech.text()),
-            usage: speech.usage,
+            content: blocks(reply_stream.text()),
+            usage: reply_stream.usage,
             stop_reason: "stop".into(),
             ..Answer::default()
         };

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{Job, envelope::Envelope};
-use crate::{output::Output, sandbox::Reach};
+use crate::{output::Output, sandbox::NetworkAccess};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(15);
@@ -40,7 +40,7 @@ pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
         .command
         .split_first()
         .map_or(("", &[][..]), |(name, rest)| (name, rest));
-    let mut command = job.cell.program(job.agent, name, arguments);
+    let mut command = job.environment.program(job.agent, name, arguments);
     command
         .envs(&envelope.variables)
         .current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
@@ -64,9 +64,9 @@ pub(super) async fn run(
         .parse::<reqwest::Url>()
         .ok()
         .and_then(|url| url.port_or_known_default());
-    let reach = gateway
-        .filter(|_| !job.cell.network)
-        .map_or(Reach::Anywhere, Reach::Port);
+    let access = gateway
+        .filter(|_| !job.environment.network)
+        .map_or(NetworkAccess::Anywhere, NetworkAccess::Port);
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -76,11 +76,11 @@ pub(super) async fn run(
         .get_current_dir()
         .map(std::path::Path::to_owned);
     let start = async {
-        job.cell
+        job.environment
             .sandbox
             .run(true, move || folder.map_or(Ok(()), std::fs::create_dir_all))
             .await?;
-        job.cell.spawn(reach, command).await
+        job.environment.spawn(access, command).await
     };
     let not_started = |error: io::Error| {
         let message = format!(

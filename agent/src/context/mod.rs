@@ -27,7 +27,7 @@ const ATTEMPTS: usize = 2;
 const FLUSHED: &str = "memoryFlush";
 
 /// The model calls that compaction needs.
-pub(crate) trait Scribe {
+pub(crate) trait Summarizer {
     /// Lets the agent save notes while it can still see these turns.
     async fn take_notes(&self, turns: Vec<Turn>) -> Result<(), Failure>;
 
@@ -50,7 +50,7 @@ pub(crate) trait Engine {
         room: Room<'_>,
         keep: Option<usize>,
         hint: &str,
-        scribe: &impl Scribe,
+        summarizer: &impl Summarizer,
     ) -> Result<bool, Failure>;
 
     /// A reply is reported only after this.
@@ -146,7 +146,7 @@ impl Engine for Transcript {
         room: Room<'_>,
         keep: Option<usize>,
         hint: &str,
-        scribe: &impl Scribe,
+        summarizer: &impl Summarizer,
     ) -> Result<bool, Failure> {
         let cut = self.cut(room, keep.unwrap_or(KEPT_TOKENS.min(room.tokens / 4)));
         let before = self.size(room);
@@ -154,7 +154,7 @@ impl Engine for Transcript {
             return Ok(false);
         }
         if self.notes.get(FLUSHED) != Some(&json!(self.first_kept)) {
-            scribe.take_notes(self.assemble(room)).await?;
+            summarizer.take_notes(self.assemble(room)).await?;
             self.note(FLUSHED, json!(self.first_kept))
                 .map_err(volume_failure)?;
         }
@@ -186,7 +186,10 @@ impl Engine for Transcript {
                 "the model gave an empty summary",
             ));
             for _ in 0..ATTEMPTS {
-                match scribe.summarise(request.clone(), most_tokens as u32).await {
+                match summarizer
+                    .summarise(request.clone(), most_tokens as u32)
+                    .await
+                {
                     Ok(text) if text.trim().is_empty() => continue,
                     other => summary = other,
                 }

@@ -26,7 +26,7 @@ use rmcp::{
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Agent, cell::Cell, shell, tools::Tool};
+use crate::{Agent, environment::ToolEnvironment, shell, tools::Tool};
 
 /// `npx` may have to download the server first.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -189,7 +189,7 @@ impl<'a> Offer<'a> {
     async fn dial(
         &self,
         server: &McpServer,
-        cell: Option<&Cell>,
+        environment: Option<&ToolEnvironment>,
     ) -> Result<Connection, &'static str> {
         let agent = self.agent;
         let run = self.run;
@@ -207,13 +207,13 @@ impl<'a> Offer<'a> {
                 _program: None,
             });
         };
-        let mut command = match cell {
-            Some(cell) => cell.program(agent, name, arguments),
+        let mut command = match environment {
+            Some(environment) => environment.program(agent, name, arguments),
             None => shell::program(&agent.volume, name, arguments),
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let started = match cell {
-            Some(cell) => cell.spawn(run.network.into(), command).await,
+        let started = match environment {
+            Some(environment) => environment.spawn(run.network.into(), command).await,
             None => {
                 agent
                     .sandbox
@@ -273,7 +273,7 @@ impl<'a> Offer<'a> {
     async fn connect_for_guest(
         &self,
         server: &McpServer,
-        cell: &Cell,
+        environment: &ToolEnvironment,
     ) -> Result<Arc<Connection>, &'static str> {
         let known = self.connections.lock().get(&server.name).cloned();
         if let Some(connection) =
@@ -282,7 +282,7 @@ impl<'a> Offer<'a> {
             return Ok(connection);
         }
         let connection = Arc::new(
-            timeout(START_TIME, self.dial(server, Some(cell)))
+            timeout(START_TIME, self.dial(server, Some(environment)))
                 .await
                 .map_err(|_| "Timeout")??,
         );
@@ -346,7 +346,7 @@ impl<'a> Offer<'a> {
         &self,
         name: &str,
         arguments: Map<String, Value>,
-        cell: &Cell,
+        environment: &ToolEnvironment,
     ) -> io::Result<String> {
         let (_, server, tool) = self
             .tools
@@ -354,7 +354,7 @@ impl<'a> Offer<'a> {
             .find(|(tool, ..)| tool.name == name)
             .ok_or(io::ErrorKind::NotFound)?;
         let connected = if self.run.guest.is_some() && !server.command.is_empty() {
-            self.connect_for_guest(server, cell).await
+            self.connect_for_guest(server, environment).await
         } else {
             self.note(
                 server,

@@ -18,9 +18,9 @@ use serde_json::{Value, json};
 use self::index::{Chunk, Notes};
 use crate::{
     Agent,
-    cell::Cell,
+    environment::ToolEnvironment,
     guest,
-    sandbox::{Sandbox, Walls},
+    sandbox::{Sandbox, SandboxPolicy},
     tools::{Files, Read},
 };
 
@@ -66,7 +66,7 @@ struct Index {
 
 impl Index {
     /// A guest's has never held another person's word. Those who have no notes share one.
-    fn of(agent: &Agent, run: &Run, cell: &Cell) -> io::Result<Self> {
+    fn of(agent: &Agent, run: &Run, environment: &ToolEnvironment) -> io::Result<Self> {
         let volume = &agent.volume;
         let Some(guest) = &run.guest else {
             return Ok(Self {
@@ -74,7 +74,7 @@ impl Index {
                 sandbox: Sandbox::default(),
             });
         };
-        let has_notes = sources::notes(cell).next().is_some();
+        let has_notes = sources::notes(environment).next().is_some();
         let own = volume.guest_index(&if has_notes {
             guest::name(guest)
         } else {
@@ -89,12 +89,12 @@ impl Index {
         let collections =
             collections.map(|path| volume.workspace.join(path).components().collect());
         // Their shell could swap a note for a link between the moment that it is listed and that it is read.
-        let sandbox = Sandbox::new(Walls {
-            readable: collections.chain([cell.notes.clone()]).collect(),
+        let sandbox = Sandbox::new(SandboxPolicy {
+            readable: collections.chain([environment.notes.clone()]).collect(),
             writable: vec![own.clone()],
-            hidden: cell.hidden.clone(),
+            hidden: environment.hidden.clone(),
             hides_processes: true,
-            ..Walls::default()
+            ..SandboxPolicy::default()
         });
         Ok(Self {
             folder: own.join("text"),
@@ -106,7 +106,7 @@ impl Index {
 pub(crate) async fn search(
     agent: &Agent,
     run: &Run,
-    cell: &Cell,
+    environment: &ToolEnvironment,
     Search {
         query,
         max_results,
@@ -116,8 +116,8 @@ pub(crate) async fn search(
     let query = format!("{query:.1000}");
     let count = max_results.filter(|count| *count > 0).unwrap_or(6).min(50);
     let indexing = agent.indexing.clone().lock_owned().await;
-    let Index { folder, sandbox } = Index::of(agent, run, cell)?;
-    let files = sources::of(agent, run, cell).await?;
+    let Index { folder, sandbox } = Index::of(agent, run, environment)?;
+    let files = sources::of(agent, run, environment).await?;
     let cache = folder.with_extension("vectors");
     let asked = query.clone();
     let is_hybrid = run.setup.embedding.is_some();
@@ -172,12 +172,12 @@ pub(crate) async fn search(
 pub(crate) async fn get(
     agent: &Agent,
     run: &Run,
-    cell: &Cell,
+    environment: &ToolEnvironment,
     read: Read,
     limit: usize,
 ) -> io::Result<String> {
     let _indexing = agent.indexing.lock().await;
-    let file = sources::of(agent, run, cell)
+    let file = sources::of(agent, run, environment)
         .await?
         .remove(read.path.trim_start_matches("./"));
     let file = file.ok_or_else(|| {
@@ -200,18 +200,22 @@ pub(crate) async fn get(
         limit: read.limit.or(Some(120)),
         ..read
     };
-    Index::of(agent, run, cell)?
+    Index::of(agent, run, environment)?
         .sandbox
         .run(false, move || files.read(read, limit))
         .await
 }
 
-pub(crate) async fn add_to_today(cell: &Cell, run: &Run, notes: String) -> io::Result<()> {
+pub(crate) async fn add_to_today(
+    environment: &ToolEnvironment,
+    run: &Run,
+    notes: String,
+) -> io::Result<()> {
     if notes.trim().is_empty() {
         return Ok(());
     }
     let files = Files {
-        root: cell.notes.clone(),
+        root: environment.notes.clone(),
         ..Files::default()
     };
     let name = format!("memory/{}.md", run.setup.today);
@@ -224,5 +228,5 @@ pub(crate) async fn add_to_today(cell: &Cell, run: &Run, notes: String) -> io::R
             notes.trim()
         )
     };
-    cell.sandbox.run(false, append).await
+    environment.sandbox.run(false, append).await
 }

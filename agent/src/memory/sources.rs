@@ -7,12 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cadre_protocol::{Ask, Exchange, Run};
+use cadre_protocol::{AgentRequest, Exchange, Run};
 use chrono::DateTime;
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
-use crate::{Agent, cell::Cell, volume::replace};
+use crate::{Agent, environment::ToolEnvironment, volume::replace};
 
 /// In the folder of a run's notes.
 const NOTES: [&str; 2] = ["MEMORY.md", "memory"];
@@ -53,7 +53,7 @@ async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Resu
         let exchanges: Vec<Exchange> = agent
             .ask(
                 run,
-                &Ask::Conversations {
+                &AgentRequest::Conversations {
                     agent: owner.into(),
                     after,
                 },
@@ -84,11 +84,11 @@ async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Resu
 }
 
 /// The notes of the run's own people, by their paths.
-pub(super) fn notes(cell: &Cell) -> impl Iterator<Item = (String, PathBuf)> {
+pub(super) fn notes(environment: &ToolEnvironment) -> impl Iterator<Item = (String, PathBuf)> {
     NOTES
         .into_iter()
-        .flat_map(|name| walk(&cell.notes.join(name), "*.md"))
-        .filter_map(|file| named(&cell.notes, file))
+        .flat_map(|name| walk(&environment.notes.join(name), "*.md"))
+        .filter_map(|file| named(&environment.notes, file))
 }
 
 fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
@@ -99,7 +99,7 @@ fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
 pub(super) async fn of(
     agent: &Agent,
     run: &Run,
-    cell: &Cell,
+    environment: &ToolEnvironment,
 ) -> io::Result<BTreeMap<String, PathBuf>> {
     let workspace = &agent.volume.workspace;
     let copies = agent.volume.root.join("index/conversations");
@@ -110,10 +110,15 @@ pub(super) async fn of(
             .path
             .iter()
             .flat_map(|path| walk(&workspace.join(path), &collection.pattern));
-        let open = found.filter(|file| !cell.hidden.iter().any(|hidden| file.starts_with(hidden)));
+        let open = found.filter(|file| {
+            !environment
+                .hidden
+                .iter()
+                .any(|hidden| file.starts_with(hidden))
+        });
         files.extend(open.filter_map(|file| named(workspace, file)));
     }
-    files.extend(notes(cell));
+    files.extend(notes(environment));
     let is_shared = |owner: &std::ffi::OsStr| {
         collections
             .iter()

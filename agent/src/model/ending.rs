@@ -4,7 +4,7 @@ use cadre_protocol::{Failure, Model, codes};
 
 use super::{Heard, lost};
 use crate::{
-    speech::untagged,
+    reply_stream::untagged,
     transcript::{Answer, Block, calls_of, text_of},
 };
 

@@ -7,7 +7,7 @@ mod quirks;
 mod rambling;
 mod recap;
 mod retries;
-mod scribe;
+mod summarizer;
 mod tries;
 mod written;
 
@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use cadre_protocol::{Api, Ask, Failure, Follower, Model};
+use cadre_protocol::{AgentRequest, Api, Failure, Follower, Model};
 pub(crate) use quirks::KnownQuirks;
 use serde_json::json;
 use tokio::time::sleep;
@@ -28,7 +28,7 @@ use crate::{
     attachments,
     context::{self, Engine, Room, Turn},
     model::{BUDGET_STOP, Chain, Completed, Request},
-    speech::Speech,
+    reply_stream::ReplyStream,
     tools::{Tool, Toolbox},
     transcript::{Call, Message, Transcript, blocks, calls_of},
     turn::{news, volume_failure},
@@ -221,7 +221,7 @@ impl<'a> Steps<'a> {
     pub(crate) async fn work(
         &mut self,
         transcript: &mut Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
         mut taken: usize,
     ) -> Result<(), Failure> {
         loop {
@@ -235,9 +235,9 @@ impl<'a> Steps<'a> {
                 self.offers_all_tools = true;
                 self.follow_model();
             }
-            let answer = self.next_step(transcript, speech, taken).await?;
+            let answer = self.next_step(transcript, reply_stream, taken).await?;
             taken += 1;
-            speech.end_step(&answer);
+            reply_stream.end_step(&answer);
             let calls = Vec::from_iter(calls_of(&answer.content).cloned());
             transcript
                 .ingest(vec![(Uuid::new_v4(), Message::Assistant(answer))])
@@ -245,7 +245,7 @@ impl<'a> Steps<'a> {
             if calls.is_empty() {
                 return Ok(());
             }
-            self.use_tools(calls, transcript, speech).await?;
+            self.use_tools(calls, transcript, reply_stream).await?;
             self.repeats.check()?;
         }
     }
@@ -254,7 +254,7 @@ impl<'a> Steps<'a> {
     async fn make_room(
         &mut self,
         transcript: &mut Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
     ) -> Result<(), Failure> {
         if !self.may_compact || !transcript.is_full(self.room()) {
             return Ok(());
@@ -267,7 +267,7 @@ impl<'a> Steps<'a> {
         }
         tracing::warn!(run = %self.toolbox.run.id, code = failure.code, "cannot summarise a session");
         self.may_compact = false;
-        speech.paragraph(NOT_SUMMARISED)
+        reply_stream.paragraph(NOT_SUMMARISED)
     }
 
     async fn use_tool(
@@ -304,14 +304,14 @@ impl<'a> Steps<'a> {
         &mut self,
         calls: Vec<Call>,
         transcript: &mut Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
     ) -> Result<(), Failure> {
         let Toolbox { agent, run, .. } = self.toolbox;
         let mut arrived = Vec::new();
         calls
             .iter()
             .filter(|_| run.setup.verbose)
-            .try_for_each(|call| speech.mention(call))?;
+            .try_for_each(|call| reply_stream.mention(call))?;
         let mut has_unseen_results = false;
         for call in calls {
             let (is_error, text) = match arrived.is_empty() {
@@ -338,7 +338,7 @@ impl<'a> Steps<'a> {
             if run.setup.steer && arrived.is_empty() {
                 // The gateway may have merged some, so this run must not end without having seen them.
                 let mut followers: Vec<Follower> = agent
-                    .ask(run, &Ask::Steer)
+                    .ask(run, &AgentRequest::Steer)
                     .await
                     .map_err(|error| Failure::transient("GatewayLost", error))?;
                 followers.retain(|follower| transcript.position(follower.id).is_none());

@@ -9,7 +9,7 @@ use super::{Steps, haste, quirks::Sent, rambling, recap, retries::Retries, writt
 use crate::{
     context::{self, Engine, Turn},
     model::{Completed, Flaw, Request},
-    speech::Speech,
+    reply_stream::ReplyStream,
     transcript::{Answer, Block, Transcript, calls_of, text_of},
 };
 
@@ -31,29 +31,32 @@ impl Steps<'_> {
     pub(super) async fn next_step(
         &mut self,
         transcript: &mut Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
         taken: usize,
     ) -> Result<Answer, Failure> {
         let mut retries = Retries::new(std::mem::take(&mut self.follows_outage));
         let mut last_words = String::new();
         loop {
-            self.make_room(transcript, speech).await?;
+            self.make_room(transcript, reply_stream).await?;
             let recap = self.recap(transcript, &last_words).await;
             let is_recap = recap.is_some();
             let request = self.step_request(transcript, recap, retries.flaw);
             let sent = Sent::of(&request);
             // A model that is asked again may insist on its answer.
             let is_first_try = retries.flaw.is_none();
-            let outcome = match self.listen(request, speech, is_first_try || is_recap).await {
+            let outcome = match self
+                .listen(request, reply_stream, is_first_try || is_recap)
+                .await
+            {
                 Ok(completed) => {
                     self.adaptation
                         .keep(&self.model, &self.toolbox.agent.quirks);
                     let completed = if is_recap {
-                        self.with_bare_call(completed, speech)
+                        self.with_bare_call(completed, reply_stream)
                     } else {
                         completed
                     };
-                    self.judge(completed, transcript, speech, is_first_try, taken)
+                    self.judge(completed, transcript, reply_stream, is_first_try, taken)
                         .await
                 }
                 Err(outcome) => outcome,
@@ -73,7 +76,7 @@ impl Steps<'_> {
                     retries.after_flaw(flaw, &self.model).err()
                 }
             };
-            speech.take_back();
+            reply_stream.take_back();
             if let Some(failure) = failure {
                 self.recover(failure, &sent, &mut retries).await?;
                 self.follow_model();
@@ -136,7 +139,7 @@ impl Steps<'_> {
     async fn listen(
         &self,
         request: Request<'_>,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
         may_interrupt: bool,
     ) -> Result<Completed, Outcome> {
         let may_interrupt = may_interrupt && self.works_on_an_issue();
@@ -148,7 +151,7 @@ impl Steps<'_> {
                     return Err(Failure::permanent(RAMBLING, "the model repeats itself"));
                 }
             }
-            speech.say(text)
+            reply_stream.say(text)
         };
         match self.ask(request, hear).await {
             Ok(completed) => Ok(completed),
@@ -166,13 +169,17 @@ impl Steps<'_> {
     }
 
     /// A recap asks for a call and no words. An answer to it that is just a call's JSON is that call.
-    fn with_bare_call(&self, mut completed: Completed, speech: &mut Speech) -> Completed {
+    fn with_bare_call(
+        &self,
+        mut completed: Completed,
+        reply_stream: &mut ReplyStream,
+    ) -> Completed {
         let answer = &mut completed.answer;
         let is_only_text = completed.flaw.is_none() && calls_of(&answer.content).next().is_none();
         if is_only_text
             && let Some(call) = written::bare_call(&text_of(&answer.content), &self.tools)
         {
-            speech.take_back();
+            reply_stream.take_back();
             answer.content = vec![Block::ToolCall(call)];
             answer.stop_reason = "toolUse".into();
         }
@@ -187,7 +194,7 @@ impl Steps<'_> {
             was_lowered,
         }: Completed,
         transcript: &Transcript,
-        speech: &mut Speech,
+        reply_stream: &mut ReplyStream,
         is_first_try: bool,
         taken: usize,
     ) -> Outcome {
@@ -196,7 +203,7 @@ impl Steps<'_> {
             None if is_first_try && self.stops_short(&answer, transcript).await => Flaw::StopsShort,
             _ => return Outcome::Good(answer),
         };
-        speech.count(answer.usage);
+        reply_stream.count(answer.usage);
         if was_lowered && answer.stop_reason == "length" {
             return Outcome::Starved;
         }

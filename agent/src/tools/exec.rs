@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::{Toolbox, process::Job};
-use crate::{adapter::Envelope, cell::Cell};
+use crate::{adapter::Envelope, environment::ToolEnvironment};
 
 const SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 1800;
@@ -26,14 +26,16 @@ pub(super) struct Exec {
 
 pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String> {
     let Toolbox { agent, run, .. } = *toolbox;
-    let cell = match &run.setup.sandbox {
+    let environment = match &run.setup.sandbox {
         Some(sandbox) if exec.elevated == Some(true) && !sandbox.may_elevate => {
             return Err(io::Error::other(
                 "this sender is not in tools.elevated.allowFrom, so commands stay in the sandbox",
             ));
         }
-        Some(sandbox) if exec.elevated.unwrap_or(sandbox.elevated) => &Cell::of(agent, run, true)?,
-        _ => &toolbox.cell,
+        Some(sandbox) if exec.elevated.unwrap_or(sandbox.elevated) => {
+            &ToolEnvironment::of(agent, run, true)?
+        }
+        _ => &toolbox.environment,
     };
     // Without `process` it could never be looked at again.
     let patience = if exec.background == Some(true) {
@@ -47,13 +49,13 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
     patience.map_or(Ok(()), |_| agent.processes.check_room())?;
 
     let (reader, writer) = io::pipe()?;
-    let mut command = cell.program(agent, "/bin/sh", ["-c", &exec.command]);
+    let mut command = environment.program(agent, "/bin/sh", ["-c", &exec.command]);
     command
-        .current_dir(cell.root.join(exec.workdir.unwrap_or_default()))
+        .current_dir(environment.root.join(exec.workdir.unwrap_or_default()))
         .envs(&toolbox.variables)
         .envs(exec.env.unwrap_or_default());
     if run.input.wake.is_some() {
-        command.envs(Envelope::of(agent, run, cell).variables);
+        command.envs(Envelope::of(agent, run, environment).variables);
     }
     command
         .stdin(patience.map_or_else(Stdio::null, |_| Stdio::piped()))
@@ -65,7 +67,9 @@ pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String>
         .unwrap_or(patience.map_or(SECONDS, |_| MOST_SECONDS))
         .min(MOST_SECONDS);
     let mut job = Job::start(
-        cell.spawn(cell.network.into(), command).await?,
+        environment
+            .spawn(environment.network.into(), command)
+            .await?,
         reader,
         seconds,
         toolbox.limit(),

@@ -2,7 +2,7 @@
 
 use std::{io, sync::LazyLock};
 
-use cadre_protocol::{Ask, Exchange, Run};
+use cadre_protocol::{AgentRequest, Exchange, Run};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -132,7 +132,7 @@ pub(super) async fn read(
     let source: Source = agent
         .ask(
             run,
-            &Ask::Tool {
+            &AgentRequest::Tool {
                 name: "sessions_history".into(),
                 arguments: json!({"sessionKey": arguments["sessionKey"]}),
             },

@@ -13,7 +13,7 @@ mod web;
 
 use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Ask, Run};
+use cadre_protocol::{AgentRequest, Run};
 pub(crate) use catalogue::{Tool, note_taking};
 pub(crate) use files::{Files, Read};
 pub(crate) use process::Processes;
@@ -21,7 +21,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use watch::Watch;
 
-use crate::{Agent, cell::Cell, mcp, memory, speech, text::shorten, transcript::Call};
+use crate::{
+    Agent, environment::ToolEnvironment, mcp, memory, reply_stream, text::shorten, transcript::Call,
+};
 
 /// The most output that one call returns, if the model's window has room for it.
 const OUTPUT_BYTES: usize = 50_000;
@@ -39,7 +41,7 @@ const TEXT_FOR_PEOPLE: [(&str, &str); 4] = [
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
-    pub(crate) cell: Cell,
+    pub(crate) environment: ToolEnvironment,
     pub(crate) definitions: Vec<Tool>,
     /// What its skills add to commands.
     variables: BTreeMap<String, String>,
@@ -52,7 +54,7 @@ impl<'a> Toolbox<'a> {
     pub(crate) async fn open(
         agent: &'a Agent,
         run: &'a Run,
-        cell: Cell,
+        environment: ToolEnvironment,
         variables: BTreeMap<String, String>,
         watch: Watch,
     ) -> Self {
@@ -66,7 +68,7 @@ impl<'a> Toolbox<'a> {
         Self {
             agent,
             run,
-            cell,
+            environment,
             definitions,
             variables,
             mcp,
@@ -90,12 +92,12 @@ impl<'a> Toolbox<'a> {
         call: &Call,
         work: impl FnOnce(Files, T) -> io::Result<R> + Send + 'static,
     ) -> io::Result<R> {
-        let Cell {
+        let ToolEnvironment {
             root,
             readable,
             hidden,
             ..
-        } = self.cell.clone();
+        } = self.environment.clone();
         let owned = self
             .run
             .workspace
@@ -105,7 +107,7 @@ impl<'a> Toolbox<'a> {
             .collect();
         let arguments = arguments(call)?;
         let _writing = self.agent.placer.writing.lock().await;
-        self.cell
+        self.environment
             .sandbox
             .run(true, move || {
                 work(
@@ -179,7 +181,7 @@ impl<'a> Toolbox<'a> {
             .map(|(_, field)| field)
         {
             if let Some(Value::String(text)) = call.arguments.get_mut(field) {
-                *text = speech::for_people(text);
+                *text = reply_stream::for_people(text);
             }
         }
         let call = &call;
@@ -210,9 +212,11 @@ impl<'a> Toolbox<'a> {
                     .await;
             }
             "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
-            "memory_search" => memory::search(agent, run, &self.cell, arguments(call)?).await?,
+            "memory_search" => {
+                memory::search(agent, run, &self.environment, arguments(call)?).await?
+            }
             "memory_get" => {
-                return memory::get(agent, run, &self.cell, arguments(call)?, limit).await;
+                return memory::get(agent, run, &self.environment, arguments(call)?, limit).await;
             }
             "sessions_history" => return history::read(agent, run, fields()?, limit).await,
             "message" => {
@@ -233,7 +237,7 @@ impl<'a> Toolbox<'a> {
                 agent
                     .ask::<Value>(
                         run,
-                        &Ask::Tool {
+                        &AgentRequest::Tool {
                             name: name.into(),
                             arguments,
                         },
@@ -245,7 +249,7 @@ impl<'a> Toolbox<'a> {
             | "sessions_spawn" => agent
                 .ask::<Value>(
                     run,
-                    &Ask::Tool {
+                    &AgentRequest::Tool {
                         name: name.into(),
                         arguments: fields()?,
                     },
@@ -254,7 +258,7 @@ impl<'a> Toolbox<'a> {
                 .to_string(),
             _ if name.contains("__") => self
                 .mcp
-                .call(name, arguments(call)?, &self.cell)
+                .call(name, arguments(call)?, &self.environment)
                 .await
                 .map_err(|error| io::Error::other(shorten(&error.to_string(), limit)))?,
             _ => company::call(agent, run, &self.plans, name, &fields()?).await?,

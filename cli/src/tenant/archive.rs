@@ -22,7 +22,7 @@ use super::{adopt, list, request};
 use crate::{
     connect::{self, Company, Target},
     output::{self, cell},
-    workspace::{self, Part, Way},
+    workspace::{self, Direction, Part},
 };
 
 const ROWS: &str = "rows.jsonl";
@@ -63,7 +63,12 @@ fn manifest(kind: &str, mut object: DynamicObject) -> Value {
 }
 
 /// One that cannot be copied does not stop the others.
-async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Way) -> Result<()> {
+async fn copy_all(
+    company: &Company,
+    agents: Vec<String>,
+    folder: &Path,
+    direction: Direction,
+) -> Result<()> {
     let mut problems = Vec::new();
     for (agent, (name, part)) in agents
         .iter()
@@ -71,12 +76,12 @@ async fn copy_all(company: &Company, agents: Vec<String>, folder: &Path, way: Wa
     {
         let own = folder.join(name).join(agent);
         let mut tries = 0;
-        match way {
-            Way::Pull => fs::create_dir_all(&own)?,
-            Way::Push if !own.is_dir() => continue,
-            Way::Push => (),
+        match direction {
+            Direction::Pull => fs::create_dir_all(&own)?,
+            Direction::Push if !own.is_dir() => continue,
+            Direction::Push => (),
         }
-        while let Err(error) = workspace::copy(company, agent, &own, way, part).await {
+        while let Err(error) = workspace::copy(company, agent, &own, direction, part).await {
             tries += 1;
             if tries == TRIES || !error.to_string().contains("does not exist") {
                 problems.push(format!("{name}/{agent}: {error}"));
@@ -140,7 +145,7 @@ pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
         rows.write_all(&piece)?;
     }
     rows.sync_all()?;
-    copy_all(&company, agents, folder, Way::Pull).await?;
+    copy_all(&company, agents, folder, Direction::Pull).await?;
     Ok(writeln!(
         io::stdout(),
         "tenant {id} is in {}",
@@ -227,5 +232,5 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
         .iter()
         .filter(|object| object["kind"] == "Agent")
         .map(|agent| cell(&agent["metadata"]["name"]));
-    copy_all(&company, agents.collect(), folder, Way::Push).await
+    copy_all(&company, agents.collect(), folder, Direction::Push).await
 }

@@ -3,20 +3,20 @@
 //!
 //! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
 
-mod asks;
 mod audience;
 mod chats;
 pub mod codes;
 mod network;
+mod requests;
 mod setup;
 pub mod surrogates;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use asks::*;
 pub use audience::{Audience, Guest};
 pub use chats::*;
 pub use network::is_public;
+pub use requests::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
 use uuid::Uuid;

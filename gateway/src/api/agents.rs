@@ -32,7 +32,7 @@ pub(super) struct Member {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Agent")]
-pub(super) struct Whole {
+pub(super) struct AgentResponse {
     #[serde(flatten)]
     member: Member,
     adapter_type: &'static str,
@@ -97,7 +97,7 @@ pub(super) fn member(desk: &Desk, agent: &Agent) -> Member {
     }
 }
 
-fn describe(desk: &Desk, money: &Money, agent: &Agent) -> Whole {
+fn describe(desk: &Desk, money: &Money, agent: &Agent) -> AgentResponse {
     let name = agent.name_any();
     let member = member(desk, agent);
     let above = desk
@@ -107,7 +107,7 @@ fn describe(desk: &Desk, money: &Money, agent: &Agent) -> Whole {
         .into_iter()
         .take(ORG_DEPTH);
     let by_hand = agent.spec.state == Some(AgentState::Paused);
-    Whole {
+    AgentResponse {
         adapter_type: adapter_name(desk, agent),
         pause_reason: (member.status == "paused").then_some(if by_hand {
             "manual"
@@ -127,7 +127,7 @@ fn describe(desk: &Desk, money: &Money, agent: &Agent) -> Whole {
 }
 
 /// The agent that an undecided Approval would hire.
-pub(super) fn candidate(desk: &Desk, approval: &Approval) -> Option<Whole> {
+pub(super) fn candidate(desk: &Desk, approval: &Approval) -> Option<AgentResponse> {
     let undecided = matches!(
         approvals::phase(approval),
         ApprovalPhase::Pending | ApprovalPhase::RevisionRequested
@@ -154,7 +154,7 @@ pub(super) fn candidate(desk: &Desk, approval: &Approval) -> Option<Whole> {
     Some(whole)
 }
 
-fn candidates(desk: &Desk) -> impl Iterator<Item = Whole> {
+fn candidates(desk: &Desk) -> impl Iterator<Item = AgentResponse> {
     let all = desk
         .all::<Approval>()
         .into_iter()
@@ -163,7 +163,7 @@ fn candidates(desk: &Desk) -> impl Iterator<Item = Whole> {
         .filter(|hire| !desk.view.agents.contains_key(&hire.member.name))
 }
 
-pub(super) async fn named(desk: &Desk, name: &str) -> Reply<Whole> {
+pub(super) async fn named(desk: &Desk, name: &str) -> Reply<AgentResponse> {
     match desk.view.agents.get(name) {
         Some(agent) => Ok(describe(desk, &Money::read(desk).await?, agent)),
         None => candidates(desk)
@@ -172,7 +172,7 @@ pub(super) async fn named(desk: &Desk, name: &str) -> Reply<Whole> {
     }
 }
 
-pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
+pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<AgentResponse> {
     named(
         &desk,
         if desk.subject == "me" && desk.run.is_some() {
@@ -184,7 +184,7 @@ pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
     .await
 }
 
-pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
+pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<AgentResponse>> {
     let money = Money::read(&desk).await?;
     Ok(desk
         .view

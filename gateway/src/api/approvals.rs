@@ -21,7 +21,7 @@ use super::{
     invalid, issues, missing, refuse,
     table::typed,
     thread::{self, Comment},
-    writes::{named_after, replacing, soon},
+    writes::{named_after, replacing, wait_for_cache},
 };
 
 /// How many of one agent's requests may be undecided.
@@ -158,7 +158,7 @@ pub(super) async fn file(
     let at_hand = || {
         desk.run
             .as_ref()?
-            .booking
+            .attribution
             .issue
             .clone()
             .map(|issue| vec![issue])
@@ -265,9 +265,9 @@ pub(super) async fn issues(desk: Desk, _: Nothing) -> Reply<Vec<issues::Summary>
     let names = subject(&desk)?.spec.issues.clone().unwrap_or_default();
     let mut rows = desk
         .tenant
-        .issues(cadre_store::Which::Named(&names))
+        .issues(cadre_store::IssueFilter::Named(&names))
         .await?;
-    rows.retain_mut(|row| desk.case(row).is_visible());
+    rows.retain_mut(|row| desk.issue_edit(row).is_visible());
     Ok(rows.iter().map(|row| issues::summary(&desk, row)).collect())
 }
 
@@ -391,7 +391,7 @@ pub(super) async fn decide(mut desk: Desk, verdict: Verdict, decision: Decision)
                         now.resource_version() != before.resource_version()
                     })
                 };
-                soon(|| std::future::ready(has_moved())).await;
+                wait_for_cache(|| std::future::ready(has_moved())).await;
             }
             written => return Ok(describe(&desk, &written?)),
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cadre_crds::{Budget, BudgetPeriod};
 use cadre_rules::budget::{Amount, Limit, NANOS_A_CENT, Scope};
-use cadre_store::{Books, Event};
+use cadre_store::{Balances, LogEntry};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -128,9 +128,9 @@ pub(super) async fn set_monthly(desk: &mut Desk, scope: Scope, amount: Option<u3
 
 /// Refuses what [`set_monthly`] would, and changes nothing. A request with several parts asks this before its first write.
 pub(super) async fn check_monthly(desk: &mut Desk, scope: Scope, amount: Option<u32>) -> Reply<()> {
-    desk.is_rehearsal = true;
+    desk.is_dry_run = true;
     let verdict = set_monthly(desk, scope, amount).await;
-    desk.is_rehearsal = false;
+    desk.is_dry_run = false;
     verdict
 }
 
@@ -140,7 +140,10 @@ pub(super) struct Monthly {
     budget_monthly_cents: u32,
 }
 
-pub(super) async fn set_for_company(mut desk: Desk, monthly: Monthly) -> Reply<company::Whole> {
+pub(super) async fn set_for_company(
+    mut desk: Desk,
+    monthly: Monthly,
+) -> Reply<company::CompanyResponse> {
     set_monthly(
         &mut desk,
         Scope::Company,
@@ -150,7 +153,10 @@ pub(super) async fn set_for_company(mut desk: Desk, monthly: Monthly) -> Reply<c
     company::get(desk, Nothing {}).await
 }
 
-pub(super) async fn set_for_agent(mut desk: Desk, monthly: Monthly) -> Reply<agents::Whole> {
+pub(super) async fn set_for_agent(
+    mut desk: Desk,
+    monthly: Monthly,
+) -> Reply<agents::AgentResponse> {
     let name = desk.subject.clone();
     desk.view
         .agents
@@ -190,8 +196,8 @@ pub(super) struct Policy {
     status: &'static str,
 }
 
-fn policy(desk: &Desk, limit: &Limit, books: &Books) -> Policy {
-    let standing = books.of(limit);
+fn policy(desk: &Desk, limit: &Limit, balances: &Balances) -> Policy {
+    let standing = balances.of(limit);
     let text = limit.scope.to_string();
     let (kind, scope_id) = text
         .split_once('/')
@@ -277,7 +283,7 @@ pub(super) async fn set_policy(mut desk: Desk, new: NewPolicy) -> Reply<Option<P
     Ok(Some(policy(
         &desk,
         limit,
-        &desk.tenant.books(&[limit]).await?,
+        &desk.tenant.balances(&[limit]).await?,
     )))
 }
 
@@ -311,9 +317,9 @@ impl Incident {
 }
 
 /// What the log has once the board has let a Budget be, at this limit and in this period.
-fn dismissal(limit: &Limit, books: &Books, policy: &Policy) -> String {
+fn dismissal(limit: &Limit, balances: &Balances, policy: &Policy) -> String {
     let resets = limit
-        .runtime(&books.of(limit), books.today)
+        .runtime(&balances.of(limit), balances.today)
         .resets_at
         .unwrap_or_default();
     format!(
@@ -338,13 +344,13 @@ pub(super) async fn standing(desk: &Desk) -> Reply<BudgetOverview> {
     };
     let mut limits = Vec::from_iter(desk.view.all_limits().filter(concerns));
     limits.sort_by_key(|limit| &limit.name);
-    let books = desk.tenant.books(&limits).await?;
-    let policies = Vec::from_iter(limits.iter().map(|limit| policy(desk, limit, &books)));
+    let balances = desk.tenant.balances(&limits).await?;
+    let policies = Vec::from_iter(limits.iter().map(|limit| policy(desk, limit, &balances)));
     let keys = Vec::from_iter(
         limits
             .iter()
             .zip(&policies)
-            .map(|(limit, policy)| dismissal(limit, &books, policy)),
+            .map(|(limit, policy)| dismissal(limit, &balances, policy)),
     );
     let dismissed = desk.tenant.logged(&keys).await?;
     let open = policies
@@ -391,8 +397,8 @@ pub(super) async fn resolve(
         .find::<Budget>(desk.name(&desk.key))
         .ok_or_else(|| missing("incident"))?;
     let limit = Limit::of(&budget);
-    let books = desk.tenant.books(&[&limit]).await?;
-    let policy = Some(policy(&desk, &limit, &books))
+    let balances = desk.tenant.balances(&[&limit]).await?;
+    let policy = Some(policy(&desk, &limit, &balances))
         .filter(|policy| policy.status != "ok")
         .ok_or_else(|| missing("incident"))?;
     let details =
@@ -400,9 +406,9 @@ pub(super) async fn resolve(
     if let Action::KeepPaused = action {
         let event = desk.event(&limit.name, "budget.incident_dismissed", details);
         desk.tenant
-            .log(&[Event {
+            .log(&[LogEntry {
                 entity_type: "budget".into(),
-                once: Some(dismissal(&limit, &books, &policy)),
+                once: Some(dismissal(&limit, &balances, &policy)),
                 ..event
             }])
             .await?;

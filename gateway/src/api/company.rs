@@ -28,7 +28,7 @@ const NAME: &str = "default";
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Company")]
-pub(super) struct Whole {
+pub(super) struct CompanyResponse {
     id: String,
     name: String,
     status: &'static str,
@@ -45,9 +45,9 @@ pub(super) fn display_name(desk: &Desk) -> String {
         .unwrap_or_else(|| desk.namespace.clone())
 }
 
-pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
+pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<CompanyResponse> {
     let month = Money::read(&desk).await?.month(&desk, &Scope::Company);
-    Ok(Whole {
+    Ok(CompanyResponse {
         name: display_name(&desk),
         id: desk.namespace,
         status: "active",
@@ -93,7 +93,7 @@ pub(super) async fn update(
         name,
         budget_monthly_cents,
     }: Update,
-) -> Reply<Whole> {
+) -> Reply<CompanyResponse> {
     budgets::check_monthly(&mut desk, Scope::Company, budget_monthly_cents).await?;
     if let Some(name) = name {
         edit(&mut desk, |_| Ok(json!({"displayName": name}))).await?;

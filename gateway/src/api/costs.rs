@@ -18,7 +18,7 @@ use super::{
     desk::Desk,
     invalid, missing,
 };
-use crate::{bus::News, error::ApiError};
+use crate::{bus::Event, error::ApiError};
 
 const MOST_CENTS: u32 = 1_000_000;
 
@@ -65,8 +65,8 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
             "costCents is at most {MOST_CENTS}, and provider and model are names of at most 256 bytes"
         )));
     }
-    let booking = run.map(|run| run.booking.clone()).unwrap_or_default();
-    let issue = match booking.issue.or(desk.name_in(cost.issue_id.clone())) {
+    let attribution = run.map(|run| run.attribution.clone()).unwrap_or_default();
+    let issue = match attribution.issue.or(desk.name_in(cost.issue_id.clone())) {
         Some(name) => Some(desk.issue(&name).await?.name),
         None => None,
     };
@@ -74,7 +74,7 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         .as_ref()
         .and_then(|issue| view.issues.project(issue))
         .map(String::from);
-    let project = booking
+    let project = attribution
         .project
         .or(of_issue)
         .or(desk.name_in(cost.project_id.clone()));
@@ -126,7 +126,7 @@ pub(super) async fn report(desk: Desk, cost: Cost) -> Reply<CostEvent> {
         .await?;
     desk.gateway
         .bus
-        .publish(News::Spent(desk.namespace.clone()));
+        .publish(Event::Spent(desk.namespace.clone()));
     Ok(CostEvent { id: call.id, cost })
 }
 

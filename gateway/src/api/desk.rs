@@ -5,17 +5,17 @@ use std::{collections::HashMap, sync::Arc};
 use axum::http::{HeaderMap, StatusCode};
 use cadre_rules::{
     CompanyView,
-    issues::{Actor, Case, Denial, is_closed},
+    issues::{Actor, Denial, IssueEdit, is_closed},
 };
-use cadre_store::{Booking, Event, IssueRow, Provenance, Tenant, Which};
+use cadre_store::{CostAttribution, IssueFilter, IssueRow, LogEntry, Provenance, Tenant};
 use serde_json::{Value, json};
 
 use super::{Refusal, invalid, missing, refuse};
 use crate::{
     Gateway,
-    auth::{Right, User, Worker, bearer, has_run_key},
-    bus::News,
-    dispatch::setup::Occasion,
+    auth::{Right, RunIdentity, User, bearer, has_run_key},
+    bus::Event,
+    dispatch::setup::RunContext,
     work,
 };
 
@@ -35,7 +35,7 @@ pub(super) type Tools = &'static [&'static str];
 /// A run that is going on.
 pub(super) struct Run {
     pub(super) id: String,
-    pub(super) booking: Booking,
+    pub(super) attribution: CostAttribution,
     /// How many turns led to it.
     pub(super) hops: u32,
     pub(super) provenance: Provenance,
@@ -74,7 +74,7 @@ pub(super) struct Desk {
     pub(super) subject: String,
     pub(super) key: String,
     /// While it is set, the API server judges each write and stores none.
-    pub(super) is_rehearsal: bool,
+    pub(super) is_dry_run: bool,
 }
 
 impl Desk {
@@ -123,11 +123,11 @@ impl Desk {
                 person,
                 subject,
                 key,
-                is_rehearsal: false,
+                is_dry_run: false,
             });
         }
 
-        let Worker { agent, run } = gateway.worker(headers).await?;
+        let RunIdentity { agent, run } = gateway.run_identity(headers).await?;
         if company.is_some_and(|company| company != agent.namespace) {
             return Err(missing("company"));
         }
@@ -170,7 +170,7 @@ impl Desk {
         };
         let (_, session_key, input) = tenant.message_of(id).await?;
         let settings = view.settings(spec);
-        let occasion = Occasion {
+        let context = RunContext {
             view: &view,
             agent: spec,
             settings: &settings,
@@ -178,19 +178,19 @@ impl Desk {
             provenance: &provenance,
             input: &input,
         };
-        let tools = occasion.tools();
-        let booking = Booking {
+        let tools = context.tools();
+        let attribution = CostAttribution {
             issue: provenance.origin.issue().map(Into::into),
-            ..live.booking
+            ..live.attribution
         };
         let hops = tenant
-            .issues(Which::Named(booking.issue.as_slice()))
+            .issues(IssueFilter::Named(attribution.issue.as_slice()))
             .await?
             .pop()
             .map_or(0, |row| row.progress.hops);
         let run = Run {
             id: id.to_string(),
-            booking,
+            attribution,
             hops,
             provenance,
             tools,
@@ -207,7 +207,7 @@ impl Desk {
             person: None,
             subject,
             key,
-            is_rehearsal: false,
+            is_dry_run: false,
         })
     }
 
@@ -222,7 +222,7 @@ impl Desk {
         };
         Ok(self
             .gateway
-            .reviewer
+            .authenticator
             .require(user, Right(verb, resource), &self.namespace, None)
             .await?)
     }
@@ -250,12 +250,12 @@ impl Desk {
         name: &str,
         action: &str,
         details: Value,
-    ) -> Result<Event, Refusal> {
-        let event = Event {
+    ) -> Result<LogEntry, Refusal> {
+        let event = LogEntry {
             entity_type: kind.into(),
             ..self.event(name, &format!("{kind}.{action}"), details)
         };
-        if !self.is_rehearsal {
+        if !self.is_dry_run {
             self.tenant.log(std::slice::from_ref(&event)).await?;
         }
         Ok(event)
@@ -272,10 +272,10 @@ impl Desk {
     }
 
     /// An entry whose actor is the credential's, whatever the request says.
-    pub(super) fn event(&self, issue: &str, action: &str, details: Value) -> Event {
+    pub(super) fn event(&self, issue: &str, action: &str, details: Value) -> LogEntry {
         let actor_type = if self.run.is_some() { "agent" } else { "user" }.into();
         let run = self.run.as_ref().and_then(|run| run.id.parse().ok());
-        Event {
+        LogEntry {
             actor_type,
             actor: self.caller.clone(),
             run,
@@ -283,12 +283,12 @@ impl Desk {
         }
     }
 
-    pub(super) fn case<'a>(&'a self, row: &'a mut IssueRow) -> Case<'a> {
+    pub(super) fn issue_edit<'a>(&'a self, row: &'a mut IssueRow) -> IssueEdit<'a> {
         let actor = self.run.as_ref().map_or(Actor::Board, |run| Actor::Agent {
             name: &self.caller,
             run: &run.id,
         });
-        Case {
+        IssueEdit {
             view: &self.view,
             spec: &row.spec,
             filed_by: row.filed_by.as_deref(),
@@ -302,7 +302,7 @@ impl Desk {
         // PostgreSQL's text holds no NUL.
         let mut row = self
             .tenant
-            .issues(Which::Named(&[name.replace('\0', " ")]))
+            .issues(IssueFilter::Named(&[name.replace('\0', " ")]))
             .await?
             .pop();
         // Only the publisher follows edits, so that a replica whose watch lags undoes none.
@@ -322,7 +322,7 @@ impl Desk {
     /// An Issue that the caller may see and act on.
     pub(super) async fn issue(&self, name: &str) -> Result<IssueRow, Refusal> {
         let mut row = self.row(name).await?;
-        if self.case(&mut row).is_visible() {
+        if self.issue_edit(&mut row).is_visible() {
             Ok(row)
         } else {
             Err(missing("issue"))
@@ -334,7 +334,7 @@ impl Desk {
         let own = self
             .run
             .as_ref()
-            .and_then(|run| run.booking.issue.as_deref());
+            .and_then(|run| run.attribution.issue.as_deref());
         let is_subject =
             |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_ref() == Some(&self.subject);
         let is_above = own.is_some_and(|own| self.view.issues.lineage(own).any(is_subject));
@@ -349,8 +349,8 @@ impl Desk {
     pub(super) async fn edit(
         &self,
         name: &str,
-        change: impl Fn(&mut Case) -> Result<Vec<Event>, Denial>,
-    ) -> Result<(IssueRow, Vec<Event>), Refusal> {
+        change: impl Fn(&mut IssueEdit) -> Result<Vec<LogEntry>, Denial>,
+    ) -> Result<(IssueRow, Vec<LogEntry>), Refusal> {
         loop {
             if let Some(saved) = self.try_edit(self.issue(name).await?, &change).await? {
                 return Ok(saved);
@@ -362,8 +362,8 @@ impl Desk {
     pub(super) async fn try_edit(
         &self,
         mut row: IssueRow,
-        change: impl Fn(&mut Case) -> Result<Vec<Event>, Denial>,
-    ) -> Result<Option<(IssueRow, Vec<Event>)>, Refusal> {
+        change: impl Fn(&mut IssueEdit) -> Result<Vec<LogEntry>, Denial>,
+    ) -> Result<Option<(IssueRow, Vec<LogEntry>)>, Refusal> {
         if !row.listed {
             return Err(refuse(
                 StatusCode::CONFLICT,
@@ -379,12 +379,12 @@ impl Desk {
             .progress
             .hops
             .max(self.run.as_ref().map_or(0, |run| run.hops));
-        let events = change(&mut Case {
+        let events = change(&mut IssueEdit {
             hindrance,
-            ..self.case(&mut row)
+            ..self.issue_edit(&mut row)
         })
         .map_err(|denial| Refusal(Refusal::from(denial).0, Some(details.into())))?;
-        if self.is_rehearsal {
+        if self.is_dry_run {
             return Ok(Some((row, events)));
         }
         // It comes first, so that the look which this change causes finds it renewed.
@@ -395,7 +395,7 @@ impl Desk {
         // After an error too, for the commit may have gone through.
         self.gateway
             .bus
-            .publish(News::Issues(self.namespace.clone()));
+            .publish(Event::Issues(self.namespace.clone()));
         Ok(saved?.then_some((row, events)))
     }
 }

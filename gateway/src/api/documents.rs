@@ -1,8 +1,8 @@
 //! An Issue's documents. Each revision is an entry of the log.
 
 use axum::http::StatusCode;
-use cadre_rules::issues::{Case, Denial};
-use cadre_store::{About, Event};
+use cadre_rules::issues::{Denial, IssueEdit};
+use cadre_store::{About, LogEntry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -25,7 +25,7 @@ pub(super) struct Document {
     updated_by_agent_id: Option<String>,
 }
 
-fn describe(desk: &Desk, revision: &Event) -> Document {
+fn describe(desk: &Desk, revision: &LogEntry) -> Document {
     let text = |field: &str| revision.details[field].as_str().map(String::from);
     let body = text("body").unwrap_or_default();
     Document {
@@ -38,7 +38,7 @@ fn describe(desk: &Desk, revision: &Event) -> Document {
     }
 }
 
-async fn latest(desk: &Desk) -> Reply<Option<Event>> {
+async fn latest(desk: &Desk) -> Reply<Option<LogEntry>> {
     let about = About {
         entity: Some(("issue", &desk.subject)),
         actions: &[DOCUMENT],
@@ -88,8 +88,8 @@ pub(super) async fn put(
             )
             .into());
         }
-        let revise = |case: &mut Case| {
-            case.progress.made_headway();
+        let revise = |issue_edit: &mut IssueEdit| {
+            issue_edit.progress.made_headway();
             Ok(vec![desk.event(
                 &desk.subject,
                 DOCUMENT,

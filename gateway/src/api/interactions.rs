@@ -1,7 +1,7 @@
 //! Questions to the board. Each is an entry of its Issue's thread, and a person's next word settles it.
 
 use cadre_rules::issues::Denial;
-use cadre_store::Event;
+use cadre_store::LogEntry;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,8 +41,8 @@ pub(super) struct Interaction {
 }
 
 /// Oldest first, out of a thread that has the newest first.
-fn all(desk: &Desk, thread: &[Event]) -> Vec<Interaction> {
-    let describe = |(place, asked): (usize, &Event)| {
+fn all(desk: &Desk, thread: &[LogEntry]) -> Vec<Interaction> {
+    let describe = |(place, asked): (usize, &LogEntry)| {
         let later = || {
             thread[..place]
                 .iter()
@@ -126,8 +126,9 @@ pub(super) async fn ask(
     let details = json!({"body": lines.join("\n"), "kind": kind, "payload": payload, "idempotencyKey": idempotency_key});
     check_text(&lines.join("\n"), COMMENT_BYTES)?;
     check_text(&details.to_string(), 4 * COMMENT_BYTES)?;
-    let edit = desk.edit(&desk.subject, |case| {
-        case.ask_board()
+    let edit = desk.edit(&desk.subject, |issue_edit| {
+        issue_edit
+            .ask_board()
             .map(|()| vec![desk.event(&desk.subject, QUESTION, details.clone())])
     });
     all(&desk, &edit.await?.1)
@@ -162,10 +163,10 @@ pub(super) async fn settle(desk: Desk, answer: Answer, status: &str) -> Reply<In
             .chain(given.into_iter().flatten()),
     )
     .join("\n");
-    let edit = desk.edit(&desk.subject, |case| {
-        let said = thread::say(&desk, case, &text)?;
+    let edit = desk.edit(&desk.subject, |issue_edit| {
+        let said = thread::say(&desk, issue_edit, &text)?;
         let details = json!({"body": text, "interaction": asked.id, "status": status, "answers": answer.answers, "reason": answer.reason});
-        Ok(vec![Event { details, ..said }])
+        Ok(vec![LogEntry { details, ..said }])
     });
     edit.await?;
     find(&desk, this)

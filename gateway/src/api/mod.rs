@@ -27,7 +27,7 @@ use axum::{
 use cadre_rules::issues::Denial;
 pub(crate) use routes::routes;
 use serde_json::{Value, json};
-pub(crate) use writes::{replacing, soon};
+pub(crate) use writes::{replacing, wait_for_cache};
 
 use crate::error::ApiError;
 

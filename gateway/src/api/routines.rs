@@ -59,7 +59,7 @@ pub(super) struct Fields {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Routine")]
-pub(super) struct Whole {
+pub(super) struct RoutineResponse {
     id: String,
     #[serde(flatten)]
     fields: Fields,
@@ -74,7 +74,7 @@ fn assignee(spec: &RoutineSpec) -> Option<&str> {
         .or_else(|| spec.issue.as_ref()?.assignee.as_deref())
 }
 
-fn describe(desk: &Desk, routine: &Routine) -> Whole {
+fn describe(desk: &Desk, routine: &Routine) -> RoutineResponse {
     let spec = routine.spec.clone();
     let runtime = routine
         .status
@@ -106,7 +106,7 @@ fn describe(desk: &Desk, routine: &Routine) -> Whole {
             timezone: spec.time_zone,
         }]),
     };
-    Whole {
+    RoutineResponse {
         id: desk.id(&routine.name_any()),
         fields,
         last_triggered_at: runtime.last_schedule_time,
@@ -128,7 +128,7 @@ impl Fields {
         let project = desk
             .run
             .as_ref()
-            .and_then(|run| run.booking.project.clone())
+            .and_then(|run| run.attribution.project.clone())
             .or(desk.name_in(self.project_id));
         issues::check_references(
             desk,
@@ -159,7 +159,7 @@ impl Fields {
     }
 }
 
-pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
+pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<RoutineResponse>> {
     let is_visible = |routine: &Arc<Routine>| {
         desk.oversees(assignee(&routine.spec).unwrap_or_default())
             && (desk.run.is_none() || jobs::party(routine).is_owner())
@@ -168,7 +168,7 @@ pub(super) async fn list(desk: Desk, _: Nothing) -> Reply<Vec<Whole>> {
     Ok(visible.map(|routine| describe(&desk, &routine)).collect())
 }
 
-pub(super) async fn create(mut desk: Desk, mut fields: Fields) -> Reply<Whole> {
+pub(super) async fn create(mut desk: Desk, mut fields: Fields) -> Reply<RoutineResponse> {
     let agent = desk.run.is_some().then(|| desk.caller.clone());
     let title = fields.title.clone().filter(|_| fields.triggers.is_some());
     let title = title.ok_or_else(|| {
@@ -214,7 +214,7 @@ fn subject(desk: &Desk) -> Reply<Arc<Routine>> {
     }
 }
 
-pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
+pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<RoutineResponse> {
     let routine = subject(&desk)?;
     let spec = fields.spec(&desk).await?;
     let mut patch = json!({"metadata": {"uid": routine.uid()}, "spec": spec});
@@ -232,7 +232,7 @@ pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
     Ok(describe(&desk, &routine))
 }
 
-pub(super) async fn delete(mut desk: Desk, _: Nothing) -> Reply<Whole> {
+pub(super) async fn delete(mut desk: Desk, _: Nothing) -> Reply<RoutineResponse> {
     let routine = subject(&desk)?;
     desk.delete(&*routine).await?;
     desk.log("routine", &desk.subject, "deleted", json!({}))

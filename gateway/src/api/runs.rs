@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use cadre_crds::IssuePhase;
 use cadre_protocol::{Failure, codes};
 use cadre_rules::{issues::is_closed, trust::Origin};
-use cadre_store::{About, Event, RunSummary, Which};
+use cadre_store::{About, IssueFilter, LogEntry, RunSummary};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Nothing, Reply, desk::Desk, missing, refuse};
-use crate::bus::{AgentId, News};
+use crate::bus::{AgentId, Event};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -43,7 +43,7 @@ pub(super) async fn wake(desk: Desk, Wakeup { payload }: Wakeup) -> Reply<Woken>
     if let Some(why) = desk.view.absence(Some(name)) {
         return Err(refuse(StatusCode::CONFLICT, why));
     }
-    let rows = desk.tenant.issues(Which::Listed(&[])).await?;
+    let rows = desk.tenant.issues(IssueFilter::Listed(&[])).await?;
     let open = rows.iter().filter(|row| {
         row.progress.assignee.as_ref() == Some(name)
             && !is_closed(row.progress.phase)
@@ -58,9 +58,9 @@ pub(super) async fn wake(desk: Desk, Wakeup { payload }: Wakeup) -> Reply<Woken>
             issue_id: None,
         });
     };
-    let edit = desk.edit(&row.name, |case| {
-        case.progress.heard_of_a_decision();
-        case.progress.wake(name, "on_demand");
+    let edit = desk.edit(&row.name, |issue_edit| {
+        issue_edit.progress.heard_of_a_decision();
+        issue_edit.progress.wake(name, "on_demand");
         Ok(vec![desk.event(
             &row.name,
             "issue.woken",
@@ -153,8 +153,8 @@ pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
     if run.ended_at.is_none() {
         // Else the Issue would be due again at once.
         if let Some(issue) = run.provenance.origin.issue() {
-            let stop = desk.edit(issue, |case| {
-                case.stop();
+            let stop = desk.edit(issue, |issue_edit| {
+                issue_edit.stop();
                 Ok(Vec::new())
             });
             stop.await?;
@@ -166,7 +166,7 @@ pub(super) async fn cancel(desk: Desk, _: Nothing) -> Reply<Run> {
         let why = Failure::permanent(codes::CANCELLED, "the run was cancelled");
         desk.tenant.cancel(run.message, why).await?;
         desk.gateway.bus.settled(&agent, &[run.message]);
-        desk.gateway.bus.publish(News::Cancel(agent, run.id));
+        desk.gateway.bus.publish(Event::Cancel(agent, run.id));
         desk.log("run", &desk.subject, "cancelled", json!({}))
             .await?;
     }
@@ -190,7 +190,7 @@ pub(super) struct Activity {
 }
 
 pub(super) async fn activity(desk: Desk, _: Nothing) -> Reply<Vec<Activity>> {
-    let describe = |Event {
+    let describe = |LogEntry {
                         id,
                         entity_type,
                         entity,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     Reply,
-    agents::{self, ADAPTERS, Whole},
+    agents::{self, ADAPTERS, AgentResponse},
     approvals, budgets,
     desk::Desk,
     invalid, missing, refuse,
@@ -123,7 +123,7 @@ fn name_for(shown: Option<&str>) -> Reply<String> {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct New(#[schemars(with = "Fields")] Value);
 
-pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
+pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<AgentResponse> {
     if desk.run.is_some() {
         return Err(refuse(
             StatusCode::CONFLICT,
@@ -136,9 +136,9 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
     if desk.view.agents.contains_key(&name) {
         return Err(Denial::Conflict("an agent of that name exists").into());
     }
-    desk.is_rehearsal = true;
+    desk.is_dry_run = true;
     desk.create(&agent).await?;
-    desk.is_rehearsal = false;
+    desk.is_dry_run = false;
     // The Budget comes first, so that the agent never runs without it.
     budgets::set_monthly(
         &mut desk,
@@ -151,7 +151,7 @@ pub(super) async fn create(mut desk: Desk, New(fields): New) -> Reply<Whole> {
     agents::named(&desk, &name).await
 }
 
-pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
+pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<AgentResponse> {
     let name = desk.subject.clone();
     let agent = desk.find::<Agent>(&name).ok_or_else(|| missing("agent"))?;
     let spec = fields.spec(&desk, &name)?;
@@ -174,7 +174,7 @@ pub(super) async fn update(mut desk: Desk, fields: Fields) -> Reply<Whole> {
     agents::named(&desk, &name).await
 }
 
-pub(super) async fn set_state(mut desk: Desk, state: AgentState) -> Reply<Whole> {
+pub(super) async fn set_state(mut desk: Desk, state: AgentState) -> Reply<AgentResponse> {
     let name = desk.subject.clone();
     let agent = desk.find::<Agent>(&name).filter(|agent| {
         agent.spec.state != Some(AgentState::Terminated) || state == AgentState::Terminated
@@ -215,7 +215,7 @@ pub(super) struct Proposal {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Hiring {
-    agent: Option<Whole>,
+    agent: Option<AgentResponse>,
     approval: approvals::Request,
 }
 

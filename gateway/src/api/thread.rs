@@ -1,8 +1,8 @@
 //! An Issue's comments.
 
 use cadre_crds::IssuePhase;
-use cadre_rules::issues::{Case, Denial, is_closed};
-use cadre_store::Event;
+use cadre_rules::issues::{Denial, IssueEdit, is_closed};
+use cadre_store::LogEntry;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,9 +26,9 @@ pub(super) fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
     }
 }
 
-pub(super) fn say(desk: &Desk, case: &mut Case, text: &str) -> Result<Event, Denial> {
+pub(super) fn say(desk: &Desk, issue_edit: &mut IssueEdit, text: &str) -> Result<LogEntry, Denial> {
     check_text(text, COMMENT_BYTES)?;
-    case.comment(text);
+    issue_edit.comment(text);
     Ok(desk.event(&desk.subject, COMMENT, json!({"body": text})))
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Comment {
 }
 
 impl Comment {
-    pub(super) fn of(desk: &Desk, said: &Event) -> Self {
+    pub(super) fn of(desk: &Desk, said: &LogEntry) -> Self {
         let on = |kind: &str| (said.entity_type == kind).then(|| desk.id(&said.entity));
         Self {
             id: said.id,
@@ -65,7 +65,7 @@ impl Comment {
 }
 
 /// The comments and questions on the path's Issue, newest first.
-pub(super) async fn read(desk: &Desk) -> Reply<Vec<Event>> {
+pub(super) async fn read(desk: &Desk) -> Reply<Vec<LogEntry>> {
     desk.readable_issue().await?;
     Ok(desk
         .tenant
@@ -134,13 +134,13 @@ pub(super) struct New {
 }
 
 pub(super) async fn comment(desk: Desk, New { body, reopen }: New) -> Reply<Comment> {
-    let edit = desk.edit(&desk.subject, |case| {
-        if is_closed(case.progress.phase) && reopen == Some(true) {
-            case.move_to(IssuePhase::Todo)?
+    let edit = desk.edit(&desk.subject, |issue_edit| {
+        if is_closed(issue_edit.progress.phase) && reopen == Some(true) {
+            issue_edit.move_to(IssuePhase::Todo)?
         } else {
-            case.answer()?
+            issue_edit.answer()?
         }
-        Ok(vec![say(&desk, case, &body)?])
+        Ok(vec![say(&desk, issue_edit, &body)?])
     });
     Ok(Comment::of(&desk, &edit.await?.1[0]))
 }

@@ -76,7 +76,7 @@ pub(crate) fn replacing(old: &Value, mut new: Value) -> Value {
 }
 
 /// Gives a watch or the publisher up to two seconds.
-pub(crate) async fn soon<F: Future<Output = bool>>(holds: impl Fn() -> F) {
+pub(crate) async fn wait_for_cache<F: Future<Output = bool>>(holds: impl Fn() -> F) {
     for _ in 0..200 {
         tokio::time::sleep(Duration::from_millis(10)).await;
         if holds().await {
@@ -108,7 +108,7 @@ impl Desk {
 
     /// Returns once this replica enforces the write, so that the caller's next call meets it.
     async fn see<K: Writable>(&mut self, name: &str, written: Option<&K>) {
-        if self.is_rehearsal {
+        if self.is_dry_run {
             return;
         }
         let version = |object: &K| object.meta().generation;
@@ -116,7 +116,7 @@ impl Desk {
             cached.as_deref().map(version) >= written.map(version)
                 && cached.is_some() == written.is_some()
         };
-        soon(|| std::future::ready(shows(self.find(name)))).await;
+        wait_for_cache(|| std::future::ready(shows(self.find(name)))).await;
         self.view = self.gateway.cluster.view(&self.namespace);
     }
 
@@ -125,7 +125,7 @@ impl Desk {
             .api()?
             .create(
                 &PostParams {
-                    dry_run: self.is_rehearsal,
+                    dry_run: self.is_dry_run,
                     ..PostParams::default()
                 },
                 object,
@@ -146,7 +146,7 @@ impl Desk {
 
     pub(super) async fn merge<K: Writable>(&mut self, name: &str, patch: Value) -> Reply<K> {
         let params = PatchParams {
-            dry_run: self.is_rehearsal,
+            dry_run: self.is_dry_run,
             ..PatchParams::default()
         };
         let patched = self
@@ -159,7 +159,7 @@ impl Desk {
 
     pub(super) async fn delete<K: Writable>(&mut self, object: &K) -> Reply<()> {
         let params = DeleteParams {
-            dry_run: self.is_rehearsal,
+            dry_run: self.is_dry_run,
             ..DeleteParams::default()
         };
         self.api::<K>()?.delete(&object.name_any(), &params).await?;

@@ -179,7 +179,7 @@ fn new_job(asker: &Asker) -> Result<Routine, ApiError> {
     .map_err(forbidden)?;
     let annotations = routine.annotations_mut();
     annotations.insert(SESSION_ANNOTATION.into(), asker.listener());
-    if let Some(project) = &asker.run.booking.project {
+    if let Some(project) = &asker.run.attribution.project {
         annotations.insert(PROJECT_ANNOTATION.into(), project.clone());
     }
     if let Some(address) = asker.input.address.clone() {
@@ -266,7 +266,7 @@ pub(super) async fn act(asker: &Asker, job: Job) -> Result<Value, ApiError> {
             .routines
             .get(&agent.namespace, &routine.name_any())
     };
-    crate::api::soon(|| {
+    crate::api::wait_for_cache(|| {
         std::future::ready(
             cached()
                 .is_some_and(|cached| cached.metadata.generation >= routine.metadata.generation),

@@ -36,7 +36,7 @@ pub(crate) async fn relay(
     body: Body,
 ) -> Result<Response, ApiError> {
     let asker = Asker::check(gateway.clone(), &headers).await?;
-    let policy = asker.occasion().mcp();
+    let policy = asker.context().mcp();
     let server = asker.settings.mcp_servers.iter().find(|server| {
         server.name == name && policy.servers.iter().any(|other| other.name == name)
     });
@@ -44,7 +44,7 @@ pub(crate) async fn relay(
         .and_then(|server| Some((server, server.url.as_ref()?)))
         .ok_or_else(|| forbidden("you have no such MCP server"))?;
     let mut request = gateway
-        .reach
+        .egress
         .of(&asker.id.namespace)?
         .request(method.clone(), url)
         .timeout(crate::proxy::CALL_TIME)

@@ -1,7 +1,7 @@
 //! The `message` tool: text, a file or a reaction, now and besides the reply.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cadre_channels::Files;
+use cadre_platforms::Files;
 use cadre_protocol::Address;
 use cadre_store::{MEDIA_MEBIBYTES, WAITING_LIMIT};
 use kube::ResourceExt;
@@ -99,11 +99,11 @@ async fn to_chat(
     } = asker;
     let channel = asker.view.channel(&to.channel, None).map_err(forbidden)?;
     let (_, platform) = gateway.accounts.open(gateway, channel);
-    let manner = platform
+    let capabilities = platform
         .map_err(|_| forbidden("that channel is not ready"))?
-        .manner();
+        .capabilities();
     if emoji.as_ref().is_some_and(|emoji| {
-        !manner.has_reactions || to.message.is_none() || emoji.len() > EMOJI_BYTES
+        !capabilities.has_reactions || to.message.is_none() || emoji.len() > EMOJI_BYTES
     }) {
         return Err(ApiError::invalid(
             "emoji is one emoji, for the message that you answer, on a platform that has reactions",
@@ -119,7 +119,7 @@ async fn to_chat(
         let bytes = BASE64_STANDARD
             .decode(data)
             .map_err(|_| ApiError::invalid("the file is not in base64"))?;
-        let most = match manner.files {
+        let most = match capabilities.files {
             Files::None => return Err(ApiError::invalid("this platform takes no files")),
             Files::Linked { .. } if channels::links::base(gateway, channel).is_none() => {
                 return Err(ApiError::invalid(

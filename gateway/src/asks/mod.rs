@@ -16,9 +16,9 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_crds::Agent;
-use cadre_protocol::{Ask, Exchange, Follower, Input};
+use cadre_protocol::{AgentRequest, Exchange, Follower, Input};
 use cadre_rules::{CompanyView, settings::Settings};
-use cadre_store::{RunInProgress, Talk, Tenant};
+use cadre_store::{ExchangeScope, RunInProgress, Tenant};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use sessions::HOPS;
@@ -27,9 +27,9 @@ use uuid::Uuid;
 
 use crate::{
     Gateway,
-    auth::Worker,
+    auth::RunIdentity,
     bus::AgentId,
-    dispatch::setup::Occasion,
+    dispatch::setup::RunContext,
     error::{ApiError, read_body},
     traces,
 };
@@ -68,7 +68,7 @@ fn typed<T: DeserializeOwned>(mut arguments: Value) -> Result<T, ApiError> {
 
 impl Asker {
     async fn check(gateway: Arc<Gateway>, headers: &HeaderMap) -> Result<Self, ApiError> {
-        let Worker { agent: id, run } = gateway.worker(headers).await?;
+        let RunIdentity { agent: id, run } = gateway.run_identity(headers).await?;
         let tenant = gateway.cluster.tenant(&id.namespace).await?;
         let view = gateway.cluster.view(&id.namespace);
         let live = tenant
@@ -94,7 +94,7 @@ impl Asker {
         })
     }
 
-    fn occasion(&self) -> Occasion<'_> {
+    fn context(&self) -> RunContext<'_> {
         let Self {
             view,
             agent,
@@ -104,7 +104,7 @@ impl Asker {
             input,
             ..
         } = self;
-        Occasion {
+        RunContext {
             view,
             agent,
             settings,
@@ -119,7 +119,7 @@ impl Asker {
     }
 
     fn require(&self, tool: &str) -> Result<(), ApiError> {
-        if self.occasion().tools().contains(&tool) {
+        if self.context().tools().contains(&tool) {
             Ok(())
         } else {
             Err(forbidden(format!("you have no tool named {tool:.64}")))
@@ -173,27 +173,27 @@ pub(crate) async fn answer(
     let ask = serde_json::from_slice(&read_body(body, BODY_MEBIBYTES).await?)
         .map_err(|_| ApiError::invalid("this gateway does not know that request"))?;
     Ok(Json(match ask {
-        Ask::Tool { name, arguments } => asker.use_tool(&name, arguments).await?,
+        AgentRequest::Tool { name, arguments } => asker.use_tool(&name, arguments).await?,
         // Its id is known only to the agent that it was sent to.
-        Ask::File { id } => json!(
+        AgentRequest::File { id } => json!(
             asker
                 .tenant
                 .file(id)
                 .await?
                 .map(|bytes| BASE64_STANDARD.encode(bytes))
         ),
-        Ask::Steer => json!(
+        AgentRequest::Steer => json!(
             asker
                 .gateway
                 .gather(&asker.tenant, &asker.id, asker.message)
                 .await?
         ),
-        Ask::Conversations { agent, after } => {
+        AgentRequest::Conversations { agent, after } => {
             asker
                 .require("memory_search")
                 .or_else(|_| asker.require("memory_get"))?;
             if !asker
-                .occasion()
+                .context()
                 .collections()
                 .iter()
                 .any(|collection| collection.agent.as_ref() == Some(&agent))
@@ -204,7 +204,7 @@ pub(crate) async fn answer(
             }
             let exchanges = asker
                 .tenant
-                .exchanges(Talk::Agent(&agent, after), 200)
+                .exchanges(ExchangeScope::Agent(&agent, after), 200)
                 .await?;
             json!(Vec::from_iter(
                 exchanges.into_iter().map(Exchange::abridged)

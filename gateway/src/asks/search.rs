@@ -39,7 +39,7 @@ pub(super) async fn search(
         .transpose()
         .map_err(forbidden)?;
     let key = key.map(|key| String::from_utf8_lossy(&key.0).into_owned());
-    let http = asker.gateway.reach.of(&asker.id.namespace)?;
+    let http = asker.gateway.egress.of(&asker.id.namespace)?;
     let query = format!("{query:.400}");
     let count = count.unwrap_or(5).clamp(1, 10);
     let url = |usual: &str, path: &str| {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cadre_crds::Visibility;
 use cadre_protocol::{Exchange, Outcome, Relay};
-use cadre_store::{Reach, Session, Talk};
+use cadre_store::{ExchangeScope, Session, SessionScope};
 use chrono::{TimeDelta, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -77,14 +77,14 @@ impl Asker {
                 .collect(),
             _ => Vec::new(),
         };
-        let reach = Reach {
+        let scope = SessionScope {
             agent: name,
             key: &self.session_key,
             parent: (visibility != Visibility::Own).then_some(&parent),
             agents: &agents,
         };
         let key = key.map(|key| key.replace('\0', " "));
-        let mut sessions = self.tenant.sessions(&reach, key.as_deref(), limit).await?;
+        let mut sessions = self.tenant.sessions(&scope, key.as_deref(), limit).await?;
         if !self.is_for_owner() {
             // With `dmScope: main`, other people have spawned sessions from this one too.
             sessions.retain(|session| {
@@ -128,7 +128,7 @@ impl Asker {
         };
         let source = Source::caused_by(&self.id.name, &self.run.provenance, self.input.hops);
         Ok(Submission {
-            booking: self.run.booking.clone(),
+            attribution: self.run.attribution.clone(),
             ..Submission::new(to, session, source, body)
         })
     }
@@ -160,7 +160,7 @@ impl Asker {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Which {
+pub(super) struct SessionQuery {
     session_key: Option<String>,
     limit: Option<u16>,
     active_minutes: Option<u32>,
@@ -170,13 +170,13 @@ fn describe(session: &Session) -> Value {
     json!({"sessionKey": session.key, "agent": session.agent, "updatedAt": session.last_used, "model": session.model, "spawned": session.parent.is_some()})
 }
 
-pub(super) async fn list(asker: &Asker, which: Which) -> Result<Value, ApiError> {
-    let since = which
+pub(super) async fn list(asker: &Asker, query: SessionQuery) -> Result<Value, ApiError> {
+    let since = query
         .active_minutes
         .filter(|minutes| *minutes > 0)
         .map(|minutes| Utc::now() - TimeDelta::minutes(minutes.into()));
     let sessions = asker
-        .visible(None, which.limit.unwrap_or(50).clamp(1, 200))
+        .visible(None, query.limit.unwrap_or(50).clamp(1, 200))
         .await?;
     Ok(sessions
         .iter()
@@ -185,8 +185,8 @@ pub(super) async fn list(asker: &Asker, which: Which) -> Result<Value, ApiError>
         .collect())
 }
 
-pub(super) async fn status(asker: &Asker, which: Which) -> Result<Value, ApiError> {
-    let (mut status, agent, key) = match which.session_key {
+pub(super) async fn status(asker: &Asker, query: SessionQuery) -> Result<Value, ApiError> {
+    let (mut status, agent, key) = match query.session_key {
         Some(key) => asker
             .find(&key)
             .await
@@ -216,16 +216,16 @@ pub(super) async fn status(asker: &Asker, which: Which) -> Result<Value, ApiErro
 }
 
 /// The agent reads its own transcripts. Another's volume is out of reach, so it gets what was said.
-pub(super) async fn history(asker: &Asker, which: Which) -> Result<Value, ApiError> {
+pub(super) async fn history(asker: &Asker, query: SessionQuery) -> Result<Value, ApiError> {
     let session = asker
-        .find(which.session_key.as_deref().unwrap_or(&asker.session_key))
+        .find(query.session_key.as_deref().unwrap_or(&asker.session_key))
         .await?;
     if session.agent == asker.id.name {
         return Ok(json!({"transcript": session.id}));
     }
     let exchanges = asker
         .tenant
-        .exchanges(Talk::Session(session.id), 100)
+        .exchanges(ExchangeScope::Session(session.id), 100)
         .await?;
     Ok(json!({"exchanges": Vec::from_iter(exchanges.into_iter().map(Exchange::abridged))}))
 }

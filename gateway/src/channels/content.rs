@@ -2,7 +2,7 @@
 
 use cadre_protocol::{Address, Failure, Reply};
 use cadre_rules::settings::Settings;
-use cadre_store::{Claim, Dispatch, Result, Tenant, Way};
+use cadre_store::{Claim, Direction, Dispatch, Result, Tenant};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::wording;
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
 };
 
 /// It is stored in this form. The first two are a run's `Outcome`, as the database copies it.
@@ -69,7 +69,7 @@ impl Content {
             .await;
         gateway
             .bus
-            .publish(News::Traffic(namespace.into(), Way::Out));
+            .publish(Event::Traffic(namespace.into(), Direction::Out));
         stored
     }
 }
@@ -143,7 +143,7 @@ impl Blocks {
             .await?;
         gateway
             .bus
-            .publish(News::Traffic(agent.namespace.clone(), Way::Out));
+            .publish(Event::Traffic(agent.namespace.clone(), Direction::Out));
         self.told.clone_from(&self.said);
         Ok(())
     }

@@ -9,8 +9,8 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, header},
     response::IntoResponse,
 };
-use cadre_channels::{Hook, Remedy};
 use cadre_crds::Channel;
+use cadre_platforms::{Hook, Remedy};
 use cadre_rules::CompanyView;
 use cadre_store::WAITING_LIMIT;
 use kube::ResourceExt;
@@ -65,7 +65,7 @@ pub(crate) async fn take(
             .accounts
             .open(&gateway, channel)
             .1
-            .is_ok_and(|platform| platform.manner().shares_hooks)
+            .is_ok_and(|platform| platform.capabilities().shares_hooks)
     {
         let is_sibling = |other: &&Arc<Channel>| {
             other.spec.type_ == channel.spec.type_ && other.name_any() != name
@@ -127,7 +127,14 @@ async fn deliver(gateway: &Gateway, channel: &Channel, hook: &Hook) -> Result<Va
             )
             .await?;
     }
-    match intake::store(gateway, &tenant, &id, &intake::prepare(hooked.arrivals)).await? {
+    match intake::store(
+        gateway,
+        &tenant,
+        &id,
+        &intake::prepare(hooked.inbound_messages),
+    )
+    .await?
+    {
         true => Ok(hooked.answer),
         false => Err(ApiError::unavailable(
             "QueueFull",

@@ -1,11 +1,11 @@
 //! Storing what a platform has delivered, before it is acknowledged.
 
-use cadre_channels::Arrival;
-use cadre_store::{Entering, Tenant, Way};
+use cadre_platforms::InboundMessage;
+use cadre_store::{Direction, NewInbound, Tenant};
 use serde_json::json;
 
 use super::{ChannelId, is_id, is_sound};
-use crate::{Gateway, bus::News};
+use crate::{Gateway, bus::Event};
 
 /// No platform takes as much from a person.
 const TEXT_BYTES: usize = 128 << 10;
@@ -13,51 +13,51 @@ const FORWARDS: usize = 10;
 pub(super) const ATTACHMENTS: usize = 10;
 
 /// Leaves out what says nothing, such as a poll, and what has ids that no platform gives.
-pub(super) fn prepare(arrivals: Vec<Arrival>) -> Vec<Entering> {
-    let prepare = |mut arrival: Arrival| {
-        arrival
+pub(super) fn prepare(inbound_messages: Vec<InboundMessage>) -> Vec<NewInbound> {
+    let prepare = |mut received: InboundMessage| {
+        received
             .text
-            .truncate(arrival.text.floor_char_boundary(TEXT_BYTES));
-        arrival.forwards.truncate(FORWARDS);
-        for forward in &mut arrival.forwards {
+            .truncate(received.text.floor_char_boundary(TEXT_BYTES));
+        received.forwards.truncate(FORWARDS);
+        for forward in &mut received.forwards {
             forward
                 .text
                 .truncate(forward.text.floor_char_boundary(TEXT_BYTES));
         }
-        let Arrival {
+        let InboundMessage {
             key,
             address,
-            origin,
+            route_input,
             sender,
             text,
             attachments,
             ..
-        } = &arrival;
-        let peers = origin
+        } = &received;
+        let peers = route_input
             .peer
             .iter()
-            .chain(&origin.parent_peer)
+            .chain(&route_input.parent_peer)
             .map(|peer| &peer.id);
         let mut ids = [key, &sender.id]
             .into_iter()
             .chain(&sender.mask)
             .chain(&sender.alias)
-            .chain(&origin.thread_id)
+            .chain(&route_input.thread_id)
             .chain(peers);
         let says_something = !text.trim().is_empty()
             || !attachments.is_empty()
-            || !arrival.forwards.is_empty()
-            || arrival.is_mention;
+            || !received.forwards.is_empty()
+            || received.is_mention;
         if !says_something || !is_sound(address) || !ids.all(|id| is_id(id)) {
             return None;
         }
-        Some(Entering {
-            key: arrival.key.clone(),
-            lane: arrival.address.lane(),
-            body: json!(arrival).to_string(),
+        Some(NewInbound {
+            key: received.key.clone(),
+            lane: received.address.lane(),
+            body: json!(received).to_string(),
         })
     };
-    arrivals.into_iter().filter_map(prepare).collect()
+    inbound_messages.into_iter().filter_map(prepare).collect()
 }
 
 /// Returns whether the queue had room.
@@ -65,7 +65,7 @@ pub(super) async fn store(
     gateway: &Gateway,
     tenant: &Tenant,
     id: &ChannelId,
-    entering: &[Entering],
+    entering: &[NewInbound],
 ) -> cadre_store::Result<bool> {
     if entering.is_empty() {
         return Ok(true);
@@ -74,22 +74,22 @@ pub(super) async fn store(
     // After an error too, for the commit may have gone through.
     gateway
         .bus
-        .publish(News::Traffic(id.namespace.clone(), Way::In));
+        .publish(Event::Traffic(id.namespace.clone(), Direction::In));
     stored
 }
 
 #[test]
 fn text_is_cut_and_a_message_with_too_long_an_id_is_left_out() {
     let kept = |id: usize, text: usize| {
-        let mut arrival = Arrival {
+        let mut received = InboundMessage {
             key: "k".into(),
             text: "a".repeat(text),
-            ..Arrival::default()
+            ..InboundMessage::default()
         };
-        arrival.address.chat = "c".into();
-        arrival.sender.id = "s".repeat(id);
-        prepare(vec![arrival]).pop().map(|entering| {
-            serde_json::from_str::<Arrival>(&entering.body)
+        received.address.chat = "c".into();
+        received.sender.id = "s".repeat(id);
+        prepare(vec![received]).pop().map(|entering| {
+            serde_json::from_str::<InboundMessage>(&entering.body)
                 .unwrap()
                 .text
                 .len()

@@ -8,8 +8,8 @@ use axum::{
     http::{StatusCode, header},
     response::IntoResponse,
 };
-use cadre_channels::is_picture;
 use cadre_crds::Channel;
+use cadre_platforms::is_picture;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use cadre_channels::{Account, Arrival, Desk, Fault, Remedy};
 use cadre_crds::ChannelRuntime;
+use cadre_platforms::{Account, Fault, InboundMessage, InboundSink, Remedy};
 use cadre_rules::{
     channels::{Sender, admit, admits_room},
-    routing::Message,
+    routing::RouteInput,
 };
-use cadre_store::Tenure;
+use cadre_store::AccountLease;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -40,9 +40,9 @@ impl Health {
         Self { uid, runtime }
     }
 
-    pub(super) async fn save(&self, tenure: &Tenure) {
+    pub(super) async fn save(&self, account_lease: &AccountLease) {
         let json = json!(self).to_string();
-        persist(|| tenure.set_health(&json)).await;
+        persist(|| account_lease.set_health(&json)).await;
     }
 }
 
@@ -112,13 +112,13 @@ impl Listener<'_> {
         let is_news = std::mem::replace(&mut *self.health.lock(), health.clone()) != health;
         // Until this replica knows better, the last owner's word stands.
         if is_news && (health.runtime.connected_as.is_some() || health.runtime.error.is_some()) {
-            health.save(&self.owner.tenure).await;
+            health.save(&self.owner.account_lease).await;
         }
     }
 }
 
 #[async_trait]
-impl Desk for Listener<'_> {
+impl InboundSink for Listener<'_> {
     async fn connected(&self, name: &str) {
         self.connected_at.lock().get_or_insert_with(Instant::now);
         let connected = |Health { runtime, .. }: &mut Health| {
@@ -132,23 +132,23 @@ impl Desk for Listener<'_> {
     }
 
     async fn cursor(&self) -> Option<String> {
-        persist(|| self.owner.tenure.cursor()).await
+        persist(|| self.owner.account_lease.cursor()).await
     }
 
-    async fn receive(&self, arrivals: Vec<Arrival>, cursor: Option<String>) {
+    async fn receive(&self, inbound_messages: Vec<InboundMessage>, cursor: Option<String>) {
         let Owner {
             gateway,
             id,
-            tenure,
+            account_lease,
             ..
         } = self.owner;
-        let entering = intake::prepare(arrivals);
+        let entering = intake::prepare(inbound_messages);
         // While the queue is full, the platform keeps the rest.
-        while !persist(|| intake::store(gateway, tenure.tenant(), id, &entering)).await {
+        while !persist(|| intake::store(gateway, account_lease.tenant(), id, &entering)).await {
             sleep(Duration::from_secs(1)).await;
         }
         if let Some(cursor) = &cursor {
-            persist(|| tenure.set_cursor(cursor)).await;
+            persist(|| account_lease.set_cursor(cursor)).await;
         }
     }
 
@@ -165,12 +165,12 @@ impl Desk for Listener<'_> {
         .await;
     }
 
-    fn welcomes(&self, origin: Message, sender: &Sender) -> bool {
+    fn welcomes(&self, route_input: RouteInput, sender: &Sender) -> bool {
         let spec = &self.owner.now().1.spec;
-        if origin.is_direct() {
-            admit(spec, &origin, sender)
+        if route_input.is_direct() {
+            admit(spec, &route_input, sender)
         } else {
-            admits_room(spec, &origin)
+            admits_room(spec, &route_input)
         }
         .is_ok()
     }

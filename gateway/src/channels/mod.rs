@@ -8,22 +8,22 @@
 //! else is done by the one that owns the account, a lane for each chat.
 
 mod content;
-mod courier;
+mod delivery;
 pub(crate) mod hooks;
+mod inbound;
 mod intake;
 pub(crate) mod links;
 mod listener;
 pub(crate) mod owner;
 pub(crate) mod pairing;
 mod presence;
-mod sorter;
 pub(crate) mod status;
 mod wording;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadre_channels::{Account, Fault, Platform};
 use cadre_crds::{Channel, ChannelSpec};
+use cadre_platforms::{Account, Fault, Platform};
 use cadre_protocol::Address;
 use cadre_rules::{
     CompanyView,
@@ -97,10 +97,10 @@ impl Accounts {
             return known.clone();
         }
         let egress = gateway
-            .reach
+            .egress
             .of(&id.namespace)
             .map_err(|error| Fault::refused(error.message));
-        let platform = egress.and_then(|egress| cadre_channels::open(&account, &egress));
+        let platform = egress.and_then(|egress| cadre_platforms::open(&account, &egress));
         opened
             .entry(id)
             .insert_entry((account, platform))
@@ -199,23 +199,23 @@ pub(crate) async fn recipient(
     let spec = &channel.spec;
     let target = Target::parse(spec, target);
     let address = address(channel, &target)?;
-    let origin = target.origin(spec);
+    let route_input = target.route_input(spec);
     let sender = Sender {
         id: target.id.clone(),
         ..Sender::default()
     };
     let mut paired = Paired::No;
-    if pairing::may_matter(channel, &origin, &sender) {
+    if pairing::may_matter(channel, &route_input, &sender) {
         paired = pairing::standing(tenant, channel, &sender).await?;
     }
     let admission = if target.is_person {
-        admit(spec, &origin, &sender)
+        admit(spec, &route_input, &sender)
     } else {
-        admits_room(spec, &origin)
+        admits_room(spec, &route_input)
     };
     let is_admitted =
         admission.is_ok_and(|admission| admission != Admission::IfPaired || paired != Paired::No);
-    let mut level = audience(spec, &origin, &sender, paired);
+    let mut level = audience(spec, &route_input, &sender, paired);
     // A list may name them by an address or a mask that only their own messages show.
     if level == Audience::Stranger && target.is_person && has_aliases(spec) {
         let peer = Origin::Peer {
@@ -227,7 +227,7 @@ pub(crate) async fn recipient(
             level = known.unwrap_or_else(|| audience_of_listed(spec));
         }
     }
-    let party = view.party(&origin, level);
+    let party = view.party(&route_input, level);
     Ok(Recipient {
         address,
         is_admitted,

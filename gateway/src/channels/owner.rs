@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadre_channels::{Account, Manner, Platform};
 use cadre_crds::{Channel, ChannelSpec};
+use cadre_platforms::{Account, Capabilities, Platform};
 use cadre_rules::{CompanyView, channels::first_paired_owns};
-use cadre_store::{Fate, Head, Tenant, Tenure, Way};
+use cadre_store::{AccountLease, Direction, Disposition, Head, Tenant};
 use kube::ResourceExt;
 use tokio::{
     sync::{Mutex, Notify, OnceCell},
@@ -14,8 +14,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{ChannelId, courier, listener, persist, presence, sorter};
-use crate::{Gateway, bus::News, error::ApiError};
+use super::{ChannelId, delivery, inbound, listener, persist, presence};
+use crate::{Gateway, bus::Event, error::ApiError};
 
 /// How many chats are dealt with at once, each way.
 const LANES: usize = 32;
@@ -29,11 +29,11 @@ pub(super) struct Owner {
     pub(super) id: ChannelId,
     /// As it was when the account was taken.
     first: Arc<Channel>,
-    pub(super) tenure: Tenure,
+    pub(super) account_lease: AccountLease,
     pub(super) account: Account,
     pub(super) platform: Arc<dyn Platform>,
-    pub(super) manner: Manner,
-    pub(super) pacer: courier::Pacer,
+    pub(super) capabilities: Capabilities,
+    pub(super) pacer: delivery::Pacer,
     /// A message has reached the inbox.
     pub(super) awaited: Notify,
     pub(super) pairing: Mutex<()>,
@@ -45,7 +45,7 @@ pub(super) struct Owner {
 pub(crate) async fn run(
     gateway: Arc<Gateway>,
     channel: Arc<Channel>,
-    tenure: Tenure,
+    account_lease: AccountLease,
     stop: CancellationToken,
 ) {
     let id = ChannelId::of(&channel);
@@ -57,32 +57,32 @@ pub(crate) async fn run(
     );
     match platform {
         Ok(platform) => {
-            let manner = platform.manner();
+            let capabilities = platform.capabilities();
             let owner = Arc::new(Owner {
                 gateway: gateway.clone(),
                 first: channel,
-                tenure: tenure.clone(),
-                pacer: courier::Pacer::new(&manner, account.sends_per_minute),
+                account_lease: account_lease.clone(),
+                pacer: delivery::Pacer::new(&capabilities, account.sends_per_minute),
                 awaited: Notify::new(),
                 pairing: Mutex::default(),
                 knows_bot: OnceCell::new(),
                 id,
                 account,
                 platform,
-                manner,
+                capabilities,
                 stop,
             });
             // Some platforms send through the listener's connection, so it outlasts the lanes.
             tokio::select! {
-                _ = async { tokio::join!(owner.drive(Way::In), owner.drive(Way::Out)) } => (),
-                _ = async { tokio::join!(listener::run(&owner), presence::run(&owner), sorter::release_held(&owner)) } => (),
+                _ = async { tokio::join!(owner.drive(Direction::In), owner.drive(Direction::Out)) } => (),
+                _ = async { tokio::join!(listener::run(&owner), presence::run(&owner), inbound::release_held(&owner)) } => (),
                 () = async { owner.stop.cancelled().await; sleep(HANDOVER).await } => (),
             }
         }
         Err(fault) => {
             let report = async {
                 listener::Health::failed(channel.uid(), &account, &fault)
-                    .save(&tenure)
+                    .save(&account_lease)
                     .await;
                 std::future::pending::<()>().await
             };
@@ -90,14 +90,14 @@ pub(crate) async fn run(
         }
     }
     // Failing that, it is taken again here, or passes on with this replica's lease.
-    if tenure.release().await.is_ok() {
-        gateway.bus.publish(News::Vacated);
+    if account_lease.release().await.is_ok() {
+        gateway.bus.publish(Event::Vacated);
     }
 }
 
 impl Owner {
     pub(super) fn tenant(&self) -> &Tenant {
-        self.tenure.tenant()
+        self.account_lease.tenant()
     }
 
     /// The company and the Channel, as they are now.
@@ -126,7 +126,7 @@ impl Owner {
                 id.replace(char::is_control, "")
             );
             Ok(self
-                .tenure
+                .account_lease
                 .set_bot(&bot, first_paired_owns(&self.first.spec))
                 .await?)
         };
@@ -139,8 +139,8 @@ impl Owner {
     }
 
     /// Returns whether the account is still this replica's.
-    pub(super) async fn settle(&self, head: &Head, fate: Fate) -> bool {
-        if let Fate::Failed(why) = &fate {
+    pub(super) async fn settle(&self, head: &Head, disposition: Disposition) -> bool {
+        if let Disposition::Failed(why) = &disposition {
             tracing::warn!(
                 namespace = self.id.namespace,
                 channel = self.id.name,
@@ -148,30 +148,34 @@ impl Owner {
                 "gave up on a message"
             );
         }
-        persist(|| self.tenure.settle(head, &fate)).await
+        persist(|| self.account_lease.settle(head, &disposition)).await
     }
 
     /// Deals with the head of each lane, until told to stop.
-    async fn drive(self: &Arc<Self>, way: Way) {
+    async fn drive(self: &Arc<Self>, direction: Direction) {
         let mut news = self
             .gateway
             .bus
             .traffic
-            .subscribe((self.id.namespace.clone(), way));
+            .subscribe((self.id.namespace.clone(), direction));
         let mut running = JoinSet::new();
         let mut busy = HashMap::<_, String>::new();
         while !self.stop.is_cancelled() {
             let lanes = Vec::from_iter(busy.values().map(String::as_str));
-            let heads = persist(|| self.tenure.heads(way, &lanes, LANES - lanes.len())).await;
+            let heads = persist(|| {
+                self.account_lease
+                    .heads(direction, &lanes, LANES - lanes.len())
+            })
+            .await;
             let (due, later): (Vec<_>, Vec<_>) =
                 heads.into_iter().partition(|head| head.wait_seconds <= 0.0);
             for head in due {
                 let owner = self.clone();
                 let lane = head.lane.clone();
                 let task = running.spawn(async move {
-                    match way {
-                        Way::In => sorter::sort(&owner, &head).await,
-                        Way::Out => courier::carry(&owner, &head).await,
+                    match direction {
+                        Direction::In => inbound::sort(&owner, &head).await,
+                        Direction::Out => delivery::carry(&owner, &head).await,
                     }
                 });
                 busy.insert(task.id(), lane);

@@ -8,16 +8,16 @@ use axum::{
     extract::{Path, Query, State, rejection::QueryRejection},
     http::{HeaderMap, StatusCode},
 };
-use cadre_channels::Arrival;
 use cadre_crds::{Channel, DmPolicy};
+use cadre_platforms::InboundMessage;
 use cadre_protocol::Address;
 use cadre_rules::{
     CompanyView,
     channels::{Paired, Sender, audience, audience_of_paired, first_paired_owns},
-    routing::Message,
+    routing::RouteInput,
     trust::Audience,
 };
-use cadre_store::{Event, Pairing, Result as Stored, Tenant};
+use cadre_store::{LogEntry, Pairing, Result as Stored, Tenant};
 use chrono::Utc;
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -40,10 +40,10 @@ fn sender_of(channel: &Channel, sender: &Sender) -> String {
 }
 
 /// Whether a pairing could admit the sender or raise their audience.
-pub(super) fn may_matter(channel: &Channel, origin: &Message, sender: &Sender) -> bool {
+pub(super) fn may_matter(channel: &Channel, route_input: &RouteInput, sender: &Sender) -> bool {
     let is_used =
-        origin.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
-    is_used && audience(&channel.spec, origin, sender, Paired::No) != Audience::Owner
+        route_input.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
+    is_used && audience(&channel.spec, route_input, sender, Paired::No) != Audience::Owner
 }
 
 pub(super) async fn standing(
@@ -69,19 +69,19 @@ pub(crate) fn audience_of(view: &CompanyView, pairing: &Pairing) -> Option<Audie
 pub(super) async fn request(
     owner: &Owner,
     channel: &Channel,
-    arrival: &Arrival,
+    received: &InboundMessage,
 ) -> Stored<&'static str> {
     let _turn = owner.pairing.lock().await;
     let tenant = owner.tenant();
-    let sender = sender_of(channel, &arrival.sender);
+    let sender = sender_of(channel, &received.sender);
     let fresh = Pairing {
         channel: channel.name_any(),
-        name: wording::one_line(&arrival.sender.name, 64),
+        name: wording::one_line(&received.sender.name, 64),
         code: rand::random::<[u8; 8]>()
             .iter()
             .map(|byte| char::from(LETTERS[usize::from(*byte) % LETTERS.len()]))
             .collect(),
-        address: json!(arrival.address.clone().unprompted()).to_string(),
+        address: json!(received.address.clone().unprompted()).to_string(),
         requested_at: Utc::now(),
         sender,
         ..Pairing::default()
@@ -98,14 +98,14 @@ pub(super) async fn request(
             tenant,
             &owner.id.namespace,
             &format!("pairing/{code}"),
-            &arrival.address,
+            &received.address,
         )
         .await?;
     Ok("the sender is not paired; see `cadre pairing list`")
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Which {
+pub(crate) struct PairingQuery {
     /// A Channel's name or type.
     channel: Option<String>,
     /// The code. The sender does too, except to approve a request.
@@ -118,10 +118,10 @@ pub(crate) struct Which {
 async fn pairings(
     gateway: &Gateway,
     namespace: &str,
-    which: &Which,
+    query: &PairingQuery,
 ) -> Result<(Tenant, Vec<Pairing>), ApiError> {
     let names = Vec::from_iter(
-        chosen(&gateway.cluster.view(namespace), which.channel.as_deref())?
+        chosen(&gateway.cluster.view(namespace), query.channel.as_deref())?
             .iter()
             .map(|channel| channel.name_any()),
     );
@@ -133,12 +133,12 @@ pub(crate) async fn list(
     State(gateway): State<Arc<Gateway>>,
     Path(namespace): Path<String>,
     headers: HeaderMap,
-    which: Result<Query<Which>, QueryRejection>,
+    query: Result<Query<PairingQuery>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
     gateway
         .authorize(&headers, &namespace, Right("list", "channels"))
         .await?;
-    let (_, all) = pairings(&gateway, &namespace, &which.map_err(ApiError::invalid)?.0).await?;
+    let (_, all) = pairings(&gateway, &namespace, &query.map_err(ApiError::invalid)?.0).await?;
     let view = gateway.cluster.view(&namespace);
     let describe = |pairing: &Pairing| {
         let mut described = json!(pairing);
@@ -179,10 +179,10 @@ async fn decide(
     let user = gateway
         .authorize(headers, namespace, Right("patch", "channels"))
         .await?;
-    let which: Which = serde_json::from_slice(&read_body(body, 1).await?)
+    let query: PairingQuery = serde_json::from_slice(&read_body(body, 1).await?)
         .map_err(|_| ApiError::invalid("send a code, and maybe a channel, in JSON"))?;
-    let given = which.code.as_deref().unwrap_or_default().trim();
-    let (tenant, mut meant) = pairings(gateway, namespace, &which).await?;
+    let given = query.code.as_deref().unwrap_or_default().trim();
+    let (tenant, mut meant) = pairings(gateway, namespace, &query).await?;
     let names =
         |sender: &str| sender == given || sender.split_once(':').is_some_and(|(_, id)| id == given);
     let may_be_named = |pairing: &Pairing| !admits || pairing.approved_at.is_some();
@@ -209,7 +209,7 @@ async fn decide(
                 .channel(&pairing.channel, None)
                 .is_ok_and(|channel| first_paired_owns(&channel.spec));
             let approved = tenant
-                .approve_pairing(pairing, user.name(), which.owner, may_be_first)
+                .approve_pairing(pairing, user.name(), query.owner, may_be_first)
                 .await?;
             audience = audience_of(&view, &approved);
             Content::Text(wording::PAIRED.into())
@@ -239,7 +239,7 @@ async fn decide(
             json!({"sender": pairing.sender, "audience": audience}),
         );
         tenant
-            .log(&[Event {
+            .log(&[LogEntry {
                 entity_type: "channel".into(),
                 actor_type: "user".into(),
                 actor: user.name().into(),

@@ -25,7 +25,7 @@ pub(super) async fn run(owner: &Owner) {
     let mut told = HashSet::new();
     let mut shown = HashMap::new();
     loop {
-        let awaited = persist(|| owner.tenure.awaited()).await;
+        let awaited = persist(|| owner.account_lease.awaited()).await;
         let (view, _) = owner.now();
         let read = |Awaited {
                         agent,
@@ -58,7 +58,7 @@ pub(super) async fn run(owner: &Owner) {
             }
         }
 
-        let renewal = owner.manner.typing.filter(|_| !working.is_empty());
+        let renewal = owner.capabilities.typing.filter(|_| !working.is_empty());
         shown.retain(|_, since: &mut Instant| {
             renewal.is_some_and(|renewal| since.elapsed() < renewal)
         });

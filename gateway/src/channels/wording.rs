@@ -1,8 +1,8 @@
 //! What the gateway says to people in a chat, and how it shows their messages to an agent.
 
-use cadre_channels::Arrival;
+use cadre_platforms::InboundMessage;
 use cadre_protocol::{Failure, codes, quoted};
-use cadre_rules::routing::Message;
+use cadre_rules::routing::RouteInput;
 
 pub(super) const PAUSED: &str =
     "I am paused. Your message is kept, and I will answer it when I am back.";
@@ -36,15 +36,15 @@ pub(super) fn failure(failure: &Failure) -> Option<String> {
 }
 
 /// For the system prompt, so it has nothing in it that a sender chose.
-pub(super) fn setting(origin: &Message) -> String {
-    match origin.is_direct() {
+pub(super) fn setting(route_input: &RouteInput) -> String {
+    match route_input.is_direct() {
         true => format!(
             "This is a direct chat on {}. Your reply is sent there.",
-            origin.channel
+            route_input.channel
         ),
         false => format!(
             "This is a group on {}, and all its members read your reply. Each message begins with its writer.",
-            origin.channel
+            route_input.channel
         ),
     }
 }
@@ -64,9 +64,9 @@ pub(super) fn one_line(text: &str, chars: usize) -> String {
 }
 
 /// The sender's own words, and then what they forwarded. Only the first can be a command.
-pub(super) fn with_forwards(arrival: &Arrival) -> String {
-    let mut text = arrival.text.clone();
-    for forward in &arrival.forwards {
+pub(super) fn with_forwards(received: &InboundMessage) -> String {
+    let mut text = received.text.clone();
+    for forward in &received.forwards {
         let author = one_line(forward.author.as_deref().unwrap_or("someone else"), 64)
             .replace(['[', ']'], "");
         text += &format!(
@@ -80,18 +80,18 @@ pub(super) fn with_forwards(arrival: &Arrival) -> String {
 }
 
 /// The last of `arrivals`, after the others as its context.
-pub(super) fn message(arrivals: &[Arrival]) -> String {
-    let Some((last, earlier)) = arrivals.split_last() else {
+pub(super) fn message(inbound_messages: &[InboundMessage]) -> String {
+    let Some((last, earlier)) = inbound_messages.split_last() else {
         return String::new();
     };
     // The id follows the name, so that nobody passes for another by taking theirs.
-    let writer = |Arrival { sender, .. }: &Arrival| match one_line(&sender.name, 64)
+    let writer = |InboundMessage { sender, .. }: &InboundMessage| match one_line(&sender.name, 64)
         .replace(['(', ')', ':'], "")
     {
         name if name.is_empty() || name.eq_ignore_ascii_case(&sender.id) => sender.id.clone(),
         name => format!("{name} ({})", sender.id),
     };
-    let line = |said: &Arrival| {
+    let line = |said: &InboundMessage| {
         let files = if said.attachments.is_empty() {
             ""
         } else {
@@ -114,7 +114,7 @@ pub(super) fn message(arrivals: &[Arrival]) -> String {
             one_line(words, 500)
         );
     }
-    text.extend((!last.origin.is_direct()).then(|| format!("{}: ", writer(last))));
+    text.extend((!last.route_input.is_direct()).then(|| format!("{}: ", writer(last))));
     let is_bare = last.text.trim().is_empty() && last.attachments.is_empty();
     text + if is_bare {
         "[They only called your name.]"

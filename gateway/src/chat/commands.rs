@@ -38,7 +38,7 @@ pub(crate) struct CommandReader<'a> {
 
 /// How a message that goes on to the agent is to be handled.
 #[derive(Default)]
-pub(crate) struct Orders {
+pub(crate) struct MessageOptions {
     queue: Queue,
     /// A model for this message alone.
     pub(crate) model: Option<String>,
@@ -49,7 +49,7 @@ pub(crate) struct Orders {
     new_model: Option<String>,
 }
 
-impl Orders {
+impl MessageOptions {
     pub(crate) fn into_session(
         self,
         key: String,
@@ -71,9 +71,9 @@ impl Orders {
     }
 }
 
-pub(crate) enum Heard {
+pub(crate) enum Reading {
     Answered(String),
-    Message(Orders),
+    Message(MessageOptions),
 }
 
 impl CommandReader<'_> {
@@ -96,7 +96,7 @@ impl CommandReader<'_> {
     }
 
     /// Takes the commands and directives off the message.
-    pub(crate) async fn read(&self, message: &mut ChatMessage) -> Result<Heard, ApiError> {
+    pub(crate) async fn read(&self, message: &mut ChatMessage) -> Result<Reading, ApiError> {
         let Self {
             tenant,
             view,
@@ -148,7 +148,7 @@ impl CommandReader<'_> {
                     model.as_ref().map(Option::as_deref),
                 )
                 .await?;
-            return Ok(Heard::Answered(self.describe(
+            return Ok(Reading::Answered(self.describe(
                 spec,
                 model.unwrap_or(session_model),
                 &wanted,
@@ -159,15 +159,15 @@ impl CommandReader<'_> {
         match command.filter(|command| {
             self.has_all_commands() || matches!(command, Command::Stop | Command::Help)
         }) {
-            Some(Command::Stop) => return self.stop().await.map(Heard::Answered),
-            Some(Command::Help) => return Ok(Heard::Answered(self.help())),
-            Some(Command::Whoami) => return Ok(Heard::Answered(self.whoami())),
-            Some(Command::Usage) => return self.usage().await.map(Heard::Answered),
+            Some(Command::Stop) => return self.stop().await.map(Reading::Answered),
+            Some(Command::Help) => return Ok(Reading::Answered(self.help())),
+            Some(Command::Whoami) => return Ok(Reading::Answered(self.whoami())),
+            Some(Command::Usage) => return self.usage().await.map(Reading::Answered),
             Some(Command::Status) => {
                 return self
                     .status(&self.describe(spec, session_model, &wanted))
                     .await
-                    .map(Heard::Answered);
+                    .map(Reading::Answered);
             }
             Some(Command::Compact(hint)) => {
                 message.command = Some(ForAgent::Compact { hint: hint.into() })
@@ -183,19 +183,19 @@ impl CommandReader<'_> {
         message.text = text.into();
         message.verbose = wanted.verbose;
         message.elevated = wanted.elevated == Some(true);
-        let mut orders = Orders {
+        let mut options = MessageOptions {
             queue: self.queue(spec, &wanted),
             model: model.and_then(|model| model.or(view.model_of(spec).map(Into::into))),
-            ..Orders::default()
+            ..MessageOptions::default()
         };
         let is_model = |word: &str| self.has_all_commands() && view.names_model(word);
         if let Some(ResetCommand { model, text }) = ResetCommand::parse(text, is_model) {
-            orders.restarts = true;
-            orders.named_model = model.map(Into::into);
-            orders.new_model = model.and_then(|word| resolve(word).ok());
+            options.restarts = true;
+            options.named_model = model.map(Into::into);
+            options.new_model = model.and_then(|word| resolve(word).ok());
             message.text = if text.is_empty() { GREETING } else { text }.into();
         }
-        Ok(Heard::Message(orders))
+        Ok(Reading::Message(options))
     }
 
     fn describe(&self, spec: &Agent, model: Option<String>, preferences: &Preferences) -> String {

@@ -23,16 +23,16 @@ use cadre_protocol::{File, Outcome};
 use cadre_rules::{
     CompanyView,
     reset::{self, Conversation},
-    routing::{self, Message, Peer, PeerKind},
+    routing::{self, Peer, PeerKind, RouteInput},
     trust::{Audience, Party},
 };
-use cadre_store::Booking;
+use cadre_store::CostAttribution;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::{
-    commands::{CommandReader, Heard, Orders},
+    commands::{CommandReader, MessageOptions, Reading},
     request::{BODY_MEBIBYTES, Chat},
     respond::Head,
     wait::Waiter,
@@ -59,14 +59,14 @@ struct Destination {
     party: Party,
 }
 
-fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> Message {
+fn channel_message(channel: &cadre_crds::Channel, user: Option<&str>) -> RouteInput {
     let peer = user.map(|id| Peer {
         kind: PeerKind::Direct,
         id: id.into(),
     });
-    Message {
+    RouteInput {
         peer,
-        ..Message::default()
+        ..RouteInput::default()
     }
     .on(&channel.spec)
 }
@@ -85,11 +85,11 @@ async fn destination(
                 .clone()
                 .ok_or_else(|| ApiError::invalid("model must name an agent"))?;
             gateway
-                .reviewer
+                .authenticator
                 .require(user, Right::CHAT, namespace, Some(&agent))
                 .await?;
             if let Some(project) = chat
-                .booking
+                .attribution
                 .project
                 .as_ref()
                 .filter(|project| !view.has_project(project))
@@ -114,7 +114,7 @@ async fn destination(
         }
         Caller::Channel(channel) | Caller::Visitor(channel, _) => {
             // A stranger does not choose whose Budget pays.
-            chat.booking = Booking::default();
+            chat.attribution = CostAttribution::default();
             let route = view.route(&channel_message(channel, chat.user.as_deref()));
             if let Some(why) = route.held {
                 return Err(ApiError::new(
@@ -190,7 +190,7 @@ async fn answer(
     let flood = (agent.clone(), sender.clone());
     gateway.floods.check(&flood).await?;
     let origin = caller.origin();
-    let mut orders = Orders::default();
+    let mut options = MessageOptions::default();
     if let Some(key) = &to.session_key {
         let reader = CommandReader {
             gateway: &gateway,
@@ -203,7 +203,7 @@ async fn answer(
             usual_queue: &Queue::default(),
         };
         match reader.read(&mut chat.input).await? {
-            Heard::Answered(text) => {
+            Reading::Answered(text) => {
                 return Ok(respond::at_once(
                     agent.name,
                     text,
@@ -211,7 +211,7 @@ async fn answer(
                     chat.include_usage,
                 ));
             }
-            Heard::Message(given) => orders = given,
+            Reading::Message(given) => options = given,
         }
         if let Some(session) = tenant.session(&agent.name, key).await? {
             chat.input.sent_meanwhile = tenant.notices_meanwhile(&session).await?;
@@ -220,13 +220,13 @@ async fn answer(
     gateway.cluster.can_start(&agent)?;
 
     // A run that could only fail is refused here, which wakes nobody.
-    let limits = view.limits(&agent.name, chat.booking.project.as_deref());
+    let limits = view.limits(&agent.name, chat.attribution.project.as_deref());
     let usable = |reference: Option<&str>| {
         let (model, _) = gateway.cluster.model(&view, &agent, reference)?;
         model.check_priced(&view.limits_on(
             model.is_shared,
             &agent.name,
-            chat.booking.project.as_deref(),
+            chat.attribution.project.as_deref(),
         ))
     };
     if !view.settings(spec).adapter.is_foreign()
@@ -236,10 +236,10 @@ async fn answer(
             .any(|reference| usable(Some(reference)).is_ok())
     {
         usable(
-            orders
+            options
                 .model
                 .as_deref()
-                .or(orders.named_model.as_deref())
+                .or(options.named_model.as_deref())
                 .or(view.model_of(spec)),
         )?;
     }
@@ -255,7 +255,7 @@ async fn answer(
     let now = Utc::now();
     let mut waiter = Waiter::new(&gateway, tenant.clone(), agent.clone(), id, sender.clone());
     waiter.is_discreet = matches!(caller, Caller::Visitor(..));
-    if let Some(stop) = tenant.books(&limits).await?.stop(&limits, &agent.name) {
+    if let Some(stop) = tenant.balances(&limits).await?.stop(&limits, &agent.name) {
         // A message that is stored under this key is held or answered, and its sender is to know which.
         let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else {
             return Err(stop.into());
@@ -288,12 +288,12 @@ async fn answer(
         stream,
         include_usage,
         input,
-        booking,
+        attribution,
         ..
     } = chat;
-    let model = orders.model.clone();
+    let model = options.model.clone();
     let session = to.session_key.map_or(SessionTarget::OneOff, |key| {
-        orders.into_session(key, stale_before)
+        options.into_session(key, stale_before)
     });
     let submission = Submission {
         id,
@@ -301,7 +301,7 @@ async fn answer(
             streamed: stream,
             ..ReplyTo::default()
         },
-        booking,
+        attribution,
         model,
         idempotency_key: key,
         ..Submission::new(
@@ -360,7 +360,7 @@ pub(crate) async fn retrieve(
         .ok_or_else(missing)?;
     if let Caller::User(user) = &caller {
         gateway
-            .reviewer
+            .authenticator
             .require(user, Right::CHAT, &namespace, Some(&stored.agent))
             .await?;
     }
@@ -431,7 +431,7 @@ pub(crate) async fn models(
         }
         Caller::User(user) => {
             gateway
-                .reviewer
+                .authenticator
                 .require(&user, Right::CHAT, &namespace, None)
                 .await?;
             view.agents.keys().cloned().collect()

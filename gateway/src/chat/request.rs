@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use base64::prelude::*;
 use cadre_protocol::{Image, Utterance};
-use cadre_store::Booking;
+use cadre_store::CostAttribution;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ pub(super) struct Chat {
     pub(super) input: ChatMessage,
     /// Each with its name.
     pub(super) files: Vec<(String, Vec<u8>)>,
-    pub(super) booking: Booking,
+    pub(super) attribution: CostAttribution,
 }
 
 /// Fields that are not here, such as `seed`, are hints that an agent can do without.
@@ -268,7 +268,7 @@ impl Chat {
                 .unwrap_or(false),
             input,
             files,
-            booking: Booking {
+            attribution: CostAttribution {
                 project: name("metadata.project", project)?,
                 issue: name("metadata.issue", issue)?,
             },

@@ -221,7 +221,7 @@ impl Waiter {
             .as_ref()
             .map(|stored| view.limits(name, stored.project.as_deref()))
             .unwrap_or_default();
-        if let Some(stop) = self.tenant.books(&limits).await?.stop(&limits, name) {
+        if let Some(stop) = self.tenant.balances(&limits).await?.stop(&limits, name) {
             return Ok(Some(stop.into()));
         }
         if self.check_start_at <= Instant::now() {

@@ -42,7 +42,7 @@ async fn authorize(
         ));
     };
     gateway
-        .reviewer
+        .authenticator
         .require(user, Right::WORKSPACE, namespace, Some(agent))
         .await?;
     Ok(caller)

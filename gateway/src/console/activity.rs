@@ -1,6 +1,6 @@
 //! Who did what.
 
-use cadre_store::{About, Event};
+use cadre_store::{About, LogEntry};
 use maud::{Markup, html};
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
 };
 
 /// `issue.comment_added` as `commented on`.
-fn deed(event: &Event) -> String {
+fn deed(event: &LogEntry) -> String {
     match event
         .action
         .split_once('.')
@@ -23,7 +23,7 @@ fn deed(event: &Event) -> String {
     }
 }
 
-pub(super) fn list(visit: &Visit, events: &[Event]) -> Markup {
+pub(super) fn list(visit: &Visit, events: &[LogEntry]) -> Markup {
     html! {
         ul.list { @for event in events { li {
             p {

@@ -2,7 +2,7 @@
 
 use cadre_crds::{Channel, ChannelType};
 use cadre_rules::channels::first_paired_owns;
-use cadre_rules::routing::{Message, PeerKind};
+use cadre_rules::routing::{PeerKind, RouteInput};
 use cadre_store::{MessageState, Pairing, Tenant};
 use kube::ResourceExt;
 use maud::{Markup, html};
@@ -97,8 +97,8 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
             .flat_map(|roles| roles.split([',', ' ']))
             .map(Into::into)
             .collect();
-        let conversation = Message::with(kind, visit.asked("peer").unwrap_or_default());
-        let message = Message {
+        let conversation = RouteInput::with(kind, visit.asked("peer").unwrap_or_default());
+        let message = RouteInput {
             guild_id,
             team_id,
             member_role_ids,

@@ -1,7 +1,7 @@
 //! Chatting with an agent. The script sends to the chat route, and this shows what has been said.
 
 use cadre_rules::routing::caller_session_key;
-use cadre_store::{Talk, Tenant};
+use cadre_store::{ExchangeScope, Tenant};
 use kube::ResourceExt;
 use maud::{Markup, html};
 
@@ -25,7 +25,9 @@ pub(super) async fn log(
     let Some(session) = tenant.session(agent, key).await? else {
         return Ok(greeting);
     };
-    let past = tenant.exchanges(Talk::Session(session.id), 50).await?;
+    let past = tenant
+        .exchanges(ExchangeScope::Session(session.id), 50)
+        .await?;
     let open = tenant.open_messages(agent, key).await?;
     let since = past
         .first()

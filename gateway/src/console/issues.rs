@@ -2,7 +2,7 @@
 
 use cadre_crds::{IssuePhase, Priority};
 use cadre_rules::issues::{Halt, halts, is_closed};
-use cadre_store::{About, Event, IssueRow, Which};
+use cadre_store::{About, IssueFilter, IssueRow, LogEntry};
 use maud::{Markup, html};
 
 use super::{
@@ -43,7 +43,11 @@ fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
 }
 
 pub(super) async fn board(visit: Visit) -> Page {
-    let mut rows = visit.open("issues").await?.issues(Which::Recent).await?;
+    let mut rows = visit
+        .open("issues")
+        .await?
+        .issues(IssueFilter::Recent)
+        .await?;
     let is_new = rows.is_empty();
     let wanted = visit.asked("find").unwrap_or_default().to_lowercase();
     let fits = |row: &IssueRow| {
@@ -82,7 +86,7 @@ pub(super) async fn board(visit: Visit) -> Page {
 }
 
 /// One entry of a thread.
-pub(super) fn comment(visit: &Visit, said: &Event) -> Markup {
+pub(super) fn comment(visit: &Visit, said: &LogEntry) -> Markup {
     html! {
         li.comment {
             div.row {
@@ -102,7 +106,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     let name = &visit.name;
     let view = &visit.view;
     let row = tenant
-        .issues(Which::Named(std::slice::from_ref(name)))
+        .issues(IssueFilter::Named(std::slice::from_ref(name)))
         .await?
         .pop()
         .ok_or_else(|| visit.missing("issue"))?;

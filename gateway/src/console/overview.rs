@@ -25,7 +25,7 @@ const FEW: usize = 8;
 
 pub(super) async fn companies(visit: Visit) -> Page {
     let cluster = &visit.gateway.cluster;
-    let reviewer = &visit.gateway.reviewer;
+    let authenticator = &visit.gateway.authenticator;
     let user = &visit.user;
     let mut all = Vec::from_iter(
         cluster
@@ -40,7 +40,7 @@ pub(super) async fn companies(visit: Visit) -> Page {
     // The namespace here is empty, which is all of them.
     if !visit.may("list", "agents").await {
         let check = async |name: String| {
-            reviewer
+            authenticator
                 .require(user, Right("list", "agents"), &name, None)
                 .await
                 .ok()

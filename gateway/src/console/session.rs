@@ -104,7 +104,7 @@ impl Key {
 
     /// For a token that the API server takes.
     async fn issue(gateway: &Gateway, token: &str, once: bool) -> Result<Self, ApiError> {
-        gateway.reviewer.user(token, None).await?;
+        gateway.authenticator.user(token, None).await?;
         let key = Self(BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
         let mut sealed = token.as_bytes().to_vec();
         let (cipher, nonce) = key.cipher().ok_or_else(signed_out)?;

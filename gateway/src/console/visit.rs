@@ -65,7 +65,7 @@ impl FromRequestParts<Arc<Gateway>> for Visit {
         let key = Key::of(&parts.headers)
             .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "", ""))?;
         let user = gateway
-            .reviewer
+            .authenticator
             .user(&key.token(gateway).await?, None)
             .await?;
         let Path(mut path) = Path::<HashMap<String, String>>::from_request_parts(parts, gateway)
@@ -92,7 +92,7 @@ impl Visit {
     /// The company's rows, for one who may list this resource.
     pub(super) async fn open(&self, resource: &'static str) -> Result<Tenant, Refusal> {
         self.gateway
-            .reviewer
+            .authenticator
             .require(&self.user, Right("list", resource), &self.namespace, None)
             .await?;
         Ok(self.gateway.cluster.tenant(&self.namespace).await?)
@@ -104,7 +104,7 @@ impl Visit {
 
     pub(super) async fn may_with(&self, right: Right, agent: Option<&str>) -> bool {
         self.gateway
-            .reviewer
+            .authenticator
             .require(&self.user, right, &self.namespace, agent)
             .await
             .is_ok()

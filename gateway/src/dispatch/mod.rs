@@ -1,7 +1,7 @@
 //! Agents' connections. The replica that an agent has dialled is the one that starts its runs.
 
-mod brief;
-mod link;
+mod build_run;
+mod connection;
 mod outcome;
 pub(crate) mod setup;
 
@@ -43,7 +43,7 @@ pub(crate) async fn connect(
         gateway
             .work
             .clone()
-            .track_future(link::serve(gateway, agent, tenant, lease, socket))
+            .track_future(connection::serve(gateway, agent, tenant, lease, socket))
     };
     Ok(upgrade.on_upgrade(serve))
 }

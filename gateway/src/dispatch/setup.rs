@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 use crate::Gateway;
 
 /// A run, as far as it decides what the run may do.
-pub(crate) struct Occasion<'a> {
+pub(crate) struct RunContext<'a> {
     pub(crate) view: &'a CompanyView,
     pub(crate) agent: &'a Agent,
     pub(crate) settings: &'a Settings,
@@ -30,7 +30,7 @@ pub(crate) struct Occasion<'a> {
     pub(crate) input: &'a Input,
 }
 
-impl Occasion<'_> {
+impl RunContext<'_> {
     fn is_sandboxed(&self) -> bool {
         match self.settings.sandbox.mode.unwrap_or_default() {
             SandboxMode::None => false,

@@ -18,7 +18,7 @@ pub(crate) use self::{
 };
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     channels::Content,
     error::ApiError,
     traces,
@@ -97,7 +97,7 @@ impl Inbox<'_> {
             mut source,
             body,
             reply_to,
-            booking,
+            attribution,
             model,
             idempotency_key,
         } = submission;
@@ -143,7 +143,7 @@ impl Inbox<'_> {
             dedupe_key: idempotency_key.as_deref(),
             streamed: reply_to.streamed,
             input: &input,
-            booking: &booking,
+            attribution: &attribution,
             handling,
         };
         let accepted = match &session {
@@ -153,7 +153,7 @@ impl Inbox<'_> {
             _ => self.enqueue(&agent, message, &Queue::default()).await,
         };
         // After an error too, for the commit may have gone through.
-        self.gateway.bus.publish(News::Work(agent));
+        self.gateway.bus.publish(Event::Work(agent));
         match accepted? {
             Accepted::Stored => {
                 self.gateway.metrics.messages.inc();
@@ -238,7 +238,7 @@ impl Inbox<'_> {
                 .await?;
             self.gateway
                 .bus
-                .publish(News::Output(agent.namespace.clone()));
+                .publish(Event::Output(agent.namespace.clone()));
             return Ok(true);
         };
         Content::Text(text.into())

@@ -8,7 +8,7 @@ use cadre_store::{Accepted, Handling, Incoming, Result};
 use uuid::Uuid;
 
 use super::{Inbox, SubmitError, as_parent};
-use crate::bus::{AgentId, News};
+use crate::bus::{AgentId, Event};
 
 const DIGEST_LINES: usize = 20;
 
@@ -73,7 +73,7 @@ impl Inbox<'_> {
                 .run
                 .filter(|_| open.iter().any(|old| old.id == message.id))
             {
-                gateway.bus.publish(News::Cancel(agent.clone(), run));
+                gateway.bus.publish(Event::Cancel(agent.clone(), run));
             }
         }
         Ok(!open.is_empty())
@@ -148,7 +148,7 @@ impl Inbox<'_> {
             let agent = agent.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(wait).await;
-                bus.publish(News::Work(agent));
+                bus.publish(Event::Work(agent));
             });
         }
         let accepted = accepted?;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Body, Inbox, ReplyTo, SessionTarget, Source, Submission, had_room};
 use crate::{
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     channels::UNPROMPTED_KEY,
     work::subagents,
 };
@@ -20,11 +20,11 @@ impl Inbox<'_> {
         let Some(report) = self.tenant.report(message).await? else {
             return Ok(());
         };
-        let is_for_an_issue = report.booking.issue.is_some();
+        let is_for_an_issue = report.attribution.issue.is_some();
         self.pass_on(namespace, message, report).await?;
         self.tenant.mark_reported(message).await?;
         if is_for_an_issue {
-            self.gateway.bus.publish(News::Issues(namespace.into()));
+            self.gateway.bus.publish(Event::Issues(namespace.into()));
         }
         Ok(())
     }
@@ -109,7 +109,7 @@ fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Opt
         session_key: from_session,
         input,
         outcome,
-        booking,
+        attribution,
         provenance,
     } = report;
     let Relay {
@@ -155,7 +155,7 @@ fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Opt
     };
     Some(Submission {
         reply_to,
-        booking,
+        attribution,
         idempotency_key: Some(format!("relay/{message}")),
         ..Submission::new(
             to,

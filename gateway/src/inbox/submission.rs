@@ -6,7 +6,7 @@ use cadre_rules::{
     allowance::Allowance,
     trust::{Origin, Party},
 };
-use cadre_store::{Booking, Provenance};
+use cadre_store::{CostAttribution, Provenance};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ pub(crate) struct Submission {
     pub(crate) source: Source,
     pub(crate) body: Body,
     pub(crate) reply_to: ReplyTo,
-    pub(crate) booking: Booking,
+    pub(crate) attribution: CostAttribution,
     /// A model for this message alone.
     pub(crate) model: Option<String>,
     /// Of one sender's messages with the same key, only the first is stored.
@@ -36,7 +36,7 @@ impl Submission {
             source,
             body,
             reply_to: ReplyTo::default(),
-            booking: Booking::default(),
+            attribution: CostAttribution::default(),
             model: None,
             idempotency_key: None,
         }

@@ -37,7 +37,7 @@ use uuid::Uuid;
 use self::{keys::Cooldowns, request::Request, reserve::Queues};
 use crate::{
     Gateway,
-    auth::Worker,
+    auth::RunIdentity,
     bus::AgentId,
     cluster::Credential,
     error::{ApiError, read_body},
@@ -134,7 +134,7 @@ pub(crate) async fn call(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let Worker { agent, run: only } = gateway.worker(&headers).await.map_err(for_now)?;
+    let RunIdentity { agent, run: only } = gateway.run_identity(&headers).await.map_err(for_now)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
     let run = route
         .run
@@ -194,9 +194,9 @@ pub(crate) async fn call(
     }?;
 
     let egress = if model.is_shared {
-        gateway.reach.unguarded.clone()
+        gateway.egress.unguarded.clone()
     } else {
-        gateway.reach.of(&caller.agent.namespace)?
+        gateway.egress.of(&caller.agent.namespace)?
     };
 
     // In a task of its own, so that an agent who leaves cannot come between reserving and settling.

@@ -90,7 +90,11 @@ impl Relay {
                     }
                 }
                 Next::Error(json) => {
-                    return Stop::Refused(refusal::in_answer(&self.model, &json, self.key.as_ref()));
+                    return Stop::Refused(refusal::in_answer(
+                        &self.model,
+                        &json,
+                        self.key.as_ref(),
+                    ));
                 }
                 Next::Garbled => return Stop::Garbled,
                 Next::End | Next::Silence => return Stop::Ended,

@@ -22,7 +22,7 @@ use uuid::Uuid;
 use super::{CALL_TIME, Call, Caller, no_run, usage::Reading};
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     error::ApiError,
     traces,
 };
@@ -87,7 +87,7 @@ impl Call {
         let mut cap = Some(self.request.cap);
         let mut turn = None::<(String, OwnedMutexGuard<()>)>;
         while began.elapsed() < WAIT_TIME && !gone.is_cancelled() {
-            let project = self.run.booking.project.as_deref();
+            let project = self.run.attribution.project.as_deref();
             let limits = view.limits_on(self.model.is_shared, &agent.name, project);
             let most_calls = view.terms.max_concurrent_calls;
             self.model.check_priced(&limits)?;
@@ -149,7 +149,7 @@ impl Call {
         patience: Patience,
     ) -> Result<Result<u32, String>, ApiError> {
         let Caller { gateway, agent, .. } = &self.caller;
-        let books = tenant.books(limits).await?;
+        let balances = tenant.balances(limits).await?;
         let now = Utc::now();
         let refused = |error: ApiError| {
             gateway
@@ -159,12 +159,12 @@ impl Call {
                 .inc();
             Err(error)
         };
-        if let Some(stop) = books.stop(limits, &agent.name) {
+        if let Some(stop) = balances.stop(limits, &agent.name) {
             return refused(stop.into());
         }
         let budgets: Vec<_> = limits
             .iter()
-            .map(|limit| (*limit, books.of(limit)))
+            .map(|limit| (*limit, balances.of(limit)))
             .collect();
         let worst = |cap| {
             let (tokens, nanos) = self.worst(cap, now);
@@ -200,8 +200,8 @@ impl Call {
                 ))
             }
             (Fit::Refuse(too_low), None) => {
-                tenant.refuse(&agent.name, &too_low, books.today).await?;
-                gateway.bus.publish(News::Refused(agent.namespace.clone()));
+                tenant.refuse(&agent.name, &too_low, balances.today).await?;
+                gateway.bus.publish(Event::Refused(agent.namespace.clone()));
                 refused(too_low[0].0.refusal(&agent.name).into())
             }
         }
@@ -230,14 +230,14 @@ impl Call {
             id,
             agent: &agent.name,
             run: *run,
-            project: self.run.booking.project.as_deref(),
-            issue: self.run.booking.issue.as_deref(),
+            project: self.run.attribution.project.as_deref(),
+            issue: self.run.attribution.issue.as_deref(),
             provider: &self.model.provider_name(),
             model: &self.model.id,
             scopes: &scopes
                 .iter()
                 .cloned()
-                .chain(self.run.booking.issue.clone().map(Scope::Issue))
+                .chain(self.run.attribution.issue.clone().map(Scope::Issue))
                 .chain(self.model.is_shared.then_some(Scope::Host))
                 .collect::<Vec<_>>(),
             replica: &replica,
@@ -365,7 +365,7 @@ impl Reservation {
         if written {
             self.gateway
                 .bus
-                .publish(News::Spent(self.agent.namespace.clone()));
+                .publish(Event::Spent(self.agent.namespace.clone()));
         }
         written
     }

@@ -17,10 +17,10 @@ use cadre_protocol::{Failure, codes};
 use cadre_rules::{
     CompanyView,
     allowance::{ALLOWANCE_ANNOTATION, Allowance},
-    issues::{Actor, Case, Hindrance, Outlook, filed_by, halts, is_closed},
+    issues::{Actor, Hindrance, IssueContext, IssueEdit, filed_by, halts, is_closed},
     trust::CADRE,
 };
-use cadre_store::{About, Claim, Event, IssueRow, MessageState, Stopped, Tenant, Which};
+use cadre_store::{About, Claim, IssueFilter, IssueRow, LogEntry, MessageState, Stopped, Tenant};
 use chrono::Utc;
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ use uuid::Uuid;
 pub(crate) use self::requester::Requester;
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     error::ApiError,
 };
 
@@ -56,10 +56,10 @@ pub(crate) fn thread_of(issue: &str) -> About<'_> {
 }
 
 /// An entry about an Issue, by Cadre itself.
-pub(crate) fn event(issue: &str, action: &str, details: Value) -> Event {
+pub(crate) fn event(issue: &str, action: &str, details: Value) -> LogEntry {
     let [entity_type, entity, action, actor_type, actor] =
         ["issue", issue, action, "system", CADRE].map(String::from);
-    Event {
+    LogEntry {
         id: Uuid::now_v7(),
         entity_type,
         entity,
@@ -139,7 +139,7 @@ pub(crate) async fn hindrance(
 ) -> cadre_store::Result<Option<Hindrance>> {
     let blockers = match row.spec.blocked_by.as_deref().unwrap_or_default() {
         [] => Vec::new(),
-        names => tenant.issues(Which::Named(names)).await?,
+        names => tenant.issues(IssueFilter::Named(names)).await?,
     };
     Ok(view.hindrance(&row.name, |name| {
         Some(
@@ -167,7 +167,7 @@ pub(crate) async fn tell_of_outage(
         json!({"body": body, "failure": codes::UNAVAILABLE}),
     );
     tenant
-        .log(&[Event {
+        .log(&[LogEntry {
             once: Some(format!("waiting/{message}")),
             ..comment
         }])
@@ -187,7 +187,10 @@ pub(crate) async fn begin(
     let view = gateway.cluster.view(&agent.namespace);
     let run = claim.run.to_string();
     loop {
-        let row = tenant.issues(Which::Named(&[name.into()])).await?.pop();
+        let row = tenant
+            .issues(IssueFilter::Named(&[name.into()]))
+            .await?
+            .pop();
         let Some(mut row) = row.filter(|row| row.listed && !row.progress.turn.recalled) else {
             return Ok(false);
         };
@@ -198,7 +201,7 @@ pub(crate) async fn begin(
             run: &run,
         };
         let filed_by = row.filed_by.as_deref();
-        let mut case = Case {
+        let mut issue_edit = IssueEdit {
             view: &view,
             spec: &row.spec,
             filed_by,
@@ -208,33 +211,33 @@ pub(crate) async fn begin(
         };
         // A reviewer, a manager or an agent who was mentioned only looks.
         if !own
-            || case
+            || issue_edit
                 .check_out(&[IssuePhase::Todo, IssuePhase::InProgress])
                 .is_err()
         {
             return Ok(true);
         }
-        let by_agent = Event {
+        let by_agent = LogEntry {
             actor_type: "agent".into(),
             actor: agent.name.clone(),
             run: Some(claim.run),
             ..event(name, "issue.checked_out", json!({}))
         };
         if tenant.save_issue(&row, &[by_agent]).await? {
-            gateway.bus.publish(News::Issues(agent.namespace.clone()));
+            gateway.bus.publish(Event::Issues(agent.namespace.clone()));
             return Ok(true);
         }
     }
 }
 
 /// Looks at all of a company's Issues, and gives out each turn that is due.
-pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), ApiError> {
+pub(crate) async fn schedule(gateway: &Gateway, namespace: &str) -> Result<(), ApiError> {
     let view = gateway.cluster.view(namespace);
     let tenant = gateway.cluster.tenant(namespace).await?;
     let plans = view.goals().map(|goal| format!("plan-{}", goal.name));
     let names: Vec<_> = view.issues.all.keys().cloned().chain(plans).collect();
     let mut stored: HashMap<_, _> = tenant
-        .issues(Which::Listed(&names))
+        .issues(IssueFilter::Listed(&names))
         .await?
         .into_iter()
         .map(|row| (row.name.clone(), row))
@@ -313,11 +316,11 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
                 ));
             }
             let awaits_report = awaiting_reports.contains(&row.name);
-            let outlook = Outlook {
+            let issue_context = IssueContext {
                 awaits_report,
-                ..outlook(&view, &row, &phases, &finished)
+                ..issue_context(&view, &row, &phases, &finished)
             };
-            events.extend(advance(gateway, &view, &mut row, &outlook));
+            events.extend(advance(gateway, &view, &mut row, &issue_context));
         }
         if row.listed {
             requester::report(gateway, &tenant, namespace, &mut row).await?;
@@ -359,7 +362,7 @@ pub(crate) async fn give_out(gateway: &Gateway, namespace: &str) -> Result<(), A
                 wake::for_issue(gateway, &tenant, &view, agent, &row, &phases).await?
             }
             _ if !going || (row.listed && !row.progress.turn.recalled) => (),
-            (_, Some(run)) => gateway.bus.publish(News::Cancel(agent, run)),
+            (_, Some(run)) => gateway.bus.publish(Event::Cancel(agent, run)),
             (message, None) => {
                 tenant
                     .withdraw(message.unwrap_or_default(), recalled())
@@ -377,8 +380,8 @@ fn advance(
     gateway: &Gateway,
     view: &CompanyView,
     row: &mut IssueRow,
-    outlook: &Outlook,
-) -> Option<Event> {
+    issue_context: &IssueContext,
+) -> Option<LogEntry> {
     let progress = &mut row.progress;
     let setup_of = |agent: &str| gateway.cluster.setup_digest(view, agent);
     if let Some(code) = progress
@@ -395,7 +398,7 @@ fn advance(
     }
     let halt = progress.halt;
     let number = progress.turn.number;
-    progress.advance(outlook, |agent| view.absence(Some(agent)).is_none());
+    progress.advance(issue_context, |agent| view.absence(Some(agent)).is_none());
     if progress.turn.number != number {
         progress.turn.setup = setup_of(&progress.turn.agent);
     }
@@ -403,12 +406,12 @@ fn advance(
     Some(event(&row.name, HALTED, json!({"reason": new_halt})))
 }
 
-fn outlook(
+fn issue_context(
     view: &CompanyView,
     row: &IssueRow,
     phases: &HashMap<String, IssuePhase>,
     finished: &HashSet<String>,
-) -> Outlook {
+) -> IssueContext {
     let assignee = row
         .progress
         .assignee
@@ -416,7 +419,7 @@ fn outlook(
         .and_then(|name| view.agents.get(name))
         .filter(|_| !is_closed(row.progress.phase));
     let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
-    Outlook {
+    IssueContext {
         hindrance: view.hindrance(&row.name, |name| phases.get(name).copied()),
         open_children: view
             .issues

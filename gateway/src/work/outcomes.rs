@@ -9,14 +9,14 @@ use cadre_rules::{
     issues::is_closed,
     trust::{Origin, Party},
 };
-use cadre_store::{Decision, Event, IssueRow, Tenant};
+use cadre_store::{Decision, IssueRow, LogEntry, Tenant};
 use chrono::DateTime;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
     COMMENT, event,
-    requester::{News, Requester},
+    requester::{Notification, Requester},
     wake,
 };
 use crate::{
@@ -121,7 +121,7 @@ pub(super) async fn tell(
     view: &CompanyView,
     namespace: &str,
     rows: &mut HashMap<String, IssueRow>,
-) -> cadre_store::Result<HashMap<String, Vec<Event>>> {
+) -> cadre_store::Result<HashMap<String, Vec<LogEntry>>> {
     let all = gateway.cluster.directory.approvals.within(namespace);
     let mut events = HashMap::<_, Vec<_>>::new();
     let decided = Vec::from_iter(
@@ -149,7 +149,7 @@ pub(super) async fn tell(
         let spec = &approval.spec;
         let text = news(approval, outcome);
         let details = json!({"decidedBy": spec.decided_by, "revision": spec.revision.unwrap_or(1)});
-        let entry = Event {
+        let entry = LogEntry {
             entity_type: "approval".into(),
             once: Some(key.clone()),
             ..event(&name, &format!("approval.{outcome}"), details)
@@ -192,7 +192,7 @@ pub(super) async fn tell(
                 let is_told = match conversation.filter(|conversation| conversation.agent == agent)
                 {
                     Some(conversation) => {
-                        let news = News {
+                        let news = Notification {
                             key: &key,
                             text: &text,
                             request,

@@ -2,7 +2,7 @@
 
 use cadre_protocol::{Address, Wake, quoted};
 use cadre_rules::issues::{halts, is_closed};
-use cadre_store::{Booking, Cause, IssueRow, Result, Tenant};
+use cadre_store::{Cause, CostAttribution, IssueRow, Result, Tenant};
 use uuid::Uuid;
 
 use super::{thread_of, turn_end, wording};
@@ -25,7 +25,7 @@ pub(crate) struct Requester {
 }
 
 /// What a conversation is woken with.
-pub(super) struct News<'a> {
+pub(super) struct Notification<'a> {
     /// One key is told once.
     pub(super) key: &'a str,
     pub(super) text: &'a str,
@@ -100,7 +100,7 @@ impl Requester {
         &self,
         gateway: &Gateway,
         tenant: &Tenant,
-        news: News<'_>,
+        news: Notification<'_>,
     ) -> Result<bool> {
         let Cause {
             session_key,
@@ -134,7 +134,7 @@ impl Requester {
                 notice_in: Some(self.listener.clone()),
                 ..ReplyTo::default()
             },
-            booking: Booking {
+            attribution: CostAttribution {
                 project: project.clone(),
                 issue: None,
             },
@@ -249,7 +249,7 @@ pub(super) async fn report(
                     .wake(
                         gateway,
                         tenant,
-                        News {
+                        Notification {
                             key: &key,
                             text: &news,
                             request,

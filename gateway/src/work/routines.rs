@@ -10,7 +10,7 @@ use cadre_rules::{
     routines::firing,
     trust::{Audience, Origin},
 };
-use cadre_store::{Booking, Event, Tenant, Which};
+use cadre_store::{CostAttribution, IssueFilter, LogEntry, Tenant};
 use chrono::{DateTime, TimeDelta, Utc};
 use kube::ResourceExt;
 use serde_json::json;
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     channels::is_sound,
     inbox::{Body, ReplyTo, SessionTarget, Source, Submission, had_room},
 };
@@ -115,7 +115,7 @@ pub(crate) async fn prompt_for(
             notice_in: Some(listener.clone()),
             ..ReplyTo::default()
         },
-        booking: Booking {
+        attribution: CostAttribution {
             project: routine.annotations().get(PROJECT_ANNOTATION).cloned(),
             issue: None,
         },
@@ -151,7 +151,7 @@ pub(crate) async fn fire(
         .map(|last| firing(&name, last));
     let key = |firing: &str| format!("routine/{firing}");
     let firing = firing(&name, time);
-    let entry = |action: &str| Event {
+    let entry = |action: &str| LogEntry {
         entity_type: "routine".into(),
         once: Some(key(&firing)),
         ..event(&name, action, json!({"time": time}))
@@ -182,7 +182,7 @@ pub(crate) async fn fire(
         };
         made = !unanswered && prompt_for(gateway, tenant, routine, agent, this).await?;
     } else if let Some(mut open) = tenant
-        .issues(Which::Named(earlier.as_slice()))
+        .issues(IssueFilter::Named(earlier.as_slice()))
         .await?
         .pop()
         .filter(|row| row.listed && !is_closed(row.progress.phase))
@@ -205,7 +205,7 @@ pub(crate) async fn fire(
             {
                 return Err("its open Issue changed meanwhile".into());
             }
-            gateway.bus.publish(News::Issues(namespace));
+            gateway.bus.publish(Event::Issues(namespace));
         }
     } else if filed_by(routine).is_none() || gateway.cluster.view(&namespace).issues.filed() < FILED
     {

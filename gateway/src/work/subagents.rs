@@ -2,7 +2,7 @@
 
 use cadre_protocol::quoted;
 use cadre_rules::issues::{is_closed, reasons};
-use cadre_store::{About, Event, IssueRow, Report, Result, Tenant, Which};
+use cadre_store::{About, IssueFilter, IssueRow, LogEntry, Report, Result, Tenant};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -17,7 +17,7 @@ pub(crate) async fn take_report(
     report: &Report,
     said: &str,
 ) -> Result<bool> {
-    let (Some(issue), Some(relay)) = (&report.booking.issue, &report.input.relay) else {
+    let (Some(issue), Some(relay)) = (&report.attribution.issue, &report.input.relay) else {
         return Ok(false);
     };
     let Some(label) = &relay.label else {
@@ -30,7 +30,7 @@ pub(crate) async fn take_report(
     );
     loop {
         let row = tenant
-            .issues(Which::Named(std::slice::from_ref(issue)))
+            .issues(IssueFilter::Named(std::slice::from_ref(issue)))
             .await?
             .pop();
         let Some(mut row) = row.filter(|row| session_key(row) == relay.session_key) else {
@@ -60,7 +60,7 @@ pub(super) async fn reports(tenant: &Tenant, row: &IssueRow) -> Result<Vec<Strin
     Ok(texts)
 }
 
-async fn find(tenant: &Tenant, issue: &str, key: &str) -> Result<Option<Event>> {
+async fn find(tenant: &Tenant, issue: &str, key: &str) -> Result<Option<LogEntry>> {
     let about = About {
         entity: Some(("issue", issue)),
         actions: &[REPORTED],

@@ -9,7 +9,7 @@ use cadre_rules::{
     issues::{TurnEnd, reasons},
     trust::CADRE,
 };
-use cadre_store::{Event, IssueRow, MessageState, Result, Tenant, Which};
+use cadre_store::{IssueFilter, IssueRow, LogEntry, MessageState, Result, Tenant};
 use serde_json::json;
 
 use super::{COMMENT, COMMENT_BYTES, HALTED, event};
@@ -52,7 +52,7 @@ pub(super) async fn take_in(
     if !changed.is_empty() {
         rows.extend(
             tenant
-                .issues(Which::Named(&changed))
+                .issues(IssueFilter::Named(&changed))
                 .await?
                 .into_iter()
                 .map(|row| (row.name.clone(), row)),
@@ -62,7 +62,7 @@ pub(super) async fn take_in(
 }
 
 /// The reply becomes a comment unless the run ended on one of its own. It wakes nobody.
-fn replied(view: &CompanyView, row: &mut IssueRow, reply: &Reply) -> Vec<Event> {
+fn replied(view: &CompanyView, row: &mut IssueRow, reply: &Reply) -> Vec<LogEntry> {
     let turn = row.progress.turn.clone();
     // Else each heartbeat would add that nothing has changed.
     let only_looked = turn.reasons == [reasons::TIMER] && row.progress.phase == IssuePhase::Blocked;
@@ -76,7 +76,7 @@ fn replied(view: &CompanyView, row: &mut IssueRow, reply: &Reply) -> Vec<Event> 
     if turn.has_last_word || only_looked || text.trim().is_empty() {
         return Vec::new();
     }
-    let comment = |body: &str| Event {
+    let comment = |body: &str| LogEntry {
         actor_type: "agent".into(),
         actor: turn.agent.clone(),
         ..event(&row.name, COMMENT, json!({"body": body}))
@@ -91,7 +91,7 @@ fn replied(view: &CompanyView, row: &mut IssueRow, reply: &Reply) -> Vec<Event> 
     comments
 }
 
-fn failed(row: &mut IssueRow, Failure { code, message, .. }: &Failure) -> Vec<Event> {
+fn failed(row: &mut IssueRow, Failure { code, message, .. }: &Failure) -> Vec<LogEntry> {
     let agent = row.progress.turn.agent.clone();
     if code == "Cancelled" {
         row.progress.end_turn(TurnEnd::Replied);

@@ -9,7 +9,7 @@ use cadre_rules::{
     issues::is_closed,
     trust::{Origin, Party},
 };
-use cadre_store::{Booking, Event, IssueRow, Tenant};
+use cadre_store::{CostAttribution, IssueRow, LogEntry, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -68,7 +68,7 @@ pub(super) async fn for_issue(
         reports,
     }
     .wake();
-    let booking = Booking {
+    let attribution = CostAttribution {
         project: view.issues.project(name).map(Into::into),
         issue: Some(name.clone()),
     };
@@ -82,7 +82,7 @@ pub(super) async fn for_issue(
         wake: Some(wake),
     };
     let submission = Submission {
-        booking,
+        attribution,
         idempotency_key: Some(row.turn_key()),
         ..Submission::new(
             agent,
@@ -122,7 +122,7 @@ pub(super) fn of_approval(approval: &Approval, outcome: &str) -> Wake {
 }
 
 /// `thread` has the newest first.
-fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[Event]) -> Wake {
+fn for_programs(gateway: &Gateway, namespace: &str, row: &IssueRow, thread: &[LogEntry]) -> Wake {
     let reasons = &row.progress.turn.reasons;
     let spec = &row.spec;
     let because = |part: &str| reasons.iter().any(|reason| reason.contains(part));

@@ -6,7 +6,7 @@ use cadre_rules::{
     CompanyView,
     issues::{Halt, is_closed, reasons},
 };
-use cadre_store::{Event, IssueRow};
+use cadre_store::{IssueRow, LogEntry};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -18,7 +18,7 @@ const EXCERPT_CHARS: usize = 4000;
 pub(super) struct Part<'a> {
     pub(super) name: &'a str,
     pub(super) phase: IssuePhase,
-    pub(super) last_comment: Option<Event>,
+    pub(super) last_comment: Option<LogEntry>,
 }
 
 /// An Issue, as the agent who is woken for it finds it.
@@ -27,7 +27,7 @@ pub(super) struct Situation<'a> {
     pub(super) agent: &'a str,
     pub(super) row: &'a IssueRow,
     /// The newest first.
-    pub(super) thread: &'a [Event],
+    pub(super) thread: &'a [LogEntry],
     pub(super) parts: Vec<Part<'a>>,
     /// What its sub-agents have reported since its last turn.
     pub(super) reports: Vec<String>,
@@ -35,8 +35,8 @@ pub(super) struct Situation<'a> {
 
 #[derive(PartialEq)]
 enum Role {
-    Worker,
-    Reviewer,
+    RunIdentity,
+    Authenticator,
     /// It is above the assignee, who cannot go on.
     Unblocker,
     Bystander,
@@ -50,7 +50,7 @@ pub(super) fn one_line(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
-pub(super) fn author(said: &Event) -> &str {
+pub(super) fn author(said: &LogEntry) -> &str {
     match said.actor_type.as_str() {
         "agent" => &said.actor,
         "user" => "the board",
@@ -58,7 +58,7 @@ pub(super) fn author(said: &Event) -> &str {
     }
 }
 
-fn body(said: &Event) -> &str {
+fn body(said: &LogEntry) -> &str {
     said.details["body"].as_str().unwrap_or_default()
 }
 
@@ -78,7 +78,7 @@ impl Situation<'_> {
         paragraphs.extend(self.parts());
         paragraphs.extend(self.comments());
         paragraphs.extend(self.reports.iter().cloned());
-        paragraphs.extend(self.occasion());
+        paragraphs.extend(self.context());
         paragraphs.push(self.moves());
         paragraphs.join("\n\n")
     }
@@ -91,8 +91,10 @@ impl Situation<'_> {
         let progress = &self.row.progress;
         let is_own = self.assignee() == self.agent;
         match progress.phase {
-            IssuePhase::Todo | IssuePhase::InProgress if is_own => Role::Worker,
-            IssuePhase::InReview if is_own && !progress.awaits_board_review() => Role::Reviewer,
+            IssuePhase::Todo | IssuePhase::InProgress if is_own => Role::RunIdentity,
+            IssuePhase::InReview if is_own && !progress.awaits_board_review() => {
+                Role::Authenticator
+            }
             IssuePhase::Blocked
                 if !is_own
                     && self.is_stuck()
@@ -137,8 +139,8 @@ impl Situation<'_> {
         } = self.row;
         let title = one_line(&spec.title);
         let heading = match self.role() {
-            Role::Worker => format!("Your task is the issue {name}: {title}"),
-            Role::Reviewer => {
+            Role::RunIdentity => format!("Your task is the issue {name}: {title}"),
+            Role::Authenticator => {
                 format!(
                     "Review the work of {} on the issue {name}: {title}",
                     progress.author.as_deref().unwrap_or("its author")
@@ -227,7 +229,7 @@ impl Situation<'_> {
 
     /// The agent's own comments are in its conversation already, and a failed run is nothing that it can mend.
     fn comments(&self) -> impl Iterator<Item = String> {
-        let is_news = |said: &&Event| {
+        let is_news = |said: &&LogEntry| {
             author(said) != self.agent
                 && (said.details["failure"].is_null() || said.details["failure"] == "Looping")
         };
@@ -241,7 +243,7 @@ impl Situation<'_> {
         })
     }
 
-    fn occasion(&self) -> Option<String> {
+    fn context(&self) -> Option<String> {
         let sentences = [
             (
                 reasons::CHILDREN_COMPLETED,
@@ -280,7 +282,7 @@ impl Situation<'_> {
         let role = self.role();
         if self.view.only_replies(self.agent) {
             return match role {
-                Role::Worker => {
+                Role::RunIdentity => {
                     "Write the result now. Your reply is the result, and goes on to be reviewed."
                 }
                 _ => "Say briefly what you think of it. Your reply becomes a comment.",
@@ -288,8 +290,8 @@ impl Situation<'_> {
             .into();
         }
         match role {
-            Role::Worker => self.workers_moves(),
-            Role::Reviewer => "You cannot read the author's files, so judge by the comments and by what they say you can fetch. \
+            Role::RunIdentity => self.workers_moves(),
+            Role::Authenticator => "You cannot read the author's files, so judge by the comments and by what they say you can fetch. \
                 If the work is good, call issue_update with the status done. If not, call it with the status todo and a \
                 comment that says what to change or to show you."
                 .into(),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadre_channels::Account;
+use cadre_platforms::Account;
 use cadre_store::Lease;
 use kube::ResourceExt;
 use tokio::{task::JoinHandle, time::timeout};
@@ -93,13 +93,15 @@ impl Worker<Gateway> for Accounts {
         }
         let accounts = Vec::from_iter(free.iter().map(|found| (&found.tenant, &*found.id.name)));
         let taken = gateway.store.take_accounts(&accounts, &lease).await?;
-        for (found, tenure) in free.into_iter().zip(taken) {
-            let Some(tenure) = tenure else { continue };
+        for (found, account_lease) in free.into_iter().zip(taken) {
+            let Some(account_lease) = account_lease else {
+                continue;
+            };
             let stop = gateway.draining.child_token();
             let task = gateway.work.spawn(owner::run(
                 gateway.clone(),
                 found.channel.clone(),
-                tenure,
+                account_lease,
                 stop.clone(),
             ));
             let terms = wanted[&found.id].clone();

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use cadre_crds::{Agent, AgentRuntime};
 use cadre_protocol::Failure;
 use cadre_rules::{CompanyView, Unavailable, budget::Scope};
-use cadre_store::{Activity, Books, Tenant};
+use cadre_store::{Activity, Balances, Tenant};
 use kube::ResourceExt;
 use tokio::time::sleep;
 
@@ -34,7 +34,7 @@ impl Worker<Gateway> for AgentStatus {
     const NAME: &'static str = "agent_status";
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
-        let changes = gateway.agenda.take_wide_changes();
+        let changes = gateway.work_queue.take_wide_changes();
         for namespace in &changes.companies {
             queue_company(gateway, namespace);
         }
@@ -43,18 +43,18 @@ impl Worker<Gateway> for AgentStatus {
         } else {
             Ok(())
         };
-        for (namespace, names) in gateway.agenda.take_due_agents() {
+        for (namespace, names) in gateway.work_queue.take_due_agents() {
             publish(gateway, &namespace, names, Urgency::Usual).await;
         }
         if queued.is_err() {
             sleep(RETRY).await;
-            gateway.agenda.all_changed();
+            gateway.work_queue.all_changed();
         }
         Ok(queued?)
     }
 
     async fn wait(&mut self, gateway: &Gateway) {
-        gateway.agenda.agents_due().await;
+        gateway.work_queue.agents_due().await;
     }
 }
 
@@ -81,16 +81,16 @@ pub(super) fn published(gateway: &Gateway, agent: &AgentId) -> Option<AgentRunti
 
 /// Queues the agents whose status an edit in this company may change.
 fn queue_company(gateway: &Gateway, namespace: &str) {
-    let agenda = &gateway.agenda;
+    let work_queue = &gateway.work_queue;
     for agent in gateway.cluster.directory.agents.within(namespace) {
         match agent
             .status
             .as_ref()
             .and_then(|status| status.runtime.as_ref())
         {
-            Some(runtime) if runtime.queued > 0 => agenda.has_work(id_of(&agent)),
+            Some(runtime) if runtime.queued > 0 => work_queue.has_work(id_of(&agent)),
             Some(runtime) if runtime.wants_to_run || runtime.plan_stop.is_some() => {
-                agenda.changed(id_of(&agent))
+                work_queue.changed(id_of(&agent))
             }
             _ => (),
         }
@@ -99,21 +99,21 @@ fn queue_company(gateway: &Gateway, namespace: &str) {
 
 /// Queues every agent, Budget and company, because events may have been lost.
 async fn queue_everything(gateway: &Gateway) -> cadre_store::Result<()> {
-    let agenda = &gateway.agenda;
+    let work_queue = &gateway.work_queue;
     let directory = &gateway.cluster.directory;
     for agent in directory.agents.store().state() {
-        agenda.changed(id_of(&agent));
+        work_queue.changed(id_of(&agent));
     }
     let mut companies: HashSet<_> = directory.agents.namespaces().into_iter().collect();
     companies.extend(directory.issues.namespaces());
     for namespace in &companies {
-        agenda.work_may_be_due(namespace);
+        work_queue.work_may_be_due(namespace);
     }
     for namespace in directory.budgets.namespaces() {
-        agenda.spent(&namespace);
+        work_queue.spent(&namespace);
     }
     for (namespace, name) in gateway.store.awaited_agents().await? {
-        agenda.has_work(AgentId { namespace, name });
+        work_queue.has_work(AgentId { namespace, name });
     }
     Ok(())
 }
@@ -144,9 +144,9 @@ pub(super) async fn publish(
         }
         limits.sort_by_key(|limit| &limit.name);
         limits.dedup();
-        Ok::<_, ApiError>((tenant.books(&limits).await?, activities, tenant))
+        Ok::<_, ApiError>((tenant.balances(&limits).await?, activities, tenant))
     };
-    let (books, activities, tenant) = match read.await {
+    let (balances, activities, tenant) = match read.await {
         Ok(found) => found,
         // The namespace is gone, and its agents with it.
         Err(error) if error.status == StatusCode::NOT_FOUND && view.agents.is_empty() => {
@@ -155,12 +155,12 @@ pub(super) async fn publish(
         Err(_) => {
             return names
                 .iter()
-                .for_each(|name| gateway.agenda.look_in(RETRY, id(name)));
+                .for_each(|name| gateway.work_queue.look_in(RETRY, id(name)));
         }
     };
     for activity in activities {
         let agent = id(&activity.agent);
-        let plan = Plan::of(&activity, &books, &view);
+        let plan = Plan::of(&activity, &balances, &view);
         let again = match carry_out(gateway, &tenant, &agent, &plan, urgency).await {
             Ok(()) => plan.look_again,
             Err(error) => {
@@ -169,7 +169,7 @@ pub(super) async fn publish(
             }
         };
         if let Some(delay) = again {
-            gateway.agenda.look_in(delay, agent);
+            gateway.work_queue.look_in(delay, agent);
         }
     }
 }
@@ -185,7 +185,7 @@ async fn carry_out(
         gateway
             .bus
             .settled(agent, &tenant.abandon(&agent.name, age, why).await?);
-        gateway.agenda.changed(agent.clone());
+        gateway.work_queue.changed(agent.clone());
     }
     if published(gateway, agent).is_none_or(|published| published == plan.runtime) {
         return Ok(());
@@ -210,10 +210,10 @@ struct Plan {
 }
 
 impl Plan {
-    fn of(activity: &Activity, books: &Books, view: &CompanyView) -> Self {
+    fn of(activity: &Activity, balances: &Balances, view: &CompanyView) -> Self {
         let agent = view.available(&activity.agent);
         let affords = |project: Option<&str>| {
-            books
+            balances
                 .stop(&view.limits(&activity.agent, project), &activity.agent)
                 .is_none()
         };
@@ -241,7 +241,7 @@ impl Plan {
             .limits(&activity.agent, None)
             .into_iter()
             .find(|limit| limit.scope == Scope::Host);
-        runtime.plan_stop = books
+        runtime.plan_stop = balances
             .stop(cap.as_slice(), &activity.agent)
             .map(|stop| stop.to_string());
         runtime.problems = activity.findings().unwrap_or_default().problems;

@@ -24,10 +24,10 @@ impl Worker<Gateway> for BudgetStatus {
     const NAME: &'static str = "budget_status";
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
-        for namespace in gateway.agenda.budgets.take() {
+        for namespace in gateway.work_queue.budgets.take() {
             if let Err(error) = publish_budgets(gateway, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot publish spend; trying again");
-                gateway.agenda.spent(&namespace);
+                gateway.work_queue.spent(&namespace);
             }
         }
         Ok(())
@@ -35,7 +35,7 @@ impl Worker<Gateway> for BudgetStatus {
 
     async fn wait(&mut self, gateway: &Gateway) {
         sleep(ROUND).await;
-        gateway.agenda.budgets.added().await;
+        gateway.work_queue.budgets.added().await;
     }
 }
 
@@ -61,9 +61,9 @@ async fn publish_budgets(gateway: &Gateway, namespace: &str) -> Result<(), Worke
         Some((mark, limit, extra.extra_cents * NANOS_A_CENT))
     });
     tenant.grant(&Vec::from_iter(overrides)).await?;
-    let books = tenant.books(&Vec::from_iter(&limits)).await?;
+    let balances = tenant.balances(&Vec::from_iter(&limits)).await?;
     for (budget, limit) in budgets.iter().zip(&limits) {
-        let runtime = limit.runtime(&books.of(limit), books.today);
+        let runtime = limit.runtime(&balances.of(limit), balances.today);
         if limit.published(budget) == Some(&runtime) {
             continue;
         }

@@ -45,7 +45,7 @@ fn announce(
 ) {
     gateway.bus.watchers.send(&namespace, ());
     if kind == Kind::Issue {
-        gateway.agenda.issues_changed(&namespace);
+        gateway.work_queue.issues_changed(&namespace);
         return;
     }
     if kind == Kind::Channel && changes_view {
@@ -63,13 +63,13 @@ fn announce(
         gateway.bus.companies.send(&namespace, ());
     }
     if changes_view {
-        gateway.agenda.company_changed(&namespace);
-        gateway.agenda.work_may_be_due(&namespace);
+        gateway.work_queue.company_changed(&namespace);
+        gateway.work_queue.work_may_be_due(&namespace);
     }
     if matches!(kind, Kind::Approval | Kind::Budget) {
-        gateway.agenda.spent(&namespace);
+        gateway.work_queue.spent(&namespace);
     }
     if let Some(agent) = agent {
-        gateway.agenda.changed(agent);
+        gateway.work_queue.changed(agent);
     }
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     Gateway,
-    bus::News,
+    bus::Event,
     supervisor::{Worker, WorkerError},
 };
 
@@ -28,7 +28,7 @@ impl Worker<Gateway> for EventReceiver {
         let Some(mut listener) = self.listener.take() else {
             self.listener = Some(gateway.store.listen().await?);
             // Events may have been missed until now.
-            bus.deliver(News::Resync);
+            bus.deliver(Event::Resync);
             return Ok(());
         };
         let Some(payload) = listener.next().await? else {
@@ -36,7 +36,7 @@ impl Worker<Gateway> for EventReceiver {
         };
         self.listener = Some(listener);
         // An event that cannot be read is from a later release.
-        if let Ok((sender, event)) = serde_json::from_str::<(Uuid, News)>(&payload)
+        if let Ok((sender, event)) = serde_json::from_str::<(Uuid, Event)>(&payload)
             && sender != bus.replica
         {
             bus.deliver(event);

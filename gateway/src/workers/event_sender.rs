@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     Gateway,
-    bus::News,
+    bus::Event,
     supervisor::{Worker, WorkerError},
 };
 
@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub(super) struct EventSender {
-    batch: Vec<News>,
+    batch: Vec<Event>,
     has_failed: bool,
 }
 
@@ -44,7 +44,7 @@ impl Worker<Gateway> for EventSender {
             sleep(RETRY).await;
             // One event that makes everyone look again stands for all that have piled up.
             while unsent.try_recv().is_ok() {}
-            self.batch.push(News::Resync);
+            self.batch.push(Event::Resync);
             return;
         }
         unsent.recv_many(&mut self.batch, BATCH).await;
@@ -52,7 +52,7 @@ impl Worker<Gateway> for EventSender {
         while self
             .batch
             .iter()
-            .all(|event| matches!(event, News::Spent(_)))
+            .all(|event| matches!(event, Event::Spent(_)))
             && Instant::now() < deadline
         {
             let _ = timeout_at(deadline, unsent.recv_many(&mut self.batch, BATCH)).await;

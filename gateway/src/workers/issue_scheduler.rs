@@ -23,7 +23,7 @@ impl Worker<Gateway> for IssueScheduler {
     const NAME: &'static str = "issue_scheduler";
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
-        let due = gateway.agenda.scheduling.take().into_iter();
+        let due = gateway.work_queue.scheduling.take().into_iter();
         let due = due.filter(|due| due.has_issue_changed || may_have_work(gateway, &due.namespace));
         let namespaces: HashSet<String> = due.map(|due| due.namespace).collect();
         let rounds = stream::iter(namespaces).map(|namespace| schedule(gateway, namespace));
@@ -36,7 +36,7 @@ impl Worker<Gateway> for IssueScheduler {
         if self.has_failed {
             sleep(RETRY).await;
         }
-        gateway.agenda.scheduling.added().await;
+        gateway.work_queue.scheduling.added().await;
     }
 }
 
@@ -49,8 +49,8 @@ fn may_have_work(gateway: &Gateway, namespace: &str) -> bool {
 
 /// Returns whether it succeeded.
 async fn schedule(gateway: &Gateway, namespace: String) -> bool {
-    let scheduled = work::give_out(gateway, &namespace).await;
-    gateway.agenda.issues.add(namespace.clone());
+    let scheduled = work::schedule(gateway, &namespace).await;
+    gateway.work_queue.issues.add(namespace.clone());
     let Err(error) = scheduled else { return true };
     // A namespace that is being deleted has nothing left to try again for.
     if gateway.cluster.directory.agents.has_any(&namespace) {
@@ -59,7 +59,7 @@ async fn schedule(gateway: &Gateway, namespace: String) -> bool {
             error = error.message,
             "cannot give out work; trying again"
         );
-        gateway.agenda.issues_changed(&namespace);
+        gateway.work_queue.issues_changed(&namespace);
     }
     false
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL};
 use cadre_rules::issues::{filed_by, is_closed, published_phase};
-use cadre_store::Which;
+use cadre_store::IssueFilter;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, Preconditions},
@@ -27,10 +27,10 @@ impl Worker<Gateway> for IssueStatus {
     const NAME: &'static str = "issue_status";
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
-        for namespace in gateway.agenda.issues.take() {
+        for namespace in gateway.work_queue.issues.take() {
             if let Err(error) = publish_issues(gateway, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot publish progress; trying again");
-                gateway.agenda.work_may_be_due(&namespace);
+                gateway.work_queue.work_may_be_due(&namespace);
             }
         }
         Ok(())
@@ -38,7 +38,7 @@ impl Worker<Gateway> for IssueStatus {
 
     async fn wait(&mut self, gateway: &Gateway) {
         sleep(ROUND).await;
-        gateway.agenda.issues.added().await;
+        gateway.work_queue.issues.added().await;
     }
 }
 
@@ -66,7 +66,7 @@ async fn publish_issues(gateway: &Gateway, namespace: &str) -> Result<(), Worker
         .await
         .map_err(|error| error.message)?;
     let api = Api::<Issue>::namespaced(cluster.client.clone(), namespace);
-    for row in tenant.issues(Which::Listed(&[])).await? {
+    for row in tenant.issues(IssueFilter::Listed(&[])).await? {
         let Some(issue) = cluster.directory.issues.get(namespace, &row.name) else {
             continue;
         };

@@ -27,7 +27,7 @@ impl Worker<Gateway> for IssueTimers {
         self.ticks = (self.ticks + 1) % TICKS_A_SWEEP;
         for namespace in gateway.cluster.directory.issues.namespaces() {
             if self.ticks == 0 || has_timers(&gateway.cluster.view(&namespace)) {
-                gateway.agenda.work_may_be_due(&namespace);
+                gateway.work_queue.work_may_be_due(&namespace);
             }
         }
         Ok(())

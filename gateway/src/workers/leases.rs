@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     Gateway,
-    bus::News,
+    bus::Event,
     supervisor::{Supervisor, Worker, WorkerError},
 };
 
@@ -38,7 +38,7 @@ impl Worker<Gateway> for Leases {
         if own != membership.lease() {
             membership.set_lease(own);
             // An earlier process of this name may have died between a commit and its event.
-            gateway.bus.publish(News::Resync);
+            gateway.bus.publish(Event::Resync);
         }
         let leadership = hold(gateway, LEADER_LEASE, membership.leadership()).await?;
         membership.set_leadership(leadership.clone());
@@ -62,7 +62,7 @@ impl Leases {
         }
         if let (Some(lease), None) = (leadership, &self.leading) {
             tracing::info!("publishing status");
-            gateway.agenda.all_changed();
+            gateway.work_queue.all_changed();
             let workers = super::on_the_leader(gateway);
             self.leading = Some(Leading { lease, workers });
         }

@@ -24,7 +24,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Gateway,
-    bus::News,
+    bus::Event,
     supervisor::{Context, Health, Supervisor},
 };
 
@@ -67,6 +67,6 @@ impl Context for Gateway {
     }
 
     fn after_panic(&self) {
-        self.bus.publish(News::Resync);
+        self.bus.publish(Event::Resync);
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
 use cadre_rules::{approvals, budget::Limit, channels::Target, issues::halts};
-use cadre_store::{About, Tenant, Which};
+use cadre_store::{About, IssueFilter, Tenant};
 use chrono::Utc;
 use kube::ResourceExt;
 use serde_json::json;
@@ -21,7 +21,7 @@ use crate::{
 const TICK: Duration = Duration::from_secs(2);
 
 /// Something that waits for a person.
-struct Matter {
+struct Notification {
     event: NotifyEvent,
     /// It is told of again when this changes.
     key: String,
@@ -52,7 +52,7 @@ fn quoted(text: &str) -> String {
     }
 }
 
-impl Matter {
+impl Notification {
     fn of_approval(approval: &Approval, namespace: &str) -> Option<Self> {
         let name = approval.name_any();
         let spec = &approval.spec;
@@ -145,19 +145,19 @@ struct Sent {
     to: String,
 }
 
-fn matters(gateway: &Gateway, namespace: &str) -> Vec<Matter> {
+fn notifications(gateway: &Gateway, namespace: &str) -> Vec<Notification> {
     let directory = &gateway.cluster.directory;
-    let mut matters = Vec::new();
+    let mut notifications = Vec::new();
     for approval in directory.approvals.within(namespace) {
-        matters.extend(Matter::of_approval(&approval, namespace));
+        notifications.extend(Notification::of_approval(&approval, namespace));
     }
     for issue in directory.issues.within(namespace) {
-        matters.extend(Matter::of_issue(&issue, namespace));
+        notifications.extend(Notification::of_issue(&issue, namespace));
     }
     for budget in directory.budgets.within(namespace) {
-        matters.extend(Matter::of_budget(&budget));
+        notifications.extend(Notification::of_budget(&budget));
     }
-    matters
+    notifications
 }
 
 impl Worker<Gateway> for Notifications {
@@ -170,25 +170,28 @@ impl Worker<Gateway> for Notifications {
             else {
                 continue;
             };
-            for matter in matters(gateway, &namespace) {
+            for notification in notifications(gateway, &namespace) {
                 // One halt may follow another with no status in between, so the database is asked again now and then.
-                let period = matter.halt.as_ref().map(|_| Utc::now().timestamp() / 30);
+                let period = notification
+                    .halt
+                    .as_ref()
+                    .map(|_| Utc::now().timestamp() / 30);
                 for notify in recipients {
                     if notify
                         .events
                         .as_ref()
-                        .is_some_and(|events| !events.contains(&matter.event))
+                        .is_some_and(|events| !events.contains(&notification.event))
                     {
                         continue;
                     }
                     let sent = Sent {
-                        key: matter.key.clone(),
+                        key: notification.key.clone(),
                         period,
                         channel: notify.channel.clone(),
                         to: notify.to.clone(),
                     };
                     if before.contains(&sent)
-                        || tell(gateway, &namespace, notify, &matter)
+                        || tell(gateway, &namespace, notify, &notification)
                             .await
                             .unwrap_or(false)
                     {
@@ -210,7 +213,7 @@ async fn tell(
     gateway: &Gateway,
     namespace: &str,
     notify: &Notify,
-    matter: &Matter,
+    notification: &Notification,
 ) -> Result<bool, ApiError> {
     let view = gateway.cluster.view(namespace);
     let Ok(channel) = view.channel(&notify.channel, None) else {
@@ -218,10 +221,10 @@ async fn tell(
     };
     let to = channels::address(channel, &Target::parse(&channel.spec, &notify.to))?;
     let tenant = gateway.cluster.tenant(namespace).await?;
-    let Particulars { key, words } = match &matter.halt {
-        Some(halt) => particulars(&tenant, &matter.key, halt).await?,
+    let Particulars { key, words } = match &notification.halt {
+        Some(halt) => particulars(&tenant, &notification.key, halt).await?,
         None => Particulars {
-            key: matter.key.clone(),
+            key: notification.key.clone(),
             ..Particulars::default()
         },
     };
@@ -229,7 +232,7 @@ async fn tell(
         return Ok(false);
     }
     let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
-    Ok(Content::Text(format!("{}{words}", matter.text))
+    Ok(Content::Text(format!("{}{words}", notification.text))
         .send(gateway, &tenant, namespace, &key, &to)
         .await?)
 }
@@ -241,7 +244,7 @@ async fn particulars(
     Halted { issue, reason }: &Halted,
 ) -> cadre_store::Result<Particulars> {
     let row = tenant
-        .issues(Which::Named(std::slice::from_ref(issue)))
+        .issues(IssueFilter::Named(std::slice::from_ref(issue)))
         .await?
         .pop();
     let Some(row) = row.filter(|row| row.progress.halt_reason() == Some(reason)) else {

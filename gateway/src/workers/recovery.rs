@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::leases::REPLICA_PREFIX;
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     supervisor::{Worker, WorkerError},
 };
 
@@ -24,26 +24,26 @@ impl Worker<Gateway> for Recovery {
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let Gateway { store, bus, .. } = &**gateway;
-        for (namespace, link) in store.orphans().await? {
+        for (namespace, agent_lease) in store.orphans().await? {
             let agent = AgentId {
                 namespace,
-                name: link.agent().into(),
+                name: agent_lease.agent().into(),
             };
-            let ended = link.disconnect().await?;
+            let ended = agent_lease.disconnect().await?;
             bus.settled(&agent, &ended);
-            bus.publish(News::Linked(agent));
+            bus.publish(Event::Linked(agent));
         }
         for namespace in store.expire_calls().await? {
-            bus.publish(News::Spent(namespace));
+            bus.publish(Event::Spent(namespace));
         }
         // A replica may have died between a commit and its event.
         if store.forget_expired(REPLICA_PREFIX).await? {
-            bus.publish(News::Resync);
+            bus.publish(Event::Resync);
         }
         // Budgets begin new periods, which resumes the agents that they paused.
         let today = store.today().await?;
         if self.today.replace(today) != Some(today) {
-            bus.publish(News::Resync);
+            bus.publish(Event::Resync);
         }
         Ok(())
     }

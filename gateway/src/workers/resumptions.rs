@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     Gateway,
-    bus::{AgentId, News},
+    bus::{AgentId, Event},
     supervisor::{Worker, WorkerError},
 };
 
@@ -22,9 +22,9 @@ impl Worker<Gateway> for Resumptions {
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let resumed = gateway.store.resume_due().await;
         // After an error the commit may have gone through, and nothing says for whom.
-        let resumed = resumed.inspect_err(|_| gateway.bus.publish(News::Resync))?;
+        let resumed = resumed.inspect_err(|_| gateway.bus.publish(Event::Resync))?;
         for Resumed { namespace, agent } in resumed {
-            gateway.bus.publish(News::Work(AgentId {
+            gateway.bus.publish(Event::Work(AgentId {
                 namespace,
                 name: agent,
             }));

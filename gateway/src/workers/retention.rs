@@ -19,7 +19,7 @@ impl Worker<Gateway> for Retention {
 
     async fn work(&mut self, gateway: &Arc<Gateway>) -> Result<(), WorkerError> {
         let store = &gateway.store;
-        let tenants = store.holdings().await?;
+        let tenants = store.tenant_summaries().await?;
         let unbound = tenants
             .iter()
             .filter(|tenant| !host::is_bound(gateway, tenant));

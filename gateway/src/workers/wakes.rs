@@ -26,13 +26,13 @@ impl Worker<Gateway> for Wakes {
                 publish(gateway, &agent.namespace, vec![agent.name], Urgency::Wake).await;
             }
         };
-        stream::iter(gateway.agenda.wakes.take())
+        stream::iter(gateway.work_queue.wakes.take())
             .for_each_concurrent(AT_ONCE, wake)
             .await;
         Ok(())
     }
 
     async fn wait(&mut self, gateway: &Gateway) {
-        gateway.agenda.wakes.added().await;
+        gateway.work_queue.wakes.added().await;
     }
 }

@@ -7,13 +7,13 @@ use crate::{Lease, Result, Store, Tenant};
 
 /// The right to listen and send for one account. Once it has passed on, what it writes has no effect.
 #[derive(Clone)]
-pub struct Tenure {
+pub struct AccountLease {
     pub(crate) tenant: Tenant,
     pub(crate) channel: String,
     pub(crate) lease: Lease,
 }
 
-/// The condition that `$1` to `$4`, as [`Tenure::bound`] binds them, still own the account.
+/// The condition that `$1` to `$4`, as [`AccountLease::bound`] binds them, still own the account.
 macro_rules! is_owner {
     () => {
         "exists (select from owned_accounts o where (o.tenant, o.channel, o.lease, o.lease_fence) = ($1, $2, $3, $4))"
@@ -64,7 +64,7 @@ impl Store {
         &self,
         accounts: &[(&Tenant, &str)],
         lease: &Lease,
-    ) -> Result<Vec<Option<Tenure>>> {
+    ) -> Result<Vec<Option<AccountLease>>> {
         // The first test spares a write where the owner is alive. The second settles a race.
         let query = sqlx::query_as(
             "insert into accounts as a (tenant, channel, lease, lease_fence)
@@ -85,15 +85,17 @@ impl Store {
         let taken = std::collections::HashSet::<(i64, String)>::from_iter(
             query.fetch_all(&self.pool).await?,
         );
-        let tenure = |(tenant, channel): &(&Tenant, &str)| {
-            let tenure = || Tenure {
+        let account_lease = |(tenant, channel): &(&Tenant, &str)| {
+            let account_lease = || AccountLease {
                 tenant: (*tenant).clone(),
                 channel: (*channel).into(),
                 lease: lease.clone(),
             };
-            taken.contains(&(tenant.id, (*channel).into())).then(tenure)
+            taken
+                .contains(&(tenant.id, (*channel).into()))
+                .then(account_lease)
         };
-        Ok(accounts.iter().map(tenure).collect())
+        Ok(accounts.iter().map(account_lease).collect())
     }
 
     /// One for each, in their order.
@@ -146,7 +148,7 @@ impl Tenant {
     }
 }
 
-impl Tenure {
+impl AccountLease {
     pub fn tenant(&self) -> &Tenant {
         &self.tenant
     }

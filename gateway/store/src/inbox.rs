@@ -32,7 +32,7 @@ pub struct Incoming<'a> {
     /// Whether someone wants the reply piece by piece.
     pub streamed: bool,
     pub input: &'a Input,
-    pub booking: &'a Booking,
+    pub attribution: &'a CostAttribution,
     pub handling: Handling<'a>,
 }
 
@@ -56,7 +56,7 @@ pub struct Handling<'a> {
 
 /// What a message's model calls are booked to.
 #[derive(Clone, Debug, Default, sqlx::FromRow)]
-pub struct Booking {
+pub struct CostAttribution {
     pub project: Option<String>,
     pub issue: Option<String>,
 }
@@ -179,8 +179,8 @@ impl Tenant {
         .bind(continuation.and_then(|c| c.stale_before))
         .bind(continuation.and_then(|c| c.model))
         .bind(QUEUE_LIMIT)
-        .bind(&message.booking.project)
-        .bind(&message.booking.issue)
+        .bind(&message.attribution.project)
+        .bind(&message.attribution.issue)
         .bind(message.handling.mergeable)
         .bind(message.handling.debounce)
         .bind(message.handling.announce_to)

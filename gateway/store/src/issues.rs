@@ -72,7 +72,7 @@ struct Stored {
 
 /// An entry of the log.
 #[derive(Clone, Debug, sqlx::FromRow)]
-pub struct Event {
+pub struct LogEntry {
     pub id: Uuid,
     pub entity_type: String,
     pub entity: String,
@@ -121,7 +121,7 @@ pub struct Decision {
 }
 
 /// Which Issues to read.
-pub enum Which<'a> {
+pub enum IssueFilter<'a> {
     Named(&'a [String]),
     /// Those, and all whose resource was last known to exist.
     Listed(&'a [String]),
@@ -138,8 +138,8 @@ macro_rules! log_events {
     };
 }
 
-fn packed(events: &[Event]) -> Json<Vec<Value>> {
-    let pack = |e: &Event| {
+fn packed(events: &[LogEntry]) -> Json<Vec<Value>> {
+    let pack = |e: &LogEntry| {
         serde_json::json!([
             e.id,
             e.entity_type,
@@ -156,7 +156,7 @@ fn packed(events: &[Event]) -> Json<Vec<Value>> {
 }
 
 impl Tenant {
-    pub async fn issues(&self, which: Which<'_>) -> Result<Vec<IssueRow>> {
+    pub async fn issues(&self, which: IssueFilter<'_>) -> Result<Vec<IssueRow>> {
         macro_rules! select {
             ($which:literal) => {
                 concat!(
@@ -175,9 +175,9 @@ impl Tenant {
             };
         }
         let (sql, names) = match which {
-            Which::Named(names) => (select!("i.name = any ($3)"), names),
-            Which::Listed(names) => (select!("(i.listed or i.name = any ($3))"), names),
-            Which::Recent => (
+            IssueFilter::Named(names) => (select!("i.name = any ($3)"), names),
+            IssueFilter::Listed(names) => (select!("(i.listed or i.name = any ($3))"), names),
+            IssueFilter::Recent => (
                 select!("i.name <> all ($3) order by i.updated_at desc limit 5000"),
                 &[][..],
             ),
@@ -212,7 +212,7 @@ impl Tenant {
     }
 
     /// Saves the row and its events together, unless it has changed since it was read.
-    pub async fn save_issue(&self, row: &IssueRow, events: &[Event]) -> Result<bool> {
+    pub async fn save_issue(&self, row: &IssueRow, events: &[LogEntry]) -> Result<bool> {
         let query = sqlx::query_scalar(concat!(
             "with saved as (
                  insert into issues as i (tenant, name, version, spec, filed_by, progress, listed, holder, turn, started_at, closed_at)
@@ -246,7 +246,7 @@ impl Tenant {
             .await?)
     }
 
-    pub async fn log(&self, events: &[Event]) -> Result<()> {
+    pub async fn log(&self, events: &[LogEntry]) -> Result<()> {
         let query = sqlx::query(concat!("with saved as (select) ", log_events!()));
         query
             .bind(self.id)
@@ -321,7 +321,7 @@ impl Tenant {
     }
 
     /// The newest entries first.
-    pub async fn events(&self, about: About<'_>, limit: u16) -> Result<Vec<Event>> {
+    pub async fn events(&self, about: About<'_>, limit: u16) -> Result<Vec<LogEntry>> {
         // Details may hold `\u0000`, which PostgreSQL's JSON functions refuse. Inside a string, these quotes would be escaped.
         let key = about.key.map(|key| format!("\"key\":{}", Value::from(key)));
         let query = sqlx::query_as(

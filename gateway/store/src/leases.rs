@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Link, Result, Store};
+use crate::{AgentLease, Result, Store};
 
 /// A lease as it was granted. Once its fence is out of date, it is good for nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// The connections whose replica has lost its lease, each with its namespace.
-    pub async fn orphans(&self) -> Result<Vec<(String, Link)>> {
+    pub async fn orphans(&self) -> Result<Vec<(String, AgentLease)>> {
         let query = sqlx::query_as(
             "select t.namespace, a.tenant, a.name, a.fence from agents a join tenants t on t.id = a.tenant
              where a.lease is not null and not exists (
@@ -60,7 +60,7 @@ impl Store {
         let link = |(namespace, tenant, agent, fence)| {
             (
                 namespace,
-                Link {
+                AgentLease {
                     tenant: self.bind(tenant),
                     agent,
                     fence,

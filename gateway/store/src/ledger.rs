@@ -55,12 +55,12 @@ pub enum Charge {
 
 /// How some Budgets stood at one moment.
 #[derive(Default)]
-pub struct Books {
+pub struct Balances {
     pub today: NaiveDate,
     standings: HashMap<String, Standing>,
 }
 
-impl Books {
+impl Balances {
     pub fn of(&self, limit: &Limit) -> Standing {
         self.standings.get(&limit.name).cloned().unwrap_or_default()
     }
@@ -101,11 +101,11 @@ impl Tenant {
         Ok(arguments)
     }
 
-    pub async fn books(&self, limits: &[&Limit]) -> Result<Books> {
+    pub async fn balances(&self, limits: &[&Limit]) -> Result<Balances> {
         type Row = (NaiveDate, i64, i64, i64, i64, i64, Vec<String>);
-        let mut books = Books::default();
+        let mut balances = Balances::default();
         if limits.is_empty() {
-            return Ok(books);
+            return Ok(balances);
         }
         // A planner that sees the arrays' lengths plans anew each time, which takes 15 times as long as the query.
         let query = sqlx::query_as_with(
@@ -124,7 +124,7 @@ impl Tenant {
                 nanos: held_nanos,
                 tokens: held_tokens,
             };
-            books.standings.insert(
+            balances.standings.insert(
                 limit.name.clone(),
                 Standing {
                     spent,
@@ -133,9 +133,9 @@ impl Tenant {
                     refused,
                 },
             );
-            books.today = today;
+            balances.today = today;
         }
-        Ok(books)
+        Ok(balances)
     }
 
     /// This month's nanodollars, by scope.

@@ -15,12 +15,12 @@ mod ledger;
 mod logins;
 mod media;
 mod pairings;
+mod pool_quota;
 mod provenance;
 mod reports;
 mod routines;
 mod runs;
 mod sessions;
-mod share;
 mod suspensions;
 mod tenants;
 mod traffic;
@@ -35,33 +35,35 @@ use std::{
     time::Duration,
 };
 
-pub use accounts::{AccountState, Backlog, Loss, Tenure};
+pub use accounts::{AccountLease, AccountState, Backlog, Loss};
 pub use activity::Activity;
 pub use allowances::{Awaiting, Stopped};
 pub use costs::{Counts, Days, Entry, Grouping, Total};
 pub use inbox::{
-    Accepted, Booking, Continuation, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored, Summary,
+    Accepted, Continuation, CostAttribution, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored,
+    Summary,
 };
-pub use issues::{About, Cause, Decision, Event, IssueRow, Seen, Which};
+pub use issues::{About, Cause, Decision, IssueFilter, IssueRow, LogEntry, Seen};
 pub use leases::Lease;
-pub use ledger::{Books, Call, Charge};
+pub use ledger::{Balances, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
 pub use pairings::Pairing;
 pub use provenance::Provenance;
 pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
-pub use runs::{ATTEMPTS, Claim, Ended, Link, RunInProgress, RunOutcome, RunSummary};
-pub use sessions::{Notice, Open, Reach, Session, Talk};
+pub use runs::{ATTEMPTS, AgentLease, Claim, Ended, RunInProgress, RunOutcome, RunSummary};
+pub use sessions::{ExchangeScope, Notice, Open, Session, SessionScope};
 use sqlx::{
     PgPool,
     migrate::MigrateError,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
 pub use suspensions::Resumed;
-pub use tenants::{Holding, TABLES, Usage};
+pub use tenants::{TABLES, TenantSummary, Usage};
 use tokio::sync::Semaphore;
 pub use traffic::{
-    Awaited, Dispatch, Entering, Fate, HELD_LIMIT, Head, Unprompted, WAITING_LIMIT, Way,
+    Awaited, Direction, Dispatch, Disposition, HELD_LIMIT, Head, NewInbound, Unprompted,
+    WAITING_LIMIT,
 };
 
 const CONNECTIONS: u32 = 16;
@@ -139,7 +141,7 @@ pub struct Store {
 /// The store, bound to one company.
 #[derive(Clone)]
 pub struct Tenant {
-    pool: share::Share,
+    pool: pool_quota::PoolQuota,
     id: i64,
     inbox_bytes: Arc<AtomicI64>,
     /// Its ledger writes wait for each other in the database, so only a few get a connection at once.
@@ -206,7 +208,7 @@ impl Store {
     /// The rows of a tenant whose id a query of this store gave.
     pub fn bind(&self, id: i64) -> Tenant {
         let few = || Arc::new(Semaphore::new(2));
-        let pool = share::Share::of(&self.warm);
+        let pool = pool_quota::PoolQuota::of(&self.warm);
         let inbox_bytes = Arc::new(i64::MAX.into());
         self.bound
             .lock()

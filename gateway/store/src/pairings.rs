@@ -4,7 +4,7 @@ use cadre_rules::channels::Paired;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::{Result, Tenant, Tenure, accounts::is_owner};
+use crate::{AccountLease, Result, Tenant, accounts::is_owner};
 
 /// How many requests an account may have at once. Each lasts an hour.
 const PENDING_PAIRINGS: i64 = 3;
@@ -49,7 +49,7 @@ impl Pairing {
     }
 }
 
-impl Tenure {
+impl AccountLease {
     /// Notes which bot the account is. That bot takes over the pairings that name none, and with `has_first`
     /// the oldest as its first.
     pub async fn set_bot(&self, bot: &str, has_first: bool) -> Result<()> {

@@ -3,7 +3,7 @@
 use cadre_protocol::{Input, Outcome};
 use uuid::Uuid;
 
-use crate::{Booking, JsonText, Provenance, Result, Store, Tenant, provenance::provenance};
+use crate::{CostAttribution, JsonText, Provenance, Result, Store, Tenant, provenance::provenance};
 
 /// A settled message whose outcome has not gone on yet.
 #[derive(sqlx::FromRow)]
@@ -15,7 +15,7 @@ pub struct Report {
     #[sqlx(try_from = "JsonText")]
     pub outcome: Outcome,
     #[sqlx(flatten)]
-    pub booking: Booking,
+    pub attribution: CostAttribution,
     #[sqlx(flatten)]
     pub provenance: Provenance,
 }

@@ -8,8 +8,8 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::{
-    Booking, JsonText, Lease, MessageState, Provenance, Result, Tenant, provenance::provenance,
-    traffic::send_replies,
+    CostAttribution, JsonText, Lease, MessageState, Provenance, Result, Tenant,
+    provenance::provenance, traffic::send_replies,
 };
 
 /// A message is dead-lettered when this many of its runs have failed.
@@ -17,7 +17,7 @@ pub const ATTEMPTS: i32 = 3;
 
 /// The right to run one agent's messages.
 #[derive(Clone)]
-pub struct Link {
+pub struct AgentLease {
     pub(crate) tenant: Tenant,
     pub(crate) agent: String,
     pub(crate) fence: i64,
@@ -70,7 +70,7 @@ pub struct RunInProgress {
     #[sqlx(flatten)]
     pub provenance: Provenance,
     #[sqlx(flatten)]
-    pub booking: Booking,
+    pub attribution: CostAttribution,
 }
 
 #[derive(Debug, sqlx::FromRow)]
@@ -235,7 +235,7 @@ impl Tenant {
 
     /// Takes the agent's connection from whoever had it, and puts their runs' messages back.
     /// Also returns the messages for which that was the last attempt.
-    pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(Link, Vec<Uuid>)> {
+    pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(AgentLease, Vec<Uuid>)> {
         let query = sqlx::query_scalar(
             "insert into agents as a (tenant, name, fence, lease, lease_fence) values ($1, $2, 1, $3, $4)
              on conflict (tenant, name) do update set fence = a.fence + 1, lease = $3, lease_fence = $4
@@ -246,7 +246,7 @@ impl Tenant {
             .bind(agent)
             .bind(&replica.name)
             .bind(replica.fence);
-        let link = Link {
+        let link = AgentLease {
             tenant: self.clone(),
             agent: agent.into(),
             fence: query.fetch_one(&self.pool).await?,
@@ -304,7 +304,7 @@ impl Tenant {
     }
 }
 
-impl Link {
+impl AgentLease {
     pub fn agent(&self) -> &str {
         &self.agent
     }

@@ -44,7 +44,7 @@ impl Session {
 }
 
 /// Some sessions: one, those that it spawned, and all of some agents'.
-pub struct Reach<'a> {
+pub struct SessionScope<'a> {
     pub agent: &'a str,
     pub key: &'a str,
     pub parent: Option<&'a str>,
@@ -70,7 +70,7 @@ pub struct Notice {
 }
 
 /// Whose exchanges to read.
-pub enum Talk<'a> {
+pub enum ExchangeScope<'a> {
     /// The newest of one session.
     Session(Uuid),
     /// The oldest of an agent's that were answered after this many microseconds since 1970.
@@ -81,7 +81,7 @@ impl Tenant {
     /// The most recently used first. With `key`, only those that have it.
     pub async fn sessions(
         &self,
-        reach: &Reach<'_>,
+        scope: &SessionScope<'_>,
         key: Option<&str>,
         limit: u16,
     ) -> Result<Vec<Session>> {
@@ -92,10 +92,10 @@ impl Tenant {
         );
         let query = query
             .bind(self.id)
-            .bind(reach.agent)
-            .bind(reach.key)
-            .bind(reach.parent)
-            .bind(reach.agents);
+            .bind(scope.agent)
+            .bind(scope.key)
+            .bind(scope.parent)
+            .bind(scope.agents);
         Ok(query
             .bind(key)
             .bind(i64::from(limit))
@@ -330,7 +330,7 @@ impl Tenant {
     }
 
     /// Oldest first, and whole. An agent's are those with people.
-    pub async fn exchanges(&self, talk: Talk<'_>, limit: u16) -> Result<Vec<Exchange>> {
+    pub async fn exchanges(&self, talk: ExchangeScope<'_>, limit: u16) -> Result<Vec<Exchange>> {
         macro_rules! select {
             ($which:literal) => {
                 concat!(
@@ -343,8 +343,10 @@ impl Tenant {
         }
         let start = |sql| sqlx::query_as(sql).bind(self.id).bind(i64::from(limit));
         let query = match talk {
-            Talk::Session(id) => start(select!("i.session_id = $3 order by i.seq desc")).bind(id),
-            Talk::Agent(agent, after) => {
+            ExchangeScope::Session(id) => {
+                start(select!("i.session_id = $3 order by i.seq desc")).bind(id)
+            }
+            ExchangeScope::Agent(agent, after) => {
                 let query = start(select!(
                     "i.agent = $3 and o.created_at > $4 and i.sender ~ '^(user|channel|peer):' order by o.created_at"
                 ));

@@ -3,7 +3,7 @@
 use cadre_protocol::{Failure, Outcome};
 use uuid::Uuid;
 
-use crate::{Link, Result, Store, Tenant, traffic::send_replies};
+use crate::{AgentLease, Result, Store, Tenant, traffic::send_replies};
 
 /// An agent that has a message to go on with.
 #[derive(sqlx::FromRow)]
@@ -55,7 +55,7 @@ impl Tenant {
     }
 }
 
-impl Link {
+impl AgentLease {
     /// The agent's runs in progress whose message is cancelled.
     pub async fn cancelled_runs(&self) -> Result<Vec<Uuid>> {
         let query = sqlx::query_scalar(

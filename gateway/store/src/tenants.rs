@@ -34,7 +34,7 @@ const BATCH: u64 = 2000;
 /// One tenant's rows, and the namespace that they were last bound to.
 #[derive(Serialize, sqlx::FromRow)]
 #[serde(rename_all = "camelCase")]
-pub struct Holding {
+pub struct TenantSummary {
     pub id: i64,
     pub namespace: String,
     #[serde(skip)]
@@ -63,7 +63,7 @@ pub struct Usage {
 }
 
 impl Store {
-    pub async fn holdings(&self) -> Result<Vec<Holding>> {
+    pub async fn tenant_summaries(&self) -> Result<Vec<TenantSummary>> {
         let query = sqlx::query_as(
             "select t.*, (select received_at from inbox where tenant = t.id order by seq desc limit 1) as last_message_at,
                  coalesce((select nanos from counters c where (c.tenant, scope, period) = (t.id, 'company', 'lifetime')), 0) as nanodollars

@@ -7,7 +7,7 @@ use cadre_rules::trust::Unlabelled;
 use sqlx::FromRow;
 use uuid::Uuid;
 
-use crate::{Result, Store, Tenant, Tenure, accounts::is_owner};
+use crate::{AccountLease, Result, Store, Tenant, accounts::is_owner};
 
 /// How much may wait in each queue of an account.
 pub const WAITING_LIMIT: i64 = 10_000;
@@ -15,13 +15,13 @@ pub const WAITING_LIMIT: i64 = 10_000;
 pub const HELD_LIMIT: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub enum Way {
+pub enum Direction {
     In,
     Out,
 }
 
 /// A message from a platform.
-pub struct Entering {
+pub struct NewInbound {
     pub key: String,
     pub lane: String,
     pub body: String,
@@ -101,7 +101,7 @@ pub(crate) fn told(json: Option<&str>) -> Result<String> {
 
 /// What becomes of a head.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum Disposition {
     Done,
     /// It is done, and so is the context before it.
     Answered,
@@ -159,7 +159,7 @@ impl Store {
 
 impl Tenant {
     /// Stores those that are new, in their order. With the queue full, it stores none and says so.
-    pub async fn take_in(&self, channel: &str, messages: &[Entering]) -> Result<bool> {
+    pub async fn take_in(&self, channel: &str, messages: &[NewInbound]) -> Result<bool> {
         let query = sqlx::query_scalar(
             "with room as (
                  select where $6 > (select count(*) from traffic where tenant = $1 and channel = $2 and not outbound and state = 'waiting')
@@ -172,7 +172,7 @@ impl Tenant {
              )
              select exists (select from room)",
         );
-        let column = |field: fn(&Entering) -> &String| {
+        let column = |field: fn(&NewInbound) -> &String| {
             Vec::from_iter(messages.iter().map(|message| field(message).as_str()))
         };
         let query = query
@@ -268,9 +268,14 @@ impl Tenant {
     }
 }
 
-impl Tenure {
+impl AccountLease {
     /// Of the lanes that are not `busy`: the heads that are due, oldest first, and then the soonest.
-    pub async fn heads(&self, way: Way, busy: &[&str], limit: usize) -> Result<Vec<Head>> {
+    pub async fn heads(
+        &self,
+        direction: Direction,
+        busy: &[&str],
+        limit: usize,
+    ) -> Result<Vec<Head>> {
         let query = self.bound(concat!(
             "with heads as (
                  select distinct on (lane) seq, greatest(not_before, now()) as due from traffic
@@ -284,7 +289,7 @@ impl Tenure {
              order by due, seq"
         ));
         let rows = query
-            .bind(way == Way::Out)
+            .bind(direction == Direction::Out)
             .bind(busy)
             .bind(limit as i64)
             .fetch_all(&self.tenant.pool)
@@ -296,15 +301,15 @@ impl Tenure {
     }
 
     /// Returns whether the account is still this tenure's.
-    pub async fn settle(&self, head: &Head, fate: &Fate) -> Result<bool> {
-        let (state, kept) = match fate {
-            Fate::Done => ("done", None),
-            Fate::Answered => ("done", Some(0)),
-            Fate::Failed(_) => ("failed", None),
-            Fate::Held => ("held", None),
-            Fate::Context(limit) => ("context", Some(i64::from(limit.saturating_sub(1)))),
-            Fate::Remembered => ("context", None),
-            Fate::Sent(_) | Fate::Later(..) => ("waiting", None),
+    pub async fn settle(&self, head: &Head, disposition: &Disposition) -> Result<bool> {
+        let (state, kept) = match disposition {
+            Disposition::Done => ("done", None),
+            Disposition::Answered => ("done", Some(0)),
+            Disposition::Failed(_) => ("failed", None),
+            Disposition::Held => ("held", None),
+            Disposition::Context(limit) => ("context", Some(i64::from(limit.saturating_sub(1)))),
+            Disposition::Remembered => ("context", None),
+            Disposition::Sent(_) | Disposition::Later(..) => ("waiting", None),
         };
         let query = self.bound(concat!(
             "with spent as (
@@ -319,19 +324,19 @@ impl Tenure {
              where tenant = $1 and seq = $5 and ",
             is_owner!()
         ));
-        let failure = if let Fate::Failed(why) = fate {
+        let failure = if let Disposition::Failed(why) = disposition {
             Some(why)
         } else {
             None
         };
-        let parts = if let Fate::Sent(parts) = fate {
+        let parts = if let Disposition::Sent(parts) = disposition {
             Some(*parts as i32)
         } else {
             None
         };
         // An interval has no nanoseconds.
-        let (wait, counts) = match fate {
-            Fate::Later(wait, counts) => (
+        let (wait, counts) = match disposition {
+            Disposition::Later(wait, counts) => (
                 Some(Duration::from_millis(wait.as_millis() as u64 + 1)),
                 *counts,
             ),

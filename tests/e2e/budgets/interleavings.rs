@@ -198,13 +198,13 @@ impl Case<'_> {
     }
 
     async fn check(&self) {
-        let books = self
+        let balances = self
             .tenant
-            .books(&Vec::from_iter(&self.limits))
+            .balances(&Vec::from_iter(&self.limits))
             .await
             .unwrap();
         for limit in &self.limits {
-            let standing = books.of(limit);
+            let standing = balances.of(limit);
             let spent = self.sum(limit, false);
             let held = self.sum(limit, true);
             assert_eq!(

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use cadre_protocol::Address;
-use cadre_store::{Dispatch, Entering, Fate, Store, WAITING_LIMIT, Way};
+use cadre_store::{Direction, Dispatch, Disposition, NewInbound, Store, WAITING_LIMIT};
 use uuid::Uuid;
 
 use crate::store::{database, store};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn entering(numbers: std::ops::Range<i64>) -> Vec<Entering> {
+fn entering(numbers: std::ops::Range<i64>) -> Vec<NewInbound> {
     numbers
-        .map(|number| Entering {
+        .map(|number| NewInbound {
             key: number.to_string(),
             lane: "chat".into(),
             body: number.to_string(),
@@ -41,7 +41,7 @@ async fn one_replica_gets_an_account_and_a_deposed_one_changes_nothing() {
             .unwrap()
             .pop()
             .unwrap()
-            .map(|tenure| (lease, tenure))
+            .map(|account_lease| (lease, account_lease))
     };
     let mut winners = Vec::from_iter(
         futures::future::join_all(leases.iter().map(take))
@@ -52,7 +52,12 @@ async fn one_replica_gets_an_account_and_a_deposed_one_changes_nothing() {
     let (lease, old) = winners.pop().unwrap();
     let rest = winners.len();
     assert!(rest == 0 && tenant.take_in("bot", &entering(0..2)).await.unwrap());
-    let head = old.heads(Way::In, &[], 8).await.unwrap().pop().unwrap();
+    let head = old
+        .heads(Direction::In, &[], 8)
+        .await
+        .unwrap()
+        .pop()
+        .unwrap();
 
     store.renew(lease, Duration::ZERO).await.unwrap();
     let (_, new) = take(leases.iter().find(|other| *other != lease).unwrap())
@@ -61,13 +66,13 @@ async fn one_replica_gets_an_account_and_a_deposed_one_changes_nothing() {
     old.set_cursor("stale").await.unwrap();
     old.release().await.unwrap();
     assert!(
-        !old.settle(&head, &Fate::Done).await.unwrap()
-            && old.heads(Way::In, &[], 8).await.unwrap().is_empty()
+        !old.settle(&head, &Disposition::Done).await.unwrap()
+            && old.heads(Direction::In, &[], 8).await.unwrap().is_empty()
     );
     assert_eq!(
         (
             new.cursor().await.unwrap(),
-            &*new.heads(Way::In, &[], 8).await.unwrap()[0].body
+            &*new.heads(Direction::In, &[], 8).await.unwrap()[0].body
         ),
         (None, "0")
     );
@@ -81,7 +86,7 @@ async fn queues_context_and_files_are_bounded_and_old_ones_are_cleared() {
     store.migrate().await.unwrap();
     let tenant = store.tenant("a", "uid").await.unwrap();
     let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
-    let tenure = store
+    let account_lease = store
         .take_accounts(&[(&tenant, "bot")], &lease)
         .await
         .unwrap()
@@ -97,16 +102,29 @@ async fn queues_context_and_files_are_bounded_and_old_ones_are_cleared() {
         ],
         [true, false, true]
     );
-    let head = async || tenure.heads(Way::In, &[], 8).await.unwrap().pop().unwrap();
-    for fate in [
-        Fate::Context(2),
-        Fate::Context(2),
-        Fate::Context(2),
-        Fate::Held,
+    let head = async || {
+        account_lease
+            .heads(Direction::In, &[], 8)
+            .await
+            .unwrap()
+            .pop()
+            .unwrap()
+    };
+    for disposition in [
+        Disposition::Context(2),
+        Disposition::Context(2),
+        Disposition::Context(2),
+        Disposition::Held,
     ] {
-        tenure.settle(&head().await, &fate).await.unwrap();
+        account_lease
+            .settle(&head().await, &disposition)
+            .await
+            .unwrap();
     }
-    assert_eq!(tenure.context(&head().await, 50).await.unwrap(), ["1", "2"]);
+    assert_eq!(
+        account_lease.context(&head().await, 50).await.unwrap(),
+        ["1", "2"]
+    );
 
     let to = Address {
         channel: "bot".into(),
@@ -182,7 +200,7 @@ async fn sends_held_messages_and_files_have_room_up_to_their_limits() {
     store.migrate().await.unwrap();
     let tenant = store.tenant("a", "uid").await.unwrap();
     let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
-    let tenure = store
+    let account_lease = store
         .take_accounts(&[(&tenant, "bot")], &lease)
         .await
         .unwrap()
@@ -206,7 +224,7 @@ async fn sends_held_messages_and_files_have_room_up_to_their_limits() {
         ),
     ] {
         run(held).await;
-        assert_eq!(tenure.has_room_to_hold().await.unwrap(), has_room);
+        assert_eq!(account_lease.has_room_to_hold().await.unwrap(), has_room);
     }
     run("update traffic set state = 'waiting', outbound = true").await;
     let to = Address {

@@ -36,7 +36,7 @@ async fn a_message_is_held_until_a_binding_and_its_agent_exist() {
     company.put(&[("Agent", "late", json!({}))]).await;
     let expected = [
         &format!(
-            "You are peer:bot:{}, in the session agent:late:main.",
+            "You are peer:bot:{}, in the session agent:late:main. You are an owner.",
             bot.person(1)
         ),
         "echo: second",

@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 static TARGET: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match &*std::env::var("CADRE_FUZZ").unwrap() {
     "answers" => cadre_agent::fuzzing::answers,
     "history" => cadre_agent::fuzzing::history,
-    "markup" => cadre_channels::fuzzing::markup,
+    "markup" => cadre_platforms::fuzzing::markup,
     "openclaw" => cadre::fuzzing::openclaw,
     "paperclip" => cadre::fuzzing::paperclip,
     "patch" => cadre_agent::fuzzing::patch,
     "requests" => cadre_gateway::fuzzing::requests,
     "usage" => cadre_gateway::fuzzing::usage,
-    "webhooks" => cadre_channels::fuzzing::webhooks,
+    "webhooks" => cadre_platforms::fuzzing::webhooks,
     other => panic!("there is no target {other}"),
 });
 

@@ -18,7 +18,7 @@ use crate::{
     files::read_text,
     import::report::Report,
     output::harmless,
-    workspace::{Part, Way, copy},
+    workspace::{Direction, Part, copy},
 };
 
 /// An agent, and where its files are.
@@ -228,7 +228,7 @@ impl Resident {
             company,
             &self.name,
             folder.path(),
-            Way::Push,
+            Direction::Push,
             Part::Transcripts,
         )
         .await?;
@@ -265,7 +265,7 @@ pub(in crate::import) async fn push(residents: &[Resident], company: &Company) -
                 );
             }
             let files = if workspace.is_dir() {
-                copy(company, name, workspace, Way::Push, Part::Workspace).await?
+                copy(company, name, workspace, Direction::Push, Part::Workspace).await?
             } else {
                 0
             };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::ids::plain;
-use crate::routing::{Message, Peer};
+use crate::routing::{Peer, RouteInput};
 
 /// Who wrote a message, as the platform has it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub enum Refusal {
 }
 
 /// The entries of `groups` that cover a message, the most specific first.
-pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a Group> {
+pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &RouteInput) -> Vec<&'a Group> {
     let rank = |group: &Group| {
         let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
         let names = |peer: &Option<Peer>| {
@@ -107,7 +107,7 @@ pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &Message) -> Vec<&'a G
 }
 
 /// Whether anyone is heard in the message's group.
-pub fn admits_room(spec: &ChannelSpec, message: &Message) -> Result<Admission, Refusal> {
+pub fn admits_room(spec: &ChannelSpec, message: &RouteInput) -> Result<Admission, Refusal> {
     let entries = entries(spec, message);
     match (spec.group_policy.unwrap_or_default(), entries.first()) {
         (GroupPolicy::Disabled, _) => Err(Refusal::NoGroups),
@@ -120,7 +120,11 @@ pub fn admits_room(spec: &ChannelSpec, message: &Message) -> Result<Admission, R
     }
 }
 
-pub fn admit(spec: &ChannelSpec, message: &Message, sender: &Sender) -> Result<Admission, Refusal> {
+pub fn admit(
+    spec: &ChannelSpec,
+    message: &RouteInput,
+    sender: &Sender,
+) -> Result<Admission, Refusal> {
     let is_owner = sender.is_in(spec.type_, spec.owners.as_ref());
     if message.is_direct() {
         return match spec.dm_policy.unwrap_or_default() {

@@ -7,7 +7,7 @@ use super::{
     admission::{entries, heard_in_groups},
     ids::plain,
 };
-use crate::{routing::Message, trust::Audience};
+use crate::{routing::RouteInput, trust::Audience};
 
 /// What a sender's pairing with an account says.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +91,7 @@ pub fn audience_of_paired(spec: &ChannelSpec, paired: Paired) -> Audience {
 
 pub fn audience(
     spec: &ChannelSpec,
-    message: &Message,
+    message: &RouteInput,
     sender: &Sender,
     paired: Paired,
 ) -> Audience {
@@ -122,7 +122,7 @@ pub fn audience(
 
 /// Whether the Channel names the group, its server, or everyone who is heard in it. All who write in a group share
 /// its session, so who wrote this message plays no part.
-fn is_closed_group(spec: &ChannelSpec, message: &Message) -> bool {
+fn is_closed_group(spec: &ChannelSpec, message: &RouteInput) -> bool {
     let is_named =
         |id: &Option<String>| id.as_deref().is_some_and(|id| plain(spec.type_, id) != "*");
     let is_listed = entries(spec, message)
@@ -148,7 +148,7 @@ mod tests {
         let peer = if kind == PeerKind::Direct { "1" } else { "-5" };
         audience(
             &parse(spec),
-            &Message::with(kind, peer),
+            &RouteInput::with(kind, peer),
             &Sender {
                 id: "1".into(),
                 mask,

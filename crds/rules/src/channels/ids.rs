@@ -2,7 +2,7 @@
 
 use cadre_crds::{ChannelSpec, ChannelType};
 
-use crate::routing::{Message, Peer, PeerKind, SIGNAL_GROUP_BYTES, comparable};
+use crate::routing::{Peer, PeerKind, RouteInput, SIGNAL_GROUP_BYTES, comparable};
 
 /// What follows one of these words and a colon, in any case.
 fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
@@ -114,16 +114,16 @@ impl Target {
     }
 
     /// A message from there.
-    pub fn origin(&self, spec: &ChannelSpec) -> Message {
+    pub fn route_input(&self, spec: &ChannelSpec) -> RouteInput {
         let message = match &self.topic {
-            Some(topic) => Message {
+            Some(topic) => RouteInput {
                 parent_peer: Some(Peer {
                     kind: PeerKind::Group,
                     id: self.id.clone(),
                 }),
-                ..Message::with(PeerKind::Group, format_args!("{}:topic:{topic}", self.id))
+                ..RouteInput::with(PeerKind::Group, format_args!("{}:topic:{topic}", self.id))
             },
-            None => Message::with(
+            None => RouteInput::with(
                 if self.is_person {
                     PeerKind::Direct
                 } else {

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use crate::{
     CompanyView,
-    routing::{Message, comparable, normal_account, normal_channel},
+    routing::{RouteInput, comparable, normal_account, normal_channel},
 };
 
 /// The variant's name is the condition's reason.
@@ -67,7 +67,7 @@ impl CompanyView {
 
     /// Whether any of the account's messages would go to the agent.
     fn is_bound(&self, agent: &str, channel: &Channel) -> bool {
-        let unmatched = self.route(&Message::default().on(&channel.spec));
+        let unmatched = self.route(&RouteInput::default().on(&channel.spec));
         (unmatched.agent_id == agent && unmatched.held.is_none())
             || self.router.binds(agent, channel)
             || self
@@ -90,7 +90,7 @@ impl CompanyView {
         })
     }
 
-    pub fn broadcast_of(&self, message: &Message) -> Option<&Broadcast> {
+    pub fn broadcast_of(&self, message: &RouteInput) -> Option<&Broadcast> {
         let id = |id: &str| comparable(&normal_channel(&message.channel), id);
         let mut peers = message.peer.iter().chain(&message.parent_peer);
         peers.find_map(|peer| {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Admission::*, Refusal::*, *};
 use crate::{
     CompanyView, Objects,
-    routing::{Message, PeerKind},
+    routing::{PeerKind, RouteInput},
     testing::{object, parse, seeded},
 };
 
@@ -82,7 +82,7 @@ fn a_sender_is_known_in_every_spelling_and_nobody_else_is() {
         let verdict = |entry: &&str| {
             let spec =
                 parse(json!({"type": platform, "dmPolicy": "allowlist", "allowFrom": [entry]}));
-            admit(&spec, &Message::with(PeerKind::Direct, id), &sender(id))
+            admit(&spec, &RouteInput::with(PeerKind::Direct, id), &sender(id))
         };
         spellings
             .iter()
@@ -144,7 +144,7 @@ proptest! {
         let spec: ChannelSpec = parse(json!({"type": "telegram", "dmPolicy": dm, "groupPolicy": policy,
             "allowFrom": people, "groupAllowFrom": members, "groups": groups}));
         let has = |list: &Option<Vec<String>>| list.iter().flatten().any(|entry| entry != "2");
-        let verdict = admit(&spec, &Message::with(if direct { PeerKind::Direct } else { PeerKind::Group }, 1), &sender("1"));
+        let verdict = admit(&spec, &RouteInput::with(if direct { PeerKind::Direct } else { PeerKind::Group }, 1), &sender("1"));
         if direct {
             prop_assert_eq!(verdict == Ok(Admitted), dm == "open" || (dm != "disabled" && has(people)));
             prop_assert_eq!(verdict == Ok(IfPaired), dm == "pairing" && !has(people));

@@ -6,7 +6,7 @@ use cadre_crds::{Binding, Channel, DmPolicy};
 use kube::ResourceExt;
 
 use super::{Target, admits_room};
-use crate::{CompanyView, routing::Message};
+use crate::{CompanyView, routing::RouteInput};
 
 impl CompanyView {
     /// A session in which two people's direct chats would meet.
@@ -35,7 +35,7 @@ impl CompanyView {
                     id,
                     topic: None,
                 }
-                .origin(spec),
+                .route_input(spec),
             );
             let other = owners.insert(route.session_key.clone(), person.clone());
             (route.held.is_none() && other.is_some_and(|other| other != person))
@@ -88,16 +88,16 @@ impl CompanyView {
                 .iter()
                 .flat_map(|id| guilds.iter().map(move |guild| (id, guild)))
                 .map(|(id, guild)| {
-                    let origin = Target {
+                    let route_input = Target {
                         is_person: false,
                         ..Target::parse(spec, id)
                     }
-                    .origin(spec);
+                    .route_input(spec);
                     admits_room(
                         spec,
-                        &Message {
+                        &RouteInput {
                             guild_id: guild.map(Into::into),
-                            ..origin
+                            ..route_input
                         },
                     )
                     .map(drop)

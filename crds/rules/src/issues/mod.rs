@@ -13,9 +13,11 @@ use std::{
 
 use cadre_crds::{Approval, ApprovalPhase, ApprovalType, FILED_BY_LABEL, Goal, Issue, IssuePhase};
 use kube::ResourceExt;
-pub use moves::{Actor, Case, Denial, mentions};
+pub use moves::{Actor, Denial, IssueEdit, mentions};
 use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
-pub use progress::{HOPS, Halt, IDLE_RUNS, Outlook, Progress, Turn, TurnEnd, is_closed, reasons};
+pub use progress::{
+    HOPS, Halt, IDLE_RUNS, IssueContext, Progress, Turn, TurnEnd, is_closed, reasons,
+};
 
 use crate::{CompanyView, Unavailable, approvals};
 

@@ -35,7 +35,7 @@ pub enum Denial {
 }
 
 /// An Issue, as someone acts on it.
-pub struct Case<'a> {
+pub struct IssueEdit<'a> {
     pub view: &'a CompanyView,
     pub spec: &'a IssueSpec,
     pub filed_by: Option<&'a str>,
@@ -83,7 +83,7 @@ pub fn mentions(text: &str) -> BTreeSet<String> {
     bare.chain(links).collect()
 }
 
-impl Case<'_> {
+impl IssueEdit<'_> {
     fn directs(&self, agent: Option<&str>) -> bool {
         match self.actor {
             Actor::Board => true,

@@ -131,7 +131,7 @@ pub enum TurnEnd<'a> {
 
 /// What is around an Issue that has no turn going.
 #[derive(Default)]
-pub struct Outlook {
+pub struct IssueContext {
     pub hindrance: Option<Hindrance>,
     pub open_children: bool,
     pub awaits_approval: bool,
@@ -317,10 +317,10 @@ impl Progress {
     }
 
     /// Gives out the next turn, if one is due. `available` says who takes work now.
-    pub fn advance(&mut self, outlook: &Outlook, available: impl Fn(&str) -> bool) {
-        if matches!(outlook.hindrance, Some(Hindrance::BlockedBy(_))) {
+    pub fn advance(&mut self, issue_context: &IssueContext, available: impl Fn(&str) -> bool) {
+        if matches!(issue_context.hindrance, Some(Hindrance::BlockedBy(_))) {
             self.reason = Some(BLOCKERS_RESOLVED.into());
-        } else if self.phase == IssuePhase::InProgress && outlook.open_children {
+        } else if self.phase == IssuePhase::InProgress && issue_context.open_children {
             self.reason = Some(CHILDREN_COMPLETED.into());
         }
         let is_stopped = self.failure.is_some() && !is_closed(self.phase);
@@ -330,19 +330,21 @@ impl Progress {
         let assignee = self
             .assignee
             .clone()
-            .filter(|agent| available(agent) && outlook.hindrance.is_none());
+            .filter(|agent| available(agent) && issue_context.hindrance.is_none());
         let due = match self.phase {
             IssuePhase::Todo => true,
-            IssuePhase::InReview => !self.awaits_board_review() && !outlook.awaits_report,
+            IssuePhase::InReview => !self.awaits_board_review() && !issue_context.awaits_report,
             IssuePhase::InProgress => {
-                !outlook.open_children && !outlook.awaits_approval && !outlook.awaits_report
+                !issue_context.open_children
+                    && !issue_context.awaits_approval
+                    && !issue_context.awaits_report
             }
             _ => false,
         };
         let is_parked = is_closed(self.phase)
             || self.phase == IssuePhase::Backlog
             || self.awaits_board_review();
-        let timer = outlook.timer_due && !is_parked;
+        let timer = issue_context.timer_due && !is_parked;
         let woken = self
             .wakes
             .iter()

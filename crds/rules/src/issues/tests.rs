@@ -45,12 +45,12 @@ fn act(
     spec: &Value,
     filed_by: Option<&str>,
     name: &str,
-    step: impl Fn(&mut Case) -> Result<(), Denial>,
+    step: impl Fn(&mut IssueEdit) -> Result<(), Denial>,
 ) -> bool {
     let view = &view(&[]);
     let spec = &parse(spec.clone());
     let mut copy = progress.clone();
-    let allowed = step(&mut Case {
+    let allowed = step(&mut IssueEdit {
         view,
         spec,
         filed_by,
@@ -87,8 +87,8 @@ fn goals_come_through_projects_and_parents_and_a_cycle_marks_only_its_members() 
 fn work_goes_down_the_line_or_one_step_up_and_only_ones_own_line_cancels() {
     let spec = json!({"title": "t", "assignee": "dev"});
     let hands = |by, to: &str| {
-        act(&mut assigned(&spec), &spec, None, by, |case| {
-            case.hand_to(to)
+        act(&mut assigned(&spec), &spec, None, by, |issue_edit| {
+            issue_edit.hand_to(to)
         })
     };
     assert_eq!(
@@ -102,8 +102,8 @@ fn work_goes_down_the_line_or_one_step_up_and_only_ones_own_line_cancels() {
         [true, false, false, true, false]
     );
     let cancels = |filer| {
-        act(&mut assigned(&spec), &spec, filer, "dev", |case| {
-            case.move_to(Cancelled)
+        act(&mut assigned(&spec), &spec, filer, "dev", |issue_edit| {
+            issue_edit.move_to(Cancelled)
         })
     };
     assert_eq!(
@@ -116,17 +116,25 @@ fn work_goes_down_the_line_or_one_step_up_and_only_ones_own_line_cancels() {
 fn a_sync_undoes_no_handover_and_reruns_nothing() {
     let spec = json!({"title": "t", "assignee": "dev", "reviewer": "cfo"});
     let mut progress = assigned(&spec);
-    assert!(!act(&mut progress, &spec, None, "dev", |case| case.move_to(Done)));
-    assert!(act(&mut progress, &spec, None, "dev", |case| case
-        .check_out(&[Todo])
-        .and_then(|()| case.move_to(Done))));
+    assert!(!act(&mut progress, &spec, None, "dev", |issue_edit| {
+        issue_edit.move_to(Done)
+    }));
+    assert!(act(&mut progress, &spec, None, "dev", |issue_edit| {
+        issue_edit
+            .check_out(&[Todo])
+            .and_then(|()| issue_edit.move_to(Done))
+    }));
     progress.follow(&parse(spec.clone()));
     assert_eq!(
         (progress.phase, progress.assignee.as_deref()),
         (InReview, Some("cfo"))
     );
-    assert!(!act(&mut progress, &spec, None, "dev", |case| case.move_to(Done)));
-    assert!(act(&mut progress, &spec, None, "cfo", |case| case.move_to(Done)));
+    assert!(!act(&mut progress, &spec, None, "dev", |issue_edit| {
+        issue_edit.move_to(Done)
+    }));
+    assert!(act(&mut progress, &spec, None, "cfo", |issue_edit| {
+        issue_edit.move_to(Done)
+    }));
     progress.follow(&parse(json!({"title": "t", "assignee": "cto"})));
     assert_eq!(
         (progress.phase, progress.assignee.as_deref()),
@@ -138,10 +146,11 @@ fn a_sync_undoes_no_handover_and_reruns_nothing() {
 fn a_managers_answer_unblocks_and_its_silence_goes_to_the_board() {
     let spec = json!({"title": "t", "assignee": "dev"});
     let mut progress = assigned(&spec);
-    assert!(act(&mut progress, &spec, None, "dev", |case| case
-        .move_to(Blocked)));
+    assert!(act(&mut progress, &spec, None, "dev", |issue_edit| {
+        issue_edit.move_to(Blocked)
+    }));
     assert_eq!(progress.halt_reason(), None);
-    progress.advance(&Outlook::default(), |_| true);
+    progress.advance(&IssueContext::default(), |_| true);
     assert_eq!(
         (progress.turn.agent.as_str(), progress.halt_reason()),
         ("cto", None)
@@ -151,7 +160,8 @@ fn a_managers_answer_unblocks_and_its_silence_goes_to_the_board() {
     silent.end_turn(TurnEnd::Replied);
     assert_eq!(silent.halt_reason(), Some("Blocked"));
     for (by, phase) in [("dev", Blocked), ("cfo", Blocked), ("cto", Todo)] {
-        assert!(act(&mut progress, &spec, None, by, |case| case.answer()));
+        assert!(act(&mut progress, &spec, None, by, |issue_edit| issue_edit
+            .answer()));
         assert_eq!(progress.phase, phase, "{by}");
     }
 }
@@ -160,12 +170,12 @@ fn a_managers_answer_unblocks_and_its_silence_goes_to_the_board() {
 fn a_failed_run_stops_the_work_under_its_own_name_however_often_it_is_tried() {
     let mut progress = assigned(&json!({"title": "t", "assignee": "dev"}));
     for turn in 1..=2 * HOPS {
-        progress.advance(&Outlook::default(), |_| true);
+        progress.advance(&IssueContext::default(), |_| true);
         progress.end_turn(TurnEnd::Failed("ProviderUnavailable"));
         progress.advance(
-            &Outlook {
+            &IssueContext {
                 timer_due: true,
-                ..Outlook::default()
+                ..IssueContext::default()
             },
             |_| true,
         );
@@ -180,14 +190,14 @@ fn a_failed_run_stops_the_work_under_its_own_name_however_often_it_is_tried() {
 #[test]
 fn an_issue_gets_no_turn_while_a_sub_agent_works_and_then_one_with_the_report() {
     let mut progress = assigned(&json!({"title": "t", "assignee": "dev"}));
-    progress.advance(&Outlook::default(), |_| true);
+    progress.advance(&IssueContext::default(), |_| true);
     progress.phase = InProgress;
     progress.end_turn(TurnEnd::Replied);
     for _ in 0..10 {
         progress.advance(
-            &Outlook {
+            &IssueContext {
                 awaits_report: true,
-                ..Outlook::default()
+                ..IssueContext::default()
             },
             |_| true,
         );
@@ -195,12 +205,12 @@ fn an_issue_gets_no_turn_while_a_sub_agent_works_and_then_one_with_the_report() 
     assert_eq!((progress.turn.number, progress.halt_reason()), (1, None));
     progress.wake("dev", reasons::SUBAGENT_REPORTED);
     progress.add_report("dev", "first");
-    progress.advance(&Outlook::default(), |_| true);
+    progress.advance(&IssueContext::default(), |_| true);
     assert_eq!(
         (progress.turn.number, progress.turn.reports.clone()),
         (2, vec!["first".to_owned()])
     );
-    progress.advance(&Outlook::default(), |_| true);
+    progress.advance(&IssueContext::default(), |_| true);
     assert!(progress.turn.reports.is_empty());
 }
 
@@ -208,13 +218,15 @@ fn an_issue_gets_no_turn_while_a_sub_agent_works_and_then_one_with_the_report() 
 fn what_the_board_reviews_its_author_cannot_pass() {
     let spec = json!({"title": "t", "assignee": "ceo"});
     let mut progress = assigned(&spec);
-    assert!(act(&mut progress, &spec, None, "ceo", |case| case
-        .check_out(&[Todo])
-        .and_then(|()| case.move_to(InReview))));
+    assert!(act(&mut progress, &spec, None, "ceo", |issue_edit| {
+        issue_edit
+            .check_out(&[Todo])
+            .and_then(|()| issue_edit.move_to(InReview))
+    }));
     progress.advance(
-        &Outlook {
+        &IssueContext {
             timer_due: true,
-            ..Outlook::default()
+            ..IssueContext::default()
         },
         |_| true,
     );
@@ -222,7 +234,9 @@ fn what_the_board_reviews_its_author_cannot_pass() {
         (progress.turn.number, progress.halt_reason()),
         (0, Some("Review"))
     );
-    assert!(!act(&mut progress, &spec, None, "ceo", |case| case.move_to(Done)));
+    assert!(!act(&mut progress, &spec, None, "ceo", |issue_edit| {
+        issue_edit.move_to(Done)
+    }));
 }
 
 #[test]
@@ -241,22 +255,22 @@ proptest! {
         let mut progress = assigned(&spec);
         for turn in moves.iter().cycle().take(2 * HOPS as usize) {
             let before = progress.turn.number;
-            progress.advance(&Outlook::default(), |_| true);
+            progress.advance(&IssueContext::default(), |_| true);
             if progress.turn.number == before {
                 return Ok(());
             }
             prop_assert!(progress.turn.number <= HOPS && !progress.turn.reasons.is_empty());
             let agent = progress.turn.agent.clone();
-            act(&mut progress, &spec, Some("ceo"), &agent, |case| case.check_out(&[Todo, InProgress]));
+            act(&mut progress, &spec, Some("ceo"), &agent, |issue_edit| issue_edit.check_out(&[Todo, InProgress]));
             for &(kind, other, phase) in turn {
                 let closed = is_closed(progress.phase).then_some(progress.phase);
-                act(&mut progress, &spec, Some("ceo"), &agent, |case| match kind {
-                    0 => case.hand_to(AGENTS[other]),
+                act(&mut progress, &spec, Some("ceo"), &agent, |issue_edit| match kind {
+                    0 => issue_edit.hand_to(AGENTS[other]),
                     1 => {
-                        case.comment(&format!("@{}", AGENTS[other]));
+                        issue_edit.comment(&format!("@{}", AGENTS[other]));
                         Ok(())
                     }
-                    _ => case.move_to(PHASES[phase]),
+                    _ => issue_edit.move_to(PHASES[phase]),
                 });
                 prop_assert!(closed.is_none_or(|phase| phase == progress.phase));
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// Where a message came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Message {
+pub struct RouteInput {
     pub channel: String,
     pub account_id: Option<String>,
     pub peer: Option<Peer>,
@@ -53,7 +53,7 @@ impl TryFrom<String> for PeerKind {
     }
 }
 
-impl Message {
+impl RouteInput {
     /// One that is in this conversation, on no account yet.
     pub fn with(kind: PeerKind, id: impl ToString) -> Self {
         Self {

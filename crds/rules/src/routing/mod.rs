@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub(crate) use self::message::{SIGNAL_GROUP_BYTES, comparable, normal_channel};
 pub use self::{
-    message::{Message, Peer, PeerKind, normal_account},
+    message::{Peer, PeerKind, RouteInput, normal_account},
     rule::Tier,
     session_key::{caller_session_key, one_off_session_key},
 };
@@ -110,7 +110,8 @@ impl Router {
 
     /// The key of the agent's main session.
     pub fn main_session(&self, agent: &str) -> String {
-        self.keys.key(agent, &Message::default(), Audience::Owner)
+        self.keys
+            .key(agent, &RouteInput::default(), Audience::Owner)
     }
 
     /// The Channels that own their account.
@@ -151,14 +152,14 @@ impl Router {
     }
 
     /// The Channel that a normalised message came by.
-    fn channel_of(&self, message: &Message) -> Option<&Arc<Channel>> {
+    fn channel_of(&self, message: &RouteInput) -> Option<&Arc<Channel>> {
         self.accounts.get(&(
             message.channel.clone(),
             message.account_id.clone().unwrap_or_default(),
         ))
     }
 
-    fn winner(&self, message: &Message) -> Option<(Tier, &Rule)> {
+    fn winner(&self, message: &RouteInput) -> Option<(Tier, &Rule)> {
         Slot::candidates(message)
             .into_iter()
             .find_map(|(tier, slot)| {
@@ -213,12 +214,12 @@ fn account_of(channel: &Channel) -> (String, String) {
 
 impl CompanyView {
     /// For when no pairing is at hand, or only the agent matters.
-    pub fn route(&self, message: &Message) -> Route {
+    pub fn route(&self, message: &RouteInput) -> Route {
         self.route_for(message, self.presumed_audience(message), None)
     }
 
     /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
-    pub fn routes(&self, message: &Message, audience: Audience) -> Vec<Route> {
+    pub fn routes(&self, message: &RouteInput, audience: Audience) -> Vec<Route> {
         let route = |agent| self.route_for(message, audience, agent);
         match self.broadcast_of(message) {
             Some(broadcast) => broadcast.agents.iter().map(Some).map(route).collect(),
@@ -227,13 +228,13 @@ impl CompanyView {
     }
 
     /// Whom the runs work for that a message with this audience begins.
-    pub fn party(&self, message: &Message, audience: Audience) -> Party {
+    pub fn party(&self, message: &RouteInput, audience: Audience) -> Party {
         self.router.keys.party(&message.normalised(), audience)
     }
 
     /// The audience by the specs alone. A sender who needs a pairing is taken for a member, and one whose Channel is
     /// not known for an owner.
-    pub fn presumed_audience(&self, message: &Message) -> Audience {
+    pub fn presumed_audience(&self, message: &RouteInput) -> Audience {
         let message = message.normalised();
         let Some(channel) = self.router.channel_of(&message) else {
             return Audience::Owner;
@@ -260,7 +261,12 @@ impl CompanyView {
         )
     }
 
-    fn route_for(&self, message: &Message, audience: Audience, chosen: Option<&String>) -> Route {
+    fn route_for(
+        &self,
+        message: &RouteInput,
+        audience: Audience,
+        chosen: Option<&String>,
+    ) -> Route {
         let router = &self.router;
         let message = message.normalised();
         let channel = router.channel_of(&message);

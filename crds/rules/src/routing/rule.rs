@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use super::message::{
-    Message, Peer, PeerKind, comparable, normal_account, normal_channel, normal_id, normal_ids,
+    Peer, PeerKind, RouteInput, comparable, normal_account, normal_channel, normal_id, normal_ids,
 };
 
 /// The kinds of match, most specific first.
@@ -67,7 +67,7 @@ impl Slot {
     }
 
     /// The slots to look in for a normalised message, in order.
-    pub(super) fn candidates(message: &Message) -> Vec<(Tier, Self)> {
+    pub(super) fn candidates(message: &RouteInput) -> Vec<(Tier, Self)> {
         let direct = |peer: &Peer| peer.kind == PeerKind::Direct;
         let exact = |peer: &Peer| Self::Peer {
             direct: direct(peer),
@@ -162,7 +162,7 @@ impl Rule {
     }
 
     /// Whether every field holds for a message that was looked up in this rule's slot.
-    pub(super) fn holds(&self, message: &Message) -> bool {
+    pub(super) fn holds(&self, message: &RouteInput) -> bool {
         fits(&self.account, &message.account_id)
             && fits(&self.guild, &message.guild_id)
             && fits(&self.team, &message.team_id)

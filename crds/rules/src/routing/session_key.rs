@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use cadre_crds::{DmScope, SessionSettings};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::message::{Message, PeerKind};
+use super::message::{PeerKind, RouteInput};
 use crate::trust::{Audience, Party};
 
 const SEPARATORS: &AsciiSet = &CONTROLS.add(b':').add(b'%');
@@ -59,7 +59,7 @@ impl Keys {
     }
 
     /// The key for a normalised message.
-    pub(super) fn key(&self, agent: &str, message: &Message, audience: Audience) -> String {
+    pub(super) fn key(&self, agent: &str, message: &RouteInput, audience: Audience) -> String {
         let unset = if audience == Audience::Owner {
             DmScope::Main
         } else {
@@ -73,7 +73,7 @@ impl Keys {
     }
 
     /// A person's files and notes are their own also where their session is shared, and in all their threads.
-    pub(super) fn party(&self, message: &Message, audience: Audience) -> Party {
+    pub(super) fn party(&self, message: &RouteInput, audience: Audience) -> Party {
         let scope = self.scope(message).filter(|scope| *scope != DmScope::Main);
         Party::of(
             audience,
@@ -82,11 +82,11 @@ impl Keys {
     }
 
     /// A visitor reads their session's past, so no setting may give two the same one.
-    fn scope(&self, message: &Message) -> Option<DmScope> {
+    fn scope(&self, message: &RouteInput) -> Option<DmScope> {
         self.dm_scope.filter(|_| message.channel != "webchat")
     }
 
-    fn conversation(&self, message: &Message, scope: DmScope) -> String {
+    fn conversation(&self, message: &RouteInput, scope: DmScope) -> String {
         let channel = &message.channel;
         match &message.peer {
             Some(peer) if peer.kind != PeerKind::Direct => {

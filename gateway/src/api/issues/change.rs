@@ -2,19 +2,19 @@
 
 use axum::http::StatusCode;
 use cadre_crds::{Issue, IssuePhase, Priority};
-use cadre_rules::issues::{Case, Denial};
-use cadre_store::{Event, IssueRow, Which};
+use cadre_rules::issues::{Denial, IssueEdit};
+use cadre_store::{IssueFilter, IssueRow, LogEntry};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Whole, whole};
+use super::{IssueResponse, describe};
 use crate::{
     api::{
         Nothing, Reply,
         desk::Desk,
         invalid, missing, thread,
-        writes::{given, soon},
+        writes::{given, wait_for_cache},
     },
     work,
 };
@@ -50,7 +50,7 @@ async fn check_links(desk: &Desk, parent: Option<&str>, blockers: &[String]) -> 
     let rows = if parent.is_none() && blockers.is_empty() {
         Vec::new()
     } else {
-        desk.tenant.issues(Which::Listed(&[])).await?
+        desk.tenant.issues(IssueFilter::Listed(&[])).await?
     };
     let besides = |name: &str| {
         rows.iter()
@@ -74,7 +74,7 @@ async fn patch_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Repl
     let placing = ["parent", "project", "goal"]
         .iter()
         .any(|field| fields.get(field).is_some());
-    if desk.run.is_some() && (placing || !desk.case(row).may_edit_spec()) {
+    if desk.run.is_some() && (placing || !desk.issue_edit(row).may_edit_spec()) {
         return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
     }
     let issue = desk
@@ -95,7 +95,7 @@ async fn edit_spec(desk: &mut Desk, row: &mut IssueRow, fields: &Value) -> Reply
     desk.log("issue", &row.name, "edited", json!({"fields": names}))
         .await?;
     let desk = &*desk;
-    soon(|| async move {
+    wait_for_cache(|| async move {
         desk.issue(&desk.subject)
             .await
             .is_ok_and(|row| row.spec == *spec)
@@ -114,33 +114,43 @@ struct Moves {
 }
 
 impl Moves {
-    fn make(&self, desk: &Desk, case: &mut Case) -> Result<Vec<Event>, Denial> {
+    fn make(&self, desk: &Desk, issue_edit: &mut IssueEdit) -> Result<Vec<LogEntry>, Denial> {
         let Self {
             status,
             assignee,
             awaited,
             comment,
         } = self;
-        let before = (case.progress.phase, case.progress.assignee.clone());
+        let before = (
+            issue_edit.progress.phase,
+            issue_edit.progress.assignee.clone(),
+        );
         awaited
             .as_deref()
-            .map_or(Ok(()), |blockers| case.wait_for(blockers))?;
-        status.map_or(Ok(()), |status| case.move_to(status))?;
+            .map_or(Ok(()), |blockers| issue_edit.wait_for(blockers))?;
+        status.map_or(Ok(()), |status| issue_edit.move_to(status))?;
         assignee
             .as_deref()
-            .map_or(Ok(()), |agent| case.hand_to(agent))?;
+            .map_or(Ok(()), |agent| issue_edit.hand_to(agent))?;
         if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
-            case.answer()?;
+            issue_edit.answer()?;
         }
-        let now = json!({"status": case.progress.phase, "assignee": case.progress.assignee});
-        let moved = (before != (case.progress.phase, case.progress.assignee.clone()))
+        let now =
+            json!({"status": issue_edit.progress.phase, "assignee": issue_edit.progress.assignee});
+        let moved = (before
+            != (
+                issue_edit.progress.phase,
+                issue_edit.progress.assignee.clone(),
+            ))
             .then(|| desk.event(&desk.subject, "issue.updated", now));
-        let said = comment.as_deref().map(|text| thread::say(desk, case, text));
+        let said = comment
+            .as_deref()
+            .map(|text| thread::say(desk, issue_edit, text));
         Ok(moved.into_iter().chain(said.transpose()?).collect())
     }
 }
 
-pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whole> {
+pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<IssueResponse> {
     let mut row = desk.issue(&desk.subject).await?;
     let parent = desk.name_in(update.parent_id);
     let blockers = desk.names_in(update.blocked_by_issue_ids);
@@ -168,19 +178,19 @@ pub(in crate::api) async fn update(mut desk: Desk, update: Update) -> Reply<Whol
     };
     if fields != json!({}) {
         // Both parts are tried before either is made, so that a refusal changes nothing.
-        desk.is_rehearsal = true;
+        desk.is_dry_run = true;
         let mut edited = row.clone();
         let issue = patch_spec(&mut desk, &mut edited, &fields).await?;
         work::follow(&mut edited, &issue);
-        desk.try_edit(edited, |case| moves.make(&desk, case))
+        desk.try_edit(edited, |issue_edit| moves.make(&desk, issue_edit))
             .await?;
-        desk.is_rehearsal = false;
+        desk.is_dry_run = false;
         edit_spec(&mut desk, &mut row, &fields).await?;
     }
     let (row, _) = desk
-        .edit(&desk.subject, |case| moves.make(&desk, case))
+        .edit(&desk.subject, |issue_edit| moves.make(&desk, issue_edit))
         .await?;
-    Ok(whole(&desk, &row))
+    Ok(describe(&desk, &row))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -196,29 +206,31 @@ pub(in crate::api) async fn check_out(
         agent_id,
         expected_statuses,
     }: Checkout,
-) -> Reply<Whole> {
+) -> Reply<IssueResponse> {
     let name = &desk.subject;
     if desk.name(&agent_id) != desk.caller {
         return Err(Denial::Forbidden("an agent checks an issue out only for itself").into());
     }
     // An issue that has just gone to someone outside the caller's line is a conflict all the same.
     let exists = desk.view.issues.all.contains_key(name);
-    let edit = desk.edit(name, |case| {
-        case.check_out(&expected_statuses)
+    let edit = desk.edit(name, |issue_edit| {
+        issue_edit
+            .check_out(&expected_statuses)
             .map(|()| vec![desk.event(name, "issue.checked_out", json!({}))])
     });
     match edit.await {
         Err(refusal) if exists && refusal.0.status == StatusCode::NOT_FOUND => {
             Err(Denial::Conflict("another agent has this issue; do not try again").into())
         }
-        edited => Ok(whole(&desk, &edited?.0)),
+        edited => Ok(describe(&desk, &edited?.0)),
     }
 }
 
-pub(in crate::api) async fn release(desk: Desk, _: Nothing) -> Reply<Whole> {
-    let edit = desk.edit(&desk.subject, |case| {
-        case.release()
+pub(in crate::api) async fn release(desk: Desk, _: Nothing) -> Reply<IssueResponse> {
+    let edit = desk.edit(&desk.subject, |issue_edit| {
+        issue_edit
+            .release()
             .map(|()| vec![desk.event(&desk.subject, "issue.released", json!({}))])
     });
-    Ok(whole(&desk, &edit.await?.0))
+    Ok(describe(&desk, &edit.await?.0))
 }

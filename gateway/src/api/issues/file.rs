@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Whole, whole};
+use super::{IssueResponse, describe};
 use crate::{
     api::{Reply, desk::Desk, invalid, refuse, writes::named_after},
     work,
@@ -64,7 +64,7 @@ pub(in crate::api) fn check_references(desk: &Desk, spec: &IssueSpec) -> Reply<(
         .map_or(Ok(()), |why| Err(invalid(why)))
 }
 
-pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
+pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<IssueResponse> {
     let mut spec = IssueSpec::default();
     spec.title = new.title;
     spec.description = new.description;
@@ -78,7 +78,7 @@ pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
     spec.project = desk
         .run
         .as_ref()
-        .and_then(|run| run.booking.project.clone())
+        .and_then(|run| run.attribution.project.clone())
         .or(desk.name_in(new.project_id));
     spec.blocked_by = desk.names_in(new.blocked_by_issue_ids);
     spec.backlog =
@@ -138,5 +138,5 @@ pub(in crate::api) async fn create(mut desk: Desk, new: New) -> Reply<Whole> {
     .await?;
     row.seen.created_at = chrono::Utc::now();
     row.seen.updated_at = chrono::Utc::now();
-    Ok(whole(&desk, &row))
+    Ok(describe(&desk, &row))
 }

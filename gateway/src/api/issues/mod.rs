@@ -8,7 +8,7 @@ use cadre_rules::{
     budget::Amount,
     issues::{halts, is_closed, published_phase},
 };
-use cadre_store::{IssueRow, Which};
+use cadre_store::{IssueFilter, IssueRow};
 pub(super) use change::{check_out, release, update};
 use chrono::{DateTime, Utc};
 pub(super) use file::{check_references, create};
@@ -76,7 +76,7 @@ struct Link {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Issue")]
-pub(super) struct Whole {
+pub(super) struct IssueResponse {
     #[serde(flatten)]
     summary: Summary,
     description: Option<String>,
@@ -203,7 +203,7 @@ pub(super) fn summary(desk: &Desk, row: &IssueRow) -> Summary {
     }
 }
 
-fn whole(desk: &Desk, row: &IssueRow) -> Whole {
+fn describe(desk: &Desk, row: &IssueRow) -> IssueResponse {
     let issues = &desk.view.issues;
     let blocks = issues.all.iter().filter(|(_, other)| {
         other
@@ -213,7 +213,7 @@ fn whole(desk: &Desk, row: &IssueRow) -> Whole {
             .flatten()
             .any(|name| *name == row.name)
     });
-    Whole {
+    IssueResponse {
         summary: summary(desk, row),
         description: row.spec.description.clone(),
         hindrance: hindrance(desk, row),
@@ -235,8 +235,8 @@ fn whole(desk: &Desk, row: &IssueRow) -> Whole {
     }
 }
 
-pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<Whole> {
-    Ok(whole(&desk, &desk.readable_issue().await?))
+pub(super) async fn get(desk: Desk, _: Nothing) -> Reply<IssueResponse> {
+    Ok(describe(&desk, &desk.readable_issue().await?))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -253,9 +253,9 @@ pub(super) struct Filter {
 
 /// Those that the caller may see, most urgent first.
 pub(super) async fn recent(desk: &Desk) -> Reply<Vec<IssueRow>> {
-    let mut rows = desk.tenant.issues(Which::Recent).await?;
+    let mut rows = desk.tenant.issues(IssueFilter::Recent).await?;
     rows.retain_mut(|row| {
-        (row.listed || is_closed(row.progress.phase)) && desk.case(row).is_visible()
+        (row.listed || is_closed(row.progress.phase)) && desk.issue_edit(row).is_visible()
     });
     rows.sort_by_key(|row| row.spec.priority.unwrap_or_default());
     Ok(rows)
@@ -313,7 +313,7 @@ pub(super) struct Woken {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct HeartbeatContext {
-    issue: Whole,
+    issue: IssueResponse,
     ancestors: Vec<Link>,
     project: Option<Project>,
     goal: Option<Goal>,
@@ -337,7 +337,7 @@ pub(super) async fn context(
 ) -> Reply<HeartbeatContext> {
     let row = desk.readable_issue().await?;
     let thread = thread::read(&desk).await?;
-    let issue = whole(&desk, &row);
+    let issue = describe(&desk, &row);
     let wanted = wake_comment_id.and_then(|id| id.parse().ok());
     let (latest_comment_id, latest_comment_at) = thread
         .first()

@@ -4,7 +4,7 @@ use cadre_harness::{
     Company,
     chats::{Kind, Said},
 };
-use cadre_store::{Entering, Store};
+use cadre_store::{NewInbound, Store};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -65,7 +65,7 @@ async fn a_message_brings_ten_files_and_eight_links_are_fetched_at_once() {
     tenant
         .take_in(
             "bot",
-            &[Entering {
+            &[NewInbound {
                 key: "many".into(),
                 lane: "many".into(),
                 body: arrival.to_string(),

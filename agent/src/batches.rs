@@ -1,0 +1,202 @@
+//! Copying a folder in parcels. The agent and `cadre workspace` each use both halves.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, Read, Seek, SeekFrom},
+    os::unix::fs::{FileExt, PermissionsExt},
+    path::{Component, Path},
+};
+
+use base64::prelude::*;
+use cadre_protocol::{BATCH_BYTES, FileBatch, FileChunk};
+use walkdir::WalkDir;
+
+use crate::text;
+
+const PIECES: usize = 200;
+
+/// What comes after `offset` in the file `after`, in name order. After the last there is no piece.
+pub fn pack(root: &Path, after: &str, offset: u64) -> io::Result<FileBatch> {
+    let mut batch = FileBatch::default();
+    let mut room = BATCH_BYTES;
+    let after = Path::new(after);
+    let relative = |entry: &walkdir::DirEntry| {
+        entry
+            .path()
+            .strip_prefix(root)
+            .unwrap_or(entry.path())
+            .to_owned()
+    };
+    let is_ahead = |entry: &walkdir::DirEntry| {
+        *relative(entry) >= *after || after.starts_with(relative(entry))
+    };
+    for entry in WalkDir::new(root)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_ahead)
+    {
+        let entry = entry?;
+        let path = relative(&entry);
+        let facts = entry.metadata()?;
+        let start = if path == after { offset } else { 0 };
+        if facts.is_dir() || (path == after && start >= facts.len()) {
+            continue;
+        }
+        let Some(name) = path
+            .to_str()
+            .filter(|name| facts.is_file() && name.len() <= 1024)
+        else {
+            batch
+                .skipped
+                .extend((batch.skipped.len() < 100).then(|| format!("{:.200}", path.display())));
+            continue;
+        };
+        let mut file = text::open(entry.path()).map_err(|error| at(name, error))?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(start))?;
+        room -= file.take(room as u64).read_to_end(&mut bytes)?;
+        let is_last = start + bytes.len() as u64 >= facts.len();
+        let executable = facts.permissions().mode() & 0o100 != 0;
+        batch.pieces.push(FileChunk {
+            path: name.into(),
+            offset: start,
+            data: BASE64_STANDARD.encode(bytes),
+            is_last,
+            executable,
+        });
+        if room == 0 || batch.pieces.len() == PIECES {
+            break;
+        }
+    }
+    Ok(batch)
+}
+
+/// Where to go on after this parcel, if it had anything.
+pub fn resume_after(batch: &FileBatch) -> Option<(String, u64)> {
+    let last = batch.pieces.last()?;
+    let length = BASE64_STANDARD
+        .decode(&last.data)
+        .map_or(0, |bytes| bytes.len() as u64);
+    Some((
+        last.path.clone(),
+        if last.is_last {
+            u64::MAX
+        } else {
+            last.offset + length
+        },
+    ))
+}
+
+fn at(path: &str, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{path}: {error}"))
+}
+
+/// A file is replaced only once it is whole. No path and no link leads out of `root`.
+pub fn unpack(root: &Path, batch: &FileBatch) -> io::Result<()> {
+    let write = |FileChunk {
+                     path,
+                     offset,
+                     data,
+                     is_last,
+                     executable,
+                 }: &FileChunk| {
+        let relative = Path::new(path);
+        let full = root.join(path);
+        let has_link = relative
+            .ancestors()
+            .skip(1)
+            .any(|part| root.join(part).is_symlink() && part != Path::new(""));
+        if path.is_empty()
+            || has_link
+            || !relative
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Err(io::Error::other(
+                "it leads out of the folder, or through a link",
+            ));
+        }
+        full.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let partial = full.with_file_name(".cadre-partial");
+        if *offset == 0 {
+            // It may not be there.
+            let _ = fs::remove_file(&partial);
+            File::create_new(&partial)?;
+        } else if !partial
+            .symlink_metadata()
+            .is_ok_and(|facts| facts.is_file() && facts.len() >= *offset)
+        {
+            return Err(io::Error::other("its start is missing; copy it again"));
+        }
+        let file = File::options().write(true).open(&partial)?;
+        file.write_all_at(
+            &BASE64_STANDARD.decode(data).map_err(io::Error::other)?,
+            *offset,
+        )?;
+        if *is_last {
+            file.set_permissions(Permissions::from_mode(if *executable {
+                0o755
+            } else {
+                0o644
+            }))?;
+            file.sync_data()?;
+            fs::rename(partial, full)?;
+        }
+        Ok(())
+    };
+    batch
+        .pieces
+        .iter()
+        .try_for_each(|piece| write(piece).map_err(|error| at(&piece.path, error)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_arrives_whole_and_nothing_lands_outside() {
+        let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let sizes = [
+            ("a/b", BATCH_BYTES),
+            ("a.b", 0),
+            ("a-b/한글", 2 * BATCH_BYTES + 1),
+            ("z", 3),
+        ];
+        let bytes = |size| Vec::from_iter((0..size).map(|place| (place % 251) as u8));
+        for (name, size) in sizes {
+            crate::volume::replace(&from.path().join(name), &bytes(size), 0o644).unwrap();
+        }
+        let mut next = Some((String::new(), 0));
+        while let Some((path, offset)) = next {
+            let batch = pack(from.path(), &path, offset).unwrap();
+            unpack(to.path(), &batch).unwrap();
+            next = resume_after(&batch);
+        }
+        assert!(
+            sizes
+                .iter()
+                .all(|(name, size)| fs::read(to.path().join(name)).unwrap() == bytes(*size))
+        );
+
+        std::os::unix::fs::symlink(from.path(), to.path().join("out")).unwrap();
+        for path in ["../x", "/tmp/x", "out/x", ""] {
+            let piece = FileChunk {
+                path: path.into(),
+                is_last: true,
+                ..FileChunk::default()
+            };
+            assert!(
+                unpack(
+                    to.path(),
+                    &FileBatch {
+                        pieces: vec![piece],
+                        ..FileBatch::default()
+                    }
+                )
+                .is_err(),
+                "{path}"
+            );
+        }
+    }
+}

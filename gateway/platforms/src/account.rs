@@ -1,0 +1,134 @@
+//! As much of a Channel as its connection depends on.
+
+use std::collections::BTreeMap;
+
+use cadre_crds::{ChannelSpec, ChannelType};
+use cadre_rules::{
+    channels::{admits_room, group_id},
+    routing::{PeerKind, RouteInput},
+    secrets::{
+        APP_TOKEN_KEY, SASL_KEY, SERVICE_ACCOUNT_KEY, SIGNING_KEY, SecretProblem, TOKEN_KEY,
+        VERIFY_KEY, check_keys,
+    },
+};
+use reqwest::Url;
+
+use crate::Fault;
+
+/// When this changes, the connection is made again. It has no `Debug`, for the secrets in it.
+#[derive(Clone, PartialEq)]
+pub struct Account {
+    pub(crate) platform: ChannelType,
+    base_url: Option<String>,
+    secrets: BTreeMap<&'static str, String>,
+    pub(crate) problem: Option<SecretProblem>,
+    pub sends_per_minute: Option<u32>,
+    pub(crate) webhook_url: Option<String>,
+    pub(crate) phone_number_id: String,
+    pub(crate) phone_number: String,
+    pub(crate) app_id: String,
+    pub(crate) tenant_id: String,
+    pub(crate) token_url: Option<String>,
+    pub(crate) keys_url: Option<String>,
+    pub(crate) relays: Vec<String>,
+    pub(crate) nick: String,
+    /// Those that are listed, where a bot joins or checks them by itself.
+    pub(crate) rooms: Vec<String>,
+}
+
+impl Account {
+    /// `read` gives one key of a Secret.
+    pub fn of(
+        spec: &ChannelSpec,
+        read: impl Fn(&str, &str) -> Result<String, SecretProblem>,
+    ) -> Self {
+        let secret = |key| read(&spec.secret_ref.as_ref()?.name, key).ok();
+        let keys = [
+            TOKEN_KEY,
+            SIGNING_KEY,
+            APP_TOKEN_KEY,
+            VERIFY_KEY,
+            SASL_KEY,
+            SERVICE_ACCOUNT_KEY,
+        ];
+        let joins = matches!(
+            spec.type_,
+            ChannelType::Irc | ChannelType::Matrix | ChannelType::NextcloudTalk
+        );
+        let rooms = spec
+            .groups
+            .iter()
+            .flatten()
+            .filter_map(|group| Some(group_id(spec.type_, group.id.as_ref()?)));
+        let is_joined = |id: &&str| {
+            joins && *id != "*" && admits_room(spec, &RouteInput::with(PeerKind::Group, id)).is_ok()
+        };
+        Self {
+            platform: spec.type_,
+            base_url: spec.base_url.clone(),
+            secrets: keys
+                .into_iter()
+                .filter_map(|key| Some((key, secret(key)?)))
+                .collect(),
+            problem: check_keys(spec, |name, key| read(name, key).map(drop)).err(),
+            sends_per_minute: spec.sends_per_minute.map(i32::unsigned_abs),
+            webhook_url: spec.webhook_url.clone(),
+            phone_number_id: spec.phone_number_id.clone().unwrap_or_default(),
+            phone_number: spec.phone_number.clone().unwrap_or_default(),
+            app_id: spec.app_id.clone().unwrap_or_default(),
+            tenant_id: spec.tenant_id.clone().unwrap_or_default(),
+            token_url: spec.token_url.clone(),
+            keys_url: spec.keys_url.clone(),
+            relays: spec.relays.clone().unwrap_or_default(),
+            nick: spec.nick.clone().unwrap_or_default(),
+            rooms: rooms.filter(is_joined).map(Into::into).collect(),
+        }
+    }
+
+    pub(crate) fn secret(&self, key: &str) -> Result<Option<String>, Fault> {
+        match self.secrets.get(key) {
+            Some(value) if value.contains(char::is_control) => Err(Fault::denied(format_args!(
+                "the Secret's key {key} holds a line break; give it the value alone"
+            ))),
+            value => Ok(value.cloned()),
+        }
+    }
+
+    pub(crate) fn needed(&self, key: &str) -> Result<String, Fault> {
+        self.secret(key)?
+            .ok_or_else(|| Fault::denied(format_args!("the Secret has no key {key}; add it")))
+    }
+
+    /// Null if it is missing or no JSON.
+    pub(crate) fn service_account(&self) -> serde_json::Value {
+        self.secrets
+            .get(SERVICE_ACCOUNT_KEY)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default()
+    }
+
+    /// `baseUrl`, else `usual`. One with no path gets that of `usual`.
+    pub(crate) fn base(&self, usual: &str) -> Result<Url, Fault> {
+        let parse = |text| {
+            Url::parse(text)
+                .map_err(|error| Fault::denied(format_args!("baseUrl is no URL: {error}")))
+        };
+        let mut base = parse(self.base_url.as_deref().unwrap_or(usual))?;
+        if base.path() == "/" {
+            base.set_path(parse(usual)?.path());
+        }
+        Ok(base)
+    }
+
+    /// The only way to read a fault: as one short line with no secret in it.
+    pub fn explain(&self, fault: &Fault) -> String {
+        let hide = |text: String, secret: &String| text.replace(secret, "[hidden]");
+        format!(
+            "{:.400}",
+            self.secrets
+                .values()
+                .fold(fault.why.clone(), hide)
+                .replace(char::is_control, " ")
+        )
+    }
+}

@@ -1,0 +1,386 @@
+//! Discord: its events and its REST API.
+
+mod gateway;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{PeerKind, RouteInput},
+    secrets::TOKEN_KEY,
+};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+
+use self::gateway::{Connection, Event, Session};
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, InboundMessage, InboundSink,
+    Item, Pace, Platform, Remedy, Stamp, Web,
+    markup::{self, Style},
+    web::{Answer, Api, Fields, download, take_mention, without_nulls},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: markup::escape_markdown,
+    wrap: |style, inner| match style {
+        // Discord shows no link whose label is an address.
+        Style::Link(url) if inner == *url => inner,
+        Style::Link(url) => format!("[{inner}](<{url}>)"),
+        _ => markup::wrap_markdown(style, inner),
+    },
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 2000,
+};
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+/// Discord resets the token of a bot that uses up its 1000 sessions a day.
+const SPARE_SESSIONS: u64 = 50;
+
+pub(crate) struct Discord {
+    api: Api,
+    token: String,
+    /// By channel: its parent, if it is a thread.
+    parents: Cache<String, Option<String>>,
+}
+
+impl Discord {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let token = account.needed(TOKEN_KEY)?;
+        Ok(Self {
+            api: Api::new(web, account.base("https://discord.com/api/v10")?),
+            token: format!("Bot {}", token.trim_start_matches("Bot ")),
+            parents: Cache::new(10_000),
+        })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let agent = concat!(
+            "DiscordBot (https://cadre.dev, ",
+            env!("CARGO_PKG_VERSION"),
+            ")"
+        );
+        self.api
+            .request(method, path)
+            .header("authorization", &self.token)
+            .header("user-agent", agent)
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
+        result(self.request(Method::GET, path)).await
+    }
+
+    async fn connect(&self, bot: &str, saved: Option<Session>) -> Result<Connection, Fault> {
+        // A session on a server that is gone, or is not for this tenant to reach, is given up.
+        if let Some(session) = saved
+            && let Ok(connection) = Connection::resume(&self.api.web, &self.token, session).await
+        {
+            return Ok(connection);
+        }
+        let gateway = self.get(&["gateway", "bot"]).await?;
+        let limit = &gateway["session_start_limit"];
+        if limit["remaining"]
+            .as_u64()
+            .is_some_and(|left| left < SPARE_SESSIONS)
+        {
+            let wait = Remedy::Wait(Duration::from_millis(
+                limit["reset_after"].as_u64().unwrap_or(0).min(86_400_000),
+            ));
+            return Err(Fault::new(
+                wait,
+                "the bot has nearly used up today's sessions; stop whatever else has its token",
+            ));
+        }
+        Connection::identify(
+            &self.api.web,
+            &self.token,
+            bot,
+            gateway["url"].as_str().unwrap_or_default(),
+        )
+        .await
+    }
+
+    async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
+        let ask = async {
+            match self.get(&["channels", channel]).await {
+                Ok(found) => Ok(found["parent_id"]
+                    .text()
+                    .filter(|_| matches!(found["type"].as_u64(), Some(10..=12)))),
+                // It has been deleted since.
+                Err(fault) if fault.remedy == Remedy::None => Ok(None),
+                Err(fault) => Err(fault),
+            }
+        };
+        self.parents
+            .try_get_with(channel.into(), ask)
+            .await
+            .map_err(std::sync::Arc::unwrap_or_clone)
+    }
+
+    async fn received(&self, event: &Value, me: &str) -> Result<Option<InboundMessage>, Fault> {
+        let Some(mut received) = received(event, me) else {
+            return Ok(None);
+        };
+        if received.route_input.guild_id.is_some() {
+            let parent = self.parent_of(&received.address.chat).await?;
+            received.route_input.parent_peer =
+                parent.and_then(|parent| RouteInput::with(PeerKind::Channel, parent).peer);
+        }
+        Ok(Some(received))
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let answer = Answer::to(request).await?;
+    match answer.status.is_success() {
+        true => Ok(answer.body),
+        false => Err(answer.fault(
+            answer.remedy(answer.body["retry_after"].as_f64()),
+            &answer.body["message"],
+        )),
+    }
+}
+
+pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
+    let message = &event["d"];
+    let is_reaction = match event["t"].as_str()? {
+        "MESSAGE_CREATE" if matches!(message["type"].as_u64(), None | Some(0 | 19)) => false,
+        "MESSAGE_REACTION_ADD" => true,
+        _ => return None,
+    };
+    let author = Some(if is_reaction {
+        &message["member"]["user"]
+    } else {
+        &message["author"]
+    })
+    .filter(|author| author["bot"] != true)?;
+    let sender = author["id"]
+        .text()
+        .or(message["user_id"].text())
+        .filter(|id| id != me)?;
+    let chat = message["channel_id"].text()?;
+    let guild_id = message["guild_id"].text();
+    let id = message["id"].text().or(message["message_id"].text())?;
+    let emoji = message["emoji"]["name"].text();
+    let route_input = if guild_id.is_some() {
+        RouteInput::with(PeerKind::Channel, &chat)
+    } else {
+        RouteInput::with(PeerKind::Direct, &sender)
+    };
+    let content = message["content"]
+        .as_str()
+        .unwrap_or_default()
+        .replace("<@!", "<@");
+    let text = take_mention(&content, &format!("<@{me}>")).0;
+    let replied = &message["referenced_message"];
+    let name = [
+        &message["member"]["nick"],
+        &author["global_name"],
+        &author["username"],
+    ]
+    .into_iter()
+    .find_map(Fields::text);
+    let attached = |file: &Value| {
+        Some(Attachment {
+            reference: file["url"].text()?,
+            name: file["filename"].text(),
+            mime: file["content_type"].text(),
+        })
+    };
+    // A snapshot is a forwarded message, and does not say whose it was.
+    let snapshots = || {
+        message["message_snapshots"]
+            .each()
+            .map(|snapshot| &snapshot["message"])
+    };
+    let forward = |snapshot: &Value| Forward {
+        author: None,
+        text: snapshot["content"].text().unwrap_or_default(),
+    };
+    let files = [message]
+        .into_iter()
+        .chain(snapshots())
+        .flat_map(|part| part["attachments"].each());
+    Some(InboundMessage {
+        key: emoji
+            .as_ref()
+            .map_or_else(|| id.clone(), |emoji| format!("{id}/{sender}/{emoji}")),
+        address: Address {
+            chat,
+            message: Some(id),
+            quotes: guild_id.is_some(),
+            ..Address::default()
+        },
+        route_input: RouteInput {
+            guild_id,
+            member_role_ids: message["member"]["roles"]
+                .each()
+                .filter_map(Fields::text)
+                .collect(),
+            ..route_input
+        },
+        sender: Sender {
+            id: sender,
+            name: name.unwrap_or_default(),
+            ..Sender::default()
+        },
+        text: emoji.unwrap_or(text),
+        is_mention: message["mentions"]
+            .each()
+            .chain([&replied["author"]])
+            .any(|user| user["id"] == me),
+        quoted: replied["content"].text(),
+        forwards: snapshots().map(forward).collect(),
+        attachments: files.filter_map(attached).collect(),
+        is_reaction,
+    })
+}
+
+#[async_trait]
+impl Platform for Discord {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 2,
+                millis: 1300,
+            },
+            in_all: Pace {
+                burst: 10,
+                millis: 30,
+            },
+            typing: Some(Duration::from_secs(8)),
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.get(&["users", "@me"]).await?["id"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        Ok(self.get(&["users", "@me"]).await?["username"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    /// It returns at each close, so that the gateway's backoff and the count of sessions apply.
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let me = self.get(&["users", "@me"]).await?;
+        let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());
+        let saved = sink
+            .cursor()
+            .await
+            .and_then(|text| serde_json::from_str::<Session>(&text).ok());
+        let mut connection = self
+            .connect(&bot, saved.filter(|session| session.bot == bot))
+            .await?;
+        let mut is_open = false;
+        loop {
+            let event = connection.next().await?;
+            let cursor = Some(json!(connection.session()).to_string());
+            match event {
+                Event::Opened => {
+                    is_open = true;
+                    sink.receive(Vec::new(), cursor).await;
+                    sink.connected(&name).await;
+                }
+                Event::Dispatch(event) => {
+                    if let Some(received) = self.received(&event, &bot).await? {
+                        sink.receive(vec![received], cursor).await;
+                    }
+                }
+                Event::Closed(fault) => {
+                    sink.receive(Vec::new(), cursor).await;
+                    // Discord moves sessions between its servers several times a day.
+                    return if is_open && fault.remedy == Remedy::Retry {
+                        Ok(())
+                    } else {
+                        Err(fault)
+                    };
+                }
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        to: &Address,
+        item: Item<'_>,
+        Stamp { key, .. }: Stamp<'_>,
+    ) -> Result<(), Fault> {
+        let open = || {
+            result(
+                self.request(Method::POST, &["users", "@me", "channels"])
+                    .json(&json!({"recipient_id": to.chat})),
+            )
+        };
+        let chat = if to.is_person {
+            open().await?["id"].text().unwrap_or_default()
+        } else {
+            to.chat.clone()
+        };
+        let reference = to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes)
+            .map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
+        let mut fields = without_nulls(json!({
+            "nonce": key, "enforce_nonce": true, "flags": SUPPRESS_EMBEDS, "allowed_mentions": {"parse": []}, "message_reference": reference,
+        }));
+        let post = self.request(Method::POST, &["channels", &chat, "messages"]);
+        let request = match item {
+            Item::Marked { text, .. } | Item::Plain(text) | Item::Picture(text) => {
+                fields["content"] = text.into();
+                post.json(&fields)
+            }
+            Item::File(file) => post.multipart(
+                Form::new()
+                    .text("payload_json", fields.to_string())
+                    .part("files[0]", file.part()?),
+            ),
+            Item::Reaction(emoji) => {
+                let path = [
+                    "channels",
+                    &chat,
+                    "messages",
+                    to.message.as_deref().unwrap_or_default(),
+                    "reactions",
+                    emoji,
+                    "@me",
+                ];
+                self.request(Method::PUT, &path).header("content-length", 0)
+            }
+        };
+        result(request).await.map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        result(
+            self.request(Method::POST, &["channels", &to.chat, "typing"])
+                .header("content-length", 0),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(
+            self.api.file(
+                Method::GET,
+                &file.reference,
+                &["discordapp.com", "discordapp.net"],
+            )?,
+            most_bytes,
+        )
+        .await
+    }
+}

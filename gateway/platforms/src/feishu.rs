@@ -1,0 +1,353 @@
+//! Feishu and Lark, by encrypted webhooks.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_lc_rs::cipher::{AES_256, DecryptionContext, PaddedBlockDecryptingKey, UnboundCipherKey};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    secrets::{SIGNING_KEY, TOKEN_KEY},
+};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
+    Pace, Platform, Remedy, Stamp, Upload, Web,
+    grant::Grant,
+    markup::{self, escape_markdown, no_pictures, no_tags},
+    web::{Answer, Api, Fields, download, for_an_hour, is_secret},
+};
+
+/// A request may have 30 KB, and holds its text as JSON within JSON.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, is_code| {
+        no_tags(&if is_code {
+            text.into()
+        } else {
+            no_pictures(&escape_markdown(text, false))
+        })
+    },
+    wrap: markup::wrap_markdown,
+    has_links: true,
+    by_lines: false,
+    size: |text| text.len() + 3 * text.matches(['"', '\\', '\n', '\t']).count(),
+    limit: 20_000,
+};
+const CHALLENGE_BYTES: usize = 1024;
+/// With a number, it holds the place of a mention.
+const MENTION: &str = "@_user_";
+/// More than the gateway takes, so that it says that some were left out.
+const FILES: usize = 20;
+
+pub(crate) struct Feishu {
+    api: Api,
+    grant: Grant,
+    encrypt_key: String,
+    me: OnceCell<Value>,
+    names: Cache<String, Option<String>>,
+}
+
+impl Feishu {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("https://open.feishu.cn/open-apis")?);
+        let issuer = api.clone();
+        let app = json!({"app_id": account.app_id, "app_secret": account.needed(TOKEN_KEY)?});
+        let ask = move || {
+            Ok(issuer
+                .request(
+                    Method::POST,
+                    &["auth", "v3", "tenant_access_token", "internal"],
+                )
+                .json(&app))
+        };
+        Ok(Self {
+            api,
+            grant: Grant::new(ask),
+            encrypt_key: account.needed(SIGNING_KEY)?,
+            me: OnceCell::new(),
+            names: for_an_hour(),
+        })
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
+        self.grant
+            .call(self.api.request(Method::GET, path), result)
+            .await
+    }
+
+    fn im(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.api.request(method, &[&["im", "v1"], path].concat())
+    }
+
+    /// The message's type, and its content.
+    async fn upload(&self, file: Upload<'_>) -> Result<(&str, Value), Fault> {
+        let (kind, form) = match file.is_photo() {
+            true => ("image", Form::new().text("image_type", "message")),
+            false => (
+                "file",
+                Form::new()
+                    .text("file_type", "stream")
+                    .text("file_name", file.name.to_owned()),
+            ),
+        };
+        let request = self
+            .im(Method::POST, &[&format!("{kind}s")])
+            .multipart(form.part(kind, file.part()?));
+        Ok((
+            kind,
+            self.grant.call(request, result).await?["data"].clone(),
+        ))
+    }
+
+    fn decrypt(&self, hook: &Hook) -> Option<Value> {
+        let mut sealed = BASE64_STANDARD
+            .decode(hook.json().ok()?["encrypt"].as_str()?)
+            .ok()?;
+        let (iv, blocks) = sealed.split_first_chunk_mut::<16>()?;
+        let key = UnboundCipherKey::new(&AES_256, &Sha256::digest(&self.encrypt_key)).ok()?;
+        let opened = PaddedBlockDecryptingKey::cbc_pkcs7(key)
+            .ok()?
+            .decrypt(blocks, DecryptionContext::Iv128((*iv).into()));
+        crate::web::parse(opened.ok()?)
+    }
+}
+
+fn result(answer: Answer) -> Result<Value, Fault> {
+    let remedy = match answer.body["code"].as_u64() {
+        Some(0) => return Ok(answer.body),
+        Some(230_020 | 99_991_400) => answer.wait(answer.seconds("x-ogw-ratelimit-reset")),
+        Some(99_991_661..=99_991_668) => Remedy::Credentials,
+        // The same `uuid` is still on its way.
+        Some(230_049) => Remedy::Retry,
+        Some(_) if answer.status.is_success() => Remedy::None,
+        _ => answer.remedy(None),
+    };
+    let words = answer.body["msg"]
+        .text()
+        .map(|words| format!("{words} (code {})", answer.body["code"]));
+    Err(answer.fault(remedy, &words.into()))
+}
+
+pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
+    let message = &event["message"];
+    let from = Some(&event["sender"]).filter(|from| from["sender_type"] == "user")?;
+    let id = message["message_id"].text()?;
+    let content = message["content"].as_str()?.parse::<Value>().ok()?;
+    let sender = Sender {
+        id: from["sender_id"]["open_id"].text()?,
+        ..Sender::default()
+    };
+    let group = Some(message["chat_id"].text()?).filter(|_| message["chat_type"] != "p2p");
+    let topic = message["thread_id"]
+        .text()
+        .map(|_| message["root_id"].text().unwrap_or(id.clone()));
+    let mut received = InboundMessage::new(id.clone(), sender, group).in_thread(topic);
+    received.address.quotes = !received.address.is_person;
+
+    // Rich text is lines of pieces, and any other message is like one such piece.
+    let mut lines = Vec::from_iter(
+        content["content"]
+            .each()
+            .map(|line| Vec::from_iter(line.each())),
+    );
+    lines.insert(0, vec![&content]);
+    let words = |piece: &&Value| {
+        ["text", "user_id", "title"]
+            .into_iter()
+            .find_map(|field| piece[field].text())
+    };
+    let text = Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| String::from_iter(line.iter().filter_map(words))),
+    )
+    .join("\n");
+    let is_me = |mention: &Value| mention["id"]["open_id"] == *me;
+    let names = HashMap::<_, _>::from_iter(message["mentions"].each().filter_map(|mention| {
+        let name = if is_me(mention) {
+            String::new()
+        } else {
+            format!("@{}", mention["name"].name().unwrap_or_default())
+        };
+        Some((mention["key"].as_str()?.strip_prefix(MENTION)?, name))
+    }));
+    let spell = |piece: &str| {
+        // The longest, since `@_user_1` begins `@_user_10`.
+        let named = (1..=4).rev().find_map(|end| {
+            Some(format!(
+                "{}{}",
+                names.get(piece.get(..end)?)?,
+                &piece[end..]
+            ))
+        });
+        named.unwrap_or_else(|| format!("{MENTION}{piece}"))
+    };
+    let mut pieces = text.split(MENTION);
+    let text = String::from_iter(
+        pieces
+            .next()
+            .map(String::from)
+            .into_iter()
+            .chain(pieces.map(spell)),
+    );
+    received.is_mention = message["mentions"].each().any(is_me);
+    let attached = |piece: &&Value| {
+        let (kind, key) = ["file", "image"]
+            .into_iter()
+            .find_map(|kind| Some((kind, piece[format!("{kind}_key")].text()?)))?;
+        let mime = (kind == "image").then(|| "image/jpeg".into());
+        Some(Attachment {
+            reference: format!("{id} {key} {kind}"),
+            name: piece["file_name"].text(),
+            mime,
+        })
+    };
+    Some(InboundMessage {
+        text: text.trim().into(),
+        attachments: lines
+            .iter()
+            .flatten()
+            .filter_map(attached)
+            .take(FILES)
+            .collect(),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for Feishu {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 2,
+                millis: 334,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 65,
+            },
+            typing: None,
+            files: Files::Uploaded,
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["open_id"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        self.grant.forget().await;
+        Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["app_name"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let parts = [
+            hook.header("x-lark-request-timestamp"),
+            hook.header("x-lark-request-nonce"),
+            &self.encrypt_key,
+        ];
+        let expected = hex::encode(
+            Sha256::new()
+                .chain_update(parts.concat())
+                .chain_update(&hook.body)
+                .finalize(),
+        );
+        let is_signed = is_secret(hook.header("x-lark-signature"), &expected);
+        // Feishu does not sign the request that checks the address. Every other unsigned one gets the
+        // same answer, which says nothing of its padding.
+        let event = (is_signed || hook.body.len() <= CHALLENGE_BYTES)
+            .then(|| self.decrypt(hook))
+            .flatten()
+            .unwrap_or_default();
+        let is_word = |word: &String| {
+            word.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        match event["challenge"].text().filter(is_word) {
+            Some(challenge) if event["type"] == "url_verification" => Ok(Hooked {
+                answer: json!({"challenge": challenge}),
+                ..Hooked::default()
+            }),
+            _ if !is_signed => Err(Fault::forged()),
+            _ if event.is_null() => Err(Fault::refused(
+                "the event is not encrypted with this Channel's signingSecret",
+            )),
+            _ if event["header"]["event_type"] != "im.message.receive_v1" => Ok(Hooked::default()),
+            _ => {
+                let me = self
+                    .me
+                    .get_or_try_init(|| self.get(&["bot", "v3", "info"]))
+                    .await
+                    .map_err(Fault::not_the_senders)?;
+                Ok(Hooked::from_iter(received(
+                    &event["event"],
+                    &me["bot"]["open_id"],
+                )))
+            }
+        }
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let (kind, content) = match item {
+            Item::Marked { text, .. } => (
+                "post",
+                json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}}),
+            ),
+            Item::File(file) => self.upload(file).await?,
+            _ => ("text", json!({"text": no_tags(item.text()?)})),
+        };
+        let mut fields =
+            json!({"msg_type": kind, "content": content.to_string(), "uuid": stamp.key});
+        // What was refused may be the reply to a message that is gone.
+        let quoted = to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes && !matches!(item, Item::Plain(_)));
+        let request = match quoted.or(to.thread.as_ref()) {
+            Some(id) => {
+                fields["reply_in_thread"] = to.thread.is_some().into();
+                self.im(Method::POST, &["messages", id, "reply"])
+            }
+            None => {
+                fields["receive_id"] = to.chat.as_str().into();
+                let kind = if to.is_person { "open_id" } else { "chat_id" };
+                self.im(Method::POST, &["messages"])
+                    .query(&[("receive_id_type", kind)])
+            }
+        };
+        self.grant
+            .call(request.json(&fields), result)
+            .await
+            .map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let mut parts = file.reference.split(' ');
+        let [message, key, kind] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        let request = self
+            .im(Method::GET, &["messages", message, "resources", key])
+            .query(&[("type", kind)]);
+        download(request.bearer_auth(self.grant.token().await?), most_bytes).await
+    }
+
+    async fn name_of(&self, id: &str) -> Option<String> {
+        let ask = async {
+            self.get(&["contact", "v3", "users", id]).await.ok()?["data"]["user"]["name"].text()
+        };
+        self.names.get_with(id.into(), ask).await
+    }
+}

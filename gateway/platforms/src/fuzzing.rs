@@ -1,0 +1,125 @@
+//! What `scripts/fuzz` runs. Each returns whether its input was taken.
+
+use serde_json::{Value, json};
+
+use crate::{
+    Dialect, InboundMessage, Part, discord, feishu, googlechat, imessage, irc, line, matrix,
+    mattermost, msteams, nextcloud, signal, slack, telegram, whatsapp, zalo,
+};
+
+pub(crate) const ALL: [&Dialect; 12] = [
+    &telegram::DIALECT,
+    &slack::DIALECT,
+    &discord::DIALECT,
+    &whatsapp::DIALECT,
+    &matrix::DIALECT,
+    &irc::DIALECT,
+    &signal::DIALECT,
+    &line::DIALECT,
+    &googlechat::DIALECT,
+    &msteams::DIALECT,
+    &mattermost::DIALECT,
+    &feishu::DIALECT,
+];
+
+/// What each platform makes of an event.
+fn inbound_messages(event: &Value) -> Vec<InboundMessage> {
+    let all = [
+        telegram::received(event, &json!({"id": 7, "username": "bot"})),
+        slack::received(event, "bot"),
+        discord::received(event, "bot"),
+        whatsapp::received(&event["messages"][0], event),
+        signal::received(event, "bot"),
+        imessage::received(event, "bot"),
+        googlechat::received(event),
+        msteams::received(event),
+        line::received(event),
+        nextcloud::received(event),
+        feishu::received(event, &json!("bot")),
+        zalo::received(event),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// An event whose signature has passed. A tenant can sign anything for its own Channel.
+pub fn webhooks(data: &[u8]) -> bool {
+    let inbound_messages = inbound_messages(&serde_json::from_slice(data).unwrap_or_default());
+    for received in &inbound_messages {
+        let stored = json!(received).to_string();
+        assert!(
+            stored.len() <= 100 * data.len(),
+            "{} bytes became {}",
+            data.len(),
+            stored.len()
+        );
+        assert_eq!(
+            serde_json::from_str::<InboundMessage>(&stored)
+                .unwrap()
+                .text,
+            received.text
+        );
+    }
+    !inbound_messages.is_empty()
+}
+
+/// A model's Markdown.
+pub fn markup(data: &[u8]) -> bool {
+    let Ok(markdown) = str::from_utf8(data) else {
+        return false;
+    };
+    // Each is slow, and they share most of their code.
+    let dialect = Dialect {
+        limit: 1000,
+        ..*ALL[data.len() % ALL.len()]
+    };
+    let parts = dialect.split(markdown);
+    for Part { marked, plain } in &parts {
+        assert!(
+            (dialect.size)(marked).max((dialect.size)(plain)) <= dialect.limit,
+            "{marked:?}"
+        );
+        assert!(
+            !dialect.by_lines || !marked.contains(['\r', '\n', '\0']),
+            "{marked:?}"
+        );
+    }
+    !parts.is_empty()
+}
+
+#[test]
+fn the_seeds_are_taken() {
+    cadre_seeds::replay("webhooks", webhooks);
+    cadre_seeds::replay("markup", markup);
+}
+
+#[test]
+fn no_event_multiplies_its_own_parts() {
+    let long = "n".repeat(100_000);
+    let many = 10_000;
+    let feishu = |id: &str, content: Value, mentions: Vec<Value>| {
+        let message = json!({"message_id": id, "chat_id": "c", "content": content.to_string(), "mentions": mentions});
+        json!({"sender": {"sender_type": "user", "sender_id": {"open_id": "a"}}, "message": message})
+    };
+    let content =
+        json!({"message": "{a}".repeat(many), "parameters": {"a": {"name": long}}}).to_string();
+    for event in [
+        feishu(
+            "1",
+            json!({"text": "@_user_1"}),
+            vec![json!({"key": "@_user_1", "name": "@_user_1@_user_1"}); 100],
+        ),
+        feishu(
+            "1",
+            json!({"text": "@_user_1".repeat(many)}),
+            vec![json!({"key": "@_user_1", "name": long})],
+        ),
+        feishu(
+            &long,
+            json!({"content": [vec![json!({"file_key": "f"}); many]]}),
+            Vec::new(),
+        ),
+        json!({"type": "Create", "actor": {"id": "a"}, "target": {"id": "c"}, "object": {"id": 1, "content": content}}),
+    ] {
+        assert!(webhooks(event.to_string().as_bytes()));
+    }
+}

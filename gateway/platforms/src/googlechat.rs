@@ -1,0 +1,237 @@
+//! Google Chat, as a Chat app or as a Workspace add-on.
+
+use async_trait::async_trait;
+use cadre_protocol::Address;
+use cadre_rules::channels::Sender;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
+    Pace, Platform, Stamp, Web,
+    grant::Grant,
+    keys::{Keys, refusal},
+    markup::{self, Style, no_tags},
+    web::{Api, Fields, without_nulls},
+};
+
+/// A whole message may have 32,000 bytes, and JSON may double its text.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| no_tags(text),
+    wrap: |style, inner| match style {
+        Style::Link(url) => format!("<{url}|{}>", inner.replace('>', "›")),
+        _ => markup::wrap_marks(style, inner),
+    },
+    has_links: true,
+    by_lines: false,
+    size: str::len,
+    limit: 15_000,
+};
+const SKEW_SECONDS: u64 = 10;
+const CHAT: &str = "chat@system.gserviceaccount.com";
+const GOOGLE: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
+
+pub(crate) struct GoogleChat {
+    api: Api,
+    grant: Grant,
+    keys: Keys,
+    email: String,
+    /// Where the audience is a URL: the add-on's own account, which may sign besides Chat's.
+    add_on: Option<String>,
+}
+
+impl GoogleChat {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("https://chat.googleapis.com/v1")?);
+        let file = account.service_account();
+        let unread = || {
+            Fault::denied(
+                "the Secret's serviceAccount is not a key file of Google; give it the JSON file whole",
+            )
+        };
+        let field = |name: &str| file[name].text().ok_or_else(unread);
+        let key =
+            EncodingKey::from_rsa_pem(field("private_key")?.as_bytes()).map_err(|_| unread())?;
+        let email = field("client_email")?;
+        let issuer = api.at(&field("token_uri")?)?;
+        let claims = json!({"iss": email, "aud": file["token_uri"], "scope": "https://www.googleapis.com/auth/chat.bot"});
+        let header = Header {
+            kid: file["private_key_id"].text(),
+            ..Header::new(Algorithm::RS256)
+        };
+        let grant = Grant::new(move || {
+            let mut claims = claims.clone();
+            let now = jsonwebtoken::get_current_timestamp();
+            claims["iat"] = now.into();
+            claims["exp"] = (now + 3600).into();
+            let assertion = jsonwebtoken::encode(&header, &claims, &key).map_err(Fault::denied)?;
+            let form = [
+                ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                ("assertion", &assertion),
+            ];
+            Ok(issuer.request(Method::POST, &[]).form(&form))
+        });
+        let source = |usual: &str| api.at(account.keys_url.as_deref().unwrap_or(usual));
+        let keys = match &account.webhook_url {
+            Some(url) => Keys::new(
+                source("https://www.googleapis.com/oauth2/v3/certs")?,
+                &GOOGLE,
+                url,
+                SKEW_SECONDS,
+            ),
+            None => {
+                let usual = format!("https://www.googleapis.com/service_accounts/v1/jwk/{CHAT}");
+                Keys::new(source(&usual)?, &[CHAT], &account.app_id, SKEW_SECONDS)
+            }
+        };
+        let add_on = format!(
+            "service-{}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com",
+            account.app_id
+        );
+        Ok(Self {
+            api,
+            grant,
+            keys,
+            email,
+            add_on: account.webhook_url.as_ref().map(|_| add_on),
+        })
+    }
+
+    async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
+        self.grant
+            .call(request, |answer| answer.result("/error/message"))
+            .await
+    }
+}
+
+pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
+    let is_message = event["type"] == "MESSAGE" || event["type"] == "ADDED_TO_SPACE";
+    let payload = if is_message {
+        event
+    } else {
+        &event["chat"]["messagePayload"]
+    };
+    let message = &payload["message"];
+    let space = &payload["space"];
+    let person = Some(&message["sender"]).filter(|sender| sender["type"] == "HUMAN")?;
+    let name = person["displayName"].text().unwrap_or_default();
+    let sender = Sender {
+        id: person["name"].text()?,
+        name,
+        alias: person["email"].text(),
+        mask: None,
+    };
+    let group = Some(space["name"].text()?).filter(|_| space["singleUserBotDm"] != true);
+    // Every message has a thread, which it may only have begun.
+    let thread = message["thread"]["name"]
+        .text()
+        .filter(|_| message["threadReply"] == true);
+    let mut received =
+        InboundMessage::new(message["name"].text()?, sender, group).in_thread(thread);
+    received.address.via = space["name"].text();
+    let attached = |file: &Value| Attachment {
+        name: file["contentName"].text(),
+        ..Attachment::default()
+    };
+    let text = message["argumentText"]
+        .as_str()
+        .or(message["text"].as_str())
+        .unwrap_or_default();
+    Some(InboundMessage {
+        text: text.trim().into(),
+        // In a space, an app is sent only what is meant for it.
+        is_mention: !received.address.is_person,
+        attachments: message["attachment"].each().map(attached).collect(),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for GoogleChat {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 1,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 25,
+            },
+            typing: None,
+            files: Files::None,
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.email.clone())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        self.grant.forget().await;
+        self.call(
+            self.api
+                .request(Method::GET, &["spaces"])
+                .query(&[("pageSize", 1)]),
+        )
+        .await?;
+        self.keys.fetch().await.map(|_| self.email.clone())
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let claims = self.keys.verify(hook).await?.claims;
+        // Google gives any account an ID token for any audience.
+        let is_chat = |add_on: &String| {
+            claims["email_verified"] == true
+                && (claims["email"] == CHAT || claims["email"] == *add_on)
+        };
+        if !self.add_on.as_ref().is_none_or(is_chat) {
+            return Err(refusal(
+                "it is neither Chat's nor that of the add-on in project appId",
+            ));
+        }
+        Ok(Hooked {
+            answer: json!({}),
+            ..Hooked::from_iter(received(&hook.json()?))
+        })
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let space = match &to.via {
+            Some(space) => space.clone(),
+            None if to.is_person => {
+                let find = self
+                    .api
+                    .request(Method::GET, &["spaces:findDirectMessage"])
+                    .query(&[("name", &to.chat)]);
+                self.call(find).await?["name"].text().unwrap_or_default()
+            }
+            None => to.chat.clone(),
+        };
+        let text = if let Item::Marked { text, .. } = item {
+            text.into()
+        } else {
+            no_tags(item.text()?)
+        };
+        let message = without_nulls(
+            json!({"text": text, "thread": to.thread.as_ref().map(|name| json!({"name": name}))}),
+        );
+        let option = to
+            .thread
+            .as_ref()
+            .map(|_| "REPLY_MESSAGE_FALLBACK_TO_NEW_THREAD");
+        let request = self.api.request(
+            Method::POST,
+            &["spaces", space.trim_start_matches("spaces/"), "messages"],
+        );
+        let request = request.query(&[
+            ("requestId", Some(stamp.key)),
+            ("messageReplyOption", option),
+        ]);
+        self.call(request.json(&message)).await.map(drop)
+    }
+}

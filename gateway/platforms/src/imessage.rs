@@ -1,0 +1,270 @@
+//! iMessage, through a BlueBubbles server on a Mac. Its webhooks are sent once, so it is polled too.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    secrets::{SIGNING_KEY, TOKEN_KEY},
+};
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage,
+    InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, cursor, markup, position,
+    web::{Answer, Api, Fields, check_secret, download, for_an_hour},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 4000);
+const WITH: [&str; 3] = ["chats", "attachments", "attributedBody"];
+const PAGE: usize = 100;
+const POLL: Duration = Duration::from_secs(2);
+const POLL_BESIDE_WEBHOOKS: Duration = Duration::from_secs(10);
+
+pub(crate) struct BlueBubbles {
+    api: Api,
+    password: String,
+    hook_secret: Option<String>,
+    me: moka::future::Cache<String, String>,
+}
+
+impl BlueBubbles {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://bluebubbles.invalid")?),
+            password: account.needed(TOKEN_KEY)?,
+            hook_secret: account.secret(SIGNING_KEY)?,
+            me: for_an_hour(),
+        })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.api
+            .request(method, &[&["api", "v1"], path].concat())
+            .query(&[("password", &self.password)])
+    }
+
+    async fn query(&self, mut fields: Value) -> Result<Vec<Value>, Fault> {
+        fields["with"] = WITH.as_slice().into();
+        fields["limit"] = PAGE.into();
+        Ok(result(
+            self.request(Method::POST, &["message", "query"])
+                .json(&fields),
+        )
+        .await?
+        .each()
+        .cloned()
+        .collect())
+    }
+
+    async fn inbound_messages(&self, messages: &[Value]) -> Result<Vec<InboundMessage>, Fault> {
+        let me = self
+            .me
+            .try_get_with(String::new(), self.identify())
+            .await
+            .map_err(|fault| (*fault).clone())?;
+        Ok(messages
+            .iter()
+            .filter_map(|message| received(message, &me))
+            .collect())
+    }
+
+    /// Takes in the rows after `floor`, and returns the last.
+    async fn catch_up(&self, floor: u64, sink: &dyn InboundSink) -> Result<u64, Fault> {
+        let after = json!([{"statement": "message.ROWID > :row", "args": {"row": floor}}]);
+        let mut top = floor;
+        for offset in (0..).step_by(PAGE) {
+            let page = self
+                .query(json!({"where": after, "sort": "ASC", "offset": offset}))
+                .await?;
+            sink.receive(self.inbound_messages(&page).await?, None)
+                .await;
+            top = top.max(last_row(&page));
+            if page.len() < PAGE {
+                break;
+            }
+        }
+        Ok(top)
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let mut answer = Answer::to(request).await?;
+    let words = Some(&answer.body["error"]["message"])
+        .filter(|words| words.is_string())
+        .unwrap_or(&answer.body["message"]);
+    let remedy = match words.as_str() {
+        _ if answer.body["status"] == 200 => return Ok(answer.body["data"].take()),
+        Some(words) if words.contains("already queued") => Remedy::Retry,
+        // Messages has it, and has marked it as not delivered.
+        _ if answer.body["data"]["error"].as_u64() > Some(0) => Remedy::None,
+        _ => answer.remedy(None),
+    };
+    Err(answer.fault(remedy, words))
+}
+
+fn last_row(messages: &[Value]) -> u64 {
+    messages
+        .iter()
+        .filter_map(|message| message["originalROWID"].as_u64())
+        .max()
+        .unwrap_or(0)
+}
+
+pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
+    let chat = message["chats"][0]["guid"].text()?;
+    // Anyone can send an SMS under another's number.
+    let service = message["handle"]["service"]
+        .as_str()
+        .or(chat.split(';').next());
+    let is_genuine = service == Some("iMessage");
+    let is_said = message["itemType"] == 0
+        && message["associatedMessageGuid"].is_null()
+        && message["isFromMe"] == false;
+    let sender = Sender {
+        id: message["handle"]["address"]
+            .text()
+            .filter(|_| is_genuine && is_said)?,
+        ..Sender::default()
+    };
+    let mut runs = message["attributedBody"]
+        .each()
+        .flat_map(|body| body["runs"].each());
+    let attached = |file: &Value| {
+        Some(Attachment {
+            reference: file["guid"].text()?,
+            name: file["transferName"].text(),
+            mime: file["mimeType"].text(),
+        })
+    };
+    let group = chat.contains(";+;").then(|| chat.clone());
+    let mut received = InboundMessage::new(message["guid"].text()?, sender, group);
+    received.address.via = Some(chat);
+    Some(InboundMessage {
+        text: message["text"]
+            .text()
+            .unwrap_or_default()
+            .replace('\u{fffc}', "")
+            .trim()
+            .into(),
+        is_mention: runs.any(|run| run["attributes"]["__kIMMentionConfirmedMention"] == me),
+        attachments: message["attachments"].each().filter_map(attached).collect(),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for BlueBubbles {
+    fn capabilities(&self) -> Capabilities {
+        // One app sends them all, one by one.
+        let pace = Pace {
+            burst: 10,
+            millis: 500,
+        };
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: pace,
+            in_all: pace,
+            typing: None,
+            files: Files::Uploaded,
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let about = result(self.request(Method::GET, &["server", "info"])).await?;
+        Ok(about["detected_imessage"]
+            .text()
+            .or(about["computer_id"].text())
+            .unwrap_or_default())
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let me = self.identify().await?;
+        let mut floor = match position(sink, &me).await {
+            Some(row) => row,
+            None => last_row(&self.query(json!({"sort": "DESC"})).await?),
+        };
+        sink.receive(Vec::new(), cursor(&me, floor)).await;
+        sink.connected(&me).await;
+        let mut seen = floor;
+        loop {
+            // A row joins its chat a moment after it is written, so each is looked for twice.
+            let before = std::mem::replace(&mut seen, self.catch_up(floor, sink).await?);
+            if std::mem::replace(&mut floor, before) != before {
+                sink.receive(Vec::new(), cursor(&me, floor)).await;
+            }
+            tokio::time::sleep(if self.hook_secret.is_some() {
+                POLL_BESIDE_WEBHOOKS
+            } else {
+                POLL
+            })
+            .await;
+        }
+    }
+
+    /// Its body is not signed, so all that is taken from it is which message to read.
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        check_secret(
+            hook.query.get("secret").map_or("", String::as_str),
+            self.hook_secret.as_ref(),
+        )?;
+        let event = hook.json()?;
+        let Some(guid) = event["data"]["guid"]
+            .text()
+            .filter(|_| event["type"] == "new-message")
+        else {
+            return Ok(Hooked::default());
+        };
+        let read = async {
+            let message = result(
+                self.request(Method::GET, &["message", &guid])
+                    .query(&[("with", WITH.join(","))]),
+            )
+            .await?;
+            self.inbound_messages(&[message]).await
+        };
+        Ok(Hooked::from_iter(
+            read.await.map_err(Fault::not_the_senders)?,
+        ))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let chat = to.via.clone().unwrap_or(if to.is_person {
+            format!("iMessage;-;{}", to.chat)
+        } else {
+            to.chat.clone()
+        });
+        let request = match item {
+            Item::File(file) => {
+                let form = Form::new()
+                    .text("chatGuid", chat)
+                    .text("tempGuid", stamp.key.to_owned());
+                let form = form
+                    .text("name", file.name.to_owned())
+                    .part("attachment", file.part()?);
+                self.request(Method::POST, &["message", "attachment"])
+                    .multipart(form)
+            }
+            _ => {
+                let fields =
+                    json!({"chatGuid": chat, "tempGuid": stamp.key, "message": item.text()?});
+                self.request(Method::POST, &["message", "text"])
+                    .json(&fields)
+            }
+        };
+        result(request).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(
+            self.request(Method::GET, &["attachment", &file.reference, "download"]),
+            most_bytes,
+        )
+        .await
+    }
+}

@@ -1,0 +1,314 @@
+//! IRC. It has no ids, files or history, and whatever is said while the bot is away is lost.
+
+mod wire;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{PeerKind, RouteInput},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, interval, timeout},
+};
+use uuid::Uuid;
+
+use self::wire::{Line, Server, Wire};
+use crate::{
+    Account, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item, Pace,
+    Platform, Stamp, Web, markup::Style,
+};
+
+/// Of a line's 512 bytes, the rest is for the target and for the prefix that the server adds.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| text.into(),
+    wrap: |style, inner| match style {
+        Style::Bold => format!("\x02{inner}\x02"),
+        Style::Italic => format!("\x1d{inner}\x1d"),
+        Style::Strike => format!("\x1e{inner}\x1e"),
+        _ => inner,
+    },
+    has_links: false,
+    by_lines: true,
+    size: str::len,
+    limit: 328,
+};
+const NAME_BYTES: usize = 64;
+/// This often the server is pinged, and the rooms that the bot is not in are tried again.
+const TICK: Duration = Duration::from_secs(45);
+
+/// A line to send, and who waits to hear that the server took it.
+type Errand = (String, oneshot::Sender<Result<(), Fault>>);
+
+pub(crate) struct Irc {
+    server: Server,
+    nick: String,
+    rooms: Vec<String>,
+    /// Leads to the connection, while there is one.
+    errands: Mutex<Option<mpsc::Sender<Errand>>>,
+}
+
+/// Whether it can stand in a line as one target.
+fn is_name(name: &str) -> bool {
+    (1..=NAME_BYTES).contains(&name.len())
+        && !name.starts_with([':', '$'])
+        && !name.contains(|c: char| c <= ' ' || c == ',')
+}
+
+/// Without colours and other formatting. `None` for CTCP, but for an action.
+fn readable(text: &str) -> Option<String> {
+    let text = match text.strip_prefix('\x01') {
+        Some(request) => format!("* {}", request.strip_prefix("ACTION ")?),
+        None => text.into(),
+    };
+    fn after_number(text: &str) -> &str {
+        &text[text.bytes().take(2).take_while(u8::is_ascii_digit).count()..]
+    }
+    let uncoloured =
+        text.split('\x03')
+            .enumerate()
+            .map(|(index, piece)| match after_number(piece) {
+                rest if index == 0 || rest == piece => piece,
+                rest => rest
+                    .strip_prefix(',')
+                    .filter(|next| after_number(next) != *next)
+                    .map_or(rest, after_number),
+            });
+    Some(uncoloured.collect::<String>().replace(char::is_control, ""))
+}
+
+impl Irc {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        if let Some(room) = account
+            .rooms
+            .iter()
+            .find(|room| !is_name(room) || !room.starts_with(['#', '&', '+', '!']))
+        {
+            return Err(Fault::denied(format_args!(
+                "{room:?} in groups is no IRC channel; write it as \"#name\", in quotes"
+            )));
+        }
+        Ok(Self {
+            server: Server::of(account, web)?,
+            nick: account.nick.clone(),
+            rooms: account.rooms.clone(),
+            errands: Mutex::default(),
+        })
+    }
+
+    /// The room as `groups` spells it.
+    fn room(&self, wire: &Wire, name: &str) -> Option<String> {
+        self.rooms
+            .iter()
+            .find(|room| wire.is_same(room, name))
+            .cloned()
+    }
+
+    fn received(&self, wire: &Wire, line: &Line) -> Option<InboundMessage> {
+        let (nick, [target, text]) = (line.source.split_once('!')?.0, &line.parameters[..]) else {
+            return None;
+        };
+        let id = nick.to_ascii_lowercase();
+        let is_direct = wire.is_same(target, &wire.nick);
+        let text = readable(text)?;
+        let chat = if is_direct {
+            id.clone()
+        } else {
+            self.room(wire, target)
+                .unwrap_or(target.clone())
+                .to_ascii_lowercase()
+        };
+        let is_me = |word: &str| wire.is_same(word, &wire.nick);
+        let addressed = text
+            .split_once([':', ','])
+            .filter(|(name, _)| is_me(name.trim_start_matches('@')));
+        Some(InboundMessage {
+            key: Uuid::now_v7().to_string(),
+            route_input: RouteInput::with(
+                if is_direct {
+                    PeerKind::Direct
+                } else {
+                    PeerKind::Channel
+                },
+                &chat,
+            ),
+            address: Address {
+                chat,
+                is_person: is_direct,
+                ..Address::default()
+            },
+            sender: Sender {
+                id,
+                name: nick.into(),
+                mask: Some(line.source.to_ascii_lowercase()),
+                alias: None,
+            },
+            is_mention: text
+                .split(|c: char| !c.is_alphanumeric() && !r"-[]\`_^{|}".contains(c))
+                .any(is_me),
+            text: addressed.map_or(&*text, |(_, rest)| rest).trim().into(),
+            ..InboundMessage::default()
+        })
+    }
+}
+
+#[async_trait]
+impl Platform for Irc {
+    fn capabilities(&self) -> Capabilities {
+        let pace = Pace {
+            burst: 4,
+            millis: 2000,
+        };
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: pace,
+            in_all: pace,
+            typing: None,
+            files: Files::None,
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    /// Under another nick, since the owner has the bot's own.
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(format!(
+            "{} on {}",
+            self.nick.to_lowercase(),
+            self.server.host
+        ))
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let nick = format!("{:.5}{:.4}", self.nick, Uuid::new_v4().to_string());
+        self.server
+            .sign_in(&nick, &self.nick)
+            .await?
+            .write("QUIT")
+            .await?;
+        Ok(self.nick.clone())
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let mut wire = self.server.sign_in(&self.nick, &self.nick).await?;
+        let (sender, mut errands) = mpsc::channel(64);
+        // The rooms that it is not in, with why once the server has said so.
+        let mut absent = BTreeMap::from_iter(self.rooms.iter().map(|room| (room.clone(), None)));
+        // A line is followed by a ping, so its refusal comes before the pong or not at all.
+        let (mut errand, mut refusal): (Option<oneshot::Sender<_>>, _) = (None, None);
+        let mut ticks = interval(TICK);
+        let mut heard = Instant::now();
+        let mut sender = Some(sender);
+        loop {
+            let line = tokio::select! {
+                line = wire.read() => line?,
+                Some((line, waiting)) = errands.recv(), if errand.is_none() => {
+                    errand = Some(waiting);
+                    refusal = None;
+                    wire.write(&format!("{line}\r\nPING :sent")).await?;
+                    continue;
+                }
+                _ = ticks.tick() => {
+                    if heard.elapsed() > 2 * TICK {
+                        return Err(Fault::silent());
+                    }
+                    let lines = absent.keys().map(|room| format!("JOIN {room}\r\n"));
+                    wire.write(&(lines.collect::<String>() + "PING :tick")).await?;
+                    continue;
+                }
+            };
+            heard = Instant::now();
+            let is_own = wire.is_same(
+                line.source.split('!').next().unwrap_or_default(),
+                &wire.nick,
+            );
+            let room = |place: usize| self.room(&wire, line.parameters.get(place)?);
+            match &*line.command {
+                "PRIVMSG" if !is_own => {
+                    sink.receive(Vec::from_iter(self.received(&wire, &line)), None)
+                        .await
+                }
+                "JOIN" if is_own => drop(room(0).map(|room| absent.remove(&room))),
+                "KICK"
+                    if line
+                        .parameters
+                        .get(1)
+                        .is_some_and(|nick| wire.is_same(nick, &wire.nick)) =>
+                {
+                    absent.extend(
+                        room(0).map(|room| (room, Some("the bot was kicked out".to_owned()))),
+                    );
+                }
+                "PONG" if line.last() == "sent" => drop(
+                    errand
+                        .take()
+                        .map(|waiting| waiting.send(refusal.take().map_or(Ok(()), Err))),
+                ),
+                // Each room has been joined or refused by now.
+                "PONG" if let Some(sender) = sender.take() => {
+                    *self.errands.lock() = Some(sender);
+                    sink.connected(&wire.nick).await;
+                }
+                code if code.starts_with('4') => {
+                    match room(1)
+                        .and_then(|room| absent.get_mut(&room))
+                        .filter(|_| code != "404")
+                    {
+                        Some(why) if errand.is_none() => *why = Some(line.last().into()),
+                        _ => {
+                            refusal = Some(Fault::refused(format_args!("{} ({code})", line.last())))
+                        }
+                    }
+                }
+                _ => (),
+            }
+            sink.unreadable(
+                absent
+                    .iter()
+                    .filter_map(|(room, why)| Some((room.clone(), why.clone()?)))
+                    .collect(),
+            )
+            .await;
+        }
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let (Item::Marked { text, .. } | Item::Plain(text), true) = (item, is_name(&to.chat))
+        else {
+            return Err(Fault::refused(
+                "IRC takes only text, for one nick or channel",
+            ));
+        };
+        let errands = self.errands.lock().clone();
+        let (waiting, answer) = oneshot::channel();
+        let carry = async {
+            errands?
+                .send((format!("PRIVMSG {} :{text}", to.chat), waiting))
+                .await
+                .ok()?;
+            timeout(2 * TICK, answer).await.ok()?.ok()
+        };
+        carry
+            .await
+            .unwrap_or_else(|| Err(Fault::passing("the bot is not connected")))
+    }
+}
+
+#[test]
+fn formatting_is_dropped_and_requests_are_not_heard() {
+    assert_eq!(
+        readable("\x0304,12red\x03, \x031,b \x02한\x0f 42").unwrap(),
+        "red, ,b 한 42"
+    );
+    assert_eq!(
+        [
+            readable("\x01ACTION waves\x01"),
+            readable("\x01VERSION\x01")
+        ],
+        [Some("* waves".into()), None]
+    );
+}

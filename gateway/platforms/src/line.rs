@@ -1,0 +1,246 @@
+//! LINE's Messaging API.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    secrets::{SIGNING_KEY, TOKEN_KEY},
+};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
+    Pace, Platform, Remedy, Stamp, Web, markup,
+    web::{Answer, Api, Fields, check_secret, download, for_an_hour, hmac},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 5000);
+
+pub(crate) struct Line {
+    api: Api,
+    content: Api,
+    token: String,
+    secret: String,
+    /// Reply tokens that are known to be used up.
+    spent: Cache<String, ()>,
+    names: Cache<String, Option<String>>,
+}
+
+impl Line {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://api.line.me/v2/bot")?),
+            content: Api::new(web, account.base("https://api-data.line.me/v2/bot")?),
+            token: account.needed(TOKEN_KEY)?,
+            secret: account.needed(SIGNING_KEY)?,
+            spent: for_an_hour(),
+            names: for_an_hour(),
+        })
+    }
+
+    async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
+        let answer = Answer::to(request.bearer_auth(&self.token)).await?;
+        let words = &answer.body["message"];
+        match answer.status.as_u16() {
+            // It has that retry key already.
+            409 => Ok(Value::Null),
+            429 if words
+                .as_str()
+                .is_some_and(|words| words.contains("monthly")) =>
+            {
+                Err(answer.fault(Remedy::None, words))
+            }
+            _ => answer.result("/message"),
+        }
+    }
+
+    fn post(&self, path: &[&str], body: Value) -> RequestBuilder {
+        self.api.request(Method::POST, path).json(&body)
+    }
+}
+
+/// Mentions are ranges of UTF-16 units.
+fn without_me(message: &Value) -> (String, bool) {
+    let mine = message["mention"]["mentionees"]
+        .each()
+        .filter(|one| one["isSelf"] == true)
+        .take(crate::web::MENTIONS);
+    let ranges = Vec::from_iter(
+        mine.filter_map(|one| Some((one["index"].as_u64()?, one["length"].as_u64()?))),
+    );
+    let is_kept = |at: u64| {
+        !ranges
+            .iter()
+            .any(|(start, length)| at >= *start && at - start < *length)
+    };
+    let units = message["text"]
+        .as_str()
+        .unwrap_or_default()
+        .encode_utf16()
+        .zip(0..);
+    let kept = Vec::from_iter(units.filter(|(_, at)| is_kept(*at)).map(|(unit, _)| unit));
+    (
+        String::from_utf16_lossy(&kept).trim().into(),
+        !ranges.is_empty(),
+    )
+}
+
+pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
+    let message = Some(&event["message"])
+        .filter(|_| event["type"] == "message" && event["mode"] != "standby")?;
+    let id = message["id"].text()?;
+    let source = &event["source"];
+    let sender = Sender {
+        id: source["userId"].text()?,
+        ..Sender::default()
+    };
+    let mut received = InboundMessage::new(
+        id.clone(),
+        sender,
+        source["groupId"].text().or(source["roomId"].text()),
+    );
+    received.key = event["webhookEventId"].text()?;
+    received.address.via = event["replyToken"].text();
+    let file = |mime: Option<&str>| Attachment {
+        reference: id,
+        name: message["fileName"].text(),
+        mime: mime.map(Into::into),
+    };
+    match message["type"].as_str()? {
+        "text" => (received.text, received.is_mention) = without_me(message),
+        "location" => {
+            received.text = format!(
+                "[A location: {}, {}]",
+                message["latitude"], message["longitude"]
+            )
+        }
+        "sticker" => {
+            received.text = format!(
+                "[A sticker: {}]",
+                message["keywords"][0].as_str().unwrap_or("no words")
+            )
+        }
+        "image" => received.attachments.push(file(Some("image/jpeg"))),
+        "video" => received.attachments.push(file(Some("video/mp4"))),
+        "audio" => received.attachments.push(file(Some("audio/mp4"))),
+        "file" => received.attachments.push(file(None)),
+        _ => return None,
+    }
+    Some(received)
+}
+
+#[async_trait]
+impl Platform for Line {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 200,
+            },
+            in_all: Pace {
+                burst: 100,
+                millis: 5,
+            },
+            typing: Some(Duration::from_secs(55)),
+            // That is the limit of a preview.
+            files: Files::Linked {
+                picture_bytes: 1_000_000,
+            },
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        Ok(
+            self.call(self.api.request(Method::GET, &["info"])).await?["basicId"]
+                .text()
+                .unwrap_or_default(),
+        )
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let expected = BASE64_STANDARD.encode(hmac(&self.secret, "", &hook.body));
+        check_secret(hook.header("x-line-signature"), Some(&expected))?;
+        Ok(hook.json()?["events"].each().filter_map(received).collect())
+    }
+
+    /// A reply is free, and a push counts against the month's allowance.
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let messages = match item {
+            Item::Picture(link) => {
+                json!([{"type": "image", "originalContentUrl": link, "previewImageUrl": link}])
+            }
+            _ => json!([{"type": "text", "text": item.text()?}]),
+        };
+        if let Some(token) = to
+            .via
+            .as_ref()
+            .filter(|token| to.message.is_some() && !self.spent.contains_key(*token))
+        {
+            match self
+                .call(self.post(
+                    &["message", "reply"],
+                    json!({"replyToken": token, "messages": messages}),
+                ))
+                .await
+            {
+                Err(fault) if fault.remedy != Remedy::None => return Err(fault),
+                replied => {
+                    self.spent.insert(token.clone(), ()).await;
+                    if replied.is_ok() {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        let digest = Sha256::digest(stamp.key);
+        let key = uuid::Builder::from_random_bytes(std::array::from_fn(|at| digest[at]))
+            .into_uuid()
+            .to_string();
+        let push = self.post(
+            &["message", "push"],
+            json!({"to": to.chat, "messages": messages}),
+        );
+        self.call(push.header("x-line-retry-key", key))
+            .await
+            .map(drop)
+    }
+
+    /// Groups have no indicator.
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        if to.is_person {
+            self.call(self.post(
+                &["chat", "loading", "start"],
+                json!({"chatId": to.chat, "loadingSeconds": 60}),
+            ))
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let request = self
+            .content
+            .request(Method::GET, &["message", &file.reference, "content"]);
+        download(request.bearer_auth(&self.token), most_bytes).await
+    }
+
+    async fn name_of(&self, id: &str) -> Option<String> {
+        let ask = async {
+            self.call(self.api.request(Method::GET, &["profile", id]))
+                .await
+                .ok()?["displayName"]
+                .text()
+        };
+        self.names.get_with(id.into(), ask).await
+    }
+}

@@ -1,0 +1,314 @@
+//! Following `/sync`: invitations, gaps and messages.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::{ENCRYPTED, Sender},
+    routing::{PeerKind, RouteInput},
+};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{FROM_A_BOT, Matrix, result};
+use crate::{
+    Attachment, Fault, InboundMessage, InboundSink, Remedy,
+    web::{Fields, POLL_SECONDS, take_mention},
+};
+
+const PAGE: usize = 100;
+/// How far back a gap in one room is filled.
+const PAGES: usize = 20;
+const INVITATIONS: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Cursor {
+    user: String,
+    since: Option<String>,
+    /// Rooms that the bot is invited to and not yet allowed in, oldest first. The server tells of each once.
+    invitations: Vec<Invitation>,
+    encrypted: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Invitation {
+    room: String,
+    by: String,
+    is_direct: bool,
+}
+
+fn rooms<'a>(
+    sync: &'a Value,
+    membership: &str,
+) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+    sync["rooms"][membership].as_object().into_iter().flatten()
+}
+
+fn is_own(event: &Value, me: &str, membership: &str) -> bool {
+    event["type"] == "m.room.member"
+        && event["state_key"] == me
+        && event["content"]["membership"] == membership
+}
+
+impl Matrix {
+    pub(super) async fn follow(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let me = self.me().await?;
+        let saved = sink
+            .cursor()
+            .await
+            .and_then(|text| serde_json::from_str::<Cursor>(&text).ok());
+        let mut cursor = saved.filter(|cursor| cursor.user == me).unwrap_or(Cursor {
+            user: me.into(),
+            ..Cursor::default()
+        });
+        // Another replica may have seen them change.
+        self.direct.invalidate_all();
+        let mut seconds = 0;
+        loop {
+            let none = json!({"types": []});
+            let timeline = json!({"limit": if cursor.since.is_some() { PAGE } else { 1 }});
+            let room = json!({"timeline": timeline, "ephemeral": none, "account_data": none, "state": {"types": ["m.room.encryption"]}});
+            let filter =
+                json!({"presence": none, "account_data": {"types": ["m.direct"]}, "room": room})
+                    .to_string();
+            let query = [
+                ("filter", Some(filter)),
+                ("timeout", Some((seconds * 1000).to_string())),
+                ("since", cursor.since.clone()),
+            ];
+            let sync = result(self.request(Method::GET, &["sync"]).query(&query)).await?;
+            if sync["account_data"]["events"].each().next().is_some() {
+                self.direct.invalidate_all();
+            }
+            let mut inbound_messages = Vec::new();
+            for (room, news) in rooms(&sync, "join") {
+                let mut events = news["state"]["events"]
+                    .each()
+                    .chain(news["timeline"]["events"].each());
+                cursor.encrypted.extend(
+                    events
+                        .any(|event| event["type"] == "m.room.encryption")
+                        .then(|| room.clone()),
+                );
+                // What the first sync brings is history.
+                if let Some(since) = &cursor.since {
+                    for event in self.events(room, &news["timeline"], since).await? {
+                        inbound_messages.extend(self.received(room, &event).await?);
+                    }
+                }
+            }
+            cursor
+                .encrypted
+                .retain(|room| sync["rooms"]["leave"][room].is_null());
+            self.encrypted.lock().clone_from(&cursor.encrypted);
+            self.take_invitations(&sync, &mut cursor.invitations, sink)
+                .await?;
+            cursor.since = sync["next_batch"].text().or(cursor.since);
+            sink.receive(inbound_messages, Some(json!(cursor).to_string()))
+                .await;
+            sink.unreadable(BTreeMap::from_iter(
+                cursor
+                    .encrypted
+                    .iter()
+                    .map(|room| (room.clone(), ENCRYPTED.into())),
+            ))
+            .await;
+            if std::mem::replace(&mut seconds, POLL_SECONDS) == 0 {
+                sink.connected(me).await;
+            }
+        }
+    }
+
+    async fn take_invitations(
+        &self,
+        sync: &Value,
+        waiting: &mut Vec<Invitation>,
+        sink: &dyn InboundSink,
+    ) -> Result<(), Fault> {
+        let me = self.me().await?;
+        waiting.retain(|old| {
+            ["invite", "join", "leave"]
+                .iter()
+                .all(|now| sync["rooms"][now][&old.room].is_null())
+        });
+        waiting.extend(rooms(sync, "invite").filter_map(|(room, news)| {
+            let event = news["invite_state"]["events"]
+                .each()
+                .find(|event| is_own(event, me, "invite"))?;
+            Some(Invitation {
+                room: room.clone(),
+                by: event["sender"].text()?,
+                is_direct: event["content"]["is_direct"] == true,
+            })
+        }));
+        for invitation in std::mem::take(waiting) {
+            let Invitation {
+                room,
+                by,
+                is_direct,
+            } = &invitation;
+            let route_input = if *is_direct {
+                RouteInput::with(PeerKind::Direct, by)
+            } else {
+                RouteInput::with(PeerKind::Group, room)
+            };
+            if !sink.welcomes(
+                route_input,
+                &Sender {
+                    id: by.clone(),
+                    ..Sender::default()
+                },
+            ) {
+                waiting.push(invitation);
+                continue;
+            }
+            if *is_direct {
+                self.mark_direct(by, room).await?;
+            }
+            // A room that cannot be joined holds no other back.
+            if result(
+                self.request(Method::POST, &["rooms", room, "join"])
+                    .json(&json!({})),
+            )
+            .await
+            .is_err_and(|fault| fault.remedy != Remedy::None)
+            {
+                waiting.push(invitation);
+            }
+        }
+        waiting.drain(..waiting.len().saturating_sub(INVITATIONS));
+        Ok(())
+    }
+
+    /// What has happened in a room that is for the bot to hear, oldest first.
+    async fn events(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
+        let me = self.me().await?;
+        let mut events = Vec::from_iter(timeline["events"].each().cloned());
+        let is_entry = |event: &Value| {
+            is_own(event, me, "join") && event["unsigned"]["prev_content"]["membership"] != "join"
+        };
+        let mut from = timeline["prev_batch"]
+            .text()
+            .filter(|_| timeline["limited"] == true && !events.iter().any(is_entry));
+        for _ in 0..PAGES {
+            let Some(token) = &from else { break };
+            let query = [
+                ("dir", "b"),
+                ("from", token),
+                ("to", since),
+                ("limit", &PAGE.to_string()),
+            ];
+            let page = match result(
+                self.request(Method::GET, &["rooms", room, "messages"])
+                    .query(&query),
+            )
+            .await
+            {
+                Err(fault) if fault.remedy == Remedy::None => break,
+                page => page?,
+            };
+            events.splice(..0, page["chunk"].each().rev().cloned());
+            from = page["end"]
+                .text()
+                .filter(|_| page["chunk"].each().len() > 0);
+        }
+        if timeline["limited"] == true
+            || events.iter().any(|event| event["type"] == "m.room.member")
+        {
+            self.direct.invalidate(room).await;
+        }
+        if let Some(joined) = events.iter().rposition(is_entry) {
+            // People write as soon as they have opened a chat. A group's past is not for the bot to answer.
+            let invited = events.iter().rposition(|event| {
+                is_own(event, me, "invite") && event["content"]["is_direct"] == true
+            });
+            events.drain(..invited.unwrap_or(joined).min(joined));
+        }
+        Ok(events)
+    }
+
+    async fn received(&self, room: &str, event: &Value) -> Result<Option<InboundMessage>, Fault> {
+        let me = self.me().await?;
+        let content = &event["content"];
+        let relation = &content["m.relates_to"];
+        let is_reaction = event["type"] == "m.reaction";
+        let is_said = event["type"] == "m.room.message"
+            && content["msgtype"] != "m.notice"
+            && relation["rel_type"] != "m.replace";
+        let is_heard =
+            (is_said || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
+        let Some((id, sender)) = event["event_id"]
+            .text()
+            .zip(event["sender"].text())
+            .filter(|_| is_heard)
+        else {
+            return Ok(None);
+        };
+        let thread = relation["event_id"]
+            .text()
+            .filter(|_| relation["rel_type"] == "m.thread");
+        let replied = match relation["m.in_reply_to"]["event_id"].text() {
+            Some(id) => self.find(&["rooms", room, "event", &id]).await?,
+            None => Value::Null,
+        };
+        let is_direct = self.is_direct(room).await?;
+        let route_input = if is_direct {
+            RouteInput::with(PeerKind::Direct, &sender)
+        } else {
+            RouteInput::with(PeerKind::Group, room)
+        };
+        // A file's body is its name, unless it has that apart.
+        let file = content["url"].text();
+        let name = content["filename"].text().or(content["body"].text());
+        let body = content["body"]
+            .text()
+            .filter(|body| file.is_none() || Some(body) != name.as_ref());
+        let body = body.or(relation["key"].text()).unwrap_or_default();
+        // Older clients begin a reply with what it replies to.
+        let body = body
+            .split_once("\n\n")
+            .filter(|_| body.starts_with("> <") && !replied.is_null())
+            .map_or(&*body, |(_, own)| own);
+        let (text, is_named) = take_mention(body, me);
+        let is_listed = content["m.mentions"]["user_ids"]
+            .each()
+            .any(|user| user == me);
+        // Clients write a mention as the display name and a colon.
+        let command = text
+            .split_once(": /")
+            .filter(|(name, _)| is_listed && !name.contains('\n'))
+            .map(|(_, rest)| format!("/{rest}"));
+        Ok(Some(InboundMessage {
+            key: id.clone(),
+            route_input: RouteInput {
+                thread_id: thread.clone(),
+                ..route_input
+            },
+            address: Address {
+                chat: room.into(),
+                thread,
+                message: Some(id),
+                quotes: !is_direct,
+                ..Address::default()
+            },
+            sender: Sender {
+                id: sender,
+                ..Sender::default()
+            },
+            text: command.unwrap_or(text),
+            is_mention: is_named || is_listed || replied["sender"] == me,
+            quoted: replied["content"]["body"]
+                .text()
+                .filter(|_| relation["is_falling_back"] != true),
+            forwards: Vec::new(),
+            attachments: Vec::from_iter(file.map(|reference| Attachment {
+                reference,
+                name,
+                mime: content["info"]["mimetype"].text(),
+            })),
+            is_reaction,
+        }))
+    }
+}

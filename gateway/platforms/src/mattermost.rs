@@ -1,0 +1,314 @@
+//! Mattermost. Its socket repeats nothing, so what was posted meanwhile is read after each connection.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item,
+    Pace, Platform, Remedy, Stamp, Web, cursor,
+    markup::{self, emoji_name, emoji_named},
+    position,
+    socket::Socket,
+    web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
+};
+
+/// A post has 16,383 code points, and disarming its mentions may double a plain text.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: markup::escape_quietly,
+    wrap: markup::wrap_markdown,
+    has_links: true,
+    by_lines: false,
+    size: |text| text.chars().count(),
+    limit: 8000,
+};
+
+pub(crate) struct Mattermost {
+    api: Api,
+    token: String,
+    me: OnceCell<Value>,
+    /// Channels, users and the posts that begin threads, by their paths.
+    known: Cache<String, Value>,
+}
+
+impl Mattermost {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("https://mattermost.invalid")?);
+        Ok(Self {
+            api,
+            token: account.needed(TOKEN_KEY)?,
+            me: OnceCell::new(),
+            known: for_an_hour(),
+        })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.api
+            .request(method, &[&["api", "v4"], path].concat())
+            .bearer_auth(&self.token)
+    }
+
+    async fn post(&self, path: &[&str], body: Value) -> Result<Value, Fault> {
+        result(self.request(Method::POST, path).json(&without_nulls(body))).await
+    }
+
+    async fn me(&self, field: &str) -> Result<&str, Fault> {
+        let me = self
+            .me
+            .get_or_try_init(|| result(self.request(Method::GET, &["users", "me"])))
+            .await?;
+        me[field]
+            .as_str()
+            .ok_or_else(|| Fault::passing("that is no answer of Mattermost; check baseUrl"))
+    }
+
+    /// One field of one object. Null if that is gone, or not for the bot to see.
+    async fn look_up(&self, kind: &str, id: &str, field: &str) -> Result<Value, Fault> {
+        let ask = async {
+            match result(self.request(Method::GET, &[kind, id])).await {
+                Err(fault) if fault.remedy != Remedy::None => Err(fault),
+                found => Ok(found.unwrap_or_default()[field].clone()),
+            }
+        };
+        self.known
+            .try_get_with(format!("{kind}/{id}/{field}"), ask)
+            .await
+            .map_err(|fault| (*fault).clone())
+    }
+
+    /// `deed` is a post or a reaction.
+    async fn received(&self, deed: &Value, channel: &str) -> Result<Option<InboundMessage>, Fault> {
+        let me = self.me("id").await?;
+        let props = &deed["props"];
+        let is_machines = props["from_bot"] == "true"
+            || props["from_webhook"] == "true"
+            || deed["type"].text().is_some();
+        let user = deed["user_id"]
+            .text()
+            .filter(|user| user != me && !is_machines && deed["delete_at"].as_u64() <= Some(0));
+        let (Some(user), Some(id)) = (user, deed["id"].text().or(deed["post_id"].text())) else {
+            return Ok(None);
+        };
+        let is_direct = self.look_up("channels", channel, "type").await? == "D";
+        let sender = Sender {
+            id: user,
+            ..Sender::default()
+        };
+        let thread = deed["root_id"].text();
+        let mut received = InboundMessage::new(id, sender, (!is_direct).then(|| channel.into()))
+            .in_thread(thread.clone());
+        received.address.chat = channel.into();
+        received.address.is_person = false;
+        received.route_input.team_id = self.look_up("channels", channel, "team_id").await?.text();
+        if let Some(name) = deed["emoji_name"].as_str() {
+            let key = format!("{}/{}/{name}", received.key, received.sender.id);
+            return Ok(Some(InboundMessage {
+                key,
+                text: emoji_named(name),
+                is_reaction: true,
+                ..received
+            }));
+        }
+        let mention = format!("@{}", self.me("username").await?);
+        (received.text, received.is_mention) =
+            take_mention(deed["message"].as_str().unwrap_or_default(), &mention);
+        if let Some(root) = thread {
+            received.is_mention |= self.look_up("posts", &root, "user_id").await? == me;
+        }
+        let attached = |file: &Value| {
+            Some(Attachment {
+                reference: file["id"].text()?,
+                name: file["name"].text(),
+                mime: file["mime_type"].text(),
+            })
+        };
+        Ok(Some(InboundMessage {
+            attachments: deed["metadata"]["files"]
+                .each()
+                .filter_map(attached)
+                .collect(),
+            ..received
+        }))
+    }
+
+    /// Returns the time of the latest post, by the server's clock. With no `since`, none is answered.
+    async fn catch_up(&self, since: Option<u64>, sink: &dyn InboundSink) -> Result<u64, Fault> {
+        let channels = result(self.request(Method::GET, &["users", "me", "channels"])).await?;
+        let time = |thing: &Value, field: &str| thing[field].as_u64().unwrap_or(0);
+        for channel in channels
+            .each()
+            .filter(|channel| since.is_some_and(|since| time(channel, "last_post_at") > since))
+        {
+            let id = channel["id"].as_str().unwrap_or_default();
+            // Zero would ask for the latest page instead.
+            let request = self
+                .request(Method::GET, &["channels", id, "posts"])
+                .query(&[("since", since.max(Some(1)))]);
+            let found = result(request).await?;
+            let all = found["posts"]
+                .as_object()
+                .into_iter()
+                .flat_map(|posts| posts.values());
+            // It lists old posts that have changed too, and the earlier text of one that was edited.
+            let mut posts =
+                Vec::from_iter(all.filter(|post| Some(time(post, "create_at")) > since));
+            posts.sort_by_key(|post| time(post, "create_at"));
+            for post in posts {
+                sink.receive(Vec::from_iter(self.received(post, id).await?), None)
+                    .await;
+            }
+        }
+        Ok(channels
+            .each()
+            .map(|channel| time(channel, "last_post_at"))
+            .chain(since)
+            .max()
+            .unwrap_or(0))
+    }
+
+    async fn channel_of(&self, to: &Address) -> Result<Value, Fault> {
+        match to.is_person {
+            true => Ok(self
+                .post(
+                    &["channels", "direct"],
+                    json!([self.me("id").await?, to.chat]),
+                )
+                .await?["id"]
+                .clone()),
+            false => Ok(to.chat.as_str().into()),
+        }
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let answer = Answer::to(request).await?;
+    match answer.status.as_u16() {
+        429 => Err(answer.fault(
+            answer.wait(answer.seconds("x-ratelimit-reset")),
+            &"limit exceeded".into(),
+        )),
+        _ => answer.result("/message"),
+    }
+}
+
+#[async_trait]
+impl Platform for Mattermost {
+    fn capabilities(&self) -> Capabilities {
+        // Where a server limits at all, it is by default to 10 requests a second.
+        let pace = Pace {
+            burst: 20,
+            millis: 125,
+        };
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: pace,
+            in_all: pace,
+            typing: Some(Duration::from_secs(4)),
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(
+            result(self.request(Method::GET, &["users", "me"])).await?["id"]
+                .text()
+                .unwrap_or_default(),
+        )
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let me = result(self.request(Method::GET, &["users", "me"])).await?;
+        Ok(format!("@{}", me["username"].as_str().unwrap_or_default()))
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        let me = self.me("id").await?;
+        let url = self
+            .api
+            .url(&["api", "v4", "websocket"])
+            .as_str()
+            .replacen("http", "ws", 1);
+        let mut socket = Socket::open(&self.api.web, &url, Some(&self.token)).await?;
+        while socket.next().await?["event"] != "hello" {}
+        let mut latest = self.catch_up(position(sink, me).await, sink).await?;
+        sink.receive(Vec::new(), cursor(me, latest)).await;
+        sink.connected(&name).await;
+        loop {
+            let event = socket.next().await?;
+            let field = match event["event"].as_str() {
+                Some("posted") => "post",
+                Some("reaction_added") => "reaction",
+                _ => continue,
+            };
+            let deed: Value = event["data"][field]
+                .as_str()
+                .and_then(|json| json.parse().ok())
+                .unwrap_or_default();
+            let channel = event["broadcast"]["channel_id"]
+                .as_str()
+                .unwrap_or_default();
+            latest = latest.max(deed["create_at"].as_u64().unwrap_or(0));
+            sink.receive(
+                Vec::from_iter(self.received(&deed, channel).await?),
+                cursor(me, latest),
+            )
+            .await;
+        }
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let me = self.me("id").await?;
+        let channel = self.channel_of(to).await?;
+        let (message, files) = match item {
+            Item::Reaction(emoji) => {
+                let reaction =
+                    json!({"user_id": me, "post_id": to.message, "emoji_name": emoji_name(emoji)});
+                return self.post(&["reactions"], reaction).await.map(drop);
+            }
+            Item::File(file) => {
+                let form = Form::new()
+                    .text("channel_id", channel.text().unwrap_or_default())
+                    .part("files", file.part()?);
+                let stored = result(self.request(Method::POST, &["files"]).multipart(form)).await?;
+                (String::new(), json!([stored["file_infos"][0]["id"]]))
+            }
+            Item::Marked { text, .. } => (text.into(), Value::Null),
+            _ => (
+                markup::no_pings(&markup::no_pictures(item.text()?), false),
+                Value::Null,
+            ),
+        };
+        let post = json!({
+            "channel_id": channel, "root_id": to.thread, "message": message, "file_ids": files,
+            "pending_post_id": format!("{me}:{}", stamp.key), "props": {"unsafe_links": "true"},
+        });
+        self.post(&["posts"], post).await.map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        let place = json!({"channel_id": self.channel_of(to).await?, "parent_id": to.thread});
+        self.post(&["users", "me", "typing"], place).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(
+            self.request(Method::GET, &["files", &file.reference]),
+            most_bytes,
+        )
+        .await
+    }
+
+    async fn name_of(&self, id: &str) -> Option<String> {
+        self.look_up("users", id, "username").await.ok()?.text()
+    }
+}

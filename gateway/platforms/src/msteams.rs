@@ -1,0 +1,297 @@
+//! Microsoft Teams, through the Bot Framework.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
+    Pace, Platform, Remedy, Stamp, Web,
+    grant::Grant,
+    keys::{Keys, Verified, refusal},
+    markup::{self, escape_html, escape_markdown, no_pictures},
+    web::{Answer, Api, Fields, download},
+};
+
+/// Teams reads HTML in Markdown, and joins lines that do not end in two spaces.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, is_code| match is_code {
+        true => text.into(),
+        false => {
+            no_pictures(&escape_markdown(&text.replace('<', "&lt;"), false)).replace('\n', "  \n")
+        }
+    },
+    wrap: markup::wrap_markdown,
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 18_000,
+};
+const KEYS: &str = "https://login.botframework.com/v1/.well-known/openidconfiguration";
+const ISSUER: &str = "https://api.botframework.com";
+const SKEW_SECONDS: u64 = 300;
+const SHARED_FILE: &str = "application/vnd.microsoft.teams.file.download.info";
+
+pub(crate) struct Teams {
+    /// For a message that answers none. Others go where their question came from.
+    api: Api,
+    grant: Grant,
+    keys: Keys,
+    app_id: String,
+    tenant_id: String,
+}
+
+impl Teams {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("https://smba.trafficmanager.net/teams")?);
+        let usual = format!(
+            "https://login.microsoftonline.com/{}/oauth2/v2.0/token",
+            account.tenant_id
+        );
+        let issuer = api.at(account.token_url.as_ref().unwrap_or(&usual))?;
+        let form = [
+            ("grant_type", "client_credentials".into()),
+            ("scope", format!("{ISSUER}/.default")),
+            ("client_id", account.app_id.clone()),
+            ("client_secret", account.needed(TOKEN_KEY)?),
+        ];
+        Ok(Self {
+            grant: Grant::new(move || Ok(issuer.request(Method::POST, &[]).form(&form))),
+            keys: Keys::new(
+                api.at(account.keys_url.as_deref().unwrap_or(KEYS))?,
+                &[ISSUER],
+                &account.app_id,
+                SKEW_SECONDS,
+            ),
+            app_id: account.app_id.clone(),
+            tenant_id: account.tenant_id.clone(),
+            api,
+        })
+    }
+
+    async fn post(&self, to: &Address, activity: Value) -> Result<(), Fault> {
+        let api = to
+            .via
+            .as_ref()
+            .map_or(Ok(self.api.clone()), |service| self.api.at(service))?;
+        let post = |path: &[&str], body: &Value| {
+            self.grant
+                .call(api.request(Method::POST, path).json(body), result)
+        };
+        let conversation = match &to.thread {
+            _ if to.is_person => {
+                let bot = json!({"id": format!("28:{}", self.app_id)});
+                let tenant = json!({"tenant": {"id": self.tenant_id}});
+                let wanted = json!({"bot": bot, "members": [{"id": to.chat}], "tenantId": self.tenant_id, "channelData": tenant});
+                post(&["v3", "conversations"], &wanted).await?["id"]
+                    .text()
+                    .unwrap_or_default()
+            }
+            Some(thread) => format!("{};messageid={thread}", to.chat),
+            None => to.chat.clone(),
+        };
+        post(
+            &["v3", "conversations", &conversation, "activities"],
+            &activity,
+        )
+        .await
+        .map(drop)
+    }
+}
+
+fn result(answer: Answer) -> Result<Value, Fault> {
+    let is_racing = answer.status == 412;
+    let words = if answer.body["message"].is_string() {
+        "/message"
+    } else {
+        "/error/message"
+    };
+    answer.result(words).map_err(|fault| {
+        if is_racing {
+            Fault {
+                remedy: Remedy::Retry,
+                ..fault
+            }
+        } else {
+            fault
+        }
+    })
+}
+
+fn attached(file: &Value) -> Option<Attachment> {
+    match file["contentType"].as_str()? {
+        SHARED_FILE => Some(Attachment {
+            reference: file["content"]["downloadUrl"].text()?,
+            name: file["name"].text(),
+            mime: None,
+        }),
+        mime if mime.starts_with("image/") => Some(Attachment {
+            reference: file["contentUrl"].text()?,
+            name: None,
+            mime: Some(mime.replace('*', "png")),
+        }),
+        _ => None,
+    }
+}
+
+pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
+    // On the bot's other channels, such as Web Chat, a sender chooses their own id.
+    let is_said = activity["type"] == "message" && activity["channelId"] == "msteams";
+    let from = &activity["from"];
+    let conversation = activity["conversation"]["id"]
+        .as_str()
+        .filter(|_| is_said)?;
+    let name = from["name"].text().unwrap_or_default();
+    let id = from["aadObjectId"]
+        .text()
+        .or(from["id"].text())
+        .filter(|id| !id.starts_with("28:"))?;
+    let (chat, thread) = conversation
+        .split_once(";messageid=")
+        .map_or((conversation, None), |(chat, id)| (chat, Some(id)));
+    let is_group = activity["conversation"]["conversationType"] != "personal";
+    let sender = Sender {
+        id,
+        name,
+        alias: from["id"].text(),
+        mask: None,
+    };
+    let mut received = InboundMessage::new(
+        activity["id"].text()?,
+        sender,
+        is_group.then(|| chat.into()),
+    )
+    .in_thread(thread.map(Into::into));
+    received.address.chat = chat.into();
+    received.address.is_person = false;
+    received.address.via = activity["serviceUrl"].text();
+    received.route_input.team_id = activity["channelData"]["team"]["id"].text();
+
+    let is_me = |entity: &&Value| {
+        entity["type"] == "mention" && entity["mentioned"]["id"] == activity["recipient"]["id"]
+    };
+    let mine = Vec::from_iter(
+        activity["entities"]
+            .each()
+            .filter(is_me)
+            .take(crate::web::MENTIONS)
+            .filter_map(|mention| mention["text"].as_str()),
+    );
+    let text = mine.iter().fold(
+        activity["text"].text().unwrap_or_default(),
+        |text, mention| text.replace(mention, ""),
+    );
+    let spelt = [
+        ("<at>", "@"),
+        ("</at>", ""),
+        ("&nbsp;", " "),
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&amp;", "&"),
+    ];
+    Some(InboundMessage {
+        text: spelt
+            .iter()
+            .fold(text, |text, (theirs, ours)| text.replace(theirs, ours))
+            .trim()
+            .into(),
+        is_mention: !mine.is_empty(),
+        attachments: activity["attachments"]
+            .each()
+            .filter_map(attached)
+            .collect(),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for Teams {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            // A thread takes 8 in two seconds and 60 in thirty. Its 1,800 an hour are left to a 429.
+            in_one_chat: Pace {
+                burst: 4,
+                millis: 550,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 25,
+            },
+            typing: Some(Duration::from_secs(8)),
+            files: Files::Linked {
+                picture_bytes: 1_000_000,
+            },
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.app_id.clone())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        self.grant.forget().await;
+        self.grant.token().await?;
+        self.keys.fetch().await.map(|_| self.app_id.clone())
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let Verified { claims, key } = self.keys.verify(hook).await?;
+        let activity = hook.json()?;
+        // The bot's own token will go there.
+        if !claims["serviceurl"].is_string() || claims["serviceurl"] != activity["serviceUrl"] {
+            return Err(refusal("it is for another serviceUrl"));
+        }
+        if key["endorsements"].each().len() > 0
+            && !key["endorsements"]
+                .each()
+                .any(|one| *one == activity["channelId"])
+        {
+            return Err(refusal("its key is not endorsed for that channelId"));
+        }
+        Ok(Hooked::from_iter(received(&activity)))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let activity = match item {
+            Item::Marked { text, .. } => {
+                json!({"type": "message", "textFormat": "markdown", "text": text})
+            }
+            Item::Picture(link) => {
+                let mime = if link.to_ascii_lowercase().ends_with(".png") {
+                    "image/png"
+                } else {
+                    "image/jpeg"
+                };
+                json!({"type": "message", "attachments": [{"contentType": mime, "contentUrl": link}]})
+            }
+            _ => {
+                json!({"type": "message", "textFormat": "xml", "text": escape_html(item.text()?).replace('\n', "<br>")})
+            }
+        };
+        self.post(to, activity).await
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        self.post(to, json!({"type": "typing"})).await
+    }
+
+    /// A pasted picture takes the bot's token. A shared file has a link that is signed, and gets none.
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let get = |domains: &[&str]| self.api.file(Method::GET, &file.reference, domains);
+        let request = match file.mime {
+            Some(_) => get(&["smba.trafficmanager.net", "asm.skype.com"])?
+                .bearer_auth(self.grant.token().await?),
+            None => get(&["sharepoint.com", "sharepoint.us", "1drv.com"])?,
+        };
+        download(request, most_bytes).await
+    }
+}

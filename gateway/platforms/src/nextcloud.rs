@@ -1,0 +1,252 @@
+//! Nextcloud Talk. A bot there is added to conversations of people, so each one is a group.
+
+use async_trait::async_trait;
+use cadre_protocol::Address;
+use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
+use reqwest::Method;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
+    Pace, Platform, Remedy, Stamp, Web, markup,
+    web::{Answer, Api, Fields, hmac, without_nulls},
+};
+
+/// A message has 32,000 characters, and disarming its mentions may double a plain text.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: markup::escape_quietly,
+    wrap: markup::wrap_markdown,
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 15_000,
+};
+
+pub(crate) struct ExchangeScope {
+    api: Api,
+    secret: String,
+    /// One in which the secret can be tried.
+    room: Option<String>,
+}
+
+impl ExchangeScope {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("https://nextcloud.invalid")?);
+        Ok(Self {
+            api,
+            secret: account.needed(TOKEN_KEY)?,
+            room: account.rooms.first().cloned(),
+        })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> reqwest::RequestBuilder {
+        let request = self
+            .api
+            .request(method, &[&["ocs", "v2.php"], path].concat());
+        request
+            .header("ocs-apirequest", "true")
+            .header("accept", "application/json")
+    }
+
+    /// The signature covers `signed`, and not the body.
+    async fn post(&self, path: &[&str], signed: &str, body: Value) -> Result<(), Fault> {
+        let random = hex::encode(Sha256::digest(Uuid::now_v7()));
+        let request = self
+            .request(
+                Method::POST,
+                &[&["apps", "spreed", "api", "v1", "bot"], path].concat(),
+            )
+            .header(
+                "x-nextcloud-talk-bot-signature",
+                hex::encode(hmac(&self.secret, &random, signed.as_bytes())),
+            )
+            .header("x-nextcloud-talk-bot-random", random);
+        let answer = Answer::to(request.json(&without_nulls(body))).await?;
+        let words = match answer.status.as_u16() {
+            200..300 => return Ok(()),
+            401 => "the secret is wrong, or the bot is not enabled in that conversation",
+            404 => "there is no such conversation or message",
+            429 => "Nextcloud throttles the gateway's address",
+            _ => "Talk refused it",
+        };
+        Err(answer.fault(answer.remedy(None), &words.into()))
+    }
+}
+
+/// `content` is JSON in a string, whose text has a placeholder for each mention and file.
+fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
+    let content: Value = content
+        .as_str()
+        .and_then(|json| json.parse().ok())
+        .unwrap_or_default();
+    let spell = |piece: &str| {
+        let (name, rest) = piece.split_once('}')?;
+        let sign = if name.starts_with("mention-") {
+            "@"
+        } else {
+            ""
+        };
+        Some(format!(
+            "{sign}{}{rest}",
+            content["parameters"][name]["name"].name()?
+        ))
+    };
+    let mut pieces = content["message"].as_str().unwrap_or_default().split('{');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let file = content["parameters"]["file"]["name"]
+        .text()
+        .map(|name| Attachment {
+            name: Some(name),
+            ..Attachment::default()
+        });
+    (
+        pieces.fold(first, |text, piece| {
+            text + &spell(piece).unwrap_or_else(|| format!("{{{piece}"))
+        }),
+        Vec::from_iter(file),
+    )
+}
+
+pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
+    let actor = &activity["actor"];
+    let object = &activity["object"];
+    let id = actor["id"].text().filter(|id| !id.starts_with("bots/"))?;
+    let alias = id.strip_prefix("users/").map(Into::into);
+    let name = actor["name"].text().unwrap_or_default();
+    let sender = Sender {
+        id,
+        name,
+        alias,
+        mask: None,
+    };
+    let mut received = InboundMessage::new(
+        object["id"].text()?,
+        sender,
+        Some(activity["target"]["id"].text()?),
+    );
+    received.address.quotes = true;
+    match activity["type"].as_str()? {
+        "Like" => {
+            received.text = activity["content"].text()?;
+            received.is_reaction = true;
+            received.key = format!("{}/{}/{}", received.key, received.sender.id, received.text);
+        }
+        // Any other name is that of a notice, such as that a call has begun.
+        "Create" | "Activity" if object["name"].text().is_none_or(|name| name == "message") => {
+            (received.text, received.attachments) = spelt_out(&object["content"]);
+            let earlier = &object["inReplyTo"];
+            received.is_mention = earlier["actor"]["id"]
+                .as_str()
+                .is_some_and(|id| id.starts_with("bots/"));
+            received.quoted = earlier
+                .is_object()
+                .then(|| spelt_out(&earlier["object"]["content"]).0);
+        }
+        _ => return None,
+    }
+    Some(received)
+}
+
+#[async_trait]
+impl Platform for ExchangeScope {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 250,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 100,
+            },
+            typing: None,
+            files: Files::None,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    /// Only a Talk that has `bot-features-api` lets the secret be tried without a post.
+    async fn bot_id(&self) -> Result<String, Fault> {
+        // Talk tells a bot nothing about itself.
+        Ok(self.api.url(&[]).host_str().unwrap_or_default().into())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let about = Answer::to(self.request(Method::GET, &["cloud", "capabilities"]))
+            .await?
+            .result("/ocs/meta/message")?;
+        let has = |feature: &str| {
+            about["ocs"]["data"]["capabilities"]["spreed"]["features"]
+                .each()
+                .any(|one| one == feature)
+        };
+        let host = self.api.url(&[]).host_str().unwrap_or_default().to_owned();
+        match self.room.as_ref().filter(|_| has("bot-features-api")) {
+            _ if !has("bots-v1") => Err(Fault::passing(
+                "there is no Talk with bots at baseUrl; it takes Talk 17.1",
+            )),
+            Some(room) => self
+                .post(&["ask-features"], room, json!({"token": room}))
+                .await
+                .map(|()| format!("a bot on {host}")),
+            None => Ok(format!("a bot on {host}, with its secret untried")),
+        }
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        hook.verify(
+            &self.secret,
+            hook.header("x-nextcloud-talk-random"),
+            Some(hook.header("x-nextcloud-talk-signature")),
+        )?;
+        Ok(Hooked::from_iter(received(&hook.json()?)))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let about = to.message.as_deref().unwrap_or_default();
+        let post = async |text: &str, quotes: bool| {
+            let reference = hex::encode(Sha256::digest(stamp.key));
+            let quoted = about.parse::<u64>().ok().filter(|_| quotes);
+            self.post(
+                &[&to.chat, "message"],
+                text,
+                json!({"message": text, "referenceId": reference, "replyTo": quoted}),
+            )
+            .await
+        };
+        let sent = match item {
+            Item::Reaction(emoji) => {
+                self.post(
+                    &[&to.chat, "reaction", about],
+                    emoji,
+                    json!({"reaction": emoji}),
+                )
+                .await
+            }
+            Item::Marked { text, .. } => post(text, to.quotes).await,
+            // What was refused may be the reply to a message that is gone.
+            _ => post(&markup::no_pings(item.text()?, false), false).await,
+        };
+        // Each 401 counts towards Nextcloud's ban on the gateway's address, so none is tried again.
+        sent.map_err(|fault| {
+            if fault.remedy == Remedy::Credentials {
+                Fault {
+                    remedy: Remedy::None,
+                    ..fault
+                }
+            } else {
+                fault
+            }
+        })
+    }
+}
+
+#[test]
+fn placeholders_are_spelt_out_and_other_braces_stay() {
+    let content = json!({"message": "{a} {mention-user1} {", "parameters": {"mention-user1": {"name": "{Ada}"}}});
+    assert_eq!(spelt_out(&content.to_string().into()).0, "{a} @{Ada} {");
+}

@@ -1,0 +1,315 @@
+//! Nostr's private direct messages (NIP-17).
+
+mod relay;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use cadre_protocol::{Address, is_public};
+use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
+use futures::future::{join_all, try_join_all};
+use moka::future::Cache;
+use nostr::{
+    event::{Event, EventBuilder, FinalizeEvent, FinalizeUnsignedEvent, Kind, Tag},
+    key::{Keys, PublicKey},
+    nips::{
+        nip19::ToBech32,
+        nip59::{GiftWrapBuilder, UnwrappedGift},
+    },
+    types::Timestamp,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use self::relay::Relay;
+use crate::{
+    Account, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item, Pace,
+    Platform, Remedy, Stamp, Web, cursor, position, socket::Socket, web::for_an_hour,
+};
+
+/// Wrapped twice, this stays under the 64 KiB that most relays take.
+pub(crate) static DIALECT: Dialect = Dialect::plain(str::len, 8000);
+const DAY: u64 = 24 * 3600;
+/// A wrap is dated up to two days early.
+const BACKDATED: u64 = 2 * DAY + 3600;
+/// The gateway knows a message again for a day longer.
+const OLDEST: u64 = 7 * DAY;
+const SKEW: u64 = 60;
+const PAGES: usize = 20;
+const PEERS_RELAYS: usize = 3;
+/// How often a relay that is down is tried, while another is up.
+const AGAIN: Duration = Duration::from_secs(30);
+/// The tag that holds a send's key, and so marks a bot's message.
+const KEY_TAG: &str = "cadre";
+
+pub(crate) struct Nostr {
+    web: Web,
+    keys: Keys,
+    relays: Vec<String>,
+    /// By person: the relays on which they take messages.
+    inboxes: Cache<String, Vec<String>>,
+}
+
+/// How each relay that has been tried fares.
+type States = Mutex<BTreeMap<String, Option<Fault>>>;
+
+impl Nostr {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let keys = Keys::parse(&account.needed(TOKEN_KEY)?).map_err(|_| {
+            Fault::denied("the Secret's token is no Nostr key; give an nsec, or 64 hex digits")
+        })?;
+        let relays = std::collections::BTreeSet::from_iter(
+            account
+                .relays
+                .iter()
+                .map(|url| url.trim_end_matches('/').into()),
+        );
+        Ok(Self {
+            web: web.clone(),
+            keys,
+            relays: Vec::from_iter(relays),
+            inboxes: for_an_hour(),
+        })
+    }
+
+    fn name(&self) -> String {
+        self.keys.public_key().to_bech32().unwrap_or_default()
+    }
+
+    /// Any stranger can name a relay, so one that the Channel does not list must be public.
+    async fn open<'a>(&'a self, url: &'a str) -> Result<Relay<'a>, Fault> {
+        let web = if self.relays.iter().any(|listed| listed == url) {
+            &self.web
+        } else {
+            &self.web.narrowed(is_public)
+        };
+        Ok(Relay::new(
+            url,
+            &self.keys,
+            Socket::open(web, url, None).await?,
+        ))
+    }
+
+    /// With its time. The library checks both signatures, and that the seal's author wrote what is in it.
+    fn received(&self, wrap: &Event, oldest: u64) -> Option<(Timestamp, InboundMessage)> {
+        let rumor = UnwrappedGift::from_gift_wrap(&self.keys, wrap).ok()?.rumor;
+        let is_a_bots = rumor.pubkey == self.keys.public_key()
+            || rumor.tags.iter().any(|tag| tag.kind() == KEY_TAG);
+        let sender = Sender {
+            id: rumor.pubkey.to_hex(),
+            ..Sender::default()
+        };
+        let received = InboundMessage {
+            text: rumor.content.clone(),
+            ..InboundMessage::new(rumor.compute_id().to_hex(), sender, None)
+        };
+        let is_new = rumor.kind == Kind::PrivateDirectMessage
+            && rumor.created_at.as_secs() >= oldest
+            && !is_a_bots;
+        is_new.then_some((rumor.created_at, received))
+    }
+
+    /// Returns only with a fault. What was written before `began` is not answered.
+    async fn follow(
+        &self,
+        url: &str,
+        began: u64,
+        sink: &dyn InboundSink,
+        states: &States,
+    ) -> Result<(), Fault> {
+        let oldest = || began.max(Timestamp::now().as_secs().saturating_sub(OLDEST));
+        let mut relay = self.open(url).await?;
+        let tags = self.relays.iter().map(|url| Tag::custom("relay", [url]));
+        let inbox = EventBuilder::new(Kind::InboxRelays, "")
+            .tags(tags)
+            .finalize(&self.keys)
+            .map_err(Fault::refused)?;
+        // A relay that is only for messages may take no list.
+        relay.publish(&inbox).await.or_else(|fault| {
+            if fault.remedy == Remedy::Retry {
+                Err(fault)
+            } else {
+                Ok(())
+            }
+        })?;
+
+        let mut filter = json!({"kinds": [Kind::GiftWrap], "#p": [self.keys.public_key()], "since": oldest().saturating_sub(BACKDATED)});
+        let mut seen = HashSet::new();
+        let mut stored = Vec::new();
+        // A relay gives only so many at once, the latest first, and their dates say nothing of their order.
+        for page in 0..PAGES {
+            let mut wraps = relay
+                .subscribe(if page == 0 { "new" } else { "old" }, &filter)
+                .await?;
+            wraps.retain(|wrap| seen.insert(wrap.id));
+            let Some(until) = wraps.iter().map(|wrap| wrap.created_at).min() else {
+                break;
+            };
+            filter["until"] = until.as_secs().into();
+            for wrap in &wraps {
+                stored.extend(self.received(wrap, oldest()));
+                tokio::task::yield_now().await;
+            }
+        }
+        stored.sort_by_key(|(at, _)| *at);
+        for some in stored.chunks(100) {
+            sink.receive(
+                some.iter().map(|(_, received)| received.clone()).collect(),
+                None,
+            )
+            .await;
+        }
+        self.note(url, None, sink, states).await?;
+        loop {
+            let wraps = relay.later("new").await?;
+            sink.receive(
+                wraps
+                    .iter()
+                    .filter_map(|wrap| Some(self.received(wrap, oldest())?.1))
+                    .collect(),
+                None,
+            )
+            .await;
+        }
+    }
+
+    /// Fails once every relay has.
+    async fn note(
+        &self,
+        url: &str,
+        fault: Option<Fault>,
+        sink: &dyn InboundSink,
+        states: &States,
+    ) -> Result<(), Fault> {
+        let down = {
+            let mut states = states.lock();
+            states.insert(url.into(), fault.clone());
+            BTreeMap::from_iter(
+                states
+                    .iter()
+                    .filter_map(|(url, fault)| Some((url.clone(), fault.clone()?.why))),
+            )
+        };
+        match fault {
+            Some(fault) if down.len() == self.relays.len() => return Err(fault),
+            Some(_) => (),
+            None => sink.connected(&self.name()).await,
+        }
+        sink.unreadable(down).await;
+        Ok(())
+    }
+
+    /// The list that the person has published on the bot's relays, else those relays.
+    async fn inbox_of(&self, person: PublicKey) -> Result<Vec<String>, Fault> {
+        let filter = json!({"kinds": [Kind::InboxRelays], "authors": [person], "limit": 1});
+        let ask = async |url: &String| self.open(url).await?.subscribe("inbox", &filter).await;
+        let found = any_of(join_all(self.relays.iter().map(ask)).await)?
+            .into_iter()
+            .flatten();
+        let theirs = found.filter(|list| {
+            list.pubkey == person && list.kind == Kind::InboxRelays && list.verify().is_ok()
+        });
+        let latest = theirs.max_by_key(|list| list.created_at);
+        let tags = latest
+            .iter()
+            .flat_map(|list| list.tags.iter())
+            .filter(|tag| tag.kind() == "relay");
+        let urls = tags.filter_map(|tag| Some(tag.content()?.trim_end_matches('/').to_owned()));
+        let urls = Vec::from_iter(
+            urls.filter(|url| url.starts_with("wss://") || self.relays.contains(url))
+                .take(PEERS_RELAYS),
+        );
+        Ok(if urls.is_empty() {
+            self.relays.clone()
+        } else {
+            urls
+        })
+    }
+}
+
+/// What the relays that answered said. If none did, the fault that leaves the most hope.
+fn any_of<T>(results: Vec<Result<T, Fault>>) -> Result<Vec<T>, Fault> {
+    let fault = results
+        .iter()
+        .filter_map(|result| result.as_ref().err())
+        .min_by_key(|fault| fault.remedy == Remedy::None)
+        .cloned();
+    let answers = Vec::from_iter(results.into_iter().flatten());
+    fault
+        .filter(|_| answers.is_empty())
+        .map_or(Ok(answers), Err)
+}
+
+#[async_trait]
+impl Platform for Nostr {
+    fn capabilities(&self) -> Capabilities {
+        let pace = Pace {
+            burst: 10,
+            millis: 1000,
+        };
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: pace,
+            in_all: pace,
+            typing: None,
+            files: Files::None,
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.name())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        any_of(join_all(self.relays.iter().map(|url| self.open(url))).await).map(|_| self.name())
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let me = self.name();
+        let states = &States::default();
+        let began = position(sink, &me)
+            .await
+            .unwrap_or(Timestamp::now().as_secs().saturating_sub(SKEW));
+        sink.receive(Vec::new(), cursor(&me, began)).await;
+        let keep_up = self.relays.iter().map(|url| async move {
+            loop {
+                let fault = self.follow(url, began, sink, states).await.err();
+                self.note(url, fault, sink, states).await?;
+                tokio::time::sleep(AGAIN).await;
+            }
+        });
+        try_join_all(keep_up).await.map(|_: Vec<()>| ())
+    }
+
+    /// Each try has a new wrap around the same message, which clients know by its id.
+    async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
+        let person =
+            PublicKey::parse(&to.chat).map_err(|_| Fault::refused("that is no public key"))?;
+        let rumor = EventBuilder::new(Kind::PrivateDirectMessage, item.text()?)
+            .tags([Tag::public_key(person), Tag::custom(KEY_TAG, [stamp.key])])
+            .custom_created_at(stamp.seconds.into())
+            .finalize_unsigned(self.keys.public_key());
+        let wrap = GiftWrapBuilder::new(person, rumor)
+            .finalize(&self.keys)
+            .map_err(Fault::refused)?;
+        let inbox = self
+            .inboxes
+            .try_get_with(to.chat.clone(), self.inbox_of(person))
+            .await
+            .map_err(|fault| (*fault).clone())?;
+        any_of(
+            join_all(
+                inbox
+                    .iter()
+                    .map(async |url| self.open(url).await?.publish(&wrap).await),
+            )
+            .await,
+        )
+        .map(drop)
+    }
+}

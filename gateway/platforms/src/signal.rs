@@ -1,0 +1,348 @@
+//! Signal, through the HTTP daemon of signal-cli.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
+use eventsource_stream::{EventStreamError, Eventsource};
+use futures::{StreamExt, stream};
+use reqwest::{Method, RequestBuilder, Response};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item,
+    Pace, Platform, Remedy, Stamp, Web,
+    markup::Style,
+    web::{Answer, Api, Fields, fits, without_nulls},
+};
+
+/// Styles travel beside the text. Until then each is a pair of control characters, which no text has.
+const STYLES: [(char, &str); 4] = [
+    ('\x01', "BOLD"),
+    ('\x02', "ITALIC"),
+    ('\x03', "STRIKETHROUGH"),
+    ('\x04', "MONOSPACE"),
+];
+pub(crate) static DIALECT: Dialect = Dialect {
+    wrap: |style, inner| {
+        let (mark, _) = match style {
+            Style::Bold => STYLES[0],
+            Style::Italic => STYLES[1],
+            Style::Strike => STYLES[2],
+            _ => STYLES[3],
+        };
+        format!("{mark}{inner}{mark}")
+    },
+    ..Dialect::plain(str::len, 2000)
+};
+/// The daemon sends a comment every 15 seconds.
+const QUIET: Duration = Duration::from_secs(60);
+const STREAM: Duration = Duration::from_secs(24 * 3600);
+const EVENT_BYTES: usize = 4 << 20;
+
+pub(crate) struct Signal {
+    api: Api,
+    number: String,
+    /// For a proxy in front of the daemon, which itself asks for nothing.
+    token: Option<String>,
+}
+
+impl Signal {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        let api = Api::new(web, account.base("http://signal.invalid")?);
+        Ok(Self {
+            api,
+            number: account.phone_number.clone(),
+            token: account.secret(TOKEN_KEY)?,
+        })
+    }
+
+    fn request(&self, method: Method, name: &str) -> RequestBuilder {
+        self.token.iter().fold(
+            self.api.request(method, &["api", "v1", name]),
+            RequestBuilder::bearer_auth,
+        )
+    }
+
+    async fn call(&self, method: &str, mut params: Value) -> Result<Value, Fault> {
+        params["account"] = self.number.as_str().into();
+        let call =
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": without_nulls(params)});
+        let mut answer = Answer::to(self.request(Method::POST, "rpc").json(&call)).await?;
+        let error = &answer.body["error"];
+        let results = || error["data"]["response"]["results"].each();
+        let remedy = match error["code"].as_i64() {
+            None if answer.body.get("result").is_some() => return Ok(answer.body["result"].take()),
+            None if answer.status == 401 => {
+                return Err(Fault::denied(
+                    "the proxy in front of signal-cli refused the token",
+                ));
+            }
+            None => answer.remedy(None),
+            Some(-5) => answer.wait(
+                results()
+                    .filter_map(|one| one["retryAfterSeconds"].as_f64())
+                    .reduce(f64::max),
+            ),
+            Some(-3 | -32_603) => Remedy::Retry,
+            Some(_) if results().any(|one| one["type"] == "NETWORK_FAILURE") => Remedy::Retry,
+            Some(_) if error["message"] == "Specified account does not exist" => {
+                Remedy::Credentials
+            }
+            Some(_) => Remedy::None,
+        };
+        let words = error["message"].text().map(|words| {
+            match results().find_map(|one| one["type"].text()) {
+                Some(kind) => format!("{words}: {kind}"),
+                None => words,
+            }
+        });
+        Err(answer.fault(remedy, &words.into()))
+    }
+}
+
+fn destination(to: &Address) -> Value {
+    if to.is_person {
+        json!({"recipient": [to.chat]})
+    } else {
+        json!({"groupId": to.chat})
+    }
+}
+
+/// The text without its marks, and each style as `start:length:STYLE` in UTF-16 units.
+fn styled(marked: &str) -> (String, Vec<String>) {
+    let mut text = String::new();
+    let mut units = 0;
+    let mut starts = [None; STYLES.len()];
+    let mut styles = Vec::new();
+    for c in marked.chars() {
+        match STYLES
+            .iter()
+            .position(|(mark, _)| *mark == c)
+            .map(|style| (style, starts[style].take()))
+        {
+            Some((style, None)) => starts[style] = Some(units),
+            Some((style, Some(start))) => {
+                styles.push(format!("{start}:{}:{}", units - start, STYLES[style].1))
+            }
+            None => {
+                text.push(c);
+                units += c.len_utf16();
+            }
+        }
+    }
+    (text, styles)
+}
+
+pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
+    let message = envelope.get("dataMessage")?;
+    let uuid = envelope["sourceUuid"].text();
+    // Some people hide their number.
+    let id = envelope["sourceNumber"]
+        .text()
+        .or(uuid.clone())
+        .filter(|id| id != me)?;
+    let author = uuid.clone().unwrap_or(id.clone());
+    let name = envelope["sourceName"].text().unwrap_or_default();
+    let sent = envelope["timestamp"].text()?;
+    let group = message["groupInfo"]["groupId"].text();
+    let mut received = InboundMessage::new(
+        sent.clone(),
+        Sender {
+            id,
+            name,
+            alias: uuid,
+            mask: None,
+        },
+        group,
+    );
+    received.key = format!("{author}/{sent}");
+    received.address.via = Some(author);
+    received.address.quotes = !received.address.is_person;
+
+    // One character holds the place of each mention.
+    let mut mentions = Vec::from_iter(message["mentions"].each());
+    mentions.sort_by_key(|mention| mention["start"].as_u64());
+    let named = |mention: &&Value| match mention["number"] == me {
+        true => String::new(),
+        false => format!("@{}", mention["name"].as_str().unwrap_or_default()),
+    };
+    let mut names = mentions.iter().map(named);
+    let pieces = message["message"]
+        .as_str()
+        .unwrap_or_default()
+        .split('\u{fffc}');
+    let text: String = pieces
+        .flat_map(|piece| [piece.into(), names.next().unwrap_or_default()])
+        .collect();
+    let emoji = message["reaction"]["emoji"]
+        .text()
+        .filter(|_| message["reaction"]["isRemove"] != true);
+    let attached = |file: &Value| {
+        Some(Attachment {
+            reference: file["id"].text()?,
+            name: file["filename"].text(),
+            mime: file["contentType"].text(),
+        })
+    };
+    Some(InboundMessage {
+        is_reaction: emoji.is_some(),
+        text: emoji.unwrap_or_else(|| text.trim().into()),
+        is_mention: mentions.iter().any(|mention| mention["number"] == me)
+            || message["quote"]["authorNumber"] == me,
+        quoted: message["quote"]["text"].text(),
+        attachments: message["attachments"].each().filter_map(attached).collect(),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for Signal {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 250,
+            },
+            typing: Some(Duration::from_secs(10)),
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.number.clone())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        self.call("listGroups", json!({}))
+            .await
+            .map(|_| self.number.clone())
+    }
+
+    /// A daemon that keeps its latest events sends those after the cursor again.
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        let request = self
+            .request(Method::GET, "events")
+            .query(&[("account", &self.number)])
+            .timeout(STREAM);
+        let request = sink
+            .cursor()
+            .await
+            .iter()
+            .fold(request, |request, id| request.header("last-event-id", id));
+        let response = timeout(QUIET, request.send())
+            .await
+            .map_err(|_| Fault::silent())??
+            .error_for_status()?;
+        sink.connected(&name).await;
+        let unread = &AtomicUsize::new(0);
+        let pieces = stream::try_unfold(response, |mut response: Response| async move {
+            let Some(piece) = timeout(QUIET, response.chunk())
+                .await
+                .map_err(|_| Fault::silent())??
+            else {
+                return Ok(None);
+            };
+            fits(
+                unread.fetch_add(piece.len(), Ordering::Relaxed),
+                EVENT_BYTES,
+            )
+            .map(|()| Some((piece, response)))
+        });
+        let mut events = Box::pin(pieces.eventsource());
+        while let Some(event) = events.next().await {
+            let event = event.map_err(|error| match error {
+                EventStreamError::Transport(fault) => fault,
+                _ => Fault::passing("that is no event stream of signal-cli; check baseUrl"),
+            })?;
+            unread.store(0, Ordering::Relaxed);
+            let data: Value = event.data.parse().unwrap_or_default();
+            let received = received(&data["envelope"], &self.number)
+                .filter(|_| data["account"] == self.number);
+            sink.receive(
+                Vec::from_iter(received),
+                Some(event.id).filter(|id| (1..100).contains(&id.len())),
+            )
+            .await;
+        }
+        Err(Fault::passing("signal-cli ended its event stream"))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let mut params = destination(to);
+        let sent = to
+            .message
+            .as_ref()
+            .and_then(|sent| sent.parse::<u64>().ok());
+        match item {
+            Item::Reaction(emoji) => {
+                params["emoji"] = emoji.into();
+                params["targetAuthor"] = json!(to.via);
+                params["targetTimestamp"] = sent.into();
+                return self.call("sendReaction", params).await.map(drop);
+            }
+            // Anything but a data URI would be a path on the daemon's disk.
+            Item::File(file) => {
+                let name = file.name.replace([';', ',', '=', '%', '+'], "_");
+                let data = BASE64_STANDARD.encode(file.bytes);
+                params["attachments"] =
+                    json!([format!("data:{};filename={name};base64,{data}", file.mime)]);
+            }
+            _ => {
+                let (text, styles) = styled(item.text()?);
+                params["message"] = text.into();
+                params["textStyle"] = styles.into();
+            }
+        }
+        if to.quotes {
+            params["quoteAuthor"] = json!(to.via);
+            params["quoteTimestamp"] = sent.into();
+        }
+        self.call("send", params).await.map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        self.call("sendTyping", destination(to)).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let found = self
+            .call("getAttachment", json!({"id": file.reference}))
+            .await?;
+        let bytes = BASE64_STANDARD
+            .decode(found["data"].as_str().unwrap_or_default())
+            .map_err(Fault::refused)?;
+        fits(bytes.len(), most_bytes).map(|()| bytes.into())
+    }
+}
+
+#[test]
+fn styles_are_ranges_of_utf16_units() {
+    let marked = &DIALECT.split("😀 **a _b_** `c`")[0].marked;
+    assert_eq!(
+        styled(marked),
+        (
+            "😀 a b c".into(),
+            vec![
+                "5:1:ITALIC".into(),
+                "3:3:BOLD".into(),
+                "7:1:MONOSPACE".into()
+            ]
+        )
+    );
+}

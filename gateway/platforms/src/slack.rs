@@ -1,0 +1,381 @@
+//! Slack, by Socket Mode or the Events API.
+
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{PeerKind, RouteInput},
+    secrets::{APP_TOKEN_KEY, SIGNING_KEY, TOKEN_KEY},
+};
+use moka::future::Cache;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
+    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Upload, Web,
+    markup::{self, Style, escape_html},
+    socket::Socket,
+    web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
+};
+
+/// Escaping is also what disarms `<!channel>`.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| escape_html(text),
+    wrap: |style, inner| match style {
+        Style::Link(url) => format!("<{}|{inner}>", escape_html(url)),
+        _ => markup::wrap_marks(style, inner),
+    },
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 4000,
+};
+const DOMAINS: [&str; 2] = ["slack.com", "slack-gov.com"];
+const SKEW_SECONDS: u64 = 300;
+
+pub(crate) struct Slack {
+    api: Api,
+    token: String,
+    app_token: Option<String>,
+    signing_secret: Option<String>,
+    me: OnceCell<String>,
+    names: Cache<String, Option<String>>,
+}
+
+impl Slack {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://slack.com/api")?),
+            token: account.needed(TOKEN_KEY)?,
+            app_token: account.secret(APP_TOKEN_KEY)?,
+            signing_secret: account.secret(SIGNING_KEY)?,
+            me: OnceCell::new(),
+            names: for_an_hour(),
+        })
+    }
+
+    fn post(&self, method: &str) -> RequestBuilder {
+        self.api
+            .request(Method::POST, &[method])
+            .bearer_auth(&self.token)
+    }
+
+    async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
+        result(self.post(method).json(&without_nulls(fields))).await
+    }
+
+    async fn inbound_messages(&self, envelope: &Value) -> Result<Vec<InboundMessage>, Fault> {
+        let ask = async || {
+            Ok(self.call("auth.test", json!({})).await?["user_id"]
+                .text()
+                .unwrap_or_default())
+        };
+        let me = self
+            .me
+            .get_or_try_init(ask)
+            .await
+            .map_err(Fault::not_the_senders)?;
+        Ok(Vec::from_iter(received(envelope, me)))
+    }
+
+    async fn open_socket(&self, app_token: &str, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        let opened = result(
+            self.api
+                .request(Method::POST, &["apps.connections.open"])
+                .bearer_auth(app_token),
+        )
+        .await?;
+        let mut socket = Socket::open(
+            &self.api.web,
+            opened["url"].as_str().unwrap_or_default(),
+            None,
+        )
+        .await?;
+        loop {
+            let frame = socket.next().await?;
+            match frame["type"].as_str() {
+                Some("hello") => sink.connected(&name).await,
+                Some("disconnect") if frame["reason"] == "link_disabled" => {
+                    return Err(Fault::denied(
+                        "Socket Mode is turned off in the app's settings",
+                    ));
+                }
+                // Slack renews sockets every few hours.
+                Some("disconnect") => return Ok(()),
+                Some("events_api") => {
+                    sink.receive(self.inbound_messages(&frame["payload"]).await?, None)
+                        .await
+                }
+                _ => (),
+            }
+            if let Some(id) = frame["envelope_id"].text() {
+                socket.send(json!({"envelope_id": id})).await?;
+            }
+        }
+    }
+
+    async fn upload(&self, to: &Address, file: Upload<'_>) -> Result<Value, Fault> {
+        let channel = match to.is_person {
+            true => self
+                .call("conversations.open", json!({"users": to.chat}))
+                .await?["channel"]["id"]
+                .take(),
+            false => to.chat.as_str().into(),
+        };
+        let about = [
+            ("filename", file.name),
+            ("length", &file.bytes.len().to_string()),
+        ];
+        let place = result(self.post("files.getUploadURLExternal").form(&about)).await?;
+        let put = self.api.file(
+            Method::POST,
+            place["upload_url"].as_str().unwrap_or_default(),
+            &DOMAINS,
+        )?;
+        download(put.body(file.bytes.clone()), 1 << 20).await?;
+        let shared = json!({"files": [{"id": place["file_id"]}], "channel_id": channel, "thread_ts": to.thread});
+        self.call("files.completeUploadExternal", shared).await
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let answer = Answer::to(request).await?;
+    let remedy = match answer.body["error"].as_str() {
+        _ if answer.body["ok"] == true => return Ok(answer.body),
+        Some("already_reacted") => return Ok(answer.body),
+        Some("ratelimited" | "rate_limited") => answer.wait(None),
+        Some(
+            "invalid_auth"
+            | "not_authed"
+            | "account_inactive"
+            | "token_revoked"
+            | "token_expired"
+            | "not_allowed_token_type",
+        ) => Remedy::Credentials,
+        Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
+            Remedy::Retry
+        }
+        Some(_) => Remedy::None,
+        None => answer.remedy(None),
+    };
+    let needed = answer.body["needed"]
+        .text()
+        .map(|scope| format!("missing_scope: give the app {scope}").into());
+    Err(answer.fault(remedy, needed.as_ref().unwrap_or(&answer.body["error"])))
+}
+
+/// Slack's own encoding of links and of `<`, `>` and `&`, undone.
+fn decode(text: &str) -> String {
+    let link = |piece: &str| match piece.split_once('>') {
+        Some((inner, rest)) => match inner.split_once('|') {
+            Some((url, label)) if url.contains(':') && !url.ends_with(label) => {
+                format!("{label} ({url}){rest}")
+            }
+            Some((_, label)) => format!("{label}{rest}"),
+            None => format!("{inner}{rest}"),
+        },
+        None => piece.into(),
+    };
+    text.split('<')
+        .map(link)
+        .collect::<String>()
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
+}
+
+pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
+    let event = &envelope["event"];
+    let is_reaction = match (event["type"].as_str()?, event["subtype"].as_str()) {
+        (
+            "message" | "app_mention",
+            None | Some("file_share" | "thread_broadcast" | "me_message"),
+        ) => false,
+        ("reaction_added", _) => true,
+        _ => return None,
+    };
+    let sender = event["user"]
+        .text()
+        .filter(|user| user != me && event["bot_id"].is_null())?;
+    let place = if is_reaction { &event["item"] } else { event };
+    let chat = place["channel"].text()?;
+    let id = place["ts"].text()?;
+    let thread = event["thread_ts"].text();
+    let route_input = match chat.starts_with('D') || event["channel_type"] == "im" {
+        true => RouteInput::with(PeerKind::Direct, &sender),
+        false => RouteInput::with(PeerKind::Channel, &chat),
+    };
+    let emoji = event["reaction"].as_str().map(markup::emoji_named);
+    let (text, is_named) = take_mention(
+        event["text"].as_str().unwrap_or_default(),
+        &format!("<@{me}>"),
+    );
+    let attached = |file: &Value| {
+        let reference = file["url_private_download"]
+            .text()
+            .or(file["url_private"].text())
+            .unwrap_or_default();
+        Attachment {
+            reference,
+            name: file["name"].text(),
+            mime: file["mimetype"].text(),
+        }
+    };
+    let shared = event["attachments"]
+        .each()
+        .filter(|part| part["is_share"] == true || part["is_msg_unfurl"] == true);
+    let forward = |part: &Value| Forward {
+        author: part["author_name"].text(),
+        text: decode(part["text"].as_str().unwrap_or_default()),
+    };
+    Some(InboundMessage {
+        // A mention comes as two events, which differ in all but these.
+        key: format!(
+            "{chat}/{}",
+            if is_reaction {
+                event["event_ts"].text()?
+            } else {
+                id.clone()
+            }
+        ),
+        route_input: RouteInput {
+            team_id: envelope["team_id"].text(),
+            thread_id: thread.clone(),
+            ..route_input
+        },
+        address: Address {
+            chat,
+            thread,
+            message: Some(id),
+            ..Address::default()
+        },
+        sender: Sender {
+            id: sender,
+            ..Sender::default()
+        },
+        text: emoji.unwrap_or_else(|| decode(&text)),
+        is_mention: is_named || event["type"] == "app_mention" || event["parent_user_id"] == me,
+        quoted: None,
+        forwards: shared.map(forward).collect(),
+        attachments: event["files"].each().map(attached).collect(),
+        is_reaction,
+    })
+}
+
+#[async_trait]
+impl Platform for Slack {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 3,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 200,
+            },
+            typing: None,
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        let me = self.call("auth.test", json!({})).await?;
+        Ok(format!("{} {}", me["team_id"], me["user_id"]))
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let me = self.call("auth.test", json!({})).await?;
+        let [user, team] = ["user", "team"].map(|field| me[field].text().unwrap_or_default());
+        Ok(format!("@{user} in {team}"))
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        match &self.app_token {
+            Some(app_token) => self.open_socket(app_token, sink).await,
+            None => crate::watch(self, sink).await,
+        }
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let sent = hook.header("x-slack-request-timestamp");
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let is_fresh = sent
+            .parse()
+            .is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
+        let secret = self
+            .signing_secret
+            .as_ref()
+            .filter(|_| is_fresh)
+            .ok_or_else(Fault::forged)?;
+        hook.verify(
+            secret,
+            &format!("v0:{sent}:"),
+            hook.header("x-slack-signature").strip_prefix("v0="),
+        )?;
+        let envelope = hook.json()?;
+        Ok(match envelope["challenge"].text() {
+            Some(answer) => Hooked {
+                answer: answer.into(),
+                ..Hooked::default()
+            },
+            None => Hooked {
+                inbound_messages: self.inbound_messages(&envelope).await?,
+                ..Hooked::default()
+            },
+        })
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let (text, mrkdwn) = match item {
+            Item::Marked { text, .. } => (text.to_owned(), true),
+            Item::Plain(text) | Item::Picture(text) => (escape_html(text), false),
+            Item::File(file) => return self.upload(to, file).await.map(drop),
+            Item::Reaction(emoji) => {
+                let fields = json!({"channel": to.chat, "timestamp": to.message, "name": markup::emoji_name(emoji)});
+                return self.call("reactions.add", fields).await.map(drop);
+            }
+        };
+        let fields = json!({"channel": to.chat, "thread_ts": to.thread, "text": text, "mrkdwn": mrkdwn, "unfurl_links": false, "unfurl_media": false});
+        self.call("chat.postMessage", fields).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(
+            self.api
+                .file(Method::GET, &file.reference, &DOMAINS)?
+                .bearer_auth(&self.token),
+            most_bytes,
+        )
+        .await
+    }
+
+    async fn name_of(&self, id: &str) -> Option<String> {
+        let ask = async {
+            result(self.post("users.info").form(&[("user", id)]))
+                .await
+                .ok()?["user"]["real_name"]
+                .text()
+        };
+        self.names.get_with(id.into(), ask).await
+    }
+}
+
+#[test]
+fn slacks_encoding_is_undone() {
+    assert_eq!(
+        decode(
+            "1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> <#C1|all> <@U2>"
+        ),
+        "1 < 2 &lt; here (https://a.example) b.example all @U2"
+    );
+}

@@ -1,0 +1,414 @@
+//! Telegram's Bot API, by long polling or by webhook.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{PeerKind, RouteInput},
+    secrets::{SIGNING_KEY, TOKEN_KEY},
+};
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+use tokio::{sync::OnceCell, time::sleep};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
+    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup,
+    web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| markup::escape_html(text),
+    wrap: markup::wrap_html,
+    has_links: true,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 4096,
+};
+/// A message has at most this many entities.
+const QUOTATIONS: usize = 100;
+const UPDATES: [&str; 2] = ["message", "message_reaction"];
+
+pub(crate) struct Telegram {
+    api: Api,
+    /// `bot` and the token, as paths have it.
+    bot: String,
+    signing_secret: Option<String>,
+    webhook_url: Option<String>,
+    me: OnceCell<Value>,
+}
+
+impl Telegram {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://api.telegram.org")?),
+            bot: format!("bot{}", account.needed(TOKEN_KEY)?),
+            signing_secret: account.secret(SIGNING_KEY)?,
+            webhook_url: account.webhook_url.clone(),
+            me: OnceCell::new(),
+        })
+    }
+
+    fn post(&self, method: &str) -> RequestBuilder {
+        self.api.request(Method::POST, &[&self.bot, method])
+    }
+
+    async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
+        result(self.post(method).json(&without_nulls(fields))).await
+    }
+
+    async fn me(&self) -> Result<&Value, Fault> {
+        self.me
+            .get_or_try_init(|| self.call("getMe", json!({})))
+            .await
+    }
+
+    /// Only Telegram knows whether its webhooks arrive, so it is asked.
+    async fn watch_webhook(&self, url: &str, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        self.call(
+            "setWebhook",
+            json!({"url": url, "secret_token": self.signing_secret, "allowed_updates": UPDATES}),
+        )
+        .await?;
+        loop {
+            let info = self.call("getWebhookInfo", json!({})).await?;
+            if let Some(error) = info["last_error_message"]
+                .text()
+                .filter(|_| info["pending_update_count"] != 0)
+            {
+                return Err(Fault::passing(format_args!(
+                    "Telegram cannot reach webhookUrl: {error}"
+                )));
+            }
+            sink.connected(&name).await;
+            sleep(Duration::from_secs(60)).await;
+        }
+    }
+
+    async fn poll(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        let name = self.identify().await?;
+        let mut offset = None;
+        let mut timeout = 0;
+        loop {
+            let asked = json!({"offset": offset, "timeout": timeout, "allowed_updates": UPDATES});
+            let updates = match self.call("getUpdates", asked.clone()).await {
+                // One that is left from earlier would block polling for ever.
+                Err(fault) if timeout == 0 && fault.why.contains("deleteWebhook") => {
+                    self.call("deleteWebhook", json!({})).await?;
+                    self.call("getUpdates", asked).await?
+                }
+                other => other?,
+            };
+            if std::mem::replace(&mut timeout, POLL_SECONDS) == 0 {
+                sink.connected(&name).await;
+            }
+            let me = self.me().await?;
+            sink.receive(
+                updates
+                    .each()
+                    .filter_map(|update| received(update, me))
+                    .collect(),
+                None,
+            )
+            .await;
+            // No offset outlives its use, since ids start again at random after a quiet week.
+            offset = updates
+                .each()
+                .filter_map(|update| update["update_id"].as_i64()?.checked_add(1))
+                .max();
+            if offset.is_none() {
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn result(request: RequestBuilder) -> Result<Value, Fault> {
+    let mut answer = Answer::to(request).await?;
+    let remedy = match answer.status.as_u16() {
+        _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
+        // As for a token of the wrong form.
+        404 => Remedy::Credentials,
+        _ => answer.remedy(answer.body["parameters"]["retry_after"].as_f64()),
+    };
+    Err(answer.fault(remedy, &answer.body["description"]))
+}
+
+/// A message's text or caption. What its writer set in a quotation block has `> ` before each line.
+fn said(message: &Value) -> Option<String> {
+    let (text, entities) = match message["text"].text() {
+        Some(text) => (text, &message["entities"]),
+        None => (message["caption"].text()?, &message["caption_entities"]),
+    };
+    let is_block = |entity: &&Value| {
+        entity["type"] == "blockquote" || entity["type"] == "expandable_blockquote"
+    };
+    let range = |entity: &Value| {
+        let start = entity["offset"].as_u64()?;
+        Some(start..start.saturating_add(entity["length"].as_u64()?))
+    };
+    let blocks = Vec::from_iter(
+        entities
+            .each()
+            .filter(is_block)
+            .filter_map(range)
+            .take(QUOTATIONS),
+    );
+    let mut marked = String::new();
+    // Offsets count UTF-16 code units.
+    let mut offset = 0;
+    for line in text.split_inclusive('\n') {
+        let end = offset + markup::utf16(line) as u64;
+        if blocks
+            .iter()
+            .any(|block| block.start < end && offset < block.end)
+        {
+            marked += "> ";
+        }
+        marked += line;
+        offset = end;
+    }
+    Some(marked)
+}
+
+/// Who first wrote a forwarded message: a person, one who hides their account, a group or a channel.
+fn author(route_input: &Value) -> Option<String> {
+    let names = [
+        &route_input["sender_user"]["first_name"],
+        &route_input["sender_user_name"],
+        &route_input["sender_chat"]["title"],
+        &route_input["chat"]["title"],
+    ];
+    names.into_iter().find_map(Fields::text)
+}
+
+pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
+    let is_reaction = update["message_reaction"].is_object();
+    let message = &update[if is_reaction {
+        "message_reaction"
+    } else {
+        "message"
+    }];
+    let from = Some(&message[if is_reaction { "user" } else { "from" }])
+        .filter(|from| from["is_bot"] != true)?;
+    let chat = message["chat"]["id"].text()?;
+    let id = message["message_id"].text()?;
+    let sender = from["id"].text()?;
+    let is_direct = message["chat"]["type"] == "private";
+    let replied = &message["reply_to_message"];
+    let thread = message["message_thread_id"]
+        .text()
+        .filter(|_| message["is_topic_message"] == true);
+    let route_input = match &thread {
+        _ if is_direct => RouteInput {
+            thread_id: thread.clone(),
+            ..RouteInput::with(PeerKind::Direct, &chat)
+        },
+        Some(topic) => RouteInput {
+            parent_peer: RouteInput::with(PeerKind::Group, &chat).peer,
+            ..RouteInput::with(PeerKind::Group, format_args!("{chat}:topic:{topic}"))
+        },
+        None => RouteInput::with(PeerKind::Group, &chat),
+    };
+    let place = &message["location"];
+    let text = said(message)
+        .or_else(|| {
+            message["sticker"]["emoji"]
+                .text()
+                .or(message["new_reaction"][0]["emoji"].text())
+        })
+        .or_else(|| {
+            Some(format!(
+                "[A voice note of {} s, not transcribed]",
+                message["voice"]["duration"].text()?
+            ))
+        })
+        .or_else(|| {
+            Some(format!(
+                "[A location: {}, {}]",
+                place["latitude"].text()?,
+                place["longitude"].text()?
+            ))
+        });
+    let mut text = text.unwrap_or_default();
+    let source = &message["forward_origin"];
+    let forward = source.is_object().then(|| Forward {
+        author: author(source),
+        text: std::mem::take(&mut text),
+    });
+    let (text, is_named) = take_mention(&text, &format!("@{}", me["username"].text()?));
+    // Each message of a topic replies to the one that opened it.
+    let is_reply = replied["from"]["id"] == me["id"] && replied["forum_topic_created"].is_null();
+    let is_linked = forward.is_none()
+        && message["entities"]
+            .each()
+            .any(|entity| entity["user"]["id"] == me["id"]);
+    let photo = message["photo"]
+        .each()
+        .last()
+        .map(|largest| (largest, Some("image/jpeg".into())));
+    let others = ["document", "audio", "voice", "video", "video_note"]
+        .map(|kind| (&message[kind], message[kind]["mime_type"].text()));
+    let attached = |(file, mime): (&Value, _)| {
+        Some(Attachment {
+            reference: file["file_id"].text()?,
+            name: file["file_name"].text(),
+            mime,
+        })
+    };
+    let reaction = if is_reaction {
+        format!("/{sender}/{}", message["date"])
+    } else {
+        String::new()
+    };
+    Some(InboundMessage {
+        key: format!("{}/{chat}/{id}{reaction}", me["id"]),
+        address: Address {
+            chat,
+            thread,
+            message: Some(id),
+            quotes: !is_direct,
+            ..Address::default()
+        },
+        route_input,
+        sender: Sender {
+            id: sender,
+            name: from["first_name"].text().unwrap_or_default(),
+            ..Sender::default()
+        },
+        text,
+        is_mention: is_named || is_reply || is_linked,
+        quoted: message["quote"]["text"].text().or_else(|| said(replied)),
+        forwards: Vec::from_iter(forward),
+        attachments: photo
+            .into_iter()
+            .chain(others)
+            .filter_map(attached)
+            .collect(),
+        is_reaction,
+    })
+}
+
+/// Ids are numbers here, but for the names of public chats.
+fn number(id: &str) -> Value {
+    id.parse::<i64>().map_or_else(|_| id.into(), Value::from)
+}
+
+fn destination(to: &Address) -> Value {
+    let reply = |id: &str| json!({"message_id": number(id), "allow_sending_without_reply": true});
+    without_nulls(json!({
+        "chat_id": number(&to.chat),
+        "message_thread_id": to.thread.as_deref().map(number),
+        "reply_parameters": to.message.as_deref().filter(|_| to.quotes).map(reply),
+    }))
+}
+
+#[async_trait]
+impl Platform for Telegram {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 3,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 5,
+                millis: 40,
+            },
+            typing: Some(Duration::from_secs(4)),
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.me().await?["id"].to_string())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let me = self.call("getMe", json!({})).await?;
+        let name = me["username"]
+            .text()
+            .ok_or_else(|| Fault::passing("getMe names no bot; check baseUrl"))?;
+        // Whoever set it first had the same answer.
+        let _ = self.me.set(me);
+        Ok(format!("@{name}"))
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        match (&self.signing_secret, &self.webhook_url) {
+            (None, _) => self.poll(sink).await,
+            (_, Some(url)) => self.watch_webhook(url, sink).await,
+            _ => crate::watch(self, sink).await,
+        }
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        let given = hook.header("x-telegram-bot-api-secret-token");
+        check_secret(given, self.signing_secret.as_ref())?;
+        let me = self.me().await.map_err(Fault::not_the_senders)?;
+        Ok(Hooked::from_iter(received(&hook.json()?, me)))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let mut fields = destination(to);
+        match item {
+            Item::Marked { text, .. } => {
+                (fields["text"], fields["parse_mode"]) = (text.into(), "HTML".into())
+            }
+            Item::Plain(text) | Item::Picture(text) => fields["text"] = text.into(),
+            Item::Reaction(emoji) => {
+                // Telegram's list has them without the variation selector.
+                let reaction =
+                    [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];
+                let message = to.message.as_deref().map(number);
+                let fields = json!({"chat_id": number(&to.chat), "message_id": message, "reaction": reaction});
+                return self.call("setMessageReaction", fields).await.map(drop);
+            }
+            Item::File(file) => {
+                let (method, field) = if file.is_photo() {
+                    ("sendPhoto", "photo")
+                } else {
+                    ("sendDocument", "document")
+                };
+                let add = |form: Form, (name, value): (&String, &Value)| {
+                    form.text(
+                        name.clone(),
+                        value.text().unwrap_or_else(|| value.to_string()),
+                    )
+                };
+                let form = fields
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .fold(Form::new(), add)
+                    .part(field, file.part()?);
+                return result(self.post(method).multipart(form)).await.map(drop);
+            }
+        }
+        fields["link_preview_options"] = json!({"is_disabled": true});
+        self.call("sendMessage", fields).await.map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        let mut fields = destination(&to.clone().unprompted());
+        fields["action"] = "typing".into();
+        self.call("sendChatAction", fields).await.map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let path = self
+            .call("getFile", json!({"file_id": file.reference}))
+            .await?["file_path"]
+            .text()
+            .unwrap_or_default();
+        let path = Vec::from_iter(["file", &self.bot].into_iter().chain(path.split('/')));
+        download(self.api.request(Method::GET, &path), most_bytes).await
+    }
+}

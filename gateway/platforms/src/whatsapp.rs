@@ -1,0 +1,316 @@
+//! WhatsApp's Cloud API.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    routing::{PeerKind, RouteInput},
+    secrets::{SIGNING_KEY, TOKEN_KEY, VERIFY_KEY},
+};
+use reqwest::{Method, RequestBuilder, multipart::Form};
+use serde_json::{Value, json};
+
+use crate::{
+    Account, Attachment, Bounce, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
+    InboundMessage, Item, Pace, Platform, Remedy, Stamp, Web, markup,
+    web::{Answer, Api, Fields, download, is_secret, take_mention, without_nulls},
+};
+
+/// WhatsApp has no way to escape a mark.
+pub(crate) static DIALECT: Dialect = Dialect {
+    escape: |text, _| text.into(),
+    wrap: markup::wrap_marks,
+    has_links: false,
+    by_lines: false,
+    size: markup::utf16,
+    limit: 4096,
+};
+
+pub(crate) struct WhatsApp {
+    api: Api,
+    number_id: String,
+    token: String,
+    app_secret: String,
+    verify_token: String,
+}
+
+impl WhatsApp {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://graph.facebook.com/v24.0")?),
+            number_id: account.phone_number_id.clone(),
+            token: account.needed(TOKEN_KEY)?,
+            app_secret: account.needed(SIGNING_KEY)?,
+            verify_token: account.needed(VERIFY_KEY)?,
+        })
+    }
+
+    async fn result(&self, request: RequestBuilder) -> Result<Value, Fault> {
+        let answer = Answer::to(request.bearer_auth(&self.token)).await?;
+        let error = &answer.body["error"];
+        let remedy = match error["code"].as_u64() {
+            _ if answer.status.is_success() && answer.body.is_object() => return Ok(answer.body),
+            Some(4 | 80_007 | 130_429 | 131_056 | 131_208) => answer.wait(None),
+            Some(0 | 190) => Remedy::Credentials,
+            Some(1 | 2 | 131_000 | 131_016) => Remedy::Retry,
+            _ => answer.remedy(None),
+        };
+        Err(answer.fault(remedy, &words(error).into()))
+    }
+
+    async fn post(&self, mut fields: Value) -> Result<(), Fault> {
+        fields["messaging_product"] = "whatsapp".into();
+        let request = self
+            .api
+            .request(Method::POST, &[&self.number_id, "messages"]);
+        self.result(request.json(&without_nulls(fields)))
+            .await
+            .map(drop)
+    }
+}
+
+fn words(error: &Value) -> Option<String> {
+    let details = error["error_data"]["details"]
+        .text()
+        .or(error["message"].text())
+        .or(error["title"].text())?;
+    Some(format!("{details} (code {})", error["code"]))
+}
+
+/// `change` is what holds the message: the bot's number and the senders' names.
+/// As many as one webhook has.
+const CONTACTS: usize = 1000;
+
+pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage> {
+    let id = message["id"].text()?;
+    let kind = message["type"].as_str()?;
+    // Some senders show a business only an id of their own.
+    let sender = message["from"]
+        .text()
+        .map(|number| format!("+{number}"))
+        .or(message["from_user_id"].text())?;
+    let is_sender = |contact: &&Value| match message["from"].is_null() {
+        true => contact["user_id"] == message["from_user_id"],
+        false => contact["wa_id"] == message["from"],
+    };
+    let name = change["contacts"]
+        .each()
+        .take(CONTACTS)
+        .find(is_sender)
+        .and_then(|contact| contact["profile"]["name"].name());
+    let content = &message[kind];
+    let group = message["group_id"].text();
+    let choice = &content[content["type"].as_str().unwrap_or_default()]["title"];
+    let said = [
+        &content["body"],
+        &content["caption"],
+        &content["emoji"],
+        &content["text"],
+        choice,
+    ]
+    .into_iter()
+    .find_map(Fields::text);
+    let said = said.or_else(|| {
+        Some(format!(
+            "[A location: {}, {}]",
+            content["latitude"].text()?,
+            content["longitude"].text()?
+        ))
+    });
+    let me: String = change["metadata"]["display_phone_number"]
+        .name()?
+        .matches(|c: char| c.is_ascii_digit())
+        .collect();
+    let mut text = said.filter(|_| kind != "system").unwrap_or_default();
+    let is_forwarded = message["context"]["forwarded"] == true
+        || message["context"]["frequently_forwarded"] == true;
+    let forward = is_forwarded.then(|| Forward {
+        author: None,
+        text: std::mem::take(&mut text),
+    });
+    let (text, is_named) = take_mention(&text, &format!("@{me}"));
+    let file = content["id"].text().map(|reference| Attachment {
+        reference,
+        name: content["filename"].text(),
+        mime: content["mime_type"].text(),
+    });
+    Some(InboundMessage {
+        key: id.clone(),
+        route_input: group
+            .as_ref()
+            .map_or(RouteInput::with(PeerKind::Direct, &sender), |group| {
+                RouteInput::with(PeerKind::Group, group)
+            }),
+        address: Address {
+            is_person: group.is_none(),
+            quotes: group.is_some(),
+            chat: group.unwrap_or_else(|| sender.clone()),
+            message: Some(id),
+            ..Address::default()
+        },
+        sender: Sender {
+            id: sender,
+            name: name.unwrap_or_default(),
+            ..Sender::default()
+        },
+        text,
+        is_mention: is_named || message["context"]["from"] == me,
+        quoted: None,
+        forwards: Vec::from_iter(forward),
+        attachments: Vec::from_iter(file),
+        is_reaction: kind == "reaction",
+    })
+}
+
+/// Most refusals come this way, as for a message more than 24 hours after the person's last.
+fn bounce(status: &Value) -> Option<Bounce> {
+    Some(Bounce {
+        key: status["id"]
+            .text()
+            .filter(|_| status["status"] == "failed")?,
+        chat: status["recipient_id"].text().unwrap_or_default(),
+        fault: Fault::refused(
+            words(&status["errors"][0]).unwrap_or("WhatsApp could not deliver it".into()),
+        ),
+    })
+}
+
+#[async_trait]
+impl Platform for WhatsApp {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 40,
+                millis: 6000,
+            },
+            in_all: Pace {
+                burst: 10,
+                millis: 15,
+            },
+            typing: Some(Duration::from_secs(20)),
+            files: Files::Uploaded,
+            has_reactions: true,
+            shares_hooks: true,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.number_id.clone())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let request = self
+            .api
+            .request(Method::GET, &[&self.number_id])
+            .query(&[("fields", "display_phone_number")]);
+        Ok(self.result(request).await?["display_phone_number"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        if hook.is_get {
+            let field = |name: &str| hook.query.get(name).cloned().unwrap_or_default();
+            return match field("hub.mode") == "subscribe"
+                && is_secret(&field("hub.verify_token"), &self.verify_token)
+            {
+                true => Ok(Hooked {
+                    answer: field("hub.challenge").into(),
+                    ..Hooked::default()
+                }),
+                false => Err(Fault::denied(
+                    "hub.verify_token is not this Channel's verifyToken",
+                )),
+            };
+        }
+        hook.verify(
+            &self.app_secret,
+            "",
+            hook.header("x-hub-signature-256").strip_prefix("sha256="),
+        )?;
+        let body = hook.json()?;
+        let mut hooked = Hooked::default();
+        let changes = body["entry"]
+            .each()
+            .flat_map(|entry| entry["changes"].each())
+            .map(|change| &change["value"]);
+        for change in
+            changes.filter(|change| change["metadata"]["phone_number_id"] == self.number_id)
+        {
+            hooked.inbound_messages.extend(
+                change["messages"]
+                    .each()
+                    .filter_map(|message| received(message, change)),
+            );
+            hooked
+                .bounces
+                .extend(change["statuses"].each().filter_map(bounce));
+        }
+        Ok(hooked)
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let (kind, content) = match item {
+            Item::Marked { text, .. } | Item::Plain(text) | Item::Picture(text) => {
+                ("text", json!({"body": text}))
+            }
+            Item::Reaction(emoji) => (
+                "reaction",
+                json!({"message_id": to.message, "emoji": emoji}),
+            ),
+            Item::File(file) => {
+                let form = Form::new()
+                    .text("messaging_product", "whatsapp")
+                    .text("type", file.mime.to_owned());
+                let upload = self
+                    .api
+                    .request(Method::POST, &[&self.number_id, "media"])
+                    .multipart(form.part("file", file.part()?));
+                let id = self.result(upload).await?["id"].take();
+                if file.is_photo() {
+                    ("image", json!({"id": id}))
+                } else {
+                    ("document", json!({"id": id, "filename": file.name}))
+                }
+            }
+        };
+        let recipient = if to.is_person && !to.chat.starts_with('+') {
+            "recipient"
+        } else {
+            "to"
+        };
+        let context = to
+            .message
+            .as_ref()
+            .filter(|_| to.quotes && kind != "reaction")
+            .map(|id| json!({"message_id": id}));
+        let audience = if to.is_person { "individual" } else { "group" };
+        self.post(
+            json!({"recipient_type": audience, recipient: to.chat, "type": kind, kind: content, "context": context}),
+        )
+        .await
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        self.post(json!({"status": "read", "message_id": to.message, "typing_indicator": {"type": "text"}})).await
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        let url = self
+            .result(self.api.request(Method::GET, &[&file.reference]))
+            .await?["url"]
+            .text()
+            .unwrap_or_default();
+        download(
+            self.api
+                .file(Method::GET, &url, &["fbsbx.com", "facebook.com"])?
+                .bearer_auth(&self.token),
+            most_bytes,
+        )
+        .await
+    }
+}

@@ -1,0 +1,198 @@
+//! Zalo's Bot API.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cadre_protocol::Address;
+use cadre_rules::{
+    channels::Sender,
+    secrets::{SIGNING_KEY, TOKEN_KEY},
+};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage,
+    InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup,
+    web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download},
+};
+
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 2000);
+const DOMAINS: [&str; 5] = [
+    "zdn.vn",
+    "zadn.vn",
+    "zalo.me",
+    "zaloapp.com",
+    "zaloplatforms.com",
+];
+
+pub(crate) struct Zalo {
+    api: Api,
+    token: String,
+    /// With one it takes webhooks, and without it polls.
+    hook_secret: Option<String>,
+    webhook_url: Option<String>,
+}
+
+impl Zalo {
+    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+        Ok(Self {
+            api: Api::new(web, account.base("https://bot-api.zaloplatforms.com")?),
+            token: account.needed(TOKEN_KEY)?,
+            hook_secret: account.secret(SIGNING_KEY)?,
+            webhook_url: account.webhook_url.clone(),
+        })
+    }
+
+    /// Its status is in the body.
+    async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
+        let request = self
+            .api
+            .request(Method::POST, &[&format!("bot{}", self.token), method]);
+        let mut answer = Answer::to(request.json(&fields)).await?;
+        let remedy = match answer.body["error_code"].as_u64() {
+            _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
+            Some(408) if method == "getUpdates" => return Ok(Value::Null),
+            Some(401) => Remedy::Credentials,
+            Some(429) => answer.wait(None),
+            Some(408 | 500..600) => Remedy::Retry,
+            Some(_) => Remedy::None,
+            None => answer.remedy(None),
+        };
+        Err(answer.fault(remedy, &answer.body["description"]))
+    }
+}
+
+pub(crate) fn received(update: &Value) -> Option<InboundMessage> {
+    let message = Some(&update["message"]).filter(|message| message["from"]["is_bot"] != true)?;
+    let from = &message["from"];
+    let chat = message["chat"]["id"].text()?;
+    let name = from["display_name"]
+        .text()
+        .or(from["name"].text())
+        .unwrap_or_default();
+    let group = (message["chat"]["chat_type"] != "PRIVATE").then(|| chat.clone());
+    let mut received = InboundMessage::new(
+        message["message_id"].text()?,
+        Sender {
+            id: from["id"].text()?,
+            name,
+            ..Sender::default()
+        },
+        group,
+    );
+    received.address.chat = chat;
+    let photo = message["photo_url"].text().or(message["photo"].text());
+    Some(InboundMessage {
+        text: message["text"]
+            .text()
+            .or(message["caption"].text())
+            .unwrap_or_default(),
+        // In a group, a bot is sent only what is meant for it.
+        is_mention: !received.address.is_person,
+        attachments: Vec::from_iter(photo.map(|reference| Attachment {
+            reference,
+            name: None,
+            mime: Some("image/jpeg".into()),
+        })),
+        ..received
+    })
+}
+
+#[async_trait]
+impl Platform for Zalo {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            dialect: &DIALECT,
+            in_one_chat: Pace {
+                burst: 10,
+                millis: 1000,
+            },
+            in_all: Pace {
+                burst: 20,
+                millis: 100,
+            },
+            typing: Some(Duration::from_secs(4)),
+            files: Files::Linked {
+                picture_bytes: 5_000_000,
+            },
+            has_reactions: false,
+            shares_hooks: false,
+        }
+    }
+
+    async fn bot_id(&self) -> Result<String, Fault> {
+        Ok(self.call("getMe", json!({})).await?["id"]
+            .text()
+            .unwrap_or_default())
+    }
+
+    async fn identify(&self) -> Result<String, Fault> {
+        let me = self.call("getMe", json!({})).await?;
+        Ok(me["account_name"]
+            .text()
+            .or(me["name"].text())
+            .unwrap_or_default())
+    }
+
+    async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
+        if let Some(secret) = &self.hook_secret {
+            if let Some(url) = &self.webhook_url {
+                self.call("setWebhook", json!({"url": url, "secret_token": secret}))
+                    .await?;
+            }
+            return crate::watch(self, sink).await;
+        }
+        sink.connected(&self.identify().await?).await;
+        loop {
+            let pause = tokio::time::sleep(Duration::from_secs(1));
+            match self
+                .call("getUpdates", json!({"timeout": POLL_SECONDS.to_string()}))
+                .await?
+            {
+                Value::Null => pause.await,
+                update => sink.receive(Vec::from_iter(received(&update)), None).await,
+            }
+        }
+    }
+
+    async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
+        check_secret(
+            hook.header("x-bot-api-secret-token"),
+            self.hook_secret.as_ref(),
+        )?;
+        let body = hook.json()?;
+        Ok(Hooked::from_iter(received(
+            body.get("result").unwrap_or(&body),
+        )))
+    }
+
+    async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
+        let (method, field) = if let Item::Picture(_) = item {
+            ("sendPhoto", "photo")
+        } else {
+            ("sendMessage", "text")
+        };
+        self.call(method, json!({"chat_id": to.chat, field: item.text()?}))
+            .await
+            .map(drop)
+    }
+
+    async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
+        self.call(
+            "sendChatAction",
+            json!({"chat_id": to.chat, "action": "typing"}),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+        download(
+            self.api.file(Method::GET, &file.reference, &DOMAINS)?,
+            most_bytes,
+        )
+        .await
+    }
+}

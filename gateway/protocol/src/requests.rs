@@ -1,0 +1,151 @@
+//! What a run asks of the gateway, and the transfer of workspace files.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Address, Input};
+
+/// Takes an [`AgentRequest`], with the run's key as the bearer, and answers in JSON.
+pub const ASK_PATH: &str = "/agent/v1/ask";
+/// Relays to the MCP server whose name follows, with the same bearer.
+pub const MCP_PATH: &str = "/agent/v1/mcp";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum AgentRequest {
+    /// A tool that the gateway carries out, with the model's arguments.
+    Tool {
+        name: String,
+        arguments: serde_json::Value,
+    },
+    /// The [`Follower`]s of the run's message, after taking in those that wait.
+    Steer,
+    /// The next [`Exchange`]s of a collection.
+    Conversations { agent: String, after: i64 },
+    /// The content of a [`crate::File`] in base64, or null if it is no longer kept.
+    File { id: Uuid },
+}
+
+/// A message that is answered together with an earlier one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Follower {
+    pub id: Uuid,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exchange {
+    /// When it was answered, in microseconds since 1970.
+    pub at: i64,
+    pub asked: String,
+    pub answered: String,
+}
+
+impl Exchange {
+    /// With each text cut to 8000 characters, for a model to read. A cut is marked.
+    pub fn abridged(self) -> Self {
+        let cut = |text: String| match text.char_indices().nth(8000) {
+            Some((end, _)) => format!("{} [The rest is left out.]", &text[..end]),
+            None => text,
+        };
+        Self {
+            at: self.at,
+            asked: cut(self.asked),
+            answered: cut(self.answered),
+        }
+    }
+}
+
+/// Where the reply to a message goes on to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Relay {
+    pub agent: String,
+    pub session_key: String,
+    /// How many more replies may go back and forth.
+    pub turns_left: u8,
+    /// The sub-agent's label, if it is one's report.
+    pub label: Option<String>,
+    /// The chat of that session's people.
+    pub address: Option<Address>,
+    /// Whom the run worked for that asked.
+    pub party: Option<String>,
+}
+
+/// A message that is not for the model as it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum Command {
+    Compact {
+        hint: String,
+    },
+    Skill {
+        name: String,
+        input: String,
+    },
+    /// The reply is a [`FileBatch`] in JSON, with what comes after this file and offset.
+    Pull {
+        path: String,
+        offset: u64,
+        /// Of the transcripts. The parcel says whether the agent knew this field.
+        #[serde(default)]
+        transcripts: bool,
+        /// Of the members' folders.
+        #[serde(default)]
+        members: bool,
+    },
+    Push(FileBatch),
+    /// Deletes these files and folders. The reply is a [`FileBatch`] that lists those that it left.
+    Remove {
+        paths: Vec<String>,
+        /// Whether they are in the members' folders, rather than in the workspace.
+        #[serde(default)]
+        members: bool,
+    },
+}
+
+impl Command {
+    /// Whether it is about the volume's files, and needs no model.
+    pub fn is_transfer(&self) -> bool {
+        matches!(
+            self,
+            Self::Pull { .. } | Self::Push(_) | Self::Remove { .. }
+        )
+    }
+}
+
+/// The most bytes of files that go in one parcel.
+pub const BATCH_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FileBatch {
+    pub pieces: Vec<FileChunk>,
+    /// Links and other things that are no files.
+    pub skipped: Vec<String>,
+    /// Whether they go among the transcripts, rather than into the workspace.
+    pub are_transcripts: bool,
+    /// Whether they go among the members' folders.
+    pub are_members: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FileChunk {
+    /// Relative, with `/` between its parts.
+    pub path: String,
+    pub offset: u64,
+    /// In base64.
+    pub data: String,
+    pub is_last: bool,
+    pub executable: bool,
+}
