@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use cadre_agent::parcels;
+use cadre_agent::batches;
 use cadre_protocol::{Command as Order, FileBatch};
 use reqwest::Method;
 
@@ -131,7 +131,7 @@ pub(crate) async fn copy(
             Direction::Push => FileBatch {
                 are_transcripts: transcripts,
                 are_members: members,
-                ..parcels::pack(folder, &path, offset)?
+                ..batches::pack(folder, &path, offset)?
             },
         };
         ensure!(
@@ -139,7 +139,7 @@ pub(crate) async fn copy(
             "the agent gave other files than were asked for; upgrade it and the gateway"
         );
         if direction == Direction::Pull {
-            parcels::unpack(folder, &batch)?;
+            batches::unpack(folder, &batch)?;
         } else if !batch.pieces.is_empty() {
             skipped.extend(
                 ask(company, agent, Order::Push(batch.clone()))
@@ -147,7 +147,7 @@ pub(crate) async fn copy(
                     .skipped,
             );
         }
-        next = parcels::resume_after(&batch);
+        next = batches::resume_after(&batch);
         copied.extend(batch.pieces.into_iter().map(|piece| piece.path));
         skipped.extend(batch.skipped);
     }
