@@ -30,10 +30,7 @@ pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<FileBatch>
             offset,
             transcripts: true,
             ..
-        }) => Ok(FileBatch {
-            are_transcripts: true,
-            ..batches::pack(&sessions, &path, offset)?
-        }),
+        }) => batches::pack(&sessions, &path, offset),
         Some(command) if is_about_members(&command) => {
             let root = volume.members.clone();
             fs::create_dir_all(&root)?;

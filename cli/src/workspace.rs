@@ -135,7 +135,7 @@ pub(crate) async fn copy(
             },
         };
         ensure!(
-            (batch.are_transcripts, batch.are_members) == (transcripts, members),
+            batch.are_members == members,
             "the agent gave other files than were asked for; upgrade it and the gateway"
         );
         if direction == Direction::Pull {

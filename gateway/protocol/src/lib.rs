@@ -1,11 +1,13 @@
 //! What the gateway and an agent say to each other: JSON text frames on a WebSocket that the agent
 //! opens, and model calls over HTTP.
 //!
-//! Either side may be a release ahead, so unknown fields are ignored and an unknown frame is skipped.
+//! An agent may be a release behind its gateway, so unknown fields and frames are skipped.
 
 mod audience;
+mod catalog;
 mod chats;
 pub mod codes;
+mod definition;
 mod network;
 mod requests;
 mod setup;
@@ -14,15 +16,21 @@ pub mod surrogates;
 use std::{collections::BTreeMap, time::Duration};
 
 pub use audience::{Audience, Guest};
+pub use catalog::{Effect, Place, ToolGroup, ToolName};
 pub use chats::*;
+pub use definition::{Argument, ToolDefinition};
 pub use network::is_public;
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
 use uuid::Uuid;
 
-/// Where an agent dials in, with its projected token as the bearer.
-pub const CONNECT_PATH: &str = "/agent/v1/connect";
+/// An agent dials in here, with its projected token as the bearer. The number rises when agents
+/// come to need something that earlier gateways lack, so that they wait for an upgraded replica.
+pub const CONNECT_PATH: &str = "/agent/v2/connect";
+
+/// The previous release's agents dial in here until a rolling upgrade has replaced them.
+pub const PREVIOUS_CONNECT_PATH: &str = "/agent/v1/connect";
 
 /// The gateway pings this often. Either side hangs up after three silent intervals.
 pub const PING_SECONDS: u64 = 10;
@@ -98,46 +106,43 @@ pub struct Run {
     /// The same on every try, so that a rerun can pick up from the transcript.
     pub message_id: Uuid,
     pub session_id: Uuid,
-    #[serde(default)]
     pub session_key: String,
     pub input: Input,
     /// `None` if the run is for an owner.
-    #[serde(default)]
     pub guest: Option<Guest>,
-    #[serde(default)]
     pub followers: Vec<Follower>,
-    #[serde(default)]
     pub setup: Setup,
     pub persona: Persona,
     /// The Agent's name.
-    #[serde(default)]
     pub agent: String,
     /// Opens the company API and the proxy for this run alone, and only while it lasts.
-    #[serde(default)]
     pub key: String,
     /// `None` for the built-in tool loop.
-    #[serde(default)]
     pub adapter: Option<Adapter>,
     /// The company's id in the API.
-    #[serde(default)]
     pub company: String,
     /// The Issue that it is for.
-    #[serde(default)]
     pub issue: Option<String>,
     /// An adapter may do without.
     pub model: Option<Model>,
-    #[serde(default)]
     pub fallbacks: Vec<Model>,
     /// A Budget over this run that is nearly spent.
-    #[serde(default)]
     pub low_budget: Option<String>,
     /// Whether the message was suspended for an outage of its model, which may not be over.
-    #[serde(default)]
     pub follows_outage: bool,
     pub workspace: Workspace,
+    /// These are the names of the run's built-in tools, in the order in which to offer them.
     pub tools: Vec<String>,
+    /// The gateway defines those of the tools that it carries out. The key is a tool's name.
+    pub gateway_tools: BTreeMap<String, ToolDefinition>,
     /// Whether tools may open network connections.
     pub network: bool,
+}
+
+impl Run {
+    pub fn has_tool(&self, tool: ToolName) -> bool {
+        self.tools.iter().any(|name| *name == tool)
+    }
 }
 
 /// What a sender said. The inbox stores it in this form, so its fields are only ever added to.
@@ -150,8 +155,8 @@ pub struct Input {
     pub instructions: Vec<String>,
     /// Earlier turns that the sender brought along. They open a session that has none.
     pub history: Vec<Utterance>,
-    /// Whether its audience is below the owner's. It decides trust only where no audience is known: in a row
-    /// that has none, and in a run from a gateway that sends none.
+    /// This is true if the audience is below the owner's. Only a row that has no audience is
+    /// judged by it, and only the previous release's agents read it.
     pub shared_audience: bool,
     pub max_output_tokens: Option<u32>,
     pub temperature: Option<f64>,
@@ -328,7 +333,6 @@ pub struct Model {
     /// Whether the provider caches only what is marked for it.
     pub cache_marks: bool,
     /// How long an outage of its provider is waited out.
-    #[serde(default)]
     pub retry_seconds: u64,
 }
 

@@ -1,5 +1,7 @@
 //! What a run asks of the gateway, and the transfer of workspace files.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -17,7 +19,11 @@ pub const MCP_PATH: &str = "/agent/v1/mcp";
     rename_all_fields = "camelCase"
 )]
 pub enum AgentRequest {
-    /// A tool that the gateway carries out, with the model's arguments.
+    /// The gateway carries out one of its tools, and answers with a [`ToolResult`].
+    CallTool(ToolCall),
+    /// The gateway answers whether the run's Issue is this agent's to work on and waits for nothing.
+    HasWorkLeft,
+    /// The previous release's agents call a tool in this way, and get its output alone.
     Tool {
         name: String,
         arguments: serde_json::Value,
@@ -28,6 +34,25 @@ pub enum AgentRequest {
     Conversations { agent: String, after: i64 },
     /// The content of a [`crate::File`] in base64, or null if it is no longer kept.
     File { id: Uuid },
+}
+
+/// A run's gateway tools remember things in these notes, since each call may reach another replica.
+/// The agent keeps them until the run ends, and does not read them.
+pub type ToolNotes = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    pub arguments: serde_json::Value,
+    pub notes: ToolNotes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// A model reads a string as it is, and any other value as JSON.
+    pub output: serde_json::Value,
+    /// These replace the notes that the call was sent with.
+    pub notes: ToolNotes,
 }
 
 /// A message that is answered together with an earlier one.
@@ -96,7 +121,7 @@ pub enum Command {
     Pull {
         path: String,
         offset: u64,
-        /// Of the transcripts. The parcel says whether the agent knew this field.
+        /// This asks for the transcripts in place of the workspace.
         #[serde(default)]
         transcripts: bool,
         /// Of the members' folders.
