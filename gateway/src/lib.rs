@@ -1,63 +1,46 @@
-//! The gateway: it takes messages in, stores them, hands them to agents and carries their model calls.
+//! The gateway takes messages in, stores them, hands them to agents and carries their model calls.
+//! This crate only wires its layers together and stops them. Each layer imports those below it:
 //!
 //! ```text
-//! chat, channels ──► inbox ──► dispatch ──► agent ──► proxy ──► provider
-//!       ▲                         │
-//!       └──────── outbox ◄────────┘          workers ──► status.runtime ──► the controller wakes the pod
+//! http      channels      runs      proxy      workers
+//!                       services
+//!                         core
+//!        store     platforms     egress     watch
+//!                   rules     protocol
 //! ```
 //!
 //! Replicas share PostgreSQL and nothing else. The bus only says when to look at it.
 
-mod allowance;
-mod api;
-mod asks;
-mod auth;
-mod bus;
-mod channels;
-mod chat;
-mod cluster;
-mod console;
-mod costs;
-mod dispatch;
-mod egress;
-mod error;
-mod host;
-mod inbox;
-mod membership;
-mod messages;
-mod metrics;
-mod proxy;
-mod refusals;
-mod status;
-mod supervisor;
-mod traces;
-mod work;
-mod work_queue;
-mod workers;
+mod requests;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::{
-    Router,
-    http::StatusCode,
-    middleware,
-    routing::{get, post},
-    serve::ListenerExt,
+use axum::{Router, http::StatusCode, middleware, serve::ListenerExt};
+use cadre_core::{
+    Core, Replica,
+    accounts::Accounts,
+    auth::Authenticator,
+    bus::Bus,
+    cluster::Cluster,
+    egress::EgressPolicy,
+    membership::Membership,
+    metrics::Metrics,
+    status::StatusWriter,
+    supervisor::{Health, Placement, start_all},
+    web::ApiError,
+    work_queue::WorkQueue,
 };
 use cadre_service::Readiness;
 use cadre_store::Store;
 use prometheus_client::registry::Registry;
-#[cfg(any(test, fuzzing))]
-pub use proxy::fuzzing;
 use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-pub use traces::{TraceError, TraceExport};
 
-use crate::{
-    auth::Authenticator, bus::Bus, channels::Accounts, cluster::Cluster, egress::EgressPolicy,
-    error::ApiError, membership::Membership, metrics::Metrics, proxy::Proxy, status::StatusWriter,
-    supervisor::Health, work_queue::WorkQueue,
-};
+pub use cadre_core::traces::{TraceError, TraceExport};
+#[cfg(fuzzing)]
+pub use cadre_proxy::fuzzing;
+// The workers register themselves, and this has them linked.
+use cadre_workers as _;
 
 pub struct Options {
     pub address: SocketAddr,
@@ -89,31 +72,6 @@ pub enum Error {
     BrokenWorker(&'static str),
 }
 
-/// What every part of the gateway can see.
-struct Gateway {
-    options: Options,
-    cluster: Cluster,
-    store: Store,
-    bus: Arc<Bus>,
-    work_queue: Arc<WorkQueue>,
-    membership: Membership,
-    authenticator: Authenticator,
-    egress: EgressPolicy,
-    proxy: Proxy,
-    accounts: Accounts,
-    visitors: chat::widget::Limits,
-    floods: chat::flood::Floods,
-    metrics: Metrics,
-    health: Health,
-    status: StatusWriter,
-    /// What a drain waits for: agents' connections, model calls, sends to platforms, and callers who await a reply.
-    work: TaskTracker,
-    /// No new work is taken.
-    draining: CancellationToken,
-    /// Callers who still wait are told to come back.
-    stopped: CancellationToken,
-}
-
 /// Serves until `shutdown`, then lets runs in progress finish.
 pub async fn run(
     config: kube::Config,
@@ -131,7 +89,12 @@ pub async fn run(
     let store = Store::new(&options.database_uri)?;
     let work_queue = Arc::new(WorkQueue::default());
     let cluster = Cluster::watch(client.clone(), config, store.clone(), work_queue.clone());
-    let egress = EgressPolicy::new(&client, cluster.directory.clone(), &options)?;
+    let egress = EgressPolicy::new(
+        &client,
+        cluster.directory.clone(),
+        &options.allowed_networks,
+        options.proxy_filters,
+    )?;
     let prepare = async {
         migrate(&store).await?;
         tokio::join!(cluster.synced(), egress.synced());
@@ -140,19 +103,20 @@ pub async fn run(
     let Some(()) = shutdown.run_until_cancelled(prepare).await.transpose()? else {
         return Ok(());
     };
-    let gateway = Arc::new(Gateway {
-        bus: Bus::new(work_queue.clone(), cluster.tenants.clone()).into(),
+    let replica = Replica {
+        identity: options.identity,
+        drain: options.drain,
         membership: Membership::default(),
-        status: StatusWriter::new(client.clone(), metrics.status_writes.clone()),
-        authenticator: Authenticator::new(client),
-        proxy: Proxy::default(),
-        accounts: Accounts::new(),
-        visitors: Default::default(),
-        floods: Default::default(),
-        work: TaskTracker::new(),
+        tasks: TaskTracker::new(),
         draining: shutdown,
         stopped: CancellationToken::new(),
-        options,
+    };
+    let core = Arc::new(Core {
+        bus: Bus::new(work_queue.clone(), cluster.tenants.clone()).into(),
+        status: StatusWriter::new(client.clone(), metrics.status_writes.clone()),
+        authenticator: Authenticator::new(client),
+        accounts: Accounts::default(),
+        replica,
         cluster,
         store,
         work_queue,
@@ -160,10 +124,10 @@ pub async fn run(
         metrics,
         health,
     });
-    let workers = workers::on_every_replica(&gateway);
-    let served = serve(&gateway, &readiness).await;
+    let workers = start_all(&core, Placement::EveryReplica);
+    let served = serve(&core, options.address, &readiness).await;
     workers.stop().await;
-    let _ = timeout(LAST_WORDS, gateway.membership.give_up(&gateway.store)).await;
+    let _ = timeout(LAST_WORDS, core.replica.membership.give_up(&core.store)).await;
     served
 }
 
@@ -179,37 +143,37 @@ async fn migrate(store: &Store) -> cadre_store::Result<()> {
 }
 
 /// Returns when the gateway is to stop, with an error if that is because of a broken worker.
-async fn told_to_stop(gateway: &Gateway) -> Result<(), Error> {
+async fn told_to_stop(core: &Core) -> Result<(), Error> {
     tokio::select! {
-        () = gateway.draining.cancelled() => Ok(()),
-        worker = gateway.health.broken_worker() => {
-            gateway.draining.cancel();
+        () = core.replica.draining.cancelled() => Ok(()),
+        worker = core.health.broken_worker() => {
+            core.replica.draining.cancel();
             Err(Error::BrokenWorker(worker))
         }
     }
 }
 
-async fn serve(gateway: &Arc<Gateway>, readiness: &Readiness) -> Result<(), Error> {
+async fn serve(core: &Arc<Core>, address: SocketAddr, readiness: &Readiness) -> Result<(), Error> {
     tokio::select! {
-        () = gateway.membership.joined() => (),
-        reason = told_to_stop(gateway) => return reason,
+        () = core.replica.membership.joined() => (),
+        reason = told_to_stop(core) => return reason,
     }
-    let listener = cadre_service::listen(gateway.options.address, "--address").await?;
+    let listener = cadre_service::listen(address, "--address").await?;
     // A reply's pieces are small, and Nagle's algorithm would hold each back for 40 ms.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, routes(gateway, readiness));
-    let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
+    let server = axum::serve(listener, routes(core, readiness));
+    let server = server.with_graceful_shutdown(core.replica.stopped.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());
     readiness.set(true);
-    tracing::info!(address = %gateway.options.address, identity = gateway.options.identity, "serving");
+    tracing::info!(%address, identity = core.replica.identity, "serving");
 
-    let reason = told_to_stop(gateway).await;
+    let reason = told_to_stop(core).await;
     tracing::info!("draining");
     readiness.set(false);
     // The listener stays open meanwhile, because those runs still call models.
-    gateway.work.close();
-    let _ = timeout(gateway.options.drain + LAST_WORDS, gateway.work.wait()).await;
-    gateway.stopped.cancel();
+    core.replica.tasks.close();
+    let _ = timeout(core.replica.drain + LAST_WORDS, core.replica.tasks.wait()).await;
+    core.replica.stopped.cancel();
     let _ = timeout(LAST_WORDS, server).await;
     reason
 }
@@ -217,7 +181,7 @@ async fn serve(gateway: &Arc<Gateway>, readiness: &Readiness) -> Result<(), Erro
 /// How long the last writes may take, if PostgreSQL or a caller is slow.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
+fn routes(core: &Arc<Core>, readiness: &Readiness) -> Router {
     let no_route = async || {
         let message = "there is no such route; the base URL for chat is /companies/{namespace}/v1";
         ApiError::new(StatusCode::NOT_FOUND, "RouteNotFound", message)
@@ -230,79 +194,14 @@ fn routes(gateway: &Arc<Gateway>, readiness: &Readiness) -> Router {
         )
     };
     Router::new()
-        .route(
-            "/companies/{namespace}/v1/chat/completions",
-            post(chat::create),
-        )
-        .route(
-            "/companies/{namespace}/v1/chat/completions/{id}",
-            get(chat::retrieve),
-        )
-        .route("/companies/{namespace}/v1/models", get(chat::models))
-        .route("/companies/{namespace}/v1/messages", get(messages::list))
-        .route("/companies/{namespace}/v1/costs", get(costs::totals))
-        .route("/companies/{namespace}/v1/calls", get(costs::calls))
-        .route("/companies/{namespace}/v1/notices", get(chat::notices))
-        .route(
-            "/companies/{namespace}/v1/workspaces/{agent}",
-            post(chat::workspace::transfer),
-        )
-        .route(
-            "/companies/{namespace}/v1/workspaces/{agent}/sessions",
-            post(chat::workspace::adopt),
-        )
-        .route(
-            "/companies/{namespace}/v1/channels",
-            get(channels::status::list),
-        )
-        .route(
-            "/companies/{namespace}/v1/pairings",
-            get(channels::pairing::list),
-        )
-        .route(
-            "/companies/{namespace}/v1/pairings/approve",
-            post(channels::pairing::approve),
-        )
-        .route(
-            "/companies/{namespace}/v1/pairings/revoke",
-            post(channels::pairing::revoke),
-        )
-        .route(
-            "/hooks/{namespace}/{channel}",
-            get(channels::hooks::take).post(channels::hooks::take),
-        )
-        .route(
-            "/hooks/{namespace}/{channel}/files/{id}/{name}",
-            get(channels::links::serve),
-        )
-        .route(cadre_protocol::ASK_PATH, post(asks::answer))
-        .route(
-            &format!("{}/{{name}}", cadre_protocol::MCP_PATH),
-            post(asks::mcp::relay).delete(asks::mcp::relay),
-        )
-        .route(cadre_protocol::CONNECT_PATH, get(dispatch::connect))
-        .route(
-            "/agent/v1/runs/{run}/{fence}/model/{*path}",
-            post(proxy::call),
-        )
-        .route(
-            "/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}",
-            post(proxy::call),
-        )
-        .route("/companies/{namespace}/v1/usage", get(host::usage_of_one))
-        .merge(host::routes())
-        .merge(api::routes())
-        .layer(middleware::from_fn_with_state(
-            gateway.clone(),
-            console::session::lend_token,
-        ))
-        .merge(console::routes())
+        .merge(cadre_http::routes(core, cadre_channels::routes(core)))
+        .merge(cadre_runs::routes(core))
+        .merge(cadre_proxy::routes(core))
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(middleware::from_fn_with_state(
-            gateway.clone(),
-            metrics::count_request,
+            core.clone(),
+            requests::count_request,
         ))
-        .with_state(gateway.clone())
         .merge(readiness.probes())
 }

@@ -102,7 +102,7 @@ impl Settings {
                 })
             }
             // Else a hire could get a shell that its requester lacks.
-            Some((adapter, ..)) if !self.tools.permitted().contains(&"exec") => {
+            Some((adapter, ..)) if !self.tools.permits(cadre_protocol::ToolName::Exec) => {
                 Err(ModelProblem::ShellDenied(adapter))
             }
             _ => Ok(()),

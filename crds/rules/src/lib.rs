@@ -3,6 +3,7 @@
 //! The controller reports them as conditions and the gateway enforces them, each on its own cache,
 //! so the two agree without calling each other. Nothing here does I/O or reads a clock.
 
+pub mod access;
 pub mod adapter;
 pub mod allowance;
 pub mod approvals;

@@ -1,65 +1,53 @@
-//! Which tools an agent may use.
+//! An agent's tool policy: its profile, and its lists `allow`, `deny` and `strangers`.
 
 use cadre_crds::{ToolProfile, Tools};
-use cadre_protocol::Mcp;
+use cadre_protocol::{Mcp, ToolGroup, ToolName};
 use wildmatch::WildMatch;
 
 use crate::trust::Audience;
 
-/// In `tools.strangers`, this gives programs the environment of the pod.
+/// In `tools.strangers`, this entry gives programs the environment of the pod.
 const POD_ENV: &str = "pod.env";
-
-/// Each built-in tool, and the other names that a policy may call it by.
-const CATALOGUE: &[(&str, &[&str])] = &[
-    ("read", &["group:fs"]),
-    ("write", &["group:fs"]),
-    ("edit", &["group:fs"]),
-    ("apply_patch", &["group:fs", "write"]),
-    ("exec", &["group:runtime", "bash"]),
-    ("process", &["group:runtime"]),
-    ("web_fetch", &["group:web"]),
-    ("web_search", &["group:web"]),
-    ("memory_search", &["group:memory"]),
-    ("memory_get", &["group:memory"]),
-    ("message", &["group:messaging"]),
-    ("cron", &["group:automation"]),
-    ("session_status", &["group:sessions"]),
-    ("sessions_list", &["group:sessions"]),
-    ("sessions_history", &["group:sessions"]),
-    ("sessions_send", &["group:sessions"]),
-    ("sessions_spawn", &["group:sessions"]),
-];
-
-const COMPANY_TOOLS: [&str; 9] = [
-    "org_chart",
-    "issue_list",
-    "issue_get",
-    "issue_create",
-    "issue_update",
-    "issue_plan",
-    "ask_board",
-    "request_approval",
-    "costs",
-];
+/// In `allow` and `deny`, this entry names every built-in tool but the company's.
+const OPENCLAW_GROUP: &str = "group:openclaw";
+const MCP_GROUP: &str = "group:mcp";
 
 fn entries(list: &[String]) -> impl Iterator<Item = String> {
     list.iter().map(|entry| entry.trim().to_lowercase())
 }
 
-fn listed(list: &[String], tool: &str, aliases: &[&str]) -> bool {
-    entries(list)
-        .any(|entry| aliases.contains(&entry.as_str()) || WildMatch::new(&entry).matches(tool))
+/// An entry names a tool by its group, by an alias, or by a pattern.
+fn names(entry: &str, tool: ToolName) -> bool {
+    let alias = match tool {
+        ToolName::ApplyPatch => Some("write"),
+        ToolName::Exec => Some("bash"),
+        _ => None,
+    };
+    entry == <&str>::from(tool.group())
+        || Some(entry) == alias
+        || WildMatch::new(entry).matches(tool.as_str())
 }
 
-/// The built-in tools that both lists name.
+fn is_listed(list: &[String], tool: ToolName) -> bool {
+    entries(list).any(|entry| names(&entry, tool))
+}
+
+fn is_covered(list: &[String], tool: ToolName) -> bool {
+    let is_openclaws = tool.group() != ToolGroup::Company;
+    entries(list).any(|entry| names(&entry, tool) || (is_openclaws && entry == OPENCLAW_GROUP))
+}
+
+/// Returns the tools that both lists name, but for the company's.
 pub fn in_both(one: &[String], other: &[String]) -> Vec<&'static str> {
-    let both = CATALOGUE
+    ToolName::ALL
         .iter()
-        .filter(|(tool, aliases)| listed(one, tool, aliases) && listed(other, tool, aliases));
-    both.map(|(tool, _)| *tool).collect()
+        .filter(|tool| tool.group() != ToolGroup::Company)
+        .filter(|tool| is_listed(one, **tool) && is_listed(other, **tool))
+        .map(|tool| tool.as_str())
+        .collect()
 }
 
-/// Whether a pattern can match a tool of this MCP server.
+/// Returns whether a pattern can match a tool of this MCP server.
 pub fn may_name_tool_of(pattern: &str, server: &str) -> bool {
     let start = format!("{server}__");
     match pattern.split_once(['*', '?']) {
@@ -68,21 +56,9 @@ pub fn may_name_tool_of(pattern: &str, server: &str) -> bool {
     }
 }
 
-/// A run, as far as that decides which tools it has.
-#[derive(Clone, Copy)]
-pub struct RunKind {
-    pub audience: Audience,
-    /// Cadre woke the agent for an Issue, an Approval or a Routine.
-    pub is_work: bool,
-    /// The agent has a role, so it is no standalone assistant.
-    pub has_role: bool,
-    pub is_subagent: bool,
-    pub is_sandboxed: bool,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolPolicy {
-    /// All layers merged, with `deny` accumulated.
+    /// This has all layers merged, and the `deny` entries of each.
     pub spec: Tools,
     pub(crate) network: bool,
 }
@@ -92,115 +68,66 @@ impl ToolPolicy {
         self.spec.profile.unwrap_or_default()
     }
 
-    fn allows(&self, tool: &str, aliases: &[&str]) -> bool {
-        self.spec
-            .allow
-            .as_ref()
-            .is_none_or(|allow| allow.is_empty() || listed(allow, tool, aliases))
-    }
-
-    fn denies(&self, tool: &str, aliases: &[&str]) -> bool {
-        self.spec
-            .deny
-            .as_ref()
-            .is_some_and(|deny| listed(deny, tool, aliases))
-    }
-
     fn is_broad(&self) -> bool {
         matches!(self.profile(), ToolProfile::Full | ToolProfile::Coding)
     }
 
-    /// The tools for Issues and Approvals. A run `at_work` cannot end well without them, so there
-    /// only `deny` applies.
-    pub fn company_tools(&self, at_work: bool) -> Vec<&'static str> {
-        let group = &["group:company"];
-        let passes = |tool: &&str| {
-            (at_work || (self.is_broad() && self.allows(tool, group))) && !self.denies(tool, group)
-        };
-        COMPANY_TOOLS.into_iter().filter(passes).collect()
+    fn is_in_profile(&self, tool: ToolName) -> bool {
+        match self.profile() {
+            ToolProfile::Full => true,
+            ToolProfile::Coding => tool.group() != ToolGroup::Messaging,
+            ToolProfile::Messaging => {
+                matches!(tool.group(), ToolGroup::Messaging | ToolGroup::Sessions)
+                    && tool != ToolName::SessionsSpawn
+            }
+            _ => tool == ToolName::SessionStatus,
+        }
     }
 
-    /// The tools that pass the profile, `allow` and `deny`, and have what they need.
-    pub fn permitted(&self) -> Vec<&'static str> {
-        let in_profile = |tool: &str| match self.profile() {
-            ToolProfile::Full => true,
-            ToolProfile::Coding => tool != "message",
-            ToolProfile::Messaging => {
-                tool == "message" || (tool.starts_with("session") && tool != "sessions_spawn")
-            }
-            _ => tool == "session_status",
-        };
-        let is_set_up = |tool: &str| match tool {
-            "apply_patch" => self
-                .spec
-                .exec
+    fn is_set_up(&self, tool: ToolName) -> bool {
+        let Tools { exec, web, .. } = &self.spec;
+        match tool {
+            ToolName::ApplyPatch => exec
                 .as_ref()
                 .is_some_and(|exec| exec.apply_patch == Some(true)),
-            "web_search" => {
-                self.network
-                    && self
-                        .spec
-                        .web
-                        .as_ref()
-                        .is_some_and(|web| web.search.is_some())
+            ToolName::Process => self.permits(ToolName::Exec),
+            ToolName::WebFetch => self.network,
+            ToolName::WebSearch => {
+                self.network && web.as_ref().is_some_and(|web| web.search.is_some())
             }
-            "web_fetch" => self.network,
             _ => true,
-        };
-        let passes = |(tool, aliases): &&(&str, &[&str])| {
-            let aliases = [aliases, &["group:openclaw"][..]].concat();
-            in_profile(tool)
-                && is_set_up(tool)
-                && self.allows(tool, &aliases)
-                && !self.denies(tool, &aliases)
-        };
-        let mut tools = Vec::from_iter(CATALOGUE.iter().filter(passes).map(|(tool, _)| *tool));
-        let has_shell = tools.contains(&"exec");
-        tools.retain(|tool| has_shell || *tool != "process");
-        tools
+        }
     }
 
-    /// Whether `tools.strangers` names a built-in tool.
-    pub fn grants_strangers(&self, tool: &str) -> bool {
-        let aliases = CATALOGUE
-            .iter()
-            .find(|(name, _)| *name == tool)
-            .map_or(&[][..], |(_, aliases)| aliases);
-        listed(
-            self.spec.strangers.as_deref().unwrap_or_default(),
-            tool,
-            aliases,
-        )
+    fn allows(&self, tool: ToolName) -> bool {
+        let allow = self.spec.allow.as_deref().unwrap_or_default();
+        allow.is_empty() || is_covered(allow, tool)
     }
 
-    /// No pattern gives this, so that it is never granted in passing.
+    pub fn denies(&self, tool: ToolName) -> bool {
+        is_covered(self.spec.deny.as_deref().unwrap_or_default(), tool)
+    }
+
+    /// Returns whether the tool passes the profile, `allow` and `deny`, and has what it needs.
+    pub fn permits(&self, tool: ToolName) -> bool {
+        self.is_in_profile(tool) && self.is_set_up(tool) && self.allows(tool) && !self.denies(tool)
+    }
+
+    pub fn grants_strangers(&self, tool: ToolName) -> bool {
+        is_listed(self.spec.strangers.as_deref().unwrap_or_default(), tool)
+    }
+
+    /// No pattern gives the environment, so that it is never granted in passing.
     pub fn gives_strangers_pod_env(&self) -> bool {
         entries(self.spec.strangers.as_deref().unwrap_or_default()).any(|entry| entry == POD_ENV)
     }
 
-    /// The tools of one run. The model is offered these, and the gateway's routes allow no more.
-    pub fn of_run(&self, run: RunKind) -> Vec<&'static str> {
-        let mut tools = self.permitted();
-        tools.retain(|tool| match *tool {
-            "cron" => !run.is_subagent && !run.is_sandboxed,
-            tool => !(run.is_subagent && (tool.starts_with("sessions_") || tool == "message")),
-        });
-        if run.audience == Audience::Stranger {
-            tools.retain(|tool| *tool == "read" || self.grants_strangers(tool));
-        }
-        // An Issue is an owner's work, so nobody else may file or change one.
-        if run.audience == Audience::Owner && (run.is_work || (run.has_role && !run.is_subagent)) {
-            tools.extend(self.company_tools(run.is_work));
-        }
-        tools
-    }
-
-    /// The patterns of MCP tools, with no server yet.
+    /// Returns the patterns for MCP tools. The caller adds the servers.
     pub fn for_mcp(&self, audience: Audience) -> Mcp {
         let patterns = |list: &Option<Vec<String>>| {
             let entries = entries(list.as_deref().unwrap_or_default());
             Vec::from_iter(entries.map(|entry| {
-                if entry == "group:mcp" {
+                if entry == MCP_GROUP {
                     "*".into()
                 } else {
                     entry
@@ -218,13 +145,11 @@ impl ToolPolicy {
         }
     }
 
-    /// The entries that name no tool and no group, each after the name of its list.
+    /// Returns the entries that name no tool and no group, each after the name of its list.
     pub fn unknown_entries(&self, mcp_servers: &[&str]) -> Vec<String> {
-        let is_known = |entry: &String| {
-            let one = std::slice::from_ref(entry);
-            ["group:company", "group:mcp", "group:openclaw"].contains(&entry.as_str())
-                || CATALOGUE.iter().any(|(tool, aliases)| listed(one, tool, aliases))
-                || COMPANY_TOOLS.iter().any(|tool| listed(one, tool, &[]))
+        let is_known = |entry: &str| {
+            [MCP_GROUP, OPENCLAW_GROUP].contains(&entry)
+                || ToolName::ALL.iter().any(|tool| names(entry, *tool))
                 // A Company's list may name a server that only some agents have.
                 || entry.contains("__")
                 || mcp_servers.iter().any(|server| may_name_tool_of(entry, server))
@@ -237,11 +162,12 @@ impl ToolPolicy {
         } = &self.spec;
         let mut unknown = Vec::new();
         for (field, list) in [("allow", allow), ("deny", deny), ("strangers", strangers)] {
-            let entries = entries(list.as_deref().unwrap_or_default());
-            let wrong = entries.filter(|entry| {
-                !is_known(entry) && (field, entry.as_str()) != ("strangers", POD_ENV)
-            });
-            unknown.extend(wrong.map(|entry| format!("tools.{field}: {entry}")));
+            for entry in entries(list.as_deref().unwrap_or_default()) {
+                let is_pod_env = field == "strangers" && entry == POD_ENV;
+                if !is_known(&entry) && !is_pod_env {
+                    unknown.push(format!("tools.{field}: {entry}"));
+                }
+            }
         }
         unknown
     }
@@ -267,47 +193,25 @@ mod tests {
     use crate::testing::parse;
 
     fn permitted(spec: Value) -> String {
-        ToolPolicy {
+        let policy = ToolPolicy {
             spec: parse(spec),
             network: true,
-        }
-        .permitted()
-        .join(" ")
+        };
+        let permitted = ToolName::ALL.iter().filter(|tool| policy.permits(**tool));
+        Vec::from_iter(permitted.map(|tool| tool.as_str())).join(" ")
     }
 
     #[test]
-    fn a_stranger_gets_only_what_is_granted_and_only_an_owner_runs_the_company() {
-        let tools = |spec: Value, audience| {
-            let run = RunKind {
-                audience,
-                is_work: false,
-                has_role: true,
-                is_subagent: false,
-                is_sandboxed: false,
-            };
+    fn no_pattern_gives_strangers_the_pods_environment() {
+        let gives = |entry: &str| {
+            let spec = parse(json!({"strangers": [entry]}));
             ToolPolicy {
-                spec: parse(spec),
+                spec,
                 network: true,
             }
-            .of_run(run)
-        };
-        assert_eq!(tools(json!({}), Audience::Stranger), ["read"]);
-        let granted = json!({"strangers": ["group:web", "bash", "issue_create"], "deny": ["exec"]});
-        assert_eq!(tools(granted, Audience::Stranger), ["read", "web_fetch"]);
-        let member = tools(json!({}), Audience::Member);
-        assert!(
-            member.contains(&"exec")
-                && member.contains(&"cron")
-                && !member.contains(&"issue_create")
-        );
-        assert!(tools(json!({}), Audience::Owner).contains(&"issue_create"));
-        assert!(
-            !ToolPolicy {
-                spec: parse(json!({"strangers": ["*"]})),
-                network: true
-            }
             .gives_strangers_pod_env()
-        );
+        };
+        assert!(gives("pod.env") && !gives("*") && !gives("pod.*"));
     }
 
     #[test]

@@ -39,6 +39,7 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/agent/v1/ask", Access::Own, ""),
     ("/agent/v1/mcp/", Access::Own, ""),
     ("/agent/v1/connect", Access::Own, ""),
+    ("/agent/v2/connect", Access::Own, ""),
     (
         "/hooks/{namespace}/{channel}",
         Access::Closed,
@@ -197,10 +198,11 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
         .await
         .body;
     let mut paths = BTreeSet::from_iter(document["paths"].as_object().unwrap().keys().cloned());
-    mounted(&repository().join("gateway/src"), &mut paths);
+    mounted(&repository().join("gateway"), &mut paths);
     paths.extend([
         cadre_protocol::ASK_PATH.into(),
         cadre_protocol::CONNECT_PATH.into(),
+        cadre_protocol::PREVIOUS_CONNECT_PATH.into(),
         format!("{}/{{name}}", cadre_protocol::MCP_PATH),
     ]);
     let state = async || {

@@ -22,7 +22,7 @@ fn command(program: &Path, arguments: &[&str]) -> Command {
 
 #[tokio::test]
 #[ignore = "needs a build of the previous release; run scripts/test-skew"]
-async fn an_agent_and_a_gateway_work_together_across_one_release() {
+async fn a_conversation_goes_on_while_the_gateway_and_then_its_agent_are_upgraded() {
     let old = PathBuf::from(std::env::var("CADRE_PREVIOUS").unwrap());
     let new = binary();
     let up = Instance::start(&["--empty"], &[]);
@@ -59,7 +59,7 @@ async fn an_agent_and_a_gateway_work_together_across_one_release() {
     gateway.await_line("serving");
 
     let old_url = format!("http://{address}");
-    for (turn, (program, url)) in [(&old, &up.url), (&new, &old_url), (&old, &up.url)]
+    for (turn, (program, url)) in [(&old, &old_url), (&old, &up.url), (&new, &up.url)]
         .into_iter()
         .enumerate()
     {

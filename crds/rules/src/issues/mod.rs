@@ -256,8 +256,8 @@ impl CompanyView {
         let has_no_tools = self
             .model(self.model_of(agent))
             .is_ok_and(|model| !model.tools);
-        let can_update = settings.tools.company_tools(true).contains(&"issue_update")
-            || settings.tools.permitted().contains(&"exec");
+        let can_update = !settings.tools.denies(cadre_protocol::ToolName::IssueUpdate)
+            || settings.tools.permits(cadre_protocol::ToolName::Exec);
         !settings.adapter.is_foreign() && (has_no_tools || !can_update)
     }
 

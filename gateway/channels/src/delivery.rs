@@ -1,0 +1,252 @@
+//! Sending: in parts, at the platform's pace, and again until it is taken or cannot be.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use cadre_core::traces;
+use cadre_platforms::{Capabilities, Fault, Files, Item, Pace, Remedy, Stamp, Upload, is_picture};
+use cadre_protocol::Address;
+use cadre_services::{
+    chats::public_url,
+    outbox::{Content, NOTIFY_KEY, UNPROMPTED_KEY, rest_of},
+};
+use cadre_store::{Disposition, Head};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use sha2::{Digest, Sha256};
+use tracing::{Instrument, Span};
+use uuid::Uuid;
+
+use crate::{links, owner::Owner, persist};
+
+/// With pauses that double up to the longest, about an hour.
+const ATTEMPTS: i32 = 20;
+const LONGEST_PAUSE: u64 = 300;
+/// However often the platform says to wait.
+const OLDEST_SECONDS: f64 = 24.0 * 3600.0;
+
+pub(super) struct Pacer {
+    in_one_chat: DefaultKeyedRateLimiter<String>,
+    in_all: DefaultDirectRateLimiter,
+}
+
+impl Pacer {
+    pub(super) fn new(capabilities: &Capabilities, per_minute: Option<u32>) -> Self {
+        let quota = |usual: Pace| {
+            let Pace { burst, millis } = per_minute.map_or(usual, |sends| Pace {
+                burst: sends / 60,
+                millis: 60_000 / u64::from(sends.max(1)),
+            });
+            let quota = Quota::with_period(Duration::from_millis(millis))
+                .unwrap_or(Quota::per_second(NonZeroU32::MIN));
+            quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN))
+        };
+        Self {
+            in_one_chat: RateLimiter::keyed(quota(capabilities.in_one_chat)),
+            in_all: RateLimiter::direct(quota(capabilities.in_all)),
+        }
+    }
+
+    async fn turn(&self, chat: &String) {
+        if self.in_one_chat.len() > 1000 {
+            self.in_one_chat.retain_recent();
+        }
+        self.in_one_chat.until_key_ready(chat).await;
+        self.in_all.until_ready().await;
+    }
+}
+
+pub(super) async fn carry(owner: &Owner, head: &Head) {
+    let read = (
+        serde_json::from_str::<Address>(head.address.as_deref().unwrap_or_default()),
+        serde_json::from_str(&head.body),
+        head.told(),
+    );
+    let disposition = match read {
+        (Ok(to), Ok(content), Ok(told)) => {
+            let is_news = is_unprompted(head) && !Content::shown(&content).is_empty();
+            let message = head
+                .key
+                .strip_prefix("reply/")
+                .and_then(|id| id.parse().ok());
+            let span = message.map_or_else(Span::none, |message| {
+                traces::reply(&owner.id.namespace, &owner.id.name, message)
+            });
+            let disposition = Delivery { owner, head, to }
+                .run(content, &told)
+                .instrument(span)
+                .await;
+            if is_news && disposition == Some(Disposition::Done) {
+                Some(Disposition::Remembered)
+            } else {
+                disposition
+            }
+        }
+        _ => Some(Disposition::Failed("it cannot be read".into())),
+    };
+    if let Some(disposition) = disposition {
+        owner.settle(head, disposition).await;
+    }
+}
+
+fn is_unprompted(head: &Head) -> bool {
+    head.answers_no_person()
+        || [UNPROMPTED_KEY, NOTIFY_KEY]
+            .iter()
+            .any(|start| head.key.starts_with(start))
+}
+
+struct Delivery<'a> {
+    owner: &'a Owner,
+    head: &'a Head,
+    to: Address,
+}
+
+impl Delivery<'_> {
+    /// `None` if the account has passed on.
+    async fn run(mut self, content: Content, told: &str) -> Option<Disposition> {
+        self.to.quotes &= told.is_empty();
+        let text = match content {
+            Content::Reply(_) => rest_of(told, &content.shown()),
+            Content::Failure(_) | Content::Text(_) => content.shown(),
+            Content::Reaction(emoji) => return self.deliver(&[Item::Reaction(&emoji)]).await,
+            Content::File { id, name, .. } => return self.deliver_file(id, &name).await,
+        };
+        let parts = self.owner.capabilities.dialect.split(&text);
+        self.deliver(&Vec::from_iter(parts.iter().map(|part| Item::Marked {
+            text: &part.marked,
+            plain: &part.plain,
+        })))
+        .await
+    }
+
+    async fn deliver_file(&self, id: Uuid, name: &str) -> Option<Disposition> {
+        let owner = self.owner;
+        let gone = Some(Disposition::Failed("its file is no longer kept".into()));
+        let mime = mime_guess::from_path(name)
+            .first_raw()
+            .unwrap_or("application/octet-stream");
+        if let (Files::Linked { picture_bytes }, Some(hook)) = (
+            owner.capabilities.files,
+            &public_url(&owner.core, &owner.now().1),
+        ) {
+            let Some(size) = persist(|| owner.tenant().link_file(id)).await else {
+                return gone;
+            };
+            let link = links::address(hook, id, name);
+            let is_shown = is_picture(mime) && size.unsigned_abs() <= picture_bytes;
+            return self
+                .deliver(&[if is_shown {
+                    Item::Picture(&link)
+                } else {
+                    Item::Plain(&link)
+                }])
+                .await;
+        }
+        let _turn = owner.core.accounts.transfers.acquire().await;
+        let Some(bytes) = persist(|| owner.tenant().file(id)).await else {
+            return gone;
+        };
+        self.deliver(&[Item::File(Upload {
+            name,
+            mime,
+            bytes: &bytes.into(),
+        })])
+        .await
+    }
+
+    async fn deliver(&self, items: &[Item<'_>]) -> Option<Disposition> {
+        let Self { owner, head, to } = self;
+        let mut attempts = head.attempts;
+        for (place, item) in items.iter().enumerate().skip(head.parts as usize) {
+            let to = Address {
+                quotes: to.quotes && place == 0,
+                ..to.clone()
+            };
+            // Two companies may share a bot, and the same key then.
+            let digest = Sha256::digest(format!(
+                "{}/{}/{}/{place}",
+                owner.id.namespace, owner.id.name, head.key
+            ));
+            let key = format!("{:.25}", hex::encode(digest));
+            let stamp = Stamp {
+                key: &key,
+                seconds: head.created_at.timestamp().unsigned_abs() + place as u64,
+            };
+            let sent = match (self.send(&to, *item, stamp).await?, item) {
+                // It may be the markup that was refused.
+                (Err(fault), Item::Marked { plain, .. } | Item::Picture(plain))
+                    if fault.remedy == Remedy::None =>
+                {
+                    self.send(&to, Item::Plain(plain), stamp).await?
+                }
+                (sent, _) => sent,
+            };
+            if let Err(fault) = sent {
+                return Some(self.after(&fault, attempts));
+            }
+            attempts = 0;
+            if place + 1 < items.len() && !owner.settle(head, Disposition::Sent(place + 1)).await {
+                return None;
+            }
+        }
+        Some(Disposition::Done)
+    }
+
+    async fn send(
+        &self,
+        to: &Address,
+        item: Item<'_>,
+        stamp: Stamp<'_>,
+    ) -> Option<Result<(), Fault>> {
+        let owner = self.owner;
+        owner
+            .stop
+            .run_until_cancelled(owner.pacer.turn(&to.chat))
+            .await?;
+        let sent = owner.platform.send(to, item, stamp).await;
+        let result = match sent.as_ref().map_err(|fault| fault.remedy) {
+            Ok(()) => "sent",
+            Err(Remedy::Wait(_)) => "limited",
+            Err(Remedy::None) => "refused",
+            Err(_) => "failed",
+        };
+        owner
+            .core
+            .metrics
+            .sends
+            .get_or_create(&owner.labels(result))
+            .inc();
+        Some(sent)
+    }
+
+    fn after(&self, fault: &Fault, attempts: i32) -> Disposition {
+        retry(fault.remedy, attempts, self.head.age_seconds)
+            .unwrap_or_else(|| Disposition::Failed(self.owner.account.explain(fault)))
+    }
+}
+
+/// `attempts` have failed before this one.
+fn retry(remedy: Remedy, attempts: i32, age_seconds: f64) -> Option<Disposition> {
+    match remedy {
+        Remedy::Wait(wait) if age_seconds < OLDEST_SECONDS => Some(Disposition::Later(wait, false)),
+        Remedy::Retry | Remedy::Credentials if attempts + 1 < ATTEMPTS => Some(Disposition::Later(
+            Duration::from_secs(LONGEST_PAUSE.min(1 << attempts)),
+            true,
+        )),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_send_is_given_up_after_twenty_tries_or_a_day_of_waiting() {
+    let wait = Remedy::Wait(Duration::ZERO);
+    let cases = [
+        (Remedy::Retry, 18, 0.0),
+        (Remedy::Retry, 19, 0.0),
+        (wait, 19, 86_399.0),
+        (wait, 0, 86_400.0),
+    ];
+    assert_eq!(
+        cases.map(|(remedy, attempts, age)| retry(remedy, attempts, age).is_some()),
+        [true, false, true, false]
+    );
+}

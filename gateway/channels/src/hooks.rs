@@ -1,0 +1,147 @@
+//! `/hooks/{namespace}/{channel}`. Nothing is stored or asked for a request until its signature has passed.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, Query, State, rejection::QueryRejection},
+    http::{HeaderMap, Method, StatusCode, header},
+    response::IntoResponse,
+};
+use cadre_core::{
+    Core,
+    accounts::ChannelId,
+    web::{ApiError, read_body},
+};
+use cadre_crds::Channel;
+use cadre_platforms::{Hook, Remedy};
+use cadre_rules::CompanyView;
+use cadre_services::chats::is_id;
+use cadre_store::WAITING_LIMIT;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::intake;
+
+/// WhatsApp sends up to 3 MB.
+const BODY_MEBIBYTES: usize = 4;
+
+pub(super) fn chat_channel<'a>(
+    view: &'a CompanyView,
+    name: &str,
+) -> Result<&'a Arc<Channel>, ApiError> {
+    let missing = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ChannelNotFound",
+            "that namespace has no chat Channel of that name",
+        )
+    };
+    view.chat_channels()
+        .find(|channel| channel.name_any() == name)
+        .ok_or_else(missing)
+}
+
+pub(crate) async fn take(
+    State(core): State<Arc<Core>>,
+    Path((namespace, name)): Path<(String, String)>,
+    query: Result<Query<BTreeMap<String, String>>, QueryRejection>,
+    method: Method,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, ApiError> {
+    let view = core.cluster.view(&namespace);
+    let channel = chat_channel(&view, &name)?;
+    let query = query.map_err(ApiError::invalid)?.0;
+    let body = read_body(body, BODY_MEBIBYTES).await?;
+    let hook = Hook {
+        is_get: method != Method::POST,
+        query,
+        headers,
+        body,
+    };
+    let answer = deliver(&core, channel, &hook).await?;
+    if !hook.is_get
+        && core
+            .open_account(channel)
+            .1
+            .is_ok_and(|platform| platform.capabilities().shares_hooks)
+    {
+        let is_sibling = |other: &&Arc<Channel>| {
+            other.spec.type_ == channel.spec.type_ && other.name_any() != name
+        };
+        // Each checks the signature with its own secret, and takes only its own messages.
+        for other in Vec::from_iter(view.chat_channels().filter(is_sibling)) {
+            match deliver(&core, other, &hook).await {
+                Err(error) if error.retry_after.is_some() && error.code != NOT_READY => {
+                    return Err(error);
+                }
+                _ => (),
+            }
+        }
+    }
+    let answer = match answer {
+        Value::Null => ().into_response(),
+        Value::String(text) => text.into_response(),
+        other => Json(other).into_response(),
+    };
+    // A challenge is echoed, so no browser may take it for a page.
+    Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], answer))
+}
+
+const NOT_READY: &str = "ChannelNotReady";
+
+async fn deliver(core: &Core, channel: &Channel, hook: &Hook) -> Result<Value, ApiError> {
+    let id = ChannelId::of(channel);
+    let (account, platform) = core.open_account(channel);
+    let platform = platform.map_err(|_| {
+        ApiError::unavailable(
+            NOT_READY,
+            "the Channel is not ready; its conditions say why",
+        )
+    })?;
+    let hooked = platform
+        .hook(hook)
+        .await
+        .map_err(|fault| match fault.remedy {
+            Remedy::Credentials => ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "Unauthenticated",
+                account.explain(&fault),
+            ),
+            Remedy::None => ApiError::invalid(account.explain(&fault)),
+            _ => ApiError::unavailable("PlatformUnavailable", account.explain(&fault)),
+        })?;
+    let tenant = core.cluster.tenant(&id.namespace).await?;
+    for bounce in hooked
+        .bounces
+        .iter()
+        .filter(|bounce| is_id(&bounce.key) && is_id(&bounce.chat))
+    {
+        tenant
+            .bounce(
+                &id.name,
+                &bounce.key,
+                &bounce.chat,
+                &account.explain(&bounce.fault),
+            )
+            .await?;
+    }
+    match intake::store(
+        core,
+        &tenant,
+        &id,
+        &intake::prepare(hooked.inbound_messages),
+    )
+    .await?
+    {
+        true => Ok(hooked.answer),
+        false => Err(ApiError::unavailable(
+            "QueueFull",
+            format!(
+                "{WAITING_LIMIT} messages wait on this Channel already, or as many bytes as the company's maxInboxBytes"
+            ),
+        )),
+    }
+}

@@ -1,0 +1,497 @@
+//! What becomes of a stored message: it is refused, kept as context, held, or given to its agents.
+//!
+//! Each step is keyed by the message, so one that is taken again after a crash does nothing twice.
+
+use std::{sync::Arc, time::Duration};
+
+use cadre_core::{
+    bus::AgentId,
+    error::{ServiceError, ServiceResult},
+};
+use cadre_crds::{BroadcastStrategy, Channel, Queue, QueueMode};
+use cadre_platforms::{InboundMessage, Remedy};
+use cadre_protocol::File;
+use cadre_rules::{
+    CompanyView,
+    channels::{Admission, Paired, admit, audience},
+    reset::{self, Conversation as Kind},
+    routing::Route,
+    trust::Origin,
+};
+use cadre_services::{
+    chats::{file_name, media_bytes},
+    commands::{CommandReader, Reading},
+    inbox::{Body, ChatMessage, Inbox, ReplyTo, Source, Submission, SubmitError},
+    outbox::Content,
+    pairings,
+};
+use cadre_store::{Direction, Disposition, HELD_LIMIT, Head, QUEUE_LIMIT, Unprompted};
+use chrono::Utc;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::{intake::ATTACHMENTS, owner::Owner, pairing, persist, wording};
+
+/// How often a file is tried for, before its message goes on without it.
+const FETCHES: i32 = 3;
+
+pub(super) async fn sort(owner: &Owner, head: &Head) {
+    let (view, channel) = owner.now();
+    let Ok(mut received) = serde_json::from_str::<InboundMessage>(&head.body) else {
+        owner
+            .settle(head, Disposition::Failed("it cannot be read".into()))
+            .await;
+        return;
+    };
+    received.route_input = received.route_input.on(&channel.spec);
+    received.address.channel = owner.id.name.clone();
+    let (disposition, result) = match (InboundHandler {
+        owner,
+        head,
+        view: &view,
+        channel: &channel,
+        received,
+    })
+    .judge()
+    .await
+    {
+        Ok(outcome) => outcome,
+        Err(error) => (
+            Disposition::Later(
+                Duration::from_secs(error.retry_after.unwrap_or(1).into()),
+                true,
+            ),
+            "retried",
+        ),
+    };
+    owner
+        .core
+        .metrics
+        .arrivals
+        .get_or_create(&owner.labels(result))
+        .inc();
+    // The edit that would free it may have been dealt with while it was judged.
+    if owner.settle(head, disposition.clone()).await
+        && disposition == Disposition::Held
+        && !Arc::ptr_eq(&view, &owner.now().0)
+    {
+        persist(|| {
+            owner
+                .account_lease
+                .release_held(std::slice::from_ref(&head.seq))
+        })
+        .await;
+    }
+}
+
+/// After each edit to the company, puts back the held messages that now have somewhere to go.
+pub(super) async fn release_held(owner: &Owner) {
+    let mut edits = owner
+        .core
+        .bus
+        .companies
+        .subscribe(owner.id.namespace.clone());
+    loop {
+        let held = persist(|| owner.account_lease.held()).await;
+        let (view, channel) = owner.now();
+        let is_free = |body: &str| {
+            let Ok(received) = serde_json::from_str::<InboundMessage>(body) else {
+                return true;
+            };
+            let route_input = received.route_input.on(&channel.spec);
+            view.routes(&route_input, view.presumed_audience(&route_input))
+                .iter()
+                .all(|route| route.held.is_none())
+        };
+        let free = Vec::from_iter(
+            held.iter()
+                .filter(|(_, body)| is_free(body))
+                .map(|(seq, _)| *seq),
+        );
+        if !free.is_empty() {
+            persist(|| owner.account_lease.release_held(&free)).await;
+            owner
+                .core
+                .bus
+                .traffic
+                .send(&(owner.id.namespace.clone(), Direction::In), ());
+        }
+        edits.next().await;
+    }
+}
+
+/// What became of a message for one agent.
+enum Given {
+    Stored(Uuid),
+    /// The gateway has this answer to it.
+    Answered(String),
+}
+
+struct InboundHandler<'a> {
+    owner: &'a Owner,
+    head: &'a Head,
+    view: &'a CompanyView,
+    channel: &'a Channel,
+    received: InboundMessage,
+}
+
+impl InboundHandler<'_> {
+    fn history_limit(&self) -> u32 {
+        self.channel
+            .spec
+            .history_limit
+            .map_or(50, i32::unsigned_abs)
+    }
+
+    /// With a word for the metrics. After an error it is tried again.
+    async fn judge(&self) -> ServiceResult<(Disposition, &'static str)> {
+        let Self {
+            owner,
+            view,
+            channel,
+            received,
+            ..
+        } = self;
+        let admission = match admit(&channel.spec, &received.route_input, &received.sender) {
+            Ok(admission) => admission,
+            Err(why) => return self.refuse(&why.to_string()).await,
+        };
+        let mut paired = Paired::No;
+        if pairings::may_matter(channel, &received.route_input, &received.sender) {
+            owner.learn_bot().await?;
+            paired = pairings::standing(owner.tenant(), channel, &received.sender).await?;
+        }
+        if admission == Admission::IfPaired && paired == Paired::No {
+            let why = if received.is_reaction {
+                "the sender is not paired"
+            } else {
+                pairing::request(owner, channel, received).await?
+            };
+            return self.refuse(why).await;
+        }
+        let routes = view.routes(
+            &received.route_input,
+            audience(
+                &channel.spec,
+                &received.route_input,
+                &received.sender,
+                paired,
+            ),
+        );
+        let is_called = || {
+            received.is_mention
+                || routes
+                    .iter()
+                    .any(|route| view.is_mentioned(&route.agent_id, &received.text))
+        };
+        if received.is_reaction || (admission == Admission::IfMentioned && !is_called()) {
+            return Ok((
+                if self.history_limit() == 0 {
+                    Disposition::Done
+                } else {
+                    Disposition::Context(self.history_limit())
+                },
+                "context",
+            ));
+        }
+        if let Some(why) = routes.iter().find_map(|route| route.held.as_ref()) {
+            return Ok(match owner.account_lease.has_room_to_hold().await? {
+                true => (Disposition::Held, "held"),
+                false => (
+                    Disposition::Failed(format!(
+                        "{why}, and {HELD_LIMIT} messages are held already"
+                    )),
+                    "failed",
+                ),
+            });
+        }
+        let takes_turns = view
+            .broadcast_of(&received.route_input)
+            .is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
+        let mut disposition = Disposition::Done;
+        // What is sent to a person by their id has that as its lane, whatever the id of their chat is.
+        let mut lanes = vec![received.address.lane(), received.address.chat.clone()];
+        lanes.extend(
+            received
+                .route_input
+                .is_direct()
+                .then(|| received.sender.id.clone()),
+        );
+        let unprompted = owner.account_lease.unprompted(&lanes).await?;
+        for (place, route) in routes.iter().enumerate() {
+            let Some((message, sender)) = self.give(route, &unprompted).await? else {
+                continue;
+            };
+            disposition = Disposition::Answered;
+            // One who takes no work holds no other back.
+            if takes_turns
+                && place + 1 < routes.len()
+                && view.takes_work(&route.agent_id)
+                && owner
+                    .tenant()
+                    .message(message, &sender)
+                    .await?
+                    .is_some_and(|stored| stored.outcome.is_none())
+            {
+                return Ok((
+                    Disposition::Later(Duration::from_millis(500), false),
+                    "retried",
+                ));
+            }
+        }
+        if let Some(last) = unprompted
+            .last()
+            .filter(|_| disposition == Disposition::Answered)
+        {
+            owner
+                .account_lease
+                .forget_unprompted(&lanes, last.seq)
+                .await?;
+        }
+        Ok((disposition, "accepted"))
+    }
+
+    /// It is kept for `cadre channels status`, which is how people find the ids to list.
+    async fn refuse(&self, why: &str) -> ServiceResult<(Disposition, &'static str)> {
+        let InboundMessage {
+            route_input,
+            sender,
+            ..
+        } = &self.received;
+        let group = route_input
+            .peer
+            .as_ref()
+            .filter(|_| !route_input.is_direct())
+            .map(|peer| &peer.id);
+        let refusal = json!({"at": Utc::now(), "sender": sender.proof(), "group": group, "guild": route_input.guild_id, "why": why});
+        self.owner
+            .account_lease
+            .set_last_refusal(&refusal.to_string())
+            .await?;
+        Ok((Disposition::Done, "refused"))
+    }
+
+    fn origin(&self) -> Origin {
+        let Self {
+            owner, received, ..
+        } = self;
+        Origin::Peer {
+            channel: owner.id.name.clone(),
+            id: received.sender.id.clone(),
+            is_direct: received.route_input.is_direct(),
+        }
+    }
+
+    /// Returns the message in the inbox and its sender, unless the gateway has answered it.
+    async fn give(
+        &self,
+        route: &Route,
+        unprompted: &[Unprompted],
+    ) -> ServiceResult<Option<(Uuid, String)>> {
+        let Self {
+            owner, received, ..
+        } = self;
+        let sender = self.origin().sender(route.party.audience());
+        let key = format!("{}/{}", received.key, route.agent_id);
+        let given = match owner.tenant().find_message(&sender, Some(&key)).await? {
+            Some(first) => Ok(Given::Stored(first)),
+            None => self.submit(route, &key, unprompted).await,
+        };
+        let answer = match given {
+            Ok(Given::Stored(message)) => return Ok(Some((message, sender))),
+            Ok(Given::Answered(answer)) => answer,
+            Err(error) if error.retry_after.is_none() => error.message,
+            Err(error) => return Err(error),
+        };
+        let answer = Content::Text(answer);
+        answer
+            .send(
+                &owner.core,
+                owner.tenant(),
+                &owner.id.namespace,
+                &format!("answer/{key}"),
+                &received.address,
+            )
+            .await?;
+        Ok(None)
+    }
+
+    async fn submit(
+        &self,
+        route: &Route,
+        key: &str,
+        unprompted: &[Unprompted],
+    ) -> ServiceResult<Given> {
+        let Self {
+            owner,
+            view,
+            received,
+            ..
+        } = self;
+        let core = &owner.core;
+        let tenant = owner.tenant();
+        let agent = AgentId {
+            namespace: owner.id.namespace.clone(),
+            name: route.agent_id.clone(),
+        };
+        let origin = self.origin();
+        let mut message = ChatMessage {
+            text: wording::with_forwards(received),
+            instructions: vec![wording::setting(&received.route_input)],
+            ..ChatMessage::default()
+        };
+        // People write in bursts, and none of it is dropped unless the agent's settings say so.
+        let mut usual_queue = Queue::default();
+        usual_queue.mode = Some(QueueMode::Collect);
+        usual_queue.cap = Some(QUEUE_LIMIT as i32);
+        let reader = CommandReader {
+            core,
+            tenant,
+            view,
+            agent: &agent,
+            key: &route.session_key,
+            origin: &origin,
+            party: &route.party,
+            usual_queue: &usual_queue,
+        };
+        let options = match reader.read(&mut message).await? {
+            Reading::Answered(text) => return Ok(Given::Answered(text)),
+            Reading::Message(options) => options,
+        };
+        let id = Uuid::now_v7();
+        self.attach(id, &mut message).await?;
+        message.text = self.in_context(&message.text).await?;
+        let unseen = unprompted.iter().filter(|sent| {
+            !options.restarts && sent.session_key.as_ref() != Some(&route.session_key)
+        });
+        message.sent_meanwhile = unseen
+            .filter_map(|sent| Some(serde_json::from_str::<Content>(&sent.body).ok()?.shown()))
+            .collect();
+
+        let stale_before = reset::stale_before(
+            view.session(),
+            &received.route_input.channel,
+            self.kind(),
+            Utc::now(),
+        );
+        let streamed = view
+            .agents
+            .get(&agent.name)
+            .is_some_and(|spec| view.settings(spec).block_streaming.enabled == Some(true));
+        let model = options.model.clone();
+        let session = options.into_session(route.session_key.clone(), stale_before);
+        let submission = Submission {
+            id,
+            reply_to: ReplyTo {
+                chat: Some(received.address.clone()),
+                streamed,
+                ..ReplyTo::default()
+            },
+            model,
+            idempotency_key: Some(key.into()),
+            ..Submission::new(
+                agent,
+                session,
+                Source::new(origin, route.party.clone()),
+                Body::Chat(message),
+            )
+        };
+        let submitted = Inbox::new(core, tenant).submit(submission).await;
+        owner.awaited.notify_one();
+        match submitted {
+            Ok(id) => Ok(Given::Stored(id)),
+            Err(SubmitError::SessionFull(_)) => Ok(Given::Answered(wording::TOO_MANY.into())),
+            // It waits here instead.
+            Err(SubmitError::QueueFull) => {
+                Err(ServiceError::unavailable("QueueFull", "").retry_after(5))
+            }
+            Err(SubmitError::Store(error)) => Err(error.into()),
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        let route_input = &self.received.route_input;
+        if route_input.thread_id.is_some() || route_input.parent_peer.is_some() {
+            Kind::Thread
+        } else if route_input.is_direct() {
+            Kind::Direct
+        } else {
+            Kind::Group
+        }
+    }
+
+    /// A file that cannot be had becomes a line that says why.
+    async fn attach(&self, message: Uuid, input: &mut ChatMessage) -> ServiceResult<()> {
+        let Self {
+            owner,
+            head,
+            received,
+            ..
+        } = self;
+        let most_bytes = media_bytes(&self.channel.spec);
+        for (place, file) in received
+            .attachments
+            .iter()
+            .enumerate()
+            .take(ATTACHMENTS + 1)
+        {
+            let name = file_name(file.name.as_deref(), file.mime.as_deref());
+            let _turn = owner.core.accounts.transfers.acquire().await;
+            let why = match place {
+                _ if most_bytes == 0 => "this channel takes no files".into(),
+                ATTACHMENTS => format!("a message brings at most {ATTACHMENTS}"),
+                _ => match owner.platform.fetch(file, most_bytes).await {
+                    Ok(bytes) => match owner.tenant().keep_file(message, &bytes).await? {
+                        Some(id) => {
+                            input.files.push(File { id, name });
+                            continue;
+                        }
+                        None => "too many files are on their way".into(),
+                    },
+                    Err(fault) if fault.remedy == Remedy::None || head.attempts + 1 >= FETCHES => {
+                        owner.account.explain(&fault)
+                    }
+                    Err(fault) => {
+                        let wait = if let Remedy::Wait(wait) = fault.remedy {
+                            wait.as_secs() as u32
+                        } else {
+                            1
+                        };
+                        return Err(ServiceError::unavailable("PlatformUnavailable", "")
+                            .retry_after(wait + 1));
+                    }
+                },
+            };
+            input.text += &format!("\n[The file {name} was not taken: {why}.]");
+        }
+        Ok(())
+    }
+
+    async fn in_context(&self, text: &str) -> ServiceResult<String> {
+        let bodies = self
+            .owner
+            .account_lease
+            .context(self.head, self.history_limit())
+            .await?;
+        let mut all: Vec<InboundMessage> = bodies
+            .iter()
+            .filter_map(|body| serde_json::from_str(body).ok())
+            .collect();
+        all.push(InboundMessage {
+            text: text.into(),
+            ..self.received.clone()
+        });
+        for InboundMessage { sender, .. } in all
+            .iter_mut()
+            .filter(|received| received.sender.name.is_empty() && !received.route_input.is_direct())
+        {
+            sender.name = self
+                .owner
+                .platform
+                .name_of(&sender.id)
+                .await
+                .unwrap_or_default();
+        }
+        Ok(wording::message(&all))
+    }
+}

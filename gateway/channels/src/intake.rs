@@ -1,0 +1,100 @@
+//! Storing what a platform has delivered, before it is acknowledged.
+
+use cadre_core::{Core, accounts::ChannelId, bus::Event};
+use cadre_platforms::InboundMessage;
+use cadre_services::chats::{is_id, is_sound};
+use cadre_store::{Direction, NewInbound, Tenant};
+use serde_json::json;
+
+/// No platform takes as much from a person.
+const TEXT_BYTES: usize = 128 << 10;
+const FORWARDS: usize = 10;
+pub(super) const ATTACHMENTS: usize = 10;
+
+/// Leaves out what says nothing, such as a poll, and what has ids that no platform gives.
+pub(super) fn prepare(inbound_messages: Vec<InboundMessage>) -> Vec<NewInbound> {
+    let prepare = |mut received: InboundMessage| {
+        received
+            .text
+            .truncate(received.text.floor_char_boundary(TEXT_BYTES));
+        received.forwards.truncate(FORWARDS);
+        for forward in &mut received.forwards {
+            forward
+                .text
+                .truncate(forward.text.floor_char_boundary(TEXT_BYTES));
+        }
+        let InboundMessage {
+            key,
+            address,
+            route_input,
+            sender,
+            text,
+            attachments,
+            ..
+        } = &received;
+        let peers = route_input
+            .peer
+            .iter()
+            .chain(&route_input.parent_peer)
+            .map(|peer| &peer.id);
+        let mut ids = [key, &sender.id]
+            .into_iter()
+            .chain(&sender.mask)
+            .chain(&sender.alias)
+            .chain(&route_input.thread_id)
+            .chain(peers);
+        let says_something = !text.trim().is_empty()
+            || !attachments.is_empty()
+            || !received.forwards.is_empty()
+            || received.is_mention;
+        if !says_something || !is_sound(address) || !ids.all(|id| is_id(id)) {
+            return None;
+        }
+        Some(NewInbound {
+            key: received.key.clone(),
+            lane: received.address.lane(),
+            body: json!(received).to_string(),
+        })
+    };
+    inbound_messages.into_iter().filter_map(prepare).collect()
+}
+
+/// Returns whether the queue had room.
+pub(super) async fn store(
+    core: &Core,
+    tenant: &Tenant,
+    id: &ChannelId,
+    entering: &[NewInbound],
+) -> cadre_store::Result<bool> {
+    if entering.is_empty() {
+        return Ok(true);
+    }
+    let stored = tenant.take_in(&id.name, entering).await;
+    // After an error too, for the commit may have gone through.
+    core.bus
+        .publish(Event::Traffic(id.namespace.clone(), Direction::In));
+    stored
+}
+
+#[test]
+fn text_is_cut_and_a_message_with_too_long_an_id_is_left_out() {
+    let kept = |id: usize, text: usize| {
+        let mut received = InboundMessage {
+            key: "k".into(),
+            text: "a".repeat(text),
+            ..InboundMessage::default()
+        };
+        received.address.chat = "c".into();
+        received.sender.id = "s".repeat(id);
+        prepare(vec![received]).pop().map(|entering| {
+            serde_json::from_str::<InboundMessage>(&entering.body)
+                .unwrap()
+                .text
+                .len()
+        })
+    };
+    assert_eq!(
+        [kept(512, 128 << 10), kept(1, (128 << 10) + 1), kept(513, 1)],
+        [Some(128 << 10), Some(128 << 10), None]
+    );
+}

@@ -1,0 +1,77 @@
+//! Everything about chat platforms that is the same for all of them.
+//!
+//! ```text
+//! listener, hooks ──► traffic in ──► inbound ──► inbox ──► … ──► outbox ──► traffic out ──► delivery
+//! ```
+//!
+//! A message is stored before it is acknowledged, and judged after. Any replica takes webhooks. All
+//! else is done by the one that owns the account, a lane for each chat.
+
+mod delivery;
+mod hooks;
+mod inbound;
+mod intake;
+mod links;
+mod listener;
+mod owner;
+mod pairing;
+mod presence;
+mod status;
+mod wording;
+mod workers;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Router, routing::get};
+use cadre_core::{Core, accounts::ChannelId};
+use cadre_crds::Channel;
+use cadre_store::Tenant;
+
+pub fn routes(core: &Arc<Core>) -> Router {
+    Router::new()
+        .route("/companies/{namespace}/v1/channels", get(status::list))
+        .route(
+            "/hooks/{namespace}/{channel}",
+            get(hooks::take).post(hooks::take),
+        )
+        .route(
+            "/hooks/{namespace}/{channel}/files/{id}/{name}",
+            get(links::serve),
+        )
+        .with_state(core.clone())
+}
+
+struct Found {
+    pub(crate) id: ChannelId,
+    pub(crate) tenant: Tenant,
+    pub(crate) channel: Arc<Channel>,
+}
+
+/// Every company's chat Channels. One whose rows cannot be reached now is left out.
+pub(crate) async fn all(core: &Core) -> Vec<Found> {
+    let mut all = Vec::new();
+    for namespace in core.cluster.directory.channels.namespaces() {
+        let channels = Vec::from_iter(core.cluster.view(&namespace).chat_channels().cloned());
+        if !channels.is_empty()
+            && let Ok(tenant) = core.cluster.tenant(&namespace).await
+        {
+            all.extend(channels.into_iter().map(|channel| Found {
+                id: ChannelId::of(&channel),
+                tenant: tenant.clone(),
+                channel,
+            }));
+        }
+    }
+    all
+}
+
+/// Tries until the database takes it.
+async fn persist<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() -> F) -> T {
+    loop {
+        match work().await {
+            Ok(done) => return done,
+            Err(error) => tracing::warn!(%error, "the database failed a Channel; trying again"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,210 @@
+//! One account, on the replica that owns it.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use cadre_core::{
+    Core,
+    accounts::ChannelId,
+    bus::Event,
+    error::{ServiceError, ServiceResult},
+};
+use cadre_crds::{Channel, ChannelSpec};
+use cadre_platforms::{Account, Capabilities, Platform};
+use cadre_rules::{CompanyView, channels::first_paired_owns};
+use cadre_store::{AccountLease, Direction, Disposition, Head, Tenant};
+use kube::ResourceExt;
+use tokio::{
+    sync::{Mutex, Notify, OnceCell},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{delivery, inbound, listener, persist, presence};
+
+/// How many chats are dealt with at once, each way.
+const LANES: usize = 32;
+/// Lost news holds a queue back no longer than this.
+const IDLE: Duration = Duration::from_secs(30);
+/// How long the sends under way may take when the account passes on.
+const HANDOVER: Duration = Duration::from_secs(10);
+
+pub(super) struct Owner {
+    pub(super) core: Arc<Core>,
+    pub(super) id: ChannelId,
+    /// As it was when the account was taken.
+    first: Arc<Channel>,
+    pub(super) account_lease: AccountLease,
+    pub(super) account: Account,
+    pub(super) platform: Arc<dyn Platform>,
+    pub(super) capabilities: Capabilities,
+    pub(super) pacer: delivery::Pacer,
+    /// A message has reached the inbox.
+    pub(super) awaited: Notify,
+    pub(super) pairing: Mutex<()>,
+    /// Set once the database knows which bot the account is.
+    knows_bot: OnceCell<()>,
+    pub(super) stop: CancellationToken,
+}
+
+pub(crate) async fn run(
+    core: Arc<Core>,
+    channel: Arc<Channel>,
+    account_lease: AccountLease,
+    stop: CancellationToken,
+) {
+    let id = ChannelId::of(&channel);
+    let (account, platform) = core.open_account(&channel);
+    tracing::info!(
+        namespace = id.namespace,
+        channel = id.name,
+        "took an account"
+    );
+    match platform {
+        Ok(platform) => {
+            let capabilities = platform.capabilities();
+            let owner = Arc::new(Owner {
+                core: core.clone(),
+                first: channel,
+                account_lease: account_lease.clone(),
+                pacer: delivery::Pacer::new(&capabilities, account.sends_per_minute),
+                awaited: Notify::new(),
+                pairing: Mutex::default(),
+                knows_bot: OnceCell::new(),
+                id,
+                account,
+                platform,
+                capabilities,
+                stop,
+            });
+            // Some platforms send through the listener's connection, so it outlasts the lanes.
+            tokio::select! {
+                _ = async { tokio::join!(owner.drive(Direction::In), owner.drive(Direction::Out)) } => (),
+                _ = async { tokio::join!(listener::run(&owner), presence::run(&owner), inbound::release_held(&owner)) } => (),
+                () = async { owner.stop.cancelled().await; sleep(HANDOVER).await } => (),
+            }
+        }
+        Err(fault) => {
+            let report = async {
+                listener::Health::failed(channel.uid(), &account, &fault)
+                    .save(&account_lease)
+                    .await;
+                std::future::pending::<()>().await
+            };
+            stop.run_until_cancelled(report).await;
+        }
+    }
+    // Failing that, it is taken again here, or passes on with this replica's lease.
+    if account_lease.release().await.is_ok() {
+        core.bus.publish(Event::Vacated);
+    }
+}
+
+impl Owner {
+    pub(super) fn tenant(&self) -> &Tenant {
+        self.account_lease.tenant()
+    }
+
+    /// The company and the Channel, as they are now.
+    pub(super) fn now(&self) -> (Arc<CompanyView>, Arc<Channel>) {
+        let view = self.core.cluster.view(&self.id.namespace);
+        let is_own = |channel: &&Arc<Channel>| {
+            channel.metadata.uid == self.first.metadata.uid
+                && channel.spec.type_ == self.first.spec.type_
+        };
+        let channel = view
+            .chat_channels()
+            .find(is_own)
+            .unwrap_or(&self.first)
+            .clone();
+        (view, channel)
+    }
+
+    /// A pairing counts only for one bot, so none is looked up before this has succeeded.
+    pub(super) async fn learn_bot(&self) -> ServiceResult<()> {
+        let learn = || async {
+            let unavailable =
+                |_| ServiceError::unavailable("PlatformUnavailable", "").retry_after(5);
+            let id = self.platform.bot_id().await.map_err(unavailable)?;
+            let bot = format!(
+                "{}:{:.200}",
+                self.first.spec.type_.as_str(),
+                id.replace(char::is_control, "")
+            );
+            Ok(self
+                .account_lease
+                .set_bot(&bot, first_paired_owns(&self.first.spec))
+                .await?)
+        };
+        self.knows_bot.get_or_try_init(learn).await.map(drop)
+    }
+
+    pub(super) fn labels(&self, result: &'static str) -> [(&'static str, &'static str); 2] {
+        let ChannelSpec { type_, .. } = self.first.spec;
+        [("platform", type_.as_str()), ("result", result)]
+    }
+
+    /// Returns whether the account is still this replica's.
+    pub(super) async fn settle(&self, head: &Head, disposition: Disposition) -> bool {
+        if let Disposition::Failed(why) = &disposition {
+            tracing::warn!(
+                namespace = self.id.namespace,
+                channel = self.id.name,
+                why,
+                "gave up on a message"
+            );
+        }
+        persist(|| self.account_lease.settle(head, &disposition)).await
+    }
+
+    /// Deals with the head of each lane, until told to stop.
+    async fn drive(self: &Arc<Self>, direction: Direction) {
+        let mut news = self
+            .core
+            .bus
+            .traffic
+            .subscribe((self.id.namespace.clone(), direction));
+        let mut running = JoinSet::new();
+        let mut busy = HashMap::<_, String>::new();
+        while !self.stop.is_cancelled() {
+            let lanes = Vec::from_iter(busy.values().map(String::as_str));
+            let heads = persist(|| {
+                self.account_lease
+                    .heads(direction, &lanes, LANES - lanes.len())
+            })
+            .await;
+            let (due, later): (Vec<_>, Vec<_>) =
+                heads.into_iter().partition(|head| head.wait_seconds <= 0.0);
+            for head in due {
+                let owner = self.clone();
+                let lane = head.lane.clone();
+                let task = running.spawn(async move {
+                    match direction {
+                        Direction::In => inbound::sort(&owner, &head).await,
+                        Direction::Out => delivery::carry(&owner, &head).await,
+                    }
+                });
+                busy.insert(task.id(), lane);
+            }
+            let wait = later.first().map_or(IDLE, |head| {
+                Duration::from_secs_f64(head.wait_seconds).min(IDLE)
+            });
+            let mut ended = tokio::select! {
+                Some(ended) = running.join_next_with_id() => Some(ended),
+                _ = timeout(wait, news.next()) => None,
+                () = self.stop.cancelled() => None,
+            };
+            while let Some(task) = ended.take().or_else(|| running.try_join_next_with_id()) {
+                busy.remove(
+                    &task
+                        .as_ref()
+                        .map_or_else(|panic| panic.id(), |(id, ())| *id),
+                );
+                if task.is_err() {
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+        while running.join_next().await.is_some() {}
+    }
+}

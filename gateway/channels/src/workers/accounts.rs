@@ -1,0 +1,123 @@
+//! Takes over each chat account that no other replica owns, until this one drains.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use cadre_core::{
+    Core,
+    accounts::ChannelId,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
+use cadre_platforms::Account;
+use cadre_store::Lease;
+use kube::ResourceExt;
+use tokio::{task::JoinHandle, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Found, owner};
+
+/// A new Secret, or an account whose owner has died, is noticed within this time.
+const TICK: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+struct Accounts {
+    owned: HashMap<ChannelId, Owned>,
+}
+
+/// The task that listens and sends for one account.
+struct Owned {
+    terms: Terms,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+/// What such a task was started for. It is replaced when any of this changes.
+#[derive(Clone, PartialEq)]
+struct Terms {
+    channel_uid: Option<String>,
+    tenant: i64,
+    account: Account,
+    replica: Lease,
+}
+
+impl Terms {
+    fn of(core: &Core, found: &Found, replica: &Lease) -> Self {
+        Self {
+            channel_uid: found.channel.uid(),
+            tenant: found.tenant.id(),
+            account: core.open_account(&found.channel).0,
+            replica: replica.clone(),
+        }
+    }
+}
+
+inventory::submit!(Registration::of::<Accounts>());
+
+impl Worker for Accounts {
+    const NAME: &'static str = "accounts";
+    const RUNS_ON: Placement = Placement::EveryReplica;
+
+    async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
+        if core.replica.draining.is_cancelled() {
+            return Ok(());
+        }
+        self.owned.retain(|_, owned| !owned.task.is_finished());
+        core.metrics.accounts.set(self.owned.len() as i64);
+        let all = crate::all(core).await;
+        let Some(lease) = core.replica.membership.lease() else {
+            self.owned.values().for_each(|owned| owned.stop.cancel());
+            return Ok(());
+        };
+        let wanted: HashMap<_, _> = all
+            .iter()
+            .map(|found| (&found.id, Terms::of(core, found, &lease)))
+            .collect();
+        core.accounts
+            .opened
+            .lock()
+            .retain(|id, _| wanted.contains_key(id));
+        for (id, owned) in &self.owned {
+            if wanted.get(id) != Some(&owned.terms) {
+                owned.stop.cancel();
+            }
+        }
+
+        let free = Vec::from_iter(
+            all.iter()
+                .filter(|found| !self.owned.contains_key(&found.id)),
+        );
+        if free.is_empty() {
+            return Ok(());
+        }
+        let accounts = Vec::from_iter(free.iter().map(|found| (&found.tenant, &*found.id.name)));
+        let taken = core.store.take_accounts(&accounts, &lease).await?;
+        for (found, account_lease) in free.into_iter().zip(taken) {
+            let Some(account_lease) = account_lease else {
+                continue;
+            };
+            let stop = core.replica.draining.child_token();
+            let task = core.replica.tasks.spawn(owner::run(
+                core.clone(),
+                found.channel.clone(),
+                account_lease,
+                stop.clone(),
+            ));
+            let terms = wanted[&found.id].clone();
+            self.owned
+                .insert(found.id.clone(), Owned { terms, stop, task });
+        }
+        core.metrics.accounts.set(self.owned.len() as i64);
+        Ok(())
+    }
+
+    async fn wait(&mut self, core: &Core) {
+        let is_changing = self.owned.values().any(|owned| owned.stop.is_cancelled());
+        let pause = if is_changing { TICK / 20 } else { TICK };
+        let _ = timeout(pause, core.bus.accounts.notified()).await;
+    }
+}

@@ -1,0 +1,4 @@
+//! The background loops for chat accounts.
+
+mod accounts;
+mod channel_status;

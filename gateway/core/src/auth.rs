@@ -1,0 +1,230 @@
+//! Who is calling, and what they may do. The API server decides both; answers are kept briefly.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use kube::{Api, Client, api::PostParams};
+use moka::future::Cache;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    cluster::Credential,
+    error::{ErrorKind, ServiceError, ServiceResult},
+    refusals::RefusalLimit,
+};
+
+/// How long a revoked token or right may go on working.
+const REMEMBERED: Duration = Duration::from_secs(10);
+const PROVEN: Duration = Duration::from_secs(24 * 3600);
+const REVIEW_TIME: Duration = Duration::from_secs(10);
+
+type Fingerprint = [u8; 32];
+
+/// Someone whom the API server knows.
+pub struct User {
+    info: UserInfo,
+    fingerprint: Fingerprint,
+    /// Their writes to resources carry this, so that RBAC and admission judge them.
+    token: Credential,
+}
+
+impl User {
+    pub fn token(&self) -> &Credential {
+        &self.token
+    }
+
+    pub fn name(&self) -> &str {
+        self.info.username.as_deref().unwrap_or_default()
+    }
+}
+
+/// A right in RBAC's terms: a verb, and one of Cadre's resources.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Right(pub &'static str, pub &'static str);
+
+impl Right {
+    pub const CHAT: Self = Self("create", "agents/chat");
+    pub const WORKSPACE: Self = Self("create", "agents/workspace");
+}
+
+pub struct Authenticator {
+    client: Client,
+    /// By token and audience. `None` for a token that was refused.
+    users: Cache<(Fingerprint, Option<&'static str>), Option<Arc<User>>>,
+    /// The tokens that have passed lately. No flood of others keeps them from being reviewed again.
+    proven: Cache<Fingerprint, ()>,
+    /// By whether a token is a JWT, and whether it is to be an agent's, so that a flood of one kind spares the others.
+    unproven: [[RefusalLimit; 2]; 2],
+    /// By token, right, namespace and agent. Only grants are kept, so a new one works at once.
+    grants: Cache<(Fingerprint, Right, String, Option<String>), ()>,
+}
+
+async fn reviewed<T>(review: impl Future<Output = kube::Result<T>>) -> ServiceResult<T> {
+    let cause = match tokio::time::timeout(REVIEW_TIME, review).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => error.to_string(),
+        Err(elapsed) => elapsed.to_string(),
+    };
+    tracing::error!(cause, "the API server did not answer a review");
+    Err(ServiceError::unavailable(
+        "ApiServerUnavailable",
+        "the API server cannot check the token now; try again",
+    ))
+}
+
+impl Authenticator {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            users: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(REMEMBERED)
+                .build(),
+            proven: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(PROVEN)
+                .build(),
+            unproven: Default::default(),
+            grants: Cache::builder()
+                .max_capacity(50_000)
+                .time_to_live(REMEMBERED)
+                .build(),
+        }
+    }
+
+    /// With no `audience`, the token must be one that the API server itself would take.
+    pub async fn user(
+        &self,
+        token: &str,
+        audience: Option<&'static str>,
+    ) -> ServiceResult<Arc<User>> {
+        let fingerprint: Fingerprint = Sha256::digest(token).into();
+        let review = async {
+            let is_jwt = token.starts_with("eyJ") && token.split('.').count() == 3;
+            let limit = &self.unproven[usize::from(is_jwt)][usize::from(audience.is_some())];
+            let _turn = if self.proven.contains_key(&fingerprint) {
+                None
+            } else {
+                Some(limit.admit().await?)
+            };
+            let spec = TokenReviewSpec {
+                token: Some(token.into()),
+                audiences: audience.map(|name| vec![name.into()]),
+            };
+            let api = Api::all(self.client.clone());
+            let review = TokenReview {
+                spec,
+                ..Default::default()
+            };
+            let status = reviewed(api.create(&PostParams::default(), &review))
+                .await?
+                .status
+                .unwrap_or_default();
+            let meant = audience
+                .is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
+            let Some(info) = status
+                .user
+                .filter(|_| status.authenticated == Some(true) && meant)
+            else {
+                self.proven.invalidate(&fingerprint).await;
+                limit.note_refusal();
+                return Ok(None);
+            };
+            self.proven.insert(fingerprint, ()).await;
+            Ok(Some(Arc::new(User {
+                info,
+                fingerprint,
+                token: Credential(token.into()),
+            })))
+        };
+        let user = self
+            .users
+            .try_get_with((fingerprint, audience), review)
+            .await
+            .map_err(Arc::<ServiceError>::unwrap_or_clone)?;
+        user.ok_or_else(|| match audience {
+            Some(_) => ServiceError::unauthenticated("this route takes an agent's projected token"),
+            None => ServiceError::unauthenticated(
+                "the token is neither a Kubernetes token nor an api Channel's of this company",
+            ),
+        })
+    }
+
+    /// With no `agent`, the right must hold for all in the namespace.
+    pub async fn require(
+        &self,
+        user: &User,
+        right: Right,
+        namespace: &str,
+        agent: Option<&str>,
+    ) -> ServiceResult<()> {
+        let review = async {
+            let Right(verb, whole) = right;
+            let (resource, subresource) = whole
+                .split_once('/')
+                .map_or((whole, None), |(kind, part)| (kind, Some(part)));
+            let UserInfo {
+                username,
+                uid,
+                groups,
+                extra,
+            } = user.info.clone();
+            let resource_attributes = Some(ResourceAttributes {
+                group: Some("cadre.dev".into()),
+                resource: Some(resource.into()),
+                subresource: subresource.map(Into::into),
+                verb: Some(verb.into()),
+                namespace: Some(namespace.into()),
+                name: agent.map(Into::into),
+                ..Default::default()
+            });
+            let spec = SubjectAccessReviewSpec {
+                user: username,
+                uid,
+                groups,
+                extra,
+                resource_attributes,
+                ..Default::default()
+            };
+            let api = Api::all(self.client.clone());
+            let review = SubjectAccessReview {
+                spec,
+                ..Default::default()
+            };
+            if reviewed(api.create(&PostParams::default(), &review))
+                .await?
+                .status
+                .is_some_and(|status| status.allowed)
+            {
+                return Ok(());
+            }
+            let message = format!(
+                "{} may not {verb} {whole} {}, API group cadre.dev",
+                user.name(),
+                if namespace.is_empty() {
+                    "in the cluster; grant that in a ClusterRole".into()
+                } else {
+                    format!("in namespace {namespace}; grant that in a Role")
+                }
+            );
+            Err(ServiceError::new(
+                ErrorKind::Forbidden,
+                "Forbidden",
+                message,
+            ))
+        };
+        let key = (
+            user.fingerprint,
+            right,
+            namespace.to_owned(),
+            agent.map(str::to_owned),
+        );
+        self.grants
+            .try_get_with(key, review)
+            .await
+            .map_err(Arc::unwrap_or_clone)
+    }
+}

@@ -1,0 +1,289 @@
+//! News between the parts of a replica, and through PostgreSQL between replicas.
+//!
+//! News is only a hint to look at the database. It goes out after the commit that it tells of, and
+//! whenever some may have been lost, everyone is told to look again.
+
+use std::{collections::HashMap, hash::Hash, sync::Arc};
+
+use cadre_store::Direction;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, mpsc};
+use uuid::Uuid;
+
+use crate::{cluster::Tenants, work_queue::WorkQueue};
+
+/// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
+const PIECE_BYTES: usize = 1200;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AgentId {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// A message waits for the agent.
+    Work(AgentId),
+    /// The agent's connection changed hands, or ended.
+    Linked(AgentId),
+    /// These messages have their outcome, or wait again.
+    Settled(AgentId, Vec<Uuid>),
+    /// A piece of a reply, `offset` bytes into its run's text.
+    Text {
+        message: Uuid,
+        offset: usize,
+        text: String,
+    },
+    /// This message waits for its model, and its sender is to be told so in these words.
+    Waiting(Uuid, String),
+    /// A model call of this namespace was settled.
+    Spent(String),
+    /// A Budget refused an agent of this namespace.
+    Refused(String),
+    /// An Issue of this namespace was changed.
+    Issues(String),
+    /// This run is to stop.
+    Cancel(AgentId, Uuid),
+    /// Something waits in a queue of one of this namespace's accounts.
+    Traffic(String, Direction),
+    /// The tools of a run of this namespace have printed something.
+    Output(String),
+    /// An account has been given up.
+    Vacated,
+    /// Some news may have been lost, a new day has begun, or a namespace has other rows.
+    Resync,
+}
+
+/// What an agent's connection hears.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    Work,
+    /// It may no longer be the agent's current connection.
+    Recheck,
+    Cancel(Uuid),
+}
+
+/// What a caller who waits for a reply hears.
+#[derive(Clone)]
+pub enum Progress {
+    Text { offset: usize, text: String },
+    Notice(String),
+    Look,
+}
+
+pub struct Bus {
+    pub agents: Topics<AgentId, Signal>,
+    pub messages: Topics<Uuid, Progress>,
+    /// By namespace: who may take work there may have changed.
+    pub companies: Topics<String, ()>,
+    /// By namespace: a reservation has ended.
+    pub ledgers: Topics<String, ()>,
+    /// By namespace: something that the console shows may have changed.
+    pub watchers: Topics<String, ()>,
+    /// By namespace and queue.
+    pub traffic: Topics<(String, Direction), ()>,
+    /// Which accounts this replica should own may have changed.
+    pub accounts: Notify,
+    /// Tells this process's own events from the others'.
+    pub replica: Uuid,
+    /// The events that the other replicas have yet to be sent.
+    pub unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<Event>>,
+    work_queue: Arc<WorkQueue>,
+    tenants: Tenants,
+    outgoing: mpsc::UnboundedSender<Event>,
+}
+
+impl Bus {
+    pub fn new(work_queue: Arc<WorkQueue>, tenants: Tenants) -> Self {
+        let (outgoing, unsent) = mpsc::unbounded_channel();
+        Self {
+            agents: Topics::default(),
+            messages: Topics::default(),
+            companies: Topics::default(),
+            ledgers: Topics::default(),
+            watchers: Topics::default(),
+            traffic: Topics::default(),
+            accounts: Notify::new(),
+            replica: Uuid::new_v4(),
+            unsent: unsent.into(),
+            work_queue,
+            tenants,
+            outgoing,
+        }
+    }
+
+    pub fn publish(&self, event: Event) {
+        self.deliver(event.clone());
+        // This cannot fail, because `self` holds the receiver.
+        let _ = self.outgoing.send(event);
+    }
+
+    /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
+    pub fn text(&self, message: Uuid, mut offset: usize, mut text: &str) {
+        if self.messages.send(
+            &message,
+            Progress::Text {
+                offset,
+                text: text.into(),
+            },
+        ) {
+            return;
+        }
+        while !text.is_empty() {
+            let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+            let _ = self.outgoing.send(Event::Text {
+                message,
+                offset,
+                text: piece.into(),
+            });
+            offset += piece.len();
+            text = rest;
+        }
+    }
+
+    /// Tells this replica alone.
+    pub fn deliver(&self, event: Event) {
+        if let Event::Work(AgentId { namespace, .. })
+        | Event::Settled(AgentId { namespace, .. }, _)
+        | Event::Spent(namespace)
+        | Event::Issues(namespace)
+        | Event::Traffic(namespace, _)
+        | Event::Output(namespace) = &event
+        {
+            self.watchers.send(namespace, ());
+        }
+        match event {
+            Event::Output(_) => (),
+            Event::Work(agent) => {
+                self.agents.send(&agent, Signal::Work);
+                self.work_queue.has_work(agent);
+            }
+            Event::Linked(agent) => {
+                self.agents.send(&agent, Signal::Recheck);
+                self.work_queue.changed(agent);
+            }
+            Event::Settled(agent, messages) => {
+                for message in &messages {
+                    self.messages.send(message, Progress::Look);
+                }
+                self.traffic
+                    .send(&(agent.namespace.clone(), Direction::Out), ());
+                self.work_queue.work_may_be_due(&agent.namespace);
+                self.work_queue.changed(agent);
+            }
+            Event::Issues(namespace) => self.work_queue.issues_changed(&namespace),
+            Event::Cancel(agent, run) => {
+                self.agents.send(&agent, Signal::Cancel(run));
+            }
+            Event::Text {
+                message,
+                offset,
+                text,
+            } => drop(
+                self.messages
+                    .send(&message, Progress::Text { offset, text }),
+            ),
+            Event::Waiting(message, notice) => {
+                self.messages.send(&message, Progress::Notice(notice));
+            }
+            Event::Spent(namespace) => {
+                self.ledgers.send(&namespace, ());
+                self.work_queue.spent(&namespace);
+            }
+            Event::Refused(namespace) => {
+                self.companies.send(&namespace, ());
+                self.work_queue.spent(&namespace);
+            }
+            Event::Traffic(namespace, direction) => {
+                self.traffic.send(&(namespace, direction), ());
+            }
+            Event::Vacated => self.accounts.notify_one(),
+            Event::Resync => {
+                self.tenants.invalidate_all();
+                self.traffic.send_all(());
+                self.agents.send_all(Signal::Recheck);
+                self.messages.send_all(Progress::Look);
+                self.work_queue.all_changed();
+            }
+        }
+    }
+
+    pub fn settled(&self, agent: &AgentId, messages: &[Uuid]) {
+        for some in messages.chunks(100) {
+            self.publish(Event::Settled(agent.clone(), some.to_vec()));
+        }
+    }
+}
+
+type Subscribers<K, V> = Arc<Mutex<HashMap<K, Vec<mpsc::UnboundedSender<V>>>>>;
+
+pub struct Topics<K, V>(Subscribers<K, V>);
+
+/// Leaves its topic when dropped.
+pub struct Subscription<K: Eq + Hash, V> {
+    receiver: mpsc::UnboundedReceiver<V>,
+    key: K,
+    all: Subscribers<K, V>,
+}
+
+impl<K, V> Default for Topics<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
+    pub fn subscribe(&self, key: K) -> Subscription<K, V> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.lock().entry(key.clone()).or_default().push(sender);
+        Subscription {
+            receiver,
+            key,
+            all: self.0.clone(),
+        }
+    }
+
+    /// Whether anyone heard.
+    pub fn send(&self, key: &K, value: V) -> bool {
+        self.0
+            .lock()
+            .get(key)
+            .into_iter()
+            .flatten()
+            .filter(|to| to.send(value.clone()).is_ok())
+            .count()
+            > 0
+    }
+
+    fn send_all(&self, value: V) {
+        self.0
+            .lock()
+            .values()
+            .flatten()
+            .for_each(|to| drop(to.send(value.clone())));
+    }
+}
+
+impl<K: Eq + Hash, V> Subscription<K, V> {
+    /// All that has come since the last call, and at least one.
+    pub async fn next(&mut self) -> Vec<V> {
+        let mut values = Vec::new();
+        self.receiver.recv_many(&mut values, usize::MAX).await;
+        values
+    }
+}
+
+impl<K: Eq + Hash, V> Drop for Subscription<K, V> {
+    fn drop(&mut self) {
+        self.receiver.close();
+        let mut all = self.all.lock();
+        if let Some(others) = all.get_mut(&self.key) {
+            others.retain(|to| !to.is_closed());
+            if others.is_empty() {
+                all.remove(&self.key);
+            }
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! What the gateway knows of the cluster, all from watch caches.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use cadre_crds::CREDENTIAL_LABEL;
+use cadre_rules::{
+    CompanyView,
+    models::{ModelProblem, ResolvedModel},
+    secrets::SecretProblem,
+    workload,
+};
+use cadre_store::{Store, Tenant, TenantSummary};
+use cadre_watch::{Cache, Change, Directory, Edit};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Client, Config, ResourceExt, api::ObjectMeta, config::AuthInfo};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Mutex, mpsc};
+
+use crate::{
+    auth::User,
+    bus::AgentId,
+    error::{ErrorKind, ServiceError, ServiceResult},
+    work_queue::WorkQueue,
+};
+
+/// By namespace UID.
+pub type Tenants = moka::future::Cache<String, Tenant>;
+
+pub struct Cluster {
+    pub client: Client,
+    config: Config,
+    pub directory: Arc<Directory>,
+    /// The changes that this replica has yet to act on.
+    pub edits: Mutex<mpsc::UnboundedReceiver<Edit>>,
+    secrets: Cache<Secret>,
+    store: Store,
+    pub tenants: Tenants,
+    /// By namespace and name. A watch would hold every ConfigMap of the cluster.
+    config_maps: moka::future::Cache<(String, String), BTreeMap<String, String>>,
+}
+
+/// A key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
+pub struct Credential(pub Vec<u8>);
+
+impl Cluster {
+    pub fn watch(client: Client, config: Config, store: Store, work_queue: Arc<WorkQueue>) -> Self {
+        let home = config.default_namespace.clone();
+        let (directory, edits) = Directory::start(&client, &home);
+        let issues = directory.issues.clone();
+        // A new key may mend the Issues that stopped on the old one. The host's keys serve every company.
+        let key_changed = move |change: Change<Secret>| {
+            let namespace = change.object.namespace().unwrap_or_default();
+            let concerned = if namespace == home {
+                issues.namespaces()
+            } else {
+                vec![namespace]
+            };
+            concerned
+                .iter()
+                .for_each(|namespace| work_queue.work_may_be_due(namespace));
+        };
+        Self {
+            edits: edits.into(),
+            directory: directory.into(),
+            secrets: Cache::start(&client, &format!("{CREDENTIAL_LABEL}=true"), key_changed),
+            tenants: moka::future::Cache::new(100_000),
+            config_maps: moka::future::Cache::builder()
+                .max_capacity(1000)
+                .time_to_live(Duration::from_secs(5))
+                .build(),
+            client,
+            config,
+            store,
+        }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.directory.synced(), self.secrets.synced());
+    }
+
+    /// A client with a person's own token, and none of the gateway's rights.
+    pub fn client_of(&self, user: &User) -> kube::Result<Client> {
+        let token = String::from_utf8_lossy(&user.token().0);
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo {
+            token: Some(token.as_ref().into()),
+            ..AuthInfo::default()
+        };
+        config.try_into()
+    }
+
+    pub fn view(&self, namespace: &str) -> Arc<CompanyView> {
+        self.directory.view(namespace)
+    }
+
+    /// Spares a caller the wait for a pod that is known not to come.
+    pub fn can_start(&self, AgentId { namespace, name }: &AgentId) -> ServiceResult<()> {
+        match self
+            .directory
+            .agents
+            .get(namespace, name)
+            .as_deref()
+            .and_then(workload::fault)
+        {
+            Some(why) => Err(ServiceError::new(
+                ErrorKind::Conflict,
+                "AgentInvalid",
+                format!("agent {name} is not ready: {why}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn uid_of(&self, namespace: &str) -> ServiceResult<String> {
+        let missing = || {
+            ServiceError::new(
+                ErrorKind::NotFound,
+                "CompanyNotFound",
+                format!("namespace {namespace} does not exist"),
+            )
+        };
+        self.directory
+            .namespaces
+            .get("", namespace)
+            .and_then(|namespace| namespace.uid())
+            .ok_or_else(missing)
+    }
+
+    /// Returns whether the namespace that a tenant was made for still exists.
+    pub fn is_bound(&self, tenant: &TenantSummary) -> bool {
+        self.uid_of(&tenant.namespace)
+            .is_ok_and(|uid| uid == tenant.namespace_uid)
+    }
+
+    /// Returns the rows of the namespace that has this name now.
+    pub async fn tenant(&self, namespace: &str) -> ServiceResult<Tenant> {
+        let uid = self.uid_of(namespace)?;
+        let tenant = self
+            .tenants
+            .try_get_with_by_ref(&uid, async {
+                Ok(self.store.tenant(namespace, &uid).await?)
+            })
+            .await;
+        let tenant = tenant.map_err(Arc::<ServiceError>::unwrap_or_clone)?;
+        tenant.limit_inbox(self.view(namespace).terms.max_inbox_bytes);
+        Ok(tenant)
+    }
+
+    /// Empty if it cannot be read.
+    pub async fn config_map(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
+        let read = async {
+            let api = kube::Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+            tokio::time::timeout(Duration::from_secs(2), api.get(name))
+                .await
+                .ok()?
+                .ok()?
+                .data
+        };
+        self.config_maps
+            .get_with((namespace.into(), name.into()), async {
+                read.await.unwrap_or_default()
+            })
+            .await
+    }
+
+    pub fn secret(
+        &self,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<Credential, SecretProblem> {
+        let unreadable = || SecretProblem::SecretNotReadable {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
+        let secret = self.secrets.get(namespace, name).ok_or_else(unreadable)?;
+        // `echo` and editors end a value with a newline, and some editors begin it with a byte order mark.
+        let value = secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .map(|value| value.0.as_slice());
+        match value.map(|value| {
+            value
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(value)
+                .trim_ascii()
+        }) {
+            Some(value) if !value.is_empty() => Ok(Credential(value.to_vec())),
+            _ => Err(SecretProblem::SecretKeyNotFound {
+                name: name.into(),
+                key: key.into(),
+            }),
+        }
+    }
+
+    /// A digest of all that people edit to mend an agent's failing runs: its spec, the Company's, its Providers,
+    /// their Secrets and the prices.
+    pub fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {
+        let version = |meta: &ObjectMeta| format!("{:?} {:?}", meta.uid, meta.generation);
+        let Some(agent) = view.agents.get(agent) else {
+            return String::new();
+        };
+        let mut versions = vec![version(&agent.metadata), view.prices.date().to_string()];
+        versions.extend(
+            view.company
+                .iter()
+                .map(|company| version(&company.metadata)),
+        );
+        for model in view.models_of(agent) {
+            let provider = &model.provider;
+            versions.push(version(&provider.metadata));
+            for credential in provider.spec.credentials.iter().flatten() {
+                let secret = self.secrets.get(
+                    &provider.namespace().unwrap_or_default(),
+                    &credential.secret_key_ref.name,
+                );
+                versions.extend(secret.and_then(|secret| secret.resource_version()));
+            }
+        }
+        hex::encode(&Sha256::digest(versions.join(","))[..8])
+    }
+
+    /// The model that `reference` names, and the keys with which `agent` may call it.
+    pub fn model(
+        &self,
+        view: &CompanyView,
+        agent: &AgentId,
+        reference: Option<&str>,
+    ) -> Result<(ResolvedModel, Vec<Credential>), ModelProblem> {
+        let model = view.model(reference)?;
+        let keys = model.credentials(&agent.name, |namespace, key| {
+            self.secret(namespace, &key.name, &key.key)
+        })?;
+        Ok((model, keys))
+    }
+}

@@ -1,0 +1,136 @@
+//! Which addresses a tenant's URLs may lead to.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use cadre_egress::{Egress, Network, Unchecked};
+use cadre_protocol::is_public;
+use cadre_rules::builtin::BUILTINS;
+use cadre_watch::{Cache, Directory};
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use kube::{Api, Client};
+
+use crate::error::{ServiceError, ServiceResult};
+
+pub struct EgressPolicy {
+    network: Network,
+    /// For the host's own Providers.
+    pub unguarded: Egress,
+    directory: Arc<Directory>,
+    services: Cache<Service>,
+    /// Besides those of the CadreGateway.
+    allowed: Arc<[IpNet]>,
+    /// By namespace.
+    tenants: moka::sync::Cache<String, Egress>,
+}
+
+/// Without a selector, a Service leads wherever its endpoints say.
+fn owns(service: &Service, address: IpAddr) -> bool {
+    let own = service.spec.iter().filter(|spec| {
+        spec.selector
+            .as_ref()
+            .is_some_and(|labels| !labels.is_empty())
+    });
+    own.flat_map(|spec| spec.cluster_ips.iter().flatten())
+        .any(|text| text.parse() == Ok(address))
+}
+
+fn trim(service: &mut Service) {
+    let ServiceSpec {
+        selector,
+        cluster_ips,
+        ..
+    } = service.spec.take().unwrap_or_default();
+    service.spec = Some(ServiceSpec {
+        selector,
+        cluster_ips,
+        ..ServiceSpec::default()
+    });
+    service.status = None;
+    service.metadata.labels = None;
+    service.metadata.annotations = None;
+}
+
+impl EgressPolicy {
+    pub fn new(
+        client: &Client,
+        directory: Arc<Directory>,
+        allowed_networks: &[IpNet],
+        proxy_filters: bool,
+    ) -> Result<Self, cadre_egress::Error> {
+        let host = |url: &str| {
+            Some(
+                reqwest::Url::parse(url)
+                    .ok()
+                    .filter(|url| url.scheme() == "https")?
+                    .domain()?
+                    .to_owned(),
+            )
+        };
+        let vendors = BUILTINS
+            .iter()
+            .filter_map(|builtin| host(&builtin.base_url));
+        let network = Network::new(if proxy_filters {
+            Unchecked::All
+        } else {
+            Unchecked::Only(vendors.collect())
+        })?;
+        Ok(Self {
+            unguarded: network.unguarded()?,
+            services: Cache::start_on(Api::all(client.clone()), "", trim, drop),
+            allowed: allowed_networks.into(),
+            tenants: moka::sync::Cache::builder()
+                .time_to_idle(Duration::from_secs(600))
+                .build(),
+            network,
+            directory,
+        })
+    }
+
+    pub async fn synced(&self) {
+        self.services.synced().await;
+    }
+
+    pub fn of(&self, namespace: &str) -> ServiceResult<Egress> {
+        let make = || {
+            let directory = self.directory.clone();
+            let services = self.services.clone();
+            let allowed = self.allowed.clone();
+            let namespace = namespace.to_owned();
+            self.network.egress(move |address| {
+                let gateway = directory.gateway();
+                let listed = gateway
+                    .iter()
+                    .flat_map(|gateway| gateway.spec.allowed_networks.iter().flatten());
+                let mut networks = listed
+                    .filter_map(|text| text.parse().ok())
+                    .chain(allowed.iter().copied());
+                is_public(address)
+                    || networks.any(|network: IpNet| network.contains(&address))
+                    || services
+                        .within(&namespace)
+                        .iter()
+                        .any(|service| owns(service, address))
+            })
+        };
+        self.tenants
+            .try_get_with_by_ref(namespace, make)
+            .map_err(|error| ServiceError::unavailable("NoClient", error))
+    }
+}
+
+#[test]
+fn a_service_opens_only_its_cluster_address_and_only_with_a_selector() {
+    let opens = |selector: serde_json::Value, address: [u8; 4]| {
+        let spec = serde_json::json!({"selector": selector, "clusterIPs": ["10.0.0.1"], "externalIPs": ["10.0.0.2"]});
+        let mut service = serde_json::from_value(serde_json::json!({"spec": spec})).unwrap();
+        trim(&mut service);
+        owns(&service, address.into())
+    };
+    let selector = serde_json::json!({"app": "a"});
+    assert!(
+        opens(selector.clone(), [10, 0, 0, 1])
+            && !opens(selector, [10, 0, 0, 2])
+            && !opens(serde_json::json!({}), [10, 0, 0, 1])
+    );
+}

@@ -1,0 +1,59 @@
+//! What all layers of the gateway share: the cluster's caches, the database, the event bus,
+//! callers' identities and the supervisor of background workers.
+
+pub mod accounts;
+pub mod auth;
+pub mod bus;
+pub mod cluster;
+pub mod egress;
+pub mod error;
+pub mod membership;
+pub mod metrics;
+pub mod principal;
+mod refusals;
+pub mod status;
+pub mod supervisor;
+pub mod traces;
+pub mod web;
+pub mod work_queue;
+
+use std::{sync::Arc, time::Duration};
+
+use cadre_store::Store;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy,
+    membership::Membership, metrics::Metrics, status::StatusWriter, supervisor::Health,
+    work_queue::WorkQueue,
+};
+
+/// This holds only what several layers use. A layer keeps its own state to itself.
+pub struct Core {
+    pub replica: Replica,
+    pub cluster: Cluster,
+    pub store: Store,
+    pub bus: Arc<Bus>,
+    pub work_queue: Arc<WorkQueue>,
+    pub authenticator: Authenticator,
+    pub egress: EgressPolicy,
+    pub accounts: Accounts,
+    pub status: StatusWriter,
+    pub metrics: Metrics,
+    pub health: Health,
+}
+
+/// A replica is one process of the gateway.
+pub struct Replica {
+    /// This tells it from the others. One that restarts under its old name recovers at once.
+    pub identity: String,
+    /// Runs in progress have this long to finish when the replica stops.
+    pub drain: Duration,
+    pub membership: Membership,
+    /// A drain waits for these: agents' connections, model calls, sends, and callers who await a reply.
+    pub tasks: TaskTracker,
+    /// Once this is cancelled, the replica takes no new work.
+    pub draining: CancellationToken,
+    /// Once this is cancelled, callers who still wait are told to come back.
+    pub stopped: CancellationToken,
+}

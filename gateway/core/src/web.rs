@@ -1,0 +1,179 @@
+//! What all layers that serve HTTP share: reading a token and a body, and the form of a refusal.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use cadre_protocol::RETRY_HEADER;
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+use crate::error::{ErrorKind, ServiceError};
+
+/// A refusal in the shape that OpenAI's and Anthropic's SDKs both read.
+#[derive(Clone, Debug)]
+pub struct ApiError {
+    pub status: StatusCode,
+    pub code: String,
+    pub message: String,
+    /// If the same request may succeed later, after how many seconds.
+    pub retry_after: Option<u32>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
+        Self {
+            status,
+            code: code.into(),
+            message: message.to_string(),
+            retry_after: None,
+        }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "InvalidRequest", message)
+    }
+
+    /// Something that the gateway depends on is away for the moment.
+    pub fn unavailable(code: &str, message: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message).retry_after(1)
+    }
+
+    pub fn draining() -> Self {
+        ServiceError::draining().into()
+    }
+
+    pub fn retry_after(self, seconds: u32) -> Self {
+        Self {
+            retry_after: Some(seconds),
+            ..self
+        }
+    }
+
+    pub fn body(&self) -> Value {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            429 => "rate_limit_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        json!({"error": {"type": kind, "code": self.code, "message": self.message, "param": null}})
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let retry = if self.retry_after.is_some() {
+            "true"
+        } else {
+            "false"
+        };
+        let mut response =
+            (self.status, [(RETRY_HEADER, retry)], Json(self.body())).into_response();
+        if let Some(seconds) = self.retry_after {
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl<E: Into<ServiceError>> From<E> for ApiError {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        Self {
+            status: status_of(error.kind),
+            code: error.code,
+            message: error.message,
+            retry_after: error.retry_after,
+        }
+    }
+}
+
+pub fn status_of(kind: ErrorKind) -> StatusCode {
+    match kind {
+        ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        ErrorKind::PaymentRequired => StatusCode::PAYMENT_REQUIRED,
+        ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorKind::Unprocessable => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorKind::TooMany => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::Upstream => StatusCode::BAD_GATEWAY,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+const UPLOAD_TIME: Duration = Duration::from_secs(60);
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+
+/// Reads a body of at most `mebibytes`.
+pub async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> {
+    let mut pieces = body.into_data_stream();
+    let mut bytes = Vec::new();
+    let read = async {
+        while let Some(piece) = pieces.next().await {
+            bytes.extend(piece.map_err(|_| ApiError::invalid("the request's body broke off"))?);
+            if bytes.len() > mebibytes << 20 {
+                // A client that is still writing would see a reset instead of the refusal.
+                let _ = tokio::time::timeout(DISCARD_TIME, pieces.by_ref().count()).await;
+                let message =
+                    format!("the request's body is too large; the limit is {mebibytes} MiB");
+                return Err(ApiError::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "BodyTooLarge",
+                    message,
+                ));
+            }
+        }
+        Ok(())
+    };
+    let late = |_| {
+        ApiError::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "BodyTooSlow",
+            "the request's body took over a minute",
+        )
+    };
+    tokio::time::timeout(UPLOAD_TIME, read)
+        .await
+        .map_err(late)??;
+    Ok(bytes.into())
+}
+
+const TOKEN_BYTES: usize = 16 << 10;
+
+/// Anthropic's and Google's SDKs send their key in a header of their own.
+pub fn bearer(headers: &HeaderMap) -> Result<&str, ServiceError> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let token = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token);
+    let token = token
+        .or_else(|| text("x-api-key"))
+        .or_else(|| text("x-goog-api-key"))
+        .map(str::trim);
+    token
+        .filter(|token| (1..=TOKEN_BYTES).contains(&token.len()))
+        .ok_or_else(|| {
+            ServiceError::unauthenticated(
+                "send a token in the header `Authorization: Bearer TOKEN`",
+            )
+        })
+}

@@ -1,0 +1,40 @@
+//! Senders who found a queue full, and did not wait as they were told.
+
+use std::time::Duration;
+
+use cadre_core::{bus::AgentId, web::ApiError};
+use cadre_services::inbox::SubmitError;
+use moka::sync::Cache;
+
+const REMEMBERED: Duration = Duration::from_secs(2);
+/// A refusal that came at once would only bring the next request at once.
+const DELAY: Duration = Duration::from_secs(1);
+
+/// By agent and sender.
+pub(crate) struct Floods(Cache<(AgentId, String), ()>);
+
+impl Default for Floods {
+    fn default() -> Self {
+        Self(
+            Cache::builder()
+                .max_capacity(10_000)
+                .time_to_live(REMEMBERED)
+                .build(),
+        )
+    }
+}
+
+impl Floods {
+    pub(super) fn note(&self, flood: (AgentId, String)) {
+        self.0.insert(flood, ());
+    }
+
+    /// Refuses them again, with no query.
+    pub(super) async fn check(&self, flood: &(AgentId, String)) -> Result<(), ApiError> {
+        if self.0.contains_key(flood) {
+            tokio::time::sleep(rand::random_range(DELAY / 2..DELAY)).await;
+            return Err(SubmitError::QueueFull.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! Waiting for a stored message's reply.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use cadre_core::{
+    Core,
+    bus::{AgentId, Progress, Subscription},
+    web::ApiError,
+};
+use cadre_protocol::{Failure, Outcome, Reply, codes};
+use cadre_store::{MessageState, Stored, Tenant};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use uuid::Uuid;
+
+/// How long a caller waits for an agent that has no connection.
+const START_TIME: Duration = Duration::from_secs(120);
+/// How long they wait for the database to come back.
+const OUTAGE_TIME: Duration = Duration::from_secs(30);
+
+/// When a Budget runs out, refusals come in a burst.
+const COALESCE: Duration = Duration::from_millis(200);
+
+pub(super) enum Step {
+    /// Pieces of the reply, each with its offset.
+    Text(Vec<(usize, String)>),
+    /// Why the reply takes long. It is no part of the reply.
+    Notice(String),
+    Done(Result<Reply, ApiError>),
+}
+
+pub(super) struct Waiter {
+    core: Arc<Core>,
+    tenant: Tenant,
+    pub(super) agent: AgentId,
+    pub(super) id: Uuid,
+    /// Whether the caller is to be told no more of a failure than that there was one.
+    pub(super) is_discreet: bool,
+    sender: String,
+    progress: Subscription<Uuid, Progress>,
+    merged_into: Option<Uuid>,
+    edits: Subscription<String, ()>,
+    /// When to look at the database without being told to.
+    look_at: Instant,
+    check_start_at: Instant,
+    outage_since: Option<Instant>,
+    /// Whether the caller has been told why the reply takes long.
+    has_noticed: bool,
+    _work: TaskTrackerToken,
+}
+
+pub(super) fn failed(failure: Failure) -> ApiError {
+    let status = match failure.code.as_str() {
+        "AgentTerminated" => StatusCode::CONFLICT,
+        "Dropped" => StatusCode::TOO_MANY_REQUESTS,
+        "InputTooDear" | codes::CALL_LIMIT => StatusCode::PAYMENT_REQUIRED,
+        _ => StatusCode::BAD_GATEWAY,
+    };
+    ApiError::new(status, &failure.code, failure.message)
+}
+
+impl Waiter {
+    /// Made before the message is stored, so that it misses nothing.
+    pub(super) fn new(
+        core: &Arc<Core>,
+        tenant: Tenant,
+        agent: AgentId,
+        id: Uuid,
+        sender: String,
+    ) -> Self {
+        let progress = core.bus.messages.subscribe(id);
+        let edits = core.bus.companies.subscribe(agent.namespace.clone());
+        let look_at = Instant::now() + START_TIME;
+        Self {
+            core: core.clone(),
+            tenant,
+            agent,
+            id,
+            is_discreet: false,
+            sender,
+            progress,
+            merged_into: None,
+            edits,
+            look_at,
+            check_start_at: look_at,
+            outage_since: None,
+            has_noticed: false,
+            _work: core.replica.tasks.token(),
+        }
+    }
+
+    /// Waits for the earlier message `id` instead, which may have its reply already.
+    pub(super) fn join(&mut self, id: Uuid) {
+        self.id = id;
+        self.progress = self.core.bus.messages.subscribe(id);
+        self.look_at = Instant::now();
+    }
+
+    /// Dropping this before it returns loses nothing.
+    pub(super) async fn next(&mut self) -> Step {
+        loop {
+            if self.look_at <= Instant::now()
+                && let Some(result) = self.look().await
+            {
+                return Step::Done(result.map_err(|error| {
+                    if self.is_discreet {
+                        super::widget::discreet(error)
+                    } else {
+                        error
+                    }
+                }));
+            }
+            tokio::select! {
+                progress = self.progress.next() => {
+                    let mut pieces = Vec::new();
+                    let mut notice = None;
+                    for progress in progress {
+                        match progress {
+                            Progress::Text { offset, text } => pieces.push((offset, text)),
+                            Progress::Notice(text) => notice = Some(text),
+                            Progress::Look => self.look_at = Instant::now(),
+                        }
+                    }
+                    if !pieces.is_empty() {
+                        return Step::Text(pieces);
+                    }
+                    if let Some(notice) = notice.filter(|_| !self.has_noticed) {
+                        self.has_noticed = true;
+                        return Step::Notice(notice);
+                    }
+                }
+                _ = self.edits.next() => if self.available().is_err() {
+                    self.look_at = Instant::now();
+                } else if self.core.cluster.view(&self.agent.namespace).has_budgets() {
+                    self.look_at = self.look_at.min(Instant::now() + COALESCE);
+                },
+                () = self.core.replica.stopped.cancelled() => self.look_at = Instant::now(),
+                () = sleep_until(self.look_at) => (),
+            }
+        }
+    }
+
+    fn available(&self) -> Result<(), ApiError> {
+        self.core
+            .cluster
+            .view(&self.agent.namespace)
+            .available(&self.agent.name)?;
+        Ok(self.core.cluster.can_start(&self.agent)?)
+    }
+
+    /// The outcome, or a reason to wait no longer, if there is either.
+    async fn look(&mut self) -> Option<Result<Reply, ApiError>> {
+        let looked = match self.tenant.message(self.id, &self.sender).await {
+            Ok(Some(Stored {
+                outcome: Some(Outcome::Reply(reply)),
+                ..
+            })) => return Some(Ok(reply)),
+            Ok(Some(Stored {
+                outcome: Some(Outcome::Failure(failure)),
+                ..
+            })) => return Some(Err(failed(failure))),
+            // It looks again at once, since that one may have ended before this subscription.
+            Ok(Some(Stored {
+                merged_into: Some(head),
+                ..
+            })) if self.merged_into.is_none() => {
+                self.merged_into = Some(head);
+                self.progress = self.core.bus.messages.subscribe(head);
+                return None;
+            }
+            Ok(stored) => self.reason_to_leave(stored).await,
+            Err(error) => Err(error),
+        };
+        let impatient = match looked {
+            Ok(reason) => {
+                self.outage_since = None;
+                reason
+            }
+            Err(error) => {
+                self.look_at = Instant::now() + Duration::from_secs(1);
+                (self.outage_since.get_or_insert_with(Instant::now).elapsed() > OUTAGE_TIME)
+                    .then(|| error.into())
+            }
+        };
+        let stopped = || {
+            self.core
+                .replica
+                .stopped
+                .is_cancelled()
+                .then(ApiError::draining)
+        };
+        let error = impatient.or_else(stopped)?;
+        if error.code == "AgentTerminated" {
+            return Some(Err(error));
+        }
+        let path = format!(
+            "/companies/{}/v1/chat/completions/{}",
+            self.agent.namespace,
+            super::completion_id(self.id)
+        );
+        let message = format!(
+            "{}. The message is stored, and its reply will be at {path}",
+            error.message
+        );
+        // Sending it again would have it answered twice.
+        Some(Err(ApiError {
+            message,
+            retry_after: None,
+            ..error
+        }))
+    }
+
+    async fn reason_to_leave(
+        &mut self,
+        stored: Option<Stored>,
+    ) -> cadre_store::Result<Option<ApiError>> {
+        if let Err(unavailable) = self.available() {
+            return Ok(Some(unavailable));
+        }
+        let view = self.core.cluster.view(&self.agent.namespace);
+        let name = &self.agent.name;
+        // A run in progress may need no further call.
+        let queued = stored.filter(|stored| stored.state == MessageState::Queued);
+        let limits = queued
+            .as_ref()
+            .map(|stored| view.limits(name, stored.project.as_deref()))
+            .unwrap_or_default();
+        if let Some(stop) = self.tenant.balances(&limits).await?.stop(&limits, name) {
+            return Ok(Some(stop.into()));
+        }
+        if self.check_start_at <= Instant::now() {
+            let activity = self.tenant.activity(std::slice::from_ref(name)).await?;
+            if queued.is_some()
+                && activity
+                    .iter()
+                    .any(|activity| !activity.connected && !activity.awaits_model)
+            {
+                let message = format!(
+                    "agent {name} has not started; `kubectl describe agent {name}` says why"
+                );
+                return Ok(Some(ApiError::new(
+                    StatusCode::GATEWAY_TIMEOUT,
+                    "AgentNotStarted",
+                    message,
+                )));
+            }
+            self.check_start_at = Instant::now() + START_TIME;
+        }
+        self.look_at = self.check_start_at;
+        Ok(None)
+    }
+}

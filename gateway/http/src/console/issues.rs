@@ -1,0 +1,180 @@
+//! The board, and one Issue.
+
+use cadre_core::error::ErrorKind;
+use cadre_crds::{IssuePhase, Priority};
+use cadre_rules::issues::{Halt, halts, is_closed};
+use cadre_services::{
+    issues::{self, IssuePage},
+    work::QUESTION,
+};
+use cadre_store::{IssueRow, LogEntry};
+use maud::{Markup, html};
+
+use super::{
+    markdown,
+    parts::{ago, avatar, display_name, dollars, empty, heading, mark, notices, spoken, word},
+    visit::{Page, Visit},
+};
+
+const COLUMNS: [(&str, &[IssuePhase]); 5] = [
+    ("To do", &[IssuePhase::Backlog, IssuePhase::Todo]),
+    ("In progress", &[IssuePhase::InProgress]),
+    ("In review", &[IssuePhase::InReview]),
+    ("Blocked", &[IssuePhase::Blocked]),
+    ("Closed", &[IssuePhase::Done, IssuePhase::Cancelled]),
+];
+const CARDS: usize = 50;
+
+fn card(visit: &Visit, row: &IssueRow) -> Markup {
+    let progress = &row.progress;
+    let priority = row.spec.priority.unwrap_or_default();
+    html! {
+        li.card.ticket {
+            a href=(visit.link(&format!("issues/{}", row.name))) { (row.spec.title) }
+            div.row {
+                @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => span.muted { "Nobody" } }
+                @if progress.halt == Some(Halt::Question) { (mark("question")) }
+                @else if let Some(code) = progress.halt_reason().filter(|reason| halts::is_failure(reason)) { span.mark.bad { (code) } }
+                @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) { (mark(&word(progress.phase))) }
+                @else if matches!(priority, Priority::Critical | Priority::High) && !is_closed(progress.phase) { (mark(&word(priority))) }
+            }
+        }
+    }
+}
+
+fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
+    html! { @for (name, agent) in &visit.view.agents { option value=(name) selected[chosen == Some(name)] { (display_name(agent)) } } }
+}
+
+pub(super) async fn board(visit: Visit) -> Page {
+    let mut rows = issues::recent(&visit.open("issues").await?).await?;
+    let is_new = rows.is_empty();
+    let wanted = visit.asked("find").unwrap_or_default().to_lowercase();
+    let fits = |row: &IssueRow| {
+        [&row.spec.title, &row.name]
+            .into_iter()
+            .chain(&row.progress.assignee)
+            .any(|text| text.to_lowercase().contains(&wanted))
+    };
+    rows.retain(fits);
+    rows.sort_by_key(|row| std::cmp::Reverse(row.seen.updated_at));
+    let actions = html! {
+        form role="search" { input type="search" name="find" value=[visit.asked("find")] placeholder="Find by title or agent" aria-label="Find"; }
+        @if visit.may("create", "issues").await { button.primary type="button" data-opens="new" { "New issue" } }
+    };
+    visit.page("issues", "Issues", html! {
+        (heading("Issues", "The company's work, and who has each piece.", actions))
+        dialog #new data-keep aria-label="New issue" { form.stack data-api={ "/api/companies/" (visit.namespace) "/issues" } {
+            h2 { "New issue" }
+            label { "Title" input name="title" required maxlength="200"; }
+            label { "Description" textarea name="description" rows="5" {} }
+            label { "Assignee" select name="assigneeAgentId" { (assignees(&visit, visit.view.org.ceo())) option value="" { "Nobody" } } }
+            label { "Priority" select name="priority" { @for name in ["medium", "critical", "high", "low"] { option value=(name) { (spoken(name)) } } } }
+            p.error role="alert" {}
+            div.actions { button type="button" data-closes { "Cancel" } button.primary { "File it" } }
+        } }
+        @if is_new { section.card { (empty("issue", "No issues yet", html! { "File one, and its assignee wakes to work on it." })) } }
+        @else { div.board { @for (name, phases) in COLUMNS {
+            @let own = Vec::from_iter(rows.iter().filter(|row| phases.contains(&row.progress.phase)));
+            section {
+                h2 { (name) " " span.muted { (own.len()) } }
+                ul { @for row in own.iter().take(CARDS) { (card(&visit, row)) } }
+                @if own.len() > CARDS { p.muted { "Search to see the other " (own.len() - CARDS) "." } }
+            }
+        } } }
+    }).await
+}
+
+/// One entry of a thread.
+pub(super) fn comment(visit: &Visit, said: &LogEntry) -> Markup {
+    html! {
+        li.comment {
+            div.row {
+                span {
+                    @if said.actor_type == "agent" { (visit.agent_link(&said.actor)) } @else { span.who { (avatar(&said.actor, None)) (said.actor) } }
+                    @if said.action == QUESTION { " " (mark("question")) }
+                }
+                span.muted { (ago(said.created_at)) }
+            }
+            (markdown::render(said.details["body"].as_str().unwrap_or_default()))
+        }
+    }
+}
+
+pub(super) async fn show(visit: Visit) -> Page {
+    let caller = visit.open("issues").await?;
+    let name = &visit.name;
+    let view = &visit.view;
+    let IssuePage { row, thread, plan } = match issues::page(&caller, name).await {
+        Err(error) if error.kind == ErrorKind::NotFound => return Err(visit.missing("issue")),
+        page => page?,
+    };
+    let spec = &row.spec;
+    let progress = &row.progress;
+    let status = visit
+        .core
+        .cluster
+        .directory
+        .issues
+        .get(&visit.namespace, name)
+        .and_then(|issue| issue.status.clone())
+        .unwrap_or_default();
+    let mut above = Vec::from_iter(
+        view.issues
+            .lineage(name)
+            .skip(1)
+            .filter_map(|issue| issue.metadata.name.as_deref()),
+    );
+    above.reverse();
+    let may_edit = row.listed && visit.may("patch", "issues").await;
+    let is_open = !is_closed(progress.phase);
+    let set = |status: &str, label: &str| {
+        html! {
+            form data-api=(visit.api("issues", name, "")) data-method="PATCH" { button name="status" value=(status) { (label) } }
+        }
+    };
+    let actions = html! { @if may_edit {
+        @if matches!(progress.phase, IssuePhase::Backlog) { (set("todo", "Start")) }
+        @if progress.phase == IssuePhase::InReview { (set("done", "Accept it")) }
+        @if is_open { (set("cancelled", "Cancel it")) } @else { (set("todo", "Reopen")) }
+    } };
+    visit.page("issues", &spec.title, html! {
+        ol.path aria-label="Path to the goal" {
+            li { a href=(visit.link("issues")) { "Issues" } }
+            @if let Some(goal) = view.goal_of(name) { li { "Goal: " (goal.title) } }
+            @if let Some(project) = view.issues.project(name) { li { "Project: " (project) } }
+            @for parent in above { li { (visit.issue_link(parent)) } }
+        }
+        (heading(html! { (spec.title) (mark(&word(progress.phase))) }, html! { (name) " · filed " (ago(row.seen.created_at)) }, actions))
+        div { @if progress.halt != Some(Halt::Question) { (notices(&status.common)) } }
+        div.columns {
+            div.stack {
+                @if let Some(text) = &spec.description { section.card { (markdown::render(text)) } }
+                @if let Some(plan) = &plan { section.card { h2 { "Plan" } (markdown::render(plan.details["body"].as_str().unwrap_or_default())) } }
+                section.card #thread {
+                    h2 { "Comments" }
+                    ul { @for said in thread.iter().rev() { (comment(&visit, said)) } }
+                    @if may_edit { form.stack #reply data-keep data-api=(visit.api("issues", name, "/comments")) {
+                        textarea name="body" rows="3" required aria-label="Comment" placeholder="A comment wakes the assignee of an open Issue, and each @name." {}
+                        p.error role="alert" {}
+                        div.actions #reply-actions data-live {
+                            @if !is_open { button #reopen name="reopen" value="true" data-json { "Reopen with this comment" } }
+                            button.primary #comment { "Comment" }
+                        }
+                    } }
+                    @else if thread.is_empty() { p.muted { "Nobody has commented." } }
+                }
+            }
+            section.card { dl {
+                dt { "Assignee" } dd { @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => "Nobody" } }
+                @if let Some(agent) = &spec.reviewer { dt { "Reviewer" } dd { (visit.agent_link(agent)) } }
+                @if let Some(agent) = &row.filed_by { dt { "Filed by" } dd { (visit.agent_link(agent)) } }
+                dt { "Priority" } dd { (spoken(&word(spec.priority.unwrap_or_default()))) }
+                dt { "Cost" } dd { (dollars(row.seen.nanos)) }
+                @for (label, names) in [("Waits for", spec.blocked_by.as_deref().unwrap_or_default()), ("Parts", view.issues.children(name))] {
+                    @if !names.is_empty() { dt { (label) } dd { @for name in names { p { (visit.issue_link(name)) } } } }
+                }
+            } }
+        }
+    }).await
+}

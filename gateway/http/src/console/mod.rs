@@ -1,0 +1,176 @@
+//! The console, and the page of the webchat widget.
+//!
+//! Pages are made here, and maud escapes all that goes into them. A small script keeps them current.
+//! They only read: each change is a call of the API, with the person's own token.
+
+mod activity;
+mod agent;
+mod approvals;
+mod channels;
+mod chat;
+mod costs;
+mod frame;
+mod issues;
+mod markdown;
+mod org;
+mod overview;
+mod parts;
+pub(crate) mod session;
+mod visit;
+mod widget;
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    Router,
+    extract::Path,
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    middleware::map_response,
+    response::{
+        IntoResponse, Redirect, Response, Sse,
+        sse::{Event, KeepAlive},
+    },
+    routing::{get, post},
+};
+use futures::{StreamExt, stream};
+
+use self::visit::{Refusal, Visit};
+use crate::HttpState;
+
+/// Nothing inline and nothing from elsewhere. Only the script's one policy may turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    form-action 'self'; base-uri 'none'; require-trusted-types-for 'script'; trusted-types own-pages";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const ASSETS: [(&str, &str, &str); 8] = [
+    ("aim.js", SCRIPT, include_str!("assets/aim.js")),
+    ("chat.js", SCRIPT, include_str!("assets/chat.js")),
+    ("console.js", SCRIPT, include_str!("assets/console.js")),
+    ("page.js", SCRIPT, include_str!("assets/page.js")),
+    ("visitor.js", SCRIPT, include_str!("assets/visitor.js")),
+    ("widget.js", SCRIPT, include_str!("assets/widget.js")),
+    (
+        "style.css",
+        "text/css; charset=utf-8",
+        include_str!("assets/style.css"),
+    ),
+    (
+        "icons.svg",
+        "image/svg+xml",
+        include_str!("assets/icons.svg"),
+    ),
+];
+/// However much happens, a page is fetched again at most this often.
+const SPACING: Duration = Duration::from_millis(400);
+
+pub(crate) fn routes() -> Router<HttpState> {
+    Router::new()
+        .route("/", get(async || Redirect::to("/console")))
+        .route("/console", get(overview::companies))
+        // No namespace has an underscore in its name.
+        .route(
+            "/console/_/assets/{name}",
+            get(async |Path(name): Path<String>| asset(&name)),
+        )
+        .route(
+            "/console/_/login",
+            get(session::form).post(session::sign_in),
+        )
+        .route("/console/_/logout", post(session::sign_out))
+        .route("/console/_/links", post(session::make_link))
+        .route("/console/{namespace}", get(overview::show))
+        .route("/console/{namespace}/org", get(org::show))
+        .route("/console/{namespace}/agents/{name}", get(agent::show))
+        .route("/console/{namespace}/chat", get(chat::show))
+        .route("/console/{namespace}/chat/{name}", get(chat::show))
+        .route("/console/{namespace}/issues", get(issues::board))
+        .route("/console/{namespace}/issues/{name}", get(issues::show))
+        .route("/console/{namespace}/approvals", get(approvals::show))
+        .route("/console/{namespace}/costs", get(costs::show))
+        .route("/console/{namespace}/channels", get(channels::show))
+        .route("/console/{namespace}/activity", get(activity::show))
+        .route("/console/{namespace}/changes", get(changes))
+        .route("/webchat/{namespace}/{channel}", get(widget::page))
+        .route(
+            "/webchat/{namespace}/{channel}/widget.js",
+            get(async || asset("widget.js")),
+        )
+        .route(
+            "/webchat/{namespace}/{channel}/messages",
+            get(widget::history).post(crate::chat::widget::say),
+        )
+        .layer(map_response(harden))
+}
+
+fn asset(name: &str) -> Response {
+    match ASSETS.iter().find(|(known, ..)| *known == name) {
+        Some((_, kind, text)) => (
+            [
+                (header::CONTENT_TYPE, *kind),
+                (header::CACHE_CONTROL, "max-age=60"),
+            ],
+            *text,
+        )
+            .into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+/// `ancestors` are the sites that may frame the page.
+fn policy(ancestors: &str) -> HeaderMap {
+    let value = HeaderValue::try_from(format!("{POLICY}; frame-ancestors {ancestors}"));
+    value
+        .map(|value| (header::CONTENT_SECURITY_POLICY, value))
+        .into_iter()
+        .collect()
+}
+
+async fn harden(mut response: Response) -> Response {
+    let fixed = [
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "no-referrer"),
+    ];
+    let fixed = fixed.map(|(name, value)| {
+        (
+            HeaderName::from_static(name),
+            HeaderValue::from_static(value),
+        )
+    });
+    for (name, value) in policy("'none'")
+        .into_iter()
+        .filter_map(|(name, value)| Some((name?, value)))
+        .chain(fixed)
+    {
+        response.headers_mut().entry(name).or_insert(value);
+    }
+    response
+}
+
+/// An empty event whenever the company may have changed.
+async fn changes(visit: Visit) -> Result<impl IntoResponse, Refusal> {
+    visit.open("agents").await?;
+    let news = stream::unfold(
+        visit.core.bus.watchers.subscribe(visit.namespace.clone()),
+        async |mut news| {
+            tokio::time::sleep(SPACING).await;
+            news.next().await;
+            Some(((), news))
+        },
+    );
+    // The first is for what happened since the page was made. The browser comes back, and is checked again.
+    let end = async move {
+        tokio::time::timeout(
+            Duration::from_secs(300),
+            visit.core.replica.draining.cancelled(),
+        )
+        .await
+    };
+    let events = stream::iter([()])
+        .chain(news)
+        .map(|()| Ok::<_, Infallible>(Event::default().data("changed")))
+        .take_until(end);
+    Ok((
+        [("x-accel-buffering", "no")],
+        Sse::new(events).keep_alive(KeepAlive::default()),
+    ))
+}

@@ -1,0 +1,214 @@
+//! What several pages show.
+
+use cadre_crds::{Agent, Budget, Status};
+use cadre_rules::{
+    budget::{Amount, Limit},
+    conditions::troubles,
+};
+use chrono::{DateTime, Utc};
+use maud::{Markup, Render, html};
+use serde::Serialize;
+use serde_json::json;
+
+use super::visit::Visit;
+
+pub(super) fn icon(name: &str) -> Markup {
+    html! { svg.icon aria-hidden="true" { use href={ "/console/_/assets/icons.svg#" (name) } {} } }
+}
+
+/// An enum's name in the API.
+pub(super) fn word(value: impl Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().into()
+}
+
+/// `in_progress` as `In progress`.
+pub(super) fn spoken(word: &str) -> String {
+    let mut letters = word.chars().map(|c| if c == '_' { ' ' } else { c });
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
+}
+
+/// A state, by a word and a colour.
+pub(super) fn mark(state: &str) -> Markup {
+    let tone = match state {
+        "running" | "in_progress" | "in_review" => "busy",
+        "active" | "done" | "approved" | "connected" | "succeeded" | "ready" => "good",
+        "paused" | "pending" | "blocked" | "revision_requested" | "warning" | "question"
+        | "high" => "warn",
+        "error" | "invalid" | "rejected" | "failed" | "exhausted" | "disconnected" | "critical" => {
+            "bad"
+        }
+        _ => "calm",
+    };
+    html! { span.mark.(tone) { (spoken(state)) } }
+}
+
+pub(super) fn dollars(nanos: i64) -> String {
+    let cents = Amount { nanos, tokens: 0 }.cents();
+    format!("${}.{:02}", grouped(cents / 100), cents % 100)
+}
+
+pub(super) fn grouped(number: i64) -> String {
+    if number.abs() < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), (number % 1000).abs())
+    }
+}
+
+pub(super) fn ago(time: DateTime<Utc>) -> Markup {
+    let text = match (Utc::now() - time).num_minutes() {
+        ..1 => "just now".into(),
+        minutes @ ..60 => format!("{minutes} min ago"),
+        minutes @ ..1440 => format!("{} h ago", minutes / 60),
+        _ => time.format("%-d %b %Y").to_string(),
+    };
+    html! { time datetime=(time.to_rfc3339()) title=(time.format("%F %T UTC")) { (text) } }
+}
+
+pub(super) fn heading(title: impl Render, about: impl Render, actions: Markup) -> Markup {
+    html! { header.heading { div { h1 { (title) } p.muted { (about) } } div.actions { (actions) } } }
+}
+
+/// What stands where there is nothing yet, and says how to get something.
+pub(super) fn empty(picture: &str, title: &str, how: Markup) -> Markup {
+    html! { div.empty { (icon(picture)) strong { (title) } p.muted { (how) } } }
+}
+
+pub(super) fn display_name(agent: &Agent) -> &str {
+    let chosen = agent
+        .spec
+        .identity
+        .as_ref()
+        .and_then(|identity| identity.name.as_deref());
+    chosen
+        .filter(|name| !name.trim().is_empty())
+        .or(agent.metadata.name.as_deref())
+        .unwrap_or_default()
+}
+
+pub(super) fn position(agent: &Agent) -> &str {
+    agent
+        .spec
+        .title
+        .as_deref()
+        .or(agent.spec.role.as_deref())
+        .unwrap_or("Assistant")
+}
+
+pub(super) fn phase(agent: &Agent) -> String {
+    agent
+        .status
+        .as_ref()
+        .and_then(|status| status.phase)
+        .map_or("new".into(), word)
+}
+
+pub(super) fn avatar(name: &str, emoji: Option<&str>) -> Markup {
+    let hue = name
+        .bytes()
+        .fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte))
+        % 6;
+    let sign = emoji.map_or_else(
+        || format!("{name:.1}").to_uppercase(),
+        |emoji| format!("{emoji:.7}"),
+    );
+    html! { span.avatar.{ "hue-" (hue) } aria-hidden="true" { (sign) } }
+}
+
+pub(super) fn face(agent: &Agent) -> Markup {
+    avatar(
+        display_name(agent),
+        agent
+            .spec
+            .identity
+            .as_ref()
+            .and_then(|identity| identity.emoji.as_deref()),
+    )
+}
+
+pub(super) fn notices(status: &Status) -> Markup {
+    html! { @for trouble in troubles(status) { p.notice { (icon("alert")) span { strong { (trouble.reason) } " " (trouble.message) } } } }
+}
+
+/// Spend against the limit that is nearer.
+pub(super) fn budget(budget: &Budget) -> Markup {
+    let limit = Limit::of(budget);
+    let standing = limit.published_standing(budget);
+    let money = limit.ceiling.nanos.map(|most| {
+        (
+            standing.spent.nanos,
+            most + standing.extra_nanos,
+            dollars as fn(i64) -> String,
+        )
+    });
+    let tokens = limit.ceiling.tokens.map(|most| {
+        (
+            standing.spent.tokens,
+            most,
+            (|count| format!("{} tokens", grouped(count))) as fn(i64) -> String,
+        )
+    });
+    let share = |&(spent, most, _): &(i64, i64, _)| {
+        if most > 0 {
+            spent as f64 / most as f64
+        } else {
+            1.0
+        }
+    };
+    let nearer = money
+        .into_iter()
+        .chain(tokens)
+        .max_by(|one, other| share(one).total_cmp(&share(other)));
+    let tone = match () {
+        () if limit.is_reached(&standing) || !standing.refused.is_empty() => "bad",
+        () if limit.warns(&standing) => "warn",
+        () => "busy",
+    };
+    html! {
+        div.gauge {
+            div.row {
+                div { strong { (limit.name) } p.muted { (limit.scope) " · " (word(limit.period)) } }
+                @if let Some((spent, most, show)) = nearer { span.figure { (show(spent)) span.muted { " of " (show(most)) } } }
+            }
+            progress.(tone) max="1" value=(nearer.as_ref().map_or(0.0, share).min(1.0)) aria-label=(limit.name) {}
+        }
+    }
+}
+
+impl Visit {
+    /// With their current statuses, by name.
+    pub(super) fn agents(&self) -> Vec<std::sync::Arc<Agent>> {
+        by_name(self.core.cluster.directory.agents.within(&self.namespace))
+    }
+
+    pub(super) fn agent_link(&self, name: &str) -> Markup {
+        match self.view.agents.get(name) {
+            Some(agent) => {
+                html! { a.who href=(self.link(&format!("agents/{name}"))) { (face(agent)) (display_name(agent)) } }
+            }
+            None => html! { span.who { (avatar(name, None)) (name) } },
+        }
+    }
+
+    pub(super) fn issue_link(&self, name: &str) -> Markup {
+        let title = self
+            .view
+            .issues
+            .all
+            .get(name)
+            .map_or(name, |issue| &issue.spec.title);
+        html! { a href=(self.link(&format!("issues/{name}"))) { (title) } }
+    }
+}
+
+pub(super) fn by_name<K: kube::ResourceExt>(
+    mut objects: Vec<std::sync::Arc<K>>,
+) -> Vec<std::sync::Arc<K>> {
+    objects.sort_by_cached_key(|object| object.name_any());
+    objects
+}

@@ -1,0 +1,142 @@
+//! Who is looking at a page, and what they may see.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, Path, Query},
+    http::{StatusCode, request::Parts},
+    response::{IntoResponse, Redirect, Response},
+};
+use cadre_core::{
+    Core,
+    auth::{Right, User},
+    error::ServiceResult,
+    web::ApiError,
+};
+use cadre_rules::CompanyView;
+use cadre_services::{caller::Caller, permissions::Permission};
+use maud::html;
+
+use super::{frame, parts::icon, session::Key};
+use crate::HttpState;
+
+pub(super) struct Visit {
+    pub(super) core: Arc<Core>,
+    pub(super) user: Arc<User>,
+    pub(super) csrf: String,
+    /// Empty where the path has none, as is `name`.
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) view: Arc<CompanyView>,
+    query: HashMap<String, String>,
+}
+
+/// It is shown as a page.
+pub(super) struct Refusal(ApiError);
+
+pub(super) type Page = Result<Response, Refusal>;
+
+impl<E: Into<ApiError>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let title = match self.0.status {
+            StatusCode::UNAUTHORIZED => return Redirect::to("/console/_/login").into_response(),
+            StatusCode::FORBIDDEN => "You may not see this",
+            StatusCode::NOT_FOUND => "There is nothing here",
+            _ => "That did not work",
+        };
+        let body = html! {
+            main.gate { p.brand { (icon("cadre")) "Cadre" } h1 { (title) } p { (self.0.message) } a.button href="/console" { "Back to the start" } }
+        };
+        (self.0.status, frame::bare(title, "page.js", body)).into_response()
+    }
+}
+
+impl FromRequestParts<HttpState> for Visit {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &HttpState) -> Result<Self, Refusal> {
+        let core = &state.core;
+        let key = Key::of(&parts.headers)
+            .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "", ""))?;
+        let user = core
+            .authenticator
+            .user(&key.token(core).await?, None)
+            .await?;
+        let Path(mut path) = Path::<HashMap<String, String>>::from_request_parts(parts, core)
+            .await
+            .map_err(ApiError::invalid)?;
+        let [namespace, name] = ["namespace", "name"]
+            .map(|part| path.remove(part).unwrap_or_default().replace('\0', " "));
+        let query = Query::try_from_uri(&parts.uri)
+            .map_err(ApiError::invalid)?
+            .0;
+        Ok(Self {
+            core: core.clone(),
+            view: core.cluster.view(&namespace),
+            csrf: key.csrf(),
+            user,
+            namespace,
+            name,
+            query,
+        })
+    }
+}
+
+impl Visit {
+    /// Returns the person as a caller of the company's services, if they may list this resource.
+    pub(super) async fn open(&self, resource: &'static str) -> ServiceResult<Caller> {
+        let permission = Permission::People(Right("list", resource));
+        Caller::for_user(
+            self.core.clone(),
+            self.user.clone(),
+            &self.namespace,
+            permission,
+        )
+        .await
+    }
+
+    pub(super) async fn may(&self, verb: &'static str, resource: &'static str) -> bool {
+        self.may_with(Right(verb, resource), None).await
+    }
+
+    pub(super) async fn may_with(&self, right: Right, agent: Option<&str>) -> bool {
+        self.core
+            .authenticator
+            .require(&self.user, right, &self.namespace, agent)
+            .await
+            .is_ok()
+    }
+
+    /// A field of the query that is not blank.
+    pub(super) fn asked(&self, field: &str) -> Option<&str> {
+        self.query
+            .get(field)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn link(&self, path: &str) -> String {
+        format!("/console/{}/{path}", self.namespace)
+            .trim_end_matches('/')
+            .into()
+    }
+
+    /// A route of the company API, for the object of this kind and name.
+    pub(super) fn api(&self, kind: &str, name: &str, rest: &str) -> String {
+        format!("/api/{kind}/{}.{name}{rest}", self.namespace)
+    }
+
+    pub(super) fn missing(&self, kind: &str) -> Refusal {
+        Refusal(ApiError::new(
+            StatusCode::NOT_FOUND,
+            "",
+            format!("This company has no {kind} named {:.80}.", self.name),
+        ))
+    }
+}

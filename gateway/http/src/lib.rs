@@ -1,0 +1,89 @@
+//! The entrances for people and their programs: chat, the company API, the console and the host's routes.
+
+mod api;
+mod chat;
+mod console;
+mod costs;
+mod host;
+mod messages;
+mod pairings;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::FromRef,
+    middleware,
+    routing::{get, post},
+};
+use cadre_core::Core;
+
+#[derive(Clone)]
+struct HttpState {
+    core: Arc<Core>,
+    chat_limits: Arc<ChatLimits>,
+}
+
+/// Each replica keeps these limits on chat for itself.
+#[derive(Default)]
+struct ChatLimits {
+    visitors: chat::widget::Limits,
+    floods: chat::flood::Floods,
+}
+
+impl FromRef<HttpState> for Arc<Core> {
+    fn from_ref(state: &HttpState) -> Self {
+        state.core.clone()
+    }
+}
+
+/// The console's script may call `others` as the person, like the routes of this crate.
+pub fn routes(core: &Arc<Core>, others: Router) -> Router {
+    let state = HttpState {
+        core: core.clone(),
+        chat_limits: Arc::default(),
+    };
+    let lend_token = middleware::from_fn_with_state(core.clone(), console::session::lend_token);
+    company_routes()
+        .merge(host::routes())
+        .merge(api::routes())
+        .with_state(state.clone())
+        .merge(others)
+        .layer(lend_token)
+        .merge(console::routes().with_state(state))
+}
+
+fn company_routes() -> Router<HttpState> {
+    Router::new()
+        .route(
+            "/companies/{namespace}/v1/chat/completions",
+            post(chat::create),
+        )
+        .route(
+            "/companies/{namespace}/v1/chat/completions/{id}",
+            get(chat::retrieve),
+        )
+        .route("/companies/{namespace}/v1/models", get(chat::models))
+        .route("/companies/{namespace}/v1/messages", get(messages::list))
+        .route("/companies/{namespace}/v1/costs", get(costs::totals))
+        .route("/companies/{namespace}/v1/calls", get(costs::calls))
+        .route("/companies/{namespace}/v1/usage", get(host::usage_of_one))
+        .route("/companies/{namespace}/v1/notices", get(chat::notices))
+        .route(
+            "/companies/{namespace}/v1/workspaces/{agent}",
+            post(chat::workspace::transfer),
+        )
+        .route(
+            "/companies/{namespace}/v1/workspaces/{agent}/sessions",
+            post(chat::workspace::adopt),
+        )
+        .route("/companies/{namespace}/v1/pairings", get(pairings::list))
+        .route(
+            "/companies/{namespace}/v1/pairings/approve",
+            post(pairings::approve),
+        )
+        .route(
+            "/companies/{namespace}/v1/pairings/revoke",
+            post(pairings::revoke),
+        )
+}

@@ -1,0 +1,315 @@
+//! The model proxy. An agent holds no key: it calls here for a run that is going on, and the
+//! gateway calls that run's model in the provider's own protocol.
+//!
+//! ```text
+//! request: what may be asked, and its worst case
+//!   └─ for each key ─► reserve ─► upstream ─► usage ─► settle
+//! ```
+
+mod classify;
+mod content;
+mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+mod keys;
+mod refusal;
+mod relay;
+mod request;
+mod reserve;
+mod upstream;
+mod usage;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode},
+    response::Response,
+    routing::post,
+};
+use cadre_core::{
+    Core,
+    bus::AgentId,
+    cluster::Credential,
+    principal::RunIdentity,
+    web::{ApiError, bearer, read_body},
+};
+use cadre_rules::{CompanyView, models::ResolvedModel};
+use cadre_services::allowance;
+use cadre_store::{RunInProgress, Tenant};
+use moka::sync::Cache;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use self::{keys::Cooldowns, request::Request, reserve::Queues};
+
+const BODY_MEBIBYTES: usize = 32;
+/// The step cap of programs that have none of their own.
+const CALLS_A_RUN: i64 = 1000;
+/// The longest that one attempt may take, from its reservation to the end of its answer.
+pub(crate) const CALL_TIME: Duration = Duration::from_secs(30 * 60);
+
+/// How often one call's output cap is lowered for a model that refuses it.
+const CAP_TRIES: usize = 4;
+
+struct Proxy {
+    core: Arc<Core>,
+    cooldowns: Cooldowns,
+    queues: Queues,
+    /// By namespace and model: the output cap that it took after it had refused a higher one.
+    caps: Cache<(String, String), u32>,
+}
+
+pub fn routes(core: &Arc<Core>) -> Router {
+    let proxy = Proxy {
+        core: core.clone(),
+        cooldowns: Cooldowns::default(),
+        queues: Queues::default(),
+        caps: Cache::builder()
+            .max_capacity(10_000)
+            .time_to_live(Duration::from_secs(3600))
+            .build(),
+    };
+    Router::new()
+        .route("/agent/v1/runs/{run}/{fence}/model/{*path}", post(call))
+        .route(
+            "/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}",
+            post(call),
+        )
+        .with_state(Arc::new(proxy))
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Route {
+    run: String,
+    fence: String,
+    fallback: Option<String>,
+    path: String,
+}
+
+/// The agent and run that a call is made for.
+struct CallingRun {
+    proxy: Arc<Proxy>,
+    core: Arc<Core>,
+    tenant: Tenant,
+    agent: AgentId,
+    run: Uuid,
+    fence: i64,
+    /// The agent no longer waits for the answer.
+    gone: CancellationToken,
+}
+
+/// A request that may go out if it fits its Budgets.
+struct Call {
+    caller: CallingRun,
+    run: RunInProgress,
+    model: ResolvedModel,
+    request: Request,
+    egress: cadre_egress::Egress,
+    /// Those of the agent's that the provider gets.
+    headers: HeaderMap,
+}
+
+fn no_run() -> ApiError {
+    ApiError::new(
+        StatusCode::FORBIDDEN,
+        "RunNotLive",
+        "this agent has no such run in progress",
+    )
+}
+
+/// A pod that was deleted or an agent that was paused says nothing against the message.
+fn for_now(error: impl Into<ApiError>) -> ApiError {
+    error.into().retry_after(1)
+}
+
+impl CallingRun {
+    async fn check(&self) -> Result<(Arc<CompanyView>, RunInProgress), ApiError> {
+        let run = self
+            .tenant
+            .live_run(&self.agent.name, self.run, self.fence)
+            .await?;
+        let view = self.core.cluster.view(&self.agent.namespace);
+        view.available(&self.agent.name).map_err(for_now)?;
+        Ok((view, run.ok_or_else(no_run)?))
+    }
+}
+
+pub(crate) async fn call(
+    State(proxy): State<Arc<Proxy>>,
+    Path(route): Path<Route>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let core = &proxy.core;
+    let token = bearer(&headers).map_err(for_now)?;
+    let RunIdentity { agent, run: only } = core.run_identity(token).await.map_err(for_now)?;
+    let body = read_body(body, BODY_MEBIBYTES).await?;
+    let run = route
+        .run
+        .parse()
+        .ok()
+        .filter(|run| only.is_none_or(|only| only == *run));
+    let (run, fence) = run.zip(route.fence.parse().ok()).ok_or_else(no_run)?;
+    let tenant = core.cluster.tenant(&agent.namespace).await?;
+    let caller = CallingRun {
+        proxy: proxy.clone(),
+        core: core.clone(),
+        tenant,
+        agent,
+        run,
+        fence,
+        gone: CancellationToken::new(),
+    };
+    let (view, run) = caller.check().await?;
+    if run.calls >= CALLS_A_RUN {
+        let message = format!(
+            "this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on"
+        );
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "StepLimit", message));
+    }
+    let settings = view.settings(view.available(&caller.agent.name)?);
+    let embeds = route.path == "v1/embeddings";
+    let no_model = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "ModelNotSet",
+            "set the agent's memory.embeddingModel",
+        )
+    };
+    let reference = match route.fallback {
+        _ if embeds => &view
+            .embedding_model(
+                settings
+                    .memory
+                    .embedding_model
+                    .as_ref()
+                    .ok_or_else(no_model)?,
+            )?
+            .reference(),
+        None => &run.model,
+        Some(number) => number
+            .parse()
+            .ok()
+            .and_then(|number: usize| run.fallbacks.get(number))
+            .ok_or_else(no_run)?,
+    };
+    let (model, keys) = core.cluster.model(&view, &caller.agent, Some(reference))?;
+    let request = if embeds {
+        Request::embedding(&body, &model)
+    } else {
+        Request::check(&route.path, &body, &model, model.output_cap(&settings))
+    }?;
+
+    let egress = if model.is_shared {
+        core.egress.unguarded.clone()
+    } else {
+        core.egress.of(&caller.agent.namespace)?
+    };
+
+    // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
+    let _leaving = caller.gone.clone().drop_guard();
+    let answer = core.replica.tasks.spawn(
+        Call {
+            caller,
+            run,
+            model,
+            request,
+            egress,
+            headers: upstream::passed_on(&headers),
+        }
+        .make(keys),
+    );
+    answer.await.map_err(|_| ApiError::draining())?
+}
+
+impl Call {
+    /// Refuses the call if all that it follows from has used up its allowance.
+    async fn check_allowance(&self) -> Result<(), ApiError> {
+        let CallingRun {
+            core,
+            tenant,
+            agent,
+            ..
+        } = &self.caller;
+        let allowance = &self.run.provenance.allowance;
+        match allowance::check(core, tenant, &agent.namespace, allowance, self.run.message).await? {
+            Some(failure) => Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                &failure.code,
+                failure.message,
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Lowers the output cap for a model that allows less than it.
+    async fn make(mut self, keys: Vec<Credential>) -> Result<Response, ApiError> {
+        let proxy = self.caller.proxy.clone();
+        let model = (self.caller.agent.namespace.clone(), self.model.reference());
+        if let Some(known) = proxy.caps.get(&model) {
+            self.request.lower_cap(known);
+        }
+        let mut lowerings = 0;
+        loop {
+            let answer = self.try_keys(&keys).await;
+            let refusal = answer
+                .as_ref()
+                .err()
+                .filter(|error| error.code == classify::CAP_REFUSED);
+            let next_cap =
+                refusal.and_then(|error| classify::next_cap(&error.message, self.request.cap));
+            if lowerings < CAP_TRIES && next_cap.is_some_and(|cap| self.request.lower_cap(cap)) {
+                lowerings += 1;
+                continue;
+            }
+            if lowerings > 0 && answer.is_ok() {
+                proxy.caps.insert(model, self.request.cap);
+            }
+            return answer;
+        }
+    }
+
+    /// Goes on to the next key when the provider's refusal is about the key.
+    async fn try_keys(&self, keys: &[Credential]) -> Result<Response, ApiError> {
+        let CallingRun { core, agent, .. } = &self.caller;
+        let cooldowns = self
+            .caller
+            .proxy
+            .cooldowns
+            .of(&agent.namespace, &self.model);
+        let mut keys = cooldowns.order(keys).await?.into_iter();
+        let mut failure = None::<ApiError>;
+        let mut key = keys.next();
+        loop {
+            let answer = upstream::send(self, key, self.reserve().await?).await;
+            let result = if answer.is_ok() { "answered" } else { "failed" };
+            core.metrics
+                .model_calls
+                .get_or_create(&[("result", result)])
+                .inc();
+            let key_is_at_fault = cooldowns.note(key, answer.as_ref().err()).await;
+            let Err(error) = answer else { return answer };
+            let provider = self.model.provider_name();
+            let code = error.code.as_str();
+            tracing::warn!(
+                namespace = agent.namespace,
+                agent = agent.name,
+                provider,
+                code,
+                "a model call failed"
+            );
+            // If any key may work later, that is what the agent needs to know.
+            let error = failure
+                .filter(|earlier| earlier.retry_after.is_some())
+                .unwrap_or(error);
+            (key, failure) = match keys.next().filter(|_| key_is_at_fault) {
+                Some(next) => (Some(next), Some(error)),
+                None => return Err(error),
+            };
+        }
+    }
+}

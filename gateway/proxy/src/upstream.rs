@@ -1,0 +1,401 @@
+//! One attempt at a provider. Few of the agent's headers go on, and none of the provider's come back.
+
+use std::{io, pin::pin, time::Duration};
+
+use axum::{
+    body::{Body, Bytes},
+    http::{HeaderMap, HeaderName, HeaderValue, header},
+    response::{IntoResponse, Response},
+};
+use cadre_core::{cluster::Credential, web::ApiError};
+use cadre_crds::{KeyHeader, ProviderApi};
+use cadre_protocol::{LOWERED_HEADER, surrogates};
+use futures::{Stream, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{
+    CALL_TIME, Call,
+    events::{Event, Events, Next},
+    refusal, relay,
+    reserve::Reservation,
+    usage::{Meter, Reading},
+};
+
+const ANSWER_BYTES: usize = 256 << 20;
+const WHOLE_ANSWER_BYTES: usize = 32 << 20;
+/// As much of a refusal as is read.
+const REFUSAL_BYTES: usize = 16 << 10;
+const REFUSAL_TIME: Duration = Duration::from_secs(5);
+/// A failure with no answer that comes later than this may be a relay's, which gave up on a model at work.
+const QUICK_FAILURE: Duration = Duration::from_secs(10);
+/// How many of the events before the first output are passed on. Any more are pings.
+const OPENING_EVENTS: usize = 16;
+/// The answer of each protocol has one of these fields.
+const ANSWER_FIELDS: [&str; 7] = [
+    "choices",
+    "content",
+    "output",
+    "candidates",
+    "promptFeedback",
+    "data",
+    "usage",
+];
+
+/// How the values begin that Claude Code and Codex need, and that change no price.
+const PASSED_ON: [(&str, &[&str]); 2] = [
+    (
+        "anthropic-beta",
+        &[
+            "claude-code-",
+            "interleaved-thinking-",
+            "effort-",
+            "fine-grained-tool-streaming-",
+        ],
+    ),
+    ("x-openai-internal-codex-responses-lite", &["true"]),
+];
+
+pub(super) fn passed_on(asked: &HeaderMap) -> HeaderMap {
+    let keep = |(name, starts): (&'static str, &[&str])| {
+        let values = asked.get(name)?.to_str().ok()?.split(',').map(str::trim);
+        let kept = Vec::from_iter(
+            values.filter(|value| starts.iter().any(|start| value.starts_with(start))),
+        )
+        .join(",");
+        Some((
+            HeaderName::from_static(name),
+            Some(kept).filter(|kept| !kept.is_empty())?.parse().ok()?,
+        ))
+    };
+    PASSED_ON.into_iter().filter_map(keep).collect()
+}
+
+fn headers(Call { model, headers, .. }: &Call, key: Option<&Credential>) -> Option<HeaderMap> {
+    let mut headers = headers.clone();
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
+    if model.endpoint.api == ProviderApi::AnthropicMessages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    // The schema admits only names and values that parse.
+    for (name, value) in &model.endpoint.headers {
+        headers.insert(name.parse::<HeaderName>().ok()?, value.parse().ok()?);
+    }
+    let (name, scheme) = match model.endpoint.key_header {
+        KeyHeader::ApiKey => ("api-key", ""),
+        KeyHeader::XApiKey => ("x-api-key", ""),
+        KeyHeader::XGoogApiKey => ("x-goog-api-key", ""),
+        _ => ("authorization", "Bearer "),
+    };
+    if let Some(key) = key {
+        let mut value = HeaderValue::from_bytes(&[scheme.as_bytes(), &key.0].concat()).ok()?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Some(headers)
+}
+
+enum Answer {
+    /// A stream, and its events up to the first output.
+    Begun(Box<Events>, Vec<Event>),
+    Whole(Vec<u8>, Reading),
+}
+
+struct Failed(ApiError, Reading);
+
+struct Attempt<'a> {
+    call: &'a Call,
+    key: Option<&'a Credential>,
+    began: Instant,
+    patience: Duration,
+}
+
+/// Every way out of here settles the reservation. A stream is held back until its first output, so that an error
+/// before that is a refusal like any other: it costs nothing, and the next key is tried.
+pub(super) async fn send(
+    call: &Call,
+    key: Option<&Credential>,
+    reservation: Reservation,
+) -> Result<Response, ApiError> {
+    let body = call.request.body(reservation.cap);
+    let patience = call.model.endpoint.patience(body.len());
+    let attempt = Attempt {
+        call,
+        key,
+        began: Instant::now(),
+        patience,
+    };
+    let agent_left = async {
+        call.caller.gone.cancelled().await;
+        sleep(relay::GRACE).await;
+    };
+    let answer = tokio::select! {
+        answer = attempt.make(body) => answer,
+        () = agent_left => Err(Failed(super::no_run(), Reading::Unknown)),
+    };
+    let lowered = (reservation.cap < call.request.cap)
+        .then(|| [(LOWERED_HEADER, reservation.cap.to_string())]);
+    match answer {
+        Ok(Answer::Begun(events, opening)) => {
+            let key = key.map(|key| Credential(key.0.clone()));
+            Ok((
+                lowered,
+                relay::start(call.model.clone(), key, opening, *events, reservation),
+            )
+                .into_response())
+        }
+        Ok(Answer::Whole(body, reading)) => {
+            reservation.settle(reading).await;
+            Ok((
+                lowered,
+                [(header::CONTENT_TYPE, "application/json")],
+                Body::from(body),
+            )
+                .into_response())
+        }
+        Err(Failed(error, reading)) => {
+            reservation.settle(reading).await;
+            Err(if reading == Reading::Nothing {
+                error
+            } else {
+                refusal::charged(error)
+            })
+        }
+    }
+}
+
+/// An error in place of an answer costs nothing, unless it comes with usage.
+fn of_refusal(reading: Reading) -> Reading {
+    if matches!(reading, Reading::Final(..)) {
+        reading
+    } else {
+        Reading::Nothing
+    }
+}
+
+impl Attempt<'_> {
+    fn provider(&self) -> String {
+        self.call.model.provider_name()
+    }
+
+    /// For a failure that does not show whether the model had begun.
+    fn doubtful(&self, error: ApiError) -> Failed {
+        Failed(
+            error,
+            if self.began.elapsed() < QUICK_FAILURE {
+                Reading::Nothing
+            } else {
+                Reading::Unknown
+            },
+        )
+    }
+
+    async fn make(&self, body: Bytes) -> Result<Answer, Failed> {
+        let response = self.post(body).await?;
+        let status = response.status();
+        if !status.is_success() {
+            let headers = response.headers().clone();
+            // The status says enough if the rest never comes.
+            let (body, _) = read(
+                pieces(response, REFUSAL_BYTES),
+                self.patience.min(REFUSAL_TIME),
+            )
+            .await;
+            let error = refusal::refused(&self.call.model, status, &headers, &body, self.key);
+            let is_timeout = matches!(status.as_u16(), 408 | 504 | 524);
+            return Err(if is_timeout {
+                self.doubtful(error)
+            } else {
+                Failed(error, Reading::Nothing)
+            });
+        }
+        let content_type = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok());
+        let content_type = content_type.unwrap_or("untyped content").to_lowercase();
+        if self.call.request.streamed && !content_type.contains("json") {
+            self.read_opening(response, &content_type).await
+        } else {
+            self.read_whole(response, &content_type).await
+        }
+    }
+
+    async fn post(&self, body: Bytes) -> Result<reqwest::Response, Failed> {
+        let Call {
+            model,
+            request,
+            egress,
+            ..
+        } = self.call;
+        let Some(headers) = headers(self.call, self.key) else {
+            return Err(Failed(
+                refusal::malformed_key(&self.provider()),
+                Reading::Nothing,
+            ));
+        };
+        let url = if request.embeds() {
+            format!("{}/embeddings", model.endpoint.base_url)
+        } else {
+            model.endpoint.url(&model.id, request.streamed)
+        };
+        let post = egress
+            .request(reqwest::Method::POST, url)
+            .timeout(CALL_TIME)
+            .headers(headers)
+            .body(body);
+        match timeout(self.patience, post.send()).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) => {
+                let unreachable =
+                    refusal::unreachable(&self.provider(), &model.endpoint.base_url, &error);
+                let was_sent = !error.is_connect() && !error.is_builder();
+                Err(if was_sent {
+                    self.doubtful(unreachable)
+                } else {
+                    Failed(unreachable, Reading::Nothing)
+                })
+            }
+            Err(_) => Err(Failed(
+                refusal::silent(&self.provider(), self.patience),
+                Reading::Unknown,
+            )),
+        }
+    }
+
+    async fn read_opening(
+        &self,
+        response: reqwest::Response,
+        content_type: &str,
+    ) -> Result<Answer, Failed> {
+        let model = &self.call.model;
+        let mut events = Events::new(
+            pieces(response, ANSWER_BYTES),
+            &model.endpoint,
+            self.patience,
+            self.began,
+        );
+        let mut opening = Vec::new();
+        let error = loop {
+            match events.next().await {
+                Next::Filler(event) if opening.len() < OPENING_EVENTS => opening.push(event),
+                Next::Filler(_) => (),
+                Next::Output(event) => {
+                    opening.push(event);
+                    return Ok(Answer::Begun(events.into(), opening));
+                }
+                Next::Error(json) => {
+                    return Err(Failed(
+                        refusal::in_answer(model, &json, self.key),
+                        of_refusal(events.meter.reading()),
+                    ));
+                }
+                Next::End | Next::Garbled
+                    if opening.is_empty() && !content_type.contains("event-stream") =>
+                {
+                    return Err(Failed(
+                        refusal::not_a_model(model, content_type),
+                        Reading::Nothing,
+                    ));
+                }
+                Next::End if opening.is_empty() => {
+                    return Err(self.doubtful(refusal::hung_up(&self.provider())));
+                }
+                Next::End => break refusal::incomplete(&self.provider()),
+                Next::Garbled => {
+                    let _ = timeout(relay::GRACE, events.drain()).await;
+                    break refusal::incomplete(&self.provider());
+                }
+                Next::Silence => break refusal::silent(&self.provider(), self.patience),
+            }
+        };
+        Err(Failed(error, events.meter.reading()))
+    }
+
+    async fn read_whole(
+        &self,
+        response: reqwest::Response,
+        content_type: &str,
+    ) -> Result<Answer, Failed> {
+        let Call { model, request, .. } = self.call;
+        let not_a_model = || Failed(refusal::not_a_model(model, content_type), Reading::Nothing);
+        let (mut body, is_complete) =
+            read(pieces(response, WHOLE_ANSWER_BYTES), self.patience).await;
+        let json = serde_json::from_slice::<Value>(&body).or_else(|_| {
+            body = surrogates::mended(&body).into();
+            serde_json::from_slice(&body)
+        });
+        let json = match json {
+            Ok(json) if is_complete => json,
+            // A server that streams although it was not asked to has a model at work.
+            _ if is_complete
+                && !content_type.contains("event-stream")
+                && !body.trim_ascii().starts_with(b"{") =>
+            {
+                return Err(not_a_model());
+            }
+            _ => {
+                return Err(Failed(
+                    refusal::incomplete(&self.provider()),
+                    Reading::Unknown,
+                ));
+            }
+        };
+        let reading = if request.embeds() {
+            Meter::embedding(&json)
+        } else {
+            Meter::whole(&model.endpoint, &json)
+        };
+        if refusal::within(&json).is_some() {
+            return Err(Failed(
+                refusal::in_answer(model, &json, self.key),
+                of_refusal(reading),
+            ));
+        }
+        // Gemini's stream is a list when a relay drops `alt=sse`, and that has been paid for.
+        if json.get(0).is_some_and(is_answer) {
+            return Err(Failed(
+                refusal::not_a_model(model, content_type),
+                Reading::Unknown,
+            ));
+        }
+        if is_answer(&json) || reading != Reading::Unknown {
+            Ok(Answer::Whole(body, reading))
+        } else {
+            Err(not_a_model())
+        }
+    }
+}
+
+fn is_answer(json: &Value) -> bool {
+    ANSWER_FIELDS.iter().any(|field| !json[field].is_null())
+}
+
+/// Ends with an error if the provider breaks off, or goes on past `limit` bytes.
+fn pieces(response: reqwest::Response, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((response, 0), move |(mut response, length)| async move {
+        match response.chunk().await {
+            Ok(piece) if length <= limit => {
+                Ok(piece.map(|piece| (piece.clone(), (response, length + piece.len()))))
+            }
+            _ => Err(io::Error::other("the provider's answer broke off")),
+        }
+    })
+}
+
+/// As much as came in `time`, and whether that is all.
+async fn read(pieces: impl Stream<Item = io::Result<Bytes>>, time: Duration) -> (Vec<u8>, bool) {
+    let mut body = Vec::new();
+    let read_all = async {
+        let mut pieces = pin!(pieces);
+        while let Some(piece) = pieces.try_next().await? {
+            body.extend(piece);
+        }
+        io::Result::Ok(())
+    };
+    let is_complete = matches!(timeout(time, read_all).await, Ok(Ok(())));
+    (body, is_complete)
+}

@@ -1,0 +1,85 @@
+//! What a run asks of the gateway. All that crosses sessions or agents, or needs a key, is decided here.
+
+use std::sync::Arc;
+
+use axum::{Json, body::Body, extract::State, http::HeaderMap};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use cadre_core::{
+    Core,
+    error::{ServiceError, ServiceResult},
+    principal::{ActiveRun, RunIdentity},
+    web::{ApiError, bearer, read_body},
+};
+use cadre_protocol::{AgentRequest, Exchange, ToolCall, ToolName, ToolNotes};
+use cadre_rules::access::Action;
+use cadre_services::{caller::Caller, inbox::Inbox, issues};
+use cadre_store::ExchangeScope;
+use serde_json::{Value, json};
+
+use crate::tools;
+
+/// This leaves room for a file in base64.
+const BODY_MEBIBYTES: usize = 24;
+
+/// Takes only the key of a run in progress.
+pub(crate) async fn sign_in(core: &Core, headers: &HeaderMap) -> ServiceResult<Arc<ActiveRun>> {
+    let RunIdentity { agent, run } = core.run_identity(bearer(headers)?).await?;
+    let Some(run) = run else {
+        return Err(ServiceError::forbidden(
+            "this route takes the key of a run in progress",
+        ));
+    };
+    core.active_run(agent, run).await
+}
+
+pub(crate) async fn answer(
+    State(core): State<Arc<Core>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>, ApiError> {
+    let run = sign_in(&core, &headers).await?;
+    let request = serde_json::from_slice(&read_body(body, BODY_MEBIBYTES).await?)
+        .map_err(|_| ApiError::invalid("this gateway does not know that request"))?;
+    let caller = Caller::for_run(core, run.clone()).await?;
+    let answer = match request {
+        AgentRequest::CallTool(call) => json!(tools::call(caller, run, call).await?),
+        AgentRequest::Tool { name, arguments } => {
+            let call = ToolCall {
+                name,
+                arguments,
+                notes: ToolNotes::new(),
+            };
+            tools::call(caller, run, call).await?.output
+        }
+        AgentRequest::HasWorkLeft => json!(issues::has_work_left(&caller).await?),
+        AgentRequest::File { id } => {
+            // A file's id is known only to the agent that it was sent to.
+            let bytes = caller.tenant.file(id).await?;
+            json!(bytes.map(|bytes| BASE64_STANDARD.encode(bytes)))
+        }
+        AgentRequest::Steer => {
+            let inbox = Inbox::new(&caller.core, &caller.tenant);
+            json!(inbox.gather(&run.agent_id, run.message).await?)
+        }
+        AgentRequest::Conversations { agent, after } => {
+            json!(conversations(&caller, &run, &agent, after).await?)
+        }
+    };
+    Ok(Json(answer))
+}
+
+async fn conversations(
+    caller: &Caller,
+    run: &ActiveRun,
+    agent: &str,
+    after: i64,
+) -> ServiceResult<Vec<Exchange>> {
+    let may_use = |tool| run.authorize(&caller.view, Action::UseTool(tool));
+    may_use(ToolName::MemorySearch).or_else(|_| may_use(ToolName::MemoryGet))?;
+    run.authorize(&caller.view, Action::ReadConversations(agent))?;
+    let exchanges = caller
+        .tenant
+        .exchanges(ExchangeScope::Agent(agent, after), 200)
+        .await?;
+    Ok(exchanges.into_iter().map(Exchange::abridged).collect())
+}

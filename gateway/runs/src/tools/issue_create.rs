@@ -1,0 +1,103 @@
+//! `issue_create` files an Issue, as a part of the run's own if it has one.
+
+use cadre_core::{error::ServiceResult, principal::ActiveRun};
+use cadre_crds::Priority;
+use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
+use cadre_services::issues::{self, IssueResponse, NewIssue};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Registration, Tool, ToolContext,
+    arguments::trimmed,
+    company::{name_in, part},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Arguments {
+    title: String,
+    description: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    assignee: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    reviewer: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    priority: Option<Priority>,
+    #[serde(default, deserialize_with = "trimmed")]
+    project: Option<String>,
+    blocked_by: Option<Vec<String>>,
+}
+
+struct IssueCreate;
+
+inventory::submit!(Registration::of::<IssueCreate>());
+
+impl Tool for IssueCreate {
+    const NAME: ToolName = ToolName::IssueCreate;
+    type Arguments = Arguments;
+
+    fn define(run: &Run) -> ToolDefinition {
+        let description = if run.persona.reports.is_empty() {
+            "File an issue for yourself, for work that can wait."
+        } else {
+            "Delegate work to an agent below you, as a new issue. \
+             That agent cannot read your files, nor you its."
+        };
+        ToolDefinition::new(
+            description,
+            [
+                Argument::text("title").required(),
+                Argument::text("description").about("All that the assignee needs to know"),
+                Argument::text("assignee")
+                    .about("An agent's name")
+                    .required(),
+                Argument::text("reviewer").about("An agent who must pass the work"),
+                Argument::one_of("priority", &["critical", "high", "medium", "low"]),
+                Argument::text("project"),
+                Argument::texts("blockedBy").about("Issues that must be done first"),
+            ],
+        )
+    }
+
+    async fn call(context: &mut ToolContext, arguments: Arguments) -> ServiceResult<Value> {
+        let new = NewIssue {
+            title: arguments.title,
+            description: arguments.description,
+            priority: arguments.priority,
+            assignee_agent_id: context.agent_name(arguments.assignee),
+            reviewer_agent_id: context.agent_name(arguments.reviewer),
+            parent_id: context.run.issue().map(Into::into),
+            project_id: arguments.project,
+            blocked_by_issue_ids: arguments.blocked_by,
+            ..NewIssue::default()
+        };
+        let issue = issues::create(&mut context.caller, new).await?;
+        Ok(describe(&issue, &context.run).into())
+    }
+}
+
+fn describe(issue: &IssueResponse, run: &ActiveRun) -> String {
+    let start = match &issue.hindrance {
+        None => "It starts now.".into(),
+        Some(why) if why.reason != "StrategyNotApproved" => {
+            format!("It cannot start yet: {}.", why.message)
+        }
+        Some(_) if run.agent.spec.reports_to.is_none() => {
+            "It does not start until the board approves a strategy. \
+            Send yours with request_approval, of the type approve_ceo_strategy."
+                .into()
+        }
+        Some(_) => "It does not start until the board approves the CEO's strategy.".into(),
+    };
+    let next = match run.issue() {
+        Some(_) => {
+            "Once you have filed every part, end your turn and leave your task open. \
+             You are woken when they are closed."
+        }
+        None => "You are told here when it is closed.",
+    };
+    let name = &issue.summary.identifier;
+    let assignee = part(" for ", name_in(issue.summary.assignee_agent_id.as_deref()));
+    format!("You filed {name}{assignee}. {start} {next}")
+}

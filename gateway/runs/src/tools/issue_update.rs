@@ -1,0 +1,109 @@
+//! `issue_update` moves an Issue, hands it over, or comments on it.
+
+use cadre_core::{
+    error::{ServiceError, ServiceResult},
+    principal::ActiveRun,
+};
+use cadre_crds::IssuePhase;
+use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
+use cadre_rules::issues::halts;
+use cadre_services::{
+    issues::{self, IssueChange, Summary},
+    work::phase_name,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Registration, Tool, ToolContext,
+    arguments::trimmed,
+    company::{issue_argument, name_in, part},
+};
+
+const STATUSES: [&str; 6] = [
+    "done",
+    "blocked",
+    "in_review",
+    "todo",
+    "in_progress",
+    "cancelled",
+];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Arguments {
+    #[serde(default, deserialize_with = "trimmed")]
+    status: Option<IssuePhase>,
+    comment: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    assignee: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    issue: Option<String>,
+}
+
+struct IssueUpdate;
+
+inventory::submit!(Registration::of::<IssueUpdate>());
+
+impl Tool for IssueUpdate {
+    const NAME: ToolName = ToolName::IssueUpdate;
+    type Arguments = Arguments;
+
+    fn define(run: &Run) -> ToolDefinition {
+        let has_colleagues = !run.persona.reports.is_empty() || run.persona.manager.is_some();
+        ToolDefinition::new(
+            "Finish an issue with the status done, change it, or comment. \
+             @name in a comment wakes that agent.",
+            [
+                Argument::one_of("status", &STATUSES),
+                Argument::text("comment")
+                    .about("The result, or the reason")
+                    .read_by_people(),
+                Argument::text("assignee")
+                    .about("Only to hand it to your manager or an agent below you")
+                    .only_if(has_colleagues),
+                issue_argument(run),
+            ],
+        )
+    }
+
+    async fn call(context: &mut ToolContext, arguments: Arguments) -> ServiceResult<Value> {
+        let change = IssueChange {
+            status: arguments.status,
+            assignee_agent_id: context.agent_name(arguments.assignee),
+            comment: arguments.comment.filter(|text| !text.trim().is_empty()),
+            ..IssueChange::default()
+        };
+        if change.status.is_none() && change.assignee_agent_id.is_none() && change.comment.is_none()
+        {
+            let message = "nothing was changed. Give issue_update a status, a comment, or both";
+            return Err(ServiceError::invalid(message));
+        }
+        let name = context.issue_name(arguments.issue)?;
+        let issue = issues::update(&mut context.caller, &name, change).await?;
+        Ok(describe(&issue.summary, &context.run).into())
+    }
+}
+
+fn describe(issue: &Summary, run: &ActiveRun) -> String {
+    let assignee = name_in(issue.assignee_agent_id.as_deref());
+    let status = phase_name(issue.status);
+    let state = match issue.status {
+        IssuePhase::InReview if issue.halt.as_deref() == Some(halts::REVIEW) => {
+            "now waits for the board to review it".into()
+        }
+        IssuePhase::InReview => format!("now waits for {assignee} to review it"),
+        IssuePhase::Done | IssuePhase::Cancelled | IssuePhase::Blocked => format!("is {status}"),
+        _ => format!("is {status}{}", part(", with ", assignee)),
+    };
+    let is_still_own = assignee == run.agent_id.name
+        && matches!(issue.status, IssuePhase::Todo | IssuePhase::InProgress);
+    let next = if run.issue() != Some(&issue.identifier) {
+        ""
+    } else if is_still_own {
+        " Go on with the work, and set it to done when that is finished."
+    } else {
+        " End your turn now, with one short sentence."
+    };
+    format!("The issue {} {state}.{next}", issue.identifier)
+}

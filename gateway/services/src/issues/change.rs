@@ -1,0 +1,249 @@
+//! Moving, rewording, taking and giving up an Issue.
+
+use cadre_core::error::{ErrorKind, ServiceError, ServiceResult};
+use cadre_crds::{Issue, IssuePhase, Priority};
+use cadre_rules::issues::{Denial, IssueEdit};
+use cadre_store::{IssueFilter, IssueRow, LogEntry};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{IssueResponse, describe, thread};
+use crate::{caller::Caller, fields::given, permissions, work, writes::wait_for_cache};
+
+/// An agent rewords only what an agent filed, and changes no parent, project or goal.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct IssueChange {
+    pub status: Option<IssuePhase>,
+    pub assignee_agent_id: Option<String>,
+    pub comment: Option<String>,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    pub priority: Option<Priority>,
+    pub parent_id: Option<String>,
+    pub project_id: Option<String>,
+    pub goal_id: Option<String>,
+    /// A person's replace those in the spec. An agent's block the Issue until they are done.
+    pub blocked_by_issue_ids: Option<Vec<String>>,
+}
+
+/// Refuses a link that would have the Issue wait for itself. Returns the blockers that are not done.
+async fn check_links(
+    caller: &Caller,
+    name: &str,
+    parent: Option<&str>,
+    blockers: &[String],
+) -> ServiceResult<Vec<String>> {
+    if blockers.len() > 64 {
+        return Err(ServiceError::unprocessable(
+            "an issue has at most 64 blockers",
+        ));
+    }
+    let mut open = Vec::new();
+    for other in blockers.iter().map(String::as_str).chain(parent) {
+        let done = caller.issue(other).await?.progress.phase == IssuePhase::Done;
+        open.extend((!done && Some(other) != parent).then(|| other.to_owned()));
+    }
+    let rows = if parent.is_none() && blockers.is_empty() {
+        Vec::new()
+    } else {
+        caller.tenant.issues(IssueFilter::Listed(&[])).await?
+    };
+    let besides = |name: &str| {
+        rows.iter()
+            .find(|row| row.name == name)
+            .map_or(&[][..], |row| &row.progress.waits_for)
+    };
+    let mut links = blockers
+        .iter()
+        .map(|blocker| (blocker.as_str(), name))
+        .chain(parent.map(|parent| (name, parent)));
+    match links.any(|(from, to)| caller.view.issues.waits_for(from, to, besides)) {
+        true => Err(ServiceError::unprocessable(
+            "the issue would wait for itself through its parts and blockers",
+        )),
+        false => Ok(open),
+    }
+}
+
+/// Returns the Issue as the API server has it then.
+async fn patch_spec(
+    caller: &mut Caller,
+    row: &mut IssueRow,
+    fields: &Value,
+) -> ServiceResult<Issue> {
+    let placing = ["parent", "project", "goal"]
+        .iter()
+        .any(|field| fields.get(field).is_some());
+    if caller.is_agent() && (placing || !caller.issue_edit(row).may_edit_spec()) {
+        return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
+    }
+    let issue = caller
+        .find::<Issue>(&row.name)
+        .ok_or_else(|| ServiceError::missing("issue"))?;
+    caller.patch(&*issue, fields.clone()).await
+}
+
+/// Returns once its row has followed.
+async fn edit_spec(caller: &mut Caller, row: &mut IssueRow, fields: &Value) -> ServiceResult<()> {
+    let spec = &patch_spec(caller, row, fields).await?.spec;
+    let names = Vec::from_iter(
+        fields
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys()),
+    );
+    caller
+        .log("issue", &row.name, "edited", json!({"fields": names}))
+        .await?;
+    let caller = &*caller;
+    let name = &row.name;
+    wait_for_cache(|| async move { caller.issue(name).await.is_ok_and(|row| row.spec == *spec) })
+        .await;
+    Ok(())
+}
+
+/// The part of an update that changes the Issue's progress, and not its spec.
+struct Moves {
+    status: Option<IssuePhase>,
+    assignee: Option<String>,
+    /// The Issues that an agent says it waits for.
+    awaited: Option<Vec<String>>,
+    comment: Option<String>,
+}
+
+impl Moves {
+    fn make(
+        &self,
+        caller: &Caller,
+        name: &str,
+        issue_edit: &mut IssueEdit,
+    ) -> Result<Vec<LogEntry>, Denial> {
+        let Self {
+            status,
+            assignee,
+            awaited,
+            comment,
+        } = self;
+        let before = (
+            issue_edit.progress.phase,
+            issue_edit.progress.assignee.clone(),
+        );
+        awaited
+            .as_deref()
+            .map_or(Ok(()), |blockers| issue_edit.wait_for(blockers))?;
+        status.map_or(Ok(()), |status| issue_edit.move_to(status))?;
+        assignee
+            .as_deref()
+            .map_or(Ok(()), |agent| issue_edit.hand_to(agent))?;
+        if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
+            issue_edit.answer()?;
+        }
+        let now =
+            json!({"status": issue_edit.progress.phase, "assignee": issue_edit.progress.assignee});
+        let moved = (before
+            != (
+                issue_edit.progress.phase,
+                issue_edit.progress.assignee.clone(),
+            ))
+            .then(|| caller.event(name, "issue.updated", now));
+        let said = comment
+            .as_deref()
+            .map(|text| thread::say(caller, name, issue_edit, text));
+        Ok(moved.into_iter().chain(said.transpose()?).collect())
+    }
+}
+
+pub async fn update(
+    caller: &mut Caller,
+    name: &str,
+    update: IssueChange,
+) -> ServiceResult<IssueResponse> {
+    caller.check(permissions::UPDATE_ISSUE).await?;
+    let mut row = caller.issue(name).await?;
+    let parent = caller.name_in(update.parent_id);
+    let blockers = caller.names_in(update.blocked_by_issue_ids);
+    let open = check_links(
+        caller,
+        name,
+        parent.as_deref(),
+        blockers.as_deref().unwrap_or_default(),
+    )
+    .await?;
+    let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
+    let fields = given(json!({
+        "title": update.title, "description": update.description, "priority": update.priority, "parent": parent,
+        "project": caller.name_in(update.project_id), "goal": caller.name_in(update.goal_id),
+        "blockedBy": blockers.as_ref().filter(|_| caller.is_person()), "backlog": unparked.then_some(false),
+    }));
+    let awaited = blockers.filter(|_| caller.is_agent()).map(|_| open);
+    let moves = Moves {
+        // Else an Issue that its agent has just blocked would be moved on again.
+        status: update
+            .status
+            .filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),
+        assignee: caller.name_in(update.assignee_agent_id),
+        comment: update.comment.filter(|text| !text.trim().is_empty()),
+        awaited,
+    };
+    if fields != json!({}) {
+        // Both parts are tried before either is made, so that a refusal changes nothing.
+        let mut trial = caller.dry_run();
+        let mut edited = row.clone();
+        let issue = patch_spec(&mut trial, &mut edited, &fields).await?;
+        work::follow(&mut edited, &issue);
+        trial
+            .try_edit(edited, |issue_edit| moves.make(&trial, name, issue_edit))
+            .await?;
+        edit_spec(caller, &mut row, &fields).await?;
+    }
+    let (row, _) = caller
+        .edit(name, |issue_edit| moves.make(caller, name, issue_edit))
+        .await?;
+    Ok(describe(caller, &row))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkout {
+    agent_id: String,
+    expected_statuses: Vec<IssuePhase>,
+}
+
+pub async fn check_out(
+    caller: &Caller,
+    name: &str,
+    Checkout {
+        agent_id,
+        expected_statuses,
+    }: Checkout,
+) -> ServiceResult<IssueResponse> {
+    caller.check(permissions::CHECK_OUT_ISSUE).await?;
+    if caller.name_of(&agent_id) != caller.name {
+        return Err(Denial::Forbidden("an agent checks an issue out only for itself").into());
+    }
+    // An issue that has just gone to someone outside the caller's line is a conflict all the same.
+    let exists = caller.view.issues.all.contains_key(name);
+    let edit = caller.edit(name, |issue_edit| {
+        issue_edit
+            .check_out(&expected_statuses)
+            .map(|()| vec![caller.event(name, "issue.checked_out", json!({}))])
+    });
+    match edit.await {
+        Err(refusal) if exists && refusal.kind == ErrorKind::NotFound => {
+            Err(Denial::Conflict("another agent has this issue; do not try again").into())
+        }
+        edited => Ok(describe(caller, &edited?.0)),
+    }
+}
+
+pub async fn release(caller: &Caller, name: &str) -> ServiceResult<IssueResponse> {
+    caller.check(permissions::UPDATE_ISSUE).await?;
+    let edit = caller.edit(name, |issue_edit| {
+        issue_edit
+            .release()
+            .map(|()| vec![caller.event(name, "issue.released", json!({}))])
+    });
+    Ok(describe(caller, &edit.await?.0))
+}

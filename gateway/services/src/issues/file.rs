@@ -1,0 +1,145 @@
+//! Filing an Issue.
+
+use cadre_core::error::{ServiceError, ServiceResult};
+use cadre_crds::{FILED_BY_LABEL, Issue, IssuePhase, IssueSpec, Priority};
+use cadre_rules::{
+    allowance::ALLOWANCE_ANNOTATION,
+    issues::{Denial, FILED, Hindrance},
+};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{IssueResponse, describe};
+use crate::{caller::Caller, permissions, work, writes::named_after};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NewIssue {
+    pub title: String,
+    pub description: Option<String>,
+    /// `backlog` keeps it from starting. Any other follows from its assignee and blockers.
+    pub status: Option<IssuePhase>,
+    pub priority: Option<Priority>,
+    pub assignee_agent_id: Option<String>,
+    pub reviewer_agent_id: Option<String>,
+    /// One stage whose one participant is an agent, which is then its reviewer.
+    pub execution_policy: Option<Value>,
+    pub parent_id: Option<String>,
+    /// An agent's run that has a project files into that one.
+    pub project_id: Option<String>,
+    pub goal_id: Option<String>,
+    pub blocked_by_issue_ids: Option<Vec<String>>,
+}
+
+fn reviewer(policy: &Value) -> ServiceResult<Option<String>> {
+    let stages = &policy["stages"];
+    let participants = &policy["stages"][0]["participants"];
+    match participants[0]["agentId"].as_str() {
+        _ if stages[0].is_null() => Ok(None),
+        Some(agent) if stages[1].is_null() && participants[1].is_null() => Ok(Some(agent.into())),
+        _ => Err(ServiceError::unprocessable(
+            "an issue has one review, by one agent; for the board's word, ask for an approval",
+        )),
+    }
+}
+
+pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResult<()> {
+    let view = &caller.view;
+    let absent = [&spec.assignee, &spec.reviewer]
+        .into_iter()
+        .filter_map(|agent| view.absence(agent.as_deref()))
+        .find(|why| matches!(why, Hindrance::AgentNotFound(_)));
+    let no_project = spec
+        .project
+        .clone()
+        .filter(|project| !view.has_project(project))
+        .map(Hindrance::ProjectNotFound);
+    absent
+        .or(no_project)
+        .map_or(Ok(()), |why| Err(ServiceError::unprocessable(why)))
+}
+
+pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueResponse> {
+    caller.check(permissions::CREATE_ISSUES).await?;
+    let mut spec = IssueSpec::default();
+    spec.title = new.title;
+    spec.description = new.description;
+    spec.priority = new.priority;
+    let reviewer = new
+        .reviewer_agent_id
+        .or(reviewer(&new.execution_policy.unwrap_or_default())?);
+    [spec.assignee, spec.reviewer, spec.parent, spec.goal] =
+        [new.assignee_agent_id, reviewer, new.parent_id, new.goal_id].map(|id| caller.name_in(id));
+    // Delegating is no way out of a project's Budget.
+    spec.project = caller
+        .run()
+        .and_then(|run| run.attribution.project.clone())
+        .or(caller.name_in(new.project_id));
+    spec.blocked_by = caller.names_in(new.blocked_by_issue_ids);
+    spec.backlog =
+        (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
+
+    check_references(caller, &spec)?;
+    let in_line = |reviewer: &String| {
+        caller.oversees(reviewer) || caller.view.is_under(&caller.name, reviewer)
+    };
+    if !spec.assignee.iter().all(|agent| caller.oversees(agent))
+        || !spec.reviewer.iter().all(in_line)
+    {
+        return Err(Denial::Forbidden("you may file work for yourself and those below you, with a reviewer in your line; for others, ask your manager").into());
+    }
+    for other in spec
+        .parent
+        .iter()
+        .chain(spec.blocked_by.iter().flatten().take(64))
+    {
+        caller.issue(other).await?;
+    }
+    let awaits_parent = |blocker: &String| {
+        spec.parent
+            .as_ref()
+            .is_some_and(|parent| caller.view.issues.waits_for(blocker, parent, |_| &[]))
+    };
+    if spec.blocked_by.iter().flatten().any(awaits_parent) {
+        return Err(ServiceError::unprocessable(
+            "a part cannot wait for what it is part of",
+        ));
+    }
+
+    let mut issue = named_after(&spec.title.clone(), Issue::new("", spec));
+    if let Some(run) = caller.run() {
+        if caller.view.issues.filed() >= FILED {
+            let message = format!(
+                "agents have filed {FILED} issues, open or closed in the last day; finish some first"
+            );
+            return Err(ServiceError::too_many(message));
+        }
+        issue
+            .labels_mut()
+            .insert(FILED_BY_LABEL.into(), caller.name.clone());
+        issue.annotations_mut().insert(
+            work::HOPS_ANNOTATION.into(),
+            caller.hops().await?.to_string(),
+        );
+        issue.annotations_mut().insert(
+            ALLOWANCE_ANNOTATION.into(),
+            run.provenance.allowance.as_str().into(),
+        );
+    }
+    let issue = caller.create(&issue).await?;
+    let mut row = Default::default();
+    work::follow(&mut row, &issue);
+    caller
+        .log(
+            "issue",
+            &row.name,
+            "filed",
+            json!({"title": row.spec.title}),
+        )
+        .await?;
+    row.seen.created_at = chrono::Utc::now();
+    row.seen.updated_at = chrono::Utc::now();
+    Ok(describe(caller, &row))
+}

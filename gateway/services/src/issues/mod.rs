@@ -1,0 +1,412 @@
+//! Reading Issues.
+
+mod change;
+pub mod documents;
+mod edit;
+mod file;
+pub mod interactions;
+pub mod thread;
+
+use cadre_core::error::ServiceResult;
+use cadre_crds::{IssuePhase, Priority};
+use cadre_rules::{
+    budget::Amount,
+    issues::{halts, is_closed, published_phase},
+};
+use cadre_store::{IssueFilter, IssueRow, LogEntry};
+use chrono::{DateTime, Utc};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use self::thread::Comment;
+use crate::{
+    caller::Caller,
+    company::{self, Goal, Project},
+    permissions, work,
+};
+
+pub use change::{Checkout, IssueChange, check_out, release, update};
+pub(crate) use file::check_references;
+pub use file::{NewIssue, create};
+
+const PAGE_COMMENTS: u16 = 200;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "IssueSummary")]
+pub struct Summary {
+    id: String,
+    pub identifier: String,
+    company_id: String,
+    pub title: String,
+    pub status: IssuePhase,
+    priority: Priority,
+    pub assignee_agent_id: Option<String>,
+    created_by_agent_id: Option<String>,
+    parent_id: Option<String>,
+    project_id: Option<String>,
+    goal_id: Option<String>,
+    request_depth: usize,
+    checkout_run_id: Option<String>,
+    execution_run_id: Option<String>,
+    active_run: Option<ActiveRun>,
+    dependency_ready: bool,
+    unresolved_blocker_count: usize,
+    unresolved_blocker_issue_ids: Vec<String>,
+    /// Why it waits for a person: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`, or a failed run's code.
+    pub halt: Option<String>,
+    pub spent_cents: i64,
+    created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    started_at: Option<DateTime<Utc>>,
+    completed_at: Option<DateTime<Utc>>,
+    cancelled_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ActiveRun {
+    id: Uuid,
+    agent_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "IssueLink")]
+pub struct Link {
+    id: String,
+    pub identifier: String,
+    pub title: Option<String>,
+    pub status: Option<IssuePhase>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Issue")]
+pub struct IssueResponse {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub description: Option<String>,
+    /// Why it cannot go on by itself, if it is open.
+    pub hindrance: Option<Hindrance>,
+    pub ancestors: Vec<Link>,
+    pub children: Vec<Link>,
+    pub blocked_by: Vec<Link>,
+    blocks: Vec<Link>,
+    project: Option<Project>,
+    goal: Option<Goal>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "IssueHindrance")]
+pub struct Hindrance {
+    /// As in the Issue's condition `Workable`.
+    pub reason: String,
+    pub message: String,
+}
+
+fn hindrance(caller: &Caller, row: &IssueRow) -> Option<Hindrance> {
+    let view = &caller.view;
+    if let Some(reason) = row.progress.halt_reason() {
+        return Some(Hindrance {
+            reason: reason.into(),
+            message: halts::explain(reason, &row.name),
+        });
+    }
+    let why = view.hindrance(&row.name, |name| {
+        published_phase(view.issues.all.get(name)?)
+    });
+    let why = why
+        .or_else(|| view.absence(row.progress.assignee.as_deref()))
+        .filter(|_| !is_closed(row.progress.phase))?;
+    Some(Hindrance {
+        reason: <&str>::from(&why).into(),
+        message: why.to_string(),
+    })
+}
+
+fn link(caller: &Caller, name: &str) -> Link {
+    let other = caller.view.issues.all.get(name);
+    let title = other.map(|issue| issue.spec.title.clone());
+    let status = other.and_then(|issue| published_phase(issue));
+    Link {
+        id: caller.id(name),
+        identifier: name.into(),
+        title,
+        status,
+    }
+}
+
+fn blockers(row: &IssueRow) -> impl Iterator<Item = &String> {
+    let in_spec = || row.spec.blocked_by.iter().flatten();
+    in_spec().chain(
+        row.progress
+            .waits_for
+            .iter()
+            .filter(move |name| !in_spec().any(|other| other == *name)),
+    )
+}
+
+fn ancestors(caller: &Caller, row: &IssueRow) -> Vec<Link> {
+    caller
+        .view
+        .issues
+        .lineage(&row.name)
+        .skip(1)
+        .map(|above| link(caller, &above.name_any()))
+        .collect()
+}
+
+pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
+    let IssueRow {
+        name,
+        spec,
+        progress,
+        seen,
+        ..
+    } = row;
+    let issues = &caller.view.issues;
+    let unresolved = blockers(row)
+        .map(|name| link(caller, name))
+        .filter(|blocker| blocker.status != Some(IssuePhase::Done));
+    let unresolved = Vec::from_iter(unresolved.map(|blocker| blocker.id));
+    let closed_as = |phase| {
+        seen.closed_at
+            .or(Some(seen.updated_at))
+            .filter(|_| progress.phase == phase)
+    };
+    Summary {
+        id: caller.id(name),
+        identifier: name.clone(),
+        company_id: caller.namespace.clone(),
+        title: spec.title.clone(),
+        status: progress.phase,
+        priority: spec.priority.unwrap_or_default(),
+        assignee_agent_id: caller.id_of(progress.assignee.as_ref()),
+        created_by_agent_id: caller.id_of(row.filed_by.as_ref()),
+        parent_id: caller.id_of(spec.parent.as_ref()),
+        project_id: caller.id_of(issues.project(name).or(spec.project.as_deref())),
+        goal_id: caller.id_of(caller.view.goal_of(name).map(|goal| &goal.name)),
+        request_depth: issues.lineage(name).skip(1).count(),
+        checkout_run_id: progress.holder.clone(),
+        execution_run_id: progress.holder.clone(),
+        active_run: seen.live_run.map(|id| ActiveRun {
+            id,
+            agent_id: caller.id(&progress.turn.agent),
+        }),
+        dependency_ready: unresolved.is_empty(),
+        unresolved_blocker_count: unresolved.len(),
+        unresolved_blocker_issue_ids: unresolved,
+        halt: progress.halt_reason().map(Into::into),
+        spent_cents: Amount {
+            nanos: seen.nanos,
+            tokens: 0,
+        }
+        .cents(),
+        created_at: seen.created_at,
+        updated_at: seen.updated_at,
+        started_at: seen.started_at,
+        completed_at: closed_as(IssuePhase::Done),
+        cancelled_at: closed_as(IssuePhase::Cancelled),
+    }
+}
+
+fn describe(caller: &Caller, row: &IssueRow) -> IssueResponse {
+    let issues = &caller.view.issues;
+    let blocks = issues.all.iter().filter(|(_, other)| {
+        other
+            .spec
+            .blocked_by
+            .iter()
+            .flatten()
+            .any(|name| *name == row.name)
+    });
+    IssueResponse {
+        summary: summary(caller, row),
+        description: row.spec.description.clone(),
+        hindrance: hindrance(caller, row),
+        ancestors: ancestors(caller, row),
+        children: issues
+            .children(&row.name)
+            .iter()
+            .map(|name| link(caller, name))
+            .collect(),
+        blocked_by: blockers(row).map(|name| link(caller, name)).collect(),
+        blocks: blocks.map(|(name, _)| link(caller, name)).collect(),
+        project: issues
+            .project(&row.name)
+            .and_then(|name| company::project(caller, name)),
+        goal: caller
+            .view
+            .goal_of(&row.name)
+            .map(|goal| Goal::of(caller, goal)),
+    }
+}
+
+pub async fn get(caller: &Caller, name: &str) -> ServiceResult<IssueResponse> {
+    caller.check(permissions::READ_ISSUE).await?;
+    Ok(describe(caller, &caller.readable_issue(name).await?))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Filter {
+    pub assignee_agent_id: Option<String>,
+    /// A comma-separated list.
+    pub status: Option<String>,
+    pub project_id: Option<String>,
+    pub parent_id: Option<String>,
+    /// Text in the name, title or description.
+    pub q: Option<String>,
+}
+
+/// Those that the caller may see, most urgent first.
+pub async fn recent(caller: &Caller) -> ServiceResult<Vec<IssueRow>> {
+    caller.require("list", "issues").await?;
+    let mut rows = caller.tenant.issues(IssueFilter::Recent).await?;
+    rows.retain_mut(|row| {
+        (row.listed || is_closed(row.progress.phase)) && caller.issue_edit(row).is_visible()
+    });
+    rows.sort_by_key(|row| row.spec.priority.unwrap_or_default());
+    Ok(rows)
+}
+
+pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Summary>> {
+    caller.check(permissions::LIST_ISSUES).await?;
+    let words = filter.q.as_deref().unwrap_or_default().to_lowercase();
+    let says = |row: &&IssueRow| {
+        [&row.name, &row.spec.title]
+            .into_iter()
+            .chain(&row.spec.description)
+            .any(|text| text.to_lowercase().contains(&words))
+    };
+    let is = |field: &Option<String>, wanted: &Option<String>| {
+        wanted.is_none() || *field == caller.id_of(caller.name_in(wanted.clone()))
+    };
+    let wanted = |issue: &Summary| {
+        is(&issue.assignee_agent_id, &filter.assignee_agent_id)
+            && is(&issue.project_id, &filter.project_id)
+            && is(&issue.parent_id, &filter.parent_id)
+            && filter.status.as_ref().is_none_or(|list| {
+                list.split(',')
+                    .any(|status| serde_json::json!(issue.status) == status.trim())
+            })
+    };
+    Ok(recent(caller)
+        .await?
+        .iter()
+        .filter(says)
+        .map(|row| summary(caller, row))
+        .filter(wanted)
+        .collect())
+}
+
+pub async fn inbox(caller: &Caller) -> ServiceResult<Vec<Summary>> {
+    caller.check(permissions::LIST_OWN_ISSUES).await?;
+    let assignee_agent_id = Some(caller.name.clone());
+    let status = Some("todo,in_progress,blocked".into());
+    list(
+        caller,
+        Filter {
+            assignee_agent_id,
+            status,
+            ..Filter::default()
+        },
+    )
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Woken {
+    wake_comment_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HeartbeatContext {
+    issue: IssueResponse,
+    ancestors: Vec<Link>,
+    project: Option<Project>,
+    goal: Option<Goal>,
+    wake_comment: Option<Comment>,
+    /// Always empty: an Issue has documents, and no files.
+    attachments: [String; 0],
+    comment_cursor: CommentCursor,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CommentCursor {
+    total_comments: usize,
+    latest_comment_id: Option<Uuid>,
+    latest_comment_at: Option<DateTime<Utc>>,
+}
+
+pub async fn context(
+    caller: &Caller,
+    name: &str,
+    Woken { wake_comment_id }: Woken,
+) -> ServiceResult<HeartbeatContext> {
+    caller.check(permissions::READ_ISSUE).await?;
+    let row = caller.readable_issue(name).await?;
+    let thread = thread::read(caller, name).await?;
+    let issue = describe(caller, &row);
+    let wanted = wake_comment_id.and_then(|id| id.parse().ok());
+    let (latest_comment_id, latest_comment_at) = thread
+        .first()
+        .map(|said| (said.id, said.created_at))
+        .unzip();
+    Ok(HeartbeatContext {
+        ancestors: ancestors(caller, &row),
+        project: issue.project.clone(),
+        goal: issue.goal.clone(),
+        wake_comment: thread
+            .iter()
+            .find(|said| Some(said.id) == wanted)
+            .map(|said| Comment::of(caller, said)),
+        attachments: [],
+        comment_cursor: CommentCursor {
+            total_comments: thread.len(),
+            latest_comment_id,
+            latest_comment_at,
+        },
+        issue,
+    })
+}
+
+/// The console shows this of one Issue.
+pub struct IssuePage {
+    pub row: IssueRow,
+    /// The newest comment comes first.
+    pub thread: Vec<LogEntry>,
+    pub plan: Option<LogEntry>,
+}
+
+pub async fn page(caller: &Caller, name: &str) -> ServiceResult<IssuePage> {
+    caller.check(permissions::READ_ISSUE).await?;
+    Ok(IssuePage {
+        row: caller.readable_issue(name).await?,
+        thread: caller
+            .tenant
+            .events(work::thread_of(name), PAGE_COMMENTS)
+            .await?,
+        plan: documents::latest(caller, name, documents::PLAN).await?,
+    })
+}
+
+/// Returns whether the Issue that woke the caller's run is its own to work on, and waits for nothing.
+pub async fn has_work_left(caller: &Caller) -> ServiceResult<bool> {
+    caller.check(permissions::READ_ISSUE).await?;
+    let Some(name) = caller.run().and_then(|run| run.issue()) else {
+        return Ok(false);
+    };
+    let row = caller.readable_issue(name).await?;
+    let mut parts = caller.view.issues.children(name).iter();
+    Ok(row.progress.phase == IssuePhase::InProgress
+        && row.progress.assignee.as_ref() == Some(&caller.name)
+        && hindrance(caller, &row).is_none()
+        && parts.all(|part| link(caller, part).status.is_some_and(is_closed)))
+}

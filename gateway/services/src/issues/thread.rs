@@ -1,0 +1,163 @@
+//! An Issue's comments.
+
+use cadre_core::error::{ServiceError, ServiceResult};
+use cadre_crds::IssuePhase;
+use cadre_rules::issues::{Denial, IssueEdit, is_closed};
+use cadre_store::LogEntry;
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::{
+    caller::Caller,
+    permissions,
+    work::{COMMENT, COMMENT_BYTES, QUESTION, thread_of},
+};
+
+pub(crate) const COMMENTS: u16 = 1000;
+
+pub fn check_text(text: &str, bytes: usize) -> Result<(), Denial> {
+    let fits = !text.trim().is_empty() && text.len() <= bytes;
+    if fits {
+        Ok(())
+    } else {
+        Err(Denial::Invalid(format!(
+            "the text is empty, or longer than {} KiB",
+            bytes >> 10
+        )))
+    }
+}
+
+pub fn say(
+    caller: &Caller,
+    name: &str,
+    issue_edit: &mut IssueEdit,
+    text: &str,
+) -> Result<LogEntry, Denial> {
+    check_text(text, COMMENT_BYTES)?;
+    issue_edit.comment(text);
+    Ok(caller.event(name, COMMENT, json!({"body": text})))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Comment {
+    id: Uuid,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    issue_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_id: Option<String>,
+    pub body: String,
+    pub author_agent_id: Option<String>,
+    pub author_user_id: Option<String>,
+    /// Whether it is a question to the board.
+    question: bool,
+    created_at: DateTime<Utc>,
+}
+
+impl Comment {
+    pub fn of(caller: &Caller, said: &LogEntry) -> Self {
+        let on = |kind: &str| (said.entity_type == kind).then(|| caller.id(&said.entity));
+        Self {
+            id: said.id,
+            issue_id: on("issue"),
+            approval_id: on("approval"),
+            body: said.details["body"].as_str().unwrap_or_default().into(),
+            author_agent_id: (said.actor_type == "agent").then(|| caller.id(&said.actor)),
+            author_user_id: (said.actor_type == "user").then(|| said.actor.clone()),
+            question: said.action == QUESTION,
+            created_at: said.created_at,
+        }
+    }
+}
+
+/// The comments and questions on the path's Issue, newest first.
+pub async fn read(caller: &Caller, name: &str) -> ServiceResult<Vec<LogEntry>> {
+    caller.readable_issue(name).await?;
+    Ok(caller.tenant.events(thread_of(name), COMMENTS).await?)
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Order {
+    Asc,
+    Desc,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    /// Only those that follow this one, in the order asked for.
+    #[serde(alias = "afterCommentId")]
+    after: Option<Uuid>,
+    /// Left out, `desc`: newest first.
+    order: Option<Order>,
+    limit: Option<usize>,
+}
+
+pub async fn comments(
+    caller: &Caller,
+    name: &str,
+    Page {
+        after,
+        order,
+        limit,
+    }: Page,
+) -> ServiceResult<Vec<Comment>> {
+    caller.check(permissions::READ_ISSUE).await?;
+    let mut thread = read(caller, name).await?;
+    if order == Some(Order::Asc) {
+        thread.reverse();
+    }
+    let place = |id| {
+        thread
+            .iter()
+            .position(|said| said.id == id)
+            .ok_or_else(|| ServiceError::missing("comment"))
+    };
+    let first = after.map(place).transpose()?.map_or(0, |place| place + 1);
+    Ok(thread[first..]
+        .iter()
+        .take(limit.unwrap_or(usize::MAX))
+        .map(|said| Comment::of(caller, said))
+        .collect())
+}
+
+pub async fn one(caller: &Caller, name: &str, key: &str) -> ServiceResult<Comment> {
+    caller.check(permissions::READ_ISSUE).await?;
+    let said = read(caller, name)
+        .await?
+        .into_iter()
+        .find(|said| key.parse() == Ok(said.id));
+    Ok(Comment::of(
+        caller,
+        &said.ok_or_else(|| ServiceError::missing("comment"))?,
+    ))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NewComment {
+    body: String,
+    /// True also reopens a closed Issue. A comment alone never does.
+    reopen: Option<bool>,
+}
+
+pub async fn comment(
+    caller: &Caller,
+    name: &str,
+    NewComment { body, reopen }: NewComment,
+) -> ServiceResult<Comment> {
+    caller.check(permissions::UPDATE_ISSUE).await?;
+    let edit = caller.edit(name, |issue_edit| {
+        if is_closed(issue_edit.progress.phase) && reopen == Some(true) {
+            issue_edit.move_to(IssuePhase::Todo)?
+        } else {
+            issue_edit.answer()?
+        }
+        Ok(vec![say(caller, name, issue_edit, &body)?])
+    });
+    Ok(Comment::of(caller, &edit.await?.1[0]))
+}

@@ -1,0 +1,27 @@
+//! What a company does, apart from how it is asked. The REST API, the console, agents' tools, chat
+//! platforms and the workers all call these services. This crate has no HTTP types.
+//!
+//! A service that a person or an agent calls takes a [`caller::Caller`], and checks one of the
+//! [`permissions`] first. It validates everything before its first write.
+
+pub mod agents;
+pub mod allowance;
+pub mod approvals;
+pub mod budgets;
+pub mod caller;
+pub mod chats;
+pub mod commands;
+pub mod company;
+pub mod costs;
+pub mod export;
+pub mod fields;
+pub mod inbox;
+pub mod issues;
+pub mod outbox;
+pub mod pairings;
+pub mod permissions;
+pub mod routines;
+pub mod runs;
+pub mod staffing;
+pub mod work;
+pub mod writes;

@@ -1,0 +1,194 @@
+//! What waits to be sent.
+
+use cadre_core::{
+    Core,
+    bus::{AgentId, Event},
+};
+use cadre_protocol::{Address, Failure, Reply, codes};
+use cadre_rules::settings::Settings;
+use cadre_store::{Claim, Direction, Dispatch, Result, Tenant};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+/// It is stored in this form. The first two are a run's `Outcome`, as the database copies it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    Reply(Reply),
+    Failure(Failure),
+    /// Markdown.
+    Text(String),
+    File {
+        id: Uuid,
+        owner: Uuid,
+        name: String,
+    },
+    Reaction(String),
+}
+
+/// The key of something begins so if it is not part of a turn of its chat. That chat's next turn is told of it.
+pub const UNPROMPTED_KEY: &str = "unprompted/";
+/// The same, for `Company.spec.notify`.
+pub const NOTIFY_KEY: &str = "notify/";
+
+impl Content {
+    /// What people read of it. It is empty if they get nothing.
+    pub fn shown(&self) -> String {
+        match self {
+            Self::Reply(reply) => reply.with_warning(),
+            Self::Failure(failure) => failure_notice(failure).unwrap_or_default(),
+            Self::Text(text) | Self::Reaction(text) => text.clone(),
+            Self::File { name, .. } => format!("📎 {name}"),
+        }
+    }
+
+    /// One `key` is sent once. Returns whether the queue had room.
+    pub async fn send(
+        &self,
+        core: &Core,
+        tenant: &Tenant,
+        namespace: &str,
+        key: &str,
+        to: &Address,
+    ) -> Result<bool> {
+        let message = if let Self::File { owner, .. } = self {
+            Some(*owner)
+        } else {
+            None
+        };
+        let stored = tenant
+            .dispatch(Dispatch {
+                key,
+                to,
+                body: &json!(self).to_string(),
+                message,
+            })
+            .await;
+        core.bus
+            .publish(Event::Traffic(namespace.into(), Direction::Out));
+        stored
+    }
+}
+
+/// What is left to send of `text` once `told` has been. A rerun or a fallback model may say
+/// something else, and then it is all from the paragraph in which the two part.
+fn unsaid<'a>(told: &str, text: &'a str) -> &'a str {
+    let common = text.floor_char_boundary(
+        told.bytes()
+            .zip(text.bytes())
+            .take_while(|(one, other)| one == other)
+            .count(),
+    );
+    match common == told.len() || common == text.len() {
+        true => &text[common..],
+        false => &text[text[..common].rfind("\n\n").unwrap_or(0)..],
+    }
+}
+
+/// A reply that goes to its chat block by block.
+pub struct Blocks {
+    to: Address,
+    /// By this run and earlier ones.
+    told: String,
+    /// By this run.
+    said: String,
+}
+
+impl Blocks {
+    pub fn of(claim: &Claim, settings: &Settings) -> Result<Option<Self>> {
+        let is_wanted = claim.streamed
+            && settings.block_streaming.enabled == Some(true)
+            && claim.input.relay.is_none();
+        let Some(to) = claim.input.address.clone().filter(|_| is_wanted) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            to,
+            told: claim.told()?,
+            said: String::new(),
+        }))
+    }
+
+    /// `block` comes `offset` bytes into the run's text.
+    pub async fn pass_on(
+        &mut self,
+        core: &Core,
+        tenant: &Tenant,
+        agent: &AgentId,
+        run: Uuid,
+        offset: usize,
+        block: &str,
+    ) -> Result<()> {
+        self.said.truncate(offset);
+        self.said += block;
+        let news = rest_of(&self.told, &self.said);
+        if news.trim().is_empty() {
+            return Ok(());
+        }
+        let to = Address {
+            quotes: self.to.quotes && self.told.is_empty(),
+            ..self.to.clone()
+        };
+        tenant
+            .dispatch_block(
+                run,
+                &to,
+                &json!(Content::Text(news)).to_string(),
+                &self.said,
+            )
+            .await?;
+        core.bus
+            .publish(Event::Traffic(agent.namespace.clone(), Direction::Out));
+        self.told.clone_from(&self.said);
+        Ok(())
+    }
+}
+
+/// As [`unsaid`], but Markdown of its own: code that began before it is fenced again.
+pub fn rest_of(told: &str, text: &str) -> String {
+    let rest = unsaid(told, text);
+    let fences = Vec::from_iter(
+        text[..text.len() - rest.len()]
+            .lines()
+            .filter(|line| line.starts_with("```")),
+    );
+    match fences
+        .last()
+        .filter(|_| fences.len() % 2 == 1 && !rest.trim().is_empty())
+    {
+        Some(opening) => format!("{opening}\n{rest}"),
+        None => rest.into(),
+    }
+}
+
+#[test]
+fn only_what_is_new_is_sent_and_code_stays_code() {
+    for (told, text, rest) in [
+        ("", "a", "a"),
+        ("a\n\n", "a\n\nb", "b"),
+        ("a\n\nb", "a", ""),
+        ("a\n\n한 b", "a\n\n할 c", "\n\n할 c"),
+        ("```sh\nls\n", "```sh\nls\n# x\n```", "```sh\n# x\n```"),
+    ] {
+        assert_eq!(rest_of(told, text), rest);
+    }
+}
+
+/// Only the kind of failure, since anyone may be reading. `None` where the sender brought it about, or is told in
+/// another way.
+fn failure_notice(failure: &Failure) -> Option<String> {
+    let is_meant = matches!(
+        &*failure.code,
+        codes::CANCELLED | "Dropped" | codes::CALL_LIMIT
+    );
+    let hint = match &*failure.code {
+        "OutputCutOff" => {
+            " My answer was cut off at the output limit, which is my maxOutputTokens."
+        }
+        "ProviderDeclined" => " The model gave an empty or filtered answer.",
+        "ProviderRefused" | "ContextOverflow" => " If it happens again, /new starts afresh.",
+        _ => "",
+    };
+    (!is_meant).then(|| format!("Sorry, I could not answer that ({}).{hint}", failure.code))
+}

@@ -1,0 +1,239 @@
+//! Runs, wakes on demand, and the log.
+
+use cadre_core::{
+    bus::{AgentId, Event},
+    error::{ServiceError, ServiceResult},
+};
+use cadre_crds::IssuePhase;
+use cadre_protocol::{Failure, codes};
+use cadre_rules::{issues::is_closed, trust::Origin};
+use cadre_store::{About, IssueFilter, LogEntry, RunSummary};
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{caller::Caller, permissions};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Wakeup {
+    payload: Option<WakeFor>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct WakeFor {
+    /// Left out, the agent's most urgent open Issue.
+    issue_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Woken {
+    /// `queued`, or `skipped` if the agent has no such Issue.
+    status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    issue_id: Option<String>,
+}
+
+pub async fn wake(caller: &Caller, name: &str, Wakeup { payload }: Wakeup) -> ServiceResult<Woken> {
+    caller.check(permissions::DIRECT_ISSUES).await?;
+    let wanted = caller.name_in(payload.and_then(|payload| payload.issue_id));
+    caller
+        .view
+        .agents
+        .get(name)
+        .ok_or_else(|| ServiceError::missing("agent"))?;
+    if let Some(why) = caller.view.absence(Some(name)) {
+        return Err(ServiceError::conflict(why));
+    }
+    let rows = caller.tenant.issues(IssueFilter::Listed(&[])).await?;
+    let open = rows.iter().filter(|row| {
+        row.progress.assignee.as_deref() == Some(name)
+            && !is_closed(row.progress.phase)
+            && row.progress.phase != IssuePhase::Backlog
+            && wanted.as_ref().is_none_or(|wanted| *wanted == row.name)
+    });
+    let Some(row) =
+        open.min_by_key(|row| (row.spec.priority.unwrap_or_default(), row.seen.created_at))
+    else {
+        return Ok(Woken {
+            status: "skipped",
+            issue_id: None,
+        });
+    };
+    let edit = caller.edit(&row.name, |issue_edit| {
+        issue_edit.progress.heard_of_a_decision();
+        issue_edit.progress.wake(name, "on_demand");
+        Ok(vec![caller.event(
+            &row.name,
+            "issue.woken",
+            json!({"agent": name}),
+        )])
+    });
+    edit.await?;
+    Ok(Woken {
+        status: "queued",
+        issue_id: Some(caller.id(&row.name)),
+    })
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    id: String,
+    agent_id: String,
+    /// `running`, `succeeded`, `failed`, `cancelled`, `interrupted` or `timed_out`.
+    status: &'static str,
+    error_code: Option<String>,
+    invocation_source: &'static str,
+    issue_id: Option<String>,
+    started_at: DateTime<Utc>,
+    finished_at: Option<DateTime<Utc>>,
+}
+
+fn describe(caller: &Caller, run: RunSummary) -> Run {
+    let status = match (run.ended_at, run.failure.as_deref()) {
+        (None, _) => "running",
+        (_, None) => "succeeded",
+        (_, Some("Cancelled")) => "cancelled",
+        (_, Some("Interrupted" | "Suspended")) => "interrupted",
+        (_, Some("DeadlineExceeded")) => "timed_out",
+        _ => "failed",
+    };
+    Run {
+        id: caller.id(&run.id.to_string()),
+        agent_id: caller.id(&run.agent),
+        status,
+        error_code: run.failure,
+        invocation_source: match &run.provenance.origin {
+            Origin::Heartbeat | Origin::Job(_) => "timer",
+            origin if origin.is_person() => "on_demand",
+            _ => "automation",
+        },
+        issue_id: caller.id_of(run.issue),
+        started_at: run.started_at,
+        finished_at: run.ended_at,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Filter {
+    agent_id: Option<String>,
+}
+
+pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Run>> {
+    caller.check(permissions::READ_ORG).await?;
+    let agent = caller
+        .name_in(filter.agent_id)
+        .map(|name| name.replace(char::is_control, " "));
+    let runs = caller.tenant.runs(agent.as_deref(), None).await?;
+    Ok(runs
+        .into_iter()
+        .filter(|run| caller.oversees(&run.agent))
+        .map(|run| describe(caller, run))
+        .collect())
+}
+
+pub async fn of_issue(caller: &Caller, name: &str) -> ServiceResult<Vec<Run>> {
+    caller.check(permissions::READ_ISSUE_RUNS).await?;
+    let runs = caller
+        .tenant
+        .runs_for(&caller.issue(name).await?.name)
+        .await?;
+    Ok(runs
+        .into_iter()
+        .filter(|run| caller.oversees(&run.agent))
+        .map(|run| describe(caller, run))
+        .collect())
+}
+
+pub async fn cancel(caller: &Caller, name: &str) -> ServiceResult<Run> {
+    caller.check(permissions::EDIT_AGENTS).await?;
+    let run = caller
+        .tenant
+        .runs(None, Some(name.parse().unwrap_or_default()))
+        .await?
+        .pop()
+        .ok_or_else(|| ServiceError::missing("run"))?;
+    if run.ended_at.is_none() {
+        // Else the Issue would be due again at once.
+        if let Some(issue) = run.provenance.origin.issue() {
+            let stop = caller.edit(issue, |issue_edit| {
+                issue_edit.stop();
+                Ok(Vec::new())
+            });
+            stop.await?;
+        }
+        let agent = AgentId {
+            namespace: caller.namespace.clone(),
+            name: run.agent.clone(),
+        };
+        let why = Failure::permanent(codes::CANCELLED, "the run was cancelled");
+        caller.tenant.cancel(run.message, why).await?;
+        caller.core.bus.settled(&agent, &[run.message]);
+        caller.core.bus.publish(Event::Cancel(agent, run.id));
+        caller.log("run", name, "cancelled", json!({})).await?;
+    }
+    Ok(describe(caller, run))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    id: Uuid,
+    /// `user`, `agent` or `system`.
+    actor_type: String,
+    actor_id: String,
+    agent_id: Option<String>,
+    action: String,
+    entity_type: String,
+    entity_id: String,
+    run_id: Option<String>,
+    details: Value,
+    created_at: DateTime<Utc>,
+}
+
+pub async fn activity(caller: &Caller) -> ServiceResult<Vec<Activity>> {
+    let describe = |LogEntry {
+                        id,
+                        entity_type,
+                        entity,
+                        action,
+                        actor_type,
+                        actor,
+                        run,
+                        details,
+                        created_at,
+                        ..
+                    }| {
+        let agent_id = (actor_type == "agent").then(|| caller.id(&actor));
+        let actor_id = agent_id.clone().unwrap_or(actor);
+        let run_id = caller.id_of(run.map(|run| run.to_string()));
+        Activity {
+            id,
+            actor_type,
+            actor_id,
+            agent_id,
+            action,
+            entity_type,
+            entity_id: caller.id(&entity),
+            run_id,
+            details,
+            created_at,
+        }
+    };
+    Ok(newest_entries(caller)
+        .await?
+        .into_iter()
+        .map(describe)
+        .collect())
+}
+
+pub async fn newest_entries(caller: &Caller) -> ServiceResult<Vec<LogEntry>> {
+    caller.check(permissions::READ_ACTIVITY).await?;
+    Ok(caller.tenant.events(About::default(), 200).await?)
+}

@@ -1,0 +1,226 @@
+//! Telling requesters what the board has decided, once for each decision.
+
+use std::collections::{HashMap, HashSet};
+
+use cadre_core::{Core, bus::AgentId};
+use cadre_crds::{Approval, ApprovalPhase, ApprovalType, IssuePhase};
+use cadre_protocol::quoted;
+use cadre_rules::{
+    CompanyView, approvals,
+    issues::is_closed,
+    trust::{Origin, Party},
+};
+use cadre_store::{Decision, IssueRow, LogEntry, Tenant};
+use chrono::DateTime;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    COMMENT, event,
+    requester::{Notification, Requester},
+    wake,
+};
+use crate::inbox::{Body, SessionTarget, Source, Submission};
+
+/// The decision, once it has taken effect.
+fn outcome(approval: &Approval) -> Option<&'static str> {
+    match approvals::phase(approval) {
+        ApprovalPhase::Approved => approvals::mark(approval)
+            .filter(|mark| *mark != approvals::VOID)
+            .map(|_| "approved"),
+        ApprovalPhase::Rejected => Some("rejected"),
+        ApprovalPhase::RevisionRequested => Some("revision_requested"),
+        _ => None,
+    }
+}
+
+fn as_logged(approval: &Approval, outcome: &str) -> Decision {
+    let name = approval.name_any();
+    let revision = approval.spec.revision.unwrap_or(1);
+    let key = format!(
+        "approval/{name}/{revision}/{outcome}/{}",
+        approval.uid().unwrap_or_default()
+    );
+    // One that was created with its decision in it is a copy, from Git or a backup, and no new decision.
+    let is_copy = approval.metadata.generation == Some(1);
+    let created = approval
+        .creation_timestamp()
+        .and_then(|time| DateTime::from_timestamp_secs(time.0.as_second()));
+    Decision {
+        approval: name,
+        key,
+        since: created.filter(|_| !is_copy).unwrap_or(DateTime::UNIX_EPOCH),
+    }
+}
+
+/// The decision together with the proposal, since the agent may no longer have that in view.
+fn news(approval: &Approval, outcome: &str) -> String {
+    let spec = &approval.spec;
+    let verdict = if outcome == "revision_requested" {
+        "sent back for revision"
+    } else {
+        outcome
+    };
+    let subject = match (&spec.hire, &spec.override_) {
+        (Some(hire), _) => format!("the hire of {}", hire.name),
+        (_, Some(extra)) => format!(
+            "{} more cents for the budget {}",
+            extra.extra_cents, extra.budget
+        ),
+        _ if spec.type_ == ApprovalType::ApproveCeoStrategy => "the strategy".into(),
+        _ => "the request".into(),
+    };
+    let mut text = format!(
+        "The board has decided on approval {}: {subject} is {verdict}.",
+        approval.name_any()
+    );
+    for (heading, words) in [
+        ("It was proposed as", &spec.rationale),
+        ("The board says", &spec.decision_note),
+    ] {
+        if let Some(words) = words.as_deref().filter(|words| !words.trim().is_empty()) {
+            text += &format!("\n\n{heading}:\n{}", quoted(&format!("{words:.4000}")));
+        }
+    }
+    text
+}
+
+/// What the agent is to do about a decision.
+fn request(outcome: &str) -> &'static str {
+    match outcome {
+        "approved" => "Go on with what was approved, and say what came of it.",
+        "rejected" => "Do not do it. Say that it was rejected.",
+        _ => "Revise it, and send it again with request_approval and resubmit.",
+    }
+}
+
+/// An approved strategy lets the parts start, and leaves their parent nothing to do but wait for them.
+fn can_only_wait(
+    view: &CompanyView,
+    approval: &Approval,
+    row: &IssueRow,
+    rows: &HashMap<String, IssueRow>,
+) -> bool {
+    let is_open = |part: &String| {
+        rows.get(part)
+            .is_some_and(|part| !is_closed(part.progress.phase))
+    };
+    approval.spec.type_ == ApprovalType::ApproveCeoStrategy
+        && approvals::phase(approval) == ApprovalPhase::Approved
+        && row.progress.phase == IssuePhase::InProgress
+        && view.issues.children(&row.name).iter().any(is_open)
+}
+
+/// A decision with an open Issue becomes a wake in its row. Returns the events to save with those rows.
+pub(super) async fn tell(
+    core: &Core,
+    tenant: &Tenant,
+    view: &CompanyView,
+    namespace: &str,
+    rows: &mut HashMap<String, IssueRow>,
+) -> cadre_store::Result<HashMap<String, Vec<LogEntry>>> {
+    let all = core.cluster.directory.approvals.within(namespace);
+    let mut events = HashMap::<_, Vec<_>>::new();
+    let decided = Vec::from_iter(
+        all.iter()
+            .filter_map(|approval| Some((approval, outcome(approval)?))),
+    );
+    if decided.is_empty() {
+        return Ok(events);
+    }
+    let decisions = Vec::from_iter(
+        decided
+            .iter()
+            .map(|(approval, outcome)| as_logged(approval, outcome)),
+    );
+    let told: HashSet<String> = tenant
+        .logged_decisions(&decisions)
+        .await?
+        .into_iter()
+        .collect();
+    for ((approval, outcome), Decision { key, .. }) in decided.into_iter().zip(decisions) {
+        if told.contains(&key) {
+            continue;
+        }
+        let name = approval.name_any();
+        let spec = &approval.spec;
+        let text = news(approval, outcome);
+        let details = json!({"decidedBy": spec.decided_by, "revision": spec.revision.unwrap_or(1)});
+        let entry = LogEntry {
+            entity_type: "approval".into(),
+            once: Some(key.clone()),
+            ..event(&name, &format!("approval.{outcome}"), details)
+        };
+        let open = spec.issues.iter().flatten().find(|issue| {
+            rows.get(*issue)
+                .is_some_and(|row| row.listed && !is_closed(row.progress.phase))
+        });
+        let only_waits =
+            open.is_some_and(|issue| can_only_wait(view, approval, &rows[issue], rows));
+        match (
+            open.and_then(|issue| rows.get_mut(issue)),
+            &spec.requested_by,
+        ) {
+            (Some(row), Some(requester)) => {
+                tenant.renew_allowance(&row.allowance()).await?;
+                row.progress.heard_of_a_decision();
+                if !only_waits {
+                    row.progress.wake(requester, &format!("approval_{outcome}"));
+                }
+                events.entry(row.name.clone()).or_default().extend([
+                    entry,
+                    event(
+                        &row.name,
+                        COMMENT,
+                        json!({"body": text, "approval": name, "outcome": outcome}),
+                    ),
+                ]);
+            }
+            (None, Some(requester)) => {
+                let agent = AgentId {
+                    namespace: namespace.into(),
+                    name: requester.clone(),
+                };
+                let why = wake::of_approval(approval, outcome);
+                let asked = ["approval.created", "approval.resubmitted"];
+                let conversation =
+                    Requester::of(tenant, namespace, "approval", &name, &asked).await?;
+                let request = request(outcome);
+                let is_told = match conversation.filter(|conversation| conversation.agent == agent)
+                {
+                    Some(conversation) => {
+                        let news = Notification {
+                            key: &key,
+                            text: &text,
+                            request,
+                            wake: why,
+                            is_from_a_person: true,
+                        };
+                        conversation.wake(core, tenant, news).await?
+                    }
+                    None => {
+                        let session = SessionTarget::Continued(format!("work:approval:{name}"));
+                        let source = Source::new(Origin::Approval(name), Party::owner());
+                        let body = Body::Wake {
+                            text: format!("{text}\n\n{request}"),
+                            instructions: Vec::new(),
+                            wake: Some(why),
+                        };
+                        wake::for_the_board(
+                            core,
+                            tenant,
+                            Submission::new(agent, session, source, body),
+                            key,
+                        )
+                        .await?
+                    }
+                };
+                if is_told {
+                    tenant.log(&[entry]).await?;
+                }
+            }
+            (_, None) => tenant.log(&[entry]).await?,
+        }
+    }
+    Ok(events)
+}

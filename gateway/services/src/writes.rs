@@ -1,0 +1,133 @@
+//! Writing resources. A person's write goes with their own token, so RBAC and admission judge it.
+
+use std::time::Duration;
+
+use cadre_core::{error::ServiceResult, principal::Principal};
+use cadre_watch::{Cache, Directory, Watched};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, PostParams},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{caller::Caller, fields::slug};
+
+pub trait Writable: Watched + Serialize + Resource<Scope = NamespaceResourceScope> {
+    fn cache(directory: &Directory) -> &Cache<Self>;
+}
+
+macro_rules! writable {
+    ($($kind:ident in $cache:ident),*) => {$(
+        impl Writable for cadre_crds::$kind {
+            fn cache(directory: &Directory) -> &Cache<Self> {
+                &directory.$cache
+            }
+        }
+    )*};
+}
+writable!(Agent in agents, Approval in approvals, Budget in budgets, Company in companies, Issue in issues, Routine in routines);
+
+/// Has the API server name the object after `title`.
+pub(crate) fn named_after<K: Writable>(title: &str, mut object: K) -> K {
+    let start = Some(slug(title))
+        .filter(|slug| !slug.is_empty())
+        .unwrap_or_else(|| K::kind(&()).to_lowercase());
+    object.meta_mut().name = None;
+    object.meta_mut().generate_name = Some(format!("{start}-"));
+    object
+}
+
+/// Gives a watch or the publisher up to two seconds.
+pub(crate) async fn wait_for_cache<F: Future<Output = bool>>(holds: impl Fn() -> F) {
+    for _ in 0..200 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        if holds().await {
+            break;
+        }
+    }
+}
+
+impl Caller {
+    fn api<K: Writable>(&self) -> ServiceResult<Api<K>> {
+        let cluster = &self.core.cluster;
+        let client = match &self.principal {
+            Principal::User(user) => cluster.client_of(user)?,
+            _ => cluster.client.clone(),
+        };
+        Ok(Api::namespaced(client, &self.namespace))
+    }
+
+    pub fn find<K: Writable>(&self, name: &str) -> Option<std::sync::Arc<K>> {
+        K::cache(&self.core.cluster.directory).get(&self.namespace, name)
+    }
+
+    /// In name order.
+    pub fn all<K: Writable>(&self) -> Vec<std::sync::Arc<K>> {
+        let mut all = K::cache(&self.core.cluster.directory).within(&self.namespace);
+        all.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));
+        all
+    }
+
+    /// Returns once this replica enforces the write, so that the caller's next call meets it.
+    async fn see<K: Writable>(&mut self, name: &str, written: Option<&K>) {
+        if self.is_dry_run {
+            return;
+        }
+        let version = |object: &K| object.meta().generation;
+        let shows = |cached: Option<std::sync::Arc<K>>| {
+            cached.as_deref().map(version) >= written.map(version)
+                && cached.is_some() == written.is_some()
+        };
+        wait_for_cache(|| std::future::ready(shows(self.find(name)))).await;
+        self.view = self.core.cluster.view(&self.namespace);
+    }
+
+    pub async fn create<K: Writable>(&mut self, object: &K) -> ServiceResult<K> {
+        let made = self
+            .api()?
+            .create(
+                &PostParams {
+                    dry_run: self.is_dry_run,
+                    ..PostParams::default()
+                },
+                object,
+            )
+            .await?;
+        self.see(&made.name_any(), Some(&made)).await;
+        Ok(made)
+    }
+
+    /// It fails if `object` has been replaced by another of its name.
+    pub(crate) async fn patch<K: Writable>(&mut self, object: &K, spec: Value) -> ServiceResult<K> {
+        self.merge(
+            &object.name_any(),
+            json!({"metadata": {"uid": object.uid()}, "spec": spec}),
+        )
+        .await
+    }
+
+    pub async fn merge<K: Writable>(&mut self, name: &str, patch: Value) -> ServiceResult<K> {
+        let params = PatchParams {
+            dry_run: self.is_dry_run,
+            ..PatchParams::default()
+        };
+        let patched = self
+            .api()?
+            .patch(name, &params, &Patch::Merge(patch))
+            .await?;
+        self.see(name, Some(&patched)).await;
+        Ok(patched)
+    }
+
+    pub async fn delete<K: Writable>(&mut self, object: &K) -> ServiceResult<()> {
+        let params = DeleteParams {
+            dry_run: self.is_dry_run,
+            ..DeleteParams::default()
+        };
+        self.api::<K>()?.delete(&object.name_any(), &params).await?;
+        self.see::<K>(&object.name_any(), None).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,26 @@
+//! The gateway's background loops, one in each file. Each registers itself with the supervisor.
+//!
+//! The two workers for chat accounts are in `cadre-channels`.
+
+mod agent_status;
+mod budget_status;
+mod edits;
+mod event_receiver;
+mod event_sender;
+mod heartbeats;
+mod issue_scheduler;
+mod issue_status;
+mod issue_timers;
+mod leases;
+mod notifications;
+mod recovery;
+mod reports;
+mod resumptions;
+mod retention;
+mod routines;
+mod wakes;
+
+use std::time::Duration;
+
+/// How soon a worker tries again what has failed.
+const RETRY: Duration = Duration::from_secs(1);

@@ -1,0 +1,302 @@
+//! Tells the people in `Company.spec.notify`, once each, of what waits for them.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use cadre_core::{
+    Core,
+    error::ServiceResult,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
+use cadre_crds::{Approval, ApprovalPhase, Budget, Issue, Notify, NotifyEvent};
+use cadre_rules::{approvals, budget::Limit, channels::Target, issues::halts};
+use cadre_services::{
+    chats,
+    outbox::{Content, NOTIFY_KEY},
+    work::{COMMENT, QUESTION},
+};
+use cadre_store::{About, IssueFilter, Tenant};
+use chrono::Utc;
+use kube::ResourceExt;
+use serde_json::json;
+use tokio::time::sleep;
+
+const TICK: Duration = Duration::from_secs(2);
+
+/// Something that waits for a person.
+struct Notification {
+    event: NotifyEvent,
+    /// It is told of again when this changes.
+    key: String,
+    text: String,
+    /// Set for an Issue, of which the database knows more than its status.
+    halt: Option<Halted>,
+}
+
+struct Halted {
+    issue: String,
+    reason: String,
+}
+
+/// What tells one halt of an Issue from the next, and the words that it is about.
+#[derive(Default)]
+struct Particulars {
+    key: String,
+    words: String,
+}
+
+/// Others' words, set apart from Cadre's own.
+fn quoted(text: &str) -> String {
+    let lines = cadre_protocol::quoted(&format!("{:.1500}", text.trim()));
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("\n{lines}")
+    }
+}
+
+impl Notification {
+    fn of_approval(approval: &Approval, namespace: &str) -> Option<Self> {
+        let name = approval.name_any();
+        let spec = &approval.spec;
+        let kind = json!(spec.type_).as_str()?.replace('_', " ");
+        let about = spec
+            .hire
+            .as_ref()
+            .map(|hire| format!(" {}", hire.name))
+            .unwrap_or_default();
+        let from = spec
+            .requested_by
+            .as_ref()
+            .map(|agent| format!(", from {agent}"))
+            .unwrap_or_default();
+        let why = quoted(spec.rationale.as_deref().unwrap_or_default());
+        (approvals::phase(approval) == ApprovalPhase::Pending).then_some(Self {
+            event: NotifyEvent::Approval,
+            key: format!("approval/{}/{}", approval.uid()?, spec.revision.unwrap_or(1)),
+            text: format!("**Approval {name}** awaits a decision: {kind}{about}{from}.\n\n`cadre approve {name} -n {namespace}`\n{why}"),
+            halt: None,
+        })
+    }
+
+    fn of_issue(issue: &Issue, namespace: &str) -> Option<Self> {
+        let name = issue.name_any();
+        let runtime = issue.status.as_ref()?.runtime.as_ref()?;
+        let halt = runtime.halt.as_deref()?;
+        let who = runtime.assignee.as_deref().unwrap_or("its agent");
+        let how = format!("`cadre issue comment {name} TEXT -n {namespace}`");
+        let what = match halt {
+            halts::QUESTION => format!("has a question from {who}"),
+            halts::BLOCKED => format!("is blocked, and {who} cannot go on"),
+            _ => format!("has stopped ({halt}): {}", halts::explain(halt, &name)),
+        };
+        Some(Self {
+            event: NotifyEvent::Question,
+            key: format!("issue/{}/{halt}/", issue.uid()?),
+            text: format!("**Issue {name}** {what}.\n\n{how}\n"),
+            halt: Some(Halted {
+                issue: name,
+                reason: halt.into(),
+            }),
+        })
+    }
+
+    fn of_budget(budget: &Budget) -> Option<Self> {
+        let limit = Limit::of(budget);
+        let standing = limit.published_standing(budget);
+        let period = limit.published(budget)?.resets_at.clone();
+        let (level, text) = match limit.stop(
+            &standing,
+            standing.refused.first().map_or("", String::as_str),
+        ) {
+            Some(stop) => ("stop", format!("**Work has stopped**: {stop}.")),
+            None if limit.warns(&standing) => (
+                "warning",
+                format!(
+                    "**Budget {}** is at least {}% spent.",
+                    limit.name, limit.warn_percent
+                ),
+            ),
+            None => return None,
+        };
+        let terms = json!([
+            period,
+            limit.ceiling.nanos,
+            limit.ceiling.tokens,
+            standing.extra_nanos
+        ]);
+        Some(Self {
+            event: NotifyEvent::Budget,
+            key: format!("budget/{}/{level}/{terms}", budget.uid()?),
+            text,
+            halt: None,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Notifications {
+    /// The database knows who was told. This only spares it the question.
+    sent: HashSet<Sent>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Sent {
+    key: String,
+    period: Option<i64>,
+    channel: String,
+    to: String,
+}
+
+fn notifications(core: &Core, namespace: &str) -> Vec<Notification> {
+    let directory = &core.cluster.directory;
+    let mut notifications = Vec::new();
+    for approval in directory.approvals.within(namespace) {
+        notifications.extend(Notification::of_approval(&approval, namespace));
+    }
+    for issue in directory.issues.within(namespace) {
+        notifications.extend(Notification::of_issue(&issue, namespace));
+    }
+    for budget in directory.budgets.within(namespace) {
+        notifications.extend(Notification::of_budget(&budget));
+    }
+    notifications
+}
+
+inventory::submit!(Registration::of::<Notifications>());
+
+impl Worker for Notifications {
+    const NAME: &'static str = "notifications";
+    const RUNS_ON: Placement = Placement::Leader;
+
+    async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
+        let before = std::mem::take(&mut self.sent);
+        for company in core.cluster.directory.companies.store().state() {
+            let (Some(recipients), Some(namespace)) = (&company.spec.notify, company.namespace())
+            else {
+                continue;
+            };
+            for notification in notifications(core, &namespace) {
+                // One halt may follow another with no status in between, so the database is asked again now and then.
+                let period = notification
+                    .halt
+                    .as_ref()
+                    .map(|_| Utc::now().timestamp() / 30);
+                for notify in recipients {
+                    if notify
+                        .events
+                        .as_ref()
+                        .is_some_and(|events| !events.contains(&notification.event))
+                    {
+                        continue;
+                    }
+                    let sent = Sent {
+                        key: notification.key.clone(),
+                        period,
+                        channel: notify.channel.clone(),
+                        to: notify.to.clone(),
+                    };
+                    if before.contains(&sent)
+                        || tell(core, &namespace, notify, &notification)
+                            .await
+                            .unwrap_or(false)
+                    {
+                        self.sent.insert(sent);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn wait(&mut self, _: &Core) {
+        sleep(TICK).await;
+    }
+}
+
+/// Returns whether it is on its way.
+async fn tell(
+    core: &Core,
+    namespace: &str,
+    notify: &Notify,
+    notification: &Notification,
+) -> ServiceResult<bool> {
+    let view = core.cluster.view(namespace);
+    let Ok(channel) = view.channel(&notify.channel, None) else {
+        return Ok(false);
+    };
+    let to = chats::address(channel, &Target::parse(&channel.spec, &notify.to))?;
+    let tenant = core.cluster.tenant(namespace).await?;
+    let Particulars { key, words } = match &notification.halt {
+        Some(halt) => particulars(&tenant, &notification.key, halt).await?,
+        None => Particulars {
+            key: notification.key.clone(),
+            ..Particulars::default()
+        },
+    };
+    if key.is_empty() {
+        return Ok(false);
+    }
+    let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
+    Ok(Content::Text(format!("{}{words}", notification.text))
+        .send(core, &tenant, namespace, &key, &to)
+        .await?)
+}
+
+/// The key is empty if the Issue has gone on meanwhile.
+async fn particulars(
+    tenant: &Tenant,
+    stem: &str,
+    Halted { issue, reason }: &Halted,
+) -> cadre_store::Result<Particulars> {
+    let row = tenant
+        .issues(IssueFilter::Named(std::slice::from_ref(issue)))
+        .await?
+        .pop();
+    let Some(row) = row.filter(|row| row.progress.halt_reason() == Some(reason)) else {
+        return Ok(Particulars::default());
+    };
+    let actions = match reason.as_str() {
+        halts::QUESTION => &[QUESTION],
+        halts::BLOCKED | halts::REVIEW => &[COMMENT],
+        // All the Issues that one allowance stops are one matter.
+        halts::CALL_LIMIT => {
+            let stopped = tenant.stopped_allowances(&[row.allowance()]).await?.pop();
+            let key = stopped
+                .map(|stopped| format!("calls/{}", stopped.key))
+                .unwrap_or_default();
+            return Ok(Particulars {
+                key,
+                ..Particulars::default()
+            });
+        }
+        _ => {
+            return Ok(Particulars {
+                key: format!("{stem}halt-{}", row.progress.halts),
+                ..Particulars::default()
+            });
+        }
+    };
+    // A stop that is about the last comment is news again with each.
+    let last = tenant
+        .events(
+            About {
+                entity: Some(("issue", issue)),
+                actions,
+                key: None,
+            },
+            1,
+        )
+        .await?
+        .pop();
+    let id = last
+        .as_ref()
+        .map(|last| last.id.to_string())
+        .unwrap_or_default();
+    let words = last
+        .map(|last| quoted(last.details["body"].as_str().unwrap_or_default()))
+        .unwrap_or_default();
+    Ok(Particulars {
+        key: format!("{stem}{id}"),
+        words,
+    })
+}

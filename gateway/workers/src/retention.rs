@@ -1,0 +1,42 @@
+//! Deletes old rows, and counts the tenants whose namespace is gone.
+
+use std::{sync::Arc, time::Duration};
+
+use cadre_core::{
+    Core,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
+use tokio::time::sleep;
+
+const TICK: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+struct Retention;
+
+inventory::submit!(Registration::of::<Retention>());
+
+impl Worker for Retention {
+    const NAME: &'static str = "retention";
+    const RUNS_ON: Placement = Placement::Leader;
+
+    async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
+        let store = &core.store;
+        let tenants = store.tenant_summaries().await?;
+        let unbound = tenants
+            .iter()
+            .filter(|tenant| !core.cluster.is_bound(tenant));
+        core.metrics.unbound_tenants.set(unbound.count() as i64);
+
+        store.sweep_traffic().await?;
+        store.sweep_console().await?;
+        let installation = core.cluster.directory.gateway();
+        if let Some(days) = installation.and_then(|installation| installation.spec.retention_days) {
+            store.retain(days).await?;
+        }
+        Ok(())
+    }
+
+    async fn wait(&mut self, _: &Core) {
+        sleep(TICK).await;
+    }
+}
