@@ -105,7 +105,7 @@ enum Command {
     Route(route::Args),
     /// Check manifests with no cluster: schemas, references and cycles.
     Validate(validate::Args),
-    /// Check the cluster, the gateway and a company, and say what to mend.
+    /// Check the cluster, the gateway and a company, and say what to fix.
     Doctor(doctor::Args),
     /// Turn another system's set-up into manifests.
     #[command(subcommand)]

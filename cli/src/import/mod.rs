@@ -122,7 +122,7 @@ fn finish(
     );
     ensure!(
         faults.is_empty(),
-        "mend these before you apply the manifests:\n{}",
+        "fix these before you apply the manifests:\n{}",
         faults.join("\n")
     );
     Ok(())

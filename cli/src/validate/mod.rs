@@ -160,7 +160,7 @@ impl Args {
         })?;
         ensure!(
             faults.is_empty(),
-            "{} to mend",
+            "{} to fix",
             if faults.len() == 1 {
                 "1 fault".into()
             } else {

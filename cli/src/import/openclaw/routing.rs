@@ -49,7 +49,7 @@ pub(super) fn bindings(all: Vec<Setting>, roster: &Roster) -> Vec<Value> {
             on.ignore();
             binding.report().left(
                 &binding.path,
-                "it has no channel, or a peer with a blank id or an unknown kind, so it never matched; mend or drop it",
+                "it has no channel, or a peer with a blank id or an unknown kind, so it never matched; fix or drop it",
             );
             continue;
         };
