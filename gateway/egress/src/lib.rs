@@ -1,7 +1,7 @@
-//! Connections to the addresses that one tenant names.
+//! This crate guards connections to the addresses that a tenant names.
 //!
-//! What is checked is what is dialled, so a name cannot change in between. Each tenant has clients of
-//! its own, since a pooled connection is not checked again.
+//! The address that is checked is the one that is dialled, so a name cannot change in between. Each
+//! tenant has clients of its own, since a pooled connection is not checked again.
 
 mod proxied;
 
@@ -35,7 +35,7 @@ const PROXY_VARIABLES: [&str; 6] = [
     "all_proxy",
 ];
 
-/// It does not say what a name resolved to, which would map the cluster for a tenant.
+/// The error does not say what a name resolved to, since that would map the cluster for a tenant.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "that address is neither public nor of a Service with a selector in this namespace, and the host \
@@ -51,26 +51,27 @@ pub enum Error {
     Http(#[from] reqwest::Error),
 }
 
-/// Which names may be sent to the host's proxy with no check.
+/// This says which names may be sent to the host's proxy with no check.
 #[derive(Clone)]
 pub enum Unchecked {
-    /// The proxy refuses private addresses itself.
+    /// Every name may be sent, because the proxy refuses private addresses itself.
     All,
-    /// No tenant controls these.
+    /// Only these names may be sent. No tenant controls them.
     Only(Arc<[String]>),
 }
 
-/// What all tenants' clients have in common.
+/// A network holds what all tenants' clients have in common.
 #[derive(Clone)]
 pub struct Network {
     tls: ClientConfig,
     unchecked: Unchecked,
-    /// Takes the place of the environment's proxies.
+    /// In tests, this takes the place of the environment's proxies.
     #[cfg(test)]
     test_proxy: Option<Proxy>,
-    /// The host's own proxies, which may be private. They resolve the names that are sent to them.
+    /// These are the host's own proxies, which may be private. They resolve the names that are sent
+    /// to them.
     proxies: Arc<[String]>,
-    /// Each of its requests fails as [`Forbidden`], with nothing dialled.
+    /// Every request of this client fails as [`Forbidden`], with nothing dialled.
     closed: Client,
 }
 
@@ -80,16 +81,16 @@ struct Guard {
     proxies: Arc<[String]>,
 }
 
-/// One tenant's way out.
+/// An egress makes one tenant's outbound requests and connections.
 #[derive(Clone)]
 pub struct Egress {
     guard: Guard,
     calls: Client,
     files: Client,
     network: Arc<Network>,
-    /// By host, for the names that are checked before they go to a proxy.
+    /// These clients check a name before it goes to a proxy. The key is that name.
     checked: moka::sync::Cache<String, Client>,
-    /// Whether it only connects, and makes no request.
+    /// A narrowed egress only opens connections, and refuses every request.
     is_narrowed: bool,
 }
 
@@ -141,7 +142,7 @@ impl Network {
         })
     }
 
-    /// `may_reach` is asked for each new connection.
+    /// Makes a tenant's egress, which calls `may_reach` for each new connection.
     pub fn egress(
         &self,
         may_reach: impl Fn(IpAddr) -> bool + Send + Sync + 'static,
@@ -160,7 +161,7 @@ impl Network {
         })
     }
 
-    /// For the host's own addresses.
+    /// Makes an egress that checks nothing, for the host's own addresses.
     pub fn unguarded(&self) -> Result<Egress, Error> {
         Self {
             unchecked: Unchecked::All,
@@ -180,7 +181,8 @@ impl Network {
         client
     }
 
-    /// The URL's host, if that is a name which a proxy would be sent and nobody vouches for.
+    /// Returns the URL's host if it is a name that would go to a proxy and is not exempt from
+    /// checks.
     fn name_to_check<'a>(&self, url: &'a Url) -> Option<&'a str> {
         let Unchecked::Only(known) = &self.unchecked else {
             return None;
@@ -191,7 +193,7 @@ impl Network {
 }
 
 impl Guard {
-    /// Follows the redirects that it admits, and tells `note` of each first.
+    /// Follows the redirects that the guard admits, and calls `on_redirect` before each.
     fn follow(&self, note: impl Fn(&Url) + Send + Sync + 'static) -> Policy {
         let guard = self.clone();
         Policy::custom(move |attempt: Attempt| {
@@ -207,7 +209,8 @@ impl Guard {
         })
     }
 
-    /// For the hosts that the resolver is not asked about, or lets through.
+    /// Checks the hosts that the resolver does not: IP addresses, which it is never asked about,
+    /// and the proxies, which it lets through.
     fn admits(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default();
         match host.trim_matches(['[', ']']).parse::<IpAddr>() {
@@ -241,7 +244,8 @@ impl Resolve for Guard {
 }
 
 impl Egress {
-    /// It follows no redirect, which would take a key to a host that nobody configured.
+    /// Starts a request that follows no redirect, since that would take a key to a host that nobody
+    /// configured.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
         let client =
             self.admitted(url.as_ref())
@@ -257,7 +261,8 @@ impl Egress {
             .request(method, url.as_ref())
     }
 
-    /// Files move to other hosts, and a token is dropped on the way.
+    /// Starts a request for a file. It follows redirects, since files move to other hosts, and
+    /// drops a token on the way.
     pub fn file(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
         let is_checked = !self.network.proxies.is_empty()
             && matches!(self.network.unchecked, Unchecked::Only(_));
@@ -291,7 +296,7 @@ impl Egress {
             .ok()
     }
 
-    /// A client for one download, which checks each host that it is led to.
+    /// Builds a client for one download, which checks each host that it is redirected to.
     fn checking_file(&self, url: &Url) -> Option<Client> {
         let check = NameCheck::new(&self.guard);
         let client = self
@@ -314,7 +319,7 @@ impl Egress {
         stream.set_nodelay(true).map(|()| stream)
     }
 
-    /// One whose [`Self::connect`] reaches only what passes `test` too.
+    /// Returns an egress whose [`Self::connect`] reaches only the addresses that also pass `test`.
     pub fn narrowed(&self, test: fn(IpAddr) -> bool) -> Self {
         let wider = self.guard.may_reach.clone();
         let guard = Guard {

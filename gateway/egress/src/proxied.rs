@@ -1,4 +1,5 @@
-//! Behind a proxy, a name goes to the proxy unresolved, so the resolver never sees it. This checks it first.
+//! Behind a proxy, a name goes to the proxy unresolved, so the resolver never sees it. This module
+//! checks the name first.
 
 use std::{
     io,
@@ -11,8 +12,8 @@ use tower::{BoxError, Layer, Service};
 
 use crate::{Forbidden, Guard};
 
-/// Stands before each new connection of one client. A connector is not told where it connects to, so the client is
-/// used only for the names that are here.
+/// This layer runs before each new connection of one client. A connector is not told where it
+/// connects to, so the client must be used only for the names that were added here.
 #[derive(Clone)]
 pub(crate) struct NameCheck {
     guard: Guard,

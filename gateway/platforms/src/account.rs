@@ -1,4 +1,4 @@
-//! As much of a Channel as its connection depends on.
+//! An account holds the parts of a Channel that its connection depends on.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ use reqwest::Url;
 
 use crate::Fault;
 
-/// When this changes, the connection is made again. It has no `Debug`, for the secrets in it.
+/// When an account changes, its connection is made again. It has no `Debug`, because it holds
+/// secrets.
 #[derive(Clone, PartialEq)]
 pub struct Account {
     pub(crate) platform: ChannelType,
@@ -32,12 +33,12 @@ pub struct Account {
     pub(crate) keys_url: Option<String>,
     pub(crate) relays: Vec<String>,
     pub(crate) nick: String,
-    /// Those that are listed, where a bot joins or checks them by itself.
+    /// These are the listed rooms, on platforms where a bot joins or checks them by itself.
     pub(crate) rooms: Vec<String>,
 }
 
 impl Account {
-    /// `read` gives one key of a Secret.
+    /// Builds the account. `read` takes a Secret's name and a key, and returns the value.
     pub fn of(
         spec: &ChannelSpec,
         read: impl Fn(&str, &str) -> Result<String, SecretProblem>,
@@ -99,7 +100,7 @@ impl Account {
             .ok_or_else(|| Fault::denied(format_args!("the Secret has no key {key}; add it")))
     }
 
-    /// Null if it is missing or no JSON.
+    /// Returns null if the key file is missing or is not JSON.
     pub(crate) fn service_account(&self) -> serde_json::Value {
         self.secrets
             .get(SERVICE_ACCOUNT_KEY)
@@ -107,7 +108,7 @@ impl Account {
             .unwrap_or_default()
     }
 
-    /// `baseUrl`, else `usual`. One with no path gets that of `usual`.
+    /// Returns `baseUrl`, or else `default_url`. A `baseUrl` with no path gets the default's path.
     pub(crate) fn base(&self, usual: &str) -> Result<Url, Fault> {
         let parse = |text| {
             Url::parse(text)
@@ -120,7 +121,7 @@ impl Account {
         Ok(base)
     }
 
-    /// The only way to read a fault: as one short line with no secret in it.
+    /// Returns a fault as one short line with no secret in it. There is no other way to read one.
     pub fn explain(&self, fault: &Fault) -> String {
         let hide = |text: String, secret: &String| text.replace(secret, "[hidden]");
         format!(

@@ -1,8 +1,8 @@
-//! What went wrong, in terms of what to do about it.
+//! A fault says what went wrong, in terms of what to do about it.
 
 use std::{error::Error, fmt::Display, time::Duration};
 
-/// Its words may quote a secret, so they are read through [`crate::Account::explain`] alone.
+/// A fault's text may quote a secret, so it is read only through [`crate::Account::explain`].
 #[derive(Clone)]
 pub struct Fault {
     pub remedy: Remedy,
@@ -11,7 +11,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Remedy {
-    /// The platform has said how long.
+    /// The platform has said how long to wait.
     Wait(Duration),
     Retry,
     /// Only other credentials will help.
@@ -40,7 +40,7 @@ impl Fault {
         Self::new(Remedy::None, why)
     }
 
-    /// A failure of the network, by its deepest cause, which is the one that says something.
+    /// Describes a network failure by its deepest cause, which is the informative one.
     pub(crate) fn unreachable(error: &(dyn Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |error| (*error).source())
             .last()
@@ -52,7 +52,8 @@ impl Fault {
         Self::passing("the server fell silent")
     }
 
-    /// For what fails while a genuine webhook is read: it is to be sent again, and not taken for forged.
+    /// Marks a failure that happened while a genuine webhook was read. The webhook should be sent
+    /// again, and not be taken for forged.
     pub(crate) fn not_the_senders(self) -> Self {
         Self {
             remedy: Remedy::Retry,

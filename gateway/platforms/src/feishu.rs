@@ -1,4 +1,4 @@
-//! Feishu and Lark, by encrypted webhooks.
+//! Feishu and Lark deliver their messages by encrypted webhooks.
 
 use std::collections::HashMap;
 
@@ -41,9 +41,9 @@ pub(crate) static DIALECT: Dialect = Dialect {
     limit: 20_000,
 };
 const CHALLENGE_BYTES: usize = 1024;
-/// With a number, it holds the place of a mention.
+/// This prefix and a number hold the place of a mention.
 const MENTION: &str = "@_user_";
-/// More than the gateway takes, so that it says that some were left out.
+/// This is more files than the gateway takes, so that the gateway can say that some were left out.
 const FILES: usize = 20;
 
 pub(crate) struct Feishu {
@@ -86,7 +86,7 @@ impl Feishu {
         self.api.request(method, &[&["im", "v1"], path].concat())
     }
 
-    /// The message's type, and its content.
+    /// Returns the type and the content of the message that carries the file.
     async fn upload(&self, file: Upload<'_>) -> Result<(&str, Value), Fault> {
         let (kind, form) = match file.is_photo() {
             true => ("image", Form::new().text("image_type", "message")),
@@ -179,7 +179,7 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
         Some((mention["key"].as_str()?.strip_prefix(MENTION)?, name))
     }));
     let spell = |piece: &str| {
-        // The longest, since `@_user_1` begins `@_user_10`.
+        // The longest key is tried first, since `@_user_1` is a prefix of `@_user_10`.
         let named = (1..=4).rev().find_map(|end| {
             Some(format!(
                 "{}{}",
@@ -267,8 +267,8 @@ impl Platform for Feishu {
                 .finalize(),
         );
         let is_signed = is_secret(hook.header("x-lark-signature"), &expected);
-        // Feishu does not sign the request that checks the address. Every other unsigned one gets the
-        // same answer, which says nothing of its padding.
+        // Feishu does not sign the request that checks the address. Every other unsigned one gets
+        // the same answer, which says nothing of its padding.
         let event = (is_signed || hook.body.len() <= CHALLENGE_BYTES)
             .then(|| self.decrypt(hook))
             .flatten()

@@ -1,4 +1,4 @@
-//! What `scripts/fuzz` runs. Each returns whether its input was taken.
+//! `scripts/fuzz` runs these targets. Each returns whether its input was accepted.
 
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ pub(crate) const ALL: [&Dialect; 12] = [
     &feishu::DIALECT,
 ];
 
-/// What each platform makes of an event.
+/// Returns what each platform makes of an event.
 fn inbound_messages(event: &Value) -> Vec<InboundMessage> {
     let all = [
         telegram::received(event, &json!({"id": 7, "username": "bot"})),
@@ -41,7 +41,7 @@ fn inbound_messages(event: &Value) -> Vec<InboundMessage> {
     all.into_iter().flatten().collect()
 }
 
-/// An event whose signature has passed. A tenant can sign anything for its own Channel.
+/// Fuzzes an event whose signature has passed. A tenant can sign anything for its own Channel.
 pub fn webhooks(data: &[u8]) -> bool {
     let inbound_messages = inbound_messages(&serde_json::from_slice(data).unwrap_or_default());
     for received in &inbound_messages {
@@ -62,12 +62,12 @@ pub fn webhooks(data: &[u8]) -> bool {
     !inbound_messages.is_empty()
 }
 
-/// A model's Markdown.
+/// Fuzzes the splitting of a model's Markdown.
 pub fn markup(data: &[u8]) -> bool {
     let Ok(markdown) = str::from_utf8(data) else {
         return false;
     };
-    // Each is slow, and they share most of their code.
+    // Each input gets one dialect, since each is slow and they share most of their code.
     let dialect = Dialect {
         limit: 1000,
         ..*ALL[data.len() % ALL.len()]

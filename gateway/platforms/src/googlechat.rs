@@ -1,4 +1,4 @@
-//! Google Chat, as a Chat app or as a Workspace add-on.
+//! The bot is on Google Chat as a Chat app or as a Workspace add-on.
 
 use async_trait::async_trait;
 use cadre_protocol::Address;
@@ -37,7 +37,8 @@ pub(crate) struct GoogleChat {
     grant: Grant,
     keys: Keys,
     email: String,
-    /// Where the audience is a URL: the add-on's own account, which may sign besides Chat's.
+    /// Where the audience is a URL, this is the add-on's own account, which may sign besides
+    /// Chat's.
     add_on: Option<String>,
 }
 

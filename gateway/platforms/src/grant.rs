@@ -1,4 +1,4 @@
-//! A short-lived token, for the platforms that give one in exchange for a secret.
+//! Some platforms give a short-lived token in exchange for a secret. This module caches it.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ impl Grant {
             return Ok(token.clone());
         }
         let answer = Answer::to((self.ask)()?).await?;
-        // OAuth's names, and Feishu's.
+        // Each field has one name in OAuth and another on Feishu.
         let field = |names: &[&str]| names.iter().find_map(|name| answer.body[name].text());
         let Some(token) = field(&["access_token", "tenant_access_token"]) else {
             let words = field(&["error_description", "error", "msg"]);
@@ -58,7 +58,7 @@ impl Grant {
         Ok(held.insert((token, Instant::now() + lasts)).0.clone())
     }
 
-    /// So that the secret is tried now.
+    /// Drops the cached token, so that the next call tries the secret.
     pub(crate) async fn forget(&self) {
         *self.held.lock().await = None;
     }

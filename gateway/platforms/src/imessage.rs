@@ -1,4 +1,5 @@
-//! iMessage, through a BlueBubbles server on a Mac. Its webhooks are sent once, so it is polled too.
+//! iMessage is reached through a BlueBubbles server on a Mac. That server sends each webhook only
+//! once, so it is polled too.
 
 use std::time::Duration;
 
@@ -72,7 +73,7 @@ impl BlueBubbles {
             .collect())
     }
 
-    /// Takes in the rows after `floor`, and returns the last.
+    /// Receives the rows after `floor`, and returns the number of the last one.
     async fn catch_up(&self, floor: u64, sink: &dyn InboundSink) -> Result<u64, Fault> {
         let after = json!([{"statement": "message.ROWID > :row", "args": {"row": floor}}]);
         let mut top = floor;
@@ -99,7 +100,7 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let remedy = match words.as_str() {
         _ if answer.body["status"] == 200 => return Ok(answer.body["data"].take()),
         Some(words) if words.contains("already queued") => Remedy::Retry,
-        // Messages has it, and has marked it as not delivered.
+        // The Messages app has the message, and has marked it as not delivered.
         _ if answer.body["data"]["error"].as_u64() > Some(0) => Remedy::None,
         _ => answer.remedy(None),
     };
@@ -159,7 +160,7 @@ pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
 #[async_trait]
 impl Platform for BlueBubbles {
     fn capabilities(&self) -> Capabilities {
-        // One app sends them all, one by one.
+        // One app sends to all chats, one message at a time.
         let pace = Pace {
             burst: 10,
             millis: 500,
@@ -207,7 +208,7 @@ impl Platform for BlueBubbles {
         }
     }
 
-    /// Its body is not signed, so all that is taken from it is which message to read.
+    /// The webhook's body is not signed, so it is trusted only to say which message to read.
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         check_secret(
             hook.query.get("secret").map_or("", String::as_str),

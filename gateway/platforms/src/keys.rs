@@ -1,4 +1,4 @@
-//! Webhooks that carry a JWT, and the published keys that sign them.
+//! This module verifies webhooks that carry a JWT, against the published keys that sign them.
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use crate::{
     web::{Answer, Api, Fields},
 };
 
-/// So a key that is withdrawn is trusted for no longer.
+/// A key that is withdrawn is trusted for at most this long.
 const FRESH: Duration = Duration::from_secs(3600);
-/// Anyone can name a key that is not known, and gets no more fetches than one in this time.
+/// Anyone can name a key that is not known, so the keys are fetched at most once in this time.
 const SPACING: Duration = Duration::from_secs(10);
 
 pub(crate) struct Keys {
@@ -23,7 +23,7 @@ pub(crate) struct Keys {
     fetched: Mutex<Option<(Instant, Result<Value, Fault>)>>,
 }
 
-/// A token that has passed, and the key that signed it.
+/// These are the claims of a valid token, and the key that signed it.
 pub(crate) struct Verified {
     pub(crate) claims: Value,
     pub(crate) key: Value,
@@ -91,7 +91,7 @@ impl Keys {
         find(set.as_ref().map_err(Fault::clone)?).ok_or_else(|| refusal("its key is not published"))
     }
 
-    /// Fails if webhooks could not be checked now.
+    /// Fetches the key set. If this fails, webhooks cannot be checked now.
     pub(crate) async fn fetch(&self) -> Result<Value, Fault> {
         let get =
             async |api: &Api| Ok::<_, Fault>(Answer::to(api.request(Method::GET, &[])).await?.body);

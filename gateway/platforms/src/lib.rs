@@ -1,5 +1,6 @@
-//! The chat platforms. Each is one module that only translates: between its wire format and
-//! [`InboundMessage`], [`Item`] and [`Fault`]. Admission, storage, order, retries and pacing are the gateway's.
+//! Each chat platform is one module, which only translates between its wire format and
+//! [`InboundMessage`], [`Item`] and [`Fault`]. The gateway does admission, storage, ordering,
+//! retries and pacing.
 
 mod account;
 mod discord;
@@ -43,7 +44,7 @@ pub use fault::{Fault, Remedy};
 pub use markup::{Dialect, Part};
 use serde::{Deserialize, Serialize};
 
-/// How often an account that only takes webhooks has its credentials checked.
+/// An account that only takes webhooks has its credentials checked at this interval.
 const CHECK: Duration = Duration::from_secs(600);
 
 /// Fails if the account lacks what its platform needs. Nothing is sent yet.
@@ -76,7 +77,8 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
     })
 }
 
-/// The number that the cursor has for `account`. A Channel keeps its cursor when it is pointed elsewhere.
+/// Returns the position in the stored cursor, if that cursor is for `account`. A Channel keeps its
+/// cursor when it is pointed at another account.
 async fn position(sink: &dyn InboundSink, account: &str) -> Option<u64> {
     sink.cursor()
         .await?
@@ -90,34 +92,37 @@ fn cursor(account: &str, position: u64) -> Option<String> {
     Some(format!("{account} {position}"))
 }
 
-/// One account on one platform.
+/// A value of this trait is one account on one platform.
 #[async_trait]
 pub trait Platform: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
-    /// Asks the platform, now, who the account is. Any replica may.
+    /// Asks the platform who the account is, without a cache. Any replica may call this.
     async fn identify(&self) -> Result<String, Fault>;
 
-    /// What tells this bot from any other on the platform, and stays when it is renamed or gets a new token.
+    /// Returns an id that tells this bot from any other on the platform. It stays the same when the
+    /// bot is renamed or gets a new token.
     async fn bot_id(&self) -> Result<String, Fault> {
         self.identify().await
     }
 
-    /// Takes messages in until the connection ends. Only the account's owner does.
+    /// Receives messages until the connection ends. Only the replica that owns the account listens.
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         watch(self, sink).await
     }
 
-    /// Reads a webhook, on any replica. One that is not the platform's is [`Remedy::Credentials`].
+    /// Reads a webhook, on any replica. One that the platform did not send fails with
+    /// [`Remedy::Credentials`].
     async fn hook(&self, _: &Hook) -> Result<Hooked, Fault> {
         Err(Fault::refused("this platform sends no webhooks"))
     }
 
-    /// It gets only the items that its manner allows. Where the platform lets them, links get no preview,
-    /// for which it would fetch any address that a model was talked into writing.
+    /// Sends one item, of a kind that the capabilities allow. Links get no preview where that can
+    /// be turned off, since the platform would fetch any address that a model was talked into
+    /// writing.
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault>;
 
-    /// It is called only if the manner has `typing`.
+    /// The gateway calls this only if [`Capabilities::typing`] is set.
     async fn show_typing(&self, _: &Address) -> Result<(), Fault> {
         Ok(())
     }
@@ -126,13 +131,14 @@ pub trait Platform: Send + Sync {
         Err(Fault::refused("Cadre takes no files from this platform"))
     }
 
-    /// For platforms whose messages do not name their sender.
+    /// Looks up a sender's name, for platforms whose messages do not carry it.
     async fn name_of(&self, _id: &str) -> Option<String> {
         None
     }
 }
 
-/// All that there is to listening, where messages come by webhook.
+/// Checks the credentials for ever. A listener has nothing else to do where messages come by
+/// webhook.
 async fn watch(platform: &(impl Platform + ?Sized), sink: &dyn InboundSink) -> Result<(), Fault> {
     loop {
         sink.connected(&platform.identify().await?).await;
@@ -140,92 +146,95 @@ async fn watch(platform: &(impl Platform + ?Sized), sink: &dyn InboundSink) -> R
     }
 }
 
-/// The gateway, as a listener sees it. Each call returns once what it was given is stored.
+/// A listener reports to the gateway through this trait. Each call returns once what it was given
+/// is stored.
 #[async_trait]
 pub trait InboundSink: Send + Sync {
     async fn connected(&self, name: &str);
 
-    /// Where listening last stood, on whichever replica.
+    /// Returns where listening last stopped, on whichever replica.
     async fn cursor(&self) -> Option<String>;
 
-    /// Acknowledge them only after this. One that comes twice is kept once.
+    /// Stores messages, which may be acknowledged only after this returns. A message that comes
+    /// twice is kept once.
     async fn receive(&self, inbound_messages: Vec<InboundMessage>, cursor: Option<String>);
 
-    /// All the rooms whose messages do not arrive, each with why.
+    /// Reports all the rooms whose messages do not arrive, each with the reason.
     async fn unreadable(&self, rooms: BTreeMap<String, String>);
 
-    /// Whether an invitation by this sender to this conversation is worth taking.
+    /// Returns whether the bot should accept this sender's invitation to this conversation.
     fn welcomes(&self, route_input: RouteInput, sender: &Sender) -> bool;
 }
 
-/// What the gateway must know of a platform to send there.
+/// The gateway must know these facts about a platform to send there.
 #[derive(Clone, Copy)]
 pub struct Capabilities {
     pub dialect: &'static Dialect,
     pub in_one_chat: Pace,
     pub in_all: Pace,
-    /// How often the typing indicator must be renewed, if there is one.
+    /// The typing indicator, if there is one, must be renewed at this interval.
     pub typing: Option<Duration>,
     pub files: Files,
     pub has_reactions: bool,
-    /// Whether one webhook carries the messages of several accounts.
+    /// This is true if one webhook carries the messages of several accounts.
     pub shares_hooks: bool,
 }
 
-/// How a platform takes a file from the bot.
+/// This says how a platform takes a file from the bot.
 #[derive(Clone, Copy)]
 pub enum Files {
     None,
-    /// As [`Item::File`].
+    /// The platform takes an [`Item::File`].
     Uploaded,
-    /// Only as a link to the gateway: an [`Item::Picture`] up to this size, and else text.
+    /// The platform takes only a link to the gateway. That is an [`Item::Picture`] up to this size,
+    /// and otherwise text.
     Linked {
         picture_bytes: u32,
     },
 }
 
-/// What stays the same on each try of one send.
+/// A stamp stays the same on each try of one send.
 #[derive(Clone, Copy)]
 pub struct Stamp<'a> {
-    /// 25 letters and digits.
+    /// The key has 25 letters and digits.
     pub key: &'a str,
-    /// Its Unix time, which is later for each part of a text.
+    /// This is the send's Unix time, which is later for each part of a text.
     pub seconds: u64,
 }
 
-/// `burst` sends at once, and then one in each `millis`.
+/// A pace allows `burst` sends at once, and then one every `millis` milliseconds.
 #[derive(Clone, Copy)]
 pub struct Pace {
     pub burst: u32,
     pub millis: u64,
 }
 
-/// Something that a person wrote. It is stored in this form, so its fields are only ever added to.
+/// This is something that a person wrote. It is stored in this form, so fields may only be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InboundMessage {
-    /// The same each time that it is delivered.
+    /// The key is the same each time that the message is delivered.
     pub key: String,
-    /// The gateway adds the Channel to these two.
+    /// The gateway adds the Channel to this field and the next.
     pub address: Address,
     #[serde(rename = "origin")]
     pub route_input: RouteInput,
     pub sender: Sender,
-    /// Without the platform's own mentions of the bot.
+    /// The platform's own mentions of the bot are removed from the text.
     pub text: String,
-    /// Whether it had one, or replies to the bot.
+    /// This is true if the message mentioned the bot or replies to it.
     pub is_mention: bool,
-    /// The text that it replies to.
+    /// This is the text that the message replies to.
     pub quoted: Option<String>,
-    /// What the sender passed on, which is no part of `text`.
+    /// These are the messages that the sender passed on. They are no part of `text`.
     pub forwards: Vec<Forward>,
     pub attachments: Vec<Attachment>,
-    /// Whether `text` is only an emoji that was put on a message.
+    /// This is true if `text` is only an emoji that was put on a message.
     pub is_reaction: bool,
 }
 
 impl InboundMessage {
-    /// The message `id`, with nothing in it yet. With no `group` it is answered to its sender.
+    /// Makes an empty message with this id. With no `group`, its reply goes to its sender.
     fn new(id: String, sender: Sender, group: Option<String>) -> Self {
         let is_person = group.is_none();
         let chat = group.unwrap_or_else(|| sender.id.clone());
@@ -257,11 +266,11 @@ impl InboundMessage {
     }
 }
 
-/// Someone else's message, which the sender has forwarded or shared.
+/// A forward is someone else's message, which the sender has forwarded or shared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Forward {
-    /// Their name, if the platform gives it.
+    /// This is the author's name, if the platform gives it.
     pub author: Option<String>,
     pub text: String,
 }
@@ -269,30 +278,31 @@ pub struct Forward {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attachment {
-    /// What the platform needs to fetch it.
+    /// The platform needs this to fetch the file.
     pub reference: String,
     pub name: Option<String>,
     pub mime: Option<String>,
 }
 
-/// One thing to send.
+/// An item is one thing to send.
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
-    /// In the platform's markup, and within its limit. `plain` says the same with none.
+    /// `text` is in the platform's markup, and within its limit. `plain` says the same without
+    /// markup.
     Marked {
         text: &'a str,
         plain: &'a str,
     },
     Plain(&'a str),
     File(Upload<'a>),
-    /// The link to a PNG or JPEG.
+    /// This is the link to a PNG or JPEG.
     Picture(&'a str),
-    /// An emoji, on the address's message.
+    /// This emoji goes on the message that the address names.
     Reaction(&'a str),
 }
 
 impl<'a> Item<'a> {
-    /// For a platform that has no markup, or one for which markup needs no flag.
+    /// Returns the text, for a platform that has no markup or needs no flag for it.
     fn text(self) -> Result<&'a str, Fault> {
         match self {
             Self::Marked { text, .. } | Self::Plain(text) | Self::Picture(text) => Ok(text),
@@ -303,7 +313,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Whether it is a type that every platform can show.
+/// Returns whether this is an image type that every platform can show.
 pub fn is_picture(mime: &str) -> bool {
     matches!(mime, "image/png" | "image/jpeg")
 }
@@ -316,7 +326,7 @@ pub struct Upload<'a> {
 }
 
 impl Upload<'_> {
-    /// Whether every platform shows it as a picture.
+    /// Returns whether every platform shows the file as a picture.
     fn is_photo(&self) -> bool {
         is_picture(self.mime) && self.bytes.len() <= 5_000_000
     }
@@ -332,7 +342,7 @@ impl Upload<'_> {
     }
 }
 
-/// A request to `/hooks`, which anyone may have sent.
+/// This is a request to `/hooks`, which anyone may have sent.
 pub struct Hook {
     pub is_get: bool,
     pub query: BTreeMap<String, String>,
@@ -340,13 +350,13 @@ pub struct Hook {
     pub body: Bytes,
 }
 
-/// What a genuine one held.
+/// This is what a genuine webhook held.
 #[derive(Default)]
 pub struct Hooked {
     pub inbound_messages: Vec<InboundMessage>,
-    /// Sends that the platform took, and has since given up on.
+    /// The platform accepted these sends, and has since given up on them.
     pub bounces: Vec<Bounce>,
-    /// The body to acknowledge it with: none, text or JSON.
+    /// The webhook is acknowledged with this body, which is null, text or JSON.
     pub answer: serde_json::Value,
 }
 

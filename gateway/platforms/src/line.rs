@@ -1,4 +1,4 @@
-//! LINE's Messaging API.
+//! This module speaks LINE's Messaging API.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub(crate) struct Line {
     content: Api,
     token: String,
     secret: String,
-    /// Reply tokens that are known to be used up.
+    /// These reply tokens are known to be used up.
     spent: Cache<String, ()>,
     names: Cache<String, Option<String>>,
 }
@@ -49,7 +49,7 @@ impl Line {
         let answer = Answer::to(request.bearer_auth(&self.token)).await?;
         let words = &answer.body["message"];
         match answer.status.as_u16() {
-            // It has that retry key already.
+            // LINE has already accepted a send with that retry key.
             409 => Ok(Value::Null),
             429 if words
                 .as_str()
@@ -66,7 +66,8 @@ impl Line {
     }
 }
 
-/// Mentions are ranges of UTF-16 units.
+/// Returns the text without the bot's mentions, and whether it had any. Mentions are ranges of
+/// UTF-16 units.
 fn without_me(message: &Value) -> (String, bool) {
     let mine = message["mention"]["mentionees"]
         .each()
@@ -150,7 +151,7 @@ impl Platform for Line {
                 millis: 5,
             },
             typing: Some(Duration::from_secs(55)),
-            // That is the limit of a preview.
+            // That is LINE's limit for a preview.
             files: Files::Linked {
                 picture_bytes: 1_000_000,
             },

@@ -1,4 +1,5 @@
-//! Mattermost. Its socket repeats nothing, so what was posted meanwhile is read after each connection.
+//! Mattermost's socket repeats nothing, so the posts that were missed are read after each
+//! connection.
 
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ pub(crate) struct Mattermost {
     api: Api,
     token: String,
     me: OnceCell<Value>,
-    /// Channels, users and the posts that begin threads, by their paths.
+    /// This caches fields of channels, users and the posts that begin threads, by their paths.
     known: Cache<String, Value>,
 }
 
@@ -69,7 +70,7 @@ impl Mattermost {
             .ok_or_else(|| Fault::passing("that is no answer of Mattermost; check baseUrl"))
     }
 
-    /// One field of one object. Null if that is gone, or not for the bot to see.
+    /// Returns one field of one object, or null if the object is gone or hidden from the bot.
     async fn look_up(&self, kind: &str, id: &str, field: &str) -> Result<Value, Fault> {
         let ask = async {
             match result(self.request(Method::GET, &[kind, id])).await {
@@ -83,7 +84,7 @@ impl Mattermost {
             .map_err(|fault| (*fault).clone())
     }
 
-    /// `deed` is a post or a reaction.
+    /// `activity` is a post or a reaction.
     async fn received(&self, deed: &Value, channel: &str) -> Result<Option<InboundMessage>, Fault> {
         let me = self.me("id").await?;
         let props = &deed["props"];
@@ -138,7 +139,8 @@ impl Mattermost {
         }))
     }
 
-    /// Returns the time of the latest post, by the server's clock. With no `since`, none is answered.
+    /// Receives the posts after `since`, or none without it. Returns the time of the latest post,
+    /// by the server's clock.
     async fn catch_up(&self, since: Option<u64>, sink: &dyn InboundSink) -> Result<u64, Fault> {
         let channels = result(self.request(Method::GET, &["users", "me", "channels"])).await?;
         let time = |thing: &Value, field: &str| thing[field].as_u64().unwrap_or(0);
@@ -156,7 +158,8 @@ impl Mattermost {
                 .as_object()
                 .into_iter()
                 .flat_map(|posts| posts.values());
-            // It lists old posts that have changed too, and the earlier text of one that was edited.
+            // The server also lists old posts that have changed, and the earlier text of an edited
+            // one.
             let mut posts =
                 Vec::from_iter(all.filter(|post| Some(time(post, "create_at")) > since));
             posts.sort_by_key(|post| time(post, "create_at"));

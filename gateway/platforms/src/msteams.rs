@@ -1,4 +1,4 @@
-//! Microsoft Teams, through the Bot Framework.
+//! Microsoft Teams is reached through the Bot Framework.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ const SKEW_SECONDS: u64 = 300;
 const SHARED_FILE: &str = "application/vnd.microsoft.teams.file.download.info";
 
 pub(crate) struct Teams {
-    /// For a message that answers none. Others go where their question came from.
+    /// This API takes the messages that answer nothing. A reply goes where its question came from.
     api: Api,
     grant: Grant,
     keys: Keys,
@@ -215,7 +215,8 @@ impl Platform for Teams {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             dialect: &DIALECT,
-            // A thread takes 8 in two seconds and 60 in thirty. Its 1,800 an hour are left to a 429.
+            // A thread takes 8 in two seconds and 60 in thirty. Its 1,800 an hour are left to a
+            // 429.
             in_one_chat: Pace {
                 burst: 4,
                 millis: 550,
@@ -246,7 +247,7 @@ impl Platform for Teams {
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         let Verified { claims, key } = self.keys.verify(hook).await?;
         let activity = hook.json()?;
-        // The bot's own token will go there.
+        // The bot's own token will be sent to this URL.
         if !claims["serviceurl"].is_string() || claims["serviceurl"] != activity["serviceUrl"] {
             return Err(refusal("it is for another serviceUrl"));
         }
@@ -284,7 +285,8 @@ impl Platform for Teams {
         self.post(to, json!({"type": "typing"})).await
     }
 
-    /// A pasted picture takes the bot's token. A shared file has a link that is signed, and gets none.
+    /// A pasted picture takes the bot's token. A shared file has a link that is signed, and gets
+    /// none.
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
         let get = |domains: &[&str]| self.api.file(Method::GET, &file.reference, domains);
         let request = match file.mime {

@@ -1,4 +1,4 @@
-//! Nextcloud Talk. A bot there is added to conversations of people, so each one is a group.
+//! A bot on Nextcloud Talk is added to conversations of people, so each conversation is a group.
 
 use async_trait::async_trait;
 use cadre_protocol::Address;
@@ -27,7 +27,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
 pub(crate) struct ExchangeScope {
     api: Api,
     secret: String,
-    /// One in which the secret can be tried.
+    /// The secret can be tested in this room.
     room: Option<String>,
 }
 
@@ -169,12 +169,12 @@ impl Platform for ExchangeScope {
         }
     }
 
-    /// Only a Talk that has `bot-features-api` lets the secret be tried without a post.
     async fn bot_id(&self) -> Result<String, Fault> {
         // Talk tells a bot nothing about itself.
         Ok(self.api.url(&[]).host_str().unwrap_or_default().into())
     }
 
+    /// Only a Talk that has `bot-features-api` lets the secret be tested without a post.
     async fn identify(&self) -> Result<String, Fault> {
         let about = Answer::to(self.request(Method::GET, &["cloud", "capabilities"]))
             .await?
@@ -228,7 +228,8 @@ impl Platform for ExchangeScope {
                 .await
             }
             Item::Marked { text, .. } => post(text, to.quotes).await,
-            // What was refused may be the reply to a message that is gone.
+            // A plain text is the retry of a refused send, which may have quoted a message that is
+            // gone.
             _ => post(&markup::no_pings(item.text()?, false), false).await,
         };
         // Each 401 counts towards Nextcloud's ban on the gateway's address, so none is tried again.

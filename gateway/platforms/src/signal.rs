@@ -1,4 +1,4 @@
-//! Signal, through the HTTP daemon of signal-cli.
+//! Signal is reached through the HTTP daemon of signal-cli.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -23,7 +23,8 @@ use crate::{
     web::{Answer, Api, Fields, fits, without_nulls},
 };
 
-/// Styles travel beside the text. Until then each is a pair of control characters, which no text has.
+/// Styles travel beside the text. Until then each is a pair of control characters, which no text
+/// has.
 const STYLES: [(char, &str); 4] = [
     ('\x01', "BOLD"),
     ('\x02', "ITALIC"),
@@ -50,7 +51,7 @@ const EVENT_BYTES: usize = 4 << 20;
 pub(crate) struct Signal {
     api: Api,
     number: String,
-    /// For a proxy in front of the daemon, which itself asks for nothing.
+    /// This token is for a proxy in front of the daemon. The daemon itself asks for none.
     token: Option<String>,
 }
 
@@ -116,7 +117,7 @@ fn destination(to: &Address) -> Value {
     }
 }
 
-/// The text without its marks, and each style as `start:length:STYLE` in UTF-16 units.
+/// Returns the text without its marks, and each style as `start:length:STYLE` in UTF-16 units.
 fn styled(marked: &str) -> (String, Vec<String>) {
     let mut text = String::new();
     let mut units = 0;

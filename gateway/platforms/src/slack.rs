@@ -1,4 +1,4 @@
-//! Slack, by Socket Mode or the Events API.
+//! Slack delivers its messages by Socket Mode or by the Events API.
 
 use std::time::SystemTime;
 
@@ -170,7 +170,7 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     Err(answer.fault(remedy, needed.as_ref().unwrap_or(&answer.body["error"])))
 }
 
-/// Slack's own encoding of links and of `<`, `>` and `&`, undone.
+/// Undoes Slack's own encoding of links and of `<`, `>` and `&`.
 fn decode(text: &str) -> String {
     let link = |piece: &str| match piece.split_once('>') {
         Some((inner, rest)) => match inner.split_once('|') {

@@ -1,4 +1,4 @@
-//! A WebSocket that carries JSON.
+//! This module wraps a WebSocket that carries JSON.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ const NO_CLOSE_CODE: u16 = 1005;
 pub(crate) struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 pub(crate) enum Received {
-    /// It is null for a frame that is no JSON.
+    /// The value is null for a frame that is not JSON.
     Json(Value),
     Closed {
         code: u16,
@@ -71,7 +71,7 @@ impl Socket {
         Ok(self.0.send(Frame::text(value.to_string())).await?)
     }
 
-    /// Returns null for a frame that is no JSON.
+    /// Returns null for a frame that is not JSON.
     pub(crate) async fn next(&mut self) -> Result<Value, Fault> {
         match self.receive().await? {
             Received::Json(value) => Ok(value),
@@ -79,7 +79,8 @@ impl Socket {
         }
     }
 
-    /// Like [`Self::next`], for protocols whose close codes mean something.
+    /// Works like [`Self::next`], but returns the close code, for protocols in which it means
+    /// something.
     pub(crate) async fn receive(&mut self) -> Result<Received, Fault> {
         let frame = match timeout(QUIET, self.0.next()).await {
             Ok(frame) => frame,

@@ -1,4 +1,4 @@
-//! Telegram's Bot API, by long polling or by webhook.
+//! This module speaks Telegram's Bot API, by long polling or by webhook.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ const UPDATES: [&str; 2] = ["message", "message_reaction"];
 
 pub(crate) struct Telegram {
     api: Api,
-    /// `bot` and the token, as paths have it.
+    /// This is the path segment that consists of `bot` and the token.
     bot: String,
     signing_secret: Option<String>,
     webhook_url: Option<String>,
@@ -96,7 +96,7 @@ impl Telegram {
         loop {
             let asked = json!({"offset": offset, "timeout": timeout, "allowed_updates": UPDATES});
             let updates = match self.call("getUpdates", asked.clone()).await {
-                // One that is left from earlier would block polling for ever.
+                // A webhook that is left from earlier would block polling for ever.
                 Err(fault) if timeout == 0 && fault.why.contains("deleteWebhook") => {
                     self.call("deleteWebhook", json!({})).await?;
                     self.call("getUpdates", asked).await?
@@ -131,14 +131,14 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let mut answer = Answer::to(request).await?;
     let remedy = match answer.status.as_u16() {
         _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
-        // As for a token of the wrong form.
+        // Telegram answers 404 to a token of the wrong form.
         404 => Remedy::Credentials,
         _ => answer.remedy(answer.body["parameters"]["retry_after"].as_f64()),
     };
     Err(answer.fault(remedy, &answer.body["description"]))
 }
 
-/// A message's text or caption. What its writer set in a quotation block has `> ` before each line.
+/// Returns a message's text or caption. Each line of a quotation block gets `> ` before it.
 fn said(message: &Value) -> Option<String> {
     let (text, entities) = match message["text"].text() {
         Some(text) => (text, &message["entities"]),
@@ -175,7 +175,8 @@ fn said(message: &Value) -> Option<String> {
     Some(marked)
 }
 
-/// Who first wrote a forwarded message: a person, one who hides their account, a group or a channel.
+/// Returns who first wrote a forwarded message: a person, one who hides their account, a group or a
+/// channel.
 fn author(route_input: &Value) -> Option<String> {
     let names = [
         &route_input["sender_user"]["first_name"],
@@ -293,7 +294,7 @@ pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
     })
 }
 
-/// Ids are numbers here, but for the names of public chats.
+/// Telegram's ids are numbers, except for the names of public chats.
 fn number(id: &str) -> Value {
     id.parse::<i64>().map_or_else(|_| id.into(), Value::from)
 }
@@ -364,7 +365,7 @@ impl Platform for Telegram {
             }
             Item::Plain(text) | Item::Picture(text) => fields["text"] = text.into(),
             Item::Reaction(emoji) => {
-                // Telegram's list has them without the variation selector.
+                // Telegram's list of allowed emoji has them without the variation selector.
                 let reaction =
                     [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];
                 let message = to.message.as_deref().map(number);

@@ -1,4 +1,4 @@
-//! HTTP, as all the platforms speak it.
+//! All the platforms share these helpers for HTTP and JSON.
 
 use std::time::Duration;
 
@@ -11,13 +11,13 @@ use subtle::ConstantTimeEq;
 
 use crate::{Fault, Hook, Remedy, Web};
 
-/// How long a long poll waits for news.
+/// A long poll waits this long for an event.
 pub(crate) const POLL_SECONDS: u64 = 25;
 const CALL_TIME: Duration = Duration::from_secs(60);
 const ANSWER_BYTES: usize = 32 << 20;
 const LONGEST_WAIT: f64 = 3600.0;
 
-/// One platform's API.
+/// An `Api` makes requests under one platform's base URL.
 #[derive(Clone)]
 pub(crate) struct Api {
     pub(crate) web: Web,
@@ -32,14 +32,14 @@ impl Api {
         }
     }
 
-    /// Another address, which the Channel or a signed request gave.
+    /// Returns the API at another address, which the Channel or a signed request gave.
     pub(crate) fn at(&self, url: &str) -> Result<Self, Fault> {
         let base = Url::parse(url)
             .map_err(|error| Fault::denied(format_args!("{url} is no URL: {error}")))?;
         Ok(Self::new(&self.web, base))
     }
 
-    /// Each of `path` is one segment, whatever it holds.
+    /// Appends `path` to the base. Each of its elements is one segment, whatever it holds.
     pub(crate) fn url(&self, path: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Some(mut segments) = url.path_segments_mut().ok().filter(|_| !path.is_empty()) {
@@ -52,7 +52,8 @@ impl Api {
         self.web.request(method, self.url(path)).timeout(CALL_TIME)
     }
 
-    /// A request for a file at an address that a message gave. It must be the API's own, or under one of `domains`.
+    /// Starts a request for a file at an address that a message gave. The address must be the API's
+    /// own, or under one of `domains`.
     pub(crate) fn file(
         &self,
         method: Method,
@@ -80,11 +81,12 @@ fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     headers: http::HeaderMap,
-    /// Null if it is not JSON, as from a proxy.
+    /// The body is null if it is not JSON, as when a proxy has answered.
     pub(crate) body: Value,
 }
 
-/// One person's text with half a surrogate pair in it must not make a whole batch unreadable.
+/// Parses JSON, and mends lone surrogates. One person's text must not make a whole batch
+/// unreadable.
 pub(crate) fn parse(json: &[u8]) -> Option<Value> {
     serde_json::from_str(&cadre_protocol::surrogates::mended(json)).ok()
 }
@@ -108,7 +110,7 @@ impl Answer {
         self.headers.get(header)?.to_str().ok()?.parse().ok()
     }
 
-    /// `seconds` is what the body says, if it does.
+    /// Returns how long to wait. `seconds` is the wait that the body asks for, if any.
     pub(crate) fn wait(&self, seconds: Option<f64>) -> Remedy {
         let seconds = [seconds, self.seconds("retry-after")]
             .into_iter()
@@ -122,7 +124,7 @@ impl Answer {
         ))
     }
 
-    /// What the status alone calls for.
+    /// Returns the remedy that the status alone calls for.
     pub(crate) fn remedy(&self, seconds: Option<f64>) -> Remedy {
         match self.status.as_u16() {
             429 => self.wait(seconds),
@@ -133,7 +135,8 @@ impl Answer {
         }
     }
 
-    /// Its body, where the status says how it went. `words` is the JSON pointer to those of a refusal.
+    /// Returns the body if the status is a success. `pointer` is the JSON pointer to an error's
+    /// text.
     pub(crate) fn result(self, words: &str) -> Result<Value, Fault> {
         match self.status.is_success() {
             true => Ok(self.body),
@@ -144,7 +147,7 @@ impl Answer {
         }
     }
 
-    /// `words` are the platform's own.
+    /// Makes a fault from the platform's own error text.
     pub(crate) fn fault(&self, remedy: Remedy, words: &Value) -> Fault {
         let words = words
             .as_str()
@@ -231,7 +234,7 @@ pub(crate) fn check_secret(given: &str, secret: Option<&String>) -> Result<(), F
         .ok_or_else(Fault::forged)
 }
 
-/// For what a platform was asked, and seldom changes.
+/// Makes a cache for those answers of a platform that seldom change.
 pub(crate) fn for_an_hour<T: Clone + Send + Sync + 'static>() -> Cache<String, T> {
     Cache::builder()
         .max_capacity(1000)
@@ -243,16 +246,18 @@ pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
     given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
-/// A tenant can sign any event for its own Channel, so no part of one may multiply another without bound.
+/// A tenant can sign any event for its own Channel, so no part of one may multiply another without
+/// bound.
 pub(crate) const MENTIONS: usize = 20;
 const NAME_BYTES: usize = 120;
 
-/// Reading JSON whose fields may all be missing.
+/// These methods read JSON whose fields may all be missing.
 pub(crate) trait Fields {
-    /// A string that is not empty, or a number in digits.
+    /// Returns a string that is not empty, or a number in digits.
     fn text(&self) -> Option<String>;
-    /// As `text`, cut short. For what an event may have copied many times.
+    /// Returns a string that is not empty, cut short. Use it for what an event may copy many times.
     fn name(&self) -> Option<String>;
+    /// Iterates over an array. Any other value has no items.
     fn each(&self) -> std::slice::Iter<'_, Value>;
 }
 
@@ -287,7 +292,7 @@ pub(crate) fn without_nulls(mut value: Value) -> Value {
     value
 }
 
-/// The text without `mention`, and whether it had it as a whole word. Case is ignored.
+/// Returns the text without `mention`, and whether it had that as a whole word. Case is ignored.
 pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
     let lower = text.to_ascii_lowercase();
     let mention = mention.to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! WhatsApp's Cloud API.
+//! This module speaks WhatsApp's Cloud API.
 
 use std::time::Duration;
 
@@ -80,10 +80,10 @@ fn words(error: &Value) -> Option<String> {
     Some(format!("{details} (code {})", error["code"]))
 }
 
-/// `change` is what holds the message: the bot's number and the senders' names.
-/// As many as one webhook has.
+/// One webhook has at most this many contacts.
 const CONTACTS: usize = 1000;
 
+/// `change` is the object that holds the message. It has the bot's number and the senders' names.
 pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage> {
     let id = message["id"].text()?;
     let kind = message["type"].as_str()?;

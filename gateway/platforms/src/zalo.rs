@@ -1,4 +1,4 @@
-//! Zalo's Bot API.
+//! This module speaks Zalo's Bot API.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ const DOMAINS: [&str; 5] = [
 pub(crate) struct Zalo {
     api: Api,
     token: String,
-    /// With one it takes webhooks, and without it polls.
+    /// With this secret the account takes webhooks, and without it the account polls.
     hook_secret: Option<String>,
     webhook_url: Option<String>,
 }
@@ -45,7 +45,7 @@ impl Zalo {
         })
     }
 
-    /// Its status is in the body.
+    /// Calls a method. Zalo puts the status in the body.
     async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
         let request = self
             .api

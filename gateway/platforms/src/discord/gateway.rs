@@ -1,4 +1,4 @@
-//! One connection to Discord's Gateway: the handshake, heartbeats and resuming.
+//! A connection to Discord's Gateway does the handshake, sends heartbeats and resumes sessions.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
     web::Fields,
 };
 
-// The Gateway's opcodes.
+// These are the Gateway's opcodes.
 const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
 const IDENTIFY: u64 = 2;
@@ -22,12 +22,14 @@ const INVALID_SESSION: u64 = 9;
 const HELLO: u64 = 10;
 const HEARTBEAT_ACK: u64 = 11;
 
-/// Messages and reactions, in servers and in direct chats, and the text of messages.
+/// The bot asks for messages and reactions, in servers and in direct chats, and for the text of
+/// messages.
 const INTENTS: u64 = 1 << 9 | 1 << 10 | 1 << 12 | 1 << 13 | 1 << 15;
-/// The close codes after which a session cannot be resumed.
+/// A session cannot be resumed after these close codes.
 const ENDS_SESSION: [u16; 4] = [4003, 4007, 4009, 1000];
 
-/// With this, the next connection gets what came in between. It is stored as the account's cursor.
+/// A session lets the next connection get the events that came in between. It is stored as the
+/// account's cursor.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
     pub(super) bot: String,
@@ -63,7 +65,8 @@ impl Connection {
             .filter(|_| hello["op"] == HELLO);
         let millis = millis.ok_or_else(|| Fault::passing("the server is not Discord's Gateway"))?;
         let heartbeat_interval = Duration::from_millis(millis.clamp(1000, 300_000));
-        // Discord asks for a random first wait, so that bots which reconnect together do not beat together.
+        // Discord asks for a random first wait, so that bots which reconnect together do not beat
+        // together.
         let next_heartbeat = Instant::now() + heartbeat_interval.mul_f64(rand::random());
         Ok(Self {
             socket,
@@ -109,7 +112,8 @@ impl Connection {
 
     pub(super) async fn next(&mut self) -> Result<Event, Fault> {
         loop {
-            // Frames come first, since the acknowledgement may wait behind those that took long to store.
+            // Frames come first, since the acknowledgement may wait behind those that took long to
+            // store.
             let received = tokio::select! {
                 biased;
                 received = self.socket.receive() => Some(received?),

@@ -1,4 +1,4 @@
-//! Discord: its events and its REST API.
+//! This module handles Discord's events and its REST API.
 
 mod gateway;
 
@@ -44,7 +44,7 @@ const SPARE_SESSIONS: u64 = 50;
 pub(crate) struct Discord {
     api: Api,
     token: String,
-    /// By channel: its parent, if it is a thread.
+    /// The key is a channel's id. The value is its parent, if the channel is a thread.
     parents: Cache<String, Option<String>>,
 }
 
@@ -272,7 +272,7 @@ impl Platform for Discord {
             .unwrap_or_default())
     }
 
-    /// It returns at each close, so that the gateway's backoff and the count of sessions apply.
+    /// Returns at each close, so that the gateway's backoff and the count of sessions apply.
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let me = self.get(&["users", "@me"]).await?;
         let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());

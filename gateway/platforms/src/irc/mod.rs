@@ -1,4 +1,4 @@
-//! IRC. It has no ids, files or history, and whatever is said while the bot is away is lost.
+//! IRC has no ids, files or history, and whatever is said while the bot is away is lost.
 
 mod wire;
 
@@ -38,7 +38,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
     limit: 328,
 };
 const NAME_BYTES: usize = 64;
-/// This often the server is pinged, and the rooms that the bot is not in are tried again.
+/// At this interval the server is pinged, and the rooms that the bot is not in are tried again.
 const TICK: Duration = Duration::from_secs(45);
 
 /// A line to send, and who waits to hear that the server took it.
@@ -48,18 +48,18 @@ pub(crate) struct Irc {
     server: Server,
     nick: String,
     rooms: Vec<String>,
-    /// Leads to the connection, while there is one.
+    /// This queue leads to the connection, while there is one.
     errands: Mutex<Option<mpsc::Sender<Errand>>>,
 }
 
-/// Whether it can stand in a line as one target.
+/// Returns whether the name can stand in a line as one target.
 fn is_name(name: &str) -> bool {
     (1..=NAME_BYTES).contains(&name.len())
         && !name.starts_with([':', '$'])
         && !name.contains(|c: char| c <= ' ' || c == ',')
 }
 
-/// Without colours and other formatting. `None` for CTCP, but for an action.
+/// Strips colours and other formatting. Returns `None` for any CTCP request but an action.
 fn readable(text: &str) -> Option<String> {
     let text = match text.strip_prefix('\x01') {
         Some(request) => format!("* {}", request.strip_prefix("ACTION ")?),
@@ -100,7 +100,7 @@ impl Irc {
         })
     }
 
-    /// The room as `groups` spells it.
+    /// Returns the room's name as `groups` spells it.
     fn room(&self, wire: &Wire, name: &str) -> Option<String> {
         self.rooms
             .iter()
@@ -174,7 +174,6 @@ impl Platform for Irc {
         }
     }
 
-    /// Under another nick, since the owner has the bot's own.
     async fn bot_id(&self) -> Result<String, Fault> {
         Ok(format!(
             "{} on {}",
@@ -183,6 +182,7 @@ impl Platform for Irc {
         ))
     }
 
+    /// Signs in under another nick, since the account's owner is using the bot's own.
     async fn identify(&self) -> Result<String, Fault> {
         let nick = format!("{:.5}{:.4}", self.nick, Uuid::new_v4().to_string());
         self.server
@@ -196,7 +196,8 @@ impl Platform for Irc {
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let mut wire = self.server.sign_in(&self.nick, &self.nick).await?;
         let (sender, mut errands) = mpsc::channel(64);
-        // The rooms that it is not in, with why once the server has said so.
+        // These are the rooms that the bot is not in, each with the reason once the server has
+        // given one.
         let mut absent = BTreeMap::from_iter(self.rooms.iter().map(|room| (room.clone(), None)));
         // A line is followed by a ping, so its refusal comes before the pong or not at all.
         let (mut errand, mut refusal): (Option<oneshot::Sender<_>>, _) = (None, None);

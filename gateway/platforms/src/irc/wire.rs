@@ -1,4 +1,4 @@
-//! Lines to and from an IRC server, and signing in.
+//! This module signs in to an IRC server, and reads and writes its lines.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use tokio_util::{
 use crate::{Account, Fault, Web};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// With IRCv3's tags.
+/// This length allows for IRCv3's tags.
 const LINE_BYTES: usize = 8703;
 const SASL_BYTES: usize = 400;
 
@@ -62,7 +62,7 @@ pub(super) struct Server {
 pub(super) struct Wire {
     lines: FramedRead<Either<TcpStream, TlsStream<TcpStream>>, AnyDelimiterCodec>,
     pub(super) nick: String,
-    /// Whether `[]\~` are the upper case of `{}|^`.
+    /// This says whether `[]\~` are the upper case of `{}|^`.
     folds_brackets: bool,
 }
 
@@ -105,7 +105,7 @@ impl Server {
         })
     }
 
-    /// `account` is the name that SASL knows.
+    /// Connects and registers as `nick`. `account` is the name that SASL knows.
     pub(super) async fn sign_in(&self, nick: &str, account: &str) -> Result<Wire, Fault> {
         let steps = async {
             let mut wire = self.connect().await?;
@@ -172,7 +172,7 @@ impl Server {
     }
 }
 
-/// SASL's PLAIN, in pieces. A last piece that is full is followed by an empty one.
+/// Encodes SASL's PLAIN message in pieces. A last piece that is full is followed by an empty one.
 fn plain(account: &str, password: &str) -> String {
     let secret = BASE64_STANDARD.encode(format!("\0{account}\0{password}"));
     let piece = |start: usize| {
@@ -198,7 +198,7 @@ impl Wire {
             .map_err(|_| Fault::silent())??)
     }
 
-    /// Answers pings on the way.
+    /// Reads one line, and answers it if it is a ping.
     pub(super) async fn read(&mut self) -> Result<Line, Fault> {
         let bytes = self
             .lines
@@ -210,7 +210,7 @@ impl Wire {
         ));
         match &*line.command {
             "PING" => self.write(&format!("PONG :{}", line.last())).await?,
-            // Some servers say so only here.
+            // Some servers report a wrong password only here.
             "ERROR" if line.last().to_lowercase().contains("password") => {
                 return Err(Fault::denied(line.last()));
             }

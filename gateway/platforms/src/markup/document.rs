@@ -1,4 +1,4 @@
-//! Markdown as plain text, with the styles of each stretch of it.
+//! This module reads Markdown into plain text, with the styles of each stretch of it.
 
 use std::ops::Range;
 
@@ -14,20 +14,21 @@ pub(crate) enum Style {
     Italic,
     Strike,
     Code,
-    /// Code in this language, whose name is safe in any markup.
+    /// This is a code block. Its language's name is safe in any markup.
     Block(String),
-    /// To the web or to mail, and with no space, quote, bracket or bar in it.
+    /// The link leads to the web or to mail, and has no space, quote, bracket or bar in it.
     Link(String),
 }
 
 #[derive(Default)]
 pub(super) struct Document {
     pub(super) text: String,
-    /// They cover the text, in order. Styles are outermost first.
+    /// The runs cover the text, in order. The outermost style of each comes first.
     runs: Vec<(Range<usize>, Vec<Style>)>,
 }
 
-/// Others may do something, as `tg://user` pings one.
+/// Accepts only web and mail addresses. Other schemes may have effects, as `tg://user` pings
+/// someone.
 fn is_link(url: &str) -> bool {
     ["https://", "http://", "mailto:"]
         .iter()
@@ -39,17 +40,17 @@ fn is_link(url: &str) -> bool {
 #[derive(Default)]
 struct Reader {
     document: Document,
-    /// For each element that is open, the style that it added.
+    /// This holds the style that each open element added.
     open: Vec<Option<Style>>,
     styles: Vec<Style>,
-    /// The next number of each list that is open.
+    /// This holds the next number of each open list.
     lists: Vec<Option<u64>>,
-    /// Where each open link's label begins, and its address.
+    /// This holds where each open link's label begins, and the link's address.
     links: Vec<(usize, String)>,
     quotes: usize,
-    /// How many line breaks must come before more text.
+    /// This many line breaks must come before more text.
     gap: usize,
-    /// Whether an item's mark is the last thing written.
+    /// This is true if a list item's marker was the last thing written.
     is_at_item: bool,
 }
 
@@ -81,7 +82,8 @@ impl Reader {
         self.append(text, true);
     }
 
-    /// Markdown takes the `_a_` of a bare address for italics, and the address would lose its marks.
+    /// Markdown takes the `_a_` of a bare address for italics, and the address would lose its
+    /// marks.
     fn is_in_address(&self) -> bool {
         let text = &self.document.text;
         let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LINK_BYTES))..];
@@ -216,7 +218,7 @@ impl Reader {
 }
 
 impl Document {
-    /// HTML in it is text. A table stays as it was written.
+    /// Parses Markdown. Any HTML in it is treated as text, and a table stays as it was written.
     pub(super) fn parse(markdown: &str, has_links: bool) -> Self {
         let mut reader = Reader::default();
         let mut events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH)

@@ -1,4 +1,4 @@
-//! The markups that several platforms share.
+//! Several platforms share these markups.
 
 use super::Style;
 
@@ -12,7 +12,7 @@ pub(crate) fn escape_html(text: &str) -> String {
         .replace('>', "&gt;")
 }
 
-/// The tags that Telegram and Matrix share.
+/// Writes the tags that Telegram and Matrix share.
 pub(crate) fn wrap_html(style: &Style, inner: String) -> String {
     match style {
         Style::Bold => format!("<b>{inner}</b>"),
@@ -27,7 +27,8 @@ pub(crate) fn wrap_html(style: &Style, inner: String) -> String {
     }
 }
 
-/// Marks count only next to a letter, and on one line.
+/// Puts `mark` around the words of each line, since marks count only next to a letter and on one
+/// line.
 pub(crate) fn between(mark: &str, inner: &str) -> String {
     let marked = |line: &str| match line.trim() {
         "" => line.to_owned(),
@@ -44,7 +45,7 @@ pub(crate) fn fenced(language: &str, code: &str) -> String {
     )
 }
 
-/// The marks that Slack and WhatsApp share.
+/// Writes the marks that Slack and WhatsApp share.
 pub(crate) fn wrap_marks(style: &Style, inner: String) -> String {
     match style {
         Style::Bold => between("*", &inner),
@@ -110,12 +111,13 @@ pub(crate) fn wrap_markdown(style: &Style, inner: String) -> String {
     }
 }
 
-/// Where Markdown is shown whole, text must not begin a picture.
+/// Keeps text from beginning a picture, for platforms that render all of Markdown.
 pub(crate) fn no_pictures(text: &str) -> String {
     text.replace("![", "!\u{200b}[")
 }
 
-/// Where `@name` pings. A mail address, a link and code are left alone, unless they name everyone.
+/// Disarms `@name`, for platforms where it pings. Mail addresses, links and code are left alone,
+/// unless they name everyone.
 pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
     let mut done = String::new();
     for (place, piece) in text.split('@').enumerate() {
@@ -135,7 +137,7 @@ pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
     done
 }
 
-/// For Markdown in which `@name` pings.
+/// Escapes text for a Markdown in which `@name` pings.
 pub(crate) fn escape_quietly(text: &str, is_code: bool) -> String {
     no_pings(
         &if is_code {
@@ -147,7 +149,7 @@ pub(crate) fn escape_quietly(text: &str, is_code: bool) -> String {
     )
 }
 
-/// Where `<tag>` pings, and there is no way to escape it.
+/// Disarms `<tag>`, for platforms where it pings and cannot be escaped.
 pub(crate) fn no_tags(text: &str) -> String {
     let starts_tag = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
     let gap = |at: usize, c: char| {
@@ -158,7 +160,7 @@ pub(crate) fn no_tags(text: &str) -> String {
         .collect()
 }
 
-/// For the platforms that know an emoji by its short code.
+/// Returns an emoji's short code, for the platforms that know it by that.
 pub(crate) fn emoji_name(emoji: &str) -> &str {
     emojis::get(emoji)
         .and_then(|emoji| emoji.shortcode())

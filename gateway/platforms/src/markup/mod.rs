@@ -1,4 +1,4 @@
-//! From a model's Markdown to messages that a platform takes: its markup, within its limit.
+//! This module turns a model's Markdown into messages in a platform's markup and within its limit.
 //!
 //! Text is cut before it is marked up, so no cut falls inside a tag, and a style that a cut divides
 //! is closed and opened again.
@@ -13,25 +13,25 @@ use unicode_segmentation::GraphemeCursor;
 use self::document::Document;
 pub(crate) use self::{document::Style, marks::*};
 
-/// The most messages that one text becomes.
+/// One text becomes at most this many messages.
 const PARTS: usize = 50;
 const CUT_OFF: &str = "[The rest is too long to send.]";
 
-/// A platform's markup and limit.
+/// A dialect is a platform's markup and its limit on a message's size.
 pub struct Dialect {
-    /// Makes text stay text. The flag says that it is code.
+    /// This keeps text from being read as markup. The flag says that the text is code.
     pub(crate) escape: fn(&str, bool) -> String,
-    /// Puts a style around what is marked up already.
+    /// This puts a style around text that is marked up already.
     pub(crate) wrap: fn(&Style, String) -> String,
-    /// Without them, an address follows its label in brackets.
+    /// Without links, an address follows its label in brackets.
     pub(crate) has_links: bool,
-    /// Whether each line is a message.
+    /// This is true if each line is a message.
     pub(crate) by_lines: bool,
     pub(crate) size: fn(&str) -> usize,
     pub(crate) limit: usize,
 }
 
-/// One message, with and without markup. Both fit.
+/// A part is one message, with and without markup. Both forms fit the limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     pub marked: String,
@@ -39,7 +39,7 @@ pub struct Part {
 }
 
 impl Dialect {
-    /// For a platform with no markup.
+    /// Makes the dialect of a platform with no markup.
     pub(crate) const fn plain(size: fn(&str) -> usize, limit: usize) -> Self {
         Self {
             escape: |text, _| text.into(),
@@ -51,7 +51,7 @@ impl Dialect {
         }
     }
 
-    /// Blank text makes no message.
+    /// Splits Markdown into messages. Blank text makes no message.
     pub fn split(&self, markdown: &str) -> Vec<Part> {
         let document = Document::parse(markdown, self.has_links);
         let text = &document.text;
@@ -94,7 +94,7 @@ impl Dialect {
         }
     }
 
-    /// Where the message that begins at `start` ends.
+    /// Returns where the message that begins at `start` ends.
     fn cut(&self, document: &Document, start: usize) -> usize {
         let text = &document.text;
         let fits = |end: usize| {

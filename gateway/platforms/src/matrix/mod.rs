@@ -1,4 +1,4 @@
-//! Matrix's client-server API, in rooms that are not encrypted.
+//! This module speaks Matrix's client-server API, in rooms that are not encrypted.
 
 mod sync;
 
@@ -19,7 +19,8 @@ use crate::{
     web::{Answer, Api, Fields, download, without_nulls},
 };
 
-/// An event holds both forms of the text, JSON may double each, and the whole must fit 65,536 bytes.
+/// An event holds both forms of the text, JSON may double each, and the whole must fit 65,536
+/// bytes.
 pub(crate) static DIALECT: Dialect = Dialect {
     escape: |text, is_code| {
         markup::escape_html(text).replace('\n', if is_code { "\n" } else { "<br>" })
@@ -30,16 +31,16 @@ pub(crate) static DIALECT: Dialect = Dialect {
     size: str::len,
     limit: 15_000,
 };
-/// On what the bot sends. `m.notice` would say the same, but notifies nobody.
+/// This field marks what the bot sends. `m.notice` would say the same, but notifies nobody.
 const FROM_A_BOT: &str = "dev.cadre.bot";
 
 pub(crate) struct Matrix {
     api: Api,
     token: String,
     me: OnceCell<String>,
-    /// By room: whether it is one person's chat with the bot.
+    /// The key is a room. The value says whether it is one person's chat with the bot.
     direct: Cache<String, bool>,
-    /// Held while `m.direct` is read and written back.
+    /// This lock is held while `m.direct` is read and written back.
     directory: Mutex<()>,
     encrypted: parking_lot::Mutex<BTreeSet<String>>,
 }
@@ -66,7 +67,7 @@ impl Matrix {
         result(self.request(Method::GET, path)).await
     }
 
-    /// Null for what does not exist or is not for the bot to see.
+    /// Returns null for what does not exist or is hidden from the bot.
     async fn find(&self, path: &[&str]) -> Result<Value, Fault> {
         self.get(path).await.or_else(|fault| {
             if fault.remedy == Remedy::None {
@@ -81,7 +82,7 @@ impl Matrix {
         Ok(self.me.get_or_try_init(|| self.identify()).await?)
     }
 
-    /// The rooms that are direct chats, by person.
+    /// Returns the rooms that are direct chats, keyed by person.
     async fn directory(&self) -> Result<Value, Fault> {
         self.find(&["user", self.me().await?, "account_data", "m.direct"])
             .await
@@ -108,7 +109,7 @@ impl Matrix {
         Ok(())
     }
 
-    /// A third member makes a group of it, and so does an invitation to one.
+    /// A room stops being direct once a third person joins it or is invited to it.
     async fn is_direct(&self, room: &str) -> Result<bool, Fault> {
         let ask = async {
             let all = self.directory().await?;

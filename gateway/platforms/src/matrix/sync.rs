@@ -1,4 +1,4 @@
-//! Following `/sync`: invitations, gaps and messages.
+//! This module follows `/sync`, with its invitations, gaps and messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const PAGE: usize = 100;
-/// How far back a gap in one room is filled.
+/// A gap in one room is filled for at most this many pages back.
 const PAGES: usize = 20;
 const INVITATIONS: usize = 100;
 
@@ -27,7 +27,8 @@ const INVITATIONS: usize = 100;
 struct Cursor {
     user: String,
     since: Option<String>,
-    /// Rooms that the bot is invited to and not yet allowed in, oldest first. The server tells of each once.
+    /// The bot is invited to these rooms and not yet allowed in them, oldest first. The server
+    /// tells of each only once.
     invitations: Vec<Invitation>,
     encrypted: BTreeSet<String>,
 }
@@ -182,7 +183,7 @@ impl Matrix {
         Ok(())
     }
 
-    /// What has happened in a room that is for the bot to hear, oldest first.
+    /// Returns the events in a room that the bot should read, oldest first.
     async fn events(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
         let me = self.me().await?;
         let mut events = Vec::from_iter(timeline["events"].each().cloned());
@@ -220,7 +221,8 @@ impl Matrix {
             self.direct.invalidate(room).await;
         }
         if let Some(joined) = events.iter().rposition(is_entry) {
-            // People write as soon as they have opened a chat. A group's past is not for the bot to answer.
+            // People write as soon as they have opened a chat. A group's past is not for the bot to
+            // answer.
             let invited = events.iter().rposition(|event| {
                 is_own(event, me, "invite") && event["content"]["is_direct"] == true
             });
@@ -259,7 +261,7 @@ impl Matrix {
         } else {
             RouteInput::with(PeerKind::Group, room)
         };
-        // A file's body is its name, unless it has that apart.
+        // A file's body is its name, unless the name has a field of its own.
         let file = content["url"].text();
         let name = content["filename"].text().or(content["body"].text());
         let body = content["body"]

@@ -1,4 +1,4 @@
-//! Nostr's private direct messages (NIP-17).
+//! This module speaks Nostr's private direct messages (NIP-17).
 
 mod relay;
 
@@ -35,25 +35,25 @@ pub(crate) static DIALECT: Dialect = Dialect::plain(str::len, 8000);
 const DAY: u64 = 24 * 3600;
 /// A wrap is dated up to two days early.
 const BACKDATED: u64 = 2 * DAY + 3600;
-/// The gateway knows a message again for a day longer.
+/// The gateway recognises a repeated message for a day longer than this.
 const OLDEST: u64 = 7 * DAY;
 const SKEW: u64 = 60;
 const PAGES: usize = 20;
 const PEERS_RELAYS: usize = 3;
-/// How often a relay that is down is tried, while another is up.
+/// A relay that is down is tried at this interval, while another is up.
 const AGAIN: Duration = Duration::from_secs(30);
-/// The tag that holds a send's key, and so marks a bot's message.
+/// This tag holds a send's key, and so marks a bot's message.
 const KEY_TAG: &str = "cadre";
 
 pub(crate) struct Nostr {
     web: Web,
     keys: Keys,
     relays: Vec<String>,
-    /// By person: the relays on which they take messages.
+    /// The key is a person. The value lists the relays on which they take messages.
     inboxes: Cache<String, Vec<String>>,
 }
 
-/// How each relay that has been tried fares.
+/// This holds the fault, if any, of each relay that has been tried.
 type States = Mutex<BTreeMap<String, Option<Fault>>>;
 
 impl Nostr {
@@ -93,7 +93,8 @@ impl Nostr {
         ))
     }
 
-    /// With its time. The library checks both signatures, and that the seal's author wrote what is in it.
+    /// Returns the message in a wrap, with its time. The library checks both signatures, and that
+    /// the seal's author wrote what is in it.
     fn received(&self, wrap: &Event, oldest: u64) -> Option<(Timestamp, InboundMessage)> {
         let rumor = UnwrappedGift::from_gift_wrap(&self.keys, wrap).ok()?.rumor;
         let is_a_bots = rumor.pubkey == self.keys.public_key()
@@ -139,7 +140,8 @@ impl Nostr {
         let mut filter = json!({"kinds": [Kind::GiftWrap], "#p": [self.keys.public_key()], "since": oldest().saturating_sub(BACKDATED)});
         let mut seen = HashSet::new();
         let mut stored = Vec::new();
-        // A relay gives only so many at once, the latest first, and their dates say nothing of their order.
+        // A relay gives only so many at once, the latest first, and their dates say nothing of
+        // their order.
         for page in 0..PAGES {
             let mut wraps = relay
                 .subscribe(if page == 0 { "new" } else { "old" }, &filter)
@@ -176,7 +178,7 @@ impl Nostr {
         }
     }
 
-    /// Fails once every relay has.
+    /// Records and reports a relay's state. Fails once every relay has failed.
     async fn note(
         &self,
         url: &str,
@@ -202,7 +204,7 @@ impl Nostr {
         Ok(())
     }
 
-    /// The list that the person has published on the bot's relays, else those relays.
+    /// Returns the relays that the person has listed on the bot's relays, or else the bot's relays.
     async fn inbox_of(&self, person: PublicKey) -> Result<Vec<String>, Fault> {
         let filter = json!({"kinds": [Kind::InboxRelays], "authors": [person], "limit": 1});
         let ask = async |url: &String| self.open(url).await?.subscribe("inbox", &filter).await;
@@ -230,7 +232,8 @@ impl Nostr {
     }
 }
 
-/// What the relays that answered said. If none did, the fault that leaves the most hope.
+/// Returns what the relays that succeeded said. If none did, it prefers a fault that can be
+/// retried.
 fn any_of<T>(results: Vec<Result<T, Fault>>) -> Result<Vec<T>, Fault> {
     let fault = results
         .iter()

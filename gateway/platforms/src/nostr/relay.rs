@@ -1,4 +1,4 @@
-//! One connection to a relay, which may ask the bot to sign in (NIP-42).
+//! This module holds one connection to a relay, which may ask the bot to sign in (NIP-42).
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use crate::{Fault, Remedy, socket::Socket};
 
 const ANSWER: Duration = Duration::from_secs(15);
-/// A relay says that it limits, and not for how long.
+/// The bot waits this long when it is rate limited, since a relay does not say for how long.
 const LIMITED: Duration = Duration::from_secs(5);
-/// Of one page of stored events.
+/// One page of stored events is cut off at this size.
 const PAGE_BYTES: usize = 16 << 20;
 
 pub(super) struct Relay<'a> {
@@ -22,7 +22,7 @@ pub(super) struct Relay<'a> {
     keys: &'a Keys,
     socket: Socket,
     challenge: Option<String>,
-    /// Events that have come and are not yet taken. None of them is verified.
+    /// These events have arrived and are not yet taken. None of them is verified.
     events: Vec<Event>,
     bytes: usize,
 }
@@ -58,7 +58,7 @@ impl<'a> Relay<'a> {
         std::mem::take(&mut self.events)
     }
 
-    /// Sends a request, and returns the relay's words if it refuses the one with this id.
+    /// Sends a request, and returns the relay's reason if it refuses the request with this id.
     async fn exchange(&mut self, request: &Value, id: &str) -> Result<Option<String>, Fault> {
         self.socket.send(request.clone()).await?;
         let answer = async {
@@ -122,7 +122,8 @@ impl<'a> Relay<'a> {
         self.ask(json!(["EVENT", event]), &event.id.to_hex()).await
     }
 
-    /// What the relay has stored. Later events follow, until `id` is asked with again.
+    /// Returns the events that the relay has stored. Later events follow, until `id` is used for
+    /// another subscription.
     pub(super) async fn subscribe(
         &mut self,
         id: &str,
