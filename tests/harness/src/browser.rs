@@ -1,4 +1,4 @@
-//! A real Chromium, driven by WebDriver.
+//! This module drives a real Chromium by WebDriver.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
@@ -82,7 +82,7 @@ impl Browser {
             .unwrap();
     }
 
-    /// The value of an expression, or null while the page is being replaced.
+    /// Returns the value of an expression, or null while the page is being replaced.
     pub async fn eval(&self, expression: &str) -> Value {
         self.call(
             Method::POST,
@@ -93,7 +93,7 @@ impl Browser {
         .unwrap_or_default()
     }
 
-    /// What people read in all the elements that match.
+    /// Returns the visible text of all the elements that match.
     pub async fn text(&self, selector: &str) -> String {
         let all = self
             .eval(&format!(
@@ -133,7 +133,7 @@ impl Browser {
         until(selector, Ok(Value::Null), attempt).await;
     }
 
-    /// The first link or button with this text.
+    /// Clicks the first link or button with this text.
     pub async fn click(&self, text: &str) {
         self.act(
             "xpath",
@@ -183,7 +183,7 @@ impl Browser {
         self.call(Method::POST, "/actions", sources).await.unwrap();
     }
 
-    /// A line break is the Enter key, and a file input takes a path.
+    /// Types into a field. A line break is the Enter key, and a file input takes a path.
     pub async fn fill(&self, selector: &str, keys: &str) {
         self.act(
             "css selector",
@@ -194,7 +194,7 @@ impl Browser {
         .await;
     }
 
-    /// The first frame, or with `false` the page again.
+    /// Switches to the first frame, or with `false` back to the page.
     pub async fn enter_frame(&self, inside: bool) {
         self.call(Method::POST, "/frame", json!({"id": inside.then_some(0)}))
             .await
@@ -218,7 +218,7 @@ impl Browser {
         }
     }
 
-    /// Into `target/tmp/screenshots`.
+    /// Saves a screenshot in `target/tmp/screenshots`.
     pub async fn screenshot(&self, name: &str) {
         let folder = crate::kept().join("screenshots");
         let picture = self
@@ -233,7 +233,7 @@ impl Browser {
         .unwrap();
     }
 
-    /// The errors and policy violations since the last call, but for requests that were refused.
+    /// Returns the errors and policy violations since the last call, except for refused requests.
     pub async fn errors(&self) -> Vec<String> {
         let log = self
             .call(Method::POST, "/se/log", json!({"type": "browser"}))

@@ -1,4 +1,4 @@
-//! The cluster of `tests/cluster/run`, with the chart installed.
+//! This module reaches the cluster of `tests/cluster/run`, and installs the chart in it.
 
 use std::{
     env,
@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use crate::{Company, Site, company::http, until};
 
-/// The namespace in which Cadre is installed.
+/// Cadre is installed in this namespace.
 pub const HOME: &str = "cadre-system";
 
 pub struct Cluster(Site);
@@ -26,7 +26,7 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// As it is, with or without Cadre.
+    /// Returns the cluster as it is, with or without Cadre.
     pub fn bare() -> Self {
         let tools = PathBuf::from(
             env::var_os("CLUSTER_TOOLS").expect("run this through tests/cluster/run"),
@@ -74,7 +74,7 @@ impl Cluster {
         cluster
     }
 
-    /// The flags that point the chart at this cluster's images.
+    /// Returns the flags that point the chart at this cluster's images.
     pub fn values() -> Vec<String> {
         let values = json!({"image": {"tag": "1"}, "gateway": {"allowedNetworks": ["10.88.0.1/32"]}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
         vec![

@@ -1,4 +1,4 @@
-//! A namespace of one test's own.
+//! A company is a namespace that belongs to one test.
 
 use std::{ops::Deref, path::PathBuf, pin::Pin};
 
@@ -59,7 +59,7 @@ impl Answer {
     }
 }
 
-/// A streamed reply.
+/// A stream is a reply that arrives in pieces.
 pub struct Stream {
     events: Pin<Box<dyn futures::Stream<Item = String>>>,
     pub id: String,
@@ -105,7 +105,7 @@ impl Company<'static> {
         Self::on(Instance::shared()).await
     }
 
-    /// With an agent `main` on a fake model that speaks `api`.
+    /// Creates a company with an agent `main`, on a fake model that speaks `api`.
     pub async fn staffed(api: &str, main: Value) -> (Self, Model) {
         let company = Self::new().await;
         let model = company.staff(api, main).await;
@@ -114,7 +114,7 @@ impl Company<'static> {
 }
 
 impl<'a, S: Deref<Target = Site>> Company<'a, S> {
-    /// Pods that do not meet restricted Pod Security are refused in it.
+    /// Creates a company. Its namespace refuses pods that do not meet restricted Pod Security.
     pub async fn on(up: &'a S) -> Self {
         let company = Self::existing(up, &format!("t{:08x}", rand::random::<u32>())).await;
         company.create_namespace().await;
@@ -214,7 +214,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
             .await;
     }
 
-    /// `plural/name` or `plural`. What does not exist is null.
+    /// Reads `plural/name` or `plural`. Returns null for what does not exist.
     pub async fn get(&self, object: &str) -> Value {
         let object = object.replace(".cadre.dev", "");
         let group = match object.split('/').next().unwrap() {
@@ -308,7 +308,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
     }
 
-    /// A request to the company API, as the admin. A `~` in the path is the company's id.
+    /// Starts a request to the company API, as the admin. A `~` in the path is the company's id.
     pub fn api(&self, method: reqwest::Method, path: &str) -> RequestBuilder {
         http()
             .request(
@@ -381,7 +381,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         .await
     }
 
-    /// The ledger, oldest call first.
+    /// Returns the ledger, oldest call first.
     pub async fn calls(&self) -> Vec<Value> {
         let calls = Answer::of(
             http()
@@ -398,7 +398,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
             .collect()
     }
 
-    /// What the agent has said unprompted to the board, or in the session `sam`.
+    /// Returns what the agent has said unprompted to the board, or in the session `sam`.
     pub async fn notices(&self, agent: &str) -> Vec<String> {
         let notices: Vec<Value> = serde_json::from_str(
             &self
@@ -413,7 +413,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
             .collect()
     }
 
-    /// Newest first.
+    /// Returns the messages, newest first.
     pub async fn messages(&self) -> Vec<Value> {
         serde_json::from_str(&self.cadre(&["messages", "-o", "json"], "").await.unwrap()).unwrap()
     }
@@ -425,12 +425,13 @@ impl Company<'_> {
         format!("---\n{manifest}\n")
     }
 
-    /// A request to `agent` in the session `sam`.
+    /// Returns the body of a request to `agent` in the session `sam`.
     pub fn body(agent: &str, text: &str) -> Value {
         json!({"model": agent, "user": "sam", "messages": [{"role": "user", "content": text}]})
     }
 
-    /// Runs one statement, in which `$1` is the company's tenant id. Returns how many rows it changed or found.
+    /// Runs one statement, in which `$1` is the company's tenant id. Returns how many rows it
+    /// changed or found.
     pub async fn sql(&self, statement: &'static str) -> u64 {
         let mut database =
             <sqlx::PgConnection as sqlx::Connection>::connect(&self.up.database_uri("postgres"))
@@ -503,7 +504,7 @@ impl Company<'_> {
             .kill(&["agent --confine", &volume], rustix::process::Signal::KILL);
     }
 
-    /// How many writes the API server's audit log has from `user` in this namespace.
+    /// Returns how many writes the API server's audit log has from `user` in this namespace.
     pub fn writes_by(&self, user: &str) -> usize {
         let log = self.up.log("audit");
         let user = format!("\"username\":\"{user}\"");

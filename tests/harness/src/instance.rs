@@ -1,4 +1,4 @@
-//! A running `cadre up`.
+//! An instance is a running `cadre up`.
 
 use std::{
     collections::BTreeSet,
@@ -20,7 +20,7 @@ use super::{PATIENCE, Site, programs};
 
 pub(crate) const PATH: &str = "/usr/bin:/bin";
 
-/// A new empty folder. Those of runs that have ended are removed.
+/// Creates an empty folder. The folders of runs that have ended are removed.
 pub fn scratch(name: &str) -> PathBuf {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -37,7 +37,7 @@ pub fn scratch(name: &str) -> PathBuf {
     folder
 }
 
-/// Below the kernel's own range and below `cadre up`'s, so that it stays free.
+/// Picks a port below the kernel's own range and below `cadre up`'s, so that it stays free.
 pub fn free_port() -> u16 {
     static GIVEN: parking_lot::Mutex<BTreeSet<u16>> = parking_lot::Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..20_000))
@@ -45,7 +45,7 @@ pub fn free_port() -> u16 {
         .unwrap()
 }
 
-/// The binary, with an empty environment and home.
+/// Returns a command that runs the binary with an empty environment and home.
 pub fn cadre(arguments: &[&str]) -> tokio::process::Command {
     static HOME: LazyLock<PathBuf> = LazyLock::new(|| scratch("home"));
     let mut command = tokio::process::Command::new(crate::binary());
@@ -58,7 +58,7 @@ pub fn cadre(arguments: &[&str]) -> tokio::process::Command {
     command
 }
 
-/// A child that gets SIGTERM when this is dropped, or when the tests end in any way.
+/// This child process gets SIGTERM when it is dropped, or when the tests end in any way.
 pub struct Process {
     child: Child,
     guard: Child,
@@ -122,7 +122,7 @@ impl Process {
         self.child.wait().unwrap()
     }
 
-    /// Each live descendant's id, and its command line and environment.
+    /// Returns each live descendant's id, and its command line and environment.
     pub fn descendants(&self) -> Vec<(Pid, String)> {
         let parent_of = |entry: fs::DirEntry| {
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
@@ -282,7 +282,7 @@ impl Instance {
         response.text().await.unwrap()
     }
 
-    /// A second gateway replica, and its URL.
+    /// Starts a second gateway replica, and returns it with its URL.
     pub fn another_gateway(&self) -> (Process, String) {
         self.another_gateway_on(free_port())
     }

@@ -1,4 +1,4 @@
-//! What the end-to-end tests and the benchmarks share.
+//! The end-to-end tests and the benchmarks share this crate.
 
 mod browser;
 pub mod chats;
@@ -18,7 +18,7 @@ pub use instance::{Instance, Process, cadre, free_port, scratch};
 pub use model::{Act, Bill, KEY, Model, Seen};
 pub use site::Site;
 
-/// Only a bound on hangs. No test asserts how fast anything is.
+/// This only bounds hangs. No test asserts how fast anything is.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn repository() -> &'static std::path::Path {
@@ -28,7 +28,7 @@ pub fn repository() -> &'static std::path::Path {
         .unwrap()
 }
 
-/// The `cadre` that Cargo built along with this test or benchmark.
+/// Returns the `cadre` that Cargo built along with this test or benchmark.
 pub fn binary() -> std::path::PathBuf {
     std::env::current_exe()
         .unwrap()
@@ -38,7 +38,7 @@ pub fn binary() -> std::path::PathBuf {
         .join("cadre")
 }
 
-/// `target/tmp`.
+/// Returns the path of `target/tmp`.
 pub fn kept() -> std::path::PathBuf {
     binary().ancestors().nth(2).unwrap().join("tmp")
 }
@@ -69,7 +69,7 @@ pub fn assert_has(text: impl ToString, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
 
-/// What a finished command printed: its output if it succeeded, else its errors.
+/// Runs a command to its end. Returns its output if it succeeded, and otherwise its errors.
 pub async fn run(
     command: &mut tokio::process::Command,
     input: impl AsRef<[u8]>,

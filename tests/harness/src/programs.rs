@@ -1,5 +1,5 @@
-//! The only steps that use the network. `cargo test downloads` takes them all, after which the
-//! rest can run with loopback alone.
+//! These are the only steps that use the network. `cargo test downloads` takes them all, after
+//! which the rest can run with loopback alone.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use tokio::{process::Command, sync::OnceCell};
 
 use super::{repository, run, scratch};
 
-/// Where `cadre up` would keep downloads for this user. Tests run it with another home.
+/// Returns where `cadre up` would keep downloads for this user. Tests run it with another home.
 pub fn cache() -> PathBuf {
     let usual = || match rustix::process::geteuid().is_root() {
         true => "/var/cache/cadre".into(),
@@ -37,7 +37,7 @@ pub fn servers(starter: bool) {
     );
 }
 
-/// A Python that has the SDKs in `tests/sdk/requirements.txt`.
+/// Returns a Python that has the SDKs in `tests/sdk/requirements.txt`.
 pub async fn python() -> &'static Path {
     static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
@@ -73,7 +73,7 @@ pub async fn python() -> &'static Path {
     PYTHON.get_or_init(install).await
 }
 
-/// A folder with `bin/node`, and with the packages of `tests/npm` and their commands.
+/// Returns a folder with `bin/node`, and with the packages of `tests/npm` and their commands.
 pub async fn node_packages() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
@@ -100,10 +100,10 @@ pub async fn node_packages() -> &'static Path {
     FOLDER.get_or_init(install).await
 }
 
-/// A program that conda-forge lacks, from Debian's package.
+/// This is a program that conda-forge lacks, taken from Debian's package.
 pub(crate) struct DebianProgram {
     pub(crate) path: PathBuf,
-    /// The variables with which it finds its libraries and fonts.
+    /// The program finds its libraries and fonts through these variables.
     environment: Vec<(&'static str, String)>,
 }
 
@@ -132,7 +132,7 @@ impl DebianProgram {
     }
 }
 
-/// A folder in which Chromium, its driver and ngircd are unpacked.
+/// Returns a folder in which Chromium, its driver and ngircd are unpacked.
 pub async fn debian_packages() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
@@ -159,7 +159,7 @@ pub async fn debian_packages() -> &'static Path {
     FOLDER.get_or_init(install).await
 }
 
-/// A folder with `bin/curl`, which agents' shells get because the machine may have none.
+/// Returns a folder with `bin/curl`, which agents' shells get because the machine may have none.
 pub async fn curl() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
@@ -183,7 +183,8 @@ pub async fn curl() -> &'static Path {
     FOLDER.get_or_init(install).await
 }
 
-/// For `pod.env`. That Node would read its settings from the cache, which Landlock hides.
+/// Returns an entry for `pod.env`. Without it, the Node of [`node_packages`] would read its
+/// settings from the cache, which Landlock hides.
 pub fn node_variable() -> serde_json::Value {
     serde_json::json!({"name": "OPENSSL_CONF", "value": "/dev/null"})
 }

@@ -1,4 +1,4 @@
-//! An API server and a gateway, wherever they run.
+//! A site is an API server and a gateway, wherever they run.
 
 use std::{fs, net::Ipv4Addr, path::PathBuf};
 
@@ -7,13 +7,13 @@ use serde_json::Value;
 use crate::run;
 
 pub struct Site {
-    /// Holds `kubeconfig`.
+    /// This folder holds `kubeconfig`.
     pub dir: PathBuf,
-    /// Holds `kubectl`.
+    /// This folder holds `kubectl`.
     pub tools: PathBuf,
-    /// The gateway's.
+    /// This is the gateway's URL.
     pub url: String,
-    /// This machine, as the gateway reaches it.
+    /// The gateway reaches this machine at this address.
     pub host: Ipv4Addr,
 }
 

@@ -1,4 +1,4 @@
-//! A request to a fake, however its fields were encoded.
+//! This module reads a request to a fake, however its fields were encoded.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 pub(super) struct Call {
     pub(super) method: Method,
-    /// Without its first slash.
+    /// The path lacks its first slash.
     pub(super) path: String,
     pub(super) headers: HeaderMap,
-    /// Those of the query, if it has no others.
+    /// These are the body's fields, or the query's if the body has none.
     pub(super) fields: Value,
     pub(super) query: BTreeMap<String, String>,
     pub(super) file: Option<(String, Vec<u8>)>,
@@ -94,7 +94,7 @@ impl Call {
     }
 }
 
-/// A string, or a number in digits.
+/// Returns a string, or a number in digits.
 pub(super) fn text(value: &Value) -> Option<String> {
     value
         .as_str()
@@ -114,7 +114,8 @@ pub(super) fn bad_gateway() -> Response {
     (StatusCode::BAD_GATEWAY, "<html>Bad Gateway</html>").into_response()
 }
 
-/// Serves `routes` on a thread of its own, so that they answer while a test blocks. `make` is given their URL.
+/// Serves `routes` on a thread of its own, so that they answer while a test blocks. `make` is given
+/// their URL.
 pub(super) fn serve<T: Send + Sync + 'static>(
     routes: Router<Arc<T>>,
     make: impl FnOnce(String) -> T,

@@ -1,4 +1,4 @@
-//! Discord's REST API and Gateway.
+//! This module fakes Discord's REST API and Gateway.
 
 use std::{sync::Arc, time::Duration};
 

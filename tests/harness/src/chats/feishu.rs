@@ -1,4 +1,4 @@
-//! Feishu's open platform.
+//! This module fakes Feishu's open platform.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -23,7 +23,7 @@ const APP: &str = "cli_a1b2c3d4e5f6";
 
 struct Feishu {
     stage: Stage,
-    /// By message: whom a reply to it goes to.
+    /// The key is a message's id. The value is the chat to which a reply goes.
     chats: Mutex<HashMap<String, String>>,
 }
 

@@ -1,4 +1,4 @@
-//! Google Chat, with Google's token and key endpoints.
+//! This module fakes Google Chat, with Google's token and key endpoints.
 
 use std::sync::Arc;
 

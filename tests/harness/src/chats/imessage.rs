@@ -1,4 +1,4 @@
-//! A BlueBubbles server.
+//! This module fakes a BlueBubbles server.
 
 use std::sync::{
     Arc,
@@ -20,7 +20,7 @@ use super::{
 
 const ME: &str = "bot@example.com";
 
-/// Its events are the rows of the Mac's database.
+/// The stage's events are the rows of the Mac's database.
 struct BlueBubbles {
     stage: Stage,
     by_webhook: bool,
@@ -104,7 +104,7 @@ impl BlueBubbles {
                 200,
                 json!({"status": 200, "data": {"guid": self.write(&post.to, row)}}),
             ),
-            // It has no limit of its own, but the tunnel in front of it has.
+            // The server has no limit of its own, but the tunnel in front of it has.
             Err(Trouble::Limit(seconds)) => too_many("retry-after", seconds, 429, Value::Null),
             Err(_) => bad_gateway(),
         }

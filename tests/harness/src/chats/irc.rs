@@ -1,4 +1,4 @@
-//! A real ngircd, with a client for each person.
+//! This module runs a real ngircd, with a client for each person.
 
 use std::{collections::HashMap, os::unix::fs::MetadataExt, sync::Arc};
 
@@ -17,13 +17,13 @@ use crate::{PATIENCE, Process, free_port, programs::DebianProgram, scratch};
 pub struct Ngircd {
     pub port: u16,
     pub tls_port: u16,
-    /// Signs the certificate of `localhost`.
+    /// This authority signed the certificate of `localhost`.
     pub authority: std::path::PathBuf,
     _process: Process,
 }
 
 impl Ngircd {
-    /// Its password is [`TOKEN`]. `#locked` is for the invited alone.
+    /// Starts a server whose password is [`TOKEN`]. Only invited users can join `#locked`.
     pub async fn start() -> Self {
         let folder = scratch("ngircd");
         let port = free_port();
@@ -89,7 +89,7 @@ struct Client {
 }
 
 impl Client {
-    /// Returns once the server has dealt with it.
+    /// Returns once the server has dealt with the lines.
     async fn write(&mut self, lines: &str) {
         self.socket
             .write_all(format!("{lines}\r\nPING :done\r\n").as_bytes())
@@ -105,7 +105,7 @@ struct Irc {
     clients: Mutex<HashMap<u32, Client>>,
 }
 
-/// Three people are there, in the first three groups.
+/// Starts a server on which three people are in the first three groups.
 pub(super) async fn start() -> Arc<dyn Platform> {
     let irc = Irc {
         server: Ngircd::start().await,

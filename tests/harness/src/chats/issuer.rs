@@ -1,4 +1,4 @@
-//! The RSA key with which Google and Microsoft sign their webhooks here.
+//! In the tests, Google and Microsoft sign their webhooks with this module's RSA key.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, jwk::Jwk};
 use serde_json::{Value, json};
 
-/// In PEM.
+/// The key is in PEM.
 pub static PRIVATE_KEY: LazyLock<String> = LazyLock::new(|| {
     let der = rsa::KeyPair::generate(rsa::KeySize::Rsa2048)
         .unwrap()
@@ -57,7 +57,7 @@ pub(super) fn authorization(mut claims: Value) -> Vec<(&'static str, String)> {
     )]
 }
 
-/// The claims of a token that the bot signed with the same key.
+/// Returns the claims of a token that the bot signed with the same key.
 pub(super) fn claims(token: &str, audience: &str) -> Option<Value> {
     let mut rules = Validation::new(Algorithm::RS256);
     rules.set_audience(&[audience]);

@@ -1,4 +1,4 @@
-//! LINE's Messaging API.
+//! This module fakes LINE's Messaging API.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -23,7 +23,7 @@ use super::{
 
 struct Line {
     stage: Stage,
-    /// Each that is still good, with its chat.
+    /// The key is a reply token that is still valid. The value is its chat.
     reply_tokens: Mutex<HashMap<String, String>>,
     retry_keys: Mutex<HashSet<String>>,
 }
@@ -195,7 +195,7 @@ impl Platform for Line {
         event
     }
 
-    /// As a minute does.
+    /// Expires the reply tokens, as the passing of a minute does.
     async fn cut(&self) {
         self.reply_tokens.lock().clear();
     }

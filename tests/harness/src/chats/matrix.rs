@@ -1,4 +1,4 @@
-//! A real Synapse, which all tests share. The bot reaches it through a relay that stages troubles.
+//! All tests share one real Synapse. The bot reaches it through a relay that injects troubles.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -61,7 +61,7 @@ async fn synapse() -> &'static str {
 #[derive(Default)]
 struct World {
     tokens: HashMap<String, String>,
-    /// By a person's id, or a group's number.
+    /// The key is a person's id, or a group's number.
     rooms: HashMap<String, String>,
     /// Each room that a person is in, with the person.
     members: Vec<(String, String)>,
@@ -71,7 +71,7 @@ struct World {
 #[derive(Default)]
 struct Timeline {
     since: Option<String>,
-    /// By room: whose direct chat it is.
+    /// The key is a room. The value is the person whose direct chat it is.
     owners: HashMap<String, String>,
     posts: Vec<Post>,
 }
@@ -80,7 +80,7 @@ struct Matrix {
     stage: Stage,
     server: &'static str,
     client: reqwest::Client,
-    /// Begins each user's name.
+    /// Each user's name begins with this.
     prefix: String,
     bot_token: std::sync::OnceLock<String>,
     world: Mutex<World>,
@@ -90,7 +90,7 @@ struct Matrix {
 pub(super) async fn start() -> Arc<dyn Platform> {
     let server = synapse().await;
     let prefix = format!("t{:08x}", rand::random::<u32>());
-    // Its connections belong to no one runtime.
+    // The client pools no connections, since it is used from more than one runtime.
     let client = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])
@@ -215,7 +215,8 @@ impl Matrix {
         world.tokens[user].clone()
     }
 
-    /// The bot is invited to it. The eighth group is encrypted.
+    /// Returns the room of this name. A new one is created with the bot invited. The eighth group
+    /// is encrypted.
     async fn room(&self, world: &mut World, name: &str, owner: &str) -> String {
         if !world.rooms.contains_key(name) {
             let cipher = json!({"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}});
@@ -400,7 +401,7 @@ impl Platform for Matrix {
         .unwrap()
     }
 
-    /// As Synapse has stored them.
+    /// Returns the posts as Synapse has stored them.
     async fn posts(&self) -> Vec<Post> {
         let mut timeline = self.timeline.lock().await;
         let filter = json!({"room": {"timeline": {"limit": 100}}}).to_string();

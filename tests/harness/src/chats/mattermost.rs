@@ -1,4 +1,4 @@
-//! A Mattermost server, whose socket repeats nothing.
+//! This module fakes a Mattermost server, whose socket repeats nothing.
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
-//! Chat platforms, as the people on them see them. Matrix, IRC and Nostr are real servers. The
-//! others are fakes that refuse what the hosted services refuse, and that deliver each message twice.
+//! This module plays the chat platforms and the people on them. Matrix, IRC and Nostr are real
+//! servers. The others are fakes that refuse what the hosted services refuse, and that deliver each
+//! message twice.
 
 mod call;
 mod discord;
@@ -29,14 +30,15 @@ pub use issuer::PRIVATE_KEY;
 use serde_json::Value;
 pub use stage::{Signed, Stage, Trouble, webhook};
 
-/// What the fakes take as the bot's token, and sign webhooks with.
+/// The fakes accept this as the bot's token.
 pub const TOKEN: &str = "4242:fake-token-0123456789";
+/// The fakes sign their webhooks with this.
 pub const SIGNING_SECRET: &str = "fake-signing-secret";
 /// In a text on Telegram, this is sent as half of a surrogate pair, which no Rust string can hold.
 pub const LONE_SURROGATE: &str = "\u{fdd0}";
 pub const CALL: &str = "@helper";
 
-/// A platform, and the way in which its messages come.
+/// A kind is a platform, and the way in which its messages come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     TelegramPolling,
@@ -91,42 +93,42 @@ impl Kind {
     }
 }
 
-/// What a platform has, besides text.
+/// These are the features that a platform has besides text.
 #[derive(Clone, Copy)]
 pub struct Features {
-    /// Without them, what is said in no group is said in the second.
+    /// Without direct chats, what is said outside a group is said in the second group.
     pub direct_chats: bool,
     pub groups: bool,
-    /// Whether a group's message reaches the bot even if it is not meant for it.
+    /// A group's message reaches the bot even if it is not meant for it.
     pub overhears: bool,
-    /// Without them, the bot is called by writing [`CALL`].
+    /// Without mentions, the bot is called by writing [`CALL`].
     pub mentions: bool,
     pub files: bool,
-    /// Whether people can send files that are not pictures.
+    /// People can send files that are not pictures.
     pub documents: bool,
-    /// Whether a file can have text with it.
+    /// A file can have text with it.
     pub captions: bool,
-    /// Whether the bot's files go as links to the gateway.
+    /// The bot's files go as links to the gateway.
     pub links: bool,
     pub reactions: bool,
     pub threads: bool,
     pub typing: bool,
-    /// Whether the bot's answer in a group points at its question.
+    /// The bot's answer in a group points at its question.
     pub quotes: bool,
-    /// Whether a reply to the bot can be told from other messages.
+    /// A reply to the bot can be told from other messages.
     pub replies: bool,
     pub send_key: bool,
     pub webhooks: bool,
-    /// Whether it is over HTTP, where a [`Trouble`] can be staged.
+    /// The platform is reached over HTTP, where a [`Trouble`] can be injected.
     pub troubles: bool,
-    /// How the word `b` looks in bold.
+    /// This is how the word `b` looks in bold.
     pub bold: &'static str,
-    /// The most that one message holds.
+    /// This is the most that one message holds.
     pub limit: usize,
 }
 
 impl Features {
-    /// A hosted service with plain text and little else.
+    /// These are the features of a hosted service with plain text and little else.
     const USUAL: Self = Self {
         direct_chats: true,
         groups: true,
@@ -149,22 +151,22 @@ impl Features {
     };
 }
 
-/// Something that a person does. People and groups have numbers, from 1.
+/// This is something that a person does. People and groups are numbered from 1.
 #[derive(Clone, Default)]
 pub struct Said {
     pub from: u32,
     pub group: Option<u32>,
     pub text: String,
-    /// With the platform's own mention of the bot.
+    /// The message has the platform's own mention of the bot.
     pub mention: bool,
-    /// The id of the message that the thread began with.
+    /// This is the id of the message that began the thread.
     pub thread: Option<String>,
-    /// The id of one of the bot's messages.
+    /// This is the id of one of the bot's messages.
     pub reply_to: Option<String>,
     pub file: Option<(&'static str, Vec<u8>)>,
     /// `text` is an emoji, and goes on the message with this id.
     pub reaction_to: Option<String>,
-    /// Further fields of the message, on Telegram.
+    /// Telegram adds these further fields to the message.
     pub fields: serde_json::Map<String, Value>,
 }
 
@@ -184,7 +186,7 @@ impl Said {
         }
     }
 
-    /// Its text, after `mention` if it has one.
+    /// Returns the text, with `mention` before it if the message mentions the bot.
     fn after(&self, mention: &str) -> String {
         if self.mention {
             format!("{mention} {}", self.text)
@@ -205,20 +207,20 @@ impl Said {
     }
 }
 
-/// Something that the bot has sent.
+/// A post is something that the bot has sent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Post {
     pub id: String,
-    /// A person's or a group's id.
+    /// This is a person's or a group's id.
     pub to: String,
     pub thread: Option<String>,
-    /// The message that it replies or reacts to.
+    /// This is the message that the post replies or reacts to.
     pub about: Option<String>,
-    /// With its markup.
+    /// The text includes its markup.
     pub text: String,
     pub is_marked: bool,
     pub file: Option<(String, Vec<u8>)>,
-    /// Whether `text` is the link to a picture that is shown in its place.
+    /// This is true if `text` is the link to a picture that is shown in its place.
     pub is_picture: bool,
     pub is_reaction: bool,
 }
@@ -227,10 +229,10 @@ pub struct Post {
 pub trait Platform: Send + Sync {
     fn stage(&self) -> &Stage;
     fn features(&self) -> Features;
-    /// A Channel's spec without its `secretRef`, and the Secret's data.
+    /// Returns a Channel's spec without its `secretRef`, and the Secret's data.
     fn account(&self) -> (Value, Value);
 
-    /// The Secret's data with credentials that are refused.
+    /// Returns the Secret's data with credentials that the platform refuses.
     fn wrong_secret(&self) -> Value {
         let mut secret = self.account().1;
         secret["token"] = "4242:wrong-token".into();
@@ -238,13 +240,13 @@ pub trait Platform: Send + Sync {
     }
 
     fn person(&self, number: u32) -> String;
-    /// Someone to whom nothing can be sent.
+    /// Returns the id of someone to whom nothing can be sent.
     fn nobody(&self) -> String;
     async fn group(&self, number: u32) -> String;
     /// Returns the message's id.
     async fn say(&self, said: Said) -> String;
 
-    /// Oldest first.
+    /// Returns the bot's posts, oldest first.
     async fn posts(&self) -> Vec<Post> {
         self.stage().posts()
     }

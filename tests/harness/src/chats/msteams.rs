@@ -1,4 +1,4 @@
-//! Teams' Bot Connector, with Microsoft's token and key endpoints.
+//! This module fakes Teams' Bot Connector, with Microsoft's token and key endpoints.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Nextcloud Talk's bot API.
+//! This module fakes Nextcloud Talk's bot API.
 
 use std::sync::Arc;
 

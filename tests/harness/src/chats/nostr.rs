@@ -1,4 +1,4 @@
-//! A real Nostr relay. The bot reaches it through a proxy that stages troubles.
+//! This module runs a real Nostr relay. The bot reaches it through a proxy that injects troubles.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ struct Nostr {
     stage: Stage,
     relay: String,
     began: Timestamp,
-    /// The posts that the relay has taken.
+    /// These are the posts that the relay has accepted.
     posts: Mutex<Vec<Post>>,
     _process: Mutex<Process>,
 }
@@ -83,7 +83,7 @@ pub(super) async fn start() -> Arc<dyn Platform> {
     nostr
 }
 
-/// As its recipient's client reads it.
+/// Opens a wrap as its recipient's client would.
 fn opened(wrap: &Value) -> Option<Post> {
     let wrap: Event = serde_json::from_value(wrap.clone()).ok()?;
     let to = wrap.tags.public_keys().next()?;
@@ -188,7 +188,7 @@ impl Nostr {
         assert_eq!(answer[2], true, "{answer}");
     }
 
-    /// In two wraps.
+    /// Publishes one message twice, in two wraps.
     async fn write(&self, from: u32, text: &str, at: Timestamp) -> String {
         let bot = keys(0).public_key();
         let writer = keys(from);
@@ -245,7 +245,7 @@ impl Platform for Nostr {
     }
 
     async fn say(&self, said: Said) -> String {
-        // A second apart, since their times are all that orders them.
+        // Messages are dated a second apart, since only their times order them.
         self.write(said.from, &said.text, self.began + self.stage.id())
             .await
     }

@@ -1,4 +1,4 @@
-//! The HTTP daemon of signal-cli, behind a proxy that asks for a token.
+//! This module fakes the HTTP daemon of signal-cli, behind a proxy that asks for a token.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -22,7 +22,8 @@ const NUMBER: &str = "+15555550199";
 
 struct Signal {
     stage: Stage,
-    /// How many events it has fetched from Signal's servers, which it does only while a client listens.
+    /// This counts the events fetched from Signal's servers. The daemon fetches only while a client
+    /// listens.
     fetched: Mutex<usize>,
 }
 

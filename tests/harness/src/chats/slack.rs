@@ -1,4 +1,4 @@
-//! Slack's Web API, Events API and Socket Mode.
+//! This module fakes Slack's Web API, Events API and Socket Mode.
 
 use std::{collections::HashSet, sync::Arc, time::SystemTime};
 
@@ -26,7 +26,8 @@ const APP_TOKEN: &str = "xapp-fake-0123456789";
 struct Slack {
     stage: Stage,
     by_webhook: bool,
-    /// The name of each upload that has begun, and then the file's id.
+    /// Each entry is the name of an upload that has begun. The file's id replaces it once the bytes
+    /// arrive.
     uploads: Mutex<Vec<String>>,
 }
 

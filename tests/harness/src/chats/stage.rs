@@ -1,4 +1,5 @@
-//! What all the fakes keep: the bot's posts, rate limits, staged troubles, and events to deliver.
+//! Every fake has a stage, which keeps the bot's posts, rate limits, injected troubles, and events
+//! to deliver.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -14,20 +15,20 @@ use tokio::sync::watch;
 use super::{Post, SIGNING_SECRET, call::Call};
 use crate::{PATIENCE, company::http};
 
-/// What befalls a send.
+/// A trouble is a failure that is injected into a send.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trouble {
-    /// It is refused for this many seconds.
+    /// The send is refused for this many seconds.
     Limit(u64),
-    /// A 502, and it is not taken.
+    /// The send gets a 502, and is not accepted.
     Outage,
-    /// A 502, though it is taken.
+    /// The send gets a 502, though it is accepted.
     LostAnswer,
-    /// Its markup is refused.
+    /// The send's markup is refused.
     Markup,
 }
 
-/// A webhook's headers and body. A name that begins with `?` is of its query.
+/// These are a webhook's headers and body. A name that begins with `?` is a query parameter.
 pub type Signed = (Vec<(&'static str, String)>, String);
 
 #[derive(Default)]
@@ -37,7 +38,7 @@ struct Inner {
     troubles: VecDeque<Trouble>,
     chaos: Option<StdRng>,
     not_before: HashMap<String, Instant>,
-    /// By chat: when its allowance is whole again.
+    /// The key is a chat. The value is when its allowance is whole again.
     refilled_at: HashMap<String, Instant>,
     breaches: Vec<String>,
     limited: usize,
@@ -90,32 +91,32 @@ impl Stage {
         self.inner.lock().is_another_bot
     }
 
-    /// Each time that the bot broke one of the platform's rules.
+    /// Returns an entry for each time that the bot broke one of the platform's rules.
     pub fn breaches(&self) -> Vec<String> {
         self.inner.lock().breaches.clone()
     }
 
-    /// How many sends were refused for their rate.
+    /// Returns how many sends were refused for their rate.
     pub fn limited(&self) -> usize {
         self.inner.lock().limited
     }
 
-    /// Where the bot has been shown to type.
+    /// Returns the chats in which the bot has been shown to type.
     pub fn typing(&self) -> Vec<String> {
         self.inner.lock().typing.clone()
     }
 
-    /// How many connections or long polls the bot has open.
+    /// Returns how many connections or long polls the bot has open.
     pub fn listeners(&self) -> usize {
         self.cuts.receiver_count()
     }
 
-    /// How many sessions it has begun, as opposed to resumed.
+    /// Returns how many sessions the bot has begun, as opposed to resumed.
     pub fn logins(&self) -> usize {
         self.inner.lock().logins
     }
 
-    /// Webhooks go to these in turn.
+    /// Sends later webhooks to these URLs in turn.
     pub fn post_to(&self, urls: Vec<String>) {
         self.inner.lock().hooks = urls;
     }
@@ -133,7 +134,7 @@ impl Stage {
         self.cuts.send_replace(());
     }
 
-    /// A short-lived token.
+    /// Issues a short-lived token.
     pub(super) fn grant(&self) -> String {
         let token = format!("granted-{}", self.id());
         self.inner.lock().grants.push(format!("Bearer {token}"));
@@ -175,7 +176,7 @@ impl Stage {
         self.inner.lock().files[id.parse::<usize>().unwrap()].clone()
     }
 
-    /// What befalls the next send to this chat.
+    /// Decides which trouble, if any, the next send to this chat meets.
     pub(super) fn trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
         let inner = &mut *self.inner.lock();
         let now = Instant::now();
@@ -214,7 +215,7 @@ impl Stage {
         trouble.filter(|trouble| is_marked || *trouble != Trouble::Markup)
     }
 
-    /// Takes a post unless a trouble befalls it, and returns its id. One `key` is taken once.
+    /// Accepts a post unless it meets a trouble, and returns its id. A `key` is accepted only once.
     pub(super) fn take(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
         let trouble = self.trouble(&post.to, post.is_marked);
         let id = self.id().to_string();

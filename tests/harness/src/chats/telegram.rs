@@ -1,4 +1,4 @@
-//! Telegram's Bot API.
+//! This module fakes Telegram's Bot API.
 
 use std::{sync::Arc, time::Duration};
 
@@ -45,7 +45,8 @@ fn bot() -> Value {
     json!({"id": 4242, "is_bot": true, "first_name": "Cadre", "username": "cadre_bot"})
 }
 
-/// What people would see, unless a tag is unknown or unclosed, or a `<` or `&` is bare.
+/// Returns the text that people would see, unless a tag is unknown or unclosed, or a `<` or `&` is
+/// bare.
 fn parse_html(html: &str) -> Option<String> {
     let tag = Regex::new(r#"<(/?)(b|i|s|u|a|code|pre|blockquote)(?: (?:href|class)="[^"<>]*")?>"#)
         .unwrap();

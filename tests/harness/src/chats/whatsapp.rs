@@ -1,4 +1,4 @@
-//! WhatsApp's Cloud API.
+//! This module fakes WhatsApp's Cloud API.
 
 use std::sync::Arc;
 
@@ -89,7 +89,7 @@ impl WhatsApp {
         }
         match self.stage.take(post, None) {
             Ok(id) => answer(200, json!({"messages": [{"id": id}]})),
-            // It does not say for how long.
+            // WhatsApp does not say how long to wait.
             Err(Trouble::Limit(_)) => refuse(
                 400,
                 131_056,

@@ -1,4 +1,4 @@
-//! Zalo's Bot API.
+//! This module fakes Zalo's Bot API.
 
 use std::{sync::Arc, time::Duration};
 
@@ -36,7 +36,7 @@ fn refuse(code: u16, description: &str) -> Response {
 }
 
 impl Zalo {
-    /// One update, which is not given again.
+    /// Answers with one update, which is not given again.
     async fn poll(&self, seconds: u64) -> Response {
         let mut cuts = self.stage.cuts.subscribe();
         let mut events = self.stage.events.subscribe();

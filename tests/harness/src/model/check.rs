@@ -1,4 +1,4 @@
-//! What every service demands of a request.
+//! This module checks what every service demands of a request.
 
 use std::{collections::HashSet, sync::LazyLock};
 
@@ -10,7 +10,8 @@ use super::{KEY, Seen};
 
 pub(super) type Refusal = (u16, String);
 
-/// What follows a message, such as `(It is now Friday 2027-01-15 09:00, Asia/Seoul.)`.
+/// This matches the time that follows a message, such as `(It is now Friday 2027-01-15 09:00,
+/// Asia/Seoul.)`.
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:\n\n)?\(It is now (\w+day \d{4}-\d\d-\d\d \d\d:\d\d, \S+)\.\)").unwrap()
 });
@@ -93,7 +94,8 @@ pub(super) fn thinks(model: &str) -> bool {
     ["thinker", "ponderer"].contains(&model)
 }
 
-/// Good for one model under one key. It is valid base64, as Google's SDK demands.
+/// Returns a signature that is valid for one model under one key. It is valid base64, as Google's
+/// SDK demands.
 pub(super) fn signature(model: &str, key: &str) -> String {
     format!("{model:A<8}{:04}", key.len())
 }

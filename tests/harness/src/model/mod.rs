@@ -1,7 +1,7 @@
-//! Stands in for the hosted model services, in four protocols. It refuses what they refuse: a wrong
-//! key or model, an unknown field, a missing or excessive output cap, empty text, tool calls without
-//! results, tool schemas that the service cannot take, and reasoning state that is not its own. It keeps
-//! its own account of what it bills.
+//! This fake stands in for the hosted model services, in four protocols. It refuses what they
+//! refuse: a wrong key or model, an unknown field, a missing or excessive output cap, empty text,
+//! tool calls without results, tool schemas that the service cannot take, and reasoning state that
+//! is not its own. It keeps its own account of what it bills.
 //!
 //! Its models are `small` and `large`, and `thinker` and `ponderer`, which reason and use a cache.
 //! `embedder` embeds.
@@ -42,16 +42,17 @@ use self::check::{Asked, Refusal};
 /// Any key that begins with this is valid.
 pub const KEY: &str = "sk-fake-0123456789abcdef";
 
-/// What to do with the next call. With none queued, it echoes the last message.
+/// An act says what the model does with the next call. With none queued, it echoes the last
+/// message.
 #[derive(Clone)]
 pub enum Act {
     Echo,
     Say(&'static str),
-    /// Some text, then calls of these tools.
+    /// Says some text, and then calls these tools.
     Call(&'static str, Vec<(&'static str, Value)>),
-    /// As `Call`, but ending at the output cap.
+    /// Acts like `Call`, but ends at the output cap.
     CutOff(&'static str, Vec<(&'static str, Value)>),
-    /// As `Call`, but ending for this reason, which is in the protocol's own words.
+    /// Acts like `Call`, but ends for this reason, which is in the protocol's own words.
     End(&'static str, &'static str, Vec<(&'static str, Value)>),
     /// Answers 200 with this content type and body, and bills nothing.
     Raw(&'static str, String),
@@ -71,7 +72,7 @@ pub enum Act {
     Hang,
 }
 
-/// A request in no protocol's shape.
+/// This is a request, in a form that is the same for every protocol.
 #[derive(Clone, Debug, Default)]
 pub struct Seen {
     pub model: String,
@@ -79,17 +80,17 @@ pub struct Seen {
     pub headers: HeaderMap,
     pub cap: u64,
     pub system: String,
-    /// Each as `role: text`. Besides those there are `call: name`, `tool: result`, `image: type`
-    /// and `thought: model`.
+    /// Each message is written as `role: text`, or as `call: name`, `tool: result`, `image: type`
+    /// or `thought: model`.
     pub messages: Vec<String>,
-    /// The local times that followed messages. They are not in `messages`.
+    /// These are the local times that followed messages. They are not in `messages`.
     pub times: Vec<String>,
     pub tools: Vec<String>,
     pub body: Value,
     pub bill: Bill,
 }
 
-/// The parts are within `input` and `output`.
+/// The cache counts are part of `input`, and `reasoning` is part of `output`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Bill {
     pub input: i64,
@@ -99,10 +100,10 @@ pub struct Bill {
     pub reasoning: i64,
 }
 
-/// An answer in no protocol's shape.
+/// This is an answer, in a form that is the same for every protocol.
 struct Said<'a> {
     model: &'a str,
-    /// The signature of its reasoning.
+    /// This is the signature of the model's reasoning.
     thought: Option<String>,
     words: Vec<&'a str>,
     calls: Vec<(&'static str, Value)>,
@@ -140,7 +141,7 @@ impl Model {
         Self::start_on([127, 0, 0, 1].into()).await
     }
 
-    /// On a thread of its own, so that it answers while a test blocks.
+    /// Starts the model on a thread of its own, so that it answers while a test blocks.
     pub(crate) async fn start_on(host: std::net::Ipv4Addr) -> Self {
         let listener = std::net::TcpListener::bind((host, 0)).unwrap();
         let shared = Arc::<Shared>::default();
@@ -180,13 +181,14 @@ impl Model {
         self.shared.script.lock().extend(acts);
     }
 
-    /// From now on: a token for each byte of the request and 1000 for its own framing, all written
-    /// to the cache where that costs extra, and the whole output cap.
+    /// From now on the model bills a token for each byte of the request and 1000 for its own
+    /// framing, all written to the cache where that costs extra. It also bills the whole output
+    /// cap.
     pub fn bill_the_most(&self) {
         self.shared.greedy.store(true, Ordering::Relaxed);
     }
 
-    /// For the calls that have no act queued.
+    /// Sets what the model does with the calls that have no act queued.
     pub fn improvise(&self, act: impl FnMut(&Seen) -> Act + Send + 'static) {
         *self.shared.improviser.lock() = Some(Box::new(act));
     }
@@ -196,7 +198,7 @@ impl Model {
         *self.shared.window.lock() = Some(tokens);
     }
 
-    /// Why each call was refused that was not well-formed or did not fit.
+    /// Returns why each call was refused that was not well-formed or did not fit.
     pub fn refused(&self) -> Vec<String> {
         self.shared.refused.lock().clone()
     }
@@ -205,7 +207,7 @@ impl Model {
         self.shared.embedded.lock().clone()
     }
 
-    /// How many streams of [`Act::KeepAlive`] are still open.
+    /// Returns how many streams of [`Act::KeepAlive`] are still open.
     pub fn kept_alive(&self) -> usize {
         Arc::strong_count(&self.shared.kept_alive) - 1
     }
@@ -214,7 +216,7 @@ impl Model {
         self.shared.released.cancel();
     }
 
-    /// The calls that were well-formed.
+    /// Returns the calls that were well-formed.
     pub fn seen(&self) -> Vec<Seen> {
         self.shared.seen.lock().clone()
     }
@@ -416,7 +418,7 @@ impl Said<'_> {
         )
     }
 
-    /// A call's arguments in pieces. At the cap they stop in mid-JSON.
+    /// Splits a call's arguments into pieces. At the cap they stop in mid-JSON.
     fn pieces(&self, arguments: &Value) -> Vec<String> {
         let text = arguments.to_string();
         let halves = <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)));
