@@ -38,8 +38,8 @@ const PROXY_VARIABLES: [&str; 6] = [
 /// The error does not say what a name resolved to, since that would map the cluster for a tenant.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "that address is neither public nor of a Service with a selector in this namespace, and the host \
-     has not put it in the CadreGateway's allowedNetworks"
+    "that address is neither public nor of a Service with a selector in this namespace, and the \
+     host has not put it in the CadreGateway's allowedNetworks"
 )]
 pub struct Forbidden;
 
@@ -117,12 +117,9 @@ impl Network {
         let mut tls = ClientConfig::with_platform_verifier()?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         let host = |url: String| {
-            Some(
-                Url::parse(&format!("http://{}", url.rsplit("://").next()?))
-                    .ok()?
-                    .host_str()?
-                    .to_owned(),
-            )
+            let authority = url.rsplit("://").next()?;
+            let url = Url::parse(&format!("http://{authority}")).ok()?;
+            url.host_str().map(str::to_owned)
         };
         let proxies = PROXY_VARIABLES
             .iter()
@@ -173,11 +170,10 @@ impl Network {
     fn client(&self, guard: &Guard) -> ClientBuilder {
         let client = builder(&self.tls).dns_resolver(guard.clone());
         #[cfg(test)]
-        let client = self
-            .test_proxy
-            .iter()
-            .cloned()
-            .fold(client, ClientBuilder::proxy);
+        let client = match &self.test_proxy {
+            Some(proxy) => client.proxy(proxy.clone()),
+            None => client,
+        };
         client
     }
 
@@ -187,8 +183,11 @@ impl Network {
         let Unchecked::Only(known) = &self.unchecked else {
             return None;
         };
-        url.domain()
-            .filter(|name| !self.proxies.is_empty() && !known.iter().any(|known| known == name))
+        let name = url.domain()?;
+        if self.proxies.is_empty() || known.iter().any(|known| known == name) {
+            return None;
+        }
+        Some(name)
     }
 }
 
@@ -247,42 +246,46 @@ impl Egress {
     /// Starts a request that follows no redirect, since that would take a key to a host that nobody
     /// configured.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        let client =
-            self.admitted(url.as_ref())
-                .and_then(|url| match self.network.name_to_check(&url) {
-                    Some(name) => self
-                        .checked
-                        .optionally_get_with_by_ref(name, || self.checking_calls(name)),
-                    None => Some(self.calls.clone()),
-                });
-        client
-            .as_ref()
-            .unwrap_or(&self.network.closed)
-            .request(method, url.as_ref())
+        let client = self.request_client(url.as_ref());
+        let client = client.as_ref().unwrap_or(&self.network.closed);
+        client.request(method, url.as_ref())
     }
 
     /// Starts a request for a file. It follows redirects, since files move to other hosts, and
     /// drops a token on the way.
     pub fn file(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
+        let client = self.file_client(url.as_ref());
+        let client = client.as_ref().unwrap_or(&self.network.closed);
+        client.request(method, url.as_ref())
+    }
+
+    fn request_client(&self, url: &str) -> Option<Client> {
+        let url = self.admitted(url)?;
+        match self.network.name_to_check(&url) {
+            Some(name) => self
+                .checked
+                .optionally_get_with_by_ref(name, || self.checking_calls(name)),
+            None => Some(self.calls.clone()),
+        }
+    }
+
+    fn file_client(&self, url: &str) -> Option<Client> {
+        let url = self.admitted(url)?;
         let is_checked = !self.network.proxies.is_empty()
             && matches!(self.network.unchecked, Unchecked::Only(_));
-        let client = self.admitted(url.as_ref()).and_then(|url| {
-            if is_checked {
-                self.checking_file(&url)
-            } else {
-                Some(self.files.clone())
-            }
-        });
-        client
-            .as_ref()
-            .unwrap_or(&self.network.closed)
-            .request(method, url.as_ref())
+        if is_checked {
+            self.checking_file(&url)
+        } else {
+            Some(self.files.clone())
+        }
     }
 
     fn admitted(&self, url: &str) -> Option<Url> {
-        Url::parse(url)
-            .ok()
-            .filter(|url| !self.is_narrowed && self.guard.admits(url))
+        let url = Url::parse(url).ok()?;
+        if self.is_narrowed || !self.guard.admits(&url) {
+            return None;
+        }
+        Some(url)
     }
 
     fn checking_calls(&self, name: &str) -> Option<Client> {
@@ -305,10 +308,9 @@ impl Egress {
             .connector_layer(check.clone());
         let network = self.network.clone();
         let note = move |url: &Url| {
-            network
-                .name_to_check(url)
-                .into_iter()
-                .for_each(|name| check.add(name))
+            if let Some(name) = network.name_to_check(url) {
+                check.add(name);
+            }
         };
         note(url);
         client.redirect(self.guard.follow(note)).build().ok()
@@ -316,7 +318,8 @@ impl Egress {
 
     pub async fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
         let stream = TcpStream::connect(&self.guard.look_up(host, port).await?[..]).await?;
-        stream.set_nodelay(true).map(|()| stream)
+        stream.set_nodelay(true)?;
+        Ok(stream)
     }
 
     /// Returns an egress whose [`Self::connect`] reaches only the addresses that also pass `test`.
@@ -359,13 +362,8 @@ mod tests {
                 let head = target.map_or("200 OK".into(), |(_, url)| {
                     format!("302 Found\r\nlocation: {url}")
                 });
-                drop(
-                    stream
-                        .write_all(
-                            format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n").as_bytes(),
-                        )
-                        .await,
-                );
+                let response = format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
+                let _ = stream.write_all(response.as_bytes()).await;
             }
         });
         port

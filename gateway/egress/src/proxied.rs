@@ -43,7 +43,8 @@ impl NameCheck {
             .clone();
         for name in names {
             let unknown = |error| {
-                let fix = "if only the proxy can resolve it, and refuses private addresses, set CADRE_PROXY_FILTERS=true";
+                let fix = "if only the proxy can resolve it, and refuses private addresses, \
+                           set CADRE_PROXY_FILTERS=true";
                 io::Error::other(format!(
                     "the gateway cannot resolve the name to check it ({error}); {fix}"
                 ))

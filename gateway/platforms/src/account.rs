@@ -123,13 +123,10 @@ impl Account {
 
     /// Returns a fault as one short line with no secret in it. There is no other way to read one.
     pub fn explain(&self, fault: &Fault) -> String {
-        let hide = |text: String, secret: &String| text.replace(secret, "[hidden]");
-        format!(
-            "{:.400}",
-            self.secrets
-                .values()
-                .fold(fault.why.clone(), hide)
-                .replace(char::is_control, " ")
-        )
+        let mut text = fault.why.clone();
+        for secret in self.secrets.values() {
+            text = text.replace(secret, "[hidden]");
+        }
+        format!("{:.400}", text.replace(char::is_control, " "))
     }
 }

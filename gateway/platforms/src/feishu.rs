@@ -22,17 +22,18 @@ use crate::{
     Pace, Platform, Remedy, Stamp, Upload, Web,
     grant::Grant,
     markup::{self, escape_markdown, no_pictures, no_tags},
+    quoted_message,
     web::{Answer, Api, Fields, download, for_an_hour, is_secret},
 };
 
 /// A request may have 30 KB, and holds its text as JSON within JSON.
 pub(crate) static DIALECT: Dialect = Dialect {
     escape: |text, is_code| {
-        no_tags(&if is_code {
-            text.into()
+        if is_code {
+            no_tags(text)
         } else {
-            no_pictures(&escape_markdown(text, false))
-        })
+            no_tags(&no_pictures(&escape_markdown(text, false)))
+        }
     },
     wrap: markup::wrap_markdown,
     has_links: true,
@@ -88,14 +89,13 @@ impl Feishu {
 
     /// Returns the type and the content of the message that carries the file.
     async fn upload(&self, file: Upload<'_>) -> Result<(&str, Value), Fault> {
-        let (kind, form) = match file.is_photo() {
-            true => ("image", Form::new().text("image_type", "message")),
-            false => (
-                "file",
-                Form::new()
-                    .text("file_type", "stream")
-                    .text("file_name", file.name.to_owned()),
-            ),
+        let (kind, form) = if file.is_photo() {
+            ("image", Form::new().text("image_type", "message"))
+        } else {
+            let form = Form::new()
+                .text("file_type", "stream")
+                .text("file_name", file.name.to_owned());
+            ("file", form)
         };
         let request = self
             .im(Method::POST, &[&format!("{kind}s")])
@@ -137,14 +137,22 @@ fn result(answer: Answer) -> Result<Value, Fault> {
 
 pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
     let message = &event["message"];
-    let from = Some(&event["sender"]).filter(|from| from["sender_type"] == "user")?;
+    let from = &event["sender"];
+    if from["sender_type"] != "user" {
+        return None;
+    }
     let id = message["message_id"].text()?;
     let content = message["content"].as_str()?.parse::<Value>().ok()?;
     let sender = Sender {
         id: from["sender_id"]["open_id"].text()?,
         ..Sender::default()
     };
-    let group = Some(message["chat_id"].text()?).filter(|_| message["chat_type"] != "p2p");
+    let chat = message["chat_id"].text()?;
+    let group = if message["chat_type"] == "p2p" {
+        None
+    } else {
+        Some(chat)
+    };
     let topic = message["thread_id"]
         .text()
         .map(|_| message["root_id"].text().unwrap_or(id.clone()));
@@ -190,13 +198,8 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
         named.unwrap_or_else(|| format!("{MENTION}{piece}"))
     };
     let mut pieces = text.split(MENTION);
-    let text = String::from_iter(
-        pieces
-            .next()
-            .map(String::from)
-            .into_iter()
-            .chain(pieces.map(spell)),
-    );
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    text.extend(pieces.map(spell));
     received.is_mention = message["mentions"].each().any(is_me);
     let attached = |piece: &&Value| {
         let (kind, key) = ["file", "image"]
@@ -269,10 +272,11 @@ impl Platform for Feishu {
         let is_signed = is_secret(hook.header("x-lark-signature"), &expected);
         // Feishu does not sign the request that checks the address. Every other unsigned one gets
         // the same answer, which says nothing of its padding.
-        let event = (is_signed || hook.body.len() <= CHALLENGE_BYTES)
-            .then(|| self.decrypt(hook))
-            .flatten()
-            .unwrap_or_default();
+        let event = if is_signed || hook.body.len() <= CHALLENGE_BYTES {
+            self.decrypt(hook).unwrap_or_default()
+        } else {
+            Value::Null
+        };
         let is_word = |word: &String| {
             word.bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
@@ -312,11 +316,10 @@ impl Platform for Feishu {
         };
         let mut fields =
             json!({"msg_type": kind, "content": content.to_string(), "uuid": stamp.key});
-        // What was refused may be the reply to a message that is gone.
-        let quoted = to
-            .message
-            .as_ref()
-            .filter(|_| to.quotes && !matches!(item, Item::Plain(_)));
+        // A plain text is the retry of a refused send, which may have quoted a message that is
+        // gone.
+        let is_retry = matches!(item, Item::Plain(_));
+        let quoted = if is_retry { None } else { quoted_message(to) };
         let request = match quoted.or(to.thread.as_ref()) {
             Some(id) => {
                 fields["reply_in_thread"] = to.thread.is_some().into();
@@ -337,7 +340,9 @@ impl Platform for Feishu {
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
         let mut parts = file.reference.split(' ');
-        let [message, key, kind] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        let message = parts.next().unwrap_or_default();
+        let key = parts.next().unwrap_or_default();
+        let kind = parts.next().unwrap_or_default();
         let request = self
             .im(Method::GET, &["messages", message, "resources", key])
             .query(&[("type", kind)]);

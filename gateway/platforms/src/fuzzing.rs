@@ -97,8 +97,16 @@ fn no_event_multiplies_its_own_parts() {
     let long = "n".repeat(100_000);
     let many = 10_000;
     let feishu = |id: &str, content: Value, mentions: Vec<Value>| {
-        let message = json!({"message_id": id, "chat_id": "c", "content": content.to_string(), "mentions": mentions});
-        json!({"sender": {"sender_type": "user", "sender_id": {"open_id": "a"}}, "message": message})
+        let message = json!({
+            "message_id": id,
+            "chat_id": "c",
+            "content": content.to_string(),
+            "mentions": mentions,
+        });
+        json!({
+            "sender": {"sender_type": "user", "sender_id": {"open_id": "a"}},
+            "message": message,
+        })
     };
     let content =
         json!({"message": "{a}".repeat(many), "parameters": {"a": {"name": long}}}).to_string();
@@ -118,7 +126,12 @@ fn no_event_multiplies_its_own_parts() {
             json!({"content": [vec![json!({"file_key": "f"}); many]]}),
             Vec::new(),
         ),
-        json!({"type": "Create", "actor": {"id": "a"}, "target": {"id": "c"}, "object": {"id": 1, "content": content}}),
+        json!({
+            "type": "Create",
+            "actor": {"id": "a"},
+            "target": {"id": "c"},
+            "object": {"id": 1, "content": content},
+        }),
     ] {
         assert!(webhooks(event.to_string().as_bytes()));
     }

@@ -48,7 +48,8 @@ impl GoogleChat {
         let file = account.service_account();
         let unread = || {
             Fault::denied(
-                "the Secret's serviceAccount is not a key file of Google; give it the JSON file whole",
+                "the Secret's serviceAccount is not a key file of Google; \
+                 give it the JSON file whole",
             )
         };
         let field = |name: &str| file[name].text().ok_or_else(unread);
@@ -56,7 +57,11 @@ impl GoogleChat {
             EncodingKey::from_rsa_pem(field("private_key")?.as_bytes()).map_err(|_| unread())?;
         let email = field("client_email")?;
         let issuer = api.at(&field("token_uri")?)?;
-        let claims = json!({"iss": email, "aud": file["token_uri"], "scope": "https://www.googleapis.com/auth/chat.bot"});
+        let claims = json!({
+            "iss": email,
+            "aud": file["token_uri"],
+            "scope": "https://www.googleapis.com/auth/chat.bot",
+        });
         let header = Header {
             kid: file["private_key_id"].text(),
             ..Header::new(Algorithm::RS256)
@@ -115,7 +120,10 @@ pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
     };
     let message = &payload["message"];
     let space = &payload["space"];
-    let person = Some(&message["sender"]).filter(|sender| sender["type"] == "HUMAN")?;
+    let person = &message["sender"];
+    if person["type"] != "HUMAN" {
+        return None;
+    }
     let name = person["displayName"].text().unwrap_or_default();
     let sender = Sender {
         id: person["name"].text()?,
@@ -123,11 +131,18 @@ pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
         alias: person["email"].text(),
         mask: None,
     };
-    let group = Some(space["name"].text()?).filter(|_| space["singleUserBotDm"] != true);
-    // Every message has a thread, which it may only have begun.
-    let thread = message["thread"]["name"]
-        .text()
-        .filter(|_| message["threadReply"] == true);
+    let space_name = space["name"].text()?;
+    let group = if space["singleUserBotDm"] == true {
+        None
+    } else {
+        Some(space_name)
+    };
+    // Every message has a thread, even one that has only begun it.
+    let thread = if message["threadReply"] == true {
+        message["thread"]["name"].text()
+    } else {
+        None
+    };
     let mut received =
         InboundMessage::new(message["name"].text()?, sender, group).in_thread(thread);
     received.address.via = space["name"].text();
@@ -180,7 +195,8 @@ impl Platform for GoogleChat {
                 .query(&[("pageSize", 1)]),
         )
         .await?;
-        self.keys.fetch().await.map(|_| self.email.clone())
+        self.keys.fetch().await?;
+        Ok(self.email.clone())
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {

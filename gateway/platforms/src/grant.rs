@@ -14,10 +14,17 @@ use crate::{
 /// Feishu hands out the old token, with what is left of its time, until its last half hour.
 const MARGIN_SECONDS: u64 = 300;
 
+/// This makes the request for a new token.
+type TokenRequest = dyn Fn() -> Result<RequestBuilder, Fault> + Send + Sync;
+
+struct CachedToken {
+    token: String,
+    renew_at: Instant,
+}
+
 pub(crate) struct Grant {
-    /// Makes the request for a token.
-    ask: Box<dyn Fn() -> Result<RequestBuilder, Fault> + Send + Sync>,
-    held: Mutex<Option<(String, Instant)>>,
+    ask: Box<TokenRequest>,
+    held: Mutex<Option<CachedToken>>,
 }
 
 impl Grant {
@@ -32,8 +39,10 @@ impl Grant {
 
     pub(crate) async fn token(&self) -> Result<String, Fault> {
         let mut held = self.held.lock().await;
-        if let Some((token, _)) = held.as_ref().filter(|(_, until)| Instant::now() < *until) {
-            return Ok(token.clone());
+        if let Some(current) = held.as_ref()
+            && Instant::now() < current.renew_at
+        {
+            return Ok(current.token.clone());
         }
         let answer = Answer::to((self.ask)()?).await?;
         // Each field has one name in OAuth and another on Feishu.
@@ -42,20 +51,22 @@ impl Grant {
             let words = field(&["error_description", "error", "msg"]);
             let is_refused =
                 words.is_some() && [200, 400, 401, 403].contains(&answer.status.as_u16());
-            return Err(answer.fault(
-                if is_refused {
-                    Remedy::Credentials
-                } else {
-                    answer.remedy(None)
-                },
-                &words.into(),
-            ));
+            let remedy = if is_refused {
+                Remedy::Credentials
+            } else {
+                answer.remedy(None)
+            };
+            return Err(answer.fault(remedy, &words.into()));
         };
         let seconds = field(&["expires_in", "expire"])
             .and_then(|seconds| seconds.parse().ok())
             .unwrap_or(0u64);
-        let lasts = Duration::from_secs(seconds.min(86_400).saturating_sub(MARGIN_SECONDS));
-        Ok(held.insert((token, Instant::now() + lasts)).0.clone())
+        let lifetime = Duration::from_secs(seconds.min(86_400).saturating_sub(MARGIN_SECONDS));
+        *held = Some(CachedToken {
+            token: token.clone(),
+            renew_at: Instant::now() + lifetime,
+        });
+        Ok(token)
     }
 
     /// Drops the cached token, so that the next call tries the secret.

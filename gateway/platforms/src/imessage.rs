@@ -51,14 +51,9 @@ impl BlueBubbles {
     async fn query(&self, mut fields: Value) -> Result<Vec<Value>, Fault> {
         fields["with"] = WITH.as_slice().into();
         fields["limit"] = PAGE.into();
-        Ok(result(
-            self.request(Method::POST, &["message", "query"])
-                .json(&fields),
-        )
-        .await?
-        .each()
-        .cloned()
-        .collect())
+        let request = self.request(Method::POST, &["message", "query"]);
+        let rows = result(request.json(&fields)).await?;
+        Ok(rows.each().cloned().collect())
     }
 
     async fn inbound_messages(&self, messages: &[Value]) -> Result<Vec<InboundMessage>, Fault> {
@@ -94,9 +89,10 @@ impl BlueBubbles {
 
 async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let mut answer = Answer::to(request).await?;
-    let words = Some(&answer.body["error"]["message"])
-        .filter(|words| words.is_string())
-        .unwrap_or(&answer.body["message"]);
+    let words = match &answer.body["error"]["message"] {
+        detail if detail.is_string() => detail,
+        _ => &answer.body["message"],
+    };
     let remedy = match words.as_str() {
         _ if answer.body["status"] == 200 => return Ok(answer.body["data"].take()),
         Some(words) if words.contains("already queued") => Remedy::Retry,
@@ -125,10 +121,11 @@ pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
     let is_said = message["itemType"] == 0
         && message["associatedMessageGuid"].is_null()
         && message["isFromMe"] == false;
+    if !is_genuine || !is_said {
+        return None;
+    }
     let sender = Sender {
-        id: message["handle"]["address"]
-            .text()
-            .filter(|_| is_genuine && is_said)?,
+        id: message["handle"]["address"].text()?,
         ..Sender::default()
     };
     let mut runs = message["attributedBody"]
@@ -195,16 +192,18 @@ impl Platform for BlueBubbles {
         let mut seen = floor;
         loop {
             // A row joins its chat a moment after it is written, so each is looked for twice.
-            let before = std::mem::replace(&mut seen, self.catch_up(floor, sink).await?);
-            if std::mem::replace(&mut floor, before) != before {
+            let before = seen;
+            seen = self.catch_up(floor, sink).await?;
+            if floor != before {
+                floor = before;
                 sink.receive(Vec::new(), cursor(&me, floor)).await;
             }
-            tokio::time::sleep(if self.hook_secret.is_some() {
+            let pause = if self.hook_secret.is_some() {
                 POLL_BESIDE_WEBHOOKS
             } else {
                 POLL
-            })
-            .await;
+            };
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -215,10 +214,10 @@ impl Platform for BlueBubbles {
             self.hook_secret.as_ref(),
         )?;
         let event = hook.json()?;
-        let Some(guid) = event["data"]["guid"]
-            .text()
-            .filter(|_| event["type"] == "new-message")
-        else {
+        if event["type"] != "new-message" {
+            return Ok(Hooked::default());
+        }
+        let Some(guid) = event["data"]["guid"].text() else {
             return Ok(Hooked::default());
         };
         let read = async {

@@ -20,7 +20,12 @@ const SPACING: Duration = Duration::from_secs(10);
 pub(crate) struct Keys {
     source: Api,
     rules: Validation,
-    fetched: Mutex<Option<(Instant, Result<Value, Fault>)>>,
+    fetched: Mutex<Option<LastFetch>>,
+}
+
+struct LastFetch {
+    at: Instant,
+    key_set: Result<Value, Fault>,
 }
 
 /// These are the claims of a valid token, and the key that signed it.
@@ -55,13 +60,13 @@ impl Keys {
             .header("authorization")
             .strip_prefix("Bearer ")
             .ok_or_else(|| refusal("there is none"))?;
-        let id = jsonwebtoken::decode_header(token)
-            .ok()
-            .and_then(|header| header.kid);
-        let key = self
-            .find(&id.ok_or_else(|| refusal("it names no key"))?)
-            .await?;
-        let [modulus, exponent] = ["n", "e"].map(|part| key[part].as_str().unwrap_or_default());
+        let header = jsonwebtoken::decode_header(token).ok();
+        let Some(id) = header.and_then(|header| header.kid) else {
+            return Err(refusal("it names no key"));
+        };
+        let key = self.find(&id).await?;
+        let modulus = key["n"].as_str().unwrap_or_default();
+        let exponent = key["e"].as_str().unwrap_or_default();
         let public = DecodingKey::from_rsa_components(modulus, exponent).map_err(refusal)?;
         Ok(Verified {
             claims: jsonwebtoken::decode(token, &public, &self.rules)
@@ -74,21 +79,25 @@ impl Keys {
     async fn find(&self, id: &str) -> Result<Value, Fault> {
         let find = |set: &Value| set["keys"].each().find(|key| key["kid"] == id).cloned();
         let mut fetched = self.fetched.lock().await;
-        let known = fetched
-            .as_ref()
-            .filter(|(at, _)| at.elapsed() < FRESH)
-            .and_then(|(_, set)| find(set.as_ref().ok()?));
-        if let Some(key) = known {
+        if let Some(last) = fetched.as_ref()
+            && last.at.elapsed() < FRESH
+            && let Ok(set) = &last.key_set
+            && let Some(key) = find(set)
+        {
             return Ok(key);
         }
-        let (_, set) = match fetched.take_if(|(at, _)| at.elapsed() < SPACING) {
+        let last = match fetched.take_if(|last| last.at.elapsed() < SPACING) {
             Some(recent) => fetched.insert(recent),
             None => {
-                let set = self.fetch().await.map_err(Fault::not_the_senders);
-                fetched.insert((Instant::now(), set))
+                let key_set = self.fetch().await.map_err(Fault::not_the_senders);
+                fetched.insert(LastFetch {
+                    at: Instant::now(),
+                    key_set,
+                })
             }
         };
-        find(set.as_ref().map_err(Fault::clone)?).ok_or_else(|| refusal("its key is not published"))
+        let set = last.key_set.as_ref().map_err(Fault::clone)?;
+        find(set).ok_or_else(|| refusal("its key is not published"))
     }
 
     /// Fetches the key set. If this fails, webhooks cannot be checked now.
@@ -99,14 +108,12 @@ impl Keys {
         if let Some(url) = set["jwks_uri"].text() {
             set = get(&self.source.at(&url)?).await?;
         }
-        let missing = || {
-            Fault::passing(format_args!(
+        if !set["keys"].is_array() {
+            return Err(Fault::passing(format_args!(
                 "there is no key set at {}; check keysUrl",
                 self.source.url(&[])
-            ))
-        };
-        Some(set)
-            .filter(|set| set["keys"].is_array())
-            .ok_or_else(missing)
+            )));
+        }
+        Ok(set)
     }
 }

@@ -92,6 +92,11 @@ fn cursor(account: &str, position: u64) -> Option<String> {
     Some(format!("{account} {position}"))
 }
 
+/// Returns the id of the message that a send to this address should quote, if any.
+fn quoted_message(to: &Address) -> Option<&String> {
+    if to.quotes { to.message.as_ref() } else { None }
+}
+
 /// A value of this trait is one account on one platform.
 #[async_trait]
 pub trait Platform: Send + Sync {

@@ -94,8 +94,10 @@ fn without_me(message: &Value) -> (String, bool) {
 }
 
 pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
-    let message = Some(&event["message"])
-        .filter(|_| event["type"] == "message" && event["mode"] != "standby")?;
+    if event["type"] != "message" || event["mode"] == "standby" {
+        return None;
+    }
+    let message = &event["message"];
     let id = message["id"].text()?;
     let source = &event["source"];
     let sender = Sender {
@@ -182,18 +184,12 @@ impl Platform for Line {
             }
             _ => json!([{"type": "text", "text": item.text()?}]),
         };
-        if let Some(token) = to
-            .via
-            .as_ref()
-            .filter(|token| to.message.is_some() && !self.spent.contains_key(*token))
+        if let Some(token) = &to.via
+            && to.message.is_some()
+            && !self.spent.contains_key(token)
         {
-            match self
-                .call(self.post(
-                    &["message", "reply"],
-                    json!({"replyToken": token, "messages": messages}),
-                ))
-                .await
-            {
+            let body = json!({"replyToken": token, "messages": messages});
+            match self.call(self.post(&["message", "reply"], body)).await {
                 Err(fault) if fault.remedy != Remedy::None => return Err(fault),
                 replied => {
                     self.spent.insert(token.clone(), ()).await;

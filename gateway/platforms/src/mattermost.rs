@@ -88,15 +88,17 @@ impl Mattermost {
     async fn received(&self, deed: &Value, channel: &str) -> Result<Option<InboundMessage>, Fault> {
         let me = self.me("id").await?;
         let props = &deed["props"];
-        let is_machines = props["from_bot"] == "true"
+        let is_automated = props["from_bot"] == "true"
             || props["from_webhook"] == "true"
             || deed["type"].text().is_some();
-        let user = deed["user_id"]
-            .text()
-            .filter(|user| user != me && !is_machines && deed["delete_at"].as_u64() <= Some(0));
-        let (Some(user), Some(id)) = (user, deed["id"].text().or(deed["post_id"].text())) else {
+        let is_deleted = deed["delete_at"].as_u64() > Some(0);
+        let id = deed["id"].text().or(deed["post_id"].text());
+        let (Some(user), Some(id)) = (deed["user_id"].text(), id) else {
             return Ok(None);
         };
+        if user == me || is_automated || is_deleted {
+            return Ok(None);
+        }
         let is_direct = self.look_up("channels", channel, "type").await? == "D";
         let sender = Sender {
             id: user,
@@ -177,16 +179,12 @@ impl Mattermost {
     }
 
     async fn channel_of(&self, to: &Address) -> Result<Value, Fault> {
-        match to.is_person {
-            true => Ok(self
-                .post(
-                    &["channels", "direct"],
-                    json!([self.me("id").await?, to.chat]),
-                )
-                .await?["id"]
-                .clone()),
-            false => Ok(to.chat.as_str().into()),
+        if !to.is_person {
+            return Ok(to.chat.as_str().into());
         }
+        let members = json!([self.me("id").await?, to.chat]);
+        let channel = self.post(&["channels", "direct"], members).await?;
+        Ok(channel["id"].clone())
     }
 }
 

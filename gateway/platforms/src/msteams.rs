@@ -20,11 +20,11 @@ use crate::{
 
 /// Teams reads HTML in Markdown, and joins lines that do not end in two spaces.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: |text, is_code| match is_code {
-        true => text.into(),
-        false => {
-            no_pictures(&escape_markdown(&text.replace('<', "&lt;"), false)).replace('\n', "  \n")
+    escape: |text, is_code| {
+        if is_code {
+            return text.into();
         }
+        no_pictures(&escape_markdown(&text.replace('<', "&lt;"), false)).replace('\n', "  \n")
     },
     wrap: markup::wrap_markdown,
     has_links: true,
@@ -75,10 +75,10 @@ impl Teams {
     }
 
     async fn post(&self, to: &Address, activity: Value) -> Result<(), Fault> {
-        let api = to
-            .via
-            .as_ref()
-            .map_or(Ok(self.api.clone()), |service| self.api.at(service))?;
+        let api = match &to.via {
+            Some(service) => self.api.at(service)?,
+            None => self.api.clone(),
+        };
         let post = |path: &[&str], body: &Value| {
             self.grant
                 .call(api.request(Method::POST, path).json(body), result)
@@ -87,7 +87,12 @@ impl Teams {
             _ if to.is_person => {
                 let bot = json!({"id": format!("28:{}", self.app_id)});
                 let tenant = json!({"tenant": {"id": self.tenant_id}});
-                let wanted = json!({"bot": bot, "members": [{"id": to.chat}], "tenantId": self.tenant_id, "channelData": tenant});
+                let wanted = json!({
+                    "bot": bot,
+                    "members": [{"id": to.chat}],
+                    "tenantId": self.tenant_id,
+                    "channelData": tenant,
+                });
                 post(&["v3", "conversations"], &wanted).await?["id"]
                     .text()
                     .unwrap_or_default()
@@ -111,16 +116,13 @@ fn result(answer: Answer) -> Result<Value, Fault> {
     } else {
         "/error/message"
     };
-    answer.result(words).map_err(|fault| {
-        if is_racing {
-            Fault {
-                remedy: Remedy::Retry,
-                ..fault
-            }
-        } else {
-            fault
-        }
-    })
+    match answer.result(words) {
+        Err(fault) if is_racing => Err(Fault {
+            remedy: Remedy::Retry,
+            ..fault
+        }),
+        other => other,
+    }
 }
 
 fn attached(file: &Value) -> Option<Attachment> {
@@ -143,17 +145,19 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
     // On the bot's other channels, such as Web Chat, a sender chooses their own id.
     let is_said = activity["type"] == "message" && activity["channelId"] == "msteams";
     let from = &activity["from"];
-    let conversation = activity["conversation"]["id"]
-        .as_str()
-        .filter(|_| is_said)?;
+    if !is_said {
+        return None;
+    }
+    let conversation = activity["conversation"]["id"].as_str()?;
     let name = from["name"].text().unwrap_or_default();
     let id = from["aadObjectId"]
         .text()
         .or(from["id"].text())
         .filter(|id| !id.starts_with("28:"))?;
-    let (chat, thread) = conversation
-        .split_once(";messageid=")
-        .map_or((conversation, None), |(chat, id)| (chat, Some(id)));
+    let (chat, thread) = match conversation.split_once(";messageid=") {
+        Some((chat, thread)) => (chat, Some(thread)),
+        None => (conversation, None),
+    };
     let is_group = activity["conversation"]["conversationType"] != "personal";
     let sender = Sender {
         id,
@@ -182,11 +186,11 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
             .take(crate::web::MENTIONS)
             .filter_map(|mention| mention["text"].as_str()),
     );
-    let text = mine.iter().fold(
-        activity["text"].text().unwrap_or_default(),
-        |text, mention| text.replace(mention, ""),
-    );
-    let spelt = [
+    let mut text = activity["text"].text().unwrap_or_default();
+    for mention in &mine {
+        text = text.replace(mention, "");
+    }
+    let replacements = [
         ("<at>", "@"),
         ("</at>", ""),
         ("&nbsp;", " "),
@@ -195,12 +199,11 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
         ("&quot;", "\""),
         ("&amp;", "&"),
     ];
+    for (encoded, plain) in replacements {
+        text = text.replace(encoded, plain);
+    }
     Some(InboundMessage {
-        text: spelt
-            .iter()
-            .fold(text, |text, (theirs, ours)| text.replace(theirs, ours))
-            .trim()
-            .into(),
+        text: text.trim().into(),
         is_mention: !mine.is_empty(),
         attachments: activity["attachments"]
             .each()
@@ -241,7 +244,8 @@ impl Platform for Teams {
     async fn identify(&self) -> Result<String, Fault> {
         self.grant.forget().await;
         self.grant.token().await?;
-        self.keys.fetch().await.map(|_| self.app_id.clone())
+        self.keys.fetch().await?;
+        Ok(self.app_id.clone())
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
@@ -272,10 +276,17 @@ impl Platform for Teams {
                 } else {
                     "image/jpeg"
                 };
-                json!({"type": "message", "attachments": [{"contentType": mime, "contentUrl": link}]})
+                json!({
+                    "type": "message",
+                    "attachments": [{"contentType": mime, "contentUrl": link}],
+                })
             }
             _ => {
-                json!({"type": "message", "textFormat": "xml", "text": escape_html(item.text()?).replace('\n', "<br>")})
+                json!({
+                    "type": "message",
+                    "textFormat": "xml",
+                    "text": escape_html(item.text()?).replace('\n', "<br>"),
+                })
             }
         };
         self.post(to, activity).await

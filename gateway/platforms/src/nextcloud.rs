@@ -101,12 +101,11 @@ fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
             name: Some(name),
             ..Attachment::default()
         });
-    (
-        pieces.fold(first, |text, piece| {
-            text + &spell(piece).unwrap_or_else(|| format!("{{{piece}"))
-        }),
-        Vec::from_iter(file),
-    )
+    let mut text = first;
+    for piece in pieces {
+        text += &spell(piece).unwrap_or_else(|| format!("{{{piece}"));
+    }
+    (text, Vec::from_iter(file))
 }
 
 pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
@@ -140,9 +139,9 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
             received.is_mention = earlier["actor"]["id"]
                 .as_str()
                 .is_some_and(|id| id.starts_with("bots/"));
-            received.quoted = earlier
-                .is_object()
-                .then(|| spelt_out(&earlier["object"]["content"]).0);
+            if earlier.is_object() {
+                received.quoted = Some(spelt_out(&earlier["object"]["content"]).0);
+            }
         }
         _ => return None,
     }
@@ -185,16 +184,19 @@ impl Platform for ExchangeScope {
                 .any(|one| one == feature)
         };
         let host = self.api.url(&[]).host_str().unwrap_or_default().to_owned();
-        match self.room.as_ref().filter(|_| has("bot-features-api")) {
-            _ if !has("bots-v1") => Err(Fault::passing(
+        if !has("bots-v1") {
+            return Err(Fault::passing(
                 "there is no Talk with bots at baseUrl; it takes Talk 17.1",
-            )),
-            Some(room) => self
-                .post(&["ask-features"], room, json!({"token": room}))
-                .await
-                .map(|()| format!("a bot on {host}")),
-            None => Ok(format!("a bot on {host}, with its secret untried")),
+            ));
         }
+        if let Some(room) = &self.room
+            && has("bot-features-api")
+        {
+            self.post(&["ask-features"], room, json!({"token": room}))
+                .await?;
+            return Ok(format!("a bot on {host}"));
+        }
+        Ok(format!("a bot on {host}, with its secret untried"))
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
@@ -210,7 +212,11 @@ impl Platform for ExchangeScope {
         let about = to.message.as_deref().unwrap_or_default();
         let post = async |text: &str, quotes: bool| {
             let reference = hex::encode(Sha256::digest(stamp.key));
-            let quoted = about.parse::<u64>().ok().filter(|_| quotes);
+            let quoted = if quotes {
+                about.parse::<u64>().ok()
+            } else {
+                None
+            };
             self.post(
                 &[&to.chat, "message"],
                 text,
@@ -233,21 +239,21 @@ impl Platform for ExchangeScope {
             _ => post(&markup::no_pings(item.text()?, false), false).await,
         };
         // Each 401 counts towards Nextcloud's ban on the gateway's address, so none is tried again.
-        sent.map_err(|fault| {
-            if fault.remedy == Remedy::Credentials {
-                Fault {
-                    remedy: Remedy::None,
-                    ..fault
-                }
-            } else {
-                fault
-            }
-        })
+        match sent {
+            Err(fault) if fault.remedy == Remedy::Credentials => Err(Fault {
+                remedy: Remedy::None,
+                ..fault
+            }),
+            other => other,
+        }
     }
 }
 
 #[test]
 fn placeholders_are_spelt_out_and_other_braces_stay() {
-    let content = json!({"message": "{a} {mention-user1} {", "parameters": {"mention-user1": {"name": "{Ada}"}}});
+    let content = json!({
+        "message": "{a} {mention-user1} {",
+        "parameters": {"mention-user1": {"name": "{Ada}"}},
+    });
     assert_eq!(spelt_out(&content.to_string().into()).0, "{a} @{Ada} {");
 }

@@ -66,10 +66,11 @@ impl Signal {
     }
 
     fn request(&self, method: Method, name: &str) -> RequestBuilder {
-        self.token.iter().fold(
-            self.api.request(method, &["api", "v1", name]),
-            RequestBuilder::bearer_auth,
-        )
+        let request = self.api.request(method, &["api", "v1", name]);
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
     }
 
     async fn call(&self, method: &str, mut params: Value) -> Result<Value, Fault> {
@@ -124,19 +125,14 @@ fn styled(marked: &str) -> (String, Vec<String>) {
     let mut starts = [None; STYLES.len()];
     let mut styles = Vec::new();
     for c in marked.chars() {
-        match STYLES
-            .iter()
-            .position(|(mark, _)| *mark == c)
-            .map(|style| (style, starts[style].take()))
-        {
-            Some((style, None)) => starts[style] = Some(units),
-            Some((style, Some(start))) => {
-                styles.push(format!("{start}:{}:{}", units - start, STYLES[style].1))
-            }
-            None => {
-                text.push(c);
-                units += c.len_utf16();
-            }
+        let Some(style) = STYLES.iter().position(|(mark, _)| *mark == c) else {
+            text.push(c);
+            units += c.len_utf16();
+            continue;
+        };
+        match starts[style].take() {
+            None => starts[style] = Some(units),
+            Some(start) => styles.push(format!("{start}:{}:{}", units - start, STYLES[style].1)),
         }
     }
     (text, styles)
@@ -171,9 +167,12 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
     // One character holds the place of each mention.
     let mut mentions = Vec::from_iter(message["mentions"].each());
     mentions.sort_by_key(|mention| mention["start"].as_u64());
-    let named = |mention: &&Value| match mention["number"] == me {
-        true => String::new(),
-        false => format!("@{}", mention["name"].as_str().unwrap_or_default()),
+    let named = |mention: &&Value| {
+        if mention["number"] == me {
+            String::new()
+        } else {
+            format!("@{}", mention["name"].as_str().unwrap_or_default())
+        }
     };
     let mut names = mentions.iter().map(named);
     let pieces = message["message"]
@@ -183,9 +182,12 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
     let text: String = pieces
         .flat_map(|piece| [piece.into(), names.next().unwrap_or_default()])
         .collect();
-    let emoji = message["reaction"]["emoji"]
-        .text()
-        .filter(|_| message["reaction"]["isRemove"] != true);
+    let reaction = &message["reaction"];
+    let emoji = if reaction["isRemove"] == true {
+        None
+    } else {
+        reaction["emoji"].text()
+    };
     let attached = |file: &Value| {
         Some(Attachment {
             reference: file["id"].text()?,
@@ -229,23 +231,20 @@ impl Platform for Signal {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        self.call("listGroups", json!({}))
-            .await
-            .map(|_| self.number.clone())
+        self.call("listGroups", json!({})).await?;
+        Ok(self.number.clone())
     }
 
     /// A daemon that keeps its latest events sends those after the cursor again.
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let name = self.identify().await?;
-        let request = self
+        let mut request = self
             .request(Method::GET, "events")
             .query(&[("account", &self.number)])
             .timeout(STREAM);
-        let request = sink
-            .cursor()
-            .await
-            .iter()
-            .fold(request, |request, id| request.header("last-event-id", id));
+        if let Some(id) = sink.cursor().await {
+            request = request.header("last-event-id", id);
+        }
         let response = timeout(QUIET, request.send())
             .await
             .map_err(|_| Fault::silent())??
@@ -273,13 +272,17 @@ impl Platform for Signal {
             })?;
             unread.store(0, Ordering::Relaxed);
             let data: Value = event.data.parse().unwrap_or_default();
-            let received = received(&data["envelope"], &self.number)
-                .filter(|_| data["account"] == self.number);
-            sink.receive(
-                Vec::from_iter(received),
-                Some(event.id).filter(|id| (1..100).contains(&id.len())),
-            )
-            .await;
+            let received = if data["account"] == self.number {
+                received(&data["envelope"], &self.number)
+            } else {
+                None
+            };
+            let cursor = if (1..100).contains(&event.id.len()) {
+                Some(event.id)
+            } else {
+                None
+            };
+            sink.receive(Vec::from_iter(received), cursor).await;
         }
         Err(Fault::passing("signal-cli ended its event stream"))
     }
@@ -328,7 +331,8 @@ impl Platform for Signal {
         let bytes = BASE64_STANDARD
             .decode(found["data"].as_str().unwrap_or_default())
             .map_err(Fault::refused)?;
-        fits(bytes.len(), most_bytes).map(|()| bytes.into())
+        fits(bytes.len(), most_bytes)?;
+        Ok(bytes.into())
     }
 }
 

@@ -121,12 +121,13 @@ impl Slack {
     }
 
     async fn upload(&self, to: &Address, file: Upload<'_>) -> Result<Value, Fault> {
-        let channel = match to.is_person {
-            true => self
+        let channel = if to.is_person {
+            let mut opened = self
                 .call("conversations.open", json!({"users": to.chat}))
-                .await?["channel"]["id"]
-                .take(),
-            false => to.chat.as_str().into(),
+                .await?;
+            opened["channel"]["id"].take()
+        } else {
+            to.chat.as_str().into()
         };
         let about = [
             ("filename", file.name),
@@ -139,7 +140,11 @@ impl Slack {
             &DOMAINS,
         )?;
         download(put.body(file.bytes.clone()), 1 << 20).await?;
-        let shared = json!({"files": [{"id": place["file_id"]}], "channel_id": channel, "thread_ts": to.thread});
+        let shared = json!({
+            "files": [{"id": place["file_id"]}],
+            "channel_id": channel,
+            "thread_ts": to.thread,
+        });
         self.call("files.completeUploadExternal", shared).await
     }
 }
@@ -200,16 +205,18 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         ("reaction_added", _) => true,
         _ => return None,
     };
-    let sender = event["user"]
-        .text()
-        .filter(|user| user != me && event["bot_id"].is_null())?;
+    let sender = event["user"].text()?;
+    if sender == me || !event["bot_id"].is_null() {
+        return None;
+    }
     let place = if is_reaction { &event["item"] } else { event };
     let chat = place["channel"].text()?;
     let id = place["ts"].text()?;
     let thread = event["thread_ts"].text();
-    let route_input = match chat.starts_with('D') || event["channel_type"] == "im" {
-        true => RouteInput::with(PeerKind::Direct, &sender),
-        false => RouteInput::with(PeerKind::Channel, &chat),
+    let route_input = if chat.starts_with('D') || event["channel_type"] == "im" {
+        RouteInput::with(PeerKind::Direct, &sender)
+    } else {
+        RouteInput::with(PeerKind::Channel, &chat)
     };
     let emoji = event["reaction"].as_str().map(markup::emoji_named);
     let (text, is_named) = take_mention(
@@ -234,16 +241,14 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         author: part["author_name"].text(),
         text: decode(part["text"].as_str().unwrap_or_default()),
     };
+    let time = if is_reaction {
+        event["event_ts"].text()?
+    } else {
+        id.clone()
+    };
     Some(InboundMessage {
-        // A mention comes as two events, which differ in all but these.
-        key: format!(
-            "{chat}/{}",
-            if is_reaction {
-                event["event_ts"].text()?
-            } else {
-                id.clone()
-            }
-        ),
+        // A mention comes as two events, which share only their chat and time.
+        key: format!("{chat}/{time}"),
         route_input: RouteInput {
             team_id: envelope["team_id"].text(),
             thread_id: thread.clone(),
@@ -295,7 +300,8 @@ impl Platform for Slack {
 
     async fn identify(&self) -> Result<String, Fault> {
         let me = self.call("auth.test", json!({})).await?;
-        let [user, team] = ["user", "team"].map(|field| me[field].text().unwrap_or_default());
+        let user = me["user"].text().unwrap_or_default();
+        let team = me["team"].text().unwrap_or_default();
         Ok(format!("@{user} in {team}"))
     }
 
@@ -312,11 +318,10 @@ impl Platform for Slack {
         let is_fresh = sent
             .parse()
             .is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
-        let secret = self
-            .signing_secret
-            .as_ref()
-            .filter(|_| is_fresh)
-            .ok_or_else(Fault::forged)?;
+        let secret = match &self.signing_secret {
+            Some(secret) if is_fresh => secret,
+            _ => return Err(Fault::forged()),
+        };
         hook.verify(
             secret,
             &format!("v0:{sent}:"),
@@ -324,8 +329,8 @@ impl Platform for Slack {
         )?;
         let envelope = hook.json()?;
         Ok(match envelope["challenge"].text() {
-            Some(answer) => Hooked {
-                answer: answer.into(),
+            Some(challenge) => Hooked {
+                answer: challenge.into(),
                 ..Hooked::default()
             },
             None => Hooked {
@@ -341,11 +346,22 @@ impl Platform for Slack {
             Item::Plain(text) | Item::Picture(text) => (escape_html(text), false),
             Item::File(file) => return self.upload(to, file).await.map(drop),
             Item::Reaction(emoji) => {
-                let fields = json!({"channel": to.chat, "timestamp": to.message, "name": markup::emoji_name(emoji)});
+                let fields = json!({
+                    "channel": to.chat,
+                    "timestamp": to.message,
+                    "name": markup::emoji_name(emoji),
+                });
                 return self.call("reactions.add", fields).await.map(drop);
             }
         };
-        let fields = json!({"channel": to.chat, "thread_ts": to.thread, "text": text, "mrkdwn": mrkdwn, "unfurl_links": false, "unfurl_media": false});
+        let fields = json!({
+            "channel": to.chat,
+            "thread_ts": to.thread,
+            "text": text,
+            "mrkdwn": mrkdwn,
+            "unfurl_links": false,
+            "unfurl_media": false,
+        });
         self.call("chat.postMessage", fields).await.map(drop)
     }
 
@@ -374,7 +390,8 @@ impl Platform for Slack {
 fn slacks_encoding_is_undone() {
     assert_eq!(
         decode(
-            "1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> <#C1|all> <@U2>"
+            "1 &lt; 2 &amp;lt; <https://a.example|here> <http://b.example|b.example> \
+             <#C1|all> <@U2>"
         ),
         "1 < 2 &lt; here (https://a.example) b.example all @U2"
     );

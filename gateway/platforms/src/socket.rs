@@ -46,23 +46,16 @@ impl Socket {
             );
         }
         let uri = request.uri().clone();
-        let port = uri
-            .port_u16()
-            .unwrap_or(if uri.scheme_str() == Some("wss") {
-                443
-            } else {
-                80
-            });
+        let is_secure = uri.scheme_str() == Some("wss");
+        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
         let open = async {
             let stream = web.connect(uri.host().unwrap_or_default(), port).await?;
             let limits = WebSocketConfig::default()
                 .max_message_size(Some(FRAME_BYTES))
                 .read_buffer_size(16 << 10);
-            Ok(Self(
-                client_async_tls_with_config(request, stream, Some(limits), None)
-                    .await?
-                    .0,
-            ))
+            let (socket, _) =
+                client_async_tls_with_config(request, stream, Some(limits), None).await?;
+            Ok(Self(socket))
         };
         timeout(OPENING, open).await.map_err(|_| Fault::silent())?
     }

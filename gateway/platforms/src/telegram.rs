@@ -16,7 +16,7 @@ use tokio::{sync::OnceCell, time::sleep};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
-    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup,
+    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup, quoted_message,
     web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
 };
 
@@ -76,9 +76,8 @@ impl Telegram {
         .await?;
         loop {
             let info = self.call("getWebhookInfo", json!({})).await?;
-            if let Some(error) = info["last_error_message"]
-                .text()
-                .filter(|_| info["pending_update_count"] != 0)
+            if let Some(error) = info["last_error_message"].text()
+                && info["pending_update_count"] != 0
             {
                 return Err(Fault::passing(format_args!(
                     "Telegram cannot reach webhookUrl: {error}"
@@ -103,7 +102,8 @@ impl Telegram {
                 }
                 other => other?,
             };
-            if std::mem::replace(&mut timeout, POLL_SECONDS) == 0 {
+            if timeout == 0 {
+                timeout = POLL_SECONDS;
                 sink.connected(&name).await;
             }
             let me = self.me().await?;
@@ -177,33 +177,37 @@ fn said(message: &Value) -> Option<String> {
 
 /// Returns who first wrote a forwarded message: a person, one who hides their account, a group or a
 /// channel.
-fn author(route_input: &Value) -> Option<String> {
+fn author(origin: &Value) -> Option<String> {
     let names = [
-        &route_input["sender_user"]["first_name"],
-        &route_input["sender_user_name"],
-        &route_input["sender_chat"]["title"],
-        &route_input["chat"]["title"],
+        &origin["sender_user"]["first_name"],
+        &origin["sender_user_name"],
+        &origin["sender_chat"]["title"],
+        &origin["chat"]["title"],
     ];
     names.into_iter().find_map(Fields::text)
 }
 
 pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
     let is_reaction = update["message_reaction"].is_object();
-    let message = &update[if is_reaction {
-        "message_reaction"
+    let message = if is_reaction {
+        &update["message_reaction"]
     } else {
-        "message"
-    }];
-    let from = Some(&message[if is_reaction { "user" } else { "from" }])
-        .filter(|from| from["is_bot"] != true)?;
+        &update["message"]
+    };
+    let from = &message[if is_reaction { "user" } else { "from" }];
+    if from["is_bot"] == true {
+        return None;
+    }
     let chat = message["chat"]["id"].text()?;
     let id = message["message_id"].text()?;
     let sender = from["id"].text()?;
     let is_direct = message["chat"]["type"] == "private";
     let replied = &message["reply_to_message"];
-    let thread = message["message_thread_id"]
-        .text()
-        .filter(|_| message["is_topic_message"] == true);
+    let thread = if message["is_topic_message"] == true {
+        message["message_thread_id"].text()
+    } else {
+        None
+    };
     let route_input = match &thread {
         _ if is_direct => RouteInput {
             thread_id: thread.clone(),
@@ -237,10 +241,13 @@ pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
         });
     let mut text = text.unwrap_or_default();
     let source = &message["forward_origin"];
-    let forward = source.is_object().then(|| Forward {
-        author: author(source),
-        text: std::mem::take(&mut text),
-    });
+    let mut forward = None;
+    if source.is_object() {
+        forward = Some(Forward {
+            author: author(source),
+            text: std::mem::take(&mut text),
+        });
+    }
     let (text, is_named) = take_mention(&text, &format!("@{}", me["username"].text()?));
     // Each message of a topic replies to the one that opened it.
     let is_reply = replied["from"]["id"] == me["id"] && replied["forum_topic_created"].is_null();
@@ -304,7 +311,7 @@ fn destination(to: &Address) -> Value {
     without_nulls(json!({
         "chat_id": number(&to.chat),
         "message_thread_id": to.thread.as_deref().map(number),
-        "reply_parameters": to.message.as_deref().filter(|_| to.quotes).map(reply),
+        "reply_parameters": quoted_message(to).map(|id| reply(id)),
     }))
 }
 
@@ -361,7 +368,8 @@ impl Platform for Telegram {
         let mut fields = destination(to);
         match item {
             Item::Marked { text, .. } => {
-                (fields["text"], fields["parse_mode"]) = (text.into(), "HTML".into())
+                fields["text"] = text.into();
+                fields["parse_mode"] = "HTML".into();
             }
             Item::Plain(text) | Item::Picture(text) => fields["text"] = text.into(),
             Item::Reaction(emoji) => {
@@ -369,7 +377,11 @@ impl Platform for Telegram {
                 let reaction =
                     [json!({"type": "emoji", "emoji": emoji.trim_end_matches('\u{fe0f}')})];
                 let message = to.message.as_deref().map(number);
-                let fields = json!({"chat_id": number(&to.chat), "message_id": message, "reaction": reaction});
+                let fields = json!({
+                    "chat_id": number(&to.chat),
+                    "message_id": message,
+                    "reaction": reaction,
+                });
                 return self.call("setMessageReaction", fields).await.map(drop);
             }
             Item::File(file) => {
@@ -378,18 +390,12 @@ impl Platform for Telegram {
                 } else {
                     ("sendDocument", "document")
                 };
-                let add = |form: Form, (name, value): (&String, &Value)| {
-                    form.text(
-                        name.clone(),
-                        value.text().unwrap_or_else(|| value.to_string()),
-                    )
-                };
-                let form = fields
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .fold(Form::new(), add)
-                    .part(field, file.part()?);
+                let mut form = Form::new();
+                for (name, value) in fields.as_object().into_iter().flatten() {
+                    let text = value.text().unwrap_or_else(|| value.to_string());
+                    form = form.text(name.clone(), text);
+                }
+                let form = form.part(field, file.part()?);
                 return result(self.post(method).multipart(form)).await.map(drop);
             }
         }

@@ -42,7 +42,9 @@ impl Api {
     /// Appends `path` to the base. Each of its elements is one segment, whatever it holds.
     pub(crate) fn url(&self, path: &[&str]) -> Url {
         let mut url = self.base.clone();
-        if let Some(mut segments) = url.path_segments_mut().ok().filter(|_| !path.is_empty()) {
+        if !path.is_empty()
+            && let Ok(mut segments) = url.path_segments_mut()
+        {
             segments.pop_if_empty().extend(path);
         }
         url
@@ -60,12 +62,11 @@ impl Api {
         url: &str,
         domains: &[&str],
     ) -> Result<RequestBuilder, Fault> {
-        match Url::parse(url)
-            .ok()
-            .filter(|url| is_platforms(url, &self.base, domains))
-        {
-            Some(url) => Ok(self.web.file(method, url).timeout(CALL_TIME)),
-            None => Err(Fault::refused("it is not on the platform's own servers")),
+        match Url::parse(url) {
+            Ok(url) if is_platforms(&url, &self.base, domains) => {
+                Ok(self.web.file(method, url).timeout(CALL_TIME))
+            }
+            _ => Err(Fault::refused("it is not on the platform's own servers")),
         }
     }
 }
@@ -116,12 +117,8 @@ impl Answer {
             .into_iter()
             .flatten()
             .filter(|seconds| seconds.is_finite());
-        Remedy::Wait(Duration::from_secs_f64(
-            seconds
-                .reduce(f64::max)
-                .unwrap_or(5.0)
-                .clamp(0.05, LONGEST_WAIT),
-        ))
+        let longest = seconds.reduce(f64::max).unwrap_or(5.0);
+        Remedy::Wait(Duration::from_secs_f64(longest.clamp(0.05, LONGEST_WAIT)))
     }
 
     /// Returns the remedy that the status alone calls for.
@@ -137,14 +134,12 @@ impl Answer {
 
     /// Returns the body if the status is a success. `pointer` is the JSON pointer to an error's
     /// text.
-    pub(crate) fn result(self, words: &str) -> Result<Value, Fault> {
-        match self.status.is_success() {
-            true => Ok(self.body),
-            false => Err(self.fault(
-                self.remedy(None),
-                self.body.pointer(words).unwrap_or_default(),
-            )),
+    pub(crate) fn result(self, pointer: &str) -> Result<Value, Fault> {
+        if self.status.is_success() {
+            return Ok(self.body);
         }
+        let words = self.body.pointer(pointer).unwrap_or_default();
+        Err(self.fault(self.remedy(None), words))
     }
 
     /// Makes a fault from the platform's own error text.
@@ -160,13 +155,13 @@ impl Answer {
 }
 
 pub(crate) fn fits(length: usize, most_bytes: usize) -> Result<(), Fault> {
-    match length <= most_bytes {
-        true => Ok(()),
-        false => Err(Fault::refused(format_args!(
+    if length > most_bytes {
+        return Err(Fault::refused(format_args!(
             "it is larger than {} MiB",
             most_bytes >> 20
-        ))),
+        )));
     }
+    Ok(())
 }
 
 async fn read(mut response: Response, most_bytes: usize) -> Result<Bytes, Fault> {
@@ -228,10 +223,10 @@ pub(crate) fn hmac(secret: &str, prefix: &str, body: &[u8]) -> Vec<u8> {
 
 /// With no secret, nothing passes.
 pub(crate) fn check_secret(given: &str, secret: Option<&String>) -> Result<(), Fault> {
-    secret
-        .filter(|secret| is_secret(given, secret))
-        .map(drop)
-        .ok_or_else(Fault::forged)
+    match secret {
+        Some(secret) if is_secret(given, secret) => Ok(()),
+        _ => Err(Fault::forged()),
+    }
 }
 
 /// Makes a cache for those answers of a platform that seldom change.
@@ -285,10 +280,9 @@ impl Fields for Value {
 
 /// Platforms refuse a null where they take a missing field.
 pub(crate) fn without_nulls(mut value: Value) -> Value {
-    value
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     value
 }
 

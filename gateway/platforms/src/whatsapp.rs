@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Bounce, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
-    InboundMessage, Item, Pace, Platform, Remedy, Stamp, Web, markup,
+    InboundMessage, Item, Pace, Platform, Remedy, Stamp, Web, markup, quoted_message,
     web::{Answer, Api, Fields, download, is_secret, take_mention, without_nulls},
 };
 
@@ -92,9 +92,12 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
         .text()
         .map(|number| format!("+{number}"))
         .or(message["from_user_id"].text())?;
-    let is_sender = |contact: &&Value| match message["from"].is_null() {
-        true => contact["user_id"] == message["from_user_id"],
-        false => contact["wa_id"] == message["from"],
+    let is_sender = |contact: &&Value| {
+        if message["from"].is_null() {
+            contact["user_id"] == message["from_user_id"]
+        } else {
+            contact["wa_id"] == message["from"]
+        }
     };
     let name = change["contacts"]
         .each()
@@ -124,13 +127,20 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
         .name()?
         .matches(|c: char| c.is_ascii_digit())
         .collect();
-    let mut text = said.filter(|_| kind != "system").unwrap_or_default();
+    let mut text = if kind == "system" {
+        String::new()
+    } else {
+        said.unwrap_or_default()
+    };
     let is_forwarded = message["context"]["forwarded"] == true
         || message["context"]["frequently_forwarded"] == true;
-    let forward = is_forwarded.then(|| Forward {
-        author: None,
-        text: std::mem::take(&mut text),
-    });
+    let mut forward = None;
+    if is_forwarded {
+        forward = Some(Forward {
+            author: None,
+            text: std::mem::take(&mut text),
+        });
+    }
     let (text, is_named) = take_mention(&text, &format!("@{me}"));
     let file = content["id"].text().map(|reference| Attachment {
         reference,
@@ -139,11 +149,10 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
     });
     Some(InboundMessage {
         key: id.clone(),
-        route_input: group
-            .as_ref()
-            .map_or(RouteInput::with(PeerKind::Direct, &sender), |group| {
-                RouteInput::with(PeerKind::Group, group)
-            }),
+        route_input: match &group {
+            Some(group) => RouteInput::with(PeerKind::Group, group),
+            None => RouteInput::with(PeerKind::Direct, &sender),
+        },
         address: Address {
             is_person: group.is_none(),
             quotes: group.is_some(),
@@ -167,10 +176,11 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
 
 /// Most refusals come this way, as for a message more than 24 hours after the person's last.
 fn bounce(status: &Value) -> Option<Bounce> {
+    if status["status"] != "failed" {
+        return None;
+    }
     Some(Bounce {
-        key: status["id"]
-            .text()
-            .filter(|_| status["status"] == "failed")?,
+        key: status["id"].text()?,
         chat: status["recipient_id"].text().unwrap_or_default(),
         fault: Fault::refused(
             words(&status["errors"][0]).unwrap_or("WhatsApp could not deliver it".into()),
@@ -215,17 +225,17 @@ impl Platform for WhatsApp {
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         if hook.is_get {
             let field = |name: &str| hook.query.get(name).cloned().unwrap_or_default();
-            return match field("hub.mode") == "subscribe"
-                && is_secret(&field("hub.verify_token"), &self.verify_token)
-            {
-                true => Ok(Hooked {
-                    answer: field("hub.challenge").into(),
-                    ..Hooked::default()
-                }),
-                false => Err(Fault::denied(
+            let is_verified = field("hub.mode") == "subscribe"
+                && is_secret(&field("hub.verify_token"), &self.verify_token);
+            if !is_verified {
+                return Err(Fault::denied(
                     "hub.verify_token is not this Channel's verifyToken",
-                )),
-            };
+                ));
+            }
+            return Ok(Hooked {
+                answer: field("hub.challenge").into(),
+                ..Hooked::default()
+            });
         }
         hook.verify(
             &self.app_secret,
@@ -283,20 +293,28 @@ impl Platform for WhatsApp {
         } else {
             "to"
         };
-        let context = to
-            .message
-            .as_ref()
-            .filter(|_| to.quotes && kind != "reaction")
-            .map(|id| json!({"message_id": id}));
+        let context = match quoted_message(to) {
+            Some(id) if kind != "reaction" => Some(json!({"message_id": id})),
+            _ => None,
+        };
         let audience = if to.is_person { "individual" } else { "group" };
-        self.post(
-            json!({"recipient_type": audience, recipient: to.chat, "type": kind, kind: content, "context": context}),
-        )
+        self.post(json!({
+            "recipient_type": audience,
+            recipient: to.chat,
+            "type": kind,
+            kind: content,
+            "context": context,
+        }))
         .await
     }
 
     async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
-        self.post(json!({"status": "read", "message_id": to.message, "typing_indicator": {"type": "text"}})).await
+        self.post(json!({
+            "status": "read",
+            "message_id": to.message,
+            "typing_indicator": {"type": "text"},
+        }))
+        .await
     }
 
     async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {

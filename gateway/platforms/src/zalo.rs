@@ -65,8 +65,11 @@ impl Zalo {
 }
 
 pub(crate) fn received(update: &Value) -> Option<InboundMessage> {
-    let message = Some(&update["message"]).filter(|message| message["from"]["is_bot"] != true)?;
+    let message = &update["message"];
     let from = &message["from"];
+    if from["is_bot"] == true {
+        return None;
+    }
     let chat = message["chat"]["id"].text()?;
     let name = from["display_name"]
         .text()

@@ -60,10 +60,10 @@ impl Connection {
         let url = format!("{}/?v=10&encoding=json", url.trim_end_matches('/'));
         let mut socket = Socket::open(web, &url, None).await?;
         let hello = socket.next().await?;
-        let millis = hello["d"]["heartbeat_interval"]
-            .as_u64()
-            .filter(|_| hello["op"] == HELLO);
-        let millis = millis.ok_or_else(|| Fault::passing("the server is not Discord's Gateway"))?;
+        let millis = match hello["d"]["heartbeat_interval"].as_u64() {
+            Some(millis) if hello["op"] == HELLO => millis,
+            _ => return Err(Fault::passing("the server is not Discord's Gateway")),
+        };
         let heartbeat_interval = Duration::from_millis(millis.clamp(1000, 300_000));
         // Discord asks for a random first wait, so that bots which reconnect together do not beat
         // together.

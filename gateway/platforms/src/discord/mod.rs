@@ -21,6 +21,7 @@ use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, InboundMessage, InboundSink,
     Item, Pace, Platform, Remedy, Stamp, Web,
     markup::{self, Style},
+    quoted_message,
     web::{Answer, Api, Fields, download, take_mention, without_nulls},
 };
 
@@ -107,10 +108,15 @@ impl Discord {
     async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
         let ask = async {
             match self.get(&["channels", channel]).await {
-                Ok(found) => Ok(found["parent_id"]
-                    .text()
-                    .filter(|_| matches!(found["type"].as_u64(), Some(10..=12)))),
-                // It has been deleted since.
+                Ok(found) => {
+                    let is_thread = matches!(found["type"].as_u64(), Some(10..=12));
+                    Ok(if is_thread {
+                        found["parent_id"].text()
+                    } else {
+                        None
+                    })
+                }
+                // The channel has been deleted since.
                 Err(fault) if fault.remedy == Remedy::None => Ok(None),
                 Err(fault) => Err(fault),
             }
@@ -136,13 +142,11 @@ impl Discord {
 
 async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let answer = Answer::to(request).await?;
-    match answer.status.is_success() {
-        true => Ok(answer.body),
-        false => Err(answer.fault(
-            answer.remedy(answer.body["retry_after"].as_f64()),
-            &answer.body["message"],
-        )),
+    if answer.status.is_success() {
+        return Ok(answer.body);
     }
+    let remedy = answer.remedy(answer.body["retry_after"].as_f64());
+    Err(answer.fault(remedy, &answer.body["message"]))
 }
 
 pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
@@ -152,16 +156,15 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
         "MESSAGE_REACTION_ADD" => true,
         _ => return None,
     };
-    let author = Some(if is_reaction {
+    let author = if is_reaction {
         &message["member"]["user"]
     } else {
         &message["author"]
-    })
-    .filter(|author| author["bot"] != true)?;
-    let sender = author["id"]
-        .text()
-        .or(message["user_id"].text())
-        .filter(|id| id != me)?;
+    };
+    let sender = author["id"].text().or(message["user_id"].text())?;
+    if author["bot"] == true || sender == me {
+        return None;
+    }
     let chat = message["channel_id"].text()?;
     let guild_id = message["guild_id"].text();
     let id = message["id"].text().or(message["message_id"].text())?;
@@ -275,7 +278,8 @@ impl Platform for Discord {
     /// Returns at each close, so that the gateway's backoff and the count of sessions apply.
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let me = self.get(&["users", "@me"]).await?;
-        let [bot, name] = ["id", "username"].map(|field| me[field].text().unwrap_or_default());
+        let bot = me["id"].text().unwrap_or_default();
+        let name = me["username"].text().unwrap_or_default();
         let saved = sink
             .cursor()
             .await
@@ -328,13 +332,14 @@ impl Platform for Discord {
         } else {
             to.chat.clone()
         };
-        let reference = to
-            .message
-            .as_ref()
-            .filter(|_| to.quotes)
-            .map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
+        let reference =
+            quoted_message(to).map(|id| json!({"message_id": id, "fail_if_not_exists": false}));
         let mut fields = without_nulls(json!({
-            "nonce": key, "enforce_nonce": true, "flags": SUPPRESS_EMBEDS, "allowed_mentions": {"parse": []}, "message_reference": reference,
+            "nonce": key,
+            "enforce_nonce": true,
+            "flags": SUPPRESS_EMBEDS,
+            "allowed_mentions": {"parse": []},
+            "message_reference": reference,
         }));
         let post = self.request(Method::POST, &["channels", &chat, "messages"]);
         let request = match item {

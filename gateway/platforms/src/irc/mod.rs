@@ -41,8 +41,12 @@ const NAME_BYTES: usize = 64;
 /// At this interval the server is pinged, and the rooms that the bot is not in are tried again.
 const TICK: Duration = Duration::from_secs(45);
 
-/// A line to send, and who waits to hear that the server took it.
-type Errand = (String, oneshot::Sender<Result<(), Fault>>);
+/// This is a line that waits to be sent.
+struct Errand {
+    line: String,
+    /// The sender learns through this whether the server took the line.
+    done: oneshot::Sender<Result<(), Fault>>,
+}
 
 pub(crate) struct Irc {
     server: Server,
@@ -68,17 +72,20 @@ fn readable(text: &str) -> Option<String> {
     fn after_number(text: &str) -> &str {
         &text[text.bytes().take(2).take_while(u8::is_ascii_digit).count()..]
     }
-    let uncoloured =
-        text.split('\x03')
-            .enumerate()
-            .map(|(index, piece)| match after_number(piece) {
-                rest if index == 0 || rest == piece => piece,
-                rest => rest
-                    .strip_prefix(',')
-                    .filter(|next| after_number(next) != *next)
-                    .map_or(rest, after_number),
-            });
-    Some(uncoloured.collect::<String>().replace(char::is_control, ""))
+    let mut pieces = text.split('\x03');
+    let mut uncoloured = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        // A colour code is a number, which a comma and a second number may follow.
+        let mut rest = after_number(piece);
+        if rest != piece
+            && let Some(background) = rest.strip_prefix(',')
+            && after_number(background) != background
+        {
+            rest = after_number(background);
+        }
+        uncoloured += rest;
+    }
+    Some(uncoloured.replace(char::is_control, ""))
 }
 
 impl Irc {
@@ -109,7 +116,8 @@ impl Irc {
     }
 
     fn received(&self, wire: &Wire, line: &Line) -> Option<InboundMessage> {
-        let (nick, [target, text]) = (line.source.split_once('!')?.0, &line.parameters[..]) else {
+        let (nick, _) = line.source.split_once('!')?;
+        let [target, text] = &line.parameters[..] else {
             return None;
         };
         let id = nick.to_ascii_lowercase();
@@ -200,15 +208,16 @@ impl Platform for Irc {
         // given one.
         let mut absent = BTreeMap::from_iter(self.rooms.iter().map(|room| (room.clone(), None)));
         // A line is followed by a ping, so its refusal comes before the pong or not at all.
-        let (mut errand, mut refusal): (Option<oneshot::Sender<_>>, _) = (None, None);
+        let mut errand: Option<oneshot::Sender<_>> = None;
+        let mut refusal = None;
         let mut ticks = interval(TICK);
         let mut heard = Instant::now();
         let mut sender = Some(sender);
         loop {
             let line = tokio::select! {
                 line = wire.read() => line?,
-                Some((line, waiting)) = errands.recv(), if errand.is_none() => {
-                    errand = Some(waiting);
+                Some(Errand { line, done }) = errands.recv(), if errand.is_none() => {
+                    errand = Some(done);
                     refusal = None;
                     wire.write(&format!("{line}\r\nPING :sent")).await?;
                     continue;
@@ -233,33 +242,36 @@ impl Platform for Irc {
                     sink.receive(Vec::from_iter(self.received(&wire, &line)), None)
                         .await
                 }
-                "JOIN" if is_own => drop(room(0).map(|room| absent.remove(&room))),
+                "JOIN" if is_own => {
+                    if let Some(room) = room(0) {
+                        absent.remove(&room);
+                    }
+                }
                 "KICK"
                     if line
                         .parameters
                         .get(1)
                         .is_some_and(|nick| wire.is_same(nick, &wire.nick)) =>
                 {
-                    absent.extend(
-                        room(0).map(|room| (room, Some("the bot was kicked out".to_owned()))),
-                    );
+                    if let Some(room) = room(0) {
+                        absent.insert(room, Some("the bot was kicked out".to_owned()));
+                    }
                 }
-                "PONG" if line.last() == "sent" => drop(
-                    errand
-                        .take()
-                        .map(|waiting| waiting.send(refusal.take().map_or(Ok(()), Err))),
-                ),
+                "PONG" if line.last() == "sent" => {
+                    if let Some(done) = errand.take() {
+                        let _ = done.send(refusal.take().map_or(Ok(()), Err));
+                    }
+                }
                 // Each room has been joined or refused by now.
                 "PONG" if let Some(sender) = sender.take() => {
                     *self.errands.lock() = Some(sender);
                     sink.connected(&wire.nick).await;
                 }
                 code if code.starts_with('4') => {
-                    match room(1)
-                        .and_then(|room| absent.get_mut(&room))
-                        .filter(|_| code != "404")
-                    {
-                        Some(why) if errand.is_none() => *why = Some(line.last().into()),
+                    match room(1).and_then(|room| absent.get_mut(&room)) {
+                        Some(why) if code != "404" && errand.is_none() => {
+                            *why = Some(line.last().into())
+                        }
                         _ => {
                             refusal = Some(Fault::refused(format_args!("{} ({code})", line.last())))
                         }
@@ -278,22 +290,22 @@ impl Platform for Irc {
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
-        let (Item::Marked { text, .. } | Item::Plain(text), true) = (item, is_name(&to.chat))
-        else {
-            return Err(Fault::refused(
-                "IRC takes only text, for one nick or channel",
-            ));
+        let text = match item {
+            Item::Marked { text, .. } | Item::Plain(text) if is_name(&to.chat) => text,
+            _ => {
+                return Err(Fault::refused(
+                    "IRC takes only text, for one nick or channel",
+                ));
+            }
         };
         let errands = self.errands.lock().clone();
-        let (waiting, answer) = oneshot::channel();
-        let carry = async {
-            errands?
-                .send((format!("PRIVMSG {} :{text}", to.chat), waiting))
-                .await
-                .ok()?;
-            timeout(2 * TICK, answer).await.ok()?.ok()
+        let (done, outcome) = oneshot::channel();
+        let line = format!("PRIVMSG {} :{text}", to.chat);
+        let deliver = async {
+            errands?.send(Errand { line, done }).await.ok()?;
+            timeout(2 * TICK, outcome).await.ok()?.ok()
         };
-        carry
+        deliver
             .await
             .unwrap_or_else(|| Err(Fault::passing("the bot is not connected")))
     }

@@ -109,25 +109,16 @@ impl Server {
     pub(super) async fn sign_in(&self, nick: &str, account: &str) -> Result<Wire, Fault> {
         let steps = async {
             let mut wire = self.connect().await?;
-            let sasl = self
-                .sasl_password
-                .as_ref()
-                .map(|_| "CAP REQ :sasl".to_owned());
-            let opening = [
-                sasl,
-                self.password
-                    .as_ref()
-                    .map(|password| format!("PASS :{password}")),
-            ]
-            .into_iter()
-            .flatten();
-            wire.write(
-                &Vec::from_iter(
-                    opening.chain([format!("NICK {nick}"), "USER cadre 0 * :Cadre".into()]),
-                )
-                .join("\r\n"),
-            )
-            .await?;
+            let mut opening = Vec::new();
+            if self.sasl_password.is_some() {
+                opening.push("CAP REQ :sasl".to_owned());
+            }
+            if let Some(password) = &self.password {
+                opening.push(format!("PASS :{password}"));
+            }
+            opening.push(format!("NICK {nick}"));
+            opening.push("USER cadre 0 * :Cadre".into());
+            wire.write(&opening.join("\r\n")).await?;
             let mut is_known = self.sasl_password.is_none();
             loop {
                 let line = wire.read().await?;
@@ -175,13 +166,13 @@ impl Server {
 /// Encodes SASL's PLAIN message in pieces. A last piece that is full is followed by an empty one.
 fn plain(account: &str, password: &str) -> String {
     let secret = BASE64_STANDARD.encode(format!("\0{account}\0{password}"));
-    let piece = |start: usize| {
-        Some(&secret[start..secret.len().min(start + SASL_BYTES)]).filter(|piece| !piece.is_empty())
-    };
-    let lines = (0..=secret.len())
-        .step_by(SASL_BYTES)
-        .map(|start| format!("AUTHENTICATE {}", piece(start).unwrap_or("+")));
-    Vec::from_iter(lines).join("\r\n")
+    let mut lines = Vec::new();
+    for start in (0..=secret.len()).step_by(SASL_BYTES) {
+        let piece = &secret[start..secret.len().min(start + SASL_BYTES)];
+        let piece = if piece.is_empty() { "+" } else { piece };
+        lines.push(format!("AUTHENTICATE {piece}"));
+    }
+    lines.join("\r\n")
 }
 
 impl Wire {

@@ -63,21 +63,20 @@ impl Reader {
             text.chars()
                 .filter(|c| !c.is_control() || matches!(c, '\n' | '\t')),
         );
-        match runs.last_mut().filter(|(_, last)| last == styles) {
-            Some((range, _)) => range.end = all.len(),
-            None => runs.push((start..all.len(), styles.to_vec())),
+        match runs.last_mut() {
+            Some((range, last)) if last == styles => range.end = all.len(),
+            _ => runs.push((start..all.len(), styles.to_vec())),
         }
     }
 
     fn write(&mut self, text: &str) {
         let gap = std::mem::take(&mut self.gap);
         let is_first = self.document.text.is_empty();
-        if !std::mem::take(&mut self.is_at_item) && (gap > 0 || is_first) {
+        let is_at_item = std::mem::take(&mut self.is_at_item);
+        if !is_at_item && (gap > 0 || is_first) {
+            let breaks = "\n".repeat(if is_first { 0 } else { gap });
             let quote = if self.quotes > 0 { "> " } else { "" };
-            self.append(
-                &("\n".repeat(if is_first { 0 } else { gap }) + quote),
-                false,
-            );
+            self.append(&(breaks + quote), false);
         }
         self.append(text, true);
     }
@@ -122,15 +121,11 @@ impl Reader {
             .iter()
             .filter(|style| matches!(style, Style::Link(_)))
             .cloned();
-        let inner = links.collect::<Vec<_>>();
-        let outer = std::mem::replace(
-            &mut self.styles,
-            if inner.is_empty() {
-                vec![Style::Code]
-            } else {
-                inner
-            },
-        );
+        let mut inner = links.collect::<Vec<_>>();
+        if inner.is_empty() {
+            inner.push(Style::Code);
+        }
+        let outer = std::mem::replace(&mut self.styles, inner);
         self.write(text);
         self.styles = outer;
     }
@@ -159,7 +154,11 @@ impl Reader {
                 self.write("");
                 self.links
                     .push((self.document.text.len(), dest_url.to_string()));
-                (has_links && is_link(&dest_url)).then(|| Style::Link(dest_url.into_string()))
+                if has_links && is_link(&dest_url) {
+                    Some(Style::Link(dest_url.into_string()))
+                } else {
+                    None
+                }
             }
             Tag::BlockQuote(_) => {
                 self.quotes += 1;
@@ -172,15 +171,13 @@ impl Reader {
             }
             Tag::Item => {
                 let indent = "  ".repeat(self.lists.len().clamp(1, DEEPEST_LIST) - 1);
-                let number = self
-                    .lists
-                    .last_mut()
-                    .and_then(|next| next.replace((*next)? + 1));
+                let mut marker = format!("{indent}• ");
+                if let Some(Some(number)) = self.lists.last_mut() {
+                    marker = format!("{indent}{number}. ");
+                    *number += 1;
+                }
                 self.is_at_item = false;
-                self.write(&number.map_or_else(
-                    || format!("{indent}• "),
-                    |number| format!("{indent}{number}. "),
-                ));
+                self.write(&marker);
                 self.is_at_item = true;
                 None
             }
@@ -273,13 +270,8 @@ impl Document {
             .filter(|(run, _)| !run.is_empty());
         let pieces = within.map(|(run, styles)| {
             let is_code = matches!(styles.last(), Some(Style::Code | Style::Block(_)));
-            (
-                escape(
-                    &self.text[run.start.max(range.start)..run.end.min(range.end)],
-                    is_code,
-                ),
-                &styles[..],
-            )
+            let text = &self.text[run.start.max(range.start)..run.end.min(range.end)];
+            (escape(text, is_code), &styles[..])
         });
         nest(&Vec::from_iter(pieces), 0, wrap)
     }

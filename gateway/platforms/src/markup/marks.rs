@@ -82,14 +82,14 @@ fn escape(word: &str) -> String {
         .find("https://")
         .or(word.find("http://"))
         .unwrap_or(word.len());
-    word.char_indices()
-        .flat_map(|(at, c)| {
-            (at < address && is_mark(at, c))
-                .then_some('\\')
-                .into_iter()
-                .chain([c])
-        })
-        .collect()
+    let mut escaped = String::new();
+    for (at, c) in word.char_indices() {
+        if at < address && is_mark(at, c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 pub(crate) fn wrap_markdown(style: &Style, inner: String) -> String {
@@ -127,11 +127,12 @@ pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
                 .is_some_and(|start| start.eq_ignore_ascii_case(word))
         });
         let is_name = !is_code && !done.ends_with(|c: char| c.is_alphanumeric() || c == '/');
-        done.extend((place > 0).then_some(if is_everyone || is_name {
-            "@\u{200b}"
-        } else {
-            "@"
-        }));
+        if place > 0 {
+            done.push('@');
+            if is_everyone || is_name {
+                done.push('\u{200b}');
+            }
+        }
         done += piece;
     }
     done
@@ -139,25 +140,24 @@ pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
 
 /// Escapes text for a Markdown in which `@name` pings.
 pub(crate) fn escape_quietly(text: &str, is_code: bool) -> String {
-    no_pings(
-        &if is_code {
-            text.into()
-        } else {
-            no_pictures(&escape_markdown(text, false))
-        },
-        is_code,
-    )
+    if is_code {
+        no_pings(text, true)
+    } else {
+        no_pings(&no_pictures(&escape_markdown(text, false)), false)
+    }
 }
 
 /// Disarms `<tag>`, for platforms where it pings and cannot be escaped.
 pub(crate) fn no_tags(text: &str) -> String {
     let starts_tag = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
-    let gap = |at: usize, c: char| {
-        (c == '<' && (at + 1 == text.len() || starts_tag(&text[at + 1..]))).then_some('\u{200b}')
-    };
-    text.char_indices()
-        .flat_map(|(at, c)| [c].into_iter().chain(gap(at, c)))
-        .collect()
+    let mut disarmed = String::new();
+    for (at, c) in text.char_indices() {
+        disarmed.push(c);
+        if c == '<' && (at + 1 == text.len() || starts_tag(&text[at + 1..])) {
+            disarmed.push('\u{200b}');
+        }
+    }
+    disarmed
 }
 
 /// Returns an emoji's short code, for the platforms that know it by that.

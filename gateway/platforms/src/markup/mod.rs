@@ -103,11 +103,10 @@ impl Dialect {
         };
         // No unit is worth more than four bytes.
         let window = &text[start..text.floor_char_boundary(start + 4 * self.limit)];
-        let last = start
-            + window
-                .find('\n')
-                .filter(|_| self.by_lines)
-                .unwrap_or(window.len());
+        let last = match window.find('\n') {
+            Some(line_end) if self.by_lines => start + line_end,
+            _ => start + window.len(),
+        };
         if (last == text.len() || text[last..].starts_with('\n')) && fits(last) {
             return last;
         }

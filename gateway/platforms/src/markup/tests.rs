@@ -14,20 +14,25 @@ fn marked(dialect: &Dialect, markdown: &str) -> String {
 fn each_platform_gets_its_own_markup() {
     let markdown = "# Hi\n\n**a _b_** ~~c~~ `<d>` [e](https://x.example/?a&b)\n\n```sh\n1 < 2\n```";
     let expected = [
-        "<b>Hi</b>\n\n<b>a <i>b</i></b> <s>c</s> <code>&lt;d&gt;</code> <a href=\"https://x.example/?a&amp;b\">e</a>\n\n\
+        "<b>Hi</b>\n\n<b>a <i>b</i></b> <s>c</s> <code>&lt;d&gt;</code> \
+         <a href=\"https://x.example/?a&amp;b\">e</a>\n\n\
          <pre><code class=\"language-sh\">1 &lt; 2</code></pre>",
         "*Hi*\n\n*a _b_* ~c~ `&lt;d&gt;` <https://x.example/?a&amp;b|e>\n\n```\n1 &lt; 2\n```",
         "**Hi**\n\n**a *b*** ~~c~~ `<d>` [e](<https://x.example/?a&b>)\n\n```sh\n1 < 2\n```",
         "*Hi*\n\n*a _b_* ~c~ `<d>` e (https://x.example/?a&b)\n\n```\n1 < 2\n```",
-        "<b>Hi</b><br><br><b>a <i>b</i></b> <s>c</s> <code>&lt;d&gt;</code> <a href=\"https://x.example/?a&amp;b\">e</a><br><br>\
+        "<b>Hi</b><br><br><b>a <i>b</i></b> <s>c</s> <code>&lt;d&gt;</code> \
+         <a href=\"https://x.example/?a&amp;b\">e</a><br><br>\
          <pre><code class=\"language-sh\">1 &lt; 2</code></pre>",
         "\x02Hi\x02¶\x02a \x1db\x1d\x02 \x1ec\x1e <d> e (https://x.example/?a&b)¶1 < 2",
-        "\x01Hi\x01\n\n\x01a \x02b\x02\x01 \x03c\x03 \x04<d>\x04 e (https://x.example/?a&b)\n\n\x041 < 2\x04",
+        "\x01Hi\x01\n\n\x01a \x02b\x02\x01 \x03c\x03 \x04<d>\x04 e (https://x.example/?a&b)\n\n\
+         \x041 < 2\x04",
         "Hi\n\na b c <d> e (https://x.example/?a&b)\n\n1 < 2",
         "*Hi*\n\n*a _b_* ~c~ `<\u{200b}d>` <https://x.example/?a&b|e>\n\n```\n1 < 2\n```",
-        "**Hi**  \n  \n**a *b*** ~~c~~ `<d>` \u{200b}[e](https://x.example/?a&b)  \n  \n```sh\n1 < 2\n```",
+        "**Hi**  \n  \n**a *b*** ~~c~~ `<d>` \u{200b}[e](https://x.example/?a&b)  \n  \n\
+         ```sh\n1 < 2\n```",
         "**Hi**\n\n**a *b*** ~~c~~ `<d>` \u{200b}[e](https://x.example/?a&b)\n\n```sh\n1 < 2\n```",
-        "**Hi**\n\n**a *b*** ~~c~~ `<\u{200b}d>` \u{200b}[e](https://x.example/?a&b)\n\n```sh\n1 < 2\n```",
+        "**Hi**\n\n**a *b*** ~~c~~ `<\u{200b}d>` \u{200b}[e](https://x.example/?a&b)\n\n\
+         ```sh\n1 < 2\n```",
     ];
     assert_eq!(ALL.map(|dialect| marked(dialect, markdown)), expected);
 }
@@ -110,13 +115,19 @@ fn a_cut_falls_between_paragraphs_and_never_in_an_emoji_and_there_are_not_too_ma
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn every_part_fits_is_well_formed_and_no_letter_is_lost(
         words in prop::collection::vec((prop::sample::select(&[
-            "**", "*", "~~", "`", "\n```\n", "\n", "\n\n", " ", "\n- ", "\n> ", "<", "&", "[", "](https://x.example/)", "\\",
-            "한", "한한한한한한한한한한한한한한한한", "😀", "e\u{301}", "\r", "\u{3000}",
+            "**", "*", "~~", "`", "\n```\n", "\n", "\n\n", " ", "\n- ", "\n> ", "<", "&", "[",
+            "](https://x.example/)", "\\", "한", "한한한한한한한한한한한한한한한한", "😀",
+            "e\u{301}", "\r", "\u{3000}",
         ][..]), 1..6usize), 0..40),
     ) {
         let markdown: String = words.iter().map(|(word, times)| word.repeat(*times)).collect();
@@ -124,7 +135,8 @@ proptest! {
             let narrow = Dialect { limit: 200, ..*dialect };
             let parts = narrow.split(&markdown);
             for Part { marked, plain } in &parts {
-                prop_assert!((narrow.size)(marked) <= 200 && (narrow.size)(plain) <= 200 && !plain.trim().is_empty());
+                prop_assert!((narrow.size)(marked) <= 200 && (narrow.size)(plain) <= 200);
+                prop_assert!(!plain.trim().is_empty());
                 prop_assert!(!narrow.by_lines || !marked.contains(['\r', '\n', '\0']));
                 if std::ptr::eq(dialect, ALL[0]) {
                     prop_assert_eq!(marked.matches('<').count(), 2 * marked.matches("</").count());
@@ -132,7 +144,8 @@ proptest! {
             }
             let letters = |text: &str| text.matches(['한', '😀']).count();
             let whole = letters(&Document::parse(&markdown, narrow.has_links).text);
-            prop_assert!(parts.len() == PARTS || whole == parts.iter().map(|part| letters(&part.marked)).sum::<usize>());
+            let kept: usize = parts.iter().map(|part| letters(&part.marked)).sum();
+            prop_assert!(parts.len() == PARTS || whole == kept);
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, InboundSink, Item, Pace, Platform,
-    Remedy, Stamp, Web, markup,
+    Remedy, Stamp, Web, markup, quoted_message,
     web::{Answer, Api, Fields, download, without_nulls},
 };
 
@@ -69,13 +69,10 @@ impl Matrix {
 
     /// Returns null for what does not exist or is hidden from the bot.
     async fn find(&self, path: &[&str]) -> Result<Value, Fault> {
-        self.get(path).await.or_else(|fault| {
-            if fault.remedy == Remedy::None {
-                Ok(Value::Null)
-            } else {
-                Err(fault)
-            }
-        })
+        match self.get(path).await {
+            Err(fault) if fault.remedy == Remedy::None => Ok(Value::Null),
+            other => other,
+        }
     }
 
     async fn me(&self) -> Result<&str, Fault> {
@@ -155,11 +152,10 @@ impl Matrix {
         }
         let wanted =
             json!({"is_direct": true, "invite": [person], "preset": "trusted_private_chat"});
-        let room =
-            result(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?["room_id"]
-                .text()
-                .unwrap_or_default();
-        self.mark_direct(person, &room).await.map(|()| room)
+        let created = result(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?;
+        let room = created["room_id"].text().unwrap_or_default();
+        self.mark_direct(person, &room).await?;
+        Ok(room)
     }
 }
 
@@ -168,10 +164,10 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
     let wait = answer.body["retry_after_ms"]
         .as_f64()
         .map(|millis| millis / 1000.0);
-    match answer.status.is_success() && answer.body.is_object() {
-        true => Ok(answer.body),
-        false => Err(answer.fault(answer.remedy(wait), &answer.body["error"])),
+    if answer.status.is_success() && answer.body.is_object() {
+        return Ok(answer.body);
     }
+    Err(answer.fault(answer.remedy(wait), &answer.body["error"]))
 }
 
 /// A thread's messages reply to one before them, for the clients that have no threads.
@@ -182,11 +178,7 @@ fn relation(to: &Address) -> Option<Value> {
             "rel_type": "m.thread", "event_id": root, "is_falling_back": true,
             "m.in_reply_to": reply(to.message.as_ref().unwrap_or(root)),
         })),
-        None => to
-            .message
-            .as_ref()
-            .filter(|_| to.quotes)
-            .map(|id| json!({"m.in_reply_to": reply(id)})),
+        None => quoted_message(to).map(|id| json!({"m.in_reply_to": reply(id)})),
     }
 }
 
@@ -241,7 +233,12 @@ impl Platform for Matrix {
         };
         let mut content = match item {
             Item::Marked { text, plain } => {
-                json!({"msgtype": "m.text", "body": plain, "format": "org.matrix.custom.html", "formatted_body": text})
+                json!({
+                    "msgtype": "m.text",
+                    "body": plain,
+                    "format": "org.matrix.custom.html",
+                    "formatted_body": text,
+                })
             }
             Item::Plain(text) | Item::Picture(text) => json!({"msgtype": "m.text", "body": text}),
             Item::Reaction(emoji) => {
@@ -260,8 +257,11 @@ impl Platform for Matrix {
                     .header("content-type", file.mime)
                     .body(file.bytes.clone());
                 json!({
-                    "msgtype": if file.is_photo() { "m.image" } else { "m.file" }, "body": file.name, "filename": file.name,
-                    "url": result(upload).await?["content_uri"], "info": {"mimetype": file.mime, "size": file.bytes.len()},
+                    "msgtype": if file.is_photo() { "m.image" } else { "m.file" },
+                    "body": file.name,
+                    "filename": file.name,
+                    "url": result(upload).await?["content_uri"],
+                    "info": {"mimetype": file.mime, "size": file.bytes.len()},
                 })
             }
         };

@@ -70,7 +70,12 @@ impl Matrix {
         loop {
             let none = json!({"types": []});
             let timeline = json!({"limit": if cursor.since.is_some() { PAGE } else { 1 }});
-            let room = json!({"timeline": timeline, "ephemeral": none, "account_data": none, "state": {"types": ["m.room.encryption"]}});
+            let room = json!({
+                "timeline": timeline,
+                "ephemeral": none,
+                "account_data": none,
+                "state": {"types": ["m.room.encryption"]},
+            });
             let filter =
                 json!({"presence": none, "account_data": {"types": ["m.direct"]}, "room": room})
                     .to_string();
@@ -88,11 +93,9 @@ impl Matrix {
                 let mut events = news["state"]["events"]
                     .each()
                     .chain(news["timeline"]["events"].each());
-                cursor.encrypted.extend(
-                    events
-                        .any(|event| event["type"] == "m.room.encryption")
-                        .then(|| room.clone()),
-                );
+                if events.any(|event| event["type"] == "m.room.encryption") {
+                    cursor.encrypted.insert(room.clone());
+                }
                 // What the first sync brings is history.
                 if let Some(since) = &cursor.since {
                     for event in self.events(room, &news["timeline"], since).await? {
@@ -116,7 +119,8 @@ impl Matrix {
                     .map(|room| (room.clone(), ENCRYPTED.into())),
             ))
             .await;
-            if std::mem::replace(&mut seconds, POLL_SECONDS) == 0 {
+            if seconds == 0 {
+                seconds = POLL_SECONDS;
                 sink.connected(me).await;
             }
         }
@@ -155,13 +159,11 @@ impl Matrix {
             } else {
                 RouteInput::with(PeerKind::Group, room)
             };
-            if !sink.welcomes(
-                route_input,
-                &Sender {
-                    id: by.clone(),
-                    ..Sender::default()
-                },
-            ) {
+            let sender = Sender {
+                id: by.clone(),
+                ..Sender::default()
+            };
+            if !sink.welcomes(route_input, &sender) {
                 waiting.push(invitation);
                 continue;
             }
@@ -169,12 +171,9 @@ impl Matrix {
                 self.mark_direct(by, room).await?;
             }
             // A room that cannot be joined holds no other back.
-            if result(
-                self.request(Method::POST, &["rooms", room, "join"])
-                    .json(&json!({})),
-            )
-            .await
-            .is_err_and(|fault| fault.remedy != Remedy::None)
+            let join = self.request(Method::POST, &["rooms", room, "join"]);
+            if let Err(fault) = result(join.json(&json!({}))).await
+                && fault.remedy != Remedy::None
             {
                 waiting.push(invitation);
             }
@@ -190,9 +189,12 @@ impl Matrix {
         let is_entry = |event: &Value| {
             is_own(event, me, "join") && event["unsigned"]["prev_content"]["membership"] != "join"
         };
-        let mut from = timeline["prev_batch"]
-            .text()
-            .filter(|_| timeline["limited"] == true && !events.iter().any(is_entry));
+        let has_gap = timeline["limited"] == true && !events.iter().any(is_entry);
+        let mut from = if has_gap {
+            timeline["prev_batch"].text()
+        } else {
+            None
+        };
         for _ in 0..PAGES {
             let Some(token) = &from else { break };
             let query = [
@@ -201,19 +203,16 @@ impl Matrix {
                 ("to", since),
                 ("limit", &PAGE.to_string()),
             ];
-            let page = match result(
-                self.request(Method::GET, &["rooms", room, "messages"])
-                    .query(&query),
-            )
-            .await
-            {
+            let request = self.request(Method::GET, &["rooms", room, "messages"]);
+            let page = match result(request.query(&query)).await {
                 Err(fault) if fault.remedy == Remedy::None => break,
                 page => page?,
             };
             events.splice(..0, page["chunk"].each().rev().cloned());
-            from = page["end"]
-                .text()
-                .filter(|_| page["chunk"].each().len() > 0);
+            if page["chunk"].each().len() == 0 {
+                break;
+            }
+            from = page["end"].text();
         }
         if timeline["limited"] == true
             || events.iter().any(|event| event["type"] == "m.room.member")
@@ -241,16 +240,17 @@ impl Matrix {
             && relation["rel_type"] != "m.replace";
         let is_heard =
             (is_said || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
-        let Some((id, sender)) = event["event_id"]
-            .text()
-            .zip(event["sender"].text())
-            .filter(|_| is_heard)
-        else {
+        if !is_heard {
+            return Ok(None);
+        }
+        let (Some(id), Some(sender)) = (event["event_id"].text(), event["sender"].text()) else {
             return Ok(None);
         };
-        let thread = relation["event_id"]
-            .text()
-            .filter(|_| relation["rel_type"] == "m.thread");
+        let thread = if relation["rel_type"] == "m.thread" {
+            relation["event_id"].text()
+        } else {
+            None
+        };
         let replied = match relation["m.in_reply_to"]["event_id"].text() {
             Some(id) => self.find(&["rooms", room, "event", &id]).await?,
             None => Value::Null,
@@ -269,19 +269,24 @@ impl Matrix {
             .filter(|body| file.is_none() || Some(body) != name.as_ref());
         let body = body.or(relation["key"].text()).unwrap_or_default();
         // Older clients begin a reply with what it replies to.
-        let body = body
-            .split_once("\n\n")
-            .filter(|_| body.starts_with("> <") && !replied.is_null())
-            .map_or(&*body, |(_, own)| own);
+        let body = match body.split_once("\n\n") {
+            Some((_, own)) if body.starts_with("> <") && !replied.is_null() => own,
+            _ => body.as_str(),
+        };
         let (text, is_named) = take_mention(body, me);
         let is_listed = content["m.mentions"]["user_ids"]
             .each()
             .any(|user| user == me);
         // Clients write a mention as the display name and a colon.
-        let command = text
-            .split_once(": /")
-            .filter(|(name, _)| is_listed && !name.contains('\n'))
-            .map(|(_, rest)| format!("/{rest}"));
+        let command = match text.split_once(": /") {
+            Some((name, rest)) if is_listed && !name.contains('\n') => Some(format!("/{rest}")),
+            _ => None,
+        };
+        let quoted = if relation["is_falling_back"] == true {
+            None
+        } else {
+            replied["content"]["body"].text()
+        };
         Ok(Some(InboundMessage {
             key: id.clone(),
             route_input: RouteInput {
@@ -301,9 +306,7 @@ impl Matrix {
             },
             text: command.unwrap_or(text),
             is_mention: is_named || is_listed || replied["sender"] == me,
-            quoted: replied["content"]["body"]
-                .text()
-                .filter(|_| relation["is_falling_back"] != true),
+            quoted,
             forwards: Vec::new(),
             attachments: Vec::from_iter(file.map(|reference| Attachment {
                 reference,

@@ -129,15 +129,17 @@ impl Nostr {
             .finalize(&self.keys)
             .map_err(Fault::refused)?;
         // A relay that is only for messages may take no list.
-        relay.publish(&inbox).await.or_else(|fault| {
-            if fault.remedy == Remedy::Retry {
-                Err(fault)
-            } else {
-                Ok(())
-            }
-        })?;
+        if let Err(fault) = relay.publish(&inbox).await
+            && fault.remedy == Remedy::Retry
+        {
+            return Err(fault);
+        }
 
-        let mut filter = json!({"kinds": [Kind::GiftWrap], "#p": [self.keys.public_key()], "since": oldest().saturating_sub(BACKDATED)});
+        let mut filter = json!({
+            "kinds": [Kind::GiftWrap],
+            "#p": [self.keys.public_key()],
+            "since": oldest().saturating_sub(BACKDATED),
+        });
         let mut seen = HashSet::new();
         let mut stored = Vec::new();
         // A relay gives only so many at once, the latest first, and their dates say nothing of
@@ -241,9 +243,10 @@ fn any_of<T>(results: Vec<Result<T, Fault>>) -> Result<Vec<T>, Fault> {
         .min_by_key(|fault| fault.remedy == Remedy::None)
         .cloned();
     let answers = Vec::from_iter(results.into_iter().flatten());
-    fault
-        .filter(|_| answers.is_empty())
-        .map_or(Ok(answers), Err)
+    match fault {
+        Some(fault) if answers.is_empty() => Err(fault),
+        _ => Ok(answers),
+    }
 }
 
 #[async_trait]
@@ -269,7 +272,8 @@ impl Platform for Nostr {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        any_of(join_all(self.relays.iter().map(|url| self.open(url))).await).map(|_| self.name())
+        any_of(join_all(self.relays.iter().map(|url| self.open(url))).await)?;
+        Ok(self.name())
     }
 
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {

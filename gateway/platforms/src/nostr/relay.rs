@@ -65,11 +65,14 @@ impl<'a> Relay<'a> {
             loop {
                 let frame = self.frame().await?;
                 let words = |at: usize| frame[at].as_str().unwrap_or_default().to_owned();
-                match frame[0].as_str().filter(|_| frame[1] == id) {
+                if frame[1] != id {
+                    continue;
+                }
+                match frame[0].as_str() {
                     Some("EOSE") => return Ok(None),
                     Some("OK") => {
-                        return Ok((frame[2] != true && !words(3).starts_with("duplicate:"))
-                            .then(|| words(3)));
+                        let is_accepted = frame[2] == true || words(3).starts_with("duplicate:");
+                        return Ok(if is_accepted { None } else { Some(words(3)) });
                     }
                     Some("CLOSED") => return Ok(Some(words(2))),
                     _ => (),
@@ -129,19 +132,18 @@ impl<'a> Relay<'a> {
         id: &str,
         filter: &Value,
     ) -> Result<Vec<Event>, Fault> {
-        self.ask(json!(["REQ", id, filter]), id)
-            .await
-            .map(|()| self.take())
+        self.ask(json!(["REQ", id, filter]), id).await?;
+        Ok(self.take())
     }
 
     pub(super) async fn later(&mut self, id: &str) -> Result<Vec<Event>, Fault> {
         let frame = self.frame().await?;
-        match frame[0] == "CLOSED" && frame[1] == id {
-            true => Err(Fault::passing(format_args!(
+        if frame[0] == "CLOSED" && frame[1] == id {
+            return Err(Fault::passing(format_args!(
                 "the relay ended the subscription: {}",
                 frame[2]
-            ))),
-            false => Ok(self.take()),
+            )));
         }
+        Ok(self.take())
     }
 }
