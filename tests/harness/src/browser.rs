@@ -28,8 +28,10 @@ impl Browser {
         let mut driver = Process::spawn(&mut driver, folder.join("log"));
         driver.await_line("started successfully");
         // Over a pipe, the browser ends when its driver does.
-        let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-dev-shm-usage --disable-quic --no-first-run --disable-background-networking \
-            --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars --window-size=1280,900";
+        let flags = "--headless --remote-debugging-pipe --disable-gpu --disable-dev-shm-usage \
+            --disable-quic --no-first-run --disable-background-networking \
+            --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars \
+            --window-size=1280,900";
         let mut flags = Vec::from_iter(flags.split(' ').map(String::from));
         flags.push(
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost".into(),
@@ -40,7 +42,10 @@ impl Browser {
         ));
         // Its sandbox needs a helper that root has installed. It opens only the tests' own pages.
         flags.push("--no-sandbox".into());
-        let wanted = json!({"goog:chromeOptions": {"binary": chromium.path, "args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let wanted = json!({
+            "goog:chromeOptions": {"binary": chromium.path, "args": flags},
+            "goog:loggingPrefs": {"browser": "ALL"},
+        });
         let mut browser = Self {
             session: format!("http://127.0.0.1:{port}/session"),
             _driver: driver,
@@ -58,15 +63,11 @@ impl Browser {
     }
 
     async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, Value> {
-        let request = http().request(method.clone(), format!("{}{path}", self.session));
-        let response = if method == Method::GET {
-            request
-        } else {
-            request.json(&body)
+        let mut request = http().request(method.clone(), format!("{}{path}", self.session));
+        if method != Method::GET {
+            request = request.json(&body);
         }
-        .send()
-        .await
-        .unwrap();
+        let response = request.send().await.unwrap();
         let is_done = response.status().is_success();
         let value = response.json::<Value>().await.unwrap()["value"].take();
         if is_done {
@@ -106,9 +107,12 @@ impl Browser {
 
     pub async fn sees(&self, selector: &str, part: &str) {
         until(selector, part, async || {
-            Some(self.text(selector).await)
-                .filter(|text| !text.contains(part))
-                .unwrap_or(part.into())
+            let text = self.text(selector).await;
+            if text.contains(part) {
+                part.to_owned()
+            } else {
+                text
+            }
         })
         .await;
     }
@@ -135,15 +139,12 @@ impl Browser {
 
     /// Clicks the first link or button with this text.
     pub async fn click(&self, text: &str) {
-        self.act(
-            "xpath",
-            &format!(
-                "//*[self::a or self::button][normalize-space(.)='{text}' or (text() | span)='{text}' or @aria-label='{text}'][not(@aria-disabled)]"
-            ),
-            "click",
-            json!({}),
-        )
-        .await;
+        let xpath = format!(
+            "//*[self::a or self::button]\
+             [normalize-space(.)='{text}' or (text() | span)='{text}' or @aria-label='{text}']\
+             [not(@aria-disabled)]"
+        );
+        self.act("xpath", &xpath, "click", json!({})).await;
     }
 
     /// Moves the mouse to the middle of the first element that matches.
@@ -202,7 +203,12 @@ impl Browser {
     }
 
     pub async fn emulate(&self, width: u32, height: u32, scheme: &str) {
-        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600});
+        let size = json!({
+            "width": width,
+            "height": height,
+            "deviceScaleFactor": 1,
+            "mobile": width < 600,
+        });
         let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
         for (command, parameters) in [
             ("Emulation.setDeviceMetricsOverride", size),

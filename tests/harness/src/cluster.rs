@@ -76,7 +76,11 @@ impl Cluster {
 
     /// Returns the flags that point the chart at this cluster's images.
     pub fn values() -> Vec<String> {
-        let values = json!({"image": {"tag": "1"}, "gateway": {"allowedNetworks": ["10.88.0.1/32"]}, "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}}});
+        let values = json!({
+            "image": {"tag": "1"},
+            "gateway": {"allowedNetworks": ["10.88.0.1/32"]},
+            "postgresql": {"image": "localhost/postgres:1", "storage": {"size": "1Gi"}},
+        });
         vec![
             format!("--namespace={HOME}"),
             format!("--set-json={values}"),
@@ -85,16 +89,9 @@ impl Cluster {
 
     pub async fn helm(&self, arguments: &[&str]) -> Result<String, String> {
         let values = Self::values();
-        self.tool(
-            "helm",
-            &arguments
-                .iter()
-                .copied()
-                .chain(values.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
-            "",
-        )
-        .await
+        let mut arguments = arguments.to_vec();
+        arguments.extend(values.iter().map(String::as_str));
+        self.tool("helm", &arguments, "").await
     }
 
     /// Installs or upgrades, and waits until the gateway's pods have the result.
@@ -103,20 +100,14 @@ impl Cluster {
     }
 
     async fn try_install(&self, flags: &[&str]) -> Result<String, String> {
-        self.helm(
-            &[
-                &[
-                    "upgrade",
-                    "--install",
-                    "cadre",
-                    "charts/cadre",
-                    "--wait",
-                    "--timeout=4m",
-                ],
-                flags,
-            ]
-            .concat(),
-        )
-        .await
+        let upgrade = [
+            "upgrade",
+            "--install",
+            "cadre",
+            "charts/cadre",
+            "--wait",
+            "--timeout=4m",
+        ];
+        self.helm(&[&upgrade, flags].concat()).await
     }
 }

@@ -25,6 +25,12 @@ pub struct Company<'a, S = Instance> {
     client: kube::Client,
 }
 
+struct Condition {
+    /// This is the status and the reason, as in `True Resolved`.
+    state: String,
+    message: String,
+}
+
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
@@ -122,11 +128,12 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
     }
 
     pub async fn create_namespace(&self) {
-        let metadata = json!({"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string(),
-        )
-        .await;
+        let metadata = json!({
+            "name": self.name,
+            "labels": {"pod-security.kubernetes.io/enforce": "restricted"},
+        });
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        self.apply(&namespace.to_string()).await;
     }
 
     pub async fn existing(up: &'a S, name: &str) -> Self {
@@ -148,13 +155,14 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         let model = Model::start_on(self.up.host).await;
         self.secret("key", json!({"apiKey": KEY})).await;
         let credentials = json!([{"secretKeyRef": {"name": "key", "key": "apiKey"}}]);
+        let provider = json!({"api": api, "baseUrl": model.url, "credentials": credentials});
+        let company = json!({
+            "agentDefaults": {"model": "fake/small"},
+            "session": {"reset": {"mode": "none"}},
+        });
         self.put(&[
-            ("Provider", "fake", json!({"api": api, "baseUrl": model.url, "credentials": credentials})),
-            (
-                "Company",
-                "default",
-                json!({"agentDefaults": {"model": "fake/small"}, "session": {"reset": {"mode": "none"}}}),
-            ),
+            ("Provider", "fake", provider),
+            ("Company", "default", company),
             ("Agent", "main", main),
         ])
         .await;
@@ -192,10 +200,9 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     pub async fn secret(&self, name: &str, data: Value) {
         let metadata = json!({"name": name, "labels": {"cadre.dev/credential": "true"}});
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string(),
-        )
-        .await;
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data});
+        self.apply(&secret.to_string()).await;
     }
 
     /// Returns once the controller has seen the change, and so in practice the gateway too.
@@ -258,7 +265,7 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         .await;
     }
 
-    async fn condition(&self, object: &str, kind: &str) -> [String; 2] {
+    async fn condition(&self, object: &str, kind: &str) -> Condition {
         let object = self.get(object).await;
         let found = object["status"]["conditions"]
             .as_array()
@@ -270,10 +277,10 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
                 .and_then(|condition| condition[field].as_str())
                 .unwrap_or_default()
         };
-        [
-            format!("{} {}", text("status"), text("reason")),
-            text("message").into(),
-        ]
+        Condition {
+            state: format!("{} {}", text("status"), text("reason")),
+            message: text("message").into(),
+        }
     }
 
     /// `wanted` is a status and a reason. Returns the condition's message.
@@ -281,10 +288,10 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         until(
             &format!("{}/{object} {kind}", self.name),
             wanted,
-            async || self.condition(object, kind).await[0].clone(),
+            async || self.condition(object, kind).await.state,
         )
         .await;
-        self.condition(object, kind).await[1].clone()
+        self.condition(object, kind).await.message
     }
 
     /// Waits for an Event with this reason about an object of this name.
@@ -374,11 +381,10 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
             .args(["-n", &self.name])
             .env("KUBECONFIG", self.up.dir.join("kubeconfig"));
         // The kubeconfig of `cadre up` names its gateway.
-        run(
-            command.envs((!self.up.host.is_loopback()).then_some(("CADRE_GATEWAY", &self.up.url))),
-            input,
-        )
-        .await
+        if !self.up.host.is_loopback() {
+            command.env("CADRE_GATEWAY", &self.up.url);
+        }
+        run(&mut command, input).await
     }
 
     /// Returns the ledger, oldest call first.
@@ -400,13 +406,9 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
     /// Returns what the agent has said unprompted to the board, or in the session `sam`.
     pub async fn notices(&self, agent: &str) -> Vec<String> {
-        let notices: Vec<Value> = serde_json::from_str(
-            &self
-                .cadre(&["notices", agent, "--session=sam", "-o=json"], "")
-                .await
-                .unwrap(),
-        )
-        .unwrap();
+        let arguments = ["notices", agent, "--session=sam", "-o=json"];
+        let printed = self.cadre(&arguments, "").await.unwrap();
+        let notices: Vec<Value> = serde_json::from_str(&printed).unwrap();
         notices
             .iter()
             .map(|notice| notice["text"].as_str().unwrap().into())
@@ -421,7 +423,12 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
 
 impl Company<'_> {
     pub fn manifest(kind: &str, name: &str, spec: &Value) -> String {
-        let manifest = json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let manifest = json!({
+            "apiVersion": "cadre.dev/v1alpha1",
+            "kind": kind,
+            "metadata": {"name": name},
+            "spec": spec,
+        });
         format!("---\n{manifest}\n")
     }
 
@@ -450,9 +457,9 @@ impl Company<'_> {
 
     /// Waits until no message is queued or running, and a moment later still none is.
     pub async fn await_quiet(&self) {
-        let open = async || {
-            self.sql("select from inbox where tenant = $1 and (state in ('queued', 'running') or owes_report)").await
-        };
+        let statement = "select from inbox \
+                         where tenant = $1 and (state in ('queued', 'running') or owes_report)";
+        let open = async || self.sql(statement).await;
         let twice = async || {
             let first = open().await;
             tokio::time::sleep(std::time::Duration::from_millis(700)).await;

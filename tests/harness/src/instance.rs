@@ -259,7 +259,8 @@ impl Instance {
             .await
             .unwrap();
         let clock = format!(
-            "create or replace function ledger_now() returns timestamptz language sql stable as $$ select timestamptz '{time}' $$"
+            "create or replace function ledger_now() returns timestamptz language sql stable \
+             as $$ select timestamptz '{time}' $$"
         );
         sqlx::query(sqlx::AssertSqlSafe(clock))
             .execute(&database)

@@ -9,11 +9,11 @@ use super::{repository, run, scratch};
 
 /// Returns where `cadre up` would keep downloads for this user. Tests run it with another home.
 pub fn cache() -> PathBuf {
-    let usual = || match rustix::process::geteuid().is_root() {
-        true => "/var/cache/cadre".into(),
-        false => dirs::cache_dir().unwrap().join("cadre"),
-    };
-    std::env::var_os("CADRE_CACHE").map_or_else(usual, PathBuf::from)
+    match std::env::var_os("CADRE_CACHE") {
+        Some(path) => path.into(),
+        None if rustix::process::geteuid().is_root() => "/var/cache/cadre".into(),
+        None => dirs::cache_dir().unwrap().join("cadre"),
+    }
 }
 
 /// Installs the servers, and Ollama with its model if `starter`.
@@ -21,8 +21,10 @@ pub fn servers(starter: bool) {
     let mut install = std::process::Command::new(crate::binary());
     install
         .args(["up", "--install-only", "--dir"])
-        .arg(scratch("install"))
-        .args((!starter).then_some("--empty"));
+        .arg(scratch("install"));
+    if !starter {
+        install.arg("--empty");
+    }
     for name in cadre_rules::builtin::BUILTINS
         .iter()
         .flat_map(|builtin| &builtin.key_variables)
@@ -83,9 +85,12 @@ pub async fn node_packages() -> &'static Path {
         let lock = std::fs::read(wanted.join("package-lock.json")).unwrap();
         if std::fs::read(folder.join("installed")).ok().as_ref() != Some(&lock) {
             let node = cadre_local::install("node", "nodejs 24.*").await.unwrap();
-            let script = r#"rm -rf "$3" && cp -a "$1" "$3" && cp "$2"/package*.json "$3" && cd "$3" && PATH=$3/bin:$PATH &&
-                npm ci --ignore-scripts --no-audit --no-fund && node node_modules/@anthropic-ai/claude-code/install.cjs &&
-                cd bin && ln -s ../node_modules/.bin/claude ../node_modules/.bin/codex ../node_modules/.bin/mcp-server-everything ."#;
+            let script = r#"rm -rf "$3" && cp -a "$1" "$3" && cp "$2"/package*.json "$3" &&
+                cd "$3" && PATH=$3/bin:$PATH &&
+                npm ci --ignore-scripts --no-audit --no-fund &&
+                node node_modules/@anthropic-ai/claude-code/install.cjs &&
+                cd bin && ln -s ../node_modules/.bin/claude ../node_modules/.bin/codex \
+                    ../node_modules/.bin/mcp-server-everything ."#;
             let paths = [node.ancestors().nth(2).unwrap(), &wanted, &folder];
             run(
                 Command::new("sh").args(["-c", script, "sh"]).args(paths),
@@ -168,7 +173,8 @@ pub async fn curl() -> &'static Path {
             let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
             let curl = cadre_local::install("curl", "curl 8.*").await.unwrap();
             let copy = scratch("curl");
-            let script = r#"mkdir "$2/bin" "$2/lib" && cp "$1/bin/curl" "$2/bin" && cp -a "$1"/lib/*.so* "$2/lib""#;
+            let script = r#"mkdir "$2/bin" "$2/lib" && cp "$1/bin/curl" "$2/bin" &&
+                cp -a "$1"/lib/*.so* "$2/lib""#;
             let paths = [curl.ancestors().nth(2).unwrap(), &copy];
             run(
                 Command::new("sh").args(["-c", script, "sh"]).args(paths),

@@ -61,11 +61,8 @@ impl<S: Send + Sync> FromRequest<S> for Call {
                     match part.file_name().map(str::to_owned) {
                         Some(file) => call.file = Some((file, part.bytes().await.unwrap().into())),
                         None => {
-                            call.fields[name] = part
-                                .text()
-                                .await
-                                .map(|text| text.parse().unwrap_or(json!(text)))
-                                .unwrap()
+                            let text = part.text().await.unwrap();
+                            call.fields[name] = text.parse().unwrap_or(json!(text));
                         }
                     }
                 }
@@ -126,21 +123,23 @@ pub(super) fn serve<T: Send + Sync + 'static>(
     let routes = routes
         .layer(DefaultBodyLimit::max(50 << 20))
         .with_state(fake.clone());
+    serve_on_thread(listener, routes);
+    fake
+}
+
+fn serve_on_thread(listener: std::net::TcpListener, routes: Router) {
+    let serve = async {
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, routes).await
+    };
     std::thread::spawn(|| {
-        tokio::runtime::Builder::new_current_thread()
+        let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .unwrap()
-            .block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                axum::serve(
-                    listener.tap_io(|stream| drop(stream.set_nodelay(true))),
-                    routes,
-                )
-                .await
-            })
+            .unwrap();
+        runtime.block_on(serve)
     });
-    fake
 }
 
 pub(super) type Fake<T> = State<Arc<T>>;

@@ -55,13 +55,23 @@ fn refuse(status: u16, code: u32, message: &str) -> Response {
     answer(status, json!({"code": code, "message": message}))
 }
 
-/// A channel's id as the id of a person or a group, and of a thread in that.
-fn place(channel: &str) -> (String, Option<String>) {
+/// This is where a channel's messages go.
+struct Destination {
+    /// This is the id of a person or a group.
+    chat: String,
+    thread: Option<String>,
+}
+
+fn destination(channel: &str) -> Destination {
     let (chat, thread) = channel.split_at(channel.len().min(18));
-    (
-        chat.replace(DIRECT, PERSON),
-        Some(thread.to_owned()).filter(|thread| !thread.is_empty()),
-    )
+    Destination {
+        chat: chat.replace(DIRECT, PERSON),
+        thread: if thread.is_empty() {
+            None
+        } else {
+            Some(thread.to_owned())
+        },
+    }
 }
 
 impl Discord {
@@ -99,7 +109,9 @@ impl Discord {
             let command = tokio::select! {
                 _ = events.changed() => continue,
                 _ = cuts.changed() => return socket.send(close(4000, "Unknown error")).await,
-                () = sleep_until(last_heartbeat + 5 * HEARTBEAT) => return socket.send(close(4009, "Session timed out.")).await,
+                () = sleep_until(last_heartbeat + 5 * HEARTBEAT) => {
+                    return socket.send(close(4009, "Session timed out.")).await;
+                }
                 command = socket.recv() => command.transpose()?,
             };
             let Some(command) = command else {
@@ -118,12 +130,22 @@ impl Discord {
                     return socket.send(close(4004, "Authentication failed.")).await;
                 }
                 Some(2) => {
-                    (data["intents"].as_u64().unwrap() & MESSAGE_CONTENT == 0)
-                        .then(|| self.stage.breach("it did not ask for text"));
+                    if data["intents"].as_u64().unwrap() & MESSAGE_CONTENT == 0 {
+                        self.stage.breach("it did not ask for text");
+                    }
                     self.stage.log_in();
                     let start = events.borrow().len();
                     next = Some((start, start));
-                    json!({"op": 0, "t": "READY", "s": 1, "d": {"user": bot(), "session_id": start.to_string(), "resume_gateway_url": self.gateway_url()}})
+                    json!({
+                        "op": 0,
+                        "t": "READY",
+                        "s": 1,
+                        "d": {
+                            "user": bot(),
+                            "session_id": start.to_string(),
+                            "resume_gateway_url": self.gateway_url(),
+                        },
+                    })
                 }
                 Some(6) => {
                     let start: usize = text(&data["session_id"]).unwrap().parse().unwrap();
@@ -141,7 +163,11 @@ impl Discord {
             Ok(id) => answer(200, json!({"id": id})),
             Err(Trouble::Limit(seconds)) => answer(
                 429,
-                json!({"message": "You are being rate limited.", "retry_after": seconds as f64, "global": false}),
+                json!({
+                    "message": "You are being rate limited.",
+                    "retry_after": seconds as f64,
+                    "global": false,
+                }),
             ),
             Err(Trouble::Markup) => refuse(400, 50035, "Invalid Form Body"),
             Err(_) => bad_gateway(),
@@ -150,11 +176,12 @@ impl Discord {
 
     fn send(&self, channel: &str, call: Call) -> Response {
         let fields = call.fields.get("payload_json").unwrap_or(&call.fields);
-        let (to, thread) = place(channel);
+        let Destination { chat: to, thread } = destination(channel);
         let content = text(&fields["content"]).unwrap_or_default();
         let nonce = text(&fields["nonce"]);
-        (fields["allowed_mentions"] != json!({"parse": []}))
-            .then(|| self.stage.breach("it may have pinged everyone"));
+        if fields["allowed_mentions"] != json!({"parse": []}) {
+            self.stage.breach("it may have pinged everyone");
+        }
         if utf16(&content) > 2000
             || nonce.as_ref().is_some_and(|nonce| nonce.len() > 25)
             || (content.is_empty() && call.file.is_none())
@@ -167,7 +194,11 @@ impl Discord {
         }
         let about = text(&fields["message_reference"]["message_id"]);
         let is_marked = content.contains('*');
-        let key = nonce.filter(|_| fields["enforce_nonce"] == true);
+        let key = if fields["enforce_nonce"] == true {
+            nonce
+        } else {
+            None
+        };
         self.take(
             Post {
                 to,
@@ -200,16 +231,25 @@ async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
         }
         ("GET", ["users", "@me"]) => bot(),
         ("GET", ["gateway", "bot"]) => {
-            json!({"url": fake.gateway_url(), "session_start_limit": {"remaining": 1000 - stage.logins(), "reset_after": 86_400_000}})
+            json!({
+                "url": fake.gateway_url(),
+                "session_start_limit": {
+                    "remaining": 1000 - stage.logins(),
+                    "reset_after": 86_400_000,
+                },
+            })
         }
-        ("GET", ["channels", id]) => match place(id) {
-            (parent, Some(_)) => json!({"id": id, "type": 11, "parent_id": parent}),
+        ("GET", ["channels", id]) => match destination(id) {
+            Destination {
+                chat,
+                thread: Some(_),
+            } => json!({"id": id, "type": 11, "parent_id": chat}),
             _ => json!({"id": id, "type": 0, "parent_id": "666666666666666666"}),
         },
         ("POST", ["users", "@me", "channels"]) => {
             json!({"id": text(&call.fields["recipient_id"]).unwrap().replace(PERSON, DIRECT)})
         }
-        ("POST", ["channels", id, "typing"]) => json!(stage.types_in(place(id).0)),
+        ("POST", ["channels", id, "typing"]) => json!(stage.types_in(destination(id).chat)),
         ("POST", ["channels", id, "messages"]) => return fake.send(id, call),
         (
             "PUT",
@@ -224,7 +264,7 @@ async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
             ],
         ) => {
             let post = Post {
-                to: place(id).0,
+                to: destination(id).chat,
                 about: Some((*message).into()),
                 text: (*emoji).into(),
                 is_reaction: true,
@@ -284,12 +324,11 @@ impl Platform for Discord {
         let id = self.stage.id().to_string();
         let author =
             json!({"id": self.person(said.from), "username": format!("Person{}", said.from)});
-        let channel = said
-            .group
-            .map_or(format!("{DIRECT}{}", said.from), |group| {
-                format!("{CHANNEL}{group}")
-            })
-            + &said.thread.unwrap_or_default();
+        let chat = match said.group {
+            Some(group) => format!("{CHANNEL}{group}"),
+            None => format!("{DIRECT}{}", said.from),
+        };
+        let channel = chat + said.thread.as_deref().unwrap_or_default();
         let url = |name, bytes| {
             format!(
                 "{}/attachments/{}",
@@ -300,17 +339,31 @@ impl Platform for Discord {
         let (kind, mut data) = match said.reaction_to {
             Some(target) => (
                 "MESSAGE_REACTION_ADD",
-                json!({"user_id": author["id"], "message_id": target, "emoji": {"id": null, "name": said.text}}),
-            ),
-            None => (
-                "MESSAGE_CREATE",
                 json!({
-                    "id": id, "type": if said.reply_to.is_some() { 19 } else { 0 }, "author": author,
-                    "content": format!("{}{}", if said.mention { "<@4242> " } else { "" }, said.text), "mentions": Vec::from_iter(said.mention.then(bot)),
-                    "referenced_message": said.reply_to.map(|id| json!({"id": id, "author": bot(), "content": "Earlier"})),
-                    "attachments": Vec::from_iter(said.file.map(|(name, bytes)| json!({"filename": name, "url": url(name, bytes)}))),
+                    "user_id": author["id"],
+                    "message_id": target,
+                    "emoji": {"id": null, "name": said.text},
                 }),
             ),
+            None => {
+                let content = said.after("<@4242>");
+                let replied = said
+                    .reply_to
+                    .map(|id| json!({"id": id, "author": bot(), "content": "Earlier"}));
+                let file = said
+                    .file
+                    .map(|(name, bytes)| json!({"filename": name, "url": url(name, bytes)}));
+                let message = json!({
+                    "id": id,
+                    "type": if replied.is_some() { 19 } else { 0 },
+                    "author": author,
+                    "content": content,
+                    "mentions": Vec::from_iter(said.mention.then(bot)),
+                    "referenced_message": replied,
+                    "attachments": Vec::from_iter(file),
+                });
+                ("MESSAGE_CREATE", message)
+            }
         };
         data["channel_id"] = json!(channel);
         if said.group.is_some() {

@@ -45,7 +45,8 @@ fn encrypted(event: &Value) -> String {
         .unwrap()
         .encrypt(&mut bytes)
         .unwrap();
-    json!({"encrypt": BASE64_STANDARD.encode([<&[u8]>::try_from(&context).unwrap(), &bytes].concat())}).to_string()
+    let sealed = [<&[u8]>::try_from(&context).unwrap(), &bytes].concat();
+    json!({"encrypt": BASE64_STANDARD.encode(sealed)}).to_string()
 }
 
 impl Feishu {
@@ -55,37 +56,33 @@ impl Feishu {
         let words = text(&content["text"])
             .or(text(&content["zh_cn"]["content"][0][0]["text"]))
             .unwrap_or_default();
-        words
-            .contains("<at ")
-            .then(|| self.stage.breach("it pinged everyone"));
-        match () {
-            () if fields.to_string().len() > if is_marked { 30_000 } else { 150_000 } => {
-                self.stage.breach("its message was too long");
-                return refuse(
-                    400,
-                    230_025,
-                    "The length of the message content reaches its limit.",
-                );
-            }
-            () if to == self.nobody() => {
-                return refuse(400, 230_013, "Bot has NO availability to this user.");
-            }
-            () => (),
+        if words.contains("<at ") {
+            self.stage.breach("it pinged everyone");
+        }
+        let limit = if is_marked { 30_000 } else { 150_000 };
+        if fields.to_string().len() > limit {
+            self.stage.breach("its message was too long");
+            return refuse(
+                400,
+                230_025,
+                "The length of the message content reaches its limit.",
+            );
+        }
+        if to == self.nobody() {
+            return refuse(400, 230_013, "Bot has NO availability to this user.");
         }
         let file = text(&content["image_key"])
             .or(text(&content["file_key"]))
             .map(|key| self.stage.file(&key));
-        match self.stage.take(
-            Post {
-                to,
-                about: replied.map(Into::into),
-                text: words,
-                is_marked,
-                file,
-                ..Post::default()
-            },
-            text(&fields["uuid"]),
-        ) {
+        let post = Post {
+            to,
+            about: replied.map(Into::into),
+            text: words,
+            is_marked,
+            file,
+            ..Post::default()
+        };
+        match self.stage.take(post, text(&fields["uuid"])) {
             Ok(id) => answer(200, json!({"code": 0, "data": {"message_id": id}})),
             Err(Trouble::Limit(_)) => {
                 refuse(400, 230_020, "This operation triggers the frequency limit.")
@@ -133,15 +130,15 @@ async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
         }
         ["im", "v1", "messages"] => {
             let to = text(&fields["receive_id"]).unwrap();
-            return match call.query["receive_id_type"]
-                == if to.starts_with("ou_") {
-                    "open_id"
-                } else {
-                    "chat_id"
-                } {
-                true => fake.send(to, None, fields),
-                false => refuse(400, 230_034, "The receive_id is invalid."),
+            let id_type = if to.starts_with("ou_") {
+                "open_id"
+            } else {
+                "chat_id"
             };
+            if call.query["receive_id_type"] != id_type {
+                return refuse(400, 230_034, "The receive_id is invalid.");
+            }
+            return fake.send(to, None, fields);
         }
         _ => return refuse(400, 234_001, "Invalid request param."),
     };
@@ -207,7 +204,10 @@ impl Platform for Feishu {
                     json!({"tag": "img", "image_key": self.stage.keep(name, bytes).to_string()});
                 (
                     "post",
-                    json!({"title": "", "content": [[{"tag": "text", "text": said.text}], [picture]]}),
+                    json!({
+                        "title": "",
+                        "content": [[{"tag": "text", "text": said.text}], [picture]],
+                    }),
                 )
             }
             Some((name, bytes)) => (
@@ -216,16 +216,28 @@ impl Platform for Feishu {
             ),
             None => ("text", json!({"text": said.after("@_user_1")})),
         };
+        let mention = json!({"key": "@_user_1", "id": {"open_id": "ou_bot"}, "name": "Cadre"});
         let message = json!({
-            "message_id": id, "chat_id": chat, "chat_type": if said.group.is_some() { "group" } else { "p2p" },
-            "message_type": kind, "content": content.to_string(),
-            "mentions": Vec::from_iter(said.mention.then(|| json!({"key": "@_user_1", "id": {"open_id": "ou_bot"}, "name": "Cadre"}))),
+            "message_id": id,
+            "chat_id": chat,
+            "chat_type": if said.group.is_some() { "group" } else { "p2p" },
+            "message_type": kind,
+            "content": content.to_string(),
+            "mentions": Vec::from_iter(said.mention.then_some(mention)),
         });
         // A redelivery may have another event id.
         for nonce in [self.stage.id(), self.stage.id()] {
             let body = encrypted(&json!({
-                "schema": "2.0", "header": {"event_id": nonce.to_string(), "event_type": "im.message.receive_v1", "token": "verify"},
-                "event": {"sender": {"sender_type": "user", "sender_id": {"open_id": person}}, "message": message},
+                "schema": "2.0",
+                "header": {
+                    "event_id": nonce.to_string(),
+                    "event_type": "im.message.receive_v1",
+                    "token": "verify",
+                },
+                "event": {
+                    "sender": {"sender_type": "user", "sender_id": {"open_id": person}},
+                    "message": message,
+                },
             }));
             let signature = hex::encode(Sha256::digest(format!(
                 "1700000000{nonce}{SIGNING_SECRET}{body}"

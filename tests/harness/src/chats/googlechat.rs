@@ -35,7 +35,10 @@ fn refuse(code: u16, message: &str) -> Response {
 impl GoogleChat {
     fn secret(&self, email: &str) -> Value {
         let file = json!({
-            "type": "service_account", "client_email": email, "private_key": *issuer::PRIVATE_KEY, "token_uri": format!("{}/token", self.stage.url),
+            "type": "service_account",
+            "client_email": email,
+            "private_key": *issuer::PRIVATE_KEY,
+            "token_uri": format!("{}/token", self.stage.url),
         });
         json!({"serviceAccount": format!("{file:#}")})
     }
@@ -47,38 +50,41 @@ impl GoogleChat {
         )
         .unwrap_or_default();
         let is_for_chat = claims["scope"] == "https://www.googleapis.com/auth/chat.bot";
-        match claims["iss"] == EMAIL
+        let is_valid = claims["iss"] == EMAIL
             && is_for_chat
-            && form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
-        {
-            true => answer(
-                200,
-                json!({"access_token": self.stage.grant(), "expires_in": 3599, "token_type": "Bearer"}),
-            ),
-            false => answer(
-                400,
-                json!({"error": "invalid_grant", "error_description": "Invalid grant: account not found"}),
-            ),
+            && form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer";
+        if !is_valid {
+            let error = json!({
+                "error": "invalid_grant",
+                "error_description": "Invalid grant: account not found",
+            });
+            return answer(400, error);
         }
+        let token =
+            json!({"access_token": self.stage.grant(), "expires_in": 3599, "token_type": "Bearer"});
+        answer(200, token)
     }
 
     fn send(&self, space: &str, call: &Call) -> Response {
         let words = text(&call.fields["text"]).unwrap();
         let is_reply = call.query.contains_key("messageReplyOption");
-        words
-            .contains("<users/")
-            .then(|| self.stage.breach("it pinged everyone"));
+        if words.contains("<users/") {
+            self.stage.breach("it pinged everyone");
+        }
         if call.fields.to_string().len() > 32_000 {
             self.stage.breach("its message was too large");
             return refuse(400, "The message is too large.");
         }
         let post = Post {
-            to: space
-                .strip_prefix("dm")
-                .map_or(format!("spaces/{space}"), |person| {
-                    format!("users/{person}")
-                }),
-            thread: text(&call.fields["thread"]["name"]).filter(|_| is_reply),
+            to: match space.strip_prefix("dm") {
+                Some(person) => format!("users/{person}"),
+                None => format!("spaces/{space}"),
+            },
+            thread: if is_reply {
+                text(&call.fields["thread"]["name"])
+            } else {
+                None
+            },
             is_marked: words.contains('*'),
             text: words,
             ..Post::default()
@@ -132,7 +138,13 @@ impl Platform for GoogleChat {
     fn account(&self) -> (Value, Value) {
         let url = &self.stage.url;
         let audience = self.is_add_on.then_some(AUDIENCE);
-        let spec = json!({"type": "googlechat", "baseUrl": url, "appId": PROJECT, "keysUrl": format!("{url}/keys"), "webhookUrl": audience});
+        let spec = json!({
+            "type": "googlechat",
+            "baseUrl": url,
+            "appId": PROJECT,
+            "keysUrl": format!("{url}/keys"),
+            "webhookUrl": audience,
+        });
         (spec, self.secret(EMAIL))
     }
 
@@ -160,27 +172,37 @@ impl Platform for GoogleChat {
         };
         let name = format!("{space}/messages/{}", self.stage.id());
         let sender = json!({
-            "name": self.person(said.from), "displayName": said.name(), "email": format!("{}@example.com", said.name()), "type": "HUMAN",
+            "name": self.person(said.from),
+            "displayName": said.name(),
+            "email": format!("{}@example.com", said.name()),
+            "type": "HUMAN",
         });
         let message = json!({
-            "name": name, "sender": sender, "text": said.after("@Bot"), "argumentText": said.after(""),
-            "thread": {"name": said.thread.as_ref().unwrap_or(&name)}, "threadReply": said.thread.is_some(),
+            "name": name,
+            "sender": sender,
+            "text": said.after("@Bot"),
+            "argumentText": said.after(""),
+            "thread": {"name": said.thread.as_ref().unwrap_or(&name)},
+            "threadReply": said.thread.is_some(),
         });
         let space = json!({"name": space, "singleUserBotDm": said.group.is_none()});
-        let (claims, event) = match self.is_add_on {
-            true => {
-                let email =
-                    format!("service-{PROJECT}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com");
-                (
-                    json!({"iss": "https://accounts.google.com", "aud": AUDIENCE, "email": email, "email_verified": true}),
-                    json!({"chat": {"user": sender, "messagePayload": {"message": message, "space": space}}}),
-                )
-            }
-            false => (
-                json!({"iss": "chat@system.gserviceaccount.com", "aud": PROJECT}),
-                json!({"type": "MESSAGE", "user": sender, "message": message, "space": space}),
-            ),
-        };
+        let claims;
+        let event;
+        if self.is_add_on {
+            let email = format!("service-{PROJECT}@gcp-sa-gsuiteaddons.iam.gserviceaccount.com");
+            claims = json!({
+                "iss": "https://accounts.google.com",
+                "aud": AUDIENCE,
+                "email": email,
+                "email_verified": true,
+            });
+            event = json!({
+                "chat": {"user": sender, "messagePayload": {"message": message, "space": space}},
+            });
+        } else {
+            claims = json!({"iss": "chat@system.gserviceaccount.com", "aud": PROJECT});
+            event = json!({"type": "MESSAGE", "user": sender, "message": message, "space": space});
+        }
         if said.group.is_none() || said.mention {
             self.stage
                 .deliver_twice((issuer::authorization(claims), event.to_string()))

@@ -44,7 +44,12 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 fn refuse(status: u16, message: &str, data: Value) -> Response {
     answer(
         status,
-        json!({"status": status, "message": "Error", "error": {"type": "Error", "message": message}, "data": data}),
+        json!({
+            "status": status,
+            "message": "Error",
+            "error": {"type": "Error", "message": message},
+            "data": data,
+        }),
     )
 }
 
@@ -73,7 +78,9 @@ impl BlueBubbles {
                 .filter(|row| row["originalROWID"].as_u64() > floor)
                 .cloned(),
         );
-        (fields["sort"] == "DESC").then(|| rows.reverse());
+        if fields["sort"] == "DESC" {
+            rows.reverse();
+        }
         rows.into_iter()
             .skip(number("offset"))
             .take(number("limit").min(1000))
@@ -89,14 +96,11 @@ impl BlueBubbles {
             file: call.file.clone(),
             ..Post::default()
         };
-        match () {
-            () if call.fields["tempGuid"].is_null() => {
-                return refuse(400, "A 'tempGuid' is required", Value::Null);
-            }
-            () if post.to == self.nobody() => {
-                return refuse(500, "Message failed to send!", json!({"error": 22}));
-            }
-            () => (),
+        if call.fields["tempGuid"].is_null() {
+            return refuse(400, "A 'tempGuid' is required", Value::Null);
+        }
+        if post.to == self.nobody() {
+            return refuse(500, "Message failed to send!", json!({"error": 22}));
         }
         let row = json!({"text": post.text, "isFromMe": true, "chats": [{"guid": chat}]});
         match self.stage.take(post.clone(), None) {
@@ -178,11 +182,15 @@ impl Platform for BlueBubbles {
         } else {
             format!("iMessage;-;{person}")
         };
-        let runs =
-            Vec::from_iter(said.mention.then(
-                || json!({"range": [0, 3], "attributes": {"__kIMMentionConfirmedMention": ME}}),
-            ));
-        let mut row = json!({"text": said.after("Bot"), "chats": [{"guid": chat}], "attributedBody": [{"runs": runs}]});
+        let mut runs = Vec::new();
+        if said.mention {
+            runs.push(json!({"range": [0, 3], "attributes": {"__kIMMentionConfirmedMention": ME}}));
+        }
+        let mut row = json!({
+            "text": said.after("Bot"),
+            "chats": [{"guid": chat}],
+            "attributedBody": [{"runs": runs}],
+        });
         if let Some((name, bytes)) = said.file {
             row["attachments"] =
                 json!([{"guid": self.stage.keep(name, bytes).to_string(), "transferName": name}]);

@@ -34,8 +34,8 @@ impl Ngircd {
         let user = owner.uid();
         let group = owner.gid();
         let config = format!(
-            "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\nPassword = {TOKEN}\nMotdPhrase = Hello\n\
-             ServerUID = {user}\nServerGID = {group}\n\
+            "[Global]\nName = irc.localhost\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\n\
+             Password = {TOKEN}\nMotdPhrase = Hello\nServerUID = {user}\nServerGID = {group}\n\
              [Limits]\nMaxConnectionsIP = 0\nMaxNickLength = 30\nMaxPenaltyTime = 0\n\
              [Options]\nDNS = no\nIdent = no\nPAM = no\nIncludeDir = {0}/none\n\
              [SSL]\nPorts = {tls_port}\nCertFile = {0}/tls.crt\nKeyFile = {0}/tls.key\n\
@@ -129,19 +129,16 @@ pub(super) async fn start() -> Arc<dyn Platform> {
                         if source.starts_with(":Cadre!")
                             && (number == 1 || !to.starts_with('#')) =>
                     {
-                        text.ends_with("[CUT]")
-                            .then(|| stage.breach("the server cut a line"));
-                        stage
-                            .take(
-                                Post {
-                                    to: to.to_lowercase(),
-                                    text: text.into(),
-                                    is_marked: true,
-                                    ..Post::default()
-                                },
-                                None,
-                            )
-                            .unwrap();
+                        if text.ends_with("[CUT]") {
+                            stage.breach("the server cut a line");
+                        }
+                        let post = Post {
+                            to: to.to_lowercase(),
+                            text: text.into(),
+                            is_marked: true,
+                            ..Post::default()
+                        };
+                        stage.take(post, None).unwrap();
                     }
                     [source, "JOIN"]
                         if source.starts_with(":Cadre!")
@@ -155,9 +152,10 @@ pub(super) async fn start() -> Arc<dyn Platform> {
             }
         });
         let mut client = Client { socket, pongs };
-        client
-            .write(&format!("PASS {TOKEN}\r\nNICK Person{number}\r\nUSER p 0 * :P\r\nJOIN #Group1,#Group2,#Group3"))
-            .await;
+        let sign_in = format!(
+            "PASS {TOKEN}\r\nNICK Person{number}\r\nUSER p 0 * :P\r\nJOIN #Group1,#Group2,#Group3"
+        );
+        client.write(&sign_in).await;
         irc.clients.lock().await.insert(number, client);
     }
     Arc::new(irc)

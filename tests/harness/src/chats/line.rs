@@ -46,45 +46,45 @@ impl Line {
         let message = &call.fields["messages"][0];
         let key = call.header("x-line-retry-key");
         let token = text(&call.fields["replyToken"]);
-        let Some(to) = token.as_ref().map_or(text(&call.fields["to"]), |token| {
-            self.reply_tokens.lock().get(token).cloned()
-        }) else {
+        let to = match &token {
+            Some(token) => self.reply_tokens.lock().get(token).cloned(),
+            None => text(&call.fields["to"]),
+        };
+        let Some(to) = to else {
             return refuse(400, "Invalid reply token");
         };
         let is_first = self.stage.posts().is_empty();
-        (token.is_none() && is_first).then(|| {
+        if token.is_none() && is_first {
             self.stage
-                .breach("it paid for a push where a reply was free")
-        });
+                .breach("it paid for a push where a reply was free");
+        }
         let words = text(&message["text"])
             .or(text(&message["originalContentUrl"]))
             .unwrap();
-        match () {
-            () if utf16(&words) > 5000 || key.len() != if token.is_some() { 0 } else { 36 } => {
-                self.stage.breach("its request was not valid");
-                return refuse(400, "The request body has 1 error(s)");
-            }
-            () if to == self.nobody() => return refuse(400, "Failed to send messages"),
-            () if self.retry_keys.lock().contains(&key) => {
-                return refuse(409, "The retry key is already accepted");
-            }
-            () => (),
+        let key_length = if token.is_some() { 0 } else { 36 };
+        if utf16(&words) > 5000 || key.len() != key_length {
+            self.stage.breach("its request was not valid");
+            return refuse(400, "The request body has 1 error(s)");
         }
-        let taken = self.stage.take(
-            Post {
-                to,
-                text: words,
-                is_picture: message["type"] == "image",
-                ..Post::default()
-            },
-            None,
-        );
-        match token.filter(|_| matches!(taken, Ok(_) | Err(Trouble::LostAnswer))) {
-            Some(token) => drop(self.reply_tokens.lock().remove(&token)),
-            None => self
-                .retry_keys
-                .lock()
-                .extend(matches!(taken, Ok(_) | Err(Trouble::LostAnswer)).then_some(key)),
+        if to == self.nobody() {
+            return refuse(400, "Failed to send messages");
+        }
+        if self.retry_keys.lock().contains(&key) {
+            return refuse(409, "The retry key is already accepted");
+        }
+        let post = Post {
+            to,
+            text: words,
+            is_picture: message["type"] == "image",
+            ..Post::default()
+        };
+        let taken = self.stage.take(post, None);
+        if matches!(taken, Ok(_) | Err(Trouble::LostAnswer)) {
+            if let Some(token) = token {
+                self.reply_tokens.lock().remove(&token);
+            } else {
+                self.retry_keys.lock().insert(key);
+            }
         }
         match taken {
             Ok(id) => answer(200, json!({"sentMessages": [{"id": id}]})),
@@ -157,40 +157,52 @@ impl Platform for Line {
         } else {
             None
         };
-        let mentionees = Vec::from_iter(
-            said.mention
-                .then(|| json!({"index": 0, "length": 6, "type": "user", "isSelf": true})),
-        );
+        let mut mentionees = Vec::new();
+        if said.mention {
+            mentionees.push(json!({"index": 0, "length": 6, "type": "user", "isSelf": true}));
+        }
         let message = match said.file.clone() {
             Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
                 json!({"type": "image", "id": self.stage.keep(name, bytes).to_string()})
             }
             Some((name, bytes)) => {
-                json!({"type": "file", "fileName": name, "id": self.stage.keep(name, bytes).to_string()})
+                json!({
+                    "type": "file",
+                    "fileName": name,
+                    "id": self.stage.keep(name, bytes).to_string(),
+                })
             }
             None => {
-                json!({"type": "text", "id": event, "text": said.after("@🤖Bot"), "mention": {"mentionees": mentionees}})
+                json!({
+                    "type": "text",
+                    "id": event,
+                    "text": said.after("@🤖Bot"),
+                    "mention": {"mentionees": mentionees},
+                })
             }
         };
         let chat = group.clone().unwrap_or(person.clone());
         let token = format!("reply-{event}");
         self.reply_tokens.lock().insert(token.clone(), chat);
-        let source = json!({"type": if group.is_some() { "group" } else { "user" }, "userId": person, "groupId": group});
+        let source = json!({
+            "type": if group.is_some() { "group" } else { "user" },
+            "userId": person,
+            "groupId": group,
+        });
         for is_again in [false, true] {
             let one = json!({
-                "type": "message", "mode": "active", "webhookEventId": event, "replyToken": token, "source": source, "message": message,
+                "type": "message",
+                "mode": "active",
+                "webhookEventId": event,
+                "replyToken": token,
+                "source": source,
+                "message": message,
                 "deliveryContext": {"isRedelivery": is_again},
             });
             let body = json!({"destination": "Ubot", "events": [one]}).to_string();
-            self.stage
-                .deliver((
-                    vec![(
-                        "x-line-signature",
-                        BASE64_STANDARD.encode(hex::decode(hmac(&body)).unwrap()),
-                    )],
-                    body,
-                ))
-                .await;
+            let signature = BASE64_STANDARD.encode(hex::decode(hmac(&body)).unwrap());
+            let headers = vec![("x-line-signature", signature)];
+            self.stage.deliver((headers, body)).await;
         }
         event
     }

@@ -29,13 +29,29 @@ async fn synapse() -> &'static str {
         let python = programs::python().await;
         let ample = json!({"per_second": 1000, "burst_count": 1000});
         let config = json!({
-            "server_name": "localhost", "report_stats": false, "trusted_key_servers": [], "federation_domain_whitelist": [],
-            "signing_key_path": "key", "media_store_path": "media", "macaroon_secret_key": "fake", "bcrypt_rounds": 4,
-            "database": {"name": "sqlite3", "args": {"database": ":memory:"}}, "presence": {"enabled": false},
-            "listeners": [{"port": port, "bind_addresses": ["127.0.0.1"], "type": "http", "resources": [{"names": ["client"]}]}],
-            "enable_registration": true, "enable_registration_without_verification": true,
-            "rc_message": {"per_second": 10, "burst_count": 20}, "rc_registration": ample, "rc_room_creation": ample,
-            "rc_joins": {"local": ample}, "rc_invites": {"per_room": ample, "per_user": ample, "per_issuer": ample},
+            "server_name": "localhost",
+            "report_stats": false,
+            "trusted_key_servers": [],
+            "federation_domain_whitelist": [],
+            "signing_key_path": "key",
+            "media_store_path": "media",
+            "macaroon_secret_key": "fake",
+            "bcrypt_rounds": 4,
+            "database": {"name": "sqlite3", "args": {"database": ":memory:"}},
+            "presence": {"enabled": false},
+            "listeners": [{
+                "port": port,
+                "bind_addresses": ["127.0.0.1"],
+                "type": "http",
+                "resources": [{"names": ["client"]}],
+            }],
+            "enable_registration": true,
+            "enable_registration_without_verification": true,
+            "rc_message": {"per_second": 10, "burst_count": 20},
+            "rc_registration": ample,
+            "rc_room_creation": ample,
+            "rc_joins": {"local": ample},
+            "rc_invites": {"per_room": ample, "per_user": ample, "per_issuer": ample},
         });
         std::fs::write(folder.join("config.yaml"), config.to_string()).unwrap();
         let command = || {
@@ -63,11 +79,16 @@ struct World {
     tokens: HashMap<String, String>,
     /// The key is a person's id, or a group's number.
     rooms: HashMap<String, String>,
-    /// Each room that a person is in, with the person.
-    members: Vec<(String, String)>,
+    members: Vec<Membership>,
 }
 
-/// What the bot's own timeline has shown so far.
+#[derive(PartialEq)]
+struct Membership {
+    room: String,
+    person: String,
+}
+
+/// This is what the bot's own timeline has shown so far.
 #[derive(Default)]
 struct Timeline {
     since: Option<String>,
@@ -97,15 +118,14 @@ pub(super) async fn start() -> Arc<dyn Platform> {
         .pool_max_idle_per_host(0)
         .build()
         .unwrap();
-    let (bot_token, world, timeline) = Default::default();
     let make = |url| Matrix {
         stage: Stage::new(url, 1000, 1),
         server,
         client,
         prefix,
-        bot_token,
-        world,
-        timeline,
+        bot_token: Default::default(),
+        world: Mutex::default(),
+        timeline: Mutex::default(),
     };
     let matrix = serve(Router::new().fallback(relay), make);
     let token = matrix
@@ -121,10 +141,11 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
     let path = parts.uri.path();
     let content = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let room = path.split('/').nth(5).unwrap_or_default();
-    let trouble = path
-        .contains("/send/")
-        .then(|| matrix.stage.trouble(room, content["format"].is_string()))
-        .flatten();
+    let trouble = if path.contains("/send/") {
+        matrix.stage.trouble(room, content["format"].is_string())
+    } else {
+        None
+    };
     if path.contains("/send/m.room.message/") && content["m.mentions"] != json!({}) {
         matrix.stage.breach("it may have pinged the room");
     }
@@ -132,7 +153,11 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
         Some(Trouble::Limit(seconds)) => {
             return answer(
                 429,
-                json!({"errcode": "M_LIMIT_EXCEEDED", "error": "Too Many Requests", "retry_after_ms": seconds * 1000}),
+                json!({
+                    "errcode": "M_LIMIT_EXCEEDED",
+                    "error": "Too Many Requests",
+                    "retry_after_ms": seconds * 1000,
+                }),
             );
         }
         Some(Trouble::Markup) => {
@@ -202,7 +227,11 @@ impl Matrix {
 
     async fn token(&self, world: &mut World, user: &str) -> String {
         if !world.tokens.contains_key(user) {
-            let wanted = json!({"username": user[1..].split(':').next(), "password": "fake", "auth": {"type": "m.login.dummy"}});
+            let wanted = json!({
+                "username": user[1..].split(':').next(),
+                "password": "fake",
+                "auth": {"type": "m.login.dummy"},
+            });
             let request = self
                 .client
                 .post(format!("{}/_matrix/client/v3/register", self.server))
@@ -219,14 +248,22 @@ impl Matrix {
     /// is encrypted.
     async fn room(&self, world: &mut World, name: &str, owner: &str) -> String {
         if !world.rooms.contains_key(name) {
-            let cipher = json!({"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}});
+            let cipher = json!({
+                "type": "m.room.encryption",
+                "content": {"algorithm": "m.megolm.v1.aes-sha2"},
+            });
             let preset = if name == owner {
                 "trusted_private_chat"
             } else {
                 "public_chat"
             };
             let state = Vec::from_iter((name == "8").then_some(cipher));
-            let wanted = json!({"invite": [self.bot()], "is_direct": name == owner, "preset": preset, "initial_state": state});
+            let wanted = json!({
+                "invite": [self.bot()],
+                "is_direct": name == owner,
+                "preset": preset,
+                "initial_state": state,
+            });
             let made = self
                 .call(
                     &self.token(world, owner).await,
@@ -238,9 +275,11 @@ impl Matrix {
             world
                 .rooms
                 .insert(name.into(), text(&made["room_id"]).unwrap());
-            world
-                .members
-                .push((world.rooms[name].clone(), owner.into()));
+            let membership = Membership {
+                room: world.rooms[name].clone(),
+                person: owner.into(),
+            };
+            world.members.push(membership);
         }
         world.rooms[name].clone()
     }
@@ -266,18 +305,24 @@ impl Matrix {
             ));
         }
         let is_reaction = event["type"] == "m.reaction";
+        let body = text(&content["formatted_body"])
+            .or(text(&content["body"]))
+            .or(text(&relation["key"]));
         Post {
             is_picture: false,
             id: text(&event["event_id"]).unwrap(),
             to,
-            thread: text(&relation["event_id"]).filter(|_| !is_reaction),
+            thread: if is_reaction {
+                None
+            } else {
+                text(&relation["event_id"])
+            },
             about: text(&relation["m.in_reply_to"]["event_id"]).or(text(&relation["event_id"])),
-            text: ["formatted_body", "body"]
-                .iter()
-                .find_map(|field| text(&content[field]))
-                .or(text(&relation["key"]))
-                .filter(|_| file.is_none())
-                .unwrap_or_default(),
+            text: if file.is_some() {
+                String::new()
+            } else {
+                body.unwrap_or_default()
+            },
             is_marked: content["format"].is_string(),
             file,
             is_reaction,
@@ -335,14 +380,17 @@ impl Platform for Matrix {
     async fn say(&self, said: Said) -> String {
         let person = self.person(said.from);
         let mut world = self.world.lock().await;
-        let (name, owner) = said
-            .group
-            .map_or((person.clone(), person.clone()), |group| {
-                (group.to_string(), self.person(1))
-            });
+        let (name, owner) = match said.group {
+            Some(group) => (group.to_string(), self.person(1)),
+            None => (person.clone(), person.clone()),
+        };
         let token = self.token(&mut world, &person).await;
         let room = self.room(&mut world, &name, &owner).await;
-        if !world.members.contains(&(room.clone(), person.clone())) {
+        let membership = Membership {
+            room: room.clone(),
+            person,
+        };
+        if !world.members.contains(&membership) {
             self.call(
                 &token,
                 Method::POST,
@@ -350,10 +398,14 @@ impl Platform for Matrix {
                 json!({}),
             )
             .await;
-            world.members.push((room.clone(), person));
+            world.members.push(membership);
         }
         drop(world);
-        let mut content = json!({"msgtype": "m.text", "body": said.text, "m.mentions": {"user_ids": Vec::from_iter(said.mention.then(|| self.bot()))}});
+        let mut content = json!({
+            "msgtype": "m.text",
+            "body": said.text,
+            "m.mentions": {"user_ids": Vec::from_iter(said.mention.then(|| self.bot()))},
+        });
         if let Some((name, bytes)) = said.file {
             let uploaded: Value = self
                 .request(&token, Method::POST, "media/v3/upload")
@@ -368,19 +420,14 @@ impl Platform for Matrix {
             content["filename"] = json!(name);
             content["url"] = uploaded["content_uri"].clone();
         }
-        let relations = [
-            said.thread
-                .map(|root| json!({"rel_type": "m.thread", "event_id": root})),
-            said.reply_to
-                .map(|id| json!({"m.in_reply_to": {"event_id": id}})),
-            said.reaction_to
-                .as_ref()
-                .map(|id| json!({"rel_type": "m.annotation", "event_id": id, "key": said.text})),
-        ];
-        relations
-            .into_iter()
-            .flatten()
-            .for_each(|relation| content["m.relates_to"] = relation);
+        if let Some(id) = &said.reaction_to {
+            content["m.relates_to"] =
+                json!({"rel_type": "m.annotation", "event_id": id, "key": said.text});
+        } else if let Some(id) = said.reply_to {
+            content["m.relates_to"] = json!({"m.in_reply_to": {"event_id": id}});
+        } else if let Some(root) = said.thread {
+            content["m.relates_to"] = json!({"rel_type": "m.thread", "event_id": root});
+        }
         let (kind, content) = match said.reaction_to {
             Some(_) => (
                 "m.reaction",
@@ -388,17 +435,9 @@ impl Platform for Matrix {
             ),
             None => ("m.room.message", content),
         };
-        text(
-            &self
-                .call(
-                    &token,
-                    Method::PUT,
-                    &format!("rooms/{room}/send/{kind}/{}", self.stage.id()),
-                    content,
-                )
-                .await["event_id"],
-        )
-        .unwrap()
+        let path = format!("rooms/{room}/send/{kind}/{}", self.stage.id());
+        let sent = self.call(&token, Method::PUT, &path, content).await;
+        text(&sent["event_id"]).unwrap()
     }
 
     /// Returns the posts as Synapse has stored them.

@@ -80,7 +80,11 @@ impl Mattermost {
         let mut posts = self.posts.lock();
         post["create_at"] = json!(1_700_000_000_000 + posts.len());
         post["delete_at"] = json!(0);
-        let event = json!({"event": "posted", "data": {"post": post.to_string()}, "broadcast": {"channel_id": post["channel_id"]}});
+        let event = json!({
+            "event": "posted",
+            "data": {"post": post.to_string()},
+            "broadcast": {"channel_id": post["channel_id"]},
+        });
         self.stage.push([event.clone(), event]);
         posts.push(post);
     }
@@ -103,10 +107,12 @@ impl Mattermost {
         let words = text(&fields["message"])
             .or((fields["emoji_name"] == "+1").then(|| "👍".into()))
             .unwrap();
-        ["@all", "@channel", "@here"]
+        if ["@all", "@channel", "@here"]
             .iter()
             .any(|all| words.contains(all))
-            .then(|| self.stage.breach("it pinged everyone"));
+        {
+            self.stage.breach("it pinged everyone");
+        }
         if words.chars().count() > 16_383 {
             self.stage.breach("its post was too long");
             return refuse(
@@ -125,12 +131,12 @@ impl Mattermost {
             ..Post::default()
         };
         match self.stage.take(post, text(&fields["pending_post_id"])) {
-            Ok(id) => answer(
-                201,
-                json!(self.write(
-                    json!({"id": id, "user_id": ME, "channel_id": channel, "message": words})
-                )),
-            ),
+            Ok(id) => {
+                self.write(
+                    json!({"id": id, "user_id": ME, "channel_id": channel, "message": words}),
+                );
+                answer(201, Value::Null)
+            }
             Err(Trouble::Limit(seconds)) => {
                 too_many("x-ratelimit-reset", seconds, 429, json!("limit exceeded"))
             }
@@ -150,33 +156,43 @@ async fn handle(State(fake): Fake<Mattermost>, call: Call) -> Response {
         }
         ["users", "me"] => json!({"id": ME, "username": "cadre"}),
         ["users", "me", "typing"] => {
-            json!(stage.types_in(text(&fields["channel_id"]).unwrap().replace("direct", "user")))
+            let channel = text(&fields["channel_id"]).unwrap();
+            stage.types_in(channel.replace("direct", "user"));
+            Value::Null
         }
         ["users", "me", "channels"] => {
             let last = std::collections::BTreeMap::from_iter(
-                posts.iter().map(|post| (text(&post["channel_id"]), &post["create_at"])),
+                posts
+                    .iter()
+                    .map(|post| (text(&post["channel_id"]), &post["create_at"])),
             );
-            last.into_iter().map(|(id, at)| json!({"id": id, "last_post_at": at})).collect()
+            last.into_iter()
+                .map(|(id, at)| json!({"id": id, "last_post_at": at}))
+                .collect()
         }
         ["users", id] => json!({"username": id.replace("user", "person")}),
         ["channels", "direct"] if fields[1] == fake.nobody() => {
             return refuse(400, "Invalid user ID for direct channel creation.");
         }
-        ["channels", "direct"] => json!({"id": text(&fields[1]).unwrap().replace("user", "direct")}),
+        ["channels", "direct"] => {
+            json!({"id": text(&fields[1]).unwrap().replace("user", "direct")})
+        }
         ["channels", id] => json!({"type": if id.starts_with("direct") { "D" } else { "O" }}),
         ["channels", id, "posts"] => {
             let is_new = |post: &&Value| {
-                post["channel_id"] == id && post["create_at"].as_u64() > call.query["since"].parse().ok()
+                post["channel_id"] == id
+                    && post["create_at"].as_u64() > call.query["since"].parse().ok()
             };
-            json!({"posts": Value::from_iter(posts.iter().filter(is_new).rev().map(|post| (text(&post["id"]).unwrap(), post.clone())))})
+            let newest_first = posts.iter().filter(is_new).rev();
+            let by_id = newest_first.map(|post| (text(&post["id"]).unwrap(), post.clone()));
+            json!({"posts": Value::from_iter(by_id)})
         }
         ["posts" | "reactions"] => return fake.send(fields),
         ["posts", id] => posts.iter().find(|post| post["id"] == id).unwrap().clone(),
-        ["files"] => call
-            .file
-            .clone()
-            .map(|(name, bytes)| json!({"file_infos": [{"id": stage.keep(&name, bytes).to_string()}]}))
-            .unwrap(),
+        ["files"] => {
+            let (name, bytes) = call.file.clone().unwrap();
+            json!({"file_infos": [{"id": stage.keep(&name, bytes).to_string()}]})
+        }
         ["files", id] => return stage.file(id).1.into_response(),
         _ => return refuse(404, "Sorry, we could not find the page."),
     };
@@ -231,15 +247,24 @@ impl Platform for Mattermost {
         if let Some(post) = &said.reaction_to {
             let reaction =
                 json!({"user_id": user, "post_id": post, "emoji_name": "+1"}).to_string();
-            self.stage.push([json!({"event": "reaction_added", "data": {"reaction": reaction}, "broadcast": {"channel_id": channel}})]);
+            self.stage.push([json!({
+                "event": "reaction_added",
+                "data": {"reaction": reaction},
+                "broadcast": {"channel_id": channel},
+            })]);
             return id;
         }
         let files = Vec::from_iter(said.file.clone().map(
             |(name, bytes)| json!({"id": self.stage.keep(name, bytes).to_string(), "name": name}),
         ));
         self.write(json!({
-            "id": id, "user_id": user, "channel_id": channel, "message": said.after("@cadre"), "type": "",
-            "root_id": said.thread.or(said.reply_to).unwrap_or_default(), "metadata": {"files": files},
+            "id": id,
+            "user_id": user,
+            "channel_id": channel,
+            "message": said.after("@cadre"),
+            "type": "",
+            "root_id": said.thread.or(said.reply_to).unwrap_or_default(),
+            "metadata": {"files": files},
         }));
         id
     }

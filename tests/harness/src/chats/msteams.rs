@@ -36,9 +36,10 @@ fn refuse(status: u16, code: &str, message: &str) -> Response {
 
 impl Teams {
     fn send(&self, conversation: &str, activity: &Value) -> Response {
-        let (chat, thread) = conversation
-            .split_once(";messageid=")
-            .map_or((conversation, None), |(chat, id)| (chat, Some(id.into())));
+        let (chat, thread) = match conversation.split_once(";messageid=") {
+            Some((chat, thread)) => (chat, Some(thread.to_owned())),
+            None => (conversation, None),
+        };
         let to = chat.trim_start_matches("a:").to_owned();
         let picture = text(&activity["attachments"][0]["contentUrl"]);
         if activity["type"] == "typing" {
@@ -56,9 +57,9 @@ impl Teams {
             thread,
             ..Post::default()
         };
-        post.text
-            .contains("<i>")
-            .then(|| self.stage.breach("its text became HTML"));
+        if post.text.contains("<i>") {
+            self.stage.breach("its text became HTML");
+        }
         match self.stage.take(post, None) {
             Ok(id) => answer(201, json!({"id": id})),
             Err(Trouble::Limit(seconds)) => too_many(
@@ -92,12 +93,15 @@ async fn handle(State(fake): Fake<Teams>, call: Call) -> Response {
         ),
         ["token"] => answer(
             401,
-            json!({"error": "invalid_client", "error_description": "AADSTS7000215: Invalid client secret provided."}),
+            json!({
+                "error": "invalid_client",
+                "error_description": "AADSTS7000215: Invalid client secret provided.",
+            }),
         ),
         ["sharepoint", id] => {
-            stage
-                .is_granted(&call)
-                .then(|| stage.breach("its token went to SharePoint"));
+            if stage.is_granted(&call) {
+                stage.breach("its token went to SharePoint");
+            }
             stage.file(id).1.into_response()
         }
         _ if !stage.is_granted(&call) => answer(
@@ -148,7 +152,12 @@ impl Platform for Teams {
     fn account(&self) -> (Value, Value) {
         let url = &self.stage.url;
         let spec = json!({
-            "type": "msteams", "baseUrl": url, "appId": APP, "tenantId": TENANT, "keysUrl": format!("{url}/openid"), "tokenUrl": format!("{url}/token"),
+            "type": "msteams",
+            "baseUrl": url,
+            "appId": APP,
+            "tenantId": TENANT,
+            "keysUrl": format!("{url}/openid"),
+            "tokenUrl": format!("{url}/token"),
         });
         (spec, json!({"token": TOKEN}))
     }
@@ -171,36 +180,57 @@ impl Platform for Teams {
         let me = json!({"id": format!("28:{APP}")});
         let conversation = match (said.group, &said.thread) {
             (Some(group), Some(thread)) => {
-                json!({"id": format!("{};messageid={thread}", self.group(group).await), "conversationType": "channel"})
+                json!({
+                    "id": format!("{};messageid={thread}", self.group(group).await),
+                    "conversationType": "channel",
+                })
             }
             (Some(group), None) => {
                 json!({"id": self.group(group).await, "conversationType": "groupChat"})
             }
             (None, _) => {
-                json!({"id": format!("a:{}", self.person(said.from)), "conversationType": "personal"})
+                json!({
+                    "id": format!("a:{}", self.person(said.from)),
+                    "conversationType": "personal",
+                })
             }
         };
         let escaped = Said {
             text: said.text.replace('<', "&lt;").replace('>', "&gt;"),
             ..said.clone()
         };
-        let attached = |(name, bytes): (&str, Vec<u8>)| match (
-            bytes.starts_with(b"\x89PNG"),
-            self.stage.keep(name, bytes),
-        ) {
-            (true, id) => {
-                json!({"contentType": "image/*", "contentUrl": format!("{service}v3/attachments/{id}/views/original")})
+        let attached = |(name, bytes): (&str, Vec<u8>)| {
+            let is_picture = bytes.starts_with(b"\x89PNG");
+            let id = self.stage.keep(name, bytes);
+            if is_picture {
+                json!({
+                    "contentType": "image/*",
+                    "contentUrl": format!("{service}v3/attachments/{id}/views/original"),
+                })
+            } else {
+                json!({
+                    "contentType": "application/vnd.microsoft.teams.file.download.info",
+                    "name": name,
+                    "content": {"downloadUrl": format!("{}/sharepoint/{id}", self.stage.url)},
+                })
             }
-            (false, id) => json!({
-                "contentType": "application/vnd.microsoft.teams.file.download.info", "name": name,
-                "content": {"downloadUrl": format!("{}/sharepoint/{id}", self.stage.url)},
-            }),
         };
+        let mention = json!({"type": "mention", "text": "<at>Bot</at>", "mentioned": me});
         let activity = json!({
-            "type": "message", "id": id, "channelId": "msteams", "serviceUrl": service, "conversation": conversation, "recipient": me,
-            "from": {"id": format!("29:{}", said.from), "name": said.name(), "aadObjectId": self.person(said.from)},
-            "text": escaped.after("<at>Bot</at>"), "attachments": Vec::from_iter(said.file.clone().map(attached)),
-            "entities": Vec::from_iter(said.mention.then(|| json!({"type": "mention", "text": "<at>Bot</at>", "mentioned": me}))),
+            "type": "message",
+            "id": id,
+            "channelId": "msteams",
+            "serviceUrl": service,
+            "conversation": conversation,
+            "recipient": me,
+            "from": {
+                "id": format!("29:{}", said.from),
+                "name": said.name(),
+                "aadObjectId": self.person(said.from),
+            },
+            "text": escaped.after("<at>Bot</at>"),
+            "attachments": Vec::from_iter(said.file.clone().map(attached)),
+            "entities": Vec::from_iter(said.mention.then_some(mention)),
         });
         let claims =
             json!({"iss": "https://api.botframework.com", "aud": APP, "serviceurl": service});

@@ -31,9 +31,9 @@ fn ocs(status: u16, data: Value) -> Response {
 
 impl Talk {
     fn send(&self, post: Post) -> Response {
-        post.text
-            .contains("@all")
-            .then(|| self.stage.breach("it pinged everyone"));
+        if post.text.contains("@all") {
+            self.stage.breach("it pinged everyone");
+        }
         if post.text.chars().count() > 32_000 {
             self.stage.breach("its message was too long");
             return ocs(413, Value::Null);
@@ -127,12 +127,21 @@ impl Platform for Talk {
         let id = self.stage.id().to_string();
         let content = |text: &str| json!({"message": text, "parameters": []}).to_string();
         let mut activity = json!({
-            "type": "Create", "actor": {"type": "Person", "id": self.person(said.from), "name": said.name()},
-            "object": {"type": "Note", "id": id, "name": "message", "content": content(&said.after(CALL))},
+            "type": "Create",
+            "actor": {"type": "Person", "id": self.person(said.from), "name": said.name()},
+            "object": {
+                "type": "Note",
+                "id": id,
+                "name": "message",
+                "content": content(&said.after(CALL)),
+            },
             "target": {"type": "Collection", "id": self.group(said.group.unwrap_or(2)).await},
         });
         if let Some(earlier) = &said.reply_to {
-            activity["object"]["inReplyTo"] = json!({"actor": {"id": "bots/bot-1"}, "object": {"id": earlier, "content": content("Noon")}});
+            activity["object"]["inReplyTo"] = json!({
+                "actor": {"id": "bots/bot-1"},
+                "object": {"id": earlier, "content": content("Noon")},
+            });
         }
         if let Some(earlier) = &said.reaction_to {
             activity["type"] = json!("Like");

@@ -125,27 +125,43 @@ impl Nostr {
                         frame[1] = self.readdressed(&frame[1]);
                     }
                     if let Some(post) = opened(&frame[1]) {
-                        let refusal = |words: &str| Message::text(json!(["OK", frame[1]["id"], false, words]).to_string());
+                        let refusal = |reason: &str| {
+                            Message::text(json!(["OK", frame[1]["id"], false, reason]).to_string())
+                        };
                         match self.stage.trouble(&post.to, false) {
-                            _ if post.to == self.nobody() => return bot.send(refusal("blocked: that user is not here")).await.ok(),
-                            Some(Trouble::Limit(_)) => return bot.send(refusal("rate-limited: slow down")).await.ok(),
+                            _ if post.to == self.nobody() => {
+                                let refusal = refusal("blocked: that user is not here");
+                                return bot.send(refusal).await.ok();
+                            }
+                            Some(Trouble::Limit(_)) => {
+                                return bot.send(refusal("rate-limited: slow down")).await.ok();
+                            }
                             Some(Trouble::Outage) => return None,
                             trouble => awaited = Some((post, trouble)),
                         }
-                        (text.len() > 65_536).then(|| self.stage.breach("most relays take no event so large"));
+                        if text.len() > 65_536 {
+                            self.stage.breach("most relays take no event so large");
+                        }
                     }
                     relay.send(Frame::text(frame.to_string())).await.ok()?;
                 }
                 frame = relay.next() => {
                     let Frame::Text(text) = frame?.ok()? else { continue };
                     let mut frame: Value = text.parse().unwrap();
-                    if let Some(id) = proof.take_if(|_| frame[0] == "OK") {
-                        frame[1] = id;
-                    } else if let Some((post, trouble)) = awaited.take_if(|_| frame[0] == "OK").filter(|_| frame[2] == true) {
-                        let mut posts = self.posts.lock();
-                        let is_new = posts.iter().all(|other| other.id != post.id);
-                        posts.extend(is_new.then_some(post));
-                        trouble.is_none().then_some(())?;
+                    if frame[0] == "OK" {
+                        if let Some(id) = proof.take() {
+                            frame[1] = id;
+                        } else if let Some((post, trouble)) = awaited.take()
+                            && frame[2] == true
+                        {
+                            let mut posts = self.posts.lock();
+                            if posts.iter().all(|other| other.id != post.id) {
+                                posts.push(post);
+                            }
+                            if trouble.is_some() {
+                                return None;
+                            }
+                        }
                     }
                     bot.send(Message::text(frame.to_string())).await.ok()?;
                 }

@@ -75,8 +75,9 @@ impl Signal {
                 .unwrap_or_default()
                 .encode_utf16(),
         );
-        (String::from_utf16(&units).unwrap().len() > 2000)
-            .then(|| self.stage.breach("its text became an attachment"));
+        if String::from_utf16(&units).unwrap().len() > 2000 {
+            self.stage.breach("its text became an attachment");
+        }
         // Only bold is shown.
         let bold = params["textStyle"]
             .as_array()
@@ -121,7 +122,11 @@ impl Signal {
         match self.stage.take(post, None) {
             Ok(id) => answer(
                 200,
-                json!({"jsonrpc": "2.0", "id": 1, "result": {"timestamp": id.parse::<u64>().unwrap()}}),
+                json!({
+                    "jsonrpc": "2.0",
+                    "id": 1,
+                    "result": {"timestamp": id.parse::<u64>().unwrap()},
+                }),
             ),
             Err(Trouble::Limit(seconds)) => {
                 let result = json!({"type": "RATE_LIMIT_FAILURE", "retryAfterSeconds": seconds});
@@ -161,7 +166,8 @@ async fn handle(State(fake): Fake<Signal>, call: Call) -> Response {
         }
         Some("listGroups") => json!([]),
         Some("getAttachment") => {
-            json!({"data": BASE64_STANDARD.encode(fake.stage.file(params["id"].as_str().unwrap()).1)})
+            let (_, bytes) = fake.stage.file(params["id"].as_str().unwrap());
+            json!({"data": BASE64_STANDARD.encode(bytes)})
         }
         Some("send" | "sendReaction") => return fake.send(to(), params),
         Some("sendTyping") => json!(fake.stage.types_in(to())),
@@ -216,7 +222,13 @@ impl Platform for Signal {
             message["groupInfo"] = json!({"groupId": self.group(group).await, "type": "DELIVER"});
         }
         if said.mention {
-            message["mentions"] = json!([{"name": NUMBER, "number": NUMBER, "uuid": uuid(NUMBER), "start": 0, "length": 1}]);
+            message["mentions"] = json!([{
+                "name": NUMBER,
+                "number": NUMBER,
+                "uuid": uuid(NUMBER),
+                "start": 0,
+                "length": 1,
+            }]);
         }
         if let Some(id) = &said.reply_to {
             message["quote"] =
@@ -231,10 +243,14 @@ impl Platform for Signal {
             message["reaction"] = json!({"emoji": said.text, "isRemove": false});
         }
         let envelope = json!({
-            "sourceNumber": number, "sourceUuid": uuid(&number), "sourceName": said.name(), "timestamp": sent, "dataMessage": message,
+            "sourceNumber": number,
+            "sourceUuid": uuid(&number),
+            "sourceName": said.name(),
+            "timestamp": sent,
+            "dataMessage": message,
         });
-        self.stage
-            .push([(); 2].map(|()| json!({"account": NUMBER, "envelope": envelope})));
+        let event = json!({"account": NUMBER, "envelope": envelope});
+        self.stage.push([event.clone(), event]);
         sent.to_string()
     }
 }

@@ -66,11 +66,16 @@ impl Slack {
             }
             tokio::select! {
                 _ = events.changed() => (),
-                _ = cuts.changed() => return socket.send(Message::text(json!({"type": "disconnect", "reason": "refresh_requested"}).to_string())).await,
+                _ = cuts.changed() => {
+                    let disconnect = json!({"type": "disconnect", "reason": "refresh_requested"});
+                    return socket.send(Message::text(disconnect.to_string())).await;
+                }
                 frame = socket.recv() => {
                     let Some(frame) = frame.transpose()? else { return Ok(()) };
                     let ack: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
-                    self.stage.events.send_modify(|all| all.retain(|envelope| envelope["envelope_id"] != ack["envelope_id"]));
+                    self.stage.events.send_modify(|all| {
+                        all.retain(|envelope| envelope["envelope_id"] != ack["envelope_id"])
+                    });
                 }
             }
         }
@@ -96,13 +101,17 @@ impl Slack {
             is_reaction: fields["name"].is_string(),
             ..Post::default()
         };
-        let pings = post.text.contains("<!") || fields["link_names"] == true;
-        pings.then(|| self.stage.breach("it pinged everyone"));
-        (utf16(&post.text) > 4000).then(|| self.stage.breach("Slack had to split a message"));
-        match () {
-            () if post.to == self.nobody() => return refuse("channel_not_found"),
-            () if post.text.is_empty() && post.file.is_none() => return refuse("no_text"),
-            () => (),
+        if post.text.contains("<!") || fields["link_names"] == true {
+            self.stage.breach("it pinged everyone");
+        }
+        if utf16(&post.text) > 4000 {
+            self.stage.breach("Slack had to split a message");
+        }
+        if post.to == self.nobody() {
+            return refuse("channel_not_found");
+        }
+        if post.text.is_empty() && post.file.is_none() {
+            return refuse("no_text");
         }
         match self.stage.take(post, None) {
             Ok(id) => answer(200, json!({"ok": true, "ts": id})),
@@ -152,7 +161,10 @@ async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
         (_, "files.getUploadURLExternal") if is_form => {
             let mut uploads = fake.uploads.lock();
             uploads.push(text(&fields["filename"]).unwrap());
-            json!({"upload_url": format!("{}/upload/{}", stage.url, uploads.len() - 1), "file_id": (uploads.len() - 1).to_string()})
+            json!({
+                "upload_url": format!("{}/upload/{}", stage.url, uploads.len() - 1),
+                "file_id": (uploads.len() - 1).to_string(),
+            })
         }
         (_, "chat.postMessage" | "reactions.add" | "files.completeUploadExternal") => {
             return fake.send(fields);
@@ -222,9 +234,14 @@ impl Platform for Slack {
             .replace('<', "&lt;")
             .replace('>', "&gt;");
         let mut event = json!({
-            "type": "message", "user": user, "channel": channel, "channel_type": if said.group.is_some() { "channel" } else { "im" },
-            "ts": ts, "text": format!("{}{text}", if said.mention { "<@UBOT> " } else { "" }),
-            "thread_ts": said.thread.or(said.reply_to.clone()), "parent_user_id": said.reply_to.map(|_| "UBOT"),
+            "type": "message",
+            "user": user,
+            "channel": channel,
+            "channel_type": if said.group.is_some() { "channel" } else { "im" },
+            "ts": ts,
+            "text": format!("{}{text}", if said.mention { "<@UBOT> " } else { "" }),
+            "thread_ts": said.thread.or(said.reply_to.clone()),
+            "parent_user_id": said.reply_to.map(|_| "UBOT"),
         });
         if let Some((name, bytes)) = said.file {
             let url = format!("{}/files/{}", self.stage.url, self.stage.keep(name, bytes));
@@ -232,7 +249,13 @@ impl Platform for Slack {
             event["files"] = json!([{"name": name, "url_private_download": url}]);
         }
         if let Some(target) = said.reaction_to {
-            event = json!({"type": "reaction_added", "user": user, "reaction": "+1", "item": {"channel": channel, "ts": target}, "event_ts": ts});
+            event = json!({
+                "type": "reaction_added",
+                "user": user,
+                "reaction": "+1",
+                "item": {"channel": channel, "ts": target},
+                "event_ts": ts,
+            });
         }
         let mut twin = event.clone();
         if said.mention {
@@ -240,7 +263,12 @@ impl Platform for Slack {
             twin["channel_type"] = Value::Null;
         }
         for event in [twin, event] {
-            let payload = json!({"type": "event_callback", "team_id": "T01", "event_id": self.stage.id().to_string(), "event": event});
+            let payload = json!({
+                "type": "event_callback",
+                "team_id": "T01",
+                "event_id": self.stage.id().to_string(),
+                "event": event,
+            });
             if self.by_webhook {
                 let now = SystemTime::UNIX_EPOCH
                     .elapsed()
@@ -249,18 +277,17 @@ impl Platform for Slack {
                     .to_string();
                 let body = payload.to_string();
                 let signature = format!("v0={}", hmac(&format!("v0:{now}:{body}")));
-                self.stage
-                    .deliver((
-                        vec![
-                            ("x-slack-request-timestamp", now),
-                            ("x-slack-signature", signature),
-                        ],
-                        body,
-                    ))
-                    .await;
+                let headers = vec![
+                    ("x-slack-request-timestamp", now),
+                    ("x-slack-signature", signature),
+                ];
+                self.stage.deliver((headers, body)).await;
             } else {
-                self.stage
-                    .push([json!({"type": "events_api", "envelope_id": payload["event_id"], "payload": payload})]);
+                self.stage.push([json!({
+                    "type": "events_api",
+                    "envelope_id": payload["event_id"],
+                    "payload": payload,
+                })]);
             }
         }
         ts

@@ -54,8 +54,9 @@ struct Inner {
 
 pub struct Stage {
     pub url: String,
-    /// So many sends at once in a chat, and then one in this time.
-    allowance: (u32, Duration),
+    /// A chat takes this many sends at once, and then one in each `interval`.
+    burst: u32,
+    interval: Duration,
     inner: Mutex<Inner>,
     pub(super) events: watch::Sender<Vec<Value>>,
     /// Each listener of the bot's holds a receiver.
@@ -66,7 +67,8 @@ impl Stage {
     pub(super) fn new(url: String, burst: u32, millis: u64) -> Self {
         Self {
             url,
-            allowance: (burst, Duration::from_millis(millis)),
+            burst,
+            interval: Duration::from_millis(millis),
             inner: Mutex::default(),
             events: Default::default(),
             cuts: Default::default(),
@@ -180,24 +182,26 @@ impl Stage {
     pub(super) fn trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
         let inner = &mut *self.inner.lock();
         let now = Instant::now();
-        let (burst, each) = self.allowance;
-        let refilled_at = inner
+        let last_refill = inner
             .refilled_at
             .get(chat)
-            .map_or(now, |time| now.max(*time))
-            + each;
+            .map_or(now, |time| now.max(*time));
+        let refilled_at = last_refill + self.interval;
         let breach = match inner.not_before.get(chat) {
             Some(time) if now < *time => Some("it did not wait as it was told"),
-            _ => (refilled_at > now + each * burst).then_some("it sent too fast"),
+            _ if refilled_at > now + self.interval * self.burst => Some("it sent too fast"),
+            _ => None,
         };
-        inner.breaches.extend(breach.map(Into::into));
+        if let Some(breach) = breach {
+            inner.breaches.push(breach.into());
+        }
         let random = |chaos: &mut StdRng| {
             [Trouble::Limit(1), Trouble::Outage, Trouble::LostAnswer]
                 .get(chaos.random_range(0..30))
                 .copied()
         };
         let trouble = match breach {
-            Some(_) => Some(Trouble::Limit(each.as_secs().max(1))),
+            Some(_) => Some(Trouble::Limit(self.interval.as_secs().max(1))),
             None => inner
                 .troubles
                 .pop_front()
@@ -210,7 +214,9 @@ impl Stage {
                     .not_before
                     .insert(chat.into(), now + Duration::from_secs(seconds));
             }
-            _ => drop(inner.refilled_at.insert(chat.into(), refilled_at)),
+            _ => {
+                inner.refilled_at.insert(chat.into(), refilled_at);
+            }
         }
         trouble.filter(|trouble| is_marked || *trouble != Trouble::Markup)
     }
@@ -219,17 +225,23 @@ impl Stage {
     pub(super) fn take(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
         let trouble = self.trouble(&post.to, post.is_marked);
         let id = self.id().to_string();
-        if let Some(trouble) = trouble.filter(|trouble| *trouble != Trouble::LostAnswer) {
+        if let Some(trouble) = trouble
+            && trouble != Trouble::LostAnswer
+        {
             return Err(trouble);
         }
         let inner = &mut *self.inner.lock();
-        let first = key.map_or(id.clone(), |key| {
-            inner.keys.entry(key).or_insert(id.clone()).clone()
-        });
-        inner
-            .posts
-            .extend((first == id).then_some(Post { id, ..post }));
-        trouble.map_or(Ok(first), Err)
+        let first = match key {
+            Some(key) => inner.keys.entry(key).or_insert(id.clone()).clone(),
+            None => id.clone(),
+        };
+        if first == id {
+            inner.posts.push(Post { id, ..post });
+        }
+        match trouble {
+            Some(trouble) => Err(trouble),
+            None => Ok(first),
+        }
     }
 
     pub(super) fn push(&self, events: impl IntoIterator<Item = Value>) {

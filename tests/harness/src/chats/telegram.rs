@@ -21,12 +21,21 @@ use super::{
 struct Telegram {
     stage: Stage,
     by_webhook: bool,
-    /// Its address and secret. An earlier program has left one behind.
-    webhook: Mutex<Option<(String, String)>>,
+    /// At the start, this is a webhook that an earlier program has left behind.
+    webhook: Mutex<Option<Webhook>>,
+}
+
+#[derive(Clone)]
+struct Webhook {
+    url: String,
+    secret: String,
 }
 
 pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
-    let webhook = Some(("https://old.example/hook".into(), String::new())).into();
+    let webhook = Mutex::new(Some(Webhook {
+        url: "https://old.example/hook".into(),
+        secret: String::new(),
+    }));
     serve::<Telegram>(Router::new().fallback(handle), |url| Telegram {
         stage: Stage::new(url, 5, 1000),
         by_webhook,
@@ -52,9 +61,10 @@ fn parse_html(html: &str) -> Option<String> {
         .unwrap();
     let mut open = Vec::new();
     for (_, [closes, name]) in tag.captures_iter(html).map(|found| found.extract()) {
-        match closes {
-            "" => open.push(name),
-            _ => drop(open.pop().filter(|last| *last == name)?),
+        if closes.is_empty() {
+            open.push(name);
+        } else if open.pop() != Some(name) {
+            return None;
         }
     }
     let plain = Regex::new("&(lt|gt|amp|quot);")
@@ -69,7 +79,8 @@ impl Telegram {
         if self.webhook.lock().is_some() {
             return refuse(
                 409,
-                "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
+                "Conflict: can't use getUpdates method while webhook is active; \
+                 use deleteWebhook to delete the webhook first",
             );
         }
         self.stage.cut();
@@ -79,13 +90,19 @@ impl Telegram {
         self.stage
             .events
             .send_modify(|all| all.retain(|update| update["update_id"].as_u64() >= Some(offset)));
+        let timeout = Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0));
+        let conflict = "Conflict: terminated by other getUpdates request; \
+                        make sure that only one bot instance is running";
         tokio::select! {
             biased;
             _ = events.wait_for(|all| !all.is_empty()) => (),
-            _ = ended.changed() => return refuse(409, "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"),
-            () = tokio::time::sleep(Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0))) => (),
+            _ = ended.changed() => return refuse(409, conflict),
+            () = tokio::time::sleep(timeout) => (),
         }
-        let updates = json!({"ok": true, "result": Vec::from_iter(self.stage.events.borrow().iter().take(100))});
+        let updates = json!({
+            "ok": true,
+            "result": Vec::from_iter(self.stage.events.borrow().iter().take(100)),
+        });
         Response::new(
             updates
                 .to_string()
@@ -113,17 +130,23 @@ impl Telegram {
         } else {
             Some(post.text.clone())
         };
-        let fault = match shown.filter(|_| !post.text.contains("href=\"tg:")) {
-            _ if post.to == self.nobody() => {
-                return refuse(
-                    403,
-                    "Forbidden: bot can't initiate conversation with a user",
-                );
+        if post.to == self.nobody() {
+            return refuse(
+                403,
+                "Forbidden: bot can't initiate conversation with a user",
+            );
+        }
+        let fault = match shown {
+            Some(shown) if !post.text.contains("href=\"tg:") => {
+                if utf16(&shown) > 4096 {
+                    Some("Bad Request: message is too long")
+                } else if shown.trim().is_empty() && post.file.is_none() {
+                    Some("Bad Request: message text is empty")
+                } else {
+                    None
+                }
             }
-            None => Some("Bad Request: can't parse entities"),
-            Some(shown) if utf16(&shown) > 4096 => Some("Bad Request: message is too long"),
-            Some(shown) => (shown.trim().is_empty() && post.file.is_none())
-                .then_some("Bad Request: message text is empty"),
+            _ => Some("Bad Request: can't parse entities"),
         };
         if let Some(fault) = fault {
             self.stage.breach(fault);
@@ -136,7 +159,12 @@ impl Telegram {
             ),
             Err(Trouble::Limit(seconds)) => answer(
                 429,
-                json!({"ok": false, "error_code": 429, "description": "Too Many Requests", "parameters": {"retry_after": seconds}}),
+                json!({
+                    "ok": false,
+                    "error_code": 429,
+                    "description": "Too Many Requests",
+                    "parameters": {"retry_after": seconds},
+                }),
             ),
             Err(Trouble::Markup) => refuse(400, "Bad Request: can't parse entities"),
             Err(_) => bad_gateway(),
@@ -161,18 +189,17 @@ async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
         }
         Some("getMe") => bot(),
         Some("getUpdates") => return fake.updates(fields).await,
-        Some("setWebhook") => json!(
-            fake.webhook
-                .lock()
-                .replace((
-                    text(&fields["url"]).unwrap(),
-                    text(&fields["secret_token"]).unwrap()
-                ))
-                .is_some()
-        ),
+        Some("setWebhook") => {
+            let webhook = Webhook {
+                url: text(&fields["url"]).unwrap(),
+                secret: text(&fields["secret_token"]).unwrap(),
+            };
+            json!(fake.webhook.lock().replace(webhook).is_some())
+        }
         Some("deleteWebhook") => json!(fake.webhook.lock().take().is_some()),
         Some("getWebhookInfo") => {
-            json!({"url": fake.webhook.lock().as_ref().map(|(url, _)| url), "pending_update_count": 0})
+            let url = fake.webhook.lock().clone().map(|webhook| webhook.url);
+            json!({"url": url, "pending_update_count": 0})
         }
         Some("getFile") => {
             json!({"file_path": format!("documents/{}", text(&fields["file_id"]).unwrap())})
@@ -234,28 +261,37 @@ impl Platform for Telegram {
     async fn say(&self, said: Said) -> String {
         let number = |id: &String| id.parse::<i64>().unwrap();
         let id = self.stage.id();
-        let from = json!({"id": number(&self.person(said.from)), "is_bot": false, "first_name": format!("Person{}", said.from)});
+        let from = json!({
+            "id": number(&self.person(said.from)),
+            "is_bot": false,
+            "first_name": format!("Person{}", said.from),
+        });
         let chat = match said.group {
             Some(group) => {
-                json!({"id": number(&self.group(group).await), "type": "supergroup", "is_forum": true})
+                json!({
+                    "id": number(&self.group(group).await),
+                    "type": "supergroup",
+                    "is_forum": true,
+                })
             }
             None => json!({"id": from["id"], "type": "private"}),
         };
         let mut message =
             json!({"message_id": id, "date": 1_700_000_000 + id, "chat": chat, "from": from});
-        message[if said.file.is_some() {
+        let text_field = if said.file.is_some() {
             "caption"
         } else {
             "text"
-        }] = json!(format!(
-            "{}{}",
-            if said.mention { "@Cadre_Bot " } else { "" },
-            said.text
-        ));
+        };
+        message[text_field] = json!(said.after("@Cadre_Bot"));
         if let Some(topic) = &said.thread {
             message["message_thread_id"] = json!(number(topic));
             message["is_topic_message"] = json!(true);
-            message["reply_to_message"] = json!({"message_id": number(topic), "from": bot(), "forum_topic_created": {"name": "Topic"}});
+            message["reply_to_message"] = json!({
+                "message_id": number(topic),
+                "from": bot(),
+                "forum_topic_created": {"name": "Topic"},
+            });
         }
         if let Some(replied) = &said.reply_to {
             message["reply_to_message"] =
@@ -277,20 +313,23 @@ impl Platform for Telegram {
                 let emoji = [json!({"type": "emoji", "emoji": said.text})];
                 (
                     "message_reaction",
-                    json!({"chat": chat, "message_id": number(target), "user": from, "date": id, "new_reaction": emoji}),
+                    json!({
+                        "chat": chat,
+                        "message_id": number(target),
+                        "user": from,
+                        "date": id,
+                        "new_reaction": emoji,
+                    }),
                 )
             }
             None => ("message", message),
         };
         for _ in 0..2 {
             if self.by_webhook {
-                let secret = self.webhook.lock().clone().unwrap().1;
-                self.stage
-                    .deliver((
-                        vec![("x-telegram-bot-api-secret-token", secret)],
-                        json!({"update_id": id, field: content}).to_string(),
-                    ))
-                    .await;
+                let secret = self.webhook.lock().clone().unwrap().secret;
+                let headers = vec![("x-telegram-bot-api-secret-token", secret)];
+                let body = json!({"update_id": id, field: content}).to_string();
+                self.stage.deliver((headers, body)).await;
             } else {
                 self.stage.events.send_modify(|all| {
                     all.push(json!({"update_id": self.stage.id(), field: content}))

@@ -83,7 +83,12 @@ impl WhatsApp {
                 json!({"details": "Message failed to send because more than 24 hours have passed"});
             let errors =
                 json!([{"code": 131_047, "title": "Re-engagement message", "error_data": details}]);
-            let status = json!({"id": "wamid.late", "status": "failed", "recipient_id": post.to[1..], "errors": errors});
+            let status = json!({
+                "id": "wamid.late",
+                "status": "failed",
+                "recipient_id": post.to[1..],
+                "errors": errors,
+            });
             tokio::spawn(async move { self.notify(json!({"statuses": [status]})).await });
             return answer(200, json!({"messages": [{"id": "wamid.late"}]}));
         }
@@ -172,7 +177,11 @@ impl Platform for WhatsApp {
     fn account(&self) -> (Value, Value) {
         (
             json!({"type": "whatsapp", "baseUrl": self.stage.url, "phoneNumberId": NUMBER_ID}),
-            json!({"token": TOKEN, "signingSecret": SIGNING_SECRET, "verifyToken": "fake-verify-token"}),
+            json!({
+                "token": TOKEN,
+                "signingSecret": SIGNING_SECRET,
+                "verifyToken": "fake-verify-token",
+            }),
         )
     }
 
@@ -190,11 +199,7 @@ impl Platform for WhatsApp {
 
     async fn say(&self, said: Said) -> String {
         let person = self.person(said.from);
-        let text = format!(
-            "{}{}",
-            if said.mention { "@15555550199 " } else { "" },
-            said.text
-        );
+        let text = said.after("@15555550199");
         let group = if let Some(group) = said.group {
             Some(self.group(group).await)
         } else {
@@ -208,18 +213,28 @@ impl Platform for WhatsApp {
         let (kind, content) = match (said.file, said.reaction_to) {
             (Some((name, bytes)), _) => (
                 "document",
-                json!({"id": self.stage.keep(name, bytes).to_string(), "filename": name, "caption": text}),
+                json!({
+                    "id": self.stage.keep(name, bytes).to_string(),
+                    "filename": name,
+                    "caption": text,
+                }),
             ),
             (_, Some(target)) => ("reaction", json!({"message_id": target, "emoji": text})),
             _ => ("text", json!({"body": text})),
         };
-        let mut message = json!({"id": id, "from": person[1..], "timestamp": "1700000000", "type": kind, kind: content});
-        group
-            .into_iter()
-            .for_each(|group| message["group_id"] = json!(group));
-        said.reply_to
-            .into_iter()
-            .for_each(|id| message["context"] = json!({"from": NUMBER, "id": id}));
+        let mut message = json!({
+            "id": id,
+            "from": person[1..],
+            "timestamp": "1700000000",
+            "type": kind,
+            kind: content,
+        });
+        if let Some(group) = group {
+            message["group_id"] = json!(group);
+        }
+        if let Some(id) = said.reply_to {
+            message["context"] = json!({"from": NUMBER, "id": id});
+        }
         let contact =
             json!({"wa_id": person[1..], "profile": {"name": format!("Person{}", said.from)}});
         self.notify(json!({"contacts": [contact], "messages": [message]}))

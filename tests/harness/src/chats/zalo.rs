@@ -47,30 +47,33 @@ impl Zalo {
             () = tokio::time::sleep(Duration::from_secs(seconds)) => (),
             _ = events.wait_for(|all| !all.is_empty()) => (),
         }
-        self.stage
-            .events
-            .send_modify(|all| first = (!all.is_empty()).then(|| all.remove(0)));
-        first.map_or(refuse(408, "Request timeout"), |update| {
-            answer(200, json!({"ok": true, "result": update}))
-        })
+        self.stage.events.send_modify(|all| {
+            if !all.is_empty() {
+                first = Some(all.remove(0));
+            }
+        });
+        match first {
+            Some(update) => answer(200, json!({"ok": true, "result": update})),
+            None => refuse(408, "Request timeout"),
+        }
     }
 
     fn send(&self, fields: &Value) -> Response {
         let to = text(&fields["chat_id"]).unwrap();
         let words = text(&fields["text"]).or(text(&fields["photo"])).unwrap();
-        (utf16(&words) > 2000).then(|| self.stage.breach("its text was too long"));
+        if utf16(&words) > 2000 {
+            self.stage.breach("its text was too long");
+        }
         if to == self.nobody() {
             return refuse(400, "Bad request: chat not found");
         }
-        match self.stage.take(
-            Post {
-                to,
-                text: words,
-                is_picture: fields["photo"].is_string(),
-                ..Post::default()
-            },
-            None,
-        ) {
+        let post = Post {
+            to,
+            text: words,
+            is_picture: fields["photo"].is_string(),
+            ..Post::default()
+        };
+        match self.stage.take(post, None) {
             Ok(id) => answer(200, json!({"ok": true, "result": {"message_id": id}})),
             Err(Trouble::Limit(_)) => refuse(429, "Quota exceeded"),
             Err(_) => bad_gateway(),
@@ -145,12 +148,17 @@ impl Platform for Zalo {
             Some(group) => json!({"id": self.group(group).await, "chat_type": "GROUP"}),
             None => json!({"id": person, "chat_type": "PRIVATE"}),
         };
-        let mut message = json!({"message_id": id, "chat": chat, "from": {"id": person, "display_name": said.name(), "is_bot": false}});
-        message[if said.file.is_some() {
+        let mut message = json!({
+            "message_id": id,
+            "chat": chat,
+            "from": {"id": person, "display_name": said.name(), "is_bot": false},
+        });
+        let text_field = if said.file.is_some() {
             "caption"
         } else {
             "text"
-        }] = json!(said.after("@Bot"));
+        };
+        message[text_field] = json!(said.after("@Bot"));
         if let Some((name, bytes)) = said.file {
             message["photo_url"] = json!(format!(
                 "{}/photos/{}",

@@ -2,19 +2,20 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, Written,
+    Block, Said, StopReasons, Written,
     check::{Asked, Item, Refusal, header, list, only, require, text},
 };
 
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
     only(
         body,
-        "model messages system stream tools max_tokens temperature top_p stop_sequences metadata thinking output_config",
+        "model messages system stream tools max_tokens temperature top_p stop_sequences metadata \
+         thinking output_config",
     )?;
     let key = match header(headers, "anthropic-version").as_str() {
         "2023-06-01" => header(headers, "x-api-key"),
         "2026-10-21" => header(headers, "authorization"),
-        _ => return Err((400, "anthropic-version: header is required".into())),
+        _ => return Err(Refusal::new(400, "anthropic-version: header is required")),
     };
     require(body["max_tokens"].is_u64(), "max_tokens: field required")?;
     require(
@@ -32,11 +33,12 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
             ["user", "assistant"].contains(&role.as_str()),
             "role must be user or assistant",
         )?;
-        items.extend(
-            list(content)
-                .is_empty()
-                .then(|| Item::Text(role.clone(), text(content))),
-        );
+        if list(content).is_empty() {
+            items.push(Item::Text {
+                role: role.clone(),
+                text: text(content),
+            });
+        }
         for block in list(content) {
             require(
                 block["type"] != "tool_use" || block["input"].is_object(),
@@ -53,9 +55,18 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
                         .unwrap_or(&block["source"]["url"]),
                 )),
                 "thinking" => Item::Thought(text(&block["signature"])),
-                "tool_use" => Item::Call(text(&block["id"]), text(&block["name"])),
-                "tool_result" => Item::Result(text(&block["tool_use_id"]), text(&block["content"])),
-                _ => Item::Text(role.clone(), text(&block["text"])),
+                "tool_use" => Item::Call {
+                    id: text(&block["id"]),
+                    name: text(&block["name"]),
+                },
+                "tool_result" => Item::Result {
+                    id: text(&block["tool_use_id"]),
+                    output: text(&block["content"]),
+                },
+                _ => Item::Text {
+                    role: role.clone(),
+                    text: text(&block["text"]),
+                },
             });
         }
     }
@@ -65,7 +76,8 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
                 .iter()
                 .all(|keyword| tool["input_schema"].get(keyword).is_none()),
             format!(
-                "tools.{index}.custom.input_schema: it does not support oneOf, allOf, or anyOf at the top level"
+                "tools.{index}.custom.input_schema: it does not support oneOf, allOf, or anyOf \
+                 at the top level"
             ),
         )?;
     }
@@ -89,30 +101,29 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
 
 pub(super) fn write(said: &Said, _: &Value) -> Written {
     let delta = |kind: &str, field: &str, piece: &str| json!({"type": kind, field: piece});
-    // Each whole, as it starts, and in pieces.
-    let mut blocks = Vec::from_iter(said.thought.as_ref().map(|signature| {
-        let pieces = vec![
-            delta("thinking_delta", "thinking", "Hmm, "),
-            delta("thinking_delta", "thinking", "secret."),
-            delta("signature_delta", "signature", signature),
-        ];
-        (
-            json!({"type": "thinking", "thinking": "Hmm, secret.", "signature": signature}),
-            json!({"type": "thinking", "thinking": "", "signature": ""}),
-            pieces,
-        )
-    }));
+    let mut blocks = Vec::new();
+    if let Some(signature) = &said.thought {
+        blocks.push(Block {
+            whole: json!({"type": "thinking", "thinking": "Hmm, secret.", "signature": signature}),
+            start: json!({"type": "thinking", "thinking": "", "signature": ""}),
+            pieces: vec![
+                delta("thinking_delta", "thinking", "Hmm, "),
+                delta("thinking_delta", "thinking", "secret."),
+                delta("signature_delta", "signature", signature),
+            ],
+        });
+    }
     if !said.words.is_empty() {
         let pieces = said
             .words
             .iter()
             .map(|word| delta("text_delta", "text", word))
             .collect();
-        blocks.push((
-            json!({"type": "text", "text": said.words.concat()}),
-            json!({"type": "text", "text": ""}),
+        blocks.push(Block {
+            whole: json!({"type": "text", "text": said.words.concat()}),
+            start: json!({"type": "text", "text": ""}),
             pieces,
-        ));
+        });
     }
     for (name, arguments) in &said.calls {
         let id = format!("toolu_{}", rand::random::<u64>());
@@ -123,40 +134,58 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
             .iter()
             .map(|piece| delta("input_json_delta", "partial_json", piece))
             .collect();
-        blocks.push((call(arguments), call(&json!({})), pieces));
+        blocks.push(Block {
+            whole: call(arguments),
+            start: call(&json!({})),
+            pieces,
+        });
     }
-    let stop = said.ending(["end_turn", "tool_use", "max_tokens"]);
+    let stop = said.ending(StopReasons {
+        plain: "end_turn",
+        tool_calls: "tool_use",
+        cut_off: "max_tokens",
+    });
     let message = |content: Vec<&Value>, stop: Option<&str>, output: Option<i64>| {
         let usage = said.bill.map(|bill| {
-            json!({"input_tokens": bill.input - bill.cache_read - bill.cache_write, "cache_read_input_tokens": bill.cache_read,
-                "cache_creation_input_tokens": bill.cache_write, "output_tokens": output.unwrap_or(bill.output)})
+            json!({
+                "input_tokens": bill.input - bill.cache_read - bill.cache_write,
+                "cache_read_input_tokens": bill.cache_read,
+                "cache_creation_input_tokens": bill.cache_write,
+                "output_tokens": output.unwrap_or(bill.output),
+            })
         });
-        json!({"id": "msg_1", "type": "message", "role": "assistant", "model": said.model, "content": content,
-            "stop_reason": stop, "stop_sequence": null, "usage": usage})
+        json!({
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": said.model,
+            "content": content,
+            "stop_reason": stop,
+            "stop_sequence": null,
+            "usage": usage,
+        })
     };
     let mut events = vec![
         json!({"type": "message_start", "message": message(Vec::new(), None, Some(1))}),
         json!({"type": "ping"}),
     ];
-    for (index, (_, start, pieces)) in blocks.iter().enumerate() {
+    for (index, Block { start, pieces, .. }) in blocks.iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-        events.extend(
-            pieces.iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ),
-        );
+        for delta in pieces {
+            events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        }
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let usage = said.bill.map(|bill| json!({"output_tokens": bill.output}));
-    events
-        .push(json!({"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": null}, "usage": usage}));
+    events.push(json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": stop, "stop_sequence": null},
+        "usage": usage,
+    }));
     events.push(json!({"type": "message_stop"}));
-    (
-        message(
-            blocks.iter().map(|(whole, ..)| whole).collect(),
-            Some(stop),
-            None,
-        ),
+    let content = blocks.iter().map(|block| &block.whole).collect();
+    Written {
+        whole: message(content, Some(stop), None),
         events,
-    )
+    }
 }

@@ -2,14 +2,15 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, Written,
+    Said, StopReasons, Written,
     check::{Asked, Item, Refusal, header, image, list, only, require, text},
 };
 
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
     only(
         body,
-        "model messages stream stream_options tools max_tokens max_completion_tokens temperature top_p stop",
+        "model messages stream stream_options tools max_tokens max_completion_tokens temperature \
+         top_p stop",
     )?;
     require(
         body["stream"] == true || body["stream_options"].is_null(),
@@ -28,15 +29,24 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
         );
         match (role.as_str(), content) {
             ("system", _) => system += &text(content),
-            ("tool", _) => items.push(Item::Result(text(&message["tool_call_id"]), text(content))),
+            ("tool", _) => items.push(Item::Result {
+                id: text(&message["tool_call_id"]),
+                output: text(content),
+            }),
             (_, Value::Null) if !calls.is_empty() => (),
             (_, Value::Array(parts)) => {
                 items.extend(parts.iter().map(|part| match part.get("image_url") {
                     Some(link) => image(&link["url"]),
-                    None => Item::Text(role.clone(), text(&part["text"])),
+                    None => Item::Text {
+                        role: role.clone(),
+                        text: text(&part["text"]),
+                    },
                 }))
             }
-            _ => items.push(Item::Text(role, text(content))),
+            _ => items.push(Item::Text {
+                role,
+                text: text(content),
+            }),
         }
         for call in calls {
             require(
@@ -45,10 +55,10 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
                     .is_ok(),
                 "arguments must be JSON in a string",
             )?;
-            items.push(Item::Call(
-                text(&call["id"]),
-                text(&call["function"]["name"]),
-            ));
+            items.push(Item::Call {
+                id: text(&call["id"]),
+                name: text(&call["function"]["name"]),
+            });
         }
     }
     Ok(Asked {
@@ -68,7 +78,15 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
 }
 
 pub(super) fn write(said: &Said, request: &Value) -> Written {
-    let object = |kind: &str, choices: Value| json!({"id": "chatcmpl-1", "object": kind, "created": 1, "model": said.model, "choices": choices});
+    let object = |kind: &str, choices: Value| {
+        json!({
+            "id": "chatcmpl-1",
+            "object": kind,
+            "created": 1,
+            "model": said.model,
+            "choices": choices,
+        })
+    };
     let chunk = |delta: Value, finish: Option<&str>| {
         object(
             "chat.completion.chunk",
@@ -87,11 +105,22 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
             .iter()
             .map(|word| chunk(json!({"content": word}), None)),
     );
-    message["content"] = json!(Some(said.words.concat()).filter(|text| !text.is_empty()));
+    let content = said.words.concat();
+    message["content"] = if content.is_empty() {
+        Value::Null
+    } else {
+        json!(content)
+    };
     let mut calls = Vec::new();
     for (index, (name, arguments)) in said.calls.iter().enumerate() {
         // As some servers do, it numbers its calls afresh in each answer.
-        let call = |json: String| json!({"id": format!("call_{index}"), "type": "function", "function": {"name": name, "arguments": json}});
+        let call = |json: String| {
+            json!({
+                "id": format!("call_{index}"),
+                "type": "function",
+                "function": {"name": name, "arguments": json},
+            })
+        };
         let pieces = said.pieces(arguments);
         calls.push(call(pieces.concat()));
         for mut piece in [call(String::new())].into_iter().chain(
@@ -106,7 +135,11 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     if !calls.is_empty() {
         message["tool_calls"] = json!(calls);
     }
-    let finish = said.ending(["stop", "tool_calls", "length"]);
+    let finish = said.ending(StopReasons {
+        plain: "stop",
+        tool_calls: "tool_calls",
+        cut_off: "length",
+    });
     events.push(chunk(json!({}), Some(finish)));
     let mut whole = object(
         "chat.completion",
@@ -114,12 +147,21 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     );
     if let Some(bill) = said.bill {
         let mut last = object("chat.completion.chunk", json!([]));
-        last["usage"] = json!({"prompt_tokens": bill.input, "completion_tokens": bill.output, "total_tokens": bill.input + bill.output,
-            "prompt_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
-            "completion_tokens_details": {"reasoning_tokens": bill.reasoning}});
+        last["usage"] = json!({
+            "prompt_tokens": bill.input,
+            "completion_tokens": bill.output,
+            "total_tokens": bill.input + bill.output,
+            "prompt_tokens_details": {
+                "cached_tokens": bill.cache_read,
+                "cache_write_tokens": bill.cache_write,
+            },
+            "completion_tokens_details": {"reasoning_tokens": bill.reasoning},
+        });
         whole["usage"] = last["usage"].clone();
-        events.extend((request["stream_options"]["include_usage"] == true).then_some(last));
+        if request["stream_options"]["include_usage"] == true {
+            events.push(last);
+        }
     }
     events.push(json!("[DONE]"));
-    (whole, events)
+    Written { whole, events }
 }

@@ -8,7 +8,19 @@ use serde_json::Value;
 
 use super::{KEY, Seen};
 
-pub(super) type Refusal = (u16, String);
+pub(super) struct Refusal {
+    pub(super) status: u16,
+    pub(super) message: String,
+}
+
+impl Refusal {
+    pub(super) fn new(status: u16, message: impl ToString) -> Self {
+        Self {
+            status,
+            message: message.to_string(),
+        }
+    }
+}
 
 /// This matches the time that follows a message, such as `(It is now Friday 2027-01-15 09:00,
 /// Asia/Seoul.)`.
@@ -17,14 +29,11 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) enum Item {
-    /// A role and its text.
-    Text(String, String),
+    Text { role: String, text: String },
     Image(String),
     Thought(String),
-    /// An id and a name.
-    Call(String, String),
-    /// An id and an output.
-    Result(String, String),
+    Call { id: String, name: String },
+    Result { id: String, output: String },
 }
 
 #[derive(Default)]
@@ -42,7 +51,7 @@ pub(super) fn require(holds: bool, message: impl ToString) -> Result<(), Refusal
     if holds {
         Ok(())
     } else {
-        Err((400, message.to_string()))
+        Err(Refusal::new(400, message))
     }
 }
 
@@ -112,10 +121,16 @@ impl Asked {
             ..
         } = self;
         if !key.starts_with(KEY) {
-            return Err((401, format!("Incorrect API key provided: {key}.")));
+            return Err(Refusal::new(
+                401,
+                format!("Incorrect API key provided: {key}."),
+            ));
         }
         if !thinks(&model) && !["small", "large"].contains(&model.as_str()) {
-            return Err((404, format!("The model {model:?} does not exist.")));
+            return Err(Refusal::new(
+                404,
+                format!("The model {model:?} does not exist."),
+            ));
         }
         let cap = cap.unwrap_or(16_384);
         require((1..=16_384).contains(&cap), "max_tokens is out of range")?;
@@ -127,24 +142,24 @@ impl Asked {
         let mut times = Vec::new();
         for item in items {
             let continues = match &item {
-                Item::Result(..) => true,
-                Item::Text(role, _) => role == "assistant" && !answering,
+                Item::Result { .. } => true,
+                Item::Text { role, .. } => role == "assistant" && !answering,
                 other => !answering && !matches!(other, Item::Image(_)),
             };
             require(
                 open.is_empty() || continues,
                 "a tool call has no result in the next message",
             )?;
-            answering = matches!(item, Item::Result(..));
+            answering = matches!(item, Item::Result { .. });
             messages.push(match item {
-                Item::Text(role, said) => {
-                    require(!said.trim().is_empty(), "content must be non-empty")?;
-                    times.extend(TIME.captures_iter(&said).map(|found| found[1].to_owned()));
-                    let said = TIME.replace_all(&said, "");
-                    if said.is_empty() {
+                Item::Text { role, text } => {
+                    require(!text.trim().is_empty(), "content must be non-empty")?;
+                    times.extend(TIME.captures_iter(&text).map(|found| found[1].to_owned()));
+                    let text = TIME.replace_all(&text, "");
+                    if text.is_empty() {
                         continue;
                     }
-                    format!("{role}: {said}")
+                    format!("{role}: {text}")
                 }
                 Item::Image(kind) => format!("image: {kind}"),
                 Item::Thought(signed) => {
@@ -154,7 +169,7 @@ impl Asked {
                     )?;
                     format!("thought: {model}")
                 }
-                Item::Call(id, name) => {
+                Item::Call { id, name } => {
                     require(
                         ids.insert(id.clone()) && id.len() <= 40,
                         "tool call ids must be short and unique",
@@ -162,7 +177,7 @@ impl Asked {
                     open.push(id);
                     format!("call: {name}")
                 }
-                Item::Result(id, output) => {
+                Item::Result { id, output } => {
                     require(
                         open.contains(&id),
                         "a tool result answers no call in the message before it",

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     KEY, Shared,
-    check::{header, list, only, require, text},
+    check::{Refusal, header, list, only, require, text},
     refuse,
 };
 
@@ -36,7 +36,7 @@ pub(super) async fn answer(
             "input is empty or too long",
         ),
     ];
-    if let Some((status, message)) = checks.into_iter().find_map(Result::err) {
+    if let Some(Refusal { status, message }) = checks.into_iter().find_map(Result::err) {
         return refuse(status, json!({"message": message}));
     }
     let embed = |(index, text): (usize, &String)| {
@@ -47,9 +47,15 @@ pub(super) async fn answer(
                 0.0
             }
         });
-        json!({"object": "embedding", "index": index, "embedding": Vec::from_iter(parts.chain([0.01]))})
+        json!({
+            "object": "embedding",
+            "index": index,
+            "embedding": Vec::from_iter(parts.chain([0.01])),
+        })
     };
     shared.embedded.lock().extend(texts.clone());
     let usage = json!({"prompt_tokens": 7 * texts.len(), "total_tokens": 7 * texts.len()});
-    Json(json!({"object": "list", "model": "embedder", "data": Vec::from_iter(texts.iter().enumerate().map(embed)), "usage": usage})).into_response()
+    let data = Vec::from_iter(texts.iter().enumerate().map(embed));
+    let list = json!({"object": "list", "model": "embedder", "data": data, "usage": usage});
+    Json(list).into_response()
 }

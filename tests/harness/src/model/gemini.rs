@@ -2,7 +2,7 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, Written,
+    Said, StopReasons, Written,
     check::{Asked, Item, Refusal, header, list, only, require, text, thinks},
 };
 
@@ -55,26 +55,30 @@ pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked
             let signature = part["thoughtSignature"]
                 .as_str()
                 .filter(|signature| *signature != "skip_thought_signature_validator");
-            items.extend(signature.map(|signature| Item::Thought(signature.into())));
+            if let Some(signature) = signature {
+                items.push(Item::Thought(signature.into()));
+            }
             let id = |call: &Value| text(call.get("id").unwrap_or(&call["name"]));
-            items.extend(
-                match (
-                    part.get("inlineData"),
-                    part.get("functionCall"),
-                    part.get("functionResponse"),
-                ) {
-                    (Some(blob), ..) => Some(Item::Image(text(
-                        blob.get("mime_type").unwrap_or(&blob["mimeType"]),
-                    ))),
-                    (_, Some(call), _) => Some(Item::Call(id(call), text(&call["name"]))),
-                    (.., Some(result)) => Some(Item::Result(
-                        id(result),
-                        text(&result["response"]["output"]),
-                    )),
-                    _ if signature.is_some() && part["text"] == "" => None,
-                    _ => Some(Item::Text(role.clone(), text(&part["text"]))),
-                },
-            );
+            let is_only_signature = signature.is_some() && part["text"] == "";
+            if let Some(blob) = part.get("inlineData") {
+                let mime = blob.get("mime_type").unwrap_or(&blob["mimeType"]);
+                items.push(Item::Image(text(mime)));
+            } else if let Some(call) = part.get("functionCall") {
+                items.push(Item::Call {
+                    id: id(call),
+                    name: text(&call["name"]),
+                });
+            } else if let Some(result) = part.get("functionResponse") {
+                items.push(Item::Result {
+                    id: id(result),
+                    output: text(&result["response"]["output"]),
+                });
+            } else if !is_only_signature {
+                items.push(Item::Text {
+                    role: role.clone(),
+                    text: text(&part["text"]),
+                });
+            }
         }
     }
     Ok(Asked {
@@ -94,16 +98,27 @@ pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked
 pub(super) fn write(said: &Said, _: &Value) -> Written {
     let chunk = |parts: &[Value], finish: Option<&str>| {
         let usage = said.bill.map(|bill| {
-            let output = if finish.is_some() { bill.output - bill.reasoning } else { 1 };
-            json!({"promptTokenCount": bill.input, "cachedContentTokenCount": bill.cache_read, "candidatesTokenCount": output, "thoughtsTokenCount": bill.reasoning})
+            let output = if finish.is_some() {
+                bill.output - bill.reasoning
+            } else {
+                1
+            };
+            json!({
+                "promptTokenCount": bill.input,
+                "cachedContentTokenCount": bill.cache_read,
+                "candidatesTokenCount": output,
+                "thoughtsTokenCount": bill.reasoning,
+            })
         });
-        json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}], "usageMetadata": usage})
+        json!({
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
+            "usageMetadata": usage,
+        })
     };
-    let mut parts = Vec::from_iter(
-        said.thought
-            .as_ref()
-            .map(|_| json!({"text": "Hmm, secret.", "thought": true})),
-    );
+    let mut parts = Vec::new();
+    if said.thought.is_some() {
+        parts.push(json!({"text": "Hmm, secret.", "thought": true}));
+    }
     parts.extend(said.words.iter().map(|word| json!({"text": word})));
     // The signature is on the first call, else on a last part with no text.
     let mut last: Vec<_> = said
@@ -111,15 +126,24 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         .iter()
         .map(|(name, arguments)| json!({"functionCall": {"name": name, "args": arguments}}))
         .collect();
-    last.extend(last.is_empty().then(|| json!({"text": ""})));
+    if last.is_empty() {
+        last.push(json!({"text": ""}));
+    }
     if let Some(signature) = &said.thought {
         last[0]["thoughtSignature"] = json!(signature);
     }
-    let finish = Some(said.ending(["STOP", "STOP", "MAX_TOKENS"]));
+    let finish = Some(said.ending(StopReasons {
+        plain: "STOP",
+        tool_calls: "STOP",
+        cut_off: "MAX_TOKENS",
+    }));
     let events = parts
         .chunks(1)
         .map(|part| chunk(part, None))
         .chain([chunk(&last, finish)])
         .collect();
-    (chunk(&[parts, last].concat(), finish), events)
+    Written {
+        whole: chunk(&[parts, last].concat(), finish),
+        events,
+    }
 }

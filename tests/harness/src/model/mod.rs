@@ -112,8 +112,26 @@ struct Said<'a> {
     bill: Option<Bill>,
 }
 
-/// A whole answer and the events of a streamed one.
-type Written = (Value, Vec<Value>);
+/// This is an answer in one protocol, both whole and as the events of a stream.
+struct Written {
+    whole: Value,
+    events: Vec<Value>,
+}
+
+/// A block is one part of an answer, such as its text or one tool call.
+struct Block {
+    whole: Value,
+    /// A stream opens the block with this, and then sends `pieces`.
+    start: Value,
+    pieces: Vec<Value>,
+}
+
+/// These are one protocol's words for why an answer ended.
+struct StopReasons {
+    plain: &'static str,
+    tool_calls: &'static str,
+    cut_off: &'static str,
+}
 
 type Improviser = Box<dyn FnMut(&Seen) -> Act + Send>;
 
@@ -153,10 +171,10 @@ impl Model {
             "/v1/responses",
             "/v1/models/{model}",
         ];
-        let routes = paths.into_iter().fold(Router::new(), |routes, path| {
-            routes.route(path, post(answer))
-        });
-        let routes = routes.route("/v1/embeddings", post(embeddings::answer));
+        let mut routes = Router::new().route("/v1/embeddings", post(embeddings::answer));
+        for path in paths {
+            routes = routes.route(path, post(answer));
+        }
         let routes = routes
             .layer(DefaultBodyLimit::max(32 << 20))
             .with_state(shared.clone());
@@ -269,13 +287,16 @@ async fn answer(
             .lock()
             .is_none_or(|window| bytes.len() as u64 / 4 + seen.cap <= window)
     };
-    let checked = read(&uri, &headers, &body)
-        .and_then(|asked| Ok((asked.streamed, asked.check(bytes.len())?)));
-    let (streamed, mut seen) = match checked.and_then(|checked| {
-        check::require(fits(&checked.1), "prompt is too long").map(|()| checked)
-    }) {
+    let read_and_check = || -> Result<_, Refusal> {
+        let asked = read(&uri, &headers, &body)?;
+        let streamed = asked.streamed;
+        let seen = asked.check(bytes.len())?;
+        check::require(fits(&seen), "prompt is too long")?;
+        Ok((streamed, seen))
+    };
+    let (streamed, mut seen) = match read_and_check() {
         Ok(checked) => checked,
-        Err((status, message)) => {
+        Err(Refusal { status, message }) => {
             shared.refused.lock().push(message.clone());
             return refuse(
                 status,
@@ -357,9 +378,13 @@ async fn answer(
         } else {
             None
         },
-        bill: Some(seen.bill).filter(|_| !matches!(act, Act::Unmetered)),
+        bill: if matches!(act, Act::Unmetered) {
+            None
+        } else {
+            Some(seen.bill)
+        },
     };
-    let (whole, mut events) = write(&said, &seen.body);
+    let Written { whole, mut events } = write(&said, &seen.body);
     if !streamed {
         return Json(whole).into_response();
     }
@@ -408,24 +433,23 @@ async fn answer(
 
 impl Said<'_> {
     /// Picks the protocol's word for a plain end, for tool calls, or for the output cap.
-    fn ending(&self, words: [&'static str; 3]) -> &'static str {
-        self.odd_ending.unwrap_or(
-            words[if self.cut_off {
-                2
-            } else {
-                usize::from(!self.calls.is_empty())
-            }],
-        )
+    fn ending(&self, reasons: StopReasons) -> &'static str {
+        match self.odd_ending {
+            Some(reason) => reason,
+            None if self.cut_off => reasons.cut_off,
+            None if self.calls.is_empty() => reasons.plain,
+            None => reasons.tool_calls,
+        }
     }
 
     /// Splits a call's arguments into pieces. At the cap they stop in mid-JSON.
     fn pieces(&self, arguments: &Value) -> Vec<String> {
         let text = arguments.to_string();
-        let halves = <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)));
-        halves
-            .into_iter()
-            .take(if self.cut_off { 1 } else { 2 })
-            .map(Into::into)
-            .collect()
+        let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
+        if self.cut_off {
+            vec![first.into()]
+        } else {
+            vec![first.into(), second.into()]
+        }
     }
 }

@@ -2,26 +2,28 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, Written,
+    Block, Said, Written,
     check::{Asked, Item, Refusal, header, image, list, only, require, text},
 };
 
 pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
     only(
         body,
-        "model input instructions stream tools max_output_tokens temperature top_p store include prompt_cache_key \
-         tool_choice parallel_tool_calls reasoning text",
+        "model input instructions stream tools max_output_tokens temperature top_p store include \
+         prompt_cache_key tool_choice parallel_tool_calls reasoning text",
     )?;
     let cap = body["max_output_tokens"].as_u64();
     require(
         cap.is_none_or(|cap| cap >= 16),
         "max_output_tokens must be at least 16",
     )?;
-    let mut items = Vec::from_iter(
-        body["input"]
-            .as_str()
-            .map(|said| Item::Text("user".into(), said.into())),
-    );
+    let mut items = Vec::new();
+    if let Some(input) = body["input"].as_str() {
+        items.push(Item::Text {
+            role: "user".into(),
+            text: input.into(),
+        });
+    }
     for item in list(&body["input"]) {
         let role = text(&item["role"]);
         let content = &item["content"];
@@ -30,21 +32,31 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
                 require(item["summary"].is_array(), "reasoning.summary is required")?;
                 items.push(Item::Thought(text(&item["encrypted_content"])));
             }
-            "function_call" => items.push(Item::Call(text(&item["call_id"]), text(&item["name"]))),
-            "function_call_output" => {
-                items.push(Item::Result(text(&item["call_id"]), text(&item["output"])))
-            }
-            _ if content.is_string() => items.push(Item::Text(role, text(content))),
+            "function_call" => items.push(Item::Call {
+                id: text(&item["call_id"]),
+                name: text(&item["name"]),
+            }),
+            "function_call_output" => items.push(Item::Result {
+                id: text(&item["call_id"]),
+                output: text(&item["output"]),
+            }),
+            _ if content.is_string() => items.push(Item::Text {
+                role,
+                text: text(content),
+            }),
             _ => {
                 for part in list(content) {
                     require(
                         (part["type"] == "output_text") == (role == "assistant"),
                         "a part's type must suit its role",
                     )?;
-                    items.push(
-                        part.get("image_url")
-                            .map_or_else(|| Item::Text(role.clone(), text(&part["text"])), image),
-                    );
+                    items.push(match part.get("image_url") {
+                        Some(url) => image(url),
+                        None => Item::Text {
+                            role: role.clone(),
+                            text: text(&part["text"]),
+                        },
+                    });
                 }
             }
         }
@@ -72,12 +84,23 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     } else {
         "completed"
     };
-    // Each whole, as it starts, and the events between.
-    let mut items = Vec::from_iter(said.thought.as_ref().map(|signature| {
+    let mut items = Vec::new();
+    if let Some(signature) = &said.thought {
         let wanted = list(&request["include"]).contains(&json!("reasoning.encrypted_content"));
-        let item = |encrypted: &str| json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": wanted.then_some(encrypted)});
-        (item(signature), item(&signature[..4]), Vec::new())
-    }));
+        let item = |encrypted: &str| {
+            json!({
+                "type": "reasoning",
+                "id": "rs_1",
+                "summary": [],
+                "encrypted_content": wanted.then_some(encrypted),
+            })
+        };
+        items.push(Block {
+            whole: item(signature),
+            start: item(&signature[..4]),
+            pieces: Vec::new(),
+        });
+    }
     if !said.words.is_empty() {
         let phase = if said.calls.is_empty() {
             "final_answer"
@@ -85,36 +108,76 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
             "commentary"
         };
         let part = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
-        let item = |content: Value| json!({"type": "message", "id": "msg_1", "role": "assistant", "status": status, "phase": phase, "content": content});
+        let item = |content: Value| {
+            json!({
+                "type": "message",
+                "id": "msg_1",
+                "role": "assistant",
+                "status": status,
+                "phase": phase,
+                "content": content,
+            })
+        };
         let mut pieces = vec![
             json!({"type": "response.content_part.added", "content_index": 0, "part": part("")}),
         ];
-        pieces.extend(said.words.iter().map(
-            |word| json!({"type": "response.output_text.delta", "content_index": 0, "delta": word, "logprobs": []}),
-        ));
-        items.push((
-            item(json!([part(&said.words.concat())])),
-            item(json!([])),
+        for word in &said.words {
+            pieces.push(json!({
+                "type": "response.output_text.delta",
+                "content_index": 0,
+                "delta": word,
+                "logprobs": [],
+            }));
+        }
+        items.push(Block {
+            whole: item(json!([part(&said.words.concat())])),
+            start: item(json!([])),
             pieces,
-        ));
+        });
     }
     for (index, (name, arguments)) in said.calls.iter().enumerate() {
         let id = format!("call_{}", rand::random::<u64>());
         let pieces = said.pieces(arguments);
-        let item = |json: &str| json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": id, "name": name, "arguments": json});
+        let item = |json: &str| {
+            json!({
+                "type": "function_call",
+                "id": format!("fc_{index}"),
+                "call_id": id,
+                "name": name,
+                "arguments": json,
+            })
+        };
         let deltas = pieces
             .iter()
             .map(|piece| json!({"type": "response.function_call_arguments.delta", "delta": piece}))
             .collect();
-        items.push((item(&pieces.concat()), item(""), deltas));
+        items.push(Block {
+            whole: item(&pieces.concat()),
+            start: item(""),
+            pieces: deltas,
+        });
     }
-    let mut response = json!({"id": "resp_1", "object": "response", "created_at": 1, "model": said.model, "status": "in_progress",
-        "output": [], "error": null, "parallel_tool_calls": true, "tool_choice": "auto", "tools": []});
+    let mut response = json!({
+        "id": "resp_1",
+        "object": "response",
+        "created_at": 1,
+        "model": said.model,
+        "status": "in_progress",
+        "output": [],
+        "error": null,
+        "parallel_tool_calls": true,
+        "tool_choice": "auto",
+        "tools": [],
+    });
     let mut events = vec![json!({"type": "response.created", "response": response})];
-    for (index, (whole, start, pieces)) in items.iter().enumerate() {
-        let [added, done] = [("added", start), ("done", whole)].map(
-            |(kind, item)| json!({"type": format!("response.output_item.{kind}"), "item": item}),
-        );
+    for (index, block) in items.iter().enumerate() {
+        let Block {
+            whole,
+            start,
+            pieces,
+        } = block;
+        let added = json!({"type": "response.output_item.added", "item": start});
+        let done = json!({"type": "response.output_item.done", "item": whole});
         for mut event in [added].into_iter().chain(pieces.clone()).chain([done]) {
             event["output_index"] = json!(index);
             event["item_id"] = whole["id"].clone();
@@ -122,17 +185,26 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         }
     }
     response["status"] = json!(status);
-    response["output"] = items.into_iter().map(|(whole, ..)| whole).collect();
+    response["output"] = items.into_iter().map(|block| block.whole).collect();
     response["incomplete_details"] = json!(shortfall.map(|reason| json!({"reason": reason})));
     response["usage"] = json!(said.bill.map(|bill| {
-        json!({"input_tokens": bill.input, "output_tokens": bill.output, "total_tokens": bill.input + bill.output,
-            "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
-            "output_tokens_details": {"reasoning_tokens": bill.reasoning}})
+        json!({
+            "input_tokens": bill.input,
+            "output_tokens": bill.output,
+            "total_tokens": bill.input + bill.output,
+            "input_tokens_details": {
+                "cached_tokens": bill.cache_read,
+                "cache_write_tokens": bill.cache_write,
+            },
+            "output_tokens_details": {"reasoning_tokens": bill.reasoning},
+        })
     }));
     events.push(json!({"type": format!("response.{status}"), "response": response}));
-    events
-        .iter_mut()
-        .enumerate()
-        .for_each(|(number, event)| event["sequence_number"] = json!(number));
-    (response, events)
+    for (number, event) in events.iter_mut().enumerate() {
+        event["sequence_number"] = json!(number);
+    }
+    Written {
+        whole: response,
+        events,
+    }
 }
