@@ -24,8 +24,8 @@ use tokio::net::TcpStream;
 use crate::proxied::NameCheck;
 
 /// Behind a proxy, one tenant keeps connections to this many hosts.
-const HOSTS: u64 = 64;
-const REDIRECTS: usize = 3;
+const MAX_HOSTS: u64 = 64;
+const MAX_REDIRECTS: usize = 3;
 const PROXY_VARIABLES: [&str; 6] = [
     "HTTPS_PROXY",
     "https_proxy",
@@ -72,7 +72,7 @@ pub struct Network {
     /// to them.
     proxies: Arc<[String]>,
     /// Every request of this client fails as [`Forbidden`], with nothing dialled.
-    closed: Client,
+    refusing_client: Client,
 }
 
 #[derive(Clone)]
@@ -85,18 +85,18 @@ struct Guard {
 #[derive(Clone)]
 pub struct Egress {
     guard: Guard,
-    calls: Client,
-    files: Client,
+    request_client: Client,
+    file_client: Client,
     network: Arc<Network>,
     /// These clients check a name before it goes to a proxy. The key is that name.
-    checked: moka::sync::Cache<String, Client>,
+    name_checking_clients: moka::sync::Cache<String, Client>,
     /// A narrowed egress only opens connections, and refuses every request.
     is_narrowed: bool,
 }
 
-struct Nowhere;
+struct RefusingResolver;
 
-impl Resolve for Nowhere {
+impl Resolve for RefusingResolver {
     fn resolve(&self, _: Name) -> Resolving {
         Box::pin(async { Err(Forbidden.into()) })
     }
@@ -125,9 +125,9 @@ impl Network {
             .iter()
             .filter_map(|name| host(std::env::var(name).ok()?))
             .collect();
-        let closed = builder(&tls)
+        let refusing_client = builder(&tls)
             .proxy(Proxy::all("http://nowhere.invalid")?)
-            .dns_resolver(Nowhere)
+            .dns_resolver(RefusingResolver)
             .build()?;
         Ok(Self {
             tls,
@@ -135,7 +135,7 @@ impl Network {
             #[cfg(test)]
             test_proxy: None,
             proxies,
-            closed,
+            refusing_client,
         })
     }
 
@@ -149,10 +149,10 @@ impl Network {
             proxies: self.proxies.clone(),
         };
         Ok(Egress {
-            calls: self.client(&guard).redirect(Policy::none()).build()?,
-            files: self.client(&guard).redirect(guard.follow(|_| ())).build()?,
+            request_client: self.client(&guard).redirect(Policy::none()).build()?,
+            file_client: self.client(&guard).redirect(guard.follow(|_| ())).build()?,
             network: self.clone().into(),
-            checked: moka::sync::Cache::new(HOSTS),
+            name_checking_clients: moka::sync::Cache::new(MAX_HOSTS),
             is_narrowed: false,
             guard,
         })
@@ -193,14 +193,14 @@ impl Network {
 
 impl Guard {
     /// Follows the redirects that the guard admits, and calls `on_redirect` before each.
-    fn follow(&self, note: impl Fn(&Url) + Send + Sync + 'static) -> Policy {
+    fn follow(&self, on_redirect: impl Fn(&Url) + Send + Sync + 'static) -> Policy {
         let guard = self.clone();
         Policy::custom(move |attempt: Attempt| {
             if !guard.admits(attempt.url()) {
                 return attempt.error(Forbidden);
             }
-            note(attempt.url());
-            if attempt.previous().len() > REDIRECTS {
+            on_redirect(attempt.url());
+            if attempt.previous().len() > MAX_REDIRECTS {
                 attempt.stop()
             } else {
                 attempt.follow()
@@ -246,41 +246,41 @@ impl Egress {
     /// Starts a request that follows no redirect, since that would take a key to a host that nobody
     /// configured.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        let client = self.request_client(url.as_ref());
-        let client = client.as_ref().unwrap_or(&self.network.closed);
+        let client = self.client_for_request(url.as_ref());
+        let client = client.as_ref().unwrap_or(&self.network.refusing_client);
         client.request(method, url.as_ref())
     }
 
     /// Starts a request for a file. It follows redirects, since files move to other hosts, and
     /// drops a token on the way.
     pub fn file(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
-        let client = self.file_client(url.as_ref());
-        let client = client.as_ref().unwrap_or(&self.network.closed);
+        let client = self.client_for_file(url.as_ref());
+        let client = client.as_ref().unwrap_or(&self.network.refusing_client);
         client.request(method, url.as_ref())
     }
 
-    fn request_client(&self, url: &str) -> Option<Client> {
-        let url = self.admitted(url)?;
+    fn client_for_request(&self, url: &str) -> Option<Client> {
+        let url = self.parse_admitted(url)?;
         match self.network.name_to_check(&url) {
             Some(name) => self
-                .checked
-                .optionally_get_with_by_ref(name, || self.checking_calls(name)),
-            None => Some(self.calls.clone()),
+                .name_checking_clients
+                .optionally_get_with_by_ref(name, || self.name_checking_client(name)),
+            None => Some(self.request_client.clone()),
         }
     }
 
-    fn file_client(&self, url: &str) -> Option<Client> {
-        let url = self.admitted(url)?;
+    fn client_for_file(&self, url: &str) -> Option<Client> {
+        let url = self.parse_admitted(url)?;
         let is_checked = !self.network.proxies.is_empty()
             && matches!(self.network.unchecked, Unchecked::Only(_));
         if is_checked {
-            self.checking_file(&url)
+            self.name_checking_file_client(&url)
         } else {
-            Some(self.files.clone())
+            Some(self.file_client.clone())
         }
     }
 
-    fn admitted(&self, url: &str) -> Option<Url> {
+    fn parse_admitted(&self, url: &str) -> Option<Url> {
         let url = Url::parse(url).ok()?;
         if self.is_narrowed || !self.guard.admits(&url) {
             return None;
@@ -288,7 +288,7 @@ impl Egress {
         Some(url)
     }
 
-    fn checking_calls(&self, name: &str) -> Option<Client> {
+    fn name_checking_client(&self, name: &str) -> Option<Client> {
         let check = NameCheck::new(&self.guard);
         check.add(name);
         self.network
@@ -300,20 +300,20 @@ impl Egress {
     }
 
     /// Builds a client for one download, which checks each host that it is redirected to.
-    fn checking_file(&self, url: &Url) -> Option<Client> {
+    fn name_checking_file_client(&self, url: &Url) -> Option<Client> {
         let check = NameCheck::new(&self.guard);
         let client = self
             .network
             .client(&self.guard)
             .connector_layer(check.clone());
         let network = self.network.clone();
-        let note = move |url: &Url| {
+        let on_redirect = move |url: &Url| {
             if let Some(name) = network.name_to_check(url) {
                 check.add(name);
             }
         };
-        note(url);
-        client.redirect(self.guard.follow(note)).build().ok()
+        on_redirect(url);
+        client.redirect(self.guard.follow(on_redirect)).build().ok()
     }
 
     pub async fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
@@ -377,7 +377,7 @@ mod tests {
             .egress(|address| address == IpAddr::from([127, 0, 0, 2]))
             .unwrap();
         let open = format!("http://127.0.0.2:{}/", serve("127.0.0.2").await);
-        let shut = serve("127.0.0.1").await;
+        let forbidden_port = serve("127.0.0.1").await;
         let is_forbidden = async |request: RequestBuilder| {
             format!("{:?}", request.send().await.unwrap_err()).contains("Forbidden")
         };
@@ -397,7 +397,7 @@ mod tests {
             "0x7f.1",
             "[::ffff:127.0.0.1]",
         ] {
-            let url = format!("http://{host}:{shut}/");
+            let url = format!("http://{host}:{forbidden_port}/");
             assert!(
                 is_forbidden(egress.request(Method::GET, &url)).await,
                 "{url}"
@@ -415,7 +415,7 @@ mod tests {
                     .status(),
                 302
             );
-            assert!(egress.connect(host, shut).await.is_err(), "{url}");
+            assert!(egress.connect(host, forbidden_port).await.is_err(), "{url}");
         }
     }
 

@@ -95,7 +95,7 @@ impl Account {
         }
     }
 
-    pub(crate) fn needed(&self, key: &str) -> Result<String, Fault> {
+    pub(crate) fn required_secret(&self, key: &str) -> Result<String, Fault> {
         self.secret(key)?
             .ok_or_else(|| Fault::denied(format_args!("the Secret has no key {key}; add it")))
     }
@@ -109,21 +109,21 @@ impl Account {
     }
 
     /// Returns `baseUrl`, or else `default_url`. A `baseUrl` with no path gets the default's path.
-    pub(crate) fn base(&self, usual: &str) -> Result<Url, Fault> {
+    pub(crate) fn base(&self, default_url: &str) -> Result<Url, Fault> {
         let parse = |text| {
             Url::parse(text)
                 .map_err(|error| Fault::denied(format_args!("baseUrl is no URL: {error}")))
         };
-        let mut base = parse(self.base_url.as_deref().unwrap_or(usual))?;
+        let mut base = parse(self.base_url.as_deref().unwrap_or(default_url))?;
         if base.path() == "/" {
-            base.set_path(parse(usual)?.path());
+            base.set_path(parse(default_url)?.path());
         }
         Ok(base)
     }
 
     /// Returns a fault as one short line with no secret in it. There is no other way to read one.
     pub fn explain(&self, fault: &Fault) -> String {
-        let mut text = fault.why.clone();
+        let mut text = fault.reason.clone();
         for secret in self.secrets.values() {
             text = text.replace(secret, "[hidden]");
         }

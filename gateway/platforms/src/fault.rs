@@ -6,7 +6,7 @@ use std::{error::Error, fmt::Display, time::Duration};
 #[derive(Clone)]
 pub struct Fault {
     pub remedy: Remedy,
-    pub(crate) why: String,
+    pub(crate) reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,23 +21,23 @@ pub enum Remedy {
 }
 
 impl Fault {
-    pub(crate) fn new(remedy: Remedy, why: impl Display) -> Self {
+    pub(crate) fn new(remedy: Remedy, reason: impl Display) -> Self {
         Self {
             remedy,
-            why: why.to_string(),
+            reason: reason.to_string(),
         }
     }
 
-    pub(crate) fn passing(why: impl Display) -> Self {
-        Self::new(Remedy::Retry, why)
+    pub(crate) fn transient(reason: impl Display) -> Self {
+        Self::new(Remedy::Retry, reason)
     }
 
-    pub fn denied(why: impl Display) -> Self {
-        Self::new(Remedy::Credentials, why)
+    pub fn denied(reason: impl Display) -> Self {
+        Self::new(Remedy::Credentials, reason)
     }
 
-    pub fn refused(why: impl Display) -> Self {
-        Self::new(Remedy::None, why)
+    pub fn refused(reason: impl Display) -> Self {
+        Self::new(Remedy::None, reason)
     }
 
     /// Describes a network failure by its deepest cause, which is the informative one.
@@ -45,23 +45,23 @@ impl Fault {
         let cause = std::iter::successors(Some(error), |error| (*error).source())
             .last()
             .unwrap_or(error);
-        Self::passing(format_args!("the connection failed: {cause}"))
+        Self::transient(format_args!("the connection failed: {cause}"))
     }
 
-    pub(crate) fn silent() -> Self {
-        Self::passing("the server fell silent")
+    pub(crate) fn timed_out() -> Self {
+        Self::transient("the server fell silent")
     }
 
     /// Marks a failure that happened while a genuine webhook was read. The webhook should be sent
     /// again, and not be taken for forged.
-    pub(crate) fn not_the_senders(self) -> Self {
+    pub(crate) fn into_retryable(self) -> Self {
         Self {
             remedy: Remedy::Retry,
             ..self
         }
     }
 
-    pub(crate) fn forged() -> Self {
+    pub(crate) fn bad_signature() -> Self {
         Self::denied("the request is not signed with this Channel's signingSecret")
     }
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use aws_lc_rs::cipher::{AES_256, DecryptionContext, PaddedBlockDecryptingKey, UnboundCipherKey};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -19,20 +20,20 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
-    Pace, Platform, Remedy, Stamp, Upload, Web,
-    grant::Grant,
-    markup::{self, escape_markdown, no_pictures, no_tags},
+    Pace, Platform, Remedy, Stamp, Upload,
+    markup::{self, disarm_images, disarm_tags, escape_markdown},
     quoted_message,
-    web::{Answer, Api, Fields, download, for_an_hour, is_secret},
+    token_cache::TokenCache,
+    web::{Api, ApiResponse, JsonExt, download, matches_secret, one_hour_cache},
 };
 
 /// A request may have 30 KB, and holds its text as JSON within JSON.
 pub(crate) static DIALECT: Dialect = Dialect {
     escape: |text, is_code| {
         if is_code {
-            no_tags(text)
+            disarm_tags(text)
         } else {
-            no_tags(&no_pictures(&escape_markdown(text, false)))
+            disarm_tags(&disarm_images(&escape_markdown(text, false)))
         }
     },
     wrap: markup::wrap_markdown,
@@ -43,24 +44,25 @@ pub(crate) static DIALECT: Dialect = Dialect {
 };
 const CHALLENGE_BYTES: usize = 1024;
 /// This prefix and a number hold the place of a mention.
-const MENTION: &str = "@_user_";
+const MENTION_PREFIX: &str = "@_user_";
 /// This is more files than the gateway takes, so that the gateway can say that some were left out.
-const FILES: usize = 20;
+const MAX_FILES: usize = 20;
 
 pub(crate) struct Feishu {
     api: Api,
-    grant: Grant,
+    token_cache: TokenCache,
     encrypt_key: String,
     me: OnceCell<Value>,
     names: Cache<String, Option<String>>,
 }
 
 impl Feishu {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("https://open.feishu.cn/open-apis")?);
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(egress, account.base("https://open.feishu.cn/open-apis")?);
         let issuer = api.clone();
-        let app = json!({"app_id": account.app_id, "app_secret": account.needed(TOKEN_KEY)?});
-        let ask = move || {
+        let app =
+            json!({"app_id": account.app_id, "app_secret": account.required_secret(TOKEN_KEY)?});
+        let token_request = move || {
             Ok(issuer
                 .request(
                     Method::POST,
@@ -70,16 +72,16 @@ impl Feishu {
         };
         Ok(Self {
             api,
-            grant: Grant::new(ask),
-            encrypt_key: account.needed(SIGNING_KEY)?,
+            token_cache: TokenCache::new(token_request),
+            encrypt_key: account.required_secret(SIGNING_KEY)?,
             me: OnceCell::new(),
-            names: for_an_hour(),
+            names: one_hour_cache(),
         })
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
-        self.grant
-            .call(self.api.request(Method::GET, path), result)
+        self.token_cache
+            .call(self.api.request(Method::GET, path), read_response)
             .await
     }
 
@@ -102,7 +104,7 @@ impl Feishu {
             .multipart(form.part(kind, file.part()?));
         Ok((
             kind,
-            self.grant.call(request, result).await?["data"].clone(),
+            self.token_cache.call(request, read_response).await?["data"].clone(),
         ))
     }
 
@@ -119,23 +121,23 @@ impl Feishu {
     }
 }
 
-fn result(answer: Answer) -> Result<Value, Fault> {
-    let remedy = match answer.body["code"].as_u64() {
-        Some(0) => return Ok(answer.body),
-        Some(230_020 | 99_991_400) => answer.wait(answer.seconds("x-ogw-ratelimit-reset")),
+fn read_response(response: ApiResponse) -> Result<Value, Fault> {
+    let remedy = match response.body["code"].as_u64() {
+        Some(0) => return Ok(response.body),
+        Some(230_020 | 99_991_400) => response.wait(response.seconds("x-ogw-ratelimit-reset")),
         Some(99_991_661..=99_991_668) => Remedy::Credentials,
         // The same `uuid` is still on its way.
         Some(230_049) => Remedy::Retry,
-        Some(_) if answer.status.is_success() => Remedy::None,
-        _ => answer.remedy(None),
+        Some(_) if response.status.is_success() => Remedy::None,
+        _ => response.remedy(None),
     };
-    let words = answer.body["msg"]
+    let words = response.body["msg"]
         .text()
-        .map(|words| format!("{words} (code {})", answer.body["code"]));
-    Err(answer.fault(remedy, &words.into()))
+        .map(|words| format!("{words} (code {})", response.body["code"]));
+    Err(response.fault(remedy, &words.into()))
 }
 
-pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(event: &Value, me: &Value) -> Option<InboundMessage> {
     let message = &event["message"];
     let from = &event["sender"];
     if from["sender_type"] != "user" {
@@ -162,8 +164,8 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
     // Rich text is lines of pieces, and any other message is like one such piece.
     let mut lines = Vec::from_iter(
         content["content"]
-            .each()
-            .map(|line| Vec::from_iter(line.each())),
+            .elements()
+            .map(|line| Vec::from_iter(line.elements())),
     );
     lines.insert(0, vec![&content]);
     let words = |piece: &&Value| {
@@ -178,15 +180,15 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
     )
     .join("\n");
     let is_me = |mention: &Value| mention["id"]["open_id"] == *me;
-    let names = HashMap::<_, _>::from_iter(message["mentions"].each().filter_map(|mention| {
+    let names = HashMap::<_, _>::from_iter(message["mentions"].elements().filter_map(|mention| {
         let name = if is_me(mention) {
             String::new()
         } else {
             format!("@{}", mention["name"].name().unwrap_or_default())
         };
-        Some((mention["key"].as_str()?.strip_prefix(MENTION)?, name))
+        Some((mention["key"].as_str()?.strip_prefix(MENTION_PREFIX)?, name))
     }));
-    let spell = |piece: &str| {
+    let expand_mention = |piece: &str| {
         // The longest key is tried first, since `@_user_1` is a prefix of `@_user_10`.
         let named = (1..=4).rev().find_map(|end| {
             Some(format!(
@@ -195,13 +197,13 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
                 &piece[end..]
             ))
         });
-        named.unwrap_or_else(|| format!("{MENTION}{piece}"))
+        named.unwrap_or_else(|| format!("{MENTION_PREFIX}{piece}"))
     };
-    let mut pieces = text.split(MENTION);
+    let mut pieces = text.split(MENTION_PREFIX);
     let mut text = pieces.next().unwrap_or_default().to_owned();
-    text.extend(pieces.map(spell));
-    received.is_mention = message["mentions"].each().any(is_me);
-    let attached = |piece: &&Value| {
+    text.extend(pieces.map(expand_mention));
+    received.is_mention = message["mentions"].elements().any(is_me);
+    let to_attachment = |piece: &&Value| {
         let (kind, key) = ["file", "image"]
             .into_iter()
             .find_map(|kind| Some((kind, piece[format!("{kind}_key")].text()?)))?;
@@ -217,8 +219,8 @@ pub(crate) fn received(event: &Value, me: &Value) -> Option<InboundMessage> {
         attachments: lines
             .iter()
             .flatten()
-            .filter_map(attached)
-            .take(FILES)
+            .filter_map(to_attachment)
+            .take(MAX_FILES)
             .collect(),
         ..received
     })
@@ -251,7 +253,7 @@ impl Platform for Feishu {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        self.grant.forget().await;
+        self.token_cache.forget().await;
         Ok(self.get(&["bot", "v3", "info"]).await?["bot"]["app_name"]
             .text()
             .unwrap_or_default())
@@ -269,7 +271,7 @@ impl Platform for Feishu {
                 .chain_update(&hook.body)
                 .finalize(),
         );
-        let is_signed = is_secret(hook.header("x-lark-signature"), &expected);
+        let is_signed = matches_secret(hook.header("x-lark-signature"), &expected);
         // Feishu does not sign the request that checks the address. Every other unsigned one gets
         // the same answer, which says nothing of its padding.
         let event = if is_signed || hook.body.len() <= CHALLENGE_BYTES {
@@ -286,7 +288,7 @@ impl Platform for Feishu {
                 answer: json!({"challenge": challenge}),
                 ..Hooked::default()
             }),
-            _ if !is_signed => Err(Fault::forged()),
+            _ if !is_signed => Err(Fault::bad_signature()),
             _ if event.is_null() => Err(Fault::refused(
                 "the event is not encrypted with this Channel's signingSecret",
             )),
@@ -296,8 +298,8 @@ impl Platform for Feishu {
                     .me
                     .get_or_try_init(|| self.get(&["bot", "v3", "info"]))
                     .await
-                    .map_err(Fault::not_the_senders)?;
-                Ok(Hooked::from_iter(received(
+                    .map_err(Fault::into_retryable)?;
+                Ok(Hooked::from_iter(to_inbound(
                     &event["event"],
                     &me["bot"]["open_id"],
                 )))
@@ -312,7 +314,7 @@ impl Platform for Feishu {
                 json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}}),
             ),
             Item::File(file) => self.upload(file).await?,
-            _ => ("text", json!({"text": no_tags(item.text()?)})),
+            _ => ("text", json!({"text": disarm_tags(item.text()?)})),
         };
         let mut fields =
             json!({"msg_type": kind, "content": content.to_string(), "uuid": stamp.key});
@@ -332,13 +334,13 @@ impl Platform for Feishu {
                     .query(&[("receive_id_type", kind)])
             }
         };
-        self.grant
-            .call(request.json(&fields), result)
+        self.token_cache
+            .call(request.json(&fields), read_response)
             .await
             .map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let mut parts = file.reference.split(' ');
         let message = parts.next().unwrap_or_default();
         let key = parts.next().unwrap_or_default();
@@ -346,13 +348,17 @@ impl Platform for Feishu {
         let request = self
             .im(Method::GET, &["messages", message, "resources", key])
             .query(&[("type", kind)]);
-        download(request.bearer_auth(self.grant.token().await?), most_bytes).await
+        download(
+            request.bearer_auth(self.token_cache.token().await?),
+            max_bytes,
+        )
+        .await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {
-        let ask = async {
+        let load = async {
             self.get(&["contact", "v3", "users", id]).await.ok()?["data"]["user"]["name"].text()
         };
-        self.names.get_with(id.into(), ask).await
+        self.names.get_with(id.into(), load).await
     }
 }

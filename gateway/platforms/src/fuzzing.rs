@@ -25,18 +25,18 @@ pub(crate) const ALL: [&Dialect; 12] = [
 /// Returns what each platform makes of an event.
 fn inbound_messages(event: &Value) -> Vec<InboundMessage> {
     let all = [
-        telegram::received(event, &json!({"id": 7, "username": "bot"})),
-        slack::received(event, "bot"),
-        discord::received(event, "bot"),
-        whatsapp::received(&event["messages"][0], event),
-        signal::received(event, "bot"),
-        imessage::received(event, "bot"),
-        googlechat::received(event),
-        msteams::received(event),
-        line::received(event),
-        nextcloud::received(event),
-        feishu::received(event, &json!("bot")),
-        zalo::received(event),
+        telegram::to_inbound(event, &json!({"id": 7, "username": "bot"})),
+        slack::to_inbound(event, "bot"),
+        discord::to_inbound(event, "bot"),
+        whatsapp::to_inbound(&event["messages"][0], event),
+        signal::to_inbound(event, "bot"),
+        imessage::to_inbound(event, "bot"),
+        googlechat::to_inbound(event),
+        msteams::to_inbound(event),
+        line::to_inbound(event),
+        nextcloud::to_inbound(event),
+        feishu::to_inbound(event, &json!("bot")),
+        zalo::to_inbound(event),
     ];
     all.into_iter().flatten().collect()
 }

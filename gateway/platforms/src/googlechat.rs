@@ -1,6 +1,7 @@
 //! The bot is on Google Chat as a Chat app or as a Workspace add-on.
 
 use async_trait::async_trait;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::channels::Sender;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -9,16 +10,16 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
-    Pace, Platform, Stamp, Web,
-    grant::Grant,
-    keys::{Keys, refusal},
-    markup::{self, Style, no_tags},
-    web::{Api, Fields, without_nulls},
+    Pace, Platform, Stamp,
+    jwt::{JwtVerifier, invalid_token},
+    markup::{self, Style, disarm_tags},
+    token_cache::TokenCache,
+    web::{Api, JsonExt, without_nulls},
 };
 
 /// A whole message may have 32,000 bytes, and JSON may double its text.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: |text, _| no_tags(text),
+    escape: |text, _| disarm_tags(text),
     wrap: |style, inner| match style {
         Style::Link(url) => format!("<{url}|{}>", inner.replace('>', "›")),
         _ => markup::wrap_marks(style, inner),
@@ -29,13 +30,13 @@ pub(crate) static DIALECT: Dialect = Dialect {
     limit: 15_000,
 };
 const SKEW_SECONDS: u64 = 10;
-const CHAT: &str = "chat@system.gserviceaccount.com";
-const GOOGLE: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
+const CHAT_ACCOUNT: &str = "chat@system.gserviceaccount.com";
+const GOOGLE_ISSUERS: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
 
 pub(crate) struct GoogleChat {
     api: Api,
-    grant: Grant,
-    keys: Keys,
+    token_cache: TokenCache,
+    verifier: JwtVerifier,
     email: String,
     /// Where the audience is a URL, this is the add-on's own account, which may sign besides
     /// Chat's.
@@ -43,18 +44,18 @@ pub(crate) struct GoogleChat {
 }
 
 impl GoogleChat {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("https://chat.googleapis.com/v1")?);
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(egress, account.base("https://chat.googleapis.com/v1")?);
         let file = account.service_account();
-        let unread = || {
+        let bad_key_file = || {
             Fault::denied(
                 "the Secret's serviceAccount is not a key file of Google; \
                  give it the JSON file whole",
             )
         };
-        let field = |name: &str| file[name].text().ok_or_else(unread);
-        let key =
-            EncodingKey::from_rsa_pem(field("private_key")?.as_bytes()).map_err(|_| unread())?;
+        let field = |name: &str| file[name].text().ok_or_else(bad_key_file);
+        let key = EncodingKey::from_rsa_pem(field("private_key")?.as_bytes())
+            .map_err(|_| bad_key_file())?;
         let email = field("client_email")?;
         let issuer = api.at(&field("token_uri")?)?;
         let claims = json!({
@@ -66,7 +67,7 @@ impl GoogleChat {
             kid: file["private_key_id"].text(),
             ..Header::new(Algorithm::RS256)
         };
-        let grant = Grant::new(move || {
+        let token_cache = TokenCache::new(move || {
             let mut claims = claims.clone();
             let now = jsonwebtoken::get_current_timestamp();
             claims["iat"] = now.into();
@@ -78,17 +79,23 @@ impl GoogleChat {
             ];
             Ok(issuer.request(Method::POST, &[]).form(&form))
         });
-        let source = |usual: &str| api.at(account.keys_url.as_deref().unwrap_or(usual));
-        let keys = match &account.webhook_url {
-            Some(url) => Keys::new(
+        let source = |default_url: &str| api.at(account.keys_url.as_deref().unwrap_or(default_url));
+        let verifier = match &account.webhook_url {
+            Some(url) => JwtVerifier::new(
                 source("https://www.googleapis.com/oauth2/v3/certs")?,
-                &GOOGLE,
+                &GOOGLE_ISSUERS,
                 url,
                 SKEW_SECONDS,
             ),
             None => {
-                let usual = format!("https://www.googleapis.com/service_accounts/v1/jwk/{CHAT}");
-                Keys::new(source(&usual)?, &[CHAT], &account.app_id, SKEW_SECONDS)
+                let default_url =
+                    format!("https://www.googleapis.com/service_accounts/v1/jwk/{CHAT_ACCOUNT}");
+                JwtVerifier::new(
+                    source(&default_url)?,
+                    &[CHAT_ACCOUNT],
+                    &account.app_id,
+                    SKEW_SECONDS,
+                )
             }
         };
         let add_on = format!(
@@ -97,21 +104,21 @@ impl GoogleChat {
         );
         Ok(Self {
             api,
-            grant,
-            keys,
+            token_cache,
+            verifier,
             email,
             add_on: account.webhook_url.as_ref().map(|_| add_on),
         })
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
-        self.grant
-            .call(request, |answer| answer.result("/error/message"))
+        self.token_cache
+            .call(request, |response| response.into_result("/error/message"))
             .await
     }
 }
 
-pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(event: &Value) -> Option<InboundMessage> {
     let is_message = event["type"] == "MESSAGE" || event["type"] == "ADDED_TO_SPACE";
     let payload = if is_message {
         event
@@ -146,7 +153,7 @@ pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
     let mut received =
         InboundMessage::new(message["name"].text()?, sender, group).in_thread(thread);
     received.address.via = space["name"].text();
-    let attached = |file: &Value| Attachment {
+    let to_attachment = |file: &Value| Attachment {
         name: file["contentName"].text(),
         ..Attachment::default()
     };
@@ -158,7 +165,10 @@ pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
         text: text.trim().into(),
         // In a space, an app is sent only what is meant for it.
         is_mention: !received.address.is_person,
-        attachments: message["attachment"].each().map(attached).collect(),
+        attachments: message["attachment"]
+            .elements()
+            .map(to_attachment)
+            .collect(),
         ..received
     })
 }
@@ -188,32 +198,32 @@ impl Platform for GoogleChat {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        self.grant.forget().await;
+        self.token_cache.forget().await;
         self.call(
             self.api
                 .request(Method::GET, &["spaces"])
                 .query(&[("pageSize", 1)]),
         )
         .await?;
-        self.keys.fetch().await?;
+        self.verifier.fetch().await?;
         Ok(self.email.clone())
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        let claims = self.keys.verify(hook).await?.claims;
+        let claims = self.verifier.verify(hook).await?.claims;
         // Google gives any account an ID token for any audience.
         let is_chat = |add_on: &String| {
             claims["email_verified"] == true
-                && (claims["email"] == CHAT || claims["email"] == *add_on)
+                && (claims["email"] == CHAT_ACCOUNT || claims["email"] == *add_on)
         };
         if !self.add_on.as_ref().is_none_or(is_chat) {
-            return Err(refusal(
+            return Err(invalid_token(
                 "it is neither Chat's nor that of the add-on in project appId",
             ));
         }
         Ok(Hooked {
             answer: json!({}),
-            ..Hooked::from_iter(received(&hook.json()?))
+            ..Hooked::from_iter(to_inbound(&hook.json()?))
         })
     }
 
@@ -232,7 +242,7 @@ impl Platform for GoogleChat {
         let text = if let Item::Marked { text, .. } = item {
             text.into()
         } else {
-            no_tags(item.text()?)
+            disarm_tags(item.text()?)
         };
         let message = without_nulls(
             json!({"text": text, "thread": to.thread.as_ref().map(|name| json!({"name": name}))}),

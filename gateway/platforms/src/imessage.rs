@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -15,11 +16,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage,
-    InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, cursor, markup, position,
-    web::{Answer, Api, Fields, check_secret, download, for_an_hour},
+    InboundSink, Item, Pace, Platform, Remedy, Stamp, encode_cursor, markup, read_cursor,
+    web::{Api, ApiResponse, JsonExt, check_secret, download, one_hour_cache},
 };
 
-pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 4000);
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16_len, 4000);
 const WITH: [&str; 3] = ["chats", "attachments", "attributedBody"];
 const PAGE: usize = 100;
 const POLL: Duration = Duration::from_secs(2);
@@ -33,12 +34,12 @@ pub(crate) struct BlueBubbles {
 }
 
 impl BlueBubbles {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://bluebubbles.invalid")?),
-            password: account.needed(TOKEN_KEY)?,
+            api: Api::new(egress, account.base("https://bluebubbles.invalid")?),
+            password: account.required_secret(TOKEN_KEY)?,
             hook_secret: account.secret(SIGNING_KEY)?,
-            me: for_an_hour(),
+            me: one_hour_cache(),
         })
     }
 
@@ -52,8 +53,8 @@ impl BlueBubbles {
         fields["with"] = WITH.as_slice().into();
         fields["limit"] = PAGE.into();
         let request = self.request(Method::POST, &["message", "query"]);
-        let rows = result(request.json(&fields)).await?;
-        Ok(rows.each().cloned().collect())
+        let rows = send_request(request.json(&fields)).await?;
+        Ok(rows.elements().cloned().collect())
     }
 
     async fn inbound_messages(&self, messages: &[Value]) -> Result<Vec<InboundMessage>, Fault> {
@@ -64,7 +65,7 @@ impl BlueBubbles {
             .map_err(|fault| (*fault).clone())?;
         Ok(messages
             .iter()
-            .filter_map(|message| received(message, &me))
+            .filter_map(|message| to_inbound(message, &me))
             .collect())
     }
 
@@ -87,20 +88,20 @@ impl BlueBubbles {
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let mut answer = Answer::to(request).await?;
-    let words = match &answer.body["error"]["message"] {
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let mut response = ApiResponse::send(request).await?;
+    let error_text = match &response.body["error"]["message"] {
         detail if detail.is_string() => detail,
-        _ => &answer.body["message"],
+        _ => &response.body["message"],
     };
-    let remedy = match words.as_str() {
-        _ if answer.body["status"] == 200 => return Ok(answer.body["data"].take()),
-        Some(words) if words.contains("already queued") => Remedy::Retry,
+    let remedy = match error_text.as_str() {
+        _ if response.body["status"] == 200 => return Ok(response.body["data"].take()),
+        Some(error_text) if error_text.contains("already queued") => Remedy::Retry,
         // The Messages app has the message, and has marked it as not delivered.
-        _ if answer.body["data"]["error"].as_u64() > Some(0) => Remedy::None,
-        _ => answer.remedy(None),
+        _ if response.body["data"]["error"].as_u64() > Some(0) => Remedy::None,
+        _ => response.remedy(None),
     };
-    Err(answer.fault(remedy, words))
+    Err(response.fault(remedy, error_text))
 }
 
 fn last_row(messages: &[Value]) -> u64 {
@@ -111,17 +112,17 @@ fn last_row(messages: &[Value]) -> u64 {
         .unwrap_or(0)
 }
 
-pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(message: &Value, me: &str) -> Option<InboundMessage> {
     let chat = message["chats"][0]["guid"].text()?;
     // Anyone can send an SMS under another's number.
     let service = message["handle"]["service"]
         .as_str()
         .or(chat.split(';').next());
     let is_genuine = service == Some("iMessage");
-    let is_said = message["itemType"] == 0
+    let is_message = message["itemType"] == 0
         && message["associatedMessageGuid"].is_null()
         && message["isFromMe"] == false;
-    if !is_genuine || !is_said {
+    if !is_genuine || !is_message {
         return None;
     }
     let sender = Sender {
@@ -129,9 +130,9 @@ pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
         ..Sender::default()
     };
     let mut runs = message["attributedBody"]
-        .each()
-        .flat_map(|body| body["runs"].each());
-    let attached = |file: &Value| {
+        .elements()
+        .flat_map(|body| body["runs"].elements());
+    let to_attachment = |file: &Value| {
         Some(Attachment {
             reference: file["guid"].text()?,
             name: file["transferName"].text(),
@@ -149,7 +150,10 @@ pub(crate) fn received(message: &Value, me: &str) -> Option<InboundMessage> {
             .trim()
             .into(),
         is_mention: runs.any(|run| run["attributes"]["__kIMMentionConfirmedMention"] == me),
-        attachments: message["attachments"].each().filter_map(attached).collect(),
+        attachments: message["attachments"]
+            .elements()
+            .filter_map(to_attachment)
+            .collect(),
         ..received
     })
 }
@@ -174,7 +178,7 @@ impl Platform for BlueBubbles {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        let about = result(self.request(Method::GET, &["server", "info"])).await?;
+        let about = send_request(self.request(Method::GET, &["server", "info"])).await?;
         Ok(about["detected_imessage"]
             .text()
             .or(about["computer_id"].text())
@@ -183,11 +187,11 @@ impl Platform for BlueBubbles {
 
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let me = self.identify().await?;
-        let mut floor = match position(sink, &me).await {
+        let mut floor = match read_cursor(sink, &me).await {
             Some(row) => row,
             None => last_row(&self.query(json!({"sort": "DESC"})).await?),
         };
-        sink.receive(Vec::new(), cursor(&me, floor)).await;
+        sink.receive(Vec::new(), encode_cursor(&me, floor)).await;
         sink.connected(&me).await;
         let mut seen = floor;
         loop {
@@ -196,7 +200,7 @@ impl Platform for BlueBubbles {
             seen = self.catch_up(floor, sink).await?;
             if floor != before {
                 floor = before;
-                sink.receive(Vec::new(), cursor(&me, floor)).await;
+                sink.receive(Vec::new(), encode_cursor(&me, floor)).await;
             }
             let pause = if self.hook_secret.is_some() {
                 POLL_BESIDE_WEBHOOKS
@@ -221,7 +225,7 @@ impl Platform for BlueBubbles {
             return Ok(Hooked::default());
         };
         let read = async {
-            let message = result(
+            let message = send_request(
                 self.request(Method::GET, &["message", &guid])
                     .query(&[("with", WITH.join(","))]),
             )
@@ -229,7 +233,7 @@ impl Platform for BlueBubbles {
             self.inbound_messages(&[message]).await
         };
         Ok(Hooked::from_iter(
-            read.await.map_err(Fault::not_the_senders)?,
+            read.await.map_err(Fault::into_retryable)?,
         ))
     }
 
@@ -257,13 +261,13 @@ impl Platform for BlueBubbles {
                     .json(&fields)
             }
         };
-        result(request).await.map(drop)
+        send_request(request).await.map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         download(
             self.request(Method::GET, &["attachment", &file.reference, "download"]),
-            most_bytes,
+            max_bytes,
         )
         .await
     }

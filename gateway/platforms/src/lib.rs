@@ -9,10 +9,9 @@ mod feishu;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod googlechat;
-mod grant;
 mod imessage;
 mod irc;
-mod keys;
+mod jwt;
 mod line;
 mod markup;
 mod matrix;
@@ -24,6 +23,7 @@ mod signal;
 mod slack;
 mod socket;
 mod telegram;
+mod token_cache;
 mod web;
 mod whatsapp;
 mod zalo;
@@ -34,7 +34,7 @@ pub use account::Account;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cadre_crds::ChannelType;
-use cadre_egress::Egress as Web;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -45,30 +45,30 @@ pub use markup::{Dialect, Part};
 use serde::{Deserialize, Serialize};
 
 /// An account that only takes webhooks has its credentials checked at this interval.
-const CHECK: Duration = Duration::from_secs(600);
+const CREDENTIALS_CHECK_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Fails if the account lacks what its platform needs. Nothing is sent yet.
-pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
+pub fn open(account: &Account, egress: &Egress) -> Result<Arc<dyn Platform>, Fault> {
     if let Some(problem) = &account.problem {
         return Err(Fault::denied(problem));
     }
     Ok(match account.platform {
-        ChannelType::Telegram => Arc::new(telegram::Telegram::new(account, web)?),
-        ChannelType::Slack => Arc::new(slack::Slack::new(account, web)?),
-        ChannelType::Discord => Arc::new(discord::Discord::new(account, web)?),
-        ChannelType::Whatsapp => Arc::new(whatsapp::WhatsApp::new(account, web)?),
-        ChannelType::Matrix => Arc::new(matrix::Matrix::new(account, web)?),
-        ChannelType::Irc => Arc::new(irc::Irc::new(account, web)?),
-        ChannelType::Feishu => Arc::new(feishu::Feishu::new(account, web)?),
-        ChannelType::Googlechat => Arc::new(googlechat::GoogleChat::new(account, web)?),
-        ChannelType::Imessage => Arc::new(imessage::BlueBubbles::new(account, web)?),
-        ChannelType::Line => Arc::new(line::Line::new(account, web)?),
-        ChannelType::Mattermost => Arc::new(mattermost::Mattermost::new(account, web)?),
-        ChannelType::Msteams => Arc::new(msteams::Teams::new(account, web)?),
-        ChannelType::NextcloudTalk => Arc::new(nextcloud::ExchangeScope::new(account, web)?),
-        ChannelType::Signal => Arc::new(signal::Signal::new(account, web)?),
-        ChannelType::Zalo => Arc::new(zalo::Zalo::new(account, web)?),
-        ChannelType::Nostr => Arc::new(nostr::Nostr::new(account, web)?),
+        ChannelType::Telegram => Arc::new(telegram::Telegram::new(account, egress)?),
+        ChannelType::Slack => Arc::new(slack::Slack::new(account, egress)?),
+        ChannelType::Discord => Arc::new(discord::Discord::new(account, egress)?),
+        ChannelType::Whatsapp => Arc::new(whatsapp::WhatsApp::new(account, egress)?),
+        ChannelType::Matrix => Arc::new(matrix::Matrix::new(account, egress)?),
+        ChannelType::Irc => Arc::new(irc::Irc::new(account, egress)?),
+        ChannelType::Feishu => Arc::new(feishu::Feishu::new(account, egress)?),
+        ChannelType::Googlechat => Arc::new(googlechat::GoogleChat::new(account, egress)?),
+        ChannelType::Imessage => Arc::new(imessage::BlueBubbles::new(account, egress)?),
+        ChannelType::Line => Arc::new(line::Line::new(account, egress)?),
+        ChannelType::Mattermost => Arc::new(mattermost::Mattermost::new(account, egress)?),
+        ChannelType::Msteams => Arc::new(msteams::Teams::new(account, egress)?),
+        ChannelType::NextcloudTalk => Arc::new(nextcloud::NextcloudTalk::new(account, egress)?),
+        ChannelType::Signal => Arc::new(signal::Signal::new(account, egress)?),
+        ChannelType::Zalo => Arc::new(zalo::Zalo::new(account, egress)?),
+        ChannelType::Nostr => Arc::new(nostr::Nostr::new(account, egress)?),
         _ => {
             return Err(Fault::denied(
                 "this gateway does not know the Channel's type; upgrade it",
@@ -79,7 +79,7 @@ pub fn open(account: &Account, web: &Web) -> Result<Arc<dyn Platform>, Fault> {
 
 /// Returns the position in the stored cursor, if that cursor is for `account`. A Channel keeps its
 /// cursor when it is pointed at another account.
-async fn position(sink: &dyn InboundSink, account: &str) -> Option<u64> {
+async fn read_cursor(sink: &dyn InboundSink, account: &str) -> Option<u64> {
     sink.cursor()
         .await?
         .strip_prefix(account)?
@@ -88,7 +88,7 @@ async fn position(sink: &dyn InboundSink, account: &str) -> Option<u64> {
         .ok()
 }
 
-fn cursor(account: &str, position: u64) -> Option<String> {
+fn encode_cursor(account: &str, position: u64) -> Option<String> {
     Some(format!("{account} {position}"))
 }
 
@@ -113,7 +113,7 @@ pub trait Platform: Send + Sync {
 
     /// Receives messages until the connection ends. Only the replica that owns the account listens.
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
-        watch(self, sink).await
+        check_credentials_forever(self, sink).await
     }
 
     /// Reads a webhook, on any replica. One that the platform did not send fails with
@@ -144,10 +144,13 @@ pub trait Platform: Send + Sync {
 
 /// Checks the credentials for ever. A listener has nothing else to do where messages come by
 /// webhook.
-async fn watch(platform: &(impl Platform + ?Sized), sink: &dyn InboundSink) -> Result<(), Fault> {
+async fn check_credentials_forever(
+    platform: &(impl Platform + ?Sized),
+    sink: &dyn InboundSink,
+) -> Result<(), Fault> {
     loop {
         sink.connected(&platform.identify().await?).await;
-        tokio::time::sleep(CHECK).await;
+        tokio::time::sleep(CREDENTIALS_CHECK_INTERVAL).await;
     }
 }
 

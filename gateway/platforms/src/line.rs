@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -17,11 +18,11 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
-    Pace, Platform, Remedy, Stamp, Web, markup,
-    web::{Answer, Api, Fields, check_secret, download, for_an_hour, hmac},
+    Pace, Platform, Remedy, Stamp, markup,
+    web::{Api, ApiResponse, JsonExt, check_secret, download, hmac, one_hour_cache},
 };
 
-pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 5000);
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16_len, 5000);
 
 pub(crate) struct Line {
     api: Api,
@@ -29,35 +30,35 @@ pub(crate) struct Line {
     token: String,
     secret: String,
     /// These reply tokens are known to be used up.
-    spent: Cache<String, ()>,
+    used_reply_tokens: Cache<String, ()>,
     names: Cache<String, Option<String>>,
 }
 
 impl Line {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://api.line.me/v2/bot")?),
-            content: Api::new(web, account.base("https://api-data.line.me/v2/bot")?),
-            token: account.needed(TOKEN_KEY)?,
-            secret: account.needed(SIGNING_KEY)?,
-            spent: for_an_hour(),
-            names: for_an_hour(),
+            api: Api::new(egress, account.base("https://api.line.me/v2/bot")?),
+            content: Api::new(egress, account.base("https://api-data.line.me/v2/bot")?),
+            token: account.required_secret(TOKEN_KEY)?,
+            secret: account.required_secret(SIGNING_KEY)?,
+            used_reply_tokens: one_hour_cache(),
+            names: one_hour_cache(),
         })
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
-        let answer = Answer::to(request.bearer_auth(&self.token)).await?;
-        let words = &answer.body["message"];
-        match answer.status.as_u16() {
+        let response = ApiResponse::send(request.bearer_auth(&self.token)).await?;
+        let error_text = &response.body["message"];
+        match response.status.as_u16() {
             // LINE has already accepted a send with that retry key.
             409 => Ok(Value::Null),
-            429 if words
+            429 if error_text
                 .as_str()
-                .is_some_and(|words| words.contains("monthly")) =>
+                .is_some_and(|error_text| error_text.contains("monthly")) =>
             {
-                Err(answer.fault(Remedy::None, words))
+                Err(response.fault(Remedy::None, error_text))
             }
-            _ => answer.result("/message"),
+            _ => response.into_result("/message"),
         }
     }
 
@@ -68,11 +69,11 @@ impl Line {
 
 /// Returns the text without the bot's mentions, and whether it had any. Mentions are ranges of
 /// UTF-16 units.
-fn without_me(message: &Value) -> (String, bool) {
+fn strip_own_mentions(message: &Value) -> (String, bool) {
     let mine = message["mention"]["mentionees"]
-        .each()
+        .elements()
         .filter(|one| one["isSelf"] == true)
-        .take(crate::web::MENTIONS);
+        .take(crate::web::MAX_MENTIONS);
     let ranges = Vec::from_iter(
         mine.filter_map(|one| Some((one["index"].as_u64()?, one["length"].as_u64()?))),
     );
@@ -93,7 +94,7 @@ fn without_me(message: &Value) -> (String, bool) {
     )
 }
 
-pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(event: &Value) -> Option<InboundMessage> {
     if event["type"] != "message" || event["mode"] == "standby" {
         return None;
     }
@@ -117,7 +118,7 @@ pub(crate) fn received(event: &Value) -> Option<InboundMessage> {
         mime: mime.map(Into::into),
     };
     match message["type"].as_str()? {
-        "text" => (received.text, received.is_mention) = without_me(message),
+        "text" => (received.text, received.is_mention) = strip_own_mentions(message),
         "location" => {
             received.text = format!(
                 "[A location: {}, {}]",
@@ -173,7 +174,10 @@ impl Platform for Line {
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         let expected = BASE64_STANDARD.encode(hmac(&self.secret, "", &hook.body));
         check_secret(hook.header("x-line-signature"), Some(&expected))?;
-        Ok(hook.json()?["events"].each().filter_map(received).collect())
+        Ok(hook.json()?["events"]
+            .elements()
+            .filter_map(to_inbound)
+            .collect())
     }
 
     /// A reply is free, and a push counts against the month's allowance.
@@ -186,13 +190,13 @@ impl Platform for Line {
         };
         if let Some(token) = &to.via
             && to.message.is_some()
-            && !self.spent.contains_key(token)
+            && !self.used_reply_tokens.contains_key(token)
         {
             let body = json!({"replyToken": token, "messages": messages});
             match self.call(self.post(&["message", "reply"], body)).await {
                 Err(fault) if fault.remedy != Remedy::None => return Err(fault),
                 replied => {
-                    self.spent.insert(token.clone(), ()).await;
+                    self.used_reply_tokens.insert(token.clone(), ()).await;
                     if replied.is_ok() {
                         return Ok(());
                     }
@@ -224,20 +228,20 @@ impl Platform for Line {
         Ok(())
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let request = self
             .content
             .request(Method::GET, &["message", &file.reference, "content"]);
-        download(request.bearer_auth(&self.token), most_bytes).await
+        download(request.bearer_auth(&self.token), max_bytes).await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {
-        let ask = async {
+        let load = async {
             self.call(self.api.request(Method::GET, &["profile", id]))
                 .await
                 .ok()?["displayName"]
                 .text()
         };
-        self.names.get_with(id.into(), ask).await
+        self.names.get_with(id.into(), load).await
     }
 }

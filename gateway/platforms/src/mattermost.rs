@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
 use moka::future::Cache;
@@ -14,16 +15,16 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item,
-    Pace, Platform, Remedy, Stamp, Web, cursor,
+    Pace, Platform, Remedy, Stamp, encode_cursor,
     markup::{self, emoji_name, emoji_named},
-    position,
+    read_cursor,
     socket::Socket,
-    web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
+    web::{Api, ApiResponse, JsonExt, download, one_hour_cache, take_mention, without_nulls},
 };
 
 /// A post has 16,383 code points, and disarming its mentions may double a plain text.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: markup::escape_quietly,
+    escape: markup::escape_markdown_and_mentions,
     wrap: markup::wrap_markdown,
     has_links: true,
     by_lines: false,
@@ -36,17 +37,17 @@ pub(crate) struct Mattermost {
     token: String,
     me: OnceCell<Value>,
     /// This caches fields of channels, users and the posts that begin threads, by their paths.
-    known: Cache<String, Value>,
+    field_cache: Cache<String, Value>,
 }
 
 impl Mattermost {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("https://mattermost.invalid")?);
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(egress, account.base("https://mattermost.invalid")?);
         Ok(Self {
             api,
-            token: account.needed(TOKEN_KEY)?,
+            token: account.required_secret(TOKEN_KEY)?,
             me: OnceCell::new(),
-            known: for_an_hour(),
+            field_cache: one_hour_cache(),
         })
     }
 
@@ -57,43 +58,47 @@ impl Mattermost {
     }
 
     async fn post(&self, path: &[&str], body: Value) -> Result<Value, Fault> {
-        result(self.request(Method::POST, path).json(&without_nulls(body))).await
+        send_request(self.request(Method::POST, path).json(&without_nulls(body))).await
     }
 
     async fn me(&self, field: &str) -> Result<&str, Fault> {
         let me = self
             .me
-            .get_or_try_init(|| result(self.request(Method::GET, &["users", "me"])))
+            .get_or_try_init(|| send_request(self.request(Method::GET, &["users", "me"])))
             .await?;
         me[field]
             .as_str()
-            .ok_or_else(|| Fault::passing("that is no answer of Mattermost; check baseUrl"))
+            .ok_or_else(|| Fault::transient("that is no answer of Mattermost; check baseUrl"))
     }
 
     /// Returns one field of one object, or null if the object is gone or hidden from the bot.
     async fn look_up(&self, kind: &str, id: &str, field: &str) -> Result<Value, Fault> {
-        let ask = async {
-            match result(self.request(Method::GET, &[kind, id])).await {
+        let load = async {
+            match send_request(self.request(Method::GET, &[kind, id])).await {
                 Err(fault) if fault.remedy != Remedy::None => Err(fault),
                 found => Ok(found.unwrap_or_default()[field].clone()),
             }
         };
-        self.known
-            .try_get_with(format!("{kind}/{id}/{field}"), ask)
+        self.field_cache
+            .try_get_with(format!("{kind}/{id}/{field}"), load)
             .await
             .map_err(|fault| (*fault).clone())
     }
 
     /// `activity` is a post or a reaction.
-    async fn received(&self, deed: &Value, channel: &str) -> Result<Option<InboundMessage>, Fault> {
+    async fn to_inbound(
+        &self,
+        activity: &Value,
+        channel: &str,
+    ) -> Result<Option<InboundMessage>, Fault> {
         let me = self.me("id").await?;
-        let props = &deed["props"];
+        let props = &activity["props"];
         let is_automated = props["from_bot"] == "true"
             || props["from_webhook"] == "true"
-            || deed["type"].text().is_some();
-        let is_deleted = deed["delete_at"].as_u64() > Some(0);
-        let id = deed["id"].text().or(deed["post_id"].text());
-        let (Some(user), Some(id)) = (deed["user_id"].text(), id) else {
+            || activity["type"].text().is_some();
+        let is_deleted = activity["delete_at"].as_u64() > Some(0);
+        let id = activity["id"].text().or(activity["post_id"].text());
+        let (Some(user), Some(id)) = (activity["user_id"].text(), id) else {
             return Ok(None);
         };
         if user == me || is_automated || is_deleted {
@@ -104,13 +109,13 @@ impl Mattermost {
             id: user,
             ..Sender::default()
         };
-        let thread = deed["root_id"].text();
+        let thread = activity["root_id"].text();
         let mut received = InboundMessage::new(id, sender, (!is_direct).then(|| channel.into()))
             .in_thread(thread.clone());
         received.address.chat = channel.into();
         received.address.is_person = false;
         received.route_input.team_id = self.look_up("channels", channel, "team_id").await?.text();
-        if let Some(name) = deed["emoji_name"].as_str() {
+        if let Some(name) = activity["emoji_name"].as_str() {
             let key = format!("{}/{}/{name}", received.key, received.sender.id);
             return Ok(Some(InboundMessage {
                 key,
@@ -121,11 +126,11 @@ impl Mattermost {
         }
         let mention = format!("@{}", self.me("username").await?);
         (received.text, received.is_mention) =
-            take_mention(deed["message"].as_str().unwrap_or_default(), &mention);
+            take_mention(activity["message"].as_str().unwrap_or_default(), &mention);
         if let Some(root) = thread {
             received.is_mention |= self.look_up("posts", &root, "user_id").await? == me;
         }
-        let attached = |file: &Value| {
+        let to_attachment = |file: &Value| {
             Some(Attachment {
                 reference: file["id"].text()?,
                 name: file["name"].text(),
@@ -133,9 +138,9 @@ impl Mattermost {
             })
         };
         Ok(Some(InboundMessage {
-            attachments: deed["metadata"]["files"]
-                .each()
-                .filter_map(attached)
+            attachments: activity["metadata"]["files"]
+                .elements()
+                .filter_map(to_attachment)
                 .collect(),
             ..received
         }))
@@ -144,10 +149,11 @@ impl Mattermost {
     /// Receives the posts after `since`, or none without it. Returns the time of the latest post,
     /// by the server's clock.
     async fn catch_up(&self, since: Option<u64>, sink: &dyn InboundSink) -> Result<u64, Fault> {
-        let channels = result(self.request(Method::GET, &["users", "me", "channels"])).await?;
-        let time = |thing: &Value, field: &str| thing[field].as_u64().unwrap_or(0);
+        let channels =
+            send_request(self.request(Method::GET, &["users", "me", "channels"])).await?;
+        let time = |object: &Value, field: &str| object[field].as_u64().unwrap_or(0);
         for channel in channels
-            .each()
+            .elements()
             .filter(|channel| since.is_some_and(|since| time(channel, "last_post_at") > since))
         {
             let id = channel["id"].as_str().unwrap_or_default();
@@ -155,7 +161,7 @@ impl Mattermost {
             let request = self
                 .request(Method::GET, &["channels", id, "posts"])
                 .query(&[("since", since.max(Some(1)))]);
-            let found = result(request).await?;
+            let found = send_request(request).await?;
             let all = found["posts"]
                 .as_object()
                 .into_iter()
@@ -166,12 +172,12 @@ impl Mattermost {
                 Vec::from_iter(all.filter(|post| Some(time(post, "create_at")) > since));
             posts.sort_by_key(|post| time(post, "create_at"));
             for post in posts {
-                sink.receive(Vec::from_iter(self.received(post, id).await?), None)
+                sink.receive(Vec::from_iter(self.to_inbound(post, id).await?), None)
                     .await;
             }
         }
         Ok(channels
-            .each()
+            .elements()
             .map(|channel| time(channel, "last_post_at"))
             .chain(since)
             .max()
@@ -188,14 +194,14 @@ impl Mattermost {
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let answer = Answer::to(request).await?;
-    match answer.status.as_u16() {
-        429 => Err(answer.fault(
-            answer.wait(answer.seconds("x-ratelimit-reset")),
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let response = ApiResponse::send(request).await?;
+    match response.status.as_u16() {
+        429 => Err(response.fault(
+            response.wait(response.seconds("x-ratelimit-reset")),
             &"limit exceeded".into(),
         )),
-        _ => answer.result("/message"),
+        _ => response.into_result("/message"),
     }
 }
 
@@ -220,14 +226,14 @@ impl Platform for Mattermost {
 
     async fn bot_id(&self) -> Result<String, Fault> {
         Ok(
-            result(self.request(Method::GET, &["users", "me"])).await?["id"]
+            send_request(self.request(Method::GET, &["users", "me"])).await?["id"]
                 .text()
                 .unwrap_or_default(),
         )
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        let me = result(self.request(Method::GET, &["users", "me"])).await?;
+        let me = send_request(self.request(Method::GET, &["users", "me"])).await?;
         Ok(format!("@{}", me["username"].as_str().unwrap_or_default()))
     }
 
@@ -239,10 +245,10 @@ impl Platform for Mattermost {
             .url(&["api", "v4", "websocket"])
             .as_str()
             .replacen("http", "ws", 1);
-        let mut socket = Socket::open(&self.api.web, &url, Some(&self.token)).await?;
+        let mut socket = Socket::open(&self.api.egress, &url, Some(&self.token)).await?;
         while socket.next().await?["event"] != "hello" {}
-        let mut latest = self.catch_up(position(sink, me).await, sink).await?;
-        sink.receive(Vec::new(), cursor(me, latest)).await;
+        let mut latest = self.catch_up(read_cursor(sink, me).await, sink).await?;
+        sink.receive(Vec::new(), encode_cursor(me, latest)).await;
         sink.connected(&name).await;
         loop {
             let event = socket.next().await?;
@@ -251,17 +257,17 @@ impl Platform for Mattermost {
                 Some("reaction_added") => "reaction",
                 _ => continue,
             };
-            let deed: Value = event["data"][field]
+            let activity: Value = event["data"][field]
                 .as_str()
                 .and_then(|json| json.parse().ok())
                 .unwrap_or_default();
             let channel = event["broadcast"]["channel_id"]
                 .as_str()
                 .unwrap_or_default();
-            latest = latest.max(deed["create_at"].as_u64().unwrap_or(0));
+            latest = latest.max(activity["create_at"].as_u64().unwrap_or(0));
             sink.receive(
-                Vec::from_iter(self.received(&deed, channel).await?),
-                cursor(me, latest),
+                Vec::from_iter(self.to_inbound(&activity, channel).await?),
+                encode_cursor(me, latest),
             )
             .await;
         }
@@ -280,12 +286,13 @@ impl Platform for Mattermost {
                 let form = Form::new()
                     .text("channel_id", channel.text().unwrap_or_default())
                     .part("files", file.part()?);
-                let stored = result(self.request(Method::POST, &["files"]).multipart(form)).await?;
+                let stored =
+                    send_request(self.request(Method::POST, &["files"]).multipart(form)).await?;
                 (String::new(), json!([stored["file_infos"][0]["id"]]))
             }
             Item::Marked { text, .. } => (text.into(), Value::Null),
             _ => (
-                markup::no_pings(&markup::no_pictures(item.text()?), false),
+                markup::disarm_mentions(&markup::disarm_images(item.text()?), false),
                 Value::Null,
             ),
         };
@@ -301,10 +308,10 @@ impl Platform for Mattermost {
         self.post(&["users", "me", "typing"], place).await.map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         download(
             self.request(Method::GET, &["files", &file.reference]),
-            most_bytes,
+            max_bytes,
         )
         .await
     }

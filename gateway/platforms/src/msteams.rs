@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
 use reqwest::Method;
@@ -11,11 +12,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
-    Pace, Platform, Remedy, Stamp, Web,
-    grant::Grant,
-    keys::{Keys, Verified, refusal},
-    markup::{self, escape_html, escape_markdown, no_pictures},
-    web::{Answer, Api, Fields, download},
+    Pace, Platform, Remedy, Stamp,
+    jwt::{JwtVerifier, Verified, invalid_token},
+    markup::{self, disarm_images, escape_html, escape_markdown},
+    token_cache::TokenCache,
+    web::{Api, ApiResponse, JsonExt, download},
 };
 
 /// Teams reads HTML in Markdown, and joins lines that do not end in two spaces.
@@ -24,12 +25,12 @@ pub(crate) static DIALECT: Dialect = Dialect {
         if is_code {
             return text.into();
         }
-        no_pictures(&escape_markdown(&text.replace('<', "&lt;"), false)).replace('\n', "  \n")
+        disarm_images(&escape_markdown(&text.replace('<', "&lt;"), false)).replace('\n', "  \n")
     },
     wrap: markup::wrap_markdown,
     has_links: true,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 18_000,
 };
 const KEYS: &str = "https://login.botframework.com/v1/.well-known/openidconfiguration";
@@ -40,29 +41,32 @@ const SHARED_FILE: &str = "application/vnd.microsoft.teams.file.download.info";
 pub(crate) struct Teams {
     /// This API takes the messages that answer nothing. A reply goes where its question came from.
     api: Api,
-    grant: Grant,
-    keys: Keys,
+    token_cache: TokenCache,
+    verifier: JwtVerifier,
     app_id: String,
     tenant_id: String,
 }
 
 impl Teams {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("https://smba.trafficmanager.net/teams")?);
-        let usual = format!(
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(
+            egress,
+            account.base("https://smba.trafficmanager.net/teams")?,
+        );
+        let default_url = format!(
             "https://login.microsoftonline.com/{}/oauth2/v2.0/token",
             account.tenant_id
         );
-        let issuer = api.at(account.token_url.as_ref().unwrap_or(&usual))?;
+        let issuer = api.at(account.token_url.as_ref().unwrap_or(&default_url))?;
         let form = [
             ("grant_type", "client_credentials".into()),
             ("scope", format!("{ISSUER}/.default")),
             ("client_id", account.app_id.clone()),
-            ("client_secret", account.needed(TOKEN_KEY)?),
+            ("client_secret", account.required_secret(TOKEN_KEY)?),
         ];
         Ok(Self {
-            grant: Grant::new(move || Ok(issuer.request(Method::POST, &[]).form(&form))),
-            keys: Keys::new(
+            token_cache: TokenCache::new(move || Ok(issuer.request(Method::POST, &[]).form(&form))),
+            verifier: JwtVerifier::new(
                 api.at(account.keys_url.as_deref().unwrap_or(KEYS))?,
                 &[ISSUER],
                 &account.app_id,
@@ -80,8 +84,8 @@ impl Teams {
             None => self.api.clone(),
         };
         let post = |path: &[&str], body: &Value| {
-            self.grant
-                .call(api.request(Method::POST, path).json(body), result)
+            self.token_cache
+                .call(api.request(Method::POST, path).json(body), read_response)
         };
         let conversation = match &to.thread {
             _ if to.is_person => {
@@ -109,14 +113,14 @@ impl Teams {
     }
 }
 
-fn result(answer: Answer) -> Result<Value, Fault> {
-    let is_racing = answer.status == 412;
-    let words = if answer.body["message"].is_string() {
+fn read_response(response: ApiResponse) -> Result<Value, Fault> {
+    let is_racing = response.status == 412;
+    let pointer = if response.body["message"].is_string() {
         "/message"
     } else {
         "/error/message"
     };
-    match answer.result(words) {
+    match response.into_result(pointer) {
         Err(fault) if is_racing => Err(Fault {
             remedy: Remedy::Retry,
             ..fault
@@ -125,7 +129,7 @@ fn result(answer: Answer) -> Result<Value, Fault> {
     }
 }
 
-fn attached(file: &Value) -> Option<Attachment> {
+fn to_attachment(file: &Value) -> Option<Attachment> {
     match file["contentType"].as_str()? {
         SHARED_FILE => Some(Attachment {
             reference: file["content"]["downloadUrl"].text()?,
@@ -141,11 +145,11 @@ fn attached(file: &Value) -> Option<Attachment> {
     }
 }
 
-pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(activity: &Value) -> Option<InboundMessage> {
     // On the bot's other channels, such as Web Chat, a sender chooses their own id.
-    let is_said = activity["type"] == "message" && activity["channelId"] == "msteams";
+    let is_message = activity["type"] == "message" && activity["channelId"] == "msteams";
     let from = &activity["from"];
-    if !is_said {
+    if !is_message {
         return None;
     }
     let conversation = activity["conversation"]["id"].as_str()?;
@@ -181,9 +185,9 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
     };
     let mine = Vec::from_iter(
         activity["entities"]
-            .each()
+            .elements()
             .filter(is_me)
-            .take(crate::web::MENTIONS)
+            .take(crate::web::MAX_MENTIONS)
             .filter_map(|mention| mention["text"].as_str()),
     );
     let mut text = activity["text"].text().unwrap_or_default();
@@ -206,8 +210,8 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
         text: text.trim().into(),
         is_mention: !mine.is_empty(),
         attachments: activity["attachments"]
-            .each()
-            .filter_map(attached)
+            .elements()
+            .filter_map(to_attachment)
             .collect(),
         ..received
     })
@@ -242,27 +246,27 @@ impl Platform for Teams {
     }
 
     async fn identify(&self) -> Result<String, Fault> {
-        self.grant.forget().await;
-        self.grant.token().await?;
-        self.keys.fetch().await?;
+        self.token_cache.forget().await;
+        self.token_cache.token().await?;
+        self.verifier.fetch().await?;
         Ok(self.app_id.clone())
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
-        let Verified { claims, key } = self.keys.verify(hook).await?;
+        let Verified { claims, key } = self.verifier.verify(hook).await?;
         let activity = hook.json()?;
         // The bot's own token will be sent to this URL.
         if !claims["serviceurl"].is_string() || claims["serviceurl"] != activity["serviceUrl"] {
-            return Err(refusal("it is for another serviceUrl"));
+            return Err(invalid_token("it is for another serviceUrl"));
         }
-        if key["endorsements"].each().len() > 0
+        if key["endorsements"].elements().len() > 0
             && !key["endorsements"]
-                .each()
+                .elements()
                 .any(|one| *one == activity["channelId"])
         {
-            return Err(refusal("its key is not endorsed for that channelId"));
+            return Err(invalid_token("its key is not endorsed for that channelId"));
         }
-        Ok(Hooked::from_iter(received(&activity)))
+        Ok(Hooked::from_iter(to_inbound(&activity)))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
@@ -298,13 +302,13 @@ impl Platform for Teams {
 
     /// A pasted picture takes the bot's token. A shared file has a link that is signed, and gets
     /// none.
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let get = |domains: &[&str]| self.api.file(Method::GET, &file.reference, domains);
         let request = match file.mime {
             Some(_) => get(&["smba.trafficmanager.net", "asm.skype.com"])?
-                .bearer_auth(self.grant.token().await?),
+                .bearer_auth(self.token_cache.token().await?),
             None => get(&["sharepoint.com", "sharepoint.us", "1drv.com"])?,
         };
-        download(request, most_bytes).await
+        download(request, max_bytes).await
     }
 }

@@ -1,6 +1,7 @@
 //! A bot on Nextcloud Talk is added to conversations of people, so each conversation is a group.
 
 use async_trait::async_trait;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
 use reqwest::Method;
@@ -10,33 +11,33 @@ use uuid::Uuid;
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage, Item,
-    Pace, Platform, Remedy, Stamp, Web, markup,
-    web::{Answer, Api, Fields, hmac, without_nulls},
+    Pace, Platform, Remedy, Stamp, markup,
+    web::{Api, ApiResponse, JsonExt, hmac, without_nulls},
 };
 
 /// A message has 32,000 characters, and disarming its mentions may double a plain text.
 pub(crate) static DIALECT: Dialect = Dialect {
-    escape: markup::escape_quietly,
+    escape: markup::escape_markdown_and_mentions,
     wrap: markup::wrap_markdown,
     has_links: true,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 15_000,
 };
 
-pub(crate) struct ExchangeScope {
+pub(crate) struct NextcloudTalk {
     api: Api,
     secret: String,
     /// The secret can be tested in this room.
     room: Option<String>,
 }
 
-impl ExchangeScope {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("https://nextcloud.invalid")?);
+impl NextcloudTalk {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(egress, account.base("https://nextcloud.invalid")?);
         Ok(Self {
             api,
-            secret: account.needed(TOKEN_KEY)?,
+            secret: account.required_secret(TOKEN_KEY)?,
             room: account.rooms.first().cloned(),
         })
     }
@@ -63,25 +64,25 @@ impl ExchangeScope {
                 hex::encode(hmac(&self.secret, &random, signed.as_bytes())),
             )
             .header("x-nextcloud-talk-bot-random", random);
-        let answer = Answer::to(request.json(&without_nulls(body))).await?;
-        let words = match answer.status.as_u16() {
+        let response = ApiResponse::send(request.json(&without_nulls(body))).await?;
+        let error_text = match response.status.as_u16() {
             200..300 => return Ok(()),
             401 => "the secret is wrong, or the bot is not enabled in that conversation",
             404 => "there is no such conversation or message",
             429 => "Nextcloud throttles the gateway's address",
             _ => "Talk refused it",
         };
-        Err(answer.fault(answer.remedy(None), &words.into()))
+        Err(response.fault(response.remedy(None), &error_text.into()))
     }
 }
 
 /// `content` is JSON in a string, whose text has a placeholder for each mention and file.
-fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
+fn expand_placeholders(content: &Value) -> (String, Vec<Attachment>) {
     let content: Value = content
         .as_str()
         .and_then(|json| json.parse().ok())
         .unwrap_or_default();
-    let spell = |piece: &str| {
+    let expand = |piece: &str| {
         let (name, rest) = piece.split_once('}')?;
         let sign = if name.starts_with("mention-") {
             "@"
@@ -103,12 +104,12 @@ fn spelt_out(content: &Value) -> (String, Vec<Attachment>) {
         });
     let mut text = first;
     for piece in pieces {
-        text += &spell(piece).unwrap_or_else(|| format!("{{{piece}"));
+        text += &expand(piece).unwrap_or_else(|| format!("{{{piece}"));
     }
     (text, Vec::from_iter(file))
 }
 
-pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(activity: &Value) -> Option<InboundMessage> {
     let actor = &activity["actor"];
     let object = &activity["object"];
     let id = actor["id"].text().filter(|id| !id.starts_with("bots/"))?;
@@ -134,13 +135,13 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
         }
         // Any other name is that of a notice, such as that a call has begun.
         "Create" | "Activity" if object["name"].text().is_none_or(|name| name == "message") => {
-            (received.text, received.attachments) = spelt_out(&object["content"]);
+            (received.text, received.attachments) = expand_placeholders(&object["content"]);
             let earlier = &object["inReplyTo"];
             received.is_mention = earlier["actor"]["id"]
                 .as_str()
                 .is_some_and(|id| id.starts_with("bots/"));
             if earlier.is_object() {
-                received.quoted = Some(spelt_out(&earlier["object"]["content"]).0);
+                received.quoted = Some(expand_placeholders(&earlier["object"]["content"]).0);
             }
         }
         _ => return None,
@@ -149,7 +150,7 @@ pub(crate) fn received(activity: &Value) -> Option<InboundMessage> {
 }
 
 #[async_trait]
-impl Platform for ExchangeScope {
+impl Platform for NextcloudTalk {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             dialect: &DIALECT,
@@ -175,17 +176,17 @@ impl Platform for ExchangeScope {
 
     /// Only a Talk that has `bot-features-api` lets the secret be tested without a post.
     async fn identify(&self) -> Result<String, Fault> {
-        let about = Answer::to(self.request(Method::GET, &["cloud", "capabilities"]))
+        let about = ApiResponse::send(self.request(Method::GET, &["cloud", "capabilities"]))
             .await?
-            .result("/ocs/meta/message")?;
+            .into_result("/ocs/meta/message")?;
         let has = |feature: &str| {
             about["ocs"]["data"]["capabilities"]["spreed"]["features"]
-                .each()
+                .elements()
                 .any(|one| one == feature)
         };
         let host = self.api.url(&[]).host_str().unwrap_or_default().to_owned();
         if !has("bots-v1") {
-            return Err(Fault::passing(
+            return Err(Fault::transient(
                 "there is no Talk with bots at baseUrl; it takes Talk 17.1",
             ));
         }
@@ -205,7 +206,7 @@ impl Platform for ExchangeScope {
             hook.header("x-nextcloud-talk-random"),
             Some(hook.header("x-nextcloud-talk-signature")),
         )?;
-        Ok(Hooked::from_iter(received(&hook.json()?)))
+        Ok(Hooked::from_iter(to_inbound(&hook.json()?)))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, stamp: Stamp<'_>) -> Result<(), Fault> {
@@ -236,7 +237,7 @@ impl Platform for ExchangeScope {
             Item::Marked { text, .. } => post(text, to.quotes).await,
             // A plain text is the retry of a refused send, which may have quoted a message that is
             // gone.
-            _ => post(&markup::no_pings(item.text()?, false), false).await,
+            _ => post(&markup::disarm_mentions(item.text()?, false), false).await,
         };
         // Each 401 counts towards Nextcloud's ban on the gateway's address, so none is tried again.
         match sent {
@@ -255,5 +256,8 @@ fn placeholders_are_spelt_out_and_other_braces_stay() {
         "message": "{a} {mention-user1} {",
         "parameters": {"mention-user1": {"name": "{Ada}"}},
     });
-    assert_eq!(spelt_out(&content.to_string().into()).0, "{a} @{Ada} {");
+    assert_eq!(
+        expand_placeholders(&content.to_string().into()).0,
+        "{a} @{Ada} {"
+    );
 }

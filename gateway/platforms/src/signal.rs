@@ -8,6 +8,7 @@ use std::{
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
 use eventsource_stream::{EventStreamError, Eventsource};
@@ -18,9 +19,9 @@ use tokio::time::timeout;
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item,
-    Pace, Platform, Remedy, Stamp, Web,
+    Pace, Platform, Remedy, Stamp,
     markup::Style,
-    web::{Answer, Api, Fields, fits, without_nulls},
+    web::{Api, ApiResponse, JsonExt, check_size, without_nulls},
 };
 
 /// Styles travel beside the text. Until then each is a pair of control characters, which no text
@@ -44,8 +45,8 @@ pub(crate) static DIALECT: Dialect = Dialect {
     ..Dialect::plain(str::len, 2000)
 };
 /// The daemon sends a comment every 15 seconds.
-const QUIET: Duration = Duration::from_secs(60);
-const STREAM: Duration = Duration::from_secs(24 * 3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const STREAM_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const EVENT_BYTES: usize = 4 << 20;
 
 pub(crate) struct Signal {
@@ -56,8 +57,8 @@ pub(crate) struct Signal {
 }
 
 impl Signal {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let api = Api::new(web, account.base("http://signal.invalid")?);
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let api = Api::new(egress, account.base("http://signal.invalid")?);
         Ok(Self {
             api,
             number: account.phone_number.clone(),
@@ -77,18 +78,20 @@ impl Signal {
         params["account"] = self.number.as_str().into();
         let call =
             json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": without_nulls(params)});
-        let mut answer = Answer::to(self.request(Method::POST, "rpc").json(&call)).await?;
-        let error = &answer.body["error"];
-        let results = || error["data"]["response"]["results"].each();
+        let mut response = ApiResponse::send(self.request(Method::POST, "rpc").json(&call)).await?;
+        let error = &response.body["error"];
+        let results = || error["data"]["response"]["results"].elements();
         let remedy = match error["code"].as_i64() {
-            None if answer.body.get("result").is_some() => return Ok(answer.body["result"].take()),
-            None if answer.status == 401 => {
+            None if response.body.get("result").is_some() => {
+                return Ok(response.body["result"].take());
+            }
+            None if response.status == 401 => {
                 return Err(Fault::denied(
                     "the proxy in front of signal-cli refused the token",
                 ));
             }
-            None => answer.remedy(None),
-            Some(-5) => answer.wait(
+            None => response.remedy(None),
+            Some(-5) => response.wait(
                 results()
                     .filter_map(|one| one["retryAfterSeconds"].as_f64())
                     .reduce(f64::max),
@@ -100,13 +103,13 @@ impl Signal {
             }
             Some(_) => Remedy::None,
         };
-        let words = error["message"].text().map(|words| {
+        let error_text = error["message"].text().map(|error_text| {
             match results().find_map(|one| one["type"].text()) {
-                Some(kind) => format!("{words}: {kind}"),
-                None => words,
+                Some(kind) => format!("{error_text}: {kind}"),
+                None => error_text,
             }
         });
-        Err(answer.fault(remedy, &words.into()))
+        Err(response.fault(remedy, &error_text.into()))
     }
 }
 
@@ -138,7 +141,7 @@ fn styled(marked: &str) -> (String, Vec<String>) {
     (text, styles)
 }
 
-pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(envelope: &Value, me: &str) -> Option<InboundMessage> {
     let message = envelope.get("dataMessage")?;
     let uuid = envelope["sourceUuid"].text();
     // Some people hide their number.
@@ -165,7 +168,7 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
     received.address.quotes = !received.address.is_person;
 
     // One character holds the place of each mention.
-    let mut mentions = Vec::from_iter(message["mentions"].each());
+    let mut mentions = Vec::from_iter(message["mentions"].elements());
     mentions.sort_by_key(|mention| mention["start"].as_u64());
     let named = |mention: &&Value| {
         if mention["number"] == me {
@@ -188,7 +191,7 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
     } else {
         reaction["emoji"].text()
     };
-    let attached = |file: &Value| {
+    let to_attachment = |file: &Value| {
         Some(Attachment {
             reference: file["id"].text()?,
             name: file["filename"].text(),
@@ -201,7 +204,10 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         is_mention: mentions.iter().any(|mention| mention["number"] == me)
             || message["quote"]["authorNumber"] == me,
         quoted: message["quote"]["text"].text(),
-        attachments: message["attachments"].each().filter_map(attached).collect(),
+        attachments: message["attachments"]
+            .elements()
+            .filter_map(to_attachment)
+            .collect(),
         ..received
     })
 }
@@ -241,24 +247,24 @@ impl Platform for Signal {
         let mut request = self
             .request(Method::GET, "events")
             .query(&[("account", &self.number)])
-            .timeout(STREAM);
+            .timeout(STREAM_TIMEOUT);
         if let Some(id) = sink.cursor().await {
             request = request.header("last-event-id", id);
         }
-        let response = timeout(QUIET, request.send())
+        let response = timeout(IDLE_TIMEOUT, request.send())
             .await
-            .map_err(|_| Fault::silent())??
+            .map_err(|_| Fault::timed_out())??
             .error_for_status()?;
         sink.connected(&name).await;
         let unread = &AtomicUsize::new(0);
         let pieces = stream::try_unfold(response, |mut response: Response| async move {
-            let Some(piece) = timeout(QUIET, response.chunk())
+            let Some(piece) = timeout(IDLE_TIMEOUT, response.chunk())
                 .await
-                .map_err(|_| Fault::silent())??
+                .map_err(|_| Fault::timed_out())??
             else {
                 return Ok(None);
             };
-            fits(
+            check_size(
                 unread.fetch_add(piece.len(), Ordering::Relaxed),
                 EVENT_BYTES,
             )
@@ -268,12 +274,12 @@ impl Platform for Signal {
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| match error {
                 EventStreamError::Transport(fault) => fault,
-                _ => Fault::passing("that is no event stream of signal-cli; check baseUrl"),
+                _ => Fault::transient("that is no event stream of signal-cli; check baseUrl"),
             })?;
             unread.store(0, Ordering::Relaxed);
             let data: Value = event.data.parse().unwrap_or_default();
             let received = if data["account"] == self.number {
-                received(&data["envelope"], &self.number)
+                to_inbound(&data["envelope"], &self.number)
             } else {
                 None
             };
@@ -284,7 +290,7 @@ impl Platform for Signal {
             };
             sink.receive(Vec::from_iter(received), cursor).await;
         }
-        Err(Fault::passing("signal-cli ended its event stream"))
+        Err(Fault::transient("signal-cli ended its event stream"))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
@@ -324,14 +330,14 @@ impl Platform for Signal {
         self.call("sendTyping", destination(to)).await.map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let found = self
             .call("getAttachment", json!({"id": file.reference}))
             .await?;
         let bytes = BASE64_STANDARD
             .decode(found["data"].as_str().unwrap_or_default())
             .map_err(Fault::refused)?;
-        fits(bytes.len(), most_bytes)?;
+        check_size(bytes.len(), max_bytes)?;
         Ok(bytes.into())
     }
 }

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -17,10 +18,10 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
-    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Upload, Web,
+    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Upload,
     markup::{self, Style, escape_html},
     socket::Socket,
-    web::{Answer, Api, Fields, download, for_an_hour, take_mention, without_nulls},
+    web::{Api, ApiResponse, JsonExt, download, one_hour_cache, take_mention, without_nulls},
 };
 
 /// Escaping is also what disarms `<!channel>`.
@@ -32,7 +33,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
     },
     has_links: true,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 4000,
 };
 const DOMAINS: [&str; 2] = ["slack.com", "slack-gov.com"];
@@ -48,14 +49,14 @@ pub(crate) struct Slack {
 }
 
 impl Slack {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://slack.com/api")?),
-            token: account.needed(TOKEN_KEY)?,
+            api: Api::new(egress, account.base("https://slack.com/api")?),
+            token: account.required_secret(TOKEN_KEY)?,
             app_token: account.secret(APP_TOKEN_KEY)?,
             signing_secret: account.secret(SIGNING_KEY)?,
             me: OnceCell::new(),
-            names: for_an_hour(),
+            names: one_hour_cache(),
         })
     }
 
@@ -66,33 +67,33 @@ impl Slack {
     }
 
     async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
-        result(self.post(method).json(&without_nulls(fields))).await
+        send_request(self.post(method).json(&without_nulls(fields))).await
     }
 
     async fn inbound_messages(&self, envelope: &Value) -> Result<Vec<InboundMessage>, Fault> {
-        let ask = async || {
+        let load = async || {
             Ok(self.call("auth.test", json!({})).await?["user_id"]
                 .text()
                 .unwrap_or_default())
         };
         let me = self
             .me
-            .get_or_try_init(ask)
+            .get_or_try_init(load)
             .await
-            .map_err(Fault::not_the_senders)?;
-        Ok(Vec::from_iter(received(envelope, me)))
+            .map_err(Fault::into_retryable)?;
+        Ok(Vec::from_iter(to_inbound(envelope, me)))
     }
 
     async fn open_socket(&self, app_token: &str, sink: &dyn InboundSink) -> Result<(), Fault> {
         let name = self.identify().await?;
-        let opened = result(
+        let opened = send_request(
             self.api
                 .request(Method::POST, &["apps.connections.open"])
                 .bearer_auth(app_token),
         )
         .await?;
         let mut socket = Socket::open(
-            &self.api.web,
+            &self.api.egress,
             opened["url"].as_str().unwrap_or_default(),
             None,
         )
@@ -133,7 +134,7 @@ impl Slack {
             ("filename", file.name),
             ("length", &file.bytes.len().to_string()),
         ];
-        let place = result(self.post("files.getUploadURLExternal").form(&about)).await?;
+        let place = send_request(self.post("files.getUploadURLExternal").form(&about)).await?;
         let put = self.api.file(
             Method::POST,
             place["upload_url"].as_str().unwrap_or_default(),
@@ -149,12 +150,12 @@ impl Slack {
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let answer = Answer::to(request).await?;
-    let remedy = match answer.body["error"].as_str() {
-        _ if answer.body["ok"] == true => return Ok(answer.body),
-        Some("already_reacted") => return Ok(answer.body),
-        Some("ratelimited" | "rate_limited") => answer.wait(None),
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let response = ApiResponse::send(request).await?;
+    let remedy = match response.body["error"].as_str() {
+        _ if response.body["ok"] == true => return Ok(response.body),
+        Some("already_reacted") => return Ok(response.body),
+        Some("ratelimited" | "rate_limited") => response.wait(None),
         Some(
             "invalid_auth"
             | "not_authed"
@@ -167,12 +168,12 @@ async fn result(request: RequestBuilder) -> Result<Value, Fault> {
             Remedy::Retry
         }
         Some(_) => Remedy::None,
-        None => answer.remedy(None),
+        None => response.remedy(None),
     };
-    let needed = answer.body["needed"]
+    let needed = response.body["needed"]
         .text()
         .map(|scope| format!("missing_scope: give the app {scope}").into());
-    Err(answer.fault(remedy, needed.as_ref().unwrap_or(&answer.body["error"])))
+    Err(response.fault(remedy, needed.as_ref().unwrap_or(&response.body["error"])))
 }
 
 /// Undoes Slack's own encoding of links and of `<`, `>` and `&`.
@@ -195,7 +196,7 @@ fn decode(text: &str) -> String {
         .replace("&amp;", "&")
 }
 
-pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(envelope: &Value, me: &str) -> Option<InboundMessage> {
     let event = &envelope["event"];
     let is_reaction = match (event["type"].as_str()?, event["subtype"].as_str()) {
         (
@@ -223,7 +224,7 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         event["text"].as_str().unwrap_or_default(),
         &format!("<@{me}>"),
     );
-    let attached = |file: &Value| {
+    let to_attachment = |file: &Value| {
         let reference = file["url_private_download"]
             .text()
             .or(file["url_private"].text())
@@ -235,7 +236,7 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         }
     };
     let shared = event["attachments"]
-        .each()
+        .elements()
         .filter(|part| part["is_share"] == true || part["is_msg_unfurl"] == true);
     let forward = |part: &Value| Forward {
         author: part["author_name"].text(),
@@ -268,7 +269,7 @@ pub(crate) fn received(envelope: &Value, me: &str) -> Option<InboundMessage> {
         is_mention: is_named || event["type"] == "app_mention" || event["parent_user_id"] == me,
         quoted: None,
         forwards: shared.map(forward).collect(),
-        attachments: event["files"].each().map(attached).collect(),
+        attachments: event["files"].elements().map(to_attachment).collect(),
         is_reaction,
     })
 }
@@ -308,7 +309,7 @@ impl Platform for Slack {
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         match &self.app_token {
             Some(app_token) => self.open_socket(app_token, sink).await,
-            None => crate::watch(self, sink).await,
+            None => crate::check_credentials_forever(self, sink).await,
         }
     }
 
@@ -320,7 +321,7 @@ impl Platform for Slack {
             .is_ok_and(|sent: u64| sent.abs_diff(now.as_secs()) <= SKEW_SECONDS);
         let secret = match &self.signing_secret {
             Some(secret) if is_fresh => secret,
-            _ => return Err(Fault::forged()),
+            _ => return Err(Fault::bad_signature()),
         };
         hook.verify(
             secret,
@@ -365,24 +366,24 @@ impl Platform for Slack {
         self.call("chat.postMessage", fields).await.map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         download(
             self.api
                 .file(Method::GET, &file.reference, &DOMAINS)?
                 .bearer_auth(&self.token),
-            most_bytes,
+            max_bytes,
         )
         .await
     }
 
     async fn name_of(&self, id: &str) -> Option<String> {
-        let ask = async {
-            result(self.post("users.info").form(&[("user", id)]))
+        let load = async {
+            send_request(self.post("users.info").form(&[("user", id)]))
                 .await
                 .ok()?["user"]["real_name"]
                 .text()
         };
-        self.names.get_with(id.into(), ask).await
+        self.names.get_with(id.into(), load).await
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use cadre_egress::Egress;
 use futures::{SinkExt, StreamExt};
 use serde_json::Value;
 use tokio::{net::TcpStream, time::timeout};
@@ -11,11 +12,11 @@ use tokio_tungstenite::{
     tungstenite::{self, Message as Frame, client::IntoClientRequest, protocol::WebSocketConfig},
 };
 
-use crate::{Fault, Web};
+use crate::Fault;
 
 /// After this much silence the socket is pinged, and after as much again given up on.
-const QUIET: Duration = Duration::from_secs(30);
-const OPENING: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 const FRAME_BYTES: usize = 4 << 20;
 const NO_CLOSE_CODE: u16 = 1005;
 
@@ -37,7 +38,11 @@ impl From<tungstenite::Error> for Fault {
 }
 
 impl Socket {
-    pub(crate) async fn open(web: &Web, url: &str, bearer: Option<&str>) -> Result<Self, Fault> {
+    pub(crate) async fn open(
+        egress: &Egress,
+        url: &str,
+        bearer: Option<&str>,
+    ) -> Result<Self, Fault> {
         let mut request = url.into_client_request()?;
         if let Some(token) = bearer {
             request.headers_mut().insert(
@@ -49,7 +54,7 @@ impl Socket {
         let is_secure = uri.scheme_str() == Some("wss");
         let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
         let open = async {
-            let stream = web.connect(uri.host().unwrap_or_default(), port).await?;
+            let stream = egress.connect(uri.host().unwrap_or_default(), port).await?;
             let limits = WebSocketConfig::default()
                 .max_message_size(Some(FRAME_BYTES))
                 .read_buffer_size(16 << 10);
@@ -57,7 +62,9 @@ impl Socket {
                 client_async_tls_with_config(request, stream, Some(limits), None).await?;
             Ok(Self(socket))
         };
-        timeout(OPENING, open).await.map_err(|_| Fault::silent())?
+        timeout(OPEN_TIMEOUT, open)
+            .await
+            .map_err(|_| Fault::timed_out())?
     }
 
     pub(crate) async fn send(&mut self, value: Value) -> Result<(), Fault> {
@@ -68,20 +75,20 @@ impl Socket {
     pub(crate) async fn next(&mut self) -> Result<Value, Fault> {
         match self.receive().await? {
             Received::Json(value) => Ok(value),
-            Received::Closed { .. } => Err(Fault::passing("the server closed the socket")),
+            Received::Closed { .. } => Err(Fault::transient("the server closed the socket")),
         }
     }
 
     /// Works like [`Self::next`], but returns the close code, for protocols in which it means
     /// something.
     pub(crate) async fn receive(&mut self) -> Result<Received, Fault> {
-        let frame = match timeout(QUIET, self.0.next()).await {
+        let frame = match timeout(IDLE_TIMEOUT, self.0.next()).await {
             Ok(frame) => frame,
             Err(_) => {
                 self.0.send(Frame::Ping(Bytes::new())).await?;
-                timeout(QUIET, self.0.next())
+                timeout(IDLE_TIMEOUT, self.0.next())
                     .await
-                    .map_err(|_| Fault::silent())?
+                    .map_err(|_| Fault::timed_out())?
             }
         };
         Ok(match frame.transpose()? {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -16,8 +17,11 @@ use tokio::{sync::OnceCell, time::sleep};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
-    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup, quoted_message,
-    web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download, take_mention, without_nulls},
+    InboundMessage, InboundSink, Item, Pace, Platform, Remedy, Stamp, markup, quoted_message,
+    web::{
+        Api, ApiResponse, JsonExt, POLL_SECONDS, check_secret, download, take_mention,
+        without_nulls,
+    },
 };
 
 pub(crate) static DIALECT: Dialect = Dialect {
@@ -25,11 +29,11 @@ pub(crate) static DIALECT: Dialect = Dialect {
     wrap: markup::wrap_html,
     has_links: true,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 4096,
 };
 /// A message has at most this many entities.
-const QUOTATIONS: usize = 100;
+const MAX_QUOTATIONS: usize = 100;
 const UPDATES: [&str; 2] = ["message", "message_reaction"];
 
 pub(crate) struct Telegram {
@@ -42,10 +46,10 @@ pub(crate) struct Telegram {
 }
 
 impl Telegram {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://api.telegram.org")?),
-            bot: format!("bot{}", account.needed(TOKEN_KEY)?),
+            api: Api::new(egress, account.base("https://api.telegram.org")?),
+            bot: format!("bot{}", account.required_secret(TOKEN_KEY)?),
             signing_secret: account.secret(SIGNING_KEY)?,
             webhook_url: account.webhook_url.clone(),
             me: OnceCell::new(),
@@ -57,7 +61,7 @@ impl Telegram {
     }
 
     async fn call(&self, method: &str, fields: Value) -> Result<Value, Fault> {
-        result(self.post(method).json(&without_nulls(fields))).await
+        send_request(self.post(method).json(&without_nulls(fields))).await
     }
 
     async fn me(&self) -> Result<&Value, Fault> {
@@ -79,7 +83,7 @@ impl Telegram {
             if let Some(error) = info["last_error_message"].text()
                 && info["pending_update_count"] != 0
             {
-                return Err(Fault::passing(format_args!(
+                return Err(Fault::transient(format_args!(
                     "Telegram cannot reach webhookUrl: {error}"
                 )));
             }
@@ -93,12 +97,13 @@ impl Telegram {
         let mut offset = None;
         let mut timeout = 0;
         loop {
-            let asked = json!({"offset": offset, "timeout": timeout, "allowed_updates": UPDATES});
-            let updates = match self.call("getUpdates", asked.clone()).await {
+            let parameters =
+                json!({"offset": offset, "timeout": timeout, "allowed_updates": UPDATES});
+            let updates = match self.call("getUpdates", parameters.clone()).await {
                 // A webhook that is left from earlier would block polling for ever.
-                Err(fault) if timeout == 0 && fault.why.contains("deleteWebhook") => {
+                Err(fault) if timeout == 0 && fault.reason.contains("deleteWebhook") => {
                     self.call("deleteWebhook", json!({})).await?;
-                    self.call("getUpdates", asked).await?
+                    self.call("getUpdates", parameters).await?
                 }
                 other => other?,
             };
@@ -109,15 +114,15 @@ impl Telegram {
             let me = self.me().await?;
             sink.receive(
                 updates
-                    .each()
-                    .filter_map(|update| received(update, me))
+                    .elements()
+                    .filter_map(|update| to_inbound(update, me))
                     .collect(),
                 None,
             )
             .await;
             // No offset outlives its use, since ids start again at random after a quiet week.
             offset = updates
-                .each()
+                .elements()
                 .filter_map(|update| update["update_id"].as_i64()?.checked_add(1))
                 .max();
             if offset.is_none() {
@@ -127,19 +132,19 @@ impl Telegram {
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let mut answer = Answer::to(request).await?;
-    let remedy = match answer.status.as_u16() {
-        _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let mut response = ApiResponse::send(request).await?;
+    let remedy = match response.status.as_u16() {
+        _ if response.body["ok"] == true => return Ok(response.body["result"].take()),
         // Telegram answers 404 to a token of the wrong form.
         404 => Remedy::Credentials,
-        _ => answer.remedy(answer.body["parameters"]["retry_after"].as_f64()),
+        _ => response.remedy(response.body["parameters"]["retry_after"].as_f64()),
     };
-    Err(answer.fault(remedy, &answer.body["description"]))
+    Err(response.fault(remedy, &response.body["description"]))
 }
 
 /// Returns a message's text or caption. Each line of a quotation block gets `> ` before it.
-fn said(message: &Value) -> Option<String> {
+fn message_text(message: &Value) -> Option<String> {
     let (text, entities) = match message["text"].text() {
         Some(text) => (text, &message["entities"]),
         None => (message["caption"].text()?, &message["caption_entities"]),
@@ -153,16 +158,16 @@ fn said(message: &Value) -> Option<String> {
     };
     let blocks = Vec::from_iter(
         entities
-            .each()
+            .elements()
             .filter(is_block)
             .filter_map(range)
-            .take(QUOTATIONS),
+            .take(MAX_QUOTATIONS),
     );
     let mut marked = String::new();
     // Offsets count UTF-16 code units.
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
-        let end = offset + markup::utf16(line) as u64;
+        let end = offset + markup::utf16_len(line) as u64;
         if blocks
             .iter()
             .any(|block| block.start < end && offset < block.end)
@@ -184,10 +189,10 @@ fn author(origin: &Value) -> Option<String> {
         &origin["sender_chat"]["title"],
         &origin["chat"]["title"],
     ];
-    names.into_iter().find_map(Fields::text)
+    names.into_iter().find_map(JsonExt::text)
 }
 
-pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(update: &Value, me: &Value) -> Option<InboundMessage> {
     let is_reaction = update["message_reaction"].is_object();
     let message = if is_reaction {
         &update["message_reaction"]
@@ -220,7 +225,7 @@ pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
         None => RouteInput::with(PeerKind::Group, &chat),
     };
     let place = &message["location"];
-    let text = said(message)
+    let text = message_text(message)
         .or_else(|| {
             message["sticker"]["emoji"]
                 .text()
@@ -253,15 +258,15 @@ pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
     let is_reply = replied["from"]["id"] == me["id"] && replied["forum_topic_created"].is_null();
     let is_linked = forward.is_none()
         && message["entities"]
-            .each()
+            .elements()
             .any(|entity| entity["user"]["id"] == me["id"]);
     let photo = message["photo"]
-        .each()
+        .elements()
         .last()
         .map(|largest| (largest, Some("image/jpeg".into())));
     let others = ["document", "audio", "voice", "video", "video_note"]
         .map(|kind| (&message[kind], message[kind]["mime_type"].text()));
-    let attached = |(file, mime): (&Value, _)| {
+    let to_attachment = |(file, mime): (&Value, _)| {
         Some(Attachment {
             reference: file["file_id"].text()?,
             name: file["file_name"].text(),
@@ -290,12 +295,14 @@ pub(crate) fn received(update: &Value, me: &Value) -> Option<InboundMessage> {
         },
         text,
         is_mention: is_named || is_reply || is_linked,
-        quoted: message["quote"]["text"].text().or_else(|| said(replied)),
+        quoted: message["quote"]["text"]
+            .text()
+            .or_else(|| message_text(replied)),
         forwards: Vec::from_iter(forward),
         attachments: photo
             .into_iter()
             .chain(others)
-            .filter_map(attached)
+            .filter_map(to_attachment)
             .collect(),
         is_reaction,
     })
@@ -343,7 +350,7 @@ impl Platform for Telegram {
         let me = self.call("getMe", json!({})).await?;
         let name = me["username"]
             .text()
-            .ok_or_else(|| Fault::passing("getMe names no bot; check baseUrl"))?;
+            .ok_or_else(|| Fault::transient("getMe names no bot; check baseUrl"))?;
         // Whoever set it first had the same answer.
         let _ = self.me.set(me);
         Ok(format!("@{name}"))
@@ -353,15 +360,15 @@ impl Platform for Telegram {
         match (&self.signing_secret, &self.webhook_url) {
             (None, _) => self.poll(sink).await,
             (_, Some(url)) => self.watch_webhook(url, sink).await,
-            _ => crate::watch(self, sink).await,
+            _ => crate::check_credentials_forever(self, sink).await,
         }
     }
 
     async fn hook(&self, hook: &Hook) -> Result<Hooked, Fault> {
         let given = hook.header("x-telegram-bot-api-secret-token");
         check_secret(given, self.signing_secret.as_ref())?;
-        let me = self.me().await.map_err(Fault::not_the_senders)?;
-        Ok(Hooked::from_iter(received(&hook.json()?, me)))
+        let me = self.me().await.map_err(Fault::into_retryable)?;
+        Ok(Hooked::from_iter(to_inbound(&hook.json()?, me)))
     }
 
     async fn send(&self, to: &Address, item: Item<'_>, _: Stamp<'_>) -> Result<(), Fault> {
@@ -396,7 +403,9 @@ impl Platform for Telegram {
                     form = form.text(name.clone(), text);
                 }
                 let form = form.part(field, file.part()?);
-                return result(self.post(method).multipart(form)).await.map(drop);
+                return send_request(self.post(method).multipart(form))
+                    .await
+                    .map(drop);
             }
         }
         fields["link_preview_options"] = json!({"is_disabled": true});
@@ -409,13 +418,13 @@ impl Platform for Telegram {
         self.call("sendChatAction", fields).await.map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let path = self
             .call("getFile", json!({"file_id": file.reference}))
             .await?["file_path"]
             .text()
             .unwrap_or_default();
         let path = Vec::from_iter(["file", &self.bot].into_iter().chain(path.split('/')));
-        download(self.api.request(Method::GET, &path), most_bytes).await
+        download(self.api.request(Method::GET, &path), max_bytes).await
     }
 }

@@ -4,30 +4,31 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use bytes::{Bytes, BytesMut};
+use cadre_egress::Egress;
 use moka::future::Cache;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use crate::{Fault, Hook, Remedy, Web};
+use crate::{Fault, Hook, Remedy};
 
 /// A long poll waits this long for an event.
 pub(crate) const POLL_SECONDS: u64 = 25;
-const CALL_TIME: Duration = Duration::from_secs(60);
-const ANSWER_BYTES: usize = 32 << 20;
-const LONGEST_WAIT: f64 = 3600.0;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_RESPONSE_BYTES: usize = 32 << 20;
+const MAX_WAIT_SECONDS: f64 = 3600.0;
 
 /// An `Api` makes requests under one platform's base URL.
 #[derive(Clone)]
 pub(crate) struct Api {
-    pub(crate) web: Web,
+    pub(crate) egress: Egress,
     base: Url,
 }
 
 impl Api {
-    pub(crate) fn new(web: &Web, base: Url) -> Self {
+    pub(crate) fn new(egress: &Egress, base: Url) -> Self {
         Self {
-            web: web.clone(),
+            egress: egress.clone(),
             base,
         }
     }
@@ -36,7 +37,7 @@ impl Api {
     pub(crate) fn at(&self, url: &str) -> Result<Self, Fault> {
         let base = Url::parse(url)
             .map_err(|error| Fault::denied(format_args!("{url} is no URL: {error}")))?;
-        Ok(Self::new(&self.web, base))
+        Ok(Self::new(&self.egress, base))
     }
 
     /// Appends `path` to the base. Each of its elements is one segment, whatever it holds.
@@ -51,7 +52,9 @@ impl Api {
     }
 
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.web.request(method, self.url(path)).timeout(CALL_TIME)
+        self.egress
+            .request(method, self.url(path))
+            .timeout(REQUEST_TIMEOUT)
     }
 
     /// Starts a request for a file at an address that a message gave. The address must be the API's
@@ -63,15 +66,15 @@ impl Api {
         domains: &[&str],
     ) -> Result<RequestBuilder, Fault> {
         match Url::parse(url) {
-            Ok(url) if is_platforms(&url, &self.base, domains) => {
-                Ok(self.web.file(method, url).timeout(CALL_TIME))
+            Ok(url) if is_platform_url(&url, &self.base, domains) => {
+                Ok(self.egress.file(method, url).timeout(REQUEST_TIMEOUT))
             }
             _ => Err(Fault::refused("it is not on the platform's own servers")),
         }
     }
 }
 
-fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
+fn is_platform_url(url: &Url, base: &Url, domains: &[&str]) -> bool {
     let is_under = |domain: &&str| {
         url.domain()
             .is_some_and(|host| format!(".{host}").ends_with(&format!(".{domain}")))
@@ -79,7 +82,7 @@ fn is_platforms(url: &Url, base: &Url, domains: &[&str]) -> bool {
     url.origin() == base.origin() || (url.scheme() == "https" && domains.iter().any(is_under))
 }
 
-pub(crate) struct Answer {
+pub(crate) struct ApiResponse {
     pub(crate) status: StatusCode,
     headers: http::HeaderMap,
     /// The body is null if it is not JSON, as when a proxy has answered.
@@ -92,18 +95,18 @@ pub(crate) fn parse(json: &[u8]) -> Option<Value> {
     serde_json::from_str(&cadre_protocol::surrogates::mended(json)).ok()
 }
 
-impl Answer {
-    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
-        Self::of(request.send().await?).await
+impl ApiResponse {
+    pub(crate) async fn send(request: RequestBuilder) -> Result<Self, Fault> {
+        Self::read(request.send().await?).await
     }
 
-    async fn of(response: Response) -> Result<Self, Fault> {
+    async fn read(response: Response) -> Result<Self, Fault> {
         let status = response.status();
         let headers = response.headers().clone();
         Ok(Self {
             status,
             headers,
-            body: parse(&read(response, ANSWER_BYTES).await?).unwrap_or_default(),
+            body: parse(&read_body(response, MAX_RESPONSE_BYTES).await?).unwrap_or_default(),
         })
     }
 
@@ -118,7 +121,9 @@ impl Answer {
             .flatten()
             .filter(|seconds| seconds.is_finite());
         let longest = seconds.reduce(f64::max).unwrap_or(5.0);
-        Remedy::Wait(Duration::from_secs_f64(longest.clamp(0.05, LONGEST_WAIT)))
+        Remedy::Wait(Duration::from_secs_f64(
+            longest.clamp(0.05, MAX_WAIT_SECONDS),
+        ))
     }
 
     /// Returns the remedy that the status alone calls for.
@@ -134,54 +139,54 @@ impl Answer {
 
     /// Returns the body if the status is a success. `pointer` is the JSON pointer to an error's
     /// text.
-    pub(crate) fn result(self, pointer: &str) -> Result<Value, Fault> {
+    pub(crate) fn into_result(self, pointer: &str) -> Result<Value, Fault> {
         if self.status.is_success() {
             return Ok(self.body);
         }
-        let words = self.body.pointer(pointer).unwrap_or_default();
-        Err(self.fault(self.remedy(None), words))
+        let error_text = self.body.pointer(pointer).unwrap_or_default();
+        Err(self.fault(self.remedy(None), error_text))
     }
 
     /// Makes a fault from the platform's own error text.
-    pub(crate) fn fault(&self, remedy: Remedy, words: &Value) -> Fault {
-        let words = words
+    pub(crate) fn fault(&self, remedy: Remedy, error_text: &Value) -> Fault {
+        let error_text = error_text
             .as_str()
             .unwrap_or("that is no answer of this platform; check baseUrl");
         Fault::new(
             remedy,
-            format_args!("{words} (HTTP {})", self.status.as_u16()),
+            format_args!("{error_text} (HTTP {})", self.status.as_u16()),
         )
     }
 }
 
-pub(crate) fn fits(length: usize, most_bytes: usize) -> Result<(), Fault> {
-    if length > most_bytes {
+pub(crate) fn check_size(length: usize, max_bytes: usize) -> Result<(), Fault> {
+    if length > max_bytes {
         return Err(Fault::refused(format_args!(
             "it is larger than {} MiB",
-            most_bytes >> 20
+            max_bytes >> 20
         )));
     }
     Ok(())
 }
 
-async fn read(mut response: Response, most_bytes: usize) -> Result<Bytes, Fault> {
+async fn read_body(mut response: Response, max_bytes: usize) -> Result<Bytes, Fault> {
     let mut bytes = BytesMut::new();
-    fits(response.content_length().unwrap_or(0) as usize, most_bytes)?;
+    check_size(response.content_length().unwrap_or(0) as usize, max_bytes)?;
     while let Some(piece) = response.chunk().await? {
-        fits(bytes.len() + piece.len(), most_bytes)?;
+        check_size(bytes.len() + piece.len(), max_bytes)?;
         bytes.extend(piece);
     }
     Ok(bytes.freeze())
 }
 
-pub(crate) async fn download(request: RequestBuilder, most_bytes: usize) -> Result<Bytes, Fault> {
+pub(crate) async fn download(request: RequestBuilder, max_bytes: usize) -> Result<Bytes, Fault> {
     let response = request.send().await?;
     if response.status().is_success() {
-        return read(response, most_bytes).await;
+        return read_body(response, max_bytes).await;
     }
-    let answer = Answer::of(response).await?;
-    Err(answer.fault(
-        answer.remedy(None),
+    let response = ApiResponse::read(response).await?;
+    Err(response.fault(
+        response.remedy(None),
         &"the platform did not hand it over".into(),
     ))
 }
@@ -224,39 +229,39 @@ pub(crate) fn hmac(secret: &str, prefix: &str, body: &[u8]) -> Vec<u8> {
 /// With no secret, nothing passes.
 pub(crate) fn check_secret(given: &str, secret: Option<&String>) -> Result<(), Fault> {
     match secret {
-        Some(secret) if is_secret(given, secret) => Ok(()),
-        _ => Err(Fault::forged()),
+        Some(secret) if matches_secret(given, secret) => Ok(()),
+        _ => Err(Fault::bad_signature()),
     }
 }
 
 /// Makes a cache for those answers of a platform that seldom change.
-pub(crate) fn for_an_hour<T: Clone + Send + Sync + 'static>() -> Cache<String, T> {
+pub(crate) fn one_hour_cache<T: Clone + Send + Sync + 'static>() -> Cache<String, T> {
     Cache::builder()
         .max_capacity(1000)
         .time_to_live(Duration::from_secs(3600))
         .build()
 }
 
-pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
+pub(crate) fn matches_secret(given: &str, secret: &str) -> bool {
     given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
 /// A tenant can sign any event for its own Channel, so no part of one may multiply another without
 /// bound.
-pub(crate) const MENTIONS: usize = 20;
+pub(crate) const MAX_MENTIONS: usize = 20;
 const NAME_BYTES: usize = 120;
 
 /// These methods read JSON whose fields may all be missing.
-pub(crate) trait Fields {
+pub(crate) trait JsonExt {
     /// Returns a string that is not empty, or a number in digits.
     fn text(&self) -> Option<String>;
     /// Returns a string that is not empty, cut short. Use it for what an event may copy many times.
     fn name(&self) -> Option<String>;
     /// Iterates over an array. Any other value has no items.
-    fn each(&self) -> std::slice::Iter<'_, Value>;
+    fn elements(&self) -> std::slice::Iter<'_, Value>;
 }
 
-impl Fields for Value {
+impl JsonExt for Value {
     fn text(&self) -> Option<String> {
         match self {
             Self::String(text) if !text.is_empty() => Some(text.clone()),
@@ -271,7 +276,7 @@ impl Fields for Value {
             .map(|name| name[..name.floor_char_boundary(NAME_BYTES)].into())
     }
 
-    fn each(&self) -> std::slice::Iter<'_, Value> {
+    fn elements(&self) -> std::slice::Iter<'_, Value> {
         self.as_array()
             .map(|items| items.iter())
             .unwrap_or_default()
@@ -291,7 +296,7 @@ pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
     let lower = text.to_ascii_lowercase();
     let mention = mention.to_ascii_lowercase();
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let goes_on = |end: usize| {
+    let word_continues = |end: usize| {
         mention.ends_with(is_word)
             && text[end..]
                 .trim_start_matches(['.', '-'])
@@ -301,7 +306,7 @@ pub(crate) fn take_mention(text: &str, mention: &str) -> (String, bool) {
     let mut from = 0;
     for (start, _) in lower
         .match_indices(&mention)
-        .filter(|(start, _)| !goes_on(start + mention.len()))
+        .filter(|(start, _)| !word_continues(start + mention.len()))
     {
         rest += &text[from..start];
         from = start + mention.len();
@@ -322,7 +327,7 @@ mod tests {
     #[test]
     fn a_file_is_fetched_only_from_its_platform() {
         let base = "http://127.0.0.1:81/api".parse().unwrap();
-        let is_taken = |url: &str| is_platforms(&url.parse().unwrap(), &base, &["slack.com"]);
+        let is_taken = |url: &str| is_platform_url(&url.parse().unwrap(), &base, &["slack.com"]);
         assert!(
             [
                 "http://127.0.0.1:81/f",

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -15,8 +16,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Bounce, Capabilities, Dialect, Fault, Files, Forward, Hook, Hooked,
-    InboundMessage, Item, Pace, Platform, Remedy, Stamp, Web, markup, quoted_message,
-    web::{Answer, Api, Fields, download, is_secret, take_mention, without_nulls},
+    InboundMessage, Item, Pace, Platform, Remedy, Stamp, markup, quoted_message,
+    web::{Api, ApiResponse, JsonExt, download, matches_secret, take_mention, without_nulls},
 };
 
 /// WhatsApp has no way to escape a mark.
@@ -25,7 +26,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
     wrap: markup::wrap_marks,
     has_links: false,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 4096,
 };
 
@@ -38,27 +39,29 @@ pub(crate) struct WhatsApp {
 }
 
 impl WhatsApp {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://graph.facebook.com/v24.0")?),
+            api: Api::new(egress, account.base("https://graph.facebook.com/v24.0")?),
             number_id: account.phone_number_id.clone(),
-            token: account.needed(TOKEN_KEY)?,
-            app_secret: account.needed(SIGNING_KEY)?,
-            verify_token: account.needed(VERIFY_KEY)?,
+            token: account.required_secret(TOKEN_KEY)?,
+            app_secret: account.required_secret(SIGNING_KEY)?,
+            verify_token: account.required_secret(VERIFY_KEY)?,
         })
     }
 
-    async fn result(&self, request: RequestBuilder) -> Result<Value, Fault> {
-        let answer = Answer::to(request.bearer_auth(&self.token)).await?;
-        let error = &answer.body["error"];
+    async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
+        let response = ApiResponse::send(request.bearer_auth(&self.token)).await?;
+        let error = &response.body["error"];
         let remedy = match error["code"].as_u64() {
-            _ if answer.status.is_success() && answer.body.is_object() => return Ok(answer.body),
-            Some(4 | 80_007 | 130_429 | 131_056 | 131_208) => answer.wait(None),
+            _ if response.status.is_success() && response.body.is_object() => {
+                return Ok(response.body);
+            }
+            Some(4 | 80_007 | 130_429 | 131_056 | 131_208) => response.wait(None),
             Some(0 | 190) => Remedy::Credentials,
             Some(1 | 2 | 131_000 | 131_016) => Remedy::Retry,
-            _ => answer.remedy(None),
+            _ => response.remedy(None),
         };
-        Err(answer.fault(remedy, &words(error).into()))
+        Err(response.fault(remedy, &error_text(error).into()))
     }
 
     async fn post(&self, mut fields: Value) -> Result<(), Fault> {
@@ -66,13 +69,13 @@ impl WhatsApp {
         let request = self
             .api
             .request(Method::POST, &[&self.number_id, "messages"]);
-        self.result(request.json(&without_nulls(fields)))
+        self.call(request.json(&without_nulls(fields)))
             .await
             .map(drop)
     }
 }
 
-fn words(error: &Value) -> Option<String> {
+fn error_text(error: &Value) -> Option<String> {
     let details = error["error_data"]["details"]
         .text()
         .or(error["message"].text())
@@ -81,10 +84,10 @@ fn words(error: &Value) -> Option<String> {
 }
 
 /// One webhook has at most this many contacts.
-const CONTACTS: usize = 1000;
+const MAX_CONTACTS: usize = 1000;
 
 /// `change` is the object that holds the message. It has the bot's number and the senders' names.
-pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(message: &Value, change: &Value) -> Option<InboundMessage> {
     let id = message["id"].text()?;
     let kind = message["type"].as_str()?;
     // Some senders show a business only an id of their own.
@@ -100,14 +103,14 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
         }
     };
     let name = change["contacts"]
-        .each()
-        .take(CONTACTS)
+        .elements()
+        .take(MAX_CONTACTS)
         .find(is_sender)
         .and_then(|contact| contact["profile"]["name"].name());
     let content = &message[kind];
     let group = message["group_id"].text();
     let choice = &content[content["type"].as_str().unwrap_or_default()]["title"];
-    let said = [
+    let written = [
         &content["body"],
         &content["caption"],
         &content["emoji"],
@@ -115,8 +118,8 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
         choice,
     ]
     .into_iter()
-    .find_map(Fields::text);
-    let said = said.or_else(|| {
+    .find_map(JsonExt::text);
+    let written = written.or_else(|| {
         Some(format!(
             "[A location: {}, {}]",
             content["latitude"].text()?,
@@ -130,7 +133,7 @@ pub(crate) fn received(message: &Value, change: &Value) -> Option<InboundMessage
     let mut text = if kind == "system" {
         String::new()
     } else {
-        said.unwrap_or_default()
+        written.unwrap_or_default()
     };
     let is_forwarded = message["context"]["forwarded"] == true
         || message["context"]["frequently_forwarded"] == true;
@@ -183,7 +186,7 @@ fn bounce(status: &Value) -> Option<Bounce> {
         key: status["id"].text()?,
         chat: status["recipient_id"].text().unwrap_or_default(),
         fault: Fault::refused(
-            words(&status["errors"][0]).unwrap_or("WhatsApp could not deliver it".into()),
+            error_text(&status["errors"][0]).unwrap_or("WhatsApp could not deliver it".into()),
         ),
     })
 }
@@ -217,7 +220,7 @@ impl Platform for WhatsApp {
             .api
             .request(Method::GET, &[&self.number_id])
             .query(&[("fields", "display_phone_number")]);
-        Ok(self.result(request).await?["display_phone_number"]
+        Ok(self.call(request).await?["display_phone_number"]
             .text()
             .unwrap_or_default())
     }
@@ -226,7 +229,7 @@ impl Platform for WhatsApp {
         if hook.is_get {
             let field = |name: &str| hook.query.get(name).cloned().unwrap_or_default();
             let is_verified = field("hub.mode") == "subscribe"
-                && is_secret(&field("hub.verify_token"), &self.verify_token);
+                && matches_secret(&field("hub.verify_token"), &self.verify_token);
             if !is_verified {
                 return Err(Fault::denied(
                     "hub.verify_token is not this Channel's verifyToken",
@@ -245,20 +248,20 @@ impl Platform for WhatsApp {
         let body = hook.json()?;
         let mut hooked = Hooked::default();
         let changes = body["entry"]
-            .each()
-            .flat_map(|entry| entry["changes"].each())
+            .elements()
+            .flat_map(|entry| entry["changes"].elements())
             .map(|change| &change["value"]);
         for change in
             changes.filter(|change| change["metadata"]["phone_number_id"] == self.number_id)
         {
             hooked.inbound_messages.extend(
                 change["messages"]
-                    .each()
-                    .filter_map(|message| received(message, change)),
+                    .elements()
+                    .filter_map(|message| to_inbound(message, change)),
             );
             hooked
                 .bounces
-                .extend(change["statuses"].each().filter_map(bounce));
+                .extend(change["statuses"].elements().filter_map(bounce));
         }
         Ok(hooked)
     }
@@ -280,7 +283,7 @@ impl Platform for WhatsApp {
                     .api
                     .request(Method::POST, &[&self.number_id, "media"])
                     .multipart(form.part("file", file.part()?));
-                let id = self.result(upload).await?["id"].take();
+                let id = self.call(upload).await?["id"].take();
                 if file.is_photo() {
                     ("image", json!({"id": id}))
                 } else {
@@ -317,9 +320,9 @@ impl Platform for WhatsApp {
         .await
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let url = self
-            .result(self.api.request(Method::GET, &[&file.reference]))
+            .call(self.api.request(Method::GET, &[&file.reference]))
             .await?["url"]
             .text()
             .unwrap_or_default();
@@ -327,7 +330,7 @@ impl Platform for WhatsApp {
             self.api
                 .file(Method::GET, &url, &["fbsbx.com", "facebook.com"])?
                 .bearer_auth(&self.token),
-            most_bytes,
+            max_bytes,
         )
         .await
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -14,11 +15,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Hook, Hooked, InboundMessage,
-    InboundSink, Item, Pace, Platform, Remedy, Stamp, Web, markup,
-    web::{Answer, Api, Fields, POLL_SECONDS, check_secret, download},
+    InboundSink, Item, Pace, Platform, Remedy, Stamp, markup,
+    web::{Api, ApiResponse, JsonExt, POLL_SECONDS, check_secret, download},
 };
 
-pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16, 2000);
+pub(crate) static DIALECT: Dialect = Dialect::plain(markup::utf16_len, 2000);
 const DOMAINS: [&str; 5] = [
     "zdn.vn",
     "zadn.vn",
@@ -36,10 +37,10 @@ pub(crate) struct Zalo {
 }
 
 impl Zalo {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://bot-api.zaloplatforms.com")?),
-            token: account.needed(TOKEN_KEY)?,
+            api: Api::new(egress, account.base("https://bot-api.zaloplatforms.com")?),
+            token: account.required_secret(TOKEN_KEY)?,
             hook_secret: account.secret(SIGNING_KEY)?,
             webhook_url: account.webhook_url.clone(),
         })
@@ -50,21 +51,21 @@ impl Zalo {
         let request = self
             .api
             .request(Method::POST, &[&format!("bot{}", self.token), method]);
-        let mut answer = Answer::to(request.json(&fields)).await?;
-        let remedy = match answer.body["error_code"].as_u64() {
-            _ if answer.body["ok"] == true => return Ok(answer.body["result"].take()),
+        let mut response = ApiResponse::send(request.json(&fields)).await?;
+        let remedy = match response.body["error_code"].as_u64() {
+            _ if response.body["ok"] == true => return Ok(response.body["result"].take()),
             Some(408) if method == "getUpdates" => return Ok(Value::Null),
             Some(401) => Remedy::Credentials,
-            Some(429) => answer.wait(None),
+            Some(429) => response.wait(None),
             Some(408 | 500..600) => Remedy::Retry,
             Some(_) => Remedy::None,
-            None => answer.remedy(None),
+            None => response.remedy(None),
         };
-        Err(answer.fault(remedy, &answer.body["description"]))
+        Err(response.fault(remedy, &response.body["description"]))
     }
 }
 
-pub(crate) fn received(update: &Value) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(update: &Value) -> Option<InboundMessage> {
     let message = &update["message"];
     let from = &message["from"];
     if from["is_bot"] == true {
@@ -145,7 +146,7 @@ impl Platform for Zalo {
                 self.call("setWebhook", json!({"url": url, "secret_token": secret}))
                     .await?;
             }
-            return crate::watch(self, sink).await;
+            return crate::check_credentials_forever(self, sink).await;
         }
         sink.connected(&self.identify().await?).await;
         loop {
@@ -155,7 +156,10 @@ impl Platform for Zalo {
                 .await?
             {
                 Value::Null => pause.await,
-                update => sink.receive(Vec::from_iter(received(&update)), None).await,
+                update => {
+                    sink.receive(Vec::from_iter(to_inbound(&update)), None)
+                        .await
+                }
             }
         }
     }
@@ -166,7 +170,7 @@ impl Platform for Zalo {
             self.hook_secret.as_ref(),
         )?;
         let body = hook.json()?;
-        Ok(Hooked::from_iter(received(
+        Ok(Hooked::from_iter(to_inbound(
             body.get("result").unwrap_or(&body),
         )))
     }
@@ -191,10 +195,10 @@ impl Platform for Zalo {
         .map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         download(
             self.api.file(Method::GET, &file.reference, &DOMAINS)?,
-            most_bytes,
+            max_bytes,
         )
         .await
     }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use cadre_egress::Egress;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    Fault, Web,
+    Fault,
     socket::{Received, Socket},
-    web::Fields,
+    web::JsonExt,
 };
 
 // These are the Gateway's opcodes.
@@ -56,13 +57,13 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    async fn open(web: &Web, bot: &str, url: &str) -> Result<Self, Fault> {
+    async fn open(egress: &Egress, bot: &str, url: &str) -> Result<Self, Fault> {
         let url = format!("{}/?v=10&encoding=json", url.trim_end_matches('/'));
-        let mut socket = Socket::open(web, &url, None).await?;
+        let mut socket = Socket::open(egress, &url, None).await?;
         let hello = socket.next().await?;
         let millis = match hello["d"]["heartbeat_interval"].as_u64() {
             Some(millis) if hello["op"] == HELLO => millis,
-            _ => return Err(Fault::passing("the server is not Discord's Gateway")),
+            _ => return Err(Fault::transient("the server is not Discord's Gateway")),
         };
         let heartbeat_interval = Duration::from_millis(millis.clamp(1000, 300_000));
         // Discord asks for a random first wait, so that bots which reconnect together do not beat
@@ -80,12 +81,12 @@ impl Connection {
 
     /// Begins a new session.
     pub(super) async fn identify(
-        web: &Web,
+        egress: &Egress,
         token: &str,
         bot: &str,
         url: &str,
     ) -> Result<Self, Fault> {
-        let mut connection = Self::open(web, bot, url).await?;
+        let mut connection = Self::open(egress, bot, url).await?;
         let properties = json!({"os": "linux", "browser": "cadre", "device": "cadre"});
         let data = json!({"token": token, "intents": INTENTS, "properties": properties});
         connection
@@ -95,8 +96,12 @@ impl Connection {
         Ok(connection)
     }
 
-    pub(super) async fn resume(web: &Web, token: &str, session: Session) -> Result<Self, Fault> {
-        let mut connection = Self::open(web, &session.bot, &session.url).await?;
+    pub(super) async fn resume(
+        egress: &Egress,
+        token: &str,
+        session: Session,
+    ) -> Result<Self, Fault> {
+        let mut connection = Self::open(egress, &session.bot, &session.url).await?;
         let data = json!({"token": token, "session_id": session.id, "seq": session.sequence});
         connection
             .socket
@@ -122,7 +127,7 @@ impl Connection {
             let frame = match received {
                 Some(Received::Json(frame)) => frame,
                 Some(Received::Closed { code, reason }) => return Ok(self.closed(code, &reason)),
-                None if self.awaits_ack => return Ok(Event::Closed(Fault::silent())),
+                None if self.awaits_ack => return Ok(Event::Closed(Fault::timed_out())),
                 None => Value::Null,
             };
             if frame["op"] == HEARTBEAT || self.next_heartbeat <= Instant::now() {
@@ -132,7 +137,7 @@ impl Connection {
                 Some(DISPATCH) => return Ok(self.dispatched(frame)),
                 Some(HEARTBEAT_ACK) => self.awaits_ack = false,
                 Some(RECONNECT) => {
-                    return Ok(Event::Closed(Fault::passing(
+                    return Ok(Event::Closed(Fault::transient(
                         "Discord asked for a new connection",
                     )));
                 }
@@ -141,7 +146,7 @@ impl Connection {
                     if !can_resume {
                         self.session = None;
                     }
-                    return Ok(Event::Closed(Fault::passing("Discord ended the session")));
+                    return Ok(Event::Closed(Fault::transient("Discord ended the session")));
                 }
                 _ => (),
             }
@@ -186,7 +191,7 @@ impl Connection {
                 "Discord refused an intent (4014); turn on Message Content in the bot's settings",
             ),
             4004 | 4010..=4013 => Fault::denied(format_args!("{reason} ({code})")),
-            _ => Fault::passing(format_args!(
+            _ => Fault::transient(format_args!(
                 "Discord closed the connection: {reason} ({code})"
             )),
         })

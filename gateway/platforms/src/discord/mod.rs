@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -19,10 +20,10 @@ use serde_json::{Value, json};
 use self::gateway::{Connection, Event, Session};
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, Forward, InboundMessage, InboundSink,
-    Item, Pace, Platform, Remedy, Stamp, Web,
+    Item, Pace, Platform, Remedy, Stamp,
     markup::{self, Style},
     quoted_message,
-    web::{Answer, Api, Fields, download, take_mention, without_nulls},
+    web::{Api, ApiResponse, JsonExt, download, take_mention, without_nulls},
 };
 
 pub(crate) static DIALECT: Dialect = Dialect {
@@ -35,7 +36,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
     },
     has_links: true,
     by_lines: false,
-    size: markup::utf16,
+    size: markup::utf16_len,
     limit: 2000,
 };
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
@@ -50,10 +51,10 @@ pub(crate) struct Discord {
 }
 
 impl Discord {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let token = account.needed(TOKEN_KEY)?;
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let token = account.required_secret(TOKEN_KEY)?;
         Ok(Self {
-            api: Api::new(web, account.base("https://discord.com/api/v10")?),
+            api: Api::new(egress, account.base("https://discord.com/api/v10")?),
             token: format!("Bot {}", token.trim_start_matches("Bot ")),
             parents: Cache::new(10_000),
         })
@@ -72,13 +73,13 @@ impl Discord {
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
-        result(self.request(Method::GET, path)).await
+        send_request(self.request(Method::GET, path)).await
     }
 
     async fn connect(&self, bot: &str, saved: Option<Session>) -> Result<Connection, Fault> {
         // A session on a server that is gone, or is not for this tenant to reach, is given up.
         if let Some(session) = saved
-            && let Ok(connection) = Connection::resume(&self.api.web, &self.token, session).await
+            && let Ok(connection) = Connection::resume(&self.api.egress, &self.token, session).await
         {
             return Ok(connection);
         }
@@ -97,7 +98,7 @@ impl Discord {
             ));
         }
         Connection::identify(
-            &self.api.web,
+            &self.api.egress,
             &self.token,
             bot,
             gateway["url"].as_str().unwrap_or_default(),
@@ -106,7 +107,7 @@ impl Discord {
     }
 
     async fn parent_of(&self, channel: &str) -> Result<Option<String>, Fault> {
-        let ask = async {
+        let load = async {
             match self.get(&["channels", channel]).await {
                 Ok(found) => {
                     let is_thread = matches!(found["type"].as_u64(), Some(10..=12));
@@ -122,13 +123,13 @@ impl Discord {
             }
         };
         self.parents
-            .try_get_with(channel.into(), ask)
+            .try_get_with(channel.into(), load)
             .await
             .map_err(std::sync::Arc::unwrap_or_clone)
     }
 
-    async fn received(&self, event: &Value, me: &str) -> Result<Option<InboundMessage>, Fault> {
-        let Some(mut received) = received(event, me) else {
+    async fn to_inbound(&self, event: &Value, me: &str) -> Result<Option<InboundMessage>, Fault> {
+        let Some(mut received) = to_inbound(event, me) else {
             return Ok(None);
         };
         if received.route_input.guild_id.is_some() {
@@ -140,16 +141,16 @@ impl Discord {
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let answer = Answer::to(request).await?;
-    if answer.status.is_success() {
-        return Ok(answer.body);
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let response = ApiResponse::send(request).await?;
+    if response.status.is_success() {
+        return Ok(response.body);
     }
-    let remedy = answer.remedy(answer.body["retry_after"].as_f64());
-    Err(answer.fault(remedy, &answer.body["message"]))
+    let remedy = response.remedy(response.body["retry_after"].as_f64());
+    Err(response.fault(remedy, &response.body["message"]))
 }
 
-pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
+pub(crate) fn to_inbound(event: &Value, me: &str) -> Option<InboundMessage> {
     let message = &event["d"];
     let is_reaction = match event["t"].as_str()? {
         "MESSAGE_CREATE" if matches!(message["type"].as_u64(), None | Some(0 | 19)) => false,
@@ -186,8 +187,8 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
         &author["username"],
     ]
     .into_iter()
-    .find_map(Fields::text);
-    let attached = |file: &Value| {
+    .find_map(JsonExt::text);
+    let to_attachment = |file: &Value| {
         Some(Attachment {
             reference: file["url"].text()?,
             name: file["filename"].text(),
@@ -197,7 +198,7 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
     // A snapshot is a forwarded message, and does not say whose it was.
     let snapshots = || {
         message["message_snapshots"]
-            .each()
+            .elements()
             .map(|snapshot| &snapshot["message"])
     };
     let forward = |snapshot: &Value| Forward {
@@ -207,7 +208,7 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
     let files = [message]
         .into_iter()
         .chain(snapshots())
-        .flat_map(|part| part["attachments"].each());
+        .flat_map(|part| part["attachments"].elements());
     Some(InboundMessage {
         key: emoji
             .as_ref()
@@ -221,8 +222,8 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
         route_input: RouteInput {
             guild_id,
             member_role_ids: message["member"]["roles"]
-                .each()
-                .filter_map(Fields::text)
+                .elements()
+                .filter_map(JsonExt::text)
                 .collect(),
             ..route_input
         },
@@ -233,12 +234,12 @@ pub(crate) fn received(event: &Value, me: &str) -> Option<InboundMessage> {
         },
         text: emoji.unwrap_or(text),
         is_mention: message["mentions"]
-            .each()
+            .elements()
             .chain([&replied["author"]])
             .any(|user| user["id"] == me),
         quoted: replied["content"].text(),
         forwards: snapshots().map(forward).collect(),
-        attachments: files.filter_map(attached).collect(),
+        attachments: files.filter_map(to_attachment).collect(),
         is_reaction,
     })
 }
@@ -298,7 +299,7 @@ impl Platform for Discord {
                     sink.connected(&name).await;
                 }
                 Event::Dispatch(event) => {
-                    if let Some(received) = self.received(&event, &bot).await? {
+                    if let Some(received) = self.to_inbound(&event, &bot).await? {
                         sink.receive(vec![received], cursor).await;
                     }
                 }
@@ -322,7 +323,7 @@ impl Platform for Discord {
         Stamp { key, .. }: Stamp<'_>,
     ) -> Result<(), Fault> {
         let open = || {
-            result(
+            send_request(
                 self.request(Method::POST, &["users", "@me", "channels"])
                     .json(&json!({"recipient_id": to.chat})),
             )
@@ -365,11 +366,11 @@ impl Platform for Discord {
                 self.request(Method::PUT, &path).header("content-length", 0)
             }
         };
-        result(request).await.map(drop)
+        send_request(request).await.map(drop)
     }
 
     async fn show_typing(&self, to: &Address) -> Result<(), Fault> {
-        result(
+        send_request(
             self.request(Method::POST, &["channels", &to.chat, "typing"])
                 .header("content-length", 0),
         )
@@ -377,14 +378,14 @@ impl Platform for Discord {
         .map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         download(
             self.api.file(
                 Method::GET,
                 &file.reference,
                 &["discordapp.com", "discordapp.net"],
             )?,
-            most_bytes,
+            max_bytes,
         )
         .await
     }

@@ -1,10 +1,11 @@
 //! IRC has no ids, files or history, and whatever is said while the bot is away is lost.
 
-mod wire;
+mod connection;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{
     channels::Sender,
@@ -17,10 +18,10 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use self::wire::{Line, Server, Wire};
+use self::connection::{Connection, Line, Server};
 use crate::{
     Account, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item, Pace,
-    Platform, Stamp, Web, markup::Style,
+    Platform, Stamp, markup::Style,
 };
 
 /// Of a line's 512 bytes, the rest is for the target and for the prefix that the server adds.
@@ -39,10 +40,10 @@ pub(crate) static DIALECT: Dialect = Dialect {
 };
 const NAME_BYTES: usize = 64;
 /// At this interval the server is pinged, and the rooms that the bot is not in are tried again.
-const TICK: Duration = Duration::from_secs(45);
+const PING_INTERVAL: Duration = Duration::from_secs(45);
 
 /// This is a line that waits to be sent.
-struct Errand {
+struct OutgoingLine {
     line: String,
     /// The sender learns through this whether the server took the line.
     done: oneshot::Sender<Result<(), Fault>>,
@@ -53,7 +54,7 @@ pub(crate) struct Irc {
     nick: String,
     rooms: Vec<String>,
     /// This queue leads to the connection, while there is one.
-    errands: Mutex<Option<mpsc::Sender<Errand>>>,
+    outgoing: Mutex<Option<mpsc::Sender<OutgoingLine>>>,
 }
 
 /// Returns whether the name can stand in a line as one target.
@@ -64,7 +65,7 @@ fn is_name(name: &str) -> bool {
 }
 
 /// Strips colours and other formatting. Returns `None` for any CTCP request but an action.
-fn readable(text: &str) -> Option<String> {
+fn strip_formatting(text: &str) -> Option<String> {
     let text = match text.strip_prefix('\x01') {
         Some(request) => format!("* {}", request.strip_prefix("ACTION ")?),
         None => text.into(),
@@ -89,7 +90,7 @@ fn readable(text: &str) -> Option<String> {
 }
 
 impl Irc {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         if let Some(room) = account
             .rooms
             .iter()
@@ -100,37 +101,37 @@ impl Irc {
             )));
         }
         Ok(Self {
-            server: Server::of(account, web)?,
+            server: Server::of(account, egress)?,
             nick: account.nick.clone(),
             rooms: account.rooms.clone(),
-            errands: Mutex::default(),
+            outgoing: Mutex::default(),
         })
     }
 
     /// Returns the room's name as `groups` spells it.
-    fn room(&self, wire: &Wire, name: &str) -> Option<String> {
+    fn room(&self, connection: &Connection, name: &str) -> Option<String> {
         self.rooms
             .iter()
-            .find(|room| wire.is_same(room, name))
+            .find(|room| connection.is_same(room, name))
             .cloned()
     }
 
-    fn received(&self, wire: &Wire, line: &Line) -> Option<InboundMessage> {
+    fn to_inbound(&self, connection: &Connection, line: &Line) -> Option<InboundMessage> {
         let (nick, _) = line.source.split_once('!')?;
         let [target, text] = &line.parameters[..] else {
             return None;
         };
         let id = nick.to_ascii_lowercase();
-        let is_direct = wire.is_same(target, &wire.nick);
-        let text = readable(text)?;
+        let is_direct = connection.is_same(target, &connection.nick);
+        let text = strip_formatting(text)?;
         let chat = if is_direct {
             id.clone()
         } else {
-            self.room(wire, target)
+            self.room(connection, target)
                 .unwrap_or(target.clone())
                 .to_ascii_lowercase()
         };
-        let is_me = |word: &str| wire.is_same(word, &wire.nick);
+        let is_me = |word: &str| connection.is_same(word, &connection.nick);
         let addressed = text
             .split_once([':', ','])
             .filter(|(name, _)| is_me(name.trim_start_matches('@')));
@@ -202,44 +203,44 @@ impl Platform for Irc {
     }
 
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
-        let mut wire = self.server.sign_in(&self.nick, &self.nick).await?;
-        let (sender, mut errands) = mpsc::channel(64);
+        let mut connection = self.server.sign_in(&self.nick, &self.nick).await?;
+        let (sender, mut outgoing) = mpsc::channel(64);
         // These are the rooms that the bot is not in, each with the reason once the server has
         // given one.
         let mut absent = BTreeMap::from_iter(self.rooms.iter().map(|room| (room.clone(), None)));
         // A line is followed by a ping, so its refusal comes before the pong or not at all.
-        let mut errand: Option<oneshot::Sender<_>> = None;
+        let mut in_flight: Option<oneshot::Sender<_>> = None;
         let mut refusal = None;
-        let mut ticks = interval(TICK);
-        let mut heard = Instant::now();
+        let mut ticks = interval(PING_INTERVAL);
+        let mut last_read = Instant::now();
         let mut sender = Some(sender);
         loop {
             let line = tokio::select! {
-                line = wire.read() => line?,
-                Some(Errand { line, done }) = errands.recv(), if errand.is_none() => {
-                    errand = Some(done);
+                line = connection.read() => line?,
+                Some(OutgoingLine { line, done }) = outgoing.recv(), if in_flight.is_none() => {
+                    in_flight = Some(done);
                     refusal = None;
-                    wire.write(&format!("{line}\r\nPING :sent")).await?;
+                    connection.write(&format!("{line}\r\nPING :sent")).await?;
                     continue;
                 }
                 _ = ticks.tick() => {
-                    if heard.elapsed() > 2 * TICK {
-                        return Err(Fault::silent());
+                    if last_read.elapsed() > 2 * PING_INTERVAL {
+                        return Err(Fault::timed_out());
                     }
                     let lines = absent.keys().map(|room| format!("JOIN {room}\r\n"));
-                    wire.write(&(lines.collect::<String>() + "PING :tick")).await?;
+                    connection.write(&(lines.collect::<String>() + "PING :tick")).await?;
                     continue;
                 }
             };
-            heard = Instant::now();
-            let is_own = wire.is_same(
+            last_read = Instant::now();
+            let is_own = connection.is_same(
                 line.source.split('!').next().unwrap_or_default(),
-                &wire.nick,
+                &connection.nick,
             );
-            let room = |place: usize| self.room(&wire, line.parameters.get(place)?);
+            let room = |place: usize| self.room(&connection, line.parameters.get(place)?);
             match &*line.command {
                 "PRIVMSG" if !is_own => {
-                    sink.receive(Vec::from_iter(self.received(&wire, &line)), None)
+                    sink.receive(Vec::from_iter(self.to_inbound(&connection, &line)), None)
                         .await
                 }
                 "JOIN" if is_own => {
@@ -251,26 +252,26 @@ impl Platform for Irc {
                     if line
                         .parameters
                         .get(1)
-                        .is_some_and(|nick| wire.is_same(nick, &wire.nick)) =>
+                        .is_some_and(|nick| connection.is_same(nick, &connection.nick)) =>
                 {
                     if let Some(room) = room(0) {
                         absent.insert(room, Some("the bot was kicked out".to_owned()));
                     }
                 }
                 "PONG" if line.last() == "sent" => {
-                    if let Some(done) = errand.take() {
+                    if let Some(done) = in_flight.take() {
                         let _ = done.send(refusal.take().map_or(Ok(()), Err));
                     }
                 }
                 // Each room has been joined or refused by now.
                 "PONG" if let Some(sender) = sender.take() => {
-                    *self.errands.lock() = Some(sender);
-                    sink.connected(&wire.nick).await;
+                    *self.outgoing.lock() = Some(sender);
+                    sink.connected(&connection.nick).await;
                 }
                 code if code.starts_with('4') => {
                     match room(1).and_then(|room| absent.get_mut(&room)) {
-                        Some(why) if code != "404" && errand.is_none() => {
-                            *why = Some(line.last().into())
+                        Some(reason) if code != "404" && in_flight.is_none() => {
+                            *reason = Some(line.last().into())
                         }
                         _ => {
                             refusal = Some(Fault::refused(format_args!("{} ({code})", line.last())))
@@ -282,7 +283,7 @@ impl Platform for Irc {
             sink.unreadable(
                 absent
                     .iter()
-                    .filter_map(|(room, why)| Some((room.clone(), why.clone()?)))
+                    .filter_map(|(room, reason)| Some((room.clone(), reason.clone()?)))
                     .collect(),
             )
             .await;
@@ -298,29 +299,29 @@ impl Platform for Irc {
                 ));
             }
         };
-        let errands = self.errands.lock().clone();
+        let outgoing = self.outgoing.lock().clone();
         let (done, outcome) = oneshot::channel();
         let line = format!("PRIVMSG {} :{text}", to.chat);
         let deliver = async {
-            errands?.send(Errand { line, done }).await.ok()?;
-            timeout(2 * TICK, outcome).await.ok()?.ok()
+            outgoing?.send(OutgoingLine { line, done }).await.ok()?;
+            timeout(2 * PING_INTERVAL, outcome).await.ok()?.ok()
         };
         deliver
             .await
-            .unwrap_or_else(|| Err(Fault::passing("the bot is not connected")))
+            .unwrap_or_else(|| Err(Fault::transient("the bot is not connected")))
     }
 }
 
 #[test]
 fn formatting_is_dropped_and_requests_are_not_heard() {
     assert_eq!(
-        readable("\x0304,12red\x03, \x031,b \x02한\x0f 42").unwrap(),
+        strip_formatting("\x0304,12red\x03, \x031,b \x02한\x0f 42").unwrap(),
         "red, ,b 한 42"
     );
     assert_eq!(
         [
-            readable("\x01ACTION waves\x01"),
-            readable("\x01VERSION\x01")
+            strip_formatting("\x01ACTION waves\x01"),
+            strip_formatting("\x01VERSION\x01")
         ],
         [Some("* waves".into()), None]
     );

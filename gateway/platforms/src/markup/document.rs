@@ -6,7 +6,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 /// A longer address is written out, where it can be cut like any text.
 const LINK_BYTES: usize = 300;
-const DEEPEST_LIST: usize = 8;
+const MAX_LIST_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Style {
@@ -170,7 +170,7 @@ impl Reader {
                 None
             }
             Tag::Item => {
-                let indent = "  ".repeat(self.lists.len().clamp(1, DEEPEST_LIST) - 1);
+                let indent = "  ".repeat(self.lists.len().clamp(1, MAX_LIST_DEPTH) - 1);
                 let mut marker = format!("{indent}• ");
                 if let Some(Some(number)) = self.lists.last_mut() {
                     marker = format!("{indent}{number}. ");

@@ -2,7 +2,7 @@
 
 use super::Style;
 
-pub(crate) fn utf16(text: &str) -> usize {
+pub(crate) fn utf16_len(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
@@ -112,13 +112,13 @@ pub(crate) fn wrap_markdown(style: &Style, inner: String) -> String {
 }
 
 /// Keeps text from beginning a picture, for platforms that render all of Markdown.
-pub(crate) fn no_pictures(text: &str) -> String {
+pub(crate) fn disarm_images(text: &str) -> String {
     text.replace("![", "!\u{200b}[")
 }
 
 /// Disarms `@name`, for platforms where it pings. Mail addresses, links and code are left alone,
 /// unless they name everyone.
-pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
+pub(crate) fn disarm_mentions(text: &str, is_code: bool) -> String {
     let mut done = String::new();
     for (place, piece) in text.split('@').enumerate() {
         let is_everyone = ["all", "channel", "here", "\""].iter().any(|word| {
@@ -139,16 +139,16 @@ pub(crate) fn no_pings(text: &str, is_code: bool) -> String {
 }
 
 /// Escapes text for a Markdown in which `@name` pings.
-pub(crate) fn escape_quietly(text: &str, is_code: bool) -> String {
+pub(crate) fn escape_markdown_and_mentions(text: &str, is_code: bool) -> String {
     if is_code {
-        no_pings(text, true)
+        disarm_mentions(text, true)
     } else {
-        no_pings(&no_pictures(&escape_markdown(text, false)), false)
+        disarm_mentions(&disarm_images(&escape_markdown(text, false)), false)
     }
 }
 
 /// Disarms `<tag>`, for platforms where it pings and cannot be escaped.
-pub(crate) fn no_tags(text: &str) -> String {
+pub(crate) fn disarm_tags(text: &str) -> String {
     let starts_tag = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
     let mut disarmed = String::new();
     for (at, c) in text.char_indices() {

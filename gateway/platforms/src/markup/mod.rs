@@ -14,7 +14,7 @@ use self::document::Document;
 pub(crate) use self::{document::Style, marks::*};
 
 /// One text becomes at most this many messages.
-const PARTS: usize = 50;
+const MAX_PARTS: usize = 50;
 const CUT_OFF: &str = "[The rest is too long to send.]";
 
 /// A dialect is a platform's markup and its limit on a message's size.
@@ -64,8 +64,8 @@ impl Dialect {
                 .map_or(0, |end| end + 1)
                 .max(first.saturating_sub(64));
             start = text.ceil_char_boundary(start);
-            if parts.len() == PARTS {
-                parts[PARTS - 1] = Part {
+            if parts.len() == MAX_PARTS {
+                parts[MAX_PARTS - 1] = Part {
                     marked: (self.escape)(CUT_OFF, false),
                     plain: CUT_OFF.into(),
                 };
@@ -81,7 +81,7 @@ impl Dialect {
 
     fn part(&self, document: &Document, range: Range<usize>) -> Part {
         let range = range.start..range.start + document.text[range].trim_end().len();
-        let spelt_out = |style: &Style, inner| {
+        let expand_links = |style: &Style, inner| {
             if let Style::Link(url) = style {
                 format!("{inner} ({url})")
             } else {
@@ -90,7 +90,7 @@ impl Dialect {
         };
         Part {
             marked: document.render(range.clone(), self.escape, self.wrap),
-            plain: document.render(range, |text, _| text.into(), spelt_out),
+            plain: document.render(range, |text, _| text.into(), expand_links),
         }
     }
 

@@ -103,10 +103,13 @@ fn a_cut_falls_between_paragraphs_and_never_in_an_emoji_and_there_are_not_too_ma
             .all(|part| part.plain.replace(family, "").is_empty())
     );
     let many = irc::DIALECT.split(&"line\n".repeat(100_000));
-    assert_eq!((many.len(), &*many[PARTS - 1].plain), (PARTS, CUT_OFF));
+    assert_eq!(
+        (many.len(), &*many[MAX_PARTS - 1].plain),
+        (MAX_PARTS, CUT_OFF)
+    );
     assert_eq!(
         irc::DIALECT
-            .split(&"line\n".repeat(PARTS))
+            .split(&"line\n".repeat(MAX_PARTS))
             .pop()
             .unwrap()
             .plain,
@@ -145,7 +148,7 @@ proptest! {
             let letters = |text: &str| text.matches(['한', '😀']).count();
             let whole = letters(&Document::parse(&markdown, narrow.has_links).text);
             let kept: usize = parts.iter().map(|part| letters(&part.marked)).sum();
-            prop_assert!(parts.len() == PARTS || whole == kept);
+            prop_assert!(parts.len() == MAX_PARTS || whole == kept);
         }
     }
 }

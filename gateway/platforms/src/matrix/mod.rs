@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cadre_egress::Egress;
 use cadre_protocol::Address;
 use cadre_rules::{channels::ENCRYPTED, secrets::TOKEN_KEY};
 use moka::future::Cache;
@@ -15,8 +16,8 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     Account, Attachment, Capabilities, Dialect, Fault, Files, InboundSink, Item, Pace, Platform,
-    Remedy, Stamp, Web, markup, quoted_message,
-    web::{Answer, Api, Fields, download, without_nulls},
+    Remedy, Stamp, markup, quoted_message,
+    web::{Api, ApiResponse, JsonExt, download, without_nulls},
 };
 
 /// An event holds both forms of the text, JSON may double each, and the whole must fit 65,536
@@ -46,10 +47,10 @@ pub(crate) struct Matrix {
 }
 
 impl Matrix {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         Ok(Self {
-            api: Api::new(web, account.base("https://matrix.invalid")?),
-            token: account.needed(TOKEN_KEY)?,
+            api: Api::new(egress, account.base("https://matrix.invalid")?),
+            token: account.required_secret(TOKEN_KEY)?,
             me: OnceCell::new(),
             direct: Cache::new(10_000),
             directory: Mutex::default(),
@@ -64,7 +65,7 @@ impl Matrix {
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, Fault> {
-        result(self.request(Method::GET, path)).await
+        send_request(self.request(Method::GET, path)).await
     }
 
     /// Returns null for what does not exist or is hidden from the bot.
@@ -89,12 +90,12 @@ impl Matrix {
         let _writing = self.directory.lock().await;
         let mut all = self.directory().await?;
         all[person] = all[person]
-            .each()
+            .elements()
             .filter(|other| *other != room)
             .cloned()
             .chain([room.into()])
             .collect();
-        result(
+        send_request(
             self.request(
                 Method::PUT,
                 &["user", self.me().await?, "account_data", "m.direct"],
@@ -108,13 +109,13 @@ impl Matrix {
 
     /// A room stops being direct once a third person joins it or is invited to it.
     async fn is_direct(&self, room: &str) -> Result<bool, Fault> {
-        let ask = async {
+        let load = async {
             let all = self.directory().await?;
             let mut owners = all
                 .as_object()
                 .into_iter()
                 .flatten()
-                .filter(|(_, rooms)| rooms.each().any(|other| other == room));
+                .filter(|(_, rooms)| rooms.elements().any(|other| other == room));
             let Some((person, _)) = owners.next() else {
                 return Ok(false);
             };
@@ -128,23 +129,23 @@ impl Matrix {
             };
             let present = Vec::from_iter(
                 members["chunk"]
-                    .each()
+                    .elements()
                     .filter(is_present)
                     .map(|member| &member["state_key"]),
             );
             Ok(present.len() == 2 && present.iter().all(|id| *id == me || *id == person))
         };
         self.direct
-            .try_get_with(room.into(), ask)
+            .try_get_with(room.into(), load)
             .await
             .map_err(std::sync::Arc::unwrap_or_clone)
     }
 
     async fn room_of(&self, person: &str) -> Result<String, Fault> {
         for room in self.directory().await?[person]
-            .each()
+            .elements()
             .rev()
-            .filter_map(Fields::text)
+            .filter_map(JsonExt::text)
         {
             if !self.encrypted.lock().contains(&room) && self.is_direct(&room).await? {
                 return Ok(room);
@@ -152,22 +153,23 @@ impl Matrix {
         }
         let wanted =
             json!({"is_direct": true, "invite": [person], "preset": "trusted_private_chat"});
-        let created = result(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?;
+        let created =
+            send_request(self.request(Method::POST, &["createRoom"]).json(&wanted)).await?;
         let room = created["room_id"].text().unwrap_or_default();
         self.mark_direct(person, &room).await?;
         Ok(room)
     }
 }
 
-async fn result(request: RequestBuilder) -> Result<Value, Fault> {
-    let answer = Answer::to(request).await?;
-    let wait = answer.body["retry_after_ms"]
+async fn send_request(request: RequestBuilder) -> Result<Value, Fault> {
+    let response = ApiResponse::send(request).await?;
+    let wait = response.body["retry_after_ms"]
         .as_f64()
         .map(|millis| millis / 1000.0);
-    if answer.status.is_success() && answer.body.is_object() {
-        return Ok(answer.body);
+    if response.status.is_success() && response.body.is_object() {
+        return Ok(response.body);
     }
-    Err(answer.fault(answer.remedy(wait), &answer.body["error"]))
+    Err(response.fault(response.remedy(wait), &response.body["error"]))
 }
 
 /// A thread's messages reply to one before them, for the clients that have no threads.
@@ -226,7 +228,7 @@ impl Platform for Matrix {
             return Err(Fault::refused(ENCRYPTED));
         }
         let put = |kind, content| {
-            result(
+            send_request(
                 self.request(Method::PUT, &["rooms", &room, "send", kind, key])
                     .json(&without_nulls(content)),
             )
@@ -260,7 +262,7 @@ impl Platform for Matrix {
                     "msgtype": if file.is_photo() { "m.image" } else { "m.file" },
                     "body": file.name,
                     "filename": file.name,
-                    "url": result(upload).await?["content_uri"],
+                    "url": send_request(upload).await?["content_uri"],
                     "info": {"mimetype": file.mime, "size": file.bytes.len()},
                 })
             }
@@ -277,12 +279,12 @@ impl Platform for Matrix {
             Method::PUT,
             &["rooms", &to.chat, "typing", self.me().await?],
         );
-        result(request.json(&json!({"typing": true, "timeout": 5000})))
+        send_request(request.json(&json!({"typing": true, "timeout": 5000})))
             .await
             .map(drop)
     }
 
-    async fn fetch(&self, file: &Attachment, most_bytes: usize) -> Result<Bytes, Fault> {
+    async fn fetch(&self, file: &Attachment, max_bytes: usize) -> Result<Bytes, Fault> {
         let place = file
             .reference
             .strip_prefix("mxc://")
@@ -295,7 +297,7 @@ impl Platform for Matrix {
             self.api
                 .file(Method::GET, url.as_str(), &[])?
                 .bearer_auth(&self.token),
-            most_bytes,
+            max_bytes,
         )
         .await
     }

@@ -11,16 +11,16 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FROM_A_BOT, Matrix, result};
+use super::{FROM_A_BOT, Matrix, send_request};
 use crate::{
     Attachment, Fault, InboundMessage, InboundSink, Remedy,
-    web::{Fields, POLL_SECONDS, take_mention},
+    web::{JsonExt, POLL_SECONDS, take_mention},
 };
 
 const PAGE: usize = 100;
 /// A gap in one room is filled for at most this many pages back.
-const PAGES: usize = 20;
-const INVITATIONS: usize = 100;
+const MAX_PAGES: usize = 20;
+const MAX_INVITATIONS: usize = 100;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,22 +84,22 @@ impl Matrix {
                 ("timeout", Some((seconds * 1000).to_string())),
                 ("since", cursor.since.clone()),
             ];
-            let sync = result(self.request(Method::GET, &["sync"]).query(&query)).await?;
-            if sync["account_data"]["events"].each().next().is_some() {
+            let sync = send_request(self.request(Method::GET, &["sync"]).query(&query)).await?;
+            if sync["account_data"]["events"].elements().next().is_some() {
                 self.direct.invalidate_all();
             }
             let mut inbound_messages = Vec::new();
-            for (room, news) in rooms(&sync, "join") {
-                let mut events = news["state"]["events"]
-                    .each()
-                    .chain(news["timeline"]["events"].each());
+            for (room, updates) in rooms(&sync, "join") {
+                let mut events = updates["state"]["events"]
+                    .elements()
+                    .chain(updates["timeline"]["events"].elements());
                 if events.any(|event| event["type"] == "m.room.encryption") {
                     cursor.encrypted.insert(room.clone());
                 }
                 // What the first sync brings is history.
                 if let Some(since) = &cursor.since {
-                    for event in self.events(room, &news["timeline"], since).await? {
-                        inbound_messages.extend(self.received(room, &event).await?);
+                    for event in self.events(room, &updates["timeline"], since).await? {
+                        inbound_messages.extend(self.to_inbound(room, &event).await?);
                     }
                 }
             }
@@ -138,9 +138,9 @@ impl Matrix {
                 .iter()
                 .all(|now| sync["rooms"][now][&old.room].is_null())
         });
-        waiting.extend(rooms(sync, "invite").filter_map(|(room, news)| {
-            let event = news["invite_state"]["events"]
-                .each()
+        waiting.extend(rooms(sync, "invite").filter_map(|(room, updates)| {
+            let event = updates["invite_state"]["events"]
+                .elements()
                 .find(|event| is_own(event, me, "invite"))?;
             Some(Invitation {
                 room: room.clone(),
@@ -172,30 +172,30 @@ impl Matrix {
             }
             // A room that cannot be joined holds no other back.
             let join = self.request(Method::POST, &["rooms", room, "join"]);
-            if let Err(fault) = result(join.json(&json!({}))).await
+            if let Err(fault) = send_request(join.json(&json!({}))).await
                 && fault.remedy != Remedy::None
             {
                 waiting.push(invitation);
             }
         }
-        waiting.drain(..waiting.len().saturating_sub(INVITATIONS));
+        waiting.drain(..waiting.len().saturating_sub(MAX_INVITATIONS));
         Ok(())
     }
 
     /// Returns the events in a room that the bot should read, oldest first.
     async fn events(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
         let me = self.me().await?;
-        let mut events = Vec::from_iter(timeline["events"].each().cloned());
-        let is_entry = |event: &Value| {
+        let mut events = Vec::from_iter(timeline["events"].elements().cloned());
+        let is_own_join = |event: &Value| {
             is_own(event, me, "join") && event["unsigned"]["prev_content"]["membership"] != "join"
         };
-        let has_gap = timeline["limited"] == true && !events.iter().any(is_entry);
+        let has_gap = timeline["limited"] == true && !events.iter().any(is_own_join);
         let mut from = if has_gap {
             timeline["prev_batch"].text()
         } else {
             None
         };
-        for _ in 0..PAGES {
+        for _ in 0..MAX_PAGES {
             let Some(token) = &from else { break };
             let query = [
                 ("dir", "b"),
@@ -204,12 +204,12 @@ impl Matrix {
                 ("limit", &PAGE.to_string()),
             ];
             let request = self.request(Method::GET, &["rooms", room, "messages"]);
-            let page = match result(request.query(&query)).await {
+            let page = match send_request(request.query(&query)).await {
                 Err(fault) if fault.remedy == Remedy::None => break,
                 page => page?,
             };
-            events.splice(..0, page["chunk"].each().rev().cloned());
-            if page["chunk"].each().len() == 0 {
+            events.splice(..0, page["chunk"].elements().rev().cloned());
+            if page["chunk"].elements().len() == 0 {
                 break;
             }
             from = page["end"].text();
@@ -219,7 +219,7 @@ impl Matrix {
         {
             self.direct.invalidate(room).await;
         }
-        if let Some(joined) = events.iter().rposition(is_entry) {
+        if let Some(joined) = events.iter().rposition(is_own_join) {
             // People write as soon as they have opened a chat. A group's past is not for the bot to
             // answer.
             let invited = events.iter().rposition(|event| {
@@ -230,17 +230,17 @@ impl Matrix {
         Ok(events)
     }
 
-    async fn received(&self, room: &str, event: &Value) -> Result<Option<InboundMessage>, Fault> {
+    async fn to_inbound(&self, room: &str, event: &Value) -> Result<Option<InboundMessage>, Fault> {
         let me = self.me().await?;
         let content = &event["content"];
         let relation = &content["m.relates_to"];
         let is_reaction = event["type"] == "m.reaction";
-        let is_said = event["type"] == "m.room.message"
+        let is_message = event["type"] == "m.room.message"
             && content["msgtype"] != "m.notice"
             && relation["rel_type"] != "m.replace";
-        let is_heard =
-            (is_said || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
-        if !is_heard {
+        let is_for_bot =
+            (is_message || is_reaction) && event["sender"] != me && content[FROM_A_BOT].is_null();
+        if !is_for_bot {
             return Ok(None);
         }
         let (Some(id), Some(sender)) = (event["event_id"].text(), event["sender"].text()) else {
@@ -275,7 +275,7 @@ impl Matrix {
         };
         let (text, is_named) = take_mention(body, me);
         let is_listed = content["m.mentions"]["user_ids"]
-            .each()
+            .elements()
             .any(|user| user == me);
         // Clients write a mention as the display name and a colon.
         let command = match text.split_once(": /") {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use cadre_egress::Egress;
 use cadre_protocol::{Address, is_public};
 use cadre_rules::{channels::Sender, secrets::TOKEN_KEY};
 use futures::future::{join_all, try_join_all};
@@ -27,7 +28,7 @@ use serde_json::json;
 use self::relay::Relay;
 use crate::{
     Account, Capabilities, Dialect, Fault, Files, InboundMessage, InboundSink, Item, Pace,
-    Platform, Remedy, Stamp, Web, cursor, position, socket::Socket, web::for_an_hour,
+    Platform, Remedy, Stamp, encode_cursor, read_cursor, socket::Socket, web::one_hour_cache,
 };
 
 /// Wrapped twice, this stays under the 64 KiB that most relays take.
@@ -36,17 +37,17 @@ const DAY: u64 = 24 * 3600;
 /// A wrap is dated up to two days early.
 const BACKDATED: u64 = 2 * DAY + 3600;
 /// The gateway recognises a repeated message for a day longer than this.
-const OLDEST: u64 = 7 * DAY;
+const MAX_AGE: u64 = 7 * DAY;
 const SKEW: u64 = 60;
-const PAGES: usize = 20;
-const PEERS_RELAYS: usize = 3;
+const MAX_PAGES: usize = 20;
+const MAX_PEER_RELAYS: usize = 3;
 /// A relay that is down is tried at this interval, while another is up.
-const AGAIN: Duration = Duration::from_secs(30);
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(30);
 /// This tag holds a send's key, and so marks a bot's message.
 const KEY_TAG: &str = "cadre";
 
 pub(crate) struct Nostr {
-    web: Web,
+    egress: Egress,
     keys: Keys,
     relays: Vec<String>,
     /// The key is a person. The value lists the relays on which they take messages.
@@ -54,11 +55,11 @@ pub(crate) struct Nostr {
 }
 
 /// This holds the fault, if any, of each relay that has been tried.
-type States = Mutex<BTreeMap<String, Option<Fault>>>;
+type RelayStates = Mutex<BTreeMap<String, Option<Fault>>>;
 
 impl Nostr {
-    pub(crate) fn new(account: &Account, web: &Web) -> Result<Self, Fault> {
-        let keys = Keys::parse(&account.needed(TOKEN_KEY)?).map_err(|_| {
+    pub(crate) fn new(account: &Account, egress: &Egress) -> Result<Self, Fault> {
+        let keys = Keys::parse(&account.required_secret(TOKEN_KEY)?).map_err(|_| {
             Fault::denied("the Secret's token is no Nostr key; give an nsec, or 64 hex digits")
         })?;
         let relays = std::collections::BTreeSet::from_iter(
@@ -68,10 +69,10 @@ impl Nostr {
                 .map(|url| url.trim_end_matches('/').into()),
         );
         Ok(Self {
-            web: web.clone(),
+            egress: egress.clone(),
             keys,
             relays: Vec::from_iter(relays),
-            inboxes: for_an_hour(),
+            inboxes: one_hour_cache(),
         })
     }
 
@@ -81,23 +82,23 @@ impl Nostr {
 
     /// Any stranger can name a relay, so one that the Channel does not list must be public.
     async fn open<'a>(&'a self, url: &'a str) -> Result<Relay<'a>, Fault> {
-        let web = if self.relays.iter().any(|listed| listed == url) {
-            &self.web
+        let egress = if self.relays.iter().any(|listed| listed == url) {
+            &self.egress
         } else {
-            &self.web.narrowed(is_public)
+            &self.egress.narrowed(is_public)
         };
         Ok(Relay::new(
             url,
             &self.keys,
-            Socket::open(web, url, None).await?,
+            Socket::open(egress, url, None).await?,
         ))
     }
 
     /// Returns the message in a wrap, with its time. The library checks both signatures, and that
     /// the seal's author wrote what is in it.
-    fn received(&self, wrap: &Event, oldest: u64) -> Option<(Timestamp, InboundMessage)> {
+    fn to_inbound(&self, wrap: &Event, oldest: u64) -> Option<(Timestamp, InboundMessage)> {
         let rumor = UnwrappedGift::from_gift_wrap(&self.keys, wrap).ok()?.rumor;
-        let is_a_bots = rumor.pubkey == self.keys.public_key()
+        let is_from_bot = rumor.pubkey == self.keys.public_key()
             || rumor.tags.iter().any(|tag| tag.kind() == KEY_TAG);
         let sender = Sender {
             id: rumor.pubkey.to_hex(),
@@ -109,7 +110,7 @@ impl Nostr {
         };
         let is_new = rumor.kind == Kind::PrivateDirectMessage
             && rumor.created_at.as_secs() >= oldest
-            && !is_a_bots;
+            && !is_from_bot;
         is_new.then_some((rumor.created_at, received))
     }
 
@@ -119,9 +120,9 @@ impl Nostr {
         url: &str,
         began: u64,
         sink: &dyn InboundSink,
-        states: &States,
+        states: &RelayStates,
     ) -> Result<(), Fault> {
-        let oldest = || began.max(Timestamp::now().as_secs().saturating_sub(OLDEST));
+        let oldest = || began.max(Timestamp::now().as_secs().saturating_sub(MAX_AGE));
         let mut relay = self.open(url).await?;
         let tags = self.relays.iter().map(|url| Tag::custom("relay", [url]));
         let inbox = EventBuilder::new(Kind::InboxRelays, "")
@@ -144,7 +145,7 @@ impl Nostr {
         let mut stored = Vec::new();
         // A relay gives only so many at once, the latest first, and their dates say nothing of
         // their order.
-        for page in 0..PAGES {
+        for page in 0..MAX_PAGES {
             let mut wraps = relay
                 .subscribe(if page == 0 { "new" } else { "old" }, &filter)
                 .await?;
@@ -154,25 +155,25 @@ impl Nostr {
             };
             filter["until"] = until.as_secs().into();
             for wrap in &wraps {
-                stored.extend(self.received(wrap, oldest()));
+                stored.extend(self.to_inbound(wrap, oldest()));
                 tokio::task::yield_now().await;
             }
         }
         stored.sort_by_key(|(at, _)| *at);
-        for some in stored.chunks(100) {
+        for batch in stored.chunks(100) {
             sink.receive(
-                some.iter().map(|(_, received)| received.clone()).collect(),
+                batch.iter().map(|(_, received)| received.clone()).collect(),
                 None,
             )
             .await;
         }
-        self.note(url, None, sink, states).await?;
+        self.report_state(url, None, sink, states).await?;
         loop {
-            let wraps = relay.later("new").await?;
+            let wraps = relay.next_events("new").await?;
             sink.receive(
                 wraps
                     .iter()
-                    .filter_map(|wrap| Some(self.received(wrap, oldest())?.1))
+                    .filter_map(|wrap| Some(self.to_inbound(wrap, oldest())?.1))
                     .collect(),
                 None,
             )
@@ -181,12 +182,12 @@ impl Nostr {
     }
 
     /// Records and reports a relay's state. Fails once every relay has failed.
-    async fn note(
+    async fn report_state(
         &self,
         url: &str,
         fault: Option<Fault>,
         sink: &dyn InboundSink,
-        states: &States,
+        states: &RelayStates,
     ) -> Result<(), Fault> {
         let down = {
             let mut states = states.lock();
@@ -194,7 +195,7 @@ impl Nostr {
             BTreeMap::from_iter(
                 states
                     .iter()
-                    .filter_map(|(url, fault)| Some((url.clone(), fault.clone()?.why))),
+                    .filter_map(|(url, fault)| Some((url.clone(), fault.clone()?.reason))),
             )
         };
         match fault {
@@ -209,8 +210,8 @@ impl Nostr {
     /// Returns the relays that the person has listed on the bot's relays, or else the bot's relays.
     async fn inbox_of(&self, person: PublicKey) -> Result<Vec<String>, Fault> {
         let filter = json!({"kinds": [Kind::InboxRelays], "authors": [person], "limit": 1});
-        let ask = async |url: &String| self.open(url).await?.subscribe("inbox", &filter).await;
-        let found = any_of(join_all(self.relays.iter().map(ask)).await)?
+        let load = async |url: &String| self.open(url).await?.subscribe("inbox", &filter).await;
+        let found = any_of(join_all(self.relays.iter().map(load)).await)?
             .into_iter()
             .flatten();
         let theirs = found.filter(|list| {
@@ -224,7 +225,7 @@ impl Nostr {
         let urls = tags.filter_map(|tag| Some(tag.content()?.trim_end_matches('/').to_owned()));
         let urls = Vec::from_iter(
             urls.filter(|url| url.starts_with("wss://") || self.relays.contains(url))
-                .take(PEERS_RELAYS),
+                .take(MAX_PEER_RELAYS),
         );
         Ok(if urls.is_empty() {
             self.relays.clone()
@@ -278,16 +279,16 @@ impl Platform for Nostr {
 
     async fn listen(&self, sink: &dyn InboundSink) -> Result<(), Fault> {
         let me = self.name();
-        let states = &States::default();
-        let began = position(sink, &me)
+        let states = &RelayStates::default();
+        let began = read_cursor(sink, &me)
             .await
             .unwrap_or(Timestamp::now().as_secs().saturating_sub(SKEW));
-        sink.receive(Vec::new(), cursor(&me, began)).await;
+        sink.receive(Vec::new(), encode_cursor(&me, began)).await;
         let keep_up = self.relays.iter().map(|url| async move {
             loop {
                 let fault = self.follow(url, began, sink, states).await.err();
-                self.note(url, fault, sink, states).await?;
-                tokio::time::sleep(AGAIN).await;
+                self.report_state(url, fault, sink, states).await?;
+                tokio::time::sleep(RECONNECT_INTERVAL).await;
             }
         });
         try_join_all(keep_up).await.map(|_: Vec<()>| ())

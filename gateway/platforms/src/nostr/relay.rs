@@ -11,9 +11,9 @@ use tokio::time::timeout;
 
 use crate::{Fault, Remedy, socket::Socket};
 
-const ANSWER: Duration = Duration::from_secs(15);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(15);
 /// The bot waits this long when it is rate limited, since a relay does not say for how long.
-const LIMITED: Duration = Duration::from_secs(5);
+const RATE_LIMIT_WAIT: Duration = Duration::from_secs(5);
 /// One page of stored events is cut off at this size.
 const PAGE_BYTES: usize = 16 << 20;
 
@@ -61,37 +61,44 @@ impl<'a> Relay<'a> {
     /// Sends a request, and returns the relay's reason if it refuses the request with this id.
     async fn exchange(&mut self, request: &Value, id: &str) -> Result<Option<String>, Fault> {
         self.socket.send(request.clone()).await?;
-        let answer = async {
+        let response = async {
             loop {
                 let frame = self.frame().await?;
-                let words = |at: usize| frame[at].as_str().unwrap_or_default().to_owned();
+                let error_text = |at: usize| frame[at].as_str().unwrap_or_default().to_owned();
                 if frame[1] != id {
                     continue;
                 }
                 match frame[0].as_str() {
                     Some("EOSE") => return Ok(None),
                     Some("OK") => {
-                        let is_accepted = frame[2] == true || words(3).starts_with("duplicate:");
-                        return Ok(if is_accepted { None } else { Some(words(3)) });
+                        let is_accepted =
+                            frame[2] == true || error_text(3).starts_with("duplicate:");
+                        return Ok(if is_accepted {
+                            None
+                        } else {
+                            Some(error_text(3))
+                        });
                     }
-                    Some("CLOSED") => return Ok(Some(words(2))),
+                    Some("CLOSED") => return Ok(Some(error_text(2))),
                     _ => (),
                 }
             }
         };
-        timeout(ANSWER, answer).await.map_err(|_| Fault::silent())?
+        timeout(RESPONSE_TIMEOUT, response)
+            .await
+            .map_err(|_| Fault::timed_out())?
     }
 
-    async fn ask(&mut self, request: Value, id: &str) -> Result<(), Fault> {
+    async fn request_with_auth(&mut self, request: Value, id: &str) -> Result<(), Fault> {
         let mut refusal = self.exchange(&request, id).await?;
         if refusal
             .as_ref()
-            .is_some_and(|words| words.contains("auth-required:"))
+            .is_some_and(|error_text| error_text.contains("auth-required:"))
         {
             while self.challenge.is_none() {
-                timeout(ANSWER, self.frame())
+                timeout(RESPONSE_TIMEOUT, self.frame())
                     .await
-                    .map_err(|_| Fault::silent())??;
+                    .map_err(|_| Fault::timed_out())??;
             }
             let tags = [
                 Tag::custom("relay", [self.url]),
@@ -109,20 +116,23 @@ impl<'a> Relay<'a> {
                 refusal => refusal,
             };
         }
-        let Some(words) = refusal else { return Ok(()) };
-        let remedy = match words.split(':').next() {
-            Some("rate-limited") => Remedy::Wait(LIMITED),
+        let Some(error_text) = refusal else {
+            return Ok(());
+        };
+        let remedy = match error_text.split(':').next() {
+            Some("rate-limited") => Remedy::Wait(RATE_LIMIT_WAIT),
             Some("error") => Remedy::Retry,
             _ => Remedy::None,
         };
         Err(Fault::new(
             remedy,
-            format_args!("the relay refused it: {words}"),
+            format_args!("the relay refused it: {error_text}"),
         ))
     }
 
     pub(super) async fn publish(&mut self, event: &Event) -> Result<(), Fault> {
-        self.ask(json!(["EVENT", event]), &event.id.to_hex()).await
+        self.request_with_auth(json!(["EVENT", event]), &event.id.to_hex())
+            .await
     }
 
     /// Returns the events that the relay has stored. Later events follow, until `id` is used for
@@ -132,14 +142,15 @@ impl<'a> Relay<'a> {
         id: &str,
         filter: &Value,
     ) -> Result<Vec<Event>, Fault> {
-        self.ask(json!(["REQ", id, filter]), id).await?;
+        self.request_with_auth(json!(["REQ", id, filter]), id)
+            .await?;
         Ok(self.take())
     }
 
-    pub(super) async fn later(&mut self, id: &str) -> Result<Vec<Event>, Fault> {
+    pub(super) async fn next_events(&mut self, id: &str) -> Result<Vec<Event>, Fault> {
         let frame = self.frame().await?;
         if frame[0] == "CLOSED" && frame[1] == id {
-            return Err(Fault::passing(format_args!(
+            return Err(Fault::transient(format_args!(
                 "the relay ended the subscription: {}",
                 frame[2]
             )));

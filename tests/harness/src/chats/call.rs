@@ -99,12 +99,17 @@ pub(super) fn text(value: &Value) -> Option<String> {
         .or_else(|| value.as_number().map(ToString::to_string))
 }
 
-pub(super) fn answer(status: u16, body: Value) -> Response {
+pub(super) fn json_response(status: u16, body: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
 }
 
-pub(super) fn too_many(header: &'static str, seconds: u64, status: u16, body: Value) -> Response {
-    ([(header, seconds.to_string())], answer(status, body)).into_response()
+pub(super) fn rate_limited(
+    header: &'static str,
+    seconds: u64,
+    status: u16,
+    body: Value,
+) -> Response {
+    ([(header, seconds.to_string())], json_response(status, body)).into_response()
 }
 
 pub(super) fn bad_gateway() -> Response {

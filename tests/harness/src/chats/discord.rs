@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Features, Platform, Post, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::utf16,
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::utf16_len,
 };
 
 /// The ids of people, of their chats with the bot, and of a guild's channels begin with these.
@@ -36,11 +36,13 @@ struct Discord {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    let link = async |State(fake): Fake<Discord>, upgrade: WebSocketUpgrade| {
-        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+    let serve_socket = async |State(fake): Fake<Discord>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| drop(fake.serve_socket(socket).await))
     };
     serve::<Discord>(
-        Router::new().route("/gateway/", get(link)).fallback(handle),
+        Router::new()
+            .route("/gateway/", get(serve_socket))
+            .fallback(handle),
         |url| Discord {
             stage: Stage::new(url, 5, 1000),
         },
@@ -52,7 +54,7 @@ fn bot() -> Value {
 }
 
 fn refuse(status: u16, code: u32, message: &str) -> Response {
-    answer(status, json!({"code": code, "message": message}))
+    json_response(status, json!({"code": code, "message": message}))
 }
 
 /// This is where a channel's messages go.
@@ -80,7 +82,7 @@ impl Discord {
     }
 
     /// A session gets what happens from its start on, and its id says where that was.
-    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+    async fn serve_socket(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
         let mut cuts = self.stage.cuts.subscribe();
         let mut events = self.stage.events.subscribe();
         let mut next = None;
@@ -131,9 +133,9 @@ impl Discord {
                 }
                 Some(2) => {
                     if data["intents"].as_u64().unwrap() & MESSAGE_CONTENT == 0 {
-                        self.stage.breach("it did not ask for text");
+                        self.stage.record_breach("it did not ask for text");
                     }
-                    self.stage.log_in();
+                    self.stage.record_login();
                     let start = events.borrow().len();
                     next = Some((start, start));
                     json!({
@@ -159,9 +161,9 @@ impl Discord {
     }
 
     fn take(&self, post: Post, key: Option<String>) -> Response {
-        match self.stage.take(post, key) {
-            Ok(id) => answer(200, json!({"id": id})),
-            Err(Trouble::Limit(seconds)) => answer(
+        match self.stage.accept_post(post, key) {
+            Ok(id) => json_response(200, json!({"id": id})),
+            Err(Trouble::Limit(seconds)) => json_response(
                 429,
                 json!({
                     "message": "You are being rate limited.",
@@ -180,13 +182,13 @@ impl Discord {
         let content = text(&fields["content"]).unwrap_or_default();
         let nonce = text(&fields["nonce"]);
         if fields["allowed_mentions"] != json!({"parse": []}) {
-            self.stage.breach("it may have pinged everyone");
+            self.stage.record_breach("it may have pinged everyone");
         }
-        if utf16(&content) > 2000
+        if utf16_len(&content) > 2000
             || nonce.as_ref().is_some_and(|nonce| nonce.len() > 25)
             || (content.is_empty() && call.file.is_none())
         {
-            self.stage.breach("Invalid Form Body");
+            self.stage.record_breach("Invalid Form Body");
             return refuse(400, 50035, "Invalid Form Body");
         }
         if to == self.nobody() {
@@ -249,7 +251,7 @@ async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
         ("POST", ["users", "@me", "channels"]) => {
             json!({"id": text(&call.fields["recipient_id"]).unwrap().replace(PERSON, DIRECT)})
         }
-        ("POST", ["channels", id, "typing"]) => json!(stage.types_in(destination(id).chat)),
+        ("POST", ["channels", id, "typing"]) => json!(stage.record_typing(destination(id).chat)),
         ("POST", ["channels", id, "messages"]) => return fake.send(id, call),
         (
             "PUT",
@@ -274,7 +276,7 @@ async fn handle(State(fake): Fake<Discord>, call: Call) -> Response {
         }
         _ => return refuse(404, 0, "404: Not Found"),
     };
-    answer(200, result)
+    json_response(200, result)
 }
 
 #[async_trait]
@@ -296,7 +298,7 @@ impl Platform for Discord {
             troubles: true,
             bold: "**b**",
             limit: 2000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -321,7 +323,7 @@ impl Platform for Discord {
 
     /// Only the first person has a role.
     async fn say(&self, said: Said) -> String {
-        let id = self.stage.id().to_string();
+        let id = self.stage.next_id().to_string();
         let author =
             json!({"id": self.person(said.from), "username": format!("Person{}", said.from)});
         let chat = match said.group {
@@ -333,7 +335,7 @@ impl Platform for Discord {
             format!(
                 "{}/attachments/{}",
                 self.stage.url,
-                self.stage.keep(name, bytes)
+                self.stage.store_file(name, bytes)
             )
         };
         let (kind, mut data) = match said.reaction_to {
@@ -346,7 +348,7 @@ impl Platform for Discord {
                 }),
             ),
             None => {
-                let content = said.after("<@4242>");
+                let content = said.text_with_mention("<@4242>");
                 let replied = said
                     .reply_to
                     .map(|id| json!({"id": id, "author": bot(), "content": "Earlier"}));

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
 };
 
 const APP: &str = "cli_a1b2c3d4e5f6";
@@ -35,7 +35,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, code: u32, message: &str) -> Response {
-    answer(status, json!({"code": code, "msg": message}))
+    json_response(status, json!({"code": code, "msg": message}))
 }
 
 fn encrypted(event: &Value) -> String {
@@ -53,15 +53,15 @@ impl Feishu {
     fn send(&self, to: String, replied: Option<&str>, fields: &Value) -> Response {
         let content = text(&fields["content"]).unwrap().parse::<Value>().unwrap();
         let is_marked = fields["msg_type"] == "post";
-        let words = text(&content["text"])
+        let body_text = text(&content["text"])
             .or(text(&content["zh_cn"]["content"][0][0]["text"]))
             .unwrap_or_default();
-        if words.contains("<at ") {
-            self.stage.breach("it pinged everyone");
+        if body_text.contains("<at ") {
+            self.stage.record_breach("it pinged everyone");
         }
         let limit = if is_marked { 30_000 } else { 150_000 };
         if fields.to_string().len() > limit {
-            self.stage.breach("its message was too long");
+            self.stage.record_breach("its message was too long");
             return refuse(
                 400,
                 230_025,
@@ -77,13 +77,13 @@ impl Feishu {
         let post = Post {
             to,
             about: replied.map(Into::into),
-            text: words,
+            text: body_text,
             is_marked,
             file,
             ..Post::default()
         };
-        match self.stage.take(post, text(&fields["uuid"])) {
-            Ok(id) => answer(200, json!({"code": 0, "data": {"message_id": id}})),
+        match self.stage.accept_post(post, text(&fields["uuid"])) {
+            Ok(id) => json_response(200, json!({"code": 0, "data": {"message_id": id}})),
             Err(Trouble::Limit(_)) => {
                 refuse(400, 230_020, "This operation triggers the frequency limit.")
             }
@@ -103,7 +103,7 @@ async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
     let stored = |key: &str| {
         call.file
             .clone()
-            .map(|(name, bytes)| json!({"data": {key: stage.keep(&name, bytes).to_string()}}))
+            .map(|(name, bytes)| json!({"data": {key: stage.store_file(&name, bytes).to_string()}}))
             .unwrap()
     };
     let mut result = match call.route()[1..] {
@@ -111,7 +111,7 @@ async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
             return refuse(200, 10_014, "app secret invalid");
         }
         ["auth", "v3", "tenant_access_token", "internal"] => {
-            json!({"tenant_access_token": stage.grant(), "expire": 7200})
+            json!({"tenant_access_token": stage.issue_token(), "expire": 7200})
         }
         _ if !stage.is_granted(&call) => {
             return refuse(400, 99_991_663, "Invalid access token for authorization.");
@@ -143,7 +143,7 @@ async fn handle(State(fake): Fake<Feishu>, call: Call) -> Response {
         _ => return refuse(400, 234_001, "Invalid request param."),
     };
     result["code"] = json!(0);
-    answer(200, result)
+    json_response(200, result)
 }
 
 #[async_trait]
@@ -159,7 +159,7 @@ impl Platform for Feishu {
             send_key: true,
             bold: "**b**",
             limit: 20_000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -183,7 +183,7 @@ impl Platform for Feishu {
     }
 
     async fn say(&self, said: Said) -> String {
-        let id = format!("om_{}", self.stage.id());
+        let id = format!("om_{}", self.stage.next_id());
         let person = self.person(said.from);
         let chat = if let Some(group) = said.group {
             self.group(group).await
@@ -200,8 +200,10 @@ impl Platform for Feishu {
         );
         let (kind, content) = match said.file.clone() {
             Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
-                let picture =
-                    json!({"tag": "img", "image_key": self.stage.keep(name, bytes).to_string()});
+                let picture = json!({
+                    "tag": "img",
+                    "image_key": self.stage.store_file(name, bytes).to_string(),
+                });
                 (
                     "post",
                     json!({
@@ -212,9 +214,12 @@ impl Platform for Feishu {
             }
             Some((name, bytes)) => (
                 "file",
-                json!({"file_name": name, "file_key": self.stage.keep(name, bytes).to_string()}),
+                json!({
+                    "file_name": name,
+                    "file_key": self.stage.store_file(name, bytes).to_string(),
+                }),
             ),
-            None => ("text", json!({"text": said.after("@_user_1")})),
+            None => ("text", json!({"text": said.text_with_mention("@_user_1")})),
         };
         let mention = json!({"key": "@_user_1", "id": {"open_id": "ou_bot"}, "name": "Cadre"});
         let message = json!({
@@ -226,7 +231,7 @@ impl Platform for Feishu {
             "mentions": Vec::from_iter(said.mention.then_some(mention)),
         });
         // A redelivery may have another event id.
-        for nonce in [self.stage.id(), self.stage.id()] {
+        for nonce in [self.stage.next_id(), self.stage.next_id()] {
             let body = encrypted(&json!({
                 "schema": "2.0",
                 "header": {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, Said, Stage, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
     issuer,
 };
 
@@ -29,7 +29,7 @@ pub(super) fn start(is_add_on: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(code: u16, message: &str) -> Response {
-    answer(code, json!({"error": {"code": code, "message": message}}))
+    json_response(code, json!({"error": {"code": code, "message": message}}))
 }
 
 impl GoogleChat {
@@ -58,21 +58,24 @@ impl GoogleChat {
                 "error": "invalid_grant",
                 "error_description": "Invalid grant: account not found",
             });
-            return answer(400, error);
+            return json_response(400, error);
         }
-        let token =
-            json!({"access_token": self.stage.grant(), "expires_in": 3599, "token_type": "Bearer"});
-        answer(200, token)
+        let token = json!({
+            "access_token": self.stage.issue_token(),
+            "expires_in": 3599,
+            "token_type": "Bearer",
+        });
+        json_response(200, token)
     }
 
     fn send(&self, space: &str, call: &Call) -> Response {
-        let words = text(&call.fields["text"]).unwrap();
+        let body_text = text(&call.fields["text"]).unwrap();
         let is_reply = call.query.contains_key("messageReplyOption");
-        if words.contains("<users/") {
-            self.stage.breach("it pinged everyone");
+        if body_text.contains("<users/") {
+            self.stage.record_breach("it pinged everyone");
         }
         if call.fields.to_string().len() > 32_000 {
-            self.stage.breach("its message was too large");
+            self.stage.record_breach("its message was too large");
             return refuse(400, "The message is too large.");
         }
         let post = Post {
@@ -85,12 +88,15 @@ impl GoogleChat {
             } else {
                 None
             },
-            is_marked: words.contains('*'),
-            text: words,
+            is_marked: body_text.contains('*'),
+            text: body_text,
             ..Post::default()
         };
-        match self.stage.take(post, call.query.get("requestId").cloned()) {
-            Ok(id) => answer(200, json!({"name": id})),
+        match self
+            .stage
+            .accept_post(post, call.query.get("requestId").cloned())
+        {
+            Ok(id) => json_response(200, json!({"name": id})),
             Err(Trouble::Limit(_)) => {
                 refuse(429, "Resource has been exhausted (e.g. check quota).")
             }
@@ -102,13 +108,13 @@ impl GoogleChat {
 
 async fn handle(State(fake): Fake<GoogleChat>, call: Call) -> Response {
     match call.route()[..] {
-        ["keys"] => answer(200, issuer::key_set()),
+        ["keys"] => json_response(200, issuer::key_set()),
         ["token"] => fake.sign_in(&call.fields),
         _ if !fake.stage.is_granted(&call) => {
             refuse(401, "Request had invalid authentication credentials.")
         }
-        ["v1", "spaces"] => answer(200, json!({})),
-        ["v1", "spaces:findDirectMessage"] if call.query["name"] != fake.nobody() => answer(
+        ["v1", "spaces"] => json_response(200, json!({})),
+        ["v1", "spaces:findDirectMessage"] if call.query["name"] != fake.nobody() => json_response(
             200,
             json!({"name": call.query["name"].replace("users/", "spaces/dm")}),
         ),
@@ -131,7 +137,7 @@ impl Platform for GoogleChat {
             send_key: true,
             bold: "*b*",
             limit: 15_000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -170,7 +176,7 @@ impl Platform for GoogleChat {
         } else {
             format!("spaces/dm10{}", said.from)
         };
-        let name = format!("{space}/messages/{}", self.stage.id());
+        let name = format!("{space}/messages/{}", self.stage.next_id());
         let sender = json!({
             "name": self.person(said.from),
             "displayName": said.name(),
@@ -180,8 +186,8 @@ impl Platform for GoogleChat {
         let message = json!({
             "name": name,
             "sender": sender,
-            "text": said.after("@Bot"),
-            "argumentText": said.after(""),
+            "text": said.text_with_mention("@Bot"),
+            "argumentText": said.text_with_mention(""),
             "thread": {"name": said.thread.as_ref().unwrap_or(&name)},
             "threadReply": said.thread.is_some(),
         });

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text, too_many},
+    call::{Call, Fake, bad_gateway, json_response, rate_limited, serve, text},
 };
 
 const ME: &str = "bot@example.com";
@@ -42,7 +42,7 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, message: &str, data: Value) -> Response {
-    answer(
+    json_response(
         status,
         json!({
             "status": status,
@@ -55,7 +55,7 @@ fn refuse(status: u16, message: &str, data: Value) -> Response {
 
 impl BlueBubbles {
     fn write(&self, address: &str, mut row: Value) -> String {
-        let guid = format!("GUID-{}", self.stage.id());
+        let guid = format!("GUID-{}", self.stage.next_id());
         row["guid"] = json!(guid);
         row["itemType"] = json!(0);
         row["isFromMe"] = json!(row["isFromMe"] == true);
@@ -103,13 +103,13 @@ impl BlueBubbles {
             return refuse(500, "Message failed to send!", json!({"error": 22}));
         }
         let row = json!({"text": post.text, "isFromMe": true, "chats": [{"guid": chat}]});
-        match self.stage.take(post.clone(), None) {
-            Ok(_) => answer(
+        match self.stage.accept_post(post.clone(), None) {
+            Ok(_) => json_response(
                 200,
                 json!({"status": 200, "data": {"guid": self.write(&post.to, row)}}),
             ),
             // The server has no limit of its own, but the tunnel in front of it has.
-            Err(Trouble::Limit(seconds)) => too_many("retry-after", seconds, 429, Value::Null),
+            Err(Trouble::Limit(seconds)) => rate_limited("retry-after", seconds, 429, Value::Null),
             Err(_) => bad_gateway(),
         }
     }
@@ -132,7 +132,7 @@ async fn handle(State(fake): Fake<BlueBubbles>, call: Call) -> Response {
         ["attachment", id, "download"] => return fake.stage.file(id).1.into_response(),
         _ => return refuse(404, "Not Found", Value::Null),
     };
-    answer(
+    json_response(
         200,
         json!({"status": 200, "message": "Success", "data": data}),
     )
@@ -147,7 +147,7 @@ impl Platform for BlueBubbles {
     fn features(&self) -> Features {
         Features {
             webhooks: self.by_webhook,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -187,13 +187,15 @@ impl Platform for BlueBubbles {
             runs.push(json!({"range": [0, 3], "attributes": {"__kIMMentionConfirmedMention": ME}}));
         }
         let mut row = json!({
-            "text": said.after("Bot"),
+            "text": said.text_with_mention("Bot"),
             "chats": [{"guid": chat}],
             "attributedBody": [{"runs": runs}],
         });
         if let Some((name, bytes)) = said.file {
-            row["attachments"] =
-                json!([{"guid": self.stage.keep(name, bytes).to_string(), "transferName": name}]);
+            row["attachments"] = json!([{
+                "guid": self.stage.store_file(name, bytes).to_string(),
+                "transferName": name,
+            }]);
             row["text"] = json!(format!("\u{fffc}{}", said.text));
         }
         let guid = self.write(&person, row);

@@ -130,7 +130,7 @@ pub(super) async fn start() -> Arc<dyn Platform> {
                             && (number == 1 || !to.starts_with('#')) =>
                     {
                         if text.ends_with("[CUT]") {
-                            stage.breach("the server cut a line");
+                            stage.record_breach("the server cut a line");
                         }
                         let post = Post {
                             to: to.to_lowercase(),
@@ -138,14 +138,14 @@ pub(super) async fn start() -> Arc<dyn Platform> {
                             is_marked: true,
                             ..Post::default()
                         };
-                        stage.take(post, None).unwrap();
+                        stage.accept_post(post, None).unwrap();
                     }
                     [source, "JOIN"]
                         if source.starts_with(":Cadre!")
                             && number == 1
                             && text.eq_ignore_ascii_case("#group1") =>
                     {
-                        stage.log_in()
+                        stage.record_login()
                     }
                     _ => (),
                 }
@@ -180,7 +180,7 @@ impl Platform for Irc {
             troubles: false,
             bold: "\x02b\x02",
             limit: 512,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 

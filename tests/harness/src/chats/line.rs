@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::{hmac, utf16},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::{hmac, utf16_len},
 };
 
 struct Line {
@@ -38,7 +38,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, message: &str) -> Response {
-    answer(status, json!({"message": message}))
+    json_response(status, json!({"message": message}))
 }
 
 impl Line {
@@ -56,14 +56,14 @@ impl Line {
         let is_first = self.stage.posts().is_empty();
         if token.is_none() && is_first {
             self.stage
-                .breach("it paid for a push where a reply was free");
+                .record_breach("it paid for a push where a reply was free");
         }
-        let words = text(&message["text"])
+        let body_text = text(&message["text"])
             .or(text(&message["originalContentUrl"]))
             .unwrap();
         let key_length = if token.is_some() { 0 } else { 36 };
-        if utf16(&words) > 5000 || key.len() != key_length {
-            self.stage.breach("its request was not valid");
+        if utf16_len(&body_text) > 5000 || key.len() != key_length {
+            self.stage.record_breach("its request was not valid");
             return refuse(400, "The request body has 1 error(s)");
         }
         if to == self.nobody() {
@@ -74,11 +74,11 @@ impl Line {
         }
         let post = Post {
             to,
-            text: words,
+            text: body_text,
             is_picture: message["type"] == "image",
             ..Post::default()
         };
-        let taken = self.stage.take(post, None);
+        let taken = self.stage.accept_post(post, None);
         if matches!(taken, Ok(_) | Err(Trouble::LostAnswer)) {
             if let Some(token) = token {
                 self.reply_tokens.lock().remove(&token);
@@ -87,7 +87,7 @@ impl Line {
             }
         }
         match taken {
-            Ok(id) => answer(200, json!({"sentMessages": [{"id": id}]})),
+            Ok(id) => json_response(200, json!({"sentMessages": [{"id": id}]})),
             Err(Trouble::Limit(_)) => refuse(
                 429,
                 "The API rate limit has been exceeded. Try again later.",
@@ -102,13 +102,18 @@ async fn handle(State(fake): Fake<Line>, call: Call) -> Response {
         _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
             refuse(401, "Authentication failed.")
         }
-        ["info"] => answer(200, json!({"userId": "Ubot", "basicId": "@216ruabc"})),
-        ["profile", id] => answer(200, json!({"displayName": format!("Person{}", &id[32..])})),
+        ["info"] => json_response(200, json!({"userId": "Ubot", "basicId": "@216ruabc"})),
+        ["profile", id] => {
+            json_response(200, json!({"displayName": format!("Person{}", &id[32..])}))
+        }
         ["message", "reply" | "push"] => fake.send(&call),
         ["message", id, "content"] => fake.stage.file(id).1.into_response(),
-        ["chat", "loading", "start"] => answer(
+        ["chat", "loading", "start"] => json_response(
             202,
-            json!(fake.stage.types_in(text(&call.fields["chatId"]).unwrap())),
+            json!(
+                fake.stage
+                    .record_typing(text(&call.fields["chatId"]).unwrap())
+            ),
         ),
         _ => refuse(404, "Not found"),
     }
@@ -126,7 +131,7 @@ impl Platform for Line {
             links: true,
             typing: true,
             limit: 5000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -150,7 +155,7 @@ impl Platform for Line {
     }
 
     async fn say(&self, said: Said) -> String {
-        let event = format!("01EVENT{}", self.stage.id());
+        let event = format!("01EVENT{}", self.stage.next_id());
         let person = self.person(said.from);
         let group = if let Some(group) = said.group {
             Some(self.group(group).await)
@@ -163,20 +168,20 @@ impl Platform for Line {
         }
         let message = match said.file.clone() {
             Some((name, bytes)) if bytes.starts_with(b"\x89PNG") => {
-                json!({"type": "image", "id": self.stage.keep(name, bytes).to_string()})
+                json!({"type": "image", "id": self.stage.store_file(name, bytes).to_string()})
             }
             Some((name, bytes)) => {
                 json!({
                     "type": "file",
                     "fileName": name,
-                    "id": self.stage.keep(name, bytes).to_string(),
+                    "id": self.stage.store_file(name, bytes).to_string(),
                 })
             }
             None => {
                 json!({
                     "type": "text",
                     "id": event,
-                    "text": said.after("@🤖Bot"),
+                    "text": said.text_with_mention("@🤖Bot"),
                     "mention": {"mentionees": mentionees},
                 })
             }

@@ -17,7 +17,7 @@ use tokio::{
 
 use super::{
     Features, Platform, Post, Said, Stage, Trouble,
-    call::{Fake, answer, bad_gateway, serve, text},
+    call::{Fake, bad_gateway, json_response, serve, text},
 };
 use crate::{Process, company::http, free_port, programs, run, scratch, until};
 
@@ -75,7 +75,7 @@ async fn synapse() -> &'static str {
 }
 
 #[derive(Default)]
-struct World {
+struct Directory {
     tokens: HashMap<String, String>,
     /// The key is a person's id, or a group's number.
     rooms: HashMap<String, String>,
@@ -104,7 +104,7 @@ struct Matrix {
     /// Each user's name begins with this.
     prefix: String,
     bot_token: std::sync::OnceLock<String>,
-    world: Mutex<World>,
+    directory: Mutex<Directory>,
     timeline: Mutex<Timeline>,
 }
 
@@ -124,12 +124,12 @@ pub(super) async fn start() -> Arc<dyn Platform> {
         client,
         prefix,
         bot_token: Default::default(),
-        world: Mutex::default(),
+        directory: Mutex::default(),
         timeline: Mutex::default(),
     };
     let matrix = serve(Router::new().fallback(relay), make);
     let token = matrix
-        .token(&mut *matrix.world.lock().await, &matrix.bot())
+        .token(&mut *matrix.directory.lock().await, &matrix.bot())
         .await;
     matrix.bot_token.set(token).unwrap();
     matrix
@@ -142,16 +142,18 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
     let content = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let room = path.split('/').nth(5).unwrap_or_default();
     let trouble = if path.contains("/send/") {
-        matrix.stage.trouble(room, content["format"].is_string())
+        matrix
+            .stage
+            .next_trouble(room, content["format"].is_string())
     } else {
         None
     };
     if path.contains("/send/m.room.message/") && content["m.mentions"] != json!({}) {
-        matrix.stage.breach("it may have pinged the room");
+        matrix.stage.record_breach("it may have pinged the room");
     }
     match trouble {
         Some(Trouble::Limit(seconds)) => {
-            return answer(
+            return json_response(
                 429,
                 json!({
                     "errcode": "M_LIMIT_EXCEEDED",
@@ -161,7 +163,7 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
             );
         }
         Some(Trouble::Markup) => {
-            return answer(
+            return json_response(
                 400,
                 json!({"errcode": "M_BAD_JSON", "error": "Invalid content"}),
             );
@@ -184,10 +186,10 @@ async fn relay(State(matrix): Fake<Matrix>, request: Request) -> Response {
         Some(_) = async { Some(cuts.as_mut()?.changed().await) } => return bad_gateway(),
     };
     if path.contains("/typing/") && response.status() == 200 {
-        let rooms = matrix.world.lock().await.rooms.clone();
+        let rooms = matrix.directory.lock().await.rooms.clone();
         matrix
             .stage
-            .types_in(rooms.into_iter().find(|(_, id)| id == room).unwrap().0);
+            .record_typing(rooms.into_iter().find(|(_, id)| id == room).unwrap().0);
     }
     if trouble.is_some() {
         bad_gateway()
@@ -225,8 +227,8 @@ impl Matrix {
         }
     }
 
-    async fn token(&self, world: &mut World, user: &str) -> String {
-        if !world.tokens.contains_key(user) {
+    async fn token(&self, directory: &mut Directory, user: &str) -> String {
+        if !directory.tokens.contains_key(user) {
             let wanted = json!({
                 "username": user[1..].split(':').next(),
                 "password": "fake",
@@ -237,17 +239,17 @@ impl Matrix {
                 .post(format!("{}/_matrix/client/v3/register", self.server))
                 .json(&wanted);
             let made: Value = request.send().await.unwrap().json().await.unwrap();
-            world
+            directory
                 .tokens
                 .insert(user.into(), text(&made["access_token"]).unwrap());
         }
-        world.tokens[user].clone()
+        directory.tokens[user].clone()
     }
 
     /// Returns the room of this name. A new one is created with the bot invited. The eighth group
     /// is encrypted.
-    async fn room(&self, world: &mut World, name: &str, owner: &str) -> String {
-        if !world.rooms.contains_key(name) {
+    async fn room(&self, directory: &mut Directory, name: &str, owner: &str) -> String {
+        if !directory.rooms.contains_key(name) {
             let cipher = json!({
                 "type": "m.room.encryption",
                 "content": {"algorithm": "m.megolm.v1.aes-sha2"},
@@ -266,22 +268,22 @@ impl Matrix {
             });
             let made = self
                 .call(
-                    &self.token(world, owner).await,
+                    &self.token(directory, owner).await,
                     Method::POST,
                     "createRoom",
                     wanted,
                 )
                 .await;
-            world
+            directory
                 .rooms
                 .insert(name.into(), text(&made["room_id"]).unwrap());
             let membership = Membership {
-                room: world.rooms[name].clone(),
+                room: directory.rooms[name].clone(),
                 person: owner.into(),
             };
-            world.members.push(membership);
+            directory.members.push(membership);
         }
-        world.rooms[name].clone()
+        directory.rooms[name].clone()
     }
 
     async fn post(&self, event: &Value, to: String) -> Post {
@@ -349,7 +351,7 @@ impl Platform for Matrix {
             troubles: true,
             bold: "<b>b</b>",
             limit: 32_768,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -370,7 +372,7 @@ impl Platform for Matrix {
 
     async fn group(&self, number: u32) -> String {
         self.room(
-            &mut *self.world.lock().await,
+            &mut *self.directory.lock().await,
             &number.to_string(),
             &self.person(1),
         )
@@ -379,18 +381,18 @@ impl Platform for Matrix {
 
     async fn say(&self, said: Said) -> String {
         let person = self.person(said.from);
-        let mut world = self.world.lock().await;
+        let mut directory = self.directory.lock().await;
         let (name, owner) = match said.group {
             Some(group) => (group.to_string(), self.person(1)),
             None => (person.clone(), person.clone()),
         };
-        let token = self.token(&mut world, &person).await;
-        let room = self.room(&mut world, &name, &owner).await;
+        let token = self.token(&mut directory, &person).await;
+        let room = self.room(&mut directory, &name, &owner).await;
         let membership = Membership {
             room: room.clone(),
             person,
         };
-        if !world.members.contains(&membership) {
+        if !directory.members.contains(&membership) {
             self.call(
                 &token,
                 Method::POST,
@@ -398,9 +400,9 @@ impl Platform for Matrix {
                 json!({}),
             )
             .await;
-            world.members.push(membership);
+            directory.members.push(membership);
         }
-        drop(world);
+        drop(directory);
         let mut content = json!({
             "msgtype": "m.text",
             "body": said.text,
@@ -435,7 +437,7 @@ impl Platform for Matrix {
             ),
             None => ("m.room.message", content),
         };
-        let path = format!("rooms/{room}/send/{kind}/{}", self.stage.id());
+        let path = format!("rooms/{room}/send/{kind}/{}", self.stage.next_id());
         let sent = self.call(&token, Method::PUT, &path, content).await;
         text(&sent["event_id"]).unwrap()
     }
@@ -454,8 +456,8 @@ impl Platform for Matrix {
             .query(&query);
         let sync: Value = request.send().await.unwrap().json().await.unwrap();
         timeline.since = text(&sync["next_batch"]);
-        for (room, news) in sync["rooms"]["join"].as_object().into_iter().flatten() {
-            for event in news["timeline"]["events"].as_array().unwrap() {
+        for (room, updates) in sync["rooms"]["join"].as_object().into_iter().flatten() {
+            for event in updates["timeline"]["events"].as_array().unwrap() {
                 let is_bots = event["sender"] == self.bot();
                 if event["content"]["is_direct"] == true {
                     timeline.owners.insert(

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text, too_many},
+    call::{Call, Fake, bad_gateway, json_response, rate_limited, serve, text},
 };
 
 const ME: &str = "bot";
@@ -29,13 +29,13 @@ struct Mattermost {
 }
 
 pub(super) fn start() -> Arc<dyn Platform> {
-    let link =
+    let serve_socket =
         async |State(fake): Fake<Mattermost>, headers: HeaderMap, upgrade: WebSocketUpgrade| {
             assert_eq!(headers["authorization"], format!("Bearer {TOKEN}"));
-            upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+            upgrade.on_upgrade(async move |socket| drop(fake.serve_socket(socket).await))
         };
     let routes = Router::new()
-        .route("/api/v4/websocket", get(link))
+        .route("/api/v4/websocket", get(serve_socket))
         .fallback(handle);
     let fake = serve::<Mattermost>(routes, |url| Mattermost {
         stage: Stage::new(url, 100, 100),
@@ -48,14 +48,14 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, message: &str) -> Response {
-    answer(
+    json_response(
         status,
         json!({"id": "api.error", "message": message, "status_code": status}),
     )
 }
 
 impl Mattermost {
-    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+    async fn serve_socket(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
         let mut cuts = self.stage.cuts.subscribe();
         let mut events = self.stage.events.subscribe();
         let mut next = events.borrow().len();
@@ -104,17 +104,17 @@ impl Mattermost {
         } else {
             fields["channel_id"].clone()
         };
-        let words = text(&fields["message"])
+        let body_text = text(&fields["message"])
             .or((fields["emoji_name"] == "+1").then(|| "👍".into()))
             .unwrap();
         if ["@all", "@channel", "@here"]
             .iter()
-            .any(|all| words.contains(all))
+            .any(|all| body_text.contains(all))
         {
-            self.stage.breach("it pinged everyone");
+            self.stage.record_breach("it pinged everyone");
         }
-        if words.chars().count() > 16_383 {
-            self.stage.breach("its post was too long");
+        if body_text.chars().count() > 16_383 {
+            self.stage.record_breach("its post was too long");
             return refuse(
                 400,
                 "Post Message property is longer than the maximum permitted length.",
@@ -123,22 +123,25 @@ impl Mattermost {
         let post = Post {
             to: text(&channel).unwrap().replace("direct", "user"),
             thread: text(&fields["root_id"]),
-            is_marked: words.contains('*'),
+            is_marked: body_text.contains('*'),
             file: text(&fields["file_ids"][0]).map(|id| self.stage.file(&id)),
             is_reaction: about.is_some(),
-            text: words.clone(),
+            text: body_text.clone(),
             about,
             ..Post::default()
         };
-        match self.stage.take(post, text(&fields["pending_post_id"])) {
+        match self
+            .stage
+            .accept_post(post, text(&fields["pending_post_id"]))
+        {
             Ok(id) => {
                 self.write(
-                    json!({"id": id, "user_id": ME, "channel_id": channel, "message": words}),
+                    json!({"id": id, "user_id": ME, "channel_id": channel, "message": body_text}),
                 );
-                answer(201, Value::Null)
+                json_response(201, Value::Null)
             }
             Err(Trouble::Limit(seconds)) => {
-                too_many("x-ratelimit-reset", seconds, 429, json!("limit exceeded"))
+                rate_limited("x-ratelimit-reset", seconds, 429, json!("limit exceeded"))
             }
             Err(Trouble::Markup) => refuse(400, "Invalid or missing post in request body."),
             Err(_) => bad_gateway(),
@@ -157,7 +160,7 @@ async fn handle(State(fake): Fake<Mattermost>, call: Call) -> Response {
         ["users", "me"] => json!({"id": ME, "username": "cadre"}),
         ["users", "me", "typing"] => {
             let channel = text(&fields["channel_id"]).unwrap();
-            stage.types_in(channel.replace("direct", "user"));
+            stage.record_typing(channel.replace("direct", "user"));
             Value::Null
         }
         ["users", "me", "channels"] => {
@@ -191,12 +194,12 @@ async fn handle(State(fake): Fake<Mattermost>, call: Call) -> Response {
         ["posts", id] => posts.iter().find(|post| post["id"] == id).unwrap().clone(),
         ["files"] => {
             let (name, bytes) = call.file.clone().unwrap();
-            json!({"file_infos": [{"id": stage.keep(&name, bytes).to_string()}]})
+            json!({"file_infos": [{"id": stage.store_file(&name, bytes).to_string()}]})
         }
         ["files", id] => return stage.file(id).1.into_response(),
         _ => return refuse(404, "Sorry, we could not find the page."),
     };
-    answer(200, result)
+    json_response(200, result)
 }
 
 #[async_trait]
@@ -215,7 +218,7 @@ impl Platform for Mattermost {
             webhooks: false,
             bold: "**b**",
             limit: 8000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -239,7 +242,7 @@ impl Platform for Mattermost {
     }
 
     async fn say(&self, said: Said) -> String {
-        let id = self.stage.id().to_string();
+        let id = self.stage.next_id().to_string();
         let user = self.person(said.from);
         let channel = said.group.map_or(format!("direct{}", said.from), |group| {
             format!("channel{group}")
@@ -254,14 +257,17 @@ impl Platform for Mattermost {
             })]);
             return id;
         }
-        let files = Vec::from_iter(said.file.clone().map(
-            |(name, bytes)| json!({"id": self.stage.keep(name, bytes).to_string(), "name": name}),
-        ));
+        let files = Vec::from_iter(said.file.clone().map(|(name, bytes)| {
+            json!({
+                "id": self.stage.store_file(name, bytes).to_string(),
+                "name": name,
+            })
+        }));
         self.write(json!({
             "id": id,
             "user_id": user,
             "channel_id": channel,
-            "message": said.after("@cadre"),
+            "message": said.text_with_mention("@cadre"),
             "type": "",
             "root_id": said.thread.or(said.reply_to).unwrap_or_default(),
             "metadata": {"files": files},

@@ -129,7 +129,7 @@ pub struct Features {
 
 impl Features {
     /// These are the features of a hosted service with plain text and little else.
-    const USUAL: Self = Self {
+    const BASIC: Self = Self {
         direct_chats: true,
         groups: true,
         overhears: true,
@@ -187,7 +187,7 @@ impl Said {
     }
 
     /// Returns the text, with `mention` before it if the message mentions the bot.
-    fn after(&self, mention: &str) -> String {
+    fn text_with_mention(&self, mention: &str) -> String {
         if self.mention {
             format!("{mention} {}", self.text)
         } else {

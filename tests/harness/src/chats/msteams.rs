@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text, too_many},
+    call::{Call, Fake, bad_gateway, json_response, rate_limited, serve, text},
     issuer,
-    stage::utf16,
+    stage::utf16_len,
 };
 
 const APP: &str = "11111111-2222-3333-4444-555555555555";
@@ -31,7 +31,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, code: &str, message: &str) -> Response {
-    answer(status, json!({"error": {"code": code, "message": message}}))
+    json_response(status, json!({"error": {"code": code, "message": message}}))
 }
 
 impl Teams {
@@ -43,10 +43,10 @@ impl Teams {
         let to = chat.trim_start_matches("a:").to_owned();
         let picture = text(&activity["attachments"][0]["contentUrl"]);
         if activity["type"] == "typing" {
-            return answer(202, json!(self.stage.types_in(to)));
+            return json_response(202, json!(self.stage.record_typing(to)));
         }
-        if 2 * utf16(&activity.to_string()) > 80_000 {
-            self.stage.breach("its message was too large");
+        if 2 * utf16_len(&activity.to_string()) > 80_000 {
+            self.stage.record_breach("its message was too large");
             return refuse(413, "MessageSizeTooBig", "Message size too large.");
         }
         let post = Post {
@@ -58,11 +58,11 @@ impl Teams {
             ..Post::default()
         };
         if post.text.contains("<i>") {
-            self.stage.breach("its text became HTML");
+            self.stage.record_breach("its text became HTML");
         }
-        match self.stage.take(post, None) {
-            Ok(id) => answer(201, json!({"id": id})),
-            Err(Trouble::Limit(seconds)) => too_many(
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(201, json!({"id": id})),
+            Err(Trouble::Limit(seconds)) => rate_limited(
                 "retry-after",
                 seconds,
                 429,
@@ -85,13 +85,13 @@ async fn handle(State(fake): Fake<Teams>, call: Call) -> Response {
     let is_the_app =
         fields["client_id"] == APP && fields["scope"] == "https://api.botframework.com/.default";
     match call.route()[..] {
-        ["openid"] => answer(200, json!({"jwks_uri": format!("{}/keys", stage.url)})),
-        ["keys"] => answer(200, issuer::key_set()),
-        ["token"] if is_the_app && fields["client_secret"] == TOKEN => answer(
+        ["openid"] => json_response(200, json!({"jwks_uri": format!("{}/keys", stage.url)})),
+        ["keys"] => json_response(200, issuer::key_set()),
+        ["token"] if is_the_app && fields["client_secret"] == TOKEN => json_response(
             200,
-            json!({"access_token": stage.grant(), "expires_in": 3599}),
+            json!({"access_token": stage.issue_token(), "expires_in": 3599}),
         ),
-        ["token"] => answer(
+        ["token"] => json_response(
             401,
             json!({
                 "error": "invalid_client",
@@ -100,11 +100,11 @@ async fn handle(State(fake): Fake<Teams>, call: Call) -> Response {
         ),
         ["sharepoint", id] => {
             if stage.is_granted(&call) {
-                stage.breach("its token went to SharePoint");
+                stage.record_breach("its token went to SharePoint");
             }
             stage.file(id).1.into_response()
         }
-        _ if !stage.is_granted(&call) => answer(
+        _ if !stage.is_granted(&call) => json_response(
             401,
             json!({"message": "Authorization has been denied for this request."}),
         ),
@@ -112,7 +112,7 @@ async fn handle(State(fake): Fake<Teams>, call: Call) -> Response {
         [_, "v3", "conversations"]
             if fields["members"][0]["id"] != fake.nobody() && fields["tenantId"] == TENANT =>
         {
-            answer(
+            json_response(
                 201,
                 json!({"id": format!("a:{}", text(&fields["members"][0]["id"]).unwrap())}),
             )
@@ -145,7 +145,7 @@ impl Platform for Teams {
             typing: true,
             bold: "**b**",
             limit: 18_000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -175,7 +175,7 @@ impl Platform for Teams {
     }
 
     async fn say(&self, said: Said) -> String {
-        let id = self.stage.id().to_string();
+        let id = self.stage.next_id().to_string();
         let service = format!("{}/emea/", self.stage.url);
         let me = json!({"id": format!("28:{APP}")});
         let conversation = match (said.group, &said.thread) {
@@ -201,7 +201,7 @@ impl Platform for Teams {
         };
         let attached = |(name, bytes): (&str, Vec<u8>)| {
             let is_picture = bytes.starts_with(b"\x89PNG");
-            let id = self.stage.keep(name, bytes);
+            let id = self.stage.store_file(name, bytes);
             if is_picture {
                 json!({
                     "contentType": "image/*",
@@ -228,7 +228,7 @@ impl Platform for Teams {
                 "name": said.name(),
                 "aadObjectId": self.person(said.from),
             },
-            "text": escaped.after("<at>Bot</at>"),
+            "text": escaped.text_with_mention("<at>Bot</at>"),
             "attachments": Vec::from_iter(said.file.clone().map(attached)),
             "entities": Vec::from_iter(said.mention.then_some(mention)),
         });

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     CALL, Features, Platform, Post, SIGNING_SECRET, Said, Stage, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
     stage::hmac,
 };
 
@@ -23,7 +23,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn ocs(status: u16, data: Value) -> Response {
-    answer(
+    json_response(
         status,
         json!({"ocs": {"meta": {"statuscode": status, "message": ""}, "data": data}}),
     )
@@ -32,13 +32,13 @@ fn ocs(status: u16, data: Value) -> Response {
 impl Talk {
     fn send(&self, post: Post) -> Response {
         if post.text.contains("@all") {
-            self.stage.breach("it pinged everyone");
+            self.stage.record_breach("it pinged everyone");
         }
         if post.text.chars().count() > 32_000 {
-            self.stage.breach("its message was too long");
+            self.stage.record_breach("its message was too long");
             return ocs(413, Value::Null);
         }
-        match self.stage.take(post, None) {
+        match self.stage.accept_post(post, None) {
             Ok(_) => ocs(201, Value::Null),
             Err(Trouble::Limit(_)) => ocs(429, Value::Null),
             Err(Trouble::Markup) => ocs(400, Value::Null),
@@ -65,7 +65,7 @@ async fn handle(State(fake): Fake<Talk>, call: Call) -> Response {
     };
     match call.route()[2..] {
         _ if call.header("ocs-apirequest") != "true" => {
-            answer(412, json!({"message": "CSRF check failed"}))
+            json_response(412, json!({"message": "CSRF check failed"}))
         }
         ["cloud", "capabilities"] => ocs(
             200,
@@ -100,7 +100,7 @@ impl Platform for Talk {
             replies: true,
             bold: "**b**",
             limit: 15_000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -124,7 +124,7 @@ impl Platform for Talk {
     }
 
     async fn say(&self, said: Said) -> String {
-        let id = self.stage.id().to_string();
+        let id = self.stage.next_id().to_string();
         let content = |text: &str| json!({"message": text, "parameters": []}).to_string();
         let mut activity = json!({
             "type": "Create",
@@ -133,7 +133,7 @@ impl Platform for Talk {
                 "type": "Note",
                 "id": id,
                 "name": "message",
-                "content": content(&said.after(CALL)),
+                "content": content(&said.text_with_mention(CALL)),
             },
             "target": {"type": "Collection", "id": self.group(said.group.unwrap_or(2)).await},
         });

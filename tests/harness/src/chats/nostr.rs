@@ -54,8 +54,8 @@ pub(super) async fn start() -> Arc<dyn Platform> {
         .env_clear();
     let mut process = Process::spawn(&mut python, scratch("relay").join("log"));
     process.await_line("ready");
-    let link = async |State(nostr): Fake<Nostr>, upgrade: WebSocketUpgrade| {
-        upgrade.on_upgrade(async move |socket| nostr.link(socket).await.unwrap_or_default())
+    let serve_socket = async |State(nostr): Fake<Nostr>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| nostr.serve_socket(socket).await.unwrap_or_default())
     };
     let relay = format!("ws://127.0.0.1:{port}");
     let began = Timestamp::now();
@@ -67,7 +67,7 @@ pub(super) async fn start() -> Arc<dyn Platform> {
         posts: Mutex::default(),
         _process,
     };
-    let nostr = serve(Router::new().fallback(link), make);
+    let nostr = serve(Router::new().fallback(serve_socket), make);
     nostr.write(1, "long ago", began - 3600).await;
     // The third person's list also names a relay that the bot must not dial.
     let urls =
@@ -109,7 +109,7 @@ impl Nostr {
         self.stage.url.replace("http", "ws")
     }
 
-    async fn link(&self, mut bot: WebSocket) -> Option<()> {
+    async fn serve_socket(&self, mut bot: WebSocket) -> Option<()> {
         let mut relay = connect_async(&self.relay).await.unwrap().0;
         let mut cuts = self.stage.cuts.subscribe();
         let mut awaited = None;
@@ -128,7 +128,7 @@ impl Nostr {
                         let refusal = |reason: &str| {
                             Message::text(json!(["OK", frame[1]["id"], false, reason]).to_string())
                         };
-                        match self.stage.trouble(&post.to, false) {
+                        match self.stage.next_trouble(&post.to, false) {
                             _ if post.to == self.nobody() => {
                                 let refusal = refusal("blocked: that user is not here");
                                 return bot.send(refusal).await.ok();
@@ -140,7 +140,7 @@ impl Nostr {
                             trouble => awaited = Some((post, trouble)),
                         }
                         if text.len() > 65_536 {
-                            self.stage.breach("most relays take no event so large");
+                            self.stage.record_breach("most relays take no event so large");
                         }
                     }
                     relay.send(Frame::text(frame.to_string())).await.ok()?;
@@ -237,7 +237,7 @@ impl Platform for Nostr {
             send_key: true,
             webhooks: false,
             limit: 8000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -262,7 +262,7 @@ impl Platform for Nostr {
 
     async fn say(&self, said: Said) -> String {
         // Messages are dated a second apart, since only their times order them.
-        self.write(said.from, &said.text, self.began + self.stage.id())
+        self.write(said.from, &said.text, self.began + self.stage.next_id())
             .await
     }
 

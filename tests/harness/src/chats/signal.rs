@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
 };
 
 const NUMBER: &str = "+15555550199";
@@ -37,7 +37,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 fn refuse(code: i32, message: &str, result: Value) -> Response {
     let error =
         json!({"code": code, "message": message, "data": {"response": {"results": [result]}}});
-    answer(200, json!({"jsonrpc": "2.0", "id": 1, "error": error}))
+    json_response(200, json!({"jsonrpc": "2.0", "id": 1, "error": error}))
 }
 
 fn uuid(number: &str) -> String {
@@ -76,7 +76,7 @@ impl Signal {
                 .encode_utf16(),
         );
         if String::from_utf16(&units).unwrap().len() > 2000 {
-            self.stage.breach("its text became an attachment");
+            self.stage.record_breach("its text became an attachment");
         }
         // Only bold is shown.
         let bold = params["textStyle"]
@@ -119,8 +119,8 @@ impl Signal {
                 json!({"type": "UNREGISTERED_FAILURE"}),
             );
         }
-        match self.stage.take(post, None) {
-            Ok(id) => answer(
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(
                 200,
                 json!({
                     "jsonrpc": "2.0",
@@ -152,7 +152,7 @@ async fn handle(State(fake): Fake<Signal>, call: Call) -> Response {
     };
     let result = match call.fields["method"].as_str() {
         _ if call.header("authorization") != format!("Bearer {TOKEN}") => {
-            return answer(401, Value::Null);
+            return json_response(401, Value::Null);
         }
         _ if call.path == "api/v1/events" && call.query["account"] == NUMBER => {
             return fake.events(
@@ -170,10 +170,10 @@ async fn handle(State(fake): Fake<Signal>, call: Call) -> Response {
             json!({"data": BASE64_STANDARD.encode(bytes)})
         }
         Some("send" | "sendReaction") => return fake.send(to(), params),
-        Some("sendTyping") => json!(fake.stage.types_in(to())),
+        Some("sendTyping") => json!(fake.stage.record_typing(to())),
         _ => return refuse(-32_601, "Method not implemented", Value::Null),
     };
-    answer(200, json!({"jsonrpc": "2.0", "id": 1, "result": result}))
+    json_response(200, json!({"jsonrpc": "2.0", "id": 1, "result": result}))
 }
 
 #[async_trait]
@@ -191,7 +191,7 @@ impl Platform for Signal {
             webhooks: false,
             bold: "*b*",
             limit: 2000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -215,9 +215,9 @@ impl Platform for Signal {
     }
 
     async fn say(&self, said: Said) -> String {
-        let sent = 1_700_000_000_000 + self.stage.id();
+        let sent = 1_700_000_000_000 + self.stage.next_id();
         let number = self.person(said.from);
-        let mut message = json!({"timestamp": sent, "message": said.after("\u{fffc}")});
+        let mut message = json!({"timestamp": sent, "message": said.text_with_mention("\u{fffc}")});
         if let Some(group) = said.group {
             message["groupInfo"] = json!({"groupId": self.group(group).await, "type": "DELIVER"});
         }
@@ -236,7 +236,7 @@ impl Platform for Signal {
         }
         if let Some((name, bytes)) = said.file.clone() {
             message["attachments"] =
-                json!([{"id": self.stage.keep(name, bytes).to_string(), "filename": name}]);
+                json!([{"id": self.stage.store_file(name, bytes).to_string(), "filename": name}]);
         }
         if said.reaction_to.is_some() {
             message["message"] = Value::Null;

@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::{hmac, utf16},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::{hmac, utf16_len},
 };
 
 const APP_TOKEN: &str = "xapp-fake-0123456789";
@@ -32,10 +32,12 @@ struct Slack {
 }
 
 pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
-    let link = async |State(fake): Fake<Slack>, upgrade: WebSocketUpgrade| {
-        upgrade.on_upgrade(async move |socket| drop(fake.link(socket).await))
+    let serve_socket = async |State(fake): Fake<Slack>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| drop(fake.serve_socket(socket).await))
     };
-    let routes = Router::new().route("/link", get(link)).fallback(handle);
+    let routes = Router::new()
+        .route("/link", get(serve_socket))
+        .fallback(handle);
     serve::<Slack>(routes, |url| Slack {
         stage: Stage::new(url, 5, 1000),
         by_webhook,
@@ -44,12 +46,12 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(error: &str) -> Response {
-    answer(200, json!({"ok": false, "error": error}))
+    json_response(200, json!({"ok": false, "error": error}))
 }
 
 impl Slack {
     /// What is not acknowledged comes again on the next socket.
-    async fn link(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
+    async fn serve_socket(&self, mut socket: WebSocket) -> Result<(), axum::Error> {
         let mut cuts = self.stage.cuts.subscribe();
         let mut events = self.stage.events.subscribe();
         let mut sent = HashSet::new();
@@ -102,10 +104,10 @@ impl Slack {
             ..Post::default()
         };
         if post.text.contains("<!") || fields["link_names"] == true {
-            self.stage.breach("it pinged everyone");
+            self.stage.record_breach("it pinged everyone");
         }
-        if utf16(&post.text) > 4000 {
-            self.stage.breach("Slack had to split a message");
+        if utf16_len(&post.text) > 4000 {
+            self.stage.record_breach("Slack had to split a message");
         }
         if post.to == self.nobody() {
             return refuse("channel_not_found");
@@ -113,11 +115,11 @@ impl Slack {
         if post.text.is_empty() && post.file.is_none() {
             return refuse("no_text");
         }
-        match self.stage.take(post, None) {
-            Ok(id) => answer(200, json!({"ok": true, "ts": id})),
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(200, json!({"ok": true, "ts": id})),
             Err(Trouble::Limit(seconds)) => (
                 [("retry-after", seconds.to_string())],
-                answer(429, json!({"ok": false, "error": "ratelimited"})),
+                json_response(429, json!({"ok": false, "error": "ratelimited"})),
             )
                 .into_response(),
             Err(Trouble::Markup) => refuse("invalid_arguments"),
@@ -138,7 +140,7 @@ async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
     let mut result = match call.path.split_once('/').unwrap() {
         ("upload", id) => {
             let name = &mut fake.uploads.lock()[id.parse::<usize>().unwrap()];
-            *name = stage.keep(name, call.file.unwrap().1).to_string();
+            *name = stage.store_file(name, call.file.unwrap().1).to_string();
             return "OK".into_response();
         }
         _ if call.header("authorization") != format!("Bearer {token}") => {
@@ -172,7 +174,7 @@ async fn handle(State(fake): Fake<Slack>, call: Call) -> Response {
         _ => return refuse("unknown_method"),
     };
     result["ok"] = json!(true);
-    answer(200, result)
+    json_response(200, result)
 }
 
 #[async_trait]
@@ -194,7 +196,7 @@ impl Platform for Slack {
             troubles: true,
             bold: "*b*",
             limit: 4000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -223,7 +225,7 @@ impl Platform for Slack {
     }
 
     async fn say(&self, said: Said) -> String {
-        let ts = format!("1700000000.{:06}", self.stage.id());
+        let ts = format!("1700000000.{:06}", self.stage.next_id());
         let user = self.person(said.from);
         let channel = said
             .group
@@ -244,7 +246,11 @@ impl Platform for Slack {
             "parent_user_id": said.reply_to.map(|_| "UBOT"),
         });
         if let Some((name, bytes)) = said.file {
-            let url = format!("{}/files/{}", self.stage.url, self.stage.keep(name, bytes));
+            let url = format!(
+                "{}/files/{}",
+                self.stage.url,
+                self.stage.store_file(name, bytes)
+            );
             event["subtype"] = json!("file_share");
             event["files"] = json!([{"name": name, "url_private_download": url}]);
         }
@@ -266,7 +272,7 @@ impl Platform for Slack {
             let payload = json!({
                 "type": "event_callback",
                 "team_id": "T01",
-                "event_id": self.stage.id().to_string(),
+                "event_id": self.stage.next_id().to_string(),
                 "event": event,
             });
             if self.by_webhook {

@@ -137,8 +137,8 @@ impl Stage {
     }
 
     /// Issues a short-lived token.
-    pub(super) fn grant(&self) -> String {
-        let token = format!("granted-{}", self.id());
+    pub(super) fn issue_token(&self) -> String {
+        let token = format!("granted-{}", self.next_id());
         self.inner.lock().grants.push(format!("Bearer {token}"));
         token
     }
@@ -150,25 +150,25 @@ impl Stage {
             .contains(&call.header("authorization"))
     }
 
-    pub(super) fn log_in(&self) {
+    pub(super) fn record_login(&self) {
         self.inner.lock().logins += 1;
     }
 
-    pub(super) fn id(&self) -> u64 {
+    pub(super) fn next_id(&self) -> u64 {
         let mut inner = self.inner.lock();
         inner.ids += 1;
         inner.ids
     }
 
-    pub(super) fn breach(&self, rule: impl ToString) {
+    pub(super) fn record_breach(&self, rule: impl ToString) {
         self.inner.lock().breaches.push(rule.to_string());
     }
 
-    pub(super) fn types_in(&self, chat: String) {
+    pub(super) fn record_typing(&self, chat: String) {
         self.inner.lock().typing.push(chat);
     }
 
-    pub(super) fn keep(&self, name: &str, bytes: Vec<u8>) -> usize {
+    pub(super) fn store_file(&self, name: &str, bytes: Vec<u8>) -> usize {
         let files = &mut self.inner.lock().files;
         files.push((name.into(), bytes));
         files.len() - 1
@@ -179,7 +179,7 @@ impl Stage {
     }
 
     /// Decides which trouble, if any, the next send to this chat meets.
-    pub(super) fn trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
+    pub(super) fn next_trouble(&self, chat: &str, is_marked: bool) -> Option<Trouble> {
         let inner = &mut *self.inner.lock();
         let now = Instant::now();
         let last_refill = inner
@@ -222,9 +222,9 @@ impl Stage {
     }
 
     /// Accepts a post unless it meets a trouble, and returns its id. A `key` is accepted only once.
-    pub(super) fn take(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
-        let trouble = self.trouble(&post.to, post.is_marked);
-        let id = self.id().to_string();
+    pub(super) fn accept_post(&self, post: Post, key: Option<String>) -> Result<String, Trouble> {
+        let trouble = self.next_trouble(&post.to, post.is_marked);
+        let id = self.next_id().to_string();
         if let Some(trouble) = trouble
             && trouble != Trouble::LostAnswer
         {
@@ -308,6 +308,6 @@ pub(super) fn hmac(text: &str) -> String {
     )
 }
 
-pub(super) fn utf16(text: &str) -> usize {
+pub(super) fn utf16_len(text: &str) -> usize {
     text.encode_utf16().count()
 }

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::utf16,
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::utf16_len,
 };
 
 struct Telegram {
@@ -44,7 +44,7 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, description: &str) -> Response {
-    answer(
+    json_response(
         status,
         json!({"ok": false, "error_code": status, "description": description}),
     )
@@ -138,7 +138,7 @@ impl Telegram {
         }
         let fault = match shown {
             Some(shown) if !post.text.contains("href=\"tg:") => {
-                if utf16(&shown) > 4096 {
+                if utf16_len(&shown) > 4096 {
                     Some("Bad Request: message is too long")
                 } else if shown.trim().is_empty() && post.file.is_none() {
                     Some("Bad Request: message text is empty")
@@ -149,15 +149,15 @@ impl Telegram {
             _ => Some("Bad Request: can't parse entities"),
         };
         if let Some(fault) = fault {
-            self.stage.breach(fault);
+            self.stage.record_breach(fault);
             return refuse(400, fault);
         }
-        match self.stage.take(post, None) {
-            Ok(id) => answer(
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(
                 200,
                 json!({"ok": true, "result": {"message_id": id.parse::<u64>().unwrap()}}),
             ),
-            Err(Trouble::Limit(seconds)) => answer(
+            Err(Trouble::Limit(seconds)) => json_response(
                 429,
                 json!({
                     "ok": false,
@@ -204,13 +204,13 @@ async fn handle(State(fake): Fake<Telegram>, call: Call) -> Response {
         Some("getFile") => {
             json!({"file_path": format!("documents/{}", text(&fields["file_id"]).unwrap())})
         }
-        Some("sendChatAction") => json!(stage.types_in(text(&fields["chat_id"]).unwrap())),
+        Some("sendChatAction") => json!(stage.record_typing(text(&fields["chat_id"]).unwrap())),
         Some(method @ ("sendMessage" | "sendPhoto" | "sendDocument" | "setMessageReaction")) => {
             return fake.send(call, method);
         }
         Some(_) => return refuse(404, "Not Found"),
     };
-    answer(200, json!({"ok": true, "result": result}))
+    json_response(200, json!({"ok": true, "result": result}))
 }
 
 #[async_trait]
@@ -232,7 +232,7 @@ impl Platform for Telegram {
             troubles: true,
             bold: "<b>b</b>",
             limit: 4096,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -260,7 +260,7 @@ impl Platform for Telegram {
 
     async fn say(&self, said: Said) -> String {
         let number = |id: &String| id.parse::<i64>().unwrap();
-        let id = self.stage.id();
+        let id = self.stage.next_id();
         let from = json!({
             "id": number(&self.person(said.from)),
             "is_bot": false,
@@ -283,7 +283,7 @@ impl Platform for Telegram {
         } else {
             "text"
         };
-        message[text_field] = json!(said.after("@Cadre_Bot"));
+        message[text_field] = json!(said.text_with_mention("@Cadre_Bot"));
         if let Some(topic) = &said.thread {
             message["message_thread_id"] = json!(number(topic));
             message["is_topic_message"] = json!(true);
@@ -298,8 +298,10 @@ impl Platform for Telegram {
                 json!({"message_id": number(replied), "from": bot(), "text": "Earlier"});
         }
         if let Some((name, bytes)) = said.file {
-            let file =
-                json!({"file_id": self.stage.keep(name, bytes).to_string(), "file_name": name});
+            let file = json!({
+                "file_id": self.stage.store_file(name, bytes).to_string(),
+                "file_name": name,
+            });
             let (field, value) = if name.ends_with(".png") {
                 ("photo", json!([{"file_id": "thumbnail"}, file]))
             } else {
@@ -332,7 +334,7 @@ impl Platform for Telegram {
                 self.stage.deliver((headers, body)).await;
             } else {
                 self.stage.events.send_modify(|all| {
-                    all.push(json!({"update_id": self.stage.id(), field: content}))
+                    all.push(json!({"update_id": self.stage.next_id(), field: content}))
                 });
             }
         }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::{hmac, utf16},
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::{hmac, utf16_len},
 };
 
 const NUMBER_ID: &str = "106540352242922";
@@ -30,7 +30,7 @@ pub(super) fn start() -> Arc<dyn Platform> {
 }
 
 fn refuse(status: u16, code: u32, message: &str) -> Response {
-    answer(
+    json_response(
         status,
         json!({"error": {"message": message, "type": "OAuthException", "code": code}}),
     )
@@ -70,11 +70,11 @@ impl WhatsApp {
         } else {
             "group"
         };
-        if utf16(&post.text) > 4096
+        if utf16_len(&post.text) > 4096
             || (post.text.is_empty() && post.file.is_none())
             || fields["recipient_type"] != audience
         {
-            self.stage.breach("Invalid parameter");
+            self.stage.record_breach("Invalid parameter");
             return refuse(400, 100, "(#100) Invalid parameter");
         }
         // Whether the person has written in the last 24 hours is only checked afterwards.
@@ -90,10 +90,10 @@ impl WhatsApp {
                 "errors": errors,
             });
             tokio::spawn(async move { self.notify(json!({"statuses": [status]})).await });
-            return answer(200, json!({"messages": [{"id": "wamid.late"}]}));
+            return json_response(200, json!({"messages": [{"id": "wamid.late"}]}));
         }
-        match self.stage.take(post, None) {
-            Ok(id) => answer(200, json!({"messages": [{"id": id}]})),
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(200, json!({"messages": [{"id": id}]})),
             // WhatsApp does not say how long to wait.
             Err(Trouble::Limit(_)) => refuse(
                 400,
@@ -132,10 +132,10 @@ async fn handle(State(fake): Fake<WhatsApp>, call: Call) -> Response {
         }
         [_, NUMBER_ID, "media"] => call
             .file
-            .map(|(name, bytes)| json!({"id": stage.keep(&name, bytes).to_string()}))
+            .map(|(name, bytes)| json!({"id": stage.store_file(&name, bytes).to_string()}))
             .unwrap(),
         [_, NUMBER_ID, "messages"] if fields["typing_indicator"]["type"] == "text" => {
-            stage.types_in(
+            stage.record_typing(
                 text(&fields["message_id"])
                     .unwrap()
                     .split('.')
@@ -148,7 +148,7 @@ async fn handle(State(fake): Fake<WhatsApp>, call: Call) -> Response {
         [_, NUMBER_ID, "messages"] => return fake.send(fields),
         _ => return refuse(400, 2500, "Unknown path components"),
     };
-    answer(200, result)
+    json_response(200, result)
 }
 
 #[async_trait]
@@ -170,7 +170,7 @@ impl Platform for WhatsApp {
             troubles: true,
             bold: "*b*",
             limit: 4096,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -199,7 +199,7 @@ impl Platform for WhatsApp {
 
     async fn say(&self, said: Said) -> String {
         let person = self.person(said.from);
-        let text = said.after("@15555550199");
+        let text = said.text_with_mention("@15555550199");
         let group = if let Some(group) = said.group {
             Some(self.group(group).await)
         } else {
@@ -208,13 +208,13 @@ impl Platform for WhatsApp {
         let id = format!(
             "wamid.{}.{}",
             group.as_ref().unwrap_or(&person),
-            self.stage.id()
+            self.stage.next_id()
         );
         let (kind, content) = match (said.file, said.reaction_to) {
             (Some((name, bytes)), _) => (
                 "document",
                 json!({
-                    "id": self.stage.keep(name, bytes).to_string(),
+                    "id": self.stage.store_file(name, bytes).to_string(),
                     "filename": name,
                     "caption": text,
                 }),

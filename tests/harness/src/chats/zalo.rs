@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{
     Features, Platform, Post, SIGNING_SECRET, Said, Stage, TOKEN, Trouble,
-    call::{Call, Fake, answer, bad_gateway, serve, text},
-    stage::utf16,
+    call::{Call, Fake, bad_gateway, json_response, serve, text},
+    stage::utf16_len,
 };
 
 struct Zalo {
@@ -29,7 +29,7 @@ pub(super) fn start(by_webhook: bool) -> Arc<dyn Platform> {
 }
 
 fn refuse(code: u16, description: &str) -> Response {
-    answer(
+    json_response(
         200,
         json!({"ok": false, "error_code": code, "description": description}),
     )
@@ -53,28 +53,28 @@ impl Zalo {
             }
         });
         match first {
-            Some(update) => answer(200, json!({"ok": true, "result": update})),
+            Some(update) => json_response(200, json!({"ok": true, "result": update})),
             None => refuse(408, "Request timeout"),
         }
     }
 
     fn send(&self, fields: &Value) -> Response {
         let to = text(&fields["chat_id"]).unwrap();
-        let words = text(&fields["text"]).or(text(&fields["photo"])).unwrap();
-        if utf16(&words) > 2000 {
-            self.stage.breach("its text was too long");
+        let body_text = text(&fields["text"]).or(text(&fields["photo"])).unwrap();
+        if utf16_len(&body_text) > 2000 {
+            self.stage.record_breach("its text was too long");
         }
         if to == self.nobody() {
             return refuse(400, "Bad request: chat not found");
         }
         let post = Post {
             to,
-            text: words,
+            text: body_text,
             is_picture: fields["photo"].is_string(),
             ..Post::default()
         };
-        match self.stage.take(post, None) {
-            Ok(id) => answer(200, json!({"ok": true, "result": {"message_id": id}})),
+        match self.stage.accept_post(post, None) {
+            Ok(id) => json_response(200, json!({"ok": true, "result": {"message_id": id}})),
             Err(Trouble::Limit(_)) => refuse(429, "Quota exceeded"),
             Err(_) => bad_gateway(),
         }
@@ -95,10 +95,13 @@ async fn handle(State(fake): Fake<Zalo>, call: Call) -> Response {
             json!(fake.stage.post_to(vec![text(&call.fields["url"]).unwrap()]))
         }
         [_, "sendMessage" | "sendPhoto"] => return fake.send(&call.fields),
-        [_, "sendChatAction"] => json!(fake.stage.types_in(text(&call.fields["chat_id"]).unwrap())),
+        [_, "sendChatAction"] => json!(
+            fake.stage
+                .record_typing(text(&call.fields["chat_id"]).unwrap())
+        ),
         _ => return refuse(400, "Bad request"),
     };
-    answer(200, json!({"ok": true, "result": result}))
+    json_response(200, json!({"ok": true, "result": result}))
 }
 
 #[async_trait]
@@ -115,7 +118,7 @@ impl Platform for Zalo {
             typing: true,
             webhooks: self.by_webhook,
             limit: 2000,
-            ..Features::USUAL
+            ..Features::BASIC
         }
     }
 
@@ -141,7 +144,7 @@ impl Platform for Zalo {
     }
 
     async fn say(&self, said: Said) -> String {
-        let id = self.stage.id().to_string();
+        let id = self.stage.next_id().to_string();
         let person = self.person(said.from);
         let chat = match said.group {
             Some(_) if !said.mention => return id,
@@ -158,12 +161,12 @@ impl Platform for Zalo {
         } else {
             "text"
         };
-        message[text_field] = json!(said.after("@Bot"));
+        message[text_field] = json!(said.text_with_mention("@Bot"));
         if let Some((name, bytes)) = said.file {
             message["photo_url"] = json!(format!(
                 "{}/photos/{}",
                 self.stage.url,
-                self.stage.keep(name, bytes)
+                self.stage.store_file(name, bytes)
             ));
         }
         let update = json!({"event_name": "message.text.received", "message": message});

@@ -2,12 +2,12 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Block, Said, StopReasons, Written,
-    check::{Asked, Item, Refusal, header, list, only, require, text},
+    Block, Completion, Encoded, StopReasons,
+    check::{Item, ParsedRequest, Refusal, header, list, require, require_known_fields, text},
 };
 
-pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(
+pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<ParsedRequest, Refusal> {
+    require_known_fields(
         body,
         "model messages system stream tools max_tokens temperature top_p stop_sequences metadata \
          thinking output_config",
@@ -88,7 +88,7 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     let model = text(&body["model"]);
     let cap = body["max_tokens"].as_u64();
     let streamed = body["stream"] == true;
-    Ok(Asked {
+    Ok(ParsedRequest {
         key,
         model,
         cap,
@@ -99,10 +99,10 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     })
 }
 
-pub(super) fn write(said: &Said, _: &Value) -> Written {
+pub(super) fn write(completion: &Completion, _: &Value) -> Encoded {
     let delta = |kind: &str, field: &str, piece: &str| json!({"type": kind, field: piece});
     let mut blocks = Vec::new();
-    if let Some(signature) = &said.thought {
+    if let Some(signature) = &completion.thought {
         blocks.push(Block {
             whole: json!({"type": "thinking", "thinking": "Hmm, secret.", "signature": signature}),
             start: json!({"type": "thinking", "thinking": "", "signature": ""}),
@@ -113,23 +113,23 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
             ],
         });
     }
-    if !said.words.is_empty() {
-        let pieces = said
+    if !completion.words.is_empty() {
+        let pieces = completion
             .words
             .iter()
             .map(|word| delta("text_delta", "text", word))
             .collect();
         blocks.push(Block {
-            whole: json!({"type": "text", "text": said.words.concat()}),
+            whole: json!({"type": "text", "text": completion.words.concat()}),
             start: json!({"type": "text", "text": ""}),
             pieces,
         });
     }
-    for (name, arguments) in &said.calls {
+    for (name, arguments) in &completion.calls {
         let id = format!("toolu_{}", rand::random::<u64>());
         let call =
             |input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
-        let pieces = said
+        let pieces = completion
             .pieces(arguments)
             .iter()
             .map(|piece| delta("input_json_delta", "partial_json", piece))
@@ -140,13 +140,13 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
             pieces,
         });
     }
-    let stop = said.ending(StopReasons {
+    let stop = completion.stop_reason(StopReasons {
         plain: "end_turn",
         tool_calls: "tool_use",
         cut_off: "max_tokens",
     });
     let message = |content: Vec<&Value>, stop: Option<&str>, output: Option<i64>| {
-        let usage = said.bill.map(|bill| {
+        let usage = completion.bill.map(|bill| {
             json!({
                 "input_tokens": bill.input - bill.cache_read - bill.cache_write,
                 "cache_read_input_tokens": bill.cache_read,
@@ -158,7 +158,7 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
             "id": "msg_1",
             "type": "message",
             "role": "assistant",
-            "model": said.model,
+            "model": completion.model,
             "content": content,
             "stop_reason": stop,
             "stop_sequence": null,
@@ -176,7 +176,9 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         }
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    let usage = said.bill.map(|bill| json!({"output_tokens": bill.output}));
+    let usage = completion
+        .bill
+        .map(|bill| json!({"output_tokens": bill.output}));
     events.push(json!({
         "type": "message_delta",
         "delta": {"stop_reason": stop, "stop_sequence": null},
@@ -184,7 +186,7 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
     }));
     events.push(json!({"type": "message_stop"}));
     let content = blocks.iter().map(|block| &block.whole).collect();
-    Written {
+    Encoded {
         whole: message(content, Some(stop), None),
         events,
     }

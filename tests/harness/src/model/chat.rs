@@ -2,12 +2,14 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, StopReasons, Written,
-    check::{Asked, Item, Refusal, header, image, list, only, require, text},
+    Completion, Encoded, StopReasons,
+    check::{
+        Item, ParsedRequest, Refusal, header, image, list, require, require_known_fields, text,
+    },
 };
 
-pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(
+pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<ParsedRequest, Refusal> {
+    require_known_fields(
         body,
         "model messages stream stream_options tools max_tokens max_completion_tokens temperature \
          top_p stop",
@@ -61,7 +63,7 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
             });
         }
     }
-    Ok(Asked {
+    Ok(ParsedRequest {
         key: header(headers, "authorization"),
         model: text(&body["model"]),
         cap: body["max_tokens"]
@@ -77,13 +79,13 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     })
 }
 
-pub(super) fn write(said: &Said, request: &Value) -> Written {
+pub(super) fn write(completion: &Completion, request: &Value) -> Encoded {
     let object = |kind: &str, choices: Value| {
         json!({
             "id": "chatcmpl-1",
             "object": kind,
             "created": 1,
-            "model": said.model,
+            "model": completion.model,
             "choices": choices,
         })
     };
@@ -94,25 +96,26 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         )
     };
     let mut message = json!({"role": "assistant", "content": ""});
-    if let Some(signature) = &said.thought {
+    if let Some(signature) = &completion.thought {
         message["reasoning"] = json!("Hmm, secret.");
         message["reasoning_details"] =
             json!([{"type": "reasoning.encrypted", "index": 0, "data": signature}]);
     }
     let mut events = vec![chunk(message.clone(), None)];
     events.extend(
-        said.words
+        completion
+            .words
             .iter()
             .map(|word| chunk(json!({"content": word}), None)),
     );
-    let content = said.words.concat();
+    let content = completion.words.concat();
     message["content"] = if content.is_empty() {
         Value::Null
     } else {
         json!(content)
     };
     let mut calls = Vec::new();
-    for (index, (name, arguments)) in said.calls.iter().enumerate() {
+    for (index, (name, arguments)) in completion.calls.iter().enumerate() {
         // As some servers do, it numbers its calls afresh in each answer.
         let call = |json: String| {
             json!({
@@ -121,7 +124,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
                 "function": {"name": name, "arguments": json},
             })
         };
-        let pieces = said.pieces(arguments);
+        let pieces = completion.pieces(arguments);
         calls.push(call(pieces.concat()));
         for mut piece in [call(String::new())].into_iter().chain(
             pieces
@@ -135,7 +138,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     if !calls.is_empty() {
         message["tool_calls"] = json!(calls);
     }
-    let finish = said.ending(StopReasons {
+    let finish = completion.stop_reason(StopReasons {
         plain: "stop",
         tool_calls: "tool_calls",
         cut_off: "length",
@@ -145,7 +148,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         "chat.completion",
         json!([{"index": 0, "message": message, "finish_reason": finish}]),
     );
-    if let Some(bill) = said.bill {
+    if let Some(bill) = completion.bill {
         let mut last = object("chat.completion.chunk", json!([]));
         last["usage"] = json!({
             "prompt_tokens": bill.input,
@@ -163,5 +166,5 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         }
     }
     events.push(json!("[DONE]"));
-    Written { whole, events }
+    Encoded { whole, events }
 }

@@ -37,7 +37,7 @@ pub(super) enum Item {
 }
 
 #[derive(Default)]
-pub(super) struct Asked {
+pub(super) struct ParsedRequest {
     pub(super) key: String,
     pub(super) model: String,
     pub(super) cap: Option<u64>,
@@ -55,7 +55,7 @@ pub(super) fn require(holds: bool, message: impl ToString) -> Result<(), Refusal
     }
 }
 
-pub(super) fn only(object: &Value, fields: &str) -> Result<(), Refusal> {
+pub(super) fn require_known_fields(object: &Value, fields: &str) -> Result<(), Refusal> {
     for (name, value) in object.as_object().into_iter().flatten() {
         require(
             fields.split(' ').any(|field| field == name),
@@ -109,7 +109,7 @@ pub(super) fn signature(model: &str, key: &str) -> String {
     format!("{model:A<8}{:04}", key.len())
 }
 
-impl Asked {
+impl ParsedRequest {
     pub(super) fn check(self, bytes: usize) -> Result<Seen, Refusal> {
         let Self {
             key,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     KEY, Shared,
-    check::{Refusal, header, list, only, require, text},
+    check::{Refusal, header, list, require, require_known_fields, text},
     refuse,
 };
 
@@ -24,7 +24,7 @@ pub(super) async fn answer(
 ) -> Response {
     let texts = Vec::from_iter(list(&body["input"]).iter().map(text));
     let checks = [
-        only(&body, "model input encoding_format dimensions"),
+        require_known_fields(&body, "model input encoding_format dimensions"),
         require(
             header(&headers, "authorization").starts_with(KEY),
             "Incorrect API key provided",

@@ -2,8 +2,10 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Said, StopReasons, Written,
-    check::{Asked, Item, Refusal, header, list, only, require, text, thinks},
+    Completion, Encoded, StopReasons,
+    check::{
+        Item, ParsedRequest, Refusal, header, list, require, require_known_fields, text, thinks,
+    },
 };
 
 /// `parameters` is a subset of OpenAPI. JSON Schema goes in `parametersJsonSchema`.
@@ -14,9 +16,9 @@ fn is_openapi(schema: &Value) -> bool {
         && properties.all(|(_, property)| is_openapi(property))
 }
 
-pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(body, "contents systemInstruction tools generationConfig")?;
-    only(
+pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<ParsedRequest, Refusal> {
+    require_known_fields(body, "contents systemInstruction tools generationConfig")?;
+    require_known_fields(
         &body["generationConfig"],
         "maxOutputTokens temperature topP stopSequences",
     )?;
@@ -35,7 +37,7 @@ pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked
         "unknown method",
     )?;
     for tool in list(&body["tools"][0]["functionDeclarations"]) {
-        only(tool, "name description parameters parametersJsonSchema")?;
+        require_known_fields(tool, "name description parameters parametersJsonSchema")?;
         require(
             is_openapi(&tool["parameters"]),
             "Invalid JSON payload received. Unknown name",
@@ -81,7 +83,7 @@ pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked
             }
         }
     }
-    Ok(Asked {
+    Ok(ParsedRequest {
         key: header(headers, "x-goog-api-key"),
         model: model.into(),
         cap: body["generationConfig"]["maxOutputTokens"].as_u64(),
@@ -95,9 +97,9 @@ pub(super) fn read(uri: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked
     })
 }
 
-pub(super) fn write(said: &Said, _: &Value) -> Written {
+pub(super) fn write(completion: &Completion, _: &Value) -> Encoded {
     let chunk = |parts: &[Value], finish: Option<&str>| {
-        let usage = said.bill.map(|bill| {
+        let usage = completion.bill.map(|bill| {
             let output = if finish.is_some() {
                 bill.output - bill.reasoning
             } else {
@@ -116,12 +118,12 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         })
     };
     let mut parts = Vec::new();
-    if said.thought.is_some() {
+    if completion.thought.is_some() {
         parts.push(json!({"text": "Hmm, secret.", "thought": true}));
     }
-    parts.extend(said.words.iter().map(|word| json!({"text": word})));
+    parts.extend(completion.words.iter().map(|word| json!({"text": word})));
     // The signature is on the first call, else on a last part with no text.
-    let mut last: Vec<_> = said
+    let mut last: Vec<_> = completion
         .calls
         .iter()
         .map(|(name, arguments)| json!({"functionCall": {"name": name, "args": arguments}}))
@@ -129,10 +131,10 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
     if last.is_empty() {
         last.push(json!({"text": ""}));
     }
-    if let Some(signature) = &said.thought {
+    if let Some(signature) = &completion.thought {
         last[0]["thoughtSignature"] = json!(signature);
     }
-    let finish = Some(said.ending(StopReasons {
+    let finish = Some(completion.stop_reason(StopReasons {
         plain: "STOP",
         tool_calls: "STOP",
         cut_off: "MAX_TOKENS",
@@ -142,7 +144,7 @@ pub(super) fn write(said: &Said, _: &Value) -> Written {
         .map(|part| chunk(part, None))
         .chain([chunk(&last, finish)])
         .collect();
-    Written {
+    Encoded {
         whole: chunk(&[parts, last].concat(), finish),
         events,
     }

@@ -37,7 +37,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use self::check::{Asked, Refusal};
+use self::check::{ParsedRequest, Refusal};
 
 /// Any key that begins with this is valid.
 pub const KEY: &str = "sk-fake-0123456789abcdef";
@@ -101,19 +101,19 @@ pub struct Bill {
 }
 
 /// This is an answer, in a form that is the same for every protocol.
-struct Said<'a> {
+struct Completion<'a> {
     model: &'a str,
     /// This is the signature of the model's reasoning.
     thought: Option<String>,
     words: Vec<&'a str>,
     calls: Vec<(&'static str, Value)>,
     cut_off: bool,
-    odd_ending: Option<&'static str>,
+    stop_reason_override: Option<&'static str>,
     bill: Option<Bill>,
 }
 
 /// This is an answer in one protocol, both whole and as the events of a stream.
-struct Written {
+struct Encoded {
     whole: Value,
     events: Vec<Value>,
 }
@@ -140,7 +140,7 @@ struct Shared {
     script: Mutex<VecDeque<Act>>,
     seen: Mutex<Vec<Seen>>,
     released: CancellationToken,
-    greedy: AtomicBool,
+    bills_the_most: AtomicBool,
     improviser: Mutex<Option<Improviser>>,
     window: Mutex<Option<u64>>,
     refused: Mutex<Vec<String>>,
@@ -203,7 +203,7 @@ impl Model {
     /// framing, all written to the cache where that costs extra. It also bills the whole output
     /// cap.
     pub fn bill_the_most(&self) {
-        self.shared.greedy.store(true, Ordering::Relaxed);
+        self.shared.bills_the_most.store(true, Ordering::Relaxed);
     }
 
     /// Sets what the model does with the calls that have no act queued.
@@ -271,8 +271,8 @@ async fn answer(
     bytes: Bytes,
 ) -> Response {
     type Protocol = (
-        fn(&Uri, &HeaderMap, &Value) -> Result<Asked, Refusal>,
-        fn(&Said, &Value) -> Written,
+        fn(&Uri, &HeaderMap, &Value) -> Result<ParsedRequest, Refusal>,
+        fn(&Completion, &Value) -> Encoded,
     );
     let (read, write): Protocol = match uri.path() {
         "/v1/messages" => (anthropic::read, anthropic::write),
@@ -288,9 +288,9 @@ async fn answer(
             .is_none_or(|window| bytes.len() as u64 / 4 + seen.cap <= window)
     };
     let read_and_check = || -> Result<_, Refusal> {
-        let asked = read(&uri, &headers, &body)?;
-        let streamed = asked.streamed;
-        let seen = asked.check(bytes.len())?;
+        let parsed = read(&uri, &headers, &body)?;
+        let streamed = parsed.streamed;
+        let seen = parsed.check(bytes.len())?;
         check::require(fits(&seen), "prompt is too long")?;
         Ok((streamed, seen))
     };
@@ -318,7 +318,7 @@ async fn answer(
     let writes = i64::from(!uri.path().starts_with("/v1/models"));
     seen.bill = match act {
         Act::Refuse(..) | Act::Limit(_) | Act::Raw(..) | Act::Fail("", _) => Bill::default(),
-        _ if shared.greedy.load(Ordering::Relaxed) => {
+        _ if shared.bills_the_most.load(Ordering::Relaxed) => {
             let input = bytes.len() as i64 + 1000;
             Bill {
                 input,
@@ -367,13 +367,13 @@ async fn answer(
             Vec::new(),
         ),
     };
-    let said = Said {
+    let completion = Completion {
         model: &seen.model,
         thought: thinks.then(|| check::signature(&seen.model, &seen.key)),
         words: text.split_inclusive(' ').collect(),
         calls,
         cut_off: matches!(act, Act::CutOff(..)),
-        odd_ending: if let Act::End(reason, ..) = act {
+        stop_reason_override: if let Act::End(reason, ..) = act {
             Some(reason)
         } else {
             None
@@ -384,7 +384,7 @@ async fn answer(
             Some(seen.bill)
         },
     };
-    let Written { whole, mut events } = write(&said, &seen.body);
+    let Encoded { whole, mut events } = write(&completion, &seen.body);
     if !streamed {
         return Json(whole).into_response();
     }
@@ -394,8 +394,8 @@ async fn answer(
         };
         events.iter().position(carries).map_or(1, |index| index + 1)
     };
-    let opening = after(said.words.first());
-    let spoken = after(said.words.last());
+    let opening = after(completion.words.first());
+    let spoken = after(completion.words.last());
     match &act {
         Act::Break(_) => events.truncate(spoken),
         Act::Fail(_, error) => {
@@ -431,10 +431,10 @@ async fn answer(
         .into_response()
 }
 
-impl Said<'_> {
+impl Completion<'_> {
     /// Picks the protocol's word for a plain end, for tool calls, or for the output cap.
-    fn ending(&self, reasons: StopReasons) -> &'static str {
-        match self.odd_ending {
+    fn stop_reason(&self, reasons: StopReasons) -> &'static str {
+        match self.stop_reason_override {
             Some(reason) => reason,
             None if self.cut_off => reasons.cut_off,
             None if self.calls.is_empty() => reasons.plain,

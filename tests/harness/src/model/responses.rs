@@ -2,12 +2,14 @@ use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
 use super::{
-    Block, Said, Written,
-    check::{Asked, Item, Refusal, header, image, list, only, require, text},
+    Block, Completion, Encoded,
+    check::{
+        Item, ParsedRequest, Refusal, header, image, list, require, require_known_fields, text,
+    },
 };
 
-pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, Refusal> {
-    only(
+pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<ParsedRequest, Refusal> {
+    require_known_fields(
         body,
         "model input instructions stream tools max_output_tokens temperature top_p store include \
          prompt_cache_key tool_choice parallel_tool_calls reasoning text",
@@ -61,7 +63,7 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
             }
         }
     }
-    Ok(Asked {
+    Ok(ParsedRequest {
         key: header(headers, "authorization"),
         model: text(&body["model"]),
         streamed: body["stream"] == true,
@@ -75,17 +77,17 @@ pub(super) fn read(_: &Uri, headers: &HeaderMap, body: &Value) -> Result<Asked, 
     })
 }
 
-pub(super) fn write(said: &Said, request: &Value) -> Written {
-    let shortfall = said
-        .odd_ending
-        .or(said.cut_off.then_some("max_output_tokens"));
-    let status = if shortfall.is_some() {
+pub(super) fn write(completion: &Completion, request: &Value) -> Encoded {
+    let incomplete_reason = completion
+        .stop_reason_override
+        .or(completion.cut_off.then_some("max_output_tokens"));
+    let status = if incomplete_reason.is_some() {
         "incomplete"
     } else {
         "completed"
     };
     let mut items = Vec::new();
-    if let Some(signature) = &said.thought {
+    if let Some(signature) = &completion.thought {
         let wanted = list(&request["include"]).contains(&json!("reasoning.encrypted_content"));
         let item = |encrypted: &str| {
             json!({
@@ -101,8 +103,8 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
             pieces: Vec::new(),
         });
     }
-    if !said.words.is_empty() {
-        let phase = if said.calls.is_empty() {
+    if !completion.words.is_empty() {
+        let phase = if completion.calls.is_empty() {
             "final_answer"
         } else {
             "commentary"
@@ -121,7 +123,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         let mut pieces = vec![
             json!({"type": "response.content_part.added", "content_index": 0, "part": part("")}),
         ];
-        for word in &said.words {
+        for word in &completion.words {
             pieces.push(json!({
                 "type": "response.output_text.delta",
                 "content_index": 0,
@@ -130,14 +132,14 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
             }));
         }
         items.push(Block {
-            whole: item(json!([part(&said.words.concat())])),
+            whole: item(json!([part(&completion.words.concat())])),
             start: item(json!([])),
             pieces,
         });
     }
-    for (index, (name, arguments)) in said.calls.iter().enumerate() {
+    for (index, (name, arguments)) in completion.calls.iter().enumerate() {
         let id = format!("call_{}", rand::random::<u64>());
-        let pieces = said.pieces(arguments);
+        let pieces = completion.pieces(arguments);
         let item = |json: &str| {
             json!({
                 "type": "function_call",
@@ -161,7 +163,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
         "id": "resp_1",
         "object": "response",
         "created_at": 1,
-        "model": said.model,
+        "model": completion.model,
         "status": "in_progress",
         "output": [],
         "error": null,
@@ -186,8 +188,9 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     }
     response["status"] = json!(status);
     response["output"] = items.into_iter().map(|block| block.whole).collect();
-    response["incomplete_details"] = json!(shortfall.map(|reason| json!({"reason": reason})));
-    response["usage"] = json!(said.bill.map(|bill| {
+    response["incomplete_details"] =
+        json!(incomplete_reason.map(|reason| json!({"reason": reason})));
+    response["usage"] = json!(completion.bill.map(|bill| {
         json!({
             "input_tokens": bill.input,
             "output_tokens": bill.output,
@@ -203,7 +206,7 @@ pub(super) fn write(said: &Said, request: &Value) -> Written {
     for (number, event) in events.iter_mut().enumerate() {
         event["sequence_number"] = json!(number);
     }
-    Written {
+    Encoded {
         whole: response,
         events,
     }

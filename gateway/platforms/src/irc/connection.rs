@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use cadre_egress::Egress;
 use cadre_rules::secrets::{SASL_KEY, TOKEN_KEY};
 use futures::StreamExt;
 use rustls::{ClientConfig, pki_types::ServerName};
@@ -14,9 +15,9 @@ use tokio_util::{
     either::Either,
 };
 
-use crate::{Account, Fault, Web};
+use crate::{Account, Fault};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// This length allows for IRCv3's tags.
 const LINE_BYTES: usize = 8703;
 const SASL_BYTES: usize = 400;
@@ -51,7 +52,7 @@ impl Line {
 }
 
 pub(super) struct Server {
-    web: Web,
+    egress: Egress,
     pub(super) host: String,
     port: u16,
     has_tls: bool,
@@ -59,7 +60,7 @@ pub(super) struct Server {
     sasl_password: Option<String>,
 }
 
-pub(super) struct Wire {
+pub(super) struct Connection {
     lines: FramedRead<Either<TcpStream, TlsStream<TcpStream>>, AnyDelimiterCodec>,
     pub(super) nick: String,
     /// This says whether `[]\~` are the upper case of `{}|^`.
@@ -67,11 +68,11 @@ pub(super) struct Wire {
 }
 
 impl Server {
-    pub(super) fn of(account: &Account, web: &Web) -> Result<Self, Fault> {
+    pub(super) fn of(account: &Account, egress: &Egress) -> Result<Self, Fault> {
         let url = account.base("ircs://irc.invalid")?;
         let has_tls = url.scheme() == "ircs";
         Ok(Self {
-            web: web.clone(),
+            egress: egress.clone(),
             host: url
                 .host_str()
                 .unwrap_or_default()
@@ -84,10 +85,10 @@ impl Server {
         })
     }
 
-    async fn connect(&self) -> Result<Wire, Fault> {
-        let socket = self.web.connect(&self.host, self.port).await?;
+    async fn connect(&self) -> Result<Connection, Fault> {
+        let socket = self.egress.connect(&self.host, self.port).await?;
         let socket = if self.has_tls {
-            let config = ClientConfig::with_platform_verifier().map_err(Fault::passing)?;
+            let config = ClientConfig::with_platform_verifier().map_err(Fault::transient)?;
             let name = ServerName::try_from(self.host.clone()).map_err(Fault::denied)?;
             Either::Right(
                 TlsConnector::from(Arc::new(config))
@@ -98,7 +99,7 @@ impl Server {
             Either::Left(socket)
         };
         let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES);
-        Ok(Wire {
+        Ok(Connection {
             lines: FramedRead::new(socket, codec),
             nick: String::new(),
             folds_brackets: true,
@@ -106,9 +107,9 @@ impl Server {
     }
 
     /// Connects and registers as `nick`. `account` is the name that SASL knows.
-    pub(super) async fn sign_in(&self, nick: &str, account: &str) -> Result<Wire, Fault> {
+    pub(super) async fn sign_in(&self, nick: &str, account: &str) -> Result<Connection, Fault> {
         let steps = async {
-            let mut wire = self.connect().await?;
+            let mut connection = self.connect().await?;
             let mut opening = Vec::new();
             if self.sasl_password.is_some() {
                 opening.push("CAP REQ :sasl".to_owned());
@@ -118,27 +119,28 @@ impl Server {
             }
             opening.push(format!("NICK {nick}"));
             opening.push("USER cadre 0 * :Cadre".into());
-            wire.write(&opening.join("\r\n")).await?;
-            let mut is_known = self.sasl_password.is_none();
+            connection.write(&opening.join("\r\n")).await?;
+            let mut is_authenticated = self.sasl_password.is_none();
             loop {
-                let line = wire.read().await?;
+                let line = connection.read().await?;
                 match (&*line.command, line.parameters.get(1).map(String::as_str)) {
-                    ("CAP", Some("ACK")) => wire.write("AUTHENTICATE PLAIN").await?,
+                    ("CAP", Some("ACK")) => connection.write("AUTHENTICATE PLAIN").await?,
                     ("AUTHENTICATE", _) => {
-                        wire.write(&plain(
-                            account,
-                            self.sasl_password.as_deref().unwrap_or_default(),
-                        ))
-                        .await?
+                        connection
+                            .write(&sasl_plain(
+                                account,
+                                self.sasl_password.as_deref().unwrap_or_default(),
+                            ))
+                            .await?
                     }
                     ("903", _) => {
-                        is_known = true;
-                        wire.write("CAP END").await?;
+                        is_authenticated = true;
+                        connection.write("CAP END").await?;
                     }
-                    ("001", _) if is_known => {
-                        return Ok(Wire {
+                    ("001", _) if is_authenticated => {
+                        return Ok(Connection {
                             nick: line.parameters.first().map_or(nick, |own| own).into(),
-                            ..wire
+                            ..connection
                         });
                     }
                     ("001", _) | ("CAP", Some("NAK")) => {
@@ -151,20 +153,20 @@ impl Server {
                     }
                     // The last owner's connection may not have timed out yet.
                     (code @ ("433" | "436" | "437"), _) => {
-                        return Err(Fault::passing(format_args!("{} ({code})", line.last())));
+                        return Err(Fault::transient(format_args!("{} ({code})", line.last())));
                     }
                     _ => (),
                 }
             }
         };
-        timeout(PATIENCE, steps)
+        timeout(TIMEOUT, steps)
             .await
-            .map_err(|_| Fault::silent())?
+            .map_err(|_| Fault::timed_out())?
     }
 }
 
 /// Encodes SASL's PLAIN message in pieces. A last piece that is full is followed by an empty one.
-fn plain(account: &str, password: &str) -> String {
+fn sasl_plain(account: &str, password: &str) -> String {
     let secret = BASE64_STANDARD.encode(format!("\0{account}\0{password}"));
     let mut lines = Vec::new();
     for start in (0..=secret.len()).step_by(SASL_BYTES) {
@@ -175,7 +177,7 @@ fn plain(account: &str, password: &str) -> String {
     lines.join("\r\n")
 }
 
-impl Wire {
+impl Connection {
     pub(super) async fn write(&mut self, lines: &str) -> Result<(), Fault> {
         let socket = self.lines.get_mut();
         let write = async {
@@ -184,9 +186,9 @@ impl Wire {
                 .await
                 .and(socket.flush().await)
         };
-        Ok(timeout(PATIENCE, write)
+        Ok(timeout(TIMEOUT, write)
             .await
-            .map_err(|_| Fault::silent())??)
+            .map_err(|_| Fault::timed_out())??)
     }
 
     /// Reads one line, and answers it if it is a ping.
@@ -195,7 +197,7 @@ impl Wire {
             .lines
             .next()
             .await
-            .ok_or_else(|| Fault::passing("the server closed the connection"))?;
+            .ok_or_else(|| Fault::transient("the server closed the connection"))?;
         let line = Line::parse(&String::from_utf8_lossy(
             &bytes.map_err(|error| Fault::unreachable(&error))?,
         ));
@@ -205,7 +207,7 @@ impl Wire {
             "ERROR" if line.last().to_lowercase().contains("password") => {
                 return Err(Fault::denied(line.last()));
             }
-            "ERROR" => return Err(Fault::passing(line.last())),
+            "ERROR" => return Err(Fault::transient(line.last())),
             "005"
                 if line
                     .parameters
@@ -258,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_password_is_sent_in_pieces_of_400() {
-        assert_eq!(plain("a", "b"), "AUTHENTICATE AGEAYg==");
-        assert!(plain("a", &"b".repeat(297)).ends_with("YmJi\r\nAUTHENTICATE +"));
+        assert_eq!(sasl_plain("a", "b"), "AUTHENTICATE AGEAYg==");
+        assert!(sasl_plain("a", &"b".repeat(297)).ends_with("YmJi\r\nAUTHENTICATE +"));
     }
 }

@@ -9,17 +9,17 @@ use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
     Fault, Hook,
-    web::{Answer, Api, Fields},
+    web::{Api, ApiResponse, JsonExt},
 };
 
 /// A key that is withdrawn is trusted for at most this long.
-const FRESH: Duration = Duration::from_secs(3600);
+const KEY_SET_LIFETIME: Duration = Duration::from_secs(3600);
 /// Anyone can name a key that is not known, so the keys are fetched at most once in this time.
-const SPACING: Duration = Duration::from_secs(10);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(crate) struct Keys {
+pub(crate) struct JwtVerifier {
     source: Api,
-    rules: Validation,
+    validation: Validation,
     fetched: Mutex<Option<LastFetch>>,
 }
 
@@ -34,23 +34,23 @@ pub(crate) struct Verified {
     pub(crate) key: Value,
 }
 
-pub(crate) fn refusal(why: impl std::fmt::Display) -> Fault {
+pub(crate) fn invalid_token(reason: impl std::fmt::Display) -> Fault {
     Fault::denied(format_args!(
-        "the request has no token of the platform for this Channel: {why}"
+        "the request has no token of the platform for this Channel: {reason}"
     ))
 }
 
-impl Keys {
+impl JwtVerifier {
     pub(crate) fn new(source: Api, issuers: &[&str], audience: &str, skew_seconds: u64) -> Self {
-        let mut rules = Validation::new(Algorithm::RS256);
-        rules.leeway = skew_seconds;
-        rules.validate_nbf = true;
-        rules.set_issuer(issuers);
-        rules.set_audience(&[audience]);
-        rules.set_required_spec_claims(&["exp", "iss", "aud"]);
+        let mut validation = Validation::new(Algorithm::RS256);
+        validation.leeway = skew_seconds;
+        validation.validate_nbf = true;
+        validation.set_issuer(issuers);
+        validation.set_audience(&[audience]);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         Self {
             source,
-            rules,
+            validation,
             fetched: Mutex::default(),
         }
     }
@@ -59,37 +59,37 @@ impl Keys {
         let token = hook
             .header("authorization")
             .strip_prefix("Bearer ")
-            .ok_or_else(|| refusal("there is none"))?;
+            .ok_or_else(|| invalid_token("there is none"))?;
         let header = jsonwebtoken::decode_header(token).ok();
         let Some(id) = header.and_then(|header| header.kid) else {
-            return Err(refusal("it names no key"));
+            return Err(invalid_token("it names no key"));
         };
         let key = self.find(&id).await?;
         let modulus = key["n"].as_str().unwrap_or_default();
         let exponent = key["e"].as_str().unwrap_or_default();
-        let public = DecodingKey::from_rsa_components(modulus, exponent).map_err(refusal)?;
+        let public = DecodingKey::from_rsa_components(modulus, exponent).map_err(invalid_token)?;
         Ok(Verified {
-            claims: jsonwebtoken::decode(token, &public, &self.rules)
-                .map_err(refusal)?
+            claims: jsonwebtoken::decode(token, &public, &self.validation)
+                .map_err(invalid_token)?
                 .claims,
             key,
         })
     }
 
     async fn find(&self, id: &str) -> Result<Value, Fault> {
-        let find = |set: &Value| set["keys"].each().find(|key| key["kid"] == id).cloned();
+        let find = |set: &Value| set["keys"].elements().find(|key| key["kid"] == id).cloned();
         let mut fetched = self.fetched.lock().await;
         if let Some(last) = fetched.as_ref()
-            && last.at.elapsed() < FRESH
+            && last.at.elapsed() < KEY_SET_LIFETIME
             && let Ok(set) = &last.key_set
             && let Some(key) = find(set)
         {
             return Ok(key);
         }
-        let last = match fetched.take_if(|last| last.at.elapsed() < SPACING) {
+        let last = match fetched.take_if(|last| last.at.elapsed() < MIN_FETCH_INTERVAL) {
             Some(recent) => fetched.insert(recent),
             None => {
-                let key_set = self.fetch().await.map_err(Fault::not_the_senders);
+                let key_set = self.fetch().await.map_err(Fault::into_retryable);
                 fetched.insert(LastFetch {
                     at: Instant::now(),
                     key_set,
@@ -97,19 +97,20 @@ impl Keys {
             }
         };
         let set = last.key_set.as_ref().map_err(Fault::clone)?;
-        find(set).ok_or_else(|| refusal("its key is not published"))
+        find(set).ok_or_else(|| invalid_token("its key is not published"))
     }
 
     /// Fetches the key set. If this fails, webhooks cannot be checked now.
     pub(crate) async fn fetch(&self) -> Result<Value, Fault> {
-        let get =
-            async |api: &Api| Ok::<_, Fault>(Answer::to(api.request(Method::GET, &[])).await?.body);
+        let get = async |api: &Api| {
+            Ok::<_, Fault>(ApiResponse::send(api.request(Method::GET, &[])).await?.body)
+        };
         let mut set = get(&self.source).await?;
         if let Some(url) = set["jwks_uri"].text() {
             set = get(&self.source.at(&url)?).await?;
         }
         if !set["keys"].is_array() {
-            return Err(Fault::passing(format_args!(
+            return Err(Fault::transient(format_args!(
                 "there is no key set at {}; check keysUrl",
                 self.source.url(&[])
             )));
