@@ -1,11 +1,16 @@
-//! Channels' accounts: which replica owns each, and how it fares.
+//! Channels' accounts: which replica owns each, and what state it is in.
+
+use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use crate::{Lease, Result, Store, Tenant};
 
-/// The right to listen and send for one account. Once it has passed on, what it writes has no effect.
+/// The right to listen and send for one account.
+///
+/// Once another replica has taken the account, what this one writes has no effect. For that, a
+/// fenced statement looks for the lease in the view `owned_accounts`, with `$1` to `$4`.
 #[derive(Clone)]
 pub struct AccountLease {
     pub(crate) tenant: Tenant,
@@ -13,37 +18,29 @@ pub struct AccountLease {
     pub(crate) lease: Lease,
 }
 
-/// The condition that `$1` to `$4`, as [`AccountLease::bound`] binds them, still own the account.
-macro_rules! is_owner {
-    () => {
-        "exists (select from owned_accounts o where (o.tenant, o.channel, o.lease, o.lease_fence) = ($1, $2, $3, $4))"
-    };
-}
-pub(crate) use is_owner;
-
-#[derive(sqlx::FromRow)]
 pub struct AccountState {
-    /// These two are JSON, as the owner wrote it.
+    /// This and `last_refusal` are JSON, as the owner wrote it.
     pub health: Option<String>,
     pub last_refusal: Option<String>,
-    /// The replica's name.
+    /// This is the name of the replica that owns the account.
     pub owner: Option<String>,
     pub paired: i64,
-    /// The latest, if it was within the hour.
+    /// This says why the latest send failed, if one failed within the hour.
     pub send_failure: Option<String>,
 }
 
-#[derive(Serialize, sqlx::FromRow)]
+#[derive(Serialize)]
 pub struct Backlog {
-    /// Messages that are not yet sorted, that wait for a Binding, and that are not yet sent.
+    /// These inbound messages are not yet routed.
     pub waiting: i64,
+    /// These inbound messages wait for a Binding.
     pub held: i64,
     pub unsent: i64,
     pub failed: i64,
 }
 
-/// Something that was given up on.
-#[derive(Serialize, sqlx::FromRow)]
+/// A message that was given up on.
+#[derive(Serialize)]
 pub struct Loss {
     pub at: DateTime<Utc>,
     pub outbound: bool,
@@ -51,100 +48,109 @@ pub struct Loss {
     pub why: String,
 }
 
-fn columns<'a>(accounts: &[(&Tenant, &'a str)]) -> (Vec<i64>, Vec<&'a str>) {
+/// Splits accounts into the parallel arrays of tenant ids and channels that `unnest` takes.
+fn columns(accounts: &[(&Tenant, &str)]) -> (Vec<i64>, Vec<String>) {
     accounts
         .iter()
-        .map(|(tenant, channel)| (tenant.id, *channel))
+        .map(|(tenant, channel)| (tenant.id, channel.to_string()))
         .unzip()
 }
 
 impl Store {
-    /// Takes each of these accounts that no other replica has.
+    /// Takes each of these accounts that no other replica has. The results are in the same order.
     pub async fn take_accounts(
         &self,
         accounts: &[(&Tenant, &str)],
         lease: &Lease,
     ) -> Result<Vec<Option<AccountLease>>> {
+        let (tenants, channels) = columns(accounts);
         // The first test spares a write where the owner is alive. The second settles a race.
-        let query = sqlx::query_as(
+        let query = sqlx::query!(
             "insert into accounts as a (tenant, channel, lease, lease_fence)
-             select *, $3, $4 from unnest($1::bigint[], $2::text[]) wanted (tenant, channel) where not exists (
-                 select from owned_accounts o where (o.tenant, o.channel) = (wanted.tenant, wanted.channel) and o.lease <> $3)
+             select *, $3, $4 from unnest($1::bigint[], $2::text[]) wanted (tenant, channel)
+             where not exists (
+                 select from owned_accounts o
+                 where (o.tenant, o.channel) = (wanted.tenant, wanted.channel) and o.lease <> $3)
              order by tenant, channel
              on conflict (tenant, channel) do update set lease = $3, lease_fence = $4
              where a.lease = $3 or not exists (
-                 select from leases l where l.name = a.lease and l.fence = a.lease_fence and l.expires_at > now())
+                 select from leases l
+                 where l.name = a.lease and l.fence = a.lease_fence and l.expires_at > now())
              returning tenant, channel",
+            &tenants,
+            &channels,
+            lease.name,
+            lease.fence,
         );
-        let (tenants, channels) = columns(accounts);
-        let query = query
-            .bind(tenants)
-            .bind(channels)
-            .bind(&lease.name)
-            .bind(lease.fence);
-        let taken = std::collections::HashSet::<(i64, String)>::from_iter(
-            query.fetch_all(&self.pool).await?,
-        );
-        let account_lease = |(tenant, channel): &(&Tenant, &str)| {
-            let account_lease = || AccountLease {
-                tenant: (*tenant).clone(),
-                channel: (*channel).into(),
+        let rows = query.fetch_all(&self.pool).await?;
+        let taken: HashSet<_> = rows
+            .iter()
+            .map(|row| (row.tenant, row.channel.as_str()))
+            .collect();
+        let lease_if_taken = |&(tenant, channel): &(&Tenant, &str)| {
+            if !taken.contains(&(tenant.id, channel)) {
+                return None;
+            }
+            Some(AccountLease {
+                tenant: tenant.clone(),
+                channel: channel.into(),
                 lease: lease.clone(),
-            };
-            taken
-                .contains(&(tenant.id, (*channel).into()))
-                .then(account_lease)
+            })
         };
-        Ok(accounts.iter().map(account_lease).collect())
+        Ok(accounts.iter().map(lease_if_taken).collect())
     }
 
-    /// One for each, in their order.
+    /// Returns one state for each account, in the same order.
     pub async fn account_states(&self, accounts: &[(&Tenant, &str)]) -> Result<Vec<AccountState>> {
-        let query = sqlx::query_as(
-            "select a.health, a.last_refusal, l.holder as owner,
-                 (select count(*) from pairings p where (p.tenant, p.channel) = (w.tenant, w.channel) and approved_at is not null
-                    and (p.bot = a.bot) is not false) as paired,
-                 (select failure from traffic t where (t.tenant, t.channel) = (w.tenant, w.channel) and state = 'failed' and outbound
-                      and settled_at > now() - interval '1 hour' order by settled_at desc limit 1) as send_failure
-             from unnest($1::bigint[], $2::text[]) with ordinality w (tenant, channel, place)
-             left join accounts a using (tenant, channel)
-             left join leases l on (l.name, l.fence) = (a.lease, a.lease_fence) and l.expires_at > now()
-             order by place",
-        );
         let (tenants, channels) = columns(accounts);
-        Ok(query
-            .bind(tenants)
-            .bind(channels)
-            .fetch_all(&self.pool)
-            .await?)
+        let query = sqlx::query_as!(
+            AccountState,
+            r#"select a.health, a.last_refusal, l.holder as "owner?",
+                   (select count(*) from pairings p
+                    where (p.tenant, p.channel) = (w.tenant, w.channel) and approved_at is not null
+                        and (p.bot = a.bot) is not false) as "paired!",
+                   (select failure from traffic t
+                    where (t.tenant, t.channel) = (w.tenant, w.channel) and state = 'failed'
+                        and outbound and settled_at > now() - interval '1 hour'
+                    order by settled_at desc limit 1) as send_failure
+               from unnest($1::bigint[], $2::text[]) with ordinality w (tenant, channel, place)
+               left join accounts a using (tenant, channel)
+               left join leases l
+                   on (l.name, l.fence) = (a.lease, a.lease_fence) and l.expires_at > now()
+               order by place"#,
+            &tenants,
+            &channels,
+        );
+        Ok(query.fetch_all(&self.pool).await?)
     }
 }
 
 impl Tenant {
-    /// With the ten latest losses.
+    /// Returns the counts of an account's queues, with its ten latest losses.
     pub async fn backlog(&self, channel: &str) -> Result<(Backlog, Vec<Loss>)> {
-        let counts = sqlx::query_as(
-            "select count(*) filter (where state = 'waiting' and not outbound) as waiting, count(*) filter (where state = 'held') as held,
-                    count(*) filter (where state = 'waiting' and outbound) as unsent, count(*) filter (where state = 'failed') as failed
-             from traffic where tenant = $1 and channel = $2 and (state = 'waiting' or state = 'held' or state = 'failed')",
+        let query = sqlx::query_as!(
+            Backlog,
+            r#"select count(*) filter (where state = 'waiting' and not outbound) as "waiting!",
+                   count(*) filter (where state = 'held') as "held!",
+                   count(*) filter (where state = 'waiting' and outbound) as "unsent!",
+                   count(*) filter (where state = 'failed') as "failed!"
+               from traffic where tenant = $1 and channel = $2
+                   and (state = 'waiting' or state = 'held' or state = 'failed')"#,
+            self.id,
+            channel,
         );
-        let losses = sqlx::query_as(
-            "select settled_at as at, outbound, lane as chat, failure as why from traffic
-             where tenant = $1 and channel = $2 and state = 'failed' order by settled_at desc limit 10",
+        let backlog = query.fetch_one(&self.pool).await?;
+        // Whatever fails a row also gives it a time and a reason.
+        let query = sqlx::query_as!(
+            Loss,
+            r#"select settled_at as "at!", outbound, lane as chat, failure as "why!" from traffic
+               where tenant = $1 and channel = $2 and state = 'failed'
+               order by settled_at desc limit 10"#,
+            self.id,
+            channel,
         );
-        let counts = counts
-            .bind(self.id)
-            .bind(channel)
-            .fetch_one(&self.pool)
-            .await?;
-        Ok((
-            counts,
-            losses
-                .bind(self.id)
-                .bind(channel)
-                .fetch_all(&self.pool)
-                .await?,
-        ))
+        let losses = query.fetch_all(&self.pool).await?;
+        Ok((backlog, losses))
     }
 }
 
@@ -153,73 +159,67 @@ impl AccountLease {
         &self.tenant
     }
 
-    pub(crate) fn bound(
-        &self,
-        sql: &'static str,
-    ) -> sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments> {
-        sqlx::query(sql)
-            .bind(self.tenant.id)
-            .bind(&self.channel)
-            .bind(&self.lease.name)
-            .bind(self.lease.fence)
-    }
-
     pub async fn release(&self) -> Result<()> {
-        let query = self.bound(
-            "update accounts set lease = null, lease_fence = null where (tenant, channel, lease, lease_fence) = ($1, $2, $3, $4)",
+        let query = sqlx::query!(
+            "update accounts set lease = null, lease_fence = null
+             where (tenant, channel, lease, lease_fence) = ($1, $2, $3, $4)",
+            self.tenant.id,
+            self.channel,
+            self.lease.name,
+            self.lease.fence,
         );
-        Ok(query.execute(&self.tenant.pool).await.map(drop)?)
+        query.execute(&self.tenant.pool).await?;
+        Ok(())
     }
 
     pub async fn cursor(&self) -> Result<Option<String>> {
-        let query =
-            sqlx::query_scalar("select cursor from accounts where tenant = $1 and channel = $2");
-        Ok(query
-            .bind(self.tenant.id)
-            .bind(&self.channel)
-            .fetch_one(&self.tenant.pool)
-            .await?)
+        let query = sqlx::query_scalar!(
+            "select cursor from accounts where tenant = $1 and channel = $2",
+            self.tenant.id,
+            self.channel,
+        );
+        Ok(query.fetch_one(&self.tenant.pool).await?)
     }
 
     pub async fn set_cursor(&self, cursor: &str) -> Result<()> {
-        self.set(
-            concat!(
-                "update accounts set cursor = $5 where tenant = $1 and channel = $2 and ",
-                is_owner!()
-            ),
+        let query = sqlx::query!(
+            "update accounts set cursor = $5 where tenant = $1 and channel = $2 and exists (
+                 select from owned_accounts o
+                 where (o.tenant, o.channel, o.lease, o.lease_fence) = ($1, $2, $3, $4))",
+            self.tenant.id,
+            self.channel,
+            self.lease.name,
+            self.lease.fence,
             cursor,
-        )
-        .await
+        );
+        query.execute(&self.tenant.pool).await?;
+        Ok(())
     }
 
     pub async fn set_health(&self, json: &str) -> Result<()> {
-        self.set(
-            concat!(
-                "update accounts set health = $5 where tenant = $1 and channel = $2 and ",
-                is_owner!()
-            ),
+        let query = sqlx::query!(
+            "update accounts set health = $5 where tenant = $1 and channel = $2 and exists (
+                 select from owned_accounts o
+                 where (o.tenant, o.channel, o.lease, o.lease_fence) = ($1, $2, $3, $4))",
+            self.tenant.id,
+            self.channel,
+            self.lease.name,
+            self.lease.fence,
             json,
-        )
-        .await
+        );
+        query.execute(&self.tenant.pool).await?;
+        Ok(())
     }
 
     pub async fn set_last_refusal(&self, json: &str) -> Result<()> {
-        self.set(
-            concat!(
-                "update accounts set last_refusal = $5 where tenant = $1 and channel = $2 and ",
-                is_owner!()
-            ),
-            json,
-        )
-        .await
-    }
-
-    async fn set(&self, sql: &'static str, value: &str) -> Result<()> {
-        Ok(self
-            .bound(sql)
-            .bind(value)
-            .execute(&self.tenant.pool)
-            .await
-            .map(drop)?)
+        let query =
+            sqlx::query!(
+            "update accounts set last_refusal = $5 where tenant = $1 and channel = $2 and exists (
+                 select from owned_accounts o
+                 where (o.tenant, o.channel, o.lease, o.lease_fence) = ($1, $2, $3, $4))",
+            self.tenant.id, self.channel, self.lease.name, self.lease.fence, json,
+        );
+        query.execute(&self.tenant.pool).await?;
+        Ok(())
     }
 }

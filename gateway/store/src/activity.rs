@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{Result, Tenant};
 
-#[derive(Debug, Default, sqlx::FromRow)]
+#[derive(Debug, Default)]
 pub struct Activity {
     pub agent: String,
     pub connected: bool,
@@ -12,9 +12,9 @@ pub struct Activity {
     pub running: i64,
     pub dead_letters: i64,
     pub last_failure: Option<String>,
-    /// Whether a message waits out an outage of its model.
+    /// This is true if a message waits out an outage of its model.
     pub awaits_model: bool,
-    /// The projects of the messages that are next in their sessions, and are not suspended.
+    /// These are the projects of the messages that are next in their sessions and not suspended.
     pub next_projects: Vec<Option<String>>,
     findings: Option<String>,
     idle_seconds: Option<f64>,
@@ -22,54 +22,59 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// `None` until the agent has had a run.
+    /// Returns `None` until the agent has had a run.
     pub fn findings(&self) -> Option<cadre_protocol::Findings> {
         serde_json::from_str(self.findings.as_deref()?).ok()
     }
 
-    /// The time since its last run ended.
+    /// Returns the time since the agent's last run ended.
     pub fn idle_for(&self) -> Option<Duration> {
         self.idle_seconds.map(duration)
     }
 
-    /// How long its oldest queued message has waited.
+    /// Returns how long the agent's oldest queued message has waited.
     pub fn longest_wait(&self) -> Option<Duration> {
         self.waited_seconds.map(duration)
     }
 }
 
-/// A row may have committed after the statement read its clock.
+/// Treats a negative time as zero, since a row may commit after the statement has read its clock.
 fn duration(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds.max(0.0))
 }
 
 impl Tenant {
-    /// One entry for each of `agents`, even one that has no rows.
+    /// Returns one entry for each of `agents`, even for one that has no rows.
     pub async fn activity(&self, agents: &[String]) -> Result<Vec<Activity>> {
         // The subquery hides the array's length, so that one plan serves every call.
-        let query = sqlx::query_as(
-            "select n.agent, a.lease is not null as connected, o.queued, o.running, o.awaits_model, a.last_failure, a.findings,
-                    (select count(*) from inbox where tenant = $1 and agent = n.agent and state = 'dead') as dead_letters,
-                    array(select distinct project from (
-                        select distinct on (session_key) project, resume_at from inbox
-                        where tenant = $1 and agent = n.agent and state = 'queued' order by session_key, seq) heads
-                        where resume_at is null
-                    ) as next_projects,
-                    extract(epoch from now() - a.last_active)::float8 as idle_seconds,
-                    extract(epoch from now() - o.oldest)::float8 as waited_seconds
-             from unnest((select $2::text[])) n(agent)
-             left join agents a on a.tenant = $1 and a.name = n.agent
-             cross join lateral (
-                 select count(*) filter (where state = 'queued') as queued,
-                        count(*) filter (where state = 'running') as running,
-                        count(outage_since) > 0 as awaits_model,
-                        min(received_at) filter (where state = 'queued') as oldest
-                 from inbox where tenant = $1 and agent = n.agent and state in ('queued', 'running')) o",
+        let query = sqlx::query_as!(
+            Activity,
+            r#"select n.agent as "agent!", a.lease is not null as "connected!",
+                   o.queued as "queued!", o.running as "running!",
+                   o.awaits_model as "awaits_model!", a.last_failure, a.findings,
+                   (select count(*) from inbox
+                    where tenant = $1 and agent = n.agent and state = 'dead') as "dead_letters!",
+                   array(
+                       select distinct project from (
+                           select distinct on (session_key) project, resume_at from inbox
+                           where tenant = $1 and agent = n.agent and state = 'queued'
+                           order by session_key, seq) heads
+                       where resume_at is null
+                   ) as "next_projects!: Vec<Option<String>>",
+                   extract(epoch from now() - a.last_active)::float8 as idle_seconds,
+                   extract(epoch from now() - o.oldest)::float8 as waited_seconds
+               from unnest((select $2::text[])) n(agent)
+               left join agents a on a.tenant = $1 and a.name = n.agent
+               cross join lateral (
+                   select count(*) filter (where state = 'queued') as queued,
+                       count(*) filter (where state = 'running') as running,
+                       count(outage_since) > 0 as awaits_model,
+                       min(received_at) filter (where state = 'queued') as oldest
+                   from inbox
+                   where tenant = $1 and agent = n.agent and state in ('queued', 'running')) o"#,
+            self.id,
+            agents,
         );
-        Ok(query
-            .bind(self.id)
-            .bind(agents)
-            .fetch_all(&self.pool)
-            .await?)
+        Ok(query.fetch_all(&self.pool).await?)
     }
 }

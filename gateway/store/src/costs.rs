@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::{Result, Tenant};
 
-/// Days in UTC, both ends included. With neither end, this month.
+/// A range of days in UTC that includes both ends. With neither end, it is this month.
 #[derive(Clone, Copy, Default)]
 pub struct Days {
     pub from: Option<NaiveDate>,
@@ -24,7 +24,7 @@ pub enum Grouping {
     Day,
 }
 
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub input_tokens: i64,
@@ -32,12 +32,12 @@ pub struct Counts {
     pub cache_write_tokens: i64,
     pub output_tokens: i64,
     pub reasoning_tokens: i64,
-    /// `None` if no price is known.
+    /// This is `None` if no price is known.
     pub nanodollars: Option<i64>,
 }
 
 /// The settled calls of one group.
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Total {
     pub key: Option<String>,
@@ -45,11 +45,10 @@ pub struct Total {
     pub estimated: i64,
     pub unpriced: i64,
     #[serde(flatten)]
-    #[sqlx(flatten)]
     pub counts: Counts,
 }
 
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub id: Uuid,
@@ -63,65 +62,92 @@ pub struct Entry {
     pub model: String,
     pub reserved_nanodollars: Option<i64>,
     #[serde(flatten)]
-    #[sqlx(flatten)]
     pub counts: Counts,
 }
 
-/// The tenant `$1`, from `$2` to `$3`.
-macro_rules! in_range {
-    () => {
-        "from calls where tenant = $1 and day <= coalesce($3::date, 'infinity') and day >= coalesce($2::date,
-             case when $3 is null then date_trunc('month', ledger_today()::timestamp)::date else '-infinity' end)"
+/// Builds [`Counts`] from the columns of a row that have the same names.
+macro_rules! counts_of {
+    ($row:ident) => {
+        $crate::Counts {
+            input_tokens: $row.input_tokens,
+            cache_read_tokens: $row.cache_read_tokens,
+            cache_write_tokens: $row.cache_write_tokens,
+            output_tokens: $row.output_tokens,
+            reasoning_tokens: $row.reasoning_tokens,
+            nanodollars: $row.nanodollars,
+        }
     };
 }
-
-/// The columns of a `Total` but its key.
-macro_rules! sums {
-    () => {
-        "count(*) as calls, count(*) filter (where state = 'estimated') as estimated,
-         count(*) filter (where nanos is null) as unpriced, sum(nanos)::bigint as nanodollars,
-         sum(input_tokens)::bigint as input_tokens, sum(cache_read_tokens)::bigint as cache_read_tokens,
-         sum(cache_write_tokens)::bigint as cache_write_tokens, sum(output_tokens)::bigint as output_tokens,
-         sum(reasoning_tokens)::bigint as reasoning_tokens "
-    };
-}
-pub(crate) use sums;
+pub(crate) use counts_of;
 
 impl Tenant {
-    /// Days in order; other groups dearest first.
+    /// Sums the settled calls by group. Days come in order, and other groups most expensive first.
     pub async fn totals(&self, by: Grouping, days: Days) -> Result<Vec<Total>> {
-        let query = sqlx::query_as(concat!(
-            "select case $4 when 'agent' then agent when 'model' then provider || '/' || model
-                            when 'project' then project else ledger_period('day', day) end as key, ",
-            sums!(),
-            in_range!(),
-            " and state not in ('open', 'failed')
-             group by 1 order by case when $4 <> 'day' then sum(nanos) end desc nulls last, 1"
-        ));
-        Ok(query
-            .bind(self.id)
-            .bind(days.from)
-            .bind(days.to)
-            .bind(<&str>::from(by))
-            .fetch_all(&self.pool)
-            .await?)
+        let query = sqlx::query!(
+            r#"select case $4::text
+                       when 'agent' then agent
+                       when 'model' then provider || '/' || model
+                       when 'project' then project
+                       else ledger_period('day', day) end as key,
+                   count(*) as "calls!",
+                   count(*) filter (where state = 'estimated') as "estimated!",
+                   count(*) filter (where nanos is null) as "unpriced!",
+                   sum(nanos)::bigint as nanodollars,
+                   sum(input_tokens)::bigint as "input_tokens!",
+                   sum(cache_read_tokens)::bigint as "cache_read_tokens!",
+                   sum(cache_write_tokens)::bigint as "cache_write_tokens!",
+                   sum(output_tokens)::bigint as "output_tokens!",
+                   sum(reasoning_tokens)::bigint as "reasoning_tokens!"
+               from calls where tenant = $1 and day <= coalesce($3::date, 'infinity')
+                   and day >= coalesce($2::date, case
+                       when $3 is null then date_trunc('month', ledger_today()::timestamp)::date
+                       else '-infinity' end)
+                   and state not in ('open', 'failed')
+               group by 1 order by case when $4 <> 'day' then sum(nanos) end desc nulls last, 1"#,
+            self.id,
+            days.from,
+            days.to,
+            <&str>::from(by),
+        );
+        let query = query.map(|row| Total {
+            key: row.key,
+            calls: row.calls,
+            estimated: row.estimated,
+            unpriced: row.unpriced,
+            counts: counts_of!(row),
+        });
+        Ok(query.fetch_all(&self.pool).await?)
     }
 
-    /// The newest calls first.
+    /// Lists the calls, newest first.
     pub async fn entries(&self, days: Days, limit: u16) -> Result<Vec<Entry>> {
-        let query = sqlx::query_as(concat!(
+        let query = sqlx::query!(
             "select id, started_at, state, agent, run, project, issue, provider, model,
-                    reserved_nanos as reserved_nanodollars, nanos as nanodollars,
-                    input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens ",
-            in_range!(),
-            " order by day desc, started_at desc, id desc limit $4"
-        ));
-        Ok(query
-            .bind(self.id)
-            .bind(days.from)
-            .bind(days.to)
-            .bind(i64::from(limit))
-            .fetch_all(&self.pool)
-            .await?)
+                 reserved_nanos as reserved_nanodollars, nanos as nanodollars, input_tokens,
+                 cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens
+             from calls where tenant = $1 and day <= coalesce($3::date, 'infinity')
+                 and day >= coalesce($2::date, case
+                     when $3 is null then date_trunc('month', ledger_today()::timestamp)::date
+                     else '-infinity' end)
+             order by day desc, started_at desc, id desc limit $4",
+            self.id,
+            days.from,
+            days.to,
+            i64::from(limit),
+        );
+        let query = query.map(|row| Entry {
+            id: row.id,
+            started_at: row.started_at,
+            state: row.state,
+            agent: row.agent,
+            run: row.run,
+            project: row.project,
+            issue: row.issue,
+            provider: row.provider,
+            model: row.model,
+            reserved_nanodollars: row.reserved_nanodollars,
+            counts: counts_of!(row),
+        });
+        Ok(query.fetch_all(&self.pool).await?)
     }
 }

@@ -3,6 +3,17 @@
 //! [`Store`] has what concerns the installation: leases, notifications and the list of tenants.
 //! All else goes through a [`Tenant`], which can reach one company's rows and no others. Each step
 //! of a turn is a single statement, so nothing ever waits inside a transaction.
+//!
+//! The compiler checks each query against the schema, as `.sqlx` records it. After changing a query
+//! or adding a migration, run `scripts/prepare-sql`. The queries use three notations of sqlx:
+//!
+//! - `as "name!"` promises that a column is never null, and `as "name?"` says that it may be. sqlx
+//!   can only guess this for outer joins and expressions, and a wrong guess fails at run time.
+//! - `as "name: Type"` decodes a column as that type.
+//! - `argument as _` skips the check of an argument's type. It is for the types that sqlx can send
+//!   but its macros do not expect, such as `Duration` and `&[&str]`.
+//!
+//! JSON is kept as text, because jsonb cannot hold every string that people send.
 
 mod accounts;
 mod activity;
@@ -68,6 +79,12 @@ pub use traffic::{
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";
+/// How many of a tenant's reservations, and how many of its settlements, may run at once.
+const LEDGER_WRITERS: usize = 2;
+
+// Cargo tracks this variable because it is read here. So when `scripts/prepare-sql` sets it, the
+// crate is compiled again and its macros record their queries.
+const _: Option<&str> = option_env!("SQLX_OFFLINE_DIR");
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -89,7 +106,7 @@ impl Error {
         matches!(self, Self::Database(sqlx::Error::Database(error)) if error.is_unique_violation())
     }
 
-    /// Whether PostgreSQL could not be reached, as opposed to refusing.
+    /// Returns whether PostgreSQL could not be reached, as opposed to refusing a statement.
     pub fn is_outage(&self) -> bool {
         matches!(
             self,
@@ -101,64 +118,37 @@ impl Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// JSON is kept as text, because jsonb cannot hold every string that people send.
-#[derive(sqlx::Type)]
-#[sqlx(transparent)]
-struct JsonText(String);
-
-impl TryFrom<JsonText> for serde_json::Value {
-    type Error = serde_json::Error;
-
-    fn try_from(text: JsonText) -> serde_json::Result<Self> {
-        serde_json::from_str(&text.0)
-    }
-}
-
-impl TryFrom<JsonText> for cadre_protocol::Input {
-    type Error = serde_json::Error;
-
-    fn try_from(text: JsonText) -> serde_json::Result<Self> {
-        serde_json::from_str(&text.0)
-    }
-}
-
-impl TryFrom<JsonText> for cadre_protocol::Outcome {
-    type Error = serde_json::Error;
-
-    fn try_from(text: JsonText) -> serde_json::Result<Self> {
-        serde_json::from_str(&text.0)
-    }
-}
-
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
     warm: Arc<warm::Warm>,
-    /// By id, so that all who use one tenant have one share.
-    bound: Arc<parking_lot::Mutex<HashMap<i64, Tenant>>>,
+    /// The key is a tenant's id, so that all users of one tenant share its quota of connections.
+    tenants: Arc<parking_lot::Mutex<HashMap<i64, Tenant>>>,
 }
 
-/// The store, bound to one company.
+/// A handle on the store that reaches only one company's rows.
 #[derive(Clone)]
 pub struct Tenant {
     pool: pool_quota::PoolQuota,
     id: i64,
     inbox_bytes: Arc<AtomicI64>,
-    /// Its ledger writes wait for each other in the database, so only a few get a connection at once.
+    /// A tenant's ledger writes wait for each other in the database, so these two semaphores let
+    /// only a few have a connection at once.
     reserving: Arc<Semaphore>,
     settling: Arc<Semaphore>,
 }
 
-/// Hears what any replica passes to [`Store::notify`].
+/// Receives what any replica passes to [`Store::notify`].
 pub struct Listener(PgListener);
 
 impl Store {
-    /// Connects in the background.
+    /// Returns at once, and connects in the background.
     pub fn new(uri: &str) -> Result<Self> {
         let options: PgConnectOptions = uri.trim().parse().map_err(|_| Error::Uri)?;
         let pool = PgPoolOptions::new()
             .max_connections(CONNECTIONS)
-            // Logging in yields hundreds of times, so in a burst it would take longer than a request may wait.
+            // Logging in yields hundreds of times, so in a burst it would take longer than a
+            // request may wait.
             .min_connections(CONNECTIONS)
             .idle_timeout(None)
             .max_lifetime(None)
@@ -167,7 +157,7 @@ impl Store {
             .test_before_acquire(false)
             .before_acquire(|connection, usage| {
                 Box::pin(async move {
-                    if usage.idle_for > warm::TRUSTED {
+                    if usage.idle_for > warm::PING_AFTER {
                         sqlx::Connection::ping(connection).await?;
                     }
                     Ok(true)
@@ -177,7 +167,7 @@ impl Store {
         Ok(Self {
             warm: warm::Warm::over(&pool).into(),
             pool,
-            bound: Arc::default(),
+            tenants: Arc::default(),
         })
     }
 
@@ -188,49 +178,48 @@ impl Store {
         Ok(migrator.run(&self.pool).await?)
     }
 
-    /// The agents that messages wait for, by namespace, whether or not they still exist.
+    /// Returns the namespace and name of each agent that messages wait for, whether or not it still
+    /// exists.
     pub async fn awaited_agents(&self) -> Result<Vec<(String, String)>> {
-        let query = sqlx::query_as(
+        let query = sqlx::query!(
             "select distinct t.namespace, i.agent from inbox i join tenants t on t.id = i.tenant
              where i.state in ('queued', 'running')",
         );
+        let query = query.map(|row| (row.namespace, row.agent));
         Ok(query.fetch_all(&self.pool).await?)
     }
 
     pub async fn tenant(&self, namespace: &str, uid: &str) -> Result<Tenant> {
-        let id = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "insert into tenants (namespace_uid, namespace) values ($1, $2)
              on conflict (namespace_uid) do update set namespace = excluded.namespace returning id",
+            uid,
+            namespace,
         );
-        Ok(self.bind(id.bind(uid).bind(namespace).fetch_one(&self.pool).await?))
+        Ok(self.bind(query.fetch_one(&self.pool).await?))
     }
 
-    /// The rows of a tenant whose id a query of this store gave.
+    /// Returns the handle of a tenant. The id must come from a query of this store.
     pub fn bind(&self, id: i64) -> Tenant {
-        let few = || Arc::new(Semaphore::new(2));
-        let pool = pool_quota::PoolQuota::of(&self.warm);
-        let inbox_bytes = Arc::new(i64::MAX.into());
-        self.bound
-            .lock()
-            .entry(id)
-            .or_insert_with(|| Tenant {
-                pool,
-                id,
-                inbox_bytes,
-                reserving: few(),
-                settling: few(),
-            })
-            .clone()
+        let mut tenants = self.tenants.lock();
+        let tenant = tenants.entry(id).or_insert_with(|| Tenant {
+            pool: pool_quota::PoolQuota::of(&self.warm),
+            id,
+            inbox_bytes: Arc::new(i64::MAX.into()),
+            reserving: Arc::new(Semaphore::new(LEDGER_WRITERS)),
+            settling: Arc::new(Semaphore::new(LEDGER_WRITERS)),
+        });
+        tenant.clone()
     }
 
-    /// Each payload is shorter than 8000 bytes.
+    /// Sends each payload to every [`Listener`]. A payload must be shorter than 8000 bytes.
     pub async fn notify(&self, payloads: &[String]) -> Result<()> {
-        let query = sqlx::query("select pg_notify($1, payload) from unnest($2::text[]) payload");
-        query
-            .bind(CHANNEL)
-            .bind(payloads)
-            .execute(&self.pool)
-            .await?;
+        let query = sqlx::query!(
+            "select pg_notify($1, payload) from unnest($2::text[]) payload",
+            CHANNEL,
+            payloads,
+        );
+        query.execute(&self.pool).await?;
         Ok(())
     }
 
@@ -246,7 +235,7 @@ impl Tenant {
         self.id
     }
 
-    /// How many bytes of messages may be open, for this and every copy of it.
+    /// Sets how many bytes of messages may be open. The limit holds for every clone of this handle.
     pub fn limit_inbox(&self, bytes: i64) {
         self.inbox_bytes.store(bytes, Ordering::Relaxed);
     }
@@ -257,12 +246,9 @@ impl Tenant {
 }
 
 impl Listener {
-    /// The next payload, or `None` after a lost connection, when some may have been missed.
+    /// Returns the next payload, or `None` after a lost connection, when some may have been missed.
     pub async fn next(&mut self) -> Result<Option<String>> {
-        Ok(self
-            .0
-            .try_recv()
-            .await?
-            .map(|notification| notification.payload().to_owned()))
+        let notification = self.0.try_recv().await?;
+        Ok(notification.map(|notification| notification.payload().to_owned()))
     }
 }

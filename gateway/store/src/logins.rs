@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Result, Store};
 
 impl Store {
-    /// With `once`, it can be read one time.
+    /// Stores a sign-in. With `once`, it can be read only one time.
     pub async fn save_login(
         &self,
         digest: &[u8],
@@ -13,44 +13,43 @@ impl Store {
         once: bool,
         term: Duration,
     ) -> Result<()> {
-        let query = sqlx::query("insert into logins values ($1, $2, $3, now() + $4)");
-        Ok(query
-            .bind(digest)
-            .bind(sealed)
-            .bind(once)
-            .bind(term)
-            .execute(&self.pool)
-            .await
-            .map(drop)?)
+        let query = sqlx::query!(
+            "insert into logins values ($1, $2, $3, now() + $4::interval)",
+            digest,
+            sealed,
+            once,
+            term as _
+        );
+        query.execute(&self.pool).await?;
+        Ok(())
     }
 
     pub async fn login(&self, digest: &[u8]) -> Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "select sealed from logins where digest = $1 and not once and expires_at > now()",
+            digest
         );
-        Ok(query.bind(digest).fetch_optional(&self.pool).await?)
+        Ok(query.fetch_optional(&self.pool).await?)
     }
 
-    /// Ends it, and returns what it held.
+    /// Ends a sign-in, and returns what it held.
     pub async fn take_login(&self, digest: &[u8], once: bool) -> Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar(
-            "delete from logins where digest = $1 and once = $2 and expires_at > now() returning sealed",
+        let query = sqlx::query_scalar!(
+            "delete from logins where digest = $1 and once = $2 and expires_at > now()
+             returning sealed",
+            digest,
+            once,
         );
-        Ok(query
-            .bind(digest)
-            .bind(once)
-            .fetch_optional(&self.pool)
-            .await?)
+        Ok(query.fetch_optional(&self.pool).await?)
     }
 
     /// Forgets the sign-ins that have ended, and tool output after a week.
     pub async fn sweep_console(&self) -> Result<()> {
-        for statement in [
-            "delete from logins where expires_at <= now()",
-            "delete from run_output where created_at < now() - interval '7 days'",
-        ] {
-            sqlx::query(statement).execute(&self.pool).await?;
-        }
+        let logins = sqlx::query!("delete from logins where expires_at <= now()");
+        logins.execute(&self.pool).await?;
+        let output =
+            sqlx::query!("delete from run_output where created_at < now() - interval '7 days'");
+        output.execute(&self.pool).await?;
         Ok(())
     }
 }

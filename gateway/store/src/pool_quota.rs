@@ -17,34 +17,35 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::warm::Warm;
 
 const CONNECTIONS: usize = 6;
-/// A query that has waited this long for its tenant's others fails, as if the database were away.
-const WAIT: Duration = Duration::from_secs(20);
+/// A query that has waited this long for its tenant's other queries fails, as in an outage.
+const MAX_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub(crate) struct PoolQuota {
     warm: Arc<Warm>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl PoolQuota {
     pub(crate) fn of(warm: &Arc<Warm>) -> Self {
         Self {
             warm: warm.clone(),
-            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+            permits: Arc::new(Semaphore::new(CONNECTIONS)),
         }
     }
 
-    async fn turn(&self) -> Result<(PoolConnection<Postgres>, SemaphorePermit<'_>), Error> {
-        let turn = tokio::time::timeout(WAIT, self.turns.acquire()).await;
-        let turn = turn.ok().and_then(Result::ok).ok_or(Error::PoolTimedOut)?;
-        Ok((self.warm.take().await?, turn))
+    async fn acquire(&self) -> Result<(PoolConnection<Postgres>, SemaphorePermit<'_>), Error> {
+        let Ok(Ok(permit)) = tokio::time::timeout(MAX_WAIT, self.permits.acquire()).await else {
+            return Err(Error::PoolTimedOut);
+        };
+        Ok((self.warm.take().await?, permit))
     }
 }
 
 impl<'p> Executor<'p> for &'p PoolQuota {
     type Database = Postgres;
 
-    /// Every caller wants all the rows at once.
+    /// Reads all the rows before it yields any, since every caller wants them at once.
     fn fetch_many<'e, 'q: 'e, E>(
         self,
         query: E,
@@ -54,7 +55,7 @@ impl<'p> Executor<'p> for &'p PoolQuota {
         E: 'q + Execute<'q, Postgres>,
     {
         let rows = async move {
-            let (mut connection, _turn) = self.turn().await?;
+            let (mut connection, _permit) = self.acquire().await?;
             let rows: Vec<_> = connection.fetch_many(query).try_collect().await?;
             self.warm.keep(connection);
             Ok(stream::iter(rows).map(Ok))
@@ -68,7 +69,7 @@ impl<'p> Executor<'p> for &'p PoolQuota {
         E: 'q + Execute<'q, Postgres>,
     {
         async move {
-            let (mut connection, _turn) = self.turn().await?;
+            let (mut connection, _permit) = self.acquire().await?;
             let row = connection.fetch_optional(query).await?;
             self.warm.keep(connection);
             Ok(row)

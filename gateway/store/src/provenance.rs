@@ -4,7 +4,6 @@ use cadre_rules::{
     allowance::Allowance,
     trust::{Origin, Party, Unlabelled},
 };
-use sqlx::{FromRow, Row, postgres::PgRow};
 use uuid::Uuid;
 
 /// Why a message exists, whom its run works for, and which allowance that uses.
@@ -15,15 +14,56 @@ pub struct Provenance {
     pub allowance: Allowance,
 }
 
-/// The columns of the inbox row `i` that a [`Provenance`] is read from.
-macro_rules! provenance {
-    () => {
-        r#" i.id as from_id, i.sender as from_sender, i.dedupe_key as from_key, i.issue as from_issue,
-            i.session_key as from_session, i.origin as from_origin, i.audience as from_audience, i.allowance as from_allowance,
-            case when i.audience is null then strpos(i.body, '"sharedAudience":true') > 0 else false end as from_shared "#
+/// Works like `sqlx::query!`, and puts the columns that [`provenance_of`] reads where the query
+/// says `+ PROVENANCE +`. They are taken from the inbox row that the query calls `i`.
+macro_rules! query_with_provenance {
+    ($before:literal + PROVENANCE + $after:literal, $($arguments:tt)*) => {
+        sqlx::query!(
+            $before
+                + r#" i.id as from_id, i.sender as from_sender, i.dedupe_key as from_key,
+                    i.issue as from_issue, i.session_key as from_session, i.origin as from_origin,
+                    i.audience as from_audience, i.allowance as from_allowance,
+                    case when i.audience is null then strpos(i.body, '"sharedAudience":true') > 0
+                        else false end as "from_shared!" "#
+                + $after,
+            $($arguments)*
+        )
     };
 }
-pub(crate) use provenance;
+pub(crate) use query_with_provenance;
+
+/// Reads the [`Provenance`] from a row of [`query_with_provenance`].
+macro_rules! provenance_of {
+    ($row:ident) => {
+        $crate::provenance::Columns {
+            id: $row.from_id,
+            sender: &$row.from_sender,
+            dedupe_key: $row.from_key.as_deref(),
+            issue: $row.from_issue.as_deref(),
+            session_key: &$row.from_session,
+            origin: $row.from_origin.as_deref(),
+            audience: $row.from_audience.as_deref(),
+            allowance: $row.from_allowance.as_deref(),
+            is_shared: $row.from_shared,
+        }
+        .provenance()
+    };
+}
+pub(crate) use provenance_of;
+
+/// The columns of an inbox row from which its provenance is read. A row that an earlier release
+/// stored has no `origin`, `audience` or `allowance`, so they are derived from the other columns.
+pub(crate) struct Columns<'a> {
+    pub(crate) id: Uuid,
+    pub(crate) sender: &'a str,
+    pub(crate) dedupe_key: Option<&'a str>,
+    pub(crate) issue: Option<&'a str>,
+    pub(crate) session_key: &'a str,
+    pub(crate) origin: Option<&'a str>,
+    pub(crate) audience: Option<&'a str>,
+    pub(crate) allowance: Option<&'a str>,
+    pub(crate) is_shared: bool,
+}
 
 impl Provenance {
     pub fn sender(&self) -> String {
@@ -31,30 +71,26 @@ impl Provenance {
     }
 }
 
-impl FromRow<'_, PgRow> for Provenance {
-    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        let text = |column: &str| row.try_get::<Option<&str>, _>(column);
+impl Columns<'_> {
+    pub(crate) fn provenance(self) -> Provenance {
         let unlabelled = Unlabelled {
-            sender: row.try_get("from_sender")?,
-            dedupe_key: text("from_key")?,
-            issue: text("from_issue")?,
-            is_shared: row.try_get("from_shared")?,
+            sender: self.sender,
+            dedupe_key: self.dedupe_key,
+            issue: self.issue,
+            is_shared: self.is_shared,
         };
         let (derived_origin, derived_audience) = unlabelled.label();
-        let party = match text("from_audience")? {
+        let party = match self.audience {
             Some(party) => Party::parse(party),
-            None => Party::of(derived_audience, row.try_get("from_session")?),
+            None => Party::of(derived_audience, self.session_key),
         };
         // A later release may store an origin that this one does not know.
-        let origin = text("from_origin")?.and_then(|json| serde_json::from_str(json).ok());
-        let own = Allowance::of_message(row.try_get::<Uuid, _>("from_id")?);
-        let allowance = text("from_allowance")?
-            .and_then(Allowance::parse)
-            .unwrap_or(own);
-        Ok(Self {
+        let origin = self.origin.and_then(|json| serde_json::from_str(json).ok());
+        let allowance = self.allowance.and_then(Allowance::parse);
+        Provenance {
             origin: origin.unwrap_or(derived_origin),
             party,
-            allowance,
-        })
+            allowance: allowance.unwrap_or_else(|| Allowance::of_message(self.id)),
+        }
     }
 }

@@ -8,8 +8,8 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::{
-    CostAttribution, JsonText, Lease, MessageState, Provenance, Result, Tenant,
-    provenance::provenance, traffic::send_replies,
+    CostAttribution, Lease, MessageState, Provenance, Result, Tenant,
+    provenance::{provenance_of, query_with_provenance},
 };
 
 /// A message is dead-lettered when this many of its runs have failed.
@@ -24,10 +24,9 @@ pub struct AgentLease {
 }
 
 /// A run that has just begun.
-#[derive(sqlx::FromRow)]
 pub struct Claim {
     pub run: Uuid,
-    /// Only its digest is stored.
+    /// Only the secret's digest is stored.
     pub secret: Uuid,
     pub message: Uuid,
     pub session: Uuid,
@@ -35,50 +34,45 @@ pub struct Claim {
     pub mergeable: bool,
     pub model: String,
     pub streamed: bool,
-    /// How many earlier runs of the message failed.
+    /// This many earlier runs of the message failed.
     pub failures: i32,
-    /// How long its model has been failing, if it was suspended for that.
+    /// The model has been failing for this long, if the message was suspended for that.
     pub outage_seconds: Option<f64>,
-    #[sqlx(flatten)]
     pub provenance: Provenance,
-    /// How much of its allowance is used. It is 0 for a message that begins its own.
+    /// The allowance has had this many calls. It is 0 for a message that begins its own.
     pub calls_made: i64,
     pub project: Option<String>,
     pub issue: Option<String>,
-    /// What earlier runs have sent ahead to its chat, as a JSON string.
+    /// This is what earlier runs have sent ahead to the chat, as a JSON string.
     told: Option<String>,
-    #[sqlx(try_from = "JsonText")]
     pub input: Input,
 }
 
 impl Claim {
     pub fn told(&self) -> Result<String> {
-        crate::traffic::told(self.told.as_deref())
+        crate::traffic::parse_told(self.told.as_deref())
     }
 }
 
 /// What a run may call, and on whose account.
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub struct RunInProgress {
     pub message: Uuid,
     pub model: String,
     pub fallbacks: Vec<String>,
-    /// The session in which its reply is a notice.
+    /// The reply becomes a notice in the session with this key.
     pub announce_to: Option<String>,
-    /// How many model calls it has made.
+    /// The run has made this many model calls.
     pub calls: i64,
-    #[sqlx(flatten)]
     pub provenance: Provenance,
-    #[sqlx(flatten)]
     pub attribution: CostAttribution,
 }
 
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub struct RunSummary {
     pub id: Uuid,
     pub message: Uuid,
     pub agent: String,
-    #[sqlx(flatten)]
     pub provenance: Provenance,
     pub issue: Option<String>,
     pub started_at: DateTime<Utc>,
@@ -89,11 +83,14 @@ pub struct RunSummary {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RunOutcome {
     Replied(Reply),
-    /// With a `retry_after`, the message runs again after that many seconds, unless this was its last attempt.
+    /// With a `retry_after`, the message runs again after that many seconds, unless this was its
+    /// last attempt.
     Failed(Failure),
-    /// The run was stopped through no fault of the message, which waits again. No attempt is counted.
+    /// The run was stopped through no fault of the message, which waits again. No attempt is
+    /// counted.
     Interrupted,
-    /// The model has been failing for `outage`, and the message waits for `pause`. No attempt is counted.
+    /// The model has been failing for `outage`, and the message waits for `pause`. No attempt is
+    /// counted.
     Suspended {
         pause: Duration,
         outage: Duration,
@@ -103,11 +100,11 @@ pub enum RunOutcome {
 /// How an outcome is stored.
 struct Ending {
     state: MessageState,
-    /// The failure's code, if an attempt is counted.
+    /// This is the failure's code, if an attempt is counted.
     failure: Option<String>,
-    /// What the listing of runs shows if no attempt is counted.
+    /// The listing of runs shows this if no attempt is counted.
     label: Option<&'static str>,
-    /// The JSON of what the sender is told, unless the message waits again.
+    /// This is the JSON of what the sender is told, unless the message waits again.
     body: Option<String>,
     pause: Option<Duration>,
     outage: Option<Duration>,
@@ -115,7 +112,7 @@ struct Ending {
 
 impl Ending {
     fn of(outcome: RunOutcome) -> Result<Self> {
-        let waits = Self {
+        let requeued = Self {
             state: MessageState::Queued,
             failure: None,
             label: None,
@@ -126,7 +123,7 @@ impl Ending {
         Ok(match outcome {
             RunOutcome::Interrupted => Self {
                 label: Some("Interrupted"),
-                ..waits
+                ..requeued
             },
             RunOutcome::Suspended { pause, outage } => {
                 // PostgreSQL's intervals have no nanoseconds.
@@ -136,7 +133,7 @@ impl Ending {
                     label: Some("Suspended"),
                     pause: in_millis(pause),
                     outage: in_millis(outage),
-                    ..waits
+                    ..requeued
                 }
             }
             RunOutcome::Replied(reply) => {
@@ -144,7 +141,7 @@ impl Ending {
                 Self {
                     state: MessageState::Answered,
                     body: Some(body),
-                    ..waits
+                    ..requeued
                 }
             }
             RunOutcome::Failed(failure) => {
@@ -153,8 +150,10 @@ impl Ending {
                     None if codes::is_given_up(&failure.code) => MessageState::Dead,
                     None => MessageState::Failed,
                 };
-                let seconds = failure.retry_after.filter(|seconds| *seconds > 0);
-                let pause = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+                let pause = match failure.retry_after {
+                    None | Some(0) => None,
+                    Some(seconds) => Some(Duration::from_secs(seconds.into())),
+                };
                 let code = failure.code.clone();
                 let body = serde_json::to_string(&Outcome::Failure(failure))?;
                 Self {
@@ -162,7 +161,7 @@ impl Ending {
                     failure: Some(code),
                     body: Some(body),
                     pause,
-                    ..waits
+                    ..requeued
                 }
             }
         })
@@ -170,137 +169,171 @@ impl Ending {
 }
 
 /// What became of a run's message.
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub struct Ended {
     message: Uuid,
     pub state: MessageState,
-    /// Whether the agent had other messages waiting.
+    /// This is true if the agent had other messages waiting.
     pub others_wait: bool,
 }
 
 impl Tenant {
-    /// The newest 200 first, of all agents or one. With `only`, that run alone.
+    /// Lists the newest 200 runs of all agents or of one, newest first. With `only`, it lists that
+    /// run alone.
     pub async fn runs(&self, agent: Option<&str>, only: Option<Uuid>) -> Result<Vec<RunSummary>> {
-        let query = sqlx::query_as(concat!(
-            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
-            provenance!(),
-            "from runs r join inbox i on i.id = r.message
-            where r.tenant = $1 and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
-            order by r.started_at desc limit 200",
-        ));
-        Ok(query
-            .bind(self.id)
-            .bind(agent)
-            .bind(only)
-            .fetch_all(&self.pool)
-            .await?)
+        let query = query_with_provenance!(
+            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,"
+                + PROVENANCE
+                + "from runs r join inbox i on i.id = r.message
+                   where r.tenant = $1
+                       and ($2::text is null or r.agent = $2) and ($3::uuid is null or r.id = $3)
+                   order by r.started_at desc limit 200",
+            self.id,
+            agent,
+            only,
+        );
+        let query = query.map(|row| RunSummary {
+            id: row.id,
+            message: row.message,
+            agent: row.agent,
+            provenance: provenance_of!(row),
+            issue: row.issue,
+            started_at: row.started_at,
+            ended_at: row.ended_at,
+            failure: row.failure,
+        });
+        Ok(query.fetch_all(&self.pool).await?)
     }
 
-    /// The newest 200 that are booked to this Issue, sub-agents' too.
+    /// Lists the newest 200 runs that are charged to this Issue, including those of sub-agents.
     pub async fn runs_for(&self, issue: &str) -> Result<Vec<RunSummary>> {
-        let query = sqlx::query_as(concat!(
-            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,",
-            provenance!(),
-            "from inbox i join runs r on r.message = i.id
-            where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
-        ));
-        Ok(query
-            .bind(self.id)
-            .bind(issue)
-            .fetch_all(&self.pool)
-            .await?)
+        let query = query_with_provenance!(
+            "select r.id, r.message, r.agent, i.issue, r.started_at, r.ended_at, r.failure,"
+                + PROVENANCE
+                + "from inbox i join runs r on r.message = i.id
+                   where i.tenant = $1 and i.issue = $2 order by r.started_at desc limit 200",
+            self.id,
+            issue,
+        );
+        let query = query.map(|row| RunSummary {
+            id: row.id,
+            message: row.message,
+            agent: row.agent,
+            provenance: provenance_of!(row),
+            issue: row.issue,
+            started_at: row.started_at,
+            ended_at: row.ended_at,
+            failure: row.failure,
+        });
+        Ok(query.fetch_all(&self.pool).await?)
     }
 
     pub async fn add_output(&self, run: Uuid, text: &str) -> Result<()> {
-        let query = sqlx::query(
-            "insert into run_output (run, text) select id, $3 from runs where id = $2 and tenant = $1",
+        let query = sqlx::query!(
+            "insert into run_output (run, text)
+             select id, $3 from runs where id = $2 and tenant = $1",
+            self.id,
+            run,
+            text.replace('\0', "\u{fffd}"),
         );
-        Ok(query
-            .bind(self.id)
-            .bind(run)
-            .bind(text.replace('\0', "\u{fffd}"))
-            .execute(&self.pool)
-            .await
-            .map(drop)?)
+        query.execute(&self.pool).await?;
+        Ok(())
     }
 
-    /// What the run's tools have done and printed.
+    /// Returns what the run's tools have done and printed.
     pub async fn output(&self, run: Uuid) -> Result<String> {
-        let query = sqlx::query_scalar(
-            "select coalesce(string_agg(text, '' order by seq), '') from run_output o join runs r on r.id = o.run
-             where r.id = $2 and r.tenant = $1",
+        let query = sqlx::query_scalar!(
+            r#"select coalesce(string_agg(text, '' order by seq), '') as "output!"
+               from run_output o join runs r on r.id = o.run where r.id = $2 and r.tenant = $1"#,
+            self.id,
+            run,
         );
-        Ok(query.bind(self.id).bind(run).fetch_one(&self.pool).await?)
+        Ok(query.fetch_one(&self.pool).await?)
     }
 
     /// Takes the agent's connection from whoever had it, and puts their runs' messages back.
     /// Also returns the messages for which that was the last attempt.
     pub async fn connect(&self, agent: &str, replica: &Lease) -> Result<(AgentLease, Vec<Uuid>)> {
-        let query = sqlx::query_scalar(
-            "insert into agents as a (tenant, name, fence, lease, lease_fence) values ($1, $2, 1, $3, $4)
-             on conflict (tenant, name) do update set fence = a.fence + 1, lease = $3, lease_fence = $4
+        let query = sqlx::query_scalar!(
+            "insert into agents as a (tenant, name, fence, lease, lease_fence)
+             values ($1, $2, 1, $3, $4)
+             on conflict (tenant, name) do update
+             set fence = a.fence + 1, lease = $3, lease_fence = $4
              returning fence",
+            self.id,
+            agent,
+            replica.name,
+            replica.fence,
         );
-        let query = query
-            .bind(self.id)
-            .bind(agent)
-            .bind(&replica.name)
-            .bind(replica.fence);
-        let link = AgentLease {
+        let lease = AgentLease {
             tenant: self.clone(),
             agent: agent.into(),
             fence: query.fetch_one(&self.pool).await?,
         };
-        let dead = link.end_lost(link.fence - 1).await?;
-        Ok((link, dead))
+        let dead = lease.end_lost(lease.fence - 1).await?;
+        Ok((lease, dead))
     }
 
-    /// The message that a run is for, with its session's key.
+    /// Returns the id, session key and input of the message that a run is for.
     pub async fn message_of(&self, run: Uuid) -> Result<(Uuid, String, Input)> {
-        let query = sqlx::query_as(
-            "select i.id, i.session_key, i.body from runs r join inbox i on i.id = r.message where r.id = $2 and r.tenant = $1",
+        let query = sqlx::query!(
+            "select i.id, i.session_key, i.body from runs r join inbox i on i.id = r.message
+             where r.id = $2 and r.tenant = $1",
+            self.id,
+            run,
         );
-        let (id, key, body): (_, _, String) =
-            query.bind(self.id).bind(run).fetch_one(&self.pool).await?;
-        Ok((id, key, serde_json::from_str(&body)?))
+        let row = query.fetch_one(&self.pool).await?;
+        Ok((row.id, row.session_key, serde_json::from_str(&row.body)?))
     }
 
-    /// The agent whose run has this secret, while that run lasts.
+    /// Returns the agent whose run has this secret, while that run lasts.
     pub async fn holder_of(&self, run: Uuid, secret: Uuid) -> Result<Option<String>> {
-        let query = sqlx::query_scalar(
-            "select agent from runs where id = $2 and tenant = $1 and ended_at is null and key_hash = sha256(uuid_send($3))",
+        let query = sqlx::query_scalar!(
+            "select agent from runs where id = $2 and tenant = $1 and ended_at is null
+                 and key_hash = sha256(uuid_send($3))",
+            self.id,
+            run,
+            secret,
         );
-        Ok(query
-            .bind(self.id)
-            .bind(run)
-            .bind(secret)
-            .fetch_optional(&self.pool)
-            .await?)
+        Ok(query.fetch_optional(&self.pool).await?)
     }
 
-    /// With no `fence`, the run's own must be the current one all the same.
+    /// Returns the run if it is still going on. Even with no `fence`, the run's own fence must be
+    /// the agent's current one.
     pub async fn live_run(
         &self,
         agent: &str,
         run: Uuid,
         fence: impl Into<Option<i64>>,
     ) -> Result<Option<RunInProgress>> {
-        let query = sqlx::query_as(concat!(
-            "select r.message, r.model, r.fallbacks, i.announce_to, i.project, i.issue,
-                (select count(*) from calls c where c.run = r.id) as calls,",
-            provenance!(),
-            "from runs r join inbox i on i.id = r.message
-             join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
-             where r.id = $3 and r.tenant = $1 and r.agent = $2 and r.fence = coalesce($4, r.fence)
-                 and r.ended_at is null and a.lease is not null",
-        ));
-        Ok(query
-            .bind(self.id)
-            .bind(agent)
-            .bind(run)
-            .bind(fence.into())
-            .fetch_optional(&self.pool)
-            .await?)
+        let fence: Option<i64> = fence.into();
+        let query = query_with_provenance!(
+            r#"select r.message, r.model, r.fallbacks, i.announce_to, i.project, i.issue,
+                   (select count(*) from calls c where c.run = r.id) as "calls!","#
+                + PROVENANCE
+                + "from runs r join inbox i on i.id = r.message
+                   join agents a on (a.tenant, a.name, a.fence) = (r.tenant, r.agent, r.fence)
+                   where r.id = $3 and r.tenant = $1 and r.agent = $2
+                       and r.fence = coalesce($4, r.fence)
+                       and r.ended_at is null and a.lease is not null",
+            self.id,
+            agent,
+            run,
+            fence,
+        );
+        let query = query.map(|row| RunInProgress {
+            message: row.message,
+            model: row.model,
+            fallbacks: row.fallbacks,
+            announce_to: row.announce_to,
+            calls: row.calls,
+            provenance: provenance_of!(row),
+            attribution: CostAttribution {
+                project: row.project,
+                issue: row.issue,
+            },
+        });
+        Ok(query.fetch_optional(&self.pool).await?)
     }
 }
 
@@ -324,72 +357,98 @@ impl AgentLease {
         held_projects: &[&str],
     ) -> Result<Vec<Claim>> {
         // The share lock makes a takeover wait for this commit, and so see these runs.
-        let query = sqlx::query_as(concat!(
-            "with held as (
-                 select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
-             ), heads as (
-                 select distinct on (session_key) id, seq, state, project, resume_at, max(not_before) over (partition by session_key) as quiet_at from inbox
-                 where tenant = $1 and agent = $2 and state in ('queued', 'running')
-                 order by session_key, state desc, seq
-             ), taken as (
-                 update inbox i set state = 'running'
-                 where id = any (array(
-                         select id from heads, held where state = 'queued' and resume_at is null
-                         and (project = any ($7)) is not true and (quiet_at > now()) is not true
-                         order by seq limit $4))
-                     and state = 'queued'
-                 returning gen_random_uuid() as run, gen_random_uuid() as secret, id as message, seq, session_id as session, session_key, mergeable,
-                     coalesce(model, $5) as model, streamed, failures, project, issue, told, body as input,
-                           extract(epoch from now() - outage_since)::float8 as outage_seconds,
-                    case when allowance is null then 0 else calls_made($1, allowance) end as calls_made,",
-            provenance!(),
-            "), begun as (
-                 insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
-                 select run, $1, $2, message, $3, model, $6, sha256(uuid_send(secret)) from taken
-             )
-             select * from taken order by seq",
-        ));
-        let query = query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .bind(self.fence)
-            .bind(room as i64)
-            .bind(model);
-        Ok(query
-            .bind(fallbacks)
-            .bind(held_projects)
-            .fetch_all(&self.tenant.pool)
-            .await?)
+        let query = query_with_provenance!(
+            r#"with held as (
+                   select from agents
+                   where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
+               ), heads as (
+                   select distinct on (session_key) id, seq, state, project, resume_at,
+                       max(not_before) over (partition by session_key) as quiet_at
+                   from inbox where tenant = $1 and agent = $2 and state in ('queued', 'running')
+                   order by session_key, state desc, seq
+               ), taken as (
+                   update inbox i set state = 'running'
+                   where id = any (array(
+                           select id from heads, held where state = 'queued' and resume_at is null
+                               and (project = any ($7)) is not true
+                               and (quiet_at > now()) is not true
+                           order by seq limit $4))
+                       and state = 'queued'
+                   returning gen_random_uuid() as "run!", gen_random_uuid() as "secret!",
+                       id as message, seq, session_id as session, session_key, mergeable,
+                       coalesce(model, $5) as "model!", streamed, failures, project, issue, told,
+                       body as input,
+                       extract(epoch from now() - outage_since)::float8 as outage_seconds,
+                       case when allowance is null then 0 else calls_made($1, allowance) end
+                           as "calls_made!","#
+                + PROVENANCE
+                + r#"
+               ), begun as (
+                   insert into runs (id, tenant, agent, message, fence, model, fallbacks, key_hash)
+                   select "run!", $1, $2, message, $3, "model!", $6, sha256(uuid_send("secret!"))
+                   from taken
+               )
+               select * from taken order by seq"#,
+            self.tenant.id,
+            self.agent,
+            self.fence,
+            room as i64,
+            model,
+            fallbacks,
+            held_projects as _,
+        );
+        let mut claims = Vec::new();
+        for row in query.fetch_all(&self.tenant.pool).await? {
+            claims.push(Claim {
+                run: row.run,
+                secret: row.secret,
+                message: row.message,
+                session: row.session,
+                session_key: row.session_key,
+                mergeable: row.mergeable,
+                model: row.model,
+                streamed: row.streamed,
+                failures: row.failures,
+                outage_seconds: row.outage_seconds,
+                provenance: provenance_of!(row),
+                calls_made: row.calls_made,
+                project: row.project,
+                issue: row.issue,
+                told: row.told,
+                input: serde_json::from_str(&row.input)?,
+            });
+        }
+        Ok(claims)
     }
 
     pub async fn record(&self, findings: &Findings) -> Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "update agents set findings = $4 where tenant = $1 and name = $2 and fence = $3",
+            self.tenant.id,
+            self.agent,
+            self.fence,
+            serde_json::to_string(findings)?,
         );
-        query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .bind(self.fence)
-            .bind(serde_json::to_string(findings)?)
-            .execute(&self.tenant.pool)
-            .await?;
+        query.execute(&self.tenant.pool).await?;
         Ok(())
     }
 
-    /// Whether the connection is still this link's.
+    /// Returns whether this lease still holds the agent's connection.
     pub async fn is_current(&self) -> Result<bool> {
-        let query = sqlx::query_scalar(
-            "select exists (select from agents where tenant = $1 and name = $2 and fence = $3 and lease is not null)",
+        let query = sqlx::query_scalar!(
+            r#"select exists (
+                   select from agents
+                   where tenant = $1 and name = $2 and fence = $3 and lease is not null
+               ) as "current!""#,
+            self.tenant.id,
+            self.agent,
+            self.fence,
         );
-        Ok(query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .bind(self.fence)
-            .fetch_one(&self.tenant.pool)
-            .await?)
+        Ok(query.fetch_one(&self.tenant.pool).await?)
     }
 
-    /// Ends a run, and with it stores the reply or puts the message back. `None` if the run had ended already.
+    /// Ends a run, and with it stores the reply or puts the message back. Returns `None` if the run
+    /// had ended already.
     pub async fn end(&self, run: Uuid, outcome: RunOutcome) -> Result<Option<Ended>> {
         Ok(self.end_runs(Some(run), self.fence, outcome).await?.pop())
     }
@@ -397,16 +456,16 @@ impl AgentLease {
     /// Gives the connection up. Its runs count as failed. Returns the messages for which that was
     /// the last attempt.
     pub async fn disconnect(&self) -> Result<Vec<Uuid>> {
-        let query = sqlx::query(
-            "update agents set lease = null, lease_fence = null where tenant = $1 and name = $2 and fence = $3",
+        let query = sqlx::query!(
+            "update agents set lease = null, lease_fence = null
+             where tenant = $1 and name = $2 and fence = $3",
+            self.tenant.id,
+            self.agent,
+            self.fence,
         );
-        query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .bind(self.fence)
-            .execute(&self.tenant.pool)
-            .await?;
-        // After a crash here the messages still count as work, so the agent wakes and `connect` does this.
+        query.execute(&self.tenant.pool).await?;
+        // After a crash here the messages still count as work, so the agent wakes and `connect`
+        // ends the runs.
         self.end_lost(self.fence).await
     }
 
@@ -429,49 +488,57 @@ impl AgentLease {
         outcome: RunOutcome,
     ) -> Result<Vec<Ended>> {
         let ending = Ending::of(outcome)?;
-        let query = sqlx::query_as(concat!(
-            "with ended as (
-                 update runs set ended_at = now(), failure = coalesce($9, $6)
-                 where tenant = $1 and agent = $2 and ended_at is null and fence <= $3 and ($4::uuid is null or id = $4)
-                 returning message
-             ), moved as (
-                 update inbox set
-                     failures = failures + ($6 is not null)::int,
-                     state = case when $5 <> 'queued' then $5
-                                  when cancellation is not null then 'failed'
-                                  when $6 is not null and failures + 1 >= $8 then 'dead'
-                                  else 'queued' end,
-                     resume_at = now() + $10::interval,
-                     outage_since = now() - $11::interval
-                 where id = any (array(select message from ended)) returning id, state, cancellation
-             ), replied as (
-                 insert into outbox (message, tenant, body)
-                 select id, $1, case when $5 = 'queued' and state = 'failed' then cancellation else $7 end
-                 from moved where state <> 'queued' returning message, body
-             ), sent as (",
-            send_replies!(),
-            "), touched as (
-                 update agents set last_active = now(), last_failure = $6
-                 where tenant = $1 and name = $2 and exists (select from ended)
-             )
-             select id as message, state,
-                    exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued') as others_wait
-             from moved",
-        ));
-        let query = query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .bind(up_to_fence)
-            .bind(run);
-        let query = query
-            .bind(ending.state)
-            .bind(ending.failure)
-            .bind(ending.body)
-            .bind(ATTEMPTS);
-        let query = query
-            .bind(ending.label)
-            .bind(ending.pause)
-            .bind(ending.outage);
+        let query = sqlx::query_as!(
+            Ended,
+            r#"with ended as (
+                   update runs set ended_at = now(), failure = coalesce($9, $6)
+                   where tenant = $1 and agent = $2 and ended_at is null and fence <= $3
+                       and ($4::uuid is null or id = $4)
+                   returning message
+               ), moved as (
+                   update inbox set
+                       failures = failures + ($6 is not null)::int,
+                       state = case
+                           when $5 <> 'queued' then $5
+                           when cancellation is not null then 'failed'
+                           when $6 is not null and failures + 1 >= $8 then 'dead'
+                           else 'queued' end,
+                       resume_at = now() + $10::interval,
+                       outage_since = now() - $11::interval
+                   where id = any (array(select message from ended))
+                   returning id, state, cancellation
+               ), replied as (
+                   insert into outbox (message, tenant, body)
+                   select id, $1,
+                       case when $5 = 'queued' and state = 'failed' then cancellation else $7 end
+                   from moved where state <> 'queued' returning message, body
+               ), sent as (
+                   insert into traffic
+                       (tenant, channel, outbound, key, lane, address, body, message)
+                   select i.tenant, i.channel, true, 'reply/' || i.id,
+                       i.lane, i.address, r.body, i.id
+                   from replied r join inbox i on i.id = r.message where i.channel is not null
+                   on conflict do nothing
+               ), touched as (
+                   update agents set last_active = now(), last_failure = $6
+                   where tenant = $1 and name = $2 and exists (select from ended)
+               )
+               select id as message, state as "state: MessageState",
+                   exists (select from inbox where tenant = $1 and agent = $2 and state = 'queued')
+                       as "others_wait!"
+               from moved"#,
+            self.tenant.id,     // $1
+            self.agent,         // $2
+            up_to_fence,        // $3
+            run,                // $4
+            ending.state as _,  // $5
+            ending.failure,     // $6
+            ending.body,        // $7
+            ATTEMPTS,           // $8
+            ending.label,       // $9
+            ending.pause as _,  // $10
+            ending.outage as _, // $11
+        );
         Ok(query.fetch_all(&self.tenant.pool).await?)
     }
 }

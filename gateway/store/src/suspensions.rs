@@ -1,12 +1,12 @@
-//! Messages that wait for a time, and requests to cancel a message. Both are stored, so they survive any crash.
+//! Messages that wait for a time, and requests to cancel a message. Both are stored, so they
+//! survive any crash.
 
 use cadre_protocol::{Failure, Outcome};
 use uuid::Uuid;
 
-use crate::{AgentLease, Result, Store, Tenant, traffic::send_replies};
+use crate::{AgentLease, Result, Store, Tenant};
 
 /// An agent that has a message to go on with.
-#[derive(sqlx::FromRow)]
 pub struct Resumed {
     pub namespace: String,
     pub agent: String,
@@ -15,8 +15,11 @@ pub struct Resumed {
 impl Store {
     /// Ends the suspensions whose time has come.
     pub async fn resume_due(&self) -> Result<Vec<Resumed>> {
-        let query = sqlx::query_as(
-            "with resumed as (update inbox set resume_at = null where resume_at <= now() returning tenant, agent)
+        let query = sqlx::query_as!(
+            Resumed,
+            "with resumed as (
+                 update inbox set resume_at = null where resume_at <= now() returning tenant, agent
+             )
              select distinct t.namespace, r.agent from resumed r join tenants t on t.id = r.tenant",
         );
         Ok(query.fetch_all(&self.pool).await?)
@@ -26,46 +29,54 @@ impl Store {
 impl Tenant {
     /// Fails a message that waits. One that is running is marked, so that it never runs again.
     pub async fn cancel(&self, message: Uuid, why: Failure) -> Result<()> {
-        let query = sqlx::query(concat!(
+        let query = sqlx::query!(
             "with marked as (
-                 update inbox set cancellation = $3, state = case when state = 'queued' then 'failed' else state end
-                 where tenant = $1 and id = $2 and state in ('queued', 'running') returning id, state
+                 update inbox set cancellation = $3,
+                     state = case when state = 'queued' then 'failed' else state end
+                 where tenant = $1 and id = $2 and state in ('queued', 'running')
+                 returning id, state
              ), replied as (
-                 insert into outbox (message, tenant, body) select id, $1, $3 from marked where state = 'failed'
-                 returning message, body
-             )",
-            send_replies!(),
-        ));
-        let outcome = serde_json::to_string(&Outcome::Failure(why))?;
-        query
-            .bind(self.id)
-            .bind(message)
-            .bind(outcome)
-            .execute(&self.pool)
-            .await?;
+                 insert into outbox (message, tenant, body)
+                 select id, $1, $3 from marked where state = 'failed' returning message, body
+             )
+             insert into traffic
+                 (tenant, channel, outbound, key, lane, address, body, message)
+             select i.tenant, i.channel, true, 'reply/' || i.id,
+                 i.lane, i.address, r.body, i.id
+             from replied r join inbox i on i.id = r.message where i.channel is not null
+             on conflict do nothing",
+            self.id,
+            message,
+            serde_json::to_string(&Outcome::Failure(why))?,
+        );
+        query.execute(&self.pool).await?;
         Ok(())
     }
 
-    /// Whether a model has answered any call of this run.
+    /// Returns whether a model has answered any call of this run.
     pub async fn was_answered(&self, run: Uuid) -> Result<bool> {
-        let query = sqlx::query_scalar(
-            "select exists (select from calls where tenant = $1 and run = $2 and state in ('metered', 'estimated', 'overran'))",
+        let query = sqlx::query_scalar!(
+            r#"select exists (
+                   select from calls
+                   where tenant = $1 and run = $2 and state in ('metered', 'estimated', 'overran')
+               ) as "answered!""#,
+            self.id,
+            run,
         );
-        Ok(query.bind(self.id).bind(run).fetch_one(&self.pool).await?)
+        Ok(query.fetch_one(&self.pool).await?)
     }
 }
 
 impl AgentLease {
-    /// The agent's runs in progress whose message is cancelled.
+    /// Returns the agent's runs in progress whose message is cancelled.
     pub async fn cancelled_runs(&self) -> Result<Vec<Uuid>> {
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "select r.id from inbox i join runs r on r.message = i.id and r.ended_at is null
-             where i.tenant = $1 and i.agent = $2 and i.state = 'running' and i.cancellation is not null",
+             where i.tenant = $1 and i.agent = $2 and i.state = 'running'
+                 and i.cancellation is not null",
+            self.tenant.id,
+            self.agent,
         );
-        Ok(query
-            .bind(self.tenant.id)
-            .bind(&self.agent)
-            .fetch_all(&self.tenant.pool)
-            .await?)
+        Ok(query.fetch_all(&self.tenant.pool).await?)
     }
 }

@@ -6,9 +6,9 @@ use futures::{Stream, TryStreamExt};
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, Executor, Row};
 
-use crate::{Counts, Result, Store, costs::sums};
+use crate::{Counts, Result, Store, costs::counts_of};
 
-/// Each table that has a tenant's rows, after those that it refers to.
+/// These tables hold a tenant's rows. Each comes after those that it refers to.
 pub const TABLES: [&str; 17] = [
     "agents",
     "sessions",
@@ -28,11 +28,11 @@ pub const TABLES: [&str; 17] = [
     "media",
     "allowances",
 ];
-/// How many old messages go in one statement.
+/// One statement deletes at most this many old messages.
 const BATCH: u64 = 2000;
 
 /// One tenant's rows, and the namespace that they were last bound to.
-#[derive(Serialize, sqlx::FromRow)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantSummary {
     pub id: i64,
@@ -41,130 +41,164 @@ pub struct TenantSummary {
     pub namespace_uid: String,
     pub created_at: DateTime<Utc>,
     pub last_message_at: Option<DateTime<Utc>>,
-    /// All that it has ever spent.
+    /// This is all that the tenant has ever spent.
     pub nanodollars: i64,
 }
 
 /// One tenant's settled calls to one model, on the keys of one payer.
-#[derive(Serialize, sqlx::FromRow)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub namespace: String,
     pub tenant: i64,
     pub model: String,
-    /// `host` or `tenant`.
+    /// This is `host` or `tenant`.
     pub payer: String,
     pub calls: i64,
     pub estimated: i64,
     pub unpriced: i64,
     #[serde(flatten)]
-    #[sqlx(flatten)]
     pub counts: Counts,
 }
 
 impl Store {
     pub async fn tenant_summaries(&self) -> Result<Vec<TenantSummary>> {
-        let query = sqlx::query_as(
-            "select t.*, (select received_at from inbox where tenant = t.id order by seq desc limit 1) as last_message_at,
-                 coalesce((select nanos from counters c where (c.tenant, scope, period) = (t.id, 'company', 'lifetime')), 0) as nanodollars
-             from tenants t order by namespace, id",
+        let query = sqlx::query_as!(
+            TenantSummary,
+            r#"select t.id, t.namespace_uid, t.namespace, t.created_at,
+                   (select received_at from inbox where tenant = t.id order by seq desc limit 1)
+                       as last_message_at,
+                   coalesce((
+                       select nanos from counters c
+                       where (c.tenant, scope, period) = (t.id, 'company', 'lifetime')
+                   ), 0) as "nanodollars!"
+               from tenants t order by namespace, id"#,
         );
         Ok(query.fetch_all(&self.pool).await?)
     }
 
-    /// In the month that begins on `first`, else in this one. With no `tenant`, of all.
+    /// Returns the usage in the month that begins on `first`, or else in this month. With no
+    /// `tenant`, it covers all tenants.
     pub async fn usage(&self, tenant: Option<i64>, first: Option<NaiveDate>) -> Result<Vec<Usage>> {
-        let query = sqlx::query_as(concat!(
-            "select t.namespace, t.id as tenant, provider || '/' || model as model,
-                    case when 'host' = any (scopes) then 'host' else 'tenant' end as payer, ",
-            sums!(),
-            "from (select coalesce($2::date, date_trunc('month', ledger_today()::timestamp)::date) as first) m, tenants t
-             join calls c on c.tenant = t.id
-             where ($1::bigint is null or t.id = $1) and day >= m.first and day < (m.first + interval '1 month')::date
-                 and state not in ('open', 'failed')
-             group by 1, 2, 3, 4 order by 1, 2, 3, 4"
-        ));
-        Ok(query.bind(tenant).bind(first).fetch_all(&self.pool).await?)
+        let query = sqlx::query!(
+            r#"select t.namespace, t.id as tenant, provider || '/' || model as "model!",
+                   case when 'host' = any (scopes) then 'host' else 'tenant' end as "payer!",
+                   count(*) as "calls!",
+                   count(*) filter (where state = 'estimated') as "estimated!",
+                   count(*) filter (where nanos is null) as "unpriced!",
+                   sum(nanos)::bigint as nanodollars,
+                   sum(input_tokens)::bigint as "input_tokens!",
+                   sum(cache_read_tokens)::bigint as "cache_read_tokens!",
+                   sum(cache_write_tokens)::bigint as "cache_write_tokens!",
+                   sum(output_tokens)::bigint as "output_tokens!",
+                   sum(reasoning_tokens)::bigint as "reasoning_tokens!"
+               from (
+                   select coalesce($2::date, date_trunc('month', ledger_today()::timestamp)::date)
+                       as first
+               ) m, tenants t join calls c on c.tenant = t.id
+               where ($1::bigint is null or t.id = $1)
+                   and day >= m.first and day < (m.first + interval '1 month')::date
+                   and state not in ('open', 'failed')
+               group by 1, 2, 3, 4 order by 1, 2, 3, 4"#,
+            tenant,
+            first,
+        );
+        let query = query.map(|row| Usage {
+            namespace: row.namespace,
+            tenant: row.tenant,
+            model: row.model,
+            payer: row.payer,
+            calls: row.calls,
+            estimated: row.estimated,
+            unpriced: row.unpriced,
+            counts: counts_of!(row),
+        });
+        Ok(query.fetch_all(&self.pool).await?)
     }
 
-    /// A tenant with no rows, which is no namespace's yet.
+    /// Creates a tenant that has no rows and belongs to no namespace yet.
     pub async fn unbound_tenant(&self, namespace: &str) -> Result<i64> {
-        let query = sqlx::query_scalar(
-            "insert into tenants (namespace_uid, namespace) values ('unbound ' || gen_random_uuid(), $1) returning id",
+        let query = sqlx::query_scalar!(
+            "insert into tenants (namespace_uid, namespace)
+             values ('unbound ' || gen_random_uuid(), $1) returning id",
+            namespace,
         );
-        Ok(query.bind(namespace).fetch_one(&self.pool).await?)
+        Ok(query.fetch_one(&self.pool).await?)
     }
 
-    /// Gives the namespace these rows. Those that it had are kept, as no namespace's.
+    /// Gives the namespace this tenant's rows. The rows that it had before are kept, and belong to
+    /// no namespace.
     pub async fn adopt(&self, tenant: i64, namespace: &str, uid: &str) -> Result<()> {
-        let mut change = self.pool.begin().await?;
-        let unbind = sqlx::query(
-            "update tenants set namespace_uid = 'unbound ' || gen_random_uuid() where namespace_uid = $1",
+        let mut transaction = self.pool.begin().await?;
+        let unbind = sqlx::query!(
+            "update tenants set namespace_uid = 'unbound ' || gen_random_uuid()
+             where namespace_uid = $1",
+            uid,
         );
-        unbind.bind(uid).execute(&mut *change).await?;
-        let bind =
-            sqlx::query("update tenants set namespace_uid = $1, namespace = $2 where id = $3");
-        bind.bind(uid)
-            .bind(namespace)
-            .bind(tenant)
-            .execute(&mut *change)
-            .await?;
-        Ok(change.commit().await?)
+        unbind.execute(&mut *transaction).await?;
+        let bind = sqlx::query!(
+            "update tenants set namespace_uid = $1, namespace = $2 where id = $3",
+            uid,
+            namespace,
+            tenant,
+        );
+        bind.execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
-    /// If it is cut short, it can be run again.
+    /// Deletes a tenant and all its rows. If this is cut short, it can be run again.
     pub async fn purge(&self, tenant: i64) -> Result<()> {
         for table in TABLES.iter().rev() {
-            sqlx::query(AssertSqlSafe(format!(
-                "delete from {table} where tenant = $1"
-            )))
-            .bind(tenant)
-            .execute(&self.pool)
-            .await?;
+            // The compiler cannot check this query, because the table's name varies.
+            let sql = format!("delete from {table} where tenant = $1");
+            let query = sqlx::query(AssertSqlSafe(sql)).bind(tenant);
+            query.execute(&self.pool).await?;
         }
-        sqlx::query("delete from tenants where id = $1")
-            .bind(tenant)
-            .execute(&self.pool)
-            .await?;
-        self.bound.lock().remove(&tenant);
+        let query = sqlx::query!("delete from tenants where id = $1", tenant);
+        query.execute(&self.pool).await?;
+        self.tenants.lock().remove(&tenant);
         Ok(())
     }
 
-    /// Each row as a line of JSON, `[TABLE, ROW]`, all as they were at one moment.
+    /// Streams each row as a line of JSON, `[TABLE, ROW]`. All rows are as they were at one moment.
     pub fn export(&self, tenant: i64) -> impl Stream<Item = Result<String>> + use<> {
-        let select = |(place, table): (usize, &&str)| {
-            let seq = if ["inbox", "activity", "traffic"].contains(table) {
-                "seq"
-            } else {
-                "0"
+        let mut selects = Vec::new();
+        for (place, table) in TABLES.iter().enumerate() {
+            let seq = match *table {
+                "inbox" | "activity" | "traffic" => "seq",
+                _ => "0",
             };
-            format!(
-                "select jsonb_build_array('{table}', to_jsonb(r) - 'tenant' - 'seq')::text || chr(10), {place}, {seq}
+            selects.push(format!(
+                "select jsonb_build_array('{table}', to_jsonb(r) - 'tenant' - 'seq')::text
+                     || chr(10), {place}, {seq}
                  from {table} r where tenant = $1"
-            )
-        };
-        let sql = Vec::from_iter(TABLES.iter().enumerate().map(select)).join(" union all ")
-            + " order by 2, 3";
-        let rows = self
-            .pool
-            .fetch(sqlx::query(AssertSqlSafe(sql)).bind(tenant));
+            ));
+        }
+        // The compiler cannot check this query, because it is built from the list of tables.
+        let sql = selects.join(" union all ") + " order by 2, 3";
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(tenant);
+        let rows = self.pool.fetch(query);
         rows.and_then(async |row| row.try_get(0)).err_into()
     }
 
-    /// `rows` are some that [`Self::export`] gave for one of [`TABLES`]. A column that they lack gets its default.
+    /// Inserts rows that [`Self::export`] gave for one of [`TABLES`]. A column that they lack gets
+    /// its default.
     pub async fn import(
         &self,
         tenant: i64,
         table: &'static str,
         rows: &[serde_json::Value],
     ) -> Result<()> {
-        let known = sqlx::query_scalar(
-            "select column_name::text from information_schema.columns
-             where table_schema = current_schema() and table_name = $1 and is_identity = 'NO' and column_name <> 'tenant'",
+        let query = sqlx::query_scalar!(
+            r#"select column_name::text as "name!" from information_schema.columns
+               where table_schema = current_schema() and table_name = $1::text
+                   and is_identity = 'NO' and column_name <> 'tenant'"#,
+            table,
         );
-        let mut columns: Vec<String> = known.bind(table).fetch_all(&self.pool).await?;
+        let mut columns = query.fetch_all(&self.pool).await?;
         columns.retain(|column| rows.iter().any(|row| row.get(column).is_some()));
-        // A replica of this installation may have the name of one that held them there.
+        // A replica of this installation may have the same name as one that held a lease in the
+        // installation that the rows came from.
         let value = |column: &String| {
             if column == "lease" {
                 "'imported ' || lease".into()
@@ -174,8 +208,10 @@ impl Store {
         };
         let names = columns.join("\", \"");
         let values = Vec::from_iter(columns.iter().map(value)).join(", ");
+        // The compiler cannot check this query, because the table and its columns vary.
         let sql = format!(
-            "insert into {table} (tenant, \"{names}\") select $1, {values} from jsonb_populate_recordset(null::{table}, $2::jsonb)"
+            "insert into {table} (tenant, \"{names}\")
+             select $1, {values} from jsonb_populate_recordset(null::{table}, $2::jsonb)"
         );
         sqlx::query(AssertSqlSafe(sql))
             .bind(tenant)
@@ -185,30 +221,39 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes the settled messages that are older, with their runs and replies. One of Cadre's own is also
-    /// what keeps it from being sent again, so that stays until its Issue is closed or gone. An idle session goes with
-    /// its last message.
+    /// Deletes the settled messages that are older than `days`, with their runs and replies. A
+    /// message of Cadre's own is also what keeps it from being sent again, so it stays until its
+    /// Issue is closed or gone. An idle session is deleted with its last message.
     pub async fn retain(&self, days: i32) -> Result<()> {
-        let sql = "delete from inbox where id = any (array(
-                       select id from inbox i where received_at < now() - make_interval(days => $1) and state not in ('queued', 'running')
-                           and owes_report is not true and (sender <> $2 or dedupe_key is null or (issue is not null and not exists (
-                               select from issues s where (s.tenant, s.name) = (i.tenant, i.issue) and listed and closed_at is null)))
-                           and not exists (select from inbox h where h.id = i.merged_into and h.state in ('queued', 'running'))
-                       limit $3))";
-        while sqlx::query(sql)
-            .bind(days)
-            .bind(CADRE)
-            .bind(BATCH as i64)
-            .execute(&self.pool)
-            .await?
-            .rows_affected()
-            == BATCH
-        {}
-        let idle = sqlx::query(
+        loop {
+            let query = sqlx::query!(
+                "delete from inbox where id = any (array(
+                     select id from inbox i
+                     where received_at < now() - make_interval(days => $1)
+                         and state not in ('queued', 'running') and owes_report is not true
+                         and (sender <> $2 or dedupe_key is null or (
+                             issue is not null and not exists (
+                                 select from issues s where (s.tenant, s.name) = (i.tenant, i.issue)
+                                     and listed and closed_at is null)))
+                         and not exists (
+                             select from inbox h
+                             where h.id = i.merged_into and h.state in ('queued', 'running'))
+                     limit $3))",
+                days,
+                CADRE,
+                BATCH as i64,
+            );
+            if query.execute(&self.pool).await?.rows_affected() != BATCH {
+                break;
+            }
+        }
+        let query = sqlx::query!(
             "delete from sessions s where last_used < now() - make_interval(days => $1)
-            and not exists (select from inbox i where (i.tenant, i.session_id) = (s.tenant, s.id))",
+             and not exists (
+                 select from inbox i where (i.tenant, i.session_id) = (s.tenant, s.id))",
+            days,
         );
-        idle.bind(days).execute(&self.pool).await?;
+        query.execute(&self.pool).await?;
         Ok(())
     }
 }

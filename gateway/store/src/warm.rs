@@ -1,21 +1,22 @@
-//! The connections that were used last, which are used next.
+//! A stack of the connections that were used last, so that they are used next.
 //!
-//! The pool hands its connections out in turn, so each statement would meet a server process whose memory has left
-//! the CPU's caches. It also pings each one that comes back, which a statement that went well makes needless.
+//! The pool hands its connections out in turn, so each statement would meet a server process whose
+//! memory has left the CPU's caches. It also pings each connection that comes back, which is
+//! needless after a statement that went well.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sqlx::{Error, PgPool, Postgres, pool::PoolConnection};
 
-const KEPT: usize = 4;
+const MAX_KEPT: usize = 4;
 /// A connection that has rested for longer is pinged before it is used.
-pub(crate) const TRUSTED: Duration = Duration::from_millis(500);
+pub(crate) const PING_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Warm {
     pub(crate) pool: PgPool,
-    /// The latest last.
+    /// Each connection has the time of its last use. The most recent one is last.
     kept: Mutex<Vec<(PoolConnection<Postgres>, Instant)>>,
 }
 
@@ -30,7 +31,7 @@ impl Warm {
     pub(crate) async fn take(&self) -> Result<PoolConnection<Postgres>, Error> {
         let latest = {
             let mut kept = self.kept.lock();
-            kept.retain(|(_, since)| since.elapsed() <= TRUSTED);
+            kept.retain(|(_, since)| since.elapsed() <= PING_AFTER);
             kept.pop()
         };
         match latest {
@@ -39,10 +40,11 @@ impl Warm {
         }
     }
 
-    /// If the pool has none to spare, somebody may be waiting there, so it goes back.
+    /// Keeps a connection for the next statement. If the pool has none to spare, a task may be
+    /// waiting there, so the connection goes back to the pool instead.
     pub(crate) fn keep(&self, connection: PoolConnection<Postgres>) {
         let mut kept = self.kept.lock();
-        if kept.len() < KEPT && self.pool.num_idle() > 0 {
+        if kept.len() < MAX_KEPT && self.pool.num_idle() > 0 {
             kept.push((connection, Instant::now()));
         }
     }
