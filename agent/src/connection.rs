@@ -3,9 +3,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cadre_protocol::{
-    Audience, CONNECT_PATH, Guest, Outcome, PING_SECONDS, Run, ToAgent, ToGateway,
-};
+use cadre_protocol::{CONNECT_PATH, Outcome, PING_SECONDS, Run, ToAgent, ToGateway};
 use futures::{
     SinkExt, StreamExt,
     future::{AbortHandle, abortable},
@@ -133,21 +131,7 @@ fn encode(frame: &ToGateway) -> Message {
     Message::text(json!(frame).to_string())
 }
 
-async fn work(
-    agent: &Agent,
-    mut run: Box<Run>,
-    outgoing: &mpsc::UnboundedSender<ToGateway>,
-) -> Uuid {
-    // A gateway that says only that others may be listening must not get them an owner's run.
-    if run.input.shared_audience && run.guest.is_none() {
-        let id = run.session_id.simple().to_string();
-        run.guest = Some(Guest {
-            audience: Audience::Stranger,
-            id,
-            reads_manifest_files: false,
-            has_pod_env: false,
-        });
-    }
+async fn work(agent: &Agent, run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
     // The receiver outlives every run.
     let send = |frame| drop(outgoing.send(frame));
     let outcome = match turn::answer(agent, &run, send).await {

@@ -36,7 +36,7 @@ pub fn history(data: &[u8]) -> bool {
     };
     let rows = Vec::from_iter(
         text.split('\0')
-            .map(|said| ("assistant", format!("{said} {KEY}"))),
+            .map(|said| tools::history::Row::new("assistant", format!("{said} {KEY}"))),
     );
     let cleaned = tools::history::clean(&rows, 2000);
     let shown = cleaned["messages"].to_string();

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use cadre_protocol::{Audience, Guest, Run};
+use cadre_protocol::{Audience, Guest, Run, ToolName};
 
 use crate::{attachments, environment::ToolEnvironment, volume::Volume};
 
@@ -121,7 +121,7 @@ pub(crate) async fn furnish(
             .iter()
             .any(|next| !next.input.files.is_empty());
     let has_tools =
-        run.tools.iter().any(|tool| tool != "read") || !run.setup.mcp.servers.is_empty();
+        run.tools.iter().any(|tool| *tool != ToolName::Read) || !run.setup.mcp.servers.is_empty();
     let folder = Folder::of(volume, guest);
     if !(has_files
         || has_tools

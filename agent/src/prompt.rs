@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cadre_protocol::{Audience, Colleague, Persona, Run};
+use cadre_protocol::{Audience, Colleague, Persona, Run, ToolName};
 use chrono::{TimeDelta, Utc};
 
 use crate::{
@@ -49,7 +49,7 @@ pub(crate) fn file_names(run: &Run) -> Vec<String> {
         names.retain(|name| name != "USER.md" && (name != "TOOLS.md" || gets_tool_notes));
     }
     let is_private = guest.is_none() && !input.subagent;
-    let can_write = has_tool(run, "write")
+    let can_write = can_call(run, ToolName::Write)
         && setup
             .sandbox
             .as_ref()
@@ -172,8 +172,8 @@ fn part(before: &str, text: &Option<String>) -> String {
         .unwrap_or_default()
 }
 
-fn has_tool(run: &Run, tool: &str) -> bool {
-    run.model.as_ref().is_some_and(|model| model.tools) && run.tools.iter().any(|name| name == tool)
+fn can_call(run: &Run, tool: ToolName) -> bool {
+    run.model.as_ref().is_some_and(|model| model.tools) && run.has_tool(tool)
 }
 
 fn introduction(run: &Run) -> String {
@@ -194,7 +194,7 @@ fn introduction(run: &Run) -> String {
         part(". You report to ", manager),
         part("\nWhat you are good for: ", capabilities),
     );
-    if !reports.is_empty() && has_tool(run, "issue_create") {
+    if !reports.is_empty() && can_call(run, ToolName::IssueCreate) {
         text += "\nThese agents report to you:";
         for Colleague {
             name,
@@ -214,9 +214,9 @@ fn introduction(run: &Run) -> String {
 
 /// These hold whatever the agent's instructions say.
 fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<String> {
-    let has = |tool| has_tool(run, tool);
+    let has = |tool| can_call(run, tool);
     let mut rules = Vec::new();
-    if has("read") || has("exec") {
+    if has(ToolName::Read) || has(ToolName::Exec) {
         rules.push(
             "Do the work with your tools, one step at a time. Never guess what a file holds or a command prints: read it \
              or run it, and wait for the result."
@@ -238,13 +238,13 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
                     .into()
             }
         });
-        if has("issue_create") {
+        if has(ToolName::IssueCreate) {
             rules.push("Each agent has its own workspace, and cannot read another's files. Put what others need in the issue's text.".into());
         }
     }
     let keeps_notes =
-        run.guest.is_none() || (has("write") && environment.root == environment.notes);
-    if run.adapter.is_none() && has("memory_search") && keeps_notes {
+        run.guest.is_none() || (has(ToolName::Write) && environment.root == environment.notes);
+    if run.adapter.is_none() && has(ToolName::MemorySearch) && keeps_notes {
         rules.push(
             "Keep what lasts in MEMORY.md, and a day's notes in memory/YYYY-MM-DD.md. Search your memory before you say \
              that you do not remember."
@@ -292,7 +292,7 @@ pub(crate) fn system(
             .for_each(|name| drop(owned.remove(name)));
     }
     prompt += &sections(files, &owned, room);
-    if has_tool(run, "read") {
+    if can_call(run, ToolName::Read) {
         prompt += &skills::listing(skills, room / 3);
     }
     for text in run

@@ -3,7 +3,7 @@
 
 use std::{io::Write, path::Path};
 
-use cadre_protocol::{Failure, Model};
+use cadre_protocol::{Failure, Model, ToolName};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::process::{ChildStdout, Command};
@@ -18,6 +18,14 @@ use crate::{
 };
 
 const API_GUIDE: &str = include_str!("guide.md");
+/// A run that has any of these tools gets the guide to the API.
+const ISSUE_TOOLS: [ToolName; 5] = [
+    ToolName::IssueList,
+    ToolName::IssueGet,
+    ToolName::IssueCreate,
+    ToolName::IssueUpdate,
+    ToolName::IssuePlan,
+];
 const RERUN: &str = "Your last turn was cut short. Go on from where it stopped. It was about this:";
 const LINE_BYTES: usize = 64 << 20;
 
@@ -69,14 +77,14 @@ pub(super) const CLAUDE: Program = Program {
               }| {
         // Its other tools search through the provider, or wait for a turn that never comes here.
         let optional = [
-            ("read", "Read,Glob,Grep"),
-            ("write", "Write"),
-            ("edit", "Edit,NotebookEdit"),
-            ("web_fetch", "WebFetch"),
+            (ToolName::Read, "Read,Glob,Grep"),
+            (ToolName::Write, "Write"),
+            (ToolName::Edit, "Edit,NotebookEdit"),
+            (ToolName::WebFetch, "WebFetch"),
         ];
         let allowed = optional
             .iter()
-            .filter(|(ours, _)| job.run.tools.iter().any(|tool| tool == ours))
+            .filter(|(ours, _)| job.run.has_tool(*ours))
             .map(|(_, its)| *its);
         let tools = Vec::from_iter(allowed.chain(["Bash,Agent,Skill"])).join(",");
         let id = &envelope.variables["CADRE_MODEL"];
@@ -223,11 +231,8 @@ pub(super) async fn converse(
         .model
         .as_ref()
         .ok_or_else(|| Failure::permanent("ModelNotSet", "set the agent's model"))?;
-    let guide = if job.run.tools.iter().any(|tool| tool.starts_with("issue_")) {
-        API_GUIDE
-    } else {
-        ""
-    };
+    let has_issue_tools = ISSUE_TOOLS.iter().any(|tool| job.run.has_tool(*tool));
+    let guide = if has_issue_tools { API_GUIDE } else { "" };
     let standing = format!("{}\n\n{guide}", job.system);
     let mut file = tempfile::NamedTempFile::new_in(&job.environment.tmp).map_err(volume_failure)?;
     file.write_all(standing.as_bytes())

@@ -26,7 +26,7 @@ use rmcp::{
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Agent, environment::ToolEnvironment, shell, tools::Tool};
+use crate::{Agent, environment::ToolEnvironment, model::ToolSpec, shell};
 
 /// `npx` may have to download the server first.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -38,6 +38,11 @@ const LIST_LIFE: Duration = Duration::from_secs(300);
 const FAULT_LIFE: Duration = Duration::from_secs(30);
 const TOOLS: usize = 100;
 const INSTRUCTION_CHARS: usize = 2048;
+
+/// Says whether this is the name of an MCP tool, which is `SERVER__TOOL`.
+pub(crate) fn is_mcp_tool(name: &str) -> bool {
+    name.contains("__")
+}
 
 struct Connection {
     client: RunningService<RoleClient, ()>,
@@ -91,7 +96,7 @@ pub(crate) struct Offer<'a> {
     agent: &'a Agent,
     run: &'a Run,
     /// Each with its server, and that server's name for it.
-    tools: Vec<(Tool, &'a McpServer, String)>,
+    tools: Vec<(ToolSpec, &'a McpServer, String)>,
     /// By server.
     instructions: BTreeMap<&'a str, String>,
     /// To servers with a URL, and to the programs that were started for a guest.
@@ -154,10 +159,11 @@ impl<'a> Offer<'a> {
                 tool.description.as_deref().unwrap_or(&tool.name)
             );
             offer.tools.push((
-                Tool {
+                ToolSpec {
                     name,
                     description,
                     schema: schema.into(),
+                    read_by_people: Vec::new(),
                 },
                 server,
                 tool.name.into(),
@@ -167,7 +173,7 @@ impl<'a> Offer<'a> {
         offer
     }
 
-    pub(crate) fn definitions(&self) -> impl Iterator<Item = Tool> {
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = ToolSpec> {
         self.tools.iter().map(|(tool, ..)| tool.clone())
     }
 

@@ -12,7 +12,6 @@ use std::{
 };
 
 use cadre_protocol::Run;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::index::{Chunk, Notes};
@@ -21,17 +20,15 @@ use crate::{
     environment::ToolEnvironment,
     guest,
     sandbox::{Sandbox, SandboxPolicy},
-    tools::{Files, Read},
+    tools::{Excerpt, Files},
 };
 
 const SNIPPET_CHARS: usize = 700;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct Search {
-    query: String,
-    max_results: Option<usize>,
-    min_score: Option<f32>,
+    pub(crate) query: String,
+    pub(crate) max_results: Option<usize>,
+    pub(crate) min_score: Option<f32>,
 }
 
 /// The part of a chunk from the line that has most of the terms.
@@ -173,7 +170,7 @@ pub(crate) async fn get(
     agent: &Agent,
     run: &Run,
     environment: &ToolEnvironment,
-    read: Read,
+    read: Excerpt,
     limit: usize,
 ) -> io::Result<String> {
     let _indexing = agent.indexing.lock().await;
@@ -195,7 +192,7 @@ pub(crate) async fn get(
         .unwrap_or_default()
         .to_string_lossy()
         .into();
-    let read = Read {
+    let read = Excerpt {
         path,
         limit: read.limit.or(Some(120)),
         ..read

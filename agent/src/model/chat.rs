@@ -59,7 +59,7 @@ pub(super) fn body(request: &Request) -> Value {
                 json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
         }
     }
-    let function = |tool: &crate::tools::Tool| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    let function = |tool: &super::ToolSpec| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
     json!({
         "messages": messages,
         "tools": Vec::from_iter(request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}))),

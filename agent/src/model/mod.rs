@@ -9,6 +9,7 @@ mod chat;
 mod ending;
 mod gemini;
 mod responses;
+mod tool_spec;
 
 use std::pin::pin;
 
@@ -19,11 +20,11 @@ use eventsource_stream::Eventsource;
 use futures::StreamExt;
 use reqwest::{Response, header};
 use serde_json::Value;
+pub(crate) use tool_spec::ToolSpec;
 use uuid::Uuid;
 
 use crate::{
     context::Turn,
-    tools::Tool,
     transcript::{Answer, Block, State, Usage, text_of},
 };
 
@@ -40,7 +41,7 @@ pub(crate) struct Request<'a> {
     pub(crate) session: Uuid,
     pub(crate) system: &'a str,
     pub(crate) turns: Vec<Turn>,
-    pub(crate) tools: &'a [Tool],
+    pub(crate) tools: &'a [ToolSpec],
     pub(crate) max_output_tokens: u32,
     /// Whether to ask for reasoning state.
     pub(crate) reasoning: bool,

@@ -1,12 +1,12 @@
 //! All the tools would crowd a small window, and confuse its model. For an Issue it gets the everyday ones first.
 
-use cadre_protocol::Run;
+use cadre_protocol::{Run, ToolName};
 use serde_json::json;
 
 use super::SMALL_WINDOW;
 use crate::{
     context,
-    tools::Tool,
+    model::ToolSpec,
     transcript::{Message, Transcript},
 };
 
@@ -17,14 +17,16 @@ const WINDOW_SHARE: usize = 4;
 
 /// The arguments that an everyday tool is offered with.
 fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
-    Some(match name {
-        "read" => &["path"],
-        "write" => &["path", "content"],
-        "edit" => &["path", "edits"],
-        "exec" => &["command"],
-        "issue_update" => &["status", "comment"],
-        "ask_board" => &["question"],
-        "issue_create" if !run.persona.reports.is_empty() => &["title", "description", "assignee"],
+    Some(match name.parse().ok()? {
+        ToolName::Read => &["path"],
+        ToolName::Write => &["path", "content"],
+        ToolName::Edit => &["path", "edits"],
+        ToolName::Exec => &["command"],
+        ToolName::IssueUpdate => &["status", "comment"],
+        ToolName::AskBoard => &["question"],
+        ToolName::IssueCreate if !run.persona.reports.is_empty() => {
+            &["title", "description", "assignee"]
+        }
         _ => return None,
     })
 }
@@ -35,7 +37,7 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
 }
 
 /// The everyday tools and one that brings the rest, if the whole list is too much for this window.
-pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool> {
+pub(super) fn first_offer(tools: Vec<ToolSpec>, window: u32, run: &Run) -> Vec<ToolSpec> {
     let have_room = window > SMALL_WINDOW
         && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE;
     let are_few = tools
@@ -56,10 +58,11 @@ pub(super) fn first_offer(tools: Vec<Tool>, window: u32, run: &Run) -> Vec<Tool>
         }
         offered.push(tool);
     }
-    offered.push(Tool {
+    offered.push(ToolSpec {
         name: MORE_TOOLS.into(),
         description: format!("Get your other tools: {}.", others.join(", ")),
         schema: json!({"type": "object", "properties": {}}),
+        read_by_people: Vec::new(),
     });
     offered
 }

@@ -2,32 +2,15 @@
 
 use std::path::Path;
 
+use cadre_protocol::{Effect, ToolName};
 use serde_json::Value;
 
 use super::written::describes_a_call;
 use crate::{
-    tools::Tool,
+    model::ToolSpec,
     transcript::{Answer, Block, Call, Message, calls_of, text_of},
 };
 
-/// The tools that are called for what they answer.
-const LOOKING: [&str; 7] = [
-    "read",
-    "exec",
-    "process",
-    "web_fetch",
-    "web_search",
-    "memory_search",
-    "memory_get",
-];
-const CHANGING: [&str; 3] = ["write", "edit", "apply_patch"];
-/// After one of these, an agent may well have to wait for someone.
-const MOVES: [&str; 4] = [
-    "issue_update",
-    "issue_create",
-    "ask_board",
-    "request_approval",
-];
 /// A longer reply may be the result itself, which is too dear to throw away.
 const REMARK_BYTES: usize = 2000;
 
@@ -38,22 +21,23 @@ pub(super) const OPEN_PARTS: &str = "the issue is still open, since the work tha
     your turn now. You are woken when it is";
 
 pub(super) fn changes_files(call: &Call) -> bool {
-    CHANGING.contains(&call.name.as_str())
+    Effect::of(&call.name) == Effect::ChangesFiles
 }
 
 /// Whether the model must see this call's result before it can know that its work is finished.
 pub(super) fn must_be_seen(call: &Call, is_error: bool) -> bool {
-    LOOKING.contains(&call.name.as_str()) || (is_error && changes_files(call))
+    Effect::of(&call.name) == Effect::Looks || (is_error && changes_files(call))
 }
 
 pub(super) fn finishes_issue(call: &Call) -> bool {
     let status = call.arguments["status"].as_str().map(str::trim);
-    call.name == "issue_update" && matches!(status, Some("done" | "in_review"))
+    call.name == ToolName::IssueUpdate && matches!(status, Some("done" | "in_review"))
 }
 
 /// A small model goes on after a question as if it had the answer, so all that follows rests on a guess.
 pub(super) fn drop_guesses(answer: &mut Answer) {
-    let asks = |call: &Call| LOOKING.contains(&call.name.as_str()) || call.name == "ask_board";
+    let asks =
+        |call: &Call| Effect::of(&call.name) == Effect::Looks || call.name == ToolName::AskBoard;
     if let Some(first) = answer
         .content
         .iter()
@@ -69,9 +53,14 @@ pub(super) fn has_just_filed(messages: &[Message]) -> bool {
         .iter()
         .rev()
         .take_while(|message| !matches!(message, Message::User { .. }));
-    this_turn.any(
-        |message| matches!(message, Message::ToolResult { tool_name, is_error: false, .. } if tool_name == "issue_create"),
-    )
+    this_turn.any(|message| match message {
+        Message::ToolResult {
+            tool_name,
+            is_error,
+            ..
+        } => !is_error && *tool_name == ToolName::IssueCreate,
+        _ => false,
+    })
 }
 
 /// Whether the text has this file name, and not only as part of a longer one.
@@ -89,7 +78,7 @@ fn names(text: &str, file: &str) -> bool {
 pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) -> bool {
     let path = call.arguments["path"]
         .as_str()
-        .filter(|_| call.name == "write");
+        .filter(|_| call.name == ToolName::Write);
     let Some(file) = path.and_then(|path| Path::new(path).file_name()?.to_str()) else {
         return false;
     };
@@ -118,13 +107,13 @@ fn is_at_work(messages: &[Message]) -> bool {
             tool_name,
             is_error,
             ..
-        }) => *is_error || !MOVES.contains(&tool_name.as_str()),
+        }) => *is_error || Effect::of(tool_name) != Effect::MovesWork,
         _ => messages.iter().any(is_result),
     }
 }
 
 /// Whether the answer calls no tool, although it describes a call or only remarks on work that led to no move.
-pub(super) fn may_stop_short(answer: &Answer, tools: &[Tool], messages: &[Message]) -> bool {
+pub(super) fn may_stop_short(answer: &Answer, tools: &[ToolSpec], messages: &[Message]) -> bool {
     if calls_of(&answer.content).next().is_some() {
         return false;
     }

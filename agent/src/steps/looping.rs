@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use cadre_protocol::Failure;
+use cadre_protocol::{Failure, ToolName};
 
 use crate::transcript::Call;
 
@@ -21,7 +21,7 @@ impl Repeats {
     /// Takes note of a call. Returns a warning for the model, which is empty if none is due.
     pub(super) fn note(&mut self, call: &Call, result: &str) -> &'static str {
         // Asking again and again is how one waits for a background command.
-        if call.name == "process" {
+        if call.name == ToolName::Process {
             self.0.clear();
             return "";
         }

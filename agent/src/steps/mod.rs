@@ -27,9 +27,9 @@ use self::{looping::Repeats, quirks::Adaptation};
 use crate::{
     attachments,
     context::{self, Engine, Room, Turn},
-    model::{BUDGET_STOP, Chain, Completed, Request},
+    model::{BUDGET_STOP, Chain, Completed, Request, ToolSpec},
     reply_stream::ReplyStream,
-    tools::{Tool, Toolbox},
+    tools::Toolbox,
     transcript::{Call, Message, Transcript, blocks, calls_of},
     turn::{news, volume_failure},
 };
@@ -51,7 +51,7 @@ pub(crate) struct Steps<'a> {
     /// The chain's current model, with the limits that it has shown.
     model: Model,
     /// The tools that it takes.
-    tools: Vec<Tool>,
+    tools: Vec<ToolSpec>,
     /// What the system prompt and those tools take.
     opening_tokens: usize,
     repeats: Repeats,
@@ -106,7 +106,7 @@ impl<'a> Steps<'a> {
             .min(quirks.window.unwrap_or(u32::MAX));
         self.model.max_output_tokens = self.model.max_output_tokens.min(*most_output);
         let is_taken =
-            |tool: &&Tool| self.model.tools && !quirks.refused_tools.contains(&tool.name);
+            |tool: &&ToolSpec| self.model.tools && !quirks.refused_tools.contains(&tool.name);
         let tools = self
             .toolbox
             .definitions
@@ -350,6 +350,6 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn opening(system: &str, tools: &[Tool]) -> String {
+fn opening(system: &str, tools: &[ToolSpec]) -> String {
     format!("{system}{}", json!(tools))
 }

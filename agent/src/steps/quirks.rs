@@ -9,7 +9,7 @@ use cadre_protocol::{Failure, Model, codes};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{context::Turn, model::Request, transcript::Block};
+use crate::{context::Turn, mcp::is_mcp_tool, model::Request, transcript::Block};
 
 /// How long a quirk is believed. An account's limits and a server's settings change.
 const LIFE: Duration = Duration::from_secs(3600);
@@ -105,7 +105,7 @@ impl Sent {
 
     /// The MCP tools that a refusal is about: the one that it names or numbers, else all if it is about a schema.
     fn blamed_tools(&self, said: &str) -> Vec<String> {
-        let is_mcp = |name: &&String| name.contains("__");
+        let is_mcp = |name: &&String| is_mcp_tool(name);
         let numbered = [
             "function_declarations[",
             "functiondeclarations[",

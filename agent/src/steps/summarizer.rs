@@ -1,13 +1,13 @@
 //! The model calls that compaction needs.
 
-use cadre_protocol::Failure;
+use cadre_protocol::{Argument, Failure, ToolDefinition, ToolName};
 
 use super::Steps;
 use crate::{
     context::{Summarizer, Turn},
     memory,
-    model::{BUDGET_STOP, Request},
-    tools::{Toolbox, note_taking},
+    model::{BUDGET_STOP, Request, ToolSpec},
+    tools::Toolbox,
     transcript::{calls_of, text_of},
     turn::volume_failure,
 };
@@ -17,12 +17,19 @@ const SUMMARISER: &str =
 const FLUSH: &str = "[Older messages are about to be summarised. Before you answer, save with one call of write whatever \
     should outlast them and is not in your notes yet. If there is nothing, reply NO_REPLY.]";
 
+/// The memory flush offers only this tool.
+fn note_taking() -> ToolSpec {
+    let arguments = [Argument::text("content").required()];
+    let definition = ToolDefinition::new("Add Markdown to today's notes.", arguments);
+    ToolSpec::new(ToolName::Write.as_str(), definition)
+}
+
 impl Summarizer for Steps<'_> {
     async fn take_notes(&self, mut turns: Vec<Turn>) -> Result<(), Failure> {
         let Toolbox {
             run, environment, ..
         } = self.toolbox;
-        let can_write = self.tools.iter().any(|tool| tool.name == "write")
+        let can_write = self.tools.iter().any(|tool| tool.name == ToolName::Write)
             && environment.root == environment.notes;
         if !run.setup.memory_flush || !can_write {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cadre_protocol::{Failure, codes};
+use cadre_protocol::{Failure, ToolName, codes};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Steps, haste, quirks::Sent, rambling, recap, retries::Retries, written};
@@ -87,7 +87,10 @@ impl Steps<'_> {
     /// Whether the run is for an Issue, which the model can move by a tool.
     fn works_on_an_issue(&self) -> bool {
         self.toolbox.run.issue.is_some()
-            && self.tools.iter().any(|tool| tool.name == "issue_update")
+            && self
+                .tools
+                .iter()
+                .any(|tool| tool.name == ToolName::IssueUpdate)
     }
 
     /// Whether these words show a model of the kind that a recap helps.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{tools::Tool, transcript::Call};
+use crate::{model::ToolSpec, transcript::Call};
 
 /// Each try at a `{` may read far, so their number is bounded.
 const TRIES: usize = 64;
@@ -17,12 +17,12 @@ struct Written {
 }
 
 impl Written {
-    fn is_call(&self, tools: &[Tool]) -> bool {
+    fn is_call(&self, tools: &[ToolSpec]) -> bool {
         self.arguments.is_object() && tools.iter().any(|tool| tool.name == self.name)
     }
 }
 
-pub(super) fn describes_a_call(text: &str, tools: &[Tool]) -> bool {
+pub(super) fn describes_a_call(text: &str, tools: &[ToolSpec]) -> bool {
     let at = |(start, _)| {
         Written::deserialize(&mut serde_json::Deserializer::from_str(&text[start..])).ok()
     };
@@ -33,7 +33,7 @@ pub(super) fn describes_a_call(text: &str, tools: &[Tool]) -> bool {
 }
 
 /// The call, if the text is one and nothing else. With any word or fence around it, it may be a quotation.
-pub(super) fn bare_call(text: &str, tools: &[Tool]) -> Option<Call> {
+pub(super) fn bare_call(text: &str, tools: &[ToolSpec]) -> Option<Call> {
     let written = serde_json::from_str::<Written>(text)
         .ok()
         .filter(|written| written.is_call(tools))?;
@@ -48,10 +48,9 @@ pub(super) fn bare_call(text: &str, tools: &[Tool]) -> Option<Call> {
 
 #[test]
 fn only_a_text_that_is_nothing_but_a_call_is_one() {
-    let tools = [Tool {
+    let tools = [ToolSpec {
         name: "exec".into(),
-        description: String::new(),
-        schema: Value::Null,
+        ..ToolSpec::default()
     }];
     let call = r#"{"name": "exec", "arguments": {"command": "ls"}}"#;
     assert_eq!(

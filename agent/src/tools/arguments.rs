@@ -1,6 +1,25 @@
 //! Models often give an argument in the wrong JSON type. Where the meaning is plain, it is converted.
 
+use std::io;
+
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+use crate::transcript::Call;
+
+/// Reads a call's arguments. The error tells the model what to mend.
+pub(super) fn parse<T: DeserializeOwned>(call: &Call) -> io::Result<T> {
+    let invalid = |why: String| {
+        io::Error::other(format!(
+            "the arguments of {} are wrong: {why}. Mend them, and call it again",
+            call.name
+        ))
+    };
+    if !call.arguments.is_object() {
+        return Err(invalid("they are not a JSON object".into()));
+    }
+    T::deserialize(&call.arguments).map_err(|error| invalid(error.to_string()))
+}
 
 /// Brings `value` nearer to what `schema` asks for. What cannot be converted is left for the tool to refuse.
 pub(super) fn conform(value: Value, schema: &Value) -> Value {

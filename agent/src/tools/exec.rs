@@ -1,19 +1,23 @@
-//! `exec`: a shell command, bounded in time and output.
+//! `exec` runs a shell command, with limits on its time and its output.
 
 use std::{collections::BTreeMap, io, process::Stdio, time::Duration};
 
+use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::{Toolbox, process::Job};
+use super::{
+    Registration, Tool, Toolbox,
+    jobs::{Job, Starter},
+};
 use crate::{adapter::Envelope, environment::ToolEnvironment};
 
-const SECONDS: u64 = 120;
-const MOST_SECONDS: u64 = 1800;
+const DEFAULT_SECONDS: u64 = 120;
+const MAX_SECONDS: u64 = 1800;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Exec {
+struct Arguments {
     command: String,
     workdir: Option<String>,
     env: Option<BTreeMap<String, String>>,
@@ -24,74 +28,112 @@ pub(super) struct Exec {
     elevated: Option<bool>,
 }
 
-pub(super) async fn run(toolbox: &Toolbox<'_>, exec: Exec) -> io::Result<String> {
-    let Toolbox { agent, run, .. } = *toolbox;
-    let environment = match &run.setup.sandbox {
-        Some(sandbox) if exec.elevated == Some(true) && !sandbox.may_elevate => {
-            return Err(io::Error::other(
-                "this sender is not in tools.elevated.allowFrom, so commands stay in the sandbox",
-            ));
+impl Arguments {
+    /// Returns how long to wait before the command goes to the background, if it may go there.
+    fn yield_after(&self, run: &Run) -> Option<Duration> {
+        // Without `process`, the command could never be looked at again.
+        if !run.has_tool(ToolName::Process) {
+            return None;
         }
-        Some(sandbox) if exec.elevated.unwrap_or(sandbox.elevated) => {
-            &ToolEnvironment::of(agent, run, true)?
+        if self.background == Some(true) {
+            return Some(Duration::ZERO);
         }
-        _ => &toolbox.environment,
-    };
-    // Without `process` it could never be looked at again.
-    let patience = if exec.background == Some(true) {
-        Some(0)
-    } else {
-        exec.yield_ms.filter(|millis| *millis > 0)
-    };
-    let patience = patience
-        .filter(|_| run.tools.iter().any(|tool| tool == "process"))
-        .map(Duration::from_millis);
-    patience.map_or(Ok(()), |_| agent.processes.check_room())?;
-
-    let (reader, writer) = io::pipe()?;
-    let mut command = environment.program(agent, "/bin/sh", ["-c", &exec.command]);
-    command
-        .current_dir(environment.root.join(exec.workdir.unwrap_or_default()))
-        .envs(&toolbox.variables)
-        .envs(exec.env.unwrap_or_default());
-    if run.input.wake.is_some() {
-        command.envs(Envelope::of(agent, run, environment).variables);
+        self.yield_ms
+            .filter(|millis| *millis > 0)
+            .map(Duration::from_millis)
     }
-    command
-        .stdin(patience.map_or_else(Stdio::null, |_| Stdio::piped()))
-        .stdout(writer.try_clone()?)
-        .stderr(writer);
-    let seconds = exec
-        .timeout_seconds
-        .filter(|seconds| *seconds > 0)
-        .unwrap_or(patience.map_or(SECONDS, |_| MOST_SECONDS))
-        .min(MOST_SECONDS);
-    let mut job = Job::start(
-        environment
+}
+
+struct Exec;
+
+inventory::submit!(Registration::of::<Exec>());
+
+impl Tool for Exec {
+    const NAME: ToolName = ToolName::Exec;
+    const LIMITS_ITS_OUTPUT: bool = true;
+
+    type Arguments = Arguments;
+
+    fn define(run: &Run) -> Option<ToolDefinition> {
+        let has_background = run.has_tool(ToolName::Process);
+        let sandbox = run.setup.sandbox.as_ref();
+        let may_elevate = sandbox.is_some_and(|sandbox| sandbox.may_elevate);
+        Some(ToolDefinition::new(
+            "Run a shell command in your workspace, and get its output.",
+            [
+                Argument::text("command").required(),
+                Argument::text("workdir"),
+                Argument::integer("timeoutSeconds").about("Default 120"),
+                Argument::boolean("background").only_if(has_background),
+                Argument::integer("yieldMs")
+                    .about("Go to the background after this")
+                    .only_if(has_background),
+                Argument::boolean("elevated")
+                    .about("Outside the sandbox")
+                    .only_if(may_elevate),
+            ],
+        ))
+    }
+
+    async fn call(toolbox: &Toolbox<'_>, arguments: Arguments) -> io::Result<String> {
+        let Toolbox { agent, run, .. } = *toolbox;
+        let environment = match &run.setup.sandbox {
+            Some(sandbox) if arguments.elevated == Some(true) && !sandbox.may_elevate => {
+                return Err(io::Error::other(
+                    "this sender is not in tools.elevated.allowFrom, so commands stay in the \
+                     sandbox",
+                ));
+            }
+            Some(sandbox) if arguments.elevated.unwrap_or(sandbox.elevated) => {
+                &ToolEnvironment::of(agent, run, true)?
+            }
+            _ => &toolbox.environment,
+        };
+        let yield_after = arguments.yield_after(run);
+        if yield_after.is_some() {
+            agent.processes.check_room()?;
+        }
+
+        let (reader, writer) = io::pipe()?;
+        let mut command = environment.program(agent, "/bin/sh", ["-c", &arguments.command]);
+        command
+            .current_dir(environment.root.join(arguments.workdir.unwrap_or_default()))
+            .envs(&toolbox.variables)
+            .envs(arguments.env.unwrap_or_default());
+        if run.input.wake.is_some() {
+            command.envs(Envelope::of(agent, run, environment).variables);
+        }
+        command
+            .stdin(yield_after.map_or_else(Stdio::null, |_| Stdio::piped()))
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let seconds = match arguments.timeout_seconds {
+            Some(seconds @ 1..) => seconds.min(MAX_SECONDS),
+            _ if yield_after.is_some() => MAX_SECONDS,
+            _ => DEFAULT_SECONDS,
+        };
+        let group = environment
             .spawn(environment.network.into(), command)
-            .await?,
-        reader,
-        seconds,
-        toolbox.limit(),
-    )?;
-    match timeout(
-        patience.unwrap_or(Duration::MAX),
-        job.watched(&toolbox.watch),
-    )
-    .await
-    {
-        Ok(Ok(())) => Ok(Some(job.news())
-            .filter(|output| !output.trim().is_empty())
-            .unwrap_or("[The command succeeded, and printed nothing.]".into())),
-        Ok(Err(why)) => Err(io::Error::other(format!("{why}\n{}", job.news()))),
-        Err(_) => {
-            let output = job.news();
-            Ok(format!(
-                "{output}[It goes on in the background, with the sessionId {}.]",
-                agent
+            .await?;
+        let job = Job::start(group, reader, seconds, toolbox.limit())?;
+
+        let wait = yield_after.unwrap_or(Duration::MAX);
+        let ending = timeout(wait, job.wait_watched(&toolbox.watch)).await;
+        let output = job.take_new_output();
+        match ending {
+            Ok(Ok(())) if output.trim().is_empty() => {
+                Ok("[The command succeeded, and printed nothing.]".into())
+            }
+            Ok(Ok(())) => Ok(output),
+            Ok(Err(why)) => Err(io::Error::other(format!("{why}\n{output}"))),
+            Err(_) => {
+                let id = agent
                     .processes
-                    .keep(super::process::Starter::of(run), &exec.command, job)
-            ))
+                    .keep(Starter::of(run), &arguments.command, job);
+                Ok(format!(
+                    "{output}[It goes on in the background, with the sessionId {id}.]"
+                ))
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-//! `read`, `write` and `edit`. They reach the working folder and skills and nothing else, so that an agent without
-//! `exec` can read neither its token nor other people's transcripts.
+//! The files that tools may use. They are the working folder and the skills and nothing else, so
+//! that an agent without `exec` can read neither its token nor other people's transcripts.
 
 use std::{
     io::{Error, ErrorKind, Result},
@@ -7,39 +7,17 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
-
 use crate::{text, volume::replace};
 
 const LISTING_BYTES: usize = 2000;
 
-#[derive(Deserialize)]
-pub(crate) struct Read {
+/// Names some lines of a file.
+pub(crate) struct Excerpt {
     pub(crate) path: String,
-    #[serde(alias = "from")]
+    /// This is the first line, counted from 1.
     pub(crate) offset: Option<usize>,
-    #[serde(alias = "lines")]
+    /// This is the most lines to read.
     pub(crate) limit: Option<usize>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Write {
-    path: String,
-    content: String,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Edit {
-    path: String,
-    edits: Vec<Replacement>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Replacement {
-    old_text: String,
-    new_text: String,
 }
 
 #[derive(Default)]
@@ -91,7 +69,7 @@ impl Files {
         Ok(real)
     }
 
-    fn bytes(&self, path: &str) -> Result<Vec<u8>> {
+    pub(super) fn bytes(&self, path: &str) -> Result<Vec<u8>> {
         let real = self.resolve(path, &self.readable)?;
         text::read_bytes(&real).map_err(|error| self.unreadable(path, &real, &error))
     }
@@ -142,11 +120,6 @@ impl Files {
         )
     }
 
-    /// In base64, to send.
-    pub(super) fn encoded(&self, Read { path, .. }: Read) -> Result<String> {
-        Ok(BASE64_STANDARD.encode(self.bytes(&path)?))
-    }
-
     /// As it is saved, so that an edit changes nothing else.
     pub(super) fn text(&self, path: &str) -> Result<String> {
         String::from_utf8(self.bytes(path)?)
@@ -172,15 +145,13 @@ impl Files {
             .map_err(|error| Error::other(format!("cannot write {path}: {error}")))
     }
 
-    pub(crate) fn read(
-        &self,
-        Read {
+    /// Returns the excerpt, cut to about `bytes`, or the names in a folder.
+    pub(crate) fn read(&self, excerpt: Excerpt, bytes: usize) -> Result<String> {
+        let Excerpt {
             path,
             offset,
             limit,
-        }: Read,
-        bytes: usize,
-    ) -> Result<String> {
+        } = excerpt;
         let real = self.resolve(&path, &self.readable)?;
         if real.is_dir() {
             return Ok(format!("{path} is a folder, with: {}", self.listing(&real)));
@@ -213,57 +184,19 @@ impl Files {
         Ok(shown)
     }
 
-    pub(super) fn ensure_absent(&self, Read { path, .. }: Read) -> Result<()> {
-        match self.writable(&path)?.metadata() {
+    pub(super) fn ensure_absent(&self, path: &str) -> Result<()> {
+        match self.writable(path)?.metadata() {
             Ok(facts) if facts.is_file() && facts.len() > 0 => Err(Error::other(format!(
                 "{path} exists and you have not read it, so nothing was written. Read it first"
             ))),
             _ => Ok(()),
         }
     }
-
-    pub(super) fn write(&self, Write { path, content }: Write) -> Result<String> {
-        self.save(&path, &content)?;
-        Ok(format!("Wrote {} bytes to {path}.", content.len()))
-    }
-
-    pub(super) fn edit(&self, Edit { path, edits }: Edit) -> Result<String> {
-        let mut text = self.text(&path)?;
-        // Models write `\n` whatever the file has.
-        let windows =
-            text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-        let as_saved = |text: &str| {
-            if windows {
-                text.replace("\r\n", "\n").replace('\n', "\r\n")
-            } else {
-                text.into()
-            }
-        };
-        for (index, Replacement { old_text, new_text }) in edits.iter().enumerate() {
-            let old = as_saved(old_text);
-            let problem = match (text.find(&old), text.rfind(&old)) {
-                (None, _) => "does not occur",
-                (first, last) if first != last => "occurs more than once",
-                _ => {
-                    text = text.replacen(&old, &as_saved(new_text), 1);
-                    continue;
-                }
-            };
-            return Err(Error::other(format!(
-                "oldText of edit {} {problem} in {path}; nothing was changed. Read the file, and copy a part that occurs once",
-                index + 1
-            )));
-        }
-        self.save(&path, &text)?;
-        Ok(format!("Edited {path}."))
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::{fs, os::unix::fs::symlink};
-
-    use serde_json::{Value, from_value, json};
 
     use super::*;
 
@@ -299,52 +232,20 @@ mod tests {
             "",
             &absolute,
         ] {
-            assert!(
-                files
-                    .write(Write {
-                        path: path.into(),
-                        content: "x".into()
-                    })
-                    .is_err(),
-                "{path}"
-            );
+            assert!(files.save(path, "x").is_err(), "{path}");
         }
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         assert_eq!(files.text("alias").unwrap(), "owned");
     }
 
     #[test]
-    fn edits_apply_together_or_not_at_all_and_keep_line_endings() {
-        let (_folder, files) = workspace();
-        fs::write(files.root.join("f"), "\u{feff}one\r\ntwo\r\naaa\r\n").unwrap();
-        let edit =
-            |edits: Value| files.edit(from_value(json!({"path": "f", "edits": edits})).unwrap());
-        let good = json!({"oldText": "one\ntwo", "newText": "1\n2"});
-        for bad in ["aa", "", "three"] {
-            assert!(
-                edit(json!([good, {"oldText": bad, "newText": ""}]))
-                    .unwrap_err()
-                    .to_string()
-                    .contains("edit 2")
-            );
-        }
-        edit(json!([good])).unwrap();
-        assert_eq!(files.text("f").unwrap(), "\u{feff}1\r\n2\r\naaa\r\n");
-    }
-
-    #[test]
     fn a_long_file_is_read_in_parts() {
         let (_folder, files) = workspace();
-        files
-            .write(Write {
-                path: "a/b".into(),
-                content: "1\n2\n3\n4\n".into(),
-            })
-            .unwrap();
+        files.save("a/b", "1\n2\n3\n4\n").unwrap();
         let read = |offset, limit, bytes| {
             files
                 .read(
-                    Read {
+                    Excerpt {
                         path: "a/b".into(),
                         offset,
                         limit,

@@ -1,20 +1,12 @@
-//! `sessions_history`: what was said in a session, cleaned and bounded.
+//! Cleans and shortens what was said in a session, so that another session may read it.
 
-use std::{io, sync::LazyLock};
+use std::sync::LazyLock;
 
-use cadre_protocol::{AgentRequest, Exchange, Run};
 use regex::Regex;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use uuid::Uuid;
-
-use crate::{
-    Agent,
-    transcript::{Message, Transcript, calls_of, text_of},
-};
 
 const TEXT_CHARS: usize = 4000;
-const ALL_BYTES: usize = 80 << 10;
+pub(super) const ALL_BYTES: usize = 80 << 10;
 
 /// A model's thinking, its failed attempts at calling tools, and what was put in for it alone.
 static SCAFFOLDING: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,45 +47,24 @@ pub(super) fn redact(text: &str) -> String {
         .into_owned()
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Source {
-    transcript: Option<Uuid>,
-    exchanges: Vec<Exchange>,
+pub(crate) struct Row {
+    role: &'static str,
+    text: String,
 }
 
-/// Each a role and its text.
-type Rows = Vec<(&'static str, String)>;
-
-fn rows(messages: &[Message], with_tools: bool) -> Rows {
-    let row = |message: &Message| match message {
-        Message::User { content, .. } => vec![("user", text_of(content))],
-        Message::Assistant(answer) => {
-            let calls = calls_of(&answer.content)
-                .filter(|_| with_tools)
-                .map(|call| ("toolCall", format!("{} {}", call.name, call.arguments)));
-            [("assistant", text_of(&answer.content))]
-                .into_iter()
-                .chain(calls)
-                .collect()
-        }
-        Message::ToolResult { content, .. } => {
-            Vec::from_iter(with_tools.then(|| ("toolResult", text_of(content))))
-        }
-    };
-    messages
-        .iter()
-        .flat_map(row)
-        .filter(|(_, text)| !text.trim().is_empty())
-        .collect()
+impl Row {
+    pub(crate) fn new(role: &'static str, text: String) -> Self {
+        Self { role, text }
+    }
 }
 
-pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
+/// Returns the newest rows that fit in `most_bytes`, and says what was cut or redacted.
+pub(crate) fn clean(rows: &[Row], most_bytes: usize) -> Value {
     let mut cut = false;
     let mut redacted = false;
     let mut kept = Vec::new();
     let mut bytes = 0;
-    for (role, text) in rows.iter().rev() {
+    for Row { role, text } in rows.iter().rev() {
         let plain = if *role == "assistant" {
             SCAFFOLDING.replace_all(text, "")
         } else {
@@ -118,50 +89,12 @@ pub(crate) fn clean(rows: &[(&str, String)], most_bytes: usize) -> Value {
     json!({"messages": kept, "truncated": dropped > 0 || cut, "droppedMessages": dropped > 0, "contentTruncated": cut, "contentRedacted": redacted, "bytes": bytes})
 }
 
-pub(super) async fn read(
-    agent: &Agent,
-    run: &Run,
-    arguments: Value,
-    limit: usize,
-) -> io::Result<String> {
-    let with_tools = arguments["includeTools"] == true;
-    let count = arguments["limit"]
-        .as_u64()
-        .filter(|count| *count > 0)
-        .unwrap_or(200) as usize;
-    let source: Source = agent
-        .ask(
-            run,
-            &AgentRequest::Tool {
-                name: "sessions_history".into(),
-                arguments: json!({"sessionKey": arguments["sessionKey"]}),
-            },
-        )
-        .await?;
-    let rows = match source.transcript {
-        Some(id) => rows(
-            &Transcript::open(agent.volume.transcript(id), id, &agent.volume.workspace)?.messages,
-            with_tools,
-        ),
-        None => source
-            .exchanges
-            .into_iter()
-            .flat_map(|exchange| [("user", exchange.asked), ("assistant", exchange.answered)])
-            .collect(),
-    };
-    Ok(clean(
-        &rows[rows.len().saturating_sub(count)..],
-        ALL_BYTES.min(limit),
-    )
-    .to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn cleaned(role: &str, text: &str) -> Value {
-        clean(&[(role, text.into())], ALL_BYTES)["messages"][0]["text"].take()
+    fn cleaned(role: &'static str, text: &str) -> Value {
+        clean(&[Row::new(role, text.into())], ALL_BYTES)["messages"][0]["text"].take()
     }
 
     #[test]
@@ -197,7 +130,7 @@ mod tests {
     #[test]
     fn the_oldest_rows_go_first_and_the_result_says_so() {
         let rows = Vec::from_iter(
-            (0..30).map(|number| ("user", format!("{number} {}", "x".repeat(5000)))),
+            (0..30).map(|number| Row::new("user", format!("{number} {}", "x".repeat(5000)))),
         );
         let all = clean(&rows, ALL_BYTES);
         assert!(

@@ -1,53 +1,68 @@
 //! A run's tools. A tool's failure is a result for the model to read, never the end of the run.
+//!
+//! To add a tool that runs in the pod, give it a line in the protocol's catalog, and a file here
+//! that implements [`Tool`] and registers it. `write.rs` is a short example. The gateway's tools
+//! have no code here, since each run brings their definitions.
 
-mod arguments;
-mod catalogue;
-mod company;
+// Each of these is one tool.
+mod apply_patch;
+mod edit;
 mod exec;
+mod memory_get;
+mod memory_search;
+mod message;
+mod process;
+mod read;
+mod sessions_history;
+mod web_fetch;
+mod write;
+
+// The tools are built from these.
+mod arguments;
 mod files;
 pub(crate) mod history;
+mod jobs;
 pub(crate) mod patch;
-mod process;
+mod registry;
 mod watch;
-mod web;
 
 use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{AgentRequest, Run};
-pub(crate) use catalogue::{Tool, note_taking};
-pub(crate) use files::{Files, Read};
-pub(crate) use process::Processes;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use cadre_protocol::{AgentRequest, Run, ToolCall, ToolName, ToolNotes, ToolResult};
+pub(crate) use files::{Excerpt, Files};
+pub(crate) use jobs::Processes;
+use parking_lot::Mutex;
+use serde_json::Value;
 pub(crate) use watch::Watch;
 
+use self::registry::{Registration, Tool};
 use crate::{
-    Agent, environment::ToolEnvironment, mcp, memory, reply_stream, text::shorten, transcript::Call,
+    Agent,
+    environment::ToolEnvironment,
+    mcp::{self, is_mcp_tool},
+    model::ToolSpec,
+    reply_stream,
+    text::shorten,
+    transcript::Call,
 };
 
-/// The most output that one call returns, if the model's window has room for it.
+/// One call returns at most this much, and less if the model's window is small.
 const OUTPUT_BYTES: usize = 50_000;
-/// How much of one result people are shown.
+/// People who watch the run are shown this much of one result.
 const WATCHED_BYTES: usize = 4000;
 
-/// The arguments that people read, by tool.
-const TEXT_FOR_PEOPLE: [(&str, &str); 4] = [
-    ("message", "message"),
-    ("issue_update", "comment"),
-    ("ask_board", "question"),
-    ("request_approval", "rationale"),
-];
-
+/// Holds the tools of one run, and carries out its calls.
 pub(crate) struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) run: &'a Run,
     pub(crate) environment: ToolEnvironment,
-    pub(crate) definitions: Vec<Tool>,
-    /// What its skills add to commands.
+    pub(crate) definitions: Vec<ToolSpec>,
+    /// The run's skills add these to the environment of commands.
     variables: BTreeMap<String, String>,
     pub(crate) mcp: mcp::Offer<'a>,
     pub(crate) watch: Watch,
-    plans: company::SeenPlans,
+    /// The gateway's tools remember things here from one call to the next.
+    notes: Mutex<ToolNotes>,
 }
 
 impl<'a> Toolbox<'a> {
@@ -62,7 +77,7 @@ impl<'a> Toolbox<'a> {
         let definitions = run
             .tools
             .iter()
-            .filter_map(|name| catalogue::define(name, run))
+            .filter_map(|name| define(name, run))
             .chain(mcp.definitions())
             .collect();
         Self {
@@ -73,68 +88,58 @@ impl<'a> Toolbox<'a> {
             variables,
             mcp,
             watch,
-            plans: Default::default(),
+            notes: Mutex::default(),
         }
     }
 
-    /// About an eighth of the window.
+    /// Returns how many bytes one result may have, which is about an eighth of the model's window.
     fn limit(&self) -> usize {
-        OUTPUT_BYTES.min(
-            self.run
-                .model
-                .as_ref()
-                .map_or(usize::MAX, |model| model.context_window as usize / 3),
-        )
+        match &self.run.model {
+            Some(model) => OUTPUT_BYTES.min(model.context_window as usize / 3),
+            None => OUTPUT_BYTES,
+        }
     }
 
-    async fn with_files<T: DeserializeOwned + Send + 'static, R: Send + 'static>(
+    /// Does `work` inside the run's sandbox, while no other session changes the workspace's files.
+    async fn with_files<T: Send + 'static>(
         &self,
-        call: &Call,
-        work: impl FnOnce(Files, T) -> io::Result<R> + Send + 'static,
-    ) -> io::Result<R> {
-        let ToolEnvironment {
-            root,
-            readable,
-            hidden,
-            ..
-        } = self.environment.clone();
-        let owned = self
-            .run
-            .workspace
-            .files
-            .keys()
-            .map(|name| self.agent.volume.workspace.join(name))
-            .collect();
-        let arguments = arguments(call)?;
+        work: impl FnOnce(Files) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let environment = &self.environment;
+        let workspace = &self.agent.volume.workspace;
+        let owned = self.run.workspace.files.keys();
+        let files = Files {
+            root: environment.root.clone(),
+            readable: environment.readable.clone(),
+            hidden: environment.hidden.clone(),
+            owned: owned.map(|name| workspace.join(name)).collect(),
+        };
         let _writing = self.agent.placer.writing.lock().await;
-        self.environment
-            .sandbox
-            .run(true, move || {
-                work(
-                    Files {
-                        root,
-                        readable,
-                        hidden,
-                        owned,
-                    },
-                    arguments,
-                )
-            })
-            .await
+        environment.sandbox.run(true, move || work(files)).await
+    }
+
+    /// Has the gateway carry out one of its tools, and returns the output.
+    async fn call_gateway(&self, name: &str, arguments: Value) -> io::Result<Value> {
+        let request = AgentRequest::CallTool(ToolCall {
+            name: name.into(),
+            arguments,
+            notes: self.notes.lock().clone(),
+        });
+        let ToolResult { output, notes } = self.agent.ask(self.run, &request).await?;
+        *self.notes.lock() = notes;
+        Ok(output)
     }
 
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
-        self.watch.show(&format!(
-            "▸ {:.64} {}\n",
-            call.name,
-            shorten(&call.arguments.to_string(), 600)
-        ));
+        let arguments = shorten(&call.arguments.to_string(), 600);
+        self.watch
+            .show(&format!("▸ {:.64} {arguments}\n", call.name));
         let result = self.dispatch(call).await;
-        // A command's output has been shown as it came.
-        let shown = match (&result, call.name == "exec") {
-            (Ok(_), true) => String::new(),
-            (Ok(output), false) => shorten(output, WATCHED_BYTES),
-            (Err(error), _) => format!(
+        let shown = match &result {
+            // A command's output has been shown as it came.
+            Ok(_) if call.name == ToolName::Exec => String::new(),
+            Ok(output) => shorten(output, WATCHED_BYTES),
+            Err(error) => format!(
                 "Error: {:.500}",
                 error.to_string().lines().next().unwrap_or_default()
             ),
@@ -145,137 +150,74 @@ impl<'a> Toolbox<'a> {
 
     /// Runs a call of `write`, unless it would replace a file.
     pub(crate) async fn create_only(&self, call: &Call) -> io::Result<String> {
-        if self.definitions.iter().any(|tool| tool.name == call.name) {
-            self.with_files(call, |files, read| files.ensure_absent(read))
+        let is_offered = self.definitions.iter().any(|tool| tool.name == call.name);
+        if is_offered && let Some(path) = call.arguments["path"].as_str() {
+            let path = path.to_owned();
+            self.with_files(move |files| files.ensure_absent(&path))
                 .await?;
         }
         self.call(call).await
     }
 
-    /// Whether the run's Issue is this agent's to work on, and waits for nothing.
+    /// Says whether the run's Issue is this agent's to work on, and waits for nothing.
     pub(crate) async fn has_work_left(&self) -> bool {
-        company::has_work_left(self.agent, self.run)
-            .await
-            .unwrap_or(false)
+        let answer = self.agent.ask(self.run, &AgentRequest::HasWorkLeft).await;
+        answer.unwrap_or(false)
     }
 
     async fn dispatch(&self, call: &Call) -> io::Result<String> {
-        let &Self { agent, run, .. } = self;
         let name = call.name.as_str();
         let limit = self.limit();
-        let Some(tool) = self.definitions.iter().find(|tool| tool.name == name) else {
+        let Some(spec) = self.definitions.iter().find(|tool| tool.name == name) else {
             let names = Vec::from_iter(self.definitions.iter().map(|tool| tool.name.as_str()));
             return Err(io::Error::other(format!(
                 "you have no tool named {name:.64}. Yours are: {}",
                 names.join(", ")
             )));
         };
-        let mut call = call.clone();
-        // An MCP server gets exactly what the model wrote.
-        if !name.contains("__") {
-            call.arguments = arguments::conform(call.arguments, &tool.schema);
+        if is_mcp_tool(name) {
+            // An MCP server gets exactly what the model wrote.
+            let arguments = arguments::parse(call)?;
+            return match self.mcp.call(name, arguments, &self.environment).await {
+                Ok(output) => Ok(shorten(&output, limit)),
+                Err(error) => Err(io::Error::other(shorten(&error.to_string(), limit))),
+            };
         }
-        for field in TEXT_FOR_PEOPLE
-            .iter()
-            .filter(|(tool, _)| *tool == name)
-            .map(|(_, field)| field)
-        {
-            if let Some(Value::String(text)) = call.arguments.get_mut(field) {
-                *text = reply_stream::for_people(text);
-            }
+        let call = cleaned(call, spec);
+        if let Some(tool) = Registration::find(name) {
+            return (tool.call)(self, &call).await;
         }
-        let call = &call;
-        let fields = || arguments(call).map(Value::Object);
-        let output = match name {
-            "read" => {
-                return self
-                    .with_files(call, move |files, read| files.read(read, limit))
-                    .await;
-            }
-            "write" => {
-                self.with_files(call, |files, write| files.write(write))
-                    .await?
-            }
-            "edit" => {
-                self.with_files(call, |files, edit| files.edit(edit))
-                    .await?
-            }
-            "apply_patch" => {
-                self.with_files(call, |files, patch| patch::apply(&files, patch))
-                    .await?
-            }
-            "exec" => return exec::run(self, arguments(call)?).await,
-            "process" => {
-                return agent
-                    .processes
-                    .act(process::Starter::of(run), arguments(call)?)
-                    .await;
-            }
-            "web_fetch" => web::fetch(arguments(call)?, &run.setup.allowed_hosts).await?,
-            "memory_search" => {
-                memory::search(agent, run, &self.environment, arguments(call)?).await?
-            }
-            "memory_get" => {
-                return memory::get(agent, run, &self.environment, arguments(call)?, limit).await;
-            }
-            "sessions_history" => return history::read(agent, run, fields()?, limit).await,
-            "message" => {
-                let mut arguments = fields()?;
-                arguments["file"] = match arguments["path"]
-                    .take()
-                    .as_str()
-                    .filter(|path| !path.is_empty())
-                {
-                    Some(path) => {
-                        let data = self
-                            .with_files(call, |files, read| files.encoded(read))
-                            .await?;
-                        json!({"name": path, "data": data})
-                    }
-                    None => Value::Null,
-                };
-                agent
-                    .ask::<Value>(
-                        run,
-                        &AgentRequest::Tool {
-                            name: name.into(),
-                            arguments,
-                        },
-                    )
-                    .await?
-                    .to_string()
-            }
-            "cron" | "web_search" | "session_status" | "sessions_list" | "sessions_send"
-            | "sessions_spawn" => agent
-                .ask::<Value>(
-                    run,
-                    &AgentRequest::Tool {
-                        name: name.into(),
-                        arguments: fields()?,
-                    },
-                )
-                .await?
-                .to_string(),
-            _ if name.contains("__") => self
-                .mcp
-                .call(name, arguments(call)?, &self.environment)
-                .await
-                .map_err(|error| io::Error::other(shorten(&error.to_string(), limit)))?,
-            _ => company::call(agent, run, &self.plans, name, &fields()?).await?,
-        };
-        Ok(shorten(&output, limit))
+        let arguments = Value::Object(arguments::parse(&call)?);
+        let output = self.call_gateway(name, arguments).await?;
+        Ok(shorten(&output_text(output), limit))
     }
 }
 
-fn arguments<T: DeserializeOwned>(call: &Call) -> io::Result<T> {
-    let invalid = |why: String| {
-        io::Error::other(format!(
-            "the arguments of {} are wrong: {why}. Mend them, and call it again",
-            call.name
-        ))
+/// Returns None for a tool that neither this agent nor the gateway defines.
+fn define(name: &str, run: &Run) -> Option<ToolSpec> {
+    let definition = match Registration::find(name) {
+        Some(tool) => (tool.define)(run)?,
+        None => run.gateway_tools.get(name)?.clone(),
     };
-    if !call.arguments.is_object() {
-        return Err(invalid("they are not a JSON object".into()));
+    Some(ToolSpec::new(name, definition))
+}
+
+/// Converts arguments of the wrong type, and strips a model's markers from what people will read.
+fn cleaned(call: &Call, spec: &ToolSpec) -> Call {
+    let mut call = call.clone();
+    call.arguments = arguments::conform(call.arguments, &spec.schema);
+    for name in &spec.read_by_people {
+        if let Some(Value::String(text)) = call.arguments.get_mut(name) {
+            *text = reply_stream::for_people(text);
+        }
     }
-    T::deserialize(&call.arguments).map_err(|error| invalid(error.to_string()))
+    call
+}
+
+/// A model reads a gateway tool's string as it is, and any other output as JSON.
+fn output_text(output: Value) -> String {
+    match output {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
 }

@@ -1,18 +1,11 @@
-//! `apply_patch`, in the format that OpenAI's models are trained on. Nothing is written unless all of it fits.
+//! The patch format that OpenAI's models are trained on. Nothing is written unless all of it fits.
 
 use std::{
     collections::BTreeMap,
     io::{Error, Result},
 };
 
-use serde::Deserialize;
-
 use super::Files;
-
-#[derive(Deserialize)]
-pub(super) struct Patch {
-    input: String,
-}
 
 #[derive(Default)]
 struct Hunk<'a> {
@@ -118,7 +111,7 @@ pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
     ))
 }
 
-pub(super) fn apply(files: &Files, Patch { input }: Patch) -> Result<String> {
+pub(super) fn apply(files: &Files, input: &str) -> Result<String> {
     let lines = Vec::from_iter(input.trim().lines());
     let ["*** Begin Patch", body @ .., "*** End Patch"] = &lines[..] else {
         return Err(Error::other(
@@ -205,14 +198,8 @@ mod tests {
             root: folder.path().canonicalize().unwrap(),
             ..Files::default()
         };
-        let patch = |body: &str| {
-            apply(
-                &files,
-                Patch {
-                    input: format!("*** Begin Patch\n{body}\n*** End Patch\n"),
-                },
-            )
-        };
+        let patch =
+            |body: &str| apply(&files, &format!("*** Begin Patch\n{body}\n*** End Patch\n"));
         files
             .save("a", "fn one\r\n  x\r\nfn two\r\n  x\r\n")
             .unwrap();
