@@ -6,13 +6,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_protocol::{AgentRequest, Audience, Failure, File, Follower, Image, Input, Run};
 
 use crate::{
-    Agent, environment::ToolEnvironment, guest::Folder, received::Pool, tools::Files,
-    turn::volume_failure, volume::replace,
+    environment::{Host, ToolEnvironment},
+    files::Files,
+    gateway::Gateway,
+    guest::{Folder, GUEST_MEDIA, OWNER_MEDIA},
+    received::Pool,
+    volume::{replace, volume_failure},
 };
 
-// Where a run finds the files, in its working folder.
-pub(crate) const GUESTS: &str = "media";
-pub(crate) const OWNERS: &str = "private-media";
 /// In base64 this is still below the 5 MB that every provider takes.
 const IMAGE_BYTES: usize = 3_500_000;
 /// Of one message's pictures together.
@@ -52,7 +53,11 @@ fn is_audio(name: &str) -> bool {
 }
 
 /// The run, with the files of all its messages taken in.
-pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, Run>, Failure> {
+pub(crate) async fn receive<'a>(
+    host: &Host,
+    gateway: &Gateway,
+    run: &'a Run,
+) -> Result<Cow<'a, Run>, Failure> {
     if run.input.files.is_empty()
         && run
             .followers
@@ -62,27 +67,33 @@ pub(crate) async fn receive<'a>(agent: &Agent, run: &'a Run) -> Result<Cow<'a, R
         return Ok(Cow::Borrowed(run));
     }
     let mut full = run.clone();
-    take_in(agent, run, &mut full.input).await?;
-    receive_all(agent, run, &mut full.followers).await?;
+    take_in(host, gateway, run, &mut full.input).await?;
+    receive_all(host, gateway, run, &mut full.followers).await?;
     Ok(Cow::Owned(full))
 }
 
 pub(crate) async fn receive_all(
-    agent: &Agent,
+    host: &Host,
+    gateway: &Gateway,
     run: &Run,
     followers: &mut [Follower],
 ) -> Result<(), Failure> {
     for follower in followers {
-        take_in(agent, run, &mut follower.input).await?;
+        take_in(host, gateway, run, &mut follower.input).await?;
     }
     Ok(())
 }
 
-async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Failure> {
+async fn take_in(
+    host: &Host,
+    gateway: &Gateway,
+    run: &Run,
+    input: &mut Input,
+) -> Result<(), Failure> {
     let lost = |error| Failure::transient("GatewayLost", error);
     let mut shown = 0;
     for File { id, name } in std::mem::take(&mut input.files) {
-        let Some(data) = agent
+        let Some(data) = gateway
             .ask::<Option<String>>(run, &AgentRequest::File { id })
             .await
             .map_err(lost)?
@@ -103,9 +114,8 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
                 data,
             });
         }
-        let environment = ToolEnvironment::of(agent, run, false).map_err(volume_failure)?;
+        let environment = ToolEnvironment::of(host, run, false).map_err(volume_failure)?;
         input.text += &match save(
-            agent,
             run,
             environment,
             format!("{:.8}-{name}", id.to_string()),
@@ -126,17 +136,16 @@ async fn take_in(agent: &Agent, run: &Run, input: &mut Input) -> Result<(), Fail
 
 /// Returns the path by which the run's tools find it.
 async fn save(
-    agent: &Agent,
     run: &Run,
     environment: ToolEnvironment,
     name: String,
     bytes: Vec<u8>,
 ) -> io::Result<String> {
     let Some(guest) = &run.guest else {
-        let pool = Pool::of(&agent.volume, Audience::Owner, &environment.root);
+        let pool = Pool::of(&environment.volume, Audience::Owner, &environment.root);
         let sandbox = environment.sandbox;
         let save = move || {
-            let path = format!("{OWNERS}/{name}");
+            let path = format!("{OWNER_MEDIA}/{name}");
             pool.make_room(bytes.len() as u64)?;
             replace(
                 &Files {
@@ -151,15 +160,19 @@ async fn save(
         };
         return sandbox.run(false, save).await;
     };
-    let folder = Folder::of(&agent.volume, guest);
-    let pool = Pool::of(&agent.volume, guest.audience, &agent.volume.workspace);
+    let folder = Folder::of(&environment.volume, guest);
+    let pool = Pool::of(
+        &environment.volume,
+        guest.audience,
+        &environment.volume.workspace,
+    );
     // No tool can change that folder, so no link in it leads elsewhere.
     let save = move || {
         pool.make_room(bytes.len() as u64)?;
         folder.create()?;
         let file = folder.received().join(&name);
         replace(&file, &bytes, 0o444)?;
-        let linked = format!("{GUESTS}/{name}");
+        let linked = format!("{GUEST_MEDIA}/{name}");
         let is_linked = environment
             .root
             .join(&linked)

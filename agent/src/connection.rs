@@ -22,7 +22,7 @@ use tokio_tungstenite::{
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{Agent, Error, turn};
+use crate::{agent::Agent, turn};
 
 const SILENCE: Duration = Duration::from_secs(3 * PING_SECONDS);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -31,14 +31,14 @@ const LAST_RETRY: Duration = Duration::from_secs(2);
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 type Broken = Box<dyn std::error::Error + Send + Sync>;
 
-pub(crate) async fn keep(agent: &Agent, shutdown: &CancellationToken) -> Result<(), Error> {
-    let url = &agent.options.gateway_url;
-    let uri = url.strip_prefix("http://").and_then(|rest| {
-        format!("ws://{}{CONNECT_PATH}", rest.trim_end_matches('/'))
-            .parse()
-            .ok()
-    });
-    let uri: Uri = uri.ok_or_else(|| Error::GatewayUrl(url.clone()))?;
+/// Returns the address to dial, or None if the gateway's URL is not plain HTTP.
+pub(crate) fn uri(gateway_url: &str) -> Option<Uri> {
+    let host = gateway_url.strip_prefix("http://")?.trim_end_matches('/');
+    format!("ws://{host}{CONNECT_PATH}").parse().ok()
+}
+
+/// Stays connected, and dials again after each failure, until `shutdown` has drained the runs.
+pub(crate) async fn keep(agent: &Agent, uri: Uri, shutdown: &CancellationToken) {
     let mut retry = FIRST_RETRY;
     while let Some(dialled) = shutdown.run_until_cancelled(dial(agent, uri.clone())).await {
         let began = Instant::now();
@@ -58,7 +58,6 @@ pub(crate) async fn keep(agent: &Agent, shutdown: &CancellationToken) -> Result<
             .run_until_cancelled(sleep(retry.mul_f64(rand::random_range(0.5..1.0))))
             .await;
     }
-    Ok(())
 }
 
 async fn dial(agent: &Agent, uri: Uri) -> Result<Socket, Broken> {

@@ -1,16 +1,16 @@
 //! Where one run's tools work, and what they may see from there.
 
-use std::{ffi::OsStr, fs, io, path::PathBuf};
+use std::{ffi::OsStr, fs, io, path::PathBuf, sync::Arc};
 
 use cadre_process::Group;
 use cadre_protocol::Run;
 use tokio::process::Command;
 
 use crate::{
-    Agent,
     guest::{self, Folder},
     sandbox::{NetworkAccess, Sandbox, SandboxPolicy, has_landlock},
     shell, skills, text,
+    volume::Volume,
 };
 
 /// A program that gets none of the pod's environment still needs these.
@@ -32,8 +32,39 @@ const INSTALL_FOLDERS: [&str; 11] = [
     "share/uv/tools",
 ];
 
+/// This is the pod or the machine that the agent runs on. Each run's environment is made from it.
+pub(crate) struct Host {
+    pub(crate) volume: Arc<Volume>,
+    /// This confines all work that has no narrower sandbox. In a pod it confines nothing.
+    pub(crate) sandbox: Sandbox,
+    pub(crate) token_file: PathBuf,
+    /// This is true where there is no pod, so that Landlock must confine every tool.
+    confines_all: bool,
+}
+
+impl Host {
+    pub(crate) fn new(volume: Volume, token_file: PathBuf, confines_all: bool) -> Self {
+        let sandbox = if confines_all {
+            Sandbox::new(SandboxPolicy {
+                readable: vec![volume.skills.clone()],
+                writable: volume.writable(),
+                ..SandboxPolicy::default()
+            })
+        } else {
+            Sandbox::default()
+        };
+        Self {
+            volume: volume.into(),
+            sandbox,
+            token_file,
+            confines_all,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct ToolEnvironment {
+    pub(crate) volume: Arc<Volume>,
     /// The working folder, which is the workspace unless a guest or a sandbox has its own.
     pub(crate) root: PathBuf,
     /// The folder that has the `MEMORY.md` and the notes of the run's people.
@@ -55,9 +86,10 @@ pub(crate) struct ToolEnvironment {
 
 impl ToolEnvironment {
     /// With `elevated`, as if the session had no sandbox. That does not let a guest out of their folder.
-    pub(crate) fn of(agent: &Agent, run: &Run, elevated: bool) -> io::Result<Self> {
-        let volume = &agent.volume;
+    pub(crate) fn of(host: &Host, run: &Run, elevated: bool) -> io::Result<Self> {
+        let volume = &host.volume;
         let mut environment = Self {
+            volume: volume.clone(),
             root: volume.workspace.clone(),
             notes: volume.workspace.clone(),
             home: volume.home.clone(),
@@ -65,7 +97,7 @@ impl ToolEnvironment {
             readable: vec![volume.skills.clone()],
             hidden: Vec::new(),
             network: run.network,
-            sandbox: agent.sandbox.clone(),
+            sandbox: host.sandbox.clone(),
             is_strict: false,
             has_pod_env: true,
             git_name: run.persona.name.clone(),
@@ -120,8 +152,7 @@ impl ToolEnvironment {
             environment.network &= sandbox.network || elevated;
         }
         environment.is_strict = true;
-        let token = agent
-            .options
+        let token = host
             .token_file
             .parent()
             .and_then(|folder| folder.canonicalize().ok());
@@ -135,7 +166,7 @@ impl ToolEnvironment {
             readable.push(local);
         }
         environment.sandbox = Sandbox::new(SandboxPolicy {
-            image_but: (!agent.options.confine).then_some(closed),
+            image_but: (!host.confines_all).then_some(closed),
             readable,
             writable,
             hidden: environment.hidden.clone(),
@@ -155,24 +186,23 @@ impl ToolEnvironment {
 
     pub(crate) fn program(
         &self,
-        agent: &Agent,
         name: &str,
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> Command {
-        let mut command = shell::program(&agent.volume, name, arguments);
+        let mut command = shell::program(&self.volume, name, arguments);
         if !self.has_pod_env {
             let plain = std::env::vars_os()
                 .filter(|(name, _)| PLAIN_VARIABLES.iter().any(|plain| name == plain));
             command
                 .env_clear()
                 .envs(plain)
-                .env("PATH", shell::path(&agent.volume));
+                .env("PATH", shell::path(&self.volume));
         }
         command
             .current_dir(&self.root)
             .env("HOME", &self.home)
             .env("TMPDIR", &self.tmp);
-        command.env("PYTHONUSERBASE", agent.volume.home.join(".local"));
+        command.env("PYTHONUSERBASE", self.volume.home.join(".local"));
         let has_identity =
             text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
         let identity = [

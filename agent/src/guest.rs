@@ -15,16 +15,14 @@ use std::{
 
 use cadre_protocol::{Audience, Guest, Run, ToolName};
 
-use crate::{attachments, environment::ToolEnvironment, volume::Volume};
+use crate::{sandbox::Sandbox, volume::Volume};
 
+/// A guest's run finds the files that were sent to it in this folder of its working folder.
+pub(crate) const GUEST_MEDIA: &str = "media";
+/// An owner's run finds them in this one.
+pub(crate) const OWNER_MEDIA: &str = "private-media";
 /// In the workspace, these are the owners' alone.
-const PRIVATE: [&str; 5] = [
-    "MEMORY.md",
-    "memory",
-    "USER.md",
-    attachments::OWNERS,
-    attachments::GUESTS,
-];
+const PRIVATE: [&str; 5] = ["MEMORY.md", "memory", "USER.md", OWNER_MEDIA, GUEST_MEDIA];
 /// How long a stranger's folder is kept after its last use.
 const STRANGER_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const USED: &str = "used";
@@ -107,11 +105,7 @@ pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
 }
 
 /// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none behind.
-pub(crate) async fn furnish(
-    volume: &Volume,
-    run: &Run,
-    environment: &ToolEnvironment,
-) -> io::Result<()> {
+pub(crate) async fn furnish(volume: &Volume, run: &Run, sandbox: &Sandbox) -> io::Result<()> {
     let Some(guest) = &run.guest else {
         return Ok(());
     };
@@ -136,7 +130,7 @@ pub(crate) async fn furnish(
     let mut links = Vec::from_iter(
         shared_files(run).map(|name| (work.join(name), volume.workspace.join(name))),
     );
-    links.push((work.join(attachments::GUESTS), folder.received()));
+    links.push((work.join(GUEST_MEDIA), folder.received()));
     // They may have put a link of their own anywhere in it, so this has no more rights than their tools.
     let link_all = move || {
         for (link, target) in links
@@ -151,7 +145,7 @@ pub(crate) async fn furnish(
         }
         Ok(())
     };
-    environment.sandbox.run(false, link_all).await
+    sandbox.run(false, link_all).await
 }
 
 /// Deletes the folders of strangers who have not come back.

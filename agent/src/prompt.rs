@@ -7,7 +7,6 @@ use std::{
 };
 
 use cadre_protocol::{Audience, Colleague, Persona, Run, ToolName};
-use chrono::{TimeDelta, Utc};
 
 use crate::{
     environment::ToolEnvironment,
@@ -147,22 +146,6 @@ pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: us
         sections += &format!("\n\n## {name}\n\n{text}");
     }
     sections
-}
-
-/// Such as `Friday 2027-01-15 09:00, Asia/Seoul`.
-pub(crate) fn local_time(run: &Run) -> String {
-    let local = Utc::now().naive_utc() + TimeDelta::seconds(run.setup.utc_offset_seconds.into());
-    let zone = if run.setup.time_zone.is_empty() {
-        "UTC"
-    } else {
-        &run.setup.time_zone
-    };
-    format!("{}, {zone}", local.format("%A %F %H:%M"))
-}
-
-/// It follows a message. A time before one looks like a log, which small models then go on writing.
-pub(crate) fn time_note(time: &str) -> String {
-    format!("\n\n(It is now {time}.)")
 }
 
 /// `text` after `before`, or nothing.

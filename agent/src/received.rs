@@ -8,7 +8,10 @@ use std::{
 
 use cadre_protocol::Audience;
 
-use crate::{attachments, guest::Folder, volume::Volume};
+use crate::{
+    guest::{Folder, GUEST_MEDIA, OWNER_MEDIA},
+    volume::Volume,
+};
 
 const LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Of each audience, so that nobody's files push out those of a higher one.
@@ -33,12 +36,12 @@ impl Pool {
     pub(crate) fn of(volume: &Volume, audience: Audience, root: &Path) -> Self {
         let of_guests = |all| Vec::from_iter(Folder::each(all).map(|folder| folder.received()));
         let folders = match audience {
-            Audience::Owner => vec![root.join(attachments::OWNERS)],
+            Audience::Owner => vec![root.join(OWNER_MEDIA)],
             Audience::Member => of_guests(&volume.members),
             // A volume may also have strangers' files in the workspace, from before they had folders.
             Audience::Stranger => [
                 of_guests(&volume.strangers),
-                vec![volume.workspace.join(attachments::GUESTS)],
+                vec![volume.workspace.join(GUEST_MEDIA)],
             ]
             .concat(),
         };

@@ -5,7 +5,7 @@ use std::{env, ffi::OsStr, io, process::Stdio, time::Duration};
 use cadre_process::Group;
 use tokio::{process::Command, time::timeout};
 
-use crate::{Agent, volume::Volume};
+use crate::{sandbox::Sandbox, volume::Volume};
 
 const SETUP_MINUTES: u64 = 10;
 
@@ -35,13 +35,15 @@ pub(crate) fn program(
 }
 
 /// Its output goes to the pod's log.
-pub(crate) async fn set_up(agent: &Agent, script: &str) -> io::Result<()> {
-    let mut command = program(&agent.volume, "/bin/sh", ["-c", script]);
-    let mut group = agent
-        .sandbox
-        .run(!agent.options.setup_offline, move || {
-            Group::spawn(&mut command)
-        })
+pub(crate) async fn set_up(
+    volume: &Volume,
+    sandbox: &Sandbox,
+    network: bool,
+    script: &str,
+) -> io::Result<()> {
+    let mut command = program(volume, "/bin/sh", ["-c", script]);
+    let mut group = sandbox
+        .run(network, move || Group::spawn(&mut command))
         .await?;
     match timeout(Duration::from_secs(60 * SETUP_MINUTES), group.child.wait()).await {
         Ok(Ok(status)) if !status.success() => {

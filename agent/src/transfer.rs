@@ -9,13 +9,15 @@ use std::{
 use cadre_protocol::{Command, FileBatch, Run};
 
 use crate::{
-    Agent, batches,
+    batches,
+    environment::Host,
     sandbox::{Sandbox, SandboxPolicy},
+    workspace::Placer,
 };
 
-pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<FileBatch> {
-    let volume = &agent.volume;
-    let _writing = agent.placer.writing.lock().await;
+pub(crate) async fn carry_out(host: &Host, placer: &Placer, run: &Run) -> io::Result<FileBatch> {
+    let volume = &host.volume;
+    let _writing = placer.writing.lock().await;
     let sessions = volume.root.join("sessions");
     match run.input.command.clone() {
         Some(Command::Push(mut batch)) if batch.are_transcripts => {
@@ -52,8 +54,7 @@ pub(crate) async fn carry_out(agent: &Agent, run: &Run) -> io::Result<FileBatch>
         Some(command) => {
             let root = volume.workspace.clone();
             let owned = run.workspace.files.clone();
-            agent
-                .sandbox
+            host.sandbox
                 .run(false, move || within(&root, command, &owned))
                 .await
         }

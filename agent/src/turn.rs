@@ -5,32 +5,26 @@
 
 use std::{collections::BTreeMap, io};
 
-use cadre_protocol::{Command, Failure, Image, Input, Reply, Run, ToGateway};
+use cadre_protocol::{Command, Failure, Reply, Run, ToGateway};
 use serde_json::json;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::{
-    Agent, adapter, attachments,
+    adapter,
+    agent::Agent,
+    attachments,
     context::Engine,
     environment::ToolEnvironment,
-    guest, prompt,
+    guest, incoming, mcp, prompt,
     reply_stream::{self, ReplyStream},
     skills::{self, Places, Skill},
     steps::Steps,
     tools::{Toolbox, Watch},
-    transcript::{Answer, Block, Call, Message, Transcript, blocks, calls_of, text_of},
+    transcript::{Answer, Call, Message, Transcript, calls_of, text_of},
     transfer,
+    volume::volume_failure,
 };
-
-pub(crate) fn volume_failure(error: io::Error) -> Failure {
-    Failure::permanent(
-        "VolumeError",
-        format!(
-            "the agent cannot use its volume: {error}; delete files with `cadre workspace rm`, or raise storage.size"
-        ),
-    )
-}
 
 pub(crate) async fn answer(
     agent: &Agent,
@@ -38,7 +32,7 @@ pub(crate) async fn answer(
     send: impl Fn(ToGateway),
 ) -> Result<Reply, Failure> {
     if run.input.is_transfer() {
-        let batch = transfer::carry_out(agent, run)
+        let batch = transfer::carry_out(&agent.host, &agent.placer, run)
             .await
             .map_err(|error| Failure::permanent("TransferFailed", error))?;
         return Ok(Reply {
@@ -98,15 +92,15 @@ async fn prepare(
             format!("cannot place the manifest's workspace files: {error}"),
         )
     };
-    let volume = &agent.volume;
+    let volume = &agent.host.volume;
     let templates = !run.setup.skip_bootstrap && run.adapter.is_none();
     agent
         .placer
-        .place(&run.workspace, templates, &agent.sandbox)
+        .place(&run.workspace, templates, &agent.host.sandbox)
         .await
         .map_err(failed)?;
     skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
-    guest::furnish(volume, run, environment)
+    guest::furnish(volume, run, &environment.sandbox)
         .await
         .map_err(volume_failure)?;
     let root = volume.workspace.clone();
@@ -121,6 +115,7 @@ async fn prepare(
         ))
     };
     let (mut files, (mut skills, mut faults)) = agent
+        .host
         .sandbox
         .run(true, read)
         .await
@@ -160,15 +155,15 @@ async fn converse(
     reply_stream: &mut ReplyStream,
     watch: Watch,
 ) -> Result<(), Failure> {
-    let is_full = agent.volume.balance_reserve();
-    let environment = ToolEnvironment::of(agent, run, false).map_err(volume_failure)?;
+    let is_full = agent.host.volume.balance_reserve();
+    let environment = ToolEnvironment::of(&agent.host, run, false).map_err(volume_failure)?;
     let (mut system, skills) = prepare(agent, run, &environment).await?;
     if is_full {
         system += prompt::VOLUME_FULL;
     }
-    let run = &*attachments::receive(agent, run).await?;
-    let path = agent.volume.transcript(run.session_id);
-    let workspace = agent.volume.workspace.clone();
+    let run = &*attachments::receive(&agent.host, &agent.gateway, run).await?;
+    let path = agent.host.volume.transcript(run.session_id);
+    let workspace = agent.host.volume.workspace.clone();
     let session = run.session_id;
     let open = async {
         tokio::task::spawn_blocking(move || Transcript::open(path, session, &workspace)).await?
@@ -182,24 +177,32 @@ async fn converse(
             .filter(|_| environment.has_pod_env())
             .flat_map(|entry| entry.env.clone()),
     );
-    let toolbox = Toolbox::open(agent, run, environment, variables, watch).await;
+    if agent.servers.forget_outdated(&run.setup.mcp.servers) {
+        agent.quirks.forget();
+    }
+    let mcp = mcp::Offer::of(&agent.servers, &agent.host, &agent.gateway, run).await;
+    let services = agent.tool_services();
+    let toolbox = Toolbox::new(services, run, environment, variables, mcp, watch);
     let system = system + &toolbox.mcp.instructions();
-    let outcome = take_turn(&toolbox, &system, &skills, transcript, reply_stream).await;
+    let outcome = take_turn(agent, &toolbox, &system, &skills, transcript, reply_stream).await;
     toolbox.mcp.close().await;
     outcome
 }
 
 async fn take_turn(
+    agent: &Agent,
     toolbox: &Toolbox<'_>,
     system: &str,
     skills: &[Skill],
     mut transcript: Transcript,
     reply_stream: &mut ReplyStream,
 ) -> Result<(), Failure> {
-    let Toolbox { agent, run, .. } = *toolbox;
+    let run = toolbox.run;
     let mut input = run.input.clone();
     match &run.input.command {
-        Some(Command::Compact { hint }) if let Some(mut steps) = Steps::new(toolbox, system) => {
+        Some(Command::Compact { hint })
+            if let Some(mut steps) = Steps::new(toolbox, &agent.quirks, system) =>
+        {
             return reply_stream.paragraph(steps.compact_on_demand(&mut transcript, hint).await?);
         }
         Some(Command::Skill { name, input: given }) => {
@@ -239,7 +242,7 @@ async fn take_turn(
         .skip(transcript.messages.len())
         .filter(|_| earlier.is_none())
         .map(|said| {
-            let content = shown(&said.text, &said.images);
+            let content = incoming::content_of(&said.text, &said.images);
             let answer = |content| {
                 Message::Assistant(Answer {
                     content,
@@ -262,10 +265,10 @@ async fn take_turn(
         });
     let own = earlier
         .is_none()
-        .then(|| (run.message_id, as_message(&input, false, run)));
+        .then(|| (run.message_id, incoming::as_message(&input, false, run)));
     let entries = brought
         .chain(own)
-        .chain(news(&transcript, &run.followers, run))
+        .chain(incoming::new_followers(&transcript, &run.followers, run))
         .collect();
     transcript.ingest(entries).map_err(volume_failure)?;
 
@@ -281,11 +284,12 @@ async fn take_turn(
         }
     }
     let is_done = matches!(transcript.messages.last(), Some(Message::Assistant(answer)) if calls_of(&answer.content).next().is_none());
-    match (&run.adapter, Steps::new(toolbox, system)) {
+    match (&run.adapter, Steps::new(toolbox, &agent.quirks, system)) {
         _ if is_done => (),
         (Some(adapter), _) => {
             let job = adapter::Job {
-                agent,
+                gateway_url: &agent.gateway.url,
+                stopping: &agent.stopping,
                 run,
                 adapter,
                 environment: &toolbox.environment,
@@ -298,34 +302,4 @@ async fn take_turn(
         (None, None) => return Err(Failure::permanent("ModelNotSet", "set the agent's model")),
     }
     transcript.after_turn().await.map_err(volume_failure)
-}
-
-fn shown(text: &str, images: &[Image]) -> Vec<Block> {
-    images
-        .iter()
-        .cloned()
-        .map(Block::Image)
-        .chain(blocks(text))
-        .collect()
-}
-
-fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
-    Message::User {
-        content: shown(&input.in_context(), &input.images),
-        joined,
-        local_time: Some(prompt::local_time(run)),
-    }
-}
-
-/// Those of the followers that the transcript does not have yet.
-pub(crate) fn news(
-    transcript: &Transcript,
-    followers: &[cadre_protocol::Follower],
-    run: &Run,
-) -> Vec<(Uuid, Message)> {
-    let new = followers
-        .iter()
-        .filter(|follower| transcript.position(follower.id).is_none());
-    new.map(|follower| (follower.id, as_message(&follower.input, true, run)))
-        .collect()
 }

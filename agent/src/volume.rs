@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use cadre_protocol::Failure;
 use rustix::fs::statvfs;
 use uuid::Uuid;
 
@@ -129,6 +130,15 @@ impl Volume {
     pub(crate) fn transcript(&self, session: Uuid) -> PathBuf {
         self.root.join(format!("sessions/{session}.jsonl"))
     }
+}
+
+pub(crate) fn volume_failure(error: io::Error) -> Failure {
+    Failure::permanent(
+        "VolumeError",
+        format!(
+            "the agent cannot use its volume: {error}; delete files with `cadre workspace rm`, or raise storage.size"
+        ),
+    )
 }
 
 /// Replaces a file whole, so that a full disk or a crash leaves the old contents.

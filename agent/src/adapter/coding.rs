@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use tokio::process::{ChildStdout, Command};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::{Job, envelope::Envelope, program};
+use super::{Job, program};
 use crate::{
-    prompt::{local_time, time_note},
+    clock::{local_time, time_note},
+    envelope::Envelope,
     reply_stream::ReplyStream,
     transcript::{Transcript, Usage},
-    turn::volume_failure,
+    volume::volume_failure,
 };
 
 const API_GUIDE: &str = include_str!("guide.md");

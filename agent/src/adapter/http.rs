@@ -6,10 +6,8 @@ use cadre_protocol::{Failure, REPLY_BYTES};
 use reqwest::redirect::Policy;
 use serde_json::json;
 
-use super::{
-    Job,
-    envelope::{Envelope, render},
-};
+use super::Job;
+use crate::envelope::{Envelope, render};
 
 pub(super) async fn post(job: &Job<'_>, envelope: &Envelope) -> Result<String, Failure> {
     let failed = |error: reqwest::Error| {

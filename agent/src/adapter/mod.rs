@@ -1,24 +1,27 @@
 //! Runs that another program does. Each gets the same envelope, and its reply goes into the transcript.
 
 mod coding;
-mod envelope;
 mod http;
 mod program;
 
+use std::sync::Arc;
+
 use cadre_protocol::{ADAPTER_FAILED, Adapter, AdapterKind, Failure, Run};
+use tokio::sync::RwLock;
 use uuid::Uuid;
 
-pub(crate) use self::envelope::Envelope;
 use crate::{
-    Agent,
+    envelope::Envelope,
     environment::ToolEnvironment,
     reply_stream::ReplyStream,
     transcript::{Answer, Message, Transcript, blocks},
-    turn::volume_failure,
+    volume::volume_failure,
 };
 
 pub(crate) struct Job<'a> {
-    pub(crate) agent: &'a Agent,
+    pub(crate) gateway_url: &'a str,
+    /// A program whose run was cancelled holds a read lock on this until it has stopped.
+    pub(crate) stopping: &'a Arc<RwLock<()>>,
     pub(crate) run: &'a Run,
     pub(crate) adapter: &'a Adapter,
     pub(crate) environment: &'a ToolEnvironment,
@@ -39,7 +42,7 @@ impl Job<'_> {
                 "this agent's adapter takes text alone; leave the images out",
             ));
         }
-        let envelope = Envelope::of(self.agent, self.run, self.environment);
+        let envelope = Envelope::of(self.gateway_url, self.run, self.environment);
         match self.adapter.kind {
             AdapterKind::Http => {
                 reply_stream.paragraph(http::post(self, &envelope).await?.trim_end())?
@@ -53,7 +56,7 @@ impl Job<'_> {
                 coding::converse(self, &coding::CODEX, &envelope, transcript, reply_stream).await?
             }
         }
-        self.agent.volume.balance_reserve();
+        self.environment.volume.balance_reserve();
         let answer = Answer {
             content: blocks(reply_stream.text()),
             usage: reply_stream.usage,

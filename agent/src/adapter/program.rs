@@ -11,8 +11,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Job, envelope::Envelope};
-use crate::{output::Output, sandbox::NetworkAccess};
+use super::Job;
+use crate::{envelope::Envelope, output::Output, sandbox::NetworkAccess};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(15);
@@ -40,7 +40,7 @@ pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
         .command
         .split_first()
         .map_or(("", &[][..]), |(name, rest)| (name, rest));
-    let mut command = job.environment.program(job.agent, name, arguments);
+    let mut command = job.environment.program(name, arguments);
     command
         .envs(&envelope.variables)
         .current_dir(&envelope.variables["PAPERCLIP_WORKSPACE_CWD"]);
@@ -54,12 +54,10 @@ pub(super) async fn run(
     input: &str,
     read: impl AsyncFnOnce(ChildStdout) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let agent = job.agent;
     let name = job.adapter.command.first().cloned().unwrap_or_default();
     // Two programs must not work on one session.
-    drop(agent.stopping.write().await);
-    let gateway = agent
-        .options
+    drop(job.stopping.write().await);
+    let gateway = job
         .gateway_url
         .parse::<reqwest::Url>()
         .ok()
@@ -88,7 +86,7 @@ pub(super) async fn run(
         );
         Failure::permanent("AdapterNotStarted", message)
     };
-    let mut running = Running(None, agent.stopping.clone());
+    let mut running = Running(None, job.stopping.clone());
     let child = &mut running.0.insert(start.await.map_err(not_started)?).child;
     let ((mut stdin, stdout), mut stderr) = (child
         .stdin

@@ -11,7 +11,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    prompt::time_note,
+    clock::time_note,
     text::shorten,
     transcript::{Answer, Block, Call, Message, blocks, calls_of, text_of},
 };

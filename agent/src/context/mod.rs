@@ -13,7 +13,7 @@ use self::assemble::turns_of;
 use crate::{
     text::shorten,
     transcript::{Message, Transcript, calls_of, text_of},
-    turn::volume_failure,
+    volume::volume_failure,
 };
 
 /// How much recent history stays as it was said, at most.

@@ -26,7 +26,12 @@ use rmcp::{
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Agent, environment::ToolEnvironment, model::ToolSpec, shell};
+use crate::{
+    environment::{Host, ToolEnvironment},
+    gateway::Gateway,
+    model::ToolSpec,
+    shell,
+};
 
 /// `npx` may have to download the server first.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -64,12 +69,26 @@ struct Listing {
     instructions: Option<String>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct ServerKey {
+    name: String,
+    version: String,
+}
+
+impl ServerKey {
+    fn of(server: &McpServer) -> Self {
+        Self {
+            name: server.name.clone(),
+            version: server.version.clone(),
+        }
+    }
+}
+
 type Shared = Arc<tokio::sync::Mutex<State>>;
 
 #[derive(Default)]
 pub(crate) struct Servers {
-    /// By name and version.
-    states: Mutex<HashMap<(String, String), Shared>>,
+    states: Mutex<HashMap<ServerKey, Shared>>,
     faults: Mutex<BTreeMap<String, &'static str>>,
 }
 
@@ -82,10 +101,21 @@ impl Servers {
             .collect()
     }
 
+    /// Forgets the servers that have been edited or removed. Returns whether there were any.
+    pub(crate) fn forget_outdated(&self, current: &[McpServer]) -> bool {
+        self.faults
+            .lock()
+            .retain(|name, _| current.iter().any(|server| server.name == *name));
+        let mut states = self.states.lock();
+        let before = states.len();
+        states.retain(|key, _| current.iter().any(|server| ServerKey::of(server) == *key));
+        states.len() < before
+    }
+
     fn state(&self, server: &McpServer) -> Shared {
         self.states
             .lock()
-            .entry((server.name.clone(), server.version.clone()))
+            .entry(ServerKey::of(server))
             .or_default()
             .clone()
     }
@@ -93,7 +123,9 @@ impl Servers {
 
 /// What the servers offer one run.
 pub(crate) struct Offer<'a> {
-    agent: &'a Agent,
+    servers: &'a Servers,
+    host: &'a Host,
+    gateway: &'a Gateway,
     run: &'a Run,
     /// Each with its server, and that server's name for it.
     tools: Vec<(ToolSpec, &'a McpServer, String)>,
@@ -104,30 +136,22 @@ pub(crate) struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    pub(crate) async fn of(agent: &'a Agent, run: &'a Run) -> Self {
+    pub(crate) async fn of(
+        servers: &'a Servers,
+        host: &'a Host,
+        gateway: &'a Gateway,
+        run: &'a Run,
+    ) -> Self {
         let mut offer = Self {
-            agent,
+            servers,
+            host,
+            gateway,
             run,
             tools: Vec::new(),
             instructions: BTreeMap::new(),
             connections: Mutex::default(),
         };
         let mcp = &run.setup.mcp;
-        agent.servers.states.lock().retain(|(name, version), _| {
-            let is_current = mcp
-                .servers
-                .iter()
-                .any(|server| (&server.name, &server.version) == (name, version));
-            if !is_current {
-                agent.quirks.forget();
-            }
-            is_current
-        });
-        agent
-            .servers
-            .faults
-            .lock()
-            .retain(|name, _| mcp.servers.iter().any(|server| server.name == *name));
         let wanted = mcp.servers.iter().filter(|_| {
             run.adapter.is_none() && run.model.as_ref().is_some_and(|model| model.tools)
         });
@@ -197,15 +221,16 @@ impl<'a> Offer<'a> {
         server: &McpServer,
         environment: Option<&ToolEnvironment>,
     ) -> Result<Connection, &'static str> {
-        let agent = self.agent;
-        let run = self.run;
+        let Self {
+            host, gateway, run, ..
+        } = *self;
         let Some((name, arguments)) = server.command.split_first() else {
             let config = StreamableHttpClientTransportConfig::with_uri(format!(
                 "{}{MCP_PATH}/{}",
-                agent.models.gateway_url, server.name
+                gateway.url, server.name
             ));
             let transport = StreamableHttpClientTransport::with_client(
-                agent.models.http.clone(),
+                gateway.http.clone(),
                 config.auth_header(&run.key),
             );
             return Ok(Connection {
@@ -214,15 +239,14 @@ impl<'a> Offer<'a> {
             });
         };
         let mut command = match environment {
-            Some(environment) => environment.program(agent, name, arguments),
-            None => shell::program(&agent.volume, name, arguments),
+            Some(environment) => environment.program(name, arguments),
+            None => shell::program(&host.volume, name, arguments),
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let started = match environment {
             Some(environment) => environment.spawn(run.network.into(), command).await,
             None => {
-                agent
-                    .sandbox
+                host.sandbox
                     .run(run.network, move || Group::spawn(&mut command))
                     .await
             }
@@ -303,13 +327,13 @@ impl<'a> Offer<'a> {
         server: &McpServer,
         result: Result<T, &'static str>,
     ) -> Result<T, &'static str> {
-        let mut faults = self.agent.servers.faults.lock();
+        let mut faults = self.servers.faults.lock();
         faults.remove(&server.name);
         result.inspect_err(|why| _ = faults.insert(server.name.clone(), why))
     }
 
     async fn list(&self, server: &McpServer) -> Listing {
-        let state = self.agent.servers.state(server);
+        let state = self.servers.state(server);
         let mut state = state.lock().await;
         if state.fresh_until <= Some(Instant::now()) {
             let listed = async {
@@ -364,7 +388,7 @@ impl<'a> Offer<'a> {
         } else {
             self.note(
                 server,
-                self.connect(server, &mut *self.agent.servers.state(server).lock().await)
+                self.connect(server, &mut *self.servers.state(server).lock().await)
                     .await,
             )
         };

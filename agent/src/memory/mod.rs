@@ -9,18 +9,21 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::PathBuf,
+    sync::Arc,
 };
 
 use cadre_protocol::Run;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use self::index::{Chunk, Notes};
 use crate::{
-    Agent,
     environment::ToolEnvironment,
+    files::{Excerpt, Files},
+    gateway::Gateway,
     guest,
     sandbox::{Sandbox, SandboxPolicy},
-    tools::{Excerpt, Files},
+    volume::Volume,
 };
 
 const SNIPPET_CHARS: usize = 700;
@@ -63,8 +66,7 @@ struct Index {
 
 impl Index {
     /// A guest's has never held another person's word. Those who have no notes share one.
-    fn of(agent: &Agent, run: &Run, environment: &ToolEnvironment) -> io::Result<Self> {
-        let volume = &agent.volume;
+    fn of(volume: &Volume, run: &Run, environment: &ToolEnvironment) -> io::Result<Self> {
         let Some(guest) = &run.guest else {
             return Ok(Self {
                 folder: volume.root.join("index/private"),
@@ -100,107 +102,125 @@ impl Index {
     }
 }
 
-pub(crate) async fn search(
-    agent: &Agent,
-    run: &Run,
-    environment: &ToolEnvironment,
-    Search {
-        query,
-        max_results,
-        min_score,
-    }: Search,
-) -> io::Result<String> {
-    let query = format!("{query:.1000}");
-    let count = max_results.filter(|count| *count > 0).unwrap_or(6).min(50);
-    let indexing = agent.indexing.clone().lock_owned().await;
-    let Index { folder, sandbox } = Index::of(agent, run, environment)?;
-    let files = sources::of(agent, run, environment).await?;
-    let cache = folder.with_extension("vectors");
-    let asked = query.clone();
-    let is_hybrid = run.setup.embedding.is_some();
-    let look = move || -> tantivy::Result<_> {
-        let notes = Notes::open(&folder, &files)?;
-        Ok((
-            notes.search(&asked, 4 * count)?,
-            if is_hybrid { notes.all()? } else { Vec::new() },
-            indexing,
-        ))
-    };
-    let (mut hits, all, _indexing) = sandbox
-        .run(false, move || look().map_err(io::Error::other))
-        .await?;
-
-    let mut answer = json!({});
-    if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
-        match vectors::closeness(agent, run, model, &cache, &query, &all).await {
-            Ok(cosines) => {
-                let by_words = |chunk: &Chunk| {
-                    hits.iter()
-                        .find(|(_, hit)| hit == chunk)
-                        .map_or(0.0, |(score, _)| *score)
-                };
-                // An exact name or number that the model sees no meaning in must still be found.
-                let score = |cosine: f32, words: f32| (0.7 * cosine + 0.3 * words).max(0.4 * words);
-                hits = cosines
-                    .into_iter()
-                    .zip(all)
-                    .map(|(cosine, chunk)| (score(cosine, by_words(&chunk)), chunk))
-                    .collect();
-                hits.sort_by(|a, b| b.0.total_cmp(&a.0));
-            }
-            Err(error) => {
-                answer["note"] = json!(format!(
-                    "By keywords alone, since embedding failed: {error}"
-                ))
-            }
-        }
-    }
-    let wanted = index::terms(&query);
-    let good = hits
-        .iter()
-        .filter(|(score, _)| *score >= min_score.unwrap_or(0.35));
-    answer["results"] = good
-        .take(count)
-        .map(|(score, chunk)| describe(*score, chunk, &wanted))
-        .collect();
-    Ok(answer.to_string())
+pub(crate) struct Memory {
+    volume: Arc<Volume>,
+    gateway: Gateway,
+    /// This is held while an index changes.
+    indexing: Arc<Mutex<()>>,
 }
 
-pub(crate) async fn get(
-    agent: &Agent,
-    run: &Run,
-    environment: &ToolEnvironment,
-    read: Excerpt,
-    limit: usize,
-) -> io::Result<String> {
-    let _indexing = agent.indexing.lock().await;
-    let file = sources::of(agent, run, environment)
-        .await?
-        .remove(read.path.trim_start_matches("./"));
-    let file = file.ok_or_else(|| {
-        io::Error::other(format!(
-            "{} is not among the notes that this conversation may read",
-            read.path
-        ))
-    })?;
-    let files = Files {
-        root: file.parent().unwrap_or(&file).into(),
-        ..Files::default()
-    };
-    let path = file
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into();
-    let read = Excerpt {
-        path,
-        limit: read.limit.or(Some(120)),
-        ..read
-    };
-    Index::of(agent, run, environment)?
-        .sandbox
-        .run(false, move || files.read(read, limit))
-        .await
+impl Memory {
+    pub(crate) fn new(volume: Arc<Volume>, gateway: Gateway) -> Self {
+        Self {
+            volume,
+            gateway,
+            indexing: Arc::default(),
+        }
+    }
+
+    pub(crate) async fn search(
+        &self,
+        run: &Run,
+        environment: &ToolEnvironment,
+        Search {
+            query,
+            max_results,
+            min_score,
+        }: Search,
+    ) -> io::Result<String> {
+        let query = format!("{query:.1000}");
+        let count = max_results.filter(|count| *count > 0).unwrap_or(6).min(50);
+        let indexing = self.indexing.clone().lock_owned().await;
+        let Index { folder, sandbox } = Index::of(&self.volume, run, environment)?;
+        let files = sources::of(&self.volume, &self.gateway, run, environment).await?;
+        let cache = folder.with_extension("vectors");
+        let asked = query.clone();
+        let is_hybrid = run.setup.embedding.is_some();
+        let look = move || -> tantivy::Result<_> {
+            let notes = Notes::open(&folder, &files)?;
+            Ok((
+                notes.search(&asked, 4 * count)?,
+                if is_hybrid { notes.all()? } else { Vec::new() },
+                indexing,
+            ))
+        };
+        let (mut hits, all, _indexing) = sandbox
+            .run(false, move || look().map_err(io::Error::other))
+            .await?;
+
+        let mut answer = json!({});
+        if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
+            match vectors::closeness(&self.gateway, run, model, &cache, &query, &all).await {
+                Ok(cosines) => {
+                    let by_words = |chunk: &Chunk| {
+                        hits.iter()
+                            .find(|(_, hit)| hit == chunk)
+                            .map_or(0.0, |(score, _)| *score)
+                    };
+                    // An exact name or number that the model sees no meaning in must still be found.
+                    let score =
+                        |cosine: f32, words: f32| (0.7 * cosine + 0.3 * words).max(0.4 * words);
+                    hits = cosines
+                        .into_iter()
+                        .zip(all)
+                        .map(|(cosine, chunk)| (score(cosine, by_words(&chunk)), chunk))
+                        .collect();
+                    hits.sort_by(|a, b| b.0.total_cmp(&a.0));
+                }
+                Err(error) => {
+                    answer["note"] = json!(format!(
+                        "By keywords alone, since embedding failed: {error}"
+                    ))
+                }
+            }
+        }
+        let wanted = index::terms(&query);
+        let good = hits
+            .iter()
+            .filter(|(score, _)| *score >= min_score.unwrap_or(0.35));
+        answer["results"] = good
+            .take(count)
+            .map(|(score, chunk)| describe(*score, chunk, &wanted))
+            .collect();
+        Ok(answer.to_string())
+    }
+
+    pub(crate) async fn get(
+        &self,
+        run: &Run,
+        environment: &ToolEnvironment,
+        read: Excerpt,
+        limit: usize,
+    ) -> io::Result<String> {
+        let _indexing = self.indexing.lock().await;
+        let file = sources::of(&self.volume, &self.gateway, run, environment)
+            .await?
+            .remove(read.path.trim_start_matches("./"));
+        let file = file.ok_or_else(|| {
+            io::Error::other(format!(
+                "{} is not among the notes that this conversation may read",
+                read.path
+            ))
+        })?;
+        let files = Files {
+            root: file.parent().unwrap_or(&file).into(),
+            ..Files::default()
+        };
+        let path = file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        let read = Excerpt {
+            path,
+            limit: read.limit.or(Some(120)),
+            ..read
+        };
+        Index::of(&self.volume, run, environment)?
+            .sandbox
+            .run(false, move || files.read(read, limit))
+            .await
+    }
 }
 
 pub(crate) async fn add_to_today(

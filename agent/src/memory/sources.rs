@@ -12,7 +12,11 @@ use chrono::DateTime;
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
-use crate::{Agent, environment::ToolEnvironment, volume::replace};
+use crate::{
+    environment::ToolEnvironment,
+    gateway::Gateway,
+    volume::{Volume, replace},
+};
 
 /// In the folder of a run's notes.
 const NOTES: [&str; 2] = ["MEMORY.md", "memory"];
@@ -43,14 +47,14 @@ fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Brings the copy of an agent's conversations up to date: a Markdown file a day.
-async fn fetch(agent: &Agent, run: &Run, owner: &str, folder: &Path) -> io::Result<()> {
+async fn fetch(gateway: &Gateway, run: &Run, owner: &str, folder: &Path) -> io::Result<()> {
     let cursor = folder.join("cursor");
     for _ in 0..PAGES {
         let after = fs::read_to_string(&cursor)
             .ok()
             .and_then(|text| text.parse().ok())
             .unwrap_or(0);
-        let exchanges: Vec<Exchange> = agent
+        let exchanges: Vec<Exchange> = gateway
             .ask(
                 run,
                 &AgentRequest::Conversations {
@@ -97,12 +101,13 @@ fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
 
 /// By the paths that results have. A guest gets their own notes, and nothing private.
 pub(super) async fn of(
-    agent: &Agent,
+    volume: &Volume,
+    gateway: &Gateway,
     run: &Run,
     environment: &ToolEnvironment,
 ) -> io::Result<BTreeMap<String, PathBuf>> {
-    let workspace = &agent.volume.workspace;
-    let copies = agent.volume.root.join("index/conversations");
+    let workspace = &volume.workspace;
+    let copies = volume.root.join("index/conversations");
     let collections = &run.setup.collections;
     let mut files = BTreeMap::new();
     for collection in collections {
@@ -138,7 +143,7 @@ pub(super) async fn of(
         .iter()
         .filter_map(|collection| Some((&collection.name, collection.agent.as_ref()?)))
     {
-        fetch(agent, run, owner, &copies.join(owner)).await?;
+        fetch(gateway, run, owner, &copies.join(owner)).await?;
         files.extend(
             walk(&copies.join(owner), "*.md")
                 .filter_map(|day| Some((format!("{name}:{}", day.file_name()?.to_str()?), day))),

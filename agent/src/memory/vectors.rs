@@ -9,7 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::index::Chunk;
-use crate::{Agent, volume::replace};
+use crate::{gateway::Gateway, volume::replace};
 
 const BATCH: usize = 32;
 /// One search embeds at most this many batches. Later ones do the rest.
@@ -29,12 +29,12 @@ struct Item {
 
 /// Each of length 1.
 async fn embed(
-    agent: &Agent,
+    gateway: &Gateway,
     run: &Run,
     model: &Embedding,
     texts: &[&str],
 ) -> io::Result<Vec<Vec<f32>>> {
-    let Answer { mut data } = agent
+    let Answer { mut data } = gateway
         .post(run, &model.path, &json!({"input": texts}))
         .await?;
     data.sort_by_key(|item| item.index);
@@ -56,7 +56,7 @@ async fn embed(
 
 /// The cosine between the query and each chunk, or 0 for one that has no embedding yet.
 pub(super) async fn closeness(
-    agent: &Agent,
+    gateway: &Gateway,
     run: &Run,
     model: &Embedding,
     file: &Path,
@@ -72,7 +72,7 @@ pub(super) async fn closeness(
         )
     };
     let keys = Vec::from_iter(chunks.iter().map(key));
-    let wanted = embed(agent, run, model, &[query]).await?.remove(0);
+    let wanted = embed(gateway, run, model, &[query]).await?.remove(0);
     let mut stored: HashMap<String, String> = std::fs::read(file)
         .ok()
         .and_then(|bytes| serde_json::from_slice(&bytes).ok())
@@ -90,7 +90,7 @@ pub(super) async fn closeness(
                 vector.iter().flat_map(|part| part.to_le_bytes()),
             ))
         };
-        match embed(agent, run, model, &texts).await {
+        match embed(gateway, run, model, &texts).await {
             Ok(vectors) => stored.extend(
                 batch
                     .iter()

@@ -25,16 +25,12 @@ use uuid::Uuid;
 
 use crate::{
     context::Turn,
+    gateway::Gateway,
     transcript::{Answer, Block, State, Usage, text_of},
 };
 
 /// The gateway's word for a call that a Budget refused.
 pub(crate) const BUDGET_STOP: &str = "BudgetExhausted";
-
-pub(crate) struct Models {
-    pub(crate) http: reqwest::Client,
-    pub(crate) gateway_url: String,
-}
 
 pub(crate) struct Request<'a> {
     pub(crate) model: &'a Model,
@@ -87,92 +83,78 @@ pub(crate) fn reader(api: Api) -> Box<dyn Reader + Send> {
     }
 }
 
-impl Models {
-    pub(crate) fn new(gateway_url: &str) -> reqwest::Result<Self> {
-        // The gateway is plain HTTP inside the cluster, so an image needs no certificates for it.
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()?;
-        Ok(Self {
-            http,
-            gateway_url: gateway_url.trim_end_matches('/').into(),
-        })
+/// Passes each piece of text to `say` as it comes.
+pub(crate) async fn call(
+    gateway: &Gateway,
+    request: Request<'_>,
+    run_key: &str,
+    mut say: impl FnMut(&str) -> Result<(), Failure>,
+) -> Result<Completed, Failure> {
+    let model = request.model;
+    // The proxy fills in the model's id.
+    let (route, mut body) = match model.api {
+        Api::AnthropicMessages => ("v1/messages", anthropic::body(&request)),
+        Api::OpenaiCompletions => ("v1/chat/completions", chat::body(&request)),
+        Api::OpenaiResponses => ("v1/responses", responses::body(&request)),
+        Api::GoogleGenerativeAi => (gemini::route(model), gemini::body(&request)),
+    };
+    let mut reader = reader(model.api);
+    let has_tools = !request.tools.is_empty();
+    drop(request);
+    // Providers refuse an empty list of tools or stops. The proxy drops a null.
+    body.as_object_mut().into_iter().for_each(|body| {
+        body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()))
+    });
+    let post = gateway
+        .http
+        .post(format!("{}{}/{route}", gateway.url, model.path))
+        .bearer_auth(run_key)
+        .json(&body);
+    drop(body);
+    let response = post.send().await.map_err(|_| lost())?;
+    if !response.status().is_success() {
+        return Err(refusal(response).await);
     }
 
-    /// Passes each piece of text to `say` as it comes.
-    pub(crate) async fn call(
-        &self,
-        request: Request<'_>,
-        run_key: &str,
-        mut say: impl FnMut(&str) -> Result<(), Failure>,
-    ) -> Result<Completed, Failure> {
-        let model = request.model;
-        // The proxy fills in the model's id.
-        let (route, mut body) = match model.api {
-            Api::AnthropicMessages => ("v1/messages", anthropic::body(&request)),
-            Api::OpenaiCompletions => ("v1/chat/completions", chat::body(&request)),
-            Api::OpenaiResponses => ("v1/responses", responses::body(&request)),
-            Api::GoogleGenerativeAi => (gemini::route(model), gemini::body(&request)),
-        };
-        let mut reader = reader(model.api);
-        let has_tools = !request.tools.is_empty();
-        drop(request);
-        // Providers refuse an empty list of tools or stops. The proxy drops a null.
-        body.as_object_mut().into_iter().for_each(|body| {
-            body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()))
-        });
-        let post = self
-            .http
-            .post(format!("{}{}/{route}", self.gateway_url, model.path))
-            .bearer_auth(run_key)
-            .json(&body);
-        drop(body);
-        let response = post.send().await.map_err(|_| lost())?;
-        if !response.status().is_success() {
-            return Err(refusal(response).await);
-        }
-
-        let was_lowered = response.headers().contains_key(LOWERED_HEADER);
-        let mut said = String::new();
-        if response
-            .headers()
-            .get(header::CONTENT_TYPE)
-            .is_some_and(|kind| kind == "application/json")
-        {
-            reader.take(&response.json().await.map_err(|_| lost())?);
-        } else {
-            let mut events = pin!(response.bytes_stream().eventsource());
-            while let Some(event) = events.next().await {
-                let data = event.map_err(|_| lost())?.data;
-                let event = match data.trim() {
-                    "[DONE]" => Value::from("[DONE]"),
-                    json => serde_json::from_str(json)
-                        .map_err(|_| ending::incomplete(model, "a garbled event"))?,
-                };
-                if !event["error"].is_null() {
-                    return Err(failure(
-                        &event,
-                        event["error"]["retry_after"]
-                            .as_u64()
-                            .map(|wait| wait as u32),
-                    ));
-                }
-                let text = reader.take(&event);
-                say(&text)?;
-                said += &text;
+    let was_lowered = response.headers().contains_key(LOWERED_HEADER);
+    let mut said = String::new();
+    if response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind == "application/json")
+    {
+        reader.take(&response.json().await.map_err(|_| lost())?);
+    } else {
+        let mut events = pin!(response.bytes_stream().eventsource());
+        while let Some(event) = events.next().await {
+            let data = event.map_err(|_| lost())?.data;
+            let event = match data.trim() {
+                "[DONE]" => Value::from("[DONE]"),
+                json => serde_json::from_str(json)
+                    .map_err(|_| ending::incomplete(model, "a garbled event"))?,
+            };
+            if !event["error"].is_null() {
+                return Err(failure(
+                    &event,
+                    event["error"]["retry_after"]
+                        .as_u64()
+                        .map(|wait| wait as u32),
+                ));
             }
+            let text = reader.take(&event);
+            say(&text)?;
+            said += &text;
         }
-        let heard = reader.finish();
-        let text = text_of(&heard.content);
-        let (answer, flaw) = ending::judge(heard, model, has_tools)?;
-        say(text.strip_prefix(&said).unwrap_or_default())?;
-        Ok(Completed {
-            answer,
-            flaw,
-            was_lowered,
-        })
     }
+    let heard = reader.finish();
+    let text = text_of(&heard.content);
+    let (answer, flaw) = ending::judge(heard, model, has_tools)?;
+    say(text.strip_prefix(&said).unwrap_or_default())?;
+    Ok(Completed {
+        answer,
+        flaw,
+        was_lowered,
+    })
 }
 
 fn lost() -> Failure {

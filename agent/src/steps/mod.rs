@@ -27,11 +27,12 @@ use self::{looping::Repeats, quirks::Adaptation};
 use crate::{
     attachments,
     context::{self, Engine, Room, Turn},
-    model::{BUDGET_STOP, Chain, Completed, Request, ToolSpec},
+    incoming,
+    model::{self, BUDGET_STOP, Chain, Completed, Request, ToolSpec},
     reply_stream::ReplyStream,
     tools::Toolbox,
     transcript::{Call, Message, Transcript, blocks, calls_of},
-    turn::{news, volume_failure},
+    volume::volume_failure,
 };
 
 /// The most steps for one message.
@@ -45,6 +46,7 @@ const NOT_SUMMARISED: &str = "[Older messages could not be summarised just now, 
 
 pub(crate) struct Steps<'a> {
     toolbox: &'a Toolbox<'a>,
+    known_quirks: &'a KnownQuirks,
     system: &'a str,
     chain: Chain<'a>,
     adaptation: Adaptation,
@@ -65,14 +67,19 @@ pub(crate) struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     /// `None` unless the run is the built-in loop's, and has a model.
-    pub(crate) fn new(toolbox: &'a Toolbox<'a>, system: &'a str) -> Option<Self> {
+    pub(crate) fn new(
+        toolbox: &'a Toolbox<'a>,
+        known_quirks: &'a KnownQuirks,
+        system: &'a str,
+    ) -> Option<Self> {
         let chain = Chain::of(toolbox.run).filter(|_| toolbox.run.adapter.is_none())?;
-        let adaptation = Adaptation::of(chain.model, &toolbox.agent.quirks);
+        let adaptation = Adaptation::of(chain.model, known_quirks);
         let model = chain.model.clone();
         // A history that the sender brings each time would be summarised each time.
         let may_compact = toolbox.run.input.history.is_empty();
         let mut steps = Self {
             toolbox,
+            known_quirks,
             system,
             chain,
             adaptation,
@@ -92,7 +99,7 @@ impl<'a> Steps<'a> {
     /// Brings `model` and `tools` in line with the chain and the adaptation.
     fn follow_model(&mut self) {
         if self.model.reference != self.chain.model.reference {
-            self.adaptation = Adaptation::of(self.chain.model, &self.toolbox.agent.quirks);
+            self.adaptation = Adaptation::of(self.chain.model, self.known_quirks);
         }
         let Adaptation {
             quirks,
@@ -179,13 +186,16 @@ impl<'a> Steps<'a> {
         mut say: impl FnMut(&str) -> Result<(), Failure>,
     ) -> Result<Completed, Failure> {
         let Toolbox {
-            agent, run, watch, ..
+            services,
+            run,
+            watch,
+            ..
         } = self.toolbox;
         let is_sealed = self.model.api == Api::AnthropicMessages;
         let after = is_sealed
             .then(|| context::seal(&opening(request.system, request.tools), &mut request.turns));
         let has_spoken = AtomicBool::new(false);
-        let call = agent.models.call(request, &run.key, |text| {
+        let call = model::call(services.gateway, request, &run.key, |text| {
             has_spoken.fetch_or(!text.is_empty(), Ordering::Relaxed);
             say(text)
         });
@@ -306,7 +316,7 @@ impl<'a> Steps<'a> {
         transcript: &mut Transcript,
         reply_stream: &mut ReplyStream,
     ) -> Result<(), Failure> {
-        let Toolbox { agent, run, .. } = self.toolbox;
+        let Toolbox { services, run, .. } = self.toolbox;
         let mut arrived = Vec::new();
         calls
             .iter()
@@ -322,7 +332,7 @@ impl<'a> Steps<'a> {
                 false => (true, SKIPPED.into()),
             };
             // The tool may have filled the volume, and its result must still be written.
-            agent.volume.balance_reserve();
+            services.host.volume.balance_reserve();
             has_unseen_results |= haste::must_be_seen(&call, is_error);
             let warning = self.repeats.note(&call, &text);
             let content = blocks(text + warning);
@@ -337,13 +347,15 @@ impl<'a> Steps<'a> {
                 .map_err(volume_failure)?;
             if run.setup.steer && arrived.is_empty() {
                 // The gateway may have merged some, so this run must not end without having seen them.
-                let mut followers: Vec<Follower> = agent
+                let mut followers: Vec<Follower> = services
+                    .gateway
                     .ask(run, &AgentRequest::Steer)
                     .await
                     .map_err(|error| Failure::transient("GatewayLost", error))?;
                 followers.retain(|follower| transcript.position(follower.id).is_none());
-                attachments::receive_all(agent, run, &mut followers).await?;
-                arrived = news(transcript, &followers, run);
+                attachments::receive_all(services.host, services.gateway, run, &mut followers)
+                    .await?;
+                arrived = incoming::new_followers(transcript, &followers, run);
             }
         }
         transcript.ingest(arrived).map_err(volume_failure)

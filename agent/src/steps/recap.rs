@@ -5,8 +5,8 @@ use cadre_protocol::{ToolGroup, ToolName, WORKERS_MOVES, fenced, quoted};
 
 use super::{everyday::MORE_TOOLS, haste};
 use crate::{
+    clock::time_note,
     mcp::is_mcp_tool,
-    prompt::time_note,
     text::shorten,
     transcript::{Block, Call, Message, calls_of, text_of},
 };

@@ -9,7 +9,7 @@ use crate::{
     model::{BUDGET_STOP, Request, ToolSpec},
     tools::Toolbox,
     transcript::{calls_of, text_of},
-    turn::volume_failure,
+    volume::volume_failure,
 };
 
 const SUMMARISER: &str =

@@ -49,8 +49,7 @@ impl Steps<'_> {
                 .await
             {
                 Ok(completed) => {
-                    self.adaptation
-                        .keep(&self.model, &self.toolbox.agent.quirks);
+                    self.adaptation.keep(&self.model, self.known_quirks);
                     let completed = if is_recap {
                         self.with_bare_call(completed, reply_stream)
                     } else {

@@ -5,7 +5,8 @@ use std::io;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use serde::Deserialize;
 
-use super::{Files, Registration, Tool, Toolbox};
+use super::{Registration, Tool, Toolbox};
+use crate::files::Files;
 
 #[derive(Deserialize)]
 struct Arguments {

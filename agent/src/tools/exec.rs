@@ -10,7 +10,7 @@ use super::{
     Registration, Tool, Toolbox,
     jobs::{Job, Starter},
 };
-use crate::{adapter::Envelope, environment::ToolEnvironment};
+use crate::{envelope::Envelope, environment::ToolEnvironment};
 
 const DEFAULT_SECONDS: u64 = 120;
 const MAX_SECONDS: u64 = 1800;
@@ -76,7 +76,7 @@ impl Tool for Exec {
     }
 
     async fn call(toolbox: &Toolbox<'_>, arguments: Arguments) -> io::Result<String> {
-        let Toolbox { agent, run, .. } = *toolbox;
+        let Toolbox { services, run, .. } = *toolbox;
         let environment = match &run.setup.sandbox {
             Some(sandbox) if arguments.elevated == Some(true) && !sandbox.may_elevate => {
                 return Err(io::Error::other(
@@ -85,23 +85,23 @@ impl Tool for Exec {
                 ));
             }
             Some(sandbox) if arguments.elevated.unwrap_or(sandbox.elevated) => {
-                &ToolEnvironment::of(agent, run, true)?
+                &ToolEnvironment::of(services.host, run, true)?
             }
             _ => &toolbox.environment,
         };
         let yield_after = arguments.yield_after(run);
         if yield_after.is_some() {
-            agent.processes.check_room()?;
+            services.processes.check_room()?;
         }
 
         let (reader, writer) = io::pipe()?;
-        let mut command = environment.program(agent, "/bin/sh", ["-c", &arguments.command]);
+        let mut command = environment.program("/bin/sh", ["-c", &arguments.command]);
         command
             .current_dir(environment.root.join(arguments.workdir.unwrap_or_default()))
             .envs(&toolbox.variables)
             .envs(arguments.env.unwrap_or_default());
         if run.input.wake.is_some() {
-            command.envs(Envelope::of(agent, run, environment).variables);
+            command.envs(Envelope::of(&services.gateway.url, run, environment).variables);
         }
         command
             .stdin(yield_after.map_or_else(Stdio::null, |_| Stdio::piped()))
@@ -127,7 +127,7 @@ impl Tool for Exec {
             Ok(Ok(())) => Ok(output),
             Ok(Err(why)) => Err(io::Error::other(format!("{why}\n{output}"))),
             Err(_) => {
-                let id = agent
+                let id = services
                     .processes
                     .keep(Starter::of(run), &arguments.command, job);
                 Ok(format!(

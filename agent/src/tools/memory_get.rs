@@ -5,8 +5,8 @@ use std::io;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use serde::Deserialize;
 
-use super::{Excerpt, Registration, Tool, Toolbox};
-use crate::memory;
+use super::{Registration, Tool, Toolbox};
+use crate::files::Excerpt;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -44,13 +44,9 @@ impl Tool for MemoryGet {
             offset: arguments.offset,
             limit: arguments.limit,
         };
-        memory::get(
-            toolbox.agent,
-            toolbox.run,
-            &toolbox.environment,
-            excerpt,
-            toolbox.limit(),
-        )
-        .await
+        let memory = toolbox.services.memory;
+        memory
+            .get(toolbox.run, &toolbox.environment, excerpt, toolbox.limit())
+            .await
     }
 }

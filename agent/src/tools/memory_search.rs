@@ -6,7 +6,7 @@ use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use serde::Deserialize;
 
 use super::{Registration, Tool, Toolbox};
-use crate::memory::{self, Search};
+use crate::memory::Search;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,6 +41,9 @@ impl Tool for MemorySearch {
             max_results: arguments.max_results,
             min_score: arguments.min_score,
         };
-        memory::search(toolbox.agent, toolbox.run, &toolbox.environment, search).await
+        let memory = toolbox.services.memory;
+        memory
+            .search(toolbox.run, &toolbox.environment, search)
+            .await
     }
 }

@@ -19,7 +19,6 @@ mod write;
 
 // The tools are built from these.
 mod arguments;
-mod files;
 pub(crate) mod history;
 mod jobs;
 pub(crate) mod patch;
@@ -29,7 +28,6 @@ mod watch;
 use std::{collections::BTreeMap, io};
 
 use cadre_protocol::{AgentRequest, Run, ToolCall, ToolName, ToolNotes, ToolResult};
-pub(crate) use files::{Excerpt, Files};
 pub(crate) use jobs::Processes;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -37,13 +35,16 @@ pub(crate) use watch::Watch;
 
 use self::registry::{Registration, Tool};
 use crate::{
-    Agent,
-    environment::ToolEnvironment,
+    environment::{Host, ToolEnvironment},
+    files::Files,
+    gateway::Gateway,
     mcp::{self, is_mcp_tool},
+    memory::Memory,
     model::ToolSpec,
     reply_stream,
     text::shorten,
     transcript::Call,
+    workspace::Placer,
 };
 
 /// One call returns at most this much, and less if the model's window is small.
@@ -51,9 +52,19 @@ const OUTPUT_BYTES: usize = 50_000;
 /// People who watch the run are shown this much of one result.
 const WATCHED_BYTES: usize = 4000;
 
+/// Tools use these parts of the agent, which outlast a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Services<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) gateway: &'a Gateway,
+    pub(crate) placer: &'a Placer,
+    pub(crate) processes: &'a Processes,
+    pub(crate) memory: &'a Memory,
+}
+
 /// Holds the tools of one run, and carries out its calls.
 pub(crate) struct Toolbox<'a> {
-    pub(crate) agent: &'a Agent,
+    pub(crate) services: Services<'a>,
     pub(crate) run: &'a Run,
     pub(crate) environment: ToolEnvironment,
     pub(crate) definitions: Vec<ToolSpec>,
@@ -66,14 +77,14 @@ pub(crate) struct Toolbox<'a> {
 }
 
 impl<'a> Toolbox<'a> {
-    pub(crate) async fn open(
-        agent: &'a Agent,
+    pub(crate) fn new(
+        services: Services<'a>,
         run: &'a Run,
         environment: ToolEnvironment,
         variables: BTreeMap<String, String>,
+        mcp: mcp::Offer<'a>,
         watch: Watch,
     ) -> Self {
-        let mcp = mcp::Offer::of(agent, run).await;
         let definitions = run
             .tools
             .iter()
@@ -81,7 +92,7 @@ impl<'a> Toolbox<'a> {
             .chain(mcp.definitions())
             .collect();
         Self {
-            agent,
+            services,
             run,
             environment,
             definitions,
@@ -106,7 +117,7 @@ impl<'a> Toolbox<'a> {
         work: impl FnOnce(Files) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let environment = &self.environment;
-        let workspace = &self.agent.volume.workspace;
+        let workspace = &environment.volume.workspace;
         let owned = self.run.workspace.files.keys();
         let files = Files {
             root: environment.root.clone(),
@@ -114,7 +125,7 @@ impl<'a> Toolbox<'a> {
             hidden: environment.hidden.clone(),
             owned: owned.map(|name| workspace.join(name)).collect(),
         };
-        let _writing = self.agent.placer.writing.lock().await;
+        let _writing = self.services.placer.writing.lock().await;
         environment.sandbox.run(true, move || work(files)).await
     }
 
@@ -125,7 +136,7 @@ impl<'a> Toolbox<'a> {
             arguments,
             notes: self.notes.lock().clone(),
         });
-        let ToolResult { output, notes } = self.agent.ask(self.run, &request).await?;
+        let ToolResult { output, notes } = self.services.gateway.ask(self.run, &request).await?;
         *self.notes.lock() = notes;
         Ok(output)
     }
@@ -161,7 +172,11 @@ impl<'a> Toolbox<'a> {
 
     /// Says whether the run's Issue is this agent's to work on, and waits for nothing.
     pub(crate) async fn has_work_left(&self) -> bool {
-        let answer = self.agent.ask(self.run, &AgentRequest::HasWorkLeft).await;
+        let answer = self
+            .services
+            .gateway
+            .ask(self.run, &AgentRequest::HasWorkLeft)
+            .await;
         answer.unwrap_or(false)
     }
 

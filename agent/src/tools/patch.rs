@@ -5,7 +5,7 @@ use std::{
     io::{Error, Result},
 };
 
-use super::Files;
+use crate::files::Files;
 
 #[derive(Default)]
 struct Hunk<'a> {

@@ -57,7 +57,7 @@ impl Tool for Process {
     }
 
     async fn call(toolbox: &Toolbox<'_>, arguments: Arguments) -> io::Result<String> {
-        let processes = &toolbox.agent.processes;
+        let processes = toolbox.services.processes;
         let key = JobKey {
             starter: Starter::of(toolbox.run),
             id: arguments.session_id.unwrap_or_default(),

@@ -50,7 +50,7 @@ impl Tool for SessionsHistory {
         let source: Source = serde_json::from_value(output)?;
         let rows = match source.transcript {
             Some(id) => {
-                let volume = &toolbox.agent.volume;
+                let volume = &toolbox.environment.volume;
                 let transcript = Transcript::open(volume.transcript(id), id, &volume.workspace)?;
                 transcript_rows(&transcript.messages, with_tools)
             }

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use cadre_protocol::{Api, Model, Run};
 use serde_json::{Value, json};
 
-use crate::{Agent, environment::ToolEnvironment, prompt::local_time};
+use crate::{clock::local_time, environment::ToolEnvironment};
 
 pub(crate) struct Envelope {
-    pub(super) fields: Value,
-    pub(super) prompt: String,
+    pub(crate) fields: Value,
+    pub(crate) prompt: String,
     pub(crate) variables: BTreeMap<&'static str, String>,
 }
 
 impl Envelope {
-    pub(crate) fn of(agent: &Agent, run: &Run, environment: &ToolEnvironment) -> Self {
+    pub(crate) fn of(gateway_url: &str, run: &Run, environment: &ToolEnvironment) -> Self {
         let adapter = run.adapter.as_ref();
         let id = |name: &str| format!("{}.{name}", run.company);
         let wake = run.input.wake.clone().unwrap_or_default();
@@ -51,12 +51,11 @@ impl Envelope {
         fields["context"]["prompt"] = json!(prompt);
 
         let context = &fields["context"];
-        let gateway = agent.options.gateway_url.trim_end_matches('/');
         let mut variables = BTreeMap::from([
             ("CADRE_LOCAL_TIME", text(&context["localTime"])),
             ("PAPERCLIP_AGENT_ID", id(&run.agent)),
             ("PAPERCLIP_COMPANY_ID", run.company.clone()),
-            ("PAPERCLIP_API_URL", gateway.into()),
+            ("PAPERCLIP_API_URL", gateway_url.into()),
             ("PAPERCLIP_API_KEY", run.key.clone()),
             ("PAPERCLIP_RUN_ID", run.id.to_string()),
             ("PAPERCLIP_TASK_ID", text(&context["taskId"])),
@@ -102,7 +101,7 @@ impl Envelope {
                 ("CADRE_MODEL", model_id(model).into()),
                 (
                     "CADRE_MODEL_URL",
-                    format!("{gateway}{}{version}", model.path),
+                    format!("{gateway_url}{}{version}", model.path),
                 ),
             ]);
             // A program that was given a key of its own is meant to use it.
@@ -135,7 +134,7 @@ fn text(value: &Value) -> String {
 }
 
 /// Fills in each `{{a.b}}` once, so that what is filled in stays text. An unknown field is blank.
-pub(super) fn render(template: &str, fields: &Value) -> String {
+pub(crate) fn render(template: &str, fields: &Value) -> String {
     let mut rendered = String::new();
     let mut rest = template;
     while let Some((before, (path, after))) = rest

@@ -69,7 +69,7 @@ impl Files {
         Ok(real)
     }
 
-    pub(super) fn bytes(&self, path: &str) -> Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, path: &str) -> Result<Vec<u8>> {
         let real = self.resolve(path, &self.readable)?;
         text::read_bytes(&real).map_err(|error| self.unreadable(path, &real, &error))
     }
@@ -121,7 +121,7 @@ impl Files {
     }
 
     /// As it is saved, so that an edit changes nothing else.
-    pub(super) fn text(&self, path: &str) -> Result<String> {
+    pub(crate) fn text(&self, path: &str) -> Result<String> {
         String::from_utf8(self.bytes(path)?)
             .map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
     }
@@ -136,7 +136,7 @@ impl Files {
         }
     }
 
-    pub(super) fn save(&self, path: &str, text: &str) -> Result<()> {
+    pub(crate) fn save(&self, path: &str, text: &str) -> Result<()> {
         let real = self.writable(path)?;
         let mode = real
             .metadata()
@@ -184,7 +184,7 @@ impl Files {
         Ok(shown)
     }
 
-    pub(super) fn ensure_absent(&self, path: &str) -> Result<()> {
+    pub(crate) fn ensure_absent(&self, path: &str) -> Result<()> {
         match self.writable(path)?.metadata() {
             Ok(facts) if facts.is_file() && facts.len() > 0 => Err(Error::other(format!(
                 "{path} exists and you have not read it, so nothing was written. Read it first"

@@ -1,0 +1,20 @@
+//! How a model is told the time.
+
+use cadre_protocol::Run;
+use chrono::{TimeDelta, Utc};
+
+/// Such as `Friday 2027-01-15 09:00, Asia/Seoul`.
+pub(crate) fn local_time(run: &Run) -> String {
+    let local = Utc::now().naive_utc() + TimeDelta::seconds(run.setup.utc_offset_seconds.into());
+    let zone = if run.setup.time_zone.is_empty() {
+        "UTC"
+    } else {
+        &run.setup.time_zone
+    };
+    format!("{}, {zone}", local.format("%A %F %H:%M"))
+}
+
+/// It follows a message. A time before one looks like a log, which small models then go on writing.
+pub(crate) fn time_note(time: &str) -> String {
+    format!("\n\n(It is now {time}.)")
+}

@@ -1,0 +1,39 @@
+//! Turns what senders said into messages for the transcript.
+
+use cadre_protocol::{Follower, Image, Input, Run};
+use uuid::Uuid;
+
+use crate::{
+    clock,
+    transcript::{Block, Message, Transcript, blocks},
+};
+
+pub(crate) fn content_of(text: &str, images: &[Image]) -> Vec<Block> {
+    images
+        .iter()
+        .cloned()
+        .map(Block::Image)
+        .chain(blocks(text))
+        .collect()
+}
+
+pub(crate) fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
+    Message::User {
+        content: content_of(&input.in_context(), &input.images),
+        joined,
+        local_time: Some(clock::local_time(run)),
+    }
+}
+
+/// Those of the followers that the transcript does not have yet.
+pub(crate) fn new_followers(
+    transcript: &Transcript,
+    followers: &[Follower],
+    run: &Run,
+) -> Vec<(Uuid, Message)> {
+    let new = followers
+        .iter()
+        .filter(|follower| transcript.position(follower.id).is_none());
+    new.map(|follower| (follower.id, as_message(&follower.input, true, run)))
+        .collect()
+}
