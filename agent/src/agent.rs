@@ -1,4 +1,4 @@
-//! The state that all runs share. Lower modules are lent only the parts that they use.
+//! All runs share this state. Lower modules are lent only the parts that they use.
 
 use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc, time::Duration};
 
@@ -90,7 +90,7 @@ impl Agent {
         }
     }
 
-    /// Deletes what has outlived its time, now and then.
+    /// Deletes expired folders and files, once an hour.
     pub(crate) async fn tidy(&self) -> Infallible {
         // A run that woke the agent comes first.
         sleep(FIRST_TIDYING).await;

@@ -1,4 +1,5 @@
-//! Files that come with a message. All are saved where the run works, and pictures are also shown to the model.
+//! Takes in the files that come with a message. All are saved where the run works, and pictures are
+//! also shown to the model.
 
 use std::{borrow::Cow, io};
 
@@ -16,10 +17,11 @@ use crate::{
 
 /// In base64 this is still below the 5 MB that every provider takes.
 const IMAGE_BYTES: usize = 3_500_000;
-/// Of one message's pictures together.
+/// One message's pictures may take this much together.
 const ALL_IMAGE_BYTES: usize = 8 << 20;
 
-/// By its first bytes, since a provider refuses the whole session for one picture that is not what it claims.
+/// Tells a picture's type by its first bytes, since a provider refuses the whole session for one
+/// picture that is not what it claims.
 fn image_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
@@ -52,7 +54,7 @@ fn is_audio(name: &str) -> bool {
     .contains(&extension.as_str())
 }
 
-/// The run, with the files of all its messages taken in.
+/// Returns the run, with the files of all its messages taken in.
 pub(crate) async fn receive<'a>(
     host: &Host,
     gateway: &Gateway,

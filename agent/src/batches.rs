@@ -1,4 +1,4 @@
-//! Copying a folder in parcels. The agent and `cadre workspace` each use both halves.
+//! Copies a folder in batches. The agent and `cadre workspace` each both pack and unpack.
 
 use std::{
     fs::{self, File, Permissions},
@@ -15,7 +15,8 @@ use crate::text;
 
 const PIECES: usize = 200;
 
-/// What comes after `offset` in the file `after`, in name order. After the last there is no piece.
+/// Packs what comes after `offset` in the file `after`, in name order. A batch with no chunks marks
+/// the end.
 pub fn pack(root: &Path, after: &str, offset: u64) -> io::Result<FileBatch> {
     let mut batch = FileBatch::default();
     let mut room = BATCH_BYTES;
@@ -71,7 +72,7 @@ pub fn pack(root: &Path, after: &str, offset: u64) -> io::Result<FileBatch> {
     Ok(batch)
 }
 
-/// Where to go on after this parcel, if it had anything.
+/// Returns the path and the offset at which to go on, or None if the batch has no chunks.
 pub fn resume_after(batch: &FileBatch) -> Option<(String, u64)> {
     let last = batch.pieces.last()?;
     let length = BASE64_STANDARD
@@ -119,7 +120,7 @@ pub fn unpack(root: &Path, batch: &FileBatch) -> io::Result<()> {
         full.parent().map_or(Ok(()), fs::create_dir_all)?;
         let partial = full.with_file_name(".cadre-partial");
         if *offset == 0 {
-            // It may not be there.
+            // There may be no partial file yet.
             let _ = fs::remove_file(&partial);
             File::create_new(&partial)?;
         } else if !partial

@@ -1,4 +1,4 @@
-//! What every adapter is told of a run, as JSON and as Paperclip's variables.
+//! The envelope is what every adapter is told of a run, as JSON and as Paperclip's variables.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Where one run's tools work, and what they may see from there.
+//! Says where one run's tools work, and what they may see from there.
 
 use std::{ffi::OsStr, fs, io, path::PathBuf, sync::Arc};
 
@@ -17,7 +17,8 @@ use crate::{
 const PLAIN_VARIABLES: [&str; 5] = ["LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// The owners' programs can write to these folders of the image, so no guest may read them.
 const SCRATCH_FOLDERS: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"];
-/// Installers put programs in these folders of `~/.local`. The rest of it has the owners' logins and history.
+/// Installers put programs in these folders of `~/.local`. The rest of it has the owners' logins
+/// and history.
 const INSTALL_FOLDERS: [&str; 11] = [
     "bin",
     "include",
@@ -65,27 +66,28 @@ impl Host {
 #[derive(Clone)]
 pub(crate) struct ToolEnvironment {
     pub(crate) volume: Arc<Volume>,
-    /// The working folder, which is the workspace unless a guest or a sandbox has its own.
+    /// This is the working folder. It is the workspace unless a guest or a sandbox has its own.
     pub(crate) root: PathBuf,
-    /// The folder that has the `MEMORY.md` and the notes of the run's people.
+    /// This folder has the `MEMORY.md` and the notes of the run's people.
     pub(crate) notes: PathBuf,
     home: PathBuf,
     pub(crate) tmp: PathBuf,
-    /// What the file tools may read besides `root`.
+    /// The file tools may read these besides `root`.
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) network: bool,
     pub(crate) sandbox: Sandbox,
-    /// Whether a program must not run where Landlock is missing.
+    /// If this is true, no program runs where Landlock is missing.
     is_strict: bool,
     has_pod_env: bool,
-    /// Who its commits are by, unless the pod or its `.gitconfig` says.
+    /// Commits are made under this name, unless the pod or a `.gitconfig` gives one.
     git_name: String,
     git_email: String,
 }
 
 impl ToolEnvironment {
-    /// With `elevated`, as if the session had no sandbox. That does not let a guest out of their folder.
+    /// With `elevated`, the environment is as if the session had no sandbox. That does not let a
+    /// guest out of their folder.
     pub(crate) fn of(host: &Host, run: &Run, elevated: bool) -> io::Result<Self> {
         let volume = &host.volume;
         let mut environment = Self {
@@ -175,7 +177,7 @@ impl ToolEnvironment {
         Ok(environment)
     }
 
-    /// Whether its programs get this variable from the pod.
+    /// Says whether its programs get this variable from the pod.
     pub(crate) fn inherits(&self, name: &str) -> bool {
         self.has_pod_env && std::env::var_os(name).is_some()
     }

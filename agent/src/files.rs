@@ -1,4 +1,4 @@
-//! The files that tools may use. They are the working folder and the skills and nothing else, so
+//! Tools reach files through this. It allows the working folder and the skills and nothing else, so
 //! that an agent without `exec` can read neither its token nor other people's transcripts.
 
 use std::{
@@ -22,19 +22,20 @@ pub(crate) struct Excerpt {
 
 #[derive(Default)]
 pub(crate) struct Files {
-    /// Free of symbolic links.
+    /// This path has no symbolic links.
     pub(crate) root: PathBuf,
-    /// What may be read besides.
+    /// These may be read besides `root`.
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
-    /// The files that the manifest owns.
+    /// The manifest owns these files.
     pub(crate) owned: Vec<PathBuf>,
 }
 
 impl Files {
-    /// Where `path` really leads, whether or not it exists yet.
+    /// Returns where `path` really leads, whether or not it exists yet.
     fn resolve(&self, path: &str, besides: &[PathBuf]) -> Result<PathBuf> {
-        // Models put `workspace/` before a path. That means the workspace itself, unless it has such a folder.
+        // Models put `workspace/` before a path. That means the workspace itself, unless it has
+        // such a folder.
         let inner = path
             .trim_start_matches("./")
             .trim_start_matches('/')
@@ -74,7 +75,7 @@ impl Files {
         text::read_bytes(&real).map_err(|error| self.unreadable(path, &real, &error))
     }
 
-    /// The names in a folder that this run may see.
+    /// Returns the names in a folder that this run may see.
     fn listing(&self, folder: &Path) -> String {
         let entries = folder.read_dir().into_iter().flatten().flatten();
         let visible = entries
@@ -96,7 +97,7 @@ impl Files {
         }
     }
 
-    /// Says what to do instead.
+    /// Returns an error that tells the model what to do instead.
     fn unreadable(&self, path: &str, real: &Path, error: &Error) -> Error {
         Error::other(
             match (error.kind(), real.parent().filter(|folder| folder.is_dir())) {
@@ -120,7 +121,7 @@ impl Files {
         )
     }
 
-    /// As it is saved, so that an edit changes nothing else.
+    /// Returns the text exactly as it is saved, so that an edit changes nothing else.
     pub(crate) fn text(&self, path: &str) -> Result<String> {
         String::from_utf8(self.bytes(path)?)
             .map_err(|_| Error::other(format!("{path} is not UTF-8 text")))

@@ -1,11 +1,11 @@
-//! What `scripts/fuzz` runs. Each returns whether its input was taken.
+//! `scripts/fuzz` runs these targets. Each returns whether its input was accepted.
 
 use cadre_protocol::Api;
 use serde_json::Value;
 
 use crate::{model, tools};
 
-/// A provider's stream.
+/// The input is a provider's stream.
 pub fn answers(data: &[u8]) -> bool {
     let text = String::from_utf8_lossy(data);
     let events = text
@@ -28,7 +28,7 @@ pub fn answers(data: &[u8]) -> bool {
         > 0
 }
 
-/// What a model said, as another session reads it.
+/// The input is what a model said, and is cleaned for another session to read.
 pub fn history(data: &[u8]) -> bool {
     const KEY: &str = "sk-0123456789abcdefghij";
     let Ok(text) = str::from_utf8(data) else {
@@ -47,7 +47,7 @@ pub fn history(data: &[u8]) -> bool {
     true
 }
 
-/// A file, a NUL byte, and the hunks for it.
+/// The input is a file, a NUL byte, and the hunks for it.
 pub fn patch(data: &[u8]) -> bool {
     let Some((file, hunks)) = str::from_utf8(data)
         .ok()

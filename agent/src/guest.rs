@@ -1,4 +1,5 @@
-//! The folder of a member or a stranger. Their runs' tools work there, and reach nothing of anyone else's.
+//! Each member or stranger has a folder. Their runs' tools work there, and reach nothing of anyone
+//! else's.
 //!
 //! | In it | Holds |
 //! |---|---|
@@ -23,7 +24,7 @@ pub(crate) const GUEST_MEDIA: &str = "media";
 pub(crate) const OWNER_MEDIA: &str = "private-media";
 /// In the workspace, these are the owners' alone.
 const PRIVATE: [&str; 5] = ["MEMORY.md", "memory", "USER.md", OWNER_MEDIA, GUEST_MEDIA];
-/// How long a stranger's folder is kept after its last use.
+/// A stranger's folder is kept for this long after its last use.
 const STRANGER_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const USED: &str = "used";
 
@@ -55,7 +56,7 @@ impl Folder {
         self.0.join("received")
     }
 
-    /// The folders that are in `all`.
+    /// Returns the folders that are in `all`.
     pub(crate) fn each(all: &Path) -> impl Iterator<Item = Self> + use<> {
         all.read_dir()
             .into_iter()
@@ -72,12 +73,13 @@ impl Folder {
     }
 }
 
-/// Their id, with nothing in it that could lead out of a folder.
+/// Returns the guest's id, with nothing in it that could lead out of a folder.
 pub(crate) fn name(guest: &Guest) -> String {
     guest.id.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
-/// What no guest may see, even with a sandbox that opens the workspace. A link's target is private too.
+/// Returns what no guest may see, even with a sandbox that opens the workspace. A link's target is
+/// private too.
 pub(crate) fn private_paths(workspace: &Path) -> Vec<PathBuf> {
     let paths = PRIVATE.map(|name| workspace.join(name));
     paths
@@ -87,7 +89,8 @@ pub(crate) fn private_paths(workspace: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The files of the manifest that the run's guest may read, by their paths in the workspace.
+/// Returns the files of the manifest that the run's guest may read, by their paths in the
+/// workspace.
 pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
     let may_read = run
         .guest
@@ -104,7 +107,8 @@ pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
         .filter(move |name| may_read && !is_private(name))
 }
 
-/// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none behind.
+/// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none
+/// behind.
 pub(crate) async fn furnish(volume: &Volume, run: &Run, sandbox: &Sandbox) -> io::Result<()> {
     let Some(guest) = &run.guest else {
         return Ok(());
@@ -131,13 +135,14 @@ pub(crate) async fn furnish(volume: &Volume, run: &Run, sandbox: &Sandbox) -> io
         shared_files(run).map(|name| (work.join(name), volume.workspace.join(name))),
     );
     links.push((work.join(GUEST_MEDIA), folder.received()));
-    // They may have put a link of their own anywhere in it, so this has no more rights than their tools.
+    // The guest may have put a link anywhere in the folder, so this has no more rights than their
+    // tools.
     let link_all = move || {
         for (link, target) in links
             .iter()
             .filter(|(link, _)| link.symlink_metadata().is_err())
         {
-            // What they have put in its way is theirs.
+            // A file that the guest has put in the link's place stays.
             let _ = link
                 .parent()
                 .map_or(Ok(()), fs::create_dir_all)

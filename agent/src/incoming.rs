@@ -25,7 +25,7 @@ pub(crate) fn as_message(input: &Input, joined: bool, run: &Run) -> Message {
     }
 }
 
-/// Those of the followers that the transcript does not have yet.
+/// Returns the messages of the followers that the transcript does not have yet.
 pub(crate) fn new_followers(
     transcript: &Transcript,
     followers: &[Follower],

@@ -69,13 +69,13 @@ use crate::{agent::Agent, environment::Host, gateway::Gateway, volume::Volume};
 
 pub struct Options {
     pub gateway_url: String,
-    /// Read again for each use, because the token in it is rotated.
+    /// This file is read again for each use, because the token in it is rotated.
     pub token_file: PathBuf,
     pub data: PathBuf,
-    /// Confines tools with Landlock, for where no pod does.
+    /// This confines tools with Landlock, where no pod confines them.
     pub confine: bool,
     pub setup_command: Option<String>,
-    /// Under confinement, keeps the setup command off the network.
+    /// Under confinement, this keeps the setup command off the network.
     pub setup_offline: bool,
 }
 
@@ -102,7 +102,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         return Ok(());
     };
     let volume = volume.map_err(|error| Error::Volume(options.data.clone(), error))?;
-    // Its memory has other people's conversations, and its commands run as the same user.
+    // The agent's memory has other people's conversations, and its commands run as the same user.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(|error| Error::Shield(error.into()))?;
     let host = Host::new(volume, options.token_file, options.confine);

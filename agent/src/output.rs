@@ -1,10 +1,10 @@
-//! What a program prints, within a bound.
+//! Collects what a program prints, within a bound.
 
 use std::collections::VecDeque;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// The start and the end of however much a command prints.
+/// Keeps the start and the end of however much a command prints.
 #[derive(Clone)]
 pub(crate) struct Output {
     head: Vec<u8>,
@@ -37,7 +37,7 @@ impl Output {
         drain(reader, |bytes| self.add(bytes)).await;
     }
 
-    /// Leaves it empty.
+    /// Returns the text, and leaves the buffer empty.
     pub(crate) fn take_text(&mut self) -> String {
         std::mem::replace(self, Self::new(2 * self.half)).into_text()
     }

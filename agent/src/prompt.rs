@@ -1,4 +1,5 @@
-//! The system prompt. It holds no clock, so that a provider can cache it. Each message has the time instead.
+//! Writes the system prompt. It holds no clock, so that a provider can cache it. Each message has
+//! the time instead.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +16,7 @@ use crate::{
     workspace::{BOOTSTRAP, is_placeholder},
 };
 
-/// A missing one of these is marked.
+/// The prompt marks any of these files that is missing.
 pub(crate) const FILES: [&str; 5] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "TOOLS.md"];
 const FILE_CHARS: usize = 20_000;
 const ALL_CHARS: usize = 60_000;
@@ -32,7 +33,7 @@ fn notes(run: &Run) -> [String; 3] {
     ]
 }
 
-/// The workspace files that this run's prompt has, in their order.
+/// Returns the workspace files that this run's prompt has, in their order.
 pub(crate) fn file_names(run: &Run) -> Vec<String> {
     let Run {
         input,
@@ -65,7 +66,7 @@ pub(crate) fn file_names(run: &Run) -> Vec<String> {
     names
 }
 
-/// The files of a guest's own folder that follow those.
+/// Returns the files of a guest's own folder, which follow the workspace's files.
 pub(crate) fn guests_file_names(run: &Run) -> Vec<String> {
     let mut names = vec!["USER.md".into()];
     if !run.input.subagent {
@@ -87,7 +88,7 @@ pub(crate) fn read_files(root: &Path, names: Vec<String>, hidden: &[PathBuf]) ->
         .collect()
 }
 
-/// Those of the files that exist, and are no links out of the folder.
+/// Reads those of the files that exist, and are no links out of the folder.
 pub(crate) fn read_own_files(folder: &Path, mut names: Vec<String>) -> Files {
     names.retain(|name| {
         folder
@@ -98,7 +99,8 @@ pub(crate) fn read_own_files(folder: &Path, mut names: Vec<String>) -> Files {
     read_files(folder, names, &[])
 }
 
-/// Leaves out what only invites an agent to set itself up, which leads a small model away from its Issue.
+/// Leaves out what only invites an agent to set itself up, which leads a small model away from its
+/// Issue.
 pub(crate) fn keep_to_the_task(wake: &str, files: &mut Files, skills: &mut Vec<Skill>) {
     files.retain(|(name, read)| !read.as_ref().is_ok_and(|text| is_placeholder(name, text)));
     if !wake.to_lowercase().contains("skill") {
@@ -106,7 +108,8 @@ pub(crate) fn keep_to_the_task(wake: &str, files: &mut Files, skills: &mut Vec<S
     }
 }
 
-/// `room` is how many bytes all may take. What a manifest owns is bounded by its schema, and meant whole.
+/// `room` is how many bytes all may take. What a manifest owns is bounded by its schema, and meant
+/// whole.
 pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: usize) -> String {
     let mut sections = String::new();
     let mut chars_left = ALL_CHARS;
@@ -148,7 +151,7 @@ pub(crate) fn sections(files: &Files, owned: &BTreeMap<String, String>, room: us
     sections
 }
 
-/// `text` after `before`, or nothing.
+/// Returns `text` after `before`, or nothing.
 fn part(before: &str, text: &Option<String>) -> String {
     text.as_ref()
         .map(|text| format!("{before}{text}"))
@@ -195,7 +198,7 @@ fn introduction(run: &Run) -> String {
     text
 }
 
-/// These hold whatever the agent's instructions say.
+/// These rules hold whatever the agent's instructions say.
 fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<String> {
     let has = |tool| can_call(run, tool);
     let mut rules = Vec::new();
@@ -262,14 +265,14 @@ pub(crate) fn system(
     for rule in rules(run, workspace, environment) {
         prompt += &format!("\n- {rule}");
     }
-    // A quarter of the window, at three bytes a token.
+    // The files get a quarter of the window, at three bytes a token.
     let room = run
         .model
         .as_ref()
         .map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
     let mut owned = run.workspace.files.clone();
     if run.guest.is_some() {
-        // Their files of these names are their own, and have a limit.
+        // A guest's files of these names are their own, and have a limit.
         guests_file_names(run)
             .iter()
             .for_each(|name| drop(owned.remove(name)));
@@ -295,7 +298,8 @@ pub(crate) fn system(
     prompt
 }
 
-/// What a model would be told of this workspace, and what is wrong with it. Skills are not gated.
+/// Returns what a model would be told of this workspace, and what is wrong with it. Skills are not
+/// gated.
 pub fn preview(root: &Path) -> (String, Vec<String>) {
     let names = FILES
         .into_iter()

@@ -1,4 +1,4 @@
-//! Limits on the files that people have sent. The oldest go first.
+//! Limits the files that people have sent. The oldest are deleted first.
 
 use std::{
     fs, io,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 const LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
-/// Of each audience, so that nobody's files push out those of a higher one.
+/// Each audience may hold this much, so that nobody's files push out those of a higher one.
 const MOST_BYTES: u64 = 256 << 20;
 /// Nor does an audience get more than this part of the volume.
 const SHARE: u64 = 8;
@@ -25,7 +25,7 @@ struct Received {
     path: PathBuf,
 }
 
-/// The folders of one audience's files, and how much they may hold together.
+/// A pool is the folders of one audience's files, and how much they may hold together.
 pub(crate) struct Pool {
     folders: Vec<PathBuf>,
     most_bytes: u64,
@@ -38,7 +38,8 @@ impl Pool {
         let folders = match audience {
             Audience::Owner => vec![root.join(OWNER_MEDIA)],
             Audience::Member => of_guests(&volume.members),
-            // A volume may also have strangers' files in the workspace, from before they had folders.
+            // A volume may also have strangers' files in the workspace, from before they had
+            // folders.
             Audience::Stranger => [
                 of_guests(&volume.strangers),
                 vec![volume.workspace.join(GUEST_MEDIA)],
@@ -51,7 +52,8 @@ impl Pool {
         }
     }
 
-    /// Oldest first. What the agent has put there under a name of its own is left alone.
+    /// Returns the files, oldest first. What the agent has put there under a name of its own is
+    /// left alone.
     fn files(&self) -> Vec<Received> {
         let real = self
             .folders

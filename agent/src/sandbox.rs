@@ -1,4 +1,5 @@
-//! Landlock. It confines all tools under `cadre up`, and in a pod those of sandboxed sessions, members and strangers.
+//! Landlock confines all tools under `cadre up`. In a pod it confines those of sandboxed sessions,
+//! members and strangers.
 //!
 //! Landlock binds a thread and the processes that it starts, so each piece of work gets a thread.
 
@@ -16,7 +17,8 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 const NEWEST: ABI = ABI::V10;
 
-/// Programs, and what they need to start. Most of `/etc` is left out, since keys live there.
+/// These hold programs, and what they need to start. Most of `/etc` is left out, since keys live
+/// there.
 const READABLE: &[&str] = &[
     "/bin",
     "/sbin",
@@ -44,7 +46,7 @@ const READABLE: &[&str] = &[
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
 ];
-/// The parts of `/proc` that are about no process.
+/// These parts of `/proc` are about no process.
 const MACHINE_FACTS: &[&str] = &[
     "/proc/cpuinfo",
     "/proc/filesystems",
@@ -63,7 +65,7 @@ const DEVICES: &[&str] = &[
     "/dev/urandom",
 ];
 
-/// Where confined work may connect to.
+/// Says where confined work may connect to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum NetworkAccess {
     Anywhere,
@@ -81,16 +83,16 @@ impl From<bool> for NetworkAccess {
     }
 }
 
-/// What confined work may open.
+/// Says what confined work may open.
 #[derive(Default)]
 pub(crate) struct SandboxPolicy {
-    /// In a pod, all of the image may be read but these. `None` under `cadre up`.
+    /// In a pod, all of the image may be read but these. It is None under `cadre up`.
     pub(crate) image_but: Option<Vec<PathBuf>>,
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
-    /// Exceptions to those two.
+    /// These are exceptions to `readable` and `writable`.
     pub(crate) hidden: Vec<PathBuf>,
-    /// Whether `/proc` shows no process, since other people's commands are there.
+    /// If this is true, `/proc` shows no process, since other people's commands are there.
     pub(crate) hides_processes: bool,
 }
 
@@ -236,7 +238,8 @@ pub(crate) fn has_landlock() -> bool {
     *HAS
 }
 
-/// What confinement lacks on this machine, for agents whose volumes and secrets are under `state`.
+/// Returns what confinement lacks on this machine, for agents whose volumes and secrets are under
+/// `state`.
 pub fn confinement_gap(state: &Path) -> Option<String> {
     match status() {
         None | Some(RulesetStatus::NotEnforced) => {

@@ -1,4 +1,4 @@
-//! How tools, adapters and `sandbox.setupCommand` start programs.
+//! Tools, adapters and `sandbox.setupCommand` start their programs through this.
 
 use std::{env, ffi::OsStr, io, process::Stdio, time::Duration};
 
@@ -16,7 +16,7 @@ pub(crate) fn path(volume: &Volume) -> std::ffi::OsString {
     path
 }
 
-/// In the workspace, with its home on the volume.
+/// Returns a command that runs in the workspace, with its home on the volume.
 pub(crate) fn program(
     volume: &Volume,
     name: &str,
@@ -34,7 +34,7 @@ pub(crate) fn program(
     command
 }
 
-/// Its output goes to the pod's log.
+/// Runs `sandbox.setupCommand`, whose output goes to the pod's log.
 pub(crate) async fn set_up(
     volume: &Volume,
     sandbox: &Sandbox,

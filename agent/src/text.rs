@@ -1,4 +1,4 @@
-//! Text from files, and text that must fit.
+//! Reads text from files, and makes text fit.
 
 use std::{
     fs::File,
@@ -9,7 +9,7 @@ use std::{
 
 use rustix::fs::OFlags;
 
-/// The largest file that tools and the prompt take in.
+/// Tools and the prompt take in no larger file.
 const FILE_BYTES: u64 = 16 << 20;
 
 /// Opens a regular file. A named pipe in its place would otherwise block for ever.
@@ -38,7 +38,7 @@ pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A file as people save it: UTF-8, or UTF-16 with its byte order mark, and any line endings.
+/// Reads a file as people save it: UTF-8, or UTF-16 with its byte order mark, and any line endings.
 pub(crate) fn read(path: &Path) -> io::Result<String> {
     let bytes = read_bytes(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -56,7 +56,7 @@ pub(crate) fn unix_lines(text: &str) -> String {
         .replace('\r', "\n")
 }
 
-/// Without the run's key and the values of the pod's own variables.
+/// Returns the text without the run's key and the values of the pod's own variables.
 pub(crate) fn hide_variables(text: &str, run_key: &str) -> String {
     let values =
         std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CADRE_"));

@@ -1,4 +1,4 @@
-//! A session's transcript: JSON lines in OpenClaw's layout, only ever appended to.
+//! A session's transcript is JSON lines in OpenClaw's layout, and is only ever appended to.
 
 use std::{
     fs::File,
@@ -24,7 +24,8 @@ pub(crate) enum Message {
         /// It is one turn with the message before it, if that is a user's too.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         joined: bool,
-        /// When its run took it in. It is kept, so that the model is told the same each time and a cache holds.
+        /// This is when its run took the message in. It is kept, so that the model is told the same
+        /// each time and a cache holds.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         local_time: Option<String>,
     },
@@ -37,18 +38,19 @@ pub(crate) enum Message {
     },
 }
 
-/// What one model call produced.
+/// Holds what one model call produced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Answer {
     pub(crate) content: Vec<Block>,
     pub(crate) model: String,
     pub(crate) api: Option<Api>,
-    /// A digest of all that the model had been sent, where its reasoning is valid only after that.
+    /// This is a digest of all that the model had been sent, where its reasoning is valid only
+    /// after that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) after: Option<String>,
     pub(crate) usage: Usage,
-    /// `stop`, `toolUse` or `length`.
+    /// This is `stop`, `toolUse` or `length`.
     pub(crate) stop_reason: String,
 }
 
@@ -59,7 +61,7 @@ pub(crate) struct Usage {
     pub(crate) output: u64,
 }
 
-/// Fields that a model wants back with a block. They mean nothing to any other model.
+/// A model wants these fields back with a block. They mean nothing to any other model.
 pub(crate) type State = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,14 +143,14 @@ enum Line {
 
 pub(crate) struct Transcript {
     file: File,
-    /// Must come before the next line: the header of a new file, or the end of a torn line.
+    /// This must come before the next line: the header of a new file, or the end of a torn line.
     lead_in: String,
     ids: Vec<String>,
     pub(crate) messages: Vec<Message>,
     /// It stands for the messages before `first_kept`.
     pub(crate) summary: String,
     pub(crate) first_kept: usize,
-    /// The latest note of each kind. No model sees these.
+    /// This holds the latest note of each kind. No model sees these.
     pub(crate) notes: Map<String, Value>,
 }
 
@@ -209,13 +211,14 @@ impl Transcript {
         })
     }
 
-    /// Where the message with this id is.
+    /// Returns where the message with this id is.
     pub(crate) fn position(&self, id: Uuid) -> Option<usize> {
         let id = id.to_string();
         self.ids.iter().rposition(|other| *other == id)
     }
 
-    /// One blocking write, so that a run which is cancelled cannot write after its successor.
+    /// Appends in one blocking write, so that a run which is cancelled cannot write after its
+    /// successor.
     pub(crate) fn append(
         &mut self,
         entries: impl IntoIterator<Item = (Uuid, Message)>,

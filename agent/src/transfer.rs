@@ -1,4 +1,5 @@
-//! Runs for `cadre workspace` and for a tenant's archive, which copy or delete files and call no model.
+//! Carries out the runs for `cadre workspace` and for a tenant's archive, which copy or delete
+//! files and call no model.
 
 use std::{
     collections::BTreeMap,
@@ -21,7 +22,7 @@ pub(crate) async fn carry_out(host: &Host, placer: &Placer, run: &Run) -> io::Re
     let sessions = volume.root.join("sessions");
     match run.input.command.clone() {
         Some(Command::Push(mut batch)) if batch.are_transcripts => {
-            // One that exists may have gone on here, and is not the sender's to replace.
+            // A transcript that exists may have gone on here, and is not the sender's to replace.
             batch
                 .pieces
                 .retain(|piece| !sessions.join(&piece.path).exists());

@@ -1,4 +1,4 @@
-//! One run, from its message to its reply.
+//! Takes one run, from its message to its reply.
 //!
 //! Each step is in the transcript before the next begins. So a rerun goes on from where its
 //! predecessor died, and one that finds the reply there calls no model at all.

@@ -1,4 +1,4 @@
-//! The agent's volume, held by one process at a time.
+//! One process at a time holds the agent's volume.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
@@ -12,10 +12,11 @@ use cadre_protocol::Failure;
 use rustix::fs::statvfs;
 use uuid::Uuid;
 
-/// How long the sandbox of a session is kept after its last use.
+/// The sandbox of a session is kept for this long after its last use.
 const SANDBOX_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Held back in a file, so that a full volume can still take the transcript of the run that cleans it up.
+/// This much is held back in a file, so that a full volume can still take the transcript of the run
+/// that cleans it up.
 const RESERVE_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Volume {
@@ -87,12 +88,12 @@ impl Volume {
         Ok(volume)
     }
 
-    /// The folders that tools may change.
+    /// Returns the folders that tools may change.
     pub(crate) fn writable(&self) -> Vec<PathBuf> {
         vec![self.workspace.clone(), self.home.clone(), self.tmp.clone()]
     }
 
-    /// The search index of one guest's notes.
+    /// Returns the search index of one guest's notes.
     pub(crate) fn guest_index(&self, name: &str) -> PathBuf {
         self.root.join("index/guests").join(name)
     }
@@ -103,8 +104,8 @@ impl Volume {
         })
     }
 
-    /// Gives the reserve up if the volume is nearly full, and takes it back once there is room. Returns whether the
-    /// volume is full.
+    /// Gives the reserve up if the volume is nearly full, and takes it back once there is room.
+    /// Returns whether the volume is full.
     pub(crate) fn balance_reserve(&self) -> bool {
         let Ok(facts) = statvfs(&self.root) else {
             return false;

@@ -1,4 +1,4 @@
-//! Putting the manifest's files into the workspace.
+//! Puts the manifest's files into the workspace.
 
 use std::{
     collections::BTreeSet,
@@ -16,7 +16,7 @@ use crate::{
     volume::{Volume, replace},
 };
 
-/// What a brand-new workspace starts with. They are short, since every call pays for them.
+/// A brand-new workspace starts with these. They are short, since every call pays for them.
 const TEMPLATES: [(&str, &str); 6] = [
     ("AGENTS.md", "(How you work.)\n"),
     (
@@ -36,7 +36,7 @@ const TEMPLATES: [(&str, &str); 6] = [
 ];
 pub(crate) const BOOTSTRAP: &str = "BOOTSTRAP.md";
 
-/// Whether a file is still the template that only says, in brackets, what it is for.
+/// Says whether a file is still the template that only says, in brackets, what it is for.
 pub(crate) fn is_placeholder(name: &str, text: &str) -> bool {
     // A volume keeps the wording that it began with, which may have a further sentence.
     let is_like = |template: &str| {
@@ -52,16 +52,16 @@ pub(crate) fn is_placeholder(name: &str, text: &str) -> bool {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Placed {
-    /// Removed again when the manifest drops them.
+    /// These are removed again when the manifest drops them.
     owned: BTreeSet<String>,
-    /// Never written again, even if the agent deletes them.
+    /// These are never written again, even if the agent deletes them.
     seeded: BTreeSet<String>,
-    /// It has had its first run, so it is not new, whatever is deleted.
+    /// The workspace has had its first run, so it is not new, whatever is deleted.
     begun: bool,
 }
 
 impl Placed {
-    /// Whether there is no file to write, check or remove.
+    /// Says whether there is no file to write, check or remove.
     fn settles(&self, wanted: &Workspace) -> bool {
         let is_seeded = wanted.seed.keys().all(|name| self.seeded.contains(name));
         self.begun && is_seeded && self.owned.is_empty() && wanted.files.is_empty()
@@ -73,7 +73,7 @@ pub(crate) struct Placer {
     record: PathBuf,
     /// No run had begun when the process started.
     had_no_session: bool,
-    /// Held while workspace files change, since sessions run side by side.
+    /// This is held while workspace files change, since sessions run side by side.
     pub(crate) writing: Mutex<()>,
 }
 
@@ -92,7 +92,8 @@ impl Placer {
         }
     }
 
-    /// It works inside the sandbox, because the agent may have put a symbolic link at any path.
+    /// Places the files from inside the sandbox, because the agent may have put a symbolic link at
+    /// any path.
     pub(crate) async fn place(
         &self,
         wanted: &Workspace,

@@ -1,5 +1,5 @@
-//! Claude Code and Codex. Each takes its prompt on standard input, prints JSON lines, calls the
-//! proxy, and keeps sessions of its own, whose ids the transcript notes.
+//! The adapters for Claude Code and Codex. Each program takes its prompt on standard input, prints
+//! JSON lines, calls the proxy, and keeps sessions of its own, whose ids the transcript notes.
 
 use std::{io::Write, path::Path};
 
@@ -31,9 +31,10 @@ const RERUN: &str = "Your last turn was cut short. Go on from where it stopped. 
 const LINE_BYTES: usize = 64 << 20;
 
 pub(super) struct Program {
-    /// The kind of the transcript's note that has its session.
+    /// The transcript keeps the id of the program's session in a note of this kind.
     note: &'static str,
-    /// Whether it takes standing instructions from a file. Else they precede a session's first prompt.
+    /// This is true if the program takes standing instructions from a file. Otherwise they precede
+    /// a session's first prompt.
     takes_instructions: bool,
     prepare: fn(&mut Command, &Launch),
     read: fn(&Value) -> Vec<Event>,
@@ -104,7 +105,8 @@ pub(super) const CLAUDE: Program = Program {
             .env_remove("ANTHROPIC_API_KEY")
             .env("ANTHROPIC_AUTH_TOKEN", &job.run.key);
         command.env("ANTHROPIC_BASE_URL", &envelope.variables["CADRE_MODEL_URL"]);
-        // The proxy calls the run's model whichever is asked for, so every request must suit that one.
+        // The proxy calls the run's model whichever is asked for, so every request must suit that
+        // one.
         command.envs(
             ["HAIKU", "SONNET", "OPUS"].map(|size| (format!("ANTHROPIC_DEFAULT_{size}_MODEL"), id)),
         );
@@ -119,7 +121,8 @@ pub(super) const CLAUDE: Program = Program {
             ]
             .map(|name| (name, "1")),
         );
-        // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up` may.
+        // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up`
+        // may.
         command
             .env("IS_SANDBOX", "1")
             .env("CLAUDE_CODE_TMPDIR", &job.environment.tmp);
@@ -181,7 +184,8 @@ pub(super) const CODEX: Program = Program {
             ("model_context_window", json!(model.context_window)),
             ("web_search", json!("disabled")),
             ("analytics.enabled", json!(false)),
-            // Else it hides variables named like keys from its shell, which needs the run's.
+            // Without this, Codex hides variables that are named like keys from its shell, which
+            // needs the run's key.
             (
                 "shell_environment_policy.ignore_default_excludes",
                 json!(true),
@@ -289,7 +293,7 @@ pub(super) async fn converse(
             time_note(&local_time(job.run))
         );
         let ended = program::run(job, command, prompt.trim_start(), read).await;
-        // It has lost that session, or `cwd` has changed.
+        // The program has lost that session, or `cwd` has changed.
         if !began && session.take().is_some() {
             continue;
         }

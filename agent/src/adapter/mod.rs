@@ -1,4 +1,5 @@
-//! Runs that another program does. Each gets the same envelope, and its reply goes into the transcript.
+//! An adapter has another program do a run's work. Each program gets the same envelope, and its
+//! reply goes into the transcript.
 
 mod coding;
 mod http;

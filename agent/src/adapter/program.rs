@@ -1,4 +1,4 @@
-//! Starting and stopping an adapter's program. The `process` adapter is no more than that.
+//! Starts and stops an adapter's program. The `process` adapter is no more than that.
 
 use std::{io, process::Stdio, sync::Arc, time::Duration};
 
@@ -14,9 +14,10 @@ use tokio::{
 use super::Job;
 use crate::{envelope::Envelope, output::Output, sandbox::NetworkAccess};
 
-/// From SIGTERM to SIGKILL.
+/// A program has this long between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(15);
-/// How long to read on after the program has ended. A daemon that it left may hold its pipes open.
+/// Output is read for this long after the program has ended. A daemon that it left behind may hold
+/// its pipes open.
 const LINGER: Duration = Duration::from_millis(500);
 
 /// A run that is dropped asks its program to stop.
@@ -47,7 +48,7 @@ pub(super) fn command(job: &Job, envelope: &Envelope) -> Command {
     command
 }
 
-/// Gives it `input`, and `read` what it prints.
+/// Runs the program with `input` as its standard input, and has `read` take what it prints.
 pub(super) async fn run(
     job: &Job<'_>,
     mut command: Command,
@@ -97,7 +98,7 @@ pub(super) async fn run(
 
     let mut complaints = Output::new(64 << 10);
     let status = {
-        // It need not read its input.
+        // The program need not read its input.
         let write = async move { drop(stdin.write_all(input.as_bytes()).await) };
         let listen = async {
             tokio::try_join!(read(stdout), async {

@@ -1,4 +1,5 @@
-//! From a transcript to the messages of one model call: well-formed, and within the model's window.
+//! Turns a transcript into the messages of one model call, which are well-formed and fit the
+//! model's window.
 
 #[cfg(test)]
 #[path = "tests.rs"]
@@ -21,23 +22,23 @@ const NO_RESULT: &str =
 const NO_REPLY: &str = "[This turn ended without a reply.]";
 const DROPPED: &str = "[This output was dropped to make room.]";
 const NO_IMAGE: &str = "\n[An image was left out here.]";
-/// About what a photograph takes.
+/// A photograph takes about this many tokens.
 const IMAGE_TOKENS: usize = 1600;
 /// Older messages keep their images until there are this many, or this many bytes of them.
 const IMAGES: usize = 8;
 const IMAGE_BYTES: usize = 16 << 20;
 
-/// What a request may hold.
+/// Says what a request may hold.
 #[derive(Clone, Copy)]
 pub(crate) struct Room<'a> {
     pub(crate) model: &'a Model,
     pub(crate) tokens: usize,
     pub(crate) tools: bool,
-    /// Whether the model gets its own reasoning state back.
+    /// This says whether the model gets its own reasoning state back.
     pub(crate) reasoning: bool,
 }
 
-/// A user's message and all that followed from it.
+/// A turn is a user's message and all that followed from it.
 #[derive(Debug, Default)]
 pub(crate) struct Turn {
     pub(crate) question: String,
@@ -45,17 +46,18 @@ pub(crate) struct Turn {
     pub(crate) steps: Vec<Step>,
 }
 
-/// An answer and the results of its calls. They are one value, so no cut can part them.
+/// A step is an answer and the results of its calls. They are one value, so no cut can part them.
 #[derive(Debug, Default)]
 pub(crate) struct Step {
     pub(crate) content: Vec<Block>,
     results: Vec<String>,
-    /// Whether it is the called model's own, with its state.
+    /// This is true if the step came from the model that is being called, and so keeps its state.
     pub(crate) own: bool,
     after: Option<String>,
 }
 
-/// Tokenizers differ. Three bytes a token errs on the safe side for prose and CJK, and two for figures and lines.
+/// Estimates a text's tokens. Tokenizers differ, but three bytes a token errs on the safe side for
+/// prose and CJK, and two for digits and line breaks.
 pub(crate) fn tokens(text: &str) -> usize {
     let dense = text
         .bytes()
@@ -90,7 +92,7 @@ impl Step {
         }
     }
 
-    /// Each with its result.
+    /// Returns each call with its result.
     pub(crate) fn calls(&self) -> impl Iterator<Item = (&Call, &String)> {
         calls_of(&self.content).zip(&self.results)
     }
@@ -165,7 +167,7 @@ impl Turn {
             + self.steps.iter().map(Step::tokens).sum::<usize>()
     }
 
-    /// Makes it end with the model's words, so that another turn may follow.
+    /// Makes the turn end with the model's words, so that another turn may follow.
     pub(crate) fn close(&mut self) {
         if self
             .steps
@@ -179,7 +181,8 @@ impl Turn {
         }
     }
 
-    /// Adds to the last thing that the model is told. It is for one request, and not in the transcript.
+    /// Adds to the last thing that the model is told. It is for one request, and not in the
+    /// transcript.
     pub(crate) fn add_note(&mut self, note: &str) {
         let last_result = self
             .steps
@@ -227,7 +230,7 @@ impl Turn {
         }
     }
 
-    /// For the turn in progress, which cannot be left out. Its question stays whole.
+    /// Shrinks the turn in progress, which cannot be left out. Its question stays whole.
     fn squeeze(&mut self, budget: usize) {
         self.shrink(budget);
         let mut size = self.tokens();
@@ -251,7 +254,7 @@ impl Turn {
     }
 }
 
-/// The messages of each turn.
+/// Returns the messages of each turn.
 pub(super) fn turns_of(messages: &[Message]) -> impl DoubleEndedIterator<Item = &[Message]> {
     messages.chunk_by(|last, next| match next {
         Message::User { joined, .. } => *joined && matches!(last, Message::User { .. }),
@@ -259,7 +262,7 @@ pub(super) fn turns_of(messages: &[Message]) -> impl DoubleEndedIterator<Item = 
     })
 }
 
-/// The last turn, and before it as many of the newest as there is room for.
+/// Returns the last turn, and before it as many of the newest as there is room for.
 pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
     let mut newest_first = turns_of(messages)
         .rev()
@@ -330,7 +333,7 @@ fn mend_calls(turns: &mut [Turn]) {
     }
 }
 
-/// For models whose reasoning is signed together with all that came before it. Drops the reasoning
+/// Some models sign their reasoning together with all that came before it. This drops the reasoning
 /// whose past has changed since, and returns the digest for the next answer.
 pub(crate) fn seal(opening: &str, turns: &mut [Turn]) -> String {
     let hex = |past: &Sha256| hex::encode(&past.clone().finalize()[..12]);

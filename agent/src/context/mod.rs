@@ -1,4 +1,4 @@
-//! What a model is sent of a session.
+//! Decides what a model is sent of a session.
 
 mod assemble;
 
@@ -16,17 +16,18 @@ use crate::{
     volume::volume_failure,
 };
 
-/// How much recent history stays as it was said, at most.
+/// At most this much recent history stays as it was said.
 const KEPT_TOKENS: usize = 20_000;
-/// Compaction comes this far before the window is full, so that the notes are taken with all in view.
+/// Compaction comes this far before the window is full, so that the notes are taken with all in
+/// view.
 const MARGIN_TOKENS: usize = 4000;
 /// One compaction makes at most this many summaries. A longer history takes several turns.
 const PIECES: usize = 8;
 const ATTEMPTS: usize = 2;
-/// The note that says for which summary the memory flush was last done.
+/// This note says for which summary the memory flush was last done.
 const FLUSHED: &str = "memoryFlush";
 
-/// The model calls that compaction needs.
+/// Makes the model calls that compaction needs.
 pub(crate) trait Summarizer {
     /// Lets the agent save notes while it can still see these turns.
     async fn take_notes(&self, turns: Vec<Turn>) -> Result<(), Failure>;
@@ -34,17 +35,17 @@ pub(crate) trait Summarizer {
     async fn summarise(&self, request: String, most_tokens: u32) -> Result<String, Failure>;
 }
 
-/// A session's history, and how it is kept within a model's window.
+/// Holds a session's history, and keeps it within a model's window.
 pub(crate) trait Engine {
     fn ingest(&mut self, entries: Vec<(Uuid, Message)>) -> io::Result<()>;
 
-    /// Always has the newest message, and never parts a call from its result.
+    /// Returns turns that always have the newest message, and never part a call from its result.
     fn assemble(&self, room: Room) -> Vec<Turn>;
 
     fn is_full(&self, room: Room) -> bool;
 
-    /// Replaces old turns by a summary, keeping about `keep` tokens of the newest. Returns whether it
-    /// replaced any. What it fails on stays as it is.
+    /// Replaces old turns by a summary, keeping about `keep` tokens of the newest. Returns whether
+    /// it replaced any. What it fails on stays as it is.
     async fn compact(
         &mut self,
         room: Room<'_>,
@@ -80,7 +81,7 @@ impl Transcript {
                 .sum::<usize>()
     }
 
-    /// Where the turns begin that stay. The newest always does.
+    /// Returns where the turns begin that stay. The newest turn always stays.
     fn cut(&self, room: Room, keep: usize) -> usize {
         let mut cut = self.messages.len();
         let mut size = 0;

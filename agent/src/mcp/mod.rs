@@ -1,6 +1,7 @@
-//! MCP servers. A program is started when a run first needs its tools, and then stays up. A server
-//! with a URL is reached through the gateway, with the run's key, and only by runs that need it. A guest's calls go to a copy of the
-//! program that lasts for their run, and is confined like their other tools.
+//! The client for MCP servers. A program is started when a run first needs its tools, and then
+//! stays up. A server with a URL is reached through the gateway, with the run's key, and only by
+//! runs that need it. A guest's calls go to a copy of the program that lasts for their run, and is
+//! confined like their other tools.
 
 mod schema;
 
@@ -38,7 +39,7 @@ const START_TIME: Duration = Duration::from_secs(60);
 const HTTP_START_TIME: Duration = Duration::from_secs(15);
 const CALL_TIME: Duration = Duration::from_secs(300);
 const CLOSE_TIME: Duration = Duration::from_secs(2);
-/// How long a list of tools, or a failure, is believed.
+/// A list of tools is cached for this long, and a failure for `FAULT_LIFE`.
 const LIST_LIFE: Duration = Duration::from_secs(300);
 const FAULT_LIFE: Duration = Duration::from_secs(30);
 const TOOLS: usize = 100;
@@ -56,7 +57,7 @@ struct Connection {
 
 #[derive(Default)]
 struct State {
-    /// A program's.
+    /// Only a server that is a program has a connection here.
     connection: Option<Arc<Connection>>,
     listing: Listing,
     fresh_until: Option<Instant>,
@@ -65,7 +66,7 @@ struct State {
 #[derive(Clone, Default)]
 struct Listing {
     tools: Vec<rmcp::model::Tool>,
-    /// What the server says about using them.
+    /// The server says this about using its tools.
     instructions: Option<String>,
 }
 
@@ -121,17 +122,16 @@ impl Servers {
     }
 }
 
-/// What the servers offer one run.
+/// Holds what the servers offer one run.
 pub(crate) struct Offer<'a> {
     servers: &'a Servers,
     host: &'a Host,
     gateway: &'a Gateway,
     run: &'a Run,
-    /// Each with its server, and that server's name for it.
     tools: Vec<(ToolSpec, &'a McpServer, String)>,
-    /// By server.
+    /// The key is a server's name.
     instructions: BTreeMap<&'a str, String>,
-    /// To servers with a URL, and to the programs that were started for a guest.
+    /// These lead to servers with a URL, and to the programs that were started for a guest.
     connections: Mutex<HashMap<String, Arc<Connection>>>,
 }
 
@@ -201,7 +201,7 @@ impl<'a> Offer<'a> {
         self.tools.iter().map(|(tool, ..)| tool.clone())
     }
 
-    /// For the system prompt: what the servers say whose tools the run has.
+    /// Returns the system prompt's sections on what the servers say whose tools the run has.
     pub(crate) fn instructions(&self) -> String {
         let is_used = |name: &str| self.tools.iter().any(|(_, server, _)| server.name == name);
         let used = self
@@ -215,7 +215,7 @@ impl<'a> Offer<'a> {
         used.map(section).collect()
     }
 
-    /// With a `cell`, a program runs in that.
+    /// Connects to a server. A program runs in `environment`, if there is one.
     async fn dial(
         &self,
         server: &McpServer,

@@ -1,4 +1,4 @@
-//! An MCP tool's schema, as model providers take it.
+//! Rewrites an MCP tool's schema so that model providers take it.
 
 use serde_json::{Map, Value, json};
 
@@ -18,8 +18,8 @@ fn resolved<'a>(whole: &'a Value, part: &'a Value) -> &'a Value {
         .unwrap_or(part)
 }
 
-/// Anthropic and OpenAI refuse alternatives at the top of a schema, so their properties are merged into one object.
-/// That allows more than the server does, and the server still checks each call.
+/// Anthropic and OpenAI refuse alternatives at the top of a schema, so their properties are merged
+/// into one object. That allows more than the server does, and the server still checks each call.
 pub(super) fn as_one_object(mut schema: Schema) -> Schema {
     let whole = Value::Object(schema.clone());
     let mut properties = whole["properties"].as_object().cloned().unwrap_or_default();

@@ -21,7 +21,7 @@ use tantivy::{
 use super::terms::spaced;
 use crate::text;
 
-/// About 400 tokens, of which each chunk shares 80 with the one before.
+/// A chunk has about 400 tokens, and shares 80 of them with the one before.
 const CHUNK_BYTES: usize = 1600;
 const OVERLAP_BYTES: usize = 320;
 const WRITER_BYTES: usize = 15_000_000;
@@ -29,12 +29,12 @@ const WRITER_BYTES: usize = 15_000_000;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Chunk {
     pub(super) path: String,
-    /// From 1.
+    /// Lines are counted from 1.
     pub(super) line: usize,
     pub(super) text: String,
 }
 
-/// Each with its first line. A line that is too long is cut.
+/// Returns each chunk with the number of its first line. A line that is too long is cut.
 fn chunks(text: &str) -> Vec<(usize, String)> {
     let mut parts = Vec::new();
     for (number, mut line) in (1..).zip(text.split_inclusive('\n')) {
@@ -86,12 +86,11 @@ pub(super) fn terms(text: &str) -> Vec<String> {
 
 pub(super) struct Notes {
     searcher: Searcher,
-    /// The path, the line, the text and its terms.
     fields: [Field; 4],
 }
 
 impl Notes {
-    /// `files` are by the paths that results have.
+    /// The keys of `files` are the paths that results have.
     pub(super) fn open(folder: &Path, files: &BTreeMap<String, PathBuf>) -> Result<Self> {
         Self::follow(folder, files).or_else(|_| {
             fs::remove_dir_all(folder)
@@ -183,7 +182,8 @@ impl Notes {
         })
     }
 
-    /// By BM25, as shares of the best score. Its own scale means little among a few notes.
+    /// Scores by BM25, as shares of the best score, since BM25's own scale means little among a few
+    /// notes.
     pub(super) fn search(&self, query: &str, count: usize) -> Result<Vec<(f32, Chunk)>> {
         let query = BooleanQuery::new_multiterms_query(
             terms(query)

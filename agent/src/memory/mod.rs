@@ -1,4 +1,4 @@
-//! `memory_search` and `memory_get`, over plain Markdown.
+//! Searches and reads the agent's memory, which is plain Markdown.
 
 mod index;
 mod sources;
@@ -34,7 +34,7 @@ pub(crate) struct Search {
     pub(crate) min_score: Option<f32>,
 }
 
-/// The part of a chunk from the line that has most of the terms.
+/// Describes a hit by the part of its chunk from the line that has most of the terms.
 fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
     let lines = Vec::from_iter(chunk.text.split_inclusive('\n'));
     let has = |line: &str| {
@@ -58,14 +58,14 @@ fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
     json!({"path": chunk.path, "startLine": start, "endLine": start + snippet.lines().count().saturating_sub(1), "score": score, "snippet": snippet})
 }
 
-/// Where a run's index is, and what is confined while its sources are read.
+/// Says where a run's index is, and what is confined while its sources are read.
 struct Index {
     folder: PathBuf,
     sandbox: Sandbox,
 }
 
 impl Index {
-    /// A guest's has never held another person's word. Those who have no notes share one.
+    /// A guest's index has never held another person's words. Guests who have no notes share one.
     fn of(volume: &Volume, run: &Run, environment: &ToolEnvironment) -> io::Result<Self> {
         let Some(guest) = &run.guest else {
             return Ok(Self {
@@ -87,7 +87,8 @@ impl Index {
             .filter_map(|collection| collection.path.as_ref());
         let collections =
             collections.map(|path| volume.workspace.join(path).components().collect());
-        // Their shell could swap a note for a link between the moment that it is listed and that it is read.
+        // The guest's shell could swap a note for a link between the moment that it is listed and
+        // that it is read.
         let sandbox = Sandbox::new(SandboxPolicy {
             readable: collections.chain([environment.notes.clone()]).collect(),
             writable: vec![own.clone()],
@@ -157,7 +158,8 @@ impl Memory {
                             .find(|(_, hit)| hit == chunk)
                             .map_or(0.0, |(score, _)| *score)
                     };
-                    // An exact name or number that the model sees no meaning in must still be found.
+                    // An exact name or number that the model sees no meaning in must still be
+                    // found.
                     let score =
                         |cosine: f32, words: f32| (0.7 * cosine + 0.3 * words).max(0.4 * words);
                     hits = cosines

@@ -1,4 +1,4 @@
-//! Which files a run's memory is made of.
+//! Finds which files a run's memory is made of.
 
 use std::{
     collections::BTreeMap,
@@ -18,13 +18,13 @@ use crate::{
     volume::{Volume, replace},
 };
 
-/// In the folder of a run's notes.
+/// These are in the folder of a run's notes.
 const NOTES: [&str; 2] = ["MEMORY.md", "memory"];
 const FILES: usize = 20_000;
 /// One search fetches at most this many pages of conversations. Later ones do the rest.
 const PAGES: usize = 25;
 
-/// The files at or under `start` whose path from there fits `pattern`. No link is followed.
+/// Returns the files at or under `start` whose path from there fits `pattern`. No link is followed.
 fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let is_real = start.canonicalize().is_ok_and(|real| real == start);
     let pattern = WildMatch::new_case_insensitive(&pattern.replace("**/", "*"));
@@ -87,7 +87,7 @@ async fn fetch(gateway: &Gateway, run: &Run, owner: &str, folder: &Path) -> io::
     Ok(())
 }
 
-/// The notes of the run's own people, by their paths.
+/// Returns the notes of the run's own people, by their paths.
 pub(super) fn notes(environment: &ToolEnvironment) -> impl Iterator<Item = (String, PathBuf)> {
     NOTES
         .into_iter()
@@ -99,7 +99,8 @@ fn named(folder: &Path, file: PathBuf) -> Option<(String, PathBuf)> {
     Some((file.strip_prefix(folder).ok()?.to_str()?.to_owned(), file))
 }
 
-/// By the paths that results have. A guest gets their own notes, and nothing private.
+/// Returns the files by the paths that results have. A guest gets their own notes, and nothing
+/// private.
 pub(super) async fn of(
     volume: &Volume,
     gateway: &Gateway,

@@ -1,4 +1,4 @@
-//! Embeddings of notes. Each text is paid for once, and kept by its digest.
+//! Computes the embeddings of notes. Each text is paid for once, and kept by its digest.
 
 use std::{collections::HashMap, io, path::Path};
 
@@ -27,7 +27,7 @@ struct Item {
     embedding: Vec<f32>,
 }
 
-/// Each of length 1.
+/// Returns a vector of length 1 for each text.
 async fn embed(
     gateway: &Gateway,
     run: &Run,
@@ -54,7 +54,7 @@ async fn embed(
     }
 }
 
-/// The cosine between the query and each chunk, or 0 for one that has no embedding yet.
+/// Returns the cosine between the query and each chunk, or 0 for one that has no embedding yet.
 pub(super) async fn closeness(
     gateway: &Gateway,
     run: &Run,

@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Translates to and from Anthropic's Messages API.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +44,7 @@ pub(super) fn body(request: &Request) -> Value {
         "tools": Vec::from_iter(tools),
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
-        // Its scale ends at 1, where OpenAI's ends at 2.
+        // Anthropic's scale ends at 1, where OpenAI's ends at 2.
         "temperature": request.temperature.map(|temperature| temperature.min(1.0)),
         // Recent models refuse the two together.
         "top_p": request.top_p.filter(|_| request.temperature.is_none()),

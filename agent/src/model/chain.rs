@@ -1,9 +1,10 @@
-//! A run's model and its fallbacks. A run that has fallen back stays there, until that model fails too.
+//! A chain is a run's model and its fallbacks. A run that has fallen back stays there, until that
+//! model fails too.
 
 use cadre_protocol::{Failure, Model, Run, codes};
 
-/// Failures that are the model's or its provider's, by how their codes begin. A Budget's refusal
-/// and a prompt that is too long are not among them.
+/// The codes of a model's or a provider's failures begin like this. A Budget's refusal and a prompt
+/// that is too long are not among them.
 const OF_THE_MODEL: [&str; 9] = [
     "Provider",
     "Model",
@@ -20,7 +21,7 @@ pub(crate) struct Chain<'a> {
     pub(crate) model: &'a Model,
     first: &'a Model,
     fallbacks: &'a [Model],
-    /// One for each model before the current one.
+    /// There is one for each model before the current one.
     failures: Vec<Failure>,
 }
 
@@ -35,7 +36,8 @@ impl<'a> Chain<'a> {
         })
     }
 
-    /// Moves on to the next model. With none left, it goes back to the first and returns what each failed with.
+    /// Moves on to the next model. With none left, it goes back to the first and returns what each
+    /// failed with.
     pub(crate) fn fail(&mut self, failure: Failure) -> Result<(), Vec<Failure>> {
         if !OF_THE_MODEL
             .iter()

@@ -1,4 +1,4 @@
-//! OpenAI Chat Completions, and the many services that follow it loosely.
+//! Translates to and from OpenAI's Chat Completions, which many services follow loosely.
 
 use serde_json::{Value, json};
 
@@ -80,7 +80,7 @@ pub(super) struct Completion {
     text: String,
     reasoning: String,
     details: Vec<Value>,
-    /// Each with its index, and its arguments still as text.
+    /// Each call comes with its index. Its arguments are still text.
     calls: Vec<(Value, Call)>,
     heard: Heard,
 }

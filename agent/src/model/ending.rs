@@ -1,4 +1,5 @@
-//! How an answer ended. One that is cut, empty, garbled or filtered never passes as a whole one.
+//! Judges how an answer ended. One that is cut, empty, garbled or filtered never passes as a whole
+//! one.
 
 use cadre_protocol::{Failure, Model, codes};
 
@@ -8,7 +9,7 @@ use crate::{
     transcript::{Answer, Block, calls_of, text_of},
 };
 
-// The reasons that providers give, in lower case. Any other is a filter's or a refusal's.
+// These are the reasons that providers give, in lower case. Any other is a filter's or a refusal's.
 const WHOLE: [&str; 12] = [
     "stop",
     "end_turn",
@@ -44,7 +45,7 @@ const BROKEN_OFF: [&str; 5] = [
     "pause_turn",
 ];
 
-/// What the model may do better if it is told.
+/// A flaw is something that the model may do better if it is told.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flaw {
     /// The output cap came in the middle of a tool call.
@@ -53,14 +54,14 @@ pub(crate) enum Flaw {
     CutBeforeText,
     Empty,
     MalformedCall,
-    /// Words alone, in the middle of the work on an Issue.
+    /// The model answered with words alone, in the middle of the work on an Issue.
     StopsShort,
-    /// The same words again and again.
+    /// The model said the same words again and again.
     Rambling,
 }
 
 impl Flaw {
-    /// What the model is told before it tries again.
+    /// Returns what the model is told before it tries again.
     pub(crate) fn note(self) -> &'static str {
         match self {
             Self::CutInCall => {
@@ -84,7 +85,7 @@ impl Flaw {
         }
     }
 
-    /// The run's failure, when the model does no better.
+    /// Returns the run's failure, when the model does no better.
     pub(crate) fn failure(self, model: &Model) -> Failure {
         let Model {
             reference,

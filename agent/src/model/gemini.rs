@@ -1,4 +1,4 @@
-//! Google's Gemini API. It caches prompts by itself.
+//! Translates to and from Google's Gemini API, which caches prompts by itself.
 
 use cadre_protocol::Model;
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::{Heard, Reader, Request, count, list, question, state, text, with_sta
 use crate::transcript::{Block, Call, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
-/// What Google takes for the signature of a call that another model made.
+/// Google takes this for the signature of a call that another model made.
 const FOREIGN: &str = "skip_thought_signature_validator";
 
 pub(super) fn route(model: &Model) -> &'static str {

@@ -1,4 +1,4 @@
-//! Model calls, through the gateway's proxy. Each protocol is a module that only translates.
+//! Calls models through the gateway's proxy. Each protocol is a module that only translates.
 //!
 //! They are written here because a model's reasoning state must go back exactly as it came, and
 //! the common client libraries keep only part of it.
@@ -29,7 +29,7 @@ use crate::{
     transcript::{Answer, Block, State, Usage, text_of},
 };
 
-/// The gateway's word for a call that a Budget refused.
+/// The gateway gives this code to a call that a Budget refused.
 pub(crate) const BUDGET_STOP: &str = "BudgetExhausted";
 
 pub(crate) struct Request<'a> {
@@ -39,22 +39,22 @@ pub(crate) struct Request<'a> {
     pub(crate) turns: Vec<Turn>,
     pub(crate) tools: &'a [ToolSpec],
     pub(crate) max_output_tokens: u32,
-    /// Whether to ask for reasoning state.
+    /// This says whether to ask for reasoning state.
     pub(crate) reasoning: bool,
-    /// Whether every assistant message needs a `reasoning_content`.
+    /// This says whether every assistant message needs a `reasoning_content`.
     pub(crate) fills_reasoning: bool,
     pub(crate) temperature: Option<f64>,
     pub(crate) top_p: Option<f64>,
     pub(crate) stop: &'a [String],
 }
 
-/// What a call came to, if the provider answered it to the end.
+/// This is what a call came to, if the provider answered it to the end.
 pub(crate) struct Completed {
-    /// It has no call that must not run.
+    /// The answer has no call that must not run.
     pub(crate) answer: Answer,
-    /// Why it is no step that the run can take.
+    /// This says why the answer is no step that the run can take.
     pub(crate) flaw: Option<Flaw>,
-    /// Whether a Budget lowered its output cap.
+    /// This says whether a Budget lowered its output cap.
     pub(crate) was_lowered: bool,
 }
 
@@ -69,7 +69,8 @@ pub(crate) trait Reader {
 #[derive(Default)]
 pub(crate) struct Heard {
     content: Vec<Block>,
-    /// In the provider's own word. `None` if the answer never came to its end.
+    /// This is the provider's own word for why the answer ended. It is None if the answer never
+    /// came to its end.
     pub(crate) stop: Option<String>,
     usage: Usage,
 }
@@ -203,7 +204,7 @@ fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0).min(u32::MAX.into())
 }
 
-/// Those of the object's fields that are among `names`.
+/// Returns those of the object's fields that are among `names`.
 fn state(object: &Value, names: &[&str]) -> State {
     names
         .iter()
@@ -237,7 +238,7 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.mime_type, image.data)
 }
 
-/// A user's message as parts: its images, then its text if it has any.
+/// Returns a user's message as parts: its images, then its text if it has any.
 fn question(
     turn: &Turn,
     image: impl Fn(&Image) -> Value,

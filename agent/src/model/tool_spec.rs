@@ -1,4 +1,4 @@
-//! A tool as a model is offered it.
+//! Describes a tool as a model is offered it.
 
 use cadre_protocol::ToolDefinition;
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! Passing a reply on: as it comes, or in blocks.
+//! Passes a reply on, either as it comes or in blocks.
 
 use std::time::Duration;
 

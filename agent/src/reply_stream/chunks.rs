@@ -1,4 +1,4 @@
-//! Cutting text into blocks. Joined, they are the text again, but for code fences that had to be cut.
+//! Cuts text into blocks. Joined, they are the text again, but for code fences that had to be cut.
 
 /// Holds what is not yet a block.
 pub(super) struct Chunker {
@@ -7,7 +7,7 @@ pub(super) struct Chunker {
     max: usize,
 }
 
-/// For each line, where it ends and the fence that is open after it.
+/// Returns for each line where it ends, and the fence that is open after it.
 fn fences(text: &str) -> Vec<(usize, Option<&str>)> {
     let mut open = None::<&str>;
     let mut end = 0;
@@ -45,7 +45,7 @@ impl Chunker {
         self.text += text;
     }
 
-    /// The next block, if there is one. With `flush`, the rest is one too.
+    /// Returns the next block, if there is one. With `flush`, the rest is one too.
     pub(super) fn next(&mut self, flush: bool) -> Option<String> {
         let at = |chars: usize| self.text.char_indices().nth(chars).map(|(at, _)| at);
         let is_over = at(self.max).is_some();

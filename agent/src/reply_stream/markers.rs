@@ -1,4 +1,5 @@
-//! The words with which a model says that it has nothing to say. Models dress them in quotes, bold, code and JSON.
+//! A marker is a word with which a model says that it has nothing to say. Models dress markers in
+//! quotes, bold, code and JSON.
 
 /// Each is spelled without its underscore.
 const SPELLINGS: [(&str, Marker); 4] = [
@@ -37,7 +38,8 @@ fn word_marker(word: &str) -> Option<Marker> {
     found.map(|(_, marker)| *marker)
 }
 
-/// The marker that is all of `text`. `No reply.` is a sentence, and `no_reply` and `NO REPLY` are not.
+/// Returns the marker that is all of `text`. `No reply.` is a sentence, and `no_reply` and `NO
+/// REPLY` are not.
 fn lone_marker(text: &str) -> Option<Marker> {
     let text = Some(text.trim()).filter(|text| text.len() <= LONGEST)?;
     let unfenced = text
@@ -58,7 +60,7 @@ fn lone_marker(text: &str) -> Option<Marker> {
     found.map(|(_, marker)| *marker)
 }
 
-/// Whether more text may make a marker of it, or leave it one.
+/// Says whether more text may make a marker of it, or leave it one.
 fn may_be_marker(text: &str) -> bool {
     let letters = letters(text).to_uppercase();
     text.len() <= LONGEST
@@ -85,7 +87,7 @@ fn strip_line<'a>(line: &'a str, markers: &mut Vec<Marker>) -> &'a str {
     line
 }
 
-/// The text without the end that may turn out to be a marker.
+/// Returns the text without the end that may turn out to be a marker.
 fn settled(text: &str) -> &str {
     let may_be_wrapped = text.trim_start().starts_with(['{', '`']) && text.trim().len() <= LONGEST;
     if may_be_wrapped || may_be_marker(text) {

@@ -1,4 +1,4 @@
-//! A reply, as it grows and is passed to the gateway.
+//! Passes a reply to the gateway as it grows.
 
 mod blocks;
 mod chunks;
@@ -13,7 +13,8 @@ use tokio::sync::mpsc;
 use self::markers::{Marker, Unmarked, unmarked};
 use crate::transcript::{Answer, Call, Usage};
 
-/// A long step is read again only when it has grown by this part of itself, which keeps the work linear.
+/// A long step is read again only when it has grown by this part of itself, which keeps the work
+/// linear.
 const GROWTH: usize = 256;
 /// With no more than this besides `HEARTBEAT_OK`, a heartbeat has nothing to say.
 const ACK_CHARS: usize = 300;
@@ -30,23 +31,24 @@ fn readable(raw: &str, is_whole: bool) -> Unmarked {
     unmarked(&untagged(raw, is_whole).text, is_whole)
 }
 
-/// A model's text without its reasoning tags and control markers.
+/// Returns a model's text without its reasoning tags and control markers.
 pub(crate) fn for_people(raw: &str) -> String {
     readable(raw, true).text
 }
 
-/// The text of each step, with a blank line between steps. People get no reasoning tag or control marker of it.
+/// Holds the text of each step, with a blank line between steps. People get no reasoning tag or
+/// control marker of it.
 pub(crate) struct ReplyStream {
     steps: Vec<String>,
-    /// The step in progress, as the model writes it.
+    /// This is the step in progress, as the model writes it.
     raw: String,
-    /// How long `raw` was when it was last read.
+    /// `raw` was this long when it was last read.
     read_at: usize,
-    /// What has been passed on of the step in progress.
+    /// This much of the step in progress has been passed on.
     sent: String,
-    /// The markers of the last step that had anything in it.
+    /// These are the markers of the last step that had anything in it.
     markers: Vec<Marker>,
-    /// The words of that step.
+    /// These are the words of that step.
     last_words: String,
     length: usize,
     pub(crate) usage: Usage,
@@ -159,7 +161,7 @@ impl ReplyStream {
         self.usage.output += usage.output;
     }
 
-    /// One line on what a tool is about to do.
+    /// Adds one line on what a tool is about to do.
     pub(crate) fn mention(&mut self, call: &Call) -> Result<(), Failure> {
         let about = ["command", "path", "url", "query", "action", "title"]
             .iter()
@@ -178,12 +180,12 @@ impl ReplyStream {
         self.last_words.clone()
     }
 
-    /// Whether the model has asked that its reply not go on to another session.
+    /// Says whether the model has asked that its reply not go on to another session.
     pub(crate) fn is_skipped(&self) -> bool {
         self.markers.contains(&Marker::Skip)
     }
 
-    /// What a heartbeat has to tell: its last words, unless they only say that all is well.
+    /// Returns what a heartbeat has to tell: its last words, unless they only say that all is well.
     pub(crate) fn alert(&self) -> String {
         let is_all_well = self.markers.contains(&Marker::AllIsWell)
             && self.last_words.chars().count() <= ACK_CHARS;
@@ -199,7 +201,7 @@ impl ReplyStream {
 mod tests {
     use super::*;
 
-    /// What was sent as the text came a character at a time, and the speech at its end.
+    /// Returns what was sent as the text came a character at a time, and the stream at its end.
     fn heard(text: &str) -> (String, ReplyStream) {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let mut reply_stream = ReplyStream::new(sender);

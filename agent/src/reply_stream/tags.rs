@@ -1,4 +1,5 @@
-//! Some servers leave a model's reasoning, its chat template's tokens or its tool calls in the text.
+//! Some servers leave a model's reasoning, its chat template's tokens or its tool calls in the
+//! text.
 
 /// What stands between these tags is not for people.
 const HIDING: [&str; 9] = [
@@ -15,7 +16,8 @@ const HIDING: [&str; 9] = [
 const CALL: &str = "tool_call";
 /// These tags are dropped, and what stands between them is kept.
 const WRAPPING: [&str; 1] = ["final"];
-/// Other spellings, each with the tag that it stands for. The last two are the channels of gpt-oss.
+/// Each of these spellings comes with the tag that it stands for. The last two are the channels of
+/// gpt-oss.
 const SPELLINGS: [(&str, &str); 6] = [
     ("[THINK]", "<think>"),
     ("[/THINK]", "</think>"),
@@ -29,21 +31,21 @@ const LONGEST_TAG: usize = 100;
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Untagged {
     pub(crate) text: String,
-    /// Whether the model wrote a tool call as text, so that it did not run.
+    /// This says whether the model wrote a tool call as text, so that it did not run.
     pub(crate) has_call: bool,
 }
 
 enum Tag {
     Opens(&'static str),
     Closes(&'static str),
-    /// It is dropped by itself.
+    /// A token is dropped by itself.
     Token,
 }
 
 enum Found {
-    /// With its length.
+    /// The number is the tag's length.
     Tag(Tag, usize),
-    /// More text may make it one.
+    /// More text may make it a tag.
     Partial,
     Nothing,
 }
@@ -95,7 +97,7 @@ fn tag_at(text: &str) -> Found {
     Found::Tag(tag, end + 2)
 }
 
-/// The length of the code that `text` begins with. Tags in code are text.
+/// Returns the length of the code that `text` begins with. Tags in code are text.
 fn code_length(text: &str, starts_line: bool) -> usize {
     let marks = text.len() - text.trim_start_matches('`').len();
     let is_fence = marks >= 3 && starts_line;
@@ -111,7 +113,7 @@ fn code_length(text: &str, starts_line: bool) -> usize {
     }
 }
 
-/// What follows the tag that closes `name`.
+/// Returns what follows the tag that closes `name`.
 fn after_closing<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.match_indices(['<', '[', '◁'])
         .find_map(|(place, _)| match tag_at(&text[place..]) {
@@ -153,7 +155,8 @@ pub(crate) fn untagged(raw: &str, is_whole: bool) -> Untagged {
                     }
                     Tag::Closes(_) => Some(after),
                     Tag::Opens(name) => {
-                        // One that is never closed, in the middle of a line, is someone talking about it.
+                        // One that is never closed, in the middle of a line, is someone talking
+                        // about it.
                         let is_open_to_the_end = starts_line || !is_whole;
                         let next = after_closing(after, name).or(is_open_to_the_end.then_some(""));
                         result.has_call |= next.is_some() && name.starts_with(CALL);

@@ -1,4 +1,4 @@
-//! Reading a `SKILL.md`.
+//! Reads a `SKILL.md`.
 
 use std::{path::PathBuf, sync::LazyLock};
 
@@ -15,7 +15,7 @@ pub(crate) struct Skill {
     pub(crate) body: String,
     pub(crate) is_for_the_model: bool,
     pub(crate) is_for_users: bool,
-    /// The tool that `/skill` calls, instead of the model.
+    /// `/skill` calls this tool instead of the model.
     pub(crate) tool: Option<String>,
     pub(crate) gates: Gates,
 }

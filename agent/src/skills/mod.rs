@@ -1,4 +1,4 @@
-//! Skills: bundled, the company's and the workspace's, the last winning.
+//! Skills are bundled, the company's or the workspace's. Of those with one name, the last wins.
 
 mod file;
 
@@ -18,7 +18,7 @@ use crate::{
     volume::{Volume, replace},
 };
 
-/// In the workspace, the weaker first.
+/// These folders are in the workspace. A skill in the second wins over one in the first.
 pub(crate) const FOLDERS: [&str; 2] = [".agents/skills", "skills"];
 pub(crate) const CREATOR: &str = "skill-creator";
 const BUNDLED: [(&str, &str); 2] = [
@@ -68,7 +68,7 @@ pub(crate) fn install(folder: &Path, settings: &Skills) -> io::Result<()> {
     Ok(())
 }
 
-/// Each subfolder that has a `SKILL.md`, by its name.
+/// Reads each subfolder that has a `SKILL.md`, by its name.
 pub(crate) fn scan(folder: &Path) -> Vec<(String, Result<Skill, Fault>)> {
     let mut folders = Vec::from_iter(
         folder
@@ -110,7 +110,7 @@ impl Places {
         }
     }
 
-    /// The skills that this agent has, and one word for each that cannot be read.
+    /// Returns the skills that this agent has, and one word for each that cannot be read.
     pub(crate) fn load(&self, settings: &Skills) -> (Vec<Skill>, BTreeMap<String, String>) {
         let lacking = settings.entries.iter().filter(|(_, entry)| {
             entry
@@ -125,7 +125,8 @@ impl Places {
         for (place, folder) in self.folders.iter().enumerate() {
             for (folder, read) in scan(folder) {
                 match read {
-                    // The Company's name for a skill is the one that its settings and allowlists use.
+                    // The Company's name for a skill is the one that its settings and allowlists
+                    // use.
                     Ok(skill) if place == 0 => drop(skills.insert(
                         folder.clone(),
                         Skill {
@@ -184,7 +185,7 @@ impl Places {
     }
 }
 
-/// For the prompt: no more than says which to read.
+/// Lists the skills for the prompt, with just enough for the model to choose which to read.
 pub(crate) fn listing(skills: &[Skill], bytes: usize) -> String {
     let escape = |text: &str| {
         text.replace('&', "&amp;")

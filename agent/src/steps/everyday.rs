@@ -1,4 +1,5 @@
-//! All the tools would crowd a small window, and confuse its model. For an Issue it gets the everyday ones first.
+//! All the tools would crowd a small window, and confuse its model. For an Issue it gets the
+//! everyday ones first.
 
 use cadre_protocol::{Run, ToolName};
 use serde_json::json;
@@ -12,10 +13,11 @@ use crate::{
 
 pub(super) const MORE_TOOLS: &str = "more_tools";
 pub(super) const ALL_OFFERED: &str = "You have all your tools now.";
-/// In a window that is not small, all the tools are offered at once if they take no more than this part of it.
+/// In a window that is not small, all the tools are offered at once if they take no more than this
+/// part of it.
 const WINDOW_SHARE: usize = 4;
 
-/// The arguments that an everyday tool is offered with.
+/// Returns the arguments that an everyday tool is offered with.
 fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
     Some(match name.parse().ok()? {
         ToolName::Read => &["path"],
@@ -36,7 +38,8 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
     transcript.messages.iter().any(is_answer)
 }
 
-/// The everyday tools and one that brings the rest, if the whole list is too much for this window.
+/// Returns the everyday tools and one that brings the rest, if the whole list is too much for this
+/// window.
 pub(super) fn first_offer(tools: Vec<ToolSpec>, window: u32, run: &Run) -> Vec<ToolSpec> {
     let have_room = window > SMALL_WINDOW
         && context::tokens(&json!(tools).to_string()) <= window as usize / WINDOW_SHARE;

@@ -1,4 +1,5 @@
-//! Nobody watches the work on an Issue, so a model is kept from acting on a guess, and from stopping half way.
+//! Nobody watches the work on an Issue, so a model is kept from acting on a guess, and from
+//! stopping half way.
 
 use std::path::Path;
 
@@ -24,7 +25,7 @@ pub(super) fn changes_files(call: &Call) -> bool {
     Effect::of(&call.name) == Effect::ChangesFiles
 }
 
-/// Whether the model must see this call's result before it can know that its work is finished.
+/// Says whether the model must see this call's result before it can know that its work is finished.
 pub(super) fn must_be_seen(call: &Call, is_error: bool) -> bool {
     Effect::of(&call.name) == Effect::Looks || (is_error && changes_files(call))
 }
@@ -34,7 +35,8 @@ pub(super) fn finishes_issue(call: &Call) -> bool {
     call.name == ToolName::IssueUpdate && matches!(status, Some("done" | "in_review"))
 }
 
-/// A small model goes on after a question as if it had the answer, so all that follows rests on a guess.
+/// A small model goes on after a question as if it had the answer, so all that follows rests on a
+/// guess.
 pub(super) fn drop_guesses(answer: &mut Answer) {
     let asks =
         |call: &Call| Effect::of(&call.name) == Effect::Looks || call.name == ToolName::AskBoard;
@@ -47,7 +49,7 @@ pub(super) fn drop_guesses(answer: &mut Answer) {
     }
 }
 
-/// Whether the model has filed an Issue since it was last woken.
+/// Says whether the model has filed an Issue since it was last woken.
 pub(super) fn has_just_filed(messages: &[Message]) -> bool {
     let mut this_turn = messages
         .iter()
@@ -63,7 +65,7 @@ pub(super) fn has_just_filed(messages: &[Message]) -> bool {
     })
 }
 
-/// Whether the text has this file name, and not only as part of a longer one.
+/// Says whether the text has this file name, and not only as part of a longer one.
 fn names(text: &str, file: &str) -> bool {
     let is_part_of_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
     text.match_indices(file).any(|(start, _)| {
@@ -74,7 +76,8 @@ fn names(text: &str, file: &str) -> bool {
     })
 }
 
-/// Whether the call writes a file that neither the system prompt nor a call of an earlier step has named.
+/// Says whether the call writes a file that neither the system prompt nor a call of an earlier step
+/// has named.
 pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) -> bool {
     let path = call.arguments["path"]
         .as_str()
@@ -99,7 +102,8 @@ pub(super) fn writes_blindly(call: &Call, system: &str, messages: &[Message]) ->
             .any(|text| names(text, file))
 }
 
-/// Whether the model has called a tool in this conversation, and has made no move since that call and its last wake.
+/// Says whether the model has called a tool in this conversation, and has made no move since that
+/// call and its last wake.
 fn is_at_work(messages: &[Message]) -> bool {
     let is_result = |message: &Message| matches!(message, Message::ToolResult { .. });
     match messages.last() {
@@ -112,7 +116,8 @@ fn is_at_work(messages: &[Message]) -> bool {
     }
 }
 
-/// Whether the answer calls no tool, although it describes a call or only remarks on work that led to no move.
+/// Says whether the answer calls no tool, although it describes a call or only remarks on work that
+/// led to no move.
 pub(super) fn may_stop_short(answer: &Answer, tools: &[ToolSpec], messages: &[Message]) -> bool {
     if calls_of(&answer.content).next().is_some() {
         return false;

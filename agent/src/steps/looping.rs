@@ -6,14 +6,14 @@ use cadre_protocol::{Failure, ToolName};
 
 use crate::transcript::Call;
 
-/// The longest round of calls that is looked for.
+/// A round of more calls than this is not noticed.
 const LONGEST_ROUND: usize = 4;
 const WARNED_AT: usize = 3;
 const HALTED_AT: usize = 6;
 const WARNING: &str = "\n[You have made this same call several times, with the same result. Do something else, or say \
     what stops you. If you go on repeating it, your run is stopped.]";
 
-/// A digest of each call with its result, in order.
+/// Holds a digest of each call with its result, in order.
 #[derive(Default)]
 pub(super) struct Repeats(Vec<u64>);
 
@@ -45,7 +45,7 @@ impl Repeats {
         Err(Failure::permanent("Looping", message))
     }
 
-    /// How often the latest calls have come round.
+    /// Returns how often the latest calls have come round.
     fn rounds(&self) -> usize {
         let repeats = |length: usize| {
             let latest = self.0.rchunks_exact(length).next();
@@ -62,7 +62,7 @@ impl Repeats {
 mod tests {
     use super::*;
 
-    /// After how many of these results the model is first warned, and is halted.
+    /// Returns after how many of these results the model is first warned, and is halted.
     fn verdicts(results: &str) -> [Option<usize>; 2] {
         let mut repeats = Repeats::default();
         let seen = Vec::from_iter(results.chars().map(|result| {

@@ -35,7 +35,7 @@ use crate::{
     volume::volume_failure,
 };
 
-/// The most steps for one message.
+/// One message may take this many steps.
 const STEPS: usize = 100;
 /// Only small models have a window of this size or less.
 const SMALL_WINDOW: u32 = 32_768;
@@ -50,23 +50,24 @@ pub(crate) struct Steps<'a> {
     system: &'a str,
     chain: Chain<'a>,
     adaptation: Adaptation,
-    /// The chain's current model, with the limits that it has shown.
+    /// This is the chain's current model, with the limits that it has shown.
     model: Model,
-    /// The tools that it takes.
+    /// The model is offered these tools.
     tools: Vec<ToolSpec>,
-    /// What the system prompt and those tools take.
+    /// The system prompt and those tools take this many tokens.
     opening_tokens: usize,
     repeats: Repeats,
     may_compact: bool,
     offers_all_tools: bool,
-    /// Whether the model has shown, in this run, that it loses the thread of a conversation.
+    /// This says whether the model has shown, in this run, that it loses the thread of a
+    /// conversation.
     needs_recaps: bool,
-    /// Whether the next step is the first after a suspension.
+    /// This says whether the next step is the first after a suspension.
     follows_outage: bool,
 }
 
 impl<'a> Steps<'a> {
-    /// `None` unless the run is the built-in loop's, and has a model.
+    /// Returns None unless the run is the built-in loop's, and has a model.
     pub(crate) fn new(
         toolbox: &'a Toolbox<'a>,
         known_quirks: &'a KnownQuirks,
@@ -136,7 +137,7 @@ impl<'a> Steps<'a> {
         self.has_small_window() || self.needs_recaps
     }
 
-    /// What is left for the conversation, after the system prompt, the tools and a reply.
+    /// Returns what is left for the conversation, after the system prompt, the tools and a reply.
     fn room(&self) -> Room<'_> {
         let model = &self.model;
         let reply = model.max_output_tokens.min(model.context_window / 4);
@@ -179,7 +180,7 @@ impl<'a> Steps<'a> {
         request
     }
 
-    /// One call of the chain's current model.
+    /// Makes one call of the chain's current model.
     async fn ask(
         &self,
         mut request: Request<'_>,
@@ -346,7 +347,8 @@ impl<'a> Steps<'a> {
                 .ingest(vec![(Uuid::new_v4(), result)])
                 .map_err(volume_failure)?;
             if run.setup.steer && arrived.is_empty() {
-                // The gateway may have merged some, so this run must not end without having seen them.
+                // The gateway may have merged some, so this run must not end without having seen
+                // them.
                 let mut followers: Vec<Follower> = services
                     .gateway
                     .ask(run, &AgentRequest::Steer)

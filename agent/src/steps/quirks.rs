@@ -1,4 +1,5 @@
-//! What a model has refused, and how requests are changed so that it takes them. Refusals cost nothing.
+//! Remembers what a model has refused, and changes requests so that it takes them. Refusals cost
+//! nothing.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -11,30 +12,31 @@ use tokio::time::Instant;
 
 use crate::{context::Turn, mcp::is_mcp_tool, model::Request, transcript::Block};
 
-/// How long a quirk is believed. An account's limits and a server's settings change.
+/// A quirk is believed for this long. An account's limits and a server's settings change.
 const LIFE: Duration = Duration::from_secs(3600);
-/// How often the history is halved for a model whose window is smaller than it was said to be.
+/// The history is halved at most this often, for a model whose window is smaller than it was said
+/// to be.
 const HALVINGS: u32 = 3;
 /// An overflow lowers the output cap no further.
 const LEAST_CAP: u32 = 4096;
 const LEAST_WINDOW: u32 = 1024;
 
-/// What holds for a model in every session.
+/// These hold for a model in every session.
 #[derive(Clone, Default)]
 pub(super) struct Quirks {
     pub(super) refuses_sampling: bool,
     pub(super) needs_reasoning_field: bool,
     pub(super) refused_tools: BTreeSet<String>,
-    /// The most tokens of one request, by the model's own window or by the account's limit.
+    /// One request may have this many tokens, by the model's own window or by the account's limit.
     pub(super) window: Option<u32>,
 }
 
-/// The quirks with which each model last answered.
+/// Holds the quirks with which each model last answered.
 #[derive(Default)]
 pub(crate) struct KnownQuirks(Mutex<HashMap<String, (Quirks, Instant)>>);
 
 impl KnownQuirks {
-    /// The MCP tools that a model has refused.
+    /// Returns the MCP tools that a model has refused.
     pub(crate) fn refused_tools(&self) -> BTreeSet<String> {
         self.0
             .lock()
@@ -49,21 +51,21 @@ impl KnownQuirks {
     }
 }
 
-/// How one run's requests to one model are changed.
+/// Says how one run's requests to one model are changed.
 pub(super) struct Adaptation {
     pub(super) quirks: Quirks,
     is_new: bool,
-    /// False once the model has refused its reasoning state, as it may under another key.
+    /// This is false once the model has refused its reasoning state, as it may under another key.
     pub(super) sends_reasoning: bool,
     sends_old_images: bool,
     sends_old_calls: bool,
-    /// What overflows have shown that the conversation may take.
+    /// Overflows have shown that the conversation may take this many tokens.
     pub(super) most_history: usize,
     pub(super) most_output: u32,
     halvings: u32,
 }
 
-/// What a request had in it.
+/// Records what a request had in it.
 #[derive(Default)]
 pub(super) struct Sent {
     history_tokens: usize,
@@ -103,7 +105,8 @@ impl Sent {
         }
     }
 
-    /// The MCP tools that a refusal is about: the one that it names or numbers, else all if it is about a schema.
+    /// Returns the MCP tools that a refusal is about: the one that it names or numbers, else all if
+    /// it is about a schema.
     fn blamed_tools(&self, said: &str) -> Vec<String> {
         let is_mcp = |name: &&String| is_mcp_tool(name);
         let numbered = [
@@ -157,7 +160,8 @@ impl Adaptation {
         }
     }
 
-    /// Only an answer shows that a change was the right one.
+    /// Remembers new quirks once the model has answered, since only an answer shows that a change
+    /// was the right one.
     pub(super) fn keep(&mut self, model: &Model, known: &KnownQuirks) {
         if std::mem::take(&mut self.is_new) {
             known.0.lock().insert(
@@ -237,7 +241,7 @@ impl Adaptation {
         {
             quirks.needs_reasoning_field = true;
         } else if said.contains("reasoning_content") && quirks.needs_reasoning_field {
-            // It refuses the field, rather than its absence.
+            // The model refuses the field, rather than its absence.
             quirks.needs_reasoning_field = false;
             self.sends_reasoning = false;
         } else if !blamed.is_empty() {
@@ -249,7 +253,8 @@ impl Adaptation {
         true
     }
 
-    /// An old step that the provider refuses would otherwise fail every later message of its session.
+    /// Drops one kind of older content. An old step that the provider refuses would otherwise fail
+    /// every later message of its session.
     fn guess(&mut self, sent: &Sent) -> bool {
         (sent.has_old_images && std::mem::take(&mut self.sends_old_images))
             || (sent.has_reasoning && std::mem::take(&mut self.sends_reasoning))

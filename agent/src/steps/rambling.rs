@@ -1,12 +1,13 @@
 //! Notices an answer that says the same again and again, which would go on to the output cap.
 
-/// The longest passage that is looked for, in bytes.
+/// A passage of more bytes than this is not noticed.
 const LONGEST_PASSAGE: usize = 400;
 const TIMES: usize = 4;
 /// A short passage must come more often, to fill this many bytes.
 const LEAST_BYTES: usize = 200;
 
-/// Whether the text ends in one passage, several times over. Rules and rows of figures have no words, and do not count.
+/// Says whether the text ends in one passage, several times over. Rules and rows of figures have no
+/// words, and do not count.
 pub(super) fn goes_round(text: &str) -> bool {
     let bytes = text.as_bytes();
     (1..=LONGEST_PASSAGE).any(|length| {

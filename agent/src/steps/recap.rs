@@ -1,5 +1,5 @@
-//! Small models call tools well in answer to one message, and talk about calls after that. So one that has stopped
-//! short is given its task and its steps so far as one message.
+//! Small models call tools well in answer to one message, and talk about calls after that. So one
+//! that has stopped short is given its task and its steps so far as one message.
 
 use cadre_protocol::{ToolGroup, ToolName, WORKERS_MOVES, fenced, quoted};
 
@@ -27,8 +27,9 @@ enum Event<'a> {
     },
 }
 
-/// What the model was told and what it did, without its own words, which it would copy.
-/// `None` if something cannot be retold: a picture, or a stranger's text, which must keep the role of a tool's result.
+/// Returns what the model was told and what it did, without its own words, which it would copy.
+/// Returns None if something cannot be retold: a picture, or a stranger's text, which must keep the
+/// role of a tool's result.
 fn events(messages: &[Message]) -> Option<Vec<Event<'_>>> {
     let mut events = Vec::new();
     let mut calls = Vec::new();
@@ -84,7 +85,7 @@ fn without_moves(wake: &str) -> &str {
         .map_or(wake, |(news, _)| news)
 }
 
-/// The start of what the model has just said. It often has the next step, in words.
+/// Returns the start of what the model has just said. It often has the next step, in words.
 fn thought(words: &str) -> Option<String> {
     let first = words.trim().split("\n\n").next()?;
     let is_prose = !first.is_empty() && !first.contains('{');
@@ -99,7 +100,7 @@ fn thought(words: &str) -> Option<String> {
 /// `words` is the reply with which the model has just stopped short, if it has.
 pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
     let mut events = events(messages)?;
-    // It would hide the failure that caused it.
+    // The refusal to finish would hide the failure that caused it.
     events.retain(
         |event| !matches!(event, Event::Step { result, is_error: true, .. } if result.contains(haste::UNSEEN_RESULTS)),
     );
@@ -149,8 +150,9 @@ pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
     Some(paragraphs.join("\n\n") + &time.map(time_note).unwrap_or_default())
 }
 
-/// Whether the same call has worked in this conversation, with no file changed since. A recap may lead a model to
-/// begin again, and a call's effect must not come twice. Asking again is only how one waits for a background command.
+/// Says whether the same call has worked in this conversation, with no file changed since. A recap
+/// may lead a model to begin again, and a call's effect must not come twice. Asking again is only
+/// how one waits for a background command.
 pub(super) fn repeats(new: &Call, messages: &[Message]) -> bool {
     let is_same = |call: &Call| {
         call.name == new.name && call.arguments == new.arguments && call.name != ToolName::Process

@@ -1,4 +1,4 @@
-//! How long, and how often, one step is tried. A step that works begins the count afresh.
+//! Decides how long, and how often, one step is tried. A step that works begins the count afresh.
 
 use std::time::Duration;
 
@@ -7,23 +7,23 @@ use tokio::time::Instant;
 
 use crate::model::Flaw;
 
-/// How often a model may give a flawed answer, and how often its answer may break off. Each is paid for.
+/// A model may give this many flawed answers, and this many that break off. Each is paid for.
 const PAID_TRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Retries {
-    /// What was wrong with the model's last answer.
+    /// This was wrong with the model's last answer.
     pub(super) flaw: Option<Flaw>,
     flaws: u32,
     broken_answers: u32,
     pauses: u32,
     failing_since: Option<Instant>,
-    /// Whether an earlier run has had the quick tries for this outage.
+    /// This says whether an earlier run has had the quick tries for this outage.
     follows_outage: bool,
 }
 
-/// One failure for all the models that were tried, under the first one's code.
+/// Returns one failure for all the models that were tried, under the first one's code.
 fn joined(failures: &[Failure]) -> Failure {
     let messages = Vec::from_iter(failures.iter().map(|failure| failure.message.as_str()));
     Failure {
@@ -40,7 +40,8 @@ impl Retries {
         }
     }
 
-    /// Has the model told of its flaw, or gives the failure if it has had its tries.
+    /// Keeps the flaw to tell the model of it, or returns the failure if the model has had its
+    /// tries.
     pub(super) fn after_flaw(&mut self, flaw: Flaw, model: &Model) -> Result<(), Failure> {
         self.flaws += 1;
         if self.flaws < PAID_TRIES {
@@ -52,8 +53,8 @@ impl Retries {
         Err(flaw.failure(model))
     }
 
-    /// Says until when to wait after every model has failed, or gives the run's failure. The gateway waits out an
-    /// outage that outlasts the quick tries. `jitter` is from 0 to 1.
+    /// Says until when to wait after every model has failed, or gives the run's failure. The
+    /// gateway waits out an outage that outlasts the quick tries. `jitter` is from 0 to 1.
     pub(super) fn after_failures(
         &mut self,
         failures: &[Failure],
@@ -109,7 +110,8 @@ mod tests {
 
     const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-    /// Returns the seconds at which a step is tried again if each try fails at once, and the last `retry_after`.
+    /// Returns the seconds at which a step is tried again if each try fails at once, and the last
+    /// `retry_after`.
     fn tries(mut retries: Retries, failure: Failure) -> (Vec<u64>, Option<u32>) {
         let began = Instant::now();
         let mut now = began;

@@ -1,4 +1,4 @@
-//! The model calls that compaction needs.
+//! Makes the model calls that compaction needs.
 
 use cadre_protocol::{Argument, Failure, ToolDefinition, ToolName};
 

@@ -1,4 +1,5 @@
-//! One step: model calls until one gives an answer that the run can go on from. No other reaches the transcript.
+//! One step calls the model until it gives an answer that the run can go on from. No other answer
+//! reaches the transcript.
 
 use std::time::Duration;
 
@@ -13,15 +14,16 @@ use crate::{
     transcript::{Answer, Block, Transcript, calls_of, text_of},
 };
 
-/// Ends a model call whose text goes round. It is never a run's failure.
+/// This code ends a model call whose text repeats itself. It is never a run's failure.
 const RAMBLING: &str = "Rambling";
 
-/// What came of one model call.
+/// Says what came of one model call.
 enum Outcome {
     Good(Answer),
-    /// With the model's words, if they may say what it meant to do.
+    /// The string has the model's words, if they may say what it meant to do.
     Flawed(Flaw, String),
-    /// A Budget cut it short. That refuses the next call, and the message then waits for the Budget.
+    /// A Budget cut the answer short. The Budget refuses the next call, and the message then waits
+    /// for it.
     Starved,
     Failed(Failure),
 }
@@ -83,7 +85,7 @@ impl Steps<'_> {
         }
     }
 
-    /// Whether the run is for an Issue, which the model can move by a tool.
+    /// Says whether the run is for an Issue, which the model can move by a tool.
     fn works_on_an_issue(&self) -> bool {
         self.toolbox.run.issue.is_some()
             && self
@@ -92,7 +94,7 @@ impl Steps<'_> {
                 .any(|tool| tool.name == ToolName::IssueUpdate)
     }
 
-    /// Whether these words show a model of the kind that a recap helps.
+    /// Says whether these words show a model of the kind that a recap helps.
     fn only_talks(&self, words: &str) -> bool {
         written::describes_a_call(words, &self.tools) || rambling::goes_round(words)
     }
@@ -106,7 +108,7 @@ impl Steps<'_> {
         (fits && self.toolbox.has_work_left().await).then_some(recap)
     }
 
-    /// The request for the run's next step, with what its sender asked for.
+    /// Returns the request for the run's next step, with what its sender asked for.
     fn step_request(
         &self,
         transcript: &Transcript,
@@ -137,7 +139,8 @@ impl Steps<'_> {
         self.fitted(request)
     }
 
-    /// Calls the model, and passes its text on. The error is the outcome of a call that did not come to its end.
+    /// Calls the model, and passes its text on. The error is the outcome of a call that did not
+    /// come to its end.
     async fn listen(
         &self,
         request: Request<'_>,
@@ -170,7 +173,8 @@ impl Steps<'_> {
         }
     }
 
-    /// A recap asks for a call and no words. An answer to it that is just a call's JSON is that call.
+    /// A recap asks for a call and no words. An answer to it that is just a call's JSON is that
+    /// call.
     fn with_bare_call(
         &self,
         mut completed: Completed,
@@ -217,7 +221,7 @@ impl Steps<'_> {
         Outcome::Flawed(flaw, words)
     }
 
-    /// Whether the answer would end the turn in the middle of the work on an Issue.
+    /// Says whether the answer would end the turn in the middle of the work on an Issue.
     async fn stops_short(&self, answer: &Answer, transcript: &Transcript) -> bool {
         self.works_on_an_issue()
             && haste::may_stop_short(answer, &self.tools, &transcript.messages)
@@ -235,7 +239,8 @@ impl Steps<'_> {
         }
     }
 
-    /// Changes the request, else the model, else waits. Returns the run's failure if none of those can help.
+    /// Changes the request, else the model, else waits. Returns the run's failure if none of those
+    /// can help.
     async fn recover(
         &mut self,
         mut failure: Failure,

@@ -1,4 +1,4 @@
-//! Tool calls that a model writes as JSON in its text, as small ones do.
+//! Finds tool calls that a model writes as JSON in its text, as small ones do.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -32,7 +32,8 @@ pub(super) fn describes_a_call(text: &str, tools: &[ToolSpec]) -> bool {
         .any(|written| written.is_call(tools))
 }
 
-/// The call, if the text is one and nothing else. With any word or fence around it, it may be a quotation.
+/// Returns the call, if the text is one and nothing else. With any word or fence around it, it may
+/// be a quotation.
 pub(super) fn bare_call(text: &str, tools: &[ToolSpec]) -> Option<Call> {
     let written = serde_json::from_str::<Written>(text)
         .ok()

@@ -1,4 +1,5 @@
-//! Models often give an argument in the wrong JSON type. Where the meaning is plain, it is converted.
+//! Models often give an argument in the wrong JSON type. Where the meaning is plain, it is
+//! converted.
 
 use std::io;
 
@@ -21,7 +22,8 @@ pub(super) fn parse<T: DeserializeOwned>(call: &Call) -> io::Result<T> {
     T::deserialize(&call.arguments).map_err(|error| invalid(error.to_string()))
 }
 
-/// Brings `value` nearer to what `schema` asks for. What cannot be converted is left for the tool to refuse.
+/// Brings `value` nearer to what `schema` asks for. What cannot be converted is left for the tool
+/// to refuse.
 pub(super) fn conform(value: Value, schema: &Value) -> Value {
     match (schema["type"].as_str(), value) {
         (Some("string"), plain @ (Value::Number(_) | Value::Bool(_))) => plain.to_string().into(),

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 const TEXT_CHARS: usize = 4000;
 pub(super) const ALL_BYTES: usize = 80 << 10;
 
-/// A model's thinking, its failed attempts at calling tools, and what was put in for it alone.
+/// Matches a model's thinking, its failed attempts at calling tools, and what was put in for it
+/// alone.
 static SCAFFOLDING: LazyLock<Regex> = LazyLock::new(|| {
     let tags = [
         "think",

@@ -1,4 +1,5 @@
-//! Running commands. `exec` starts them, and `process` manages those in the background.
+//! Keeps track of running commands. `exec` starts them, and `process` manages those in the
+//! background.
 
 use std::{collections::BTreeMap, io, pin::pin, process::ExitStatus, sync::Arc, time::Duration};
 

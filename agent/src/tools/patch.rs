@@ -1,4 +1,5 @@
-//! The patch format that OpenAI's models are trained on. Nothing is written unless all of it fits.
+//! Applies patches in the format that OpenAI's models are trained on. Nothing is written unless all
+//! of a patch fits.
 
 use std::{
     collections::BTreeMap,
@@ -9,9 +10,9 @@ use crate::files::Files;
 
 #[derive(Default)]
 struct Hunk<'a> {
-    /// A line that comes before it.
+    /// This line comes before the hunk.
     after: Option<&'a str>,
-    /// Each with its sign.
+    /// Each line comes with its sign.
     lines: Vec<(char, &'a str)>,
     at_end: bool,
 }
@@ -40,7 +41,7 @@ fn hunks<'a>(lines: &[&'a str]) -> Result<Vec<Hunk<'a>>> {
     Ok(hunks)
 }
 
-/// `text` with the hunks in `lines` applied.
+/// Returns `text` with the hunks in `lines` applied.
 pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
     let hunks = hunks(lines)?;
     let (mark, body) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
@@ -118,7 +119,7 @@ pub(super) fn apply(files: &Files, input: &str) -> Result<String> {
             "a patch begins with `*** Begin Patch` and ends with `*** End Patch`",
         ));
     };
-    // `None` deletes.
+    // `None` deletes the file.
     let mut changes = BTreeMap::<&str, Option<String>>::new();
     let header = |line: &'_ str| {
         ["*** Add File:", "*** Delete File:", "*** Update File:"]
@@ -169,7 +170,8 @@ pub(super) fn apply(files: &Files, input: &str) -> Result<String> {
         }
         changes.extend([(path, None), (moved.unwrap_or(path), Some(after))]);
     }
-    // A file that is moved is never in neither place.
+    // All are saved before any is deleted, so that a file that is moved is always in one place or
+    // both.
     changes
         .iter()
         .try_for_each(|(path, text)| text.as_ref().map_or(Ok(()), |text| files.save(path, text)))?;

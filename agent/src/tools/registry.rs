@@ -1,4 +1,4 @@
-//! The tools that have code in the pod. Each one registers itself from its own file.
+//! Lists the tools that have code in the pod. Each one registers itself from its own file.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{Toolbox, arguments};
 use crate::{text::shorten, transcript::Call};
 
-/// A built-in tool whose place in the catalog is `Pod` or `Both`.
+/// Each built-in tool whose place in the catalog is `Pod` or `Both` implements this.
 pub(super) trait Tool: 'static {
     const NAME: ToolName;
 

@@ -1,4 +1,4 @@
-//! What people may watch of a run: what its tools do and print, and that it waits.
+//! Sends what people may watch of a run: what its tools do and print, and that it waits.
 
 use std::sync::Once;
 
@@ -17,7 +17,6 @@ pub(crate) struct Watch {
     run: Uuid,
     told_of_wait: Once,
     run_key: String,
-    /// The start of a line, and how much has been sent.
     state: Mutex<(String, usize)>,
 }
 
