@@ -18,8 +18,8 @@ use crate::{
     workspace::Placer,
 };
 
-const FIRST_TIDYING: Duration = Duration::from_secs(5);
-const TIDYING: Duration = Duration::from_secs(3600);
+const FIRST_CLEANUP: Duration = Duration::from_secs(5);
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Agent {
     pub(crate) host: Host,
@@ -69,42 +69,35 @@ impl Agent {
     pub(crate) fn findings(&self) -> Findings {
         let has_tasks = text::read(&self.host.volume.workspace.join("HEARTBEAT.md"))
             .is_ok_and(|text| has_tasks(&text));
-        let refused_tools = self
-            .quirks
-            .refused_tools()
-            .into_iter()
-            .map(|tool| (format!("tool/{tool}"), "Refused".into()));
-        let faults = self.faults.lock().clone().into_iter();
-        let full = self
-            .host
-            .volume
-            .balance_reserve()
-            .then(|| ("volume".into(), "Full".into()));
+        let mut problems = self.faults.lock().clone();
+        problems.extend(self.servers.faults());
+        for tool in self.quirks.refused_tools() {
+            problems.insert(format!("tool/{tool}"), "Refused".into());
+        }
+        if self.host.volume.balance_reserve() {
+            problems.insert("volume".into(), "Full".into());
+        }
         Findings {
             has_tasks,
-            problems: faults
-                .chain(self.servers.faults())
-                .chain(refused_tools)
-                .chain(full)
-                .collect(),
+            problems,
         }
     }
 
     /// Deletes expired folders and files, once an hour.
-    pub(crate) async fn tidy(&self) -> Infallible {
+    pub(crate) async fn clean_up(&self) -> Infallible {
         // A run that woke the agent comes first.
-        sleep(FIRST_TIDYING).await;
+        sleep(FIRST_CLEANUP).await;
         loop {
             let volume = self.host.volume.clone();
-            let tidy = move || {
+            let clean_up = move || {
                 guest::forget_strangers(&volume);
                 for audience in [Audience::Owner, Audience::Member, Audience::Stranger] {
                     // Nothing needs room, so nothing can fail to get it.
                     let _ = received::Pool::of(&volume, audience, &volume.workspace).make_room(0);
                 }
             };
-            let _ = tokio::task::spawn_blocking(tidy).await;
-            sleep(TIDYING).await;
+            let _ = tokio::task::spawn_blocking(clean_up).await;
+            sleep(CLEANUP_INTERVAL).await;
         }
     }
 }

@@ -27,21 +27,7 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
+        _ if bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WEBP") => Some("image/webp"),
         _ => None,
     }
 }
@@ -109,7 +95,7 @@ async fn take_in(
         let fits = bytes.len() <= IMAGE_BYTES
             && shown + bytes.len() <= ALL_IMAGE_BYTES
             && run.adapter.is_none();
-        if let Some(mime_type) = image_type(&bytes).filter(|_| fits) {
+        if fits && let Some(mime_type) = image_type(&bytes) {
             shown += bytes.len();
             input.images.push(Image {
                 mime_type: mime_type.into(),
@@ -117,14 +103,8 @@ async fn take_in(
             });
         }
         let environment = ToolEnvironment::of(host, run, false).map_err(volume_failure)?;
-        input.text += &match save(
-            run,
-            environment,
-            format!("{:.8}-{name}", id.to_string()),
-            bytes,
-        )
-        .await
-        {
+        let saved_name = format!("{:.8}-{name}", id.to_string());
+        input.text += &match save(run, environment, saved_name, bytes).await {
             Ok(path) if is_audio(&name) => {
                 format!("\n[They sent audio, which is not transcribed. It is saved as {path}]")
             }
@@ -149,16 +129,12 @@ async fn save(
         let save = move || {
             let path = format!("{OWNER_MEDIA}/{name}");
             pool.make_room(bytes.len() as u64)?;
-            replace(
-                &Files {
-                    root: environment.root,
-                    ..Files::default()
-                }
-                .writable(&path)?,
-                &bytes,
-                0o644,
-            )
-            .map(|()| path)
+            let files = Files {
+                root: environment.root,
+                ..Files::default()
+            };
+            replace(&files.writable(&path)?, &bytes, 0o644)?;
+            Ok(path)
         };
         return sandbox.run(false, save).await;
     };

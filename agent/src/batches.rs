@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use crate::text;
 
-const PIECES: usize = 200;
+const MAX_CHUNKS: usize = 200;
 
 /// Packs what comes after `offset` in the file `after`, in name order. A batch with no chunks marks
 /// the end.
@@ -38,26 +38,26 @@ pub fn pack(root: &Path, after: &str, offset: u64) -> io::Result<FileBatch> {
     {
         let entry = entry?;
         let path = relative(&entry);
-        let facts = entry.metadata()?;
+        let metadata = entry.metadata()?;
         let start = if path == after { offset } else { 0 };
-        if facts.is_dir() || (path == after && start >= facts.len()) {
+        if metadata.is_dir() || (path == after && start >= metadata.len()) {
             continue;
         }
         let Some(name) = path
             .to_str()
-            .filter(|name| facts.is_file() && name.len() <= 1024)
+            .filter(|name| metadata.is_file() && name.len() <= 1024)
         else {
-            batch
-                .skipped
-                .extend((batch.skipped.len() < 100).then(|| format!("{:.200}", path.display())));
+            if batch.skipped.len() < 100 {
+                batch.skipped.push(format!("{:.200}", path.display()));
+            }
             continue;
         };
         let mut file = text::open(entry.path()).map_err(|error| at(name, error))?;
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(start))?;
         room -= file.take(room as u64).read_to_end(&mut bytes)?;
-        let is_last = start + bytes.len() as u64 >= facts.len();
-        let executable = facts.permissions().mode() & 0o100 != 0;
+        let is_last = start + bytes.len() as u64 >= metadata.len();
+        let executable = metadata.permissions().mode() & 0o100 != 0;
         batch.pieces.push(FileChunk {
             path: name.into(),
             offset: start,
@@ -65,7 +65,7 @@ pub fn pack(root: &Path, after: &str, offset: u64) -> io::Result<FileBatch> {
             is_last,
             executable,
         });
-        if room == 0 || batch.pieces.len() == PIECES {
+        if room == 0 || batch.pieces.len() == MAX_CHUNKS {
             break;
         }
     }
@@ -94,61 +94,60 @@ fn at(path: &str, error: io::Error) -> io::Error {
 
 /// A file is replaced only once it is whole. No path and no link leads out of `root`.
 pub fn unpack(root: &Path, batch: &FileBatch) -> io::Result<()> {
-    let write = |FileChunk {
-                     path,
-                     offset,
-                     data,
-                     is_last,
-                     executable,
-                 }: &FileChunk| {
-        let relative = Path::new(path);
-        let full = root.join(path);
-        let has_link = relative
-            .ancestors()
-            .skip(1)
-            .any(|part| root.join(part).is_symlink() && part != Path::new(""));
-        if path.is_empty()
-            || has_link
-            || !relative
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-        {
-            return Err(io::Error::other(
-                "it leads out of the folder, or through a link",
-            ));
-        }
-        full.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let partial = full.with_file_name(".cadre-partial");
-        if *offset == 0 {
-            // There may be no partial file yet.
-            let _ = fs::remove_file(&partial);
-            File::create_new(&partial)?;
-        } else if !partial
-            .symlink_metadata()
-            .is_ok_and(|facts| facts.is_file() && facts.len() >= *offset)
-        {
-            return Err(io::Error::other("its start is missing; copy it again"));
-        }
-        let file = File::options().write(true).open(&partial)?;
-        file.write_all_at(
-            &BASE64_STANDARD.decode(data).map_err(io::Error::other)?,
-            *offset,
-        )?;
-        if *is_last {
-            file.set_permissions(Permissions::from_mode(if *executable {
-                0o755
-            } else {
-                0o644
-            }))?;
-            file.sync_data()?;
-            fs::rename(partial, full)?;
-        }
-        Ok(())
-    };
-    batch
-        .pieces
-        .iter()
-        .try_for_each(|piece| write(piece).map_err(|error| at(&piece.path, error)))
+    for chunk in &batch.pieces {
+        write_chunk(root, chunk).map_err(|error| at(&chunk.path, error))?;
+    }
+    Ok(())
+}
+
+fn write_chunk(root: &Path, chunk: &FileChunk) -> io::Result<()> {
+    let FileChunk {
+        path,
+        offset,
+        data,
+        is_last,
+        executable,
+    } = chunk;
+    let relative = Path::new(path);
+    let full = root.join(path);
+    let has_link = relative
+        .ancestors()
+        .skip(1)
+        .any(|part| root.join(part).is_symlink() && part != Path::new(""));
+    if path.is_empty()
+        || has_link
+        || !relative
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+    {
+        return Err(io::Error::other(
+            "it leads out of the folder, or through a link",
+        ));
+    }
+    full.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let partial = full.with_file_name(".cadre-partial");
+    if *offset == 0 {
+        // There may be no partial file yet.
+        let _ = fs::remove_file(&partial);
+        File::create_new(&partial)?;
+    } else if !partial
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() >= *offset)
+    {
+        return Err(io::Error::other("its start is missing; copy it again"));
+    }
+    let file = File::options().write(true).open(&partial)?;
+    file.write_all_at(
+        &BASE64_STANDARD.decode(data).map_err(io::Error::other)?,
+        *offset,
+    )?;
+    if *is_last {
+        let mode = if *executable { 0o755 } else { 0o644 };
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.sync_data()?;
+        fs::rename(partial, full)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -182,7 +181,7 @@ mod tests {
 
         std::os::unix::fs::symlink(from.path(), to.path().join("out")).unwrap();
         for path in ["../x", "/tmp/x", "out/x", ""] {
-            let piece = FileChunk {
+            let chunk = FileChunk {
                 path: path.into(),
                 is_last: true,
                 ..FileChunk::default()
@@ -191,7 +190,7 @@ mod tests {
                 unpack(
                     to.path(),
                     &FileBatch {
-                        pieces: vec![piece],
+                        pieces: vec![chunk],
                         ..FileBatch::default()
                     }
                 )

@@ -24,12 +24,12 @@ use uuid::Uuid;
 
 use crate::{agent::Agent, turn};
 
-const SILENCE: Duration = Duration::from_secs(3 * PING_SECONDS);
+const SILENCE_LIMIT: Duration = Duration::from_secs(3 * PING_SECONDS);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(2);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
-type Broken = Box<dyn std::error::Error + Send + Sync>;
+type ConnectionError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Returns the address to dial, or None if the gateway's URL is not plain HTTP.
 pub(crate) fn uri(gateway_url: &str) -> Option<Uri> {
@@ -60,7 +60,7 @@ pub(crate) async fn keep(agent: &Agent, uri: Uri, shutdown: &CancellationToken) 
     }
 }
 
-async fn dial(agent: &Agent, uri: Uri) -> Result<Socket, Broken> {
+async fn dial(agent: &Agent, uri: Uri) -> Result<Socket, ConnectionError> {
     let request = ClientRequestBuilder::new(uri)
         .with_header("authorization", format!("Bearer {}", agent.token()?));
     let config = WebSocketConfig::default()
@@ -80,18 +80,18 @@ async fn serve(
     agent: &Agent,
     mut socket: Socket,
     shutdown: &CancellationToken,
-) -> Result<(), Broken> {
+) -> Result<(), ConnectionError> {
     let (outgoing, mut to_send) = mpsc::unbounded_channel();
     // Runs are polled here rather than spawned, so one that is dropped has stopped for good.
     let mut runs = FuturesUnordered::new();
     let mut handles: HashMap<Uuid, AbortHandle> = HashMap::new();
-    let mut heard = Instant::now();
+    let mut last_frame_at = Instant::now();
     let mut draining = false;
     let mut drained = false;
     while !(drained && runs.is_empty()) {
         tokio::select! {
             frame = socket.next() => {
-                heard = Instant::now();
+                last_frame_at = Instant::now();
                 let Message::Text(text) = frame.ok_or("the gateway hung up")?? else { continue };
                 match serde_json::from_str(&text)? {
                     ToAgent::Run(run) => {
@@ -100,7 +100,11 @@ async fn serve(
                         handles.insert(id, handle);
                         runs.push(work);
                     }
-                    ToAgent::Cancel { run } => handles.remove(&run).iter().for_each(AbortHandle::abort),
+                    ToAgent::Cancel { run } => {
+                        if let Some(handle) = handles.remove(&run) {
+                            handle.abort();
+                        }
+                    }
                     ToAgent::Drained => drained = true,
                     ToAgent::Unknown => (),
                 }
@@ -113,7 +117,9 @@ async fn serve(
                 outgoing.send(ToGateway::Draining)?;
             }
             Some(frame) = to_send.recv() => socket.feed(encode(&frame)).await?,
-            () = sleep_until(heard + SILENCE) => return Err("the gateway fell silent".into()),
+            () = sleep_until(last_frame_at + SILENCE_LIMIT) => {
+                return Err("the gateway fell silent".into());
+            }
         }
         let flush = async {
             while let Ok(frame) = to_send.try_recv() {
@@ -121,7 +127,7 @@ async fn serve(
             }
             socket.flush().await
         };
-        timeout(SILENCE, flush).await??;
+        timeout(SILENCE_LIMIT, flush).await??;
     }
     Ok(socket.close(None).await?)
 }

@@ -36,12 +36,22 @@ impl Envelope {
             )
             .collect();
         let mut fields = json!({
-            "agentId": id(&run.agent), "companyId": run.company, "runId": run.id,
+            "agentId": id(&run.agent),
+            "companyId": run.company,
+            "runId": run.id,
             "agent": {"id": id(&run.agent), "name": run.persona.name, "companyId": run.company},
             "context": {
-                "issueId": issue, "taskId": issue, "wakeReason": reason, "wakeReasons": wake.reasons, "wakeCommentId": wake.comment_id,
-                "approvalId": wake.approval_id, "approvalStatus": wake.approval_status, "linkedIssueIds": wake.linked_issue_ids,
-                "paperclipWake": wake.payload, "sessionId": run.session_id, "prompt": message,
+                "issueId": issue,
+                "taskId": issue,
+                "wakeReason": reason,
+                "wakeReasons": wake.reasons,
+                "wakeCommentId": wake.comment_id,
+                "approvalId": wake.approval_id,
+                "approvalStatus": wake.approval_status,
+                "linkedIssueIds": wake.linked_issue_ids,
+                "paperclipWake": wake.payload,
+                "sessionId": run.session_id,
+                "prompt": message,
                 "localTime": local_time(run),
             },
         });
@@ -51,6 +61,8 @@ impl Envelope {
         fields["context"]["prompt"] = json!(prompt);
 
         let context = &fields["context"];
+        let subfolder = adapter.and_then(|adapter| adapter.cwd.as_deref());
+        let cwd = environment.root.join(subfolder.unwrap_or_default());
         let mut variables = BTreeMap::from([
             ("CADRE_LOCAL_TIME", text(&context["localTime"])),
             ("PAPERCLIP_AGENT_ID", id(&run.agent)),
@@ -76,20 +88,12 @@ impl Envelope {
             ),
             (
                 "PAPERCLIP_WORKSPACE_CWD",
-                environment
-                    .root
-                    .join(
-                        adapter
-                            .and_then(|adapter| adapter.cwd.as_deref())
-                            .unwrap_or_default(),
-                    )
-                    .components()
-                    .as_path()
-                    .display()
-                    .to_string(),
+                cwd.components().as_path().display().to_string(),
             ),
         ]);
-        if let Some(model) = run.model.as_ref().filter(|_| adapter.is_some()) {
+        if adapter.is_some()
+            && let Some(model) = &run.model
+        {
             let ([url, key], version) = match model.api {
                 Api::AnthropicMessages => (["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"], ""),
                 Api::GoogleGenerativeAi => (["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"], ""),

@@ -114,11 +114,12 @@ impl ToolEnvironment {
                 } else {
                     "agent".into()
                 });
-                [environment.root, environment.home, environment.tmp] =
-                    ["work", "home", "tmp"].map(|name| folder.join(name));
-                [&environment.root, &environment.home, &environment.tmp]
-                    .into_iter()
-                    .try_for_each(fs::create_dir_all)?;
+                environment.root = folder.join("work");
+                environment.home = folder.join("home");
+                environment.tmp = folder.join("tmp");
+                for path in [&environment.root, &environment.home, &environment.tmp] {
+                    fs::create_dir_all(path)?;
+                }
                 fs::write(folder.join("used"), "")?;
             }
             (Some(guest), _) => {
@@ -148,9 +149,9 @@ impl ToolEnvironment {
                 environment.root.clone_from(&volume.workspace);
                 writable.push(volume.workspace.clone());
             }
-            environment
-                .readable
-                .extend(sandbox.reads_workspace.then(|| volume.workspace.clone()));
+            if sandbox.reads_workspace {
+                environment.readable.push(volume.workspace.clone());
+            }
             environment.network &= sandbox.network || elevated;
         }
         environment.is_strict = true;
@@ -213,11 +214,11 @@ impl ToolEnvironment {
             ("GIT_COMMITTER_NAME", &self.git_name),
             ("GIT_COMMITTER_EMAIL", &self.git_email),
         ];
-        command.envs(
-            identity
-                .into_iter()
-                .filter(|(name, _)| !has_identity && !self.inherits(name)),
-        );
+        for (name, value) in identity {
+            if !has_identity && !self.inherits(name) {
+                command.env(name, value);
+            }
+        }
         command
     }
 

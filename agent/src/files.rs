@@ -114,7 +114,8 @@ impl Files {
                     )
                 }
                 (ErrorKind::InvalidData, _) => format!(
-                    "{path} is not UTF-8 text, so read cannot show it. Get its text with a command if you can, or ask for it as text"
+                    "{path} is not UTF-8 text, so read cannot show it. Get its text with a \
+                     command if you can, or ask for it as text"
                 ),
                 _ => format!("cannot read {path}: {error}"),
             },
@@ -129,11 +130,12 @@ impl Files {
 
     pub(crate) fn writable(&self, path: &str) -> Result<PathBuf> {
         let real = self.resolve(path, &[])?;
-        match self.owned.contains(&real) {
-            true => Err(Error::other(format!(
+        if self.owned.contains(&real) {
+            Err(Error::other(format!(
                 "{path} comes from the Agent's manifest and is read-only"
-            ))),
-            false => Ok(real),
+            )))
+        } else {
+            Ok(real)
         }
     }
 
@@ -141,7 +143,7 @@ impl Files {
         let real = self.writable(path)?;
         let mode = real
             .metadata()
-            .map_or(0o644, |facts| facts.permissions().mode());
+            .map_or(0o644, |metadata| metadata.permissions().mode());
         replace(&real, text.as_bytes(), mode)
             .map_err(|error| Error::other(format!("cannot write {path}: {error}")))
     }
@@ -187,7 +189,7 @@ impl Files {
 
     pub(crate) fn ensure_absent(&self, path: &str) -> Result<()> {
         match self.writable(path)?.metadata() {
-            Ok(facts) if facts.is_file() && facts.len() > 0 => Err(Error::other(format!(
+            Ok(metadata) if metadata.is_file() && metadata.len() > 0 => Err(Error::other(format!(
                 "{path} exists and you have not read it, so nothing was written. Read it first"
             ))),
             _ => Ok(()),

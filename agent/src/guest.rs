@@ -109,7 +109,11 @@ pub(crate) fn shared_files(run: &Run) -> impl Iterator<Item = &String> {
 
 /// Makes the folder of the run's guest, if it has one. A stranger who can only talk leaves none
 /// behind.
-pub(crate) async fn furnish(volume: &Volume, run: &Run, sandbox: &Sandbox) -> io::Result<()> {
+pub(crate) async fn prepare_folder(
+    volume: &Volume,
+    run: &Run,
+    sandbox: &Sandbox,
+) -> io::Result<()> {
     let Some(guest) = &run.guest else {
         return Ok(());
     };

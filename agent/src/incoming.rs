@@ -1,20 +1,38 @@
 //! Turns what senders said into messages for the transcript.
 
-use cadre_protocol::{Follower, Image, Input, Run};
+use cadre_protocol::{Follower, Image, Input, Run, Utterance};
 use uuid::Uuid;
 
 use crate::{
     clock,
-    transcript::{Block, Message, Transcript, blocks},
+    transcript::{Answer, Block, Message, Transcript, blocks},
 };
 
-pub(crate) fn content_of(text: &str, images: &[Image]) -> Vec<Block> {
+fn content_of(text: &str, images: &[Image]) -> Vec<Block> {
     images
         .iter()
         .cloned()
         .map(Block::Image)
         .chain(blocks(text))
         .collect()
+}
+
+/// Returns the message for an earlier turn that the sender brought along.
+pub(crate) fn from_history(said: &Utterance) -> Message {
+    let content = content_of(&said.text, &said.images);
+    if said.by_agent {
+        Message::Assistant(Answer {
+            content,
+            stop_reason: "stop".into(),
+            ..Answer::default()
+        })
+    } else {
+        Message::User {
+            content,
+            joined: false,
+            local_time: None,
+        }
+    }
 }
 
 pub(crate) fn as_message(input: &Input, joined: bool, run: &Run) -> Message {

@@ -122,6 +122,6 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     };
     tokio::select! {
         () = connection::keep(&agent, uri, &shutdown) => Ok(()),
-        never = agent.tidy() => match never {},
+        never = agent.clean_up() => match never {},
     }
 }

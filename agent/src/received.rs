@@ -61,13 +61,16 @@ impl Pool {
             .filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder));
         let entries = real.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
         let read = |entry: fs::DirEntry| {
-            let facts = entry.metadata().ok().filter(|facts| facts.is_file())?;
+            let metadata = entry
+                .metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file())?;
             let name = entry.file_name();
             let (id, _) = name.to_str()?.split_once('-')?;
             let is_received = id.len() == 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
             is_received.then_some(Received {
-                at: facts.modified().ok()?,
-                bytes: facts.len(),
+                at: metadata.modified().ok()?,
+                bytes: metadata.len(),
                 path: entry.path(),
             })
         };

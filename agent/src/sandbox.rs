@@ -246,10 +246,16 @@ pub fn confinement_gap(state: &Path) -> Option<String> {
             Some("this kernel has no Landlock, so agents' tools can do all that you can".into())
         }
         _ if let Some(open) = READABLE.iter().find(|open| state.starts_with(open)) => {
-            Some(format!("agents' tools can read {open}, and so the keys in {}; choose another --dir", state.display()))
+            Some(format!(
+                "agents' tools can read {open}, and so the keys in {}; choose another \
+                --dir",
+                state.display()
+            ))
         }
         Some(RulesetStatus::PartiallyEnforced) => Some(
-            "this kernel's Landlock confines the files that agents' tools open, but not every socket and signal".into(),
+            "this kernel's Landlock confines the files that agents' tools open, but not every \
+             socket and signal"
+                .into(),
         ),
         Some(RulesetStatus::FullyEnforced) => None,
     }

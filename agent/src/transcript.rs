@@ -194,7 +194,12 @@ impl Transcript {
             None => {
                 format!(
                     "{}\n",
-                    json!({"type": "session", "id": session, "cwd": workspace, "timestamp": Utc::now()})
+                    json!({
+                        "type": "session",
+                        "id": session,
+                        "cwd": workspace,
+                        "timestamp": Utc::now(),
+                    })
                 )
             }
             Some(b'\n') => String::new(),
@@ -225,7 +230,13 @@ impl Transcript {
     ) -> io::Result<()> {
         let mut lines = std::mem::take(&mut self.lead_in);
         for (id, message) in entries {
-            let line = json!({"type": "message", "id": id, "parentId": self.ids.last(), "timestamp": Utc::now(), "message": message});
+            let line = json!({
+                "type": "message",
+                "id": id,
+                "parentId": self.ids.last(),
+                "timestamp": Utc::now(),
+                "message": message,
+            });
             lines += &format!("{line}\n");
             self.ids.push(id.to_string());
             self.messages.push(message);
@@ -254,7 +265,12 @@ impl Transcript {
         first_kept: usize,
         tokens_before: usize,
     ) -> io::Result<()> {
-        self.write_entry(json!({"type": "compaction", "summary": summary, "firstKeptEntryId": self.ids[first_kept], "tokensBefore": tokens_before}))?;
+        self.write_entry(json!({
+            "type": "compaction",
+            "summary": summary,
+            "firstKeptEntryId": self.ids[first_kept],
+            "tokensBefore": tokens_before,
+        }))?;
         self.summary = summary;
         self.first_kept = first_kept;
         Ok(())

@@ -136,7 +136,7 @@ fn remove(path: &Path) -> io::Result<()> {
     // With a slash at its end, a link would stand for its target.
     let path = path.components().as_path();
     match path.symlink_metadata() {
-        Ok(facts) if facts.is_dir() => fs::remove_dir_all(path),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),
         // It was in a folder that was named before it.
         Err(_) => Ok(()),

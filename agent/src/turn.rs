@@ -18,10 +18,10 @@ use crate::{
     environment::ToolEnvironment,
     guest, incoming, mcp, prompt,
     reply_stream::{self, ReplyStream},
-    skills::{self, Places, Skill},
+    skills::{self, Skill, SkillFolders},
     steps::Steps,
     tools::{Toolbox, Watch},
-    transcript::{Answer, Call, Message, Transcript, calls_of, text_of},
+    transcript::{Call, Message, Transcript, calls_of, text_of},
     transfer,
     volume::volume_failure,
 };
@@ -40,27 +40,25 @@ pub(crate) async fn answer(
             ..Reply::default()
         });
     }
-    let (pieces, heard) = mpsc::unbounded_channel();
+    let (piece_sender, piece_receiver) = mpsc::unbounded_channel();
     let (watch, mut frames) = Watch::new(run.id, &run.key);
     let work = async {
-        let mut reply_stream = ReplyStream::new(pieces);
+        let mut reply_stream = ReplyStream::new(piece_sender);
         converse(agent, run, &mut reply_stream, watch).await?;
         let instead = if run.input.heartbeat {
             Some(reply_stream.alert())
         } else if run.issue.is_some() {
             Some(reply_stream.last_words())
+        } else if run.input.relay.is_some() && reply_stream.is_skipped() {
+            Some(String::new())
         } else {
-            (run.input.relay.is_some() && reply_stream.is_skipped()).then(String::new)
+            None
         };
         Ok((reply_stream.usage, reply_stream.truncated, instead))
     };
-    let frame = |text: Option<String>| {
-        send(
-            text.map_or(ToGateway::Restart { run: run.id }, |text| ToGateway::Text {
-                run: run.id,
-                text,
-            }),
-        )
+    let frame = |text: Option<String>| match text {
+        Some(text) => send(ToGateway::Text { run: run.id, text }),
+        None => send(ToGateway::Restart { run: run.id }),
     };
     let show = async {
         while let Some(frame) = frames.recv().await {
@@ -70,7 +68,7 @@ pub(crate) async fn answer(
     let (worked, (), text) = tokio::join!(
         work,
         show,
-        reply_stream::pass_on(run.setup.blocks.as_ref(), heard, frame)
+        reply_stream::pass_on(run.setup.blocks.as_ref(), piece_receiver, frame)
     );
     worked.map(|(usage, truncated, instead)| Reply {
         text: instead.unwrap_or(text),
@@ -100,18 +98,18 @@ async fn prepare(
         .await
         .map_err(failed)?;
     skills::install(&volume.skills, &run.setup.skills).map_err(volume_failure)?;
-    guest::furnish(volume, run, &environment.sandbox)
+    guest::prepare_folder(volume, run, &environment.sandbox)
         .await
         .map_err(volume_failure)?;
     let root = volume.workspace.clone();
     let names = prompt::file_names(run);
     let hidden = environment.hidden.clone();
-    let places = Places::of(volume);
+    let skill_folders = SkillFolders::of(volume);
     let settings = run.setup.skills.clone();
     let read = move || {
         Ok((
             prompt::read_files(&root, names, &hidden),
-            places.load(&settings),
+            skill_folders.load(&settings),
         ))
     };
     let (mut files, (mut skills, mut faults)) = agent
@@ -236,40 +234,14 @@ async fn take_turn(
 
     let earlier = transcript.position(run.message_id);
     let question = earlier.unwrap_or(transcript.messages.len().max(input.history.len()));
-    let brought = input
-        .history
-        .iter()
-        .skip(transcript.messages.len())
-        .filter(|_| earlier.is_none())
-        .map(|said| {
-            let content = incoming::content_of(&said.text, &said.images);
-            let answer = |content| {
-                Message::Assistant(Answer {
-                    content,
-                    stop_reason: "stop".into(),
-                    ..Answer::default()
-                })
-            };
-            (
-                Uuid::new_v4(),
-                if said.by_agent {
-                    answer(content)
-                } else {
-                    Message::User {
-                        content,
-                        joined: false,
-                        local_time: None,
-                    }
-                },
-            )
-        });
-    let own = earlier
-        .is_none()
-        .then(|| (run.message_id, incoming::as_message(&input, false, run)));
-    let entries = brought
-        .chain(own)
-        .chain(incoming::new_followers(&transcript, &run.followers, run))
-        .collect();
+    let mut entries = Vec::new();
+    if earlier.is_none() {
+        for said in input.history.iter().skip(transcript.messages.len()) {
+            entries.push((Uuid::new_v4(), incoming::from_history(said)));
+        }
+        entries.push((run.message_id, incoming::as_message(&input, false, run)));
+    }
+    entries.extend(incoming::new_followers(&transcript, &run.followers, run));
     transcript.ingest(entries).map_err(volume_failure)?;
 
     let mut taken = 0;
@@ -277,13 +249,18 @@ async fn take_turn(
         if let Message::Assistant(answer) = message {
             reply_stream.say(&text_of(&answer.content))?;
             reply_stream.end_step(answer);
-            calls_of(&answer.content)
-                .filter(|_| run.setup.verbose)
-                .try_for_each(|call| reply_stream.mention(call))?;
+            if run.setup.verbose {
+                for call in calls_of(&answer.content) {
+                    reply_stream.mention(call)?;
+                }
+            }
             taken += 1;
         }
     }
-    let is_done = matches!(transcript.messages.last(), Some(Message::Assistant(answer)) if calls_of(&answer.content).next().is_none());
+    let is_done = match transcript.messages.last() {
+        Some(Message::Assistant(answer)) => calls_of(&answer.content).next().is_none(),
+        _ => false,
+    };
     match (&run.adapter, Steps::new(toolbox, &agent.quirks, system)) {
         _ if is_done => (),
         (Some(adapter), _) => {

@@ -78,7 +78,9 @@ impl Volume {
                     .elapsed()
                     .ok()
             };
-            let _ = (unused_for() > Some(SANDBOX_LIFE)).then(|| fs::remove_dir_all(folder.path()));
+            if unused_for() > Some(SANDBOX_LIFE) {
+                let _ = fs::remove_dir_all(folder.path());
+            }
         }
         volume
             .writable()
@@ -99,20 +101,20 @@ impl Volume {
     }
 
     pub(crate) fn size(&self) -> u64 {
-        statvfs(&self.root).map_or(u64::MAX, |facts| {
-            facts.f_blocks.saturating_mul(facts.f_frsize)
+        statvfs(&self.root).map_or(u64::MAX, |metadata| {
+            metadata.f_blocks.saturating_mul(metadata.f_frsize)
         })
     }
 
     /// Gives the reserve up if the volume is nearly full, and takes it back once there is room.
     /// Returns whether the volume is full.
     pub(crate) fn balance_reserve(&self) -> bool {
-        let Ok(facts) = statvfs(&self.root) else {
+        let Ok(metadata) = statvfs(&self.root) else {
             return false;
         };
-        let has_inodes = facts.f_files == 0 || facts.f_favail > 0;
+        let has_inodes = metadata.f_files == 0 || metadata.f_favail > 0;
         let free = if has_inodes {
-            facts.f_bavail.saturating_mul(facts.f_frsize)
+            metadata.f_bavail.saturating_mul(metadata.f_frsize)
         } else {
             0
         };
@@ -137,7 +139,8 @@ pub(crate) fn volume_failure(error: io::Error) -> Failure {
     Failure::permanent(
         "VolumeError",
         format!(
-            "the agent cannot use its volume: {error}; delete files with `cadre workspace rm`, or raise storage.size"
+            "the agent cannot use its volume: {error}; delete files with `cadre workspace rm`, or \
+             raise storage.size"
         ),
     )
 }

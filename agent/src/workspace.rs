@@ -31,7 +31,8 @@ const TEMPLATES: [(&str, &str); 6] = [
     ("TOOLS.md", "(Your notes on the tools and services here.)\n"),
     (
         BOOTSTRAP,
-        "This workspace is new. First do what you are asked. When it suits, ask what the user would like to be called, note that in USER.md, and empty this file.\n",
+        "This workspace is new. First do what you are asked. When it suits, ask what the user \
+         would like to be called, note that in USER.md, and empty this file.\n",
     ),
 ];
 pub(crate) const BOOTSTRAP: &str = "BOOTSTRAP.md";
@@ -131,8 +132,10 @@ fn place(
 ) -> io::Result<Placed> {
     let is_new = templates && !placed.begun && root.read_dir()?.next().is_none();
     placed.begun = true;
-    for (name, text) in TEMPLATES.into_iter().filter(|_| is_new) {
-        replace(&root.join(name), text.as_bytes(), 0o644)?;
+    if is_new {
+        for (name, text) in TEMPLATES {
+            replace(&root.join(name), text.as_bytes(), 0o644)?;
+        }
     }
     let at =
         |name: &str, error: io::Error| io::Error::new(error.kind(), format!("{name}: {error}"));

@@ -69,65 +69,71 @@ fn sum(usage: &Value, names: &[&str]) -> u64 {
 pub(super) const CLAUDE: Program = Program {
     note: "claudeSession",
     takes_instructions: true,
-    prepare: |command,
-              Launch {
-                  job,
-                  model,
-                  envelope,
-                  instructions,
-                  session,
-              }| {
-        // Its other tools search through the provider, or wait for a turn that never comes here.
-        let optional = [
-            (ToolName::Read, "Read,Glob,Grep"),
-            (ToolName::Write, "Write"),
-            (ToolName::Edit, "Edit,NotebookEdit"),
-            (ToolName::WebFetch, "WebFetch"),
-        ];
-        let allowed = optional
-            .iter()
-            .filter(|(ours, _)| job.run.has_tool(*ours))
-            .map(|(_, its)| *its);
-        let tools = Vec::from_iter(allowed.chain(["Bash,Agent,Skill"])).join(",");
-        let id = &envelope.variables["CADRE_MODEL"];
-        command.args([
-            "--print",
-            "--output-format=stream-json",
-            "--verbose",
-            "--dangerously-skip-permissions",
-        ]);
-        command
-            .args([format!("--model={id}"), format!("--tools={tools}")])
-            .arg("--append-system-prompt-file")
-            .arg(instructions);
-        command.args(session.map(|id| format!("--resume={id}")));
-        command
-            .env_remove("ANTHROPIC_API_KEY")
-            .env("ANTHROPIC_AUTH_TOKEN", &job.run.key);
-        command.env("ANTHROPIC_BASE_URL", &envelope.variables["CADRE_MODEL_URL"]);
-        // The proxy calls the run's model whichever is asked for, so every request must suit that
-        // one.
-        command.envs(
-            ["HAIKU", "SONNET", "OPUS"].map(|size| (format!("ANTHROPIC_DEFAULT_{size}_MODEL"), id)),
-        );
-        command.env(
-            "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
-            model.max_output_tokens.to_string(),
-        );
-        command.envs(
-            [
-                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-                "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
-            ]
-            .map(|name| (name, "1")),
-        );
-        // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up`
-        // may.
-        command
-            .env("IS_SANDBOX", "1")
-            .env("CLAUDE_CODE_TMPDIR", &job.environment.tmp);
-    },
-    read: |line| match line["type"].as_str() {
+    prepare: prepare_claude,
+    read: claude_events,
+};
+
+fn prepare_claude(command: &mut Command, launch: &Launch) {
+    let Launch {
+        job,
+        model,
+        envelope,
+        instructions,
+        session,
+    } = launch;
+    // Its other tools search through the provider, or wait for a turn that never comes here.
+    let optional = [
+        (ToolName::Read, "Read,Glob,Grep"),
+        (ToolName::Write, "Write"),
+        (ToolName::Edit, "Edit,NotebookEdit"),
+        (ToolName::WebFetch, "WebFetch"),
+    ];
+    let allowed = optional
+        .iter()
+        .filter(|(ours, _)| job.run.has_tool(*ours))
+        .map(|(_, its)| *its);
+    let tools = Vec::from_iter(allowed.chain(["Bash,Agent,Skill"])).join(",");
+    let id = &envelope.variables["CADRE_MODEL"];
+    command.args([
+        "--print",
+        "--output-format=stream-json",
+        "--verbose",
+        "--dangerously-skip-permissions",
+    ]);
+    command
+        .args([format!("--model={id}"), format!("--tools={tools}")])
+        .arg("--append-system-prompt-file")
+        .arg(instructions);
+    command.args(session.map(|id| format!("--resume={id}")));
+    command
+        .env_remove("ANTHROPIC_API_KEY")
+        .env("ANTHROPIC_AUTH_TOKEN", &job.run.key);
+    command.env("ANTHROPIC_BASE_URL", &envelope.variables["CADRE_MODEL_URL"]);
+    // The proxy calls the run's model whichever is asked for, so every request must suit that
+    // one.
+    command.envs(
+        ["HAIKU", "SONNET", "OPUS"].map(|size| (format!("ANTHROPIC_DEFAULT_{size}_MODEL"), id)),
+    );
+    command.env(
+        "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+        model.max_output_tokens.to_string(),
+    );
+    command.envs(
+        [
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+        ]
+        .map(|name| (name, "1")),
+    );
+    // The pod or Landlock confines it. Without this it refuses to run as root, as `cadre up`
+    // may.
+    command
+        .env("IS_SANDBOX", "1")
+        .env("CLAUDE_CODE_TMPDIR", &job.environment.tmp);
+}
+
+fn claude_events(line: &Value) -> Vec<Event> {
+    match line["type"].as_str() {
         Some("system") if line["subtype"] == "init" => {
             vec![Event::Session(text(&line["session_id"]))]
         }
@@ -159,56 +165,62 @@ pub(super) const CLAUDE: Program = Program {
             }]
         }
         _ => Vec::new(),
-    },
-};
+    }
+}
 
 pub(super) const CODEX: Program = Program {
     note: "codexSession",
     takes_instructions: false,
-    prepare: |command,
-              Launch {
-                  model,
-                  envelope,
-                  session,
-                  ..
-              }| {
-        let settings = [
-            ("model_provider", json!("cadre")),
-            ("model_providers.cadre.name", json!("Cadre")),
-            (
-                "model_providers.cadre.base_url",
-                json!(envelope.variables["CADRE_MODEL_URL"]),
-            ),
-            ("model_providers.cadre.env_key", json!("PAPERCLIP_API_KEY")),
-            ("model_providers.cadre.stream_max_retries", json!(2)),
-            ("model_context_window", json!(model.context_window)),
-            ("web_search", json!("disabled")),
-            ("analytics.enabled", json!(false)),
-            // Without this, Codex hides variables that are named like keys from its shell, which
-            // needs the run's key.
-            (
-                "shell_environment_policy.ignore_default_excludes",
-                json!(true),
-            ),
-        ];
-        // The pod or Landlock confines it, and its own sandbox cannot start inside either.
-        command.args([
-            "exec",
-            "--json",
-            "--skip-git-repo-check",
-            "--dangerously-bypass-approvals-and-sandbox",
-        ]);
-        command.arg(format!("--model={}", envelope.variables["CADRE_MODEL"]));
-        command.args(
-            settings
-                .iter()
-                .flat_map(|(name, value)| ["-c".into(), format!("{name}={value}")]),
-        );
-        command
-            .args(session.iter().flat_map(|id| ["resume", id]))
-            .arg("-");
-    },
-    read: |line| match line["type"].as_str() {
+    prepare: prepare_codex,
+    read: codex_events,
+};
+
+fn prepare_codex(command: &mut Command, launch: &Launch) {
+    let Launch {
+        model,
+        envelope,
+        session,
+        ..
+    } = launch;
+    let settings = [
+        ("model_provider", json!("cadre")),
+        ("model_providers.cadre.name", json!("Cadre")),
+        (
+            "model_providers.cadre.base_url",
+            json!(envelope.variables["CADRE_MODEL_URL"]),
+        ),
+        ("model_providers.cadre.env_key", json!("PAPERCLIP_API_KEY")),
+        ("model_providers.cadre.stream_max_retries", json!(2)),
+        ("model_context_window", json!(model.context_window)),
+        ("web_search", json!("disabled")),
+        ("analytics.enabled", json!(false)),
+        // Without this, Codex hides variables that are named like keys from its shell, which
+        // needs the run's key.
+        (
+            "shell_environment_policy.ignore_default_excludes",
+            json!(true),
+        ),
+    ];
+    // The pod or Landlock confines it, and its own sandbox cannot start inside either.
+    command.args([
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        "--dangerously-bypass-approvals-and-sandbox",
+    ]);
+    command.arg(format!("--model={}", envelope.variables["CADRE_MODEL"]));
+    command.args(
+        settings
+            .iter()
+            .flat_map(|(name, value)| ["-c".into(), format!("{name}={value}")]),
+    );
+    command
+        .args(session.iter().flat_map(|id| ["resume", id]))
+        .arg("-");
+}
+
+fn codex_events(line: &Value) -> Vec<Event> {
+    match line["type"].as_str() {
         Some("thread.started") => vec![Event::Session(text(&line["thread_id"]))],
         Some("item.completed") if line["item"]["type"] == "agent_message" => {
             vec![Event::Said(text(&line["item"]["text"]))]
@@ -221,8 +233,8 @@ pub(super) const CODEX: Program = Program {
             }]
         }
         _ => Vec::new(),
-    },
-};
+    }
+}
 
 pub(super) async fn converse(
     job: &Job<'_>,

@@ -72,9 +72,10 @@ impl Job<'_> {
     /// `said` is the program's own words. Only owners get them, and nobody a variable's value.
     fn failure(&self, what: impl std::fmt::Display, said: &str) -> Failure {
         let hidden = crate::text::hide_variables(said.trim(), &self.run.key);
-        let message = match hidden.is_empty() || self.run.guest.is_some() {
-            true => what.to_string(),
-            false => format!("{what}: {}", crate::text::shorten(&hidden, 1500)),
+        let message = if hidden.is_empty() || self.run.guest.is_some() {
+            what.to_string()
+        } else {
+            format!("{what}: {}", crate::text::shorten(&hidden, 1500))
         };
         Failure::permanent(ADAPTER_FAILED, message)
     }

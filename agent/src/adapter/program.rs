@@ -21,15 +21,18 @@ const GRACE: Duration = Duration::from_secs(15);
 const LINGER: Duration = Duration::from_millis(500);
 
 /// A run that is dropped asks its program to stop.
-struct Running(Option<Group>, Arc<RwLock<()>>);
+struct Running {
+    group: Option<Group>,
+    stopping: Arc<RwLock<()>>,
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Some(group) = self.0.take() {
-            let on_its_way_out = self.1.clone().try_read_owned();
+        if let Some(group) = self.group.take() {
+            let still_stopping = self.stopping.clone().try_read_owned();
             tokio::spawn(async move {
                 group.stop(Signal::TERM, GRACE).await;
-                drop(on_its_way_out);
+                drop(still_stopping);
             });
         }
     }
@@ -58,14 +61,11 @@ pub(super) async fn run(
     let name = job.adapter.command.first().cloned().unwrap_or_default();
     // Two programs must not work on one session.
     drop(job.stopping.write().await);
-    let gateway = job
-        .gateway_url
-        .parse::<reqwest::Url>()
-        .ok()
-        .and_then(|url| url.port_or_known_default());
-    let access = gateway
-        .filter(|_| !job.environment.network)
-        .map_or(NetworkAccess::Anywhere, NetworkAccess::Port);
+    let gateway_url = job.gateway_url.parse::<reqwest::Url>().ok();
+    let access = match gateway_url.and_then(|url| url.port_or_known_default()) {
+        Some(port) if !job.environment.network => NetworkAccess::Port(port),
+        _ => NetworkAccess::Anywhere,
+    };
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -83,37 +83,44 @@ pub(super) async fn run(
     };
     let not_started = |error: io::Error| {
         let message = format!(
-            "{name} cannot be started: {error}; put it in pod.image, or install it with sandbox.setupCommand"
+            "{name} cannot be started: {error}; put it in pod.image, or install it with \
+             sandbox.setupCommand"
         );
         Failure::permanent("AdapterNotStarted", message)
     };
-    let mut running = Running(None, job.stopping.clone());
-    let child = &mut running.0.insert(start.await.map_err(not_started)?).child;
-    let ((mut stdin, stdout), mut stderr) = (child
-        .stdin
-        .take()
-        .zip(child.stdout.take())
-        .zip(child.stderr.take()))
-    .ok_or_else(|| not_started(io::ErrorKind::BrokenPipe.into()))?;
+    let mut running = Running {
+        group: None,
+        stopping: job.stopping.clone(),
+    };
+    let child = &mut running
+        .group
+        .insert(start.await.map_err(not_started)?)
+        .child;
+    let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (Some(mut stdin), Some(stdout), Some(mut stderr)) = pipes else {
+        return Err(not_started(io::ErrorKind::BrokenPipe.into()));
+    };
 
-    let mut complaints = Output::new(64 << 10);
+    let mut error_output = Output::new(64 << 10);
     let status = {
         // The program need not read its input.
         let write = async move { drop(stdin.write_all(input.as_bytes()).await) };
         let listen = async {
             tokio::try_join!(read(stdout), async {
-                Ok(tokio::join!(write, complaints.fill(&mut stderr)))
+                Ok(tokio::join!(write, error_output.fill(&mut stderr)))
             })
         };
         let mut listen = std::pin::pin!(listen);
         tokio::select! {
-            heard = &mut listen => {
-                heard?;
+            result = &mut listen => {
+                result?;
                 child.wait().await
             }
             status = child.wait() => {
-                running.0 = None;
-                timeout(LINGER, listen).await.map_or(Ok(()), |heard| heard.map(drop))?;
+                running.group = None;
+                if let Ok(result) = timeout(LINGER, listen).await {
+                    result?;
+                }
                 status
             }
         }
@@ -122,7 +129,7 @@ pub(super) async fn run(
         status if status.success() => Ok(()),
         status => Err(job.failure(
             format_args!("{name} ended with {status}"),
-            &complaints.into_text(),
+            &error_output.into_text(),
         )),
     }
 }

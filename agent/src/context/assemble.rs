@@ -129,9 +129,11 @@ impl Turn {
                             None
                         }
                     };
-                    turn.question += if turn.question.is_empty() { "" } else { "\n\n" };
+                    if !turn.question.is_empty() {
+                        turn.question += "\n\n";
+                    }
                     turn.question += &text_of(content);
-                    if let Some(time) = local_time.as_ref().filter(|_| is_first) {
+                    if is_first && let Some(time) = local_time {
                         turn.question += &time_note(time);
                     }
                     turn.images.extend(content.iter().filter_map(image));
@@ -237,20 +239,18 @@ impl Turn {
         while size > budget && self.steps.len() > 1 {
             size -= self.steps.remove(0).tokens();
         }
-        let results = self
-            .steps
-            .iter_mut()
-            .flat_map(|step| &mut step.results)
-            .filter(|_| size > budget)
-            .collect::<Vec<_>>();
+        if size <= budget {
+            return;
+        }
+        let results = Vec::from_iter(self.steps.iter_mut().flat_map(|step| &mut step.results));
         let room = (budget + results.iter().map(|result| tokens(result)).sum::<usize>())
             .saturating_sub(size);
         let each = (2 * room / results.len().max(1))
             .saturating_sub(50)
             .max(200);
-        results
-            .into_iter()
-            .for_each(|result| *result = shorten(result, each));
+        for result in results {
+            *result = shorten(result, each);
+        }
     }
 }
 
@@ -302,13 +302,13 @@ pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
         turns.push(turn);
     }
     turns.reverse();
-    mend_calls(&mut turns);
+    repair_calls(&mut turns);
     turns
 }
 
 /// A model gets its own ids back, because its reasoning may refer to them. Any other call gets
 /// nine letters and digits, an id that every provider takes.
-fn mend_calls(turns: &mut [Turn]) {
+fn repair_calls(turns: &mut [Turn]) {
     let mut used = HashSet::new();
     let mut fresh = (0..).map(|number| format!("call{number:05}"));
     for step in turns.iter_mut().flat_map(|turn| &mut turn.steps) {

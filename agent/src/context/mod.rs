@@ -22,7 +22,7 @@ const KEPT_TOKENS: usize = 20_000;
 /// view.
 const MARGIN_TOKENS: usize = 4000;
 /// One compaction makes at most this many summaries. A longer history takes several turns.
-const PIECES: usize = 8;
+const MAX_SUMMARIES: usize = 8;
 const ATTEMPTS: usize = 2;
 /// This note says for which summary the memory flush was last done.
 const FLUSHED: &str = "memoryFlush";
@@ -162,7 +162,7 @@ impl Engine for Transcript {
         let window = room.model.context_window as usize;
         let most_tokens = (room.tokens / 5).clamp(200, 4000);
         let piece_bytes = window.min(2 * room.tokens).max(2000) * 3 / 2;
-        for _ in 0..PIECES {
+        for _ in 0..MAX_SUMMARIES {
             let mut piece = String::new();
             let mut end = self.first_kept;
             for turn in turns_of(&self.messages[end..cut]) {
@@ -170,15 +170,16 @@ impl Engine for Transcript {
                 if !piece.is_empty() && piece.len() + text.len() > piece_bytes {
                     break;
                 }
-                piece = piece + &text;
-                end = end + turn.len();
+                piece += &text;
+                end += turn.len();
             }
             if piece.is_empty() {
                 break;
             }
             let request = format!(
-                "<summary>\n{}\n</summary>\n<conversation>\n{piece}</conversation>\nWrite one summary of both, in at most {} words. Keep every \
-                 name, number, decision, promise and open task. {hint:.500}",
+                "<summary>\n{}\n</summary>\n<conversation>\n{piece}</conversation>\nWrite one \
+                 summary of both, in at most {} words. Keep every name, number, decision, promise \
+                 and open task. {hint:.500}",
                 self.summary,
                 most_tokens / 2
             );
@@ -194,10 +195,10 @@ impl Engine for Transcript {
                     Ok(text) if text.trim().is_empty() => continue,
                     other => summary = other,
                 }
-                if summary
+                let may_retry = summary
                     .as_ref()
-                    .map_or_else(|failure| failure.retry_after.is_none(), |_| true)
-                {
+                    .is_err_and(|failure| failure.retry_after.is_some());
+                if !may_retry {
                     break;
                 }
             }

@@ -42,7 +42,7 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 /// A list of tools is cached for this long, and a failure for `FAULT_LIFE`.
 const LIST_LIFE: Duration = Duration::from_secs(300);
 const FAULT_LIFE: Duration = Duration::from_secs(30);
-const TOOLS: usize = 100;
+const MAX_TOOLS: usize = 100;
 const INSTRUCTION_CHARS: usize = 2048;
 
 /// Says whether this is the name of an MCP tool, which is `SERVER__TOOL`.
@@ -85,16 +85,16 @@ impl ServerKey {
     }
 }
 
-type Shared = Arc<tokio::sync::Mutex<State>>;
+type SharedState = Arc<tokio::sync::Mutex<State>>;
 
 #[derive(Default)]
 pub(crate) struct Servers {
-    states: Mutex<HashMap<ServerKey, Shared>>,
+    states: Mutex<HashMap<ServerKey, SharedState>>,
     faults: Mutex<BTreeMap<String, &'static str>>,
 }
 
 impl Servers {
-    pub(crate) fn faults(&self) -> Vec<(String, String)> {
+    pub(crate) fn faults(&self) -> BTreeMap<String, String> {
         self.faults
             .lock()
             .iter()
@@ -113,7 +113,7 @@ impl Servers {
         states.len() < before
     }
 
-    fn state(&self, server: &McpServer) -> Shared {
+    fn state(&self, server: &McpServer) -> SharedState {
         self.states
             .lock()
             .entry(ServerKey::of(server))
@@ -122,13 +122,20 @@ impl Servers {
     }
 }
 
+struct OfferedTool<'a> {
+    spec: ToolSpec,
+    server: &'a McpServer,
+    /// The server knows the tool by this name.
+    own_name: String,
+}
+
 /// Holds what the servers offer one run.
 pub(crate) struct Offer<'a> {
     servers: &'a Servers,
     host: &'a Host,
     gateway: &'a Gateway,
     run: &'a Run,
-    tools: Vec<(ToolSpec, &'a McpServer, String)>,
+    tools: Vec<OfferedTool<'a>>,
     /// The key is a server's name.
     instructions: BTreeMap<&'a str, String>,
     /// These lead to servers with a URL, and to the programs that were started for a guest.
@@ -159,51 +166,47 @@ impl<'a> Offer<'a> {
             wanted.map(async |server| (server, offer.list(server).await)),
         )
         .await;
-        for (server, listing) in &listed {
-            offer.instructions.extend(
-                listing
-                    .instructions
-                    .clone()
-                    .map(|text| (server.name.as_str(), text)),
-            );
+        for (server, listing) in listed {
+            if let Some(text) = listing.instructions {
+                offer.instructions.insert(&server.name, text);
+            }
+            for tool in listing.tools {
+                offer.add(server, tool);
+            }
         }
-        for (server, tool) in listed
-            .into_iter()
-            .flat_map(|(server, listing)| listing.tools.into_iter().map(move |tool| (server, tool)))
-        {
-            let Some(name) = mcp
-                .permitted(&server.name, &tool.name)
-                .filter(|name| !offer.tools.iter().any(|(other, ..)| other.name == *name))
-            else {
-                continue;
-            };
-            let schema = schema::as_one_object((*tool.input_schema).clone());
-            let description = format!(
-                "{:.1024}",
-                tool.description.as_deref().unwrap_or(&tool.name)
-            );
-            offer.tools.push((
-                ToolSpec {
-                    name,
-                    description,
-                    schema: schema.into(),
-                    read_by_people: Vec::new(),
-                },
-                server,
-                tool.name.into(),
-            ));
-        }
-        offer.tools.truncate(TOOLS);
+        offer.tools.truncate(MAX_TOOLS);
         offer
     }
 
+    /// Offers a server's tool, unless the policy denies it or its name is taken.
+    fn add(&mut self, server: &'a McpServer, tool: rmcp::model::Tool) {
+        let Some(name) = self.run.setup.mcp.permitted(&server.name, &tool.name) else {
+            return;
+        };
+        if self.tools.iter().any(|other| other.spec.name == name) {
+            return;
+        }
+        let description = tool.description.as_deref().unwrap_or(&tool.name);
+        let spec = ToolSpec {
+            name,
+            description: format!("{description:.1024}"),
+            schema: schema::as_one_object((*tool.input_schema).clone()).into(),
+            read_by_people: Vec::new(),
+        };
+        self.tools.push(OfferedTool {
+            spec,
+            server,
+            own_name: tool.name.into(),
+        });
+    }
+
     pub(crate) fn definitions(&self) -> impl Iterator<Item = ToolSpec> {
-        self.tools.iter().map(|(tool, ..)| tool.clone())
+        self.tools.iter().map(|tool| tool.spec.clone())
     }
 
     /// Returns the system prompt's sections on what the servers say whose tools the run has.
     pub(crate) fn instructions(&self) -> String {
-        let is_used = |name: &str| self.tools.iter().any(|(_, server, _)| server.name == name);
+        let is_used = |name: &str| self.tools.iter().any(|tool| tool.server.name == name);
         let used = self
             .instructions
             .iter()
@@ -278,23 +281,22 @@ impl<'a> Offer<'a> {
         {
             return Ok(connection);
         }
-        let patience = if server.command.is_empty() {
+        let start_time = if server.command.is_empty() {
             HTTP_START_TIME
         } else {
             START_TIME
         };
         let connection = Arc::new(
-            timeout(patience, self.dial(server, None))
+            timeout(start_time, self.dial(server, None))
                 .await
                 .map_err(|_| "Timeout")??,
         );
-        match server.command.is_empty() {
-            true => drop(
-                self.connections
-                    .lock()
-                    .insert(server.name.clone(), connection.clone()),
-            ),
-            false => state.connection = Some(connection.clone()),
+        if server.command.is_empty() {
+            self.connections
+                .lock()
+                .insert(server.name.clone(), connection.clone());
+        } else {
+            state.connection = Some(connection.clone());
         }
         Ok(connection)
     }
@@ -322,7 +324,7 @@ impl<'a> Offer<'a> {
         Ok(connection)
     }
 
-    fn note<T>(
+    fn record_fault<T>(
         &self,
         server: &McpServer,
         result: Result<T, &'static str>,
@@ -350,15 +352,13 @@ impl<'a> Offer<'a> {
                     instructions,
                 })
             };
-            let listed = self.note(server, listed.await);
-            state.fresh_until = Some(
-                Instant::now()
-                    + if listed.is_ok() {
-                        LIST_LIFE
-                    } else {
-                        FAULT_LIFE
-                    },
-            );
+            let listed = self.record_fault(server, listed.await);
+            let life = if listed.is_ok() {
+                LIST_LIFE
+            } else {
+                FAULT_LIFE
+            };
+            state.fresh_until = Some(Instant::now() + life);
             state.listing = listed.unwrap_or_default();
         }
         state.listing.clone()
@@ -378,15 +378,17 @@ impl<'a> Offer<'a> {
         arguments: Map<String, Value>,
         environment: &ToolEnvironment,
     ) -> io::Result<String> {
-        let (_, server, tool) = self
+        let OfferedTool {
+            server, own_name, ..
+        } = self
             .tools
             .iter()
-            .find(|(tool, ..)| tool.name == name)
+            .find(|tool| tool.spec.name == name)
             .ok_or(io::ErrorKind::NotFound)?;
         let connected = if self.run.guest.is_some() && !server.command.is_empty() {
             self.connect_for_guest(server, environment).await
         } else {
-            self.note(
+            self.record_fault(
                 server,
                 self.connect(server, &mut *self.servers.state(server).lock().await)
                     .await,
@@ -396,13 +398,13 @@ impl<'a> Offer<'a> {
             .map_err(|why| io::Error::other(format!("the MCP server is not available: {why}")))?;
         let call = connection
             .client
-            .call_tool(CallToolRequestParams::new(tool.clone()).with_arguments(arguments));
-        let result = json!(
-            timeout(CALL_TIME, call)
-                .await
-                .map_err(|_| io::Error::other("the MCP server gave no result in 5 minutes"))?
-                .map_err(io::Error::other)?
-        );
+            .call_tool(CallToolRequestParams::new(own_name.clone()).with_arguments(arguments));
+        let Ok(result) = timeout(CALL_TIME, call).await else {
+            return Err(io::Error::other(
+                "the MCP server gave no result in 5 minutes",
+            ));
+        };
+        let result = json!(result.map_err(io::Error::other)?);
         let show = |part: &Value| {
             let text = [&part["text"], &part["resource"]["text"], &part["uri"]]
                 .into_iter()
@@ -413,9 +415,10 @@ impl<'a> Offer<'a> {
             )
         };
         let parts = Vec::from_iter(result["content"].as_array().into_iter().flatten().map(show));
-        let text = Some(parts.join("\n"))
-            .filter(|text| !text.trim().is_empty())
-            .unwrap_or_else(|| result["structuredContent"].to_string());
+        let mut text = parts.join("\n");
+        if text.trim().is_empty() {
+            text = result["structuredContent"].to_string();
+        }
         if result["isError"] == true {
             Err(io::Error::other(text))
         } else {

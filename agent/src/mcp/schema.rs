@@ -51,7 +51,9 @@ pub(super) fn as_one_object(mut schema: Schema) -> Schema {
     }
     schema.insert("type".into(), "object".into());
     schema.insert("properties".into(), properties.into());
-    schema.extend((!needed.is_empty()).then(|| ("required".into(), needed.into())));
+    if !needed.is_empty() {
+        schema.insert("required".into(), needed.into());
+    }
     schema
 }
 
@@ -61,8 +63,16 @@ mod tests {
 
     #[test]
     fn alternatives_become_one_object_that_allows_them_all() {
-        let by = |kind: &str, field: &str| json!({"properties": {"kind": {"const": kind}, field: {"type": "string"}}, "required": ["kind", field]});
-        let schema = json!({"oneOf": [by("url", "a"), {"$ref": "#/$defs/id"}], "$defs": {"id": by("id", "b")}});
+        let by = |kind: &str, field: &str| {
+            json!({
+                "properties": {"kind": {"const": kind}, field: {"type": "string"}},
+                "required": ["kind", field],
+            })
+        };
+        let schema = json!({
+            "oneOf": [by("url", "a"), {"$ref": "#/$defs/id"}],
+            "$defs": {"id": by("id", "b")},
+        });
         let merged = Value::Object(as_one_object(schema.as_object().unwrap().clone()));
         assert_eq!(
             merged["properties"]["kind"],

@@ -86,7 +86,14 @@ pub(super) fn terms(text: &str) -> Vec<String> {
 
 pub(super) struct Notes {
     searcher: Searcher,
-    fields: [Field; 4],
+    fields: Fields,
+}
+
+struct Fields {
+    path: Field,
+    line: Field,
+    text: Field,
+    terms: Field,
 }
 
 impl Notes {
@@ -104,22 +111,22 @@ impl Notes {
         let indexing = TextFieldIndexing::default()
             .set_tokenizer("terms")
             .set_index_option(IndexRecordOption::WithFreqs);
-        let fields @ [path, line, body, terms] = [
-            schema.add_text_field("path", STRING | STORED),
-            schema.add_u64_field("line", STORED),
-            schema.add_text_field("text", STORED),
-            schema.add_text_field(
+        let fields = Fields {
+            path: schema.add_text_field("path", STRING | STORED),
+            line: schema.add_u64_field("line", STORED),
+            text: schema.add_text_field("text", STORED),
+            terms: schema.add_text_field(
                 "terms",
                 TextOptions::default().set_indexing_options(indexing),
             ),
-        ];
+        };
         fs::create_dir_all(folder)?;
         let index = Index::open_or_create(MmapDirectory::open(folder)?, schema.build())?;
         index.tokenizers().register("terms", analyzer());
 
         let stamp = |file: &Path| {
             file.metadata()
-                .map(|facts| format!("{} {:?}", facts.len(), facts.modified().ok()))
+                .map(|metadata| format!("{} {:?}", metadata.len(), metadata.modified().ok()))
                 .unwrap_or_default()
         };
         let now = BTreeMap::from_iter(files.iter().map(|(name, file)| (name.clone(), stamp(file))));
@@ -134,7 +141,7 @@ impl Notes {
                 .iter()
                 .filter(|(name, stamp)| now.get(*name) != Some(stamp))
             {
-                writer.delete_term(Term::from_field_text(path, name));
+                writer.delete_term(Term::from_field_text(fields.path, name));
             }
             for (name, file) in files
                 .iter()
@@ -142,9 +149,12 @@ impl Notes {
             {
                 // What is not text has nothing to find.
                 for (first, text) in chunks(&text::read(file).unwrap_or_default()) {
-                    writer.add_document(
-                        doc!(path => name.as_str(), line => first as u64, terms => spaced(&text), body => text),
-                    )?;
+                    writer.add_document(doc!(
+                        fields.path => name.as_str(),
+                        fields.line => first as u64,
+                        fields.terms => spaced(&text),
+                        fields.text => text,
+                    ))?;
                 }
             }
             let mut commit = writer.prepare_commit()?;
@@ -164,7 +174,7 @@ impl Notes {
 
     fn chunk(&self, address: tantivy::DocAddress) -> Result<Chunk> {
         let document = self.searcher.doc::<TantivyDocument>(address)?;
-        let [path, line, body, _] = self.fields;
+        let fields = &self.fields;
         let text = |field| {
             document
                 .get_first(field)
@@ -173,12 +183,12 @@ impl Notes {
                 .to_owned()
         };
         Ok(Chunk {
-            path: text(path),
+            path: text(fields.path),
             line: document
-                .get_first(line)
+                .get_first(fields.line)
                 .and_then(|value| value.as_u64())
                 .unwrap_or(1) as usize,
-            text: text(body),
+            text: text(fields.text),
         })
     }
 
@@ -188,7 +198,7 @@ impl Notes {
         let query = BooleanQuery::new_multiterms_query(
             terms(query)
                 .iter()
-                .map(|term| Term::from_field_text(self.fields[3], term))
+                .map(|term| Term::from_field_text(self.fields.terms, term))
                 .collect(),
         );
         let hits = self

@@ -55,7 +55,13 @@ fn describe(score: f32, chunk: &Chunk, wanted: &[String]) -> Value {
     let snippet = format!("{:.SNIPPET_CHARS$}", lines[first..].concat().trim_end());
     let start = chunk.line + first;
     let score = (f64::from(score) * 100.0).round() / 100.0;
-    json!({"path": chunk.path, "startLine": start, "endLine": start + snippet.lines().count().saturating_sub(1), "score": score, "snippet": snippet})
+    json!({
+        "path": chunk.path,
+        "startLine": start,
+        "endLine": start + snippet.lines().count().saturating_sub(1),
+        "score": score,
+        "snippet": snippet,
+    })
 }
 
 /// Says where a run's index is, and what is confined while its sources are read.
@@ -151,7 +157,7 @@ impl Memory {
 
         let mut answer = json!({});
         if let Some(model) = run.setup.embedding.as_ref().filter(|_| !all.is_empty()) {
-            match vectors::closeness(&self.gateway, run, model, &cache, &query, &all).await {
+            match vectors::cosines(&self.gateway, run, model, &cache, &query, &all).await {
                 Ok(cosines) => {
                     let by_words = |chunk: &Chunk| {
                         hits.iter()

@@ -20,9 +20,9 @@ use crate::{
 
 /// These are in the folder of a run's notes.
 const NOTES: [&str; 2] = ["MEMORY.md", "memory"];
-const FILES: usize = 20_000;
+const MAX_FILES: usize = 20_000;
 /// One search fetches at most this many pages of conversations. Later ones do the rest.
-const PAGES: usize = 25;
+const MAX_PAGES: usize = 25;
 
 /// Returns the files at or under `start` whose path from there fits `pattern`. No link is followed.
 fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
@@ -43,13 +43,13 @@ fn walk(start: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
                     .strip_prefix(&root)
                     .is_ok_and(|rest| pattern.matches(&rest.to_string_lossy()))
         })
-        .take(FILES)
+        .take(MAX_FILES)
 }
 
 /// Brings the copy of an agent's conversations up to date: a Markdown file a day.
 async fn fetch(gateway: &Gateway, run: &Run, owner: &str, folder: &Path) -> io::Result<()> {
     let cursor = folder.join("cursor");
-    for _ in 0..PAGES {
+    for _ in 0..MAX_PAGES {
         let after = fs::read_to_string(&cursor)
             .ok()
             .and_then(|text| text.parse().ok())

@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 use super::index::Chunk;
 use crate::{gateway::Gateway, volume::replace};
 
-const BATCH: usize = 32;
+const BATCH_TEXTS: usize = 32;
 /// One search embeds at most this many batches. Later ones do the rest.
-const BATCHES: usize = 16;
+const MAX_BATCHES: usize = 16;
 
 #[derive(Deserialize)]
 struct Answer {
@@ -55,7 +55,7 @@ async fn embed(
 }
 
 /// Returns the cosine between the query and each chunk, or 0 for one that has no embedding yet.
-pub(super) async fn closeness(
+pub(super) async fn cosines(
     gateway: &Gateway,
     run: &Run,
     model: &Embedding,
@@ -83,7 +83,7 @@ pub(super) async fn closeness(
             .filter(|(key, chunk)| !stored.contains_key(*key) && !chunk.text.trim().is_empty()),
     );
     let mut result = Ok(());
-    for batch in missing.chunks(BATCH).take(BATCHES) {
+    for batch in missing.chunks(BATCH_TEXTS).take(MAX_BATCHES) {
         let texts = Vec::from_iter(batch.iter().map(|(_, chunk)| chunk.text.as_str()));
         let pack = |vector: Vec<f32>| {
             BASE64_STANDARD.encode(Vec::from_iter(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Heard, Reader, Request, arguments, count, extend, list, question, text};
+use super::{RawAnswer, Reader, Request, arguments, count, extend, list, question, text};
 use crate::transcript::{Block, Call, State, Usage, blocks};
 
 pub(super) fn body(request: &Request) -> Value {
@@ -12,18 +12,29 @@ pub(super) fn body(request: &Request) -> Value {
     for turn in &request.turns {
         let parts = question(
             turn,
-            |image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.data}}),
+            |image| {
+                json!({
+                    "type": "image",
+                    "source": {"type": "base64", "media_type": image.mime_type, "data": image.data},
+                })
+            },
             |text| json!({"type": "text", "text": text}),
         );
         messages.push(json!({"role": "user", "content": parts}));
         for step in &turn.steps {
-            messages
-                .push(json!({"role": "assistant", "content": Vec::from_iter(step.content.iter().filter_map(block))}));
-            let results = step
-                .calls()
-                .map(|(call, result)| json!({"type": "tool_result", "tool_use_id": call.id, "content": result}));
-            let results = Some(Vec::from_iter(results)).filter(|results| !results.is_empty());
-            messages.extend(results.map(|results| json!({"role": "user", "content": results})));
+            let content = Vec::from_iter(step.content.iter().filter_map(block));
+            messages.push(json!({"role": "assistant", "content": content}));
+            let results = step.calls().map(|(call, result)| {
+                json!({
+                    "type": "tool_result",
+                    "tool_use_id": call.id,
+                    "content": result,
+                })
+            });
+            let results = Vec::from_iter(results);
+            if !results.is_empty() {
+                messages.push(json!({"role": "user", "content": results}));
+            }
         }
     }
     // One mark serves all of the agent's sessions, and the other this session's next call.
@@ -34,10 +45,13 @@ pub(super) fn body(request: &Request) -> Value {
     {
         last["cache_control"] = mark.clone();
     }
-    let tools = request
-        .tools
-        .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
+    let tools = request.tools.iter().map(|tool| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": tool.schema,
+        })
+    });
     json!({
         "system": [{"type": "text", "text": request.system, "cache_control": mark}],
         "messages": messages,
@@ -106,7 +120,7 @@ impl Reader for Message {
         }
     }
 
-    fn finish(self: Box<Self>) -> Heard {
+    fn finish(self: Box<Self>) -> RawAnswer {
         let read = |state: State| {
             let block = json!(state);
             match text(&block["type"]) {
@@ -134,7 +148,7 @@ impl Reader for Message {
             input: input.iter().sum(),
             output: count(&usage["output_tokens"]),
         };
-        Heard {
+        RawAnswer {
             content: self.blocks.into_values().filter_map(read).collect(),
             stop: self.stop,
             usage,

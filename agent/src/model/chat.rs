@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Heard, Reader, Request, arguments, count, data_url, extend, list, question, state, text,
+    RawAnswer, Reader, Request, arguments, count, data_url, extend, list, question, state, text,
     with_state,
 };
 use crate::transcript::{Block, Call, State, Usage, blocks, text_of};
@@ -18,7 +18,12 @@ pub(super) fn body(request: &Request) -> Value {
                 part,
             )
         };
-        messages.push(json!({"role": "user", "content": if turn.images.is_empty() { json!(turn.question) } else { json!(parts()) }}));
+        let content = if turn.images.is_empty() {
+            json!(turn.question)
+        } else {
+            json!(parts())
+        };
+        messages.push(json!({"role": "user", "content": content}));
         for step in &turn.steps {
             let mut message = json!({"role": "assistant", "content": text_of(&step.content)});
             for block in &step.content {
@@ -39,14 +44,14 @@ pub(super) fn body(request: &Request) -> Value {
             }
             if step.calls().next().is_some() {
                 message["tool_calls"] = step.calls().map(call).collect();
-                message["content"] = Some(message["content"].take())
-                    .filter(|said| said != "")
-                    .into();
+                if message["content"] == "" {
+                    message["content"] = Value::Null;
+                }
             }
             messages.push(message);
-            messages.extend(
-                step.calls().map(|(call, result)| json!({"role": "tool", "tool_call_id": call.id, "content": result})),
-            );
+            for (call, result) in step.calls() {
+                messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": result}));
+            }
         }
     }
     for index in [0, messages.len() - 1]
@@ -59,10 +64,20 @@ pub(super) fn body(request: &Request) -> Value {
                 json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
         }
     }
-    let function = |tool: &super::ToolSpec| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    let function = |tool: &super::ToolSpec| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.schema,
+        })
+    };
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| json!({"type": "function", "function": function(tool)}));
     json!({
         "messages": messages,
-        "tools": Vec::from_iter(request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}))),
+        "tools": Vec::from_iter(tools),
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
         "temperature": request.temperature,
@@ -82,7 +97,7 @@ pub(super) struct Completion {
     details: Vec<Value>,
     /// Each call comes with its index. Its arguments are still text.
     calls: Vec<(Value, Call)>,
-    heard: Heard,
+    raw: RawAnswer,
 }
 
 impl Completion {
@@ -155,61 +170,60 @@ impl Reader for Completion {
         );
         self.text += &said;
         self.reasoning += text(&delta["reasoning_content"]);
-        list(&delta["reasoning_details"])
-            .iter()
-            .filter(|piece| piece.is_object())
-            .for_each(|piece| self.take_detail(piece));
-        list(&delta["tool_calls"])
-            .iter()
-            .for_each(|piece| self.take_call(piece));
+        for piece in list(&delta["reasoning_details"]) {
+            if piece.is_object() {
+                self.take_detail(piece);
+            }
+        }
+        for piece in list(&delta["tool_calls"]) {
+            self.take_call(piece);
+        }
         if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"]]
             .into_iter()
             .find(|usage| usage.is_object())
         {
-            self.heard.usage = Usage {
+            self.raw.usage = Usage {
                 input: count(&usage["prompt_tokens"]),
                 output: count(&usage["completion_tokens"]),
             };
         }
         match text(&choice["finish_reason"]) {
             "" if event == "[DONE]" || choice["message"].is_object() => {
-                self.heard.stop = self.heard.stop.take().or(Some("stop".into()))
+                self.raw.stop = self.raw.stop.take().or(Some("stop".into()))
             }
             "" => (),
-            reason => self.heard.stop = Some(reason.into()),
+            reason => self.raw.stop = Some(reason.into()),
         }
         said
     }
 
-    fn finish(self: Box<Self>) -> Heard {
+    fn finish(self: Box<Self>) -> RawAnswer {
         let Self {
             text: said,
             reasoning,
             details,
             calls,
-            mut heard,
+            mut raw,
             ..
         } = *self;
-        let kept = [
-            ("reasoning_content", !reasoning.is_empty(), json!(reasoning)),
-            ("reasoning_details", !details.is_empty(), json!(details)),
-        ];
-        let state: State = kept
-            .into_iter()
-            .filter(|(_, given, _)| *given)
-            .map(|(name, _, value)| (name.into(), value))
-            .collect();
-        heard
-            .content
-            .extend((!state.is_empty()).then_some(Block::Reasoning { state }));
-        heard.content.extend(blocks(said));
+        let mut state = State::new();
+        if !reasoning.is_empty() {
+            state.insert("reasoning_content".into(), json!(reasoning));
+        }
+        if !details.is_empty() {
+            state.insert("reasoning_details".into(), json!(details));
+        }
+        if !state.is_empty() {
+            raw.content.push(Block::Reasoning { state });
+        }
+        raw.content.extend(blocks(said));
         for (_, mut call) in calls {
             if !call.arguments.is_object() {
                 call.arguments = arguments(text(&call.arguments));
             }
-            heard.content.push(Block::ToolCall(call));
+            raw.content.push(Block::ToolCall(call));
         }
-        heard
+        raw
     }
 }
 
@@ -238,7 +252,11 @@ mod tests {
 
     #[test]
     fn a_new_id_at_an_old_index_is_a_new_call() {
-        let piece = |id: Option<&str>, json: &str| json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": id, "arguments": json}}]});
+        let piece = |id: Option<&str>, json: &str| {
+            json!({
+                "tool_calls": [{"index": 0, "id": id, "function": {"name": id, "arguments": json}}],
+            })
+        };
         let (_, content) = read([
             piece(Some("a"), "{\"n\""),
             piece(None, ":1}"),
@@ -252,7 +270,11 @@ mod tests {
 
     #[test]
     fn reasoning_details_are_joined_again() {
-        let piece = |fields: Value| json!({"reasoning_details": [with_state(json!({"type": "reasoning.text", "index": 0}), fields.as_object().unwrap())]});
+        let piece = |fields: Value| {
+            json!({
+                "reasoning_details": [with_state(json!({"type": "reasoning.text", "index": 0}), fields.as_object().unwrap())],
+            })
+        };
         let (_, content) = read(
             [
                 json!({"text": "a", "signature": ""}),

@@ -3,7 +3,7 @@
 
 use cadre_protocol::{Failure, Model, codes};
 
-use super::{Heard, lost};
+use super::{RawAnswer, lost};
 use crate::{
     reply_stream::untagged,
     transcript::{Answer, Block, calls_of, text_of},
@@ -65,22 +65,25 @@ impl Flaw {
     pub(crate) fn note(self) -> &'static str {
         match self {
             Self::CutInCall => {
-                "[Error: your last tool call was cut off at the output limit, so it did not run. Do it in smaller \
-                 steps. Write a long file in several parts.]"
+                "[Error: your last tool call was cut off at the output limit, so it did not run. \
+                 Do it in smaller steps. Write a long file in several parts.]"
             }
             Self::CutBeforeText => {
-                "[Error: you reached the output limit before you said anything. Think less, and answer.]"
+                "[Error: you reached the output limit before you said anything. Think less, and \
+                 answer.]"
             }
             Self::Empty => {
-                "[Error: your last reply was empty. Go on with the work, or say in words what came of it.]"
+                "[Error: your last reply was empty. Go on with the work, or say in words what \
+                 came of it.]"
             }
             Self::StopsShort => {
-                "[Error: you replied in words, but the issue is still open. Make a tool call, with no other words.]"
+                "[Error: you replied in words, but the issue is still open. Make a tool call, \
+                 with no other words.]"
             }
             Self::Rambling => "[Error: you repeated yourself. Say it once, in one short sentence.]",
             Self::MalformedCall => {
-                "[Error: your last tool call was malformed, so it did not run. Call one of your tools by its name, with \
-                 valid JSON arguments.]"
+                "[Error: your last tool call was malformed, so it did not run. Call one of your \
+                 tools by its name, with valid JSON arguments.]"
             }
         }
     }
@@ -96,7 +99,8 @@ impl Flaw {
             Self::CutInCall | Self::CutBeforeText => Failure::permanent(
                 "OutputCutOff",
                 format!(
-                    "model {reference} was cut off at its output limit again and again; raise the agent's maxOutputTokens above {max_output_tokens}, or ask for less at once"
+                    "model {reference} was cut off at its output limit again and again; raise the \
+                     agent's maxOutputTokens above {max_output_tokens}, or ask for less at once"
                 ),
             ),
             Self::Empty => Failure::permanent(
@@ -108,13 +112,15 @@ impl Flaw {
             Self::StopsShort | Self::Rambling => Failure::permanent(
                 "Looping",
                 format!(
-                    "model {reference} only repeated itself; tell it what to do, or choose a stronger model"
+                    "model {reference} only repeated itself; tell it what to do, or choose a \
+                     stronger model"
                 ),
             ),
             Self::MalformedCall => Failure::permanent(
                 codes::MALFORMED_CALL,
                 format!(
-                    "model {reference} wrote malformed tool calls again and again; choose a model that calls tools better"
+                    "model {reference} wrote malformed tool calls again and again; choose a model \
+                     that calls tools better"
                 ),
             ),
         }
@@ -130,15 +136,15 @@ pub(super) fn incomplete(model: &Model, cause: &str) -> Failure {
 }
 
 pub(super) fn judge(
-    heard: Heard,
+    raw: RawAnswer,
     model: &Model,
     has_tools: bool,
 ) -> Result<(Answer, Option<Flaw>), Failure> {
-    let Heard {
+    let RawAnswer {
         mut content,
         stop,
         usage,
-    } = heard;
+    } = raw;
     let stop = stop.ok_or_else(lost)?.to_lowercase();
     let is_among = |reasons: &[&str]| reasons.contains(&stop.as_str());
     let mut has_call_as_text = false;

@@ -3,7 +3,7 @@
 use cadre_protocol::Model;
 use serde_json::{Value, json};
 
-use super::{Heard, Reader, Request, count, list, question, state, text, with_state};
+use super::{RawAnswer, Reader, Request, count, list, question, state, text, with_state};
 use crate::transcript::{Block, Call, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -37,20 +37,32 @@ pub(super) fn body(request: &Request) -> Value {
             }
             contents.push(json!({"role": "model", "parts": parts}));
             let results = step.calls().map(|(call, result)| {
-                json!({"functionResponse": {"id": call.id, "name": call.name, "response": {"output": result}}})
+                json!({
+                    "functionResponse": {"id": call.id, "name": call.name, "response": {"output": result}},
+                })
             });
-            let results = Some(Vec::from_iter(results)).filter(|results| !results.is_empty());
-            contents.extend(results.map(|results| json!({"role": "user", "parts": results})));
+            let results = Vec::from_iter(results);
+            if !results.is_empty() {
+                contents.push(json!({"role": "user", "parts": results}));
+            }
         }
     }
-    let tools = request
-        .tools
-        .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}));
+    let tools = request.tools.iter().map(|tool| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "parametersJsonSchema": tool.schema,
+        })
+    });
+    let tools = if request.tools.is_empty() {
+        Value::Null
+    } else {
+        json!([{"functionDeclarations": Vec::from_iter(tools)}])
+    };
     json!({
         "systemInstruction": {"parts": [{"text": request.system}]},
         "contents": contents,
-        "tools": (!request.tools.is_empty()).then(|| json!([{"functionDeclarations": Vec::from_iter(tools)}])),
+        "tools": tools,
         "generationConfig": {
             "maxOutputTokens": request.max_output_tokens,
             "temperature": request.temperature,
@@ -73,11 +85,11 @@ fn part(block: &Block) -> Option<Value> {
 }
 
 #[derive(Default)]
-pub(super) struct Candidate(Heard);
+pub(super) struct Candidate(RawAnswer);
 
 impl Reader for Candidate {
     fn take(&mut self, event: &Value) -> String {
-        let Self(heard) = self;
+        let Self(raw) = self;
         let candidate = &event["candidates"][0];
         let mut said = String::new();
         for part in list(&candidate["content"]["parts"]) {
@@ -86,26 +98,25 @@ impl Reader for Candidate {
             let piece = text(&part["text"]);
             if call.is_object() {
                 let arguments = call.get("args").cloned().unwrap_or_else(|| json!({}));
-                heard.content.push(Block::ToolCall(Call {
+                raw.content.push(Block::ToolCall(Call {
                     id: text(&call["id"]).into(),
                     name: text(&call["name"]).into(),
                     arguments,
                     state: signed,
                 }));
             } else if part["thought"] == true {
-                heard
-                    .content
-                    .extend((!signed.is_empty()).then(|| Block::Reasoning {
-                        state: state(part, &["text", "thought", SIGNATURE]),
-                    }));
+                if !signed.is_empty() {
+                    let state = state(part, &["text", "thought", SIGNATURE]);
+                    raw.content.push(Block::Reasoning { state });
+                }
             } else {
                 said += piece;
-                match heard.content.last_mut() {
+                match raw.content.last_mut() {
                     // A signature stays on the part that it came with.
                     Some(Block::Text { text, state }) if state.is_empty() && signed.is_empty() => {
                         text.push_str(piece)
                     }
-                    _ => heard.content.push(Block::Text {
+                    _ => raw.content.push(Block::Text {
                         text: piece.into(),
                         state: signed,
                     }),
@@ -115,7 +126,7 @@ impl Reader for Candidate {
         if let Some(usage) = event.get("usageMetadata") {
             let output =
                 count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]);
-            heard.usage = Usage {
+            raw.usage = Usage {
                 input: count(&usage["promptTokenCount"]),
                 output,
             };
@@ -123,11 +134,11 @@ impl Reader for Candidate {
         let stop = candidate["finishReason"]
             .as_str()
             .or(event["promptFeedback"]["blockReason"].as_str());
-        heard.stop = stop.map(Into::into).or(heard.stop.take());
+        raw.stop = stop.map(Into::into).or(raw.stop.take());
         said
     }
 
-    fn finish(self: Box<Self>) -> Heard {
+    fn finish(self: Box<Self>) -> RawAnswer {
         self.0
     }
 }

@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// The gateway gives this code to a call that a Budget refused.
-pub(crate) const BUDGET_STOP: &str = "BudgetExhausted";
+pub(crate) const BUDGET_EXHAUSTED: &str = "BudgetExhausted";
 
 pub(crate) struct Request<'a> {
     pub(crate) model: &'a Model,
@@ -63,11 +63,11 @@ pub(crate) trait Reader {
     /// Takes an event, or a whole answer. Returns the text that may be passed on now.
     fn take(&mut self, event: &Value) -> String;
 
-    fn finish(self: Box<Self>) -> Heard;
+    fn finish(self: Box<Self>) -> RawAnswer;
 }
 
 #[derive(Default)]
-pub(crate) struct Heard {
+pub(crate) struct RawAnswer {
     content: Vec<Block>,
     /// This is the provider's own word for why the answer ended. It is None if the answer never
     /// came to its end.
@@ -103,9 +103,9 @@ pub(crate) async fn call(
     let has_tools = !request.tools.is_empty();
     drop(request);
     // Providers refuse an empty list of tools or stops. The proxy drops a null.
-    body.as_object_mut().into_iter().for_each(|body| {
-        body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()))
-    });
+    if let Some(body) = body.as_object_mut() {
+        body.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()));
+    }
     let post = gateway
         .http
         .post(format!("{}{}/{route}", gateway.url, model.path))
@@ -147,9 +147,9 @@ pub(crate) async fn call(
             said += &text;
         }
     }
-    let heard = reader.finish();
-    let text = text_of(&heard.content);
-    let (answer, flaw) = ending::judge(heard, model, has_tools)?;
+    let raw = reader.finish();
+    let text = text_of(&raw.content);
+    let (answer, flaw) = ending::judge(raw, model, has_tools)?;
     say(text.strip_prefix(&said).unwrap_or_default())?;
     Ok(Completed {
         answer,
@@ -176,7 +176,7 @@ fn failure(body: &Value, retry_after: Option<u32>) -> Failure {
     Failure {
         code: code.into(),
         message,
-        retry_after: retry_after.or((code == BUDGET_STOP).then_some(0)),
+        retry_after: retry_after.or((code == BUDGET_EXHAUSTED).then_some(0)),
     }
 }
 
@@ -214,9 +214,9 @@ fn state(object: &Value, names: &[&str]) -> State {
 }
 
 fn with_state(mut object: Value, state: &State) -> Value {
-    state
-        .iter()
-        .for_each(|(name, value)| object[name] = value.clone());
+    for (name, value) in state {
+        object[name] = value.clone();
+    }
     object
 }
 
@@ -244,13 +244,9 @@ fn question(
     image: impl Fn(&Image) -> Value,
     text: impl Fn(&str) -> Value,
 ) -> Vec<Value> {
-    turn.images
-        .iter()
-        .map(image)
-        .chain(
-            Some(turn.question.as_str())
-                .filter(|said| !said.trim().is_empty())
-                .map(text),
-        )
-        .collect()
+    let mut parts = Vec::from_iter(turn.images.iter().map(image));
+    if !turn.question.trim().is_empty() {
+        parts.push(text(&turn.question));
+    }
+    parts
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Heard, Reader, Request, arguments, count, data_url, list, question, state, text, with_state,
+    RawAnswer, Reader, Request, arguments, count, data_url, list, question, state, text, with_state,
 };
 use crate::transcript::{Block, Call, State, Usage};
 
@@ -18,15 +18,21 @@ pub(super) fn body(request: &Request) -> Value {
         input.push(json!({"type": "message", "role": "user", "content": parts}));
         for step in &turn.steps {
             input.extend(step.content.iter().filter_map(item));
-            input.extend(
-                step.calls().map(
-                    |(call, result)| json!({"type": "function_call_output", "call_id": call.id, "output": result}),
-                ),
-            );
+            for (call, result) in step.calls() {
+                input.push(
+                    json!({"type": "function_call_output", "call_id": call.id, "output": result}),
+                );
+            }
         }
     }
     let tools = request.tools.iter().map(|tool| {
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.schema,
+            "strict": false,
+        })
     });
     json!({
         "instructions": request.system,
@@ -52,9 +58,12 @@ fn item(block: &Block) -> Option<Value> {
             json!({"type": "reasoning", "summary": []}),
             state,
         )),
-        Block::ToolCall(call) => Some(
-            json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()}),
-        ),
+        Block::ToolCall(call) => Some(json!({
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments.to_string(),
+        })),
         _ => None,
     }
 }
@@ -62,7 +71,7 @@ fn item(block: &Block) -> Option<Value> {
 #[derive(Default)]
 pub(super) struct Output {
     items: Vec<Value>,
-    heard: Heard,
+    raw: RawAnswer,
 }
 
 impl Reader for Output {
@@ -88,11 +97,11 @@ impl Reader for Output {
         );
         let usage = &response["usage"];
         let reason = response["incomplete_details"]["reason"].as_str();
-        self.heard.usage = Usage {
+        self.raw.usage = Usage {
             input: count(&usage["input_tokens"]),
             output: count(&usage["output_tokens"]),
         };
-        self.heard.stop = Some(
+        self.raw.stop = Some(
             reason
                 .unwrap_or(if response["status"] == "incomplete" {
                     "length"
@@ -104,7 +113,7 @@ impl Reader for Output {
         String::new()
     }
 
-    fn finish(self: Box<Self>) -> Heard {
+    fn finish(self: Box<Self>) -> RawAnswer {
         let read = |item: &Value| match text(&item["type"]) {
             "message" => Some(Block::Text {
                 text: list(&item["content"])
@@ -125,9 +134,9 @@ impl Reader for Output {
             })),
             _ => None,
         };
-        Heard {
+        RawAnswer {
             content: self.items.iter().filter_map(read).collect(),
-            ..self.heard
+            ..self.raw
         }
     }
 }

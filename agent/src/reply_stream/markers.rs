@@ -41,7 +41,10 @@ fn word_marker(word: &str) -> Option<Marker> {
 /// Returns the marker that is all of `text`. `No reply.` is a sentence, and `no_reply` and `NO
 /// REPLY` are not.
 fn lone_marker(text: &str) -> Option<Marker> {
-    let text = Some(text.trim()).filter(|text| text.len() <= LONGEST)?;
+    let text = text.trim();
+    if text.len() > LONGEST {
+        return None;
+    }
     let unfenced = text
         .trim_start_matches("```json")
         .trim_start_matches("```text")

@@ -83,25 +83,25 @@ impl ReplyStream {
             return;
         }
         if !text.starts_with(&self.sent) {
-            self.unsay();
+            self.retract();
         }
-        let news = &text[self.sent.len()..];
-        if !news.is_empty() {
+        let added = &text[self.sent.len()..];
+        if !added.is_empty() {
             let gap = if self.sent.is_empty() && !self.steps.is_empty() {
                 "\n\n"
             } else {
                 ""
             };
-            self.send(Piece::Text(format!("{gap}{news}")));
-            self.sent += news;
+            self.send(Piece::Text(format!("{gap}{added}")));
+            self.sent += added;
         }
     }
 
-    fn unsay(&mut self) {
+    fn retract(&mut self) {
         if !std::mem::take(&mut self.sent).is_empty() {
-            [Piece::Restart, Piece::Text(self.text()), Piece::Break]
-                .into_iter()
-                .for_each(|piece| self.send(piece));
+            self.send(Piece::Restart);
+            self.send(Piece::Text(self.text()));
+            self.send(Piece::Break);
         }
     }
 
@@ -128,7 +128,7 @@ impl ReplyStream {
     pub(crate) fn take_back(&mut self) {
         self.raw.clear();
         self.read_at = 0;
-        self.unsay();
+        self.retract();
     }
 
     fn end_paragraph(&mut self) {

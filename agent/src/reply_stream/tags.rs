@@ -143,7 +143,10 @@ pub(crate) fn untagged(raw: &str, is_whole: bool) -> Untagged {
             Found::Nothing if rest.starts_with('`') => kept = code_length(rest, starts_line),
             Found::Nothing => (),
             Found::Partial if is_whole => (),
-            Found::Partial => (kept, rest) = (0, ""),
+            Found::Partial => {
+                kept = 0;
+                rest = "";
+            }
             Found::Tag(tag, length) => {
                 let after = &rest[length..];
                 let next = match tag {

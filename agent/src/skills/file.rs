@@ -119,8 +119,7 @@ impl Skill {
             .unwrap_or(&location)
             .to_string_lossy()
             .into_owned();
-        let [bins, any_bins, env, config] =
-            ["bins", "anyBins", "env", "config"].map(|name| list(&own["requires"][name]));
+        let requires = &own["requires"];
         Ok(Self {
             name: format!(
                 "{:.64}",
@@ -137,10 +136,10 @@ impl Skill {
             gates: Gates {
                 always: switch(own, "always", false)?,
                 os: list(&own["os"]),
-                bins,
-                any_bins,
-                env,
-                config,
+                bins: list(&requires["bins"]),
+                any_bins: list(&requires["anyBins"]),
+                env: list(&requires["env"]),
+                config: list(&requires["config"]),
             },
             location,
         })

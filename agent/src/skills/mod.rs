@@ -56,13 +56,12 @@ pub(crate) fn install(folder: &Path, settings: &Skills) -> io::Result<()> {
             }
         }
     }
-    for (path, text) in wanted.iter().flat_map(|(name, files)| {
-        files
-            .iter()
-            .map(move |(file, text)| (folder.join(name).join(file), text))
-    }) {
-        if !text::read_bytes(&path).is_ok_and(|now| now == text.as_bytes()) {
-            replace(&path, text.as_bytes(), 0o555)?;
+    for (name, files) in wanted {
+        for (file, text) in files {
+            let path = folder.join(name).join(file);
+            if !text::read_bytes(&path).is_ok_and(|now| now == text.as_bytes()) {
+                replace(&path, text.as_bytes(), 0o555)?;
+            }
         }
     }
     Ok(())
@@ -83,9 +82,10 @@ pub(crate) fn scan(folder: &Path) -> Vec<(String, Result<Skill, Fault>)> {
     let read = |folder: PathBuf| {
         let name = folder.file_name()?.to_string_lossy().into_owned();
         let location = folder.join("SKILL.md");
-        let text = location
-            .is_file()
-            .then(|| text::read(&location).map_err(|error| Fault::Unreadable(error.to_string())))?;
+        if !location.is_file() {
+            return None;
+        }
+        let text = text::read(&location).map_err(|error| Fault::Unreadable(error.to_string()));
         Some((
             name.clone(),
             text.and_then(|text| Skill::parse(&unix_lines(&text), &name, location)),
@@ -94,12 +94,12 @@ pub(crate) fn scan(folder: &Path) -> Vec<(String, Result<Skill, Fault>)> {
     folders.into_iter().filter_map(read).collect()
 }
 
-pub(crate) struct Places {
+pub(crate) struct SkillFolders {
     folders: Vec<PathBuf>,
     path: std::ffi::OsString,
 }
 
-impl Places {
+impl SkillFolders {
     pub(crate) fn of(volume: &Volume) -> Self {
         Self {
             folders: [volume.skills.clone()]
@@ -199,12 +199,9 @@ pub(crate) fn listing(skills: &[Skill], bytes: usize) -> String {
         .filter(|skill| skill.is_for_the_model)
         .enumerate()
     {
-        let [name, description, location] = [
-            &skill.name,
-            &skill.description,
-            &*skill.location.to_string_lossy(),
-        ]
-        .map(escape);
+        let name = escape(&skill.name);
+        let description = escape(&skill.description);
+        let location = escape(&skill.location.to_string_lossy());
         let entry = format!(
             "<skill><name>{name}</name><description>{description}</description><location>{location}</location></skill>\n"
         );
@@ -223,6 +220,7 @@ pub(crate) fn listing(skills: &[Skill], bytes: usize) -> String {
         String::new()
     };
     format!(
-        "\n\n## Skills\n\nIf one fits the task, read its file first. In it, {{baseDir}} is its folder.\n<available_skills>\n{list}</available_skills>{more}"
+        "\n\n## Skills\n\nIf one fits the task, read its file first. In it, {{baseDir}} is its \
+         folder.\n<available_skills>\n{list}</available_skills>{more}"
     )
 }

@@ -34,8 +34,10 @@ fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
 }
 
 pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
-    let is_answer = |message: &Message| matches!(message, Message::ToolResult { tool_name, .. } if tool_name == MORE_TOOLS);
-    transcript.messages.iter().any(is_answer)
+    transcript.messages.iter().any(|message| match message {
+        Message::ToolResult { tool_name, .. } => tool_name == MORE_TOOLS,
+        _ => false,
+    })
 }
 
 /// Returns the everyday tools and one that brings the rest, if the whole list is too much for this

@@ -15,11 +15,11 @@ use crate::{
 /// A longer reply may be the result itself, which is too dear to throw away.
 const REMARK_BYTES: usize = 2000;
 
-pub(super) const UNSEEN_RESULTS: &str = "the issue is still open, since you had not yet seen the results above. Read \
-    them, do what is left, and then call issue_update again";
+pub(super) const UNSEEN_RESULTS: &str = "the issue is still open, since you had not yet seen the \
+    results above. Read them, do what is left, and then call issue_update again";
 
-pub(super) const OPEN_PARTS: &str = "the issue is still open, since the work that you have just filed is not done. End \
-    your turn now. You are woken when it is";
+pub(super) const OPEN_PARTS: &str = "the issue is still open, since the work that you have just \
+    filed is not done. End your turn now. You are woken when it is";
 
 pub(super) fn changes_files(call: &Call) -> bool {
     Effect::of(&call.name) == Effect::ChangesFiles

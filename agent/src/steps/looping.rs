@@ -10,8 +10,8 @@ use crate::transcript::Call;
 const LONGEST_ROUND: usize = 4;
 const WARNED_AT: usize = 3;
 const HALTED_AT: usize = 6;
-const WARNING: &str = "\n[You have made this same call several times, with the same result. Do something else, or say \
-    what stops you. If you go on repeating it, your run is stopped.]";
+const WARNING: &str = "\n[You have made this same call several times, with the same result. Do \
+    something else, or say what stops you. If you go on repeating it, your run is stopped.]";
 
 /// Holds a digest of each call with its result, in order.
 #[derive(Default)]
@@ -40,7 +40,8 @@ impl Repeats {
             return Ok(());
         }
         let message = format!(
-            "the agent made the same calls {HALTED_AT} times with the same results; tell it what to do instead"
+            "the agent made the same calls {HALTED_AT} times with the same results; tell it what \
+             to do instead"
         );
         Err(Failure::permanent("Looping", message))
     }

@@ -28,7 +28,7 @@ use crate::{
     attachments,
     context::{self, Engine, Room, Turn},
     incoming,
-    model::{self, BUDGET_STOP, Chain, Completed, Request, ToolSpec},
+    model::{self, BUDGET_EXHAUSTED, Chain, Completed, Request, ToolSpec},
     reply_stream::ReplyStream,
     tools::Toolbox,
     transcript::{Call, Message, Transcript, blocks, calls_of},
@@ -36,13 +36,14 @@ use crate::{
 };
 
 /// One message may take this many steps.
-const STEPS: usize = 100;
+const MAX_STEPS: usize = 100;
 /// Only small models have a window of this size or less.
 const SMALL_WINDOW: u32 = 32_768;
 /// People are told of a model that has said nothing for this long.
 const SLOWNESS_NOTICE: Duration = Duration::from_secs(120);
 const SKIPPED: &str = "Skipped due to queued user message.";
-const NOT_SUMMARISED: &str = "[Older messages could not be summarised just now, so this reply may miss some of them. They are kept.]";
+const NOT_SUMMARISED: &str = "[Older messages could not be summarised just now, so this reply may \
+    miss some of them. They are kept.]";
 
 pub(crate) struct Steps<'a> {
     toolbox: &'a Toolbox<'a>,
@@ -73,7 +74,10 @@ impl<'a> Steps<'a> {
         known_quirks: &'a KnownQuirks,
         system: &'a str,
     ) -> Option<Self> {
-        let chain = Chain::of(toolbox.run).filter(|_| toolbox.run.adapter.is_none())?;
+        if toolbox.run.adapter.is_some() {
+            return None;
+        }
+        let chain = Chain::of(toolbox.run)?;
         let adaptation = Adaptation::of(chain.model, known_quirks);
         let model = chain.model.clone();
         // A history that the sender brings each time would be summarised each time.
@@ -122,9 +126,10 @@ impl<'a> Steps<'a> {
             .filter(is_taken)
             .cloned()
             .collect();
-        self.tools = match self.offers_all_tools {
-            true => tools,
-            false => everyday::first_offer(tools, self.model.context_window, self.toolbox.run),
+        self.tools = if self.offers_all_tools {
+            tools
+        } else {
+            everyday::first_offer(tools, self.model.context_window, self.toolbox.run)
         };
         self.opening_tokens = context::tokens(&opening(self.system, &self.tools));
     }
@@ -236,10 +241,10 @@ impl<'a> Steps<'a> {
         mut taken: usize,
     ) -> Result<(), Failure> {
         loop {
-            if taken >= STEPS {
+            if taken >= MAX_STEPS {
                 return Err(Failure::permanent(
                     "StepLimit",
-                    format!("the agent stopped after {STEPS} steps; tell it to go on"),
+                    format!("the agent stopped after {MAX_STEPS} steps; tell it to go on"),
                 ));
             }
             if !self.offers_all_tools && everyday::has_asked_for_more(transcript) {
@@ -273,10 +278,11 @@ impl<'a> Steps<'a> {
         let Err(failure) = transcript.compact(self.room(), None, "", self).await else {
             return Ok(());
         };
-        if failure.code == BUDGET_STOP {
+        if failure.code == BUDGET_EXHAUSTED {
             return Err(failure);
         }
-        tracing::warn!(run = %self.toolbox.run.id, code = failure.code, "cannot summarise a session");
+        let run = self.toolbox.run.id;
+        tracing::warn!(%run, code = failure.code, "cannot summarise a session");
         self.may_compact = false;
         reply_stream.paragraph(NOT_SUMMARISED)
     }
@@ -319,18 +325,20 @@ impl<'a> Steps<'a> {
     ) -> Result<(), Failure> {
         let Toolbox { services, run, .. } = self.toolbox;
         let mut arrived = Vec::new();
-        calls
-            .iter()
-            .filter(|_| run.setup.verbose)
-            .try_for_each(|call| reply_stream.mention(call))?;
+        if run.setup.verbose {
+            for call in &calls {
+                reply_stream.mention(call)?;
+            }
+        }
         let mut has_unseen_results = false;
         for call in calls {
-            let (is_error, text) = match arrived.is_empty() {
-                true => match self.use_tool(&call, transcript, has_unseen_results).await {
+            let (is_error, text) = if arrived.is_empty() {
+                match self.use_tool(&call, transcript, has_unseen_results).await {
                     Ok(output) => (false, output),
                     Err(error) => (true, format!("Error: {error}")),
-                },
-                false => (true, SKIPPED.into()),
+                }
+            } else {
+                (true, SKIPPED.into())
             };
             // The tool may have filled the volume, and its result must still be written.
             services.host.volume.balance_reserve();

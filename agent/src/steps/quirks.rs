@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::{context::Turn, mcp::is_mcp_tool, model::Request, transcript::Block};
 
 /// A quirk is believed for this long. An account's limits and a server's settings change.
-const LIFE: Duration = Duration::from_secs(3600);
+const QUIRK_LIFE: Duration = Duration::from_secs(3600);
 /// The history is halved at most this often, for a model whose window is smaller than it was said
 /// to be.
 const HALVINGS: u32 = 3;
@@ -107,7 +107,7 @@ impl Sent {
 
     /// Returns the MCP tools that a refusal is about: the one that it names or numbers, else all if
     /// it is about a schema.
-    fn blamed_tools(&self, said: &str) -> Vec<String> {
+    fn blamed_tools(&self, message: &str) -> Vec<String> {
         let is_mcp = |name: &&String| is_mcp_tool(name);
         let numbered = [
             "function_declarations[",
@@ -116,9 +116,9 @@ impl Sent {
             "tools.",
         ]
         .iter()
-        .find_map(|before| self.tools.get(number_after(said, before)? as usize));
+        .find_map(|before| self.tools.get(number_after(message, before)? as usize));
         let words = Vec::from_iter(
-            said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-'),
+            message.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-'),
         );
         let named = self
             .tools
@@ -127,14 +127,16 @@ impl Sent {
             .find(|name| words.contains(&name.to_lowercase().as_str()));
         match named.or(numbered.filter(is_mcp)) {
             Some(name) => vec![name.clone()],
-            None if said.contains("schema") => self.tools.iter().filter(is_mcp).cloned().collect(),
+            None if message.contains("schema") => {
+                self.tools.iter().filter(is_mcp).cloned().collect()
+            }
             None => Vec::new(),
         }
     }
 }
 
-fn number_after(said: &str, before: &str) -> Option<u32> {
-    let (_, rest) = said.split_once(before)?;
+fn number_after(message: &str, before: &str) -> Option<u32> {
+    let (_, rest) = message.split_once(before)?;
     rest.split(|c: char| !c.is_ascii_digit())
         .next()?
         .parse()
@@ -144,7 +146,7 @@ fn number_after(said: &str, before: &str) -> Option<u32> {
 impl Adaptation {
     pub(super) fn of(model: &Model, known: &KnownQuirks) -> Self {
         let mut known = known.0.lock();
-        known.retain(|_, (_, since)| since.elapsed() < LIFE);
+        known.retain(|_, (_, since)| since.elapsed() < QUIRK_LIFE);
         Self {
             quirks: known
                 .get(&model.reference)
@@ -188,21 +190,22 @@ impl Adaptation {
 
     /// Changes what is sent, if that may mend the failure. Returns whether it did.
     pub(super) fn adapt(&mut self, failure: &Failure, sent: &Sent, model: &Model) -> bool {
-        let said = failure.message.to_lowercase();
+        let message = failure.message.to_lowercase();
         match failure.code.as_str() {
             codes::CONTEXT_OVERFLOW => {
-                self.narrow(number_after(&said, "context length is "), model) || self.halve(sent)
+                self.narrow_window(number_after(&message, "context length is "), model)
+                    || self.halve(sent)
             }
             codes::REQUEST_TOO_LARGE => {
-                self.narrow(number_after(&said, "limit "), model) || self.halve(sent)
+                self.narrow_window(number_after(&message, "limit "), model) || self.halve(sent)
             }
             codes::REASONING_REFUSED => std::mem::take(&mut self.sends_reasoning),
-            codes::REFUSED => self.heed(&said, sent) || self.guess(sent),
+            codes::REFUSED => self.follow_refusal(&message, sent) || self.drop_older_content(sent),
             _ => false,
         }
     }
 
-    fn narrow(&mut self, stated: Option<u32>, model: &Model) -> bool {
+    fn narrow_window(&mut self, stated: Option<u32>, model: &Model) -> bool {
         let window = self.quirks.window.unwrap_or(model.context_window);
         let Some(stated) = stated.filter(|stated| (LEAST_WINDOW..window).contains(stated)) else {
             return false;
@@ -225,22 +228,22 @@ impl Adaptation {
     }
 
     /// Does what the refusal's words ask for.
-    fn heed(&mut self, said: &str, sent: &Sent) -> bool {
+    fn follow_refusal(&mut self, message: &str, sent: &Sent) -> bool {
         let quirks = &mut self.quirks;
-        let blamed = sent.blamed_tools(said);
+        let blamed = sent.blamed_tools(message);
         if sent.has_sampling
             && ["temperature", "top_p", "topp"]
                 .iter()
-                .any(|name| said.contains(name))
+                .any(|name| message.contains(name))
         {
             quirks.refuses_sampling = true;
         } else if sent.has_steps
-            && said.contains("reasoning_content")
+            && message.contains("reasoning_content")
             && !quirks.needs_reasoning_field
             && self.sends_reasoning
         {
             quirks.needs_reasoning_field = true;
-        } else if said.contains("reasoning_content") && quirks.needs_reasoning_field {
+        } else if message.contains("reasoning_content") && quirks.needs_reasoning_field {
             // The model refuses the field, rather than its absence.
             quirks.needs_reasoning_field = false;
             self.sends_reasoning = false;
@@ -255,7 +258,7 @@ impl Adaptation {
 
     /// Drops one kind of older content. An old step that the provider refuses would otherwise fail
     /// every later message of its session.
-    fn guess(&mut self, sent: &Sent) -> bool {
+    fn drop_older_content(&mut self, sent: &Sent) -> bool {
         (sent.has_old_images && std::mem::take(&mut self.sends_old_images))
             || (sent.has_reasoning && std::mem::take(&mut self.sends_reasoning))
             || (sent.has_old_calls && std::mem::take(&mut self.sends_old_calls))
@@ -274,7 +277,7 @@ mod tests {
                 .into(),
             ..Sent::default()
         };
-        for (said, blamed) in [
+        for (message, blamed) in [
             (
                 "invalid schema for function 'crm__find_all': array schema missing items",
                 "crm__find_all",
@@ -290,7 +293,7 @@ mod tests {
             ("json schema conversion failed", "crm__find crm__find_all"),
             ("tools.0: something else", ""),
         ] {
-            assert_eq!(sent.blamed_tools(said).join(" "), blamed, "{said}");
+            assert_eq!(sent.blamed_tools(message).join(" "), blamed, "{message}");
         }
     }
 }

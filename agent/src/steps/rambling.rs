@@ -8,7 +8,7 @@ const LEAST_BYTES: usize = 200;
 
 /// Says whether the text ends in one passage, several times over. Rules and rows of figures have no
 /// words, and do not count.
-pub(super) fn goes_round(text: &str) -> bool {
+pub(super) fn repeats_itself(text: &str) -> bool {
     let bytes = text.as_bytes();
     (1..=LONGEST_PASSAGE).any(|length| {
         let Some(start) = bytes.len().checked_sub(LEAST_BYTES.max(length * TIMES)) else {
@@ -29,11 +29,11 @@ fn has_words(bytes: &[u8]) -> bool {
 #[test]
 fn a_passage_goes_round_and_a_list_or_a_rule_does_not() {
     let passage = "The script is correct. The test should pass, so there is nothing to do. ";
-    assert!(goes_round(&format!(
+    assert!(repeats_itself(&format!(
         "Let me see. {}The scr",
         passage.repeat(4)
     )));
-    assert!(goes_round(&"다시 시도합니다. ".repeat(20)));
+    assert!(repeats_itself(&"다시 시도합니다. ".repeat(20)));
     let list =
         String::from_iter((0..100).map(|number| format!("Check line {number} of the log.\n")));
     for text in [
@@ -42,6 +42,6 @@ fn a_passage_goes_round_and_a_list_or_a_rule_does_not() {
         "-".repeat(500),
         "| 0 | 0 |\n".repeat(50),
     ] {
-        assert!(!goes_round(&text), "{text}");
+        assert!(!repeats_itself(&text), "{text}");
     }
 }

@@ -13,10 +13,12 @@ use crate::{
 
 /// No provider has a recap in its cache, so a long conversation gets none.
 pub(super) const MOST_TOKENS: usize = 4000;
-pub(super) const REPEATED: &str = "you have made this call already, so it was not made again. Use its result, and take the next step";
+pub(super) const REPEATED: &str = "you have made this call already, so it was not made again. Use \
+    its result, and take the next step";
 const THOUGHT_BYTES: usize = 400;
 const GO_ON: &str = "Take the next step now. Do not explain it.";
-const FINISH_OR_GO_ON: &str = "If that completes the task, call issue_update with the status done. If not, take the next step. Do not explain it.";
+const FINISH_OR_GO_ON: &str = "If that completes the task, call issue_update with the status \
+    done. If not, take the next step. Do not explain it.";
 
 enum Event<'a> {
     Wake(String),
@@ -82,7 +84,7 @@ fn has_outside_text(tool: &str, is_error: bool) -> bool {
 /// The moves speak of finishing, and a small model then finishes too soon.
 fn without_moves(wake: &str) -> &str {
     wake.rsplit_once(&format!("\n\n{WORKERS_MOVES}"))
-        .map_or(wake, |(news, _)| news)
+        .map_or(wake, |(rest, _)| rest)
 }
 
 /// Returns the start of what the model has just said. It often has the next step, in words.
@@ -101,9 +103,12 @@ fn thought(words: &str) -> Option<String> {
 pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
     let mut events = events(messages)?;
     // The refusal to finish would hide the failure that caused it.
-    events.retain(
-        |event| !matches!(event, Event::Step { result, is_error: true, .. } if result.contains(haste::UNSEEN_RESULTS)),
-    );
+    events.retain(|event| match event {
+        Event::Step {
+            result, is_error, ..
+        } => !(*is_error && result.contains(haste::UNSEEN_RESULTS)),
+        Event::Wake(_) => true,
+    });
     let [Event::Wake(task), later @ ..] = events.as_slice() else {
         return None;
     };
@@ -133,15 +138,13 @@ pub(super) fn recap(messages: &[Message], words: &str) -> Option<String> {
         }
     }
     paragraphs.extend(thought(words));
-    let has_changed_a_file = matches!(later.last(), Some(Event::Step { call, is_error: false, .. }) if haste::changes_files(call));
-    paragraphs.push(
-        if has_changed_a_file {
+    let next = match later.last() {
+        Some(Event::Step { call, is_error, .. }) if !is_error && haste::changes_files(call) => {
             FINISH_OR_GO_ON
-        } else {
-            GO_ON
         }
-        .into(),
-    );
+        _ => GO_ON,
+    };
+    paragraphs.push(next.into());
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     let time = messages.iter().rev().find_map(|message| match message {
         Message::User { local_time, .. } => local_time.as_deref(),

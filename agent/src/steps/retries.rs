@@ -58,7 +58,7 @@ impl Retries {
     pub(super) fn after_failures(
         &mut self,
         failures: &[Failure],
-        patience: Duration,
+        retry_for: Duration,
         now: Instant,
         jitter: f64,
     ) -> Result<Instant, Failure> {
@@ -89,7 +89,7 @@ impl Retries {
         if is_broken(soonest) {
             return Ok(until);
         }
-        let deadline = failing_since + patience;
+        let deadline = failing_since + retry_for;
         if !self.follows_outage && earliest >= deadline {
             return Err(failure.given_up_after(now - failing_since));
         }

@@ -24,7 +24,7 @@ enum Outcome {
     Flawed(Flaw, String),
     /// A Budget cut the answer short. The Budget refuses the next call, and the message then waits
     /// for it.
-    Starved,
+    CutByBudget,
     Failed(Failure),
 }
 
@@ -47,7 +47,7 @@ impl Steps<'_> {
             // A model that is asked again may insist on its answer.
             let is_first_try = retries.flaw.is_none();
             let outcome = match self
-                .listen(request, reply_stream, is_first_try || is_recap)
+                .call_model(request, reply_stream, is_first_try || is_recap)
                 .await
             {
                 Ok(completed) => {
@@ -69,7 +69,7 @@ impl Steps<'_> {
                     }
                     return Ok(answer);
                 }
-                Outcome::Starved => None,
+                Outcome::CutByBudget => None,
                 Outcome::Failed(failure) => Some(failure),
                 Outcome::Flawed(flaw, words) => {
                     self.needs_recaps |= self.has_small_window() || self.only_talks(&words);
@@ -96,7 +96,7 @@ impl Steps<'_> {
 
     /// Says whether these words show a model of the kind that a recap helps.
     fn only_talks(&self, words: &str) -> bool {
-        written::describes_a_call(words, &self.tools) || rambling::goes_round(words)
+        written::describes_a_call(words, &self.tools) || rambling::repeats_itself(words)
     }
 
     async fn recap(&self, transcript: &Transcript, last_words: &str) -> Option<String> {
@@ -141,7 +141,7 @@ impl Steps<'_> {
 
     /// Calls the model, and passes its text on. The error is the outcome of a call that did not
     /// come to its end.
-    async fn listen(
+    async fn call_model(
         &self,
         request: Request<'_>,
         reply_stream: &mut ReplyStream,
@@ -149,16 +149,16 @@ impl Steps<'_> {
     ) -> Result<Completed, Outcome> {
         let may_interrupt = may_interrupt && self.works_on_an_issue();
         let mut words = String::new();
-        let hear = |text: &str| {
+        let on_text = |text: &str| {
             if may_interrupt && !text.is_empty() {
                 words += text;
-                if rambling::goes_round(&words) {
+                if rambling::repeats_itself(&words) {
                     return Err(Failure::permanent(RAMBLING, "the model repeats itself"));
                 }
             }
             reply_stream.say(text)
         };
-        match self.ask(request, hear).await {
+        match self.ask(request, on_text).await {
             Ok(completed) => Ok(completed),
             Err(failure) if failure.code == RAMBLING && self.toolbox.has_work_left().await => {
                 Err(Outcome::Flawed(Flaw::StopsShort, words))
@@ -211,7 +211,7 @@ impl Steps<'_> {
         };
         reply_stream.count(answer.usage);
         if was_lowered && answer.stop_reason == "length" {
-            return Outcome::Starved;
+            return Outcome::CutByBudget;
         }
         let words = if flaw == Flaw::StopsShort {
             text_of(&answer.content)
@@ -257,9 +257,10 @@ impl Steps<'_> {
         let Err(failures) = self.chain.fail(failure) else {
             return Ok(());
         };
-        let patience = Duration::from_secs(self.chain.model.retry_seconds);
-        let until = retries.after_failures(&failures, patience, Instant::now(), rand::random())?;
-        tracing::warn!(run = %self.toolbox.run.id, code = failures[0].code, "waiting to call the model again");
+        let retry_for = Duration::from_secs(self.chain.model.retry_seconds);
+        let until = retries.after_failures(&failures, retry_for, Instant::now(), rand::random())?;
+        let run = self.toolbox.run.id;
+        tracing::warn!(%run, code = failures[0].code, "waiting to call the model again");
         sleep_until(until).await;
         Ok(())
     }

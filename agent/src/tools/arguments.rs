@@ -72,7 +72,14 @@ fn plain_mistakes_of_type_are_converted() {
         "content": {"type": "string"}, "limit": {"type": "integer"}, "offset": {"type": "integer"},
         "edits": {"type": "array", "items": edit}, "blockedBy": {"type": "array"},
     }});
-    let given = json!({"content": 42, "limit": "10", "offset": "", "edits": "{\"newText\": 5}", "blockedBy": "first", "path": null});
+    let given = json!({
+        "content": 42,
+        "limit": "10",
+        "offset": "",
+        "edits": "{\"newText\": 5}",
+        "blockedBy": "first",
+        "path": null,
+    });
     let expected =
         json!({"content": "42", "limit": 10, "edits": [{"newText": "5"}], "blockedBy": ["first"]});
     assert_eq!(conform(given, &schema), expected);

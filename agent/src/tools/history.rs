@@ -80,14 +80,21 @@ pub(crate) fn clean(rows: &[Row], most_bytes: usize) -> Value {
         if !kept.is_empty() && bytes + size > most_bytes {
             break;
         }
-        bytes = bytes + size;
-        redacted = redacted || safe != plain;
-        cut = cut || row["text"] != safe.trim();
+        bytes += size;
+        redacted |= safe != plain;
+        cut |= row["text"] != safe.trim();
         kept.push(row);
     }
     kept.reverse();
     let dropped = rows.len() - kept.len();
-    json!({"messages": kept, "truncated": dropped > 0 || cut, "droppedMessages": dropped > 0, "contentTruncated": cut, "contentRedacted": redacted, "bytes": bytes})
+    json!({
+        "messages": kept,
+        "truncated": dropped > 0 || cut,
+        "droppedMessages": dropped > 0,
+        "contentTruncated": cut,
+        "contentRedacted": redacted,
+        "bytes": bytes,
+    })
 }
 
 #[cfg(test)]

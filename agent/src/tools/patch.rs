@@ -70,11 +70,10 @@ pub(crate) fn update(text: &str, lines: &[&str]) -> Result<String> {
                 "these lines are not there, or not in this order, from: {line:.80}"
             ))
         };
-        let from = hunk.after.map_or(Ok(next), |line| {
-            find(&[line], next, false)
-                .map(|at| at + 1)
-                .ok_or_else(|| missing(line))
-        })?;
+        let from = match hunk.after {
+            Some(line) => find(&[line], next, false).ok_or_else(|| missing(line))? + 1,
+            None => next,
+        };
         let wanted = Vec::from_iter(
             hunk.lines
                 .iter()
@@ -153,35 +152,32 @@ pub(super) fn apply(files: &Files, input: &str) -> Result<String> {
             .first()
             .and_then(|line| line.strip_prefix("*** Move to:"))
             .map(str::trim);
-        let before = if exists {
-            changes
-                .get(path)
-                .cloned()
-                .flatten()
-                .map_or_else(|| files.text(path), Ok)?
-        } else {
-            String::new()
+        let before = match changes.get(path) {
+            Some(Some(text)) => text.clone(),
+            _ if exists => files.text(path)?,
+            _ => String::new(),
         };
         let after = update(&before, &rest[usize::from(moved.is_some())..]).map_err(at)?;
-        if moved.map_or(Ok(false), |to| {
-            files.writable(to).map(|real| to != path && real.exists())
-        })? {
+        if let Some(to) = moved
+            && files.writable(to)?.exists()
+            && to != path
+        {
             return Err(at(Error::other("the file to move it to exists")));
         }
         changes.extend([(path, None), (moved.unwrap_or(path), Some(after))]);
     }
     // All are saved before any is deleted, so that a file that is moved is always in one place or
     // both.
-    changes
-        .iter()
-        .try_for_each(|(path, text)| text.as_ref().map_or(Ok(()), |text| files.save(path, text)))?;
-    for real in changes
-        .iter()
-        .filter(|(_, text)| text.is_none())
-        .map(|(path, _)| files.root.join(path))
-        .filter(|real| real.exists())
-    {
-        std::fs::remove_file(real)?;
+    for (path, text) in &changes {
+        if let Some(text) = text {
+            files.save(path, text)?;
+        }
+    }
+    for (path, text) in &changes {
+        let real = files.root.join(path);
+        if text.is_none() && real.exists() {
+            std::fs::remove_file(real)?;
+        }
     }
     Ok(format!(
         "Changed: {}.",

@@ -10,14 +10,22 @@ use uuid::Uuid;
 use super::history::redact;
 use crate::text::hide_variables;
 
-const ENOUGH: &str = "[The rest is not shown.]\n";
+const CUT_NOTICE: &str = "[The rest is not shown.]\n";
 
 pub(crate) struct Watch {
     frames: mpsc::UnboundedSender<ToGateway>,
     run: Uuid,
     told_of_wait: Once,
     run_key: String,
-    state: Mutex<(String, usize)>,
+    state: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// This is the start of a line, whose end has not come yet.
+    begun: String,
+    /// This many bytes have been sent.
+    sent: usize,
 }
 
 impl Watch {
@@ -50,7 +58,7 @@ impl Watch {
 
     /// Only whole lines go out, so that no secret is missed for being in two pieces.
     pub(super) fn show(&self, text: &str) {
-        let (begun, sent) = &mut *self.state.lock();
+        let Progress { begun, sent } = &mut *self.state.lock();
         if *sent >= OUTPUT_BYTES {
             return;
         }
@@ -61,9 +69,9 @@ impl Watch {
             begun.rfind('\n').map_or(0, |end| end + 1)
         };
         let mut lines = redact(&hide_variables(begun.drain(..end).as_str(), &self.run_key));
-        if *sent + lines.len() + ENOUGH.len() > OUTPUT_BYTES {
-            lines.truncate(lines.floor_char_boundary(OUTPUT_BYTES - ENOUGH.len() - *sent));
-            lines = lines + ENOUGH;
+        if *sent + lines.len() + CUT_NOTICE.len() > OUTPUT_BYTES {
+            lines.truncate(lines.floor_char_boundary(OUTPUT_BYTES - CUT_NOTICE.len() - *sent));
+            lines += CUT_NOTICE;
             *sent = OUTPUT_BYTES;
         }
         *sent += lines.len();
@@ -89,5 +97,5 @@ fn a_secret_in_two_pieces_is_hidden_and_a_flood_is_cut() {
     assert_eq!(next().unwrap(), "a [hidden] b\n");
     (0..3).for_each(|_| watch.show(&"한\n".repeat(OUTPUT_BYTES / 6)));
     let rest: String = std::iter::from_fn(next).collect();
-    assert!(rest.len() <= OUTPUT_BYTES && rest.ends_with(ENOUGH));
+    assert!(rest.len() <= OUTPUT_BYTES && rest.ends_with(CUT_NOTICE));
 }
