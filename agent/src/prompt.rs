@@ -213,36 +213,29 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
              command prints: read it or run it, and wait for the result."
                 .into(),
         );
-        rules.push(
-            match run
-                .setup
-                .sandbox
-                .as_ref()
-                .filter(|sandbox| !sandbox.writes_workspace)
-            {
-                Some(sandbox) if sandbox.reads_workspace => {
-                    format!(
-                        "Your tools work in a sandbox. They can read your workspace at \
-                    {}.",
-                        workspace.display()
-                    )
-                }
-                _ if run.guest.is_some() && environment.root == environment.notes => {
-                    "Your tools work in a folder that is only for this person or group. Use paths \
+        let sandbox = run.setup.sandbox.as_ref();
+        rules.push(match sandbox.filter(|sandbox| !sandbox.writes_workspace) {
+            Some(sandbox) if sandbox.reads_workspace => {
+                format!(
+                    "Your tools work in a sandbox. They can read your workspace at {}.",
+                    workspace.display()
+                )
+            }
+            _ if run.guest.is_some() && environment.root == environment.notes => {
+                "Your tools work in a folder that is only for this person or group. Use paths \
                  relative to it. Your workspace and other people's files are out of reach."
-                        .into()
-                }
-                Some(_) => "Your tools work in a sandbox, apart from your workspace.".into(),
-                None => "Your tools work in your own workspace folder, which is kept between \
-                 conversations. Use paths relative to it. Other folders are out of reach, but for \
-                 your home."
-                    .into(),
-            },
-        );
+                    .into()
+            }
+            Some(_) => "Your tools work in a sandbox, apart from your workspace.".into(),
+            None => "Your tools work in your own workspace folder, which is kept between \
+                conversations. Use paths relative to it. Other folders are out of reach, but for \
+                your home."
+                .into(),
+        });
         if has(ToolName::IssueCreate) {
             rules.push(
-                "Each agent has its own workspace, and cannot read another's files. Put \
-                what others need in the issue's text."
+                "Each agent has its own workspace, and cannot read another's files. Put what \
+                 others need in the issue's text."
                     .into(),
             );
         }
@@ -257,8 +250,8 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
         );
     }
     rules.push(
-        "Ask before you delete anything, spend money, or speak in someone's name, unless \
-        that is what you were asked to do."
+        "Ask before you delete anything, spend money, or speak in someone's name, unless that is \
+         what you were asked to do."
             .into(),
     );
     rules.push(

@@ -247,8 +247,7 @@ pub fn confinement_gap(state: &Path) -> Option<String> {
         }
         _ if let Some(open) = READABLE.iter().find(|open| state.starts_with(open)) => {
             Some(format!(
-                "agents' tools can read {open}, and so the keys in {}; choose another \
-                --dir",
+                "agents' tools can read {open}, and so the keys in {}; choose another --dir",
                 state.display()
             ))
         }

@@ -8,8 +8,18 @@ use proptest::{
 use super::*;
 
 fn model(reference: &str) -> Model {
-    let model = json!({"api": "anthropic-messages", "path": "", "reference": reference, "contextWindow": 0,
-        "maxOutputTokens": 0, "tools": true, "images": true, "streaming": true, "cacheMarks": false});
+    let model = json!({
+        "api": "anthropic-messages",
+        "path": "",
+        "reference": reference,
+        "contextWindow": 0,
+        "maxOutputTokens": 0,
+        "tools": true,
+        "images": true,
+        "streaming": true,
+        "cacheMarks": false,
+        "retrySeconds": 0,
+    });
     serde_json::from_value(model).unwrap()
 }
 

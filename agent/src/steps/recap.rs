@@ -225,10 +225,9 @@ mod tests {
             step("read", "red\n\"\"\"\n"),
             wake("\n\nUse blue."),
         ];
-        let expected = "Your task is to paint.\n\n\
-            You have called read with {\"path\":\"a\"}, and got:\n\"\"\"\"\nred\n\"\"\"\n\"\"\"\"\n\n\
-            Use blue.\n\nYou then thought:\n> So blue.\n\n\
-            Take the next step now. Do not explain it.\n\n(It is now noon.)";
+        let expected = "Your task is to paint.\n\nYou have called read with {\"path\":\"a\"}, and \
+            got:\n\"\"\"\"\nred\n\"\"\"\n\"\"\"\"\n\nUse blue.\n\nYou then thought:\n> So \
+            blue.\n\nTake the next step now. Do not explain it.\n\n(It is now noon.)";
         assert_eq!(
             recap(&messages.concat(), "So blue.\n\nSo blue.").unwrap(),
             expected
