@@ -17,7 +17,13 @@ use kube::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Context, NAME, children::ChildError, reconcile::Reconciled, status::Report};
+use crate::{
+    children::ChildError,
+    context::Context,
+    options::NAME,
+    reconcile::Reconciled,
+    status::{HasStatus, Report},
+};
 
 /// No edit to Cadre's resources says that a volume is gone.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -90,17 +96,19 @@ where
     }
 }
 
-impl Reconciled for Approval {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.approvals
-    }
-
+impl HasStatus for Approval {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for Approval {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.approvals
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {

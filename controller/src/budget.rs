@@ -8,19 +8,25 @@ use cadre_rules::{
 use cadre_watch::Cache;
 use serde_json::{Value, json};
 
-use crate::{Context, reconcile::Reconciled, status::Report};
+use crate::{
+    context::Context,
+    reconcile::Reconciled,
+    status::{HasStatus, Report},
+};
 
-impl Reconciled for Budget {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.budgets
-    }
-
+impl HasStatus for Budget {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for Budget {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.budgets
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {

@@ -9,15 +9,21 @@ use cadre_rules::{
 use cadre_watch::Cache;
 use kube::ResourceExt;
 
-use crate::{Context, reconcile::Reconciled, status::Report};
+use crate::{
+    context::Context,
+    reconcile::Reconciled,
+    status::{HasStatus, Report},
+};
+
+impl HasStatus for Channel {
+    fn common(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+}
 
 impl Reconciled for Channel {
     fn cache(context: &Context) -> &Cache<Self> {
         &context.directory.channels
-    }
-
-    fn common(&self) -> Option<&Status> {
-        self.status.as_ref()
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {

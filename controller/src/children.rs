@@ -9,9 +9,8 @@ use kube::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::{Context, NAME};
+use crate::{context::Context, digest::digest, options::NAME};
 
 /// Marks what the controller made. It touches no other object.
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", NAME);
@@ -45,10 +44,6 @@ impl ChildError {
     pub(crate) fn is_reported(&self) -> bool {
         !matches!(self, Self::Api(_))
     }
-}
-
-pub(crate) fn digest(value: &Value) -> String {
-    hex::encode(&Sha256::digest(value.to_string())[..8])
 }
 
 pub(crate) fn owner(object: &impl Resource<DynamicType = ()>) -> Value {

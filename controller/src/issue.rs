@@ -10,19 +10,25 @@ use cadre_watch::Cache;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Context, reconcile::Reconciled, status::Report};
+use crate::{
+    context::Context,
+    reconcile::Reconciled,
+    status::{HasStatus, Report},
+};
 
-impl Reconciled for Issue {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.issues
-    }
-
+impl HasStatus for Issue {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for Issue {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.issues
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {

@@ -9,19 +9,25 @@ use cadre_watch::Cache;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Context, reconcile::Reconciled, status::Report};
+use crate::{
+    context::Context,
+    reconcile::Reconciled,
+    status::{HasStatus, Report},
+};
 
-impl Reconciled for Binding {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.bindings
-    }
-
+impl HasStatus for Binding {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for Binding {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.bindings
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {
@@ -66,13 +72,15 @@ impl Reconciled for Binding {
     }
 }
 
+impl HasStatus for Company {
+    fn common(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+}
+
 impl Reconciled for Company {
     fn cache(context: &Context) -> &Cache<Self> {
         &context.directory.companies
-    }
-
-    fn common(&self) -> Option<&Status> {
-        self.status.as_ref()
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {
@@ -112,17 +120,19 @@ impl Reconciled for Company {
     }
 }
 
-impl Reconciled for Provider {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.providers
-    }
-
+impl HasStatus for Provider {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for Provider {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.providers
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
@@ -160,13 +170,15 @@ impl Reconciled for Provider {
     }
 }
 
+impl HasStatus for Routine {
+    fn common(&self) -> Option<&Status> {
+        Some(&self.status.as_ref()?.common)
+    }
+}
+
 impl Reconciled for Routine {
     fn cache(context: &Context) -> &Cache<Self> {
         &context.directory.routines
-    }
-
-    fn common(&self) -> Option<&Status> {
-        Some(&self.status.as_ref()?.common)
     }
 
     fn report(&self, view: &CompanyView, _: &Context) -> Report {

@@ -2,23 +2,40 @@
 //!
 //! It talks to the API server only. Every replica watches; the one that holds the Lease writes.
 //! A reconcile observes the caches, plans without I/O, applies what differs and publishes status.
+//!
+//! The modules form layers, and each imports only from the layers before its own:
+//!
+//! 1. `options`, `metrics`, `digest`, and the queues in `triggers`.
+//! 2. `pods`, which builds and diagnoses pods.
+//! 3. `caches` and `secrets`, which watch the cluster.
+//! 4. `context`, which holds what every reconciler can see.
+//! 5. `children` and `status`, which write to the API server.
+//! 6. `reconcile`, the loop that every kind goes through.
+//! 7. The reconcilers (`agent`, `approval`, `budget`, `channel`, `gateway`, `issue` and `kinds`),
+//!    and the background loops in `sweep` and `stand_ins`. [`run`] starts them all.
 
 mod agent;
 mod approval;
 mod budget;
+mod caches;
 mod channel;
 mod children;
+mod context;
+mod digest;
 mod gateway;
 mod issue;
 mod kinds;
+mod metrics;
+mod options;
 mod pods;
 mod reconcile;
 mod secrets;
 mod stand_ins;
 mod status;
+mod sweep;
 mod triggers;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use cadre_crds::{
     Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine,
@@ -30,28 +47,15 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::options::Options;
 use crate::{
-    agent::Workloads, gateway::Gateways, reconcile::Metrics, secrets::Secrets, triggers::Triggers,
+    caches::{Gateways, Workloads},
+    context::Context,
+    metrics::Metrics,
+    options::NAME,
+    secrets::Secrets,
+    triggers::Triggers,
 };
-
-/// The name of the Lease, the field manager and the reporter of Events.
-const NAME: &str = "cadre-controller";
-
-pub struct Options {
-    /// Where Cadre itself is installed.
-    pub namespace: String,
-    /// Tells this replica from the others. One that restarts under its old name leads again at once.
-    pub identity: String,
-    pub image: String,
-    pub image_pull_policy: Option<String>,
-    /// For the gateway's pods.
-    pub image_pull_secrets: Vec<String>,
-    /// Whether to bring the definition of CadreGateway up to date.
-    pub upgrade_definition: bool,
-    /// The gateway's address, as an agent's pod reaches it.
-    pub gateway_url: String,
-    pub metrics_address: SocketAddr,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -65,18 +69,6 @@ pub enum Error {
     Definition(#[source] kube::Error),
     #[error("another replica took the Lease, so this one stops")]
     Deposed,
-}
-
-/// What every reconciler can see.
-struct Context {
-    client: Client,
-    options: Options,
-    directory: Directory,
-    secrets: Secrets,
-    workloads: Workloads,
-    gateways: Gateways,
-    recorder: Recorder,
-    metrics: Metrics,
 }
 
 /// Runs until `shutdown`, then gives up the Lease.
@@ -131,7 +123,7 @@ pub async fn run(
         context.metrics.leading.set(1);
         tokio::select! {
             _ = leading.wait_for(|leading| !*leading) => (),
-            () = triggers.sweep(&context) => (),
+            () = sweep::run(&triggers, &context) => (),
             () = stand_ins::sweep(&context) => (),
             () = reconcile::all::<Agent>(&context, &triggers.agents) => (),
             () = reconcile::all::<Approval>(&context, &triggers.approvals) => (),

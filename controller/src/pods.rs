@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Options, children::digest};
+use crate::{digest::digest, options::Options};
 
 pub(crate) const BINARY: &str = "/usr/local/bin/cadre";
 /// The label by which the gateway's Service and agents' NetworkPolicies find its pods.

@@ -2,9 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use cadre_crds::Status;
 use cadre_rules::CompanyView;
-use cadre_watch::{Cache, Watched};
+use cadre_watch::Cache;
 use futures::{FutureExt, StreamExt, stream};
 use kube::{
     ResourceExt,
@@ -14,16 +13,11 @@ use kube::{
         reflector::ObjectRef,
     },
 };
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
-use serde_json::Value;
 
 use crate::{
-    Context,
     children::ChildError,
-    status::{self, Report},
+    context::Context,
+    status::{self, HasStatus, Report},
     triggers::{Due, Key},
 };
 
@@ -31,16 +25,8 @@ const CONCURRENCY: u16 = 32;
 const RETRY: Duration = Duration::from_secs(5);
 
 /// A kind that the controller reports on.
-pub(crate) trait Reconciled: Watched {
+pub(crate) trait Reconciled: HasStatus {
     fn cache(context: &Context) -> &Cache<Self>;
-
-    /// The part of the published status that all kinds share.
-    fn common(&self) -> Option<&Status>;
-
-    /// One of the other fields of the published status.
-    fn field(&self, _name: &str) -> Option<Value> {
-        None
-    }
 
     /// The status that the object should have, from the caches alone.
     fn report(&self, view: &CompanyView, context: &Context) -> Report;
@@ -57,40 +43,6 @@ pub(crate) trait Reconciled: Watched {
     /// Amends the report after `apply` failed.
     fn report_failure(&self, report: Report, error: &ChildError) -> Report {
         report.not_ready(error.into(), error, false)
-    }
-}
-
-type Labels = [(&'static str, String); 2];
-
-pub(crate) struct Metrics {
-    reconciles: Family<Labels, Counter>,
-    pub(crate) writes: Counter,
-    pub(crate) leading: Gauge,
-}
-
-impl Metrics {
-    pub(crate) fn register(registry: &mut Registry) -> Self {
-        let metrics = Self {
-            reconciles: Family::default(),
-            writes: Counter::default(),
-            leading: Gauge::default(),
-        };
-        registry.register(
-            "reconciles",
-            "Reconciles by kind and result",
-            metrics.reconciles.clone(),
-        );
-        registry.register(
-            "writes",
-            "Writes to statuses and workloads",
-            metrics.writes.clone(),
-        );
-        registry.register(
-            "leading",
-            "1 while this replica holds the Lease",
-            metrics.leading.clone(),
-        );
-        metrics
     }
 }
 

@@ -9,7 +9,7 @@ use kube::{
     api::{DeleteParams, ListParams, Preconditions},
 };
 
-use crate::Context;
+use crate::context::Context;
 
 const TICK: Duration = Duration::from_secs(60);
 

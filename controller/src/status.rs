@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use cadre_crds::Status;
+use cadre_watch::Watched;
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
@@ -14,7 +16,7 @@ use kube::{
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Context, NAME, reconcile::Reconciled};
+use crate::{context::Context, options::NAME};
 
 /// The API server refuses an Event whose note is longer than 1 KiB.
 const MESSAGE_BYTES: usize = 1000;
@@ -26,6 +28,17 @@ const MILESTONES: [&str; 5] = [
     "Approved",
     "Rejected",
 ];
+
+/// A kind whose published status can be compared with a [`Report`].
+pub(crate) trait HasStatus: Watched {
+    /// The part of the published status that all kinds share.
+    fn common(&self) -> Option<&Status>;
+
+    /// One of the other fields of the published status.
+    fn field(&self, _name: &str) -> Option<Value> {
+        None
+    }
+}
 
 /// A condition without its timestamps.
 #[derive(Debug)]
@@ -106,7 +119,7 @@ impl Report {
     }
 
     /// The status to publish, unless the object has it already.
-    pub(crate) fn news<K: Reconciled>(&self, object: &K) -> Option<Map<String, Value>> {
+    pub(crate) fn news<K: HasStatus>(&self, object: &K) -> Option<Map<String, Value>> {
         let generation = object.meta().generation;
         let said = |finding: &Finding| {
             published(object, finding).is_some_and(|c| {
@@ -153,7 +166,7 @@ impl Report {
     }
 
     /// An Event for each trouble that begins or ends, and each milestone. Otherwise an object that starts out well gets none.
-    fn events<K: Reconciled>(&self, object: &K) -> Vec<Event> {
+    fn events<K: HasStatus>(&self, object: &K) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for finding in self
             .findings
@@ -188,7 +201,7 @@ impl Report {
     }
 }
 
-fn published<'a, K: Reconciled>(object: &'a K, finding: &Finding) -> Option<&'a Condition> {
+fn published<'a, K: HasStatus>(object: &'a K, finding: &Finding) -> Option<&'a Condition> {
     object
         .common()?
         .conditions
@@ -196,7 +209,7 @@ fn published<'a, K: Reconciled>(object: &'a K, finding: &Finding) -> Option<&'a 
         .find(|condition| condition.type_ == finding.type_)
 }
 
-pub(crate) async fn publish<K: Reconciled>(
+pub(crate) async fn publish<K: HasStatus>(
     object: &K,
     report: &Report,
     context: &Context,

@@ -2,91 +2,25 @@
 
 mod extras;
 mod pod;
-mod set;
 mod verdict;
 mod workload;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use cadre_crds::{AGENT_LABEL, Agent, AgentPhase, Status};
+use cadre_crds::{Agent, AgentPhase, Status};
 use cadre_rules::{CompanyView, Unavailable, secrets::Withheld};
-use cadre_watch::{Cache, Change, Watched};
-use k8s_openapi::api::{
-    core::v1::{PersistentVolumeClaim, Pod, ServiceAccount},
-    networking::v1::NetworkPolicy,
-};
-use kube::{Client, ResourceExt};
+use cadre_watch::Cache;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use self::{pod::Absences, set::Set, workload::Workload};
+use self::workload::Workload;
 use crate::{
-    Context,
     children::{ChildError, keep},
+    context::Context,
     pods::{self, PodFault},
     reconcile::Reconciled,
-    status::Report,
-    triggers::Triggers,
+    status::{HasStatus, Report},
 };
-
-/// The objects that run agents.
-pub(crate) struct Workloads {
-    accounts: Cache<ServiceAccount>,
-    policies: Cache<NetworkPolicy>,
-    claims: Cache<PersistentVolumeClaim>,
-    sets: Cache<Set>,
-    pods: Cache<Pod>,
-    absences: Absences,
-}
-
-impl Workloads {
-    pub(crate) fn watch(client: &Client, triggers: &Triggers) -> Self {
-        fn cache<K: Watched>(client: &Client, triggers: &Triggers) -> Cache<K> {
-            let due = triggers.agents.clone();
-            Cache::start(
-                client,
-                AGENT_LABEL,
-                move |Change { object, .. }: Change<K>| {
-                    let agent = object.labels().get(AGENT_LABEL).cloned();
-                    due.add((
-                        object.namespace().unwrap_or_default(),
-                        agent.unwrap_or_default(),
-                    ));
-                },
-            )
-        }
-        Self {
-            accounts: cache(client, triggers),
-            policies: cache(client, triggers),
-            claims: cache(client, triggers),
-            sets: cache(client, triggers),
-            pods: cache(client, triggers),
-            absences: Absences::default(),
-        }
-    }
-
-    pub(crate) async fn synced(&self) {
-        tokio::join!(
-            self.accounts.synced(),
-            self.policies.synced(),
-            self.claims.synced(),
-            self.sets.synced(),
-            self.pods.synced()
-        );
-    }
-
-    pub(crate) fn has_volume(&self, namespace: &str, agent: &str) -> bool {
-        self.claims
-            .get(namespace, &cadre_rules::workload::name(agent))
-            .is_some()
-    }
-
-    fn pod(&self, workload: &Workload) -> Option<Arc<Pod>> {
-        self.pods.get(
-            &workload.agent.namespace()?,
-            &format!("{}-0", workload.name()),
-        )
-    }
-}
 
 /// The workload, and why it may not run. A Secret that is withheld never gets into its template.
 fn plan<'a>(
@@ -119,11 +53,7 @@ fn plan<'a>(
     )
 }
 
-impl Reconciled for Agent {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.directory.agents
-    }
-
+impl HasStatus for Agent {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
@@ -141,6 +71,12 @@ impl Reconciled for Agent {
         };
         Some(value).filter(|value| !value.is_null())
     }
+}
+
+impl Reconciled for Agent {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.directory.agents
+    }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
         let report = verdict::report(self, view, |namespace, key| {
@@ -155,7 +91,7 @@ impl Reconciled for Agent {
         // What is wrong with a pod of an earlier spec may have been put right.
         let pod = context
             .workloads
-            .pod(&workload)
+            .pod(self)
             .filter(|pod| pods::is_from(pod, &workload.template()));
         let connected = verdict::runtime(self).is_some_and(|runtime| runtime.connected);
         if let Some(withheld) = withheld {
@@ -201,7 +137,7 @@ impl Reconciled for Agent {
         let prepared = account.and(policy).and(claimed);
         let awake = withheld.is_none() && verdict::should_run(self, view, &workload.settings);
         let set = caches.sets.get(&namespace, &workload.name());
-        let pod = caches.pod(&workload);
+        let pod = caches.pod(self);
         let absent_for = caches
             .absences
             .note((namespace, self.name_any()), awake && pod.is_none());

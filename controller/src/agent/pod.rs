@@ -1,42 +1,21 @@
 //! An agent's pod, which the StatefulSet makes: replacing one that is out of date, and finding out
 //! why there is none.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, Preconditions},
 };
-use parking_lot::Mutex;
 
-use super::set::Set;
-use crate::{Context, children::ChildError, triggers::Key};
+use crate::{caches::Set, children::ChildError, context::Context};
 
 /// A pod is usually made well within this.
 pub(super) const CREATION_TIME: Duration = Duration::from_secs(2);
 const POKE_SECONDS: u64 = 15;
 /// Longer than any run. The agent leaves as soon as its runs have ended.
 const DRAIN_SECONDS: u32 = 3660;
-
-/// Since when each agent that should have a pod has had none.
-#[derive(Default)]
-pub(super) struct Absences(Mutex<HashMap<Key, Instant>>);
-
-impl Absences {
-    /// For how long, if `absent`.
-    pub(super) fn note(&self, agent: Key, absent: bool) -> Option<Duration> {
-        let mut all = self.0.lock();
-        if absent {
-            return Some(all.entry(agent).or_insert_with(Instant::now).elapsed());
-        }
-        all.remove(&agent);
-        None
-    }
-}
 
 /// Changes now and then while a pod is absent. Kubernetes backs off for up to a quarter of an hour
 /// after a refusal, but tries at once when the StatefulSet changes.

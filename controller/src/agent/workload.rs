@@ -14,8 +14,8 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{
-    Options,
     children::owner,
+    options::Options,
     pods::{self, GATEWAY_LABEL},
 };
 

@@ -6,77 +6,25 @@ use std::time::Duration;
 
 use cadre_crds::{CadreGateway, Status};
 use cadre_rules::CompanyView;
-use cadre_watch::{Cache, Watched};
+use cadre_watch::Cache;
 use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        apps::v1::Deployment,
-        core::v1::{Pod, Secret, Service},
-        policy::v1::PodDisruptionBudget,
-    },
+    api::core::v1::Secret,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
-    Api, Client, CustomResourceExt, Resource, ResourceExt,
+    Api, Client, CustomResourceExt, ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 
 use self::workload::{NAME, Workload};
 use crate::{
-    Context,
     children::{ChildError, keep},
-    pods::{self, GATEWAY_LABEL, PodFault},
+    context::Context,
+    pods::{self, PodFault},
     reconcile::Reconciled,
-    status::Report,
-    triggers::Triggers,
+    status::{HasStatus, Report},
 };
-
-/// The CadreGateway, and the objects that run it.
-pub(crate) struct Gateways {
-    all: Cache<CadreGateway>,
-    deployments: Cache<Deployment>,
-    services: Cache<Service>,
-    budgets: Cache<PodDisruptionBudget>,
-    pods: Cache<Pod>,
-}
-
-impl Gateways {
-    pub(crate) fn watch(client: &Client, home: &str, triggers: &Triggers) -> Self {
-        fn cache<K: Watched + Resource<Scope = NamespaceResourceScope>>(
-            client: &Client,
-            home: &str,
-            triggers: &Triggers,
-        ) -> Cache<K> {
-            let selector = format!("{}={}", GATEWAY_LABEL.0, GATEWAY_LABEL.1);
-            let triggers = triggers.clone();
-            Cache::start_on(
-                Api::namespaced(client.clone(), home),
-                &selector,
-                |_| (),
-                move |_| triggers.gateway_changed(),
-            )
-        }
-        let own = triggers.clone();
-        Self {
-            all: Cache::start(client, "", move |_| own.gateway_changed()),
-            deployments: cache(client, home, triggers),
-            services: cache(client, home, triggers),
-            budgets: cache(client, home, triggers),
-            pods: cache(client, home, triggers),
-        }
-    }
-
-    pub(crate) async fn synced(&self) {
-        tokio::join!(
-            self.all.synced(),
-            self.deployments.synced(),
-            self.services.synced(),
-            self.budgets.synced(),
-            self.pods.synced()
-        );
-    }
-}
 
 /// Helm cannot create a definition and an object of it from one release's templates, and never
 /// upgrades a definition from `crds/`. So this one is installed from there, and upgraded here.
@@ -106,17 +54,19 @@ fn workload<'a>(gateway: &'a CadreGateway, context: &'a Context) -> Option<Workl
     })
 }
 
-impl Reconciled for CadreGateway {
-    fn cache(context: &Context) -> &Cache<Self> {
-        &context.gateways.all
-    }
-
+impl HasStatus for CadreGateway {
     fn common(&self) -> Option<&Status> {
         Some(&self.status.as_ref()?.common)
     }
 
     fn field(&self, name: &str) -> Option<Value> {
         json!(self.status).get(name).cloned()
+    }
+}
+
+impl Reconciled for CadreGateway {
+    fn cache(context: &Context) -> &Cache<Self> {
+        &context.gateways.all
     }
 
     fn report(&self, _: &CompanyView, context: &Context) -> Report {

@@ -6,8 +6,8 @@ use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
 
 use crate::{
-    Options,
     children::owner,
+    options::Options,
     pods::{self, GATEWAY_LABEL},
 };
 

@@ -9,7 +9,7 @@ use crate::pods;
 
 #[derive(Clone, Debug, Deserialize, Serialize, Resource)]
 #[resource(inherit = StatefulSet)]
-pub(super) struct Set {
+pub(crate) struct Set {
     metadata: ObjectMeta,
     spec: Packed,
     #[serde(default)]
@@ -41,7 +41,7 @@ struct Progress {
 
 impl Set {
     /// Whether the next pod that Kubernetes makes for it comes from `template`.
-    pub(super) fn makes(&self, template: &Value) -> bool {
+    pub(crate) fn makes(&self, template: &Value) -> bool {
         pods::digest_of(&json!(self.spec)["template"]) == pods::digest_of(template)
             && self.status.observed_generation == self.metadata.generation
     }

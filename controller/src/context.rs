@@ -1,0 +1,23 @@
+//! The state that all reconcilers share.
+
+use cadre_watch::Directory;
+use kube::{Client, runtime::events::Recorder};
+
+use crate::{
+    caches::{Gateways, Workloads},
+    metrics::Metrics,
+    options::Options,
+    secrets::Secrets,
+};
+
+/// What every reconciler can see.
+pub(crate) struct Context {
+    pub(crate) client: Client,
+    pub(crate) options: Options,
+    pub(crate) directory: Directory,
+    pub(crate) secrets: Secrets,
+    pub(crate) workloads: Workloads,
+    pub(crate) gateways: Gateways,
+    pub(crate) recorder: Recorder,
+    pub(crate) metrics: Metrics,
+}
