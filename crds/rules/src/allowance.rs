@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::CompanyView;
-
 /// On an Issue or a Routine that an agent made: the allowance of the run that made it.
 pub const ALLOWANCE_ANNOTATION: &str = "cadre.dev/allowance";
 
@@ -49,19 +47,5 @@ impl Allowance {
         } else {
             "maxCalls.issue"
         }
-    }
-}
-
-impl CompanyView {
-    pub fn max_calls(&self, allowance: &Allowance) -> i64 {
-        let set = self
-            .company
-            .as_ref()
-            .and_then(|company| company.spec.max_calls.as_ref());
-        let calls = match allowance.message() {
-            Some(_) => set.and_then(|set| set.message).unwrap_or(250),
-            None => set.and_then(|set| set.issue).unwrap_or(1000),
-        };
-        calls.into()
     }
 }

@@ -6,7 +6,7 @@ use cadre_crds::{KeyHeader, MaxTokensField, Provider, ProviderApi};
 use kube::ResourceExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{builtin, models::ModelProblem, settings::duration_or};
+use crate::{builtin, duration::duration_or, model_problem::ModelProblem};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_FOR: Duration = Duration::from_secs(600);

@@ -2,6 +2,16 @@
 //!
 //! The controller reports them as conditions and the gateway enforces them, each on its own cache,
 //! so the two agree without calling each other. Nothing here does I/O or reads a clock.
+//!
+//! The modules form four layers. Imports point to an earlier layer, or one way within a layer.
+//!
+//! 1. Basic terms need no other topic: `trust`, `approvals`, `secrets`, `prices`, `budget`, `org`
+//!    and the other modules that are not named below.
+//! 2. Topics build on those terms: `tools`, `runner`, `settings`, `builtin`, `model_problem`,
+//!    `endpoint`, `models`, `adapter`, `routing`, `channels`, `hosting`, `issue_graph` and
+//!    `commands`.
+//! 3. `view` holds [`CompanyView`], which indexes a namespace and answers questions across topics.
+//! 4. `issues` decides what may happen to an Issue, and reads the view to do so.
 
 pub mod access;
 pub mod adapter;
@@ -12,11 +22,14 @@ pub mod builtin;
 pub mod channels;
 pub mod commands;
 pub mod conditions;
+mod duration;
 pub mod endpoint;
 pub mod failures;
 pub mod hiring;
 pub mod hosting;
+mod issue_graph;
 pub mod issues;
+mod model_problem;
 pub mod models;
 pub mod org;
 pub mod prices;
@@ -24,9 +37,9 @@ pub mod quantity;
 pub mod reset;
 pub mod routines;
 pub mod routing;
+mod runner;
 pub mod secrets;
 pub mod settings;
-mod sharing;
 pub mod stand_in;
 pub mod tools;
 pub mod trust;

@@ -1,7 +1,5 @@
 //! When a Routine is due.
 
-use std::time::Duration;
-
 use cadre_crds::{CatchUpPolicy, RoutineSpec};
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
@@ -10,8 +8,6 @@ use croner::{
     parser::{CronParser, FixedTimeRule, Seconds, Year},
 };
 
-use crate::{CompanyView, settings::duration_or};
-
 /// A time that is further past than this was missed.
 const GRACE: TimeDelta = TimeDelta::minutes(10);
 const MADE_UP: usize = 25;
@@ -19,7 +15,7 @@ const MADE_UP: usize = 25;
 pub const ROUTINES_A_PARTY: usize = 20;
 /// How many it may have made for members and strangers together.
 pub const ROUTINES_FOR_GUESTS: usize = 200;
-const JOB_INTERVAL: Duration = Duration::from_secs(15 * 60);
+
 /// More than a day has minutes, so that every gap of a day is among them.
 const TIMES_COMPARED: usize = 1500;
 
@@ -43,17 +39,6 @@ pub struct Schedule {
 /// The name of what a Routine makes for one of its times. Being the same on every try, it is made once.
 pub fn firing(routine: &str, time: DateTime<Utc>) -> String {
     format!("{routine}-{}", time.format("%Y%m%d-%H%M"))
-}
-
-impl CompanyView {
-    /// The shortest time between two firings of a Routine that an agent made.
-    pub fn min_job_interval(&self) -> TimeDelta {
-        let set = self
-            .company
-            .as_ref()
-            .and_then(|company| company.spec.min_job_interval.as_deref());
-        TimeDelta::from_std(duration_or(set, JOB_INTERVAL)).unwrap_or(TimeDelta::MAX)
-    }
 }
 
 impl Schedule {

@@ -9,7 +9,7 @@ use cadre_crds::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{adapter::Runner, tools::ToolPolicy};
+use crate::{duration::duration_or, runner::Runner, tools::ToolPolicy};
 
 const SLEEP_AFTER: Duration = Duration::from_secs(300);
 
@@ -229,12 +229,6 @@ impl Settings {
             },
         }
     }
-}
-
-/// The schemas admit only durations that parse.
-pub(crate) fn duration_or(text: Option<&str>, default: Duration) -> Duration {
-    text.and_then(|text| humantime::parse_duration(text).ok())
-        .unwrap_or(default)
 }
 
 #[cfg(test)]

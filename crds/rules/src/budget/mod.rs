@@ -1,21 +1,15 @@
-//! Which Budgets cover a call, and what a Budget's spend means for the agents under it.
+//! A Budget's limits, and what its spend means for the agents under it.
 
 mod fit;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-    sync::Arc,
-};
+use std::fmt;
 
 use cadre_crds::{Budget, BudgetPeriod, BudgetRuntime, BudgetScope};
 use chrono::{Datelike, Months, NaiveDate};
 pub use fit::{Fit, Patience, fit};
 use kube::ResourceExt;
-
-use crate::{CompanyView, hiring::hired_by};
 
 pub const NANOS_A_CENT: i64 = 10_000_000;
 
@@ -301,118 +295,4 @@ pub fn pauses(budget: &Budget) -> (bool, i64, Vec<String>) {
         standing.extra_nanos,
         standing.refused,
     )
-}
-
-/// A namespace's Budgets, by scope and then name, each as its status had it.
-pub(crate) struct Budgets(HashMap<Scope, Vec<(Limit, Standing)>>);
-
-impl Budgets {
-    pub(crate) fn new(mut budgets: Vec<Arc<Budget>>) -> Self {
-        budgets.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        let mut by_scope: HashMap<_, Vec<_>> = HashMap::new();
-        for budget in budgets {
-            let limit = Limit::of(&budget);
-            let standing = limit.published_standing(&budget);
-            by_scope
-                .entry(limit.scope.clone())
-                .or_default()
-                .push((limit, standing));
-        }
-        Self(by_scope)
-    }
-}
-
-impl CompanyView {
-    /// The counters that a call adds to, narrowest first. A hire's calls also count as its requester's.
-    pub fn scopes(&self, agent: &str, project: Option<&str>) -> Vec<Scope> {
-        let mut scopes = Vec::new();
-        let mut seen = HashSet::new();
-        let mut payer = Some(agent);
-        while let Some(name) =
-            payer.filter(|name| !name.is_empty() && seen.insert(Scope::Agent((*name).into())))
-        {
-            scopes.push(Scope::Agent(name.into()));
-            let teams = [name.to_owned()]
-                .into_iter()
-                .chain(self.org.chain_of_command(name))
-                .map(Scope::Team);
-            scopes.extend(teams.filter(|team| seen.insert(team.clone())));
-            payer = self.agents.get(name).and_then(|agent| hired_by(agent));
-        }
-        scopes.push(Scope::Company);
-        scopes.extend(project.map(|name| Scope::Project(name.into())));
-        scopes
-    }
-
-    pub(crate) fn covering(
-        &self,
-        agent: &str,
-        project: Option<&str>,
-    ) -> impl Iterator<Item = &(Limit, Standing)> + use<'_> {
-        let scopes = if self.has_budgets() {
-            self.scopes(agent, project)
-        } else {
-            Vec::new()
-        };
-        scopes
-            .into_iter()
-            .filter_map(|scope| self.budgets.0.get(&scope))
-            .flatten()
-    }
-
-    /// What pauses the agent's work for `project`: its Budgets, and the host's cap if its own model is the host's.
-    pub fn limits(&self, agent: &str, project: Option<&str>) -> Vec<&Limit> {
-        let model = || self.model(self.model_of(self.agents.get(agent)?)).ok();
-        self.limits_on(
-            self.terms.cap.is_some() && model().is_some_and(|model| model.is_shared),
-            agent,
-            project,
-        )
-    }
-
-    /// What one call must fit, to a Provider that is the host's or is not.
-    pub fn limits_on(&self, is_shared: bool, agent: &str, project: Option<&str>) -> Vec<&Limit> {
-        self.covering(agent, project)
-            .map(|(limit, _)| limit)
-            .chain(self.terms.cap.iter().filter(|_| is_shared))
-            .collect()
-    }
-
-    /// The Budgets that have this very scope.
-    pub fn limits_of(&self, scope: &Scope) -> impl Iterator<Item = &Limit> + use<'_> {
-        self.budgets
-            .0
-            .get(scope)
-            .into_iter()
-            .flatten()
-            .map(|(limit, _)| limit)
-    }
-
-    pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
-        self.budgets.0.values().flatten().map(|(limit, _)| limit)
-    }
-
-    pub fn has_budgets(&self) -> bool {
-        !self.budgets.0.is_empty() || self.terms.cap.is_some()
-    }
-
-    pub fn has_project(&self, name: &str) -> bool {
-        self.company
-            .iter()
-            .flat_map(|company| company.spec.projects.iter().flatten())
-            .any(|p| p.name == name)
-    }
-
-    /// What pauses the agent, by the Budgets' statuses. The gateway asks its database instead.
-    pub fn published_stop(&self, agent: &str) -> Option<Stop> {
-        self.covering(agent, None)
-            .find_map(|(limit, standing)| limit.stop(standing, agent))
-    }
-
-    /// Whether any of the agent's work may fall under this Budget.
-    pub fn may_cover(&self, limit: &Limit, agent: &str) -> bool {
-        self.agents.contains_key(agent)
-            && (matches!(limit.scope, Scope::Project(_))
-                || self.scopes(agent, None).contains(&limit.scope))
-    }
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Objects, Unavailable,
+    CompanyView, Objects, Unavailable,
     testing::{object, seeded},
 };
 

@@ -1,11 +1,8 @@
-//! Chat channels: who is heard, what is meant for an agent, and where an agent may send.
+//! Chat channels: who is admitted, which audience they are, and how their ids are written.
 
 mod admission;
 mod audience;
 mod ids;
-mod mentions;
-mod reach;
-mod warnings;
 
 pub use admission::{Admission, Refusal, Sender, admit, admits_room};
 pub use audience::{
@@ -13,11 +10,19 @@ pub use audience::{
     lacks_owner,
 };
 pub use ids::{Target, group_id};
-pub use reach::Unreachable;
 
 /// Why a room is listed as unreadable, if it is for this.
 pub const ENCRYPTED: &str =
     "it is encrypted, and Cadre reads only plain rooms; make one without encryption";
+
+/// The variant's name is the condition's reason.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+pub enum Unreachable {
+    #[error("no chat Channel has the name or type {0:.80}; create one or name another")]
+    ChannelNotFound(String),
+    #[error("agent {agent} is not bound to {channel}; create a Binding for it")]
+    NotBound { agent: String, channel: String },
+}
 
 #[cfg(test)]
 mod tests;

@@ -79,7 +79,7 @@ impl RouteInput {
             .is_some_and(|peer| peer.kind == PeerKind::Direct)
     }
 
-    pub(super) fn normalised(&self) -> Self {
+    pub(crate) fn normalised(&self) -> Self {
         let peer = |peer: &Option<Peer>| {
             peer.as_ref().map(|p| Peer {
                 kind: p.kind,

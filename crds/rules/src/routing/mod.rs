@@ -20,11 +20,7 @@ use self::{
     rule::{Rule, Slot},
     session_key::Keys,
 };
-use crate::{
-    CompanyView,
-    channels::{Admission, Paired, Sender, admit, audience},
-    trust::{Audience, Party},
-};
+use crate::trust::{Audience, Party};
 
 /// Where a message goes, and which rule said so.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -151,8 +147,68 @@ impl Router {
         self.keys.person(channel, id)
     }
 
+    pub(crate) fn route(
+        &self,
+        message: &RouteInput,
+        audience: Audience,
+        chosen: Option<&String>,
+        agent_exists: impl Fn(&str) -> bool,
+    ) -> Route {
+        let message = message.normalised();
+        let channel = self.channel_of(&message);
+        let winner = self.winner(&message).filter(|_| chosen.is_none());
+        let matched = chosen
+            .map(|agent| (Tier::Broadcast, agent))
+            .or(winner.map(|(tier, rule)| (tier, &rule.agent)));
+        let (tier, agent) = matched.unwrap_or((Tier::Default, &self.fallback));
+        let holding =
+            channel.filter(|c| matched.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
+        let held = match holding {
+            Some(channel) => Some(format!(
+                "no Binding takes this message, and Channel {} has unmatched: hold",
+                channel.name_any()
+            )),
+            None if agent_exists(agent) => None,
+            None => Some(format!("agent {agent} does not exist")),
+        };
+        Route {
+            agent_id: agent.clone(),
+            matched_by: tier,
+            session_key: self.keys.key(agent, &message, audience),
+            binding: winner.map(|(_, rule)| rule.name.clone()),
+            held,
+            party: self.keys.party(&message, audience),
+        }
+    }
+
+    pub(crate) fn judge_binding(
+        &self,
+        binding: &Binding,
+        agent_exists: impl Fn(&str) -> bool,
+    ) -> BindingVerdict {
+        let Some(rule) = Rule::of(binding) else {
+            return BindingVerdict {
+                tier: None,
+                problem: Some(BindingProblem::PeerInvalid),
+                shadowed_by: None,
+            };
+        };
+        let missing_agent = !agent_exists(&rule.agent);
+        BindingVerdict {
+            tier: Some(rule.slot().tier()),
+            problem: missing_agent
+                .then(|| BindingProblem::AgentNotFound(rule.agent.clone()))
+                .or_else(|| self.missing_account(&rule)),
+            shadowed_by: self.shadow(&rule),
+        }
+    }
+
+    pub(crate) fn party(&self, message: &RouteInput, audience: Audience) -> Party {
+        self.keys.party(&message.normalised(), audience)
+    }
+
     /// The Channel that a normalised message came by.
-    fn channel_of(&self, message: &RouteInput) -> Option<&Arc<Channel>> {
+    pub(crate) fn channel_of(&self, message: &RouteInput) -> Option<&Arc<Channel>> {
         self.accounts.get(&(
             message.channel.clone(),
             message.account_id.clone().unwrap_or_default(),
@@ -210,108 +266,6 @@ fn account_of(channel: &Channel) -> (String, String) {
         channel.spec.type_.as_str().into(),
         normal_account(channel.spec.account_id.as_deref()),
     )
-}
-
-impl CompanyView {
-    /// For when no pairing is at hand, or only the agent matters.
-    pub fn route(&self, message: &RouteInput) -> Route {
-        self.route_for(message, self.presumed_audience(message), None)
-    }
-
-    /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
-    pub fn routes(&self, message: &RouteInput, audience: Audience) -> Vec<Route> {
-        let route = |agent| self.route_for(message, audience, agent);
-        match self.broadcast_of(message) {
-            Some(broadcast) => broadcast.agents.iter().map(Some).map(route).collect(),
-            None => vec![route(None)],
-        }
-    }
-
-    /// Whom the runs work for that a message with this audience begins.
-    pub fn party(&self, message: &RouteInput, audience: Audience) -> Party {
-        self.router.keys.party(&message.normalised(), audience)
-    }
-
-    /// The audience by the specs alone. A sender who needs a pairing is taken for a member, and one whose Channel is
-    /// not known for an owner.
-    pub fn presumed_audience(&self, message: &RouteInput) -> Audience {
-        let message = message.normalised();
-        let Some(channel) = self.router.channel_of(&message) else {
-            return Audience::Owner;
-        };
-        let id = message
-            .peer
-            .as_ref()
-            .map(|peer| peer.id.clone())
-            .unwrap_or_default();
-        let sender = Sender {
-            id,
-            ..Sender::default()
-        };
-        let needs_pairing = admit(&channel.spec, &message, &sender) == Ok(Admission::IfPaired);
-        audience(
-            &channel.spec,
-            &message,
-            &sender,
-            if needs_pairing {
-                Paired::Later
-            } else {
-                Paired::No
-            },
-        )
-    }
-
-    fn route_for(
-        &self,
-        message: &RouteInput,
-        audience: Audience,
-        chosen: Option<&String>,
-    ) -> Route {
-        let router = &self.router;
-        let message = message.normalised();
-        let channel = router.channel_of(&message);
-        let winner = router.winner(&message).filter(|_| chosen.is_none());
-        let matched = chosen
-            .map(|agent| (Tier::Broadcast, agent))
-            .or(winner.map(|(tier, rule)| (tier, &rule.agent)));
-        let (tier, agent) = matched.unwrap_or((Tier::Default, &router.fallback));
-        let holding =
-            channel.filter(|c| matched.is_none() && c.spec.unmatched == Some(Unmatched::Hold));
-        let held = match holding {
-            Some(channel) => Some(format!(
-                "no Binding takes this message, and Channel {} has unmatched: hold",
-                channel.name_any()
-            )),
-            None if self.agents.contains_key(agent) => None,
-            None => Some(format!("agent {agent} does not exist")),
-        };
-        Route {
-            agent_id: agent.clone(),
-            matched_by: tier,
-            session_key: router.keys.key(agent, &message, audience),
-            binding: winner.map(|(_, rule)| rule.name.clone()),
-            held,
-            party: router.keys.party(&message, audience),
-        }
-    }
-
-    pub fn judge_binding(&self, binding: &Binding) -> BindingVerdict {
-        let Some(rule) = Rule::of(binding) else {
-            return BindingVerdict {
-                tier: None,
-                problem: Some(BindingProblem::PeerInvalid),
-                shadowed_by: None,
-            };
-        };
-        let missing_agent = !self.agents.contains_key(&rule.agent);
-        BindingVerdict {
-            tier: Some(rule.slot().tier()),
-            problem: missing_agent
-                .then(|| BindingProblem::AgentNotFound(rule.agent.clone()))
-                .or_else(|| self.router.missing_account(&rule)),
-            shadowed_by: self.router.shadow(&rule),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use regex::{RegexBuilder, escape};
 
-use crate::CompanyView;
+use super::CompanyView;
 
 /// The most memory for one compiled pattern.
 const PATTERN_BYTES: usize = 1 << 20;

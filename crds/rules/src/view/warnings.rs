@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use cadre_crds::{Binding, Channel, DmPolicy};
 use kube::ResourceExt;
 
-use super::{Target, admits_room};
-use crate::{CompanyView, routing::RouteInput};
+use super::CompanyView;
+use crate::{
+    channels::{Target, admits_room},
+    routing::RouteInput,
+};
 
 impl CompanyView {
     /// A session in which two people's direct chats would meet.

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::CompanyView;
+use super::CompanyView;
 
 impl CompanyView {
     /// Whether `from` may message `to`.

@@ -1,3 +1,15 @@
+//! [`CompanyView`] indexes one namespace. Each submodule adds the questions of one topic to it.
+
+mod budgets;
+mod channels;
+mod hiring;
+mod limits;
+mod mentions;
+mod models;
+mod routing;
+mod sharing;
+mod warnings;
+
 use std::{
     collections::{BTreeMap, HashSet},
     sync::Arc,
@@ -9,11 +21,11 @@ use cadre_crds::{
 };
 use kube::ResourceExt;
 
+use self::budgets::Budgets;
 use crate::{
-    budget::Budgets,
     hiring::hired_by,
     hosting::Terms,
-    issues::Issues,
+    issue_graph::Issues,
     org::{self, Org},
     prices::Prices,
     routing::Router,
@@ -47,9 +59,9 @@ pub struct CompanyView {
     pub router: Router,
     pub terms: Terms,
     pub prices: Prices,
-    pub(crate) budgets: Budgets,
+    budgets: Budgets,
     /// The host's Providers that the company has not replaced.
-    pub(crate) shared: BTreeMap<String, Arc<Provider>>,
+    shared: BTreeMap<String, Arc<Provider>>,
     surplus: HashSet<String>,
 }
 

@@ -5,19 +5,11 @@ use std::sync::Arc;
 use cadre_crds::{Broadcast, Channel};
 use kube::ResourceExt;
 
+use super::CompanyView;
 use crate::{
-    CompanyView,
+    channels::Unreachable,
     routing::{RouteInput, comparable, normal_account, normal_channel},
 };
-
-/// The variant's name is the condition's reason.
-#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
-pub enum Unreachable {
-    #[error("no chat Channel has the name or type {0:.80}; create one or name another")]
-    ChannelNotFound(String),
-    #[error("agent {agent} is not bound to {channel}; create a Binding for it")]
-    NotBound { agent: String, channel: String },
-}
 
 impl CompanyView {
     /// The Channels that stand for an account on a chat platform.

@@ -1,0 +1,286 @@
+//! From a proposed hire to the Agent and Budget that it makes.
+
+use cadre_crds::{
+    Agent, AgentSpec, AgentState, Budget, BudgetScope, BudgetSpec, CARRIED_OUT_ANNOTATION,
+    HIRED_BY_LABEL, Hire,
+};
+use kube::ResourceExt;
+
+use super::CompanyView;
+use crate::{
+    approvals,
+    budget::Limit,
+    hiring::{Obstacle, Surroundings},
+};
+
+fn budget_name(agent: &str) -> String {
+    format!("agent-{agent}")
+}
+
+impl CompanyView {
+    /// Both objects get the Approval's `mark`, by which a second try knows them for its own.
+    pub fn hire(
+        &self,
+        hire: &Hire,
+        requester: Option<&str>,
+        mark: &str,
+        around: &Surroundings,
+    ) -> Result<(Agent, Option<Budget>), Obstacle> {
+        let in_line = |field, name: Option<&str>| {
+            let Some(name) = name else { return Ok(None) };
+            let living = self
+                .agents
+                .get(name)
+                .filter(|agent| agent.spec.state != Some(AgentState::Terminated));
+            let agent = living.ok_or_else(|| Obstacle::AgentNotFound {
+                field,
+                name: name.into(),
+            })?;
+            match requester.is_none_or(|top| self.is_under(name, top)) {
+                true => Ok(Some(agent)),
+                false => Err(Obstacle::OutsideLine {
+                    field,
+                    name: name.into(),
+                }),
+            }
+        };
+        let asker = in_line("requestedBy", requester)?;
+        let manager = in_line("hire.reportsTo", hire.reports_to.as_deref())?.or(asker);
+        let like = in_line("hire.like", hire.like.as_deref())?;
+        if hire.role.is_some() && manager.is_none() {
+            return Err(Obstacle::ManagerMissing);
+        }
+        let is_made = self
+            .agents
+            .get(&hire.name)
+            .is_some_and(|agent| approvals::mark(&**agent) == Some(mark));
+        if let Some(by) = self.claim_to(&hire.name, mark, around).filter(|_| !is_made) {
+            return Err(Obstacle::NameTaken {
+                name: hire.name.clone(),
+                by,
+            });
+        }
+
+        let mut spec = AgentSpec::default();
+        spec.role = hire.role.clone();
+        spec.title = hire.title.clone();
+        spec.capabilities = hire.capabilities.clone();
+        spec.reports_to = manager.map(|manager| manager.name_any());
+        let settings = &mut spec.settings;
+        let default_model = self
+            .company
+            .as_ref()
+            .and_then(|company| company.spec.agent_defaults.as_ref()?.model.as_ref());
+        let managers_model = manager
+            .filter(|_| default_model.is_none())
+            .and_then(|manager| manager.spec.settings.model.clone());
+        settings.model = hire.model.clone().or(managers_model);
+        settings.instructions = hire.instructions.clone();
+        if let Some(own) = like.map(|like| &like.spec.settings) {
+            settings.pod = own.pod.clone();
+            settings.sandbox = own.sandbox.clone();
+            settings.storage = own.storage.clone();
+            settings.adapter.clone_from(&own.adapter);
+        }
+        // The Company's defaults apply to both alike, so the two have the same policy.
+        if let Some(own) = asker.map(|asker| &asker.spec.settings) {
+            settings.tools = own.tools.clone();
+            settings.egress = own.egress;
+            settings.skills = own.skills.clone();
+            settings.mcp_servers = own.mcp_servers.clone();
+            let mut sandbox = own.sandbox.clone().unwrap_or_default();
+            sandbox.setup_command = settings
+                .sandbox
+                .take()
+                .and_then(|alike| alike.setup_command);
+            settings.sandbox = Some(sandbox).filter(|sandbox| *sandbox != Default::default());
+        }
+        let mut agent = Agent::new(&hire.name, spec);
+        agent
+            .labels_mut()
+            .insert(HIRED_BY_LABEL.into(), requester.unwrap_or_default().into());
+        agent
+            .annotations_mut()
+            .insert(CARRIED_OUT_ANNOTATION.into(), mark.into());
+        let budget = hire
+            .budget_monthly_cents
+            .filter(|cents| *cents > 0)
+            .map(|cents| {
+                let mut spec = BudgetSpec::default();
+                let mut scope = BudgetScope::default();
+                scope.agent = Some(hire.name.clone());
+                spec.scope = Some(scope);
+                spec.limit_cents = Some(cents);
+                let mut budget = Budget::new(&budget_name(&hire.name), spec);
+                budget
+                    .metadata
+                    .annotations
+                    .clone_from(&agent.metadata.annotations);
+                budget
+            });
+        Ok((agent, budget))
+    }
+
+    /// What an Agent of this name would come into: messages, reports, keys, money or files.
+    fn claim_to(&self, name: &str, mark: &str, around: &Surroundings) -> Option<String> {
+        let is = |other: &Option<String>| other.as_deref() == Some(name);
+        let plain = [
+            (
+                name == "main",
+                "an agent of that name gets the messages that no Binding takes",
+            ),
+            (self.agents.contains_key(name), "that Agent exists"),
+            (
+                around.has_volume,
+                "an earlier agent's volume is kept under it",
+            ),
+            (
+                self.company
+                    .as_ref()
+                    .is_some_and(|company| is(&company.spec.default_agent)),
+                "it is the Company's defaultAgent",
+            ),
+        ];
+        let agents = self
+            .agents
+            .values()
+            .filter(|agent| is(&agent.spec.reports_to))
+            .map(|agent| ("Agent", agent.name_any()));
+        let bindings = around
+            .bindings
+            .iter()
+            .filter(|binding| binding.spec.agent == name)
+            .map(|binding| ("Binding", binding.name_any()));
+        let budgets = around.budgets.iter().filter(|budget| {
+            approvals::mark(&***budget) != Some(mark)
+                && (budget.name_any() == budget_name(name)
+                    || Limit::of(budget).scope.agent() == Some(name))
+        });
+        let providers = self.providers.values().filter(|provider| {
+            provider
+                .spec
+                .credentials
+                .iter()
+                .flatten()
+                .flat_map(|key| key.agents.iter().flatten())
+                .any(|agent| agent == name)
+        });
+        let mut referring = agents
+            .chain(bindings)
+            .chain(budgets.map(|budget| ("Budget", budget.name_any())))
+            .chain(providers.map(|provider| ("Provider", provider.name_any())));
+        let plain = plain
+            .into_iter()
+            .find(|(holds, _)| *holds)
+            .map(|(_, why)| why.into());
+        plain.or_else(|| {
+            referring
+                .next()
+                .map(|(kind, object)| format!("{kind} {object} refers to it"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        Objects,
+        testing::{object, parse},
+    };
+
+    fn objects() -> Objects {
+        let agents = [
+            ("ceo", json!({"role": "ceo", "pod": {"image": "vault"}})),
+            (
+                "cto",
+                json!({"reportsTo": "ceo", "model": "a/b", "tools": {"deny": ["exec"]}, "egress": "none"}),
+            ),
+            (
+                "dev",
+                json!({"reportsTo": "cto", "pod": {"image": "tools"}, "tools": {"profile": "full"}}),
+            ),
+            ("orphan", json!({"reportsTo": "boss"})),
+        ];
+        let key = json!({"secretKeyRef": {"name": "a", "key": "b"}, "agents": ["keyed"]});
+        Objects {
+            company: Some(object("default", json!({"defaultAgent": "desk"}))),
+            agents: agents.map(|(name, spec)| object(name, spec)).into(),
+            providers: vec![object("p", json!({"credentials": [key]}))],
+            ..Objects::default()
+        }
+    }
+
+    fn hire(proposal: Value) -> Result<(Agent, Option<Budget>), Obstacle> {
+        let around = Surroundings {
+            bindings: &[object(
+                "b",
+                json!({"agent": "bound", "match": {"channel": "api"}}),
+            )],
+            budgets: &[
+                object("b", json!({"scope": {"team": "funded"}})),
+                object("agent-paid", json!({})),
+            ],
+            has_volume: proposal["name"] == "former",
+        };
+        CompanyView::new(objects()).hire(&parse(proposal), Some("cto"), "uid", &around)
+    }
+
+    #[test]
+    fn a_hire_gets_nothing_that_its_requester_lacks() {
+        let (agent, budget) =
+            hire(json!({"name": "new", "like": "dev", "budgetMonthlyCents": 0})).unwrap();
+        let expected = json!({"reportsTo": "cto", "model": "a/b", "tools": {"deny": ["exec"]}, "egress": "none", "pod": {"image": "tools"}});
+        assert_eq!((json!(agent.spec), budget), (expected, None));
+        let reason = |proposal| <&str>::from(hire(proposal).unwrap_err());
+        assert_eq!(reason(json!({"name": "new", "like": "ceo"})), "OutsideLine");
+        assert_eq!(
+            reason(json!({"name": "new", "reportsTo": "ceo"})),
+            "OutsideLine"
+        );
+        assert_eq!(
+            reason(json!({"name": "new", "reportsTo": "nobody"})),
+            "AgentNotFound"
+        );
+        for name in [
+            "main", "dev", "boss", "desk", "keyed", "bound", "funded", "paid", "former",
+        ] {
+            assert_eq!(reason(json!({"name": name})), "NameTaken", "{name}");
+        }
+    }
+
+    #[test]
+    fn a_hire_spends_from_its_requesters_budgets_wherever_it_is_moved_and_is_no_default() {
+        let (mut agent, _) = hire(json!({"name": "aaron"})).unwrap();
+        agent.spec.reports_to = None;
+        let mut objects = Objects {
+            company: None,
+            ..objects()
+        };
+        objects.agents.push(agent.clone().into());
+        let scopes: Vec<_> = CompanyView::new(objects)
+            .scopes("aaron", None)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        assert_eq!(
+            scopes,
+            [
+                "agent/aaron",
+                "team/aaron",
+                "agent/cto",
+                "team/cto",
+                "team/ceo",
+                "company"
+            ]
+        );
+
+        let view = CompanyView::new(Objects {
+            agents: vec![agent.into(), object("zoe", json!({}))],
+            ..Objects::default()
+        });
+        assert_eq!(view.route(&Default::default()).agent_id, "zoe");
+    }
+}

@@ -1,0 +1,76 @@
+//! Routes a message by the company's Bindings, Channels and broadcasts.
+
+use cadre_crds::Binding;
+
+use super::CompanyView;
+use crate::{
+    channels::{Admission, Paired, Sender, admit, audience},
+    routing::{BindingVerdict, Route, RouteInput},
+    trust::{Audience, Party},
+};
+
+impl CompanyView {
+    /// For when no pairing is at hand, or only the agent matters.
+    pub fn route(&self, message: &RouteInput) -> Route {
+        self.route_for(message, self.presumed_audience(message), None)
+    }
+
+    /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
+    pub fn routes(&self, message: &RouteInput, audience: Audience) -> Vec<Route> {
+        let route = |agent| self.route_for(message, audience, agent);
+        match self.broadcast_of(message) {
+            Some(broadcast) => broadcast.agents.iter().map(Some).map(route).collect(),
+            None => vec![route(None)],
+        }
+    }
+
+    /// Whom the runs work for that a message with this audience begins.
+    pub fn party(&self, message: &RouteInput, audience: Audience) -> Party {
+        self.router.party(message, audience)
+    }
+
+    /// The audience by the specs alone. A sender who needs a pairing is taken for a member, and one whose Channel is
+    /// not known for an owner.
+    pub fn presumed_audience(&self, message: &RouteInput) -> Audience {
+        let message = message.normalised();
+        let Some(channel) = self.router.channel_of(&message) else {
+            return Audience::Owner;
+        };
+        let id = message
+            .peer
+            .as_ref()
+            .map(|peer| peer.id.clone())
+            .unwrap_or_default();
+        let sender = Sender {
+            id,
+            ..Sender::default()
+        };
+        let needs_pairing = admit(&channel.spec, &message, &sender) == Ok(Admission::IfPaired);
+        audience(
+            &channel.spec,
+            &message,
+            &sender,
+            if needs_pairing {
+                Paired::Later
+            } else {
+                Paired::No
+            },
+        )
+    }
+
+    fn route_for(
+        &self,
+        message: &RouteInput,
+        audience: Audience,
+        chosen: Option<&String>,
+    ) -> Route {
+        self.router.route(message, audience, chosen, |agent| {
+            self.agents.contains_key(agent)
+        })
+    }
+
+    pub fn judge_binding(&self, binding: &Binding) -> BindingVerdict {
+        self.router
+            .judge_binding(binding, |agent| self.agents.contains_key(agent))
+    }
+}
