@@ -1,4 +1,5 @@
-//! The Approval reconciler. It carries an approved proposal out once, and marks the Approval.
+//! This is the Approval reconciler. It carries an approved proposal out once, and marks the
+//! Approval.
 
 use std::time::Duration;
 
@@ -25,10 +26,11 @@ use crate::{
     status::{HasStatus, Report},
 };
 
-/// No edit to Cadre's resources says that a volume is gone.
+/// A blocked Approval is checked again this often, because the deletion of a volume changes none of
+/// Cadre's resources.
 const RECHECK: Duration = Duration::from_secs(10);
 
-/// What approving would create.
+/// Returns what approving would create.
 fn plan(
     approval: &Approval,
     view: &CompanyView,
@@ -61,7 +63,8 @@ fn plan(
     .map(Some)
 }
 
-/// Whether an object with this one's name and mark exists now.
+/// Creates the object unless its name is taken. Returns whether an object with its name and mark
+/// exists now.
 async fn create<K>(
     context: &Context,
     cache: &Cache<K>,
@@ -83,7 +86,7 @@ where
         .create(&params, object)
         .await
     {
-        // The watch is about to say whose it is.
+        // The watch will soon show whose object that is.
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
         Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
             Err(ChildError::WorkloadRefused {
@@ -160,7 +163,8 @@ impl Reconciled for Approval {
         let api = Api::<Self>::namespaced(context.client.clone(), &namespace);
         let made = match plan(self, view, context) {
             Ok(made) => made,
-            // Else its money would go to whichever Budget gets that name one day.
+            // The override is voided, or its money would go to whichever Budget gets that name
+            // later.
             Err(Obstacle::BudgetNotFound(budget)) if phase == ApprovalPhase::Approved => {
                 if has_budget(context, &namespace, &budget).await? {
                     return Ok(Some(Duration::from_secs(1)));
@@ -198,7 +202,8 @@ impl Reconciled for Approval {
     }
 }
 
-/// Whether a Budget of that name limits money. It asks the API server, since the cache may be behind.
+/// Returns whether a Budget of that name limits money. It asks the API server, since the cache may
+/// be behind.
 async fn has_budget(context: &Context, namespace: &str, name: &str) -> kube::Result<bool> {
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
     let found = Api::<Budget>::namespaced(context.client.clone(), namespace)

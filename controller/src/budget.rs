@@ -1,4 +1,4 @@
-//! A Budget's conditions, from its spec and the spend that the gateway publishes.
+//! Computes a Budget's conditions, from its spec and the spend that the gateway publishes.
 
 use cadre_crds::{Budget, Status};
 use cadre_rules::{

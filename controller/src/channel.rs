@@ -1,4 +1,4 @@
-//! A Channel's conditions, from its spec and what the gateway publishes.
+//! Computes a Channel's conditions, from its spec and what the gateway publishes.
 
 use cadre_crds::{Channel, ChannelRuntime, ChannelType, Status};
 use cadre_rules::{

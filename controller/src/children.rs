@@ -1,4 +1,4 @@
-//! Objects that the controller keeps in place for one of Cadre's resources.
+//! Applies the objects that the controller keeps in place for one of Cadre's resources.
 
 use cadre_rules::quantity::thousandths;
 use cadre_watch::{Cache, Watched};
@@ -12,13 +12,14 @@ use serde_json::{Value, json};
 
 use crate::{context::Context, digest::digest, options::NAME};
 
-/// Marks what the controller made. It touches no other object.
+/// This label marks what the controller made. The controller touches no other object.
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", NAME);
 
-/// Comparing fields shows what someone changed; only a digest shows that a field is no longer wanted.
+/// This annotation holds a digest of the applied manifest. Comparing fields shows what someone
+/// changed, but only a digest shows that a field is no longer wanted.
 const DIGEST: &str = "cadre.dev/digest";
 
-/// The variant's name is the condition's reason.
+/// Says why an owned object could not be applied. The variant's name is the condition's reason.
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 pub(crate) enum ChildError {
     #[error("{kind} {name} exists and is not Cadre's; delete it, or give this object another name")]
@@ -40,7 +41,8 @@ pub(crate) enum ChildError {
 }
 
 impl ChildError {
-    /// Whether it says something about the object, rather than about the API server's day.
+    /// Returns whether the error is about the object, rather than a passing failure of the API
+    /// server.
     pub(crate) fn is_reported(&self) -> bool {
         !matches!(self, Self::Api(_))
     }
@@ -48,7 +50,7 @@ impl ChildError {
 
 pub(crate) fn owner(object: &impl Resource<DynamicType = ()>) -> Value {
     let mut owner = json!(object.controller_owner_ref(&()));
-    // Blocking would take a right to the owner's finalizers on some clusters.
+    // On some clusters, blocking would need a right to the owner's finalizers.
     owner["blockOwnerDeletion"] = Value::Null;
     owner
 }
@@ -65,7 +67,8 @@ fn prune(value: &mut Value) {
     }
 }
 
-/// Applies `wanted`, a manifest without its kind, unless the cached object already says all that it does.
+/// Applies `wanted`, a manifest without its kind, unless the cached object already has all of its
+/// fields.
 pub(crate) async fn keep<K>(
     context: &Context,
     cache: &Cache<K>,
@@ -96,10 +99,10 @@ where
         None => api.get_opt(&name).await?.map(|live| json!(live)),
     };
     if let Some(mut live) = live {
-        // The items of a list come without them.
+        // The items of a list come without `apiVersion` and `kind`.
         live["apiVersion"] = wanted["apiVersion"].clone();
         live["kind"] = wanted["kind"].clone();
-        // Its deletion will bring another reconcile.
+        // An object that is being deleted causes another reconcile when it is gone.
         if covers(&live, &wanted) || !live["metadata"]["deletionTimestamp"].is_null() {
             return Ok(());
         }
@@ -130,7 +133,7 @@ where
     }
 }
 
-/// Fields that an apply replaces whole, so that an addition to one is drift too.
+/// An apply replaces these fields whole, so an addition to one of them is drift too.
 const WHOLE: [&str; 6] = [
     "command",
     "egress",
@@ -140,7 +143,7 @@ const WHOLE: [&str; 6] = [
     "selector",
 ];
 
-/// Whether `live` has every field of `wanted`. The API server and others may add their own.
+/// Returns whether `live` has every field of `wanted`. The API server and others may add their own.
 fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,

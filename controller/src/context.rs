@@ -1,4 +1,4 @@
-//! The state that all reconcilers share.
+//! Holds the state that all reconcilers share.
 
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -10,7 +10,7 @@ use crate::{
     secrets::Secrets,
 };
 
-/// What every reconciler can see.
+/// Holds what every reconciler can see.
 pub(crate) struct Context {
     pub(crate) client: Client,
     pub(crate) options: Options,

@@ -1,4 +1,4 @@
-//! The digests by which the controller recognises a manifest that it has applied.
+//! Computes the digests by which the controller recognises a manifest that it has applied.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};

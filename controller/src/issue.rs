@@ -1,4 +1,4 @@
-//! An Issue's conditions, from its spec and the progress that the gateway publishes.
+//! Computes an Issue's conditions, from its spec and the progress that the gateway publishes.
 
 use cadre_crds::{Issue, IssuePhase, Status};
 use cadre_rules::{

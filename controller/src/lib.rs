@@ -1,4 +1,4 @@
-//! The controller: it reports the rules as conditions and keeps each agent's workload in place.
+//! The controller reports the rules as conditions and keeps each agent's workload in place.
 //!
 //! It talks to the API server only. Every replica watches; the one that holds the Lease writes.
 //! A reconcile observes the caches, plans without I/O, applies what differs and publishes status.

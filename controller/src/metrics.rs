@@ -1,4 +1,4 @@
-//! The controller's Prometheus metrics.
+//! Registers the controller's Prometheus metrics.
 
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},

@@ -1,4 +1,5 @@
-//! What the gateway's pods and agents' pods have in common: how they are built, and how they fail.
+//! Holds what the gateway's pods and agents' pods have in common: how they are built, and how they
+//! fail.
 
 use cadre_crds::{Resources, Variable};
 use cadre_rules::quantity::thousandths;
@@ -9,11 +10,12 @@ use serde_json::{Value, json};
 use crate::{digest::digest, options::Options};
 
 pub(crate) const BINARY: &str = "/usr/local/bin/cadre";
-/// The label by which the gateway's Service and agents' NetworkPolicies find its pods.
+/// The gateway's Service and agents' NetworkPolicies find the gateway's pods by this label.
 pub(crate) const GATEWAY_LABEL: (&str, &str) = ("app.kubernetes.io/name", "cadre-gateway");
-/// On a pod, the digest of the template that it came from.
+/// This annotation on a pod holds the digest of the template that it came from.
 const TEMPLATE: &str = "cadre.dev/template";
-/// Room for a build or a coding program. Without a limit, one command could take its node down.
+/// This default leaves room for a build or a coding program. Without a limit, one command could
+/// take its node down.
 const AGENT_MEMORY: &str = "2Gi";
 const USER: i64 = 65532;
 
@@ -40,7 +42,7 @@ pub(crate) fn is_from(pod: &Pod, template: &Value) -> bool {
     pod.annotations().get(TEMPLATE).map(String::as_str) == digest_of(template)
 }
 
-/// A container of Cadre's own image that runs `cadre` with these arguments.
+/// Returns a container of Cadre's own image that runs `cadre` with these arguments.
 pub(crate) fn container(name: &str, arguments: &[&str], options: &Options) -> Value {
     json!({
         "name": name,
@@ -51,7 +53,8 @@ pub(crate) fn container(name: &str, arguments: &[&str], options: &Options) -> Va
     })
 }
 
-/// The kubelet would expand `$(NAME)` and turn `$$` into `$`.
+/// Builds a variable with exactly this value. Unescaped, the kubelet would expand `$(NAME)` and
+/// turn `$$` into `$`.
 pub(crate) fn literal(name: &str, value: &str) -> Value {
     json!({"name": name, "value": Some(value.replace('$', "$$")).filter(|value| !value.is_empty())})
 }
@@ -66,7 +69,8 @@ pub(crate) fn variable(variable: &Variable) -> Value {
     }
 }
 
-/// A default request yields to a limit, which it might exceed and which Kubernetes then requests.
+/// Fills in default requests. A resource that has a limit gets none, because the default might
+/// exceed the limit, and Kubernetes then requests the limit itself.
 pub(crate) fn resources(given: Option<&Resources>, cpu: &str, memory: &str) -> Value {
     let mut resources = json!(given);
     for (name, default) in [("cpu", cpu), ("memory", memory)] {
@@ -79,7 +83,8 @@ pub(crate) fn resources(given: Option<&Resources>, cpu: &str, memory: &str) -> V
     resources
 }
 
-/// Gives an agent's container a memory limit if it has none, and holds that and its request to the host's `most`.
+/// Gives an agent's container a memory limit if it has none, and caps its limit and request at the
+/// host's `most`.
 pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
     let amount = |quantity: &Value| {
         thousandths(
@@ -99,7 +104,7 @@ pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
         return resources;
     };
     for part in ["/limits/memory", "/requests/memory"] {
-        // An amount that cannot be read may be any.
+        // An amount that cannot be parsed could be of any size.
         let is_over =
             |given: &&mut Value| amount(given).is_none_or(|given| Some(given) > amount(&most));
         if let Some(given) = resources.pointer_mut(part).filter(is_over) {
@@ -109,8 +114,9 @@ pub(crate) fn limit_memory(mut resources: Value, most: Option<&str>) -> Value {
     resources
 }
 
-/// Why a pod does not run. The variant's name is the condition's reason. Each message stays the same
-/// while the kubelet retries, and quotes nothing that a container printed, which may hold a secret.
+/// Says why a pod does not run. The variant's name is the condition's reason. Each message stays
+/// the same while the kubelet retries, and quotes nothing that a container printed, which may hold
+/// a secret.
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub(crate) enum PodFault {
     #[error(
@@ -130,7 +136,8 @@ pub(crate) enum PodFault {
 }
 
 impl PodFault {
-    /// `working` says that the container has got far enough, since its last restart, to do its job.
+    /// Returns the pod's fault, if it has one. `working` says that the container has got far
+    /// enough, since its last restart, to do its job.
     pub(crate) fn of(pod: &Pod, working: bool) -> Option<Self> {
         let status = pod
             .status
@@ -174,7 +181,7 @@ impl PodFault {
             code if code == i32::from(cadre_rules::workload::SETUP_FAILED) => {
                 (!running || !working).then_some(Self::SetupFailed(pod))
             }
-            // One death is no loop, and its runs are tried again.
+            // One crash is not a loop, and the interrupted runs are tried again.
             _ if running || container.restart_count == 0 => None,
             _ if ended.reason.as_deref() == Some("OOMKilled") => Some(Self::OutOfMemory),
             code => Some(Self::CrashLoop { pod, code }),
@@ -182,7 +189,7 @@ impl PodFault {
     }
 }
 
-/// Why no node takes the pod. It often passes, once a volume binds or a node is added.
+/// Returns why no node takes the pod. That often passes once a volume binds or a node is added.
 pub(crate) fn unschedulable(pod: &Pod) -> Option<&str> {
     let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
     conditions

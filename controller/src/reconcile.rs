@@ -1,4 +1,4 @@
-//! The loop that every kind goes through.
+//! Runs the loop that every kind goes through.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -24,14 +24,15 @@ use crate::{
 const CONCURRENCY: u16 = 32;
 const RETRY: Duration = Duration::from_secs(5);
 
-/// A kind that the controller reports on.
+/// The controller reports on each kind that implements this trait.
 pub(crate) trait Reconciled: HasStatus {
     fn cache(context: &Context) -> &Cache<Self>;
 
-    /// The status that the object should have, from the caches alone.
+    /// Computes the status that the object should have, from the caches alone.
     fn report(&self, view: &CompanyView, context: &Context) -> Report;
 
-    /// Brings the objects that it owns in line. Returns when to look again, even if nothing changes.
+    /// Applies the objects that this one owns. Returns when to reconcile again even if nothing
+    /// changes.
     fn apply(
         &self,
         _: &CompanyView,

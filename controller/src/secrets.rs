@@ -1,4 +1,4 @@
-//! Which Secrets exist and which keys the labelled ones have. No value is kept.
+//! Tracks which Secrets exist and which keys the labelled ones have. No value is kept.
 
 use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL};
 use cadre_rules::secrets::{SecretProblem, Withheld};
@@ -58,7 +58,7 @@ impl Secrets {
         self.names.get(namespace, name)?.resource_version()
     }
 
-    /// Whether an agent's pod may have this Secret.
+    /// Checks that an agent's pod may have this Secret.
     pub(crate) fn check_visible(&self, namespace: &str, name: &str) -> Result<(), Withheld> {
         match self.names.get(namespace, name) {
             None => Err(Withheld::SecretNotFound(name.into())),
@@ -73,7 +73,7 @@ impl Secrets {
         }
     }
 
-    /// Whether the gateway can read this key.
+    /// Checks that the gateway can read this key.
     pub(crate) fn check(
         &self,
         namespace: &str,

@@ -28,7 +28,7 @@ async fn delete_abandoned(context: &Context) -> kube::Result<()> {
         if !is_abandoned(account.annotations(), chrono::Utc::now()) {
             continue;
         }
-        // A command may take hold of it meanwhile.
+        // The preconditions matter because a command may take hold of the account meanwhile.
         let preconditions = Some(Preconditions {
             uid: account.uid(),
             resource_version: account.resource_version(),

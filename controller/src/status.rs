@@ -1,4 +1,4 @@
-//! From a verdict to a status, written only when it says something new.
+//! Turns a report into a status, which is written only if it differs from the published one.
 
 use std::fmt::Display;
 
@@ -29,18 +29,18 @@ const MILESTONES: [&str; 5] = [
     "Rejected",
 ];
 
-/// A kind whose published status can be compared with a [`Report`].
+/// Gives access to a kind's published status, so that it can be compared with a [`Report`].
 pub(crate) trait HasStatus: Watched {
-    /// The part of the published status that all kinds share.
+    /// Returns the part of the published status that all kinds share.
     fn common(&self) -> Option<&Status>;
 
-    /// One of the other fields of the published status.
+    /// Returns one of the other fields of the published status.
     fn field(&self, _name: &str) -> Option<Value> {
         None
     }
 }
 
-/// A condition without its timestamps.
+/// A finding is a condition without its timestamps.
 #[derive(Debug)]
 struct Finding {
     type_: &'static str,
@@ -60,7 +60,7 @@ impl Finding {
     }
 }
 
-/// The status that an object should have.
+/// A report is the status that an object should have.
 #[derive(Debug, Default)]
 pub(crate) struct Report {
     findings: Vec<Finding>,
@@ -74,7 +74,7 @@ impl Report {
             .condition("Stalled", false, reason, "")
     }
 
-    /// `stalled` says that only an edit will help.
+    /// Sets `Ready` to false. `stalled` says that only an edit will help.
     pub(crate) fn not_ready(
         self,
         reason: &'static str,
@@ -118,7 +118,7 @@ impl Report {
         self
     }
 
-    /// The status to publish, unless the object has it already.
+    /// Returns the status to publish, or `None` if the object has it already.
     pub(crate) fn news<K: HasStatus>(&self, object: &K) -> Option<Map<String, Value>> {
         let generation = object.meta().generation;
         let said = |finding: &Finding| {
@@ -165,7 +165,8 @@ impl Report {
         Some(status)
     }
 
-    /// An Event for each trouble that begins or ends, and each milestone. Otherwise an object that starts out well gets none.
+    /// Returns an Event for each trouble that begins or ends, and for each milestone. Apart from
+    /// milestones, an object that starts out well gets none.
     fn events<K: HasStatus>(&self, object: &K) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for finding in self

@@ -25,7 +25,8 @@ pub(crate) async fn run(triggers: &Triggers, context: &Context) {
             namespaces = triggers.namespaces.take() => {
                 let began = Instant::now();
                 with_tenants(namespaces, context).iter().for_each(|namespace| judge(triggers, context, namespace));
-                // Reconciles share this task, and get three quarters of it however large a company is.
+                // Reconciles share this task, and get three quarters of it however large a company
+                // is.
                 SWEEP_SPACING.max(3 * began.elapsed())
             }
             namespaces = triggers.defaults.take() => {
@@ -53,7 +54,8 @@ fn judge(triggers: &Triggers, context: &Context, namespace: &str) {
     outdated::<Routine>(context, namespace, &triggers.routines);
 }
 
-/// The host's Secrets decide whether tenants can use its Providers.
+/// Adds every tenant's namespace if the host's is among `namespaces`, because the host's Secrets
+/// decide whether tenants can use its Providers.
 fn with_tenants(mut namespaces: HashSet<String>, context: &Context) -> HashSet<String> {
     if namespaces.contains(&context.options.namespace) {
         namespaces.extend(context.directory.agents.namespaces());

@@ -1,4 +1,4 @@
-//! Which objects a change makes due for a reconcile.
+//! Decides which objects a change makes due for a reconcile.
 
 use std::{collections::HashSet, hash::Hash, sync::Arc};
 
@@ -6,7 +6,8 @@ use cadre_watch::{Edit, Kind};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
-/// Things to look at. Each stands once, so a replica that never leads holds no more than its caches.
+/// Holds the items that wait to be looked at. Each is held once, so a replica that never leads
+/// holds no more than its caches do.
 pub(crate) struct Due<T>(Arc<(Mutex<HashSet<T>>, Notify)>);
 
 impl<T> Default for Due<T> {
@@ -33,7 +34,7 @@ impl<T: Eq + Hash> Due<T> {
     }
 }
 
-/// Namespace, empty for a cluster-scoped kind, and name.
+/// Identifies an object. The namespace is empty for a cluster-scoped kind.
 pub(crate) type Key = (String, String);
 
 #[derive(Clone, Default)]
@@ -48,9 +49,9 @@ pub(crate) struct Triggers {
     pub(crate) providers: Due<Key>,
     pub(crate) routines: Due<Key>,
     pub(crate) gateways: Due<Key>,
-    /// Namespaces in which the verdict on any object may have changed.
+    /// In these namespaces, the status of any object may be out of date.
     pub(crate) namespaces: Due<String>,
-    /// Namespaces whose Company, and so every agent's defaults, changed.
+    /// In these namespaces the Company changed, and with it every agent's defaults.
     pub(crate) defaults: Due<String>,
 }
 

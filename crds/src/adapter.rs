@@ -1,4 +1,4 @@
-//! What does an agent's thinking.
+//! An adapter chooses the program that does an agent's thinking.
 
 use std::collections::BTreeMap;
 

@@ -206,7 +206,7 @@ pub enum ChannelType {
 }
 
 impl ChannelType {
-    /// The name that Bindings and session keys use.
+    /// Returns the name that Bindings and session keys use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Api => "api",
@@ -230,7 +230,7 @@ impl ChannelType {
         }
     }
 
-    /// Whether it is an account on a chat platform, rather than a route of the gateway's own.
+    /// Returns whether this is a chat platform, rather than a route of the gateway's own.
     pub fn is_platform(self) -> bool {
         !matches!(self, Self::Api | Self::Webchat)
     }

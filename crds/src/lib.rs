@@ -4,7 +4,8 @@
 //! add fields and variants, so every type is `#[non_exhaustive]`: start from `Default` or
 //! deserialize, then set what you need.
 
-// Both lints misread the derives: printer columns repeat their type, and `KubeSchema` copies the struct.
+// Both lints misread the derives: printer columns repeat their type, and `KubeSchema` copies the
+// struct.
 #![allow(clippy::duplicated_attributes, unreachable_pub)]
 
 mod adapter;
@@ -46,29 +47,29 @@ pub use tools::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};
 
-/// The label, set to `"true"`, without which the gateway does not read a Secret.
+/// The gateway reads a Secret only if it has this label, set to `"true"`.
 pub const CREDENTIAL_LABEL: &str = "cadre.dev/credential";
 
-/// The label, set to `"true"`, without which a Secret is not given to an agent's pod.
+/// An agent's pod gets a Secret only if it has this label, set to `"true"`.
 pub const AGENT_VISIBLE_LABEL: &str = "cadre.dev/agent-visible";
 
-/// The label that names the Agent on each object of its workload.
+/// This label names the Agent on each object of its workload.
 pub const AGENT_LABEL: &str = "cadre.dev/agent";
 
-/// The label on an Agent that an Approval hired. Its value is the requester, if there was one.
+/// This label marks an Agent that an Approval hired. Its value is the requester, if there was one.
 pub const HIRED_BY_LABEL: &str = "cadre.dev/hired-by";
 
-/// The label on an Issue or Routine that an agent filed. Its value is that agent.
+/// This label marks an Issue or Routine that an agent filed. Its value is that agent.
 pub const FILED_BY_LABEL: &str = "cadre.dev/filed-by";
 
-/// The label on an Issue that a Routine filed. Its value is that Routine.
+/// This label marks an Issue that a Routine filed. Its value is that Routine.
 pub const ROUTINE_LABEL: &str = "cadre.dev/routine";
 
-/// The annotation that an Approval gets once it has been carried out, and that is on what it made.
+/// An Approval gets this annotation once it has been carried out, and so does what it made.
 /// Its value is the Approval's UID at that time, and so outlives a restore.
 pub const CARRIED_OUT_ANNOTATION: &str = "cadre.dev/carried-out";
 
-/// The definition of every kind, in name order.
+/// Returns the CRD of every kind, in name order.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     let mut all = vec![
         Agent::crd(),

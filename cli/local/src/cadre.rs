@@ -1,4 +1,4 @@
-//! The controller and the gateway, each a process of its own with only its own rights.
+//! Starts the controller and the gateway, each a process of its own with only its own rights.
 
 use std::{path::Path, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
     servers::{Server, Servers, answers_ok, command},
 };
 
-/// What the gateway needs to reach providers from behind a company's proxy.
+/// The gateway needs these variables to reach providers from behind a company's proxy.
 const NETWORK_VARIABLES: [&str; 7] = [
     "HTTPS_PROXY",
     "https_proxy",
@@ -25,7 +25,8 @@ const NETWORK_VARIABLES: [&str; 7] = [
     "CADRE_PROXY_FILTERS",
 ];
 
-/// The identity stays the same from start to start, so a restart waits for no lease to run out.
+/// Builds the command for the controller or the gateway. The identity stays the same from start to
+/// start, so a restart waits for no lease to run out.
 fn component(executable: &Path, name: &str, kubeconfig: &Path, metrics_port: u16) -> Command {
     let mut component = command(executable);
     component.args([

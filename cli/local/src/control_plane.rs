@@ -1,4 +1,4 @@
-//! etcd, the API server and the controller manager.
+//! Starts etcd, the API server and the controller manager.
 
 use std::{net::Ipv4Addr, path::PathBuf, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::{
 pub(crate) const CONTROLLER_KUBECONFIG: &str = "pki/controller.kubeconfig";
 pub(crate) const GATEWAY_KUBECONFIG: &str = "pki/gateway.kubeconfig";
 
-/// Those that look after nodes are left out, because there is no kubelet to report for one.
+/// The controllers that manage nodes are left out, because no kubelet reports on a node here.
 const CONTROLLERS: &str = "statefulset,garbagecollector,namespace,serviceaccount,serviceaccount-token,\
                            pvc-protection,resourcequota,clusterrole-aggregation";
 
@@ -52,7 +52,7 @@ impl ControlPlane {
         })
     }
 
-    /// Returns an admin's client, once Cadre's definitions and roles are in.
+    /// Starts the servers, and returns an admin's client once Cadre's CRDs and roles are installed.
     pub(crate) async fn start(&self, folder: &Folder, servers: &mut Servers) -> Result<Client> {
         let client = write_credentials(folder).await?;
         let etcd_listens = async || {
@@ -69,7 +69,7 @@ impl ControlPlane {
         };
         servers.start(self.api_server(folder)?, ready).await?;
         manifests::install(&client).await?;
-        // Started after the definitions, its garbage collector knows them from the first moment.
+        // It starts after the CRDs are installed, so that its garbage collector knows them at once.
         servers
             .start(self.controller_manager(folder), async || true)
             .await?;
@@ -109,7 +109,7 @@ impl ControlPlane {
                 format!("{side}client-cert-auth"),
             ]);
         }
-        // Before 3.5 it refuses to start on Arm without this.
+        // Before 3.5, etcd refuses to start on Arm without this variable.
         if cfg!(target_arch = "aarch64") {
             etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
@@ -148,7 +148,8 @@ impl ControlPlane {
             "--audit-log-maxsize=50",
             "--audit-log-maxbackup=1",
         ]);
-        // It keeps nothing itself, and its own shutdown waits for every watch.
+        // The API server is killed, because it stores nothing and its own shutdown waits for every
+        // watch.
         Ok(Server {
             stop: (Signal::KILL, Duration::from_secs(3)),
             ..Server::new("kube-apiserver", server)
@@ -171,7 +172,7 @@ impl ControlPlane {
         Server::new("kube-controller-manager", manager)
     }
 
-    /// With kubectl itself, so that a manifest means here what it means anywhere.
+    /// Applies manifests with kubectl itself, so that they mean here what they mean anywhere.
     pub(crate) async fn apply(&self, folder: &Folder, paths: &[PathBuf]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
@@ -187,7 +188,7 @@ impl ControlPlane {
                 .flat_map(|path| ["-f".as_ref(), path.as_os_str()]),
         );
         let applied = match output(&mut kubectl).await {
-            // A Namespace may come after what is in it.
+            // A Namespace may come after the objects in it, so a second try can succeed.
             Err(_) => output(&mut kubectl).await,
             applied => applied,
         };

@@ -1,4 +1,4 @@
-//! The folder that holds all state of one `cadre up`, which one process owns at a time.
+//! Manages the folder that holds all state of one `cadre up`, which one process owns at a time.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -18,7 +18,7 @@ use serde_json::json;
 
 const STATE: &str = "state.json";
 
-/// What stays the same from one start to the next.
+/// This state stays the same from one start to the next.
 #[derive(Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct State {
@@ -27,7 +27,7 @@ pub(crate) struct State {
     pub(crate) controller_token: String,
     pub(crate) gateway_token: String,
     pub(crate) database_password: String,
-    /// The model that the quickstart last chose. Until there is one, it has created no agents.
+    /// The quickstart last chose this model. While there is none, it has created no agents.
     pub(crate) model: Option<String>,
 }
 
@@ -107,12 +107,13 @@ fn bind(port: u16) -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port))
 }
 
-/// The UDP port of the same number stands for a TCP port that a server has yet to open.
+/// Reserves a TCP port that a server has yet to open, by binding the UDP port of the same number.
 fn claim(port: u16) -> io::Result<UdpSocket> {
     bind(port).and_then(|_| UdpSocket::bind((Ipv4Addr::LOCALHOST, port)))
 }
 
-/// The children of a `cadre up` that was just killed take a moment to let go.
+/// Retries for two seconds, because the children of a `cadre up` that was just killed take a moment
+/// to release its ports and lock.
 async fn patiently<T, E>(attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
     for _ in 0..40 {
         if let Ok(value) = attempt() {
@@ -127,7 +128,7 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Replaces a file whole, readable by its owner alone.
+/// Replaces a file atomically with one that only its owner can read.
 pub(crate) fn write_private(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
@@ -148,7 +149,7 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// With no `port`, nothing will be served.
+    /// Opens and locks the folder. Without a `port` nothing will be served, so no ports are chosen.
     pub(crate) async fn open(root: &Path, port: Option<u16>) -> Result<Self> {
         let unusable = || {
             format!(
@@ -222,7 +223,8 @@ impl Folder {
         write_private(&self.path(name), serde_yaml::to_string(&config)?)
     }
 
-    /// Writes the file that points a shell at this instance. Returns its path, quoted for that shell.
+    /// Writes the file that points a shell at this instance. Returns its path, quoted for that
+    /// shell.
     pub(crate) fn write_shell_file(&self, cadre: &Path, kubectl: &Path) -> Result<String> {
         private_folder(&self.path("bin"))?;
         for (name, target) in [

@@ -37,7 +37,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
         .filter(|value| !value.is_empty())
 }
 
-/// All of `names`, if `PATH` has them.
+/// Returns the paths of `names`, if all of them are on `PATH`.
 pub(crate) fn on_path<const N: usize>(names: [&str; N]) -> Option<[PathBuf; N]> {
     let found: Option<Vec<_>> = names.iter().map(|name| which::which(name).ok()).collect();
     found?.try_into().ok()
@@ -75,7 +75,7 @@ impl Programs {
         })
     }
 
-    /// `names` from `PATH`, else from the conda `package`.
+    /// Finds `names` on `PATH`, or else installs them from the conda `package`.
     pub(crate) async fn find<const N: usize>(
         &self,
         names: [&str; N],

@@ -1,4 +1,4 @@
-//! `cadre up`: the whole system on one machine, on loopback, in the foreground.
+//! `cadre up` runs the whole system on one machine, on loopback, in the foreground.
 //!
 //! All of it is real but the kubelet, for which [`node`] stands in.
 
@@ -28,20 +28,21 @@ pub struct Options {
     pub dir: PathBuf,
     pub port: u16,
     pub contents: Contents,
-    /// Stop once everything that a start would download is in the cache.
+    /// If this is set, `up` stops once everything that a start would download is in the cache.
     pub install_only: bool,
 }
 
-/// What to apply once the API server is up.
+/// Says what to apply once the API server is up.
 pub enum Contents {
     Quickstart {
         model: Option<String>,
     },
-    /// There may be none.
+    /// These manifests are applied. The list may be empty.
     Files(Vec<PathBuf>),
 }
 
-/// The program `name` of a conda-forge `package`, installed into the shared cache if need be.
+/// Returns the path of the program `name` of a conda-forge `package`, which it installs into the
+/// shared cache if need be.
 pub async fn install(name: &str, package: &str) -> Result<PathBuf> {
     let [program] = Programs::new()?.install([name], package).await?;
     Ok(program)
@@ -119,7 +120,7 @@ async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) ->
     cadre::start_controller(&executable, folder, servers).await?;
     servers.add(|stop| node::run(client, executable.clone(), folder.root.clone(), stop));
     let shell_file = folder.write_shell_file(&executable, &control_plane.kubectl)?;
-    // Last, so that its `/readyz` speaks for everything.
+    // The gateway starts last, so that its `/readyz` means that everything is ready.
     cadre::start_gateway(&executable, folder, servers, &database).await?;
 
     println!(

@@ -1,4 +1,4 @@
-//! What the Helm chart would install.
+//! Installs what the Helm chart would install.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 pub(crate) const NAMESPACE: &str = "cadre-system";
 
-/// Applies on the server. Unless `force`, a field that someone else has set is a conflict.
+/// Applies a manifest on the server. Unless `force` is set, a field that someone else has set is a
+/// conflict.
 pub(crate) async fn apply(client: &Client, manifest: Value, force: bool) -> kube::Result<()> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let api_version = text(&manifest["apiVersion"]);

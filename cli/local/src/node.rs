@@ -39,7 +39,7 @@ use crate::{
 
 const NAME: &str = "cadre-up";
 const TOKEN_LIFE: Duration = Duration::from_secs(3600);
-/// By the wall clock, which goes on while a laptop sleeps.
+/// The token's age is checked this often against the wall clock, which runs while a laptop sleeps.
 const TOKEN_CHECK: Duration = Duration::from_secs(5);
 
 struct Node {
@@ -97,7 +97,7 @@ pub(crate) async fn run(
     tasks.wait().await;
 }
 
-/// The object as it is now, unless it is gone or another has its name.
+/// Returns the object as it is now, unless it is gone or another has its name.
 fn current<K: cadre_watch::Watched>(cache: &Cache<K>, object: &K) -> Option<Arc<K>> {
     cache
         .get(&object.namespace()?, &object.name_any())
@@ -184,7 +184,7 @@ impl Node {
                 () = stop.cancelled(), if deleted.is_cancelled() => (),
             }
         }
-        // It may never have been written.
+        // The token may never have been written.
         let _ = std::fs::remove_file(token_file);
         let preconditions = Some(Preconditions {
             uid: pod.uid(),
@@ -289,7 +289,7 @@ impl Node {
         }
     }
 
-    /// Returns when to issue the next one.
+    /// Writes a new token to `file`, and returns when to issue the next one.
     async fn issue_token(&self, pod: &Pod, file: &Path) -> Result<Timestamp> {
         let account = pod
             .spec
@@ -359,7 +359,7 @@ impl Node {
     }
 }
 
-/// The request has been overtaken: done already, or its object is gone.
+/// Returns whether a request failed because it was already done or its object is gone.
 fn is_moot(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.is_not_found() || status.is_conflict())
 }

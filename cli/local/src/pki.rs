@@ -1,4 +1,4 @@
-//! The keys of the control plane, made on the first start.
+//! Creates the keys of the control plane, made on the first start.
 
 use anyhow::Result;
 use rcgen::{
@@ -9,13 +9,15 @@ use rcgen::{
 use crate::folder::{Folder, write_private};
 
 pub(crate) const AUTHORITY: &str = "pki/ca.crt";
-/// etcd and the API server both serve with this one, and the API server shows it to etcd.
+/// etcd and the API server both serve this certificate, and the API server also presents it to
+/// etcd.
 pub(crate) const CERTIFICATE: &str = "pki/tls.crt";
 pub(crate) const KEY: &str = "pki/tls.key";
 pub(crate) const SIGNING_KEY: &str = "pki/accounts.key";
 pub(crate) const VERIFYING_KEY: &str = "pki/accounts.pub";
 
-/// Returns the authority's certificate. Its key is thrown away.
+/// Creates the keys if they are missing, and returns the authority's certificate. The authority's
+/// key is thrown away.
 pub(crate) fn ensure(folder: &Folder) -> Result<String> {
     if !folder.path(AUTHORITY).exists() {
         let mut authority = CertificateParams::default();
@@ -37,7 +39,7 @@ pub(crate) fn ensure(folder: &Folder) -> Result<String> {
             ExtendedKeyUsagePurpose::ServerAuth,
             ExtendedKeyUsagePurpose::ClientAuth,
         ];
-        // Python's strict checks demand it.
+        // Python's strict certificate checks demand this extension.
         server.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let accounts = KeyPair::generate()?;
@@ -48,7 +50,7 @@ pub(crate) fn ensure(folder: &Folder) -> Result<String> {
         write_private(&folder.path(KEY), key.serialize_pem())?;
         write_private(&folder.path(SIGNING_KEY), accounts.serialize_pem())?;
         write_private(&folder.path(VERIFYING_KEY), accounts.public_key_pem())?;
-        // Last, because it marks the set as whole.
+        // This file is written last, because it marks the set as complete.
         write_private(&folder.path(AUTHORITY), authority.pem())?;
     }
     Ok(std::fs::read_to_string(folder.path(AUTHORITY))?)

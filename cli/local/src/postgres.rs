@@ -1,4 +1,4 @@
-//! PostgreSQL, which will not run as root.
+//! Starts PostgreSQL, which will not run as root.
 //!
 //! As root it runs as `nobody`, who may not be able to walk the path to the folder. So it is handed
 //! its folder as an open descriptor, and reaches it through `/proc`.
@@ -65,7 +65,7 @@ async fn major_version(server: &Path) -> Option<u32> {
 }
 
 impl Postgres {
-    /// Only the major version that made a data folder can open it.
+    /// Finds or installs PostgreSQL. Only the major version that made a data folder can open it.
     pub(crate) async fn find(programs: &Programs, folder: &Folder) -> Result<Self> {
         let made_by = fs::read_to_string(folder.path("postgres/data/PG_VERSION"))
             .ok()
@@ -92,7 +92,7 @@ impl Postgres {
         Ok(Self { server, initdb })
     }
 
-    /// Returns the database's URI.
+    /// Starts the server, and returns the database's URI.
     pub(crate) async fn start(&self, folder: &Folder, servers: &mut Servers) -> Result<String> {
         let home = folder.path("postgres");
         let port = folder.state.ports.postgres;
@@ -102,7 +102,8 @@ impl Postgres {
                 .await
                 .context("cannot create the database")?;
         }
-        // After a kill the file may name a pid that lives again. The folder's lock is the real guard.
+        // After a kill the file may name a pid that lives again. The folder's lock is the real
+        // guard.
         let mut server = within(&home, &format!("rm -f {HANDED}/data/postmaster.pid"))?;
         server.arg(&self.server).args([
             "-D",

@@ -1,4 +1,4 @@
-//! The small company that `cadre up` starts with, on whichever model is at hand.
+//! Creates the small company that `cadre up` starts with, on whichever model is at hand.
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;
@@ -30,8 +30,9 @@ pub(crate) fn resource(kind: &str, name: &str, spec: Value) -> Value {
 }
 
 impl Quickstart {
-    /// The model is the one asked for, else the last one while its provider has a key here or no
-    /// other has, else that of the first provider with a key, else the starter.
+    /// Chooses the model. It is the one asked for; or else the last one, while its provider has a
+    /// key here or no other has; or else that of the first provider with a key; or else the
+    /// starter.
     pub(crate) fn from_environment(asked: Option<&str>, state: &State) -> Result<Self> {
         let key = |builtin: &'static Builtin| {
             Some((
@@ -71,7 +72,8 @@ impl Quickstart {
         Ok(Self { keys, model })
     }
 
-    /// Keys are applied on every start, the agents on the first only: after that they are the user's.
+    /// Applies the keys on every start. The agents are applied only on the first, and then belong
+    /// to the user.
     pub(crate) async fn apply(&self, client: &Client, folder: &mut Folder) -> Result<()> {
         for (Builtin { name, .. }, key) in &self.keys {
             let metadata =
@@ -85,7 +87,8 @@ impl Quickstart {
             .await?;
             let mut spec =
                 json!({"credentials": [{"secretKeyRef": {"name": name, "key": "apiKey"}}]});
-            // The vendors' SDKs read this too, and a key that was made for a relay must go only there.
+            // The vendors' SDKs read this too, and a key that was made for a relay must go only
+            // there.
             if let Some(url) = variable(&format!("{}_BASE_URL", name.to_uppercase())) {
                 spec["baseUrl"] = json!(url);
             }
@@ -112,7 +115,8 @@ impl Quickstart {
         folder.save()
     }
 
-    /// A Budget in money refuses a model that has no price.
+    /// Returns the Budget's spec. It limits tokens if the model has no price, because a limit on
+    /// money would refuse that model.
     fn budget(&self) -> Value {
         if is_priced(&self.model) {
             json!({"limitCents": MONTHLY_CENTS})

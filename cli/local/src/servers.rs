@@ -1,4 +1,4 @@
-//! Child servers: started in order, restarted if they die, and stopped in reverse.
+//! Starts child servers in order, restarts them if they die, and stops them in reverse.
 
 use std::{
     ffi::OsStr,
@@ -20,10 +20,11 @@ use tokio_util::sync::CancellationToken;
 use crate::folder::private_folder;
 
 const START_TIME: Duration = Duration::from_secs(180);
-/// A server may find its predecessor's children still holding something.
+/// A start is tried again, because the last server's children may still hold something.
 const START_TRIES: u32 = 3;
 
-/// A command that inherits nothing, so that the keys in the user's environment go no further.
+/// Returns a command that inherits nothing, so that the keys in the user's environment go no
+/// further.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command
@@ -68,7 +69,7 @@ pub(crate) async fn answers_ok(url: &str) -> bool {
 pub(crate) struct Server {
     pub(crate) name: &'static str,
     pub(crate) command: Command,
-    /// How to ask it to stop, and how long that may take.
+    /// This signal asks the server to stop, and the duration is how long that may take.
     pub(crate) stop: (Signal, Duration),
 }
 
@@ -103,7 +104,8 @@ impl Servers {
         self.running.push((stop.clone(), tokio::spawn(task(stop))));
     }
 
-    /// Returns once the server is `ready`. Its log of the start before is kept as `.old`.
+    /// Starts the server, and returns once it is `ready`. The previous start's log is kept as
+    /// `.old`.
     pub(crate) async fn start(
         &mut self,
         mut server: Server,

@@ -1,4 +1,4 @@
-//! A model that needs no key: SmolLM2 (Apache-2.0, by Hugging Face), served by Ollama.
+//! Provides a model that needs no key: SmolLM2 (Apache-2.0, by Hugging Face), served by Ollama.
 
 use std::{
     fs::{self, File},
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub(crate) const MODEL: &str = "starter/smollm2";
-/// It tends to ramble, and on two cores that takes long.
+/// The cap is low because the model tends to ramble, which takes long on two cores.
 pub(crate) const OUTPUT_TOKENS: u32 = 256;
 const NAME: &str = "smollm2";
 const CONTEXT_WINDOW: u32 = 4096;
@@ -79,7 +79,7 @@ impl Starter {
         })
     }
 
-    /// An Ollama of its own, on a port of its own, whether or not the user runs another.
+    /// Starts a separate Ollama on its own port, whether or not the user runs another.
     pub(crate) async fn start(
         &self,
         folder: &Folder,

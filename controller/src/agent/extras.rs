@@ -1,4 +1,5 @@
-//! Conditions for what an agent can work without. Each is there only while it has such a setting or fault.
+//! Reports on the features that an agent can work without. Each condition is present only while the
+//! agent has that setting or fault.
 
 use cadre_crds::{Agent, SecretKeyRef};
 use cadre_rules::{

@@ -1,4 +1,4 @@
-//! The Agent reconciler.
+//! This is the Agent reconciler.
 
 mod extras;
 mod pod;
@@ -22,7 +22,8 @@ use crate::{
     status::{HasStatus, Report},
 };
 
-/// The workload, and why it may not run. A Secret that is withheld never gets into its template.
+/// Returns the workload, and the Secret that keeps it from running, if any. A withheld Secret never
+/// gets into the pod's template.
 fn plan<'a>(
     agent: &'a Agent,
     view: &CompanyView,
@@ -88,7 +89,7 @@ impl Reconciled for Agent {
             return report;
         }
         let (workload, withheld) = plan(self, view, context);
-        // What is wrong with a pod of an earlier spec may have been put right.
+        // A pod of an earlier spec is ignored, because the new spec may have fixed its fault.
         let pod = context
             .workloads
             .pod(self)
@@ -141,7 +142,7 @@ impl Reconciled for Agent {
         let absent_for = caches
             .absences
             .note((namespace, self.name_any()), awake && pod.is_none());
-        // Whatever else is wrong, an agent that should stop does.
+        // An agent that should stop is stopped, whatever else is wrong.
         if prepared.is_ok() || (!awake && set.is_some()) {
             keep(
                 context,

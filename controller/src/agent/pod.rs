@@ -1,5 +1,4 @@
-//! An agent's pod, which the StatefulSet makes: replacing one that is out of date, and finding out
-//! why there is none.
+//! Replaces an agent's outdated pod, and finds out why its StatefulSet has created none.
 
 use std::time::Duration;
 
@@ -11,19 +10,19 @@ use kube::{
 
 use crate::{caches::Set, children::ChildError, context::Context};
 
-/// A pod is usually made well within this.
+/// Kubernetes usually creates a pod well within this time.
 pub(super) const CREATION_TIME: Duration = Duration::from_secs(2);
 const POKE_SECONDS: u64 = 15;
-/// Longer than any run. The agent leaves as soon as its runs have ended.
+/// This is longer than any run. The agent exits as soon as its runs have ended.
 const DRAIN_SECONDS: u32 = 3660;
 
-/// Changes now and then while a pod is absent. Kubernetes backs off for up to a quarter of an hour
-/// after a refusal, but tries at once when the StatefulSet changes.
+/// Returns a number that changes now and then while a pod is absent. Kubernetes backs off for up to
+/// a quarter of an hour after a refusal, but tries at once when the StatefulSet changes.
 pub(super) fn poke(absent_for: Duration) -> Option<u64> {
     Some(absent_for.as_secs() / POKE_SECONDS).filter(|count| *count > 0)
 }
 
-/// A StatefulSet tells of a refusal, by a quota or by Pod Security, only in an Event.
+/// Fails if a quota or Pod Security refused the pod. A StatefulSet reports that only in an Event.
 pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), ChildError> {
     let api =
         Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
@@ -48,8 +47,9 @@ pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), Ch
     }
 }
 
-/// The long grace is given here and not in the pod's spec, where it would also slow a node's drain
-/// and make a namespace's deletion wait for half of it.
+/// Deletes an outdated pod, so that the StatefulSet creates a new one. The long grace is given here
+/// and not in the pod's spec, where it would also slow a node's drain and make a namespace's
+/// deletion wait for half of it.
 pub(super) async fn replace(context: &Context, pod: &Pod) -> Result<(), ChildError> {
     let api = Api::<Pod>::namespaced(context.client.clone(), &pod.namespace().unwrap_or_default());
     let preconditions = Some(Preconditions {

@@ -1,4 +1,4 @@
-//! An Agent's conditions and phase.
+//! Computes an Agent's conditions and phase.
 
 use cadre_crds::{Agent, AgentPhase, AgentRuntime, AgentState, SecretKeyRef};
 use cadre_rules::{
@@ -13,7 +13,7 @@ pub(super) fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
     agent.status.as_ref()?.runtime.as_ref()
 }
 
-/// Whether the agent should have a pod.
+/// Returns whether the agent should have a pod.
 pub(super) fn should_run(agent: &Agent, view: &CompanyView, settings: &Settings) -> bool {
     let wanted = settings.sleep_after.is_none()
         || runtime(agent).is_some_and(|runtime| runtime.wants_to_run);
@@ -153,7 +153,7 @@ pub(super) fn report(
         )
 }
 
-/// A variable of the pod in which a provider's SDK would find a key.
+/// Returns a variable of the pod in which a provider's SDK would find a key.
 fn own_key(settings: &Settings) -> Option<&str> {
     let mut names = settings
         .pod

@@ -1,4 +1,4 @@
-//! The manifests that run one agent.
+//! Builds the manifests that run one agent.
 //!
 //! Instructions, tools and the model are not in them. Those reach the agent with each run, so that
 //! changing them restarts nothing.
@@ -19,7 +19,8 @@ use crate::{
     pods::{self, GATEWAY_LABEL},
 };
 
-/// Private, shared, link-local (cloud metadata), benchmarking, multicast and reserved ranges.
+/// These are the private, shared, link-local (cloud metadata), benchmarking, multicast and reserved
+/// ranges.
 const NOT_PUBLIC_V4: [&str; 9] = [
     "0.0.0.0/8",
     "10.0.0.0/8",
@@ -31,7 +32,7 @@ const NOT_PUBLIC_V4: [&str; 9] = [
     "198.18.0.0/15",
     "224.0.0.0/3",
 ];
-/// Where the binary is copied to, in an image that is not Cadre's.
+/// The binary is copied to this folder when the image is not Cadre's.
 const COPY_PATH: &str = "/.cadre";
 
 pub(super) struct Workload<'a> {
@@ -94,7 +95,8 @@ impl Workload<'_> {
         }})
     }
 
-    /// A claim's class is fixed, and it can only grow, once it is bound. So `live` has a say.
+    /// Builds the claim. It depends on the `live` one, because a claim's class is fixed, and its
+    /// size can only grow, and only once it is bound.
     pub(super) fn claim(&self, live: Option<&PersistentVolumeClaim>) -> Value {
         let volume = &self.settings.storage;
         let live = json!(live);

@@ -1,4 +1,4 @@
-//! The caches of the CadreGateway and of the objects that run it.
+//! Holds the caches of the CadreGateway and of the objects that run it.
 
 use cadre_crds::CadreGateway;
 use cadre_watch::{Cache, Watched};
@@ -14,7 +14,7 @@ use kube::{Api, Client, Resource};
 
 use crate::{pods::GATEWAY_LABEL, triggers::Triggers};
 
-/// The CadreGateway, and the objects that run it.
+/// Caches the CadreGateway, and the objects that run it.
 pub(crate) struct Gateways {
     pub(crate) all: Cache<CadreGateway>,
     pub(crate) deployments: Cache<Deployment>,

@@ -1,4 +1,4 @@
-//! Watches of the objects that the controller creates. A change to one makes its owner due.
+//! Watches the objects that the controller creates. A change to one makes its owner due.
 
 mod gateways;
 mod set;

@@ -1,4 +1,4 @@
-//! An agent's StatefulSet, as it is cached.
+//! Describes an agent's StatefulSet, as it is cached.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::{Resource, api::ObjectMeta};
@@ -16,7 +16,8 @@ pub(crate) struct Set {
     status: Progress,
 }
 
-/// JSON text. A typed pod has room for every kind of volume and probe, and so takes several times the memory.
+/// Holds a spec as JSON text. A typed pod has room for every kind of volume and probe, and so takes
+/// several times the memory.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(from = "Value", into = "Value")]
 struct Packed(Box<str>);
@@ -40,7 +41,7 @@ struct Progress {
 }
 
 impl Set {
-    /// Whether the next pod that Kubernetes makes for it comes from `template`.
+    /// Returns whether the next pod that Kubernetes makes for it comes from `template`.
     pub(crate) fn makes(&self, template: &Value) -> bool {
         pods::digest_of(&json!(self.spec)["template"]) == pods::digest_of(template)
             && self.status.observed_generation == self.metadata.generation

@@ -1,4 +1,4 @@
-//! The caches of the objects that run agents.
+//! Holds the caches of the objects that run agents.
 
 use std::{
     collections::HashMap,
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::set::Set;
 use crate::triggers::{Key, Triggers};
 
-/// The objects that run agents.
+/// Caches the objects that run agents.
 pub(crate) struct Workloads {
     pub(crate) accounts: Cache<ServiceAccount>,
     pub(crate) policies: Cache<NetworkPolicy>,
@@ -76,12 +76,12 @@ impl Workloads {
     }
 }
 
-/// Since when each agent that should have a pod has had none.
+/// Records since when each agent that should have a pod has had none.
 #[derive(Default)]
 pub(crate) struct Absences(Mutex<HashMap<Key, Instant>>);
 
 impl Absences {
-    /// For how long, if `absent`.
+    /// Records whether the agent's pod is absent, and if it is, returns for how long.
     pub(crate) fn note(&self, agent: Key, absent: bool) -> Option<Duration> {
         let mut all = self.0.lock();
         if absent {

@@ -1,4 +1,4 @@
-//! The CadreGateway reconciler.
+//! This is the CadreGateway reconciler.
 
 mod workload;
 
@@ -26,10 +26,11 @@ use crate::{
     status::{HasStatus, Report},
 };
 
-/// Helm cannot create a definition and an object of it from one release's templates, and never
-/// upgrades a definition from `crds/`. So this one is installed from there, and upgraded here.
+/// Upgrades the CRD of CadreGateway. Helm cannot create a CRD and an object of it from one
+/// release's templates, and never upgrades a CRD from `crds/`. So this one is installed from there,
+/// and upgraded here.
 pub(crate) async fn upgrade_definition(client: &Client) -> kube::Result<()> {
-    // Under Helm's own name, so that a later `helm install` finds no conflict.
+    // The field manager is Helm's own, so that a later `helm install` finds no conflict.
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let params = PatchParams::apply("helm").force();
     let name = CadreGateway::crd_name();
@@ -41,7 +42,7 @@ pub(crate) async fn upgrade_definition(client: &Client) -> kube::Result<()> {
         .map(drop)
 }
 
-/// `None` while the database's Secret is missing.
+/// Returns `None` while the database's Secret is missing.
 fn workload<'a>(gateway: &'a CadreGateway, context: &'a Context) -> Option<Workload<'a>> {
     let secret_version = context.secrets.version(
         &context.options.namespace,
@@ -127,7 +128,8 @@ impl Reconciled for CadreGateway {
                 keep(context, &caches.budgets, workload.disruption_budget()).await?;
                 keep(context, &caches.deployments, workload.deployment()).await?;
             }
-            // Made here rather than by the chart, where every `helm template` would draw a new password.
+            // The Secret is made here rather than by the chart, where every `helm template` would
+            // draw a new password.
             None if self.spec.database.bundled == Some(true) => {
                 let secret = workload::database_secret(
                     &self.spec.database.secret_key_ref,

@@ -1,4 +1,4 @@
-//! The manifests that run the gateway.
+//! Builds the manifests that run the gateway.
 
 use cadre_crds::{CadreGateway, KeyRef};
 use k8s_openapi::api::core::v1::Secret;
@@ -11,7 +11,7 @@ use crate::{
     pods::{self, GATEWAY_LABEL},
 };
 
-/// Also that of the ServiceAccount, which the chart makes along with its rights.
+/// This is also the name of the ServiceAccount, which the chart creates along with its rights.
 pub(super) const NAME: &str = "cadre-gateway";
 
 pub(super) struct Workload<'a> {
@@ -78,7 +78,7 @@ impl Workload<'_> {
         // The metrics port is open from the start, while the gateway still waits for its database.
         gateway["livenessProbe"] = json!({"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5, "failureThreshold": 6});
         gateway["readinessProbe"] = json!({"httpGet": {"path": "/readyz", "port": "metrics"}, "timeoutSeconds": 5, "periodSeconds": 2});
-        // Time for the Service to stop sending here, before the gateway starts to drain.
+        // The Service gets time to stop sending requests here before the gateway starts to drain.
         gateway["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
         let pull_secrets: Vec<_> = self
             .options
@@ -103,7 +103,8 @@ impl Workload<'_> {
     }
 }
 
-/// Nothing owns it, so that it outlives an uninstall together with the database's volume.
+/// Builds the bundled database's Secret. Nothing owns it, so that it outlives an uninstall together
+/// with the database's volume.
 pub(super) fn database_secret(KeyRef { name, key, .. }: &KeyRef, home: &str) -> Secret {
     let password = Alphanumeric.sample_string(&mut rand::rng(), 32);
     let uri = format!("postgres://cadre:{password}@cadre-postgresql.{home}.svc:5432/postgres");

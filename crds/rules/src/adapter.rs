@@ -1,4 +1,4 @@
-//! What an agent's adapter needs of the agent's model and tools.
+//! Checks what an agent's adapter needs of the agent's model and tools.
 
 pub use crate::runner::Runner;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Settings {
-    /// Whether the adapter can work with `model`.
+    /// Checks that the adapter can work with `model`.
     pub fn check_adapter(&self, model: &ResolvedModel) -> Result<(), ModelProblem> {
         match coding_program(self.adapter.kind) {
             Some((adapter, api, needed)) if api != model.endpoint.api => {

@@ -1,8 +1,9 @@
-//! The model calls that one message or one top Issue may lead to.
+//! An allowance counts the model calls that one message or one top Issue may lead to.
 
 use serde::{Deserialize, Serialize};
 
-/// On an Issue or a Routine that an agent made: the allowance of the run that made it.
+/// This annotation on an Issue or a Routine that an agent made names the allowance of the run that
+/// made it.
 pub const ALLOWANCE_ANNOTATION: &str = "cadre.dev/allowance";
 
 const MESSAGE: &str = "message/";
@@ -35,12 +36,12 @@ impl Allowance {
         &self.0
     }
 
-    /// The id of the message that it began with, unless it began with an Issue.
+    /// Returns the id of the message that the work began with, or `None` if it began with an Issue.
     pub fn message(&self) -> Option<&str> {
         self.0.strip_prefix(MESSAGE)
     }
 
-    /// The field of the Company's spec that sets its size.
+    /// Returns the field of the Company's spec that sets the allowance's size.
     pub fn setting(&self) -> &'static str {
         if self.message().is_some() {
             "maxCalls.message"

@@ -1,4 +1,4 @@
-//! Where an Approval stands, and how it got there.
+//! Says where an Approval stands, and how it got there.
 
 use cadre_crds::{Approval, ApprovalPhase, ApprovalStep, CARRIED_OUT_ANNOTATION, Decision};
 use kube::ResourceExt;
@@ -14,7 +14,8 @@ pub fn phase(approval: &Approval) -> ApprovalPhase {
     }
 }
 
-/// The mark on an approved Approval that has been carried out, or on an object that one made.
+/// Returns the mark that an Approval gets once it has been carried out, and that is also on the
+/// objects that it made.
 pub fn mark(object: &impl ResourceExt) -> Option<&str> {
     object
         .annotations()
@@ -22,10 +23,12 @@ pub fn mark(object: &impl ResourceExt) -> Option<&str> {
         .map(String::as_str)
 }
 
-/// The mark on an override that was approved while its Budget did not exist. It never adds money.
+/// An override gets this mark if it was approved while its Budget did not exist. It never adds
+/// money.
 pub const VOID: &str = "void";
 
-/// Why approving it now would do nothing, as the controller last reported on this very spec.
+/// Returns why approving it now would do nothing, as the controller last reported on this very
+/// spec.
 pub fn obstacle(approval: &Approval) -> Option<&str> {
     let status = &approval.status.as_ref()?.common;
     let ready = status
@@ -36,7 +39,8 @@ pub fn obstacle(approval: &Approval) -> Option<&str> {
         .then_some(&ready.message)
 }
 
-/// Changes with each edit to its spec, and when another Approval takes its name.
+/// Returns a text that changes with each edit to the spec, and when another Approval takes the
+/// name.
 pub fn version(approval: &Approval) -> String {
     format!(
         "{}.{}",
@@ -45,7 +49,8 @@ pub fn version(approval: &Approval) -> String {
     )
 }
 
-/// The published history, and whatever must have happened since for the spec to be as it is.
+/// Returns the published history, followed by whatever must have happened since for the spec to be
+/// as it is.
 pub fn history(approval: &Approval, now: &str) -> Vec<ApprovalStep> {
     let spec = &approval.spec;
     let mut history = approval.status.clone().unwrap_or_default().history;

@@ -1,4 +1,4 @@
-//! The providers that need only a credential.
+//! Lists the providers that need only a credential.
 
 use std::sync::LazyLock;
 
@@ -15,16 +15,16 @@ pub struct Builtin {
     pub(crate) api: ProviderApi,
     pub(crate) max_tokens_field: MaxTokensField,
     pub(crate) refuses_stream_options: bool,
-    /// Models whose id begins with this cache only the prompts that are marked for it.
+    /// Models whose id begins with this prefix cache only the prompts that are marked for it.
     pub(crate) cache_marks: Option<String>,
     resells: Vec<Resale>,
-    /// Where its own SDK looks for the key.
+    /// The provider's own SDK looks for the key in these variables.
     pub key_variables: Vec<String>,
-    /// The model that the quickstart gives its agents.
+    /// The quickstart gives its agents this model.
     pub quickstart_model: String,
 }
 
-/// Models that keep their maker's protocol and list price.
+/// Describes resold models, which keep their maker's protocol and list price.
 #[derive(Debug, Deserialize)]
 struct Resale {
     prefix: String,
@@ -40,7 +40,7 @@ pub fn named(name: &str) -> Option<&'static Builtin> {
 }
 
 impl Builtin {
-    /// The provider whose protocol and price `model` has here.
+    /// Returns the provider whose protocol and price `model` has here.
     pub(crate) fn maker(&self, model: &str) -> &Self {
         let resale = self
             .resells
@@ -50,7 +50,7 @@ impl Builtin {
     }
 }
 
-/// Whether the built-in table prices this `provider/model`.
+/// Returns whether the built-in table prices this `provider/model`.
 pub fn is_priced(reference: &str) -> bool {
     let Some((provider, model)) = reference.split_once('/') else {
         return false;

@@ -1,4 +1,4 @@
-//! Slash commands, and the directives that change how a session is served.
+//! Parses slash commands, and the directives that change how a session is served.
 
 use cadre_crds::{Queue, QueueMode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -22,12 +22,13 @@ pub enum Command<'a> {
     Whoami,
     Stop,
     Compact(&'a str),
-    /// A name and its input.
+    /// The fields are the skill's name and its input.
     Skill(&'a str, &'a str),
 }
 
 impl<'a> Command<'a> {
-    /// Any other text that begins with a slash, such as a path, is a message.
+    /// Parses a known command. Any other text that begins with a slash, such as a path, is a
+    /// message.
     pub fn parse(message: &'a str) -> Option<Self> {
         let (word, rest) = first_word(message);
         Some(
@@ -45,7 +46,7 @@ impl<'a> Command<'a> {
     }
 }
 
-/// What directives have set. The database stores this, so its fields are only ever added to.
+/// Holds what directives have set. The database stores this, so its fields are only ever added to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Preferences {
@@ -63,7 +64,8 @@ fn named<T: DeserializeOwned>(word: &str) -> Option<T> {
 }
 
 impl Preferences {
-    /// Applies the directives at the start of `message`. Returns the model that one names, and the rest.
+    /// Applies the directives at the start of `message`. Returns the model that one names, and the
+    /// rest.
     pub fn apply<'a>(
         &mut self,
         mut message: &'a str,
@@ -106,7 +108,7 @@ impl Preferences {
         }
     }
 
-    /// `None` if it is no option, and `Some(None)` if its value is wrong.
+    /// Applies one option of `/queue`.
     fn set_queue(&mut self, option: &str) -> Option<Option<()>> {
         let queue = &mut self.queue;
         Some(match option.split_once(':')? {
@@ -129,7 +131,7 @@ impl Preferences {
         })
     }
 
-    /// The session's queue settings over the agent's.
+    /// Returns the agent's queue settings, overridden by the session's.
     pub fn queue_over(&self, agents: &Queue) -> Queue {
         let own = &self.queue;
         let mut queue = agents.clone();

@@ -1,9 +1,10 @@
-//! Which conditions are bad news.
+//! Decides which conditions mean trouble.
 
 use cadre_crds::Status;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-/// Most are good when they hold, and these when they do not.
+/// Returns whether a condition means trouble. Most are good when they hold, and the listed ones are
+/// good when they do not.
 pub fn is_trouble(type_: &str, holds: bool) -> bool {
     holds
         == matches!(
@@ -12,7 +13,7 @@ pub fn is_trouble(type_: &str, holds: bool) -> bool {
         )
 }
 
-/// Each once, though `Ready` and `Stalled` repeat what others say.
+/// Returns each trouble once, although `Ready` and `Stalled` repeat what other conditions say.
 pub fn troubles(status: &Status) -> impl Iterator<Item = &Condition> {
     let mut said = std::collections::HashSet::new();
     status

@@ -1,4 +1,4 @@
-//! How to reach a Provider, with the built-in values filled in.
+//! Says how to reach a Provider, with the built-in values filled in.
 
 use std::time::Duration;
 
@@ -22,19 +22,19 @@ pub struct Endpoint {
     pub headers: Vec<(String, String)>,
     pub max_tokens_field: MaxTokensField,
     pub stream_options: bool,
-    /// Whether prompts are cached only where they are marked.
+    /// If this is set, prompts are cached only where they are marked.
     pub cache_marks: bool,
-    /// Whether answers say what they cost, and requests may name the highest price.
+    /// OpenRouter's answers say what they cost, and its requests may name the highest price.
     pub is_openrouter: bool,
-    /// How long an outage or a rate limit is waited out.
+    /// An outage or a rate limit is waited out for this long.
     pub retry_for: Duration,
     timeout: Duration,
-    /// Whether it may be a model on someone's own machine, and its Provider sets no timeout.
+    /// This is set if the model may be on someone's own machine, and its Provider sets no timeout.
     may_read_slowly: bool,
 }
 
 impl Endpoint {
-    /// The protocol may depend on the `model`.
+    /// Resolves a Provider's endpoint. The protocol may depend on the `model`.
     pub fn of(provider: &Provider, model: &str) -> Result<Self, ModelProblem> {
         let name = provider.name_any();
         let spec = &provider.spec;
@@ -76,7 +76,7 @@ impl Endpoint {
         })
     }
 
-    /// How long the service may go without output, for a request of this size.
+    /// Returns how long the service may go without output, for a request of this size.
     pub fn patience(&self, request_bytes: usize) -> Duration {
         let reading_seconds = if self.may_read_slowly {
             request_bytes / SLOWEST_BYTES_A_SECOND
@@ -93,7 +93,8 @@ impl Endpoint {
         )
     }
 
-    /// Anthropic's and Google's SDKs take a base with no version, and many guides write it with.
+    /// Returns the URL to call. Anthropic's and Google's SDKs take a base without a version, but
+    /// many guides write it with one, so both work.
     pub fn url(&self, model: &str, streamed: bool) -> String {
         let base = self.base_url.as_str();
         match self.api {

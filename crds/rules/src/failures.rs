@@ -1,5 +1,5 @@
-//! What people can do about a failed run. A failure's own message may quote a provider or a program, so status and
-//! notices get only these words.
+//! Says what people can do about a failed run. A failure's own message may quote a provider or a
+//! program, so status and notices get only these words.
 
 pub fn advice(code: &str) -> &'static str {
     match code {

@@ -1,11 +1,11 @@
-//! What a proposed hire is checked against, and what can stand in its way.
+//! Describes what a proposed hire is checked against, and what can stand in its way.
 
 use std::sync::Arc;
 
 use cadre_crds::{Agent, Binding, Budget, HIRED_BY_LABEL};
 use kube::ResourceExt;
 
-/// Why a proposal cannot be carried out. The variant's name is the condition's reason.
+/// Says why a proposal cannot be carried out. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Obstacle {
     #[error("the name {name} is taken, because {by}; propose another")]
@@ -22,14 +22,15 @@ pub enum Obstacle {
     BudgetNotFound(String),
 }
 
-/// What is in the namespace besides the view.
+/// Holds what a hire is checked against that the view does not have.
 pub struct Surroundings<'a> {
     pub bindings: &'a [Arc<Binding>],
     pub budgets: &'a [Arc<Budget>],
     pub has_volume: bool,
 }
 
-/// `Some` for a hire: its requester, or an empty name if the board asked for it.
+/// Returns who asked for the agent to be hired, or `None` if it was not hired. The name is empty if
+/// the board asked.
 pub fn hired_by(agent: &Agent) -> Option<&str> {
     agent.labels().get(HIRED_BY_LABEL).map(String::as_str)
 }

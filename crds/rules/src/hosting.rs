@@ -1,4 +1,4 @@
-//! What the host's plan gives to one namespace, and allows it.
+//! Says what the host's plan gives to one namespace, and allows it.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -13,12 +13,12 @@ use kube::ResourceExt;
 
 use crate::budget::{Ceiling, Limit, NANOS_A_CENT, Scope};
 
-/// A plan, with its defaults. With no plan they are all that there is.
+/// Holds a plan with its defaults filled in. A namespace with no plan gets only the defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
     pub plan: Option<String>,
     pub providers: Vec<String>,
-    /// On the host's Providers.
+    /// This limits what the company spends on the host's Providers.
     pub cap: Option<Limit>,
     pub max_agents: usize,
     pub max_concurrent_calls: i64,
@@ -57,7 +57,7 @@ fn selects(selector: &NamespaceSelector, labels: &BTreeMap<String, String>) -> b
 }
 
 impl Terms {
-    /// For the namespace that has these labels.
+    /// Returns the terms of the namespace that has these labels.
     pub fn of(gateway: &CadreGatewaySpec, labels: &BTreeMap<String, String>) -> Self {
         let applies = |plan: &&Plan| {
             plan.namespace_selector
@@ -93,7 +93,7 @@ impl Terms {
         }
     }
 
-    /// The newest agents, as many as there are too many.
+    /// Returns the newest agents that exceed the plan's limit.
     pub(crate) fn surplus(&self, agents: &BTreeMap<String, Arc<Agent>>) -> HashSet<String> {
         let mut living = Vec::from_iter(
             agents
@@ -101,7 +101,7 @@ impl Terms {
                 .filter(|agent| agent.spec.state != Some(AgentState::Terminated)),
         );
         if living.len() > self.max_agents {
-            // A time of creation has only seconds.
+            // A creation time has only whole seconds, so the version first seen breaks ties.
             let seen = |agent: &Agent| {
                 agent
                     .status

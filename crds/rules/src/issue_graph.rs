@@ -1,4 +1,4 @@
-//! The index of a namespace's Issues, with the links between them.
+//! Builds the index of a namespace's Issues, with the links between them.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -11,7 +11,7 @@ use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
 
 use crate::approvals;
 
-/// Why an Issue cannot be worked on. The variant's name is the condition's reason.
+/// Says why an Issue cannot be worked on. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Hindrance {
     #[error(
@@ -40,11 +40,11 @@ pub fn filed_by(issue: &impl ResourceExt) -> Option<&str> {
     issue.labels().get(FILED_BY_LABEL).map(String::as_str)
 }
 
-/// A namespace's Issues, and the Approvals that bear on them.
+/// Indexes a namespace's Issues, and the Approvals that bear on them.
 pub struct Issues {
     pub all: BTreeMap<String, Arc<Issue>>,
     children: HashMap<String, Vec<String>>,
-    /// Each member of a cycle, with another.
+    /// This maps each member of a cycle to another member.
     cycles: HashMap<String, String>,
     awaiting_approval: HashSet<String>,
     pub(crate) strategy_approved: bool,
@@ -108,7 +108,7 @@ impl Issues {
         }
     }
 
-    /// How many were filed by agents.
+    /// Counts the Issues that agents filed.
     pub fn filed(&self) -> usize {
         self.all
             .values()
@@ -124,7 +124,8 @@ impl Issues {
         self.cycles.get(name).cloned().map(Hindrance::Cycle)
     }
 
-    /// Whether `from` is `to`, or waits for it through parts, blockers and those that `besides` adds.
+    /// Returns whether `from` is `to`, or waits for it through parts, blockers and those that
+    /// `besides` adds.
     pub fn waits_for<'a>(
         &'a self,
         from: &'a str,
@@ -152,7 +153,7 @@ impl Issues {
         self.awaiting_approval.contains(name)
     }
 
-    /// The Issue, then its parent, and so on up.
+    /// Returns the Issue, then its parent, and so on up.
     pub fn lineage<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Issue>> {
         let parent = |issue: &&Arc<Issue>| {
             self.all.get(

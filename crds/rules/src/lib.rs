@@ -1,4 +1,4 @@
-//! Cadre's rules, as functions of the resources in one namespace.
+//! Cadre's rules are functions of the resources in one namespace.
 //!
 //! The controller reports them as conditions and the gateway enforces them, each on its own cache,
 //! so the two agree without calling each other. Nothing here does I/O or reads a clock.

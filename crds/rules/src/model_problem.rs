@@ -1,8 +1,8 @@
-//! The error that resolving a model and reaching its Provider share.
+//! Defines the error that resolving a model and reaching its Provider share.
 
 use crate::secrets::SecretProblem;
 
-/// Why no model can be called.
+/// Says why no model can be called.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum ModelProblem {
     #[error(
@@ -58,7 +58,7 @@ pub enum ModelProblem {
 }
 
 impl ModelProblem {
-    /// The condition's reason.
+    /// Returns the condition's reason.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Secret(_, problem) => problem.into(),

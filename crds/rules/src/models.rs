@@ -1,4 +1,4 @@
-//! A resolved model, with its limits, its price and its credentials.
+//! Describes a resolved model, with its limits, its price and its credentials.
 
 use std::sync::Arc;
 
@@ -10,25 +10,28 @@ use crate::{
     budget::Limit, endpoint::Endpoint, prices::Tariff, secrets::SecretProblem, settings::Settings,
 };
 
-/// Unless told to, an agent fills no more of a window than this: each step pays for all of it.
+/// Unless it is told to, an agent fills no more of a window than this, because each step pays for
+/// all of it.
 pub(crate) const THRIFTY_WINDOW: u32 = 200_000;
 
-/// The output cap of an agent that sets none. Reasoning counts against it, and so does a file that is written.
+/// This is the output cap of an agent that sets none. Reasoning counts against it, and so does a
+/// file that is written.
 const OUTPUT_TOKENS: u32 = 16_384;
-/// The same for a model with a window of at least [`THRIFTY_WINDOW`], since those allow longer answers too.
+/// This is the default cap for a model with a window of at least [`THRIFTY_WINDOW`], since those
+/// allow longer answers too.
 const LARGE_OUTPUT_TOKENS: u32 = 32_000;
 
-/// A model whose Provider exists and has an address.
+/// Describes a model whose Provider exists and has an address.
 #[derive(Clone, Debug)]
 pub struct ResolvedModel {
     pub provider: Arc<Provider>,
-    /// Whether that is the host's.
+    /// This is set if the Provider is the host's.
     pub is_shared: bool,
     pub endpoint: Endpoint,
     pub id: String,
-    /// How many tokens an agent fills.
+    /// An agent fills the context up to this many tokens.
     pub context_window: u32,
-    /// The most tokens that the model may accept.
+    /// The model may accept up to this many tokens.
     pub max_input: u32,
     pub tools: bool,
     pub images: bool,
@@ -41,12 +44,12 @@ impl ResolvedModel {
         self.provider.name_any()
     }
 
-    /// `provider/model`, which resolves to this model again.
+    /// Returns `provider/model`, which resolves to this model again.
     pub fn reference(&self) -> String {
         format!("{}/{}", self.provider_name(), self.id)
     }
 
-    /// The most tokens that one call of this agent may produce.
+    /// Returns the most tokens that one call of this agent may produce.
     pub fn output_cap(&self, settings: &Settings) -> u32 {
         let usual = if self.context_window >= THRIFTY_WINDOW {
             LARGE_OUTPUT_TOKENS
@@ -56,7 +59,8 @@ impl ResolvedModel {
         settings.max_output_tokens.unwrap_or(usual)
     }
 
-    /// The credentials for `agent` that `read` can read in the Provider's namespace, in order. None, if the Provider has none.
+    /// Returns, in order, the credentials for `agent` that `read` can read in the Provider's
+    /// namespace. The list is empty if the Provider has none.
     pub fn credentials<T>(
         &self,
         agent: &str,
@@ -68,7 +72,7 @@ impl ResolvedModel {
             .credentials
             .as_deref()
             .unwrap_or_default();
-        // A tenant can give an agent any name.
+        // A tenant can give an agent any name, so names grant nothing on the host's Providers.
         let is_named =
             |names: &Vec<String>| !self.is_shared && names.iter().any(|name| name == agent);
         let granted = all
@@ -100,7 +104,8 @@ impl ResolvedModel {
         }
     }
 
-    /// An unknown price is never taken for zero.
+    /// Fails if money is limited and the model has no price. An unknown price is never taken for
+    /// zero.
     pub fn check_priced(&self, limits: &[&Limit]) -> Result<(), ModelProblem> {
         match limits
             .iter()

@@ -1,6 +1,6 @@
-//! Kubernetes quantities, which the API server respells.
+//! Parses Kubernetes quantities, which the API server respells.
 
-/// The amount that a quantity such as `1.5Gi` or `500m` stands for, in thousandths.
+/// Returns the amount that a quantity such as `1.5Gi` or `500m` stands for, in thousandths.
 pub fn thousandths(quantity: &str) -> Option<u128> {
     let (number, unit) =
         quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));

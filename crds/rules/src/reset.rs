@@ -1,4 +1,4 @@
-//! When a session starts afresh: by the clock, or on `/new` and `/reset`.
+//! Decides when a session starts afresh: by the clock, or on `/new` and `/reset`.
 
 use cadre_crds::{ResetMode, SessionSettings};
 use chrono::{DateTime, Days, TimeDelta, TimeZone, Utc};
@@ -25,7 +25,7 @@ pub fn time_zone(session: &SessionSettings) -> Result<Tz, UnknownTimeZone> {
     name.parse().map_err(|_| UnknownTimeZone(name.into()))
 }
 
-/// A session last used before the returned moment is stale at `now`.
+/// Returns the moment before which a session must have been last used to be stale at `now`.
 pub fn stale_before(
     session: Option<&SessionSettings>,
     channel: &str,
@@ -81,12 +81,12 @@ fn latest_hour(hour: u32, zone: Tz, now: DateTime<Utc>) -> Option<DateTime<Utc>>
     })
 }
 
-/// A message that starts with `/new` or `/reset`.
+/// Describes a message that starts with `/new` or `/reset`.
 #[derive(Debug, PartialEq)]
 pub struct ResetCommand<'a> {
-    /// The model that `/new` named for the new session.
+    /// `/new` named this model for the new session.
     pub model: Option<&'a str>,
-    /// The new session's first message. It may be empty.
+    /// This is the new session's first message. It may be empty.
     pub text: &'a str,
 }
 

@@ -1,4 +1,4 @@
-//! When a Routine is due.
+//! Decides when a Routine is due.
 
 use cadre_crds::{CatchUpPolicy, RoutineSpec};
 use chrono::{DateTime, TimeDelta, Utc};
@@ -8,18 +8,18 @@ use croner::{
     parser::{CronParser, FixedTimeRule, Seconds, Year},
 };
 
-/// A time that is further past than this was missed.
+/// A time that lies further in the past than this counts as missed.
 const GRACE: TimeDelta = TimeDelta::minutes(10);
 const MADE_UP: usize = 25;
-/// How many Routines one agent may have made for its owners, or for one other person or group.
+/// One agent may have made this many Routines for its owners, or for one other person or group.
 pub const ROUTINES_A_PARTY: usize = 20;
-/// How many it may have made for members and strangers together.
+/// One agent may have made this many Routines for members and strangers together.
 pub const ROUTINES_FOR_GUESTS: usize = 200;
 
-/// More than a day has minutes, so that every gap of a day is among them.
+/// This is more than the minutes in a day, so that every gap of a day is compared.
 const TIMES_COMPARED: usize = 1500;
 
-/// The variant's name is the condition's reason.
+/// Says why a schedule cannot be used. The variant's name is the condition's reason.
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum ScheduleProblem {
     #[error(
@@ -36,7 +36,8 @@ pub struct Schedule {
     catch_up: CatchUpPolicy,
 }
 
-/// The name of what a Routine makes for one of its times. Being the same on every try, it is made once.
+/// Returns the name of what a Routine makes for one of its times. The name is the same on every
+/// try, so the object is made once.
 pub fn firing(routine: &str, time: DateTime<Utc>) -> String {
     format!("{routine}-{}", time.format("%Y%m%d-%H%M"))
 }
@@ -75,7 +76,7 @@ impl Schedule {
         )
     }
 
-    /// Whether two of its next times are closer together than `interval`.
+    /// Returns whether two of its next times are closer together than `interval`.
     pub fn fires_within(&self, interval: TimeDelta, now: DateTime<Utc>) -> bool {
         let Some(first) = self.next(now) else {
             return false;
@@ -94,7 +95,7 @@ impl Schedule {
         false
     }
 
-    /// The times to act on that are after `since` and not after `now`, oldest first.
+    /// Returns the times to act on that are after `since` and not after `now`, oldest first.
     pub fn due(&self, since: DateTime<Utc>, now: DateTime<Utc>) -> Vec<DateTime<Utc>> {
         let (since, most) = match self.catch_up {
             CatchUpPolicy::EnqueueMissedWithCap => (since, MADE_UP),

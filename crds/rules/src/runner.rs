@@ -1,4 +1,4 @@
-//! The program that runs an agent's turns, as its adapter settings describe it.
+//! Describes the program that runs an agent's turns, as its adapter settings describe it.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,7 +8,7 @@ use crate::duration::duration_or;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// An adapter, with its defaults.
+/// Holds an adapter's settings, with their defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Runner {
     pub kind: AdapterType,
@@ -21,7 +21,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// The first of the `layers` wins.
+    /// Merges the `layers`, of which the first wins.
     pub(crate) fn of(kind: AdapterType, layers: &[&Adapter]) -> Self {
         let text = |field: fn(&Adapter) -> &Option<String>| {
             layers.iter().find_map(|layer| field(layer).clone())
@@ -46,17 +46,18 @@ impl Runner {
         }
     }
 
-    /// Whether it is a program of the user's own, which needs no model and may spend out of sight.
+    /// Returns whether the adapter is a program of the user's own, which needs no model and may
+    /// spend out of sight.
     pub fn is_foreign(&self) -> bool {
         matches!(self.kind, AdapterType::Process | AdapterType::Http)
     }
 
-    /// Whether it gives its model a shell.
+    /// Returns whether the adapter gives its model a shell.
     pub fn is_coding_program(&self) -> bool {
         coding_program(self.kind).is_some()
     }
 
-    /// Whether it posts to a Service in `namespace`.
+    /// Returns whether the adapter posts to a Service in `namespace`.
     pub fn posts_within(&self, namespace: &str) -> bool {
         let address = self
             .url
@@ -74,7 +75,7 @@ impl Runner {
     }
 }
 
-/// Its name, and the one protocol that it speaks.
+/// Returns the coding program that an adapter of this kind runs, if it runs one.
 pub(crate) fn coding_program(
     kind: AdapterType,
 ) -> Option<(&'static str, ProviderApi, &'static str)> {

@@ -1,18 +1,18 @@
-//! Why a referenced Secret cannot be used.
+//! Says why a referenced Secret cannot be used.
 
 use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL, ChannelSpec, ChannelType, SecretRef};
 
-/// The key of a Channel's Secret that holds its token.
+/// This key of a Channel's Secret holds its token.
 pub const TOKEN_KEY: &str = "token";
-/// The one that webhooks are checked with.
+/// This key holds the secret that webhooks are checked with.
 pub const SIGNING_KEY: &str = "signingSecret";
 pub const APP_TOKEN_KEY: &str = "appToken";
 pub const VERIFY_KEY: &str = "verifyToken";
 pub const SASL_KEY: &str = "saslPassword";
-/// Google's key file, whole.
+/// This key holds Google's whole key file.
 pub const SERVICE_ACCOUNT_KEY: &str = "serviceAccount";
 
-/// The keys that a Channel's Secret must have. Of each list one will do.
+/// Returns the keys that a Channel's Secret must have. One key from each list is enough.
 fn needed_keys(spec: &ChannelSpec) -> &'static [&'static [&'static str]] {
     match spec.type_ {
         ChannelType::Telegram if spec.webhook_url.is_some() => &[&[TOKEN_KEY], &[SIGNING_KEY]],
@@ -25,7 +25,8 @@ fn needed_keys(spec: &ChannelSpec) -> &'static [&'static [&'static str]] {
     }
 }
 
-/// `check` says whether the Secret of that name has that key.
+/// Checks that a Channel's Secret has the keys that it needs. `check` says whether the Secret of
+/// that name has that key.
 pub fn check_keys(
     spec: &ChannelSpec,
     check: impl Fn(&str, &str) -> Result<(), SecretProblem>,
@@ -47,7 +48,7 @@ pub fn check_keys(
     })
 }
 
-/// The variant's name is the condition's reason.
+/// Says why the gateway cannot read a key. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum SecretProblem {
     #[error(
@@ -73,7 +74,7 @@ pub enum SecretProblem {
     SecretKeyNotFound { name: String, key: String },
 }
 
-/// Why a Secret is not given to an agent's pod. The variant's name is the condition's reason.
+/// Says why a Secret is not given to an agent's pod. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Withheld {
     #[error(

@@ -1,4 +1,5 @@
-//! An agent's settings in force: its own, else the Company's defaults, else the built-in values.
+//! Resolves an agent's settings in force: its own, else the Company's defaults, else the built-in
+//! values.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,34 +16,34 @@ const SLEEP_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// With none, it depends on the model.
+    /// If this is `None`, the cap depends on the model.
     pub(crate) max_output_tokens: Option<u32>,
     pub max_concurrent: u32,
-    /// Files that the manifest owns. `instructions` is among them, as `AGENTS.md`.
+    /// The manifest owns these files. `instructions` is among them, as `AGENTS.md`.
     pub files: BTreeMap<String, String>,
     pub seed: BTreeMap<String, String>,
     pub skip_bootstrap: bool,
     pub tools: ToolPolicy,
-    /// `None` is all.
+    /// `None` means all skills.
     pub skills: Option<Vec<String>>,
     pub memory: Memory,
     pub mcp_servers: Vec<McpServer>,
     pub queue: Queue,
-    /// `None` is those of the agent's identity.
+    /// `None` means the name and emoji of the agent's identity.
     pub mention_patterns: Option<Vec<String>>,
     pub block_streaming: BlockStreaming,
     pub verbose: bool,
     pub sandbox: Sandbox,
     pub egress: Egress,
-    /// `None` is never.
+    /// `None` means that the agent never sleeps.
     pub sleep_after: Option<Duration>,
     pub heartbeat: Option<Duration>,
-    /// A Channel, and who gets the heartbeat's alerts there.
+    /// The heartbeat's alerts go to this Channel and to this recipient there.
     pub heartbeat_to: Option<(String, String)>,
     pub adapter: Runner,
     pub storage: Volume,
     pub pod: PodSettings,
-    /// What the host allows its pod.
+    /// The host allows the agent's pod this much memory.
     pub max_memory: Option<String>,
     pub setup_command: Option<String>,
 }
@@ -54,7 +55,7 @@ pub struct Volume {
     pub retain: bool,
 }
 
-/// The Agent's settings, then the Company's.
+/// Holds the Agent's settings, and then the Company's.
 struct Layers<'a>(Vec<&'a AgentSettings>);
 
 impl<'a> Layers<'a> {
@@ -62,7 +63,8 @@ impl<'a> Layers<'a> {
         self.0.iter().find_map(|layer| field(layer))
     }
 
-    /// Objects merge, and all else replaces.
+    /// Merges one field of all layers. Objects are merged, and any other value replaces the one
+    /// below it.
     fn merged<T: Default + Serialize + DeserializeOwned>(
         &self,
         field: fn(&AgentSettings) -> &Option<T>,
@@ -147,7 +149,8 @@ fn overlay(mut under: Value, over: Value) -> Value {
 }
 
 impl Settings {
-    /// A warning if the tool policy has entries that name nothing. A misspelt `deny` denies nothing.
+    /// Returns a warning if the tool policy has entries that name nothing. A misspelt `deny` denies
+    /// nothing.
     pub fn unknown_tools(&self) -> Option<String> {
         let servers = Vec::from_iter(self.mcp_servers.iter().map(|server| server.name.as_str()));
         let unknown = self.tools.unknown_entries(&servers);

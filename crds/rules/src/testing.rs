@@ -1,4 +1,4 @@
-//! Builders for the tests of this crate.
+//! Provides builders for the tests of this crate.
 
 use std::sync::Arc;
 

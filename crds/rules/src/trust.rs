@@ -1,4 +1,4 @@
-//! Why a message exists, and whom its run works for.
+//! Says why a message exists, and whom its run works for.
 
 use std::fmt;
 
@@ -6,37 +6,38 @@ pub use cadre_protocol::Audience;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// The sender of the messages that wake agents for the company's work. No caller's name has this form.
+/// This sender wakes agents for the company's work. No caller's name has this form.
 pub const CADRE: &str = "cadre";
 
-/// Why a message exists. The database stores it in this form.
+/// Says why a message exists. The database stores it in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Origin {
-    /// A Kubernetes caller.
+    /// A Kubernetes caller sent it.
     User(String),
-    /// Someone on a chat platform, or in a `webchat` widget.
+    /// Someone sent it on a chat platform, or in a `webchat` widget.
     Peer {
         channel: String,
         id: String,
         is_direct: bool,
     },
-    /// Whoever has the token of this `api` Channel.
+    /// Someone sent it with the token of this `api` Channel.
     Client(String),
-    /// Another run: a task, a message, a report, or the news of what that run filed.
+    /// Another run sent it, as a task, a message, a report, or an update on what that run filed.
     Agent(String),
     Issue(String),
     Approval(String),
     Routine(String),
-    /// A Routine that the `cron` tool made.
+    /// A Routine that the `cron` tool made sent it.
     Job(String),
     Heartbeat,
-    /// A sender that this release cannot read.
+    /// This release cannot read the sender.
     Unknown(String),
 }
 
 impl Origin {
-    /// The text by which the inbox deduplicates, `cadre messages` lists and `tools.elevated.allowFrom` matches.
+    /// Returns the text by which the inbox deduplicates, `cadre messages` lists and
+    /// `tools.elevated.allowFrom` matches.
     pub fn sender(&self, audience: Audience) -> String {
         match self {
             Self::User(name) => format!("user:{name}"),
@@ -62,7 +63,7 @@ impl Origin {
         matches!(self, Self::User(_) | Self::Peer { .. } | Self::Client(_))
     }
 
-    /// Whether Cadre itself woke the agent, for the company's work.
+    /// Returns whether Cadre itself woke the agent, for the company's work.
     pub fn is_work(&self) -> bool {
         matches!(self, Self::Issue(_) | Self::Approval(_) | Self::Routine(_))
     }
@@ -76,18 +77,18 @@ impl Origin {
     }
 }
 
-/// A message that was stored with no origin and no audience.
+/// Describes a message that was stored with no origin and no audience.
 pub struct Unlabelled<'a> {
     pub sender: &'a str,
     pub dedupe_key: Option<&'a str>,
-    /// The Issue that it is booked to.
+    /// Its cost is attributed to this Issue.
     pub issue: Option<&'a str>,
-    /// Whether its body says that anyone may be listening.
+    /// This is set if its body says that anyone may be listening.
     pub is_shared: bool,
 }
 
 impl Unlabelled<'_> {
-    /// A sender of an unknown form is a stranger.
+    /// Derives the origin and the audience. A sender of an unknown form is a stranger.
     pub fn label(&self) -> (Origin, Audience) {
         let key = self.dedupe_key.unwrap_or_default();
         let subject = key.split('/').nth(1).unwrap_or_default().to_owned();
@@ -122,11 +123,12 @@ impl Unlabelled<'_> {
     }
 }
 
-/// Whom a run works for: the owners, or one person or group whose files and notes are their own.
+/// Says whom a run works for: the owners, or one person or group whose files and notes are their
+/// own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Party {
     audience: Audience,
-    /// Empty for the owners.
+    /// The id is empty for the owners.
     id: String,
 }
 
@@ -138,7 +140,8 @@ impl Party {
         }
     }
 
-    /// `conversation` is a text that only this person or group has.
+    /// Returns the party of a conversation. `conversation` is a text that only this person or group
+    /// has.
     pub fn of(audience: Audience, conversation: &str) -> Self {
         if audience == Audience::Owner {
             return Self::owner();
@@ -176,7 +179,7 @@ impl Party {
         self.audience == Audience::Owner
     }
 
-    /// Whom a run works for that this party caused in a session of `other`.
+    /// Returns whom a run works for when this party causes it in a session of `other`.
     pub fn within(self, other: Self) -> Self {
         if other.audience < self.audience {
             other
@@ -185,7 +188,8 @@ impl Party {
         }
     }
 
-    /// Whether a message of this origin is an owner's, or one member's in their direct chat.
+    /// Returns whether a message of this origin is an owner's, or one member's in their direct
+    /// chat.
     pub fn is_private(&self, origin: &Origin) -> bool {
         match self.audience {
             Audience::Owner => true,

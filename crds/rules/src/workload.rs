@@ -1,27 +1,27 @@
-//! The names on which Cadre's processes must agree.
+//! Defines the names on which Cadre's processes must agree.
 
 use cadre_crds::Agent;
 
-/// The audience of an agent's token. The API server accepts no token made out to it.
+/// This is the audience of an agent's token. The API server accepts no token made out to it.
 pub const AUDIENCE: &str = "cadre";
-/// Where the volume is mounted.
+/// The agent's volume is mounted here.
 pub const DATA_PATH: &str = "/data";
-/// The folder that holds the projected token.
+/// This folder holds the projected token.
 pub const TOKEN_PATH: &str = "/var/run/cadre";
-/// The exit code of an agent whose `sandbox.setupCommand` failed.
+/// An agent exits with this code when its `sandbox.setupCommand` fails.
 pub const SETUP_FAILED: u8 = 78;
 
-/// The extension of a kubeconfig's cluster whose `url` is the gateway's.
+/// This extension of a kubeconfig's cluster holds the gateway's address as `url`.
 pub const GATEWAY_EXTENSION: &str = "cadre.dev/gateway";
 
 const PREFIX: &str = "cadre-";
 
-/// The name of each object of the agent's workload.
+/// Returns the name of each object of the agent's workload.
 pub fn name(agent: &str) -> String {
     format!("{PREFIX}{agent}")
 }
 
-/// The namespace and agent that a Kubernetes user name stands for.
+/// Returns the namespace and agent that a Kubernetes user name stands for.
 pub fn agent_of(user: &str) -> Option<(&str, &str)> {
     let (namespace, account) = user
         .strip_prefix("system:serviceaccount:")?
@@ -29,7 +29,8 @@ pub fn agent_of(user: &str) -> Option<(&str, &str)> {
     Some((namespace, account.strip_prefix(PREFIX)?))
 }
 
-/// Why the agent cannot get a working pod, as the controller last reported. Only it sees pods.
+/// Returns why the agent cannot get a working pod, as the controller last reported. Only it sees
+/// pods.
 pub fn fault(agent: &Agent) -> Option<&str> {
     let status = agent
         .status

@@ -1,4 +1,4 @@
-//! Child processes that end with their parent, even if it dies by SIGKILL.
+//! Starts child processes that end with their parent, even if it dies by SIGKILL.
 
 use std::{io, process::Stdio, time::Duration};
 
@@ -6,7 +6,7 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use tokio::process::{Child, Command};
 
-/// A process and all that it starts. Dropping this kills them.
+/// A group is a process and all that it starts. Dropping this kills them.
 ///
 /// The group's leader is a shell that reads a pipe from this process and kills the group when the
 /// pipe closes. A group of its own also keeps the terminal's Ctrl-C away, so the parent chooses the

@@ -1,4 +1,4 @@
-//! What Cadre's long-running processes share: logs, signals, probes and metrics.
+//! Provides what Cadre's long-running processes share: logs, signals, probes and metrics.
 
 use std::{
     io,
@@ -24,7 +24,7 @@ use tracing_subscriber::{EnvFilter, Layer, fmt, prelude::*};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Takes spans somewhere other than the log.
+/// Exports spans to somewhere other than the log.
 pub type SpanLayer = Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>;
 
 /// Logs to standard error, one JSON object a line. `CADRE_LOG` takes a `tracing` filter.
@@ -41,7 +41,7 @@ pub fn init_logs(spans: Option<SpanLayer>) {
         .init();
 }
 
-/// A token that SIGTERM, SIGINT or SIGHUP cancels.
+/// Returns a token that SIGTERM, SIGINT or SIGHUP cancels.
 pub fn shutdown_signal() -> io::Result<CancellationToken> {
     let token = CancellationToken::new();
     for kind in [
@@ -78,7 +78,7 @@ pub async fn listen(address: SocketAddr, flag: &'static str) -> Result<TcpListen
         })
 }
 
-/// Whether this process should get traffic. It starts out false.
+/// Says whether this process should get traffic. It starts out false.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<AtomicBool>);
 
@@ -87,7 +87,7 @@ impl Readiness {
         self.0.store(ready, Ordering::Relaxed);
     }
 
-    /// `/healthz` and `/readyz`.
+    /// Returns the routes `/healthz` and `/readyz`.
     pub fn probes(&self) -> Router {
         let ready = self.0.clone();
         let readyz = async move || match ready.load(Ordering::Relaxed) {

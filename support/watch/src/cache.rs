@@ -1,4 +1,4 @@
-//! All objects of one kind, indexed by namespace, with a callback for each change.
+//! Caches all objects of one kind, indexed by namespace, with a callback for each change.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-/// A kind that can be cached.
+/// Any kind that implements this trait can be cached.
 pub trait Watched:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
@@ -33,13 +33,13 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 
 /// An object was created, changed or deleted. The cache already shows it.
 pub struct Change<K> {
-    /// The object as it is, or as it last was.
+    /// This is the object as it is, or as it last was.
     pub object: Arc<K>,
-    /// What it replaced, if it neither came nor went.
+    /// This is the version that it replaced, unless the object was created or deleted.
     pub before: Option<Arc<K>>,
 }
 
-/// By namespace (empty for cluster-scoped kinds), then name.
+/// The keys are the namespace, which is empty for a cluster-scoped kind, and then the name.
 type Index<K> = HashMap<String, BTreeMap<String, Arc<K>>>;
 
 #[derive(Clone)]
@@ -119,7 +119,7 @@ impl<K: Watched> Cache<K> {
             .unwrap_or_default()
     }
 
-    /// Those that have any.
+    /// Returns the namespaces that have any objects.
     pub fn namespaces(&self) -> Vec<String> {
         self.index.read().keys().cloned().collect()
     }
@@ -193,12 +193,13 @@ fn remove<K: Watched>(index: &mut Index<K>, object: &K) -> Option<Arc<K>> {
     removed
 }
 
-/// Passes over an object that this version cannot read, so that it stops the watch for nobody else.
+/// Skips an object that this version cannot read, so that it does not stop the watch for everyone
+/// else.
 fn readable<K: Watched>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> Option<Event<K>> {
     let open = |guard: DeserializeGuard<K>| match guard.0 {
         Ok(mut object) => {
             object.meta_mut().managed_fields = None;
-            // It repeats the whole object, a Secret's values included.
+            // This annotation repeats the whole object, a Secret's values included.
             object
                 .annotations_mut()
                 .remove("kubectl.kubernetes.io/last-applied-configuration");

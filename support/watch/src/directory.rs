@@ -1,4 +1,4 @@
-//! Cadre's own resources, and the view of each company that the rules make of them.
+//! Caches Cadre's own resources, and the view of each company that the rules make of them.
 
 use std::{
     collections::HashMap,
@@ -37,12 +37,12 @@ pub struct Edit {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
-    /// Whether the company's view changed with it. Most writes to status leave the view alone.
+    /// This is set if the company's view changed too. Most writes to status leave the view alone.
     pub changes_view: bool,
 }
 
-/// A view is built when it is first asked for, outside the lock. An edit drops the whole cell, so
-/// one that was being built from older objects is never handed out again.
+/// A view is built when it is first asked for, outside the lock. An edit drops the whole
+/// `OnceLock`, so one that was being built from older objects is never handed out again.
 type Views = Arc<Mutex<HashMap<String, Arc<OnceLock<Arc<CompanyView>>>>>>;
 
 pub struct Directory {
@@ -67,7 +67,8 @@ struct Feed<'a> {
     edits: mpsc::UnboundedSender<Edit>,
 }
 
-/// Says that a company's terms may have changed. That reaches as far as an edit to its Company does.
+/// Invalidates a company's view when its terms may have changed. That has the same reach as an edit
+/// to its Company.
 #[derive(Clone)]
 struct Notice {
     views: Views,
@@ -95,13 +96,13 @@ impl Notice {
     }
 }
 
-/// Where Cadre is installed.
+/// Returns the namespace where Cadre is installed.
 fn home_of(gateway: &CadreGateway) -> Option<&str> {
     gateway.status.as_ref()?.namespace.as_deref()
 }
 
 impl Feed<'_> {
-    /// `besides` picks what the rules read besides the spec.
+    /// Watches one kind. `besides` picks what the rules read besides the spec.
     fn watch<K: Watched, T: PartialEq + 'static>(
         &self,
         kind: Kind,
@@ -110,7 +111,7 @@ impl Feed<'_> {
         self.watch_and(kind, besides, |_| ())
     }
 
-    /// `then` hears of each namespace whose view has changed.
+    /// Watches one kind, and calls `then` with each namespace whose view has changed.
     fn watch_and<K: Watched, T: PartialEq + 'static>(
         &self,
         kind: Kind,
@@ -147,7 +148,7 @@ impl Feed<'_> {
 }
 
 impl Directory {
-    /// `home` is the namespace where Cadre is installed.
+    /// Starts the watches. `home` is the namespace where Cadre is installed.
     pub fn start(client: &Client, home: &str) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (edits, receiver) = mpsc::unbounded_channel();
         let feed = Feed {
@@ -256,7 +257,8 @@ impl Directory {
         self.gateways.get("", "default")
     }
 
-    /// The company as it is now. The statuses in it may be old; the caches have the current ones.
+    /// Returns the company as it is now. The statuses in it may be old; the caches have the current
+    /// ones.
     pub fn view(&self, namespace: &str) -> Arc<CompanyView> {
         let build = || {
             let gateway = self.gateway();

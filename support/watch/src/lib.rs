@@ -1,4 +1,4 @@
-//! Watch caches. The controller and the gateway each keep their own.
+//! Provides watch caches. The controller and the gateway each keep their own.
 
 mod cache;
 mod directory;

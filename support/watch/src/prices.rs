@@ -1,4 +1,4 @@
-//! The host's price table, from its ConfigMap.
+//! Reads the host's price table, from its ConfigMap.
 
 use std::pin::pin;
 
@@ -11,7 +11,8 @@ use kube::{
 };
 use tokio::sync::watch;
 
-/// The value is `None` until the first answer is in. `on_change` is called after each new value.
+/// Watches the table. The value is `None` until the first answer is in. `on_change` is called after
+/// each new value.
 pub(crate) fn follow(
     client: &Client,
     home: &str,

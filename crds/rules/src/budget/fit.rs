@@ -1,29 +1,30 @@
-//! What becomes of a call, given how its Budgets stand.
+//! Decides what becomes of a call, given how its Budgets stand.
 
 use super::{Amount, Ceiling, Limit, Standing};
 
-/// An answer shorter than this is no use, unless that is what was asked for.
+/// An answer with fewer tokens than this is of no use, unless the caller asked for so few.
 const LEAST_OUTPUT: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Patience {
-    /// It would rather wait for calls in progress than get a lower output cap.
+    /// The call would rather wait for calls in progress than get a lower output cap.
     Waits,
     Spent,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Fit<'a> {
-    /// It fits with this output cap.
+    /// The call fits with this output cap.
     Go(u32),
-    /// Calls in progress under this Budget may leave room.
+    /// The calls in progress under this Budget may leave room when they settle.
     Wait(&'a Limit),
-    /// It will not fit these Budgets, each with the limits that are too low, whatever settles.
+    /// The call will not fit these Budgets, however the others settle. Each comes with the limits
+    /// that are too low.
     Refuse(Vec<(&'a Limit, Ceiling)>),
 }
 
-/// `worst` is the call's worst case by output cap, and never falls as the cap rises. The protocol
-/// allows no cap under `least`.
+/// Decides whether a call fits its Budgets. `worst` gives the call's worst case for an output cap,
+/// and never falls as the cap rises. The protocol allows no cap under `least`.
 pub fn fit<'a>(
     budgets: &[(&'a Limit, Standing)],
     asked: u32,

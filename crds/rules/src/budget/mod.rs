@@ -1,4 +1,4 @@
-//! A Budget's limits, and what its spend means for the agents under it.
+//! Describes a Budget's limits, and what its spend means for the agents under it.
 
 mod fit;
 #[cfg(test)]
@@ -13,7 +13,7 @@ use kube::ResourceExt;
 
 pub const NANOS_A_CENT: i64 = 10_000_000;
 
-/// Money in billionths of a US dollar, and tokens.
+/// Counts money in billionths of a US dollar, and tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Amount {
     pub nanos: i64,
@@ -21,7 +21,7 @@ pub struct Amount {
 }
 
 impl Amount {
-    /// Rounded up.
+    /// Returns the money in cents, rounded up.
     pub fn cents(self) -> i64 {
         self.nanos.saturating_add(NANOS_A_CENT - 1) / NANOS_A_CENT
     }
@@ -38,7 +38,7 @@ impl std::ops::Add for Amount {
     }
 }
 
-/// Limits on either or both parts of an [`Amount`].
+/// Holds limits on either or both parts of an [`Amount`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Ceiling {
     pub nanos: Option<i64>,
@@ -46,7 +46,7 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
-    /// Those of the limits for which `test(amount, limit)` holds, if any.
+    /// Returns the limits for which `test(amount, limit)` holds, if there are any.
     fn which(self, amount: Amount, test: impl Fn(i128, i128) -> bool) -> Option<Self> {
         let pick = |limit: Option<i64>, amount: i64| {
             limit.filter(|limit| test(amount.into(), (*limit).into()))
@@ -63,7 +63,7 @@ impl Ceiling {
     }
 }
 
-/// Whose spend a counter adds up. Its text is the counter's key in the database.
+/// Says whose spend a counter adds up. Its text is the counter's key in the database.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Company,
@@ -72,12 +72,12 @@ pub enum Scope {
     Project(String),
     /// No Budget has this scope.
     Issue(String),
-    /// The calls that the host pays for. Only its plan has this scope.
+    /// This scope covers the calls that the host pays for. Only the host's plan has it.
     Host,
 }
 
 impl Scope {
-    /// The agent that it names.
+    /// Returns the agent that the scope names.
     pub fn agent(&self) -> Option<&str> {
         if let Self::Agent(name) | Self::Team(name) = self {
             Some(name)
@@ -100,7 +100,7 @@ impl fmt::Display for Scope {
     }
 }
 
-/// A Budget's spec, with its defaults.
+/// Holds a Budget's spec, with its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
     pub name: String,
@@ -110,19 +110,19 @@ pub struct Limit {
     pub warn_percent: i32,
 }
 
-/// How a Budget stands in its current period.
+/// Says how a Budget stands in its current period.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
     pub spent: Amount,
-    /// The worst cases of the calls in progress.
+    /// This is the sum of the worst cases of the calls in progress.
     pub held: Amount,
-    /// What approved overrides add to the limit on money.
+    /// Approved overrides add this much to the limit on money.
     pub extra_nanos: i64,
-    /// The agents that were refused under this limit, or under one no lower.
+    /// These agents were refused under this limit, or under one no lower.
     pub refused: Vec<String>,
 }
 
-/// Why a Budget stops work.
+/// Says why a Budget stops work.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{cause}; {remedy}{or_wait}")]
 pub struct Stop {
@@ -202,7 +202,8 @@ impl Limit {
             .is_some()
     }
 
-    /// Spend at the limit stops all whom it covers. Short of that, it stops those whom it refused.
+    /// Returns why the Budget stops `agent`, if it does. A Budget that is spent stops all whom it
+    /// covers. Until then, it stops those whom it refused.
     pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
         match self
             .in_force(standing)
@@ -243,7 +244,7 @@ impl Limit {
         }
     }
 
-    /// What the gateway publishes.
+    /// Builds the status that the gateway publishes.
     pub fn runtime(&self, standing: &Standing, today: NaiveDate) -> BudgetRuntime {
         let next = match self.period {
             BudgetPeriod::Month => today
@@ -263,7 +264,7 @@ impl Limit {
         runtime
     }
 
-    /// What it last published, unless that was for another scope or period.
+    /// Returns what the gateway last published, unless that was for another scope or period.
     pub fn published<'a>(&self, budget: &'a Budget) -> Option<&'a BudgetRuntime> {
         let runtime = budget.status.as_ref()?.runtime.as_ref();
         runtime.filter(|runtime| {
@@ -286,7 +287,8 @@ impl Limit {
     }
 }
 
-/// As much of a Budget's status as decides whom it pauses. A view is out of date when this changes.
+/// Returns the part of a Budget's status that decides whom it pauses. A view is out of date when
+/// this changes.
 pub fn pauses(budget: &Budget) -> (bool, i64, Vec<String>) {
     let limit = Limit::of(budget);
     let standing = limit.published_standing(budget);

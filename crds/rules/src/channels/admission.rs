@@ -1,4 +1,4 @@
-//! Whether a Channel hears a sender in a conversation.
+//! Decides whether a Channel hears a sender in a conversation.
 
 use cadre_crds::{ChannelSpec, ChannelType, DmPolicy, Group, GroupPolicy};
 use serde::{Deserialize, Serialize};
@@ -7,26 +7,26 @@ use wildmatch::WildMatch;
 use super::ids::plain;
 use crate::routing::{Peer, RouteInput};
 
-/// Who wrote a message, as the platform has it.
+/// Identifies who wrote a message, as the platform reports it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sender {
     pub id: String,
-    /// They chose it, so it decides nothing.
+    /// The sender chose this name, so it decides nothing.
     pub name: String,
-    /// IRC's `nick!user@host`, which is harder to take than a nick.
+    /// This is IRC's `nick!user@host`, which is harder to take than a nick.
     pub mask: Option<String>,
-    /// A second id that the platform vouches for, by which a list may name them.
+    /// The platform vouches for this second id, so a list may name the sender by it.
     pub alias: Option<String>,
 }
 
 impl Sender {
-    /// What a pairing is for.
+    /// Returns the identity that a pairing is recorded for.
     pub fn proof(&self) -> &str {
         self.mask.as_ref().unwrap_or(&self.id)
     }
 
-    /// Whether one entry of a list stands for them.
+    /// Returns whether one entry of a list stands for this sender.
     pub(super) fn fits(&self, platform: ChannelType, entry: &str) -> bool {
         let entry = plain(platform, entry);
         let mut ids = [&self.id].into_iter().chain(&self.alias);
@@ -49,7 +49,7 @@ impl Sender {
 pub enum Admission {
     Admitted,
     IfPaired,
-    /// Else it is only context for a later message.
+    /// A message that does not mention the agent is only context for a later one.
     IfMentioned,
 }
 
@@ -69,7 +69,7 @@ pub enum Refusal {
     MemberNotListed,
 }
 
-/// The entries of `groups` that cover a message, the most specific first.
+/// Returns the entries of `groups` that cover a message, the most specific first.
 pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &RouteInput) -> Vec<&'a Group> {
     let rank = |group: &Group| {
         let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
@@ -82,7 +82,7 @@ pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &RouteInput) -> Vec<&'
             .as_deref()
             .map(str::trim)
             .filter(|guild| *guild != "*");
-        // A conversation's id says enough where its guild is not known.
+        // A conversation's id is enough where its guild is not known.
         let is_elsewhere = guild
             .zip(message.guild_id.as_deref())
             .is_some_and(|(wanted, found)| wanted != found);
@@ -101,12 +101,12 @@ pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &RouteInput) -> Vec<&'
             .flatten()
             .filter_map(|group| Some((rank(group)?, group))),
     );
-    // Of two that are as specific, the one that shuts out wins.
+    // Of two entries that are equally specific, the one that denies wins.
     ranked.sort_by_key(|(rank, group)| (*rank, group.allow != Some(false)));
     ranked.into_iter().map(|(_, group)| group).collect()
 }
 
-/// Whether anyone is heard in the message's group.
+/// Decides whether anyone is admitted in the message's group.
 pub fn admits_room(spec: &ChannelSpec, message: &RouteInput) -> Result<Admission, Refusal> {
     let entries = entries(spec, message);
     match (spec.group_policy.unwrap_or_default(), entries.first()) {
@@ -147,7 +147,7 @@ pub fn admit(
     }
 }
 
-/// The senders who are heard in groups, unless all are.
+/// Returns the senders who are admitted in groups, or `None` if all are.
 pub(super) fn heard_in_groups(spec: &ChannelSpec) -> Option<&Vec<String>> {
     let inherited = spec
         .allow_from

@@ -1,4 +1,4 @@
-//! Which audience an admitted message of a Channel has. Nothing else decides that.
+//! Decides which audience an admitted message of a Channel has. Nothing else decides that.
 
 use cadre_crds::{ChannelSpec, ChannelType};
 
@@ -9,14 +9,14 @@ use super::{
 };
 use crate::{routing::RouteInput, trust::Audience};
 
-/// What a sender's pairing with an account says.
+/// Says whether and how a sender is paired with an account.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Paired {
     No,
     Later,
     /// Nobody was paired with the account before them.
     First,
-    /// With `cadre pairing approve --owner`.
+    /// They were paired with `cadre pairing approve --owner`.
     AsOwner,
 }
 
@@ -24,7 +24,8 @@ fn allow_from(spec: &ChannelSpec) -> &[String] {
     spec.allow_from.as_deref().unwrap_or_default()
 }
 
-/// Whether an entry of a list stands for particular people. On IRC anyone may take a nick, so only a host does.
+/// Returns whether an entry of a list stands for particular people. On IRC anyone may take a nick,
+/// so only a host does.
 fn names_someone(platform: ChannelType, entry: &str) -> bool {
     let entry = plain(platform, entry);
     match platform {
@@ -35,7 +36,7 @@ fn names_someone(platform: ChannelType, entry: &str) -> bool {
     }
 }
 
-/// The entries that make an owner.
+/// Returns the entries that make an owner.
 fn owners(spec: &ChannelSpec) -> &[String] {
     match (&spec.owners, allow_from(spec)) {
         (Some(owners), _) => owners,
@@ -45,12 +46,12 @@ fn owners(spec: &ChannelSpec) -> &[String] {
     }
 }
 
-/// Whether the first person who is paired becomes the owner.
+/// Returns whether the first person who is paired becomes the owner.
 pub fn first_paired_owns(spec: &ChannelSpec) -> bool {
     spec.owners.is_none() && allow_from(spec).is_empty() && spec.type_ != ChannelType::Irc
 }
 
-/// Whether `allowFrom` names several people, and nothing says which of them is the owner.
+/// Returns whether `allowFrom` names several people, and nothing says which of them is the owner.
 pub fn lacks_owner(spec: &ChannelSpec) -> bool {
     let named = allow_from(spec)
         .iter()
@@ -58,7 +59,7 @@ pub fn lacks_owner(spec: &ChannelSpec) -> bool {
     spec.owners.is_none() && named.count() > 1
 }
 
-/// Whether a list can name a person by something other than their id.
+/// Returns whether a list can name a person by something other than their id.
 pub fn has_aliases(spec: &ChannelSpec) -> bool {
     matches!(
         spec.type_,
@@ -66,7 +67,7 @@ pub fn has_aliases(spec: &ChannelSpec) -> bool {
     )
 }
 
-/// The audience of a person who is known to be listed, though not by which entry.
+/// Returns the audience of a person who is known to be listed, though not by which entry.
 pub fn audience_of_listed(spec: &ChannelSpec) -> Audience {
     let lists_only_owners = !owners(spec).is_empty()
         && allow_from(spec)
@@ -79,7 +80,7 @@ pub fn audience_of_listed(spec: &ChannelSpec) -> Audience {
     }
 }
 
-/// The audience of a person who is admitted by pairing alone.
+/// Returns the audience of a person who is admitted by pairing alone.
 pub fn audience_of_paired(spec: &ChannelSpec, paired: Paired) -> Audience {
     match paired {
         Paired::AsOwner => Audience::Owner,
@@ -120,8 +121,8 @@ pub fn audience(
     by_lists.max(audience_of_paired(spec, paired))
 }
 
-/// Whether the Channel names the group, its server, or everyone who is heard in it. All who write in a group share
-/// its session, so who wrote this message plays no part.
+/// Returns whether the Channel names the group, its server, or everyone who is heard in it. All who
+/// write in a group share its session, so who wrote this message plays no part.
 fn is_closed_group(spec: &ChannelSpec, message: &RouteInput) -> bool {
     let is_named =
         |id: &Option<String>| id.as_deref().is_some_and(|id| plain(spec.type_, id) != "*");

@@ -1,10 +1,10 @@
-//! The ways in which people write ids.
+//! Parses the ways in which people write ids.
 
 use cadre_crds::{ChannelSpec, ChannelType};
 
 use crate::routing::{Peer, PeerKind, RouteInput, SIGNAL_GROUP_BYTES, comparable};
 
-/// What follows one of these words and a colon, in any case.
+/// Returns what follows one of these words and a colon, in any case.
 fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
     let (word, rest) = text.split_once(':')?;
     words
@@ -13,7 +13,8 @@ fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
         .then_some(rest.trim())
 }
 
-/// An id without its prefixes and a pasted mention's brackets, and whether those say that it is a person's.
+/// Returns an id without its prefixes and a pasted mention's brackets, and whether those say that
+/// it is a person's.
 fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
     let short = match platform {
         ChannelType::Telegram => "tg",
@@ -43,7 +44,7 @@ fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
     person.or_else(group).unwrap_or((text, None))
 }
 
-/// In the form in which ids are compared.
+/// Returns an id in the form in which ids are compared.
 pub(super) fn plain(platform: ChannelType, text: &str) -> String {
     let id = bare(platform, text).0;
     comparable(
@@ -52,18 +53,18 @@ pub(super) fn plain(platform: ChannelType, text: &str) -> String {
     )
 }
 
-/// An entry of `groups`, as the platform spells it.
+/// Returns an entry of `groups` as the platform spells it.
 pub fn group_id(platform: ChannelType, text: &str) -> &str {
     bare(platform, text).0
 }
 
-/// Someone, or some group, to write to.
+/// A target is a person or a group to write to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub is_person: bool,
-    /// As the platform's messages have it.
+    /// The id is spelled as in the platform's messages.
     pub id: String,
-    /// A Telegram forum's topic.
+    /// This is the topic, in a Telegram forum.
     pub topic: Option<String>,
 }
 
@@ -87,7 +88,7 @@ impl Target {
             ChannelType::Feishu => id.starts_with("ou_"),
             ChannelType::Nostr => true,
             ChannelType::NextcloudTalk => false,
-            // People and channels have ids of one form.
+            // On these platforms, the ids of people and of channels have the same form.
             _ => spec
                 .allow_from
                 .iter()
@@ -113,7 +114,7 @@ impl Target {
         }
     }
 
-    /// A message from there.
+    /// Returns the address that a message from this target would have.
     pub fn route_input(&self, spec: &ChannelSpec) -> RouteInput {
         let message = match &self.topic {
             Some(topic) => RouteInput {

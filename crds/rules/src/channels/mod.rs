@@ -1,4 +1,4 @@
-//! Chat channels: who is admitted, which audience they are, and how their ids are written.
+//! Decides whom a chat Channel admits and which audience they are, and parses their ids.
 
 mod admission;
 mod audience;
@@ -11,11 +11,11 @@ pub use audience::{
 };
 pub use ids::{Target, group_id};
 
-/// Why a room is listed as unreadable, if it is for this.
+/// An encrypted room is listed as unreadable with this reason.
 pub const ENCRYPTED: &str =
     "it is encrypted, and Cadre reads only plain rooms; make one without encryption";
 
-/// The variant's name is the condition's reason.
+/// Says why a Channel cannot be used. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Unreachable {
     #[error("no chat Channel has the name or type {0:.80}; create one or name another")]

@@ -1,4 +1,5 @@
-//! Why an Issue waits for a person, in the words that conditions, notices and the console share.
+//! Says why an Issue waits for a person, in the words that conditions, notices and the console
+//! share.
 
 use super::{HOPS, IDLE_RUNS};
 use crate::failures;
@@ -10,12 +11,12 @@ pub const REVIEW: &str = "Review";
 const HOP_LIMIT: &str = "HopLimit";
 const NO_PROGRESS: &str = "NoProgress";
 
-/// Any other reason is the code of a failed run.
+/// Returns whether the reason is the code of a failed run, as all but the named reasons are.
 pub fn is_failure(reason: &str) -> bool {
     ![BLOCKED, QUESTION, REVIEW, HOP_LIMIT, NO_PROGRESS].contains(&reason)
 }
 
-/// What has happened, and what lets the Issue go on.
+/// Says what has happened, and what lets the Issue go on.
 pub fn explain(reason: &str, issue: &str) -> String {
     let read = format!("read it with `cadre issue show {issue}`");
     let go_on = format!("{read}, and answer with `cadre issue comment`");

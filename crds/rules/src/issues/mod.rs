@@ -1,4 +1,4 @@
-//! Issues: how they hang together, who may do what to one, and when it wakes whom.
+//! Decides how Issues depend on each other, who may do what to one, and when it wakes whom.
 
 pub mod halts;
 mod moves;
@@ -15,7 +15,7 @@ pub use progress::{
 pub use crate::issue_graph::{Hindrance, Issues, filed_by};
 use crate::{CompanyView, Unavailable};
 
-/// How many Issues that agents filed a company may have as resources, open or lately closed.
+/// A company may have this many Issues that agents filed as resources, open or lately closed.
 pub const FILED: usize = 500;
 
 pub fn published_phase(issue: &Issue) -> Option<IssuePhase> {
@@ -47,7 +47,7 @@ impl CompanyView {
         self.goals().find(|goal| goal.name == *name)
     }
 
-    /// Whether the Issues that agents file wait for a strategy to be approved.
+    /// Returns whether the Issues that agents file wait for a strategy to be approved.
     pub fn holds_filed_issues(&self) -> bool {
         let waived = self
             .company
@@ -56,7 +56,8 @@ impl CompanyView {
         !waived && !self.issues.strategy_approved
     }
 
-    /// What keeps the Issue from starting, whoever has it. `phase_of` gives other Issues' phases.
+    /// Returns what keeps the Issue from starting, whoever has it. `phase_of` gives other Issues'
+    /// phases.
     pub fn hindrance(
         &self,
         name: &str,
@@ -80,7 +81,7 @@ impl CompanyView {
             .or(gated.then_some(Hindrance::StrategyNotApproved))
     }
 
-    /// Whether the agent can do nothing but reply, so that it cannot close an Issue.
+    /// Returns whether the agent can do nothing but reply, so that it cannot close an Issue.
     pub fn only_replies(&self, agent: &str) -> bool {
         let Some(agent) = self.agents.get(agent) else {
             return false;
@@ -94,7 +95,7 @@ impl CompanyView {
         !settings.adapter.is_foreign() && (has_no_tools || !can_update)
     }
 
-    /// Why this assignee takes no work.
+    /// Returns why this assignee takes no work.
     pub fn absence(&self, assignee: Option<&str>) -> Option<Hindrance> {
         let Some(agent) = assignee else {
             return Some(Hindrance::Unassigned);

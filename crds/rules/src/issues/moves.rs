@@ -1,4 +1,5 @@
-//! What an agent or the board may do to an Issue: the transition table and the chain of command.
+//! Decides what an agent or the board may do to an Issue: the transition table and the chain of
+//! command.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +35,7 @@ pub enum Denial {
     Invalid(String),
 }
 
-/// An Issue, as someone acts on it.
+/// Applies one actor's changes to an Issue.
 pub struct IssueEdit<'a> {
     pub view: &'a CompanyView,
     pub spec: &'a IssueSpec,
@@ -63,7 +64,7 @@ fn word(phase: IssuePhase) -> String {
     serde_json::json!(phase).to_string()
 }
 
-/// The names after `@`, and those in links of the form `agent://NAMESPACE.NAME`.
+/// Returns the names after `@`, and those in links of the form `agent://NAMESPACE.NAME`.
 pub fn mentions(text: &str) -> BTreeSet<String> {
     let name = |rest: &str| {
         rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
@@ -95,7 +96,8 @@ impl IssueEdit<'_> {
         self.view.org.chain_of_command(agent).into_iter().next()
     }
 
-    /// One's own work and one's reports', work that nobody has, and what one was woken for.
+    /// Returns whether the actor may see the Issue. An agent sees its own work, its reports' work,
+    /// work that nobody has, and what it was woken for.
     pub fn is_visible(&self) -> bool {
         let Progress {
             assignee,
@@ -113,7 +115,7 @@ impl IssueEdit<'_> {
         assignee.is_none() || involved.into_iter().any(|agent| self.directs(agent))
     }
 
-    /// Also stops the turn of an agent other than the one who acts.
+    /// Checks that the actor may change the Issue, and stops the turn of any other agent.
     fn take_control(&mut self) -> Result<(), Denial> {
         let assignee = self.progress.assignee.clone();
         let owner = assignee.as_deref().or(self.filed_by);
@@ -199,7 +201,7 @@ impl IssueEdit<'_> {
         Ok(())
     }
 
-    /// Down the line, or up to one's own manager.
+    /// Reassigns the Issue. An agent may pass it down its line, or up to its own manager.
     pub fn hand_to(&mut self, agent: &str) -> Result<(), Denial> {
         if self.progress.assignee.as_deref() == Some(agent) {
             return Ok(());
@@ -314,7 +316,8 @@ impl IssueEdit<'_> {
             (InProgress, ..)
                 if to == InReview || (to == Done && by_agent && reviewer.is_some()) =>
             {
-                // With neither, it stays with its author, which means that the board reviews it.
+                // With no reviewer and no manager, it stays with its author, which means that the
+                // board reviews it.
                 let reviewer = reviewer.or(manager).or(assignee.clone());
                 progress.phase = InReview;
                 progress.author = assignee;
@@ -341,7 +344,8 @@ impl IssueEdit<'_> {
         Ok(())
     }
 
-    /// Blocks the Issue until these are done, without a change to its spec. None of them may wait for it.
+    /// Blocks the Issue until `blockers` are done, without a change to its spec. None of them may
+    /// be waiting for this Issue.
     pub fn wait_for(&mut self, blockers: &[String]) -> Result<(), Denial> {
         self.take_control()?;
         if !blockers.is_empty() && self.progress.phase != Blocked {
@@ -356,7 +360,7 @@ impl IssueEdit<'_> {
         Ok(())
     }
 
-    /// Whether the actor may reword it. Git may own any Issue that no agent filed.
+    /// Returns whether the actor may reword the Issue. Git may own any Issue that no agent filed.
     pub fn may_edit_spec(&self) -> bool {
         self.filed_by.is_some()
             && [self.progress.assignee.as_deref(), self.filed_by]
@@ -364,7 +368,7 @@ impl IssueEdit<'_> {
                 .any(|agent| self.directs(agent))
     }
 
-    /// For a run that the board cancels. The Issue stays blocked until someone moves it on.
+    /// Handles a run that the board cancels. The Issue stays blocked until someone moves it on.
     pub fn stop(&mut self) {
         let progress = &mut *self.progress;
         progress.turn.recalled = true;
@@ -392,8 +396,8 @@ impl IssueEdit<'_> {
         Ok(())
     }
 
-    /// For a comment that comes with no other change. A person's sends blocked or reviewed work back to its agent,
-    /// and so does a manager's answer to blocked work.
+    /// Handles a comment that comes with no other change. A person's comment sends blocked or
+    /// reviewed work back to its agent, and so does a manager's answer to blocked work.
     pub fn answer(&mut self) -> Result<(), Denial> {
         let progress = &*self.progress;
         let is_blocked = progress.phase == Blocked;

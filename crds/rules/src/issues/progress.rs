@@ -1,4 +1,4 @@
-//! How far an Issue has come, and the one gate through which all its wakes pass.
+//! Records how far an Issue has come, and is the one gate through which all its wakes pass.
 //!
 //! Most wakes are not queued but derived: an Issue that can be worked on, and has no turn going,
 //! gets one. So none is lost in a crash, and any number of causes make one run.
@@ -12,12 +12,12 @@ use self::reasons::{
 use super::{Hindrance, halts};
 use crate::allowance::Allowance;
 
-/// How many turns may follow from one another with no word from a person.
+/// This many turns may follow one another without input from a person.
 pub const HOPS: u32 = 25;
-/// How many turns in a row may leave an Issue as they found it.
+/// This many turns in a row may leave an Issue as they found it.
 pub const IDLE_RUNS: u32 = 3;
 
-/// Why an agent is woken. These are Paperclip's words, which adapters are told.
+/// These say why an agent is woken. They are Paperclip's words, and adapters receive them.
 pub mod reasons {
     pub const ASSIGNED: &str = "issue_assigned";
     pub const BLOCKED: &str = "issue_blocked";
@@ -34,44 +34,48 @@ pub mod reasons {
     pub const TIMER: &str = "heartbeat_timer";
 }
 
-/// The database stores this, so its fields are only ever added to.
+/// Records how far an Issue has come. The database stores this, so its fields are only ever added
+/// to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
     pub phase: IssuePhase,
     pub assignee: Option<String>,
-    /// While it is in review, whom it goes back to. If that is the assignee, the board reviews it.
+    /// An Issue in review goes back to this agent. If that is the assignee, the board reviews it.
     pub author: Option<String>,
-    /// The run that has checked it out. That counts only while the run lives.
+    /// This run has checked the Issue out. That counts only while the run lives.
     pub holder: Option<String>,
     pub halt: Option<Halt>,
-    /// The code with which its assignee's last run failed. It gets no turn until that may be mended.
+    /// The assignee's last run failed with this code. The Issue gets no turn until the cause may
+    /// have been fixed.
     pub failure: Option<String>,
-    /// The last state of which the conversation that filed it was told.
+    /// This is the last state that was reported to the conversation that filed the Issue.
     pub reported: Option<String>,
-    /// The last turn that was given out.
+    /// This is the last turn that was scheduled.
     pub turn: Turn,
     pub hops: u32,
-    /// How often it has stopped for a person. A retry that fails again does not count.
+    /// The Issue has stopped for a person this many times. A retry that fails again does not count.
     pub halts: u32,
-    /// If an agent filed it, the allowance of that run. Any other Issue has its own.
+    /// If an agent filed the Issue, this is the allowance of that run. Any other Issue has its own.
     pub allowance: Option<Allowance>,
-    /// The resource that it was last seen as.
+    /// This is the UID that the Issue's resource had when it was last seen.
     pub uid: Option<String>,
-    /// It was closed when its resource was deleted, and that was applied again unchanged.
+    /// The Issue was closed when its resource was deleted, and the resource was then applied again
+    /// unchanged.
     pub is_reapplied: bool,
-    /// The number of the last turn that belongs to an earlier Issue of this name.
+    /// This is the number of the last turn that belongs to an earlier Issue of this name.
     pub earlier_turns: u32,
-    /// Issues that an agent has said it waits for. They count while it is blocked.
+    /// An agent has said that the Issue waits for these others. They count while it is blocked.
     pub waits_for: Vec<String>,
     pub(super) idle_runs: u32,
-    /// Why its assignee's next turn will be due.
+    /// The assignee's next turn will be due for this reason.
     pub(super) reason: Option<String>,
-    /// Other wakes that wait: an agent and a reason, each pair once.
+    /// These other wakes are pending. Each is listed once.
     pub(super) wakes: Vec<(String, String)>,
-    /// The reports of sub-agents that no turn has had yet.
+    /// No turn has received these reports of sub-agents yet.
     reports: Vec<WaitingReport>,
-    /// The spec as last seen. Only a change to it counts, so a sync undoes no handover.
+    /// This is the spec as it was last seen. Only a change to it counts, so a sync undoes no
+    /// handover.
     seen: Seen,
 }
 
@@ -86,11 +90,11 @@ struct Seen {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct WaitingReport {
     agent: String,
-    /// The key of its entry in the log.
+    /// This is the key of the report's entry in the log.
     key: String,
 }
 
-/// Why an Issue waits for a person.
+/// Says why an Issue waits for a person.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Halt {
     Question,
@@ -98,44 +102,44 @@ pub enum Halt {
     HopLimit,
 }
 
-/// One message to one agent about the Issue.
+/// A turn is one message to one agent about the Issue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turn {
-    /// From 1.
+    /// Turns are numbered from 1.
     pub number: u32,
     pub agent: String,
     pub reasons: Vec<String>,
-    /// It is no longer wanted, so its run is stopped.
+    /// The turn is no longer wanted, so its run is stopped.
     pub recalled: bool,
-    /// Its outcome has not been taken in yet.
+    /// The turn's outcome has not been recorded yet.
     #[serde(rename = "isOpen")]
     pub is_open: bool,
     /// The last thing that its agent did to the Issue was to comment or to ask.
     #[serde(rename = "hasLastWord")]
     pub has_last_word: bool,
-    /// A digest of its agent's settings, Providers and keys when it was given out.
+    /// This is a digest of the agent's settings, Providers and keys when the turn was scheduled.
     pub setup: String,
-    /// The keys of the sub-agents' reports that it has.
+    /// These are the keys of the sub-agents' reports that the turn carries.
     pub reports: Vec<String>,
 }
 
-/// How a turn ended.
+/// Says how a turn ended.
 pub enum TurnEnd<'a> {
     Replied,
-    /// Its agent has no tools, so the reply is the result. This is the Issue's reviewer.
+    /// The agent has no tools, so its reply is the result. The field is the Issue's reviewer.
     GaveResult(Option<&'a str>),
-    /// With the failure's code.
+    /// The field is the failure's code.
     Failed(&'a str),
 }
 
-/// What is around an Issue that has no turn going.
+/// Describes the circumstances of an Issue that has no turn in progress.
 #[derive(Default)]
 pub struct IssueContext {
     pub hindrance: Option<Hindrance>,
     pub open_children: bool,
     pub awaits_approval: bool,
-    /// A sub-agent is at work for it.
+    /// A sub-agent is at work for the Issue.
     pub awaits_report: bool,
     pub timer_due: bool,
 }
@@ -145,7 +149,7 @@ pub fn is_closed(phase: IssuePhase) -> bool {
 }
 
 impl Progress {
-    /// Takes in what has changed in the spec. A finished Issue stays finished.
+    /// Applies what has changed in the spec. A finished Issue stays finished.
     pub fn follow(&mut self, spec: &IssueSpec) {
         let now = Seen {
             assignee: spec.assignee.clone(),
@@ -173,7 +177,8 @@ impl Progress {
         self.heard_from_a_person();
     }
 
-    /// Begins again, as other work under the same name. Turns keep their count, since that keys their messages.
+    /// Begins again, as other work under the same name. Turns keep their count, because it is the
+    /// key of their messages.
     pub fn start_over(&mut self) {
         let turn = Turn {
             number: self.turn.number,
@@ -188,7 +193,8 @@ impl Progress {
         };
     }
 
-    /// Stops it while its allowance is used up, and lets it go on after. Returns whether this stopped it.
+    /// Stops the Issue while its allowance is used up, and resumes it afterwards. Returns whether
+    /// this call stopped it.
     pub fn follow_allowance(&mut self, is_used_up: bool) -> bool {
         let is_workable = matches!(
             self.phase,
@@ -212,7 +218,8 @@ impl Progress {
         self.heard_of_a_decision();
     }
 
-    /// That is a person's word too, but answers no question.
+    /// Records a decision on an Approval. That is input from a person too, but it answers no
+    /// question.
     pub fn heard_of_a_decision(&mut self) {
         self.halt.take_if(|halt| *halt != Halt::Question);
         self.retry();
@@ -220,7 +227,7 @@ impl Progress {
         self.idle_runs = 0;
     }
 
-    /// Lets it go on after a failed run.
+    /// Lets the Issue go on after a failed run.
     pub fn retry(&mut self) {
         if self.failure.take().is_some() {
             self.reason.get_or_insert_with(|| RETRY.into());
@@ -231,7 +238,8 @@ impl Progress {
         self.phase == IssuePhase::InReview && self.author.is_some() && self.author == self.assignee
     }
 
-    /// Why it waits for a person, if it does. [`halts::explain`] has the words for each reason.
+    /// Returns why the Issue waits for a person, if it does. [`halts::explain`] has the words for
+    /// each reason.
     pub fn halt_reason(&self) -> Option<&str> {
         let is_quiet = !self.turn.is_open && self.wakes.is_empty();
         if let Some(halt) = self.halt {
@@ -245,7 +253,8 @@ impl Progress {
         }
     }
 
-    /// Takes in how the last turn ended. Only a turn of the agent that still has the work can stop it or pass it on.
+    /// Records how the last turn ended. Only a turn of the agent that still has the work can stop
+    /// it or pass it on.
     pub fn end_turn(&mut self, end: TurnEnd) {
         self.turn.is_open = false;
         let agent = &self.turn.agent;
@@ -265,11 +274,11 @@ impl Progress {
             TurnEnd::Failed(code) => {
                 self.failure = Some(if code.is_empty() { "RunFailed" } else { code }.into());
                 self.halts += u32::from(self.turn.reasons != [RETRY]);
-                // A failed run brings no limit nearer.
+                // A failed run counts towards neither limit.
                 self.hops = self.hops.saturating_sub(1);
                 self.idle_runs = 0;
             }
-            // Someone has commented meanwhile, and the result is to take that in.
+            // Someone has commented meanwhile, and the result must take that into account.
             TurnEnd::GaveResult(_) if self.wakes.iter().any(|(woken, _)| woken == agent) => (),
             TurnEnd::GaveResult(reviewer) if self.phase == IssuePhase::InProgress => {
                 self.phase = IssuePhase::InReview;
@@ -277,7 +286,8 @@ impl Progress {
                 self.assignee = Some(reviewer.unwrap_or(agent).into());
                 self.reason = Some(REVIEW_REQUESTED.into());
             }
-            // A reviewer with no tools cannot pass the work, so the board reads its opinion and decides.
+            // A reviewer with no tools cannot pass the work, so the board reads its opinion and
+            // decides.
             TurnEnd::GaveResult(_) if self.phase == IssuePhase::InReview => {
                 self.assignee.clone_from(&self.author)
             }
@@ -285,12 +295,12 @@ impl Progress {
         }
     }
 
-    /// Something was made, so the run that did it was not idle.
+    /// Records that something was made, so that the run that made it does not count as idle.
     pub fn made_headway(&mut self) {
         self.reason.get_or_insert_with(|| CONTINUATION.into());
     }
 
-    /// Unblocks it once all that its agent waits for is done.
+    /// Unblocks the Issue once all that its agent waits for is done.
     pub fn forget_blockers(&mut self, is_done: impl Fn(&str) -> bool) {
         let waited = !self.waits_for.is_empty();
         let blocked = self.phase == IssuePhase::Blocked;
@@ -316,7 +326,7 @@ impl Progress {
         });
     }
 
-    /// Gives out the next turn, if one is due. `available` says who takes work now.
+    /// Schedules the next turn, if one is due. `available` says who takes work now.
     pub fn advance(&mut self, issue_context: &IssueContext, available: impl Fn(&str) -> bool) {
         if matches!(issue_context.hindrance, Some(Hindrance::BlockedBy(_))) {
             self.reason = Some(BLOCKERS_RESOLVED.into());

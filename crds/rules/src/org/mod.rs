@@ -1,4 +1,4 @@
-//! The `reportsTo` tree: who may work, and who answers to whom.
+//! The `reportsTo` tree decides who may work, and who answers to whom.
 
 use std::collections::HashMap;
 
@@ -8,14 +8,15 @@ use kube::ResourceExt;
 /// A cycle's message names this many members, so that it fits a condition.
 const PATH_SHOWN: usize = 20;
 
-/// What the tree needs to know of an Agent.
+/// Holds what the tree needs to know of an Agent.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
     name: String,
     role: Role,
     manager: Option<String>,
     terminated: bool,
-    /// Creation time, then the version first seen: timestamps count whole seconds only.
+    /// This is the creation time, then the version first seen, because timestamps have only whole
+    /// seconds.
     born: (i64, u64),
 }
 
@@ -51,7 +52,8 @@ impl Member {
         }
     }
 
-    /// The edge that the tree follows. A terminated agent has left the tree, and a CEO tops it.
+    /// Returns the edge that the tree follows. A terminated agent has left the tree, and a CEO tops
+    /// it.
     fn edge(&self) -> Option<&str> {
         self.manager
             .as_deref()
@@ -59,7 +61,7 @@ impl Member {
     }
 }
 
-/// Why an agent has no place in the tree. The variant's name is the condition's reason.
+/// Says why an agent has no place in the tree. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Fault {
     #[error("reportsTo forms a cycle: {path}; change reportsTo on one of them")]
@@ -81,7 +83,8 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether only an edit will help. A missing manager may just be later in the same apply.
+    /// Returns whether only an edit will help. A missing manager may just be later in the same
+    /// apply.
     pub fn stalled(&self) -> bool {
         match self {
             Self::ManagerNotFound { .. } => false,
@@ -102,7 +105,7 @@ impl Fault {
     }
 }
 
-/// The tree of one namespace, judged in time linear in its size.
+/// Holds the tree of one namespace, which is validated in time linear in its size.
 pub struct Org {
     members: HashMap<String, Member>,
     verdicts: HashMap<String, Option<Fault>>,
@@ -136,7 +139,7 @@ impl Org {
         self.verdicts.get(name)?.as_ref()
     }
 
-    /// The agent's managers, nearest first. Empty if it has a fault.
+    /// Returns the agent's managers, nearest first. The list is empty if the agent has a fault.
     pub fn chain_of_command(&self, name: &str) -> Vec<String> {
         if self.fault(name).is_some() {
             return Vec::new();

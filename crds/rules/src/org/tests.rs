@@ -17,7 +17,7 @@ fn member(name: &str, manager: Option<&str>) -> Member {
     }
 }
 
-/// The design's sentences, one agent at a time, with no sharing of work.
+/// Follows the design's rules literally, one agent at a time, with no sharing of work.
 fn naive(all: &[Member], me: &Member) -> Result<Vec<String>, &'static str> {
     let find = |name: &str| all.iter().find(|m| m.name == name);
     let above = |start: &Member| {

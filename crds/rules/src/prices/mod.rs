@@ -1,30 +1,31 @@
-//! What tokens cost, in nanodollars: from the `genai-prices` table, or at a Provider's own rates.
+//! Computes what tokens cost, in nanodollars: from the `genai-prices` table, or at a Provider's own
+//! rates.
 
 mod table;
 
 use chrono::{DateTime, Utc};
 pub use table::{CONFIG_MAP, DATE_KEY, Listing, PriceTable, Prices, TABLE_KEY, TableError};
 
-/// A count beyond any model's reach. Larger ones are taken as this, so that sums cannot overflow.
+/// No model reaches this count. Larger counts are clamped to it, so that sums cannot overflow.
 const MOST_TOKENS: i64 = 100_000_000;
 const NANOS_A_DOLLAR: f64 = 1e9;
 
-/// What one call used.
+/// Counts the tokens that one call used.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tokens {
-    /// All input, cached or not.
+    /// This counts all input, cached or not.
     pub input: i64,
     pub cache_read: i64,
     pub cache_write: i64,
-    /// The part of `cache_write` that is kept for an hour.
+    /// This part of `cache_write` is kept for an hour.
     pub cache_write_hour: i64,
-    /// All output, reasoning included.
+    /// This counts all output, reasoning included.
     pub output: i64,
     pub reasoning: i64,
 }
 
 impl Tokens {
-    /// With no count out of range, and no part larger than its whole.
+    /// Clamps the counts, so that none is out of range and no part is larger than its whole.
     pub fn consistent(self) -> Self {
         let input = self.input.clamp(0, MOST_TOKENS);
         let output = self.output.clamp(0, MOST_TOKENS);
@@ -51,7 +52,7 @@ pub enum Tariff {
 }
 
 impl Tariff {
-    /// For a call that began `at`. `None` if the table cannot price it.
+    /// Returns the cost of a call that began `at`, or `None` if the table cannot price it.
     pub fn cost(&self, tokens: Tokens, at: DateTime<Utc>) -> Option<i64> {
         let tokens = tokens.consistent();
         let price = match self {
@@ -79,7 +80,7 @@ impl Tariff {
         millionths.div_ceil(1_000_000).try_into().ok()
     }
 
-    /// The most that up to so many tokens can cost, however the provider classes them.
+    /// Returns the most that up to so many tokens can cost, however the provider classes them.
     pub fn worst(
         &self,
         input: i64,
@@ -117,7 +118,8 @@ impl Tariff {
             .try_fold(0, |most, tokens| Some(self.cost(tokens, at)?.max(most)))
     }
 
-    /// The rates of input and of output in the worst case of so much input, in dollars a million tokens.
+    /// Returns the rates of input and of output in the worst case of so much input, in dollars a
+    /// million tokens.
     pub fn rates(&self, input: i64, at: DateTime<Utc>) -> Option<(f64, f64)> {
         const MILLION: i64 = 1_000_000;
         let input_nanos = self.worst(input, 0, false, at)?;
@@ -164,7 +166,7 @@ mod tests {
             output: 500,
             reasoning: 100,
         };
-        // At $3, $0.30, $3.75, $6 and $15 a million.
+        // The rates are $3, $0.30, $3.75, $6 and $15 a million.
         let expected = 3000 * 3000 + 4000 * 300 + 2000 * 3750 + 1000 * 6000 + 500 * 15_000;
         assert_eq!(
             listed("https://api.anthropic.com", "claude-sonnet-4-6").cost(tokens, at()),

@@ -1,4 +1,4 @@
-//! The tables of list prices: the built-in one, and the one that a host may supply.
+//! Reads the tables of list prices: the built-in one, and the one that a host may supply.
 //!
 //! Both are in the format of Pydantic's genai-prices, whose data the built-in one is (MIT).
 
@@ -12,7 +12,7 @@ use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
 
 use super::Tokens;
 
-/// The ConfigMap with the host's table, in the namespace where Cadre is installed.
+/// This ConfigMap, in the namespace where Cadre is installed, holds the host's table.
 pub const CONFIG_MAP: &str = "cadre-prices";
 pub const TABLE_KEY: &str = "prices.json";
 pub const DATE_KEY: &str = "date";
@@ -36,7 +36,7 @@ pub enum TableError {
 #[derive(Debug)]
 pub struct PriceTable {
     pub(super) calculator: Calculator,
-    /// By provider and model.
+    /// These are the models' context windows.
     windows: HashMap<(String, String), u32>,
     date: NaiveDate,
 }
@@ -83,7 +83,7 @@ impl PriceTable {
             ..Tokens::default()
         };
         let sample = listing.calculate(&one_of_each, DateTime::UNIX_EPOCH)?;
-        // The table leaves a rate out both where it is nothing and where it is not known.
+        // The table leaves a rate out both where it is zero and where it is not known.
         let is_known =
             (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
         listing.context_window = self
@@ -94,7 +94,8 @@ impl PriceTable {
     }
 }
 
-/// The tables in force. The newer one prices a model, and the other prices what that one lacks.
+/// Holds the tables in force. The newer one prices a model, and the other prices what that one
+/// lacks.
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
     hosts: Option<Result<Arc<PriceTable>, TableError>>,
@@ -113,12 +114,12 @@ impl Prices {
         tables
     }
 
-    /// The date of the newer table.
+    /// Returns the date of the newer table.
     pub fn date(&self) -> NaiveDate {
         self.newest_first()[0].date
     }
 
-    /// Why the host's table is not used, if there is one that cannot be read.
+    /// Returns why the host's table is not used, if there is one that cannot be read.
     pub fn problem(&self) -> Option<&TableError> {
         self.hosts.as_ref()?.as_ref().err()
     }
@@ -130,7 +131,7 @@ impl Prices {
     }
 }
 
-/// A model that a table prices.
+/// A listing is a model that a table prices.
 #[derive(Clone, Debug)]
 pub struct Listing {
     table: Arc<PriceTable>,

@@ -1,16 +1,16 @@
-//! A message's address, and the spellings that mean the same.
+//! Describes a message's address, and the spellings that mean the same.
 
 use cadre_crds::ChannelSpec;
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// Where a message came from.
+/// Says where a message came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RouteInput {
     pub channel: String,
     pub account_id: Option<String>,
     pub peer: Option<Peer>,
-    /// For a thread or forum topic, the conversation that it is in.
+    /// A thread or a forum topic is inside this conversation.
     pub parent_peer: Option<Peer>,
     #[serde(default, deserialize_with = "optional_id")]
     pub guild_id: Option<String>,
@@ -54,7 +54,7 @@ impl TryFrom<String> for PeerKind {
 }
 
 impl RouteInput {
-    /// One that is in this conversation, on no account yet.
+    /// Returns the address of this conversation, without an account yet.
     pub fn with(kind: PeerKind, id: impl ToString) -> Self {
         Self {
             peer: Some(Peer {
@@ -99,7 +99,7 @@ impl RouteInput {
     }
 }
 
-/// The one form of a peer's id in which ids are compared.
+/// Returns the one form of a peer's id in which ids are compared.
 pub(crate) fn comparable(channel: &str, id: &str) -> String {
     let id = id.trim();
     let digits = || id.matches(|c: char| c.is_ascii_digit()).collect::<String>();
@@ -133,7 +133,7 @@ pub(crate) fn normal_channel(channel: &str) -> String {
     channel.trim().to_lowercase()
 }
 
-/// A platform's id keeps its case. A blank one is no id.
+/// Trims a platform's id and keeps its case. A blank id counts as none.
 pub(super) fn normal_id(id: Option<&str>) -> Option<String> {
     id.map(str::trim)
         .filter(|id| !id.is_empty())
@@ -144,7 +144,8 @@ pub(super) fn normal_ids(ids: &[String]) -> Vec<String> {
     ids.iter().filter_map(|id| normal_id(Some(id))).collect()
 }
 
-/// OpenClaw's account id: lower case, with each run of other characters as one dash.
+/// Normalises an account id as OpenClaw does: in lower case, with each run of other characters as
+/// one dash.
 pub fn normal_account(account: Option<&str>) -> String {
     let lower = account.unwrap_or_default().trim().to_lowercase();
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';

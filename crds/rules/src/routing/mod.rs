@@ -1,4 +1,4 @@
-//! Which agent, and which of its sessions, a message goes to.
+//! Decides which agent, and which of its sessions, a message goes to.
 
 mod message;
 mod rule;
@@ -22,7 +22,7 @@ use self::{
 };
 use crate::trust::{Audience, Party};
 
-/// Where a message goes, and which rule said so.
+/// Says where a message goes, and which rule said so.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Route {
@@ -30,15 +30,15 @@ pub struct Route {
     pub matched_by: Tier,
     pub session_key: String,
     pub binding: Option<String>,
-    /// Why the message is given to nobody for now.
+    /// This says why the message is given to nobody for now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<String>,
-    /// Whom the run works for.
+    /// The run works for this party.
     #[serde(skip)]
     pub party: Party,
 }
 
-/// Why a Binding can deliver nothing. The variant's name is the condition's reason.
+/// Says why a Binding can deliver nothing. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum BindingProblem {
     #[error(
@@ -53,20 +53,20 @@ pub enum BindingProblem {
     PeerInvalid,
 }
 
-/// What there is to say about a Binding.
+/// Holds what a Binding's status reports.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BindingVerdict {
     pub tier: Option<Tier>,
     pub problem: Option<BindingProblem>,
-    /// A Binding that is tried first and takes every message that this one would.
+    /// This other Binding is tried first, and takes every message that the judged one would.
     pub shadowed_by: Option<String>,
 }
 
-/// A namespace's Bindings and Channels, indexed.
+/// Indexes a namespace's Bindings and Channels.
 pub struct Router {
-    /// By channel and slot, each list in the order in which it is tried.
+    /// The key is a channel type and a slot. Each list is in the order in which it is tried.
     rules: HashMap<(String, Slot), Vec<Rule>>,
-    /// By channel and account. The oldest Channel has the account.
+    /// If several Channels name one account, the oldest has it.
     accounts: HashMap<(String, String), Arc<Channel>>,
     fallback: String,
     keys: Keys,
@@ -104,24 +104,24 @@ impl Router {
         }
     }
 
-    /// The key of the agent's main session.
+    /// Returns the key of the agent's main session.
     pub fn main_session(&self, agent: &str) -> String {
         self.keys
             .key(agent, &RouteInput::default(), Audience::Owner)
     }
 
-    /// The Channels that own their account.
+    /// Returns the Channels that own their account.
     pub fn channels(&self) -> impl Iterator<Item = &Arc<Channel>> {
         self.accounts.values()
     }
 
-    /// The older Channel that has this one's account.
+    /// Returns the older Channel that has this one's account.
     pub fn duplicate_of(&self, channel: &Channel) -> Option<String> {
         let owner = self.accounts.get(&account_of(channel))?.name_any();
         (owner != channel.name_any()).then_some(owner)
     }
 
-    /// Whether a Binding gives the agent some of this account's messages.
+    /// Returns whether a Binding gives the agent some of this account's messages.
     pub(crate) fn binds(&self, agent: &str, channel: &Channel) -> bool {
         let (platform, account) = account_of(channel);
         let mut rules = self.rules.values().flatten();
@@ -130,7 +130,7 @@ impl Router {
         })
     }
 
-    /// The Channels whose messages a Binding may take.
+    /// Returns the Channels whose messages a Binding may take.
     pub(crate) fn taken_by(&self, binding: &Binding) -> Vec<&Arc<Channel>> {
         let Some(rule) = Rule::of(binding) else {
             return Vec::new();
@@ -142,7 +142,7 @@ impl Router {
         taken.map(|(_, channel)| channel).collect()
     }
 
-    /// The name of a sender's identity link, else their id.
+    /// Returns the name of a sender's identity link, or else their id.
     pub(crate) fn person(&self, channel: &str, id: &str) -> String {
         self.keys.person(channel, id)
     }
@@ -207,7 +207,7 @@ impl Router {
         self.keys.party(&message.normalised(), audience)
     }
 
-    /// The Channel that a normalised message came by.
+    /// Returns the Channel that a normalised message came by.
     pub(crate) fn channel_of(&self, message: &RouteInput) -> Option<&Arc<Channel>> {
         self.accounts.get(&(
             message.channel.clone(),

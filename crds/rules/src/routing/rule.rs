@@ -1,4 +1,4 @@
-//! A Binding in normal form, and its place in the order of precedence.
+//! Describes a Binding in normal form, and its place in the order of precedence.
 
 use cadre_crds::Binding;
 use kube::ResourceExt;
@@ -8,7 +8,7 @@ use super::message::{
     Peer, PeerKind, RouteInput, comparable, normal_account, normal_channel, normal_id, normal_ids,
 };
 
-/// The kinds of match, most specific first.
+/// Lists the kinds of match, most specific first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(into = "String")]
 pub enum Tier {
@@ -40,8 +40,8 @@ impl From<Tier> for String {
     }
 }
 
-/// A tier with the value that it matches on: what Bindings are indexed by. Peers are told apart
-/// only as direct or not, since groups and channels match each other.
+/// A slot is a tier with the value that it matches on, and Bindings are indexed by it. Peers are
+/// told apart only as direct or not, since groups and channels match each other.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Slot {
     Peer { direct: bool, id: String },
@@ -66,7 +66,7 @@ impl Slot {
         }
     }
 
-    /// The slots to look in for a normalised message, in order.
+    /// Returns the slots to look in for a normalised message, in order.
     pub(super) fn candidates(message: &RouteInput) -> Vec<(Tier, Self)> {
         let direct = |peer: &Peer| peer.kind == PeerKind::Direct;
         let exact = |peer: &Peer| Self::Peer {
@@ -103,7 +103,7 @@ pub(super) struct Rule {
     pub agent: String,
     pub priority: i32,
     pub channel: String,
-    /// `None` is every account.
+    /// `None` means every account.
     pub account: Option<String>,
     peer: Option<Peer>,
     guild: Option<String>,
@@ -112,7 +112,7 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    /// `None` if the Binding's peer can match nothing.
+    /// Returns `None` if the Binding's peer can match nothing.
     pub(super) fn of(binding: &Binding) -> Option<Self> {
         let matches = &binding.spec.matches;
         let peer = match &matches.peer {
@@ -136,7 +136,8 @@ impl Rule {
         })
     }
 
-    /// A Binding belongs to the first tier that describes it, and is not tried again lower down.
+    /// Returns the rule's slot. A Binding belongs to the first tier that describes it, and is not
+    /// tried again lower down.
     pub(super) fn slot(&self) -> Slot {
         if let Some(Peer { kind, id }) = &self.peer {
             let direct = *kind == PeerKind::Direct;
@@ -161,7 +162,7 @@ impl Rule {
         self.account.as_deref().is_none_or(|own| own == account)
     }
 
-    /// Whether every field holds for a message that was looked up in this rule's slot.
+    /// Returns whether every field holds for a message that was looked up in this rule's slot.
     pub(super) fn holds(&self, message: &RouteInput) -> bool {
         fits(&self.account, &message.account_id)
             && fits(&self.guild, &message.guild_id)
@@ -173,7 +174,7 @@ impl Rule {
                     .any(|role| message.member_role_ids.contains(role)))
     }
 
-    /// Whether this rule holds for every message that `other`, in the same slot, holds for.
+    /// Returns whether this rule holds for every message that `other`, in the same slot, holds for.
     pub(super) fn covers(&self, other: &Self) -> bool {
         let roles =
             !other.roles.is_empty() && other.roles.iter().all(|role| self.roles.contains(role));

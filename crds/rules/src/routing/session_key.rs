@@ -1,4 +1,4 @@
-//! Session keys. They are OpenClaw's, except that ids keep their case. A key only names a
+//! Builds session keys. They are OpenClaw's, except that ids keep their case. A key only names a
 //! conversation: nothing is ever parsed back out of one.
 
 use std::collections::{HashMap, HashSet};
@@ -11,7 +11,7 @@ use crate::trust::{Audience, Party};
 
 const SEPARATORS: &AsciiSet = &CONTROLS.add(b':').add(b'%');
 
-/// The session that a Kubernetes user picks with `user`. Two callers never share one.
+/// Returns the session that a Kubernetes user picks with `user`. Two callers never share one.
 pub fn caller_session_key(agent: &str, caller: &str, user: &str) -> String {
     format!(
         "agent:{agent}:caller:{}:{user}",
@@ -19,7 +19,7 @@ pub fn caller_session_key(agent: &str, caller: &str, user: &str) -> String {
     )
 }
 
-/// The session of a message that continues nothing.
+/// Returns the session of a message that continues nothing.
 pub fn one_off_session_key(agent: &str, id: impl std::fmt::Display) -> String {
     format!("agent:{agent}:once:{id}")
 }
@@ -27,7 +27,7 @@ pub fn one_off_session_key(agent: &str, id: impl std::fmt::Display) -> String {
 pub(super) struct Keys {
     dm_scope: Option<DmScope>,
     main_key: String,
-    /// From a lower-cased entry to its link's position and name.
+    /// This maps a lower-cased entry to its link's position and name.
     links: HashMap<String, (usize, String)>,
     link_names: HashSet<String>,
 }
@@ -58,7 +58,7 @@ impl Keys {
         }
     }
 
-    /// The key for a normalised message.
+    /// Returns the key for a normalised message.
     pub(super) fn key(&self, agent: &str, message: &RouteInput, audience: Audience) -> String {
         let unset = if audience == Audience::Owner {
             DmScope::Main
@@ -72,7 +72,8 @@ impl Keys {
         }
     }
 
-    /// A person's files and notes are their own also where their session is shared, and in all their threads.
+    /// Returns whom the message's run works for. A person's files and notes are their own even
+    /// where their session is shared, and in all their threads.
     pub(super) fn party(&self, message: &RouteInput, audience: Audience) -> Party {
         let scope = self.scope(message).filter(|scope| *scope != DmScope::Main);
         Party::of(
@@ -81,7 +82,8 @@ impl Keys {
         )
     }
 
-    /// A visitor reads their session's past, so no setting may give two the same one.
+    /// Returns the configured scope, except on webchat. A visitor can read their session's past, so
+    /// no setting may give two of them the same one.
     fn scope(&self, message: &RouteInput) -> Option<DmScope> {
         self.dm_scope.filter(|_| message.channel != "webchat")
     }
@@ -119,7 +121,8 @@ impl Keys {
         ];
         match entries.into_iter().flatten().min() {
             Some((_, name)) => name.clone(),
-            // A stranger who takes a link's name as their nick must not land in that person's session.
+            // A stranger who takes a link's name as their nick must not land in that person's
+            // session.
             None if self.link_names.contains(id) => format!("{id}:unlinked"),
             None => id.to_owned(),
         }

@@ -296,7 +296,8 @@ fn messages() -> impl Strategy<Value = Value> {
         })
 }
 
-/// The tier at which one Binding takes a message, straight from the table and with no index.
+/// Returns the tier at which one Binding takes a message, straight from the table and with no
+/// index.
 fn naive_tier(rule: &Value, message: &Value) -> Option<Tier> {
     let account = |of: &Value| of["accountId"].as_str().unwrap_or("default").to_owned();
     let field = |name: &str| rule[name].is_null() || rule[name] == message[name];

@@ -1,4 +1,4 @@
-//! Which Budgets cover an agent and its calls.
+//! Finds which Budgets cover an agent and its calls.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +13,7 @@ use crate::{
     hiring::hired_by,
 };
 
-/// A namespace's Budgets, by scope and then name, each as its status had it.
+/// Holds a namespace's Budgets by scope and then by name, each with its published standing.
 pub(super) struct Budgets(HashMap<Scope, Vec<(Limit, Standing)>>);
 
 impl Budgets {
@@ -33,7 +33,8 @@ impl Budgets {
 }
 
 impl CompanyView {
-    /// The counters that a call adds to, narrowest first. A hire's calls also count as its requester's.
+    /// Returns the counters that a call adds to, narrowest first. A hire's calls also count as its
+    /// requester's.
     pub fn scopes(&self, agent: &str, project: Option<&str>) -> Vec<Scope> {
         let mut scopes = Vec::new();
         let mut seen = HashSet::new();
@@ -70,7 +71,8 @@ impl CompanyView {
             .flatten()
     }
 
-    /// What pauses the agent's work for `project`: its Budgets, and the host's cap if its own model is the host's.
+    /// Returns the limits that can pause the agent's work for `project`: its Budgets, and the
+    /// host's cap if its own model is the host's.
     pub fn limits(&self, agent: &str, project: Option<&str>) -> Vec<&Limit> {
         let model = || self.model(self.model_of(self.agents.get(agent)?)).ok();
         self.limits_on(
@@ -80,7 +82,7 @@ impl CompanyView {
         )
     }
 
-    /// What one call must fit, to a Provider that is the host's or is not.
+    /// Returns the limits that one call must fit. `is_shared` says that the Provider is the host's.
     pub fn limits_on(&self, is_shared: bool, agent: &str, project: Option<&str>) -> Vec<&Limit> {
         self.covering(agent, project)
             .map(|(limit, _)| limit)
@@ -88,7 +90,7 @@ impl CompanyView {
             .collect()
     }
 
-    /// The Budgets that have this very scope.
+    /// Returns the Budgets that have this very scope.
     pub fn limits_of(&self, scope: &Scope) -> impl Iterator<Item = &Limit> + use<'_> {
         self.budgets
             .0
@@ -113,13 +115,14 @@ impl CompanyView {
             .any(|p| p.name == name)
     }
 
-    /// What pauses the agent, by the Budgets' statuses. The gateway asks its database instead.
+    /// Returns what pauses the agent, according to the Budgets' statuses. The gateway asks its
+    /// database instead.
     pub fn published_stop(&self, agent: &str) -> Option<Stop> {
         self.covering(agent, None)
             .find_map(|(limit, standing)| limit.stop(standing, agent))
     }
 
-    /// Whether any of the agent's work may fall under this Budget.
+    /// Returns whether any of the agent's work may fall under this Budget.
     pub fn may_cover(&self, limit: &Limit, agent: &str) -> bool {
         self.agents.contains_key(agent)
             && (matches!(limit.scope, Scope::Project(_))

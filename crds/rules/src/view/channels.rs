@@ -1,4 +1,4 @@
-//! Which account a name means, and which accounts an agent has.
+//! Finds which account a name means, and which accounts an agent has.
 
 use std::sync::Arc;
 
@@ -12,14 +12,15 @@ use crate::{
 };
 
 impl CompanyView {
-    /// The Channels that stand for an account on a chat platform.
+    /// Returns the Channels that stand for an account on a chat platform.
     pub fn chat_channels(&self) -> impl Iterator<Item = &Arc<Channel>> {
         self.router
             .channels()
             .filter(|channel| channel.spec.type_.is_platform())
     }
 
-    /// The Channel of this name, else the default account of this type. With `agent`, only one that it is bound to.
+    /// Returns the Channel of this name, or else the default account of this type. If `agent` is
+    /// given, it must be bound to the Channel.
     pub fn channel(&self, name: &str, agent: Option<&str>) -> Result<&Arc<Channel>, Unreachable> {
         let mut meant = Vec::from_iter(
             self.chat_channels()
@@ -57,7 +58,7 @@ impl CompanyView {
             .any(|channel| self.is_bound(agent, channel))
     }
 
-    /// Whether any of the account's messages would go to the agent.
+    /// Returns whether any of the account's messages would go to the agent.
     fn is_bound(&self, agent: &str, channel: &Channel) -> bool {
         let unmatched = self.route(&RouteInput::default().on(&channel.spec));
         (unmatched.agent_id == agent && unmatched.held.is_none())

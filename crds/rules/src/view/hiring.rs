@@ -1,4 +1,4 @@
-//! From a proposed hire to the Agent and Budget that it makes.
+//! Turns a proposed hire into an Agent and its Budget.
 
 use cadre_crds::{
     Agent, AgentSpec, AgentState, Budget, BudgetScope, BudgetSpec, CARRIED_OUT_ANNOTATION,
@@ -18,7 +18,8 @@ fn budget_name(agent: &str) -> String {
 }
 
 impl CompanyView {
-    /// Both objects get the Approval's `mark`, by which a second try knows them for its own.
+    /// Builds the Agent and the Budget of a hire. Both get the Approval's `mark`, by which a second
+    /// try recognises them as its own.
     pub fn hire(
         &self,
         hire: &Hire,
@@ -121,7 +122,8 @@ impl CompanyView {
         Ok((agent, budget))
     }
 
-    /// What an Agent of this name would come into: messages, reports, keys, money or files.
+    /// Returns why the name is taken, if an Agent with it would inherit messages, reports, keys,
+    /// money or files.
     fn claim_to(&self, name: &str, mark: &str, around: &Surroundings) -> Option<String> {
         let is = |other: &Option<String>| other.as_deref() == Some(name);
         let plain = [

@@ -1,4 +1,4 @@
-//! The Company's limits on model calls and on the Routines that agents make.
+//! Reads the Company's limits on model calls and on the Routines that agents make.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ impl CompanyView {
         calls.into()
     }
 
-    /// The shortest time between two firings of a Routine that an agent made.
+    /// Returns the shortest time between two firings of a Routine that an agent made.
     pub fn min_job_interval(&self) -> TimeDelta {
         let set = self
             .company

@@ -1,13 +1,14 @@
-//! Whether a text speaks to an agent.
+//! Decides whether a text speaks to an agent.
 
 use regex::{RegexBuilder, escape};
 
 use super::CompanyView;
 
-/// The most memory for one compiled pattern.
+/// One compiled pattern may take this much memory.
 const PATTERN_BYTES: usize = 1 << 20;
 
-/// A name as a whole word. Korean and Japanese put particles right behind one, so only Latin ends count.
+/// Returns a pattern for a name as a whole word. Korean and Japanese put particles right behind a
+/// name, so only a Latin end needs a word boundary.
 fn word(name: &str) -> String {
     let edge = |end: Option<char>| {
         if end.is_some_and(|c| c.is_ascii_alphanumeric()) {

@@ -32,7 +32,7 @@ use crate::{
     settings::Settings,
 };
 
-/// The resources of one namespace, in any order.
+/// Holds the resources of one namespace, in any order.
 #[derive(Default)]
 pub struct Objects {
     pub company: Option<Arc<Company>>,
@@ -44,12 +44,12 @@ pub struct Objects {
     pub channels: Vec<Arc<Channel>>,
     pub providers: Vec<Arc<Provider>>,
     pub terms: Terms,
-    /// The host's, which the terms name.
+    /// These are the host's Providers that the terms name.
     pub shared_providers: Vec<Arc<Provider>>,
     pub prices: Prices,
 }
 
-/// One namespace at one moment, indexed so that a message costs no scan.
+/// Shows one namespace at one moment. It is indexed, so that routing a message needs no scan.
 pub struct CompanyView {
     pub company: Option<Arc<Company>>,
     pub agents: BTreeMap<String, Arc<Agent>>,
@@ -60,12 +60,12 @@ pub struct CompanyView {
     pub terms: Terms,
     pub prices: Prices,
     budgets: Budgets,
-    /// The host's Providers that the company has not replaced.
+    /// These are the host's Providers that the company has not replaced.
     shared: BTreeMap<String, Arc<Provider>>,
     surplus: HashSet<String>,
 }
 
-/// Why an agent takes no work.
+/// Says why an agent takes no work.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Unavailable {
     #[error("agent {0} does not exist in this company; `kubectl get agents` lists those that do")]
@@ -130,7 +130,7 @@ impl CompanyView {
         settings
     }
 
-    /// The agent's own model ref, else the Company's.
+    /// Returns the agent's own model reference, or else the Company's.
     pub fn model_of<'a>(&'a self, agent: &'a Agent) -> Option<&'a str> {
         let inherited = || {
             self.company
@@ -144,7 +144,7 @@ impl CompanyView {
         agent.spec.settings.model.as_deref().or_else(inherited)
     }
 
-    /// The refs to try when that model fails.
+    /// Returns the references of the models to try when the agent's model fails.
     pub fn fallbacks_of<'a>(&'a self, agent: &'a Agent) -> &'a [String] {
         let inherited = || {
             self.company
@@ -164,7 +164,7 @@ impl CompanyView {
             .unwrap_or_default()
     }
 
-    /// Whether `agent` is `top` or below it.
+    /// Returns whether `agent` is `top` or below it.
     pub fn is_under(&self, agent: &str, top: &str) -> bool {
         agent == top
             || self
@@ -174,7 +174,7 @@ impl CompanyView {
                 .any(|above| above == top)
     }
 
-    /// The agents that report to `manager` and are not terminated.
+    /// Returns the agents that report to `manager` and are not terminated.
     pub fn reports_of<'a>(&'a self, manager: &'a str) -> impl Iterator<Item = &'a Arc<Agent>> {
         self.agents.values().filter(move |agent| {
             agent.spec.reports_to.as_deref() == Some(manager)
@@ -182,7 +182,7 @@ impl CompanyView {
         })
     }
 
-    /// The Company's, else UTC.
+    /// Returns the Company's time zone, or else UTC.
     pub fn time_zone(&self) -> chrono_tz::Tz {
         self.session()
             .and_then(|session| crate::reset::time_zone(session).ok())
@@ -193,7 +193,7 @@ impl CompanyView {
         self.company.as_ref()?.spec.session.as_ref()
     }
 
-    /// The agent, if no spec keeps it from starting a run or calling a model.
+    /// Returns the agent, if no spec keeps it from starting a run or calling a model.
     pub fn available(&self, name: &str) -> Result<&Arc<Agent>, Unavailable> {
         let agent = self
             .agents
@@ -212,7 +212,8 @@ impl CompanyView {
         }
     }
 
-    /// Whether neither its spec nor a Budget, as last published, keeps the agent from working.
+    /// Returns whether neither its spec nor a Budget, as last published, keeps the agent from
+    /// working.
     pub fn takes_work(&self, name: &str) -> bool {
         self.available(name).is_ok() && self.published_stop(name).is_none()
     }
@@ -224,7 +225,7 @@ impl CompanyView {
             && !self.has_budget(agent)
     }
 
-    /// Whether a Budget of the company, a team or the agent covers all that it does.
+    /// Returns whether a Budget of the company, a team or the agent covers all that it does.
     pub fn has_budget(&self, agent: &str) -> bool {
         self.covering(agent, None).next().is_some()
     }

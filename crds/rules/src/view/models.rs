@@ -12,7 +12,7 @@ use crate::{
 };
 
 const CONTEXT_WINDOW: u32 = 128_000;
-/// Stands for the window of a model whose own is not known.
+/// This stands for the window of a model whose own is not known.
 const LARGEST_WINDOW: u32 = 2 << 20;
 
 fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
@@ -24,7 +24,7 @@ fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
         .find(|model| model.id == id)
 }
 
-/// A built-in provider keeps its prices behind a relay.
+/// Looks the model up in the price tables. A built-in provider keeps its prices behind a relay.
 fn listing(prices: &Prices, provider: &Provider, id: &str) -> Option<Listing> {
     let own = builtin::named(&provider.name_any()).map(|builtin| &builtin.maker(id).base_url);
     prices.find(
@@ -34,8 +34,8 @@ fn listing(prices: &Prices, provider: &Provider, id: &str) -> Option<Listing> {
 }
 
 impl CompanyView {
-    /// Splits `reference` at its first slash. A bare name is an alias, else a model of the default
-    /// provider, else of the one Provider that is known to have it.
+    /// Resolves `reference`, which is split at its first slash. A bare name is an alias; or else a
+    /// model of the default provider; or else a model of the one Provider that is known to have it.
     pub fn model(&self, reference: Option<&str>) -> Result<ResolvedModel, ModelProblem> {
         let reference = reference.ok_or(ModelProblem::ModelNotSet)?;
         let (name, id) = match reference.split_once('/') {
@@ -85,7 +85,7 @@ impl CompanyView {
         }
     }
 
-    /// The agent's model and its fallbacks, as far as they resolve.
+    /// Returns the agent's model and its fallbacks, as far as they resolve.
     pub fn models_of(&self, agent: &Agent) -> Vec<ResolvedModel> {
         let fallbacks = self.fallbacks_of(agent).iter().map(String::as_str);
         self.model_of(agent)
@@ -95,7 +95,8 @@ impl CompanyView {
             .collect()
     }
 
-    /// Whether a word in a message is meant as a model. The default provider would take any word.
+    /// Returns whether a word in a message is meant as a model. The default provider would take any
+    /// word.
     pub fn names_model(&self, word: &str) -> bool {
         (word.contains('/') || self.aliased(word).next().is_some())
             && self.model(Some(word)).is_ok()

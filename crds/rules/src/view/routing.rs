@@ -10,12 +10,13 @@ use crate::{
 };
 
 impl CompanyView {
-    /// For when no pairing is at hand, or only the agent matters.
+    /// Routes a message when no pairing is at hand, or when only the agent matters.
     pub fn route(&self, message: &RouteInput) -> Route {
         self.route_for(message, self.presumed_audience(message), None)
     }
 
-    /// The routes of a message that a broadcast takes, or else the one that Bindings give it.
+    /// Returns the routes of a message that a broadcast takes, or else the one that Bindings give
+    /// it.
     pub fn routes(&self, message: &RouteInput, audience: Audience) -> Vec<Route> {
         let route = |agent| self.route_for(message, audience, agent);
         match self.broadcast_of(message) {
@@ -24,13 +25,13 @@ impl CompanyView {
         }
     }
 
-    /// Whom the runs work for that a message with this audience begins.
+    /// Returns the party that the runs for this message work for.
     pub fn party(&self, message: &RouteInput, audience: Audience) -> Party {
         self.router.party(message, audience)
     }
 
-    /// The audience by the specs alone. A sender who needs a pairing is taken for a member, and one whose Channel is
-    /// not known for an owner.
+    /// Returns the audience by the specs alone. A sender who needs a pairing is taken for a member,
+    /// and one whose Channel is not known is taken for an owner.
     pub fn presumed_audience(&self, message: &RouteInput) -> Audience {
         let message = message.normalised();
         let Some(channel) = self.router.channel_of(&message) else {

@@ -1,11 +1,11 @@
-//! What one agent may have of another.
+//! Decides what one agent may have of another.
 
 use wildmatch::WildMatch;
 
 use super::CompanyView;
 
 impl CompanyView {
-    /// Whether `from` may message `to`.
+    /// Returns whether `from` may message `to`.
     pub fn may_talk(&self, from: &str, to: &str) -> bool {
         let rule = self
             .company
@@ -33,7 +33,7 @@ impl CompanyView {
                 .any(|other| other != agent && self.may_talk(agent, other))
     }
 
-    /// Whether `reader` may search `owner`'s conversations.
+    /// Returns whether `reader` may search `owner`'s conversations.
     pub fn shares_memory(&self, owner: &str, reader: &str) -> bool {
         let consents = |agent| {
             self.settings(agent)

@@ -1,4 +1,4 @@
-//! Settings that are valid, and unlikely to be meant.
+//! Finds settings that are valid, and unlikely to be meant.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl CompanyView {
-    /// A session in which two people's direct chats would meet.
+    /// Returns a session in which two people's direct chats would meet.
     pub fn shared_session(&self, channel: &Channel, paired: i64) -> Option<String> {
         let spec = &channel.spec;
         let listed = spec
@@ -46,7 +46,8 @@ impl CompanyView {
         })
     }
 
-    /// For a Binding of one group or guild on a chat Channel: why none of its messages gets in, if so.
+    /// Checks that a chat Channel admits some of the messages of a Binding for one group or guild.
+    /// Returns `None` for any other Binding.
     pub fn admission_of(&self, binding: &Binding) -> Option<Result<(), String>> {
         let matches = &binding.spec.matches;
         let is_direct = matches
