@@ -44,7 +44,9 @@ fn plan(
             .budgets
             .get(&namespace, name)
             .and_then(|budget| budget.spec.limit_cents);
-        cents.ok_or_else(|| Obstacle::BudgetNotFound(name.clone()))?;
+        if cents.is_none() {
+            return Err(Obstacle::BudgetNotFound(name.clone()));
+        }
     }
     let Some(hire) = &spec.hire else {
         return Ok(None);
@@ -119,9 +121,10 @@ impl Reconciled for Approval {
         let name = self.name_any();
         let done = phase == ApprovalPhase::Rejected
             || (phase == ApprovalPhase::Approved && mark(self).is_some());
-        let report = match phase {
+        let mut report = match phase {
             ApprovalPhase::Approved if mark(self) == Some(VOID) => {
-                let message = "its Budget did not exist when it was approved, so it adds nothing; ask again with a new Approval";
+                let message = "its Budget did not exist when it was approved, \
+                    so it adds nothing; ask again with a new Approval";
                 Report::default().not_ready("BudgetNotFound", message, true)
             }
             ApprovalPhase::Approved if done => {
@@ -139,10 +142,9 @@ impl Reconciled for Approval {
                 format!("decide with `cadre approve {name}`, `reject` or `revise`"),
             ),
         };
-        let report = match (!done).then(|| plan(self, view, context)) {
-            Some(Err(obstacle)) => report.not_ready((&obstacle).into(), obstacle, false),
-            _ => report,
-        };
+        if !done && let Err(obstacle) = plan(self, view, context) {
+            report = report.not_ready((&obstacle).into(), obstacle, false);
+        }
         report.field("phase", Some(phase)).field(
             "history",
             Some(history(self, &format!("{:.0}", Timestamp::now()))),

@@ -50,19 +50,18 @@ impl Reconciled for Budget {
             _ => report,
         };
         let percent = limit.warn_percent;
-        let report = match limit.warns(&standing) {
-            true => {
-                let message = format!(
-                    "at least {percent}% of it is spent; raise its limit, or work will stop there"
-                );
-                report.condition("Warning", true, "BudgetWarning", message)
-            }
-            false => report.condition(
+        let report = if limit.warns(&standing) {
+            let message = format!(
+                "at least {percent}% of it is spent; raise its limit, or work will stop there"
+            );
+            report.condition("Warning", true, "BudgetWarning", message)
+        } else {
+            report.condition(
                 "Warning",
                 false,
                 "BelowWarning",
                 format!("less than {percent}% of it is spent"),
-            ),
+            )
         };
         let refused = standing
             .refused

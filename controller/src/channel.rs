@@ -69,8 +69,8 @@ impl Reconciled for Channel {
             ),
         };
         let report = if lacks_owner(&self.spec) {
-            let message = "allowFrom names several people, so none of them gets the agent's main session and private \
-                memory; list those who should in owners, or set owners to []";
+            let message = "allowFrom names several people, so none of them gets the agent's main \
+                session and private memory; list those who should in owners, or set owners to []";
             report.condition("OwnerKnown", false, "NoOwner", message)
         } else {
             report
@@ -118,13 +118,17 @@ fn with_health(report: Report, runtime: ChannelRuntime) -> Report {
     } else {
         "JoinRefused"
     };
-    match Vec::from_iter(rooms.iter().map(|(room, why)| format!("{room}: {why}"))).join("; ") {
-        all if all.is_empty() => report.condition(
+    if rooms.is_empty() {
+        return report.condition(
             "Readable",
             true,
             "NoFault",
             "no room is known to be closed to it",
-        ),
-        all => report.condition("Readable", false, reason, all),
+        );
     }
+    let faults: Vec<_> = rooms
+        .iter()
+        .map(|(room, why)| format!("{room}: {why}"))
+        .collect();
+    report.condition("Readable", false, reason, faults.join("; "))
 }

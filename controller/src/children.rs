@@ -10,10 +10,13 @@ use kube::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{context::Context, digest::digest, options::NAME};
+use crate::{context::Context, digest::digest, options::NAME, pods::Label};
 
 /// This label marks what the controller made. The controller touches no other object.
-pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", NAME);
+pub(crate) const MANAGED_BY: Label = Label {
+    key: "app.kubernetes.io/managed-by",
+    value: NAME,
+};
 
 /// This annotation holds a digest of the applied manifest. Comparing fields shows what someone
 /// changed, but only a digest shows that a field is no longer wanted.
@@ -69,7 +72,7 @@ fn prune(value: &mut Value) {
 
 /// Applies `wanted`, a manifest without its kind, unless the cached object already has all of its
 /// fields.
-pub(crate) async fn keep<K>(
+pub(crate) async fn ensure<K>(
     context: &Context,
     cache: &Cache<K>,
     mut wanted: Value,
@@ -89,7 +92,7 @@ where
     prune(&mut wanted);
     wanted["apiVersion"] = json!(K::api_version(&()));
     wanted["kind"] = json!(kind);
-    wanted["metadata"]["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
+    wanted["metadata"]["labels"][MANAGED_BY.key] = json!(MANAGED_BY.value);
     wanted["metadata"]["annotations"][DIGEST] = json!(digest(&wanted));
 
     let api = Api::<K>::namespaced(context.client.clone(), &namespace);
@@ -107,7 +110,7 @@ where
             return Ok(());
         }
         let metadata = &live["metadata"];
-        if metadata["labels"][MANAGED_BY.0] != MANAGED_BY.1
+        if metadata["labels"][MANAGED_BY.key] != MANAGED_BY.value
             && metadata["annotations"][DIGEST].is_null()
         {
             return Err(ChildError::WorkloadConflict { kind, name });
@@ -134,7 +137,7 @@ where
 }
 
 /// An apply replaces these fields whole, so an addition to one of them is drift too.
-const WHOLE: [&str; 6] = [
+const ATOMIC_FIELDS: [&str; 6] = [
     "command",
     "egress",
     "ingress",
@@ -148,7 +151,7 @@ fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match &live[name] {
-            live if WHOLE.contains(&name.as_str()) && !live.is_null() => live == wanted,
+            live if ATOMIC_FIELDS.contains(&name.as_str()) && !live.is_null() => live == wanted,
             live if let ("requests" | "limits", Some(amounts)) =
                 (name.as_str(), wanted.as_object()) =>
             {

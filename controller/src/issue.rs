@@ -43,10 +43,13 @@ impl Reconciled for Issue {
         });
         let phase = runtime.map(|runtime| runtime.phase);
         let open = runtime.is_none_or(|runtime| !is_closed(runtime.phase));
-        let hindrance = view
-            .hindrance(&name, phase_of)
-            .or_else(|| view.absence(assignee))
-            .filter(|_| open);
+        let hindrance = if open {
+            view.hindrance(&name, phase_of)
+                .or_else(|| view.absence(assignee))
+        } else {
+            None
+        };
+
         let report = Report::ready("Reconciled", "what it refers to exists");
         let report = match &hindrance {
             Some(why @ Hindrance::Cycle(_)) => report.not_ready(why.into(), why, true),
@@ -69,8 +72,9 @@ impl Reconciled for Issue {
         ) {
             (Some(reason), ..) if reason != halts::BLOCKED => halted(reason),
             _ if !open && runtime.is_some_and(|runtime| runtime.closed_before == Some(true)) => {
-                let message = "an Issue of this name and content was closed before, so this one does not run; \
-                    reopen it with `cadre issue reopen`, or delete it and apply it with other content";
+                let message = "an Issue of this name and content was closed before, \
+                    so this one does not run; reopen it with `cadre issue reopen`, \
+                    or delete it and apply it with other content";
                 (true, "ClosedBefore", message.into())
             }
             _ if !open => (true, "Closed", "nothing is left to do".into()),

@@ -1,4 +1,4 @@
-//! Computes the verdicts on the kinds that own no other objects.
+//! Computes the conditions of the kinds that own no other objects.
 
 use cadre_crds::{Binding, Company, Provider, Routine, Status};
 use cadre_rules::{

@@ -9,9 +9,17 @@ use serde_json::{Value, json};
 
 use crate::{digest::digest, options::Options};
 
+pub(crate) struct Label {
+    pub(crate) key: &'static str,
+    pub(crate) value: &'static str,
+}
+
 pub(crate) const BINARY: &str = "/usr/local/bin/cadre";
 /// The gateway's Service and agents' NetworkPolicies find the gateway's pods by this label.
-pub(crate) const GATEWAY_LABEL: (&str, &str) = ("app.kubernetes.io/name", "cadre-gateway");
+pub(crate) const GATEWAY_LABEL: Label = Label {
+    key: "app.kubernetes.io/name",
+    value: "cadre-gateway",
+};
 /// This annotation on a pod holds the digest of the template that it came from.
 const TEMPLATE: &str = "cadre.dev/template";
 /// This default leaves room for a build or a coding program. Without a limit, one command could
@@ -56,7 +64,10 @@ pub(crate) fn container(name: &str, arguments: &[&str], options: &Options) -> Va
 /// Builds a variable with exactly this value. Unescaped, the kubelet would expand `$(NAME)` and
 /// turn `$$` into `$`.
 pub(crate) fn literal(name: &str, value: &str) -> Value {
-    json!({"name": name, "value": Some(value.replace('$', "$$")).filter(|value| !value.is_empty())})
+    if value.is_empty() {
+        return json!({"name": name, "value": null});
+    }
+    json!({"name": name, "value": value.replace('$', "$$")})
 }
 
 pub(crate) fn variable(variable: &Variable) -> Value {
@@ -139,10 +150,10 @@ impl PodFault {
     /// Returns the pod's fault, if it has one. `working` says that the container has got far
     /// enough, since its last restart, to do its job.
     pub(crate) fn of(pod: &Pod, working: bool) -> Option<Self> {
-        let status = pod
-            .status
-            .as_ref()
-            .filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+        if pod.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let status = pod.status.as_ref()?;
         let mut containers = status
             .init_container_statuses
             .iter()
@@ -170,11 +181,8 @@ impl PodFault {
             }
             _ => (),
         }
-        let ended = state.terminated.as_ref().or(container
-            .last_state
-            .as_ref()?
-            .terminated
-            .as_ref())?;
+        let last_ended = container.last_state.as_ref()?.terminated.as_ref();
+        let ended = state.terminated.as_ref().or(last_ended)?;
         let running = state.running.is_some();
         match ended.exit_code {
             0 => None,

@@ -18,7 +18,7 @@ use crate::{
     children::ChildError,
     context::Context,
     status::{self, HasStatus, Report},
-    triggers::{Due, Key},
+    triggers::{ObjectKey, WorkQueue},
 };
 
 const CONCURRENCY: u16 = 32;
@@ -48,15 +48,19 @@ pub(crate) trait Reconciled: HasStatus {
 }
 
 /// Reconciles each object that falls due, one at a time for each object.
-pub(crate) async fn all<K: Reconciled>(context: &Arc<Context>, due: &Due<Key>) {
-    let queue = stream::repeat(due).then(Due::take).flat_map(stream::iter);
-    let queue = queue.map(|(namespace, name)| {
+pub(crate) async fn run<K: Reconciled>(context: &Arc<Context>, due: &WorkQueue<ObjectKey>) {
+    let queue = stream::repeat(due)
+        .then(WorkQueue::take)
+        .flat_map(stream::iter);
+    let queue = queue.map(|ObjectKey { namespace, name }| {
         let mut object = ObjectRef::<K>::new(&name);
-        object.namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+        if !namespace.is_empty() {
+            object.namespace = Some(namespace);
+        }
         Ok::<_, Infallible>(object)
     });
     let store = K::cache(context).store().clone();
-    let reconcile = |object, context| one::<K>(object, context).boxed();
+    let reconcile = |object, context| reconcile_one::<K>(object, context).boxed();
     let retry = |_, _: &_, _| Action::requeue(RETRY);
     let config = Config::default().concurrency(CONCURRENCY);
     applier(reconcile, retry, context.clone(), store, queue, config)
@@ -64,7 +68,10 @@ pub(crate) async fn all<K: Reconciled>(context: &Arc<Context>, due: &Due<Key>) {
         .await;
 }
 
-async fn one<K: Reconciled>(object: Arc<K>, context: Arc<Context>) -> Result<Action, ChildError> {
+async fn reconcile_one<K: Reconciled>(
+    object: Arc<K>,
+    context: Arc<Context>,
+) -> Result<Action, ChildError> {
     if object.meta().deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }
@@ -84,7 +91,9 @@ async fn one<K: Reconciled>(object: Arc<K>, context: Arc<Context>) -> Result<Act
     let kind = K::kind(&()).into_owned();
     let outcome = if result.is_ok() { "ok" } else { "error" };
     if let Err(error) = &result {
-        tracing::warn!(kind, namespace = object.namespace(), name = object.name_any(), %error, "cannot reconcile");
+        let namespace = object.namespace();
+        let name = object.name_any();
+        tracing::warn!(kind, namespace, name, %error, "cannot reconcile");
     }
     context
         .metrics

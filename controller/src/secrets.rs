@@ -15,7 +15,7 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn watch(client: &Client, home: &str, triggers: &Triggers) -> Self {
-        fn sweep<K: Watched>(
+        fn on_change<K: Watched>(
             triggers: &Triggers,
             home: &str,
         ) -> impl Fn(Change<K>) + Send + use<K> {
@@ -39,13 +39,13 @@ impl Secrets {
                 Api::all(client.clone()),
                 "",
                 keep_name,
-                sweep(triggers, home),
+                on_change(triggers, home),
             ),
             labelled: Cache::start_on(
                 Api::all(client.clone()),
                 &format!("{CREDENTIAL_LABEL}=true"),
                 keep_keys,
-                sweep(triggers, home),
+                on_change(triggers, home),
             ),
         }
     }
@@ -62,10 +62,10 @@ impl Secrets {
     pub(crate) fn check_visible(&self, namespace: &str, name: &str) -> Result<(), Withheld> {
         match self.names.get(namespace, name) {
             None => Err(Withheld::SecretNotFound(name.into())),
-            Some(secret) if has(&secret, CREDENTIAL_LABEL) => {
+            Some(secret) if has_label(&secret, CREDENTIAL_LABEL) => {
                 Err(Withheld::SecretIsCredential(name.into()))
             }
-            Some(secret) if has(&secret, AGENT_VISIBLE_LABEL) => Ok(()),
+            Some(secret) if has_label(&secret, AGENT_VISIBLE_LABEL) => Ok(()),
             Some(_) => Err(Withheld::SecretNotAgentVisible {
                 namespace: namespace.into(),
                 name: name.into(),
@@ -85,7 +85,7 @@ impl Secrets {
         let unlabelled = self
             .names
             .get(namespace, name)
-            .is_some_and(|secret| !has(&secret, CREDENTIAL_LABEL));
+            .is_some_and(|secret| !has_label(&secret, CREDENTIAL_LABEL));
         let namespace = namespace.to_owned();
         let name = name.to_owned();
         let key = key.to_owned();
@@ -109,7 +109,7 @@ impl Secrets {
     }
 }
 
-fn has(secret: &PartialObjectMeta<Secret>, label: &str) -> bool {
+fn has_label(secret: &PartialObjectMeta<Secret>, label: &str) -> bool {
     secret
         .labels()
         .get(label)

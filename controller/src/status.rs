@@ -119,9 +119,9 @@ impl Report {
     }
 
     /// Returns the status to publish, or `None` if the object has it already.
-    pub(crate) fn news<K: HasStatus>(&self, object: &K) -> Option<Map<String, Value>> {
+    pub(crate) fn status_to_publish<K: HasStatus>(&self, object: &K) -> Option<Map<String, Value>> {
         let generation = object.meta().generation;
-        let said = |finding: &Finding| {
+        let is_published = |finding: &Finding| {
             published(object, finding).is_some_and(|c| {
                 c.status == finding.status()
                     && c.reason == finding.reason
@@ -131,7 +131,7 @@ impl Report {
         if object.common().is_some_and(|status| {
             status.observed_generation == generation
                 && status.conditions.len() == self.findings.len()
-        }) && self.findings.iter().all(said)
+        }) && self.findings.iter().all(is_published)
             && self
                 .fields
                 .iter()
@@ -215,7 +215,7 @@ pub(crate) async fn publish<K: HasStatus>(
     report: &Report,
     context: &Context,
 ) -> kube::Result<()> {
-    let Some(status) = report.news(object) else {
+    let Some(status) = report.status_to_publish(object) else {
         return Ok(());
     };
     // With the version as a precondition, a transition is published, and announced, exactly once.

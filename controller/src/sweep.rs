@@ -6,12 +6,11 @@ use std::{
 };
 
 use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Routine};
-use kube::ResourceExt;
 
 use crate::{
     context::Context,
     reconcile::Reconciled,
-    triggers::{Due, Key, Triggers},
+    triggers::{ObjectKey, Triggers, WorkQueue},
 };
 
 /// Sweeps are at least this far apart, so a burst of edits to one namespace costs few of them.
@@ -24,7 +23,9 @@ pub(crate) async fn run(triggers: &Triggers, context: &Context) {
         let pause = tokio::select! {
             namespaces = triggers.namespaces.take() => {
                 let began = Instant::now();
-                with_tenants(namespaces, context).iter().for_each(|namespace| judge(triggers, context, namespace));
+                for namespace in with_tenants(namespaces, context) {
+                    queue_outdated_in(triggers, context, &namespace);
+                }
                 // Reconciles share this task, and get three quarters of it however large a company
                 // is.
                 SWEEP_SPACING.max(3 * began.elapsed())
@@ -32,7 +33,7 @@ pub(crate) async fn run(triggers: &Triggers, context: &Context) {
             namespaces = triggers.defaults.take() => {
                 for namespace in namespaces {
                     for agent in context.directory.agents.within(&namespace) {
-                        triggers.agents.add((namespace.clone(), agent.name_any()));
+                        triggers.agents.add(ObjectKey::of(&*agent));
                     }
                 }
                 SWEEP_SPACING
@@ -42,16 +43,16 @@ pub(crate) async fn run(triggers: &Triggers, context: &Context) {
     }
 }
 
-fn judge(triggers: &Triggers, context: &Context, namespace: &str) {
-    outdated::<Agent>(context, namespace, &triggers.agents);
-    outdated::<Approval>(context, namespace, &triggers.approvals);
-    outdated::<Binding>(context, namespace, &triggers.bindings);
-    outdated::<Budget>(context, namespace, &triggers.budgets);
-    outdated::<Channel>(context, namespace, &triggers.channels);
-    outdated::<Company>(context, namespace, &triggers.companies);
-    outdated::<Issue>(context, namespace, &triggers.issues);
-    outdated::<Provider>(context, namespace, &triggers.providers);
-    outdated::<Routine>(context, namespace, &triggers.routines);
+fn queue_outdated_in(triggers: &Triggers, context: &Context, namespace: &str) {
+    queue_outdated::<Agent>(context, namespace, &triggers.agents);
+    queue_outdated::<Approval>(context, namespace, &triggers.approvals);
+    queue_outdated::<Binding>(context, namespace, &triggers.bindings);
+    queue_outdated::<Budget>(context, namespace, &triggers.budgets);
+    queue_outdated::<Channel>(context, namespace, &triggers.channels);
+    queue_outdated::<Company>(context, namespace, &triggers.companies);
+    queue_outdated::<Issue>(context, namespace, &triggers.issues);
+    queue_outdated::<Provider>(context, namespace, &triggers.providers);
+    queue_outdated::<Routine>(context, namespace, &triggers.routines);
 }
 
 /// Adds every tenant's namespace if the host's is among `namespaces`, because the host's Secrets
@@ -63,11 +64,15 @@ fn with_tenants(mut namespaces: HashSet<String>, context: &Context) -> HashSet<S
     namespaces
 }
 
-fn outdated<K: Reconciled>(context: &Context, namespace: &str, due: &Due<Key>) {
+fn queue_outdated<K: Reconciled>(context: &Context, namespace: &str, due: &WorkQueue<ObjectKey>) {
     let view = context.directory.view(namespace);
     for object in K::cache(context).within(namespace) {
-        if object.report(&view, context).news(&*object).is_some() {
-            due.add((namespace.to_owned(), object.name_any()));
+        if object
+            .report(&view, context)
+            .status_to_publish(&*object)
+            .is_some()
+        {
+            due.add(ObjectKey::of(&*object));
         }
     }
 }

@@ -3,61 +3,87 @@
 use std::{collections::HashSet, hash::Hash, sync::Arc};
 
 use cadre_watch::{Edit, Kind};
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
 /// Holds the items that wait to be looked at. Each is held once, so a replica that never leads
 /// holds no more than its caches do.
-pub(crate) struct Due<T>(Arc<(Mutex<HashSet<T>>, Notify)>);
+pub(crate) struct WorkQueue<T> {
+    items: Arc<Mutex<HashSet<T>>>,
+    added: Arc<Notify>,
+}
 
-impl<T> Default for Due<T> {
+impl<T> Default for WorkQueue<T> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self {
+            items: Arc::default(),
+            added: Arc::default(),
+        }
     }
 }
 
-impl<T> Clone for Due<T> {
+impl<T> Clone for WorkQueue<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self {
+            items: self.items.clone(),
+            added: self.added.clone(),
+        }
     }
 }
 
-impl<T: Eq + Hash> Due<T> {
+impl<T: Eq + Hash> WorkQueue<T> {
     pub(crate) fn add(&self, item: T) {
-        self.0.0.lock().insert(item);
-        self.0.1.notify_one();
+        self.items.lock().insert(item);
+        self.added.notify_one();
     }
 
     pub(crate) async fn take(&self) -> HashSet<T> {
-        self.0.1.notified().await;
-        std::mem::take(&mut self.0.0.lock())
+        self.added.notified().await;
+        std::mem::take(&mut self.items.lock())
     }
 }
 
 /// Identifies an object. The namespace is empty for a cluster-scoped kind.
-pub(crate) type Key = (String, String);
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct ObjectKey {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl ObjectKey {
+    pub(crate) fn of(object: &impl ResourceExt) -> Self {
+        Self {
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Triggers {
-    pub(crate) agents: Due<Key>,
-    pub(crate) approvals: Due<Key>,
-    pub(crate) bindings: Due<Key>,
-    pub(crate) budgets: Due<Key>,
-    pub(crate) channels: Due<Key>,
-    pub(crate) companies: Due<Key>,
-    pub(crate) issues: Due<Key>,
-    pub(crate) providers: Due<Key>,
-    pub(crate) routines: Due<Key>,
-    pub(crate) gateways: Due<Key>,
+    pub(crate) agents: WorkQueue<ObjectKey>,
+    pub(crate) approvals: WorkQueue<ObjectKey>,
+    pub(crate) bindings: WorkQueue<ObjectKey>,
+    pub(crate) budgets: WorkQueue<ObjectKey>,
+    pub(crate) channels: WorkQueue<ObjectKey>,
+    pub(crate) companies: WorkQueue<ObjectKey>,
+    pub(crate) issues: WorkQueue<ObjectKey>,
+    pub(crate) providers: WorkQueue<ObjectKey>,
+    pub(crate) routines: WorkQueue<ObjectKey>,
+    pub(crate) gateways: WorkQueue<ObjectKey>,
     /// In these namespaces, the status of any object may be out of date.
-    pub(crate) namespaces: Due<String>,
+    pub(crate) namespaces: WorkQueue<String>,
     /// In these namespaces the Company changed, and with it every agent's defaults.
-    pub(crate) defaults: Due<String>,
+    pub(crate) defaults: WorkQueue<String>,
 }
 
 impl Triggers {
     pub(crate) fn gateway_changed(&self) {
-        self.gateways.add((String::new(), "default".into()));
+        self.gateways.add(ObjectKey {
+            namespace: String::new(),
+            name: "default".into(),
+        });
     }
 
     pub(crate) async fn follow(self, mut edits: mpsc::UnboundedReceiver<Edit>) {
@@ -85,7 +111,7 @@ impl Triggers {
                 Kind::Provider => &self.providers,
                 Kind::Routine => &self.routines,
             };
-            due.add((namespace, name));
+            due.add(ObjectKey { namespace, name });
         }
     }
 }

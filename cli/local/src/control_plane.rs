@@ -23,8 +23,8 @@ pub(crate) const CONTROLLER_KUBECONFIG: &str = "pki/controller.kubeconfig";
 pub(crate) const GATEWAY_KUBECONFIG: &str = "pki/gateway.kubeconfig";
 
 /// The controllers that manage nodes are left out, because no kubelet reports on a node here.
-const CONTROLLERS: &str = "statefulset,garbagecollector,namespace,serviceaccount,serviceaccount-token,\
-                           pvc-protection,resourcequota,clusterrole-aggregation";
+const CONTROLLERS: &str = "statefulset,garbagecollector,namespace,serviceaccount,\
+    serviceaccount-token,pvc-protection,resourcequota,clusterrole-aggregation";
 
 pub(crate) struct ControlPlane {
     etcd: PathBuf,
@@ -117,10 +117,21 @@ impl ControlPlane {
     }
 
     fn api_server(&self, folder: &Folder) -> Result<Server> {
-        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [
-            {"level": "None", "resources": [{"group": "coordination.k8s.io"}, {"group": "authentication.k8s.io"}, {"group": "authorization.k8s.io"}]},
-            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
-        ]});
+        let unlogged = json!([
+            {"group": "coordination.k8s.io"},
+            {"group": "authentication.k8s.io"},
+            {"group": "authorization.k8s.io"},
+        ]);
+        let writes = ["create", "update", "patch", "delete", "deletecollection"];
+        let audit = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": [
+                {"level": "None", "resources": unlogged},
+                {"level": "Metadata", "verbs": writes},
+            ],
+        });
         write_private(&folder.path("pki/audit.json"), audit.to_string())?;
         let ports = &folder.state.ports;
         let mut server = command(&self.api_server);

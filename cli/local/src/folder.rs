@@ -87,7 +87,7 @@ impl Ports {
             let old = if [0, gateway].contains(port) {
                 None
             } else {
-                patiently(|| claim(*port)).await.ok()
+                retry_briefly(|| claim(*port)).await.ok()
             };
             let others = std::iter::repeat_with(|| rand::random_range(20_000..32_000)).take(1000);
             let new = || {
@@ -114,7 +114,7 @@ fn claim(port: u16) -> io::Result<UdpSocket> {
 
 /// Retries for two seconds, because the children of a `cadre up` that was just killed take a moment
 /// to release its ports and lock.
-async fn patiently<T, E>(attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
+async fn retry_briefly<T, E>(attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
     for _ in 0..40 {
         if let Ok(value) = attempt() {
             return Ok(value);
@@ -161,7 +161,7 @@ impl Folder {
             .and_then(|()| root.canonicalize())
             .with_context(unusable)?;
         let lock = File::create(root.join("lock")).with_context(unusable)?;
-        if patiently(|| lock.try_lock()).await.is_err() {
+        if retry_briefly(|| lock.try_lock()).await.is_err() {
             bail!(
                 "another `cadre up` is running in {}; stop it, or choose another --dir and --port",
                 root.display()
@@ -181,7 +181,7 @@ impl Folder {
         if let Some(port) = port {
             let taken =
                 || format!("cannot listen on port {port}; free it, or choose another with --port");
-            drop(patiently(|| bind(port)).await.with_context(taken)?);
+            drop(retry_briefly(|| bind(port)).await.with_context(taken)?);
             folder._claims = folder.state.ports.choose(port).await?;
             folder.save()?;
         }
@@ -217,7 +217,10 @@ impl Folder {
             "kind": "Config",
             "clusters": [{"name": "cadre-up", "cluster": cluster}],
             "users": [{"name": "cadre-up", "user": {"token": token}}],
-            "contexts": [{"name": "cadre-up", "context": {"cluster": "cadre-up", "user": "cadre-up", "namespace": namespace}}],
+            "contexts": [{
+                "name": "cadre-up",
+                "context": {"cluster": "cadre-up", "user": "cadre-up", "namespace": namespace},
+            }],
             "current-context": "cadre-up",
         });
         write_private(&self.path(name), serde_yaml::to_string(&config)?)

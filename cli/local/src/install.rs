@@ -58,11 +58,11 @@ impl Programs {
             .or_else(usual)
             .context("set CADRE_CACHE to a folder for downloads")?;
         let cache = std::path::absolute(cache)?;
-        let silence = Duration::from_secs(60);
+        let timeout = Duration::from_secs(60);
         let http = reqwest::Client::builder()
             .no_gzip()
-            .connect_timeout(silence / 4)
-            .read_timeout(silence)
+            .connect_timeout(timeout / 4)
+            .read_timeout(timeout)
             .build()?;
         let repodata = Gateway::builder()
             .with_client(http.clone())
@@ -103,13 +103,15 @@ impl Programs {
                 "Installing {package} from conda-forge into {}. This happens once.",
                 prefix.display()
             );
-            self.solve_and_link(package, &channel, &prefix).await.with_context(|| {
-                format!(
-                    "cannot download {package}; check the network and try again, set CADRE_CONDA_CHANNEL to a mirror \
-                     of conda-forge, or put {} on PATH",
-                    names.join(" and ")
-                )
-            })
+            self.solve_and_link(package, &channel, &prefix)
+                .await
+                .with_context(|| {
+                    format!(
+                        "cannot download {package}; check the network and try again, \
+                         set CADRE_CONDA_CHANNEL to a mirror of conda-forge, or put {} on PATH",
+                        names.join(" and ")
+                    )
+                })
         };
         self.once(&prefix.join(".installed"), install).await?;
         Ok(names.map(|name| prefix.join("bin").join(name)))

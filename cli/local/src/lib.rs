@@ -59,11 +59,12 @@ pub async fn up(options: Options, shutdown: CancellationToken) -> Result<()> {
             );
         }
     }
-    let mut folder = Folder::open(
-        &options.dir,
-        (!options.install_only).then_some(options.port),
-    )
-    .await?;
+    let port = if options.install_only {
+        None
+    } else {
+        Some(options.port)
+    };
+    let mut folder = Folder::open(&options.dir, port).await?;
     let mut servers = Servers::new(folder.path("logs"));
     let started = shutdown
         .run_until_cancelled(start(&options, &mut folder, &mut servers))
@@ -94,9 +95,10 @@ async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) ->
         .as_ref()
         .map(|quickstart| &quickstart.model)
         .or(folder.state.model.as_ref());
-    let starter = match model.is_some_and(|model| model == starter::MODEL) {
-        true => Some(Starter::find(&programs).await?),
-        false => None,
+    let starter = if model.is_some_and(|model| model == starter::MODEL) {
+        Some(Starter::find(&programs).await?)
+    } else {
+        None
     };
     if options.install_only {
         eprintln!("Everything is installed.");

@@ -73,23 +73,30 @@ pub(crate) async fn run(
     let mut running: HashMap<Option<String>, CancellationToken> = HashMap::new();
     loop {
         tokio::select! {
-            Some(Change { object, before }) = changed_pods.recv() => for pod in before.into_iter().chain([object]) {
-                let Some(now) = current(&pods, &pod) else {
-                    running.remove(&pod.uid()).iter().for_each(CancellationToken::cancel);
-                    continue;
-                };
-                let deleted = running.entry(pod.uid()).or_insert_with(|| {
-                    let deleted = CancellationToken::new();
-                    tasks.spawn(node.clone().keep(pod.clone(), deleted.clone(), stop.clone()));
-                    deleted
-                });
-                if now.metadata.deletion_timestamp.is_some() {
-                    deleted.cancel();
+            Some(Change { object, before }) = changed_pods.recv() => {
+                for pod in before.into_iter().chain([object]) {
+                    let Some(now) = current(&pods, &pod) else {
+                        if let Some(deleted) = running.remove(&pod.uid()) {
+                            deleted.cancel();
+                        }
+                        continue;
+                    };
+                    let deleted = running.entry(pod.uid()).or_insert_with(|| {
+                        let deleted = CancellationToken::new();
+                        let node = node.clone();
+                        tasks.spawn(node.run_pod(pod.clone(), deleted.clone(), stop.clone()));
+                        deleted
+                    });
+                    if now.metadata.deletion_timestamp.is_some() {
+                        deleted.cancel();
+                    }
                 }
-            },
-            Some(Change { object: claim, .. }) = changed_claims.recv() => if current(&claims, &claim).is_none() {
-                tasks.spawn(node.clone().release(claim));
-            },
+            }
+            Some(Change { object: claim, .. }) = changed_claims.recv() => {
+                if current(&claims, &claim).is_none() {
+                    tasks.spawn(node.clone().release(claim));
+                }
+            }
             () = stop.cancelled() => break,
         }
     }
@@ -109,9 +116,12 @@ impl Node {
         K: cadre_watch::Watched + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
     >(
         &self,
-        beside: &impl ResourceExt,
+        neighbour: &impl ResourceExt,
     ) -> Api<K> {
-        Api::namespaced(self.client.clone(), &beside.namespace().unwrap_or_default())
+        Api::namespaced(
+            self.client.clone(),
+            &neighbour.namespace().unwrap_or_default(),
+        )
     }
 
     fn volume(&self, claim: &PersistentVolumeClaim) -> PathBuf {
@@ -134,7 +144,7 @@ impl Node {
     }
 
     /// Runs the pod until it is `deleted`, or until `stop`, which leaves it for the next start.
-    async fn keep(
+    async fn run_pod(
         self: Arc<Self>,
         pod: Arc<Pod>,
         deleted: CancellationToken,
@@ -163,7 +173,7 @@ impl Node {
             () = deleted.cancelled() => None,
             () = stop.cancelled() => Some(1),
         };
-        let asked = async || {
+        let requested_grace = async || {
             self.api::<Pod>(&*pod)
                 .get(&pod.name_any())
                 .await
@@ -173,7 +183,7 @@ impl Node {
                 .deletion_grace_period_seconds
         };
         let grace = if grace.is_none() {
-            asked().await
+            requested_grace().await
         } else {
             grace
         };
@@ -201,7 +211,9 @@ impl Node {
                 .delete(&pod.name_any(), &at_once)
                 .await
             {
-                Err(error) if !is_moot(&error) => sleep(Duration::from_secs(1)).await,
+                Err(error) if !is_not_found_or_conflict(&error) => {
+                    sleep(Duration::from_secs(1)).await
+                }
                 _ => break,
             }
         }
@@ -235,7 +247,7 @@ impl Node {
             .create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding)
             .await
         {
-            Err(error) if !is_moot(&error) => return Err(error.into()),
+            Err(error) if !is_not_found_or_conflict(&error) => return Err(error.into()),
             _ => (),
         }
         let mut renew_at = self.issue_token(pod, token_file).await?;
@@ -249,7 +261,10 @@ impl Node {
             match self.value(pod, variable).await {
                 Ok(value) => agent.env(&variable.name, value),
                 Err(error) => {
-                    let waiting = json!({"waiting": {"reason": "CreateContainerConfigError", "message": error.to_string()}});
+                    let waiting = json!({"waiting": {
+                        "reason": "CreateContainerConfigError",
+                        "message": error.to_string(),
+                    }});
                     self.report(pod, restarts, waiting).await?;
                     return Err(error);
                 }
@@ -279,7 +294,8 @@ impl Node {
             tokio::select! {
                 status = process.child.wait() => {
                     let status = status?;
-                    self.report(pod, restarts, json!({"terminated": {"exitCode": status.code().unwrap_or(137)}})).await?;
+                    let code = status.code().unwrap_or(137);
+                    self.report(pod, restarts, json!({"terminated": {"exitCode": code}})).await?;
                     anyhow::bail!("ended with {status} and is restarted; see {}", log.display());
                 }
                 () = sleep(TOKEN_CHECK) => if Timestamp::now() > renew_at {
@@ -298,7 +314,11 @@ impl Node {
             .unwrap_or("default");
         let bound_to =
             json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name_any(), "uid": pod.uid()});
-        let request = json!({"spec": {"audiences": [AUDIENCE], "expirationSeconds": TOKEN_LIFE.as_secs(), "boundObjectRef": bound_to}});
+        let request = json!({"spec": {
+            "audiences": [AUDIENCE],
+            "expirationSeconds": TOKEN_LIFE.as_secs(),
+            "boundObjectRef": bound_to,
+        }});
         let issued: Value = self
             .api::<ServiceAccount>(pod)
             .create_subresource("token", account, &PostParams::default(), &request)
@@ -345,8 +365,19 @@ impl Node {
         let ready = !state["running"].is_null();
         let status = json!({"status": {
             "phase": "Running",
-            "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": Timestamp::now()}],
-            "containerStatuses": [{"name": "agent", "image": "cadre", "imageID": "", "ready": ready, "restartCount": restarts, "state": state}],
+            "conditions": [{
+                "type": "Ready",
+                "status": if ready { "True" } else { "False" },
+                "lastTransitionTime": Timestamp::now(),
+            }],
+            "containerStatuses": [{
+                "name": "agent",
+                "image": "cadre",
+                "imageID": "",
+                "ready": ready,
+                "restartCount": restarts,
+                "state": state,
+            }],
         }});
         self.api::<Pod>(pod)
             .patch_status(
@@ -360,6 +391,6 @@ impl Node {
 }
 
 /// Returns whether a request failed because it was already done or its object is gone.
-fn is_moot(error: &kube::Error) -> bool {
+fn is_not_found_or_conflict(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.is_not_found() || status.is_conflict())
 }

@@ -25,7 +25,7 @@ const NOBODY: u32 = 65534;
 const OLDEST: u32 = 14;
 const NEWEST: u32 = 18;
 const PROGRAMS: [&str; 2] = ["postgres", "initdb"];
-const HANDED: &str = "/proc/self/fd/9";
+const HOME_BY_DESCRIPTOR: &str = "/proc/self/fd/9";
 
 pub(crate) struct Postgres {
     server: PathBuf,
@@ -40,14 +40,14 @@ fn unprivileged(program: impl AsRef<Path>) -> Command {
     command
 }
 
-fn hand_over(path: &Path) -> Result<()> {
+fn chown_to_nobody(path: &Path) -> Result<()> {
     if is_root() {
         chown(path, Some(NOBODY), Some(NOBODY))?;
     }
     Ok(())
 }
 
-fn within(home: &Path, script: &str) -> Result<Command> {
+fn shell_in(home: &Path, script: &str) -> Result<Command> {
     let mut shell = unprivileged("/bin/sh");
     shell
         .stdin(File::open(home)?)
@@ -104,10 +104,13 @@ impl Postgres {
         }
         // After a kill the file may name a pid that lives again. The folder's lock is the real
         // guard.
-        let mut server = within(&home, &format!("rm -f {HANDED}/data/postmaster.pid"))?;
+        let mut server = shell_in(
+            &home,
+            &format!("rm -f {HOME_BY_DESCRIPTOR}/data/postmaster.pid"),
+        )?;
         server.arg(&self.server).args([
             "-D",
-            &format!("{HANDED}/data"),
+            &format!("{HOME_BY_DESCRIPTOR}/data"),
             "-p",
             &port.to_string(),
             "-h",
@@ -133,10 +136,10 @@ impl Postgres {
 
     async fn create(&self, home: &Path, password: &str) -> Result<()> {
         private_folder(home)?;
-        hand_over(home)?;
+        chown_to_nobody(home)?;
         write_private(&home.join("password"), password)?;
-        hand_over(&home.join("password"))?;
-        let mut initdb = within(home, &format!("rm -rf {HANDED}/new"))?;
+        chown_to_nobody(&home.join("password"))?;
+        let mut initdb = shell_in(home, &format!("rm -rf {HOME_BY_DESCRIPTOR}/new"))?;
         initdb.arg(&self.initdb).args([
             "--username=cadre",
             "--auth=scram-sha-256",
@@ -144,8 +147,8 @@ impl Postgres {
             "--locale=C",
         ]);
         output(initdb.args([
-            format!("--pgdata={HANDED}/new"),
-            format!("--pwfile={HANDED}/password"),
+            format!("--pgdata={HOME_BY_DESCRIPTOR}/new"),
+            format!("--pwfile={HOME_BY_DESCRIPTOR}/password"),
         ]))
         .await?;
         fs::remove_file(home.join("password"))?;

@@ -26,7 +26,12 @@ pub(crate) struct Quickstart {
 }
 
 pub(crate) fn resource(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec})
+    json!({
+        "apiVersion": "cadre.dev/v1alpha1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": spec,
+    })
 }
 
 impl Quickstart {
@@ -108,8 +113,10 @@ impl Quickstart {
             unless_edited(apply(client, company, false).await)?;
             unless_edited(apply(client, resource("Budget", BUDGET, self.budget()), false).await)?;
         }
-        for agent in serde_yaml::Deserializer::from_str(AGENTS).filter(|_| first_start) {
-            unless_edited(apply(client, Value::deserialize(agent)?, false).await)?;
+        if first_start {
+            for agent in serde_yaml::Deserializer::from_str(AGENTS) {
+                unless_edited(apply(client, Value::deserialize(agent)?, false).await)?;
+            }
         }
         folder.state.model = Some(self.model.clone());
         folder.save()

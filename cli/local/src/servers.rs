@@ -131,7 +131,9 @@ impl Servers {
                     Ok(()) => break group,
                     Err(_) => bail!("{name} was not ready after {START_TIME:?}. {}", tail(&log)),
                 },
-                status = group.child.wait() => ensure!(tries < START_TRIES, "{name} ended with {}. {}", status?, tail(&log)),
+                status = group.child.wait() => {
+                    ensure!(tries < START_TRIES, "{name} ended with {}. {}", status?, tail(&log));
+                }
             }
             sleep(Duration::from_millis(500)).await;
         };

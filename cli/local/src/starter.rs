@@ -34,6 +34,8 @@ const FILES: [&str; 5] = [
     "special_tokens_map.json",
     "model.safetensors",
 ];
+const DOWNLOAD_FAILED: &str = "cannot download the starter model; check the network and try again, \
+    set HF_ENDPOINT to a mirror, or set a provider's key such as ANTHROPIC_API_KEY";
 const MODELFILE: &str = r#"FROM .
 TEMPLATE """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
@@ -62,10 +64,9 @@ impl Starter {
                     "{}/{REPOSITORY}/resolve/main/{file}",
                     hub.trim_end_matches('/')
                 );
-                download(&programs.http, &url, &weights.join(file)).await.context(
-                    "cannot download the starter model; check the network and try again, set HF_ENDPOINT to a \
-                     mirror, or set a provider's key such as ANTHROPIC_API_KEY",
-                )?;
+                download(&programs.http, &url, &weights.join(file))
+                    .await
+                    .context(DOWNLOAD_FAILED)?;
             }
             Ok(fs::write(weights.join("Modelfile"), MODELFILE)?)
         };
@@ -114,17 +115,15 @@ impl Starter {
                 .map(drop)
         };
         programs.once(&self.models.join(".created"), create).await?;
-        let models = json!([{"id": NAME, "contextWindow": CONTEXT_WINDOW, "tools": false, "images": false, "price": {"input": 0, "output": 0}}]);
-        Ok(apply(
-            client,
-            resource(
-                "Provider",
-                "starter",
-                json!({"baseUrl": format!("{url}/v1"), "models": models}),
-            ),
-            true,
-        )
-        .await?)
+        let model = json!({
+            "id": NAME,
+            "contextWindow": CONTEXT_WINDOW,
+            "tools": false,
+            "images": false,
+            "price": {"input": 0, "output": 0},
+        });
+        let spec = json!({"baseUrl": format!("{url}/v1"), "models": [model]});
+        Ok(apply(client, resource("Provider", "starter", spec), true).await?)
     }
 }
 
@@ -133,8 +132,8 @@ async fn download(http: &reqwest::Client, url: &str, to: &Path) -> Result<()> {
     let style = ProgressStyle::with_template("  {bar:40} {bytes}/{total_bytes}")?;
     let bar = ProgressBar::new(response.content_length().unwrap_or(0)).with_style(style);
     let mut file = bar.wrap_write(File::create(to)?);
-    while let Some(piece) = response.chunk().await? {
-        file.write_all(&piece)?;
+    while let Some(chunk) = response.chunk().await? {
+        file.write_all(&chunk)?;
     }
     bar.finish_and_clear();
     Ok(())

@@ -1,13 +1,13 @@
 //! This is the Agent reconciler.
 
-mod extras;
+mod conditions;
+mod features;
 mod pod;
-mod verdict;
 mod workload;
 
 use std::time::Duration;
 
-use cadre_crds::{Agent, AgentPhase, Status};
+use cadre_crds::{Agent, AgentPhase, AgentRuntime, Status};
 use cadre_rules::{CompanyView, Unavailable, secrets::Withheld};
 use cadre_watch::Cache;
 use kube::ResourceExt;
@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 
 use self::workload::Workload;
 use crate::{
-    children::{ChildError, keep},
+    children::{ChildError, ensure},
     context::Context,
     pods::{self, PodFault},
     reconcile::Reconciled,
     status::{HasStatus, Report},
+    triggers::ObjectKey,
 };
 
 /// Returns the workload, and the Secret that keeps it from running, if any. A withheld Secret never
@@ -43,7 +44,9 @@ fn plan<'a>(
             .check_visible(&namespace, &secret.name)
             .err()
     });
-    settings.pod.env.take_if(|_| withheld.is_some());
+    if withheld.is_some() {
+        settings.pod.env = None;
+    }
     (
         Workload {
             agent,
@@ -70,7 +73,7 @@ impl HasStatus for Agent {
             }
             _ => Value::Null,
         };
-        Some(value).filter(|value| !value.is_null())
+        if value.is_null() { None } else { Some(value) }
     }
 }
 
@@ -80,7 +83,7 @@ impl Reconciled for Agent {
     }
 
     fn report(&self, view: &CompanyView, context: &Context) -> Report {
-        let report = verdict::report(self, view, |namespace, key| {
+        let report = conditions::report(self, view, |namespace, key| {
             context.secrets.check(namespace, &key.name, &key.key)
         });
         if view.available(&self.name_any()).is_err()
@@ -94,7 +97,7 @@ impl Reconciled for Agent {
             .workloads
             .pod(self)
             .filter(|pod| pods::is_from(pod, &workload.template()));
-        let connected = verdict::runtime(self).is_some_and(|runtime| runtime.connected);
+        let connected = runtime(self).is_some_and(|runtime| runtime.connected);
         if let Some(withheld) = withheld {
             invalid(report, (&withheld).into(), withheld)
         } else if let Some(fault) = pod.as_ref().and_then(|pod| PodFault::of(pod, connected)) {
@@ -125,9 +128,9 @@ impl Reconciled for Agent {
         }
         // The pod comes last, so that it never runs without its NetworkPolicy.
         let (account, policy, claimed) = tokio::join!(
-            keep(context, &caches.accounts, workload.account()),
-            keep(context, &caches.policies, workload.network_policy()),
-            keep(context, &caches.claims, workload.claim(claim.as_deref())),
+            ensure(context, &caches.accounts, workload.account()),
+            ensure(context, &caches.policies, workload.network_policy()),
+            ensure(context, &caches.claims, workload.claim(claim.as_deref())),
         );
         let (claimed, resized) = match claimed {
             Err(ChildError::WorkloadRefused { message, .. }) if claim.is_some() => {
@@ -136,18 +139,18 @@ impl Reconciled for Agent {
             other => (other, Ok(())),
         };
         let prepared = account.and(policy).and(claimed);
-        let awake = withheld.is_none() && verdict::should_run(self, view, &workload.settings);
+        let awake = withheld.is_none() && conditions::should_run(self, view, &workload.settings);
         let set = caches.sets.get(&namespace, &workload.name());
         let pod = caches.pod(self);
         let absent_for = caches
             .absences
-            .note((namespace, self.name_any()), awake && pod.is_none());
+            .record(ObjectKey::of(self), awake && pod.is_none());
         // An agent that should stop is stopped, whatever else is wrong.
         if prepared.is_ok() || (!awake && set.is_some()) {
-            keep(
+            ensure(
                 context,
                 &caches.sets,
-                workload.stateful_set(awake, absent_for.and_then(pod::poke)),
+                workload.stateful_set(awake, absent_for.and_then(pod::retry_count)),
             )
             .await?;
         }
@@ -159,7 +162,7 @@ impl Reconciled for Agent {
                     && let template = workload.template()
                     && !pods::is_from(&pod, &template)
                     && pod.metadata.deletion_timestamp.is_none()
-                    && set.makes(&template) =>
+                    && set.creates_pods_from(&template) =>
             {
                 pod::replace(context, &pod).await?;
             }
@@ -183,4 +186,8 @@ fn invalid(report: Report, reason: &'static str, message: impl std::fmt::Display
     report
         .not_ready(reason, message, false)
         .field("phase", Some(AgentPhase::Invalid))
+}
+
+fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
+    agent.status.as_ref()?.runtime.as_ref()
 }

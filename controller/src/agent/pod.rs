@@ -8,22 +8,26 @@ use kube::{
     api::{DeleteParams, ListParams, Preconditions},
 };
 
-use crate::{caches::Set, children::ChildError, context::Context};
+use crate::{caches::CachedStatefulSet, children::ChildError, context::Context};
 
 /// Kubernetes usually creates a pod well within this time.
 pub(super) const CREATION_TIME: Duration = Duration::from_secs(2);
-const POKE_SECONDS: u64 = 15;
+const RETRY_SECONDS: u64 = 15;
 /// This is longer than any run. The agent exits as soon as its runs have ended.
 const DRAIN_SECONDS: u32 = 3660;
 
 /// Returns a number that changes now and then while a pod is absent. Kubernetes backs off for up to
 /// a quarter of an hour after a refusal, but tries at once when the StatefulSet changes.
-pub(super) fn poke(absent_for: Duration) -> Option<u64> {
-    Some(absent_for.as_secs() / POKE_SECONDS).filter(|count| *count > 0)
+pub(super) fn retry_count(absent_for: Duration) -> Option<u64> {
+    let count = absent_for.as_secs() / RETRY_SECONDS;
+    if count > 0 { Some(count) } else { None }
 }
 
 /// Fails if a quota or Pod Security refused the pod. A StatefulSet reports that only in an Event.
-pub(super) async fn check_refusal(context: &Context, set: &Set) -> Result<(), ChildError> {
+pub(super) async fn check_refusal(
+    context: &Context,
+    set: &CachedStatefulSet,
+) -> Result<(), ChildError> {
     let api =
         Api::<Event>::namespaced(context.client.clone(), &set.namespace().unwrap_or_default());
     let fields = format!(

@@ -51,7 +51,11 @@ impl Workload<'_> {
     }
 
     fn metadata(&self, owned: bool) -> Value {
-        let mut metadata = json!({"name": self.name(), "namespace": self.agent.namespace(), "labels": self.labels()});
+        let mut metadata = json!({
+            "name": self.name(),
+            "namespace": self.agent.namespace(),
+            "labels": self.labels(),
+        });
         if owned {
             metadata["ownerReferences"] = json!([owner(self.agent)]);
         }
@@ -65,8 +69,10 @@ impl Workload<'_> {
     pub(super) fn network_policy(&self) -> Value {
         let mut egress = vec![
             json!({"to": [{
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.options.namespace}},
-                "podSelector": {"matchLabels": {GATEWAY_LABEL.0: GATEWAY_LABEL.1}},
+                "namespaceSelector": {
+                    "matchLabels": {"kubernetes.io/metadata.name": self.options.namespace},
+                },
+                "podSelector": {"matchLabels": {GATEWAY_LABEL.key: GATEWAY_LABEL.value}},
             }]}),
             // Name servers run in the cluster or on a link-local address of the node.
             json!({
@@ -101,11 +107,11 @@ impl Workload<'_> {
         let volume = &self.settings.storage;
         let live = json!(live);
         let size = match live["spec"]["resources"]["requests"]["storage"].as_str() {
-            Some(has)
+            Some(current)
                 if live["status"]["phase"] != "Bound"
-                    || thousandths(has) >= thousandths(&volume.size) =>
+                    || thousandths(current) >= thousandths(&volume.size) =>
             {
-                has
+                current
             }
             _ => &volume.size,
         };
@@ -122,9 +128,10 @@ impl Workload<'_> {
         json!({"metadata": self.metadata(!volume.retain), "spec": spec})
     }
 
-    pub(super) fn stateful_set(&self, awake: bool, poke: Option<u64>) -> Value {
+    pub(super) fn stateful_set(&self, awake: bool, retry_count: Option<u64>) -> Value {
         let mut metadata = self.metadata(true);
-        metadata["annotations"]["cadre.dev/retry"] = json!(poke.map(|count| count.to_string()));
+        metadata["annotations"]["cadre.dev/retry"] =
+            json!(retry_count.map(|count| count.to_string()));
         json!({"metadata": metadata, "spec": {
             "replicas": i32::from(awake),
             // An ordered set does not replace a pod that never starts.
@@ -162,7 +169,11 @@ impl Workload<'_> {
             json!({"name": "data", "mountPath": DATA_PATH}),
             json!({"name": "token", "mountPath": TOKEN_PATH, "readOnly": true}),
         ];
-        let token = json!({"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}});
+        let token = json!({"serviceAccountToken": {
+            "audience": AUDIENCE,
+            "expirationSeconds": 3600,
+            "path": "token",
+        }});
         let mut volumes = vec![
             json!({"name": "data", "persistentVolumeClaim": {"claimName": self.name()}}),
             json!({"name": "token", "projected": {"sources": [token]}}),

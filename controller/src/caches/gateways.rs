@@ -30,7 +30,7 @@ impl Gateways {
             home: &str,
             triggers: &Triggers,
         ) -> Cache<K> {
-            let selector = format!("{}={}", GATEWAY_LABEL.0, GATEWAY_LABEL.1);
+            let selector = format!("{}={}", GATEWAY_LABEL.key, GATEWAY_LABEL.value);
             let triggers = triggers.clone();
             Cache::start_on(
                 Api::namespaced(client.clone(), home),

@@ -15,15 +15,15 @@ use k8s_openapi::api::{
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 
-use super::set::Set;
-use crate::triggers::{Key, Triggers};
+use super::stateful_set::CachedStatefulSet;
+use crate::triggers::{ObjectKey, Triggers};
 
 /// Caches the objects that run agents.
 pub(crate) struct Workloads {
     pub(crate) accounts: Cache<ServiceAccount>,
     pub(crate) policies: Cache<NetworkPolicy>,
     pub(crate) claims: Cache<PersistentVolumeClaim>,
-    pub(crate) sets: Cache<Set>,
+    pub(crate) sets: Cache<CachedStatefulSet>,
     pub(crate) pods: Cache<Pod>,
     pub(crate) absences: Absences,
 }
@@ -37,10 +37,10 @@ impl Workloads {
                 AGENT_LABEL,
                 move |Change { object, .. }: Change<K>| {
                     let agent = object.labels().get(AGENT_LABEL).cloned();
-                    due.add((
-                        object.namespace().unwrap_or_default(),
-                        agent.unwrap_or_default(),
-                    ));
+                    due.add(ObjectKey {
+                        namespace: object.namespace().unwrap_or_default(),
+                        name: agent.unwrap_or_default(),
+                    });
                 },
             )
         }
@@ -78,11 +78,11 @@ impl Workloads {
 
 /// Records since when each agent that should have a pod has had none.
 #[derive(Default)]
-pub(crate) struct Absences(Mutex<HashMap<Key, Instant>>);
+pub(crate) struct Absences(Mutex<HashMap<ObjectKey, Instant>>);
 
 impl Absences {
     /// Records whether the agent's pod is absent, and if it is, returns for how long.
-    pub(crate) fn note(&self, agent: Key, absent: bool) -> Option<Duration> {
+    pub(crate) fn record(&self, agent: ObjectKey, absent: bool) -> Option<Duration> {
         let mut all = self.0.lock();
         if absent {
             return Some(all.entry(agent).or_insert_with(Instant::now).elapsed());

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use self::workload::{NAME, Workload};
 use crate::{
-    children::{ChildError, keep},
+    children::{ChildError, ensure},
     context::Context,
     pods::{self, PodFault},
     reconcile::Reconciled,
@@ -124,9 +124,9 @@ impl Reconciled for CadreGateway {
         let caches = &context.gateways;
         match workload(self, context) {
             Some(workload) => {
-                keep(context, &caches.services, workload.service()).await?;
-                keep(context, &caches.budgets, workload.disruption_budget()).await?;
-                keep(context, &caches.deployments, workload.deployment()).await?;
+                ensure(context, &caches.services, workload.service()).await?;
+                ensure(context, &caches.budgets, workload.disruption_budget()).await?;
+                ensure(context, &caches.deployments, workload.deployment()).await?;
             }
             // The Secret is made here rather than by the chart, where every `helm template` would
             // draw a new password.

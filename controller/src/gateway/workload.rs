@@ -21,7 +21,7 @@ pub(super) struct Workload<'a> {
 }
 
 fn labels() -> Value {
-    json!({GATEWAY_LABEL.0: GATEWAY_LABEL.1})
+    json!({GATEWAY_LABEL.key: GATEWAY_LABEL.value})
 }
 
 impl Workload<'_> {
@@ -30,7 +30,12 @@ impl Workload<'_> {
     }
 
     fn metadata(&self) -> Value {
-        json!({"name": NAME, "namespace": self.options.namespace, "labels": labels(), "ownerReferences": [owner(self.gateway)]})
+        json!({
+            "name": NAME,
+            "namespace": self.options.namespace,
+            "labels": labels(),
+            "ownerReferences": [owner(self.gateway)],
+        })
     }
 
     pub(super) fn service(&self) -> Value {
@@ -55,7 +60,10 @@ impl Workload<'_> {
         json!({"metadata": self.metadata(), "spec": {
             "replicas": self.replicas(),
             "revisionHistoryLimit": 2,
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+            "strategy": {
+                "type": "RollingUpdate",
+                "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1},
+            },
             "selector": {"matchLabels": labels()},
             "template": self.template(),
         }})
@@ -64,20 +72,37 @@ impl Workload<'_> {
     pub(super) fn template(&self) -> Value {
         let spec = &self.gateway.spec;
         let own = [
-            json!({"name": "CADRE_IDENTITY", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
-            json!({"name": "CADRE_DATABASE_URI", "valueFrom": {"secretKeyRef": spec.database.secret_key_ref}}),
+            json!({
+                "name": "CADRE_IDENTITY",
+                "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}},
+            }),
+            json!({
+                "name": "CADRE_DATABASE_URI",
+                "valueFrom": {"secretKeyRef": spec.database.secret_key_ref},
+            }),
         ];
         let mut gateway = pods::container("gateway", &["gateway"], self.options);
         gateway["env"] = own
             .into_iter()
             .chain(spec.env.iter().flatten().map(pods::variable))
             .collect();
-        gateway["ports"] = json!([{"name": "http", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}]);
+        gateway["ports"] = json!([
+            {"name": "http", "containerPort": 8080},
+            {"name": "metrics", "containerPort": 9090},
+        ]);
         gateway["resources"] = pods::resources(spec.resources.as_ref(), "50m", "64Mi");
         gateway["securityContext"]["readOnlyRootFilesystem"] = json!(true);
         // The metrics port is open from the start, while the gateway still waits for its database.
-        gateway["livenessProbe"] = json!({"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5, "failureThreshold": 6});
-        gateway["readinessProbe"] = json!({"httpGet": {"path": "/readyz", "port": "metrics"}, "timeoutSeconds": 5, "periodSeconds": 2});
+        gateway["livenessProbe"] = json!({
+            "httpGet": {"path": "/healthz", "port": "metrics"},
+            "timeoutSeconds": 5,
+            "failureThreshold": 6,
+        });
+        gateway["readinessProbe"] = json!({
+            "httpGet": {"path": "/readyz", "port": "metrics"},
+            "timeoutSeconds": 5,
+            "periodSeconds": 2,
+        });
         // The Service gets time to stop sending requests here before the gateway starts to drain.
         gateway["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
         let pull_secrets: Vec<_> = self

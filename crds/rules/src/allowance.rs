@@ -29,7 +29,10 @@ impl Allowance {
         let is_plain = name
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
-        (is_plain && name.len() <= 253).then(|| Self(text.into()))
+        if !is_plain || name.len() > 253 {
+            return None;
+        }
+        Some(Self(text.into()))
     }
 
     pub fn as_str(&self) -> &str {

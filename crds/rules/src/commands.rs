@@ -59,7 +59,14 @@ pub struct Preferences {
 #[error("{0} does not take that; /help lists what it takes")]
 pub struct BadDirective(String);
 
-fn named<T: DeserializeOwned>(word: &str) -> Option<T> {
+/// Says what became of a word that follows the mode of `/queue`.
+enum QueueOption {
+    Applied,
+    BadValue,
+    NotAnOption,
+}
+
+fn parse_variant<T: DeserializeOwned>(word: &str) -> Option<T> {
     serde_json::from_value(word.to_ascii_lowercase().into()).ok()
 }
 
@@ -75,31 +82,26 @@ impl Preferences {
             let (word, rest) = first_word(message);
             let (value, mut rest) = first_word(rest);
             let bad = || BadDirective(word.into());
-            let switch = || {
-                ["off", "on"]
-                    .iter()
-                    .position(|word| value.eq_ignore_ascii_case(word))
-                    .map(|place| place == 1)
-                    .ok_or_else(bad)
+            let switch = || match value.to_ascii_lowercase().as_str() {
+                "on" => Ok(true),
+                "off" => Ok(false),
+                _ => Err(bad()),
             };
             match word.to_ascii_lowercase().as_str() {
                 "/verbose" => self.verbose = Some(switch()?),
                 "/elevated" => self.elevated = Some(switch()?),
-                "/model" => {
-                    model = Some(
-                        Some(value)
-                            .filter(|name| !name.is_empty())
-                            .ok_or_else(bad)?,
-                    )
-                }
+                "/model" if value.is_empty() => return Err(bad()),
+                "/model" => model = Some(value),
                 "/queue" if value == "default" => self.queue = Queue::default(),
                 "/queue" => {
-                    self.queue.mode = Some(named::<QueueMode>(value).ok_or_else(bad)?);
-                    while let (option, after) = first_word(rest)
-                        && let Some(set) = self.set_queue(option)
-                    {
-                        set.ok_or_else(bad)?;
-                        rest = after;
+                    self.queue.mode = Some(parse_variant::<QueueMode>(value).ok_or_else(bad)?);
+                    loop {
+                        let (option, after) = first_word(rest);
+                        match self.set_queue(option) {
+                            QueueOption::Applied => rest = after,
+                            QueueOption::BadValue => return Err(bad()),
+                            QueueOption::NotAnOption => break,
+                        }
                     }
                 }
                 _ => return Ok((model, message)),
@@ -109,26 +111,33 @@ impl Preferences {
     }
 
     /// Applies one option of `/queue`.
-    fn set_queue(&mut self, option: &str) -> Option<Option<()>> {
-        let queue = &mut self.queue;
-        Some(match option.split_once(':')? {
-            ("debounce", time) => {
-                let millis = humantime::parse_duration(time)
-                    .ok()
-                    .map(|time| time.as_millis())
-                    .or(time.parse().ok());
-                millis
-                    .filter(|millis| *millis <= 10_000)
-                    .map(|millis| queue.debounce_ms = Some(millis as i32))
+    fn set_queue(&mut self, option: &str) -> QueueOption {
+        match option.split_once(':') {
+            Some(("debounce", time)) => {
+                let millis = match humantime::parse_duration(time) {
+                    Ok(duration) => Ok(duration.as_millis()),
+                    Err(_) => time.parse(),
+                };
+                let Ok(millis @ ..=10_000) = millis else {
+                    return QueueOption::BadValue;
+                };
+                self.queue.debounce_ms = Some(millis as i32);
             }
-            ("cap", count) => count
-                .parse()
-                .ok()
-                .filter(|count| (1..=1000).contains(count))
-                .map(|count| queue.cap = Some(count)),
-            ("drop", policy) => named(policy).map(|policy| queue.drop = Some(policy)),
-            _ => return None,
-        })
+            Some(("cap", count)) => {
+                let Ok(count @ 1..=1000) = count.parse() else {
+                    return QueueOption::BadValue;
+                };
+                self.queue.cap = Some(count);
+            }
+            Some(("drop", policy)) => {
+                let Some(policy) = parse_variant(policy) else {
+                    return QueueOption::BadValue;
+                };
+                self.queue.drop = Some(policy);
+            }
+            _ => return QueueOption::NotAnOption,
+        }
+        QueueOption::Applied
     }
 
     /// Returns the agent's queue settings, overridden by the session's.

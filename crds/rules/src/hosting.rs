@@ -29,19 +29,17 @@ pub struct Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        Self::under(None)
+        Self::from_plan(None)
     }
 }
 
 fn selects(selector: &NamespaceSelector, labels: &BTreeMap<String, String>) -> bool {
-    let passes = |LabelTest {
-                      key,
-                      operator,
-                      values,
-                      ..
-                  }: &LabelTest| {
-        let is_among = labels.get(key).is_some_and(|value| values.contains(value));
-        match operator {
+    let passes = |test: &LabelTest| {
+        let key = &test.key;
+        let is_among = labels
+            .get(key)
+            .is_some_and(|value| test.values.contains(value));
+        match test.operator {
             LabelOperator::In => is_among,
             LabelOperator::NotIn => !is_among,
             LabelOperator::Exists => labels.contains_key(key),
@@ -64,10 +62,10 @@ impl Terms {
                 .as_ref()
                 .is_none_or(|selector| selects(selector, labels))
         };
-        Self::under(gateway.plans.iter().flatten().find(applies).cloned())
+        Self::from_plan(gateway.plans.iter().flatten().find(applies).cloned())
     }
 
-    fn under(plan: Option<Plan>) -> Self {
+    fn from_plan(plan: Option<Plan>) -> Self {
         let name = plan.as_ref().map(|plan| plan.name.clone());
         let plan = plan.unwrap_or_default();
         let cap = |cents: i64| Limit {

@@ -156,13 +156,10 @@ impl Issues {
     /// Returns the Issue, then its parent, and so on up.
     pub fn lineage<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Issue>> {
         let parent = |issue: &&Arc<Issue>| {
-            self.all.get(
-                issue
-                    .spec
-                    .parent
-                    .as_ref()
-                    .filter(|_| !self.cycles.contains_key(&issue.name_any()))?,
-            )
+            if self.cycles.contains_key(&issue.name_any()) {
+                return None;
+            }
+            self.all.get(issue.spec.parent.as_ref()?)
         };
         std::iter::successors(self.all.get(name), parent)
     }

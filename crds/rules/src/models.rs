@@ -12,13 +12,13 @@ use crate::{
 
 /// Unless it is told to, an agent fills no more of a window than this, because each step pays for
 /// all of it.
-pub(crate) const THRIFTY_WINDOW: u32 = 200_000;
+pub(crate) const DEFAULT_WINDOW_CAP: u32 = 200_000;
 
 /// This is the output cap of an agent that sets none. Reasoning counts against it, and so does a
 /// file that is written.
 const OUTPUT_TOKENS: u32 = 16_384;
-/// This is the default cap for a model with a window of at least [`THRIFTY_WINDOW`], since those
-/// allow longer answers too.
+/// This is the default cap for a model with a window of at least [`DEFAULT_WINDOW_CAP`], since
+/// those allow longer answers too.
 const LARGE_OUTPUT_TOKENS: u32 = 32_000;
 
 /// Describes a model whose Provider exists and has an address.
@@ -51,7 +51,7 @@ impl ResolvedModel {
 
     /// Returns the most tokens that one call of this agent may produce.
     pub fn output_cap(&self, settings: &Settings) -> u32 {
-        let usual = if self.context_window >= THRIFTY_WINDOW {
+        let usual = if self.context_window >= DEFAULT_WINDOW_CAP {
             LARGE_OUTPUT_TOKENS
         } else {
             OUTPUT_TOKENS
@@ -80,15 +80,9 @@ impl ResolvedModel {
             .filter(|credential| credential.agents.as_ref().is_none_or(is_named));
         let mut readable = Vec::new();
         let mut first_problem = None;
+        let namespace = self.provider.namespace().unwrap_or_default();
         for credential in granted {
-            match read(
-                self.provider
-                    .metadata
-                    .namespace
-                    .as_deref()
-                    .unwrap_or_default(),
-                &credential.secret_key_ref,
-            ) {
+            match read(&namespace, &credential.secret_key_ref) {
                 Ok(value) => readable.push(value),
                 Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
@@ -107,16 +101,14 @@ impl ResolvedModel {
     /// Fails if money is limited and the model has no price. An unknown price is never taken for
     /// zero.
     pub fn check_priced(&self, limits: &[&Limit]) -> Result<(), ModelProblem> {
-        match limits
-            .iter()
-            .find(|limit| limit.ceiling.nanos.is_some())
-            .filter(|_| self.tariff.is_none())
+        if self.tariff.is_none()
+            && let Some(limit) = limits.iter().find(|limit| limit.ceiling.nanos.is_some())
         {
-            Some(limit) => Err(ModelProblem::PriceUnknown {
+            return Err(ModelProblem::PriceUnknown {
                 model: self.reference(),
                 budget: limit.to_string(),
-            }),
-            None => Ok(()),
+            });
         }
+        Ok(())
     }
 }

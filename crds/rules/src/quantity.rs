@@ -9,12 +9,8 @@ pub fn thousandths(quantity: &str) -> Option<u128> {
         "" => 1e3,
         _ => {
             let power = "KMGTPE".find(unit.trim_end_matches('i').to_uppercase().as_str())?;
-            1e3 * if unit.ends_with('i') {
-                1024f64
-            } else {
-                1000f64
-            }
-            .powi(power as i32 + 1)
+            let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
+            1e3 * base.powi(power as i32 + 1)
         }
     };
     Some((number.parse::<f64>().ok()? * scale).round() as u128)

@@ -56,7 +56,10 @@ pub fn stale_before(
     };
     let idle = |default: i32| {
         let minutes = first.idle_minutes.or(base.idle_minutes).unwrap_or(default);
-        (minutes > 0).then(|| now - TimeDelta::minutes(minutes.into()))
+        if minutes <= 0 {
+            return None;
+        }
+        Some(now - TimeDelta::minutes(minutes.into()))
     };
     match first.mode.or(base.mode).unwrap_or_default() {
         ResetMode::Daily => {
@@ -77,7 +80,8 @@ fn latest_hour(hour: u32, zone: Tz, now: DateTime<Utc>) -> Option<DateTime<Utc>>
         let moment = [wall, wall + TimeDelta::hours(1)]
             .iter()
             .find_map(|t| zone.from_local_datetime(t).earliest())?;
-        Some(moment.to_utc()).filter(|moment| *moment <= now)
+        let moment = moment.to_utc();
+        if moment <= now { Some(moment) } else { None }
     })
 }
 

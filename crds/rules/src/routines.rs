@@ -10,7 +10,7 @@ use croner::{
 
 /// A time that lies further in the past than this counts as missed.
 const GRACE: TimeDelta = TimeDelta::minutes(10);
-const MADE_UP: usize = 25;
+const MAX_CATCH_UP: usize = 25;
 /// One agent may have made this many Routines for its owners, or for one other person or group.
 pub const ROUTINES_A_PARTY: usize = 20;
 /// One agent may have made this many Routines for members and strangers together.
@@ -98,7 +98,7 @@ impl Schedule {
     /// Returns the times to act on that are after `since` and not after `now`, oldest first.
     pub fn due(&self, since: DateTime<Utc>, now: DateTime<Utc>) -> Vec<DateTime<Utc>> {
         let (since, most) = match self.catch_up {
-            CatchUpPolicy::EnqueueMissedWithCap => (since, MADE_UP),
+            CatchUpPolicy::EnqueueMissedWithCap => (since, MAX_CATCH_UP),
             _ => (since.max(now - GRACE), 1),
         };
         let before = |time: DateTime<Utc>, inclusive| {

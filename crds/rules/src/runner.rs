@@ -59,11 +59,10 @@ impl Runner {
 
     /// Returns whether the adapter posts to a Service in `namespace`.
     pub fn posts_within(&self, namespace: &str) -> bool {
-        let address = self
-            .url
-            .as_deref()
-            .filter(|_| self.kind == AdapterType::Http)
-            .and_then(|url| url.split('/').nth(2));
+        if self.kind != AdapterType::Http {
+            return false;
+        }
+        let address = self.url.as_deref().and_then(|url| url.split('/').nth(2));
         let Some(host) = address.and_then(|address| address.split(':').next()) else {
             return false;
         };

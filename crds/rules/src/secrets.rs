@@ -37,7 +37,10 @@ pub fn check_keys(
     let lacking = needed_keys(spec)
         .iter()
         .find(|keys| keys.iter().all(|key| check(name, key).is_err()));
-    lacking.map_or(Ok(()), |keys| match check(name, keys[0]) {
+    let Some(keys) = lacking else {
+        return Ok(());
+    };
+    match check(name, keys[0]) {
         Err(SecretProblem::SecretKeyNotFound { name, .. }) => {
             Err(SecretProblem::SecretKeyNotFound {
                 name,
@@ -45,7 +48,7 @@ pub fn check_keys(
             })
         }
         other => other,
-    })
+    }
 }
 
 /// Says why the gateway cannot read a key. The variant's name is the condition's reason.

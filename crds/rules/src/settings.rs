@@ -91,9 +91,9 @@ impl<'a> Layers<'a> {
                 .collect(),
         );
         // One service's key must never go to another's address.
-        tools.web.iter_mut().for_each(|web| {
-            web.search = self.first(|s| s.tools.as_ref()?.web.as_ref()?.search.clone())
-        });
+        if let Some(web) = &mut tools.web {
+            web.search = self.first(|s| s.tools.as_ref()?.web.as_ref()?.search.clone());
+        }
         tools
     }
 
@@ -139,9 +139,9 @@ impl<'a> Layers<'a> {
 fn overlay(mut under: Value, over: Value) -> Value {
     match over {
         Value::Object(fields) if under.is_object() => {
-            fields
-                .into_iter()
-                .for_each(|(name, value)| under[&name] = overlay(under[&name].take(), value));
+            for (name, value) in fields {
+                under[&name] = overlay(under[&name].take(), value);
+            }
             under
         }
         over => over,
@@ -154,10 +154,13 @@ impl Settings {
     pub fn unknown_tools(&self) -> Option<String> {
         let servers = Vec::from_iter(self.mcp_servers.iter().map(|server| server.name.as_str()));
         let unknown = self.tools.unknown_entries(&servers);
+        if unknown.is_empty() {
+            return None;
+        }
         let listed = format!("{:.500}", unknown.join(", "));
-        (!unknown.is_empty()).then(|| {
-            format!("these name no tool, so they have no effect: {listed}; check their spelling")
-        })
+        Some(format!(
+            "these name no tool, so they have no effect: {listed}; check their spelling"
+        ))
     }
 
     pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
@@ -174,12 +177,9 @@ impl Settings {
                     .0
             };
             files.extend(part(|w| &w.files));
-            files.extend(
-                layer
-                    .instructions
-                    .clone()
-                    .map(|text| ("AGENTS.md".into(), text)),
-            );
+            if let Some(text) = &layer.instructions {
+                files.insert("AGENTS.md".into(), text.clone());
+            }
             seed.extend(part(|w| &w.seed));
         }
         Self {

@@ -112,14 +112,12 @@ impl Unlabelled<'_> {
         };
         let is_stranger =
             self.is_shared || kind == "channel" || matches!(origin, Origin::Unknown(_));
-        (
-            origin,
-            if is_stranger {
-                Audience::Stranger
-            } else {
-                Audience::Owner
-            },
-        )
+        let audience = if is_stranger {
+            Audience::Stranger
+        } else {
+            Audience::Owner
+        };
+        (origin, audience)
     }
 }
 

@@ -48,9 +48,10 @@ pub fn fault(agent: &Agent) -> Option<&str> {
         .as_ref()
         .is_some_and(|runtime| runtime.connected);
     // The kubelet starts a dead container again, and that may well work.
-    let lasting = failing("Ready")
-        .filter(|ready| !matches!(ready.reason.as_str(), "CrashLoop" | "OutOfMemory"));
-    lasting
-        .filter(|_| !connected && failing("OrgValid").is_none())
-        .map(|ready| ready.message.as_str())
+    let ready = failing("Ready")?;
+    let may_recover = matches!(ready.reason.as_str(), "CrashLoop" | "OutOfMemory");
+    if may_recover || connected || failing("OrgValid").is_some() {
+        return None;
+    }
+    Some(&ready.message)
 }

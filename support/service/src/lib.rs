@@ -90,9 +90,12 @@ impl Readiness {
     /// Returns the routes `/healthz` and `/readyz`.
     pub fn probes(&self) -> Router {
         let ready = self.0.clone();
-        let readyz = async move || match ready.load(Ordering::Relaxed) {
-            true => (StatusCode::OK, "ok\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+        let readyz = async move || {
+            if ready.load(Ordering::Relaxed) {
+                (StatusCode::OK, "ok\n")
+            } else {
+                (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+            }
         };
         Router::new()
             .route("/healthz", get("ok\n"))

@@ -92,7 +92,9 @@ impl<K: Watched> Cache<K> {
                 };
                 let Some(event) = event else { continue };
                 writer.apply_watcher_event(&event);
-                this.reindex(&event).into_iter().for_each(&on_change);
+                for change in this.reindex(&event) {
+                    on_change(change);
+                }
                 if matches!(event, Event::InitDone) {
                     announce.send_replace(true);
                 }
@@ -209,7 +211,8 @@ fn readable<K: Watched>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> 
         Err(invalid) => {
             let namespace = invalid.metadata.namespace;
             let name = invalid.metadata.name;
-            tracing::error!(kind = %K::kind(&()), namespace, name, error = invalid.error, "cannot read an object");
+            let error = invalid.error;
+            tracing::error!(kind = %K::kind(&()), namespace, name, error, "cannot read an object");
             None
         }
     };

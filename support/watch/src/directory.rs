@@ -61,7 +61,7 @@ pub struct Directory {
     views: Views,
 }
 
-struct Feed<'a> {
+struct EditFeed<'a> {
     client: &'a Client,
     views: Views,
     edits: mpsc::UnboundedSender<Edit>,
@@ -70,14 +70,14 @@ struct Feed<'a> {
 /// Invalidates a company's view when its terms may have changed. That has the same reach as an edit
 /// to its Company.
 #[derive(Clone)]
-struct Notice {
+struct Invalidator {
     views: Views,
     edits: mpsc::UnboundedSender<Edit>,
     agents: Cache<Agent>,
 }
 
-impl Notice {
-    fn to(&self, namespace: String) {
+impl Invalidator {
+    fn invalidate(&self, namespace: String) {
         self.views.lock().remove(&namespace);
         let _ = self.edits.send(Edit {
             kind: Kind::Company,
@@ -87,12 +87,11 @@ impl Notice {
         });
     }
 
-    fn to_all(&self) {
+    fn invalidate_all(&self) {
         self.views.lock().clear();
-        self.agents
-            .namespaces()
-            .into_iter()
-            .for_each(|namespace| self.to(namespace));
+        for namespace in self.agents.namespaces() {
+            self.invalidate(namespace);
+        }
     }
 }
 
@@ -101,21 +100,21 @@ fn home_of(gateway: &CadreGateway) -> Option<&str> {
     gateway.status.as_ref()?.namespace.as_deref()
 }
 
-impl Feed<'_> {
-    /// Watches one kind. `besides` picks what the rules read besides the spec.
+impl EditFeed<'_> {
+    /// Watches one kind. `other_inputs` picks what the rules read besides the spec.
     fn watch<K: Watched, T: PartialEq + 'static>(
         &self,
         kind: Kind,
-        besides: fn(&K) -> T,
+        other_inputs: fn(&K) -> T,
     ) -> Cache<K> {
-        self.watch_and(kind, besides, |_| ())
+        self.watch_and(kind, other_inputs, |_| ())
     }
 
     /// Watches one kind, and calls `then` with each namespace whose view has changed.
     fn watch_and<K: Watched, T: PartialEq + 'static>(
         &self,
         kind: Kind,
-        besides: fn(&K) -> T,
+        other_inputs: fn(&K) -> T,
         then: impl Fn(&str) + Send + 'static,
     ) -> Cache<K> {
         let views = self.views.clone();
@@ -128,8 +127,8 @@ impl Feed<'_> {
                 let changes_view = before.is_none_or(|before| {
                     let old = before.meta();
                     let new = object.meta();
-                    (&old.uid, old.generation, besides(&before))
-                        != (&new.uid, new.generation, besides(&object))
+                    (&old.uid, old.generation, other_inputs(&before))
+                        != (&new.uid, new.generation, other_inputs(&object))
                 });
                 if changes_view {
                     views.lock().remove(&namespace);
@@ -151,7 +150,7 @@ impl Directory {
     /// Starts the watches. `home` is the namespace where Cadre is installed.
     pub fn start(client: &Client, home: &str) -> (Self, mpsc::UnboundedReceiver<Edit>) {
         let (edits, receiver) = mpsc::unbounded_channel();
-        let feed = Feed {
+        let feed = EditFeed {
             client,
             views: Views::default(),
             edits,
@@ -163,13 +162,13 @@ impl Directory {
                 .and_then(|status| status.first_seen_version.clone());
             (first_seen, hiring::hired_by(agent).map(str::to_owned))
         });
-        let notice = Notice {
+        let invalidator = Invalidator {
             views: feed.views.clone(),
             edits: feed.edits.clone(),
             agents: agents.clone(),
         };
-        let of_plans = notice.clone();
-        let of_labels = notice.clone();
+        let on_plans = invalidator.clone();
+        let on_labels = invalidator.clone();
         let gateways = Cache::start(
             client,
             "",
@@ -177,7 +176,7 @@ impl Directory {
                 if before.is_none_or(|old| {
                     (&old.spec.plans, home_of(&old)) != (&object.spec.plans, home_of(&object))
                 }) {
-                    of_plans.to_all();
+                    on_plans.invalidate_all();
                 }
             },
         );
@@ -186,29 +185,28 @@ impl Directory {
             "",
             move |Change { object, before }: Change<PartialObjectMeta<Namespace>>| {
                 if before.is_none_or(|old| old.labels() != object.labels()) {
-                    of_labels.to(object.name_any());
+                    on_labels.invalidate(object.name_any());
                 }
             },
         );
-        let of_prices = notice.clone();
+        let on_prices = invalidator.clone();
         let hosts = gateways.clone();
         let if_shared = move |namespace: &str| {
             if hosts
                 .get("", "default")
                 .is_some_and(|gateway| home_of(&gateway) == Some(namespace))
             {
-                notice.to_all();
+                invalidator.invalidate_all();
             }
         };
         let providers = feed.watch_and(Kind::Provider, |_| (), if_shared);
         let priced = providers.clone();
         let prices = crate::prices::follow(client, home, move || {
-            of_prices.to_all();
+            on_prices.invalidate_all();
             // A Provider shows the table's date, also in a namespace that has no Agent.
-            priced
-                .namespaces()
-                .into_iter()
-                .for_each(|namespace| of_prices.to(namespace));
+            for namespace in priced.namespaces() {
+                on_prices.invalidate(namespace);
+            }
         });
         let directory = Self {
             prices,
@@ -294,12 +292,12 @@ impl Directory {
         {
             return build();
         }
-        let cell = self
+        let slot = self
             .views
             .lock()
             .entry(namespace.to_owned())
             .or_default()
             .clone();
-        cell.get_or_init(build).clone()
+        slot.get_or_init(build).clone()
     }
 }

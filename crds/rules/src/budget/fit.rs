@@ -35,12 +35,10 @@ pub fn fit<'a>(
     let floor = least.max(LEAST_OUTPUT).min(asked);
     let smallest = worst(floor);
     let too_low = |(limit, standing): &(&'a Limit, Standing)| {
-        Some((
-            *limit,
-            limit
-                .in_force(standing)
-                .passed_by(standing.spent + smallest)?,
-        ))
+        let exceeded = limit
+            .in_force(standing)
+            .exceeded_by(standing.spent + smallest)?;
+        Some((*limit, exceeded))
     };
     let refusing: Vec<_> = budgets.iter().filter_map(too_low).collect();
     if !refusing.is_empty() {
@@ -51,7 +49,7 @@ pub fn fit<'a>(
         budgets.iter().filter(move |(limit, s)| {
             limit
                 .in_force(s)
-                .passed_by(s.spent + s.held + amount)
+                .exceeded_by(s.spent + s.held + amount)
                 .is_some()
         })
     };

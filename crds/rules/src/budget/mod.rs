@@ -47,7 +47,7 @@ pub struct Ceiling {
 
 impl Ceiling {
     /// Returns the limits for which `test(amount, limit)` holds, if there are any.
-    fn which(self, amount: Amount, test: impl Fn(i128, i128) -> bool) -> Option<Self> {
+    fn filter(self, amount: Amount, test: impl Fn(i128, i128) -> bool) -> Option<Self> {
         let pick = |limit: Option<i64>, amount: i64| {
             limit.filter(|limit| test(amount.into(), (*limit).into()))
         };
@@ -58,8 +58,8 @@ impl Ceiling {
         (picked != Self::default()).then_some(picked)
     }
 
-    fn passed_by(self, amount: Amount) -> Option<Self> {
-        self.which(amount, |amount, limit| amount > limit)
+    fn exceeded_by(self, amount: Amount) -> Option<Self> {
+        self.filter(amount, |amount, limit| amount > limit)
     }
 }
 
@@ -137,16 +137,10 @@ impl Stop {
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.scope == Scope::Host {
-                ""
-            } else {
-                "Budget "
-            },
-            self.name
-        )
+        if self.scope != Scope::Host {
+            f.write_str("Budget ")?;
+        }
+        f.write_str(&self.name)
     }
 }
 
@@ -190,13 +184,13 @@ impl Limit {
 
     pub fn is_reached(&self, standing: &Standing) -> bool {
         self.in_force(standing)
-            .which(standing.spent, |spent, limit| spent >= limit)
+            .filter(standing.spent, |spent, limit| spent >= limit)
             .is_some()
     }
 
     pub fn warns(&self, standing: &Standing) -> bool {
         self.in_force(standing)
-            .which(standing.spent, |spent, limit| {
+            .filter(standing.spent, |spent, limit| {
                 spent * 100 >= limit * i128::from(self.warn_percent)
             })
             .is_some()
@@ -205,17 +199,14 @@ impl Limit {
     /// Returns why the Budget stops `agent`, if it does. A Budget that is spent stops all whom it
     /// covers. Until then, it stops those whom it refused.
     pub fn stop(&self, standing: &Standing, agent: &str) -> Option<Stop> {
-        match self
-            .in_force(standing)
-            .which(standing.spent, |spent, limit| spent >= limit)
-        {
-            Some(reached) => Some(self.stop_at(reached, format!("{self} is spent"))),
-            None => standing
-                .refused
-                .iter()
-                .any(|name| name == agent)
-                .then(|| self.refusal(agent)),
+        let ceiling = self.in_force(standing);
+        if let Some(reached) = ceiling.filter(standing.spent, |spent, limit| spent >= limit) {
+            return Some(self.stop_at(reached, format!("{self} is spent")));
         }
+        if standing.refused.iter().any(|name| name == agent) {
+            return Some(self.refusal(agent));
+        }
+        None
     }
 
     pub fn refusal(&self, agent: &str) -> Stop {

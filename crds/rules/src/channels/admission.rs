@@ -1,10 +1,10 @@
-//! Decides whether a Channel hears a sender in a conversation.
+//! Decides whether a Channel admits a sender in a conversation.
 
 use cadre_crds::{ChannelSpec, ChannelType, DmPolicy, Group, GroupPolicy};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::ids::plain;
+use super::ids::normal_id;
 use crate::routing::{Peer, RouteInput};
 
 /// Identifies who wrote a message, as the platform reports it.
@@ -28,13 +28,13 @@ impl Sender {
 
     /// Returns whether one entry of a list stands for this sender.
     pub(super) fn fits(&self, platform: ChannelType, entry: &str) -> bool {
-        let entry = plain(platform, entry);
+        let entry = normal_id(platform, entry);
         let mut ids = [&self.id].into_iter().chain(&self.alias);
         match &self.mask {
             Some(mask) if entry.contains('!') => {
                 WildMatch::new_case_insensitive(&entry).matches(mask)
             }
-            _ => entry == "*" || ids.any(|id| plain(platform, id) == entry),
+            _ => entry == "*" || ids.any(|id| normal_id(platform, id) == entry),
         }
     }
 
@@ -72,10 +72,10 @@ pub enum Refusal {
 /// Returns the entries of `groups` that cover a message, the most specific first.
 pub(super) fn entries<'a>(spec: &'a ChannelSpec, message: &RouteInput) -> Vec<&'a Group> {
     let rank = |group: &Group| {
-        let id = plain(spec.type_, group.id.as_deref().unwrap_or("*"));
+        let id = normal_id(spec.type_, group.id.as_deref().unwrap_or("*"));
         let names = |peer: &Option<Peer>| {
             peer.as_ref()
-                .is_some_and(|peer| plain(spec.type_, &peer.id) == id)
+                .is_some_and(|peer| normal_id(spec.type_, &peer.id) == id)
         };
         let guild = group
             .guild_id
@@ -138,9 +138,9 @@ pub fn admit(
         };
     }
     let admission = admits_room(spec, message)?;
-    let is_heard =
-        heard_in_groups(spec).is_none_or(|members| sender.is_in(spec.type_, Some(members)));
-    if is_heard || (is_owner && spec.group_allow_from.is_none()) {
+    let is_listed =
+        group_senders(spec).is_none_or(|members| sender.is_in(spec.type_, Some(members)));
+    if is_listed || (is_owner && spec.group_allow_from.is_none()) {
         Ok(admission)
     } else {
         Err(Refusal::MemberNotListed)
@@ -148,7 +148,7 @@ pub fn admit(
 }
 
 /// Returns the senders who are admitted in groups, or `None` if all are.
-pub(super) fn heard_in_groups(spec: &ChannelSpec) -> Option<&Vec<String>> {
+pub(super) fn group_senders(spec: &ChannelSpec) -> Option<&Vec<String>> {
     let inherited = spec
         .allow_from
         .as_ref()

@@ -4,8 +4,8 @@ use cadre_crds::{ChannelSpec, ChannelType};
 
 use super::{
     Sender,
-    admission::{entries, heard_in_groups},
-    ids::plain,
+    admission::{entries, group_senders},
+    ids::normal_id,
 };
 use crate::{routing::RouteInput, trust::Audience};
 
@@ -27,7 +27,7 @@ fn allow_from(spec: &ChannelSpec) -> &[String] {
 /// Returns whether an entry of a list stands for particular people. On IRC anyone may take a nick,
 /// so only a host does.
 fn names_someone(platform: ChannelType, entry: &str) -> bool {
-    let entry = plain(platform, entry);
+    let entry = normal_id(platform, entry);
     match platform {
         ChannelType::Irc => entry
             .split_once('@')
@@ -124,14 +124,16 @@ pub fn audience(
 /// Returns whether the Channel names the group, its server, or everyone who is heard in it. All who
 /// write in a group share its session, so who wrote this message plays no part.
 fn is_closed_group(spec: &ChannelSpec, message: &RouteInput) -> bool {
-    let is_named =
-        |id: &Option<String>| id.as_deref().is_some_and(|id| plain(spec.type_, id) != "*");
+    let is_named = |id: &Option<String>| {
+        id.as_deref()
+            .is_some_and(|id| normal_id(spec.type_, id) != "*")
+    };
     let is_listed = entries(spec, message)
         .iter()
         .any(|group| is_named(&group.id) || is_named(&group.guild_id));
     let names_all =
         |members: &Vec<String>| members.iter().all(|entry| names_someone(spec.type_, entry));
-    is_listed || heard_in_groups(spec).is_some_and(names_all)
+    is_listed || group_senders(spec).is_some_and(names_all)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use cadre_crds::{ChannelSpec, ChannelType};
 use crate::routing::{Peer, PeerKind, RouteInput, SIGNAL_GROUP_BYTES, comparable};
 
 /// Returns what follows one of these words and a colon, in any case.
-fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
+fn strip_word_prefix<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
     let (word, rest) = text.split_once(':')?;
     words
         .iter()
@@ -13,9 +13,14 @@ fn after<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
         .then_some(rest.trim())
 }
 
-/// Returns an id without its prefixes and a pasted mention's brackets, and whether those say that
-/// it is a person's.
-fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
+struct BareId<'a> {
+    id: &'a str,
+    /// This is `None` unless the prefix or the brackets said whose id it is.
+    is_person: Option<bool>,
+}
+
+/// Strips an id of its prefixes, and of a pasted mention's brackets.
+fn bare(platform: ChannelType, text: &str) -> BareId<'_> {
     let short = match platform {
         ChannelType::Telegram => "tg",
         ChannelType::Imessage => "bluebubbles",
@@ -23,7 +28,7 @@ fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
         ChannelType::Feishu => "lark",
         _ => platform.as_str(),
     };
-    let text = after(text, &[platform.as_str(), short])
+    let text = strip_word_prefix(text, &[platform.as_str(), short])
         .unwrap_or(text)
         .trim();
     let pasted = |opening| {
@@ -33,20 +38,28 @@ fn bare(platform: ChannelType, text: &str) -> (&str, Option<bool>) {
             .split('|')
             .next()
     };
-    let person = after(text, &["user", "dm", "direct"])
-        .or_else(|| pasted("<@"))
-        .map(|id| (id, Some(true)));
-    let group = || {
-        after(text, &["group", "channel", "room", "chat_guid"])
-            .or_else(|| pasted("<#"))
-            .map(|id| (id, Some(false)))
-    };
-    person.or_else(group).unwrap_or((text, None))
+    let person = strip_word_prefix(text, &["user", "dm", "direct"]).or_else(|| pasted("<@"));
+    let group = strip_word_prefix(text, &["group", "channel", "room", "chat_guid"])
+        .or_else(|| pasted("<#"));
+    match (person, group) {
+        (Some(id), _) => BareId {
+            id,
+            is_person: Some(true),
+        },
+        (None, Some(id)) => BareId {
+            id,
+            is_person: Some(false),
+        },
+        (None, None) => BareId {
+            id: text,
+            is_person: None,
+        },
+    }
 }
 
 /// Returns an id in the form in which ids are compared.
-pub(super) fn plain(platform: ChannelType, text: &str) -> String {
-    let id = bare(platform, text).0;
+pub(super) fn normal_id(platform: ChannelType, text: &str) -> String {
+    let id = bare(platform, text).id;
     comparable(
         platform.as_str(),
         id.strip_suffix("@s.whatsapp.net").unwrap_or(id),
@@ -55,7 +68,7 @@ pub(super) fn plain(platform: ChannelType, text: &str) -> String {
 
 /// Returns an entry of `groups` as the platform spells it.
 pub fn group_id(platform: ChannelType, text: &str) -> &str {
-    bare(platform, text).0
+    bare(platform, text).id
 }
 
 /// A target is a person or a group to write to.
@@ -71,9 +84,10 @@ pub struct Target {
 impl Target {
     pub fn parse(spec: &ChannelSpec, text: &str) -> Self {
         let platform = spec.type_;
-        let id = plain(spec.type_, text);
+        let id = normal_id(spec.type_, text);
         let is_number = id.bytes().all(|byte| byte.is_ascii_digit());
-        let is_person = bare(platform, text).1.unwrap_or_else(|| match platform {
+        let stated = bare(platform, text).is_person;
+        let is_person = stated.unwrap_or_else(|| match platform {
             ChannelType::Telegram => is_number,
             // A business-scoped id begins with its country, as in `US.1349`.
             ChannelType::Whatsapp => is_number || id.get(2..3) == Some("."),
@@ -93,7 +107,7 @@ impl Target {
                 .allow_from
                 .iter()
                 .flatten()
-                .any(|entry| plain(platform, entry) == id),
+                .any(|entry| normal_id(platform, entry) == id),
         });
         match id.split_once(":topic:") {
             Some((chat, topic)) => Self {

@@ -64,21 +64,23 @@ impl CompanyView {
         phase_of: impl Fn(&str) -> Option<IssuePhase>,
     ) -> Option<Hindrance> {
         let issue = self.issues.all.get(name)?;
-        let project = self
-            .issues
-            .project(name)
-            .filter(|project| !self.has_project(project));
-        let blocker = issue
-            .spec
-            .blocked_by
-            .iter()
-            .flatten()
-            .find(|blocker| phase_of(blocker) != Some(IssuePhase::Done));
-        let gated = filed_by(&**issue).is_some() && self.holds_filed_issues();
-        (self.issues.cycle(name))
-            .or(project.map(|project| Hindrance::ProjectNotFound(project.into())))
-            .or(blocker.cloned().map(Hindrance::BlockedBy))
-            .or(gated.then_some(Hindrance::StrategyNotApproved))
+        if let Some(cycle) = self.issues.cycle(name) {
+            return Some(cycle);
+        }
+        if let Some(project) = self.issues.project(name)
+            && !self.has_project(project)
+        {
+            return Some(Hindrance::ProjectNotFound(project.into()));
+        }
+        for blocker in issue.spec.blocked_by.iter().flatten() {
+            if phase_of(blocker) != Some(IssuePhase::Done) {
+                return Some(Hindrance::BlockedBy(blocker.clone()));
+            }
+        }
+        if filed_by(&**issue).is_some() && self.holds_filed_issues() {
+            return Some(Hindrance::StrategyNotApproved);
+        }
+        None
     }
 
     /// Returns whether the agent can do nothing but reply, so that it cannot close an Issue.

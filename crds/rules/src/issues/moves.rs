@@ -60,7 +60,7 @@ fn may_follow(from: IssuePhase, to: IssuePhase) -> bool {
     )
 }
 
-fn word(phase: IssuePhase) -> String {
+fn quoted(phase: IssuePhase) -> String {
     serde_json::json!(phase).to_string()
 }
 
@@ -126,7 +126,7 @@ impl IssueEdit<'_> {
         }
         let progress = &mut *self.progress;
         match self.actor {
-            Actor::Board => progress.heard_from_a_person(),
+            Actor::Board => progress.record_person_input(),
             Actor::Agent { name, run }
                 if owner == Some(name)
                     && progress.holder.as_ref().is_some_and(|holder| holder != run) =>
@@ -145,14 +145,12 @@ impl IssueEdit<'_> {
     }
 
     fn check_workable(&self) -> Result<(), Denial> {
-        let unassigned = self
-            .progress
-            .assignee
-            .is_none()
-            .then_some(Hindrance::Unassigned);
-        self.hindrance.clone().or(unassigned).map_or(Ok(()), |why| {
-            Err(Denial::Invalid(format!("it cannot start: {why}")))
-        })
+        let why = match &self.hindrance {
+            Some(hindrance) => hindrance,
+            None if self.progress.assignee.is_none() => &Hindrance::Unassigned,
+            None => return Ok(()),
+        };
+        Err(Denial::Invalid(format!("it cannot start: {why}")))
     }
 
     pub fn check_out(&mut self, expected: &[IssuePhase]) -> Result<(), Denial> {
@@ -207,7 +205,10 @@ impl IssueEdit<'_> {
             return Ok(());
         }
         self.take_control()?;
-        let upward = matches!(self.actor, Actor::Agent { name, .. } if self.manager_of(name).as_deref() == Some(agent));
+        let upward = match self.actor {
+            Actor::Agent { name, .. } => self.manager_of(name).as_deref() == Some(agent),
+            Actor::Board => false,
+        };
         if let Some(missing @ Hindrance::AgentNotFound(_)) = self.view.absence(Some(agent)) {
             return Err(Denial::Invalid(missing.to_string()));
         }
@@ -251,7 +252,7 @@ impl IssueEdit<'_> {
             let open = Vec::from_iter(
                 all.into_iter()
                     .filter(|next| may_follow(from, *next))
-                    .map(word),
+                    .map(quoted),
             )
             .join(", ");
             let first = if may_follow(from, InProgress) && may_follow(InProgress, to) {
@@ -261,8 +262,8 @@ impl IssueEdit<'_> {
             };
             return Err(Denial::Invalid(format!(
                 "an issue cannot go from {} to {}, only to {open}{first}",
-                word(from),
-                word(to)
+                quoted(from),
+                quoted(to)
             )));
         }
         let Actor::Agent { name, .. } = self.actor else {
@@ -332,9 +333,9 @@ impl IssueEdit<'_> {
                 }
             }
             (_, Blocked, Actor::Agent { name, .. }) if assignee.as_deref() == Some(name) => {
-                manager
-                    .iter()
-                    .for_each(|manager| progress.wake(manager, BLOCKED));
+                if let Some(manager) = &manager {
+                    progress.wake(manager, BLOCKED);
+                }
             }
             (_, InProgress, Actor::Agent { name, run }) if assignee.as_deref() == Some(name) => {
                 progress.holder = Some(run.into())
@@ -386,7 +387,7 @@ impl IssueEdit<'_> {
         if !matches!(self.progress.phase, Todo | InProgress | Blocked) {
             return Err(Denial::Invalid(format!(
                 "an issue that is {} takes no question",
-                word(self.progress.phase)
+                quoted(self.progress.phase)
             )));
         }
         self.progress.phase = Blocked;
@@ -424,7 +425,7 @@ impl IssueEdit<'_> {
             None
         };
         if own.is_none() {
-            progress.heard_from_a_person();
+            progress.record_person_input();
         }
         progress.turn.has_last_word |= own == Some(progress.turn.agent.as_str());
         let open = !is_closed(progress.phase) && progress.phase != Backlog;

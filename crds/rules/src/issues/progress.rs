@@ -71,20 +71,40 @@ pub struct Progress {
     /// The assignee's next turn will be due for this reason.
     pub(super) reason: Option<String>,
     /// These other wakes are pending. Each is listed once.
-    pub(super) wakes: Vec<(String, String)>,
+    pub(super) wakes: Vec<PendingWake>,
     /// No turn has received these reports of sub-agents yet.
     reports: Vec<WaitingReport>,
     /// This is the spec as it was last seen. Only a change to it counts, so a sync undoes no
     /// handover.
-    seen: Seen,
+    seen: SeenSpec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Seen {
+struct SeenSpec {
     assignee: Option<String>,
     backlog: bool,
     cancelled: bool,
+}
+
+/// The database stores a wake as the pair `[agent, reason]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "[String; 2]", into = "[String; 2]")]
+pub(super) struct PendingWake {
+    agent: String,
+    reason: String,
+}
+
+impl From<[String; 2]> for PendingWake {
+    fn from([agent, reason]: [String; 2]) -> Self {
+        Self { agent, reason }
+    }
+}
+
+impl From<PendingWake> for [String; 2] {
+    fn from(wake: PendingWake) -> Self {
+        [wake.agent, wake.reason]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,7 +171,7 @@ pub fn is_closed(phase: IssuePhase) -> bool {
 impl Progress {
     /// Applies what has changed in the spec. A finished Issue stays finished.
     pub fn follow(&mut self, spec: &IssueSpec) {
-        let now = Seen {
+        let now = SeenSpec {
             assignee: spec.assignee.clone(),
             backlog: spec.backlog == Some(true),
             cancelled: spec.cancelled == Some(true),
@@ -174,7 +194,7 @@ impl Progress {
         self.turn.recalled = true;
         self.reason = Some(ASSIGNED.into());
         self.wakes.clear();
-        self.heard_from_a_person();
+        self.record_person_input();
     }
 
     /// Begins again, as other work under the same name. Turns keep their count, because it is the
@@ -211,7 +231,7 @@ impl Progress {
         stops
     }
 
-    pub(crate) fn heard_from_a_person(&mut self) {
+    pub(crate) fn record_person_input(&mut self) {
         if self.halt.take() == Some(Halt::Question) && self.phase == IssuePhase::Blocked {
             self.phase = IssuePhase::Todo;
         }
@@ -248,8 +268,10 @@ impl Progress {
             Some(halts::REVIEW)
         } else if self.phase == IssuePhase::Blocked {
             (self.waits_for.is_empty() && is_quiet).then_some(halts::BLOCKED)
+        } else if is_closed(self.phase) {
+            None
         } else {
-            self.failure.as_deref().filter(|_| !is_closed(self.phase))
+            self.failure.as_deref()
         }
     }
 
@@ -279,7 +301,7 @@ impl Progress {
                 self.idle_runs = 0;
             }
             // Someone has commented meanwhile, and the result must take that into account.
-            TurnEnd::GaveResult(_) if self.wakes.iter().any(|(woken, _)| woken == agent) => (),
+            TurnEnd::GaveResult(_) if self.wakes.iter().any(|wake| wake.agent == *agent) => (),
             TurnEnd::GaveResult(reviewer) if self.phase == IssuePhase::InProgress => {
                 self.phase = IssuePhase::InReview;
                 self.author = Some(agent.clone());
@@ -312,7 +334,10 @@ impl Progress {
     }
 
     pub fn wake(&mut self, agent: &str, reason: &str) {
-        let wake = (agent.to_owned(), reason.to_owned());
+        let wake = PendingWake {
+            agent: agent.into(),
+            reason: reason.into(),
+        };
         if !self.wakes.contains(&wake) {
             self.wakes.push(wake);
         }
@@ -358,21 +383,25 @@ impl Progress {
         let woken = self
             .wakes
             .iter()
-            .map(|(agent, _)| agent)
+            .map(|wake| &wake.agent)
             .find(|agent| available(agent))
             .cloned();
-        let Some(agent) = woken.or(assignee.clone().filter(|_| due || timer)) else {
-            return;
+        let agent = match (woken, &assignee) {
+            (Some(agent), _) => agent,
+            (None, Some(agent)) if due || timer => agent.clone(),
+            _ => return,
         };
 
         let mut reasons: Vec<_> = self
             .wakes
             .iter()
-            .filter(|(to, _)| *to == agent)
-            .map(|(_, reason)| reason.clone())
+            .filter(|wake| wake.agent == agent)
+            .map(|wake| wake.reason.clone())
             .collect();
         let works = due && assignee.as_ref() == Some(&agent);
-        reasons.extend(self.reason.clone().filter(|_| works));
+        if works {
+            reasons.extend(self.reason.clone());
+        }
         let idle = reasons.is_empty() && works;
         let by_timer = reasons.is_empty() && !works;
         self.idle_runs = if idle { self.idle_runs + 1 } else { 0 };
@@ -385,14 +414,16 @@ impl Progress {
             self.halts += 1;
             return;
         }
-        reasons.extend(
-            [(idle, CONTINUATION), (by_timer, TIMER)]
-                .iter()
-                .filter(|(is, _)| *is)
-                .map(|(_, reason)| (*reason).into()),
-        );
-        self.wakes.retain(|(to, _)| *to != agent);
-        self.reason.take_if(|_| works);
+        if idle {
+            reasons.push(CONTINUATION.into());
+        }
+        if by_timer {
+            reasons.push(TIMER.into());
+        }
+        self.wakes.retain(|wake| wake.agent != agent);
+        if works {
+            self.reason = None;
+        }
         self.hops += u32::from(!by_timer);
         let reports = self
             .reports

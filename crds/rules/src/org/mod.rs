@@ -17,7 +17,7 @@ pub(crate) struct Member {
     terminated: bool,
     /// This is the creation time, then the version first seen, because timestamps have only whole
     /// seconds.
-    born: (i64, u64),
+    created: (i64, u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +43,7 @@ impl Member {
             },
             manager: agent.spec.reports_to.clone(),
             terminated: agent.spec.state == Some(AgentState::Terminated),
-            born: (
+            created: (
                 agent
                     .creation_timestamp()
                     .map_or(0, |time| time.0.as_second()),
@@ -108,7 +108,7 @@ impl Fault {
 /// Holds the tree of one namespace, which is validated in time linear in its size.
 pub struct Org {
     members: HashMap<String, Member>,
-    verdicts: HashMap<String, Option<Fault>>,
+    faults: HashMap<String, Option<Fault>>,
     ceo: Option<String>,
 }
 
@@ -118,15 +118,15 @@ impl Org {
         let ceo = members
             .values()
             .filter(|m| m.role == Role::Ceo && !m.terminated)
-            .min_by_key(|m| (m.born, &m.name))
+            .min_by_key(|m| (m.created, &m.name))
             .map(|m| m.name.clone());
-        let mut verdicts = HashMap::with_capacity(members.len());
+        let mut faults = HashMap::with_capacity(members.len());
         for member in members.values() {
-            judge_from(member, &members, ceo.as_deref(), &mut verdicts);
+            validate_from(member, &members, ceo.as_deref(), &mut faults);
         }
         Self {
             members,
-            verdicts,
+            faults,
             ceo,
         }
     }
@@ -136,7 +136,7 @@ impl Org {
     }
 
     pub fn fault(&self, name: &str) -> Option<&Fault> {
-        self.verdicts.get(name)?.as_ref()
+        self.faults.get(name)?.as_ref()
     }
 
     /// Returns the agent's managers, nearest first. The list is empty if the agent has a fault.
@@ -151,23 +151,23 @@ impl Org {
     }
 }
 
-/// Climbs from `start` until it meets a root, a cycle or a judged agent, then judges on the way
+/// Climbs from `start` until it meets a root, a cycle or a checked agent, then checks on the way
 /// down. It loops rather than recurses, so depth costs no stack.
-fn judge_from(
+fn validate_from(
     start: &Member,
     members: &HashMap<String, Member>,
     ceo: Option<&str>,
-    verdicts: &mut HashMap<String, Option<Fault>>,
+    faults: &mut HashMap<String, Option<Fault>>,
 ) {
     let mut trail: Vec<&Member> = Vec::new();
     let mut position = HashMap::new();
     let mut next = Some(start);
-    while let Some(member) = next.filter(|m| !verdicts.contains_key(&m.name)) {
+    while let Some(member) = next.filter(|m| !faults.contains_key(&m.name)) {
         if let Some(first) = position.insert(&member.name, trail.len()) {
             let ring = trail.split_off(first);
             for (index, member) in ring.iter().enumerate() {
                 let path = cycle_path(&ring, index);
-                verdicts.insert(member.name.clone(), Some(Fault::Cycle { path }));
+                faults.insert(member.name.clone(), Some(Fault::Cycle { path }));
             }
             break;
         }
@@ -186,12 +186,12 @@ fn judge_from(
                 Some(manager) if manager.terminated => Some(Fault::ManagerTerminated {
                     manager: name.into(),
                 }),
-                Some(_) => verdicts[name]
+                Some(_) => faults[name]
                     .as_ref()
                     .map(|fault| fault.inherited_from(name)),
             },
         };
-        verdicts.insert(member.name.clone(), fault);
+        faults.insert(member.name.clone(), fault);
     }
 }
 

@@ -13,7 +13,7 @@ fn member(name: &str, manager: Option<&str>) -> Member {
         },
         manager: manager.map(Into::into),
         terminated: false,
-        born: (0, 0),
+        created: (0, 0),
     }
 }
 
@@ -31,7 +31,7 @@ fn naive(all: &[Member], me: &Member) -> Result<Vec<String>, &'static str> {
     };
     let own_fault = |m: &Member| {
         let older_ceo = |o: &Member| {
-            o.role == Role::Ceo && !o.terminated && (o.born, &o.name) < (m.born, &m.name)
+            o.role == Role::Ceo && !o.terminated && (o.created, &o.name) < (m.created, &m.name)
         };
         match m.manager.as_deref().map(find) {
             None if m.role == Role::Ceo && all.iter().any(older_ceo) => Some("DuplicateCeo"),
@@ -63,7 +63,7 @@ fn rosters() -> impl Strategy<Value = Vec<Member>> {
             },
             manager: (pick < 10).then(|| format!("a{pick}")),
             terminated,
-            born: (second, version),
+            created: (second, version),
         };
         rows.into_iter().enumerate().map(build).collect()
     })

@@ -33,11 +33,17 @@ pub enum TableError {
     Date,
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ModelKey {
+    provider: String,
+    model: String,
+}
+
 #[derive(Debug)]
 pub struct PriceTable {
     pub(super) calculator: Calculator,
     /// These are the models' context windows.
-    windows: HashMap<(String, String), u32>,
+    windows: HashMap<ModelKey, u32>,
     date: NaiveDate,
 }
 
@@ -52,9 +58,13 @@ impl PriceTable {
                 let window = model
                     .context_window()
                     .and_then(|window| window.try_into().ok());
-                windows.extend(
-                    window.map(|window| ((provider.id().into(), model.id().into()), window)),
-                );
+                if let Some(window) = window {
+                    let key = ModelKey {
+                        provider: provider.id().into(),
+                        model: model.id().into(),
+                    };
+                    windows.insert(key, window);
+                }
             }
         }
         Ok(Self {
@@ -86,10 +96,11 @@ impl PriceTable {
         // The table leaves a rate out both where it is zero and where it is not known.
         let is_known =
             (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
-        listing.context_window = self
-            .windows
-            .get(&(listing.provider.clone(), sample.model_id))
-            .copied();
+        let key = ModelKey {
+            provider: listing.provider.clone(),
+            model: sample.model_id,
+        };
+        listing.context_window = self.windows.get(&key).copied();
         is_known.then_some(listing)
     }
 }

@@ -18,7 +18,7 @@ pub use self::{
 };
 use self::{
     rule::{Rule, Slot},
-    session_key::Keys,
+    session_key::SessionKeys,
 };
 use crate::trust::{Audience, Party};
 
@@ -67,9 +67,9 @@ pub struct Router {
     /// The key is a channel type and a slot. Each list is in the order in which it is tried.
     rules: HashMap<(String, Slot), Vec<Rule>>,
     /// If several Channels name one account, the oldest has it.
-    accounts: HashMap<(String, String), Arc<Channel>>,
+    accounts: HashMap<Account, Arc<Channel>>,
     fallback: String,
-    keys: Keys,
+    keys: SessionKeys,
 }
 
 impl Router {
@@ -100,7 +100,7 @@ impl Router {
             rules,
             accounts,
             fallback,
-            keys: Keys::new(session),
+            keys: SessionKeys::new(session),
         }
     }
 
@@ -123,10 +123,12 @@ impl Router {
 
     /// Returns whether a Binding gives the agent some of this account's messages.
     pub(crate) fn binds(&self, agent: &str, channel: &Channel) -> bool {
-        let (platform, account) = account_of(channel);
+        let account = account_of(channel);
         let mut rules = self.rules.values().flatten();
         rules.any(|rule| {
-            rule.agent == agent && rule.channel == platform && rule.takes_account(&account)
+            rule.agent == agent
+                && rule.channel == account.channel
+                && rule.takes_account(&account.id)
         })
     }
 
@@ -135,10 +137,9 @@ impl Router {
         let Some(rule) = Rule::of(binding) else {
             return Vec::new();
         };
-        let taken = self
-            .accounts
-            .iter()
-            .filter(|((on, account), _)| *on == rule.channel && rule.takes_account(account));
+        let taken = self.accounts.iter().filter(|(account, _)| {
+            account.channel == rule.channel && rule.takes_account(&account.id)
+        });
         taken.map(|(_, channel)| channel).collect()
     }
 
@@ -156,7 +157,10 @@ impl Router {
     ) -> Route {
         let message = message.normalised();
         let channel = self.channel_of(&message);
-        let winner = self.winner(&message).filter(|_| chosen.is_none());
+        let winner = match chosen {
+            Some(_) => None,
+            None => self.winner(&message),
+        };
         let matched = chosen
             .map(|agent| (Tier::Broadcast, agent))
             .or(winner.map(|(tier, rule)| (tier, &rule.agent)));
@@ -193,12 +197,14 @@ impl Router {
                 shadowed_by: None,
             };
         };
-        let missing_agent = !agent_exists(&rule.agent);
+        let problem = if agent_exists(&rule.agent) {
+            self.missing_account(&rule)
+        } else {
+            Some(BindingProblem::AgentNotFound(rule.agent.clone()))
+        };
         BindingVerdict {
             tier: Some(rule.slot().tier()),
-            problem: missing_agent
-                .then(|| BindingProblem::AgentNotFound(rule.agent.clone()))
-                .or_else(|| self.missing_account(&rule)),
+            problem,
             shadowed_by: self.shadow(&rule),
         }
     }
@@ -209,10 +215,10 @@ impl Router {
 
     /// Returns the Channel that a normalised message came by.
     pub(crate) fn channel_of(&self, message: &RouteInput) -> Option<&Arc<Channel>> {
-        self.accounts.get(&(
-            message.channel.clone(),
-            message.account_id.clone().unwrap_or_default(),
-        ))
+        self.accounts.get(&Account {
+            channel: message.channel.clone(),
+            id: message.account_id.clone().unwrap_or_default(),
+        })
     }
 
     fn winner(&self, message: &RouteInput) -> Option<(Tier, &Rule)> {
@@ -228,8 +234,8 @@ impl Router {
         let on_channel = self
             .accounts
             .keys()
-            .filter(|(channel, _)| *channel == rule.channel);
-        let mut present: Vec<_> = on_channel.map(|(_, account)| account.as_str()).collect();
+            .filter(|account| account.channel == rule.channel);
+        let mut present: Vec<_> = on_channel.map(|account| account.id.as_str()).collect();
         if present.iter().any(|account| rule.takes_account(account)) {
             return None;
         }
@@ -261,11 +267,18 @@ impl Router {
     }
 }
 
-fn account_of(channel: &Channel) -> (String, String) {
-    (
-        channel.spec.type_.as_str().into(),
-        normal_account(channel.spec.account_id.as_deref()),
-    )
+/// Identifies an account by its channel type and its normalised id.
+#[derive(PartialEq, Eq, Hash)]
+struct Account {
+    channel: String,
+    id: String,
+}
+
+fn account_of(channel: &Channel) -> Account {
+    Account {
+        channel: channel.spec.type_.as_str().into(),
+        id: normal_account(channel.spec.account_id.as_deref()),
+    }
 }
 
 #[cfg(test)]

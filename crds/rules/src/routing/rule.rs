@@ -128,7 +128,10 @@ impl Rule {
             agent: binding.spec.agent.clone(),
             priority: binding.spec.priority.unwrap_or(0),
             channel: normal_channel(&matches.channel),
-            account: (account != Some("*")).then(|| normal_account(account)),
+            account: match account {
+                Some("*") => None,
+                _ => Some(normal_account(account)),
+            },
             peer,
             guild: normal_id(matches.guild_id.as_deref()),
             team: normal_id(matches.team_id.as_deref()),

@@ -24,7 +24,7 @@ pub fn one_off_session_key(agent: &str, id: impl std::fmt::Display) -> String {
     format!("agent:{agent}:once:{id}")
 }
 
-pub(super) struct Keys {
+pub(super) struct SessionKeys {
     dm_scope: Option<DmScope>,
     main_key: String,
     /// This maps a lower-cased entry to its link's position and name.
@@ -32,7 +32,7 @@ pub(super) struct Keys {
     link_names: HashSet<String>,
 }
 
-impl Keys {
+impl SessionKeys {
     pub(super) fn new(session: Option<&SessionSettings>) -> Self {
         let lower = |text: &str| text.trim().to_lowercase();
         let mut links = HashMap::new();
@@ -41,7 +41,10 @@ impl Keys {
             .flat_map(|s| s.identity_links.iter().flatten())
             .enumerate()
         {
-            for id in link.ids.iter().filter(|_| !link.name.trim().is_empty()) {
+            if link.name.trim().is_empty() {
+                continue;
+            }
+            for id in &link.ids {
                 links
                     .entry(lower(id))
                     .or_insert_with(|| (position, lower(&link.name)));
@@ -85,7 +88,11 @@ impl Keys {
     /// Returns the configured scope, except on webchat. A visitor can read their session's past, so
     /// no setting may give two of them the same one.
     fn scope(&self, message: &RouteInput) -> Option<DmScope> {
-        self.dm_scope.filter(|_| message.channel != "webchat")
+        if message.channel == "webchat" {
+            None
+        } else {
+            self.dm_scope
+        }
     }
 
     fn conversation(&self, message: &RouteInput, scope: DmScope) -> String {

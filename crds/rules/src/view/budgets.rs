@@ -84,10 +84,12 @@ impl CompanyView {
 
     /// Returns the limits that one call must fit. `is_shared` says that the Provider is the host's.
     pub fn limits_on(&self, is_shared: bool, agent: &str, project: Option<&str>) -> Vec<&Limit> {
-        self.covering(agent, project)
-            .map(|(limit, _)| limit)
-            .chain(self.terms.cap.iter().filter(|_| is_shared))
-            .collect()
+        let budgets = self.covering(agent, project);
+        let mut limits: Vec<_> = budgets.map(|(limit, _)| limit).collect();
+        if is_shared {
+            limits.extend(&self.terms.cap);
+        }
+        limits
     }
 
     /// Returns the Budgets that have this very scope.

@@ -25,7 +25,7 @@ impl CompanyView {
         hire: &Hire,
         requester: Option<&str>,
         mark: &str,
-        around: &Surroundings,
+        surroundings: &Surroundings,
     ) -> Result<(Agent, Option<Budget>), Obstacle> {
         let in_line = |field, name: Option<&str>| {
             let Some(name) = name else { return Ok(None) };
@@ -37,16 +37,17 @@ impl CompanyView {
                 field,
                 name: name.into(),
             })?;
-            match requester.is_none_or(|top| self.is_under(name, top)) {
-                true => Ok(Some(agent)),
-                false => Err(Obstacle::OutsideLine {
+            if requester.is_none_or(|top| self.is_under(name, top)) {
+                Ok(Some(agent))
+            } else {
+                Err(Obstacle::OutsideLine {
                     field,
                     name: name.into(),
-                }),
+                })
             }
         };
-        let asker = in_line("requestedBy", requester)?;
-        let manager = in_line("hire.reportsTo", hire.reports_to.as_deref())?.or(asker);
+        let requesting_agent = in_line("requestedBy", requester)?;
+        let manager = in_line("hire.reportsTo", hire.reports_to.as_deref())?.or(requesting_agent);
         let like = in_line("hire.like", hire.like.as_deref())?;
         if hire.role.is_some() && manager.is_none() {
             return Err(Obstacle::ManagerMissing);
@@ -55,7 +56,7 @@ impl CompanyView {
             .agents
             .get(&hire.name)
             .is_some_and(|agent| approvals::mark(&**agent) == Some(mark));
-        if let Some(by) = self.claim_to(&hire.name, mark, around).filter(|_| !is_made) {
+        if !is_made && let Some(by) = self.name_taken_because(&hire.name, mark, surroundings) {
             return Err(Obstacle::NameTaken {
                 name: hire.name.clone(),
                 by,
@@ -72,10 +73,10 @@ impl CompanyView {
             .company
             .as_ref()
             .and_then(|company| company.spec.agent_defaults.as_ref()?.model.as_ref());
-        let managers_model = manager
-            .filter(|_| default_model.is_none())
-            .and_then(|manager| manager.spec.settings.model.clone());
-        settings.model = hire.model.clone().or(managers_model);
+        settings.model = hire.model.clone();
+        if settings.model.is_none() && default_model.is_none() {
+            settings.model = manager.and_then(|manager| manager.spec.settings.model.clone());
+        }
         settings.instructions = hire.instructions.clone();
         if let Some(own) = like.map(|like| &like.spec.settings) {
             settings.pod = own.pod.clone();
@@ -84,7 +85,8 @@ impl CompanyView {
             settings.adapter.clone_from(&own.adapter);
         }
         // The Company's defaults apply to both alike, so the two have the same policy.
-        if let Some(own) = asker.map(|asker| &asker.spec.settings) {
+        if let Some(own) = requesting_agent.map(|requesting_agent| &requesting_agent.spec.settings)
+        {
             settings.tools = own.tools.clone();
             settings.egress = own.egress;
             settings.skills = own.skills.clone();
@@ -94,7 +96,9 @@ impl CompanyView {
                 .sandbox
                 .take()
                 .and_then(|alike| alike.setup_command);
-            settings.sandbox = Some(sandbox).filter(|sandbox| *sandbox != Default::default());
+            if sandbox != Default::default() {
+                settings.sandbox = Some(sandbox);
+            }
         }
         let mut agent = Agent::new(&hire.name, spec);
         agent
@@ -124,36 +128,38 @@ impl CompanyView {
 
     /// Returns why the name is taken, if an Agent with it would inherit messages, reports, keys,
     /// money or files.
-    fn claim_to(&self, name: &str, mark: &str, around: &Surroundings) -> Option<String> {
+    fn name_taken_because(
+        &self,
+        name: &str,
+        mark: &str,
+        surroundings: &Surroundings,
+    ) -> Option<String> {
         let is = |other: &Option<String>| other.as_deref() == Some(name);
-        let plain = [
-            (
-                name == "main",
-                "an agent of that name gets the messages that no Binding takes",
-            ),
-            (self.agents.contains_key(name), "that Agent exists"),
-            (
-                around.has_volume,
-                "an earlier agent's volume is kept under it",
-            ),
-            (
-                self.company
-                    .as_ref()
-                    .is_some_and(|company| is(&company.spec.default_agent)),
-                "it is the Company's defaultAgent",
-            ),
-        ];
+        if name == "main" {
+            return Some("an agent of that name gets the messages that no Binding takes".into());
+        }
+        if self.agents.contains_key(name) {
+            return Some("that Agent exists".into());
+        }
+        if surroundings.has_volume {
+            return Some("an earlier agent's volume is kept under it".into());
+        }
+        if let Some(company) = &self.company
+            && is(&company.spec.default_agent)
+        {
+            return Some("it is the Company's defaultAgent".into());
+        }
         let agents = self
             .agents
             .values()
             .filter(|agent| is(&agent.spec.reports_to))
             .map(|agent| ("Agent", agent.name_any()));
-        let bindings = around
+        let bindings = surroundings
             .bindings
             .iter()
             .filter(|binding| binding.spec.agent == name)
             .map(|binding| ("Binding", binding.name_any()));
-        let budgets = around.budgets.iter().filter(|budget| {
+        let budgets = surroundings.budgets.iter().filter(|budget| {
             approvals::mark(&***budget) != Some(mark)
                 && (budget.name_any() == budget_name(name)
                     || Limit::of(budget).scope.agent() == Some(name))
@@ -171,15 +177,8 @@ impl CompanyView {
             .chain(bindings)
             .chain(budgets.map(|budget| ("Budget", budget.name_any())))
             .chain(providers.map(|provider| ("Provider", provider.name_any())));
-        let plain = plain
-            .into_iter()
-            .find(|(holds, _)| *holds)
-            .map(|(_, why)| why.into());
-        plain.or_else(|| {
-            referring
-                .next()
-                .map(|(kind, object)| format!("{kind} {object} refers to it"))
-        })
+        let (kind, object) = referring.next()?;
+        Some(format!("{kind} {object} refers to it"))
     }
 }
 
@@ -216,7 +215,7 @@ mod tests {
     }
 
     fn hire(proposal: Value) -> Result<(Agent, Option<Budget>), Obstacle> {
-        let around = Surroundings {
+        let surroundings = Surroundings {
             bindings: &[object(
                 "b",
                 json!({"agent": "bound", "match": {"channel": "api"}}),
@@ -227,7 +226,7 @@ mod tests {
             ],
             has_volume: proposal["name"] == "former",
         };
-        CompanyView::new(objects()).hire(&parse(proposal), Some("cto"), "uid", &around)
+        CompanyView::new(objects()).hire(&parse(proposal), Some("cto"), "uid", &surroundings)
     }
 
     #[test]

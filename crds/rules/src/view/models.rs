@@ -7,7 +7,7 @@ use super::CompanyView;
 use crate::{
     builtin,
     endpoint::Endpoint,
-    models::{ModelProblem, ResolvedModel, THRIFTY_WINDOW},
+    models::{DEFAULT_WINDOW_CAP, ModelProblem, ResolvedModel},
     prices::{Listing, Prices, Tariff},
 };
 
@@ -15,7 +15,13 @@ const CONTEXT_WINDOW: u32 = 128_000;
 /// This stands for the window of a model whose own is not known.
 const LARGEST_WINDOW: u32 = 2 << 20;
 
-fn facts<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
+#[derive(Clone, Copy)]
+struct ModelRef<'a> {
+    provider: &'a str,
+    id: &'a str,
+}
+
+fn declared<'a>(provider: &'a Provider, id: &str) -> Option<&'a Model> {
     provider
         .spec
         .models
@@ -38,10 +44,10 @@ impl CompanyView {
     /// model of the default provider; or else a model of the one Provider that is known to have it.
     pub fn model(&self, reference: Option<&str>) -> Result<ResolvedModel, ModelProblem> {
         let reference = reference.ok_or(ModelProblem::ModelNotSet)?;
-        let (name, id) = match reference.split_once('/') {
-            None => self.bare(reference)?,
+        let ModelRef { provider: name, id } = match reference.split_once('/') {
+            None => self.resolve_bare_name(reference)?,
             Some(("", _) | (_, "")) => return Err(ModelProblem::ModelNotFound(reference.into())),
-            Some(parts) => parts,
+            Some((provider, id)) => ModelRef { provider, id },
         };
         let provider = self
             .providers
@@ -51,9 +57,9 @@ impl CompanyView {
                 model: reference.into(),
                 provider: name.into(),
             })?;
-        let facts = facts(provider, id).cloned().unwrap_or_default();
+        let declared = declared(provider, id).cloned().unwrap_or_default();
         let listing = listing(&self.prices, provider, id);
-        let own_window = facts.context_window.map(i32::unsigned_abs);
+        let own_window = declared.context_window.map(i32::unsigned_abs);
         let listed_window = listing.as_ref().and_then(|listing| listing.context_window);
         let default_price = provider.spec.default_price.map(Tariff::Own);
         Ok(ResolvedModel {
@@ -62,13 +68,13 @@ impl CompanyView {
             is_shared: self.shared.contains_key(name),
             id: id.to_owned(),
             context_window: own_window
-                .or(listed_window.map(|w| w.min(THRIFTY_WINDOW)))
+                .or(listed_window.map(|w| w.min(DEFAULT_WINDOW_CAP)))
                 .unwrap_or(CONTEXT_WINDOW),
             max_input: own_window.max(listed_window).unwrap_or(LARGEST_WINDOW),
-            tools: facts.tools.unwrap_or(true),
-            images: facts.images.unwrap_or(true),
-            streaming: facts.streaming.unwrap_or(true),
-            tariff: facts
+            tools: declared.tools.unwrap_or(true),
+            images: declared.images.unwrap_or(true),
+            streaming: declared.streaming.unwrap_or(true),
+            tariff: declared
                 .price
                 .map(Tariff::Own)
                 .or(listing.map(Tariff::Listed))
@@ -102,7 +108,7 @@ impl CompanyView {
             && self.model(Some(word)).is_ok()
     }
 
-    fn aliased<'a>(&'a self, alias: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    fn aliased<'a>(&'a self, alias: &'a str) -> impl Iterator<Item = ModelRef<'a>> {
         self.providers
             .iter()
             .chain(&self.shared)
@@ -110,28 +116,38 @@ impl CompanyView {
                 let models = provider.spec.models.iter().flatten();
                 models
                     .filter(move |m| m.alias.as_deref() == Some(alias))
-                    .map(|m| (name.as_str(), m.id.as_str()))
+                    .map(|m| ModelRef {
+                        provider: name,
+                        id: &m.id,
+                    })
             })
     }
 
-    fn bare<'a>(&'a self, word: &'a str) -> Result<(&'a str, &'a str), ModelProblem> {
+    fn resolve_bare_name<'a>(&'a self, word: &'a str) -> Result<ModelRef<'a>, ModelProblem> {
         let mut found: Vec<_> = self.aliased(word).collect();
         if found.is_empty() {
             let has_it = |provider: &Provider| {
-                facts(provider, word).is_some() || listing(&self.prices, provider, word).is_some()
+                declared(provider, word).is_some()
+                    || listing(&self.prices, provider, word).is_some()
             };
             found = match self
                 .company
                 .as_ref()
                 .and_then(|company| company.spec.default_provider.as_deref())
             {
-                Some(default) => vec![(default, word)],
+                Some(default) => vec![ModelRef {
+                    provider: default,
+                    id: word,
+                }],
                 None => self
                     .providers
                     .iter()
                     .chain(&self.shared)
                     .filter(|(_, p)| has_it(p))
-                    .map(|(name, _)| (&**name, word))
+                    .map(|(name, _)| ModelRef {
+                        provider: name,
+                        id: word,
+                    })
                     .collect(),
             };
         }
@@ -140,8 +156,8 @@ impl CompanyView {
             [only] => Ok(only),
             [first, second, ..] => Err(ModelProblem::AliasAmbiguous {
                 alias: word.into(),
-                first: format!("{}/{}", first.0, first.1),
-                second: format!("{}/{}", second.0, second.1),
+                first: format!("{}/{}", first.provider, first.id),
+                second: format!("{}/{}", second.provider, second.id),
             }),
         }
     }

@@ -47,16 +47,12 @@ impl CompanyView {
             ..Sender::default()
         };
         let needs_pairing = admit(&channel.spec, &message, &sender) == Ok(Admission::IfPaired);
-        audience(
-            &channel.spec,
-            &message,
-            &sender,
-            if needs_pairing {
-                Paired::Later
-            } else {
-                Paired::No
-            },
-        )
+        let paired = if needs_pairing {
+            Paired::Later
+        } else {
+            Paired::No
+        };
+        audience(&channel.spec, &message, &sender, paired)
     }
 
     fn route_for(

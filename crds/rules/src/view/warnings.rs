@@ -67,56 +67,58 @@ impl CompanyView {
         if is_direct || id.or(guild).is_none() {
             return None;
         }
-        let judge = |channel: &&std::sync::Arc<Channel>| {
-            let spec = &channel.spec;
-            let entries = || spec.groups.iter().flatten();
-            // What the Binding leaves open may be anything that the Channel lists.
-            let ids: Vec<_> = id.map_or_else(
-                || {
-                    entries()
-                        .filter_map(|group| group.id.as_deref())
-                        .chain(["*"])
-                        .collect()
-                },
-                |id| vec![id],
-            );
-            let guilds: Vec<_> = match guild {
-                Some(_) => vec![guild],
-                None => entries()
-                    .filter(|group| group.guild_id.is_some())
-                    .map(|group| group.guild_id.as_deref())
-                    .chain([None])
-                    .collect(),
-            };
-            let verdicts = ids
-                .iter()
-                .flat_map(|id| guilds.iter().map(move |guild| (id, guild)))
-                .map(|(id, guild)| {
-                    let route_input = Target {
-                        is_person: false,
-                        ..Target::parse(spec, id)
-                    }
-                    .route_input(spec);
-                    admits_room(
-                        spec,
-                        &RouteInput {
-                            guild_id: guild.map(Into::into),
-                            ..route_input
-                        },
-                    )
-                    .map(drop)
-                });
-            let verdict = verdicts.reduce(Result::or).unwrap_or(Ok(()));
-            verdict.map_err(|why| {
-                format!(
-                    "Channel {} lets none of its messages in, because {why}; change that",
-                    channel.name_any()
-                )
-            })
-        };
         let mut channels = self.router.taken_by(binding);
         channels.retain(|channel| channel.spec.type_.is_platform());
         channels.sort_by_cached_key(|channel| channel.name_any());
-        channels.iter().map(judge).reduce(Result::or)
+        channels
+            .iter()
+            .map(|channel| check_admits(channel, id, guild))
+            .reduce(Result::or)
+    }
+}
+
+/// Checks that the Channel admits some group with this id in this guild. What the Binding leaves
+/// open may be anything that the Channel lists.
+fn check_admits(channel: &Channel, id: Option<&str>, guild: Option<&str>) -> Result<(), String> {
+    let spec = &channel.spec;
+    let entries = || spec.groups.iter().flatten();
+    let ids: Vec<_> = match id {
+        Some(id) => vec![id],
+        None => entries()
+            .filter_map(|group| group.id.as_deref())
+            .chain(["*"])
+            .collect(),
+    };
+    let guilds: Vec<_> = match guild {
+        Some(_) => vec![guild],
+        None => entries()
+            .filter_map(|group| group.guild_id.as_deref())
+            .map(Some)
+            .chain([None])
+            .collect(),
+    };
+    let mut last_refusal = None;
+    for id in ids {
+        let target = Target {
+            is_person: false,
+            ..Target::parse(spec, id)
+        };
+        for guild in &guilds {
+            let message = RouteInput {
+                guild_id: guild.map(Into::into),
+                ..target.route_input(spec)
+            };
+            match admits_room(spec, &message) {
+                Ok(_) => return Ok(()),
+                Err(refusal) => last_refusal = Some(refusal),
+            }
+        }
+    }
+    match last_refusal {
+        Some(why) => Err(format!(
+            "Channel {} lets none of its messages in, because {why}; change that",
+            channel.name_any()
+        )),
+        None => Ok(()),
     }
 }

@@ -7,11 +7,8 @@ use cadre_rules::{
 };
 use kube::ResourceExt;
 
+use super::{features, runtime};
 use crate::status::Report;
-
-pub(super) fn runtime(agent: &Agent) -> Option<&AgentRuntime> {
-    agent.status.as_ref()?.runtime.as_ref()
-}
 
 /// Returns whether the agent should have a pod.
 pub(super) fn should_run(agent: &Agent, view: &CompanyView, settings: &Settings) -> bool {
@@ -49,9 +46,11 @@ pub(super) fn report(
         .available(&name)
         .err()
         .filter(|why| matches!(why, Unavailable::TooManyAgents(..)));
-    let report = surplus.iter().fold(report, |report, why| {
-        report.not_ready(why.into(), why, false)
-    });
+    let report = match &surplus {
+        Some(why) => report.not_ready(why.into(), why, false),
+        None => report,
+    };
+
     let pause = match (state, view.available(&name)) {
         (AgentState::Paused, _) => {
             Some(("Manual", "set spec.state to active to resume it".to_owned()))
@@ -105,7 +104,8 @@ pub(super) fn report(
             report.condition("Metered", false, "OwnKey", message)
         }
         None if settings.adapter.is_foreign() => {
-            let message = "its program may spend where no Budget sees it; have it call the proxy, or post its cost events";
+            let message = "its program may spend where no Budget sees it; \
+                have it call the proxy, or post its cost events";
             report.condition("Metered", false, "OwnProgram", message)
         }
         None => report.condition(
@@ -127,7 +127,7 @@ pub(super) fn report(
         let message = "no Budget limits what it spends; create one for it, its team or the company";
         report.condition("Budgeted", false, "NoBudget", message)
     };
-    let report = super::extras::add(report, agent, view, &settings, check_secret);
+    let report = features::add(report, agent, view, &settings, check_secret);
     let first_seen = agent
         .status
         .as_ref()

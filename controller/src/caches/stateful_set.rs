@@ -9,40 +9,40 @@ use crate::pods;
 
 #[derive(Clone, Debug, Deserialize, Serialize, Resource)]
 #[resource(inherit = StatefulSet)]
-pub(crate) struct Set {
+pub(crate) struct CachedStatefulSet {
     metadata: ObjectMeta,
-    spec: Packed,
+    spec: JsonText,
     #[serde(default)]
-    status: Progress,
+    status: SetStatus,
 }
 
 /// Holds a spec as JSON text. A typed pod has room for every kind of volume and probe, and so takes
 /// several times the memory.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(from = "Value", into = "Value")]
-struct Packed(Box<str>);
+struct JsonText(Box<str>);
 
-impl From<Value> for Packed {
+impl From<Value> for JsonText {
     fn from(value: Value) -> Self {
         Self(value.to_string().into())
     }
 }
 
-impl From<Packed> for Value {
-    fn from(packed: Packed) -> Self {
+impl From<JsonText> for Value {
+    fn from(packed: JsonText) -> Self {
         packed.0.parse().unwrap_or_default()
     }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress {
+struct SetStatus {
     observed_generation: Option<i64>,
 }
 
-impl Set {
+impl CachedStatefulSet {
     /// Returns whether the next pod that Kubernetes makes for it comes from `template`.
-    pub(crate) fn makes(&self, template: &Value) -> bool {
+    pub(crate) fn creates_pods_from(&self, template: &Value) -> bool {
         pods::digest_of(&json!(self.spec)["template"]) == pods::digest_of(template)
             && self.status.observed_generation == self.metadata.generation
     }
