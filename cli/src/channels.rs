@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::{
     connect::Target,
-    output::{Format, cell, harmless},
+    output::{Format, cell, harmless, with_header},
+    values::{fields, items},
 };
 
 #[derive(clap::Subcommand)]
@@ -48,54 +49,51 @@ impl Command {
             } else {
                 "no".into()
             };
-            let queues = ["waiting", "held", "unsent", "failed"]
-                .map(|queue| cell(&channel["queues"][queue]));
-            let probed = channel["probe"]["milliseconds"]
-                .as_u64()
-                .map_or("failed".into(), |time| format!("ok, {time} ms"));
-            let names = ["name", "type", "accountId"].map(|field| cell(&channel[field]));
-            names
-                .into_iter()
-                .chain([connected])
-                .chain(queues)
-                .chain(probe.then_some(probed))
-                .collect()
-        };
-        output.print(&channels, || {
-            let head = [
-                "NAME",
-                "TYPE",
-                "ACCOUNT",
-                "CONNECTED",
-                "WAITING",
-                "HELD",
-                "UNSENT",
-                "FAILED",
+            let mut row = vec![
+                cell(&channel["name"]),
+                cell(&channel["type"]),
+                cell(&channel["accountId"]),
+                connected,
             ];
-            let head = head
-                .into_iter()
-                .chain(probe.then_some("PROBE"))
-                .map(String::from)
-                .collect();
-            [head].into_iter().chain(channels.iter().map(row)).collect()
-        })?;
-        if matches!(output, Format::Text) {
-            for channel in &channels {
-                remarks(channel).for_each(|remark| {
-                    println!("{}: {}", cell(&channel["name"]), harmless(&remark))
+            for queue in ["waiting", "held", "unsent", "failed"] {
+                row.push(cell(&channel["queues"][queue]));
+            }
+            if probe {
+                row.push(match channel["probe"]["milliseconds"].as_u64() {
+                    Some(time) => format!("ok, {time} ms"),
+                    None => "failed".into(),
                 });
             }
+            row
+        };
+        let mut headings = vec![
+            "NAME",
+            "TYPE",
+            "ACCOUNT",
+            "CONNECTED",
+            "WAITING",
+            "HELD",
+            "UNSENT",
+            "FAILED",
+        ];
+        if probe {
+            headings.push("PROBE");
         }
-        let failed = channels
-            .iter()
-            .filter(|channel| channel["probe"]["ok"] == false);
-        let failed = Vec::from_iter(failed.map(|channel| {
-            format!(
-                "{}: {}",
-                cell(&channel["name"]),
-                cell(&channel["probe"]["error"])
-            )
-        }));
+        output.print(&channels, || {
+            with_header(&headings, channels.iter().map(row))
+        })?;
+        let mut failed = Vec::new();
+        for channel in &channels {
+            let name = cell(&channel["name"]);
+            if matches!(output, Format::Text) {
+                for remark in remarks(channel) {
+                    println!("{name}: {}", harmless(&remark));
+                }
+            }
+            if channel["probe"]["ok"] == false {
+                failed.push(format!("{name}: {}", cell(&channel["probe"]["error"])));
+            }
+        }
         ensure!(
             failed.is_empty(),
             "the probe failed for {}",
@@ -105,50 +103,42 @@ impl Command {
     }
 }
 
-fn remarks(channel: &Value) -> impl Iterator<Item = String> {
+fn remarks(channel: &Value) -> Vec<String> {
     let time = |entry: &Value| format!("{:.19}Z", cell(&entry["at"]));
-    let error = channel["error"]
-        .as_str()
-        .map(|error| format!("not connected: {error}"));
-    let rooms = channel["unreadable"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(room, why)| format!("cannot read {room}: {}", cell(why)));
-    let failures = channel["failures"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(move |failure| {
-            let what = if failure["outbound"] == true {
-                "a send to"
-            } else {
-                "a message from"
-            };
-            format!(
-                "at {} {what} {} failed: {}",
-                time(failure),
-                cell(&failure["chat"]),
-                cell(&failure["why"])
-            )
-        });
-    let refusal = Some(&channel["lastRefusal"])
-        .filter(|refusal| refusal.is_object())
-        .map(|refusal| {
-            let place: String = ["group", "guild"]
-                .iter()
-                .filter_map(|kind| Some(format!(" in {kind} {}", refusal[kind].as_str()?)))
-                .collect();
-            format!(
-                "at {} it refused {}{place}: {}",
-                time(refusal),
-                cell(&refusal["sender"]),
-                cell(&refusal["why"])
-            )
-        });
-    error
-        .into_iter()
-        .chain(rooms)
-        .chain(failures)
-        .chain(refusal)
+    let mut remarks = Vec::new();
+    if let Some(error) = channel["error"].as_str() {
+        remarks.push(format!("not connected: {error}"));
+    }
+    for (room, why) in fields(&channel["unreadable"]) {
+        remarks.push(format!("cannot read {room}: {}", cell(why)));
+    }
+    for failure in items(&channel["failures"]) {
+        let what = if failure["outbound"] == true {
+            "a send to"
+        } else {
+            "a message from"
+        };
+        remarks.push(format!(
+            "at {} {what} {} failed: {}",
+            time(failure),
+            cell(&failure["chat"]),
+            cell(&failure["why"])
+        ));
+    }
+    let refusal = &channel["lastRefusal"];
+    if refusal.is_object() {
+        let mut place = String::new();
+        for kind in ["group", "guild"] {
+            if let Some(id) = refusal[kind].as_str() {
+                place += &format!(" in {kind} {id}");
+            }
+        }
+        remarks.push(format!(
+            "at {} it refused {}{place}: {}",
+            time(refusal),
+            cell(&refusal["sender"]),
+            cell(&refusal["why"])
+        ));
+    }
+    remarks
 }

@@ -12,12 +12,12 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::{
-    connect::{Company, Target, accepted},
+    connect::{Company, Target, check_status},
     output::{explain, harmless},
 };
 
-/// How long to wait for a gateway that went away in mid-turn.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The command waits this long for a gateway that went away in the middle of a turn.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 const MESSAGE_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
@@ -81,7 +81,13 @@ impl Args {
     }
 
     async fn turn(&self, company: &Company, message: &str) -> Result<()> {
-        let body = json!({"model": self.agent, "user": self.session, "stream": true, "metadata": {"project": self.project}, "messages": [{"role": "user", "content": message}]});
+        let body = json!({
+            "model": self.agent,
+            "user": self.session,
+            "stream": true,
+            "metadata": {"project": self.project},
+            "messages": [{"role": "user", "content": message}],
+        });
         let mut turn = Turn {
             company,
             body,
@@ -91,10 +97,11 @@ impl Args {
         };
         let mut lost_at = None;
         let result = loop {
-            match turn.ask().await {
+            match turn.send().await {
                 Ok(false)
                     if turn.may_be_stored
-                        && lost_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                        && lost_at.get_or_insert_with(Instant::now).elapsed()
+                            < RECONNECT_TIMEOUT =>
                 {
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
@@ -109,7 +116,7 @@ impl Args {
     }
 }
 
-/// One message. Its key lets it be sent again without being answered twice.
+/// One message and its reply. The key lets the message be sent again without being answered twice.
 struct Turn<'a> {
     company: &'a Company,
     body: Value,
@@ -120,8 +127,9 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     /// Returns false if the gateway went away before the reply's end.
-    async fn ask(&mut self) -> Result<bool> {
-        // A stream that is joined late cannot be laid over what is shown already.
+    async fn send(&mut self) -> Result<bool> {
+        // A stream that is joined late cannot be matched to the text that is already shown, so then
+        // the reply is asked for whole.
         let whole = !self.shown.is_empty();
         self.body["stream"] = json!(!whole);
         let request = self
@@ -129,19 +137,22 @@ impl Turn<'_> {
             .request(Method::POST, &["chat", "completions"])
             .header("idempotency-key", &self.key);
         let sent = request.json(&self.body).send().await;
-        self.may_be_stored |= !sent
+        let never_left = sent
             .as_ref()
             .is_err_and(|error| error.is_connect() || error.is_builder());
+        if !never_left {
+            self.may_be_stored = true;
+        }
         let Ok(response) = sent else { return Ok(false) };
         if response.status() == StatusCode::SERVICE_UNAVAILABLE {
             let body: Value = response.json().await.unwrap_or_default();
             return if body["error"].is_null() {
                 Ok(false)
             } else {
-                refusal(&body)
+                retry_or_fail(&body)
             };
         }
-        let response = accepted(response).await?;
+        let response = check_status(response).await?;
         if whole {
             let Ok(completion) = response.json::<Value>().await else {
                 return Ok(false);
@@ -149,11 +160,10 @@ impl Turn<'_> {
             let reply = completion["choices"][0]["message"]["content"]
                 .as_str()
                 .unwrap_or_default();
-            self.show(
-                &reply
-                    .strip_prefix(&self.shown)
-                    .map_or_else(|| format!("\n\n{reply}"), Into::into),
-            )?;
+            match reply.strip_prefix(&self.shown) {
+                Some(rest) => self.show(rest)?,
+                None => self.show(&format!("\n\n{reply}"))?,
+            }
             return Ok(true);
         }
         let mut events = response.bytes_stream().eventsource();
@@ -163,16 +173,13 @@ impl Turn<'_> {
             }
             let chunk: Value = serde_json::from_str(&event.data)?;
             if !chunk["error"].is_null() {
-                return refusal(&chunk);
+                return retry_or_fail(&chunk);
             }
-            if let Some(notice) = chunk["choices"][0]["delta"]["notice"].as_str() {
+            let delta = &chunk["choices"][0]["delta"];
+            if let Some(notice) = delta["notice"].as_str() {
                 eprintln!("[{}]", harmless(notice));
             }
-            self.show(
-                chunk["choices"][0]["delta"]["content"]
-                    .as_str()
-                    .unwrap_or_default(),
-            )?;
+            self.show(delta["content"].as_str().unwrap_or_default())?;
             if chunk["choices"][0]["finish_reason"] == "length" {
                 eprint!(" [cut off at the agent's maxOutputTokens]");
             }
@@ -183,26 +190,21 @@ impl Turn<'_> {
     fn show(&mut self, text: &str) -> io::Result<()> {
         self.shown += text;
         let mut stdout = io::stdout();
-        stdout.write_all(
-            if stdout.is_terminal() {
-                harmless(text)
-            } else {
-                text.into()
-            }
-            .as_bytes(),
-        )?;
+        if stdout.is_terminal() {
+            stdout.write_all(harmless(text).as_bytes())?;
+        } else {
+            stdout.write_all(text.as_bytes())?;
+        }
         stdout.flush()
     }
 }
 
-fn refusal(body: &Value) -> Result<bool> {
-    match body["error"]["code"].as_str() {
-        Some("GatewayStopping") => Ok(false),
-        _ => bail!(
-            "{}",
-            body["error"]["message"]
-                .as_str()
-                .unwrap_or("the gateway gave no reason")
-        ),
+/// Returns false if the gateway is stopping, so that the turn is sent again. Any other error fails.
+fn retry_or_fail(body: &Value) -> Result<bool> {
+    let error = &body["error"];
+    if error["code"] == "GatewayStopping" {
+        return Ok(false);
     }
+    let message = error["message"].as_str();
+    bail!("{}", message.unwrap_or("the gateway gave no reason"))
 }

@@ -20,10 +20,10 @@ pub(crate) fn to(folder: &Path) -> Result<()> {
             .filter_map(|line| Some(&line[line.find('/')?..]))
             .collect();
         let mut command = Vec::new();
-        for (path, name) in mapped
-            .iter()
-            .filter_map(|path| Some((path, path.rsplit_once('/')?.1)))
-        {
+        for path in mapped {
+            let Some((_, name)) = path.rsplit_once('/') else {
+                continue;
+            };
             // The loader asks for `libz.so.1`, whatever version follows in the file's own name.
             let Some((stem, version)) = name.split_once(".so") else {
                 continue;

@@ -16,7 +16,8 @@ use crate::{
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What to add up by; `call` lists the ledger itself, newest first.
-    #[arg(long, default_value = "agent", value_parser = ["agent", "model", "project", "day", "call"])]
+    #[arg(long, default_value = "agent")]
+    #[arg(value_parser = ["agent", "model", "project", "day", "call"])]
     by: String,
     /// The first day, in UTC [default: with no --to, the first of this month]
     #[arg(long, value_name = "YYYY-MM-DD")]
@@ -57,60 +58,80 @@ enum Output {
 }
 
 /// A field of the gateway's rows, and its heading in a table.
-type Column<'a> = (&'a str, &'a str);
+#[derive(Clone, Copy)]
+struct Column<'a> {
+    field: &'a str,
+    heading: &'a str,
+}
+
+impl<'a> Column<'a> {
+    const fn new(field: &'a str, heading: &'a str) -> Self {
+        Self { field, heading }
+    }
+
+    /// Returns a column whose heading is its field's name.
+    fn named(field: &'a str) -> Self {
+        Self::new(field, field)
+    }
+}
 
 const COST: &str = "nanodollars";
 const COUNTS: [Column; 6] = [
-    ("inputTokens", "INPUT"),
-    ("cacheReadTokens", "CACHE READ"),
-    ("cacheWriteTokens", "CACHE WRITE"),
-    ("outputTokens", "OUTPUT"),
-    ("reasoningTokens", "REASONING"),
-    (COST, "USD"),
+    Column::new("inputTokens", "INPUT"),
+    Column::new("cacheReadTokens", "CACHE READ"),
+    Column::new("cacheWriteTokens", "CACHE WRITE"),
+    Column::new("outputTokens", "OUTPUT"),
+    Column::new("reasoningTokens", "REASONING"),
+    Column::new(COST, "USD"),
 ];
-const SUMS: [Column; 9] = {
-    let [input, read, written, output, reasoning, cost] = COUNTS;
-    [
-        ("calls", "CALLS"),
-        input,
-        read,
-        written,
-        output,
-        reasoning,
-        cost,
-        ("estimated", "ESTIMATED"),
-        ("unpriced", "UNPRICED"),
-    ]
-};
+
+/// Returns the columns of a table whose rows are sums, one for each combination of the `keys`.
+fn sum_columns<'a>(keys: &[&'a str]) -> Vec<Column<'a>> {
+    let mut columns: Vec<_> = keys.iter().copied().map(Column::named).collect();
+    columns.push(Column::named("calls"));
+    columns.extend(COUNTS);
+    columns.push(Column::named("estimated"));
+    columns.push(Column::named("unpriced"));
+    columns
+}
+
+/// Returns the columns of a table whose rows are single calls.
+fn call_columns() -> Vec<Column<'static>> {
+    let fields = [
+        "state", "agent", "run", "project", "issue", "provider", "model",
+    ];
+    let mut columns = vec![Column::new("startedAt", "STARTED")];
+    columns.extend(fields.map(Column::named));
+    columns.extend(COUNTS);
+    columns
+}
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
         let by = self.by.as_str();
         let each_call = self.by == "call";
-        let request = match each_call {
-            true => company
+        let request = if each_call {
+            company
                 .request(Method::GET, &["calls"])
-                .query(&[("limit", self.limit)]),
-            false => company
+                .query(&[("limit", self.limit)])
+        } else {
+            company
                 .request(Method::GET, &["costs"])
-                .query(&[("by", by)]),
+                .query(&[("by", by)])
         };
         let request = request.query(&[("from", self.from), ("to", self.to)]);
         let mut list: Value = company.json(request).await?;
         let mut rows: Vec<Value> = serde_json::from_value(list["data"].take())?;
         for row in rows.iter_mut().filter_map(Value::as_object_mut) {
-            let key = row.remove("key");
-            row.extend(key.map(|key| (by.to_owned(), key)));
+            if let Some(key) = row.remove("key") {
+                row.insert(by.to_owned(), key);
+            }
         }
-        let columns: Vec<Column> = if each_call {
-            let names = [
-                "state", "agent", "run", "project", "issue", "provider", "model",
-            ]
-            .map(|name| (name, name));
-            [&[("startedAt", "STARTED")][..], &names, &COUNTS].concat()
+        let columns = if each_call {
+            call_columns()
         } else {
-            [&[(by, by)][..], &SUMS].concat()
+            sum_columns(&[by])
         };
         self.output.print(&columns, rows, !each_call)
     }
@@ -119,20 +140,17 @@ impl Args {
 impl Usage {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
-        let request = match self.all_namespaces {
-            true => company.request_at(Method::GET, &["host", "v1", "usage"]),
-            false => company.request(Method::GET, &["usage"]),
+        let request = if self.all_namespaces {
+            company.request_at(Method::GET, &["host", "v1", "usage"])
+        } else {
+            company.request(Method::GET, &["usage"])
         };
         let mut list: Value = company
             .json(request.query(&[("month", self.month.flatten())]))
             .await?;
-        let columns = [
-            &["namespace", "tenant", "model", "payer"].map(|name| (name, name))[..],
-            &SUMS,
-        ]
-        .concat();
-        self.output
-            .print(&columns, serde_json::from_value(list["data"].take())?, true)
+        let columns = sum_columns(&["namespace", "tenant", "model", "payer"]);
+        let rows = serde_json::from_value(list["data"].take())?;
+        self.output.print(&columns, rows, true)
     }
 }
 
@@ -148,12 +166,14 @@ impl Output {
                 }
                 let head = columns
                     .iter()
-                    .map(|(_, heading)| heading.to_uppercase())
+                    .map(|column| column.heading.to_uppercase())
                     .collect();
                 let cells = |row: &Value| {
                     columns
                         .iter()
-                        .map(|(name, _)| cell(name, &row[name], 6).unwrap_or("-".into()))
+                        .map(|column| {
+                            cell(column.field, &row[column.field], 6).unwrap_or("-".into())
+                        })
                         .collect()
                 };
                 let table: Vec<_> = [head].into_iter().chain(rows.iter().map(cells)).collect();
@@ -171,14 +191,14 @@ fn total(columns: &[Column], rows: &[Value]) -> Value {
     };
     let mut total: Value = columns
         .iter()
-        .filter(|(name, _)| *name != "tenant")
-        .map(|(name, _)| (*name, sum(name)))
+        .filter(|column| column.field != "tenant")
+        .map(|column| (column.field, sum(column.field)))
         .collect();
-    total[columns[0].0] = "TOTAL".into();
+    total[columns[0].field] = "TOTAL".into();
     total
 }
 
-/// Dollars are rounded up to `decimals` places; nine are exact.
+/// Formats a field's value. Dollars are rounded up to `decimals` places, and nine places are exact.
 pub(crate) fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
     match value {
         Value::Null => None,
@@ -200,14 +220,14 @@ pub(crate) fn cell(name: &str, value: &Value, decimals: u32) -> Option<String> {
 
 fn csv(columns: &[Column], rows: &[Value]) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(
-        columns
-            .iter()
-            .map(|(name, _)| if *name == COST { "usd" } else { name }),
-    )?;
+    writer.write_record(columns.iter().map(|column| match column.field {
+        COST => "usd",
+        field => field,
+    }))?;
     for row in rows {
-        writer.write_record(columns.iter().map(|(name, _)| {
-            let text = output::harmless(&cell(name, &row[name], 9).unwrap_or_default());
+        writer.write_record(columns.iter().map(|column| {
+            let text = cell(column.field, &row[column.field], 9).unwrap_or_default();
+            let text = output::harmless(&text);
             // A spreadsheet would run it as a formula.
             if text.trim_start().starts_with(['=', '+', '-', '@']) {
                 format!("'{text}")
@@ -231,7 +251,7 @@ mod tests {
             json!({"model": "=1+1,\"x\"", COST: 12_000_000_001u64}),
             json!({"model": "@cf/llama", COST: null}),
         ];
-        let written = csv(&[("model", ""), (COST, "")], &rows).unwrap();
+        let written = csv(&["model", COST].map(Column::named), &rows).unwrap();
         assert_eq!(
             String::from_utf8(written).unwrap(),
             "model,usd\n\"'=1+1,\"\"x\"\"\",12.000000001\n'@cf/llama,\n"

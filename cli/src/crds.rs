@@ -31,8 +31,8 @@ impl Args {
             kinds.join(", ")
         );
         if self.markdown {
-            return Ok(io::stdout()
-                .write_all(crate::reference::of(&serde_json::json!(definitions)).as_bytes())?);
+            let page = crate::reference::of(&serde_json::json!(definitions));
+            return Ok(io::stdout().write_all(page.as_bytes())?);
         }
         let documents: Result<Vec<_>, _> = definitions.iter().map(serde_yaml::to_string).collect();
         Ok(io::stdout().write_all(documents?.join("---\n").as_bytes())?)

@@ -1,4 +1,5 @@
-//! `cadre credential`. A value is never an argument, which every user of the machine could read.
+//! `cadre credential`. A value is never an argument, because every user of a machine can read
+//! those.
 
 use std::io::{self, IsTerminal, Read, Write};
 
@@ -65,7 +66,7 @@ impl Set {
         };
         let value = value.trim_start_matches('\u{feff}').trim();
         ensure!(!value.is_empty(), "the value is empty");
-        // As Google's key files are.
+        // A JSON object, such as one of Google's key files, is put on one line.
         let one_line = value
             .parse()
             .ok()
@@ -91,12 +92,16 @@ impl Set {
         let client = self.cluster.client().await?;
         let secrets = Api::<Secret>::default_namespaced(client.clone());
         let namespace = client.default_namespace();
-        let wanted = json!({"metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}}, "data": {key: value}});
+        let wanted = json!({
+            "metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}},
+            "data": {key: value},
+        });
         let done = match secrets.get_metadata_opt(name).await? {
-            None => secrets
-                .create(&PostParams::default(), &serde_json::from_value(wanted)?)
-                .await
-                .map(|_| "created"),
+            None => {
+                let secret = serde_json::from_value(wanted)?;
+                secrets.create(&PostParams::default(), &secret).await?;
+                "created"
+            }
             Some(secret) => {
                 let visible = secret
                     .labels()
@@ -104,14 +109,15 @@ impl Set {
                     .is_some_and(|value| value == "true");
                 ensure!(
                     !visible,
-                    "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a credential; choose another name"
+                    "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a \
+                     credential; choose another name"
                 );
                 secrets
                     .patch(name, &PatchParams::default(), &Patch::Merge(wanted))
-                    .await
-                    .map(|_| "updated")
+                    .await?;
+                "updated"
             }
-        }?;
+        };
         writeln!(
             io::stdout(),
             "secret/{name} {done} in namespace {namespace}, with the key {key}"
@@ -123,7 +129,8 @@ impl Set {
         {
             eprintln!(
                 "To use it, apply this Provider:\n\n\
-                 apiVersion: cadre.dev/v1alpha1\nkind: Provider\nmetadata: {{name: {name}, namespace: \"{namespace}\"}}\n\
+                 apiVersion: cadre.dev/v1alpha1\nkind: Provider\n\
+                 metadata: {{name: {name}, namespace: \"{namespace}\"}}\n\
                  spec: {{credentials: [{{secretKeyRef: {{name: {name}, key: \"{key}\"}}}}]}}"
             );
         }

@@ -42,9 +42,8 @@ impl Args {
             Decision::Rejected => "rejected",
             _ => "sent back for revision",
         };
-        if let Some(made) = spec
-            .decision
-            .filter(|made| *made != Decision::RevisionRequested)
+        if let Some(made) = spec.decision
+            && made != Decision::RevisionRequested
         {
             ensure!(
                 made == decision,
@@ -61,12 +60,13 @@ impl Args {
         if self.revision.unwrap_or(1) != revision {
             let proposal = harmless(&serde_yaml::to_string(spec)?);
             bail!(
-                "the proposal is at revision {revision}; read it, and decide with --revision {revision}:\n\n{proposal}"
+                "the proposal is at revision {revision}; read it, and decide with --revision \
+                 {revision}:\n\n{proposal}"
             );
         }
         // An approval is final, so one that cannot be carried out is better sent back.
-        if let Some(obstacle) =
-            approvals::obstacle(&approval).filter(|_| decision == Decision::Approved)
+        if decision == Decision::Approved
+            && let Some(obstacle) = approvals::obstacle(&approval)
         {
             bail!("it cannot be carried out: {obstacle}\nSend it back with `cadre revise {name}`");
         }
@@ -74,7 +74,12 @@ impl Args {
             .create(&PostParams::default(), &Default::default())
             .await?;
         let user = caller.status.and_then(|status| status.user_info?.username);
-        let decided = json!({"decision": decision, "decidedBy": user, "decidedRevision": revision, "decisionNote": self.note});
+        let decided = json!({
+            "decision": decision,
+            "decidedBy": user,
+            "decidedRevision": revision,
+            "decisionNote": self.note,
+        });
         let patch = json!({"metadata": {"uid": approval.uid()}, "spec": decided});
         api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))
             .await?;

@@ -1,4 +1,5 @@
-//! `cadre doctor`: from the kubeconfig to the last condition, what works and what to do about the rest.
+//! `cadre doctor` checks everything from the kubeconfig to each object's conditions. It says what
+//! works, and what to do about the rest.
 
 use std::io::Write;
 
@@ -19,7 +20,7 @@ use crate::{
     output::{Format, cell, explain, harmless},
 };
 
-/// An object that the controller has not seen in this long is not about to be.
+/// If the controller has not seen an edit after this long, it is not about to.
 const UNSEEN_SECONDS: i64 = 15;
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ impl Checks {
         });
     }
 
-    async fn objects(&mut self, client: &Client) {
+    async fn check_objects(&mut self, client: &Client) {
         let mut count = 0;
         let mut unseen = None;
         let before = self.0.len();
@@ -67,9 +68,10 @@ impl Checks {
                 &GroupVersionKind::gvk("cadre.dev", "v1alpha1", &names.kind),
                 &names.plural,
             );
-            let api: Api<DynamicObject> = match definition.spec.scope == "Cluster" {
-                true => Api::all_with(client.clone(), &resource),
-                false => Api::default_namespaced_with(client.clone(), &resource),
+            let api: Api<DynamicObject> = if definition.spec.scope == "Cluster" {
+                Api::all_with(client.clone(), &resource)
+            } else {
+                Api::default_namespaced_with(client.clone(), &resource)
             };
             let objects = match api.list(&Default::default()).await {
                 Ok(objects) => objects.items,
@@ -94,68 +96,22 @@ impl Checks {
                 ("Agent", true) => self.add(
                     Level::Warning,
                     "Company",
-                    "this namespace has no Agent; run `cadre agents add`, or choose another with -n",
+                    "this namespace has no Agent; run `cadre agents add`, or choose another \
+                     with -n",
                 ),
-                ("Budget", true) => self.add(Level::Warning, "Company", "no Budget limits what it spends"),
+                ("Budget", true) => {
+                    self.add(Level::Warning, "Company", "no Budget limits what it spends")
+                }
                 _ => (),
             }
             for object in objects {
                 let subject = format!("{} {}", names.kind, object.name_any());
                 let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
-                let edits = object
-                    .managed_fields()
-                    .iter()
-                    .filter(|edit| edit.subresource.is_none())
-                    .filter_map(|edit| edit.time.as_ref());
-                let is_old = edits
-                    .map(|time| time.0.as_second())
-                    .max()
-                    .is_none_or(|edited| chrono::Utc::now().timestamp() - edited > UNSEEN_SECONDS);
-                unseen = unseen.or((status.observed_generation != object.metadata.generation
-                    && is_old)
-                    .then(|| subject.clone()));
-                let runtime = &object.data["status"]["runtime"];
-                let failure = runtime["halt"]
-                    .as_str()
-                    .filter(|reason| halts::is_failure(reason));
-                if let Some(code) = runtime["lastFailure"]
-                    .as_str()
-                    .filter(|_| object.data["status"]["phase"] == "error")
-                {
-                    let level = if code == "Cancelled" {
-                        Level::Warning
-                    } else {
-                        Level::Failed
-                    };
-                    self.add(
-                        level,
-                        &subject,
-                        format_args!(
-                            "its last run failed with {code}: {}",
-                            failures::advice(code)
-                        ),
-                    );
+                let is_behind = status.observed_generation != object.metadata.generation;
+                if unseen.is_none() && is_behind && was_edited_long_ago(&object) {
+                    unseen = Some(subject.clone());
                 }
-                for trouble in troubles(&status) {
-                    let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_)
-                        || failure == Some(&*trouble.reason);
-                    self.add(
-                        if is_fault {
-                            Level::Failed
-                        } else {
-                            Level::Warning
-                        },
-                        &subject,
-                        &trouble.message,
-                    );
-                }
-                if let Some(dead @ 1..) = runtime["deadLetters"].as_i64() {
-                    self.add(
-                        Level::Warning,
-                        &subject,
-                        format_args!("{dead} of its messages were given up on; see `cadre messages --state dead`"),
-                    );
-                }
+                self.check_status(&subject, &object, &status);
                 count += 1;
             }
         }
@@ -180,19 +136,76 @@ impl Checks {
             );
         }
     }
+
+    fn check_status(&mut self, subject: &str, object: &DynamicObject, status: &Status) {
+        let runtime = &object.data["status"]["runtime"];
+        if object.data["status"]["phase"] == "error"
+            && let Some(code) = runtime["lastFailure"].as_str()
+        {
+            let level = if code == "Cancelled" {
+                Level::Warning
+            } else {
+                Level::Failed
+            };
+            let advice = failures::advice(code);
+            self.add(
+                level,
+                subject,
+                format_args!("its last run failed with {code}: {advice}"),
+            );
+        }
+        let failure = runtime["halt"]
+            .as_str()
+            .filter(|reason| halts::is_failure(reason));
+        for trouble in troubles(status) {
+            let is_fault = ["Ready", "ModelReady", "Connected"].contains(&&*trouble.type_)
+                || failure == Some(&*trouble.reason);
+            let level = if is_fault {
+                Level::Failed
+            } else {
+                Level::Warning
+            };
+            self.add(level, subject, &trouble.message);
+        }
+        if let Some(dead @ 1..) = runtime["deadLetters"].as_i64() {
+            let message = format!(
+                "{dead} of its messages were given up on; see `cadre messages --state dead`"
+            );
+            self.add(Level::Warning, subject, message);
+        }
+    }
+}
+
+fn was_edited_long_ago(object: &DynamicObject) -> bool {
+    let last_edit = object
+        .managed_fields()
+        .iter()
+        .filter(|edit| edit.subresource.is_none())
+        .filter_map(|edit| edit.time.as_ref())
+        .map(|time| time.0.as_second())
+        .max();
+    last_edit.is_none_or(|edited| chrono::Utc::now().timestamp() - edited > UNSEEN_SECONDS)
+}
+
+impl Check {
+    fn print(&self) -> std::io::Result<()> {
+        let colour = match self.level {
+            Level::Ok => AnsiColor::Green,
+            Level::Warning => AnsiColor::Yellow,
+            Level::Failed => AnsiColor::Red,
+        };
+        let style = Style::new().fg_color(Some(colour.into()));
+        let word = cell(&serde_json::json!(self.level));
+        let text = harmless(&format!("{}: {}", self.subject, self.message));
+        writeln!(anstream::stdout(), "{style}{word:8}{style:#}{text}")
+    }
 }
 
 impl Args {
     async fn check(&self, checks: &mut Checks) -> Result<()> {
         let client = self.target.cluster.client().await?;
-        checks.add(
-            Level::Ok,
-            "Cluster",
-            format_args!(
-                "Kubernetes {}",
-                client.apiserver_version().await?.git_version
-            ),
-        );
+        let version = client.apiserver_version().await?.git_version;
+        checks.add(Level::Ok, "Cluster", format_args!("Kubernetes {version}"));
         let gateway = async {
             let company = self.target.company().await?;
             let request = company
@@ -209,7 +222,7 @@ impl Args {
             ),
             Err(error) => checks.add(Level::Failed, "Gateway", explain(&error)),
         }
-        checks.objects(&client).await;
+        checks.check_objects(&client).await;
         Ok(())
     }
 
@@ -219,23 +232,10 @@ impl Args {
             checks.add(Level::Failed, "Cluster", explain(&error));
         }
         self.output.print(&checks.0, Vec::new)?;
-        for Check {
-            level,
-            subject,
-            message,
-        } in checks
-            .0
-            .iter()
-            .filter(|_| matches!(self.output, Format::Text))
-        {
-            let colour = [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red][*level as usize];
-            let style = Style::new().fg_color(Some(colour.into()));
-            let word = cell(&serde_json::json!(level));
-            writeln!(
-                anstream::stdout(),
-                "{style}{word:8}{style:#}{}",
-                harmless(&format!("{subject}: {message}"))
-            )?;
+        if matches!(self.output, Format::Text) {
+            for check in &checks.0 {
+                check.print()?;
+            }
         }
         ensure!(
             checks.0.iter().all(|check| check.level != Level::Failed),

@@ -18,14 +18,20 @@ const FILE_BYTES: u64 = 64 << 20;
 /// A manifest of one of Cadre's kinds, and the file that it is in.
 pub(crate) type Sourced = (PathBuf, Value);
 
+/// The kind and name that identify an object within a company.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ObjectKey {
+    pub(crate) kind: String,
+    pub(crate) name: String,
+}
+
 pub(crate) fn manifests(paths: &[PathBuf]) -> Result<Vec<Sourced>> {
+    let mut all_files = Vec::new();
+    for path in paths {
+        all_files.extend(files(path)?);
+    }
     let mut manifests = Vec::new();
-    for file in paths
-        .iter()
-        .map(|path| files(path))
-        .collect::<Result<Vec<_>>>()?
-        .concat()
-    {
+    for file in all_files {
         let documents =
             documents(&file).with_context(|| format!("cannot read {}", file.display()))?;
         let ours = documents.into_iter().filter(|document| {
@@ -38,7 +44,8 @@ pub(crate) fn manifests(paths: &[PathBuf]) -> Result<Vec<Sourced>> {
     Ok(manifests)
 }
 
-/// By namespace. Those that name none belong to `namespace` as with `kubectl apply -n`, else to the only one that is named.
+/// Groups the manifests by namespace. Those that name none belong to `namespace`, as with
+/// `kubectl apply -n`, or else to the only namespace that the others name.
 pub(crate) fn companies(
     manifests: Vec<Sourced>,
     namespace: Option<&str>,
@@ -52,12 +59,11 @@ pub(crate) fn companies(
         .iter()
         .filter_map(|(_, manifest)| namespace_of(manifest))
         .collect();
-    let usual = namespace
-        .or(named
-            .first()
-            .filter(|_| named.len() == 1)
-            .map(String::as_str))
-        .unwrap_or("default");
+    let usual = match (namespace, named.first()) {
+        (Some(namespace), _) => namespace,
+        (None, Some(only)) if named.len() == 1 => only.as_str(),
+        _ => "default",
+    };
     let mut companies = BTreeMap::<_, Vec<_>>::new();
     for (file, manifest) in manifests {
         companies
@@ -69,7 +75,7 @@ pub(crate) fn companies(
     companies
 }
 
-/// The objects of one namespace that routing depends on.
+/// Reads those objects of one namespace on which routing depends.
 pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects> {
     let mut companies = companies(manifests(paths)?, namespace);
     ensure!(
@@ -80,16 +86,18 @@ pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects
     if companies.is_empty() {
         eprintln!("cadre: the files hold no cadre.dev object, so this is an empty company");
     }
-    // As in an apply, the later of two objects with one name stands.
-    let manifests = companies.pop_first().unwrap_or_default().1.into_iter();
-    let by_name = manifests.map(|(file, manifest)| {
-        (
-            (text(&manifest["kind"]), text(&manifest["metadata"]["name"])),
-            (file, manifest),
-        )
-    });
+    // As in an apply, the later of two objects with one name wins.
+    let (_, manifests) = companies.pop_first().unwrap_or_default();
+    let mut latest = BTreeMap::new();
+    for (file, manifest) in manifests {
+        let key = ObjectKey {
+            kind: text(&manifest["kind"]),
+            name: text(&manifest["metadata"]["name"]),
+        };
+        latest.insert(key, (file, manifest));
+    }
     let mut objects = Objects::default();
-    for ((kind, name), (file, manifest)) in by_name.collect::<BTreeMap<_, _>>() {
+    for (ObjectKey { kind, name }, (file, manifest)) in latest {
         if ["Agent", "Binding", "Channel", "Company"].contains(&&*kind) {
             add(&mut objects, manifest)
                 .with_context(|| format!("{kind} {name} in {} is not valid", file.display()))?;
@@ -98,7 +106,7 @@ pub(crate) fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Objects
     Ok(objects)
 }
 
-/// Fails if it does not have its kind's fields.
+/// Adds the manifest to `objects`. Fails if the manifest does not have its kind's fields.
 pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
     let name = text(&manifest["metadata"]["name"]);
     match text(&manifest["kind"]).as_str() {
@@ -118,7 +126,8 @@ pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
     Ok(())
 }
 
-/// A file as people save it: UTF-8, or UTF-16 with its byte order mark. `-` is standard input.
+/// Reads a file as people save it: in UTF-8, or in UTF-16 with a byte order mark. The name `-`
+/// means standard input.
 pub(crate) fn read_text(file: &Path) -> Result<String> {
     let source: Box<dyn Read> = if file == "-" {
         Box::new(io::stdin())
@@ -176,7 +185,7 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
         document.apply_merge()?;
         match serde_json::to_value(document)? {
             Value::Null => (),
-            // As `kubectl get -o yaml` prints them.
+            // `kubectl get -o yaml` prints its objects as such a list.
             ref list if let Some(items) = list["items"].as_array() => {
                 documents.extend_from_slice(items)
             }
@@ -190,24 +199,25 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
     Ok(documents)
 }
 
-/// What pasting from a page or a chat leaves behind, which the parser's words do not name.
+/// Describes a YAML error. It names a flaw that pasting from a page or a chat leaves behind,
+/// because the parser's message does not.
 pub(crate) fn likely_cause(text: &str) -> String {
-    let flaw = |(index, line): (usize, &str)| {
-        let flaw = match line {
-            _ if line.starts_with("```") => "is a Markdown fence",
-            _ if line.trim_start_matches(' ').starts_with('\t') => "is indented with a tab",
-            _ if line.contains(":\u{a0}") => "has a non-breaking space",
-            _ => return None,
+    for (index, line) in text.lines().enumerate() {
+        let flaw = if line.starts_with("```") {
+            "is a Markdown fence"
+        } else if line.trim_start_matches(' ').starts_with('\t') {
+            "is indented with a tab"
+        } else if line.contains(":\u{a0}") {
+            "has a non-breaking space"
+        } else {
+            continue;
         };
-        Some(format!("it is not YAML; line {} {flaw}", index + 1))
-    };
-    text.lines()
-        .enumerate()
-        .find_map(flaw)
-        .unwrap_or_else(|| "it is not YAML".into())
+        return format!("it is not YAML; line {} {flaw}", index + 1);
+    }
+    "it is not YAML".into()
 }
 
-/// A misspelt field would change the route without a word, so it is refused, as kubectl does.
+/// Refuses an unknown field, as kubectl does, because a misspelt one would silently change a route.
 fn typed<K: DeserializeOwned + Serialize>(mut manifest: Value) -> Result<Arc<K>> {
     manifest["status"] = Value::Null;
     let object: K = serde_path_to_error::deserialize(&manifest).map_err(|error| {
@@ -233,7 +243,7 @@ fn typed<K: DeserializeOwned + Serialize>(mut manifest: Value) -> Result<Arc<K>>
     }
 }
 
-/// The path of a field that was written and not read.
+/// Returns the path of a field that was written but not read.
 fn dropped(written: &Value, read: &Value) -> Option<String> {
     match written {
         Value::Null => None,

@@ -1,4 +1,4 @@
-//! The one binary. It is a library so that the fuzzer can link to the importers.
+//! The `cadre` command. It is a library so that the fuzzer can link to the importers.
 
 mod agents;
 mod channels;
@@ -29,6 +29,7 @@ mod tenant;
 #[cfg(feature = "up")]
 mod up;
 mod validate;
+mod values;
 mod workspace;
 
 use std::{ffi::OsString, io, process::ExitCode};
@@ -114,7 +115,8 @@ enum Command {
     Completion { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
-    /// Copy this program into a folder, so that it runs in any image. Agents' init containers do this.
+    /// Copy this program into a folder, so that it runs in any image. Agents' init containers do
+    /// this.
     CopyTo { folder: std::path::PathBuf },
     #[command(flatten)]
     Serve(Component),
@@ -190,24 +192,28 @@ impl Command {
     }
 }
 
-/// As with kubectl, `-n` and its like may come before the command. As its plugin, the help says `kubectl cadre`.
+/// As with kubectl, these flags may come before the subcommand.
+const LEADING_FLAGS: [&str; 7] = [
+    "-n",
+    "--namespace",
+    "--context",
+    "--kubeconfig",
+    "--gateway",
+    "-o",
+    "--output",
+];
+
+/// Returns the process's arguments, with the leading flags moved after the subcommand.
 fn arguments() -> Vec<OsString> {
     let mut all = Vec::from_iter(std::env::args_os());
     let mut moved = Vec::new();
     while let Some(flag) = all.get(1).and_then(|flag| flag.to_str()) {
-        let flags = [
-            "-n",
-            "--namespace",
-            "--context",
-            "--kubeconfig",
-            "--gateway",
-            "-o",
-            "--output",
-        ];
-        let Some(known) = flags.iter().find(|known| flag.starts_with(*known)) else {
+        let Some(known) = LEADING_FLAGS.iter().find(|known| flag.starts_with(*known)) else {
             break;
         };
-        let end = all.len().min(if flag == *known { 3 } else { 2 });
+        // The value is either the next argument or a part of this one.
+        let length = if flag == *known { 2 } else { 1 };
+        let end = all.len().min(1 + length);
         moved.extend(all.drain(1..end));
     }
     let end = all
@@ -215,54 +221,45 @@ fn arguments() -> Vec<OsString> {
         .position(|argument| argument == "--")
         .unwrap_or(all.len());
     all.splice(end..end, moved);
-    if let Some(program) = all
-        .first_mut()
-        .filter(|program| program.as_encoded_bytes().ends_with(b"kubectl-cadre"))
+    // When this runs as kubectl's plugin, the help says `kubectl cadre`.
+    if let Some(program) = all.first_mut()
+        && program.as_encoded_bytes().ends_with(b"kubectl-cadre")
     {
         *program = "kubectl cadre".into();
     }
     all
 }
 
-pub fn main() -> ExitCode {
-    let command = Command::parse_from(arguments());
-    // Two TLS providers are linked in, and rustls will not choose. This fails only if one is set.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let mut runtime = match command {
+fn run_to_completion(command: Command) -> anyhow::Result<()> {
+    let mut builder = match command {
         // There may be thousands of agents, and each mostly waits.
         Command::Serve(Component::Agent(_)) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    let run = |runtime: tokio::runtime::Runtime| {
-        let result = runtime.block_on(command.run());
-        runtime.block_on(connect::stand_in::release_all());
-        // A thread may still be reading standard input or unpacking a download.
-        runtime.shutdown_background();
-        result
+    let runtime = builder.enable_all().build()?;
+    let result = runtime.block_on(command.run());
+    runtime.block_on(connect::stand_in::release_all());
+    // A thread may still be reading standard input or unpacking a download.
+    runtime.shutdown_background();
+    result
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse_from(arguments());
+    // Two TLS providers are linked in, and rustls will not choose. This fails only if one is set.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let Err(error) = run_to_completion(command) else {
+        return ExitCode::SUCCESS;
     };
-    match runtime
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(run)
+    // A reader that stops early, as in `cadre crds | head`, is not a failure.
+    if let Some(error) = error.downcast_ref::<io::Error>()
+        && error.kind() == io::ErrorKind::BrokenPipe
     {
-        Ok(()) => ExitCode::SUCCESS,
-        // As in `cadre crds | head`.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("cadre: {}", output::explain(&error));
-            let setup = matches!(error.downcast_ref(), Some(cadre_agent::Error::Setup(_)));
-            if setup {
-                cadre_rules::workload::SETUP_FAILED.into()
-            } else {
-                ExitCode::FAILURE
-            }
-        }
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("cadre: {}", output::explain(&error));
+    match error.downcast_ref() {
+        Some(cadre_agent::Error::Setup(_)) => cadre_rules::workload::SETUP_FAILED.into(),
+        _ => ExitCode::FAILURE,
     }
 }

@@ -10,31 +10,41 @@ use serde_json::{Value, json};
 
 use crate::output::{self, Format};
 
-/// Without the fields that are null, and the objects that this leaves empty. An empty list says something, and stays.
-pub(crate) fn given(value: Value) -> Value {
+/// Removes null fields, and the objects that this leaves empty. An empty list stays, because it
+/// has a meaning.
+pub(crate) fn prune(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields
+            let kept: serde_json::Map<_, _> = fields
                 .into_iter()
-                .map(|(name, value)| (name, given(value)))
-                .filter(|(_, value)| !value.is_null());
-            Some(serde_json::Map::from_iter(kept))
-                .filter(|fields| !fields.is_empty())
-                .map_or(Value::Null, Value::Object)
+                .map(|(name, value)| (name, prune(value)))
+                .filter(|(_, value)| !value.is_null())
+                .collect();
+            if kept.is_empty() {
+                Value::Null
+            } else {
+                Value::Object(kept)
+            }
         }
-        Value::Array(items) => items.into_iter().map(given).collect(),
+        Value::Array(items) => items.into_iter().map(prune).collect(),
         other => other,
     }
 }
 
 pub(crate) fn of(kind: &str, name: &str, spec: Value) -> Value {
-    let spec = Some(given(spec))
-        .filter(Value::is_object)
-        .unwrap_or(json!({}));
-    json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+    let mut spec = prune(spec);
+    if !spec.is_object() {
+        spec = json!({});
+    }
+    json!({
+        "apiVersion": "cadre.dev/v1alpha1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": spec,
+    })
 }
 
-/// As YAML documents, or as one JSON list that kubectl takes too.
+/// Prints the manifests as YAML documents, or as one JSON list that kubectl also accepts.
 pub(crate) fn print(manifests: &[Value], format: Format) -> Result<()> {
     if matches!(format, Format::Json) {
         return format.print(
@@ -46,7 +56,8 @@ pub(crate) fn print(manifests: &[Value], format: Format) -> Result<()> {
     Ok(io::stdout().write_all(documents?.join("---\n").as_bytes())?)
 }
 
-/// A DNS label that looks like `text`, or `otherwise` if that has no Latin letter or digit.
+/// Returns a DNS label that resembles `text`, or `otherwise` if `text` has no Latin letter or
+/// digit.
 pub(crate) fn label(text: &str, otherwise: &str, length: usize) -> String {
     let lower = text.to_ascii_lowercase();
     let words = Vec::from_iter(
@@ -63,7 +74,8 @@ pub(crate) fn label(text: &str, otherwise: &str, length: usize) -> String {
     }
 }
 
-/// A distinct label for each. One that is a label already keeps itself, wherever it stands.
+/// Returns a distinct label for each text. A text that is already a label keeps it, wherever that
+/// text is in the list.
 pub(crate) fn labels(texts: &[String], otherwise: &str, length: usize) -> Vec<String> {
     let exact = HashSet::<_>::from_iter(
         texts
@@ -71,19 +83,20 @@ pub(crate) fn labels(texts: &[String], otherwise: &str, length: usize) -> Vec<St
             .filter(|text| label(text, "", length) == **text),
     );
     let mut taken = HashSet::new();
-    let name = |text: &String| {
-        let numbered = (2..).map(|number: usize| {
-            format!(
-                "{}-{number}",
-                label(text, otherwise, length - 2 - number.ilog10() as usize)
-            )
-        });
-        let mut names = [label(text, otherwise, length)].into_iter().chain(numbered);
-        names
-            .find(|name| (name == text || !exact.contains(name)) && taken.insert(name.clone()))
-            .unwrap_or_default()
-    };
-    texts.iter().map(name).collect()
+    let mut labels = Vec::new();
+    for text in texts {
+        let mut name = label(text, otherwise, length);
+        for number in 2usize.. {
+            let is_reserved = name != *text && exact.contains(&name);
+            if !is_reserved && taken.insert(name.clone()) {
+                break;
+            }
+            let suffix = format!("-{number}");
+            name = label(text, otherwise, length - suffix.len()) + &suffix;
+        }
+        labels.push(name);
+    }
+    labels
 }
 
 #[test]

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::{
     connect::Target,
-    output::{Format, cell},
+    output::{Format, cell, with_header},
+    values::items,
 };
 
 #[derive(clap::Args)]
@@ -36,25 +37,19 @@ impl Args {
         let request = company.request(Method::GET, &["messages"]).query(&filter);
         let list: Value = company.json(request).await?;
         let row = |message: &Value| {
-            let received = format!("{:.19}Z", cell(&message["receivedAt"]));
-            let [id, agent, state] = ["id", "agent", "state"].map(|field| cell(&message[field]));
             vec![
-                id,
-                received,
-                agent,
-                state,
+                cell(&message["id"]),
+                format!("{:.19}Z", cell(&message["receivedAt"])),
+                cell(&message["agent"]),
+                cell(&message["state"]),
                 message["runs"].to_string(),
                 cell(&message["failure"]["message"]),
             ]
         };
-        self.output.print(&list["data"], || {
-            let head = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"]
-                .map(String::from)
-                .to_vec();
-            [head]
-                .into_iter()
-                .chain(list["data"].as_array().into_iter().flatten().map(row))
-                .collect()
+        let headings = ["ID", "RECEIVED", "AGENT", "STATE", "RUNS", "FAILURE"];
+        let messages = &list["data"];
+        self.output.print(messages, || {
+            with_header(&headings, items(messages).map(row))
         })
     }
 }

@@ -4,7 +4,11 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{connect::Target, output::Format};
+use crate::{
+    connect::Target,
+    output::{Format, with_header},
+    values::items,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,12 +36,9 @@ impl Args {
                 notice["text"].as_str().unwrap_or_default().into(),
             ]
         };
-        let head = ["TIME", "TEXT"].map(String::from).to_vec();
-        self.output.print(&list["data"], || {
-            [head]
-                .into_iter()
-                .chain(list["data"].as_array().into_iter().flatten().map(row))
-                .collect()
+        let notices = &list["data"];
+        self.output.print(notices, || {
+            with_header(&["TIME", "TEXT"], items(notices).map(row))
         })
     }
 }

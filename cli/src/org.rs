@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::Target,
-    output::{Format, explain},
+    output::{Format, explain, with_header},
+    values::items,
 };
 
 /// Deeper levels are not indented further, so that a long chain prints in linear space.
@@ -33,9 +34,9 @@ struct Row {
     role: Option<String>,
     reports_to: Option<String>,
     phase: Option<AgentPhase>,
-    /// Why it is paused or not ready.
+    /// This says why the agent is paused or not ready.
     reason: Option<String>,
-    /// This month, rounded up.
+    /// This is the current month's spend, rounded up.
     spent_cents: Option<i64>,
     #[serde(skip)]
     branch: String,
@@ -46,24 +47,24 @@ impl Args {
         let agents = Api::<Agent>::default_namespaced(self.target.cluster.client().await?)
             .list(&ListParams::default())
             .await?;
-        let spend = self
-            .spend()
-            .await
-            .inspect_err(|error| eprintln!("Spend is left out: {}", explain(error)))
-            .ok();
+        let spend = match self.spend().await {
+            Ok(spend) => Some(spend),
+            Err(error) => {
+                eprintln!("Spend is left out: {}", explain(&error));
+                None
+            }
+        };
         let row = |(agent, branch): (&Agent, String)| {
             let name = agent.name_any();
             let status = agent.status.clone().unwrap_or_default();
-            let mut conditions = status.common.conditions.into_iter();
+            let trouble = status.common.conditions.into_iter().find(|condition| {
+                matches!(
+                    (&*condition.type_, &*condition.status),
+                    ("Ready", "False") | ("Paused", "True")
+                )
+            });
             Row {
-                reason: conditions
-                    .find(|c| {
-                        matches!(
-                            (&*c.type_, &*c.status),
-                            ("Ready", "False") | ("Paused", "True")
-                        )
-                    })
-                    .map(|c| c.reason),
+                reason: trouble.map(|condition| condition.reason),
                 spent_cents: spend
                     .as_ref()
                     .map(|spend| spend.get(&name).copied().unwrap_or(0)),
@@ -80,48 +81,39 @@ impl Args {
             vec![
                 format!("{}{}", row.branch, row.name),
                 row.role.clone().unwrap_or("-".into()),
-                row.reason
-                    .as_ref()
-                    .map(|reason| format!("{phase} ({reason})"))
-                    .unwrap_or(phase),
+                match &row.reason {
+                    Some(reason) => format!("{phase} ({reason})"),
+                    None => phase,
+                },
                 row.spent_cents.map_or("-".into(), |cents| {
                     format!("${}.{:02}", cents / 100, cents % 100)
                 }),
             ]
         };
-        let head = ["AGENT", "ROLE", "PHASE", "THIS MONTH"]
-            .map(String::from)
-            .to_vec();
-        self.output.print(&rows, || {
-            [head].into_iter().chain(rows.iter().map(cells)).collect()
-        })
+        let headings = ["AGENT", "ROLE", "PHASE", "THIS MONTH"];
+        self.output
+            .print(&rows, || with_header(&headings, rows.iter().map(cells)))
     }
 
-    /// Cents by agent.
+    /// Returns the cents that each agent has spent, by the agent's name.
     async fn spend(&self) -> Result<HashMap<String, i64>> {
         let company = self.target.company().await?;
         let request = company.request(Method::GET, &["costs"]);
         let list: Value = company.json(request).await?;
-        let cents = |row: &Value| {
-            Some((
-                row["key"].as_str()?.into(),
-                Amount {
-                    nanos: row["nanodollars"].as_i64()?,
-                    tokens: 0,
-                }
-                .cents(),
-            ))
-        };
-        Ok(list["data"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(cents)
-            .collect())
+        let mut spend = HashMap::new();
+        for row in items(&list["data"]) {
+            if let Some(agent) = row["key"].as_str()
+                && let Some(nanos) = row["nanodollars"].as_i64()
+            {
+                spend.insert(agent.into(), Amount { nanos, tokens: 0 }.cents());
+            }
+        }
+        Ok(spend)
     }
 }
 
-/// Each agent once, after its manager, with the lines that lead to it. Those in a cycle come last.
+/// Lists each agent once, after its manager, with the lines that lead to it. Agents in a cycle come
+/// last.
 fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
     let mut unplaced: BTreeMap<_, _> = agents
         .iter()
@@ -151,7 +143,7 @@ fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
                 .flatten()
                 .filter(|report| unplaced.contains_key(&report.name_any()));
             for (from_last, report) in below.rev().enumerate() {
-                let (twig, onward) = if from_last == 0 {
+                let (connector, onward) = if from_last == 0 {
                     ("└─ ", "   ")
                 } else {
                     ("├─ ", "│  ")
@@ -161,7 +153,11 @@ fn tree(agents: &[Agent]) -> Vec<(&Agent, String)> {
                 } else {
                     ""
                 };
-                next.push((report, format!("{stem}{twig}"), format!("{stem}{onward}")));
+                next.push((
+                    report,
+                    format!("{stem}{connector}"),
+                    format!("{stem}{onward}"),
+                ));
             }
         }
     }

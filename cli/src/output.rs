@@ -16,7 +16,7 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// `rows` is the table that people get.
+    /// Prints `value` as JSON or YAML. The text format prints the table that `rows` returns.
     pub(crate) fn print(
         self,
         value: &impl Serialize,
@@ -31,18 +31,28 @@ impl Format {
     }
 }
 
-/// kubectl reads YAML 1.1, where a bare `no` or `on` is a boolean. This writer quotes those.
+/// Quotes words such as `no` and `on`, because kubectl reads YAML 1.1, where they are booleans.
 pub(crate) fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(serde_saphyr::to_string(value)?)
 }
 
-/// A value of the gateway's as a table shows it.
+/// Formats a JSON value for a table's cell.
 pub(crate) fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         other => other.to_string(),
     }
+}
+
+/// Puts a row of headings above the rows.
+pub(crate) fn with_header(
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> Vec<Vec<String>> {
+    let mut table = vec![headings.iter().map(ToString::to_string).collect()];
+    table.extend(rows);
+    table
 }
 
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
@@ -64,14 +74,14 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// Text from a model or a stranger must not steer the terminal.
+/// Removes control characters, so that a model's or a stranger's text cannot steer the terminal.
 pub(crate) fn harmless(text: &str) -> String {
     text.chars()
         .filter(|c| !c.is_control() || matches!(c, '\n' | '\t'))
         .collect()
 }
 
-/// The error, and its causes where they add something.
+/// Describes the error, and each of its causes that adds something.
 pub(crate) fn explain(error: &anyhow::Error) -> String {
     if let Some(kube::Error::Api(status)) =
         error.chain().next().and_then(|error| error.downcast_ref())

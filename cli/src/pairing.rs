@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::Target,
-    output::{Format, cell, harmless},
+    output::{Format, cell, harmless, with_header},
+    values::items,
 };
 
 #[derive(clap::Subcommand)]
@@ -20,12 +21,13 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Let in the sender who was given this code. The first person becomes the owner, unless the Channel lists any.
+    /// Let in the sender who was given this code. The first person becomes the owner, unless the
+    /// Channel lists any.
     Approve {
         #[command(flatten)]
         decision: Decision,
-        /// Make them an owner, with the agent's main session, workspace and private memory. For someone who is paired
-        /// already, the sender may stand for the code.
+        /// Make them an owner, with the agent's main session, workspace and private memory. For
+        /// someone who is paired already, the sender may stand for the code.
         #[arg(long)]
         owner: bool,
     },
@@ -60,39 +62,28 @@ impl Command {
                 target,
             } => {
                 let company = target.company().await?;
-                let list: Value = company
-                    .json(
-                        company
-                            .request(Method::GET, &["pairings"])
-                            .query(&[("channel", channel)]),
-                    )
-                    .await?;
+                let request = company.request(Method::GET, &["pairings"]);
+                let list: Value = company.json(request.query(&[("channel", channel)])).await?;
                 let row = |pairing: &Value| {
-                    let [channel, code, sender, name] =
-                        ["channel", "code", "sender", "name"].map(|field| cell(&pairing[field]));
                     let state = pairing["approvedBy"]
                         .as_str()
                         .map_or("pending".into(), |user| format!("approved by {user}"));
                     vec![
-                        channel,
-                        code,
-                        sender,
-                        name,
+                        cell(&pairing["channel"]),
+                        cell(&pairing["code"]),
+                        cell(&pairing["sender"]),
+                        cell(&pairing["name"]),
                         format!("{:.19}Z", cell(&pairing["requestedAt"])),
                         cell(&pairing["audience"]),
                         state,
                     ]
                 };
-                output.print(&list["data"], || {
-                    let head = [
-                        "CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "AUDIENCE", "STATE",
-                    ]
-                    .map(String::from)
-                    .to_vec();
-                    [head]
-                        .into_iter()
-                        .chain(list["data"].as_array().into_iter().flatten().map(row))
-                        .collect()
+                let headings = [
+                    "CHANNEL", "CODE", "SENDER", "NAME", "ASKED", "AUDIENCE", "STATE",
+                ];
+                let pairings = &list["data"];
+                output.print(pairings, || {
+                    with_header(&headings, items(pairings).map(row))
                 })
             }
         }
@@ -105,18 +96,15 @@ impl Decision {
         let request = company
             .request(Method::POST, &["pairings", verb])
             .json(&json!({"channel": self.channel, "code": self.code, "owner": owner}));
-        for pairing in company.json::<Value>(request).await?["data"]
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
-            let standing = match pairing["audience"].as_str() {
+        let list: Value = company.json(request).await?;
+        for pairing in items(&list["data"]) {
+            let role = match pairing["audience"].as_str() {
                 Some("owner") => ", as an owner, with the agent's main session and private memory",
                 Some(_) => ", as a member, with a session and notes of their own",
                 None => "",
             };
             println!(
-                "{} {outcome} {}{standing}",
+                "{} {outcome} {}{role}",
                 harmless(&cell(&pairing["sender"])),
                 cell(&pairing["channel"])
             );

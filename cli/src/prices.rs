@@ -1,4 +1,4 @@
-//! `cadre prices`: which price table is in force, and supplying a newer one.
+//! `cadre prices` shows which price table is in force, and supplies a newer one.
 
 use std::{
     io::{self, Write},
@@ -28,7 +28,7 @@ const UNUSED: [&str; 5] = [
     "price_variants",
     "pricing_urls",
 ];
-/// Where `cadre up` and the manual install Cadre.
+/// `cadre up` and the manual install Cadre in this namespace.
 const USUAL_HOME: &str = "cadre-system";
 
 #[derive(clap::Subcommand)]
@@ -87,11 +87,8 @@ async fn show(config_maps: &Api<ConfigMap>) -> Result<()> {
         "The built-in table is of {}.",
         Prices::default().date()
     )?;
-    let Some(data) = config_maps
-        .get_opt(CONFIG_MAP)
-        .await?
-        .and_then(|config_map| config_map.data)
-    else {
+    let config_map = config_maps.get_opt(CONFIG_MAP).await?;
+    let Some(data) = config_map.and_then(|config_map| config_map.data) else {
         return Ok(writeln!(stdout, "The host has supplied none.")?);
     };
     let value = |key: &str| data.get(key).map_or("", String::as_str);
@@ -117,7 +114,12 @@ impl Command {
                     .with_context(|| format!("cannot use {}", file.display()))?;
                 let config_maps = config_maps_of_host(cluster.client().await?).await?;
                 let data = json!({TABLE_KEY: table, DATE_KEY: date});
-                let wanted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}, "data": data});
+                let wanted = json!({
+                    "apiVersion": "v1",
+                    "kind": "ConfigMap",
+                    "metadata": {"name": CONFIG_MAP},
+                    "data": data,
+                });
                 config_maps
                     .patch(
                         CONFIG_MAP,

@@ -2,28 +2,50 @@
 
 use serde_json::Value;
 
-use crate::output::cell;
+use crate::{
+    output::cell,
+    values::{fields, items},
+};
 
-const OPENING: &str = "# Resource reference\n\n`scripts/generate-crds` writes this from the schemas. \
-    `kubectl explain` shows the same. The API version is `cadre.dev/v1alpha1`, and a field in bold is required.\n";
+const OPENING: &str = "# Resource reference\n\n`scripts/generate-crds` writes this from the \
+    schemas. `kubectl explain` shows the same. The API version is `cadre.dev/v1alpha1`, and a \
+    field in bold is required.\n";
 
-/// Each keyword that bounds a value, and the words before and after it.
-const BOUNDS: [(&str, &str, &str); 4] = [
-    ("minimum", "from ", ""),
-    ("maximum", "up to ", ""),
-    ("maxLength", "up to ", " characters"),
-    ("default", "by default `", "`"),
-];
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// A schema keyword that bounds a value, with the words that go before and after the bound.
+struct Bound {
+    keyword: &'static str,
+    before: &'static str,
+    after: &'static str,
 }
 
+const BOUNDS: [Bound; 4] = [
+    Bound {
+        keyword: "minimum",
+        before: "from ",
+        after: "",
+    },
+    Bound {
+        keyword: "maximum",
+        before: "up to ",
+        after: "",
+    },
+    Bound {
+        keyword: "maxLength",
+        before: "up to ",
+        after: " characters",
+    },
+    Bound {
+        keyword: "default",
+        before: "by default `",
+        after: "`",
+    },
+];
+
 fn type_of(schema: &Value) -> String {
-    let items = &schema["items"];
+    let item = &schema["items"];
     let values = &schema["additionalProperties"];
     let choices = Vec::from_iter(
-        each(&schema["enum"])
+        items(&schema["enum"])
             .filter_map(Value::as_str)
             .map(|choice| format!("`{choice}`")),
     );
@@ -34,43 +56,44 @@ fn type_of(schema: &Value) -> String {
         .unwrap_or_default();
     let name = match schema["type"].as_str() {
         _ if !choices.is_empty() => choices.join(", "),
-        _ if items.is_object() => format!("list of {most}{}", type_of(items)),
+        _ if item.is_object() => format!("list of {most}{}", type_of(item)),
         _ if values.is_object() => format!("map of {most}{}", type_of(values)),
         None if schema["x-kubernetes-int-or-string"] == true => "integer or string".into(),
         name => name.unwrap_or("any").into(),
     };
-    let bound = |(keyword, before, after): (&str, &str, &str)| {
-        let value = schema
-            .get(keyword)
-            .filter(|value| !value.is_null() && !value.is_object())?;
-        Some(format!(
-            "{before}{}{after}",
-            cell(value).trim_end_matches(".0")
-        ))
-    };
-    match Vec::from_iter(BOUNDS.into_iter().filter_map(bound)).join(", ") {
-        bounds if bounds.is_empty() => name,
-        bounds => format!("{name} ({bounds})"),
+    let mut bounds = Vec::new();
+    for Bound {
+        keyword,
+        before,
+        after,
+    } in BOUNDS
+    {
+        let value = &schema[keyword];
+        if !value.is_null() && !value.is_object() {
+            let value = cell(value);
+            bounds.push(format!("{before}{}{after}", value.trim_end_matches(".0")));
+        }
+    }
+    if bounds.is_empty() {
+        name
+    } else {
+        format!("{name} ({})", bounds.join(", "))
     }
 }
 
 fn rows(path: &str, schema: &Value, table: &mut String) {
-    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+    for (name, field) in fields(&schema["properties"]) {
         let path = format!("{path}{name}");
         let mut meaning = cell(&field["description"]);
-        let mark = if each(&schema["required"]).any(|other| other == name) {
+        let mark = if items(&schema["required"]).any(|other| other == name) {
             "**"
         } else {
             ""
         };
-        let inner = Vec::from_iter(
-            field["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, _)| format!("`{name}`")),
-        );
         if path == "spec.agentDefaults" {
+            let inner: Vec<_> = fields(&field["properties"])
+                .map(|(name, _)| format!("`{name}`"))
+                .collect();
             meaning += &format!(
                 " Its fields are those of [an Agent](#agent): {}.",
                 inner.join(", ")
@@ -104,5 +127,5 @@ pub(crate) fn of(definitions: &Value) -> String {
         rows("", schema, &mut text);
         text
     };
-    OPENING.to_owned() + &String::from_iter(each(definitions).map(section))
+    OPENING.to_owned() + &String::from_iter(items(definitions).map(section))
 }

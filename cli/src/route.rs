@@ -9,8 +9,7 @@ use kube::Client;
 use serde_json::json;
 
 use crate::{
-    connect::all,
-    connect::{self, Cluster},
+    connect::{self, Cluster, all},
     files,
     output::Format,
 };
@@ -20,7 +19,8 @@ pub(crate) struct Args {
     /// Read this manifest, this folder of them or `-`, and ask no cluster. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
-    /// For example {"channel":"discord","accountId":"ops","guildId":"1","peer":{"kind":"channel","id":"2"}}
+    /// For example
+    /// {"channel":"discord","accountId":"ops","guildId":"1","peer":{"kind":"channel","id":"2"}}
     #[arg(long, value_name = "JSON")]
     message: String,
     /// The sender is an owner by their pairing, which no manifest shows.
@@ -37,7 +37,7 @@ pub(crate) struct Args {
 struct Routed {
     #[serde(flatten)]
     route: cadre_rules::routing::Route,
-    /// The other agents of a broadcast.
+    /// These are the other agents of a broadcast.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     also_to: Vec<String>,
 }
@@ -45,11 +45,13 @@ struct Routed {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let message = parse(&self.message).context("--message is not a message's address")?;
-        let objects = match self.files.is_empty() {
-            true => from_cluster(connect::client(self.cluster.config().await?)?)
+        let objects = if self.files.is_empty() {
+            let client = connect::client(self.cluster.config().await?)?;
+            from_cluster(client)
                 .await
-                .context("cannot read the company from the cluster")?,
-            false => files::read(&self.files, self.cluster.namespace.as_deref())?,
+                .context("cannot read the company from the cluster")?
+        } else {
+            files::read(&self.files, self.cluster.namespace.as_deref())?
         };
         let view = CompanyView::new(objects);
         let audience = if self.owner {
@@ -66,24 +68,25 @@ impl Args {
         };
         self.output.print(&route, || {
             let Routed { route, also_to } = &route;
-            let rows = [
-                ("Agent:", Some(route.agent_id.clone())),
-                (
-                    "Also to:",
-                    Some(also_to.join(", ")).filter(|others| !others.is_empty()),
-                ),
-                (
-                    "Matched by:",
-                    json!(route.matched_by).as_str().map(Into::into),
-                ),
-                ("Binding:", route.binding.clone()),
-                ("Session:", Some(route.session_key.clone())),
-                ("Audience:", Some(audience.as_str().into())),
-                ("Held:", route.held.clone()),
-            ];
-            rows.into_iter()
-                .filter_map(|(label, value)| Some(vec![label.into(), value?]))
-                .collect()
+            let mut rows = Vec::new();
+            let mut add = |label: &str, value: &str| rows.push(vec![label.into(), value.into()]);
+            add("Agent:", &route.agent_id);
+            let others = also_to.join(", ");
+            if !others.is_empty() {
+                add("Also to:", &others);
+            }
+            if let Some(matched_by) = json!(route.matched_by).as_str() {
+                add("Matched by:", matched_by);
+            }
+            if let Some(binding) = &route.binding {
+                add("Binding:", binding);
+            }
+            add("Session:", &route.session_key);
+            add("Audience:", audience.as_str());
+            if let Some(held) = &route.held {
+                add("Held:", held);
+            }
+            rows
         })
     }
 }

@@ -6,7 +6,11 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{connect::Target, output::Format};
+use crate::{
+    connect::Target,
+    output::{Format, with_header},
+    values::items,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct List {
@@ -29,11 +33,10 @@ pub(crate) struct Wake {
     target: Target,
 }
 
-/// The name in an id.
+/// Returns the name in an id of the company API, or a dash if there is no id.
 pub(crate) fn name(id: &Value) -> String {
-    id.as_str()
-        .map_or("-", |id| id.split_once('.').map_or(id, |(_, name)| name))
-        .into()
+    let id = id.as_str().unwrap_or("-");
+    id.split_once('.').map_or(id, |(_, name)| name).into()
 }
 
 impl List {
@@ -65,20 +68,18 @@ impl List {
             )
             .await?;
         let row = |run: &Value| {
-            let started = format!("{:.19}Z", run["startedAt"].as_str().unwrap_or_default());
-            let [id, agent, issue, status, failure] =
-                ["id", "agentId", "issueId", "status", "errorCode"].map(|field| name(&run[field]));
-            vec![id, started, agent, issue, status, failure]
+            vec![
+                name(&run["id"]),
+                format!("{:.19}Z", run["startedAt"].as_str().unwrap_or_default()),
+                name(&run["agentId"]),
+                name(&run["issueId"]),
+                name(&run["status"]),
+                name(&run["errorCode"]),
+            ]
         };
-        let head = ["ID", "STARTED", "AGENT", "ISSUE", "STATUS", "FAILURE"]
-            .map(String::from)
-            .to_vec();
-        self.output.print(&runs, || {
-            [head]
-                .into_iter()
-                .chain(runs.as_array().into_iter().flatten().map(row))
-                .collect()
-        })
+        let headings = ["ID", "STARTED", "AGENT", "ISSUE", "STATUS", "FAILURE"];
+        self.output
+            .print(&runs, || with_header(&headings, items(&runs).map(row)))
     }
 }
 
@@ -93,9 +94,10 @@ impl Wake {
                 json!({}),
             )
             .await?;
-        Ok(match woken.get("issueId") {
-            Some(issue) => writeln!(io::stdout(), "{agent} is woken for issue/{}", name(issue)),
-            None => writeln!(io::stdout(), "{agent} has no open Issue, so it sleeps on"),
-        }?)
+        match woken.get("issueId") {
+            Some(issue) => writeln!(io::stdout(), "{agent} is woken for issue/{}", name(issue))?,
+            None => writeln!(io::stdout(), "{agent} has no open Issue, so it sleeps on")?,
+        }
+        Ok(())
     }
 }

@@ -71,10 +71,8 @@ impl Controller {
             image_pull_secrets: image_pull_secret,
             upgrade_definition,
         };
-        Ok(
-            cadre_controller::run(connect::own_config().await?.try_into()?, options, shutdown)
-                .await?,
-        )
+        let client = connect::own_config().await?.try_into()?;
+        Ok(cadre_controller::run(client, options, shutdown).await?)
     }
 }
 
@@ -97,7 +95,8 @@ pub(crate) struct Gateway {
         value_delimiter = ','
     )]
     allow_networks: Vec<ipnet::IpNet>,
-    /// The proxy of HTTPS_PROXY refuses private addresses itself, so tenants' names go to it unchecked.
+    /// The proxy of HTTPS_PROXY refuses private addresses itself, so tenants' names go to it
+    /// unchecked.
     #[arg(long, env = "CADRE_PROXY_FILTERS")]
     proxy_filters: bool,
     #[command(flatten)]
@@ -113,7 +112,7 @@ impl Gateway {
             proxy_filters,
             replica,
         } = self;
-        // Not a flag, because every user of a machine can read a command line.
+        // This is not a flag, because every user of a machine can read a command line.
         let database_uri = std::env::var("CADRE_DATABASE_URI")
             .ok()
             .context("set CADRE_DATABASE_URI to PostgreSQL's URI")?;

@@ -17,9 +17,11 @@ pub(crate) struct Args {
     #[arg(long)]
     dir: Option<PathBuf>,
     /// The gateway's port, on 127.0.0.1.
-    #[arg(long, value_name = "N", default_value_t = 8080, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 8080)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
-    /// The quickstart's model [default: one of the first provider that has a key in the environment]
+    /// The quickstart's model [default: one of the first provider that has a key in the
+    /// environment]
     #[arg(long, value_name = "PROVIDER/MODEL", conflicts_with_all = ["files", "empty"])]
     model: Option<String>,
     /// Download what a start would need, and start nothing.
@@ -45,15 +47,12 @@ impl Args {
         } else {
             Contents::Quickstart { model }
         };
-        cadre_local::up(
-            Options {
-                dir,
-                port,
-                contents,
-                install_only,
-            },
-            cadre_service::shutdown_signal()?,
-        )
-        .await
+        let options = Options {
+            dir,
+            port,
+            contents,
+            install_only,
+        };
+        cadre_local::up(options, cadre_service::shutdown_signal()?).await
     }
 }

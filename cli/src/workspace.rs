@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use cadre_agent::batches;
-use cadre_protocol::{Command as Order, FileBatch};
+use cadre_protocol::{Command as AgentCommand, FileBatch};
 use reqwest::Method;
 
 use crate::{
@@ -24,7 +24,8 @@ pub(crate) enum Command {
     Pull(Copy),
     /// Delete files and folders in an agent's workspace. This works while its volume is full.
     Rm(Removal),
-    /// Print what a model would be told of a folder's files and skills, and say which cannot be read.
+    /// Print what a model would be told of a folder's files and skills, and say which cannot be
+    /// read.
     Show { folder: PathBuf },
 }
 
@@ -61,13 +62,12 @@ impl Removal {
                 .iter()
                 .map(|path| path.trim_start_matches("./").to_owned()),
         );
-        let order = Order::Remove {
+        let command = AgentCommand::Remove {
             paths,
             members: self.members,
         };
-        let left = ask(&self.target.company().await?, &self.agent, order)
-            .await?
-            .skipped;
+        let company = self.target.company().await?;
+        let left = send(&company, &self.agent, command).await?.skipped;
         ensure!(
             left.is_empty(),
             "the manifest owns files in {}, so that is left; change its workspace.files",
@@ -77,14 +77,9 @@ impl Removal {
     }
 }
 
-async fn ask(company: &Company, agent: &str, order: Order) -> Result<FileBatch> {
-    company
-        .json(
-            company
-                .request(Method::POST, &["workspaces", agent])
-                .json(&order),
-        )
-        .await
+async fn send(company: &Company, agent: &str, command: AgentCommand) -> Result<FileBatch> {
+    let request = company.request(Method::POST, &["workspaces", agent]);
+    company.json(request.json(&command)).await
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -116,17 +111,13 @@ pub(crate) async fn copy(
     while let Some((path, offset)) = next {
         let batch = match direction {
             Direction::Pull => {
-                ask(
-                    company,
-                    agent,
-                    Order::Pull {
-                        path,
-                        offset,
-                        transcripts,
-                        members,
-                    },
-                )
-                .await?
+                let command = AgentCommand::Pull {
+                    path,
+                    offset,
+                    transcripts,
+                    members,
+                };
+                send(company, agent, command).await?
             }
             Direction::Push => FileBatch {
                 are_transcripts: transcripts,
@@ -141,11 +132,8 @@ pub(crate) async fn copy(
         if direction == Direction::Pull {
             batches::unpack(folder, &batch)?;
         } else if !batch.pieces.is_empty() {
-            skipped.extend(
-                ask(company, agent, Order::Push(batch.clone()))
-                    .await?
-                    .skipped,
-            );
+            let answer = send(company, agent, AgentCommand::Push(batch.clone())).await?;
+            skipped.extend(answer.skipped);
         }
         next = batches::resume_after(&batch);
         copied.extend(batch.pieces.into_iter().map(|piece| piece.path));
@@ -172,14 +160,8 @@ impl Copy {
         } else {
             Part::Workspace
         };
-        let copied = copy(
-            &self.target.company().await?,
-            &self.agent,
-            &self.folder,
-            direction,
-            part,
-        )
-        .await?;
+        let company = self.target.company().await?;
+        let copied = copy(&company, &self.agent, &self.folder, direction, part).await?;
         Ok(writeln!(io::stdout(), "{copied} files copied")?)
     }
 }
@@ -194,11 +176,8 @@ impl Command {
                 ensure!(folder.is_dir(), "{} is not a folder", folder.display());
                 let (text, faults) = cadre_agent::preview(&folder);
                 writeln!(io::stdout(), "{}", harmless(&text))?;
-                if faults.is_empty() {
-                    Ok(())
-                } else {
-                    bail!("{}", faults.join("\n"))
-                }
+                ensure!(faults.is_empty(), "{}", faults.join("\n"));
+                Ok(())
             }
         }
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use cadre_crds::Agent;
 use dialoguer::{Confirm, Input};
 use kube::Api;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::bind::Scope;
 use crate::{connect::Cluster, manifest, output::Format, validate::Schemas};
@@ -46,16 +46,17 @@ pub(crate) struct Args {
 }
 
 fn ask(question: &str, given: Option<String>) -> Result<Option<String>> {
-    let answer = given.map_or_else(
-        || {
-            Input::<String>::new()
-                .with_prompt(question)
-                .allow_empty(true)
-                .interact_text()
-        },
-        Ok,
-    )?;
-    Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
+    let answer = match given {
+        Some(answer) => answer,
+        None => Input::<String>::new()
+            .with_prompt(question)
+            .allow_empty(true)
+            .interact_text()?,
+    };
+    match answer.trim() {
+        "" => Ok(None),
+        answer => Ok(Some(answer.to_owned())),
+    }
 }
 
 impl Args {
@@ -77,12 +78,11 @@ impl Args {
             "Role (ceo, another, or none for a standalone assistant)",
             self.role.take(),
         )?;
-        while self
+        let needs_manager = self
             .role
             .as_ref()
-            .is_some_and(|role| !role.eq_ignore_ascii_case("ceo"))
-            && self.reports_to.is_none()
-        {
+            .is_some_and(|role| !role.eq_ignore_ascii_case("ceo"));
+        while needs_manager && self.reports_to.is_none() {
             self.reports_to = ask("Reports to", None)?;
         }
         self.model = ask(
@@ -96,12 +96,13 @@ impl Args {
                 None,
             )?);
         }
-        self.dry_run = self.dry_run
-            || self.output.is_some()
-            || !Confirm::new()
+        if !self.dry_run && self.output.is_none() {
+            let apply = Confirm::new()
                 .with_prompt("Apply it now? If not, it is printed")
                 .default(true)
                 .interact()?;
+            self.dry_run = !apply;
+        }
         Ok(())
     }
 
@@ -113,16 +114,21 @@ impl Args {
             .name
             .context("give the Agent a name: cadre agents add NAME")?;
         let spec = json!({
-            "role": self.role, "title": self.title, "reportsTo": self.reports_to, "identity": {"name": self.display_name},
-            "model": self.model, "instructions": self.instructions,
+            "role": self.role,
+            "title": self.title,
+            "reportsTo": self.reports_to,
+            "identity": {"name": self.display_name},
+            "model": self.model,
+            "instructions": self.instructions,
         });
         let scopes = Vec::from_iter(self.bind.into_iter().map(|channel| Scope {
             channel,
             ..Scope::default()
         }));
-        let bindings: Result<Vec<Value>> =
-            scopes.iter().map(|scope| scope.manifest(&name)).collect();
-        let manifests = [vec![manifest::of("Agent", &name, spec)], bindings?].concat();
+        let mut manifests = vec![manifest::of("Agent", &name, spec)];
+        for scope in &scopes {
+            manifests.push(scope.manifest(&name)?);
+        }
         let mut schemas = Schemas::default();
         let faults = Vec::from_iter(
             manifests
@@ -134,13 +140,9 @@ impl Args {
             return manifest::print(&manifests, self.output.unwrap_or_default());
         }
         let client = self.cluster.client().await?;
-        match Api::<Agent>::default_namespaced(client.clone())
-            .create(
-                &Default::default(),
-                &serde_json::from_value(manifests[0].clone())?,
-            )
-            .await
-        {
+        let agent: Agent = serde_json::from_value(manifests[0].clone())?;
+        let agents = Api::<Agent>::default_namespaced(client.clone());
+        match agents.create(&Default::default(), &agent).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {
                 bail!("agent {name} exists; change it with `kubectl edit agent {name}`")
             }

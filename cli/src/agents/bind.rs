@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use cadre_crds::{Agent, Binding, BindingMatch, Channel};
 use cadre_rules::routing::normal_account;
 use kube::{Api, Client, ResourceExt, api::Patch};
@@ -12,6 +12,7 @@ use crate::{
     connect::{Cluster, all, fetch},
     manifest,
     output::Format,
+    values::non_empty,
 };
 
 #[derive(clap::Args)]
@@ -32,7 +33,8 @@ pub(crate) struct Args {
 /// Which messages.
 #[derive(Default, clap::Args)]
 pub(super) struct Scope {
-    /// A type such as telegram, and maybe an account or `*`. An account upgrades this Agent's Binding that has none.
+    /// A type such as telegram, and maybe an account or `*`. An account upgrades this Agent's
+    /// Binding that has none.
     #[arg(value_name = "CHANNEL[:ACCOUNT]")]
     pub(super) channel: String,
     /// Only this conversation, such as direct:123 or group:-100123.
@@ -49,8 +51,20 @@ pub(super) struct Scope {
     pub(super) team: Option<String>,
 }
 
-/// In one spelling, and with the account apart.
-fn normal(matches: &BindingMatch) -> (Value, Option<String>) {
+/// A Binding's match in one spelling, so that two of them can be compared.
+struct NormalMatch {
+    /// This holds every criterion but the account.
+    criteria: Value,
+    account: Option<String>,
+}
+
+impl NormalMatch {
+    fn account_or_default(&self) -> &str {
+        self.account.as_deref().unwrap_or("default")
+    }
+}
+
+fn normalize(matches: &BindingMatch) -> NormalMatch {
     let peer = matches
         .peer
         .as_ref()
@@ -63,48 +77,40 @@ fn normal(matches: &BindingMatch) -> (Value, Option<String>) {
             normal_account(Some(id))
         }
     });
-    (
-        json!([
-            matches.channel.trim().to_lowercase(),
-            peer,
-            matches.guild_id,
-            matches.team_id,
-            roles
-        ]),
+    let channel = matches.channel.trim().to_lowercase();
+    NormalMatch {
+        criteria: json!([channel, peer, matches.guild_id, matches.team_id, roles]),
         account,
-    )
+    }
 }
 
 impl Scope {
     pub(super) fn manifest(&self, agent: &str) -> Result<Value> {
-        let (channel, account) = self
-            .channel
-            .split_once(':')
-            .map_or((&*self.channel, None), |(channel, account)| {
-                (channel, Some(account))
-            });
-        let peer = self.peer.as_ref().map(|peer| {
-            let split = peer
-                .split_once(':')
-                .filter(|(kind, _)| ["direct", "dm", "group", "channel"].contains(kind));
-            split
-                .map(|(kind, id)| json!({"kind": kind, "id": id}))
-                .context("--peer is direct:ID, group:ID or channel:ID")
+        let (channel, account) = match self.channel.split_once(':') {
+            Some((channel, account)) => (channel, Some(account)),
+            None => (&*self.channel, None),
+        };
+        let peer = match self.peer.as_ref().map(|peer| peer.split_once(':')) {
+            None => None,
+            Some(Some((kind @ ("direct" | "dm" | "group" | "channel"), id))) => {
+                Some(json!({"kind": kind, "id": id}))
+            }
+            Some(_) => bail!("--peer is direct:ID, group:ID or channel:ID"),
+        };
+        let roles = non_empty(self.roles.clone());
+        let matches = json!({
+            "channel": channel,
+            "accountId": account,
+            "peer": peer,
+            "guildId": self.guild,
+            "roles": roles,
+            "teamId": self.team,
         });
-        let roles = Some(&self.roles).filter(|roles| !roles.is_empty());
-        let matches = json!({"channel": channel, "accountId": account, "peer": peer.transpose()?, "guildId": self.guild, "roles": roles, "teamId": self.team});
-        let parts = [&self.peer, &self.guild, &self.team]
-            .into_iter()
-            .flatten()
-            .chain(&self.roles)
-            .map(String::as_str);
-        let name = Vec::from_iter(
-            [agent, &self.channel.replace('*', "all")]
-                .into_iter()
-                .map(String::from)
-                .chain(parts.map(String::from)),
-        )
-        .join("-");
+        let mut name = format!("{agent}-{}", self.channel.replace('*', "all"));
+        let parts = [&self.peer, &self.guild, &self.team].into_iter().flatten();
+        for part in parts.chain(&self.roles) {
+            name += &format!("-{part}");
+        }
         Ok(manifest::of(
             "Binding",
             &manifest::label(&name, "binding", 120),
@@ -113,10 +119,8 @@ impl Scope {
     }
 
     pub(super) async fn apply(&self, client: &Client, agent: &str) -> Result<()> {
-        let (mut wanted, api): (Binding, _) = (
-            serde_json::from_value(self.manifest(agent)?)?,
-            Api::<Binding>::default_namespaced(client.clone()),
-        );
+        let mut wanted: Binding = serde_json::from_value(self.manifest(agent)?)?;
+        let api = Api::<Binding>::default_namespaced(client.clone());
         let (bindings, channels) =
             tokio::try_join!(all::<Binding>(client), all::<Channel>(client))?;
         // People name the Channel, rather than its type and account.
@@ -127,21 +131,20 @@ impl Scope {
             matches.channel = channel.spec.type_.as_str().into();
             matches.account_id = channel.spec.account_id.clone();
         }
-        let (rest, account) = normal(matches);
+        let normal = normalize(matches);
         let alike = || {
             bindings
                 .iter()
-                .map(|binding| (binding, normal(&binding.spec.matches)))
-                .filter(|(_, (other, _))| *other == rest)
+                .map(|binding| (binding, normalize(&binding.spec.matches)))
+                .filter(|(_, other)| other.criteria == normal.criteria)
         };
-        let or_default = |account: &Option<String>| account.clone().unwrap_or("default".into());
         let same = alike()
-            .find(|(_, (_, other))| or_default(other) == or_default(&account))
+            .find(|(_, other)| other.account_or_default() == normal.account_or_default())
             .map(|(binding, _)| binding);
-        let bare = alike()
-            .find(|(binding, (_, other))| other.is_none() && binding.spec.agent == agent)
+        let without_account = alike()
+            .find(|(binding, other)| other.account.is_none() && binding.spec.agent == agent)
             .map(|(binding, _)| binding);
-        let (name, outcome) = match (same, bare) {
+        let (name, outcome) = match (same, without_account) {
             (Some(other), _) if other.spec.agent != agent => {
                 bail!(
                     "Binding {0} sends those messages to {1}; run `kubectl delete bind {0}` first",
@@ -151,12 +154,15 @@ impl Scope {
             }
             (Some(own), _) => (own.name_any(), "unchanged".into()),
             (None, Some(own)) => {
-                let patch = json!({"metadata": {"resourceVersion": own.resource_version()}, "spec": {"match": {"accountId": matches.account_id}}});
+                let patch = json!({
+                    "metadata": {"resourceVersion": own.resource_version()},
+                    "spec": {"match": {"accountId": matches.account_id}},
+                });
                 api.patch(&own.name_any(), &Default::default(), &Patch::Merge(patch))
                     .await?;
                 (
                     own.name_any(),
-                    format!("upgraded to account {}", or_default(&account)),
+                    format!("upgraded to account {}", normal.account_or_default()),
                 )
             }
             (None, None) => {
@@ -186,11 +192,7 @@ impl Args {
             );
         }
         let client = self.cluster.client().await?;
-        self.scope
-            .apply(
-                &client,
-                &fetch::<Agent>(&client, &self.agent).await?.1.name_any(),
-            )
-            .await
+        let (_, agent) = fetch::<Agent>(&client, &self.agent).await?;
+        self.scope.apply(&client, &agent.name_any()).await
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::{Cluster, all},
-    output::{Format, cell},
+    output::{Format, cell, with_header},
 };
 
 #[derive(clap::Args)]
@@ -22,30 +22,25 @@ pub(crate) struct Args {
     cluster: Cluster,
 }
 
-/// As `cadre agents bind` takes it.
-fn spelt(matches: &BindingMatch) -> String {
-    let account = matches
-        .account_id
-        .iter()
-        .map(|account| format!(":{account}"));
-    let peer = matches
-        .peer
-        .iter()
-        .map(|peer| format!(" peer={}:{}", peer.kind, peer.id));
-    let places = [("guild", &matches.guild_id), ("team", &matches.team_id)]
-        .map(|(name, id)| id.as_ref().map(|id| format!(" {name}={id}")));
-    let roles = matches
-        .roles
-        .iter()
-        .flatten()
-        .map(|role| format!(" role={role}"));
-    [matches.channel.clone()]
-        .into_iter()
-        .chain(account)
-        .chain(peer)
-        .chain(places.into_iter().flatten())
-        .chain(roles)
-        .collect()
+/// Describes a match in the words that `cadre agents bind` takes.
+fn describe_match(matches: &BindingMatch) -> String {
+    let mut text = matches.channel.clone();
+    if let Some(account) = &matches.account_id {
+        text += &format!(":{account}");
+    }
+    if let Some(peer) = &matches.peer {
+        text += &format!(" peer={}:{}", peer.kind, peer.id);
+    }
+    if let Some(guild) = &matches.guild_id {
+        text += &format!(" guild={guild}");
+    }
+    if let Some(team) = &matches.team_id {
+        text += &format!(" team={team}");
+    }
+    for role in matches.roles.iter().flatten() {
+        text += &format!(" role={role}");
+    }
+    text
 }
 
 impl Args {
@@ -57,14 +52,13 @@ impl Args {
         } else {
             Vec::new()
         };
-        let fallback = CompanyView::new(Objects {
+        let view = CompanyView::new(Objects {
             agents: agents.clone(),
             company: companies.pop(),
             ..Objects::default()
-        })
-        .route(&Default::default())
-        .agent_id;
-        let own = |name: String| {
+        });
+        let fallback = view.route(&Default::default()).agent_id;
+        let bindings_of = |name: String| {
             bindings
                 .iter()
                 .filter(move |binding| binding.spec.agent == name)
@@ -72,41 +66,54 @@ impl Args {
         let describe = |agent: &Agent| {
             let name = agent.name_any();
             let status = agent.status.clone().unwrap_or_default();
-            let mut row = json!({"name": name, "role": agent.spec.role, "reportsTo": agent.spec.reports_to, "model": status.model, "phase": status.phase, "default": name == fallback});
+            let mut row = json!({
+                "name": name,
+                "role": agent.spec.role,
+                "reportsTo": agent.spec.reports_to,
+                "model": status.model,
+                "phase": status.phase,
+                "default": name == fallback,
+            });
             if self.bindings {
-                row["bindings"] = own(name)
-                    .map(|binding| json!({"name": binding.name_any(), "match": binding.spec.matches}))
-                    .collect();
+                let entry = |binding: &Binding| {
+                    json!({
+                        "name": binding.name_any(),
+                        "match": binding.spec.matches,
+                    })
+                };
+                row["bindings"] = bindings_of(name).map(|binding| entry(binding)).collect();
             }
             row
         };
         let rows = Vec::from_iter(agents.iter().map(|agent| describe(agent)));
         let lines = |row: &Value| {
-            let cells = ["name", "role", "reportsTo", "model", "phase"].map(|field| {
-                Some(cell(&row[field]))
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or("-".into())
-            });
-            let unmatched = (row["default"] == true && self.bindings)
-                .then(|| "all that no Binding takes".to_owned());
-            let mut gets = own(cell(&row["name"]))
-                .map(|binding| spelt(&binding.spec.matches))
-                .chain(unmatched);
-            let first = Vec::from_iter(cells.into_iter().chain(gets.next()));
-            Vec::from_iter(
-                [first]
-                    .into_iter()
-                    .chain(gets.map(|more| [vec![String::new(); 5], vec![more]].concat())),
-            )
+            let mut first = Vec::new();
+            for field in ["name", "role", "reportsTo", "model", "phase"] {
+                let text = cell(&row[field]);
+                first.push(if text.is_empty() { "-".into() } else { text });
+            }
+            let mut gets: Vec<_> = bindings_of(cell(&row["name"]))
+                .map(|binding| describe_match(&binding.spec.matches))
+                .collect();
+            if row["default"] == true && self.bindings {
+                gets.push("all that no Binding takes".into());
+            }
+            // Each entry after the first has a line of its own, on which the other cells are blank.
+            let blanks = vec![String::new(); first.len()];
+            let mut gets = gets.into_iter();
+            first.extend(gets.next());
+            let mut lines = vec![first];
+            for entry in gets {
+                lines.push([blanks.clone(), vec![entry]].concat());
+            }
+            lines
         };
+        let mut headings = vec!["NAME", "ROLE", "REPORTS TO", "MODEL", "PHASE"];
+        if self.bindings {
+            headings.push("GETS");
+        }
         self.output.print(&rows, || {
-            let head = ["NAME", "ROLE", "REPORTS TO", "MODEL", "PHASE"]
-                .into_iter()
-                .chain(self.bindings.then_some("GETS"));
-            [head.map(String::from).collect()]
-                .into_iter()
-                .chain(rows.iter().flat_map(lines))
-                .collect()
+            with_header(&headings, rows.iter().flat_map(lines))
         })
     }
 }

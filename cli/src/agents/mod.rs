@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use crate::{
     connect::{Cluster, fetch},
     output::Format,
+    values::fields,
 };
 
 #[derive(clap::Subcommand)]
@@ -71,22 +72,21 @@ impl Named {
             )
             .await?;
         }
-        writeln!(
-            io::stdout(),
-            "agent/{name} has the state {}",
-            if state == AgentState::Paused {
-                "paused"
-            } else {
-                "active"
-            }
-        )?;
+        let word = if state == AgentState::Paused {
+            "paused"
+        } else {
+            "active"
+        };
+        writeln!(io::stdout(), "agent/{name} has the state {word}")?;
         let mut conditions = agent
             .status
             .iter()
             .flat_map(|status| &status.common.conditions);
         let by_budget =
             conditions.find(|c| c.type_ == "Paused" && c.status == "True" && c.reason != "Manual");
-        if let Some(pause) = by_budget.filter(|_| state == AgentState::Active) {
+        if state == AgentState::Active
+            && let Some(pause) = by_budget
+        {
             eprintln!("It stays paused: {}", pause.message);
         }
         Ok(())
@@ -115,17 +115,18 @@ impl Export {
     }
 }
 
-/// Of its labels only Cadre's own are kept, because GitOps tools track objects by theirs.
+/// Keeps only Cadre's own labels, because GitOps tools track objects by theirs.
 fn manifest(mut object: Value) -> Value {
     let mut metadata = json!({"name": object["metadata"]["name"]});
-    for (name, value) in object["metadata"]["labels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-    {
+    for (name, value) in fields(&object["metadata"]["labels"]) {
         if name.starts_with("cadre.dev/") {
             metadata["labels"][name] = value.clone();
         }
     }
-    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"].take()})
+    json!({
+        "apiVersion": object["apiVersion"],
+        "kind": object["kind"],
+        "metadata": metadata,
+        "spec": object["spec"].take(),
+    })
 }

@@ -17,23 +17,21 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Where `cadre up` keeps its state unless told otherwise.
+/// Returns the folder in which `cadre up` keeps its state by default.
 pub(crate) fn default_dir() -> Option<PathBuf> {
     Some(dirs::data_dir()?.join("cadre"))
 }
 
 fn is_loopback(host: Option<&str>) -> bool {
-    host.is_some_and(|host| {
-        host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
+    let Some(host) = host else {
+        return false;
+    };
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 /// As in kubectl, a proxy is never used for loopback.
-fn direct(mut config: Config) -> Config {
+fn bypass_proxy_on_loopback(mut config: Config) -> Config {
     if is_loopback(config.cluster_url.host()) {
         config.proxy_url = None;
     }
@@ -41,12 +39,12 @@ fn direct(mut config: Config) -> Config {
 }
 
 pub(crate) fn client(config: Config) -> Result<Client> {
-    Ok(direct(config).try_into()?)
+    Ok(bypass_proxy_on_loopback(config).try_into()?)
 }
 
-/// A component's: from `KUBECONFIG`, else from its pod.
+/// Returns a component's configuration, which comes from `KUBECONFIG` or else from its pod.
 pub(crate) async fn own_config() -> Result<Config> {
-    Ok(direct(Config::infer().await?))
+    Ok(bypass_proxy_on_loopback(Config::infer().await?))
 }
 
 #[derive(clap::Args)]
@@ -69,18 +67,17 @@ impl Cluster {
         let local = default_dir()
             .map(|dir| dir.join("kubeconfig"))
             .filter(|path| !has_own && path.exists());
-        let read = self
-            .kubeconfig
-            .clone()
-            .or(local)
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        // The parser's own words may quote a token.
+        let read = match self.kubeconfig.clone().or(local) {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        // The parser's error is dropped, because it may quote a token.
         read.ok().context(
             "cannot read a kubeconfig; run `cadre up` and follow what it prints, or set KUBECONFIG",
         )
     }
 
-    /// The configuration, with the namespace in force as its default.
+    /// Returns the configuration, with the chosen namespace as its default.
     pub(crate) async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
@@ -132,11 +129,11 @@ pub(crate) struct Target {
     pub(crate) cluster: Cluster,
 }
 
-/// One company's routes on a gateway.
+/// A client for one company's routes on a gateway.
 pub(crate) struct Company {
     http: reqwest::Client,
     pub(crate) gateway: Url,
-    /// Whether that address is a port-forward of this process.
+    /// This is true if `gateway` is a port-forward that this process runs.
     pub(crate) is_tunnelled: bool,
     pub(crate) namespace: String,
     token: String,
@@ -162,13 +159,11 @@ impl Target {
             Some(token) => token,
             None => token::of(config.as_ref().context("set CADRE_TOKEN")?).await?,
         };
-        let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let http = if is_loopback(gateway.host_str()) {
-            http.no_proxy()
-        } else {
-            http
+        let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        if is_loopback(gateway.host_str()) {
+            http = http.no_proxy();
         }
-        .build()?;
+        let http = http.build()?;
         let namespace = self
             .cluster
             .namespace
@@ -200,7 +195,7 @@ impl Company {
         self.http.request(method, url).bearer_auth(&self.token)
     }
 
-    /// An object's id in the company API, from its name, `kind/name` or that id.
+    /// Returns an object's id in the company API, given its name, `kind/name` or that id.
     pub(crate) fn id(&self, name: &str) -> String {
         let prefix = format!("{}.", self.namespace);
         let name = name.rsplit('/').next().unwrap_or(name);
@@ -220,12 +215,8 @@ impl Company {
 
     /// Sends a request to the gateway, and reads its answer.
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        Ok(
-            accepted(request.send().await.with_context(|| self.unreachable())?)
-                .await?
-                .json()
-                .await?,
-        )
+        let response = request.send().await.with_context(|| self.unreachable())?;
+        Ok(check_status(response).await?.json().await?)
     }
 
     pub(crate) fn unreachable(&self) -> String {
@@ -236,7 +227,7 @@ impl Company {
     }
 }
 
-/// All of one kind in the client's namespace.
+/// Lists the objects of one kind in the client's namespace.
 pub(crate) async fn all<K>(client: &Client) -> kube::Result<Vec<Arc<K>>>
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
@@ -244,15 +235,12 @@ where
         + Debug
         + DeserializeOwned,
 {
-    Ok(Api::<K>::default_namespaced(client.clone())
-        .list(&Default::default())
-        .await?
-        .into_iter()
-        .map(Arc::new)
-        .collect())
+    let api = Api::<K>::default_namespaced(client.clone());
+    let objects = api.list(&Default::default()).await?;
+    Ok(objects.into_iter().map(Arc::new).collect())
 }
 
-/// The named object of the client's namespace.
+/// Gets the named object from the client's namespace.
 pub(crate) async fn fetch<K>(client: &Client, name: &str) -> Result<(Api<K>, K)>
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
@@ -279,7 +267,7 @@ where
     Ok((api, found.with_context(missing)?))
 }
 
-/// Whether it could name an object, and so is safe in a path.
+/// Returns whether `name` could name an object, and so is safe in a path.
 pub(crate) fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name
@@ -287,8 +275,8 @@ pub(crate) fn is_name(name: &str) -> bool {
             .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
 }
 
-/// Turns a refusal into an error in the gateway's own words.
-pub(crate) async fn accepted(response: Response) -> Result<Response> {
+/// Turns a failed response into an error that has the gateway's own message.
+pub(crate) async fn check_status(response: Response) -> Result<Response> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);

@@ -1,7 +1,8 @@
-//! A certificate proves nothing to the gateway, so a ServiceAccount stands in for its user while a command runs.
+//! A client certificate proves nothing to the gateway, so a ServiceAccount stands in for the
+//! certificate's user while a command runs.
 //!
-//! It has their rights to Cadre's resources in one company, and lives where no tenant can borrow it. Its name is the
-//! same each time, so that their conversations go on.
+//! The account has the user's rights to Cadre's resources in one company, and lives where no tenant
+//! can borrow it. Its name is the same each time, so that the user's conversations continue.
 
 use std::{
     fmt::Debug,
@@ -29,21 +30,22 @@ use tokio::task::JoinHandle;
 
 use crate::manifest::label;
 
-/// As long as a sign-in to the console may last. The token ends sooner with its account.
+/// A token lasts as long as a sign-in to the console may. It ends sooner if its account is deleted.
 const TOKEN_SECONDS: u32 = 12 * 3600;
 const RENEWAL: Duration = Duration::from_secs(60);
 /// The exit code of a process that a signal ended.
 const INTERRUPTED: i32 = 130;
 
-/// This process's holds, each with the task that renews it.
+/// This lists the holds of this process, each with the task that renews it.
 static HELD: Mutex<Vec<(Arc<Hold>, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
 /// One command's hold on a stand-in.
 struct Hold {
     client: Client,
     user: String,
-    /// Of the account, its Role and its RoleBinding.
+    /// The account, its Role and its RoleBinding all have this name.
     name: String,
+    /// Cadre is installed in this namespace, and the account lives there.
     home: String,
     company: String,
     annotation: String,
@@ -94,7 +96,7 @@ pub(super) async fn token(config: &Config) -> Result<String> {
         .token)
 }
 
-/// Whether this process's token ends with it.
+/// Returns whether this process uses a stand-in, whose token ends when the process does.
 pub(crate) fn is_in_use() -> bool {
     !HELD
         .lock()
@@ -113,7 +115,8 @@ pub(crate) async fn release_all() {
         if let Err(error) = hold.release().await {
             let Hold { home, name, .. } = &*hold;
             eprintln!(
-                "cadre: cannot remove the account {home}/{name}, which the controller deletes within minutes: {error}"
+                "cadre: cannot remove the account {home}/{name}, which the controller deletes \
+                 within minutes: {error}"
             );
         }
     }
@@ -133,9 +136,16 @@ impl Hold {
     }
 
     async fn hold_account(&self) -> kube::Result<()> {
-        let annotations = json!({USER_ANNOTATION: self.user, &self.annotation: (Utc::now() + HOLD_TIME).to_rfc3339()});
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": self.name, "annotations": annotations}});
-        // As a manager of its own, it leaves other commands' holds in place.
+        let annotations = json!({
+            USER_ANNOTATION: self.user,
+            &self.annotation: (Utc::now() + HOLD_TIME).to_rfc3339(),
+        });
+        let account = json!({
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"name": self.name, "annotations": annotations},
+        });
+        // Each hold is its own field manager, so this leaves other commands' holds in place.
         self.accounts()
             .patch(
                 &self.name,
@@ -160,11 +170,12 @@ impl Hold {
                 .flatten()
                 .any(|group| group == "*" || group == "cadre.dev")
         });
-        rules
-            .iter_mut()
-            .for_each(|rule| rule.api_groups = Some(vec!["cadre.dev".into()]));
+        for rule in &mut rules {
+            rule.api_groups = Some(vec!["cadre.dev".into()]);
+        }
 
-        // The id changes their versions, so that a command that is on its way out does not delete them.
+        // The hold's id changes the versions of the Role and the RoleBinding, so that a command
+        // that is exiting does not delete them.
         let annotations =
             json!({USER_ANNOTATION: self.user, "cadre.dev/last-used-by": self.annotation});
         let metadata = json!({"name": self.name, "annotations": annotations});
@@ -186,7 +197,7 @@ impl Hold {
         Ok(())
     }
 
-    /// The hold is put off only while the user can still give the account their rights.
+    /// Extends the hold, but only while the user can still give the account their rights.
     async fn renew(self: Arc<Self>) {
         loop {
             tokio::time::sleep(RENEWAL).await;
@@ -198,7 +209,7 @@ impl Hold {
     }
 
     async fn release(&self) -> kube::Result<()> {
-        // They are read first. A command that comes later changes them, and then they stay.
+        // These two are read first. A later command changes their versions, and then they stay.
         let role = self.roles().get_opt(&self.name).await;
         let binding = self.bindings().get_opt(&self.name).await;
         let without = json!({"metadata": {"annotations": {&self.annotation: null}}});
@@ -216,7 +227,7 @@ impl Hold {
     }
 }
 
-/// Returns whether it is gone.
+/// Deletes the object unless it has changed since it was read. Returns whether it is gone.
 async fn delete_unchanged<K>(api: Api<K>, object: Option<K>) -> kube::Result<bool>
 where
     K: Resource + Clone + Debug + DeserializeOwned,
@@ -228,16 +239,11 @@ where
         uid: object.uid(),
         resource_version: object.resource_version(),
     });
-    match api
-        .delete(
-            &object.name_any(),
-            &DeleteParams {
-                preconditions,
-                ..DeleteParams::default()
-            },
-        )
-        .await
-    {
+    let params = DeleteParams {
+        preconditions,
+        ..DeleteParams::default()
+    };
+    match api.delete(&object.name_any(), &params).await {
         Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(true),
         other => other.map(|_| true),

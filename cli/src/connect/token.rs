@@ -8,7 +8,7 @@ use tower::{BoxError, Layer, ServiceExt};
 
 use super::stand_in;
 
-/// What kubectl would send, be it from the file or from a plugin.
+/// Returns the token that kubectl would send, whether it comes from the file or from a plugin.
 pub(super) async fn of(config: &Config) -> Result<String> {
     let echo = tower::service_fn(|request: http::Request<String>| {
         ready(Ok::<_, BoxError>(http::Response::new(
@@ -24,10 +24,14 @@ pub(super) async fn of(config: &Config) -> Result<String> {
             .into_body(),
         None => None,
     };
-    match header.as_ref().and_then(|header| header.to_str().ok()?.strip_prefix("Bearer ")) {
-        Some(token) => Ok(token.into()),
-        None => stand_in::token(config).await.context(
-            "this kubeconfig has no token, and its user may not make one; set CADRE_TOKEN to one from `kubectl create token`",
-        ),
+    if let Some(header) = &header
+        && let Ok(header) = header.to_str()
+        && let Some(token) = header.strip_prefix("Bearer ")
+    {
+        return Ok(token.into());
     }
+    stand_in::token(config).await.context(
+        "this kubeconfig has no token, and its user may not make one; set CADRE_TOKEN to one \
+         from `kubectl create token`",
+    )
 }

@@ -9,7 +9,8 @@ use tokio::net::TcpListener;
 
 const PORT: u16 = 8080;
 
-/// Where Cadre is installed. Only the controller says so, so a tenant's Service of the same name gets no token.
+/// Returns the namespace in which Cadre is installed. Only the controller writes that status, so a
+/// tenant's Service of the same name gets no token.
 pub(super) async fn home(client: &Client) -> kube::Result<String> {
     let gateway = match Api::<CadreGateway>::all(client.clone())
         .get_opt("default")
@@ -23,7 +24,7 @@ pub(super) async fn home(client: &Client) -> kube::Result<String> {
         .unwrap_or("cadre-system".into()))
 }
 
-/// Returns an address on loopback that leads there for as long as this process lasts.
+/// Returns a loopback address that leads to the gateway for as long as this process runs.
 pub(super) async fn open(client: Client) -> Result<Url> {
     let connect = async {
         let home = home(&client).await?;
@@ -51,11 +52,12 @@ pub(super) async fn open(client: Client) -> Result<Url> {
             .find(is_ready)
             .context("none of its pods is ready")?
             .name_any();
-        // A refusal is to be heard now, and not as a broken connection later.
+        // This reports a refusal now, and not later as a broken connection.
         pods.portforward(&pod, &[PORT]).await?.abort();
         anyhow::Ok((pods, pod))
     };
-    let advice = "cannot port-forward to the cluster's gateway; pass its address with --gateway or CADRE_GATEWAY";
+    let advice = "cannot port-forward to the cluster's gateway; pass its address with \
+                  --gateway or CADRE_GATEWAY";
     let (pods, pod) = connect.await.context(advice)?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?).parse()?;

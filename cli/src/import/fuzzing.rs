@@ -1,4 +1,4 @@
-//! What `scripts/fuzz` runs. Each returns whether its input was taken.
+//! The targets that `scripts/fuzz` runs. Each returns whether its input was accepted.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Report;
 use crate::output;
 
-/// The parts of an input, between NUL bytes, are these files.
+/// Splits the input at NUL bytes, writes the parts to `files`, and imports those.
 fn import(
     files: &[&str],
     data: &[u8],

@@ -1,5 +1,5 @@
-//! `cadre import`. Manifests go to standard output, and never hold a secret's value. What to run, and
-//! what was left behind, goes to standard error.
+//! `cadre import`. Manifests go to standard output, and never hold a secret's value. The commands
+//! to run, and the settings that were left behind, go to standard error.
 
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -28,7 +28,8 @@ pub(crate) enum Command {
     Openclaw {
         /// The file, or the state folder that has it.
         file: PathBuf,
-        /// Once the manifests are applied: copy each agent's workspace and conversations in, and print no manifest.
+        /// Once the manifests are applied: copy each agent's workspace and conversations in, and
+        /// print no manifest.
         #[arg(long)]
         push: bool,
         /// OpenClaw's state folder [default: the one that the file is in]
@@ -72,26 +73,20 @@ impl Command {
                 target,
             } => {
                 let imported = openclaw::import(&file, state, options.model, &report)?;
-                match push {
-                    true => openclaw::push(&imported.residents, &target.company().await?).await,
-                    false => finish(
-                        imported.manifests,
-                        &report,
-                        target.cluster.namespace.as_deref(),
-                        options.output,
-                    ),
+                if push {
+                    return openclaw::push(&imported.agent_files, &target.company().await?).await;
                 }
+                let namespace = target.cluster.namespace.as_deref();
+                finish(imported.manifests, &report, namespace, options.output)
             }
             Self::Paperclip {
                 folder,
                 options,
                 namespace,
-            } => finish(
-                paperclip::import(&folder, options.model, &report)?,
-                &report,
-                namespace.as_deref(),
-                options.output,
-            ),
+            } => {
+                let manifests = paperclip::import(&folder, options.model, &report)?;
+                finish(manifests, &report, namespace.as_deref(), options.output)
+            }
         }
     }
 }
@@ -104,9 +99,9 @@ fn finish(
     format: Format,
 ) -> Result<()> {
     if let Some(namespace) = namespace {
-        manifests
-            .iter_mut()
-            .for_each(|manifest| manifest["metadata"]["namespace"] = namespace.into());
+        for manifest in &mut manifests {
+            manifest["metadata"]["namespace"] = namespace.into();
+        }
     }
     let own = manifests
         .iter()

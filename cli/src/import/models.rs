@@ -7,7 +7,7 @@ use super::report::{Report, Secret};
 use crate::manifest;
 
 struct Provider {
-    /// What the source calls it.
+    /// The imported system calls the provider by this id.
     id: String,
     name: String,
     spec: Value,
@@ -26,7 +26,7 @@ impl Providers {
         }
     }
 
-    /// With no `key`, a built-in one reads its usual variable and another needs none.
+    /// If `key` is None, a built-in provider reads its usual variable, and any other needs no key.
     pub(super) fn add(&mut self, id: &str, mut spec: Value, key: Option<Secret>) {
         let names = Vec::from_iter(
             self.all
@@ -57,7 +57,8 @@ impl Providers {
         if self.all.iter().all(|provider| provider.id != id) {
             if builtin::named(&id).is_none() {
                 self.report.note(format_args!(
-                    "Cadre does not know the provider {id}. Apply a Provider of that name, with its baseUrl and a key."
+                    "Cadre does not know the provider {id}. Apply a Provider of that name, with \
+                     its baseUrl and a key."
                 ));
                 return None;
             }
@@ -66,18 +67,16 @@ impl Providers {
         self.all.iter_mut().find(|provider| provider.id == id)
     }
 
-    /// The same model as Cadre refers to it. Its Provider is then among the manifests.
+    /// Returns Cadre's reference to the same model, and adds its Provider to the manifests.
     pub(super) fn model(&mut self, reference: &str) -> String {
         let Some((id, model)) = reference.trim().split_once('/') else {
             return reference.trim().into();
         };
-        format!(
-            "{}/{model}",
-            self.provider(id).map_or_else(
-                || manifest::label(id, "provider", 50),
-                |provider| provider.name.clone()
-            )
-        )
+        let name = match self.provider(id) {
+            Some(provider) => provider.name.clone(),
+            None => manifest::label(id, "provider", 50),
+        };
+        format!("{name}/{model}")
     }
 
     pub(super) fn alias(&mut self, reference: &str, alias: &str) {

@@ -1,4 +1,4 @@
-//! What an import has to say.
+//! The report that an import prints.
 
 use std::{
     cell::RefCell,
@@ -11,12 +11,19 @@ use anyhow::{Result, ensure};
 
 use crate::output::harmless;
 
+/// A `cadre credential set` command for the user to run.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CredentialCommand {
+    arguments: String,
+    /// This is a shell comment for the end of the line, or is empty.
+    remark: String,
+}
+
 #[derive(Default)]
 struct Entries {
-    /// The arguments of each `cadre credential set`, and a remark.
-    credentials: BTreeSet<(String, String)>,
+    credentials: BTreeSet<CredentialCommand>,
     notes: Vec<String>,
-    /// By setting, what to do about it.
+    /// The key is the path of a setting that was left behind, and the value says what to do.
     left: BTreeMap<String, String>,
     errors: BTreeSet<String>,
 }
@@ -27,31 +34,36 @@ pub(super) struct Report(Rc<RefCell<Entries>>);
 /// Where a secret's value is. The value itself is never read.
 pub(super) enum Secret {
     Variable(String),
-    /// What to pipe in, in words.
+    /// The text describes what to pipe in.
     Elsewhere(String),
 }
 
 impl Report {
     pub(super) fn credential(&self, name: &str, key: &str, secret: Secret) {
-        self.0.borrow_mut().credentials.insert(match secret {
-            Secret::Variable(variable) => (
-                format!("{name} --key {key} --from-env {variable}"),
-                String::new(),
-            ),
-            Secret::Elsewhere(place) => (
-                format!("{name} --key {key} --from-stdin"),
-                format!("    # pipe in {place}"),
-            ),
-        });
+        let command = match secret {
+            Secret::Variable(variable) => CredentialCommand {
+                arguments: format!("{name} --key {key} --from-env {variable}"),
+                remark: String::new(),
+            },
+            Secret::Elsewhere(place) => CredentialCommand {
+                arguments: format!("{name} --key {key} --from-stdin"),
+                remark: format!("    # pipe in {place}"),
+            },
+        };
+        self.0.borrow_mut().credentials.insert(command);
     }
 
-    /// Something that was carried over, but not as it was.
+    /// Records something that was carried over with a change.
     pub(super) fn note(&self, text: impl Display) {
+        let note = text.to_string();
         let notes = &mut self.0.borrow_mut().notes;
-        notes.extend(Some(text.to_string()).filter(|note| !notes.contains(note)));
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
-    pub(super) fn left(&self, setting: &str, advice: impl Display) {
+    /// Records a setting that was not carried over. The first advice for a setting is kept.
+    pub(super) fn left_behind(&self, setting: &str, advice: impl Display) {
         self.0
             .borrow_mut()
             .left
@@ -59,7 +71,7 @@ impl Report {
             .or_insert_with(|| advice.to_string());
     }
 
-    /// Something without which the result would be wrong.
+    /// Records a problem that would make the result wrong, and so fails the import.
     pub(super) fn error(&self, text: impl Display) {
         self.0.borrow_mut().errors.insert(text.to_string());
     }
@@ -80,9 +92,11 @@ impl Report {
         let namespace = namespace
             .map(|name| format!(" -n {name}"))
             .unwrap_or_default();
-        let commands = credentials.iter().map(|(arguments, remark)| {
-            format!("cadre credential set {arguments}{namespace}{remark}")
-        });
+        let commands = credentials
+            .iter()
+            .map(|CredentialCommand { arguments, remark }| {
+                format!("cadre credential set {arguments}{namespace}{remark}")
+            });
         let sections = [
             (
                 "Run these, with the values that you had:",
@@ -99,9 +113,9 @@ impl Report {
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
             eprintln!("\n{title}");
             // People paste these lines, so no name from the file may begin one of its own.
-            lines
-                .iter()
-                .for_each(|line| eprintln!("  {}", harmless(&line.replace('\n', " "))));
+            for line in lines {
+                eprintln!("  {}", harmless(&line.replace('\n', " ")));
+            }
         }
     }
 }

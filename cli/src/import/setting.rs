@@ -1,5 +1,5 @@
-//! A setting of another system. Reading one uses it up, and whatever is dropped unread is reported,
-//! so nothing is left behind in silence. The report has its path, and never its value.
+//! A setting of another system. Reading a setting consumes it, and one that is dropped unread is
+//! reported, so nothing is left behind silently. The report has its path, and never its value.
 
 use std::{fmt::Display, rc::Rc};
 
@@ -12,9 +12,9 @@ pub(super) type Variables = Box<dyn Fn(&str) -> Option<String>>;
 /// What all the settings of one source share.
 pub(super) struct Source {
     pub(super) report: Report,
-    /// What to do about the setting with this path, if it is left behind.
+    /// This returns what to do about the setting at a path, if that setting is left behind.
     pub(super) advice: fn(&str) -> &'static str,
-    /// Gives the value of `${NAME}`, where the source has such a thing.
+    /// This gives the value of `${NAME}`, if the source has such variables.
     pub(super) variables: Option<Variables>,
 }
 
@@ -45,14 +45,16 @@ impl Drop for Setting {
             Value::Object(fields) => {
                 for (name, _) in fields.iter().filter(|(_, value)| !is_blank(value)) {
                     let path = self.path_of(name);
-                    self.source.report.left(&path, (self.source.advice)(&path));
+                    self.source
+                        .report
+                        .left_behind(&path, (self.source.advice)(&path));
                 }
             }
             Value::Null => (),
             _ => self
                 .source
                 .report
-                .left(&self.path, (self.source.advice)(&self.path)),
+                .left_behind(&self.path, (self.source.advice)(&self.path)),
         }
     }
 }
@@ -90,19 +92,14 @@ impl Setting {
         &self.value[name]
     }
 
-    /// One of its fields, which may be missing.
+    /// Takes out one field, which may be missing.
     pub(super) fn take(&mut self, name: &str) -> Self {
-        Self::new(
-            self.path_of(name),
-            self.value
-                .get_mut(name)
-                .map(Value::take)
-                .unwrap_or_default(),
-            &self.source,
-        )
+        let value = self.value.get_mut(name).map(Value::take);
+        Self::new(self.path_of(name), value.unwrap_or_default(), &self.source)
     }
 
-    /// This if it is given, and then the other is overridden.
+    /// Returns this setting if it is given, and otherwise the other. The unused one is not
+    /// reported.
     pub(super) fn or(self, other: Self) -> Self {
         let (kept, overridden) = if self.is_given() {
             (self, other)
@@ -113,20 +110,29 @@ impl Setting {
         kept
     }
 
-    /// For what needs no counterpart.
+    /// Drops a setting that needs no counterpart, without reporting it.
     pub(super) fn ignore(mut self) {
         self.value = Value::Null;
     }
 
+    /// Drops fields that need no counterpart, without reporting them.
+    pub(super) fn ignore_fields(&mut self, names: &[&str]) {
+        for name in names {
+            self.take(name).ignore();
+        }
+    }
+
+    /// Reports the setting as left behind, with this advice, if it is given.
     pub(super) fn leave(self, advice: impl Display) {
         if self.is_given() {
-            self.report().left(&self.path, advice);
+            self.report().left_behind(&self.path, advice);
         }
         self.ignore();
     }
 
-    /// A list that cannot be read may be one that shuts someone out, so no wrong type is passed over.
-    fn wrong<T>(self, wanted: &str) -> Option<T> {
+    /// A wrong type is always an error, because an unreadable list may be one that shuts someone
+    /// out.
+    fn wrong_type<T>(self, wanted: &str) -> Option<T> {
         if self.is_given() {
             self.report()
                 .error(format_args!("{} must be {wanted}", self.path));
@@ -137,75 +143,73 @@ impl Setting {
 
     pub(super) fn entries(mut self) -> Vec<(String, Self)> {
         let Some(fields) = self.value.as_object_mut().map(std::mem::take) else {
-            return self.wrong("an object").unwrap_or_default();
+            return self.wrong_type("an object").unwrap_or_default();
         };
         fields
             .into_iter()
             .map(|(name, value)| {
-                (
-                    name.clone(),
-                    Self::new(self.path_of(&name), value, &self.source),
-                )
+                let setting = Self::new(self.path_of(&name), value, &self.source);
+                (name, setting)
             })
             .collect()
     }
 
-    /// One item may stand without its brackets.
+    /// Reads a list. A single item may be written without brackets.
     pub(super) fn items(mut self) -> Vec<Self> {
         match self.value.take() {
             Value::Null => Vec::new(),
             Value::Array(items) => items
                 .into_iter()
                 .enumerate()
-                .map(|(place, item)| {
-                    Self::new(format!("{}[{place}]", self.path), item, &self.source)
+                .map(|(index, item)| {
+                    Self::new(format!("{}[{index}]", self.path), item, &self.source)
                 })
                 .collect(),
             one => vec![Self::new(&self.path, one, &self.source)],
         }
     }
 
-    /// A whole number is text too, since ids are often written so.
+    /// Reads text that is not blank. A whole number counts as text, since ids are often written so.
     pub(super) fn text(mut self) -> Option<String> {
         let text = match &self.value {
             Value::String(text) => self.expand(text),
             Value::Number(number) if !number.is_f64() => number.to_string(),
-            _ => return self.wrong("text; put it in quotes"),
+            _ => return self.wrong_type("text; put it in quotes"),
         };
         self.value = Value::Null;
-        Some(text).filter(|text| !text.trim().is_empty())
+        if text.trim().is_empty() {
+            None
+        } else {
+            Some(text)
+        }
     }
 
     pub(super) fn texts(self) -> Option<Vec<String>> {
-        self.is_given()
-            .then(|| self.items().into_iter().filter_map(Self::text).collect())
+        if !self.is_given() {
+            return None;
+        }
+        Some(self.items().into_iter().filter_map(Self::text).collect())
     }
 
     pub(super) fn flag(mut self) -> Option<bool> {
-        let Some(flag) = self
-            .value
-            .as_bool()
-            .or_else(|| self.value.as_str()?.to_lowercase().parse().ok())
-        else {
-            return self.wrong("true or false");
+        let parsed = || self.value.as_str()?.to_lowercase().parse().ok();
+        let Some(flag) = self.value.as_bool().or_else(parsed) else {
+            return self.wrong_type("true or false");
         };
         self.value = Value::Null;
         Some(flag)
     }
 
     pub(super) fn number(mut self) -> Option<f64> {
-        let Some(number) = self
-            .value
-            .as_f64()
-            .or_else(|| self.value.as_str()?.trim().parse().ok())
-        else {
-            return self.wrong("a number");
+        let parsed = || self.value.as_str()?.trim().parse().ok();
+        let Some(number) = self.value.as_f64().or_else(parsed) else {
+            return self.wrong_type("a number");
         };
         self.value = Value::Null;
         Some(number)
     }
 
-    /// One that is out of range becomes the nearest that is not.
+    /// Reads a whole number. One that is out of range becomes the nearest that is in range.
     pub(super) fn count(self, least: i64, most: i64) -> Option<i64> {
         let path = self.path.clone();
         let report = self.report().clone();
@@ -219,42 +223,38 @@ impl Setting {
         Some(given.clamp(least, most))
     }
 
-    /// Each choice is a word, or `theirs=ours`.
+    /// Reads one of the `choices`. Each is a word, or `theirs=ours` if Cadre's word differs.
     pub(super) fn choice(self, choices: &[&'static str]) -> Option<&'static str> {
         let path = self.path.clone();
         let report = self.report().clone();
         let word = self.text()?;
-        let pairs = Vec::from_iter(
-            choices
-                .iter()
-                .map(|choice| choice.split_once('=').unwrap_or((choice, choice))),
-        );
-        let found = pairs
-            .iter()
-            .find(|(theirs, _)| theirs.eq_ignore_ascii_case(word.trim()))
-            .map(|(_, ours)| *ours);
-        if found.is_none() {
-            report.left(
-                &path,
-                format_args!(
-                    "Cadre knows only {}; choose one",
-                    Vec::from_iter(pairs.iter().map(|(theirs, _)| *theirs)).join(", ")
-                ),
-            );
+        let mut known = Vec::new();
+        for &choice in choices {
+            let (theirs, ours) = choice.split_once('=').unwrap_or((choice, choice));
+            if theirs.eq_ignore_ascii_case(word.trim()) {
+                return Some(ours);
+            }
+            known.push(theirs);
         }
-        found
+        let known = known.join(", ");
+        report.left_behind(&path, format_args!("Cadre knows only {known}; choose one"));
+        None
     }
 
     pub(super) fn secret(mut self) -> Option<Secret> {
         let value = self.value.take();
-        let reference = value["id"].as_str().filter(|_| value["source"] == "env");
-        match value
-            .as_str()
-            .and_then(|text| text.trim().strip_prefix("${")?.strip_suffix('}'))
-            .or(reference)
-        {
+        let variable = match value.as_str() {
+            Some(text) => text
+                .trim()
+                .strip_prefix("${")
+                .and_then(|rest| rest.strip_suffix('}')),
+            None if value["source"] == "env" => value["id"].as_str(),
+            None => None,
+        };
+        match variable {
             Some(name) if is_variable(name) => Some(Secret::Variable(name.into())),
-            _ => (!value.is_null() && value != "").then(|| Secret::Elsewhere(self.path.clone())),
+            _ if value.is_null() || value == "" => None,
+            _ => Some(Secret::Elsewhere(self.path.clone())),
         }
     }
 

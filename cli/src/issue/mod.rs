@@ -1,4 +1,5 @@
-//! `cadre issue`. What is spec is written with the person's own rights; what is progress goes to the gateway.
+//! `cadre issue`. A change to the spec is written with the person's own rights. A change to the
+//! Issue's progress goes to the gateway.
 
 mod show;
 
@@ -29,8 +30,8 @@ pub(crate) enum Command {
         #[arg(short, long, value_enum, default_value_t)]
         output: Format,
     },
-    /// Comment. On an open Issue, that answers a question, unblocks it or sends it back from your review, and wakes
-    /// its assignee. It wakes each @name.
+    /// Comment. On an open Issue, that answers a question, unblocks it or sends it back from your
+    /// review, and wakes its assignee. It wakes each @name.
     Comment {
         #[command(flatten)]
         issue: Named,
@@ -114,25 +115,28 @@ impl Command {
         let (name, done) = match self {
             Self::Show { issue, output } => return show::print(&issue, output).await,
             Self::Create(new) => {
-                let spec = json!({"title": new.title, "description": new.description, "assignee": new.assignee, "reviewer": new.reviewer,
-                    "priority": new.priority, "project": new.project, "parent": new.parent, "blockedBy": new.blocked_by});
+                let spec = json!({
+                    "title": new.title,
+                    "description": new.description,
+                    "assignee": new.assignee,
+                    "reviewer": new.reviewer,
+                    "priority": new.priority,
+                    "project": new.project,
+                    "parent": new.parent,
+                    "blockedBy": new.blocked_by,
+                });
                 let mut issue = Issue::new("", serde_json::from_value(spec)?);
-                issue.metadata.generate_name = new.name.is_none().then(|| "issue-".into());
+                if new.name.is_none() {
+                    issue.metadata.generate_name = Some("issue-".into());
+                }
                 issue.metadata.name = new.name;
                 let api = Api::<Issue>::default_namespaced(new.cluster.client().await?);
-                (
-                    api.create(&PostParams::default(), &issue).await?.name_any(),
-                    "created",
-                )
+                let created = api.create(&PostParams::default(), &issue).await?;
+                (created.name_any(), "created")
             }
             Self::Comment { issue, text } => {
-                issue
-                    .call(
-                        Method::POST,
-                        &["comments"],
-                        json!({"body": text.join(" "), "reopen": false}),
-                    )
-                    .await?;
+                let body = json!({"body": text.join(" "), "reopen": false});
+                issue.call(Method::POST, &["comments"], body).await?;
                 let status = issue.call(Method::GET, &[], json!({})).await?["status"].take();
                 if let Some(closed @ ("done" | "cancelled")) = status.as_str() {
                     let name = issue.issue;
@@ -140,29 +144,20 @@ impl Command {
                         format!("To have it worked on again, run: cadre issue reopen {name}");
                     return Ok(writeln!(
                         io::stdout(),
-                        "issue/{name} has your comment, but it is closed as {closed}, so its assignee is not woken. {advice}"
+                        "issue/{name} has your comment, but it is closed as {closed}, so its \
+                         assignee is not woken. {advice}"
                     )?);
                 }
                 (issue.issue, "has your comment")
             }
             Self::Done { issue, comment } => {
-                issue
-                    .call(
-                        Method::PATCH,
-                        &[],
-                        json!({"status": "done", "comment": comment}),
-                    )
-                    .await?;
+                let change = json!({"status": "done", "comment": comment});
+                issue.call(Method::PATCH, &[], change).await?;
                 (issue.issue, "is done")
             }
             Self::Reopen { issue, comment } => {
-                issue
-                    .call(
-                        Method::PATCH,
-                        &[],
-                        json!({"status": "todo", "comment": comment}),
-                    )
-                    .await?;
+                let change = json!({"status": "todo", "comment": comment});
+                issue.call(Method::PATCH, &[], change).await?;
                 (issue.issue, "is to do")
             }
             Self::Assign { issue, agent } => {

@@ -10,16 +10,13 @@ use super::Named;
 use crate::{
     output::{Format, harmless, table},
     runs::name,
+    values::items,
 };
 
 const SHOWN_RUNS: usize = 10;
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn each(value: &Value) -> impl DoubleEndedIterator<Item = &Value> + Clone {
-    value.as_array().into_iter().flatten()
 }
 
 fn dollars(cents: i64) -> String {
@@ -30,14 +27,14 @@ fn cents(issue: &Value) -> i64 {
     issue["spentCents"].as_i64().unwrap_or(0)
 }
 
-/// Every Issue below this one, at any depth.
+/// Returns every Issue below this one, at any depth.
 fn parts<'a>(issue: &Value, all: &'a Value) -> Vec<&'a Value> {
     let mut found = Vec::new();
     let mut pending = vec![&issue["id"]];
     while let Some(parent) = pending.pop() {
         // A cycle of parents would bring the Issue itself round again.
         for part in
-            each(all).filter(|other| other["parentId"] == *parent && other["id"] != issue["id"])
+            items(all).filter(|other| other["parentId"] == *parent && other["id"] != issue["id"])
         {
             found.push(part);
             pending.push(&part["id"]);
@@ -85,27 +82,36 @@ fn heading(issue: &Value) -> String {
         );
     }
     page += &format!("Cost: {}", dollars(cents(issue)));
-    if each(&issue["parts"]).next().is_some() {
-        page += &format!(
-            ", and {} with its parts",
-            dollars(cents(issue) + each(&issue["parts"]).map(cents).sum::<i64>())
-        );
+    if items(&issue["parts"]).next().is_some() {
+        let of_parts: i64 = items(&issue["parts"]).map(cents).sum();
+        page += &format!(", and {} with its parts", dollars(cents(issue) + of_parts));
     }
     page + "\n"
 }
 
-/// Each with its heading.
-fn sections(issue: &Value) -> Vec<(String, String)> {
+struct Section {
+    heading: String,
+    body: String,
+}
+
+impl Section {
+    fn new(heading: impl Into<String>, body: impl Into<String>) -> Self {
+        Self {
+            heading: heading.into(),
+            body: body.into(),
+        }
+    }
+}
+
+fn sections(issue: &Value) -> Vec<Section> {
     let part = |part: &Value| {
-        let [identifier, status, halt, title] =
-            ["identifier", "status", "halt", "title"].map(|field| text(&part[field]).into());
         vec![
-            identifier,
-            status,
-            halt,
+            text(&part["identifier"]).into(),
+            text(&part["status"]).into(),
+            text(&part["halt"]).into(),
             name(&part["assigneeAgentId"]),
             dollars(cents(part)),
-            title,
+            text(&part["title"]).into(),
         ]
     };
     let approval = |approval: &Value| {
@@ -125,42 +131,31 @@ fn sections(issue: &Value) -> Vec<(String, String)> {
             text(&run["errorCode"]).into(),
         ]
     };
+    let parts: Vec<_> = items(&issue["parts"]).map(part).collect();
+    let approvals: Vec<_> = items(&issue["approvals"]).map(approval).collect();
+    let runs: Vec<_> = items(&issue["runs"]).take(SHOWN_RUNS).map(run).collect();
     let mut sections = vec![
-        ("Description".into(), text(&issue["description"]).into()),
-        ("Plan".into(), text(&issue["plan"]).into()),
-        (
-            "Parts".into(),
-            table(&Vec::from_iter(each(&issue["parts"]).map(part))),
-        ),
-        (
-            "Approvals".into(),
-            table(&Vec::from_iter(each(&issue["approvals"]).map(approval))),
-        ),
-        (
-            "Latest runs".into(),
-            table(&Vec::from_iter(
-                each(&issue["runs"]).take(SHOWN_RUNS).map(run),
-            )),
-        ),
+        Section::new("Description", text(&issue["description"])),
+        Section::new("Plan", text(&issue["plan"])),
+        Section::new("Parts", table(&parts)),
+        Section::new("Approvals", table(&approvals)),
+        Section::new("Latest runs", table(&runs)),
     ];
-    for said in each(&issue["comments"]).rev() {
-        let by_agent = said["authorAgentId"]
-            .as_str()
-            .map(|_| name(&said["authorAgentId"]));
-        let author = said["authorUserId"]
-            .as_str()
-            .map(String::from)
-            .or(by_agent)
-            .unwrap_or("Cadre".into());
-        let verb = if said["question"] == true {
+    for comment in items(&issue["comments"]).rev() {
+        let author = if let Some(user) = comment["authorUserId"].as_str() {
+            user.into()
+        } else if comment["authorAgentId"].is_string() {
+            name(&comment["authorAgentId"])
+        } else {
+            "Cadre".into()
+        };
+        let verb = if comment["question"] == true {
             "asks the board"
         } else {
             "says"
         };
-        sections.push((
-            format!("{:.16} {author} {verb}", text(&said["createdAt"])),
-            text(&said["body"]).into(),
-        ));
+        let heading = format!("{:.16} {author} {verb}", text(&comment["createdAt"]));
+        sections.push(Section::new(heading, text(&comment["body"])));
     }
     sections
 }
@@ -171,11 +166,11 @@ pub(super) async fn print(named: &Named, output: Format) -> Result<()> {
         return output.print(&issue, Vec::new);
     }
     let mut page = heading(&issue);
-    for (heading, body) in sections(&issue)
-        .into_iter()
-        .filter(|(_, body)| !body.is_empty())
-    {
-        // Indented, no text can pass for another's heading.
+    for Section { heading, body } in sections(&issue) {
+        if body.is_empty() {
+            continue;
+        }
+        // The body is indented, so that no text in it can pass for a heading.
         page += &format!(
             "\n{heading}:\n  {}\n",
             body.trim_end().replace('\n', "\n  ")

@@ -1,4 +1,5 @@
-//! One company in a folder: `rows.jsonl`, `resources.yaml`, `workspaces/AGENT`, `transcripts/AGENT` and `members/AGENT`.
+//! A company exported to a folder. The folder has `rows.jsonl`, `resources.yaml`,
+//! `workspaces/AGENT`, `transcripts/AGENT` and `members/AGENT`.
 
 use std::{
     fs::{self, File},
@@ -32,12 +33,12 @@ const PARTS: [(&str, Part); 3] = [
     ("transcripts", Part::Transcripts),
     ("members", Part::Members),
 ];
-/// In the order in which they are applied: what limits spend comes before what starts work.
+/// The kinds are applied in this order, so that what limits spend comes before what starts work.
 const KINDS: [&str; 9] = [
     "Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine",
 ];
 const BATCH_BYTES: usize = 1 << 20;
-/// How often a copy is tried, a second apart, while the gateway does not know the new Agent.
+/// A copy is tried this many times, a second apart, while the gateway does not know the new Agent.
 const TRIES: u32 = 10;
 
 fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
@@ -53,16 +54,25 @@ fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
     Api::default_namespaced_with(client.clone(), &resource)
 }
 
-/// Its annotations stay, for they say that a hire has been made and who filed an Issue.
+/// Keeps the annotations, because they record that a hire has been made and who filed an Issue.
 fn manifest(kind: &str, mut object: DynamicObject) -> Value {
     object
         .annotations_mut()
         .remove("kubectl.kubernetes.io/last-applied-configuration");
-    let metadata = json!({"name": object.name_any(), "labels": object.labels(), "annotations": object.annotations()});
-    json!({"apiVersion": "cadre.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": object.data["spec"]})
+    let metadata = json!({
+        "name": object.name_any(),
+        "labels": object.labels(),
+        "annotations": object.annotations(),
+    });
+    json!({
+        "apiVersion": "cadre.dev/v1alpha1",
+        "kind": kind,
+        "metadata": metadata,
+        "spec": object.data["spec"],
+    })
 }
 
-/// One that cannot be copied does not stop the others.
+/// Copies each agent's files. A copy that fails does not stop the others.
 async fn copy_all(
     company: &Company,
     agents: Vec<String>,
@@ -92,7 +102,8 @@ async fn copy_all(
     }
     ensure!(
         problems.is_empty(),
-        "all else is done, but these were not copied; `cadre workspace` copies a workspace once its agent can run:\n{}",
+        "all else is done, but these were not copied; `cadre workspace` copies a workspace once \
+         its agent can run:\n{}",
         problems.join("\n")
     );
     Ok(())
@@ -107,13 +118,12 @@ pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
         .await?;
     let is_own =
         |tenant: &Value| tenant["bound"] == true && tenant["namespace"] == company.namespace;
-    let id = cell(
-        &list(&company)
-            .await?
-            .into_iter()
-            .find(is_own)
-            .context("that namespace has no tenant")?["id"],
-    );
+    let tenants = list(&company).await?;
+    let tenant = tenants
+        .into_iter()
+        .find(is_own)
+        .context("that namespace has no tenant")?;
+    let id = cell(&tenant["id"]);
     fs::DirBuilder::new()
         .mode(0o700)
         .create(folder)
@@ -123,10 +133,9 @@ pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
     let mut agents = Vec::new();
     for kind in KINDS {
         for object in api(&client, kind).list(&Default::default()).await? {
-            agents.extend(
-                (kind == "Agent" && object.data["spec"]["state"] != "terminated")
-                    .then(|| object.name_any()),
-            );
+            if kind == "Agent" && object.data["spec"]["state"] != "terminated" {
+                agents.push(object.name_any());
+            }
             resources += &format!("---\n{}", output::yaml(&manifest(kind, object))?);
         }
     }
@@ -135,14 +144,14 @@ pub(super) async fn export(target: &Target, folder: &Path) -> Result<()> {
         .send()
         .await
         .with_context(|| company.unreachable())?;
-    let mut response = connect::accepted(response).await?;
+    let mut response = connect::check_status(response).await?;
     let mut rows = File::create(folder.join(ROWS))?;
-    while let Some(piece) = response
+    while let Some(chunk) = response
         .chunk()
         .await
         .context("the rows broke off; delete the folder and export again")?
     {
-        rows.write_all(&piece)?;
+        rows.write_all(&chunk)?;
     }
     rows.sync_all()?;
     copy_all(&company, agents, folder, Direction::Pull).await?;
@@ -157,13 +166,13 @@ async fn send_rows(company: &Company, id: &str, file: &Path) -> Result<()> {
     let mut table = String::new();
     let mut rows = Vec::new();
     let mut bytes = 0;
-    for (place, line) in BufReader::new(File::open(file)?).lines().enumerate() {
+    for (index, line) in BufReader::new(File::open(file)?).lines().enumerate() {
         let line = line?;
         let (next, row): (String, Value) = match line.trim_start_matches('\u{feff}').trim() {
             "" => continue,
             json => serde_json::from_str(json)
                 .ok()
-                .with_context(|| format!("line {} is not as it was exported", place + 1))?,
+                .with_context(|| format!("line {} is not as it was exported", index + 1))?,
         };
         if !rows.is_empty() && (next != table || bytes > BATCH_BYTES) {
             let batch = json!({"table": table, "rows": std::mem::take(&mut rows)});
@@ -176,7 +185,7 @@ async fn send_rows(company: &Company, id: &str, file: &Path) -> Result<()> {
             return Ok(());
         }
         table = next;
-        bytes = bytes + line.len();
+        bytes += line.len();
         rows.push(row);
     }
     bail!("its last line is missing, so it was cut short; export again")
@@ -214,13 +223,14 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
         apply(object, &params.clone().dry_run()).await?;
     }
 
-    // The namespace gets the rows only when all are in, and its resources only then, so that nothing runs again.
-    let made: Value = company
-        .json(request(&company, Method::POST, &[]).json(&json!({"namespace": company.namespace})))
-        .await?;
-    let id = cell(&made["id"]);
+    // The namespace gets the tenant only when all rows are in, and its resources only after that,
+    // so that no work runs a second time.
+    let create =
+        request(&company, Method::POST, &[]).json(&json!({"namespace": company.namespace}));
+    let created: Value = company.json(create).await?;
+    let id = cell(&created["id"]);
     if let Err(error) = send_rows(&company, &id, &folder.join(ROWS)).await {
-        // Failing that, `cadre tenant list` shows what is left.
+        // If this fails too, `cadre tenant list` shows what is left.
         let _ = request(&company, Method::DELETE, &[&id]).send().await;
         return Err(error.context(format!("cannot import {ROWS}")));
     }

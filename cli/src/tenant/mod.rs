@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     connect::{Company, Target},
     costs,
-    output::{Format, cell},
+    output::{Format, cell, with_header},
 };
 
 #[derive(clap::Subcommand)]
@@ -26,7 +26,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Give a namespace the rows of one that is gone, as after a restore. Do it before applying its resources.
+    /// Give a namespace the rows of one that is gone, as after a restore. Do it before applying its
+    /// resources.
     Adopt {
         /// From `cadre tenant list` [default: the one that had this namespace's name]
         id: Option<i64>,
@@ -70,11 +71,9 @@ async fn list(company: &Company) -> Result<Vec<Value>> {
 }
 
 async fn adopt(company: &Company, id: &str, namespace: &str) -> Result<()> {
-    company
-        .json::<Value>(
-            request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace})),
-        )
-        .await?;
+    let request =
+        request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace}));
+    company.json::<Value>(request).await?;
     Ok(writeln!(
         io::stdout(),
         "namespace {namespace} has tenant {id}"
@@ -85,7 +84,7 @@ fn is_used(tenant: &Value) -> bool {
     !tenant["lastMessageAt"].is_null() || tenant["nanodollars"] != 0
 }
 
-/// The id of the tenant that a namespace of this name once had.
+/// Returns the id of the tenant that a namespace of this name once had.
 fn former(tenants: &[Value], namespace: &str) -> Result<String> {
     let mut found = Vec::from_iter(
         tenants
@@ -95,7 +94,8 @@ fn former(tenants: &[Value], namespace: &str) -> Result<String> {
     if found.iter().any(|tenant| is_used(tenant)) {
         found.retain(|tenant| is_used(tenant));
     }
-    match &Vec::from_iter(found.iter().map(|tenant| cell(&tenant["id"])))[..] {
+    let ids = Vec::from_iter(found.iter().map(|tenant| cell(&tenant["id"])));
+    match ids.as_slice() {
         [] => bail!(
             "no tenant without a namespace was named {namespace}; `cadre tenant list` has them"
         ),
@@ -107,7 +107,7 @@ fn former(tenants: &[Value], namespace: &str) -> Result<String> {
     }
 }
 
-/// One that cannot be adopted does not stop the others.
+/// Adopts a tenant for each namespace that needs one. A failure does not stop the others.
 async fn adopt_all(company: &Company) -> Result<()> {
     let tenants = list(company).await?;
     let mut problems = Vec::new();
@@ -119,7 +119,9 @@ async fn adopt_all(company: &Company) -> Result<()> {
     };
     let bound = names(true, |_| true);
     let busy = names(true, is_used);
-    for namespace in names(false, is_used).union(&(&names(false, |_| true) - &bound)) {
+    let unbound_and_used = names(false, is_used);
+    let only_unbound = &names(false, |_| true) - &bound;
+    for namespace in unbound_and_used.union(&only_unbound) {
         let adopted = async {
             ensure!(
                 !busy.contains(namespace),
@@ -127,12 +129,9 @@ async fn adopt_all(company: &Company) -> Result<()> {
             );
             adopt(company, &former(&tenants, namespace)?, namespace).await
         };
-        problems.extend(
-            adopted
-                .await
-                .err()
-                .map(|error| format!("{namespace}: {error}")),
-        );
+        if let Err(error) = adopted.await {
+            problems.push(format!("{namespace}: {error}"));
+        }
     }
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     Ok(())
@@ -151,20 +150,17 @@ impl Command {
                     };
                     let spent =
                         costs::cell("nanodollars", &tenant["nanodollars"], 2).unwrap_or_default();
-                    let [id, name, plan, agents, last] =
-                        ["id", "namespace", "plan", "agents", "lastMessageAt"]
-                            .map(|field| cell(&tenant[field]));
                     vec![
-                        id,
-                        name,
+                        cell(&tenant["id"]),
+                        cell(&tenant["namespace"]),
                         state.into(),
-                        plan,
-                        agents,
+                        cell(&tenant["plan"]),
+                        cell(&tenant["agents"]),
                         spent,
-                        format!("{last:.10}"),
+                        format!("{:.10}", cell(&tenant["lastMessageAt"])),
                     ]
                 };
-                let head = [
+                let headings = [
                     "ID",
                     "NAMESPACE",
                     "STATE",
@@ -172,12 +168,8 @@ impl Command {
                     "AGENTS",
                     "USD IN ALL",
                     "LAST MESSAGE",
-                ]
-                .map(Into::into)
-                .into();
-                output.print(&tenants, || {
-                    [head].into_iter().chain(tenants.iter().map(row)).collect()
-                })
+                ];
+                output.print(&tenants, || with_header(&headings, tenants.iter().map(row)))
             }
             Self::Adopt {
                 all_namespaces: true,
@@ -199,10 +191,9 @@ impl Command {
                 let tenant = list(&company)
                     .await?
                     .into_iter()
-                    .find(|tenant| tenant["id"] == id);
-                let name = cell(
-                    &tenant.context("no tenant has that id; `cadre tenant list` has them")?["namespace"],
-                );
+                    .find(|tenant| tenant["id"] == id)
+                    .context("no tenant has that id; `cadre tenant list` has them")?;
+                let name = cell(&tenant["namespace"]);
                 ensure!(
                     yes,
                     "this deletes the messages, history and ledger of {name} for good; add --yes"

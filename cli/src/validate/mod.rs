@@ -1,18 +1,20 @@
-//! `cadre validate`: what the API server and the controller would say of some manifests.
+//! `cadre validate` reports what the API server and the controller would say about manifests.
 
 mod references;
 mod schemas;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 use cadre_rules::Objects;
 pub(crate) use schemas::Schemas;
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::{
-    files::{self, Sourced},
+    files::{self, ObjectKey, Sourced},
     output::{Format, cell, harmless},
 };
 
@@ -39,69 +41,68 @@ pub(crate) struct Fault {
     pub(crate) message: String,
 }
 
-fn identity(manifest: &Value) -> (String, String) {
-    (cell(&manifest["kind"]), cell(&manifest["metadata"]["name"]))
+impl Fault {
+    fn new(file: &Path, object: ObjectKey, message: String) -> Self {
+        Self {
+            file: file.into(),
+            kind: object.kind,
+            name: object.name,
+            message,
+        }
+    }
 }
 
-/// Of one company.
+/// Returns the faults in the manifests of one company.
 pub(crate) fn faults(manifests: &[Sourced], schemas: &mut Schemas, is_partial: bool) -> Vec<Fault> {
     let mut objects = Objects::default();
     let mut files = HashMap::new();
     let mut faults = Vec::new();
     for (file, manifest) in manifests {
+        let key = ObjectKey {
+            kind: cell(&manifest["kind"]),
+            name: cell(&manifest["metadata"]["name"]),
+        };
         let mut messages = schemas.check(manifest);
-        if messages.is_empty() {
-            messages.extend(
-                files::add(&mut objects, manifest.clone())
-                    .err()
-                    .map(|error| error.to_string()),
-            );
+        if messages.is_empty()
+            && let Err(error) = files::add(&mut objects, manifest.clone())
+        {
+            messages.push(error.to_string());
         }
-        let twice = files
-            .insert(identity(manifest), file)
-            .map(|first| format!("it is also in {}; keep one of them", first.display()));
-        faults.extend(
-            messages
-                .into_iter()
-                .chain(twice)
-                .map(|message| (file, identity(manifest), message)),
-        );
+        if let Some(first) = files.insert(key.clone(), file) {
+            messages.push(format!(
+                "it is also in {}; keep one of them",
+                first.display()
+            ));
+        }
+        for message in messages {
+            faults.push(Fault::new(file, key.clone(), message));
+        }
     }
-    // With an object missing, all that refer to it would be blamed too.
-    if faults.is_empty() {
-        let routines = manifests
-            .iter()
-            .filter(|(_, manifest)| manifest["kind"] == "Routine");
-        let routines = Vec::from_iter(
-            routines.filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok()),
-        );
-        let found = references::check(objects, &routines)
-            .into_iter()
-            .filter(|finding| !(is_partial && finding.is_missing));
-        faults.extend(found.filter_map(|finding| {
-            Some((
-                *files.get(&finding.object)?,
-                finding.object,
-                finding.message,
-            ))
-        }));
+    // If a faulty object were missing from the company, all that refer to it would be blamed too.
+    if !faults.is_empty() {
+        return faults;
+    }
+    let routines: Vec<_> = manifests
+        .iter()
+        .filter(|(_, manifest)| manifest["kind"] == "Routine")
+        .filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok())
+        .collect();
+    for finding in references::check(objects, &routines) {
+        if is_partial && finding.is_missing {
+            continue;
+        }
+        if let Some(file) = files.get(&finding.object) {
+            faults.push(Fault::new(file, finding.object, finding.message));
+        }
     }
     faults
-        .into_iter()
-        .map(|(file, (kind, name), message)| Fault {
-            file: file.clone(),
-            kind,
-            name,
-            message,
-        })
-        .collect()
 }
 
-/// Prints what is valid and unlikely to be meant.
+/// Warns of settings that are valid but unlikely to be meant.
 fn warn(manifests: &[Sourced]) {
     let mut objects = Objects::default();
     for (_, manifest) in manifests {
-        // One that cannot be read is among the faults.
+        // A manifest that cannot be read is already among the faults.
         let _ = files::add(&mut objects, manifest.clone());
     }
     let view = cadre_rules::CompanyView::new(objects);
@@ -129,44 +130,33 @@ impl Args {
                 .values()
                 .flat_map(|manifests| faults(manifests, &mut schemas, self.partial)),
         );
-        companies.values().for_each(|manifests| warn(manifests));
-        let line = |Fault {
-                        file,
-                        kind,
-                        name,
-                        message,
-                    }: &Fault| {
-            vec![harmless(&format!(
-                "{}: {kind} {name}: {message}",
-                file.display()
-            ))]
-        };
-        let valid = || {
-            vec![vec![format!(
-                "{count} {} valid",
-                if count == 1 {
-                    "object is"
-                } else {
-                    "objects are"
-                }
-            )]]
+        for manifests in companies.values() {
+            warn(manifests);
+        }
+        let line = |fault: &Fault| {
+            let Fault {
+                file,
+                kind,
+                name,
+                message,
+            } = fault;
+            let file = file.display();
+            vec![harmless(&format!("{file}: {kind} {name}: {message}"))]
         };
         self.output.print(&faults, || {
             if faults.is_empty() {
-                valid()
+                let subject = if count == 1 {
+                    "object is"
+                } else {
+                    "objects are"
+                };
+                vec![vec![format!("{count} {subject} valid")]]
             } else {
                 faults.iter().map(line).collect()
             }
         })?;
-        ensure!(
-            faults.is_empty(),
-            "{} to fix",
-            if faults.len() == 1 {
-                "1 fault".into()
-            } else {
-                format!("{} faults", faults.len())
-            }
-        );
+        let noun = if faults.len() == 1 { "fault" } else { "faults" };
+        ensure!(faults.is_empty(), "{} {noun} to fix", faults.len());
         Ok(())
     }
 }

@@ -1,22 +1,50 @@
-//! What a company's objects say of each other, by the controller's own rules.
+//! Checks the references between a company's objects, by the controller's own rules.
 
 use cadre_crds::Routine;
 use cadre_rules::{
     CompanyView, Objects,
     budget::{Limit, Scope},
     endpoint::Endpoint,
-    issues::Hindrance,
     reset,
     routines::Schedule,
 };
 use kube::ResourceExt;
 
+use crate::files::ObjectKey;
+
 pub(super) struct Finding {
-    /// Its kind and name.
-    pub(super) object: (String, String),
+    pub(super) object: ObjectKey,
     pub(super) message: String,
-    /// Whether another object could mend it.
+    /// This is true if adding another object could fix it.
     pub(super) is_missing: bool,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, kind: &str, name: &str, is_missing: bool, problem: Option<impl ToString>) {
+        if let Some(problem) = problem {
+            self.0.push(Finding {
+                object: ObjectKey {
+                    kind: kind.into(),
+                    name: name.into(),
+                },
+                message: problem.to_string(),
+                is_missing,
+            });
+        }
+    }
+
+    /// Records a problem, if there is one, that adding another object could fix.
+    fn missing(&mut self, kind: &str, name: &str, problem: Option<impl ToString>) {
+        self.add(kind, name, true, problem);
+    }
+
+    /// Records a problem, if there is one, that only an edit can fix.
+    fn invalid(&mut self, kind: &str, name: &str, problem: Option<impl ToString>) {
+        self.add(kind, name, false, problem);
+    }
 }
 
 pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
@@ -24,169 +52,96 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
     let budgets = objects.budgets.clone();
     let channels = objects.channels.clone();
     let view = CompanyView::new(objects);
-    let mut findings = Vec::new();
-    let mut add = |kind: &str, name: &str, is_missing: bool, message: Option<String>| {
-        findings.extend(message.map(|message| Finding {
-            object: (kind.into(), name.into()),
-            message,
-            is_missing,
-        }));
-    };
+    let mut findings = Findings::default();
     let no_agent = |name: &String| {
-        (!view.agents.contains_key(name)).then(|| format!("agent {name} does not exist"))
+        if view.agents.contains_key(name) {
+            return None;
+        }
+        Some(format!("agent {name} does not exist"))
     };
     let no_project = |name: &String| {
-        (!view.has_project(name)).then(|| format!("the Company has no project {name}"))
+        if view.has_project(name) {
+            return None;
+        }
+        Some(format!("the Company has no project {name}"))
     };
 
     for (name, agent) in &view.agents {
         let fault = view.org.fault(name);
+        let is_missing = fault.is_some_and(|fault| !fault.stalled());
+        findings.add("Agent", name, is_missing, fault);
         let settings = view.settings(agent);
-        add(
-            "Agent",
-            name,
-            fault.is_some_and(|fault| !fault.stalled()),
-            fault.map(ToString::to_string),
-        );
-        let own = view.model_of(agent);
-        let models = [own]
-            .into_iter()
-            .filter(|_| own.is_some() || !settings.adapter.is_foreign());
-        for model in models.chain(
-            view.fallbacks_of(agent)
-                .iter()
-                .map(|model| Some(model.as_str())),
-        ) {
-            add(
-                "Agent",
-                name,
-                true,
-                view.model(model).err().map(|problem| problem.to_string()),
-            );
+        let model = view.model_of(agent);
+        if model.is_some() || !settings.adapter.is_foreign() {
+            findings.missing("Agent", name, view.model(model).err());
         }
-        let alerts = settings
-            .heartbeat_to
-            .and_then(|(channel, _)| view.channel(&channel, Some(name)).err());
-        add(
-            "Agent",
-            name,
-            true,
-            alerts.map(|problem| problem.to_string()),
-        );
+        for fallback in view.fallbacks_of(agent) {
+            findings.missing("Agent", name, view.model(Some(fallback.as_str())).err());
+        }
+        if let Some((channel, _)) = settings.heartbeat_to {
+            findings.missing("Agent", name, view.channel(&channel, Some(name)).err());
+        }
     }
     for binding in &bindings {
-        add(
-            "Binding",
-            &binding.name_any(),
-            true,
-            view.judge_binding(binding)
-                .problem
-                .map(|problem| problem.to_string()),
-        );
+        let problem = view.judge_binding(binding).problem;
+        findings.missing("Binding", &binding.name_any(), problem);
     }
     for limit in budgets.iter().map(|budget| Limit::of(budget)) {
-        let missing = match &limit.scope {
+        let problem = match &limit.scope {
             Scope::Agent(name) | Scope::Team(name) => no_agent(name),
             Scope::Project(name) => no_project(name),
             _ => None,
         };
-        add("Budget", &limit.name, true, missing);
+        findings.missing("Budget", &limit.name, problem);
     }
     for channel in &channels {
-        let twin = view
+        let duplicate = view
             .router
             .duplicate_of(channel)
             .map(|other| format!("Channel {other} has the same type and account"));
-        add("Channel", &channel.name_any(), false, twin);
+        findings.invalid("Channel", &channel.name_any(), duplicate);
     }
     for (name, issue) in &view.issues.all {
         let spec = &issue.spec;
-        add(
-            "Issue",
-            name,
-            false,
-            view.issues.cycle(name).as_ref().map(Hindrance::to_string),
-        );
-        spec.assignee
-            .iter()
-            .chain(&spec.reviewer)
-            .for_each(|agent| add("Issue", name, true, no_agent(agent)));
-        add(
-            "Issue",
-            name,
-            true,
-            spec.project.as_ref().and_then(no_project),
-        );
-        for other in spec
-            .parent
-            .iter()
-            .chain(spec.blocked_by.iter().flatten())
-            .filter(|other| !view.issues.all.contains_key(*other))
-        {
-            add(
-                "Issue",
-                name,
-                true,
-                Some(format!("Issue {other} does not exist")),
-            );
+        findings.invalid("Issue", name, view.issues.cycle(name));
+        for agent in spec.assignee.iter().chain(&spec.reviewer) {
+            findings.missing("Issue", name, no_agent(agent));
+        }
+        findings.missing("Issue", name, spec.project.as_ref().and_then(no_project));
+        for other in spec.parent.iter().chain(spec.blocked_by.iter().flatten()) {
+            if !view.issues.all.contains_key(other) {
+                findings.missing("Issue", name, Some(format!("Issue {other} does not exist")));
+            }
         }
     }
     for (name, provider) in &view.providers {
-        add(
-            "Provider",
-            name,
-            false,
-            Endpoint::of(provider, "")
-                .err()
-                .map(|problem| problem.to_string()),
-        );
+        findings.invalid("Provider", name, Endpoint::of(provider, "").err());
     }
-    for (name, spec) in routines
-        .iter()
-        .map(|routine| (routine.name_any(), &routine.spec))
-    {
-        add(
-            "Routine",
-            &name,
-            false,
-            Schedule::of(spec).err().map(|problem| problem.to_string()),
-        );
+    for routine in routines {
+        let name = routine.name_any();
+        let spec = &routine.spec;
+        findings.invalid("Routine", &name, Schedule::of(spec).err());
         let agent = spec
             .issue
             .as_ref()
             .and_then(|issue| issue.assignee.as_ref())
             .or(spec.prompt.as_ref().map(|prompt| &prompt.agent));
-        add("Routine", &name, true, agent.and_then(no_agent));
+        findings.missing("Routine", &name, agent.and_then(no_agent));
     }
-    if let Some(spec) = view.company.as_ref().map(|company| &company.spec) {
-        add(
-            "Company",
-            "default",
-            false,
-            spec.session
-                .as_ref()
-                .and_then(|session| reset::time_zone(session).err())
-                .map(|zone| zone.to_string()),
-        );
+    if let Some(company) = &view.company {
+        let spec = &company.spec;
+        if let Some(session) = &spec.session {
+            findings.invalid("Company", "default", reset::time_zone(session).err());
+        }
         let broadcast = spec.broadcast.iter().flatten().flat_map(|all| &all.agents);
-        for agent in spec
-            .default_agent
-            .iter()
-            .chain(broadcast)
-            .chain(view.goals().filter_map(|goal| goal.owner.as_ref()))
-        {
-            add("Company", "default", true, no_agent(agent));
+        let owners = view.goals().filter_map(|goal| goal.owner.as_ref());
+        for agent in spec.default_agent.iter().chain(broadcast).chain(owners) {
+            findings.missing("Company", "default", no_agent(agent));
         }
         for notify in spec.notify.iter().flatten() {
-            add(
-                "Company",
-                "default",
-                true,
-                view.channel(&notify.channel, None)
-                    .err()
-                    .map(|problem| problem.to_string()),
-            );
+            let problem = view.channel(&notify.channel, None).err();
+            findings.missing("Company", "default", problem);
         }
     }
-    findings
+    findings.0
 }

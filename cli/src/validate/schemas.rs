@@ -1,17 +1,27 @@
-//! The definitions' schemas and CEL rules, applied as the API server applies them to a new object.
+//! Applies the CRDs' schemas and CEL rules, as the API server does to a new object.
 
 use std::collections::{HashMap, HashSet};
 
 use boon::{Compiler, ErrorKind, SchemaIndex, ValidationError};
 use serde_json::{Value, json};
 
-use crate::{connect::is_name, output::cell};
+use crate::{
+    connect::is_name,
+    output::cell,
+    values::{fields, items},
+};
 
-/// Each kind is compiled when it is first met.
+/// The compiled schemas. Each kind is compiled when it is first met.
 #[derive(Default)]
 pub(crate) struct Schemas {
     compiled: boon::Schemas,
-    kinds: HashMap<String, Option<(SchemaIndex, Value, kube_cel::CompiledSchema)>>,
+    kinds: HashMap<String, Option<KindSchema>>,
+}
+
+struct KindSchema {
+    index: SchemaIndex,
+    schema: Value,
+    rules: kube_cel::CompiledSchema,
 }
 
 /// The API server drops a null before it checks anything.
@@ -32,23 +42,28 @@ fn drop_transitions(schema: &mut Value) {
     if let Some(Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
         rules.retain(|rule| !cell(&rule["rule"]).contains("oldSelf"));
     }
-    schema
-        .as_object_mut()
-        .into_iter()
-        .flat_map(|fields| fields.values_mut())
-        .for_each(drop_transitions);
+    if let Some(fields) = schema.as_object_mut() {
+        for field in fields.values_mut() {
+            drop_transitions(field);
+        }
+    }
+}
+
+fn message_at(path: &str, problem: &str) -> String {
+    let path = if path.is_empty() { "the object" } else { path };
+    format!("{path}: {problem}")
 }
 
 /// No message quotes a value, which may be a secret in the wrong place.
 fn explain(error: &ValidationError, messages: &mut Vec<String>) {
+    if !error.causes.is_empty() {
+        for cause in &error.causes {
+            explain(cause, messages);
+        }
+        return;
+    }
     let place = error.instance_location.to_string().replace('/', ".");
     let what = match &error.kind {
-        _ if !error.causes.is_empty() => {
-            return error
-                .causes
-                .iter()
-                .for_each(|cause| explain(cause, messages));
-        }
         ErrorKind::Pattern { want, .. } => format!("it must match {want}"),
         ErrorKind::Type { want, got }
             if want.contains(boon::Type::String) && *got != boon::Type::Object =>
@@ -57,43 +72,33 @@ fn explain(error: &ValidationError, messages: &mut Vec<String>) {
         }
         other => other.to_string(),
     };
-    messages.push(format!(
-        "{}: {what}",
-        Some(place.trim_start_matches('.'))
-            .filter(|place| !place.is_empty())
-            .unwrap_or("the object")
-    ));
+    messages.push(message_at(place.trim_start_matches('.'), &what));
 }
 
-/// Lists that are maps or sets, which JSON Schema does not know.
-fn twins(schema: &Value, value: &Value, place: &str, messages: &mut Vec<String>) {
-    for (name, field) in value.as_object().into_iter().flatten() {
-        twins(
-            &schema["properties"][name],
-            field,
-            format!("{place}.{name}").trim_start_matches('.'),
-            messages,
-        );
+/// Reports duplicates in lists that are maps or sets, of which JSON Schema knows nothing.
+fn find_duplicates(schema: &Value, value: &Value, place: &str, messages: &mut Vec<String>) {
+    for (name, field) in fields(value) {
+        let place = format!("{place}.{name}");
+        let place = place.trim_start_matches('.');
+        find_duplicates(&schema["properties"][name], field, place, messages);
     }
     let mut seen = HashSet::new();
     let keys = schema["x-kubernetes-list-map-keys"].as_array();
-    for item in value.as_array().into_iter().flatten() {
-        let key = keys.map_or(cell(item), |keys| {
-            keys.iter().map(|key| cell(&item[cell(key)])).collect()
-        });
-        if matches!(
-            schema["x-kubernetes-list-type"].as_str(),
-            Some("map" | "set")
-        ) && !seen.insert(key.clone())
-        {
+    let list_type = schema["x-kubernetes-list-type"].as_str();
+    for item in items(value) {
+        let key: String = match keys {
+            Some(keys) => keys.iter().map(|key| cell(&item[cell(key)])).collect(),
+            None => cell(item),
+        };
+        if matches!(list_type, Some("map" | "set")) && !seen.insert(key.clone()) {
             messages.push(format!("{place}: {key} is in it twice"));
         }
-        twins(&schema["items"], item, place, messages);
+        find_duplicates(&schema["items"], item, place, messages);
     }
 }
 
 impl Schemas {
-    /// All that is wrong with it.
+    /// Returns all that is wrong with the manifest.
     pub(crate) fn check(&mut self, manifest: &Value) -> Vec<String> {
         let kind = cell(&manifest["kind"]);
         let mut object = without_nulls(manifest);
@@ -107,13 +112,18 @@ impl Schemas {
             drop_transitions(&mut schema);
             let place = format!("urn:cadre:{kind}");
             compiler.add_resource(&place, schema.clone()).ok()?;
-            Some((
-                compiler.compile(&place, &mut self.compiled).ok()?,
-                schema.clone(),
-                kube_cel::compile_schema(&schema),
-            ))
+            Some(KindSchema {
+                index: compiler.compile(&place, &mut self.compiled).ok()?,
+                rules: kube_cel::compile_schema(&schema),
+                schema,
+            })
         });
-        let Some((index, schema, rules)) = known else {
+        let Some(KindSchema {
+            index,
+            schema,
+            rules,
+        }) = known
+        else {
             return vec!["Cadre has no such kind; `cadre crds` has those that there are".into()];
         };
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
@@ -127,28 +137,20 @@ impl Schemas {
                     .into(),
             );
         }
-        object.as_object_mut().map(|fields| fields.remove("status"));
-        self.compiled
-            .validate(&object, *index)
-            .err()
-            .iter()
-            .for_each(|error| explain(error, &mut messages));
-        twins(schema, &object, "", &mut messages);
-        // As there, rules are for what has the right types.
-        if messages.is_empty() {
-            let broken = kube_cel::validate_compiled(rules, &object, None)
-                .err()
-                .into_iter()
-                .flat_map(|errors| errors.into_vec());
-            messages.extend(broken.map(|error| {
-                format!(
-                    "{}: {}",
-                    Some(&*error.field_path)
-                        .filter(|path| !path.is_empty())
-                        .unwrap_or("the object"),
-                    error.message
-                )
-            }));
+        if let Some(fields) = object.as_object_mut() {
+            fields.remove("status");
+        }
+        if let Err(error) = self.compiled.validate(&object, *index) {
+            explain(&error, &mut messages);
+        }
+        find_duplicates(schema, &object, "", &mut messages);
+        // As in the API server, the CEL rules run only on an object that has the right types.
+        if messages.is_empty()
+            && let Err(errors) = kube_cel::validate_compiled(rules, &object, None)
+        {
+            for error in errors.into_vec() {
+                messages.push(message_at(&error.field_path, &error.message));
+            }
         }
         messages
     }

@@ -1,6 +1,7 @@
 //! What to do about each of OpenClaw's settings that is left behind.
 
-/// By the name of a key on the setting's path. The innermost that is listed counts.
+/// Each entry lists keys, and the advice for a setting that has one of them on its path. The
+/// innermost key that is listed decides.
 const ADVICE: [(&[&str], &str); 20] = [
     (
         &["gateway", "discovery", "web", "canvasHost", "ui"],
@@ -8,7 +9,8 @@ const ADVICE: [(&[&str], &str); 20] = [
     ),
     (
         &["auth", "agentDir"],
-        "keys are a Provider's credentials, which the commands above set; subscriptions and OAuth are not supported",
+        "keys are a Provider's credentials, which the commands above set; subscriptions and OAuth \
+         are not supported",
     ),
     (
         &["env"],
@@ -50,7 +52,8 @@ const ADVICE: [(&[&str], &str); 20] = [
     ),
     (
         &["byProvider", "toolsBySender", "tools"],
-        "Cadre's tool policy is the agent's alone, so narrow that, or bind a stricter agent; see docs/tools.md",
+        "Cadre's tool policy is the agent's alone, so narrow that, or bind a stricter agent; see \
+         docs/tools.md",
     ),
     (
         &["subagents"],

@@ -6,80 +6,81 @@ use cadre_rules::{routing::normal_account, tools::in_both};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{settings, state::Resident};
+use super::{settings, state::AgentFiles};
 use crate::{
     import::{models::Providers, report::Report, setting::Setting},
-    manifest::{self, given},
+    manifest::{self, prune},
+    values::{items, non_empty},
 };
 
 struct Member {
-    /// In OpenClaw's normal form.
+    /// The id is in OpenClaw's normal form.
     id: String,
     name: String,
-    /// `None` for one that only a binding names.
+    /// This is None for an agent that only a binding names.
     settings: Option<Setting>,
 }
 
 pub(super) struct Roster {
     members: Vec<Member>,
-    /// The default agent's name.
+    /// This is the default agent's name.
     pub(super) default: String,
 }
 
-fn normal(id: &str) -> String {
-    Some(normal_account(Some(id)))
-        .filter(|normal| normal != "default" || id.trim().eq_ignore_ascii_case("default"))
-        .unwrap_or("main".into())
+fn normal_id(id: &str) -> String {
+    let normal = normal_account(Some(id));
+    // An id with nothing usable in it becomes `default` for an account, but `main` for an agent.
+    if normal == "default" && !id.trim().eq_ignore_ascii_case("default") {
+        return "main".into();
+    }
+    normal
 }
 
 impl Roster {
-    /// With no list, any id that a binding names is an agent.
+    /// If the file lists no agents, any id that a binding names is an agent.
     pub(super) fn read(mut agents: Setting, bindings: &[Setting]) -> Self {
-        let listed = agents
-            .take("list")
-            .items()
-            .into_iter()
-            .map(|mut agent| (agent.take("id").text().unwrap_or_default(), agent));
+        let mut listed = Vec::new();
+        for mut agent in agents.take("list").items() {
+            listed.push((agent.take("id").text().unwrap_or_default(), agent));
+        }
+        listed.extend(agents.take("entries").entries());
         let mut members = Vec::<Member>::new();
-        let mut flagged = None;
+        let mut default_index = None;
         let report = agents.report().clone();
         let mut spellings = Vec::new();
-        for (spelt, mut agent) in Vec::from_iter(listed)
-            .into_iter()
-            .chain(agents.take("entries").entries())
-        {
+        for (spelling, mut agent) in listed {
             agent.take("id").ignore();
-            if spellings.contains(&spelt) {
+            if spellings.contains(&spelling) {
                 agent.leave(
                     "an earlier agent has this id, and OpenClaw used that one; give it another",
                 );
                 continue;
             }
-            flagged =
-                flagged.or((agent.take("default").flag() == Some(true)).then_some(members.len()));
-            // Where two ids have one normal form, the later keeps its own, so that each stays an agent.
-            let id = Some(normal(&spelt))
-                .filter(|id| members.iter().all(|member| member.id != *id))
-                .unwrap_or(spelt.clone());
+            if agent.take("default").flag() == Some(true) && default_index.is_none() {
+                default_index = Some(members.len());
+            }
+            // If two ids have one normal form, the later keeps its spelling, so that both stay
+            // agents.
+            let mut id = normal_id(&spelling);
+            if members.iter().any(|member| member.id == id) {
+                id = spelling.clone();
+            }
             members.push(Member {
                 id,
                 name: String::new(),
                 settings: Some(agent),
             });
-            spellings.push(spelt);
+            spellings.push(spelling);
         }
         if members.is_empty() {
             let named = BTreeSet::from_iter(
                 bindings
                     .iter()
                     .filter_map(|binding| binding.peek("agentId").as_str())
-                    .map(normal),
+                    .map(normal_id),
             );
-            spellings = Vec::from_iter(
-                ["main".into()]
-                    .into_iter()
-                    .chain(named.into_iter().filter(|id| id != "main")),
-            );
+            spellings = vec!["main".into()];
+            spellings.extend(named.into_iter().filter(|id| id != "main"));
             members.extend(spellings.iter().map(|id| Member {
                 id: id.clone(),
                 name: String::new(),
@@ -87,20 +88,17 @@ impl Roster {
             }));
         }
         let ids = Vec::from_iter(members.iter().map(|member| member.id.clone()));
-        for ((member, name), spelt) in members
-            .iter_mut()
-            .zip(manifest::labels(&ids, "agent", 40))
-            .zip(spellings)
-        {
-            if name != spelt {
+        let names = manifest::labels(&ids, "agent", 40);
+        for ((member, name), spelling) in members.iter_mut().zip(names).zip(spellings) {
+            if name != spelling {
                 report.note(format_args!(
-                    "Agent {spelt:?} is named {name}, since a name is a DNS label."
+                    "Agent {spelling:?} is named {name}, since a name is a DNS label."
                 ));
             }
             member.name = name;
         }
         Self {
-            default: members[flagged.unwrap_or(0)].name.clone(),
+            default: members[default_index.unwrap_or(0)].name.clone(),
             members,
         }
     }
@@ -108,11 +106,11 @@ impl Roster {
     pub(super) fn name_of(&self, id: &str) -> Option<&str> {
         let find = |id: &str| self.members.iter().find(|member| member.id == id);
         find(id)
-            .or_else(|| find(&normal(id)))
+            .or_else(|| find(&normal_id(id)))
             .map(|member| &*member.name)
     }
 
-    /// The names of those whose ids fit a pattern with `*`.
+    /// Returns the names of the agents whose ids match a pattern with `*`.
     pub(super) fn matching(&self, pattern: &str) -> Vec<String> {
         let pattern = wildmatch::WildMatch::new_case_insensitive(pattern.trim());
         self.members
@@ -122,31 +120,26 @@ impl Roster {
             .collect()
     }
 
-    pub(super) fn residents(&mut self, defaults: &mut Setting, state: &Path) -> Vec<Resident> {
-        let usual = defaults.take("workspace").text();
-        let resident = |member: &mut Member| {
+    pub(super) fn agent_files(&mut self, defaults: &mut Setting, state: &Path) -> Vec<AgentFiles> {
+        let default_workspace = defaults.take("workspace").text();
+        let locate = |member: &mut Member| {
             let own = member
                 .settings
                 .as_mut()
                 .and_then(|settings| settings.take("workspace").text());
-            let is_default = member.name == self.default;
-            let folder = if is_default {
-                "workspace".into()
+            let workspace = if member.name == self.default {
+                own.or(default_workspace.clone())
+                    .unwrap_or("workspace".into())
             } else {
-                format!("workspace-{}", member.id)
+                own.unwrap_or(format!("workspace-{}", member.id))
             };
-            Resident::new(
-                &member.id,
-                &member.name,
-                own.or(usual.clone().filter(|_| is_default)),
-                &folder,
-                state,
-            )
+            AgentFiles::new(&member.id, &member.name, &workspace, state)
         };
-        self.members.iter_mut().map(resident).collect()
+        self.members.iter_mut().map(locate).collect()
     }
 
-    /// What cannot be inherited as it was moves from `defaults` to the agents.
+    /// Returns the Agents. A setting that Cadre would inherit differently moves out of `defaults`
+    /// and into each of them.
     pub(super) fn manifests(
         mut self,
         defaults: &mut Value,
@@ -161,35 +154,37 @@ impl Roster {
             let tools = own.take("tools");
             let shown = own.take("name").text();
             let mut spec = settings::read(&mut own, tools, providers);
-            spec["identity"] = json!({"name": identity.take("name").text().or(shown.clone()), "emoji": identity.take("emoji").text()});
+            spec["identity"] = json!({
+                "name": identity.take("name").text().or(shown.clone()),
+                "emoji": identity.take("emoji").text(),
+            });
             spec["title"] = shown
                 .filter(|shown| spec["identity"]["name"] != *shown)
                 .into();
             spec
         };
         let mut specs = Vec::from_iter(self.members.iter_mut().map(read));
-        let has_own = |spec: &Value| !given(spec["heartbeat"].clone()).is_null();
-        let some_beat = specs.iter().any(has_own);
+        let has_own = |spec: &Value| !prune(spec["heartbeat"].clone()).is_null();
+        let any_has_own = specs.iter().any(has_own);
         let shared = defaults["memory"]["collections"].take();
         for (spec, Member { name, .. }) in specs.iter_mut().zip(&self.members) {
             narrow(&mut spec["tools"], &defaults["tools"]);
-            // Once any agent has a heartbeat of its own, only those do.
-            if some_beat && !has_own(spec) && !defaults["heartbeat"]["every"].is_null() {
+            // In OpenClaw, once any agent has a heartbeat of its own, only such agents have one.
+            if any_has_own && !has_own(spec) && !defaults["heartbeat"]["every"].is_null() {
                 spec["heartbeat"] = json!({"every": "never"});
             }
             spec["memory"]["collections"] =
                 self.collections(name, [&shared, &spec["memory"]["collections"]], report);
             if spec["model"].is_null() && defaults["model"].is_null() {
                 report.note(
-                    "Some agents name no model. Import again with --model, or set the Company's agentDefaults.model.",
+                    "Some agents name no model. Import again with --model, or set the Company's \
+                     agentDefaults.model.",
                 );
             }
         }
-        for (place, Member { name, .. }) in self.members.iter().enumerate() {
+        for (index, Member { name, .. }) in self.members.iter().enumerate() {
             let reads = |spec: &Value| {
-                spec["memory"]["collections"]
-                    .as_array()
-                    .is_some_and(|all| all.iter().any(|one| one["agent"] == *name))
+                items(&spec["memory"]["collections"]).any(|one| one["agent"] == *name)
             };
             let readers = Vec::from_iter(
                 self.members
@@ -198,8 +193,7 @@ impl Roster {
                     .filter(|(reader, spec)| reader.name != *name && reads(spec))
                     .map(|(reader, _)| &reader.name),
             );
-            specs[place]["memory"]["shareWith"] =
-                json!(Some(readers).filter(|readers| !readers.is_empty()));
+            specs[index]["memory"]["shareWith"] = json!(non_empty(readers));
         }
         self.members
             .iter()
@@ -208,21 +202,19 @@ impl Roster {
             .collect()
     }
 
-    /// OpenClaw adds an agent's to the defaults', where Cadre's lists replace each other.
+    /// OpenClaw adds an agent's collections to the default ones. In Cadre one list replaces the
+    /// other.
     fn collections(&self, agent: &str, lists: [&Value; 2], report: &Report) -> Value {
-        let mut all = Vec::from_iter(
-            lists
-                .into_iter()
-                .filter_map(Value::as_array)
-                .flatten()
-                .cloned(),
-        );
+        let mut all: Vec<_> = lists.into_iter().flat_map(items).cloned().collect();
         all.retain_mut(|collection| {
-            let Some(id) = collection["agent"].as_str().map(str::to_owned) else { return true };
+            let Some(id) = collection["agent"].as_str().map(str::to_owned) else {
+                return true;
+            };
             collection["agent"] = self.name_of(&id).into();
             if collection["agent"].is_null() {
                 report.note(format_args!(
-                    "Agent {agent} no longer searches the conversations of {id}, which is not in the list."
+                    "Agent {agent} no longer searches the conversations of {id}, which is not in \
+                     the list."
                 ));
             }
             !collection["agent"].is_null()
@@ -231,23 +223,26 @@ impl Roster {
             all.iter()
                 .map(|collection| collection["name"].as_str().unwrap_or_default().to_owned()),
         );
-        all.iter_mut()
-            .zip(manifest::labels(&names, "collection", 40))
-            .for_each(|(collection, name)| collection["name"] = name.into());
-        Some(all).filter(|all| !all.is_empty()).into()
+        let names = manifest::labels(&names, "collection", 40);
+        for (collection, name) in all.iter_mut().zip(names) {
+            collection["name"] = name.into();
+        }
+        non_empty(all).into()
     }
 }
 
 /// In OpenClaw a tool must pass both allowlists. In Cadre the agent's would replace the other.
 fn narrow(own: &mut Value, global: &Value) {
-    let (Ok(one), Ok(other)) = (
-        Vec::<String>::deserialize(&own["allow"]),
-        Vec::<String>::deserialize(&global["allow"]),
-    ) else {
+    let Ok(own_allow) = Vec::<String>::deserialize(&own["allow"]) else {
         return;
     };
-    match in_both(&one, &other) {
-        none if none.is_empty() => own["deny"] = json!(["*"]),
-        both => own["allow"] = json!(both),
+    let Ok(global_allow) = Vec::<String>::deserialize(&global["allow"]) else {
+        return;
+    };
+    let both = in_both(&own_allow, &global_allow);
+    if both.is_empty() {
+        own["deny"] = json!(["*"]);
+    } else {
+        own["allow"] = json!(both);
     }
 }

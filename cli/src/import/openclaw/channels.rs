@@ -1,4 +1,4 @@
-//! `channels`: a Channel for each account.
+//! Turns each account under `channels` into a Channel.
 
 mod connection;
 
@@ -7,23 +7,36 @@ use cadre_rules::routing::normal_account;
 use serde_json::{Value, json};
 
 use super::routing::channel_type;
-use crate::{import::setting::Setting, manifest};
+use crate::{import::setting::Setting, manifest, values::non_empty};
 
-/// An account's settings, over its channel's.
+/// A channel that has one of these keys is itself the default account.
+const TOKEN_KEYS: [&str; 10] = [
+    "botToken",
+    "token",
+    "tokenFile",
+    "accessToken",
+    "channelAccessToken",
+    "botSecret",
+    "appSecret",
+    "serviceAccount",
+    "account",
+    "serverUrl",
+];
+
+/// An account's settings, which override those of its channel.
 struct Account {
     own: Setting,
     inherited: Setting,
     platform: String,
     id: String,
+    /// This is true if the channel's `defaultAccount` names this account.
+    is_chosen: bool,
 }
 
 pub(super) fn read(channels: Setting) -> Vec<Value> {
     let mut accounts = Vec::new();
-    for (platform, mut channel) in channels
-        .entries()
-        .into_iter()
-        .map(|(name, channel)| (channel_type(&name), channel))
-    {
+    for (name, mut channel) in channels.entries() {
+        let platform = channel_type(&name);
         if !serde_json::from_value(json!(platform)).is_ok_and(ChannelType::is_platform) {
             channel.leave(match &*platform {
                 "webchat" => "apply a Channel of type webchat, with its allowedOrigins",
@@ -37,41 +50,24 @@ pub(super) fn read(channels: Setting) -> Vec<Value> {
         }
         let chosen = channel.take("defaultAccount").text();
         let mut listed = channel.take("accounts").entries();
-        let has_token = [
-            "botToken",
-            "token",
-            "tokenFile",
-            "accessToken",
-            "channelAccessToken",
-            "botSecret",
-            "appSecret",
-            "serviceAccount",
-            "account",
-            "serverUrl",
-        ]
-        .iter()
-        .any(|key| !channel.peek(key).is_null());
-        if listed.is_empty()
-            || (has_token
-                && listed
-                    .iter()
-                    .all(|(id, _)| normal_account(Some(id)) != "default"))
-        {
+        let has_token = TOKEN_KEYS.iter().any(|key| !channel.peek(key).is_null());
+        let lists_default = listed
+            .iter()
+            .any(|(id, _)| normal_account(Some(id)) == "default");
+        if listed.is_empty() || (has_token && !lists_default) {
             listed.insert(0, ("default".into(), channel.take("accounts")));
         }
         for (id, own) in listed {
             let is_chosen = chosen
                 .as_ref()
                 .is_some_and(|chosen| normal_account(Some(chosen)) == normal_account(Some(&id)));
-            accounts.push((
-                Account {
-                    own,
-                    inherited: channel.clone(),
-                    platform: platform.clone(),
-                    id,
-                },
+            accounts.push(Account {
+                own,
+                inherited: channel.clone(),
+                platform: platform.clone(),
+                id,
                 is_chosen,
-            ));
+            });
         }
         channel.ignore();
     }
@@ -82,15 +78,12 @@ pub(super) fn read(channels: Setting) -> Vec<Value> {
             format!("{platform}-{id}")
         }
     };
-    let names = manifest::labels(
-        &Vec::from_iter(accounts.iter().map(|(account, _)| name(account))),
-        "channel",
-        63,
-    );
+    let names: Vec<_> = accounts.iter().map(name).collect();
+    let names = manifest::labels(&names, "channel", 63);
     accounts
         .into_iter()
         .zip(names)
-        .filter_map(|((account, is_chosen), name)| account.manifest(&name, is_chosen))
+        .filter_map(|(account, name)| account.manifest(&name))
         .collect()
 }
 
@@ -99,9 +92,9 @@ impl Account {
         self.own.take(name).or(self.inherited.take(name))
     }
 
-    fn manifest(mut self, name: &str, is_chosen: bool) -> Option<Value> {
+    fn manifest(mut self, name: &str) -> Option<Value> {
         if self.take("enabled").flag() == Some(false) {
-            self.own.report().left(
+            self.own.report().left_behind(
                 &format!("channels.{} ({})", self.platform, self.id),
                 "it is turned off; enable it and import again if you want it",
             );
@@ -111,30 +104,31 @@ impl Account {
         }
         self.take("name").ignore();
         let mut dm = self.take("dm");
-        let policy = self.take("dmPolicy").or(dm.take("policy")).choice(&[
+        let mut policy = self.take("dmPolicy").or(dm.take("policy")).choice(&[
             "pairing",
             "allowlist",
             "open",
             "disabled",
         ]);
-        let members = self
-            .take("groupAllowFrom")
-            .texts()
-            .filter(|members| !members.is_empty());
+        let members = self.take("groupAllowFrom").texts().and_then(non_empty);
         let mut groups = self.groups();
-        // A list of senders with no list of groups is those senders in any group.
+        // A list of senders without a list of groups admits those senders in any group.
         if groups.is_empty() && members.is_some() {
             groups.push(json!({"id": "*"}));
         }
+        if dm.take("enabled").flag() == Some(false) {
+            policy = Some("disabled");
+        }
+        let has_id = self.id != "default" && !self.id.trim().is_empty();
         let mut spec = json!({
             "type": self.platform,
-            "accountId": Some(&self.id).filter(|id| *id != "default" && !id.trim().is_empty()),
-            "defaultAccount": is_chosen.then_some(true),
+            "accountId": has_id.then_some(&self.id),
+            "defaultAccount": self.is_chosen.then_some(true),
             "secretRef": {"name": name},
-            "dmPolicy": if dm.take("enabled").flag() == Some(false) { Some("disabled") } else { policy },
+            "dmPolicy": policy,
             "allowFrom": self.take("allowFrom").or(dm.take("allowFrom")).texts(),
             "groupPolicy": self.take("groupPolicy").choice(&["allowlist", "open", "disabled"]),
-            "groups": Some(groups).filter(|groups| !groups.is_empty()),
+            "groups": non_empty(groups),
             "groupAllowFrom": members,
             "historyLimit": self.take("historyLimit").count(0, 200),
             "mediaMaxMb": self.take("mediaMaxMb").count(0, 16),
@@ -145,7 +139,8 @@ impl Account {
                 .any(|list| list.to_string().contains('@'))
         {
             self.own.report().note(format_args!(
-                "Channel {name} lists people by name or address, which admits nobody. Put their ids in its place."
+                "Channel {name} lists people by name or address, which admits nobody. Put their \
+                 ids in its place."
             ));
         }
         if spec["allowFrom"]
@@ -153,13 +148,14 @@ impl Account {
             .is_some_and(|entries| entries.len() > 1)
         {
             self.own.report().note(format_args!(
-                "Channel {name} admits several people. List in its owners those who may have the agent's private memory."
+                "Channel {name} admits several people. List in its owners those who may have the \
+                 agent's private memory."
             ));
         }
         if let Err(why) = self.connection(name, &mut spec) {
             self.own
                 .report()
-                .left(&format!("channels.{} ({})", self.platform, self.id), why);
+                .left_behind(&format!("channels.{} ({})", self.platform, self.id), why);
             return None;
         }
         Some(manifest::of("Channel", name, spec))
@@ -169,17 +165,15 @@ impl Account {
         let mention = self.take("requireMention").flag();
         let mut all = Vec::new();
         for rooms in ["groups", "rooms", "channels"].map(|name| self.take(name)) {
-            match rooms.is_object() {
-                true => rooms.entries().into_iter().for_each(|(id, room)| {
-                    add(&mut all, json!({"id": id, "requireMention": mention}), room)
-                }),
-                false => all.extend(
-                    rooms
-                        .texts()
-                        .into_iter()
-                        .flatten()
-                        .map(|id| json!({"id": id, "requireMention": mention})),
-                ),
+            let entry = |id: String| json!({"id": id, "requireMention": mention});
+            if rooms.is_object() {
+                for (id, room) in rooms.entries() {
+                    add_group(&mut all, entry(id), room);
+                }
+            } else {
+                for id in rooms.texts().unwrap_or_default() {
+                    all.push(entry(id));
+                }
             }
         }
         for (id, guild) in self.take("guilds").entries() {
@@ -189,18 +183,16 @@ impl Account {
                     guild.path
                 ));
             }
-            add(
-                &mut all,
-                json!({"guildId": id, "requireMention": mention}),
-                guild,
-            );
+            let entry = json!({"guildId": id, "requireMention": mention});
+            add_group(&mut all, entry, guild);
         }
         all
     }
 }
 
-/// Adds a group, or a guild's channels. Each inherits from `entry`, which is what is known from above it.
-fn add(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
+/// Adds a group, or a guild's channels. Each inherits from `entry`, which has the settings of the
+/// levels above it.
+fn add_group(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
     if !room.is_object() {
         entry["allow"] = room.flag().filter(|allowed| !allowed).into();
         return all.push(entry);
@@ -221,7 +213,11 @@ fn add(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
             .is_some_and(|list| !list.is_empty() && !list.contains(&"*".into()))
         {
             entry["allow"] = false.into();
-            report.left(&path, "a Channel has one list of members for all its groups, so this group is shut; set groupAllowFrom, then take allow: false out");
+            report.left_behind(
+                &path,
+                "a Channel has one list of members for all its groups, so this group is shut; set \
+                 groupAllowFrom, then take allow: false out",
+            );
         }
     }
     let channels = room.take("channels").entries();
@@ -231,18 +227,14 @@ fn add(all: &mut Vec<Value>, mut entry: Value, mut room: Setting) {
         inner["id"] = id.into();
         inner
     };
-    all.extend(channels.is_empty().then(|| entry.clone()));
-    channels
-        .into_iter()
-        .for_each(|(id, channel)| add(all, within(id), channel));
-    topics.into_iter().for_each(|(id, topic)| {
-        add(
-            all,
-            within(format!(
-                "{}:topic:{id}",
-                entry["id"].as_str().unwrap_or_default()
-            )),
-            topic,
-        )
-    });
+    if channels.is_empty() {
+        all.push(entry.clone());
+    }
+    for (id, channel) in channels {
+        add_group(all, within(id), channel);
+    }
+    let group = entry["id"].as_str().unwrap_or_default();
+    for (id, topic) in topics {
+        add_group(all, within(format!("{group}:topic:{id}")), topic);
+    }
 }

@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 
 use crate::files::read_text;
 
-const INCLUDES_DEEP: usize = 10;
-const INCLUDES: usize = 1000;
+const MAX_INCLUDE_DEPTH: usize = 10;
+const MAX_INCLUDES: usize = 1000;
 /// The parser recurses, so brackets are counted first.
-const BRACKETS_DEEP: usize = 200;
+const MAX_NESTING: usize = 200;
 
 pub(super) fn read(file: &Path) -> Result<Value> {
     let folder = file
@@ -20,17 +20,17 @@ pub(super) fn read(file: &Path) -> Result<Value> {
     let root = folder
         .canonicalize()
         .with_context(|| format!("cannot read {}", file.display()))?;
-    Loader {
+    let mut loader = Loader {
         root,
         open: Vec::new(),
         count: 0,
-    }
-    .file(file)
+    };
+    loader.file(file)
 }
 
 struct Loader {
     root: PathBuf,
-    /// The files that are being read, outermost first.
+    /// These files are being read. The outermost comes first.
     open: Vec<PathBuf>,
     count: usize,
 }
@@ -59,50 +59,46 @@ fn all_finite(value: &serde_yaml::Value) -> bool {
 }
 
 fn parse(text: &str) -> Result<Value> {
-    let step = |depth: &mut usize, c: char| {
-        *depth = if "[{".contains(c) {
-            *depth + 1
-        } else {
-            depth.saturating_sub("]}".contains(c).into())
-        };
-        Some(*depth)
-    };
-    ensure!(
-        text.chars()
-            .scan(0, step)
-            .all(|depth| depth <= BRACKETS_DEEP),
-        "it nests more than {BRACKETS_DEEP} deep"
-    );
+    let mut depth = 0usize;
+    for c in text.chars() {
+        match c {
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth = depth.saturating_sub(1),
+            _ => (),
+        }
+        ensure!(
+            depth <= MAX_NESTING,
+            "it nests more than {MAX_NESTING} deep"
+        );
+    }
     ensure!(!text.trim().is_empty(), "it is empty");
-    // JSON has no such number, so it would pass for a setting that is not there.
+    // JSON has no NaN or infinity, so such a number would pass for a setting that is absent.
     let is_finite = json5::from_str(text).as_ref().map_or(true, all_finite);
     ensure!(
         is_finite,
         "it has NaN or Infinity for a number; give a real one, or leave the setting out"
     );
     json5::from_str(text).map_err(|error| {
-        let cause = match () {
-            () if text.trim_start().starts_with("```") => "; take the Markdown fence off",
-            () if text.contains(['“', '”', '‘', '’']) => {
-                "; if it has curly quotes around a value, make them straight"
-            }
-            () if error.to_string().contains("range") || error.to_string().contains("128") => {
-                "; put a long id in quotes"
-            }
-            () => "",
+        let message = error.to_string();
+        let hint = if text.trim_start().starts_with("```") {
+            "; take the Markdown fence off"
+        } else if text.contains(['“', '”', '‘', '’']) {
+            "; if it has curly quotes around a value, make them straight"
+        } else if message.contains("range") || message.contains("128") {
+            "; put a long id in quotes"
+        } else {
+            ""
         };
-        // Its own words may quote a token.
+        // The parser's message is not shown, because it may quote a token.
         let place = error
             .position()
             .map(|at| format!(" at line {}, column {}", at.line + 1, at.column + 1))
             .unwrap_or_default();
-        anyhow::anyhow!(
-            "it is not JSON5{place}{}{cause}",
-            error
-                .code()
-                .map(|code| format!(": {code}"))
-                .unwrap_or_default()
-        )
+        let code = error
+            .code()
+            .map(|code| format!(": {code}"))
+            .unwrap_or_default();
+        anyhow::anyhow!("it is not JSON5{place}{code}{hint}")
     })
 }
 
@@ -122,8 +118,8 @@ impl Loader {
             );
             ensure!(!self.open.contains(&real), "it includes itself");
             ensure!(
-                self.open.len() <= INCLUDES_DEEP && self.count <= INCLUDES,
-                "$include goes at most {INCLUDES_DEEP} deep, and to {INCLUDES} files"
+                self.open.len() <= MAX_INCLUDE_DEPTH && self.count <= MAX_INCLUDES,
+                "$include goes at most {MAX_INCLUDE_DEPTH} deep, and to {MAX_INCLUDES} files"
             );
             let value = parse(&read_text(file)?)?;
             self.open.push(real);
@@ -145,13 +141,13 @@ impl Loader {
             }
             other => return Ok(other),
         };
-        let paths = fields.shift_remove("$include");
+        let paths = match fields.shift_remove("$include") {
+            Some(Value::Array(paths)) => paths,
+            Some(path) => vec![path],
+            None => Vec::new(),
+        };
         let mut included = Value::Null;
-        for path in paths.iter().flat_map(|paths| {
-            paths
-                .as_array()
-                .map_or(std::slice::from_ref(paths), Vec::as_slice)
-        }) {
+        for path in &paths {
             let Some(path) = path.as_str() else {
                 bail!("$include is a path or a list of paths")
             };

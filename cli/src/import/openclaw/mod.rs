@@ -19,35 +19,28 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 pub(super) use state::push;
 
-use self::{agents::Roster, state::Resident};
+use self::{agents::Roster, state::AgentFiles};
 use super::{
     report::Report,
     setting::{Setting, Source},
 };
-use crate::{files::read_text, manifest};
+use crate::{files::read_text, manifest, values::fields};
 
 pub(super) struct Imported {
     pub(super) manifests: Vec<Value>,
-    pub(super) residents: Vec<Resident>,
+    pub(super) agent_files: Vec<AgentFiles>,
 }
 
-/// The environment wins over `.env`, and that over the file's own `env`.
+/// The environment overrides `.env`, which overrides the configuration's own `env`.
 fn variables(config: &Value, state: &Path) -> super::setting::Variables {
-    let own = [&config["env"], &config["env"]["vars"]]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flatten();
-    let mut all = HashMap::<_, _>::from_iter(
-        own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))),
-    );
-    all.extend(
-        dotenvy::from_read_iter(
-            read_text(&state.join(".env"))
-                .unwrap_or_default()
-                .as_bytes(),
-        )
-        .flatten(),
-    );
+    let mut all = HashMap::new();
+    for (name, value) in fields(&config["env"]).chain(fields(&config["env"]["vars"])) {
+        if let Some(value) = value.as_str() {
+            all.insert(name.clone(), value.to_owned());
+        }
+    }
+    let dotenv = read_text(&state.join(".env")).unwrap_or_default();
+    all.extend(dotenvy::from_read_iter(dotenv.as_bytes()).flatten());
     Box::new(move |name| std::env::var(name).ok().or_else(|| all.get(name).cloned()))
 }
 
@@ -75,14 +68,13 @@ pub(super) fn import(
         variables: Some(variables(&config, &state)),
     };
     let imported = convert(Setting::new("", config, &Rc::new(source)), &state, model);
-    state::survey(&state, &imported.residents, report);
-    report.check().map(|()| imported)
+    state::survey(&state, &imported.agent_files, report);
+    report.check()?;
+    Ok(imported)
 }
 
 fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported {
-    ["$schema", "meta", "wizard"]
-        .into_iter()
-        .for_each(|name| config.take(name).ignore());
+    config.ignore_fields(&["$schema", "meta", "wizard"]);
     let mut providers = providers::read(config.take("models"));
     let mut agents = config.take("agents");
     let mut tools = config.take("tools");
@@ -90,9 +82,10 @@ fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported
     let is_current = agents.peek("entries").is_object();
     let bindings = config.take("bindings").items();
     let mut roster = Roster::read(agents, &bindings);
-    let residents = roster.residents(&mut defaults, state);
+    let agent_files = roster.agent_files(&mut defaults, state);
 
-    let mut company = json!({"defaultAgent": roster.default, "session": routing::session(config.take("session"), is_current)});
+    let session = routing::session(config.take("session"), is_current);
+    let mut company = json!({"defaultAgent": roster.default, "session": session});
     company["session"]["timeZone"] = defaults.take("userTimezone").text().into();
     company["agentToAgent"] =
         routing::agent_to_agent(tools.take("agentToAgent"), &roster, is_current);
@@ -119,11 +112,13 @@ fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported
     }
     let agents = roster.manifests(&mut inherited, &mut providers, config.report());
     company["agentDefaults"] = inherited;
-    let all = [manifest::of("Company", "default", company)]
-        .into_iter()
-        .chain(providers.manifests());
+    let mut manifests = vec![manifest::of("Company", "default", company)];
+    manifests.extend(providers.manifests());
+    manifests.extend(agents);
+    manifests.extend(channels);
+    manifests.extend(bindings);
     Imported {
-        manifests: all.chain(agents).chain(channels).chain(bindings).collect(),
-        residents,
+        manifests,
+        agent_files,
     }
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::import::{models::Providers, setting::Setting};
+use crate::{
+    import::{models::Providers, setting::Setting},
+    values::non_empty,
+};
 
 const APIS: [&str; 6] = [
     "openai-completions",
@@ -13,7 +16,7 @@ const APIS: [&str; 6] = [
     "ollama=openai-completions",
 ];
 
-/// A password or a query in an address is a secret, and goes no further.
+/// Reads a URL, and leaves out its user, password and query, since those may be secrets.
 pub(super) fn address(setting: Setting) -> Option<String> {
     let path = setting.path.clone();
     let report = setting.report().clone();
@@ -22,16 +25,14 @@ pub(super) fn address(setting: Setting) -> Option<String> {
         .trim()
         .split_once("://")
         .unwrap_or(("https", url.trim()));
-    let (host, rest) = rest
-        .split(['?', '#'])
-        .next()?
-        .split_once('/')
-        .unwrap_or((rest.split(['?', '#']).next()?, ""));
-    let plain = format!("{scheme}://{}/{rest}", host.rsplit('@').next()?)
+    let rest = rest.split(['?', '#']).next()?;
+    let (authority, url_path) = rest.split_once('/').unwrap_or((rest, ""));
+    let host = authority.rsplit('@').next()?;
+    let plain = format!("{scheme}://{host}/{url_path}")
         .trim_end_matches('/')
         .to_owned();
     if url.contains(['@', '?']) {
-        report.left(
+        report.left_behind(
             &path,
             "its user, password or query is left out; give the key as a credential",
         );
@@ -41,13 +42,15 @@ pub(super) fn address(setting: Setting) -> Option<String> {
         .any(|local| plain.contains(local))
     {
         report.note(format_args!(
-            "{path} is on localhost, which on a cluster is the gateway's own pod. It works under `cadre up`."
+            "{path} is on localhost, which on a cluster is the gateway's own pod. It works under \
+             `cadre up`."
         ));
     }
     Some(plain)
 }
 
-/// Whether the address is on this machine or a private network, where a model may really cost nothing.
+/// Returns whether the address is on this machine or a private network, where a model may really
+/// cost nothing.
 fn is_local(url: &str) -> bool {
     let Ok(url) = reqwest::Url::parse(url) else {
         return false;
@@ -71,8 +74,10 @@ fn is_local(url: &str) -> bool {
 
 /// A `cost` of zeros is often a template that nobody filled in, and would switch every Budget off.
 fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
-    let [input, output, cache_read, cache_write] =
-        ["input", "output", "cacheRead", "cacheWrite"].map(|name| cost.take(name).number());
+    let input = cost.take("input").number();
+    let output = cost.take("output").number();
+    let cache_read = cost.take("cacheRead").number();
+    let cache_write = cost.take("cacheWrite").number();
     let (input, output) = input.zip(output)?;
     let path = &cost.path;
     if may_be_free && input == 0.0 && output == 0.0 {
@@ -80,27 +85,28 @@ fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
             "{path} is zero, so no Budget's limitCents counts this local model."
         ));
     } else if !may_be_free && (input == 0.0 || output == 0.0) {
-        cost.report().left(
+        cost.report().left_behind(
             path,
-            "a price of zero is taken as unknown, so the price table holds; if the model is free, set its price in the Provider",
+            "a price of zero is taken as unknown, so the price table holds; if the model is free, \
+             set its price in the Provider",
         );
         return None;
     }
     // Without a rate of their own, cached tokens cost as much as other input.
-    let [cache_read, cache_write] =
-        [cache_read, cache_write].map(|rate| rate.filter(|rate| may_be_free || *rate > 0.0));
-    Some(
-        json!({"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write}),
-    )
+    let is_known = |rate: &f64| may_be_free || *rate > 0.0;
+    Some(json!({
+        "input": input,
+        "output": output,
+        "cacheRead": cache_read.filter(is_known),
+        "cacheWrite": cache_write.filter(is_known),
+    }))
 }
 
 fn model(mut model: Setting, may_be_free: bool) -> Option<Value> {
     if !model.is_object() {
         return Some(json!({"id": model.text()?}));
     }
-    ["name", "reasoning"]
-        .into_iter()
-        .for_each(|name| model.take(name).ignore());
+    model.ignore_fields(&["name", "reasoning"]);
     model
         .take("maxTokens")
         .leave("set maxOutputTokens on the agents that use it");
@@ -134,7 +140,8 @@ pub(super) fn read(mut models: Setting) -> Providers {
                 .into_iter()
                 .filter_map(|setting| model(setting, may_be_free)),
         );
-        let spec = json!({"api": provider.take("api").or(provider.take("type")).choice(&APIS), "baseUrl": url, "models": Some(models).filter(|models| !models.is_empty())});
+        let api = provider.take("api").or(provider.take("type")).choice(&APIS);
+        let spec = json!({"api": api, "baseUrl": url, "models": non_empty(models)});
         providers.add(&id, spec, provider.take("apiKey").secret());
     }
     providers

@@ -1,75 +1,92 @@
 //! Bindings, sessions, broadcasts, and who may talk to whom.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 
 use super::agents::Roster;
 use crate::{
     import::{report::Report, setting::Setting},
     manifest,
+    values::non_empty,
 };
 
-/// Cadre's name for a channel.
+/// Returns Cadre's name for a channel.
 pub(super) fn channel_type(name: &str) -> String {
-    Some(name.trim().to_lowercase())
-        .filter(|name| name != "bluebubbles")
-        .unwrap_or("imessage".into())
+    let name = name.trim().to_lowercase();
+    if name == "bluebubbles" {
+        "imessage".into()
+    } else {
+        name
+    }
 }
 
-/// Within a tier the order in the file decides, so it becomes a falling priority.
+/// In OpenClaw the order in the file decides within a tier, so that order becomes a falling
+/// priority.
 pub(super) fn bindings(all: Vec<Setting>, roster: &Roster) -> Vec<Value> {
     let count = all.len();
+    let mut names = Vec::new();
     let mut specs = Vec::new();
-    for (place, mut binding) in all.into_iter().enumerate() {
+    for (index, mut binding) in all.into_iter().enumerate() {
         if binding
             .take("type")
             .text()
             .is_some_and(|kind| kind != "route")
         {
-            binding.leave("Cadre has no ACP sessions; give an agent the claude or codex adapter, and bind that");
+            binding.leave(
+                "Cadre has no ACP sessions; give an agent the claude or codex adapter, and bind \
+                 that",
+            );
             continue;
         }
         binding.take("comment").ignore();
         let id = binding.take("agentId").text().unwrap_or_default();
-        let mut on = binding.take("match");
-        let channel = on.take("channel").text();
-        let mut peer = on.take("peer");
+        let mut criteria = binding.take("match");
+        let channel = criteria.take("channel").text();
+        let mut peer = criteria.take("peer");
         let has_peer = peer.is_given();
         let kind = peer
             .take("kind")
             .text()
             .map(|kind| kind.trim().to_lowercase());
         let peer_id = peer.take("id").text();
-        let peer = kind
-            .filter(|kind| ["direct", "dm", "group", "channel"].contains(&&**kind))
-            .zip(peer_id);
-        let Some(channel) = channel
-            .filter(|_| has_peer == peer.is_some())
-            .map(|channel| channel_type(&channel))
-        else {
-            on.ignore();
-            binding.report().left(
-                &binding.path,
-                "it has no channel, or a peer with a blank id or an unknown kind, so it never matched; fix or drop it",
-            );
-            continue;
+        let peer = match (kind.as_deref(), peer_id) {
+            (Some(kind @ ("direct" | "dm" | "group" | "channel")), Some(id)) => {
+                Some(json!({"kind": kind, "id": id}))
+            }
+            _ => None,
+        };
+        let channel = match channel {
+            Some(channel) if has_peer == peer.is_some() => channel_type(&channel),
+            _ => {
+                criteria.ignore();
+                binding.report().left_behind(
+                    &binding.path,
+                    "it has no channel, or a peer with a blank id or an unknown kind, so it never \
+                     matched; fix or drop it",
+                );
+                continue;
+            }
         };
         let agent = roster.name_of(&id).unwrap_or_else(|| {
             binding.report().note(format_args!(
-                "{} names the agent {id:?}, which is not in the list. As in OpenClaw, it goes to {}.",
+                "{} names the agent {id:?}, which is not in the list. As in OpenClaw, it goes to \
+                 {}.",
                 binding.path, roster.default
             ));
             &roster.default
         });
         let matches = json!({
-            "channel": channel, "accountId": on.take("accountId").text(), "peer": peer.map(|(kind, id)| json!({"kind": kind, "id": id})),
-            "guildId": on.take("guildId").text(), "roles": on.take("roles").texts().filter(|roles| !roles.is_empty()), "teamId": on.take("teamId").text(),
+            "channel": channel,
+            "accountId": criteria.take("accountId").text(),
+            "peer": peer,
+            "guildId": criteria.take("guildId").text(),
+            "roles": criteria.take("roles").texts().and_then(non_empty),
+            "teamId": criteria.take("teamId").text(),
         });
-        specs.push((
-            format!("{agent}-{channel}"),
-            json!({"agent": agent, "priority": count - place, "match": matches}),
-        ));
+        names.push(format!("{agent}-{channel}"));
+        specs.push(json!({"agent": agent, "priority": count - index, "match": matches}));
     }
-    let (names, specs): (Vec<_>, Vec<_>) = specs.into_iter().unzip();
     manifest::labels(&names, "binding", 63)
         .iter()
         .zip(specs)
@@ -86,42 +103,52 @@ fn reset(mut policy: Setting) -> Value {
 }
 
 pub(super) fn session(mut session: Setting, is_current: bool) -> Value {
-    let link = |(name, ids): (String, Setting)| {
-        Some(
-            json!({"name": Some(name).filter(|name| !name.trim().is_empty())?, "ids": ids.texts()?}),
-        )
-    };
-    let links = Vec::from_iter(
-        session
-            .take("identityLinks")
-            .entries()
-            .into_iter()
-            .filter_map(link),
-    );
-    let by_channel = session
-        .take("resetByChannel")
-        .entries()
-        .into_iter()
-        .map(|(name, policy)| (channel_type(&name), reset(policy)));
-    let by_channel = Map::from_iter(by_channel);
+    let mut links = Vec::new();
+    for (name, ids) in session.take("identityLinks").entries() {
+        if !name.trim().is_empty()
+            && let Some(ids) = ids.texts()
+        {
+            links.push(json!({"name": name, "ids": ids}));
+        }
+    }
+    let mut by_channel = Map::new();
+    for (name, policy) in session.take("resetByChannel").entries() {
+        by_channel.insert(channel_type(&name), reset(policy));
+    }
     let mut by_type = session.take("resetByType");
     let idle = session.take("idleMinutes").count(0, 5_256_000);
-    let mut usual = manifest::given(reset(session.take("reset")));
+    let mut usual = manifest::prune(reset(session.take("reset")));
     if usual.is_null() {
         // Sessions reset daily by default only in the older generation.
-        usual = json!({"mode": idle.map(|_| "idle").or(is_current.then_some("none")), "idleMinutes": idle});
+        let mode = match idle {
+            Some(_) => Some("idle"),
+            None if is_current => Some("none"),
+            None => None,
+        };
+        usual = json!({"mode": mode, "idleMinutes": idle});
     }
+    let scopes = [
+        "main",
+        "per-peer",
+        "per-channel-peer",
+        "per-account-channel-peer",
+    ];
     json!({
-        "dmScope": session.take("dmScope").choice(&["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]),
+        "dmScope": session.take("dmScope").choice(&scopes),
         "mainKey": session.take("mainKey").text(),
-        "identityLinks": Some(links).filter(|links| !links.is_empty()),
+        "identityLinks": non_empty(links),
         "reset": usual,
-        "resetByType": {"direct": reset(by_type.take("direct").or(by_type.take("dm"))), "group": reset(by_type.take("group")), "thread": reset(by_type.take("thread"))},
+        "resetByType": {
+            "direct": reset(by_type.take("direct").or(by_type.take("dm"))),
+            "group": reset(by_type.take("group")),
+            "thread": reset(by_type.take("thread")),
+        },
         "resetByChannel": by_channel,
     })
 }
 
-/// OpenClaw puts all direct chats in one session. That carries over, unless anyone at all could then read it.
+/// OpenClaw puts all direct chats in one session. That carries over, unless anyone at all could
+/// then read the session.
 pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'static str> {
     let admits_anyone = |channel: &Value| {
         let allow_from = channel["spec"]["allowFrom"].as_array();
@@ -135,8 +162,8 @@ pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'st
     }
     if !channels.is_empty() {
         report.note(
-            "All direct chats share one session, as in OpenClaw. Take session.dmScope out to give everyone but the \
-             owners a session of their own.",
+            "All direct chats share one session, as in OpenClaw. Take session.dmScope out to give \
+             everyone but the owners a session of their own.",
         );
     }
     Some("main")
@@ -144,21 +171,22 @@ pub(super) fn usual_dm_scope(channels: &[Value], report: &Report) -> Option<&'st
 
 pub(super) fn agent_to_agent(mut rule: Setting, roster: &Roster, is_current: bool) -> Value {
     let enabled = rule.take("enabled").flag();
-    let allow = rule.take("allow").texts().filter(|allow| !allow.is_empty());
+    let allow = rule.take("allow").texts().and_then(non_empty);
     if is_current && enabled.is_none() {
         rule.report()
             .note("Agents may not message each other until the Company's agentToAgent is enabled.");
     }
-    let names = |entry: &String| {
-        roster
-            .name_of(entry)
-            .filter(|_| !entry.contains('*'))
-            .map_or_else(|| roster.matching(entry), |name| vec![name.into()])
+    let names = |entry: &String| match roster.name_of(entry) {
+        Some(name) if !entry.contains('*') => vec![name.to_owned()],
+        _ => roster.matching(entry),
     };
-    // An empty list is everyone there, and nobody here.
-    let allow =
-        allow.map(|allow| std::collections::BTreeSet::from_iter(allow.iter().flat_map(names)));
-    json!({"enabled": enabled, "allow": allow.or((enabled == Some(true)).then(|| ["*".into()].into()))})
+    let allow = match allow {
+        Some(allow) => json!(BTreeSet::from_iter(allow.iter().flat_map(names))),
+        // An empty list means everyone in OpenClaw, and nobody in Cadre.
+        None if enabled == Some(true) => json!(["*"]),
+        None => Value::Null,
+    };
+    json!({"enabled": enabled, "allow": allow})
 }
 
 pub(super) fn broadcast(mut broadcast: Setting, roster: &Roster) -> Value {
@@ -183,12 +211,15 @@ pub(super) fn broadcast(mut broadcast: Setting, roster: &Roster) -> Value {
             .split_once(':')
             .filter(|(channel, _)| channel.chars().all(|c| c.is_ascii_alphabetic() || c == '-'));
         let (channel, peer) = named.unwrap_or(("whatsapp", &key));
-        (!agents.is_empty())
-            .then(|| json!({"channel": channel_type(channel), "peerId": peer, "agents": agents, "strategy": strategy}))
+        if agents.is_empty() {
+            return None;
+        }
+        Some(json!({
+            "channel": channel_type(channel),
+            "peerId": peer,
+            "agents": agents,
+            "strategy": strategy,
+        }))
     };
-    Some(Vec::from_iter(
-        broadcast.entries().into_iter().filter_map(group),
-    ))
-    .filter(|all| !all.is_empty())
-    .into()
+    non_empty(broadcast.entries().into_iter().filter_map(group).collect()).into()
 }

@@ -22,29 +22,25 @@ use crate::{
 };
 
 /// An agent, and where its files are.
-pub(in crate::import) struct Resident {
+pub(in crate::import) struct AgentFiles {
     id: String,
     name: String,
     workspace: PathBuf,
     sessions: PathBuf,
 }
 
-impl Resident {
-    /// The state folder may be a copy from another machine, so paths within it are looked for there.
-    pub(super) fn new(
-        id: &str,
-        name: &str,
-        workspace: Option<String>,
-        usual: &str,
-        state: &Path,
-    ) -> Self {
-        let place = |path: String| match (
-            path.split_once(".openclaw/"),
-            path.strip_prefix("~/").zip(dirs::home_dir()),
-        ) {
-            (Some((_, within)), _) => state.join(within),
-            (_, Some((rest, home))) => home.join(rest),
-            _ => state.join(&path),
+impl AgentFiles {
+    /// The state folder may be a copy from another machine, so a path within `.openclaw` is looked
+    /// for in that copy.
+    pub(super) fn new(id: &str, name: &str, workspace: &str, state: &Path) -> Self {
+        let workspace = if let Some((_, within)) = workspace.split_once(".openclaw/") {
+            state.join(within)
+        } else if let Some(rest) = workspace.strip_prefix("~/")
+            && let Some(home) = dirs::home_dir()
+        {
+            home.join(rest)
+        } else {
+            state.join(workspace)
         };
         let sessions = state
             .join("agents")
@@ -53,16 +49,17 @@ impl Resident {
         Self {
             id: id.into(),
             name: name.into(),
-            workspace: place(workspace.unwrap_or(usual.into())),
+            workspace,
             sessions,
         }
     }
 }
 
-/// Says what is there besides the configuration.
-pub(super) fn survey(state: &Path, residents: &[Resident], report: &Report) {
+/// Reports what the state folder has besides the configuration.
+pub(super) fn survey(state: &Path, agents: &[AgentFiles], report: &Report) {
     report.note(
-        "Workspaces and conversations are not in the manifests. Once those are applied, run this again with --push.",
+        "Workspaces and conversations are not in the manifests. Once those are applied, run this \
+         again with --push.",
     );
     let has = |folder: &Path, end: &str| {
         folder
@@ -73,59 +70,55 @@ pub(super) fn survey(state: &Path, residents: &[Resident], report: &Report) {
             .any(|file| file.file_name().to_string_lossy().ends_with(end))
     };
     if state.join("cron/jobs.json").exists() {
-        report.left(
+        report.left_behind(
             "cron/jobs.json",
             "write each job as a Routine, or ask the agent to add it again",
         );
     }
     if has(&state.join("credentials"), "allowFrom.json") {
-        report.left(
+        report.left_behind(
             "credentials/*-allowFrom.json",
             "those who were paired must pair again, or be added to allowFrom",
         );
     }
-    if residents.iter().any(|resident| {
-        [
-            &resident.sessions,
-            &resident.sessions.with_file_name("agent"),
-        ]
-        .iter()
-        .any(|folder| has(folder, ".sqlite"))
-    }) {
-        report.left(
+    let has_sqlite = |agent: &AgentFiles| {
+        has(&agent.sessions, ".sqlite") || has(&agent.sessions.with_file_name("agent"), ".sqlite")
+    };
+    if agents.iter().any(has_sqlite) {
+        report.left_behind(
             "agents/*/*.sqlite",
             "sessions that are kept in SQLite cannot be pushed, and start afresh",
         );
     }
 }
 
-/// The branch that ends with the last line, with each message in the form that Cadre reads.
-/// A line that cannot be read, such as a torn last one, costs only itself.
+/// Returns the branch that ends with the last line, with each message in the form that Cadre reads.
+/// A line that cannot be read, such as a torn last one, is skipped.
 fn transcript(text: &[u8]) -> String {
     let mut lines = Vec::from_iter(
         text.split(|byte| *byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Value>(line).ok()),
     );
     lines.retain(|line| line.is_object() && line["type"] != "session");
-    let places = HashMap::<_, _>::from_iter(
+    let indexes = HashMap::<_, _>::from_iter(
         lines
             .iter()
             .enumerate()
-            .filter_map(|(place, line)| Some((line["id"].as_str()?, place))),
+            .filter_map(|(index, line)| Some((line["id"].as_str()?, index))),
     );
-    let parent = |place: &usize| match lines[*place].get("parentId") {
+    let parent = |index: &usize| match lines[*index].get("parentId") {
         Some(Value::Null) => None,
         id => id
-            .and_then(|id| places.get(id.as_str()?))
+            .and_then(|id| indexes.get(id.as_str()?))
             .copied()
-            .filter(|parent| parent < place)
-            .or(place.checked_sub(1)),
+            .filter(|parent| parent < index)
+            .or(index.checked_sub(1)),
     };
     let branch = Vec::from_iter(std::iter::successors(lines.len().checked_sub(1), parent));
-    let convert = |place: &usize| {
-        let line = &lines[*place];
-        let message = &lines[*place]["message"];
-        let id = line["id"].as_str().map_or(place.to_string(), Into::into);
+    let convert = |index: &usize| {
+        let line = &lines[*index];
+        let message = &line["message"];
+        let id = line["id"].as_str().map_or(index.to_string(), Into::into);
         let blocks = message["content"].as_array().cloned().unwrap_or_else(|| {
             vec![json!({"type": "text", "text": message["content"].as_str().unwrap_or_default()})]
         });
@@ -140,8 +133,11 @@ fn transcript(text: &[u8]) -> String {
                 json!({"role": "assistant", "content": content, "stopReason": "stop"})
             }
             ("message", Some("toolResult")) => json!({
-                "role": "toolResult", "toolCallId": message["toolCallId"], "toolName": message["toolName"].as_str().unwrap_or_default(),
-                "content": content, "isError": message["isError"] == true,
+                "role": "toolResult",
+                "toolCallId": message["toolCallId"],
+                "toolName": message["toolName"].as_str().unwrap_or_default(),
+                "content": content,
+                "isError": message["isError"] == true,
             }),
             _ => return None,
         };
@@ -155,8 +151,9 @@ fn transcript(text: &[u8]) -> String {
         .collect()
 }
 
-impl Resident {
-    /// OpenClaw's keys are in lower case, and Cadre's keep that of ids. The entry may have the id as it was.
+impl AgentFiles {
+    /// Returns Cadre's key for a session. OpenClaw's keys are in lower case, while Cadre's keep the
+    /// case of ids. The entry may still have an id in its original case.
     fn key(&self, key: &str, entry: &Value) -> Option<String> {
         let mut rest = key.strip_prefix(&format!("agent:{}:", self.id))?.to_owned();
         let spellings = [
@@ -167,53 +164,52 @@ impl Resident {
         ]
         .into_iter()
         .filter_map(Value::as_str);
-        for spelt in spellings
-            .flat_map(|id| id.split(':'))
-            .filter(|part| part.contains(char::is_uppercase))
-        {
-            rest = Vec::from_iter(rest.split(':').map(|part| {
-                if part.eq_ignore_ascii_case(spelt) {
-                    spelt
-                } else {
-                    part
+        for spelling in spellings.flat_map(|id| id.split(':')) {
+            if !spelling.contains(char::is_uppercase) {
+                continue;
+            }
+            let mut parts: Vec<_> = rest.split(':').collect();
+            for part in &mut parts {
+                if part.eq_ignore_ascii_case(spelling) {
+                    *part = spelling;
                 }
-            }))
-            .join(":");
+            }
+            rest = parts.join(":");
         }
-        (!rest.starts_with("cron:") && !rest.starts_with("subagent:"))
-            .then(|| format!("agent:{}:{rest}", self.name))
+        if rest.starts_with("cron:") || rest.starts_with("subagent:") {
+            return None;
+        }
+        Some(format!("agent:{}:{rest}", self.name))
     }
 
-    /// Returns how many sessions go on.
+    /// Returns the id and the transcript of the session that an entry of the index describes.
+    fn read_transcript(&self, entry: &Value) -> Option<(Uuid, Vec<u8>)> {
+        let id: Uuid = entry["sessionId"].as_str()?.parse().ok()?;
+        let named = entry["sessionFile"]
+            .as_str()
+            .and_then(|file| Path::new(file).file_name());
+        let file = match named {
+            Some(name) => self.sessions.join(name),
+            None => self.sessions.join(format!("{id}.jsonl")),
+        };
+        Some((id, fs::read(file).ok()?))
+    }
+
+    /// Returns how many sessions the gateway adopted.
     async fn push_sessions(&self, company: &Company) -> Result<usize> {
         let index = self.sessions.join("sessions.json");
         if !index.exists() {
             return Ok(0);
         }
-        let read = || {
-            anyhow::Ok(serde_json::from_str::<Map<String, Value>>(&read_text(
-                &index,
-            )?)?)
-        };
+        let read =
+            || -> Result<Map<String, Value>> { Ok(serde_json::from_str(&read_text(&index)?)?) };
         let folder = tempfile::tempdir()?;
         let mut sessions = Vec::new();
         for (key, entry) in read().with_context(|| format!("cannot read {}", index.display()))? {
             let Some(key) = self.key(&key, &entry) else {
                 continue;
             };
-            let named = entry["sessionFile"]
-                .as_str()
-                .and_then(|file| Path::new(file).file_name())
-                .map(|name| self.sessions.join(name));
-            let id = entry["sessionId"]
-                .as_str()
-                .and_then(|id| id.parse::<Uuid>().ok());
-            let Some((id, text)) = id.and_then(|id| {
-                Some((
-                    id,
-                    fs::read(named.unwrap_or(self.sessions.join(format!("{id}.jsonl")))).ok()?,
-                ))
-            }) else {
+            let Some((id, text)) = self.read_transcript(&entry) else {
                 eprintln!("left out {}, which has no transcript", harmless(&key));
                 continue;
             };
@@ -234,42 +230,35 @@ impl Resident {
         .await?;
         let mut count = 0;
         for session in sessions {
-            let answer: Value = company
-                .json(
-                    company
-                        .request(Method::POST, &["workspaces", &self.name, "sessions"])
-                        .json(&session),
-                )
-                .await?;
-            match answer["adopted"] == true {
-                true => count += 1,
-                false => eprintln!(
-                    "left out {}, which has begun here already",
-                    harmless(session["key"].as_str().unwrap_or_default())
-                ),
+            let request = company.request(Method::POST, &["workspaces", &self.name, "sessions"]);
+            let answer: Value = company.json(request.json(&session)).await?;
+            if answer["adopted"] == true {
+                count += 1;
+            } else {
+                let key = harmless(session["key"].as_str().unwrap_or_default());
+                eprintln!("left out {key}, which has begun here already");
             }
         }
         Ok(count)
     }
 }
 
-pub(in crate::import) async fn push(residents: &[Resident], company: &Company) -> Result<()> {
-    for resident in residents {
-        let name = &resident.name;
-        let workspace = &resident.workspace;
+pub(in crate::import) async fn push(agents: &[AgentFiles], company: &Company) -> Result<()> {
+    for agent in agents {
+        let name = &agent.name;
+        let workspace = &agent.workspace;
         let push = async {
-            if !workspace.is_dir() {
-                eprintln!(
-                    "agent {name} has no workspace at {}; use `cadre workspace push` if it is elsewhere",
-                    workspace.display()
-                );
-            }
             let files = if workspace.is_dir() {
                 copy(company, name, workspace, Direction::Push, Part::Workspace).await?
             } else {
+                eprintln!(
+                    "agent {name} has no workspace at {}; use `cadre workspace push` if it is \
+                     elsewhere",
+                    workspace.display()
+                );
                 0
             };
-            anyhow::Ok((files, resident.push_sessions(company).await?))
+            anyhow::Ok((files, agent.push_sessions(company).await?))
         };
         let (files, sessions) = push
             .await

@@ -1,5 +1,7 @@
 //! A package's agents, and their org tree.
 
+use std::path::Path;
+
 use cadre_rules::builtin::BUILTINS;
 use serde_json::{Value, json};
 
@@ -11,16 +13,17 @@ use crate::{
     files::read_text,
     import::{models::Providers, setting::Setting},
     manifest,
+    values::non_empty,
 };
 
 pub(super) struct Known<'a> {
     pub(super) agents: &'a Names,
     pub(super) skills: &'a Names,
-    /// Whether the Company has one for those that name none.
+    /// This is true if the Company has a model for the agents that name none.
     pub(super) has_model: bool,
 }
 
-/// The adapter and the model.
+/// Returns the adapter's spec and the model.
 fn adapter(mut adapter: Setting, providers: &mut Providers) -> (Value, Option<String>) {
     let kind = adapter.take("type").text().unwrap_or("builtin".into());
     let mut config = adapter.take("config");
@@ -37,74 +40,77 @@ fn adapter(mut adapter: Setting, providers: &mut Providers) -> (Value, Option<St
             adapter.path
         ));
     }
-    let model =
-        config
-            .take("model")
-            .text()
-            .map(|model| match maker.filter(|_| !model.contains('/')) {
-                Some(maker) => providers.model(&format!("{maker}/{model}")),
-                None => providers.model(&model),
-            });
+    let model = config.take("model").text().map(|model| match maker {
+        Some(maker) if !model.contains('/') => providers.model(&format!("{maker}/{model}")),
+        _ => providers.model(&model),
+    });
     let Some(ours) = ours else {
         return (Value::Null, model);
     };
     let command = config.take("command").text().map(|program| {
-        [
-            vec![program],
-            config.take("args").texts().unwrap_or_default(),
-        ]
-        .concat()
+        let mut command = vec![program];
+        command.extend(config.take("args").texts().unwrap_or_default());
+        command
     });
-    let cwd = config.take("cwd").text().filter(|cwd| {
-        let is_inside = !cwd.starts_with(['/', '~']) && !cwd.contains("..");
-        (!is_inside).then(|| {
-            config.report().left(
-                &format!("{}.cwd", config.path),
-                "an agent works in its own workspace; push or clone the folder there",
-            )
-        });
-        is_inside
-    });
+    let mut cwd = config.take("cwd").text();
+    if let Some(path) = &cwd
+        && (path.starts_with(['/', '~']) || path.contains(".."))
+    {
+        config.report().left_behind(
+            &format!("{}.cwd", config.path),
+            "an agent works in its own workspace; push or clone the folder there",
+        );
+        cwd = None;
+    }
     let timeout = config
         .take("timeoutSec")
         .count(0, 86_400)
         .filter(|seconds| *seconds > 0)
         .map(|seconds| format!("{seconds}s"));
-    let spec = json!({"type": ours, "command": command, "cwd": cwd, "url": config.take("url").text(), "promptTemplate": config.take("promptTemplate").text(), "timeout": timeout});
+    let spec = json!({
+        "type": ours,
+        "command": command,
+        "cwd": cwd,
+        "url": config.take("url").text(),
+        "promptTemplate": config.take("promptTemplate").text(),
+        "timeout": timeout,
+    });
     (spec, model)
 }
 
 fn variables(mut inputs: Setting, agent: &str) -> Option<Vec<Value>> {
     let variable = |(name, mut input): (String, Setting)| {
-        ["requirement", "description", "portability"]
-            .into_iter()
-            .for_each(|field| input.take(field).ignore());
+        input.ignore_fields(&["requirement", "description", "portability"]);
         if input.take("kind").text().as_deref() == Some("plain") {
             return Some(json!({"name": name, "value": input.take("default").text()?}));
         }
         input.take("default").ignore();
-        // The gateway has those, and no agent gets one.
+        // The gateway holds providers' keys, and no agent gets one.
         if !BUILTINS
             .iter()
             .any(|builtin| builtin.key_variables.contains(&name))
         {
-            input.report().left(
+            input.report().left_behind(
                 &input.path,
                 format_args!(
-                    "put it in a Secret labelled cadre.dev/agent-visible=true, and name that in {agent}'s pod.env"
+                    "put it in a Secret labelled cadre.dev/agent-visible=true, and name that in \
+                     {agent}'s pod.env"
                 ),
             );
         }
         None
     };
-    Some(Vec::from_iter(
-        inputs
-            .take("env")
-            .entries()
-            .into_iter()
-            .filter_map(variable),
-    ))
-    .filter(|all| !all.is_empty())
+    let entries = inputs.take("env").entries();
+    non_empty(entries.into_iter().filter_map(variable).collect())
+}
+
+/// Reads a file that lies beside an agent's `AGENTS.md`, unless it is a link.
+fn seed_file(folder: &Path, name: &str) -> Option<String> {
+    let path = folder.join(name);
+    if path.is_symlink() {
+        return None;
+    }
+    read_text(&path).ok()
 }
 
 pub(super) fn read(
@@ -131,7 +137,8 @@ pub(super) fn read(
             && !matches!(adapter["type"].as_str(), Some("process" | "http"))
         {
             report.note(
-                "Some agents name no model. Import again with --model, or set the Company's agentDefaults.model.",
+                "Some agents name no model. Import again with --model, or set the Company's \
+                 agentDefaults.model.",
             );
         }
         budgets.extend(budget(
@@ -139,16 +146,16 @@ pub(super) fn read(
             json!({"agent": name}),
             own.take("budgetMonthlyCents"),
         ));
-        // One that the package does not have may be a bundled one.
+        // A skill that the package does not have may be a bundled one.
         let skill = |key: String| {
             key.rsplit('/')
                 .next()
                 .map(|slug| known.skills.get(slug).unwrap_or(slug.into()))
         };
-        let beside = ["SOUL.md", "TOOLS.md", "HEARTBEAT.md"].map(|file| {
-            Some(folder.join(file))
-                .filter(|path| !path.is_symlink())
-                .and_then(|path| read_text(&path).ok())
+        let seed = json!({
+            "SOUL.md": seed_file(&folder, "SOUL.md"),
+            "TOOLS.md": seed_file(&folder, "TOOLS.md"),
+            "HEARTBEAT.md": seed_file(&folder, "HEARTBEAT.md"),
         });
         let spec = json!({
             "role": own.take("role").or(front.take("role")).text(),
@@ -158,15 +165,16 @@ pub(super) fn read(
             "identity": {"name": front.take("name").text().filter(|shown| *shown != name)},
             "model": model,
             "instructions": body,
-            "skills": front.take("skills").texts().map(|keys| Vec::from_iter(keys.into_iter().filter_map(skill))),
-            "workspace": {"seed": {"SOUL.md": beside[0], "TOOLS.md": beside[1], "HEARTBEAT.md": beside[2]}},
+            "skills": front.take("skills").texts()
+                .map(|keys| Vec::from_iter(keys.into_iter().filter_map(skill))),
+            "workspace": {"seed": seed},
             "adapter": adapter,
             "pod": {"env": variables(own.take("inputs"), &name)},
         });
         specs.push((name, spec));
     }
 
-    // A tree has one root here, and that is the CEO.
+    // In Cadre the org tree has one root, which is the CEO.
     let is_ceo = |spec: &Value| {
         spec["role"]
             .as_str()
@@ -182,20 +190,21 @@ pub(super) fn read(
         let is_top = ceo.as_ref() == Some(name);
         if is_top != is_ceo(spec) && spec["role"].is_string() {
             report.note(format_args!(
-                "Agent {name} no longer has the role {role}, since the ceo is the one root of the org tree."
+                "Agent {name} no longer has the role {role}, since the ceo is the one root of the \
+                 org tree."
             ));
         }
-        spec["role"] = if is_top {
+        let role = if is_top {
             "ceo"
         } else if is_ceo(spec) {
             "general"
         } else {
             &role
-        }
-        .into();
-        if let Some(ceo) = ceo
-            .as_ref()
-            .filter(|_| !is_top && spec["reportsTo"].is_null())
+        };
+        spec["role"] = role.into();
+        if !is_top
+            && spec["reportsTo"].is_null()
+            && let Some(ceo) = &ceo
         {
             report.note(format_args!(
                 "Agent {name} had no manager, and now reports to {ceo}."

@@ -15,7 +15,7 @@ use super::{
     report::Report,
     setting::{Setting, Source},
 };
-use crate::{files::read_text, manifest};
+use crate::{files::read_text, manifest, values::non_empty};
 
 const NEWEST_VERSION: i64 = 7;
 /// A ConfigMap holds 1 MiB, and kubectl keeps a copy of what it applies in 256 KiB.
@@ -37,7 +37,7 @@ fn advice(path: &str) -> &'static str {
     }
 }
 
-/// 0 is no limit.
+/// Returns None for a limit of 0, which means no limit.
 fn budget(name: &str, scope: Value, cents: Setting) -> Option<Value> {
     let cents = cents.count(0, 100_000_000_000).filter(|cents| *cents > 0)?;
     Some(manifest::of(
@@ -47,16 +47,14 @@ fn budget(name: &str, scope: Value, cents: Setting) -> Option<Value> {
     ))
 }
 
-/// Its files as a ConfigMap, which has no folders and holds only text.
-fn skill(
-    Entry {
+/// Returns a skill's files as a ConfigMap, which has no folders and holds only text.
+fn skill(entry: Entry, package: &Package) -> Result<Value> {
+    let Entry {
         name,
         folder,
         front,
         ..
-    }: Entry,
-    package: &Package,
-) -> Result<Value> {
+    } = entry;
     front.ignore();
     let mut files = Map::new();
     let mut room = SKILL_BYTES;
@@ -80,11 +78,12 @@ fn skill(
             && key
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        match is_plain
-            .then(|| read_text(&file.path()).ok())
-            .flatten()
-            .filter(|text| text.len() <= room)
-        {
+        let text = if is_plain {
+            read_text(&file.path()).ok()
+        } else {
+            None
+        };
+        match text.filter(|text| text.len() <= room) {
             Some(text) => {
                 room -= text.len();
                 files.insert(key, text.replace("\r\n", "\n").into());
@@ -100,13 +99,20 @@ fn skill(
                     "{path} is larger than {} KiB",
                     SKILL_BYTES >> 10
                 );
-                package.source.report.left(&path, "a company's skill is up to 200 KiB of text with no folders; push the skill to the agents' workspaces instead");
+                package.source.report.left_behind(
+                    &path,
+                    "a company's skill is up to 200 KiB of text with no folders; push the skill \
+                     to the agents' workspaces instead",
+                );
             }
         }
     }
-    Ok(
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("skill-{name}")}, "data": files}),
-    )
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": format!("skill-{name}")},
+        "data": files,
+    }))
 }
 
 pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Result<Vec<Value>> {
@@ -124,7 +130,8 @@ pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Res
         }),
     };
     let manifests = convert(&package, model)?;
-    report.check().map(|()| manifests)
+    report.check()?;
+    Ok(manifests)
 }
 
 fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
@@ -136,21 +143,16 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
         .unwrap_or(5);
     ensure!(
         version <= NEWEST_VERSION,
-        "the package has schemaVersion {version}, and this Cadre reads up to {NEWEST_VERSION}; upgrade it"
+        "the package has schemaVersion {version}, and this Cadre reads up to {NEWEST_VERSION}; \
+         upgrade it"
     );
-    [
-        extension.take("schema"),
-        front.take("schema"),
-        front.take("slug"),
-        front.take("kind"),
-    ]
-    .into_iter()
-    .for_each(Setting::ignore);
+    extension.take("schema").ignore();
+    front.ignore_fields(&["schema", "slug", "kind"]);
     if body.is_some() {
         package
             .source
             .report
-            .left("COMPANY.md (its text)", advice("description"));
+            .left_behind("COMPANY.md (its text)", advice("description"));
     }
     let agents = package.entries(&["agents"], "AGENTS.md", 40)?;
     let projects = package.entries(&["projects"], "PROJECT.md", 63)?;
@@ -165,13 +167,23 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
         .into_iter()
         .zip(titles)
         .map(|(name, title)| json!({"name": name, "title": title}));
-    let listed = |items: Vec<Value>| Some(items).filter(|items| !items.is_empty());
+    let display_name = front
+        .take("name")
+        .text()
+        .context("COMPANY.md has no name in its front matter, between two lines of ---")?;
+    let project_spec = |project: &Entry| json!({"name": project.name});
+    let skill_spec = |Entry { name, .. }: &Entry| {
+        json!({
+            "name": name,
+            "configMapRef": {"name": format!("skill-{name}")},
+        })
+    };
     let company = json!({
-        "displayName": front.take("name").text().context("COMPANY.md has no name in its front matter, between two lines of ---")?,
+        "displayName": display_name,
         "agentDefaults": {"model": model.as_ref().map(|model| providers.model(model))},
-        "goals": listed(goals.collect()),
-        "projects": listed(projects.iter().map(|project| json!({"name": project.name})).collect()),
-        "skills": listed(skills.iter().map(|skill| json!({"name": skill.name, "configMapRef": {"name": format!("skill-{}", skill.name)}})).collect()),
+        "goals": non_empty(goals.collect()),
+        "projects": non_empty(projects.iter().map(project_spec).collect()),
+        "skills": non_empty(skills.iter().map(skill_spec).collect()),
     });
     let mut budgets = Vec::from_iter(budget(
         "company",
@@ -188,12 +200,13 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
             json!({"project": project.name}),
             cents,
         ));
-        project.body.iter().for_each(|_| {
-            package.source.report.left(
-                &format!("{}(its text)", project.front.path),
-                advice("description"),
-            )
-        });
+        if project.body.is_some() {
+            let path = format!("{}(its text)", project.front.path);
+            package
+                .source
+                .report
+                .left_behind(&path, advice("description"));
+        }
     }
     let known = agents::Known {
         agents: &agent_names,

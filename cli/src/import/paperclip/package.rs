@@ -17,7 +17,7 @@ use crate::{
 /// A folder that stands for one thing, such as `agents/ceo`.
 pub(super) struct Entry {
     pub(super) slug: String,
-    /// A DNS label.
+    /// The name is a DNS label.
     pub(super) name: String,
     pub(super) folder: PathBuf,
     pub(super) front: Setting,
@@ -42,14 +42,8 @@ fn yaml(text: &str) -> Result<Value> {
 
 impl Package {
     fn setting(&self, file: &Path, value: Value) -> Setting {
-        Setting::new(
-            format!(
-                "{} ",
-                file.strip_prefix(&self.root).unwrap_or(file).display()
-            ),
-            value,
-            &self.source,
-        )
+        let file = file.strip_prefix(&self.root).unwrap_or(file);
+        Setting::new(format!("{} ", file.display()), value, &self.source)
     }
 
     pub(super) fn extension(&self) -> Result<Setting> {
@@ -59,13 +53,11 @@ impl Package {
         } else {
             Ok(Value::Null)
         };
-        Ok(self.setting(
-            &file,
-            value.with_context(|| format!("cannot read {}", file.display()))?,
-        ))
+        let value = value.with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(self.setting(&file, value))
     }
 
-    /// Its front matter, if it has any, and the rest.
+    /// Returns a Markdown file's front matter, if it has any, and the rest of its text.
     pub(super) fn document(&self, file: &Path) -> Result<(Setting, Option<String>)> {
         let read = || {
             let text = read_text(file)?.replace("\r\n", "\n").replace('\r', "\n");
@@ -75,13 +67,10 @@ impl Package {
                 !lines.first().is_some_and(|line| line.starts_with("```")),
                 "it begins with a Markdown fence; take that off"
             );
-            let Some(rest) = lines
-                .split_first()
-                .filter(|(first, _)| is_rule(first))
-                .map(|(_, rest)| rest)
-            else {
+            if !lines.first().is_some_and(is_rule) {
                 return Ok((Value::Null, text));
-            };
+            }
+            let rest = &lines[1..];
             let end = rest
                 .iter()
                 .position(is_rule)
@@ -89,13 +78,15 @@ impl Package {
             anyhow::Ok((yaml(&rest[..end].join("\n"))?, rest[end + 1..].join("\n")))
         };
         let (front, body) = read().with_context(|| format!("cannot read {}", file.display()))?;
-        Ok((
-            self.setting(file, front),
-            Some(body.trim().to_owned()).filter(|body| !body.is_empty()),
-        ))
+        let body = match body.trim() {
+            "" => None,
+            body => Some(body.to_owned()),
+        };
+        Ok((self.setting(file, front), body))
     }
 
-    /// Each folder below the root that has this file, in order of path. Names have at most `length` characters.
+    /// Returns each folder below the `top` folders that has this file, in order of path. Their
+    /// names have at most `length` characters.
     pub(super) fn entries(
         &self,
         top: &[&str],
@@ -103,11 +94,11 @@ impl Package {
         length: usize,
     ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for folder in top
-            .iter()
-            .map(|top| self.root.join(top))
-            .filter(|folder| folder.is_dir())
-        {
+        for top in top {
+            let folder = self.root.join(top);
+            if !folder.is_dir() {
+                continue;
+            }
             for file in walkdir::WalkDir::new(folder)
                 .min_depth(2)
                 .max_depth(6)
@@ -125,9 +116,7 @@ impl Package {
                 );
                 let (mut front, body) = self.document(file.path())?;
                 let folder = file.path().with_file_name("");
-                ["kind", "schema"]
-                    .into_iter()
-                    .for_each(|name| front.take(name).ignore());
+                front.ignore_fields(&["kind", "schema"]);
                 let slug = front.take("slug").text().unwrap_or_else(|| {
                     folder
                         .file_name()
@@ -144,11 +133,8 @@ impl Package {
                 });
             }
         }
-        let names = manifest::labels(
-            &Vec::from_iter(entries.iter().map(|entry| entry.slug.clone())),
-            top[0].trim_end_matches('s'),
-            length,
-        );
+        let slugs: Vec<_> = entries.iter().map(|entry| entry.slug.clone()).collect();
+        let names = manifest::labels(&slugs, top[0].trim_end_matches('s'), length);
         for (entry, name) in entries.iter_mut().zip(names) {
             if name != entry.slug {
                 self.source.report.note(format_args!(
@@ -162,34 +148,36 @@ impl Package {
     }
 }
 
-/// From slugs to names.
-pub(super) struct Names(Vec<(String, String)>);
+/// The names that Cadre gives to the package's slugs.
+pub(super) struct Names(Vec<NamedSlug>);
+
+struct NamedSlug {
+    slug: String,
+    name: String,
+}
 
 impl Names {
     pub(super) fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        Self(
-            entries
-                .into_iter()
-                .map(|entry| (entry.slug.clone(), entry.name.clone()))
-                .collect(),
-        )
+        let named = |entry: &Entry| NamedSlug {
+            slug: entry.slug.clone(),
+            name: entry.name.clone(),
+        };
+        Self(entries.into_iter().map(named).collect())
     }
 
     pub(super) fn get(&self, slug: &str) -> Option<String> {
-        self.0
-            .iter()
-            .find(|(known, _)| known == slug.trim())
-            .map(|(_, name)| name.clone())
+        let known = self.0.iter().find(|known| known.slug == slug.trim())?;
+        Some(known.name.clone())
     }
 
-    /// What a setting refers to. One that refers to nothing is left behind.
+    /// Returns the name that a setting refers to. A setting that refers to nothing is left behind.
     pub(super) fn find(&self, setting: Setting) -> Option<String> {
         let path = setting.path.clone();
         let report = setting.report().clone();
         let slug = setting.text()?;
         let name = self.get(&slug);
         if name.is_none() {
-            report.left(
+            report.left_behind(
                 &path,
                 format_args!(
                     "{slug} is not among what is imported; set it by hand if it is needed"

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::package::{Entry, Names, Package};
-use crate::{import::setting::Setting, manifest};
+use crate::{import::setting::Setting, manifest, output::cell, values::non_empty};
 
 const STATUSES: [&str; 7] = [
     "backlog",
@@ -16,7 +16,7 @@ const STATUSES: [&str; 7] = [
     "cancelled",
 ];
 
-/// One for each schedule.
+/// Returns one Routine for each schedule.
 fn routines(name: &str, issue: &Value, mut own: Setting) -> Vec<Value> {
     let concurrency = own.take("concurrencyPolicy").choice(&[
         "coalesce_if_active",
@@ -35,17 +35,21 @@ fn routines(name: &str, issue: &Value, mut own: Setting) -> Vec<Value> {
             );
             continue;
         }
-        [trigger.take("kind"), trigger.take("label")]
-            .into_iter()
-            .for_each(Setting::ignore);
-        let spec = json!({
-            "schedule": trigger.take("cronExpression").text(), "timeZone": trigger.take("timezone").text(), "issue": issue,
-            "concurrencyPolicy": concurrency, "catchUpPolicy": catch_up, "suspend": trigger.take("enabled").flag().filter(|enabled| !enabled).map(|_| true),
+        trigger.ignore_fields(&["kind", "label"]);
+        let mut spec = json!({
+            "schedule": trigger.take("cronExpression").text(),
+            "timeZone": trigger.take("timezone").text(),
+            "issue": issue,
+            "concurrencyPolicy": concurrency,
+            "catchUpPolicy": catch_up,
         });
+        if trigger.take("enabled").flag() == Some(false) {
+            spec["suspend"] = true.into();
+        }
         all.push(manifest::of("Routine", name, spec));
     }
     if all.is_empty() {
-        report.left(
+        report.left_behind(
             &own.path,
             "the task recurs but has no schedule; write a Routine for it",
         );
@@ -64,15 +68,12 @@ pub(super) fn read(
     let mut open = Vec::new();
     for mut entry in package.entries(&["tasks", "projects"], "TASK.md", 49)? {
         let mut own = tasks.take(&entry.slug);
-        match own
-            .take("status")
-            .or(entry.front.take("status"))
-            .choice(&STATUSES)
-        {
-            // An Issue cannot be born finished, and must not be done twice.
+        let status = own.take("status").or(entry.front.take("status"));
+        match status.choice(&STATUSES) {
+            // An Issue cannot be created closed, and its work must not be done twice.
             Some("done" | "cancelled") => {
                 own.ignore();
-                package.source.report.left(
+                package.source.report.left_behind(
                     entry.front.path.trim(),
                     "it is closed, so nothing is left to do",
                 );
@@ -83,18 +84,14 @@ pub(super) fn read(
     }
     let names = Names::of(open.iter().map(|(entry, ..)| entry));
     let mut manifests = Vec::new();
-    for (
-        Entry {
+    for (entry, mut own, status) in open {
+        let Entry {
             slug,
             name,
             folder,
             mut front,
             body,
-        },
-        mut own,
-        status,
-    ) in open
-    {
+        } = entry;
         let within = folder
             .strip_prefix(package.root.join("projects"))
             .ok()
@@ -102,7 +99,8 @@ pub(super) fn read(
         let mut issue = json!({
             "title": front.take("name").or(front.take("title")).text().unwrap_or(slug.clone()),
             "description": body.or(front.take("description").text()),
-            "priority": own.take("priority").or(front.take("priority")).choice(&["critical", "high", "medium", "low"]),
+            "priority": own.take("priority").or(front.take("priority"))
+                .choice(&["critical", "high", "medium", "low"]),
             "assignee": agents.find(front.take("assignee")),
             "project": projects.find(front.take("project")).or_else(|| projects.get(within?)),
         });
@@ -117,32 +115,30 @@ pub(super) fn read(
                 .into_iter()
                 .filter_map(|blocker| names.find(blocker)),
         );
-        // One that was blocked by nothing that came along waits for a person.
+        // A blocked task waits for a person if none of its blockers was imported.
         if matches!(status, None | Some("backlog"))
             || (status == Some("blocked") && blockers.is_empty())
         {
             issue["backlog"] = true.into();
-            package.source.report.note("Tasks with no status, or blocked by no task, are in the backlog. Take `backlog` out of one to start it.");
+            package.source.report.note(
+                "Tasks with no status, or blocked by no task, are in the backlog. Take `backlog` \
+                 out of one to start it.",
+            );
         }
-        issue["blockedBy"] = Some(blockers)
-            .filter(|blockers| !blockers.is_empty())
-            .into();
+        issue["blockedBy"] = non_empty(blockers).into();
         manifests.push(manifest::of("Issue", &name, issue));
     }
-    let mut schedules = Vec::from_iter(
+    // The Routines of a task with several schedules need distinct names.
+    let routine_names = Vec::from_iter(
         manifests
             .iter_mut()
             .filter(|manifest| manifest["kind"] == "Routine")
             .map(|routine| &mut routine["metadata"]["name"]),
     );
-    let names = manifest::labels(
-        &Vec::from_iter(schedules.iter().map(|name| crate::output::cell(name))),
-        "routine",
-        49,
-    );
-    schedules
-        .iter_mut()
-        .zip(names)
-        .for_each(|(old, name)| **old = name.into());
+    let wanted: Vec<_> = routine_names.iter().map(|name| cell(name)).collect();
+    let distinct = manifest::labels(&wanted, "routine", 49);
+    for (name, distinct) in routine_names.into_iter().zip(distinct) {
+        *name = distinct.into();
+    }
     Ok(manifests)
 }

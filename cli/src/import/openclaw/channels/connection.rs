@@ -3,15 +3,20 @@
 use serde_json::Value;
 
 use super::Account;
-use crate::import::{openclaw::providers::address, report::Secret, setting::Setting};
+use crate::{
+    import::{openclaw::providers::address, report::Secret},
+    values::non_empty,
+};
 
 impl Account {
-    /// Fails with what to do, if the account cannot become a Channel.
+    /// Adds the account's connection to `spec`, and reports the credentials that it needs. Fails
+    /// with advice if the account cannot become a Channel.
     pub(super) fn connection(&mut self, name: &str, spec: &mut Value) -> Result<(), String> {
         let report = self.own.report().clone();
         let platform = self.platform.clone();
         let is_default = self.id == "default";
-        // One that is not in the file comes from a variable for the default account, and is asked for otherwise.
+        // If a secret is not in the file, the default account reads it from a variable. For any
+        // other account the user is asked for it.
         let needed = |key: &str, secret: Option<Secret>, variable: &str| {
             let usual = if is_default {
                 Secret::Variable(variable.into())
@@ -77,8 +82,9 @@ impl Account {
                     report.credential(name, key, Secret::Elsewhere(what.into()));
                 }
                 report.note(format_args!(
-                    "Channel {name} needs a number on WhatsApp's Cloud API, and that number's phoneNumberId. Login by QR code is unofficial and \
-                     not supported, and groups get new ids there; see docs/channels/whatsapp.md."
+                    "Channel {name} needs a number on WhatsApp's Cloud API, and that number's \
+                     phoneNumberId. Login by QR code is unofficial and not supported, and groups \
+                     get new ids there; see docs/channels/whatsapp.md."
                 ));
             }
             "matrix" => {
@@ -93,15 +99,17 @@ impl Account {
                 spec["baseUrl"] = address(self.take("homeserver")).into();
             }
             "signal" => {
-                spec["phoneNumber"] = self
-                    .take("account")
-                    .text()
-                    .filter(|number| number.starts_with('+'))
-                    .ok_or_else(|| lacks("account with a + and its number"))?
-                    .into();
+                let number = match self.take("account").text() {
+                    Some(number) if number.starts_with('+') => number,
+                    _ => return Err(lacks("account with a + and its number")),
+                };
+                spec["phoneNumber"] = number.into();
                 let daemon = address(self.take("httpUrl"));
                 if daemon.is_none() {
-                    report.note(format_args!("Channel {name} needs a signal-cli daemon, and that daemon's baseUrl; see docs/channels/signal.md."));
+                    report.note(format_args!(
+                        "Channel {name} needs a signal-cli daemon, and that daemon's baseUrl; see \
+                         docs/channels/signal.md."
+                    ));
                 }
                 spec["baseUrl"] = daemon.unwrap_or("http://signal-cli.invalid".into()).into();
                 spec["secretRef"] = Value::Null;
@@ -131,10 +139,13 @@ impl Account {
                 );
                 let is_number =
                     !audience.is_empty() && audience.bytes().all(|byte| byte.is_ascii_digit());
-                spec["appId"] = if is_number { audience } else { "0".into() }.into();
-                if !is_number {
+                if is_number {
+                    spec["appId"] = audience.into();
+                } else {
+                    spec["appId"] = "0".into();
                     report.note(format_args!(
-                        "Channel {name} needs its Cloud project's number as appId, and for a URL audience webhookUrl."
+                        "Channel {name} needs its Cloud project's number as appId, and for a URL \
+                         audience webhookUrl."
                     ));
                 }
                 new_hook("the Chat app's configuration");
@@ -151,35 +162,24 @@ impl Account {
                 new_hook("the Azure Bot's configuration");
             }
             "line" => {
-                needed(
-                    "token",
-                    self.take("channelAccessToken")
-                        .or(self.take("tokenFile"))
-                        .secret(),
-                    "LINE_CHANNEL_ACCESS_TOKEN",
-                );
-                needed(
-                    "signingSecret",
-                    self.take("channelSecret")
-                        .or(self.take("secretFile"))
-                        .secret(),
-                    "LINE_CHANNEL_SECRET",
-                );
+                let token = self.take("channelAccessToken").or(self.take("tokenFile"));
+                needed("token", token.secret(), "LINE_CHANNEL_ACCESS_TOKEN");
+                let signing = self.take("channelSecret").or(self.take("secretFile"));
+                needed("signingSecret", signing.secret(), "LINE_CHANNEL_SECRET");
                 new_hook("the LINE Developers console");
             }
             "nostr" => {
-                spec["relays"] = self
-                    .take("relays")
-                    .texts()
-                    .filter(|relays| !relays.is_empty())
-                    .ok_or_else(|| lacks("relays"))?
-                    .into();
+                let relays = self.take("relays").texts().and_then(non_empty);
+                spec["relays"] = relays.ok_or_else(|| lacks("relays"))?.into();
                 needed(
                     "token",
                     self.take("privateKey").secret(),
                     "NOSTR_PRIVATE_KEY",
                 );
-                report.note(format_args!("Channel {name} takes NIP-17 messages, and not those of NIP-04, so people need a client that sends them."));
+                report.note(format_args!(
+                    "Channel {name} takes NIP-17 messages, and not those of NIP-04, so people need \
+                     a client that sends them."
+                ));
             }
             "mattermost" => {
                 spec["baseUrl"] = address(self.take("baseUrl"))
@@ -195,37 +195,22 @@ impl Account {
                 spec["baseUrl"] = address(self.take("baseUrl"))
                     .ok_or_else(|| lacks("baseUrl"))?
                     .into();
-                needed(
-                    "token",
-                    self.take("botSecret")
-                        .or(self.take("botSecretFile"))
-                        .secret(),
-                    "NEXTCLOUD_TALK_BOT_SECRET",
-                );
+                let token = self.take("botSecret").or(self.take("botSecretFile"));
+                needed("token", token.secret(), "NEXTCLOUD_TALK_BOT_SECRET");
                 report.note(format_args!(
-                    "Channel {name} takes every conversation for a group, so list each in its groups."
+                    "Channel {name} takes every conversation for a group, so list each in its \
+                     groups."
                 ));
                 new_hook("the bot's installation");
             }
             "feishu" => {
-                spec["appId"] = self
-                    .take("appId")
-                    .text()
-                    .ok_or_else(|| lacks("appId"))?
-                    .into();
-                let domain = self
-                    .take("domain")
-                    .text()
-                    .filter(|domain| domain != "feishu");
-                spec["baseUrl"] = domain
-                    .map(|domain| {
-                        if domain == "lark" {
-                            "https://open.larksuite.com".into()
-                        } else {
-                            domain
-                        }
-                    })
-                    .into();
+                let app_id = self.take("appId").text().ok_or_else(|| lacks("appId"))?;
+                spec["appId"] = app_id.into();
+                spec["baseUrl"] = match self.take("domain").text().as_deref() {
+                    None | Some("feishu") => Value::Null,
+                    Some("lark") => "https://open.larksuite.com".into(),
+                    Some(domain) => domain.into(),
+                };
                 needed(
                     "token",
                     self.take("appSecret").secret(),
@@ -236,9 +221,8 @@ impl Account {
                     self.take("encryptKey").secret(),
                     "the app's Encrypt Key",
                 );
-                [self.take("connectionMode"), self.take("verificationToken")]
-                    .into_iter()
-                    .for_each(Setting::ignore);
+                self.take("connectionMode").ignore();
+                self.take("verificationToken").ignore();
                 new_hook("the Feishu app's event settings, with an Encrypt Key");
             }
             _ => {
@@ -258,20 +242,17 @@ impl Account {
                     .map(|host| format!("{scheme}://{host}{port}"))
                     .into();
                 spec["nick"] = self.take("nick").text().into();
-                let passwords = [
-                    ("token", self.take("password").secret()),
-                    (
-                        "saslPassword",
-                        self.take("nickserv").take("password").secret(),
-                    ),
-                ];
-                if passwords.iter().all(|(_, password)| password.is_none()) {
+                let password = self.take("password").secret();
+                let sasl_password = self.take("nickserv").take("password").secret();
+                if password.is_none() && sasl_password.is_none() {
                     spec["secretRef"] = Value::Null;
                 }
-                passwords
-                    .into_iter()
-                    .filter_map(|(key, password)| Some((key, password?)))
-                    .for_each(|(key, password)| report.credential(name, key, password));
+                if let Some(password) = password {
+                    report.credential(name, "token", password);
+                }
+                if let Some(password) = sasl_password {
+                    report.credential(name, "saslPassword", password);
+                }
             }
         }
         Ok(())
