@@ -11,7 +11,8 @@
 //!    `endpoint`, `models`, `adapter`, `routing`, `channels`, `hosting`, `issue_graph` and
 //!    `commands`.
 //! 3. `view` holds [`CompanyView`], which indexes a namespace and answers questions across topics.
-//! 4. `issues` decides what may happen to an Issue, and reads the view to do so.
+//! 4. `issues` decides what may happen to an Issue, and `access` what a run may do. Both read the
+//!    view to do so.
 
 pub mod access;
 pub mod adapter;
