@@ -46,13 +46,15 @@ pub struct Options {
     pub address: SocketAddr,
     pub metrics_address: SocketAddr,
     pub database_uri: String,
-    /// Tells this replica from the others. One that restarts under its old name recovers at once.
+    /// This tells this replica from the others. One that restarts under its old name recovers at
+    /// once.
     pub identity: String,
-    /// How long runs in progress may take to finish when the gateway stops.
+    /// Runs in progress have this long to finish when the gateway stops.
     pub drain: Duration,
-    /// What tenants' URLs may reach, besides the CadreGateway's `allowedNetworks`.
+    /// Tenants' URLs may reach these networks, besides the CadreGateway's `allowedNetworks`.
     pub allowed_networks: Vec<ipnet::IpNet>,
-    /// Whether the proxy of `HTTPS_PROXY` refuses private addresses, so that names go to it unchecked.
+    /// This says whether the proxy of `HTTPS_PROXY` refuses private addresses, so that names go to
+    /// it unchecked.
     pub proxy_filters: bool,
 }
 
@@ -178,7 +180,7 @@ async fn serve(core: &Arc<Core>, address: SocketAddr, readiness: &Readiness) -> 
     reason
 }
 
-/// How long the last writes may take, if PostgreSQL or a caller is slow.
+/// The last writes may take this long, if PostgreSQL or a caller is slow.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 fn routes(core: &Arc<Core>, readiness: &Readiness) -> Router {

@@ -1,4 +1,4 @@
-//! The chat accounts that this replica has opened.
+//! This module keeps the chat accounts that this replica has opened.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -10,10 +10,10 @@ use tokio::sync::Semaphore;
 
 use crate::Core;
 
-/// How many files a replica holds in memory at once.
+/// A replica holds at most this many files in memory at once.
 const TRANSFERS: usize = 4;
 
-/// And how many more for those who follow a link, so that they hold up no message.
+/// It holds this many more for people who follow a link, so that they hold up no message.
 const DOWNLOADS: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -31,10 +31,10 @@ impl ChannelId {
     }
 }
 
-/// An account, and its platform or why it has none.
+/// This is an account, and its platform or why it has none.
 pub type Opened = (Account, Result<Arc<dyn Platform>, Fault>);
 
-/// The platforms that this replica has opened.
+/// These are the platforms that this replica has opened.
 pub struct Accounts {
     pub opened: Mutex<HashMap<ChannelId, Opened>>,
     pub transfers: Semaphore,

@@ -1,4 +1,4 @@
-//! Who is calling, and what they may do. The API server decides both; answers are kept briefly.
+//! Asks the API server who is calling and what they may do, and caches the answers briefly.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,14 +16,14 @@ use crate::{
     refusals::RefusalLimit,
 };
 
-/// How long a revoked token or right may go on working.
+/// A revoked token or right may go on working for this long.
 const REMEMBERED: Duration = Duration::from_secs(10);
 const PROVEN: Duration = Duration::from_secs(24 * 3600);
 const REVIEW_TIME: Duration = Duration::from_secs(10);
 
 type Fingerprint = [u8; 32];
 
-/// Someone whom the API server knows.
+/// A user is someone whom the API server knows.
 pub struct User {
     info: UserInfo,
     fingerprint: Fingerprint,
@@ -41,7 +41,7 @@ impl User {
     }
 }
 
-/// A right in RBAC's terms: a verb, and one of Cadre's resources.
+/// This is a right in RBAC's terms: a verb, and one of Cadre's resources.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Right(pub &'static str, pub &'static str);
 
@@ -52,13 +52,14 @@ impl Right {
 
 pub struct Authenticator {
     client: Client,
-    /// By token and audience. `None` for a token that was refused.
+    /// The key is a token and an audience. The value is `None` for a token that was refused.
     users: Cache<(Fingerprint, Option<&'static str>), Option<Arc<User>>>,
-    /// The tokens that have passed lately. No flood of others keeps them from being reviewed again.
+    /// These tokens have passed lately. No flood of others keeps them from being reviewed again.
     proven: Cache<Fingerprint, ()>,
-    /// By whether a token is a JWT, and whether it is to be an agent's, so that a flood of one kind spares the others.
+    /// The first index is whether a token is a JWT, and the second is whether it should be an
+    /// agent's. So a flood of one kind spares the others.
     unproven: [[RefusalLimit; 2]; 2],
-    /// By token, right, namespace and agent. Only grants are kept, so a new one works at once.
+    /// Only grants are kept, and no refusals, so that a new grant works at once.
     grants: Cache<(Fingerprint, Right, String, Option<String>), ()>,
 }
 

@@ -1,7 +1,7 @@
-//! News between the parts of a replica, and through PostgreSQL between replicas.
+//! The bus carries events between the parts of a replica, and through PostgreSQL between replicas.
 //!
-//! News is only a hint to look at the database. It goes out after the commit that it tells of, and
-//! whenever some may have been lost, everyone is told to look again.
+//! An event is only a hint to look at the database. It goes out after the commit that it tells of.
+//! Whenever one may have been lost, everyone is told to look again.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 
@@ -30,7 +30,7 @@ pub enum Event {
     Linked(AgentId),
     /// These messages have their outcome, or wait again.
     Settled(AgentId, Vec<Uuid>),
-    /// A piece of a reply, `offset` bytes into its run's text.
+    /// This is a piece of a reply. It begins `offset` bytes into its run's text.
     Text {
         message: Uuid,
         offset: usize,
@@ -52,11 +52,11 @@ pub enum Event {
     Output(String),
     /// An account has been given up.
     Vacated,
-    /// Some news may have been lost, a new day has begun, or a namespace has other rows.
+    /// Some events may have been lost, a new day has begun, or a namespace has other rows.
     Resync,
 }
 
-/// What an agent's connection hears.
+/// An agent's connection receives these signals.
 #[derive(Clone, Copy)]
 pub enum Signal {
     Work,
@@ -65,7 +65,7 @@ pub enum Signal {
     Cancel(Uuid),
 }
 
-/// What a caller who waits for a reply hears.
+/// A caller who waits for a reply receives these updates.
 #[derive(Clone)]
 pub enum Progress {
     Text { offset: usize, text: String },
@@ -76,19 +76,19 @@ pub enum Progress {
 pub struct Bus {
     pub agents: Topics<AgentId, Signal>,
     pub messages: Topics<Uuid, Progress>,
-    /// By namespace: who may take work there may have changed.
+    /// This tells a namespace's subscribers that who may take work there may have changed.
     pub companies: Topics<String, ()>,
-    /// By namespace: a reservation has ended.
+    /// This tells a namespace's subscribers that a reservation has ended.
     pub ledgers: Topics<String, ()>,
-    /// By namespace: something that the console shows may have changed.
+    /// This tells a namespace's subscribers that something in the console may have changed.
     pub watchers: Topics<String, ()>,
-    /// By namespace and queue.
+    /// The key is a namespace and the direction of a queue.
     pub traffic: Topics<(String, Direction), ()>,
-    /// Which accounts this replica should own may have changed.
+    /// This is notified when the accounts that this replica should own may have changed.
     pub accounts: Notify,
-    /// Tells this process's own events from the others'.
+    /// This id tells this process's own events from the others'.
     pub replica: Uuid,
-    /// The events that the other replicas have yet to be sent.
+    /// These events have yet to be sent to the other replicas.
     pub unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<Event>>,
     work_queue: Arc<WorkQueue>,
     tenants: Tenants,
@@ -221,7 +221,7 @@ type Subscribers<K, V> = Arc<Mutex<HashMap<K, Vec<mpsc::UnboundedSender<V>>>>>;
 
 pub struct Topics<K, V>(Subscribers<K, V>);
 
-/// Leaves its topic when dropped.
+/// A subscription leaves its topic when it is dropped.
 pub struct Subscription<K: Eq + Hash, V> {
     receiver: mpsc::UnboundedReceiver<V>,
     key: K,
@@ -245,7 +245,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
         }
     }
 
-    /// Whether anyone heard.
+    /// Returns whether any subscriber received the value.
     pub fn send(&self, key: &K, value: V) -> bool {
         self.0
             .lock()
@@ -267,7 +267,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
 }
 
 impl<K: Eq + Hash, V> Subscription<K, V> {
-    /// All that has come since the last call, and at least one.
+    /// Waits for a value, and returns all that have come since the last call.
     pub async fn next(&mut self) -> Vec<V> {
         let mut values = Vec::new();
         self.receiver.recv_many(&mut values, usize::MAX).await;

@@ -1,4 +1,4 @@
-//! What the gateway knows of the cluster, all from watch caches.
+//! The gateway reads the cluster through these watch caches.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -23,23 +23,23 @@ use crate::{
     work_queue::WorkQueue,
 };
 
-/// By namespace UID.
+/// The key is a namespace's UID.
 pub type Tenants = moka::future::Cache<String, Tenant>;
 
 pub struct Cluster {
     pub client: Client,
     config: Config,
     pub directory: Arc<Directory>,
-    /// The changes that this replica has yet to act on.
+    /// These are the changes that this replica has yet to act on.
     pub edits: Mutex<mpsc::UnboundedReceiver<Edit>>,
     secrets: Cache<Secret>,
     store: Store,
     pub tenants: Tenants,
-    /// By namespace and name. A watch would hold every ConfigMap of the cluster.
+    /// These are fetched on demand, since a watch would hold every ConfigMap of the cluster.
     config_maps: moka::future::Cache<(String, String), BTreeMap<String, String>>,
 }
 
-/// A key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
+/// This is a key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
 pub struct Credential(pub Vec<u8>);
 
 impl Cluster {
@@ -47,7 +47,8 @@ impl Cluster {
         let home = config.default_namespace.clone();
         let (directory, edits) = Directory::start(&client, &home);
         let issues = directory.issues.clone();
-        // A new key may mend the Issues that stopped on the old one. The host's keys serve every company.
+        // A new key may mend the Issues that stopped on the old one. The host's keys serve every
+        // company.
         let key_changed = move |change: Change<Secret>| {
             let namespace = change.object.namespace().unwrap_or_default();
             let concerned = if namespace == home {
@@ -78,7 +79,7 @@ impl Cluster {
         tokio::join!(self.directory.synced(), self.secrets.synced());
     }
 
-    /// A client with a person's own token, and none of the gateway's rights.
+    /// Returns a client with a person's own token, and none of the gateway's rights.
     pub fn client_of(&self, user: &User) -> kube::Result<Client> {
         let token = String::from_utf8_lossy(&user.token().0);
         let mut config = self.config.clone();
@@ -146,7 +147,7 @@ impl Cluster {
         Ok(tenant)
     }
 
-    /// Empty if it cannot be read.
+    /// Returns a ConfigMap's data, which is empty if it cannot be read.
     pub async fn config_map(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
         let read = async {
             let api = kube::Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
@@ -174,7 +175,8 @@ impl Cluster {
             name: name.into(),
         };
         let secret = self.secrets.get(namespace, name).ok_or_else(unreadable)?;
-        // `echo` and editors end a value with a newline, and some editors begin it with a byte order mark.
+        // `echo` and editors end a value with a newline, and some editors begin it with a byte
+        // order mark.
         let value = secret
             .data
             .as_ref()
@@ -194,8 +196,8 @@ impl Cluster {
         }
     }
 
-    /// A digest of all that people edit to mend an agent's failing runs: its spec, the Company's, its Providers,
-    /// their Secrets and the prices.
+    /// Returns a digest of all that people edit to mend an agent's failing runs: its spec, the
+    /// Company's, its Providers, their Secrets and the prices.
     pub fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {
         let version = |meta: &ObjectMeta| format!("{:?} {:?}", meta.uid, meta.generation);
         let Some(agent) = view.agents.get(agent) else {
@@ -221,7 +223,7 @@ impl Cluster {
         hex::encode(&Sha256::digest(versions.join(","))[..8])
     }
 
-    /// The model that `reference` names, and the keys with which `agent` may call it.
+    /// Returns the model that `reference` names, and the keys with which `agent` may call it.
     pub fn model(
         &self,
         view: &CompanyView,

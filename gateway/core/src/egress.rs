@@ -1,4 +1,4 @@
-//! Which addresses a tenant's URLs may lead to.
+//! Decides which addresses a tenant's URLs may lead to.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -14,13 +14,13 @@ use crate::error::{ServiceError, ServiceResult};
 
 pub struct EgressPolicy {
     network: Network,
-    /// For the host's own Providers.
+    /// The host's own Providers use this.
     pub unguarded: Egress,
     directory: Arc<Directory>,
     services: Cache<Service>,
-    /// Besides those of the CadreGateway.
+    /// These networks are allowed besides those of the CadreGateway.
     allowed: Arc<[IpNet]>,
-    /// By namespace.
+    /// The key is a namespace.
     tenants: moka::sync::Cache<String, Egress>,
 }
 

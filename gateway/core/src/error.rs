@@ -1,4 +1,4 @@
-//! The error that services return. Each entrance puts it in its own form.
+//! Services return this error. Each entrance puts it in its own form.
 
 use cadre_rules::{
     Unavailable, access::AccessDenied, budget::Stop, issues::Denial, models::ModelProblem,

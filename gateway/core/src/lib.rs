@@ -1,5 +1,5 @@
-//! What all layers of the gateway share: the cluster's caches, the database, the event bus,
-//! callers' identities and the supervisor of background workers.
+//! This crate has what all layers of the gateway share: the cluster's caches, the database, the
+//! event bus, callers' identities and the supervisor of background workers.
 
 pub mod accounts;
 pub mod auth;
@@ -50,7 +50,8 @@ pub struct Replica {
     /// Runs in progress have this long to finish when the replica stops.
     pub drain: Duration,
     pub membership: Membership,
-    /// A drain waits for these: agents' connections, model calls, sends, and callers who await a reply.
+    /// A drain waits for these: agents' connections, model calls, sends, and callers who await a
+    /// reply.
     pub tasks: TaskTracker,
     /// Once this is cancelled, the replica takes no new work.
     pub draining: CancellationToken,

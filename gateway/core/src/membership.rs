@@ -1,4 +1,4 @@
-//! The leases that this replica holds.
+//! Keeps track of the leases that this replica holds.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Prometheus metrics. No label holds a name that a tenant chose, so their number is bounded.
+//! These are the gateway's Prometheus metrics. No label holds a name that a tenant chose, so their
+//! number is bounded.
 
 use prometheus_client::{
     metrics::{

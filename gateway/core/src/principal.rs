@@ -1,4 +1,4 @@
-//! Who is calling. Each way to sign in is one function here.
+//! Finds out who is calling. Each way to sign in is one function here.
 
 use std::sync::Arc;
 
@@ -74,7 +74,7 @@ pub struct RunIdentity {
     pub run: Option<Uuid>,
 }
 
-/// A run that was in progress when its request came.
+/// This is a run that was in progress when its request came.
 pub struct ActiveRun {
     pub id: Uuid,
     pub agent_id: AgentId,

@@ -1,4 +1,5 @@
-//! Anyone can send a token, and each that is new costs the API server a review. This bounds that cost.
+//! Anyone can send a token, and each that is new costs the API server a review. This bounds that
+//! cost.
 
 use std::{
     sync::{
@@ -12,13 +13,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::{ErrorKind, ServiceError, ServiceResult};
 
-/// How many reviews of unknown tokens may end in a refusal within the window.
+/// At most this many reviews of unknown tokens may end in a refusal within the window.
 const REFUSALS: usize = 50;
 const WINDOW: Duration = Duration::from_secs(10);
-/// How many are under way at once.
+/// At most this many reviews are under way at once.
 const REVIEWS: usize = 16;
 
-/// For the tokens of one kind that have not passed a review lately.
+/// This limits the reviews of one kind of token, among those that have not passed lately.
 pub(crate) struct RefusalLimit {
     recent: Arc<AtomicUsize>,
     reviews: Semaphore,

@@ -1,7 +1,7 @@
 //! Writes `status.runtime`, which mirrors the database.
 //!
-//! Only the leader writes it. Its workers compare rather than remember, so their next round repairs a lost write,
-//! a restore, or the last write of a deposed leader.
+//! Only the leader writes it. Its workers compare rather than remember, so their next round repairs
+//! a lost write, a restore, or the last write of a deposed leader.
 
 use std::time::Duration;
 
@@ -49,7 +49,8 @@ impl StatusWriter {
         Ok(())
     }
 
-    /// Writes outside the rate limit, which is for waking an agent. An object that is gone needs no status.
+    /// Writes outside the rate limit, which is for waking an agent. An object that is gone needs no
+    /// status.
     pub async fn write_unpaced<K>(
         &self,
         namespace: &str,

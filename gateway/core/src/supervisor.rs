@@ -1,7 +1,7 @@
 //! Keeps background loops running.
 //!
-//! Each worker has a task of its own. One that panics is counted and started afresh. One that keeps panicking
-//! stops the process, so that another replica takes its leases.
+//! Each worker has a task of its own. One that panics is counted and started afresh. One that keeps
+//! panicking stops the process, so that another replica takes its leases.
 
 use std::{
     collections::VecDeque, error::Error, panic::AssertUnwindSafe, sync::Arc, time::Duration,
@@ -29,12 +29,12 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 pub type WorkerError = Box<dyn Error + Send + Sync>;
 
-/// A background loop, which calls `work` and `wait` in turn. `C` is what it works with.
+/// A worker is a background loop, which calls `work` and `wait` in turn. `C` is what it works with.
 ///
-/// A worker may be stopped at any `await`, and then begins again from its `Default`. So it must derive its work
-/// from stored state, and doing a round twice must be harmless.
+/// A worker may be stopped at any `await`, and then begins again from its `Default`. So it must
+/// derive its work from stored state, and doing a round twice must be harmless.
 pub trait Worker<C = Core>: Default + Send + 'static {
-    /// Names the worker in logs and metrics.
+    /// This names the worker in logs and metrics.
     const NAME: &'static str;
     const RUNS_ON: Placement;
 
@@ -100,7 +100,7 @@ pub trait Context: Send + Sync + 'static {
 
 type ByWorker<M> = Family<[(&'static str, &'static str); 1], M>;
 
-/// How the workers of this process are doing.
+/// This records how the workers of this process are doing.
 #[derive(Default)]
 pub struct Health {
     panics: ByWorker<Counter>,
@@ -137,7 +137,7 @@ impl Health {
     }
 }
 
-/// Some workers. They stop when this is dropped.
+/// A supervisor runs some workers. They stop when it is dropped.
 pub struct Supervisor<C> {
     context: Arc<C>,
     tasks: JoinSet<()>,

@@ -1,7 +1,8 @@
-//! The `tracing` spans from a message's arrival to its reply, and their export by OpenTelemetry.
+//! Makes the `tracing` spans from a message's receipt to its reply, and exports them by
+//! OpenTelemetry.
 //!
-//! A message's steps run on any replica, and perhaps days apart. So its trace's id is its own, a run's span has the
-//! run's id, and no context is passed along. No span holds what was said.
+//! A message's steps run on any replica, and perhaps days apart. So its trace's id is its own, a
+//! run's span has the run's id, and no context is passed along. No span holds what was said.
 
 use std::{cell::Cell, time::Duration};
 
@@ -39,7 +40,7 @@ const ENDPOINTS: [&str; 2] = [
 const EXPORT_TIME: Duration = Duration::from_secs(10);
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
-/// The span in which a message is stored. It is the root of the message's trace.
+/// Returns the span in which a message is stored. It is the root of the message's trace.
 pub fn message(agent: &AgentId, message: Uuid) -> Span {
     let span = info_span!(parent: None, "message", company = agent.namespace, agent = agent.name, message_id = %message);
     start(
@@ -62,7 +63,7 @@ pub fn model_call(agent: &AgentId, message: Uuid, run: Uuid, call: Uuid) -> Span
     start(span, Ids { message, own: call }, Some(run))
 }
 
-/// The span of a tool that the gateway carries out.
+/// Returns the span of a tool that the gateway carries out.
 pub fn tool_call(agent: &AgentId, message: Uuid, run: Uuid, tool: &str) -> Span {
     let span = info_span!(parent: None, "tool call", company = agent.namespace, agent = agent.name, message_id = %message, tool);
     start(
@@ -75,7 +76,7 @@ pub fn tool_call(agent: &AgentId, message: Uuid, run: Uuid, tool: &str) -> Span 
     )
 }
 
-/// The span of one try at sending a reply to a chat platform.
+/// Returns the span of one try at sending a reply to a chat platform.
 pub fn reply(company: &str, channel: &str, message: Uuid) -> Span {
     let span = info_span!(parent: None, "reply", company, channel, message_id = %message);
     start(
@@ -170,7 +171,7 @@ impl HttpClient for CollectorClient {
 #[error("cannot export traces; check the OTEL_EXPORTER_OTLP variables: {0}")]
 pub struct TraceError(#[from] ExporterBuildError);
 
-/// Sends this module's spans to a collector.
+/// This sends this module's spans to a collector.
 pub struct TraceExport(SdkTracerProvider);
 
 impl TraceExport {

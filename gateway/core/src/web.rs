@@ -1,4 +1,4 @@
-//! What all layers that serve HTTP share: reading a token and a body, and the form of a refusal.
+//! All layers that serve HTTP use this to read a token and a body, and to format a refusal.
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 
 use crate::error::{ErrorKind, ServiceError};
 
-/// A refusal in the shape that OpenAI's and Anthropic's SDKs both read.
+/// This is a refusal in the shape that OpenAI's and Anthropic's SDKs both read.
 #[derive(Clone, Debug)]
 pub struct ApiError {
     pub status: StatusCode,
     pub code: String,
     pub message: String,
-    /// If the same request may succeed later, after how many seconds.
+    /// If this is set, the same request may succeed after so many seconds.
     pub retry_after: Option<u32>,
 }
 

@@ -1,4 +1,5 @@
-//! What the leader's workers have yet to look at. Each entry stands once, however often it is added.
+//! The work queue has what the leader's workers have yet to look at. Each entry is in it once,
+//! however often it is added.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -19,13 +20,13 @@ const COALESCE: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub struct WorkQueue {
-    /// The agents that may have to be woken.
+    /// These agents may have to be woken.
     pub wakes: Pending<AgentId>,
-    /// The namespaces whose Budgets' status may be out of date.
+    /// The status of these namespaces' Budgets may be out of date.
     pub budgets: Pending<String>,
-    /// The namespaces in which an Issue's turn may be due.
+    /// An Issue's turn may be due in these namespaces.
     pub scheduling: Pending<Scheduling>,
-    /// The namespaces whose Issues' status may be out of date.
+    /// The status of these namespaces' Issues may be out of date.
     pub issues: Pending<String>,
     agents: Mutex<DueAgents>,
     agents_changed: Notify,
@@ -34,11 +35,11 @@ pub struct WorkQueue {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Scheduling {
     pub namespace: String,
-    /// Whether to look even if the namespace has no Issue now.
+    /// If this is true, the scheduler looks even if the namespace has no Issue now.
     pub has_issue_changed: bool,
 }
 
-/// The entries that one worker has yet to take.
+/// These are the entries that one worker has yet to take.
 pub struct Pending<T> {
     entries: Mutex<HashSet<T>>,
     added: Notify,
@@ -68,7 +69,7 @@ impl<T: Eq + Hash> Pending<T> {
     }
 }
 
-/// The agents whose status may be out of date, each with the time at which to look.
+/// These are the agents whose status may be out of date, each with the time at which to look.
 #[derive(Default)]
 struct DueAgents {
     times: HashMap<AgentId, Instant>,
@@ -76,7 +77,7 @@ struct DueAgents {
     wide: WideChanges,
 }
 
-/// Changes that may concern many agents.
+/// These changes may concern many agents.
 #[derive(Default)]
 pub struct WideChanges {
     pub companies: HashSet<String>,
@@ -125,7 +126,7 @@ impl WorkQueue {
         });
     }
 
-    /// Has the agent looked at after `delay`, unless it is due sooner already.
+    /// Queues the agent for a look after `delay`, unless it is due sooner already.
     pub fn look_in(&self, delay: Duration, agent: AgentId) {
         let when = Instant::now() + delay;
         let mut due = self.agents.lock();

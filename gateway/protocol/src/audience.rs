@@ -1,16 +1,18 @@
-//! How far the people behind a run are trusted.
+//! An audience says how far the people behind a run are trusted.
 
 use serde::{Deserialize, Serialize};
 
-/// In rising order of trust. It has no default, so that nothing is trusted by oversight.
+/// The variants are in rising order of trust. There is no default, so that nothing is trusted by
+/// oversight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Audience {
-    /// Whoever an open policy, a `webchat` or an `api` Channel lets in.
+    /// A stranger is whoever an open policy, a `webchat` or an `api` Channel lets in.
     Stranger,
-    /// An admitted person who is no owner, or a listed group.
+    /// A member is an admitted person who is no owner, or a listed group.
     Member,
-    /// Kubernetes callers, Issues, Routines, and the direct chats of a Channel's owners.
+    /// The owners are Kubernetes callers, Issues, Routines, and the direct chats of a Channel's
+    /// owners.
     Owner,
 }
 
@@ -33,15 +35,16 @@ impl Audience {
     }
 }
 
-/// The member or stranger whom a run is for. Its tools work in a folder of theirs, apart from the workspace.
+/// A guest is the member or stranger whom a run is for. Its tools work in a folder of theirs, apart
+/// from the workspace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Guest {
     pub audience: Audience,
-    /// The name of their folder.
+    /// This is the name of their folder.
     pub id: String,
-    /// Whether their tools may read the manifest's `workspace.files`.
+    /// This says whether their tools may read the manifest's `workspace.files`.
     pub reads_manifest_files: bool,
-    /// Whether their programs get the pod's environment.
+    /// This says whether their programs get the pod's environment.
     pub has_pod_env: bool,
 }

@@ -1,6 +1,6 @@
-//! The catalog of built-in tools. Policies, the gateway and the agent all read it.
+//! This is the catalog of built-in tools. Policies, the gateway and the agent all read it.
 
-/// Says where a tool's code runs.
+/// This says where a tool's code runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     /// The tool has a file in `agent/src/tools`.
@@ -26,7 +26,7 @@ pub enum ToolGroup {
     Company,
 }
 
-/// Says what a call does, so that the tool loop can keep a model from acting on a guess.
+/// This says what a call does, so that the tool loop can keep a model from acting on a guess.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     /// The model calls the tool for its answer, and must read that before it goes on.

@@ -1,23 +1,24 @@
-//! Conversations on chat platforms, and the files in them.
+//! These types describe conversations on chat platforms, and the files in them.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// Where a reply goes. It is fixed when a message is accepted, and stored in this form.
+/// An address says where a reply goes. It is fixed when a message is accepted, and stored in this
+/// form.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Address {
-    /// The Channel's name.
+    /// This is the Channel's name.
     pub channel: String,
     pub chat: String,
-    /// Whether `chat` is a person's id, rather than that of a conversation.
+    /// This says whether `chat` is a person's id, rather than that of a conversation.
     pub is_person: bool,
     pub thread: Option<String>,
-    /// The platform's id of the message that is answered.
+    /// This is the platform's id of the message that is answered.
     pub message: Option<String>,
-    /// Whether a reply points at that message.
+    /// This says whether a reply points at that message.
     pub quotes: bool,
-    /// What else the platform needs for an answer, such as a reply token.
+    /// This is anything else that the platform needs for an answer, such as a reply token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
 }
@@ -31,7 +32,7 @@ impl Address {
         )
     }
 
-    /// The same conversation, with no message to answer.
+    /// Returns the same conversation, with no message to answer.
     pub fn unprompted(self) -> Self {
         Self {
             message: None,
@@ -41,7 +42,7 @@ impl Address {
     }
 }
 
-/// A file that came with a message. The gateway keeps it until that is answered.
+/// This file came with a message. The gateway keeps it until that is answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct File {

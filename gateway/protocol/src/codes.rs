@@ -1,4 +1,4 @@
-//! The failure codes that both the gateway and an agent act on.
+//! These are the failure codes that both the gateway and an agent act on.
 
 pub const ANSWER_INCOMPLETE: &str = "AnswerIncomplete";
 pub const BILLING: &str = "ProviderBilling";
@@ -15,7 +15,7 @@ pub const REQUEST_TOO_LARGE: &str = "RequestOverAccountLimit";
 pub const UNAVAILABLE: &str = "ProviderUnavailable";
 pub const UNREACHABLE: &str = "ProviderUnreachable";
 
-/// Whether a call that failed so has cost nothing, and time alone may mend it.
+/// Returns whether a call that failed with this code has cost nothing, and time alone may mend it.
 pub fn is_outage(code: &str) -> bool {
     [
         RATE_LIMITED,
@@ -27,7 +27,8 @@ pub fn is_outage(code: &str) -> bool {
     .contains(&code)
 }
 
-/// Whether a run that ends so for good has been tried again and again, through no fault of its message.
+/// Returns whether a run that ends so for good has been tried again and again, through no fault of
+/// its message.
 pub fn is_given_up(code: &str) -> bool {
     is_outage(code) || code == ANSWER_INCOMPLETE
 }

@@ -1,4 +1,5 @@
-//! How a tool is described to a model. Every model call pays for these words, so they are few.
+//! A definition describes a tool to a model. Every model call pays for these words, so they are
+//! few.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ impl ToolDefinition {
     }
 }
 
-/// One argument of a tool. It is optional unless it is made `required`.
+/// This is one argument of a tool. It is optional unless it is made `required`.
 pub struct Argument {
     name: &'static str,
     schema: Value,

@@ -1,5 +1,5 @@
-//! What the gateway and an agent say to each other: JSON text frames on a WebSocket that the agent
-//! opens, and model calls over HTTP.
+//! This crate defines what the gateway and an agent say to each other: JSON text frames on a
+//! WebSocket that the agent opens, and model calls over HTTP.
 //!
 //! An agent may be a release behind its gateway, so unknown fields and frames are skipped.
 
@@ -35,21 +35,23 @@ pub const PREVIOUS_CONNECT_PATH: &str = "/agent/v1/connect";
 /// The gateway pings this often. Either side hangs up after three silent intervals.
 pub const PING_SECONDS: u64 = 10;
 
-/// The longest reply. An agent ends a turn that would say more.
+/// This is the longest reply. An agent ends a turn that would say more.
 pub const REPLY_BYTES: usize = 1 << 20;
 
-/// How much of a run's tool output is kept for people to watch.
+/// This much of a run's tool output is kept for people to watch.
 pub const OUTPUT_BYTES: usize = 128 << 10;
 
-/// `false` on an error that another try will not mend. The OpenAI and Anthropic SDKs obey it too.
+/// This header is `false` on an error that another try will not mend. The OpenAI and Anthropic SDKs
+/// obey it too.
 pub const RETRY_HEADER: &str = "x-should-retry";
 
-/// On an answer whose output cap a Budget lowered.
+/// This header is on an answer whose output cap a Budget lowered.
 pub const LOWERED_HEADER: &str = "cadre-cap-lowered";
 
-/// An agent tries a failing model again for this long. Then it ends the run, and the gateway suspends the message.
+/// An agent tries a failing model again for this long. Then it ends the run, and the gateway
+/// suspends the message.
 pub const QUICK_RETRIES: Duration = Duration::from_secs(10);
-/// The code of a failure of another program, which may have met a Budget's refusal.
+/// This is the code of a failure of another program, which may have met a Budget's refusal.
 pub const ADAPTER_FAILED: &str = "AdapterFailed";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,7 +62,7 @@ pub enum ToAgent {
     Cancel {
         run: Uuid,
     },
-    /// Answers [`ToGateway::Draining`]: no further run will come.
+    /// This answers [`ToGateway::Draining`]: no further run will come.
     Drained,
     #[serde(other)]
     Unknown,
@@ -69,7 +71,7 @@ pub enum ToAgent {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToGateway {
-    /// The next piece of the reply.
+    /// This is the next piece of the reply.
     Text {
         run: Uuid,
         text: String,
@@ -82,7 +84,7 @@ pub enum ToGateway {
         run: Uuid,
         outcome: Outcome,
     },
-    /// The next lines of what the run's tools do and print, for people to watch.
+    /// These are the next lines of what the run's tools do and print, for people to watch.
     Output {
         run: Uuid,
         text: String,
@@ -98,44 +100,45 @@ pub enum ToGateway {
     Unknown,
 }
 
-/// One try at answering one message, with all the settings that it needs.
+/// A run is one try at answering one message, with all the settings that it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
     pub id: Uuid,
-    /// The same on every try, so that a rerun can pick up from the transcript.
+    /// This is the same on every try, so that a rerun can pick up from the transcript.
     pub message_id: Uuid,
     pub session_id: Uuid,
     pub session_key: String,
     pub input: Input,
-    /// `None` if the run is for an owner.
+    /// This is `None` if the run is for an owner.
     pub guest: Option<Guest>,
     pub followers: Vec<Follower>,
     pub setup: Setup,
     pub persona: Persona,
-    /// The Agent's name.
+    /// This is the Agent's name.
     pub agent: String,
-    /// Opens the company API and the proxy for this run alone, and only while it lasts.
+    /// This key opens the company API and the proxy for this run alone, and only while it lasts.
     pub key: String,
-    /// `None` for the built-in tool loop.
+    /// This is `None` for the built-in tool loop.
     pub adapter: Option<Adapter>,
-    /// The company's id in the API.
+    /// This is the company's id in the API.
     pub company: String,
-    /// The Issue that it is for.
+    /// This is the Issue that the run is for.
     pub issue: Option<String>,
-    /// An adapter may do without.
+    /// A run with an adapter may have no model.
     pub model: Option<Model>,
     pub fallbacks: Vec<Model>,
-    /// A Budget over this run that is nearly spent.
+    /// This names a Budget over this run that is nearly spent.
     pub low_budget: Option<String>,
-    /// Whether the message was suspended for an outage of its model, which may not be over.
+    /// This says whether the message was suspended for an outage of its model, which may not be
+    /// over.
     pub follows_outage: bool,
     pub workspace: Workspace,
     /// These are the names of the run's built-in tools, in the order in which to offer them.
     pub tools: Vec<String>,
     /// The gateway defines those of the tools that it carries out. The key is a tool's name.
     pub gateway_tools: BTreeMap<String, ToolDefinition>,
-    /// Whether tools may open network connections.
+    /// This says whether tools may open network connections.
     pub network: bool,
 }
 
@@ -145,15 +148,16 @@ impl Run {
     }
 }
 
-/// What a sender said. The inbox stores it in this form, so its fields are only ever added to.
+/// This is what a sender said. The inbox stores it in this form, so its fields are only ever added
+/// to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Input {
     pub text: String,
     pub images: Vec<Image>,
-    /// The sender's own system messages.
+    /// These are the sender's own system messages.
     pub instructions: Vec<String>,
-    /// Earlier turns that the sender brought along. They open a session that has none.
+    /// These are earlier turns that the sender brought along. They open a session that has none.
     pub history: Vec<Utterance>,
     /// This is true if the audience is below the owner's. Only a row that has no audience is
     /// judged by it, and only the previous release's agents read it.
@@ -162,34 +166,36 @@ pub struct Input {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub stop: Vec<String>,
-    /// Why Cadre itself sent this.
+    /// This says why Cadre itself sent this.
     pub wake: Option<Wake>,
     pub command: Option<Command>,
-    /// How earlier messages began that a full queue dropped.
+    /// These are the beginnings of earlier messages that a full queue dropped.
     pub dropped: Vec<String>,
-    /// What the sender's directives ask for.
+    /// This and `elevated` are what the sender's directives ask for.
     pub verbose: Option<bool>,
     pub elevated: bool,
-    /// Whether later messages join this one's run, rather than only its start.
+    /// This says whether later messages join this one's run, rather than only its start.
     pub steer: bool,
-    /// It is a timer's call to follow `HEARTBEAT.md`.
+    /// The message is a timer's call to follow `HEARTBEAT.md`.
     pub heartbeat: bool,
     pub subagent: bool,
     pub relay: Option<Relay>,
-    /// How many agents' messages led to it.
+    /// This many agents' messages led to this one.
     pub hops: u32,
     pub timeout_seconds: Option<u32>,
-    /// The chat whose people it comes from or is for. The reply goes there, unless it is relayed.
+    /// This is the chat whose people the message is from or for. The reply goes there, unless it is
+    /// relayed.
     pub address: Option<Address>,
     pub files: Vec<File>,
-    /// What its chat was sent unprompted since the last turn, oldest first.
+    /// This is what its chat was sent unprompted since the last turn, oldest first.
     pub sent_meanwhile: Vec<String>,
-    /// The reports and jobs that got no turn because their allowance was used up, oldest first.
+    /// These are the reports and jobs that got no turn because their allowance was used up, oldest
+    /// first.
     pub unread: Vec<String>,
 }
 
 impl Input {
-    /// Its text, and the names of its files.
+    /// Returns the text and the names of the files.
     pub fn shown(&self) -> String {
         let lines = [self.text.clone()]
             .into_iter()
@@ -197,7 +203,7 @@ impl Input {
         Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
     }
 
-    /// Its text, after what the model must know to understand that.
+    /// Returns the text, after what the model must know to understand it.
     pub fn in_context(&self) -> String {
         let mut text = String::new();
         for start in &self.dropped {
@@ -232,17 +238,19 @@ pub fn quoted(text: &str) -> String {
     Vec::from_iter(lines.map(|line| format!("> {line}"))).join("\n")
 }
 
-/// Sets a text apart and keeps every line as it is, since it may be a file's content. No text can end its fence.
+/// Sets a text apart and keeps every line as it is, since it may be a file's content. No text can
+/// end its fence.
 pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '"').map(str::len).max().unwrap_or(0);
     let fence = "\"".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-/// Begins the last paragraph of a wake for work on an Issue, which has the moves that are open to the agent.
+/// This begins the last paragraph of a wake for work on an Issue, which has the moves that are open
+/// to the agent.
 pub const WORKERS_MOVES: &str = "When the work is finished, call issue_update with the status done, and with the result as its comment.";
 
-/// What woke an agent, for programs. Ids are the company API's.
+/// This tells a program what woke its agent. The ids are those of the company API.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Wake {
@@ -251,11 +259,11 @@ pub struct Wake {
     pub approval_id: Option<String>,
     pub approval_status: Option<String>,
     pub linked_issue_ids: Vec<String>,
-    /// The Issue and its latest comments, in short.
+    /// This has the Issue and its latest comments, in short.
     pub payload: serde_json::Value,
 }
 
-/// Another program, which does the run's work.
+/// An adapter is another program, which does the run's work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Adapter {
@@ -289,29 +297,29 @@ pub struct Utterance {
 #[serde(rename_all = "camelCase")]
 pub struct Image {
     pub mime_type: String,
-    /// In base64.
+    /// The data is in base64.
     pub data: String,
 }
 
-/// Who the agent is, for its prompt.
+/// A persona says who the agent is, for its prompt.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Persona {
     pub name: String,
     pub emoji: Option<String>,
-    /// Its title, else its role.
+    /// This is the agent's title, or else its role.
     pub position: Option<String>,
     pub capabilities: Option<String>,
     pub company: Option<String>,
     pub manager: Option<String>,
-    /// Its direct reports.
+    /// These are the agent's direct reports.
     pub reports: Vec<Colleague>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Colleague {
-    /// The Agent's name.
+    /// This is the Agent's name.
     pub name: String,
     pub position: Option<String>,
     pub capabilities: Option<String>,
@@ -321,18 +329,19 @@ pub struct Colleague {
 #[serde(rename_all = "camelCase")]
 pub struct Model {
     pub api: Api,
-    /// The path on the gateway that stands for the provider's host. It holds the run's id and fence.
+    /// This is the path on the gateway that stands for the provider's host. It holds the run's id
+    /// and fence.
     pub path: String,
-    /// `provider/model`.
+    /// This has the form `provider/model`.
     pub reference: String,
     pub context_window: u32,
     pub max_output_tokens: u32,
     pub tools: bool,
     pub images: bool,
     pub streaming: bool,
-    /// Whether the provider caches only what is marked for it.
+    /// This says whether the provider caches only what is marked for it.
     pub cache_marks: bool,
-    /// How long an outage of its provider is waited out.
+    /// An outage of the model's provider is waited out for this long.
     pub retry_seconds: u64,
 }
 
@@ -345,17 +354,17 @@ pub enum Api {
     GoogleGenerativeAi,
 }
 
-/// Contents by relative path.
+/// Each map has the contents of files by their relative paths.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workspace {
-    /// Owned by the manifest.
+    /// The manifest owns these files.
     pub files: BTreeMap<String, String>,
-    /// Written once.
+    /// These files are written once.
     pub seed: BTreeMap<String, String>,
 }
 
-/// How a run ended. The outbox stores it in this form.
+/// An outcome says how a run ended. The outbox stores it in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
@@ -366,17 +375,17 @@ pub enum Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reply {
-    /// All that the agent said in the turn, which is its [`ToGateway::Text`] pieces joined. For an Issue or a
-    /// heartbeat it is only the last words.
+    /// This is all that the agent said in the turn, which is its [`ToGateway::Text`] pieces joined.
+    /// For an Issue or a heartbeat it is only the last words.
     pub text: String,
-    /// Whether a cap cut it short.
+    /// This says whether a cap cut it short.
     pub truncated: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
 
 impl Reply {
-    /// Its text, for readers who cannot be told in another way that it was cut short.
+    /// Returns the text for readers who cannot be told in another way that it was cut short.
     pub fn with_warning(&self) -> String {
         const CUT_OFF: &str = "[This reply was cut off at the output limit, which is the agent's maxOutputTokens or what a Budget had left.]";
         if self.truncated {
@@ -390,11 +399,11 @@ impl Reply {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    /// One CamelCase word for the kind of failure.
+    /// This is one CamelCase word for the kind of failure.
     pub code: String,
-    /// What happened, and the fix.
+    /// This says what happened, and how to fix it.
     pub message: String,
-    /// If another run may succeed, how many seconds to wait for it at least.
+    /// If this is set, another run may succeed after at least so many seconds.
     pub retry_after: Option<u32>,
 }
 

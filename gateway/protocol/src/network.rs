@@ -1,4 +1,4 @@
-//! Where an address that a stranger gave may lead.
+//! Decides where an address that a stranger gave may lead.
 
 use std::net::{IpAddr, Ipv4Addr};
 

@@ -1,4 +1,4 @@
-//! What a run asks of the gateway, and the transfer of workspace files.
+//! These types describe what a run asks of the gateway, and the transfer of workspace files.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use uuid::Uuid;
 
 use crate::{Address, Input};
 
-/// Takes an [`AgentRequest`], with the run's key as the bearer, and answers in JSON.
+/// This route takes an [`AgentRequest`], with the run's key as the bearer, and answers in JSON.
 pub const ASK_PATH: &str = "/agent/v1/ask";
-/// Relays to the MCP server whose name follows, with the same bearer.
+/// This route relays to the MCP server whose name follows, with the same bearer.
 pub const MCP_PATH: &str = "/agent/v1/mcp";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,18 +21,21 @@ pub const MCP_PATH: &str = "/agent/v1/mcp";
 pub enum AgentRequest {
     /// The gateway carries out one of its tools, and answers with a [`ToolResult`].
     CallTool(ToolCall),
-    /// The gateway answers whether the run's Issue is this agent's to work on and waits for nothing.
+    /// The gateway answers whether the run's Issue is this agent's to work on and waits for
+    /// nothing.
     HasWorkLeft,
     /// The previous release's agents call a tool in this way, and get its output alone.
     Tool {
         name: String,
         arguments: serde_json::Value,
     },
-    /// The [`Follower`]s of the run's message, after taking in those that wait.
+    /// The gateway answers with the [`Follower`]s of the run's message, after taking in those that
+    /// wait.
     Steer,
-    /// The next [`Exchange`]s of a collection.
+    /// The gateway answers with the next [`Exchange`]s of a collection.
     Conversations { agent: String, after: i64 },
-    /// The content of a [`crate::File`] in base64, or null if it is no longer kept.
+    /// The gateway answers with the content of a [`crate::File`] in base64, or null if it is no
+    /// longer kept.
     File { id: Uuid },
 }
 
@@ -55,7 +58,7 @@ pub struct ToolResult {
     pub notes: ToolNotes,
 }
 
-/// A message that is answered together with an earlier one.
+/// A follower is a message that is answered together with an earlier one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Follower {
     pub id: Uuid,
@@ -65,14 +68,15 @@ pub struct Follower {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Exchange {
-    /// When it was answered, in microseconds since 1970.
+    /// This is when it was answered, in microseconds since 1970.
     pub at: i64,
     pub asked: String,
     pub answered: String,
 }
 
 impl Exchange {
-    /// With each text cut to 8000 characters, for a model to read. A cut is marked.
+    /// Returns the exchange with each text cut to 8000 characters, for a model to read. A cut is
+    /// marked.
     pub fn abridged(self) -> Self {
         let cut = |text: String| match text.char_indices().nth(8000) {
             Some((end, _)) => format!("{} [The rest is left out.]", &text[..end]),
@@ -86,23 +90,23 @@ impl Exchange {
     }
 }
 
-/// Where the reply to a message goes on to.
+/// A relay says where the reply to a message goes on to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Relay {
     pub agent: String,
     pub session_key: String,
-    /// How many more replies may go back and forth.
+    /// This many more replies may go back and forth.
     pub turns_left: u8,
-    /// The sub-agent's label, if it is one's report.
+    /// This is the sub-agent's label, if the reply is a sub-agent's report.
     pub label: Option<String>,
-    /// The chat of that session's people.
+    /// This is the chat of that session's people.
     pub address: Option<Address>,
-    /// Whom the run worked for that asked.
+    /// This says whom the asking run worked for.
     pub party: Option<String>,
 }
 
-/// A message that is not for the model as it stands.
+/// A command is a message that is not for the model as it stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -124,22 +128,23 @@ pub enum Command {
         /// This asks for the transcripts in place of the workspace.
         #[serde(default)]
         transcripts: bool,
-        /// Of the members' folders.
+        /// This asks for the members' folders.
         #[serde(default)]
         members: bool,
     },
     Push(FileBatch),
-    /// Deletes these files and folders. The reply is a [`FileBatch`] that lists those that it left.
+    /// The agent deletes these files and folders. The reply is a [`FileBatch`] that lists those
+    /// that it left.
     Remove {
         paths: Vec<String>,
-        /// Whether they are in the members' folders, rather than in the workspace.
+        /// This says whether they are in the members' folders, rather than in the workspace.
         #[serde(default)]
         members: bool,
     },
 }
 
 impl Command {
-    /// Whether it is about the volume's files, and needs no model.
+    /// Returns whether it is about the volume's files, and needs no model.
     pub fn is_transfer(&self) -> bool {
         matches!(
             self,
@@ -148,28 +153,28 @@ impl Command {
     }
 }
 
-/// The most bytes of files that go in one parcel.
+/// At most this many bytes of files go in one batch.
 pub const BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FileBatch {
     pub pieces: Vec<FileChunk>,
-    /// Links and other things that are no files.
+    /// These are links and other things that are not files.
     pub skipped: Vec<String>,
-    /// Whether they go among the transcripts, rather than into the workspace.
+    /// This says whether they go among the transcripts, rather than into the workspace.
     pub are_transcripts: bool,
-    /// Whether they go among the members' folders.
+    /// This says whether they go among the members' folders.
     pub are_members: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FileChunk {
-    /// Relative, with `/` between its parts.
+    /// The path is relative, with `/` between its parts.
     pub path: String,
     pub offset: u64,
-    /// In base64.
+    /// The data is in base64.
     pub data: String,
     pub is_last: bool,
     pub executable: bool,

@@ -1,4 +1,4 @@
-//! The settings that the built-in agent gets with each run.
+//! These are the settings that the built-in agent gets with each run.
 
 use std::collections::BTreeMap;
 
@@ -9,28 +9,28 @@ use wildmatch::WildMatch;
 #[serde(default, rename_all = "camelCase")]
 pub struct Setup {
     pub skip_bootstrap: bool,
-    /// Whether to ask for new messages after each tool call.
+    /// This says whether to ask for new messages after each tool call.
     pub steer: bool,
     pub verbose: bool,
     pub blocks: Option<Blocks>,
-    /// `None` if this session is not sandboxed.
+    /// This is `None` if this session is not sandboxed.
     pub sandbox: Option<Sandbox>,
-    /// Hosts that may be fetched although they are not public.
+    /// These hosts may be fetched although they are not public.
     pub allowed_hosts: Vec<String>,
     pub collections: Vec<Collection>,
     pub embedding: Option<Embedding>,
     pub memory_flush: bool,
     pub skills: Skills,
     pub mcp: Mcp,
-    /// In the company's time zone.
+    /// The dates are in the company's time zone.
     pub today: String,
     pub yesterday: String,
-    /// The company's, such as `Asia/Seoul`.
+    /// This is the company's time zone, such as `Asia/Seoul`.
     pub time_zone: String,
     pub utc_offset_seconds: i32,
-    /// Whether the company lets it message any other agent.
+    /// This says whether the company lets the agent message any other agent.
     pub reaches_agents: bool,
-    /// Whether it may write on any chat platform.
+    /// This says whether the agent may write on any chat platform.
     pub reaches_chats: bool,
 }
 
@@ -50,12 +50,13 @@ pub struct Sandbox {
     pub reads_workspace: bool,
     pub writes_workspace: bool,
     pub network: bool,
-    /// Whether this sender may have commands run outside it, and has asked for that.
+    /// This says whether this sender may have commands run outside it, and has asked for that.
     pub may_elevate: bool,
     pub elevated: bool,
 }
 
-/// A folder of the workspace, or an agent's conversations that the gateway will give out.
+/// A collection is a folder of the workspace, or an agent's conversations that the gateway will
+/// give out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Collection {
@@ -69,24 +70,24 @@ pub struct Collection {
 #[serde(default, rename_all = "camelCase")]
 pub struct Embedding {
     pub reference: String,
-    /// Where to post, on the gateway.
+    /// This is the path on the gateway to post to.
     pub path: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Skills {
-    /// `None` is all.
+    /// `None` allows all skills.
     pub allowed: Option<Vec<String>>,
     pub entries: BTreeMap<String, SkillEntry>,
-    /// What `requires.config` is looked up in.
+    /// A skill's `requires.config` is looked up in this.
     pub config: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SkillEntry {
-    /// Empty if its ConfigMap cannot be read.
+    /// The map is empty if the skill's ConfigMap cannot be read.
     pub files: Option<BTreeMap<String, String>>,
     pub disabled: bool,
     pub env: BTreeMap<String, String>,
@@ -96,10 +97,10 @@ pub struct SkillEntry {
 #[serde(default, rename_all = "camelCase")]
 pub struct Mcp {
     pub servers: Vec<McpServer>,
-    /// Lower-case patterns.
+    /// These are lower-case patterns.
     pub allow: Vec<String>,
     pub deny: Vec<String>,
-    /// For a stranger's run, the patterns that a tool must fit one of as well.
+    /// In a stranger's run, a tool must fit one of these patterns as well.
     pub granted: Option<Vec<String>>,
 }
 
@@ -107,14 +108,14 @@ pub struct Mcp {
 #[serde(default, rename_all = "camelCase")]
 pub struct McpServer {
     pub name: String,
-    /// With none, the gateway relays to it.
+    /// If this is empty, the gateway relays to the server.
     pub command: Vec<String>,
-    /// Changes when its address does.
+    /// This changes when the server's address does.
     pub version: String,
 }
 
 impl Mcp {
-    /// The name that a model gets for a server's tool, if the policy lets it have that.
+    /// Returns the name that a model gets for a server's tool, if the policy lets it have that.
     pub fn permitted(&self, server: &str, tool: &str) -> Option<String> {
         let name = format!("{server}__{tool}")
             .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -128,17 +129,18 @@ impl Mcp {
     }
 }
 
-/// What an agent has found on its volume, sent after each run.
+/// An agent sends this after each run, to say what it has found on its volume.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Findings {
-    /// Whether `HEARTBEAT.md` has a task.
+    /// This says whether `HEARTBEAT.md` has a task.
     pub has_tasks: bool,
-    /// What it could not use, and one word for why.
+    /// This has what the agent could not use, each with one word for why.
     pub problems: BTreeMap<String, String>,
 }
 
-/// Whether a `HEARTBEAT.md` has more than blank lines, headings, comments and empty bullets.
+/// Returns whether a `HEARTBEAT.md` has more than blank lines, headings, comments and empty
+/// bullets.
 pub fn has_tasks(text: &str) -> bool {
     let mut parts = text.trim_start_matches('\u{feff}').split("<!--");
     let first = parts.next().unwrap_or_default();

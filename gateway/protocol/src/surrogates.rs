@@ -1,4 +1,5 @@
-//! Some servers cut their text in the middle of a UTF-16 surrogate pair, and JSON parsers refuse each half.
+//! Some servers cut their text in the middle of a UTF-16 surrogate pair, and JSON parsers refuse
+//! each half.
 
 const ESCAPE_BYTES: usize = 6;
 const REPLACEMENT: &str = r"\ufffd";
@@ -9,7 +10,7 @@ enum Half {
     Low,
 }
 
-/// Which half the escape at the start of `text` is, if it is one.
+/// Returns which half the escape at the start of `text` is, if it is one.
 fn half(text: &str) -> Option<Half> {
     let digits = text.strip_prefix(r"\u")?.get(..4)?;
     match u16::from_str_radix(digits, 16).ok()? {
@@ -19,7 +20,7 @@ fn half(text: &str) -> Option<Half> {
     }
 }
 
-/// One whole document, with U+FFFD for each lone half and for bytes that are not UTF-8.
+/// Returns one whole document, with U+FFFD for each lone half and for bytes that are not UTF-8.
 pub fn mended(json: &[u8]) -> String {
     Mender {
         joins: false,
@@ -28,11 +29,11 @@ pub fn mended(json: &[u8]) -> String {
     .mend(&String::from_utf8_lossy(json))
 }
 
-/// Mends the events of one stream, in their order.
+/// A mender mends the events of one stream, in their order.
 pub struct Mender {
-    /// Whether a high half at the end of a string is kept for the next event.
+    /// This says whether a high half at the end of a string is kept for the next event.
     joins: bool,
-    /// The high half with which a string of an earlier event ended.
+    /// This is the high half with which a string of an earlier event ended.
     waiting: Option<String>,
 }
 
@@ -46,7 +47,8 @@ impl Default for Mender {
 }
 
 impl Mender {
-    /// Joins a pair that was split over two events. Any other lone half costs only its own character.
+    /// Joins a pair that was split over two events. Any other lone half costs only its own
+    /// character.
     pub fn mend(&mut self, json: &str) -> String {
         let mut mended = String::new();
         let mut rest = json;

@@ -1,4 +1,4 @@
-//! Reading agents and their tree.
+//! Reads agents and their tree.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,8 @@ use serde_json::json;
 
 use crate::{budgets::Money, caller::Caller, permissions};
 
-/// Agents below this depth are listed as roots of their own, so that any JSON reader takes the tree.
+/// Agents below this depth are listed as roots of their own, so that any JSON reader takes the
+/// tree.
 const ORG_DEPTH: usize = 50;
 
 #[derive(Serialize, JsonSchema)]
@@ -26,7 +27,7 @@ pub struct Member {
     pub title: Option<String>,
     reports_to: Option<String>,
     pub capabilities: Option<String>,
-    /// An Agent's phase, or `pending_approval`.
+    /// This is an Agent's phase, or `pending_approval`.
     pub status: String,
 }
 
@@ -37,11 +38,11 @@ pub struct AgentResponse {
     #[serde(flatten)]
     pub member: Member,
     adapter_type: &'static str,
-    /// `manual` or `budget`.
+    /// This is `manual` or `budget`.
     pause_reason: Option<&'static str>,
     #[serde(flatten)]
     month: super::budgets::Month,
-    /// Nearest manager first.
+    /// The nearest manager comes first.
     pub chain_of_command: Vec<Member>,
 }
 
@@ -53,7 +54,7 @@ pub struct OrgNode {
     pub reports: Vec<OrgNode>,
 }
 
-/// Paperclip's names for the adapters.
+/// These are Paperclip's names for the adapters.
 pub(crate) const ADAPTERS: [(&str, AdapterType); 5] = [
     ("builtin", AdapterType::Builtin),
     ("process", AdapterType::Process),
@@ -127,7 +128,7 @@ fn describe(caller: &Caller, money: &Money, agent: &Agent) -> AgentResponse {
     }
 }
 
-/// The agent that an undecided Approval would hire.
+/// Returns the agent that an undecided Approval would hire.
 pub(crate) fn candidate(caller: &Caller, approval: &Approval) -> Option<AgentResponse> {
     let undecided = matches!(
         approvals::phase(approval),

@@ -1,4 +1,4 @@
-//! The end of an allowance: its work stops, and the person who began it is told once.
+//! When an allowance is used up, its work stops, and the person who began it is told once.
 
 use cadre_core::{Core, bus::Event};
 use cadre_protocol::{Failure, codes};

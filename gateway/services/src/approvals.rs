@@ -1,4 +1,5 @@
-//! Requests to the board. The gateway files and resubmits agents', and has no right to decide.
+//! Approvals are requests to the board. The gateway files and resubmits those of agents, and has no
+//! right to decide them.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ use crate::{
     writes::{named_after, wait_for_cache},
 };
 
-/// How many of one agent's requests may be undecided.
+/// At most this many of one agent's requests may be undecided.
 const OPEN: usize = 20;
 const DECISION_TRIES: u32 = 5;
 
@@ -42,7 +43,7 @@ pub struct ApprovalResponse {
     payload: Value,
     requested_by_agent_id: Option<String>,
     revision: i32,
-    /// Changes with each edit and each decision.
+    /// This changes with each edit and each decision.
     version: String,
     decision_note: Option<String>,
     decided_by_user_id: Option<String>,
@@ -81,7 +82,8 @@ pub fn describe(caller: &Caller, approval: &Approval) -> ApprovalResponse {
     }
 }
 
-/// Puts `payload` into the proposal. What could not be carried out is refused now, while it can be mended.
+/// Puts `payload` into the proposal. What could not be carried out is refused now, while it can be
+/// mended.
 fn propose(caller: &Caller, spec: &mut ApprovalSpec, payload: &Value) -> ServiceResult<()> {
     // A hire's `title` is its job title.
     let fields = &["title", "rationale", "summary", "plan", "recommendedAction"]
@@ -194,7 +196,7 @@ pub struct NewApproval {
     #[serde(rename = "type")]
     pub type_: ApprovalType,
     pub payload: Value,
-    /// Left out, the Issue that the run is for.
+    /// If this is left out, it is the Issue that the run is for.
     pub issue_ids: Option<Vec<String>>,
 }
 
@@ -323,13 +325,13 @@ pub async fn resubmit(
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
     decision_note: Option<String>,
-    /// The revision that was read. It is needed once a proposal has been resubmitted.
+    /// This is the revision that was read. It is needed once a proposal has been resubmitted.
     decided_revision: Option<i32>,
-    /// The `version` that was read. If it has changed since, the decision is refused.
+    /// This is the `version` that was read. If it has changed since, the decision is refused.
     seen_version: Option<String>,
 }
 
-/// What has become of an Approval, for someone who decided on an earlier version of it.
+/// Says what has become of an Approval, for someone who decided on an earlier version of it.
 fn what_changed(approval: &Approval) -> String {
     let spec = &approval.spec;
     let by = spec.decided_by.as_deref().unwrap_or("someone");

@@ -1,4 +1,5 @@
-//! Budgets, as Paperclip's monthly limits, policies and incidents. In all of these, 0 is no limit.
+//! Presents Budgets as Paperclip's monthly limits, policies and incidents. In all of these, 0 means
+//! no limit.
 
 use std::collections::HashMap;
 
@@ -40,7 +41,7 @@ pub struct Month {
     pub(crate) spent_monthly_cents: Option<i64>,
 }
 
-/// This month's spend by scope, if the caller may see it.
+/// This is this month's spend by scope, if the caller may see it.
 #[derive(Default)]
 pub struct Money(Option<HashMap<String, i64>>);
 
@@ -135,7 +136,8 @@ pub(crate) async fn set_monthly(
     set(caller, scope, BudgetPeriod::Month, amount, None).await
 }
 
-/// Refuses what [`set_monthly`] would, and changes nothing. A request with several parts asks this before its first write.
+/// Refuses what [`set_monthly`] would, and changes nothing. A request with several parts asks this
+/// before its first write.
 pub(crate) async fn check_monthly(
     caller: &Caller,
     scope: Scope,
@@ -188,19 +190,19 @@ const WINDOWS: [(&str, BudgetPeriod); 3] = [
 #[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Policy {
-    /// The Budget's id.
+    /// This is the Budget's id.
     policy_id: String,
     scope_type: String,
     scope_id: String,
     metric: &'static str,
     window_kind: &'static str,
-    /// With what approved overrides add.
+    /// This includes what approved overrides add.
     amount: i64,
     observed_amount: i64,
     utilization_percent: f64,
     warn_percent: i32,
     hard_stop_enabled: bool,
-    /// `ok`, `warning` or `hard_stop`.
+    /// This is `ok`, `warning` or `hard_stop`.
     status: &'static str,
 }
 
@@ -243,10 +245,11 @@ fn policy(caller: &Caller, limit: &Limit, balances: &Balances) -> Policy {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NewPolicy {
-    /// `company`, `agent`, `team` or `project`.
+    /// This is `company`, `agent`, `team` or `project`.
     scope_type: String,
     scope_id: String,
-    /// `calendar_month_utc`, `calendar_day_utc` or `lifetime`. Left out, a project's is `lifetime`.
+    /// This is `calendar_month_utc`, `calendar_day_utc` or `lifetime`. If it is left out, a
+    /// project's is `lifetime`.
     window_kind: Option<String>,
     amount: u32,
     warn_percent: Option<u8>,
@@ -254,7 +257,7 @@ pub struct NewPolicy {
     hard_stop_enabled: Option<bool>,
 }
 
-/// Null if the amount was 0, and so no Budget is left.
+/// Returns `None` if the amount was 0, and so no Budget is left.
 pub async fn set_policy(caller: &mut Caller, new: NewPolicy) -> ServiceResult<Option<Policy>> {
     caller.check(permissions::EDIT_BUDGETS).await?;
     let name = caller.name_of(&new.scope_id).to_owned();
@@ -289,14 +292,14 @@ pub async fn set_policy(caller: &mut Caller, new: NewPolicy) -> ServiceResult<Op
     )))
 }
 
-/// A Budget that warns or stops work.
+/// An incident is a Budget that warns or stops work.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Incident {
     id: String,
     #[serde(flatten)]
     policy: Policy,
-    /// `soft` or `hard`.
+    /// This is `soft` or `hard`.
     threshold_type: &'static str,
     amount_limit: i64,
     amount_observed: i64,
@@ -318,7 +321,8 @@ impl Incident {
     }
 }
 
-/// What the log has once the board has let a Budget be, at this limit and in this period.
+/// Returns the key that the log has once the board has dismissed a Budget's incident, at this limit
+/// and in this period.
 fn dismissal(limit: &Limit, balances: &Balances, policy: &Policy) -> String {
     let resets = limit
         .runtime(&balances.of(limit), balances.today)
@@ -382,7 +386,7 @@ enum Action {
 #[serde(rename_all = "camelCase")]
 pub struct Resolution {
     action: Action,
-    /// The new limit, above what is spent.
+    /// This is the new limit, which must be above what is spent.
     amount: Option<u32>,
     decision_note: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! A principal who acts in one company. Each service takes a caller and typed input.
+//! A caller is a principal who acts in one company. Each service takes a caller and typed input.
 
 use std::sync::Arc;
 
@@ -153,7 +153,7 @@ impl Caller {
         Ok(event)
     }
 
-    /// An entry whose actor is the credential's, whatever the request says.
+    /// Returns a log entry whose actor is the credential's, whatever the request says.
     pub fn event(&self, issue: &str, action: &str, details: Value) -> LogEntry {
         let actor_type = if self.is_agent() { "agent" } else { "user" }.into();
         let run = self.run().map(|run| run.id);

@@ -1,4 +1,4 @@
-//! The addresses of chats, and what Cadre may send to one.
+//! Works out the addresses of chats, and what Cadre may send to one.
 
 use cadre_core::{
     Core,
@@ -21,7 +21,7 @@ use crate::pairings;
 
 const ID_BYTES: usize = 512;
 
-/// Whether an id from outside can be stored, and put in a path or a line.
+/// Returns whether an id from outside can be stored, and put in a path or a line.
 pub fn is_id(id: &str) -> bool {
     (1..=ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
 }
@@ -59,10 +59,10 @@ pub fn media_bytes(spec: &ChannelSpec) -> usize {
     (spec.media_max_mb.map_or(10, i32::unsigned_abs) as usize) << 20
 }
 
-/// A chat that Cadre may write to, though no message came from it.
+/// A recipient is a chat that Cadre may write to, though no message came from it.
 pub struct Recipient {
     pub address: Address,
-    /// Whether the Channel would hear a message from there.
+    /// This says whether the Channel would hear a message from there.
     pub is_admitted: bool,
     pub party: Party,
 }
@@ -112,7 +112,7 @@ pub async fn recipient(
     })
 }
 
-/// The Channel's public address, if the gateway knows it.
+/// Returns the Channel's public address, if the gateway knows it.
 pub fn public_url(core: &Core, channel: &Channel) -> Option<String> {
     channel.spec.webhook_url.clone().or_else(|| {
         let public = core.cluster.directory.gateway()?.spec.public_url.clone()?;
@@ -127,7 +127,8 @@ pub fn public_url(core: &Core, channel: &Channel) -> Option<String> {
 
 const NAME_BYTES: usize = 120;
 
-/// One that is safe in a path, a shell and a header, and has an extension if its type is known.
+/// Returns a file name that is safe in a path, a shell and a header. It has an extension if its
+/// type is known.
 pub fn file_name(name: Option<&str>, mime: Option<&str>) -> String {
     let name = name
         .unwrap_or_default()

@@ -1,4 +1,5 @@
-//! Slash commands and directives. Those that the gateway can answer wake nobody and are not stored.
+//! Handles slash commands and directives. Those that the gateway can answer wake nobody and are not
+//! stored.
 
 use cadre_core::{
     Core,
@@ -20,10 +21,10 @@ use serde_json::json;
 
 use crate::inbox::{self, ChatMessage, Conversation, Inbox, SessionTarget};
 
-/// What the agent is asked after a bare `/new` or `/reset`.
+/// The agent is asked this after a bare `/new` or `/reset`.
 const GREETING: &str = "A new conversation has begun. Greet me in one sentence.";
 
-/// Reads the commands of one sender in one session.
+/// This reads the commands of one sender in one session.
 pub struct CommandReader<'a> {
     pub core: &'a Core,
     pub tenant: &'a Tenant,
@@ -32,19 +33,19 @@ pub struct CommandReader<'a> {
     pub key: &'a str,
     pub origin: &'a Origin,
     pub party: &'a Party,
-    /// In force if the agent sets no field of `queue`.
+    /// These settings apply if the agent sets no field of `queue`.
     pub usual_queue: &'a Queue,
 }
 
-/// How a message that goes on to the agent is to be handled.
+/// These options say how a message that goes on to the agent is to be handled.
 #[derive(Default)]
 pub struct MessageOptions {
     queue: Queue,
-    /// A model for this message alone.
+    /// This is a model for this message alone.
     pub model: Option<String>,
-    /// It began with `/new` or `/reset`.
+    /// The message began with `/new` or `/reset`.
     pub restarts: bool,
-    /// The new session's model as it was named, and as it resolves.
+    /// These two fields have the new session's model as it was named, and as it resolves.
     pub named_model: Option<String>,
     new_model: Option<String>,
 }
@@ -73,7 +74,8 @@ pub enum Reading {
 }
 
 impl CommandReader<'_> {
-    /// Groups and strangers have only `/new`, `/reset`, `/stop` and `/help`. Their other slashes are text.
+    /// Groups and strangers have only `/new`, `/reset`, `/stop` and `/help`. Their other slashes
+    /// are text.
     fn has_all_commands(&self) -> bool {
         self.party.is_private(self.origin)
     }

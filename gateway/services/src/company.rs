@@ -1,4 +1,4 @@
-//! The company itself: its goals, projects and dashboard.
+//! Serves the company itself: its goals, projects and dashboard.
 
 use std::collections::BTreeMap;
 
@@ -61,7 +61,8 @@ pub async fn describe(caller: &Caller) -> ServiceResult<CompanyResponse> {
     })
 }
 
-/// Sets the fields that `change` makes of the Company's spec, again if another writer was quicker.
+/// Sets the fields that `change` derives from the Company's spec. It tries again if another writer
+/// was quicker.
 async fn edit(
     caller: &mut Caller,
     change: impl Fn(Value) -> ServiceResult<Value>,
@@ -92,7 +93,7 @@ async fn edit(
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Update {
     name: Option<String>,
-    /// 0 is no limit.
+    /// A value of 0 means no limit.
     budget_monthly_cents: Option<u32>,
 }
 
@@ -148,7 +149,8 @@ pub struct Goal {
     title: String,
     description: Option<String>,
     level: &'static str,
-    /// `achieved` or `cancelled` once its planning Issue is closed, `active` while that is open, else `planned`.
+    /// This is `achieved` or `cancelled` once the goal's planning Issue is closed, `active` while
+    /// that is open, and otherwise `planned`.
     status: &'static str,
     owner: Option<String>,
     owner_agent_id: Option<String>,
@@ -255,7 +257,7 @@ pub async fn projects(caller: &Caller) -> ServiceResult<Vec<Project>> {
 pub struct NewProject {
     name: String,
     goal_id: Option<String>,
-    /// At most one.
+    /// This holds at most one id.
     #[serde(default)]
     goal_ids: Vec<String>,
 }
@@ -282,13 +284,14 @@ type Counts = BTreeMap<&'static str, usize>;
 #[serde(rename_all = "camelCase")]
 pub struct Dashboard {
     company_id: String,
-    /// `active`, `running`, `paused` and `error`.
+    /// The keys are `active`, `running`, `paused` and `error`.
     agents: Counts,
-    /// `open`, `inProgress`, `blocked` and `done`, of the Issues that the caller may see.
+    /// The keys are `open`, `inProgress`, `blocked` and `done`. They count the Issues that the
+    /// caller may see.
     tasks: Counts,
     costs: MonthCosts,
     pending_approvals: usize,
-    /// `activeIncidents` and `pausedAgents`.
+    /// The keys are `activeIncidents` and `pausedAgents`.
     budgets: Counts,
 }
 

@@ -1,4 +1,4 @@
-//! The ledger in Paperclip's shapes, and costs that did not pass the proxy.
+//! Presents the ledger in Paperclip's shapes, and records costs that did not pass the proxy.
 
 use std::time::Duration;
 
@@ -25,7 +25,8 @@ use crate::{
 
 const MOST_CENTS: u32 = 1_000_000;
 
-/// It counts in the period in which it is posted. An agent's goes to its run's Issue and project.
+/// A cost counts in the period in which it is posted. An agent's cost goes to its run's Issue and
+/// project.
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
@@ -139,7 +140,8 @@ pub async fn report(caller: &Caller, cost: Cost) -> ServiceResult<CostEvent> {
     Ok(CostEvent { id: call.id, cost })
 }
 
-/// Days in UTC, both included, as `2027-01-31` or a timestamp. With neither, this month.
+/// Both ends are days in UTC and are included. Each is written as `2027-01-31` or as a timestamp.
+/// With neither, the span is this month.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Span {
@@ -197,7 +199,7 @@ pub async fn summary(caller: &Caller, span: Span) -> ServiceResult<CostSummary> 
 #[serde(rename_all = "camelCase")]
 pub struct Spend {
     pub cost_cents: i64,
-    /// Those that were not read from a cache.
+    /// These are the input tokens that were not read from a cache.
     input_tokens: i64,
     cached_input_tokens: i64,
     output_tokens: i64,

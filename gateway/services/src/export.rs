@@ -1,4 +1,5 @@
-//! A company as a Paperclip package: Markdown with front matter, and no secret.
+//! Exports a company as a Paperclip package, which is Markdown with front matter and holds no
+//! secret.
 
 use std::collections::BTreeMap;
 
@@ -19,13 +20,13 @@ pub struct Wanted {
     include: Include,
 }
 
-/// Left out, the company and its agents alone.
+/// If this is left out, the package has only the company and its agents.
 #[derive(Default, Deserialize, JsonSchema)]
 struct Include {
     company: Option<bool>,
     agents: Option<bool>,
     projects: Option<bool>,
-    /// With Routines.
+    /// This includes Routines.
     issues: Option<bool>,
 }
 
@@ -33,7 +34,7 @@ struct Include {
 #[serde(rename_all = "camelCase")]
 pub struct Package {
     root_path: String,
-    /// What `.paperclip.yaml` holds.
+    /// This is what `.paperclip.yaml` holds.
     manifest: Value,
     files: BTreeMap<String, String>,
     warnings: Vec<String>,

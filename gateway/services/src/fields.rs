@@ -1,10 +1,10 @@
-//! Helpers for the JSON fields of requests and merge patches.
+//! These are helpers for the JSON fields of requests and merge patches.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-/// A DNS label of at most 40 characters, or nothing.
+/// Returns a DNS label of at most 40 characters, or an empty string.
 pub(crate) fn slug(title: &str) -> String {
     let words = title
         .split(|c: char| !c.is_ascii_alphanumeric())
@@ -14,7 +14,8 @@ pub(crate) fn slug(title: &str) -> String {
         .into()
 }
 
-/// Without its nulls, which in a merge patch would remove what the caller only left out.
+/// Returns the fields without their nulls, which in a merge patch would remove what the caller only
+/// left out.
 pub fn given(fields: Value) -> Value {
     let Value::Object(fields) = fields else {
         return fields;
@@ -26,7 +27,7 @@ pub fn given(fields: Value) -> Value {
     )
 }
 
-/// The merge patch that makes `new` of `old`.
+/// Returns the merge patch that turns `old` into `new`.
 pub fn replacing(old: &Value, mut new: Value) -> Value {
     for (name, before) in old
         .as_object()

@@ -1,5 +1,6 @@
-//! What a company does, apart from how it is asked. The REST API, the console, agents' tools, chat
-//! platforms and the workers all call these services. This crate has no HTTP types.
+//! This crate has what a company does, apart from how it is asked. The REST API, the console,
+//! agents' tools, chat platforms and the workers all call these services. This crate has no HTTP
+//! types.
 //!
 //! A service that a person or an agent calls takes a [`caller::Caller`], and checks one of the
 //! [`permissions`] first. It validates everything before its first write.

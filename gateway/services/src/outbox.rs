@@ -1,4 +1,4 @@
-//! What waits to be sent.
+//! The outbox has what waits to be sent to chats.
 
 use cadre_core::{
     Core,
@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-/// It is stored in this form. The first two are a run's `Outcome`, as the database copies it.
+/// The outbox stores this form. The first two variants are a run's `Outcome`, as the database
+/// copies it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     Reply(Reply),
     Failure(Failure),
-    /// Markdown.
+    /// The text is Markdown.
     Text(String),
     File {
         id: Uuid,
@@ -27,13 +28,14 @@ pub enum Content {
     Reaction(String),
 }
 
-/// The key of something begins so if it is not part of a turn of its chat. That chat's next turn is told of it.
+/// A key begins with this if what it sends is not part of a turn of its chat. That chat's next turn
+/// is told of it.
 pub const UNPROMPTED_KEY: &str = "unprompted/";
-/// The same, for `Company.spec.notify`.
+/// This is the same kind of prefix, for `Company.spec.notify`.
 pub const NOTIFY_KEY: &str = "notify/";
 
 impl Content {
-    /// What people read of it. It is empty if they get nothing.
+    /// Returns what people read of it. It is empty if they get nothing.
     pub fn shown(&self) -> String {
         match self {
             Self::Reply(reply) => reply.with_warning(),
@@ -71,8 +73,8 @@ impl Content {
     }
 }
 
-/// What is left to send of `text` once `told` has been. A rerun or a fallback model may say
-/// something else, and then it is all from the paragraph in which the two part.
+/// Returns what is left to send of `text` once `told` has been sent. A rerun or a fallback model
+/// may say something else. Then it returns everything from the paragraph in which the two differ.
 fn unsaid<'a>(told: &str, text: &'a str) -> &'a str {
     let common = text.floor_char_boundary(
         told.bytes()
@@ -86,12 +88,12 @@ fn unsaid<'a>(told: &str, text: &'a str) -> &'a str {
     }
 }
 
-/// A reply that goes to its chat block by block.
+/// This is a reply that goes to its chat block by block.
 pub struct Blocks {
     to: Address,
-    /// By this run and earlier ones.
+    /// This run and earlier ones have sent this text.
     told: String,
-    /// By this run.
+    /// This run has said this text.
     said: String,
 }
 
@@ -145,7 +147,8 @@ impl Blocks {
     }
 }
 
-/// As [`unsaid`], but Markdown of its own: code that began before it is fenced again.
+/// Returns what [`unsaid`] does, as Markdown that stands alone: a code block that began earlier is
+/// fenced again.
 pub fn rest_of(told: &str, text: &str) -> String {
     let rest = unsaid(told, text);
     let fences = Vec::from_iter(
@@ -175,8 +178,8 @@ fn only_what_is_new_is_sent_and_code_stays_code() {
     }
 }
 
-/// Only the kind of failure, since anyone may be reading. `None` where the sender brought it about, or is told in
-/// another way.
+/// Names only the kind of failure, since anyone may be reading. Returns `None` if the sender
+/// brought it about, or is told in another way.
 fn failure_notice(failure: &Failure) -> Option<String> {
     let is_meant = matches!(
         &*failure.code,

@@ -20,12 +20,13 @@ use crate::{caller::Caller, outbox::Content, permissions, work::jobs};
 
 const PAIRED: &str = "You are in. Please send your message again.";
 
-/// With the platform in it, since a Channel of another type may get this one's name.
+/// Returns the sender with the platform in it, since a Channel of another type may get this one's
+/// name.
 pub fn sender_of(channel: &Channel, sender: &Sender) -> String {
     format!("{}:{}", channel.spec.type_.as_str(), sender.proof())
 }
 
-/// Whether a pairing could admit the sender or raise their audience.
+/// Returns whether a pairing could admit the sender or raise their audience.
 pub fn may_matter(channel: &Channel, route_input: &RouteInput, sender: &Sender) -> bool {
     let is_used =
         route_input.is_direct() && channel.spec.dm_policy.unwrap_or_default() == DmPolicy::Pairing;
@@ -39,7 +40,7 @@ pub async fn standing(tenant: &Tenant, channel: &Channel, sender: &Sender) -> St
     Ok(pairing.map_or(Paired::No, |pairing| pairing.standing()))
 }
 
-/// The audience that a pairing gives, once it is approved.
+/// Returns the audience that a pairing gives, once it is approved.
 pub fn audience_of(view: &CompanyView, pairing: &Pairing) -> Option<Audience> {
     let channel = view.channel(&pairing.channel, None).ok()?;
     pairing
@@ -49,16 +50,16 @@ pub fn audience_of(view: &CompanyView, pairing: &Pairing) -> Option<Audience> {
 
 #[derive(Deserialize)]
 pub struct PairingQuery {
-    /// A Channel's name or type.
+    /// This is a Channel's name or type.
     channel: Option<String>,
-    /// The code. The sender does too, except to approve a request.
+    /// This is the pairing code. The sender may stand in for it, except to approve a request.
     code: Option<String>,
-    /// Makes them an owner.
+    /// This makes the person an owner.
     #[serde(default)]
     owner: bool,
 }
 
-/// The chat Channel of this name, or those of this type, or all. They are in order of name.
+/// Returns the chat Channel of this name, or those of this type, or all. They are in order of name.
 pub fn chosen_channels(view: &CompanyView, name: Option<&str>) -> ServiceResult<Vec<Arc<Channel>>> {
     let mut all = Vec::from_iter(view.chat_channels().cloned());
     all.sort_by_cached_key(|channel| channel.name_any());

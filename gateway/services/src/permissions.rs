@@ -1,4 +1,4 @@
-//! Who may call each service. Every service checks its permission before anything else.
+//! Says who may call each service. Every service checks its permission before anything else.
 
 use cadre_core::auth::Right;
 use cadre_protocol::ToolName::{

@@ -1,4 +1,5 @@
-//! Routines. An agent makes and changes only its own, which file Issues for itself.
+//! Reads and changes Routines. An agent makes and changes only its own, which file Issues for
+//! itself.
 
 use std::sync::Arc;
 
@@ -116,7 +117,7 @@ fn describe(caller: &Caller, routine: &Routine) -> RoutineResponse {
 }
 
 impl Fields {
-    /// The part of a Routine's spec that they set, once it has been checked.
+    /// Checks the fields, and returns the part of a Routine's spec that they set.
     async fn spec(self, caller: &Caller) -> ServiceResult<Value> {
         let assignee = caller.name_in(self.assignee_agent_id);
         let parent = caller.name_in(self.parent_issue_id);

@@ -1,4 +1,4 @@
-//! Runs, wakes on demand, and the log.
+//! Lists and cancels runs, wakes agents on demand, and reads the activity log.
 
 use cadre_core::{
     bus::{AgentId, Event},
@@ -25,14 +25,14 @@ pub struct Wakeup {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct WakeFor {
-    /// Left out, the agent's most urgent open Issue.
+    /// If this is left out, it is the agent's most urgent open Issue.
     issue_id: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Woken {
-    /// `queued`, or `skipped` if the agent has no such Issue.
+    /// This is `queued`, or `skipped` if the agent has no such Issue.
     status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     issue_id: Option<String>,
@@ -85,7 +85,7 @@ pub async fn wake(caller: &Caller, name: &str, Wakeup { payload }: Wakeup) -> Se
 pub struct Run {
     id: String,
     agent_id: String,
-    /// `running`, `succeeded`, `failed`, `cancelled`, `interrupted` or `timed_out`.
+    /// This is `running`, `succeeded`, `failed`, `cancelled`, `interrupted` or `timed_out`.
     status: &'static str,
     error_code: Option<String>,
     invocation_source: &'static str,
@@ -160,7 +160,7 @@ pub async fn cancel(caller: &Caller, name: &str) -> ServiceResult<Run> {
         .pop()
         .ok_or_else(|| ServiceError::missing("run"))?;
     if run.ended_at.is_none() {
-        // Else the Issue would be due again at once.
+        // Otherwise the Issue would be due again at once.
         if let Some(issue) = run.provenance.origin.issue() {
             let stop = caller.edit(issue, |issue_edit| {
                 issue_edit.stop();
@@ -185,7 +185,7 @@ pub async fn cancel(caller: &Caller, name: &str) -> ServiceResult<Run> {
 #[serde(rename_all = "camelCase")]
 pub struct Activity {
     id: Uuid,
-    /// `user`, `agent` or `system`.
+    /// This is `user`, `agent` or `system`.
     actor_type: String,
     actor_id: String,
     agent_id: Option<String>,

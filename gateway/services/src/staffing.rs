@@ -1,4 +1,4 @@
-//! Creating, changing, pausing and hiring agents.
+//! Creates, changes, pauses and hires agents.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_crds::{Agent, AgentState, ApprovalType};
@@ -24,12 +24,12 @@ pub struct Fields {
     title: Option<String>,
     reports_to: Option<String>,
     capabilities: Option<String>,
-    /// `builtin`, `process`, `http`, `claude_local` or `codex_local`.
+    /// This is `builtin`, `process`, `http`, `claude_local` or `codex_local`.
     adapter_type: Option<String>,
     #[serde(default)]
     adapter_config: AdapterConfig,
     runtime_config: Option<RuntimeConfig>,
-    /// 0 is no limit.
+    /// A value of 0 means no limit.
     budget_monthly_cents: Option<u32>,
 }
 
@@ -60,7 +60,7 @@ struct Timer {
 }
 
 impl Fields {
-    /// The part of an Agent's spec that they set.
+    /// Returns the part of an Agent's spec that the fields set.
     fn spec(&self, caller: &Caller, name: &str) -> ServiceResult<Value> {
         let manager = caller.name_in(self.reports_to.clone());
         if manager.as_ref().is_some_and(|manager| {
@@ -117,7 +117,8 @@ fn name_for(shown: Option<&str>) -> ServiceResult<String> {
         .ok_or_else(|| ServiceError::unprocessable("name needs a Latin letter or a digit"))
 }
 
-/// Read only once the caller is known to be a person, since an agent gets 409 whatever it sends.
+/// The body is read only once the caller is known to be a person, since an agent gets 409 whatever
+/// it sends.
 #[derive(Deserialize, JsonSchema)]
 pub struct NewAgent(#[schemars(with = "Fields")] Value);
 
@@ -201,7 +202,8 @@ pub async fn set_state(
     agents::named(caller, name).await
 }
 
-/// Paperclip's other fields of an agent are left out: a hire names no program or setting of its own.
+/// Paperclip's other fields of an agent are left out: a hire names no program or setting of its
+/// own.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Proposal {
@@ -213,7 +215,7 @@ pub struct Proposal {
     instructions: Option<String>,
     model: Option<String>,
     rationale: Option<String>,
-    /// An agent whose adapter and pod the hire gets.
+    /// The hire gets this agent's adapter and pod.
     like: Option<String>,
     /// If it is the requester's own, `like` is the requester.
     adapter_type: Option<String>,

@@ -1,4 +1,4 @@
-//! Writing resources. A person's write goes with their own token, so RBAC and admission judge it.
+//! Writes resources. A person's write goes with their own token, so RBAC and admission judge it.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub(crate) fn named_after<K: Writable>(title: &str, mut object: K) -> K {
     object
 }
 
-/// Gives a watch or the publisher up to two seconds.
+/// Waits up to two seconds for a watch or the leader to make `holds` true.
 pub(crate) async fn wait_for_cache<F: Future<Output = bool>>(holds: impl Fn() -> F) {
     for _ in 0..200 {
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -63,7 +63,7 @@ impl Caller {
         K::cache(&self.core.cluster.directory).get(&self.namespace, name)
     }
 
-    /// In name order.
+    /// Returns the company's objects of this kind, in order of name.
     pub fn all<K: Writable>(&self) -> Vec<std::sync::Arc<K>> {
         let mut all = K::cache(&self.core.cluster.directory).within(&self.namespace);
         all.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use crate::RETRY;
 
-/// How long a message is held for an agent that takes no work.
+/// A message is held this long for an agent that takes no work.
 const HELD_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -195,12 +195,12 @@ async fn carry_out(
     Ok(())
 }
 
-/// What to do about one agent.
+/// A plan says what to do about one agent.
 struct Plan {
     runtime: AgentRuntime,
-    /// Give up on the messages that have waited this long.
+    /// The messages that have waited this long are given up on.
     abandon: Option<(Duration, Failure)>,
-    /// When time alone will change the plan.
+    /// After this long, time alone will change the plan.
     look_again: Option<Duration>,
 }
 

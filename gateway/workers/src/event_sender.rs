@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 const BATCH: usize = 1000;
 const RETRY: Duration = Duration::from_millis(500);
-/// An event about spending waits this long for another to go with, since the end of its run is often that near.
+/// An event about spending waits this long for another to go with, since the end of its run is
+/// often that near.
 const LINGER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]

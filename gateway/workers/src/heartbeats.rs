@@ -1,4 +1,5 @@
-//! Wakes agents for `HEARTBEAT.md`. An agent whose file has no task is never woken to find that out.
+//! Wakes agents for `HEARTBEAT.md`. An agent whose file has no task is never woken to find that
+//! out.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -26,7 +27,7 @@ const FILE: &str = "HEARTBEAT.md";
 const PROMPT: &str = "This is a heartbeat. Do what HEARTBEAT.md says. \
     If nothing needs anyone's attention, reply HEARTBEAT_OK.";
 
-/// Whether any agent of the company may have a timer.
+/// Returns whether any agent of the company may have a timer.
 pub(super) fn has_timers(view: &CompanyView) -> bool {
     let defaults = view
         .company
@@ -40,7 +41,7 @@ pub(super) fn has_timers(view: &CompanyView) -> bool {
 /// Time is cut into slots of `every`, and each slot has at most one beat, whichever replica leads.
 #[derive(Default)]
 struct Heartbeats {
-    /// For each agent, the slot that has been dealt with.
+    /// This has the last slot that was dealt with for each agent.
     last_slots: HashMap<AgentId, u64>,
 }
 

@@ -1,4 +1,5 @@
-//! Gives out the turns on Issues that are due. This is apart from `issue_status`, so that no turn waits for a write.
+//! Gives out the turns on Issues that are due. This is apart from `issue_status`, so that no turn
+//! waits for a write.
 
 use std::{collections::HashSet, sync::Arc};
 

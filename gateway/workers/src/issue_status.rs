@@ -16,7 +16,7 @@ use kube::{
 use tokio::time::sleep;
 
 const ROUND: Duration = Duration::from_millis(200);
-/// How long a closed Issue that an agent or a Routine filed stays a resource.
+/// A closed Issue that an agent or a Routine filed stays a resource for this long.
 const KEPT_SECONDS: f64 = 24.0 * 3600.0;
 
 #[derive(Default)]

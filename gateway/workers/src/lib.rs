@@ -1,4 +1,5 @@
-//! The gateway's background loops, one in each file. Each registers itself with the supervisor.
+//! This crate has the gateway's background loops, one in each file. Each registers itself with the
+//! supervisor.
 //!
 //! The two workers for chat accounts are in `cadre-channels`.
 
@@ -22,5 +23,5 @@ mod wakes;
 
 use std::time::Duration;
 
-/// How soon a worker tries again what has failed.
+/// A worker tries again what has failed after this long.
 const RETRY: Duration = Duration::from_secs(1);

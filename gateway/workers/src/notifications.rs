@@ -22,13 +22,13 @@ use tokio::time::sleep;
 
 const TICK: Duration = Duration::from_secs(2);
 
-/// Something that waits for a person.
+/// A notification is about something that waits for a person.
 struct Notification {
     event: NotifyEvent,
     /// It is told of again when this changes.
     key: String,
     text: String,
-    /// Set for an Issue, of which the database knows more than its status.
+    /// This is set for an Issue, of which the database knows more than its status.
     halt: Option<Halted>,
 }
 
@@ -37,14 +37,14 @@ struct Halted {
     reason: String,
 }
 
-/// What tells one halt of an Issue from the next, and the words that it is about.
+/// This has what tells one halt of an Issue from the next, and the words that it is about.
 #[derive(Default)]
 struct Particulars {
     key: String,
     words: String,
 }
 
-/// Others' words, set apart from Cadre's own.
+/// Sets other people's words apart from Cadre's own.
 fn quoted(text: &str) -> String {
     let lines = cadre_protocol::quoted(&format!("{:.1500}", text.trim()));
     if lines.is_empty() {
@@ -176,7 +176,8 @@ impl Worker for Notifications {
                 continue;
             };
             for notification in notifications(core, &namespace) {
-                // One halt may follow another with no status in between, so the database is asked again now and then.
+                // One halt may follow another with no status in between, so the database is asked
+                // again now and then.
                 let period = notification
                     .halt
                     .as_ref()
@@ -258,7 +259,7 @@ async fn particulars(
     let actions = match reason.as_str() {
         halts::QUESTION => &[QUESTION],
         halts::BLOCKED | halts::REVIEW => &[COMMENT],
-        // All the Issues that one allowance stops are one matter.
+        // All the Issues that one allowance stops make one notification.
         halts::CALL_LIMIT => {
             let stopped = tenant.stopped_allowances(&[row.allowance()]).await?.pop();
             let key = stopped
@@ -276,7 +277,7 @@ async fn particulars(
             });
         }
     };
-    // A stop that is about the last comment is news again with each.
+    // A stop that is about the last comment is reported again with each new comment.
     let last = tenant
         .events(
             About {

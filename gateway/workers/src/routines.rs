@@ -115,7 +115,8 @@ async fn keep_routine(
     let schedule = Schedule::of(&routine.spec).ok().filter(|_| is_active);
     let next = if jobs::is_once(routine) {
         let time = jobs::single_time(routine).filter(|_| is_active);
-        // However late it is, it fires. It is deleted only as it was read, since it may have a new time by now.
+        // However late it is, it fires. It is deleted only as it was read, since it may have a new
+        // time by now.
         if let Some(time) = time.filter(|time| *time <= row.now)
             && fire(core, tenant, routine, time, None).await?
         {
@@ -146,7 +147,8 @@ async fn keep_routine(
             .map(|schedule| schedule.due(row.seen_until, row.now))
             .unwrap_or_default()
         {
-            // Its schedule was checked when it was set, but the Company's interval may have changed.
+            // Its schedule was checked when it was set, but the Company's interval may have
+            // changed.
             let is_too_soon = maker.is_some()
                 && row
                     .fired_at

@@ -1,4 +1,5 @@
-//! Wakes the sleeping agents that have work. This is apart from `agent_status`, so that no wake waits in its queue.
+//! Wakes the sleeping agents that have work. This is apart from `agent_status`, so that no wake
+//! waits in its queue.
 
 use std::sync::Arc;
 

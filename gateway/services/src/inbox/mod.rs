@@ -1,4 +1,4 @@
-//! The one way in which a message reaches an agent.
+//! The inbox is the one way in which a message reaches an agent.
 
 mod queue;
 mod reports;
@@ -29,7 +29,7 @@ pub const HOPS: u32 = 10;
 
 const STARTED_AFRESH: &str = "This is a new conversation, since the last one had been quiet for a while. I no longer see what we said in it.";
 
-/// One company's inbox.
+/// This is one company's inbox.
 #[derive(Clone, Copy)]
 pub struct Inbox<'a> {
     core: &'a Core,
@@ -57,7 +57,8 @@ impl From<SubmitError> for ServiceError {
     }
 }
 
-/// For a sender who tries again later: whether the message is stored, rather than refused by a full queue.
+/// Returns whether the message was stored, and not refused by a full queue. It is for a sender who
+/// tries again later.
 pub fn had_room(submitted: Result<Uuid, SubmitError>) -> cadre_store::Result<bool> {
     match submitted {
         Ok(_) => Ok(true),
@@ -66,12 +67,13 @@ pub fn had_room(submitted: Result<Uuid, SubmitError>) -> cadre_store::Result<boo
     }
 }
 
-/// Where an agent's notices go that are for nobody in particular, such as a heartbeat's.
+/// Returns the session for an agent's notices that are for nobody in particular, such as a
+/// heartbeat's.
 pub fn board_session(agent: &str) -> String {
     format!("agent:{agent}:board")
 }
 
-/// How the sessions that a session spawns refer to it.
+/// Returns the text by which spawned sessions refer to their parent.
 pub fn as_parent(agent: &str, session_key: &str) -> String {
     format!("{agent} {session_key}")
 }
@@ -158,7 +160,7 @@ impl<'a> Inbox<'a> {
             }
             _ => self.enqueue(&agent, message, &Queue::default()).await,
         };
-        // After an error too, for the commit may have gone through.
+        // The event goes out after an error too, since the commit may have gone through.
         self.core.bus.publish(Event::Work(agent));
         match accepted? {
             Accepted::Stored => {
@@ -170,7 +172,7 @@ impl<'a> Inbox<'a> {
         }
     }
 
-    /// The session's key and how it goes on, unless it is a one-off.
+    /// Returns the session's key and how it goes on, unless it is a one-off.
     async fn open_session<'s>(
         self,
         agent: &AgentId,
@@ -228,8 +230,8 @@ impl<'a> Inbox<'a> {
         }))
     }
 
-    /// Tells a session's people something with no model: in their chat if they have one, and else as a notice. One
-    /// `key` is told once. Returns whether there was room.
+    /// Tells a session's people something with no model: in their chat if they have one, and else
+    /// as a notice. One `key` is told once. Returns whether there was room.
     pub async fn tell(
         self,
         agent: &AgentId,

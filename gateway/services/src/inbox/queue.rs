@@ -1,4 +1,4 @@
-//! Storing a message in a session that may be busy, and stopping what is in one.
+//! Stores a message in a session that may be busy, and stops what is in one.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::{Inbox, SubmitError, as_parent};
 
 const DIGEST_LINES: usize = 20;
 
-/// `None` if nothing is set.
+/// Returns `None` if nothing is set.
 pub fn mode_of(queue: &Queue) -> Option<QueueMode> {
     (*queue != Queue::default()).then(|| queue.mode.unwrap_or_default())
 }
@@ -45,7 +45,8 @@ impl Inbox<'_> {
         Ok(!descendants.is_empty())
     }
 
-    /// Stops the session's run and fails what waits, up to `keep`. Returns whether there was anything.
+    /// Stops the session's run and fails what waits, up to `keep`. Returns whether there was
+    /// anything.
     async fn clear(
         self,
         agent: &AgentId,
@@ -62,7 +63,7 @@ impl Inbox<'_> {
                     .unwrap_or(0),
             );
         }
-        // The newest first, so that none begins when the run ends.
+        // The newest goes first, so that none begins when the run ends.
         for message in open.iter().rev() {
             tenant.cancel(message.id, why.clone()).await?;
             core.bus.settled(agent, &[message.id]);
@@ -79,7 +80,8 @@ impl Inbox<'_> {
         Ok(!open.is_empty())
     }
 
-    /// With no queue settings, each message has a turn of its own, and only the agent's whole queue is capped.
+    /// With no queue settings, each message has a turn of its own, and only the agent's whole queue
+    /// is capped.
     pub(super) async fn enqueue(
         self,
         agent: &AgentId,
@@ -141,7 +143,7 @@ impl Inbox<'_> {
             ..message
         };
         let accepted = tenant.accept(&message).await;
-        // After an error too, for the commit may have gone through.
+        // The timer is set after an error too, since the commit may have gone through.
         if let Some(wait) = debounce {
             // If this replica dies first, the loss of its lease makes all agents look again.
             let bus = core.bus.clone();

@@ -1,6 +1,8 @@
-//! A sub-agent's report, and replies between agents, as messages to the session that is owed them.
+//! Sends a sub-agent's report, and replies between agents, as messages to the session that is owed
+//! them.
 //!
-//! That a report is owed is stored with its message, so it is sent however the message ends and whoever dies.
+//! That a report is owed is stored with its message, so it is sent however the message ends and
+//! whoever dies.
 
 use cadre_core::bus::{AgentId, Event};
 use cadre_protocol::{Address, Outcome, Relay, codes, quoted};
@@ -12,7 +14,7 @@ use super::{Body, Inbox, ReplyTo, SessionTarget, Source, Submission, had_room};
 use crate::{outbox::UNPROMPTED_KEY, work::subagents};
 
 impl Inbox<'_> {
-    /// Passes on the outcome of a settled message. Doing it twice sends one.
+    /// Passes on the outcome of a settled message. A second call sends nothing more.
     pub async fn report(self, namespace: &str, message: Uuid) -> Result<()> {
         let Some(report) = self.tenant.report(message).await? else {
             return Ok(());
@@ -76,7 +78,8 @@ impl Inbox<'_> {
     }
 }
 
-/// Whether a session of a lower audience has answered. A run for that answer would have the asker's history.
+/// Returns whether a session of a lower audience has answered. A run for that answer would have the
+/// asker's history.
 fn is_for_other_people(report: &Report) -> bool {
     let asker = report
         .input

@@ -1,4 +1,4 @@
-//! A message on its way into the inbox.
+//! A submission is a message on its way into the inbox.
 
 use cadre_core::bus::AgentId;
 use cadre_crds::Queue;
@@ -20,7 +20,7 @@ pub struct Submission {
     pub body: Body,
     pub reply_to: ReplyTo,
     pub attribution: CostAttribution,
-    /// A model for this message alone.
+    /// This is a model for this message alone.
     pub model: Option<String>,
     /// Of one sender's messages with the same key, only the first is stored.
     pub idempotency_key: Option<String>,
@@ -42,18 +42,18 @@ impl Submission {
     }
 }
 
-/// Why a message is sent, and for whom.
+/// A source says why a message is sent, and for whom.
 pub struct Source {
     pub origin: Origin,
     pub party: Party,
-    /// `None` if the message begins an allowance of its own.
+    /// This is `None` if the message begins an allowance of its own.
     pub allowance: Option<Allowance>,
-    /// How many agents' messages led to it.
+    /// This many agents' messages led to this one.
     pub hops: u32,
 }
 
 impl Source {
-    /// For a message that no run caused.
+    /// Returns the source of a message that no run caused.
     pub fn new(origin: Origin, party: Party) -> Self {
         Self {
             origin,
@@ -63,7 +63,8 @@ impl Source {
         }
     }
 
-    /// For a message that a run of `agent` causes. It is for the same people, and uses the same allowance.
+    /// Returns the source of a message that a run of `agent` causes. It is for the same people, and
+    /// uses the same allowance.
     pub fn caused_by(agent: &str, run: &Provenance, hops: u32) -> Self {
         Self {
             origin: Origin::Agent(agent.into()),
@@ -75,7 +76,7 @@ impl Source {
 }
 
 pub enum SessionTarget {
-    /// A session that has only this message.
+    /// The session has only this message.
     OneOff,
     /// The session of this key goes on.
     Continued(String),
@@ -89,39 +90,39 @@ pub enum SessionTarget {
     Conversation(Conversation),
 }
 
-/// The session of a person or a group.
+/// A conversation is the session of a person or a group.
 pub struct Conversation {
     pub key: String,
     /// They sent `/new` or `/reset`.
     pub restarts: bool,
-    /// The model that `/new` named.
+    /// This is the model that `/new` named.
     pub(crate) new_model: Option<String>,
-    /// It begins afresh if nothing has happened in it since.
+    /// The session begins afresh if nothing has happened in it since this time.
     pub stale_before: Option<DateTime<Utc>>,
     pub queue: Queue,
 }
 
 pub enum Body {
     Chat(ChatMessage),
-    /// What Cadre wakes an agent with.
+    /// Cadre wakes an agent with this.
     Wake {
         text: String,
         instructions: Vec<String>,
         wake: Option<Wake>,
     },
-    /// The work of a sub-agent.
+    /// This is the work of a sub-agent.
     Task {
         text: String,
         timeout_seconds: Option<u32>,
     },
-    /// What one session writes to another.
+    /// One session writes this to another.
     Note(String),
-    /// An outcome that the session is owed. No limit of the queue refuses it.
+    /// This is an outcome that the session is owed. No limit of the queue refuses it.
     Report(String),
     Transfer(Command),
 }
 
-/// What a person wrote. The fields are those of [`Input`].
+/// This is what a person wrote. The fields are those of [`Input`].
 #[derive(Debug, Default)]
 pub struct ChatMessage {
     pub text: String,
@@ -139,21 +140,21 @@ pub struct ChatMessage {
     pub elevated: bool,
 }
 
-/// Where the reply goes, besides to a caller who waits.
+/// This says where the reply goes, besides to a caller who waits.
 #[derive(Default)]
 pub struct ReplyTo {
-    /// The chat whose people the message is from or for.
+    /// This is the chat whose people the message is from or for.
     pub chat: Option<Address>,
-    /// The session in which the reply is a notice.
+    /// The reply is a notice in this session.
     pub notice_in: Option<String>,
-    /// The session that gets the reply as a message, in place of the chat.
+    /// This session gets the reply as a message, in place of the chat.
     pub relay: Option<Relay>,
-    /// Whether someone wants it piece by piece.
+    /// This says whether someone wants the reply piece by piece.
     pub streamed: bool,
 }
 
 impl Body {
-    /// The form in which it is stored and sent to the agent.
+    /// Returns the form in which the message is stored and sent to the agent.
     pub(super) fn into_input(self, source: &Source, reply_to: &ReplyTo) -> Input {
         let common = Input {
             shared_audience: !source.party.is_owner(),

@@ -1,4 +1,4 @@
-//! Moving, rewording, taking and giving up an Issue.
+//! Moves, rewords, checks out and releases an Issue.
 
 use cadre_core::error::{ErrorKind, ServiceError, ServiceResult};
 use cadre_crds::{Issue, IssuePhase, Priority};
@@ -24,11 +24,13 @@ pub struct IssueChange {
     pub parent_id: Option<String>,
     pub project_id: Option<String>,
     pub goal_id: Option<String>,
-    /// A person's replace those in the spec. An agent's block the Issue until they are done.
+    /// A person's blockers replace those in the spec. An agent's block the Issue until they are
+    /// done.
     pub blocked_by_issue_ids: Option<Vec<String>>,
 }
 
-/// Refuses a link that would have the Issue wait for itself. Returns the blockers that are not done.
+/// Refuses a link that would have the Issue wait for itself. Returns the blockers that are not
+/// done.
 async fn check_links(
     caller: &Caller,
     name: &str,
@@ -85,7 +87,7 @@ async fn patch_spec(
     caller.patch(&*issue, fields.clone()).await
 }
 
-/// Returns once its row has followed.
+/// Returns once the Issue's row has followed the edit.
 async fn edit_spec(caller: &mut Caller, row: &mut IssueRow, fields: &Value) -> ServiceResult<()> {
     let spec = &patch_spec(caller, row, fields).await?.spec;
     let names = Vec::from_iter(
@@ -104,11 +106,11 @@ async fn edit_spec(caller: &mut Caller, row: &mut IssueRow, fields: &Value) -> S
     Ok(())
 }
 
-/// The part of an update that changes the Issue's progress, and not its spec.
+/// This is the part of an update that changes the Issue's progress, and not its spec.
 struct Moves {
     status: Option<IssuePhase>,
     assignee: Option<String>,
-    /// The Issues that an agent says it waits for.
+    /// These are the Issues that an agent says it waits for.
     awaited: Option<Vec<String>>,
     comment: Option<String>,
 }
@@ -179,7 +181,7 @@ pub async fn update(
     }));
     let awaited = blockers.filter(|_| caller.is_agent()).map(|_| open);
     let moves = Moves {
-        // Else an Issue that its agent has just blocked would be moved on again.
+        // Otherwise an Issue that its agent has just blocked would be moved on again.
         status: update
             .status
             .filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),

@@ -1,4 +1,4 @@
-//! An Issue's documents. Each revision is an entry of the log.
+//! Reads and writes an Issue's documents. Each revision is an entry of the log.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_rules::issues::{Denial, IssueEdit};
@@ -23,7 +23,7 @@ pub struct Document {
     format: &'static str,
     pub body: String,
     pub latest_revision_id: Uuid,
-    /// The agent that wrote that revision, unless a person did.
+    /// This is the agent that wrote that revision, unless a person did.
     pub updated_by_agent_id: Option<String>,
 }
 
@@ -71,7 +71,7 @@ pub async fn get(caller: &Caller, name: &str, key: &str) -> ServiceResult<Docume
 pub struct Revision {
     pub title: Option<String>,
     pub body: String,
-    /// The document's `latestRevisionId`, if it exists.
+    /// This is the document's `latestRevisionId`, if it exists.
     pub base_revision_id: Option<Uuid>,
 }
 

@@ -1,4 +1,4 @@
-//! How a caller finds an Issue, and the one way in which they change its progress.
+//! This is how a caller finds an Issue, and the one way in which they change its progress.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ impl Caller {
             .issues(IssueFilter::Named(&[name.replace('\0', " ")]))
             .await?
             .pop();
-        // Only the publisher follows edits, so that a replica whose watch lags undoes none.
+        // Only the leader follows edits, so that a replica whose watch lags undoes none.
         if let (None, Some(issue)) = (
             &row,
             self.core
@@ -52,7 +52,7 @@ impl Caller {
         row.ok_or_else(|| ServiceError::missing("issue"))
     }
 
-    /// An Issue that the caller may see and act on.
+    /// Returns an Issue that the caller may see and act on.
     pub async fn issue(&self, name: &str) -> ServiceResult<IssueRow> {
         let mut row = self.row(name).await?;
         if self.issue_edit(&mut row).is_visible() {
@@ -75,7 +75,8 @@ impl Caller {
         }
     }
 
-    /// Applies `change` to the Issue as it is, again if someone else was quicker, and logs what it returns.
+    /// Applies `change` to the Issue as it is now, and logs what it returns. It tries again if
+    /// someone else was quicker.
     pub async fn edit(
         &self,
         name: &str,
@@ -88,7 +89,7 @@ impl Caller {
         }
     }
 
-    /// `None` if the Issue has changed since `row` was read.
+    /// Returns `None` if the Issue has changed since `row` was read.
     pub(crate) async fn try_edit(
         &self,
         mut row: IssueRow,
@@ -113,12 +114,13 @@ impl Caller {
         if self.is_dry_run {
             return Ok(Some((row, events)));
         }
-        // It comes first, so that the look which this change causes finds it renewed.
+        // The allowance is renewed first, so that the look which this change causes finds it
+        // renewed.
         if self.is_person() && !events.is_empty() && !is_closed(row.progress.phase) {
             self.tenant.renew_allowance(&row.allowance()).await?;
         }
         let saved = self.tenant.save_issue(&row, &events).await;
-        // After an error too, for the commit may have gone through.
+        // The event goes out after an error too, since the commit may have gone through.
         self.core.bus.publish(Event::Issues(self.namespace.clone()));
         Ok(saved?.then_some((row, events)))
     }

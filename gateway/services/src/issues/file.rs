@@ -1,4 +1,4 @@
-//! Filing an Issue.
+//! Files an Issue.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_crds::{FILED_BY_LABEL, Issue, IssuePhase, IssueSpec, Priority};
@@ -19,12 +19,13 @@ use crate::{caller::Caller, permissions, work, writes::named_after};
 pub struct NewIssue {
     pub title: String,
     pub description: Option<String>,
-    /// `backlog` keeps it from starting. Any other follows from its assignee and blockers.
+    /// `backlog` keeps the Issue from starting. Any other status follows from its assignee and
+    /// blockers.
     pub status: Option<IssuePhase>,
     pub priority: Option<Priority>,
     pub assignee_agent_id: Option<String>,
     pub reviewer_agent_id: Option<String>,
-    /// One stage whose one participant is an agent, which is then its reviewer.
+    /// This has one stage, whose one participant is an agent. That agent is then the reviewer.
     pub execution_policy: Option<Value>,
     pub parent_id: Option<String>,
     /// An agent's run that has a project files into that one.

@@ -1,4 +1,5 @@
-//! Questions to the board. Each is an entry of its Issue's thread, and a person's next word settles it.
+//! Interactions are questions to the board. Each is an entry of its Issue's thread, and a person's
+//! next word settles it.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_rules::issues::Denial;
@@ -31,16 +32,16 @@ pub struct Interaction {
     id: Uuid,
     issue_id: String,
     kind: Kind,
-    /// `pending`, `accepted`, `rejected` or `answered`.
+    /// This is `pending`, `accepted`, `rejected` or `answered`.
     status: String,
     payload: Value,
     idempotency_key: Option<String>,
-    /// The `answers` or `reason` that were given, and the `comment` that the agent reads.
+    /// This has the `answers` or `reason` that were given, and the `comment` that the agent reads.
     result: Option<Value>,
     created_at: DateTime<Utc>,
 }
 
-/// Oldest first, out of a thread that has the newest first.
+/// Returns the interactions oldest first, out of a thread that has the newest first.
 fn all(caller: &Caller, thread: &[LogEntry]) -> Vec<Interaction> {
     let describe = |(place, asked): (usize, &LogEntry)| {
         let later = || {
@@ -93,7 +94,8 @@ pub async fn list(caller: &Caller, name: &str) -> ServiceResult<Vec<Interaction>
 #[serde(rename_all = "camelCase")]
 pub struct NewInteraction {
     pub kind: Kind,
-    /// A `prompt`, or `questions` that each have one and may have `options` with a `label`.
+    /// This has a `prompt`, or `questions` that each have one and may have `options` with a
+    /// `label`.
     pub payload: Value,
     pub idempotency_key: Option<String>,
 }

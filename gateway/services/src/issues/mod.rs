@@ -1,4 +1,4 @@
-//! Reading Issues.
+//! Reads Issues. The submodules file and change them.
 
 mod change;
 pub mod documents;
@@ -55,7 +55,8 @@ pub struct Summary {
     dependency_ready: bool,
     unresolved_blocker_count: usize,
     unresolved_blocker_issue_ids: Vec<String>,
-    /// Why it waits for a person: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`, or a failed run's code.
+    /// This says why the Issue waits for a person: `Question`, `Blocked`, `Review`, `NoProgress`,
+    /// `HopLimit`, or a failed run's code.
     pub halt: Option<String>,
     pub spent_cents: i64,
     created_at: DateTime<Utc>,
@@ -89,7 +90,7 @@ pub struct IssueResponse {
     #[serde(flatten)]
     pub summary: Summary,
     pub description: Option<String>,
-    /// Why it cannot go on by itself, if it is open.
+    /// This says why the Issue cannot go on by itself, if it is open.
     pub hindrance: Option<Hindrance>,
     pub ancestors: Vec<Link>,
     pub children: Vec<Link>,
@@ -102,7 +103,7 @@ pub struct IssueResponse {
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "IssueHindrance")]
 pub struct Hindrance {
-    /// As in the Issue's condition `Workable`.
+    /// This is the same as in the Issue's condition `Workable`.
     pub reason: String,
     pub message: String,
 }
@@ -254,15 +255,15 @@ pub async fn get(caller: &Caller, name: &str) -> ServiceResult<IssueResponse> {
 #[serde(rename_all = "camelCase")]
 pub struct Filter {
     pub assignee_agent_id: Option<String>,
-    /// A comma-separated list.
+    /// This is a comma-separated list.
     pub status: Option<String>,
     pub project_id: Option<String>,
     pub parent_id: Option<String>,
-    /// Text in the name, title or description.
+    /// This text is looked for in the name, title and description.
     pub q: Option<String>,
 }
 
-/// Those that the caller may see, most urgent first.
+/// Returns the recent Issues that the caller may see, most urgent first.
 pub async fn recent(caller: &Caller) -> ServiceResult<Vec<IssueRow>> {
     caller.require("list", "issues").await?;
     let mut rows = caller.tenant.issues(IssueFilter::Recent).await?;
@@ -332,7 +333,7 @@ pub struct HeartbeatContext {
     project: Option<Project>,
     goal: Option<Goal>,
     wake_comment: Option<Comment>,
-    /// Always empty: an Issue has documents, and no files.
+    /// This is always empty, since an Issue has documents and no files.
     attachments: [String; 0],
     comment_cursor: CommentCursor,
 }
@@ -397,7 +398,8 @@ pub async fn page(caller: &Caller, name: &str) -> ServiceResult<IssuePage> {
     })
 }
 
-/// Returns whether the Issue that woke the caller's run is its own to work on, and waits for nothing.
+/// Returns whether the Issue that woke the caller's run is its own to work on, and waits for
+/// nothing.
 pub async fn has_work_left(caller: &Caller) -> ServiceResult<bool> {
     caller.check(permissions::READ_ISSUE).await?;
     let Some(name) = caller.run().and_then(|run| run.issue()) else {

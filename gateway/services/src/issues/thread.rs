@@ -1,4 +1,4 @@
-//! An Issue's comments.
+//! Reads and writes an Issue's comments.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_crds::IssuePhase;
@@ -52,7 +52,7 @@ pub struct Comment {
     pub body: String,
     pub author_agent_id: Option<String>,
     pub author_user_id: Option<String>,
-    /// Whether it is a question to the board.
+    /// This says whether it is a question to the board.
     question: bool,
     created_at: DateTime<Utc>,
 }
@@ -73,7 +73,7 @@ impl Comment {
     }
 }
 
-/// The comments and questions on the path's Issue, newest first.
+/// Returns the comments and questions on an Issue, newest first.
 pub async fn read(caller: &Caller, name: &str) -> ServiceResult<Vec<LogEntry>> {
     caller.readable_issue(name).await?;
     Ok(caller.tenant.events(thread_of(name), COMMENTS).await?)
@@ -89,10 +89,10 @@ enum Order {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Page {
-    /// Only those that follow this one, in the order asked for.
+    /// The page has only the comments that follow this one, in the order asked for.
     #[serde(alias = "afterCommentId")]
     after: Option<Uuid>,
-    /// Left out, `desc`: newest first.
+    /// The default is `desc`, which puts the newest first.
     order: Option<Order>,
     limit: Option<usize>,
 }

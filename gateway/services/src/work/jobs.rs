@@ -1,4 +1,5 @@
-//! Routines that agents make. Annotations say for whom, and keep one from being a way round a limit.
+//! Jobs are Routines that agents make. Annotations say for whom, and keep one from being a way
+//! round a limit.
 
 use cadre_core::{
     Core,
@@ -21,15 +22,15 @@ use serde_json::{Value, json};
 
 use crate::chats::recipient;
 
-// On a job of the `cron` tool: the session and the chat that hear its replies, the project that pays, and whether it
-// is deleted after its first time.
+// A job of the `cron` tool has these annotations. They name the session and the chat that hear its
+// replies and the project that pays, and say whether it is deleted after its first time.
 pub const SESSION_ANNOTATION: &str = "cadre.dev/session";
 pub const ADDRESS_ANNOTATION: &str = "cadre.dev/address";
 pub const PROJECT_ANNOTATION: &str = "cadre.dev/project";
 pub const ONCE_ANNOTATION: &str = "cadre.dev/once";
-/// Whom its runs work for. Without it, that is the owners.
+/// This says whom the Routine's runs work for. Without it, they work for the owners.
 const AUDIENCE_ANNOTATION: &str = "cadre.dev/audience";
-/// When an agent last set its schedule.
+/// This says when an agent last set the Routine's schedule.
 const SET_AT_ANNOTATION: &str = "cadre.dev/set-at";
 
 pub fn is_job(routine: &Routine) -> bool {
@@ -47,8 +48,8 @@ pub fn party(routine: &Routine) -> Party {
         .map_or_else(Party::owner, |text| Party::parse(text))
 }
 
-/// Gives a job of the first format, which does not say whom it is for, to the person in whose chat it was made.
-/// Returns the annotations that it lacks.
+/// Gives a job of the first format, which does not say whom it is for, to the person in whose chat
+/// it was made. Returns the annotations that it lacks.
 pub async fn missing_audience(
     tenant: &Tenant,
     view: &CompanyView,
@@ -59,7 +60,8 @@ pub async fn missing_audience(
     else {
         return Ok(None);
     };
-    // With its Channel gone, nobody hears it. That may be so only until the rest of a restore is applied.
+    // With its Channel gone, nobody hears it. That may be so only until the rest of a restore is
+    // applied.
     let Ok(channel) = view.channel(&chat.channel, None) else {
         return Ok(None);
     };
@@ -84,13 +86,15 @@ fn set_at(routine: &Routine) -> Option<DateTime<Utc>> {
     noted.or_else(|| DateTime::from_timestamp_secs(routine.creation_timestamp()?.0.as_second()))
 }
 
-/// The time of a job that fires once. Its schedule has no year, so this is its first time after it was set.
+/// Returns the time of a job that fires once. Its schedule has no year, so this is its first time
+/// after it was set.
 pub fn single_time(routine: &Routine) -> Option<DateTime<Utc>> {
     Schedule::of(&routine.spec).ok()?.next(set_at(routine)?)
 }
 
-/// The allowance of the run that set the schedule, if this firing comes so soon after that it follows from that run.
-/// Else a chain of new jobs would have a fresh allowance every minute.
+/// Returns the allowance of the run that set the schedule, if this firing comes so soon after that
+/// it follows from that run. Otherwise a chain of new jobs would have a fresh allowance every
+/// minute.
 pub(crate) fn inherited_allowance(
     view: &CompanyView,
     routine: &Routine,

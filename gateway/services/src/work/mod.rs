@@ -1,5 +1,5 @@
-//! From Issues to runs. The rules say whose turn it is; a turn is a message in that agent's inbox,
-//! so it is as durable as any, and is held and resumed by Budgets like any.
+//! Turns Issues into runs. The rules say whose turn it is. A turn is a message in that agent's
+//! inbox, so it is as durable as any other, and Budgets hold and resume it in the same way.
 
 pub mod jobs;
 mod outcomes;
@@ -34,10 +34,10 @@ use uuid::Uuid;
 pub use self::requester::Requester;
 pub use self::wording::phase_name;
 
-/// On an Issue that an agent filed: how many turns led to it.
+/// On an Issue that an agent filed, this says how many turns led to it.
 pub(crate) const HOPS_ANNOTATION: &str = "cadre.dev/hops";
 
-// The actions whose entries make an Issue's thread and documents.
+// The entries with these actions make an Issue's thread and documents.
 pub const COMMENT: &str = "issue.comment_added";
 pub const QUESTION: &str = "issue.question_asked";
 pub(crate) const DOCUMENT: &str = "issue.document_updated";
@@ -45,7 +45,8 @@ const OTHER_WORK: &str = "This issue was applied again with other content, so it
 const HALTED: &str = "issue.halted";
 
 pub(crate) const COMMENT_BYTES: usize = 32 << 10;
-/// An Issue that an outage stopped is tried again at the first look after this. There is a look at least every hour.
+/// An Issue that an outage stopped is tried again at the first look after this. There is a look at
+/// least every hour.
 const RETRY_SECONDS: f64 = 15.0 * 60.0;
 
 pub(crate) fn thread_of(issue: &str) -> About<'_> {
@@ -56,7 +57,7 @@ pub(crate) fn thread_of(issue: &str) -> About<'_> {
     }
 }
 
-/// An entry about an Issue, by Cadre itself.
+/// Returns a log entry about an Issue, whose actor is Cadre itself.
 pub fn event(issue: &str, action: &str, details: Value) -> LogEntry {
     let [entity_type, entity, action, actor_type, actor] =
         ["issue", issue, action, "system", CADRE].map(String::from);
@@ -78,7 +79,8 @@ pub fn recalled() -> Failure {
     Failure::permanent("Cancelled", "its Issue was changed, cancelled or deleted")
 }
 
-/// Brings a row in line with its resource. Returns whether that is other work under the name of a closed Issue.
+/// Brings a row in line with its resource. Returns whether that is other work under the name of a
+/// closed Issue.
 pub fn follow(row: &mut IssueRow, issue: &Issue) -> bool {
     let uid = issue.uid();
     let is_new_resource = match &row.progress.uid {
@@ -113,7 +115,8 @@ pub fn follow(row: &mut IssueRow, issue: &Issue) -> bool {
     is_other_work
 }
 
-/// The allowances of these Issues that have stopped their work, and have not been raised since.
+/// Returns the allowances of these Issues that have stopped their work, and have not been raised
+/// since.
 async fn used_up(
     tenant: &Tenant,
     view: &CompanyView,
@@ -153,7 +156,8 @@ pub async fn hindrance(
     }))
 }
 
-/// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not for the next wake.
+/// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not
+/// for the next wake.
 pub async fn tell_of_outage(
     tenant: &Tenant,
     issue: &str,
@@ -175,7 +179,7 @@ pub async fn tell_of_outage(
         .await
 }
 
-/// Checks the Issue of a run that begins out to it. Returns false if the run is no longer wanted.
+/// Checks an Issue out to the run that begins for it. Returns false if the run is no longer wanted.
 pub async fn begin(
     core: &Core,
     tenant: &Tenant,
@@ -267,7 +271,8 @@ pub async fn schedule(core: &Core, namespace: &str) -> ServiceResult<()> {
         .filter(|row| row.listed)
         .map(|row| (row.name.clone(), row.progress.phase))
         .collect();
-    // A part counts as open until its run has ended, so that its parent is woken with its last words.
+    // A part counts as open until its run has ended, so that its parent is woken with its last
+    // words.
     let is_finished =
         |row: &&IssueRow| row.listed && is_closed(row.progress.phase) && !turn_end::is_awaited(row);
     let finished: HashSet<_> = rows
@@ -376,7 +381,8 @@ pub async fn schedule(core: &Core, namespace: &str) -> ServiceResult<()> {
     Ok(())
 }
 
-/// Gives out the Issue's next turn if one is due. Returns the entry for the log if it halts instead.
+/// Gives out the Issue's next turn if one is due. Returns the entry for the log if it halts
+/// instead.
 fn advance(
     core: &Core,
     view: &CompanyView,
@@ -456,7 +462,7 @@ async fn plan_goals(
     }
 }
 
-/// One of that name that exists is as good.
+/// Creates the Issue, unless one of that name exists.
 async fn file_once(core: &Core, namespace: &str, issue: &Issue) -> kube::Result<()> {
     match Api::namespaced(core.cluster.client.clone(), namespace)
         .create(&PostParams::default(), issue)

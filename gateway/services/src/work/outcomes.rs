@@ -1,4 +1,4 @@
-//! Telling requesters what the board has decided, once for each decision.
+//! Tells requesters what the board has decided, once for each decision.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::inbox::{Body, SessionTarget, Source, Submission};
 
-/// The decision, once it has taken effect.
+/// Returns the decision, once it has taken effect.
 fn outcome(approval: &Approval) -> Option<&'static str> {
     match approvals::phase(approval) {
         ApprovalPhase::Approved => approvals::mark(approval)
@@ -41,7 +41,8 @@ fn as_logged(approval: &Approval, outcome: &str) -> Decision {
         "approval/{name}/{revision}/{outcome}/{}",
         approval.uid().unwrap_or_default()
     );
-    // One that was created with its decision in it is a copy, from Git or a backup, and no new decision.
+    // One that was created with its decision in it is a copy, from Git or a backup, and no new
+    // decision.
     let is_copy = approval.metadata.generation == Some(1);
     let created = approval
         .creation_timestamp()
@@ -53,7 +54,8 @@ fn as_logged(approval: &Approval, outcome: &str) -> Decision {
     }
 }
 
-/// The decision together with the proposal, since the agent may no longer have that in view.
+/// Describes the decision together with the proposal, since the agent may no longer have that in
+/// view.
 fn news(approval: &Approval, outcome: &str) -> String {
     let spec = &approval.spec;
     let verdict = if outcome == "revision_requested" {
@@ -85,7 +87,7 @@ fn news(approval: &Approval, outcome: &str) -> String {
     text
 }
 
-/// What the agent is to do about a decision.
+/// Returns what the agent is to do about a decision.
 fn request(outcome: &str) -> &'static str {
     match outcome {
         "approved" => "Go on with what was approved, and say what came of it.",
@@ -94,7 +96,8 @@ fn request(outcome: &str) -> &'static str {
     }
 }
 
-/// An approved strategy lets the parts start, and leaves their parent nothing to do but wait for them.
+/// An approved strategy lets the parts start, and leaves their parent nothing to do but wait for
+/// them.
 fn can_only_wait(
     view: &CompanyView,
     approval: &Approval,
@@ -111,7 +114,8 @@ fn can_only_wait(
         && view.issues.children(&row.name).iter().any(is_open)
 }
 
-/// A decision with an open Issue becomes a wake in its row. Returns the events to save with those rows.
+/// A decision with an open Issue becomes a wake in its row. Returns the events to save with those
+/// rows.
 pub(super) async fn tell(
     core: &Core,
     tenant: &Tenant,

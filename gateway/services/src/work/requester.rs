@@ -16,15 +16,15 @@ use crate::{
 
 const RESULT_CHARS: usize = 8000;
 
-/// A conversation that is owed an outcome.
+/// A requester is a conversation that is owed an outcome.
 pub struct Requester {
     pub agent: AgentId,
-    /// The session in which people read what the agent then says.
+    /// This is the session in which people read what the agent then says.
     pub listener: String,
     cause: Cause,
 }
 
-/// What a conversation is woken with.
+/// A conversation is woken with this.
 pub(super) struct Notification<'a> {
     /// One key is told once.
     pub(super) key: &'a str,
@@ -32,7 +32,7 @@ pub(super) struct Notification<'a> {
     /// What the agent is to do about it.
     pub(super) request: &'a str,
     pub(super) wake: Wake,
-    /// Whether it is a person's word, which begins a new allowance.
+    /// This says whether it is a person's word, which begins a new allowance.
     pub(super) is_from_a_person: bool,
 }
 
@@ -58,7 +58,8 @@ impl Requester {
         })
     }
 
-    /// `None` unless a run did one of these `actions`, for a message that was not one of Cadre's own wakes.
+    /// Returns `None` unless a run did one of these `actions`, for a message that was not one of
+    /// Cadre's own wakes.
     pub(super) async fn of(
         tenant: &Tenant,
         namespace: &str,
@@ -74,7 +75,7 @@ impl Requester {
         }
     }
 
-    /// `None` if the message is no longer kept.
+    /// Returns `None` if the message is no longer kept.
     pub(crate) async fn of_message(
         tenant: &Tenant,
         namespace: &str,
@@ -90,7 +91,7 @@ impl Requester {
         self.cause.input.address.clone().map(Address::unprompted)
     }
 
-    /// Whether its message came by the chat route, where the caller reads the outcome.
+    /// Returns whether its message came by the chat route, where the caller reads the outcome.
     pub(crate) fn waits_for_reply(&self) -> bool {
         self.cause.input.address.is_none() && self.cause.announce_to.is_none()
     }
@@ -189,12 +190,12 @@ pub(super) async fn report(
     let state = match halt {
         // The conversation has been told of that once, for all the Issues that it stops.
         Some(halts::CALL_LIMIT) => return Ok(()),
-        // Its retries are no news.
+        // The retries of a failure are not reported.
         Some(code) if halts::is_failure(code) => code.to_owned(),
         Some(reason) => format!("{reason}/{}", progress.turn.number),
         None if is_closed(progress.phase) => phase.clone(),
         None => {
-            // It may have been reopened, and then its next end is news again.
+            // The Issue may have been reopened, and then its next end is reported again.
             row.progress
                 .reported
                 .take_if(|state| ["done", "cancelled"].contains(&state.as_str()));

@@ -1,4 +1,4 @@
-//! What a Routine does at one of its times. Doing it twice makes nothing twice.
+//! Does what a Routine is to do at one of its times. Doing that twice makes nothing twice.
 
 use std::error::Error;
 
@@ -32,12 +32,12 @@ use crate::{
 /// A job that fires later than this is told so.
 const LATE: TimeDelta = TimeDelta::minutes(2);
 
-/// One time at which a Routine's prompt is sent.
+/// A firing is one time at which a Routine's prompt is sent.
 pub struct Firing {
     /// Sending one key twice stores one message.
     pub key: String,
     pub time: DateTime<Utc>,
-    /// `None` if it has an allowance of its own.
+    /// This is `None` if the firing has an allowance of its own.
     pub allowance: Option<Allowance>,
 }
 
@@ -89,7 +89,7 @@ pub async fn prompt_for(
         );
         return wake::for_the_board(core, tenant, submission, key).await;
     };
-    // It may have lost its Binding since.
+    // The agent may have lost its Binding since the job was made.
     let view = core.cluster.view(&to.namespace);
     let chat = jobs::address(routine)
         .filter(|chat| is_sound(chat) && view.channel(&chat.channel, Some(&to.name)).is_ok());

@@ -10,7 +10,8 @@ use super::{event, wake::session_key};
 
 const REPORTED: &str = "issue.subagent_reported";
 
-/// Stores `said` for the Issue's next turn. Returns false if the report is not for an Issue's session.
+/// Stores `said` for the Issue's next turn. Returns false if the report is not for an Issue's
+/// session.
 pub(crate) async fn take_report(
     tenant: &Tenant,
     message: Uuid,
@@ -50,7 +51,7 @@ pub(crate) async fn take_report(
     }
 }
 
-/// The reports that the Issue's current turn is to be told.
+/// Returns the reports that the Issue's current turn is to be told.
 pub(super) async fn reports(tenant: &Tenant, row: &IssueRow) -> Result<Vec<String>> {
     let mut texts = Vec::new();
     for key in &row.progress.turn.reports {

@@ -1,4 +1,4 @@
-//! What a turn leaves on its Issue: its last reply, or its failure.
+//! Records what a turn leaves on its Issue: its last reply, or its failure.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{COMMENT, COMMENT_BYTES, HALTED, event};
 
-/// Whether the Issue's last turn has begun, and its outcome is not taken in yet.
+/// Returns whether the Issue's last turn has begun, and its outcome is not taken in yet.
 pub(super) fn is_awaited(row: &IssueRow) -> bool {
     row.progress.turn.is_open
         && row
@@ -64,7 +64,7 @@ pub(super) async fn take_in(
 /// The reply becomes a comment unless the run ended on one of its own. It wakes nobody.
 fn replied(view: &CompanyView, row: &mut IssueRow, reply: &Reply) -> Vec<LogEntry> {
     let turn = row.progress.turn.clone();
-    // Else each heartbeat would add that nothing has changed.
+    // Otherwise each heartbeat would add that nothing has changed.
     let only_looked = turn.reasons == [reasons::TIMER] && row.progress.phase == IssuePhase::Blocked;
     let end = if view.only_replies(&turn.agent) {
         TurnEnd::GaveResult(row.spec.reviewer.as_deref())

@@ -1,4 +1,4 @@
-//! The message with which an agent is woken.
+//! Builds the message with which an agent is woken.
 
 use std::collections::HashMap;
 
@@ -94,7 +94,8 @@ pub(super) async fn for_issue(
     had_room(Inbox::new(core, tenant).submit(submission).await).map(drop)
 }
 
-/// No session of a chat has a key that begins so. Other work that had this name is no part of the conversation.
+/// No session of a chat has a key that begins so. Other work that had this name is no part of the
+/// conversation.
 pub(super) fn session_key(row: &IssueRow) -> String {
     match row.progress.earlier_turns {
         0 => format!("work:{}", row.name),
@@ -102,7 +103,7 @@ pub(super) fn session_key(row: &IssueRow) -> String {
     }
 }
 
-/// The part of a wake that tells of a decision.
+/// Returns the part of a wake that tells of a decision.
 pub(super) fn of_approval(approval: &Approval, outcome: &str) -> Wake {
     let id = |name: &str| format!("{}.{name}", approval.namespace().unwrap_or_default());
     Wake {
@@ -158,7 +159,8 @@ fn for_programs(core: &Core, namespace: &str, row: &IssueRow, thread: &[LogEntry
     }
 }
 
-/// Sends a wake whose reply is a notice to the board. Returns whether it is stored. Sending one `key` twice stores one.
+/// Sends a wake whose reply is a notice to the board. Returns whether it is stored. Sending one
+/// `key` twice stores one.
 pub(super) async fn for_the_board(
     core: &Core,
     tenant: &Tenant,

@@ -1,4 +1,5 @@
-//! The words of a wake: the task first, then what is new, and last the moves that are open to this agent now.
+//! Writes the text of a wake. The task comes first, then what is new, and last the moves that are
+//! open to this agent now.
 
 use cadre_crds::IssuePhase;
 use cadre_protocol::{ToolName, WORKERS_MOVES, fenced, quoted};
@@ -12,7 +13,7 @@ use serde_json::json;
 
 use super::QUESTION;
 
-/// How much a wake has of a text that belongs to another Issue.
+/// A wake has at most this much of a text that belongs to another Issue.
 const EXCERPT_CHARS: usize = 4000;
 
 pub(super) struct Part<'a> {
@@ -21,15 +22,15 @@ pub(super) struct Part<'a> {
     pub(super) last_comment: Option<LogEntry>,
 }
 
-/// An Issue, as the agent who is woken for it finds it.
+/// This is an Issue, as the agent who is woken for it finds it.
 pub(super) struct Situation<'a> {
     pub(super) view: &'a CompanyView,
     pub(super) agent: &'a str,
     pub(super) row: &'a IssueRow,
-    /// The newest first.
+    /// The newest comment comes first.
     pub(super) thread: &'a [LogEntry],
     pub(super) parts: Vec<Part<'a>>,
-    /// What its sub-agents have reported since its last turn.
+    /// This is what the agent's sub-agents have reported since its last turn.
     pub(super) reports: Vec<String>,
 }
 
@@ -37,7 +38,7 @@ pub(super) struct Situation<'a> {
 enum Role {
     Worker,
     Authenticator,
-    /// It is above the assignee, who cannot go on.
+    /// The agent is above the assignee, who cannot go on.
     Unblocker,
     Bystander,
 }
@@ -221,7 +222,8 @@ impl Situation<'_> {
         })
     }
 
-    /// The agent's own comments are in its conversation already, and a failed run is nothing that it can mend.
+    /// The agent's own comments are in its conversation already, and a failed run is nothing that
+    /// it can mend.
     fn comments(&self) -> impl Iterator<Item = String> {
         let is_news = |said: &&LogEntry| {
             author(said) != self.agent
