@@ -129,7 +129,7 @@ pub async fn run(
     let workers = start_all(&core, Placement::EveryReplica);
     let served = serve(&core, options.address, &readiness).await;
     workers.stop().await;
-    let _ = timeout(LAST_WORDS, core.replica.membership.give_up(&core.store)).await;
+    let _ = timeout(SHUTDOWN_GRACE, core.replica.membership.give_up(&core.store)).await;
     served
 }
 
@@ -145,7 +145,7 @@ async fn migrate(store: &Store) -> cadre_store::Result<()> {
 }
 
 /// Returns when the gateway is to stop, with an error if that is because of a broken worker.
-async fn told_to_stop(core: &Core) -> Result<(), Error> {
+async fn wait_for_stop(core: &Core) -> Result<(), Error> {
     tokio::select! {
         () = core.replica.draining.cancelled() => Ok(()),
         worker = core.health.broken_worker() => {
@@ -158,7 +158,7 @@ async fn told_to_stop(core: &Core) -> Result<(), Error> {
 async fn serve(core: &Arc<Core>, address: SocketAddr, readiness: &Readiness) -> Result<(), Error> {
     tokio::select! {
         () = core.replica.membership.joined() => (),
-        reason = told_to_stop(core) => return reason,
+        reason = wait_for_stop(core) => return reason,
     }
     let listener = cadre_service::listen(address, "--address").await?;
     // A reply's pieces are small, and Nagle's algorithm would hold each back for 40 ms.
@@ -169,19 +169,23 @@ async fn serve(core: &Arc<Core>, address: SocketAddr, readiness: &Readiness) -> 
     readiness.set(true);
     tracing::info!(%address, identity = core.replica.identity, "serving");
 
-    let reason = told_to_stop(core).await;
+    let reason = wait_for_stop(core).await;
     tracing::info!("draining");
     readiness.set(false);
     // The listener stays open meanwhile, because those runs still call models.
     core.replica.tasks.close();
-    let _ = timeout(core.replica.drain + LAST_WORDS, core.replica.tasks.wait()).await;
+    let _ = timeout(
+        core.replica.drain + SHUTDOWN_GRACE,
+        core.replica.tasks.wait(),
+    )
+    .await;
     core.replica.stopped.cancel();
-    let _ = timeout(LAST_WORDS, server).await;
+    let _ = timeout(SHUTDOWN_GRACE, server).await;
     reason
 }
 
 /// The last writes may take this long, if PostgreSQL or a caller is slow.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 fn routes(core: &Arc<Core>, readiness: &Readiness) -> Router {
     let no_route = async || {

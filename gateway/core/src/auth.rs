@@ -17,9 +17,9 @@ use crate::{
 };
 
 /// A revoked token or right may go on working for this long.
-const REMEMBERED: Duration = Duration::from_secs(10);
-const PROVEN: Duration = Duration::from_secs(24 * 3600);
-const REVIEW_TIME: Duration = Duration::from_secs(10);
+const CACHE_TTL: Duration = Duration::from_secs(10);
+const PROVEN_TTL: Duration = Duration::from_secs(24 * 3600);
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Fingerprint = [u8; 32];
 
@@ -50,6 +50,15 @@ impl Right {
     pub const WORKSPACE: Self = Self("create", "agents/workspace");
 }
 
+/// A grant says that a token has a right in a namespace, over one agent or over all.
+#[derive(PartialEq, Eq, Hash)]
+struct Grant {
+    token: Fingerprint,
+    right: Right,
+    namespace: String,
+    agent: Option<String>,
+}
+
 pub struct Authenticator {
     client: Client,
     /// The key is a token and an audience. The value is `None` for a token that was refused.
@@ -60,11 +69,11 @@ pub struct Authenticator {
     /// agent's. So a flood of one kind spares the others.
     unproven: [[RefusalLimit; 2]; 2],
     /// Only grants are kept, and no refusals, so that a new grant works at once.
-    grants: Cache<(Fingerprint, Right, String, Option<String>), ()>,
+    grants: Cache<Grant, ()>,
 }
 
-async fn reviewed<T>(review: impl Future<Output = kube::Result<T>>) -> ServiceResult<T> {
-    let cause = match tokio::time::timeout(REVIEW_TIME, review).await {
+async fn await_review<T>(review: impl Future<Output = kube::Result<T>>) -> ServiceResult<T> {
+    let cause = match tokio::time::timeout(REVIEW_TIMEOUT, review).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(error)) => error.to_string(),
         Err(elapsed) => elapsed.to_string(),
@@ -82,16 +91,16 @@ impl Authenticator {
             client,
             users: Cache::builder()
                 .max_capacity(50_000)
-                .time_to_live(REMEMBERED)
+                .time_to_live(CACHE_TTL)
                 .build(),
             proven: Cache::builder()
                 .max_capacity(50_000)
-                .time_to_live(PROVEN)
+                .time_to_live(PROVEN_TTL)
                 .build(),
             unproven: Default::default(),
             grants: Cache::builder()
                 .max_capacity(50_000)
-                .time_to_live(REMEMBERED)
+                .time_to_live(CACHE_TTL)
                 .build(),
         }
     }
@@ -106,7 +115,7 @@ impl Authenticator {
         let review = async {
             let is_jwt = token.starts_with("eyJ") && token.split('.').count() == 3;
             let limit = &self.unproven[usize::from(is_jwt)][usize::from(audience.is_some())];
-            let _turn = if self.proven.contains_key(&fingerprint) {
+            let _permit = if self.proven.contains_key(&fingerprint) {
                 None
             } else {
                 Some(limit.admit().await?)
@@ -120,15 +129,15 @@ impl Authenticator {
                 spec,
                 ..Default::default()
             };
-            let status = reviewed(api.create(&PostParams::default(), &review))
+            let status = await_review(api.create(&PostParams::default(), &review))
                 .await?
                 .status
                 .unwrap_or_default();
-            let meant = audience
+            let has_audience = audience
                 .is_none_or(|name| status.audiences.iter().flatten().any(|other| other == name));
             let Some(info) = status
                 .user
-                .filter(|_| status.authenticated == Some(true) && meant)
+                .filter(|_| status.authenticated == Some(true) && has_audience)
             else {
                 self.proven.invalidate(&fingerprint).await;
                 limit.note_refusal();
@@ -164,9 +173,10 @@ impl Authenticator {
     ) -> ServiceResult<()> {
         let review = async {
             let Right(verb, whole) = right;
-            let (resource, subresource) = whole
-                .split_once('/')
-                .map_or((whole, None), |(kind, part)| (kind, Some(part)));
+            let (resource, subresource) = match whole.split_once('/') {
+                Some((kind, part)) => (kind, Some(part)),
+                None => (whole, None),
+            };
             let UserInfo {
                 username,
                 uid,
@@ -195,7 +205,7 @@ impl Authenticator {
                 spec,
                 ..Default::default()
             };
-            if reviewed(api.create(&PostParams::default(), &review))
+            if await_review(api.create(&PostParams::default(), &review))
                 .await?
                 .status
                 .is_some_and(|status| status.allowed)
@@ -217,12 +227,12 @@ impl Authenticator {
                 message,
             ))
         };
-        let key = (
-            user.fingerprint,
+        let key = Grant {
+            token: user.fingerprint,
             right,
-            namespace.to_owned(),
-            agent.map(str::to_owned),
-        );
+            namespace: namespace.to_owned(),
+            agent: agent.map(str::to_owned),
+        };
         self.grants
             .try_get_with(key, review)
             .await

@@ -122,13 +122,11 @@ impl Bus {
 
     /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
     pub fn text(&self, message: Uuid, mut offset: usize, mut text: &str) {
-        if self.messages.send(
-            &message,
-            Progress::Text {
-                offset,
-                text: text.into(),
-            },
-        ) {
+        let progress = Progress::Text {
+            offset,
+            text: text.into(),
+        };
+        if self.messages.send(&message, progress) {
             return;
         }
         while !text.is_empty() {
@@ -181,10 +179,10 @@ impl Bus {
                 message,
                 offset,
                 text,
-            } => drop(
+            } => {
                 self.messages
-                    .send(&message, Progress::Text { offset, text }),
-            ),
+                    .send(&message, Progress::Text { offset, text });
+            }
             Event::Waiting(message, notice) => {
                 self.messages.send(&message, Progress::Notice(notice));
             }
@@ -211,8 +209,8 @@ impl Bus {
     }
 
     pub fn settled(&self, agent: &AgentId, messages: &[Uuid]) {
-        for some in messages.chunks(100) {
-            self.publish(Event::Settled(agent.clone(), some.to_vec()));
+        for batch in messages.chunks(100) {
+            self.publish(Event::Settled(agent.clone(), batch.to_vec()));
         }
     }
 }
@@ -247,22 +245,19 @@ impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
 
     /// Returns whether any subscriber received the value.
     pub fn send(&self, key: &K, value: V) -> bool {
-        self.0
-            .lock()
-            .get(key)
-            .into_iter()
-            .flatten()
-            .filter(|to| to.send(value.clone()).is_ok())
-            .count()
-            > 0
+        let topics = self.0.lock();
+        let mut is_received = false;
+        for subscriber in topics.get(key).into_iter().flatten() {
+            is_received |= subscriber.send(value.clone()).is_ok();
+        }
+        is_received
     }
 
     fn send_all(&self, value: V) {
-        self.0
-            .lock()
-            .values()
-            .flatten()
-            .for_each(|to| drop(to.send(value.clone())));
+        let topics = self.0.lock();
+        for subscriber in topics.values().flatten() {
+            let _ = subscriber.send(value.clone());
+        }
     }
 }
 
@@ -286,4 +281,19 @@ impl<K: Eq + Hash, V> Drop for Subscription<K, V> {
             }
         }
     }
+}
+
+#[test]
+fn a_topic_reaches_only_its_current_subscribers() {
+    let topics = Topics::<&str, u8>::default();
+    let mut subscription = topics.subscribe("acme");
+    assert!(topics.send(&"acme", 1));
+    assert!(!topics.send(&"other", 2));
+    topics.send_all(3);
+    assert_eq!(subscription.receiver.try_recv().ok(), Some(1));
+    assert_eq!(subscription.receiver.try_recv().ok(), Some(3));
+
+    drop(subscription);
+    assert!(!topics.send(&"acme", 4));
+    assert!(topics.0.lock().is_empty());
 }

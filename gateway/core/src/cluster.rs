@@ -36,7 +36,13 @@ pub struct Cluster {
     store: Store,
     pub tenants: Tenants,
     /// These are fetched on demand, since a watch would hold every ConfigMap of the cluster.
-    config_maps: moka::future::Cache<(String, String), BTreeMap<String, String>>,
+    config_maps: moka::future::Cache<ConfigMapId, BTreeMap<String, String>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ConfigMapId {
+    namespace: String,
+    name: String,
 }
 
 /// This is a key or token. It has no `Debug` or `Display`, so it cannot slip into a log.
@@ -56,9 +62,9 @@ impl Cluster {
             } else {
                 vec![namespace]
             };
-            concerned
-                .iter()
-                .for_each(|namespace| work_queue.work_may_be_due(namespace));
+            for namespace in &concerned {
+                work_queue.work_may_be_due(namespace);
+            }
         };
         Self {
             edits: edits.into(),
@@ -96,13 +102,8 @@ impl Cluster {
 
     /// Spares a caller the wait for a pod that is known not to come.
     pub fn can_start(&self, AgentId { namespace, name }: &AgentId) -> ServiceResult<()> {
-        match self
-            .directory
-            .agents
-            .get(namespace, name)
-            .as_deref()
-            .and_then(workload::fault)
-        {
+        let agent = self.directory.agents.get(namespace, name);
+        match agent.as_deref().and_then(workload::fault) {
             Some(why) => Err(ServiceError::new(
                 ErrorKind::Conflict,
                 "AgentInvalid",
@@ -157,10 +158,12 @@ impl Cluster {
                 .ok()?
                 .data
         };
+        let id = ConfigMapId {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
         self.config_maps
-            .get_with((namespace.into(), name.into()), async {
-                read.await.unwrap_or_default()
-            })
+            .get_with(id, async { read.await.unwrap_or_default() })
             .await
     }
 
@@ -182,12 +185,8 @@ impl Cluster {
             .as_ref()
             .and_then(|data| data.get(key))
             .map(|value| value.0.as_slice());
-        match value.map(|value| {
-            value
-                .strip_prefix("\u{feff}".as_bytes())
-                .unwrap_or(value)
-                .trim_ascii()
-        }) {
+        let value = value.map(|value| value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value));
+        match value.map(|value| value.trim_ascii()) {
             Some(value) if !value.is_empty() => Ok(Credential(value.to_vec())),
             _ => Err(SecretProblem::SecretKeyNotFound {
                 name: name.into(),

@@ -58,18 +58,16 @@ impl EgressPolicy {
         allowed_networks: &[IpNet],
         proxy_filters: bool,
     ) -> Result<Self, cadre_egress::Error> {
-        let host = |url: &str| {
-            Some(
-                reqwest::Url::parse(url)
-                    .ok()
-                    .filter(|url| url.scheme() == "https")?
-                    .domain()?
-                    .to_owned(),
-            )
+        let https_host = |url: &str| {
+            let url = reqwest::Url::parse(url).ok()?;
+            if url.scheme() != "https" {
+                return None;
+            }
+            url.domain().map(str::to_owned)
         };
         let vendors = BUILTINS
             .iter()
-            .filter_map(|builtin| host(&builtin.base_url));
+            .filter_map(|builtin| https_host(&builtin.base_url));
         let network = Network::new(if proxy_filters {
             Unchecked::All
         } else {
@@ -128,9 +126,7 @@ fn a_service_opens_only_its_cluster_address_and_only_with_a_selector() {
         owns(&service, address.into())
     };
     let selector = serde_json::json!({"app": "a"});
-    assert!(
-        opens(selector.clone(), [10, 0, 0, 1])
-            && !opens(selector, [10, 0, 0, 2])
-            && !opens(serde_json::json!({}), [10, 0, 0, 1])
-    );
+    assert!(opens(selector.clone(), [10, 0, 0, 1]));
+    assert!(!opens(selector, [10, 0, 0, 2]));
+    assert!(!opens(serde_json::json!({}), [10, 0, 0, 1]));
 }

@@ -182,3 +182,11 @@ impl From<Denial> for ServiceError {
         }
     }
 }
+
+#[test]
+fn an_overloaded_or_failing_api_server_has_refused_nothing() {
+    assert_eq!(refusal_kind(403), Some(ErrorKind::Forbidden));
+    assert_eq!(refusal_kind(415), Some(ErrorKind::Invalid));
+    assert_eq!(refusal_kind(429), None);
+    assert_eq!(refusal_kind(503), None);
+}

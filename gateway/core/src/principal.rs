@@ -152,7 +152,7 @@ impl<'a> RunKey<'a> {
 impl Core {
     /// Takes a Kubernetes token, or the token of one of the company's `api` Channels.
     pub async fn sign_in(&self, token: &str, namespace: &str) -> ServiceResult<Principal> {
-        let opens = |channel: &&Arc<Channel>| {
+        let has_token = |channel: &&Arc<Channel>| {
             let (ChannelType::Api, Some(secret)) = (channel.spec.type_, &channel.spec.secret_ref)
             else {
                 return false;
@@ -161,7 +161,7 @@ impl Core {
             expected.is_ok_and(|expected| expected.0.ct_eq(token.as_bytes()).into())
         };
         let view = self.cluster.view(namespace);
-        let channels = view.router.channels().filter(opens);
+        let channels = view.router.channels().filter(has_token);
         if let Some(channel) = channels.min_by_key(|channel| channel.name_any()) {
             return Ok(Principal::Client(channel.clone()));
         }
@@ -213,16 +213,17 @@ impl Core {
             let agent = self.agent_of_token(token).await?;
             return Ok(RunIdentity { agent, run: None });
         }
-        let void = || ServiceError::unauthenticated("this key is not that of a run in progress");
-        let key = RunKey::parse(token).ok_or_else(void)?;
+        let invalid_key =
+            || ServiceError::unauthenticated("this key is not that of a run in progress");
+        let key = RunKey::parse(token).ok_or_else(invalid_key)?;
         let tenant = match self.cluster.tenant(key.namespace).await {
-            Err(error) if error.kind == ErrorKind::NotFound => return Err(void()),
+            Err(error) if error.kind == ErrorKind::NotFound => return Err(invalid_key()),
             tenant => tenant?,
         };
         let name = tenant
             .holder_of(key.run, key.secret)
             .await?
-            .ok_or_else(void)?;
+            .ok_or_else(invalid_key)?;
         let agent = AgentId {
             namespace: key.namespace.into(),
             name,

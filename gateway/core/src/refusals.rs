@@ -14,10 +14,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::error::{ErrorKind, ServiceError, ServiceResult};
 
 /// At most this many reviews of unknown tokens may end in a refusal within the window.
-const REFUSALS: usize = 50;
+const MAX_REFUSALS: usize = 50;
 const WINDOW: Duration = Duration::from_secs(10);
 /// At most this many reviews are under way at once.
-const REVIEWS: usize = 16;
+const MAX_CONCURRENT_REVIEWS: usize = 16;
 
 /// This limits the reviews of one kind of token, among those that have not passed lately.
 pub(crate) struct RefusalLimit {
@@ -29,14 +29,14 @@ impl Default for RefusalLimit {
     fn default() -> Self {
         Self {
             recent: Arc::default(),
-            reviews: Semaphore::new(REVIEWS),
+            reviews: Semaphore::new(MAX_CONCURRENT_REVIEWS),
         }
     }
 }
 
 impl RefusalLimit {
     fn check(&self) -> ServiceResult<()> {
-        if self.recent.load(Ordering::Relaxed) < REFUSALS {
+        if self.recent.load(Ordering::Relaxed) < MAX_REFUSALS {
             return Ok(());
         }
         let message = "too many invalid tokens have come just now, so a new one cannot be checked; try again shortly";
@@ -49,12 +49,13 @@ impl RefusalLimit {
     /// Waits for a turn at the API server, which lasts while the permit is held.
     pub(crate) async fn admit(&self) -> ServiceResult<SemaphorePermit<'_>> {
         self.check()?;
-        let turn = self
+        let permit = self
             .reviews
             .acquire()
             .await
             .map_err(|_| ServiceError::draining())?;
-        self.check().map(|()| turn)
+        self.check()?;
+        Ok(permit)
     }
 
     pub(crate) fn note_refusal(&self) {

@@ -23,7 +23,7 @@ use tracing::Instrument;
 use crate::{Core, bus::Event};
 
 /// This many panics of one worker within [`PANIC_WINDOW`] stop the process.
-const MOST_PANICS: usize = 5;
+const MAX_PANICS: usize = 5;
 const PANIC_WINDOW: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
@@ -175,7 +175,7 @@ async fn keep_running<C: Context, W: Worker<C>>(context: Arc<C>) {
         panic_count.inc();
         recent_panics.retain(|time: &Instant| time.elapsed() < PANIC_WINDOW);
         recent_panics.push_back(Instant::now());
-        if recent_panics.len() >= MOST_PANICS {
+        if recent_panics.len() >= MAX_PANICS {
             tracing::error!("a worker keeps panicking; stopping this replica");
             health.broken.send_replace(Some(W::NAME));
             return;
@@ -195,7 +195,9 @@ async fn rounds<C: Context, W: Worker<C>>(context: &Arc<C>) {
     let mut worker = W::default();
     loop {
         match worker.work(context).await {
-            Ok(()) => drop(last_success.set(Utc::now().timestamp())),
+            Ok(()) => {
+                last_success.set(Utc::now().timestamp());
+            }
             Err(error) => tracing::warn!(%error, "a round failed; trying again"),
         }
         worker.wait(context).await;

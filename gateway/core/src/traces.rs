@@ -37,8 +37,8 @@ const ENDPOINTS: [&str; 2] = [
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
 ];
-const EXPORT_TIME: Duration = Duration::from_secs(10);
-const FLUSH_TIME: Duration = Duration::from_secs(2);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns the span in which a message is stored. It is the root of the message's trace.
 pub fn message(agent: &AgentId, message: Uuid) -> Span {
@@ -183,7 +183,7 @@ impl TraceExport {
         {
             return Ok(None);
         }
-        let client = reqwest::Client::builder().timeout(EXPORT_TIME).build();
+        let client = reqwest::Client::builder().timeout(EXPORT_TIMEOUT).build();
         let client =
             client.map_err(|error| ExporterBuildError::InternalFailure(error.to_string()))?;
         let client = CollectorClient {
@@ -218,6 +218,7 @@ impl TraceExport {
 
     pub async fn flush(self) {
         // A collector that is away holds up no rollout.
-        let _ = tokio::task::spawn_blocking(move || self.0.shutdown_with_timeout(FLUSH_TIME)).await;
+        let _ =
+            tokio::task::spawn_blocking(move || self.0.shutdown_with_timeout(FLUSH_TIMEOUT)).await;
     }
 }

@@ -119,8 +119,8 @@ pub fn status_of(kind: ErrorKind) -> StatusCode {
     }
 }
 
-const UPLOAD_TIME: Duration = Duration::from_secs(60);
-const DISCARD_TIME: Duration = Duration::from_secs(1);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Reads a body of at most `mebibytes`.
 pub async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> {
@@ -131,7 +131,7 @@ pub async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> 
             bytes.extend(piece.map_err(|_| ApiError::invalid("the request's body broke off"))?);
             if bytes.len() > mebibytes << 20 {
                 // A client that is still writing would see a reset instead of the refusal.
-                let _ = tokio::time::timeout(DISCARD_TIME, pieces.by_ref().count()).await;
+                let _ = tokio::time::timeout(DISCARD_TIMEOUT, pieces.by_ref().count()).await;
                 let message =
                     format!("the request's body is too large; the limit is {mebibytes} MiB");
                 return Err(ApiError::new(
@@ -150,7 +150,7 @@ pub async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> 
             "the request's body took over a minute",
         )
     };
-    tokio::time::timeout(UPLOAD_TIME, read)
+    tokio::time::timeout(UPLOAD_TIMEOUT, read)
         .await
         .map_err(late)??;
     Ok(bytes.into())
@@ -176,4 +176,23 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str, ServiceError> {
                 "send a token in the header `Authorization: Bearer TOKEN`",
             )
         })
+}
+
+#[test]
+fn a_bearer_token_comes_before_a_vendors_header() {
+    let mut headers = HeaderMap::new();
+    assert_eq!(
+        bearer(&headers).unwrap_err().kind,
+        ErrorKind::Unauthenticated
+    );
+
+    headers.insert("x-api-key", HeaderValue::from_static("vendor"));
+    headers.insert(header::AUTHORIZATION, HeaderValue::from_static("Basic abc"));
+    assert_eq!(bearer(&headers).unwrap(), "vendor");
+
+    headers.insert(
+        header::AUTHORIZATION,
+        HeaderValue::from_static("bearer  own"),
+    );
+    assert_eq!(bearer(&headers).unwrap(), "own");
 }

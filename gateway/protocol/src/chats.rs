@@ -26,10 +26,10 @@ pub struct Address {
 impl Address {
     /// What is sent in one lane keeps its order.
     pub fn lane(&self) -> String {
-        self.thread.as_ref().map_or_else(
-            || self.chat.clone(),
-            |thread| format!("{} {thread}", self.chat),
-        )
+        match &self.thread {
+            Some(thread) => format!("{} {thread}", self.chat),
+            None => self.chat.clone(),
+        }
     }
 
     /// Returns the same conversation, with no message to answer.

@@ -197,10 +197,14 @@ pub struct Input {
 impl Input {
     /// Returns the text and the names of the files.
     pub fn shown(&self) -> String {
-        let lines = [self.text.clone()]
-            .into_iter()
-            .chain(self.files.iter().map(|file| format!("📎 {}", file.name)));
-        Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
+        let mut lines = Vec::new();
+        if !self.text.is_empty() {
+            lines.push(self.text.clone());
+        }
+        for file in &self.files {
+            lines.push(format!("📎 {}", file.name));
+        }
+        lines.join("\n")
     }
 
     /// Returns the text, after what the model must know to understand it.
@@ -437,6 +441,17 @@ impl Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_kind_of_line_break_is_quoted() {
+        assert_eq!(quoted(" a\r\nb\rc\u{2028}d\n"), "> a\n> b\n> c\n> d");
+    }
+
+    #[test]
+    fn a_fence_is_longer_than_any_run_of_quotes_inside_it() {
+        assert_eq!(fenced("a\n"), "\"\"\"\na\n\"\"\"");
+        assert_eq!(fenced("\"\"\""), "\"\"\"\"\n\"\"\"\n\"\"\"\"");
+    }
 
     #[test]
     fn frames_of_a_later_release_are_skipped() {

@@ -125,7 +125,10 @@ impl Mcp {
                 .any(|pattern| WildMatch::new(pattern).matches(&name.to_lowercase()))
         };
         let is_granted = self.granted.as_deref().is_none_or(fits);
-        (is_granted && fits(&self.allow) && !fits(&self.deny)).then(|| format!("{name:.64}"))
+        if !is_granted || !fits(&self.allow) || fits(&self.deny) {
+            return None;
+        }
+        Some(format!("{name:.64}"))
     }
 }
 
@@ -165,6 +168,21 @@ pub fn has_tasks(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_mcp_tool_must_be_allowed_and_granted_and_not_denied() {
+        let mut mcp = Mcp {
+            allow: vec!["git__*".into()],
+            deny: vec!["*push".into()],
+            ..Mcp::default()
+        };
+        assert_eq!(mcp.permitted("Git", "log.all").unwrap(), "Git__log_all");
+        assert_eq!(mcp.permitted("git", "push"), None);
+        assert_eq!(mcp.permitted("mail", "read"), None);
+
+        mcp.granted = Some(Vec::new());
+        assert_eq!(mcp.permitted("git", "log"), None);
+    }
 
     #[test]
     fn a_checklist_with_nothing_on_it_has_no_task() {

@@ -108,14 +108,16 @@ fn describe(caller: &Caller, money: &Money, agent: &Agent) -> AgentResponse {
         .chain_of_command(&name)
         .into_iter()
         .take(ORG_DEPTH);
-    let by_hand = agent.spec.state == Some(AgentState::Paused);
+    let pause_reason = if member.status != "paused" {
+        None
+    } else if agent.spec.state == Some(AgentState::Paused) {
+        Some("manual")
+    } else {
+        Some("budget")
+    };
     AgentResponse {
         adapter_type: adapter_name(caller, agent),
-        pause_reason: (member.status == "paused").then_some(if by_hand {
-            "manual"
-        } else {
-            "budget"
-        }),
+        pause_reason,
         month: if caller.oversees(&name) {
             money.month(caller, &Scope::Agent(name))
         } else {
@@ -134,6 +136,9 @@ pub(crate) fn candidate(caller: &Caller, approval: &Approval) -> Option<AgentRes
         approvals::phase(approval),
         ApprovalPhase::Pending | ApprovalPhase::RevisionRequested
     );
+    if !undecided {
+        return None;
+    }
     let Hire {
         name,
         role,
@@ -142,7 +147,7 @@ pub(crate) fn candidate(caller: &Caller, approval: &Approval) -> Option<AgentRes
         capabilities,
         like,
         ..
-    } = approval.spec.hire.clone().filter(|_| undecided)?;
+    } = approval.spec.hire.clone()?;
     let mut agent = Agent::new(&name, Default::default());
     let spec = &mut agent.spec;
     spec.role = role;
@@ -151,9 +156,9 @@ pub(crate) fn candidate(caller: &Caller, approval: &Approval) -> Option<AgentRes
     spec.reports_to = reports_to.or(approval.spec.requested_by.clone());
     spec.settings.adapter =
         like.and_then(|like| caller.view.agents.get(&like)?.spec.settings.adapter.clone());
-    let mut whole = describe(caller, &Money::default(), &agent);
-    whole.member.status = "pending_approval".into();
-    Some(whole)
+    let mut response = describe(caller, &Money::default(), &agent);
+    response.member.status = "pending_approval".into();
+    Some(response)
 }
 
 fn candidates(caller: &Caller) -> impl Iterator<Item = AgentResponse> {
@@ -211,16 +216,12 @@ pub async fn org(caller: &Caller) -> ServiceResult<Vec<OrgNode>> {
             member: member(caller, agent),
             reports: reports.remove(&Some(name)).unwrap_or_default(),
         };
-        reports
-            .entry(
-                agent
-                    .spec
-                    .reports_to
-                    .as_ref()
-                    .filter(|_| depth % ORG_DEPTH > 0),
-            )
-            .or_default()
-            .push(node);
+        let manager = if depth % ORG_DEPTH > 0 {
+            agent.spec.reports_to.as_ref()
+        } else {
+            None
+        };
+        reports.entry(manager).or_default().push(node);
     }
     Ok(reports.remove(&None).unwrap_or_default())
 }

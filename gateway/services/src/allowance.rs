@@ -37,16 +37,16 @@ pub async fn check(
         requester.filter(|requester| first != Some(message) || !requester.waits_for_reply())
     {
         // Nobody can write in the board's session.
-        let way_on = if requester.listener == board_session(&requester.agent.name) {
+        let how_to_resume = if requester.listener == board_session(&requester.agent.name) {
             "To let an Issue that has stopped go on, comment on it with `cadre issue comment`."
         } else {
             "Tell me to go on if I should."
         };
-        let news = format!(
-            "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. {way_on}"
+        let notice = format!(
+            "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. {how_to_resume}"
         );
         requester
-            .notify(core, tenant, &format!("calls/{key}"), &news)
+            .notify(core, tenant, &format!("calls/{key}"), &notice)
             .await?;
     }
     core.bus.publish(Event::Issues(namespace.into()));

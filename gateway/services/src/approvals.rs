@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// At most this many of one agent's requests may be undecided.
-const OPEN: usize = 20;
+const MAX_UNDECIDED: usize = 20;
 const DECISION_TRIES: u32 = 5;
 
 #[derive(Serialize, JsonSchema)]
@@ -59,9 +59,9 @@ pub fn describe(caller: &Caller, approval: &Approval) -> ApprovalResponse {
         .or(spec.override_.map(|extra| json!(extra)))
         .unwrap_or(json!({}));
     payload["rationale"] = json!(spec.rationale);
-    spec.hire
-        .iter()
-        .for_each(|hire| payload["agentId"] = json!(caller.id(&hire.name)));
+    if let Some(hire) = &spec.hire {
+        payload["agentId"] = json!(caller.id(&hire.name));
+    }
     let step = approval
         .status
         .as_ref()
@@ -86,8 +86,11 @@ pub fn describe(caller: &Caller, approval: &Approval) -> ApprovalResponse {
 /// mended.
 fn propose(caller: &Caller, spec: &mut ApprovalSpec, payload: &Value) -> ServiceResult<()> {
     // A hire's `title` is its job title.
-    let fields = &["title", "rationale", "summary", "plan", "recommendedAction"]
-        [usize::from(spec.type_ == ApprovalType::HireAgent)..];
+    let fields: &[&str] = if spec.type_ == ApprovalType::HireAgent {
+        &["rationale", "summary", "plan", "recommendedAction"]
+    } else {
+        &["title", "rationale", "summary", "plan", "recommendedAction"]
+    };
     let risks = payload["risks"]
         .as_array()
         .into_iter()
@@ -111,14 +114,14 @@ fn propose(caller: &Caller, spec: &mut ApprovalSpec, payload: &Value) -> Service
                 .directory
                 .bindings
                 .within(&caller.namespace);
-            let around = Surroundings {
+            let surroundings = Surroundings {
                 bindings,
                 budgets: &caller.all(),
                 has_volume: false,
             };
             caller
                 .view
-                .hire(&hire, spec.requested_by.as_deref(), "", &around)
+                .hire(&hire, spec.requested_by.as_deref(), "", &surroundings)
                 .map_err(ServiceError::unprocessable)?;
             spec.hire = Some(hire);
         }
@@ -158,15 +161,15 @@ pub async fn file(
         .filter(undecided)
         .filter(|other| other.spec.requested_by == spec.requested_by)
         .count();
-    if caller.is_agent() && own >= OPEN {
+    if caller.is_agent() && own >= MAX_UNDECIDED {
         return Err(ServiceError::too_many(format!(
-            "{OPEN} of your requests are undecided; wait for the board"
+            "{MAX_UNDECIDED} of your requests are undecided; wait for the board"
         )));
     }
-    let at_hand = || Some(vec![caller.run()?.issue()?.to_owned()]);
+    let issue_of_run = || Some(vec![caller.run()?.issue()?.to_owned()]);
     spec.issues = caller
         .names_in(issue_ids)
-        .or_else(at_hand)
+        .or_else(issue_of_run)
         .filter(|issues| !issues.is_empty());
     for issue in spec.issues.iter().flatten().take(16) {
         caller.issue(issue).await?;
@@ -306,7 +309,9 @@ pub async fn resubmit(
         return Err(Denial::Forbidden("only its requester resubmits an approval").into());
     }
     let mut spec = before.spec.clone();
-    payload.map_or(Ok(()), |payload| propose(caller, &mut spec, &payload))?;
+    if let Some(payload) = payload {
+        propose(caller, &mut spec, &payload)?;
+    }
     spec.decision = None;
     spec.decided_by = None;
     spec.decided_revision = None;

@@ -26,11 +26,12 @@ pub fn cents(nanos: i64) -> i64 {
 }
 
 pub(crate) fn percent(spent: Option<i64>, limit: Option<i64>) -> f64 {
-    spent
-        .zip(limit.filter(|limit| *limit > 0))
-        .map_or(0.0, |(spent, limit)| {
+    match (spent, limit) {
+        (Some(spent), Some(limit)) if limit > 0 => {
             (spent as f64 * 10_000.0 / limit as f64).round() / 100.0
-        })
+        }
+        _ => 0.0,
+    }
 }
 
 /// Both are null for a caller who may not see them.
@@ -58,11 +59,10 @@ fn limits_of<'a>(
 
 impl Money {
     pub async fn read(caller: &Caller) -> ServiceResult<Self> {
-        Ok(Self(if caller.require("list", "budgets").await.is_ok() {
-            Some(caller.tenant.spent_this_month().await?)
-        } else {
-            None
-        }))
+        if caller.require("list", "budgets").await.is_err() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(caller.tenant.spent_this_month().await?)))
     }
 
     pub fn month(&self, caller: &Caller, scope: &Scope) -> Month {
@@ -108,16 +108,12 @@ async fn set(
         // A hire's Budget is named like this too.
         let budget = Budget::new(&text.replace('/', "-"), typed(&fields)?);
         let is_taken = caller.find::<Budget>(&budget.name_any()).is_some();
-        names.push(
-            caller
-                .create(&if is_taken {
-                    named_after(&text, budget)
-                } else {
-                    budget
-                })
-                .await?
-                .name_any(),
-        );
+        let budget = if is_taken {
+            named_after(&text, budget)
+        } else {
+            budget
+        };
+        names.push(caller.create(&budget).await?.name_any());
     }
     for name in names {
         caller
@@ -268,10 +264,12 @@ pub async fn set_policy(caller: &mut Caller, new: NewPolicy) -> ServiceResult<Op
         "project" if caller.view.has_project(&name) => Scope::Project(name),
         _ => return Err(ServiceError::missing("scope")),
     };
-    let window = new
-        .window_kind
-        .as_deref()
-        .unwrap_or(WINDOWS[if new.scope_type == "project" { 2 } else { 0 }].0);
+    let default_window = if new.scope_type == "project" {
+        "lifetime"
+    } else {
+        "calendar_month_utc"
+    };
+    let window = new.window_kind.as_deref().unwrap_or(default_window);
     let (_, period) = WINDOWS
         .into_iter()
         .find(|(name, _)| *name == window)
@@ -323,7 +321,7 @@ impl Incident {
 
 /// Returns the key that the log has once the board has dismissed a Budget's incident, at this limit
 /// and in this period.
-fn dismissal(limit: &Limit, balances: &Balances, policy: &Policy) -> String {
+fn dismissal_key(limit: &Limit, balances: &Balances, policy: &Policy) -> String {
     let resets = limit
         .runtime(&balances.of(limit), balances.today)
         .resets_at
@@ -355,7 +353,7 @@ pub async fn standing(caller: &Caller) -> ServiceResult<BudgetOverview> {
         limits
             .iter()
             .zip(&policies)
-            .map(|(limit, policy)| dismissal(limit, &balances, policy)),
+            .map(|(limit, policy)| dismissal_key(limit, &balances, policy)),
     );
     let dismissed = caller.tenant.logged(&keys).await?;
     let open = policies
@@ -406,9 +404,10 @@ pub async fn resolve(
         .ok_or_else(|| ServiceError::missing("incident"))?;
     let limit = Limit::of(&budget);
     let balances = caller.tenant.balances(&[&limit]).await?;
-    let policy = Some(policy(caller, &limit, &balances))
-        .filter(|policy| policy.status != "ok")
-        .ok_or_else(|| ServiceError::missing("incident"))?;
+    let policy = policy(caller, &limit, &balances);
+    if policy.status == "ok" {
+        return Err(ServiceError::missing("incident"));
+    }
     let details =
         json!({"note": decision_note.map(|note| format!("{note:.2048}")), "limitCents": amount});
     if let Action::KeepPaused = action {
@@ -417,7 +416,7 @@ pub async fn resolve(
             .tenant
             .log(&[LogEntry {
                 entity_type: "budget".into(),
-                once: Some(dismissal(&limit, &balances, &policy)),
+                once: Some(dismissal_key(&limit, &balances, &policy)),
                 ..event
             }])
             .await?;
@@ -437,4 +436,12 @@ pub async fn resolve(
         .log("budget", &limit.name, "incident_resolved", details)
         .await?;
     Ok(Incident::of(policy, "resolved"))
+}
+
+#[test]
+fn a_percentage_has_two_decimals_and_is_zero_without_a_limit() {
+    assert_eq!(percent(Some(1), Some(3)), 33.33);
+    assert_eq!(percent(Some(300), Some(200)), 150.0);
+    assert_eq!(percent(Some(5), Some(0)), 0.0);
+    assert_eq!(percent(None, Some(5)), 0.0);
 }

@@ -50,9 +50,12 @@ pub fn address(
         thread: topic.clone(),
         ..Address::default()
     };
-    Some(to)
-        .filter(is_sound)
-        .ok_or_else(|| ServiceError::invalid("that is no id of a person or a group"))
+    if !is_sound(&to) {
+        return Err(ServiceError::invalid(
+            "that is no id of a person or a group",
+        ));
+    }
+    Ok(to)
 }
 
 pub fn media_bytes(spec: &ChannelSpec) -> usize {

@@ -129,14 +129,11 @@ impl CommandReader<'_> {
             )));
         }
         let resolve = |name| view.model(Some(name)).map(|model| model.reference());
-        let model = model
-            .map(|name| {
-                Some(name)
-                    .filter(|name| *name != "default")
-                    .map(resolve)
-                    .transpose()
-            })
-            .transpose()?;
+        let model = match model {
+            None => None,
+            Some("default") => Some(None),
+            Some(name) => Some(Some(resolve(name)?)),
+        };
         if text.trim().is_empty() && text != whole {
             tenant
                 .prefer(
@@ -153,10 +150,10 @@ impl CommandReader<'_> {
             )));
         }
 
-        let command = Command::parse(text);
-        match command.filter(|command| {
+        let command = Command::parse(text).filter(|command| {
             self.has_all_commands() || matches!(command, Command::Stop | Command::Help)
-        }) {
+        });
+        match command {
             Some(Command::Stop) => return self.stop().await.map(Reading::Answered),
             Some(Command::Help) => return Ok(Reading::Answered(self.help())),
             Some(Command::Whoami) => return Ok(Reading::Answered(self.whoami())),
@@ -228,12 +225,9 @@ impl CommandReader<'_> {
         if self.has_all_commands() {
             return HELP.into();
         }
-        Vec::from_iter(
-            ["/new, /reset: start afresh"]
-                .into_iter()
-                .chain(HELP.lines().nth(1)),
-        )
-        .join("\n")
+        let mut lines = vec!["/new, /reset: start afresh"];
+        lines.extend(HELP.lines().nth(1));
+        lines.join("\n")
     }
 
     fn whoami(&self) -> String {

@@ -124,10 +124,10 @@ async fn append(
     mut entry: Value,
 ) -> ServiceResult<String> {
     let list = format!("{kind}s");
-    let made_up = || format!("{kind}-{:.8}", uuid::Uuid::new_v4().to_string());
-    let name = Some(slug(title))
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(made_up);
+    let mut name = slug(title);
+    if name.is_empty() {
+        name = format!("{kind}-{:.8}", uuid::Uuid::new_v4().to_string());
+    }
     entry["name"] = json!(name);
     let add = |spec: Value| {
         let entries = spec[&list].as_array().cloned().unwrap_or_default();

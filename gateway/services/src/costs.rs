@@ -23,7 +23,7 @@ use crate::{
     permissions,
 };
 
-const MOST_CENTS: u32 = 1_000_000;
+const MAX_CENTS: u32 = 1_000_000;
 
 /// A cost counts in the period in which it is posted. An agent's cost goes to its run's Issue and
 /// project.
@@ -63,13 +63,13 @@ pub async fn report(caller: &Caller, cost: Cost) -> ServiceResult<CostEvent> {
     view.agents
         .get(agent)
         .ok_or_else(|| ServiceError::missing("agent"))?;
-    if cost.cost_cents > MOST_CENTS
+    if cost.cost_cents > MAX_CENTS
         || [&cost.provider, &cost.model]
             .iter()
             .any(|name| name.len() > 256 || name.contains(char::is_control))
     {
         return Err(ServiceError::unprocessable(format!(
-            "costCents is at most {MOST_CENTS}, and provider and model are names of at most 256 bytes"
+            "costCents is at most {MAX_CENTS}, and provider and model are names of at most 256 bytes"
         )));
     }
     let own_issue = run.and_then(|run| run.issue()).map(String::from);
@@ -281,4 +281,14 @@ pub fn days(from: Option<NaiveDate>, to: Option<NaiveDate>) -> ServiceResult<Day
         return Err(ServiceError::invalid("from is later than to"));
     }
     Ok(Days { from, to })
+}
+
+#[test]
+fn a_range_of_days_may_be_open_but_not_reversed() {
+    let january = |day| NaiveDate::from_ymd_opt(2027, 1, day);
+    assert!(days(None, january(1)).is_ok());
+    assert!(days(january(1), january(1)).is_ok());
+    let reversed = days(january(2), january(1)).err().unwrap();
+    assert_eq!(reversed.message, "from is later than to");
+    assert!(days(NaiveDate::from_ymd_opt(1969, 12, 31), None).is_err());
 }

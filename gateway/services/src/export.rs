@@ -87,16 +87,15 @@ impl Package {
                 "role": spec.role, "capabilities": spec.capabilities, "adapter": {"type": kind, "config": config}, "runtime": {"heartbeat": timer},
                 "budgetMonthlyCents": money.month(caller, &Scope::Agent(name.clone())).budget_monthly_cents,
             });
-            self.warnings.extend((kind == "builtin").then(|| {
-                format!("Agent {name} runs Cadre's own tool loop; give it an adapter in Paperclip.")
-            }));
-            self.warnings.extend(
-                settings
-                    .pod
-                    .env
-                    .is_some()
-                    .then(|| format!("The variables of agent {name} are left out.")),
-            );
+            if kind == "builtin" {
+                self.warnings.push(format!(
+                    "Agent {name} runs Cadre's own tool loop; give it an adapter in Paperclip."
+                ));
+            }
+            if settings.pod.env.is_some() {
+                self.warnings
+                    .push(format!("The variables of agent {name} are left out."));
+            }
         }
     }
 
@@ -161,12 +160,11 @@ pub async fn package(caller: &Caller, Wanted { include }: Wanted) -> ServiceResu
     if include.agents != Some(false) {
         package.add_agents(caller, &money);
     }
-    for project in company::all_projects(caller).filter(|_| include.projects == Some(true)) {
-        package.add(
-            format!("projects/{}/PROJECT.md", project.name),
-            json!({"name": project.name}),
-            None,
-        );
+    if include.projects == Some(true) {
+        for project in company::all_projects(caller) {
+            let path = format!("projects/{}/PROJECT.md", project.name);
+            package.add(path, json!({"name": project.name}), None);
+        }
     }
     if include.issues == Some(true) {
         package.add_tasks(caller).await?;

@@ -29,13 +29,12 @@ pub fn given(fields: Value) -> Value {
 
 /// Returns the merge patch that turns `old` into `new`.
 pub fn replacing(old: &Value, mut new: Value) -> Value {
-    for (name, before) in old
-        .as_object()
-        .filter(|_| new.is_object())
-        .into_iter()
-        .flatten()
+    if new.is_object()
+        && let Some(old) = old.as_object()
     {
-        new[name] = replacing(before, new[name].take());
+        for (name, before) in old {
+            new[name] = replacing(before, new[name].take());
+        }
     }
     new
 }

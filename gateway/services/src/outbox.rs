@@ -82,10 +82,11 @@ fn unsaid<'a>(told: &str, text: &'a str) -> &'a str {
             .take_while(|(one, other)| one == other)
             .count(),
     );
-    match common == told.len() || common == text.len() {
-        true => &text[common..],
-        false => &text[text[..common].rfind("\n\n").unwrap_or(0)..],
+    if common == told.len() || common == text.len() {
+        return &text[common..];
     }
+    let paragraph_start = text[..common].rfind("\n\n").unwrap_or(0);
+    &text[paragraph_start..]
 }
 
 /// This is a reply that goes to its chat block by block.
@@ -124,8 +125,8 @@ impl Blocks {
     ) -> Result<()> {
         self.said.truncate(offset);
         self.said += block;
-        let news = rest_of(&self.told, &self.said);
-        if news.trim().is_empty() {
+        let unsent = rest_of(&self.told, &self.said);
+        if unsent.trim().is_empty() {
             return Ok(());
         }
         let to = Address {
@@ -136,7 +137,7 @@ impl Blocks {
             .dispatch_block(
                 run,
                 &to,
-                &json!(Content::Text(news)).to_string(),
+                &json!(Content::Text(unsent)).to_string(),
                 &self.said,
             )
             .await?;
@@ -156,13 +157,35 @@ pub fn rest_of(told: &str, text: &str) -> String {
             .lines()
             .filter(|line| line.starts_with("```")),
     );
-    match fences
-        .last()
-        .filter(|_| fences.len() % 2 == 1 && !rest.trim().is_empty())
-    {
-        Some(opening) => format!("{opening}\n{rest}"),
-        None => rest.into(),
+    let is_in_code = fences.len() % 2 == 1 && !rest.trim().is_empty();
+    match fences.last() {
+        Some(opening) if is_in_code => format!("{opening}\n{rest}"),
+        _ => rest.into(),
     }
+}
+
+/// Names only the kind of failure, since anyone may be reading. Returns `None` if the sender
+/// brought it about, or is told in another way.
+fn failure_notice(failure: &Failure) -> Option<String> {
+    let is_expected = matches!(
+        &*failure.code,
+        codes::CANCELLED | "Dropped" | codes::CALL_LIMIT
+    );
+    if is_expected {
+        return None;
+    }
+    let hint = match &*failure.code {
+        "OutputCutOff" => {
+            " My answer was cut off at the output limit, which is my maxOutputTokens."
+        }
+        "ProviderDeclined" => " The model gave an empty or filtered answer.",
+        "ProviderRefused" | "ContextOverflow" => " If it happens again, /new starts afresh.",
+        _ => "",
+    };
+    Some(format!(
+        "Sorry, I could not answer that ({}).{hint}",
+        failure.code
+    ))
 }
 
 #[test]
@@ -178,20 +201,12 @@ fn only_what_is_new_is_sent_and_code_stays_code() {
     }
 }
 
-/// Names only the kind of failure, since anyone may be reading. Returns `None` if the sender
-/// brought it about, or is told in another way.
-fn failure_notice(failure: &Failure) -> Option<String> {
-    let is_meant = matches!(
-        &*failure.code,
-        codes::CANCELLED | "Dropped" | codes::CALL_LIMIT
+#[test]
+fn a_chat_is_told_only_the_code_of_a_failure() {
+    let notice = |code| failure_notice(&Failure::permanent(code, "private details"));
+    assert_eq!(
+        notice(codes::BILLING).unwrap(),
+        "Sorry, I could not answer that (ProviderBilling)."
     );
-    let hint = match &*failure.code {
-        "OutputCutOff" => {
-            " My answer was cut off at the output limit, which is my maxOutputTokens."
-        }
-        "ProviderDeclined" => " The model gave an empty or filtered answer.",
-        "ProviderRefused" | "ContextOverflow" => " If it happens again, /new starts afresh.",
-        _ => "",
-    };
-    (!is_meant).then(|| format!("Sorry, I could not answer that ({}).{hint}", failure.code))
+    assert_eq!(notice(codes::CANCELLED), None);
 }

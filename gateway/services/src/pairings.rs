@@ -72,14 +72,14 @@ pub fn chosen_channels(view: &CompanyView, name: Option<&str>) -> ServiceResult<
             channel.spec.type_.as_str() == name
         }
     });
-    let missing = || {
-        ServiceError::new(
+    if all.is_empty() {
+        return Err(ServiceError::new(
             ErrorKind::NotFound,
             "ChannelNotFound",
             Unreachable::ChannelNotFound(name.into()),
-        )
-    };
-    Some(all).filter(|all| !all.is_empty()).ok_or_else(missing)
+        ));
+    }
+    Ok(all)
 }
 
 #[derive(Serialize)]
@@ -117,7 +117,7 @@ pub async fn list(caller: &Caller, query: PairingQuery) -> ServiceResult<Vec<Pai
 }
 
 /// A request is approved only by its code, which shows that the approver has heard from the person.
-fn is_meant(pairing: &Pairing, given: &str, is_approval: bool) -> bool {
+fn is_match(pairing: &Pairing, given: &str, is_approval: bool) -> bool {
     let id = pairing.sender.split_once(':').map(|(_, id)| id);
     let names_sender = pairing.sender == given || id == Some(given);
     let may_be_named = !is_approval || pairing.approved_at.is_some();
@@ -130,9 +130,9 @@ async fn find(
     is_approval: bool,
 ) -> ServiceResult<Vec<Pairing>> {
     let given = query.code.as_deref().unwrap_or_default().trim();
-    let mut meant = all(caller, query.channel.as_deref()).await?;
-    meant.retain(|pairing| is_meant(pairing, given, is_approval));
-    if meant.is_empty() {
+    let mut matching = all(caller, query.channel.as_deref()).await?;
+    matching.retain(|pairing| is_match(pairing, given, is_approval));
+    if matching.is_empty() {
         let message = "there is no such pairing, or its hour has passed; \
             `cadre pairing list` shows those that there are";
         return Err(ServiceError::new(
@@ -141,7 +141,7 @@ async fn find(
             message,
         ));
     }
-    Ok(meant)
+    Ok(matching)
 }
 
 fn chat_of(pairing: &Pairing) -> Stored<Address> {
@@ -219,9 +219,9 @@ fn a_request_is_approved_only_by_its_code() {
         sender: "telegram:7".into(),
         ..Pairing::default()
     };
-    assert!(is_meant(&pairing, "abcd2345", true));
-    assert!(!is_meant(&pairing, "7", true) && !is_meant(&pairing, "", false));
-    assert!(is_meant(&pairing, "7", false) && is_meant(&pairing, "telegram:7", false));
+    assert!(is_match(&pairing, "abcd2345", true));
+    assert!(!is_match(&pairing, "7", true) && !is_match(&pairing, "", false));
+    assert!(is_match(&pairing, "7", false) && is_match(&pairing, "telegram:7", false));
     pairing.approved_at = Some(chrono::Utc::now());
-    assert!(is_meant(&pairing, "7", true));
+    assert!(is_match(&pairing, "7", true));
 }

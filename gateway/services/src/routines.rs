@@ -135,17 +135,17 @@ impl Fields {
             caller,
             &typed(&json!({"title": "", "assignee": assignee, "project": project}))?,
         )?;
-        let (schedule, zone) = self
-            .triggers
-            .map(
-                |[
+        let (schedule, zone) = match self.triggers {
+            Some(
+                [
                     Trigger::Schedule {
                         cron_expression,
                         timezone,
                     },
-                ]| (cron_expression, timezone),
-            )
-            .unzip();
+                ],
+            ) => (Some(cron_expression), Some(timezone)),
+            None => (None, None),
+        };
         let spec = given(json!({
             "schedule": schedule, "timeZone": zone, "suspend": self.status.map(|status| status == RoutineState::Paused),
             "concurrencyPolicy": self.concurrency_policy, "catchUpPolicy": self.catch_up_policy,
@@ -212,12 +212,11 @@ fn editable(caller: &Caller, name: &str) -> ServiceResult<Arc<Routine>> {
     let routine = caller
         .find::<Routine>(name)
         .ok_or_else(|| ServiceError::missing("routine"))?;
-    match caller.is_person()
-        || (filed_by(&*routine) == Some(&caller.name) && jobs::party(&routine).is_owner())
-    {
-        true => Ok(routine),
-        false => Err(Denial::Forbidden("an agent changes only the routines that it made").into()),
+    let is_own = filed_by(&*routine) == Some(&caller.name) && jobs::party(&routine).is_owner();
+    if !caller.is_person() && !is_own {
+        return Err(Denial::Forbidden("an agent changes only the routines that it made").into());
     }
+    Ok(routine)
 }
 
 pub async fn update(
@@ -229,7 +228,9 @@ pub async fn update(
     let routine = editable(caller, name)?;
     let spec = fields.spec(caller).await?;
     let mut patch = json!({"metadata": {"uid": routine.uid()}, "spec": spec});
-    if let Some(run) = caller.run().filter(|_| spec["schedule"].is_string()) {
+    if let Some(run) = caller.run()
+        && spec["schedule"].is_string()
+    {
         let mut changed = (*routine).clone();
         changed.spec.schedule = typed(&spec["schedule"])?;
         changed.spec.time_zone =

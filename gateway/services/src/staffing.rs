@@ -112,9 +112,13 @@ impl Fields {
 }
 
 fn name_for(shown: Option<&str>) -> ServiceResult<String> {
-    Some(slug(shown.unwrap_or_default()))
-        .filter(|name| !name.is_empty())
-        .ok_or_else(|| ServiceError::unprocessable("name needs a Latin letter or a digit"))
+    let name = slug(shown.unwrap_or_default());
+    if name.is_empty() {
+        return Err(ServiceError::unprocessable(
+            "name needs a Latin letter or a digit",
+        ));
+    }
+    Ok(name)
 }
 
 /// The body is read only once the caller is known to be a person, since an agent gets 409 whatever

@@ -31,9 +31,10 @@ writable!(Agent in agents, Approval in approvals, Budget in budgets, Company in 
 
 /// Has the API server name the object after `title`.
 pub(crate) fn named_after<K: Writable>(title: &str, mut object: K) -> K {
-    let start = Some(slug(title))
-        .filter(|slug| !slug.is_empty())
-        .unwrap_or_else(|| K::kind(&()).to_lowercase());
+    let mut start = slug(title);
+    if start.is_empty() {
+        start = K::kind(&()).to_lowercase();
+    }
     object.meta_mut().name = None;
     object.meta_mut().generate_name = Some(format!("{start}-"));
     object
@@ -71,7 +72,7 @@ impl Caller {
     }
 
     /// Returns once this replica enforces the write, so that the caller's next call meets it.
-    async fn see<K: Writable>(&mut self, name: &str, written: Option<&K>) {
+    async fn wait_until_cached<K: Writable>(&mut self, name: &str, written: Option<&K>) {
         if self.is_dry_run {
             return;
         }
@@ -95,7 +96,7 @@ impl Caller {
                 object,
             )
             .await?;
-        self.see(&made.name_any(), Some(&made)).await;
+        self.wait_until_cached(&made.name_any(), Some(&made)).await;
         Ok(made)
     }
 
@@ -117,7 +118,7 @@ impl Caller {
             .api()?
             .patch(name, &params, &Patch::Merge(patch))
             .await?;
-        self.see(name, Some(&patched)).await;
+        self.wait_until_cached(name, Some(&patched)).await;
         Ok(patched)
     }
 
@@ -127,7 +128,7 @@ impl Caller {
             ..DeleteParams::default()
         };
         self.api::<K>()?.delete(&object.name_any(), &params).await?;
-        self.see::<K>(&object.name_any(), None).await;
+        self.wait_until_cached::<K>(&object.name_any(), None).await;
         Ok(())
     }
 }

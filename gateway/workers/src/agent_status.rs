@@ -150,9 +150,10 @@ pub(super) async fn publish(core: &Core, namespace: &str, names: Vec<String>, ur
             return;
         }
         Err(_) => {
-            return names
-                .iter()
-                .for_each(|name| core.work_queue.look_in(RETRY, id(name)));
+            for name in &names {
+                core.work_queue.look_in(RETRY, id(name));
+            }
+            return;
         }
     };
     for activity in activities {

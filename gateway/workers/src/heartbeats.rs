@@ -94,20 +94,15 @@ async fn beat(core: &Core, agent: &AgentId, settings: &Settings, slot: u64) -> S
         .await?
         .pop()
         .and_then(|activity| activity.findings());
-    let own = || {
-        found
-            .map(|found| found.has_tasks)
-            .or_else(|| settings.seed.get(FILE).map(|text| has_tasks(text)))
+    let has_work = if let Some(text) = settings.files.get(FILE) {
+        has_tasks(text)
+    } else if let Some(found) = found {
+        found.has_tasks
+    } else {
+        settings.seed.get(FILE).is_some_and(|text| has_tasks(text))
     };
     let session_key = &format!("agent:{name}:heartbeat");
-    if settings
-        .files
-        .get(FILE)
-        .map(|text| has_tasks(text))
-        .or_else(own)
-        != Some(true)
-        || !tenant.open_messages(name, session_key).await?.is_empty()
-    {
+    if !has_work || !tenant.open_messages(name, session_key).await?.is_empty() {
         return Ok(());
     }
     let view = core.cluster.view(&agent.namespace);
@@ -121,7 +116,10 @@ async fn beat(core: &Core, agent: &AgentId, settings: &Settings, slot: u64) -> S
         && let Ok(channel) = view.channel(channel, Some(name))
     {
         match chats::recipient(&tenant, &view, channel, to).await {
-            Ok(recipient) => (reply_to.chat, party) = (Some(recipient.address), recipient.party),
+            Ok(recipient) => {
+                reply_to.chat = Some(recipient.address);
+                party = recipient.party;
+            }
             Err(error) if error.retry_after.is_some() => return Err(error),
             // `to` is no id, so the alerts go to the board alone.
             Err(_) => (),

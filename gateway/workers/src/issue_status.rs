@@ -86,16 +86,11 @@ async fn publish_issues(core: &Core, namespace: &str) -> Result<(), WorkerError>
                 uid: issue.uid(),
                 resource_version: None,
             });
-            match api
-                .delete(
-                    &row.name,
-                    &DeleteParams {
-                        preconditions,
-                        ..DeleteParams::default()
-                    },
-                )
-                .await
-            {
+            let params = DeleteParams {
+                preconditions,
+                ..DeleteParams::default()
+            };
+            match api.delete(&row.name, &params).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() => (),
                 other => drop(other?),
             }

@@ -39,7 +39,7 @@ struct Halted {
 
 /// This has what tells one halt of an Issue from the next, and the words that it is about.
 #[derive(Default)]
-struct Particulars {
+struct HaltDetails {
     key: String,
     words: String,
 }
@@ -56,6 +56,9 @@ fn quoted(text: &str) -> String {
 
 impl Notification {
     fn of_approval(approval: &Approval, namespace: &str) -> Option<Self> {
+        if approvals::phase(approval) != ApprovalPhase::Pending {
+            return None;
+        }
         let name = approval.name_any();
         let spec = &approval.spec;
         let kind = json!(spec.type_).as_str()?.replace('_', " ");
@@ -70,10 +73,15 @@ impl Notification {
             .map(|agent| format!(", from {agent}"))
             .unwrap_or_default();
         let why = quoted(spec.rationale.as_deref().unwrap_or_default());
-        (approvals::phase(approval) == ApprovalPhase::Pending).then_some(Self {
+        let revision = spec.revision.unwrap_or(1);
+        let text = format!(
+            "**Approval {name}** awaits a decision: {kind}{about}{from}.\n\n\
+             `cadre approve {name} -n {namespace}`\n{why}"
+        );
+        Some(Self {
             event: NotifyEvent::Approval,
-            key: format!("approval/{}/{}", approval.uid()?, spec.revision.unwrap_or(1)),
-            text: format!("**Approval {name}** awaits a decision: {kind}{about}{from}.\n\n`cadre approve {name} -n {namespace}`\n{why}"),
+            key: format!("approval/{}/{revision}", approval.uid()?),
+            text,
             halt: None,
         })
     }
@@ -227,11 +235,11 @@ async fn tell(
     };
     let to = chats::address(channel, &Target::parse(&channel.spec, &notify.to))?;
     let tenant = core.cluster.tenant(namespace).await?;
-    let Particulars { key, words } = match &notification.halt {
-        Some(halt) => particulars(&tenant, &notification.key, halt).await?,
-        None => Particulars {
+    let HaltDetails { key, words } = match &notification.halt {
+        Some(halt) => halt_details(&tenant, &notification.key, halt).await?,
+        None => HaltDetails {
             key: notification.key.clone(),
-            ..Particulars::default()
+            ..HaltDetails::default()
         },
     };
     if key.is_empty() {
@@ -244,17 +252,17 @@ async fn tell(
 }
 
 /// The key is empty if the Issue has gone on meanwhile.
-async fn particulars(
+async fn halt_details(
     tenant: &Tenant,
     stem: &str,
     Halted { issue, reason }: &Halted,
-) -> cadre_store::Result<Particulars> {
+) -> cadre_store::Result<HaltDetails> {
     let row = tenant
         .issues(IssueFilter::Named(std::slice::from_ref(issue)))
         .await?
         .pop();
     let Some(row) = row.filter(|row| row.progress.halt_reason() == Some(reason)) else {
-        return Ok(Particulars::default());
+        return Ok(HaltDetails::default());
     };
     let actions = match reason.as_str() {
         halts::QUESTION => &[QUESTION],
@@ -265,15 +273,15 @@ async fn particulars(
             let key = stopped
                 .map(|stopped| format!("calls/{}", stopped.key))
                 .unwrap_or_default();
-            return Ok(Particulars {
+            return Ok(HaltDetails {
                 key,
-                ..Particulars::default()
+                ..HaltDetails::default()
             });
         }
         _ => {
-            return Ok(Particulars {
+            return Ok(HaltDetails {
                 key: format!("{stem}halt-{}", row.progress.halts),
-                ..Particulars::default()
+                ..HaltDetails::default()
             });
         }
     };
@@ -296,7 +304,7 @@ async fn particulars(
     let words = last
         .map(|last| quoted(last.details["body"].as_str().unwrap_or_default()))
         .unwrap_or_default();
-    Ok(Particulars {
+    Ok(HaltDetails {
         key: format!("{stem}{id}"),
         words,
     })

@@ -32,7 +32,7 @@ impl Worker for Routines {
 
     async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
         for namespace in core.cluster.directory.routines.namespaces() {
-            if let Err(error) = keep_routines(core, &namespace).await {
+            if let Err(error) = reconcile_routines(core, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot keep a Routine's schedule; trying again");
             }
         }
@@ -44,7 +44,7 @@ impl Worker for Routines {
     }
 }
 
-async fn keep_routines(core: &Core, namespace: &str) -> Result<(), WorkerError> {
+async fn reconcile_routines(core: &Core, namespace: &str) -> Result<(), WorkerError> {
     let cluster = &core.cluster;
     let mut failure = None;
     let routines = cluster.directory.routines.within(namespace);
@@ -73,15 +73,14 @@ async fn keep_routines(core: &Core, namespace: &str) -> Result<(), WorkerError> 
             continue;
         };
         // One that fails holds no other back.
-        failure = keep_routine(core, namespace, &tenant, routine, row)
-            .await
-            .err()
-            .or(failure);
+        if let Err(error) = reconcile_routine(core, namespace, &tenant, routine, row).await {
+            failure = Some(error);
+        }
     }
     failure.map_or(Ok(()), Err)
 }
 
-async fn keep_routine(
+async fn reconcile_routine(
     core: &Core,
     namespace: &str,
     tenant: &Tenant,
@@ -124,16 +123,11 @@ async fn keep_routine(
                 uid: routine.uid(),
                 resource_version: routine.resource_version(),
             });
-            return match api
-                .delete(
-                    &row.name,
-                    &DeleteParams {
-                        preconditions,
-                        ..DeleteParams::default()
-                    },
-                )
-                .await
-            {
+            let params = DeleteParams {
+                preconditions,
+                ..DeleteParams::default()
+            };
+            return match api.delete(&row.name, &params).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {
                     Ok(())
                 }

@@ -14,7 +14,10 @@ const DIGEST_LINES: usize = 20;
 
 /// Returns `None` if nothing is set.
 pub fn mode_of(queue: &Queue) -> Option<QueueMode> {
-    (*queue != Queue::default()).then(|| queue.mode.unwrap_or_default())
+    if *queue == Queue::default() {
+        return None;
+    }
+    Some(queue.mode.unwrap_or_default())
 }
 
 impl Inbox<'_> {
@@ -70,9 +73,8 @@ impl Inbox<'_> {
         }
         // The runs that are left are marked, and their replica is told to look.
         for message in tenant.open_messages(&agent.name, key).await? {
-            if let Some(run) = message
-                .run
-                .filter(|_| open.iter().any(|old| old.id == message.id))
+            if let Some(run) = message.run
+                && open.iter().any(|old| old.id == message.id)
             {
                 core.bus.publish(Event::Cancel(agent.clone(), run));
             }
@@ -107,17 +109,13 @@ impl Inbox<'_> {
         if !dropped.is_empty() && policy == QueueDrop::New {
             return Err(SubmitError::SessionFull(cap));
         }
-        let lines = dropped
-            .iter()
-            .filter(|_| policy == QueueDrop::Summarize)
-            .flat_map(|old| {
-                old.input
-                    .dropped
-                    .iter()
-                    .cloned()
-                    .chain([format!("{:.160}", old.input.text)])
-            });
-        let mut digest = Vec::from_iter(lines);
+        let mut digest: Vec<String> = Vec::new();
+        if policy == QueueDrop::Summarize {
+            for old in dropped {
+                digest.extend_from_slice(&old.input.dropped);
+                digest.push(format!("{:.160}", old.input.text));
+            }
+        }
         digest.drain(..digest.len().saturating_sub(DIGEST_LINES));
         let input = &Input {
             dropped: digest,
@@ -129,8 +127,11 @@ impl Inbox<'_> {
                 .debounce_ms
                 .map_or(1000, |millis| millis.unsigned_abs().into()),
         );
-        let debounce =
-            Some(debounce).filter(|wait| !wait.is_zero() && mode != QueueMode::Interrupt);
+        let debounce = if debounce.is_zero() || mode == QueueMode::Interrupt {
+            None
+        } else {
+            Some(debounce)
+        };
         let mergeable =
             matches!(mode, QueueMode::Collect | QueueMode::Steer) && input.command.is_none();
         let message = Incoming {

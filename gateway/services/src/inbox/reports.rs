@@ -35,7 +35,10 @@ impl Inbox<'_> {
             .relay
             .as_ref()
             .is_some_and(|to| view.may_talk(&report.agent, &to.agent));
-        let Some(said) = what_was_said(&report.outcome).filter(|_| may_talk) else {
+        if !may_talk {
+            return Ok(());
+        }
+        let Some(said) = report_text(&report.outcome) else {
             return Ok(());
         };
         if is_for_other_people(&report) {
@@ -89,7 +92,7 @@ fn is_for_other_people(report: &Report) -> bool {
     asker.is_some_and(|asker| Party::parse(asker) != report.provenance.party)
 }
 
-fn what_was_said(outcome: &Outcome) -> Option<String> {
+fn report_text(outcome: &Outcome) -> Option<String> {
     let said = match outcome {
         Outcome::Reply(reply) => format!("{:.32000}", reply.with_warning().trim()),
         // The work is meant to stop, and a report would start it again.
@@ -164,4 +167,15 @@ fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Opt
             Body::Report(text),
         )
     })
+}
+
+#[test]
+fn a_failure_is_reported_unless_the_work_was_meant_to_stop() {
+    use cadre_protocol::Failure;
+
+    let text = |code| report_text(&Outcome::Failure(Failure::permanent(code, "no key")));
+    assert_eq!(text(codes::REFUSED).unwrap(), "It failed: no key");
+    assert_eq!(text(codes::CANCELLED), None);
+    assert_eq!(text(codes::CALL_LIMIT), None);
+    assert_eq!(report_text(&Outcome::Reply(Default::default())), None);
 }

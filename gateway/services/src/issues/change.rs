@@ -45,7 +45,9 @@ async fn check_links(
     let mut open = Vec::new();
     for other in blockers.iter().map(String::as_str).chain(parent) {
         let done = caller.issue(other).await?.progress.phase == IssuePhase::Done;
-        open.extend((!done && Some(other) != parent).then(|| other.to_owned()));
+        if !done && Some(other) != parent {
+            open.push(other.to_owned());
+        }
     }
     let rows = if parent.is_none() && blockers.is_empty() {
         Vec::new()
@@ -61,12 +63,12 @@ async fn check_links(
         .iter()
         .map(|blocker| (blocker.as_str(), name))
         .chain(parent.map(|parent| (name, parent)));
-    match links.any(|(from, to)| caller.view.issues.waits_for(from, to, besides)) {
-        true => Err(ServiceError::unprocessable(
+    if links.any(|(from, to)| caller.view.issues.waits_for(from, to, besides)) {
+        return Err(ServiceError::unprocessable(
             "the issue would wait for itself through its parts and blockers",
-        )),
-        false => Ok(open),
+        ));
     }
+    Ok(open)
 }
 
 /// Returns the Issue as the API server has it then.
@@ -75,10 +77,10 @@ async fn patch_spec(
     row: &mut IssueRow,
     fields: &Value,
 ) -> ServiceResult<Issue> {
-    let placing = ["parent", "project", "goal"]
+    let changes_placement = ["parent", "project", "goal"]
         .iter()
         .any(|field| fields.get(field).is_some());
-    if caller.is_agent() && (placing || !caller.issue_edit(row).may_edit_spec()) {
+    if caller.is_agent() && (changes_placement || !caller.issue_edit(row).may_edit_spec()) {
         return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
     }
     let issue = caller
@@ -128,32 +130,31 @@ impl Moves {
             awaited,
             comment,
         } = self;
-        let before = (
-            issue_edit.progress.phase,
-            issue_edit.progress.assignee.clone(),
-        );
-        awaited
-            .as_deref()
-            .map_or(Ok(()), |blockers| issue_edit.wait_for(blockers))?;
-        status.map_or(Ok(()), |status| issue_edit.move_to(status))?;
-        assignee
-            .as_deref()
-            .map_or(Ok(()), |agent| issue_edit.hand_to(agent))?;
+        let phase_before = issue_edit.progress.phase;
+        let assignee_before = issue_edit.progress.assignee.clone();
+        if let Some(blockers) = awaited.as_deref() {
+            issue_edit.wait_for(blockers)?;
+        }
+        if let Some(status) = *status {
+            issue_edit.move_to(status)?;
+        }
+        if let Some(agent) = assignee.as_deref() {
+            issue_edit.hand_to(agent)?;
+        }
         if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
             issue_edit.answer()?;
         }
-        let now =
-            json!({"status": issue_edit.progress.phase, "assignee": issue_edit.progress.assignee});
-        let moved = (before
-            != (
-                issue_edit.progress.phase,
-                issue_edit.progress.assignee.clone(),
-            ))
-            .then(|| caller.event(name, "issue.updated", now));
-        let said = comment
-            .as_deref()
-            .map(|text| thread::say(caller, name, issue_edit, text));
-        Ok(moved.into_iter().chain(said.transpose()?).collect())
+
+        let mut entries = Vec::new();
+        let progress = &issue_edit.progress;
+        if progress.phase != phase_before || progress.assignee != assignee_before {
+            let details = json!({"status": progress.phase, "assignee": progress.assignee});
+            entries.push(caller.event(name, "issue.updated", details));
+        }
+        if let Some(text) = comment.as_deref() {
+            entries.push(thread::say(caller, name, issue_edit, text)?);
+        }
+        Ok(entries)
     }
 }
 
@@ -179,7 +180,11 @@ pub async fn update(
         "project": caller.name_in(update.project_id), "goal": caller.name_in(update.goal_id),
         "blockedBy": blockers.as_ref().filter(|_| caller.is_person()), "backlog": unparked.then_some(false),
     }));
-    let awaited = blockers.filter(|_| caller.is_agent()).map(|_| open);
+    let awaited = if caller.is_agent() && blockers.is_some() {
+        Some(open)
+    } else {
+        None
+    };
     let moves = Moves {
         // Otherwise an Issue that its agent has just blocked would be moved on again.
         status: update

@@ -39,14 +39,10 @@ impl Caller {
             .await?
             .pop();
         // Only the leader follows edits, so that a replica whose watch lags undoes none.
-        if let (None, Some(issue)) = (
-            &row,
-            self.core
-                .cluster
-                .directory
-                .issues
-                .get(&self.namespace, name),
-        ) {
+        let issues = &self.core.cluster.directory.issues;
+        if row.is_none()
+            && let Some(issue) = issues.get(&self.namespace, name)
+        {
             work::follow(row.insert(IssueRow::default()), &issue);
         }
         row.ok_or_else(|| ServiceError::missing("issue"))

@@ -57,9 +57,10 @@ pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResu
         .clone()
         .filter(|project| !view.has_project(project))
         .map(Hindrance::ProjectNotFound);
-    absent
-        .or(no_project)
-        .map_or(Ok(()), |why| Err(ServiceError::unprocessable(why)))
+    match absent.or(no_project) {
+        Some(why) => Err(ServiceError::unprocessable(why)),
+        None => Ok(()),
+    }
 }
 
 pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueResponse> {
@@ -71,8 +72,10 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     let reviewer = new
         .reviewer_agent_id
         .or(reviewer(&new.execution_policy.unwrap_or_default())?);
-    [spec.assignee, spec.reviewer, spec.parent, spec.goal] =
-        [new.assignee_agent_id, reviewer, new.parent_id, new.goal_id].map(|id| caller.name_in(id));
+    spec.assignee = caller.name_in(new.assignee_agent_id);
+    spec.reviewer = caller.name_in(reviewer);
+    spec.parent = caller.name_in(new.parent_id);
+    spec.goal = caller.name_in(new.goal_id);
     // Delegating is no way out of a project's Budget.
     spec.project = caller
         .run()
@@ -143,4 +146,16 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     row.seen.created_at = chrono::Utc::now();
     row.seen.updated_at = chrono::Utc::now();
     Ok(describe(caller, &row))
+}
+
+#[test]
+fn an_execution_policy_names_at_most_one_reviewer() {
+    let stage = json!({"participants": [{"agentId": "acme.cto"}]});
+    assert_eq!(reviewer(&Value::Null).unwrap(), None);
+    assert_eq!(
+        reviewer(&json!({"stages": [stage]})).unwrap().as_deref(),
+        Some("acme.cto")
+    );
+    assert!(reviewer(&json!({"stages": [stage, stage]})).is_err());
+    assert!(reviewer(&json!({"stages": [{"participants": [{"userId": "ann"}]}]})).is_err());
 }

@@ -53,15 +53,23 @@ fn all(caller: &Caller, thread: &[LogEntry]) -> Vec<Interaction> {
         };
         let answer = later()
             .find(|said| said["interaction"].is_null() || said["interaction"] == json!(asked.id));
+        let status = match answer {
+            Some(said) => said["status"].as_str().unwrap_or("answered"),
+            None => "pending",
+        };
+        let payload = match asked.details.get("payload") {
+            Some(payload) => payload.clone(),
+            None => json!({"prompt": asked.details["body"]}),
+        };
+        let result = answer.map(|said| { json!({"answers": said["answers"], "reason": said["reason"], "comment": said["body"]}) });
         Interaction {
             id: asked.id,
             issue_id: caller.id(&asked.entity),
             kind: Kind::deserialize(&asked.details["kind"]).unwrap_or_default(),
-            status: answer.map_or("pending", |said| said["status"].as_str().unwrap_or("answered")).into(),
-            payload: asked.details.get("payload").cloned().unwrap_or_else(|| json!({"prompt": asked.details["body"]})),
+            status: status.into(),
+            payload,
             idempotency_key: asked.details["idempotencyKey"].as_str().map(Into::into),
-            result: answer
-                .map(|said| json!({"answers": said["answers"], "reason": said["reason"], "comment": said["body"]})),
+            result,
             created_at: asked.created_at,
         }
     };
@@ -117,9 +125,9 @@ pub async fn ask(
     {
         return Ok(earlier);
     }
-    let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let items_of = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let mut lines = Vec::new();
-    for question in each(&payload["questions"]).iter().chain([&payload]) {
+    for question in items_of(&payload["questions"]).iter().chain([&payload]) {
         lines.extend(
             ["prompt", "detailsMarkdown"]
                 .iter()
@@ -127,7 +135,7 @@ pub async fn ask(
                 .map(String::from),
         );
         lines.extend(
-            each(&question["options"])
+            items_of(&question["options"])
                 .iter()
                 .filter_map(|option| Some(format!("- {}", option["label"].as_str()?))),
         );
@@ -161,31 +169,25 @@ pub async fn settle(
     status: &str,
 ) -> ServiceResult<Interaction> {
     caller.check(permissions::DIRECT_ISSUES).await?;
-    let this = |other: &Interaction| key.parse() == Ok(other.id);
-    let asked = find(caller, name, this)
+    let has_key = |other: &Interaction| key.parse() == Ok(other.id);
+    let asked = find(caller, name, has_key)
         .await?
         .ok_or_else(|| ServiceError::missing("interaction"))?;
     if asked.status != "pending" {
         return Err(Denial::Conflict("it has been settled already").into());
     }
-    let given = [
-        answer.reason.clone(),
-        answer.summary_markdown,
-        answer.answers.as_ref().map(Value::to_string),
-    ];
-    let text = Vec::from_iter(
-        [format!("The question is {status}.")]
-            .into_iter()
-            .chain(given.into_iter().flatten()),
-    )
-    .join("\n");
+    let mut lines = vec![format!("The question is {status}.")];
+    lines.extend(answer.reason.clone());
+    lines.extend(answer.summary_markdown);
+    lines.extend(answer.answers.as_ref().map(Value::to_string));
+    let text = lines.join("\n");
     let edit = caller.edit(name, |issue_edit| {
         let said = thread::say(caller, name, issue_edit, &text)?;
         let details = json!({"body": text, "interaction": asked.id, "status": status, "answers": answer.answers, "reason": answer.reason});
         Ok(vec![LogEntry { details, ..said }])
     });
     edit.await?;
-    find(caller, name, this)
+    find(caller, name, has_key)
         .await?
         .ok_or_else(|| ServiceError::missing("interaction"))
 }

@@ -174,9 +174,11 @@ pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
         .filter(|blocker| blocker.status != Some(IssuePhase::Done));
     let unresolved = Vec::from_iter(unresolved.map(|blocker| blocker.id));
     let closed_as = |phase| {
-        seen.closed_at
-            .or(Some(seen.updated_at))
-            .filter(|_| progress.phase == phase)
+        if progress.phase == phase {
+            Some(seen.closed_at.unwrap_or(seen.updated_at))
+        } else {
+            None
+        }
     };
     Summary {
         id: caller.id(name),
@@ -277,7 +279,7 @@ pub async fn recent(caller: &Caller) -> ServiceResult<Vec<IssueRow>> {
 pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Summary>> {
     caller.check(permissions::LIST_ISSUES).await?;
     let words = filter.q.as_deref().unwrap_or_default().to_lowercase();
-    let says = |row: &&IssueRow| {
+    let matches_text = |row: &&IssueRow| {
         [&row.name, &row.spec.title]
             .into_iter()
             .chain(&row.spec.description)
@@ -298,7 +300,7 @@ pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Summary>
     Ok(recent(caller)
         .await?
         .iter()
-        .filter(says)
+        .filter(matches_text)
         .map(|row| summary(caller, row))
         .filter(wanted)
         .collect())

@@ -55,9 +55,10 @@ pub async fn missing_audience(
     view: &CompanyView,
     routine: &Routine,
 ) -> ServiceResult<Option<Value>> {
-    let Some(chat) =
-        address(routine).filter(|_| !routine.annotations().contains_key(AUDIENCE_ANNOTATION))
-    else {
+    if routine.annotations().contains_key(AUDIENCE_ANNOTATION) {
+        return Ok(None);
+    }
+    let Some(chat) = address(routine) else {
         return Ok(None);
     };
     // With its Channel gone, nobody hears it. That may be so only until the rest of a restore is

@@ -53,15 +53,13 @@ pub(crate) fn thread_of(issue: &str) -> About<'_> {
 
 /// Returns a log entry about an Issue, whose actor is Cadre itself.
 pub fn event(issue: &str, action: &str, details: Value) -> LogEntry {
-    let [entity_type, entity, action, actor_type, actor] =
-        ["issue", issue, action, "system", CADRE].map(String::from);
     LogEntry {
         id: Uuid::now_v7(),
-        entity_type,
-        entity,
-        action,
-        actor_type,
-        actor,
+        entity_type: "issue".into(),
+        entity: issue.into(),
+        action: action.into(),
+        actor_type: "system".into(),
+        actor: CADRE.into(),
         run: None,
         details,
         once: None,
@@ -119,13 +117,8 @@ pub async fn hindrance(
         names => tenant.issues(IssueFilter::Named(names)).await?,
     };
     Ok(view.hindrance(&row.name, |name| {
-        Some(
-            blockers
-                .iter()
-                .find(|row| row.listed && row.name == name)?
-                .progress
-                .phase,
-        )
+        let blocker = blockers.iter().find(|row| row.listed && row.name == name)?;
+        Some(blocker.progress.phase)
     }))
 }
 

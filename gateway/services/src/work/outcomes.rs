@@ -56,7 +56,7 @@ fn as_logged(approval: &Approval, outcome: &str) -> Decision {
 
 /// Describes the decision together with the proposal, since the agent may no longer have that in
 /// view.
-fn news(approval: &Approval, outcome: &str) -> String {
+fn describe_decision(approval: &Approval, outcome: &str) -> String {
     let spec = &approval.spec;
     let verdict = if outcome == "revision_requested" {
         "sent back for revision"
@@ -148,7 +148,7 @@ pub(super) async fn tell(
         }
         let name = approval.name_any();
         let spec = &approval.spec;
-        let text = news(approval, outcome);
+        let text = describe_decision(approval, outcome);
         let details = json!({"decidedBy": spec.decided_by, "revision": spec.revision.unwrap_or(1)});
         let entry = LogEntry {
             entity_type: "approval".into(),
@@ -193,14 +193,14 @@ pub(super) async fn tell(
                 let is_told = match conversation.filter(|conversation| conversation.agent == agent)
                 {
                     Some(conversation) => {
-                        let news = Notification {
+                        let notification = Notification {
                             key: &key,
                             text: &text,
                             request,
                             wake: why,
                             is_from_a_person: true,
                         };
-                        conversation.wake(core, tenant, news).await?
+                        conversation.wake(core, tenant, notification).await?
                     }
                     None => {
                         let session = SessionTarget::Continued(format!("work:approval:{name}"));

@@ -101,7 +101,7 @@ impl Requester {
         &self,
         core: &Core,
         tenant: &Tenant,
-        news: Notification<'_>,
+        notification: Notification<'_>,
     ) -> Result<bool> {
         let Cause {
             session_key,
@@ -114,20 +114,22 @@ impl Requester {
             .cluster
             .view(&self.agent.namespace)
             .max_calls(&provenance.allowance);
-        let has_calls_left =
-            news.is_from_a_person || tenant.calls_made(&provenance.allowance).await? < limit;
+        let has_calls_left = notification.is_from_a_person
+            || tenant.calls_made(&provenance.allowance).await? < limit;
         // Each such turn may file more, and that must come to an end.
         if input.hops >= HOPS || !has_calls_left {
-            return self.notify(core, tenant, news.key, news.text).await;
+            return self
+                .notify(core, tenant, notification.key, notification.text)
+                .await;
         }
         let mut source = Source::caused_by(&self.agent.name, provenance, input.hops);
-        if news.is_from_a_person {
+        if notification.is_from_a_person {
             source.allowance = None;
         }
         let body = Body::Wake {
-            text: format!("{}\n\n{}", news.text, news.request),
+            text: format!("{}\n\n{}", notification.text, notification.request),
             instructions: input.instructions.clone(),
-            wake: Some(news.wake),
+            wake: Some(notification.wake),
         };
         let submission = Submission {
             reply_to: ReplyTo {
@@ -139,7 +141,7 @@ impl Requester {
                 project: project.clone(),
                 issue: None,
             },
-            idempotency_key: Some(news.key.into()),
+            idempotency_key: Some(notification.key.into()),
             ..Submission::new(
                 self.agent.clone(),
                 SessionTarget::Continued(session_key.clone()),
@@ -230,14 +232,14 @@ pub(super) async fn report(
         let last_words = last_words.unwrap_or_default();
         let is_told = match halt {
             Some(reason) => {
-                let news = format!(
+                let text = format!(
                     "The issue {name} ({title}) has stopped: {}.{last_words}",
                     halts::explain(reason, name)
                 );
-                requester.notify(core, tenant, &key, &news).await?
+                requester.notify(core, tenant, &key, &text).await?
             }
             None => {
-                let news = format!(
+                let text = format!(
                     "The issue {name} ({title}), which was filed in this conversation, is {phase}.{last_words}"
                 );
                 let request = "Tell the person who asked how it ended. Do not file it again.";
@@ -251,7 +253,7 @@ pub(super) async fn report(
                         tenant,
                         Notification {
                             key: &key,
-                            text: &news,
+                            text: &text,
                             request,
                             wake,
                             is_from_a_person: false,

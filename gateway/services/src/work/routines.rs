@@ -189,11 +189,8 @@ pub async fn fire(
         .pop()
         .filter(|row| row.listed && !is_closed(row.progress.phase))
     {
-        if let Some(assignee) = open
-            .progress
-            .assignee
-            .clone()
-            .filter(|_| policy == ConcurrencyPolicy::CoalesceIfActive)
+        if let Some(assignee) = open.progress.assignee.clone()
+            && policy == ConcurrencyPolicy::CoalesceIfActive
         {
             open.progress.wake(&assignee, "routine_coalesced");
             let said = event(
@@ -215,12 +212,16 @@ pub async fn fire(
             .labels_mut()
             .insert(ROUTINE_LABEL.into(), name.clone());
         // What an agent's Routine files is that agent's filing, and passes the same gate.
-        issue
-            .labels_mut()
-            .extend(filed_by(routine).map(|agent| (FILED_BY_LABEL.into(), agent.into())));
-        issue.annotations_mut().extend(
-            allowance.map(|allowance| (ALLOWANCE_ANNOTATION.into(), allowance.as_str().into())),
-        );
+        if let Some(agent) = filed_by(routine) {
+            issue
+                .labels_mut()
+                .insert(FILED_BY_LABEL.into(), agent.into());
+        }
+        if let Some(allowance) = allowance {
+            issue
+                .annotations_mut()
+                .insert(ALLOWANCE_ANNOTATION.into(), allowance.as_str().into());
+        }
         file_once(core, &namespace, &issue).await?;
         // The next of several missed times must find this one open, before any watch has shown it.
         let mut row = Default::default();
@@ -239,13 +240,12 @@ pub async fn fire(
     }
     // A job that fires once is tried again, and not skipped.
     if made || !jobs::is_once(routine) {
-        tenant
-            .log(&[entry(if made {
-                "routine.fired"
-            } else {
-                "routine.skipped"
-            })])
-            .await?;
+        let action = if made {
+            "routine.fired"
+        } else {
+            "routine.skipped"
+        };
+        tenant.log(&[entry(action)]).await?;
     }
     Ok(made)
 }

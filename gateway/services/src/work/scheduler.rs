@@ -81,7 +81,7 @@ impl Round<'_> {
         for row in self.tenant.issues(IssueFilter::Listed(&names)).await? {
             rows.insert(row.name.clone(), row);
         }
-        turn_end::take_in(self.tenant, self.view, &mut rows).await?;
+        turn_end::record_outcomes(self.tenant, self.view, &mut rows).await?;
         Ok(rows)
     }
 

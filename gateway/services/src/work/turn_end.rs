@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{COMMENT, COMMENT_BYTES, HALTED, event};
 
-/// Returns whether the Issue's last turn has begun, and its outcome is not taken in yet.
+/// Returns whether the Issue's last turn has begun, and its outcome is not recorded yet.
 pub(super) fn is_awaited(row: &IssueRow) -> bool {
     row.progress.turn.is_open
         && row
@@ -23,8 +23,8 @@ pub(super) fn is_awaited(row: &IssueRow) -> bool {
             .is_some_and(|state| state != MessageState::Queued)
 }
 
-/// Takes in the outcome of each turn that has one, and brings `rows` up to date.
-pub(super) async fn take_in(
+/// Records the outcome of each turn that has one, and brings `rows` up to date.
+pub(super) async fn record_outcomes(
     tenant: &Tenant,
     view: &CompanyView,
     rows: &mut HashMap<String, IssueRow>,
@@ -104,11 +104,8 @@ fn failed(row: &mut IssueRow, Failure { code, message, .. }: &Failure) -> Vec<Lo
         COMMENT,
         json!({"body": body, "failure": code}),
     )];
-    events.extend(
-        row.progress
-            .failure
-            .as_ref()
-            .map(|code| event(&row.name, HALTED, json!({"reason": code}))),
-    );
+    if let Some(code) = &row.progress.failure {
+        events.push(event(&row.name, HALTED, json!({"reason": code})));
+    }
     events
 }

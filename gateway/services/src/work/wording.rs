@@ -37,7 +37,7 @@ pub(super) struct Situation<'a> {
 #[derive(PartialEq)]
 enum Role {
     Worker,
-    Authenticator,
+    Reviewer,
     /// The agent is above the assignee, who cannot go on.
     Unblocker,
     Bystander,
@@ -93,9 +93,7 @@ impl Situation<'_> {
         let is_own = self.assignee() == self.agent;
         match progress.phase {
             IssuePhase::Todo | IssuePhase::InProgress if is_own => Role::Worker,
-            IssuePhase::InReview if is_own && !progress.awaits_board_review() => {
-                Role::Authenticator
-            }
+            IssuePhase::InReview if is_own && !progress.awaits_board_review() => Role::Reviewer,
             IssuePhase::Blocked
                 if !is_own
                     && self.is_stuck()
@@ -135,7 +133,7 @@ impl Situation<'_> {
         let title = one_line(&spec.title);
         let heading = match self.role() {
             Role::Worker => format!("Your task is the issue {name}: {title}"),
-            Role::Authenticator => {
+            Role::Reviewer => {
                 format!(
                     "Review the work of {} on the issue {name}: {title}",
                     progress.author.as_deref().unwrap_or("its author")
@@ -214,22 +212,21 @@ impl Situation<'_> {
                 result.unwrap_or_default()
             )
         };
-        (!self.parts.is_empty()).then(|| {
-            format!(
-                "Its parts:{}",
-                String::from_iter(self.parts.iter().map(line))
-            )
-        })
+        if self.parts.is_empty() {
+            return None;
+        }
+        let lines = String::from_iter(self.parts.iter().map(line));
+        Some(format!("Its parts:{lines}"))
     }
 
     /// The agent's own comments are in its conversation already, and a failed run is nothing that
     /// it can mend.
     fn comments(&self) -> impl Iterator<Item = String> {
-        let is_news = |said: &&LogEntry| {
+        let is_relevant = |said: &&LogEntry| {
             author(said) != self.agent
                 && (said.details["failure"].is_null() || said.details["failure"] == "Looping")
         };
-        self.thread.iter().rev().filter(is_news).map(|said| {
+        self.thread.iter().rev().filter(is_relevant).map(|said| {
             let kind = if said.action == QUESTION {
                 "A question to the board"
             } else {
@@ -270,7 +267,10 @@ impl Situation<'_> {
                 .filter(|(reason, _)| self.is_for(reason))
                 .map(|(_, sentence)| sentence),
         );
-        (!said.is_empty()).then(|| said.join(" "))
+        if said.is_empty() {
+            return None;
+        }
+        Some(said.join(" "))
     }
 
     fn moves(&self) -> String {
@@ -287,7 +287,7 @@ impl Situation<'_> {
         }
         match role {
             Role::Worker => self.workers_moves(),
-            Role::Authenticator => "You cannot read the author's files, so judge by the comments and by what they say you can fetch. \
+            Role::Reviewer => "You cannot read the author's files, so judge by the comments and by what they say you can fetch. \
                 If the work is good, call issue_update with the status done. If not, call it with the status todo and a \
                 comment that says what to change or to show you."
                 .into(),
@@ -364,11 +364,14 @@ impl Situation<'_> {
             "If you cannot go on, set the status blocked with the reason, which goes to {helper}."
         ));
         // The order to begin is last. Without it, small models describe a plan and end their turn.
-        moves.push(if self.is_for(reasons::CONTINUATION) || self.is_for(reasons::CHILDREN_COMPLETED) {
-            "If no work is left, call issue_update now. Else take the next step. Do not explain it.".into()
+        let may_be_finished =
+            self.is_for(reasons::CONTINUATION) || self.is_for(reasons::CHILDREN_COMPLETED);
+        let order = if may_be_finished {
+            "If no work is left, call issue_update now. Else take the next step. Do not explain it."
         } else {
-            "Take the first step now. Do not explain it.".into()
-        });
+            "Take the first step now. Do not explain it."
+        };
+        moves.push(order.into());
         moves.join("\n")
     }
 }
