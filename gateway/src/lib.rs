@@ -69,7 +69,8 @@ pub enum Error {
     #[error("cannot set up TLS for model calls; install the system's CA certificates: {0}")]
     Http(#[from] cadre_egress::Error),
     #[error(
-        "the worker {0} keeps panicking, which is a bug in Cadre; please report it with the log above"
+        "the worker {0} keeps panicking, which is a bug in Cadre; please report it with the \
+         log above"
     )]
     BrokenWorker(&'static str),
 }

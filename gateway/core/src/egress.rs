@@ -120,7 +120,11 @@ impl EgressPolicy {
 #[test]
 fn a_service_opens_only_its_cluster_address_and_only_with_a_selector() {
     let opens = |selector: serde_json::Value, address: [u8; 4]| {
-        let spec = serde_json::json!({"selector": selector, "clusterIPs": ["10.0.0.1"], "externalIPs": ["10.0.0.2"]});
+        let spec = serde_json::json!({
+            "selector": selector,
+            "clusterIPs": ["10.0.0.1"],
+            "externalIPs": ["10.0.0.2"],
+        });
         let mut service = serde_json::from_value(serde_json::json!({"spec": spec})).unwrap();
         trim(&mut service);
         owns(&service, address.into())

@@ -39,7 +39,8 @@ impl RefusalLimit {
         if self.recent.load(Ordering::Relaxed) < MAX_REFUSALS {
             return Ok(());
         }
-        let message = "too many invalid tokens have come just now, so a new one cannot be checked; try again shortly";
+        let message = "too many invalid tokens have come just now, so a new one cannot be \
+             checked; try again shortly";
         Err(
             ServiceError::new(ErrorKind::TooMany, "TooManyTokens", message)
                 .retry_after(WINDOW.as_secs() as u32),

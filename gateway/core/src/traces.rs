@@ -42,7 +42,13 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns the span in which a message is stored. It is the root of the message's trace.
 pub fn message(agent: &AgentId, message: Uuid) -> Span {
-    let span = info_span!(parent: None, "message", company = agent.namespace, agent = agent.name, message_id = %message);
+    let span = info_span!(
+        parent: None,
+        "message",
+        company = agent.namespace,
+        agent = agent.name,
+        message_id = %message
+    );
     start(
         span,
         Ids {
@@ -54,18 +60,38 @@ pub fn message(agent: &AgentId, message: Uuid) -> Span {
 }
 
 pub fn run(agent: &AgentId, message: Uuid, run: Uuid) -> Span {
-    let span = info_span!(parent: None, "run", company = agent.namespace, agent = agent.name, message_id = %message, %run);
+    let span = info_span!(
+        parent: None,
+        "run",
+        company = agent.namespace,
+        agent = agent.name,
+        message_id = %message,
+        %run
+    );
     start(span, Ids { message, own: run }, Some(message))
 }
 
 pub fn model_call(agent: &AgentId, message: Uuid, run: Uuid, call: Uuid) -> Span {
-    let span = info_span!(parent: None, "model call", company = agent.namespace, agent = agent.name, message_id = %message);
+    let span = info_span!(
+        parent: None,
+        "model call",
+        company = agent.namespace,
+        agent = agent.name,
+        message_id = %message
+    );
     start(span, Ids { message, own: call }, Some(run))
 }
 
 /// Returns the span of a tool that the gateway carries out.
 pub fn tool_call(agent: &AgentId, message: Uuid, run: Uuid, tool: &str) -> Span {
-    let span = info_span!(parent: None, "tool call", company = agent.namespace, agent = agent.name, message_id = %message, tool);
+    let span = info_span!(
+        parent: None,
+        "tool call",
+        company = agent.namespace,
+        agent = agent.name,
+        message_id = %message,
+        tool
+    );
     start(
         span,
         Ids {

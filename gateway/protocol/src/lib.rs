@@ -252,7 +252,8 @@ pub fn fenced(text: &str) -> String {
 
 /// This begins the last paragraph of a wake for work on an Issue, which has the moves that are open
 /// to the agent.
-pub const WORKERS_MOVES: &str = "When the work is finished, call issue_update with the status done, and with the result as its comment.";
+pub const WORKERS_MOVES: &str = "When the work is finished, call issue_update with the status \
+     done, and with the result as its comment.";
 
 /// This tells a program what woke its agent. The ids are those of the company API.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -391,7 +392,8 @@ pub struct Reply {
 impl Reply {
     /// Returns the text for readers who cannot be told in another way that it was cut short.
     pub fn with_warning(&self) -> String {
-        const CUT_OFF: &str = "[This reply was cut off at the output limit, which is the agent's maxOutputTokens or what a Budget had left.]";
+        const CUT_OFF: &str = "[This reply was cut off at the output limit, which is the agent's \
+             maxOutputTokens or what a Budget had left.]";
         if self.truncated {
             format!("{}\n\n{CUT_OFF}", self.text)
         } else {

@@ -23,7 +23,9 @@ pub fn is_public(address: IpAddr) -> bool {
 #[test]
 fn only_public_addresses_pass_in_any_spelling() {
     let passes = |address: &str| is_public(address.parse().unwrap());
-    let inner = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.1.1 172.31.0.1 192.168.0.1 198.19.0.1 255.255.255.255 :: ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
+    let inner = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.1.1 172.31.0.1 192.168.0.1 \
+         198.19.0.1 255.255.255.255 :: ::1 fd00::1 fe80::1 \
+         ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
     assert_eq!(inner.split(' ').find(|address| passes(address)), None);
     assert!(
         ["93.184.215.14", "100.128.0.1", "172.32.0.1", "2606:4700::1"]

@@ -43,7 +43,8 @@ pub async fn check(
             "Tell me to go on if I should."
         };
         let notice = format!(
-            "I have stopped, since this has taken {limit} model calls, which is the most that {setting} allows. {how_to_resume}"
+            "I have stopped, since this has taken {limit} model calls, which is the most that \
+             {setting} allows. {how_to_resume}"
         );
         requester
             .notify(core, tenant, &format!("calls/{key}"), &notice)
@@ -51,8 +52,8 @@ pub async fn check(
     }
     core.bus.publish(Event::Issues(namespace.into()));
     let why = format!(
-        "this work has made {limit} model calls, which is the most that the Company's {setting} allows; \
-             tell the agent to go on"
+        "this work has made {limit} model calls, which is the most that the Company's \
+         {setting} allows; tell the agent to go on"
     );
     Ok(Some(Failure::permanent(codes::CALL_LIMIT, why)))
 }

@@ -406,7 +406,12 @@ pub async fn decide(
         if decision == Decision::Approved && before.spec.decision != Some(Decision::Rejected) {
             check_feasible(caller, &before)?;
         }
-        let decided = json!({"decision": decision, "decidedBy": caller.name, "decidedRevision": verdict.decided_revision, "decisionNote": verdict.decision_note});
+        let decided = json!({
+            "decision": decision,
+            "decidedBy": caller.name,
+            "decidedRevision": verdict.decided_revision,
+            "decisionNote": verdict.decision_note,
+        });
         let patch =
             json!({"metadata": {"resourceVersion": before.resource_version()}, "spec": decided});
         tries += 1;

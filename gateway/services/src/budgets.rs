@@ -276,7 +276,8 @@ pub async fn set_policy(caller: &mut Caller, new: NewPolicy) -> ServiceResult<Op
         .ok_or_else(|| ServiceError::unprocessable("windowKind is unknown"))?;
     if new.hard_stop_enabled == Some(false) {
         return Err(ServiceError::unprocessable(
-            "a Budget always stops work at its limit; for a warning alone, set a high amount and a low warnPercent",
+            "a Budget always stops work at its limit; for a warning alone, set a high amount \
+             and a low warnPercent",
         ));
     }
     set(caller, scope.clone(), period, new.amount, new.warn_percent).await?;

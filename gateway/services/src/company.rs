@@ -70,7 +70,10 @@ async fn edit(
     for tries in 1.. {
         let written = match caller.find::<Company>(NAME) {
             Some(company) => {
-                let patch = json!({"metadata": {"resourceVersion": company.resource_version()}, "spec": change(json!(company.spec))?});
+                let patch = json!({
+                    "metadata": {"resourceVersion": company.resource_version()},
+                    "spec": change(json!(company.spec))?,
+                });
                 caller.merge::<Company>(NAME, patch).await
             }
             None => {
@@ -205,7 +208,11 @@ pub struct NewGoal {
 
 pub async fn add_goal(caller: &mut Caller, new: NewGoal) -> ServiceResult<Goal> {
     caller.check(permissions::EDIT_COMPANY).await?;
-    let entry = json!({"title": new.title, "description": new.description, "owner": caller.name_in(new.owner_agent_id)});
+    let entry = json!({
+        "title": new.title,
+        "description": new.description,
+        "owner": caller.name_in(new.owner_agent_id),
+    });
     let name = append(caller, "goal", &new.title, entry).await?;
     Ok(Goal::of(
         caller,

@@ -69,7 +69,8 @@ pub async fn report(caller: &Caller, cost: Cost) -> ServiceResult<CostEvent> {
             .any(|name| name.len() > 256 || name.contains(char::is_control))
     {
         return Err(ServiceError::unprocessable(format!(
-            "costCents is at most {MAX_CENTS}, and provider and model are names of at most 256 bytes"
+            "costCents is at most {MAX_CENTS}, and provider and model are names of at most \
+             256 bytes"
         )));
     }
     let own_issue = run.and_then(|run| run.issue()).map(String::from);

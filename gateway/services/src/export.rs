@@ -78,14 +78,24 @@ impl Package {
             );
             let adapter = &settings.adapter;
             let kind = agents::adapter_name(caller, agent);
-            let config = json!({"model": caller.view.model_of(agent), "command": adapter.command.first(), "cwd": adapter.cwd, "url": adapter.url,
-                "args": adapter.command.get(1..).filter(|rest| !rest.is_empty()), "promptTemplate": adapter.prompt_template});
+            let config = json!({
+                "model": caller.view.model_of(agent),
+                "command": adapter.command.first(),
+                "cwd": adapter.cwd,
+                "url": adapter.url,
+                "args": adapter.command.get(1..).filter(|rest| !rest.is_empty()),
+                "promptTemplate": adapter.prompt_template,
+            });
             let timer = settings
                 .heartbeat
                 .map(|every| json!({"enabled": true, "intervalSec": every.as_secs()}));
+            let month = money.month(caller, &Scope::Agent(name.clone()));
             self.manifest["agents"][name] = json!({
-                "role": spec.role, "capabilities": spec.capabilities, "adapter": {"type": kind, "config": config}, "runtime": {"heartbeat": timer},
-                "budgetMonthlyCents": money.month(caller, &Scope::Agent(name.clone())).budget_monthly_cents,
+                "role": spec.role,
+                "capabilities": spec.capabilities,
+                "adapter": {"type": kind, "config": config},
+                "runtime": {"heartbeat": timer},
+                "budgetMonthlyCents": month.budget_monthly_cents,
             });
             if kind == "builtin" {
                 self.warnings.push(format!(
@@ -107,13 +117,21 @@ impl Package {
             .iter()
             .filter(|row| row.listed)
         {
-            let front = json!({"name": row.spec.title, "assignee": row.progress.assignee, "project": caller.view.issues.project(&row.name)});
+            let front = json!({
+                "name": row.spec.title,
+                "assignee": row.progress.assignee,
+                "project": caller.view.issues.project(&row.name),
+            });
             self.add(
                 format!("tasks/{}/TASK.md", row.name),
                 front,
                 row.spec.description.as_deref(),
             );
-            self.manifest["tasks"][&row.name] = json!({"status": row.progress.phase, "priority": row.spec.priority, "blockedBy": row.spec.blocked_by});
+            self.manifest["tasks"][&row.name] = json!({
+                "status": row.progress.phase,
+                "priority": row.spec.priority,
+                "blockedBy": row.spec.blocked_by,
+            });
         }
         for routine in caller.all::<Routine>() {
             let name = routine.name_any();
@@ -128,14 +146,27 @@ impl Package {
                 ));
                 continue;
             };
-            let front = json!({"name": issue.title, "assignee": issue.assignee, "project": issue.project, "recurring": true});
+            let front = json!({
+                "name": issue.title,
+                "assignee": issue.assignee,
+                "project": issue.project,
+                "recurring": true,
+            });
             self.add(
                 format!("tasks/{name}/TASK.md"),
                 front,
                 issue.description.as_deref(),
             );
-            let trigger = json!({"kind": "schedule", "cronExpression": spec.schedule, "timezone": spec.time_zone.as_deref().unwrap_or("UTC")});
-            self.manifest["routines"][&name] = json!({"triggers": [trigger], "concurrencyPolicy": spec.concurrency_policy, "catchUpPolicy": spec.catch_up_policy});
+            let trigger = json!({
+                "kind": "schedule",
+                "cronExpression": spec.schedule,
+                "timezone": spec.time_zone.as_deref().unwrap_or("UTC"),
+            });
+            self.manifest["routines"][&name] = json!({
+                "triggers": [trigger],
+                "concurrencyPolicy": spec.concurrency_policy,
+                "catchUpPolicy": spec.catch_up_policy,
+            });
         }
         Ok(())
     }
@@ -153,9 +184,15 @@ pub async fn package(caller: &Caller, Wanted { include }: Wanted) -> ServiceResu
         warnings: Vec::new(),
     };
     if include.company != Some(false) {
-        let front = json!({"schema": "agentcompanies/v1", "name": company::display_name(caller), "slug": caller.namespace});
+        let front = json!({
+            "schema": "agentcompanies/v1",
+            "name": company::display_name(caller),
+            "slug": caller.namespace,
+        });
         package.add("COMPANY.md".into(), front, None);
-        package.manifest["company"] = json!({"budgetMonthlyCents": money.month(caller, &Scope::Company).budget_monthly_cents});
+        package.manifest["company"] = json!({
+            "budgetMonthlyCents": money.month(caller, &Scope::Company).budget_monthly_cents,
+        });
     }
     if include.agents != Some(false) {
         package.add_agents(caller, &money);

@@ -147,10 +147,20 @@ impl Fields {
             None => (None, None),
         };
         let spec = given(json!({
-            "schedule": schedule, "timeZone": zone, "suspend": self.status.map(|status| status == RoutineState::Paused),
-            "concurrencyPolicy": self.concurrency_policy, "catchUpPolicy": self.catch_up_policy,
-            "issue": {"title": self.title, "description": self.description, "priority": self.priority, "assignee": assignee,
-                "project": project, "goal": caller.name_in(self.goal_id), "parent": parent},
+            "schedule": schedule,
+            "timeZone": zone,
+            "suspend": self.status.map(|status| status == RoutineState::Paused),
+            "concurrencyPolicy": self.concurrency_policy,
+            "catchUpPolicy": self.catch_up_policy,
+            "issue": {
+                "title": self.title,
+                "description": self.description,
+                "priority": self.priority,
+                "assignee": assignee,
+                "project": project,
+                "goal": caller.name_in(self.goal_id),
+                "parent": parent,
+            },
         }));
         if schedule.is_some() {
             Schedule::of(&typed(&json!({"schedule": schedule, "timeZone": zone}))?)

@@ -102,11 +102,26 @@ impl Fields {
                 .filter(|_| timer.enabled == Some(true))
                 .unwrap_or("never".into())
         });
+        let command = config
+            .command
+            .as_ref()
+            .map(|program| [std::slice::from_ref(program), &config.args].concat());
         Ok(given(json!({
-            "role": self.role, "title": self.title, "reportsTo": manager, "capabilities": self.capabilities, "model": config.model,
-            "identity": {"name": self.name.as_ref().filter(|shown| *shown != name)}, "heartbeat": {"every": every},
-            "adapter": {"type": kind, "cwd": config.cwd, "promptTemplate": config.prompt_template, "timeout": seconds(config.timeout_sec),
-                "url": config.url, "command": config.command.as_ref().map(|program| [std::slice::from_ref(program), &config.args].concat())},
+            "role": self.role,
+            "title": self.title,
+            "reportsTo": manager,
+            "capabilities": self.capabilities,
+            "model": config.model,
+            "identity": {"name": self.name.as_ref().filter(|shown| *shown != name)},
+            "heartbeat": {"every": every},
+            "adapter": {
+                "type": kind,
+                "cwd": config.cwd,
+                "promptTemplate": config.prompt_template,
+                "timeout": seconds(config.timeout_sec),
+                "url": config.url,
+                "command": command,
+            },
         })))
     }
 }
@@ -246,9 +261,16 @@ pub async fn hire(caller: &mut Caller, hire: Proposal) -> ServiceResult<Hiring> 
         hire.adapter_type.as_deref() == Some(agents::adapter_name(caller, agent))
     });
     let payload = given(json!({
-        "name": name_for(Some(&hire.name))?, "role": hire.role, "title": hire.title, "reportsTo": hire.reports_to,
-        "capabilities": hire.capabilities, "instructions": hire.instructions, "model": hire.model, "rationale": hire.rationale,
-        "like": hire.like.or(alike.then(|| caller.name.clone())), "budgetMonthlyCents": hire.budget_monthly_cents,
+        "name": name_for(Some(&hire.name))?,
+        "role": hire.role,
+        "title": hire.title,
+        "reportsTo": hire.reports_to,
+        "capabilities": hire.capabilities,
+        "instructions": hire.instructions,
+        "model": hire.model,
+        "rationale": hire.rationale,
+        "like": hire.like.or(alike.then(|| caller.name.clone())),
+        "budgetMonthlyCents": hire.budget_monthly_cents,
     }));
     let issues = hire
         .source_issue_ids

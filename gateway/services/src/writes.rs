@@ -27,7 +27,14 @@ macro_rules! writable {
         }
     )*};
 }
-writable!(Agent in agents, Approval in approvals, Budget in budgets, Company in companies, Issue in issues, Routine in routines);
+writable!(
+    Agent in agents,
+    Approval in approvals,
+    Budget in budgets,
+    Company in companies,
+    Issue in issues,
+    Routine in routines
+);
 
 /// Has the API server name the object after `title`.
 pub(crate) fn named_after<K: Writable>(title: &str, mut object: K) -> K {

@@ -162,7 +162,12 @@ pub(super) async fn publish(core: &Core, namespace: &str, names: Vec<String>, ur
         let again = match carry_out(core, &tenant, &agent, &plan, urgency).await {
             Ok(()) => plan.look_again,
             Err(error) => {
-                tracing::warn!(namespace, agent = agent.name, %error, "cannot publish status; trying again");
+                tracing::warn!(
+                    namespace,
+                    agent = agent.name,
+                    %error,
+                    "cannot publish status; trying again"
+                );
                 Some(RETRY)
             }
         };

@@ -94,7 +94,9 @@ async fn reconcile_routine(
     if let Some(Some(agent)) = maker
         && routine.owner_references().is_empty()
     {
-        let patch = json!({"metadata": {"uid": routine.uid(), "ownerReferences": [jobs::owner_reference(agent)]}});
+        let patch = json!({
+            "metadata": {"uid": routine.uid(), "ownerReferences": [jobs::owner_reference(agent)]},
+        });
         api.patch(&row.name, &Default::default(), &Patch::Merge(patch))
             .await?;
         core.status.pace().await;

@@ -27,7 +27,8 @@ pub use self::{
 /// At most this many agents' messages may follow from one person's or timer's.
 pub const HOPS: u32 = 10;
 
-const STARTED_AFRESH: &str = "This is a new conversation, since the last one had been quiet for a while. I no longer see what we said in it.";
+const STARTED_AFRESH: &str = "This is a new conversation, since the last one had been quiet for \
+     a while. I no longer see what we said in it.";
 
 /// This is one company's inbox.
 #[derive(Clone, Copy)]
@@ -39,7 +40,8 @@ pub struct Inbox<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum SubmitError {
     #[error(
-        "{QUEUE_LIMIT} messages wait for this agent already, or as many bytes as the company's maxInboxBytes; try again later"
+        "{QUEUE_LIMIT} messages wait for this agent already, or as many bytes as the \
+         company's maxInboxBytes; try again later"
     )]
     QueueFull,
     #[error("more than {0} messages waited in this session; raise the agent's queue.cap")]
@@ -121,6 +123,10 @@ impl<'a> Inbox<'a> {
         {
             source.party = source.party.within(existing.party());
         }
+        let renews_allowances = match &session {
+            SessionTarget::Conversation(conversation) => !conversation.restarts,
+            _ => false,
+        };
         let handling = Handling {
             announce_to: reply_to.notice_in.as_deref(),
             parent: if let SessionTarget::Spawned { parent, .. } = &session {
@@ -130,7 +136,7 @@ impl<'a> Inbox<'a> {
             },
             model: model.as_deref(),
             is_owed: matches!(body, Body::Report(_)),
-            renews_allowances: matches!(&session, SessionTarget::Conversation(conversation) if !conversation.restarts),
+            renews_allowances,
             ..Handling::default()
         };
         let mut input = body.into_input(&source, &reply_to);

@@ -127,12 +127,14 @@ fn submission(namespace: &str, message: Uuid, report: Report, said: &str) -> Opt
     let text = match label {
         Some(label) => {
             format!(
-                "Your sub-agent {label} has ended. Pass on what matters of this, or reply NO_REPLY.\n\n{said}"
+                "Your sub-agent {label} has ended. Pass on what matters of this, or reply \
+                 NO_REPLY.\n\n{said}"
             )
         }
         None if goes_back => {
             format!(
-                "Agent {from} replies. Answer it, or reply REPLY_SKIP to end the exchange.\n\n{said}"
+                "Agent {from} replies. Answer it, or reply REPLY_SKIP to end the \
+                 exchange.\n\n{said}"
             )
         }
         None => format!("Agent {from} replies, and ends the exchange.\n\n{said}"),

@@ -81,7 +81,11 @@ async fn patch_spec(
         .iter()
         .any(|field| fields.get(field).is_some());
     if caller.is_agent() && (changes_placement || !caller.issue_edit(row).may_edit_spec()) {
-        return Err(Denial::Forbidden("you may reword only issues that agents filed, and move none to another parent, project or goal; comment instead").into());
+        return Err(Denial::Forbidden(
+            "you may reword only issues that agents filed, and move none to another parent, \
+             project or goal; comment instead",
+        )
+        .into());
     }
     let issue = caller
         .find::<Issue>(&row.name)
@@ -176,9 +180,14 @@ pub async fn update(
     .await?;
     let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
     let fields = given(json!({
-        "title": update.title, "description": update.description, "priority": update.priority, "parent": parent,
-        "project": caller.name_in(update.project_id), "goal": caller.name_in(update.goal_id),
-        "blockedBy": blockers.as_ref().filter(|_| caller.is_person()), "backlog": unparked.then_some(false),
+        "title": update.title,
+        "description": update.description,
+        "priority": update.priority,
+        "parent": parent,
+        "project": caller.name_in(update.project_id),
+        "goal": caller.name_in(update.goal_id),
+        "blockedBy": blockers.as_ref().filter(|_| caller.is_person()),
+        "backlog": unparked.then_some(false),
     }));
     let awaited = if caller.is_agent() && blockers.is_some() {
         Some(open)

@@ -99,8 +99,13 @@ impl Caller {
         let hindrance = work::hindrance(&self.tenant, &self.view, &row).await?;
         let before = &row.progress;
         let assignee = before.assignee.as_deref().map(|name| self.id(name));
-        let details = json!({"issueId": self.id(&row.name), "status": before.phase, "assigneeAgentId": assignee,
-            "checkoutRunId": before.holder, "executionRunId": before.holder});
+        let details = json!({
+            "issueId": self.id(&row.name),
+            "status": before.phase,
+            "assigneeAgentId": assignee,
+            "checkoutRunId": before.holder,
+            "executionRunId": before.holder,
+        });
         row.progress.hops = row.progress.hops.max(self.hops().await?);
         let events = change(&mut IssueEdit {
             hindrance,

@@ -92,7 +92,11 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     if !spec.assignee.iter().all(|agent| caller.oversees(agent))
         || !spec.reviewer.iter().all(in_line)
     {
-        return Err(Denial::Forbidden("you may file work for yourself and those below you, with a reviewer in your line; for others, ask your manager").into());
+        return Err(Denial::Forbidden(
+            "you may file work for yourself and those below you, with a reviewer in your \
+             line; for others, ask your manager",
+        )
+        .into());
     }
     for other in spec
         .parent
@@ -116,7 +120,8 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     if let Some(run) = caller.run() {
         if caller.view.issues.filed() >= FILED {
             let message = format!(
-                "agents have filed {FILED} issues, open or closed in the last day; finish some first"
+                "agents have filed {FILED} issues, open or closed in the last day; finish \
+                 some first"
             );
             return Err(ServiceError::too_many(message));
         }

@@ -61,7 +61,13 @@ fn all(caller: &Caller, thread: &[LogEntry]) -> Vec<Interaction> {
             Some(payload) => payload.clone(),
             None => json!({"prompt": asked.details["body"]}),
         };
-        let result = answer.map(|said| { json!({"answers": said["answers"], "reason": said["reason"], "comment": said["body"]}) });
+        let result = answer.map(|said| {
+            json!({
+                "answers": said["answers"],
+                "reason": said["reason"],
+                "comment": said["body"],
+            })
+        });
         Interaction {
             id: asked.id,
             issue_id: caller.id(&asked.entity),
@@ -140,7 +146,12 @@ pub async fn ask(
                 .filter_map(|option| Some(format!("- {}", option["label"].as_str()?))),
         );
     }
-    let details = json!({"body": lines.join("\n"), "kind": kind, "payload": payload, "idempotencyKey": idempotency_key});
+    let details = json!({
+        "body": lines.join("\n"),
+        "kind": kind,
+        "payload": payload,
+        "idempotencyKey": idempotency_key,
+    });
     check_text(&lines.join("\n"), COMMENT_BYTES)?;
     check_text(&details.to_string(), 4 * COMMENT_BYTES)?;
     let edit = caller.edit(name, |issue_edit| {
@@ -183,7 +194,13 @@ pub async fn settle(
     let text = lines.join("\n");
     let edit = caller.edit(name, |issue_edit| {
         let said = thread::say(caller, name, issue_edit, &text)?;
-        let details = json!({"body": text, "interaction": asked.id, "status": status, "answers": answer.answers, "reason": answer.reason});
+        let details = json!({
+            "body": text,
+            "interaction": asked.id,
+            "status": status,
+            "answers": answer.answers,
+            "reason": answer.reason,
+        });
         Ok(vec![LogEntry { details, ..said }])
     });
     edit.await?;

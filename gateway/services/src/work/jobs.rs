@@ -162,7 +162,8 @@ pub fn note_schedule(
     if !is_once(routine) && schedule.fires_within(interval, now) {
         let minutes = interval.num_minutes();
         return Err(format!(
-            "a job may fire at most every {minutes} minutes, unless the Company's minJobInterval allows more; choose a rarer schedule"
+            "a job may fire at most every {minutes} minutes, unless the Company's \
+             minJobInterval allows more; choose a rarer schedule"
         ));
     }
     routine
@@ -190,7 +191,8 @@ pub(crate) async fn remove_those_of(
         match api.delete(&routine.name_any(), &Default::default()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => (),
             Err(_) => {
-                let message = "they are no longer paired, but their jobs are left; delete those with `kubectl delete routine`";
+                let message = "they are no longer paired, but their jobs are left; delete those \
+                     with `kubectl delete routine`";
                 return Err(ServiceError::unavailable("ApiServerUnavailable", message));
             }
             Ok(_) => (),

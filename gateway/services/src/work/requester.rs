@@ -240,7 +240,8 @@ pub(super) async fn report(
             }
             None => {
                 let text = format!(
-                    "The issue {name} ({title}), which was filed in this conversation, is {phase}.{last_words}"
+                    "The issue {name} ({title}), which was filed in this conversation, is \
+                     {phase}.{last_words}"
                 );
                 let request = "Tell the person who asked how it ended. Do not file it again.";
                 let wake = Wake {

@@ -108,7 +108,8 @@ pub async fn prompt_for(
         "is due now".into()
     };
     let text = format!(
-        "Your job {name} {due}. Do it, and do not schedule it again. Your reply goes to {reader}.\n\n{text}"
+        "Your job {name} {due}. Do it, and do not schedule it again. Your reply goes to \
+         {reader}.\n\n{text}"
     );
     let session = SessionTarget::Fresh(format!("agent:{}:cron:{name}", to.name));
     let submission = Submission {

@@ -25,7 +25,8 @@ use super::{
     COMMENT, HALTED, event, file_once, follow, outcomes, recalled, requester, turn_end, wake,
 };
 
-const OTHER_WORK: &str = "This issue was applied again with other content, so it is new work. The comments above are about the earlier work.";
+const OTHER_WORK: &str = "This issue was applied again with other content, so it is new work. \
+     The comments above are about the earlier work.";
 /// An Issue that an outage stopped is tried again at the first look after this. There is a look at
 /// least every hour.
 const RETRY_SECONDS: f64 = 15.0 * 60.0;

@@ -142,11 +142,22 @@ fn for_programs(core: &Core, namespace: &str, row: &IssueRow, thread: &[LogEntry
         cut |= text.is_some_and(|text| text.chars().count() > EXCERPT_CHARS);
         text.map(|text| format!("{text:.EXCERPT_CHARS$}"))
     };
-    let issue = json!({"id": format!("{namespace}.{}", row.name), "identifier": row.name, "title": spec.title, "status": row.progress.phase,
-        "priority": spec.priority.unwrap_or_default(), "description": excerpt(spec.description.as_deref())});
+    let issue = json!({
+        "id": format!("{namespace}.{}", row.name),
+        "identifier": row.name,
+        "title": spec.title,
+        "status": row.progress.phase,
+        "priority": spec.priority.unwrap_or_default(),
+        "description": excerpt(spec.description.as_deref()),
+    });
     let comments = Vec::from_iter(thread.iter().take(COMMENTS.into()).rev().map(|said| {
         let author = json!({"type": said.actor_type, "id": said.actor});
-        json!({"id": said.id, "body": excerpt(said.details["body"].as_str()), "author": author, "createdAt": said.created_at})
+        json!({
+            "id": said.id,
+            "body": excerpt(said.details["body"].as_str()),
+            "author": author,
+            "createdAt": said.created_at,
+        })
     }));
     Wake {
         reasons: reasons.clone(),
@@ -154,7 +165,12 @@ fn for_programs(core: &Core, namespace: &str, row: &IssueRow, thread: &[LogEntry
             .first()
             .filter(|_| because("comment"))
             .map(|said| said.id),
-        payload: json!({"reason": reasons.first(), "issue": issue, "comments": comments, "fallbackFetchNeeded": cut}),
+        payload: json!({
+            "reason": reasons.first(),
+            "issue": issue,
+            "comments": comments,
+            "fallbackFetchNeeded": cut,
+        }),
         ..decision.unwrap_or_default()
     }
 }

@@ -252,7 +252,8 @@ impl Situation<'_> {
             ),
             (
                 reasons::CONTINUATION,
-                "Your last turn ended, and this issue is still open. Words alone neither do the work nor close it.",
+                "Your last turn ended, and this issue is still open. Words alone neither do \
+                 the work nor close it.",
             ),
             (
                 reasons::RETRY,
@@ -287,23 +288,39 @@ impl Situation<'_> {
         }
         match role {
             Role::Worker => self.workers_moves(),
-            Role::Reviewer => "You cannot read the author's files, so judge by the comments and by what they say you can fetch. \
-                If the work is good, call issue_update with the status done. If not, call it with the status todo and a \
-                comment that says what to change or to show you."
-                .into(),
+            Role::Reviewer => {
+                "You cannot read the author's files, so judge by the comments and by what \
+                 they say you can fetch. If the work is good, call issue_update with the \
+                 status done. If not, call it with the status todo and a comment that says \
+                 what to change or to show you."
+                    .into()
+            }
             Role::Unblocker => {
-                let ask = if self.has_tool(ToolName::AskBoard) { " If only the board can answer, call ask_board." } else { "" };
+                let ask = if self.has_tool(ToolName::AskBoard) {
+                    " If only the board can answer, call ask_board."
+                } else {
+                    ""
+                };
                 format!(
-                    "If you can help, call issue_update with a comment that has the answer, and the work goes on. You may \
-                     also give it another assignee.{ask} If you do nothing, it goes to the board."
+                    "If you can help, call issue_update with a comment that has the answer, \
+                     and the work goes on. You may also give it another assignee.{ask} If you \
+                     do nothing, it goes to the board."
                 )
             }
-            Role::Bystander if self.assignee() == self.agent && progress.phase == IssuePhase::Blocked && progress.halt != Some(Halt::Question) => {
-                "If you can go on now, call issue_update with the status in_progress, and do the work. If not, end your turn.".into()
+            Role::Bystander
+                if self.assignee() == self.agent
+                    && progress.phase == IssuePhase::Blocked
+                    && progress.halt != Some(Halt::Question) =>
+            {
+                "If you can go on now, call issue_update with the status in_progress, and do \
+                 the work. If not, end your turn."
+                    .into()
             }
-            Role::Bystander => "It is not yours to work on now. If you have something to add, call issue_update with a comment. \
-                Then end your turn."
-                .into(),
+            Role::Bystander => {
+                "It is not yours to work on now. If you have something to add, call \
+                 issue_update with a comment. Then end your turn."
+                    .into()
+            }
         }
     }
 
@@ -311,8 +328,9 @@ impl Situation<'_> {
         let view = self.view;
         let name = &self.row.name;
         if self.parts.iter().any(|part| !is_closed(part.phase)) {
-            return "Some parts are still open, and you are woken when they are closed. Do not file them again. Act on \
-                    what is new, if anything needs it, and then end your turn."
+            return "Some parts are still open, and you are woken when they are closed. Do not \
+                 file them again. Act on what is new, if anything needs it, and then end your \
+                 turn."
                 .into();
         }
         if let Some(why) = view.hindrance(name, |_| Some(IssuePhase::Done)) {
@@ -329,7 +347,8 @@ impl Situation<'_> {
             .filter(|reviewer| *reviewer != self.agent)
         {
             moves.push(format!(
-                "Then {reviewer} reviews it, and cannot read your files. So put the work in that comment, or say where it can be fetched."
+                "Then {reviewer} reviews it, and cannot read your files. So put the work in \
+                 that comment, or say where it can be fetched."
             ));
         }
         if self.has_tool(ToolName::IssueCreate)
@@ -337,12 +356,14 @@ impl Situation<'_> {
             && self.parts.is_empty()
         {
             moves.push(
-                "To have one of your reports do it, call issue_create with all that they need, and end your turn."
+                "To have one of your reports do it, call issue_create with all that they \
+                 need, and end your turn."
                     .into(),
             );
             if view.holds_filed_issues() {
                 let whose = if view.org.ceo() == Some(self.agent) {
-                    "your strategy, so send that with request_approval, of the type approve_ceo_strategy"
+                    "your strategy, so send that with request_approval, of the type \
+                     approve_ceo_strategy"
                 } else {
                     "the CEO's strategy"
                 };
