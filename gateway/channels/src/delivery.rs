@@ -1,4 +1,4 @@
-//! Sending: in parts, at the platform's pace, and again until it is taken or cannot be.
+//! Sends messages to a platform in parts and at its pace, and retries those that may yet succeed.
 
 use std::{num::NonZeroU32, time::Duration};
 
@@ -17,10 +17,10 @@ use uuid::Uuid;
 
 use crate::{links, owner::Owner, persist};
 
-/// With pauses that double up to the longest, about an hour.
+/// The pauses double up to the longest one, so this many attempts take about an hour.
 const ATTEMPTS: i32 = 20;
 const LONGEST_PAUSE: u64 = 300;
-/// However often the platform says to wait.
+/// A message this old is given up, however often the platform says to wait.
 const OLDEST_SECONDS: f64 = 24.0 * 3600.0;
 
 pub(super) struct Pacer {
@@ -101,7 +101,7 @@ struct Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    /// `None` if the account has passed on.
+    /// Returns None if the account is passing to another owner.
     async fn run(mut self, content: Content, told: &str) -> Option<Disposition> {
         self.to.quotes &= told.is_empty();
         let text = match content {
@@ -161,7 +161,7 @@ impl Delivery<'_> {
                 quotes: to.quotes && place == 0,
                 ..to.clone()
             };
-            // Two companies may share a bot, and the same key then.
+            // Two companies may share a bot, and their messages may then have the same key.
             let digest = Sha256::digest(format!(
                 "{}/{}/{}/{place}",
                 owner.id.namespace, owner.id.name, head.key
@@ -172,7 +172,7 @@ impl Delivery<'_> {
                 seconds: head.created_at.timestamp().unsigned_abs() + place as u64,
             };
             let sent = match (self.send(&to, *item, stamp).await?, item) {
-                // It may be the markup that was refused.
+                // The platform may have refused only the markup.
                 (Err(fault), Item::Marked { plain, .. } | Item::Picture(plain))
                     if fault.remedy == Remedy::None =>
                 {
@@ -224,7 +224,7 @@ impl Delivery<'_> {
     }
 }
 
-/// `attempts` have failed before this one.
+/// `attempts` is how many have failed before this one.
 fn retry(remedy: Remedy, attempts: i32, age_seconds: f64) -> Option<Disposition> {
     match remedy {
         Remedy::Wait(wait) if age_seconds < OLDEST_SECONDS => Some(Disposition::Later(wait, false)),

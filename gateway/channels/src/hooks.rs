@@ -1,4 +1,5 @@
-//! `/hooks/{namespace}/{channel}`. Nothing is stored or asked for a request until its signature has passed.
+//! Serves `/hooks/{namespace}/{channel}`. A request causes no write and no query until its
+//! signature has been verified.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -24,7 +25,7 @@ use serde_json::Value;
 
 use crate::intake;
 
-/// WhatsApp sends up to 3 MB.
+/// WhatsApp sends bodies of up to 3 MB.
 const BODY_MEBIBYTES: usize = 4;
 
 pub(super) fn chat_channel<'a>(
@@ -71,7 +72,7 @@ pub(crate) async fn take(
         let is_sibling = |other: &&Arc<Channel>| {
             other.spec.type_ == channel.spec.type_ && other.name_any() != name
         };
-        // Each checks the signature with its own secret, and takes only its own messages.
+        // Each Channel checks the signature with its own secret, and takes only its own messages.
         for other in Vec::from_iter(view.chat_channels().filter(is_sibling)) {
             match deliver(&core, other, &hook).await {
                 Err(error) if error.retry_after.is_some() && error.code != NOT_READY => {

@@ -1,4 +1,4 @@
-//! What becomes of a stored message: it is refused, kept as context, held, or given to its agents.
+//! Decides whether a stored message is refused, kept as context, held, or given to its agents.
 //!
 //! Each step is keyed by the message, so one that is taken again after a crash does nothing twice.
 
@@ -32,7 +32,7 @@ use uuid::Uuid;
 
 use crate::{intake::ATTACHMENTS, owner::Owner, pairing, persist, wording};
 
-/// How often a file is tried for, before its message goes on without it.
+/// A file is fetched at most this many times. Then its message goes on without it.
 const FETCHES: i32 = 3;
 
 pub(super) async fn sort(owner: &Owner, head: &Head) {
@@ -70,7 +70,7 @@ pub(super) async fn sort(owner: &Owner, head: &Head) {
         .arrivals
         .get_or_create(&owner.labels(result))
         .inc();
-    // The edit that would free it may have been dealt with while it was judged.
+    // An edit that would free the message may have been handled while the message was judged.
     if owner.settle(head, disposition.clone()).await
         && disposition == Disposition::Held
         && !Arc::ptr_eq(&view, &owner.now().0)
@@ -120,10 +120,10 @@ pub(super) async fn release_held(owner: &Owner) {
     }
 }
 
-/// What became of a message for one agent.
+/// This is what became of a message for one agent.
 enum Given {
     Stored(Uuid),
-    /// The gateway has this answer to it.
+    /// The gateway answers the message itself, with this text.
     Answered(String),
 }
 
@@ -143,7 +143,7 @@ impl InboundHandler<'_> {
             .map_or(50, i32::unsigned_abs)
     }
 
-    /// With a word for the metrics. After an error it is tried again.
+    /// Also returns the label for the metrics. After an error the message is tried again.
     async fn judge(&self) -> ServiceResult<(Disposition, &'static str)> {
         let Self {
             owner,
@@ -209,7 +209,8 @@ impl InboundHandler<'_> {
             .broadcast_of(&received.route_input)
             .is_some_and(|all| all.strategy == Some(BroadcastStrategy::Sequential));
         let mut disposition = Disposition::Done;
-        // What is sent to a person by their id has that as its lane, whatever the id of their chat is.
+        // A message that is sent to a person by their id has that id as its lane, whatever the id
+        // of their chat is.
         let mut lanes = vec![received.address.lane(), received.address.chat.clone()];
         lanes.extend(
             received
@@ -223,7 +224,7 @@ impl InboundHandler<'_> {
                 continue;
             };
             disposition = Disposition::Answered;
-            // One who takes no work holds no other back.
+            // An agent that takes no work holds no other agent back.
             if takes_turns
                 && place + 1 < routes.len()
                 && view.takes_work(&route.agent_id)
@@ -251,7 +252,7 @@ impl InboundHandler<'_> {
         Ok((disposition, "accepted"))
     }
 
-    /// It is kept for `cadre channels status`, which is how people find the ids to list.
+    /// Keeps the refusal for `cadre channels status`, which is how people find the ids to list.
     async fn refuse(&self, why: &str) -> ServiceResult<(Disposition, &'static str)> {
         let InboundMessage {
             route_input,
@@ -340,7 +341,7 @@ impl InboundHandler<'_> {
             instructions: vec![wording::setting(&received.route_input)],
             ..ChatMessage::default()
         };
-        // People write in bursts, and none of it is dropped unless the agent's settings say so.
+        // People write in bursts, so nothing is dropped unless the agent's settings say so.
         let mut usual_queue = Queue::default();
         usual_queue.mode = Some(QueueMode::Collect);
         usual_queue.cap = Some(QUEUE_LIMIT as i32);
@@ -401,7 +402,7 @@ impl InboundHandler<'_> {
         match submitted {
             Ok(id) => Ok(Given::Stored(id)),
             Err(SubmitError::SessionFull(_)) => Ok(Given::Answered(wording::TOO_MANY.into())),
-            // It waits here instead.
+            // The message waits in the account's queue instead.
             Err(SubmitError::QueueFull) => {
                 Err(ServiceError::unavailable("QueueFull", "").retry_after(5))
             }
@@ -420,7 +421,7 @@ impl InboundHandler<'_> {
         }
     }
 
-    /// A file that cannot be had becomes a line that says why.
+    /// Fetches the message's files. One that cannot be fetched becomes a line that says why.
     async fn attach(&self, message: Uuid, input: &mut ChatMessage) -> ServiceResult<()> {
         let Self {
             owner,

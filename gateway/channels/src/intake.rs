@@ -1,4 +1,4 @@
-//! Storing what a platform has delivered, before it is acknowledged.
+//! Stores what a platform has delivered, before the delivery is acknowledged.
 
 use cadre_core::{Core, accounts::ChannelId, bus::Event};
 use cadre_platforms::InboundMessage;
@@ -6,12 +6,12 @@ use cadre_services::chats::{is_id, is_sound};
 use cadre_store::{Direction, NewInbound, Tenant};
 use serde_json::json;
 
-/// No platform takes as much from a person.
+/// No platform accepts this much text from a person.
 const TEXT_BYTES: usize = 128 << 10;
 const FORWARDS: usize = 10;
 pub(super) const ATTACHMENTS: usize = 10;
 
-/// Leaves out what says nothing, such as a poll, and what has ids that no platform gives.
+/// Leaves out messages with no content, such as polls, and those with ids that no platform gives.
 pub(super) fn prepare(inbound_messages: Vec<InboundMessage>) -> Vec<NewInbound> {
     let prepare = |mut received: InboundMessage| {
         received
@@ -70,7 +70,7 @@ pub(super) async fn store(
         return Ok(true);
     }
     let stored = tenant.take_in(&id.name, entering).await;
-    // After an error too, for the commit may have gone through.
+    // This is published after an error too, since the commit may have gone through.
     core.bus
         .publish(Event::Traffic(id.namespace.clone(), Direction::In));
     stored

@@ -1,11 +1,11 @@
-//! Everything about chat platforms that is the same for all of them.
+//! Carries messages from and to chat platforms. What differs between them is in `cadre-platforms`.
 //!
 //! ```text
 //! listener, hooks ──► traffic in ──► inbound ──► inbox ──► … ──► outbox ──► traffic out ──► delivery
 //! ```
 //!
-//! A message is stored before it is acknowledged, and judged after. Any replica takes webhooks. All
-//! else is done by the one that owns the account, a lane for each chat.
+//! A message is stored before it is acknowledged, and judged after. Any replica takes webhooks. The
+//! replica that owns the account does all the rest, with one lane for each chat.
 
 mod delivery;
 mod hooks;
@@ -47,7 +47,7 @@ struct Found {
     pub(crate) channel: Arc<Channel>,
 }
 
-/// Every company's chat Channels. One whose rows cannot be reached now is left out.
+/// Returns every company's chat Channels, except those whose rows cannot be reached now.
 pub(crate) async fn all(core: &Core) -> Vec<Found> {
     let mut all = Vec::new();
     for namespace in core.cluster.directory.channels.namespaces() {
@@ -65,7 +65,7 @@ pub(crate) async fn all(core: &Core) -> Vec<Found> {
     all
 }
 
-/// Tries until the database takes it.
+/// Repeats a query until it succeeds.
 async fn persist<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() -> F) -> T {
     loop {
         match work().await {

@@ -1,4 +1,4 @@
-//! Files for the platforms that take only a link. Its random id is all that guards one.
+//! Serves files for the platforms that take only a link. Only its random id protects a file.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub(super) fn address(webhook_url: &str, id: Uuid, name: &str) -> String {
     )
 }
 
-/// The console has the same origin, so nothing but a picture is ever shown by a browser.
+/// The console has the same origin, so a browser may display nothing but a picture.
 pub(crate) async fn serve(
     State(core): State<Arc<Core>>,
     Path((namespace, channel, id, name)): Path<(String, String, String, String)>,
@@ -76,7 +76,7 @@ pub(crate) async fn serve(
         (header::CONTENT_SECURITY_POLICY, "sandbox"),
     ];
     let length = [(header::CONTENT_LENGTH, bytes.len())];
-    // The turn lasts as long as a slow reader keeps the file in memory.
+    // The permit is held for as long as a slow reader keeps the file in memory.
     let pieces = stream::iter((0..bytes.len()).step_by(1 << 16)).map(move |start| {
         let _held = &turn;
         Ok::<_, std::convert::Infallible>(bytes.slice(start..bytes.len().min(start + (1 << 16))))

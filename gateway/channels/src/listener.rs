@@ -1,4 +1,4 @@
-//! Staying connected, and saying how that goes.
+//! Keeps an account connected to its platform, and records the connection's health.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -19,15 +19,15 @@ use tokio::time::{Instant, sleep};
 
 use crate::{intake, owner::Owner, persist};
 
-/// A connection that lasted this long was sound, so its loss alone is no news.
+/// A connection that lasted this long was healthy, so its loss alone is not reported.
 const SETTLED: Duration = Duration::from_secs(60);
-/// Refused credentials are tried this many times more rarely, since platforms punish it.
+/// Refused credentials make the pause this many times longer, since platforms punish retries.
 const DENIED: u32 = 15;
 const ROOMS: usize = 8;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Health {
-    /// The Channel's, since another may get its name.
+    /// This is the Channel's UID, since another Channel may get its name.
     pub(super) uid: Option<String>,
     pub(super) runtime: ChannelRuntime,
 }
@@ -110,7 +110,7 @@ impl Listener<'_> {
         let mut health = self.health.lock().clone();
         change(&mut health);
         let is_news = std::mem::replace(&mut *self.health.lock(), health.clone()) != health;
-        // Until this replica knows better, the last owner's word stands.
+        // The last owner's record stands until this replica has connected or failed.
         if is_news && (health.runtime.connected_as.is_some() || health.runtime.error.is_some()) {
             health.save(&self.owner.account_lease).await;
         }

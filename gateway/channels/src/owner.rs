@@ -1,4 +1,4 @@
-//! One account, on the replica that owns it.
+//! Runs one account, on the replica that owns it.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -22,27 +22,27 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{delivery, inbound, listener, persist, presence};
 
-/// How many chats are dealt with at once, each way.
+/// This many chats are handled at once in each direction.
 const LANES: usize = 32;
-/// Lost news holds a queue back no longer than this.
+/// A lost event holds a queue back no longer than this.
 const IDLE: Duration = Duration::from_secs(30);
-/// How long the sends under way may take when the account passes on.
+/// Sends in progress get this long to finish when the account passes to another owner.
 const HANDOVER: Duration = Duration::from_secs(10);
 
 pub(super) struct Owner {
     pub(super) core: Arc<Core>,
     pub(super) id: ChannelId,
-    /// As it was when the account was taken.
+    /// This is the Channel as it was when the account was taken.
     first: Arc<Channel>,
     pub(super) account_lease: AccountLease,
     pub(super) account: Account,
     pub(super) platform: Arc<dyn Platform>,
     pub(super) capabilities: Capabilities,
     pub(super) pacer: delivery::Pacer,
-    /// A message has reached the inbox.
+    /// This is notified when a message has reached the inbox.
     pub(super) awaited: Notify,
     pub(super) pairing: Mutex<()>,
-    /// Set once the database knows which bot the account is.
+    /// This is set once the database knows which bot the account is.
     knows_bot: OnceCell<()>,
     pub(super) stop: CancellationToken,
 }
@@ -94,7 +94,7 @@ pub(crate) async fn run(
             stop.run_until_cancelled(report).await;
         }
     }
-    // Failing that, it is taken again here, or passes on with this replica's lease.
+    // If this fails, the account is taken again here, or is freed with this replica's lease.
     if account_lease.release().await.is_ok() {
         core.bus.publish(Event::Vacated);
     }
@@ -105,7 +105,7 @@ impl Owner {
         self.account_lease.tenant()
     }
 
-    /// The company and the Channel, as they are now.
+    /// Returns the company and the Channel as they are now.
     pub(super) fn now(&self) -> (Arc<CompanyView>, Arc<Channel>) {
         let view = self.core.cluster.view(&self.id.namespace);
         let is_own = |channel: &&Arc<Channel>| {
@@ -157,7 +157,7 @@ impl Owner {
         persist(|| self.account_lease.settle(head, &disposition)).await
     }
 
-    /// Deals with the head of each lane, until told to stop.
+    /// Handles the first message of each lane, until the owner is told to stop.
     async fn drive(self: &Arc<Self>, direction: Direction) {
         let mut news = self
             .core

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{owner::Owner, wording};
 
-/// Without I, O, 0 and 1, which people mistake for each other.
+/// The alphabet leaves out I, O, 0 and 1, which people mistake for each other.
 const LETTERS: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 
 /// Sends a stranger their code, once. Returns why their message goes no further.

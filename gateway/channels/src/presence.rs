@@ -1,4 +1,4 @@
-//! What people see while they wait: that the agent is typing, or once, that it is paused.
+//! Shows people who wait that the agent is typing, or tells them once that it is paused.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{owner::Owner, persist, wording};
 
-/// Indicators count against a platform's limits, so a crowd gets only this many.
+/// Indicators count against a platform's limits, so only this many chats get one at a time.
 const CHATS: usize = 10;
-/// The shortest time between two looks.
+/// Two rounds are at least this far apart.
 const SPACING: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(owner: &Owner) {
@@ -70,7 +70,7 @@ pub(super) async fn run(owner: &Owner) {
                 .take(CHATS.saturating_sub(shown.len())),
         );
         shown.extend(due.iter().map(|(_, message, _)| (*message, Instant::now())));
-        // One that fails costs nothing but itself.
+        // An indicator that fails is ignored.
         let show = join_all(due.iter().map(|(.., to)| owner.platform.show_typing(to)));
         let _ = tokio::join!(timeout(Duration::from_secs(3), show), sleep(SPACING));
         tokio::select! {

@@ -1,4 +1,4 @@
-//! How a company's accounts fare.
+//! Reports the state of a company's chat accounts.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! What the gateway says to people in a chat, and how it shows their messages to an agent.
+//! Words what the gateway says to people in a chat, and how their messages are shown to an agent.
 
 use cadre_platforms::InboundMessage;
 use cadre_protocol::quoted;
@@ -15,7 +15,7 @@ pub(super) fn pairing_code(code: &str, sender: &str) -> String {
     )
 }
 
-/// For the system prompt, so it has nothing in it that a sender chose.
+/// Describes the chat. This goes into the system prompt, so it has nothing that a sender chose.
 pub(super) fn setting(route_input: &RouteInput) -> String {
     match route_input.is_direct() {
         true => format!(
@@ -43,7 +43,7 @@ pub(super) fn one_line(text: &str, chars: usize) -> String {
         .collect()
 }
 
-/// The sender's own words, and then what they forwarded. Only the first can be a command.
+/// Returns the sender's own words, then what they forwarded. Only the former can be a command.
 pub(super) fn with_forwards(received: &InboundMessage) -> String {
     let mut text = received.text.clone();
     for forward in &received.forwards {
@@ -59,7 +59,7 @@ pub(super) fn with_forwards(received: &InboundMessage) -> String {
     text
 }
 
-/// The last of `arrivals`, after the others as its context.
+/// Returns the text of the last message, preceded by the others as its context.
 pub(super) fn message(inbound_messages: &[InboundMessage]) -> String {
     let Some((last, earlier)) = inbound_messages.split_last() else {
         return String::new();

@@ -1,4 +1,4 @@
-//! What a company has spent.
+//! Serves what a company has spent, as totals or call by call.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The host's routes, which span tenants. Their rights are those to `cadregateways/tenants`, cluster-wide.
+//! Serves the host's routes, which span tenants. They need cluster-wide rights to
+//! `cadregateways/tenants`.
 
 use std::sync::Arc;
 
@@ -150,7 +151,7 @@ async fn list(State(core): State<Arc<Core>>, headers: HeaderMap) -> Answer {
     ))
 }
 
-/// The name and UID of the namespace that the body names.
+/// Returns the name and UID of the namespace that the body names.
 async fn namespace_in(core: &Core, body: Body) -> Result<(String, String), ApiError> {
     let body: Value = serde_json::from_slice(&read_body(body, 1).await?).unwrap_or_default();
     let name = body["namespace"]
@@ -176,7 +177,7 @@ async fn adopt(
     let (namespace, uid) = namespace_in(&core, body).await?;
     let tenant = find_unbound(&core, &id).await?;
     let adopted = core.store.adopt(tenant, &namespace, &uid).await;
-    // After an error too, for the commit may have gone through.
+    // This is published after an error too, since the commit may have gone through.
     core.bus.publish(Event::Resync);
     adopted?;
     tracing::info!(user, tenant, namespace, "a namespace adopted a tenant");

@@ -1,4 +1,4 @@
-//! The entrances for people and their programs: chat, the company API, the console and the host's routes.
+//! Serves people and their programs: chat, the company API, the console and the host's routes.
 
 mod api;
 mod chat;

@@ -1,4 +1,4 @@
-//! What became of a company's messages. It shows neither their text nor the replies.
+//! Lists what became of a company's messages. It shows neither their text nor the replies.
 
 use std::sync::Arc;
 

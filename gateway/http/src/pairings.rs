@@ -1,4 +1,4 @@
-//! The routes for pairings.
+//! Serves the routes for pairings.
 
 use std::sync::Arc;
 

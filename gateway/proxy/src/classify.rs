@@ -1,4 +1,4 @@
-//! Which kind of failure a provider's error is. Each service has its own words for the same thing.
+//! Classifies a provider's error. Each service has its own words for the same failure.
 
 use axum::http::StatusCode;
 use cadre_protocol::codes::{
@@ -48,7 +48,8 @@ const TOO_HIGH: [&str; 8] = [
 /// A number in a refusal that is below this is not a model's limit on output.
 const LEAST_CAP: u32 = 1000;
 
-/// Returns the code, the advice, and whether another try may succeed. `kind` has the error's own code and type.
+/// Returns the code, the advice, and whether another try may succeed. `kind` has the error's own
+/// code and type.
 ///
 /// Status and code come before wording, because billing errors also speak of tokens and limits.
 pub(super) fn classify(
@@ -132,7 +133,8 @@ pub(super) fn classify(
     }
 }
 
-/// The output cap to try after `refused` was too high: the limit that the message states, or else half.
+/// Returns the output cap to try after `refused` was too high: the limit that the message states,
+/// or else half.
 pub(super) fn next_cap(message: &str, refused: u32) -> Option<u32> {
     // A number that is part of a name, such as a model's date, is no limit.
     let words = message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');

@@ -1,8 +1,9 @@
-//! What a request's conversation holds besides text, whose tokens its bytes would bound.
+//! Finds what a request's conversation holds besides text. Only text has its tokens bounded by its
+//! bytes.
 
 use serde_json::Value;
 
-/// Kinds of part that are text, or that only hold further parts.
+/// These kinds of part are text, or only hold further parts.
 const TEXTUAL: [&str; 16] = [
     "text",
     "input_text",
@@ -34,12 +35,13 @@ const GEMINI_TEXTUAL: [&str; 7] = [
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Media {
-    /// Images that are in the request, and how many of its bytes they take.
+    /// These count the images that are in the request, and the bytes that they take.
     pub(super) images: usize,
     pub(super) image_bytes: usize,
-    /// It has a document, or something that the provider fetches.
+    /// The request has a document, or something that the provider fetches.
     pub(super) unbounded: bool,
-    /// It names something that the provider keeps, which under a shared key may be another tenant's.
+    /// The request names something that the provider keeps, which under a shared key may be another
+    /// tenant's.
     pub(super) stored: bool,
 }
 
@@ -87,7 +89,7 @@ impl Media {
         }
     }
 
-    /// For Anthropic's and OpenAI's messages. An error names a kind of part that has no price.
+    /// Scans Anthropic's and OpenAI's messages. An error names a kind of part that has no price.
     pub(super) fn scan(&mut self, parts: &Value) -> Result<(), String> {
         for part in each(parts)
             .iter()

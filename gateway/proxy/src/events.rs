@@ -1,4 +1,5 @@
-//! Reads a provider's stream event by event, and tells output from what only keeps the connection alive.
+//! Reads a provider's stream event by event, and tells output from what only keeps the connection
+//! alive.
 
 use std::{io, pin::Pin, time::Duration};
 
@@ -45,11 +46,12 @@ pub(super) struct Events {
     pub(super) meter: Meter,
     patience: Duration,
     deadline: Instant,
-    /// The model is reasoning or writing a call, of which some services send nothing but pings until it is done.
+    /// The model is reasoning or writing a call, of which some services send nothing but pings
+    /// until it is done.
     is_working_unseen: bool,
 }
 
-/// `None` if the data is neither JSON nor the word that ends a stream.
+/// Returns None if the data is neither JSON nor the word that ends a stream.
 pub(super) fn parse(data: &str) -> Option<Value> {
     if data.trim() == DONE {
         Some(DONE.into())
@@ -107,7 +109,7 @@ impl Events {
         }
     }
 
-    /// Dropping this before it returns loses nothing.
+    /// This is cancel safe: dropping the future loses nothing.
     pub(super) async fn next(&mut self) -> Next {
         loop {
             let event = match timeout_at(self.deadline, self.source.next()).await {

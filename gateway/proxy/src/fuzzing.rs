@@ -1,4 +1,4 @@
-//! What `scripts/fuzz` runs. Each returns whether its input was taken.
+//! `scripts/fuzz` runs these functions. Each returns whether its input was accepted.
 
 use std::{
     convert::Infallible,
@@ -17,7 +17,7 @@ use crate::{
     usage::{Meter, Reading},
 };
 
-/// A model of each protocol, with its path.
+/// This has a model of each protocol, with its path.
 static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
     let paths = [
         ("anthropic", "v1/messages"),
@@ -33,7 +33,7 @@ static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
     })
 });
 
-/// A provider's stream.
+/// Reads the data as a provider's stream.
 pub fn usage(data: &[u8]) -> bool {
     let events = stream::iter(data.chunks(97).map(Ok::<_, Infallible>)).eventsource();
     let mut mender = Mender::default();
@@ -62,7 +62,7 @@ pub fn usage(data: &[u8]) -> bool {
     MODELS.iter().filter(is_metered).count() > 0
 }
 
-/// An agent's call.
+/// Reads the data as an agent's call.
 pub fn requests(data: &[u8]) -> bool {
     let goes_out = |(model, path): &&(ResolvedModel, &str)| {
         let Ok(request) = Request::check(path, data, model, 100) else {

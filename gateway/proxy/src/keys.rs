@@ -1,4 +1,4 @@
-//! Which of a Provider's keys to try first. Each replica learns that for itself.
+//! Decides which of a Provider's keys to try first. Each replica learns that for itself.
 
 use std::time::Duration;
 
@@ -12,21 +12,21 @@ use tokio::time::Instant;
 
 use crate::classify::{MALFORMED_KEY, REFUSED_KEY};
 
-/// After a first, a second and any further failure in a row.
+/// A key cools down this long after a first, a second and any further failure in a row.
 const COOLDOWN_SECONDS: [u64; 3] = [30, 60, 300];
 const BILLING_COOLDOWN: Duration = Duration::from_secs(3600);
-/// The longest `Retry-After` for which a key is not used at all.
+/// A `Retry-After` keeps a key from being used at all for at most this long.
 const BARRED_SECONDS: u32 = 60;
 
 #[derive(Clone, Copy)]
 struct Cooling {
     failures: usize,
-    /// It goes last until then.
+    /// The key is tried last until this time.
     until: Instant,
     barred_until: Instant,
 }
 
-/// By a digest of the key itself, so that a rotated Secret starts afresh.
+/// Entries are found by a digest of the key itself, so that a rotated Secret starts afresh.
 pub(super) struct Cooldowns(Cache<[u8; 32], Cooling>);
 
 impl Default for Cooldowns {
@@ -40,7 +40,8 @@ impl Default for Cooldowns {
     }
 }
 
-/// The cooldowns of one tenant's keys to one model. Rate limits and permissions go by model.
+/// These are the cooldowns of one tenant's keys to one model. Rate limits and permissions go by
+/// model.
 pub(super) struct ModelKeys<'a> {
     all: &'a Cooldowns,
     prefix: String,
@@ -67,7 +68,7 @@ impl ModelKeys<'_> {
             .into()
     }
 
-    /// The keys that are not cooling down, then the one that is nearest to done.
+    /// Returns the keys that are not cooling down, then the one whose cooldown ends first.
     pub(super) async fn order<'k>(
         &self,
         keys: &'k [Credential],

@@ -1,4 +1,4 @@
-//! The model proxy. An agent holds no key: it calls here for a run that is going on, and the
+//! This is the model proxy. An agent holds no key: it calls here for a run in progress, and the
 //! gateway calls that run's model in the provider's own protocol.
 //!
 //! ```text
@@ -47,19 +47,19 @@ use uuid::Uuid;
 use self::{keys::Cooldowns, request::Request, reserve::Queues};
 
 const BODY_MEBIBYTES: usize = 32;
-/// The step cap of programs that have none of their own.
+/// This caps the steps of programs that have no cap of their own.
 const CALLS_A_RUN: i64 = 1000;
-/// The longest that one attempt may take, from its reservation to the end of its answer.
+/// One attempt may take this long, from its reservation to the end of its answer.
 pub(crate) const CALL_TIME: Duration = Duration::from_secs(30 * 60);
 
-/// How often one call's output cap is lowered for a model that refuses it.
+/// One call's output cap is lowered at most this many times for a model that refuses it.
 const CAP_TRIES: usize = 4;
 
 struct Proxy {
     core: Arc<Core>,
     cooldowns: Cooldowns,
     queues: Queues,
-    /// By namespace and model: the output cap that it took after it had refused a higher one.
+    /// This has the output cap that each model accepted after it had refused a higher one.
     caps: Cache<(String, String), u32>,
 }
 
@@ -90,7 +90,7 @@ pub(crate) struct Route {
     path: String,
 }
 
-/// The agent and run that a call is made for.
+/// A call is made for this agent and run.
 struct CallingRun {
     proxy: Arc<Proxy>,
     core: Arc<Core>,
@@ -98,18 +98,18 @@ struct CallingRun {
     agent: AgentId,
     run: Uuid,
     fence: i64,
-    /// The agent no longer waits for the answer.
+    /// This is cancelled when the agent no longer waits for the answer.
     gone: CancellationToken,
 }
 
-/// A request that may go out if it fits its Budgets.
+/// This request may go out if it fits its Budgets.
 struct Call {
     caller: CallingRun,
     run: RunInProgress,
     model: ResolvedModel,
     request: Request,
     egress: cadre_egress::Egress,
-    /// Those of the agent's that the provider gets.
+    /// These are the agent's headers that the provider gets.
     headers: HeaderMap,
 }
 
@@ -121,7 +121,7 @@ fn no_run() -> ApiError {
     )
 }
 
-/// A pod that was deleted or an agent that was paused says nothing against the message.
+/// Makes an error retryable. A deleted pod or a paused agent is no fault of the message.
 fn for_now(error: impl Into<ApiError>) -> ApiError {
     error.into().retry_after(1)
 }
@@ -210,7 +210,8 @@ pub(crate) async fn call(
         core.egress.of(&caller.agent.namespace)?
     };
 
-    // In a task of its own, so that an agent who leaves cannot come between reserving and settling.
+    // This has a task of its own, so that an agent who leaves cannot come between reserving and
+    // settling.
     let _leaving = caller.gone.clone().drop_guard();
     let answer = core.replica.tasks.spawn(
         Call {
@@ -227,7 +228,7 @@ pub(crate) async fn call(
 }
 
 impl Call {
-    /// Refuses the call if all that it follows from has used up its allowance.
+    /// Refuses the call if the work that it belongs to has used up its allowance.
     async fn check_allowance(&self) -> Result<(), ApiError> {
         let CallingRun {
             core,
@@ -246,7 +247,7 @@ impl Call {
         }
     }
 
-    /// Lowers the output cap for a model that allows less than it.
+    /// Makes the call, and lowers the output cap for a model that allows less.
     async fn make(mut self, keys: Vec<Credential>) -> Result<Response, ApiError> {
         let proxy = self.caller.proxy.clone();
         let model = (self.caller.agent.namespace.clone(), self.model.reference());

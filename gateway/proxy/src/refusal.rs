@@ -1,4 +1,4 @@
-//! What an agent is told when a provider does not answer, and whether to try again.
+//! Words what an agent is told when a provider does not answer, and says whether to try again.
 
 use std::{error::Error, time::Duration};
 
@@ -45,7 +45,7 @@ pub(super) fn hung_up(provider: &str) -> ApiError {
     ApiError::new(StatusCode::BAD_GATEWAY, UNAVAILABLE, message).retry_after(0)
 }
 
-/// For a sign-in page, or whatever else a wrong address answers with.
+/// This is for a sign-in page, or whatever else a wrong address answers with.
 pub(super) fn not_a_model(model: &ResolvedModel, content_type: &str) -> ApiError {
     let message = format!(
         "Provider {} answered with {content_type:.60} that is no model's answer; check its baseUrl {}, its api, and any proxy on the way",
@@ -67,7 +67,7 @@ pub(super) fn charged(error: ApiError) -> ApiError {
     }
 }
 
-/// Not tried again: the caller has waited long enough, and the provider may bill each try.
+/// This is not tried again: the caller has waited long enough, and the provider may bill each try.
 pub(super) fn silent(provider: &str, patience: Duration) -> ApiError {
     let message = format!(
         "Provider {provider} gave no output for {patience:?}; check it, or raise its spec.timeout"
@@ -108,7 +108,7 @@ pub(super) fn refused(
     }
 }
 
-/// The error in an event or an answer whose status was 200.
+/// Returns the error in an event, or in an answer whose status was 200.
 pub(super) fn within(answer: &Value) -> Option<&Value> {
     let errors = [
         &answer["error"],
@@ -175,7 +175,7 @@ pub(super) fn in_answer(
     )
 }
 
-/// How many seconds the provider asks for.
+/// Returns how many seconds the provider asks to wait.
 fn wait(headers: &HeaderMap, body: &[u8], now: DateTime<Utc>) -> Option<f64> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     let until =
@@ -200,7 +200,8 @@ fn wait(headers: &HeaderMap, body: &[u8], now: DateTime<Utc>) -> Option<f64> {
         .or_else(in_body)
 }
 
-/// Inside a stream there are no headers, so the wait is only in the text, as in `try again in 1m7.5s`.
+/// Inside a stream there are no headers, so the wait is only in the text, as in `try again in
+/// 1m7.5s`.
 fn wait_in_words(said: &str) -> Option<f64> {
     let said = said.to_lowercase();
     let (_, rest) = ["try again in ", "retry in ", "retry after "]
@@ -215,7 +216,8 @@ fn wait_in_words(said: &str) -> Option<f64> {
     Some(wait.ok()?.as_secs_f64())
 }
 
-/// The provider's own code and words. Some quote the key that they refuse, whole or by its ends.
+/// Returns the provider's own code and message. Some quote the key that they refuse, whole or by
+/// its ends, so that is hidden.
 pub(super) fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     // Google wraps its error in a list.

@@ -15,12 +15,13 @@ use crate::{
     reserve::Reservation,
 };
 
-/// How long a call goes on after its agent has left. An answer that ends in that time is charged at its real usage.
+/// A call goes on this long after its agent has left. An answer that ends in that time is charged
+/// at its real usage.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
 /// An agent that reads nothing for this long has left.
 const READING_TIME: Duration = Duration::from_secs(120);
 
-/// Why a stream is not passed on any further.
+/// This is why a stream is not passed on any further.
 enum Stop {
     Ended,
     AgentLeft,
@@ -59,7 +60,7 @@ pub(super) fn start(
 }
 
 impl Relay {
-    /// Returns whether the agent took it.
+    /// Returns whether the agent took the event.
     async fn pass(&mut self, Event { name, data }: Event) -> bool {
         let named = if name == "message" {
             sse::Event::default()

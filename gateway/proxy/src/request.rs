@@ -1,4 +1,5 @@
-//! An agent's request, as the provider gets it: only options whose cost is known, and an output cap.
+//! Rewrites an agent's request for the provider, with only options whose cost is known, and an
+//! output cap.
 
 use axum::{body::Bytes, http::StatusCode};
 use cadre_core::web::ApiError;
@@ -9,9 +10,10 @@ use serde_json::{Map, Value, json};
 
 use crate::content::{Media, check_tools, each, same_name};
 
-/// What a provider adds to a prompt: its chat template, and its own words on how to call tools.
+/// This covers what a provider adds to a prompt: its chat template, and its own words on how to
+/// call tools.
 const FRAMING_TOKENS: i64 = 1024;
-/// The most that any model bills for one image, whose size in bytes says nothing about that.
+/// No model bills more for one image. An image's size in bytes says nothing about its cost.
 const IMAGE_TOKENS: i64 = 50_000;
 
 const ANTHROPIC: &str = "model messages system max_tokens stream temperature top_p top_k stop_sequences tools \
@@ -28,16 +30,16 @@ const GENERATION: &str = "maxOutputTokens temperature topP topK stopSequences se
 
 pub(super) struct Request {
     fields: Value,
-    /// The fields with `cap`, ready to send.
+    /// These are the fields with `cap`, ready to send.
     bytes: Bytes,
     cap_at: &'static [&'static str],
     pub(super) streamed: bool,
     pub(super) cap: u32,
-    /// The lowest cap that the provider takes for it.
+    /// The provider takes no lower cap for this request.
     pub(super) least_cap: u32,
     pub(super) worst_input: i64,
     pub(super) hour_cache: bool,
-    /// Why `worst_input` may be far above what an agent's other calls need.
+    /// This says why `worst_input` may be far above what an agent's other calls need.
     pub(super) unusual: Option<&'static str>,
 }
 
@@ -48,7 +50,8 @@ fn unpriced(what: impl std::fmt::Display) -> ApiError {
     ApiError::new(StatusCode::BAD_REQUEST, "OptionNotPriced", message)
 }
 
-/// The object's fields under their usual names, if all are among `allowed` and have no dearer value.
+/// Returns the object's fields under their usual names, if all are among `allowed` and none has a
+/// value that costs more.
 fn known(object: Value, allowed: &str) -> Result<Value, ApiError> {
     let object = match object {
         Value::Null => Map::new(),
@@ -181,7 +184,7 @@ impl Request {
         // What a provider stores, a later call could bring back in without paying for its bytes.
         take(&mut fields, "store");
         take(&mut fields, "stream_options");
-        // Codex's notes on its own session, which compatible services do not know.
+        // These are Codex's notes on its own session, which compatible services do not know.
         take(&mut fields, "client_metadata");
         let mut least_cap = 1;
         match endpoint.api {
@@ -241,7 +244,7 @@ impl Request {
         })
     }
 
-    /// A request for the embeddings of some texts. It has no output, and so no cap.
+    /// Checks a request for the embeddings of some texts. It has no output, and so no cap.
     pub(super) fn embedding(body: &[u8], model: &ResolvedModel) -> Result<Self, ApiError> {
         let mut fields = known(
             serde_json::from_slice(body).map_err(ApiError::invalid)?,
@@ -269,7 +272,7 @@ impl Request {
         })
     }
 
-    /// For a model that allows less than was asked. Returns whether the cap is lower now.
+    /// Lowers the cap for a model that allows less than was asked. Returns whether it is lower now.
     pub(super) fn lower_cap(&mut self, most: u32) -> bool {
         if most >= self.cap || most < self.least_cap {
             return false;
@@ -292,7 +295,8 @@ impl Request {
     }
 }
 
-/// OpenRouter serves one model from several hosts, and must pick none that is dearer than the reserved rates.
+/// OpenRouter serves one model from several hosts, and must pick none that is dearer than the
+/// reserved rates.
 fn highest_price(model: &ResolvedModel, input: i64) -> Option<Value> {
     let tariff = model
         .tariff

@@ -27,14 +27,14 @@ use uuid::Uuid;
 
 use crate::{CALL_TIME, Call, CallingRun, no_run, usage::Reading};
 
-/// How long a call waits for its whole output cap before it takes a lower one.
+/// A call waits this long for its whole output cap before it takes a lower one.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long it waits in all.
+/// A call waits this long in all.
 const WAIT_TIME: Duration = Duration::from_secs(10 * 60);
-/// Edits and lost news are noticed this soon.
+/// Edits and lost events are noticed this soon.
 const POLL: Duration = Duration::from_secs(1);
 
-/// By namespace and Budget. Of the calls that wait, only the first asks the database again.
+/// Each Budget has a queue. Of the calls that wait in it, only the first asks the database again.
 pub(super) struct Queues(Cache<(String, String), Arc<Mutex<()>>>);
 
 impl Default for Queues {
@@ -43,7 +43,8 @@ impl Default for Queues {
     }
 }
 
-/// An open call in the ledger. One that is never settled is charged in full by housekeeping.
+/// This is an open call in the ledger. One that is never settled is charged in full by a background
+/// loop.
 #[must_use]
 pub(super) struct Reservation {
     core: Arc<Core>,
@@ -117,7 +118,7 @@ impl Call {
                 gone.run_until_cancelled(timeout(POLL, settled.next()))
                     .await;
             } else {
-                // It holds one turn at a time, so that two calls cannot wait for each other's.
+                // A call holds one turn at a time, so that two calls cannot wait for each other's.
                 drop(turn.take());
                 let key = (agent.namespace.clone(), budget.clone());
                 let queue = self
@@ -142,7 +143,7 @@ impl Call {
         Err(ApiError::unavailable("BudgetBusy", message))
     }
 
-    /// The output cap that fits, or the Budget to wait for.
+    /// Returns the output cap that fits, or the Budget to wait for.
     async fn judge(
         &self,
         tenant: &Tenant,
@@ -308,7 +309,7 @@ impl Reservation {
         self.close(charge, result, nanos).await;
     }
 
-    /// `None` if the usage is unknown, or the table cannot price it.
+    /// Returns None if the usage is unknown, or the table cannot price it.
     fn charge(&self, reading: Reading) -> Option<Charge> {
         let cost = |tokens: Tokens| match &self.tariff {
             Some(tariff) => tariff.cost(tokens, self.began).map(Some),

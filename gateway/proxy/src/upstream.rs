@@ -1,4 +1,5 @@
-//! One attempt at a provider. Few of the agent's headers go on, and none of the provider's come back.
+//! Makes one attempt at a provider. Few of the agent's headers go on, and none of the provider's
+//! come back.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -24,12 +25,13 @@ use crate::{
 
 const ANSWER_BYTES: usize = 256 << 20;
 const WHOLE_ANSWER_BYTES: usize = 32 << 20;
-/// As much of a refusal as is read.
+/// Only this much of a refusal is read.
 const REFUSAL_BYTES: usize = 16 << 10;
 const REFUSAL_TIME: Duration = Duration::from_secs(5);
-/// A failure with no answer that comes later than this may be a relay's, which gave up on a model at work.
+/// A failure with no answer that comes later than this may be a relay's, which gave up on a model
+/// at work.
 const QUICK_FAILURE: Duration = Duration::from_secs(10);
-/// How many of the events before the first output are passed on. Any more are pings.
+/// This many of the events before the first output are passed on. Any more are pings.
 const OPENING_EVENTS: usize = 16;
 /// The answer of each protocol has one of these fields.
 const ANSWER_FIELDS: [&str; 7] = [
@@ -42,7 +44,8 @@ const ANSWER_FIELDS: [&str; 7] = [
     "usage",
 ];
 
-/// How the values begin that Claude Code and Codex need, and that change no price.
+/// Header values that begin like these are passed on. Claude Code and Codex need them, and they
+/// change no price.
 const PASSED_ON: [(&str, &[&str]); 2] = [
     (
         "anthropic-beta",
@@ -99,7 +102,7 @@ fn headers(Call { model, headers, .. }: &Call, key: Option<&Credential>) -> Opti
 }
 
 enum Answer {
-    /// A stream, and its events up to the first output.
+    /// This is a stream, with its events up to the first output.
     Begun(Box<Events>, Vec<Event>),
     Whole(Vec<u8>, Reading),
 }
@@ -113,8 +116,9 @@ struct Attempt<'a> {
     patience: Duration,
 }
 
-/// Every way out of here settles the reservation. A stream is held back until its first output, so that an error
-/// before that is a refusal like any other: it costs nothing, and the next key is tried.
+/// Every way out of here settles the reservation. A stream is held back until its first output, so
+/// that an error before that is a refusal like any other: it costs nothing, and the next key is
+/// tried.
 pub(super) async fn send(
     call: &Call,
     key: Option<&Credential>,
@@ -181,7 +185,7 @@ impl Attempt<'_> {
         self.call.model.provider_name()
     }
 
-    /// For a failure that does not show whether the model had begun.
+    /// This is for a failure that does not show whether the model had begun.
     fn doubtful(&self, error: ApiError) -> Failed {
         Failed(
             error,
@@ -386,7 +390,7 @@ fn pieces(response: reqwest::Response, limit: usize) -> impl Stream<Item = io::R
     })
 }
 
-/// As much as came in `time`, and whether that is all.
+/// Returns as much as came in `time`, and whether that is all.
 async fn read(pieces: impl Stream<Item = io::Result<Bytes>>, time: Duration) -> (Vec<u8>, bool) {
     let mut body = Vec::new();
     let read_all = async {

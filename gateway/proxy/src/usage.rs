@@ -1,4 +1,4 @@
-//! Reads what a call used off its answer.
+//! Reads a call's usage from its answer.
 
 use cadre_crds::ProviderApi;
 use cadre_rules::{
@@ -7,12 +7,13 @@ use cadre_rules::{
 };
 use serde_json::{Map, Value};
 
-/// What is known of a call's cost when it ends.
+/// This is what is known of a call's cost when it ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reading {
-    /// The provider refused it or never got it.
+    /// The provider refused the call or never got it.
     Nothing,
-    /// With the provider's own figure in nanodollars, if it gave one.
+    /// The usage is complete. It comes with the provider's own figure in nanodollars, if it gave
+    /// one.
     Final(Tokens, Option<i64>),
     /// The answer broke off after the provider had counted the input.
     InputOnly(Tokens),
@@ -23,9 +24,9 @@ pub(super) struct Meter {
     api: ProviderApi,
     reports_cost: bool,
     usage: Map<String, Value>,
-    /// Whether the answer has come to its proper end.
+    /// The answer has come to its proper end.
     pub(super) closed: bool,
-    /// Whether `usage` came with or after that. Earlier counts are running totals.
+    /// `usage` came with or after that end. Earlier counts are running totals.
     is_final: bool,
 }
 
@@ -40,7 +41,7 @@ impl Meter {
         }
     }
 
-    /// For an answer that was not streamed.
+    /// Reads an answer that was not streamed.
     pub(super) fn whole(endpoint: &Endpoint, answer: &Value) -> Reading {
         let mut meter = Self {
             closed: true,
@@ -140,7 +141,7 @@ impl Meter {
         }
     }
 
-    /// `None` unless the counts are believable: no call has no input.
+    /// Returns None unless the counts are believable. Every call has some input.
     fn tokens(&self) -> Option<Tokens> {
         let usage = Value::Object(self.usage.clone());
         let given = |pointer: &str| {

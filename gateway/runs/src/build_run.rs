@@ -1,4 +1,4 @@
-//! What an agent is told for one run.
+//! Builds the frame that tells an agent all that it needs for one run.
 
 use std::collections::BTreeMap;
 
@@ -58,7 +58,8 @@ fn adapter(
     })
 }
 
-/// Models that cannot be resolved are left out. With none left, the run fails with the first one's problem.
+/// Models that cannot be resolved are left out. With none left, the run fails with the first one's
+/// problem.
 pub(super) async fn build_run(
     core: &Core,
     claim: Claim,

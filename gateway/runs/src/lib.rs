@@ -1,5 +1,5 @@
-//! Agents' connections, the life of a run, and what a run asks of the gateway. The replica that an
-//! agent has dialled is the one that starts its runs.
+//! Holds agents' connections, sees runs through, and answers what a run asks of the gateway. The
+//! replica that an agent has dialled is the one that starts its runs.
 
 mod build_run;
 mod connection;

@@ -1,4 +1,4 @@
-//! The relay to MCP servers over HTTP. It adds their token, and holds calls to the tool policy.
+//! Relays calls to MCP servers over HTTP. It adds their token, and enforces the tool policy.
 
 use std::{sync::Arc, time::Duration};
 

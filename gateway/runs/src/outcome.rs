@@ -6,24 +6,24 @@ use cadre_protocol::{Failure, Outcome, REPLY_BYTES, codes};
 use cadre_store::RunOutcome;
 
 const FAILURE_BYTES: usize = 2000;
-/// No pause is longer, unless a provider asks for that.
+/// No pause is longer than this, unless a provider asks for that.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// What is known of a run when it fails.
+/// This is what is known of a run when it fails.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Circumstances {
     /// The agent is paused, or a Budget stops it.
     pub(super) is_paused: bool,
     /// This replica is stopping.
     pub(super) is_draining: bool,
-    /// How many earlier runs of the message failed.
+    /// This many earlier runs of the message failed.
     pub(super) failures: u32,
-    /// How long the model has been failing.
+    /// The model has been failing this long.
     pub(super) outage: Duration,
-    /// The Provider's `retryFor`.
+    /// This is the Provider's `retryFor`.
     pub(super) retry_for: Duration,
-    /// A random number from 0 to 1, which keeps the messages of one outage from resuming together.
+    /// This random number from 0 to 1 keeps the messages of one outage from resuming together.
     pub(super) jitter: f64,
 }
 
@@ -68,7 +68,8 @@ fn wait_out(failure: Failure, asked: Duration, circumstances: Circumstances) -> 
     RunOutcome::Suspended { pause, outage }
 }
 
-/// Cuts an agent's outcome to size. A failure's code goes on to status and logs, so it must be one word.
+/// Cuts an agent's outcome to size. A failure's code goes on to status and logs, so it must be one
+/// word.
 pub(super) fn bounded(mut outcome: Outcome) -> Outcome {
     match &mut outcome {
         Outcome::Reply(reply) => {

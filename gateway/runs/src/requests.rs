@@ -1,4 +1,5 @@
-//! What a run asks of the gateway. All that crosses sessions or agents, or needs a key, is decided here.
+//! Answers what a run asks of the gateway, which is all that crosses sessions or agents, or needs a
+//! key.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The built-in agent's settings for one run, and the tools that the run has.
+//! Works out the built-in agent's settings for one run, and the MCP servers that the run has.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-/// A run that is about to begin.
+/// This describes a run that is about to begin.
 pub(crate) struct RunContext<'a> {
     pub(crate) view: &'a CompanyView,
     pub(crate) facts: RunFacts<'a>,
@@ -33,7 +33,7 @@ impl RunContext<'_> {
         self.claim.provenance.party.audience()
     }
 
-    /// `None` for an owner.
+    /// Returns None if the sender is an owner.
     pub(super) fn guest(&self) -> Option<Guest> {
         let Settings { tools, adapter, .. } = self.facts.settings;
         let is_member = self.audience() == Audience::Member;
@@ -48,7 +48,7 @@ impl RunContext<'_> {
         })
     }
 
-    /// Whether the adapter would give a stranger a shell that the policy does not.
+    /// Returns whether the adapter would give a stranger a shell that the policy does not.
     pub(super) fn is_closed_to_sender(&self) -> bool {
         let Settings { tools, adapter, .. } = self.facts.settings;
         self.audience() == Audience::Stranger

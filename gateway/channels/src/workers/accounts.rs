@@ -23,7 +23,7 @@ struct Accounts {
     owned: HashMap<ChannelId, Owned>,
 }
 
-/// The task that listens and sends for one account.
+/// This is the task that listens and sends for one account.
 struct Owned {
     terms: Terms,
     stop: CancellationToken,
@@ -36,7 +36,7 @@ impl Drop for Owned {
     }
 }
 
-/// What such a task was started for. It is replaced when any of this changes.
+/// A task is started with these settings, and is replaced when any of them changes.
 #[derive(Clone, PartialEq)]
 struct Terms {
     channel_uid: Option<String>,

@@ -1,4 +1,4 @@
-//! The background loops for chat accounts.
+//! These are the background loops for chat accounts.
 
 mod accounts;
 mod channel_status;

@@ -1,4 +1,4 @@
-//! The routes for agents.
+//! Declares the routes for agents.
 
 use cadre_crds::AgentState;
 use cadre_services::{agents, permissions, staffing};

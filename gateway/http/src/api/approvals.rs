@@ -1,4 +1,4 @@
-//! The routes for Approvals.
+//! Declares the routes for Approvals.
 
 use cadre_crds::Decision;
 use cadre_services::{approvals, permissions};

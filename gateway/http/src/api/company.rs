@@ -1,4 +1,4 @@
-//! The routes for the company itself.
+//! Declares the routes for the company itself.
 
 use cadre_services::{company, export, permissions};
 

@@ -1,4 +1,4 @@
-//! The routes for Issues.
+//! Declares the routes for Issues.
 
 use cadre_services::{
     issues::{self, documents, interactions, thread},

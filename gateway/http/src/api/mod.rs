@@ -1,5 +1,5 @@
-//! The company API, with Paperclip's routes, field names and status codes. A company's id is its
-//! namespace, and any other id is `NAMESPACE.NAME`. An agent may leave its own namespace out.
+//! Serves the company API, with Paperclip's routes, field names and status codes. A company's id is
+//! its namespace, and any other id is `NAMESPACE.NAME`. An agent may leave its own namespace out.
 //!
 //! A route only parses, calls a service and formats the answer.
 

@@ -1,4 +1,4 @@
-//! The routes for Budgets and costs.
+//! Declares the routes for Budgets and costs.
 
 use cadre_services::{budgets, costs, permissions};
 

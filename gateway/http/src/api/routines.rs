@@ -1,4 +1,4 @@
-//! The routes for Routines.
+//! Declares the routes for Routines.
 
 use cadre_services::{permissions, routines};
 

@@ -1,4 +1,4 @@
-//! The routes for runs and the log.
+//! Declares the routes for runs and the log.
 
 use cadre_services::{permissions, runs};
 

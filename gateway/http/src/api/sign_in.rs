@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 const RUN_HEADER: &str = "x-paperclip-run-id";
 
-/// The parts of a route's path. Those that it does not have are empty.
+/// These are the ids in a route's path. Those that the path does not have are empty.
 #[derive(Debug, PartialEq)]
 pub(super) struct PathIds {
     company: Option<String>,

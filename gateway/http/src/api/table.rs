@@ -41,7 +41,7 @@ pub(super) struct Table {
 #[derive(serde::Deserialize, JsonSchema)]
 pub(super) struct Nothing {}
 
-/// A refusal in Paperclip's shape.
+/// This is sent as an error in Paperclip's shape.
 struct Refusal(ApiError, Option<Box<Value>>);
 
 impl From<ApiError> for Refusal {

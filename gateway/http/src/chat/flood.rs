@@ -1,4 +1,4 @@
-//! Senders who found a queue full, and did not wait as they were told.
+//! Slows down senders who found a queue full, and did not wait as they were told.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const REMEMBERED: Duration = Duration::from_secs(2);
 /// A refusal that came at once would only bring the next request at once.
 const DELAY: Duration = Duration::from_secs(1);
 
-/// By agent and sender.
+/// The key is an agent and a sender.
 pub(crate) struct Floods(Cache<(AgentId, String), ()>);
 
 impl Default for Floods {
@@ -29,7 +29,7 @@ impl Floods {
         self.0.insert(flood, ());
     }
 
-    /// Refuses them again, with no query.
+    /// Refuses a sender who has just been refused, without asking the database.
     pub(super) async fn check(&self, flood: &(AgentId, String)) -> Result<(), ApiError> {
         if self.0.contains_key(flood) {
             tokio::time::sleep(rand::random_range(DELAY / 2..DELAY)).await;

@@ -1,4 +1,4 @@
-//! The OpenAI-compatible routes, where `model` is an agent.
+//! Serves the OpenAI-compatible routes, where `model` is an agent.
 
 pub(crate) mod flood;
 mod relay;
@@ -59,10 +59,10 @@ fn not_for_runs() -> ApiError {
     ServiceError::forbidden("a run writes to agents with its tools").into()
 }
 
-/// Who gets a message that its sender may send.
+/// A message goes here, once its sender has been authorized.
 struct Destination {
     agent: String,
-    /// The session that it continues, if any.
+    /// The message continues this session, if there is one.
     session_key: Option<String>,
     party: Party,
 }
@@ -147,7 +147,7 @@ async fn destination(
     }
 }
 
-/// A refusal comes before the message is stored. From then on it is answered, or visibly failed,
+/// Any refusal comes before the message is stored. From then on it is answered, or visibly fails,
 /// whether or not the caller stays.
 pub(crate) async fn create(
     State(state): State<HttpState>,
@@ -262,7 +262,8 @@ async fn answer(
     let mut waiter = Waiter::new(&core, tenant.clone(), agent.clone(), id, sender.clone());
     waiter.is_discreet = matches!(principal, Principal::Visitor { .. });
     if let Some(stop) = tenant.balances(&limits).await?.stop(&limits, &agent.name) {
-        // A message that is stored under this key is held or answered, and its sender is to know which.
+        // A message that is stored under this key is held or answered, and its sender is to know
+        // which.
         let Some(first) = tenant.find_message(&sender, key.as_deref()).await? else {
             return Err(stop.into());
         };
@@ -317,7 +318,8 @@ async fn answer(
             inbox::Body::Chat(input),
         )
     };
-    // In a task of its own, so that a caller who leaves cannot come between the commit and the news.
+    // This has a task of its own, so that a caller who leaves cannot come between the commit and
+    // its event.
     let submit = tokio::spawn(async move {
         let submitted = Inbox::new(&core, &tenant).submit(submission).await;
         if matches!(submitted, Err(SubmitError::QueueFull)) {
@@ -332,7 +334,7 @@ async fn answer(
     respond::to(waiter, now, stream, include_usage).await
 }
 
-/// The reply to one of the caller's own messages, or 202 while there is none.
+/// Returns the reply to one of the caller's own messages, or 202 while there is none.
 pub(crate) async fn retrieve(
     State(core): State<Arc<Core>>,
     Path((namespace, id)): Path<(String, String)>,
@@ -390,7 +392,8 @@ pub(crate) struct Listener {
     after: Option<DateTime<Utc>>,
 }
 
-/// What an agent has said unprompted in a session of the caller's. A Kubernetes user also gets what it told the board.
+/// Lists what an agent has said unprompted in a session of the caller's. A Kubernetes user also
+/// gets what it told the board.
 pub(crate) async fn notices(
     State(core): State<Arc<Core>>,
     Path(namespace): Path<String>,
@@ -420,7 +423,7 @@ pub(crate) async fn notices(
     Ok(Json(json!({"object": "list", "data": notices})))
 }
 
-/// The agents that the caller may chat with, for clients that offer a choice of models.
+/// Lists the agents that the caller may chat with, for clients that offer a choice of models.
 pub(crate) async fn models(
     State(core): State<Arc<Core>>,
     Path(namespace): Path<String>,

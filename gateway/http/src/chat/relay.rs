@@ -1,20 +1,21 @@
-//! One stream of text for a caller, out of however many runs the message took.
+//! Makes one stream of text for a caller, out of however many runs the message took.
 
-/// Comes between a broken-off answer and the one that replaces it.
+/// This comes between a broken-off answer and the one that replaces it.
 const RESTART: &str = "\n\n[The answer broke off and starts again.]\n\n";
 
 /// What a caller has been sent cannot be taken back. So a rerun is passed over while it repeats
 /// that, and is marked as a new start if it departs from it.
 #[derive(Default)]
 pub(super) struct Relay {
-    /// What the caller has of the answer that they are being given.
+    /// The caller has been sent this much of the current answer.
     sent: String,
-    /// What the current run has said.
+    /// The current run has said this so far.
     run: String,
 }
 
 impl Relay {
-    /// What to send for a piece of the current run. After a gap, nothing until the end.
+    /// Returns what to send for a piece of the current run. After a gap, that is nothing until the
+    /// end.
     pub(super) fn piece(&mut self, offset: usize, text: &str) -> String {
         if offset == 0 {
             self.run.clear();
@@ -33,13 +34,13 @@ impl Relay {
         }
     }
 
-    /// What is left to send of the stored reply.
+    /// Returns what is left to send of the stored reply.
     pub(super) fn finish(mut self, reply: &str) -> String {
         self.run = reply.into();
         self.catch_up(0)
     }
 
-    /// The first `agreed` bytes are known to be the same in both.
+    /// The first `agreed` bytes of `sent` and `run` are known to be the same.
     fn catch_up(&mut self, agreed: usize) -> String {
         if let Some(rest) = self.run[agreed..].strip_prefix(&self.sent[agreed..]) {
             self.sent.push_str(rest);

@@ -1,4 +1,4 @@
-//! OpenAI's chat request, as far as it applies to an agent.
+//! Parses OpenAI's chat request, as far as it applies to an agent.
 
 use axum::http::StatusCode;
 use base64::prelude::*;
@@ -16,7 +16,7 @@ const IMAGES: usize = 64;
 const FILES: usize = 10;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
-/// A request that has passed every check that needs no cluster.
+/// This request has passed every check that needs no cluster.
 #[derive(Debug, Default)]
 pub(super) struct Chat {
     pub(super) agent: Option<String>,
@@ -24,7 +24,7 @@ pub(super) struct Chat {
     pub(super) stream: bool,
     pub(super) include_usage: bool,
     pub(super) input: ChatMessage,
-    /// Each with its name.
+    /// Each file comes with its name.
     pub(super) files: Vec<(String, Vec<u8>)>,
     pub(super) attribution: CostAttribution,
 }
@@ -118,7 +118,7 @@ fn check(holds: bool, otherwise: &str) -> Result<(), ApiError> {
     }
 }
 
-/// A name goes into keys and logs, so it is short and printable. An empty one is none.
+/// A name goes into keys and logs, so it must be short and printable. A blank one counts as absent.
 pub(super) fn name(field: &str, value: Option<String>) -> Result<Option<String>, ApiError> {
     let value = value.filter(|value| !value.trim().is_empty());
     let fits = value
@@ -202,7 +202,7 @@ impl Chat {
                     .sum(),
             );
             if role == Role::Assistant {
-                // The agent has had those of earlier turns.
+                // The agent has already had the files of earlier turns.
                 files.clear();
             }
             check(
@@ -315,7 +315,8 @@ fn file(file: &Value) -> Option<(String, Vec<u8>)> {
     ))
 }
 
-/// No other URL is taken: a model server inside the cluster would fetch it for a stranger.
+/// Takes only a `data:` URL. A model server inside the cluster would fetch any other for a
+/// stranger.
 fn image(url: &Value) -> Option<Image> {
     let (kind, data) = url
         .get("url")

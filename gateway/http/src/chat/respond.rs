@@ -1,4 +1,4 @@
-//! A reply in OpenAI's shapes, whole or as server-sent events.
+//! Formats a reply in OpenAI's shapes, whole or as server-sent events.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -25,7 +25,7 @@ use super::{
 /// A stream's headers wait this long for its first word, so that a quick failure has a status code.
 const HEADERS_WAIT: Duration = Duration::from_secs(3);
 
-/// What every object of one completion begins with.
+/// Every object of one completion begins with these fields.
 pub(super) struct Head {
     pub(super) id: Uuid,
     pub(super) agent: String,
@@ -109,7 +109,7 @@ pub(super) async fn to(
     }
 }
 
-/// The gateway's own answer to a command.
+/// Sends the gateway's own answer to a command.
 pub(super) fn at_once(agent: String, text: String, stream: bool, include_usage: bool) -> Response {
     let head = Head {
         id: Uuid::now_v7(),

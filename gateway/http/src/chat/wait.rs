@@ -1,4 +1,4 @@
-//! Waiting for a stored message's reply.
+//! Waits for a stored message's reply.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,18 +14,18 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-/// How long a caller waits for an agent that has no connection.
+/// A caller waits this long for an agent that has no connection.
 const START_TIME: Duration = Duration::from_secs(120);
-/// How long they wait for the database to come back.
+/// A caller waits this long for the database to come back.
 const OUTAGE_TIME: Duration = Duration::from_secs(30);
 
 /// When a Budget runs out, refusals come in a burst.
 const COALESCE: Duration = Duration::from_millis(200);
 
 pub(super) enum Step {
-    /// Pieces of the reply, each with its offset.
+    /// These are pieces of the reply, each with its offset.
     Text(Vec<(usize, String)>),
-    /// Why the reply takes long. It is no part of the reply.
+    /// This says why the reply takes long. It is no part of the reply.
     Notice(String),
     Done(Result<Reply, ApiError>),
 }
@@ -35,17 +35,17 @@ pub(super) struct Waiter {
     tenant: Tenant,
     pub(super) agent: AgentId,
     pub(super) id: Uuid,
-    /// Whether the caller is to be told no more of a failure than that there was one.
+    /// If this is set, the caller learns that there was a failure, but not what it was.
     pub(super) is_discreet: bool,
     sender: String,
     progress: Subscription<Uuid, Progress>,
     merged_into: Option<Uuid>,
     edits: Subscription<String, ()>,
-    /// When to look at the database without being told to.
+    /// The database is read at this time, even if no event comes.
     look_at: Instant,
     check_start_at: Instant,
     outage_since: Option<Instant>,
-    /// Whether the caller has been told why the reply takes long.
+    /// This is set once the caller has been told why the reply takes long.
     has_noticed: bool,
     _work: TaskTrackerToken,
 }
@@ -61,7 +61,7 @@ pub(super) fn failed(failure: Failure) -> ApiError {
 }
 
 impl Waiter {
-    /// Made before the message is stored, so that it misses nothing.
+    /// Call this before the message is stored, so that the waiter misses no event.
     pub(super) fn new(
         core: &Arc<Core>,
         tenant: Tenant,
@@ -97,7 +97,7 @@ impl Waiter {
         self.look_at = Instant::now();
     }
 
-    /// Dropping this before it returns loses nothing.
+    /// This is cancel safe: dropping the future loses nothing.
     pub(super) async fn next(&mut self) -> Step {
         loop {
             if self.look_at <= Instant::now()
@@ -149,7 +149,7 @@ impl Waiter {
         Ok(self.core.cluster.can_start(&self.agent)?)
     }
 
-    /// The outcome, or a reason to wait no longer, if there is either.
+    /// Returns the outcome, or a reason to wait no longer, if there is either.
     async fn look(&mut self) -> Option<Result<Reply, ApiError>> {
         let looked = match self.tenant.message(self.id, &self.sender).await {
             Ok(Some(Stored {
@@ -160,7 +160,8 @@ impl Waiter {
                 outcome: Some(Outcome::Failure(failure)),
                 ..
             })) => return Some(Err(failed(failure))),
-            // It looks again at once, since that one may have ended before this subscription.
+            // The waiter looks again at once, since the message that this one was merged into may
+            // have ended before the subscription.
             Ok(Some(Stored {
                 merged_into: Some(head),
                 ..
@@ -203,7 +204,7 @@ impl Waiter {
             "{}. The message is stored, and its reply will be at {path}",
             error.message
         );
-        // Sending it again would have it answered twice.
+        // The caller must not retry, or the message would be answered twice.
         Some(Err(ApiError {
             message,
             retry_after: None,

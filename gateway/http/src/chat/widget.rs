@@ -1,4 +1,4 @@
-//! The messages of a `webchat` Channel's visitors.
+//! Takes the messages of a `webchat` Channel's visitors.
 //!
 //! A visitor is whoever has a random key that their browser made. They send text and nothing else,
 //! and learn nothing of the company from a refusal.
@@ -33,7 +33,7 @@ const KEY_BYTES: usize = 32;
 
 type Limiters = Arc<(DefaultKeyedRateLimiter<String>, DefaultDirectRateLimiter)>;
 
-/// By a Channel's UID and its two limits.
+/// The key is a Channel's UID and its two limits.
 pub(crate) struct Limits(Cache<(Option<String>, u32, u32), Limiters>);
 
 impl Default for Limits {
@@ -103,7 +103,7 @@ pub(crate) fn channel<'a>(view: &'a CompanyView, name: &str) -> Result<&'a Arc<C
     })
 }
 
-/// Their id shows in sessions' keys, so it is not the key itself.
+/// Returns the visitor's id. It shows in sessions' keys, so it is a digest of their key.
 pub(crate) fn visitor(headers: &HeaderMap) -> Result<String, ApiError> {
     let key = bearer(headers).ok().filter(|key| key.len() >= KEY_BYTES);
     let key = key.ok_or_else(|| {

@@ -1,4 +1,5 @@
-//! Files to and from an agent's workspace. Each parcel is a message, which wakes the agent like any.
+//! Moves files to and from an agent's workspace. Each batch is a message, which wakes the agent
+//! like any other.
 
 use std::sync::Arc;
 

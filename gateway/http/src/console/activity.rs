@@ -1,4 +1,4 @@
-//! Who did what.
+//! Shows the company's log of who did what.
 
 use cadre_services::runs;
 use cadre_store::LogEntry;
@@ -9,7 +9,7 @@ use super::{
     visit::{Page, Visit},
 };
 
-/// `issue.comment_added` as `commented on`.
+/// Words an action, such as `issue.comment_added` as `commented on`.
 fn deed(event: &LogEntry) -> String {
     match event
         .action

@@ -1,4 +1,4 @@
-//! One agent: its conditions, its runs, and what their tools print.
+//! Shows one agent: its conditions, its runs, and what their tools print.
 
 use cadre_core::auth::Right;
 use cadre_crds::AgentState;

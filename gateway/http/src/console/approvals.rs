@@ -1,4 +1,4 @@
-//! Approvals, each with all that is being asked for.
+//! Shows Approvals, each with all that is being asked for.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use super::{
 
 const DECIDED: usize = 30;
 
-/// The newest first.
+/// Returns the company's Approvals, newest first.
 fn all(visit: &Visit) -> Vec<Arc<Approval>> {
     let mut all = visit
         .core
@@ -69,7 +69,7 @@ pub(super) fn title(approval: &Approval) -> String {
     }
 }
 
-/// Every field as it is written, since Markdown could hide some of what is being approved.
+/// Shows every field as it is written, since Markdown could hide some of what is being approved.
 fn proposal(approval: &Approval) -> Markup {
     let fields = [json!(approval.spec.hire), json!(approval.spec.override_)];
     html! { @for fields in fields.iter().filter_map(Value::as_object) { dl.proposal { @for (name, value) in fields {

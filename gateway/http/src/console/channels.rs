@@ -1,4 +1,4 @@
-//! Channels, those who ask to be let in, messages that were given up on, and where one would go.
+//! Shows Channels, pairings and dead letters, and tests which agent a message would go to.
 
 use cadre_crds::{Channel, ChannelType};
 use cadre_rules::{

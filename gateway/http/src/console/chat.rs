@@ -1,4 +1,4 @@
-//! Chatting with an agent. The script sends to the chat route, and this shows what has been said.
+//! Shows a chat with an agent. The script sends new messages to the chat route.
 
 use cadre_core::auth::Right;
 use cadre_rules::routing::caller_session_key;
@@ -12,10 +12,11 @@ use super::{
     visit::{Page, Visit},
 };
 
-/// The `user` of the console's conversations.
+/// This is the `user` of the console's conversations.
 const SESSION: &str = "console";
 
-/// The last 50 turns of a session, and what waits in it. What the agent said unprompted is among them.
+/// Shows a session's last 50 turns, including what the agent said unprompted, and the messages that
+/// wait in it.
 pub(super) async fn log(
     tenant: &Tenant,
     agent: &str,

@@ -1,4 +1,4 @@
-//! What model calls have cost: by day, agent and model, and against each Budget.
+//! Shows what model calls have cost: by day, agent and model, and against each Budget.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -22,7 +22,7 @@ pub(super) fn budgets(budgets: &[Arc<Budget>]) -> Markup {
     }
 }
 
-/// Dollars, or tokens where no call had a price.
+/// Amounts are in dollars, or in tokens if no call had a price.
 #[derive(Clone, Copy)]
 struct Unit {
     is_money: bool,

@@ -1,4 +1,4 @@
-//! What is around every page.
+//! Draws the frame around every page.
 
 use axum::response::{Html, IntoResponse, Response};
 use futures::future::join_all;
@@ -10,7 +10,7 @@ use super::{
     visit::{Page, Visit},
 };
 
-/// Each one's name, path and icon, and the resource that it lists.
+/// Each section has a name, a path, an icon and the resource that it lists.
 const SECTIONS: [(&str, &str, &str, &str); 8] = [
     ("Overview", "", "home", "agents"),
     ("Org chart", "org", "org", "agents"),
@@ -49,7 +49,7 @@ impl Visit {
             .unwrap_or(&self.namespace)
     }
 
-    /// `section` is the path of the one that it belongs to.
+    /// `section` is the path of the section that the page belongs to.
     pub(super) async fn page(&self, section: &str, title: &str, content: Markup) -> Page {
         let allowed = join_all(SECTIONS.map(|(.., resource)| self.may("list", resource))).await;
         let waiting = approvals::pending(self).len();

@@ -1,4 +1,4 @@
-//! The board, and one Issue.
+//! Shows the board of Issues, and a single Issue.
 
 use cadre_core::error::ErrorKind;
 use cadre_crds::{IssuePhase, Priority};
@@ -85,7 +85,7 @@ pub(super) async fn board(visit: Visit) -> Page {
     }).await
 }
 
-/// One entry of a thread.
+/// Shows one entry of a thread.
 pub(super) fn comment(visit: &Visit, said: &LogEntry) -> Markup {
     html! {
         li.comment {

@@ -1,4 +1,4 @@
-//! Markdown from a model or a person, as HTML that can do nothing but be read.
+//! Renders Markdown from a model or a person as inert HTML.
 
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Alignment, CowStr, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
@@ -57,7 +57,7 @@ pub(super) fn render(text: &str) -> Markup {
     html! { div.prose { (PreEscaped(rendered)) } }
 }
 
-/// With no markup, for a summary of one line.
+/// Returns the text without its markup, for a summary of one line.
 pub(super) fn words(text: &str) -> String {
     let word = |event| match event {
         Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {

@@ -1,7 +1,7 @@
-//! The console, and the page of the webchat widget.
+//! Serves the console, and the page of the webchat widget.
 //!
-//! Pages are made here, and maud escapes all that goes into them. A small script keeps them current.
-//! They only read: each change is a call of the API, with the person's own token.
+//! Pages are made here, and maud escapes all that goes into them. A small script keeps them
+//! current. They only read: each change is a call of the API, with the person's own token.
 
 mod activity;
 mod agent;
@@ -37,7 +37,8 @@ use futures::{StreamExt, stream};
 use self::visit::{Refusal, Visit};
 use crate::HttpState;
 
-/// Nothing inline and nothing from elsewhere. Only the script's one policy may turn text into markup.
+/// This allows nothing inline and nothing from elsewhere. Only the script's one policy may turn
+/// text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; require-trusted-types-for 'script'; trusted-types own-pages";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -146,7 +147,7 @@ async fn harden(mut response: Response) -> Response {
     response
 }
 
-/// An empty event whenever the company may have changed.
+/// Sends an event with no details whenever the company may have changed.
 async fn changes(visit: Visit) -> Result<impl IntoResponse, Refusal> {
     visit.open("agents").await?;
     let news = stream::unfold(
@@ -157,7 +158,8 @@ async fn changes(visit: Visit) -> Result<impl IntoResponse, Refusal> {
             Some(((), news))
         },
     );
-    // The first is for what happened since the page was made. The browser comes back, and is checked again.
+    // The first event covers what happened since the page was made. When the stream ends, the
+    // browser reconnects and is authorized again.
     let end = async move {
         tokio::time::timeout(
             Duration::from_secs(300),

@@ -1,4 +1,4 @@
-//! The org chart.
+//! Shows the org chart.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -24,7 +24,7 @@ struct Chart<'a> {
     unplaced: BTreeMap<String, Arc<Agent>>,
     reports: HashMap<String, Vec<String>>,
     hires: Vec<Arc<Approval>>,
-    /// `None` for one who may not see it.
+    /// This is None for a person who may not see costs.
     spend: Option<HashMap<String, i64>>,
 }
 
@@ -83,7 +83,7 @@ impl Chart<'_> {
         html! { li { (self.card(&agent)) @if !below.is_empty() { ul { @for tree in below { (tree) } } } } }
     }
 
-    /// The cycle that is above this agent, from its first member by name.
+    /// Returns the members of the cycle above this agent, from the first that its managers lead to.
     fn cycle_above(&self, name: &str) -> Vec<String> {
         let manager = |name: &String| self.unplaced.get(name)?.spec.reports_to.clone();
         let mut seen = BTreeSet::new();

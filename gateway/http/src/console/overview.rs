@@ -1,4 +1,4 @@
-//! The list of companies, and each one's first page.
+//! Shows the list of companies, and each company's first page.
 
 use axum::response::{IntoResponse, Redirect};
 use cadre_core::auth::Right;
@@ -19,7 +19,7 @@ use super::{
     visit::{Page, Visit},
 };
 
-/// How many of each thing the first page lists.
+/// The first page lists this many of each thing.
 const FEW: usize = 8;
 
 pub(super) async fn companies(visit: Visit) -> Page {
@@ -36,7 +36,7 @@ pub(super) async fn companies(visit: Visit) -> Page {
     );
     all.sort();
     all.dedup();
-    // The namespace here is empty, which is all of them.
+    // The namespace here is empty, which means all namespaces.
     if !visit.may("list", "agents").await {
         let check = async |name: String| {
             authenticator
@@ -78,7 +78,7 @@ pub(super) async fn companies(visit: Visit) -> Page {
     ))
 }
 
-/// What waits for a person.
+/// Lists what waits for a person.
 async fn calls(visit: &Visit) -> Vec<Markup> {
     let directory = &visit.core.cluster.directory;
     let mut calls = Vec::new();

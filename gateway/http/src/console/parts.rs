@@ -1,4 +1,4 @@
-//! What several pages show.
+//! These are the pieces of markup that several pages share.
 
 use cadre_crds::{Agent, Budget, Status};
 use cadre_rules::{
@@ -16,12 +16,12 @@ pub(super) fn icon(name: &str) -> Markup {
     html! { svg.icon aria-hidden="true" { use href={ "/console/_/assets/icons.svg#" (name) } {} } }
 }
 
-/// An enum's name in the API.
+/// Returns the name that an enum's value has in the API.
 pub(super) fn word(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().into()
 }
 
-/// `in_progress` as `In progress`.
+/// Turns `in_progress` into `In progress`.
 pub(super) fn spoken(word: &str) -> String {
     let mut letters = word.chars().map(|c| if c == '_' { ' ' } else { c });
     letters
@@ -32,7 +32,7 @@ pub(super) fn spoken(word: &str) -> String {
         .collect()
 }
 
-/// A state, by a word and a colour.
+/// Shows a state as a word and a colour.
 pub(super) fn mark(state: &str) -> Markup {
     let tone = match state {
         "running" | "in_progress" | "in_review" => "busy",
@@ -74,7 +74,7 @@ pub(super) fn heading(title: impl Render, about: impl Render, actions: Markup) -
     html! { header.heading { div { h1 { (title) } p.muted { (about) } } div.actions { (actions) } } }
 }
 
-/// What stands where there is nothing yet, and says how to get something.
+/// Stands in for an empty list, and says how to fill it.
 pub(super) fn empty(picture: &str, title: &str, how: Markup) -> Markup {
     html! { div.empty { (icon(picture)) strong { (title) } p.muted { (how) } } }
 }
@@ -135,7 +135,7 @@ pub(super) fn notices(status: &Status) -> Markup {
     html! { @for trouble in troubles(status) { p.notice { (icon("alert")) span { strong { (trouble.reason) } " " (trouble.message) } } } }
 }
 
-/// Spend against the limit that is nearer.
+/// Shows spend against the limit that is nearer to being reached.
 pub(super) fn budget(budget: &Budget) -> Markup {
     let limit = Limit::of(budget);
     let standing = limit.published_standing(budget);
@@ -181,7 +181,7 @@ pub(super) fn budget(budget: &Budget) -> Markup {
 }
 
 impl Visit {
-    /// With their current statuses, by name.
+    /// Returns the company's agents with their current statuses, sorted by name.
     pub(super) fn agents(&self) -> Vec<std::sync::Arc<Agent>> {
         by_name(self.core.cluster.directory.agents.within(&self.namespace))
     }

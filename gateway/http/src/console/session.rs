@@ -1,5 +1,5 @@
-//! Signing in. The cookie is a random key, and the database has the Kubernetes token sealed with it,
-//! so neither is of use alone.
+//! Signs people in. The cookie is a random key, and the database has the Kubernetes token sealed
+//! with it, so neither is of use alone.
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,7 +31,7 @@ const CSRF: &str = "x-cadre-csrf";
 const TERM: Duration = Duration::from_secs(12 * 3600);
 const LINK_TERM: Duration = Duration::from_secs(3600);
 
-/// The secret in a cookie or a link.
+/// This is the secret in a cookie or a link.
 pub(super) struct Key(String);
 
 fn signed_out() -> ApiError {
@@ -101,7 +101,7 @@ impl Key {
         .ok()
     }
 
-    /// For a token that the API server takes.
+    /// Makes a key for a token, if the API server accepts that token.
     async fn issue(core: &Core, token: &str, once: bool) -> Result<Self, ApiError> {
         core.authenticator.user(token, None).await?;
         let key = Self(BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
@@ -129,7 +129,7 @@ impl Key {
             .ok_or_else(signed_out)
     }
 
-    /// The cookie's key, if the request is from one of the console's own pages.
+    /// Returns the cookie's key, if the request is from one of the console's own pages.
     fn proven(headers: &HeaderMap) -> Result<Self, ApiError> {
         let key = Self::of(headers).ok_or_else(signed_out)?;
         let given = headers.get(CSRF).map(HeaderValue::as_bytes);
@@ -272,7 +272,8 @@ pub(super) async fn sign_out(
     State(core): State<Arc<Core>>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    // The page may be from an earlier sign-in, so the header's value is not checked. No other site can send it at all.
+    // The page may be from an earlier sign-in, so the header's value is not checked. No other site
+    // can send it at all.
     if !headers.contains_key(CSRF) {
         return Err(ApiError::new(
             StatusCode::FORBIDDEN,

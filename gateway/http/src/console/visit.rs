@@ -1,4 +1,4 @@
-//! Who is looking at a page, and what they may see.
+//! Finds out who is looking at a page, and what they may see.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -24,14 +24,14 @@ pub(super) struct Visit {
     pub(super) core: Arc<Core>,
     pub(super) user: Arc<User>,
     pub(super) csrf: String,
-    /// Empty where the path has none, as is `name`.
+    /// This and `name` are empty if the path does not have them.
     pub(super) namespace: String,
     pub(super) name: String,
     pub(super) view: Arc<CompanyView>,
     query: HashMap<String, String>,
 }
 
-/// It is shown as a page.
+/// This error is shown as a page.
 pub(super) struct Refusal(ApiError);
 
 pub(super) type Page = Result<Response, Refusal>;
@@ -113,7 +113,7 @@ impl Visit {
             .is_ok()
     }
 
-    /// A field of the query that is not blank.
+    /// Returns a field of the query, unless it is blank.
     pub(super) fn asked(&self, field: &str) -> Option<&str> {
         self.query
             .get(field)
@@ -127,7 +127,7 @@ impl Visit {
             .into()
     }
 
-    /// A route of the company API, for the object of this kind and name.
+    /// Returns a route of the company API, for the object of this kind and name.
     pub(super) fn api(&self, kind: &str, name: &str, rest: &str) -> String {
         format!("/api/{kind}/{}.{name}{rest}", self.namespace)
     }

@@ -1,4 +1,4 @@
-//! The page that the webchat widget frames.
+//! Serves the page that the webchat widget frames.
 
 use std::sync::Arc;
 

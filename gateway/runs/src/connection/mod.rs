@@ -1,4 +1,4 @@
-//! One agent's connection, from taking its fence to giving it up.
+//! Serves one agent's connection, from taking its fence to giving it up.
 
 mod runs;
 
@@ -19,7 +19,7 @@ use self::runs::LiveRun;
 
 const PING: Duration = Duration::from_secs(PING_SECONDS);
 
-/// Why a connection ends.
+/// This is why a connection ends.
 #[derive(Debug, thiserror::Error)]
 enum DisconnectReason {
     #[error("the agent hung up")]
@@ -34,7 +34,8 @@ enum DisconnectReason {
     Malformed,
     #[error(transparent)]
     Socket(#[from] axum::Error),
-    // Which runs began or ended is unknown then. The next connection starts from what is stored.
+    // After this error it is unknown which runs began or ended. The next connection starts from
+    // what is stored.
     #[error(transparent)]
     Store(#[from] cadre_store::Error),
 }
@@ -96,7 +97,8 @@ pub(super) async fn serve(
         ..
     } = connection;
     drop(socket);
-    // Until this commits the agent counts as connected. A lost lease leaves that to the publisher.
+    // Until this commits, the agent counts as connected. If the lease is lost, the leader does it
+    // instead.
     while core.replica.membership.lease().as_ref() == Some(&lease) {
         match agent_lease.disconnect().await {
             Ok(mut ended) => {
@@ -114,7 +116,7 @@ impl Connection {
         let core = self.core.clone();
         let mut signals = core.bus.agents.subscribe(self.agent.clone());
         let mut edits = core.bus.companies.subscribe(self.agent.namespace.clone());
-        // This connection hears it too, and so looks for work.
+        // This connection gets the event too, and so looks for work.
         core.bus.publish(Event::Linked(self.agent.clone()));
         let mut pings = interval(PING);
         let mut heard = Instant::now();

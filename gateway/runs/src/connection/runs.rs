@@ -1,4 +1,5 @@
-//! The runs on a connection: work out, replies in. Whatever the agent sends is a stranger's word.
+//! Begins the runs on a connection and handles their frames. Nothing that the agent sends is
+//! trusted.
 
 use std::time::Duration;
 
@@ -40,26 +41,26 @@ pub(super) struct LiveRun {
     pub(super) message: Uuid,
     streamed: bool,
     failures: u32,
-    /// How long its model had been failing when it began.
+    /// Its model had been failing this long when it began.
     outage: Option<Duration>,
     retry_for: Duration,
     project: Option<String>,
     allowance: Allowance,
-    /// Whether its outcome goes on to another session.
+    /// Its outcome goes on to another session.
     owes_report: bool,
-    /// Set if its reply goes to a chat in blocks.
+    /// This is set if its reply goes to a chat in blocks.
     blocks: Option<Blocks>,
-    /// The chat in which a person waits for it.
+    /// A person waits for it in this chat.
     chat: Option<Address>,
     issue: Option<String>,
     has_told_of_wait: bool,
     began: Instant,
     span: Span,
-    /// Bytes of text so far.
+    /// It has sent this many bytes of text.
     said: usize,
-    /// Bytes of tool output so far.
+    /// It has sent this many bytes of tool output.
     shown: usize,
-    /// Its deadline.
+    /// It is stopped at this time.
     pub(super) until: Instant,
 }
 
@@ -244,13 +245,13 @@ impl Connection {
                     Outcome::Reply(reply) => RunOutcome::Replied(reply),
                     Outcome::Failure(failure) => self.judge(id, failure).await?,
                 };
-                // A message that is stored later brings its own nudge.
+                // A message that is stored later brings its own signal.
                 if self.end(id, outcome).await? {
                     self.begin_runs().await?;
                 }
             }
             ToGateway::Found(mut findings) => {
-                // They go on to status, so they are few and plain.
+                // Findings go on to status, so they are kept few and plain.
                 let plain = |text: String| {
                     format!(
                         "{:.80}",
@@ -347,7 +348,8 @@ impl Connection {
         .await
     }
 
-    /// Tells the sender, once for each message, why the reply takes long. `code` is that of the outage, if there is one.
+    /// Tells the sender, once for each message, why the reply takes long. `code` is that of the
+    /// outage, if there is one.
     async fn tell_of_wait(&mut self, id: Uuid, code: Option<&str>) -> Result<(), DisconnectReason> {
         let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else {
             return Ok(());
@@ -440,7 +442,7 @@ impl Connection {
                 .await;
         }
         bus.settled(&self.agent, &[run.message]);
-        // After an error the publisher sends the report.
+        // After an error the leader sends the report.
         reported?;
         if state == MessageState::Queued {
             bus.publish(Event::Work(self.agent.clone()));

@@ -1,4 +1,5 @@
-//! `ask_board` puts a question to the people who run the company, and blocks the Issue until they answer.
+//! `ask_board` puts a question to the people who run the company, and blocks the Issue until they
+//! answer.
 
 use cadre_core::error::ServiceResult;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};

@@ -1,5 +1,5 @@
-//! What the tools for Issues and Approvals share. Each calls the service that the company API calls,
-//! and words its answer for a model: short, by names, and with what happens next.
+//! The tools for Issues and Approvals share this. Each calls the service that the company API
+//! calls, and words its answer for a model: short, by names, and with what happens next.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_protocol::{Argument, Run};
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::ToolContext;
 
-/// The key of a note that has the revision of an Issue's plan that the model has read.
+/// Returns the key of the note that says which revision of an Issue's plan the model has read.
 pub(super) fn plan_note(issue: &str) -> String {
     format!("plan/{issue}")
 }
@@ -34,7 +34,7 @@ impl ToolContext {
         Ok(self.caller.name_of(name).into())
     }
 
-    /// Returns an agent's name, however the model dressed it.
+    /// Returns an agent's name, however the model spelled it.
     pub(super) fn agent_name(&self, given: Option<String>) -> Option<String> {
         let own = &self.caller.name;
         let name = given?.trim_start_matches('@').to_lowercase();

@@ -1,4 +1,5 @@
-//! The `cron` tool. A job is a Routine that prompts its agent, so people see and change it like any.
+//! `cron` manages an agent's jobs. A job is a Routine that prompts its agent, so people see and
+//! change it like any other.
 
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ struct Job {
     enabled: Option<bool>,
 }
 
-/// A time with an offset, or else one in `zone`. Its seconds may be left out.
+/// Parses a time with an offset, or else one in `zone`. Its seconds may be left out.
 fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     let text = text.trim().replacen(' ', "T", 1);
     ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"]
@@ -65,13 +66,13 @@ fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
         })
 }
 
-/// A single time, on the next whole minute.
+/// Parses a wait or a time, and rounds it up to a whole minute.
 fn single_time(at: &str, zone: Tz, now: DateTime<Utc>) -> ServiceResult<DateTime<Utc>> {
     let after = humantime::parse_duration(at.trim_start_matches('+'))
         .ok()
         .and_then(|wait| now.checked_add_signed(TimeDelta::from_std(wait).ok()?));
     let time = after.or_else(|| parse_time(at, zone));
-    // Its schedule has no year, and is read from a moment after this.
+    // The job's schedule has no year, and is first read a moment from now.
     let time = time
         .filter(|time| *time > now && *time < now + TimeDelta::days(364))
         .map(|time| time.max(now + TimeDelta::seconds(2)));
@@ -81,7 +82,8 @@ fn single_time(at: &str, zone: Tz, now: DateTime<Utc>) -> ServiceResult<DateTime
     })
 }
 
-/// Sets a schedule that comes once a year. It is in `zone`, unless clocks show that time twice there.
+/// Sets a schedule that comes once a year. It is in `zone`, unless clocks show that time twice
+/// there.
 fn set_single_time(spec: &mut RoutineSpec, time: DateTime<Utc>, zone: Tz) {
     let is_plain = time
         .with_timezone(&zone)
@@ -98,7 +100,7 @@ fn set_single_time(spec: &mut RoutineSpec, time: DateTime<Utc>, zone: Tz) {
 }
 
 impl Job {
-    /// Each field changes alone.
+    /// Changes only the fields that are given.
     fn apply(self, context: &ToolContext, routine: &mut Routine) -> ServiceResult<()> {
         let before = (
             routine.spec.schedule.clone(),
@@ -169,7 +171,7 @@ fn describe(routine: &Routine) -> Value {
     })
 }
 
-/// A job with no time and no text yet, whose replies come to the run's own people.
+/// Returns a job with no time and no text yet, whose replies go to the run's own people.
 fn new_job(context: &ToolContext) -> ServiceResult<Routine> {
     let mut routine = Routine::new("", RoutineSpec::default());
     routine.metadata.name = None;

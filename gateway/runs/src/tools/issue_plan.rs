@@ -1,4 +1,5 @@
-//! `issue_plan` writes an Issue's plan, unless that would replace a version that the model has not read.
+//! `issue_plan` writes an Issue's plan, unless that would replace a version that the model has not
+//! read.
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};

@@ -1,4 +1,4 @@
-//! The `message` tool: text, a file or a reaction, now and besides the reply.
+//! `message` sends text, a file or a reaction at once, besides the reply.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cadre_core::error::{ServiceError, ServiceResult};
@@ -27,14 +27,14 @@ struct Arguments {
     channel: Option<String>,
     target: Option<String>,
     emoji: Option<String>,
-    /// The agent puts it in the place of the model's `path`.
+    /// The agent puts this in the place of the model's `path`.
     file: Option<File>,
 }
 
 #[derive(Deserialize)]
 struct File {
     name: String,
-    /// In base64.
+    /// This is in base64.
     data: String,
 }
 
@@ -123,7 +123,8 @@ async fn send(context: &ToolContext, message: Arguments) -> ServiceResult<Value>
     }
 }
 
-/// Only through an account that the agent is bound to, and to those whom that account would hear.
+/// A run may write only through an account that its agent is bound to, and to those whom that
+/// account admits.
 async fn elsewhere(context: &ToolContext, channel: &str, target: &str) -> ServiceResult<Address> {
     context
         .run

@@ -1,5 +1,6 @@
 //! The tools that the gateway carries out. Each has a file here, and a line in the catalog of
-//! `cadre-protocol`. The files `arguments`, `company` and `sessions` hold what several of them share.
+//! `cadre-protocol`. The files `arguments`, `company` and `sessions` hold what several of them
+//! share.
 
 mod arguments;
 mod ask_board;

@@ -1,4 +1,4 @@
-//! What the tools for sessions share.
+//! The tools for sessions share this.
 
 use cadre_core::{
     bus::AgentId,
@@ -33,7 +33,7 @@ impl ToolContext {
         inbox::as_parent(&self.run.agent_id.name, &self.run.session_key)
     }
 
-    /// Where a person hears of what this session says unprompted.
+    /// Returns the session in which a person hears what this one says unprompted.
     pub(super) fn listener(&self) -> String {
         let is_chat =
             self.run.provenance.origin.is_person() || !self.run.provenance.party.is_owner();
@@ -115,7 +115,7 @@ impl ToolContext {
         })
     }
 
-    /// A message to another session, on this run's account.
+    /// Makes a message to another session, on this run's account.
     pub(super) fn submission(
         &self,
         agent: &str,

@@ -63,7 +63,8 @@ impl Tool for SessionsSend {
                 .find(&key)
                 .await
                 .map(|session| (session.agent, session.key))?,
-            // Each asking session has its own there, so it learns nothing of what others have said.
+            // Each sending session gets its own session with that agent, so it learns nothing of
+            // what others have said.
             (Some(agent), ..) | (_, _, Some(agent)) => {
                 let digest = hex::encode(&Sha256::digest(context.as_parent())[..8]);
                 (

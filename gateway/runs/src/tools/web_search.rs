@@ -1,4 +1,4 @@
-//! `web_search`, through the configured service.
+//! `web_search` searches the web through the configured service.
 
 use std::time::Duration;
 
