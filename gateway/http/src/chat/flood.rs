@@ -10,8 +10,13 @@ const REMEMBERED: Duration = Duration::from_secs(2);
 /// A refusal that came at once would only bring the next request at once.
 const DELAY: Duration = Duration::from_secs(1);
 
-/// The key is an agent and a sender.
-pub(crate) struct Floods(Cache<(AgentId, String), ()>);
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct FloodKey {
+    pub(super) agent: AgentId,
+    pub(super) sender: String,
+}
+
+pub(crate) struct Floods(Cache<FloodKey, ()>);
 
 impl Default for Floods {
     fn default() -> Self {
@@ -25,12 +30,12 @@ impl Default for Floods {
 }
 
 impl Floods {
-    pub(super) fn note(&self, flood: (AgentId, String)) {
+    pub(super) fn note(&self, flood: FloodKey) {
         self.0.insert(flood, ());
     }
 
     /// Refuses a sender who has just been refused, without asking the database.
-    pub(super) async fn check(&self, flood: &(AgentId, String)) -> Result<(), ApiError> {
+    pub(super) async fn check(&self, flood: &FloodKey) -> Result<(), ApiError> {
         if self.0.contains_key(flood) {
             tokio::time::sleep(rand::random_range(DELAY / 2..DELAY)).await;
             return Err(SubmitError::QueueFull.into());

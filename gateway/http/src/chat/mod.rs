@@ -25,7 +25,7 @@ use cadre_core::{
     principal::Principal,
     web::{ApiError, bearer, read_body},
 };
-use cadre_crds::{ChannelType, Queue};
+use cadre_crds::{Agent, ChannelType, Queue};
 use cadre_protocol::{File, Outcome};
 use cadre_rules::{
     CompanyView,
@@ -35,19 +35,23 @@ use cadre_rules::{
 };
 use cadre_services::{
     commands::{CommandReader, MessageOptions, Reading},
-    inbox::{self, Inbox, ReplyTo, SessionTarget, Source, Submission, SubmitError, board_session},
+    inbox::{
+        self, ChatMessage, Inbox, ReplyTo, SessionTarget, Source, Submission, SubmitError,
+        board_session,
+    },
 };
-use cadre_store::CostAttribution;
+use cadre_store::{CostAttribution, Tenant};
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::{
+    flood::FloodKey,
     request::{BODY_MEBIBYTES, Chat},
     respond::Head,
     wait::Waiter,
 };
-use crate::HttpState;
+use crate::{ChatLimits, HttpState};
 
 const ID_PREFIX: &str = "chatcmpl-";
 
@@ -177,6 +181,7 @@ pub(crate) async fn create(
     .await
 }
 
+/// Checks a message, stores it, and responds with its reply.
 async fn answer(
     HttpState { core, chat_limits }: HttpState,
     namespace: String,
@@ -193,7 +198,10 @@ async fn answer(
     };
     let tenant = core.cluster.tenant(&agent.namespace).await?;
     let sender = principal.sender();
-    let flood = (agent.clone(), sender.clone());
+    let flood = FloodKey {
+        agent: agent.clone(),
+        sender: sender.clone(),
+    };
     chat_limits.floods.check(&flood).await?;
     let origin = principal.origin();
     let mut options = MessageOptions::default();
@@ -208,7 +216,7 @@ async fn answer(
             party: &to.party,
             usual_queue: &Queue::default(),
         };
-        match reader.read(&mut chat.input).await? {
+        match read_in_session(&reader, &mut chat.input).await? {
             Reading::Answered(text) => {
                 return Ok(respond::at_once(
                     agent.name,
@@ -219,36 +227,12 @@ async fn answer(
             }
             Reading::Message(given) => options = given,
         }
-        if let Some(session) = tenant.session(&agent.name, key).await? {
-            chat.input.sent_meanwhile = tenant.notices_meanwhile(&session).await?;
-        }
     }
     core.cluster.can_start(&agent)?;
 
-    // A run that could only fail is refused here, which wakes nobody.
-    let limits = view.limits(&agent.name, chat.attribution.project.as_deref());
-    let usable = |reference: Option<&str>| {
-        let (model, _) = core.cluster.model(&view, &agent, reference)?;
-        model.check_priced(&view.limits_on(
-            model.is_shared,
-            &agent.name,
-            chat.attribution.project.as_deref(),
-        ))
-    };
-    if !view.settings(spec).adapter.is_foreign()
-        && !view
-            .fallbacks_of(spec)
-            .iter()
-            .any(|reference| usable(Some(reference)).is_ok())
-    {
-        usable(
-            options
-                .model
-                .as_deref()
-                .or(options.named_model.as_deref())
-                .or(view.model_of(spec)),
-        )?;
-    }
+    let project = chat.attribution.project.as_deref();
+    let limits = view.limits(&agent.name, project);
+    check_model(&core, &view, &agent, spec, &options, project)?;
     if to.session_key.is_some() {
         // The session has its own history, and a reset must not be undone by the caller's copy.
         chat.input.history.clear();
@@ -277,20 +261,7 @@ async fn answer(
     };
     let stale_before =
         reset::stale_before(view.session(), kind.as_str(), Conversation::Direct, now);
-    for (name, bytes) in std::mem::take(&mut chat.files) {
-        let full = || {
-            ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "QueueFull",
-                "too many files are on their way; try again later",
-            )
-        };
-        let id = tenant
-            .keep_file(id, &bytes)
-            .await?
-            .ok_or_else(|| full().retry_after(60))?;
-        chat.input.files.push(File { id, name });
-    }
+    keep_files(&tenant, id, &mut chat).await?;
     let Chat {
         stream,
         include_usage,
@@ -318,20 +289,92 @@ async fn answer(
             inbox::Body::Chat(input),
         )
     };
+    let stored = submit(core, tenant, submission, chat_limits, flood).await?;
+    if stored != id {
+        waiter.join(stored);
+    }
+    respond::to(waiter, now, stream, include_usage).await
+}
+
+/// Carries out the message's commands. If the message goes on to the agent, this adds what the
+/// agent has said unprompted since the session's last turn.
+async fn read_in_session(
+    reader: &CommandReader<'_>,
+    input: &mut ChatMessage,
+) -> Result<Reading, ApiError> {
+    let reading = reader.read(input).await?;
+    let tenant = reader.tenant;
+    if matches!(reading, Reading::Message(_))
+        && let Some(session) = tenant.session(&reader.agent.name, reader.key).await?
+    {
+        input.sent_meanwhile = tenant.notices_meanwhile(&session).await?;
+    }
+    Ok(reading)
+}
+
+/// Refuses a message whose run could only fail for want of a usable model, so that it wakes nobody.
+fn check_model(
+    core: &Core,
+    view: &CompanyView,
+    agent: &AgentId,
+    spec: &Agent,
+    options: &MessageOptions,
+    project: Option<&str>,
+) -> Result<(), ApiError> {
+    if view.settings(spec).adapter.is_foreign() {
+        return Ok(());
+    }
+    let usable = |reference: Option<&str>| {
+        let (model, _) = core.cluster.model(view, agent, reference)?;
+        model.check_priced(&view.limits_on(model.is_shared, &agent.name, project))
+    };
+    let fallbacks = view.fallbacks_of(spec);
+    if fallbacks
+        .iter()
+        .any(|reference| usable(Some(reference)).is_ok())
+    {
+        return Ok(());
+    }
+    let chosen = options.model.as_deref().or(options.named_model.as_deref());
+    usable(chosen.or(view.model_of(spec)))?;
+    Ok(())
+}
+
+/// Moves the request's files to the database, and lists them in the message.
+async fn keep_files(tenant: &Tenant, message: Uuid, chat: &mut Chat) -> Result<(), ApiError> {
+    for (name, bytes) in std::mem::take(&mut chat.files) {
+        let Some(id) = tenant.keep_file(message, &bytes).await? else {
+            let full = ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "QueueFull",
+                "too many files are on their way; try again later",
+            );
+            return Err(full.retry_after(60));
+        };
+        chat.input.files.push(File { id, name });
+    }
+    Ok(())
+}
+
+/// Stores the message. Returns its id, or that of an earlier one with the same idempotency key.
+async fn submit(
+    core: Arc<Core>,
+    tenant: Tenant,
+    submission: Submission,
+    chat_limits: Arc<ChatLimits>,
+    flood: FloodKey,
+) -> Result<Uuid, ApiError> {
     // This has a task of its own, so that a caller who leaves cannot come between the commit and
     // its event.
-    let submit = tokio::spawn(async move {
+    let task = tokio::spawn(async move {
         let submitted = Inbox::new(&core, &tenant).submit(submission).await;
         if matches!(submitted, Err(SubmitError::QueueFull)) {
             chat_limits.floods.note(flood);
         }
         submitted
     });
-    let stored = submit.await.map_err(|_| ApiError::draining())??;
-    if stored != id {
-        waiter.join(stored);
-    }
-    respond::to(waiter, now, stream, include_usage).await
+    let submitted = task.await.map_err(|_| ApiError::draining())?;
+    Ok(submitted?)
 }
 
 /// Returns the reply to one of the caller's own messages, or 202 while there is none.
@@ -386,7 +429,7 @@ pub(crate) async fn retrieve(
 }
 
 #[derive(serde::Deserialize)]
-pub(crate) struct Listener {
+pub(crate) struct NoticeQuery {
     model: Option<String>,
     user: Option<String>,
     after: Option<DateTime<Utc>>,
@@ -398,22 +441,21 @@ pub(crate) async fn notices(
     State(core): State<Arc<Core>>,
     Path(namespace): Path<String>,
     headers: HeaderMap,
-    listener: Result<Query<Listener>, QueryRejection>,
+    query: Result<Query<NoticeQuery>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let view = core.cluster.view(&namespace);
     let principal = core.sign_in(bearer(&headers)?, &namespace).await?;
-    let Listener { model, user, after } = listener.map_err(ApiError::invalid)?.0;
+    let NoticeQuery { model, user, after } = query.map_err(ApiError::invalid)?.0;
     let mut chat = Chat {
         agent: request::name("model", model)?,
         user: request::name("user", user)?,
         ..Chat::default()
     };
     let to = destination(&core, &namespace, &view, &principal, &mut chat).await?;
-    let keys = Vec::from_iter(
-        to.session_key
-            .into_iter()
-            .chain(matches!(principal, Principal::User(_)).then(|| board_session(&to.agent))),
-    );
+    let mut keys = Vec::from_iter(to.session_key);
+    if matches!(principal, Principal::User(_)) {
+        keys.push(board_session(&to.agent));
+    }
     let notices = core
         .cluster
         .tenant(&namespace)

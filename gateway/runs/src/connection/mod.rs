@@ -1,6 +1,9 @@
 //! Serves one agent's connection, from taking its fence to giving it up.
 
-mod runs;
+mod begin;
+mod end;
+mod frames;
+mod live_run;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -15,7 +18,7 @@ use serde_json::json;
 use tokio::time::{Instant, interval, sleep_until, timeout};
 use uuid::Uuid;
 
-use self::runs::LiveRun;
+use self::live_run::LiveRun;
 
 const PING: Duration = Duration::from_secs(PING_SECONDS);
 

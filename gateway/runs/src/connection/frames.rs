@@ -1,0 +1,131 @@
+//! Handles the frames that an agent sends. Nothing in them is trusted.
+
+use cadre_core::bus::Event;
+use cadre_protocol::{OUTPUT_BYTES, Outcome, REPLY_BYTES, ToAgent, ToGateway, codes};
+use cadre_services::{outbox::Content, work};
+use cadre_store::RunOutcome;
+use uuid::Uuid;
+
+use super::{Connection, DisconnectReason};
+use crate::outcome::bounded;
+
+impl Connection {
+    pub(super) async fn handle_frame(&mut self, frame: ToGateway) -> Result<(), DisconnectReason> {
+        match frame {
+            ToGateway::Text { run: id, text } => {
+                let run = self
+                    .runs
+                    .get_mut(&id)
+                    .filter(|run| run.streamed && run.text_bytes + text.len() <= REPLY_BYTES);
+                let Some(run) = run else { return Ok(()) };
+                match &mut run.blocks {
+                    Some(blocks) => {
+                        blocks
+                            .pass_on(
+                                &self.core,
+                                &self.tenant,
+                                &self.agent,
+                                id,
+                                run.text_bytes,
+                                &text,
+                            )
+                            .await?
+                    }
+                    None => self.core.bus.text(run.message, run.text_bytes, &text),
+                }
+                run.text_bytes += text.len();
+            }
+            ToGateway::Output { run: id, text } => {
+                if let Some(run) = self
+                    .runs
+                    .get_mut(&id)
+                    .filter(|run| run.output_bytes + text.len() <= OUTPUT_BYTES)
+                {
+                    run.output_bytes += text.len().max(1);
+                    self.tenant.add_output(id, &text).await?;
+                    self.core
+                        .bus
+                        .publish(Event::Output(self.agent.namespace.clone()));
+                }
+            }
+            ToGateway::Waiting { run } => self.tell_of_wait(run, None).await?,
+            ToGateway::Restart { run } => {
+                if let Some(run) = self.runs.get_mut(&run) {
+                    run.text_bytes = 0;
+                }
+            }
+            ToGateway::Ended { run: id, outcome } => {
+                let outcome = match bounded(outcome) {
+                    Outcome::Reply(reply) => RunOutcome::Replied(reply),
+                    Outcome::Failure(failure) => self.judge_failure(id, failure).await?,
+                };
+                // A message that is stored later brings its own signal.
+                if self.end(id, outcome).await? {
+                    self.begin_runs().await?;
+                }
+            }
+            ToGateway::Found(mut findings) => {
+                // Findings go on to status, so they are kept few and plain.
+                let plain = |text: String| {
+                    format!(
+                        "{:.80}",
+                        text.replace(
+                            |c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c),
+                            "?"
+                        )
+                    )
+                };
+                findings.problems = findings
+                    .problems
+                    .into_iter()
+                    .take(32)
+                    .map(|(what, why)| (plain(what), plain(why)))
+                    .collect();
+                if self.findings.replace(findings.clone()).as_ref() != Some(&findings) {
+                    self.agent_lease.record(&findings).await?;
+                }
+            }
+            ToGateway::Draining => {
+                self.agent_draining = true;
+                self.send_frame(ToAgent::Drained).await?;
+            }
+            ToGateway::Unknown => (),
+        }
+        Ok(())
+    }
+
+    /// Tells the sender, once for each message, why the reply takes long. `code` is that of the
+    /// outage, if there is one.
+    pub(super) async fn tell_of_wait(
+        &mut self,
+        id: Uuid,
+        code: Option<&str>,
+    ) -> Result<(), DisconnectReason> {
+        let Some(run) = self.runs.get_mut(&id).filter(|run| !run.has_told_of_wait) else {
+            return Ok(());
+        };
+        run.has_told_of_wait = true;
+        let notice = match code {
+            None => "My model is slow to answer. I am still waiting for it.",
+            Some(codes::RATE_LIMITED) => {
+                "My model is rate limited just now. I keep trying, and will answer when I can."
+            }
+            Some(_) => {
+                "My model is not available just now. I keep trying, and will answer when it is back."
+            }
+        };
+        self.core
+            .bus
+            .publish(Event::Waiting(run.message, notice.into()));
+        if let Some(chat) = &run.chat {
+            let key = format!("waiting/{}", run.message);
+            Content::Text(notice.into())
+                .send(&self.core, &self.tenant, &self.agent.namespace, &key, chat)
+                .await?;
+        }
+        if let (Some(issue), Some(_)) = (&run.issue, code) {
+            work::tell_of_outage(&self.tenant, issue, &self.agent.name, run.message).await?;
+        }
+        Ok(())
+    }
+}
