@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use tracing::{Instrument, Span};
 use uuid::Uuid;
 
-use crate::{links, owner::Owner, persist};
+use crate::{links, owner::Owner, retry_query};
 
 /// The pauses double up to the longest one, so this many attempts take about an hour.
 const ATTEMPTS: i32 = 20;
@@ -45,7 +45,7 @@ impl Pacer {
         }
     }
 
-    async fn turn(&self, chat: &String) {
+    async fn wait_turn(&self, chat: &String) {
         if self.in_one_chat.len() > 1000 {
             self.in_one_chat.retain_recent();
         }
@@ -54,7 +54,7 @@ impl Pacer {
     }
 }
 
-pub(super) async fn carry(owner: &Owner, head: &Head) {
+pub(super) async fn handle(owner: &Owner, head: &Head) {
     let read = (
         serde_json::from_str::<Address>(head.address.as_deref().unwrap_or_default()),
         serde_json::from_str(&head.body),
@@ -62,7 +62,7 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
     );
     let disposition = match read {
         (Ok(to), Ok(content), Ok(told)) => {
-            let is_news = is_unprompted(head) && !Content::shown(&content).is_empty();
+            let is_remembered = is_unprompted(head) && !Content::shown(&content).is_empty();
             let message = head
                 .key
                 .strip_prefix("reply/")
@@ -74,7 +74,7 @@ pub(super) async fn carry(owner: &Owner, head: &Head) {
                 .run(content, &told)
                 .instrument(span)
                 .await;
-            if is_news && disposition == Some(Disposition::Done) {
+            if is_remembered && disposition == Some(Disposition::Done) {
                 Some(Disposition::Remembered)
             } else {
                 disposition
@@ -126,9 +126,9 @@ impl Delivery<'_> {
             .unwrap_or("application/octet-stream");
         if let (Files::Linked { picture_bytes }, Some(hook)) = (
             owner.capabilities.files,
-            &public_url(&owner.core, &owner.now().1),
+            &public_url(&owner.core, &owner.current().1),
         ) {
-            let Some(size) = persist(|| owner.tenant().link_file(id)).await else {
+            let Some(size) = retry_query(|| owner.tenant().link_file(id)).await else {
                 return gone;
             };
             let link = links::address(hook, id, name);
@@ -141,8 +141,8 @@ impl Delivery<'_> {
                 }])
                 .await;
         }
-        let _turn = owner.core.accounts.transfers.acquire().await;
-        let Some(bytes) = persist(|| owner.tenant().file(id)).await else {
+        let _permit = owner.core.accounts.transfers.acquire().await;
+        let Some(bytes) = retry_query(|| owner.tenant().file(id)).await else {
             return gone;
         };
         self.deliver(&[Item::File(Upload {
@@ -181,7 +181,7 @@ impl Delivery<'_> {
                 (sent, _) => sent,
             };
             if let Err(fault) = sent {
-                return Some(self.after(&fault, attempts));
+                return Some(self.after_fault(&fault, attempts));
             }
             attempts = 0;
             if place + 1 < items.len() && !owner.settle(head, Disposition::Sent(place + 1)).await {
@@ -200,7 +200,7 @@ impl Delivery<'_> {
         let owner = self.owner;
         owner
             .stop
-            .run_until_cancelled(owner.pacer.turn(&to.chat))
+            .run_until_cancelled(owner.pacer.wait_turn(&to.chat))
             .await?;
         let sent = owner.platform.send(to, item, stamp).await;
         let result = match sent.as_ref().map_err(|fault| fault.remedy) {
@@ -218,7 +218,7 @@ impl Delivery<'_> {
         Some(sent)
     }
 
-    fn after(&self, fault: &Fault, attempts: i32) -> Disposition {
+    fn after_fault(&self, fault: &Fault, attempts: i32) -> Disposition {
         retry(fault.remedy, attempts, self.head.age_seconds)
             .unwrap_or_else(|| Disposition::Failed(self.owner.account.explain(fault)))
     }

@@ -44,7 +44,7 @@ pub(super) fn chat_channel<'a>(
         .ok_or_else(missing)
 }
 
-pub(crate) async fn take(
+pub(crate) async fn receive(
     State(core): State<Arc<Core>>,
     Path((namespace, name)): Path<(String, String)>,
     query: Result<Query<BTreeMap<String, String>>, QueryRejection>,
@@ -129,20 +129,15 @@ async fn deliver(core: &Core, channel: &Channel, hook: &Hook) -> Result<Value, A
             )
             .await?;
     }
-    match intake::store(
-        core,
-        &tenant,
-        &id,
-        &intake::prepare(hooked.inbound_messages),
-    )
-    .await?
-    {
-        true => Ok(hooked.answer),
-        false => Err(ApiError::unavailable(
+    let prepared = intake::prepare(hooked.inbound_messages);
+    if intake::store(core, &tenant, &id, &prepared).await? {
+        Ok(hooked.answer)
+    } else {
+        Err(ApiError::unavailable(
             "QueueFull",
             format!(
                 "{WAITING_LIMIT} messages wait on this Channel already, or as many bytes as the company's maxInboxBytes"
             ),
-        )),
+        ))
     }
 }

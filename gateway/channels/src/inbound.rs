@@ -30,13 +30,13 @@ use chrono::Utc;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{intake::ATTACHMENTS, owner::Owner, pairing, persist, wording};
+use crate::{intake::ATTACHMENTS, owner::Owner, pairing, retry_query, wording};
 
 /// A file is fetched at most this many times. Then its message goes on without it.
-const FETCHES: i32 = 3;
+const FETCH_ATTEMPTS: i32 = 3;
 
-pub(super) async fn sort(owner: &Owner, head: &Head) {
-    let (view, channel) = owner.now();
+pub(super) async fn handle(owner: &Owner, head: &Head) {
+    let (view, channel) = owner.current();
     let Ok(mut received) = serde_json::from_str::<InboundMessage>(&head.body) else {
         owner
             .settle(head, Disposition::Failed("it cannot be read".into()))
@@ -45,16 +45,14 @@ pub(super) async fn sort(owner: &Owner, head: &Head) {
     };
     received.route_input = received.route_input.on(&channel.spec);
     received.address.channel = owner.id.name.clone();
-    let (disposition, result) = match (InboundHandler {
+    let handler = InboundHandler {
         owner,
         head,
         view: &view,
         channel: &channel,
         received,
-    })
-    .judge()
-    .await
-    {
+    };
+    let (disposition, result) = match handler.judge().await {
         Ok(outcome) => outcome,
         Err(error) => (
             Disposition::Later(
@@ -73,9 +71,9 @@ pub(super) async fn sort(owner: &Owner, head: &Head) {
     // An edit that would free the message may have been handled while the message was judged.
     if owner.settle(head, disposition.clone()).await
         && disposition == Disposition::Held
-        && !Arc::ptr_eq(&view, &owner.now().0)
+        && !Arc::ptr_eq(&view, &owner.current().0)
     {
-        persist(|| {
+        retry_query(|| {
             owner
                 .account_lease
                 .release_held(std::slice::from_ref(&head.seq))
@@ -92,8 +90,8 @@ pub(super) async fn release_held(owner: &Owner) {
         .companies
         .subscribe(owner.id.namespace.clone());
     loop {
-        let held = persist(|| owner.account_lease.held()).await;
-        let (view, channel) = owner.now();
+        let held = retry_query(|| owner.account_lease.held()).await;
+        let (view, channel) = owner.current();
         let is_free = |body: &str| {
             let Ok(received) = serde_json::from_str::<InboundMessage>(body) else {
                 return true;
@@ -109,7 +107,7 @@ pub(super) async fn release_held(owner: &Owner) {
                 .map(|(seq, _)| *seq),
         );
         if !free.is_empty() {
-            persist(|| owner.account_lease.release_held(&free)).await;
+            retry_query(|| owner.account_lease.release_held(&free)).await;
             owner
                 .core
                 .bus
@@ -121,7 +119,7 @@ pub(super) async fn release_held(owner: &Owner) {
 }
 
 /// This is what became of a message for one agent.
-enum Given {
+enum Submitted {
     Stored(Uuid),
     /// The gateway answers the message itself, with this text.
     Answered(String),
@@ -195,14 +193,15 @@ impl InboundHandler<'_> {
             ));
         }
         if let Some(why) = routes.iter().find_map(|route| route.held.as_ref()) {
-            return Ok(match owner.account_lease.has_room_to_hold().await? {
-                true => (Disposition::Held, "held"),
-                false => (
+            return Ok(if owner.account_lease.has_room_to_hold().await? {
+                (Disposition::Held, "held")
+            } else {
+                (
                     Disposition::Failed(format!(
                         "{why}, and {HELD_LIMIT} messages are held already"
                     )),
                     "failed",
-                ),
+                )
             });
         }
         let takes_turns = view
@@ -212,15 +211,12 @@ impl InboundHandler<'_> {
         // A message that is sent to a person by their id has that id as its lane, whatever the id
         // of their chat is.
         let mut lanes = vec![received.address.lane(), received.address.chat.clone()];
-        lanes.extend(
-            received
-                .route_input
-                .is_direct()
-                .then(|| received.sender.id.clone()),
-        );
+        if received.route_input.is_direct() {
+            lanes.push(received.sender.id.clone());
+        }
         let unprompted = owner.account_lease.unprompted(&lanes).await?;
         for (place, route) in routes.iter().enumerate() {
-            let Some((message, sender)) = self.give(route, &unprompted).await? else {
+            let Some((message, sender)) = self.submit_once(route, &unprompted).await? else {
                 continue;
             };
             disposition = Disposition::Answered;
@@ -240,9 +236,8 @@ impl InboundHandler<'_> {
                 ));
             }
         }
-        if let Some(last) = unprompted
-            .last()
-            .filter(|_| disposition == Disposition::Answered)
+        if disposition == Disposition::Answered
+            && let Some(last) = unprompted.last()
         {
             owner
                 .account_lease
@@ -284,7 +279,7 @@ impl InboundHandler<'_> {
     }
 
     /// Returns the message in the inbox and its sender, unless the gateway has answered it.
-    async fn give(
+    async fn submit_once(
         &self,
         route: &Route,
         unprompted: &[Unprompted],
@@ -295,12 +290,12 @@ impl InboundHandler<'_> {
         let sender = self.origin().sender(route.party.audience());
         let key = format!("{}/{}", received.key, route.agent_id);
         let given = match owner.tenant().find_message(&sender, Some(&key)).await? {
-            Some(first) => Ok(Given::Stored(first)),
+            Some(first) => Ok(Submitted::Stored(first)),
             None => self.submit(route, &key, unprompted).await,
         };
         let answer = match given {
-            Ok(Given::Stored(message)) => return Ok(Some((message, sender))),
-            Ok(Given::Answered(answer)) => answer,
+            Ok(Submitted::Stored(message)) => return Ok(Some((message, sender))),
+            Ok(Submitted::Answered(answer)) => answer,
             Err(error) if error.retry_after.is_none() => error.message,
             Err(error) => return Err(error),
         };
@@ -322,7 +317,7 @@ impl InboundHandler<'_> {
         route: &Route,
         key: &str,
         unprompted: &[Unprompted],
-    ) -> ServiceResult<Given> {
+    ) -> ServiceResult<Submitted> {
         let Self {
             owner,
             view,
@@ -338,7 +333,7 @@ impl InboundHandler<'_> {
         let origin = self.origin();
         let mut message = ChatMessage {
             text: wording::with_forwards(received),
-            instructions: vec![wording::setting(&received.route_input)],
+            instructions: vec![wording::describe_chat(&received.route_input)],
             ..ChatMessage::default()
         };
         // People write in bursts, so nothing is dropped unless the agent's settings say so.
@@ -356,7 +351,7 @@ impl InboundHandler<'_> {
             usual_queue: &usual_queue,
         };
         let options = match reader.read(&mut message).await? {
-            Reading::Answered(text) => return Ok(Given::Answered(text)),
+            Reading::Answered(text) => return Ok(Submitted::Answered(text)),
             Reading::Message(options) => options,
         };
         let id = Uuid::now_v7();
@@ -400,8 +395,8 @@ impl InboundHandler<'_> {
         let submitted = Inbox::new(core, tenant).submit(submission).await;
         owner.awaited.notify_one();
         match submitted {
-            Ok(id) => Ok(Given::Stored(id)),
-            Err(SubmitError::SessionFull(_)) => Ok(Given::Answered(wording::TOO_MANY.into())),
+            Ok(id) => Ok(Submitted::Stored(id)),
+            Err(SubmitError::SessionFull(_)) => Ok(Submitted::Answered(wording::TOO_MANY.into())),
             // The message waits in the account's queue instead.
             Err(SubmitError::QueueFull) => {
                 Err(ServiceError::unavailable("QueueFull", "").retry_after(5))
@@ -437,7 +432,7 @@ impl InboundHandler<'_> {
             .take(ATTACHMENTS + 1)
         {
             let name = file_name(file.name.as_deref(), file.mime.as_deref());
-            let _turn = owner.core.accounts.transfers.acquire().await;
+            let _permit = owner.core.accounts.transfers.acquire().await;
             let why = match place {
                 _ if most_bytes == 0 => "this channel takes no files".into(),
                 ATTACHMENTS => format!("a message brings at most {ATTACHMENTS}"),
@@ -449,7 +444,9 @@ impl InboundHandler<'_> {
                         }
                         None => "too many files are on their way".into(),
                     },
-                    Err(fault) if fault.remedy == Remedy::None || head.attempts + 1 >= FETCHES => {
+                    Err(fault)
+                        if fault.remedy == Remedy::None || head.attempts + 1 >= FETCH_ATTEMPTS =>
+                    {
                         owner.account.explain(&fault)
                     }
                     Err(fault) => {

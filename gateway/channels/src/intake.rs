@@ -64,12 +64,12 @@ pub(super) async fn store(
     core: &Core,
     tenant: &Tenant,
     id: &ChannelId,
-    entering: &[NewInbound],
+    prepared: &[NewInbound],
 ) -> cadre_store::Result<bool> {
-    if entering.is_empty() {
+    if prepared.is_empty() {
         return Ok(true);
     }
-    let stored = tenant.take_in(&id.name, entering).await;
+    let stored = tenant.take_in(&id.name, prepared).await;
     // This is published after an error too, since the commit may have gone through.
     core.bus
         .publish(Event::Traffic(id.namespace.clone(), Direction::In));
@@ -86,8 +86,8 @@ fn text_is_cut_and_a_message_with_too_long_an_id_is_left_out() {
         };
         received.address.chat = "c".into();
         received.sender.id = "s".repeat(id);
-        prepare(vec![received]).pop().map(|entering| {
-            serde_json::from_str::<InboundMessage>(&entering.body)
+        prepare(vec![received]).pop().map(|prepared| {
+            serde_json::from_str::<InboundMessage>(&prepared.body)
                 .unwrap()
                 .text
                 .len()

@@ -32,7 +32,7 @@ pub fn routes(core: &Arc<Core>) -> Router {
         .route("/companies/{namespace}/v1/channels", get(status::list))
         .route(
             "/hooks/{namespace}/{channel}",
-            get(hooks::take).post(hooks::take),
+            get(hooks::receive).post(hooks::receive),
         )
         .route(
             "/hooks/{namespace}/{channel}/files/{id}/{name}",
@@ -41,21 +41,21 @@ pub fn routes(core: &Arc<Core>) -> Router {
         .with_state(core.clone())
 }
 
-struct Found {
+struct ChatAccount {
     pub(crate) id: ChannelId,
     pub(crate) tenant: Tenant,
     pub(crate) channel: Arc<Channel>,
 }
 
 /// Returns every company's chat Channels, except those whose rows cannot be reached now.
-pub(crate) async fn all(core: &Core) -> Vec<Found> {
+pub(crate) async fn chat_accounts(core: &Core) -> Vec<ChatAccount> {
     let mut all = Vec::new();
     for namespace in core.cluster.directory.channels.namespaces() {
         let channels = Vec::from_iter(core.cluster.view(&namespace).chat_channels().cloned());
         if !channels.is_empty()
             && let Ok(tenant) = core.cluster.tenant(&namespace).await
         {
-            all.extend(channels.into_iter().map(|channel| Found {
+            all.extend(channels.into_iter().map(|channel| ChatAccount {
                 id: ChannelId::of(&channel),
                 tenant: tenant.clone(),
                 channel,
@@ -66,7 +66,7 @@ pub(crate) async fn all(core: &Core) -> Vec<Found> {
 }
 
 /// Repeats a query until it succeeds.
-async fn persist<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() -> F) -> T {
+async fn retry_query<T, F: Future<Output = cadre_store::Result<T>>>(work: impl Fn() -> F) -> T {
     loop {
         match work().await {
             Ok(done) => return done,

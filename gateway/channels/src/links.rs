@@ -42,7 +42,7 @@ pub(crate) async fn serve(
     };
     let id = id.parse().map_err(|_| gone())?;
     let busy = |_| ApiError::unavailable("Busy", "too many files are being fetched");
-    let turn = core
+    let permit = core
         .accounts
         .downloads
         .clone()
@@ -78,7 +78,7 @@ pub(crate) async fn serve(
     let length = [(header::CONTENT_LENGTH, bytes.len())];
     // The permit is held for as long as a slow reader keeps the file in memory.
     let pieces = stream::iter((0..bytes.len()).step_by(1 << 16)).map(move |start| {
-        let _held = &turn;
+        let _held = &permit;
         Ok::<_, std::convert::Infallible>(bytes.slice(start..bytes.len().min(start + (1 << 16))))
     });
     Ok((headers, length, Body::from_stream(pieces)))

@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::{intake, owner::Owner, persist};
+use crate::{intake, owner::Owner, retry_query};
 
 /// A connection that lasted this long was healthy, so its loss alone is not reported.
-const SETTLED: Duration = Duration::from_secs(60);
+const HEALTHY_AFTER: Duration = Duration::from_secs(60);
 /// Refused credentials make the pause this many times longer, since platforms punish retries.
-const DENIED: u32 = 15;
+const DENIED_PAUSE_FACTOR: u32 = 15;
 const ROOMS: usize = 8;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ impl Health {
 
     pub(super) async fn save(&self, account_lease: &AccountLease) {
         let json = json!(self).to_string();
-        persist(|| account_lease.set_health(&json)).await;
+        retry_query(|| account_lease.set_health(&json)).await;
     }
 }
 
@@ -53,7 +53,7 @@ struct Listener<'a> {
 }
 
 pub(super) async fn run(owner: &Owner) {
-    let uid = owner.now().1.uid();
+    let uid = owner.current().1.uid();
     let id = &owner.id;
     let listener = Listener {
         owner,
@@ -66,21 +66,21 @@ pub(super) async fn run(owner: &Owner) {
     };
     let backoff = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(500))
-        .with_max_delay(SETTLED)
+        .with_max_delay(HEALTHY_AFTER)
         .with_jitter()
         .without_max_times();
     let mut pauses = backoff.build();
     loop {
         let ended = owner.platform.listen(&listener).await;
-        let was_sound = listener
+        let was_healthy = listener
             .connected_at
             .lock()
             .take()
-            .is_some_and(|since| since.elapsed() >= SETTLED);
-        if was_sound {
+            .is_some_and(|since| since.elapsed() >= HEALTHY_AFTER);
+        if was_healthy {
             pauses = backoff.build();
         }
-        let pause = pauses.next().unwrap_or(SETTLED).min(SETTLED);
+        let pause = pauses.next().unwrap_or(HEALTHY_AFTER).min(HEALTHY_AFTER);
         let Err(fault) = ended else {
             sleep(pause).await;
             continue;
@@ -91,14 +91,16 @@ pub(super) async fn run(owner: &Owner) {
             why = owner.account.explain(&fault),
             "lost a connection"
         );
-        if !was_sound || fault.remedy == Remedy::Credentials {
+        if !was_healthy || fault.remedy == Remedy::Credentials {
             listener
-                .amend(|health| *health = Health::failed(uid.clone(), &owner.account, &fault))
+                .update_health(|health| {
+                    *health = Health::failed(uid.clone(), &owner.account, &fault)
+                })
                 .await;
         }
         sleep(match fault.remedy {
             Remedy::Wait(wait) => wait.max(pause),
-            Remedy::Credentials => pause * DENIED,
+            Remedy::Credentials => pause * DENIED_PAUSE_FACTOR,
             _ => pause,
         })
         .await;
@@ -106,12 +108,13 @@ pub(super) async fn run(owner: &Owner) {
 }
 
 impl Listener<'_> {
-    async fn amend(&self, change: impl FnOnce(&mut Health)) {
+    async fn update_health(&self, change: impl FnOnce(&mut Health)) {
         let mut health = self.health.lock().clone();
         change(&mut health);
-        let is_news = std::mem::replace(&mut *self.health.lock(), health.clone()) != health;
+        let has_changed = std::mem::replace(&mut *self.health.lock(), health.clone()) != health;
         // The last owner's record stands until this replica has connected or failed.
-        if is_news && (health.runtime.connected_as.is_some() || health.runtime.error.is_some()) {
+        if has_changed && (health.runtime.connected_as.is_some() || health.runtime.error.is_some())
+        {
             health.save(&self.owner.account_lease).await;
         }
     }
@@ -128,11 +131,11 @@ impl InboundSink for Listener<'_> {
         };
         // If this fails, the first message that needs it asks again.
         let _ = self.owner.learn_bot().await;
-        self.amend(connected).await;
+        self.update_health(connected).await;
     }
 
     async fn cursor(&self) -> Option<String> {
-        persist(|| self.owner.account_lease.cursor()).await
+        retry_query(|| self.owner.account_lease.cursor()).await
     }
 
     async fn receive(&self, inbound_messages: Vec<InboundMessage>, cursor: Option<String>) {
@@ -142,13 +145,13 @@ impl InboundSink for Listener<'_> {
             account_lease,
             ..
         } = self.owner;
-        let entering = intake::prepare(inbound_messages);
+        let prepared = intake::prepare(inbound_messages);
         // While the queue is full, the platform keeps the rest.
-        while !persist(|| intake::store(core, account_lease.tenant(), id, &entering)).await {
+        while !retry_query(|| intake::store(core, account_lease.tenant(), id, &prepared)).await {
             sleep(Duration::from_secs(1)).await;
         }
         if let Some(cursor) = &cursor {
-            persist(|| account_lease.set_cursor(cursor)).await;
+            retry_query(|| account_lease.set_cursor(cursor)).await;
         }
     }
 
@@ -159,14 +162,14 @@ impl InboundSink for Listener<'_> {
                 .take(ROOMS)
                 .map(|(room, why)| (format!("{room:.100}"), format!("{why:.200}"))),
         );
-        self.amend(|health| {
+        self.update_health(|health| {
             health.runtime.unreadable = Some(rooms).filter(|rooms| !rooms.is_empty())
         })
         .await;
     }
 
     fn welcomes(&self, route_input: RouteInput, sender: &Sender) -> bool {
-        let spec = &self.owner.now().1.spec;
+        let spec = &self.owner.current().1.spec;
         if route_input.is_direct() {
             admit(spec, &route_input, sender)
         } else {

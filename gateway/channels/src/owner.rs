@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{delivery, inbound, listener, persist, presence};
+use crate::{delivery, inbound, listener, presence, retry_query};
 
 /// This many chats are handled at once in each direction.
 const LANES: usize = 32;
@@ -79,8 +79,16 @@ pub(crate) async fn run(
             });
             // Some platforms send through the listener's connection, so it outlasts the lanes.
             tokio::select! {
-                _ = async { tokio::join!(owner.drive(Direction::In), owner.drive(Direction::Out)) } => (),
-                _ = async { tokio::join!(listener::run(&owner), presence::run(&owner), inbound::release_held(&owner)) } => (),
+                _ = async {
+                    tokio::join!(owner.drive(Direction::In), owner.drive(Direction::Out))
+                } => (),
+                _ = async {
+                    tokio::join!(
+                        listener::run(&owner),
+                        presence::run(&owner),
+                        inbound::release_held(&owner),
+                    )
+                } => (),
                 () = async { owner.stop.cancelled().await; sleep(HANDOVER).await } => (),
             }
         }
@@ -106,7 +114,7 @@ impl Owner {
     }
 
     /// Returns the company and the Channel as they are now.
-    pub(super) fn now(&self) -> (Arc<CompanyView>, Arc<Channel>) {
+    pub(super) fn current(&self) -> (Arc<CompanyView>, Arc<Channel>) {
         let view = self.core.cluster.view(&self.id.namespace);
         let is_own = |channel: &&Arc<Channel>| {
             channel.metadata.uid == self.first.metadata.uid
@@ -154,12 +162,12 @@ impl Owner {
                 "gave up on a message"
             );
         }
-        persist(|| self.account_lease.settle(head, &disposition)).await
+        retry_query(|| self.account_lease.settle(head, &disposition)).await
     }
 
     /// Handles the first message of each lane, until the owner is told to stop.
     async fn drive(self: &Arc<Self>, direction: Direction) {
-        let mut news = self
+        let mut events = self
             .core
             .bus
             .traffic
@@ -168,7 +176,7 @@ impl Owner {
         let mut busy = HashMap::<_, String>::new();
         while !self.stop.is_cancelled() {
             let lanes = Vec::from_iter(busy.values().map(String::as_str));
-            let heads = persist(|| {
+            let heads = retry_query(|| {
                 self.account_lease
                     .heads(direction, &lanes, LANES - lanes.len())
             })
@@ -180,8 +188,8 @@ impl Owner {
                 let lane = head.lane.clone();
                 let task = running.spawn(async move {
                     match direction {
-                        Direction::In => inbound::sort(&owner, &head).await,
-                        Direction::Out => delivery::carry(&owner, &head).await,
+                        Direction::In => inbound::handle(&owner, &head).await,
+                        Direction::Out => delivery::handle(&owner, &head).await,
                     }
                 });
                 busy.insert(task.id(), lane);
@@ -191,7 +199,7 @@ impl Owner {
             });
             let mut ended = tokio::select! {
                 Some(ended) = running.join_next_with_id() => Some(ended),
-                _ = timeout(wait, news.next()) => None,
+                _ = timeout(wait, events.next()) => None,
                 () = self.stop.cancelled() => None,
             };
             while let Some(task) = ended.take().or_else(|| running.try_join_next_with_id()) {

@@ -19,7 +19,7 @@ pub(super) async fn request(
     channel: &Channel,
     received: &InboundMessage,
 ) -> Stored<&'static str> {
-    let _turn = owner.pairing.lock().await;
+    let _guard = owner.pairing.lock().await;
     let tenant = owner.tenant();
     let sender = sender_of(channel, &received.sender);
     let fresh = Pairing {

@@ -12,7 +12,7 @@ use cadre_store::Awaited;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{owner::Owner, persist, wording};
+use crate::{owner::Owner, retry_query, wording};
 
 /// Indicators count against a platform's limits, so only this many chats get one at a time.
 const CHATS: usize = 10;
@@ -26,8 +26,8 @@ pub(super) async fn run(owner: &Owner) {
     let mut told = HashSet::new();
     let mut shown = HashMap::new();
     loop {
-        let awaited = persist(|| owner.account_lease.awaited()).await;
-        let (view, _) = owner.now();
+        let awaited = retry_query(|| owner.account_lease.awaited()).await;
+        let (view, _) = owner.current();
         let read = |Awaited {
                         agent,
                         message,
@@ -55,7 +55,7 @@ pub(super) async fn run(owner: &Owner) {
             if told.insert(*message) && !before.contains(message) {
                 let notice = Content::Text(wording::PAUSED.into());
                 let key = format!("paused/{message}");
-                persist(|| notice.send(core, owner.tenant(), namespace, &key, to)).await;
+                retry_query(|| notice.send(core, owner.tenant(), namespace, &key, to)).await;
             }
         }
 

@@ -16,16 +16,17 @@ pub(super) fn pairing_code(code: &str, sender: &str) -> String {
 }
 
 /// Describes the chat. This goes into the system prompt, so it has nothing that a sender chose.
-pub(super) fn setting(route_input: &RouteInput) -> String {
-    match route_input.is_direct() {
-        true => format!(
+pub(super) fn describe_chat(route_input: &RouteInput) -> String {
+    if route_input.is_direct() {
+        format!(
             "This is a direct chat on {}. Your reply is sent there.",
             route_input.channel
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "This is a group on {}, and all its members read your reply. Each message begins with its writer.",
             route_input.channel
-        ),
+        )
     }
 }
 
@@ -94,7 +95,9 @@ pub(super) fn message(inbound_messages: &[InboundMessage]) -> String {
             one_line(words, 500)
         );
     }
-    text.extend((!last.route_input.is_direct()).then(|| format!("{}: ", writer(last))));
+    if !last.route_input.is_direct() {
+        text += &format!("{}: ", writer(last));
+    }
     let is_bare = last.text.trim().is_empty() && last.attachments.is_empty();
     text + if is_bare {
         "[They only called your name.]"

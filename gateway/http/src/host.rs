@@ -146,25 +146,33 @@ async fn list(State(core): State<Arc<Core>>, headers: HeaderMap) -> Answer {
         fields["plan"] = view.and_then(|view| view.terms.plan.clone()).into();
         fields
     };
-    Ok(Json(
-        json!({"object": "list", "data": Vec::from_iter(core.store.tenant_summaries().await?.iter().map(describe))}),
-    ))
+    let summaries = core.store.tenant_summaries().await?;
+    let data = Vec::from_iter(summaries.iter().map(describe));
+    Ok(Json(json!({"object": "list", "data": data})))
 }
 
-/// Returns the name and UID of the namespace that the body names.
-async fn namespace_in(core: &Core, body: Body) -> Result<(String, String), ApiError> {
+struct Namespace {
+    name: String,
+    uid: String,
+}
+
+/// Returns the namespace that the body names.
+async fn namespace_in(core: &Core, body: Body) -> Result<Namespace, ApiError> {
     let body: Value = serde_json::from_slice(&read_body(body, 1).await?).unwrap_or_default();
     let name = body["namespace"]
         .as_str()
         .ok_or_else(|| ApiError::invalid(r#"the body is {"namespace": NAME}"#))?;
-    Ok((name.into(), core.cluster.uid_of(name)?))
+    Ok(Namespace {
+        name: name.into(),
+        uid: core.cluster.uid_of(name)?,
+    })
 }
 
 async fn create(State(core): State<Arc<Core>>, headers: HeaderMap, body: Body) -> Answer {
     authorize(&core, &headers, "create").await?;
-    Ok(Json(
-        json!({"id": core.store.unbound_tenant(&namespace_in(&core, body).await?.0).await?}),
-    ))
+    let namespace = namespace_in(&core, body).await?;
+    let id = core.store.unbound_tenant(&namespace.name).await?;
+    Ok(Json(json!({"id": id})))
 }
 
 async fn adopt(
@@ -174,7 +182,10 @@ async fn adopt(
     body: Body,
 ) -> Answer {
     let user = authorize(&core, &headers, "update").await?;
-    let (namespace, uid) = namespace_in(&core, body).await?;
+    let Namespace {
+        name: namespace,
+        uid,
+    } = namespace_in(&core, body).await?;
     let tenant = find_unbound(&core, &id).await?;
     let adopted = core.store.adopt(tenant, &namespace, &uid).await;
     // This is published after an error too, since the commit may have gone through.

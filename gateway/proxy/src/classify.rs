@@ -48,43 +48,57 @@ const TOO_HIGH: [&str; 8] = [
 /// A number in a refusal that is below this is not a model's limit on output.
 const LEAST_CAP: u32 = 1000;
 
-/// Returns the code, the advice, and whether another try may succeed. `kind` has the error's own
-/// code and type.
+pub(super) struct Diagnosis {
+    pub(super) code: &'static str,
+    pub(super) advice: &'static str,
+    /// Another try may succeed.
+    pub(super) transient: bool,
+}
+
+impl Diagnosis {
+    fn permanent(code: &'static str, advice: &'static str) -> Self {
+        Self {
+            code,
+            advice,
+            transient: false,
+        }
+    }
+
+    fn transient(code: &'static str, advice: &'static str) -> Self {
+        Self {
+            code,
+            advice,
+            transient: true,
+        }
+    }
+}
+
+/// `kind` has the error's own code and type.
 ///
 /// Status and code come before wording, because billing errors also speak of tokens and limits.
-pub(super) fn classify(
-    status: StatusCode,
-    kind: &str,
-    said: &str,
-    gave_wait: bool,
-) -> (&'static str, &'static str, bool) {
+pub(super) fn classify(status: StatusCode, kind: &str, said: &str, gave_wait: bool) -> Diagnosis {
     let said = said.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-    let billing = (BILLING, "check the account's credit and limits", false);
-    let refused_key = (REFUSED_KEY, "check the key in its Secret", false);
-    let overflow = (
+    let billing = Diagnosis::permanent(BILLING, "check the account's credit and limits");
+    let refused_key = Diagnosis::permanent(REFUSED_KEY, "check the key in its Secret");
+    let overflow = Diagnosis::permanent(
         CONTEXT_OVERFLOW,
         "set the model's contextWindow in the Provider, or start afresh with /new",
-        false,
     );
     match status.as_u16() {
-        300..=399 => (
-            "ProviderRedirected",
-            "set its baseUrl to the final address",
-            false,
-        ),
+        300..=399 => {
+            Diagnosis::permanent("ProviderRedirected", "set its baseUrl to the final address")
+        }
         401 | 403 => refused_key,
         400 if kind.contains("API_KEY_INVALID") => refused_key,
         402 => billing,
-        404 if says(&["max price", "max_price"]) => (
+        404 if says(&["max price", "max_price"]) => Diagnosis::permanent(
             REFUSED,
             "no host serves it at the price that Cadre knows, so set the model's price in the Provider",
-            false,
         ),
-        404 => (
+        404 => Diagnosis::permanent(
             "ModelNotFound",
             "check the model's id and the Provider's baseUrl",
-            false,
         ),
         429 if kind.contains("insufficient_quota") || kind.contains("PerDay") => billing,
         // Anthropic's monthly cap is a 429 that names no wait.
@@ -94,41 +108,36 @@ pub(super) fn classify(
                 && says(&["limit"])
                 && !kind.contains("request_too_large") =>
         {
-            (
+            Diagnosis::permanent(
                 REQUEST_TOO_LARGE,
                 "one request is over the account's limit on tokens a minute, so raise that limit or give the agent fewer tools",
-                false,
             )
         }
-        429 => (RATE_LIMITED, "try again later", true),
+        429 => Diagnosis::transient(RATE_LIMITED, "try again later"),
         // Some servers, llama.cpp among them, report an overflow as their own fault.
         500 | 502 if says(&OVERFLOW) => overflow,
-        408 | 409 | 500.. => (UNAVAILABLE, "try again later", true),
+        408 | 409 | 500.. => Diagnosis::transient(UNAVAILABLE, "try again later"),
         _ if says(&OUT_OF_MONEY) => billing,
-        _ if kind.contains("tool_use_failed") => (
+        _ if kind.contains("tool_use_failed") => Diagnosis::permanent(
             MALFORMED_CALL,
             "try again, or choose a model that calls tools better",
-            false,
         ),
         413 => overflow,
         _ if kind.contains("context_length_exceeded") || says(&OVERFLOW) => overflow,
         _ if kind.contains("invalid_encrypted_content")
             || says(&["signature", "encrypted content"]) =>
         {
-            (REASONING_REFUSED, "start afresh with /new", false)
+            Diagnosis::permanent(REASONING_REFUSED, "start afresh with /new")
         }
         _ if says(&CAP_FIELDS) && says(&TOO_HIGH) => {
-            (CAP_REFUSED, "lower the agent's maxOutputTokens", false)
+            Diagnosis::permanent(CAP_REFUSED, "lower the agent's maxOutputTokens")
         }
-        _ if says(&["does not support tools"]) => (
-            REFUSED,
-            "set `tools: false` on the model in the Provider",
-            false,
-        ),
-        _ => (
+        _ if says(&["does not support tools"]) => {
+            Diagnosis::permanent(REFUSED, "set `tools: false` on the model in the Provider")
+        }
+        _ => Diagnosis::permanent(
             REFUSED,
             "check the Provider's settings for this model, or start afresh with /new",
-            false,
         ),
     }
 }
@@ -142,19 +151,24 @@ pub(super) fn next_cap(message: &str, refused: u32) -> Option<u32> {
         .filter_map(|word| word.parse().ok())
         .filter(|number| (LEAST_CAP..refused).contains(number))
         .max();
-    stated.or(Some(refused / 2).filter(|half| *half >= LEAST_CAP))
+    let half = refused / 2;
+    stated.or((half >= LEAST_CAP).then_some(half))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::{super::refusal::read, *};
+    use super::{
+        super::refusal::{ProviderError, read},
+        *,
+    };
 
     fn code(status: u16, body: &str) -> (&'static str, bool) {
-        let (kind, said) = read(body.as_bytes(), None);
-        let (code, _, transient) =
-            classify(StatusCode::from_u16(status).unwrap(), &kind, &said, false);
+        let ProviderError { kind, said } = read(body.as_bytes(), None);
+        let Diagnosis {
+            code, transient, ..
+        } = classify(StatusCode::from_u16(status).unwrap(), &kind, &said, false);
         (code, transient)
     }
 

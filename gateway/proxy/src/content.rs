@@ -83,7 +83,8 @@ impl Media {
     fn image(&mut self, data: Option<&str>) {
         match data {
             Some(data) => {
-                (self.images, self.image_bytes) = (self.images + 1, self.image_bytes + data.len())
+                self.images += 1;
+                self.image_bytes += data.len();
             }
             None => self.unbounded = true,
         }
@@ -131,9 +132,10 @@ impl Media {
                 "document" | "file" | "input_file" => self.unbounded = true,
                 "additional_tools" | "tool_search_output" => check_tools(&part["tools"])?,
                 "message" if !part["audio"].is_null() => return Err("audio".into()),
-                kind if TEXTUAL.contains(&kind) => [&part["content"], &part["output"]]
-                    .into_iter()
-                    .try_for_each(|inner| self.scan(inner))?,
+                kind if TEXTUAL.contains(&kind) => {
+                    self.scan(&part["content"])?;
+                    self.scan(&part["output"])?;
+                }
                 kind => return Err(format!("content of type {kind:.40}")),
             }
         }

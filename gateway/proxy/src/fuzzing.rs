@@ -29,7 +29,8 @@ static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
         let provider =
             json!({"metadata": {"name": name}, "spec": {"baseUrl": "http://relay", "models": [{"id": "m"}]}});
         let providers = vec![Arc::new(serde_json::from_value(provider).unwrap())];
-        (CompanyView::new(Objects { providers, ..Objects::default() }).model(Some(&format!("{name}/m"))).unwrap(), path)
+        let view = CompanyView::new(Objects { providers, ..Objects::default() });
+(view.model(Some(&format!("{name}/m"))).unwrap(), path)
     })
 });
 

@@ -60,7 +60,13 @@ struct Proxy {
     cooldowns: Cooldowns,
     queues: Queues,
     /// This has the output cap that each model accepted after it had refused a higher one.
-    caps: Cache<(String, String), u32>,
+    caps: Cache<ModelKey, u32>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ModelKey {
+    namespace: String,
+    reference: String,
 }
 
 pub fn routes(core: &Arc<Core>) -> Router {
@@ -122,7 +128,7 @@ fn no_run() -> ApiError {
 }
 
 /// Makes an error retryable. A deleted pod or a paused agent is no fault of the message.
-fn for_now(error: impl Into<ApiError>) -> ApiError {
+fn retryable(error: impl Into<ApiError>) -> ApiError {
     error.into().retry_after(1)
 }
 
@@ -133,7 +139,7 @@ impl CallingRun {
             .live_run(&self.agent.name, self.run, self.fence)
             .await?;
         let view = self.core.cluster.view(&self.agent.namespace);
-        view.available(&self.agent.name).map_err(for_now)?;
+        view.available(&self.agent.name).map_err(retryable)?;
         Ok((view, run.ok_or_else(no_run)?))
     }
 }
@@ -145,8 +151,8 @@ pub(crate) async fn call(
     body: Body,
 ) -> Result<Response, ApiError> {
     let core = &proxy.core;
-    let token = bearer(&headers).map_err(for_now)?;
-    let RunIdentity { agent, run: only } = core.run_identity(token).await.map_err(for_now)?;
+    let token = bearer(&headers).map_err(retryable)?;
+    let RunIdentity { agent, run: only } = core.run_identity(token).await.map_err(retryable)?;
     let body = read_body(body, BODY_MEBIBYTES).await?;
     let run = route
         .run
@@ -250,7 +256,10 @@ impl Call {
     /// Makes the call, and lowers the output cap for a model that allows less.
     async fn make(mut self, keys: Vec<Credential>) -> Result<Response, ApiError> {
         let proxy = self.caller.proxy.clone();
-        let model = (self.caller.agent.namespace.clone(), self.model.reference());
+        let model = ModelKey {
+            namespace: self.caller.agent.namespace.clone(),
+            reference: self.model.reference(),
+        };
         if let Some(known) = proxy.caps.get(&model) {
             self.request.lower_cap(known);
         }
@@ -307,10 +316,11 @@ impl Call {
             let error = failure
                 .filter(|earlier| earlier.retry_after.is_some())
                 .unwrap_or(error);
-            (key, failure) = match keys.next().filter(|_| key_is_at_fault) {
-                Some(next) => (Some(next), Some(error)),
-                None => return Err(error),
-            };
+            key = keys.next();
+            if key.is_none() || !key_is_at_fault {
+                return Err(error);
+            }
+            failure = Some(error);
         }
     }
 }

@@ -9,7 +9,7 @@ use cadre_rules::models::ResolvedModel;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use crate::classify::{MALFORMED_KEY, classify};
+use crate::classify::{Diagnosis, MALFORMED_KEY, classify};
 
 const QUOTED_CHARS: usize = 500;
 
@@ -89,9 +89,13 @@ pub(super) fn refused(
     body: &[u8],
     key: Option<&Credential>,
 ) -> ApiError {
-    let (kind, said) = read(body, key);
+    let ProviderError { kind, said } = read(body, key);
     let wait = wait(headers, body, Utc::now()).or_else(|| wait_in_words(&said));
-    let (code, advice, transient) = classify(status, &kind, &said, wait.is_some());
+    let Diagnosis {
+        code,
+        advice,
+        transient,
+    } = classify(status, &kind, &said, wait.is_some());
     let message = format!(
         "Provider {} answered {status} for model {}: {said}; {advice}",
         model.provider_name(),
@@ -216,9 +220,14 @@ fn wait_in_words(said: &str) -> Option<f64> {
     Some(wait.ok()?.as_secs_f64())
 }
 
-/// Returns the provider's own code and message. Some quote the key that they refuse, whole or by
-/// its ends, so that is hidden.
-pub(super) fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
+pub(super) struct ProviderError {
+    /// This has the error's own code, type and details.
+    pub(super) kind: String,
+    pub(super) said: String,
+}
+
+/// Some providers quote the key that they refuse, whole or by its ends, so this hides it.
+pub(super) fn read(body: &[u8], key: Option<&Credential>) -> ProviderError {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     // Google wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
@@ -248,10 +257,10 @@ pub(super) fn read(body: &[u8], key: Option<&Credential>) -> (String, String) {
         .take(QUOTED_CHARS)
         .collect();
     let error = &json["error"];
-    (
-        format!("{} {} {}", error["code"], error["type"], error["details"]),
+    ProviderError {
+        kind: format!("{} {} {}", error["code"], error["type"], error["details"]),
         said,
-    )
+    }
 }
 
 #[cfg(test)]
@@ -304,7 +313,10 @@ mod tests {
             let body =
                 serde_json::json!({"error": {"message": format!("Bad key: {quoted} given.")}})
                     .to_string();
-            assert_eq!(read(body.as_bytes(), Some(&key)).1, "Bad key: [key] given");
+            assert_eq!(
+                read(body.as_bytes(), Some(&key)).said,
+                "Bad key: [key] given"
+            );
         }
     }
 }

@@ -52,7 +52,7 @@ fn unpriced(what: impl std::fmt::Display) -> ApiError {
 
 /// Returns the object's fields under their usual names, if all are among `allowed` and none has a
 /// value that costs more.
-fn known(object: Value, allowed: &str) -> Result<Value, ApiError> {
+fn allowed_fields(object: Value, allowed: &str) -> Result<Value, ApiError> {
     let object = match object {
         Value::Null => Map::new(),
         Value::Object(object) => object,
@@ -132,11 +132,12 @@ impl Request {
             .find_map(|start| path.strip_prefix(start))
             .and_then(|rest| rest.rsplit_once(':'))
             .map(|(_, method)| method);
-        if !(if gemini {
+        let is_its_route = if gemini {
             matches!(method, Some("generateContent" | "streamGenerateContent"))
         } else {
             path == route
-        }) {
+        };
+        if !is_its_route {
             return Err(ApiError::new(
                 StatusCode::NOT_FOUND,
                 "RouteNotFound",
@@ -145,28 +146,26 @@ impl Request {
         }
         let json = serde_json::from_slice(body)
             .map_err(|error| ApiError::invalid(format!("the body is not JSON: {error}")))?;
-        let mut fields = known(json, allowed)?;
+        let mut fields = allowed_fields(json, allowed)?;
         let mut media = Media::default();
         let streamed = method == Some("streamGenerateContent") || fields["stream"] == true;
 
         let asked = if gemini {
-            fields["generationConfig"] = known(take(&mut fields, "generationConfig"), GENERATION)?;
-            each(&fields["tools"])
-                .iter()
-                .try_for_each(|tool| known(tool.clone(), "functionDeclarations").map(drop))?;
-            ["contents", "systemInstruction"]
-                .iter()
-                .try_for_each(|name| media.scan_gemini(&fields[name]))
-                .map_err(unpriced)?;
+            fields["generationConfig"] =
+                allowed_fields(take(&mut fields, "generationConfig"), GENERATION)?;
+            for tool in each(&fields["tools"]) {
+                allowed_fields(tool.clone(), "functionDeclarations")?;
+            }
+            for name in ["contents", "systemInstruction"] {
+                media.scan_gemini(&fields[name]).map_err(unpriced)?;
+            }
             vec![take(&mut fields["generationConfig"], "maxOutputTokens")]
         } else {
             check_tools(&fields["tools"]).map_err(unpriced)?;
-            known(fields["reasoning"].clone(), "effort summary context")?;
-            let conversation = ["messages", "system", "input", "instructions"];
-            conversation
-                .iter()
-                .try_for_each(|name| media.scan(&fields[name]))
-                .map_err(unpriced)?;
+            allowed_fields(fields["reasoning"].clone(), "effort summary context")?;
+            for name in ["messages", "system", "input", "instructions"] {
+                media.scan(&fields[name]).map_err(unpriced)?;
+            }
             fields["model"] = json!(model.id);
             ["max_tokens", "max_completion_tokens", "max_output_tokens"]
                 .map(|name| take(&mut fields, name))
@@ -191,7 +190,10 @@ impl Request {
             ProviderApi::OpenaiCompletions if streamed && endpoint.stream_options => {
                 fields["stream_options"] = json!({"include_usage": true});
             }
-            ProviderApi::OpenaiResponses => (fields["store"], least_cap) = (json!(false), 16),
+            ProviderApi::OpenaiResponses => {
+                fields["store"] = json!(false);
+                least_cap = 16;
+            }
             _ => (),
         }
         let cap = asked
@@ -246,7 +248,7 @@ impl Request {
 
     /// Checks a request for the embeddings of some texts. It has no output, and so no cap.
     pub(super) fn embedding(body: &[u8], model: &ResolvedModel) -> Result<Self, ApiError> {
-        let mut fields = known(
+        let mut fields = allowed_fields(
             serde_json::from_slice(body).map_err(ApiError::invalid)?,
             "model input encoding_format dimensions",
         )?;

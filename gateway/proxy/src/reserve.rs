@@ -35,7 +35,21 @@ const WAIT_TIME: Duration = Duration::from_secs(10 * 60);
 const POLL: Duration = Duration::from_secs(1);
 
 /// Each Budget has a queue. Of the calls that wait in it, only the first asks the database again.
-pub(super) struct Queues(Cache<(String, String), Arc<Mutex<()>>>);
+pub(super) struct Queues(Cache<QueueKey, Arc<Mutex<()>>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct QueueKey {
+    namespace: String,
+    budget: String,
+}
+
+/// This is what a call's Budgets allow now.
+enum Verdict {
+    /// The call fits with this output cap.
+    Fits(u32),
+    /// The call waits for the Budget of this name.
+    WaitsFor(String),
+}
 
 impl Default for Queues {
     fn default() -> Self {
@@ -107,12 +121,12 @@ impl Call {
             };
             let budget = match self.judge(tenant, &limits, patience).await? {
                 // The calls that wait for a place have a queue of their own, with no name.
-                Ok(_) if tenant.open_calls().await? >= most_calls => String::new(),
-                Ok(fitting) => {
+                Verdict::Fits(_) if tenant.open_calls().await? >= most_calls => String::new(),
+                Verdict::Fits(fitting) => {
                     cap = Some(fitting);
                     continue;
                 }
-                Err(budget) => budget,
+                Verdict::WaitsFor(budget) => budget,
             };
             if turn.as_ref().is_some_and(|(name, _)| *name == budget) {
                 gone.run_until_cancelled(timeout(POLL, settled.next()))
@@ -120,7 +134,10 @@ impl Call {
             } else {
                 // A call holds one turn at a time, so that two calls cannot wait for each other's.
                 drop(turn.take());
-                let key = (agent.namespace.clone(), budget.clone());
+                let key = QueueKey {
+                    namespace: agent.namespace.clone(),
+                    budget: budget.clone(),
+                };
                 let queue = self
                     .caller
                     .proxy
@@ -149,7 +166,7 @@ impl Call {
         tenant: &Tenant,
         limits: &[&Limit],
         patience: Patience,
-    ) -> Result<Result<u32, String>, ApiError> {
+    ) -> Result<Verdict, ApiError> {
         let CallingRun { core, agent, .. } = &self.caller;
         let balances = tenant.balances(limits).await?;
         let now = Utc::now();
@@ -184,8 +201,8 @@ impl Call {
             ),
             self.request.unusual,
         ) {
-            (Fit::Go(cap), _) => Ok(Ok(cap)),
-            (Fit::Wait(limit), _) => Ok(Err(limit.name.clone())),
+            (Fit::Go(cap), _) => Ok(Verdict::Fits(cap)),
+            (Fit::Wait(limit), _) => Ok(Verdict::WaitsFor(limit.name.clone())),
             // One odd request says nothing about the agent's other work.
             (Fit::Refuse(too_low), Some(why)) => {
                 let tokens = self.request.worst_input;
@@ -292,7 +309,11 @@ impl Reservation {
                 let overran = (self.tariff.is_some() && nanos > Some(worst.nanos))
                     || tokens.total() > worst.tokens;
                 if overran {
-                    tracing::warn!(parent: &self.span, call = %self.id, "a provider billed more than the call's worst case");
+                    tracing::warn!(
+                        parent: &self.span,
+                        call = %self.id,
+                        "a provider billed more than the call's worst case"
+                    );
                 }
                 (
                     charge,

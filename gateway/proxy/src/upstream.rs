@@ -66,10 +66,10 @@ pub(super) fn passed_on(asked: &HeaderMap) -> HeaderMap {
             values.filter(|value| starts.iter().any(|start| value.starts_with(start))),
         )
         .join(",");
-        Some((
-            HeaderName::from_static(name),
-            Some(kept).filter(|kept| !kept.is_empty())?.parse().ok()?,
-        ))
+        if kept.is_empty() {
+            return None;
+        }
+        Some((HeaderName::from_static(name), kept.parse().ok()?))
     };
     PASSED_ON.into_iter().filter_map(keep).collect()
 }

@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Found, owner};
+use crate::{ChatAccount, owner};
 
 /// A new Secret, or an account whose owner has died, is noticed within this time.
 const TICK: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ struct Accounts {
 
 /// This is the task that listens and sends for one account.
 struct Owned {
-    terms: Terms,
+    settings: TaskSettings,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -38,19 +38,19 @@ impl Drop for Owned {
 
 /// A task is started with these settings, and is replaced when any of them changes.
 #[derive(Clone, PartialEq)]
-struct Terms {
+struct TaskSettings {
     channel_uid: Option<String>,
     tenant: i64,
     account: Account,
     replica: Lease,
 }
 
-impl Terms {
-    fn of(core: &Core, found: &Found, replica: &Lease) -> Self {
+impl TaskSettings {
+    fn of(core: &Core, account: &ChatAccount, replica: &Lease) -> Self {
         Self {
-            channel_uid: found.channel.uid(),
-            tenant: found.tenant.id(),
-            account: core.open_account(&found.channel).0,
+            channel_uid: account.channel.uid(),
+            tenant: account.tenant.id(),
+            account: core.open_account(&account.channel).0,
             replica: replica.clone(),
         }
     }
@@ -68,48 +68,59 @@ impl Worker for Accounts {
         }
         self.owned.retain(|_, owned| !owned.task.is_finished());
         core.metrics.accounts.set(self.owned.len() as i64);
-        let all = crate::all(core).await;
+        let all = crate::chat_accounts(core).await;
         let Some(lease) = core.replica.membership.lease() else {
-            self.owned.values().for_each(|owned| owned.stop.cancel());
+            for owned in self.owned.values() {
+                owned.stop.cancel();
+            }
             return Ok(());
         };
         let wanted: HashMap<_, _> = all
             .iter()
-            .map(|found| (&found.id, Terms::of(core, found, &lease)))
+            .map(|account| (&account.id, TaskSettings::of(core, account, &lease)))
             .collect();
         core.accounts
             .opened
             .lock()
             .retain(|id, _| wanted.contains_key(id));
         for (id, owned) in &self.owned {
-            if wanted.get(id) != Some(&owned.terms) {
+            if wanted.get(id) != Some(&owned.settings) {
                 owned.stop.cancel();
             }
         }
 
         let free = Vec::from_iter(
             all.iter()
-                .filter(|found| !self.owned.contains_key(&found.id)),
+                .filter(|account| !self.owned.contains_key(&account.id)),
         );
         if free.is_empty() {
             return Ok(());
         }
-        let accounts = Vec::from_iter(free.iter().map(|found| (&found.tenant, &*found.id.name)));
+        let accounts = Vec::from_iter(
+            free.iter()
+                .map(|account| (&account.tenant, &*account.id.name)),
+        );
         let taken = core.store.take_accounts(&accounts, &lease).await?;
-        for (found, account_lease) in free.into_iter().zip(taken) {
+        for (account, account_lease) in free.into_iter().zip(taken) {
             let Some(account_lease) = account_lease else {
                 continue;
             };
             let stop = core.replica.draining.child_token();
             let task = core.replica.tasks.spawn(owner::run(
                 core.clone(),
-                found.channel.clone(),
+                account.channel.clone(),
                 account_lease,
                 stop.clone(),
             ));
-            let terms = wanted[&found.id].clone();
-            self.owned
-                .insert(found.id.clone(), Owned { terms, stop, task });
+            let settings = wanted[&account.id].clone();
+            self.owned.insert(
+                account.id.clone(),
+                Owned {
+                    settings,
+                    stop,
+                    task,
+                },
+            );
         }
         core.metrics.accounts.set(self.owned.len() as i64);
         Ok(())

@@ -33,18 +33,21 @@ impl Worker for ChannelStatus {
 }
 
 async fn publish_channels(core: &Core) -> Result<(), WorkerError> {
-    let all = crate::all(core).await;
+    let all = crate::chat_accounts(core).await;
     if all.is_empty() {
         return Ok(());
     }
-    let accounts = Vec::from_iter(all.iter().map(|found| (&found.tenant, &*found.id.name)));
-    for (found, state) in all.iter().zip(core.store.account_states(&accounts).await?) {
+    let accounts = Vec::from_iter(
+        all.iter()
+            .map(|account| (&account.tenant, &*account.id.name)),
+    );
+    for (account, state) in all.iter().zip(core.store.account_states(&accounts).await?) {
         // The view's copy may have an old status.
         let Some(channel) = core
             .cluster
             .directory
             .channels
-            .get(&found.id.namespace, &found.id.name)
+            .get(&account.id.namespace, &account.id.name)
         else {
             continue;
         };
@@ -57,7 +60,7 @@ async fn publish_channels(core: &Core) -> Result<(), WorkerError> {
             != runtime
         {
             core.status
-                .write::<Channel>(&found.id.namespace, &channel.name_any(), &runtime)
+                .write::<Channel>(&account.id.namespace, &channel.name_any(), &runtime)
                 .await?;
         }
     }

@@ -113,9 +113,10 @@ impl Table {
         F: Future<Output = ServiceResult<O>> + Send + 'static,
     {
         let call = move |caller, path, uri: Uri, body| async move {
-            let input = match route.starts_with("GET") {
-                true => Query::try_from_uri(&uri).map_err(bad_request)?.0,
-                false => parse(body).await?,
+            let input = if route.starts_with("GET") {
+                Query::try_from_uri(&uri).map_err(bad_request)?.0
+            } else {
+                parse(body).await?
             };
             Ok(json!(handler(caller, path, input).await?))
         };

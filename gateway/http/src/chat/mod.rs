@@ -244,7 +244,7 @@ async fn answer(
     let id = Uuid::now_v7();
     let now = Utc::now();
     let mut waiter = Waiter::new(&core, tenant.clone(), agent.clone(), id, sender.clone());
-    waiter.is_discreet = matches!(principal, Principal::Visitor { .. });
+    waiter.hides_failures = matches!(principal, Principal::Visitor { .. });
     if let Some(stop) = tenant.balances(&limits).await?.stop(&limits, &agent.name) {
         // A message that is stored under this key is held or answered, and its sender is to know
         // which.
@@ -254,7 +254,7 @@ async fn answer(
         waiter.join(first);
         return respond::to(waiter, now, chat.stream, chat.include_usage).await;
     }
-    let kind = if waiter.is_discreet {
+    let kind = if waiter.hides_failures {
         ChannelType::Webchat
     } else {
         ChannelType::Api

@@ -32,7 +32,7 @@ pub(super) struct Chat {
 /// Fields that are not here, such as `seed`, are hints that an agent can do without.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `model` and `messages`")]
-struct Wire {
+struct RequestBody {
     model: Option<String>,
     messages: Vec<Message>,
     user: Option<String>,
@@ -141,15 +141,15 @@ impl Chat {
             json.is_object(),
             "the body must be an object with `model` and `messages`",
         )?;
-        let wire: Wire = serde_path_to_error::deserialize(json).map_err(|error| {
+        let request: RequestBody = serde_path_to_error::deserialize(json).map_err(|error| {
             // The parser quotes the offending value, which may be megabytes long.
             ApiError::invalid(error.to_string().chars().take(300).collect::<String>())
         })?;
         check(
-            wire.n.is_none_or(|n| n == 1),
+            request.n.is_none_or(|n| n == 1),
             "n must be 1: an agent answers once",
         )?;
-        let tools = [&wire.tools, &wire.functions]
+        let tools = [&request.tools, &request.functions]
             .into_iter()
             .flatten()
             .flatten();
@@ -158,32 +158,33 @@ impl Chat {
             "tools cannot be passed in: an agent has its own, set in its spec.tools",
         )?;
         check(
-            wire.response_format
+            request
+                .response_format
                 .is_none_or(|format| format["type"] == "text"),
             "response_format must be text",
         )?;
         check(
-            wire.temperature.is_none_or(|t| (0.0..=2.0).contains(&t)),
+            request.temperature.is_none_or(|t| (0.0..=2.0).contains(&t)),
             "temperature must be from 0 to 2",
         )?;
         check(
-            wire.top_p.is_none_or(|p| (0.0..=1.0).contains(&p)),
+            request.top_p.is_none_or(|p| (0.0..=1.0).contains(&p)),
             "top_p must be from 0 to 1",
         )?;
-        let max_output_tokens = wire.max_completion_tokens.or(wire.max_tokens);
+        let max_output_tokens = request.max_completion_tokens.or(request.max_tokens);
         check(
             max_output_tokens != Some(0),
             "max_tokens must be at least 1",
         )?;
-        let stop = match wire.stop {
+        let stop = match request.stop {
             None => Vec::new(),
             Some(Stop::One(text)) => vec![text],
             Some(Stop::Many(texts)) => texts,
         };
         check(stop.len() <= 4, "stop takes at most 4 strings")?;
 
-        let temperature = wire.temperature;
-        let top_p = wire.top_p;
+        let temperature = request.temperature;
+        let top_p = request.top_p;
         let mut input = ChatMessage {
             max_output_tokens,
             temperature,
@@ -193,7 +194,7 @@ impl Chat {
         };
         let mut files = Vec::new();
         let mut file_bytes = 0;
-        for (index, Message { role, content }) in wire.messages.into_iter().enumerate() {
+        for (index, Message { role, content }) in request.messages.into_iter().enumerate() {
             let (text, images) = parts(index, content, &mut files)?;
             file_bytes = file_bytes.max(
                 files
@@ -256,12 +257,12 @@ impl Chat {
         input
             .history
             .retain(|said| !said.text.trim().is_empty() || !said.images.is_empty());
-        let Metadata { project, issue } = wire.metadata.unwrap_or_default();
+        let Metadata { project, issue } = request.metadata.unwrap_or_default();
         Ok(Self {
-            agent: name("model", wire.model)?,
-            user: name("user", wire.user)?,
-            stream: wire.stream.unwrap_or(false),
-            include_usage: wire
+            agent: name("model", request.model)?,
+            user: name("user", request.user)?,
+            stream: request.stream.unwrap_or(false),
+            include_usage: request
                 .stream_options
                 .and_then(|options| options.include_usage)
                 .unwrap_or(false),
@@ -327,11 +328,11 @@ fn image(url: &Value) -> Option<Image> {
     let mime_type = kind.to_lowercase().replace("/jpg", "/jpeg");
     // The `base64` command wraps its lines.
     let data: String = data.split_ascii_whitespace().collect();
-    let sound = IMAGE_TYPES.contains(&mime_type.as_str())
+    let is_valid = IMAGE_TYPES.contains(&mime_type.as_str())
         && BASE64_STANDARD
             .decode(&data)
             .is_ok_and(|bytes| !bytes.is_empty());
-    sound.then_some(Image { mime_type, data })
+    is_valid.then_some(Image { mime_type, data })
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub(super) struct Waiter {
     pub(super) agent: AgentId,
     pub(super) id: Uuid,
     /// If this is set, the caller learns that there was a failure, but not what it was.
-    pub(super) is_discreet: bool,
+    pub(super) hides_failures: bool,
     sender: String,
     progress: Subscription<Uuid, Progress>,
     merged_into: Option<Uuid>,
@@ -46,7 +46,7 @@ pub(super) struct Waiter {
     check_start_at: Instant,
     outage_since: Option<Instant>,
     /// This is set once the caller has been told why the reply takes long.
-    has_noticed: bool,
+    has_sent_notice: bool,
     _work: TaskTrackerToken,
 }
 
@@ -77,7 +77,7 @@ impl Waiter {
             tenant,
             agent,
             id,
-            is_discreet: false,
+            hides_failures: false,
             sender,
             progress,
             merged_into: None,
@@ -85,7 +85,7 @@ impl Waiter {
             look_at,
             check_start_at: look_at,
             outage_since: None,
-            has_noticed: false,
+            has_sent_notice: false,
             _work: core.replica.tasks.token(),
         }
     }
@@ -104,8 +104,8 @@ impl Waiter {
                 && let Some(result) = self.look().await
             {
                 return Step::Done(result.map_err(|error| {
-                    if self.is_discreet {
-                        super::widget::discreet(error)
+                    if self.hides_failures {
+                        super::widget::hide_failure(error)
                     } else {
                         error
                     }
@@ -125,8 +125,8 @@ impl Waiter {
                     if !pieces.is_empty() {
                         return Step::Text(pieces);
                     }
-                    if let Some(notice) = notice.filter(|_| !self.has_noticed) {
-                        self.has_noticed = true;
+                    if let Some(notice) = notice.filter(|_| !self.has_sent_notice) {
+                        self.has_sent_notice = true;
                         return Step::Notice(notice);
                     }
                 }
@@ -173,7 +173,7 @@ impl Waiter {
             Ok(stored) => self.reason_to_leave(stored).await,
             Err(error) => Err(error),
         };
-        let impatient = match looked {
+        let reason = match looked {
             Ok(reason) => {
                 self.outage_since = None;
                 reason
@@ -191,7 +191,7 @@ impl Waiter {
                 .is_cancelled()
                 .then(ApiError::draining)
         };
-        let error = impatient.or_else(stopped)?;
+        let error = reason.or_else(stopped)?;
         if error.code == "AgentTerminated" {
             return Some(Err(error));
         }

@@ -80,7 +80,7 @@ impl Limits {
     }
 }
 
-pub(super) fn discreet(error: ApiError) -> ApiError {
+pub(super) fn hide_failure(error: ApiError) -> ApiError {
     ApiError {
         code: "Unavailable".into(),
         message: "I cannot answer just now. Please try again later.".into(),
@@ -121,7 +121,7 @@ pub(crate) fn route(view: &CompanyView, channel: &Channel, visitor: Option<&str>
 }
 
 #[derive(Deserialize)]
-struct Said {
+struct VisitorMessage {
     text: String,
 }
 
@@ -133,11 +133,13 @@ pub(crate) async fn say(
 ) -> Result<Response, ApiError> {
     let channel = channel(&state.core.cluster.view(&namespace), &name)?.clone();
     let visitor = visitor(&headers)?;
-    let fits = |Said { text }: &Said| !text.trim().is_empty() && text.chars().count() <= TEXT_CHARS;
-    let said = serde_json::from_slice(&read_body(body, 1).await?)
+    let fits = |VisitorMessage { text }: &VisitorMessage| {
+        !text.trim().is_empty() && text.chars().count() <= TEXT_CHARS
+    };
+    let message = serde_json::from_slice(&read_body(body, 1).await?)
         .ok()
         .filter(fits);
-    let Said { text } = said.ok_or_else(|| {
+    let VisitorMessage { text } = message.ok_or_else(|| {
         ApiError::invalid(format!(
             "A message is text of at most {TEXT_CHARS} characters."
         ))
@@ -163,5 +165,5 @@ pub(crate) async fn say(
         None,
     )
     .await
-    .map_err(discreet)
+    .map_err(hide_failure)
 }

@@ -58,20 +58,20 @@ pub(crate) async fn adopt(
 ) -> Result<Json<Value>, ApiError> {
     authorize(&core, &headers, &namespace, &name).await?;
     core.cluster.view(&namespace).available(&name)?;
-    let is_sound = |Adopted { key, .. }: &Adopted| {
+    let is_valid = |Adopted { key, .. }: &Adopted| {
         key.starts_with(&format!("agent:{name}:"))
             && key.len() <= 1024
             && !key.contains(char::is_control)
     };
     let session = serde_json::from_slice(&read_body(body, 1).await?)
         .ok()
-        .filter(is_sound);
+        .filter(is_valid);
     let Adopted { key, id, last_used } = session
         .ok_or_else(|| ApiError::invalid("send one of this agent's keys, an id and lastUsed"))?;
     let tenant = core.cluster.tenant(&namespace).await?;
-    Ok(Json(
-        json!({"adopted": tenant.adopt_session(&name, &key, id, last_used.max(DateTime::UNIX_EPOCH)).await?}),
-    ))
+    let last_used = last_used.max(DateTime::UNIX_EPOCH);
+    let adopted = tenant.adopt_session(&name, &key, id, last_used).await?;
+    Ok(Json(json!({"adopted": adopted})))
 }
 
 pub(crate) async fn transfer(
@@ -89,7 +89,9 @@ pub(crate) async fn transfer(
         ApiError::invalid("the body is a pull, a push or a removal, as `cadre workspace` sends it")
     })?;
     view.available(&name)?;
-    view.published_stop(&name).map_or(Ok(()), Err)?;
+    if let Some(stop) = view.published_stop(&name) {
+        return Err(stop.into());
+    }
     let agent = AgentId { namespace, name };
     let sender = principal.sender();
     core.cluster.can_start(&agent)?;

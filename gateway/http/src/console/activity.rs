@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Words an action, such as `issue.comment_added` as `commented on`.
-fn deed(event: &LogEntry) -> String {
+fn describe_action(event: &LogEntry) -> String {
     match event
         .action
         .split_once('.')
@@ -33,7 +33,7 @@ pub(super) fn list(visit: &Visit, events: &[LogEntry]) -> Markup {
                     "user" => span.who { (avatar(&event.actor, None)) (event.actor) },
                     _ => span.who { (avatar("Cadre", None)) "Cadre" },
                 }
-                " " span.muted { (deed(event)) } " "
+                " " span.muted { (describe_action(event)) } " "
                 @if event.entity_type == "issue" { (visit.issue_link(&event.entity)) } @else { (event.entity_type) " " (event.entity) }
                 @if let Some(status) = event.details["status"].as_str() { span.muted { " → " (status.replace('_', " ")) } }
             }

@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use super::{
     markdown,
     parts::{
-        ago, display_name, dollars, empty, face, heading, icon, mark, notices, phase, position,
+        agent_avatar, ago, badge, display_name, dollars, empty, heading, icon, notices, phase,
+        position,
     },
     visit::{Page, Visit},
 };
@@ -30,7 +31,7 @@ fn row(visit: &Visit, run: &RunSummary, is_shown: bool, sees_issues: bool) -> Ma
                 Some(issue) if run.provenance.origin.is_work() && sees_issues => (visit.issue_link(issue)),
                 _ => span.clip { (run.provenance.sender()) },
             } }
-            td { (mark(state)) @if state == "failed" { " " span.muted { (run.failure.as_deref().unwrap_or_default()) } } }
+            td { (badge(state)) @if state == "failed" { " " span.muted { (run.failure.as_deref().unwrap_or_default()) } } }
             td.figure { @if let Some(end) = run.ended_at { (format!("{:.1} s", (end - run.started_at).as_seconds_f64())) } }
         }
     }
@@ -55,9 +56,11 @@ pub(super) async fn show(visit: Visit) -> Page {
         visit.may("list", "budgets"),
         visit.may("list", "issues"),
     );
-    let shown = runs
-        .iter()
-        .find(|run| visit.asked("run").is_none_or(|id| id.parse() == Ok(run.id)));
+    let shown = runs.iter().find(|run| {
+        visit
+            .query_field("run")
+            .is_none_or(|id| id.parse() == Ok(run.id))
+    });
     let output = match shown.filter(|_| may_watch) {
         Some(run) => tenant.output(run.id).await?,
         None => String::new(),
@@ -77,8 +80,8 @@ pub(super) async fn show(visit: Visit) -> Page {
         @if let Some((route, label)) = switch.filter(|_| may_edit) { form data-api=(visit.api("agents", name, route)) { button { (label) } } }
         @if may_chat { a.button.primary href=(visit.link(&format!("chat/{name}"))) { (icon("chat")) "Chat" } }
     };
-    visit.page("org", display_name(&agent), html! {
-        (heading(html! { (face(&agent)) (display_name(&agent)) (mark(&phase(&agent))) }, position(&agent), actions))
+    let content = html! {
+        (heading(html! { (agent_avatar(&agent)) (display_name(&agent)) (badge(&phase(&agent))) }, position(&agent), actions))
         div { (notices(&status.common)) }
         div.columns {
             div.stack {
@@ -123,5 +126,6 @@ pub(super) async fn show(visit: Visit) -> Page {
                 }
             }
         }
-    }).await
+    };
+    visit.page("org", display_name(&agent), content).await
 }

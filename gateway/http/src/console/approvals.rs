@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     markdown,
-    parts::{ago, dollars, empty, heading, mark, notices, spoken, word},
+    parts::{ago, badge, dollars, empty, heading, humanize, notices, word},
     visit::{Page, Visit},
 };
 
@@ -63,7 +63,7 @@ pub(super) fn title(approval: &Approval) -> String {
         }
         _ => format!(
             "{}: {}",
-            spoken(word(approval.spec.type_).trim_start_matches("request_")),
+            humanize(word(approval.spec.type_).trim_start_matches("request_")),
             approval.name_any()
         ),
     }
@@ -92,7 +92,7 @@ fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool)
         .and_then(|time| chrono::DateTime::from_timestamp(time.0.as_second(), 0));
     html! {
         article.card.stack id={ "a-" (name) } {
-            div.row { h2 { (title(approval)) } (mark(&word(state))) }
+            div.row { h2 { (title(approval)) } (badge(&word(state))) }
             p.muted {
                 @match &spec.requested_by { Some(agent) => (visit.agent_link(agent)), None => "The board" }
                 " asked " @if let Some(created) = created { (ago(created)) }
@@ -103,7 +103,7 @@ fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool)
             @for issue in spec.issues.iter().flatten() { p { span.muted { "Waiting for it: " } @if sees_issues { (visit.issue_link(issue)) } @else { (issue) } } }
             div { (notices(&status.common)) }
             @if let Some(by) = spec.decided_by.as_ref().filter(|_| state != ApprovalPhase::Pending) {
-                p.muted role="status" { (spoken(&word(state))) " by " (by) @if let Some(note) = &spec.decision_note { ": " (note) } }
+                p.muted role="status" { (humanize(&word(state))) " by " (by) @if let Some(note) = &spec.decision_note { ": " (note) } }
             }
             @if state == ApprovalPhase::Pending && may_decide {
                 // A new version gets a new form, so that a decision is on what was read.
@@ -133,7 +133,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     let (open, decided): (Vec<_>, Vec<_>) = all(&visit)
         .into_iter()
         .partition(|approval| phase(approval) == ApprovalPhase::Pending);
-    visit.page("approvals", "Approvals", html! {
+    let content = html! {
         (heading("Approvals", "Hires, strategy and money, which only the board may grant.", html! {}))
         div.stack.narrow {
             div.stack #open data-stable { @for approval in &open { (card(&visit, approval, approves && patches, sees_issues)) } }
@@ -141,5 +141,6 @@ pub(super) async fn show(visit: Visit) -> Page {
             @if !decided.is_empty() { h2 #decided { "Decided" } }
             @for approval in decided.iter().take(DECIDED) { (card(&visit, approval, false, sees_issues)) }
         }
-    }).await
+    };
+    visit.page("approvals", "Approvals", content).await
 }

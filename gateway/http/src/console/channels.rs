@@ -11,11 +11,11 @@ use kube::ResourceExt;
 use maud::{Markup, html};
 
 use super::{
-    parts::{ago, by_name, empty, heading, mark, notices, spoken},
-    visit::{Page, Refusal, Visit},
+    parts::{ago, badge, by_name, empty, heading, humanize, notices},
+    visit::{Page, PageError, Visit},
 };
 
-async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Markup, Refusal> {
+async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Markup, PageError> {
     let name = channel.name_any();
     let spec = &channel.spec;
     let status = channel.status.clone().unwrap_or_default();
@@ -37,12 +37,12 @@ async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Ma
                 div {
                     strong { (name) }
                     p.muted {
-                        (spoken(spec.type_.as_str())) " · account " (spec.account_id.as_deref().unwrap_or("default"))
+                        (humanize(spec.type_.as_str())) " · account " (spec.account_id.as_deref().unwrap_or("default"))
                         @if let Some(bot) = &runtime.connected_as { " · " (bot) }
                         @for (count, what) in [(queues.held, "held"), (queues.unsent, "unsent"), (queues.failed, "failed")] { @if count > 0 { " · " (count) " " (what) } }
                     }
                 }
-                (mark(state))
+                (badge(state))
             }
             (notices(&status))
             @if spec.type_ == ChannelType::Webchat {
@@ -77,7 +77,7 @@ fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) 
                 input type="hidden" name="code" value=(pairing.code);
                 @if pairing.approved_at.is_some() { button.danger data-api=(route("revoke")) { "Revoke" } }
                 @else { button.danger data-api=(route("revoke")) { "Refuse" } button.primary data-api=(route("approve")) { "Let in" } }
-            } } @else { (mark(if pairing.approved_at.is_some() { "approved" } else { "pending" })) }
+            } } @else { (badge(if pairing.approved_at.is_some() { "approved" } else { "pending" })) }
         }
     }
 }
@@ -85,21 +85,22 @@ fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) 
 fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
     let chosen = channels
         .iter()
-        .find(|channel| channel.metadata.name.as_deref() == visit.asked("channel"));
+        .find(|channel| channel.metadata.name.as_deref() == visit.query_field("channel"));
     let routes = chosen.map(|channel| {
-        let kind = if visit.asked("kind") == Some("group") {
+        let kind = if visit.query_field("kind") == Some("group") {
             PeerKind::Group
         } else {
             PeerKind::Direct
         };
-        let [guild_id, team_id] = [(); 2].map(|()| visit.asked("place").map(String::from));
+        let guild_id = visit.query_field("place").map(String::from);
+        let team_id = guild_id.clone();
         let member_role_ids = visit
-            .asked("roles")
+            .query_field("roles")
             .into_iter()
             .flat_map(|roles| roles.split([',', ' ']))
             .map(Into::into)
             .collect();
-        let conversation = RouteInput::with(kind, visit.asked("peer").unwrap_or_default());
+        let conversation = RouteInput::with(kind, visit.query_field("peer").unwrap_or_default());
         let message = RouteInput {
             guild_id,
             team_id,
@@ -115,12 +116,12 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
         form.stack #tester data-keep action="#tester" {
             label { "Channel" select name="channel" { @for channel in channels { option selected[chosen == Some(channel)] { (channel.name_any()) } } } }
             div.row {
-                label { "From a" select name="kind" { option value="direct" { "person" } option selected[visit.asked("kind") == Some("group")] { "group" } } }
-                label { "With the id" input name="peer" value=[visit.asked("peer")] required; }
+                label { "From a" select name="kind" { option value="direct" { "person" } option selected[visit.query_field("kind") == Some("group")] { "group" } } }
+                label { "With the id" input name="peer" value=[visit.query_field("peer")] required; }
             }
             div.row {
-                label { "Guild or team" input name="place" value=[visit.asked("place")]; }
-                label { "Roles" input name="roles" value=[visit.asked("roles")]; }
+                label { "Guild or team" input name="place" value=[visit.query_field("place")]; }
+                label { "Roles" input name="roles" value=[visit.query_field("roles")]; }
             }
             div.actions { button { "Find out" } }
         }
@@ -157,7 +158,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     for channel in &channels {
         accounts.push(account(&visit, &tenant, channel).await?);
     }
-    visit.page("channels", "Channels", html! {
+    let content = html! {
         (heading("Channels", "Where people reach your agents.", html! {}))
         div.columns {
             div.stack {
@@ -182,5 +183,6 @@ pub(super) async fn show(visit: Visit) -> Page {
             }
             @if sees_bindings && !channels.is_empty() { section.card.stack { h2 { "Which agent gets this message?" } (tester(&visit, &channels)) } }
         }
-    }).await
+    };
+    visit.page("channels", "Channels", content).await
 }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use super::{
     markdown,
-    parts::{display_name, empty, face, icon, mark, phase, position},
+    parts::{agent_avatar, badge, display_name, empty, icon, phase, position},
     visit::{Page, Visit},
 };
 
@@ -87,9 +87,11 @@ pub(super) fn conversation(log: Markup, name: &str, most_chars: Option<usize>) -
 pub(super) async fn show(visit: Visit) -> Page {
     let tenant = visit.open("agents").await?.tenant;
     let agents = visit.agents();
-    let wanted = Some(visit.name.clone())
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| visit.view.route(&Default::default()).agent_id);
+    let wanted = if visit.name.is_empty() {
+        visit.view.route(&Default::default()).agent_id
+    } else {
+        visit.name.clone()
+    };
     let Some(agent) = agents.iter().find(|agent| agent.name_any() == wanted) else {
         let nobody = empty(
             "chat",
@@ -126,15 +128,16 @@ pub(super) async fn show(visit: Visit) -> Page {
             html! { "That takes the right to create " code { "agents/chat" } "." },
         )
     };
-    visit.page("chat", display_name(agent), html! {
+    let content = html! {
         nav.people aria-label="Agents" { @for other in agents.iter().take(200) {
             a href=(visit.link(&format!("chat/{}", other.name_any()))) aria-current=[(other.name_any() == wanted).then_some("page")] {
-                (face(other)) span.names { strong.clip { (display_name(other)) } span.muted.clip { (position(other)) } }
+                (agent_avatar(other)) span.names { strong.clip { (display_name(other)) } span.muted.clip { (position(other)) } }
             }
         } }
         section.card.chat data-chat={ "/companies/" (visit.namespace) "/v1/chat/completions" } data-agent=(wanted) data-session=(SESSION) {
-            header.row { h1 { (visit.agent_link(&wanted)) } (mark(&phase(agent))) }
+            header.row { h1 { (visit.agent_link(&wanted)) } (badge(&phase(agent))) }
             (body)
         }
-    }).await
+    };
+    visit.page("chat", display_name(agent), content).await
 }

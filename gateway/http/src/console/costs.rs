@@ -108,7 +108,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     let tenant = visit.open("budgets").await?.tenant;
     let today = visit.core.store.today().await?;
     let asked = visit
-        .asked("month")
+        .query_field("month")
         .and_then(|month| format!("{month}-01").parse::<NaiveDate>().ok());
     let first = asked
         .filter(|day| day.year() >= 2000 && *day <= today)
@@ -163,7 +163,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         (unit.show(sum)) " in " (first.format("%B %Y")) ", over " (grouped(calls)) " model calls."
         @if unit.is_money && unpriced > 0 { " " (grouped(unpriced)) " had no price." }
     };
-    visit.page("costs", "Costs", html! {
+    let content = html! {
         (heading("Costs", about, html! { (month(before)) @if after <= today { (month(after)) } }))
         div.stack {
             section.card { h2 { "By day" } (by_day(&days, first, unit, allowance)) }
@@ -173,5 +173,6 @@ pub(super) async fn show(visit: Visit) -> Page {
                 section.card { h2 { "Budgets now" } (budgets(&by_name(visit.core.cluster.directory.budgets.within(&visit.namespace)))) }
             }
         }
-    }).await
+    };
+    visit.page("costs", "Costs", content).await
 }

@@ -10,16 +10,63 @@ use super::{
     visit::{Page, Visit},
 };
 
-/// Each section has a name, a path, an icon and the resource that it lists.
-const SECTIONS: [(&str, &str, &str, &str); 8] = [
-    ("Overview", "", "home", "agents"),
-    ("Org chart", "org", "org", "agents"),
-    ("Chat", "chat", "chat", "agents"),
-    ("Issues", "issues", "issue", "issues"),
-    ("Approvals", "approvals", "check", "approvals"),
-    ("Costs", "costs", "chart", "budgets"),
-    ("Channels", "channels", "plug", "channels"),
-    ("Activity", "activity", "clock", "issues"),
+struct Section {
+    name: &'static str,
+    path: &'static str,
+    icon: &'static str,
+    /// A person sees the section if they may list this.
+    resource: &'static str,
+}
+
+const SECTIONS: [Section; 8] = [
+    Section {
+        name: "Overview",
+        path: "",
+        icon: "home",
+        resource: "agents",
+    },
+    Section {
+        name: "Org chart",
+        path: "org",
+        icon: "org",
+        resource: "agents",
+    },
+    Section {
+        name: "Chat",
+        path: "chat",
+        icon: "chat",
+        resource: "agents",
+    },
+    Section {
+        name: "Issues",
+        path: "issues",
+        icon: "issue",
+        resource: "issues",
+    },
+    Section {
+        name: "Approvals",
+        path: "approvals",
+        icon: "check",
+        resource: "approvals",
+    },
+    Section {
+        name: "Costs",
+        path: "costs",
+        icon: "chart",
+        resource: "budgets",
+    },
+    Section {
+        name: "Channels",
+        path: "channels",
+        icon: "plug",
+        resource: "channels",
+    },
+    Section {
+        name: "Activity",
+        path: "activity",
+        icon: "clock",
+        resource: "issues",
+    },
 ];
 
 pub(super) fn bare(title: &str, script: &str, body: Markup) -> Response {
@@ -51,7 +98,7 @@ impl Visit {
 
     /// `section` is the path of the section that the page belongs to.
     pub(super) async fn page(&self, section: &str, title: &str, content: Markup) -> Page {
-        let allowed = join_all(SECTIONS.map(|(.., resource)| self.may("list", resource))).await;
+        let allowed = join_all(SECTIONS.map(|entry| self.may("list", entry.resource))).await;
         let waiting = approvals::pending(self).len();
         Ok(bare(
             title,
@@ -62,11 +109,11 @@ impl Visit {
                     aside {
                         a.brand href="/console?all=1" title="All companies" { (icon("cadre")) span { (self.company_name()) } }
                         nav aria-label="Sections" {
-                            @for ((name, path, picture, _), allowed) in SECTIONS.iter().zip(allowed) {
+                            @for (entry, allowed) in SECTIONS.iter().zip(allowed) {
                                 @if allowed {
-                                    a href=(self.link(path)) aria-current=[(*path == section).then_some("page")] {
-                                        (icon(picture)) span.name { (name) }
-                                        @if *path == "approvals" && waiting > 0 { span.count { (waiting) } }
+                                    a href=(self.link(entry.path)) aria-current=[(entry.path == section).then_some("page")] {
+                                        (icon(entry.icon)) span.name { (entry.name) }
+                                        @if entry.path == "approvals" && waiting > 0 { span.count { (waiting) } }
                                     }
                                 }
                             }

@@ -12,7 +12,7 @@ use maud::{Markup, html};
 
 use super::{
     markdown,
-    parts::{ago, avatar, display_name, dollars, empty, heading, mark, notices, spoken, word},
+    parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word},
     visit::{Page, Visit},
 };
 
@@ -33,10 +33,10 @@ fn card(visit: &Visit, row: &IssueRow) -> Markup {
             a href=(visit.link(&format!("issues/{}", row.name))) { (row.spec.title) }
             div.row {
                 @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => span.muted { "Nobody" } }
-                @if progress.halt == Some(Halt::Question) { (mark("question")) }
+                @if progress.halt == Some(Halt::Question) { (badge("question")) }
                 @else if let Some(code) = progress.halt_reason().filter(|reason| halts::is_failure(reason)) { span.mark.bad { (code) } }
-                @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) { (mark(&word(progress.phase))) }
-                @else if matches!(priority, Priority::Critical | Priority::High) && !is_closed(progress.phase) { (mark(&word(priority))) }
+                @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) { (badge(&word(progress.phase))) }
+                @else if matches!(priority, Priority::Critical | Priority::High) && !is_closed(progress.phase) { (badge(&word(priority))) }
             }
         }
     }
@@ -49,7 +49,7 @@ fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
 pub(super) async fn board(visit: Visit) -> Page {
     let mut rows = issues::recent(&visit.open("issues").await?).await?;
     let is_new = rows.is_empty();
-    let wanted = visit.asked("find").unwrap_or_default().to_lowercase();
+    let wanted = visit.query_field("find").unwrap_or_default().to_lowercase();
     let fits = |row: &IssueRow| {
         [&row.spec.title, &row.name]
             .into_iter()
@@ -59,17 +59,17 @@ pub(super) async fn board(visit: Visit) -> Page {
     rows.retain(fits);
     rows.sort_by_key(|row| std::cmp::Reverse(row.seen.updated_at));
     let actions = html! {
-        form role="search" { input type="search" name="find" value=[visit.asked("find")] placeholder="Find by title or agent" aria-label="Find"; }
+        form role="search" { input type="search" name="find" value=[visit.query_field("find")] placeholder="Find by title or agent" aria-label="Find"; }
         @if visit.may("create", "issues").await { button.primary type="button" data-opens="new" { "New issue" } }
     };
-    visit.page("issues", "Issues", html! {
+    let content = html! {
         (heading("Issues", "The company's work, and who has each piece.", actions))
         dialog #new data-keep aria-label="New issue" { form.stack data-api={ "/api/companies/" (visit.namespace) "/issues" } {
             h2 { "New issue" }
             label { "Title" input name="title" required maxlength="200"; }
             label { "Description" textarea name="description" rows="5" {} }
             label { "Assignee" select name="assigneeAgentId" { (assignees(&visit, visit.view.org.ceo())) option value="" { "Nobody" } } }
-            label { "Priority" select name="priority" { @for name in ["medium", "critical", "high", "low"] { option value=(name) { (spoken(name)) } } } }
+            label { "Priority" select name="priority" { @for name in ["medium", "critical", "high", "low"] { option value=(name) { (humanize(name)) } } } }
             p.error role="alert" {}
             div.actions { button type="button" data-closes { "Cancel" } button.primary { "File it" } }
         } }
@@ -82,7 +82,8 @@ pub(super) async fn board(visit: Visit) -> Page {
                 @if own.len() > CARDS { p.muted { "Search to see the other " (own.len() - CARDS) "." } }
             }
         } } }
-    }).await
+    };
+    visit.page("issues", "Issues", content).await
 }
 
 /// Shows one entry of a thread.
@@ -92,7 +93,7 @@ pub(super) fn comment(visit: &Visit, said: &LogEntry) -> Markup {
             div.row {
                 span {
                     @if said.actor_type == "agent" { (visit.agent_link(&said.actor)) } @else { span.who { (avatar(&said.actor, None)) (said.actor) } }
-                    @if said.action == QUESTION { " " (mark("question")) }
+                    @if said.action == QUESTION { " " (badge("question")) }
                 }
                 span.muted { (ago(said.created_at)) }
             }
@@ -138,14 +139,14 @@ pub(super) async fn show(visit: Visit) -> Page {
         @if progress.phase == IssuePhase::InReview { (set("done", "Accept it")) }
         @if is_open { (set("cancelled", "Cancel it")) } @else { (set("todo", "Reopen")) }
     } };
-    visit.page("issues", &spec.title, html! {
+    let content = html! {
         ol.path aria-label="Path to the goal" {
             li { a href=(visit.link("issues")) { "Issues" } }
             @if let Some(goal) = view.goal_of(name) { li { "Goal: " (goal.title) } }
             @if let Some(project) = view.issues.project(name) { li { "Project: " (project) } }
             @for parent in above { li { (visit.issue_link(parent)) } }
         }
-        (heading(html! { (spec.title) (mark(&word(progress.phase))) }, html! { (name) " · filed " (ago(row.seen.created_at)) }, actions))
+        (heading(html! { (spec.title) (badge(&word(progress.phase))) }, html! { (name) " · filed " (ago(row.seen.created_at)) }, actions))
         div { @if progress.halt != Some(Halt::Question) { (notices(&status.common)) } }
         div.columns {
             div.stack {
@@ -169,12 +170,13 @@ pub(super) async fn show(visit: Visit) -> Page {
                 dt { "Assignee" } dd { @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => "Nobody" } }
                 @if let Some(agent) = &spec.reviewer { dt { "Reviewer" } dd { (visit.agent_link(agent)) } }
                 @if let Some(agent) = &row.filed_by { dt { "Filed by" } dd { (visit.agent_link(agent)) } }
-                dt { "Priority" } dd { (spoken(&word(spec.priority.unwrap_or_default()))) }
+                dt { "Priority" } dd { (humanize(&word(spec.priority.unwrap_or_default()))) }
                 dt { "Cost" } dd { (dollars(row.seen.nanos)) }
                 @for (label, names) in [("Waits for", spec.blocked_by.as_deref().unwrap_or_default()), ("Parts", view.issues.children(name))] {
                     @if !names.is_empty() { dt { (label) } dd { @for name in names { p { (visit.issue_link(name)) } } } }
                 }
             } }
         }
-    }).await
+    };
+    visit.page("issues", &spec.title, content).await
 }

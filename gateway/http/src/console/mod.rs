@@ -34,7 +34,7 @@ use axum::{
 };
 use futures::{StreamExt, stream};
 
-use self::visit::{Refusal, Visit};
+use self::visit::{PageError, Visit};
 use crate::HttpState;
 
 /// This allows nothing inline and nothing from elsewhere. Only the script's one policy may turn
@@ -148,14 +148,14 @@ async fn harden(mut response: Response) -> Response {
 }
 
 /// Sends an event with no details whenever the company may have changed.
-async fn changes(visit: Visit) -> Result<impl IntoResponse, Refusal> {
+async fn changes(visit: Visit) -> Result<impl IntoResponse, PageError> {
     visit.open("agents").await?;
-    let news = stream::unfold(
+    let updates = stream::unfold(
         visit.core.bus.watchers.subscribe(visit.namespace.clone()),
-        async |mut news| {
+        async |mut updates| {
             tokio::time::sleep(SPACING).await;
-            news.next().await;
-            Some(((), news))
+            updates.next().await;
+            Some(((), updates))
         },
     );
     // The first event covers what happened since the page was made. When the stream ends, the
@@ -168,7 +168,7 @@ async fn changes(visit: Visit) -> Result<impl IntoResponse, Refusal> {
         .await
     };
     let events = stream::iter([()])
-        .chain(news)
+        .chain(updates)
         .map(|()| Ok::<_, Infallible>(Event::default().data("changed")))
         .take_until(end);
     Ok((

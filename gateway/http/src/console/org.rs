@@ -12,7 +12,9 @@ use maud::{Markup, html};
 
 use super::{
     approvals,
-    parts::{avatar, display_name, dollars, empty, face, heading, icon, mark, phase, position},
+    parts::{
+        agent_avatar, avatar, badge, display_name, dollars, empty, heading, icon, phase, position,
+    },
     visit::{Page, Visit},
 };
 
@@ -39,9 +41,9 @@ impl Chart<'_> {
         });
         html! {
             a.node href=(self.visit.link(&format!("agents/{name}"))) data-agent=(name) {
-                (face(agent))
+                (agent_avatar(agent))
                 span.names { strong.clip { (display_name(agent)) } span.muted.clip { (position(agent)) } }
-                span.row { (mark(&phase(agent))) @if let Some(spent) = spent { span.figure.muted title="This month" { (dollars(spent)) } } }
+                span.row { (badge(&phase(agent))) @if let Some(spent) = spent { span.figure.muted title="This month" { (dollars(spent)) } } }
             }
         }
     }
@@ -76,7 +78,7 @@ impl Chart<'_> {
                 below.push(html! { li { a.node.proposed href=(self.visit.link(&format!("approvals#a-{}", approval.name_any()))) {
                     (avatar(&hire.name, None))
                     span.names { strong.clip { (hire.name) } span.muted.clip { (hire.title.as_deref().or(hire.role.as_deref()).unwrap_or("Hire")) } }
-                    span.row { (mark("pending")) }
+                    span.row { (badge("pending")) }
                 } } });
             }
         }
@@ -165,7 +167,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         }
     }
     trees.sort_by_key(|(manager, _)| manager.is_some());
-    visit.page("org", "Org chart", html! {
+    let content = html! {
         (heading("Org chart", "Who reports to whom, and what each has spent this month.", html! {}))
         @for (members, names) in &cycles {
             section.card.cycle {
@@ -181,5 +183,6 @@ pub(super) async fn show(visit: Visit) -> Page {
         }
         @if !alone.is_empty() { section.card { h2 { "Standalone assistants" } div.nodes { @for agent in &alone { (chart.card(agent)) } } } }
         @if agents.is_empty() { section.card { (empty("org", "No agents yet", html! { "Start with " code { "cadre agents add ceo --role ceo" } "." })) } }
-    }).await
+    };
+    visit.page("org", "Org chart", content).await
 }

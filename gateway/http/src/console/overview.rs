@@ -15,7 +15,7 @@ use maud::{Markup, html};
 
 use super::{
     activity, approvals, frame, markdown,
-    parts::{self, by_name, dollars, empty, heading, icon, mark},
+    parts::{self, badge, by_name, dollars, empty, heading, icon},
     visit::{Page, Visit},
 };
 
@@ -52,7 +52,7 @@ pub(super) async fn companies(visit: Visit) -> Page {
             .collect()
             .await;
     }
-    if let ([only], None) = (&all[..], visit.asked("all")) {
+    if let ([only], None) = (&all[..], visit.query_field("all")) {
         return Ok(Redirect::to(&format!("/console/{only}")).into_response());
     }
     Ok(frame::bare(
@@ -79,12 +79,12 @@ pub(super) async fn companies(visit: Visit) -> Page {
 }
 
 /// Lists what waits for a person.
-async fn calls(visit: &Visit) -> Vec<Markup> {
+async fn waiting_items(visit: &Visit) -> Vec<Markup> {
     let directory = &visit.core.cluster.directory;
-    let mut calls = Vec::new();
+    let mut items = Vec::new();
     let mut add = |state: &str, path: String, title: String, about: &str| {
-        calls.push(
-            html! { li { div { a href=(visit.link(&path)) { (title) } p.muted.clip { (about) } } (mark(state)) } },
+        items.push(
+            html! { li { div { a href=(visit.link(&path)) { (title) } p.muted.clip { (about) } } (badge(state)) } },
         );
     };
     if visit.may("list", "approvals").await {
@@ -153,7 +153,7 @@ async fn calls(visit: &Visit) -> Vec<Markup> {
             }
         }
     }
-    calls
+    items
 }
 
 pub(super) async fn show(visit: Visit) -> Page {
@@ -189,7 +189,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         .copied()
         .unwrap_or(0);
     let events = tenant.events(About::default(), FEW as u16).await?;
-    let calls = calls(&visit).await;
+    let items = waiting_items(&visit).await;
     let budgets = by_name(directory.budgets.within(&visit.namespace));
     let tiles = [
         (
@@ -231,7 +231,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         .next()
         .filter(|_| sees_issues)
         .map_or("Your company at a glance.", |goal| &goal.title);
-    visit.page("", "Overview", html! {
+    let content = html! {
         (heading(visit.company_name(), goal, html! {}))
         div.tiles { @for (_, path, name, figure, about) in tiles.iter().filter(|(shown, ..)| *shown) {
             a.card.tile href=(visit.link(path)) { span.muted { (name) } strong { (figure) } span.muted { (about) } }
@@ -240,20 +240,21 @@ pub(super) async fn show(visit: Visit) -> Page {
             div.stack {
                 section.card {
                     h2 { "Needs you" }
-                    ul.list { @for call in calls.iter().take(2 * FEW) { (call) } }
-                    @if calls.len() > 2 * FEW { p.muted { "And " (calls.len() - 2 * FEW) " more." } }
-                    @if calls.is_empty() { (empty("check", "Nothing waits for you", html! { "Approvals, questions and faults show up here." })) }
+                    ul.list { @for item in items.iter().take(2 * FEW) { (item) } }
+                    @if items.len() > 2 * FEW { p.muted { "And " (items.len() - 2 * FEW) " more." } }
+                    @if items.is_empty() { (empty("check", "Nothing waits for you", html! { "Approvals, questions and faults show up here." })) }
                 }
                 @if sees_issues { section.card { h2 { "Lately" } (activity::list(&visit, &events)) } }
             }
             div.stack {
                 section.card {
                     h2 { "Agents" }
-                    ul.list { @for agent in agents.iter().take(FEW) { li { (visit.agent_link(&agent.name_any())) (mark(&parts::phase(agent))) } } }
+                    ul.list { @for agent in agents.iter().take(FEW) { li { (visit.agent_link(&agent.name_any())) (badge(&parts::phase(agent))) } } }
                     @if agents.is_empty() { (empty("org", "No agents yet", html! { "Add one with " code { "cadre agents add" } "." })) }
                 }
                 @if sees_money { section.card { h2 { "Budgets" } (super::costs::budgets(&budgets[..budgets.len().min(FEW)])) } }
             }
         }
-    }).await
+    };
+    visit.page("", "Overview", content).await
 }

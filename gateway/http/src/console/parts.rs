@@ -22,7 +22,7 @@ pub(super) fn word(value: impl Serialize) -> String {
 }
 
 /// Turns `in_progress` into `In progress`.
-pub(super) fn spoken(word: &str) -> String {
+pub(super) fn humanize(word: &str) -> String {
     let mut letters = word.chars().map(|c| if c == '_' { ' ' } else { c });
     letters
         .next()
@@ -33,7 +33,7 @@ pub(super) fn spoken(word: &str) -> String {
 }
 
 /// Shows a state as a word and a colour.
-pub(super) fn mark(state: &str) -> Markup {
+pub(super) fn badge(state: &str) -> Markup {
     let tone = match state {
         "running" | "in_progress" | "in_review" => "busy",
         "active" | "done" | "approved" | "connected" | "succeeded" | "ready" => "good",
@@ -44,7 +44,7 @@ pub(super) fn mark(state: &str) -> Markup {
         }
         _ => "calm",
     };
-    html! { span.mark.(tone) { (spoken(state)) } }
+    html! { span.mark.(tone) { (humanize(state)) } }
 }
 
 pub(super) fn dollars(nanos: i64) -> String {
@@ -120,7 +120,7 @@ pub(super) fn avatar(name: &str, emoji: Option<&str>) -> Markup {
     html! { span.avatar.{ "hue-" (hue) } aria-hidden="true" { (sign) } }
 }
 
-pub(super) fn face(agent: &Agent) -> Markup {
+pub(super) fn agent_avatar(agent: &Agent) -> Markup {
     avatar(
         display_name(agent),
         agent
@@ -164,10 +164,12 @@ pub(super) fn budget(budget: &Budget) -> Markup {
         .into_iter()
         .chain(tokens)
         .max_by(|one, other| share(one).total_cmp(&share(other)));
-    let tone = match () {
-        () if limit.is_reached(&standing) || !standing.refused.is_empty() => "bad",
-        () if limit.warns(&standing) => "warn",
-        () => "busy",
+    let tone = if limit.is_reached(&standing) || !standing.refused.is_empty() {
+        "bad"
+    } else if limit.warns(&standing) {
+        "warn"
+    } else {
+        "busy"
     };
     html! {
         div.gauge {
@@ -189,7 +191,7 @@ impl Visit {
     pub(super) fn agent_link(&self, name: &str) -> Markup {
         match self.view.agents.get(name) {
             Some(agent) => {
-                html! { a.who href=(self.link(&format!("agents/{name}"))) { (face(agent)) (display_name(agent)) } }
+                html! { a.who href=(self.link(&format!("agents/{name}"))) { (agent_avatar(agent)) (display_name(agent)) } }
             }
             None => html! { span.who { (avatar(name, None)) (name) } },
         }

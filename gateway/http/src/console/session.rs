@@ -28,8 +28,8 @@ use super::{frame, parts::icon};
 
 /// No other site can set this header, and none knows the value that goes with the cookie.
 const CSRF: &str = "x-cadre-csrf";
-const TERM: Duration = Duration::from_secs(12 * 3600);
-const LINK_TERM: Duration = Duration::from_secs(3600);
+const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+const LINK_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// This is the secret in a cookie or a link.
 pub(super) struct Key(String);
@@ -115,7 +115,7 @@ impl Key {
                 &key.derive("row"),
                 &sealed,
                 once,
-                if once { LINK_TERM } else { TERM },
+                if once { LINK_LIFETIME } else { LIFETIME },
             )
             .await?;
         Ok(key)
@@ -133,13 +133,14 @@ impl Key {
     fn proven(headers: &HeaderMap) -> Result<Self, ApiError> {
         let key = Self::of(headers).ok_or_else(signed_out)?;
         let given = headers.get(CSRF).map(HeaderValue::as_bytes);
-        match bool::from(given.unwrap_or_default().ct_eq(key.csrf().as_bytes())) {
-            true => Ok(key),
-            false => Err(ApiError::new(
+        if bool::from(given.unwrap_or_default().ct_eq(key.csrf().as_bytes())) {
+            Ok(key)
+        } else {
+            Err(ApiError::new(
                 StatusCode::FORBIDDEN,
                 "Forbidden",
                 "This page is from an earlier sign-in. Reload it.",
-            )),
+            ))
         }
     }
 }
@@ -189,7 +190,7 @@ enum Proof {
     Link(String),
 }
 
-fn set_cookie(headers: &HeaderMap, value: String, term: Duration) -> impl IntoResponse + use<> {
+fn set_cookie(headers: &HeaderMap, value: String, lifetime: Duration) -> impl IntoResponse + use<> {
     let is_secure = headers
         .get(header::ORIGIN)
         .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
@@ -202,7 +203,7 @@ fn set_cookie(headers: &HeaderMap, value: String, term: Duration) -> impl IntoRe
         [(
             header::SET_COOKIE,
             cookie
-                .max_age(term.try_into().unwrap_or_default())
+                .max_age(lifetime.try_into().unwrap_or_default())
                 .to_string(),
         )],
         Json(json!({})),
@@ -257,7 +258,7 @@ pub(super) async fn sign_in(
     .await
     .map_err(refused)?;
     end_sign_in(&core, &headers).await?;
-    Ok(set_cookie(&headers, key.0, TERM))
+    Ok(set_cookie(&headers, key.0, LIFETIME))
 }
 
 /// Ends the sign-in whose cookie the request has, if it has one.

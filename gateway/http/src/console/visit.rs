@@ -32,17 +32,17 @@ pub(super) struct Visit {
 }
 
 /// This error is shown as a page.
-pub(super) struct Refusal(ApiError);
+pub(super) struct PageError(ApiError);
 
-pub(super) type Page = Result<Response, Refusal>;
+pub(super) type Page = Result<Response, PageError>;
 
-impl<E: Into<ApiError>> From<E> for Refusal {
+impl<E: Into<ApiError>> From<E> for PageError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         let title = match self.0.status {
             StatusCode::UNAUTHORIZED => return Redirect::to("/console/_/login").into_response(),
@@ -58,9 +58,9 @@ impl IntoResponse for Refusal {
 }
 
 impl FromRequestParts<HttpState> for Visit {
-    type Rejection = Refusal;
+    type Rejection = PageError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &HttpState) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &HttpState) -> Result<Self, PageError> {
         let core = &state.core;
         let key = Key::of(&parts.headers)
             .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "", ""))?;
@@ -71,8 +71,9 @@ impl FromRequestParts<HttpState> for Visit {
         let Path(mut path) = Path::<HashMap<String, String>>::from_request_parts(parts, core)
             .await
             .map_err(ApiError::invalid)?;
-        let [namespace, name] = ["namespace", "name"]
-            .map(|part| path.remove(part).unwrap_or_default().replace('\0', " "));
+        let mut take = |part: &str| path.remove(part).unwrap_or_default().replace('\0', " ");
+        let namespace = take("namespace");
+        let name = take("name");
         let query = Query::try_from_uri(&parts.uri)
             .map_err(ApiError::invalid)?
             .0;
@@ -114,7 +115,7 @@ impl Visit {
     }
 
     /// Returns a field of the query, unless it is blank.
-    pub(super) fn asked(&self, field: &str) -> Option<&str> {
+    pub(super) fn query_field(&self, field: &str) -> Option<&str> {
         self.query
             .get(field)
             .map(|value| value.trim())
@@ -132,8 +133,8 @@ impl Visit {
         format!("/api/{kind}/{}.{name}{rest}", self.namespace)
     }
 
-    pub(super) fn missing(&self, kind: &str) -> Refusal {
-        Refusal(ApiError::new(
+    pub(super) fn missing(&self, kind: &str) -> PageError {
+        PageError(ApiError::new(
             StatusCode::NOT_FOUND,
             "",
             format!("This company has no {kind} named {:.80}.", self.name),

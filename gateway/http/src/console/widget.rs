@@ -12,7 +12,7 @@ use maud::html;
 
 use super::{
     chat, frame,
-    parts::{display_name, empty, face},
+    parts::{agent_avatar, display_name, empty},
 };
 use crate::chat::widget;
 
@@ -40,7 +40,7 @@ pub(super) async fn page(
     );
     let body = html! {
         main.chat.framed {
-            header.row { h1.who { @if let Some(agent) = agent { (face(agent)) } (title) } span.muted { "AI assistant" } }
+            header.row { h1.who { @if let Some(agent) = agent { (agent_avatar(agent)) } (title) } span.muted { "AI assistant" } }
             (chat::conversation(html! {}, title, Some(widget::TEXT_CHARS)))
         }
     };

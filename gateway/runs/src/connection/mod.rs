@@ -68,7 +68,8 @@ pub(super) async fn serve(
             agent_lease
         }
         Err(error) => {
-            return tracing::warn!(namespace, agent = name, %error, "cannot take an agent's connection");
+            tracing::warn!(namespace, agent = name, %error, "cannot take an agent's connection");
+            return;
         }
     };
     tracing::info!(
@@ -135,7 +136,11 @@ impl Connection {
                 frame = self.socket.recv() => {
                     heard = Instant::now();
                     match frame.ok_or(DisconnectReason::Closed)?? {
-                        Message::Text(text) => self.handle_frame(serde_json::from_str(&text).map_err(|_| DisconnectReason::Malformed)?).await?,
+                        Message::Text(text) => {
+                            let frame = serde_json::from_str(&text)
+                                .map_err(|_| DisconnectReason::Malformed)?;
+                            self.handle_frame(frame).await?;
+                        }
                         Message::Close(_) => return Err(DisconnectReason::Closed),
                         _ => (),
                     }
@@ -146,17 +151,23 @@ impl Connection {
                     }
                     self.begin_runs().await?;
                 }
-                _ = edits.next() => match core.cluster.view(&self.agent.namespace).available(&self.agent.name) {
-                    Ok(_) => self.begin_runs().await?,
-                    Err(_) => self.interrupt().await?,
-                },
+                _ = edits.next() => {
+                    let view = core.cluster.view(&self.agent.namespace);
+                    if view.available(&self.agent.name).is_ok() {
+                        self.begin_runs().await?;
+                    } else {
+                        self.interrupt().await?;
+                    }
+                }
                 _ = pings.tick() => {
                     if heard.elapsed() > 3 * PING {
                         return Err(DisconnectReason::Silent);
                     }
                     self.send(Message::Ping(Default::default())).await?;
                 }
-                () = sleep_until(next_timer.unwrap_or(heard)), if next_timer.is_some() => self.end_overdue().await?,
+                () = sleep_until(next_timer.unwrap_or(heard)), if next_timer.is_some() => {
+                    self.end_overdue().await?;
+                }
                 () = core.replica.draining.cancelled(), if drain_until.is_none() => {
                     drain_until = Some(Instant::now() + core.replica.drain);
                 }

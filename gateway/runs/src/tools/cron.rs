@@ -185,7 +185,7 @@ fn new_job(context: &ToolContext) -> ServiceResult<Routine> {
     )
     .map_err(ServiceError::forbidden)?;
     let annotations = routine.annotations_mut();
-    annotations.insert(SESSION_ANNOTATION.into(), context.listener());
+    annotations.insert(SESSION_ANNOTATION.into(), context.notice_session());
     if let Some(project) = &context.run.attribution.project {
         annotations.insert(PROJECT_ANNOTATION.into(), project.clone());
     }

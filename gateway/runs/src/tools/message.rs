@@ -97,7 +97,7 @@ async fn send(context: &ToolContext, message: Arguments) -> ServiceResult<Value>
         (Some(channel), Some(target), _) => {
             to_chat(
                 context,
-                &elsewhere(context, channel, target).await?,
+                &other_chat(context, channel, target).await?,
                 message,
             )
             .await
@@ -112,11 +112,12 @@ async fn send(context: &ToolContext, message: Arguments) -> ServiceResult<Value>
                 .view
                 .channel(&here.channel, None)
                 .map_err(ServiceError::forbidden)?;
-            match [&own.name_any(), own.spec.type_.as_str()].contains(&name.as_str()) {
-                true => to_chat(context, here, message).await,
-                false => Err(ServiceError::invalid(
+            if [&own.name_any(), own.spec.type_.as_str()].contains(&name.as_str()) {
+                to_chat(context, here, message).await
+            } else {
+                Err(ServiceError::invalid(
                     "with another channel, give a target: the id of a person or group",
-                )),
+                ))
             }
         }
         _ => as_notice(context, message).await,
@@ -125,7 +126,7 @@ async fn send(context: &ToolContext, message: Arguments) -> ServiceResult<Value>
 
 /// A run may write only through an account that its agent is bound to, and to those whom that
 /// account admits.
-async fn elsewhere(context: &ToolContext, channel: &str, target: &str) -> ServiceResult<Address> {
+async fn other_chat(context: &ToolContext, channel: &str, target: &str) -> ServiceResult<Address> {
     context
         .run
         .authorize(&context.caller.view, Action::WriteElsewhere)?;
@@ -258,15 +259,16 @@ async fn as_notice(
         ));
     };
     let to = match target.as_deref() {
-        None => context.listener(),
+        None => context.notice_session(),
         Some("board") if context.run.provenance.party.is_owner() => {
             board_session(&context.run.agent_id.name)
         }
         Some(key) => {
-            let own = Some(context.find(key).await?)
-                .filter(|session| session.agent == context.run.agent_id.name);
-            own.ok_or_else(|| ServiceError::forbidden("that is another agent's session"))?
-                .key
+            let session = context.find(key).await?;
+            if session.agent != context.run.agent_id.name {
+                return Err(ServiceError::forbidden("that is another agent's session"));
+            }
+            session.key
         }
     };
     context

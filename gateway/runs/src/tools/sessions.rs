@@ -34,7 +34,7 @@ impl ToolContext {
     }
 
     /// Returns the session in which a person hears what this one says unprompted.
-    pub(super) fn listener(&self) -> String {
+    pub(super) fn notice_session(&self) -> String {
         let is_chat =
             self.run.provenance.origin.is_person() || !self.run.provenance.party.is_owner();
         let usual = || {

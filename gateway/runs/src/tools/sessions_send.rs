@@ -98,7 +98,7 @@ impl Tool for SessionsSend {
                 json!({"status": "accepted", "sessionKey": key, "note": "The reply comes as a message."}),
             );
         }
-        let mut news = context.caller.core.bus.messages.subscribe(id);
+        let mut progress = context.caller.core.bus.messages.subscribe(id);
         let deadline = Instant::now() + wait;
         loop {
             match context.caller.tenant.outcome(id).await? {
@@ -110,7 +110,7 @@ impl Tool for SessionsSend {
                         json!({"status": "error", "sessionKey": key, "error": failure.message}),
                     );
                 }
-                None if timeout_at(deadline, news.next()).await.is_err() => {
+                None if timeout_at(deadline, progress.next()).await.is_err() => {
                     return Ok(
                         json!({"status": "timeout", "sessionKey": key, "note": "It goes on; sessions_history will have the reply."}),
                     );

@@ -109,11 +109,10 @@ async fn search(context: &ToolContext, Query { query, count }: Query) -> Service
             "content",
         ),
     };
-    let request = key
-        .filter(|_| service.provider != SearchProvider::Brave)
-        .into_iter()
-        .fold(request, |request, key| request.bearer_auth(key));
-
+    let request = match key {
+        Some(key) if service.provider != SearchProvider::Brave => request.bearer_auth(key),
+        _ => request,
+    };
     // The service's own words may quote the key.
     let failed = |what: String| {
         ServiceError::new(
