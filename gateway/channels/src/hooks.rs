@@ -136,7 +136,8 @@ async fn deliver(core: &Core, channel: &Channel, hook: &Hook) -> Result<Value, A
         Err(ApiError::unavailable(
             "QueueFull",
             format!(
-                "{WAITING_LIMIT} messages wait on this Channel already, or as many bytes as the company's maxInboxBytes"
+                "{WAITING_LIMIT} messages wait on this Channel already, or as many bytes as the \
+                 company's maxInboxBytes"
             ),
         ))
     }

@@ -259,7 +259,13 @@ impl InboundHandler<'_> {
             .as_ref()
             .filter(|_| !route_input.is_direct())
             .map(|peer| &peer.id);
-        let refusal = json!({"at": Utc::now(), "sender": sender.proof(), "group": group, "guild": route_input.guild_id, "why": why});
+        let refusal = json!({
+            "at": Utc::now(),
+            "sender": sender.proof(),
+            "group": group,
+            "guild": route_input.guild_id,
+            "why": why,
+        });
         self.owner
             .account_lease
             .set_last_refusal(&refusal.to_string())

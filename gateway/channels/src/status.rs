@@ -48,7 +48,10 @@ async fn probe(core: &Core, channel: &Channel) -> Value {
         }
         Ok(Err(fault)) => json!({"ok": false, "error": account.explain(&fault)}),
         Err(_) => {
-            json!({"ok": false, "error": format!("the platform did not answer in {} seconds", PROBE_TIME.as_secs())})
+            json!({
+                "ok": false,
+                "error": format!("the platform did not answer in {} seconds", PROBE_TIME.as_secs()),
+            })
         }
     }
 }
@@ -89,10 +92,20 @@ pub(crate) async fn list(
         let runtime = runtime(channel, &state);
         let (backlog, failures) = tenant.backlog(name).await?;
         data.push(json!({
-            "name": name, "type": channel.spec.type_, "accountId": channel.spec.account_id.as_deref().unwrap_or("default"),
-            "connected": runtime.connected_as.is_some() && state.owner.is_some(), "connectedAs": runtime.connected_as,
-            "error": runtime.error, "unreadable": runtime.unreadable, "owner": state.owner, "queues": backlog, "failures": failures,
-            "lastRefusal": state.last_refusal.and_then(|json| serde_json::from_str::<Value>(&json).ok()), "probe": probes.next(),
+            "name": name,
+            "type": channel.spec.type_,
+            "accountId": channel.spec.account_id.as_deref().unwrap_or("default"),
+            "connected": runtime.connected_as.is_some() && state.owner.is_some(),
+            "connectedAs": runtime.connected_as,
+            "error": runtime.error,
+            "unreadable": runtime.unreadable,
+            "owner": state.owner,
+            "queues": backlog,
+            "failures": failures,
+            "lastRefusal": state.last_refusal.and_then(
+                |json| serde_json::from_str::<Value>(&json).ok(),
+            ),
+            "probe": probes.next(),
         }));
     }
     Ok(Json(json!({"object": "list", "data": data})))

@@ -11,7 +11,8 @@ pub(super) const TOO_MANY: &str =
 
 pub(super) fn pairing_code(code: &str, sender: &str) -> String {
     format!(
-        "I do not know you yet (`{sender}`). Give my owner this pairing code within the hour: {code}\n\n`cadre pairing approve {code}`"
+        "I do not know you yet (`{sender}`). Give my owner this pairing code within the hour: \
+         {code}\n\n`cadre pairing approve {code}`"
     )
 }
 
@@ -24,7 +25,8 @@ pub(super) fn describe_chat(route_input: &RouteInput) -> String {
         )
     } else {
         format!(
-            "This is a group on {}, and all its members read your reply. Each message begins with its writer.",
+            "This is a group on {}, and all its members read your reply. Each message begins with \
+             its writer.",
             route_input.channel
         )
     }

@@ -254,7 +254,8 @@ async fn import(
         .await
     {
         Err(error) if error.is_duplicate() => {
-            let message = "this installation has those rows already; use `cadre tenant adopt`, or purge them first";
+            let message = "this installation has those rows already; use `cadre tenant adopt`, or \
+                purge them first";
             Err(ApiError::new(StatusCode::CONFLICT, "RowsExist", message))
         }
         Err(error) if !error.is_outage() => Err(ApiError::invalid(format!(

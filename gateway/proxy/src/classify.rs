@@ -94,7 +94,8 @@ pub(super) fn classify(status: StatusCode, kind: &str, said: &str, gave_wait: bo
         402 => billing,
         404 if says(&["max price", "max_price"]) => Diagnosis::permanent(
             REFUSED,
-            "no host serves it at the price that Cadre knows, so set the model's price in the Provider",
+            "no host serves it at the price that Cadre knows, so set the model's price in the \
+             Provider",
         ),
         404 => Diagnosis::permanent(
             "ModelNotFound",
@@ -110,7 +111,8 @@ pub(super) fn classify(status: StatusCode, kind: &str, said: &str, gave_wait: bo
         {
             Diagnosis::permanent(
                 REQUEST_TOO_LARGE,
-                "one request is over the account's limit on tokens a minute, so raise that limit or give the agent fewer tools",
+                "one request is over the account's limit on tokens a minute, so raise that limit \
+                 or give the agent fewer tools",
             )
         }
         429 => Diagnosis::transient(RATE_LIMITED, "try again later"),
@@ -262,7 +264,8 @@ mod tests {
                 8192,
             ),
             (
-                "max_tokens is too large: 32000. This model supports at most 16384 completion tokens",
+                "max_tokens is too large: 32000. This model supports at most 16384 completion \
+                 tokens",
                 16_384,
             ),
             (

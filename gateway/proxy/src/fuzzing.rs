@@ -26,11 +26,16 @@ static MODELS: LazyLock<[(ResolvedModel, &str); 4]> = LazyLock::new(|| {
         ("groq", "v1/chat/completions"),
     ];
     paths.map(|(name, path)| {
-        let provider =
-            json!({"metadata": {"name": name}, "spec": {"baseUrl": "http://relay", "models": [{"id": "m"}]}});
+        let provider = json!({
+            "metadata": {"name": name},
+            "spec": {"baseUrl": "http://relay", "models": [{"id": "m"}]},
+        });
         let providers = vec![Arc::new(serde_json::from_value(provider).unwrap())];
-        let view = CompanyView::new(Objects { providers, ..Objects::default() });
-(view.model(Some(&format!("{name}/m"))).unwrap(), path)
+        let view = CompanyView::new(Objects {
+            providers,
+            ..Objects::default()
+        });
+        (view.model(Some(&format!("{name}/m"))).unwrap(), path)
     })
 });
 

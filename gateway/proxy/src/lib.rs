@@ -173,7 +173,8 @@ pub(crate) async fn call(
     let (view, run) = caller.check().await?;
     if run.calls >= CALLS_A_RUN {
         let message = format!(
-            "this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go on"
+            "this run has made {CALLS_A_RUN} model calls, which is the most; tell the agent to go \
+             on"
         );
         return Err(ApiError::new(StatusCode::FORBIDDEN, "StepLimit", message));
     }

@@ -25,7 +25,8 @@ pub(super) fn unreachable(provider: &str, base_url: &str, error: &reqwest::Error
         .last()
         .unwrap_or(error);
     let message = format!(
-        "Provider {provider} cannot be reached at {base_url}: {cause}; check its baseUrl and that it is up"
+        "Provider {provider} cannot be reached at {base_url}: {cause}; check its baseUrl and that \
+         it is up"
     );
     let unreachable = ApiError::new(StatusCode::BAD_GATEWAY, UNREACHABLE, message);
     // Waiting mends neither an address that tenants may not reach nor a certificate.
@@ -48,7 +49,8 @@ pub(super) fn hung_up(provider: &str) -> ApiError {
 /// This is for a sign-in page, or whatever else a wrong address answers with.
 pub(super) fn not_a_model(model: &ResolvedModel, content_type: &str) -> ApiError {
     let message = format!(
-        "Provider {} answered with {content_type:.60} that is no model's answer; check its baseUrl {}, its api, and any proxy on the way",
+        "Provider {} answered with {content_type:.60} that is no model's answer; check its baseUrl \
+         {}, its api, and any proxy on the way",
         model.provider_name(),
         model.endpoint.base_url
     );
@@ -77,7 +79,8 @@ pub(super) fn silent(provider: &str, patience: Duration) -> ApiError {
 
 pub(super) fn incomplete(provider: &str) -> ApiError {
     let message = format!(
-        "the answer of Provider {provider} broke off, stalled or was garbled; check its api, baseUrl and timeout"
+        "the answer of Provider {provider} broke off, stalled or was garbled; check its api, \
+         baseUrl and timeout"
     );
     ApiError::new(StatusCode::BAD_GATEWAY, ANSWER_INCOMPLETE, message).retry_after(0)
 }

@@ -16,17 +16,19 @@ const FRAMING_TOKENS: i64 = 1024;
 /// No model bills more for one image. An image's size in bytes says nothing about its cost.
 const IMAGE_TOKENS: i64 = 50_000;
 
-const ANTHROPIC: &str = "model messages system max_tokens stream temperature top_p top_k stop_sequences tools \
-    tool_choice thinking output_config metadata cache_control service_tier";
-const CHAT: &str = "model messages max_tokens max_completion_tokens stream stream_options temperature top_p top_k stop \
-    tools tool_choice parallel_tool_calls response_format seed presence_penalty frequency_penalty logit_bias logprobs \
-    top_logprobs reasoning_effort verbosity user safety_identifier prompt_cache_key n store modalities service_tier";
-const RESPONSES: &str = "model input instructions max_output_tokens stream temperature top_p top_logprobs tools \
-    tool_choice parallel_tool_calls text reasoning include truncation user safety_identifier prompt_cache_key metadata \
-    store background service_tier client_metadata";
+const ANTHROPIC: &str = "model messages system max_tokens stream temperature top_p top_k \
+    stop_sequences tools tool_choice thinking output_config metadata cache_control service_tier";
+const CHAT: &str = "model messages max_tokens max_completion_tokens stream stream_options \
+    temperature top_p top_k stop tools tool_choice parallel_tool_calls response_format seed \
+    presence_penalty frequency_penalty logit_bias logprobs top_logprobs reasoning_effort verbosity \
+    user safety_identifier prompt_cache_key n store modalities service_tier";
+const RESPONSES: &str = "model input instructions max_output_tokens stream temperature top_p \
+    top_logprobs tools tool_choice parallel_tool_calls text reasoning include truncation user \
+    safety_identifier prompt_cache_key metadata store background service_tier client_metadata";
 const GEMINI: &str = "contents systemInstruction generationConfig tools toolConfig safetySettings";
-const GENERATION: &str = "maxOutputTokens temperature topP topK stopSequences seed presencePenalty frequencyPenalty \
-    responseMimeType responseSchema responseJsonSchema thinkingConfig candidateCount responseModalities";
+const GENERATION: &str = "maxOutputTokens temperature topP topK stopSequences seed presencePenalty \
+    frequencyPenalty responseMimeType responseSchema responseJsonSchema thinkingConfig \
+    candidateCount responseModalities";
 
 pub(super) struct Request {
     fields: Value,
@@ -356,7 +358,12 @@ mod tests {
                 "groq",
                 json!({"model": "dearest", "max_tokens": 9999, "MAX_TOKENS": 1e9, "stream": true})
             ),
-            json!({"model": "m", "max_completion_tokens": 100, "stream": true, "stream_options": {"include_usage": true}})
+            json!({
+                "model": "m",
+                "max_completion_tokens": 100,
+                "stream": true,
+                "stream_options": {"include_usage": true},
+            })
         );
         assert_eq!(
             sent("openai", json!({"max_output_tokens": 1, "store": true})),
@@ -373,7 +380,10 @@ mod tests {
 
     #[test]
     fn openrouter_is_held_to_the_reserved_rates() {
-        let spec = json!({"baseUrl": "http://relay", "defaultPrice": {"input": 3, "cacheWrite": 3.75, "output": 15}});
+        let spec = json!({
+            "baseUrl": "http://relay",
+            "defaultPrice": {"input": 3, "cacheWrite": 3.75, "output": 15},
+        });
         let provider =
             serde_json::from_value(json!({"metadata": {"name": "openrouter"}, "spec": spec}))
                 .unwrap();
@@ -396,7 +406,12 @@ mod tests {
 
     #[test]
     fn a_strict_provider_gets_only_fields_that_it_knows() {
-        let asked = json!({"max_completion_tokens": 5, "stream": true, "stream_options": {}, "store": false});
+        let asked = json!({
+            "max_completion_tokens": 5,
+            "stream": true,
+            "stream_options": {},
+            "store": false,
+        });
         assert_eq!(
             sent("mistral", asked),
             json!({"model": "m", "max_tokens": 5, "stream": true})
@@ -405,7 +420,14 @@ mod tests {
 
     #[test]
     fn what_has_no_bound_on_its_cost_is_refused() {
-        let said = |part: Value| json!({"messages": [{"role": "user", "content": [{"type": "tool_result", "content": [part]}]}]});
+        let said = |part: Value| {
+            json!({
+                "messages": [{
+                    "role": "user",
+                    "content": [{"type": "tool_result", "content": [part]}],
+                }],
+            })
+        };
         for (provider, body) in [
             ("groq", json!({"n": 2})),
             ("groq", json!({"service_tier": "priority"})),
@@ -448,7 +470,9 @@ mod tests {
             ),
             (
                 "google",
-                json!({"contents": {"parts": {"file_data": {"file_uri": "https://example.com/film"}}}}),
+                json!({
+                    "contents": {"parts": {"file_data": {"file_uri": "https://example.com/film"}}},
+                }),
             ),
         ] {
             assert_eq!(
@@ -475,9 +499,13 @@ mod tests {
         for item in [
             said(json!({"type": "input_file", "file_id": "f"})),
             said(json!({"type": "file", "file": {"file_id": "f"}})),
-            said(
-                json!({"type": "document", "source": {"type": "content", "content": [{"type": "image", "source": {"file_id": "f"}}]}}),
-            ),
+            said(json!({
+                "type": "document",
+                "source": {
+                    "type": "content",
+                    "content": [{"type": "image", "source": {"file_id": "f"}}],
+                },
+            })),
             json!({"type": "reasoning", "id": "rs_1", "summary": []}),
         ] {
             let body = json!({"input": [item]});
@@ -516,20 +544,30 @@ mod tests {
             ),
             (
                 "groq",
-                said(
-                    json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{data}")}}),
-                ),
+                said(json!({
+                    "type": "image_url",
+                    "image_url": {"url": format!("data:image/png;base64,{data}")},
+                })),
                 51,
             ),
             ("groq", said(json!({"type": "file", "file": {}})), 100),
             (
                 "openai",
-                json!({"input": [{"type": "function_call_output", "output": [{"type": "input_image", "file_id": "f"}]}]}),
+                json!({
+                    "input": [{
+                        "type": "function_call_output",
+                        "output": [{"type": "input_image", "file_id": "f"}],
+                    }],
+                }),
                 100,
             ),
             (
                 "google",
-                json!({"contents": [{"parts": [{"inline_data": {"mime_type": "image/png", "data": data}}]}]}),
+                json!({
+                    "contents": [{
+                        "parts": [{"inline_data": {"mime_type": "image/png", "data": data}}],
+                    }],
+                }),
                 51,
             ),
         ] {

@@ -155,8 +155,8 @@ impl Call {
         if gone.is_cancelled() {
             return Err(no_run());
         }
-        let message = "for 10 minutes, calls in progress have held what is left of a Budget, or all of the plan's \
-                       maxConcurrentCalls; raise that, or try again";
+        let message = "for 10 minutes, calls in progress have held what is left of a Budget, or \
+            all of the plan's maxConcurrentCalls; raise that, or try again";
         Err(ApiError::unavailable("BudgetBusy", message))
     }
 
@@ -208,8 +208,9 @@ impl Call {
                 let tokens = self.request.worst_input;
                 let budget = too_low[0].0;
                 let message = format!(
-                    "this call {why}, so it may be billed {tokens} tokens of input, which is more than {budget} \
-                     has left; leave that out, start afresh with /new, or raise the Budget"
+                    "this call {why}, so it may be billed {tokens} tokens of input, which is more \
+                     than {budget} has left; leave that out, start afresh with /new, or raise the \
+                     Budget"
                 );
                 refused(ApiError::new(
                     StatusCode::PAYMENT_REQUIRED,

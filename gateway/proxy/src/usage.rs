@@ -217,8 +217,13 @@ mod tests {
     #[test]
     fn only_openrouter_is_believed_about_the_cost() {
         let cost = |name: &str, is_byok: bool| {
-            let usage = json!({"prompt_tokens": 900, "completion_tokens": 40, "cost": 0.0031, "is_byok": is_byok,
-                "cost_details": {"upstream_inference_cost": 0.05}});
+            let usage = json!({
+                "prompt_tokens": 900,
+                "completion_tokens": 40,
+                "cost": 0.0031,
+                "is_byok": is_byok,
+                "cost_details": {"upstream_inference_cost": 0.05},
+            });
             match Meter::whole(
                 &endpoint(name, ProviderApi::OpenaiCompletions),
                 &json!({"usage": usage}),
@@ -239,34 +244,79 @@ mod tests {
                 ProviderApi::AnthropicMessages,
                 [100, 30, 20, 9, 0],
                 vec![
-                    json!({"type": "message_start", "message": {"usage": {"input_tokens": 50, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20, "output_tokens": 1}}}),
-                    json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": null, "output_tokens": 9}}),
+                    json!({
+                        "type": "message_start",
+                        "message": {
+                            "usage": {
+                                "input_tokens": 50,
+                                "cache_read_input_tokens": 30,
+                                "cache_creation_input_tokens": 20,
+                                "output_tokens": 1,
+                            },
+                        },
+                    }),
+                    json!({
+                        "type": "message_delta",
+                        "delta": {"stop_reason": "end_turn"},
+                        "usage": {"input_tokens": null, "output_tokens": 9},
+                    }),
                 ],
             ),
             (
                 ProviderApi::OpenaiCompletions,
                 [100, 30, 0, 9, 4],
                 vec![
-                    json!({"choices": [{"finish_reason": null}], "usage": {"prompt_tokens": 100, "completion_tokens": 1}}),
+                    json!({
+                        "choices": [{"finish_reason": null}],
+                        "usage": {"prompt_tokens": 100, "completion_tokens": 1},
+                    }),
                     json!({"choices": [{"finish_reason": "stop"}], "usage": null}),
-                    json!({"choices": [], "x_groq": {"usage": {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 109,
-                    "prompt_tokens_details": {"cached_tokens": 30}, "completion_tokens_details": {"reasoning_tokens": 4}}}}),
+                    json!({
+                        "choices": [],
+                        "x_groq": {
+                            "usage": {
+                                "prompt_tokens": 100,
+                                "completion_tokens": 5,
+                                "total_tokens": 109,
+                                "prompt_tokens_details": {"cached_tokens": 30},
+                                "completion_tokens_details": {"reasoning_tokens": 4},
+                            },
+                        },
+                    }),
                 ],
             ),
             (
                 ProviderApi::OpenaiResponses,
                 [100, 30, 20, 9, 4],
-                vec![
-                    json!({"type": "response.incomplete", "response": {"usage": {"input_tokens": 100, "output_tokens": 9,
-                    "input_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 20}, "output_tokens_details": {"reasoning_tokens": 4}}}}),
-                ],
+                vec![json!({
+                    "type": "response.incomplete",
+                    "response": {
+                        "usage": {
+                            "input_tokens": 100,
+                            "output_tokens": 9,
+                            "input_tokens_details": {
+                                "cached_tokens": 30,
+                                "cache_write_tokens": 20,
+                            },
+                            "output_tokens_details": {"reasoning_tokens": 4},
+                        },
+                    },
+                })],
             ),
             (
                 ProviderApi::GoogleGenerativeAi,
                 [100, 30, 0, 9, 4],
                 vec![
                     json!({"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 1}}),
-                    json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 100, "cachedContentTokenCount": 30, "candidatesTokenCount": 5, "thoughtsTokenCount": 4}}),
+                    json!({
+                        "candidates": [{"finishReason": "STOP"}],
+                        "usageMetadata": {
+                            "promptTokenCount": 100,
+                            "cachedContentTokenCount": 30,
+                            "candidatesTokenCount": 5,
+                            "thoughtsTokenCount": 4,
+                        },
+                    }),
                 ],
             ),
         ];

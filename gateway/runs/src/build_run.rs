@@ -129,7 +129,8 @@ pub(super) async fn build_run(
         claim: &claim,
     };
     if context.is_closed_to_sender() {
-        let why = "this agent's adapter has a shell, which a stranger does not get; list exec in its tools.strangers";
+        let why = "this agent's adapter has a shell, which a stranger does not get; list exec in \
+            its tools.strangers";
         return Err(Failure::permanent("NotForStrangers", why));
     }
     let guest = context.guest();

@@ -135,7 +135,12 @@ impl RunContext<'_> {
                 },
             );
         }
-        let config = json!({"tools": settings.tools.spec, "memory": settings.memory, "sandbox": {"mode": settings.sandbox.mode}, "skills": {"entries": configs}});
+        let config = json!({
+            "tools": settings.tools.spec,
+            "memory": settings.memory,
+            "sandbox": {"mode": settings.sandbox.mode},
+            "skills": {"entries": configs},
+        });
         Skills {
             allowed: settings.skills.clone(),
             entries,

@@ -154,10 +154,14 @@ impl Table {
 
         let content = |schema: &Value| json!({"application/json": {"schema": schema}});
         let in_path = path.split('{').filter_map(|part| part.split_once('}'));
-        let mut parameters = Vec::from_iter(
-            in_path
-                .map(|(name, _)| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})),
-        );
+        let mut parameters = Vec::from_iter(in_path.map(|(name, _)| {
+            json!({
+                "name": name,
+                "in": "path",
+                "required": true,
+                "schema": {"type": "string"},
+            })
+        }));
         let needs =
             |Right(verb, resource)| format!("A person needs the right to {verb} {resource}.");
         let takes = |tools: &[ToolName]| {
@@ -172,9 +176,19 @@ impl Table {
             Permission::People(right) => format!("For people only. {}", needs(right)),
             Permission::Agents(tools) => format!("For agents only.{}", takes(tools)),
         };
-        let refusal = json!({"description": "Refused", "content": content(&json!({"$ref": "#/components/schemas/Refusal"}))});
-        let mut operation = json!({"summary": summary, "description": description, "operationId": format!("{method} {path}"),
-            "responses": {status.as_str(): {"description": "Done", "content": content(&output)}, "default": refusal}});
+        let refusal = json!({
+            "description": "Refused",
+            "content": content(&json!({"$ref": "#/components/schemas/Refusal"})),
+        });
+        let mut operation = json!({
+            "summary": summary,
+            "description": description,
+            "operationId": format!("{method} {path}"),
+            "responses": {
+                status.as_str(): {"description": "Done", "content": content(&output)},
+                "default": refusal,
+            },
+        });
         match input["properties"].as_object() {
             Some(fields) if method == Method::GET => parameters.extend(
                 fields
@@ -203,13 +217,25 @@ impl Table {
 
     pub(super) fn finish(mut self) -> Router<HttpState> {
         let mut schemas = self.outputs.take_definitions(true);
-        let refusal = json!({"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}, "details": {}}});
+        let refusal = json!({
+            "type": "object",
+            "required": ["error"],
+            "properties": {"error": {"type": "string"}, "details": {}},
+        });
         schemas.insert("Refusal".into(), refusal);
-        let bearer = json!({"type": "http", "scheme": "bearer", "description": "A person's Kubernetes token, or a run's PAPERCLIP_API_KEY."});
-        let about = "Paperclip's routes. A company's id is its namespace, and any other id is NAMESPACE.NAME.";
+        let bearer = json!({
+            "type": "http",
+            "scheme": "bearer",
+            "description": "A person's Kubernetes token, or a run's PAPERCLIP_API_KEY.",
+        });
+        let about = "Paperclip's routes. A company's id is its namespace, and any other id is \
+            NAMESPACE.NAME.";
         let document = json!({
-            "openapi": "3.1.0", "info": {"title": "Cadre", "version": env!("CARGO_PKG_VERSION"), "description": about},
-            "paths": self.paths, "security": [{"bearer": []}], "components": {"schemas": schemas, "securitySchemes": {"bearer": bearer}},
+            "openapi": "3.1.0",
+            "info": {"title": "Cadre", "version": env!("CARGO_PKG_VERSION"), "description": about},
+            "paths": self.paths,
+            "security": [{"bearer": []}],
+            "components": {"schemas": schemas, "securitySchemes": {"bearer": bearer}},
         });
         let document = axum::body::Bytes::from(document.to_string());
         self.router.route(

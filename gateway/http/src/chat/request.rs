@@ -105,7 +105,8 @@ struct Part {
 
 pub(super) fn too_large() -> ApiError {
     let message = format!(
-        "the request's body is too large; the limit is {TEXT_MEBIBYTES} MiB, or {BODY_MEBIBYTES} MiB with images"
+        "the request's body is too large; the limit is {TEXT_MEBIBYTES} MiB, or {BODY_MEBIBYTES} \
+         MiB with images"
     );
     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "BodyTooLarge", message)
 }
@@ -293,7 +294,10 @@ fn parts(
         match (part.kind.as_str(), part.text, part.image_url) {
             ("text", Some(text), _) => texts.push(text),
             ("image_url", _, Some(url)) => images.push(image(&url).ok_or_else(|| {
-                refusal("an image is a PNG, JPEG, WebP or GIF in a URL such as data:image/png;base64,...")
+                refusal(
+                    "an image is a PNG, JPEG, WebP or GIF in a URL such as \
+                    data:image/png;base64,...",
+                )
             })?),
             ("file", ..) => files.push(
                 part.file
@@ -301,7 +305,11 @@ fn parts(
                     .and_then(file)
                     .ok_or_else(|| refusal("a file has a filename, and file_data in base64"))?,
             ),
-            _ => return Err(refusal("only parts of type text, image_url and file are supported")),
+            _ => {
+                return Err(refusal(
+                    "only parts of type text, image_url and file are supported",
+                ));
+            }
         }
     }
     Ok((texts.join("\n"), images))

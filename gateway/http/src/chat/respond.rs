@@ -34,12 +34,23 @@ pub(super) struct Head {
 
 impl Head {
     fn object(&self, kind: &str, choices: Value) -> Value {
-        json!({"id": completion_id(self.id), "object": kind, "created": self.created, "model": self.agent, "choices": choices})
+        json!({
+            "id": completion_id(self.id),
+            "object": kind,
+            "created": self.created,
+            "model": self.agent,
+            "choices": choices,
+        })
     }
 
     pub(super) fn completion(&self, reply: &Reply) -> Json<Value> {
         let message = json!({"role": "assistant", "content": reply.text, "refusal": null});
-        let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(reply), "logprobs": null});
+        let choice = json!({
+            "index": 0,
+            "message": message,
+            "finish_reason": finish_reason(reply),
+            "logprobs": null,
+        });
         let mut completion = self.object("chat.completion", json!([choice]));
         completion["usage"] = usage(reply);
         Json(completion)
@@ -88,7 +99,11 @@ fn usage(
         ..
     }: &Reply,
 ) -> Value {
-    json!({"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens)})
+    json!({
+        "prompt_tokens": input_tokens,
+        "completion_tokens": output_tokens,
+        "total_tokens": input_tokens.saturating_add(output_tokens),
+    })
 }
 
 pub(super) async fn to(

@@ -26,20 +26,38 @@ fn describe_action(event: &LogEntry) -> String {
 
 pub(super) fn list(visit: &Visit, events: &[LogEntry]) -> Markup {
     html! {
-        ul.list { @for event in events { li {
-            p {
-                @match &*event.actor_type {
-                    "agent" => (visit.agent_link(&event.actor)),
-                    "user" => span.who { (avatar(&event.actor, None)) (event.actor) },
-                    _ => span.who { (avatar("Cadre", None)) "Cadre" },
+        ul.list {
+            @for event in events {
+                li {
+                    p {
+                        @match &*event.actor_type {
+                            "agent" => (visit.agent_link(&event.actor)),
+                            "user" => span.who { (avatar(&event.actor, None)) (event.actor) },
+                            _ => span.who { (avatar("Cadre", None)) "Cadre" },
+                        }
+                        " "
+                        span.muted { (describe_action(event)) }
+                        " "
+                        @if event.entity_type == "issue" {
+                            (visit.issue_link(&event.entity))
+                        } @else {
+                            (event.entity_type) " " (event.entity)
+                        }
+                        @if let Some(status) = event.details["status"].as_str() {
+                            span.muted { " → " (status.replace('_', " ")) }
+                        }
+                    }
+                    span.muted { (ago(event.created_at)) }
                 }
-                " " span.muted { (describe_action(event)) } " "
-                @if event.entity_type == "issue" { (visit.issue_link(&event.entity)) } @else { (event.entity_type) " " (event.entity) }
-                @if let Some(status) = event.details["status"].as_str() { span.muted { " → " (status.replace('_', " ")) } }
             }
-            span.muted { (ago(event.created_at)) }
-        } } }
-        @if events.is_empty() { (empty("clock", "Nothing has happened yet", html! { "Work on Issues, decisions and pairings are logged here." })) }
+        }
+        @if events.is_empty() {
+            (empty(
+                "clock",
+                "Nothing has happened yet",
+                html! { "Work on Issues, decisions and pairings are logged here." },
+            ))
+        }
     }
 }
 

@@ -27,12 +27,26 @@ fn row(visit: &Visit, run: &RunSummary, is_shown: bool, sees_issues: bool) -> Ma
     html! {
         tr.shown[is_shown] {
             td { a href={ "?run=" (run.id) "#output" } { (ago(run.started_at)) } }
-            td { @match &run.issue {
-                Some(issue) if run.provenance.origin.is_work() && sees_issues => (visit.issue_link(issue)),
-                _ => span.clip { (run.provenance.sender()) },
-            } }
-            td { (badge(state)) @if state == "failed" { " " span.muted { (run.failure.as_deref().unwrap_or_default()) } } }
-            td.figure { @if let Some(end) = run.ended_at { (format!("{:.1} s", (end - run.started_at).as_seconds_f64())) } }
+            td {
+                @match &run.issue {
+                    Some(issue) if run.provenance.origin.is_work() && sees_issues => {
+                        (visit.issue_link(issue))
+                    },
+                    _ => span.clip { (run.provenance.sender()) },
+                }
+            }
+            td {
+                (badge(state))
+                @if state == "failed" {
+                    " "
+                    span.muted { (run.failure.as_deref().unwrap_or_default()) }
+                }
+            }
+            td.figure {
+                @if let Some(end) = run.ended_at {
+                    (format!("{:.1} s", (end - run.started_at).as_seconds_f64()))
+                }
+            }
         }
     }
 }
@@ -77,11 +91,21 @@ pub(super) async fn show(visit: Visit) -> Page {
         _ => None,
     };
     let actions = html! {
-        @if let Some((route, label)) = switch.filter(|_| may_edit) { form data-api=(visit.api("agents", name, route)) { button { (label) } } }
-        @if may_chat { a.button.primary href=(visit.link(&format!("chat/{name}"))) { (icon("chat")) "Chat" } }
+        @if let Some((route, label)) = switch.filter(|_| may_edit) {
+            form data-api=(visit.api("agents", name, route)) { button { (label) } }
+        }
+        @if may_chat {
+            a.button.primary href=(visit.link(&format!("chat/{name}"))) { (icon("chat")) "Chat" }
+        }
     };
+    let cancel_route =
+        |run: &RunSummary| visit.api("heartbeat-runs", &run.id.to_string(), "/cancel");
     let content = html! {
-        (heading(html! { (agent_avatar(&agent)) (display_name(&agent)) (badge(&phase(&agent))) }, position(&agent), actions))
+        (heading(
+            html! { (agent_avatar(&agent)) (display_name(&agent)) (badge(&phase(&agent))) },
+            position(&agent),
+            actions,
+        ))
         div { (notices(&status.common)) }
         div.columns {
             div.stack {
@@ -89,40 +113,105 @@ pub(super) async fn show(visit: Visit) -> Page {
                     div.row {
                         h2 { "Tool output" }
                         @if let Some(run) = shown.filter(|run| run.ended_at.is_none() && may_edit) {
-                            form data-api=(visit.api("heartbeat-runs", &run.id.to_string(), "/cancel")) { button.danger { "Stop the run" } }
+                            form data-api=(cancel_route(run)) {
+                                button.danger { "Stop the run" }
+                            }
                         }
                     }
-                    @if !output.is_empty() { pre.terminal tabindex="0" data-follow { (output) } }
-                    @else if may_watch { (empty("terminal", "Nothing to show", html! { "What the built-in tools do and print appears here as it happens, and is kept for a week." })) }
-                    @else { p.muted { "Tool output can hold the workspace's files, so it takes the right to create agents/workspace." } }
+                    @if !output.is_empty() {
+                        pre.terminal tabindex="0" data-follow { (output) }
+                    } @else if may_watch {
+                        (empty(
+                            "terminal",
+                            "Nothing to show",
+                            html! {
+                                "What the built-in tools do and print appears here as it happens, \
+                                 and is kept for a week."
+                            },
+                        ))
+                    } @else {
+                        p.muted {
+                            "Tool output can hold the workspace's files, so it takes the right to \
+                             create agents/workspace."
+                        }
+                    }
                 }
                 section.card {
                     h2 { "Runs" }
-                    @if runs.is_empty() { (empty("clock", "No runs yet", html! { "It sleeps until a message or an Issue wakes it." })) }
-                    @else { div.scroll { table {
-                        thead { tr { th { "Began" } th { "For" } th { "Result" } th.figure { "Took" } } }
-                        tbody { @for run in runs.iter().take(RUNS) { (row(&visit, run, shown.is_some_and(|shown| shown.id == run.id), sees_issues)) } }
-                    } } }
+                    @if runs.is_empty() {
+                        (empty(
+                            "clock",
+                            "No runs yet",
+                            html! { "It sleeps until a message or an Issue wakes it." },
+                        ))
+                    } @else {
+                        div.scroll {
+                            table {
+                                thead {
+                                    tr {
+                                        th { "Began" }
+                                        th { "For" }
+                                        th { "Result" }
+                                        th.figure { "Took" }
+                                    }
+                                }
+                                tbody {
+                                    @for run in runs.iter().take(RUNS) {
+                                        (row(
+                                            &visit,
+                                            run,
+                                            shown.is_some_and(|shown| shown.id == run.id),
+                                            sees_issues,
+                                        ))
+                                    }
+                                }
+                            }
+                        }
+                    }
                 }
             }
             div.stack {
                 section.card {
                     h2 { "About" }
                     dl {
-                        dt { "Name" } dd { code { (name) } }
-                        @if let Some(model) = &status.model { dt { "Model" } dd { code { (model) } } }
-                        @if let Some(manager) = &agent.spec.reports_to { dt { "Reports to" } dd { (visit.agent_link(manager)) } }
-                        @if let Some(capabilities) = &agent.spec.capabilities { dt { "Good for" } dd { (capabilities) } }
+                        dt { "Name" }
+                        dd { code { (name) } }
+                        @if let Some(model) = &status.model {
+                            dt { "Model" }
+                            dd { code { (model) } }
+                        }
+                        @if let Some(manager) = &agent.spec.reports_to {
+                            dt { "Reports to" }
+                            dd { (visit.agent_link(manager)) }
+                        }
+                        @if let Some(capabilities) = &agent.spec.capabilities {
+                            dt { "Good for" }
+                            dd { (capabilities) }
+                        }
                         @if sees_money { dt { "This month" } dd { (dollars(spent)) } }
-                        @if let Some(runtime) = &status.runtime { dt { "Waiting" } dd { (runtime.queued) } }
+                        @if let Some(runtime) = &status.runtime {
+                            dt { "Waiting" }
+                            dd { (runtime.queued) }
+                        }
                     }
-                    @if let Some(text) = &agent.spec.settings.instructions { details { summary { "Instructions" } (markdown::render(text)) } }
+                    @if let Some(text) = &agent.spec.settings.instructions {
+                        details { summary { "Instructions" } (markdown::render(text)) }
+                    }
                 }
                 section.card {
                     h2 { "Conditions" }
-                    ul.list { @for condition in status.common.conditions.iter().filter(|condition| !condition.message.is_empty()) {
-                        li { div { strong { (condition.type_) } p.muted { (condition.message) } } code { (condition.status) } }
-                    } }
+                    ul.list {
+                        @for condition in
+                            status.common.conditions
+                                .iter()
+                                .filter(|condition| !condition.message.is_empty())
+                        {
+                            li {
+                                div { strong { (condition.type_) } p.muted { (condition.message) } }
+                                code { (condition.status) }
+                            }
+                        }
+                    }
                 }
             }
         }

@@ -72,13 +72,22 @@ pub(super) fn title(approval: &Approval) -> String {
 /// Shows every field as it is written, since Markdown could hide some of what is being approved.
 fn proposal(approval: &Approval) -> Markup {
     let fields = [json!(approval.spec.hire), json!(approval.spec.override_)];
-    html! { @for fields in fields.iter().filter_map(Value::as_object) { dl.proposal { @for (name, value) in fields {
-        dt { (name) }
-        dd.verbatim {
-            @match value.as_str() { Some(text) => (text), None => (value) }
-            @if let Some(cents) = value.as_i64().filter(|_| name.ends_with("Cents")) { " " span.muted { "(" (dollars(cents.saturating_mul(NANOS_A_CENT))) ")" } }
+    html! {
+        @for fields in fields.iter().filter_map(Value::as_object) {
+            dl.proposal {
+                @for (name, value) in fields {
+                    dt { (name) }
+                    dd.verbatim {
+                        @match value.as_str() { Some(text) => (text), None => (value) }
+                        @if let Some(cents) = value.as_i64().filter(|_| name.ends_with("Cents")) {
+                            " "
+                            span.muted { "(" (dollars(cents.saturating_mul(NANOS_A_CENT))) ")" }
+                        }
+                    }
+                }
+            }
         }
-    } } } }
+    }
 }
 
 fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool) -> Markup {
@@ -94,31 +103,58 @@ fn card(visit: &Visit, approval: &Approval, may_decide: bool, sees_issues: bool)
         article.card.stack id={ "a-" (name) } {
             div.row { h2 { (title(approval)) } (badge(&word(state))) }
             p.muted {
-                @match &spec.requested_by { Some(agent) => (visit.agent_link(agent)), None => "The board" }
-                " asked " @if let Some(created) = created { (ago(created)) }
+                @match &spec.requested_by {
+                    Some(agent) => (visit.agent_link(agent)),
+                    None => "The board",
+                }
+                " asked "
+                @if let Some(created) = created { (ago(created)) }
                 @if revision > 1 { " · revision " (revision) }
             }
             @if let Some(text) = &spec.rationale { (markdown::render(text)) }
             (proposal(approval))
-            @for issue in spec.issues.iter().flatten() { p { span.muted { "Waiting for it: " } @if sees_issues { (visit.issue_link(issue)) } @else { (issue) } } }
+            @for issue in spec.issues.iter().flatten() {
+                p {
+                    span.muted { "Waiting for it: " }
+                    @if sees_issues { (visit.issue_link(issue)) } @else { (issue) }
+                }
+            }
             div { (notices(&status.common)) }
-            @if let Some(by) = spec.decided_by.as_ref().filter(|_| state != ApprovalPhase::Pending) {
-                p.muted role="status" { (humanize(&word(state))) " by " (by) @if let Some(note) = &spec.decision_note { ": " (note) } }
+            @if let Some(by) =
+                spec.decided_by.as_ref().filter(|_| state != ApprovalPhase::Pending)
+            {
+                p.muted role="status" {
+                    (humanize(&word(state))) " by " (by)
+                    @if let Some(note) = &spec.decision_note { ": " (note) }
+                }
             }
             @if state == ApprovalPhase::Pending && may_decide {
                 // A new version gets a new form, so that a decision is on what was read.
                 form.decision id={ "decide-" (name) "-" (version(approval)) } data-keep {
                     input type="hidden" name="seenVersion" value=(version(approval));
                     input type="hidden" name="decidedRevision" value=(revision) data-json;
-                    textarea name="decisionNote" rows="1" placeholder="A note for the requester" aria-label="Note" {}
+                    textarea
+                        name="decisionNote"
+                        rows="1"
+                        placeholder="A note for the requester"
+                        aria-label="Note"
+                    {}
                     div.actions {
-                        button.danger data-api=(visit.api("approvals", &name, "/reject")) { "Reject" }
-                        button data-api=(visit.api("approvals", &name, "/request-revision")) { "Request revision" }
-                        button.primary data-api=(visit.api("approvals", &name, "/approve")) { "Approve" }
+                        button.danger data-api=(visit.api("approvals", &name, "/reject")) {
+                            "Reject"
+                        }
+                        button data-api=(visit.api("approvals", &name, "/request-revision")) {
+                            "Request revision"
+                        }
+                        button.primary data-api=(visit.api("approvals", &name, "/approve")) {
+                            "Approve"
+                        }
                     }
                     p.error role="alert" {}
                 }
-            } @else if state == ApprovalPhase::Pending { p.muted { "Only the board may decide this." } }
+            } @else if state == ApprovalPhase::Pending {
+                p.muted { "Only the board may decide this." }
+            }
         }
     }
 }
@@ -134,12 +170,32 @@ pub(super) async fn show(visit: Visit) -> Page {
         .into_iter()
         .partition(|approval| phase(approval) == ApprovalPhase::Pending);
     let content = html! {
-        (heading("Approvals", "Hires, strategy and money, which only the board may grant.", html! {}))
+        (heading(
+            "Approvals",
+            "Hires, strategy and money, which only the board may grant.",
+            html! {},
+        ))
         div.stack.narrow {
-            div.stack #open data-stable { @for approval in &open { (card(&visit, approval, approves && patches, sees_issues)) } }
-            @if open.is_empty() { section.card { (empty("check", "Nothing awaits a decision", html! { "When an agent asks for a hire or for more money, it shows up here." })) } }
+            div.stack #open data-stable {
+                @for approval in &open {
+                    (card(&visit, approval, approves && patches, sees_issues))
+                }
+            }
+            @if open.is_empty() {
+                section.card {
+                    (empty(
+                        "check",
+                        "Nothing awaits a decision",
+                        html! {
+                            "When an agent asks for a hire or for more money, it shows up here."
+                        },
+                    ))
+                }
+            }
             @if !decided.is_empty() { h2 #decided { "Decided" } }
-            @for approval in decided.iter().take(DECIDED) { (card(&visit, approval, false, sees_issues)) }
+            @for approval in decided.iter().take(DECIDED) {
+                (card(&visit, approval, false, sees_issues))
+            }
         }
     };
     visit.page("approvals", "Approvals", content).await

@@ -37,18 +37,33 @@ async fn account(visit: &Visit, tenant: &Tenant, channel: &Channel) -> Result<Ma
                 div {
                     strong { (name) }
                     p.muted {
-                        (humanize(spec.type_.as_str())) " · account " (spec.account_id.as_deref().unwrap_or("default"))
+                        (humanize(spec.type_.as_str())) " · account "
+                        (spec.account_id.as_deref().unwrap_or("default"))
                         @if let Some(bot) = &runtime.connected_as { " · " (bot) }
-                        @for (count, what) in [(queues.held, "held"), (queues.unsent, "unsent"), (queues.failed, "failed")] { @if count > 0 { " · " (count) " " (what) } }
+                        @for (count, what) in
+                            [
+                                (queues.held, "held"),
+                                (queues.unsent, "unsent"),
+                                (queues.failed, "failed"),
+                            ]
+                        {
+                            @if count > 0 { " · " (count) " " (what) }
+                        }
                     }
                 }
                 (badge(state))
             }
             (notices(&status))
             @if spec.type_ == ChannelType::Webchat {
-                pre { "<script src=\"" span data-origin data-keep {} "/webchat/" (visit.namespace) "/" (name) "/widget.js\" async></script>" }
+                pre {
+                    "<script src=\""
+                    span data-origin data-keep {}
+                    "/webchat/" (visit.namespace) "/" (name) "/widget.js\" async></script>"
+                }
             }
-            @for loss in losses.iter().take(3) { p.muted { (ago(loss.at)) ", " (loss.chat) ": " (loss.why) } }
+            @for loss in losses.iter().take(3) {
+                p.muted { (ago(loss.at)) ", " (loss.chat) ": " (loss.why) }
+            }
         }
     })
 }
@@ -66,18 +81,34 @@ fn request(visit: &Visit, pairing: &Pairing, may_decide: bool, all: &[Pairing]) 
     let route = |verb: &str| format!("/companies/{}/v1/pairings/{verb}", visit.namespace);
     html! {
         li id={ "p-" (pairing.code) } {
-            div { strong { (pairing.name) } " " code { (pairing.code) } p.muted { (pairing.sender) " on " (pairing.channel) ", " (ago(pairing.requested_at)) }
+            div {
+                strong { (pairing.name) }
+                " "
+                code { (pairing.code) }
+                p.muted {
+                    (pairing.sender) " on " (pairing.channel) ", " (ago(pairing.requested_at))
+                }
                 @match audience {
                     Some(audience) => p.muted role="status" { "Let in as " (audience.as_str()) },
-                    None if may_be_owner => p.muted { "The first person that you let in becomes the owner." },
+                    None if may_be_owner => {
+                        p.muted { "The first person that you let in becomes the owner." }
+                    },
                     None => {},
                 }
             }
-            @if may_decide { form.actions {
-                input type="hidden" name="code" value=(pairing.code);
-                @if pairing.approved_at.is_some() { button.danger data-api=(route("revoke")) { "Revoke" } }
-                @else { button.danger data-api=(route("revoke")) { "Refuse" } button.primary data-api=(route("approve")) { "Let in" } }
-            } } @else { (badge(if pairing.approved_at.is_some() { "approved" } else { "pending" })) }
+            @if may_decide {
+                form.actions {
+                    input type="hidden" name="code" value=(pairing.code);
+                    @if pairing.approved_at.is_some() {
+                        button.danger data-api=(route("revoke")) { "Revoke" }
+                    } @else {
+                        button.danger data-api=(route("revoke")) { "Refuse" }
+                        button.primary data-api=(route("approve")) { "Let in" }
+                    }
+                }
+            } @else {
+                (badge(if pairing.approved_at.is_some() { "approved" } else { "pending" }))
+            }
         }
     }
 }
@@ -114,10 +145,26 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
     });
     html! {
         form.stack #tester data-keep action="#tester" {
-            label { "Channel" select name="channel" { @for channel in channels { option selected[chosen == Some(channel)] { (channel.name_any()) } } } }
+            label {
+                "Channel"
+                select name="channel" {
+                    @for channel in channels {
+                        option selected[chosen == Some(channel)] { (channel.name_any()) }
+                    }
+                }
+            }
             div.row {
-                label { "From a" select name="kind" { option value="direct" { "person" } option selected[visit.query_field("kind") == Some("group")] { "group" } } }
-                label { "With the id" input name="peer" value=[visit.query_field("peer")] required; }
+                label {
+                    "From a"
+                    select name="kind" {
+                        option value="direct" { "person" }
+                        option selected[visit.query_field("kind") == Some("group")] { "group" }
+                    }
+                }
+                label {
+                    "With the id"
+                    input name="peer" value=[visit.query_field("peer")] required;
+                }
             }
             div.row {
                 label { "Guild or team" input name="place" value=[visit.query_field("place")]; }
@@ -125,11 +172,24 @@ fn tester(visit: &Visit, channels: &[std::sync::Arc<Channel>]) -> Markup {
             }
             div.actions { button { "Find out" } }
         }
-        @for route in routes.iter().flatten() { dl.proposal {
-            dt { "Agent" } dd { @match &route.held { Some(why) => { "Nobody: " (why) }, None => (visit.agent_link(&route.agent_id)) } }
-            dt { "Matched by" } dd { (route.matched_by) @if let Some(binding) = &route.binding { ", Binding " (binding) } }
-            dt { "Session" } dd { code { (route.session_key) } }
-        } }
+        @for route in routes.iter().flatten() {
+            dl.proposal {
+                dt { "Agent" }
+                dd {
+                    @match &route.held {
+                        Some(why) => { "Nobody: " (why) },
+                        None => (visit.agent_link(&route.agent_id)),
+                    }
+                }
+                dt { "Matched by" }
+                dd {
+                    (route.matched_by)
+                    @if let Some(binding) = &route.binding { ", Binding " (binding) }
+                }
+                dt { "Session" }
+                dd { code { (route.session_key) } }
+            }
+        }
     }
 }
 
@@ -165,23 +225,57 @@ pub(super) async fn show(visit: Visit) -> Page {
                 section.card {
                     h2 { "Accounts" }
                     ul.list { @for account in &accounts { (account) } }
-                    @if accounts.is_empty() { (empty("plug", "No Channel yet", html! { "Apply one for Telegram, Slack, Discord, WhatsApp, Matrix, IRC or your web site." })) }
+                    @if accounts.is_empty() {
+                        (empty(
+                            "plug",
+                            "No Channel yet",
+                            html! {
+                                "Apply one for Telegram, Slack, Discord, WhatsApp, Matrix, IRC or \
+                                 your web site."
+                            },
+                        ))
+                    }
                 }
                 section.card {
                     h2 { "Pairing" }
-                    ul.list #pairings data-stable { @for pairing in pairings.iter().take(100) { (request(&visit, pairing, may_decide, &pairings)) } }
-                    @if pairings.is_empty() { p.muted { "A stranger who writes to a bot gets a code, and shows up here." } }
+                    ul.list #pairings data-stable {
+                        @for pairing in pairings.iter().take(100) {
+                            (request(&visit, pairing, may_decide, &pairings))
+                        }
+                    }
+                    @if pairings.is_empty() {
+                        p.muted { "A stranger who writes to a bot gets a code, and shows up here." }
+                    }
                 }
-                @if sees_agents { section.card {
-                    h2 { "Dead letters" }
-                    ul.list { @for message in &dead { li {
-                        div { (visit.agent_link(&message.agent)) span.muted { " from " (message.sender) } p { (message.failure.as_ref().map_or("", |failure| &failure.message)) } }
-                        span.muted { (ago(message.received_at)) }
-                    } } }
-                    @if dead.is_empty() { p.muted { "No message has been given up on." } }
-                } }
+                @if sees_agents {
+                    section.card {
+                        h2 { "Dead letters" }
+                        ul.list {
+                            @for message in &dead {
+                                li {
+                                    div {
+                                        (visit.agent_link(&message.agent))
+                                        span.muted { " from " (message.sender) }
+                                        p {
+                                            (message.failure
+                                                .as_ref()
+                                                .map_or("", |failure| &failure.message))
+                                        }
+                                    }
+                                    span.muted { (ago(message.received_at)) }
+                                }
+                            }
+                        }
+                        @if dead.is_empty() { p.muted { "No message has been given up on." } }
+                    }
+                }
             }
-            @if sees_bindings && !channels.is_empty() { section.card.stack { h2 { "Which agent gets this message?" } (tester(&visit, &channels)) } }
+            @if sees_bindings && !channels.is_empty() {
+                section.card.stack {
+                    h2 { "Which agent gets this message?" }
+                    (tester(&visit, &channels))
+                }
+            }
         }
     };
     visit.page("channels", "Channels", content).await

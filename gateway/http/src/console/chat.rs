@@ -56,13 +56,21 @@ pub(super) async fn log(
             .map(|notice| (notice.created_at.timestamp_micros(), None, notice.text)),
     );
     turns.sort_by_key(|(at, ..)| *at);
-    let own = |text: &str| html! { div.said.own { @if text.trim().is_empty() { span.muted { "An attachment" } } @else { (text) } } };
+    let own = |text: &str| {
+        html! {
+            div.said.own {
+                @if text.trim().is_empty() { span.muted { "An attachment" } } @else { (text) }
+            }
+        }
+    };
     Ok(html! {
         @for (_, asked, answered) in &turns {
             @if let Some(asked) = asked { (own(asked)) }
             @if !answered.is_empty() { div.said { (markdown::render(answered)) } }
         }
-        @for waiting in open.iter().filter(|waiting| waiting.input.hops == 0) { (own(&waiting.input.shown())) }
+        @for waiting in open.iter().filter(|waiting| waiting.input.hops == 0) {
+            (own(&waiting.input.shown()))
+        }
         @if !open.is_empty() { div.said.typing aria-label="Working" {} }
     })
 }
@@ -70,14 +78,27 @@ pub(super) async fn log(
 /// `most_chars` is for those who may send text alone.
 pub(super) fn conversation(log: Markup, name: &str, most_chars: Option<usize>) -> Markup {
     html! {
-        div.talk data-follow tabindex="0" { div #log role="log" { (log) } div #fresh data-keep aria-live="polite" {} }
+        div.talk data-follow tabindex="0" {
+            div #log role="log" { (log) }
+            div #fresh data-keep aria-live="polite" {}
+        }
         form #composer data-keep {
             p #attached .muted {}
             div.row {
                 @if most_chars.is_none() {
-                    label.button.plain title="Attach files" { (icon("clip")) input.unseen type="file" name="files" multiple aria-label="Attach files"; }
+                    label.button.plain title="Attach files" {
+                        (icon("clip"))
+                        input.unseen type="file" name="files" multiple aria-label="Attach files";
+                    }
                 }
-                textarea name="text" rows="1" placeholder={ "Message " (name) } aria-label="Message" maxlength=[most_chars] autofocus[most_chars.is_none()] {}
+                textarea
+                    name="text"
+                    rows="1"
+                    placeholder={ "Message " (name) }
+                    aria-label="Message"
+                    maxlength=[most_chars]
+                    autofocus[most_chars.is_none()]
+                {}
                 button.primary aria-label="Send" title="Send" { (icon("send")) }
             }
         }
@@ -108,7 +129,13 @@ pub(super) async fn show(visit: Visit) -> Page {
         let greeting = empty(
             "chat",
             "Say hello",
-            html! { "Only you see this conversation. " code { "/new" } " starts afresh, and " code { "/help" } " lists the rest." },
+            html! {
+                "Only you see this conversation. "
+                code { "/new" }
+                " starts afresh, and "
+                code { "/help" }
+                " lists the rest."
+            },
         );
         conversation(
             log(
@@ -129,12 +156,25 @@ pub(super) async fn show(visit: Visit) -> Page {
         )
     };
     let content = html! {
-        nav.people aria-label="Agents" { @for other in agents.iter().take(200) {
-            a href=(visit.link(&format!("chat/{}", other.name_any()))) aria-current=[(other.name_any() == wanted).then_some("page")] {
-                (agent_avatar(other)) span.names { strong.clip { (display_name(other)) } span.muted.clip { (position(other)) } }
+        nav.people aria-label="Agents" {
+            @for other in agents.iter().take(200) {
+                a
+                    href=(visit.link(&format!("chat/{}", other.name_any())))
+                    aria-current=[(other.name_any() == wanted).then_some("page")]
+                {
+                    (agent_avatar(other))
+                    span.names {
+                        strong.clip { (display_name(other)) }
+                        span.muted.clip { (position(other)) }
+                    }
+                }
             }
-        } }
-        section.card.chat data-chat={ "/companies/" (visit.namespace) "/v1/chat/completions" } data-agent=(wanted) data-session=(SESSION) {
+        }
+        section.card.chat
+            data-chat={ "/companies/" (visit.namespace) "/v1/chat/completions" }
+            data-agent=(wanted)
+            data-session=(SESSION)
+        {
             header.row { h1 { (visit.agent_link(&wanted)) } (badge(&phase(agent))) }
             (body)
         }

@@ -18,7 +18,9 @@ const BARS: usize = 12;
 pub(super) fn budgets(budgets: &[Arc<Budget>]) -> Markup {
     html! {
         @for budget in budgets { (parts::budget(budget)) }
-        @if budgets.is_empty() { (empty("chart", "No Budget yet", html! { "Nothing limits spend until you apply one." })) }
+        @if budgets.is_empty() {
+            (empty("chart", "No Budget yet", html! { "Nothing limits spend until you apply one." }))
+        }
     }
 }
 
@@ -69,17 +71,38 @@ fn by_day(totals: &[Total], first: NaiveDate, unit: Unit, allowance: Option<i64>
     let height = |amount: i64| 100.0 * amount as f64 / top as f64;
     let step = 100.0 / days.len() as f64;
     html! {
-        div.row.muted { span { (unit.show(top)) } @if let Some(allowance) = allowance { span.legend { (unit.show(allowance)) " a day keeps to the Budget" } } }
-        svg.days viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="Spend by day" {
+        div.row.muted {
+            span { (unit.show(top)) }
+            @if let Some(allowance) = allowance {
+                span.legend { (unit.show(allowance)) " a day keeps to the Budget" }
+            }
+        }
+        svg.days
+            viewBox="0 0 100 100"
+            preserveAspectRatio="none"
+            role="img"
+            aria-label="Spend by day"
+        {
             @for level in [0, 50, 100] { line x1="0" x2="100" y1=(level) y2=(level) {} }
             @for (place, (day, amount)) in days.iter().enumerate() {
-                rect x=((place as f64 + 0.15) * step) width=(0.7 * step) y=(100.0 - height(*amount)) height=(height(*amount)) {
+                rect
+                    x=((place as f64 + 0.15) * step)
+                    width=(0.7 * step)
+                    y=(100.0 - height(*amount))
+                    height=(height(*amount))
+                {
                     title { (day.format("%-d %b")) ": " (unit.show(*amount)) }
                 }
             }
-            @if let Some(level) = allowance.map(|allowance| 100.0 - height(allowance)) { line.limit x1="0" x2="100" y1=(level) y2=(level) {} }
+            @if let Some(level) = allowance.map(|allowance| 100.0 - height(allowance)) {
+                line.limit x1="0" x2="100" y1=(level) y2=(level) {}
+            }
         }
-        div.row.muted { @for place in [0, days.len() / 2, days.len() - 1] { span { (days[place].0.format("%-d %b")) } } }
+        div.row.muted {
+            @for place in [0, days.len() / 2, days.len() - 1] {
+                span { (days[place].0.format("%-d %b")) }
+            }
+        }
     }
 }
 
@@ -93,13 +116,26 @@ fn bars(
     totals.sort_by_key(|total| -unit.of(total));
     let top = totals.first().map_or(0, |total| unit.of(total)).max(1);
     html! {
-        @for (key, amount) in totals.iter().take(BARS).map(|total| (total.key.as_deref().unwrap_or("none"), unit.of(total))) {
+        @for (key, amount) in
+            totals
+                .iter()
+                .take(BARS)
+                .map(|total| (total.key.as_deref().unwrap_or("none"), unit.of(total)))
+        {
             div.gauge {
-                div.row { (label(key)) span.figure { (unit.show(amount)) @if let Some(most) = limit(key) { span.muted { " of " (unit.show(most)) } } } }
+                div.row {
+                    (label(key))
+                    span.figure {
+                        (unit.show(amount))
+                        @if let Some(most) = limit(key) { span.muted { " of " (unit.show(most)) } }
+                    }
+                }
                 progress.busy max=(top) value=(amount) aria-label=(key) {}
             }
         }
-        @if totals.len() > BARS { p.muted { code { "cadre costs" } " has the other " (totals.len() - BARS) "." } }
+        @if totals.len() > BARS {
+            p.muted { code { "cadre costs" } " has the other " (totals.len() - BARS) "." }
+        }
         @if totals.is_empty() { p.muted { "No model call in this month." } }
     }
 }
@@ -158,7 +194,11 @@ pub(super) async fn show(visit: Visit) -> Page {
     let (calls, unpriced) = days.iter().fold((0, 0), |(calls, unpriced), day| {
         (calls + day.calls, unpriced + day.unpriced)
     });
-    let month = |day: NaiveDate| html! { a.button href={ "?month=" (day.format("%Y-%m")) } { (day.format("%B")) } };
+    let month = |day: NaiveDate| {
+        html! {
+            a.button href={ "?month=" (day.format("%Y-%m")) } { (day.format("%B")) }
+        }
+    };
     let about = html! {
         (unit.show(sum)) " in " (first.format("%B %Y")) ", over " (grouped(calls)) " model calls."
         @if unit.is_money && unpriced > 0 { " " (grouped(unpriced)) " had no price." }
@@ -168,9 +208,25 @@ pub(super) async fn show(visit: Visit) -> Page {
         div.stack {
             section.card { h2 { "By day" } (by_day(&days, first, unit, allowance)) }
             div.thirds {
-                section.card { h2 { "By agent" } (bars(agents, unit, |name| visit.agent_link(name), |name| most(Scope::Agent(name.into()), BudgetPeriod::Month))) }
-                section.card { h2 { "By model" } (bars(models, unit, |name| html! { span.clip { (name) } }, |_| None)) }
-                section.card { h2 { "Budgets now" } (budgets(&by_name(visit.core.cluster.directory.budgets.within(&visit.namespace)))) }
+                section.card {
+                    h2 { "By agent" }
+                    (bars(
+                        agents,
+                        unit,
+                        |name| visit.agent_link(name),
+                        |name| most(Scope::Agent(name.into()), BudgetPeriod::Month),
+                    ))
+                }
+                section.card {
+                    h2 { "By model" }
+                    (bars(models, unit, |name| html! { span.clip { (name) } }, |_| None))
+                }
+                section.card {
+                    h2 { "Budgets now" }
+                    (budgets(
+                        &by_name(visit.core.cluster.directory.budgets.within(&visit.namespace)),
+                    ))
+                }
             }
         }
     };

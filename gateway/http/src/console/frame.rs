@@ -107,21 +107,48 @@ impl Visit {
                 a.skip href="#content" { "Skip to the page" }
                 div #app data-csrf=(self.csrf) data-changes=(self.link("changes")) {
                     aside {
-                        a.brand href="/console?all=1" title="All companies" { (icon("cadre")) span { (self.company_name()) } }
+                        a.brand href="/console?all=1" title="All companies" {
+                            (icon("cadre"))
+                            span { (self.company_name()) }
+                        }
                         nav aria-label="Sections" {
                             @for (entry, allowed) in SECTIONS.iter().zip(allowed) {
                                 @if allowed {
-                                    a href=(self.link(entry.path)) aria-current=[(entry.path == section).then_some("page")] {
-                                        (icon(entry.icon)) span.name { (entry.name) }
-                                        @if entry.path == "approvals" && waiting > 0 { span.count { (waiting) } }
+                                    a
+                                        href=(self.link(entry.path))
+                                        aria-current=[(entry.path == section).then_some("page")]
+                                    {
+                                        (icon(entry.icon))
+                                        span.name { (entry.name) }
+                                        @if entry.path == "approvals" && waiting > 0 {
+                                            span.count { (waiting) }
+                                        }
                                     }
                                 }
                             }
                         }
                         footer {
-                            span.user title=(self.user.name()) { (self.user.name().trim_start_matches("system:serviceaccount:")) }
-                            button #theme .plain type="button" title="Light or dark" aria-label="Light or dark" { (icon("moon")) }
-                            button #logout .plain type="button" title="Sign out" aria-label="Sign out" { (icon("exit")) }
+                            span.user title=(self.user.name()) {
+                                (self.user.name().trim_start_matches("system:serviceaccount:"))
+                            }
+                            button
+                                #theme
+                                .plain
+                                type="button"
+                                title="Light or dark"
+                                aria-label="Light or dark"
+                            {
+                                (icon("moon"))
+                            }
+                            button
+                                #logout
+                                .plain
+                                type="button"
+                                title="Sign out"
+                                aria-label="Sign out"
+                            {
+                                (icon("exit"))
+                            }
                         }
                     }
                     main #content .{ "on-" (section) } tabindex="-1" { (content) }

@@ -28,22 +28,37 @@ const CARDS: usize = 50;
 fn card(visit: &Visit, row: &IssueRow) -> Markup {
     let progress = &row.progress;
     let priority = row.spec.priority.unwrap_or_default();
+    let is_urgent = matches!(priority, Priority::Critical | Priority::High);
     html! {
         li.card.ticket {
             a href=(visit.link(&format!("issues/{}", row.name))) { (row.spec.title) }
             div.row {
-                @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => span.muted { "Nobody" } }
-                @if progress.halt == Some(Halt::Question) { (badge("question")) }
-                @else if let Some(code) = progress.halt_reason().filter(|reason| halts::is_failure(reason)) { span.mark.bad { (code) } }
-                @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) { (badge(&word(progress.phase))) }
-                @else if matches!(priority, Priority::Critical | Priority::High) && !is_closed(progress.phase) { (badge(&word(priority))) }
+                @match &progress.assignee {
+                    Some(agent) => (visit.agent_link(agent)),
+                    None => span.muted { "Nobody" },
+                }
+                @if progress.halt == Some(Halt::Question) {
+                    (badge("question"))
+                } @else if let Some(code) =
+                    progress.halt_reason().filter(|reason| halts::is_failure(reason))
+                {
+                    span.mark.bad { (code) }
+                } @else if matches!(progress.phase, IssuePhase::Backlog | IssuePhase::Cancelled) {
+                    (badge(&word(progress.phase)))
+                } @else if is_urgent && !is_closed(progress.phase) {
+                    (badge(&word(priority)))
+                }
             }
         }
     }
 }
 
 fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
-    html! { @for (name, agent) in &visit.view.agents { option value=(name) selected[chosen == Some(name)] { (display_name(agent)) } } }
+    html! {
+        @for (name, agent) in &visit.view.agents {
+            option value=(name) selected[chosen == Some(name)] { (display_name(agent)) }
+        }
+    }
 }
 
 pub(super) async fn board(visit: Visit) -> Page {
@@ -59,29 +74,72 @@ pub(super) async fn board(visit: Visit) -> Page {
     rows.retain(fits);
     rows.sort_by_key(|row| std::cmp::Reverse(row.seen.updated_at));
     let actions = html! {
-        form role="search" { input type="search" name="find" value=[visit.query_field("find")] placeholder="Find by title or agent" aria-label="Find"; }
-        @if visit.may("create", "issues").await { button.primary type="button" data-opens="new" { "New issue" } }
+        form role="search" {
+            input
+                type="search"
+                name="find"
+                value=[visit.query_field("find")]
+                placeholder="Find by title or agent"
+                aria-label="Find";
+        }
+        @if visit.may("create", "issues").await {
+            button.primary type="button" data-opens="new" { "New issue" }
+        }
     };
     let content = html! {
         (heading("Issues", "The company's work, and who has each piece.", actions))
-        dialog #new data-keep aria-label="New issue" { form.stack data-api={ "/api/companies/" (visit.namespace) "/issues" } {
-            h2 { "New issue" }
-            label { "Title" input name="title" required maxlength="200"; }
-            label { "Description" textarea name="description" rows="5" {} }
-            label { "Assignee" select name="assigneeAgentId" { (assignees(&visit, visit.view.org.ceo())) option value="" { "Nobody" } } }
-            label { "Priority" select name="priority" { @for name in ["medium", "critical", "high", "low"] { option value=(name) { (humanize(name)) } } } }
-            p.error role="alert" {}
-            div.actions { button type="button" data-closes { "Cancel" } button.primary { "File it" } }
-        } }
-        @if is_new { section.card { (empty("issue", "No issues yet", html! { "File one, and its assignee wakes to work on it." })) } }
-        @else { div.board { @for (name, phases) in COLUMNS {
-            @let own = Vec::from_iter(rows.iter().filter(|row| phases.contains(&row.progress.phase)));
-            section {
-                h2 { (name) " " span.muted { (own.len()) } }
-                ul { @for row in own.iter().take(CARDS) { (card(&visit, row)) } }
-                @if own.len() > CARDS { p.muted { "Search to see the other " (own.len() - CARDS) "." } }
+        dialog #new data-keep aria-label="New issue" {
+            form.stack data-api={ "/api/companies/" (visit.namespace) "/issues" } {
+                h2 { "New issue" }
+                label { "Title" input name="title" required maxlength="200"; }
+                label { "Description" textarea name="description" rows="5" {} }
+                label {
+                    "Assignee"
+                    select name="assigneeAgentId" {
+                        (assignees(&visit, visit.view.org.ceo()))
+                        option value="" { "Nobody" }
+                    }
+                }
+                label {
+                    "Priority"
+                    select name="priority" {
+                        @for name in ["medium", "critical", "high", "low"] {
+                            option value=(name) { (humanize(name)) }
+                        }
+                    }
+                }
+                p.error role="alert" {}
+                div.actions {
+                    button type="button" data-closes { "Cancel" }
+                    button.primary { "File it" }
+                }
             }
-        } } }
+        }
+        @if is_new {
+            section.card {
+                (empty(
+                    "issue",
+                    "No issues yet",
+                    html! { "File one, and its assignee wakes to work on it." },
+                ))
+            }
+        } @else {
+            div.board {
+                @for (name, phases) in COLUMNS {
+                    @let own =
+                        Vec::from_iter(
+                            rows.iter().filter(|row| phases.contains(&row.progress.phase)),
+                        );
+                    section {
+                        h2 { (name) " " span.muted { (own.len()) } }
+                        ul { @for row in own.iter().take(CARDS) { (card(&visit, row)) } }
+                        @if own.len() > CARDS {
+                            p.muted { "Search to see the other " (own.len() - CARDS) "." }
+                        }
+                    }
+                }
+            }
+        }
     };
     visit.page("issues", "Issues", content).await
 }
@@ -92,7 +150,11 @@ pub(super) fn comment(visit: &Visit, said: &LogEntry) -> Markup {
         li.comment {
             div.row {
                 span {
-                    @if said.actor_type == "agent" { (visit.agent_link(&said.actor)) } @else { span.who { (avatar(&said.actor, None)) (said.actor) } }
+                    @if said.actor_type == "agent" {
+                        (visit.agent_link(&said.actor))
+                    } @else {
+                        span.who { (avatar(&said.actor, None)) (said.actor) }
+                    }
                     @if said.action == QUESTION { " " (badge("question")) }
                 }
                 span.muted { (ago(said.created_at)) }
@@ -131,7 +193,9 @@ pub(super) async fn show(visit: Visit) -> Page {
     let is_open = !is_closed(progress.phase);
     let set = |status: &str, label: &str| {
         html! {
-            form data-api=(visit.api("issues", name, "")) data-method="PATCH" { button name="status" value=(status) { (label) } }
+            form data-api=(visit.api("issues", name, "")) data-method="PATCH" {
+                button name="status" value=(status) { (label) }
+            }
         }
     };
     let actions = html! { @if may_edit {
@@ -146,36 +210,87 @@ pub(super) async fn show(visit: Visit) -> Page {
             @if let Some(project) = view.issues.project(name) { li { "Project: " (project) } }
             @for parent in above { li { (visit.issue_link(parent)) } }
         }
-        (heading(html! { (spec.title) (badge(&word(progress.phase))) }, html! { (name) " · filed " (ago(row.seen.created_at)) }, actions))
+        (heading(
+            html! { (spec.title) (badge(&word(progress.phase))) },
+            html! { (name) " · filed " (ago(row.seen.created_at)) },
+            actions,
+        ))
         div { @if progress.halt != Some(Halt::Question) { (notices(&status.common)) } }
         div.columns {
             div.stack {
                 @if let Some(text) = &spec.description { section.card { (markdown::render(text)) } }
-                @if let Some(plan) = &plan { section.card { h2 { "Plan" } (markdown::render(plan.details["body"].as_str().unwrap_or_default())) } }
+                @if let Some(plan) = &plan {
+                    section.card {
+                        h2 { "Plan" }
+                        (markdown::render(plan.details["body"].as_str().unwrap_or_default()))
+                    }
+                }
                 section.card #thread {
                     h2 { "Comments" }
                     ul { @for said in thread.iter().rev() { (comment(&visit, said)) } }
-                    @if may_edit { form.stack #reply data-keep data-api=(visit.api("issues", name, "/comments")) {
-                        textarea name="body" rows="3" required aria-label="Comment" placeholder="A comment wakes the assignee of an open Issue, and each @name." {}
-                        p.error role="alert" {}
-                        div.actions #reply-actions data-live {
-                            @if !is_open { button #reopen name="reopen" value="true" data-json { "Reopen with this comment" } }
-                            button.primary #comment { "Comment" }
+                    @if may_edit {
+                        form.stack
+                            #reply
+                            data-keep
+                            data-api=(visit.api("issues", name, "/comments"))
+                        {
+                            textarea
+                                name="body"
+                                rows="3"
+                                required
+                                aria-label="Comment"
+                                placeholder="A comment wakes the assignee of an open Issue, and \
+                                    each @name."
+                            {}
+                            p.error role="alert" {}
+                            div.actions #reply-actions data-live {
+                                @if !is_open {
+                                    button #reopen name="reopen" value="true" data-json {
+                                        "Reopen with this comment"
+                                    }
+                                }
+                                button.primary #comment { "Comment" }
+                            }
                         }
-                    } }
-                    @else if thread.is_empty() { p.muted { "Nobody has commented." } }
+                    } @else if thread.is_empty() {
+                        p.muted { "Nobody has commented." }
+                    }
                 }
             }
-            section.card { dl {
-                dt { "Assignee" } dd { @match &progress.assignee { Some(agent) => (visit.agent_link(agent)), None => "Nobody" } }
-                @if let Some(agent) = &spec.reviewer { dt { "Reviewer" } dd { (visit.agent_link(agent)) } }
-                @if let Some(agent) = &row.filed_by { dt { "Filed by" } dd { (visit.agent_link(agent)) } }
-                dt { "Priority" } dd { (humanize(&word(spec.priority.unwrap_or_default()))) }
-                dt { "Cost" } dd { (dollars(row.seen.nanos)) }
-                @for (label, names) in [("Waits for", spec.blocked_by.as_deref().unwrap_or_default()), ("Parts", view.issues.children(name))] {
-                    @if !names.is_empty() { dt { (label) } dd { @for name in names { p { (visit.issue_link(name)) } } } }
+            section.card {
+                dl {
+                    dt { "Assignee" }
+                    dd {
+                        @match &progress.assignee {
+                            Some(agent) => (visit.agent_link(agent)),
+                            None => "Nobody",
+                        }
+                    }
+                    @if let Some(agent) = &spec.reviewer {
+                        dt { "Reviewer" }
+                        dd { (visit.agent_link(agent)) }
+                    }
+                    @if let Some(agent) = &row.filed_by {
+                        dt { "Filed by" }
+                        dd { (visit.agent_link(agent)) }
+                    }
+                    dt { "Priority" }
+                    dd { (humanize(&word(spec.priority.unwrap_or_default()))) }
+                    dt { "Cost" }
+                    dd { (dollars(row.seen.nanos)) }
+                    @for (label, names) in
+                        [
+                            ("Waits for", spec.blocked_by.as_deref().unwrap_or_default()),
+                            ("Parts", view.issues.children(name)),
+                        ]
+                    {
+                        @if !names.is_empty() {
+                            dt { (label) }
+                            dd { @for name in names { p { (visit.issue_link(name)) } } }
+                        }
+                    }
                 }
-            } }
+            }
         }
     };
     visit.page("issues", &spec.title, content).await

@@ -39,8 +39,9 @@ use crate::HttpState;
 
 /// This allows nothing inline and nothing from elsewhere. Only the script's one policy may turn
 /// text into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    form-action 'self'; base-uri 'none'; require-trusted-types-for 'script'; trusted-types own-pages";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; require-trusted-types-for 'script'; \
+    trusted-types own-pages";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const ASSETS: [(&str, &str, &str); 8] = [
     ("aim.js", SCRIPT, include_str!("assets/aim.js")),

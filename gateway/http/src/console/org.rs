@@ -42,8 +42,16 @@ impl Chart<'_> {
         html! {
             a.node href=(self.visit.link(&format!("agents/{name}"))) data-agent=(name) {
                 (agent_avatar(agent))
-                span.names { strong.clip { (display_name(agent)) } span.muted.clip { (position(agent)) } }
-                span.row { (badge(&phase(agent))) @if let Some(spent) = spent { span.figure.muted title="This month" { (dollars(spent)) } } }
+                span.names {
+                    strong.clip { (display_name(agent)) }
+                    span.muted.clip { (position(agent)) }
+                }
+                span.row {
+                    (badge(&phase(agent)))
+                    @if let Some(spent) = spent {
+                        span.figure.muted title="This month" { (dollars(spent)) }
+                    }
+                }
             }
         }
     }
@@ -75,14 +83,33 @@ impl Chart<'_> {
                 .or(approval.spec.requested_by.as_deref())
                 == Some(name)
             {
-                below.push(html! { li { a.node.proposed href=(self.visit.link(&format!("approvals#a-{}", approval.name_any()))) {
-                    (avatar(&hire.name, None))
-                    span.names { strong.clip { (hire.name) } span.muted.clip { (hire.title.as_deref().or(hire.role.as_deref()).unwrap_or("Hire")) } }
-                    span.row { (badge("pending")) }
-                } } });
+                below.push(html! {
+                    li {
+                        a.node.proposed
+                            href=(self.visit.link(&format!("approvals#a-{}", approval.name_any())))
+                        {
+                            (avatar(&hire.name, None))
+                            span.names {
+                                strong.clip { (hire.name) }
+                                span.muted.clip {
+                                    (hire.title
+                                        .as_deref()
+                                        .or(hire.role.as_deref())
+                                        .unwrap_or("Hire"))
+                                }
+                            }
+                            span.row { (badge("pending")) }
+                        }
+                    }
+                });
             }
         }
-        html! { li { (self.card(&agent)) @if !below.is_empty() { ul { @for tree in below { (tree) } } } } }
+        html! {
+            li {
+                (self.card(&agent))
+                @if !below.is_empty() { ul { @for tree in below { (tree) } } }
+            }
+        }
     }
 
     /// Returns the members of the cycle above this agent, from the first that its managers lead to.
@@ -171,18 +198,43 @@ pub(super) async fn show(visit: Visit) -> Page {
         (heading("Org chart", "Who reports to whom, and what each has spent this month.", html! {}))
         @for (members, names) in &cycles {
             section.card.cycle {
-                p.notice { (icon("alert")) span { strong { "A cycle: " } (names.join(" → ")) " → " (names[0]) ". None of them takes work until one has another reportsTo." } }
+                p.notice {
+                    (icon("alert"))
+                    span {
+                        strong { "A cycle: " }
+                        (names.join(" → ")) " → " (names[0])
+                        ". None of them takes work until one has another reportsTo."
+                    }
+                }
                 div.nodes { @for member in members { (chart.card(member)) } }
             }
         }
         @for (manager, tree) in &trees {
             section.card.chart tabindex="0" aria-label="Tree" {
-                @if let Some(manager) = manager { p.muted { "Under " (manager) @if !visit.view.agents.contains_key(manager) { ", who does not exist" } } }
+                @if let Some(manager) = manager {
+                    p.muted {
+                        "Under " (manager)
+                        @if !visit.view.agents.contains_key(manager) { ", who does not exist" }
+                    }
+                }
                 ul.tree { (tree) }
             }
         }
-        @if !alone.is_empty() { section.card { h2 { "Standalone assistants" } div.nodes { @for agent in &alone { (chart.card(agent)) } } } }
-        @if agents.is_empty() { section.card { (empty("org", "No agents yet", html! { "Start with " code { "cadre agents add ceo --role ceo" } "." })) } }
+        @if !alone.is_empty() {
+            section.card {
+                h2 { "Standalone assistants" }
+                div.nodes { @for agent in &alone { (chart.card(agent)) } }
+            }
+        }
+        @if agents.is_empty() {
+            section.card {
+                (empty(
+                    "org",
+                    "No agents yet",
+                    html! { "Start with " code { "cadre agents add ceo --role ceo" } "." },
+                ))
+            }
+        }
     };
     visit.page("org", "Org chart", content).await
 }

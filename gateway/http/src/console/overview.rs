@@ -62,15 +62,30 @@ pub(super) async fn companies(visit: Visit) -> Page {
             main.gate data-csrf=(visit.csrf) {
                 p.brand { (icon("cadre")) "Cadre" }
                 h1 { "Companies" }
-                ul.list { @for namespace in &all {
-                    @let view = cluster.view(namespace);
-                    li {
-                        a href={ "/console/" (namespace) } { (view.company.as_ref().and_then(|company| company.spec.display_name.as_ref()).unwrap_or(namespace)) }
-                        span.muted { "Agents: " (view.agents.len()) }
+                ul.list {
+                    @for namespace in &all {
+                        @let view = cluster.view(namespace);
+                        li {
+                            a href={ "/console/" (namespace) } {
+                                (view.company
+                                    .as_ref()
+                                    .and_then(|company| company.spec.display_name.as_ref())
+                                    .unwrap_or(namespace))
+                            }
+                            span.muted { "Agents: " (view.agents.len()) }
+                        }
                     }
-                } }
+                }
                 @if all.is_empty() {
-                    (empty("org", "No company yet", html! { "A namespace is a company once it has an Agent that you may list. Try " code { "cadre agents add" } "." }))
+                    (empty(
+                        "org",
+                        "No company yet",
+                        html! {
+                            "A namespace is a company once it has an Agent that you may list. Try "
+                            code { "cadre agents add" }
+                            "."
+                        },
+                    ))
                 }
                 button #logout type="button" { "Sign out" }
             }
@@ -83,9 +98,12 @@ async fn waiting_items(visit: &Visit) -> Vec<Markup> {
     let directory = &visit.core.cluster.directory;
     let mut items = Vec::new();
     let mut add = |state: &str, path: String, title: String, about: &str| {
-        items.push(
-            html! { li { div { a href=(visit.link(&path)) { (title) } p.muted.clip { (about) } } (badge(state)) } },
-        );
+        items.push(html! {
+            li {
+                div { a href=(visit.link(&path)) { (title) } p.muted.clip { (about) } }
+                (badge(state))
+            }
+        });
     };
     if visit.may("list", "approvals").await {
         for approval in approvals::pending(visit) {
@@ -233,26 +251,59 @@ pub(super) async fn show(visit: Visit) -> Page {
         .map_or("Your company at a glance.", |goal| &goal.title);
     let content = html! {
         (heading(visit.company_name(), goal, html! {}))
-        div.tiles { @for (_, path, name, figure, about) in tiles.iter().filter(|(shown, ..)| *shown) {
-            a.card.tile href=(visit.link(path)) { span.muted { (name) } strong { (figure) } span.muted { (about) } }
-        } }
+        div.tiles {
+            @for (_, path, name, figure, about) in tiles.iter().filter(|(shown, ..)| *shown) {
+                a.card.tile href=(visit.link(path)) {
+                    span.muted { (name) }
+                    strong { (figure) }
+                    span.muted { (about) }
+                }
+            }
+        }
         div.columns {
             div.stack {
                 section.card {
                     h2 { "Needs you" }
                     ul.list { @for item in items.iter().take(2 * FEW) { (item) } }
-                    @if items.len() > 2 * FEW { p.muted { "And " (items.len() - 2 * FEW) " more." } }
-                    @if items.is_empty() { (empty("check", "Nothing waits for you", html! { "Approvals, questions and faults show up here." })) }
+                    @if items.len() > 2 * FEW {
+                        p.muted { "And " (items.len() - 2 * FEW) " more." }
+                    }
+                    @if items.is_empty() {
+                        (empty(
+                            "check",
+                            "Nothing waits for you",
+                            html! { "Approvals, questions and faults show up here." },
+                        ))
+                    }
                 }
-                @if sees_issues { section.card { h2 { "Lately" } (activity::list(&visit, &events)) } }
+                @if sees_issues {
+                    section.card { h2 { "Lately" } (activity::list(&visit, &events)) }
+                }
             }
             div.stack {
                 section.card {
                     h2 { "Agents" }
-                    ul.list { @for agent in agents.iter().take(FEW) { li { (visit.agent_link(&agent.name_any())) (badge(&parts::phase(agent))) } } }
-                    @if agents.is_empty() { (empty("org", "No agents yet", html! { "Add one with " code { "cadre agents add" } "." })) }
+                    ul.list {
+                        @for agent in agents.iter().take(FEW) {
+                            li {
+                                (visit.agent_link(&agent.name_any())) (badge(&parts::phase(agent)))
+                            }
+                        }
+                    }
+                    @if agents.is_empty() {
+                        (empty(
+                            "org",
+                            "No agents yet",
+                            html! { "Add one with " code { "cadre agents add" } "." },
+                        ))
+                    }
                 }
-                @if sees_money { section.card { h2 { "Budgets" } (super::costs::budgets(&budgets[..budgets.len().min(FEW)])) } }
+                @if sees_money {
+                    section.card {
+                        h2 { "Budgets" }
+                        (super::costs::budgets(&budgets[..budgets.len().min(FEW)]))
+                    }
+                }
             }
         }
     };

@@ -71,7 +71,9 @@ pub(super) fn ago(time: DateTime<Utc>) -> Markup {
 }
 
 pub(super) fn heading(title: impl Render, about: impl Render, actions: Markup) -> Markup {
-    html! { header.heading { div { h1 { (title) } p.muted { (about) } } div.actions { (actions) } } }
+    html! {
+        header.heading { div { h1 { (title) } p.muted { (about) } } div.actions { (actions) } }
+    }
 }
 
 /// Stands in for an empty list, and says how to fill it.
@@ -132,7 +134,11 @@ pub(super) fn agent_avatar(agent: &Agent) -> Markup {
 }
 
 pub(super) fn notices(status: &Status) -> Markup {
-    html! { @for trouble in troubles(status) { p.notice { (icon("alert")) span { strong { (trouble.reason) } " " (trouble.message) } } } }
+    html! {
+        @for trouble in troubles(status) {
+            p.notice { (icon("alert")) span { strong { (trouble.reason) } " " (trouble.message) } }
+        }
+    }
 }
 
 /// Shows spend against the limit that is nearer to being reached.
@@ -175,9 +181,15 @@ pub(super) fn budget(budget: &Budget) -> Markup {
         div.gauge {
             div.row {
                 div { strong { (limit.name) } p.muted { (limit.scope) " · " (word(limit.period)) } }
-                @if let Some((spent, most, show)) = nearer { span.figure { (show(spent)) span.muted { " of " (show(most)) } } }
+                @if let Some((spent, most, show)) = nearer {
+                    span.figure { (show(spent)) span.muted { " of " (show(most)) } }
+                }
             }
-            progress.(tone) max="1" value=(nearer.as_ref().map_or(0.0, share).min(1.0)) aria-label=(limit.name) {}
+            progress.(tone)
+                max="1"
+                value=(nearer.as_ref().map_or(0.0, share).min(1.0))
+                aria-label=(limit.name)
+            {}
         }
     }
 }
@@ -191,7 +203,11 @@ impl Visit {
     pub(super) fn agent_link(&self, name: &str) -> Markup {
         match self.view.agents.get(name) {
             Some(agent) => {
-                html! { a.who href=(self.link(&format!("agents/{name}"))) { (agent_avatar(agent)) (display_name(agent)) } }
+                html! {
+                    a.who href=(self.link(&format!("agents/{name}"))) {
+                        (agent_avatar(agent)) (display_name(agent))
+                    }
+                }
             }
             None => html! { span.who { (avatar(name, None)) (name) } },
         }

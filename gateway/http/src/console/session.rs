@@ -173,7 +173,10 @@ pub(super) async fn form() -> Response {
                 h1 { "Sign in" }
                 p.muted { "You see and change here just what your Kubernetes roles allow." }
                 form #login {
-                    label { "Kubernetes token" input name="token" type="password" autocomplete="off" required autofocus; }
+                    label {
+                        "Kubernetes token"
+                        input name="token" type="password" autocomplete="off" required autofocus;
+                    }
                     p.error role="alert" {}
                     button.primary { "Sign in" }
                 }

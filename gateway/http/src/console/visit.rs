@@ -51,7 +51,12 @@ impl IntoResponse for PageError {
             _ => "That did not work",
         };
         let body = html! {
-            main.gate { p.brand { (icon("cadre")) "Cadre" } h1 { (title) } p { (self.0.message) } a.button href="/console" { "Back to the start" } }
+            main.gate {
+                p.brand { (icon("cadre")) "Cadre" }
+                h1 { (title) }
+                p { (self.0.message) }
+                a.button href="/console" { "Back to the start" }
+            }
         };
         (self.0.status, frame::bare(title, "page.js", body)).into_response()
     }

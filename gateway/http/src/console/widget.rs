@@ -40,7 +40,10 @@ pub(super) async fn page(
     );
     let body = html! {
         main.chat.framed {
-            header.row { h1.who { @if let Some(agent) = agent { (agent_avatar(agent)) } (title) } span.muted { "AI assistant" } }
+            header.row {
+                h1.who { @if let Some(agent) = agent { (agent_avatar(agent)) } (title) }
+                span.muted { "AI assistant" }
+            }
             (chat::conversation(html! {}, title, Some(widget::TEXT_CHARS)))
         }
     };

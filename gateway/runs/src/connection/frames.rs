@@ -111,7 +111,8 @@ impl Connection {
                 "My model is rate limited just now. I keep trying, and will answer when I can."
             }
             Some(_) => {
-                "My model is not available just now. I keep trying, and will answer when it is back."
+                "My model is not available just now. I keep trying, and will answer when it is \
+                 back."
             }
         };
         self.core

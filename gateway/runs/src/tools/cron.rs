@@ -78,7 +78,10 @@ fn single_time(at: &str, zone: Tz, now: DateTime<Utc>) -> ServiceResult<DateTime
         .map(|time| time.max(now + TimeDelta::seconds(2)));
     let time = time.and_then(|time| time.duration_round_up(TimeDelta::minutes(1)).ok());
     time.ok_or_else(|| {
-        ServiceError::invalid("at is a wait such as 20m, or a local time such as 2027-01-31T09:00, within the next year")
+        ServiceError::invalid(
+            "at is a wait such as 20m, or a local time such as 2027-01-31T09:00, \
+            within the next year",
+        )
     })
 }
 
@@ -166,8 +169,13 @@ fn describe(routine: &Routine) -> Value {
         Schedule::of(spec).ok().and_then(|all| all.next(Utc::now()))
     };
     json!({
-        "jobId": routine.name_any(), "text": spec.prompt.as_ref().map(|prompt| &prompt.text), "cron": spec.schedule,
-        "timeZone": spec.time_zone, "once": is_once, "enabled": spec.suspend != Some(true), "next": next,
+        "jobId": routine.name_any(),
+        "text": spec.prompt.as_ref().map(|prompt| &prompt.text),
+        "cron": spec.schedule,
+        "timeZone": spec.time_zone,
+        "once": is_once,
+        "enabled": spec.suspend != Some(true),
+        "next": next,
     })
 }
 
@@ -267,7 +275,12 @@ async fn update(context: &mut ToolContext, job: Job) -> ServiceResult<Value> {
     let before = named_job(context, &job)?;
     let mut routine = (*before).clone();
     job.apply(context, &mut routine)?;
-    let fields = |routine: &Routine| json!({"metadata": {"annotations": routine.annotations()}, "spec": routine.spec});
+    let fields = |routine: &Routine| {
+        json!({
+            "metadata": {"annotations": routine.annotations()},
+            "spec": routine.spec,
+        })
+    };
     let patch = replacing(&fields(&before), fields(&routine));
     Ok(describe(
         &context.caller.merge(&routine.name_any(), patch).await?,

@@ -33,7 +33,8 @@ impl Tool for IssueList {
 
     fn define(_: &Run) -> ToolDefinition {
         ToolDefinition::new(
-            "List your issues and those of the agents below you. Without status or since, only the open ones.",
+            "List your issues and those of the agents below you. Without status or since, only the \
+             open ones.",
             [
                 Argument::text("status").about("Such as todo,done"),
                 Argument::text("assignee"),

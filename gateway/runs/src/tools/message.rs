@@ -56,7 +56,8 @@ impl Tool for Message {
             "A file to send; only with channel"
         };
         let about_target = if writes_elsewhere {
-            "With channel, a person's or group's id. Without, for text alone: a session key or board"
+            "With channel, a person's or group's id. Without, for text alone: a session key or \
+             board"
         } else {
             "For text alone: a session key or board"
         };
@@ -197,7 +198,8 @@ async fn to_chat(
             Files::None => return Err(ServiceError::invalid("this platform takes no files")),
             Files::Linked { .. } if public_url(core, channel).is_none() => {
                 return Err(ServiceError::invalid(
-                    "this platform takes files only by link, and its Channel has no webhookUrl, nor the gateway a publicUrl",
+                    "this platform takes files only by link, and its Channel has no webhookUrl, \
+                     nor the gateway a publicUrl",
                 ));
             }
             _ => chats::media_bytes(&channel.spec),
@@ -255,7 +257,8 @@ async fn as_notice(
 ) -> ServiceResult<Value> {
     let Some(message) = message.filter(|_| emoji.is_none() && file.is_none()) else {
         return Err(ServiceError::invalid(
-            "files and reactions go only to a chat platform; send text alone, with the file's content or its path in it",
+            "files and reactions go only to a chat platform; send text alone, with the file's \
+             content or its path in it",
         ));
     };
     let to = match target.as_deref() {

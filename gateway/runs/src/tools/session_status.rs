@@ -36,7 +36,11 @@ impl Tool for SessionStatus {
                 .await
                 .map(|session| (describe(&session), session.agent, session.key))?,
             None => {
-                let own = json!({"sessionKey": context.run.session_key, "agent": context.run.agent_id.name, "model": context.run.model});
+                let own = json!({
+                    "sessionKey": context.run.session_key,
+                    "agent": context.run.agent_id.name,
+                    "model": context.run.model,
+                });
                 (
                     own,
                     context.run.agent_id.name.clone(),

@@ -127,7 +127,8 @@ impl ToolContext {
         self.caller.view.available(agent)?;
         if self.run.input.hops >= HOPS {
             return Err(ServiceError::forbidden(format!(
-                "{HOPS} messages between agents have followed from one another; stop, and tell a person"
+                "{HOPS} messages between agents have followed from one another; stop, and tell a \
+                 person"
             )));
         }
         let to = AgentId {
@@ -174,5 +175,11 @@ impl ToolContext {
 }
 
 pub(super) fn describe(session: &Session) -> Value {
-    json!({"sessionKey": session.key, "agent": session.agent, "updatedAt": session.last_used, "model": session.model, "spawned": session.parent.is_some()})
+    json!({
+        "sessionKey": session.key,
+        "agent": session.agent,
+        "updatedAt": session.last_used,
+        "model": session.model,
+        "spawned": session.parent.is_some(),
+    })
 }

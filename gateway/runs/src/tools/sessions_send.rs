@@ -94,9 +94,11 @@ impl Tool for SessionsSend {
             })
             .await?;
         if wait.is_zero() {
-            return Ok(
-                json!({"status": "accepted", "sessionKey": key, "note": "The reply comes as a message."}),
-            );
+            return Ok(json!({
+                "status": "accepted",
+                "sessionKey": key,
+                "note": "The reply comes as a message.",
+            }));
         }
         let mut progress = context.caller.core.bus.messages.subscribe(id);
         let deadline = Instant::now() + wait;
@@ -111,9 +113,11 @@ impl Tool for SessionsSend {
                     );
                 }
                 None if timeout_at(deadline, progress.next()).await.is_err() => {
-                    return Ok(
-                        json!({"status": "timeout", "sessionKey": key, "note": "It goes on; sessions_history will have the reply."}),
-                    );
+                    return Ok(json!({
+                        "status": "timeout",
+                        "sessionKey": key,
+                        "note": "It goes on; sessions_history will have the reply.",
+                    }));
                 }
                 None => (),
             }

@@ -84,8 +84,11 @@ impl Tool for SessionsSpawn {
                 ..context.submission(&agent, &key, task)?
             })
             .await?;
-        Ok(
-            json!({"status": "accepted", "runId": id, "childSessionKey": key, "note": "Its report comes as a message, so do not wait."}),
-        )
+        Ok(json!({
+            "status": "accepted",
+            "runId": id,
+            "childSessionKey": key,
+            "note": "Its report comes as a message, so do not wait.",
+        }))
     }
 }

@@ -136,7 +136,13 @@ async fn search(context: &ToolContext, Query { query, count }: Query) -> Service
     let answer: Value = body
         .and_then(|body| serde_json::from_slice(&body).ok())
         .ok_or_else(|| failed("sent no JSON".into()))?;
-    let describe = |result: &Value| json!({"title": result["title"], "url": result["url"], "snippet": format!("{:.700}", result[snippet].as_str().unwrap_or_default())});
+    let describe = |result: &Value| {
+        json!({
+            "title": result["title"],
+            "url": result["url"],
+            "snippet": format!("{:.700}", result[snippet].as_str().unwrap_or_default()),
+        })
+    };
     Ok(answer
         .pointer(results)
         .and_then(Value::as_array)
