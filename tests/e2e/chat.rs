@@ -92,7 +92,12 @@ async fn a_session_starts_afresh_on_request_and_when_stale() {
     let database = sqlx::PgPool::connect(&company.up.database_uri("postgres"))
         .await
         .unwrap();
-    let age = "update sessions set last_used = last_used - interval '11 minutes' where tenant = (select id from tenants where namespace = $1)";
+    // A session is in use for as long as its last reply is fresh.
+    let age = "with own as (select id from tenants where namespace = $1), replies as (
+            update outbox set created_at = created_at - interval '11 minutes'
+            where message in (select id from inbox where tenant in (table own)))
+        update sessions set last_used = last_used - interval '11 minutes'
+        where tenant in (table own)";
     sqlx::query(age)
         .bind(&company.name)
         .execute(&database)

@@ -77,10 +77,17 @@ async fn a_paused_agents_senders_are_told_once_and_answered_later() {
 #[tokio::test]
 async fn a_reply_goes_to_who_asked_though_another_writes_in_the_same_session_meanwhile() {
     let (company, model, telegram) = on_telegram(json!({"queue": {"mode": "steer"}})).await;
-    company.patch("companies/default", json!({"session": {"dmScope": "main"}})).await;
-let slack = Bot::new(&company, Kind::SlackSocket, "slack").await;
-slack.connect(&company, json!({"allowFrom": [slack.person(1), slack.person(2)]})).await;
-assert_has(
+    company
+        .patch("companies/default", json!({"session": {"dmScope": "main"}}))
+        .await;
+    let slack = Bot::new(&company, Kind::SlackSocket, "slack").await;
+    slack
+        .connect(
+            &company,
+            json!({"allowFrom": [slack.person(1), slack.person(2)]}),
+        )
+        .await;
+    assert_has(
         company
             .await_condition("channels/slack", "SessionsIsolated", "False SharedSession")
             .await,

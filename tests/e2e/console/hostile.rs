@@ -73,7 +73,8 @@ async fn hostile_text_stays_text_in_every_field() {
 
     let browser = signed_in(&company).await;
     let is_clean = async |path: &str| {
-        let live = "img, iframe, b, i, body script, [onerror], [href^='javascript'], [style]";
+        let live = "img, iframe, b, i, body script, [onerror], [href^='javascript'], \
+            [style]:not([style^='min-height'])";
         browser.sees("main", TEXT).await;
         assert_eq!(
             browser

@@ -272,7 +272,7 @@ async fn a_person_signs_in_chats_approves_a_hire_and_answers_an_issue() {
     // The hire joins a chart that is open already.
     up.kill(&["cadre controller"], rustix::process::Signal::STOP);
     browser.click("Approve").await;
-    browser.sees("article", "Decided by").await;
+    browser.sees("article", "Approved by").await;
     browser.click("Org chart").await;
     assert_eq!(browser.text("[data-agent=designer]").await, "");
     up.kill(&["cadre controller"], rustix::process::Signal::CONT);

@@ -92,8 +92,11 @@ impl<'a> Hands<'a> {
 
 #[tokio::test]
 async fn fifty_racing_checkouts_have_one_winner_whose_lease_dies_with_its_run() {
-    let (company, model) =
-        Company::staffed("openai-completions", json!({"maxConcurrent": 50})).await;
+    let (company, model) = Company::staffed(
+        "openai-completions",
+        json!({"role": "engineer", "maxConcurrent": 50}),
+    )
+    .await;
     let hands = Hands::of(&company, &model, "main", 50).await;
     company
         .put(&[("Issue", "prize", json!({"title": "Prize"}))])
@@ -345,12 +348,13 @@ async fn a_stranger_cannot_have_an_agent_act_in_the_company() {
         .await
         .call(0, Method::GET, "companies/~/issues", json!({}))
         .await;
-    assert_has(refused.body, "from a Channel");
+    assert_has(refused.body, "only a run for an owner");
 }
 
 #[tokio::test]
 async fn agents_file_at_most_500_issues_and_a_document_outlives_any_number_of_others() {
-    let (company, model) = Company::staffed("openai-completions", json!({})).await;
+    let (company, model) =
+        Company::staffed("openai-completions", json!({"role": "engineer"})).await;
     let hands = Hands::of(&company, &model, "main", 1).await;
     let filed = |number| {
         let metadata =
