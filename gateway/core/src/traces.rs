@@ -26,9 +26,9 @@ use opentelemetry_sdk::{
     trace::{IdGenerator, RandomIdGenerator, SdkTracerProvider},
 };
 use tokio::runtime::Handle;
-use tracing::{Span, info_span};
+use tracing::{Level, Metadata, Span, info_span, subscriber::Interest};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
-use tracing_subscriber::{Layer, filter::filter_fn};
+use tracing_subscriber::{Layer, filter::DynFilterFn};
 use uuid::Uuid;
 
 use crate::bus::AgentId;
@@ -231,8 +231,19 @@ impl TraceExport {
 
     /// Log lines are left out, and so are libraries' spans.
     pub fn layer(&self) -> SpanLayer {
-        let is_exported =
-            filter_fn(|metadata| metadata.is_span() && metadata.target() == module_path!());
+        let is_own =
+            |metadata: &Metadata| metadata.is_span() && metadata.target() == module_path!();
+        // The filter is asked for each span. With a cached answer, a span would inherit the verdict
+        // on the last log line that sqlx asked about and did not write.
+        let is_exported = DynFilterFn::new(move |metadata, _| is_own(metadata))
+            .with_callsite_filter(move |metadata| {
+                if is_own(metadata) {
+                    Interest::sometimes()
+                } else {
+                    Interest::never()
+                }
+            })
+            .with_max_level_hint(Level::INFO);
         let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("cadre"));
         let layer = layer
             .with_location(false)

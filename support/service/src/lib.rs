@@ -20,7 +20,8 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::{EnvFilter, Layer, fmt, prelude::*};
+use tracing::Subscriber;
+use tracing_subscriber::{EnvFilter, Layer, fmt, prelude::*, registry::LookupSpan};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -30,15 +31,22 @@ pub type SpanLayer = Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>;
 /// Logs to standard error, one JSON object a line. `CADRE_LOG` takes a `tracing` filter.
 pub fn init_logs(spans: Option<SpanLayer>) {
     let filter = EnvFilter::try_from_env("CADRE_LOG").unwrap_or_else(|_| "warn,cadre=info".into());
-    let lines = fmt::layer()
+    let is_exporting = spans.is_some();
+    let registry = tracing_subscriber::registry().with(spans);
+    // The filter of the logs must not keep spans from being exported.
+    if is_exporting {
+        registry.with(log_lines().with_filter(filter)).init();
+    } else {
+        registry.with(filter).with(log_lines()).init();
+    }
+}
+
+fn log_lines<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    fmt::layer()
         .json()
         .flatten_event(true)
         .with_span_list(false)
-        .with_writer(io::stderr);
-    tracing_subscriber::registry()
-        .with(spans)
-        .with(lines.with_filter(filter))
-        .init();
+        .with_writer(io::stderr)
 }
 
 /// Returns a token that SIGTERM, SIGINT or SIGHUP cancels.
