@@ -78,8 +78,8 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
         for fallback in view.fallbacks_of(agent) {
             findings.missing("Agent", name, view.model(Some(fallback.as_str())).err());
         }
-        if let Some((channel, _)) = settings.heartbeat_to {
-            findings.missing("Agent", name, view.channel(&channel, Some(name)).err());
+        if let Some(chat) = settings.heartbeat_to {
+            findings.missing("Agent", name, view.channel(&chat.channel, Some(name)).err());
         }
     }
     for binding in &bindings {

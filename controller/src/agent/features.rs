@@ -48,8 +48,8 @@ pub(super) fn add(
             .map_err(|problem| Fault::new((&problem).into(), problem))
     };
 
-    if let Some((channel, _)) = &settings.heartbeat_to {
-        let checked = match view.channel(channel, Some(&name)) {
+    if let Some(chat) = &settings.heartbeat_to {
+        let checked = match view.channel(&chat.channel, Some(&name)) {
             Ok(_) => Ok(()),
             Err(problem) => Err(Fault::new((&problem).into(), problem)),
         };

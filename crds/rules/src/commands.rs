@@ -23,7 +23,10 @@ pub enum Command<'a> {
     Stop,
     Compact(&'a str),
     /// The fields are the skill's name and its input.
-    Skill(&'a str, &'a str),
+    Skill {
+        name: &'a str,
+        input: &'a str,
+    },
 }
 
 impl<'a> Command<'a> {
@@ -39,7 +42,7 @@ impl<'a> Command<'a> {
                 ("/whoami", ("", _)) => Self::Whoami,
                 ("/stop", ("", _)) => Self::Stop,
                 ("/compact", _) => Self::Compact(rest),
-                ("/skill", (name, input)) => Self::Skill(name, input),
+                ("/skill", (name, input)) => Self::Skill { name, input },
                 _ => return None,
             },
         )

@@ -39,13 +39,21 @@ pub struct Settings {
     pub sleep_after: Option<Duration>,
     pub heartbeat: Option<Duration>,
     /// The heartbeat's alerts go to this Channel and to this recipient there.
-    pub heartbeat_to: Option<(String, String)>,
+    pub heartbeat_to: Option<HeartbeatChat>,
     pub adapter: Runner,
     pub storage: Volume,
     pub pod: PodSettings,
     /// The host allows the agent's pod this much memory.
     pub max_memory: Option<String>,
     pub setup_command: Option<String>,
+}
+
+/// A heartbeat's alerts go to this chat.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeartbeatChat {
+    /// This is a Channel's name or type.
+    pub channel: String,
+    pub to: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -213,9 +221,12 @@ impl Settings {
                 .first(|s| s.heartbeat.as_ref()?.every.as_deref())
                 .and_then(|text| humantime::parse_duration(text).ok()),
             heartbeat_to: layers.first(|s| {
-                s.heartbeat
-                    .clone()
-                    .and_then(|beat| beat.target.zip(beat.to))
+                s.heartbeat.clone().and_then(|beat| {
+                    Some(HeartbeatChat {
+                        channel: beat.target?,
+                        to: beat.to?,
+                    })
+                })
             }),
             adapter: layers.adapter(),
             pod: layers.pod(),

@@ -21,12 +21,21 @@ pub fn name(agent: &str) -> String {
     format!("{PREFIX}{agent}")
 }
 
+/// This is the agent that a ServiceAccount is for.
+pub struct AgentAccount<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
 /// Returns the namespace and agent that a Kubernetes user name stands for.
-pub fn agent_of(user: &str) -> Option<(&str, &str)> {
+pub fn agent_of(user: &str) -> Option<AgentAccount<'_>> {
     let (namespace, account) = user
         .strip_prefix("system:serviceaccount:")?
         .split_once(':')?;
-    Some((namespace, account.strip_prefix(PREFIX)?))
+    Some(AgentAccount {
+        namespace,
+        name: account.strip_prefix(PREFIX)?,
+    })
 }
 
 /// Returns why the agent cannot get a working pod, as the controller last reported. Only it sees

@@ -96,7 +96,7 @@ impl Metrics {
         );
         registry.register(
             "unbound_tenants",
-            "Tenants whose namespace is gone, on the replica that publishes",
+            "Tenants whose namespace is gone, on the leader",
             metrics.unbound_tenants.clone(),
         );
         registry.register(

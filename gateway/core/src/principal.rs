@@ -198,7 +198,8 @@ impl Core {
             .authenticator
             .user(token, Some(workload::AUDIENCE))
             .await?;
-        let Some((namespace, name)) = workload::agent_of(user.name()) else {
+        let Some(workload::AgentAccount { namespace, name }) = workload::agent_of(user.name())
+        else {
             return Err(ServiceError::forbidden("this token is not an agent's"));
         };
         Ok(AgentId {
@@ -244,15 +245,15 @@ impl Core {
                 "this agent has no such run in progress",
             ));
         };
-        let (message, session_key, input) = tenant.message_of(id).await?;
+        let message = tenant.message_of(id).await?;
         Ok(Arc::new(ActiveRun {
             id,
             agent_id,
             agent: agent.clone(),
             settings: view.settings(agent),
-            message,
-            session_key,
-            input,
+            message: message.id,
+            session_key: message.session_key,
+            input: message.input,
             provenance: stored.provenance,
             attribution: stored.attribution,
             model: stored.model,

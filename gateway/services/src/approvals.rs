@@ -10,7 +10,7 @@ use cadre_rules::{
     hiring::{Obstacle, Surroundings},
     issues::Denial,
 };
-use cadre_store::About;
+use cadre_store::{About, Entity};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -434,7 +434,10 @@ pub async fn comments(caller: &Caller, name: &str) -> ServiceResult<Vec<Comment>
     caller.check(permissions::READ_APPROVALS).await?;
     visible(caller, name)?;
     let about = About {
-        entity: Some(("approval", name)),
+        entity: Some(Entity {
+            kind: "approval",
+            name,
+        }),
         actions: &["approval.comment_added"],
         key: None,
     };

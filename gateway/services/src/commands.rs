@@ -167,10 +167,10 @@ impl CommandReader<'_> {
             Some(Command::Compact(hint)) => {
                 message.command = Some(ForAgent::Compact { hint: hint.into() })
             }
-            Some(Command::Skill(name, given)) => {
+            Some(Command::Skill { name, input }) => {
                 message.command = Some(ForAgent::Skill {
                     name: name.into(),
-                    input: given.into(),
+                    input: input.into(),
                 });
             }
             None => (),

@@ -124,11 +124,18 @@ pub struct LogEntry {
     pub created_at: DateTime<Utc>,
 }
 
+/// An entry of the log is about one object.
+#[derive(Clone, Copy)]
+pub struct Entity<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+}
+
 /// Selects entries of the log. The default selects all.
 #[derive(Clone, Copy, Default)]
 pub struct About<'a> {
-    /// An entry must be about the object of this kind and name.
-    pub entity: Option<(&'a str, &'a str)>,
+    /// An entry must be about this object.
+    pub entity: Option<Entity<'a>>,
     /// An entry must have one of these actions, unless the list is empty.
     pub actions: &'a [&'a str],
     /// An entry must have this `key` in its details.
@@ -387,7 +394,8 @@ impl Tenant {
         // Details may hold `\u0000`, which PostgreSQL's JSON functions refuse, so the key is sought
         // as text. That cannot match inside a string, where these quotes would be escaped.
         let key = about.key.map(|key| format!("\"key\":{}", Value::from(key)));
-        let (kind, name) = about.entity.unzip();
+        let kind = about.entity.map(|entity| entity.kind);
+        let name = about.entity.map(|entity| entity.name);
         let query = sqlx::query!(
             "select id, entity_type, entity, action, actor_type, actor, run, details, once,
                  created_at

@@ -54,7 +54,7 @@ pub use inbox::{
     Accepted, Continuation, CostAttribution, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored,
     Summary,
 };
-pub use issues::{About, Cause, Decision, IssueFilter, IssueRow, LogEntry, Seen};
+pub use issues::{About, Cause, Decision, Entity, IssueFilter, IssueRow, LogEntry, Seen};
 pub use leases::Lease;
 pub use ledger::{Balances, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
@@ -62,7 +62,9 @@ pub use pairings::Pairing;
 pub use provenance::Provenance;
 pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
-pub use runs::{ATTEMPTS, AgentLease, Claim, Ended, RunInProgress, RunOutcome, RunSummary};
+pub use runs::{
+    ATTEMPTS, AgentLease, Claim, Ended, RunInProgress, RunMessage, RunOutcome, RunSummary,
+};
 pub use sessions::{ExchangeScope, Notice, Open, Session, SessionScope};
 use sqlx::{
     PgPool,
@@ -141,6 +143,12 @@ pub struct Tenant {
 /// Receives what any replica passes to [`Store::notify`].
 pub struct Listener(PgListener);
 
+/// This agent has a message that waits or runs.
+pub struct AwaitedAgent {
+    pub namespace: String,
+    pub name: String,
+}
+
 impl Store {
     /// Returns at once, and connects in the background.
     pub fn new(uri: &str) -> Result<Self> {
@@ -180,12 +188,15 @@ impl Store {
 
     /// Returns the namespace and name of each agent that messages wait for, whether or not it still
     /// exists.
-    pub async fn awaited_agents(&self) -> Result<Vec<(String, String)>> {
+    pub async fn awaited_agents(&self) -> Result<Vec<AwaitedAgent>> {
         let query = sqlx::query!(
             "select distinct t.namespace, i.agent from inbox i join tenants t on t.id = i.tenant
              where i.state in ('queued', 'running')",
         );
-        let query = query.map(|row| (row.namespace, row.agent));
+        let query = query.map(|row| AwaitedAgent {
+            namespace: row.namespace,
+            name: row.agent,
+        });
         Ok(query.fetch_all(&self.pool).await?)
     }
 

@@ -177,6 +177,13 @@ pub struct Ended {
     pub others_wait: bool,
 }
 
+/// A run answers this message.
+pub struct RunMessage {
+    pub id: Uuid,
+    pub session_key: String,
+    pub input: Input,
+}
+
 impl Tenant {
     /// Lists the newest 200 runs of all agents or of one, newest first. With `only`, it lists that
     /// run alone.
@@ -275,7 +282,7 @@ impl Tenant {
     }
 
     /// Returns the id, session key and input of the message that a run is for.
-    pub async fn message_of(&self, run: Uuid) -> Result<(Uuid, String, Input)> {
+    pub async fn message_of(&self, run: Uuid) -> Result<RunMessage> {
         let query = sqlx::query!(
             "select i.id, i.session_key, i.body from runs r join inbox i on i.id = r.message
              where r.id = $2 and r.tenant = $1",
@@ -283,7 +290,11 @@ impl Tenant {
             run,
         );
         let row = query.fetch_one(&self.pool).await?;
-        Ok((row.id, row.session_key, serde_json::from_str(&row.body)?))
+        Ok(RunMessage {
+            id: row.id,
+            session_key: row.session_key,
+            input: serde_json::from_str(&row.body)?,
+        })
     }
 
     /// Returns the agent whose run has this secret, while that run lasts.

@@ -11,7 +11,7 @@ use cadre_core::{
 use cadre_crds::{Agent, AgentRuntime};
 use cadre_protocol::Failure;
 use cadre_rules::{CompanyView, Unavailable, budget::Scope};
-use cadre_store::{Activity, Balances, Tenant};
+use cadre_store::{Activity, AwaitedAgent, Balances, Tenant};
 use kube::ResourceExt;
 use tokio::time::sleep;
 
@@ -114,7 +114,7 @@ async fn queue_everything(core: &Core) -> cadre_store::Result<()> {
     for namespace in directory.budgets.namespaces() {
         work_queue.spent(&namespace);
     }
-    for (namespace, name) in core.store.awaited_agents().await? {
+    for AwaitedAgent { namespace, name } in core.store.awaited_agents().await? {
         work_queue.has_work(AgentId { namespace, name });
     }
     Ok(())

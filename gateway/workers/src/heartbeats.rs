@@ -112,10 +112,10 @@ async fn beat(core: &Core, agent: &AgentId, settings: &Settings, slot: u64) -> S
     };
     // The beat knows no more than those who read its alerts.
     let mut party = Party::owner();
-    if let Some((channel, to)) = &settings.heartbeat_to
-        && let Ok(channel) = view.channel(channel, Some(name))
+    if let Some(target) = &settings.heartbeat_to
+        && let Ok(channel) = view.channel(&target.channel, Some(name))
     {
-        match chats::recipient(&tenant, &view, channel, to).await {
+        match chats::recipient(&tenant, &view, channel, &target.to).await {
             Ok(recipient) => {
                 reply_to.chat = Some(recipient.address);
                 party = recipient.party;

@@ -14,7 +14,7 @@ use cadre_services::{
     outbox::{Content, NOTIFY_KEY},
     work::{COMMENT, QUESTION},
 };
-use cadre_store::{About, IssueFilter, Tenant};
+use cadre_store::{About, Entity, IssueFilter, Tenant};
 use chrono::Utc;
 use kube::ResourceExt;
 use serde_json::json;
@@ -289,7 +289,10 @@ async fn halt_details(
     let last = tenant
         .events(
             About {
-                entity: Some(("issue", issue)),
+                entity: Some(Entity {
+                    kind: "issue",
+                    name: issue,
+                }),
                 actions,
                 key: None,
             },

@@ -2,7 +2,7 @@
 
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_rules::issues::{Denial, IssueEdit};
-use cadre_store::{About, LogEntry};
+use cadre_store::{About, Entity, LogEntry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -46,7 +46,10 @@ pub(super) async fn latest(
     key: &str,
 ) -> ServiceResult<Option<LogEntry>> {
     let about = About {
-        entity: Some(("issue", name)),
+        entity: Some(Entity {
+            kind: "issue",
+            name,
+        }),
         actions: &[DOCUMENT],
         key: Some(key),
     };

@@ -23,7 +23,7 @@ use cadre_rules::{
     issues::{Actor, Hindrance, IssueEdit, filed_by, is_closed},
     trust::CADRE,
 };
-use cadre_store::{About, Claim, IssueFilter, IssueRow, LogEntry, Tenant};
+use cadre_store::{About, Claim, Entity, IssueFilter, IssueRow, LogEntry, Tenant};
 use chrono::Utc;
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
@@ -45,7 +45,10 @@ pub(crate) const COMMENT_BYTES: usize = 32 << 10;
 
 pub(crate) fn thread_of(issue: &str) -> About<'_> {
     About {
-        entity: Some(("issue", issue)),
+        entity: Some(Entity {
+            kind: "issue",
+            name: issue,
+        }),
         actions: &[COMMENT, QUESTION],
         key: None,
     }

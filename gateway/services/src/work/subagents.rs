@@ -2,7 +2,7 @@
 
 use cadre_protocol::quoted;
 use cadre_rules::issues::{is_closed, reasons};
-use cadre_store::{About, IssueFilter, IssueRow, LogEntry, Report, Result, Tenant};
+use cadre_store::{About, Entity, IssueFilter, IssueRow, LogEntry, Report, Result, Tenant};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -63,7 +63,10 @@ pub(super) async fn reports(tenant: &Tenant, row: &IssueRow) -> Result<Vec<Strin
 
 async fn find(tenant: &Tenant, issue: &str, key: &str) -> Result<Option<LogEntry>> {
     let about = About {
-        entity: Some(("issue", issue)),
+        entity: Some(Entity {
+            kind: "issue",
+            name: issue,
+        }),
         actions: &[REPORTED],
         key: Some(key),
     };
