@@ -123,6 +123,7 @@ async fn agents_talk_only_when_both_are_listed_and_not_for_ever() {
     );
 
     // A stranger gains no rights by way of another agent.
+    super::grant_strangers_all(&company).await;
     admit_strangers(&company).await;
     model.will([Act::Call(
         "",
