@@ -60,6 +60,7 @@ impl Checks {
 
     async fn check_objects(&mut self, client: &Client) {
         let mut count = 0;
+        let mut is_all_listed = true;
         let mut unseen = None;
         let before = self.0.len();
         for definition in cadre_crds::definitions() {
@@ -88,6 +89,7 @@ impl Checks {
                 // A tenant does not see the installation.
                 Err(_) if definition.spec.scope == "Cluster" => continue,
                 Err(error) => {
+                    is_all_listed = false;
                     self.add(Level::Warning, &names.kind, explain(&error.into()));
                     continue;
                 }
@@ -122,9 +124,10 @@ impl Checks {
                 format_args!("it has not seen the last edit of {subject}; check that its pod runs"),
             );
         }
-        if self.0[before..]
-            .iter()
-            .all(|check| check.level != Level::Failed)
+        if is_all_listed
+            && self.0[before..]
+                .iter()
+                .all(|check| check.level != Level::Failed)
         {
             self.add(
                 Level::Ok,

@@ -31,6 +31,14 @@ pub(super) fn address(setting: Setting) -> Option<String> {
     let plain = format!("{scheme}://{host}/{url_path}")
         .trim_end_matches('/')
         .to_owned();
+    // A `/`, `?` or `#` in a password ends the host early, and the rest of the URL cannot be told apart.
+    if url.contains('@') && reqwest::Url::parse(&plain).is_err() {
+        report.left_behind(
+            &path,
+            "it has a password that is not URL-encoded; set the address without it",
+        );
+        return None;
+    }
     if url.contains(['@', '?']) {
         report.left_behind(
             &path,
@@ -153,5 +161,28 @@ pub(super) fn aliases(models: Setting, providers: &mut Providers) {
             Some(alias) => providers.alias(&reference, alias.trim()),
             None => drop(providers.model(&reference)),
         }
+    }
+}
+
+#[test]
+fn no_part_of_a_password_stays_in_an_address() {
+    let read = |url: &str| {
+        let source = crate::import::setting::Source {
+            report: Default::default(),
+            advice: |_| "",
+            variables: None,
+        };
+        address(Setting::new("baseUrl", url.into(), &source.into()))
+    };
+    assert_eq!(
+        read("https://sam:hunter@a.example/v1?key=x").unwrap(),
+        "https://a.example/v1"
+    );
+    assert_eq!(
+        read("https://a.example/@cf/v1").unwrap(),
+        "https://a.example/@cf/v1"
+    );
+    for password in ["hunter#2", "hunter?2", "hunter/2"] {
+        assert_eq!(read(&format!("https://sam:{password}@a.example")), None);
     }
 }
