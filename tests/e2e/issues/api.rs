@@ -94,7 +94,7 @@ impl<'a> Hands<'a> {
 async fn fifty_racing_checkouts_have_one_winner_whose_lease_dies_with_its_run() {
     let (company, model) = Company::staffed(
         "openai-completions",
-        json!({"role": "engineer", "maxConcurrent": 50}),
+        json!({"role": "ceo", "maxConcurrent": 50}),
     )
     .await;
     let hands = Hands::of(&company, &model, "main", 50).await;
@@ -353,8 +353,7 @@ async fn a_stranger_cannot_have_an_agent_act_in_the_company() {
 
 #[tokio::test]
 async fn agents_file_at_most_500_issues_and_a_document_outlives_any_number_of_others() {
-    let (company, model) =
-        Company::staffed("openai-completions", json!({"role": "engineer"})).await;
+    let (company, model) = Company::staffed("openai-completions", json!({"role": "ceo"})).await;
     let hands = Hands::of(&company, &model, "main", 1).await;
     let filed = |number| {
         let metadata =

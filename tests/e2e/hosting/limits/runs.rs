@@ -243,7 +243,7 @@ async fn a_run_is_refused_just_past_its_calls_hops_and_requests() {
         .await;
     }
 
-    let (company, model) = Company::staffed(API, json!({"role": "engineer"})).await;
+    let (company, model) = Company::staffed(API, json!({"role": "ceo"})).await;
     let hands = Hands::of(&company, &model, "main", 1).await;
     let request = json!({"type": "request_board_approval", "payload": {"summary": "May I?"}});
     let ask = async || {
