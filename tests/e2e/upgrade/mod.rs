@@ -90,6 +90,7 @@ async fn the_first_format_keeps_its_conversations_spend_issues_and_pairings() {
         .patch("agents/main", json!({"state": "active"}))
         .await;
     let bot = Bot::new(&company, Kind::TelegramPolling, "bot").await;
+    bot.stage().skip_ids(1000);
     bot.connect(&company, json!({})).await;
 
     let spent: Value = read("spend.json").parse().unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use cadre_harness::{
     Act, Company, Instance,
     chats::{Kind, Said},
-    run,
+    run, until,
 };
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -90,10 +90,16 @@ async fn record_a_format() {
         company
             .await_field(&format!("issues/{name}"), "/status/phase", phase)
             .await;
-        company.await_quiet().await;
+        let is_open =
+            |message: &Value| message["state"] == "queued" || message["state"] == "running";
+        until("whether a message is open", false, async || {
+            company.messages().await.iter().any(is_open)
+        })
+        .await;
     }
 
-    let mut resources = company.get(RESOURCES).await;
+    let listed = company.kubectl(&["get", RESOURCES, "-o=json"]).await;
+    let mut resources: Value = listed.unwrap().parse().unwrap();
     for resource in resources["items"].as_array_mut().unwrap() {
         resource["metadata"] = json!({"name": resource["metadata"]["name"]});
         resource.as_object_mut().unwrap().remove("status");
@@ -121,4 +127,12 @@ async fn record_a_format() {
     )
     .await
     .unwrap();
+
+    // Each transcript names its workspace, which is under /data in a pod.
+    let volume = company.volume("main").await;
+    for transcript in fs::read_dir(folder.join("volume/sessions")).unwrap() {
+        let path = transcript.unwrap().path();
+        let text = fs::read_to_string(&path).unwrap();
+        fs::write(path, text.replace(volume.to_str().unwrap(), "/data")).unwrap();
+    }
 }

@@ -160,6 +160,11 @@ impl Stage {
         inner.ids
     }
 
+    /// Makes the platform's ids go on from where an earlier installation's ended, as real ones do.
+    pub fn skip_ids(&self, count: u64) {
+        self.inner.lock().ids += count;
+    }
+
     pub(super) fn record_breach(&self, rule: impl ToString) {
         self.inner.lock().breaches.push(rule.to_string());
     }
