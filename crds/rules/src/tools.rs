@@ -230,7 +230,7 @@ mod tests {
         let patching = json!({"applyPatch": true});
         for (spec, expected) in [
             (
-                json!({"profile": "coding", "allow": ["group:fs", "message"], "deny": ["WRITE"], "exec": patching}),
+                json!({"profile": "coding", "allow": ["read", "write", "edit", "message"], "deny": ["WRITE"], "exec": patching}),
                 "read edit",
             ),
             (

@@ -186,7 +186,7 @@ impl Store {
         Ok(migrator.run(&self.pool).await?)
     }
 
-    /// Returns the namespace and name of each agent that messages wait for, whether or not it still
+    /// Returns the namespace and name of each agent that have a message waiting or running, whether or not it still
     /// exists.
     pub async fn awaited_agents(&self) -> Result<Vec<AwaitedAgent>> {
         let query = sqlx::query!(
