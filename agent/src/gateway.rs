@@ -1,10 +1,14 @@
 //! The agent's HTTP client for the gateway.
 
-use std::io;
+use std::{io, time::Duration};
 
 use cadre_protocol::{ASK_PATH, AgentRequest, Run};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+
+/// A request waits up to two minutes for the last replica of the previous release to go.
+const UPGRADE_TRIES: u32 = 120;
+const UPGRADE_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Gateway {
@@ -31,7 +35,20 @@ impl Gateway {
         run: &Run,
         request: &AgentRequest,
     ) -> io::Result<T> {
-        self.post(run, ASK_PATH, request).await
+        let mut answer = self.post(run, ASK_PATH, request).await;
+        // During a rolling upgrade, a replica of the previous release may get the request. It has
+        // no such route, so it has done nothing.
+        for _ in 0..UPGRADE_TRIES {
+            if !answer
+                .as_ref()
+                .is_err_and(|error| error.kind() == io::ErrorKind::Unsupported)
+            {
+                break;
+            }
+            tokio::time::sleep(UPGRADE_PAUSE).await;
+            answer = self.post(run, ASK_PATH, request).await;
+        }
+        answer
     }
 
     /// Posts with the run's key. If the gateway refuses, its message is the error.
@@ -58,6 +75,13 @@ impl Gateway {
         }
         let refusal: Value = response.json().await.unwrap_or_default();
         let message = refusal["error"]["message"].as_str();
-        Err(io::Error::other(message.unwrap_or("the gateway refused")))
+        let kind = match refusal["error"]["code"].as_str() {
+            Some("RouteNotFound") => io::ErrorKind::Unsupported,
+            _ => io::ErrorKind::Other,
+        };
+        Err(io::Error::new(
+            kind,
+            message.unwrap_or("the gateway refused"),
+        ))
     }
 }

@@ -240,11 +240,14 @@ impl Core {
         let tenant = self.cluster.tenant(&agent_id.namespace).await?;
         let view = self.cluster.view(&agent_id.namespace);
         let stored = tenant.live_run(&agent_id.name, id, None).await?;
-        let (Some(stored), Ok(agent)) = (stored, view.available(&agent_id.name)) else {
+        let Some(stored) = stored else {
             return Err(ServiceError::forbidden(
                 "this agent has no such run in progress",
             ));
         };
+        let agent = view
+            .available(&agent_id.name)
+            .map_err(ServiceError::forbidden)?;
         let message = tenant.message_of(id).await?;
         Ok(Arc::new(ActiveRun {
             id,

@@ -8,7 +8,9 @@ use uuid::Uuid;
 use crate::{Address, Input};
 
 /// This route takes an [`AgentRequest`], with the run's key as the bearer, and answers in JSON.
-pub const ASK_PATH: &str = "/agent/v1/ask";
+pub const ASK_PATH: &str = "/agent/v2/ask";
+/// The previous release's agents post here until a rolling upgrade has replaced them.
+pub const PREVIOUS_ASK_PATH: &str = "/agent/v1/ask";
 /// This route relays to the MCP server whose name follows, with the same bearer.
 pub const MCP_PATH: &str = "/agent/v1/mcp";
 

@@ -22,7 +22,9 @@ use cadre_core::{
     Core,
     web::{ApiError, bearer},
 };
-use cadre_protocol::{ASK_PATH, CONNECT_PATH, MCP_PATH, PREVIOUS_CONNECT_PATH, REPLY_BYTES};
+use cadre_protocol::{
+    ASK_PATH, CONNECT_PATH, MCP_PATH, PREVIOUS_ASK_PATH, PREVIOUS_CONNECT_PATH, REPLY_BYTES,
+};
 
 /// JSON may spell one byte in six.
 const FRAME_BYTES: usize = 7 * REPLY_BYTES;
@@ -33,6 +35,7 @@ pub fn routes(core: &Arc<Core>) -> Router {
         .route(CONNECT_PATH, get(connect))
         .route(PREVIOUS_CONNECT_PATH, get(connect))
         .route(ASK_PATH, post(requests::answer))
+        .route(PREVIOUS_ASK_PATH, post(requests::answer))
         .route(&format!("{MCP_PATH}/{{name}}"), relay)
         .with_state(core.clone())
 }

@@ -37,6 +37,7 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/host/v1/", Access::Closed, "1"),
     ("/agent/v1/runs/", Access::Closed, ""),
     ("/agent/v1/ask", Access::Own, ""),
+    ("/agent/v2/ask", Access::Own, ""),
     ("/agent/v1/mcp/", Access::Own, ""),
     ("/agent/v1/connect", Access::Own, ""),
     ("/agent/v2/connect", Access::Own, ""),
@@ -201,6 +202,7 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
     mounted(&repository().join("gateway"), &mut paths);
     paths.extend([
         cadre_protocol::ASK_PATH.into(),
+        cadre_protocol::PREVIOUS_ASK_PATH.into(),
         cadre_protocol::CONNECT_PATH.into(),
         cadre_protocol::PREVIOUS_CONNECT_PATH.into(),
         format!("{}/{{name}}", cadre_protocol::MCP_PATH),

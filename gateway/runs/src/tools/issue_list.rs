@@ -3,7 +3,7 @@
 use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use cadre_services::issues::{self, Filter};
-use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use chrono_tz::Tz;
 use serde::Deserialize;
 use serde_json::Value;
@@ -81,9 +81,16 @@ fn start_of(day: &str, zone: Tz) -> ServiceResult<DateTime<Utc>> {
     let day: NaiveDate = format!("{day:.10}")
         .parse()
         .map_err(|_| ServiceError::invalid("since is a day, as YYYY-MM-DD"))?;
-    let midnight = day.and_time(NaiveTime::MIN).and_utc();
-    let offset = midnight.with_timezone(&zone).offset().fix();
-    Ok(midnight - TimeDelta::seconds(offset.local_minus_utc().into()))
+    // Where clocks skip midnight, the day begins an hour later.
+    let start = |hour| {
+        day.and_hms_opt(hour, 0, 0)?
+            .and_local_timezone(zone)
+            .earliest()
+    };
+    let start = start(0)
+        .or_else(|| start(1))
+        .ok_or_else(|| ServiceError::invalid("that day does not exist in this time zone"))?;
+    Ok(start.to_utc())
 }
 
 #[test]

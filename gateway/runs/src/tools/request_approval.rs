@@ -1,9 +1,11 @@
 //! `request_approval` asks the board for a hire, a strategy, more money or anything else.
 
 use cadre_core::error::{ServiceError, ServiceResult};
-use cadre_crds::ApprovalType;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
-use cadre_services::approvals::{self, NewApproval, Resubmission};
+use cadre_services::{
+    approvals::{self, NewApproval, Resubmission},
+    fields::typed,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,7 +15,7 @@ use super::{Registration, Tool, ToolContext, arguments::trimmed};
 #[serde(rename_all = "camelCase")]
 struct Arguments {
     #[serde(rename = "type", default, deserialize_with = "trimmed")]
-    type_: Option<ApprovalType>,
+    type_: Option<String>,
     #[serde(default, deserialize_with = "trimmed")]
     resubmit: Option<String>,
     #[serde(flatten)]
@@ -69,6 +71,7 @@ impl Tool for RequestApproval {
                 .await?
             }
             (None, Some(type_)) => {
+                let type_ = typed(&type_.into())?;
                 approvals::create(
                     caller,
                     NewApproval {
