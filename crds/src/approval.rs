@@ -49,6 +49,10 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
         .message("an Approval has `hire` if, and only if, its type is hire_agent"),
     validation = Rule::new("has(self.override) == (self.type == 'budget_override')")
         .message("an Approval has `override` if, and only if, its type is budget_override"),
+    validation = Rule::new("has(self.merge) == (self.type == 'merge_pull_request')")
+        .message("an Approval has `merge` if, and only if, its type is merge_pull_request"),
+    validation = Rule::new("!has(self.merge) || (has(oldSelf.merge) && self.merge == oldSelf.merge)")
+        .message("merge cannot change; another commit gets another Approval"),
     validation = Rule::new("has(self.decision) || !(has(self.decidedBy) || has(self.decidedRevision) || has(self.decisionNote))")
         .message("decidedBy, decidedRevision and decisionNote need a decision"),
     validation = Rule::new("!has(self.decision) || (has(self.decidedRevision) ? self.decidedRevision : 1) == (has(self.revision) ? self.revision : 1)")
@@ -74,7 +78,8 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, Status};
 pub struct ApprovalSpec {
     /// What approving does: `hire_agent` creates the Agent of `hire`, `budget_override` adds
     /// `override` to a Budget, `approve_ceo_strategy` lets the Issues that agents filed start, and
-    /// `request_board_approval` only records the decision.
+    /// `request_board_approval` only records the decision. `merge_pull_request` merges the commit
+    /// of `merge`.
     #[serde(rename = "type")]
     pub type_: ApprovalType,
     /// The Agent on whose behalf this is asked. Left out, the board's own.
@@ -94,6 +99,8 @@ pub struct ApprovalSpec {
     /// What to add to a Budget.
     #[serde(rename = "override")]
     pub override_: Option<BudgetOverride>,
+    /// Which commit of which pull request to merge. Cadre files such an Approval itself.
+    pub merge: Option<Merge>,
     /// `approved` and `rejected` are final. `revision_requested` sends the proposal back.
     pub decision: Option<Decision>,
     /// Who decided. It must be the caller's own user name, unless the caller may impersonate.
@@ -116,6 +123,7 @@ pub enum ApprovalType {
     BudgetOverride,
     #[default]
     RequestBoardApproval,
+    MergePullRequest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -177,6 +185,22 @@ pub struct BudgetOverride {
     /// US cents to add to its limit.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub extra_cents: i64,
+}
+
+/// One commit of a pull request. A later push withdraws the Approval.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Merge {
+    /// A Repository in this namespace.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub repository: String,
+    /// The pull request's number.
+    #[schemars(range(min = 1))]
+    pub number: i64,
+    /// The commit that is to be merged, in full.
+    #[schemars(length(max = 64), pattern("^[0-9a-f]{40,64}$"))]
+    pub head_sha: String,
 }
 
 /// `Ready` is False while the proposal could not be carried out.

@@ -156,6 +156,9 @@ pub struct Project {
     /// The goal that its Issues serve.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub goal: Option<String>,
+    /// The Repository whose code its Issues change.
+    #[schemars(length(max = 253), pattern(crate::OBJECT_NAME))]
+    pub repository: Option<String>,
 }
 
 /// Something that the company works toward.

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{DNS_LABEL, NOT_BLANK, Status};
+use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, PullRequestStatus, Status};
 
 /// What is to be done, and by whom. Progress is in status, and never changes this.
 #[skip_serializing_none]
@@ -26,6 +26,16 @@ use crate::{DNS_LABEL, NOT_BLANK, Status};
         name = "Work",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Workable\")].reason"
+    ),
+    printcolumn(
+        name = "PR",
+        type_ = "integer",
+        json_path = ".status.pullRequest.number"
+    ),
+    printcolumn(
+        name = "Checks",
+        type_ = "string",
+        json_path = ".status.pullRequest.checks"
     ),
     printcolumn(name = "Cents", type_ = "integer", json_path = ".status.spentCents"),
     printcolumn(
@@ -81,6 +91,9 @@ pub struct IssueSpec {
     /// Issues that must be `done` first. One that is cancelled or missing still blocks.
     #[schemars(length(max = 64), inner(length(max = 253)))]
     pub blocked_by: Option<Vec<String>>,
+    /// The Repository whose code it changes. Left out, its parent's, else its project's.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub repository: Option<String>,
 }
 
 #[derive(
@@ -128,6 +141,8 @@ pub struct IssueStatus {
     pub goal: Option<String>,
     /// What its own runs have cost, rounded up.
     pub spent_cents: Option<i64>,
+    /// Its pull request, once it has one.
+    pub pull_request: Option<PullRequestStatus>,
     /// What the gateway knows of this Issue, mirrored from its database.
     pub runtime: Option<IssueRuntime>,
 }
@@ -145,8 +160,10 @@ pub struct IssueRuntime {
     /// Its cost, in billionths of a US dollar.
     pub spent_nanodollars: i64,
     /// Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
-    /// `CallLimit`, or the code with which its last run failed.
+    /// `CallLimit`, `FixLimit`, `PullRequestClosed`, or the code with which its last run failed.
     pub halt: Option<String>,
     /// True if an earlier Issue of this name and content was closed, so that this one does not run.
     pub closed_before: Option<bool>,
+    /// Its pull request, once it has one.
+    pub pull_request: Option<PullRequestStatus>,
 }

@@ -20,6 +20,7 @@ mod issue;
 mod plan;
 mod pod;
 mod provider;
+mod repository;
 mod routine;
 mod runtime;
 mod settings;
@@ -38,6 +39,7 @@ pub use issue::*;
 pub use plan::*;
 pub use pod::*;
 pub use provider::*;
+pub use repository::*;
 pub use routine::*;
 pub use runtime::*;
 pub use settings::*;
@@ -81,6 +83,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Company::crd(),
         Issue::crd(),
         Provider::crd(),
+        Repository::crd(),
         Routine::crd(),
     ];
     for definition in &mut all {

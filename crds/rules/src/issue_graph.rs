@@ -28,6 +28,12 @@ pub enum Hindrance {
         "an agent filed it, and no strategy is approved; approve an approve_ceo_strategy Approval, or set the Company's requireStrategyApproval to false"
     )]
     StrategyNotApproved,
+    #[error("Repository {0} does not exist in this namespace; add it with `cadre repo add`")]
+    RepositoryNotFound(String),
+    #[error(
+        "Repository {repository} does not list agent {agent}; add it to that spec's agents, or to its readers if it only reviews"
+    )]
+    RepositoryDenied { repository: String, agent: String },
     #[error("it has no assignee; set spec.assignee")]
     Unassigned,
     #[error("agent {0} does not exist or is terminated; create it, or reassign the Issue")]

@@ -35,6 +35,7 @@ pub mod models;
 pub mod org;
 pub mod prices;
 pub mod quantity;
+pub mod repositories;
 pub mod reset;
 pub mod routines;
 pub mod routing;

@@ -9,6 +9,7 @@ mod chats;
 pub mod codes;
 mod definition;
 mod network;
+mod repositories;
 mod requests;
 mod setup;
 pub mod surrogates;
@@ -20,6 +21,7 @@ pub use catalog::{Effect, Place, ToolGroup, ToolName};
 pub use chats::*;
 pub use definition::{Argument, ToolDefinition};
 pub use network::is_public;
+pub use repositories::{GIT_PATH, GitRemote, Worktree};
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
@@ -64,6 +66,10 @@ pub enum ToAgent {
     },
     /// This answers [`ToGateway::Draining`]: no further run will come.
     Drained,
+    /// The run wants to finish its Issue. The agent answers with [`ToGateway::WorktreeChecked`].
+    CheckWorktree {
+        run: Uuid,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -94,6 +100,11 @@ pub enum ToGateway {
         run: Uuid,
     },
     Found(Findings),
+    /// `unfinished` says what work is not on the remote yet, and what to do about it.
+    WorktreeChecked {
+        run: Uuid,
+        unfinished: Option<String>,
+    },
     /// The agent is stopping. It finishes the runs that it has and wants no more.
     Draining,
     #[serde(other)]
@@ -133,6 +144,11 @@ pub struct Run {
     /// This says whether the message was suspended for an outage of its model, which may not be
     /// over.
     pub follows_outage: bool,
+    /// The run may read these repositories. They include that of its worktree.
+    #[serde(default)]
+    pub repositories: Vec<GitRemote>,
+    #[serde(default)]
+    pub worktree: Option<Worktree>,
     pub workspace: Workspace,
     /// These are the names of the run's built-in tools, in the order in which to offer them.
     pub tools: Vec<String>,

@@ -26,6 +26,9 @@ pub enum AgentRequest {
     /// The gateway answers whether the run's Issue is this agent's to work on and waits for
     /// nothing.
     HasWorkLeft,
+    /// The gateway answers with those of these Issues' names that have been closed for a day, or
+    /// that it does not know.
+    LongClosed { issues: Vec<String> },
     /// The previous release's agents call a tool in this way, and get its output alone.
     Tool {
         name: String,

@@ -6,7 +6,8 @@ use std::{
 };
 
 use cadre_crds::{
-    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine,
+    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository,
+    Routine,
 };
 use cadre_rules::{
     CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues, prices::Prices,
@@ -28,6 +29,7 @@ pub enum Kind {
     Company,
     Issue,
     Provider,
+    Repository,
     Routine,
 }
 
@@ -54,6 +56,7 @@ pub struct Directory {
     pub companies: Cache<Company>,
     pub issues: Cache<Issue>,
     pub providers: Cache<Provider>,
+    pub repositories: Cache<Repository>,
     pub routines: Cache<Routine>,
     pub namespaces: Cache<PartialObjectMeta<Namespace>>,
     gateways: Cache<CadreGateway>,
@@ -227,6 +230,7 @@ impl Directory {
                 )
             }),
             providers,
+            repositories: feed.watch(Kind::Repository, |_| ()),
             routines: feed.watch(Kind::Routine, |_| ()),
             views: feed.views,
         };
@@ -243,6 +247,7 @@ impl Directory {
             self.companies.synced(),
             self.issues.synced(),
             self.providers.synced(),
+            self.repositories.synced(),
             self.routines.synced(),
             self.namespaces.synced(),
             self.gateways.synced()
@@ -276,6 +281,7 @@ impl Directory {
                 approvals: self.approvals.within(namespace),
                 issues: self.issues.within(namespace),
                 providers: self.providers.within(namespace),
+                repositories: self.repositories.within(namespace),
                 shared_providers: terms
                     .providers
                     .iter()

@@ -3,6 +3,7 @@
 pub mod halts;
 mod moves;
 mod progress;
+mod pull_request;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,8 @@ pub use moves::{Actor, Denial, IssueEdit, mentions};
 pub use progress::{
     HOPS, Halt, IDLE_RUNS, IssueContext, Progress, Turn, TurnEnd, is_closed, reasons,
 };
+
+pub use pull_request::{OwnedBranch, PullRequest};
 
 pub use crate::issue_graph::{Hindrance, Issues, filed_by};
 use crate::{CompanyView, Unavailable};

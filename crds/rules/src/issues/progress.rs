@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use self::reasons::{
     ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER,
 };
-use super::{Hindrance, halts};
+use super::{Hindrance, OwnedBranch, PullRequest, halts};
 use crate::allowance::Allowance;
 
 /// This many turns may follow one another without input from a person.
@@ -67,6 +67,8 @@ pub struct Progress {
     pub earlier_turns: u32,
     /// An agent has said that the Issue waits for these others. They count while it is blocked.
     pub waits_for: Vec<String>,
+    pub branch: Option<OwnedBranch>,
+    pub pull_request: Option<PullRequest>,
     pub(super) idle_runs: u32,
     /// The assignee's next turn will be due for this reason.
     pub(super) reason: Option<String>,

@@ -6,6 +6,7 @@ mod hiring;
 mod limits;
 mod mentions;
 mod models;
+mod repositories;
 mod routing;
 mod sharing;
 mod warnings;
@@ -16,7 +17,7 @@ use std::{
 };
 
 use cadre_crds::{
-    Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider,
+    Agent, AgentState, Approval, Binding, Budget, Channel, Company, Issue, Provider, Repository,
     SessionSettings,
 };
 use kube::ResourceExt;
@@ -43,6 +44,7 @@ pub struct Objects {
     pub budgets: Vec<Arc<Budget>>,
     pub channels: Vec<Arc<Channel>>,
     pub providers: Vec<Arc<Provider>>,
+    pub repositories: Vec<Arc<Repository>>,
     pub terms: Terms,
     /// These are the host's Providers that the terms name.
     pub shared_providers: Vec<Arc<Provider>>,
@@ -54,6 +56,7 @@ pub struct CompanyView {
     pub company: Option<Arc<Company>>,
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub providers: BTreeMap<String, Arc<Provider>>,
+    pub repositories: BTreeMap<String, Arc<Repository>>,
     pub org: Org,
     pub issues: Issues,
     pub router: Router,
@@ -107,6 +110,7 @@ impl CompanyView {
             company,
             agents,
             providers,
+            repositories: by_name(objects.repositories),
             shared,
             org,
             router,
