@@ -58,7 +58,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [cadre.dev], apiVersions: ["*"], resources: [agents, channels, companies, providers], operations: [CREATE, UPDATE]}
+    - {apiGroups: [cadre.dev], apiVersions: ["*"], resources: [agents, channels, companies, providers, repositories], operations: [CREATE, UPDATE]}
   variables:
   - name: kind
     expression: request.kind.kind
@@ -69,7 +69,8 @@ spec:
     expression: >-
       oldObject == null ? dyn({}) :
       variables.kind == 'Company' ? dyn(oldObject).spec.?agentDefaults.orValue({}) : dyn(oldObject).spec
-  # The fields of a Provider or a Channel that have no bearing on its Secret. Any other may have.
+  # The fields of a Provider or a Channel that have no bearing on its Secret. Any other may have,
+  # and so has each field of a Repository.
   - name: harmless
     expression: >-
       ['timeout', 'retryFor', 'accountId', 'defaultAccount', 'unmatched', 'dmPolicy', 'allowFrom', 'owners', 'groupPolicy',
@@ -85,7 +86,7 @@ spec:
       variables.new.?credentials.orValue([]).map(key, key.secretKeyRef.name) +
       variables.old.?credentials.orValue([]).map(key, key.secretKeyRef.name)
         .filter(name, !variables.new.?credentials.orValue([]).exists(key, key.secretKeyRef.name == name))
-  - name: ofChannel
+  - name: ofSecretRef
     expression: "[variables.new, variables.old].filter(spec, has(spec.secretRef)).map(spec, spec.secretRef.name)"
   - name: ofMcp
     expression: >-
@@ -108,7 +109,7 @@ spec:
     expression: >-
       variables.kind in ['Agent', 'Company'] ? dyn(variables.ofMcp + variables.ofSearch + variables.ofPod) :
       !variables.accountChanged ? dyn([]) :
-      variables.kind == 'Provider' ? dyn(variables.ofProvider) : dyn(variables.ofChannel)
+      variables.kind == 'Provider' ? dyn(variables.ofProvider) : dyn(variables.ofSecretRef)
   - name: each
     expression: authorizer.group('').resource('secrets').namespace(request.namespace)
   # Listing shows their contents too. The controller, which copies a requester's settings to a hire, has that right.

@@ -11,7 +11,8 @@
 //! 4. `context`, which holds what every reconciler can see.
 //! 5. `children` and `status`, which write to the API server.
 //! 6. `reconcile`, the loop that every kind goes through.
-//! 7. The reconcilers (`agent`, `approval`, `budget`, `channel`, `gateway`, `issue` and `kinds`),
+//! 7. The reconcilers (`agent`, `approval`, `budget`, `channel`, `gateway`, `issue`, `repository`
+//!    and `kinds`),
 //!    and the background loops in `sweep` and `stand_ins`. [`run`] starts them all.
 
 mod agent;
@@ -29,6 +30,7 @@ mod metrics;
 mod options;
 mod pods;
 mod reconcile;
+mod repository;
 mod secrets;
 mod stand_ins;
 mod status;
@@ -37,9 +39,7 @@ mod triggers;
 
 use std::sync::Arc;
 
-use cadre_crds::{
-    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Routine,
-};
+use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository, Routine};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -47,15 +47,10 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
+use crate::{caches::{Gateways, Workloads}, context::Context, metrics::Metrics, options::NAME, secrets::Secrets, triggers::Triggers};
+
+
 pub use crate::options::Options;
-use crate::{
-    caches::{Gateways, Workloads},
-    context::Context,
-    metrics::Metrics,
-    options::NAME,
-    secrets::Secrets,
-    triggers::Triggers,
-};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -134,6 +129,7 @@ pub async fn run(
             () = reconcile::run::<Company>(&context, &triggers.companies) => (),
             () = reconcile::run::<Issue>(&context, &triggers.issues) => (),
             () = reconcile::run::<Provider>(&context, &triggers.providers) => (),
+            () = reconcile::run::<Repository>(&context, &triggers.repositories) => (),
             () = reconcile::run::<Routine>(&context, &triggers.routines) => (),
         }
     };

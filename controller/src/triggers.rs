@@ -70,7 +70,8 @@ pub(crate) struct Triggers {
     pub(crate) companies: WorkQueue<ObjectKey>,
     pub(crate) issues: WorkQueue<ObjectKey>,
     pub(crate) providers: WorkQueue<ObjectKey>,
-    pub(crate) routines: WorkQueue<ObjectKey>,
+    pub(crate) repositories: WorkQueue<ObjectKey>,
+pub(crate) routines: WorkQueue<ObjectKey>,
     pub(crate) gateways: WorkQueue<ObjectKey>,
     /// In these namespaces, the status of any object may be out of date.
     pub(crate) namespaces: WorkQueue<String>,
@@ -109,7 +110,8 @@ impl Triggers {
                 Kind::Company => &self.companies,
                 Kind::Issue => &self.issues,
                 Kind::Provider => &self.providers,
-                Kind::Routine => &self.routines,
+                Kind::Repository => &self.repositories,
+Kind::Routine => &self.routines,
             };
             due.add(ObjectKey { namespace, name });
         }

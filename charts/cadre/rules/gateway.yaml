@@ -1,17 +1,18 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, approvals, bindings, budgets, cadregateways, channels, companies, issues, providers, routines]
+  resources: [agents, approvals, bindings, budgets, cadregateways, channels, companies, issues, providers, repositories, routines]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, budgets/status, channels/status, issues/status, routines/status]
+  resources: [agents/status, budgets/status, channels/status, issues/status, repositories/status, routines/status]
   verbs: [patch]
 # For what agents file and resubmit. It has no `approve`, and changes only what agents or Routines filed.
 - apiGroups: [cadre.dev]
   resources: [issues, routines]
   verbs: [create, patch, delete]
+# It withdraws the Approval of a merge when the branch moves.
 - apiGroups: [cadre.dev]
   resources: [approvals]
-  verbs: [create, patch]
+  verbs: [create, patch, delete]
 # RBAC cannot select by label. The gateway asks only for Secrets labelled cadre.dev/credential=true.
 - apiGroups: [""]
   resources: [namespaces, secrets]

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-use crate::{cluster::Tenants, work_queue::WorkQueue};
+use crate::{cluster::Tenants, remotes::RepositoryId, work_queue::WorkQueue};
+
+
 
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
@@ -50,6 +52,14 @@ pub enum Event {
     Traffic(String, Direction),
     /// The tools of a run of this namespace have printed something.
     Output(String),
+    /// This run's agent is to say whether all of its work is pushed.
+    CheckWorktree(AgentId, Uuid),
+    /// This is the agent's answer: what work of this run is not pushed, if any.
+    WorktreeChecked(Uuid, Option<String>),
+    /// Something has changed on this Repository's forge.
+    Forge(RepositoryId),
+    /// A call with this Repository's credential has failed.
+    RemoteFailed(RepositoryId),
     /// An account has been given up.
     Vacated,
     /// Some events may have been lost, a new day has begun, or a namespace has other rows.
@@ -63,6 +73,7 @@ pub enum Signal {
     /// It may no longer be the agent's current connection.
     Recheck,
     Cancel(Uuid),
+CheckWorktree(Uuid),
 }
 
 /// A caller who waits for a reply receives these updates.
@@ -76,6 +87,8 @@ pub enum Progress {
 pub struct Bus {
     pub agents: Topics<AgentId, Signal>,
     pub messages: Topics<Uuid, Progress>,
+/// The key is a run, and the value is what work of it is not pushed.
+pub worktrees: Topics<Uuid, Option<String>>,
     /// This tells a namespace's subscribers that who may take work there may have changed.
     pub companies: Topics<String, ()>,
     /// This tells a namespace's subscribers that a reservation has ended.
@@ -101,6 +114,7 @@ impl Bus {
         Self {
             agents: Topics::default(),
             messages: Topics::default(),
+worktrees: Topics::default(),
             companies: Topics::default(),
             ledgers: Topics::default(),
             watchers: Topics::default(),
@@ -197,7 +211,11 @@ impl Bus {
             Event::Traffic(namespace, direction) => {
                 self.traffic.send(&(namespace, direction), ());
             }
-            Event::Vacated => self.accounts.notify_one(),
+            Event::CheckWorktree(agent, run) => { self.agents.send(&agent, Signal::CheckWorktree(run)); }
+Event::WorktreeChecked(run, unfinished) => { self.worktrees.send(&run, unfinished); }
+Event::Forge(repository) => self.work_queue.forges.add(repository),
+Event::RemoteFailed(repository) => self.work_queue.failed_remotes.add(repository),
+Event::Vacated => self.accounts.notify_one(),
             Event::Resync => {
                 self.tenants.invalidate_all();
                 self.traffic.send_all(());

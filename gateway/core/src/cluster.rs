@@ -195,6 +195,12 @@ impl Cluster {
         }
     }
 
+    /// Returns a text that changes with each edit of a labelled Secret.
+    pub fn secret_version(&self, namespace: &str, name: &str) -> Option<String> {
+        self.secrets.get(namespace, name)?.resource_version()
+    }
+
+
     /// Returns a digest of all that people edit to mend an agent's failing runs: its spec, the
     /// Company's, its Providers, their Secrets and the prices.
     pub fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {

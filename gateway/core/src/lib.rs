@@ -11,6 +11,7 @@ pub mod membership;
 pub mod metrics;
 pub mod principal;
 mod refusals;
+pub mod remotes;
 pub mod status;
 pub mod supervisor;
 pub mod traces;
@@ -22,11 +23,9 @@ use std::{sync::Arc, time::Duration};
 use cadre_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{
-    accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy,
-    membership::Membership, metrics::Metrics, status::StatusWriter, supervisor::Health,
-    work_queue::WorkQueue,
-};
+use self::{accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy, membership::Membership, metrics::Metrics, remotes::Remotes, status::StatusWriter, supervisor::Health, work_queue::WorkQueue};
+
+
 
 /// This holds only what several layers use. A layer keeps its own state to itself.
 pub struct Core {
@@ -38,6 +37,7 @@ pub struct Core {
     pub authenticator: Authenticator,
     pub egress: EgressPolicy,
     pub accounts: Accounts,
+pub remotes: Remotes,
     pub status: StatusWriter,
     pub metrics: Metrics,
     pub health: Health,

@@ -4,6 +4,7 @@ mod api;
 mod chat;
 mod console;
 mod costs;
+mod forge_hooks;
 mod host;
 mod messages;
 mod pairings;
@@ -45,7 +46,7 @@ pub fn routes(core: &Arc<Core>, others: Router) -> Router {
     };
     let lend_token = middleware::from_fn_with_state(core.clone(), console::session::lend_token);
     company_routes()
-        .merge(host::routes())
+        .route("/forge/{namespace}/{repository}", post(forge_hooks::take)).merge(host::routes())
         .merge(api::routes())
         .with_state(state.clone())
         .merge(others)

@@ -11,6 +11,7 @@ mod content;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod git;
 mod keys;
 mod refusal;
 mod relay;
@@ -85,7 +86,7 @@ pub fn routes(core: &Arc<Core>) -> Router {
             "/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}",
             post(call),
         )
-        .with_state(Arc::new(proxy))
+        .with_state(Arc::new(proxy)).merge(git::routes(core))
 }
 
 #[derive(Deserialize)]

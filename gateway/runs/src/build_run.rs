@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use cadre_core::{Core, principal::RunKey};
 use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
-use cadre_protocol::{
-    Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, ToolName, Workspace,
-};
+use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, ToolName, Workspace};
 use cadre_rules::{CompanyView, access::RunFacts, adapter::Runner, models::ResolvedModel};
-use cadre_store::{Balances, Claim};
+use cadre_services::repositories;
+use cadre_store::{Balances, Claim, Tenant};
 use kube::ResourceExt;
 
 use crate::{setup::RunContext, tools};
+
+
 
 /// The prompt names this many of an agent's reports. `org_chart` has the rest.
 const LISTED_REPORTS: usize = 20;
@@ -60,9 +61,9 @@ fn adapter(
 
 /// Models that cannot be resolved are left out. With none left, the run fails with the first one's
 /// problem.
+#[expect(clippy::too_many_arguments)]
 pub(super) async fn build_run(
-    core: &Core,
-    claim: Claim,
+    core: &Core, tenant: &Tenant, claim: Claim,
     fence: i64,
     agent: &Agent,
     fallbacks: &[String],
@@ -136,7 +137,9 @@ pub(super) async fn build_run(
     let guest = context.guest();
     let tools = facts.tools(view);
     let setup = context.setup(core, fence).await;
-    let key = RunKey {
+    let repositories = repositories::readable(view, facts);
+let worktree = repositories::worktree(tenant, view, facts).await.map_err(|_| Failure::transient("DatabaseUnavailable", "the gateway cannot use its database"))?;
+let key = RunKey {
         namespace: &namespace,
         run: claim.run,
         secret: claim.secret,
@@ -180,6 +183,8 @@ pub(super) async fn build_run(
             .map(|limit| limit.name.clone()),
         tools: tools.iter().map(ToolName::to_string).collect(),
         gateway_tools: BTreeMap::new(),
+repositories,
+worktree,
         setup,
         followers: Vec::new(),
         follows_outage: claim.outage_seconds.is_some(),

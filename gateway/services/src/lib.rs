@@ -21,6 +21,8 @@ pub mod issues;
 pub mod outbox;
 pub mod pairings;
 pub mod permissions;
+pub mod pull_requests;
+pub mod repositories;
 pub mod routines;
 pub mod runs;
 pub mod staffing;

@@ -1,13 +1,11 @@
 //! Says who may call each service. Every service checks its permission before anything else.
 
 use cadre_core::auth::Right;
-use cadre_protocol::ToolName::{
-    self, AskBoard, Costs, Cron, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate,
-    OrgChart, RequestApproval,
-};
+use cadre_protocol::ToolName::{self, AskBoard, Costs, Cron, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate, OrgChart, PullRequest, RequestApproval};
 use cadre_rules::access::Action;
 
 use self::Permission::{Agents, Anyone, People};
+
 
 /// A person needs the right in the whole company. A run must be an owner's, and have one of the
 /// tools if any are listed.
@@ -60,3 +58,5 @@ pub const READ_ROUTINES: Permission = Anyone(Right("list", "routines"), &[Cron])
 pub const READ_CHANNELS: Permission = People(Right("list", "channels"));
 /// Approving a pairing takes the right that adding to `allowFrom` would.
 pub const EDIT_CHANNELS: Permission = People(Right("patch", "channels"));
+pub const READ_PULL_REQUEST: Permission = Anyone(Right("list", "issues"), &[PullRequest]);
+pub const WRITE_PULL_REQUEST: Permission = Agents(&[PullRequest]);

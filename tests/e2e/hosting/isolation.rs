@@ -35,6 +35,8 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/api/heartbeat-runs/{id}", Access::Closed, "~.RUN"),
     ("/companies/{namespace}/", Access::Closed, "MESSAGE"),
     ("/host/v1/", Access::Closed, "1"),
+("/git/{repository}/", Access::Own, ""),
+("/forge/{namespace}/{repository}", Access::Closed, ""),
     ("/agent/v1/runs/", Access::Closed, ""),
     ("/agent/v1/ask", Access::Own, ""),
     ("/agent/v2/ask", Access::Own, ""),

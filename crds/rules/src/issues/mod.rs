@@ -1,6 +1,7 @@
 //! Decides how Issues depend on each other, who may do what to one, and when it wakes whom.
 
 pub mod halts;
+pub mod merging;
 mod moves;
 mod progress;
 mod pull_request;

@@ -8,6 +8,7 @@ mod approvals;
 mod company;
 mod issues;
 mod money;
+mod pull_requests;
 mod routines;
 mod runs;
 mod sign_in;
@@ -25,7 +26,8 @@ pub(crate) fn routes() -> Router<HttpState> {
     company::add_routes(&mut api);
     issues::add_routes(&mut api);
     money::add_routes(&mut api);
-    routines::add_routes(&mut api);
+    pull_requests::add_routes(&mut api);
+routines::add_routes(&mut api);
     runs::add_routes(&mut api);
     api.finish()
 }

@@ -2,19 +2,13 @@
 
 use cadre_core::error::ErrorKind;
 use cadre_crds::{IssuePhase, Priority};
-use cadre_rules::issues::{Halt, halts, is_closed};
-use cadre_services::{
-    issues::{self, IssuePage},
-    work::QUESTION,
-};
+use cadre_rules::issues::{Halt, PullRequest, halts, is_closed};
+use cadre_services::{issues::{self, IssuePage}, work::QUESTION};
 use cadre_store::{IssueRow, LogEntry};
 use maud::{Markup, html};
 
-use super::{
-    markdown,
-    parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word},
-    visit::{Page, Visit},
-};
+use super::{markdown, parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word}, visit::{Page, Visit}};
+
 
 const COLUMNS: [(&str, &[IssuePhase]); 5] = [
     ("To do", &[IssuePhase::Backlog, IssuePhase::Todo]),
@@ -200,7 +194,7 @@ pub(super) async fn show(visit: Visit) -> Page {
     };
     let actions = html! { @if may_edit {
         @if matches!(progress.phase, IssuePhase::Backlog) { (set("todo", "Start")) }
-        @if progress.phase == IssuePhase::InReview { (set("done", "Accept it")) }
+        @if progress.phase == IssuePhase::InReview && !progress.awaits_merge() { (set("done", "Accept it")) }
         @if is_open { (set("cancelled", "Cancel it")) } @else { (set("todo", "Reopen")) }
     } };
     let content = html! {
@@ -274,6 +268,17 @@ pub(super) async fn show(visit: Visit) -> Page {
                         dt { "Filed by" }
                         dd { (visit.agent_link(agent)) }
                     }
+                    @if let Some(repository) = view.repository_name_of(name) {
+                        dt { "Repository" } dd { (repository) }
+                    }
+                    @if let Some(branch) = &progress.branch {
+                        dt { "Branch" } dd { code { (branch.name) } }
+                    }
+                    @if let Some(pull_request) = &progress.pull_request {
+                        dt { "Pull request" }
+                        dd #pull-request { (pull_request_link(pull_request)) }
+                        dt { "Checks" } dd { (spoken(&word(pull_request.checks))) }
+                    }
                     dt { "Priority" }
                     dd { (humanize(&word(spec.priority.unwrap_or_default()))) }
                     dt { "Cost" }
@@ -294,4 +299,17 @@ pub(super) async fn show(visit: Visit) -> Page {
         }
     };
     visit.page("issues", &spec.title, content).await
+}
+
+/// The address comes from the forge, so only a web address becomes a link.
+fn pull_request_link(pull_request: &PullRequest) -> Markup {
+    let url = &pull_request.url;
+    html! {
+        @if url.starts_with("https://") || url.starts_with("http://") {
+            a href=(url) rel="noreferrer" { "#" (pull_request.number) }
+        } @else {
+            "#" (pull_request.number)
+        }
+        ", " (word(pull_request.state))
+    }
 }

@@ -91,8 +91,7 @@ impl Connection {
             Vec::new()
         };
         let fence = self.agent_lease.fence();
-        let built = build_run(
-            &self.core,
+        let built = build_run(&self.core, &self.tenant,
             claim,
             fence,
             batch.agent,

@@ -85,7 +85,14 @@ impl Connection {
                     self.agent_lease.record(&findings).await?;
                 }
             }
-            ToGateway::Draining => {
+            ToGateway::WorktreeChecked { run, unfinished } => {
+if self.runs.contains_key(&run) {
+// Even as escapes, this much fits a notification between replicas.
+let unfinished = unfinished.map(|text| format!("{text:.1000}"));
+self.core.bus.publish(Event::WorktreeChecked(run, unfinished));
+}
+}
+ToGateway::Draining => {
                 self.agent_draining = true;
                 self.send_frame(ToAgent::Drained).await?;
             }

@@ -183,7 +183,8 @@ impl Connection {
     async fn follow(&mut self, signal: Signal) -> Result<(), DisconnectReason> {
         match signal {
             Signal::Work => (),
-            Signal::Cancel(run) => self.cancel(run).await?,
+            Signal::CheckWorktree(run) => self.send_frame(ToAgent::CheckWorktree { run }).await?,
+Signal::Cancel(run) => self.cancel(run).await?,
             Signal::Recheck if !self.is_current().await? => return Err(DisconnectReason::Fenced),
             Signal::Recheck if self.runs.is_empty() => (),
             // The event of a cancellation may have been lost.

@@ -14,6 +14,7 @@ mod issue_plan;
 mod issue_update;
 mod message;
 mod org_chart;
+mod pull_request;
 mod request_approval;
 mod session_status;
 mod sessions;

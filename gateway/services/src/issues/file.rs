@@ -31,6 +31,8 @@ pub struct NewIssue {
     /// An agent's run that has a project files into that one.
     pub project_id: Option<String>,
     pub goal_id: Option<String>,
+/// This names a Repository. Left out, it is the parent's, or else the project's.
+pub repository: Option<String>,
     pub blocked_by_issue_ids: Option<Vec<String>>,
 }
 
@@ -47,6 +49,9 @@ fn reviewer(policy: &Value) -> ServiceResult<Option<String>> {
 }
 
 pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResult<()> {
+if let Some(name) = &spec.repository && !caller.view.repositories.contains_key(name) {
+        return Err(ServiceError::unprocessable(Hindrance::RepositoryNotFound(name.clone())));
+    }
     let view = &caller.view;
     let absent = [&spec.assignee, &spec.reviewer]
         .into_iter()
@@ -62,6 +67,7 @@ pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResu
         None => Ok(()),
     }
 }
+
 
 pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueResponse> {
     caller.check(permissions::CREATE_ISSUES).await?;
@@ -85,7 +91,8 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     spec.backlog =
         (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
 
-    check_references(caller, &spec)?;
+    spec.repository = caller.name_in(new.repository);
+check_references(caller, &spec)?;
     let in_line = |reviewer: &String| {
         caller.oversees(reviewer) || caller.view.is_under(&caller.name, reviewer)
     };

@@ -39,7 +39,7 @@ pub const COMMENT: &str = "issue.comment_added";
 pub const QUESTION: &str = "issue.question_asked";
 pub(crate) const DOCUMENT: &str = "issue.document_updated";
 
-const HALTED: &str = "issue.halted";
+pub(crate) const HALTED: &str = "issue.halted";
 
 pub(crate) const COMMENT_BYTES: usize = 32 << 10;
 
@@ -121,8 +121,7 @@ pub async fn hindrance(
     };
     Ok(view.hindrance(&row.name, |name| {
         let blocker = blockers.iter().find(|row| row.listed && row.name == name)?;
-        Some(blocker.progress.phase)
-    }))
+        Some(blocker.progress.phase) }).or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref())))
 }
 
 /// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not
