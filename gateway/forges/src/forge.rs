@@ -83,7 +83,12 @@ pub trait Forge: Send + Sync {
     async fn comment(&self, number: i64, body: &str) -> Result<(), ForgeError>;
 
     /// Merges only if the head is still `head_sha`.
-    async fn merge(&self, number: i64, head_sha: &str, method: MergeMethod) -> Result<MergeOutcome, ForgeError>;
+    async fn merge(
+        &self,
+        number: i64,
+        head_sha: &str,
+        method: MergeMethod,
+    ) -> Result<MergeOutcome, ForgeError>;
 
     /// Returns the unified diff. One over 4 MiB is cut, with a last line that says so.
     async fn diff(&self, number: i64) -> Result<String, ForgeError>;
