@@ -16,6 +16,7 @@ use crate::{
     text,
     tools::{self, Processes},
     workspace::Placer,
+    worktree::Worktrees,
 };
 
 const FIRST_CLEANUP: Duration = Duration::from_secs(5);
@@ -27,6 +28,7 @@ pub(crate) struct Agent {
     pub(crate) placer: Placer,
     pub(crate) quirks: KnownQuirks,
     pub(crate) servers: mcp::Servers,
+    pub(crate) worktrees: Worktrees,
     processes: Processes,
     memory: Memory,
     /// The last run could not read these files and skills.
@@ -42,6 +44,7 @@ impl Agent {
             memory: Memory::new(host.volume.clone(), gateway.clone()),
             quirks: KnownQuirks::default(),
             servers: mcp::Servers::default(),
+            worktrees: Worktrees::default(),
             processes: Processes::default(),
             faults: Mutex::default(),
             stopping: Arc::default(),

@@ -124,13 +124,21 @@ async fn save(
     bytes: Vec<u8>,
 ) -> io::Result<String> {
     let Some(guest) = &run.guest else {
-        let pool = Pool::of(&environment.volume, Audience::Owner, &environment.root);
+        let pool = Pool::of(
+            &environment.volume,
+            Audience::Owner,
+            &environment.own_folder,
+        );
         let sandbox = environment.sandbox;
         let save = move || {
-            let path = format!("{OWNER_MEDIA}/{name}");
+            let mut path = format!("{OWNER_MEDIA}/{name}");
+            if environment.worktree.is_some() {
+                // In the worktree, the file would be committed.
+                path = environment.own_folder.join(path).display().to_string();
+            }
             pool.make_room(bytes.len() as u64)?;
             let files = Files {
-                root: environment.root,
+                root: environment.own_folder,
                 ..Files::default()
             };
             replace(&files.writable(&path)?, &bytes, 0o644)?;

@@ -1,7 +1,7 @@
 //! The connection to the gateway. Runs belong to it: when it ends, the gateway has fenced them
 //! out, so they are dropped and come again on the next one.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use cadre_protocol::{CONNECT_PATH, Outcome, PING_SECONDS, Run, ToAgent, ToGateway};
 use futures::{
@@ -22,7 +22,7 @@ use tokio_tungstenite::{
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{agent::Agent, turn};
+use crate::{agent::Agent, turn, worktree};
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(3 * PING_SECONDS);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -84,7 +84,8 @@ async fn serve(
     let (outgoing, mut to_send) = mpsc::unbounded_channel();
     // Runs are polled here rather than spawned, so one that is dropped has stopped for good.
     let mut runs = FuturesUnordered::new();
-    let mut handles: HashMap<Uuid, AbortHandle> = HashMap::new();
+    let mut handles: HashMap<Uuid, (Arc<Run>, AbortHandle)> = HashMap::new();
+    let mut checks = FuturesUnordered::new();
     let mut last_frame_at = Instant::now();
     let mut draining = false;
     let mut drained = false;
@@ -95,15 +96,19 @@ async fn serve(
                 let Message::Text(text) = frame.ok_or("the gateway hung up")?? else { continue };
                 match serde_json::from_str(&text)? {
                     ToAgent::Run(run) => {
-                        let id = run.id;
-                        let (work, handle) = abortable(work(agent, run, &outgoing));
-                        handles.insert(id, handle);
+                        let run: Arc<Run> = Arc::from(run);
+                        let (work, handle) = abortable(work(agent, run.clone(), &outgoing));
+                        handles.insert(run.id, (run, handle));
                         runs.push(work);
                     }
                     ToAgent::Cancel { run } => {
-                        if let Some(handle) = handles.remove(&run) {
+                        if let Some((_, handle)) = handles.remove(&run) {
                             handle.abort();
                         }
+                    }
+                    ToAgent::CheckWorktree { run: id } => {
+                        let run = handles.get(&id).map(|(run, _)| run.clone());
+                        checks.push(check_worktree(agent, id, run));
                     }
                     ToAgent::Drained => drained = true,
                     ToAgent::Unknown => (),
@@ -112,6 +117,7 @@ async fn serve(
             Some(ended) = runs.next() => if let Ok(id) = ended {
                 handles.remove(&id);
             },
+            Some(answer) = checks.next() => outgoing.send(answer)?,
             () = shutdown.cancelled(), if !draining => {
                 draining = true;
                 outgoing.send(ToGateway::Draining)?;
@@ -136,7 +142,19 @@ fn encode(frame: &ToGateway) -> Message {
     Message::text(json!(frame).to_string())
 }
 
-async fn work(agent: &Agent, run: Box<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
+/// `run` is None if it has ended.
+async fn check_worktree(agent: &Agent, id: Uuid, run: Option<Arc<Run>>) -> ToGateway {
+    let unfinished = match run {
+        Some(run) => worktree::unfinished(&agent.host, &run).await,
+        None => None,
+    };
+    ToGateway::WorktreeChecked {
+        run: id,
+        unfinished,
+    }
+}
+
+async fn work(agent: &Agent, run: Arc<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {
     // The receiver outlives every run.
     let send = |frame| drop(outgoing.send(frame));
     let outcome = match turn::answer(agent, &run, send).await {

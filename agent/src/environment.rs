@@ -7,10 +7,11 @@ use cadre_protocol::Run;
 use tokio::process::Command;
 
 use crate::{
+    git_proxy,
     guest::{self, Folder},
     sandbox::{NetworkAccess, Sandbox, SandboxPolicy, has_landlock},
     shell, skills, text,
-    volume::Volume,
+    volume::{Volume, WorktreeFolders},
 };
 
 /// A program that gets none of the pod's environment still needs these.
@@ -39,18 +40,20 @@ pub(crate) struct Host {
     /// This confines all work that has no narrower sandbox. In a pod it confines nothing.
     pub(crate) sandbox: Sandbox,
     pub(crate) token_file: PathBuf,
+    gateway_url: String,
     /// This is true where there is no pod, so that Landlock must confine every tool.
     confines_all: bool,
 }
 
 impl Host {
-    pub(crate) fn new(volume: Volume, token_file: PathBuf, confines_all: bool) -> Self {
+    pub(crate) fn new(
+        volume: Volume,
+        token_file: PathBuf,
+        gateway_url: &str,
+        confines_all: bool,
+    ) -> Self {
         let sandbox = if confines_all {
-            Sandbox::new(SandboxPolicy {
-                readable: vec![volume.skills.clone()],
-                writable: volume.writable(),
-                ..SandboxPolicy::default()
-            })
+            owners_sandbox(&volume, Vec::new())
         } else {
             Sandbox::default()
         };
@@ -58,16 +61,43 @@ impl Host {
             volume: volume.into(),
             sandbox,
             token_file,
+            gateway_url: gateway_url.into(),
             confines_all,
         }
     }
 }
 
+/// Returns the sandbox of an owner's tools where there is no pod.
+fn owners_sandbox(volume: &Volume, also_writable: Vec<PathBuf>) -> Sandbox {
+    Sandbox::new(SandboxPolicy {
+        readable: vec![volume.skills.clone()],
+        writable: [volume.writable(), also_writable].concat(),
+        ..SandboxPolicy::default()
+    })
+}
+
+/// Returns the variables that send the run's git to the proxy.
+fn git_variables(host: &Host, run: &Run, has_pod_env: bool) -> Vec<(String, String)> {
+    let mut remotes = Vec::from_iter(&run.repositories);
+    if let Some(worktree) = &run.worktree {
+        // Another Repository may have the same address, and only this one takes the push.
+        remotes.sort_by_key(|remote| remote.name != worktree.remote.name);
+    }
+    let inherited = match std::env::var(git_proxy::COUNT_VARIABLE) {
+        Ok(count) if has_pod_env => count.parse::<u16>().unwrap_or(0),
+        _ => 0,
+    };
+    git_proxy::variables(&host.gateway_url, &run.key, &remotes, inherited.into())
+}
+
 #[derive(Clone)]
 pub(crate) struct ToolEnvironment {
     pub(crate) volume: Arc<Volume>,
-    /// This is the working folder. It is the workspace unless a guest or a sandbox has its own.
+    /// This is the working folder. It is the run's worktree, or else `own_folder`.
     pub(crate) root: PathBuf,
+    /// This is the workspace, unless a guest or a sandbox has a folder of its own.
+    pub(crate) own_folder: PathBuf,
+    pub(crate) worktree: Option<WorktreeFolders>,
     /// This folder has the `MEMORY.md` and the notes of the run's people.
     pub(crate) notes: PathBuf,
     home: PathBuf,
@@ -83,16 +113,59 @@ pub(crate) struct ToolEnvironment {
     /// Commits are made under this name, unless the pod or a `.gitconfig` gives one.
     git_name: String,
     git_email: String,
+    /// These send git to the proxy, and have the run's key.
+    git_variables: Vec<(String, String)>,
+    gateway_port: Option<u16>,
 }
 
 impl ToolEnvironment {
     /// With `elevated`, the environment is as if the session had no sandbox. That does not let a
     /// guest out of their folder.
     pub(crate) fn of(host: &Host, run: &Run, elevated: bool) -> io::Result<Self> {
+        let worktree = match (&run.worktree, &run.issue, &run.guest) {
+            (Some(worktree), Some(issue), None) => {
+                Some(host.volume.worktree(&worktree.remote.name, issue))
+            }
+            _ => None,
+        };
+        Self::in_worktree(host, run, elevated, worktree)
+    }
+
+    /// Returns the environment that the run would have if this were its worktree.
+    pub(crate) fn in_worktree(
+        host: &Host,
+        run: &Run,
+        elevated: bool,
+        worktree: Option<WorktreeFolders>,
+    ) -> io::Result<Self> {
+        let git_folders = match &worktree {
+            Some(folders) => vec![folders.clone.clone(), folders.work.clone()],
+            None => Vec::new(),
+        };
+        let mut environment = Self::in_own_folder(host, run, elevated, git_folders)?;
+        environment.own_folder.clone_from(&environment.root);
+        if let Some(folders) = &worktree {
+            environment.root.clone_from(&folders.work);
+        }
+        environment.worktree = worktree;
+        environment.git_variables = git_variables(host, run, environment.has_pod_env);
+        Ok(environment)
+    }
+
+    /// Its programs may also change `git_folders`.
+    fn in_own_folder(
+        host: &Host,
+        run: &Run,
+        elevated: bool,
+        git_folders: Vec<PathBuf>,
+    ) -> io::Result<Self> {
         let volume = &host.volume;
+        let gateway_url = host.gateway_url.parse::<reqwest::Url>().ok();
         let mut environment = Self {
             volume: volume.clone(),
             root: volume.workspace.clone(),
+            own_folder: volume.workspace.clone(),
+            worktree: None,
             notes: volume.workspace.clone(),
             home: volume.home.clone(),
             tmp: volume.tmp.clone(),
@@ -104,10 +177,17 @@ impl ToolEnvironment {
             has_pod_env: true,
             git_name: run.persona.name.clone(),
             git_email: format!("{}@{}.cadre.invalid", run.agent, run.company),
+            git_variables: Vec::new(),
+            gateway_port: gateway_url.and_then(|url| url.port_or_known_default()),
         };
         let sandbox = run.setup.sandbox.as_ref().filter(|_| !elevated);
         match (&run.guest, sandbox) {
-            (None, None) => return Ok(environment),
+            (None, None) => {
+                if host.confines_all {
+                    environment.sandbox = owners_sandbox(volume, git_folders);
+                }
+                return Ok(environment);
+            }
             (None, Some(sandbox)) => {
                 let folder = volume.sandboxes.join(if sandbox.per_session {
                     run.session_id.to_string()
@@ -141,6 +221,7 @@ impl ToolEnvironment {
             environment.home.clone(),
             environment.tmp.clone(),
         ];
+        writable.extend(git_folders);
         environment
             .readable
             .extend(skills::FOLDERS.map(|name| volume.workspace.join(name)));
@@ -178,6 +259,52 @@ impl ToolEnvironment {
         Ok(environment)
     }
 
+    /// Returns an environment with no run and no sandbox.
+    #[cfg(test)]
+    pub(crate) fn unconfined(volume: Volume, root: PathBuf) -> Self {
+        Self {
+            root,
+            own_folder: volume.workspace.clone(),
+            worktree: None,
+            notes: volume.workspace.clone(),
+            home: volume.home.clone(),
+            tmp: volume.tmp.clone(),
+            readable: Vec::new(),
+            hidden: Vec::new(),
+            network: true,
+            sandbox: Sandbox::default(),
+            is_strict: false,
+            has_pod_env: false,
+            git_name: "Test".into(),
+            git_email: "test@cadre.invalid".into(),
+            git_variables: Vec::new(),
+            gateway_port: None,
+            volume: volume.into(),
+        }
+    }
+
+    /// Says whether the file tools may change the notes.
+    pub(crate) fn reaches_notes(&self) -> bool {
+        self.own_folder == self.notes
+    }
+
+    /// Returns where a program that needs the gateway may connect to.
+    pub(crate) fn access_with_gateway(&self) -> NetworkAccess {
+        match self.gateway_port {
+            Some(port) if !self.network => NetworkAccess::Port(port),
+            _ => self.network.into(),
+        }
+    }
+
+    /// Returns where a shell command may connect to. Its git needs the gateway.
+    pub(crate) fn access_of_commands(&self) -> NetworkAccess {
+        if self.git_variables.is_empty() {
+            self.network.into()
+        } else {
+            self.access_with_gateway()
+        }
+    }
+
     /// Says whether its programs get this variable from the pod.
     pub(crate) fn inherits(&self, name: &str) -> bool {
         self.has_pod_env && std::env::var_os(name).is_some()
@@ -206,6 +333,7 @@ impl ToolEnvironment {
             .env("HOME", &self.home)
             .env("TMPDIR", &self.tmp);
         command.env("PYTHONUSERBASE", self.volume.home.join(".local"));
+        command.envs(self.git_variables.iter().cloned());
         let has_identity =
             text::read(&self.home.join(".gitconfig")).is_ok_and(|config| config.contains("[user]"));
         let identity = [

@@ -24,6 +24,8 @@ pub(crate) struct Excerpt {
 pub(crate) struct Files {
     /// This path has no symbolic links.
     pub(crate) root: PathBuf,
+    /// These may be read and changed besides `root`.
+    pub(crate) also_writable: Vec<PathBuf>,
     /// These may be read besides `root`.
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
@@ -54,6 +56,7 @@ impl Files {
         real.extend(rest);
         if !besides
             .iter()
+            .chain(&self.also_writable)
             .chain([&self.root])
             .any(|root| real.starts_with(root))
             || rest.components().any(|part| part == Component::ParentDir)

@@ -4,17 +4,20 @@
 //!
 //! 1. `connection`, `turn` and `agent` take runs from the gateway, and hold what all runs share.
 //! 2. `steps`, `adapter` and `transfer` each do a run's work in their own way.
-//! 3. `tools`, `mcp`, `memory`, `envelope`, `attachments`, `incoming` and `prompt` serve a run.
+//! 3. `tools`, `mcp`, `memory`, `envelope`, `attachments`, `incoming`, `prompt` and `worktree`
+//!    serve a run.
 //! 4. `model`, `context`, `reply_stream` and `transcript` hold the conversation with a model.
 //! 5. `environment`, `received`, `guest`, `skills`, `workspace`, `files`, `batches` and `shell`
 //!    say where things are on the volume, and who may reach them.
-//! 6. `gateway`, `volume`, `sandbox`, `output`, `text` and `clock` import no other module.
+//! 6. `gateway`, `git_proxy`, `volume`, `sandbox`, `output`, `text` and `clock` import no other
+//!    module.
 //!
 //! Its volume has all that it keeps:
 //!
 //! | Path | Holds |
 //! |---|---|
 //! | `workspace/` | the files that its tools work on |
+//! | `repositories/<name>/` | a Repository's `clone/`, and a worktree for each Issue in `issues/` |
 //! | `sessions/<id>.jsonl` | one transcript a session |
 //! | `home/`, `tmp/` | `HOME` and `TMPDIR` of its shell |
 //! | `skills/` | the bundled and the company's skills |
@@ -37,6 +40,7 @@ mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gateway;
+mod git_proxy;
 mod guest;
 mod incoming;
 mod mcp;
@@ -57,6 +61,7 @@ mod transfer;
 mod turn;
 mod volume;
 mod workspace;
+mod worktree;
 
 use std::{io, path::PathBuf};
 
@@ -105,8 +110,8 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     // The agent's memory has other people's conversations, and its commands run as the same user.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(|error| Error::Shield(error.into()))?;
-    let host = Host::new(volume, options.token_file, options.confine);
     let gateway = Gateway::new(&options.gateway_url).map_err(Error::Client)?;
+    let host = Host::new(volume, options.token_file, &gateway.url, options.confine);
     let agent = Agent::new(host, gateway);
     if let Some(script) = &options.setup_command {
         let Host {

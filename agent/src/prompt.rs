@@ -100,6 +100,15 @@ pub(crate) fn read_own_files(folder: &Path, mut names: Vec<String>) -> PromptFil
     read_files(folder, names, &[])
 }
 
+/// Reads the instructions that a repository has for agents, under a name that no workspace file has.
+pub(crate) fn read_repository_files(worktree: &Path) -> PromptFiles {
+    let files = read_own_files(worktree, vec!["AGENTS.md".into()]);
+    files
+        .into_iter()
+        .map(|(name, read)| (format!("The repository's {name}"), read))
+        .collect()
+}
+
 /// Leaves out what only invites an agent to set itself up, which leads a small model away from its
 /// Issue.
 pub(crate) fn keep_to_the_task(wake: &str, files: &mut PromptFiles, skills: &mut Vec<Skill>) {
@@ -203,6 +212,26 @@ fn introduction(run: &Run) -> String {
     text
 }
 
+fn worktree_rule(workspace: &Path, environment: &ToolEnvironment) -> String {
+    let reach = if environment.reaches_notes() {
+        format!(
+            "Your own files and notes are apart from it, in your workspace at {}.",
+            workspace.display()
+        )
+    } else if environment.readable.iter().any(|path| path == workspace) {
+        format!(
+            "They are in a sandbox, and can read your workspace at {}.",
+            workspace.display()
+        )
+    } else {
+        "They are in a sandbox, apart from your workspace.".to_owned()
+    };
+    format!(
+        "Your tools work in this issue's git worktree, which is kept between runs. Use paths \
+         relative to it. {reach}"
+    )
+}
+
 /// These rules hold whatever the agent's instructions say.
 fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<String> {
     let has = |tool| can_call(run, tool);
@@ -215,13 +244,14 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
         );
         let sandbox = run.setup.sandbox.as_ref();
         rules.push(match sandbox.filter(|sandbox| !sandbox.writes_workspace) {
+            _ if environment.worktree.is_some() => worktree_rule(workspace, environment),
             Some(sandbox) if sandbox.reads_workspace => {
                 format!(
                     "Your tools work in a sandbox. They can read your workspace at {}.",
                     workspace.display()
                 )
             }
-            _ if run.guest.is_some() && environment.root == environment.notes => {
+            _ if run.guest.is_some() && environment.reaches_notes() => {
                 "Your tools work in a folder that is only for this person or group. Use paths \
                  relative to it. Your workspace and other people's files are out of reach."
                     .into()
@@ -240,14 +270,21 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
             );
         }
     }
-    let keeps_notes =
-        run.guest.is_none() || (has(ToolName::Write) && environment.root == environment.notes);
+    let keeps_notes = match (&run.guest, &environment.worktree) {
+        (None, None) => true,
+        _ => has(ToolName::Write) && environment.reaches_notes(),
+    };
     if run.adapter.is_none() && has(ToolName::MemorySearch) && keeps_notes {
-        rules.push(
-            "Keep what lasts in MEMORY.md, and a day's notes in memory/YYYY-MM-DD.md. Search your \
-             memory before you say that you do not remember."
-                .into(),
-        );
+        // A relative path would put the notes into the repository.
+        let folder = match environment.worktree {
+            Some(_) => format!("{}/", environment.notes.display()),
+            None => String::new(),
+        };
+        rules.push(format!(
+            "Keep what lasts in {folder}MEMORY.md, and a day's notes in \
+             {folder}memory/YYYY-MM-DD.md. Search your memory before you say that you do not \
+             remember."
+        ));
     }
     rules.push(
         "Ask before you delete anything, spend money, or speak in someone's name, unless that is \

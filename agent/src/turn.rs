@@ -138,6 +138,12 @@ async fn prepare(
                 .map_err(volume_failure)?,
         );
     }
+    if environment.worktree.is_some() {
+        let worktree = environment.root.clone();
+        let read = move || Ok(prompt::read_repository_files(&worktree));
+        let read = environment.sandbox.run(false, read).await;
+        files.extend(read.map_err(volume_failure)?);
+    }
     if run.issue.is_some() {
         prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
     }
@@ -155,11 +161,19 @@ async fn converse(
 ) -> Result<(), Failure> {
     let is_full = agent.host.volume.balance_reserve();
     let environment = ToolEnvironment::of(&agent.host, run, false).map_err(volume_failure)?;
+    let worktree = agent.worktrees.open(run, &environment).await?;
     let (mut system, skills) = prepare(agent, run, &environment).await?;
+    if let Some(worktree) = &worktree {
+        system += &worktree.instructions;
+    }
     if is_full {
         system += prompt::VOLUME_FULL;
     }
-    let run = &*attachments::receive(&agent.host, &agent.gateway, run).await?;
+    let mut run = attachments::receive(&agent.host, &agent.gateway, run).await?;
+    if let Some(worktree) = &worktree {
+        worktree.add_to_message(&mut run);
+    }
+    let run = &*run;
     let path = agent.host.volume.transcript(run.session_id);
     let workspace = agent.host.volume.workspace.clone();
     let session = run.session_id;
@@ -184,6 +198,12 @@ async fn converse(
     let system = system + &toolbox.mcp.instructions();
     let outcome = take_turn(agent, &toolbox, &system, &skills, transcript, reply_stream).await;
     toolbox.mcp.close().await;
+    if worktree.is_some() {
+        agent
+            .worktrees
+            .close(&agent.host, &agent.gateway, run)
+            .await;
+    }
     outcome
 }
 

@@ -28,7 +28,39 @@ pub(crate) struct Volume {
     pub(crate) sandboxes: PathBuf,
     pub(crate) members: PathBuf,
     pub(crate) strangers: PathBuf,
+    repositories: PathBuf,
     _lock: File,
+}
+
+/// An Issue's work on one Repository is in these folders. A confined tool may change what is in
+/// them, but nothing above them, so it cannot put a link in their place.
+#[derive(Clone)]
+pub(crate) struct WorktreeFolders {
+    pub(crate) issue: String,
+    /// All Issues of the Repository share this bare clone.
+    pub(crate) clone: PathBuf,
+    pub(crate) work: PathBuf,
+}
+
+impl WorktreeFolders {
+    /// Returns where git keeps the worktree's HEAD and index.
+    pub(crate) fn records(&self) -> PathBuf {
+        self.clone.join("worktrees").join(&self.issue)
+    }
+
+    pub(crate) fn create(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.clone)?;
+        fs::create_dir_all(&self.work)
+    }
+}
+
+/// Returns the names of the folders in `parent`, without links.
+fn folder_names(parent: &Path) -> Vec<String> {
+    let entries = parent.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }
 
 impl Volume {
@@ -54,6 +86,7 @@ impl Volume {
             sandboxes: root.join("sandboxes"),
             members: root.join("members"),
             strangers: root.join("strangers"),
+            repositories: root.join("repositories"),
             root,
             _lock: lock,
         };
@@ -93,6 +126,26 @@ impl Volume {
     /// Returns the folders that tools may change.
     pub(crate) fn writable(&self) -> Vec<PathBuf> {
         vec![self.workspace.clone(), self.home.clone(), self.tmp.clone()]
+    }
+
+    pub(crate) fn worktree(&self, repository: &str, issue: &str) -> WorktreeFolders {
+        let folder = self.repositories.join(repository);
+        WorktreeFolders {
+            issue: issue.into(),
+            clone: folder.join("clone"),
+            work: folder.join("issues").join(issue),
+        }
+    }
+
+    /// Returns all worktrees that are on the volume.
+    pub(crate) fn worktrees(&self) -> Vec<WorktreeFolders> {
+        let mut worktrees = Vec::new();
+        for repository in folder_names(&self.repositories) {
+            for issue in folder_names(&self.repositories.join(&repository).join("issues")) {
+                worktrees.push(self.worktree(&repository, &issue));
+            }
+        }
+        worktrees
     }
 
     /// Returns the search index of one guest's notes.

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::Job;
-use crate::{envelope::Envelope, output::Output, sandbox::NetworkAccess};
+use crate::{envelope::Envelope, output::Output};
 
 /// A program has this long between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(15);
@@ -61,11 +61,7 @@ pub(super) async fn run(
     let name = job.adapter.command.first().cloned().unwrap_or_default();
     // Two programs must not work on one session.
     drop(job.stopping.write().await);
-    let gateway_url = job.gateway_url.parse::<reqwest::Url>().ok();
-    let access = match gateway_url.and_then(|url| url.port_or_known_default()) {
-        Some(port) if !job.environment.network => NetworkAccess::Port(port),
-        _ => NetworkAccess::Anywhere,
-    };
+    let access = job.environment.access_with_gateway();
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -31,7 +31,7 @@ impl Summarizer for Steps<'_> {
             run, environment, ..
         } = self.toolbox;
         let can_write = self.tools.iter().any(|tool| tool.name == ToolName::Write)
-            && environment.root == environment.notes;
+            && environment.reaches_notes();
         if !run.setup.memory_flush || !can_write {
             return Ok(());
         }

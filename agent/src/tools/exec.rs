@@ -58,8 +58,13 @@ impl Tool for Exec {
         let has_background = run.has_tool(ToolName::Process);
         let sandbox = run.setup.sandbox.as_ref();
         let may_elevate = sandbox.is_some_and(|sandbox| sandbox.may_elevate);
+        let description = if run.worktree.is_some() {
+            "Run a shell command in your worktree, and get its output."
+        } else {
+            "Run a shell command in your workspace, and get its output."
+        };
         Some(ToolDefinition::new(
-            "Run a shell command in your workspace, and get its output.",
+            description,
             [
                 Argument::text("command").required(),
                 Argument::text("workdir"),
@@ -113,7 +118,7 @@ impl Tool for Exec {
             _ => DEFAULT_SECONDS,
         };
         let group = environment
-            .spawn(environment.network.into(), command)
+            .spawn(environment.access_of_commands(), command)
             .await?;
         let job = Job::start(group, reader, seconds, toolbox.limit())?;
 

@@ -121,6 +121,7 @@ impl<'a> Toolbox<'a> {
         let owned = self.run.workspace.files.keys();
         let files = Files {
             root: environment.root.clone(),
+            also_writable: vec![environment.own_folder.clone()],
             readable: environment.readable.clone(),
             hidden: environment.hidden.clone(),
             owned: owned.map(|name| workspace.join(name)).collect(),
