@@ -15,9 +15,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to add up by; `call` lists the ledger itself, newest first.
+    /// What to add up by. An Issue includes its parts, and `call` lists the ledger itself,
+    /// newest first.
     #[arg(long, default_value = "agent")]
-    #[arg(value_parser = ["agent", "model", "project", "day", "call"])]
+    #[arg(value_parser = ["agent", "model", "project", "day", "issue", "pull-request", "call"])]
     by: String,
     /// The first day, in UTC [default: with no --to, the first of this month]
     #[arg(long, value_name = "YYYY-MM-DD")]

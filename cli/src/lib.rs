@@ -21,6 +21,7 @@ mod org;
 mod output;
 mod pairing;
 mod prices;
+mod receipt;
 mod reference;
 mod route;
 mod runs;
@@ -91,6 +92,8 @@ enum Command {
     Export(agents::Export),
     /// Show what model calls have cost.
     Costs(costs::Args),
+    /// Print a closed Issue's signed receipt, or verify one.
+    Receipt(receipt::Args),
     /// A month's model calls by tenant, model and payer.
     Usage(costs::Usage),
     /// For the host: see which price table is in force, or supply a newer one.
@@ -164,6 +167,7 @@ impl Command {
             Self::Resume(agent) => agent.set_state(AgentState::Active).await,
             Self::Export(command) => command.run().await,
             Self::Costs(args) => args.run().await,
+            Self::Receipt(args) => args.run().await,
             Self::Usage(args) => args.run().await,
             Self::Prices(command) => command.run().await,
             Self::Tenant(command) => command.run().await,

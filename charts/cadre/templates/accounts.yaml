@@ -14,6 +14,7 @@ metadata: {{- include "cadre.metadata" (dict "root" $ "name" .) | nindent 2 }}
   (dict "name" "cadre-controller" "cluster" true "rules" (print (.Files.Get "rules/controller.yaml") $definition))
   (dict "name" "cadre-controller" "cluster" false "rules" (.Files.Get "rules/controller-home.yaml"))
   (dict "name" "cadre-gateway" "cluster" true "rules" (.Files.Get "rules/gateway.yaml"))
+  (dict "name" "cadre-gateway" "cluster" false "rules" (.Files.Get "rules/gateway-home.yaml"))
 }}
 {{- $kind := ternary "ClusterRole" "Role" .cluster }}
 {{- $metadata := include "cadre.metadata" (dict "root" $ "name" .name "cluster" .cluster) | nindent 2 }}

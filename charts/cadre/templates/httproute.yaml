@@ -16,6 +16,7 @@ spec:
     - path: {type: PathPrefix, value: /forge}
     - path: {type: PathPrefix, value: /console}
     - path: {type: PathPrefix, value: /webchat}
+    - path: {type: PathPrefix, value: /receipts}
     - path: {type: Exact, value: /}
     # A turn may take many minutes.
     timeouts: {request: 0s}

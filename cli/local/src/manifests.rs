@@ -73,6 +73,11 @@ pub(crate) async fn install(client: &Client) -> Result<()> {
             None,
             include_str!("../../../charts/cadre/rules/gateway.yaml"),
         ),
+        (
+            "cadre-gateway",
+            Some(NAMESPACE),
+            include_str!("../../../charts/cadre/rules/gateway-home.yaml"),
+        ),
     ] {
         let version = "rbac.authorization.k8s.io/v1";
         let kind = if namespace.is_some() {

@@ -12,8 +12,10 @@ use cadre_core::{
     auth::Right,
     web::{ApiError, bearer},
 };
-use cadre_services::costs::days;
-use cadre_store::Grouping;
+use cadre_services::{
+    cost_totals::{self, Breakdown},
+    costs::days,
+};
 use chrono::NaiveDate;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -23,7 +25,7 @@ const MOST_CALLS: u16 = 10_000;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Filter {
-    by: Option<Grouping>,
+    by: Option<Breakdown>,
     from: Option<NaiveDate>,
     to: Option<NaiveDate>,
     limit: Option<u16>,
@@ -38,12 +40,9 @@ pub(crate) async fn totals(
     core.user_with_right(bearer(&headers)?, &namespace, Right("list", "budgets"))
         .await?;
     let filter = filter.map_err(ApiError::invalid)?;
-    let totals = core
-        .cluster
-        .tenant(&namespace)
-        .await?
-        .totals(filter.by.unwrap_or_default(), days(filter.from, filter.to)?)
-        .await?;
+    let tenant = core.cluster.tenant(&namespace).await?;
+    let days = days(filter.from, filter.to)?;
+    let totals = cost_totals::totals(&tenant, filter.by.unwrap_or_default(), days).await?;
     Ok(Json(json!({"object": "list", "data": totals})))
 }
 

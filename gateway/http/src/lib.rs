@@ -8,6 +8,7 @@ mod forge_hooks;
 mod host;
 mod messages;
 mod pairings;
+mod receipts;
 
 use std::sync::Arc;
 
@@ -48,6 +49,7 @@ pub fn routes(core: &Arc<Core>, others: Router) -> Router {
     company_routes()
         .route("/forge/{namespace}/{repository}", post(forge_hooks::take)).merge(host::routes())
         .merge(api::routes())
+        .route("/receipts/keys", get(receipts::keys))
         .with_state(state.clone())
         .merge(others)
         .layer(lend_token)

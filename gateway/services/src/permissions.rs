@@ -37,6 +37,7 @@ pub const READ_APPROVALS: Permission =
 pub const REQUEST_APPROVAL: Permission = Anyone(Right("create", "approvals"), &[RequestApproval]);
 pub const EDIT_BUDGETS: Permission = People(Right("patch", "budgets"));
 pub const READ_COSTS: Permission = Anyone(Right("list", "budgets"), &[Costs]);
+pub const READ_RECEIPT: Permission = People(Right("list", "issues"));
 pub const REPORT_COSTS: Permission = Anyone(Right("patch", "budgets"), &[]);
 pub const EDIT_COMPANY: Permission = People(Right("patch", "companies"));
 pub const READ_GOALS: Permission = Anyone(Right("list", "companies"), &[OrgChart]);

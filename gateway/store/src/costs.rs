@@ -1,7 +1,7 @@
 //! Reading the ledger.
 
 use chrono::{DateTime, NaiveDate, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{Result, Tenant};
@@ -13,18 +13,18 @@ pub struct Days {
     pub to: Option<NaiveDate>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Grouping {
-    #[default]
     Agent,
     Model,
     Project,
     Day,
+    /// An Issue's group has its own calls, and not those of its parts.
+    Issue,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub input_tokens: i64,
@@ -37,7 +37,7 @@ pub struct Counts {
 }
 
 /// The settled calls of one group.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Total {
     pub key: Option<String>,
@@ -46,6 +46,24 @@ pub struct Total {
     pub unpriced: i64,
     #[serde(flatten)]
     pub counts: Counts,
+}
+
+impl Total {
+    /// Adds another group's calls. The cost stays unknown only if both costs are.
+    pub fn include(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.estimated += other.estimated;
+        self.unpriced += other.unpriced;
+        let counts = &mut self.counts;
+        counts.input_tokens += other.counts.input_tokens;
+        counts.cache_read_tokens += other.counts.cache_read_tokens;
+        counts.cache_write_tokens += other.counts.cache_write_tokens;
+        counts.output_tokens += other.counts.output_tokens;
+        counts.reasoning_tokens += other.counts.reasoning_tokens;
+        if let Some(nanodollars) = other.counts.nanodollars {
+            *counts.nanodollars.get_or_insert(0) += nanodollars;
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -88,6 +106,7 @@ impl Tenant {
                        when 'agent' then agent
                        when 'model' then provider || '/' || model
                        when 'project' then project
+                       when 'issue' then issue
                        else ledger_period('day', day) end as key,
                    count(*) as "calls!",
                    count(*) filter (where state = 'estimated') as "estimated!",

@@ -20,6 +20,7 @@ mod activity;
 mod allowances;
 mod costs;
 mod inbox;
+mod issue_trees;
 mod issues;
 mod leases;
 mod ledger;
@@ -28,6 +29,7 @@ mod media;
 mod pairings;
 mod pool_quota;
 mod provenance;
+mod receipts;
 mod reports;
 mod routines;
 mod runs;
@@ -54,12 +56,14 @@ pub use inbox::{
     Accepted, Continuation, CostAttribution, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored,
     Summary,
 };
+pub use issue_trees::{IssueLink, IssuesCost, ModelUse};
 pub use issues::{About, Cause, Decision, Entity, IssueFilter, IssueRow, LogEntry, Seen};
 pub use leases::Lease;
 pub use ledger::{Balances, Call, Charge};
 pub use media::MEDIA_MEBIBYTES;
 pub use pairings::Pairing;
 pub use provenance::Provenance;
+pub use receipts::{NewReceipt, ReceiptKey, TenantOwedReceipts};
 pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
 pub use runs::{

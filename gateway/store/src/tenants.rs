@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, Executor, Row};
 use crate::{Counts, Result, Store, costs::counts_of};
 
 /// These tables hold a tenant's rows. Each comes after those that it refers to.
-pub const TABLES: [&str; 17] = [
+pub const TABLES: [&str; 18] = [
     "agents",
     "sessions",
     "inbox",
@@ -19,6 +19,7 @@ pub const TABLES: [&str; 17] = [
     "counters",
     "refusals",
     "grants",
+    "receipts",
     "issues",
     "activity",
     "routines",

@@ -16,6 +16,7 @@ mod leases;
 mod notifications;
 mod poller;
 mod pull_requests;
+mod receipts;
 mod recovery;
 mod reports;
 mod repository_status;

@@ -24,6 +24,7 @@ enum Access {
 /// By how a route begins. The first that fits counts, and `{id}` stands for the object that follows.
 const TABLE: &[(&str, Access, &str)] = &[
     ("/api/openapi.json", Access::Open, ""),
+    ("/receipts/keys", Access::Open, ""),
     ("/api/agents/me", Access::Own, ""),
     ("/api/companies/{company}", Access::Closed, ""),
     ("/api/agents/{id}", Access::Closed, "~.main"),

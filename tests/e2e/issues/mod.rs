@@ -5,6 +5,7 @@ pub(crate) mod api;
 mod halts;
 mod paperclip;
 mod policy;
+mod receipts;
 mod repeats;
 mod results;
 mod routines;

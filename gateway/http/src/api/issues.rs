@@ -2,7 +2,7 @@
 
 use cadre_services::{
     issues::{self, documents, interactions, thread},
-    permissions,
+    permissions, receipts,
 };
 
 use super::table::{Nothing, Table};
@@ -73,6 +73,12 @@ pub(super) fn add_routes(api: &mut Table) {
         permissions::WRITE_DOCUMENTS,
         "Write a document",
         async |caller, path, input| documents::put(&caller, &path.name, &path.key, input).await,
+    );
+    api.add(
+        "GET issues/{id}/receipt",
+        permissions::READ_RECEIPT,
+        "Its signed receipt, which also takes the rights to list budgets and approvals",
+        async |caller, path, input| receipts::get(&caller, &path.name, input).await,
     );
     api.add(
         "GET issues/{id}/heartbeat-context",
