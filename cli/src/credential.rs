@@ -8,14 +8,17 @@ use cadre_crds::{AGENT_VISIBLE_LABEL, CREDENTIAL_LABEL, Provider};
 use cadre_rules::builtin;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
-    Api, ResourceExt,
+    Api, Client, ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
 use serde_json::json;
 
-use crate::connect::{self, Cluster};
+use crate::{
+    connect::{self, Cluster},
+    manifest,
+};
 
-const VALUE_BYTES: usize = 16 << 10;
+pub(crate) const VALUE_BYTES: usize = 16 << 10;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -48,76 +51,88 @@ impl Command {
     }
 }
 
-impl Set {
-    fn value(&self) -> Result<String> {
-        let value = match &self.from_env {
-            // What was given may be the key itself, so it is not repeated.
-            Some(name) => std::env::var(name)
-                .ok()
-                .context("--from-env takes the name of an exported variable, without the $")?,
-            None => {
-                ensure!(
-                    !io::stdin().is_terminal(),
-                    "--from-stdin reads a pipe, so that the value is not shown"
-                );
-                io::read_to_string(io::stdin().take(2 * VALUE_BYTES as u64))
-                    .context("standard input is not UTF-8 text")?
-            }
-        };
-        let value = value.trim_start_matches('\u{feff}').trim();
-        ensure!(!value.is_empty(), "the value is empty");
-        // A JSON object, such as one of Google's key files, is put on one line.
-        let one_line = value
-            .parse()
+/// Reads a value from the named variable, or with none from standard input.
+pub(crate) fn read_value(variable: Option<&str>) -> Result<String> {
+    let value = match variable {
+        // What was given may be the key itself, so it is not repeated.
+        Some(name) => std::env::var(name)
             .ok()
-            .filter(serde_json::Value::is_object)
-            .map(|file| file.to_string());
-        let value = one_line.as_deref().unwrap_or(value);
-        ensure!(value.len() <= VALUE_BYTES, "a value is at most 16 KiB");
-        ensure!(
-            !value.contains(char::is_control),
-            "the value spans several lines or has control characters; give the key alone"
-        );
-        Ok(value.into())
-    }
+            .context("--from-env takes the name of an exported variable, without the $")?,
+        None => {
+            ensure!(
+                !io::stdin().is_terminal(),
+                "--from-stdin reads a pipe, so that the value is not shown"
+            );
+            io::read_to_string(io::stdin().take(2 * VALUE_BYTES as u64))
+                .context("standard input is not UTF-8 text")?
+        }
+    };
+    tidy(&value)
+}
 
+/// Removes what pasting adds to a value, and refuses what cannot be a key.
+pub(crate) fn tidy(value: &str) -> Result<String> {
+    let value = value.trim_start_matches('\u{feff}').trim();
+    ensure!(!value.is_empty(), "the value is empty");
+    // A JSON object, such as one of Google's key files, is put on one line.
+    let one_line = value
+        .parse()
+        .ok()
+        .filter(serde_json::Value::is_object)
+        .map(|file| file.to_string());
+    let value = one_line.as_deref().unwrap_or(value);
+    ensure!(value.len() <= VALUE_BYTES, "a value is at most 16 KiB");
+    ensure!(
+        !value.contains(char::is_control),
+        "the value spans several lines or has control characters; give the key alone"
+    );
+    Ok(value.into())
+}
+
+/// Writes keys to a Secret that is labelled for the gateway. A key with no value is removed, and
+/// the Secret's other keys stay. Returns the word for what was done.
+pub(crate) async fn store(
+    client: &Client,
+    name: &str,
+    keys: &[(&str, Option<&str>)],
+) -> Result<&'static str> {
+    let secrets = Api::<Secret>::default_namespaced(client.clone());
+    let mut wanted = json!({"metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}}});
+    for &(key, value) in keys {
+        wanted["data"][key] = json!(value.map(|text| ByteString(text.into())));
+    }
+    let Some(secret) = secrets.get_metadata_opt(name).await? else {
+        let secret = serde_json::from_value(manifest::prune(wanted))?;
+        secrets.create(&PostParams::default(), &secret).await?;
+        return Ok("created");
+    };
+    let visible = secret
+        .labels()
+        .get(AGENT_VISIBLE_LABEL)
+        .is_some_and(|value| value == "true");
+    ensure!(
+        !visible,
+        "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a credential; choose \
+         another name"
+    );
+    secrets
+        .patch(name, &PatchParams::default(), &Patch::Merge(wanted))
+        .await?;
+    Ok("updated")
+}
+
+impl Set {
     async fn run(self) -> Result<()> {
         let name = &self.name;
         let key = &self.key;
-        let value = ByteString(self.value()?.into());
+        let value = read_value(self.from_env.as_deref())?;
         ensure!(
             connect::is_name(name),
             "a Secret's name has only lower-case letters, digits, dashes and dots"
         );
         let client = self.cluster.client().await?;
-        let secrets = Api::<Secret>::default_namespaced(client.clone());
         let namespace = client.default_namespace();
-        let wanted = json!({
-            "metadata": {"name": name, "labels": {CREDENTIAL_LABEL: "true"}},
-            "data": {key: value},
-        });
-        let done = match secrets.get_metadata_opt(name).await? {
-            None => {
-                let secret = serde_json::from_value(wanted)?;
-                secrets.create(&PostParams::default(), &secret).await?;
-                "created"
-            }
-            Some(secret) => {
-                let visible = secret
-                    .labels()
-                    .get(AGENT_VISIBLE_LABEL)
-                    .is_some_and(|value| value == "true");
-                ensure!(
-                    !visible,
-                    "Secret {name} is labelled {AGENT_VISIBLE_LABEL}, and no agent gets a \
-                     credential; choose another name"
-                );
-                secrets
-                    .patch(name, &PatchParams::default(), &Patch::Merge(wanted))
-                    .await?;
-                "updated"
-            }
-        };
+        let done = store(&client, name, &[(key.as_str(), Some(value.as_str()))]).await?;
         writeln!(
             io::stdout(),
             "secret/{name} {done} in namespace {namespace}, with the key {key}"

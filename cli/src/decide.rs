@@ -83,10 +83,20 @@ impl Args {
         let patch = json!({"metadata": {"uid": approval.uid()}, "spec": decided});
         api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))
             .await?;
-        Ok(writeln!(
-            io::stdout(),
-            "approval/{name} {}",
-            word(decision)
-        )?)
+        writeln!(io::stdout(), "approval/{name} {}", word(decision))?;
+        if let Some(merge) = &spec.merge {
+            let outcome = match decision {
+                Decision::Approved => "will be merged, unless its branch has moved on",
+                _ => "will not be merged",
+            };
+            writeln!(
+                io::stdout(),
+                "Commit {:.12} of pull request {} in Repository {} {outcome}.",
+                merge.head_sha,
+                merge.number,
+                merge.repository
+            )?;
+        }
+        Ok(())
     }
 }

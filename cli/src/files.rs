@@ -120,6 +120,7 @@ pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
         "Company" => bail!("a Company is named default"),
         "Issue" => objects.issues.push(typed(manifest)?),
         "Provider" => objects.providers.push(typed(manifest)?),
+        "Repository" => objects.repositories.push(typed(manifest)?),
         "Routine" => drop(typed::<cadre_crds::Routine>(manifest)?),
         _ => drop(typed::<cadre_crds::CadreGateway>(manifest)?),
     }

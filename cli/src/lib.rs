@@ -23,6 +23,7 @@ mod pairing;
 mod prices;
 mod receipt;
 mod reference;
+mod repo;
 mod route;
 mod runs;
 mod serve;
@@ -70,6 +71,9 @@ enum Command {
     Workspace(workspace::Command),
     /// Show the org tree, with each agent's phase and spend.
     Org(org::Args),
+    /// Give agents a Git repository to work on.
+    #[command(subcommand)]
+    Repo(repo::Command),
     /// File, read and steer Issues.
     #[command(subcommand)]
     Issue(issue::Command),
@@ -157,6 +161,7 @@ impl Command {
             Self::Pairing(command) => command.run().await,
             Self::Workspace(command) => command.run().await,
             Self::Org(args) => args.run().await,
+            Self::Repo(command) => command.run().await,
             Self::Issue(command) => command.run().await,
             Self::Runs(args) => args.run().await,
             Self::Wake(args) => args.run().await,

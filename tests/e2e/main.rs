@@ -25,6 +25,7 @@ mod protocols;
 mod providers;
 mod quirks;
 mod refusals;
+mod repo_add;
 mod resources;
 mod roster;
 mod runtime;

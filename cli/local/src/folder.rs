@@ -31,15 +31,28 @@ pub(crate) struct State {
     pub(crate) model: Option<String>,
 }
 
+pub(crate) fn new_secret() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 32)
+}
+
+impl State {
+    pub(crate) fn read(root: &Path) -> Result<Self> {
+        match fs::read(root.join(STATE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            bytes => serde_json::from_slice(&bytes?)
+                .with_context(|| format!("{STATE} in {} is damaged", root.display())),
+        }
+    }
+}
+
 impl Default for State {
     fn default() -> Self {
-        let secret = || Alphanumeric.sample_string(&mut rand::rng(), 32);
         Self {
             ports: Ports::default(),
-            admin_token: secret(),
-            controller_token: secret(),
-            gateway_token: secret(),
-            database_password: secret(),
+            admin_token: new_secret(),
+            controller_token: new_secret(),
+            gateway_token: new_secret(),
+            database_password: new_secret(),
             model: None,
         }
     }
@@ -56,6 +69,7 @@ pub(crate) struct Ports {
     pub(crate) etcd_peer: u16,
     pub(crate) postgres: u16,
     pub(crate) ollama: u16,
+    pub(crate) checkouts: u16,
 }
 
 impl Ports {
@@ -72,6 +86,7 @@ impl Ports {
             etcd_peer,
             postgres,
             ollama,
+            checkouts,
         } = self;
         *first = gateway;
         let mut held = Vec::new();
@@ -83,6 +98,7 @@ impl Ports {
             etcd_peer,
             postgres,
             ollama,
+            checkouts,
         ] {
             let old = if [0, gateway].contains(port) {
                 None
@@ -167,11 +183,7 @@ impl Folder {
                 root.display()
             );
         }
-        let state = match fs::read(root.join(STATE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => State::default(),
-            bytes => serde_json::from_slice(&bytes?)
-                .with_context(|| format!("{STATE} in {} is damaged", root.display()))?,
-        };
+        let state = State::read(&root)?;
         let mut folder = Self {
             root,
             state,
@@ -201,10 +213,11 @@ impl Folder {
     }
 
     pub(crate) fn write_kubeconfig(&self, name: &str, token: &str, authority: &str) -> Result<()> {
+        let extension = json!({"url": self.gateway_url(), "dir": self.root.to_string_lossy()});
         let cluster = json!({
             "server": format!("https://127.0.0.1:{}", self.state.ports.api_server),
             "certificate-authority-data": BASE64_STANDARD.encode(authority),
-            "extensions": [{"name": GATEWAY_EXTENSION, "extension": {"url": self.gateway_url()}}],
+            "extensions": [{"name": GATEWAY_EXTENSION, "extension": extension}],
         });
         // As in a pod, a component's namespace is the one where Cadre is installed.
         let namespace = if name.starts_with("pki/") {

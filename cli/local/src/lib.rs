@@ -3,6 +3,7 @@
 //! All of it is real but the kubelet, for which [`node`] stands in.
 
 mod cadre;
+mod checkouts;
 mod control_plane;
 mod folder;
 mod install;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
+pub use crate::checkouts::{Checkout, Offer};
 use crate::{
     control_plane::ControlPlane, folder::Folder, install::Programs, postgres::Postgres,
     quickstart::Quickstart, servers::Servers, starter::Starter,
@@ -117,6 +119,7 @@ async fn start(options: &Options, folder: &mut Folder, servers: &mut Servers) ->
     if let Contents::Files(paths) = &options.contents {
         control_plane.apply(folder, paths).await?;
     }
+    checkouts::start(folder, servers, &client).await?;
     eprintln!("Starting the controller and the gateway.");
     let executable = std::env::current_exe()?;
     cadre::start_controller(&executable, folder, servers).await?;

@@ -93,6 +93,17 @@ impl Cluster {
     }
 
     fn gateway_url(&self) -> Option<Url> {
+        self.extension()?["url"].as_str()?.parse().ok()
+    }
+
+    /// Returns the state folder of the `cadre up` that runs this cluster, if one does.
+    #[cfg(feature = "up")]
+    pub(crate) fn state_dir(&self) -> Option<PathBuf> {
+        self.extension()?["dir"].as_str().map(PathBuf::from)
+    }
+
+    /// Returns what `cadre up` says about itself in its kubeconfig.
+    fn extension(&self) -> Option<Value> {
         let kubeconfig = self.kubeconfig().ok()?;
         let name = self
             .context
@@ -115,7 +126,7 @@ impl Cluster {
             .iter()
             .flatten()
             .find(|extension| extension.name == GATEWAY_EXTENSION)?;
-        extension.extension["url"].as_str()?.parse().ok()
+        Some(extension.extension.clone())
     }
 }
 

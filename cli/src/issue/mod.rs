@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     connect::{Cluster, Target, fetch},
-    output::Format,
+    output::{Format, cell, harmless},
 };
 
 #[derive(clap::Subcommand)]
@@ -25,6 +25,13 @@ pub(crate) enum Command {
     Create(Create),
     /// Print an Issue: why it waits, its parts, Approvals, runs, cost, plan and comments.
     Show {
+        #[command(flatten)]
+        issue: Named,
+        #[arg(short, long, value_enum, default_value_t)]
+        output: Format,
+    },
+    /// Print the changes in an Issue's pull request.
+    Diff {
         #[command(flatten)]
         issue: Named,
         #[arg(short, long, value_enum, default_value_t)]
@@ -88,6 +95,9 @@ pub(crate) struct Create {
     priority: Option<String>,
     #[arg(long)]
     project: Option<String>,
+    /// The Repository whose code it changes [default: its parent's, else its project's]
+    #[arg(long, value_name = "NAME")]
+    repository: Option<String>,
     #[arg(long, value_name = "ISSUE")]
     parent: Option<String>,
     /// May be repeated.
@@ -108,12 +118,22 @@ impl Named {
             )
             .await
     }
+
+    async fn print_diff(&self, output: Format) -> Result<()> {
+        let answer = self.call(Method::GET, &["diff"], json!({})).await?;
+        if !matches!(output, Format::Text) {
+            return output.print(&answer, Vec::new);
+        }
+        let diff = harmless(&cell(&answer["diff"]));
+        Ok(io::stdout().write_all(diff.as_bytes())?)
+    }
 }
 
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         let (name, done) = match self {
             Self::Show { issue, output } => return show::print(&issue, output).await,
+            Self::Diff { issue, output } => return issue.print_diff(output).await,
             Self::Create(new) => {
                 let spec = json!({
                     "title": new.title,
@@ -122,6 +142,7 @@ impl Command {
                     "reviewer": new.reviewer,
                     "priority": new.priority,
                     "project": new.project,
+                    "repository": new.repository,
                     "parent": new.parent,
                     "blockedBy": new.blocked_by,
                 });

@@ -68,6 +68,29 @@ async fn gather(named: &Named) -> Result<Value> {
     Ok(issue)
 }
 
+/// Says where the Issue's code is, if it has any.
+fn code_lines(issue: &Value) -> String {
+    let mut lines = String::new();
+    if let Some(repository) = issue["repository"].as_str() {
+        lines += &format!("Repository: {repository}");
+        if let Some(branch) = issue["branch"].as_str() {
+            lines += &format!(", on the branch {branch}");
+        }
+        lines += "\n";
+    }
+    let pull_request = &issue["pullRequest"];
+    if pull_request.is_object() {
+        lines += &format!(
+            "Pull request: {} is {}; checks of {:.12}: {}\n",
+            text(&pull_request["url"]).replace('\n', " "),
+            text(&pull_request["state"]),
+            text(&pull_request["headSha"]),
+            text(&pull_request["checks"])
+        );
+    }
+    lines
+}
+
 fn heading(issue: &Value) -> String {
     let mut page = format!(
         "{}\n{}, with {}\n",
@@ -81,6 +104,7 @@ fn heading(issue: &Value) -> String {
             text(&issue["hindrance"]["message"])
         );
     }
+    page += &code_lines(issue);
     page += &format!("Cost: {}", dollars(cents(issue)));
     if items(&issue["parts"]).next().is_some() {
         let of_parts: i64 = items(&issue["parts"]).map(cents).sum();

@@ -34,18 +34,27 @@ const PARTS: [(&str, Part); 3] = [
     ("members", Part::Members),
 ];
 /// The kinds are applied in this order, so that what limits spend comes before what starts work.
-const KINDS: [&str; 9] = [
-    "Company", "Budget", "Provider", "Agent", "Approval", "Binding", "Channel", "Issue", "Routine",
+const KINDS: [&str; 10] = [
+    "Company",
+    "Budget",
+    "Provider",
+    "Repository",
+    "Agent",
+    "Approval",
+    "Binding",
+    "Channel",
+    "Issue",
+    "Routine",
 ];
 const BATCH_BYTES: usize = 1 << 20;
 /// A copy is tried this many times, a second apart, while the gateway does not know the new Agent.
 const TRIES: u32 = 10;
 
 fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
-    let plural = if kind == "Company" {
-        "companies".into()
-    } else {
-        format!("{}s", kind.to_lowercase())
+    let plural = match kind {
+        "Company" => "companies".into(),
+        "Repository" => "repositories".into(),
+        _ => format!("{}s", kind.to_lowercase()),
     };
     let resource = ApiResource::from_gvk_with_plural(
         &GroupVersionKind::gvk("cadre.dev", "v1alpha1", kind),

@@ -5,6 +5,8 @@ use cadre_rules::{
     CompanyView, Objects,
     budget::{Limit, Scope},
     endpoint::Endpoint,
+    issues::Hindrance,
+    repositories::Location,
     reset,
     routines::Schedule,
 };
@@ -108,6 +110,12 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
             findings.missing("Issue", name, no_agent(agent));
         }
         findings.missing("Issue", name, spec.project.as_ref().and_then(no_project));
+        let hindrance = view.repository_hindrance(name, spec.assignee.as_deref());
+        // A missing Repository is reported where it is named, and not at each Issue that inherits it.
+        let is_inherited = spec.repository.is_none();
+        if !(is_inherited && matches!(hindrance, Some(Hindrance::RepositoryNotFound(_)))) {
+            findings.missing("Issue", name, hindrance);
+        }
         for other in spec.parent.iter().chain(spec.blocked_by.iter().flatten()) {
             if !view.issues.all.contains_key(other) {
                 findings.missing("Issue", name, Some(format!("Issue {other} does not exist")));
@@ -116,6 +124,9 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
     }
     for (name, provider) in &view.providers {
         findings.invalid("Provider", name, Endpoint::of(provider, "").err());
+    }
+    for (name, repository) in &view.repositories {
+        findings.invalid("Repository", name, Location::of(&repository.spec).err());
     }
     for routine in routines {
         let name = routine.name_any();
@@ -137,6 +148,14 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
         let owners = view.goals().filter_map(|goal| goal.owner.as_ref());
         for agent in spec.default_agent.iter().chain(broadcast).chain(owners) {
             findings.missing("Company", "default", no_agent(agent));
+        }
+        for project in spec.projects.iter().flatten() {
+            if let Some(name) = &project.repository
+                && !view.repositories.contains_key(name)
+            {
+                let problem = Hindrance::RepositoryNotFound(name.clone());
+                findings.missing("Company", "default", Some(problem));
+            }
         }
         for notify in spec.notify.iter().flatten() {
             let problem = view.channel(&notify.channel, None).err();
