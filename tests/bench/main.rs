@@ -1,6 +1,7 @@
 //! The benchmarks. `scripts/bench` runs them, and `docs/performance.md` has their figures.
 
 mod agent;
+mod clone;
 mod firm;
 mod flood;
 mod growth;
@@ -14,8 +15,8 @@ mod soak;
 mod turns;
 mod wake;
 
-const USUAL: [&str; 8] = [
-    "agent", "turns", "proxy", "issues", "flood", "apply", "scale", "growth",
+const USUAL: [&str; 9] = [
+    "agent", "turns", "proxy", "clone", "issues", "flood", "apply", "scale", "growth",
 ];
 
 #[tokio::main(flavor = "current_thread")]
@@ -44,6 +45,7 @@ async fn main() {
             "turns" => turns::beside_openclaw().await,
             "alone" => turns::alone().await,
             "proxy" => proxy::beside_litellm().await,
+            "clone" => clone::run().await,
             "issues" => issues::beside_paperclip().await,
             "flood" => flood::run().await,
             "apply" => scale::apply().await,

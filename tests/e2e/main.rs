@@ -26,6 +26,7 @@ mod providers;
 mod quirks;
 mod refusals;
 mod repo_add;
+mod repositories;
 mod resources;
 mod roster;
 mod runtime;

@@ -4,6 +4,7 @@ mod browser;
 pub mod chats;
 mod cluster;
 mod company;
+pub mod forges;
 mod instance;
 mod model;
 pub mod programs;

@@ -189,6 +189,16 @@ pub async fn curl() -> &'static Path {
     FOLDER.get_or_init(install).await
 }
 
+/// Returns the path of `gitea`, which has its own `git` beside it.
+pub async fn gitea() -> &'static Path {
+    static GITEA: OnceCell<PathBuf> = OnceCell::const_new();
+    let install = async || {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        cadre_local::install("gitea", "gitea 1.25.*").await.unwrap()
+    };
+    GITEA.get_or_init(install).await
+}
+
 /// Returns an entry for `pod.env`. Without it, the Node of [`node_packages`] would read its
 /// settings from the cache, which Landlock hides.
 pub fn node_variable() -> serde_json::Value {
