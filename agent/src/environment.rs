@@ -122,9 +122,9 @@ impl ToolEnvironment {
     /// With `elevated`, the environment is as if the session had no sandbox. That does not let a
     /// guest out of their folder.
     pub(crate) fn of(host: &Host, run: &Run, elevated: bool) -> io::Result<Self> {
-        let worktree = match (&run.worktree, &run.issue, &run.guest) {
-            (Some(worktree), Some(issue), None) => {
-                Some(host.volume.worktree(&worktree.remote.name, issue))
+        let worktree = match (&run.worktree, &run.guest) {
+            (Some(worktree), None) => {
+                Some(host.volume.worktree(&worktree.remote.name, &worktree.issue))
             }
             _ => None,
         };

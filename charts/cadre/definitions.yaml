@@ -1146,6 +1146,30 @@ spec:
                 maxItems: 16
                 nullable: true
                 type: array
+              merge:
+                description: Which commit of which pull request to merge. Cadre files such an Approval itself.
+                nullable: true
+                properties:
+                  headSha:
+                    description: The commit that is to be merged, in full.
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{40,64}$
+                    type: string
+                  number:
+                    description: The pull request's number.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                  repository:
+                    description: A Repository in this namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - headSha
+                - number
+                - repository
+                type: object
               override:
                 description: What to add to a Budget.
                 nullable: true
@@ -1187,12 +1211,14 @@ spec:
                 description: |-
                   What approving does: `hire_agent` creates the Agent of `hire`, `budget_override` adds
                   `override` to a Budget, `approve_ceo_strategy` lets the Issues that agents filed start, and
-                  `request_board_approval` only records the decision.
+                  `request_board_approval` only records the decision. `merge_pull_request` merges the commit
+                  of `merge`.
                 enum:
                 - hire_agent
                 - approve_ceo_strategy
                 - budget_override
                 - request_board_approval
+                - merge_pull_request
                 type: string
             required:
             - type
@@ -1202,6 +1228,10 @@ spec:
               rule: has(self.hire) == (self.type == 'hire_agent')
             - message: an Approval has `override` if, and only if, its type is budget_override
               rule: has(self.override) == (self.type == 'budget_override')
+            - message: an Approval has `merge` if, and only if, its type is merge_pull_request
+              rule: has(self.merge) == (self.type == 'merge_pull_request')
+            - message: merge cannot change; another commit gets another Approval
+              rule: '!has(self.merge) || (has(oldSelf.merge) && self.merge == oldSelf.merge)'
             - message: decidedBy, decidedRevision and decisionNote need a decision
               rule: has(self.decision) || !(has(self.decidedBy) || has(self.decidedRevision) || has(self.decisionNote))
             - message: decidedRevision must equal revision; read the proposal as it is now, and name that revision
@@ -3578,6 +3608,12 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    repository:
+                      description: The Repository whose code its Issues change.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
                   required:
                   - name
                   type: object
@@ -3955,6 +3991,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Workable")].reason
       name: Work
       type: string
+    - jsonPath: .status.pullRequest.number
+      name: PR
+      type: integer
+    - jsonPath: .status.pullRequest.checks
+      name: Checks
+      type: string
     - jsonPath: .status.spentCents
       name: Cents
       type: integer
@@ -4034,6 +4076,12 @@ spec:
                 maxLength: 63
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              repository:
+                description: The Repository whose code it changes. Left out, its parent's, else its project's.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               reviewer:
                 description: The Agent that gets it, `in_review`, when its assignee has finished.
@@ -4122,6 +4170,42 @@ spec:
                 - null
                 nullable: true
                 type: string
+              pullRequest:
+                description: Its pull request, once it has one.
+                nullable: true
+                properties:
+                  checks:
+                    description: '`none`, `pending`, `passed` or `failed`, for the commit `headSha`.'
+                    enum:
+                    - none
+                    - pending
+                    - passed
+                    - failed
+                    type: string
+                  headSha:
+                    description: The last commit of its branch.
+                    type: string
+                  number:
+                    description: Its number on the forge.
+                    format: int64
+                    type: integer
+                  state:
+                    description: '`open`, `merged` or `closed`.'
+                    enum:
+                    - open
+                    - merged
+                    - closed
+                    type: string
+                  url:
+                    description: Its page.
+                    type: string
+                required:
+                - checks
+                - headSha
+                - number
+                - state
+                - url
+                type: object
               runtime:
                 description: What the gateway knows of this Issue, mirrored from its database.
                 nullable: true
@@ -4137,7 +4221,7 @@ spec:
                   halt:
                     description: |-
                       Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,
-                      `CallLimit`, or the code with which its last run failed.
+                      `CallLimit`, `FixLimit`, `PullRequestClosed`, or the code with which its last run failed.
                     nullable: true
                     type: string
                   phase:
@@ -4151,6 +4235,42 @@ spec:
                     - blocked
                     - cancelled
                     type: string
+                  pullRequest:
+                    description: Its pull request, once it has one.
+                    nullable: true
+                    properties:
+                      checks:
+                        description: '`none`, `pending`, `passed` or `failed`, for the commit `headSha`.'
+                        enum:
+                        - none
+                        - pending
+                        - passed
+                        - failed
+                        type: string
+                      headSha:
+                        description: The last commit of its branch.
+                        type: string
+                      number:
+                        description: Its number on the forge.
+                        format: int64
+                        type: integer
+                      state:
+                        description: '`open`, `merged` or `closed`.'
+                        enum:
+                        - open
+                        - merged
+                        - closed
+                        type: string
+                      url:
+                        description: Its page.
+                        type: string
+                    required:
+                    - checks
+                    - headSha
+                    - number
+                    - state
+                    - url
+                    type: object
                   spentNanodollars:
                     description: Its cost, in billionths of a US dollar.
                     format: int64
@@ -4541,6 +4661,245 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  name: repositories.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Repository
+    plural: repositories
+    shortNames:
+    - repo
+    singular: repository
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .status.forge
+      name: Forge
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Connected")].reason
+      name: Connection
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Git repository that agents reach through the gateway, which holds its token. Each Issue gets one branch and one pull request.
+        properties:
+          spec:
+            description: Where the code is, who may change it, and how changes are merged.
+            properties:
+              agents:
+                description: |-
+                  The Agents that may read it, and push the branch of an Issue that they have. `*` stands for
+                  any text. Left out, no agent may.
+                items:
+                  maxLength: 40
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                nullable: true
+                type: array
+              apiUrl:
+                description: The address of the forge's API. Left out, it follows from `url`.
+                maxLength: 2048
+                nullable: true
+                pattern: ^https?://[^\s/?#@]+(/[^\s?#]*)?$
+                type: string
+              baseBranch:
+                description: The branch that work starts from and is merged into. Left out, the remote's default branch.
+                maxLength: 200
+                nullable: true
+                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
+                type: string
+              branchPrefix:
+                description: An Issue's branch is this text and the Issue's name. Left out, `cadre/`.
+                maxLength: 64
+                nullable: true
+                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
+                type: string
+              forge:
+                description: |-
+                  `github`, `gitlab`, `gitea`, or `git` for a server that has no pull requests. Left out, it is
+                  `github` on github.com, `gitlab` on gitlab.com, `gitea` on gitea.com and codeberg.org, and
+                  else `git`.
+                enum:
+                - github
+                - gitlab
+                - gitea
+                - git
+                - null
+                nullable: true
+                type: string
+              maxFixRounds:
+                description: |-
+                  How often failed checks and conflicts wake the author before a person must step in. Left
+                  out, 3.
+                format: int32
+                maximum: 20.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              merge:
+                description: |-
+                  Once the checks pass, `approval` (the default) asks the board with an Approval, `auto`
+                  merges, and `manual` waits for someone to merge on the forge.
+                enum:
+                - approval
+                - manual
+                - auto
+                - null
+                nullable: true
+                type: string
+              mergeMethod:
+                description: '`squash` (the default), `merge` or `rebase`.'
+                enum:
+                - squash
+                - merge
+                - rebase
+                - null
+                nullable: true
+                type: string
+              readers:
+                description: The Agents that may only read it.
+                items:
+                  maxLength: 40
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                nullable: true
+                type: array
+              secretRef:
+                description: |-
+                  A Secret with the key `token`, or with `appId` and `privateKey` for a GitHub App. Its key
+                  `signingSecret` admits webhooks. Left out, the gateway sends no credential.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              url:
+                description: The HTTP or HTTPS address that `git clone` takes, with no user or password in it.
+                maxLength: 2048
+                pattern: ^https?://[^\s/?#@]+(/[^\s?#]*)?$
+                type: string
+            required:
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: |-
+              `Connected` says whether the gateway can read it with its credential. The controller writes all
+              of this but `runtime`.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              forge:
+                description: The kind of forge that it is taken for.
+                enum:
+                - github
+                - gitlab
+                - gitea
+                - git
+                - null
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              runtime:
+                description: What the gateway found when it last tried it.
+                nullable: true
+                properties:
+                  defaultBranch:
+                    description: The branch that the remote's HEAD names.
+                    nullable: true
+                    type: string
+                  generation:
+                    description: The `metadata.generation` that was tried.
+                    format: int64
+                    type: integer
+                  message:
+                    description: What failed, and the fix.
+                    nullable: true
+                    type: string
+                  reason:
+                    description: Why it failed, if it did, such as `AuthFailed`, `NotFound` or `RateLimited`.
+                    nullable: true
+                    type: string
+                required:
+                - generation
+                type: object
+            type: object
+        required:
+        - spec
+        title: Repository
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: routines.cadre.dev
 spec:
   group: cadre.dev
@@ -4665,6 +5024,12 @@ spec:
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  repository:
+                    description: The Repository whose code it changes. Left out, its parent's, else its project's.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   reviewer:
                     description: The Agent that gets it, `in_review`, when its assignee has finished.

@@ -45,7 +45,8 @@ impl Reconciled for Issue {
         let open = runtime.is_none_or(|runtime| !is_closed(runtime.phase));
         let hindrance = if open {
             view.hindrance(&name, phase_of)
-                .or_else(|| view.absence(assignee)).or_else(|| view.repository_hindrance(&name, assignee))
+                .or_else(|| view.absence(assignee))
+                .or_else(|| view.repository_hindrance(&name, assignee))
         } else {
             None
         };
@@ -53,9 +54,11 @@ impl Reconciled for Issue {
         let report = Report::ready("Reconciled", "what it refers to exists");
         let report = match &hindrance {
             Some(why @ Hindrance::Cycle(_)) => report.not_ready(why.into(), why, true),
-            Some(why @ (Hindrance::ProjectNotFound(_) | Hindrance::AgentNotFound(_) | Hindrance::RepositoryNotFound(_))) => {
-                report.not_ready(why.into(), why, false)
-            }
+            Some(
+                why @ (Hindrance::ProjectNotFound(_)
+                | Hindrance::AgentNotFound(_)
+                | Hindrance::RepositoryNotFound(_)),
+            ) => report.not_ready(why.into(), why, false),
             _ => report,
         };
 
@@ -65,7 +68,7 @@ impl Reconciled for Issue {
             .iter()
             .find(|child| !phase_of(child).is_some_and(is_closed));
         let pull_request = runtime.and_then(|runtime| runtime.pull_request.as_ref());
-let halted = |reason| (false, reason, halts::explain(reason, &name));
+        let halted = |reason| (false, reason, halts::explain(reason, &name));
         let (workable, reason, message) = match (
             runtime.and_then(|runtime| runtime.halt.as_deref()),
             phase,
@@ -81,8 +84,12 @@ let halted = |reason| (false, reason, halts::explain(reason, &name));
             _ if !open => (true, "Closed", "nothing is left to do".into()),
             (.., Some(why)) => (false, why.into(), why.to_string()),
             (_, Some(IssuePhase::Blocked), _) => halted(halts::BLOCKED),
-            (_, Some(IssuePhase::InReview), _) if let Some(pull_request) = pull_request => (true, "AwaitingMerge", format!("it is done when {} is merged", pull_request.url)),
-(_, Some(IssuePhase::Backlog), _) => (
+            (_, Some(IssuePhase::InReview), _) if let Some(pull_request) = pull_request => (
+                true,
+                "AwaitingMerge",
+                format!("it is done when {} is merged", pull_request.url),
+            ),
+            (_, Some(IssuePhase::Backlog), _) => (
                 true,
                 "Backlog",
                 "it starts when it leaves the backlog".into(),
@@ -100,7 +107,8 @@ let halted = |reason| (false, reason, halts::explain(reason, &name));
         report
             .condition("Workable", workable, reason, message)
             .field("phase", phase)
-            .field("assignee", assignee).field("pullRequest", pull_request)
+            .field("assignee", assignee)
+            .field("pullRequest", pull_request)
             .field("goal", view.goal_of(&name).map(|goal| &goal.name))
             .field(
                 "spentCents",

@@ -39,7 +39,10 @@ mod triggers;
 
 use std::sync::Arc;
 
-use cadre_crds::{Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository, Routine};
+use cadre_crds::{
+    Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository,
+    Routine,
+};
 use cadre_service::Readiness;
 use cadre_watch::Directory;
 use kube::{Client, runtime::events::Recorder};
@@ -47,8 +50,14 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-use crate::{caches::{Gateways, Workloads}, context::Context, metrics::Metrics, options::NAME, secrets::Secrets, triggers::Triggers};
-
+use crate::{
+    caches::{Gateways, Workloads},
+    context::Context,
+    metrics::Metrics,
+    options::NAME,
+    secrets::Secrets,
+    triggers::Triggers,
+};
 
 pub use crate::options::Options;
 

@@ -1,12 +1,19 @@
 //! Finds the objects whose status is out of date because another object changed.
 
-use std::{collections::HashSet, time::{Duration, Instant}};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
-use cadre_crds::{Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Repository, Routine};
+use cadre_crds::{
+    Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Repository, Routine,
+};
 
-use crate::{context::Context, reconcile::Reconciled, triggers::{ObjectKey, Triggers, WorkQueue}};
-
-
+use crate::{
+    context::Context,
+    reconcile::Reconciled,
+    triggers::{ObjectKey, Triggers, WorkQueue},
+};
 
 /// Sweeps are at least this far apart, so a burst of edits to one namespace costs few of them.
 const SWEEP_SPACING: Duration = Duration::from_millis(50);
@@ -48,7 +55,7 @@ fn queue_outdated_in(triggers: &Triggers, context: &Context, namespace: &str) {
     queue_outdated::<Issue>(context, namespace, &triggers.issues);
     queue_outdated::<Provider>(context, namespace, &triggers.providers);
     queue_outdated::<Repository>(context, namespace, &triggers.repositories);
-queue_outdated::<Routine>(context, namespace, &triggers.routines);
+    queue_outdated::<Routine>(context, namespace, &triggers.routines);
 }
 
 /// Adds every tenant's namespace if the host's is among `namespaces`, because the host's Secrets

@@ -71,7 +71,7 @@ pub(crate) struct Triggers {
     pub(crate) issues: WorkQueue<ObjectKey>,
     pub(crate) providers: WorkQueue<ObjectKey>,
     pub(crate) repositories: WorkQueue<ObjectKey>,
-pub(crate) routines: WorkQueue<ObjectKey>,
+    pub(crate) routines: WorkQueue<ObjectKey>,
     pub(crate) gateways: WorkQueue<ObjectKey>,
     /// In these namespaces, the status of any object may be out of date.
     pub(crate) namespaces: WorkQueue<String>,
@@ -111,7 +111,7 @@ impl Triggers {
                 Kind::Issue => &self.issues,
                 Kind::Provider => &self.providers,
                 Kind::Repository => &self.repositories,
-Kind::Routine => &self.routines,
+                Kind::Routine => &self.routines,
             };
             due.add(ObjectKey { namespace, name });
         }

@@ -57,7 +57,7 @@ pub struct RepositorySpec {
     /// `signingSecret` admits webhooks. Left out, the gateway sends no credential.
     pub secret_ref: Option<SecretRef>,
     /// The Agents that may read it, and push the branch of an Issue that they have. `*` stands for
-    /// any text. Left out, no agent may.
+    /// any text, but a hire must be named in full. Left out, no agent may.
     #[schemars(length(max = 256), inner(length(min = 1, max = 40)))]
     pub agents: Option<Vec<String>>,
     /// The Agents that may only read it.

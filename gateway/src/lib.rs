@@ -16,19 +16,32 @@ mod requests;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Router, http::StatusCode, middleware, serve::ListenerExt};
-use cadre_core::{Core, Replica, accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy, membership::Membership, metrics::Metrics, remotes::Remotes, status::StatusWriter, supervisor::{Health, Placement, start_all}, web::ApiError, work_queue::WorkQueue};
+use cadre_core::{
+    Core, Replica,
+    accounts::Accounts,
+    auth::Authenticator,
+    bus::Bus,
+    cluster::Cluster,
+    egress::EgressPolicy,
+    membership::Membership,
+    metrics::Metrics,
+    remotes::Remotes,
+    status::StatusWriter,
+    supervisor::{Health, Placement, start_all},
+    web::ApiError,
+    work_queue::WorkQueue,
+};
 use cadre_service::Readiness;
 use cadre_store::Store;
-use cadre_workers as _;
 use prometheus_client::registry::Registry;
 use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-
 
 pub use cadre_core::traces::{TraceError, TraceExport};
 #[cfg(fuzzing)]
 pub use cadre_proxy::fuzzing;
 // The workers register themselves, and this has them linked.
+use cadre_workers as _;
 
 pub struct Options {
     pub address: SocketAddr,
@@ -107,7 +120,7 @@ pub async fn run(
         status: StatusWriter::new(client.clone(), metrics.status_writes.clone()),
         authenticator: Authenticator::new(client),
         accounts: Accounts::default(),
-remotes: Remotes::default(),
+        remotes: Remotes::default(),
         replica,
         cluster,
         store,

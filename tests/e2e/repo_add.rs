@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use cadre_harness::{Company, Instance, assert_has, cadre, free_port, http, run, scratch};
+use cadre_harness::{Act, Company, Instance, assert_has, cadre, free_port, http, run, scratch};
 use k8s_openapi::api::core::v1::Secret;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -88,7 +88,8 @@ async fn the_result_arrives_in_a_folder_as_a_branch_and_the_checkout_is_untouche
     }
 
     let work = "echo hello > hello && git add hello && git commit -m Greet && git push origin HEAD";
-    model.will(turn(&[("exec", json!({"command": work})), set("done")]));
+    model.will([Act::Call("", vec![("exec", json!({"command": work}))])]);
+    model.will(turn(&[set("done")]));
     let create = [
         "issue",
         "create",

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Sets up a throwaway Gitea on loopback, prints the token of its admin `owner`, and serves until SIGTERM.
+# Sets up a throwaway Gitea at an address of this machine, prints the token of its admin `owner`, and serves until SIGTERM.
 #
-#   gitea.sh PORT
+#   gitea.sh HOST PORT
 set -eu
 # As root the tests run this as `nobody`, who may not be able to walk the path to their own folders.
 HOME=$(mktemp -d)
@@ -16,9 +16,9 @@ export USER
 cat >app.ini <<SETTINGS
 RUN_USER = $USER
 [server]
-HTTP_ADDR = 127.0.0.1
-HTTP_PORT = $1
-ROOT_URL = http://127.0.0.1:$1/
+HTTP_ADDR = $1
+HTTP_PORT = $2
+ROOT_URL = http://$1:$2/
 DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]

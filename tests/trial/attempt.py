@@ -49,6 +49,9 @@ class Attempt:
         if task.files:
             self.company.push(task.assignee, task.files)
         options = ["--name", self.name, "--assignee", task.assignee, "--description", task.description]
+        if task.repository:
+            self.company.add_repository(self.name, task.repository)
+            options += ["--repository", self.name]
         self.company.instance.cadre("issue", "create", task.title, *options)
         # The gateway learns of it a moment after the API server.
         self.company.instance.kubectl("wait", f"issue/{self.name}", "--for=jsonpath={.status.runtime.phase}")

@@ -1,6 +1,7 @@
 """The quickstart's company, and what the board does with it."""
 
 import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -88,6 +89,22 @@ class Company:
             self.instance.cadre("workspace", "pull", agent, folder)
             path = Path(folder, name)
             return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
+
+    def add_repository(self, name: str, files: dict[str, str]) -> None:
+        """Commits the files in a new folder, which `cadre up` then serves."""
+        folder = self.instance.folder / name
+        folder.mkdir()
+        for path, text in files.items():
+            (folder / path).write_text(text, encoding="utf-8")
+        identity = ["-c", "user.name=Board", "-c", "user.email=board@example.com"]
+        for arguments in (["init"], ["add", "."], [*identity, "commit", "--message=Begin"]):
+            self.git(name, *arguments).check_returncode()
+        self.instance.cadre("repo", "add", str(folder))
+
+    def git(self, repository: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = ["git", "-C", str(self.instance.folder / repository), *arguments]
+        environment = self.instance.environment
+        return subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)
 
     def issues(self) -> list[Issue]:
         return [

@@ -46,6 +46,11 @@ class Evidence:
             return f"{name} has {len(found_lines)} lines for {len(expected_lines)}"
         return None
 
+    def on_branch(self, name: str) -> str | None:
+        """A file on the Issue's branch, in the folder of its Repository."""
+        shown = self.company.git(self.issue.name, "show", f"cadre/{self.issue.name}:{name}")
+        return shown.stdout if shown.returncode == 0 else None
+
     def comments(self) -> list[str]:
         """What agents said on the Issue."""
         thread = self.company.instance.get(f"/api/issues/default.{self.issue.name}/comments")

@@ -19,6 +19,8 @@ class Task:
     check: Callable[[Evidence], str | None]
     # Put into the assignee's workspace first.
     files: dict[str, str] = field(default_factory=dict)
+    # With these files as its first commit, the Issue has a Repository.
+    repository: dict[str, str] = field(default_factory=dict)
     assignee: str = "engineer"
     # What the board says when it is asked. With none, a question ends the task.
     answer: str | None = None
@@ -207,4 +209,24 @@ def ask(random: Random) -> Task:
     )
 
 
-TASKS = {make.__name__: make for make in [write, add, count, pick, edit, mend, report, sort, delegate, ask]}
+def branch(random: Random) -> Task:
+    version = f"2.{random.randint(10, 99)}.0"
+    readme = f"# {code(random)}\n"
+
+    def check(evidence: Evidence) -> str | None:
+        found = evidence.on_branch("VERSION")
+        if found is None:
+            return "the branch was not pushed"
+        if found.strip() != version:
+            return f"VERSION has {found[:60]!r} for {version!r}"
+        return None if evidence.on_branch("README.md") == readme else "README.md was changed"
+
+    return Task(
+        title="Raise the version",
+        description=f"In the repository, change the file VERSION to {version}. Commit that, and push it.",
+        repository={"VERSION": "1.0.0\n", "README.md": readme},
+        check=check,
+    )
+
+
+TASKS = {make.__name__: make for make in [write, add, count, pick, edit, mend, report, sort, delegate, ask, branch]}

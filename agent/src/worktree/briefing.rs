@@ -23,7 +23,7 @@ pub(super) fn instructions(worktree: &Worktree, base: Option<&str>) -> String {
         None => "The repository has no base branch yet. ".to_owned(),
     };
     if !worktree.may_push {
-        return text + "You may only read the repository, so do not commit or push.";
+        return text + "You may not push, so do not commit either.";
     }
     text += "Stay on this branch, which is the only one that you may push. Before you finish the \
              issue, commit your changes and run `git push`.";

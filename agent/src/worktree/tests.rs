@@ -31,6 +31,7 @@ impl Bench {
             environment: ToolEnvironment::unconfined(volume, folders.work.clone()),
             folders,
             worktree: Worktree {
+                issue: "login".into(),
                 remote: GitRemote {
                     name: "web".into(),
                     url: format!("file://{}/remote", folder.path().display()),

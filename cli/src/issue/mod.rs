@@ -8,14 +8,14 @@ use std::io::{self, Write};
 use anyhow::Result;
 use cadre_crds::Issue;
 use kube::{
-    Api, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    ResourceExt,
+    api::{Patch, PatchParams},
 };
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    connect::{Cluster, Target, fetch},
+    connect::{Target, fetch},
     output::{Format, cell, harmless},
 };
 
@@ -80,7 +80,7 @@ pub(crate) struct Named {
 pub(crate) struct Create {
     /// One line.
     title: String,
-    /// The Issue's name [default: a generated one]
+    /// The Issue's name [default: one made from the title]
     #[arg(long)]
     name: Option<String>,
     #[arg(short, long)]
@@ -104,7 +104,29 @@ pub(crate) struct Create {
     #[arg(long, value_name = "ISSUE")]
     blocked_by: Option<Vec<String>>,
     #[command(flatten)]
-    cluster: Cluster,
+    target: Target,
+}
+
+impl Create {
+    /// Files the Issue through the gateway, which records who asked. Returns its name.
+    async fn file(self) -> Result<String> {
+        let company = self.target.company().await?;
+        let new = json!({
+            "identifier": self.name,
+            "title": self.title,
+            "description": self.description,
+            "assigneeAgentId": self.assignee,
+            "reviewerAgentId": self.reviewer,
+            "priority": self.priority,
+            "projectId": self.project,
+            "repository": self.repository,
+            "parentId": self.parent,
+            "blockedByIssueIds": self.blocked_by,
+        });
+        let path = ["companies", &company.namespace, "issues"];
+        let filed = company.api(Method::POST, &path, new).await?;
+        Ok(cell(&filed["identifier"]))
+    }
 }
 
 impl Named {
@@ -134,27 +156,7 @@ impl Command {
         let (name, done) = match self {
             Self::Show { issue, output } => return show::print(&issue, output).await,
             Self::Diff { issue, output } => return issue.print_diff(output).await,
-            Self::Create(new) => {
-                let spec = json!({
-                    "title": new.title,
-                    "description": new.description,
-                    "assignee": new.assignee,
-                    "reviewer": new.reviewer,
-                    "priority": new.priority,
-                    "project": new.project,
-                    "repository": new.repository,
-                    "parent": new.parent,
-                    "blockedBy": new.blocked_by,
-                });
-                let mut issue = Issue::new("", serde_json::from_value(spec)?);
-                if new.name.is_none() {
-                    issue.metadata.generate_name = Some("issue-".into());
-                }
-                issue.metadata.name = new.name;
-                let api = Api::<Issue>::default_namespaced(new.cluster.client().await?);
-                let created = api.create(&PostParams::default(), &issue).await?;
-                (created.name_any(), "created")
-            }
+            Self::Create(new) => (new.file().await?, "created"),
             Self::Comment { issue, text } => {
                 let body = json!({"body": text.join(" "), "reopen": false});
                 issue.call(Method::POST, &["comments"], body).await?;
@@ -173,8 +175,12 @@ impl Command {
             }
             Self::Done { issue, comment } => {
                 let change = json!({"status": "done", "comment": comment});
-                issue.call(Method::PATCH, &[], change).await?;
-                (issue.issue, "is done")
+                let changed = issue.call(Method::PATCH, &[], change).await?;
+                if changed["status"] == "done" {
+                    (issue.issue, "is done")
+                } else {
+                    (issue.issue, "now waits for the merge of its pull request")
+                }
             }
             Self::Reopen { issue, comment } => {
                 let change = json!({"status": "todo", "comment": comment});

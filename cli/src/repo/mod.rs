@@ -202,7 +202,7 @@ impl Draft {
             writeln!(
                 io::stdout(),
                 "Its agents are `*`, so every agent may read it and push its own Issues' \
-                 branches. To narrow that, run this again with --agent."
+                 branches. A later hire must be named. To change that, run this again with --agent."
             )?;
         }
         Ok(created)

@@ -1,6 +1,7 @@
 //! What a Repository's spec means: its forge, its addresses, its branches and who may use it.
 
-use cadre_crds::{ForgeKind, Repository, RepositorySpec};
+use cadre_crds::{Agent, ForgeKind, HIRED_BY_LABEL, Repository, RepositorySpec};
+use kube::ResourceExt;
 use wildmatch::WildMatch;
 
 use crate::secrets::{SecretProblem, TOKEN_KEY};
@@ -88,11 +89,15 @@ impl Location {
     }
 }
 
-pub fn access(spec: &RepositorySpec, agent: &str) -> RepositoryAccess {
-    let lists = |patterns: &Option<Vec<String>>| {
-        let mut patterns = patterns.iter().flatten();
-        patterns.any(|pattern| WildMatch::new_case_insensitive(pattern.trim()).matches(agent))
+/// A pattern never matches a hire, because an agent chose the hire's name.
+pub fn access(spec: &RepositorySpec, agent: &Agent) -> RepositoryAccess {
+    let name = agent.name_any();
+    let is_hire = agent.labels().contains_key(HIRED_BY_LABEL);
+    let matches = |entry: &String| {
+        let is_pattern = entry.contains(['*', '?']);
+        !(is_hire && is_pattern) && WildMatch::new_case_insensitive(entry.trim()).matches(&name)
     };
+    let lists = |entries: &Option<Vec<String>>| entries.iter().flatten().any(matches);
     if lists(&spec.agents) {
         RepositoryAccess::Write
     } else if lists(&spec.readers) {
@@ -176,9 +181,19 @@ mod tests {
     #[test]
     fn an_agent_has_only_the_access_that_a_list_gives() {
         let spec = parse(json!({"url": "https://h/r", "agents": ["dev-*"], "readers": ["qa"]}));
-        assert_eq!(access(&spec, "dev-1"), RepositoryAccess::Write);
-        assert_eq!(access(&spec, "qa"), RepositoryAccess::Read);
-        assert_eq!(access(&spec, "dev"), RepositoryAccess::None);
+        let agent = |name| Agent::new(name, Default::default());
+        assert_eq!(access(&spec, &agent("dev-1")), RepositoryAccess::Write);
+        assert_eq!(access(&spec, &agent("qa")), RepositoryAccess::Read);
+        assert_eq!(access(&spec, &agent("dev")), RepositoryAccess::None);
+
+        let hire = |name| {
+            let mut hire = agent(name);
+            hire.labels_mut()
+                .insert(HIRED_BY_LABEL.into(), "cto".into());
+            hire
+        };
+        assert_eq!(access(&spec, &hire("dev-1")), RepositoryAccess::None);
+        assert_eq!(access(&spec, &hire("qa")), RepositoryAccess::Read);
         assert_eq!(branch_of(&spec, "fix.lock", 0), "cadre/fix_lock");
         assert_eq!(branch_of(&spec, "fix", 4), "cadre/fix_4");
     }

@@ -13,8 +13,6 @@ use uuid::Uuid;
 
 use crate::{cluster::Tenants, remotes::RepositoryId, work_queue::WorkQueue};
 
-
-
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
 
@@ -73,7 +71,7 @@ pub enum Signal {
     /// It may no longer be the agent's current connection.
     Recheck,
     Cancel(Uuid),
-CheckWorktree(Uuid),
+    CheckWorktree(Uuid),
 }
 
 /// A caller who waits for a reply receives these updates.
@@ -87,8 +85,8 @@ pub enum Progress {
 pub struct Bus {
     pub agents: Topics<AgentId, Signal>,
     pub messages: Topics<Uuid, Progress>,
-/// The key is a run, and the value is what work of it is not pushed.
-pub worktrees: Topics<Uuid, Option<String>>,
+    /// The key is a run, and the value is what work of it is not pushed.
+    pub worktrees: Topics<Uuid, Option<String>>,
     /// This tells a namespace's subscribers that who may take work there may have changed.
     pub companies: Topics<String, ()>,
     /// This tells a namespace's subscribers that a reservation has ended.
@@ -114,7 +112,7 @@ impl Bus {
         Self {
             agents: Topics::default(),
             messages: Topics::default(),
-worktrees: Topics::default(),
+            worktrees: Topics::default(),
             companies: Topics::default(),
             ledgers: Topics::default(),
             watchers: Topics::default(),
@@ -211,11 +209,15 @@ worktrees: Topics::default(),
             Event::Traffic(namespace, direction) => {
                 self.traffic.send(&(namespace, direction), ());
             }
-            Event::CheckWorktree(agent, run) => { self.agents.send(&agent, Signal::CheckWorktree(run)); }
-Event::WorktreeChecked(run, unfinished) => { self.worktrees.send(&run, unfinished); }
-Event::Forge(repository) => self.work_queue.forges.add(repository),
-Event::RemoteFailed(repository) => self.work_queue.failed_remotes.add(repository),
-Event::Vacated => self.accounts.notify_one(),
+            Event::CheckWorktree(agent, run) => {
+                self.agents.send(&agent, Signal::CheckWorktree(run));
+            }
+            Event::WorktreeChecked(run, unfinished) => {
+                self.worktrees.send(&run, unfinished);
+            }
+            Event::Forge(repository) => self.work_queue.forges.add(repository),
+            Event::RemoteFailed(repository) => self.work_queue.failed_remotes.add(repository),
+            Event::Vacated => self.accounts.notify_one(),
             Event::Resync => {
                 self.tenants.invalidate_all();
                 self.traffic.send_all(());

@@ -200,7 +200,6 @@ impl Cluster {
         self.secrets.get(namespace, name)?.resource_version()
     }
 
-
     /// Returns a digest of all that people edit to mend an agent's failing runs: its spec, the
     /// Company's, its Providers, their Secrets and the prices.
     pub fn setup_digest(&self, view: &CompanyView, agent: &str) -> String {

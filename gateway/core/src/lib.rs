@@ -23,9 +23,11 @@ use std::{sync::Arc, time::Duration};
 use cadre_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy, membership::Membership, metrics::Metrics, remotes::Remotes, status::StatusWriter, supervisor::Health, work_queue::WorkQueue};
-
-
+use self::{
+    accounts::Accounts, auth::Authenticator, bus::Bus, cluster::Cluster, egress::EgressPolicy,
+    membership::Membership, metrics::Metrics, remotes::Remotes, status::StatusWriter,
+    supervisor::Health, work_queue::WorkQueue,
+};
 
 /// This holds only what several layers use. A layer keeps its own state to itself.
 pub struct Core {
@@ -37,7 +39,7 @@ pub struct Core {
     pub authenticator: Authenticator,
     pub egress: EgressPolicy,
     pub accounts: Accounts,
-pub remotes: Remotes,
+    pub remotes: Remotes,
     pub status: StatusWriter,
     pub metrics: Metrics,
     pub health: Health,

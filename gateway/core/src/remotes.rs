@@ -4,12 +4,18 @@ use std::{sync::Arc, time::Duration};
 
 use cadre_crds::{ForgeKind, Repository};
 use cadre_forges::{ForgeCredential, ForgeError, Remote};
-use cadre_rules::{repositories::{APP_ID_KEY, Location, PRIVATE_KEY_KEY}, secrets::{SecretProblem, TOKEN_KEY}};
+use cadre_rules::{
+    repositories::{APP_ID_KEY, Location, PRIVATE_KEY_KEY},
+    secrets::{SecretProblem, TOKEN_KEY},
+};
 use kube::ResourceExt;
 use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
 
-use crate::{Core, error::{ErrorKind, ServiceError, ServiceResult}};
+use crate::{
+    Core,
+    error::{ErrorKind, ServiceError, ServiceResult},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RepositoryId {
@@ -19,7 +25,10 @@ pub struct RepositoryId {
 
 impl RepositoryId {
     pub fn of(repository: &Repository) -> Self {
-        Self { namespace: repository.namespace().unwrap_or_default(), name: repository.name_any() }
+        Self {
+            namespace: repository.namespace().unwrap_or_default(),
+            name: repository.name_any(),
+        }
     }
 }
 
@@ -34,7 +43,11 @@ pub struct OpenRemote {
 
 impl Default for Remotes {
     fn default() -> Self {
-        Self(Cache::builder().time_to_idle(Duration::from_secs(3600)).build())
+        Self(
+            Cache::builder()
+                .time_to_idle(Duration::from_secs(3600))
+                .build(),
+        )
     }
 }
 
@@ -46,7 +59,9 @@ impl Core {
             ServiceError::new(ErrorKind::Conflict, "RepositoryNotReady", message)
         };
         let location = Location::of(&repository.spec).map_err(|why| not_ready(why.to_string()))?;
-        let credential = self.forge_credential(repository, &location).map_err(|why| not_ready(why.to_string()))?;
+        let credential = self
+            .forge_credential(repository, &location)
+            .map_err(|why| not_ready(why.to_string()))?;
         if let Some(known) = self.remotes.0.get(&id)
             && known.location == location
             && known.credential == credential
@@ -55,20 +70,33 @@ impl Core {
         }
         let egress = self.egress.of(&id.namespace)?;
         let remote = Remote::new(location.clone(), credential.clone(), egress);
-        let open = Arc::new(OpenRemote { location, remote, credential });
+        let open = Arc::new(OpenRemote {
+            location,
+            remote,
+            credential,
+        });
         self.remotes.0.insert(id, open.clone());
         Ok(open)
     }
 
-    fn forge_credential(&self, repository: &Repository, location: &Location) -> Result<ForgeCredential, SecretProblem> {
-        let Some(secret) = &repository.spec.secret_ref else { return Ok(ForgeCredential::None) };
+    fn forge_credential(
+        &self,
+        repository: &Repository,
+        location: &Location,
+    ) -> Result<ForgeCredential, SecretProblem> {
+        let Some(secret) = &repository.spec.secret_ref else {
+            return Ok(ForgeCredential::None);
+        };
         let namespace = repository.namespace().unwrap_or_default();
         let read = |key: &str| {
             let value = self.cluster.secret(&namespace, &secret.name, key)?;
             Ok(String::from_utf8_lossy(&value.0).into_owned())
         };
         match read(APP_ID_KEY) {
-            Ok(id) if location.forge == ForgeKind::Github => Ok(ForgeCredential::App { id, private_key: read(PRIVATE_KEY_KEY)? }),
+            Ok(id) if location.forge == ForgeKind::Github => Ok(ForgeCredential::App {
+                id,
+                private_key: read(PRIVATE_KEY_KEY)?,
+            }),
             _ => read(TOKEN_KEY).map(ForgeCredential::Token),
         }
     }
@@ -78,7 +106,9 @@ impl From<ForgeError> for ServiceError {
     fn from(error: ForgeError) -> Self {
         let failure = Self::new(ErrorKind::Upstream, error.reason(), &error);
         match error {
-            ForgeError::RateLimited { retry_after } => failure.retry_after(retry_after.as_secs().try_into().unwrap_or(u32::MAX)),
+            ForgeError::RateLimited { retry_after } => {
+                failure.retry_after(retry_after.as_secs().try_into().unwrap_or(u32::MAX))
+            }
             ForgeError::Unreachable(_) => failure.retry_after(0),
             _ => failure,
         }

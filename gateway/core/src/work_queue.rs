@@ -1,14 +1,19 @@
 //! The work queue has what the leader's workers have yet to look at. Each entry is in it once,
 //! however often it is added.
 
-use std::{collections::{BTreeMap, BTreeSet, HashMap, HashSet}, hash::Hash, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    hash::Hash,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::{Instant, sleep_until}};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
 
 use crate::{bus::AgentId, remotes::RepositoryId};
-
-
 
 /// Changes to one agent within this time make one write.
 const COALESCE: Duration = Duration::from_millis(400);
@@ -23,10 +28,10 @@ pub struct WorkQueue {
     pub scheduling: Pending<Scheduling>,
     /// The status of these namespaces' Issues may be out of date.
     pub issues: Pending<String>,
-/// The pull requests of these Repositories are to be looked at now.
-pub forges: Pending<RepositoryId>,
-/// The connection to these Repositories is to be tried now.
-pub failed_remotes: Pending<RepositoryId>,
+    /// The pull requests of these Repositories are to be looked at now.
+    pub forges: Pending<RepositoryId>,
+    /// The connection to these Repositories is to be tried now.
+    pub failed_remotes: Pending<RepositoryId>,
     agents: Mutex<DueAgents>,
     agents_changed: Notify,
 }

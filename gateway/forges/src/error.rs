@@ -56,8 +56,8 @@ impl ForgeError {
 
     fn of_status(status: StatusCode, headers: &HeaderMap, now: i64) -> Option<Self> {
         let error = match (status.as_u16(), asked_wait(headers, now)) {
-            (200..300, _) => return None,
-            (300..400, _) => Self::Redirected,
+            (200..=299, _) => return None,
+            (300..=399, _) => Self::Redirected,
             (403 | 429, Some(retry_after)) => Self::RateLimited { retry_after },
             (429, None) => Self::RateLimited {
                 retry_after: USUAL_WAIT,

@@ -47,7 +47,8 @@ pub fn routes(core: &Arc<Core>, others: Router) -> Router {
     };
     let lend_token = middleware::from_fn_with_state(core.clone(), console::session::lend_token);
     company_routes()
-        .route("/forge/{namespace}/{repository}", post(forge_hooks::take)).merge(host::routes())
+        .route("/forge/{namespace}/{repository}", post(forge_hooks::take))
+        .merge(host::routes())
         .merge(api::routes())
         .route("/receipts/keys", get(receipts::keys))
         .with_state(state.clone())

@@ -19,6 +19,8 @@ pub struct GitRemote {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Worktree {
+    /// This is the Issue that woke the run, or the one for which a sub-agent was started.
+    pub issue: String,
     pub remote: GitRemote,
     /// This is the Issue's one branch, such as `cadre/ship-login`.
     pub branch: String,

@@ -86,7 +86,8 @@ pub fn routes(core: &Arc<Core>) -> Router {
             "/agent/v1/runs/{run}/{fence}/fallbacks/{fallback}/{*path}",
             post(call),
         )
-        .with_state(Arc::new(proxy)).merge(git::routes(core))
+        .with_state(Arc::new(proxy))
+        .merge(git::routes(core))
 }
 
 #[derive(Deserialize)]

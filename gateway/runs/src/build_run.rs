@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use cadre_core::{Core, principal::RunKey};
 use cadre_crds::{AdapterType, Agent, Egress, ProviderApi};
-use cadre_protocol::{Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, ToolName, Workspace};
+use cadre_protocol::{
+    Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, ToolName, Workspace,
+};
 use cadre_rules::{CompanyView, access::RunFacts, adapter::Runner, models::ResolvedModel};
 use cadre_services::repositories;
 use cadre_store::{Balances, Claim, Tenant};
 use kube::ResourceExt;
 
 use crate::{setup::RunContext, tools};
-
-
 
 /// The prompt names this many of an agent's reports. `org_chart` has the rest.
 const LISTED_REPORTS: usize = 20;
@@ -63,7 +63,9 @@ fn adapter(
 /// problem.
 #[expect(clippy::too_many_arguments)]
 pub(super) async fn build_run(
-    core: &Core, tenant: &Tenant, claim: Claim,
+    core: &Core,
+    tenant: &Tenant,
+    claim: Claim,
     fence: i64,
     agent: &Agent,
     fallbacks: &[String],
@@ -138,8 +140,12 @@ pub(super) async fn build_run(
     let tools = facts.tools(view);
     let setup = context.setup(core, fence).await;
     let repositories = repositories::readable(view, facts);
-let worktree = repositories::worktree(tenant, view, facts).await.map_err(|_| Failure::transient("DatabaseUnavailable", "the gateway cannot use its database"))?;
-let key = RunKey {
+    let worktree = repositories::worktree(tenant, view, facts, claim.issue.as_deref())
+        .await
+        .map_err(|_| {
+            Failure::transient("DatabaseUnavailable", "the gateway cannot use its database")
+        })?;
+    let key = RunKey {
         namespace: &namespace,
         run: claim.run,
         secret: claim.secret,
@@ -183,8 +189,8 @@ let key = RunKey {
             .map(|limit| limit.name.clone()),
         tools: tools.iter().map(ToolName::to_string).collect(),
         gateway_tools: BTreeMap::new(),
-repositories,
-worktree,
+        repositories,
+        worktree,
         setup,
         followers: Vec::new(),
         follows_outage: claim.outage_seconds.is_some(),

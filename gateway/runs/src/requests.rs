@@ -5,7 +5,12 @@ use std::sync::Arc;
 
 use axum::{Json, body::Body, extract::State, http::HeaderMap};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cadre_core::{Core, error::{ServiceError, ServiceResult}, principal::{ActiveRun, RunIdentity}, web::{ApiError, bearer, read_body}};
+use cadre_core::{
+    Core,
+    error::{ServiceError, ServiceResult},
+    principal::{ActiveRun, RunIdentity},
+    web::{ApiError, bearer, read_body},
+};
 use cadre_protocol::{AgentRequest, Exchange, ToolCall, ToolName, ToolNotes};
 use cadre_rules::access::Action;
 use cadre_services::{caller::Caller, inbox::Inbox, issues, repositories};
@@ -13,8 +18,6 @@ use cadre_store::ExchangeScope;
 use serde_json::{Value, json};
 
 use crate::tools;
-
-
 
 /// This leaves room for a file in base64.
 const BODY_MEBIBYTES: usize = 24;
@@ -50,8 +53,10 @@ pub(crate) async fn answer(
             tools::call(caller, run, call).await?.output
         }
         AgentRequest::HasWorkLeft => json!(issues::has_work_left(&caller).await?),
-        AgentRequest::LongClosed { issues } => json!(repositories::long_closed(&caller, issues).await?),
-AgentRequest::File { id } => {
+        AgentRequest::LongClosed { issues } => {
+            json!(repositories::long_closed(&caller, issues).await?)
+        }
+        AgentRequest::File { id } => {
             // A file's id is known only to the agent that it was sent to.
             let bytes = caller.tenant.file(id).await?;
             json!(bytes.map(|bytes| BASE64_STANDARD.encode(bytes)))

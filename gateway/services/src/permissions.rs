@@ -1,11 +1,13 @@
 //! Says who may call each service. Every service checks its permission before anything else.
 
 use cadre_core::auth::Right;
-use cadre_protocol::ToolName::{self, AskBoard, Costs, Cron, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate, OrgChart, PullRequest, RequestApproval};
+use cadre_protocol::ToolName::{
+    self, AskBoard, Costs, Cron, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate,
+    OrgChart, PullRequest, RequestApproval,
+};
 use cadre_rules::access::Action;
 
 use self::Permission::{Agents, Anyone, People};
-
 
 /// A person needs the right in the whole company. A run must be an owner's, and have one of the
 /// tools if any are listed.

@@ -2,10 +2,21 @@
 
 use std::sync::Arc;
 
-use cadre_core::{Core, bus::Event, error::{ServiceError, ServiceResult}, principal::ActiveRun, remotes::OpenRemote};
+use cadre_core::{
+    Core,
+    bus::Event,
+    error::{ServiceError, ServiceResult},
+    principal::ActiveRun,
+    remotes::OpenRemote,
+};
 use cadre_crds::{ForgeKind, IssuePhase, Repository};
 use cadre_protocol::{GitRemote, Worktree};
-use cadre_rules::{CompanyView, access::{Action, RunFacts, authorize}, issues::OwnedBranch, repositories::{Location, branch_of}};
+use cadre_rules::{
+    CompanyView,
+    access::{Action, RunFacts, authorize},
+    issues::OwnedBranch,
+    repositories::{Location, branch_of},
+};
 use cadre_store::{IssueFilter, IssueRow, Tenant};
 use kube::ResourceExt;
 
@@ -22,7 +33,10 @@ pub fn readable(view: &CompanyView, run: RunFacts) -> Vec<GitRemote> {
         if authorize(view, run, Action::ReadRepository(name)).is_ok()
             && let Ok(location) = Location::of(&repository.spec)
         {
-            remotes.push(GitRemote { name: name.clone(), url: location.clone_url });
+            remotes.push(GitRemote {
+                name: name.clone(),
+                url: location.clone_url,
+            });
         }
     }
     remotes
@@ -39,28 +53,55 @@ fn branch_for(row: &IssueRow, repository: &Repository, location: &Location) -> O
     }
 }
 
-pub(crate) async fn stored_issue(tenant: &Tenant, name: &str) -> cadre_store::Result<Option<IssueRow>> {
-    Ok(tenant.issues(IssueFilter::Named(&[name.into()])).await?.pop())
+pub(crate) async fn stored_issue(
+    tenant: &Tenant,
+    name: &str,
+) -> cadre_store::Result<Option<IssueRow>> {
+    Ok(tenant
+        .issues(IssueFilter::Named(&[name.into()]))
+        .await?
+        .pop())
 }
 
-/// Returns the worktree of a run for an Issue, if the run may read that Issue's Repository.
-pub async fn worktree(tenant: &Tenant, view: &CompanyView, run: RunFacts<'_>) -> cadre_store::Result<Option<Worktree>> {
-    let Some(issue) = run.origin.issue() else { return Ok(None) };
-    let Some(repository) = view.repository_of(issue) else { return Ok(None) };
-    let name = repository.name_any();
-    let (Ok(()), Ok(location)) = (authorize(view, run, Action::ReadRepository(&name)), Location::of(&repository.spec)) else {
+/// Returns the worktree of a run for an Issue, if the run may read that Issue's Repository. A
+/// sub-agent works in that of `paying_issue`, and leaves the push to the run that started it.
+pub async fn worktree(
+    tenant: &Tenant,
+    view: &CompanyView,
+    run: RunFacts<'_>,
+    paying_issue: Option<&str>,
+) -> cadre_store::Result<Option<Worktree>> {
+    let served_issue = paying_issue.filter(|_| run.is_subagent);
+    let Some(issue) = run.origin.issue().or(served_issue) else {
         return Ok(None);
     };
-    let Some(row) = stored_issue(tenant, issue).await? else { return Ok(None) };
+    let Some(repository) = view.repository_of(issue) else {
+        return Ok(None);
+    };
+    let name = repository.name_any();
+    let (Ok(()), Ok(location)) = (
+        authorize(view, run, Action::ReadRepository(&name)),
+        Location::of(&repository.spec),
+    ) else {
+        return Ok(None);
+    };
+    let Some(row) = stored_issue(tenant, issue).await? else {
+        return Ok(None);
+    };
 
     let agent = run.agent.name_any();
     let progress = &row.progress;
     let branch = branch_for(&row, repository, &location);
     let owns_branch = progress.branch.as_ref() == Some(&branch);
     let is_writer = authorize(view, run, Action::PushRepository(&name)).is_ok();
-    let is_reviewer = progress.phase == IssuePhase::InReview && progress.author.as_ref() != Some(&agent);
+    let is_reviewer =
+        progress.phase == IssuePhase::InReview && progress.author.as_ref() != Some(&agent);
     Ok(Some(Worktree {
-        remote: GitRemote { name, url: location.clone_url },
+        issue: issue.into(),
+        remote: GitRemote {
+            name,
+            url: location.clone_url,
+        },
         branch: branch.name,
         base_branch: repository.spec.base_branch.clone(),
         owns_branch,
@@ -87,7 +128,11 @@ pub struct RepositoryUse {
 pub fn open(core: &Core, run: &ActiveRun, name: &str) -> ServiceResult<RepositoryUse> {
     let view = core.cluster.view(&run.agent_id.namespace);
     run.authorize(&view, Action::ReadRepository(name))?;
-    let repository = view.repositories.get(name).cloned().ok_or_else(|| ServiceError::missing("repository"))?;
+    let repository = view
+        .repositories
+        .get(name)
+        .cloned()
+        .ok_or_else(|| ServiceError::missing("repository"))?;
     let open = core.open_remote(&repository)?;
     Ok(RepositoryUse { repository, open })
 }
@@ -99,20 +144,38 @@ impl RepositoryUse {
         run.authorize(&view, Action::PushRepository(&self.repository.name_any()))?;
         let tenant = core.cluster.tenant(namespace).await?;
         let row = stored_issue(&tenant, run.issue().unwrap_or_default()).await?;
-        let Some(row) = row.filter(|row| row.listed && row.progress.may_push(&run.agent_id.name)) else {
-            return Err(ServiceError::forbidden("this run may not push, since its issue is closed, in review or with another agent"));
+        let Some(row) = row.filter(|row| row.listed && row.progress.may_push(&run.agent_id.name))
+        else {
+            return Err(ServiceError::forbidden(
+                "this run may not push, since its issue is closed, in review or with another agent",
+            ));
         };
         let branch = branch_for(&row, &self.repository, &self.open.location);
-        Ok(PushGrant { is_owned: row.progress.branch.as_ref() == Some(&branch), issue: row.name, branch })
+        Ok(PushGrant {
+            is_owned: row.progress.branch.as_ref() == Some(&branch),
+            issue: row.name,
+            branch,
+        })
     }
 
     /// Makes the branch the Issue's own before its first push. Returns false if it exists already,
     /// and so is someone else's.
-    pub async fn claim_branch(&self, core: &Core, run: &ActiveRun, grant: &PushGrant) -> ServiceResult<bool> {
+    pub async fn claim_branch(
+        &self,
+        core: &Core,
+        run: &ActiveRun,
+        grant: &PushGrant,
+    ) -> ServiceResult<bool> {
         if grant.is_owned {
             return Ok(true);
         }
-        if self.open.remote.branch_head(&grant.branch.name).await?.is_some() {
+        if self
+            .open
+            .remote
+            .branch_head(&grant.branch.name)
+            .await?
+            .is_some()
+        {
             return Ok(false);
         }
         let namespace = &run.agent_id.namespace;
@@ -136,9 +199,14 @@ impl RepositoryUse {
 pub async fn long_closed(caller: &Caller, mut issues: Vec<String>) -> ServiceResult<Vec<String>> {
     // PostgreSQL's text holds no NUL.
     if issues.len() > MOST_WORKTREES || issues.iter().any(|name| name.contains('\0')) {
-        return Err(ServiceError::invalid(format!("give at most {MOST_WORKTREES} names of issues")));
+        return Err(ServiceError::invalid(format!(
+            "give at most {MOST_WORKTREES} names of issues"
+        )));
     }
-    if !caller.run().is_some_and(|run| run.provenance.party.is_owner()) {
+    if !caller
+        .run()
+        .is_some_and(|run| run.provenance.party.is_owner())
+    {
         return Err(ServiceError::forbidden("only an owner's run has worktrees"));
     }
     for row in caller.tenant.issues(IssueFilter::Named(&issues)).await? {

@@ -2,13 +2,18 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use cadre_core::{Core, supervisor::{Placement, Registration, Worker, WorkerError}};
+use cadre_core::{
+    Core,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
 use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL};
 use cadre_rules::issues::{PullRequest, filed_by, is_closed, published_phase};
 use cadre_store::IssueFilter;
-use kube::{Api, ResourceExt, api::{DeleteParams, Preconditions}};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Preconditions},
+};
 use tokio::time::sleep;
-
 
 const ROUND: Duration = Duration::from_millis(200);
 /// A closed Issue that an agent or a Routine filed stays a resource for this long.
@@ -71,7 +76,7 @@ async fn publish_issues(core: &Core, namespace: &str) -> Result<(), WorkerError>
         runtime.halt = row.progress.halt_reason().map(Into::into);
         runtime.closed_before = row.progress.is_reapplied.then_some(true);
         runtime.pull_request = row.progress.pull_request.as_ref().map(PullRequest::status);
-runtime.phase = row.progress.phase;
+        runtime.phase = row.progress.phase;
         runtime.assignee = row.progress.assignee;
         runtime.spent_nanodollars = row.seen.nanos;
         let stale = is_closed(runtime.phase)

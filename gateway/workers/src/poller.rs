@@ -9,7 +9,6 @@ use futures::FutureExt;
 use tokio::{task::JoinHandle, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-
 const AT_ONCE: usize = 64;
 /// A call that has failed or panicked is made again after this time.
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
@@ -39,13 +38,17 @@ pub(crate) struct Subject<K> {
 
 impl<K> Default for Poller<K> {
     fn default() -> Self {
-        Self { entries: HashMap::new() }
+        Self {
+            entries: HashMap::new(),
+        }
     }
 }
 
 impl Entry {
     fn finish(&mut self, now: Instant) {
-        let Some(ended) = self.task.take_if(|task| task.is_finished()) else { return };
+        let Some(ended) = self.task.take_if(|task| task.is_finished()) else {
+            return;
+        };
         let next = ended.now_or_never().and_then(Result::ok);
         match next.unwrap_or(NextPoll::After(AFTER_FAILURE)) {
             NextPoll::After(pause) => self.due = now + pause,
@@ -59,12 +62,27 @@ impl Entry {
 
 impl<K: Clone + Eq + Hash> Poller<K> {
     /// Starts a poll of each subject that is due, and forgets those that are not listed.
-    pub(crate) fn round(&mut self, subjects: Vec<Subject<K>>, start: impl Fn(K) -> JoinHandle<NextPoll>) {
+    pub(crate) fn round(
+        &mut self,
+        subjects: Vec<Subject<K>>,
+        start: impl Fn(K) -> JoinHandle<NextPoll>,
+    ) {
         let now = Instant::now();
         let mut before = std::mem::take(&mut self.entries);
         let mut running = before.values().filter(|entry| entry.task.is_some()).count();
-        for Subject { key, signature, is_hurried } in subjects {
-            let mut entry = before.remove(&key).unwrap_or(Entry { signature: signature.clone(), due: now, not_before: now, is_hurried, task: None });
+        for Subject {
+            key,
+            signature,
+            is_hurried,
+        } in subjects
+        {
+            let mut entry = before.remove(&key).unwrap_or(Entry {
+                signature: signature.clone(),
+                due: now,
+                not_before: now,
+                is_hurried,
+                task: None,
+            });
             entry.finish(now);
             if entry.signature != signature {
                 entry.signature = signature;
@@ -86,7 +104,9 @@ impl<K: Clone + Eq + Hash> Poller<K> {
 /// Returns when to try again after this failure.
 pub(crate) fn after_error(error: &ServiceError) -> NextPoll {
     match error.retry_after {
-        Some(seconds) if error.code == "RateLimited" => NextPoll::NotBefore(Duration::from_secs(seconds.clamp(1, 3600).into())),
+        Some(seconds) if error.code == "RateLimited" => {
+            NextPoll::NotBefore(Duration::from_secs(seconds.clamp(1, 3600).into()))
+        }
         _ => NextPoll::After(AFTER_FAILURE),
     }
 }
@@ -97,7 +117,11 @@ async fn a_hint_brings_a_poll_forward_unless_the_server_has_asked_for_a_pause() 
     let mut poller = Poller::default();
     let mut polls = async |signature: &str, is_hurried, next| {
         let started = std::cell::Cell::new(false);
-        let subject = Subject { key: (), signature: signature.into(), is_hurried };
+        let subject = Subject {
+            key: (),
+            signature: signature.into(),
+            is_hurried,
+        };
         poller.round(vec![subject], |()| {
             started.set(true);
             tokio::spawn(async move { next })

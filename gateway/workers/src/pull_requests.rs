@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use cadre_core::{Core, bus::Event, remotes::RepositoryId, supervisor::{Placement, Registration, Worker, WorkerError}};
+use cadre_core::{
+    Core,
+    bus::Event,
+    remotes::RepositoryId,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
 use cadre_crds::Issue;
 use cadre_rules::issues::is_closed;
 use cadre_services::pull_requests::{self, NextPoll};
 use kube::ResourceExt;
 
 use crate::poller::{self, Poller, Subject, TICK};
-
-
 
 #[derive(Default)]
 struct PullRequests {
@@ -37,17 +40,33 @@ impl Worker for PullRequests {
         for namespace in &namespaces {
             let view = core.cluster.view(namespace);
             for issue in directory.issues.within(namespace) {
-                let Some(mut signature) = state_of(core, namespace, &issue) else { continue };
-                let name = view.repository_name_of(&issue.name_any()).unwrap_or_default().to_owned();
+                let Some(mut signature) = state_of(core, namespace, &issue) else {
+                    continue;
+                };
+                let name = view
+                    .repository_name_of(&issue.name_any())
+                    .unwrap_or_default()
+                    .to_owned();
                 if let Some(repository) = view.repositories.get(&name) {
                     signature += &crate::repository_status::signature(core, repository);
                 }
-                let repository = RepositoryId { namespace: namespace.clone(), name };
+                let repository = RepositoryId {
+                    namespace: namespace.clone(),
+                    name,
+                };
                 let is_hurried = hinted.contains(&repository);
-                subjects.push(Subject { key: Polled { repository, issue: issue.name_any() }, signature, is_hurried });
+                subjects.push(Subject {
+                    key: Polled {
+                        repository,
+                        issue: issue.name_any(),
+                    },
+                    signature,
+                    is_hurried,
+                });
             }
         }
-        self.poller.round(subjects, |polled| tokio::spawn(poll(core.clone(), polled)));
+        self.poller
+            .round(subjects, |polled| tokio::spawn(poll(core.clone(), polled)));
         for namespace in &namespaces {
             pull_requests::withdraw_orphans(core, namespace).await?;
         }
@@ -63,11 +82,17 @@ impl Worker for PullRequests {
 /// the Issue needs no polling.
 fn state_of(core: &Core, namespace: &str, issue: &Issue) -> Option<String> {
     let runtime = issue.status.as_ref()?.runtime.as_ref()?;
-    let pull_request = runtime.pull_request.as_ref().filter(|_| !is_closed(runtime.phase))?;
+    let pull_request = runtime
+        .pull_request
+        .as_ref()
+        .filter(|_| !is_closed(runtime.phase))?;
     let name = pull_requests::approval_name(&issue.name_any(), &pull_request.head_sha);
     let approval = core.cluster.directory.approvals.get(namespace, &name);
     let decision = approval.and_then(|approval| approval.spec.decision);
-    Some(format!("{:?} {:?} {} {decision:?}", runtime.phase, runtime.assignee, pull_request.head_sha))
+    Some(format!(
+        "{:?} {:?} {} {decision:?}",
+        runtime.phase, runtime.assignee, pull_request.head_sha
+    ))
 }
 
 async fn poll(core: Arc<Core>, Polled { repository, issue }: Polled) -> NextPoll {
@@ -80,5 +105,3 @@ async fn poll(core: Arc<Core>, Polled { repository, issue }: Polled) -> NextPoll
     core.bus.deliver(Event::RemoteFailed(repository));
     poller::after_error(&error)
 }
-
-

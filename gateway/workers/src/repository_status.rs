@@ -2,7 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cadre_core::{Core, error::ServiceResult, remotes::RepositoryId, supervisor::{Placement, Registration, Worker, WorkerError}};
+use cadre_core::{
+    Core,
+    error::ServiceResult,
+    remotes::RepositoryId,
+    supervisor::{Placement, Registration, Worker, WorkerError},
+};
 use cadre_crds::{Repository, RepositoryRuntime};
 use cadre_services::pull_requests::NextPoll;
 use kube::ResourceExt;
@@ -28,12 +33,20 @@ impl Worker for RepositoryStatus {
         let mut subjects = Vec::new();
         for repository in core.cluster.directory.repositories.store().state() {
             let key = RepositoryId::of(&repository);
-            let runtime = repository.status.as_ref().and_then(|status| status.runtime.as_ref());
+            let runtime = repository
+                .status
+                .as_ref()
+                .and_then(|status| status.runtime.as_ref());
             let is_known_to_fail = runtime.is_some_and(|runtime| runtime.reason.is_some());
             let is_hurried = failed.contains(&key) && !is_known_to_fail;
-            subjects.push(Subject { signature: signature(core, &repository), is_hurried, key });
+            subjects.push(Subject {
+                signature: signature(core, &repository),
+                is_hurried,
+                key,
+            });
         }
-        self.poller.round(subjects, |id| tokio::spawn(publish(core.clone(), id)));
+        self.poller
+            .round(subjects, |id| tokio::spawn(publish(core.clone(), id)));
         Ok(())
     }
 
@@ -47,7 +60,11 @@ pub(crate) fn signature(core: &Core, repository: &Repository) -> String {
     let namespace = repository.namespace().unwrap_or_default();
     let secret = repository.spec.secret_ref.as_ref();
     let version = secret.and_then(|secret| core.cluster.secret_version(&namespace, &secret.name));
-    format!("{:?} {:?} {version:?}", repository.uid(), repository.metadata.generation)
+    format!(
+        "{:?} {:?} {version:?}",
+        repository.uid(),
+        repository.metadata.generation
+    )
 }
 
 async fn default_branch(core: &Core, repository: &Repository) -> ServiceResult<Option<String>> {
@@ -71,9 +88,15 @@ async fn publish(core: Arc<Core>, RepositoryId { namespace, name }: RepositoryId
             poller::after_error(&error)
         }
     };
-    let published = repository.status.as_ref().and_then(|status| status.runtime.as_ref());
+    let published = repository
+        .status
+        .as_ref()
+        .and_then(|status| status.runtime.as_ref());
     if published != Some(&runtime)
-        && let Err(error) = core.status.write::<Repository>(&namespace, &name, &runtime).await
+        && let Err(error) = core
+            .status
+            .write::<Repository>(&namespace, &name, &runtime)
+            .await
     {
         tracing::warn!(namespace, repository = name, %error, "cannot publish a Repository's status");
         return NextPoll::After(crate::RETRY);

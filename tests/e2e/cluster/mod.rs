@@ -6,4 +6,5 @@ mod disk;
 mod gitops;
 mod pods;
 mod race;
+mod repositories;
 mod traffic;

@@ -5,7 +5,7 @@ pub(crate) mod api;
 mod halts;
 mod paperclip;
 mod policy;
-mod receipts;
+pub(crate) mod receipts;
 mod repeats;
 mod results;
 mod routines;

@@ -13,13 +13,13 @@ use tokio::process::Command;
 use super::{await_phase, await_runs, set, turn};
 
 /// A receipt and the public keys, saved as an auditor would get them.
-struct Saved {
+pub(crate) struct Saved {
     receipt: PathBuf,
     keys: PathBuf,
 }
 
 impl Saved {
-    async fn of(company: &Company<'_>, issue: &str) -> Self {
+    pub(crate) async fn of(company: &Company<'_>, issue: &str) -> Self {
         let print = async || company.cadre(&["receipt", issue], "").await;
         until("whether the receipt is signed", true, async || {
             print().await.is_ok()
@@ -52,7 +52,7 @@ impl Saved {
     }
 
     /// Returns the Statement, on which both verifiers must agree.
-    async fn statement(&self) -> Value {
+    pub(crate) async fn statement(&self) -> Value {
         let ours = parse(&self.verify().await.unwrap());
         assert_eq!(ours, parse(&self.verify_outside().await.unwrap()));
         ours
@@ -82,8 +82,9 @@ async fn move_to(company: &Company<'_>, issue: &str, status: &str) {
 #[tokio::test]
 async fn a_receipt_covers_an_issue_and_its_parts_and_cannot_be_changed() {
     let (company, model) = Company::staffed("anthropic-messages", json!({})).await;
-    let filed = post(&company, "companies/~/issues", json!({"title": "Launch"})).await;
-    let top = filed["identifier"].as_str().unwrap();
+    let top = "launch";
+    let create = ["issue", "create", "Launch", "--name", top];
+    company.cadre(&create, "").await.unwrap();
     let refusal = company.cadre(&["receipt", top], "").await.unwrap_err();
     assert_has(refusal, "the issue is open");
 

@@ -2,12 +2,12 @@
 
 use cadre_harness::{
     Instance, assert_has,
-    forges::{Fake, Kind, Trouble},
+    forges::{Fake, Forge, Kind, Trouble},
     until,
 };
 use serde_json::json;
 
-use super::Project;
+use super::{Project, Script, deliver};
 
 impl Project<'_> {
     /// Makes an edit that changes nothing of weight, after which the gateway tries the forge at once.
@@ -81,4 +81,85 @@ async fn an_approval_during_an_outage_merges_when_the_forge_is_back() {
     project.try_again(2).await;
     project.await_merged_once("paint", 1).await;
     assert_eq!(project.model.seen().len(), calls);
+}
+
+#[tokio::test]
+async fn a_force_push_after_the_approval_is_not_merged() {
+    let fake = Fake::start(Kind::Github);
+    let project = Project::on(Instance::shared(), fake.clone(), json!({})).await;
+    project.open("paint", "page.txt", "BLUE").await;
+    let first = project.pass_for_approval("paint").await;
+
+    // The outage holds the merge back until the branch has changed.
+    fake.set_trouble(Some(Trouble::Outage));
+    project
+        .company
+        .cadre(&["approve", &first], "")
+        .await
+        .unwrap();
+    let head = fake.checkout().amend("cadre/paint", "page.txt", "UNSEEN");
+    fake.end_check(&head, true, "All is well.").await;
+    fake.set_trouble(None);
+
+    let second = format!("merge-paint-{head:.12}");
+    let is_filed = async || {
+        json!(
+            project
+                .approvals()
+                .await
+                .as_array()
+                .unwrap()
+                .contains(&json!(second))
+        )
+    };
+    project
+        .poll_until("whether the board is asked again", json!(true), is_filed)
+        .await;
+    assert_eq!(fake.checkout().file("main", "page.txt"), None);
+
+    // The board asks for a revision, and then rejects the merge.
+    let script = Script::new(&project.model, &deliver("page.txt", "BLUE"));
+    let revise = ["revise", &second, "-m", "Go back to blue."];
+    project.company.cadre(&revise, "").await.unwrap();
+    assert_has(project.poll_for_run(script).await.wake, "Go back to blue.");
+    project.await_review("paint").await;
+    let head = project.head("paint");
+    fake.end_check(&head, true, "All is well.").await;
+    let third = format!("merge-paint-{head:.12}");
+    let is_filed = async || {
+        json!(
+            project
+                .approvals()
+                .await
+                .as_array()
+                .unwrap()
+                .contains(&json!(third))
+        )
+    };
+    project
+        .poll_until("whether the board is asked again", json!(true), is_filed)
+        .await;
+    project
+        .company
+        .cadre(&["reject", &third], "")
+        .await
+        .unwrap();
+    project.poll_for("paint", "/status/phase", "blocked").await;
+    assert_eq!(fake.checkout().file("main", "page.txt"), None);
+}
+
+#[tokio::test]
+async fn an_issue_says_why_its_pull_request_cannot_be_followed() {
+    let project = Project::new(Kind::Gitlab, json!({})).await;
+    project.open("paint", "page.txt", "BLUE").await;
+    project.forge.revoke_token().await;
+    let count_comments = async || {
+        let shown = project.company.cadre(&["issue", "show", "paint"], "").await;
+        json!(shown.unwrap().matches("refused the credential").count())
+    };
+    project
+        .poll_until("the comments on the refusal", json!(1), count_comments)
+        .await;
+    project.await_connected("False AuthFailed").await;
+    assert_eq!(count_comments().await, 1);
 }

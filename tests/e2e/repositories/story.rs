@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::{Project, Script, deliver};
+use crate::issues::receipts::Saved;
 
 const ISSUE: &str = "paint";
 const PAGE: &str = "page.txt";
@@ -36,7 +37,24 @@ async fn from_an_issue_to_a_merge(kind: Kind) {
     // Three runs made three calls each, so no fact woke the author twice.
     assert_eq!(project.model.seen().len(), 9);
     assert_eq!(project.forge.complaints(), Vec::<String>::new());
+    the_receipt_and_the_costs_name_the_merge(&project, number).await;
     project.assert_no_leak().await;
+}
+
+async fn the_receipt_and_the_costs_name_the_merge(project: &Project<'_>, number: usize) {
+    let company = &project.company;
+    let statement = Saved::of(company, ISSUE).await.statement().await;
+    let merge_commit = project.forge.checkout().head("main").unwrap();
+    assert_eq!(statement["subject"][2]["digest"]["gitCommit"], merge_commit);
+    let says = &statement["predicate"];
+    let approver = says["approvals"][0]["decidedBy"].as_str().unwrap();
+    assert_eq!(says["issue"]["pullRequest"]["mergedBy"], approver);
+
+    let costs = ["costs", "--by=pull-request", "--from=2020-01-01", "-o=csv"];
+    assert_has(
+        company.cadre(&costs, "").await.unwrap(),
+        &format!("web#{number},9,"),
+    );
 }
 
 async fn a_failed_check_wakes_the_author(project: &Project<'_>) {

@@ -3,7 +3,7 @@
 use cadre_harness::{
     Act, assert_has,
     forges::{INSTRUCTIONS, Kind},
-    until,
+    programs, until,
 };
 use serde_json::json;
 
@@ -76,4 +76,75 @@ async fn a_process_adapter_starts_in_the_worktree() {
     assert_eq!(checkout.authors("cadre/paint"), ["main", "Maintainer"]);
     let cancelled = json!({"cancelled": true});
     project.company.patch("issues/paint", cancelled).await;
+}
+
+/// The real program gets the repository's instructions, and its shell pushes from the worktree.
+async fn a_coding_agent_works_in_the_worktree(kind: &str, api: &str, shell: super::ToolCall) {
+    let project = Project::new(Kind::Git, json!({})).await;
+    let company = &project.company;
+    let pod = json!({"env": [programs::node_variable()]});
+    let adapter = json!({"adapter": {"type": kind}, "pod": pod, "egress": "none"});
+    company.patch("providers/fake", json!({"api": api})).await;
+    company.patch("agents/main", adapter).await;
+    company.install_node_packages("main").await;
+    project.model.will([Act::Call("", vec![shell]), Act::Hang]);
+    project.file("paint", json!({})).await;
+
+    let checkout = project.forge.checkout();
+    let is_pushed = async || checkout.head("cadre/paint").is_some();
+    until("whether the branch is pushed", true, is_pushed).await;
+    assert_eq!(checkout.authors("cadre/paint"), ["main", "Maintainer"]);
+    assert_has(&project.model.seen()[0].body, INSTRUCTIONS);
+    company
+        .patch("issues/paint", json!({"cancelled": true}))
+        .await;
+}
+
+#[tokio::test]
+async fn claude_code_works_in_the_worktree() {
+    let shell = ("Bash", json!({"command": SIGN_THE_BRANCH}));
+    a_coding_agent_works_in_the_worktree("claude", "anthropic-messages", shell).await;
+}
+
+#[tokio::test]
+async fn codex_works_in_the_worktree() {
+    let shell = (
+        "exec_command",
+        json!({"cmd": SIGN_THE_BRANCH, "yield_time_ms": 30_000}),
+    );
+    a_coding_agent_works_in_the_worktree("codex", "openai-responses", shell).await;
+}
+
+#[tokio::test]
+async fn a_sub_agent_shares_the_worktree_and_cannot_push() {
+    let project = Project::new(Kind::Git, json!({})).await;
+    project.model.improvise(|seen| {
+        let is_sub_agent = seen.messages[0].contains("Look at the draft.");
+        let is_opening = seen.messages.len() == 1;
+        let spawn = ("sessions_spawn", json!({"task": "Look at the draft."}));
+        match (is_sub_agent, is_opening) {
+            (false, true) => Act::Call("", vec![exec("echo TEAL > draft"), spawn]),
+            (true, true) => Act::Call("", vec![exec(&format!("cat draft; {PUSH}"))]),
+            _ => Act::Say("That is all."),
+        }
+    });
+    project.file("paint", json!({})).await;
+
+    let find_result = || {
+        let mut results = project
+            .model
+            .seen()
+            .into_iter()
+            .flat_map(|seen| seen.messages);
+        results.find(|text| text.starts_with("tool") && text.contains("TEAL"))
+    };
+    until("whether the sub-agent has read it", true, async || {
+        find_result().is_some()
+    })
+    .await;
+    assert_has(find_result().unwrap(), "may not push");
+    project
+        .company
+        .patch("issues/paint", json!({"cancelled": true}))
+        .await;
 }

@@ -10,8 +10,12 @@ use cadre_crds::{Agent, ForgeKind, SandboxMode};
 use cadre_protocol::{ToolGroup, ToolName};
 use kube::ResourceExt;
 
-use crate::{CompanyView, repositories::{self, Location, RepositoryAccess}, settings::Settings, trust::{Audience, Origin, Party}};
-
+use crate::{
+    CompanyView,
+    repositories::{self, Location, RepositoryAccess},
+    settings::Settings,
+    trust::{Audience, Origin, Party},
+};
 
 /// These facts about a run decide what it may do.
 #[derive(Clone, Copy)]
@@ -41,10 +45,10 @@ pub enum Action<'a> {
     MessageAgent(&'a str),
     /// The run searches this agent's conversations.
     ReadConversations(&'a str),
-/// The run fetches from the Repository of this name.
-ReadRepository(&'a str),
-/// The run pushes to the Repository of this name. Its Issue then decides which branch it may push.
-PushRepository(&'a str),
+    /// The run fetches from the Repository of this name.
+    ReadRepository(&'a str),
+    /// The run pushes to the Repository of this name. Its Issue then decides which branch it may push.
+    PushRepository(&'a str),
 }
 
 /// A model reads these words, so each says what to do instead where it can.
@@ -66,9 +70,13 @@ pub enum AccessDenied {
     AgentOutOfReach,
     #[error("that agent does not share its conversations with this run")]
     ConversationsNotShared,
-    #[error("this run may not read that repository. It takes an owner's run, of an agent in the Repository's agents or readers")]
+    #[error(
+        "this run may not read that repository. It takes an owner's run, of an agent in the Repository's agents or readers"
+    )]
     RepositoryNotReadable,
-    #[error("this run may not push. Only the run for an issue of this repository may, of an agent in the Repository's agents")]
+    #[error(
+        "this run may not push. Only the run for an issue of this repository may, of an agent in the Repository's agents"
+    )]
     RepositoryNotWritable,
 }
 
@@ -95,15 +103,25 @@ pub fn authorize(company: &CompanyView, run: RunFacts, action: Action) -> Result
         Action::ReadConversations(other) if !run.reads_conversations_of(company, other) => {
             Err(AccessDenied::ConversationsNotShared)
         }
-        Action::ReadRepository(name) if run.repository_access(company, name) < RepositoryAccess::Read => Err(AccessDenied::RepositoryNotReadable),
-        Action::PushRepository(name) if run.repository_access(company, name) < RepositoryAccess::Write => Err(AccessDenied::RepositoryNotWritable),
+        Action::ReadRepository(name)
+            if run.repository_access(company, name) < RepositoryAccess::Read =>
+        {
+            Err(AccessDenied::RepositoryNotReadable)
+        }
+        Action::PushRepository(name)
+            if run.repository_access(company, name) < RepositoryAccess::Write =>
+        {
+            Err(AccessDenied::RepositoryNotWritable)
+        }
         // Each action is named, so that a new one does not compile until it has a rule.
         Action::UseTool(_)
         | Action::UseMcpTool { .. }
         | Action::ActInCompany(_)
         | Action::WriteElsewhere
         | Action::MessageAgent(_)
-        | Action::ReadConversations(_) | Action::ReadRepository(_) | Action::PushRepository(_) => Ok(()),
+        | Action::ReadConversations(_)
+        | Action::ReadRepository(_)
+        | Action::PushRepository(_) => Ok(()),
     }
 }
 
@@ -126,9 +144,9 @@ impl RunFacts<'_> {
 
     fn has_tool(self, company: &CompanyView, tool: ToolName) -> bool {
         if tool == ToolName::PullRequest && !self.may_have_pull_request(company) {
-return false;
-}
-if tool.group() == ToolGroup::Company {
+            return false;
+        }
+        if tool.group() == ToolGroup::Company {
             return self.has_company_tool(tool);
         }
         let policy = &self.settings.tools;
@@ -159,18 +177,29 @@ if tool.group() == ToolGroup::Company {
     }
 
     fn repository_access(self, company: &CompanyView, name: &str) -> RepositoryAccess {
-        let Some(repository) = company.repositories.get(name).filter(|_| self.party.is_owner()) else {
+        let Some(repository) = company
+            .repositories
+            .get(name)
+            .filter(|_| self.party.is_owner())
+        else {
             return RepositoryAccess::None;
         };
-        let issues_own = self.origin.issue().and_then(|issue| company.repository_name_of(issue));
-        match repositories::access(&repository.spec, &self.agent.name_any()) {
+        let issues_own = self
+            .origin
+            .issue()
+            .and_then(|issue| company.repository_name_of(issue));
+        match repositories::access(&repository.spec, self.agent) {
             RepositoryAccess::Write if issues_own != Some(name) => RepositoryAccess::Read,
             access => access,
         }
     }
 
     fn may_have_pull_request(self, company: &CompanyView) -> bool {
-        let Some(repository) = self.origin.issue().and_then(|issue| company.repository_of(issue)) else {
+        let Some(repository) = self
+            .origin
+            .issue()
+            .and_then(|issue| company.repository_of(issue))
+        else {
             return false;
         };
         self.repository_access(company, &repository.name_any()) >= RepositoryAccess::Read

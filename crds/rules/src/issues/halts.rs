@@ -15,7 +15,16 @@ const NO_PROGRESS: &str = "NoProgress";
 
 /// Returns whether the reason is the code of a failed run, as all but the named reasons are.
 pub fn is_failure(reason: &str) -> bool {
-    ![BLOCKED, QUESTION, REVIEW, HOP_LIMIT, NO_PROGRESS, FIX_LIMIT, PULL_REQUEST_CLOSED].contains(&reason)
+    ![
+        BLOCKED,
+        QUESTION,
+        REVIEW,
+        HOP_LIMIT,
+        NO_PROGRESS,
+        FIX_LIMIT,
+        PULL_REQUEST_CLOSED,
+    ]
+    .contains(&reason)
 }
 
 /// Says what has happened, and what lets the Issue go on.
@@ -32,9 +41,13 @@ pub fn explain(reason: &str, issue: &str) -> String {
             "it and the work around it have made all the model calls that the Company's maxCalls allows; {read}, and let \
              it go on with `cadre issue comment`"
         ),
-        FIX_LIMIT => format!("its pull request has a failed check or a conflict that its agent has not fixed; {go_on}"),
-PULL_REQUEST_CLOSED => format!("its pull request was closed with no merge; reopen that, cancel the Issue, or {go_on}"),
-HOP_LIMIT => format!("agents took {HOPS} turns with no word from a person; {go_on}"),
+        FIX_LIMIT => format!(
+            "its pull request has a failed check or a conflict that its agent has not fixed; {go_on}"
+        ),
+        PULL_REQUEST_CLOSED => format!(
+            "its pull request was closed with no merge; reopen that, cancel the Issue, or {go_on}"
+        ),
+        HOP_LIMIT => format!("agents took {HOPS} turns with no word from a person; {go_on}"),
         NO_PROGRESS => format!("{IDLE_RUNS} runs in a row left it as it was; {go_on}"),
         code => format!(
             "its last run failed with {code}: {}. It goes on when its agent, Provider or key changes, or after a `cadre issue comment`; {read}",

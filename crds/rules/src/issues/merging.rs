@@ -62,12 +62,16 @@ impl Progress {
     }
 
     pub fn awaits_merge(&self) -> bool {
-        self.submitted_pull_request().is_some_and(PullRequest::is_open)
+        self.submitted_pull_request()
+            .is_some_and(PullRequest::is_open)
     }
 
     /// Returns whether the Issue is this agent's to work on, and not only to review.
     pub fn may_push(&self, agent: &str) -> bool {
-        let is_at_work = matches!(self.phase, IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::Blocked);
+        let is_at_work = matches!(
+            self.phase,
+            IssuePhase::Todo | IssuePhase::InProgress | IssuePhase::Blocked
+        );
         is_at_work && self.assignee.as_deref() == Some(agent)
     }
 
@@ -85,11 +89,20 @@ impl Progress {
         if is_closed(self.phase) {
             return;
         }
-        self.pull_request.take_if(|pull_request| !pull_request.is_open());
+        self.pull_request
+            .take_if(|pull_request| !pull_request.is_open());
         if let Some(pull_request) = &mut self.pull_request {
             pull_request.fix_rounds = 0;
             pull_request.is_stuck = false;
         }
+    }
+
+    /// Wakes the author for what someone wrote on the forge. That counts as a person's word, but it
+    /// renews no allowance, since the writer may be a bot that answers each push.
+    pub fn take_review(&mut self) {
+        self.restart_fixes();
+        self.heard_of_a_decision();
+        self.send_back(reasons::REVIEW_RECEIVED);
     }
 
     /// Wakes the author, and gives the Issue back to it if it was in review.
@@ -148,7 +161,9 @@ impl Progress {
             return None;
         }
         let pull_request = self.pull_request.as_mut()?;
-        let has_conflict = pull_request.conflict_since.is_some_and(|since| now - since >= CONFLICT_GRACE);
+        let has_conflict = pull_request
+            .conflict_since
+            .is_some_and(|since| now - since >= CONFLICT_GRACE);
         let (finding, reason) = if has_conflict {
             (Finding::Conflict, reasons::MERGE_CONFLICT)
         } else if pull_request.checks == CheckState::Failed {
@@ -176,7 +191,8 @@ impl Progress {
         let Some(pull_request) = self.submitted_pull_request().filter(|it| it.is_open()) else {
             return MergeStep::Wait;
         };
-        let has_no_checks = seen.checks == CheckState::None && seen.now - pull_request.head_since >= CHECKS_GRACE;
+        let has_no_checks =
+            seen.checks == CheckState::None && seen.now - pull_request.head_since >= CHECKS_GRACE;
         let has_passed = seen.checks == CheckState::Passed;
         let is_clean = seen.has_conflict == Some(false) && !seen.changes_requested;
         match policy {
@@ -198,8 +214,8 @@ mod tests {
 
     fn submitted() -> Progress {
         let mut progress = Progress::default();
-progress.assignee = Some("dev".into());
-progress.pull_request = Some(PullRequest::default());
+        progress.assignee = Some("dev".into());
+        progress.pull_request = Some(PullRequest::default());
         progress.submit();
         progress
     }
@@ -239,17 +255,26 @@ progress.pull_request = Some(PullRequest::default());
         let mut progress = submitted();
         progress.observe(&seen("a", CheckState::Failed, 0), 3);
         progress.submit();
-        assert_eq!(progress.observe(&seen("a", CheckState::Failed, 0), 3), Some(Finding::FixLimit));
+        assert_eq!(
+            progress.observe(&seen("a", CheckState::Failed, 0), 3),
+            Some(Finding::FixLimit)
+        );
         progress.observe(&seen("a", CheckState::Passed, 0), 3);
         assert_eq!(progress.halt_reason(), None);
     }
 
     #[test]
     fn a_conflict_counts_only_when_it_lasts() {
-        let conflict = |seconds| Observation { has_conflict: Some(true), ..seen("a", CheckState::Passed, seconds) };
+        let conflict = |seconds| Observation {
+            has_conflict: Some(true),
+            ..seen("a", CheckState::Passed, seconds)
+        };
         let mut progress = submitted();
         assert_eq!(progress.observe(&conflict(0), 3), None);
-        assert_eq!(progress.merge_step(&conflict(0), MergePolicy::Auto), MergeStep::Wait);
+        assert_eq!(
+            progress.merge_step(&conflict(0), MergePolicy::Auto),
+            MergeStep::Wait
+        );
         assert_eq!(progress.observe(&conflict(5), 3), Some(Finding::Conflict));
     }
 
@@ -269,13 +294,22 @@ progress.pull_request = Some(PullRequest::default());
 
     #[test]
     fn a_merge_finishes_the_issue_and_a_close_stops_it_until_it_is_reopened() {
-        let with_state = |state| Observation { state, ..seen("a", CheckState::None, 0) };
+        let with_state = |state| Observation {
+            state,
+            ..seen("a", CheckState::None, 0)
+        };
         let mut progress = submitted();
-        assert_eq!(progress.observe(&with_state(PullRequestState::Closed), 3), Some(Finding::Closed));
+        assert_eq!(
+            progress.observe(&with_state(PullRequestState::Closed), 3),
+            Some(Finding::Closed)
+        );
         assert_eq!(progress.halt_reason(), Some(halts::PULL_REQUEST_CLOSED));
         progress.observe(&with_state(PullRequestState::Open), 3);
         assert!(progress.awaits_merge());
-        assert_eq!(progress.observe(&with_state(PullRequestState::Merged), 3), Some(Finding::Merged));
+        assert_eq!(
+            progress.observe(&with_state(PullRequestState::Merged), 3),
+            Some(Finding::Merged)
+        );
         assert_eq!(progress.phase, IssuePhase::Done);
     }
 

@@ -3,12 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use cadre_crds::{IssuePhase::{self, Backlog, Blocked, Cancelled, Done, InProgress, InReview, Todo}, IssueSpec};
+use cadre_crds::{
+    IssuePhase::{self, Backlog, Blocked, Cancelled, Done, InProgress, InReview, Todo},
+    IssueSpec,
+};
 
+use super::{
+    Halt, Hindrance, Progress, PullRequest, is_closed,
+    reasons::{
+        ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED,
+        STATUS_CHANGED,
+    },
+};
 use crate::CompanyView;
-use super::{Halt, Hindrance, Progress, PullRequest, is_closed, reasons::{ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED, STATUS_CHANGED}};
-
-
 
 #[derive(Clone, Copy, Debug)]
 pub enum Actor<'a> {
@@ -260,9 +267,13 @@ impl IssueEdit<'_> {
             )));
         }
         if to == Done && self.progress.awaits_merge() {
-            return Err(Denial::Conflict("it is done when its pull request is merged; approve that, merge it on the forge, or cancel the issue"));
+            return Err(Denial::Conflict(
+                "it is done when its pull request is merged; approve that, merge it on the forge, or cancel the issue",
+            ));
         }
-        let Actor::Agent { name, .. } = self.actor else { return Ok(()); };
+        let Actor::Agent { name, .. } = self.actor else {
+            return Ok(());
+        };
         let in_line = self.filed_by.is_some_and(|filer| {
             self.view.is_under(filer, name) || self.view.is_under(name, filer)
         });
@@ -307,9 +318,14 @@ impl IssueEdit<'_> {
         progress.phase = to;
         progress.holder = None;
         progress.reason = Some(STATUS_CHANGED.into());
-        let has_pull_request = progress.pull_request.as_ref().is_some_and(PullRequest::is_open);
+        let has_pull_request = progress
+            .pull_request
+            .as_ref()
+            .is_some_and(PullRequest::is_open);
         let passes_review = from == InReview && to == Done;
-        let needs_no_review = from == InProgress && matches!(to, Done | InReview) && (reviewer.is_none() || (to == Done && !by_agent));
+        let needs_no_review = from == InProgress
+            && matches!(to, Done | InReview)
+            && (reviewer.is_none() || (to == Done && !by_agent));
         match (from, to, self.actor) {
             _ if has_pull_request && (passes_review || needs_no_review) => progress.submit(),
             (InProgress, ..)

@@ -24,14 +24,14 @@ pub mod reasons {
     pub const BLOCKERS_RESOLVED: &str = "issue_blockers_resolved";
     pub const CHANGES_REQUESTED: &str = "execution_changes_requested";
     pub const CHECKS_FAILED: &str = "checks_failed";
-pub const CHILDREN_COMPLETED: &str = "issue_children_completed";
+    pub const CHILDREN_COMPLETED: &str = "issue_children_completed";
     pub const COMMENTED: &str = "issue_commented";
     pub const CONTINUATION: &str = "issue_continuation";
     pub const MENTIONED: &str = "issue_comment_mentioned";
     pub const MERGE_CONFLICT: &str = "merge_conflict";
-pub const RETRY: &str = "retry_failed_run";
+    pub const RETRY: &str = "retry_failed_run";
     pub const REVIEW_RECEIVED: &str = "review_received";
-pub const REVIEW_REQUESTED: &str = "execution_review_requested";
+    pub const REVIEW_REQUESTED: &str = "execution_review_requested";
     pub const STATUS_CHANGED: &str = "issue_status_changed";
     pub const SUBAGENT_REPORTED: &str = "subagent_reported";
     pub const TIMER: &str = "heartbeat_timer";
@@ -241,8 +241,8 @@ impl Progress {
             self.phase = IssuePhase::Todo;
         }
         self.restart_fixes();
-self.heard_of_a_decision();
-}
+        self.heard_of_a_decision();
+    }
 
     /// Records a decision on an Approval. That is input from a person too, but it answers no
     /// question.
@@ -271,8 +271,9 @@ self.heard_of_a_decision();
         if let Some(halt) = self.halt {
             Some(halt.into())
         } else if let Some(pull_request) = self.submitted_pull_request() {
-pull_request.halt_reason()
-} else if self.awaits_board_review() { Some(halts::REVIEW)
+            pull_request.halt_reason()
+        } else if self.awaits_board_review() {
+            Some(halts::REVIEW)
         } else if self.phase == IssuePhase::Blocked {
             (self.waits_for.is_empty() && is_quiet).then_some(halts::BLOCKED)
         } else if is_closed(self.phase) {

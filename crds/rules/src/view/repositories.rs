@@ -44,10 +44,11 @@ impl CompanyView {
         } else {
             RepositoryAccess::Write
         };
-        let may_work = |other: &String| {
-            self.is_under(other, agent) && access(&repository.spec, other) >= needed
-        };
-        if access(&repository.spec, agent) >= needed || self.agents.keys().any(may_work) {
+        let mut line = self
+            .agents
+            .iter()
+            .filter(|(other, _)| *other == agent || self.is_under(other, agent));
+        if line.any(|(_, other)| access(&repository.spec, other) >= needed) {
             return None;
         }
         Some(Hindrance::RepositoryDenied {

@@ -27,7 +27,7 @@ pub(crate) fn routes() -> Router<HttpState> {
     issues::add_routes(&mut api);
     money::add_routes(&mut api);
     pull_requests::add_routes(&mut api);
-routines::add_routes(&mut api);
+    routines::add_routes(&mut api);
     runs::add_routes(&mut api);
     api.finish()
 }

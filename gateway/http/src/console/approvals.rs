@@ -44,9 +44,12 @@ pub(super) fn pending(visit: &Visit) -> Vec<Arc<Approval>> {
 }
 
 pub(super) fn title(approval: &Approval) -> String {
-if let Some(merge) = &approval.spec.merge {
-return format!("Merge pull request {} of {}", merge.number, merge.repository);
-}
+    if let Some(merge) = &approval.spec.merge {
+        return format!(
+            "Merge pull request {} of {}",
+            merge.number, merge.repository
+        );
+    }
     match (&approval.spec.hire, &approval.spec.override_) {
         (Some(hire), _) => format!(
             "Hire {}{}",
@@ -74,7 +77,11 @@ return format!("Merge pull request {} of {}", merge.number, merge.repository);
 
 /// Shows every field as it is written, since Markdown could hide some of what is being approved.
 fn proposal(approval: &Approval) -> Markup {
-    let fields = [json!(approval.spec.hire), json!(approval.spec.override_), json!(approval.spec.merge)];
+    let fields = [
+        json!(approval.spec.hire),
+        json!(approval.spec.override_),
+        json!(approval.spec.merge),
+    ];
     html! {
         @for fields in fields.iter().filter_map(Value::as_object) {
             dl.proposal {

@@ -3,12 +3,18 @@
 use cadre_core::error::ErrorKind;
 use cadre_crds::{IssuePhase, Priority};
 use cadre_rules::issues::{Halt, PullRequest, halts, is_closed};
-use cadre_services::{issues::{self, IssuePage}, work::QUESTION};
+use cadre_services::{
+    issues::{self, IssuePage},
+    work::QUESTION,
+};
 use cadre_store::{IssueRow, LogEntry};
 use maud::{Markup, html};
 
-use super::{markdown, parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word}, visit::{Page, Visit}};
-
+use super::{
+    markdown,
+    parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word},
+    visit::{Page, Visit},
+};
 
 const COLUMNS: [(&str, &[IssuePhase]); 5] = [
     ("To do", &[IssuePhase::Backlog, IssuePhase::Todo]),
@@ -277,7 +283,7 @@ pub(super) async fn show(visit: Visit) -> Page {
                     @if let Some(pull_request) = &progress.pull_request {
                         dt { "Pull request" }
                         dd #pull-request { (pull_request_link(pull_request)) }
-                        dt { "Checks" } dd { (spoken(&word(pull_request.checks))) }
+                        dt { "Checks" } dd { (humanize(&word(pull_request.checks))) }
                     }
                     dt { "Priority" }
                     dd { (humanize(&word(spec.priority.unwrap_or_default()))) }

@@ -13,7 +13,14 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use cadre_core::{Core, bus::Event, error::ServiceError, principal::{ActiveRun, RunIdentity}, remotes::RepositoryId, web::{ApiError, bearer, read_body}};
+use cadre_core::{
+    Core,
+    bus::Event,
+    error::ServiceError,
+    principal::{ActiveRun, RunIdentity},
+    remotes::RepositoryId,
+    web::{ApiError, bearer, read_body},
+};
 use cadre_forges::{ForgeError, GitAccess};
 use cadre_services::repositories::{self, RepositoryUse};
 use futures::{Stream, StreamExt, stream};
@@ -72,17 +79,34 @@ struct GitCall {
 }
 
 impl GitCall {
-    async fn sign_in(core: Arc<Core>, headers: &HeaderMap, repository: &str) -> Result<Self, Refusal> {
+    async fn sign_in(
+        core: Arc<Core>,
+        headers: &HeaderMap,
+        repository: &str,
+    ) -> Result<Self, Refusal> {
         let RunIdentity { agent, run } = core.run_identity(bearer(headers)?).await?;
-        let run = run.ok_or_else(|| ServiceError::forbidden("git needs the key of a run in progress"))?;
+        let run =
+            run.ok_or_else(|| ServiceError::forbidden("git needs the key of a run in progress"))?;
         let run = core.active_run(agent, run).await?;
         let target = repositories::open(&core, &run, repository)?;
         Ok(Self { core, run, target })
     }
 
-    async fn request(&self, method: Method, path: &str, access: GitAccess) -> Result<RequestBuilder, Refusal> {
-        let request = self.target.open.remote.git_request(method, path, access).await;
-        Ok(request.map_err(|error| self.failed(error))?.timeout(TRANSFER_TIME))
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        access: GitAccess,
+    ) -> Result<RequestBuilder, Refusal> {
+        let request = self
+            .target
+            .open
+            .remote
+            .git_request(method, path, access)
+            .await;
+        Ok(request
+            .map_err(|error| self.failed(error))?
+            .timeout(TRANSFER_TIME))
     }
 
     /// The remote's own words are not passed on, since they may quote the token.
@@ -93,7 +117,10 @@ impl GitCall {
     }
 
     async fn relay(&self, request: RequestBuilder) -> Result<Response, Refusal> {
-        let response = request.send().await.map_err(|error| self.failed(error.into()))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.failed(error.into()))?;
         if let Some(error) = ForgeError::of_response(&response) {
             return Err(self.failed(error));
         }
@@ -110,54 +137,91 @@ fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
         .collect()
 }
 
-async fn advertise(State(core): State<Arc<Core>>, Path(repository): Path<String>, RawQuery(query): RawQuery, headers: HeaderMap) -> Result<Response, Refusal> {
+async fn advertise(
+    State(core): State<Arc<Core>>,
+    Path(repository): Path<String>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
     let call = GitCall::sign_in(core, &headers, &repository).await?;
     let request = match query.as_deref() {
         Some("service=git-upload-pack") => {
-            let request = call.request(Method::GET, "info/refs?service=git-upload-pack", GitAccess::Fetch);
+            let request = call.request(
+                Method::GET,
+                "info/refs?service=git-upload-pack",
+                GitAccess::Fetch,
+            );
             request.await?.headers(only(&headers, &["git-protocol"]))
         }
         Some("service=git-receive-pack") => {
             call.target.push_grant(&call.core, &call.run).await?;
-            call.request(Method::GET, "info/refs?service=git-receive-pack", GitAccess::Push).await?
+            call.request(
+                Method::GET,
+                "info/refs?service=git-receive-pack",
+                GitAccess::Push,
+            )
+            .await?
         }
         _ => return Err(ApiError::invalid("only git's smart HTTP protocol is served").into()),
     };
     call.relay(request).await
 }
 
-async fn fetch(State(core): State<Arc<Core>>, Path(repository): Path<String>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+async fn fetch(
+    State(core): State<Arc<Core>>,
+    Path(repository): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
     let call = GitCall::sign_in(core, &headers, &repository).await?;
     let body = read_body(body, FETCH_REQUEST_MEBIBYTES).await?;
     let request = call
         .request(Method::POST, "git-upload-pack", GitAccess::Fetch)
         .await?
-        .header(header::CONTENT_TYPE, "application/x-git-upload-pack-request")
+        .header(
+            header::CONTENT_TYPE,
+            "application/x-git-upload-pack-request",
+        )
         .header(header::ACCEPT, "application/x-git-upload-pack-result")
         .headers(only(&headers, &["git-protocol", "content-encoding"]))
         .body(body);
     call.relay(request).await
 }
 
-async fn push(State(core): State<Arc<Core>>, Path(repository): Path<String>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+async fn push(
+    State(core): State<Arc<Core>>,
+    Path(repository): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
     let call = GitCall::sign_in(core, &headers, &repository).await?;
     let grant = call.target.push_grant(&call.core, &call.run).await?;
     let mut rest = body.into_data_stream();
     let commands = tokio::time::timeout(COMMANDS_TIME, read_commands(&mut rest)).await;
     let (push, start) = commands.map_err(|_| not_a_push())??;
-    let answer = |bytes: Vec<u8>| Ok(([(header::CONTENT_TYPE, PUSH_RESULT)], bytes).into_response());
+    let answer =
+        |bytes: Vec<u8>| Ok(([(header::CONTENT_TYPE, PUSH_RESULT)], bytes).into_response());
     if push.is_probe() {
         return answer(Vec::new());
     }
 
     let branch = &grant.branch.name;
     let mut refusal = push.refusal(branch);
-    if refusal.is_none() && !call.target.claim_branch(&call.core, &call.run, &grant).await? {
-        refusal = Some(format!("{branch} existed before this issue, so it is someone else's; ask the board to delete or rename it"));
+    if refusal.is_none()
+        && !call
+            .target
+            .claim_branch(&call.core, &call.run, &grant)
+            .await?
+    {
+        refusal = Some(format!(
+            "{branch} existed before this issue, so it is someone else's; ask the board to delete or rename it"
+        ));
     }
     if let Some(reason) = refusal {
         // Git reads the answer only once it has sent the whole pack.
-        let drained = bounded(rest).take_while(|piece| std::future::ready(piece.is_ok())).count();
+        let drained = bounded(rest)
+            .take_while(|piece| std::future::ready(piece.is_ok()))
+            .count();
         let _ = tokio::time::timeout(TRANSFER_TIME, drained).await;
         return answer(push.report(&reason));
     }
@@ -165,7 +229,10 @@ async fn push(State(core): State<Arc<Core>>, Path(repository): Path<String>, hea
     let request = call
         .request(Method::POST, "git-receive-pack", GitAccess::Push)
         .await?
-        .header(header::CONTENT_TYPE, "application/x-git-receive-pack-request")
+        .header(
+            header::CONTENT_TYPE,
+            "application/x-git-receive-pack-request",
+        )
         .header(header::ACCEPT, PUSH_RESULT)
         .body(reqwest::Body::wrap_stream(body));
     call.relay(request).await
@@ -179,7 +246,9 @@ fn not_a_push() -> ApiError {
 async fn read_commands(body: &mut BodyDataStream) -> Result<(Push, Bytes), ApiError> {
     let mut bytes = Vec::new();
     while bytes.len() <= COMMAND_BYTES {
-        let Some(Ok(piece)) = body.next().await else { break };
+        let Some(Ok(piece)) = body.next().await else {
+            break;
+        };
         bytes.extend(piece);
         let start = &bytes[..bytes.len().min(COMMAND_BYTES)];
         if let Some(push) = Push::parse(start).map_err(|_| not_a_push())? {

@@ -31,7 +31,9 @@ impl Push {
     pub(super) fn parse(mut bytes: &[u8]) -> Result<Option<Self>, NotAPush> {
         let mut push = Self::default();
         loop {
-            let Some((packet, length)) = pkt_line::decode(bytes).map_err(|_| NotAPush)? else { return Ok(None) };
+            let Some((packet, length)) = pkt_line::decode(bytes).map_err(|_| NotAPush)? else {
+                return Ok(None);
+            };
             bytes = &bytes[length..];
             match packet {
                 Packet::Flush => return Ok(Some(push)),
@@ -51,11 +53,16 @@ impl Push {
             self.has_side_band |= capability == "side-band-64k";
             self.has_options |= capability.starts_with("push-options");
         }
-        let [old, new, reference] = Vec::from_iter(command.split(' '))[..] else { return Err(NotAPush) };
+        let [old, new, reference] = Vec::from_iter(command.split(' '))[..] else {
+            return Err(NotAPush);
+        };
         if !is_object_id(old) || !is_object_id(new) || reference.contains(char::is_control) {
             return Err(NotAPush);
         }
-        self.commands.push(Command { reference: reference.into(), is_deletion: new.bytes().all(|digit| digit == b'0') });
+        self.commands.push(Command {
+            reference: reference.into(),
+            is_deletion: new.bytes().all(|digit| digit == b'0'),
+        });
         Ok(())
     }
 
@@ -68,11 +75,15 @@ impl Push {
     pub(super) fn refusal(&self, branch: &str) -> Option<String> {
         let own = format!("refs/heads/{branch}");
         if self.commands.iter().any(|command| command.reference != own) {
-            Some(format!("this run may push only its issue's branch; run: git push origin HEAD:{branch}"))
+            Some(format!(
+                "this run may push only its issue's branch; run: git push origin HEAD:{branch}"
+            ))
         } else if self.commands.iter().any(|command| command.is_deletion) {
             Some(format!("this run may push {branch}, but not delete it"))
         } else if self.has_options {
-            Some(format!("push options are not passed on; push {branch} without them"))
+            Some(format!(
+                "push options are not passed on; push {branch} without them"
+            ))
         } else {
             None
         }
@@ -82,7 +93,9 @@ impl Push {
     pub(super) fn report(&self, reason: &str) -> Vec<u8> {
         let mut report = pkt_line::encode(b"unpack ok\n");
         for command in &self.commands {
-            report.extend(pkt_line::encode(format!("ng {:.1000} {reason}\n", command.reference).as_bytes()));
+            report.extend(pkt_line::encode(
+                format!("ng {:.1000} {reason}\n", command.reference).as_bytes(),
+            ));
         }
         report.extend(FLUSH);
         if !self.has_side_band {
@@ -99,30 +112,68 @@ impl Push {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::{Config, RngSeed}};
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
 
     use super::*;
 
     fn body(lines: &[&str]) -> Vec<u8> {
-        let expand = |line: &&str| line.replace("OLD", &"0".repeat(40)).replace("NEW", &"a".repeat(40));
-        let packets = lines.iter().map(expand).flat_map(|line| pkt_line::encode(line.as_bytes()));
+        let expand = |line: &&str| {
+            line.replace("OLD", &"0".repeat(40))
+                .replace("NEW", &"a".repeat(40))
+        };
+        let packets = lines
+            .iter()
+            .map(expand)
+            .flat_map(|line| pkt_line::encode(line.as_bytes()));
         packets.chain(*b"0000PACK").collect()
     }
 
     fn refusal(lines: &[&str]) -> Option<String> {
-        Push::parse(&body(lines)).unwrap().unwrap().refusal("cadre/fix")
+        Push::parse(&body(lines))
+            .unwrap()
+            .unwrap()
+            .refusal("cadre/fix")
     }
 
     #[test]
     fn only_the_issues_branch_may_be_created_or_moved() {
         let own = "OLD NEW refs/heads/cadre/fix";
-        assert_eq!(refusal(&["shallow NEW\n", &format!("{own}\0 report-status side-band-64k")]), None);
-        for other in ["refs/heads/main", "refs/tags/cadre/fix", "refs/for/main", "refs/heads/cadre/fix/x"] {
-            assert!(refusal(&[own, &format!("OLD NEW {other}")]).unwrap().contains("HEAD:cadre/fix"));
+        assert_eq!(
+            refusal(&[
+                "shallow NEW\n",
+                &format!("{own}\0 report-status side-band-64k")
+            ]),
+            None
+        );
+        for other in [
+            "refs/heads/main",
+            "refs/tags/cadre/fix",
+            "refs/for/main",
+            "refs/heads/cadre/fix/x",
+        ] {
+            assert!(
+                refusal(&[own, &format!("OLD NEW {other}")])
+                    .unwrap()
+                    .contains("HEAD:cadre/fix")
+            );
         }
-        assert!(refusal(&["NEW OLD refs/heads/cadre/fix"]).unwrap().contains("not delete"));
-        assert!(refusal(&[&format!("{own}\0push-options")]).unwrap().contains("options"));
-        assert_eq!(Push::parse(&body(&["push-cert\0side-band-64k"])), Err(NotAPush));
+        assert!(
+            refusal(&["NEW OLD refs/heads/cadre/fix"])
+                .unwrap()
+                .contains("not delete")
+        );
+        assert!(
+            refusal(&[&format!("{own}\0push-options")])
+                .unwrap()
+                .contains("options")
+        );
+        assert_eq!(
+            Push::parse(&body(&["push-cert\0side-band-64k"])),
+            Err(NotAPush)
+        );
         assert!(Push::parse(b"0000").unwrap().unwrap().is_probe());
     }
 
@@ -130,7 +181,10 @@ mod tests {
     fn a_refusal_is_wrapped_for_a_client_that_reads_side_bands() {
         let report = |line| Push::parse(&body(&[line])).unwrap().unwrap().report("no");
         assert_eq!(report("OLD NEW r"), b"000eunpack ok\n000cng r no\n0000");
-        assert_eq!(report("OLD NEW r\0side-band-64k"), b"0023\x01000eunpack ok\n000cng r no\n00000000");
+        assert_eq!(
+            report("OLD NEW r\0side-band-64k"),
+            b"0023\x01000eunpack ok\n000cng r no\n00000000"
+        );
     }
 
     proptest! {

@@ -91,7 +91,9 @@ impl Connection {
             Vec::new()
         };
         let fence = self.agent_lease.fence();
-        let built = build_run(&self.core, &self.tenant,
+        let built = build_run(
+            &self.core,
+            &self.tenant,
             claim,
             fence,
             batch.agent,

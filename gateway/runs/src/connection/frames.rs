@@ -86,13 +86,15 @@ impl Connection {
                 }
             }
             ToGateway::WorktreeChecked { run, unfinished } => {
-if self.runs.contains_key(&run) {
-// Even as escapes, this much fits a notification between replicas.
-let unfinished = unfinished.map(|text| format!("{text:.1000}"));
-self.core.bus.publish(Event::WorktreeChecked(run, unfinished));
-}
-}
-ToGateway::Draining => {
+                if self.runs.contains_key(&run) {
+                    // Even as escapes, this much fits a notification between replicas.
+                    let unfinished = unfinished.map(|text| format!("{text:.1000}"));
+                    self.core
+                        .bus
+                        .publish(Event::WorktreeChecked(run, unfinished));
+                }
+            }
+            ToGateway::Draining => {
                 self.agent_draining = true;
                 self.send_frame(ToAgent::Drained).await?;
             }

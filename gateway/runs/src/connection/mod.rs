@@ -184,7 +184,7 @@ impl Connection {
         match signal {
             Signal::Work => (),
             Signal::CheckWorktree(run) => self.send_frame(ToAgent::CheckWorktree { run }).await?,
-Signal::Cancel(run) => self.cancel(run).await?,
+            Signal::Cancel(run) => self.cancel(run).await?,
             Signal::Recheck if !self.is_current().await? => return Err(DisconnectReason::Fenced),
             Signal::Recheck if self.runs.is_empty() => (),
             // The event of a cancellation may have been lost.

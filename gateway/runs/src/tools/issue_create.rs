@@ -27,8 +27,8 @@ struct Arguments {
     #[serde(default, deserialize_with = "trimmed")]
     project: Option<String>,
     blocked_by: Option<Vec<String>>,
-#[serde(default, deserialize_with = "trimmed")]
-repository: Option<String>,
+    #[serde(default, deserialize_with = "trimmed")]
+    repository: Option<String>,
 }
 
 struct IssueCreate;
@@ -46,8 +46,9 @@ impl Tool for IssueCreate {
             "Delegate work to an agent below you, as a new issue. \
              That agent cannot read your files, nor you its."
         };
-        let repositories = Vec::from_iter(run.repositories.iter().map(|remote| remote.name.as_str()));
-ToolDefinition::new(
+        let repositories =
+            Vec::from_iter(run.repositories.iter().map(|remote| remote.name.as_str()));
+        ToolDefinition::new(
             description,
             [
                 Argument::text("title").required(),
@@ -58,7 +59,9 @@ ToolDefinition::new(
                 Argument::text("reviewer").about("An agent who must pass the work"),
                 Argument::one_of("priority", &["critical", "high", "medium", "low"]),
                 Argument::text("project"),
-Argument::one_of("repository", &repositories).about("Whose code it changes").only_if(!repositories.is_empty() && run.worktree.is_none()),
+                Argument::one_of("repository", &repositories)
+                    .about("Whose code it changes")
+                    .only_if(!repositories.is_empty() && run.worktree.is_none()),
                 Argument::texts("blockedBy").about("Issues that must be done first"),
             ],
         )
@@ -73,7 +76,7 @@ Argument::one_of("repository", &repositories).about("Whose code it changes").onl
             reviewer_agent_id: context.agent_name(arguments.reviewer),
             parent_id: context.run.issue().map(Into::into),
             project_id: arguments.project,
-repository: arguments.repository,
+            repository: arguments.repository,
             blocked_by_issue_ids: arguments.blocked_by,
             ..NewIssue::default()
         };

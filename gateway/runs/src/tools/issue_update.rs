@@ -88,9 +88,14 @@ impl Tool for IssueUpdate {
 fn describe(issue: &Summary, run: &ActiveRun) -> String {
     let assignee = name_in(issue.assignee_agent_id.as_deref());
     let status = phase_name(issue.status);
-    let awaits_merge = issue.pull_request.as_ref().filter(|_| issue.status == IssuePhase::InReview);
-let state = match issue.status {
-_ if let Some(pull_request) = awaits_merge => format!("now waits for the review and merge of {}", pull_request.url),
+    let awaits_merge = issue
+        .pull_request
+        .as_ref()
+        .filter(|_| issue.status == IssuePhase::InReview);
+    let state = match issue.status {
+        _ if let Some(pull_request) = awaits_merge => {
+            format!("now waits for the review and merge of {}", pull_request.url)
+        }
         IssuePhase::InReview if issue.halt.as_deref() == Some(halts::REVIEW) => {
             "now waits for the board to review it".into()
         }

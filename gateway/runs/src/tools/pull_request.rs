@@ -47,11 +47,19 @@ impl Tool for PullRequest {
     async fn call(context: &mut ToolContext, arguments: Arguments) -> ServiceResult<Value> {
         let issue = context.issue_name(None)?;
         let caller = &context.caller;
-        let Arguments { action, title, body } = arguments;
+        let Arguments {
+            action,
+            title,
+            body,
+        } = arguments;
         match action.ok_or_else(|| ServiceError::invalid("missing field `action`"))? {
             Action::Open => {
                 let opened = pull_requests::open(caller, &issue, Proposal { title, body }).await?;
-                Ok(format!("The pull request is {}. Set the issue to done when your work is finished.", opened.url).into())
+                Ok(format!(
+                    "The pull request is {}. Set the issue to done when your work is finished.",
+                    opened.url
+                )
+                .into())
             }
             Action::Status => Ok(json!(pull_requests::get(caller, &issue).await?)),
             Action::Comment => {

@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{caller::Caller, fields::given, permissions, pull_requests, work, writes::wait_for_cache};
 use super::{IssueResponse, describe, thread};
-
+use crate::{
+    caller::Caller, fields::given, permissions, pull_requests, work, writes::wait_for_cache,
+};
 
 /// An agent rewords only what an agent filed, and changes no parent, project or goal.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -208,10 +209,15 @@ pub async fn update(
     if finishes && caller.is_agent() && caller.view.repository_of(name).is_some() {
         // No pull request is opened for a move that is then refused.
         let trial = caller.dry_run();
-        trial.try_edit(row.clone(), |issue_edit| moves.make(&trial, name, issue_edit)).await?;
+        trial
+            .try_edit(row.clone(), |issue_edit| {
+                moves.make(&trial, name, issue_edit)
+            })
+            .await?;
         pull_requests::before_finishing(caller, &row, moves.comment.as_deref()).await?;
     }
-    if fields != json!({}) { // Both parts are tried before either is made, so that a refusal changes nothing.
+    if fields != json!({}) {
+        // Both parts are tried before either is made, so that a refusal changes nothing.
         let mut trial = caller.dry_run();
         let mut edited = row.clone();
         let issue = patch_spec(&mut trial, &mut edited, &fields).await?;

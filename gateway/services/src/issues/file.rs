@@ -17,6 +17,8 @@ use crate::{caller::Caller, permissions, work, writes::named_after};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NewIssue {
+    /// A person may choose the resource's name. Left out, it is made from the title.
+    pub identifier: Option<String>,
     pub title: String,
     pub description: Option<String>,
     /// `backlog` keeps the Issue from starting. Any other status follows from its assignee and
@@ -31,8 +33,8 @@ pub struct NewIssue {
     /// An agent's run that has a project files into that one.
     pub project_id: Option<String>,
     pub goal_id: Option<String>,
-/// This names a Repository. Left out, it is the parent's, or else the project's.
-pub repository: Option<String>,
+    /// This names a Repository. Left out, it is the parent's, or else the project's.
+    pub repository: Option<String>,
     pub blocked_by_issue_ids: Option<Vec<String>>,
 }
 
@@ -49,8 +51,12 @@ fn reviewer(policy: &Value) -> ServiceResult<Option<String>> {
 }
 
 pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResult<()> {
-if let Some(name) = &spec.repository && !caller.view.repositories.contains_key(name) {
-        return Err(ServiceError::unprocessable(Hindrance::RepositoryNotFound(name.clone())));
+    if let Some(name) = &spec.repository
+        && !caller.view.repositories.contains_key(name)
+    {
+        return Err(ServiceError::unprocessable(Hindrance::RepositoryNotFound(
+            name.clone(),
+        )));
     }
     let view = &caller.view;
     let absent = [&spec.assignee, &spec.reviewer]
@@ -67,7 +73,6 @@ if let Some(name) = &spec.repository && !caller.view.repositories.contains_key(n
         None => Ok(()),
     }
 }
-
 
 pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueResponse> {
     caller.check(permissions::CREATE_ISSUES).await?;
@@ -92,7 +97,7 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
         (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
 
     spec.repository = caller.name_in(new.repository);
-check_references(caller, &spec)?;
+    check_references(caller, &spec)?;
     let in_line = |reviewer: &String| {
         caller.oversees(reviewer) || caller.view.is_under(&caller.name, reviewer)
     };
@@ -124,6 +129,10 @@ check_references(caller, &spec)?;
     }
 
     let mut issue = named_after(&spec.title.clone(), Issue::new("", spec));
+    if let Some(name) = new.identifier.filter(|_| !caller.is_agent()) {
+        issue.metadata.name = Some(name);
+        issue.metadata.generate_name = None;
+    }
     if let Some(run) = caller.run() {
         if caller.view.issues.filed() >= FILED {
             let message = format!(

@@ -9,7 +9,10 @@ pub mod thread;
 
 use cadre_core::error::ServiceResult;
 use cadre_crds::{IssuePhase, Priority, PullRequestStatus};
-use cadre_rules::{budget::Amount, issues::{PullRequest, halts, is_closed, published_phase}};
+use cadre_rules::{
+    budget::Amount,
+    issues::{PullRequest, halts, is_closed, published_phase},
+};
 use cadre_store::{IssueFilter, IssueRow, LogEntry};
 use chrono::{DateTime, Utc};
 use kube::ResourceExt;
@@ -17,9 +20,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{caller::Caller, company::{self, Goal, Project}, permissions, work};
 use self::thread::Comment;
-
+use crate::{
+    caller::Caller,
+    company::{self, Goal, Project},
+    permissions, work,
+};
 
 pub use change::{Checkout, IssueChange, check_out, release, update};
 pub(crate) use file::check_references;
@@ -53,11 +59,11 @@ pub struct Summary {
     /// `HopLimit`, or a failed run's code.
     pub halt: Option<String>,
     pub spent_cents: i64,
-/// This is the name of the Repository whose code it changes.
-repository: Option<String>,
-/// This is its branch, once that has been pushed.
-pub branch: Option<String>,
-pub pull_request: Option<PullRequestStatus>,
+    /// This is the name of the Repository whose code it changes.
+    repository: Option<String>,
+    /// This is its branch, once that has been pushed.
+    pub branch: Option<String>,
+    pub pull_request: Option<PullRequestStatus>,
     created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     started_at: Option<DateTime<Utc>>,
@@ -119,7 +125,8 @@ fn hindrance(caller: &Caller, row: &IssueRow) -> Option<Hindrance> {
         published_phase(view.issues.all.get(name)?)
     });
     let why = why
-        .or_else(|| view.absence(row.progress.assignee.as_deref())).or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref()))
+        .or_else(|| view.absence(row.progress.assignee.as_deref()))
+        .or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref()))
         .filter(|_| !is_closed(row.progress.phase))?;
     Some(Hindrance {
         reason: <&str>::from(&why).into(),
@@ -202,9 +209,9 @@ pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
         unresolved_blocker_count: unresolved.len(),
         unresolved_blocker_issue_ids: unresolved,
         halt: progress.halt_reason().map(Into::into),
-repository: caller.view.repository_name_of(name).map(Into::into),
-branch: progress.branch.as_ref().map(|branch| branch.name.clone()),
-pull_request: progress.pull_request.as_ref().map(PullRequest::status),
+        repository: caller.view.repository_name_of(name).map(Into::into),
+        branch: progress.branch.as_ref().map(|branch| branch.name.clone()),
+        pull_request: progress.pull_request.as_ref().map(PullRequest::status),
         spent_cents: Amount {
             nanos: seen.nanos,
             tokens: 0,

@@ -6,7 +6,13 @@ mod wording;
 
 use std::{sync::Arc, time::Duration};
 
-use cadre_core::{Core, bus::Event, error::{ServiceError, ServiceResult}, principal::ActiveRun, remotes::OpenRemote};
+use cadre_core::{
+    Core,
+    bus::Event,
+    error::{ServiceError, ServiceResult},
+    principal::ActiveRun,
+    remotes::OpenRemote,
+};
 use cadre_crds::{CheckState, PullRequestStatus, Repository};
 use cadre_forges::{Forge, NewPullRequest};
 use cadre_rules::{CompanyView, access::Action, issues::PullRequest};
@@ -17,9 +23,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{caller::Caller, issues::thread::check_text, permissions, work::{COMMENT, COMMENT_BYTES}};
+use crate::{
+    caller::Caller,
+    issues::thread::check_text,
+    permissions,
+    work::{COMMENT, COMMENT_BYTES},
+};
 
-pub use self::{approval::{approval_name, withdraw_orphans}, poll::{NextPoll, poll}};
+pub use self::{
+    approval::{approval_name, withdraw_orphans},
+    poll::{NextPoll, poll},
+};
 
 const WORKTREE_CHECK_TIME: Duration = Duration::from_secs(30);
 const TITLE_CHARS: usize = 250;
@@ -34,19 +48,38 @@ struct Pushed {
 impl Pushed {
     /// Returns `None` if the Issue has pushed nothing to the Repository that it has now.
     fn of(core: &Core, view: &CompanyView, row: &IssueRow) -> ServiceResult<Option<Self>> {
-        let (Some(repository), Some(branch)) = (view.repository_of(&row.name), &row.progress.branch) else {
+        let (Some(repository), Some(branch)) =
+            (view.repository_of(&row.name), &row.progress.branch)
+        else {
             return Ok(None);
         };
         let open = core.open_remote(repository)?;
         if branch.url != open.location.clone_url {
             return Ok(None);
         }
-        Ok(Some(Self { repository: repository.clone(), open, branch: branch.name.clone() }))
+        Ok(Some(Self {
+            repository: repository.clone(),
+            open,
+            branch: branch.name.clone(),
+        }))
     }
 
     fn forge(&self) -> ServiceResult<&dyn Forge> {
-        let message = "its Repository is plain Git, which has no pull requests; fetch its branch with git";
-        self.open.remote.forge().ok_or_else(|| ServiceError::conflict(message))
+        let branch = &self.branch;
+        let base = self
+            .repository
+            .spec
+            .base_branch
+            .as_deref()
+            .unwrap_or("HEAD");
+        let message = format!(
+            "its Repository is plain Git, which has no pull requests; in a checkout that has the \
+             branch, run `git diff {base}...{branch}`"
+        );
+        self.open
+            .remote
+            .forge()
+            .ok_or_else(|| ServiceError::conflict(message))
     }
 
     async fn base_branch(&self) -> ServiceResult<String> {
@@ -54,7 +87,11 @@ impl Pushed {
             return Ok(base.clone());
         }
         let message = "the repository has no default branch; set the Repository's baseBranch";
-        self.open.remote.default_branch().await?.ok_or_else(|| ServiceError::conflict(message))
+        self.open
+            .remote
+            .default_branch()
+            .await?
+            .ok_or_else(|| ServiceError::conflict(message))
     }
 }
 
@@ -69,18 +106,28 @@ async fn opened(caller: &Caller, name: &str) -> ServiceResult<Opened> {
     let none = || ServiceError::conflict("the issue has no pull request yet");
     let pushed = Pushed::of(&caller.core, &caller.view, &row)?.ok_or_else(none)?;
     if let Some(run) = caller.run() {
-        run.authorize(&caller.view, Action::ReadRepository(&pushed.repository.name_any()))?;
+        run.authorize(
+            &caller.view,
+            Action::ReadRepository(&pushed.repository.name_any()),
+        )?;
     }
     pushed.forge()?;
-    Ok(Opened { pushed, pull_request: row.progress.pull_request.ok_or_else(none)? })
+    Ok(Opened {
+        pushed,
+        pull_request: row.progress.pull_request.ok_or_else(none)?,
+    })
 }
 
 /// Refuses unless the run's pod says that all of its work is on the remote.
 async fn check_worktree(core: &Core, run: &ActiveRun) -> ServiceResult<()> {
     let mut answers = core.bus.worktrees.subscribe(run.id);
-    core.bus.publish(Event::CheckWorktree(run.agent_id.clone(), run.id));
+    core.bus
+        .publish(Event::CheckWorktree(run.agent_id.clone(), run.id));
     let Ok(mut answer) = tokio::time::timeout(WORKTREE_CHECK_TIME, answers.next()).await else {
-        return Err(ServiceError::unavailable("WorktreeUnchecked", "your worktree could not be checked; try again"));
+        return Err(ServiceError::unavailable(
+            "WorktreeUnchecked",
+            "your worktree could not be checked; try again",
+        ));
     };
     match answer.pop().flatten() {
         Some(unfinished) => Err(ServiceError::conflict(unfinished)),
@@ -89,16 +136,25 @@ async fn check_worktree(core: &Core, run: &ActiveRun) -> ServiceResult<()> {
 }
 
 /// Sees that an agent who finishes an Issue has pushed its work, and that this has a pull request.
-pub(crate) async fn before_finishing(caller: &Caller, row: &IssueRow, comment: Option<&str>) -> ServiceResult<()> {
+pub(crate) async fn before_finishing(
+    caller: &Caller,
+    row: &IssueRow,
+    comment: Option<&str>,
+) -> ServiceResult<()> {
     if let Some(run) = caller.run()
         && run.issue() == Some(&row.name)
         && row.progress.may_push(&caller.name)
     {
         check_worktree(&caller.core, run).await?;
     }
-    let Some(pushed) = Pushed::of(&caller.core, &caller.view, row)? else { return Ok(()) };
+    let Some(pushed) = Pushed::of(&caller.core, &caller.view, row)? else {
+        return Ok(());
+    };
     if pushed.open.remote.forge().is_some() {
-        let text = Proposal { title: None, body: comment.map(Into::into) };
+        let text = Proposal {
+            title: None,
+            body: comment.map(Into::into),
+        };
         ensure_open(caller, row, &pushed, text).await?;
     }
     Ok(())
@@ -106,9 +162,16 @@ pub(crate) async fn before_finishing(caller: &Caller, row: &IssueRow, comment: O
 
 /// Returns the Issue's open pull request, and opens one if it has none. Returns `None` if the branch
 /// has no commit of its own.
-async fn ensure_open(caller: &Caller, row: &IssueRow, pushed: &Pushed, text: Proposal) -> ServiceResult<Option<PullRequest>> {
+async fn ensure_open(
+    caller: &Caller,
+    row: &IssueRow,
+    pushed: &Pushed,
+    text: Proposal,
+) -> ServiceResult<Option<PullRequest>> {
     let remote = &pushed.open.remote;
-    let Some(head) = remote.branch_head(&pushed.branch).await? else { return Ok(None) };
+    let Some(head) = remote.branch_head(&pushed.branch).await? else {
+        return Ok(None);
+    };
     let mut made = None;
     if row.progress.pull_request.is_none() {
         let base_branch = pushed.base_branch().await?;
@@ -124,7 +187,12 @@ async fn ensure_open(caller: &Caller, row: &IssueRow, pushed: &Pushed, text: Pro
         };
         // The forge is asked by the branch first, so a repeat after a crash makes no second one.
         let found = pushed.forge()?.open_pull_request(new).await?;
-        made = Some(PullRequest { repository: pushed.repository.name_any(), number: found.number, url: found.url, ..PullRequest::default() });
+        made = Some(PullRequest {
+            repository: pushed.repository.name_any(),
+            number: found.number,
+            url: found.url,
+            ..PullRequest::default()
+        });
     }
 
     let edit = caller.edit(&row.name, |issue_edit| {
@@ -153,17 +221,24 @@ pub struct Proposal {
 }
 
 /// Opens the pull request before the work is finished, so that checks can run on it.
-pub async fn open(caller: &Caller, name: &str, proposal: Proposal) -> ServiceResult<PullRequestStatus> {
+pub async fn open(
+    caller: &Caller,
+    name: &str,
+    proposal: Proposal,
+) -> ServiceResult<PullRequestStatus> {
     caller.check(permissions::WRITE_PULL_REQUEST).await?;
     let row = caller.issue(name).await?;
     let is_own = caller.run().is_some_and(|run| run.issue() == Some(name));
     if !is_own || !row.progress.may_push(&caller.name) {
-        return Err(ServiceError::forbidden("only the run that works on an issue opens its pull request"));
+        return Err(ServiceError::forbidden(
+            "only the run that works on an issue opens its pull request",
+        ));
     }
     if let Some(body) = &proposal.body {
         check_text(body, COMMENT_BYTES)?;
     }
-    let nothing = || ServiceError::conflict("the issue's branch has no commit yet; commit, and run git push");
+    let nothing =
+        || ServiceError::conflict("the issue's branch has no commit yet; commit, and run git push");
     let pushed = Pushed::of(&caller.core, &caller.view, &row)?.ok_or_else(nothing)?;
     let pull_request = ensure_open(caller, &row, &pushed, proposal).await?;
     Ok(pull_request.ok_or_else(nothing)?.status())
@@ -188,7 +263,10 @@ pub struct CheckResponse {
 /// Returns the pull request as the forge has it now.
 pub async fn get(caller: &Caller, name: &str) -> ServiceResult<PullRequestResponse> {
     caller.check(permissions::READ_PULL_REQUEST).await?;
-    let Opened { pushed, pull_request } = opened(caller, name).await?;
+    let Opened {
+        pushed,
+        pull_request,
+    } = opened(caller, name).await?;
     let forge = pushed.forge()?;
     let found = forge.pull_request(pull_request.number).await?;
     let checks = forge.checks(&found).await?;
@@ -196,8 +274,18 @@ pub async fn get(caller: &Caller, name: &str) -> ServiceResult<PullRequestRespon
     status.state = found.state;
     status.head_sha = found.head_sha;
     status.checks = cadre_rules::issues::merging::overall(checks.iter().map(|check| check.state));
-    let each_check = checks.into_iter().map(|check| CheckResponse { name: check.name, state: check.state }).collect();
-    Ok(PullRequestResponse { status, has_conflict: found.has_conflict, each_check })
+    let each_check = checks
+        .into_iter()
+        .map(|check| CheckResponse {
+            name: check.name,
+            state: check.state,
+        })
+        .collect();
+    Ok(PullRequestResponse {
+        status,
+        has_conflict: found.has_conflict,
+        each_check,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -208,10 +296,17 @@ pub struct Logs {
 
 pub async fn logs(caller: &Caller, name: &str) -> ServiceResult<Logs> {
     caller.check(permissions::READ_PULL_REQUEST).await?;
-    let Opened { pushed, pull_request } = opened(caller, name).await?;
+    let Opened {
+        pushed,
+        pull_request,
+    } = opened(caller, name).await?;
     let forge = pushed.forge()?;
-    let checks = forge.checks(&forge.pull_request(pull_request.number).await?).await?;
-    Ok(Logs { text: wording::failed_checks(forge, &checks).await })
+    let checks = forge
+        .checks(&forge.pull_request(pull_request.number).await?)
+        .await?;
+    Ok(Logs {
+        text: wording::failed_checks(forge, &checks).await,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -222,8 +317,13 @@ pub struct Diff {
 
 pub async fn diff(caller: &Caller, name: &str) -> ServiceResult<Diff> {
     caller.check(permissions::READ_PULL_REQUEST).await?;
-    let Opened { pushed, pull_request } = opened(caller, name).await?;
-    Ok(Diff { diff: pushed.forge()?.diff(pull_request.number).await? })
+    let Opened {
+        pushed,
+        pull_request,
+    } = opened(caller, name).await?;
+    Ok(Diff {
+        diff: pushed.forge()?.diff(pull_request.number).await?,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -232,15 +332,31 @@ pub struct NewComment {
 }
 
 /// Comments on the pull request, and keeps the comment in the Issue's thread too.
-pub async fn comment(caller: &Caller, name: &str, NewComment { body }: NewComment) -> ServiceResult<PullRequestStatus> {
+pub async fn comment(
+    caller: &Caller,
+    name: &str,
+    NewComment { body }: NewComment,
+) -> ServiceResult<PullRequestStatus> {
     caller.check(permissions::WRITE_PULL_REQUEST).await?;
     check_text(&body, COMMENT_BYTES)?;
-    if !caller.run().is_some_and(|run| run.issue() == Some(name)) {
-        return Err(ServiceError::forbidden("a run comments only on its own issue's pull request"));
+    if caller.run().and_then(|run| run.issue()) != Some(name) {
+        return Err(ServiceError::forbidden(
+            "a run comments only on its own issue's pull request",
+        ));
     }
-    let Opened { pushed, pull_request } = opened(caller, name).await?;
-    pushed.forge()?.comment(pull_request.number, &wording::signed(&body, &caller.name)).await?;
-    let entry = caller.event(name, COMMENT, json!({"body": format!("On the pull request:\n\n{body}")}));
+    let Opened {
+        pushed,
+        pull_request,
+    } = opened(caller, name).await?;
+    pushed
+        .forge()?
+        .comment(pull_request.number, &wording::signed(&body, &caller.name))
+        .await?;
+    let entry = caller.event(
+        name,
+        COMMENT,
+        json!({"body": format!("On the pull request:\n\n{body}")}),
+    );
     caller.tenant.log(&[entry]).await?;
     Ok(pull_request.status())
 }
@@ -249,13 +365,24 @@ pub async fn comment(caller: &Caller, name: &str, NewComment { body }: NewCommen
 /// and a link. The receipt does not depend on this, so a failure is only logged.
 pub async fn announce_receipt(core: &Core, namespace: &str, row: &IssueRow, digest: &str) {
     let view = core.cluster.view(namespace);
-    let (Some(pull_request), Ok(Some(pushed))) = (&row.progress.pull_request, Pushed::of(core, &view, row)) else {
+    let (Some(pull_request), Ok(Some(pushed))) =
+        (&row.progress.pull_request, Pushed::of(core, &view, row))
+    else {
         return;
     };
     let Ok(forge) = pushed.forge() else { return };
     let mut text = format!("Cadre has signed a receipt for this work. Its digest is `{digest}`.");
-    if let Some(url) = core.cluster.directory.gateway().and_then(|gateway| gateway.spec.public_url.clone()) {
-        text += &format!("\n\n{}/console/{namespace}/issues/{}", url.trim_end_matches('/'), row.name);
+    if let Some(url) = core
+        .cluster
+        .directory
+        .gateway()
+        .and_then(|gateway| gateway.spec.public_url.clone())
+    {
+        text += &format!(
+            "\n\n{}/console/{namespace}/issues/{}",
+            url.trim_end_matches('/'),
+            row.name
+        );
     }
     if let Err(error) = forge.comment(pull_request.number, &text).await {
         tracing::warn!(namespace, issue = row.name, %error, "cannot name a receipt on its pull request");

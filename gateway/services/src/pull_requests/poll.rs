@@ -5,13 +5,21 @@
 
 use std::time::Duration;
 
-use cadre_core::{Core, bus::Event, error::ServiceResult};
+use cadre_core::{
+    Core,
+    bus::Event,
+    error::{ErrorKind, ServiceError, ServiceResult},
+};
 use cadre_crds::{Approval, ApprovalPhase, CheckState, IssuePhase, PullRequestState};
 use cadre_forges::{Check, Feedback, Forge, MergeOutcome};
 use cadre_protocol::quoted;
 use cadre_rules::{
     approvals::phase,
-    issues::{PullRequest, halts, is_closed, merging::{self, CONFLICT_GRACE, Finding, MergeStep, Observation}, reasons},
+    issues::{
+        PullRequest, halts, is_closed,
+        merging::{self, CONFLICT_GRACE, Finding, MergeStep, Observation},
+        reasons,
+    },
     repositories::max_fix_rounds,
 };
 use cadre_store::{IssueRow, LogEntry, Tenant};
@@ -20,7 +28,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Pushed, approval, wording};
-use crate::{repositories::stored_issue, work::{COMMENT, HALTED, event}};
+use crate::{
+    repositories::stored_issue,
+    work::{COMMENT, HALTED, event},
+};
 
 /// A merge that the forge has just refused is tried again soon, since "try again later" passes.
 const MERGE_RETRY: Duration = Duration::from_secs(5);
@@ -52,11 +63,19 @@ impl Look {
     async fn take(forge: &dyn Forge, number: i64) -> ServiceResult<Self> {
         let found = forge.pull_request(number).await?;
         if found.state != PullRequestState::Open {
-            return Ok(Self { found, checks: Vec::new(), feedback: Feedback::default() });
+            return Ok(Self {
+                found,
+                checks: Vec::new(),
+                feedback: Feedback::default(),
+            });
         }
         let checks = forge.checks(&found).await?;
         let feedback = forge.feedback(number).await?;
-        Ok(Self { found, checks, feedback })
+        Ok(Self {
+            found,
+            checks,
+            feedback,
+        })
     }
 
     fn observation(&self) -> Observation<'_> {
@@ -86,17 +105,34 @@ pub async fn poll(core: &Core, namespace: &str, issue: &str) -> ServiceResult<Ne
     let Some(row) = row.filter(|row| row.listed && !is_closed(row.progress.phase)) else {
         return Ok(NextPoll::RARELY);
     };
-    let Some(known) = row.progress.pull_request.clone() else { return Ok(NextPoll::RARELY) };
+    let Some(known) = row.progress.pull_request.clone() else {
+        return Ok(NextPoll::RARELY);
+    };
     // The run that finished the work is still ending, and its last words come first.
     if row.progress.awaits_merge() && row.progress.turn.is_open {
         return Ok(NextPoll::SOON);
     }
     let view = core.cluster.view(namespace);
     let pushed = Pushed::of(core, &view, &row)?;
-    let has_repository = view.repository_name_of(issue).is_none_or(|name| view.repositories.contains_key(name));
-    let mut poll = Poll { core, namespace, tenant, saved: row.clone(), row, entries: Vec::new() };
+    let has_repository = view
+        .repository_name_of(issue)
+        .is_none_or(|name| view.repositories.contains_key(name));
+    let mut poll = Poll {
+        core,
+        namespace,
+        tenant,
+        saved: row.clone(),
+        row,
+        entries: Vec::new(),
+    };
     match pushed {
-        Some(pushed) => poll.follow(&pushed, &known).await,
+        Some(pushed) => {
+            let followed = poll.follow(&pushed, &known).await;
+            if let Err(error) = &followed {
+                poll.tell_of_failure(error).await?;
+            }
+            followed
+        }
         // The Repository may come back, as it does in a restore.
         None if !has_repository => Ok(NextPoll::RARELY),
         None => poll.forget(&known).await,
@@ -105,11 +141,13 @@ pub async fn poll(core: &Core, namespace: &str, issue: &str) -> ServiceResult<Ne
 
 impl Poll<'_> {
     fn say(&mut self, body: &str) {
-        self.entries.push(event(&self.row.name, COMMENT, json!({"body": body})));
+        self.entries
+            .push(event(&self.row.name, COMMENT, json!({"body": body})));
     }
 
     fn halt(&mut self, reason: &str) {
-        self.entries.push(event(&self.row.name, HALTED, json!({"reason": reason})));
+        self.entries
+            .push(event(&self.row.name, HALTED, json!({"reason": reason})));
     }
 
     /// Returns false if someone else has changed the Issue meanwhile, so that all must be done again.
@@ -125,17 +163,43 @@ impl Poll<'_> {
         }
         // The next save needs the row's new version.
         let stored = stored_issue(&self.tenant, &self.row.name).await?;
-        let Some(stored) = stored.filter(|stored| stored.progress == self.row.progress) else { return Ok(false) };
+        let Some(stored) = stored.filter(|stored| stored.progress == self.row.progress) else {
+            return Ok(false);
+        };
         self.saved = stored.clone();
         self.row = stored;
         Ok(true)
+    }
+
+    /// Says once for each commit that the forge refuses, as it does when the token lacks one
+    /// permission. An outage is left to the Repository's condition.
+    async fn tell_of_failure(&mut self, error: &ServiceError) -> ServiceResult<()> {
+        if error.kind != ErrorKind::Upstream || error.retry_after.is_some() {
+            return Ok(());
+        }
+        self.row = self.saved.clone();
+        self.entries.clear();
+        let Some(pull_request) = &mut self.row.progress.pull_request else {
+            return Ok(());
+        };
+        if pull_request.handle(&format!("failure/{}/{}", error.code, pull_request.head_sha)) {
+            let why = quoted(&error.message);
+            self.say(&format!(
+                "Cadre cannot follow the pull request, and keeps trying:\n{why}"
+            ));
+            self.save().await?;
+        }
+        Ok(())
     }
 
     /// The pull request's number means nothing in the repository that the Issue has now.
     async fn forget(&mut self, known: &PullRequest) -> ServiceResult<NextPoll> {
         self.row.progress.pull_request = None;
         self.row.progress.branch = None;
-        self.say(&format!("The issue's repository has changed, so Cadre no longer follows {}.", known.url));
+        self.say(&format!(
+            "The issue's repository has changed, so Cadre no longer follows {}.",
+            known.url
+        ));
         self.save().await?;
         approval::withdraw_outdated(self.core, self.namespace, &self.row).await?;
         Ok(NextPoll::SOON)
@@ -167,20 +231,34 @@ impl Poll<'_> {
         }
         approval::withdraw_outdated(self.core, self.namespace, &self.row).await?;
 
-        let Some(pull_request) = self.row.progress.pull_request.clone() else { return Ok(NextPoll::RARELY) };
-        let is_approved = decided.as_ref().is_some_and(|it| phase(it) == ApprovalPhase::Approved);
-        match self.row.progress.merge_step(&seen, spec.merge.unwrap_or_default()) {
+        let Some(pull_request) = self.row.progress.pull_request.clone() else {
+            return Ok(NextPoll::RARELY);
+        };
+        let is_approved = decided
+            .as_ref()
+            .is_some_and(|it| phase(it) == ApprovalPhase::Approved);
+        match self
+            .row
+            .progress
+            .merge_step(&seen, spec.merge.unwrap_or_default())
+        {
             MergeStep::Merge => return self.merge(pushed, &pull_request).await,
             MergeStep::AskBoard if is_approved => return self.merge(pushed, &pull_request).await,
             // An Approval that was refused is replaced, since the work has been handed in again.
-            MergeStep::AskBoard if decided.as_ref().is_none_or(|it| phase(it) != ApprovalPhase::Pending) => {
+            MergeStep::AskBoard
+                if decided
+                    .as_ref()
+                    .is_none_or(|it| phase(it) != ApprovalPhase::Pending) =>
+            {
                 approval::file(self.core, self.namespace, &self.row, &pull_request).await?;
             }
             _ => (),
         }
         let head_age = seen.now - pull_request.head_since;
         let is_undecided = seen.has_conflict.is_none() && head_age < TimeDelta::minutes(1);
-        let is_new_conflict = pull_request.conflict_since.is_some_and(|since| seen.now - since < CONFLICT_GRACE);
+        let is_new_conflict = pull_request
+            .conflict_since
+            .is_some_and(|since| seen.now - since < CONFLICT_GRACE);
         Ok(if has_more_remarks {
             NextPoll::SOON
         } else if pull_request.is_open() && (is_undecided || is_new_conflict) {
@@ -194,24 +272,35 @@ impl Poll<'_> {
         let found = &look.found;
         match finding {
             Finding::Merged => {
-                let approved = self.decision().filter(|it| phase(it) == ApprovalPhase::Approved);
+                let approved = self
+                    .decision()
+                    .filter(|it| phase(it) == ApprovalPhase::Approved);
                 let approver = approved.and_then(|approval| approval.spec.decided_by.clone());
                 if let Some(pull_request) = &mut self.row.progress.pull_request {
                     pull_request.merge_sha.clone_from(&found.merge_sha);
                     pull_request.merged_by = approver.or(found.merged_by.clone());
                 }
                 self.say(&format!("The pull request {} is merged.", found.url));
-                let details = json!({"status": IssuePhase::Done, "assignee": self.row.progress.assignee});
-                self.entries.push(event(&self.row.name, "issue.updated", details));
+                let details =
+                    json!({"status": IssuePhase::Done, "assignee": self.row.progress.assignee});
+                self.entries
+                    .push(event(&self.row.name, "issue.updated", details));
             }
             Finding::Closed => {
-                self.say(&format!("The pull request {} was closed with no merge.", found.url));
+                self.say(&format!(
+                    "The pull request {} was closed with no merge.",
+                    found.url
+                ));
                 self.halt(halts::PULL_REQUEST_CLOSED);
             }
             Finding::ChecksFailed => self.say(&wording::failed_checks(forge, &look.checks).await),
             Finding::Conflict => self.say(&wording::conflict(&found.base_branch)),
             Finding::FixLimit => {
-                if look.checks.iter().any(|check| check.state == CheckState::Failed) {
+                if look
+                    .checks
+                    .iter()
+                    .any(|check| check.state == CheckState::Failed)
+                {
                     self.say(&wording::failed_checks(forge, &look.checks).await);
                 } else {
                     self.say(&wording::conflict(&found.base_branch));
@@ -226,7 +315,10 @@ impl Poll<'_> {
         let progress = &mut self.row.progress;
         // While a reviewer has the Issue, remarks wait for its author.
         let is_with_reviewer = progress.phase == IssuePhase::InReview && !progress.awaits_merge();
-        let Some(pull_request) = progress.pull_request.as_mut().filter(|_| !is_with_reviewer) else { return false };
+        let Some(pull_request) = progress.pull_request.as_mut().filter(|_| !is_with_reviewer)
+        else {
+            return false;
+        };
         let mut paragraphs = Vec::new();
         let mut has_more = false;
         for remark in &feedback.remarks {
@@ -238,7 +330,7 @@ impl Poll<'_> {
             }
         }
         if !paragraphs.is_empty() {
-            progress.send_back(reasons::REVIEW_RECEIVED);
+            progress.take_review();
             self.say(&paragraphs.join("\n\n"));
         }
         has_more
@@ -253,9 +345,18 @@ impl Poll<'_> {
     fn follow_refusal(&mut self, approval: &Approval) {
         let progress = &mut self.row.progress;
         let decision = phase(approval);
-        let is_refused = matches!(decision, ApprovalPhase::Rejected | ApprovalPhase::RevisionRequested);
+        let is_refused = matches!(
+            decision,
+            ApprovalPhase::Rejected | ApprovalPhase::RevisionRequested
+        );
         let key = format!("decision/{}", approval.uid().unwrap_or_default());
-        if !is_refused || !progress.awaits_merge() || !progress.pull_request.as_mut().is_some_and(|it| it.handle(&key)) {
+        if !is_refused
+            || !progress.awaits_merge()
+            || !progress
+                .pull_request
+                .as_mut()
+                .is_some_and(|it| it.handle(&key))
+        {
             return;
         }
         progress.heard_of_a_decision();
@@ -273,15 +374,35 @@ impl Poll<'_> {
     }
 
     /// The call names the commit, so the forge merges nothing that was pushed since.
-    async fn merge(&mut self, pushed: &Pushed, pull_request: &PullRequest) -> ServiceResult<NextPoll> {
+    async fn merge(
+        &mut self,
+        pushed: &Pushed,
+        pull_request: &PullRequest,
+    ) -> ServiceResult<NextPoll> {
         let method = pushed.repository.spec.merge_method.unwrap_or_default();
-        let outcome = pushed.forge()?.merge(pull_request.number, &pull_request.head_sha, method).await?;
-        let MergeOutcome::Refused(why) = outcome else { return Ok(NextPoll::SOON) };
+        let outcome = pushed
+            .forge()?
+            .merge(pull_request.number, &pull_request.head_sha, method)
+            .await?;
+        let MergeOutcome::Refused(why) = outcome else {
+            return Ok(NextPoll::SOON);
+        };
         let key = format!("refused/{}", pull_request.head_sha);
-        if !self.row.progress.pull_request.as_mut().is_some_and(|it| it.handle(&key)) {
-            return Ok(NextPoll::after(merging::poll_interval(Utc::now() - pull_request.head_since)));
+        if !self
+            .row
+            .progress
+            .pull_request
+            .as_mut()
+            .is_some_and(|it| it.handle(&key))
+        {
+            return Ok(NextPoll::after(merging::poll_interval(
+                Utc::now() - pull_request.head_since,
+            )));
         }
-        self.say(&format!("The forge will not merge the pull request now, and Cadre keeps trying:\n{}", quoted(&why)));
+        self.say(&format!(
+            "The forge will not merge the pull request now, and Cadre keeps trying:\n{}",
+            quoted(&why)
+        ));
         self.save().await?;
         Ok(NextPoll::After(MERGE_RETRY))
     }

@@ -28,7 +28,11 @@ pub(super) fn signed(body: &str, agent: &str) -> String {
 
 /// A log that cannot be fetched is left out, since the check's name is still worth a wake.
 pub(super) async fn failed_checks(forge: &dyn Forge, checks: &[Check]) -> String {
-    let failed = Vec::from_iter(checks.iter().filter(|check| check.state == CheckState::Failed));
+    let failed = Vec::from_iter(
+        checks
+            .iter()
+            .filter(|check| check.state == CheckState::Failed),
+    );
     let mut paragraphs = Vec::new();
     for check in failed.iter().take(FAILED_CHECKS) {
         let mut details = format!("{:.500}", check.summary);
@@ -37,10 +41,17 @@ pub(super) async fn failed_checks(forge: &dyn Forge, checks: &[Check]) -> String
         {
             details += &format!("\n{log}");
         }
-        paragraphs.push(format!("The check {} failed:\n{}", one_line(&check.name), quoted(&details)));
+        paragraphs.push(format!(
+            "The check {} failed:\n{}",
+            one_line(&check.name),
+            quoted(&details)
+        ));
     }
     if failed.len() > FAILED_CHECKS {
-        paragraphs.push(format!("{} more checks failed.", failed.len() - FAILED_CHECKS));
+        paragraphs.push(format!(
+            "{} more checks failed.",
+            failed.len() - FAILED_CHECKS
+        ));
     }
     if failed.is_empty() {
         return "No check has failed.".into();
@@ -55,12 +66,18 @@ pub(super) fn remark(remark: &Remark) -> String {
         (None, _) => String::new(),
     };
     let body = &remark.body[..remark.body.floor_char_boundary(REMARK_BYTES)];
-    format!("{} wrote on the pull request{place}:\n{}", one_line(&remark.author), quoted(body))
+    format!(
+        "{} wrote on the pull request{place}:\n{}",
+        one_line(&remark.author),
+        quoted(body)
+    )
 }
 
 pub(super) fn conflict(base_branch: &str) -> String {
     let base = one_line(base_branch);
-    format!("The pull request has a conflict with {base}. Fetch, merge origin/{base} into the branch, resolve the conflict and push.")
+    format!(
+        "The pull request has a conflict with {base}. Fetch, merge origin/{base} into the branch, resolve the conflict and push."
+    )
 }
 
 #[test]
@@ -72,5 +89,8 @@ fn a_remark_names_its_line_and_stays_quoted() {
         path: Some("src/a.rs".into()),
         line: Some(7),
     };
-    assert_eq!(remark(&said), "ann Cadre wrote on the pull request about src/a.rs:7:\n> Rename it.\n> Then merge.");
+    assert_eq!(
+        remark(&said),
+        "ann Cadre wrote on the pull request about src/a.rs:7:\n> Rename it.\n> Then merge."
+    );
 }

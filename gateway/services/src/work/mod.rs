@@ -119,9 +119,12 @@ pub async fn hindrance(
         [] => Vec::new(),
         names => tenant.issues(IssueFilter::Named(names)).await?,
     };
-    Ok(view.hindrance(&row.name, |name| {
-        let blocker = blockers.iter().find(|row| row.listed && row.name == name)?;
-        Some(blocker.progress.phase) }).or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref())))
+    Ok(view
+        .hindrance(&row.name, |name| {
+            let blocker = blockers.iter().find(|row| row.listed && row.name == name)?;
+            Some(blocker.progress.phase)
+        })
+        .or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref())))
 }
 
 /// Says on an Issue that its run waits out an outage. Like a failure, that is for people and not

@@ -278,7 +278,9 @@ impl Snapshot {
         let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
         let children = view.issues.children(&row.name);
         IssueContext {
-            hindrance: view.hindrance(&row.name, |name| self.phases.get(name).copied()).or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref())),
+            hindrance: view
+                .hindrance(&row.name, |name| self.phases.get(name).copied())
+                .or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref())),
             open_children: children.iter().any(|child| !self.finished.contains(child)),
             awaits_approval: view.issues.awaits_approval(&row.name),
             awaits_report: self.awaiting_reports.contains(&row.name),

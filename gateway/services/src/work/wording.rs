@@ -259,10 +259,19 @@ impl Situation<'_> {
                 reasons::RETRY,
                 "Your last turn on it was cut short. Go on from where it stopped.",
             ),
-            (reasons::CHECKS_FAILED, "A check of your pull request has failed. Fix the cause, commit and push."),
-(reasons::MERGE_CONFLICT, "Your pull request has a conflict. Resolve it, and push."),
-(reasons::REVIEW_RECEIVED, "Your pull request has been reviewed. Make the changes, commit and push, or answer with pull_request."),
-(reasons::MENTIONED, "A comment mentions you."),
+            (
+                reasons::CHECKS_FAILED,
+                "A check of your pull request has failed. Fix the cause, commit and push.",
+            ),
+            (
+                reasons::MERGE_CONFLICT,
+                "Your pull request has a conflict. Resolve it, and push.",
+            ),
+            (
+                reasons::REVIEW_RECEIVED,
+                "Your pull request has been reviewed. Make the changes, commit and push, or answer with pull_request.",
+            ),
+            (reasons::MENTIONED, "A comment mentions you."),
             (reasons::TIMER, "This is your regular look at it."),
         ];
         let said = Vec::from_iter(
@@ -291,12 +300,12 @@ impl Situation<'_> {
         }
         match role {
             Role::Worker => self.workers_moves(),
-Role::Reviewer if progress.branch.is_some() => {
-"Your working folder has the author's branch. If the work is good, call \
+            Role::Reviewer if progress.branch.is_some() => {
+                "Your working folder has the author's branch. If the work is good, call \
                  issue_update with the status done. If not, call it with the status todo and a \
                  comment that says what to change."
-.into()
-}
+                    .into()
+            }
             Role::Reviewer => {
                 "You cannot read the author's files, so judge by the comments and by what \
                  they say you can fetch. If the work is good, call issue_update with the \

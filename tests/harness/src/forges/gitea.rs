@@ -1,6 +1,9 @@
 //! One real Gitea serves all tests, with a repository and a token for each.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::Ipv4Addr,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder};
@@ -22,17 +25,24 @@ struct Server {
 }
 
 impl Server {
-    async fn shared() -> &'static Self {
+    /// All tests of one process name the same `host`.
+    async fn shared(host: Ipv4Addr) -> &'static Self {
         static SHARED: OnceCell<Server> = OnceCell::const_new();
-        SHARED.get_or_init(Self::start).await
+        SHARED.get_or_init(|| Self::start(host)).await
     }
 
-    async fn start() -> Self {
+    async fn start(host: Ipv4Addr) -> Self {
         let programs = programs::gitea().await.parent().unwrap();
         let port = free_port();
         let mut command = Command::new("/bin/sh");
         command
-            .args(["-c", SCRIPT, "gitea.sh", &port.to_string()])
+            .args([
+                "-c",
+                SCRIPT,
+                "gitea.sh",
+                &host.to_string(),
+                &port.to_string(),
+            ])
             .current_dir("/")
             .env_clear()
             .env("PATH", format!("{}:{PATH}", programs.display()));
@@ -42,7 +52,7 @@ impl Server {
         }
         let mut process = Process::spawn(&mut command, scratch("gitea").join("log"));
         process.await_line("token: ");
-        let address = format!("127.0.0.1:{port}");
+        let address = format!("{host}:{port}");
         let is_healthy = async || {
             let request = http().get(format!("http://{address}/api/healthz"));
             let answer = request.send().await;
@@ -96,7 +106,7 @@ async fn send(request: RequestBuilder) -> Value {
     serde_json::from_str(&body).unwrap_or_default()
 }
 
-pub(super) struct Gitea {
+pub struct Gitea {
     server: &'static Server,
     /// The repository and the bot's token for it both have this name.
     name: String,
@@ -105,8 +115,9 @@ pub(super) struct Gitea {
 }
 
 impl Gitea {
-    pub(super) async fn create_repository() -> Self {
-        let server = Server::shared().await;
+    /// The server listens at `host`, which is an address of this machine.
+    pub async fn create_repository(host: Ipv4Addr) -> Self {
+        let server = Server::shared(host).await;
         let name = format!("web-{:08x}", rand::random::<u32>());
         let repository = json!({"name": name, "private": true, "default_branch": "main"});
         let create = server.as_admin(Method::POST, "orgs/acme/repos");

@@ -4,7 +4,7 @@ mod checkout;
 mod fake;
 mod gitea;
 
-use std::sync::Arc;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use async_trait::async_trait;
 use aws_lc_rs::hmac;
@@ -12,6 +12,7 @@ use serde_json::Value;
 
 pub use checkout::{Checkout, INSTRUCTIONS, git};
 pub use fake::{Fake, Trouble};
+pub use gitea::Gitea;
 
 /// Every repository's Secret has this under `signingSecret`.
 pub const SIGNING_SECRET: &str = "the-forge-signs-with-this";
@@ -125,7 +126,7 @@ impl Kind {
     /// Creates a repository that no other test uses.
     pub async fn start(self) -> Arc<dyn Forge> {
         match self {
-            Self::Gitea => Arc::new(gitea::Gitea::create_repository().await),
+            Self::Gitea => Arc::new(Gitea::create_repository(Ipv4Addr::LOCALHOST).await),
             _ => Fake::start(self),
         }
     }
