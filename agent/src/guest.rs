@@ -23,7 +23,14 @@ pub(crate) const GUEST_MEDIA: &str = "media";
 /// An owner's run finds them in this one.
 pub(crate) const OWNER_MEDIA: &str = "private-media";
 /// In the workspace, these are the owners' alone.
-const PRIVATE: [&str; 5] = ["MEMORY.md", "memory", "USER.md", OWNER_MEDIA, GUEST_MEDIA];
+const PRIVATE: [&str; 6] = [
+    "MEMORY.md",
+    "memory",
+    "USER.md",
+    OWNER_MEDIA,
+    GUEST_MEDIA,
+    crate::issue_files::FOLDER,
+];
 /// A stranger's folder is kept for this long after its last use.
 const STRANGER_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const USED: &str = "used";

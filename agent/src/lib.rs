@@ -43,6 +43,7 @@ mod gateway;
 mod git_proxy;
 mod guest;
 mod incoming;
+mod issue_files;
 mod mcp;
 mod memory;
 mod model;

@@ -262,7 +262,13 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
                 your home."
                 .into(),
         });
-        if has(ToolName::IssueCreate) {
+        if has(ToolName::Deliver) {
+            rules.push(
+                "Each agent has its own workspace. People and other agents get a file of yours \
+                 only if you deliver it."
+                    .into(),
+            );
+        } else if has(ToolName::IssueCreate) {
             rules.push(
                 "Each agent has its own workspace, and cannot read another's files. Put what \
                  others need in the issue's text."

@@ -16,7 +16,7 @@ use crate::{
     attachments,
     context::Engine,
     environment::ToolEnvironment,
-    guest, incoming, mcp, prompt,
+    guest, incoming, issue_files, mcp, prompt,
     reply_stream::{self, ReplyStream},
     skills::{self, Skill, SkillFolders},
     steps::Steps,
@@ -170,6 +170,7 @@ async fn converse(
         system += prompt::VOLUME_FULL;
     }
     let mut run = attachments::receive(&agent.host, &agent.gateway, run).await?;
+    issue_files::place(&agent.gateway, &environment, &mut run).await?;
     if let Some(worktree) = &worktree {
         worktree.add_to_message(&mut run);
     }

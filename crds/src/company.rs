@@ -97,7 +97,7 @@ pub struct MaxCalls {
 #[non_exhaustive]
 pub struct Notify {
     /// `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
-    /// warns, or stops work. Left out, all.
+    /// warns, or stops work. `done`: a top-level Issue is finished. Left out, all.
     #[schemars(length(max = 8))]
     pub events: Option<Vec<NotifyEvent>>,
     /// A Channel's name, or a type for its default account.
@@ -115,6 +115,7 @@ pub enum NotifyEvent {
     Approval,
     Question,
     Budget,
+    Done,
 }
 
 /// A conversation whose messages go to several agents.

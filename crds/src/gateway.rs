@@ -54,7 +54,7 @@ pub struct CadreGatewaySpec {
     }]))]
     pub plans: Option<Vec<Plan>>,
     /// After how many days a settled message is deleted, with its reply and its runs. Left out, never.
-    /// The ledger is always kept.
+    /// The files of an Issue are deleted as long after it closes. The ledger is always kept.
     #[schemars(range(min = 1, max = 36_500))]
     pub retention_days: Option<i32>,
 }

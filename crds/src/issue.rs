@@ -91,6 +91,10 @@ pub struct IssueSpec {
     /// Issues that must be `done` first. One that is cancelled or missing still blocks.
     #[schemars(length(max = 64), inner(length(max = 253)))]
     pub blocked_by: Option<Vec<String>>,
+    /// The names of files, or titles of links, that it must deliver. An agent cannot finish it until
+    /// it or one of its parts has delivered each.
+    #[schemars(length(max = 50), inner(length(max = 255), pattern(NOT_BLANK)))]
+    pub deliverables: Option<Vec<String>>,
     /// The Repository whose code it changes. Left out, its parent's, else its project's.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub repository: Option<String>,

@@ -31,6 +31,9 @@ pub struct Plan {
     /// How many bytes of messages may wait for an answer. Further ones are refused. Left out, 256 MiB.
     #[schemars(range(min = 1024, max = 1_099_511_627_776i64))]
     pub max_inbox_bytes: Option<i64>,
+    /// How many bytes all versions of Issues' files may take. Further files are refused. Left out, 1 GiB.
+    #[schemars(range(min = 0, max = 1_099_511_627_776i64))]
+    pub max_file_bytes: Option<i64>,
     /// The most memory that one agent's pod may have, such as `1Gi`. A higher request or limit is lowered to it.
     /// Left out, a pod has the limit that its tenant sets, else 2Gi.
     #[schemars(length(max = 32), pattern(r"^[1-9][0-9]*(Mi|Gi|M|G)$"))]

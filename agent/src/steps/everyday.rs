@@ -25,6 +25,7 @@ fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
         ToolName::Edit => &["path", "edits"],
         ToolName::Exec => &["command"],
         ToolName::IssueUpdate => &["status", "comment"],
+        ToolName::Deliver if run.issue_files.has_promises => &["path", "url", "title"],
         ToolName::AskBoard => &["question"],
         ToolName::IssueCreate if !run.persona.reports.is_empty() => {
             &["title", "description", "assignee"]

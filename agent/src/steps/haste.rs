@@ -27,7 +27,8 @@ pub(super) fn changes_files(call: &Call) -> bool {
 
 /// Says whether the model must see this call's result before it can know that its work is finished.
 pub(super) fn must_be_seen(call: &Call, is_error: bool) -> bool {
-    Effect::of(&call.name) == Effect::Looks || (is_error && changes_files(call))
+    let makes_result = changes_files(call) || call.name == ToolName::Deliver;
+    Effect::of(&call.name) == Effect::Looks || (is_error && makes_result)
 }
 
 pub(super) fn finishes_issue(call: &Call) -> bool {

@@ -6,6 +6,7 @@
 
 // Each of these is one tool.
 mod apply_patch;
+mod deliver;
 mod edit;
 mod exec;
 mod memory_get;

@@ -1,6 +1,7 @@
 //! `cadre issue`. A change to the spec is written with the person's own rights. A change to the
 //! Issue's progress goes to the gateway.
 
+mod files;
 mod show;
 
 use std::io::{self, Write};
@@ -44,7 +45,11 @@ pub(crate) enum Command {
         issue: Named,
         #[arg(required = true)]
         text: Vec<String>,
+        #[command(flatten)]
+        attach: files::Attach,
     },
+    #[command(flatten)]
+    Files(files::Command),
     /// Give an Issue to another agent.
     Assign {
         #[command(flatten)]
@@ -103,6 +108,11 @@ pub(crate) struct Create {
     /// May be repeated.
     #[arg(long, value_name = "ISSUE")]
     blocked_by: Option<Vec<String>>,
+    /// The name of a file that it must deliver before an agent may finish it. May be repeated.
+    #[arg(long = "deliverable", value_name = "NAME")]
+    deliverables: Option<Vec<String>>,
+    #[command(flatten)]
+    attach: files::Attach,
     #[command(flatten)]
     target: Target,
 }
@@ -122,9 +132,9 @@ impl Create {
             "repository": self.repository,
             "parentId": self.parent,
             "blockedByIssueIds": self.blocked_by,
+            "deliverables": self.deliverables,
         });
-        let path = ["companies", &company.namespace, "issues"];
-        let filed = company.api(Method::POST, &path, new).await?;
+        let filed = self.attach.file_with(&company, new).await?;
         Ok(cell(&filed["identifier"]))
     }
 }
@@ -157,7 +167,13 @@ impl Command {
             Self::Show { issue, output } => return show::print(&issue, output).await,
             Self::Diff { issue, output } => return issue.print_diff(output).await,
             Self::Create(new) => (new.file().await?, "created"),
-            Self::Comment { issue, text } => {
+            Self::Files(command) => return command.run().await,
+            Self::Comment {
+                issue,
+                text,
+                attach,
+            } => {
+                attach.add_to(&issue).await?;
                 let body = json!({"body": text.join(" "), "reopen": false});
                 issue.call(Method::POST, &["comments"], body).await?;
                 let status = issue.call(Method::GET, &[], json!({})).await?["status"].take();

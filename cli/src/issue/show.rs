@@ -6,7 +6,7 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::Named;
+use super::{Named, files::Listing};
 use crate::{
     output::{Format, harmless, table},
     runs::name,
@@ -57,6 +57,7 @@ async fn gather(named: &Named) -> Result<Value> {
     issue["plan"] = get(&["documents", "plan"]).await.unwrap_or_default()["body"].take();
     issue["approvals"] = get(&["approvals"]).await.unwrap_or_default();
     issue["runs"] = get(&["runs"]).await.unwrap_or_default();
+    issue["files"] = json!(Listing::fetch(&company, &named.issue).await?);
     let all = company
         .api(
             Method::GET,
@@ -127,6 +128,11 @@ impl Section {
     }
 }
 
+fn files(issue: &Value) -> String {
+    let listing = serde_json::from_value::<Listing>(issue["files"].clone());
+    table(&listing.map(|listing| listing.rows()).unwrap_or_default())
+}
+
 fn sections(issue: &Value) -> Vec<Section> {
     let part = |part: &Value| {
         vec![
@@ -161,6 +167,11 @@ fn sections(issue: &Value) -> Vec<Section> {
     let mut sections = vec![
         Section::new("Description", text(&issue["description"])),
         Section::new("Plan", text(&issue["plan"])),
+        Section::new(
+            "Promised",
+            Vec::from_iter(items(&issue["deliverables"]).map(text)).join("\n"),
+        ),
+        Section::new("Files", files(issue)),
         Section::new("Parts", table(&parts)),
         Section::new("Approvals", table(&approvals)),
         Section::new("Latest runs", table(&runs)),

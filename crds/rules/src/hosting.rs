@@ -23,6 +23,7 @@ pub struct Terms {
     pub max_agents: usize,
     pub max_concurrent_calls: i64,
     pub max_inbox_bytes: i64,
+    pub max_file_bytes: i64,
     pub max_agent_memory: Option<String>,
     pub runtime_class_name: Option<String>,
 }
@@ -86,6 +87,7 @@ impl Terms {
             max_agents: plan.max_agents.map_or(2000, i32::unsigned_abs) as usize,
             max_concurrent_calls: plan.max_concurrent_calls.unwrap_or(256).into(),
             max_inbox_bytes: plan.max_inbox_bytes.unwrap_or(256 << 20),
+            max_file_bytes: plan.max_file_bytes.unwrap_or(1 << 30),
             max_agent_memory: plan.max_agent_memory,
             runtime_class_name: plan.runtime_class_name,
         }

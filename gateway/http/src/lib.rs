@@ -9,6 +9,7 @@ mod host;
 mod messages;
 mod pairings;
 mod receipts;
+mod transfer;
 
 use std::sync::Arc;
 

@@ -98,6 +98,7 @@ catalog! {
     IssueCreate: Gateway, Company, MovesWork;
     IssueUpdate: Gateway, Company, MovesWork;
     IssuePlan: Gateway, Company, Other;
+    Deliver: Pod, Company, Other;
     PullRequest: Gateway, Company, Other;
     AskBoard: Gateway, Company, MovesWork;
     RequestApproval: Gateway, Company, MovesWork;

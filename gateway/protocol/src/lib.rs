@@ -8,6 +8,7 @@ mod catalog;
 mod chats;
 pub mod codes;
 mod definition;
+pub mod files;
 mod network;
 mod repositories;
 mod requests;
@@ -136,6 +137,8 @@ pub struct Run {
     pub company: String,
     /// This is the Issue that the run is for.
     pub issue: Option<String>,
+    #[serde(default)]
+    pub issue_files: files::IssueFiles,
     /// A run with an adapter may have no model.
     pub model: Option<Model>,
     pub fallbacks: Vec<Model>,

@@ -8,7 +8,7 @@ use cadre_protocol::{
     Adapter, AdapterKind, Api, Colleague, Failure, Model, Persona, Run, ToolName, Workspace,
 };
 use cadre_rules::{CompanyView, access::RunFacts, adapter::Runner, models::ResolvedModel};
-use cadre_services::repositories;
+use cadre_services::{files, repositories};
 use cadre_store::{Balances, Claim, Tenant};
 use kube::ResourceExt;
 
@@ -57,6 +57,10 @@ fn adapter(
         url,
         headers,
     })
+}
+
+fn database_failure(_: cadre_store::Error) -> Failure {
+    Failure::transient("DatabaseUnavailable", "the gateway cannot use its database")
 }
 
 /// Models that cannot be resolved are left out. With none left, the run fails with the first one's
@@ -142,9 +146,10 @@ pub(super) async fn build_run(
     let repositories = repositories::readable(view, facts);
     let worktree = repositories::worktree(tenant, view, facts, claim.issue.as_deref())
         .await
-        .map_err(|_| {
-            Failure::transient("DatabaseUnavailable", "the gateway cannot use its database")
-        })?;
+        .map_err(database_failure)?;
+    let issue_files = files::for_run(tenant, view, facts)
+        .await
+        .map_err(database_failure)?;
     let key = RunKey {
         namespace: &namespace,
         run: claim.run,
@@ -155,6 +160,7 @@ pub(super) async fn build_run(
         key: key.to_token(),
         company: namespace,
         issue: claim.provenance.origin.issue().map(Into::into),
+        issue_files,
         guest,
         id: claim.run,
         message_id: claim.message,

@@ -17,6 +17,7 @@ pub mod cost_totals;
 pub mod costs;
 pub mod export;
 pub mod fields;
+pub mod files;
 pub mod inbox;
 pub mod issues;
 pub mod outbox;

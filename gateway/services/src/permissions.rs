@@ -2,7 +2,7 @@
 
 use cadre_core::auth::Right;
 use cadre_protocol::ToolName::{
-    self, AskBoard, Costs, Cron, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate,
+    self, AskBoard, Costs, Cron, Deliver, IssueCreate, IssueGet, IssueList, IssuePlan, IssueUpdate,
     OrgChart, PullRequest, RequestApproval,
 };
 use cadre_rules::access::Action;
@@ -54,6 +54,10 @@ pub const READ_DOCUMENTS: Permission = Anyone(Right("list", "issues"), &[IssueGe
 pub const READ_ISSUE: Permission = Anyone(Right("list", "issues"), &[IssueGet]);
 pub const UPDATE_ISSUE: Permission = Anyone(Right("patch", "issues"), &[IssueUpdate]);
 pub const WRITE_DOCUMENTS: Permission = Anyone(Right("patch", "issues"), &[IssuePlan]);
+pub const DELIVER: Permission = Anyone(Right("patch", "issues"), &[Deliver]);
+/// A run needs no tool for the files that it is given. For others it needs [`READ_ISSUE`].
+pub const READ_FILE: Permission = Anyone(Right("list", "issues"), &[]);
+pub const UPLOAD_FOR_NEW_ISSUE: Permission = People(Right("create", "issues"));
 pub const CREATE_ROUTINES: Permission = Anyone(Right("create", "routines"), &[Cron]);
 pub const DELETE_ROUTINES: Permission = Anyone(Right("delete", "routines"), &[Cron]);
 pub const EDIT_ROUTINES: Permission = Anyone(Right("patch", "routines"), &[Cron]);

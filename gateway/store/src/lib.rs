@@ -19,6 +19,7 @@ mod accounts;
 mod activity;
 mod allowances;
 mod costs;
+mod files;
 mod inbox;
 mod issue_trees;
 mod issues;
@@ -38,6 +39,7 @@ mod suspensions;
 mod tenants;
 mod traffic;
 mod warm;
+mod work_products;
 
 use std::{
     collections::HashMap,
@@ -52,6 +54,7 @@ pub use accounts::{AccountLease, AccountState, Backlog, Loss};
 pub use activity::Activity;
 pub use allowances::{Awaiting, Stopped};
 pub use costs::{Counts, Days, Entry, Grouping, Total};
+pub use files::{FileOutcome, FileRow, NewFile};
 pub use inbox::{
     Accepted, Continuation, CostAttribution, Handling, Incoming, MessageState, QUEUE_LIMIT, Stored,
     Summary,
@@ -82,6 +85,7 @@ pub use traffic::{
     Awaited, Direction, Dispatch, Disposition, HELD_LIMIT, Head, NewInbound, Unprompted,
     WAITING_LIMIT,
 };
+pub use work_products::{Closing, DocumentRow, NewProduct, ProductRow};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";

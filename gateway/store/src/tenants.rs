@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, Executor, Row};
 use crate::{Counts, Result, Store, costs::counts_of};
 
 /// These tables hold a tenant's rows. Each comes after those that it refers to.
-pub const TABLES: [&str; 18] = [
+pub const TABLES: [&str; 20] = [
     "agents",
     "sessions",
     "inbox",
@@ -21,6 +21,8 @@ pub const TABLES: [&str; 18] = [
     "grants",
     "receipts",
     "issues",
+    "files",
+    "work_products",
     "activity",
     "routines",
     "accounts",

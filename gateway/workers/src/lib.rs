@@ -8,6 +8,7 @@ mod budget_status;
 mod edits;
 mod event_receiver;
 mod event_sender;
+mod finished_work;
 mod heartbeats;
 mod issue_scheduler;
 mod issue_status;

@@ -29,9 +29,11 @@ impl Worker for Retention {
 
         store.sweep_traffic().await?;
         store.sweep_console().await?;
+        store.sweep_uploads().await?;
         let installation = core.cluster.directory.gateway();
         if let Some(days) = installation.and_then(|installation| installation.spec.retention_days) {
             store.retain(days).await?;
+            store.retain_files(days).await?;
         }
         Ok(())
     }

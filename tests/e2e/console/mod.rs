@@ -2,6 +2,7 @@
 
 mod access;
 mod clicks;
+mod files;
 mod hostile;
 mod tour;
 mod widget;

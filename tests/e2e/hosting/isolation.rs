@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::listed;
-use crate::console::token_of;
+use crate::{console::token_of, issues::files::upload};
 
 const CANARY: &str = "canary-7f3a";
 
@@ -26,6 +26,13 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/api/openapi.json", Access::Open, ""),
     ("/receipts/keys", Access::Open, ""),
     ("/api/agents/me", Access::Own, ""),
+    (
+        "/api/companies/{company}/issues/{id}",
+        Access::Closed,
+        "secret",
+    ),
+    ("/api/attachments/{id}", Access::Closed, "FILE"),
+    ("/api/work-products/{id}", Access::Closed, "PRODUCT"),
     ("/api/companies/{company}", Access::Closed, ""),
     ("/api/agents/{id}", Access::Closed, "~.main"),
     ("/api/issues/{id}", Access::Closed, "~.secret"),
@@ -144,6 +151,11 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
         .as_str()
         .unwrap()
         .to_owned();
+    let attach = "companies/~/issues/secret/attachments";
+    let file = upload(&victim, attach, "secret.txt", CANARY.as_bytes()).await;
+    let deliver = victim.api(Method::POST, "issues/~.secret/work-products");
+    let product = Answer::of(deliver.json(&json!({"type": "commit", "title": CANARY}))).await;
+    let [file, product] = [&file, &product].map(|made| made.body["id"].as_str().unwrap());
     let pod_token = async |company: &Company<'_>, account| {
         company
             .kubectl(&["create", "token", account, "--audience=cadre"])
@@ -232,6 +244,8 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
         let (_, access, id) = entry.unwrap_or_else(|| panic!("{route} is not in the table"));
         let name = if route.contains("issues") {
             "secret"
+        } else if route.contains("/files/{name}") {
+            file
         } else {
             "main"
         };
@@ -250,6 +264,8 @@ async fn no_route_gives_or_changes_anything_for_a_credential_that_is_not_for_it(
             ("~", &victim.name),
             ("RUN", &run),
             ("MESSAGE", &message),
+            ("FILE", file),
+            ("PRODUCT", product),
         ];
         let path = parts.iter().fold(route.clone(), |path, (part, value)| {
             path.replace(part, value)

@@ -168,7 +168,7 @@ async fn a_plan_shares_the_hosts_keys_up_to_a_cap_and_limits_agents_calls_and_by
         .await;
     host(
         &up,
-        plans(json!({"maxAgents": 1, "maxConcurrentCalls": 2, "maxInboxBytes": 4096})),
+        plans(json!({"maxAgents": 1, "maxConcurrentCalls": 2, "maxInboxBytes": 4096, "maxFileBytes": 4})),
     )
     .await;
     other
@@ -189,6 +189,11 @@ async fn a_plan_shares_the_hosts_keys_up_to_a_cap_and_limits_agents_calls_and_by
         other.get("persistentvolumeclaims/cadre-extra").await,
         Value::Null
     );
+
+    let upload =
+        |name| crate::issues::files::upload(&other, "companies/~/attachments", name, b"1234");
+    assert_eq!(upload("fits").await.status, 201);
+    assert_has(&upload("too-much").await.body["error"], "maxFileBytes");
 
     let before = model.seen().len();
     model.will([(); 4].map(|()| Act::Pause));

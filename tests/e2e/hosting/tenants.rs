@@ -19,6 +19,7 @@ async fn with_history(up: &Instance) -> (Company<'_>, Model) {
     company.say("a NUL \0 and 한").await;
     model.will(turn(&[
         ("write", json!({"path": "notes/plan.md", "content": "Ship"})),
+        ("deliver", json!({"path": "notes/plan.md"})),
         set("done"),
     ]));
     let hire = |name: &str| json!({"type": "hire_agent", "requestedBy": "main", "decision": "approved", "hire": {"name": name, "role": "engineer"}});
@@ -70,6 +71,8 @@ async fn is_as_it_was(company: &Company<'_>, model: &Model, spent: i64, calls: u
         company.cadre(&["issue", "show", "ship"], "").await.unwrap(),
         "It is done.",
     );
+    let get = ["issue", "get", "ship", "plan.md", "--to=-"];
+    assert_eq!(company.cadre(&get, "").await.unwrap(), "Ship");
     company
         .secret("key", json!({"apiKey": cadre_harness::KEY}))
         .await;

@@ -2,6 +2,7 @@
 
 mod adapters;
 pub(crate) mod api;
+pub(crate) mod files;
 mod halts;
 mod paperclip;
 mod policy;

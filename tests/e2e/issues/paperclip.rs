@@ -596,6 +596,9 @@ async fn every_route_of_the_openapi_document_does_its_job() {
         )
         .await;
 
+    let file_routes = super::files::use_every_route(&company).await;
+    done.borrow_mut().extend(file_routes.map(String::from));
+
     let document = Answer::of(
         company
             .http()

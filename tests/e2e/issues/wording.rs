@@ -61,7 +61,7 @@ async fn each_agent_of_a_delegation_is_told_its_task_first_and_only_its_own_move
     );
     assert_has(&first.messages[0], "To have one of your reports do it");
     assert_has(&first.system, "- dev, engineer: Charts");
-    assert_has(&first.system, "cannot read another's files");
+    assert_has(&first.system, "only if you deliver it");
     assert_has(results(&boss), "for dev. It starts now.");
     assert_has(
         wake(&boss),
@@ -78,7 +78,7 @@ async fn each_agent_of_a_delegation_is_told_its_task_first_and_only_its_own_move
     );
     assert_has(results(&dev), "now waits for checker to review it");
     assert!(wake(&checker).starts_with("user: Review the work of dev"));
-    assert_has(wake(&checker), "You cannot read the author's files");
+    assert_has(wake(&checker), "by what the author has delivered");
     for model in [&boss, &dev, &checker] {
         let read = model.last().messages.concat();
         assert!(

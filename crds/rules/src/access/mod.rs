@@ -146,6 +146,9 @@ impl RunFacts<'_> {
         if tool == ToolName::PullRequest && !self.may_have_pull_request(company) {
             return false;
         }
+        if tool == ToolName::Deliver && self.origin.issue().is_none() {
+            return false;
+        }
         if tool.group() == ToolGroup::Company {
             return self.has_company_tool(tool);
         }

@@ -96,6 +96,14 @@ fn a_run_for_an_issue_keeps_the_company_tools_that_are_not_denied() {
 }
 
 #[test]
+fn only_a_run_for_an_issue_delivers() {
+    let mut run = Scenario::new(json!({"role": "dev"}), Audience::Owner);
+    assert!(!run.tools().contains(&ToolName::Deliver));
+    run.origin = Origin::Issue("fix".into());
+    assert!(run.tools().contains(&ToolName::Deliver));
+}
+
+#[test]
 fn a_subagent_reaches_nobody_and_a_sandboxed_session_schedules_nothing() {
     let mut subagent = Scenario::new(json!({"role": "dev"}), Audience::Owner);
     subagent.is_subagent = true;

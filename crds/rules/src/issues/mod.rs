@@ -1,5 +1,6 @@
 //! Decides how Issues depend on each other, who may do what to one, and when it wakes whom.
 
+pub mod deliverables;
 pub mod halts;
 pub mod merging;
 mod moves;

@@ -6,6 +6,7 @@
 mod agents;
 mod approvals;
 mod company;
+mod files;
 mod issues;
 mod money;
 mod pull_requests;
@@ -24,6 +25,7 @@ pub(crate) fn routes() -> Router<HttpState> {
     agents::add_routes(&mut api);
     approvals::add_routes(&mut api);
     company::add_routes(&mut api);
+    files::add_routes(&mut api);
     issues::add_routes(&mut api);
     money::add_routes(&mut api);
     pull_requests::add_routes(&mut api);

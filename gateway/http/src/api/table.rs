@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use axum::{
     Json, Router,
     body::Body,
-    extract::{Path, Query, State, rejection::PathRejection},
-    http::{HeaderMap, Method, StatusCode, Uri},
+    extract::{Path, Query, Request, State, rejection::PathRejection},
+    http::{Method, StatusCode},
     response::{IntoResponse, Response},
     routing::{MethodFilter, get, on},
 };
@@ -17,18 +17,42 @@ use cadre_core::{
     web::{ApiError, read_body},
 };
 use cadre_protocol::ToolName;
-use cadre_services::{caller::Caller, fields::typed, permissions::Permission};
+use cadre_services::{
+    caller::Caller,
+    fields::typed,
+    files::attachments::{Content, Upload},
+    permissions::Permission,
+};
 use futures::{FutureExt, future::BoxFuture};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::sign_in::{PathIds, sign_in};
-use crate::HttpState;
+use crate::{HttpState, transfer};
 
 type Handler = Arc<
-    dyn Fn(Caller, PathIds, Uri, Body) -> BoxFuture<'static, Result<Value, Refusal>> + Send + Sync,
+    dyn Fn(Caller, PathIds, Request) -> BoxFuture<'static, Result<Response, Refusal>> + Send + Sync,
 >;
+
+/// This describes the body of a request or an answer.
+struct Payload {
+    media_type: &'static str,
+    schema: Value,
+}
+
+impl Payload {
+    fn json(schema: impl Into<Value>) -> Self {
+        Self {
+            media_type: "application/json",
+            schema: schema.into(),
+        }
+    }
+
+    fn content(&self) -> Value {
+        json!({self.media_type: {"schema": self.schema}})
+    }
+}
 
 pub(super) struct Table {
     router: Router<HttpState>,
@@ -112,25 +136,73 @@ impl Table {
         O: Serialize + JsonSchema,
         F: Future<Output = ServiceResult<O>> + Send + 'static,
     {
-        let call = move |caller, path, uri: Uri, body| async move {
+        let call = move |caller, path, request: Request| async move {
             let input = if route.starts_with("GET") {
-                Query::try_from_uri(&uri).map_err(bad_request)?.0
+                Query::try_from_uri(request.uri()).map_err(bad_request)?.0
             } else {
-                parse(body).await?
+                parse(request.into_body()).await?
             };
-            Ok(json!(handler(caller, path, input).await?))
+            let output = json!(handler(caller, path, input).await?);
+            Ok(Json(output).into_response())
         };
-        let schemas = (
-            self.inputs.subschema_for::<I>().into(),
-            self.outputs.subschema_for::<O>().into(),
-        );
-        self.mount(
-            route,
-            permission,
-            summary,
-            schemas,
-            Arc::new(move |caller, path, uri, body| call(caller, path, uri, body).boxed()),
-        );
+        let input = Payload::json(self.inputs.subschema_for::<I>());
+        let output = Payload::json(self.outputs.subschema_for::<O>());
+        let handler = Arc::new(move |caller, path, request| call(caller, path, request).boxed());
+        self.mount(route, permission, summary, (input, output), handler);
+    }
+
+    /// Adds a route whose input is a file in a form.
+    pub(super) fn add_upload<O, F>(
+        &mut self,
+        route: &'static str,
+        permission: Permission,
+        summary: &str,
+        handler: impl Fn(Caller, PathIds, Upload) -> F + Copy + Send + Sync + 'static,
+    ) where
+        O: Serialize + JsonSchema,
+        F: Future<Output = ServiceResult<O>> + Send + 'static,
+    {
+        let call = move |caller, path, request: Request| async move {
+            let (head, body) = request.into_parts();
+            let upload = transfer::read_upload(&head.headers, body).await?;
+            let output = json!(handler(caller, path, upload).await?);
+            Ok(Json(output).into_response())
+        };
+        let input = Payload {
+            media_type: "multipart/form-data",
+            schema: json!({
+                "type": "object",
+                "required": ["file"],
+                "properties": {
+                    "file": {"type": "string", "format": "binary"},
+                    "title": {"type": "string", "description": "The title of an agent's file."},
+                },
+            }),
+        };
+        let output = Payload::json(self.outputs.subschema_for::<O>());
+        let handler = Arc::new(move |caller, path, request| call(caller, path, request).boxed());
+        self.mount(route, permission, summary, (input, output), handler);
+    }
+
+    /// Adds a route whose answer is a file.
+    pub(super) fn add_download<F>(
+        &mut self,
+        route: &'static str,
+        permission: Permission,
+        summary: &str,
+        handler: impl Fn(Caller, PathIds) -> F + Copy + Send + Sync + 'static,
+    ) where
+        F: Future<Output = ServiceResult<Content>> + Send + 'static,
+    {
+        let call =
+            move |caller, path| async move { Ok(transfer::serve(handler(caller, path).await?)) };
+        let input = Payload::json(json!({}));
+        let output = Payload {
+            media_type: "*/*",
+            schema: json!({"type": "string", "format": "binary"}),
+        };
+        let handler = Arc::new(move |caller, path, _| call(caller, path).boxed());
+        self.mount(route, permission, summary, (input, output), handler);
     }
 
     fn mount(
@@ -138,7 +210,7 @@ impl Table {
         route: &str,
         permission: Permission,
         summary: &str,
-        (input, output): (Value, Value),
+        (input, output): (Payload, Payload),
         handler: Handler,
     ) {
         let mut words = route.split(' ');
@@ -152,7 +224,6 @@ impl Table {
             .and_then(|code| code.parse().ok())
             .unwrap_or(StatusCode::OK);
 
-        let content = |schema: &Value| json!({"application/json": {"schema": schema}});
         let in_path = path.split('{').filter_map(|part| part.split_once('}'));
         let mut parameters = Vec::from_iter(in_path.map(|(name, _)| {
             json!({
@@ -178,38 +249,34 @@ impl Table {
         };
         let refusal = json!({
             "description": "Refused",
-            "content": content(&json!({"$ref": "#/components/schemas/Refusal"})),
+            "content": Payload::json(json!({"$ref": "#/components/schemas/Refusal"})).content(),
         });
         let mut operation = json!({
             "summary": summary,
             "description": description,
             "operationId": format!("{method} {path}"),
             "responses": {
-                status.as_str(): {"description": "Done", "content": content(&output)},
+                status.as_str(): {"description": "Done", "content": output.content()},
                 "default": refusal,
             },
         });
-        match input["properties"].as_object() {
+        match input.schema["properties"].as_object() {
             Some(fields) if method == Method::GET => parameters.extend(
                 fields
                     .iter()
                     .map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})),
             ),
-            Some(_) => operation["requestBody"] = json!({"content": content(&input)}),
+            Some(_) => operation["requestBody"] = json!({"content": input.content()}),
             None => (),
         }
         operation["parameters"] = parameters.into();
         self.paths[&path][method.as_str().to_lowercase()] = operation;
 
         type Parts = Result<Path<HashMap<String, String>>, PathRejection>;
-        let serve = async move |State(core): State<Arc<Core>>,
-                                parts: Parts,
-                                headers: HeaderMap,
-                                uri: Uri,
-                                body: Body| {
+        let serve = async move |State(core): State<Arc<Core>>, parts: Parts, request: Request| {
             let path = PathIds::of(&parts.map_err(ApiError::invalid)?.0);
-            let caller = sign_in(core, &headers, &path, permission).await?;
-            Ok::<_, Refusal>((status, Json(handler(caller, path, uri, body).await?)))
+            let caller = sign_in(core, request.headers(), &path, permission).await?;
+            Ok::<_, Refusal>((status, handler(caller, path, request).await?))
         };
         let filter = MethodFilter::try_from(method).unwrap_or(MethodFilter::GET);
         self.router = std::mem::take(&mut self.router).route(&path, on(filter, serve));

@@ -172,6 +172,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         Err(error) if error.kind == ErrorKind::NotFound => return Err(visit.missing("issue")),
         page => page?,
     };
+    let files = super::files::card(&visit, &caller).await?;
     let spec = &row.spec;
     let progress = &row.progress;
     let status = visit
@@ -225,6 +226,7 @@ pub(super) async fn show(visit: Visit) -> Page {
                         (markdown::render(plan.details["body"].as_str().unwrap_or_default()))
                     }
                 }
+                (files)
                 section.card #thread {
                     h2 { "Comments" }
                     ul { @for said in thread.iter().rev() { (comment(&visit, said)) } }

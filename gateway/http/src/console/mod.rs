@@ -9,6 +9,7 @@ mod approvals;
 mod channels;
 mod chat;
 mod costs;
+mod files;
 mod frame;
 mod issues;
 mod markdown;
@@ -86,6 +87,7 @@ pub(crate) fn routes() -> Router<HttpState> {
         .route("/console/{namespace}/chat/{name}", get(chat::show))
         .route("/console/{namespace}/issues", get(issues::board))
         .route("/console/{namespace}/issues/{name}", get(issues::show))
+        .route("/console/{namespace}/files/{name}", get(files::download))
         .route("/console/{namespace}/approvals", get(approvals::show))
         .route("/console/{namespace}/costs", get(costs::show))
         .route("/console/{namespace}/channels", get(channels::show))

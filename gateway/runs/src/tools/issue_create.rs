@@ -27,6 +27,7 @@ struct Arguments {
     #[serde(default, deserialize_with = "trimmed")]
     project: Option<String>,
     blocked_by: Option<Vec<String>>,
+    deliverables: Option<Vec<String>>,
     #[serde(default, deserialize_with = "trimmed")]
     repository: Option<String>,
 }
@@ -42,9 +43,12 @@ impl Tool for IssueCreate {
     fn define(run: &Run) -> ToolDefinition {
         let description = if run.persona.reports.is_empty() {
             "File an issue for yourself, for work that can wait."
+        } else if run.issue.is_some() {
+            "Delegate work to an agent below you, as a new issue. \
+             It gets your task's files and what you deliver, and you get what it delivers."
         } else {
             "Delegate work to an agent below you, as a new issue. \
-             That agent cannot read your files, nor you its."
+             That agent cannot read your workspace."
         };
         let repositories =
             Vec::from_iter(run.repositories.iter().map(|remote| remote.name.as_str()));
@@ -63,6 +67,9 @@ impl Tool for IssueCreate {
                     .about("Whose code it changes")
                     .only_if(!repositories.is_empty() && run.worktree.is_none()),
                 Argument::texts("blockedBy").about("Issues that must be done first"),
+                Argument::texts("deliverables")
+                    .about("Names of files that it must deliver")
+                    .only_if(!run.persona.reports.is_empty()),
             ],
         )
     }
@@ -78,6 +85,7 @@ impl Tool for IssueCreate {
             project_id: arguments.project,
             repository: arguments.repository,
             blocked_by_issue_ids: arguments.blocked_by,
+            deliverables: arguments.deliverables,
             ..NewIssue::default()
         };
         let issue = issues::create(&mut context.caller, new).await?;

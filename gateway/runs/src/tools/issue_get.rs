@@ -2,9 +2,13 @@
 
 use cadre_core::error::ServiceResult;
 use cadre_protocol::{Run, ToolDefinition, ToolName, quoted};
-use cadre_services::issues::{
-    self, IssueResponse, documents,
-    thread::{self, Comment, Page},
+use cadre_services::{
+    caller::Caller,
+    files::{attachments, products},
+    issues::{
+        self, IssueResponse, documents,
+        thread::{self, Comment, Page},
+    },
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -50,8 +54,33 @@ impl Tool for IssueGet {
                 .insert(plan_note(&name), plan.latest_revision_id.to_string());
             plan_text = plan.body;
         }
-        Ok(describe(&issue, &plan_text, &comments).into())
+        let files = describe_files(caller, &name).await?;
+        Ok((describe(&issue, &plan_text, &comments) + &files).into())
     }
+}
+
+async fn describe_files(caller: &Caller, issue: &str) -> ServiceResult<String> {
+    let mut attached = Vec::new();
+    for file in attachments::latest(caller, issue).await? {
+        if file.created_by_agent_id.is_none() {
+            attached.push(file.original_filename);
+        }
+    }
+    let mut delivered = Vec::new();
+    for product in products::list(caller, issue).await? {
+        let title = product.details.title;
+        match (product.attachment, product.details.url) {
+            (Some(file), _) => delivered.push(file.original_filename),
+            (None, Some(url)) if products::is_web_address(&url) => {
+                delivered.push(format!("{title} ({url})"));
+            }
+            _ => (),
+        }
+    }
+    let promised = products::still_promised(caller, issue).await?;
+    Ok(part("\nAttached: ", &attached.join(", "))
+        + &part("\nDelivered: ", &delivered.join(", "))
+        + &part("\nStill to deliver: ", &promised.join(", ")))
 }
 
 /// `comments` has the newest first.

@@ -206,6 +206,9 @@ pub async fn update(
         awaited,
     };
     let finishes = matches!(moves.status, Some(IssuePhase::Done | IssuePhase::InReview));
+    if finishes {
+        crate::files::deliverables::check_before_finishing(caller, &row).await?;
+    }
     if finishes && caller.is_agent() && caller.view.repository_of(name).is_some() {
         // No pull request is opened for a move that is then refused.
         let trial = caller.dry_run();

@@ -36,6 +36,10 @@ pub struct NewIssue {
     /// This names a Repository. Left out, it is the parent's, or else the project's.
     pub repository: Option<String>,
     pub blocked_by_issue_ids: Option<Vec<String>>,
+    /// An agent cannot finish the Issue until it has delivered files or links of these names.
+    pub deliverables: Option<Vec<String>>,
+    /// These uploads become its files before its first run.
+    pub attachment_ids: Option<Vec<String>>,
 }
 
 fn reviewer(policy: &Value) -> ServiceResult<Option<String>> {
@@ -80,6 +84,7 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     spec.title = new.title;
     spec.description = new.description;
     spec.priority = new.priority;
+    spec.deliverables = new.deliverables.filter(|names| !names.is_empty());
     let reviewer = new
         .reviewer_agent_id
         .or(reviewer(&new.execution_policy.unwrap_or_default())?);
@@ -153,7 +158,8 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
             run.provenance.allowance.as_str().into(),
         );
     }
-    let issue = caller.create(&issue).await?;
+    let upload_ids = new.attachment_ids.unwrap_or_default();
+    let issue = crate::files::uploads::create_with(caller, issue, &upload_ids).await?;
     let mut row = Default::default();
     work::follow(&mut row, &issue);
     caller

@@ -24,6 +24,7 @@ use self::thread::Comment;
 use crate::{
     caller::Caller,
     company::{self, Goal, Project},
+    files::attachments::{self, Attachment},
     permissions, work,
 };
 
@@ -95,6 +96,8 @@ pub struct IssueResponse {
     #[serde(flatten)]
     pub summary: Summary,
     pub description: Option<String>,
+    /// These are the names of what it must deliver.
+    deliverables: Vec<String>,
     /// This says why the Issue cannot go on by itself, if it is open.
     pub hindrance: Option<Hindrance>,
     pub ancestors: Vec<Link>,
@@ -238,6 +241,7 @@ fn describe(caller: &Caller, row: &IssueRow) -> IssueResponse {
     IssueResponse {
         summary: summary(caller, row),
         description: row.spec.description.clone(),
+        deliverables: row.spec.deliverables.clone().unwrap_or_default(),
         hindrance: hindrance(caller, row),
         ancestors: ancestors(caller, row),
         children: issues
@@ -344,8 +348,8 @@ pub struct HeartbeatContext {
     project: Option<Project>,
     goal: Option<Goal>,
     wake_comment: Option<Comment>,
-    /// This is always empty, since an Issue has documents and no files.
-    attachments: [String; 0],
+    /// This has the latest version of each file.
+    attachments: Vec<Attachment>,
     comment_cursor: CommentCursor,
 }
 
@@ -379,7 +383,7 @@ pub async fn context(
             .iter()
             .find(|said| Some(said.id) == wanted)
             .map(|said| Comment::of(caller, said)),
-        attachments: [],
+        attachments: attachments::latest(caller, name).await?,
         comment_cursor: CommentCursor {
             total_comments: thread.len(),
             latest_comment_id,

@@ -11,9 +11,9 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{asker, key::unusable, statement::Record};
-use crate::pull_requests::announce_receipt;
+use crate::{files::deliverables, pull_requests::announce_receipt};
 
-/// A receipt lists at most this many parts, and as many agents, models and Approvals.
+/// A receipt lists at most this many parts, and as many files, agents, models and Approvals.
 const MAX_LISTED: u16 = 500;
 
 /// Signs a receipt if the Issue is closed and the work on it and its parts has ended. If two
@@ -69,8 +69,11 @@ async fn gather<'a>(
     let mut agents = tenant.agents_on(&all_names).await?;
     let mut models = tenant.models_used_on(&all_names, MAX_LISTED + 1).await?;
     let mut approvals = approvals_of(core, namespace, &all_names);
+    let delivered = deliverables::of(tenant, &row.name).await?;
+    let mut files = Vec::from_iter(delivered.into_iter().filter_map(|one| one.file));
     let were_cut = [
         cut_short(&mut part_names),
+        cut_short(&mut files),
         cut_short(&mut agents),
         cut_short(&mut models),
         cut_short(&mut approvals),
@@ -84,6 +87,7 @@ async fn gather<'a>(
         signed_at: Utc::now(),
         issue: row,
         parts,
+        files,
         asker,
         agents,
         models,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cadre_crds::Approval;
 use cadre_rules::approvals::phase;
-use cadre_store::{IssueRow, IssuesCost, ModelUse};
+use cadre_store::{FileRow, IssueRow, IssuesCost, ModelUse};
 use chrono::{DateTime, Utc};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -21,6 +21,8 @@ pub(super) struct Record<'a> {
     pub(super) signed_at: DateTime<Utc>,
     pub(super) issue: &'a IssueRow,
     pub(super) parts: Vec<IssueRow>,
+    /// The Issue and its parts delivered these.
+    pub(super) files: Vec<FileRow>,
     pub(super) asker: Asker,
     pub(super) agents: Vec<String>,
     pub(super) models: Vec<ModelUse>,
@@ -68,8 +70,14 @@ impl Record<'_> {
         })];
         subjects.extend(commits(self.issue));
         subjects.extend(self.parts.iter().flat_map(commits));
+        subjects.extend(self.files.iter().map(file_subject));
         subjects
     }
+}
+
+fn file_subject(file: &FileRow) -> Value {
+    let issue = file.issue.as_deref().unwrap_or_default();
+    json!({"name": format!("{issue}/{}", file.name), "digest": {"sha256": file.sha256}})
 }
 
 fn commits(row: &IssueRow) -> Vec<Value> {

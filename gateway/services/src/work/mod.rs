@@ -29,6 +29,7 @@ use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+pub(crate) use self::turn_end::is_awaited;
 pub use self::{requester::Requester, scheduler::schedule, wording::phase_name};
 
 /// On an Issue that an agent filed, this says how many turns led to it.

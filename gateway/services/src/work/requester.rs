@@ -1,6 +1,7 @@
 //! The conversation in which an agent filed an Issue or asked for an Approval hears how that ended.
 
 use cadre_core::{Core, bus::AgentId};
+use cadre_crds::IssuePhase;
 use cadre_protocol::{Address, Wake, quoted};
 use cadre_rules::issues::{halts, is_closed};
 use cadre_store::{Cause, CostAttribution, IssueRow, Result, Tenant};
@@ -8,6 +9,7 @@ use uuid::Uuid;
 
 use super::{thread_of, turn_end, wording};
 use crate::{
+    files,
     inbox::{
         Body, HOPS, Inbox, ReplyTo, SessionTarget, Source, Submission, board_session, had_room,
     },
@@ -89,6 +91,29 @@ impl Requester {
 
     fn chat(&self) -> Option<Address> {
         self.cause.input.address.clone().map(Address::unprompted)
+    }
+
+    /// Sends a finished Issue's files to the chat, if there is one. Returns a paragraph that lists
+    /// what the Issue has delivered.
+    async fn pass_on_results(
+        &self,
+        core: &Core,
+        tenant: &Tenant,
+        row: &IssueRow,
+    ) -> Result<String> {
+        if row.progress.phase != IssuePhase::Done {
+            return Ok(String::new());
+        }
+        let namespace = &self.agent.namespace;
+        let delivered = files::deliverables::of(tenant, &row.name).await?;
+        let mut text = files::list_for_people(namespace, &row.name, &delivered);
+        if let Some(chat) = self.chat() {
+            let sent = files::send_files(core, tenant, namespace, row, &delivered, &chat).await?;
+            if sent > 0 {
+                text += &format!("\n\nCadre has sent {sent} of the files to this chat.");
+            }
+        }
+        Ok(text)
     }
 
     /// Returns whether its message came by the chat route, where the caller reads the outcome.
@@ -239,9 +264,10 @@ pub(super) async fn report(
                 requester.notify(core, tenant, &key, &text).await?
             }
             None => {
+                let results = requester.pass_on_results(core, tenant, row).await?;
                 let text = format!(
                     "The issue {name} ({title}), which was filed in this conversation, is \
-                     {phase}.{last_words}"
+                     {phase}.{last_words}{results}"
                 );
                 let request = "Tell the person who asked how it ended. Do not file it again.";
                 let wake = Wake {

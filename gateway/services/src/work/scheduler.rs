@@ -97,6 +97,8 @@ impl Round<'_> {
                 self.tenant
                     .renew_allowance(&Allowance::of_issue(name))
                     .await?;
+                // What the earlier work delivered keeps none of the new work's promises.
+                self.tenant.delete_products_of(name).await?;
                 begun_again.push(name);
             }
         }

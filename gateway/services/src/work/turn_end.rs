@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{COMMENT, COMMENT_BYTES, HALTED, event};
 
 /// Returns whether the Issue's last turn has begun, and its outcome is not recorded yet.
-pub(super) fn is_awaited(row: &IssueRow) -> bool {
+pub(crate) fn is_awaited(row: &IssueRow) -> bool {
     row.progress.turn.is_open
         && row
             .seen

@@ -76,6 +76,7 @@ impl Situation<'_> {
     pub(super) fn wake(&self) -> String {
         let mut paragraphs = vec![self.task()];
         paragraphs.extend(self.background());
+        paragraphs.extend(self.promises());
         paragraphs.extend(self.parts());
         paragraphs.extend(self.comments());
         paragraphs.extend(self.reports.iter().cloned());
@@ -159,6 +160,20 @@ impl Situation<'_> {
             Some(description) => format!("{heading}\n{}", fenced(description)),
             None => heading,
         }
+    }
+
+    fn promises(&self) -> Option<String> {
+        let promised = self.row.spec.deliverables.as_deref().unwrap_or_default();
+        if promised.is_empty() {
+            return None;
+        }
+        let names = Vec::from_iter(promised.iter().map(|name| one_line(name))).join(", ");
+        let mut text = format!("It promises these deliverables: {names}.");
+        if self.role() == Role::Worker && !self.view.only_replies(self.agent) {
+            text += " Hand each over with deliver, under that name, unless a part has delivered \
+                     it. Until then the issue cannot be done.";
+        }
+        Some(text)
     }
 
     /// The person's own words are in the top Issue, and may say what a manager left out.
@@ -307,8 +322,8 @@ impl Situation<'_> {
                     .into()
             }
             Role::Reviewer => {
-                "You cannot read the author's files, so judge by the comments and by what \
-                 they say you can fetch. If the work is good, call issue_update with the \
+                "Judge by the comments, and by what the author has delivered, which is listed \
+                 above if there is any. If the work is good, call issue_update with the \
                  status done. If not, call it with the status todo and a comment that says \
                  what to change or to show you."
                     .into()
@@ -365,8 +380,8 @@ impl Situation<'_> {
             .filter(|reviewer| *reviewer != self.agent && view.repository_of(name).is_none())
         {
             moves.push(format!(
-                "Then {reviewer} reviews it, and cannot read your files. So put the work in \
-                 that comment, or say where it can be fetched."
+                "Then {reviewer} reviews it, and gets that comment and the files that you hand \
+                 over with deliver."
             ));
         }
         if self.has_tool(ToolName::IssueCreate)
