@@ -122,12 +122,11 @@ impl ToolEnvironment {
     /// With `elevated`, the environment is as if the session had no sandbox. That does not let a
     /// guest out of their folder.
     pub(crate) fn of(host: &Host, run: &Run, elevated: bool) -> io::Result<Self> {
-        let worktree = match (&run.worktree, &run.guest) {
-            (Some(worktree), None) => {
-                Some(host.volume.worktree(&worktree.remote.name, &worktree.issue))
-            }
-            _ => None,
-        };
+        let guest = run.guest.as_ref().map(guest::name);
+        let worktree = run.worktree.as_ref().map(|worktree| {
+            host.volume
+                .worktree(guest.as_deref(), &worktree.remote.name, &worktree.issue)
+        });
         Self::in_worktree(host, run, elevated, worktree)
     }
 

@@ -216,7 +216,7 @@ fn worktree_rule(workspace: &Path, environment: &ToolEnvironment) -> String {
     let reach = if environment.reaches_notes() {
         format!(
             "Your own files and notes are apart from it, in your workspace at {}.",
-            workspace.display()
+            environment.own_folder.display()
         )
     } else if environment.readable.iter().any(|path| path == workspace) {
         format!(
@@ -252,9 +252,14 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
                 )
             }
             _ if run.guest.is_some() && environment.reaches_notes() => {
-                "Your tools work in a folder that is only for this person or group. Use paths \
-                 relative to it. Your workspace and other people's files are out of reach."
-                    .into()
+                let whom = match run.issue {
+                    Some(_) => "work that came from outside",
+                    None => "this person or group",
+                };
+                format!(
+                    "Your tools work in a folder that is only for {whom}. Use paths relative to \
+                     it. Your workspace and other people's files are out of reach."
+                )
             }
             Some(_) => "Your tools work in a sandbox, apart from your workspace.".into(),
             None => "Your tools work in your own workspace folder, which is kept between \
@@ -308,7 +313,7 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
              agent that sent you."
                 .into(),
         );
-    } else if run.guest.is_some() {
+    } else if run.guest.is_some() && run.issue.is_none() {
         rules
             .push("If a message needs no answer from you, reply NO_REPLY and nothing else.".into());
     }

@@ -29,6 +29,7 @@ pub(crate) struct Volume {
     pub(crate) members: PathBuf,
     pub(crate) strangers: PathBuf,
     repositories: PathBuf,
+    guest_repositories: PathBuf,
     _lock: File,
 }
 
@@ -87,6 +88,7 @@ impl Volume {
             members: root.join("members"),
             strangers: root.join("strangers"),
             repositories: root.join("repositories"),
+            guest_repositories: root.join("guest-repositories"),
             root,
             _lock: lock,
         };
@@ -128,8 +130,22 @@ impl Volume {
         vec![self.workspace.clone(), self.home.clone(), self.tmp.clone()]
     }
 
-    pub(crate) fn worktree(&self, repository: &str, issue: &str) -> WorktreeFolders {
-        let folder = self.repositories.join(repository);
+    /// A clone's settings and hooks name programs, which an owner's run would start with all its
+    /// rights. So each guest has clones of their own.
+    fn repositories_of(&self, guest: Option<&str>) -> PathBuf {
+        match guest {
+            Some(name) => self.guest_repositories.join(name),
+            None => self.repositories.clone(),
+        }
+    }
+
+    pub(crate) fn worktree(
+        &self,
+        guest: Option<&str>,
+        repository: &str,
+        issue: &str,
+    ) -> WorktreeFolders {
+        let folder = self.repositories_of(guest).join(repository);
         WorktreeFolders {
             issue: issue.into(),
             clone: folder.join("clone"),
@@ -137,12 +153,13 @@ impl Volume {
         }
     }
 
-    /// Returns all worktrees that are on the volume.
-    pub(crate) fn worktrees(&self) -> Vec<WorktreeFolders> {
+    /// Returns the worktrees of one guest, or else those of the owners.
+    pub(crate) fn worktrees(&self, guest: Option<&str>) -> Vec<WorktreeFolders> {
+        let all = self.repositories_of(guest);
         let mut worktrees = Vec::new();
-        for repository in folder_names(&self.repositories) {
-            for issue in folder_names(&self.repositories.join(&repository).join("issues")) {
-                worktrees.push(self.worktree(&repository, &issue));
+        for repository in folder_names(&all) {
+            for issue in folder_names(&all.join(&repository).join("issues")) {
+                worktrees.push(self.worktree(guest, &repository, &issue));
             }
         }
         worktrees

@@ -58,19 +58,22 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [cadre.dev], apiVersions: ["*"], resources: [agents, channels, companies, providers, repositories], operations: [CREATE, UPDATE]}
+    - {apiGroups: [cadre.dev], apiVersions: ["*"], resources: [agents, channels, companies, providers, repositories, triggers], operations: [CREATE, UPDATE]}
   variables:
   - name: kind
     expression: request.kind.kind
-  # A Company uses Secrets in its defaults for agents.
+  # A Company uses Secrets in its defaults for agents, and a Trigger in its webhook.
   - name: new
-    expression: "variables.kind == 'Company' ? dyn(object).spec.?agentDefaults.orValue({}) : dyn(object).spec"
+    expression: >-
+      variables.kind == 'Trigger' ? dyn(object).spec.?webhook.orValue({}) :
+      variables.kind == 'Company' ? dyn(object).spec.?agentDefaults.orValue({}) : dyn(object).spec
   - name: old
     expression: >-
       oldObject == null ? dyn({}) :
+      variables.kind == 'Trigger' ? dyn(oldObject).spec.?webhook.orValue({}) :
       variables.kind == 'Company' ? dyn(oldObject).spec.?agentDefaults.orValue({}) : dyn(oldObject).spec
   # The fields of a Provider or a Channel that have no bearing on its Secret. Any other may have,
-  # and so has each field of a Repository.
+  # and so has each field of a Repository and of a Trigger's webhook.
   - name: harmless
     expression: >-
       ['timeout', 'retryFor', 'accountId', 'defaultAccount', 'unmatched', 'dmPolicy', 'allowFrom', 'owners', 'groupPolicy',

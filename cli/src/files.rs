@@ -122,6 +122,7 @@ pub(crate) fn add(objects: &mut Objects, manifest: Value) -> Result<()> {
         "Provider" => objects.providers.push(typed(manifest)?),
         "Repository" => objects.repositories.push(typed(manifest)?),
         "Routine" => drop(typed::<cadre_crds::Routine>(manifest)?),
+        "Trigger" => drop(typed::<cadre_crds::Trigger>(manifest)?),
         _ => drop(typed::<cadre_crds::CadreGateway>(manifest)?),
     }
     Ok(())

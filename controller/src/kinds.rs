@@ -202,6 +202,14 @@ impl Reconciled for Routine {
                 format!("agent {name} does not exist in this namespace; create it or name another"),
                 false,
             ),
+            _ if let Some(problem) = self
+                .spec
+                .issue
+                .as_ref()
+                .and_then(|issue| view.missing_repository(issue)) =>
+            {
+                report.not_ready((&problem).into(), problem, false)
+            }
             _ => report,
         }
     }

@@ -11,8 +11,8 @@
 //! 4. `context`, which holds what every reconciler can see.
 //! 5. `children` and `status`, which write to the API server.
 //! 6. `reconcile`, the loop that every kind goes through.
-//! 7. The reconcilers (`agent`, `approval`, `budget`, `channel`, `gateway`, `issue`, `repository`
-//!    and `kinds`),
+//! 7. The reconcilers (`agent`, `approval`, `budget`, `channel`, `gateway`, `issue`, `repository`,
+//!    `trigger` and `kinds`),
 //!    and the background loops in `sweep` and `stand_ins`. [`run`] starts them all.
 
 mod agent;
@@ -35,13 +35,14 @@ mod secrets;
 mod stand_ins;
 mod status;
 mod sweep;
+mod trigger;
 mod triggers;
 
 use std::sync::Arc;
 
 use cadre_crds::{
     Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository,
-    Routine,
+    Routine, Trigger,
 };
 use cadre_service::Readiness;
 use cadre_watch::Directory;
@@ -140,6 +141,7 @@ pub async fn run(
             () = reconcile::run::<Provider>(&context, &triggers.providers) => (),
             () = reconcile::run::<Repository>(&context, &triggers.repositories) => (),
             () = reconcile::run::<Routine>(&context, &triggers.routines) => (),
+            () = reconcile::run::<Trigger>(&context, &triggers.triggers) => (),
         }
     };
     let deposed = shutdown.run_until_cancelled(work).await.is_some();

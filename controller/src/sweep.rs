@@ -7,6 +7,7 @@ use std::{
 
 use cadre_crds::{
     Agent, Approval, Binding, Budget, Channel, Company, Issue, Provider, Repository, Routine,
+    Trigger,
 };
 
 use crate::{
@@ -56,6 +57,7 @@ fn queue_outdated_in(triggers: &Triggers, context: &Context, namespace: &str) {
     queue_outdated::<Provider>(context, namespace, &triggers.providers);
     queue_outdated::<Repository>(context, namespace, &triggers.repositories);
     queue_outdated::<Routine>(context, namespace, &triggers.routines);
+    queue_outdated::<Trigger>(context, namespace, &triggers.triggers);
 }
 
 /// Adds every tenant's namespace if the host's is among `namespaces`, because the host's Secrets

@@ -72,6 +72,7 @@ pub(crate) struct Triggers {
     pub(crate) providers: WorkQueue<ObjectKey>,
     pub(crate) repositories: WorkQueue<ObjectKey>,
     pub(crate) routines: WorkQueue<ObjectKey>,
+    pub(crate) triggers: WorkQueue<ObjectKey>,
     pub(crate) gateways: WorkQueue<ObjectKey>,
     /// In these namespaces, the status of any object may be out of date.
     pub(crate) namespaces: WorkQueue<String>,
@@ -112,6 +113,7 @@ impl Triggers {
                 Kind::Provider => &self.providers,
                 Kind::Repository => &self.repositories,
                 Kind::Routine => &self.routines,
+                Kind::Trigger => &self.triggers,
             };
             due.add(ObjectKey { namespace, name });
         }

@@ -97,7 +97,8 @@ pub struct MaxCalls {
 #[non_exhaustive]
 pub struct Notify {
     /// `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
-    /// warns, or stops work. `done`: a top-level Issue is finished. Left out, all.
+    /// warns or stops work, or a Trigger reaches its `maxPerDay`. `done`: a top-level Issue is
+    /// finished. Left out, all.
     #[schemars(length(max = 8))]
     pub events: Option<Vec<NotifyEvent>>,
     /// A Channel's name, or a type for its default account.

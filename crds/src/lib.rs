@@ -26,6 +26,7 @@ mod runtime;
 mod settings;
 mod shared;
 mod tools;
+mod trigger;
 
 pub use adapter::*;
 pub use agent::*;
@@ -45,6 +46,7 @@ pub use runtime::*;
 pub use settings::*;
 pub use shared::*;
 pub use tools::*;
+pub use trigger::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};
@@ -85,6 +87,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Provider::crd(),
         Repository::crd(),
         Routine::crd(),
+        Trigger::crd(),
     ];
     for definition in &mut all {
         // Deleting a definition deletes every object of its kind. Helm and Argo CD both obey this.

@@ -33,6 +33,7 @@ mod runtime;
 mod secrets;
 mod store;
 mod tools;
+mod triggers;
 mod up;
 mod upgrade;
 mod validate;

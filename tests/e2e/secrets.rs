@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::console::token_of;
 
-const KINDS: [&str; 4] = ["agents", "channels", "companies", "providers"];
+const KINDS: [&str; 5] = ["agents", "channels", "companies", "providers", "triggers"];
 
 /// Tries a change as the ServiceAccount `editor`, and stores nothing.
 async fn as_editor(
@@ -85,6 +85,12 @@ async fn an_editor_who_may_not_get_a_secret_can_neither_redirect_nor_reprice_nor
             json!({"webhookUrl": "https://example.com/hook"}),
         ),
         ("create", "Channel", "other", bot),
+        (
+            "create",
+            "Trigger",
+            "alerts",
+            json!({"webhook": {"secretRef": {"name": "key"}}, "issue": {"title": "Look"}}),
+        ),
         ("patch", "Agent", "main", json!({"mcpServers": moved})),
         ("patch", "Agent", "main", json!({"tools": search})),
         (
@@ -108,6 +114,12 @@ async fn an_editor_who_may_not_get_a_secret_can_neither_redirect_nor_reprice_nor
         ),
     ];
     let free = [
+        (
+            "create",
+            "Trigger",
+            "labels",
+            json!({"label": {"repository": "web", "name": "cadre"}, "issue": {"title": "Look"}}),
+        ),
         ("patch", "Provider", "fake", json!({"timeout": "5m"})),
         (
             "create",

@@ -138,6 +138,7 @@ async fn offline_it_takes_just_what_the_api_server_takes() {
             json!({"headers": {"Authorization": "b"}}),
         ),
         ("Routine", "a", json!({"schedule": "0 9 * * *"})),
+        ("Trigger", "a", json!({"issue": {"title": "Look"}})),
     ] {
         let manifest = Company::manifest(kind, name, &spec);
         let theirs = company

@@ -27,6 +27,8 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
 [actions]

@@ -28,6 +28,7 @@ use self::git::{Git, GitError};
 use crate::{
     environment::{Host, ToolEnvironment},
     gateway::Gateway,
+    guest,
     volume::{WorktreeFolders, volume_failure},
 };
 
@@ -61,7 +62,8 @@ impl OpenWorktree {
 pub(crate) struct Worktrees {
     /// Each clone and worktree has a lock. Only one process holds the volume, so they are no files.
     locks: Mutex<HashMap<PathBuf, Arc<RwLock<()>>>>,
-    last_sweep: Mutex<Option<Instant>>,
+    /// The key is a guest, or `None` for the owners. A run sweeps only the worktrees of its own.
+    last_sweeps: Mutex<HashMap<Option<String>, Instant>>,
 }
 
 impl Worktrees {
@@ -107,7 +109,7 @@ impl Worktrees {
         if let Err(error) = note_pushed(host, run).await {
             tracing::warn!(run = %run.id, %error, "cannot note what a worktree has pushed");
         }
-        if self.begin_sweep()
+        if self.begin_sweep(run)
             && let Err(error) = self.sweep(host, gateway, run).await
         {
             tracing::warn!(run = %run.id, %error, "cannot look for old worktrees");
@@ -115,18 +117,22 @@ impl Worktrees {
     }
 
     /// Says whether a sweep is due, and if so counts it as done.
-    fn begin_sweep(&self) -> bool {
-        let mut last_sweep = self.last_sweep.lock();
-        let is_due = last_sweep.is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL);
+    fn begin_sweep(&self, run: &Run) -> bool {
+        let guest = run.guest.as_ref().map(guest::name);
+        let mut last_sweeps = self.last_sweeps.lock();
+        let is_due = last_sweeps
+            .get(&guest)
+            .is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL);
         if is_due {
-            *last_sweep = Some(Instant::now());
+            last_sweeps.insert(guest, Instant::now());
         }
         is_due
     }
 
     /// Removes the worktrees of Issues that are long closed.
     async fn sweep(&self, host: &Host, gateway: &Gateway, run: &Run) -> io::Result<()> {
-        let mut candidates = host.volume.worktrees();
+        let guest = run.guest.as_ref().map(guest::name);
+        let mut candidates = host.volume.worktrees(guest.as_deref());
         // Worktrees that must stay would otherwise keep the rest from their turn.
         candidates.shuffle(&mut rand::rng());
         candidates.truncate(SWEEP_ISSUES);

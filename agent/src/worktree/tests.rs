@@ -25,7 +25,7 @@ impl Bench {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let volume = Volume::open(&folder.path().join("volume")).await.unwrap();
-        let folders = volume.worktree("web", "login");
+        let folders = volume.worktree(None, "web", "login");
         folders.create().unwrap();
         let bench = Self {
             environment: ToolEnvironment::unconfined(volume, folders.work.clone()),

@@ -1,11 +1,11 @@
 # What the gateway may do in every namespace. `cadre up` grants the same, so the tests prove it enough.
 - apiGroups: [cadre.dev]
-  resources: [agents, approvals, bindings, budgets, cadregateways, channels, companies, issues, providers, repositories, routines]
+  resources: [agents, approvals, bindings, budgets, cadregateways, channels, companies, issues, providers, repositories, routines, triggers]
   verbs: [list, watch]
 - apiGroups: [cadre.dev]
-  resources: [agents/status, budgets/status, channels/status, issues/status, repositories/status, routines/status]
+  resources: [agents/status, budgets/status, channels/status, issues/status, repositories/status, routines/status, triggers/status]
   verbs: [patch]
-# For what agents file and resubmit. It has no `approve`, and changes only what agents or Routines filed.
+# For what agents file and resubmit. It has no `approve`, and changes only what agents, Routines or Triggers filed.
 - apiGroups: [cadre.dev]
   resources: [issues, routines]
   verbs: [create, patch, delete]

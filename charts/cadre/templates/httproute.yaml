@@ -14,6 +14,7 @@ spec:
     - path: {type: PathPrefix, value: /api}
     - path: {type: PathPrefix, value: /hooks}
     - path: {type: PathPrefix, value: /forge}
+    - path: {type: PathPrefix, value: /triggers}
     - path: {type: PathPrefix, value: /console}
     - path: {type: PathPrefix, value: /webchat}
     - path: {type: PathPrefix, value: /receipts}

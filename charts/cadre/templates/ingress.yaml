@@ -19,7 +19,7 @@ spec:
   - host: {{ quote .host }}
     http:
       paths:
-      {{- range list "/companies" "/api" "/hooks" "/forge" "/console" "/webchat" "/receipts" }}
+      {{- range list "/companies" "/api" "/hooks" "/forge" "/triggers" "/console" "/webchat" "/receipts" }}
       - path: {{ . }}
         pathType: Prefix
         backend: {service: {name: cadre-gateway, port: {name: http}}}

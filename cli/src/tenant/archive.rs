@@ -34,7 +34,7 @@ const PARTS: [(&str, Part); 3] = [
     ("members", Part::Members),
 ];
 /// The kinds are applied in this order, so that what limits spend comes before what starts work.
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 11] = [
     "Company",
     "Budget",
     "Provider",
@@ -45,6 +45,7 @@ const KINDS: [&str; 10] = [
     "Channel",
     "Issue",
     "Routine",
+    "Trigger",
 ];
 const BATCH_BYTES: usize = 1 << 20;
 /// A copy is tried this many times, a second apart, while the gateway does not know the new Agent.

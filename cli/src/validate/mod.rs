@@ -87,7 +87,12 @@ pub(crate) fn faults(manifests: &[Sourced], schemas: &mut Schemas, is_partial: b
         .filter(|(_, manifest)| manifest["kind"] == "Routine")
         .filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok())
         .collect();
-    for finding in references::check(objects, &routines) {
+    let triggers: Vec<_> = manifests
+        .iter()
+        .filter(|(_, manifest)| manifest["kind"] == "Trigger")
+        .filter_map(|(_, manifest)| serde_json::from_value(manifest.clone()).ok())
+        .collect();
+    for finding in references::check(objects, &routines, &triggers) {
         if is_partial && finding.is_missing {
             continue;
         }

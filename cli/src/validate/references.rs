@@ -1,6 +1,6 @@
 //! Checks the references between a company's objects, by the controller's own rules.
 
-use cadre_crds::Routine;
+use cadre_crds::{Routine, Trigger};
 use cadre_rules::{
     CompanyView, Objects,
     budget::{Limit, Scope},
@@ -49,7 +49,7 @@ impl Findings {
     }
 }
 
-pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
+pub(super) fn check(objects: Objects, routines: &[Routine], triggers: &[Trigger]) -> Vec<Finding> {
     let bindings = objects.bindings.clone();
     let budgets = objects.budgets.clone();
     let channels = objects.channels.clone();
@@ -138,6 +138,17 @@ pub(super) fn check(objects: Objects, routines: &[Routine]) -> Vec<Finding> {
             .and_then(|issue| issue.assignee.as_ref())
             .or(spec.prompt.as_ref().map(|prompt| &prompt.agent));
         findings.missing("Routine", &name, agent.and_then(no_agent));
+        let issue = spec.issue.as_ref();
+        findings.missing(
+            "Routine",
+            &name,
+            issue.and_then(|issue| view.missing_repository(issue)),
+        );
+    }
+    for trigger in triggers {
+        let problem = cadre_rules::triggers::check(&view, &trigger.spec).err();
+        let is_missing = problem.as_ref().is_some_and(|problem| problem.is_missing());
+        findings.add("Trigger", &trigger.name_any(), is_missing, problem);
     }
     if let Some(company) = &view.company {
         let spec = &company.spec;

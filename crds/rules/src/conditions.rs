@@ -9,7 +9,7 @@ pub fn is_trouble(type_: &str, holds: bool) -> bool {
     holds
         == matches!(
             type_,
-            "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted"
+            "Stalled" | "Shadowed" | "Paused" | "Warning" | "Exhausted" | "Limited"
         )
 }
 

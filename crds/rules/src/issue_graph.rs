@@ -9,7 +9,7 @@ use cadre_crds::{Approval, ApprovalPhase, ApprovalType, FILED_BY_LABEL, Issue};
 use kube::ResourceExt;
 use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
 
-use crate::approvals;
+use crate::{approvals, trust::Untrusted};
 
 /// Says why an Issue cannot be worked on. The variant's name is the condition's reason.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -168,6 +168,11 @@ impl Issues {
             self.all.get(issue.spec.parent.as_ref()?)
         };
         std::iter::successors(self.all.get(name), parent)
+    }
+
+    /// A part has the mark of what it is part of, since its wake quotes that.
+    pub fn untrusted(&self, name: &str) -> Option<Untrusted> {
+        self.lineage(name).find_map(|issue| Untrusted::of(&**issue))
     }
 
     pub fn project(&self, name: &str) -> Option<&str> {

@@ -12,7 +12,7 @@
 //!    `commands`.
 //! 3. `view` holds [`CompanyView`], which indexes a namespace and answers questions across topics.
 //! 4. `issues` decides what may happen to an Issue, and `access` what a run may do. Both read the
-//!    view to do so.
+//!    view to do so, and so does `triggers`, which turns outside events into Issues.
 
 pub mod access;
 pub mod adapter;
@@ -44,6 +44,7 @@ pub mod secrets;
 pub mod settings;
 pub mod stand_in;
 pub mod tools;
+pub mod triggers;
 pub mod trust;
 mod view;
 pub mod workload;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 pub use cadre_protocol::Audience;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -121,13 +122,45 @@ impl Unlabelled<'_> {
     }
 }
 
-/// Says whom a run works for: the owners, or one person or group whose files and notes are their
-/// own.
+/// This annotation keeps the mark on an Issue, an Approval or a Routine. Its value is a Trigger.
+const UNTRUSTED_ANNOTATION: &str = "cadre.dev/untrusted";
+const UNTRUSTED_PARTY: &str = "untrusted/";
+
+/// This marks all work that follows from the events of one Trigger that is not `trusted`.
+///
+/// A run has the mark in its [`Party`], which passes to all that the run causes. So no agent can
+/// shed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Untrusted {
+    trigger: String,
+}
+
+impl Untrusted {
+    pub fn by(trigger: &str) -> Self {
+        Self {
+            trigger: trigger.into(),
+        }
+    }
+
+    pub fn of(object: &impl ResourceExt) -> Option<Self> {
+        let trigger = object.annotations().get(UNTRUSTED_ANNOTATION)?;
+        Some(Self::by(trigger))
+    }
+
+    pub fn put_on(&self, object: &mut impl ResourceExt) {
+        let annotations = object.annotations_mut();
+        annotations.insert(UNTRUSTED_ANNOTATION.into(), self.trigger.clone());
+    }
+}
+
+/// Says whom a run works for: the owners, or one person, group or untrusted Trigger whose files and
+/// notes are their own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Party {
     audience: Audience,
     /// The id is empty for the owners.
     id: String,
+    untrusted: Option<Untrusted>,
 }
 
 impl Party {
@@ -135,6 +168,22 @@ impl Party {
         Self {
             audience: Audience::Owner,
             id: String::new(),
+            untrusted: None,
+        }
+    }
+
+    /// Returns the party of the company's own work. Untrusted work is confined as a member is.
+    pub fn of_work(untrusted: Option<Untrusted>) -> Self {
+        let Some(mark) = untrusted else {
+            return Self::owner();
+        };
+        let member = Self::of(
+            Audience::Member,
+            &format!("{UNTRUSTED_PARTY}{}", mark.trigger),
+        );
+        Self {
+            untrusted: Some(mark),
+            ..member
         }
     }
 
@@ -147,11 +196,15 @@ impl Party {
         Self {
             audience,
             id: hex::encode(&Sha256::digest(conversation)[..12]),
+            untrusted: None,
         }
     }
 
     /// Reads what `Display` wrote. Any other text is a stranger of its own.
     pub fn parse(text: &str) -> Self {
+        if let Some(trigger) = text.strip_prefix(UNTRUSTED_PARTY) {
+            return Self::of_work(Some(Untrusted::by(trigger)));
+        }
         let (audience, id) = text.split_once('/').unwrap_or((text, ""));
         let audience = Audience::named(audience);
         let is_id = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -160,6 +213,7 @@ impl Party {
             Audience::Member | Audience::Stranger if is_id => Self {
                 audience,
                 id: id.into(),
+                untrusted: None,
             },
             _ => Self::of(Audience::Stranger, text),
         }
@@ -175,6 +229,21 @@ impl Party {
 
     pub fn is_owner(&self) -> bool {
         self.audience == Audience::Owner
+    }
+
+    pub fn untrusted(&self) -> Option<&Untrusted> {
+        self.untrusted.as_ref()
+    }
+
+    /// Returns whether its runs may work on Issues, and so have the company's tools and worktrees.
+    pub fn works_for_company(&self) -> bool {
+        self.is_owner() || self.untrusted.is_some()
+    }
+
+    /// Returns whether its runs may see and change what has this mark. Untrusted work reaches only
+    /// its own kind, since a word that it left elsewhere would be read by an owner's run.
+    pub fn reaches(&self, mark: Option<&Untrusted>) -> bool {
+        self.untrusted.is_none() || self.untrusted() == mark
     }
 
     /// Returns whom a run works for when this party causes it in a session of `other`.
@@ -205,6 +274,9 @@ impl Party {
 
 impl fmt::Display for Party {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(mark) = &self.untrusted {
+            return write!(out, "{UNTRUSTED_PARTY}{}", mark.trigger);
+        }
         out.write_str(self.audience.as_str())?;
         if self.is_owner() {
             Ok(())
@@ -259,6 +331,17 @@ mod tests {
                 assert_eq!(label(sender, true).1, Stranger, "{sender}");
             }
         }
+    }
+
+    #[test]
+    fn the_mark_survives_storage_and_no_session_lifts_it() {
+        let mark = Untrusted::by("alerts");
+        let party = Party::of_work(Some(mark.clone()));
+        assert_eq!(Party::parse(&party.to_string()), party);
+        assert_eq!(party.clone().within(Party::owner()), party);
+        assert_eq!(Party::owner().within(party.clone()), party);
+        assert!(party.reaches(Some(&mark)) && Party::owner().reaches(Some(&mark)));
+        assert!(!party.reaches(None) && !party.reaches(Some(&Untrusted::by("other"))));
     }
 
     proptest! {

@@ -16,6 +16,21 @@ use crate::{cluster::Tenants, remotes::RepositoryId, work_queue::WorkQueue};
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
 const PIECE_BYTES: usize = 1200;
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TriggerId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl TriggerId {
+    pub fn of(trigger: &cadre_crds::Trigger) -> Self {
+        Self {
+            namespace: trigger.metadata.namespace.clone().unwrap_or_default(),
+            name: trigger.metadata.name.clone().unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AgentId {
     pub namespace: String,
@@ -58,6 +73,8 @@ pub enum Event {
     Forge(RepositoryId),
     /// A call with this Repository's credential has failed.
     RemoteFailed(RepositoryId),
+    /// This Trigger has a new event, or its status is out of date.
+    Trigger(TriggerId),
     /// An account has been given up.
     Vacated,
     /// Some events may have been lost, a new day has begun, or a namespace has other rows.
@@ -215,7 +232,11 @@ impl Bus {
             Event::WorktreeChecked(run, unfinished) => {
                 self.worktrees.send(&run, unfinished);
             }
-            Event::Forge(repository) => self.work_queue.forges.add(repository),
+            Event::Forge(repository) => {
+                self.work_queue.labels.add(repository.clone());
+                self.work_queue.forges.add(repository);
+            }
+            Event::Trigger(trigger) => self.work_queue.triggers.add(trigger),
             Event::RemoteFailed(repository) => self.work_queue.failed_remotes.add(repository),
             Event::Vacated => self.accounts.notify_one(),
             Event::Resync => {

@@ -13,7 +13,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{bus::AgentId, remotes::RepositoryId};
+use crate::{
+    bus::{AgentId, TriggerId},
+    remotes::RepositoryId,
+};
 
 /// Changes to one agent within this time make one write.
 const COALESCE: Duration = Duration::from_millis(400);
@@ -30,6 +33,10 @@ pub struct WorkQueue {
     pub issues: Pending<String>,
     /// The pull requests of these Repositories are to be looked at now.
     pub forges: Pending<RepositoryId>,
+    /// The labels on these Repositories' issues are to be looked at now.
+    pub labels: Pending<RepositoryId>,
+    /// These Triggers have news.
+    pub triggers: Pending<TriggerId>,
     /// The connection to these Repositories is to be tried now.
     pub failed_remotes: Pending<RepositoryId>,
     agents: Mutex<DueAgents>,

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use cadre_crds::{CheckState, MergeMethod, PullRequestState};
 
-use crate::ForgeError;
+use crate::{ForgeError, ForgeIssue, Labelling};
 
 pub struct NewPullRequest<'a> {
     pub branch: &'a str,
@@ -92,4 +92,18 @@ pub trait Forge: Send + Sync {
 
     /// Returns the unified diff. One over 4 MiB is cut, with a last line that says so.
     async fn diff(&self, number: i64) -> Result<String, ForgeError>;
+
+    /// Returns up to about 3,000 open issues that have this label, and perhaps others too.
+    async fn open_issues(&self, label: &str) -> Result<Vec<ForgeIssue>, ForgeError>;
+
+    /// Returns the last time that the label was set on an issue, if a writer set it then.
+    async fn labelling(&self, number: i64, label: &str) -> Result<Option<Labelling>, ForgeError>;
+
+    /// Returns the text of each comment on an issue.
+    async fn issue_comments(&self, number: i64) -> Result<Vec<String>, ForgeError>;
+
+    /// On most forges, issues and pull requests share their numbers and their comments.
+    async fn comment_on_issue(&self, number: i64, body: &str) -> Result<(), ForgeError> {
+        self.comment(number, body).await
+    }
 }

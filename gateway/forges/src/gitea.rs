@@ -11,10 +11,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    Check, Feedback, Forge, ForgeError, MergeOutcome, NewPullRequest, PullRequest,
+    Check, Feedback, Forge, ForgeError, ForgeIssue, Labelling, MergeOutcome, NewPullRequest,
+    PullRequest,
     api::Api,
     diff,
     error::if_found,
+    labels::Label,
     merge,
     remarks::{self, Entry, Kind},
     text,
@@ -98,6 +100,16 @@ struct Comment {
     position: i64,
     #[serde(default)]
     original_position: i64,
+}
+
+/// This is an entry of an issue's timeline.
+#[derive(Deserialize)]
+struct IssueEvent {
+    id: i64,
+    user: Option<User>,
+    label: Option<Label>,
+    /// For a label, this is `1` if it was set, and empty if it was removed.
+    body: Option<String>,
 }
 
 impl Pull {
@@ -337,5 +349,44 @@ impl Forge for Gitea {
         let path = format!("/pulls/{number}.diff");
         let answer = self.api.read(&path, HeaderMap::new()).await?;
         diff::read(answer.successful().await?).await
+    }
+
+    async fn open_issues(&self, label: &str) -> Result<Vec<ForgeIssue>, ForgeError> {
+        let path = format!(
+            "/issues?state=open&type=issues&labels={}",
+            text::encode(label)
+        );
+        Ok(self.api.start_of_list(&path, "").await?.items)
+    }
+
+    async fn labelling(&self, number: i64, label: &str) -> Result<Option<Labelling>, ForgeError> {
+        // A page leaves out references from private repositories after it is cut, so a short one
+        // need not be the last. With no page named, the timeline comes whole.
+        let path = format!("/issues/{number}/timeline");
+        let events: Option<Vec<IssueEvent>> = self.api.get(&path).await?;
+        let sets_it = |event: &IssueEvent| {
+            event.body.as_deref() == Some("1")
+                && event.label.as_ref().is_some_and(|it| it.is(label))
+        };
+        let last = events
+            .into_iter()
+            .flatten()
+            .filter(sets_it)
+            .max_by_key(|event| event.id);
+        let Some(IssueEvent {
+            id,
+            user: Some(user),
+            ..
+        }) = last
+        else {
+            return Ok(None);
+        };
+        let is_writer = self.writers().await?.contains(&user.login);
+        Ok(is_writer.then_some(Labelling { id, by: user.login }))
+    }
+
+    async fn issue_comments(&self, number: i64) -> Result<Vec<String>, ForgeError> {
+        let entries = self.comments(&format!("/issues/{number}/comments")).await?;
+        Ok(entries.into_iter().map(|entry| entry.remark.body).collect())
     }
 }

@@ -11,11 +11,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    Check, Feedback, Forge, ForgeError, MergeOutcome, NewPullRequest, PullRequest,
+    Check, Feedback, Forge, ForgeError, ForgeIssue, Labelling, MergeOutcome, NewPullRequest,
+    PullRequest,
     api::{Api, Listing},
     credential::Purpose,
     diff::{self, FileChange},
     error::if_found,
+    labels::Label,
     merge,
     remarks::{self, Entry, Kind},
     text,
@@ -118,6 +120,14 @@ struct File {
     previous_filename: Option<String>,
     status: String,
     patch: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct IssueEvent {
+    id: i64,
+    event: String,
+    actor: Option<User>,
+    label: Option<Label>,
 }
 
 impl Pull {
@@ -361,6 +371,44 @@ impl Forge for Github {
         let files: Listing<File> = self.api.start_of_list(&path, "").await?;
         let changes = files.items.into_iter().map(File::into_change);
         Ok(diff::join(changes, files.is_whole))
+    }
+
+    async fn open_issues(&self, label: &str) -> Result<Vec<ForgeIssue>, ForgeError> {
+        let path = format!("/issues?state=open&labels={}", text::encode(label));
+        Ok(self.api.start_of_list(&path, "").await?.items)
+    }
+
+    async fn labelling(&self, number: i64, label: &str) -> Result<Option<Labelling>, ForgeError> {
+        let path = format!("/issues/{number}/events");
+        let events: Listing<IssueEvent> = self.api.start_of_list(&path, "").await?;
+        let sets_it = |event: &IssueEvent| {
+            event.event == "labeled" && event.label.as_ref().is_some_and(|it| it.is(label))
+        };
+        let last = events
+            .items
+            .into_iter()
+            .filter(sets_it)
+            .max_by_key(|event| event.id);
+        // In a list that is cut, the last one may be missing.
+        let Some(IssueEvent {
+            id,
+            actor: Some(user),
+            ..
+        }) = last.filter(|_| events.is_whole)
+        else {
+            return Ok(None);
+        };
+        let is_writer = self.can_write(&user.login).await?;
+        Ok(is_writer.then_some(Labelling { id, by: user.login }))
+    }
+
+    async fn issue_comments(&self, number: i64) -> Result<Vec<String>, ForgeError> {
+        let path = format!("/issues/{number}/comments");
+        let comments: Vec<Comment> = self.api.list(&path, "").await?;
+        Ok(comments
+            .into_iter()
+            .filter_map(|comment| comment.body)
+            .collect())
     }
 }
 

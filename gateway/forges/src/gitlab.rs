@@ -11,11 +11,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    Check, Feedback, Forge, ForgeError, MergeOutcome, NewPullRequest, PullRequest,
+    Check, Feedback, Forge, ForgeError, ForgeIssue, Labelling, MergeOutcome, NewPullRequest,
+    PullRequest,
     api::{Api, Listing},
     credential::Purpose,
     diff::{self, FileChange},
     error::if_found,
+    labels::Label,
     merge,
     remarks::{self, Entry, Kind},
     text,
@@ -119,6 +121,14 @@ struct File {
     #[serde(default)]
     deleted_file: bool,
     diff: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct LabelEvent {
+    id: i64,
+    action: String,
+    user: Option<User>,
+    label: Option<Label>,
 }
 
 impl MergeRequest {
@@ -289,6 +299,12 @@ impl Gitlab {
         Ok(commit.parent_ids.iter().any(|parent| parent == head_sha))
     }
 
+    async fn add_note(&self, path: &str, body: &str) -> Result<(), ForgeError> {
+        let note = json!({"body": remarks::mark_as_own(&without_quick_actions(body))});
+        self.api.post(path, &note).await?.successful().await?;
+        Ok(())
+    }
+
     async fn can_write(&self, user: &User) -> Result<bool, ForgeError> {
         let id = user.id.to_string();
         if let Some(known) = self.write_access.get(&id) {
@@ -372,9 +388,7 @@ impl Forge for Gitlab {
 
     async fn comment(&self, number: i64, body: &str) -> Result<(), ForgeError> {
         let path = format!("/merge_requests/{number}/notes");
-        let note = json!({"body": remarks::mark_as_own(&without_quick_actions(body))});
-        self.api.post(&path, &note).await?.successful().await?;
-        Ok(())
+        self.add_note(&path, body).await
     }
 
     async fn merge(
@@ -408,6 +422,51 @@ impl Forge for Gitlab {
         let files: Listing<File> = self.api.start_of_list(&path, "").await?;
         let changes = files.items.into_iter().map(File::into_change);
         Ok(diff::join(changes, files.is_whole))
+    }
+
+    async fn open_issues(&self, label: &str) -> Result<Vec<ForgeIssue>, ForgeError> {
+        let path = format!("/issues?state=opened&labels={}", text::encode(label));
+        Ok(self.api.start_of_list(&path, "").await?.items)
+    }
+
+    async fn labelling(&self, number: i64, label: &str) -> Result<Option<Labelling>, ForgeError> {
+        let path = format!("/issues/{number}/resource_label_events");
+        let events: Listing<LabelEvent> = self.api.start_of_list(&path, "").await?;
+        let sets_it = |event: &LabelEvent| {
+            event.action == "add" && event.label.as_ref().is_some_and(|it| it.is(label))
+        };
+        let last = events
+            .items
+            .into_iter()
+            .filter(sets_it)
+            .max_by_key(|event| event.id);
+        // In a list that is cut, the last one may be missing.
+        let Some(LabelEvent {
+            id,
+            user: Some(user),
+            ..
+        }) = last.filter(|_| events.is_whole)
+        else {
+            return Ok(None);
+        };
+        let is_writer = self.can_write(&user).await?;
+        Ok(is_writer.then_some(Labelling {
+            id,
+            by: user.username,
+        }))
+    }
+
+    async fn issue_comments(&self, number: i64) -> Result<Vec<String>, ForgeError> {
+        let notes: Vec<Note> = self
+            .api
+            .list(&format!("/issues/{number}/notes"), "")
+            .await?;
+        Ok(notes.into_iter().filter_map(|note| note.body).collect())
+    }
+
+    async fn comment_on_issue(&self, number: i64, body: &str) -> Result<(), ForgeError> {
+        self.add_note(&format!("/issues/{number}/notes"), body)
+            .await
     }
 }
 

@@ -9,13 +9,14 @@ use http::header;
 use reqwest::{Method, RequestBuilder};
 
 use crate::{
-    Forge, ForgeCredential, ForgeError,
+    Forge, ForgeCredential, ForgeError, LabelledIssue,
     api::Api,
     body,
     credential::{Purpose, Tokens},
     gitea::Gitea,
     github::Github,
     gitlab::Gitlab,
+    labels::Labellings,
     refs::{self, Handshake, Ref},
 };
 
@@ -34,6 +35,7 @@ pub struct Remote {
     tokens: Arc<Tokens>,
     api: Arc<Api>,
     forge: Option<Box<dyn Forge>>,
+    labellings: Labellings,
 }
 
 impl Remote {
@@ -52,12 +54,33 @@ impl Remote {
             tokens,
             api,
             forge,
+            labellings: Labellings::new(),
         }
     }
 
     /// Returns `None` for plain Git, which has no pull requests.
     pub fn forge(&self) -> Option<&dyn Forge> {
         self.forge.as_deref()
+    }
+
+    /// Returns the open issues on which someone with write access has set this label.
+    pub async fn labelled_by_writers(&self, label: &str) -> Result<Vec<LabelledIssue>, ForgeError> {
+        match self.forge() {
+            Some(forge) => self.labellings.find(forge, label).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Comments on an issue, unless a comment has this text already.
+    pub async fn tell_issue_once(&self, number: i64, text: &str) -> Result<(), ForgeError> {
+        let Some(forge) = self.forge() else {
+            return Ok(());
+        };
+        let comments = forge.issue_comments(number).await?;
+        if comments.iter().any(|comment| comment.contains(text)) {
+            return Ok(());
+        }
+        forge.comment_on_issue(number, text).await
     }
 
     /// Starts a request under the clone address, with the credential. It has no timeout, since a

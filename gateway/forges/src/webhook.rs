@@ -1,7 +1,11 @@
-//! Checks that a webhook comes from someone who knows the Repository's signing secret.
+//! Checks that a webhook comes from someone who knows a Repository's or a Trigger's signing secret.
 
 use aws_lc_rs::hmac;
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
+};
+use cadre_crds::WebhookSignature;
 use chrono::Utc;
 use http::HeaderMap;
 use subtle::ConstantTimeEq;
@@ -19,6 +23,24 @@ pub fn is_signed(secret: &[u8], headers: &HeaderMap, body: &[u8]) -> bool {
     has_hub_signature(secret, headers, body)
         || has_standard_signature(secret, headers, body, Utc::now().timestamp())
         || has_gitlab_token(secret, headers)
+}
+
+/// Takes only this kind of signature. With an empty secret, nothing passes.
+pub fn is_signed_as(
+    kind: WebhookSignature,
+    secret: &[u8],
+    headers: &HeaderMap,
+    body: &[u8],
+) -> bool {
+    match kind {
+        _ if secret.is_empty() => false,
+        WebhookSignature::Standard => {
+            has_standard_signature(secret, headers, body, Utc::now().timestamp())
+        }
+        WebhookSignature::Github => has_hub_signature(secret, headers, body),
+        WebhookSignature::Bearer => has_bearer_token(secret, headers),
+        _ => false,
+    }
 }
 
 /// GitHub and Gitea sign the body alone.
@@ -39,27 +61,48 @@ fn has_standard_signature(secret: &[u8], headers: &HeaderMap, body: &[u8], now: 
     if sent_at.abs_diff(now) > TOLERANCE_SECONDS {
         return false;
     }
-    let key = match secret.strip_prefix(b"whsec_") {
-        Some(encoded) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
-        None => secret.to_vec(),
-    };
-    if key.is_empty() {
-        return false;
-    }
     let prefix = format!("{}.{timestamp}.", header(headers, "webhook-id"));
-    let signature = sign(&key, &[prefix.as_bytes(), body]);
-    let expected = format!("v1,{}", BASE64_STANDARD.encode(signature));
-    // While a secret is being replaced, there is a signature for each.
-    let mut signatures = header(headers, "webhook-signature").split(' ');
-    signatures.any(|given| is_same(given.as_bytes(), expected.as_bytes()))
+    standard_keys(secret).iter().any(|key| {
+        let signature = sign(key, &[prefix.as_bytes(), body]);
+        let expected = format!("v1,{}", BASE64_STANDARD.encode(signature));
+        // While a secret is being replaced, there is a signature for each.
+        let mut signatures = header(headers, "webhook-signature").split(' ');
+        signatures.any(|given| is_same(given.as_bytes(), expected.as_bytes()))
+    })
 }
 
-/// An older GitLab sends the secret itself. Comparing digests hides its length too.
+/// The key is in base64 after `whsec_`. With no such prefix, the standard's libraries decode the
+/// secret all the same, and other senders take it as it is.
+fn standard_keys(secret: &[u8]) -> Vec<Vec<u8>> {
+    let decode = |encoded: &[u8]| {
+        let encoded = String::from_utf8_lossy(encoded);
+        let decoded = BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('='));
+        decoded.unwrap_or_default()
+    };
+    let mut keys = match secret.strip_prefix(b"whsec_") {
+        Some(encoded) => vec![decode(encoded)],
+        None => vec![secret.to_vec(), decode(secret)],
+    };
+    keys.retain(|key| !key.is_empty());
+    keys
+}
+
+/// An older GitLab sends the secret itself.
 fn has_gitlab_token(secret: &[u8], headers: &HeaderMap) -> bool {
-    let Some(given) = headers.get("x-gitlab-token") else {
+    let given = headers.get("x-gitlab-token");
+    given.is_some_and(|given| is_secret(secret, given.as_bytes()))
+}
+
+fn has_bearer_token(secret: &[u8], headers: &HeaderMap) -> bool {
+    let Some((scheme, token)) = header(headers, "authorization").split_once(' ') else {
         return false;
     };
-    let given = sign(secret, &[given.as_bytes()]);
+    scheme.eq_ignore_ascii_case("bearer") && is_secret(secret, token.trim().as_bytes())
+}
+
+/// Comparing digests hides the secret's length too.
+fn is_secret(secret: &[u8], given: &[u8]) -> bool {
+    let given = sign(secret, &[given]);
     is_same(given.as_ref(), sign(secret, &[secret]).as_ref())
 }
 
@@ -107,8 +150,39 @@ mod tests {
         ]);
         let secret = b"whsec_c2VjcmV0";
         assert!(has_standard_signature(secret, &signed, b"{}", 1300));
+        assert!(has_standard_signature(b"c2VjcmV0", &signed, b"{}", 1000));
+        assert!(has_standard_signature(b"secret", &signed, b"{}", 1000));
         assert!(!has_standard_signature(secret, &signed, b"{}", 1301));
         assert!(!has_standard_signature(secret, &signed, b"[]", 1000));
+    }
+
+    #[test]
+    fn a_trigger_takes_only_its_own_kind_of_signature() {
+        let bearer = headers(&[("authorization", "bearer secret")]);
+        assert!(is_signed_as(
+            WebhookSignature::Bearer,
+            b"secret",
+            &bearer,
+            b""
+        ));
+        assert!(!is_signed_as(
+            WebhookSignature::Bearer,
+            b"secrets",
+            &bearer,
+            b""
+        ));
+        assert!(!is_signed_as(
+            WebhookSignature::Github,
+            b"secret",
+            &bearer,
+            b""
+        ));
+        assert!(!is_signed_as(
+            WebhookSignature::Standard,
+            b"secret",
+            &bearer,
+            b""
+        ));
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! A forge's webhook. It only brings the next look at the pull requests forward, so nothing in its
-//! body is believed.
+//! A forge's webhook. It only brings the next look at the pull requests and labels forward, so
+//! nothing in its body is believed.
 
 use std::sync::Arc;
 

@@ -10,6 +10,7 @@ mod messages;
 mod pairings;
 mod receipts;
 mod transfer;
+mod triggers;
 
 use std::sync::Arc;
 
@@ -49,6 +50,7 @@ pub fn routes(core: &Arc<Core>, others: Router) -> Router {
     let lend_token = middleware::from_fn_with_state(core.clone(), console::session::lend_token);
     company_routes()
         .route("/forge/{namespace}/{repository}", post(forge_hooks::take))
+        .route("/triggers/{namespace}/{name}", post(triggers::take))
         .merge(host::routes())
         .merge(api::routes())
         .route("/receipts/keys", get(receipts::keys))

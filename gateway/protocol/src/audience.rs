@@ -36,7 +36,7 @@ impl Audience {
 }
 
 /// A guest is the member or stranger whom a run is for. Its tools work in a folder of theirs, apart
-/// from the workspace.
+/// from the workspace. The work of an untrusted Trigger counts as a member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Guest {

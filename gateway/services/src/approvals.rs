@@ -219,6 +219,7 @@ pub async fn create(
 /// An agent sees those that it or an agent below it asked for.
 pub(crate) fn is_visible(caller: &Caller, approval: &Approval) -> bool {
     caller.oversees(approval.spec.requested_by.as_deref().unwrap_or_default())
+        && caller.reaches(cadre_rules::trust::Untrusted::of(approval).as_ref())
 }
 
 fn visible(caller: &Caller, name: &str) -> ServiceResult<Arc<Approval>> {
@@ -285,7 +286,7 @@ pub async fn issues(caller: &Caller, name: &str) -> ServiceResult<Vec<issues::Su
         .tenant
         .issues(cadre_store::IssueFilter::Named(&names))
         .await?;
-    rows.retain_mut(|row| caller.issue_edit(row).is_visible());
+    rows.retain_mut(|row| caller.sees(row));
     Ok(rows
         .iter()
         .map(|row| issues::summary(caller, row))

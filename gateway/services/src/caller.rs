@@ -9,7 +9,7 @@ use cadre_core::{
     error::{ServiceError, ServiceResult},
     principal::{ActiveRun, Principal},
 };
-use cadre_rules::CompanyView;
+use cadre_rules::{CompanyView, trust::Untrusted};
 use cadre_store::{LogEntry, Tenant};
 use serde_json::Value;
 
@@ -104,6 +104,12 @@ impl Caller {
     /// Returns whether the caller is the board, that agent, or an agent above it.
     pub(crate) fn oversees(&self, agent: &str) -> bool {
         self.is_person() || self.view.is_under(agent, &self.name)
+    }
+
+    /// Returns whether the caller may see and change what has this mark.
+    pub(crate) fn reaches(&self, mark: Option<&Untrusted>) -> bool {
+        self.run()
+            .is_none_or(|run| run.provenance.party.reaches(mark))
     }
 
     /// Returns a caller whose writes are judged like this one's, and are not stored.

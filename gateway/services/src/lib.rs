@@ -29,5 +29,6 @@ pub mod repositories;
 pub mod routines;
 pub mod runs;
 pub mod staffing;
+pub mod triggers;
 pub mod work;
 pub mod writes;

@@ -205,9 +205,11 @@ pub async fn long_closed(caller: &Caller, mut issues: Vec<String>) -> ServiceRes
     }
     if !caller
         .run()
-        .is_some_and(|run| run.provenance.party.is_owner())
+        .is_some_and(|run| run.provenance.party.works_for_company())
     {
-        return Err(ServiceError::forbidden("only an owner's run has worktrees"));
+        return Err(ServiceError::forbidden(
+            "no member or stranger has worktrees",
+        ));
     }
     for row in caller.tenant.issues(IssueFilter::Named(&issues)).await? {
         let is_over = !row.listed || cadre_rules::issues::is_closed(row.progress.phase);

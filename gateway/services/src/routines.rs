@@ -50,6 +50,9 @@ pub struct Fields {
     project_id: Option<String>,
     goal_id: Option<String>,
     parent_issue_id: Option<String>,
+    /// This names the Repository of each Issue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repository: Option<String>,
     priority: Option<Priority>,
     status: Option<RoutineState>,
     concurrency_policy: Option<ConcurrencyPolicy>,
@@ -95,6 +98,7 @@ fn describe(caller: &Caller, routine: &Routine) -> RoutineResponse {
         project_id: caller.id_of(issue.project),
         goal_id: caller.id_of(issue.goal),
         parent_issue_id: caller.id_of(issue.parent),
+        repository: issue.repository,
         priority: Some(issue.priority.unwrap_or_default()),
         status: Some(if spec.suspend == Some(true) {
             RoutineState::Paused
@@ -131,9 +135,12 @@ impl Fields {
             .run()
             .and_then(|run| run.attribution.project.clone())
             .or(caller.name_in(self.project_id));
+        let repository = caller.name_in(self.repository);
         issues::check_references(
             caller,
-            &typed(&json!({"title": "", "assignee": assignee, "project": project}))?,
+            &typed(
+                &json!({"title": "", "assignee": assignee, "project": project, "repository": repository}),
+            )?,
         )?;
         let (schedule, zone) = match self.triggers {
             Some(
@@ -160,6 +167,7 @@ impl Fields {
                 "project": project,
                 "goal": caller.name_in(self.goal_id),
                 "parent": parent,
+                "repository": repository,
             },
         }));
         if schedule.is_some() {
@@ -170,11 +178,17 @@ impl Fields {
     }
 }
 
+fn is_for_callers_party(caller: &Caller, routine: &Routine) -> bool {
+    caller
+        .run()
+        .is_some_and(|run| run.provenance.party == jobs::party(routine))
+}
+
 pub async fn list(caller: &Caller) -> ServiceResult<Vec<RoutineResponse>> {
     caller.check(permissions::READ_ROUTINES).await?;
     let is_visible = |routine: &Arc<Routine>| {
         caller.oversees(assignee(&routine.spec).unwrap_or_default())
-            && (caller.is_person() || jobs::party(routine).is_owner())
+            && (caller.is_person() || is_for_callers_party(caller, routine))
     };
     let visible = caller.all::<Routine>().into_iter().filter(is_visible);
     Ok(visible.map(|routine| describe(caller, &routine)).collect())
@@ -222,7 +236,8 @@ fn editable(caller: &Caller, name: &str) -> ServiceResult<Arc<Routine>> {
     let routine = caller
         .find::<Routine>(name)
         .ok_or_else(|| ServiceError::missing("routine"))?;
-    let is_own = filed_by(&*routine) == Some(&caller.name) && jobs::party(&routine).is_owner();
+    let is_own =
+        filed_by(&*routine) == Some(&caller.name) && is_for_callers_party(caller, &routine);
     if !caller.is_person() && !is_own {
         return Err(Denial::Forbidden("an agent changes only the routines that it made").into());
     }

@@ -92,7 +92,12 @@ impl Caller {
         self.view = self.core.cluster.view(&self.namespace);
     }
 
+    /// What an untrusted run creates has its mark.
     pub async fn create<K: Writable>(&mut self, object: &K) -> ServiceResult<K> {
+        let mut object = object.clone();
+        if let Some(mark) = self.run().and_then(|run| run.provenance.party.untrusted()) {
+            mark.put_on(&mut object);
+        }
         let made = self
             .api()?
             .create(
@@ -100,7 +105,7 @@ impl Caller {
                     dry_run: self.is_dry_run,
                     ..PostParams::default()
                 },
-                object,
+                &object,
             )
             .await?;
         self.wait_until_cached(&made.name_any(), Some(&made)).await;

@@ -38,6 +38,7 @@ mod sessions;
 mod suspensions;
 mod tenants;
 mod traffic;
+mod triggers;
 mod warm;
 mod work_products;
 
@@ -86,6 +87,7 @@ pub use traffic::{
     WAITING_LIMIT,
 };
 pub use work_products::{Closing, DocumentRow, NewProduct, ProductRow};
+pub use triggers::{Admission, NewEvent, PendingEvent, TriggerRow};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";

@@ -25,6 +25,8 @@ pub const TABLES: [&str; 20] = [
     "work_products",
     "activity",
     "routines",
+    "triggers",
+    "trigger_events",
     "accounts",
     "traffic",
     "pairings",

@@ -1,4 +1,4 @@
-//! Publishes each Issue's progress, and deletes the closed Issues that agents and Routines filed.
+//! Publishes each Issue's progress, and deletes the closed Issues that Cadre itself filed.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use cadre_core::{
     Core,
     supervisor::{Placement, Registration, Worker, WorkerError},
 };
-use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL};
+use cadre_crds::{Issue, IssueRuntime, ROUTINE_LABEL, TRIGGER_LABEL};
 use cadre_rules::issues::{PullRequest, filed_by, is_closed, published_phase};
 use cadre_store::IssueFilter;
 use kube::{
@@ -16,7 +16,7 @@ use kube::{
 use tokio::time::sleep;
 
 const ROUND: Duration = Duration::from_millis(200);
-/// A closed Issue that an agent or a Routine filed stays a resource for this long.
+/// A closed Issue that an agent, a Routine or a Trigger filed stays a resource for this long.
 const KEPT_SECONDS: f64 = 24.0 * 3600.0;
 
 #[derive(Default)]
@@ -82,7 +82,10 @@ async fn publish_issues(core: &Core, namespace: &str) -> Result<(), WorkerError>
         let stale = is_closed(runtime.phase)
             && row.seen.quiet_seconds > KEPT_SECONDS
             && !needed.contains(&row.name);
-        if stale && (filed_by(&*issue).is_some() || issue.labels().contains_key(ROUTINE_LABEL)) {
+        let has_label = |label| issue.labels().contains_key(label);
+        let is_ours =
+            filed_by(&*issue).is_some() || has_label(ROUTINE_LABEL) || has_label(TRIGGER_LABEL);
+        if stale && is_ours {
             let preconditions = Some(Preconditions {
                 uid: issue.uid(),
                 resource_version: None,

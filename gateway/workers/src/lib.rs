@@ -24,6 +24,8 @@ mod repository_status;
 mod resumptions;
 mod retention;
 mod routines;
+mod trigger_labels;
+mod triggers;
 mod wakes;
 
 use std::time::Duration;

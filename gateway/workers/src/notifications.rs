@@ -108,6 +108,17 @@ impl Notification {
         })
     }
 
+    fn of_trigger(trigger: &cadre_crds::Trigger) -> Option<Self> {
+        let runtime = trigger.status.as_ref()?.runtime.as_ref()?;
+        let until = runtime.limited_until.as_ref()?;
+        Some(Self {
+            event: NotifyEvent::Budget,
+            key: format!("trigger/{}/{until}", trigger.uid()?),
+            text: format!("{}.", cadre_rules::triggers::limit_message(trigger)),
+            halt: None,
+        })
+    }
+
     fn of_budget(budget: &Budget) -> Option<Self> {
         let limit = Limit::of(budget);
         let standing = limit.published_standing(budget);
@@ -163,6 +174,9 @@ fn notifications(core: &Core, namespace: &str) -> Vec<Notification> {
     }
     for issue in directory.issues.within(namespace) {
         notifications.extend(Notification::of_issue(&issue, namespace));
+    }
+    for trigger in directory.triggers.within(namespace) {
+        notifications.extend(Notification::of_trigger(&trigger));
     }
     for budget in directory.budgets.within(namespace) {
         notifications.extend(Notification::of_budget(&budget));

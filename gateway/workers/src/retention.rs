@@ -30,6 +30,7 @@ impl Worker for Retention {
         store.sweep_traffic().await?;
         store.sweep_console().await?;
         store.sweep_uploads().await?;
+        store.sweep_trigger_events().await?;
         let installation = core.cluster.directory.gateway();
         if let Some(days) = installation.and_then(|installation| installation.spec.retention_days) {
             store.retain(days).await?;

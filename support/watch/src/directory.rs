@@ -7,7 +7,7 @@ use std::{
 
 use cadre_crds::{
     Agent, Approval, Binding, Budget, CadreGateway, Channel, Company, Issue, Provider, Repository,
-    Routine,
+    Routine, Trigger,
 };
 use cadre_rules::{
     CompanyView, Objects, approvals, budget, hiring, hosting::Terms, issues, prices::Prices,
@@ -31,6 +31,7 @@ pub enum Kind {
     Provider,
     Repository,
     Routine,
+    Trigger,
 }
 
 /// One of Cadre's resources was created, changed or deleted.
@@ -58,6 +59,7 @@ pub struct Directory {
     pub providers: Cache<Provider>,
     pub repositories: Cache<Repository>,
     pub routines: Cache<Routine>,
+    pub triggers: Cache<Trigger>,
     pub namespaces: Cache<PartialObjectMeta<Namespace>>,
     gateways: Cache<CadreGateway>,
     prices: watch::Receiver<Option<Prices>>,
@@ -232,6 +234,7 @@ impl Directory {
             providers,
             repositories: feed.watch(Kind::Repository, |_| ()),
             routines: feed.watch(Kind::Routine, |_| ()),
+            triggers: feed.watch(Kind::Trigger, |_| ()),
             views: feed.views,
         };
         (directory, receiver)
@@ -249,6 +252,7 @@ impl Directory {
             self.providers.synced(),
             self.repositories.synced(),
             self.routines.synced(),
+            self.triggers.synced(),
             self.namespaces.synced(),
             self.gateways.synced()
         );

@@ -45,6 +45,7 @@ const TABLE: &[(&str, Access, &str)] = &[
     ("/host/v1/", Access::Closed, "1"),
     ("/git/{repository}/", Access::Own, ""),
     ("/forge/{namespace}/{repository}", Access::Closed, ""),
+    ("/triggers/{namespace}/{name}", Access::Closed, ""),
     ("/agent/v1/runs/", Access::Closed, ""),
     ("/agent/v1/ask", Access::Own, ""),
     ("/agent/v2/ask", Access::Own, ""),

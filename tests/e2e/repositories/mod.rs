@@ -3,6 +3,7 @@
 mod access;
 mod connections;
 mod crashes;
+mod labels;
 mod merges;
 mod story;
 mod worktrees;

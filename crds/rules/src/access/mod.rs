@@ -24,6 +24,7 @@ pub struct RunFacts<'a> {
     pub settings: &'a Settings,
     pub session_key: &'a str,
     pub origin: &'a Origin,
+    /// [`Party::untrusted`] says whether a stranger's event began the work.
     pub party: &'a Party,
     pub is_subagent: bool,
 }
@@ -88,7 +89,7 @@ pub fn authorize(company: &CompanyView, run: RunFacts, action: Action) -> Result
         Action::UseMcpTool { server, tool } if !run.has_mcp_tool(server, tool) => {
             Err(AccessDenied::McpToolDenied)
         }
-        Action::ActInCompany(_) | Action::ActAsBoard if !is_for_owner => {
+        Action::ActInCompany(_) | Action::ActAsBoard if !run.party.works_for_company() => {
             Err(AccessDenied::NotForAnOwner)
         }
         Action::ActInCompany(tools) if !tools.is_empty() && !tools.iter().any(has) => {
@@ -167,8 +168,8 @@ impl RunFacts<'_> {
 
     fn has_company_tool(self, tool: ToolName) -> bool {
         let policy = &self.settings.tools;
-        // An Issue is an owner's work, so nobody else may file or change one.
-        if !self.party.is_owner() {
+        // An Issue is the company's work, so no member or stranger may file or change one.
+        if !self.party.works_for_company() {
             return false;
         }
         // A run for the company's work cannot end well without these tools, so only `deny` applies.
@@ -183,7 +184,7 @@ impl RunFacts<'_> {
         let Some(repository) = company
             .repositories
             .get(name)
-            .filter(|_| self.party.is_owner())
+            .filter(|_| self.party.works_for_company())
         else {
             return RepositoryAccess::None;
         };

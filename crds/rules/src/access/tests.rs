@@ -104,6 +104,21 @@ fn only_a_run_for_an_issue_delivers() {
 }
 
 #[test]
+fn untrusted_work_has_an_owners_tools_and_nothing_private() {
+    let collects = json!({"memory": {"collections": [{"name": "cto", "agent": "cto"}]}});
+    let mut run = Scenario::new(collects, Audience::Owner);
+    run.origin = Origin::Issue("fix".into());
+    let owners_tools = run.tools();
+
+    run.party = Party::of_work(Some(crate::trust::Untrusted::by("alerts")));
+    assert_eq!(run.tools(), owners_tools);
+    assert_eq!(run.ask(Action::ActInCompany(&[IssueUpdate])), Ok(()));
+    assert!(run.ask(Action::ReadConversations("cto")).is_err());
+    assert!(run.ask(Action::WriteElsewhere).is_err());
+    assert!(run.ask(Action::ActAsBoard).is_err());
+}
+
+#[test]
 fn a_subagent_reaches_nobody_and_a_sandboxed_session_schedules_nothing() {
     let mut subagent = Scenario::new(json!({"role": "dev"}), Audience::Owner);
     subagent.is_subagent = true;

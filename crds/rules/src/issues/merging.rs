@@ -198,7 +198,8 @@ impl Progress {
         match policy {
             _ if !is_clean || !(has_passed || has_no_checks) => MergeStep::Wait,
             MergePolicy::Manual => MergeStep::Wait,
-            MergePolicy::Auto if has_passed => MergeStep::Merge,
+            // A stranger may have steered untrusted work, so a person must look at it.
+            MergePolicy::Auto if has_passed && self.untrusted.is_none() => MergeStep::Merge,
             // Nothing has tried the commit, or the board wants to see it.
             _ => MergeStep::AskBoard,
         }
@@ -261,6 +262,22 @@ mod tests {
         );
         progress.observe(&seen("a", CheckState::Passed, 0), 3);
         assert_eq!(progress.halt_reason(), None);
+    }
+
+    #[test]
+    fn untrusted_work_is_never_merged_without_the_board() {
+        let mut progress = submitted();
+        let passed = seen("a", CheckState::Passed, 0);
+        progress.observe(&passed, 3);
+        assert_eq!(
+            progress.merge_step(&passed, MergePolicy::Auto),
+            MergeStep::Merge
+        );
+        progress.untrusted = Some(crate::trust::Untrusted::by("alerts"));
+        assert_eq!(
+            progress.merge_step(&passed, MergePolicy::Auto),
+            MergeStep::AskBoard
+        );
     }
 
     #[test]

@@ -10,7 +10,7 @@ use self::reasons::{
     ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER,
 };
 use super::{Hindrance, OwnedBranch, PullRequest, halts};
-use crate::allowance::Allowance;
+use crate::{allowance::Allowance, trust::Untrusted};
 
 /// This many turns may follow one another without input from a person.
 pub const HOPS: u32 = 25;
@@ -61,6 +61,9 @@ pub struct Progress {
     pub halts: u32,
     /// If an agent filed the Issue, this is the allowance of that run. Any other Issue has its own.
     pub allowance: Option<Allowance>,
+    /// The Issue follows from a stranger's event. No later edit of its resource takes this away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Untrusted>,
     /// This is the UID that the Issue's resource had when it was last seen.
     pub uid: Option<String>,
     /// The Issue was closed when its resource was deleted, and the resource was then applied again

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cadre_crds::Repository;
+use cadre_crds::{IssueSpec, Repository};
 
 use super::CompanyView;
 use crate::{
@@ -28,6 +28,12 @@ impl CompanyView {
 
     pub fn repository_of(&self, issue: &str) -> Option<&Arc<Repository>> {
         self.repositories.get(self.repository_name_of(issue)?)
+    }
+
+    /// Returns a hindrance if an Issue that is yet to be filed names a Repository that does not exist.
+    pub fn missing_repository(&self, spec: &IssueSpec) -> Option<Hindrance> {
+        let name = spec.repository.as_ref()?;
+        (!self.repositories.contains_key(name)).then(|| Hindrance::RepositoryNotFound(name.clone()))
     }
 
     /// Returns why the assignee cannot work on the Issue's code. A manager may have such an Issue

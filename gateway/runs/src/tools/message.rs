@@ -263,7 +263,7 @@ async fn as_notice(
     };
     let to = match target.as_deref() {
         None => context.notice_session(),
-        Some("board") if context.run.provenance.party.is_owner() => {
+        Some("board") if context.run.provenance.party.works_for_company() => {
             board_session(&context.run.agent_id.name)
         }
         Some(key) => {

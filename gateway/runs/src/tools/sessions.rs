@@ -35,8 +35,8 @@ impl ToolContext {
 
     /// Returns the session in which a person hears what this one says unprompted.
     pub(super) fn notice_session(&self) -> String {
-        let is_chat =
-            self.run.provenance.origin.is_person() || !self.run.provenance.party.is_owner();
+        let is_chat = self.run.provenance.origin.is_person()
+            || !self.run.provenance.party.works_for_company();
         let usual = || {
             if is_chat {
                 self.run.session_key.clone()

@@ -31,6 +31,10 @@ impl Caller {
         }
     }
 
+    pub(crate) fn sees(&self, row: &mut IssueRow) -> bool {
+        self.reaches(row.progress.untrusted.as_ref()) && self.issue_edit(row).is_visible()
+    }
+
     async fn row(&self, name: &str) -> ServiceResult<IssueRow> {
         // PostgreSQL's text holds no NUL.
         let mut row = self
@@ -51,7 +55,7 @@ impl Caller {
     /// Returns an Issue that the caller may see and act on.
     pub async fn issue(&self, name: &str) -> ServiceResult<IssueRow> {
         let mut row = self.row(name).await?;
-        if self.issue_edit(&mut row).is_visible() {
+        if self.sees(&mut row) {
             Ok(row)
         } else {
             Err(ServiceError::missing("issue"))

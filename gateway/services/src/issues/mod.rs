@@ -282,9 +282,7 @@ pub struct Filter {
 pub async fn recent(caller: &Caller) -> ServiceResult<Vec<IssueRow>> {
     caller.require("list", "issues").await?;
     let mut rows = caller.tenant.issues(IssueFilter::Recent).await?;
-    rows.retain_mut(|row| {
-        (row.listed || is_closed(row.progress.phase)) && caller.issue_edit(row).is_visible()
-    });
+    rows.retain_mut(|row| (row.listed || is_closed(row.progress.phase)) && caller.sees(row));
     rows.sort_by_key(|row| row.spec.priority.unwrap_or_default());
     Ok(rows)
 }

@@ -15,7 +15,7 @@ use cadre_core::{
 };
 use cadre_crds::{CheckState, PullRequestStatus, Repository};
 use cadre_forges::{Forge, NewPullRequest};
-use cadre_rules::{CompanyView, access::Action, issues::PullRequest};
+use cadre_rules::{CompanyView, access::Action, issues::PullRequest, triggers::ForgeIssueRef};
 use cadre_store::IssueRow;
 use chrono::Utc;
 use kube::ResourceExt;
@@ -160,6 +160,12 @@ pub(crate) async fn before_finishing(
     Ok(())
 }
 
+/// Returns the number of the forge's own issue, if a label on that filed this Issue.
+fn forge_issue(view: &CompanyView, row: &IssueRow, pushed: &Pushed) -> Option<i64> {
+    let closed = ForgeIssueRef::closed_by(&**view.issues.all.get(&row.name)?)?;
+    (closed.repository == pushed.repository.name_any()).then_some(closed.number)
+}
+
 /// Returns the Issue's open pull request, and opens one if it has none. Returns `None` if the branch
 /// has no commit of its own.
 async fn ensure_open(
@@ -179,11 +185,16 @@ async fn ensure_open(
             return Ok(None);
         }
         let title = text.title.as_deref().unwrap_or(&row.spec.title);
+        let mut body = wording::description(text.body.as_deref(), &caller.name, &row.name);
+        if let Some(number) = forge_issue(&caller.view, row, pushed) {
+            // It comes first, where no unclosed block of code can hide it from the forge.
+            body = format!("Closes #{number}\n\n{body}");
+        }
         let new = NewPullRequest {
             branch: &pushed.branch,
             base_branch: &base_branch,
             title: &format!("{:.TITLE_CHARS$}", title.replace(char::is_control, " ")),
-            body: &wording::description(text.body.as_deref(), &caller.name, &row.name),
+            body: &body,
         };
         // The forge is asked by the branch first, so a repeat after a crash makes no second one.
         let found = pushed.forge()?.open_pull_request(new).await?;

@@ -24,6 +24,10 @@ pub(super) enum Asker {
         name: String,
         cause: Option<Origin>,
     },
+    /// The gateway filed it for an event that this Trigger accepted.
+    Trigger {
+        name: String,
+    },
     /// The resource's label names this Routine. Whoever may edit the Issue can write that label.
     RoutineLabel {
         name: String,
@@ -61,7 +65,10 @@ pub(super) async fn find(
                 cause: cause.map(|cause| cause.provenance.origin),
             })
         }
-        Some(filing) => Ok(Asker::User { name: filing.actor }),
+        Some(filing) => Ok(match filing.details["trigger"].as_str() {
+            Some(name) => Asker::Trigger { name: name.into() },
+            None => Asker::User { name: filing.actor },
+        }),
         None if cached.is_some() => ask_api_server(core, namespace, row).await,
         None => Ok(Asker::Unknown),
     }

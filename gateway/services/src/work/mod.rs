@@ -21,7 +21,7 @@ use cadre_rules::{
     CompanyView,
     allowance::{ALLOWANCE_ANNOTATION, Allowance},
     issues::{Actor, Hindrance, IssueEdit, filed_by, is_closed},
-    trust::CADRE,
+    trust::{CADRE, Untrusted},
 };
 use cadre_store::{About, Claim, Entity, IssueFilter, IssueRow, LogEntry, Tenant};
 use chrono::Utc;
@@ -90,6 +90,7 @@ pub fn follow(row: &mut IssueRow, issue: &Issue) -> bool {
     }
     row.progress.follow(&issue.spec);
     row.progress.uid = uid;
+    row.progress.untrusted = row.progress.untrusted.take().or(Untrusted::of(issue));
     row.progress.is_reapplied = (row.progress.is_reapplied || was_closed)
         && !is_other_work
         && is_closed(row.progress.phase);
@@ -208,7 +209,7 @@ pub async fn begin(
 }
 
 /// Creates the Issue, unless one of that name exists.
-async fn file_once(core: &Core, namespace: &str, issue: &Issue) -> kube::Result<()> {
+pub(crate) async fn file_once(core: &Core, namespace: &str, issue: &Issue) -> kube::Result<()> {
     match Api::namespaced(core.cluster.client.clone(), namespace)
         .create(&PostParams::default(), issue)
         .await

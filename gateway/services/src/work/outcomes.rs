@@ -8,7 +8,7 @@ use cadre_protocol::quoted;
 use cadre_rules::{
     CompanyView, approvals,
     issues::is_closed,
-    trust::{Origin, Party},
+    trust::{Origin, Party, Untrusted},
 };
 use cadre_store::{Decision, IssueRow, LogEntry, Tenant};
 use chrono::DateTime;
@@ -204,7 +204,8 @@ pub(super) async fn tell(
                     }
                     None => {
                         let session = SessionTarget::Continued(format!("work:approval:{name}"));
-                        let source = Source::new(Origin::Approval(name), Party::owner());
+                        let party = Party::of_work(Untrusted::of(&**approval));
+                        let source = Source::new(Origin::Approval(name), party);
                         let body = Body::Wake {
                             text: format!("{text}\n\n{request}"),
                             instructions: Vec::new(),

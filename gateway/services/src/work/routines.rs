@@ -218,6 +218,9 @@ pub async fn fire(
                 .labels_mut()
                 .insert(FILED_BY_LABEL.into(), agent.into());
         }
+        if let Some(mark) = jobs::party(routine).untrusted() {
+            mark.put_on(&mut issue);
+        }
         if let Some(allowance) = allowance {
             issue
                 .annotations_mut()

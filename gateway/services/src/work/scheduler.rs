@@ -102,6 +102,12 @@ impl Round<'_> {
                 begun_again.push(name);
             }
         }
+        for row in rows
+            .values_mut()
+            .filter(|row| row.progress.untrusted.is_none())
+        {
+            row.progress.untrusted = self.view.issues.untrusted(&row.name);
+        }
         let mut pending =
             outcomes::tell(self.core, self.tenant, self.view, self.namespace, rows).await?;
         for name in begun_again {

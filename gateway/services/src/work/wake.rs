@@ -71,9 +71,10 @@ pub(super) async fn for_issue(
         project: view.issues.project(name).map(Into::into),
         issue: Some(name.clone()),
     };
+    let party = Party::of_work(row.progress.untrusted.clone());
     let source = Source {
         allowance: Some(row.allowance()),
-        ..Source::new(Origin::Issue(name.clone()), Party::owner())
+        ..Source::new(Origin::Issue(name.clone()), party)
     };
     let body = Body::Wake {
         text,
@@ -97,9 +98,14 @@ pub(super) async fn for_issue(
 /// No session of a chat has a key that begins so. Other work that had this name is no part of the
 /// conversation.
 pub(super) fn session_key(row: &IssueRow) -> String {
-    match row.progress.earlier_turns {
+    let key = match row.progress.earlier_turns {
         0 => format!("work:{}", row.name),
         turns => format!("work:{}:{turns}", row.name),
+    };
+    // An Issue that gets the mark late leaves its history behind, since that may be private.
+    match row.progress.untrusted {
+        Some(_) => key + ":untrusted",
+        None => key,
     }
 }
 

@@ -154,6 +154,14 @@ impl Gitea {
         gitea
     }
 
+    /// Has Gitea send its events about issues to this address.
+    pub async fn add_webhook(&self, url: &str, secret: &str) {
+        let config = json!({"url": url, "content_type": "json", "secret": secret});
+        let hook = json!({"type": "gitea", "active": true, "events": ["issues"], "config": config});
+        let path = format!("repos/acme/{}/hooks", self.name);
+        send(self.server.as_admin(Method::POST, &path).json(&hook)).await;
+    }
+
     fn request(&self, by: Person, method: Method, path: &str) -> RequestBuilder {
         let path = format!("repos/acme/{}/{path}", self.name);
         let request = self.server.as_admin(method, &path);
@@ -193,6 +201,7 @@ impl Forge for Gitea {
         let read = |pull: &Value| PullRequest {
             number: pull["number"].as_u64().unwrap() as usize,
             branch: pull["head"]["label"].as_str().unwrap().into(),
+            body: pull["body"].as_str().unwrap_or_default().into(),
             state: match (pull["merged"] == true, pull["state"] == "open") {
                 (true, _) => State::Merged,
                 (false, true) => State::Open,
@@ -255,5 +264,36 @@ impl Forge for Gitea {
     async fn revoke_token(&self) {
         let path = format!("users/bot/tokens/{}", self.name);
         send(self.server.as_bot(Method::DELETE, &path)).await;
+    }
+
+    async fn open_issue(&self, title: &str, body: &str) -> usize {
+        let request = self.request(Person::Stranger, Method::POST, "issues");
+        let issue = send(request.json(&json!({"title": title, "body": body}))).await;
+        issue["number"].as_u64().unwrap() as usize
+    }
+
+    async fn set_label(&self, by: Person, number: usize, label: &str) {
+        let labels = send(self.request(by, Method::GET, "labels")).await;
+        if !labels
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|known| known["name"] == label)
+        {
+            self.post(by, "labels", json!({"name": label, "color": "#00aabb"}))
+                .await;
+        }
+        let path = format!("issues/{number}/labels");
+        send(self.request(by, Method::DELETE, &path)).await;
+        self.post(by, &path, json!({"labels": [label]})).await;
+    }
+
+    async fn issue_comments(&self, number: usize) -> Vec<String> {
+        let path = format!("issues/{number}/comments");
+        let comments = send(self.request(Person::Writer, Method::GET, &path)).await;
+        let comments = comments.as_array().unwrap().iter();
+        comments
+            .map(|comment| comment["body"].as_str().unwrap().into())
+            .collect()
     }
 }

@@ -49,6 +49,7 @@ pub enum State {
 pub struct PullRequest {
     pub number: usize,
     pub branch: String,
+    pub body: String,
     pub state: State,
 }
 
@@ -94,6 +95,14 @@ pub trait Forge: Send + Sync {
     async fn close(&self, number: usize);
 
     async fn revoke_token(&self);
+
+    /// The stranger opens an issue. Returns its number.
+    async fn open_issue(&self, title: &str, body: &str) -> usize;
+
+    /// Sets a label, also if the issue has it already. On Gitea, only a writer can.
+    async fn set_label(&self, by: Person, number: usize, label: &str);
+
+    async fn issue_comments(&self, number: usize) -> Vec<String>;
 
     /// Returns what Cadre did that the forge's documentation does not allow. Only fakes can tell.
     fn complaints(&self) -> Vec<String> {

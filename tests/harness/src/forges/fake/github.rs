@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     call::{Call, refuse, reply},
-    github_app,
+    github_app, issues,
     store::{Check, Grant, NotMerged, NotOpened, Note, NoteKind, Pull, Store},
 };
 use crate::forges::{CHECK, Kind, Person, State};
@@ -63,6 +63,11 @@ fn is_covered(grant: &Grant, call: &Call, path: &[&str]) -> bool {
 fn answer_for_repository(store: &mut Store, call: &Call, path: &[&str]) -> Response {
     if call.text("body").chars().count() > MAX_TEXT {
         return store.complain(call, 422, "body is too long (maximum is 65536 characters)");
+    }
+    if let ["issues", rest @ ..] = path
+        && let Some(response) = issues::answer_as_github(store, call, rest)
+    {
+        return response;
     }
     match (call.method.as_str(), path) {
         ("GET", []) => reply(200, repository()),
@@ -231,7 +236,7 @@ fn repository() -> Value {
     json!({"id": 42, "full_name": "acme/web", "private": true, "default_branch": "main"})
 }
 
-fn user(store: &Store, person: Person) -> Value {
+pub(super) fn user(store: &Store, person: Person) -> Value {
     if person == Person::Bot && store.kind == Kind::GithubApp {
         return json!({"id": person.id(), "login": "bot[bot]", "type": "Bot"});
     }

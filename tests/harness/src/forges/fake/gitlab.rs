@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     call::{Call, refuse, reply},
+    issues,
     store::{Check, NotMerged, NotOpened, Note, NoteKind, Pull, Store},
 };
 use crate::forges::{CHECK, Person, State};
@@ -40,6 +41,7 @@ fn answer_for_project(store: &mut Store, call: &Call, path: &[&str]) -> Response
             Some(pull) => answer_for_request(store, call, &pull, rest),
             None => refuse(404, "404 Not found"),
         },
+        (_, ["issues", rest @ ..]) => issues::answer_as_gitlab(store, call, rest),
         ("GET", ["members", "all", id]) => member(id),
         // A pipeline has one job, and both have the check's id.
         ("GET", ["pipelines", id, "jobs"]) => match store.check(id) {
@@ -179,7 +181,7 @@ fn review_state(store: &Store, pull: &Pull) -> &'static str {
     state
 }
 
-fn user(person: Person) -> Value {
+pub(super) fn user(person: Person) -> Value {
     json!({"id": person.id(), "username": person.name(), "name": person.name(), "state": "active"})
 }
 

@@ -6,6 +6,7 @@ mod git_server;
 mod github;
 mod github_app;
 mod gitlab;
+mod issues;
 mod store;
 
 use std::{net::TcpListener, path::PathBuf, sync::Arc};
@@ -181,6 +182,7 @@ impl Forge for Fake {
         let pulls = store.pulls.iter().map(|pull| PullRequest {
             number: pull.number,
             branch: pull.branch.clone(),
+            body: pull.body.clone(),
             state: pull.state,
         });
         pulls.collect()
@@ -226,6 +228,18 @@ impl Forge for Fake {
 
     async fn revoke_token(&self) {
         self.store.lock().is_revoked = true;
+    }
+
+    async fn open_issue(&self, title: &str, body: &str) -> usize {
+        self.store.lock().open_issue(title, body)
+    }
+
+    async fn set_label(&self, by: Person, number: usize, label: &str) {
+        self.store.lock().set_label(by, number, label);
+    }
+
+    async fn issue_comments(&self, number: usize) -> Vec<String> {
+        self.store.lock().issue(number).unwrap().comments.clone()
     }
 
     fn complaints(&self) -> Vec<String> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Trouble,
     call::{Call, refuse},
+    issues::Issue,
 };
 use crate::{
     forges::{Kind, Person, Place, State, git},
@@ -23,6 +24,7 @@ pub(super) struct Store {
     pub(super) tokens: BTreeMap<String, Grant>,
     pub(super) is_revoked: bool,
     pub(super) pulls: Vec<Pull>,
+    pub(super) issues: Vec<Issue>,
     pub(super) notes: Vec<Note>,
     pub(super) checks: Vec<Check>,
     pub(super) trouble: Option<Trouble>,
@@ -134,6 +136,7 @@ impl Store {
             tokens,
             is_revoked: false,
             pulls: Vec::new(),
+            issues: Vec::new(),
             notes: Vec::new(),
             checks: Vec::new(),
             trouble: None,
